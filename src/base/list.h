@@ -1,0 +1,26 @@
+// Growable arrays in an arena. All zeros is an empty list.
+#ifndef BASE_LIST_H
+#define BASE_LIST_H
+
+#include "base/arena.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression): T is any type.
+#define LIST(T)                                                                                    \
+  struct {                                                                                         \
+    T *items;                                                                                      \
+    int count, capacity;                                                                           \
+  }
+
+// Appends a value, which must not itself use the list.
+#define LIST_PUSH(arena, list, ...)                                                                \
+  ((list)->items = list_make_room(arena, (list)->items, (list)->count, &(list)->capacity,          \
+                                  sizeof *(list)->items),                                          \
+   (list)->items[(list)->count] = (__VA_ARGS__), (void)(list)->count++)
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+// NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)
+
+// Returns `items`, or a larger copy, with room for one more element.
+void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t size);
+
+#endif

@@ -1,0 +1,76 @@
+// Open addressing with linear probing, kept at most half full.
+#include "base/table.h"
+
+#include <stdint.h>
+#include <string.h>
+
+struct TableEntry {
+  const void *key; // null in a free entry
+  size_t length;
+  uint64_t hash;
+  const void *value;
+};
+
+static uint64_t hash_bytes(const char *bytes, size_t length) {
+  const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+  uint64_t hash = length;
+  for (size_t at = 0; at < length; at += sizeof hash) {
+    uint64_t word = 0;
+    memcpy(&word, bytes + at, length - at < sizeof word ? length - at : sizeof word);
+    hash = (hash ^ word) * golden_ratio;
+    hash ^= hash >> 32;
+  }
+  return hash * golden_ratio >> 32;
+}
+
+static TableEntry *find(const Table *table, const void *key, size_t length, uint64_t hash) {
+  for (size_t at = hash;; at++) {
+    TableEntry *entry = &table->entries[at & (table->capacity - 1)];
+    if (!entry->key) return entry;
+    if (entry->hash == hash && entry->length == length && !memcmp(entry->key, key, length))
+      return entry;
+  }
+}
+
+static void grow(Table *table) {
+  Table grown = *table;
+  grown.capacity = table->capacity ? 2 * table->capacity : 8;
+  grown.entries = NEW_ARRAY(table->arena, TableEntry, grown.capacity);
+  for (size_t i = 0; i < table->capacity; i++) {
+    TableEntry entry = table->entries[i];
+    if (entry.key) *find(&grown, entry.key, entry.length, entry.hash) = entry;
+  }
+  *table = grown;
+}
+
+void *table_get(const Table *table, const void *key, size_t length) {
+  if (!table->count) return NULL;
+  return (void *)find(table, key, length, hash_bytes(key, length))->value;
+}
+
+void table_put(Table *table, const void *key, size_t length, const void *value) {
+  if (2 * table->count >= table->capacity) grow(table);
+  uint64_t hash = hash_bytes(key, length);
+  TableEntry *entry = find(table, key, length, hash);
+  if (!entry->key) {
+    *entry = (TableEntry){arena_copy(table->arena, key, length, 1), length, hash, NULL};
+    table->count++;
+  }
+  entry->value = value;
+}
+
+void *table_get_name(const Table *table, const char *name) {
+  return table_get(table, name, strlen(name));
+}
+
+void table_put_name(Table *table, const char *name, const void *value) {
+  table_put(table, name, strlen(name), value);
+}
+
+void *table_get_pointer(const Table *table, const void *pointer) {
+  return table_get(table, &pointer, sizeof pointer);
+}
+
+void table_put_pointer(Table *table, const void *pointer, const void *value) {
+  table_put(table, &pointer, sizeof pointer, value);
+}

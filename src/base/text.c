@@ -1,0 +1,59 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void make_room(Text *text, size_t extra) {
+  if (text->length + extra < text->capacity) return;
+  size_t capacity = 2 * text->capacity + extra + 1;
+  char *bytes = arena_alloc(text->arena, capacity, 1);
+  if (text->length) memcpy(bytes, text->bytes, text->length);
+  text->bytes = bytes;
+  text->capacity = capacity;
+}
+
+void text_add_bytes(Text *text, const char *bytes, size_t length) {
+  make_room(text, length);
+  if (length) memcpy(text->bytes + text->length, bytes, length);
+  text->length += length;
+  text->bytes[text->length] = '\0';
+}
+
+void text_add(Text *text, const char *string) { text_add_bytes(text, string, strlen(string)); }
+
+void text_vprintf(Text *text, const char *format, va_list arguments) {
+  va_list trial;
+  va_copy(trial, arguments);
+  int length = vsnprintf(NULL, 0, format, trial);
+  va_end(trial);
+  if (length <= 0) return;
+  make_room(text, (size_t)length);
+  (void)vsnprintf(text->bytes + text->length, (size_t)length + 1, format, arguments);
+  text->length += (size_t)length;
+}
+
+void text_printf(Text *text, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  text_vprintf(text, format, arguments);
+  va_end(arguments);
+}
+
+const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
+
+const char *text_format(Arena *arena, const char *format, ...) {
+  Text text = {.arena = arena};
+  va_list arguments;
+  va_start(arguments, format);
+  text_vprintf(&text, format, arguments);
+  va_end(arguments);
+  return text_string(&text);
+}
+
+const char *text_copy(Arena *arena, const char *bytes, size_t length) {
+  Text text = {.arena = arena};
+  text_add_bytes(&text, bytes, length);
+  return text_string(&text);
+}
+
+bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

@@ -1,0 +1,30 @@
+// Strings in an arena: formatted at once, or built piece by piece.
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stdarg.h>
+
+#include "base/arena.h"
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+// Start one as `Text text = {.arena = arena}`.
+typedef struct {
+  Arena *arena;
+  char *bytes;
+  size_t length, capacity;
+} Text;
+
+void text_add(Text *text, const char *string);
+void text_add_bytes(Text *text, const char *bytes, size_t length);
+void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vprintf(Text *text, const char *format, va_list arguments);
+
+// The text so far, terminated. It is valid until the next addition.
+const char *text_string(const Text *text);
+
+const char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+const char *text_copy(Arena *arena, const char *bytes, size_t length);
+bool text_equal(const char *a, const char *b);
+
+#endif
