@@ -1,0 +1,38 @@
+// From a Plan to kernels and their launch list, and from those to CUDA text.
+#ifndef CODEGEN_CODEGEN_H
+#define CODEGEN_CODEGEN_H
+
+#include "ir/launch.h"
+#include "plan/planner.h"
+
+typedef struct Kernel Kernel; // kernel.h
+
+typedef struct {
+  const Program *program;
+  Target target;
+  LIST(const Kernel *) kernels; // by Launch.number
+  LaunchList launches;
+  bool needs_arch_features; // it must be compiled for sm_90a, not sm_90
+} Module;
+
+// Works in the plan's arena, and cannot fail: the planner has made every decision.
+const Module *codegen_lower(const Plan *plan);
+
+// Appends the kernels and the helpers they use, for NVRTC: no includes and no host code. Modules
+// that differ only in their launch lists give the same text, so they can share one binary.
+void cuda_print_kernels(const Module *module, Text *out);
+
+// One `extern "C"` launcher: it runs `fast` if the call meets that module's required conditions,
+// and otherwise `general`, which is null if there are none.
+typedef struct {
+  const Module *fast, *general;
+} Launcher;
+
+// Append a whole .cu file for nvcc, or the header that declares its launchers.
+void cuda_print_file(const Launcher *launchers, int count, const char *source_name, Text *out);
+void cuda_print_header(const Launcher *launchers, int count, const char *source_name, Text *out);
+
+// Appends the launch list and the Kernel IR for people who work on the compiler.
+void module_print(const Module *module, Text *out);
+
+#endif
