@@ -43,8 +43,9 @@ void diagnostics_help(Diagnostics *diagnostics, const char *format, ...) PRINTF_
 // Appends every message as `file:line:column: error: message`, its source line and a caret.
 void diagnostics_render(const Diagnostics *diagnostics, Text *out, bool in_colour);
 
-// Counts from 1; 0 for a span that is no place.
+// These count from 1, columns in characters; 0 for a span that is no place.
 int span_line(Span span);
+int span_column(Span span);
 
 // The candidate that `name` is most likely a misspelling of, or null if none is close.
 const char *spelling_closest(const char *name, const char *const *candidates, int count);
