@@ -1,0 +1,71 @@
+// The reference semantics: runs a Program on the host, exactly as the frontend made it, and judges
+// another implementation's outputs. Every View here is of host memory, with any strides.
+//
+// These calls keep their working memory in arenas of their own, and report its lack as a status.
+#ifndef INTERP_INTERP_H
+#define INTERP_INTERP_H
+
+#include "ir/arguments.h"
+
+typedef enum {
+  INTERP_OK,
+  INTERP_OUT_OF_BOUNDS, // the diagnostics say where
+  INTERP_OUT_OF_MEMORY,
+  INTERP_STOPPED,   // the progress callback asked for it
+  INTERP_TOO_LARGE, // not even one element of a sample could be computed in reasonable time
+} InterpStatus;
+
+// Called many times a second during long work, with an estimate in 0..1. Returns whether to go on.
+typedef struct {
+  bool (*report)(void *context, double fraction); // or null
+  void *context;
+} InterpProgress;
+
+// Zeroes the outputs and runs the program. `arguments->vars` is only read.
+InterpStatus interp_run(const Program *program, const Arguments *arguments, InterpProgress progress,
+                        Diagnostics *diagnostics);
+
+// What a call should give: for each output and inout array, the value of every element or of a
+// sample, and how far from it a correct implementation may be.
+typedef struct Reference Reference;
+
+typedef struct {
+  bool allows_tf32; // f32 contractions may round their operands to TF32
+  // The expression nodes to spend, roughly, or 0 for a few seconds' worth. A call that needs more
+  // is sampled.
+  int64_t budget;
+  InterpProgress progress;
+} ReferenceOptions;
+
+// Writes to none of the arrays, and ignores the outputs' data. The program, the inputs and the
+// inout arrays' first values must stay as they are until reference_free().
+InterpStatus reference_create(const Program *program, const Arguments *arguments,
+                              const ReferenceOptions *options, Diagnostics *diagnostics,
+                              Reference **reference);
+void reference_free(Reference *reference);
+
+typedef struct {
+  int64_t elements;
+  int64_t compared; // fewer than `elements` for a sample
+  int64_t wrong;
+  int64_t undetermined; // compared, but rounding leaves them free to have any value
+  // The element that used the largest share of its tolerance, if any was compared.
+  struct {
+    int64_t at[MAX_RANK];
+    Scalar got, wanted;
+    double tolerance;
+    double share;     // above 1 if it is wrong
+    bool is_poisoned; // nothing wrote it
+  } worst;
+} Comparison;
+
+// Compares `got` with the reference's values for `array` or, given `expected`, with those values
+// under the reference's tolerances. A sample grows by the elements that look most suspect.
+InterpStatus reference_compare(Reference *reference, const Array *array, const View *got,
+                               const View *expected, Comparison *comparison);
+
+// The byte to fill an output with before another implementation runs, so that an element which it
+// fails to write is found.
+static inline int reference_poison(Type type) { return type_is_float(type) ? 0xff : 0xa5; }
+
+#endif
