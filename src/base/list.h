@@ -17,6 +17,9 @@
                                   sizeof *(list)->items),                                          \
    (list)->items[(list)->count] = (__VA_ARGS__), (void)(list)->count++)
 
+// A list of the given values, on the stack.
+#define LIST_OF(List, T, ...) ((List){(T[]){__VA_ARGS__}, COUNT_OF(((T[]){__VA_ARGS__})), 0})
+
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 // NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)
 

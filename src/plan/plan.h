@@ -1,0 +1,77 @@
+// The Plan: plain data that holds every decision, with its reason. The planner never emits, and
+// lowering never decides.
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include "plan/knobs.h"
+#include "plan/layout.h"
+#include "plan/planner.h"
+#include "plan/size_class.h"
+#include "plan/task.h"
+
+typedef LIST(const char *) Remarks; // whole sentences, for --explain
+
+typedef struct Group Group;
+typedef LIST(Group *) GroupList;
+
+// Each skeleton keeps what only it needs in a header of its own.
+typedef struct MapPlan MapPlan;
+typedef struct ReducePlan ReducePlan;
+typedef struct ScanPlan ScanPlan;
+typedef struct ContractPlan ContractPlan;
+
+// Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
+struct Group {
+  const Task *loop; // if it is one, and then only `body` matters
+  GroupList body;
+
+  Skeleton skeleton;
+  TaskList tasks; // in order, over shared symbols
+  Knobs pinned, chosen;
+  LIST(Knobs) neighbours; // other choices worth timing, best first; each may be partial
+  Tiling tiling;
+  Layout layout;                        // of the main launch's results over `tiling`
+  TensorList scratch;                   // buffers that only this group's launches use
+  TensorList locals;                    // tensors that it never puts in memory
+  Remarks remarks;                      // why these choices, and why fusion stopped
+  const char *refusals[SKELETON_COUNT]; // why each skeleton tried earlier would not take it
+  double peak_flops;                    // of the units it computes on; 0 for the ordinary ones
+  union {
+    const MapPlan *map;
+    const ReducePlan *reduce;
+    const ScanPlan *scan;
+    const ContractPlan *contract;
+  };
+};
+
+// What became of a statement that stores to a temporary.
+typedef struct {
+  const char *name;
+  int ordinal;
+  bool is_inlined;
+  const char *reason;
+} Placement;
+
+struct Plan {
+  Arena *arena;
+  Algebra *algebra;
+  Terms *terms;
+  const Program *program;
+  Target target;
+  Fp32Mode fp32;
+  unsigned switched_off;
+
+  SizeClass class;
+  TensorList tensors;
+  BoundsTestList bounds_tests;
+  AccessList fault_sites;
+  LIST(Placement) placements;
+  Remarks rewrites;
+  GroupList groups;
+  const Poly *scratch_bytes;
+};
+
+// A new dense tensor in scratch. Its name is made unique.
+Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);
+
+#endif

@@ -1,0 +1,42 @@
+// The planner's only view of the call that it plans for. Every question is recorded with its
+// answer, and those records are the class: any call that answers alike gets the same plan.
+//
+// Coarse questions make wide classes. Two plans share a binary when their CUDA is the same, so
+// keep the answers out of the code except through the decisions that they lead to.
+#ifndef PLAN_SIZE_CLASS_H
+#define PLAN_SIZE_CLASS_H
+
+#include "ir/launch.h"
+#include "plan/tensor.h"
+
+typedef struct {
+  Algebra *algebra;
+  const Arguments *arguments;
+  bool is_general; // every requirement that the algebra cannot prove is refused
+  ConditionList conditions;
+  PolyList facts; // what has been required, as Polys that are not negative
+} SizeClass;
+
+// ---- Questions about speed. The code must be right whatever they answer. ----
+// A Poly that depends on a loop or an index is judged by its greatest value.
+
+// The value, or 0 if it is negative, rounded up to one of four steps in each doubling.
+int64_t class_estimate(SizeClass *class, const Poly *value);
+bool class_at_most(SizeClass *class, const Poly *value, int64_t limit);
+
+// ---- Requirements. When one returns true the code may rely on it, and the algebra knows it. ----
+
+bool class_require_within(SizeClass *class, const Poly *value, int64_t low, int64_t high);
+// For a power of two. It succeeds when the value's symbols are multiples that make it one.
+bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor);
+// The largest power of two up to `limit` that class_require_multiple() grants.
+int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit);
+// Requires a Poly to be the number that it is, if that is at most `limit`.
+bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, int64_t *constant);
+
+// Requires what it can, up to `bytes`, of the tensor's first element alone, or of the start of
+// every row too. Both return the alignment granted, in bytes.
+int class_align_tensor(SizeClass *class, const Tensor *tensor, int bytes);
+int class_align_rows(SizeClass *class, const Tensor *tensor, int bytes);
+
+#endif

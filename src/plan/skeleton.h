@@ -1,0 +1,50 @@
+// What a skeleton's planner is offered, and the services that all of them share.
+//
+// The grouping pass offers the next tasks of a block to each skeleton in turn. One that accepts
+// takes a prefix of them: it fills in the group and returns null. One that refuses returns the
+// reason, a phrase with the numbers in it, such as "needs 256 KiB of shared memory; sm_90 has 227".
+// `map` comes last and takes anything, unless a schedule forbids it.
+#ifndef PLAN_SKELETON_H
+#define PLAN_SKELETON_H
+
+#include "plan/plan.h"
+
+typedef struct Grouping Grouping;
+
+typedef struct {
+  Plan *plan;
+  Task *const *tasks; // some may be loops
+  int count;          // at least 1; just 1 when fusion is switched off
+  Grouping *grouping;
+} Offer;
+
+const char *contract_plan(const Offer *offer, Group *group);
+const char *scan_plan(const Offer *offer, Group *group);
+const char *reduce_plan(const Offer *offer, Group *group);
+const char *map_plan(const Offer *offer, Group *group);
+
+// Takes the first `count` tasks offered. group->tasks must already hold them, renamed as the
+// skeleton likes, with a loop's body in place of the loop. Fills in group->pinned, by the names of
+// the group's own symbols. Returns why the schedule's lines conflict, or null.
+const char *offer_take(const Offer *offer, int count, Group *group);
+
+// Whether the elements of `tensor` matter to anything outside the first `count` tasks. A skeleton
+// that never puts such a tensor in memory calls group_keep_local(), and it then gets no scratch.
+bool offer_needs_stored(const Offer *offer, int count, const Tensor *tensor);
+void group_keep_local(Plan *plan, Group *group, Tensor *tensor);
+
+// A dense buffer that lives as long as the group's launches.
+Tensor *group_add_scratch(Plan *plan, Group *group, const char *name, Type type,
+                          const Poly *const *dims, int rank);
+
+void group_remark(Plan *plan, Group *group, const char *format, ...) PRINTF_LIKE(3);
+
+// Records group->tiling among the chosen knobs: block, warp, thread, split and order.
+void group_choose_tiling(Plan *plan, Group *group);
+
+// Why a block with these needs cannot run on the target, or null if it can.
+const char *plan_check_block(const Plan *plan, int64_t threads, int64_t shared_bytes);
+// Why the tiling's sizes do not divide one another, or its block cannot run, or null.
+const char *plan_check_tiling(const Plan *plan, const Tiling *tiling);
+
+#endif

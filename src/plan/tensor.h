@@ -1,0 +1,29 @@
+// A Tensor is an array as the planner sees it: one of the signature's, or a buffer in scratch.
+#ifndef PLAN_TENSOR_H
+#define PLAN_TENSOR_H
+
+#include "ir/poly.h"
+
+typedef struct {
+  int id; // its place in Plan.tensors
+  const char *name;
+  Type type;
+  int rank;
+  const Poly *dims[MAX_RANK];    // it is empty if one is negative
+  const Poly *strides[MAX_RANK]; // in elements
+  const Array *array;            // in the signature, or null
+  const Symbol *address;         // of a signature array
+  bool is_dense;                 // its strides are the row-major ones
+  bool is_small;                 // it spans at most 2^30 elements
+  bool is_local;                 // it lives only in the registers of one group
+  const Poly *scratch_offset;    // in bytes, for one that is in scratch
+} Tensor;
+typedef LIST(Tensor *) TensorList;
+
+// The offset of an element, in elements.
+const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts);
+const Poly *tensor_elements(Algebra *algebra, const Tensor *tensor);
+// The bytes that its first element is known to be aligned to; see class_align_tensor().
+int tensor_alignment(const Tensor *tensor);
+
+#endif

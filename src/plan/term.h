@@ -1,0 +1,149 @@
+// Terms: the planner's form of a statement's expressions and effects.
+//
+// Terms are interned, so equal terms are one pointer and sharing costs nothing. Integer arithmetic
+// on indices is a Poly, and so is every subscript: one that depends on data is a symbol that a
+// TERM_BIND gives its value. Reads are never checked themselves. Where the source might overrun,
+// the read stands under a TERM_CHECK or a select, so a term is safe to evaluate wherever its
+// statement would evaluate it, and only term_is_safe() can promise more.
+#ifndef PLAN_TERM_H
+#define PLAN_TERM_H
+
+#include "plan/tensor.h"
+
+typedef struct Terms Terms; // the table that interns them
+typedef struct Term Term;
+typedef LIST(const Term *) TermList;
+
+typedef enum {
+  TERM_CONSTANT,
+  TERM_INDEX,  // an i64
+  TERM_SCALAR, // a scalar parameter that is not a symbol, as type_widened() of its type
+  TERM_READ,
+  TERM_APPLY,  // a select may also choose between two effects
+  TERM_CAST,   // operands: the value
+  TERM_BIND,   // operands: the body, and the i64 value of the one bound symbol
+  TERM_CHECK,  // operands: a condition and a body; if it fails, reports a fault and gives 0
+  TERM_REDUCE, // operands: the body, then the start and end of each bound symbol
+  // Effects, which have no value.
+  TERM_STORE, // operands: the value
+  TERM_EACH,  // runs an effect through ranges, in order; operands as for a reduction
+  TERM_SKIP,
+} TermKind;
+
+struct Term {
+  TermKind kind;
+  Type type;
+  Terms *terms;
+  int id; // rises with age
+  TermList operands;
+  SymbolList bound;
+  SymbolList symbols; // the free ones, oldest first
+  bool is_effect, has_read, has_check, has_reduction;
+  int depth;
+  union {
+    Scalar constant;
+    const Poly *index;
+    const Var *scalar;
+    struct {
+      Tensor *tensor;
+      const Poly **subscripts;
+    } read;
+    Op op;
+    int site;      // TERM_CHECK: its place among the plan's fault sites
+    Monoid monoid; // TERM_REDUCE
+    struct {
+      const Term *place; // the TERM_READ that would read the element back
+      bool is_atomic;    // points collide, and are combined into the element by `monoid`
+      Monoid monoid;
+    } store;
+  };
+};
+
+// A range that the host can evaluate starts at 0, except an argmax's or argmin's.
+typedef struct {
+  const Symbol *symbol;
+  const Term *start, *end;
+} Range;
+typedef LIST(Range) RangeList;
+
+// ---- Making (term.c); constants are folded, and decided comparisons and selects dropped ----
+
+Terms *terms_create(Algebra *algebra);
+Algebra *terms_algebra(const Terms *terms);
+Arena *term_arena(const Term *term);
+
+const Term *term_constant(Terms *terms, Scalar constant);
+const Term *term_int(Terms *terms, Type type, int64_t value); // of any type
+const Term *term_index(Terms *terms, const Poly *index);
+const Term *term_scalar(Terms *terms, const Var *scalar);
+const Term *term_read(Terms *terms, Tensor *tensor, const Poly *const *subscripts);
+const Term *term_apply(Op op, const Term *const *operands);
+const Term *term_unary(Op op, const Term *x);
+const Term *term_binary(Op op, const Term *x, const Term *y);
+const Term *term_select(const Term *condition, const Term *yes, const Term *no);
+const Term *term_less(Terms *terms, const Poly *x, const Poly *y);
+const Term *term_cast(const Term *value, Type to);
+const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body);
+const Term *term_check(int site, const Term *condition, const Term *body);
+const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body);
+const Term *term_store(const Term *place, const Term *value);
+const Term *term_atomic(Monoid monoid, const Term *place, const Term *value);
+const Term *term_each(RangeList ranges, const Term *effect);
+const Term *term_skip(Terms *terms);
+const Term *term_when(const Term *condition, const Term *effect);
+// The same kind of term over other operands.
+const Term *term_with_operands(const Term *term, const Term *const *operands);
+
+// A new SYMBOL_INDEX that knows what it can of its ends.
+Range range_create(const char *name, const Term *start, const Term *end);
+
+bool term_is_constant(const Term *term, int64_t value); // of any type; `true` is 1
+bool term_applies(const Term *term, Op op);
+bool term_uses(const Term *term, const Symbol *symbol);
+bool term_uses_any(const Term *term, const SymbolList *symbols);
+Range term_range(const Term *term, int number); // of a reduction or an each
+RangeList term_ranges(const Term *term);
+// The end of a range that starts at 0 and that the host can evaluate; otherwise null.
+const Poly *range_extent(Range range);
+
+// ---- Rewriting (term_rewrite.c) ----
+
+// `replacements` maps a Symbol, by pointer, to a Poly.
+const Term *term_substitute(const Term *term, const Table *replacements);
+const Term *term_replace_symbol(const Term *term, const Symbol *symbol, const Poly *value);
+const Term *term_replace(const Term *term, const Term *old, const Term *new);
+// Rebuilds a term from its leaves up, passing each distinct subterm through `rewrite` once.
+const Term *term_rewrite(const Term *term, const Term *(*rewrite)(const Term *, void *context),
+                         void *context);
+
+// ---- Asking (term_query.c) ----
+
+// The distinct subterms, operands first. A store's place is not among them.
+TermList term_subterms(const Term *term);
+TermList term_find(const Term *term, TermKind kind);
+bool term_reads(const Term *term, const Tensor *tensor);
+
+// A reduction over a few points, known now, is just a longer expression: it is always unrolled.
+enum { SMALL_REDUCTION = 64 };
+int64_t term_constant_points(const Term *reduction); // -1 if not known now
+bool term_is_large_reduction(const Term *term);
+bool term_has_large_reduction(const Term *term);
+// The large reductions that stand within no other one. Those among them that may be evaluated
+// wherever `term` is, before it and apart from it, are put in `separable`; returns whether all are.
+bool term_outer_reductions(const Term *term, TermList *separable);
+
+// A scan is a reduction over 0..c+1 of a body that does not use c. Returns that c, or null.
+const Symbol *term_scan_index(const Term *term);
+
+// Whether it can be evaluated anywhere in its symbols' ranges without a fault or an overrun.
+bool term_is_safe(const Term *term);
+// Adds to `facts` the Polys that are not negative when `condition` has the value `holds`.
+void term_add_facts(const Term *condition, bool holds, PolyList *facts);
+
+// Rough f32 instructions to evaluate it once, counting the body of a large reduction once.
+int64_t term_cost(const Term *term);
+
+// In the language's syntax.
+const char *term_text(const Term *term);
+
+#endif
