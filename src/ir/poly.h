@@ -4,6 +4,9 @@
 // Polys are canonical and interned, so two are equal as expressions exactly when they are the same
 // pointer. The constructors simplify by what symbols' ranges prove: `(8 * t + e) // 8` is `t` when
 // e is in 0..7. Arithmetic is exact, not wrapping; whoever makes a Poly keeps it within 64 bits.
+//
+// A Poly stands for a value only where each symbol that it mentions lies within its ends. So `i` in
+// 0..N-1 brings N >= 1 into every proof about a Poly that mentions `i`, and into no other.
 #ifndef IR_POLY_H
 #define IR_POLY_H
 
@@ -105,12 +108,20 @@ const Poly *poly_substitute(const Poly *poly, const Table *replacements);
 const Poly *poly_replace(const Poly *poly, const Symbol *symbol, const Poly *value);
 // Replaces every symbol that has a definition, until none is left.
 const Poly *poly_expand(const Poly *poly);
+// Replaces only the named constants, so that equal values written with different names compare
+// equal.
+const Poly *poly_plain(const Poly *poly);
+// One of the Poly's terms, without its constant.
+const Poly *poly_term(const Poly *poly, int index);
 
 // ---- Asking ----
 
 // True for a number, named constants included. `value` may be null.
 bool poly_is_int(const Poly *poly, int64_t *value);
 bool poly_equals_int(const Poly *poly, int64_t value);
+// True if a coefficient outgrew 64 bits, or the terms grew too many, on the way to this Poly.
+// Nothing is proved of it, and it evaluates to INT64_MAX.
+bool poly_overflowed(const Poly *poly);
 const Symbol *poly_as_symbol(const Poly *poly); // null unless it is one symbol alone
 bool poly_uses(const Poly *poly, const Symbol *symbol);
 bool poly_is_host(const Poly *poly); // the host can evaluate it
@@ -152,6 +163,11 @@ int64_t poly_evaluate_with(const Poly *poly, int64_t (*value_of)(const Symbol *,
                            void *context);
 // For a Poly that the host can evaluate.
 int64_t poly_evaluate(const Poly *poly, const Arguments *arguments);
+
+// ---- Writing ----
+
+// The Poly's monomials, and the atoms of each, in the order that people would write them.
+const Monomial *poly_reading_order(const Poly *poly);
 
 // In the language's syntax, for messages and dumps.
 const char *poly_text(const Poly *poly);
