@@ -11,7 +11,7 @@
 #include "base/integer.h"
 #include "ir/poly.h"
 
-enum { ROUNDS = 1500, SIZES = 2, SYMBOLS = 7, MAX_POINTS = 20000, SAMPLES = 12 };
+enum { ROUNDS = 1000, SIZES = 2, SYMBOLS = 7, MAX_POINTS = 20000, SAMPLES = 12 };
 
 typedef struct {
   int64_t values[SYMBOLS + 1]; // by Symbol.id

@@ -29,10 +29,11 @@ static bool add_new(PolyList *list, const Poly *fact) {
 
 static void deduce(PolyList *list, const Poly *fact, int openings);
 
-// If a product of values that are not negative is positive, so is each.
-static void deduce_factors(PolyList *list, const Poly *fact, int openings) {
-  const Monomial *term = fact->monomials;
-  if (fact->count != 1 || fact->constant >= 0 || term->coefficient < 0 || term->degree < 2) return;
+// If a product is positive, so is each factor that cannot be negative.
+static void deduce_factors(PolyList *list, const Poly *fact, int index, int openings) {
+  const Monomial *term = &fact->monomials[index];
+  if (term->coefficient < 0 || term->degree < 2) return;
+  if (poly_interval(terms_add(fact, -1, poly_term(fact, index))).high >= 0) return;
   for (int k = 0; k < term->degree; k++) {
     const Poly *factor = poly_of_atom(fact->algebra, term->atoms[k]);
     if (poly_interval(factor).low >= 0) deduce(list, poly_add_int(factor, -1), openings);
@@ -58,9 +59,10 @@ static void deduce(PolyList *list, const Poly *fact, int openings) {
   fact = fact_tighten(fact);
   if (!fact->count || poly_overflowed(fact) || poly_interval(fact).low >= 0) return;
   if (!add_new(list, fact) || !openings) return;
-  deduce_factors(list, fact, openings - 1);
-  for (int i = 0; i < fact->count; i++)
+  for (int i = 0; i < fact->count; i++) {
+    deduce_factors(list, fact, i, openings - 1);
     deduce_through(list, fact, &fact->monomials[i], openings - 1);
+  }
 }
 
 static void deduce_order(PolyList *list, const Poly *low, const Poly *high) {
