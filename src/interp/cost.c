@@ -1,0 +1,118 @@
+// Estimates the interpreter's work before it starts, to show progress and to choose between
+// checking every element and checking a sample. Each index is taken at the middle of its range.
+#include "interp/machine.h"
+
+// A range that depends on data is not looked at.
+enum { GUESSED_LENGTH = 32 };
+
+static bool is_sized(const Expr *expr) {
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: return true;
+  case EXPR_CAST: return is_sized(expr->cast);
+  case EXPR_LET: return is_sized(expr->let.value) && is_sized(expr->let.body);
+  case EXPR_APPLY:
+    for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
+      if (!is_sized(expr->apply.operands[i])) return false;
+    return true;
+  case EXPR_READ:
+  case EXPR_REDUCE:
+  case EXPR_SCAN: break;
+  }
+  return false;
+}
+
+// Binds the index to the middle of its range, notes the range's length, and returns it.
+static double enter(Machine *machine, const Var *index, double *lengths) {
+  Range range = {0, GUESSED_LENGTH, false};
+  if (is_sized(index->start) && is_sized(index->end)) range = evaluate_range(machine, index);
+  machine->scope.vars[index->id] = value_index(range.start / 2 + range.end / 2);
+  return lengths[index->id] = fmax((double)range.end - (double)range.start, 0);
+}
+
+static double cost_of_expr(Machine *machine, const Expr *expr, double points, double *lengths);
+
+static double cost_of_terms(Machine *machine, const Terms *terms, double points, double *lengths) {
+  for (int i = 0; i < terms->indices->count; i++)
+    points *= enter(machine, terms->indices->items[i], lengths);
+  bool is_line = terms->line_count > 0 &&
+                 lengths[terms->indices->items[terms->indices->count - 1]->id] >= GUESSED_LENGTH;
+  for (int i = 0; i < terms->line_count; i++)
+    is_line &= !machine->tracks_errors || terms->lines[i]->read.array->role == ARRAY_INPUT;
+  return is_line ? points * 0.6 : cost_of_expr(machine, terms->body, points, lengths);
+}
+
+static double cost_of_reduction(Machine *machine, const Expr *expr, double points,
+                                double *lengths) {
+  const VarList *uses = facts_uses(machine, expr);
+  double distinct = 1;
+  for (int i = 0; i < uses->count; i++)
+    distinct *= uses->items[i]->kind == VAR_INDEX ? lengths[uses->items[i]->id] : points;
+  const Terms *terms =
+      facts_terms(machine, expr->reduce.monoid, &expr->reduce.indices, expr->reduce.body);
+  return 2 * points + cost_of_terms(machine, terms, fmin(points, distinct), lengths);
+}
+
+// The steps that evaluating the expression at `points` points takes.
+static double cost_of_expr(Machine *machine, const Expr *expr, double points, double *lengths) {
+  double cost = points;
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: break;
+  case EXPR_READ:
+    for (int axis = 0; axis < expr->read.array->rank; axis++)
+      if (expr->read.subscripts[axis]->kind != EXPR_VAR)
+        cost += cost_of_expr(machine, expr->read.subscripts[axis], points, lengths);
+    break;
+  case EXPR_APPLY:
+    for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
+      cost += cost_of_expr(machine, expr->apply.operands[i], points, lengths);
+    break;
+  case EXPR_CAST: cost += cost_of_expr(machine, expr->cast, points, lengths); break;
+  case EXPR_LET:
+    machine->scope.vars[expr->let.var->id] = value_exact((Scalar){expr->let.var->type, .u = 0});
+    cost += cost_of_expr(machine, expr->let.value, points, lengths) +
+            cost_of_expr(machine, expr->let.body, points, lengths);
+    break;
+  case EXPR_REDUCE: cost += cost_of_reduction(machine, expr, points, lengths); break;
+  case EXPR_SCAN: cost += points + cost_of_expr(machine, expr->reduce.body, points, lengths); break;
+  }
+  return cost;
+}
+
+static double cost_of_statements(Machine *machine, const StatementList *statements,
+                                 double *lengths) {
+  double cost = 1;
+  for (int i = 0; i < statements->count; i++) {
+    const Statement *statement = statements->items[i];
+    switch (statement->kind) {
+    case STATEMENT_DECLARE: {
+      // A large temporary that is barely used must not pass for a small problem.
+      Contents contents = {.array = statement->declare};
+      contents_shape(machine, &contents);
+      cost += (double)contents_count(&contents) / 4;
+      break;
+    }
+    case STATEMENT_STORE: {
+      const Store *store = &statement->store;
+      Terms plain = {.body = store->value, .indices = &store->indices};
+      const Terms *terms = store->combines
+                               ? facts_terms(machine, store->monoid, &store->indices, store->value)
+                               : &plain;
+      cost += cost_of_terms(machine, terms, 1, lengths);
+      break;
+    }
+    case STATEMENT_FOR: {
+      double turns = enter(machine, statement->loop.var, lengths);
+      if (turns > 0) cost += turns * cost_of_statements(machine, &statement->loop.body, lengths);
+      break;
+    }
+    }
+  }
+  return cost;
+}
+
+double cost_of_program(Machine *machine) {
+  double *lengths = NEW_ARRAY(&machine->arena, double, machine->program->vars.count);
+  return cost_of_statements(machine, &machine->program->body, lengths);
+}

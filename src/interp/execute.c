@@ -1,0 +1,278 @@
+// Runs a whole program, storing every array. A store reads before it writes: its results wait as
+// landings until its last point is done, unless they provably cannot disturb it or each other.
+#include <string.h>
+
+#include "interp/machine.h"
+
+// A point that may land on more elements than this leaves its whole target in doubt.
+enum { MOST_DOUBTFUL_LANDINGS = 1 << 14 };
+
+typedef struct {
+  int64_t place;
+  Value value;
+} Write;
+
+// Kept from one store to the next, so that a loop needs no more memory than one turn of it.
+struct Stores {
+  LIST(Write) writes;
+  LIST(Landing) landings;
+  int *slots; // by place: 1 + the number of its landing, or 0
+  int64_t slot_count;
+};
+
+typedef struct {
+  Machine *machine;
+  const Store *store;
+  Contents *target;
+  const Terms *terms; // if it combines
+  // If distinct points of the first `outer` indices land on distinct elements, and the other
+  // indices only add terms, it is direct: each element is finished before the next is begun.
+  bool is_direct, reads_target;
+  int outer;
+  bool is_in_doubt; // about where its points are
+  const Site *site; // of the current point
+  Value value;
+} StoreRun;
+
+Landing landing_start(const Store *store, Value before) {
+  Landing landing = {.value = before};
+  if (!store->combines) return landing;
+  landing.fold = fold_start(store->monoid, store->value->type);
+  fold_add(&landing.fold, value_cast(before, store->value->type), 0);
+  return landing;
+}
+
+void landing_add(Landing *landing, const Store *store, Value value, bool is_here,
+                 bool is_in_doubt) {
+  if (store->combines) {
+    if (is_here) fold_add(&landing->fold, value, 0);
+    if (is_in_doubt) fold_doubt(&landing->fold, value);
+  } else if (!is_here) {
+    landing->value = value_either(landing->value, value);
+  } else {
+    // Of points that collide, any may win.
+    landing->value = landing->is_hit || is_in_doubt ? value_either(value, landing->value) : value;
+  }
+  landing->is_hit = true;
+}
+
+Value landing_result(Machine *machine, const Landing *landing, const Store *store) {
+  Value result = landing->value;
+  if (store->combines && landing->is_hit) {
+    const Terms *terms = facts_terms(machine, store->monoid, &store->indices, store->value);
+    result = value_cast(fold_result(&landing->fold, terms->rounding), store->target->type);
+  }
+  return machine->tracks_errors ? result : value_exact(result.scalar);
+}
+
+static Value point_value(const StoreRun *run) {
+  return run->terms ? reduce_term(run->machine, run->terms, run->store->monoid)
+                    : evaluate(run->machine, run->store->value);
+}
+
+static void scatter_to(const int64_t *at, void *context) {
+  const StoreRun *run = context;
+  Machine *machine = run->machine;
+  struct Stores *stores = machine->stores;
+  int64_t place = contents_place(run->target, at);
+  if (!stores->slots[place]) {
+    Landing landing = landing_start(run->store, contents_get(machine, run->target, at));
+    landing.place = place;
+    LIST_PUSH(&machine->arena, &stores->landings, landing);
+    stores->slots[place] = stores->landings.count;
+  }
+  bool is_here = !run->site->is_in_doubt ||
+                 !memcmp(at, run->site->at, (size_t)run->target->array->rank * sizeof *at);
+  landing_add(&stores->landings.items[stores->slots[place] - 1], run->store, run->value, is_here,
+              run->site->is_in_doubt);
+}
+
+// Whether the indices from `level` inward have any point.
+static bool has_point(const StoreRun *run, int level) {
+  if (level == run->store->indices.count) return true;
+  const Var *index = run->store->indices.items[level];
+  Range range = evaluate_range(run->machine, index);
+  for (int64_t i = range.start; i < range.end; i++) {
+    run->machine->scope.vars[index->id] = value_index(i);
+    if (has_point(run, level + 1)) return true;
+  }
+  return false;
+}
+
+static Value direct_value(const StoreRun *run, const int64_t *at) {
+  if (!run->store->combines) return point_value(run);
+  Landing landing = landing_start(run->store, contents_get(run->machine, run->target, at));
+  if (run->outer < run->store->indices.count)
+    reduce_points(run->machine, run->terms, run->outer, &landing.fold);
+  else
+    fold_add(&landing.fold, point_value(run), 0);
+  landing.is_hit = true;
+  return landing_result(run->machine, &landing, run->store);
+}
+
+static void run_point(StoreRun *run) {
+  Machine *machine = run->machine;
+  machine_tick(machine);
+  if (!has_point(run, run->outer)) return;
+  Site site;
+  evaluate_site(machine, run->target, run->store->subscripts, &site);
+  if (site.outside >= 0 && !site.is_in_doubt) {
+    if (run->store->skips_outside) return;
+    site_fault(machine, run->target, run->store->subscripts, &site, true);
+  }
+  if (run->is_direct) {
+    Value value = direct_value(run, site.at);
+    if (!run->reads_target)
+      contents_set(machine, run->target, site.at, value);
+    else
+      LIST_PUSH(&machine->arena, &machine->stores->writes,
+                (Write){contents_place(run->target, site.at), value});
+    return;
+  }
+  machine->speculation += site.is_in_doubt;
+  run->value = point_value(run);
+  machine->speculation -= site.is_in_doubt;
+  run->site = &site;
+  if (!site.is_in_doubt)
+    scatter_to(site.at, run);
+  else if (run->is_in_doubt ||
+           !site_visit(&site, run->target, MOST_DOUBTFUL_LANDINGS, scatter_to, run))
+    run->is_in_doubt = true;
+  run->site = NULL;
+}
+
+static void run_points(StoreRun *run, int level) {
+  if (level == run->outer) {
+    run_point(run);
+    return;
+  }
+  Scope *scope = &run->machine->scope;
+  const Var *index = run->store->indices.items[level];
+  Range range = evaluate_range(run->machine, index);
+  run->is_in_doubt |= range.is_in_doubt;
+  scope->index_count++;
+  for (int64_t i = range.start; i < range.end; i++) {
+    scope->vars[index->id] = value_index(i);
+    run_points(run, level + 1);
+  }
+  scope->index_count--;
+}
+
+static bool is_subscript(const Store *store, const Var *index) {
+  for (int axis = 0; axis < store->target->rank; axis++)
+    if (store->subscripts[axis]->kind == EXPR_VAR && store->subscripts[axis]->var == index)
+      return true;
+  return false;
+}
+
+static StoreRun analyse(Machine *machine, const Store *store) {
+  StoreRun run = {machine, store, .is_direct = true,
+                  .reads_target = facts_reads(store->value, store->target)};
+  if (store->combines)
+    run.terms = facts_terms(machine, store->monoid, &store->indices, store->value);
+  const VarList *indices = &store->indices;
+  while (run.outer < indices->count && is_subscript(store, indices->items[run.outer])) run.outer++;
+  for (int i = 0; i < indices->count; i++)
+    run.reads_target |= facts_reads(indices->items[i]->start, store->target) ||
+                        facts_reads(indices->items[i]->end, store->target);
+  for (int axis = 0; axis < store->target->rank; axis++) {
+    const Expr *subscript = store->subscripts[axis];
+    run.is_direct &= subscript->kind == EXPR_CONSTANT ||
+                     (subscript->kind == EXPR_VAR && subscript->var->kind != VAR_LET);
+    for (int i = run.outer; i < indices->count; i++)
+      run.is_direct &= !facts_depends(machine, subscript, indices->items[i]);
+  }
+  if (!run.is_direct) run.outer = indices->count;
+  return run;
+}
+
+static void commit(Machine *machine, const StoreRun *run) {
+  struct Stores *stores = machine->stores;
+  int64_t at[MAX_RANK];
+  for (int i = 0; i < stores->writes.count; i++) {
+    contents_locate(run->target, stores->writes.items[i].place, at);
+    contents_set(machine, run->target, at, stores->writes.items[i].value);
+  }
+  for (int i = 0; i < stores->landings.count; i++) {
+    const Landing *landing = &stores->landings.items[i];
+    contents_locate(run->target, landing->place, at);
+    contents_set(machine, run->target, at, landing_result(machine, landing, run->store));
+    stores->slots[landing->place] = 0;
+  }
+  stores->writes.count = stores->landings.count = 0;
+  run->target->is_unknown |= run->is_in_doubt;
+}
+
+void execute_store(Machine *machine, const Store *store, Contents *target) {
+  StoreRun *known = table_get_pointer(&machine->facts, store);
+  if (!known) {
+    StoreRun analysed = analyse(machine, store);
+    known = arena_copy(&machine->arena, &analysed, 1, sizeof analysed);
+    table_put_pointer(&machine->facts, store, known);
+  }
+  StoreRun run = *known;
+  run.target = target;
+  if (!machine->stores) machine->stores = NEW(&machine->arena, struct Stores);
+  struct Stores *stores = machine->stores;
+  int64_t count = contents_count(target);
+  if (!run.is_direct && count > stores->slot_count) {
+    stores->slot_count = count > 2 * stores->slot_count ? count : 2 * stores->slot_count;
+    stores->slots = NEW_ARRAY(&machine->arena, int, stores->slot_count);
+  }
+  run_points(&run, 0);
+  commit(machine, &run);
+}
+
+static void execute_statements(Machine *machine, const StatementList *statements) {
+  Scope *scope = &machine->scope;
+  for (int i = 0; i < statements->count; i++) {
+    const Statement *statement = statements->items[i];
+    scope->serial++;
+    switch (statement->kind) {
+    case STATEMENT_DECLARE:
+      contents_shape(machine, scope->arrays[statement->declare->id]);
+      contents_allocate(machine, scope->arrays[statement->declare->id]);
+      break;
+    case STATEMENT_STORE:
+      execute_store(machine, &statement->store, scope->arrays[statement->store.target->id]);
+      machine_forget(machine);
+      break;
+    case STATEMENT_FOR: {
+      Range range = evaluate_range(machine, statement->loop.var);
+      for (int64_t turn = range.start; turn < range.end; turn++) {
+        scope->vars[statement->loop.var->id] = value_index(turn);
+        machine->steps++;
+        machine_tick(machine);
+        execute_statements(machine, &statement->loop.body);
+      }
+      break;
+    }
+    }
+  }
+}
+
+void execute_program(Machine *machine) { execute_statements(machine, &machine->program->body); }
+
+static void run_in_place(Machine *machine, void *arguments) {
+  machine_bind(machine, arguments);
+  for (int i = 0; i < machine->program->signature_array_count; i++) {
+    Contents *contents = machine->scope.arrays[i];
+    if (contents->array->role != ARRAY_OUTPUT) continue;
+    for (int64_t place = contents_count(contents) - 1; place >= 0; place--) {
+      int64_t at[MAX_RANK];
+      contents_locate(contents, place, at);
+      contents_set(machine, contents, at, value_exact((Scalar){contents->array->type, .u = 0}));
+    }
+  }
+  if (machine->progress.report) machine->expected_steps = cost_of_program(machine);
+  execute_program(machine);
+}
+
+InterpStatus interp_run(const Program *program, const Arguments *arguments, InterpProgress progress,
+                        Diagnostics *diagnostics) {
+  Machine machine = {.program = program, .diagnostics = diagnostics, .progress = progress};
+  Arguments given = *arguments;
+  InterpStatus status = machine_try(&machine, run_in_place, &given);
+  machine_free(&machine);
+  return status;
+}

@@ -1,0 +1,212 @@
+// What the interpreter works out about expressions before it evaluates them. It only looks: no
+// expression is rewritten, so a fault in the compiler's simplifier cannot be repeated here.
+#include "interp/machine.h"
+
+enum { MAX_CHILDREN = MAX_RANK + 1 };
+
+// The operands of an expression. The ranges of a reduction's indices are not among them.
+static int children_of(const Expr *expr, const Expr **children) {
+  int count = 0;
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: break;
+  case EXPR_READ:
+    for (; count < expr->read.array->rank; count++) children[count] = expr->read.subscripts[count];
+    if (expr->read.fallback) children[count++] = expr->read.fallback;
+    break;
+  case EXPR_APPLY:
+    for (; count < op_info(expr->apply.op)->arity; count++)
+      children[count] = expr->apply.operands[count];
+    break;
+  case EXPR_CAST: children[count++] = expr->cast; break;
+  case EXPR_LET:
+    children[count++] = expr->let.value;
+    children[count++] = expr->let.body;
+    break;
+  case EXPR_REDUCE:
+  case EXPR_SCAN: children[count++] = expr->reduce.body; break;
+  }
+  return count;
+}
+
+// Whether `test` holds of the expression or of any within it, ranges included.
+static bool any_within(const Expr *expr, bool (*test)(const Expr *, const void *),
+                       const void *context) {
+  if (test(expr, context)) return true;
+  const Expr *children[MAX_CHILDREN];
+  for (int i = children_of(expr, children) - 1; i >= 0; i--)
+    if (any_within(children[i], test, context)) return true;
+  for (int i = 0; expr->kind == EXPR_REDUCE && i < expr->reduce.indices.count; i++) {
+    const Var *index = expr->reduce.indices.items[i];
+    if (any_within(index->start, test, context) || any_within(index->end, test, context))
+      return true;
+  }
+  return false;
+}
+
+static bool contains(const VarList *list, const Var *var) {
+  for (int i = 0; i < list->count; i++)
+    if (list->items[i] == var) return true;
+  return false;
+}
+
+static bool binds(const Expr *expr, const Var *var) {
+  if (expr->kind == EXPR_LET) return var == expr->let.var;
+  return expr->kind == EXPR_REDUCE && contains(&expr->reduce.indices, var);
+}
+
+static void add_uses(Machine *machine, VarList *uses, const Expr *parent, const Expr *child) {
+  const VarList *more = facts_uses(machine, child);
+  for (int i = 0; i < more->count; i++)
+    if (!binds(parent, more->items[i]) && !contains(uses, more->items[i]))
+      LIST_PUSH(&machine->arena, uses, more->items[i]);
+}
+
+const VarList *facts_uses(Machine *machine, const Expr *expr) {
+  VarList *uses = table_get_pointer(&machine->facts, expr);
+  if (uses) return uses;
+  uses = NEW(&machine->arena, VarList);
+  if (expr->kind == EXPR_VAR && (expr->var->kind == VAR_INDEX || expr->var->kind == VAR_LET))
+    LIST_PUSH(&machine->arena, uses, expr->var);
+  if (expr->kind == EXPR_SCAN) LIST_PUSH(&machine->arena, uses, expr->reduce.indices.items[0]);
+  const Expr *children[MAX_CHILDREN];
+  for (int i = children_of(expr, children) - 1; i >= 0; i--)
+    add_uses(machine, uses, expr, children[i]);
+  bool has_indices = expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+  for (int i = 0; has_indices && i < expr->reduce.indices.count; i++) {
+    add_uses(machine, uses, expr, expr->reduce.indices.items[i]->start);
+    if (expr->kind == EXPR_REDUCE)
+      add_uses(machine, uses, expr, expr->reduce.indices.items[i]->end);
+  }
+  table_put_pointer(&machine->facts, expr, uses);
+  return uses;
+}
+
+bool facts_depends(Machine *machine, const Expr *expr, const Var *var) {
+  return contains(facts_uses(machine, expr), var);
+}
+
+bool facts_is_affine(Machine *machine, const Expr *expr, const Var *index) {
+  if (expr->kind == EXPR_VAR || !facts_depends(machine, expr, index)) return true;
+  if (expr->kind != EXPR_APPLY || expr->type != TYPE_I64) return false;
+  Op op = expr->apply.op;
+  const Expr *a = expr->apply.operands[0];
+  if (op == OP_NEGATE) return facts_is_affine(machine, a, index);
+  if (op != OP_ADD && op != OP_SUB && op != OP_MUL) return false;
+  const Expr *b = expr->apply.operands[1];
+  if (op == OP_MUL && facts_depends(machine, a, index) && facts_depends(machine, b, index))
+    return false;
+  return facts_is_affine(machine, a, index) && facts_is_affine(machine, b, index);
+}
+
+static bool is_read_of(const Expr *expr, const void *array) {
+  return expr->kind == EXPR_READ && expr->read.array == array;
+}
+
+bool facts_reads(const Expr *expr, const Array *array) {
+  return any_within(expr, is_read_of, array);
+}
+
+static bool applies(const Expr *expr, Op op) {
+  return expr->kind == EXPR_APPLY && expr->apply.op == op;
+}
+
+static bool is_function(const Expr *expr, const void *unused) {
+  (void)unused;
+  return expr->kind == EXPR_APPLY && expr->apply.op >= OP_SQRT && expr->apply.op <= OP_SIGMOID;
+}
+
+static bool is_exponential(const Expr *expr, const void *unused) {
+  (void)unused;
+  return applies(expr, OP_EXP) || applies(expr, OP_EXP2);
+}
+
+static void survey_statements(Machine *machine, const StatementList *statements) {
+  for (int i = 0; i < statements->count; i++) {
+    const Statement *statement = statements->items[i];
+    if (statement->kind == STATEMENT_FOR) survey_statements(machine, &statement->loop.body);
+    if (statement->kind != STATEMENT_STORE) continue;
+    const Store *store = &statement->store;
+    machine->has_functions |= any_within(store->value, is_function, NULL);
+    machine->has_exponentials |= any_within(store->value, is_exponential, NULL);
+    Type type = store->target->type;
+    if (type_is_float(type) && float_epsilon(type) > float_epsilon(machine->coarsest))
+      machine->coarsest = type;
+  }
+}
+
+void facts_survey(Machine *machine) {
+  machine->coarsest = TYPE_F64;
+  survey_statements(machine, &machine->program->body);
+}
+
+// The read that an expression merely widens from one float type to another, or null.
+static const Expr *float_read(const Expr *expr) {
+  const Expr *read = expr->kind == EXPR_CAST ? expr->cast : expr;
+  if (read->kind != EXPR_READ || !type_is_float(read->read.array->type)) return NULL;
+  bool is_exact = read->type == read->read.array->type ||
+                  type_bytes(read->type) > type_bytes(read->read.array->type);
+  bool widens = read == expr || type_bytes(expr->type) > type_bytes(read->type);
+  return is_exact && widens && type_is_float(expr->type) ? read : NULL;
+}
+
+// A factor of a product that holds 16-bit floats, and its type.
+static const Expr *half_factor(const Expr *expr, Type *type) {
+  if (applies(expr, OP_MUL) || applies(expr, OP_DIV) || applies(expr, OP_SELECT)) {
+    const Expr *const *sides = expr->apply.operands + applies(expr, OP_SELECT);
+    const Expr *factor = half_factor(sides[1], type);
+    return factor ? factor : half_factor(sides[0], type);
+  }
+  if (expr->kind != EXPR_READ && expr->kind != EXPR_CAST) return NULL;
+  *type = expr->kind == EXPR_READ ? expr->read.array->type : expr->cast->type;
+  return *type == TYPE_F16 || *type == TYPE_BF16 ? expr : NULL;
+}
+
+static bool is_computed(const Expr *expr, const void *unused) {
+  return is_exponential(expr, unused) ||
+         (expr->kind == EXPR_READ && expr->read.array->role != ARRAY_INPUT);
+}
+
+static bool is_product(const Expr *expr, const void *unused) {
+  (void)unused;
+  return applies(expr, OP_MUL) && expr->type == TYPE_F32;
+}
+
+// The language lets a sum's factors be rounded in two cases: a softmax's weights, to the type of
+// the array that they multiply, and both factors to TF32 if the caller asks.
+static void find_rounding(Machine *machine, Terms *terms) {
+  if (!any_within(terms->body, is_product, NULL)) return;
+  if (machine->allows_tf32) terms->rounding = 2 * float_epsilon(TYPE_F16);
+  Type type = TYPE_F32;
+  const Expr *factor = half_factor(terms->body, &type);
+  if (!factor || !machine->has_exponentials || !any_within(terms->body, is_computed, NULL)) return;
+  terms->rounding += float_epsilon(type);
+  if (type == TYPE_F16) terms->f16_factor = factor;
+}
+
+static void find_lines(Machine *machine, Terms *terms) {
+  const Var *index = terms->indices->items[terms->indices->count - 1];
+  bool is_pair = applies(terms->body, OP_MUL);
+  for (int i = 0; i <= is_pair; i++) {
+    const Expr *read = float_read(is_pair ? terms->body->apply.operands[i] : terms->body);
+    if (!read) return;
+    for (int axis = 0; axis < read->read.array->rank; axis++)
+      if (!facts_is_affine(machine, read->read.subscripts[axis], index)) return;
+    terms->lines[i] = read;
+  }
+  terms->line_count = 1 + is_pair;
+}
+
+const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices,
+                         const Expr *body) {
+  Terms *terms = table_get_pointer(&machine->facts, indices);
+  if (terms) return terms;
+  terms = NEW(&machine->arena, Terms);
+  *terms = (Terms){.body = body, .indices = indices};
+  if (monoid == MONOID_SUM && type_is_float(body->type)) {
+    if (machine->tracks_errors) find_rounding(machine, terms);
+    if (indices->count > 0 && !terms->f16_factor) find_lines(machine, terms);
+  }
+  table_put_pointer(&machine->facts, indices, terms);
+  return terms;
+}

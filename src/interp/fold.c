@@ -1,0 +1,135 @@
+// Combines terms, and bounds what a different order of combining could change.
+//
+// The textbook bound on a sum of n terms, n roundings of the sum of their magnitudes, is so loose
+// that it hides a whole missing term by n = 4096. The bound here has two parts. Roundings that fall
+// either way grow as the square root of n. Those that all fall one way (equal terms, or a tensor
+// core's truncation) grow as n, but only in proportion to the running total.
+#include "interp/fold.h"
+
+// No GPU adds a very long sum in one chain, so both parts stop growing as fast past these lengths.
+enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 2304 };
+
+Fold fold_start(Monoid monoid, Type type) {
+  Fold fold = {monoid, type, value_exact(monoid_identity(monoid, type)), .sum = {0, 0, 0}};
+  if (monoid == MONOID_PROD) fold.product.large = fold.product.small = 1;
+  if (!monoid_finds_index(monoid)) return fold;
+  fold.search.index = -1;
+  fold.search.rival = -INFINITY;
+  return fold;
+}
+
+static Value combined(Op op, Value a, Value b) {
+  Scalar scalars[] = {a.scalar, b.scalar};
+  Value result = value_exact(scalar_apply(op, scalars));
+  if (a.error > 0 || b.error > 0)
+    result.error = value_error(op, (Value[]){a, b}, result.scalar, TYPE_F64);
+  return result;
+}
+
+static void add_to_sum(Fold *fold, Value term) {
+  fold->total.error += term.error;
+  if (isfinite(term.scalar.f)) {
+    fold_add_to_sum(fold, term.scalar.f);
+    return;
+  }
+  // Opposite infinities give NaN in this order, but need not once a common factor is moved out.
+  if (fold->total.scalar.f == -term.scalar.f) fold->total.error = INFINITY;
+  fold->total.scalar.f += term.scalar.f;
+  fold->count++;
+}
+
+static void add_to_product(Fold *fold, Value term) {
+  fold->total.scalar.type = term.scalar.type = TYPE_F64;
+  fold->total = combined(OP_MUL, fold->total, term);
+  double size = fabs(term.scalar.f);
+  if (size > 1)
+    fold->product.large *= size;
+  else if (size > 0)
+    fold->product.small *= size;
+  fold->count++;
+}
+
+// The best that a term could turn out to be, on a scale where the larger wins.
+static double hope(const Fold *fold, Value term) {
+  if (isinf(term.error)) return INFINITY;
+  double x = scalar_to_double(term.scalar);
+  return (fold->monoid == MONOID_ARGMAX ? x : -x) + term.error;
+}
+
+static bool is_nan(Scalar value) { return type_is_float(value.type) && isnan(value.f); }
+
+static void add_to_search(Fold *fold, Value term, int64_t index) {
+  Scalar pair[] = {term.scalar, fold->total.scalar};
+  bool is_better = scalar_apply(fold->monoid == MONOID_ARGMAX ? OP_GREATER : OP_LESS, pair).i;
+  bool wins = fold->count == 0 || is_better || (is_nan(term.scalar) && !is_nan(fold->total.scalar));
+  Value loser = wins ? fold->total : term;
+  if (wins) {
+    fold->total = term;
+    fold->search.index = index;
+  }
+  // A tie between exact terms is no doubt: the first wins.
+  if (fold->count++ > 0 && (loser.error > 0 || fold->total.error > 0 || wins))
+    fold->search.rival = fmax(fold->search.rival, hope(fold, loser));
+}
+
+void fold_add(Fold *fold, Value term, int64_t index) {
+  bool is_float = type_is_float(fold->type);
+  if (monoid_finds_index(fold->monoid))
+    add_to_search(fold, term, index);
+  else if (is_float && fold->monoid == MONOID_SUM)
+    add_to_sum(fold, term);
+  else if (is_float && fold->monoid == MONOID_PROD)
+    add_to_product(fold, term);
+  else
+    fold->total = combined(monoid_op(fold->monoid), fold->total, term);
+}
+
+void fold_doubt(Fold *fold, Value term) {
+  Value nothing = value_exact(monoid_identity(fold->monoid, fold->type));
+  if (fold->monoid == MONOID_SUM)
+    fold->total.error += value_either(nothing, term).error;
+  else
+    fold->total.error = INFINITY;
+}
+
+static double sum_error(const Fold *fold, double term_rounding) {
+  if (fold->sum.magnitude == 0) return 0;
+  if (fold->sum.magnitude > float_largest(fold->type)) return INFINITY;
+  double count = (double)fold->count;
+  double unbiased = (8 + sqrt(fmin(count, LONGEST_CHAIN))) * fold->sum.magnitude;
+  double biased = fmin(count, sqrt(count * LONGEST_BIASED_CHAIN)) / 4 * fold->sum.peak;
+  double terms =
+      fmin(fold->sum.magnitude, 2 * sqrt(fold->sum.squares) + fabs(fold->total.scalar.f));
+  // An f64 sum has as much error here as it has anywhere else.
+  double epsilon = float_epsilon(fold->type) * (fold->type == TYPE_F64 ? 2 : 1);
+  return (unbiased + biased) * epsilon + terms * term_rounding + count * float_smallest(fold->type);
+}
+
+// Another order may overflow, or underflow and lose what a large factor would have restored.
+static double product_error(const Fold *fold) {
+  if (fold->product.large > float_largest(fold->type)) return INFINITY;
+  double count = (double)fold->count;
+  double epsilon = float_epsilon(fold->type);
+  double smallest = float_smallest(fold->type);
+  double underflow = fold->product.small * epsilon < smallest ? smallest * fold->product.large : 0;
+  return count * (fabs(fold->total.scalar.f) * epsilon + underflow);
+}
+
+static Value search_result(const Fold *fold) {
+  Value extreme = fold->total;
+  double worst = hope(fold, extreme) - 2 * extreme.error;
+  bool is_close = isinf(extreme.error) || fold->search.rival > worst ||
+                  (fold->search.rival == worst && worst > -INFINITY) ||
+                  (is_nan(extreme.scalar) && fold->search.rival == INFINITY);
+  return (Value){{TYPE_I64, .i = fold->search.index}, is_close ? (double)(fold->count - 1) : 0};
+}
+
+Value fold_result(const Fold *fold, double term_rounding) {
+  if (monoid_finds_index(fold->monoid)) return search_result(fold);
+  bool is_sum = fold->monoid == MONOID_SUM;
+  if (!type_is_float(fold->type) || (!is_sum && fold->monoid != MONOID_PROD)) return fold->total;
+  double own = is_sum ? sum_error(fold, term_rounding) : product_error(fold);
+  Value result = {scalar_from_double(fold->type, fold->total.scalar.f), fold->total.error + own};
+  if (!isfinite(result.scalar.f) && !isinf(result.error)) result.error = 0;
+  return result;
+}

@@ -1,0 +1,48 @@
+// A reduction in progress. Floats accumulate in f64 and are rounded once, beside the measures of
+// the terms that bound the error of combining them in any other order.
+#ifndef INTERP_FOLD_H
+#define INTERP_FOLD_H
+
+#include "interp/value.h"
+
+typedef struct {
+  Monoid monoid;
+  Type type;   // of the terms
+  Value total; // for argmax and argmin, the extreme; its error is only what the terms brought
+  int64_t count;
+  union {
+    struct {
+      double magnitude, squares; // the sums of |term| and of its square
+      double peak;               // the largest |total| so far
+    } sum;
+    struct {
+      double large, small; // the products of the |terms| above 1, and of the others
+    } product;
+    struct {
+      int64_t index;
+      double rival; // the nearest that any other term may come to being the extreme
+    } search;
+  };
+} Fold;
+
+Fold fold_start(Monoid monoid, Type type);
+
+// `index` matters only to argmax and argmin.
+void fold_add(Fold *fold, Value term, int64_t index);
+
+// Allows for a term that another implementation may add, or may leave out.
+void fold_doubt(Fold *fold, Value term);
+
+// `term_rounding` is the relative error of any rounding that a sum's terms may each be given.
+Value fold_result(const Fold *fold, double term_rounding);
+
+// What fold_add() does for a finite term of a float sum, for inner loops.
+static inline void fold_add_to_sum(Fold *fold, double term) {
+  double total = fold->total.scalar.f += term;
+  fold->sum.magnitude += fabs(term);
+  fold->sum.squares += term * term;
+  if (fabs(total) > fold->sum.peak) fold->sum.peak = fabs(total);
+  fold->count++;
+}
+
+#endif

@@ -1,0 +1,289 @@
+// The comparison behind --check and --expect. A call that fits the budget is interpreted whole. A
+// larger one is sampled: its corners first, then elements along its edges and at the seams between
+// likely tiles, mixed with elements from anywhere, until the budget is spent.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+#include "interp/machine.h"
+
+enum {
+  DEFAULT_BUDGET = 120 * 1000 * 1000,
+  MOST_SAMPLES = 1 << 16,
+  MOST_SUSPECTS = 16,
+  // A 16-bit result of a function may be this many units in its last place out.
+  HALF_FUNCTION_ULPS = 2,
+};
+// The two far corners are computed however dear they are, up to about a minute's work.
+static const int64_t MOST_STEPS = 4000LL * 1000 * 1000;
+// A whole reference stores each element and its error.
+static const double MOST_WHOLE_ELEMENTS = 1 << 25;
+
+typedef struct {
+  int64_t place;
+  Value value;
+} Sample;
+
+typedef struct {
+  LIST(Sample) list;
+  Table places;
+} Samples;
+
+struct Reference {
+  Machine machine;
+  int64_t budget;
+  Contents **results; // by Array.id
+  Samples *samples;   // the same; null if the reference is whole
+};
+
+static bool is_result(const Array *array) {
+  return array->role == ARRAY_OUTPUT || array->role == ARRAY_INOUT;
+}
+
+static void interpret_whole(Machine *machine) {
+  for (int i = 0; i < machine->program->signature_array_count; i++) {
+    Contents *contents = machine->scope.arrays[i];
+    if (!is_result(contents->array)) continue;
+    Contents given = *contents;
+    contents_allocate(machine, contents);
+    for (int64_t place = 0; given.view.data && place < contents_count(contents); place++) {
+      int64_t at[MAX_RANK];
+      contents_locate(contents, place, at);
+      contents_set(machine, contents, at, contents_get(machine, &given, at));
+    }
+  }
+  execute_program(machine);
+}
+
+static uint64_t next_random(uint64_t *state) {
+  *state = *state * 6364136223846793005U + 1442695040888963407U;
+  return (*state ^ *state >> 29) >> 1;
+}
+
+// A subscript where mistakes gather: near an end, or beside a multiple of a power of two.
+static int64_t awkward_subscript(int64_t extent, uint64_t *state) {
+  int64_t anywhere = (int64_t)(next_random(state) % (uint64_t)extent);
+  uint64_t choice = next_random(state) >> 16;
+  int64_t tile = 8 << choice / 8 % 6;
+  int64_t nudge = (int64_t)(choice / 64 % 2);
+  if (choice % 8 < 2) return int_min(nudge, extent - 1);
+  if (choice % 8 < 5) return int_max(extent - 1 - nudge, 0);
+  return choice % 8 < 7 ? int_max(anywhere / tile * tile - nudge, 0) : anywhere;
+}
+
+static int64_t choose_place(const Contents *contents, int64_t number, uint64_t *state) {
+  int rank = contents->array->rank;
+  int64_t corners = (int64_t)1 << int_min(rank, 4);
+  // The far corner comes second, so that even the smallest sample has both ends.
+  int64_t corner = number % 2 ? ~(number / 2) : number / 2;
+  int64_t at[MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) {
+    int64_t extent = contents->view.shape[axis];
+    if (number < corners)
+      at[axis] = corner >> (rank - 1 - axis) & 1 ? extent - 1 : 0;
+    else if (number % 2)
+      at[axis] = awkward_subscript(extent, state);
+    else
+      at[axis] = (int64_t)(next_random(state) % (uint64_t)extent);
+  }
+  return contents_place(contents, at);
+}
+
+static Value value_at(Machine *machine, const Contents *contents, int64_t place) {
+  int64_t at[MAX_RANK];
+  contents_locate(contents, place, at);
+  return contents->definition ? demand_result(machine, contents, at)
+                              : contents_get(machine, contents, at);
+}
+
+static void add_sample(Machine *machine, const Contents *contents, Samples *samples,
+                       int64_t place) {
+  if (table_get(&samples->places, &place, sizeof place)) return;
+  Sample sample = {place, value_at(machine, contents, place)};
+  table_put(&samples->places, &place, sizeof place, samples);
+  LIST_PUSH(&machine->arena, &samples->list, sample);
+}
+
+static void sample_array(Machine *machine, const Contents *contents, Samples *samples,
+                         int64_t budget) {
+  int64_t count = contents_count(contents);
+  uint64_t state = (uint64_t)contents->array->id;
+  int64_t deadline = INT64_MAX;
+  samples->places = (Table){.arena = &machine->arena};
+  for (int64_t number = 0;
+       number < MOST_SAMPLES && samples->list.count < count && machine->steps < deadline;
+       number++) {
+    add_sample(machine, contents, samples, choose_place(contents, number, &state));
+    if (number == 1) deadline = machine->steps + budget;
+  }
+}
+
+static void interpret_sample(Machine *machine, Reference *reference, int result_count) {
+  machine->expected_steps = (double)reference->budget;
+  machine->step_limit = MOST_STEPS;
+  demand_define(machine);
+  reference->samples = NEW_ARRAY(&machine->arena, Samples, machine->program->signature_array_count);
+  for (int i = 0; i < machine->program->signature_array_count; i++)
+    if (is_result(reference->results[i]->array))
+      sample_array(machine, reference->results[i], &reference->samples[i],
+                   reference->budget / result_count);
+}
+
+typedef struct {
+  Reference *reference;
+  const Arguments *arguments;
+} Creation;
+
+static void create(Machine *machine, void *context) {
+  const Creation *creation = context;
+  Reference *reference = creation->reference;
+  machine_bind(machine, creation->arguments);
+  reference->results = machine->scope.arrays;
+  double elements = 0;
+  int result_count = 0;
+  for (int i = 0; i < machine->program->signature_array_count; i++) {
+    Contents *contents = machine->scope.arrays[i];
+    if (contents->array->role == ARRAY_OUTPUT) contents->view.data = NULL;
+    if (!is_result(contents->array)) continue;
+    elements += (double)contents_count(contents);
+    result_count++;
+  }
+  machine->expected_steps = cost_of_program(machine);
+  if (machine->expected_steps <= (double)reference->budget && elements <= MOST_WHOLE_ELEMENTS)
+    interpret_whole(machine);
+  else
+    interpret_sample(machine, reference, result_count);
+}
+
+InterpStatus reference_create(const Program *program, const Arguments *arguments,
+                              const ReferenceOptions *options, Diagnostics *diagnostics,
+                              Reference **reference) {
+  Reference *made = *reference = calloc(1, sizeof *made);
+  if (!made) return INTERP_OUT_OF_MEMORY;
+  made->machine = (Machine){.program = program,
+                            .diagnostics = diagnostics,
+                            .tracks_errors = true,
+                            .allows_tf32 = options->allows_tf32,
+                            .progress = options->progress};
+  made->budget = options->budget ? options->budget : DEFAULT_BUDGET;
+  InterpStatus status = machine_try(&made->machine, create, &(Creation){made, arguments});
+  made->machine.progress.report = NULL;
+  if (status == INTERP_OK) return status;
+  reference_free(made);
+  *reference = NULL;
+  return status;
+}
+
+void reference_free(Reference *reference) {
+  if (reference) machine_free(&reference->machine);
+  free(reference);
+}
+
+typedef struct {
+  Reference *reference;
+  const Contents *contents;
+  const View *got, *expected;
+  Comparison *comparison;
+} Judgement;
+
+static bool is_poison(Type type, const unsigned char *element) {
+  for (int i = 0; i < type_bytes(type); i++)
+    if (element[i] != reference_poison(type)) return false;
+  return true;
+}
+
+static double tolerance_of(const Machine *machine, Value value, bool is_against_another) {
+  Type type = value.scalar.type;
+  // Another implementation's answer may be as far out as ours, the other way.
+  double tolerance = is_against_another ? 2 * value.error : value.error;
+  if (!type_is_float(type) || !isfinite(value.scalar.f)) return tolerance;
+  int ulps = is_against_another +
+             (machine->has_functions && type_bytes(type) == 2 ? HALF_FUNCTION_ULPS : 0);
+  return tolerance + ulps * fmax(fabs(value.scalar.f) * float_epsilon(type), float_smallest(type));
+}
+
+static void judge(const Judgement *judgement, int64_t place, Value value) {
+  const Array *array = judgement->contents->array;
+  Comparison *comparison = judgement->comparison;
+  int64_t at[MAX_RANK] = {0};
+  contents_locate(judgement->contents, place, at);
+  const unsigned char *element = view_address(judgement->got, array, at);
+  Scalar got = scalar_load(array->type, element);
+  Scalar wanted = judgement->expected
+                      ? scalar_load(array->type, view_address(judgement->expected, array, at))
+                      : value.scalar;
+  double tolerance =
+      tolerance_of(&judgement->reference->machine, value, judgement->expected != NULL);
+  double distance = scalar_distance(got, wanted);
+  double share = distance == 0 || isinf(tolerance) ? 0 : distance / tolerance;
+  bool is_malformed = array->type == TYPE_BOOL && *element > 1;
+  if (is_malformed) share = INFINITY;
+  comparison->wrong += share > 1;
+  comparison->undetermined += isinf(tolerance) || (array->type == TYPE_BOOL && tolerance >= 1);
+  // Of elements that should have been exact, the farthest is the worst.
+  bool is_worst =
+      comparison->compared++ == 0 || share > comparison->worst.share ||
+      (isinf(share) && distance > scalar_distance(comparison->worst.got, comparison->worst.wanted));
+  if (!is_worst) return;
+  memcpy(comparison->worst.at, at, sizeof at);
+  comparison->worst.got = got;
+  comparison->worst.wanted = wanted;
+  comparison->worst.tolerance = tolerance;
+  comparison->worst.share = share;
+  comparison->worst.is_poisoned = share > 1 && is_poison(array->type, element);
+}
+
+// How likely an element is to be wrong, from what can be seen without computing it.
+static double suspicion(const Judgement *judgement, const int64_t *at) {
+  const Array *array = judgement->contents->array;
+  const unsigned char *element = view_address(judgement->got, array, at);
+  if (!judgement->expected) return is_poison(array->type, element);
+  return scalar_distance(scalar_load(array->type, element),
+                         scalar_load(array->type, view_address(judgement->expected, array, at)));
+}
+
+// Looks at every element, and samples the most suspect one of each stretch of the array.
+static void sample_suspects(Machine *machine, const Judgement *judgement, Samples *samples) {
+  const Contents *contents = judgement->contents;
+  int64_t count = contents_count(contents);
+  int64_t stretch = int_ceil_div(count, MOST_SUSPECTS);
+  int64_t at[MAX_RANK] = {0};
+  for (int64_t start = 0; start < count; start += stretch) {
+    int64_t suspect = -1;
+    double strongest = 0;
+    for (int64_t place = start; place < int_min(start + stretch, count); place++) {
+      double strength = suspicion(judgement, at);
+      if (strength > strongest) {
+        strongest = strength;
+        suspect = place;
+      }
+      for (int axis = contents->array->rank - 1;
+           axis >= 0 && ++at[axis] == contents->view.shape[axis]; axis--)
+        at[axis] = 0;
+    }
+    if (suspect >= 0) add_sample(machine, contents, samples, suspect);
+  }
+}
+
+static void compare(Machine *machine, void *context) {
+  const Judgement *judgement = context;
+  const Contents *contents = judgement->contents;
+  int64_t count = judgement->comparison->elements = contents_count(contents);
+  if (!judgement->reference->samples) {
+    for (int64_t place = 0; place < count; place++)
+      judge(judgement, place, value_at(machine, contents, place));
+    return;
+  }
+  Samples *samples = &judgement->reference->samples[contents->array->id];
+  machine->step_limit = machine->steps + MOST_STEPS;
+  sample_suspects(machine, judgement, samples);
+  for (int i = 0; i < samples->list.count; i++)
+    judge(judgement, samples->list.items[i].place, samples->list.items[i].value);
+}
+
+InterpStatus reference_compare(Reference *reference, const Array *array, const View *got,
+                               const View *expected, Comparison *comparison) {
+  *comparison = (Comparison){0};
+  Judgement judgement = {reference, reference->results[array->id], got, expected, comparison};
+  return machine_try(&reference->machine, compare, &judgement);
+}
