@@ -134,9 +134,10 @@ static bool ranges_are_independent(const SymbolList *varying) {
     const Symbol *symbol = varying->items[i];
     if (!symbol->low || !symbol->high) continue;
     const Poly *width = poly_sub(symbol->high, symbol->low);
-    if (youngest_varying(width, varying) &&
-        (symbol->multiple_of > 1 || !poly_proves_not_negative(width, NULL)))
+    if (symbol->multiple_of > 1 &&
+        (youngest_varying(symbol->low, varying) || youngest_varying(symbol->high, varying)))
       return false;
+    if (youngest_varying(width, varying) && !poly_proves_not_negative(width, NULL)) return false;
   }
   return true;
 }
