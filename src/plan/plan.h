@@ -63,10 +63,14 @@ struct Plan {
 
   SizeClass class;
   TensorList tensors;
+  Table tensor_names;
+  TaskList statements; // every task made before grouping, even if it was then removed
+  Table ordinals;      // the last task of each name
   BoundsTestList bounds_tests;
   AccessList fault_sites;
   LIST(Placement) placements;
   Remarks rewrites;
+  bool is_low_precision; // every float result is stored in 16 bits, so functions may be rougher
   GroupList groups;
   const Poly *scratch_bytes;
 };

@@ -17,6 +17,12 @@ typedef struct {
   PolyList facts; // what has been required, as Polys that are not negative
 } SizeClass;
 
+// Whether a host Poly has one value throughout a call, which one that uses a loop's counter has
+// not.
+bool poly_is_steady(const Poly *poly);
+// Steady bounds on a Poly as its loops and indices run. An end is null where none was found.
+PolyBounds poly_steady_bounds(const Poly *poly);
+
 // ---- Questions about speed. The code must be right whatever they answer. ----
 // A Poly that depends on a loop or an index is judged by its greatest value.
 

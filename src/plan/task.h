@@ -55,8 +55,18 @@ const Term *task_store(const Task *task);
 Tensor *task_target(const Task *task);
 // The tensors that it reads or writes, for a loop too.
 TensorList task_tensors(Arena *arena, const Task *task);
+// Whether its effect is one plain store that reaches every element of its target once.
+bool task_defines_target(const Task *task);
+// Whether a point may read what another point writes.
+bool task_has_hazard(const Task *task);
+// Makes the names of its present axes and reductions' indices known to schedules.
+void task_add_aliases(Task *task);
+
 // Whether distinct points of the axes give distinct subscripts.
 bool place_is_injective(const Term *place, const SymbolList *symbols);
+bool subscripts_are_injective(const PolyList *subscripts, const SymbolList *symbols);
+// Bounds on a Poly as all of its indices run through their ranges.
+PolyBounds poly_host_bounds(const Poly *poly);
 // Whether two accesses provably never touch one element, wherever in their ranges each is.
 bool places_are_disjoint(const Term *a, const Term *b);
 
@@ -73,6 +83,8 @@ void task_match_indices(const Task *task, const TermList *accesses, const AxisLi
 // Its reads, and then the place that it stores to.
 TermList task_accesses(const Task *task);
 
+// `C` or `C@2`.
+const char *task_label(Arena *arena, const Task *task);
 void task_print(const Task *task, int indent, Text *out);
 
 #endif

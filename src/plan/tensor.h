@@ -13,12 +13,15 @@ typedef struct {
   const Poly *strides[MAX_RANK]; // in elements
   const Array *array;            // in the signature, or null
   const Symbol *address;         // of a signature array
+  const Symbol *loop;            // the counter of the loop that declares a temporary, or null
   bool is_dense;                 // its strides are the row-major ones
   bool is_small;                 // it spans at most 2^30 elements
   bool is_local;                 // it lives only in the registers of one group
   const Poly *scratch_offset;    // in bytes, for one that is in scratch
 } Tensor;
 typedef LIST(Tensor *) TensorList;
+
+bool tensor_list_has(const TensorList *list, const Tensor *tensor);
 
 // The offset of an element, in elements.
 const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts);

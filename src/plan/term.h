@@ -39,7 +39,10 @@ struct Term {
   SymbolList bound;
   SymbolList symbols; // the free ones, oldest first
   bool is_effect, has_read, has_check, has_reduction;
+  uint64_t read_mask; // bit id % 64 of each tensor that it reads
   int depth;
+  int size;         // nodes in the tree that it unfolds to; it saturates
+  const char *name; // what the source calls this value, if anything
   union {
     Scalar constant;
     const Poly *index;
@@ -68,7 +71,9 @@ typedef LIST(Range) RangeList;
 
 // ---- Making (term.c); constants are folded, and decided comparisons and selects dropped ----
 
-Terms *terms_create(Algebra *algebra);
+// `facts` are host Polys known not to be negative. The list may grow later.
+Terms *terms_create(Algebra *algebra, const PolyList *facts);
+const PolyList *terms_facts(const Terms *terms);
 Algebra *terms_algebra(const Terms *terms);
 Arena *term_arena(const Term *term);
 
@@ -83,6 +88,7 @@ const Term *term_binary(Op op, const Term *x, const Term *y);
 const Term *term_select(const Term *condition, const Term *yes, const Term *no);
 const Term *term_less(Terms *terms, const Poly *x, const Poly *y);
 const Term *term_cast(const Term *value, Type to);
+// With no symbol, it only makes sure that the value is evaluated first.
 const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body);
 const Term *term_check(int site, const Term *condition, const Term *body);
 const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body);
@@ -94,6 +100,9 @@ const Term *term_when(const Term *condition, const Term *effect);
 // The same kind of term over other operands.
 const Term *term_with_operands(const Term *term, const Term *const *operands);
 
+// Gives the term a name for the generated code, unless it has one.
+const Term *term_named(const Term *term, const char *name);
+
 // A new SYMBOL_INDEX that knows what it can of its ends.
 Range range_create(const char *name, const Term *start, const Term *end);
 
@@ -101,6 +110,8 @@ bool term_is_constant(const Term *term, int64_t value); // of any type; `true` i
 bool term_applies(const Term *term, Op op);
 bool term_uses(const Term *term, const Symbol *symbol);
 bool term_uses_any(const Term *term, const SymbolList *symbols);
+// Numbers that enclose an integer term.
+Interval term_interval(const Term *term);
 Range term_range(const Term *term, int number); // of a reduction or an each
 RangeList term_ranges(const Term *term);
 // The end of a range that starts at 0 and that the host can evaluate; otherwise null.
@@ -121,6 +132,12 @@ const Term *term_rewrite(const Term *term, const Term *(*rewrite)(const Term *, 
 // The distinct subterms, operands first. A store's place is not among them.
 TermList term_subterms(const Term *term);
 TermList term_find(const Term *term, TermKind kind);
+// The subterms that are evaluated whenever the term is, short of those within reductions.
+TermList term_certain_subterms(const Term *term);
+// Whether a condition, or a range, decides if an operand is evaluated.
+bool term_operand_is_lazy(const Term *term, int operand);
+bool term_list_has(const TermList *list, const Term *term);
+bool symbol_list_has(const SymbolList *list, const Symbol *symbol);
 bool term_reads(const Term *term, const Tensor *tensor);
 
 // A reduction over a few points, known now, is just a longer expression: it is always unrolled.
@@ -143,7 +160,7 @@ void term_add_facts(const Term *condition, bool holds, PolyList *facts);
 // Rough f32 instructions to evaluate it once, counting the body of a large reduction once.
 int64_t term_cost(const Term *term);
 
-// In the language's syntax.
+// In the language's syntax, abridged if it is very long.
 const char *term_text(const Term *term);
 
 #endif
