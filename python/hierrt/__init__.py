@@ -1,0 +1,39 @@
+"""Compiles array mathematics to GPU code, and runs it on NumPy, PyTorch, CuPy and JAX arrays.
+
+>>> import hierrt
+>>> twice = hierrt.compile("kernel twice(X: f32[N]) -> (Y: f32[N]) { Y[i] = 2 * X[i] }")
+>>> twice(X=[1, 2, 3])
+array([2., 4., 6.], dtype=float32)
+"""
+
+from .errors import (
+    ArgumentError,
+    BoundsError,
+    DeviceError,
+    Error,
+    NoGpuError,
+    OutOfMemoryError,
+    ProgramError,
+    UsageError,
+)
+from .kernel import Call, Kernel, Parameter, Statistics, compile
+from .library import gpu_ready, version
+
+__version__ = version()
+
+__all__ = [
+    "ArgumentError",
+    "BoundsError",
+    "Call",
+    "DeviceError",
+    "Error",
+    "Kernel",
+    "NoGpuError",
+    "OutOfMemoryError",
+    "Parameter",
+    "ProgramError",
+    "Statistics",
+    "UsageError",
+    "compile",
+    "gpu_ready",
+]

@@ -1,0 +1,195 @@
+"""Turns a call's Python values into the library's arguments, and allocates the missing outputs.
+
+One array leads: the first on a GPU, or else the first of all. The run goes on its library's current
+stream, and new outputs are of its kind.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import dlpack, dtypes, library
+from .errors import ArgumentError, UsageError
+from .frameworks import Framework, NumPy, framework_of, numpy_dtype
+from .library import Arg, check, lib
+
+Packed = tuple["ctypes.Array[Arg]", int]
+
+
+class Parameter(NamedTuple):
+    """An array, scalar or size of a kernel's signature."""
+
+    name: str
+    role: str  # "input", "inout", "output", "scalar" or "size"
+    type: str  # "f32"
+    rank: int
+    declaration: str  # "f32[M, K]"
+    has_value: bool  # A scalar with a default, or a fixed size.
+
+
+class Binding:
+    """The arguments of one call. It keeps alive all the memory that they point to."""
+
+    def __init__(
+        self, handle: ctypes.c_void_p, parameters: Mapping[str, Parameter], values: dict[str, Any]
+    ) -> None:
+        self._args: list[Arg] = []
+        self._owners: list[object] = []
+        arrays = self._add_scalars(parameters, values)
+        self.framework = _leader(list(arrays.values()))
+        self.stream = self.framework.stream()
+        self.on_gpu = False
+        # Whether some array's library cannot be told that the run is still using it.
+        self.must_wait = False
+        for name, array in arrays.items():
+            if parameters[name].role != "input":
+                _require_writable(name, array)
+            self._add_array(parameters[name], array)
+        outputs = [p for p in parameters.values() if p.role == "output"]
+        for output in outputs:
+            if output.name not in arrays:
+                arrays[output.name] = self._allocate(handle, output)
+        results = tuple(arrays[output.name] for output in outputs)
+        self.result = results[0] if len(results) == 1 else results or None
+
+    def packed(self) -> Packed:
+        return pack(self._args)
+
+    def _add_scalars(
+        self, parameters: Mapping[str, Parameter], values: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Adds the scalars and sizes, and returns the other values as arrays."""
+        arrays = {}
+        for name, value in values.items():
+            if name not in parameters:
+                known = ", ".join(parameters)
+                raise UsageError(f"the kernel has no parameter '{name}'; it has {known}")
+            if parameters[name].role in ("scalar", "size"):
+                self._args.append(scalar_arg(name, value))
+            else:
+                arrays[name] = _as_array(parameters[name], value)
+        return arrays
+
+    def _allocate(self, handle: ctypes.c_void_p, output: Parameter) -> Any:
+        shape = shape_of(handle, self.packed(), output.name)
+        array = self.framework.empty(output.name, shape, dtypes.BY_NAME[output.type])
+        self._add_array(output, array)
+        return array
+
+    def _add_array(self, parameter: Parameter, array: Any) -> None:
+        if isinstance(array, np.ndarray):
+            array = _addressable(parameter, array)
+            self._owners.append(array)
+            self._args.append(_numpy_arg(parameter.name, array))
+        else:
+            capsule = self._export(parameter.name, array)
+            self._owners.append(capsule)
+            self._args.append(_dlpack_arg(parameter.name, dlpack.tensor_of(capsule)))
+
+    def _export(self, name: str, array: Any) -> object:
+        framework, device = framework_of(array), array.__dlpack_device__()[0]
+        if device in dlpack.HOST_DEVICES:
+            return framework.export(array, None)
+        if device not in dlpack.GPU_DEVICES:
+            raise ArgumentError(f"'{name}' is neither on the host nor on a CUDA device")
+        self.on_gpu = True
+        if framework.follows_stream and type(framework) is type(self.framework):
+            return framework.export(array, dlpack.NO_ORDERING)
+        self.must_wait = True
+        return framework.export(array, self.stream or dlpack.DEFAULT_STREAM)
+
+
+def pack(args: Sequence[Arg]) -> Packed:
+    return (Arg * len(args))(*args), len(args)
+
+
+def shape_of(handle: ctypes.c_void_p, args: Packed, name: str) -> tuple[int, ...]:
+    rank, shape = ctypes.c_int(), (ctypes.c_int64 * library.MAX_RANK)()
+    check(lib.hier_shape(handle, *args, name.encode(), rank, shape))
+    return tuple(shape[: rank.value])
+
+
+def scalar_arg(name: str, value: Any) -> Arg:
+    arg = Arg(ctypes.sizeof(Arg), name.encode())
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**63:
+        arg.kind, arg.value.i = library.INT, int(value)
+    elif isinstance(value, numbers.Integral) and 0 <= int(value) < 2**64:
+        arg.kind, arg.value.u = library.UINT, int(value)
+    elif isinstance(value, numbers.Real):
+        arg.kind, arg.value.f = library.FLOAT, float(value)
+    else:
+        raise UsageError(f"'{name}' takes a number, not a {type(value).__name__}")
+    return arg
+
+
+def _leader(arrays: Sequence[Any]) -> Framework:
+    others = [array for array in arrays if not isinstance(array, np.ndarray)]
+    on_gpu = [array for array in others if array.__dlpack_device__()[0] in dlpack.GPU_DEVICES]
+    candidates = on_gpu or arrays
+    return framework_of(candidates[0]) if candidates else NumPy(None)
+
+
+def _as_array(parameter: Parameter, value: Any) -> Any:
+    """Lists and numbers have no type of their own, so they take the declared one."""
+    name = parameter.name
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+        return value
+    if parameter.role != "input":
+        raise UsageError(f"'{name}' is written, so it takes an array, not a {type(value).__name__}")
+    dtype = numpy_dtype(name, dtypes.BY_NAME[parameter.type])
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biuf":
+            raise ValueError(f"a {type(value).__name__} holds no real numbers")
+        array = np.asarray(value, dtype)
+        if dtype.kind in "biu" and not np.array_equal(array, given):
+            raise ValueError("its values would change")
+    except (ValueError, OverflowError) as error:
+        raise ArgumentError(f"'{name}' cannot be made {parameter.declaration}: {error}") from None
+    return array
+
+
+def _require_writable(name: str, array: Any) -> None:
+    read_only = isinstance(array, np.ndarray) and not array.flags.writeable
+    if read_only or not framework_of(array).mutable:
+        raise ArgumentError(f"the kernel writes '{name}', but the array passed is read-only")
+
+
+def _addressable(parameter: Parameter, array: Any) -> Any:
+    """Copies an input that pointers to its elements cannot reach, as a packed record's field."""
+    if array.flags.aligned and array.dtype.isnative:
+        return array
+    if parameter.role != "input":
+        raise ArgumentError(f"'{parameter.name}' must be aligned, and in native byte order")
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _array_arg(name: str, kind: int, dtype: dtypes.Dtype | None, rank: int, data: int) -> Arg:
+    if dtype is None:
+        known = " ".join(dtypes.BY_NAME)
+        raise ArgumentError(f"the elements of '{name}' are of none of the types {known}")
+    return Arg(ctypes.sizeof(Arg), name.encode(), kind, dtype.code, rank, data)
+
+
+def _numpy_arg(name: str, array: Any) -> Arg:
+    dtype = dtypes.BY_LIBRARY_NAME.get(array.dtype.name)
+    arg = _array_arg(name, library.HOST_ARRAY, dtype, array.ndim, array.ctypes.data)
+    integers = ctypes.c_int64 * array.ndim
+    arg.shape = integers(*array.shape)
+    arg.strides = integers(*(stride // array.itemsize for stride in array.strides))
+    return arg
+
+
+def _dlpack_arg(name: str, tensor: dlpack.Tensor) -> Arg:
+    kind = library.DEVICE_ARRAY if tensor.device_type in dlpack.GPU_DEVICES else library.HOST_ARRAY
+    dtype = dtypes.BY_DLPACK.get((tensor.kind, tensor.bits)) if tensor.lanes == 1 else None
+    arg = _array_arg(name, kind, dtype, tensor.ndim, (tensor.data or 0) + tensor.byte_offset)
+    arg.shape, arg.strides = tensor.shape, tensor.strides
+    return arg

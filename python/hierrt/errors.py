@@ -1,0 +1,46 @@
+"""The exceptions that stand for the library's statuses."""
+
+
+class Error(Exception):
+    """The base of every error that hierrt raises."""
+
+
+class ProgramError(Error):
+    """The source is wrong, or its schedule cannot be honoured."""
+
+
+class UsageError(Error, TypeError):
+    """The call is wrong: an argument is missing, or the source lacks a name."""
+
+
+class ArgumentError(Error, ValueError):
+    """The arrays do not suit the kernel, or they leave a size undetermined."""
+
+
+class BoundsError(Error, IndexError):
+    """A subscript fell outside its array."""
+
+
+class DeviceError(Error, RuntimeError):
+    """The driver or NVRTC failed, or the process was forked after it used a GPU."""
+
+
+class NoGpuError(DeviceError):
+    """The driver, NVRTC or a usable GPU is missing."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """Host or device memory ran out."""
+
+
+BY_STATUS: dict[int, type[Error]] = {
+    1: ProgramError,
+    2: UsageError,
+    3: ArgumentError,
+    4: ArgumentError,
+    5: BoundsError,
+    6: NoGpuError,
+    7: DeviceError,
+    8: OutOfMemoryError,
+    9: DeviceError,
+}

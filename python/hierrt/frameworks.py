@@ -1,0 +1,117 @@
+"""What differs between array libraries: finding the current stream, and allocating a result.
+
+No library is imported here before one of its arrays has been passed, except NumPy.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import dlpack
+from .dtypes import Dtype
+from .errors import ArgumentError, UsageError
+
+
+class Framework:
+    """The library of one array, and the device that the array is on. This base serves any library
+    that speaks DLPack."""
+
+    # Whether the library's own work and memory follow `stream()`, so that a run need not be waited
+    # for.
+    follows_stream = False
+    mutable = True
+
+    def __init__(self, example: Any) -> None:
+        self.example = example
+
+    def stream(self) -> int:
+        return 0
+
+    def export(self, array: Any, stream: int | None) -> object:
+        """Returns a capsule. `stream` is in DLPack's terms, and None for an array on the host."""
+        return array.__dlpack__(stream=stream)
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
+        if not hasattr(self.example, "__array_namespace__"):
+            kind = type(self.example).__name__
+            raise UsageError(f"pass the output '{name}': hierrt cannot allocate a {kind}")
+        space = self.example.__array_namespace__()
+        element = getattr(space, dtype.library_name)
+        return space.empty(shape, dtype=element, device=self.example.device)
+
+
+class NumPy(Framework):
+    def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
+        return np.empty(shape, numpy_dtype(name, dtype))
+
+
+class Torch(Framework):
+    follows_stream = True
+
+    def __init__(self, example: Any) -> None:
+        self.torch, self.device = sys.modules["torch"], example.device
+
+    def stream(self) -> int:
+        if self.device.type != "cuda":
+            return 0
+        return int(self.torch.cuda.current_stream(self.device).cuda_stream)
+
+    def export(self, array: Any, stream: int | None) -> object:
+        if stream == dlpack.NO_ORDERING:
+            # Unlike __dlpack__, this takes a tensor on a GPU that is not the current one.
+            return self.torch.utils.dlpack.to_dlpack(array.detach())
+        return super().export(array.detach(), stream)
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
+        element = getattr(self.torch, dtype.library_name)
+        return self.torch.empty(shape, dtype=element, device=self.device)
+
+
+class CuPy(Framework):
+    follows_stream = True
+
+    def __init__(self, example: Any) -> None:
+        self.cupy, self.device = sys.modules["cupy"], example.device
+
+    def stream(self) -> int:
+        return int(self.cupy.cuda.get_current_stream(self.device.id).ptr)
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
+        with self.device:
+            return self.cupy.empty(shape, numpy_dtype(name, dtype))
+
+
+class Jax(Framework):
+    mutable = False
+
+    def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
+        jax, element = sys.modules["jax"], numpy_dtype(name, dtype)
+        if jax.dtypes.canonicalize_dtype(element) != element:
+            raise ArgumentError(f"'{name}' is {dtype.name}, which needs JAX's jax_enable_x64")
+        # Nobody else has seen this array yet, so writing to it breaks no promise of JAX's.
+        return jax.numpy.empty(shape, element, device=self.example.device).block_until_ready()
+
+
+_KNOWN = (("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy), ("jax", "Array", Jax))
+
+
+def framework_of(array: Any) -> Framework:
+    if isinstance(array, np.ndarray):
+        return NumPy(array)
+    for module, class_name, framework in _KNOWN:
+        if isinstance(array, getattr(sys.modules.get(module), class_name, ())):
+            return framework(array)
+    return Framework(array)
+
+
+def numpy_dtype(name: str, dtype: Dtype) -> Any:
+    if dtype.name != "bf16":
+        return np.dtype(dtype.library_name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise ArgumentError(f"'{name}' is bf16, which NumPy lacks: pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)

@@ -1,0 +1,228 @@
+"""Kernels and prepared calls: the Python faces of hier_kernel and hier_call."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from . import dtypes, library
+from .binding import Binding, Parameter, pack, scalar_arg, shape_of
+from .errors import UsageError
+from .library import check, lib
+
+__all__ = ["Call", "Kernel", "Parameter", "Statistics", "compile"]
+
+
+class Statistics(NamedTuple):
+    """What a kernel has cost so far."""
+
+    plans: int
+    compilations: int
+    cache_hits: int
+
+
+def compile(
+    source: str | os.PathLike[str],
+    *,
+    kernel: str | None = None,
+    define: Mapping[str, object] | None = None,
+    schedule: str | None = None,
+    device: str = "auto",
+    fp32: str = "ieee",
+    arch: str | None = None,
+    disk_cache: bool = True,
+) -> Kernel:
+    """Checks a program, given as text or as a Path. Machine code is made by the first run.
+
+    `kernel` picks one of several. `define` overrides constants and types, and fixes sizes.
+    `device` is "gpu", "cpu" for the interpreter, or "auto", which warns if it finds no GPU.
+    `fp32` is "ieee", "tf32" or "emulated".
+    """
+    name, text = _read(source)
+    definitions = [_c_string(f"{key}={_spell(value)}") for key, value in (define or {}).items()]
+    options = library.Options(
+        struct_size=ctypes.sizeof(library.Options),
+        source_name=name,
+        source_length=len(text),
+        kernel=_c_string(kernel),
+        definitions=(ctypes.c_char_p * (len(definitions) + 1))(*definitions),
+        schedule=_c_string(schedule),
+        arch=_c_string(arch),
+        device=_choose("device", device, library.DEVICES),
+        fp32=_choose("fp32", fp32, library.FP32_MODES),
+        flags=0 if disk_cache else library.NO_DISK_CACHE,
+    )
+    handle = ctypes.c_void_p()
+    check(lib.hier_compile(text, options, handle))
+    compiled = Kernel(handle, may_fall_back=device == "auto")
+    if advice := lib.hier_warnings(handle).decode(errors="replace"):
+        warnings.warn(advice, SyntaxWarning, stacklevel=2)
+    return compiled
+
+
+class Kernel:
+    """A checked program. Call it to run it; any number of threads may."""
+
+    def __init__(self, handle: ctypes.c_void_p, may_fall_back: bool) -> None:
+        self._handle = handle
+        _free_with(self, lib.hier_free, handle)
+        self._may_fall_back = may_fall_back
+        self._latest = threading.local()
+        name = lib.hier_name(handle)
+        self.name: str | None = name.decode() if name else None
+        found = (_parameter(handle, index) for index in range(lib.hier_parameter_count(handle)))
+        self.parameters: Mapping[str, Parameter] = {each.name: each for each in found}
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{p.name}: {p.declaration}" for p in self.parameters.values())
+        return f"<hierrt.Kernel {self.name}({listed})>"
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Runs the kernel, and returns its output, a tuple of several, or None.
+
+        Outputs that are not passed are allocated. On PyTorch and CuPy arrays this only queues work
+        on the current stream.
+        """
+        binding = self._bind(inputs, named)
+        check(lib.hier_run(self._handle, *binding.packed(), binding.stream))
+        if binding.must_wait:
+            check(lib.hier_wait(self._handle, binding.stream))
+        elif binding.on_gpu:
+            self._latest.framework = binding.framework
+        return binding.result
+
+    def wait(self) -> None:
+        """Waits for the current stream, and raises BoundsError if a run on it had one."""
+        if framework := getattr(self._latest, "framework", None):
+            check(lib.hier_wait(self._handle, framework.stream()))
+
+    def prepare(self, /, *inputs: Any, **named: Any) -> Call:
+        """Does all of a call but the launch, for a loop that reuses the same arrays."""
+        return Call(self, self._bind(inputs, named))
+
+    def shape(self, name: str, /, **sizes: float) -> tuple[int, ...]:
+        """Returns the shape that the array `name` has at these sizes."""
+        args = pack([scalar_arg(key, value) for key, value in sizes.items()])
+        return shape_of(self._handle, args, name)
+
+    def emit(self, format: str = "cuda", /, **sizes: float) -> str:
+        """Returns "cuda", "header", "ptx", "schedule" or "ir". It needs no GPU."""
+        return self._text(_choose("the format", format, library.EMIT_FORMATS), sizes)
+
+    def explain(self, format: str = "text", /, **sizes: float) -> str:
+        """Returns the mapping to the GPU and its costs, as "text", "json" or "html"."""
+        return self._text(_choose("the format", format, library.EXPLAIN_FORMATS), sizes)
+
+    @property
+    def statistics(self) -> Statistics:
+        found = library.Statistics(ctypes.sizeof(library.Statistics))
+        check(lib.hier_get_statistics(self._handle, found))
+        return Statistics(found.plans, found.compilations, found.cache_hits)
+
+    def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Binding:
+        if self.name is None:
+            raise UsageError("the source has several kernels; choose one with compile(kernel=...)")
+        names = [p.name for p in self.parameters.values() if p.role in ("input", "inout")]
+        if len(inputs) > len(names):
+            raise UsageError(f"{self.name} reads {len(names)} arrays; pass other values by name")
+        values = dict(zip(names, inputs))
+        if twice := values.keys() & named.keys():
+            raise UsageError(f"'{min(twice)}' is passed twice")
+        values.update(named)
+        if missing := [name for name in names if name not in values]:
+            raise UsageError(f"{self.name} needs the array '{missing[0]}'")
+        binding = Binding(self._handle, self.parameters, values)
+        self._warn_of_fallback()
+        return binding
+
+    def _warn_of_fallback(self) -> None:
+        if not self._may_fall_back:
+            return
+        self._may_fall_back = False
+        if not library.gpu_ready():
+            note = f"running in the interpreter, which is slow: {library.error_message()}"
+            warnings.warn(note, RuntimeWarning, stacklevel=4)
+
+    def _text(self, format: int, sizes: Mapping[str, float]) -> str:
+        args = pack([scalar_arg(name, value) for name, value in sizes.items()])
+        text, length = ctypes.c_void_p(), ctypes.c_size_t()
+        check(lib.hier_emit(self._handle, format, *args, text, length))
+        try:
+            return ctypes.string_at(text, length.value).decode(errors="replace")
+        finally:
+            lib.hier_text_free(text)
+
+
+class Call:
+    """A call that only has to launch. It holds its arrays, and each run sees their contents at
+    that time. It serves one thread and one stream at a time."""
+
+    def __init__(self, kernel: Kernel, binding: Binding) -> None:
+        self._handle = ctypes.c_void_p()
+        check(lib.hier_prepare(kernel._handle, *binding.packed(), self._handle))
+        _free_with(self, lib.hier_call_free, self._handle, kernel, binding)
+        self._binding = binding
+        self._stream = binding.stream
+
+    def __call__(self, stream: int | None = None) -> Any:
+        """Runs on the current stream, or on the one with this handle. Returns the outputs, which
+        are the same arrays each time."""
+        self._stream = self._binding.framework.stream() if stream is None else stream
+        check(lib.hier_call_run(self._handle, self._stream))
+        if self._binding.must_wait:
+            self.wait()
+        return self._binding.result
+
+    def wait(self) -> None:
+        """Waits for the latest run, and raises BoundsError if any run had one."""
+        check(lib.hier_call_wait(self._handle, self._stream))
+
+
+def _free_with(
+    owner: object, free: Callable[[ctypes.c_void_p], None], handle: ctypes.c_void_p, *needs: object
+) -> None:
+    """Frees `handle` when `owner` goes, and keeps `needs` alive until then."""
+    finalizer = weakref.finalize(owner, lambda _: free(handle), needs)
+    # At exit another thread may still be running the kernel, and the system frees everything.
+    finalizer.atexit = False
+
+
+def _read(source: str | os.PathLike[str]) -> tuple[bytes | None, bytes]:
+    if isinstance(source, str):
+        return None, source.encode(errors="surrogatepass")
+    with open(os.fspath(source), "rb") as file:
+        return os.fsencode(source), file.read()
+
+
+def _c_string(text: str | None) -> bytes | None:
+    if text is not None and "\0" in text:
+        raise UsageError(f"{text!r} holds a zero byte")
+    return None if text is None else text.encode()
+
+
+def _spell(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _choose(what: str, name: str, choices: Mapping[str, int]) -> int:
+    if name not in choices:
+        raise UsageError(f"{what} must be one of {', '.join(choices)}, not {name!r}")
+    return choices[name]
+
+
+def _parameter(handle: ctypes.c_void_p, index: int) -> Parameter:
+    found = library.Parameter(ctypes.sizeof(library.Parameter))
+    check(lib.hier_get_parameter(handle, index, found))
+    return Parameter(
+        name=found.name.decode(),
+        role=library.ROLES[found.role],
+        type=dtypes.BY_CODE[found.type].name,
+        rank=found.rank,
+        declaration=found.declaration.decode(),
+        has_value=bool(found.has_value),
+    )
