@@ -1,0 +1,43 @@
+// The questions that the host asks of a launch list before it runs one.
+#include "ir/launch.h"
+
+#include <assert.h>
+
+static bool answer(const Condition *condition, const Arguments *arguments) {
+  int64_t value = poly_evaluate(condition->value, arguments);
+  switch (condition->kind) {
+  case CONDITION_WITHIN: return condition->low <= value && value <= condition->high;
+  case CONDITION_MULTIPLE: return value % condition->divisor == 0;
+  }
+  assert(!"a condition of no kind");
+  return false;
+}
+
+bool launch_list_fits(const LaunchList *list, const Arguments *arguments) {
+  for (int i = 0; i < list->conditions.count; i++) {
+    const Condition *condition = &list->conditions.items[i];
+    if (answer(condition, arguments) != condition->holds) return false;
+  }
+  return true;
+}
+
+static bool is_reached(const BoundsTest *test, const Arguments *arguments) {
+  for (int i = 0; i < test->extents.count; i++)
+    if (poly_evaluate(test->extents.items[i], arguments) <= 0) return false;
+  return true;
+}
+
+const BoundsTest *launch_list_find_overrun(const LaunchList *list, const Arguments *arguments,
+                                           Overrun *overrun) {
+  for (int i = 0; i < list->bounds_tests.count; i++) {
+    const BoundsTest *test = &list->bounds_tests.items[i];
+    if (!is_reached(test, arguments)) continue;
+    int64_t low = poly_evaluate(test->low, arguments);
+    int64_t high = poly_evaluate(test->high, arguments);
+    int64_t dimension = poly_evaluate(test->dimension, arguments);
+    if (low >= 0 && high < dimension) continue;
+    *overrun = (Overrun){.subscript = low < 0 ? low : high, .dimension = dimension};
+    return test;
+  }
+  return NULL;
+}

@@ -1,0 +1,50 @@
+// GPUs, their contexts and their memory, in terms that need no CUDA header. Every function that
+// returns a status loads the driver first, and fails cleanly if there is none.
+#ifndef RUNTIME_GPU_H
+#define RUNTIME_GPU_H
+
+#include "ir/target.h"
+#include "runtime/failure.h"
+
+hier_status gpu_driver_version(int *version, const char **path);
+hier_status gpu_count(int *count);
+hier_status gpu_describe(int ordinal, hier_gpu_info *info);
+
+// What to plan for on a GPU. The result lasts as long as the process.
+hier_status gpu_target(int ordinal, const Target **target);
+
+// A context. The driver reuses a destroyed context's handle, but never its id.
+typedef struct {
+  void *context;
+  unsigned long long id;
+  int ordinal;
+  bool is_current; // in the thread that chose it
+} Gpu;
+
+enum { ANY_GPU = -1 };
+
+// The context for work on `stream` and on memory of GPU `ordinal`, by the rule in hierrt.h.
+hier_status gpu_choose(void *stream, int ordinal, Gpu *gpu);
+bool gpu_stream_is_default(void *stream);
+
+// The GPU whose memory `pointer` is in, or ANY_GPU for managed and mapped memory. It is an error,
+// about `name`, if no GPU can reach it.
+hier_status gpu_find_owner(const void *pointer, const char *name, int *ordinal);
+
+// Makes the context current if it is not, until gpu_leave() is given the same `was_pushed`.
+hier_status gpu_enter(const Gpu *gpu, bool *was_pushed);
+void gpu_leave(bool was_pushed);
+
+// The same for cleaning up, which must not disturb the thread's last failure. It also waits for
+// all work in the context. False if the context is gone, and everything in it with it.
+bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed);
+
+hier_status gpu_select(int ordinal);
+hier_status gpu_allocate(size_t bytes, void **pointer);
+void gpu_free(void *pointer);
+
+typedef enum { COPY_TO_DEVICE, COPY_TO_HOST } CopyDirection;
+hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t bytes,
+                     void *stream);
+
+#endif
