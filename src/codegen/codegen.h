@@ -32,6 +32,9 @@ typedef struct {
 void cuda_print_file(const Launcher *launchers, int count, const char *source_name, Text *out);
 void cuda_print_header(const Launcher *launchers, int count, const char *source_name, Text *out);
 
+// Appends that file's kernels and helpers alone, for NVRTC.
+void cuda_print_all_kernels(const Launcher *launchers, int count, Text *out);
+
 // Appends the launch list and the Kernel IR for people who work on the compiler.
 void module_print(const Module *module, Text *out);
 

@@ -27,15 +27,16 @@ void gpu_leave(bool was_pushed) {
   if (was_pushed) driver()->CtxPopCurrent(&popped);
 }
 
-bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed) {
+bool gpu_lives(const Gpu *gpu) {
   unsigned long long id = 0;
-  *was_pushed = false;
-  if (driver_is_forked()) return false;
-  if (driver()->CtxGetId(gpu->context, &id) != CUDA_SUCCESS || id != gpu->id) return false;
-  if (driver()->CtxPushCurrent(gpu->context) != CUDA_SUCCESS) return false;
-  *was_pushed = true;
-  driver()->CtxSynchronize();
-  return true;
+  return !driver_is_forked() && driver()->CtxGetId(gpu->context, &id) == CUDA_SUCCESS &&
+         id == gpu->id;
+}
+
+bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed) {
+  *was_pushed = gpu_lives(gpu) && driver()->CtxPushCurrent(gpu->context) == CUDA_SUCCESS;
+  if (*was_pushed) driver()->CtxSynchronize();
+  return *was_pushed;
 }
 
 // A CUdevice is its ordinal.
@@ -125,7 +126,8 @@ hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t
                      void *stream) {
   bool is_upload = direction == COPY_TO_DEVICE, was_pushed = false;
   int ordinal = ANY_GPU;
-  TRY(gpu_find_owner(is_upload ? to : from, is_upload ? "the destination" : "the source", &ordinal));
+  TRY(gpu_find_owner(is_upload ? to : from, is_upload ? "the destination" : "the source",
+                     &ordinal));
   TRY(enter_chosen(stream, ordinal, &was_pushed));
   CUstreamCaptureMode mode = driver_relax_capture();
   hier_status status = is_upload ? DRIVER(MemcpyHtoDAsync, driver_address(to), from, bytes, stream)

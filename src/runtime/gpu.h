@@ -35,8 +35,11 @@ hier_status gpu_find_owner(const void *pointer, const char *name, int *ordinal);
 hier_status gpu_enter(const Gpu *gpu, bool *was_pushed);
 void gpu_leave(bool was_pushed);
 
-// The same for cleaning up, which must not disturb the thread's last failure. It also waits for
-// all work in the context. False if the context is gone, and everything in it with it.
+// False once the caller has destroyed or reset the context, and everything in it with it.
+bool gpu_lives(const Gpu *gpu);
+
+// Enters a context to clean up, and waits for all its work. It leaves the thread's last failure
+// alone, and returns whether the context lives.
 bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed);
 
 hier_status gpu_select(int ordinal);

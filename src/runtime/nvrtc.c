@@ -116,7 +116,8 @@ static hier_status search(Nvrtc *nvrtc, int newest_major) {
   if (chosen) {
     if (strchr(chosen, '/') ? take_file(nvrtc, chosen) : take_from_loader(nvrtc, chosen))
       return HIER_OK;
-    return FAIL(HIER_ERROR_NO_GPU, "HIER_NVRTC names %s, but there is no such NVRTC library", chosen);
+    return FAIL(HIER_ERROR_NO_GPU, "HIER_NVRTC names %s, but there is no such NVRTC library",
+                chosen);
   }
   for (int major = newest_major; major >= OLDEST_MAJOR; major--)
     if (take_major(nvrtc, major)) return HIER_OK;
@@ -260,8 +261,8 @@ hier_status nvrtc_compile(Nvrtc *nvrtc, const NvrtcRequest *request, NvrtcOutput
   Compilation compilation = {.nvrtc = nvrtc, .request = request};
   *output = (NvrtcOutput){0};
   TRY(load(nvrtc));
-  TRY(check(nvrtc,
-            nvrtc->CreateProgram(&compilation.program, request->text, "kernels.cu", 0, NULL, NULL)));
+  TRY(check(nvrtc, nvrtc->CreateProgram(&compilation.program, request->text, "kernels.cu", 0, NULL,
+                                        NULL)));
   compile_on_large_stack(&compilation);
   hier_status status = collect(&compilation, output);
   nvrtc->DestroyProgram(&compilation.program);

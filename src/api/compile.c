@@ -1,0 +1,236 @@
+// hier_compile(): everything that can be settled before there are any arguments or any GPU. The
+// source is checked, the options are read, and the schedule's names are looked up. The rest of the
+// pipeline is in pipeline.c.
+#include <errno.h>
+#include <stdlib.h>
+
+#include "api/parameters.h"
+#include "api/pipeline.h"
+#include "api/temporaries.h"
+#include "api/variants.h"
+#include "frontend/frontend.h"
+
+typedef struct {
+  hier_kernel *kernel;
+  const char *text;
+  hier_options options;
+  Diagnostics diagnostics;
+} Compilation;
+
+typedef LIST(Definition) DefinitionList;
+
+static const char *copy_string(Arena *arena, const char *string) {
+  return text_copy(arena, string, strlen(string));
+}
+
+static const Source *copy_source(Arena *arena, const char *name, const char *text, size_t length) {
+  Source *source = NEW(arena, Source);
+  source->name = copy_string(arena, name);
+  source->length = length ? length : strlen(text);
+  source->text = text_copy(arena, text, source->length);
+  return source;
+}
+
+static hier_status split_pairs(Arena *arena, const char *const *strings, DefinitionList *pairs) {
+  for (; strings && *strings; strings++) {
+    const char *sign = strchr(*strings, '=');
+    if (!sign || sign == *strings || !sign[1])
+      return FAIL(HIER_ERROR_USAGE, "'%s' is not of the form NAME=VALUE", *strings);
+    Definition pair = {text_copy(arena, *strings, (size_t)(sign - *strings)),
+                       copy_string(arena, sign + 1)};
+    LIST_PUSH(arena, pairs, pair);
+  }
+  return HIER_OK;
+}
+
+// ---- Options ----
+
+static hier_status read_arch(hier_kernel *kernel, const char *name) {
+  if (!name) return HIER_OK;
+  kernel->arch = text_equal(name, "native") ? ARCH_NATIVE : ARCH_NAMED;
+  if (kernel->arch == ARCH_NATIVE || target_for_name(name, &kernel->named_target)) return HIER_OK;
+  return FAIL(HIER_ERROR_USAGE,
+              "'%s' is not an architecture that hierc supports; give sm_75 or a later one, such as "
+              "sm_90, or native",
+              name);
+}
+
+static hier_status read_options(hier_kernel *kernel, const hier_options *options) {
+  static const Fp32Mode modes[] = {[HIER_FP32_IEEE] = FP32_IEEE,
+                                   [HIER_FP32_TF32] = FP32_TF32,
+                                   [HIER_FP32_EMULATED] = FP32_EMULATED};
+  if ((unsigned)options->device > HIER_DEVICE_AUTO)
+    return FAIL(HIER_ERROR_USAGE, "%d is not a hier_device", (int)options->device);
+  if ((unsigned)options->fp32 >= COUNT_OF(modes))
+    return FAIL(HIER_ERROR_USAGE, "%d is not a hier_fp32", (int)options->fp32);
+  if (options->flags & ~(uint64_t)(HIER_COLOUR | HIER_NO_DISK_CACHE))
+    return FAIL(HIER_ERROR_USAGE, "a flag is set that libhierrt %s does not know", HIER_VERSION);
+  kernel->device = options->device;
+  kernel->fp32 = modes[options->fp32];
+  kernel->in_colour = options->flags & HIER_COLOUR;
+  kernel->progress = options->progress;
+  kernel->progress_context = options->progress_context;
+  if (!(options->flags & HIER_NO_DISK_CACHE))
+    kernel->cache = cache_open(&kernel->arena, options->cache_dir);
+  return read_arch(kernel, options->arch);
+}
+
+// ---- The source ----
+
+static hier_status check_source(Compilation *compilation, CheckedFile *file) {
+  const hier_options *options = &compilation->options;
+  hier_kernel *kernel = compilation->kernel;
+  Arena *arena = &kernel->arena;
+  DefinitionList definitions = {0};
+  TRY(split_pairs(arena, options->definitions, &definitions));
+  const Source *source =
+      copy_source(arena, options->source_name ? options->source_name : "<source>",
+                  compilation->text, options->source_length);
+  FrontendStatus status = frontend_check(arena, source, definitions.items, definitions.count,
+                                         &compilation->diagnostics, file);
+  if (status == FRONTEND_OK) return HIER_OK;
+  return handle_fail(kernel, status == FRONTEND_BAD_SOURCE ? HIER_ERROR_PROGRAM : HIER_ERROR_USAGE,
+                     &compilation->diagnostics);
+}
+
+static hier_status choose_units(hier_kernel *kernel, const CheckedFile *file, const char *chosen) {
+  for (int i = 0; i < file->kernels.count; i++) {
+    CheckedKernel checked = file->kernels.items[i];
+    LIST_PUSH(&kernel->arena, &kernel->names, checked.program->name);
+    if (chosen && !text_equal(chosen, checked.program->name)) continue;
+    Unit unit = {.program = checked.program};
+    if (checked.schedule && checked.schedule->lines.count) unit.schedule = checked.schedule;
+    LIST_PUSH(&kernel->arena, &kernel->units, unit);
+  }
+  if (kernel->units.count) return HIER_OK;
+  return handle_fail_unknown(&kernel->arena, "the source has no kernel", chosen,
+                             kernel->names.items, kernel->names.count);
+}
+
+static hier_status expose_temporaries(hier_kernel *kernel, const char *const *names) {
+  for (; names && *names; names++) {
+    const Unit *unit = NULL;
+    TRY(handle_unit(kernel, &unit));
+    TRY(temporaries_expose(&kernel->arena, unit->program, *names));
+  }
+  return HIER_OK;
+}
+
+// ---- Assumptions ----
+
+static hier_status assume_value(Arena *arena, Unit *unit, const Var *var, const char *text) {
+  char *end = NULL;
+  errno = 0;
+  int64_t value = strtoll(text, &end, strncmp(text, "0x", 2) == 0 ? 16 : 10);
+  if (*end || errno || (var->kind == VAR_SIZE && value < 0))
+    return FAIL(HIER_ERROR_USAGE, "'%s' cannot be assumed to be '%s'; give a whole number%s",
+                var->name, text, var->kind == VAR_SIZE ? ", 0 or more" : "");
+  if (var->is_fixed && var->fixed != value)
+    return FAIL(HIER_ERROR_USAGE, "'%s' cannot be assumed to be %s, since it is defined as %lld",
+                var->name, text, (long long)var->fixed);
+  LIST_PUSH(arena, &unit->assumptions, (Assumption){var, value});
+  return HIER_OK;
+}
+
+// The assumption holds in every kernel that has the name.
+static hier_status assume(hier_kernel *kernel, Definition assumption) {
+  LIST(const char *) names = {0};
+  bool is_found = false;
+  for (int i = 0; i < kernel->units.count; i++) {
+    Unit *unit = &kernel->units.items[i];
+    for (int j = 0; j < unit->program->vars.count; j++) {
+      const Var *var = unit->program->vars.items[j];
+      if (!pipeline_can_assume(var)) continue;
+      LIST_PUSH(&kernel->arena, &names, var->name);
+      if (!text_equal(var->name, assumption.name)) continue;
+      TRY(assume_value(&kernel->arena, unit, var, assumption.value));
+      is_found = true;
+    }
+  }
+  if (is_found) return HIER_OK;
+  return handle_fail_unknown(&kernel->arena, "the kernel has no size or integer scalar",
+                             assumption.name, names.items, names.count);
+}
+
+static hier_status read_assumptions(hier_kernel *kernel, const char *const *strings) {
+  DefinitionList assumptions = {0};
+  TRY(split_pairs(&kernel->arena, strings, &assumptions));
+  for (int i = 0; i < assumptions.count; i++) TRY(assume(kernel, assumptions.items[i]));
+  return HIER_OK;
+}
+
+// ---- Schedules ----
+
+static bool check_schedule(Compilation *compilation, Unit *unit) {
+  const hier_options *options = &compilation->options;
+  const hier_kernel *kernel = compilation->kernel;
+  Arena *arena = compilation->diagnostics.arena;
+  if (options->schedule) {
+    const char *name = options->schedule_name ? options->schedule_name : "<schedule>";
+    unit->schedule = frontend_parse_schedule(arena, copy_source(arena, name, options->schedule, 0),
+                                             unit->program->name, &compilation->diagnostics);
+    if (!unit->schedule) return false;
+  }
+  if (!unit->schedule) return true;
+  PlanRequest request = pipeline_request(kernel, unit);
+  request.target = kernel->arch == ARCH_NAMED ? kernel->named_target : target_portable();
+  request.arguments = planner_typical_arguments(arena, unit->program, unit->assumptions.items,
+                                                unit->assumptions.count);
+  return planner_check_schedule(arena, &request, &compilation->diagnostics);
+}
+
+// ---- The entrances ----
+
+static hier_status compile(void *context) {
+  Compilation *compilation = context;
+  const hier_options *options = &compilation->options;
+  hier_kernel *kernel = compilation->kernel;
+  CheckedFile file = {0};
+  TRY(read_options(kernel, options));
+  TRY(check_source(compilation, &file));
+  TRY(choose_units(kernel, &file, options->kernel));
+  TRY(expose_temporaries(kernel, options->temporaries));
+  TRY(read_assumptions(kernel, options->assumptions));
+  for (int i = 0; i < kernel->units.count; i++)
+    if (!check_schedule(compilation, &kernel->units.items[i]))
+      return handle_fail(kernel, HIER_ERROR_PROGRAM, &compilation->diagnostics);
+  parameters_describe(kernel);
+
+  Text warnings = {.arena = &kernel->arena};
+  diagnostics_render(&compilation->diagnostics, &warnings, kernel->in_colour);
+  while (warnings.length && warnings.bytes[warnings.length - 1] == '\n')
+    warnings.bytes[--warnings.length] = '\0';
+  kernel->warnings = text_string(&warnings);
+  return HIER_OK;
+}
+
+hier_status hier_compile(const char *source, const hier_options *options, hier_kernel **kernel) {
+  REQUIRE(kernel);
+  *kernel = NULL;
+  REQUIRE(source);
+  Compilation compilation = {.text = source};
+  if (options)
+    TRY(handle_read_struct(&compilation.options, sizeof *options, options, "hier_options"));
+
+  hier_kernel *made = compilation.kernel = malloc(sizeof *made);
+  if (!made) return FAIL_OUT_OF_MEMORY();
+  *made = (hier_kernel){.planning = PTHREAD_MUTEX_INITIALIZER,
+                        .executor = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+  compilation.diagnostics.arena = &made->arena;
+  hier_status status = failure_guard(&made->arena, compile, &compilation);
+  if (status == HIER_OK)
+    *kernel = made;
+  else
+    hier_free(made);
+  return status;
+}
+
+void hier_free(hier_kernel *kernel) {
+  if (!kernel) return;
+  executor_free(&kernel->executor);
+  variants_free(kernel);
+  arena_free(&kernel->arena);
+  free(kernel);
+}
+
+const char *hier_warnings(const hier_kernel *kernel) { return kernel ? kernel->warnings : ""; }

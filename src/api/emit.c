@@ -1,0 +1,183 @@
+// hier_emit(): runs the pipeline on a made-up call of each kernel, and prints one of its stages.
+#include <stdlib.h>
+
+#include "api/binding.h"
+#include "api/pipeline.h"
+
+typedef struct {
+  Arena arena;
+  hier_kernel *kernel;
+  hier_format format;
+  const hier_arg *args;
+  size_t count;
+  Text out;
+  Binary binary; // here, so that it is freed however the work ends
+} Emission;
+
+// ---- Planning ----
+
+static hier_status make_up_arguments(Emission *emission, const Unit *unit,
+                                     const Arguments **arguments) {
+  Arena *arena = &emission->arena;
+  const Program *program = unit->program;
+  Binding binding;
+  TRY(binding_create(arena, program, emission->args, emission->count, &binding));
+  LIST(Assumption) assumptions = {0};
+  for (int i = 0; i < program->vars.count; i++) {
+    const Var *var = program->vars.items[i];
+    bool is_passed =
+        binding.origins[i].kind == ORIGIN_PASSED || binding.origins[i].kind == ORIGIN_ARRAY;
+    if (is_passed && pipeline_can_assume(var))
+      LIST_PUSH(arena, &assumptions, (Assumption){var, binding.arguments.vars[i].i});
+    for (int j = 0; j < unit->assumptions.count && !is_passed; j++)
+      if (unit->assumptions.items[j].var == var)
+        LIST_PUSH(arena, &assumptions, unit->assumptions.items[j]);
+  }
+  *arguments = planner_typical_arguments(arena, program, assumptions.items, assumptions.count);
+  return HIER_OK;
+}
+
+static hier_status lower(Emission *emission, const Unit *unit, PlanRequest *request,
+                         Lowered *lowered) {
+  *request = pipeline_request(emission->kernel, unit);
+  TRY(pipeline_target(emission->kernel, NULL, &request->target));
+  TRY(make_up_arguments(emission, unit, &request->arguments));
+  return pipeline_lower(emission->kernel, &emission->arena, request, lowered);
+}
+
+static bool has_required_conditions(const LaunchList *list) {
+  for (int i = 0; i < list->conditions.count; i++)
+    if (list->conditions.items[i].is_required) return true;
+  return false;
+}
+
+static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher *launcher) {
+  PlanRequest request;
+  Lowered fast, general;
+  TRY(lower(emission, unit, &request, &fast));
+  launcher->fast = fast.module;
+  if (!has_required_conditions(&fast.module->launches)) return HIER_OK;
+  request.is_general = true;
+  // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores.
+  if (pipeline_lower(emission->kernel, &emission->arena, &request, &general) != HIER_OK) {
+    request.schedule = NULL;
+    TRY(pipeline_lower(emission->kernel, &emission->arena, &request, &general));
+  }
+  launcher->general = general.module;
+  return HIER_OK;
+}
+
+// ---- CUDA, and what NVRTC makes of it ----
+
+static hier_status emit_binary(Emission *emission, const Launcher *launchers, int count) {
+  Text text = {.arena = &emission->arena};
+  cuda_print_all_kernels(launchers, count, &text);
+  NvrtcRequest request = {.text = text_string(&text),
+                          .sm = launchers[0].fast->target.sm,
+                          .wants_ptx = emission->format == HIER_EMIT_PTX};
+  for (int i = 0; i < count; i++)
+    request.needs_arch_features |=
+        launchers[i].fast->needs_arch_features ||
+        (launchers[i].general && launchers[i].general->needs_arch_features);
+  TRY(pipeline_build(emission->kernel, &request, 0, &emission->binary));
+  const NvrtcOutput *output = &emission->binary.output;
+  text_add_bytes(&emission->out, output->code,
+                 request.wants_ptx ? strlen(output->code) : output->code_bytes);
+  return HIER_OK;
+}
+
+static hier_status emit_launchers(Emission *emission) {
+  const Unit *units = emission->kernel->units.items;
+  int count = emission->kernel->units.count;
+  Launcher *launchers = NEW_ARRAY(&emission->arena, Launcher, count);
+  for (int i = 0; i < count; i++) TRY(plan_launcher(emission, &units[i], &launchers[i]));
+  const char *source_name = units[0].program->span.source->name;
+  if (emission->format == HIER_EMIT_CUDA)
+    cuda_print_file(launchers, count, source_name, &emission->out);
+  else if (emission->format == HIER_EMIT_HEADER)
+    cuda_print_header(launchers, count, source_name, &emission->out);
+  else
+    return emit_binary(emission, launchers, count);
+  return HIER_OK;
+}
+
+// ---- Formats that take the kernels in turn ----
+
+static void print_schedule(const Program *program, const Lowered *lowered, Text *out) {
+  text_printf(out, "schedule %s {\n", program->name);
+  schedule_print(plan_schedule(lowered->plan), "  ", "\n", out);
+  text_add(out, "}\n");
+}
+
+static void print_forms(const Program *program, const Lowered *lowered, Text *out) {
+  text_add(out, "# ---- Program ----\n");
+  program_print(program, out);
+  text_add(out, "\n# ---- Plan ----\n");
+  plan_print(lowered->plan, out);
+  text_add(out, "\n# ---- Launch list and Kernel IR ----\n");
+  module_print(lowered->module, out);
+}
+
+static hier_status emit_each(Emission *emission,
+                             void (*print)(const Program *, const Lowered *, Text *)) {
+  for (int i = 0; i < emission->kernel->units.count; i++) {
+    const Unit *unit = &emission->kernel->units.items[i];
+    PlanRequest request;
+    Lowered lowered;
+    TRY(lower(emission, unit, &request, &lowered));
+    if (i) text_add(&emission->out, "\n");
+    print(unit->program, &lowered, &emission->out);
+  }
+  return HIER_OK;
+}
+
+// ---- Explaining ----
+
+static hier_status explain(Emission *emission) {
+  (void)emission;
+  return FAIL(HIER_ERROR_USAGE, "this build cannot explain kernels");
+}
+
+// ---- The entrances ----
+
+static hier_status emit(void *context) {
+  Emission *emission = context;
+  const Unit *unit = NULL;
+  if (emission->count) TRY(handle_unit(emission->kernel, &unit));
+  switch (emission->format) {
+  case HIER_EMIT_CUDA:
+  case HIER_EMIT_HEADER:
+  case HIER_EMIT_PTX:
+  case HIER_EMIT_CUBIN: return emit_launchers(emission);
+  case HIER_EMIT_SCHEDULE: return emit_each(emission, print_schedule);
+  case HIER_EMIT_IR: return emit_each(emission, print_forms);
+  case HIER_EXPLAIN_TEXT:
+  case HIER_EXPLAIN_JSON:
+  case HIER_EXPLAIN_HTML: return explain(emission);
+  }
+  return FAIL(HIER_ERROR_USAGE, "%d is not a hier_format", (int)emission->format);
+}
+
+static hier_status hand_over(const Text *out, char **text, size_t *length) {
+  *text = malloc(out->length + 1);
+  if (!*text) return FAIL_OUT_OF_MEMORY();
+  memcpy(*text, text_string(out), out->length + 1);
+  if (length) *length = out->length;
+  return HIER_OK;
+}
+
+hier_status hier_emit(hier_kernel *kernel, hier_format format, const hier_arg *args, size_t count,
+                      char **text, size_t *length) {
+  REQUIRE(text);
+  *text = NULL;
+  REQUIRE(kernel);
+  Emission emission = {.kernel = kernel, .format = format, .args = args, .count = count};
+  emission.out.arena = &emission.arena;
+  hier_status status = failure_guard(&emission.arena, emit, &emission);
+  if (status == HIER_OK) status = hand_over(&emission.out, text, length);
+  binary_free(&emission.binary);
+  arena_free(&emission.arena);
+  return status;
+}
+
+void hier_text_free(char *text) { free(text); }

@@ -1,0 +1,64 @@
+// What a hier_kernel is, and the small services that the files of this folder share.
+#ifndef API_HANDLE_H
+#define API_HANDLE_H
+
+#include "plan/planner.h"
+#include "runtime/executor.h"
+
+// One of the source's kernels.
+typedef struct {
+  const Program *program;
+  const Schedule *schedule; // or null
+  LIST(Assumption) assumptions;
+} Unit;
+
+typedef struct Variant Variant;
+
+// Only `variants`, the counts and the executor change after hier_compile().
+struct hier_kernel {
+  Arena arena;
+  LIST(const char *) names; // of all the source's kernels
+  LIST(Unit) units;         // the chosen one, or all
+  LIST(hier_parameter) parameters;
+  const char *warnings;
+
+  hier_device device;
+  Fp32Mode fp32;
+  enum { ARCH_DEFAULT, ARCH_NATIVE, ARCH_NAMED } arch;
+  Target named_target;
+  Cache cache;
+  bool in_colour;
+  void (*progress)(void *context, double fraction);
+  void *progress_context;
+
+  pthread_mutex_t planning;
+  _Atomic(Variant *) variants; // newest first; none is ever removed
+  _Atomic uint64_t plans, compilations, cache_hits;
+  Executor executor;
+};
+
+// The kernel to run. It is wrong usage if `kernel` is null or none was chosen.
+hier_status handle_unit(const hier_kernel *kernel, const Unit **unit);
+
+// Makes the diagnostics the thread's failure.
+hier_status handle_fail(const hier_kernel *kernel, hier_status status,
+                        const Diagnostics *diagnostics);
+
+// Fails as wrong usage with "<complaint> '<name>'", and then the likely fix or the choices.
+hier_status handle_fail_unknown(Arena *arena, const char *complaint, const char *name,
+                                const char *const *choices, int count);
+
+// Copy a struct that opens with `struct_size` from or to the caller, whose header may be older or
+// newer than ours. `name` is the struct's.
+hier_status handle_read_struct(void *ours, size_t size, const void *theirs, const char *name);
+hier_status handle_write_struct(void *theirs, const void *ours, size_t size, const char *name);
+
+#define REQUIRE(pointer)                                                                           \
+  do {                                                                                             \
+    if (!(pointer)) return FAIL(HIER_ERROR_USAGE, "%s: '%s' is null", __func__, #pointer);         \
+  } while (0)
+
+// hier_type lists the types in the same order, from 1.
+static inline hier_type handle_public_type(Type type) { return (hier_type)(type + 1); }
+
+#endif

@@ -1,0 +1,42 @@
+// Weak placeholders that let the library link until the stages they stand for are in the tree.
+#include "codegen/codegen.h"
+#include "frontend/frontend.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define PENDING __attribute__((weak))
+
+PENDING FrontendStatus frontend_check(Arena *arena, const Source *source,
+                                      const Definition *definitions, int definition_count,
+                                      Diagnostics *diagnostics, CheckedFile *file) {
+  diagnostics_error(diagnostics, (Span){0}, "this build has no frontend");
+  return FRONTEND_BAD_SOURCE;
+}
+PENDING const Schedule *frontend_parse_schedule(Arena *arena, const Source *source,
+                                                const char *kernel_name, Diagnostics *diagnostics) {
+  return NULL;
+}
+PENDING const Plan *planner_run(Arena *arena, const PlanRequest *request,
+                                Diagnostics *diagnostics) {
+  diagnostics_error(diagnostics, (Span){0}, "this build has no planner");
+  return NULL;
+}
+PENDING bool planner_check_schedule(Arena *arena, const PlanRequest *request,
+                                    Diagnostics *diagnostics) {
+  return true;
+}
+PENDING const Arguments *planner_typical_arguments(Arena *arena, const Program *program,
+                                                   const Assumption *assumptions, int count) {
+  return NULL;
+}
+PENDING const Schedule *plan_schedule(const Plan *plan) { return NULL; }
+PENDING void plan_print(const Plan *plan, Text *out) {}
+PENDING const Module *codegen_lower(const Plan *plan) { return NULL; }
+PENDING void cuda_print_kernels(const Module *module, Text *out) {}
+PENDING void cuda_print_all_kernels(const Launcher *launchers, int count, Text *out) {
+  cuda_print_kernels(launchers[0].fast, out);
+}
+PENDING void cuda_print_file(const Launcher *launchers, int count, const char *source_name,
+                             Text *out) {}
+PENDING void cuda_print_header(const Launcher *launchers, int count, const char *source_name,
+                               Text *out) {}
+PENDING void module_print(const Module *module, Text *out) {}

@@ -1,0 +1,61 @@
+// The whole pipeline:
+//
+//   text -> Program     frontend_check()       once, in hier_compile()
+//        -> Plan        planner_run()          once for each class of calls (variants.c)
+//        -> Kernel IR   codegen_lower()        with its launch list
+//        -> CUDA text   cuda_print_kernels()
+//        -> cubin       binary_build()         once for each distinct text, or from the disk cache
+//        -> launches    executor_run()         in every hier_run() (run.c)
+//
+// The interpreter takes the Program instead, and hier_emit() stops at any stage and prints it.
+#include "api/pipeline.h"
+
+PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit) {
+  return (PlanRequest){.program = unit->program, .schedule = unit->schedule, .fp32 = kernel->fp32};
+}
+
+hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+                           Lowered *lowered) {
+  Diagnostics diagnostics = {.arena = arena};
+  lowered->plan = planner_run(arena, request, &diagnostics);
+  if (!lowered->plan) return handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+  lowered->module = codegen_lower(lowered->plan);
+  return HIER_OK;
+}
+
+NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm) {
+  Text text = {.arena = arena};
+  cuda_print_kernels(module, &text);
+  return (NvrtcRequest){
+      .text = text_string(&text), .sm = sm, .needs_arch_features = module->needs_arch_features};
+}
+
+hier_status pipeline_build(hier_kernel *kernel, const NvrtcRequest *request, int driver_version,
+                           Binary *binary) {
+  TRY(binary_build(binary, request, &kernel->cache, driver_version));
+  ++*(binary->is_from_cache ? &kernel->cache_hits : &kernel->compilations);
+  return HIER_OK;
+}
+
+bool pipeline_can_assume(const Var *var) {
+  return var->kind == VAR_SIZE || (var->kind == VAR_SCALAR && type_is_integer(var->type));
+}
+
+static hier_status find_current_device(const Target **device) {
+  Gpu gpu;
+  TRY(gpu_choose(NULL, ANY_GPU, &gpu));
+  return gpu_target(gpu.ordinal, device);
+}
+
+hier_status pipeline_target(const hier_kernel *kernel, const Target *device, Target *target) {
+  const Target *named = kernel->arch == ARCH_NAMED ? &kernel->named_target : NULL;
+  if (!device && kernel->arch == ARCH_NATIVE) TRY(find_current_device(&device));
+  if (named && device && named->sm > device->sm)
+    return FAIL(HIER_ERROR_USAGE, "code planned for sm_%d cannot run on the %s, which is sm_%d",
+                named->sm, device->model, device->sm);
+  if (named && (!device || named->sm < device->sm))
+    *target = *named;
+  else
+    *target = device ? *device : target_portable();
+  return HIER_OK;
+}

@@ -1,0 +1,33 @@
+// The compiler behind the frontend: from a checked kernel to machine code.
+#ifndef API_PIPELINE_H
+#define API_PIPELINE_H
+
+#include "api/handle.h"
+#include "codegen/codegen.h"
+
+// A request with the kernel's settings. It still needs a target and arguments.
+PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit);
+
+// Whether plans can depend on the variable's value, so that it is worth assuming.
+bool pipeline_can_assume(const Var *var);
+
+// What runs on `device` plan for, or with no device, what hier_emit() does.
+hier_status pipeline_target(const hier_kernel *kernel, const Target *device, Target *target);
+
+typedef struct {
+  const Plan *plan;
+  const Module *module;
+} Lowered;
+
+// Plans and lowers, in `arena`. It fails only if the schedule cannot be honoured.
+hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+                           Lowered *lowered);
+
+// What to ask NVRTC for, to get the module's kernels as a cubin for `sm`.
+NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm);
+
+// `driver_version` is that of the driver that will run the binary, or 0.
+hier_status pipeline_build(hier_kernel *kernel, const NvrtcRequest *request, int driver_version,
+                           Binary *binary);
+
+#endif

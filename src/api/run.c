@@ -1,0 +1,221 @@
+// Running a kernel. A call is resolved first: its arguments are bound, its GPU and variant chosen,
+// and its subscripts tested. hier_run() then hands it to the executor or the interpreter at once,
+// and hier_prepare() keeps it.
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "api/call.h"
+#include "interp/interp.h"
+#include "ir/view.h"
+
+// Enough for a call with a dozen arrays and a few launches, so that hier_run() needs no malloc().
+enum { STACK_ARENA_BYTES = 6 << 10 };
+
+// ---- Faults ----
+
+typedef struct {
+  Arena arena;
+  const hier_kernel *kernel;
+  const Access *access;
+  const Overrun *overrun;
+} FaultReport;
+
+static hier_status word_fault(void *context) {
+  FaultReport *report = context;
+  Diagnostics diagnostics = {.arena = &report->arena};
+  access_report(report->access, report->overrun, &diagnostics);
+  return handle_fail(report->kernel, HIER_ERROR_BOUNDS, &diagnostics);
+}
+
+// Succeeds if `access` is null.
+static hier_status report_fault(const hier_kernel *kernel, const Access *access,
+                                const Overrun *overrun) {
+  if (!access) return HIER_OK;
+  FaultReport report = {.kernel = kernel, .access = access, .overrun = overrun};
+  hier_status status = failure_guard(&report.arena, word_fault, &report);
+  arena_free(&report.arena);
+  return status;
+}
+
+// ---- The interpreter ----
+
+typedef struct {
+  Arena arena;
+  const hier_call *call;
+} Interpretation;
+
+static bool pass_progress_on(void *context, double fraction) {
+  const hier_kernel *kernel = context;
+  kernel->progress(kernel->progress_context, fraction);
+  return true;
+}
+
+static hier_status interpret_guarded(void *context) {
+  Interpretation *interpretation = context;
+  const hier_call *call = interpretation->call;
+  Diagnostics diagnostics = {.arena = &interpretation->arena};
+  InterpProgress progress = {call->kernel->progress ? pass_progress_on : NULL, call->kernel};
+  InterpStatus status =
+      interp_run(call->binding.program, &call->binding.arguments, progress, &diagnostics);
+  if (status == INTERP_OUT_OF_BOUNDS)
+    return handle_fail(call->kernel, HIER_ERROR_BOUNDS, &diagnostics);
+  return status == INTERP_OK ? HIER_OK : FAIL_OUT_OF_MEMORY();
+}
+
+static hier_status interpret(const hier_call *call) {
+  Interpretation interpretation = {.call = call};
+  hier_status status = failure_guard(&interpretation.arena, interpret_guarded, &interpretation);
+  arena_free(&interpretation.arena);
+  return status;
+}
+
+// ---- Resolving ----
+
+static const Array *first_device_array(const Binding *binding) {
+  for (int i = 0; i < binding->program->signature_array_count; i++)
+    if (binding->kinds[i] == HIER_DEVICE_ARRAY) return binding->program->arrays.items[i];
+  return NULL;
+}
+
+static hier_status find_gpu_of_arrays(const Binding *binding, int *ordinal) {
+  const Array *witness = NULL;
+  for (int i = 0; i < binding->program->signature_array_count; i++) {
+    const Array *array = binding->program->arrays.items[i];
+    const View *view = &binding->arguments.views[i];
+    if (binding->kinds[i] != HIER_DEVICE_ARRAY || view_count(view, array->rank) == 0) continue;
+    int owner = ANY_GPU;
+    TRY(gpu_find_owner(view->data, array->name, &owner));
+    if (owner == ANY_GPU) continue;
+    if (witness && owner != *ordinal)
+      return FAIL(HIER_ERROR_ARGUMENTS, "'%s' is on GPU %d, but '%s' is on GPU %d", witness->name,
+                  *ordinal, array->name, owner);
+    witness = array;
+    *ordinal = owner;
+  }
+  return HIER_OK;
+}
+
+static hier_status resolve_on_gpu(hier_call *call, void *stream) {
+  const Binding *binding = &call->binding;
+  Invocation *invocation = &call->invocation;
+  int ordinal = ANY_GPU;
+  const Target *device = NULL;
+  TRY(find_gpu_of_arrays(binding, &ordinal));
+  TRY(gpu_choose(stream, ordinal, &invocation->gpu));
+  TRY(gpu_target(invocation->gpu.ordinal, &device));
+  for (int i = 0; i < binding->program->signature_array_count; i++)
+    if (binding->kinds[i] == HIER_HOST_ARRAY)
+      staging_add(&invocation->staging, &call->arena, binding->program->arrays.items[i],
+                  &binding->arguments.views[i]);
+
+  invocation->arguments = &binding->arguments;
+  TRY(variants_get(call->kernel, device, invocation->arguments, &call->variant));
+  invocation->list = &call->variant->lowered.module->launches;
+  Overrun overrun;
+  const BoundsTest *test =
+      launch_list_find_overrun(invocation->list, invocation->arguments, &overrun);
+  if (test) return report_fault(call->kernel, &test->access, &overrun);
+  return variants_get_binary(call->kernel, call->variant, &invocation->binary);
+}
+
+static bool is_interpreted(const hier_kernel *kernel) {
+  return kernel->device == HIER_DEVICE_CPU ||
+         (kernel->device == HIER_DEVICE_AUTO && hier_gpu_ready() == HIER_ERROR_NO_GPU);
+}
+
+typedef struct {
+  hier_call *call;
+  const hier_arg *args;
+  size_t count;
+  void *stream;
+} Request;
+
+static hier_status resolve(const Request *request) {
+  hier_call *call = request->call;
+  const Unit *unit = NULL;
+  TRY(handle_unit(call->kernel, &unit));
+  TRY(binding_create(&call->arena, unit->program, request->args, request->count, &call->binding));
+  TRY(binding_check_call(&call->binding));
+  const Array *on_device = first_device_array(&call->binding);
+  if (on_device && call->kernel->device == HIER_DEVICE_CPU)
+    return FAIL(HIER_ERROR_USAGE, "'%s' is a device array, but the interpreter takes host arrays",
+                on_device->name);
+  return on_device || !is_interpreted(call->kernel) ? resolve_on_gpu(call, request->stream)
+                                                    : HIER_OK;
+}
+
+// ---- Running at once ----
+
+static hier_status run(void *context) {
+  const Request *request = context;
+  hier_call *call = request->call;
+  TRY(resolve(request));
+  if (!call->variant) return interpret(call);
+  const Access *fault = NULL;
+  TRY(executor_run(&call->kernel->executor, &call->arena, &call->invocation, request->stream,
+                   &fault));
+  return report_fault(call->kernel, fault, NULL);
+}
+
+hier_status hier_run(hier_kernel *kernel, const hier_arg *args, size_t count, void *stream) {
+  alignas(max_align_t) char first_block[STACK_ARENA_BYTES] = {0};
+  hier_call call = {.arena = {.next = first_block, .room = sizeof first_block}, .kernel = kernel};
+  hier_status status = failure_guard(&call.arena, run, &(Request){&call, args, count, stream});
+  arena_free(&call.arena);
+  return status;
+}
+
+hier_status hier_wait(hier_kernel *kernel, void *stream) {
+  REQUIRE(kernel);
+  if (!kernel->variants && is_interpreted(kernel)) return HIER_OK;
+  const Access *fault = NULL;
+  TRY(executor_wait(&kernel->executor, stream, &fault));
+  return report_fault(kernel, fault, NULL);
+}
+
+// ---- Prepared calls ----
+
+static hier_status prepare(void *context) {
+  const Request *request = context;
+  hier_call *call = request->call;
+  TRY(resolve(request));
+  if (!call->variant) return HIER_OK;
+  return executor_prepare(&call->kernel->executor, &call->arena, &call->invocation,
+                          &call->prepared);
+}
+
+hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count,
+                         hier_call **call) {
+  REQUIRE(call);
+  hier_call *made = *call = calloc(1, sizeof *made);
+  if (!made) return FAIL_OUT_OF_MEMORY();
+  made->kernel = kernel;
+  hier_status status = failure_guard(&made->arena, prepare, &(Request){made, args, count, NULL});
+  if (status == HIER_OK) return HIER_OK;
+  hier_call_free(made);
+  *call = NULL;
+  return status;
+}
+
+hier_status hier_call_run(hier_call *call, void *stream) {
+  REQUIRE(call);
+  if (!call->prepared) return interpret(call);
+  const Access *fault = NULL;
+  TRY(prepared_run(call->prepared, stream, &fault));
+  return report_fault(call->kernel, fault, NULL);
+}
+
+hier_status hier_call_wait(hier_call *call, void *stream) {
+  REQUIRE(call);
+  if (!call->prepared) return HIER_OK;
+  const Access *fault = NULL;
+  TRY(prepared_wait(call->prepared, stream, &fault));
+  return report_fault(call->kernel, fault, NULL);
+}
+
+void hier_call_free(hier_call *call) {
+  if (!call) return;
+  if (call->prepared) prepared_free(call->prepared);
+  arena_free(&call->arena);
+  free(call);
+}

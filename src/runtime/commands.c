@@ -1,0 +1,220 @@
+// Filling a command evaluates its grid, addresses and parameters; issuing it is one driver call.
+// A prepared call fills once and issues many times. The body of a loop is filled afresh in each
+// iteration, which is safe because the driver copies a launch's parameters before it returns.
+#include "runtime/gpu.h"
+
+#ifdef HIER_HAVE_CUDA
+#include "runtime/commands.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdalign.h>
+
+#include "ir/scalar.h"
+
+typedef struct {
+  CUfunction function;
+  unsigned grid[3];
+  void **parameters;
+} LaunchCommand;
+
+struct Command {
+  const Step *step;
+  bool is_skipped;
+  union {
+    LaunchCommand launch;
+    struct {
+      CUdeviceptr to, from;
+      size_t bytes;
+    } memory;
+    CommandList body;
+  };
+};
+
+// ---- Creating ----
+
+static void *new_tensor_map(Arena *arena) {
+  const size_t alignment = alignof(CUtensorMap);
+  char *room = arena_alloc(arena, sizeof(CUtensorMap) + alignment, 1);
+  return room + (alignment - (uintptr_t)room % alignment);
+}
+
+static void **new_parameters(Arena *arena, const Launch *launch) {
+  void **parameters = NEW_ARRAY(arena, void *, launch->arguments.count);
+  uint64_t *words = NEW_ARRAY(arena, uint64_t, launch->arguments.count);
+  for (int i = 0; i < launch->arguments.count; i++) {
+    bool is_map = launch->arguments.items[i].kind == ARGUMENT_TENSOR_MAP;
+    parameters[i] = is_map ? new_tensor_map(arena) : &words[i];
+  }
+  return parameters;
+}
+
+CommandList commands_create(Arena *arena, const StepList *steps) {
+  CommandList commands = {NEW_ARRAY(arena, Command, steps->count), steps->count};
+  for (int i = 0; i < steps->count; i++) {
+    Command *command = &commands.items[i];
+    const Step *step = command->step = steps->items[i];
+    if (step->kind == STEP_LAUNCH)
+      command->launch.parameters = new_parameters(arena, &step->launch);
+    if (step->kind == STEP_LOOP) command->body = commands_create(arena, &step->loop.body);
+  }
+  return commands;
+}
+
+// ---- Filling ----
+
+static CUdeviceptr locate(Address address, const CommandInputs *inputs) {
+  const Arguments *arguments = inputs->arguments;
+  CUdeviceptr base =
+      address.array ? driver_address(arguments->views[address.array->id].data) : inputs->scratch;
+  return base + (CUdeviceptr)poly_evaluate(address.offset, arguments);
+}
+
+// The copy engine only moves elements and fills with zeros, so their width is all that matters.
+static CUtensorMapDataType map_type(Type type) {
+  switch (type_bytes(type)) {
+  case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  default: return CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  }
+}
+
+static CUtensorMapSwizzle map_swizzle(int bytes) {
+  switch (bytes) {
+  case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
+  case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
+  case 128: return CU_TENSOR_MAP_SWIZZLE_128B;
+  default: return CU_TENSOR_MAP_SWIZZLE_NONE;
+  }
+}
+
+static hier_status encode_map(const TensorMap *map, const CommandInputs *inputs, CUtensorMap *out) {
+  cuuint64_t dims[MAX_TENSOR_MAP_RANK], strides[MAX_TENSOR_MAP_RANK] = {0};
+  cuuint32_t box[MAX_TENSOR_MAP_RANK], steps[MAX_TENSOR_MAP_RANK];
+  for (int axis = 0; axis < map->rank; axis++) {
+    int64_t dim = poly_evaluate(map->dims[axis], inputs->arguments);
+    // The driver cannot describe an empty array, and no kernel copies from one.
+    if (dim <= 0) return HIER_OK;
+    dims[axis] = (cuuint64_t)dim;
+    if (axis) strides[axis - 1] = (cuuint64_t)poly_evaluate(map->strides[axis], inputs->arguments);
+    box[axis] = (cuuint32_t)map->box[axis];
+    steps[axis] = 1;
+  }
+  return DRIVER(TensorMapEncodeTiled, out, map_type(map->type), (cuuint32_t)map->rank,
+                driver_pointer(locate(map->base, inputs)), dims, strides, box, steps,
+                CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(map->swizzle_bytes),
+                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+static hier_status fill_parameter(const LaunchArgument *argument, const CommandInputs *inputs,
+                                  void *parameter) {
+  switch (argument->kind) {
+  case ARGUMENT_POINTER: *(CUdeviceptr *)parameter = locate(argument->pointer, inputs); break;
+  case ARGUMENT_INDEX: {
+    int64_t value = poly_evaluate(argument->index.value, inputs->arguments);
+    scalar_store(scalar_from_int(argument->index.type, value), parameter);
+    break;
+  }
+  case ARGUMENT_SCALAR: {
+    Scalar value = inputs->arguments->vars[argument->scalar->id];
+    scalar_store(scalar_cast(value, type_widened(value.type)), parameter);
+    break;
+  }
+  case ARGUMENT_FAULT: *(CUdeviceptr *)parameter = inputs->fault; break;
+  case ARGUMENT_TENSOR_MAP: return encode_map(argument->tensor_map, inputs, parameter);
+  }
+  return HIER_OK;
+}
+
+static hier_status fill_launch(Command *command, const CommandInputs *inputs) {
+  const Launch *launch = &command->step->launch;
+  int64_t grid[3];
+  for (int axis = 0; axis < 3; axis++)
+    grid[axis] = poly_evaluate(launch->grid[axis], inputs->arguments);
+  command->is_skipped = grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0;
+  if (command->is_skipped) return HIER_OK;
+  for (int axis = 0; axis < 3; axis++) {
+    if (grid[axis] > (axis ? MAX_GRID_YZ : INT32_MAX))
+      return FAIL(HIER_ERROR_ARGUMENTS,
+                  "these sizes need %" PRId64 " blocks along %c, more than a GPU can launch",
+                  grid[axis], "xyz"[axis]);
+    command->launch.grid[axis] = (unsigned)grid[axis];
+  }
+  command->launch.function = inputs->module->functions[launch->number].handle;
+  for (int i = 0; i < launch->arguments.count; i++)
+    TRY(fill_parameter(&launch->arguments.items[i], inputs, command->launch.parameters[i]));
+  return HIER_OK;
+}
+
+static hier_status fill(Command *command, const CommandInputs *inputs) {
+  const Step *step = command->step;
+  switch (step->kind) {
+  case STEP_LAUNCH: return fill_launch(command, inputs);
+  case STEP_ZERO: {
+    int64_t bytes = poly_evaluate(step->zero.bytes, inputs->arguments);
+    command->is_skipped = bytes <= 0;
+    command->memory.to = locate(step->zero.at, inputs);
+    command->memory.bytes = (size_t)bytes;
+    break;
+  }
+  case STEP_SET_CONSTANT:
+    command->is_skipped = step->constant.bytes <= 0;
+    command->memory.from = locate(step->constant.from, inputs);
+    command->memory.bytes = (size_t)step->constant.bytes;
+    return DRIVER(ModuleGetGlobal, &command->memory.to, NULL, inputs->module->handle,
+                  step->constant.name);
+  case STEP_LOOP: break;
+  }
+  return HIER_OK;
+}
+
+hier_status commands_fill(CommandList commands, const CommandInputs *inputs) {
+  for (int i = 0; i < commands.count; i++) TRY(fill(&commands.items[i], inputs));
+  return HIER_OK;
+}
+
+// ---- Issuing ----
+
+static hier_status issue_loop(const Command *command, const CommandInputs *inputs,
+                              CUstream stream) {
+  const Step *step = command->step;
+  int64_t start = poly_evaluate(step->loop.start, inputs->arguments);
+  int64_t end = poly_evaluate(step->loop.end, inputs->arguments);
+  for (int64_t at = start; at < end; at++) {
+    inputs->arguments->vars[step->loop.var->id] = (Scalar){.type = TYPE_I64, .i = at};
+    TRY(commands_fill(command->body, inputs));
+    TRY(commands_issue(command->body, inputs, stream));
+  }
+  return HIER_OK;
+}
+
+static hier_status issue_launch(const LaunchCommand *command, const Launch *launch,
+                                CUstream stream) {
+  const unsigned *grid = command->grid;
+  return DRIVER(LaunchKernel, command->function, grid[0], grid[1], grid[2],
+                (unsigned)launch->block[0], (unsigned)launch->block[1], (unsigned)launch->block[2],
+                (unsigned)launch->shared_bytes, stream, command->parameters, NULL);
+}
+
+static hier_status issue(const Command *command, const CommandInputs *inputs, CUstream stream) {
+  switch (command->step->kind) {
+  case STEP_LAUNCH: return issue_launch(&command->launch, &command->step->launch, stream);
+  case STEP_ZERO:
+    return DRIVER(MemsetD8Async, command->memory.to, 0, command->memory.bytes, stream);
+  case STEP_SET_CONSTANT:
+    return DRIVER(MemcpyDtoDAsync, command->memory.to, command->memory.from, command->memory.bytes,
+                  stream);
+  case STEP_LOOP: return issue_loop(command, inputs, stream);
+  }
+  assert(!"a step of no kind");
+  return HIER_OK;
+}
+
+hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream) {
+  for (int i = 0; i < commands.count; i++)
+    if (!commands.items[i].is_skipped) TRY(issue(&commands.items[i], inputs, stream));
+  return HIER_OK;
+}
+
+#endif

@@ -1,0 +1,25 @@
+// A launch list with its numbers worked out: the very arguments that the driver is given.
+#ifndef RUNTIME_COMMANDS_H
+#define RUNTIME_COMMANDS_H
+
+#include "runtime/modules.h"
+
+typedef struct Command Command;
+typedef struct {
+  Command *items;
+  int count;
+} CommandList;
+
+// What one call's commands refer to.
+typedef struct {
+  const Arguments *arguments; // its loop variables change as the commands are issued
+  const LoadedModule *module;
+  CUdeviceptr scratch, fault;
+} CommandInputs;
+
+// Only this allocates. The others need the context to be current.
+CommandList commands_create(Arena *arena, const StepList *steps);
+hier_status commands_fill(CommandList commands, const CommandInputs *inputs);
+hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream);
+
+#endif

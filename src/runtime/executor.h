@@ -1,0 +1,47 @@
+// Runs launch lists on GPUs. An executor owns what one kernel keeps in each context that it has
+// run in, and any number of threads may use it at once.
+#ifndef RUNTIME_EXECUTOR_H
+#define RUNTIME_EXECUTOR_H
+
+#include <pthread.h>
+
+#include "runtime/binary.h"
+#include "runtime/gpu.h"
+#include "runtime/staging.h"
+
+typedef struct Residence Residence;
+
+// Start one as `Executor executor = {.lock = PTHREAD_MUTEX_INITIALIZER}`.
+typedef struct {
+  pthread_mutex_t lock;
+  _Atomic(Residence *) residences;
+} Executor;
+
+void executor_free(Executor *executor);
+
+// One call, ready for a GPU. The list and the binary must last as long as the executor.
+typedef struct {
+  Gpu gpu;
+  const LaunchList *list;
+  const Binary *binary; // null if the list has no kernels
+  const Arguments *arguments;
+  Staging staging;
+} Invocation;
+
+// Each function with a `fault` sets it, if it has waited and found that a kernel met a subscript
+// outside its array. That is no failure to the executor.
+
+// Queues the call on `stream`, and waits for it if it has host arrays.
+hier_status executor_run(Executor *executor, Arena *arena, const Invocation *invocation,
+                         void *stream, const Access **fault);
+hier_status executor_wait(Executor *executor, void *stream, const Access **fault);
+
+// A call with resources of its own. It lives in `arena`, as the invocation's parts must.
+typedef struct Prepared Prepared;
+hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation *invocation,
+                             Prepared **prepared);
+hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault);
+hier_status prepared_wait(Prepared *prepared, void *stream, const Access **fault);
+void prepared_free(Prepared *prepared);
+
+#endif

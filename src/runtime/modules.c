@@ -1,0 +1,74 @@
+// Launch lists that share a binary share its module too. They may differ in how much dynamic
+// shared memory they ask for, so a function's allowance only ever rises.
+#include "runtime/gpu.h"
+
+#ifdef HIER_HAVE_CUDA
+#include "runtime/modules.h"
+
+#include <stdlib.h>
+
+// Larger clusters must be asked for, since not every GPU with clusters can form them.
+enum { PORTABLE_CLUSTER = 8 };
+
+static hier_status ready_function(const LoadedModule *module, const Launch *launch,
+                                  Function *function) {
+  CUfunction handle = function->handle;
+  if (!handle) {
+    TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
+    if (launch->cluster > PORTABLE_CLUSTER)
+      TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+    function->handle = handle;
+  }
+  if (launch->shared_bytes <= function->shared_bytes) return HIER_OK;
+  TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+             launch->shared_bytes));
+  function->shared_bytes = launch->shared_bytes;
+  return HIER_OK;
+}
+
+static hier_status ready_functions(LoadedModule *module, const StepList *steps) {
+  for (int i = 0; i < steps->count; i++) {
+    const Step *step = steps->items[i];
+    if (step->kind == STEP_LOOP) TRY(ready_functions(module, &step->loop.body));
+    if (step->kind == STEP_LAUNCH)
+      TRY(ready_function(module, &step->launch, &module->functions[step->launch.number]));
+  }
+  return HIER_OK;
+}
+
+static hier_status load(Modules *modules, const Binary *binary, int function_count) {
+  LoadedModule *module = calloc(1, sizeof *module + (size_t)function_count * sizeof(Function));
+  if (!module) return FAIL_OUT_OF_MEMORY();
+  hier_status status = DRIVER(ModuleLoadData, &module->handle, binary->output.code);
+  if (status != HIER_OK) {
+    free(module);
+    return status;
+  }
+  module->binary = binary;
+  module->next = modules->first;
+  modules->first = module;
+  return HIER_OK;
+}
+
+hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
+                        const LoadedModule **module) {
+  LoadedModule *found = modules->first;
+  while (found && found->binary != binary) found = found->next;
+  if (!found) {
+    TRY(load(modules, binary, list->kernel_count));
+    found = modules->first;
+  }
+  *module = found;
+  return ready_functions(found, &list->steps);
+}
+
+void modules_free(Modules *modules, bool context_lives) {
+  while (modules->first) {
+    LoadedModule *module = modules->first;
+    modules->first = module->next;
+    if (context_lives) driver()->ModuleUnload(module->handle);
+    free(module);
+  }
+}
+
+#endif

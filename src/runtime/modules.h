@@ -1,0 +1,32 @@
+// Binaries loaded into a context.
+#ifndef RUNTIME_MODULES_H
+#define RUNTIME_MODULES_H
+
+#include "ir/launch.h"
+#include "runtime/binary.h"
+#include "runtime/driver.h"
+
+typedef struct {
+  CUfunction handle;
+  int shared_bytes; // the most dynamic shared memory that it has been allowed
+} Function;
+
+typedef struct LoadedModule LoadedModule;
+struct LoadedModule {
+  LoadedModule *next;
+  const Binary *binary;
+  CUmodule handle;
+  Function functions[]; // by Launch.number
+};
+
+// All zeros is an empty set. Its owner provides the locking, and makes the context current.
+typedef struct {
+  LoadedModule *first;
+} Modules;
+
+// Finds or loads the binary, and readies its functions for the launches of `list`.
+hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
+                        const LoadedModule **module);
+void modules_free(Modules *modules, bool context_lives);
+
+#endif

@@ -1,0 +1,106 @@
+// A pool lends a stream the workspace that it had last time, since a stream's work runs in order.
+// Failing that it lends one whose last user has finished, and only then makes another. So a pool
+// holds as many workspaces as there have been runs in flight on different streams, and a loop of
+// runs allocates nothing. A graph may be replayed at any time on any stream, so a capture gets
+// workspaces that are never lent again.
+#include "runtime/gpu.h"
+
+#ifdef HIER_HAVE_CUDA
+#include "runtime/workspace.h"
+
+#include <stdlib.h>
+
+#include "base/integer.h"
+
+// Copies of large host arrays are given back at once. Allocating costs about as much as copying a
+// few megabytes, so above this size it is lost in the time of the copy.
+enum { MOST_BYTES_KEPT_IDLE = 64 << 20 };
+
+static void free_memory(Workspace *workspace) {
+  driver_free(workspace->memory);
+  workspace->memory = 0;
+  workspace->bytes = 0;
+}
+
+void workspace_free(Workspace *workspace, bool context_lives) {
+  modules_free(&workspace->modules, context_lives);
+  if (!context_lives) return;
+  free_memory(workspace);
+  if (workspace->done) driver()->EventDestroy(workspace->done);
+}
+
+void workspace_pool_free(WorkspacePool *pool, bool context_lives) {
+  while (pool->first) {
+    Workspace *workspace = pool->first;
+    pool->first = workspace->next;
+    workspace_free(workspace, context_lives);
+    free(workspace);
+  }
+}
+
+static Workspace *find(const WorkspacePool *pool, size_t bytes, CUstream stream, uint64_t capture) {
+  for (Workspace *at = pool->first; at; at = at->next)
+    if (!at->is_taken && at->stream == stream && at->capture == capture &&
+        (!capture || at->bytes >= bytes))
+      return at;
+  for (Workspace *at = pool->first; at && !capture; at = at->next)
+    if (!at->is_taken && !at->capture &&
+        (!at->done || driver()->EventQuery(at->done) == CUDA_SUCCESS))
+      return at;
+  return NULL;
+}
+
+// It takes up to an eighth more than it is asked, so that sizes which creep up seldom reallocate.
+static hier_status grow(Workspace *workspace, size_t bytes) {
+  if (workspace->done) TRY(DRIVER(EventSynchronize, workspace->done));
+  free_memory(workspace);
+  int64_t granule = int_max(int_floor_power_of_two((int64_t)bytes) / 8, 4096);
+  size_t generous = (size_t)int_round_up((int64_t)bytes, granule);
+  if (driver()->MemAlloc(&workspace->memory, generous) == CUDA_SUCCESS)
+    bytes = generous;
+  else
+    TRY(driver_allocate(bytes, &workspace->memory));
+  workspace->bytes = bytes;
+  return HIER_OK;
+}
+
+// Equal handles need not be one stream: a destroyed stream's may be reused, and every thread has
+// its own CU_STREAM_PER_THREAD. Waiting for the event costs the same stream nothing, and makes the
+// others safe.
+static hier_status follow_last_use(Workspace *workspace, CUstream stream) {
+  CUevent event = workspace->done;
+  if (event) return DRIVER(StreamWaitEvent, stream, event, 0);
+  TRY(DRIVER(EventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  workspace->done = event;
+  return HIER_OK;
+}
+
+hier_status workspace_take(WorkspacePool *pool, size_t bytes, CUstream stream, uint64_t capture,
+                           Workspace **workspace) {
+  Workspace *found = find(pool, bytes, stream, capture);
+  if (!found) {
+    found = calloc(1, sizeof *found);
+    if (!found) return FAIL_OUT_OF_MEMORY();
+    found->capture = capture;
+    found->next = pool->first;
+    pool->first = found;
+  }
+  if (found->bytes < bytes) TRY(grow(found, bytes));
+  if (!capture) TRY(follow_last_use(found, stream));
+  found->stream = stream;
+  found->is_taken = true;
+  *workspace = found;
+  return HIER_OK;
+}
+
+void workspace_return(Workspace *workspace, bool is_finished) {
+  workspace->is_taken = false;
+  if (workspace->capture) return;
+  if (is_finished) {
+    if (workspace->bytes > MOST_BYTES_KEPT_IDLE) free_memory(workspace);
+  } else if (driver()->EventRecord(workspace->done, workspace->stream) != CUDA_SUCCESS) {
+    driver()->StreamSynchronize(workspace->stream);
+  }
+}
+
+#endif

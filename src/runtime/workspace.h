@@ -1,0 +1,39 @@
+// What a call changes on the GPU besides its outputs, and so cannot share with a call that may run
+// at the same time: scratch memory, and modules whose constants it sets.
+#ifndef RUNTIME_WORKSPACE_H
+#define RUNTIME_WORKSPACE_H
+
+#include "runtime/modules.h"
+
+typedef struct Workspace Workspace;
+struct Workspace {
+  CUdeviceptr memory;
+  size_t bytes;
+  Modules modules;
+  // The rest is for those in a pool.
+  Workspace *next;
+  bool is_taken;    // by a thread that is queueing work
+  CUstream stream;  // the last to use it
+  CUevent done;     // follows that use
+  uint64_t capture; // the graph capture that it belongs to for good, or 0
+};
+
+// A prepared call has a workspace of its own, which starts as all zeros.
+void workspace_free(Workspace *workspace, bool context_lives);
+
+// Other runs borrow from a pool. All zeros is an empty one. Its owner provides the locking, and
+// makes the context current.
+typedef struct {
+  Workspace *first;
+} WorkspacePool;
+
+// Finds or makes a workspace of at least `bytes` that work queued next on `stream` may use.
+hier_status workspace_take(WorkspacePool *pool, size_t bytes, CUstream stream, uint64_t capture,
+                           Workspace **workspace);
+
+// Call it once that work is queued. `is_finished` says that the stream has been waited for too.
+void workspace_return(Workspace *workspace, bool is_finished);
+
+void workspace_pool_free(WorkspacePool *pool, bool context_lives);
+
+#endif
