@@ -36,7 +36,12 @@ struct Memory {
   bool is_small;     // SPACE_GLOBAL: at most 2^30 elements, so offsets into it fit 32 bits
   bool is_written;   // set by the builder
   bool may_alias;    // SPACE_GLOBAL: not __restrict__, as other blocks write what this one reads
+  // Of a name made by build_let() or build_call_result(), which is never stored to.
+  const Value *definition;
 };
+
+// Of any array but a global one.
+int64_t memory_bytes(const Memory *memory);
 
 // ---- Values ----
 
@@ -50,7 +55,6 @@ typedef enum {
   VALUE_CALL,    // of a device helper or a CUDA built-in
   // The rest stand only as arguments of calls.
   VALUE_ADDRESS, // of an element
-  VALUE_FAULT,   // the pointer to the fault word
   VALUE_TENSOR_MAP,
 } ValueKind;
 
@@ -94,7 +98,6 @@ const Value *value_select(Builder *b, const Value *condition, const Value *yes, 
 // own template arguments, as "hd_shuffle<float>" does.
 const Value *value_call(Builder *b, Type type, const char *name, PolyList template_arguments,
                         ValueList arguments);
-const Value *value_fault(Builder *b);
 const Value *value_tensor_map(Builder *b, const char *name, const TensorMap *map);
 
 // Comparisons of indices become constants where the ranges and the enclosing ifs decide them.
@@ -122,6 +125,7 @@ typedef enum {
   INSTRUCTION_FOR,
   INSTRUCTION_IF,
   INSTRUCTION_BARRIER,
+  INSTRUCTION_FAULT, // reports a failed bounds check, and goes on
   INSTRUCTION_RETURN,
   INSTRUCTION_COMMENT,
 } InstructionKind;
@@ -131,6 +135,7 @@ enum { UNROLL_FULLY = -1, UNROLL_AUTO = 0, UNROLL_NEVER = 1 };
 
 struct Instruction {
   InstructionKind kind;
+  const PolyList *facts; // what is known where it stands
   union {
     struct {
       Memory *memory;
@@ -161,6 +166,7 @@ struct Instruction {
       const Value *condition;
       Block yes, no;
     } branch;
+    int fault_site;      // its place in LaunchList.fault_sites
     const char *comment; // empty for just a blank line
   };
 };
@@ -171,8 +177,9 @@ struct Instruction {
 typedef struct {
   LaunchArgument argument;
   const Memory *memory; // ARGUMENT_POINTER
-  const Symbol *symbol; // ARGUMENT_INDEX
-  const char *name;     // ARGUMENT_TENSOR_MAP
+  const Symbol *symbol; // ARGUMENT_INDEX, unless it is the reciprocal of `divisor`
+  const Poly *divisor;
+  const char *name; // ARGUMENT_TENSOR_MAP
 } Parameter;
 
 typedef struct {
@@ -189,7 +196,7 @@ typedef struct {
 struct Kernel {
   KernelShape shape;
   const Symbol *thread_index[3], *block_index[3];
-  SymbolList constants;
+  SymbolList constants; // the named ones that it uses, and the sizes that its class fixes
   LIST(Memory *) shared, constant_arrays;
   int shared_bytes;
   bool has_dynamic_shared; // else it fits the static limit, and is printed as plain arrays
@@ -242,14 +249,15 @@ Memory *build_constant_array(Builder *b, const char *name, Type type, int64_t co
 // ---- Statements ----
 
 void build_store(Builder *b, const Value *element, const Value *value); // of the same type
-// With a count of 1 it is a store.
+// With a count of 1 it is a store. From f32 registers to f16 or bf16, it also rounds, in pairs.
 void build_copy(Builder *b, const Value *to, const Value *from, int count);
-// On a shared or global element of an arithmetic type: sum, max or min.
+// On a shared or global element of an arithmetic type: sum, product, max or min.
 void build_atomic(Builder *b, Monoid monoid, const Value *element, const Value *value);
 // Makes a value_call() for its effects. It may write what its elements and addresses refer to.
 void build_call(Builder *b, const char *name, PolyList template_arguments, ValueList arguments);
 const Value *build_call_result(Builder *b, const char *result_name, const Value *call);
 void build_barrier(Builder *b);
+void build_fault(Builder *b, int site);
 void build_comment(Builder *b, const char *format, ...) PRINTF_LIKE(2);
 void build_blank_line(Builder *b);
 // Returns from the kernel unless `condition` holds, which is a fact from then on.

@@ -136,6 +136,8 @@ const Poly *poly_coefficient(const Poly *poly, const Symbol *symbol);
 bool poly_proves_not_negative(const Poly *poly, const PolyList *facts);
 bool poly_proves_less(const Poly *a, const Poly *b, const PolyList *facts);
 bool poly_proves_at_most(const Poly *a, const Poly *b, const PolyList *facts);
+// Proves that `goal` is not negative wherever `witness`, which may be null, has a value too.
+bool poly_proves_beside(const Poly *goal, const Poly *witness, const PolyList *facts);
 
 // The largest power of two, up to `limit`, that provably divides it.
 int64_t poly_alignment(const Poly *poly, int64_t limit);

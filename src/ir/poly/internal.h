@@ -100,7 +100,4 @@ void facts_add_implied(FactSet *facts, const Poly *mentioned);
 // The simplest Poly that is not negative exactly when this one is not.
 const Poly *fact_tighten(const Poly *poly);
 
-// Proves that `goal` is not negative wherever `witness`, which may be null, has a value too.
-bool poly_proves_beside(const Poly *goal, const Poly *witness, const PolyList *facts);
-
 #endif

@@ -1,0 +1,50 @@
+#include "codegen/kernel/width.h"
+
+// Offsets into a small array are below this.
+enum { SMALL = 1 << 30 };
+
+static bool is_at_most(const Poly *poly, int64_t limit, const PolyList *facts) {
+  return poly_interval(poly).high <= limit ||
+         poly_proves_at_most(poly, poly_int(poly->algebra, limit), facts);
+}
+
+bool index_fits_int(const Poly *index, const PolyList *facts) {
+  Interval range = poly_interval(index);
+  if (range.low >= -INT32_MAX && range.high <= INT32_MAX) return true;
+  return is_at_most(index, INT32_MAX, facts) &&
+         is_at_most(poly_mul_int(index, -1), INT32_MAX, facts);
+}
+
+// A partial sum lies between the sum of the negative terms and that of the positive ones.
+bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_small) {
+  Algebra *algebra = index->algebra;
+  const Poly *added = poly_int(algebra, index->constant > 0 ? index->constant : 0);
+  const Poly *taken = poly_sub(added, poly_int(algebra, index->constant));
+  for (int i = 0; i < index->count; i++) {
+    const Poly *term = poly_term(index, i);
+    Interval range = poly_interval(term);
+    if (range.low >= 0 || (range.high > 0 && poly_proves_not_negative(term, facts))) {
+      added = poly_add(added, term);
+    } else if (range.high <= 0 || is_at_most(term, 0, facts)) {
+      taken = poly_sub(taken, term);
+    } else {
+      if (range.low < -INT32_MAX) return false;
+      added = poly_add(added, poly_add_int(term, -range.low));
+      taken = poly_add_int(taken, -range.low);
+    }
+  }
+  if (is_small && is_at_most(taken, SMALL, facts)) return true;
+  return is_at_most(added, INT32_MAX, facts) && is_at_most(taken, INT32_MAX, facts);
+}
+
+const Poly *index_host_divisor(const Atom *atom, const PolyList *facts) {
+  if (atom->kind != ATOM_DIV && atom->kind != ATOM_MOD) return NULL;
+  const Poly *divisor = poly_expand(atom->right);
+  Interval range = poly_interval(divisor);
+  if (range.low == range.high || !poly_is_host(divisor)) return NULL;
+  if (!poly_proves_not_negative(atom->left, facts) || !index_fits_int(atom->left, facts))
+    return NULL;
+  // The reciprocal of 0 gives the right quotient, 0, but not the right remainder.
+  const Poly *margin = poly_add_int(divisor, atom->kind == ATOM_MOD ? -1 : 0);
+  return poly_proves_beside(margin, atom->left, facts) ? divisor : NULL;
+}
