@@ -1,0 +1,200 @@
+// Turns preprocessed CUDA into C++ that include/prelude.hpp gives a meaning. It matches a few token
+// patterns and copies the rest: kernels, __shared__ and __constant__ variables, inline PTX,
+// <<<launches>>>, and while loops, which yield because they may be waiting for another thread.
+#include "compile.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace {
+
+struct Token {
+  std::string space; // before it: white space and the preprocessor's lines
+  std::string text;
+};
+
+bool is_word_character(char c) { return isalnum(static_cast<unsigned char>(c)) || c == '_'; }
+
+size_t end_of_space(const std::string &text, size_t at) {
+  while (at < text.size()) {
+    if (text[at] == '#')
+      at = std::min(text.find('\n', at), text.size());
+    else if (isspace(static_cast<unsigned char>(text[at])))
+      at++;
+    else
+      break;
+  }
+  return at;
+}
+
+size_t end_of_token(const std::string &text, size_t at) {
+  const char first = text[at++];
+  if (first == '"' || first == '\'') {
+    while (at < text.size() && text[at] != first) at += text[at] == '\\' ? 2 : 1;
+    return std::min(at + 1, text.size());
+  }
+  while (is_word_character(first) && at < text.size() && is_word_character(text[at])) at++;
+  for (const char *chevrons : {"<<<", ">>>"})
+    if (text.compare(at - 1, 3, chevrons) == 0) return at + 2;
+  return at;
+}
+
+class Translator {
+public:
+  explicit Translator(const std::string &text) {
+    for (size_t at = 0; at < text.size();) {
+      const size_t start = end_of_space(text, at);
+      const size_t end = start < text.size() ? end_of_token(text, start) : start;
+      tokens.push_back({text.substr(at, start - at), text.substr(start, end - start)});
+      at = end;
+    }
+  }
+
+  std::string translate() {
+    for (size_t at = 0; at < tokens.size(); at++) {
+      if (is(at, "__global__"))
+        rewrite_kernel(at);
+      else if (is(at, "__shared__"))
+        rewrite_shared(at);
+      else if (is(at, "__constant__"))
+        rewrite_constant(at);
+      else if (is(at, "asm"))
+        rewrite_asm(at);
+      else if (is(at, "<<<"))
+        rewrite_launch(at);
+      else if (is(at, "while") && is(at + 1, "("))
+        tokens[at + 1].text = "(emu_poll(), ";
+    }
+    for (const auto &[at, text] : additions) tokens[at].text += text;
+    std::string result;
+    for (const Token &token : tokens) result += token.space + token.text;
+    return result;
+  }
+
+private:
+  std::vector<Token> tokens;
+  // Text to put after a token. It is added last, so that searches still find that token.
+  std::vector<std::pair<size_t, std::string>> additions;
+
+  bool is(size_t at, const char *text) const {
+    return at < tokens.size() && tokens[at].text == text;
+  }
+
+  // The next token at this depth: past the closing bracket, if `at` opens one.
+  size_t next(size_t at) const {
+    int depth = 0;
+    do {
+      const char c = tokens[at++].text[0];
+      depth += (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
+    } while (depth > 0 && at < tokens.size());
+    return at;
+  }
+
+  size_t find(size_t at, const char *text) const {
+    while (at + 1 < tokens.size() && !is(at, text)) at = next(at);
+    return at;
+  }
+
+  // Returns the tokens from..to on one line, and removes them.
+  std::string take(size_t from, size_t to) {
+    std::string text;
+    for (; from < to; from++) {
+      text += (tokens[from].space.empty() ? "" : " ") + tokens[from].text;
+      tokens[from].text.clear();
+    }
+    return text;
+  }
+
+  // The names that the declaration from..to introduces: each is the last before [, = or a comma.
+  Words declared_names(size_t from, size_t to) const {
+    Words names(1);
+    bool is_named = false;
+    for (size_t at = from; at < to; at = next(at)) {
+      if (is(at, ","))
+        names.emplace_back(), is_named = false;
+      else if (is(at, "[") || is(at, "="))
+        is_named = true;
+      else if (!is_named && is_word_character(tokens[at].text[0]) && !is(at + 1, "("))
+        names.back() = tokens[at].text;
+    }
+    return names;
+  }
+
+  void rewrite_kernel(size_t at) {
+    std::string bounds = "()", cluster = "()";
+    for (; at + 1 < tokens.size(); at++) {
+      if (!is(at + 1, "(")) continue;
+      const bool is_bounds = is(at, "__launch_bounds__");
+      if (!is_bounds && !is(at, "__cluster_dims__")) break;
+      (is_bounds ? bounds : cluster) = take(at + 1, next(at + 1));
+      tokens[at].text.clear();
+    }
+    const size_t body = next(at + 1);
+    if (!is(body, "{")) return;
+    additions.emplace_back(next(body) - 1, " EMU_KERNEL(" + tokens[at].text +
+                                               ", emu_launch_bounds" + bounds + ", dim3" + cluster +
+                                               ")");
+  }
+
+  void rewrite_shared(size_t at) {
+    size_t start = at;
+    bool is_dynamic = false;
+    for (; start > 0 && !is(start - 1, ";") && !is(start - 1, "{") && !is(start - 1, "}");
+         start--) {
+      is_dynamic |= is(start - 1, "extern");
+      if (is(start - 1, "extern") || is(start - 1, "static")) tokens[start - 1].text.clear();
+    }
+    const size_t end = find(at, ";");
+    const std::string holder = "EmuShared" + std::to_string(at);
+    std::string references = " };";
+    for (const std::string &name : declared_names(at + 1, end))
+      references += (is_dynamic ? " EMU_DYNAMIC_SHARED(" : " EMU_STATIC_SHARED(") + holder + ", " +
+                    name + ")";
+    // A struct may not hold only an array of no size.
+    tokens[start].space += "struct " + holder + " { char emu_first; ";
+    tokens[at].text.clear();
+    additions.emplace_back(end, references);
+  }
+
+  void rewrite_constant(size_t at) {
+    const size_t end = find(at, ";");
+    for (const std::string &name : declared_names(at + 1, end))
+      additions.emplace_back(end, " EMU_VARIABLE(" + name + ")");
+  }
+
+  // Rewrites `"constraint"(expression)` as an EmuOperand.
+  std::string take_operand(size_t at) {
+    const std::string constraint = tokens[at].text, value = take(at + 1, next(at + 1));
+    if (constraint.find_first_of("=+") != std::string::npos)
+      return "{&" + value + ", 0, sizeof" + value + "}, ";
+    if (constraint == "\"n\"") return "{nullptr, (unsigned long long)" + value + ", 0}, ";
+    return "{nullptr, emu_bits" + value + ", sizeof" + value + "}, ";
+  }
+
+  void rewrite_asm(size_t at) {
+    const size_t open = find(at, "("), end = next(open);
+    size_t part = open + 1;
+    while (tokens[part].text[0] == '"') part++;
+    const bool is_empty = part == open + 2 && is(open + 1, "\"\"");
+    const std::string instructions = take(open + 1, part);
+    std::string operands;
+    for (; part < end; part++)
+      if (tokens[part].text[0] == '"' && is(part + 1, "(")) operands += take_operand(part);
+    take(at, end);
+    if (is_empty) return;
+    tokens[at].text = "({ static const void *emu_site; const EmuOperand emu_operands[] = {" +
+                      operands + "{}}; emu_ptx(&emu_site, " + instructions + ", emu_operands); })";
+  }
+
+  void rewrite_launch(size_t at) {
+    size_t start = at - 1;
+    while (start >= 3 && is(start - 1, ":") && is(start - 2, ":")) start -= 3;
+    tokens[find(at, ">>>")].text = ")";
+    tokens[start].space += "emu_configure(";
+    tokens[at].text = ", ";
+  }
+};
+
+} // namespace
+
+std::string translate_cuda(const std::string &text) { return Translator(text).translate(); }
