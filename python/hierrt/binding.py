@@ -44,6 +44,7 @@ class Binding:
         self.framework = _leader(list(arrays.values()))
         self.stream = self.framework.stream()
         self.on_gpu = False
+        self.copied: list[str] = []
         # Whether some array's library cannot be told that the run is still using it.
         self.must_wait = False
         for name, array in arrays.items():
@@ -83,7 +84,9 @@ class Binding:
 
     def _add_array(self, parameter: Parameter, array: Any) -> None:
         if isinstance(array, np.ndarray):
-            array = _addressable(parameter, array)
+            if not (array.flags.aligned and array.dtype.isnative):
+                array = _addressable_copy(parameter, array)
+                self.copied.append(parameter.name)
             self._owners.append(array)
             self._args.append(_numpy_arg(parameter.name, array))
         else:
@@ -162,10 +165,8 @@ def _require_writable(name: str, array: Any) -> None:
         raise ArgumentError(f"the kernel writes '{name}', but the array passed is read-only")
 
 
-def _addressable(parameter: Parameter, array: Any) -> Any:
+def _addressable_copy(parameter: Parameter, array: Any) -> Any:
     """Copies an input that pointers to its elements cannot reach, as a packed record's field."""
-    if array.flags.aligned and array.dtype.isnative:
-        return array
     if parameter.role != "input":
         raise ArgumentError(f"'{parameter.name}' must be aligned, and in native byte order")
     return array.astype(array.dtype.newbyteorder("="))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from . import dtypes, library
 from .binding import Binding, Parameter, pack, scalar_arg, shape_of
-from .errors import UsageError
+from .errors import ArgumentError, UsageError
 from .library import check, lib
 
 __all__ = ["Call", "Kernel", "Parameter", "Statistics", "compile"]
@@ -59,7 +59,7 @@ def compile(
     )
     handle = ctypes.c_void_p()
     check(lib.hier_compile(text, options, handle))
-    compiled = Kernel(handle, may_fall_back=device == "auto")
+    compiled = Kernel(handle, device)
     if advice := lib.hier_warnings(handle).decode(errors="replace"):
         warnings.warn(advice, SyntaxWarning, stacklevel=2)
     return compiled
@@ -68,10 +68,10 @@ def compile(
 class Kernel:
     """A checked program. Call it to run it; any number of threads may."""
 
-    def __init__(self, handle: ctypes.c_void_p, may_fall_back: bool) -> None:
+    def __init__(self, handle: ctypes.c_void_p, device: str) -> None:
         self._handle = handle
         _free_with(self, lib.hier_free, handle)
-        self._may_fall_back = may_fall_back
+        self._device, self._has_run = device, False
         self._latest = threading.local()
         name = lib.hier_name(handle)
         self.name: str | None = name.decode() if name else None
@@ -103,7 +103,17 @@ class Kernel:
 
     def prepare(self, /, *inputs: Any, **named: Any) -> Call:
         """Does all of a call but the launch, for a loop that reuses the same arrays."""
-        return Call(self, self._bind(inputs, named))
+        binding = self._bind(inputs, named)
+        if not binding.framework.mutable:
+            raise ArgumentError(
+                "a prepared call rewrites its outputs, and JAX's arrays never change"
+            )
+        if binding.copied:
+            name = binding.copied[0]
+            raise ArgumentError(
+                f"to be prepared, '{name}' must be aligned and in native byte order"
+            )
+        return Call(self, binding)
 
     def shape(self, name: str, /, **sizes: float) -> tuple[int, ...]:
         """Returns the shape that the array `name` has at these sizes."""
@@ -137,14 +147,13 @@ class Kernel:
         if missing := [name for name in names if name not in values]:
             raise UsageError(f"{self.name} needs the array '{missing[0]}'")
         binding = Binding(self._handle, self.parameters, values)
-        self._warn_of_fallback()
+        if not self._has_run:
+            self._look_for_gpu()
+            self._has_run = True
         return binding
 
-    def _warn_of_fallback(self) -> None:
-        if not self._may_fall_back:
-            return
-        self._may_fall_back = False
-        if not library.gpu_ready():
+    def _look_for_gpu(self) -> None:
+        if self._device != "cpu" and not library.gpu_ready() and self._device == "auto":
             note = f"running in the interpreter, which is slow: {library.error_message()}"
             warnings.warn(note, RuntimeWarning, stacklevel=4)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import sys
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -104,6 +106,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_emit": (c_int, c_void_p, c_int, *_ARGS, POINTER(c_void_p), POINTER(c_size_t)),
     "hier_text_free": (None, c_void_p),
     "hier_gpu_ready": (c_int,),
+    "hier_gpu_count": (c_int, POINTER(c_int)),
 }
 
 
@@ -144,4 +147,14 @@ def version() -> str:
 
 def gpu_ready() -> bool:
     """Whether kernels can run on a GPU: there is a driver, a device and an NVRTC."""
+    if lib.hier_gpu_ready() and not lib.hier_gpu_count(c_int()):
+        _open_nvrtc_of_wheels()
     return not lib.hier_gpu_ready()
+
+
+def _open_nvrtc_of_wheels() -> None:
+    """Those who got CUDA through pip have no toolkit. Once open, an NVRTC is found by its name."""
+    for folder in sys.path:
+        for path in Path(folder, "nvidia").glob("*/lib/libnvrtc.so.*"):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(str(path))

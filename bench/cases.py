@@ -1,0 +1,183 @@
+"""The rows of the benchmark, read from the tables and programs beside this file.
+
+programs.tsv lists the programs of programs/, whose first lines hold their arguments in hierc's own
+words. matmul.tsv and tccg.tsv list products, whose programs are written here.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import math
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import hierrt
+
+HERE = Path(__file__).resolve().parent
+PEERS = ("eager", "inductor", "xla")
+
+# A device-to-device copy on an H100 80GB HBM3, counting the bytes read and written.
+BYTES_PER_US = 3.0e6
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * int(self.type.lstrip("bfiu")) // 8
+
+
+@dataclass(frozen=True)
+class Fill:
+    """How an input is drawn: "random" is uniform, "skewed" favours low values heavily, and
+    "offsets" rises from `low` to `high`. An input with no Fill is normal."""
+
+    kind: str
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    suite: str
+    source: str
+    sizes: dict[str, int]
+    # The peers' functions have this name. For a product from a table, it is the einsum string.
+    formula: str
+    peers: tuple[str, ...] = ("eager",)
+    target: float | None = None
+    floor: str = "-"  # Microseconds, "bytes" for every array moved once, or "-".
+    fills: dict[str, Fill] = field(default_factory=dict)
+    fp32: str = "ieee"
+    schedule: str | None = None
+    tolerance: float | None = None
+    reference: str = "f32"  # The least precise float type that the reference is computed in.
+
+    def arrays(self, role: str) -> list[Array]:
+        kernel = hierrt.compile(self.source, device="cpu")
+        chosen = [each for each in kernel.parameters.values() if each.role == role]
+        return [Array(p.name, p.type, kernel.shape(p.name, **self.sizes)) for p in chosen]
+
+    def floor_us(self) -> float | None:
+        if self.floor != "bytes":
+            return _number(self.floor)
+        return (
+            sum(each.bytes for each in self.arrays("input") + self.arrays("output")) / BYTES_PER_US
+        )
+
+    def resized(self, name: str, sizes: dict[str, int]) -> Case:
+        """A range that ended at a size follows that size. A floor in microseconds is dropped."""
+        if unknown := sizes.keys() - self.sizes.keys():
+            raise ValueError(
+                f"{self.name} has the sizes {', '.join(self.sizes)}, not {min(unknown)}"
+            )
+        moved = {self.sizes[key]: value for key, value in sizes.items()}
+        fills = {key: replace(f, high=moved.get(f.high, f.high)) for key, f in self.fills.items()}
+        floor = "bytes" if self.suite in ("memory", "variations") else "-"
+        return replace(self, name=name, sizes={**self.sizes, **sizes}, fills=fills, floor=floor)
+
+    def shrunk(self) -> Case:
+        return self.resized(self.name, {key: min(n, 5 + n % 3) for key, n in self.sizes.items()})
+
+
+def load() -> list[Case]:
+    return [*_programs(), *_matmuls(), *_tensor_contractions()]
+
+
+def select(words: list[str]) -> list[Case]:
+    """A word is "all", a suite, a row or a pattern of rows, and may end in ":N=8,M=4"."""
+    known, chosen = load(), {}
+    for word in words:
+        pattern, _, changes = word.partition(":")
+        found = [c for c in known if pattern in ("all", c.suite) or fnmatchcase(c.name, pattern)]
+        if not found:
+            raise ValueError(f"no suite or row is called '{pattern}'; --list shows them")
+        if changes:
+            sizes = _assignments(changes.split(","))
+            found = [case.resized(f"{case.name}:{changes}", sizes) for case in found]
+        chosen.update({case.name: case for case in found})
+    return list(chosen.values())
+
+
+def _table(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader((HERE / name).read_text().splitlines(), delimiter="\t"))
+
+
+def _number(text: str) -> float | None:
+    return None if text == "-" else float(text)
+
+
+def _assignments(words: list[str]) -> dict[str, int]:
+    return {name: int(value) for name, _, value in (word.partition("=") for word in words)}
+
+
+def _fill(text: str) -> Fill:
+    kind, _, ends = text.partition(":")
+    return Fill(kind, *map(int, ends.split("..")))
+
+
+def _programs() -> Iterator[Case]:
+    first_line = argparse.ArgumentParser()
+    first_line.add_argument("-D", dest="sizes", action="append")
+    first_line.add_argument("--in", dest="fills", action="append", default=[])
+    first_line.add_argument("--fp32", default="ieee")
+    first_line.add_argument("--schedule")
+    for row in _table("programs.tsv"):
+        source = (HERE / "programs" / f"{row['name']}.hd").read_text()
+        given = first_line.parse_args(shlex.split(source.splitlines()[0].removeprefix("# sizes:")))
+        yield Case(
+            name=row["name"],
+            suite=row["suite"],
+            source=source,
+            sizes=_assignments(given.sizes),
+            formula=row["name"],
+            peers=tuple(row["peers"].split(",")),
+            target=float(row["target"]),
+            floor=row["floor_us"],
+            fills={name: _fill(how) for name, how in (word.split("=") for word in given.fills)},
+            fp32=given.fp32,
+            schedule=given.schedule,
+            tolerance=_number(row["tolerance"]),
+            reference="f64" if row["reference"] == "f64" else "f32",
+        )
+
+
+def _einsum_source(einsum: str, element: str) -> str:
+    """The program for "ik,kj->ij". The size of index i is Ni."""
+    operands, result = einsum.split("->")
+    left, right = operands.split(",")
+    summed = ", ".join(index for index in left if index not in result)
+    a, b, c = (", ".join(indices) for indices in (left, right, result))
+    shape_a, shape_b, shape_c = (
+        f"{element}[{', '.join('N' + index for index in indices)}]"
+        for indices in (left, right, result)
+    )
+    return (
+        f"kernel product(A: {shape_a}, B: {shape_b}) -> (C: {shape_c}) {{\n"
+        f"  C[{c}] = sum[{summed}](A[{a}] * B[{b}])\n}}\n"
+    )
+
+
+def _matmuls() -> Iterator[Case]:
+    for row in _table("matmul.tsv"):
+        layout, m, n, k = row["layout"], int(row["M"]), int(row["N"]), int(row["K"])
+        einsum = f"{'ik' if layout[0] == 'n' else 'ki'},{'kj' if layout[1] == 'n' else 'jk'}->ij"
+        name, source = f"{row['type']}_{layout}_{m}x{n}x{k}", _einsum_source(einsum, row["type"])
+        yield Case(name, "shapes", source, {"Ni": m, "Nj": n, "Nk": k}, einsum, target=0.6)
+
+
+def _tensor_contractions() -> Iterator[Case]:
+    for row in _table("tccg.tsv"):
+        einsum = row["einsum"]
+        sizes = _assignments(["N" + word for word in row["sizes"].split()])
+        name = "tccg_" + einsum.replace(",", "_").replace("->", "_")
+        yield Case(name, "tccg", _einsum_source(einsum, "f32"), sizes, einsum)

@@ -1,0 +1,62 @@
+"""The one way that every contestant is timed.
+
+A batch is many calls back to back, then a wait, on the host's clock. The time of one call and its
+wait is taken off, so that the cost of starting and of waiting, which differs between libraries,
+counts for nobody. The result is the median over the batches.
+"""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+BATCHES = 5
+
+# Below this, Python's cost for a call could hide the GPU's, so the calls are replayed from a graph.
+GRAPH_BELOW_US = 80
+CALLS_IN_GRAPH = 20
+
+
+@dataclass
+class Runner:
+    call: Callable[[], Any]
+    wait: Callable[[Any], Any]
+    can_capture: bool = False
+
+
+def microseconds(runner: Runner, batch_us: float) -> float:
+    alone = min(_batch(runner, 1) for _ in range(2))
+    if alone < GRAPH_BELOW_US and runner.can_capture:
+        return microseconds(_captured(runner), batch_us) / CALLS_IN_GRAPH
+    if alone > batch_us:
+        return statistics.median([alone, _batch(runner, 1), _batch(runner, 1)])
+    count = round(batch_us / alone)
+    # The first batch wakes the clocks, and fills the library's pool of memory.
+    _batch(runner, count)
+    pairs = [(_batch(runner, count + 1), _batch(runner, 1)) for _ in range(BATCHES)]
+    many, one = (statistics.median(times) for times in zip(*pairs))
+    return float((many - one if many > one else many) / count)
+
+
+def _batch(runner: Runner, count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        result = runner.call()
+    runner.wait(result)
+    return (time.perf_counter() - start) * 1e6
+
+
+def _captured(runner: Runner) -> Runner:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        runner.wait(runner.call())
+        graph.capture_begin()
+        for _ in range(CALLS_IN_GRAPH):
+            runner.call()
+        graph.capture_end()
+    return Runner(graph.replay, runner.wait)

@@ -1,0 +1,171 @@
+"""Runs the contestants in worker processes: they compile all at once, then time one at a time.
+
+A worker keeps what it compiled, and later times it. One that crashes, hangs or loses its GPU
+context costs one entry: it is started afresh, and compiles again whatever it is asked for.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Any
+
+from entries import Entry, Result, Settings
+
+ENVIRONMENT = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_ENABLE_X64": "1",
+    # The workers already fill the cores.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+# How the workers are shared out: torch.compile takes about twice as long over the same rows.
+SHARES = {"inductor": 0.6, "xla": 0.33}
+
+
+class WorkerError(Exception):
+    pass
+
+
+class Worker:
+    def __init__(self, settings: Settings, limit_s: float) -> None:
+        self.settings, self.limit_s = settings, limit_s
+        self.process: Any = None
+
+    def ask(self, method: str, *args: object) -> Any:
+        """Calls a method of the worker's Contestants."""
+        if self.process is None:
+            self._start()
+        try:
+            self.pipe.send((method, args))
+            if not self.pipe.poll(self.limit_s):
+                self.stop()
+                raise WorkerError(f"no answer in {self.limit_s:g} s")
+            answer, failure, usable = self.pipe.recv()
+        except (EOFError, OSError):
+            self.stop()
+            raise WorkerError("the process died") from None
+        if not usable:
+            self.stop()
+        if failure:
+            raise WorkerError(failure)
+        return answer
+
+    def compile(self, entries: list[Entry]) -> None:
+        self.ask("compile", entries)
+
+    def measure(self, entry: Entry) -> Result:
+        try:
+            result: Result = self.ask("measure", entry)
+        except WorkerError as error:
+            return Result(failure=str(error))
+        return result
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.join()
+            self.process = None
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, self.settings), daemon=True)
+        self.process.start()
+        theirs.close()
+
+
+def _serve(pipe: Connection, settings: Settings) -> None:
+    os.environ.update(ENVIRONMENT)
+    warnings.simplefilter("ignore")
+    from contestants import Contestants
+
+    contestants = Contestants(settings, _tuning_lock)
+    while True:
+        method, args = pipe.recv()
+        try:
+            pipe.send((getattr(contestants, method)(*args), None, True))
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}".splitlines()[0][:300]
+            pipe.send((None, failure, _still_works(contestants)))
+
+
+def _still_works(contestants: Any) -> bool:
+    try:
+        contestants.synchronize()
+    except RuntimeError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _tuning_lock() -> Iterator[None]:
+    """A lock on a file, unlike a semaphore, is released if its holder is killed."""
+    with open(__file__) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+class Team:
+    """One worker for hierc and eager PyTorch, and several for each peer that compiles."""
+
+    def __init__(self, settings: Settings, jobs: int, limit_s: float) -> None:
+        self.settings, self.jobs, self.limit_s = settings, jobs, limit_s
+        self.main = Worker(settings, limit_s)
+        self.holders: dict[Worker, list[Entry]] = {}
+        self.failed: list[tuple[Entry, Result]] = []
+        self.machine: dict[str, str] = {}
+        self.start = time.monotonic()
+
+    def run(self, entries: list[Entry]) -> Iterator[tuple[Entry, Result]]:
+        self._compile(entries)
+        self._note("compiled")
+        yield from self.failed
+        # Each leaves when it is done, because eager PyTorch needs most of the GPU's memory.
+        for worker, held in self.holders.items():
+            yield from ((entry, worker.measure(entry)) for entry in held)
+            worker.stop()
+        for entry in entries:
+            if entry.contestant not in SHARES:
+                yield entry, self.main.measure(entry)
+        self._note("timed")
+
+    def _compile(self, entries: list[Entry]) -> None:
+        with ThreadPoolExecutor(self.jobs) as threads:
+            tasks = [threads.submit(self._compile_ours, entries)]
+            for peer, share in SHARES.items():
+                # The products are slowest to compile, and they come last in the tables.
+                queue = deque(entry for entry in reversed(entries) if entry.contestant == peer)
+                count = min(len(queue), max(1, round(self.jobs * share)))
+                tasks += [threads.submit(self._compile_from, queue) for _ in range(count)]
+        for task in tasks:
+            task.result()
+
+    def _compile_ours(self, entries: list[Entry]) -> None:
+        self.machine = self.main.ask("describe")
+        with contextlib.suppress(WorkerError):
+            self.main.compile([entry for entry in entries if entry.contestant == "hierc"])
+
+    def _compile_from(self, queue: deque[Entry]) -> None:
+        worker = Worker(self.settings, self.limit_s)
+        held = self.holders.setdefault(worker, [])
+        with contextlib.suppress(IndexError):
+            while entry := queue.popleft():
+                try:
+                    worker.compile([entry])
+                    held.append(entry)
+                except WorkerError as error:
+                    self.failed.append((entry, Result(failure=str(error))))
+
+    def _note(self, what: str) -> None:
+        print(f"{what} after {time.monotonic() - self.start:.1f} s", file=sys.stderr)

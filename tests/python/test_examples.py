@@ -1,0 +1,118 @@
+"""Every program in examples/ and examples/learn/, against NumPy."""
+
+from pathlib import Path
+
+import hierrt
+import numpy as np
+import pytest
+from hierrt.frameworks import numpy_dtype
+from numpy.testing import assert_allclose
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FILES = sorted([*EXAMPLES.glob("*.hd"), *EXAMPLES.glob("learn/*.hd")])
+TOLERANCES = {"f16": 4e-3, "bf16": 2e-2}
+
+
+def random(*shape):
+    """Values that every float type holds exactly."""
+    return np.random.default_rng(shape).integers(-64, 65, shape) / 64
+
+
+def softmax(x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+def layer_norm(x, gain, bias):
+    return (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + 1e-5)[:, None] * gain + bias
+
+
+def spmv(start, column, value, x):
+    return [value[a:b] @ x[column[a:b]] for a, b in zip(start, start[1:])]
+
+
+def heat(u):
+    for _ in range(10):
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+    return u
+
+
+def recurrence(gate, x):
+    for t in range(1, len(x)):
+        x[t] += gate[t] * x[t - 1]
+    return x
+
+
+def conv2d(x, weights):
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    return np.einsum("nyxcrs,krsc->nyxk", windows, weights)
+
+
+def floyd_warshall(distance):
+    for k in range(len(distance)):
+        distance = np.minimum(distance, distance[:, k, None] + distance[k])
+    return distance
+
+
+def attention(q, k, v):
+    scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
+    return softmax(np.where(np.tri(q.shape[1]), scores, -np.inf)) @ v
+
+
+PRODUCT = ([random(33, 20), random(20, 19)], np.matmul)
+CHAIN = np.where(np.eye(11, k=1), 1, 99) * (1 - np.eye(11))
+
+# Each example's inputs, and the function of them that it must compute.
+CASES = {
+    "1_vector_add": ([random(300), random(300)[::-1]], np.add),
+    "2_matrix_add": ([random(9, 35), random(35, 9).T], np.add),
+    "3_index_3d": ([], lambda: np.tensordot([100, 10, 1], np.indices((3, 5, 7)), 1)),
+    "4_block_reduction": ([random(3, 700)], lambda x: x.sum(1)),
+    "5_matmul_naive": PRODUCT,
+    "6_matmul_tiled": PRODUCT,
+    "matmul": PRODUCT,
+    "swiglu": ([random(5, 40), random(40, 5).T], lambda g, u: g / (1 + np.exp(-g)) * u),
+    "transpose": ([random(70, 37)], np.transpose),
+    "softmax": ([random(5, 70)], softmax),
+    "layer_norm": ([random(5, 70), random(70), random(70)[::-1]], layer_norm),
+    "running_mean": ([random(3, 90)], lambda x: x.cumsum(1) / np.arange(1, 91)),
+    "histogram": (
+        [np.arange(900).reshape(30, 30) ** 2 % 256],
+        lambda x: np.bincount(x.flat, None, 256),
+    ),
+    "spmv": ([np.array([0, 2, 2, 5]), np.array([3, 0, 1, 2, 3]), random(5), random(4)], spmv),
+    "heat": ([random(9, 14)], heat),
+    "recurrence": ([random(6, 40), random(40, 6).T], recurrence),
+    "linear_relu": (
+        [random(20, 32), random(24, 32), random(24)],
+        lambda x, w, bias: np.maximum(x @ w.T + bias, 0),
+    ),
+    "einsum": (
+        [random(3, 4, 5, 6), random(7, 6, 2, 4)],
+        lambda x, y: np.einsum("aebf,dfce->abcd", x, y),
+    ),
+    "conv2d": ([random(2, 5, 6, 8), random(8, 3, 3, 8)], conv2d),
+    "shortest_paths": ([CHAIN], floyd_warshall),
+    "nearest_centre": (
+        [random(50, 6), random(9, 6)],
+        lambda points, centres: ((points[:, None] - centres) ** 2).sum(2).argmin(1),
+    ),
+    "attention": ([random(2, 9, 16), random(16, 9, 2).T, random(2, 9, 16)[::-1]], attention),
+}
+SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("error")
+def test_example(path, device):
+    kernel, (inputs, function) = hierrt.compile(path, device=device), CASES[path.stem]
+    types = [parameter.type for parameter in kernel.parameters.values()]
+    if "bf16" in types:
+        pytest.importorskip("ml_dtypes")
+    dtypes = [numpy_dtype("", hierrt.dtypes.BY_NAME[name]) for name in types]
+    arrays = [x.astype(dtype, order="C") for x, dtype in zip(inputs, dtypes)]
+    result = kernel(*arrays, **SIZES.get(path.stem, {}))
+    found = (arrays[0] if result is None else result).astype(np.float64)
+    tolerance = TOLERANCES.get(types[0], 1e-5)
+    assert_allclose(found, function(*(x.copy() for x in inputs)), tolerance, tolerance)
