@@ -1,0 +1,257 @@
+// A .npy file is a magic string, a version, the header's length, a header that is a Python
+// dictionary with the keys 'descr', 'fortran_order' and 'shape', and then the elements.
+#include "cli/npy.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "ir/scalar.h"
+
+static const char MAGIC[] = "\x93NUMPY";
+enum { MAGIC_LENGTH = sizeof MAGIC - 1, DATA_ALIGNMENT = 64, LONGEST_QUOTE = 40 };
+
+static const struct {
+  const char *code, *name;
+} DTYPES[TYPE_COUNT] = {
+    [TYPE_BOOL] = {"b1", "bool"},   [TYPE_I8] = {"i1", "int8"},    [TYPE_U8] = {"u1", "uint8"},
+    [TYPE_I16] = {"i2", "int16"},   [TYPE_U16] = {"u2", "uint16"}, [TYPE_F16] = {"f2", "float16"},
+    [TYPE_BF16] = {"V2", "void16"}, [TYPE_I32] = {"i4", "int32"},  [TYPE_U32] = {"u4", "uint32"},
+    [TYPE_I64] = {"i8", "int64"},   [TYPE_U64] = {"u8", "uint64"}, [TYPE_F32] = {"f4", "float32"},
+    [TYPE_F64] = {"f8", "float64"},
+};
+
+typedef struct {
+  Arena *arena;
+  const char *at, *end; // what is left of the header
+  const char *error;
+  const char *descr;
+  bool has_order, has_shape;
+  bool is_fortran, is_big_endian;
+  HostArray stored; // the file's own type, shape and data
+} Reader;
+
+static bool fail(Reader *reader, const char *error) {
+  if (!reader->error) reader->error = error;
+  return false;
+}
+
+static bool take(Reader *reader, const char *token) {
+  while (reader->at < reader->end && isspace((unsigned char)*reader->at)) reader->at++;
+  size_t length = strlen(token);
+  if ((size_t)(reader->end - reader->at) < length || memcmp(reader->at, token, length) != 0)
+    return false;
+  reader->at += length;
+  return true;
+}
+
+static const char *take_string(Reader *reader) {
+  if (!take(reader, "'") && !take(reader, "\"")) return NULL;
+  const char *start = reader->at;
+  const char *close = memchr(start, start[-1], (size_t)(reader->end - start));
+  if (!close) return NULL;
+  reader->at = close + 1;
+  return text_copy(reader->arena, start, (size_t)(close - start));
+}
+
+static bool take_dimension(Reader *reader, int64_t *dimension) {
+  take(reader, "");
+  const char *start = reader->at;
+  for (*dimension = 0; reader->at < reader->end && isdigit((unsigned char)*reader->at);
+       reader->at++)
+    if (__builtin_mul_overflow(*dimension, 10, dimension) ||
+        __builtin_add_overflow(*dimension, *reader->at - '0', dimension))
+      return false;
+  bool has_digits = reader->at > start;
+  take(reader, "L"); // Python 2 marked long integers so.
+  return has_digits;
+}
+
+static bool take_shape(Reader *reader) {
+  HostArray *stored = &reader->stored;
+  if (!take(reader, "(")) return false;
+  for (stored->rank = 0; !take(reader, ")");) {
+    if (stored->rank == MAX_RANK)
+      return fail(reader, text_format(reader->arena, "has more than %d dimensions", MAX_RANK));
+    if (!take_dimension(reader, &stored->shape[stored->rank++])) return false;
+    if (!take(reader, ",")) return take(reader, ")");
+  }
+  return true;
+}
+
+static bool take_entry(Reader *reader) {
+  const char *key = take_string(reader);
+  if (!key || !take(reader, ":")) return false;
+  if (text_equal(key, "shape")) return reader->has_shape = take_shape(reader);
+  if (text_equal(key, "fortran_order")) {
+    reader->is_fortran = take(reader, "True");
+    return reader->has_order = reader->is_fortran || take(reader, "False");
+  }
+  if (!text_equal(key, "descr")) return false;
+  if (take(reader, "["))
+    return fail(reader, "holds records; save each field as an array of its own");
+  reader->descr = take_string(reader);
+  return reader->descr != NULL;
+}
+
+static bool take_dictionary(Reader *reader) {
+  if (!take(reader, "{")) return false;
+  while (!take(reader, "}")) {
+    if (!take_entry(reader)) return false;
+    if (!take(reader, ",")) return take(reader, "}");
+  }
+  return true;
+}
+
+static bool find_type(Reader *reader, Type wanted) {
+  const char *code = reader->descr;
+  reader->is_big_endian = *code == '>';
+  if (*code && strchr("<>|=", *code)) code++;
+  if (text_equal(code, "V2") && wanted != TYPE_BF16)
+    return fail(reader,
+                text_format(reader->arena,
+                            "holds two-byte void data, which can be read as bf16 but not as %s",
+                            type_name(wanted)));
+  for (int type = 0; type < TYPE_COUNT; type++) {
+    reader->stored.type = (Type)type;
+    if (text_equal(code, DTYPES[type].code)) return true;
+  }
+  const char *kind = "elements";
+  if (*code == 'c') kind = "complex numbers";
+  if (*code == 'O') kind = "Python objects";
+  if (*code == 'U' || *code == 'S') kind = "strings";
+  return fail(reader,
+              text_format(reader->arena, "holds %s ('%.*s'), which the language has no type for",
+                          kind, LONGEST_QUOTE, reader->descr));
+}
+
+static bool starts_with(const char *bytes, size_t length, const char *prefix) {
+  return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
+}
+
+// Leaves the reader on the header's text, which the data follows.
+static bool find_header(Reader *reader, const char *bytes, size_t length) {
+  if (length == 0) return fail(reader, "is empty");
+  if (starts_with(bytes, length, "PK"))
+    return fail(reader, "is a zip archive such as .npz; save one array with numpy.save()");
+  if (!starts_with(bytes, length, MAGIC))
+    return fail(reader, "is not a .npy file; save the array with numpy.save()");
+  const unsigned char *version = (const unsigned char *)bytes + MAGIC_LENGTH;
+  size_t field_bytes = length > MAGIC_LENGTH && version[0] == 1 ? 2 : 4;
+  size_t start = MAGIC_LENGTH + 2 + field_bytes;
+  if (length < start) return fail(reader, "is cut short in its header");
+  if (version[0] < 1 || version[0] > 3)
+    return fail(reader,
+                text_format(reader->arena, "has format version %d; versions 1 to 3 can be read",
+                            version[0]));
+  size_t header_length = 0;
+  for (size_t i = 0; i < field_bytes; i++) header_length |= (size_t)version[2 + i] << 8 * i;
+  if (header_length > length - start) return fail(reader, "is cut short in its header");
+  reader->at = bytes + start;
+  reader->end = reader->at + header_length;
+  return true;
+}
+
+static bool read_header(Reader *reader, char *bytes, size_t length, Type wanted) {
+  if (!find_header(reader, bytes, length)) return false;
+  if (!take_dictionary(reader) || !reader->descr || !reader->has_order || !reader->has_shape)
+    return fail(reader, "has a damaged header");
+  if (!find_type(reader, wanted)) return false;
+  HostArray *stored = &reader->stored;
+  stored->data = bytes + (reader->end - bytes);
+  size_t held = length - (size_t)(reader->end - bytes);
+  double needed = (double)array_count(stored) * type_bytes(stored->type);
+  if ((double)held == needed) return true;
+  const char *fault = (double)held < needed ? "is cut short" : "holds more than one array";
+  return fail(reader,
+              text_format(reader->arena, "%s: %s takes %.0f bytes, and %zu follow its header",
+                          fault, array_signature(reader->arena, stored), needed, held));
+}
+
+static Scalar stored_element(const Reader *reader, int64_t place) {
+  int bytes = type_bytes(reader->stored.type);
+  const char *element = reader->stored.data + place * bytes;
+  if (!reader->is_big_endian) return scalar_load(reader->stored.type, element);
+  char swapped[sizeof(uint64_t)];
+  for (int i = 0; i < bytes; i++) swapped[i] = element[bytes - 1 - i];
+  return scalar_load(reader->stored.type, swapped);
+}
+
+static bool is_same_number(Scalar integer, Scalar original) {
+  if (type_is_float(original.type)) {
+    // The largest 64-bit integers round up to a power of two, which the cast saturated from.
+    bool is_past_end = original.f >= (integer.type == TYPE_U64 ? 0x1p64 : 0x1p63);
+    return !is_past_end && scalar_to_double(integer) == original.f;
+  }
+  return integer.u == original.u &&
+         (integer.i >= 0 || (integer.type == TYPE_U64) == (original.type == TYPE_U64));
+}
+
+static bool refuse_element(Reader *reader, Scalar value, const int64_t *at, Type type) {
+  Text text = {.arena = reader->arena};
+  text_printf(&text, "holds %s at [", scalar_text(reader->arena, value));
+  for (int axis = 0; axis < reader->stored.rank; axis++)
+    text_printf(&text, "%s%lld", axis ? ", " : "", (long long)at[axis]);
+  text_printf(&text, "], which %s cannot hold exactly", type_name(type));
+  return fail(reader, text_string(&text));
+}
+
+static bool convert(Reader *reader, HostArray *array) {
+  int64_t count = array_count(array);
+  int64_t at[MAX_RANK] = {0};
+  array_allocate(reader->arena, array);
+  for (int64_t place = 0; place < count; place++) {
+    int64_t stored_place = reader->is_fortran ? 0 : place;
+    for (int axis = array->rank - 1; reader->is_fortran && axis >= 0; axis--)
+      stored_place = stored_place * array->shape[axis] + at[axis];
+    Scalar stored = stored_element(reader, stored_place);
+    Scalar value = scalar_cast(stored, array->type);
+    if (!type_is_float(array->type) && !is_same_number(value, stored))
+      return refuse_element(reader, stored, at, array->type);
+    scalar_store(value, array->data + place * type_bytes(array->type));
+    for (int axis = array->rank - 1; axis >= 0 && ++at[axis] == array->shape[axis]; axis--)
+      at[axis] = 0;
+  }
+  return true;
+}
+
+NpyResult npy_parse(Arena *arena, char *bytes, size_t length, Type type) {
+  Reader reader = {.arena = arena};
+  if (!read_header(&reader, bytes, length, type)) return (NpyResult){.error = reader.error};
+  NpyResult result = {.array = reader.stored};
+  result.array.type = type;
+  if (reader.stored.type != type) result.converted_from = DTYPES[reader.stored.type].name;
+  // A bool's byte may be anything in a file, but must be 0 or 1 in a kernel.
+  bool is_ready = !result.converted_from && type != TYPE_BOOL && !reader.is_big_endian &&
+                  !reader.is_fortran &&
+                  (uintptr_t)reader.stored.data % (uintptr_t)type_bytes(type) == 0;
+  if (!is_ready && !convert(&reader, &result.array)) result.error = reader.error;
+  return result;
+}
+
+static HostArray widened(Arena *arena, const HostArray *array) {
+  HostArray wide = *array;
+  wide.type = TYPE_F32;
+  array_allocate(arena, &wide);
+  for (int64_t i = array_count(array) - 1; i >= 0; i--)
+    memcpy(wide.data + 4 * i + 2, array->data + 2 * i, 2);
+  return wide;
+}
+
+NpyFile npy_format(Arena *arena, const HostArray *array) {
+  HostArray stored = array->type == TYPE_BF16 ? widened(arena, array) : *array;
+  int bytes = type_bytes(stored.type);
+  Text header = {.arena = arena};
+  text_add(&header, MAGIC);
+  text_add_bytes(&header, "\1\0\0\0", 4);
+  size_t start = header.length;
+  text_printf(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+              bytes == 1 ? '|' : '<', DTYPES[stored.type].code);
+  for (int axis = 0; axis < stored.rank; axis++)
+    text_printf(&header, "%s%lld", axis ? ", " : "", (long long)stored.shape[axis]);
+  text_printf(&header, "%s), }", stored.rank == 1 ? "," : "");
+  text_printf(&header, "%*s\n", (int)(DATA_ALIGNMENT - 1 - header.length % DATA_ALIGNMENT), "");
+  header.bytes[start - 2] = (char)((header.length - start) & 0xff);
+  header.bytes[start - 1] = (char)((header.length - start) >> 8);
+  return (NpyFile){header.bytes, stored.data, header.length,
+                   (size_t)array_count(&stored) * (size_t)bytes};
+}

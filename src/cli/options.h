@@ -1,0 +1,49 @@
+// The command line, parsed. Wrong usage is reported here, and ends the process.
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "base/list.h"
+#include "hierrt.h"
+
+typedef enum {
+  ACTION_NONE,
+  ACTION_EMIT,
+  ACTION_RUN,
+  ACTION_CHECK,
+  ACTION_BENCH,
+  ACTION_TUNE,
+  ACTION_EXPLAIN,
+  ACTION_DEVICES,
+  ACTION_HELP,
+  ACTION_VERSION,
+} Action;
+
+// NAME=VALUE.
+typedef struct {
+  const char *name, *value;
+} Binding;
+typedef LIST(Binding) BindingList;
+
+typedef struct {
+  Action action;
+  hier_format format; // of --emit
+  const char *file;   // "-" for standard input
+  const char *output; // or null for standard output
+  const char *kernel, *arch, *schedule;
+  BindingList definitions, assumptions, inputs, outputs, expectations;
+  hier_device device;
+  int gpu; // -1 unless --device names one
+  hier_fp32 fp32;
+  bool as_json;
+  double seconds; // 0 unless --budget is given
+  uint64_t seed;
+} Options;
+
+Options options_parse(Arena *arena, int count, char **words);
+
+const char *options_help(void);
+
+// The value bound to a name, or null.
+const char *bindings_find(const BindingList *bindings, const char *name);
+
+#endif

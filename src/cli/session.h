@@ -1,0 +1,28 @@
+// One use of hierc, and the actions that run its kernel.
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "cli/call.h"
+#include "cli/files.h"
+
+typedef struct {
+  Arena *arena;
+  Options options;
+  hier_kernel *kernel;
+  Text text;            // for -o or standard output
+  FileWriteList arrays; // for --out
+  bool has_failed;      // a comparison did, so the text is written but the arrays are not
+} Session;
+
+void session_run(Session *session);
+void session_check(Session *session);
+// --bench and --tune.
+void session_time(Session *session);
+
+// Whether -o names a web page.
+bool session_wants_page(const Session *session);
+
+// Writes everything that the action produced.
+void session_finish(Session *session);
+
+#endif
