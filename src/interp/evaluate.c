@@ -72,14 +72,14 @@ typedef struct {
 static void admit_element(const int64_t *at, void *context) {
   DoubtfulRead *read = context;
   Value element = contents_get(read->machine, read->contents, at);
-  read->value = value_either(read->value, value_cast(element, read->value.scalar.type));
+  read->value = value_either(read->value, value_converted(element, read->value.scalar.type));
 }
 
 static Value read_site(Machine *machine, const Expr *expr, const Contents *contents,
                        const Site *site) {
   if (site->outside < 0) {
     Value element = contents_get(machine, contents, site->at);
-    return element.scalar.type == expr->type ? element : value_cast(element, expr->type);
+    return element.scalar.type == expr->type ? element : value_converted(element, expr->type);
   }
   if (expr->read.fallback) return evaluate(machine, expr->read.fallback);
   if (!machine->speculation && !site->is_in_doubt)
@@ -138,7 +138,7 @@ Value evaluate(Machine *machine, const Expr *expr) {
   case EXPR_VAR: return machine->scope.vars[expr->var->id];
   case EXPR_READ: return evaluate_read(machine, expr);
   case EXPR_APPLY: return evaluate_apply(machine, expr);
-  case EXPR_CAST: return value_cast(evaluate(machine, expr->cast), expr->type);
+  case EXPR_CAST: return value_converted(evaluate(machine, expr->cast), expr->type);
   case EXPR_LET:
     machine->scope.vars[expr->let.var->id] = evaluate(machine, expr->let.value);
     return evaluate(machine, expr->let.body);

@@ -38,7 +38,7 @@ Landing landing_start(const Store *store, Value before) {
   Landing landing = {.value = before};
   if (!store->combines) return landing;
   landing.fold = fold_start(store->monoid, store->value->type);
-  fold_add(&landing.fold, value_cast(before, store->value->type), 0);
+  fold_add(&landing.fold, value_converted(before, store->value->type), 0);
   return landing;
 }
 
@@ -60,7 +60,7 @@ Value landing_result(Machine *machine, const Landing *landing, const Store *stor
   Value result = landing->value;
   if (store->combines && landing->is_hit) {
     const Terms *terms = facts_terms(machine, store->monoid, &store->indices, store->value);
-    result = value_cast(fold_result(&landing->fold, terms->rounding), store->target->type);
+    result = value_converted(fold_result(&landing->fold, terms->rounding), store->target->type);
   }
   return machine->tracks_errors ? result : value_exact(result.scalar);
 }

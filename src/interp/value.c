@@ -51,7 +51,7 @@ static double unless_near_the_ends(Scalar result, double error) {
   return fits ? error : INFINITY;
 }
 
-Value value_cast(Value value, Type to) {
+Value value_converted(Value value, Type to) {
   Scalar result = scalar_cast(value.scalar, to);
   if (value.error == 0) return value_exact(result);
   double x = scalar_to_double(value.scalar);

@@ -28,7 +28,7 @@ double scalar_distance(Scalar a, Scalar b);
 // than `coarsest`, the least precise float type that the program stores.
 double value_error(Op op, const Value *operands, Scalar result, Type coarsest);
 
-Value value_cast(Value value, Type to);
+Value value_converted(Value value, Type to);
 
 // `chosen`, with an error that also admits `other`.
 Value value_either(Value chosen, Value other);
