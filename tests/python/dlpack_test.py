@@ -1,16 +1,14 @@
 """Device arrays from a DLPack producer that hierrt has never heard of."""
 
 import ctypes
+import unittest
 
 import hierrt
 import numpy as np
-import pytest
 from hierrt import dlpack
 from hierrt.library import check, lib
 from numpy.testing import assert_array_equal
-from programs import GATHER, SCALE
-
-X = np.arange(24, dtype=np.float32).reshape(4, 6)
+from support import DEVICES, GATHER, SCALE, X
 
 
 class DeviceArray:
@@ -41,31 +39,31 @@ class DeviceArray:
         return self.host
 
 
-pytestmark = pytest.mark.usefixtures("gpu")
+@unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")
+class DlpackTest(unittest.TestCase):
+    def test_views_are_used_in_place(self):
+        x = DeviceArray(X, lambda array: array[1:, 1:].T)
+        y = DeviceArray(np.zeros((5, 4), np.float32), lambda array: array[:, 1:])
+        self.assertIs(hierrt.compile(SCALE)(x, Y=y), y)
+        assert_array_equal(y.fetch(), np.pad(2 * X[1:, 1:].T, ((0, 0), (1, 0))))
+        self.assertEqual(x.streams, [dlpack.DEFAULT_STREAM])
+
+    def test_host_and_device_arrays_mix(self):
+        y = np.empty_like(X)
+        hierrt.compile(SCALE).prepare(DeviceArray(X), Y=y)()
+        assert_array_equal(y, 2 * X)
+
+    def test_a_bounds_error_comes_from_the_call_itself(self):
+        x, at = DeviceArray(X[0]), DeviceArray(np.array([6], np.int32))
+        with self.assertRaises(hierrt.BoundsError):
+            hierrt.compile(GATHER)(x, at, Y=DeviceArray(X[0, :1]))
+
+    def test_what_cannot_be_done_is_explained(self):
+        with self.assertRaisesRegex(hierrt.UsageError, "pass the output 'Y'"):
+            hierrt.compile(SCALE)(DeviceArray(X))
+        with self.assertRaisesRegex(hierrt.ArgumentError, "CUDA device"):
+            hierrt.compile(SCALE)(DeviceArray(X, device_type=10))
 
 
-def test_views_are_used_in_place():
-    x = DeviceArray(X, lambda array: array[1:, 1:].T)
-    y = DeviceArray(np.zeros((5, 4), np.float32), lambda array: array[:, 1:])
-    assert hierrt.compile(SCALE)(x, Y=y) is y
-    assert_array_equal(y.fetch(), np.pad(2 * X[1:, 1:].T, ((0, 0), (1, 0))))
-    assert x.streams == [dlpack.DEFAULT_STREAM]
-
-
-def test_host_and_device_arrays_mix():
-    y = np.empty_like(X)
-    hierrt.compile(SCALE).prepare(DeviceArray(X), Y=y)()
-    assert_array_equal(y, 2 * X)
-
-
-def test_a_bounds_error_comes_from_the_call_itself():
-    x, at = DeviceArray(X[0]), DeviceArray(np.array([6], np.int32))
-    with pytest.raises(hierrt.BoundsError):
-        hierrt.compile(GATHER)(x, at, Y=DeviceArray(X[0, :1]))
-
-
-def test_what_cannot_be_done_is_explained():
-    with pytest.raises(hierrt.UsageError, match="pass the output 'Y'"):
-        hierrt.compile(SCALE)(DeviceArray(X))
-    with pytest.raises(hierrt.ArgumentError, match="CUDA device"):
-        hierrt.compile(SCALE)(DeviceArray(X, device_type=10))
+if __name__ == "__main__":
+    unittest.main()

@@ -1,14 +1,15 @@
 """Every program in examples/ and examples/learn/, against NumPy."""
 
-from pathlib import Path
+import unittest
+import warnings
 
 import hierrt
 import numpy as np
-import pytest
 from hierrt.frameworks import numpy_dtype
 from numpy.testing import assert_allclose
+from support import DEVICES, ROOT, require
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 FILES = sorted([*EXAMPLES.glob("*.hd"), *EXAMPLES.glob("learn/*.hd")])
 TOLERANCES = {"f16": 4e-3, "bf16": 2e-2}
 
@@ -103,16 +104,28 @@ CASES = {
 SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}}
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
-@pytest.mark.filterwarnings("error")
-def test_example(path, device):
+def check(path, device):
     kernel, (inputs, function) = hierrt.compile(path, device=device), CASES[path.stem]
     types = [parameter.type for parameter in kernel.parameters.values()]
     if "bf16" in types:
-        pytest.importorskip("ml_dtypes")
+        require("ml_dtypes")
     dtypes = [numpy_dtype("", hierrt.dtypes.BY_NAME[name]) for name in types]
     arrays = [x.astype(dtype, order="C") for x, dtype in zip(inputs, dtypes)]
     result = kernel(*arrays, **SIZES.get(path.stem, {}))
     found = (arrays[0] if result is None else result).astype(np.float64)
     tolerance = TOLERANCES.get(types[0], 1e-5)
     assert_allclose(found, function(*(x.copy() for x in inputs)), tolerance, tolerance)
+
+
+class ExamplesTest(unittest.TestCase):
+    def test_each_example(self):
+        warnings.simplefilter("error", SyntaxWarning)
+        self.assertEqual({path.stem for path in FILES}, set(CASES))
+        for path in FILES:
+            for device in DEVICES:
+                with self.subTest(example=path.stem, device=device):
+                    check(path, device)
+
+
+if __name__ == "__main__":
+    unittest.main()

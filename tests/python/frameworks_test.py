@@ -1,0 +1,93 @@
+"""PyTorch, CuPy and JAX, where they are installed. Their own GPU work needs a real GPU."""
+
+import os
+import unittest
+
+import hierrt
+from numpy.testing import assert_array_equal
+from support import GATHER, INCREMENT, MATMUL, REAL_GPU, SCALE, X, require
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+needs_real_gpu = unittest.skipUnless(REAL_GPU, "there is no real GPU")
+
+
+class FrameworksTest(unittest.TestCase):
+    def test_torch_on_the_host(self):
+        torch = require("torch")
+        x = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
+        y = hierrt.compile(SCALE, define={"T": "bf16"}, device="cpu")(x.t())
+        self.assertTrue(y.dtype == torch.bfloat16 and torch.equal(y, 2 * x.t()))
+
+    @needs_real_gpu
+    def test_torch_views(self):
+        torch = require("torch")
+        a = torch.randint(-4, 5, (70, 131), device="cuda").float()
+        b = torch.randint(-4, 5, (1 + 70 * 90,), device="cuda").float()[1:].view(70, 90)
+        c = hierrt.compile(MATMUL)(a.t(), b)
+        self.assertTrue(c.is_cuda and torch.equal(c, a.t() @ b))
+
+    @needs_real_gpu
+    def test_torch_side_stream_is_followed_and_not_waited_for(self):
+        torch = require("torch")
+        cases = [False, True]
+        for prepared in cases:
+            with self.subTest(prepared=prepared):
+                scale, side = hierrt.compile(SCALE), torch.cuda.Stream()
+                x, y = torch.zeros(300, 500, device="cuda"), torch.zeros(300, 500, device="cuda")
+                run = scale.prepare(x, Y=y) if prepared else lambda: scale(x, Y=y)
+                torch.cuda.synchronize()
+                with torch.cuda.stream(side):
+                    run()
+                    # On any other stream, the kernel would run during this pause and read zeros.
+                    torch.cuda._sleep(200_000_000)
+                    x.fill_(3)
+                    run()
+                    self.assertFalse(side.query())
+                    self.assertTrue((y == 6).all())
+
+    @needs_real_gpu
+    def test_torch_graph_capture(self):
+        torch = require("torch")
+        scale, graph = hierrt.compile(SCALE), torch.cuda.CUDAGraph()
+        x = torch.zeros(30, 50, device="cuda")
+        scale(x)
+        with torch.cuda.graph(graph):
+            y = scale(x)
+        x.fill_(4)
+        graph.replay()
+        self.assertTrue((y == 8).all())
+
+    @needs_real_gpu
+    def test_torch_bounds_error_comes_from_wait(self):
+        torch = require("torch")
+        gather = hierrt.compile(GATHER)
+        gather(torch.ones(4, device="cuda"), torch.tensor([4], dtype=torch.int32, device="cuda"))
+        with self.assertRaises(hierrt.BoundsError):
+            gather.wait()
+        gather.wait()
+
+    @needs_real_gpu
+    def test_cupy(self):
+        cupy = require("cupy")
+        with cupy.cuda.Stream(non_blocking=True):
+            y = hierrt.compile(SCALE)(cupy.asarray(X).T[::2])
+            self.assertTrue(isinstance(y, cupy.ndarray))
+            assert_array_equal(y.get(), 2 * X.T[::2])
+
+    def test_jax(self):
+        jax = require("jax")
+        device = "gpu" if jax.default_backend() == "gpu" else "cpu"
+        scale, x = hierrt.compile(SCALE, device=device), jax.numpy.asarray(X) + 1
+        first, second = scale(x), scale(x, by=3)
+        self.assertTrue(isinstance(first, jax.Array) and first.device == x.device)
+        assert_array_equal(first + second, 5 * (X + 1))
+        with self.assertRaisesRegex(hierrt.ArgumentError, "read-only"):
+            hierrt.compile(INCREMENT, device=device)(x[0])
+        with self.assertRaisesRegex(hierrt.ArgumentError, "never change"):
+            scale.prepare(x)
+
+
+if __name__ == "__main__":
+    unittest.main()

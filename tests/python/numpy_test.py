@@ -1,0 +1,193 @@
+"""Calls on NumPy arrays, and everything that needs no arrays."""
+
+import gc
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import hierrt
+import numpy as np
+from numpy.testing import assert_array_equal
+from support import DEVICES, GATHER, INCREMENT, MATMUL, ROOT, SCALE, X, require
+
+
+def packed_field():
+    records = np.zeros(X.shape, "i1,f4")
+    records["f1"] = X
+    return records["f1"]
+
+
+def run_without_gpu(code):
+    environment = {**os.environ, "HIER_CUDA_DRIVER": "/absent", "PYTHONPATH": str(ROOT / "python")}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+class NumPyTest(unittest.TestCase):
+    def test_outputs_are_allocated_or_written_in_place(self):
+        for device in DEVICES:
+            scale = hierrt.compile(SCALE, device=device)
+            assert_array_equal(scale(X=X), 2 * X, strict=True)
+            assert_array_equal(scale(X, by=np.int64(-3)), -3 * X)
+            wide = np.full((4, 12), -1, np.float32)
+            view = wide[:, ::2]
+            self.assertIs(scale(X, Y=view), view)
+            assert_array_equal(wide[:, ::2], 2 * X)
+            self.assertTrue((wide[:, 1::2] == -1).all())
+
+    def test_any_layout_is_read(self):
+        cases = [
+            X.T,
+            X[::-1, ::-2],
+            np.broadcast_to(X[0], (3, 6)),
+            X[:0],
+            X.astype(">f4"),
+            packed_field(),
+        ]
+        for x in cases:
+            with self.subTest(x=x):
+                assert_array_equal(hierrt.compile(SCALE, device="cpu")(x), 2 * x)
+
+    def test_every_type_passes_through(self):
+        cases = hierrt.dtypes.ALL
+        for dtype in cases:
+            with self.subTest(dtype=dtype):
+                if dtype.name == "bf16":
+                    require("ml_dtypes")
+                source = (
+                    f"kernel copy(X: {dtype.name}[N]) -> (Y: {dtype.name}[N]) {{ Y[i] = X[i] }}"
+                )
+                x = np.array([0, 1, 100, -1]).astype(dtype.library_name)
+                y = hierrt.compile(source, device="cpu")(x)
+                self.assertEqual((y.dtype, y.tobytes()), (x.dtype, x.tobytes()))
+
+    def test_several_outputs_and_rank_zero(self):
+        source = (
+            "kernel ends(X: f32[N], s: f32[]) -> (lo: f32, hi: f32) { lo = min[i](X[i]) hi = s }"
+        )
+        low, high = hierrt.compile(source, device="cpu")([3, 1, 2], 7)
+        self.assertEqual((low.shape, low, high), ((), 1, 7))
+
+    def test_inout(self):
+        for device in DEVICES:
+            x = np.zeros(5, np.float32)
+            self.assertIs(hierrt.compile(INCREMENT, device=device)(x), None)
+            assert_array_equal(x, np.ones(5))
+
+    def test_sizes_scalars_and_names_that_python_uses(self):
+        source = "kernel ramp(self: u64, inputs: f64) -> (Y: u64[N], z: f64) { Y[i] = self - i z = inputs }"
+        y, z = hierrt.compile(source, device="cpu")(N=2, self=2**64 - 1, inputs=0.1)
+        self.assertEqual((y.tolist(), z), ([2**64 - 1, 2**64 - 2], 0.1))
+
+    def test_definitions_and_the_choice_of_kernel(self):
+        scale = hierrt.compile(
+            SCALE + MATMUL, kernel="scale", define={"T": "i64", "by": 5}, device="cpu"
+        )
+        assert_array_equal(scale([[1, 2]]), np.array([[5, 10]]), strict=True)
+        with self.assertRaisesRegex(hierrt.UsageError, "several kernels"):
+            hierrt.compile(SCALE + MATMUL)()
+
+    def test_a_prepared_call_sees_new_contents_and_holds_its_arrays(self):
+        for device in DEVICES:
+            x = X.copy()
+            call = hierrt.compile(SCALE, device=device).prepare(x)
+            x += 1
+            held = weakref.ref(x)
+            del x
+            gc.collect()
+            assert_array_equal(call(), 2 * (X + 1))
+            del call
+            gc.collect()
+            self.assertIs(held(), None)
+
+    def test_a_prepared_call_refuses_an_array_that_it_would_have_to_copy(self):
+        with self.assertRaisesRegex(hierrt.ArgumentError, "native byte order"):
+            hierrt.compile(SCALE, device="cpu").prepare(X.astype(">f4"))
+
+    def test_threads_share_a_kernel(self):
+        for device in DEVICES:
+            scale = hierrt.compile(SCALE, device=device)
+            with ThreadPoolExecutor(4) as threads:
+                for by, y in enumerate(threads.map(lambda by: scale(X, by=by), range(8))):
+                    assert_array_equal(y, by * X)
+
+    def test_wrong_arguments_are_named(self):
+        cases = [
+            ({"A": X}, hierrt.UsageError, "'B'"),
+            ({"A": X, "B": X.T, "D": X}, hierrt.UsageError, "no parameter 'D'"),
+            ({"A": X, "B": X}, hierrt.ArgumentError, "K"),
+            ({"A": X, "B": X.T.astype("f8")}, hierrt.ArgumentError, "f64"),
+            ({"A": X, "B": X.T.astype("c8")}, hierrt.ArgumentError, "elements of 'B'"),
+            ({"A": X, "B": "text"}, hierrt.ArgumentError, "'B'"),
+            ({"A": X, "B": None}, hierrt.ArgumentError, "'B'"),
+            ({"A": X, "B": X.T, "M": "4"}, hierrt.UsageError, "takes a number"),
+            ({"A": X, "B": X.T, "C": [[0] * 4] * 4}, hierrt.UsageError, "is written"),
+            ({"A": X, "B": X.T, "C": np.broadcast_to(X[0, :4], (4, 4))}, ValueError, "read-only"),
+        ]
+        for arguments, error, words in cases:
+            with self.subTest(words=words), self.assertRaisesRegex(error, words):
+                hierrt.compile(MATMUL, device="cpu")(**arguments)
+
+    def test_wrong_positions(self):
+        matmul = hierrt.compile(MATMUL, device="cpu")
+        with self.assertRaisesRegex(TypeError, "reads 2 arrays"):
+            matmul(X, X, X)
+        with self.assertRaisesRegex(TypeError, "'A' is passed twice"):
+            matmul(X, A=X)
+
+    def test_a_list_is_not_rounded_or_wrapped(self):
+        cases = [[0.5], [2**40]]
+        for at in cases:
+            with self.subTest(at=at):
+                with self.assertRaisesRegex(hierrt.ArgumentError, "'At'"):
+                    hierrt.compile(GATHER, device="cpu")([1, 2], at)
+
+    def test_bounds_errors_leave_the_kernel_usable(self):
+        for device in DEVICES:
+            gather = hierrt.compile(GATHER, device=device)
+            with self.assertRaisesRegex(IndexError, "X"):
+                gather([1, 2], [2])
+            self.assertEqual(gather([1, 2], [1]).tolist(), [2])
+
+    def test_messages_about_a_file_name_it(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        path = Path(folder.name) / "wrong.hd"
+        path.write_bytes(b"\xef\xbb\xbfkernel f() -> (y: f32) {\r\n  y = z\r\n}")
+        with self.assertRaisesRegex(hierrt.ProgramError, r"wrong\.hd:2:"):
+            hierrt.compile(path)
+        with self.assertRaises(hierrt.ProgramError):
+            hierrt.compile(SCALE + "\0 kernel")
+        with self.assertRaisesRegex(hierrt.UsageError, "device must be one of"):
+            hierrt.compile(SCALE, device="tpu")
+        with self.assertWarnsRegex(SyntaxWarning, r"\^"):
+            hierrt.compile("kernel f(x: i32) -> (y: i32) { y = x ^ 2 }")
+
+    def test_looking_inside(self):
+        matmul = hierrt.compile(MATMUL)
+        self.assertEqual(matmul.parameters["C"], ("C", "output", "f32", 2, "f32[M, N]", False))
+        self.assertEqual(matmul.shape("B", M=1, K=2, N=3), (2, 3))
+        self.assertIn("hd_matmul(", matmul.emit("cuda"))
+        self.assertTrue(json.loads(matmul.explain("json", M=64))["launches"])
+        self.assertEqual(matmul.statistics.compilations, 0)
+
+    def test_the_manual_runs_without_a_gpu_and_says_so(self):
+        manual = (ROOT / "docs/python.md").read_text()
+        done = run_without_gpu("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(done.stderr.count("running in the interpreter"), 1)
+
+    def test_asking_for_a_gpu_never_falls_back(self):
+        done = run_without_gpu(f"import hierrt; hierrt.compile({SCALE!r}, device='gpu')([[1]])")
+        self.assertIn("NoGpuError", done.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
