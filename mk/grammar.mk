@@ -1,0 +1,16 @@
+# The lexer and the parser. A release ships what these rules make, so it needs neither tool.
+
+BISON ?= bison
+RE2C ?= re2c
+
+GENERATED_SOURCES += $(BUILD)/generated/lexer.c $(BUILD)/generated/parser.c
+GENERATED_HEADERS += $(BUILD)/generated/parser.h
+
+$(BUILD)/generated/lexer.c: grammar/lexer.re
+	@mkdir -p $(@D)
+	$(RE2C) -W -Werror --no-generation-date --no-version $< -o $@
+
+# A pattern rule with two targets makes both in one run.
+$(BUILD)/generated/%.c $(BUILD)/generated/%.h: grammar/%.y
+	@mkdir -p $(@D)
+	$(BISON) -Wall -Werror --defines=$(@D)/$*.h $< -o $(@D)/$*.c

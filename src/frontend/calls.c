@@ -1,0 +1,170 @@
+// Checks `name(...)`: a cast, a built-in function, or one of the file's functions. Those have no
+// types of their own, so the body is checked afresh at each call, with the arguments' types.
+#include "frontend/checker.h"
+
+static bool require_count(Checker *checker, const Node *call, int count, bool or_more) {
+  if (call->count == count || (or_more && call->count > count)) return true;
+  const char *name = call->name.text;
+  diagnostics_error(checker->diagnostics, call->span, "'%s' takes %d%s argument%s, but is given %d",
+                    name, count, or_more ? " or more" : "", count == 1 ? "" : "s", call->count);
+  if (or_more)
+    diagnostics_help(checker->diagnostics, "to reduce over an index, write '%s[k](...)'", name);
+  return false;
+}
+
+// ---- Casts ----
+
+bool check_type_name(Checker *checker, Name name, Type *type) {
+  const Callable *alias = scope_find_callable(checker, name.text);
+  if (alias && alias->declaration->kind == DECLARATION_TYPE) {
+    *type = alias->type;
+    return !alias->is_broken;
+  }
+  if (type_from_name(name.text, type)) return true;
+  report_undefined_type(checker, name);
+  return false;
+}
+
+static Typed check_cast(Checker *checker, const Node *call, const Typed *arguments) {
+  Type type = TYPE_BOOL;
+  if (!check_type_name(checker, call->name, &type) || !require_count(checker, call, 1, false))
+    return (Typed){0};
+  return typed_moved(checker, typed_cast(checker, arguments[0], type), call->span);
+}
+
+// ---- Built-in functions ----
+
+// The operations after OP_SELECT are the ones that are written as calls.
+static bool find_builtin(const char *name, Op *op) {
+  for (*op = OP_SELECT + 1; (int)*op < OP_COUNT; ++*op)
+    if (text_equal(name, op_info(*op)->name)) return true;
+  return false;
+}
+
+void builtin_names(Arena *arena, NameList *names) {
+  for (int op = OP_SELECT + 1; op < OP_COUNT; op++) LIST_PUSH(arena, names, op_info((Op)op)->name);
+  LIST_PUSH(arena, names, "clamp");
+  for (int type = 0; type < TYPE_COUNT; type++) LIST_PUSH(arena, names, type_name((Type)type));
+}
+
+// Combines the arguments from the left, the first two by `first` and the others by `rest`.
+static Typed extremes(Checker *checker, const Node *call, const Typed *arguments, Op first,
+                      Op rest) {
+  if (!typed_are_valid(arguments, call->count)) return (Typed){0};
+  Type type = typed_meet_or_bool(checker, arguments, call->count);
+  Typed result = typed_cast(checker, arguments[0], type);
+  for (int i = 1; i < call->count; i++) {
+    Typed operands[] = {result, typed_cast(checker, arguments[i], type)};
+    result = typed_apply(checker, call->span, i == 1 ? first : rest, operands);
+  }
+  return result;
+}
+
+static Typed check_builtin(Checker *checker, const Node *call, Op op, const Typed *arguments) {
+  bool is_variadic = op == OP_MIN || op == OP_MAX;
+  if (!require_count(checker, call, op_info(op)->arity, is_variadic)) return (Typed){0};
+  if (is_variadic) return extremes(checker, call, arguments, op, op);
+  if (!typed_are_valid(arguments, call->count)) return (Typed){0};
+  Type type = typed_meet(checker, arguments, call->count);
+  bool rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
+  if (rounds && !type_is_float(type)) return typed_cast(checker, arguments[0], type);
+  if (op == OP_POPCOUNT && type_is_float(type)) {
+    diagnostics_error(checker->diagnostics, call->children[0]->span,
+                      "'popcount' takes an integer, but this is %s", type_name(type));
+    return (Typed){0};
+  }
+  return apply_promoted(checker, call->span, op, arguments);
+}
+
+// ---- The file's functions ----
+
+// A variable or a constant stands for the argument as it is. Anything else gets a variable.
+static Typed bind_argument(Checker *checker, Name name, Typed argument, const Var **var) {
+  Typed value = argument;
+  if (argument.expr->kind != EXPR_VAR && argument.expr->kind != EXPR_CONSTANT) {
+    *var = checker_add_var(checker, VAR_LET, name, typed_type(argument));
+    value = typed_of_var(checker, name.span, *var);
+  }
+  value.holds |= argument.holds | HOLDS_VARIABLE;
+  return value;
+}
+
+static Typed wrap_in_let(Checker *checker, Span span, const Var *var, Typed value, Typed body) {
+  if (!typed_is_valid(body)) return body;
+  Expr let = {EXPR_LET, typed_type(body), span, .let = {var, value.expr, body.expr}};
+  return typed_make(checker, &let, (Typed[]){value, body}, 2);
+}
+
+static Typed expand(Checker *checker, const Node *call, const Callable *function,
+                    Typed *arguments) {
+  const Var **vars = NEW_ARRAY(checker->arena, const Var *, call->count);
+  int holds = 0;
+  checker_charge(checker, call->span, call->count);
+  Scope outer = scope_enter_frame(checker, function->order);
+  for (int i = 0; i < call->count; i++) {
+    Name name = function->declaration->arguments.items[i]->name;
+    holds |= arguments[i].holds;
+    Typed value = bind_argument(checker, name, arguments[i], &vars[i]);
+    scope_define(checker, BINDING_VALUE, name, "an argument")->value = value;
+  }
+  Typed result = typed_settled(checker, check_expression(checker, function->declaration->value));
+  scope_leave_frame(checker, outer);
+  for (int i = call->count - 1; i >= 0; i--)
+    if (vars[i]) result = wrap_in_let(checker, call->span, vars[i], arguments[i], result);
+  if (!typed_is_valid(result)) return result;
+  // Seen from outside, a function of constants is a constant.
+  if (typed_is_constant(result)) result.holds &= ~HOLDS_VARIABLE;
+  result.holds |= holds;
+  return typed_moved(checker, result, call->span);
+}
+
+static Typed call_function(Checker *checker, const Node *call, const Callable *function,
+                           Typed *arguments) {
+  const Declaration *declaration = function->declaration;
+  if (!require_count(checker, call, declaration->arguments.count, false)) {
+    diagnostics_note(checker->diagnostics, declaration->name.span, "'%s' is defined here",
+                     call->name.text);
+    return (Typed){0};
+  }
+  for (int i = 0; i < call->count; i++) arguments[i] = typed_settled(checker, arguments[i]);
+  if (function->is_broken || !typed_are_valid(arguments, call->count)) return (Typed){0};
+  int errors = checker->diagnostics->error_count;
+  Typed result = expand(checker, call, function, arguments);
+  if (checker->diagnostics->error_count > errors && checker->scope.frame <= 1)
+    diagnostics_note(checker->diagnostics, call->span, "in this call of '%s'", call->name.text);
+  return result;
+}
+
+// With invalid arguments, what is found is what would be wrong with every call.
+void check_function(Checker *checker, const Declaration *function, Callable *callable) {
+  int errors = checker->diagnostics->error_count;
+  Scope outer = scope_enter_frame(checker, callable->order);
+  for (int i = 0; i < function->arguments.count; i++)
+    scope_define(checker, BINDING_VALUE, function->arguments.items[i]->name, "an argument");
+  check_expression(checker, function->value);
+  scope_leave_frame(checker, outer);
+  callable->is_broken = checker->diagnostics->error_count > errors;
+}
+
+// ---- Any call ----
+
+Typed check_call(Checker *checker, const Node *node) {
+  const char *name = node->name.text;
+  const Callable *callable = scope_find_callable(checker, name);
+  Op op = OP_ADD;
+  Type type = TYPE_BOOL;
+  bool is_cast =
+      callable ? callable->declaration->kind == DECLARATION_TYPE : type_from_name(name, &type);
+  bool is_clamp = text_equal(name, "clamp");
+  if (!callable && !is_cast && !is_clamp && !find_builtin(name, &op)) {
+    report_undefined_function(checker, node);
+    return (Typed){0};
+  }
+  Typed *arguments = NEW_ARRAY(checker->arena, Typed, node->count);
+  for (int i = 0; i < node->count; i++) arguments[i] = check_expression(checker, node->children[i]);
+  if (is_cast) return check_cast(checker, node, arguments);
+  if (callable) return call_function(checker, node, callable, arguments);
+  if (!is_clamp) return check_builtin(checker, node, op, arguments);
+  if (!require_count(checker, node, 3, false)) return (Typed){0};
+  return extremes(checker, node, arguments, OP_MAX, OP_MIN);
+}

@@ -1,0 +1,311 @@
+// What the files of the checker share. It walks the syntax tree once, in order, and builds each
+// kernel's Program as it goes. A wrong expression is reported where it is wrong and yields an
+// invalid Typed, which everything accepts in silence, so one mistake gives one message.
+#ifndef FRONTEND_CHECKER_H
+#define FRONTEND_CHECKER_H
+
+#include "base/table.h"
+#include "frontend/frontend.h"
+#include "frontend/limits.h"
+#include "frontend/syntax.h"
+
+// ---- Values ----
+
+// What an expression holds anywhere within it, folded or not.
+enum {
+  HOLDS_READ = 1,
+  HOLDS_INDEX = 2,
+  HOLDS_VARIABLE = 4,     // anything but literals and constants
+  HOLDS_NARROW_FLOAT = 8, // a float that would be f64 in a size expression
+};
+
+// A checked expression. All zeros is the invalid one.
+typedef struct {
+  const Expr *expr;
+  int size; // of the tree that it unfolds to
+  short depth;
+  unsigned char holds;
+  bool is_loose; // a float literal, still f64, that has not yet met the type it will take
+} Typed;
+
+// How floats are typed. A constant has a value for each.
+typedef enum {
+  FLOATS_F32, // the kernel's float type
+  FLOATS_F64,
+  FLOATS_OF_SIZE, // within a size expression, all of them are f64
+} FloatMode;
+enum { FLOAT_MODE_COUNT = FLOATS_OF_SIZE + 1 };
+
+// ---- Names ----
+
+typedef struct Binding Binding;
+
+typedef enum {
+  USE_TARGET,
+  USE_READ,
+  USE_CONDITIONAL_READ,
+  USE_GUARDED_READ, // on the left of `??`
+} UseKind;
+
+// A place where an index stands alone as a subscript.
+typedef struct {
+  UseKind kind;
+  const Binding *array;
+  int axis;
+  Span span;
+} IndexUse;
+
+typedef struct IndexGroup IndexGroup;
+
+typedef struct {
+  Var *var;
+  const IndexGroup *group;
+  int position;       // in the group
+  const Node *binder; // its `in`, or null
+  Typed start, end;
+  LIST(IndexUse) uses;
+} Index;
+
+// The free indices of a statement, or those of one reduction.
+struct IndexGroup {
+  const Node *reduction; // null for free indices
+  LIST(Index *) indices;
+};
+typedef uint64_t IndexSet; // by position in a group
+
+typedef enum {
+  BINDING_BROKEN, // something already reported
+  BINDING_CONST,
+  BINDING_VALUE, // a size, a scalar, a loop's variable or a function's argument
+  BINDING_INDEX,
+  BINDING_ARRAY,
+} BindingKind;
+
+struct Binding {
+  BindingKind kind;
+  Name name;
+  const char *role;  // for messages: "a size"
+  int frame, order;  // see Scope
+  Binding *shadowed; // the same name in a caller's frame
+  union {
+    struct {
+      Typed values[FLOAT_MODE_COUNT];
+      const Node *to_expand; // for a file's const that binds variables, which each kernel must own
+    } constant;
+    Typed value;
+    Index *index;
+    struct {
+      Array *array;
+      Typed *dims;
+      int store_count;
+      bool is_read;
+    };
+  };
+};
+
+// What `name(...)` and `x: name` can refer to, beside the built-ins.
+typedef struct {
+  const Declaration *declaration; // a function or a type
+  int order;
+  bool is_broken;
+  Type type;
+} Callable;
+
+// A kernel's body and each expansion of a function is a frame, which sees its own names and those
+// of the file's declarations that come before `horizon`.
+typedef struct {
+  int frame, horizon;
+  int mark; // where its names start in Checker.locals
+} Scope;
+
+typedef struct Dimensions Dimensions;
+
+typedef struct {
+  Arena *arena;
+  Diagnostics *diagnostics;
+  DeclarationList declarations;
+  Table file_values, callables; // by name
+  Table local_values;           // by name: the innermost
+  LIST(Binding *) locals;
+  Scope scope;
+
+  Table definitions; // by name: the caller's
+  bool has_bad_definition;
+
+  const Declaration *kernel; // or null
+  Program *program;
+  Dimensions *dimensions;
+
+  // Where the expression being checked stands.
+  FloatMode floats;
+  bool is_conditional; // it may not be evaluated
+  bool is_dead;        // it is never evaluated
+  int nesting, index_count, loop_nesting;
+
+  int earlier_errors; // in `diagnostics`, before this file
+  int64_t work;       // counted against MAX_FILE_SIZE
+  bool is_over_limit;
+  Table warned; // by node
+} Checker;
+
+// ---- scope.c ----
+
+Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList declarations);
+// Whether there is any point in going on.
+bool checker_has_stopped(const Checker *checker);
+// Reports that a limit was passed, and stops. `what` has one %d, for `limit`.
+void checker_pass_limit(Checker *checker, Span span, const char *what, int limit);
+void checker_charge(Checker *checker, Span span, int work);
+Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type);
+
+Binding *scope_find(const Checker *checker, const char *name);
+const Callable *scope_find_callable(const Checker *checker, const char *name);
+// Reports a name that hides another; the binding is then made all the same, but is not found.
+Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char *role);
+Binding *scope_define_in_file(Checker *checker, Name name);
+// Forgets the names defined since `locals` had `mark` items.
+void scope_release(Checker *checker, int mark);
+// Returns the scope to go back to.
+Scope scope_enter_frame(Checker *checker, int horizon);
+void scope_leave_frame(Checker *checker, Scope outer);
+
+typedef struct {
+  Name name;           // where it first occurs
+  bool is_in_brackets; // somewhere, as every index must be
+} FreeName;
+
+// Start one as `FreeNames names = {.seen.arena = arena}`.
+typedef struct {
+  LIST(FreeName *) list;
+  Table seen;
+} FreeNames;
+
+// Adds the undefined names in `node` that no reduction binds.
+void scope_collect_free_names(Checker *checker, const Node *node, FreeNames *names);
+
+// ---- typed.c ----
+
+static inline bool typed_is_valid(Typed value) { return value.expr != NULL; }
+static inline Type typed_type(Typed value) { return value.expr->type; }
+static inline bool typed_is_constant(Typed value) {
+  return value.expr && value.expr->kind == EXPR_CONSTANT;
+}
+static inline bool typed_is_uniform(Typed value) {
+  return !(value.holds & (HOLDS_READ | HOLDS_INDEX));
+}
+bool typed_are_valid(const Typed *values, int count);
+
+// Makes `expr` a Typed that holds `parts`. Every function here passes invalid ones on.
+Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int count);
+Typed typed_constant(Checker *checker, Span span, Scalar constant);
+Typed typed_int(Checker *checker, Span span, int64_t number);
+Typed typed_of_var(Checker *checker, Span span, const Var *var);
+// The same variable or constant at another place in the source; anything else is left as it is.
+Typed typed_moved(Checker *checker, Typed value, Span span);
+// The operands must have the types that ops.h asks for. Constants are folded.
+Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands);
+Typed typed_cast(Checker *checker, Typed value, Type type);
+// Gives a loose literal the kernel's float type, and anything else but a bool its arithmetic type.
+Typed typed_settled(Checker *checker, Typed value);
+
+Type checker_float_type(const Checker *checker);
+// The arithmetic type that valid values meet in.
+Type typed_meet(const Checker *checker, const Typed *values, int count);
+// The same, except that bools alone stay bool.
+Type typed_meet_or_bool(const Checker *checker, const Typed *values, int count);
+
+// ---- expressions.c, operators.c, calls.c, reductions.c ----
+
+Typed check_expression(Checker *checker, const Node *node);
+// An integer, as i64. `what` names it in a message: "a subscript".
+Typed check_integer(Checker *checker, const Node *node, const char *what);
+Typed check_size_expression(Checker *checker, const Node *node, const char *what);
+// Reports a value that reads an array or uses an index.
+bool require_uniform(Checker *checker, Typed value, Span span, const char *what);
+// Converts as a store does, or reports that a cast is needed.
+Typed check_conversion(Checker *checker, Typed value, const Node *node, Type type,
+                       const char *name);
+// Checks the subscripts of a read or a target, as i64. `array` may be null.
+Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind);
+const Expr **typed_exprs(Checker *checker, const Typed *values, int count);
+// Gives a constant its value in each FloatMode.
+void check_constant(Checker *checker, const Node *node, Typed values[FLOAT_MODE_COUNT]);
+
+Typed check_unary(Checker *checker, const Node *node);
+Typed check_binary(Checker *checker, const Node *node, Typed left);
+Typed check_select(Checker *checker, const Node *node);
+// Checks a side that is evaluated only if `condition` is `when`.
+Typed check_branch(Checker *checker, const Node *node, Typed condition, bool when);
+// Converts the operands to the type that they meet in, or to a float type if `op` needs one.
+Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands);
+
+Typed check_call(Checker *checker, const Node *node);
+void check_function(Checker *checker, const Declaration *function, Callable *callable);
+// Reports an unknown type.
+bool check_type_name(Checker *checker, Name name, Type *type);
+
+Typed check_reduction(Checker *checker, const Node *node);
+bool name_is_reduction(const char *name); // or a scan
+bool name_is_scan(const char *name);
+
+typedef LIST(const char *) NameList;
+void builtin_names(Arena *arena, NameList *names);
+void reduction_names(Arena *arena, NameList *names);
+
+// ---- ranges.c, dimensions.c ----
+
+// Brings an index into scope. Returns null after an error.
+Index *indices_add(Checker *checker, IndexGroup *group, Name name);
+void indices_set_range(Checker *checker, Index *index, const Node *binder);
+// Finds the ranges that were not given, and orders the indices so that each range uses only those
+// before it. Returns false after an error.
+bool indices_resolve(Checker *checker, const IndexGroup *group, VarList *ordered);
+IndexSet indices_used_by(const Checker *checker, const IndexGroup *group, const Node *node);
+// Those that the index's range uses, among its own group.
+IndexSet indices_needed_by(const Checker *checker, const Index *index);
+
+Dimensions *dimensions_create(Arena *arena);
+// Whether they are equal as expressions, once terms are collected.
+bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b);
+bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Expr *b);
+
+// ---- stores.c, statements.c, signature.c, definitions.c ----
+
+void check_store(Checker *checker, const Clause *clause, StatementList *block);
+void check_statement(Checker *checker, const Clause *clause, StatementList *block);
+// Defines an array whose dimensions are still invalid; it is broken if its rank is too large.
+Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, int rank);
+void set_dimension(Binding *array, int axis, Typed dimension);
+void check_dimensions(Checker *checker, Binding *array, const Node *type);
+Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);
+
+const Program *check_kernel(Checker *checker, const Declaration *kernel);
+
+void definitions_load(Checker *checker, const Definition *definitions, int count);
+// Each of these changes its last argument if the caller defined the name.
+void definitions_apply_to_type(Checker *checker, Name name, Type *type);
+void definitions_apply_to_const(Checker *checker, Binding *constant);
+void definitions_apply_to_var(Checker *checker, Var *var);
+void definitions_report_unused(Checker *checker, const Definition *definitions, int count,
+                               const CheckedFile *file);
+
+// ---- hints.c: errors about names, with what was probably meant ----
+
+void report_undefined_value(Checker *checker, const Node *node);
+void report_undefined_function(Checker *checker, const Node *call);
+void report_undefined_reduction(Checker *checker, const Node *reduction);
+void report_undefined_type(Checker *checker, Name name);
+// Each adds a help and returns true if it finds a name that is spelt much like `name`.
+bool suggest_among(Diagnostics *diagnostics, const char *name, const NameList *candidates);
+bool suggest_value(Checker *checker, const char *name);
+const char *expr_quote(Checker *checker, const Expr *expr);
+
+// ---- warnings.c ----
+
+void warn_of_operator(Checker *checker, const Node *node, Typed result);
+void warn_of_range(Checker *checker, const Node *binder);
+void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
+                   const IndexGroup *group, IndexSet summed);
+void warn_of_misspelt_outputs(Checker *checker);
+
+#endif

@@ -1,0 +1,165 @@
+// Compares dimensions as expressions. Each becomes a Poly, whose form is canonical. An operation
+// that the algebra lacks, or that would make the Poly large, becomes a symbol that stands for that
+// operation on those operands, so the same one written twice is still equal.
+#include "frontend/checker.h"
+#include "ir/poly.h"
+
+// Products of such Polys stay small and within 64 bits.
+enum { MOST_TERMS = 16, MOST_DEGREE = 8, MOST_COEFFICIENT = 1 << 28 };
+
+struct Dimensions {
+  Arena *arena;
+  Algebra *algebra;
+  Table polys;     // by Expr, and by Var
+  Table opaque;    // by OpaqueKey
+  Table variables; // by dimension: its VarList
+  Table mentions;  // by Mention
+};
+
+typedef struct {
+  int64_t kind, type, detail;
+  const Poly *operands[MAX_ARITY];
+} OpaqueKey;
+
+typedef struct {
+  const Expr *dimension;
+  const Var *var;
+} Mention;
+
+Dimensions *dimensions_create(Arena *arena) {
+  Dimensions *dimensions = NEW(arena, Dimensions);
+  Table empty = {.arena = arena};
+  *dimensions = (Dimensions){arena, algebra_create(arena), empty, empty, empty, empty};
+  return dimensions;
+}
+
+// ---- Equality ----
+
+static const Poly *poly_of(Dimensions *dimensions, const Expr *expr);
+
+static const Poly *opaque(Dimensions *dimensions, const OpaqueKey *key) {
+  const Poly *poly = table_get(&dimensions->opaque, key, sizeof *key);
+  if (poly) return poly;
+  poly = symbol_create(dimensions->algebra, (Symbol){.kind = SYMBOL_DERIVED, .name = "?"})->poly;
+  table_put(&dimensions->opaque, key, sizeof *key, poly);
+  return poly;
+}
+
+static bool is_modest(int64_t number) {
+  return number > -MOST_COEFFICIENT && number < MOST_COEFFICIENT;
+}
+
+static bool is_small(const Poly *poly) {
+  for (int i = 0; i < poly->count; i++)
+    if (poly->monomials[i].degree > MOST_DEGREE || !is_modest(poly->monomials[i].coefficient))
+      return false;
+  return poly->count <= MOST_TERMS && is_modest(poly->constant);
+}
+
+// Null if the power is not small.
+static const Poly *power_of(const Poly *base, const Poly *exponent) {
+  const Poly *power = poly_int(base->algebra, 1);
+  if (exponent->count > 0 || exponent->constant > MOST_DEGREE) return NULL;
+  for (int64_t i = 0; power && i < exponent->constant; i++)
+    power = is_small(power) ? poly_mul(power, base) : NULL;
+  return power;
+}
+
+// Null if the operation is no polynomial.
+static const Poly *collect_terms(Op op, const Poly *a, const Poly *b) {
+  if (op == OP_NEGATE) return is_small(a) ? poly_mul_int(a, -1) : NULL;
+  if (!b || !is_small(a) || !is_small(b)) return NULL;
+  if (op == OP_ADD) return poly_add(a, b);
+  if (op == OP_SUB) return poly_sub(a, b);
+  if (op == OP_MUL) return poly_mul(a, b);
+  return op == OP_POW_INT ? power_of(a, b) : NULL;
+}
+
+static const Poly *poly_of_operation(Dimensions *dimensions, const Expr *expr) {
+  Op op = expr->apply.op;
+  OpaqueKey key = {EXPR_APPLY, expr->type, op, {NULL}};
+  const Poly **operands = key.operands;
+  for (int i = 0; i < op_info(op)->arity; i++)
+    operands[i] = poly_of(dimensions, expr->apply.operands[i]);
+  if (!type_is_integer(expr->type)) return opaque(dimensions, &key);
+  const Poly *poly = collect_terms(op, operands[0], operands[1]);
+  if (poly) return poly;
+  if ((op == OP_MIN || op == OP_MAX) && operands[0]->id > operands[1]->id)
+    key = (OpaqueKey){EXPR_APPLY, expr->type, op, {operands[1], operands[0]}};
+  return opaque(dimensions, &key);
+}
+
+static const Poly *poly_of_cast(Dimensions *dimensions, const Expr *expr) {
+  Type from = expr->cast->type;
+  const Poly *operand = poly_of(dimensions, expr->cast);
+  bool widens = type_is_integer(from) && type_is_integer(expr->type) &&
+                type_bytes(expr->type) >= type_bytes(from);
+  return widens ? operand
+                : opaque(dimensions, &(OpaqueKey){EXPR_CAST, expr->type, from, {operand}});
+}
+
+static const Poly *convert(Dimensions *dimensions, const Expr *expr) {
+  if (expr->kind == EXPR_APPLY) return poly_of_operation(dimensions, expr);
+  if (expr->kind == EXPR_CAST) return poly_of_cast(dimensions, expr);
+  if (expr->kind == EXPR_LET) {
+    table_put_pointer(&dimensions->polys, expr->let.var, poly_of(dimensions, expr->let.value));
+    return poly_of(dimensions, expr->let.body);
+  }
+  if (expr->kind == EXPR_VAR) {
+    const Poly *value = table_get_pointer(&dimensions->polys, expr->var);
+    return value ? value : opaque(dimensions, &(OpaqueKey){EXPR_VAR, 0, expr->var->id, {NULL}});
+  }
+  if (type_is_integer(expr->type)) return poly_int(dimensions->algebra, expr->constant.i);
+  return opaque(dimensions, &(OpaqueKey){EXPR_CONSTANT, expr->type, expr->constant.i, {NULL}});
+}
+
+static const Poly *poly_of(Dimensions *dimensions, const Expr *expr) {
+  const Poly *poly = table_get_pointer(&dimensions->polys, expr);
+  if (poly) return poly;
+  poly = convert(dimensions, expr);
+  table_put_pointer(&dimensions->polys, expr, poly);
+  return poly;
+}
+
+bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b) {
+  return a == b || poly_of(dimensions, a) == poly_of(dimensions, b);
+}
+
+// ---- Shared variables ----
+
+static void add_variables(Dimensions *dimensions, const Expr *whole, const Expr *expr,
+                          VarList *vars) {
+  if (expr->kind == EXPR_VAR && expr->var->kind != VAR_LET) {
+    Mention mention = {whole, expr->var};
+    if (table_get(&dimensions->mentions, &mention, sizeof mention)) return;
+    table_put(&dimensions->mentions, &mention, sizeof mention, expr->var);
+    LIST_PUSH(dimensions->arena, vars, expr->var);
+  } else if (expr->kind == EXPR_APPLY) {
+    for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
+      add_variables(dimensions, whole, expr->apply.operands[i], vars);
+  } else if (expr->kind == EXPR_CAST) {
+    add_variables(dimensions, whole, expr->cast, vars);
+  } else if (expr->kind == EXPR_LET) {
+    add_variables(dimensions, whole, expr->let.value, vars);
+    add_variables(dimensions, whole, expr->let.body, vars);
+  }
+}
+
+static const VarList *variables_of(Dimensions *dimensions, const Expr *dimension) {
+  VarList *vars = table_get_pointer(&dimensions->variables, dimension);
+  if (vars) return vars;
+  vars = NEW(dimensions->arena, VarList);
+  add_variables(dimensions, dimension, dimension, vars);
+  table_put_pointer(&dimensions->variables, dimension, vars);
+  return vars;
+}
+
+bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Expr *b) {
+  const VarList *vars = variables_of(dimensions, a);
+  variables_of(dimensions, b);
+  for (int i = 0; i < vars->count; i++) {
+    Mention mention = {b, vars->items[i]};
+    if (table_get(&dimensions->mentions, &mention, sizeof mention)) return true;
+  }
+  return false;
+}

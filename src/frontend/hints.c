@@ -1,0 +1,243 @@
+// Reports names that mean nothing, and looks for what was meant: the same name defined too late or
+// used in the wrong form, another language's word for it, or a near miss in spelling.
+#include "frontend/checker.h"
+
+typedef struct {
+  const char *foreign, *ours;
+} Translation;
+
+static const Translation TYPES[] = {
+    {"float", "f32"},    {"float32", "f32"},  {"fp32", "f32"},      {"single", "f32"},
+    {"double", "f64"},   {"float64", "f64"},  {"fp64", "f64"},      {"half", "f16"},
+    {"float16", "f16"},  {"fp16", "f16"},     {"bfloat16", "bf16"}, {"int", "i32"},
+    {"int8", "i8"},      {"int16", "i16"},    {"int32", "i32"},     {"int64", "i64"},
+    {"uint8", "u8"},     {"uint16", "u16"},   {"uint32", "u32"},    {"uint64", "u64"},
+    {"uint", "u32"},     {"unsigned", "u32"}, {"long", "i64"},      {"short", "i16"},
+    {"char", "i8"},      {"byte", "u8"},      {"size_t", "i64"},    {"usize", "i64"},
+    {"boolean", "bool"},
+};
+
+static const Translation FUNCTIONS[] = {
+    {"ln", "log(x)"},
+    {"fabs", "abs(x)"},
+    {"fabsf", "abs(x)"},
+    {"fmax", "max(a, b)"},
+    {"fmaxf", "max(a, b)"},
+    {"maximum", "max(a, b)"},
+    {"fmin", "min(a, b)"},
+    {"fminf", "min(a, b)"},
+    {"minimum", "min(a, b)"},
+    {"clip", "clamp(x, a, b)"},
+    {"rint", "round(x)"},
+    {"power", "a ** b"},
+    {"square", "x ** 2"},
+    {"relu", "max(x, 0)"},
+    {"mod", "a % b"},
+    {"select", "c ? a : b"},
+    {"fma", "a * b + c"},
+    {"arcsin", "asin(x)"},
+    {"arccos", "acos(x)"},
+    {"arctan", "atan(x)"},
+    {"arctan2", "atan2(y, x)"},
+    {"sqroot", "sqrt(x)"},
+    {"dot", "sum[k](A[k] * B[k])"},
+};
+
+static const Translation REDUCTIONS[] = {
+    {"avg", "mean"},    {"average", "mean"}, {"product", "prod"}, {"any", "max"},
+    {"all", "min"},     {"amax", "max"},     {"amin", "min"},     {"maximum", "max"},
+    {"minimum", "min"}, {"count", "sum"},    {"scan", "cumsum"},
+};
+
+static const Translation VALUES[] = {
+    {"True", "true"},
+    {"False", "false"},
+    {"Inf", "inf"},
+    {"INF", "inf"},
+    {"INFINITY", "inf"},
+    {"infinity", "inf"},
+    {"NaN", "nan"},
+    {"NAN", "nan"},
+    {"pi", "const pi = 3.141592653589793"},
+    {"PI", "const PI = 3.141592653589793"},
+    {"M_PI", "const M_PI = 3.141592653589793"},
+};
+
+static bool translate(Checker *checker, const char *name, const Translation *table, int count) {
+  for (int i = 0; i < count; i++) {
+    if (!text_equal(name, table[i].foreign)) continue;
+    diagnostics_help(checker->diagnostics, "write '%s'", table[i].ours);
+    return true;
+  }
+  return false;
+}
+
+const char *expr_quote(Checker *checker, const Expr *expr) {
+  enum { LONGEST = 100 };
+  Text text = {.arena = checker->arena};
+  expr_print(expr, &text);
+  return text.length > LONGEST ? text_format(checker->arena, "%.*s...", LONGEST, text.bytes)
+                               : text_string(&text);
+}
+
+// ---- Spelling ----
+
+bool suggest_among(Diagnostics *diagnostics, const char *name, const NameList *candidates) {
+  const char *meant = spelling_closest(name, candidates->items, candidates->count);
+  if (meant) diagnostics_help(diagnostics, "did you mean '%s'?", meant);
+  return meant != NULL;
+}
+
+static void add_declared(Checker *checker, DeclarationKind kind, NameList *names) {
+  for (int i = 0; i < checker->scope.horizon; i++) {
+    const Declaration *declaration = checker->declarations.items[i];
+    if (declaration->kind == kind) LIST_PUSH(checker->arena, names, declaration->name.text);
+  }
+}
+
+bool suggest_value(Checker *checker, const char *name) {
+  NameList names = {0};
+  const Binding *own = scope_find(checker, name);
+  // Sizes are often the capitals of their indices, so `k` is no misspelling of `K`.
+  if (own && own->kind == BINDING_INDEX && name[1] == '\0') return false;
+  for (int i = checker->scope.mark; i < checker->locals.count; i++) {
+    const Binding *binding = checker->locals.items[i];
+    if (binding->kind != BINDING_BROKEN) LIST_PUSH(checker->arena, &names, binding->name.text);
+  }
+  add_declared(checker, DECLARATION_CONST, &names);
+  return suggest_among(checker->diagnostics, name, &names);
+}
+
+// ---- Definitions that are out of sight ----
+
+static const Clause *find_clause(const ClauseList *block, const char *name) {
+  for (int i = 0; i < block->count; i++) {
+    const Clause *clause = block->items[i];
+    if (text_equal(clause->name.text, name)) return clause;
+    const Clause *inner = find_clause(&clause->body, name);
+    if (inner) return inner;
+  }
+  return NULL;
+}
+
+static bool explain_in_kernel(Checker *checker, Name name) {
+  const Clause *clause = checker->kernel ? find_clause(&checker->kernel->body, name.text) : NULL;
+  if (!clause) return false;
+  const char *why = "'%s' is defined here, and lasts only for one iteration of its loop";
+  if (clause->span.start > name.span.start)
+    why = "'%s' is defined here, after it is used";
+  else if (clause->span.end > name.span.start)
+    why = "'%s' does not exist until this statement has run; declare it first";
+  diagnostics_note(checker->diagnostics, clause->name.span, why, name.text);
+  return true;
+}
+
+static bool explain_in_file(Checker *checker, Name name, DeclarationKind kind) {
+  for (int i = checker->scope.horizon; i < checker->declarations.count; i++) {
+    const Declaration *declaration = checker->declarations.items[i];
+    if (declaration->kind != kind || !text_equal(declaration->name.text, name.text)) continue;
+    diagnostics_note(checker->diagnostics, declaration->name.span,
+                     i == checker->scope.horizon ? "'%s' cannot be used in its own definition"
+                                                 : "'%s' is defined here, after it is used",
+                     name.text);
+    return true;
+  }
+  return false;
+}
+
+// ---- Undefined names ----
+
+static bool is_function(Checker *checker, const char *name) {
+  NameList names = {0};
+  builtin_names(checker->arena, &names);
+  for (int i = 0; i < names.count; i++)
+    if (text_equal(name, names.items[i])) return true;
+  return scope_find_callable(checker, name) != NULL;
+}
+
+static bool follows_slashes(Span span) {
+  const char *text = span.source->text;
+  int at = span.start;
+  while (at > 0 && text[at - 1] == ' ') at--;
+  return at >= 2 && text[at - 1] == '/' && text[at - 2] == '/';
+}
+
+static void explain_value(Checker *checker, const Node *node) {
+  Diagnostics *diagnostics = checker->diagnostics;
+  const char *name = node->name.text;
+  if (explain_in_kernel(checker, node->name) ||
+      explain_in_file(checker, node->name, DECLARATION_CONST) ||
+      translate(checker, name, VALUES, COUNT_OF(VALUES)) || suggest_value(checker, name))
+    return;
+  if (name_is_reduction(name))
+    diagnostics_help(diagnostics, "a reduction has its body in parentheses: '%s[k](...)'", name);
+  else if (is_function(checker, name))
+    diagnostics_help(diagnostics, "a function is called with parentheses: '%s(...)'", name);
+  else if (follows_slashes(node->span))
+    diagnostics_help(diagnostics, "'//' divides; a comment starts with '#'");
+  else if (!checker->kernel)
+    diagnostics_help(diagnostics,
+                     "outside a kernel there are no arrays or sizes, only arguments and constants");
+  else if (node->kind == NODE_NAME)
+    diagnostics_help(diagnostics, "make it a parameter, as in '%s: f32', or a 'const'", name);
+}
+
+void report_undefined_value(Checker *checker, const Node *node) {
+  diagnostics_error(checker->diagnostics, node->name.span, "'%s' is not defined", node->name.text);
+  explain_value(checker, node);
+  scope_define(checker, BINDING_BROKEN, node->name, NULL);
+}
+
+void report_undefined_function(Checker *checker, const Node *call) {
+  Diagnostics *diagnostics = checker->diagnostics;
+  const char *name = call->name.text;
+  const Binding *value = scope_find(checker, name);
+  if (name_is_reduction(name)) {
+    diagnostics_error(diagnostics, call->name.span, "'%s' needs the index that it runs over", name);
+    diagnostics_help(diagnostics, "name it in square brackets: '%s[k](A[i, k])'", name);
+  } else if (value && value->kind != BINDING_BROKEN) {
+    diagnostics_error(diagnostics, call->name.span, "'%s' is %s, not a function", name,
+                      value->role);
+    if (value->kind == BINDING_ARRAY)
+      diagnostics_help(diagnostics, "subscripts go in square brackets: '%s[...]'", name);
+    else
+      diagnostics_help(diagnostics, "to multiply, write '%s * (...)'", name);
+  } else if (!value) {
+    diagnostics_error(diagnostics, call->name.span, "there is no function '%s'", name);
+    NameList names = {0};
+    builtin_names(checker->arena, &names);
+    add_declared(checker, DECLARATION_FUNCTION, &names);
+    if (!explain_in_file(checker, call->name, DECLARATION_FUNCTION) &&
+        !translate(checker, name, FUNCTIONS, COUNT_OF(FUNCTIONS)) &&
+        !translate(checker, name, TYPES, COUNT_OF(TYPES)) &&
+        !suggest_among(diagnostics, name, &names))
+      diagnostics_help(diagnostics, "define it above, as in 'fn %s(x) = ...'", name);
+  }
+}
+
+void report_undefined_reduction(Checker *checker, const Node *reduction) {
+  Diagnostics *diagnostics = checker->diagnostics;
+  const char *name = reduction->name.text;
+  diagnostics_error(diagnostics, reduction->name.span, "there is no reduction or scan '%s'", name);
+  NameList names = {0};
+  reduction_names(checker->arena, &names);
+  if (scope_find(checker, name))
+    diagnostics_help(diagnostics, "to multiply, write '%s[...] * (...)'", name);
+  else if (!translate(checker, name, REDUCTIONS, COUNT_OF(REDUCTIONS)) &&
+           !suggest_among(diagnostics, name, &names))
+    diagnostics_help(diagnostics, "there are sum, prod, mean, max, min, argmax and argmin, and the "
+                                  "scans cumsum, cumprod, cummax and cummin");
+}
+
+void report_undefined_type(Checker *checker, Name name) {
+  if (checker_has_stopped(checker)) return;
+  diagnostics_error(checker->diagnostics, name.span, "there is no type '%s'", name.text);
+  NameList names = {0};
+  add_declared(checker, DECLARATION_TYPE, &names);
+  if (!explain_in_file(checker, name, DECLARATION_TYPE) &&
+      !translate(checker, name.text, TYPES, COUNT_OF(TYPES)) &&
+      !suggest_among(checker->diagnostics, name.text, &names))
+    diagnostics_help(
+        checker->diagnostics,
+        "the types are bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32 and f64");
+}

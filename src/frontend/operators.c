@@ -1,0 +1,177 @@
+// The types of operators: what each takes, and what its operands are converted to.
+#include "frontend/checker.h"
+
+static const char *quote(Checker *checker, const Node *node) {
+  return span_quote(checker->arena, node->span);
+}
+
+static Type settled_type(const Checker *checker, Typed value) {
+  return value.is_loose ? checker_float_type(checker) : typed_type(value);
+}
+
+static Typed apply_in(Checker *checker, Span span, Op op, const Typed *operands, Type type) {
+  Typed converted[MAX_ARITY] = {0};
+  for (int i = 0; i < op_info(op)->arity; i++)
+    converted[i] = typed_cast(checker, operands[i], type);
+  return typed_apply(checker, span, op, converted);
+}
+
+Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands) {
+  int arity = op_info(op)->arity;
+  if (!typed_are_valid(operands, arity)) return (Typed){0};
+  Type type = typed_meet(checker, operands, arity);
+  bool needs_float = op_info(op)->class == OP_CLASS_FLOAT || op_info(op)->class == OP_CLASS_TEST;
+  if (needs_float && !type_is_float(type)) type = checker_float_type(checker);
+  return apply_in(checker, span, op, operands, type);
+}
+
+// ---- Conditions ----
+
+static Typed require_bool(Checker *checker, Typed value, const Node *node, const char *what) {
+  if (!typed_is_valid(value) || typed_type(value) == TYPE_BOOL) return value;
+  diagnostics_error(checker->diagnostics, node->span, "%s must be bool, but this is %s", what,
+                    type_name(settled_type(checker, value)));
+  diagnostics_help(checker->diagnostics, "compare it: '%s != 0'", quote(checker, node));
+  return (Typed){0};
+}
+
+Typed check_branch(Checker *checker, const Node *node, Typed condition, bool when) {
+  bool was_conditional = checker->is_conditional;
+  bool was_dead = checker->is_dead;
+  checker->is_conditional = true;
+  checker->is_dead |= typed_is_constant(condition) && condition.expr->constant.i != when;
+  Typed value = check_expression(checker, node);
+  checker->is_conditional = was_conditional;
+  checker->is_dead = was_dead;
+  return value;
+}
+
+Typed check_select(Checker *checker, const Node *node) {
+  const Node *condition = node->children[0];
+  Typed parts[3];
+  parts[0] = require_bool(checker, check_expression(checker, condition), condition, "a condition");
+  parts[1] = check_branch(checker, node->children[1], parts[0], true);
+  parts[2] = check_branch(checker, node->children[2], parts[0], false);
+  if (!typed_are_valid(parts, 3)) return (Typed){0};
+  Type type = typed_meet_or_bool(checker, &parts[1], 2);
+  parts[1] = typed_cast(checker, parts[1], type);
+  parts[2] = typed_cast(checker, parts[2], type);
+  return typed_apply(checker, node->span, OP_SELECT, parts);
+}
+
+static Typed check_logic(Checker *checker, const Node *node, Typed left) {
+  const char *what = node->op == OP_AND ? "an operand of '&&'" : "an operand of '||'";
+  left = require_bool(checker, left, node->children[0], what);
+  Typed right = check_branch(checker, node->children[1], left, node->op == OP_AND);
+  right = require_bool(checker, right, node->children[1], what);
+  return typed_apply(checker, node->span, node->op, (Typed[]){left, right});
+}
+
+// ---- Comparisons ----
+
+static bool is_comparison(const Node *node) {
+  return node->kind == NODE_BINARY && op_info(node->op)->class == OP_CLASS_COMPARE;
+}
+
+static Typed check_comparison(Checker *checker, const Node *node, const Typed *operands) {
+  const Node *left = node->children[0];
+  if (!is_comparison(left) || left->is_parenthesized)
+    return apply_promoted(checker, node->span, node->op, operands);
+  diagnostics_error(checker->diagnostics, node->name.span, "comparisons do not chain");
+  diagnostics_help(checker->diagnostics, "join them with '&&': '%s && %s %s %s'",
+                   quote(checker, left), quote(checker, left->children[1]), op_info(node->op)->name,
+                   quote(checker, node->children[1]));
+  return (Typed){0};
+}
+
+// ---- Bits ----
+
+static const char *help_for_bits(Op op, Type type) {
+  if (type != TYPE_BOOL)
+    return op == OP_BIT_XOR ? "'^' is exclusive or; a power is written '**'"
+                            : "convert it with a cast, such as 'i32(...)'";
+  if (op == OP_BIT_NOT) return "to negate a bool, write '!'";
+  if (op_info(op)->class == OP_CLASS_SHIFT) return "convert it with a cast, such as 'i32(...)'";
+  return "it takes two integers or two bools; convert one side with 'i32(...)' or '!= 0'";
+}
+
+static bool require_integers(Checker *checker, const Node *node, const Typed *operands) {
+  for (int i = 0; i < node->count; i++) {
+    Type type = settled_type(checker, operands[i]);
+    if (type_is_integer(type)) continue;
+    diagnostics_error(checker->diagnostics, node->name.span, "'%s' takes integers, but '%s' is %s",
+                      op_info(node->op)->name, quote(checker, node->children[i]), type_name(type));
+    diagnostics_help(checker->diagnostics, "%s", help_for_bits(node->op, type));
+    return false;
+  }
+  return true;
+}
+
+static Typed check_bits(Checker *checker, const Node *node, const Typed *operands) {
+  if (node->count == 2 && typed_meet_or_bool(checker, operands, 2) == TYPE_BOOL)
+    return typed_apply(checker, node->span, node->op, operands);
+  if (!require_integers(checker, node, operands)) return (Typed){0};
+  return apply_promoted(checker, node->span, node->op, operands);
+}
+
+// A u64 count too large for an i64 becomes negative, which shifts everything out just the same.
+static Typed check_shift(Checker *checker, const Node *node, const Typed *operands) {
+  if (!require_integers(checker, node, operands)) return (Typed){0};
+  Typed converted[] = {typed_settled(checker, operands[0]),
+                       typed_cast(checker, operands[1], TYPE_I64)};
+  return typed_apply(checker, node->span, node->op, converted);
+}
+
+// ---- Powers ----
+
+static Typed check_power(Checker *checker, const Node *node, const Typed *operands) {
+  Typed exponent = operands[1];
+  bool is_count = typed_is_constant(exponent) && type_is_integer(typed_type(exponent)) &&
+                  exponent.expr->constant.i >= 0;
+  if (!is_count) return apply_promoted(checker, node->span, OP_POW, operands);
+  Type type = typed_meet(checker, operands, 2);
+  // A function's argument is not a constant, even where a call gives it a constant value.
+  if (!type_is_float(type) && (exponent.holds & HOLDS_VARIABLE)) type = checker_float_type(checker);
+  Typed converted[] = {typed_cast(checker, operands[0], type),
+                       typed_cast(checker, exponent, TYPE_I64)};
+  return typed_apply(checker, node->span, OP_POW_INT, converted);
+}
+
+// ---- Any operator ----
+
+static Typed check_strict(Checker *checker, const Node *node, const Typed *operands) {
+  if (!typed_are_valid(operands, node->count)) return (Typed){0};
+  if (node->op == OP_POW_INT) return check_power(checker, node, operands);
+  OpClass class = op_info(node->op)->class;
+  if (class == OP_CLASS_COMPARE) return check_comparison(checker, node, operands);
+  if (class == OP_CLASS_BITS) return check_bits(checker, node, operands);
+  if (class == OP_CLASS_SHIFT) return check_shift(checker, node, operands);
+  return apply_promoted(checker, node->span, node->op, operands);
+}
+
+Typed check_binary(Checker *checker, const Node *node, Typed left) {
+  if (op_info(node->op)->class == OP_CLASS_LOGIC) return check_logic(checker, node, left);
+  Typed operands[] = {left, check_expression(checker, node->children[1])};
+  Typed result = check_strict(checker, node, operands);
+  warn_of_operator(checker, node, result);
+  return result;
+}
+
+// A sign leaves a float literal free to take the type that it meets.
+static Typed signed_literal(Checker *checker, const Node *node, Typed literal) {
+  if (node->op == OP_NEGATE) literal = typed_apply(checker, node->span, OP_NEGATE, &literal);
+  literal.is_loose = typed_is_valid(literal);
+  return literal;
+}
+
+Typed check_unary(Checker *checker, const Node *node) {
+  Typed operand = check_expression(checker, node->children[0]);
+  if (!typed_is_valid(operand)) return operand;
+  if (node->op == OP_NOT) {
+    operand = require_bool(checker, operand, node->children[0], "the operand of '!'");
+    return typed_apply(checker, node->span, OP_NOT, &operand);
+  }
+  if (operand.is_loose && node->op != OP_BIT_NOT) return signed_literal(checker, node, operand);
+  if (node->op == OP_ADD) return typed_cast(checker, operand, typed_meet(checker, &operand, 1));
+  return check_strict(checker, node, &operand);
+}

@@ -1,0 +1,205 @@
+// Checks `name[indices](body)`: reductions, which bind their indices, and scans, which run along a
+// free index of their statement.
+#include "frontend/checker.h"
+
+typedef enum { FORM_REDUCTION, FORM_MEAN, FORM_SCAN } Form;
+
+typedef struct {
+  const char *name;
+  Form form;
+  Monoid monoid;
+} Reduction;
+
+static const Reduction REDUCTIONS[] = {
+    {"sum", FORM_REDUCTION, MONOID_SUM},       {"prod", FORM_REDUCTION, MONOID_PROD},
+    {"max", FORM_REDUCTION, MONOID_MAX},       {"min", FORM_REDUCTION, MONOID_MIN},
+    {"argmax", FORM_REDUCTION, MONOID_ARGMAX}, {"argmin", FORM_REDUCTION, MONOID_ARGMIN},
+    {"mean", FORM_MEAN, MONOID_SUM},           {"cumsum", FORM_SCAN, MONOID_SUM},
+    {"cumprod", FORM_SCAN, MONOID_PROD},       {"cummax", FORM_SCAN, MONOID_MAX},
+    {"cummin", FORM_SCAN, MONOID_MIN},
+};
+
+static const Reduction *find_reduction(const char *name) {
+  for (int i = 0; i < COUNT_OF(REDUCTIONS); i++)
+    if (text_equal(name, REDUCTIONS[i].name)) return &REDUCTIONS[i];
+  return NULL;
+}
+
+bool name_is_reduction(const char *name) { return find_reduction(name) != NULL; }
+
+bool name_is_scan(const char *name) {
+  const Reduction *reduction = find_reduction(name);
+  return reduction && reduction->form == FORM_SCAN;
+}
+
+void reduction_names(Arena *arena, NameList *names) {
+  for (int i = 0; i < COUNT_OF(REDUCTIONS); i++) LIST_PUSH(arena, names, REDUCTIONS[i].name);
+}
+
+// Converts a body to the type that it accumulates in.
+static Typed accumulated(Checker *checker, Typed body, Monoid monoid) {
+  if (!typed_is_valid(body)) return body;
+  Type type = typed_meet_or_bool(checker, &body, 1);
+  if (monoid_finds_index(monoid)) type = type_widened(type);
+  if ((monoid == MONOID_SUM || monoid == MONOID_PROD) && !type_is_float(type))
+    type = type == TYPE_U32 || type == TYPE_U64 ? TYPE_U64 : TYPE_I64;
+  return typed_cast(checker, body, type);
+}
+
+// ---- Scans ----
+
+static const Index *find_scan_index(Checker *checker, const Node *node) {
+  const Node *subscript = node->children[0];
+  const Binding *binding = scope_find(checker, subscript->name.text);
+  if (subscript->kind == NODE_BINDER) {
+    diagnostics_error(checker->diagnostics, subscript->span,
+                      "a scan takes its range from the statement, and has no 'in' of its own");
+    diagnostics_help(checker->diagnostics, "write '%s[%s](...) where %s'", node->name.text,
+                     subscript->name.text, span_quote(checker->arena, subscript->span));
+    return NULL;
+  }
+  if (binding && binding->kind == BINDING_INDEX && !binding->index->group->reduction)
+    return binding->index;
+  if (binding && binding->kind == BINDING_BROKEN) return NULL;
+  diagnostics_error(checker->diagnostics, subscript->span,
+                    "a scan runs along a free index of its statement, and '%s' is %s",
+                    subscript->name.text, binding ? binding->role : "not one");
+  diagnostics_help(checker->diagnostics, "store the scan first, as in 'T[k] = %s[k](...)'",
+                   node->name.text);
+  return NULL;
+}
+
+static Typed check_scan(Checker *checker, const Node *node, const Reduction *reduction) {
+  const Index *index = find_scan_index(checker, node);
+  if (!index) return (Typed){0};
+  Typed body =
+      accumulated(checker, check_expression(checker, node->children[1]), reduction->monoid);
+  if (!typed_is_valid(body)) return body;
+  Expr scan = {EXPR_SCAN, typed_type(body), node->span,
+               .reduce = {.monoid = reduction->monoid, .body = body.expr}};
+  LIST_PUSH(checker->arena, &scan.reduce.indices, index->var);
+  return typed_make(checker, &scan, &body, 1);
+}
+
+// ---- Reductions ----
+
+// Brings the indices into scope, and checks the ranges that are written. Null after an error.
+static IndexGroup *open_indices(Checker *checker, const Node *node) {
+  IndexGroup *group = NEW(checker->arena, IndexGroup);
+  group->reduction = node;
+  for (int i = 0; i < node->count - 1; i++)
+    if (!indices_add(checker, group, node->children[i]->name)) return NULL;
+  for (int i = 0; i < node->count - 1; i++)
+    if (node->children[i]->kind == NODE_BINDER)
+      indices_set_range(checker, group->indices.items[i], node->children[i]);
+  return group;
+}
+
+static Typed make_reduction(Checker *checker, const IndexGroup *group, Monoid monoid, Typed body) {
+  VarList ordered = {0};
+  if (!typed_is_valid(body) || !indices_resolve(checker, group, &ordered)) return (Typed){0};
+  LIST(Typed) parts = {0};
+  LIST_PUSH(checker->arena, &parts, body);
+  for (int i = 0; i < group->indices.count; i++) {
+    LIST_PUSH(checker->arena, &parts, group->indices.items[i]->start);
+    LIST_PUSH(checker->arena, &parts, group->indices.items[i]->end);
+  }
+  Expr reduce = {EXPR_REDUCE, monoid_finds_index(monoid) ? TYPE_I64 : typed_type(body),
+                 group->reduction->span, .reduce = {monoid, ordered, body.expr}};
+  return typed_make(checker, &reduce, parts.items, parts.count);
+}
+
+// ---- Means ----
+
+static Typed extent_of(Checker *checker, const Index *index) {
+  Span span = index->var->span;
+  Typed extent = index->end;
+  if (!typed_is_constant(index->start) || index->start.expr->constant.i != 0)
+    extent = typed_apply(checker, span, OP_SUB, (Typed[]){index->end, index->start});
+  bool is_size =
+      typed_is_valid(extent) && extent.expr->kind == EXPR_VAR && extent.expr->var->kind == VAR_SIZE;
+  if (is_size) return extent;
+  return typed_apply(checker, span, OP_MAX, (Typed[]){extent, typed_int(checker, span, 0)});
+}
+
+static Typed multiply_extents(Checker *checker, const IndexGroup *group) {
+  Typed count = extent_of(checker, group->indices.items[0]);
+  for (int i = 1; i < group->indices.count; i++) {
+    Typed factors[] = {count, extent_of(checker, group->indices.items[i])};
+    count = typed_apply(checker, group->reduction->span, OP_MUL, factors);
+  }
+  return count;
+}
+
+// An index belongs to one reduction, so the count gets indices of its own, used like the sum's.
+static Typed sum_ones(Checker *checker, const IndexGroup *summed) {
+  IndexGroup *group = open_indices(checker, summed->reduction);
+  if (!group) return (Typed){0};
+  for (int i = 0; i < group->indices.count; i++)
+    group->indices.items[i]->uses = summed->indices.items[i]->uses;
+  return make_reduction(checker, group, MONOID_SUM, typed_int(checker, group->reduction->span, 1));
+}
+
+// The sum's indices are still in scope, from `mark` on.
+static Typed divide_by_count(Checker *checker, const IndexGroup *group, Typed sum, int mark) {
+  IndexSet needed = 0;
+  for (int i = 0; i < group->indices.count; i++)
+    needed |= indices_needed_by(checker, group->indices.items[i]);
+  scope_release(checker, mark);
+  checker->index_count -= group->indices.count;
+  Typed count = needed ? sum_ones(checker, group) : multiply_extents(checker, group);
+  return apply_promoted(checker, group->reduction->span, OP_DIV, (Typed[]){sum, count});
+}
+
+// A sum of 64-bit integers may wrap, but their mean must not, so it is summed in f64.
+static Typed check_mean(Checker *checker, const IndexGroup *group, Typed body, int mark) {
+  if (!typed_is_valid(body)) return body;
+  bool is_wide = typed_type(body) == TYPE_I64 || typed_type(body) == TYPE_U64;
+  body = is_wide ? typed_cast(checker, body, TYPE_F64) : accumulated(checker, body, MONOID_SUM);
+  Typed sum = make_reduction(checker, group, MONOID_SUM, body);
+  if (is_wide) sum = typed_cast(checker, sum, checker_float_type(checker));
+  return typed_is_valid(sum) ? divide_by_count(checker, group, sum, mark) : sum;
+}
+
+// ---- Any of them ----
+
+static bool check_indices_are_names(Checker *checker, const Node *node,
+                                    const Reduction *reduction) {
+  int count = node->count - 1;
+  bool takes_one = reduction->form == FORM_SCAN || monoid_finds_index(reduction->monoid);
+  if (count == 0 || (takes_one && count > 1)) {
+    diagnostics_error(checker->diagnostics, node->name.span, "'%s' takes %s, but is given %d",
+                      reduction->name, takes_one ? "one index" : "one or more indices", count);
+    return false;
+  }
+  for (int i = 0; i < count; i++) {
+    const Node *index = node->children[i];
+    if (index->kind == NODE_NAME || index->kind == NODE_BINDER) continue;
+    diagnostics_error(checker->diagnostics, index->span, "expected the name of an index");
+    diagnostics_help(checker->diagnostics, "name it here and use it in the body: '%s[k](A[i, k])'",
+                     reduction->name);
+    return false;
+  }
+  return true;
+}
+
+Typed check_reduction(Checker *checker, const Node *node) {
+  const Reduction *reduction = find_reduction(node->name.text);
+  if (!reduction) report_undefined_reduction(checker, node);
+  if (!reduction || !check_indices_are_names(checker, node, reduction)) return (Typed){0};
+  if (reduction->form == FORM_SCAN) return check_scan(checker, node, reduction);
+  int mark = checker->locals.count;
+  int index_count = checker->index_count;
+  IndexGroup *group = open_indices(checker, node);
+  Typed result = {0};
+  if (group) {
+    Typed body = check_expression(checker, node->children[node->count - 1]);
+    result = reduction->form == FORM_MEAN
+                 ? check_mean(checker, group, body, mark)
+                 : make_reduction(checker, group, reduction->monoid,
+                                  accumulated(checker, body, reduction->monoid));
+  }
+  scope_release(checker, mark);
+  checker->index_count = index_count;
+  return result;
+}

@@ -1,0 +1,154 @@
+// Which name means what. No value may hide another, so each frame needs only one table of names,
+// and leaving a block removes the ones that it added.
+#include "frontend/checker.h"
+
+Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList declarations) {
+  Table empty = {.arena = arena};
+  return (Checker){
+      .arena = arena,
+      .diagnostics = diagnostics,
+      .declarations = declarations,
+      .file_values = empty,
+      .callables = empty,
+      .local_values = empty,
+      .definitions = empty,
+      .program = NEW(arena, Program), // It owns the variables made outside any kernel.
+      .dimensions = dimensions_create(arena),
+      .earlier_errors = diagnostics->error_count,
+      .warned = empty,
+  };
+}
+
+bool checker_has_stopped(const Checker *checker) {
+  return checker->is_over_limit ||
+         checker->diagnostics->error_count - checker->earlier_errors >= MAX_ERRORS;
+}
+
+void checker_pass_limit(Checker *checker, Span span, const char *what, int limit) {
+  if (!checker->is_over_limit) diagnostics_error(checker->diagnostics, span, what, limit);
+  checker->is_over_limit = true;
+}
+
+void checker_charge(Checker *checker, Span span, int work) {
+  checker->work += work;
+  if (checker->work > MAX_FILE_SIZE)
+    checker_pass_limit(checker, span,
+                       "the file's constants and functions expand to more than %d operations",
+                       MAX_FILE_SIZE);
+}
+
+Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type) {
+  Var *var = NEW(checker->arena, Var);
+  VarList *vars = &checker->program->vars;
+  *var = (Var){.kind = kind, .id = vars->count, .name = name.text, .type = type, .span = name.span};
+  LIST_PUSH(checker->arena, vars, var);
+  return var;
+}
+
+Binding *scope_find(const Checker *checker, const char *name) {
+  Binding *local = table_get_name(&checker->local_values, name);
+  if (local && local->frame == checker->scope.frame) return local;
+  Binding *constant = table_get_name(&checker->file_values, name);
+  return constant && constant->order < checker->scope.horizon ? constant : NULL;
+}
+
+const Callable *scope_find_callable(const Checker *checker, const char *name) {
+  const Callable *callable = table_get_name(&checker->callables, name);
+  return callable && callable->order < checker->scope.horizon ? callable : NULL;
+}
+
+static void report_hiding(Checker *checker, const Binding *binding, const Binding *hidden) {
+  const char *name = binding->name.text;
+  diagnostics_error(checker->diagnostics, binding->name.span, "'%s' is already the name of %s",
+                    name, hidden->role);
+  bool is_free_index = hidden->kind == BINDING_INDEX && !hidden->index->group->reduction;
+  diagnostics_note(checker->diagnostics, hidden->name.span,
+                   is_free_index ? "no reduction binds '%s' here" : "'%s' is defined here", name);
+  if (binding->kind == BINDING_INDEX && hidden->kind == BINDING_VALUE)
+    diagnostics_help(checker->diagnostics, "an index needs a name of its own, as in 'k in 0..%s'",
+                     name);
+  else
+    diagnostics_help(checker->diagnostics, "no name may hide another; rename one of them");
+}
+
+// Returns false if the name is taken.
+static bool is_available(Checker *checker, const Binding *binding) {
+  const Binding *hidden = scope_find(checker, binding->name.text);
+  if (!hidden || hidden->kind == BINDING_BROKEN) return true;
+  if (binding->kind != BINDING_BROKEN && !checker_has_stopped(checker))
+    report_hiding(checker, binding, hidden);
+  return false;
+}
+
+Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char *role) {
+  Binding *binding = NEW(checker->arena, Binding);
+  binding->kind = kind;
+  binding->name = name;
+  binding->role = role;
+  binding->frame = checker->scope.frame;
+  if (!is_available(checker, binding)) return binding;
+  binding->shadowed = table_get_name(&checker->local_values, name.text);
+  table_put_name(&checker->local_values, name.text, binding);
+  LIST_PUSH(checker->arena, &checker->locals, binding);
+  return binding;
+}
+
+Binding *scope_define_in_file(Checker *checker, Name name) {
+  Binding *binding = NEW(checker->arena, Binding);
+  *binding = (Binding){BINDING_CONST, name, "a constant", .order = checker->scope.horizon};
+  if (is_available(checker, binding)) table_put_name(&checker->file_values, name.text, binding);
+  return binding;
+}
+
+void scope_release(Checker *checker, int mark) {
+  while (checker->locals.count > mark) {
+    const Binding *binding = checker->locals.items[--checker->locals.count];
+    table_put_name(&checker->local_values, binding->name.text, binding->shadowed);
+  }
+}
+
+Scope scope_enter_frame(Checker *checker, int horizon) {
+  Scope outer = checker->scope;
+  checker->scope = (Scope){outer.frame + 1, horizon, checker->locals.count};
+  return outer;
+}
+
+void scope_leave_frame(Checker *checker, Scope outer) {
+  scope_release(checker, checker->scope.mark);
+  checker->scope = outer;
+}
+
+static void add_free_name(Checker *checker, Name name, bool is_in_brackets, FreeNames *names) {
+  if (scope_find(checker, name.text)) return;
+  FreeName *known = table_get_name(&names->seen, name.text);
+  if (!known) {
+    known = NEW(checker->arena, FreeName);
+    known->name = name;
+    table_put_name(&names->seen, name.text, known);
+    LIST_PUSH(checker->arena, &names->list, known);
+  }
+  known->is_in_brackets |= is_in_brackets;
+}
+
+static void collect(Checker *checker, const Node *node, bool is_in_brackets, FreeNames *names) {
+  int mark = checker->locals.count;
+  bool is_reduction = node->kind == NODE_REDUCTION;
+  if (node->kind == NODE_NAME) add_free_name(checker, node->name, is_in_brackets, names);
+  if (node->kind == NODE_BINDER) add_free_name(checker, node->name, true, names);
+  for (int i = 0; is_reduction && !name_is_scan(node->name.text) && i < node->count - 1; i++) {
+    const Node *index = node->children[i];
+    if (index->kind == NODE_NAME || index->kind == NODE_BINDER)
+      scope_define(checker, BINDING_BROKEN, index->name, NULL);
+  }
+  // A name in a bound must get its range elsewhere, so standing there does not make it an index.
+  if (node->kind == NODE_BINDER) is_in_brackets = false;
+  for (int i = 0; i < node->count; i++) {
+    bool is_subscript = node->kind == NODE_SUBSCRIPTED || (is_reduction && i < node->count - 1);
+    collect(checker, node->children[i], is_in_brackets || is_subscript, names);
+  }
+  scope_release(checker, mark);
+}
+
+void scope_collect_free_names(Checker *checker, const Node *node, FreeNames *names) {
+  collect(checker, node, false, names);
+}

@@ -1,0 +1,112 @@
+// Checks the statements other than stores, and makes arrays.
+#include "frontend/checker.h"
+
+Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span) {
+  Statement *statement = NEW(checker->arena, Statement);
+  statement->kind = kind;
+  statement->span = span;
+  LIST_PUSH(checker->arena, block, statement);
+  return statement;
+}
+
+// ---- Arrays ----
+
+Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, int rank) {
+  static const char *const ROLES[] = {[ARRAY_INPUT] = "an input",
+                                      [ARRAY_INOUT] = "an inout array",
+                                      [ARRAY_OUTPUT] = "an output",
+                                      [ARRAY_TEMPORARY] = "a temporary"};
+  if (rank > MAX_RANK) {
+    diagnostics_error(checker->diagnostics, name.span, "'%s' has %d dimensions; the limit is %d",
+                      name.text, rank, MAX_RANK);
+    return scope_define(checker, BINDING_BROKEN, name, NULL);
+  }
+  Array *array = NEW(checker->arena, Array);
+  *array = (Array){role, checker->program->arrays.count, name.text, type, name.span, .rank = rank};
+  LIST_PUSH(checker->arena, &checker->program->arrays, array);
+  Binding *binding = scope_define(checker, BINDING_ARRAY, name, ROLES[role]);
+  binding->array = array;
+  binding->dims = NEW_ARRAY(checker->arena, Typed, rank);
+  return binding;
+}
+
+void set_dimension(Binding *array, int axis, Typed dimension) {
+  array->dims[axis] = dimension;
+  array->array->dims[axis] = dimension.expr;
+}
+
+void check_dimensions(Checker *checker, Binding *array, const Node *type) {
+  for (int axis = 0; array->kind == BINDING_ARRAY && axis < type->count; axis++) {
+    const Node *node = type->children[axis];
+    Typed dimension = check_size_expression(checker, node, "a dimension");
+    if (typed_is_constant(dimension) && dimension.expr->constant.i < 0)
+      diagnostics_error(checker->diagnostics, node->span, "this dimension of '%s' is negative: %s",
+                        array->name.text, expr_quote(checker, dimension.expr));
+    else
+      set_dimension(array, axis, dimension);
+  }
+}
+
+// ---- Statements ----
+
+static void check_declaration(Checker *checker, const Clause *clause, StatementList *block) {
+  Type type = TYPE_BOOL;
+  if (!check_type_name(checker, clause->value->name, &type)) {
+    scope_define(checker, BINDING_BROKEN, clause->name, NULL);
+    return;
+  }
+  Binding *binding =
+      define_array(checker, ARRAY_TEMPORARY, clause->name, type, clause->value->count);
+  check_dimensions(checker, binding, clause->value);
+  if (binding->kind == BINDING_ARRAY)
+    add_statement(checker, block, STATEMENT_DECLARE, clause->span)->declare = binding->array;
+}
+
+static void check_local_constant(Checker *checker, const Clause *clause) {
+  Typed values[FLOAT_MODE_COUNT];
+  int mark = checker->locals.count;
+  check_constant(checker, clause->value, values);
+  scope_release(checker, mark);
+  bool reads = values[0].holds & HOLDS_READ;
+  if (reads) {
+    diagnostics_error(checker->diagnostics, clause->value->span, "a constant cannot read an array");
+    diagnostics_help(checker->diagnostics, "leave out 'const' to make '%s' a temporary",
+                     clause->name.text);
+  }
+  Binding *binding = scope_define(checker, BINDING_CONST, clause->name, "a constant");
+  for (int mode = 0; mode < FLOAT_MODE_COUNT; mode++)
+    binding->constant.values[mode] = reads ? (Typed){0} : values[mode];
+}
+
+static void check_loop(Checker *checker, const Clause *clause, StatementList *block) {
+  const Node *binder = clause->value;
+  if (checker->loop_nesting == MAX_LOOP_NESTING) {
+    checker_pass_limit(checker, binder->span, "loops are nested more than %d deep",
+                       MAX_LOOP_NESTING);
+    return;
+  }
+  int mark = checker->locals.count;
+  Var *var = checker_add_var(checker, VAR_LOOP, binder->name, TYPE_I64);
+  var->start = check_size_expression(checker, binder->children[0], "a loop's bound").expr;
+  var->end = check_size_expression(checker, binder->children[1], "a loop's bound").expr;
+  warn_of_range(checker, binder);
+  Typed value = typed_of_var(checker, var->span, var);
+  scope_define(checker, BINDING_VALUE, binder->name, "a loop's variable")->value = value;
+  Statement *loop = add_statement(checker, block, STATEMENT_FOR, clause->span);
+  loop->loop.var = var;
+  checker->loop_nesting++;
+  for (int i = 0; i < clause->body.count; i++)
+    check_statement(checker, clause->body.items[i], &loop->loop.body);
+  checker->loop_nesting--;
+  scope_release(checker, mark);
+}
+
+void check_statement(Checker *checker, const Clause *clause, StatementList *block) {
+  if (checker_has_stopped(checker)) return;
+  switch (clause->kind) {
+  case CLAUSE_STORE: check_store(checker, clause, block); break;
+  case CLAUSE_DECLARE: check_declaration(checker, clause, block); break;
+  case CLAUSE_CONST: check_local_constant(checker, clause); break;
+  case CLAUSE_FOR: check_loop(checker, clause, block); break;
+  }
+}

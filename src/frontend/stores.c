@@ -1,0 +1,306 @@
+// Checks a store: finds its free indices and their ranges, makes its target if that is a new name,
+// and converts the value for it.
+#include "frontend/checker.h"
+
+typedef struct {
+  Checker *checker;
+  const Clause *clause;
+  Binding *target; // null until a new temporary is made, or if the name cannot be stored to
+  bool is_new;
+  IndexGroup group;
+  IndexSet in_target; // the indices that occur in its subscripts
+  IndexSet alone;     // those that are a whole subscript
+  VarList ordered;
+  Typed *subscripts;
+  Typed value;
+} Draft;
+
+static IndexSet all_indices(const Draft *draft) {
+  int count = draft->group.indices.count;
+  return count ? UINT64_MAX >> (MAX_INDICES - count) : 0;
+}
+
+// ---- The target ----
+
+static void find_target(Draft *draft) {
+  Checker *checker = draft->checker;
+  Name name = draft->clause->name;
+  Binding *binding = scope_find(checker, name.text);
+  if (!binding && draft->clause->store == STORE_ASSIGN) {
+    draft->is_new = true;
+  } else if (!binding) {
+    diagnostics_error(checker->diagnostics, name.span,
+                      "'%s' is not defined, and only '=' makes a temporary", name.text);
+    if (!suggest_value(checker, name.text))
+      diagnostics_help(checker->diagnostics, "declare it first, as in '%s: f32[N]'", name.text);
+  } else if (binding->kind == BINDING_ARRAY && binding->array->role == ARRAY_INPUT) {
+    diagnostics_error(checker->diagnostics, name.span, "'%s' is an input, and cannot be stored to",
+                      name.text);
+    diagnostics_help(checker->diagnostics, "to change it in place, declare it 'inout %s'",
+                     name.text);
+  } else if (binding->kind == BINDING_ARRAY) {
+    draft->target = binding;
+  } else if (binding->kind != BINDING_BROKEN) {
+    diagnostics_error(checker->diagnostics, name.span, "'%s' is %s, and cannot be stored to",
+                      name.text, binding->role);
+    diagnostics_note(checker->diagnostics, binding->name.span, "'%s' is defined here", name.text);
+  }
+}
+
+// The free index that a subscript or a binder names, or null.
+static Index *index_named_by(const Draft *draft, const Node *node) {
+  if (node->kind != NODE_NAME && node->kind != NODE_BINDER) return NULL;
+  const Binding *binding = scope_find(draft->checker, node->name.text);
+  return binding && binding->kind == BINDING_INDEX ? binding->index : NULL;
+}
+
+static void find_indices_in_target(Draft *draft) {
+  const Node *target = draft->clause->target;
+  for (int axis = 0; axis < target->count; axis++) {
+    const Index *index = index_named_by(draft, target->children[axis]);
+    if (index)
+      draft->alone |= (IndexSet)1 << index->position;
+    else
+      draft->in_target |= indices_used_by(draft->checker, &draft->group, target->children[axis]);
+  }
+  draft->in_target |= draft->alone;
+}
+
+// ---- Free indices ----
+
+// An undefined name that is in no brackets could get no range, so it is left to be reported.
+static bool open_free_indices(Draft *draft) {
+  Checker *checker = draft->checker;
+  const Clause *clause = draft->clause;
+  FreeNames names = {.seen.arena = checker->arena};
+  if (clause->target->kind == NODE_SUBSCRIPTED)
+    scope_collect_free_names(checker, clause->target, &names);
+  scope_collect_free_names(checker, clause->value, &names);
+  for (int i = 0; i < clause->where.count; i++)
+    scope_collect_free_names(checker, clause->where.items[i], &names);
+  for (int i = 0; i < names.list.count; i++) {
+    const FreeName *name = names.list.items[i];
+    if (name->is_in_brackets && !indices_add(checker, &draft->group, name->name)) return false;
+  }
+  return true;
+}
+
+static bool check_binder(Draft *draft, const Node *binder) {
+  Checker *checker = draft->checker;
+  Index *index = index_named_by(draft, binder);
+  if (!index) {
+    scope_define(checker, BINDING_INDEX, binder->name, NULL)->kind = BINDING_BROKEN;
+    return false;
+  }
+  if (index->binder) {
+    diagnostics_error(checker->diagnostics, binder->span, "'%s' is given a range twice",
+                      binder->name.text);
+    diagnostics_note(checker->diagnostics, index->binder->span, "the first is here");
+    return false;
+  }
+  indices_set_range(checker, index, binder);
+  return true;
+}
+
+static bool check_binders(Draft *draft) {
+  const Clause *clause = draft->clause;
+  bool is_valid = true;
+  for (int i = 0; i < clause->target->count; i++)
+    if (clause->target->children[i]->kind == NODE_BINDER)
+      is_valid &= check_binder(draft, clause->target->children[i]);
+  for (int i = 0; i < clause->where.count; i++)
+    is_valid &= check_binder(draft, clause->where.items[i]);
+  return is_valid;
+}
+
+static void add_reduction_indices(Arena *arena, const Node *node, NameList *names) {
+  for (int i = 0; i < node->count; i++) {
+    const Node *child = node->children[i];
+    if (node->kind == NODE_REDUCTION && i < node->count - 1)
+      LIST_PUSH(arena, names, child->name.text);
+    add_reduction_indices(arena, child, names);
+  }
+}
+
+// Under `=`, an index that is not in the target would store several values to each element.
+static bool require_indices_in_target(Draft *draft) {
+  Checker *checker = draft->checker;
+  const Var *first = NULL;
+  Text missing = {.arena = checker->arena};
+  for (int i = 0; i < draft->group.indices.count; i++) {
+    const Var *var = draft->group.indices.items[i]->var;
+    if (draft->in_target >> i & 1) continue;
+    text_printf(&missing, "%s%s", first ? ", " : "", var->name);
+    if (!first) first = var;
+  }
+  if (!first) return true;
+  diagnostics_error(checker->diagnostics, first->span,
+                    "index '%s' is neither in the target nor bound by a reduction", first->name);
+  NameList bound = {0};
+  add_reduction_indices(checker->arena, draft->clause->value, &bound);
+  if (!suggest_among(checker->diagnostics, first->name, &bound) &&
+      !suggest_value(checker, first->name))
+    diagnostics_help(checker->diagnostics, "to add up over it, write 'sum[%s](%s)'",
+                     text_string(&missing), span_quote(checker->arena, draft->clause->value->span));
+  return false;
+}
+
+// ---- New temporaries ----
+
+static void suggest_declaration(const Draft *draft) {
+  Checker *checker = draft->checker;
+  const char *name = draft->clause->name.text;
+  if (!suggest_value(checker, name))
+    diagnostics_help(checker->diagnostics, "declare it first, as in '%s: f32[N]'", name);
+}
+
+static bool require_distinct_indices(const Draft *draft) {
+  const Node *target = draft->clause->target;
+  IndexSet seen = 0;
+  for (int axis = 0; axis < target->count; axis++) {
+    const Index *index = index_named_by(draft, target->children[axis]);
+    if (index && !(seen >> index->position & 1)) {
+      seen |= (IndexSet)1 << index->position;
+      continue;
+    }
+    diagnostics_error(draft->checker->diagnostics, target->children[axis]->span,
+                      "'%s' is a new temporary, so its subscripts must be distinct indices",
+                      target->name.text);
+    suggest_declaration(draft);
+    return false;
+  }
+  return true;
+}
+
+// Null after an error.
+static const Typed *find_new_dimensions(const Draft *draft) {
+  const Node *target = draft->clause->target;
+  Typed *dims = NEW_ARRAY(draft->checker->arena, Typed, target->count);
+  for (int axis = 0; axis < target->count; axis++) {
+    const Index *index = index_named_by(draft, target->children[axis]);
+    dims[axis] = index->end;
+    if (typed_is_uniform(index->end)) continue;
+    diagnostics_error(draft->checker->diagnostics, index->binder->children[1]->span,
+                      "this is a dimension of the new temporary '%s', so it cannot %s",
+                      target->name.text,
+                      index->end.holds & HOLDS_READ ? "read an array" : "use an index");
+    suggest_declaration(draft);
+    return NULL;
+  }
+  return dims;
+}
+
+static void make_temporary(Draft *draft, const Typed *dims, StatementList *block) {
+  Checker *checker = draft->checker;
+  const Clause *clause = draft->clause;
+  Type type = typed_meet_or_bool(checker, &draft->value, 1);
+  Binding *binding =
+      define_array(checker, ARRAY_TEMPORARY, clause->name, type, clause->target->count);
+  if (binding->kind == BINDING_BROKEN) return;
+  binding->array->is_implicit = true;
+  for (int axis = 0; axis < clause->target->count; axis++) set_dimension(binding, axis, dims[axis]);
+  add_statement(checker, block, STATEMENT_DECLARE, clause->target->span)->declare = binding->array;
+  draft->target = binding;
+}
+
+// ---- The value ----
+
+// The type in which the points and the element that they land on are combined.
+static Type combining_type(const Draft *draft, bool adds) {
+  Type target = draft->target->array->type;
+  Expr element = {.type = target};
+  Typed both[] = {{.expr = &element}, draft->value};
+  if (!adds) return typed_meet_or_bool(draft->checker, both, 2);
+  // A sum of integers wraps to the same element in any type that is at least as wide.
+  if (!type_is_float(target)) return type_widened(target);
+  // It is also exact, which f32 would not keep it past 2^24.
+  bool sums_integers =
+      !type_is_float(typed_type(draft->value)) && draft->alone != all_indices(draft);
+  return sums_integers ? TYPE_F64 : typed_meet(draft->checker, both, 2);
+}
+
+static Typed convert_value(const Draft *draft) {
+  Checker *checker = draft->checker;
+  const Clause *clause = draft->clause;
+  const Array *array = draft->target->array;
+  bool adds = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT;
+  if (adds && array->type == TYPE_BOOL) {
+    diagnostics_error(checker->diagnostics, clause->target->span,
+                      "'%s' holds bool, and cannot be added to", array->name);
+    diagnostics_help(checker->diagnostics,
+                     "'max=' stores whether any is true, and 'min=' whether all are");
+    return (Typed){0};
+  }
+  Typed stored = check_conversion(checker, draft->value, clause->value, array->type, array->name);
+  if (clause->store == STORE_ASSIGN || !typed_is_valid(stored)) return stored;
+  Typed value = typed_cast(checker, draft->value, combining_type(draft, adds));
+  if (clause->store != STORE_SUBTRACT) return value;
+  value.holds |= HOLDS_VARIABLE; // The negation is not the user's, so it may wrap.
+  return typed_apply(checker, clause->value->span, OP_NEGATE, &value);
+}
+
+// ---- The whole ----
+
+static void charge_for(const Draft *draft) {
+  int size = draft->value.size;
+  for (int axis = 0; axis < draft->clause->target->count; axis++)
+    size += draft->subscripts[axis].size;
+  for (int i = 0; i < draft->group.indices.count; i++)
+    size += draft->group.indices.items[i]->start.size + draft->group.indices.items[i]->end.size;
+  checker_charge(draft->checker, draft->clause->span, size);
+}
+
+static void add_store(const Draft *draft, StatementList *block) {
+  static const Monoid MONOIDS[] = {[STORE_MAX] = MONOID_MAX, [STORE_MIN] = MONOID_MIN};
+  const Clause *clause = draft->clause;
+  Typed value = convert_value(draft);
+  if (!typed_is_valid(value)) return;
+  charge_for(draft);
+  add_statement(draft->checker, block, STATEMENT_STORE, clause->span)->store = (Store){
+      .target = draft->target->array,
+      .subscripts = typed_exprs(draft->checker, draft->subscripts, clause->target->count),
+      .ordinal = draft->target->store_count,
+      .skips_outside = clause->skips_outside,
+      .combines = clause->store != STORE_ASSIGN,
+      .monoid = MONOIDS[clause->store],
+      .indices = draft->ordered,
+      .value = value.expr,
+  };
+}
+
+// Everything that needs the free indices in scope.
+static bool check_parts(Draft *draft) {
+  Checker *checker = draft->checker;
+  const Clause *clause = draft->clause;
+  if (!open_free_indices(draft)) return false;
+  draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
+  bool has_ranges = check_binders(draft);
+  draft->value = check_expression(checker, clause->value);
+  if (!has_ranges || !(draft->target || draft->is_new) || !typed_is_valid(draft->value) ||
+      !draft->subscripts || !typed_are_valid(draft->subscripts, clause->target->count))
+    return false;
+  find_indices_in_target(draft);
+  if (draft->is_new && !require_distinct_indices(draft)) return false;
+  if (clause->store == STORE_ASSIGN && !require_indices_in_target(draft)) return false;
+  if (!indices_resolve(checker, &draft->group, &draft->ordered)) return false;
+  warn_of_store(checker, clause, draft->target, &draft->group,
+                all_indices(draft) & ~draft->in_target);
+  return true;
+}
+
+void check_store(Checker *checker, const Clause *clause, StatementList *block) {
+  Draft draft = {.checker = checker, .clause = clause};
+  int mark = checker->locals.count;
+  find_target(&draft);
+  bool is_valid = check_parts(&draft);
+  const Typed *dims = is_valid && draft.is_new ? find_new_dimensions(&draft) : NULL;
+  scope_release(checker, mark);
+  checker->index_count = 0;
+  if (dims) make_temporary(&draft, dims, block);
+  if (!draft.target) {
+    scope_define(checker, BINDING_BROKEN, clause->name, NULL);
+    return;
+  }
+  draft.target->store_count++;
+  if (is_valid) add_store(&draft, block);
+}

@@ -1,0 +1,182 @@
+// Builds typed expressions: promotion, explicit conversions, the folding of constants, and the
+// limits on the tree that an expression unfolds to.
+#include "base/integer.h"
+#include "frontend/checker.h"
+#include "ir/scalar.h"
+
+bool typed_are_valid(const Typed *values, int count) {
+  for (int i = 0; i < count; i++)
+    if (!typed_is_valid(values[i])) return false;
+  return true;
+}
+
+static int own_holdings(const Checker *checker, const Expr *expr) {
+  bool is_narrow = type_is_float(expr->type) && expr->type != TYPE_F64;
+  int holds = is_narrow && checker->floats != FLOATS_OF_SIZE ? HOLDS_NARROW_FLOAT : 0;
+  if (expr->kind == EXPR_READ) holds |= HOLDS_READ | HOLDS_VARIABLE;
+  if (expr->kind == EXPR_VAR) holds |= HOLDS_VARIABLE;
+  bool is_index = expr->kind == EXPR_VAR && expr->var->kind == VAR_INDEX;
+  if (is_index || expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN)
+    holds |= HOLDS_INDEX | HOLDS_VARIABLE;
+  return holds;
+}
+
+Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int count) {
+  if (!typed_are_valid(parts, count)) return (Typed){0};
+  int64_t size = 1;
+  int64_t depth = 0;
+  int holds = own_holdings(checker, expr);
+  for (int i = 0; i < count; i++) {
+    holds |= parts[i].holds;
+    if (expr->kind == EXPR_CONSTANT) continue; // Its parts were folded away.
+    size += parts[i].size;
+    depth = int_max(depth, parts[i].depth + 1);
+  }
+  if (size > MAX_EXPRESSION_SIZE)
+    checker_pass_limit(
+        checker, expr->span,
+        "with its constants and functions expanded, this has more than %d operations",
+        MAX_EXPRESSION_SIZE);
+  if (depth > MAX_DEPTH)
+    checker_pass_limit(
+        checker, expr->span,
+        "with its constants and functions expanded, this is more than %d operations deep",
+        MAX_DEPTH);
+  if (checker->is_over_limit) return (Typed){0};
+  return (Typed){arena_copy(checker->arena, expr, 1, sizeof *expr), (int)size, (short)depth,
+                 (unsigned char)holds, false};
+}
+
+static Typed folded(Checker *checker, Span span, Scalar constant, const Typed *parts, int count) {
+  Expr expr = {EXPR_CONSTANT, constant.type, span, .constant = constant};
+  return typed_make(checker, &expr, parts, count);
+}
+
+Typed typed_constant(Checker *checker, Span span, Scalar constant) {
+  return folded(checker, span, constant, NULL, 0);
+}
+
+Typed typed_int(Checker *checker, Span span, int64_t number) {
+  return typed_constant(checker, span, (Scalar){TYPE_I64, .i = number});
+}
+
+Typed typed_of_var(Checker *checker, Span span, const Var *var) {
+  return typed_make(checker, &(Expr){EXPR_VAR, var->type, span, .var = var}, NULL, 0);
+}
+
+Typed typed_moved(Checker *checker, Typed value, Span span) {
+  if (!typed_is_valid(value) || value.size > 1) return value;
+  Expr *copy = arena_copy(checker->arena, value.expr, 1, sizeof *copy);
+  copy->span = span;
+  value.expr = copy;
+  return value;
+}
+
+Typed typed_cast(Checker *checker, Typed value, Type type) {
+  if (!typed_is_valid(value)) return value;
+  const Expr *operand = value.expr;
+  if (value.is_loose) {
+    Type own = type_is_float(type) ? type_widened(type) : checker_float_type(checker);
+    Scalar constant = scalar_cast(scalar_cast(operand->constant, own), type);
+    if (own != TYPE_F64 && checker->floats != FLOATS_OF_SIZE) value.holds |= HOLDS_NARROW_FLOAT;
+    return folded(checker, operand->span, constant, &value, 1);
+  }
+  if (operand->type == type) return value;
+  if (typed_is_constant(value))
+    return folded(checker, operand->span, scalar_cast(operand->constant, type), &value, 1);
+  return typed_make(checker, &(Expr){EXPR_CAST, type, operand->span, .cast = operand}, &value, 1);
+}
+
+// ---- Folding ----
+
+static bool power_overflows(int64_t base, int64_t exponent, int64_t *result) {
+  *result = 1;
+  if (base >= -1 && base <= 1) return false;
+  for (int64_t i = 0; i < exponent; i++)
+    if (__builtin_mul_overflow(*result, base, result)) return true;
+  return false;
+}
+
+// Whether the exact result of an operation on signed integers lies outside their type.
+static bool overflows(Op op, const Scalar *operands) {
+  Type type = operands[0].type;
+  if (!type_is_integer(type) || !type_is_signed(type)) return false;
+  int64_t a = operands[0].i;
+  int64_t b = operands[1].i;
+  int64_t exact = 0;
+  bool is_lost = false;
+  if (op == OP_ADD) is_lost = __builtin_add_overflow(a, b, &exact);
+  if (op == OP_SUB) is_lost = __builtin_sub_overflow(a, b, &exact);
+  if (op == OP_MUL) is_lost = __builtin_mul_overflow(a, b, &exact);
+  if (op == OP_POW_INT) is_lost = power_overflows(a, b, &exact);
+  if (op == OP_NEGATE || op == OP_ABS || (op == OP_FLOOR_DIV && b == -1))
+    is_lost = a == type_lowest(type).i;
+  if (op == OP_SHIFT_LEFT && a != 0 && b >= 0)
+    is_lost = b >= 64 || __builtin_mul_overflow(a, (uint64_t)1 << b, &exact);
+  return is_lost || exact < type_lowest(type).i || exact > type_highest(type).i;
+}
+
+static void report_overflow(Checker *checker, Span span, Op op, const Typed *operands) {
+  Type type = typed_type(operands[0]);
+  const char *first = span_quote(checker->arena, operands[0].expr->span);
+  diagnostics_error(checker->diagnostics, span, "this constant overflows %s", type_name(type));
+  const char *wider = type == TYPE_I32 ? "i64" : "u64";
+  if (op_info(op)->arity == 2)
+    diagnostics_help(checker->diagnostics, "compute it in a wider type: '%s(%s) %s %s'", wider,
+                     first, op_info(op)->name, span_quote(checker->arena, operands[1].expr->span));
+  else
+    diagnostics_help(checker->diagnostics, "compute it in a wider type: '%s(%s)'", wider, first);
+}
+
+static Typed fold(Checker *checker, Span span, Op op, const Typed *operands) {
+  int arity = op_info(op)->arity;
+  Scalar constants[MAX_ARITY] = {0};
+  for (int i = 0; i < arity; i++) constants[i] = operands[i].expr->constant;
+  Typed result = folded(checker, span, scalar_apply(op, constants), operands, arity);
+  if ((result.holds & HOLDS_VARIABLE) || checker->is_dead || !overflows(op, constants))
+    return result;
+  report_overflow(checker, span, op, operands);
+  return (Typed){0};
+}
+
+Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands) {
+  int arity = op_info(op)->arity;
+  if (!typed_are_valid(operands, arity)) return (Typed){0};
+  Type type = op_result_type(op, typed_type(operands[op == OP_SELECT ? 1 : 0]));
+  Expr expr = {EXPR_APPLY, type, span, .apply.op = op};
+  bool is_constant = true;
+  for (int i = 0; i < arity; i++) {
+    expr.apply.operands[i] = operands[i].expr;
+    is_constant &= typed_is_constant(operands[i]);
+  }
+  return is_constant ? fold(checker, span, op, operands)
+                     : typed_make(checker, &expr, operands, arity);
+}
+
+// ---- Promotion ----
+
+Type checker_float_type(const Checker *checker) {
+  return checker->floats == FLOATS_F32 ? TYPE_F32 : TYPE_F64;
+}
+
+Type typed_meet(const Checker *checker, const Typed *values, int count) {
+  Type type = TYPE_I32;
+  bool has_loose = false;
+  for (int i = 0; i < count; i++) {
+    has_loose |= values[i].is_loose;
+    if (!values[i].is_loose) type = type_meet(type, typed_type(values[i]));
+  }
+  if (type_is_float(type)) return checker->floats == FLOATS_OF_SIZE ? TYPE_F64 : type;
+  return has_loose ? checker_float_type(checker) : type;
+}
+
+Type typed_meet_or_bool(const Checker *checker, const Typed *values, int count) {
+  for (int i = 0; i < count; i++)
+    if (typed_type(values[i]) != TYPE_BOOL) return typed_meet(checker, values, count);
+  return TYPE_BOOL;
+}
+
+Typed typed_settled(Checker *checker, Typed value) {
+  if (!typed_is_valid(value)) return value;
+  return typed_cast(checker, value, typed_meet_or_bool(checker, &value, 1));
+}
