@@ -96,12 +96,13 @@ static void add_declared(Checker *checker, DeclarationKind kind, NameList *names
 }
 
 bool suggest_value(Checker *checker, const char *name) {
-  NameList names = {0};
   const Binding *own = scope_find(checker, name);
-  // Sizes are often the capitals of their indices, so `k` is no misspelling of `K`.
-  if (own && own->kind == BINDING_INDEX && name[1] == '\0') return false;
+  bool is_index = own && own->kind == BINDING_INDEX;
+  NameList names = {0};
   for (int i = checker->scope.mark; i < checker->locals.count; i++) {
     const Binding *binding = checker->locals.items[i];
+    // Sizes are often named after their indices, so `k` is no misspelling of `K`.
+    if (is_index && binding->kind == BINDING_VALUE && name[0] != binding->name.text[0]) continue;
     if (binding->kind != BINDING_BROKEN) LIST_PUSH(checker->arena, &names, binding->name.text);
   }
   add_declared(checker, DECLARATION_CONST, &names);
