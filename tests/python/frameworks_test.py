@@ -2,6 +2,7 @@
 
 import os
 import unittest
+from functools import partial
 
 import hierrt
 from numpy.testing import assert_array_equal
@@ -31,12 +32,11 @@ class FrameworksTest(unittest.TestCase):
     @needs_real_gpu
     def test_torch_side_stream_is_followed_and_not_waited_for(self):
         torch = require("torch")
-        cases = [False, True]
-        for prepared in cases:
+        for prepared in (False, True):
             with self.subTest(prepared=prepared):
                 scale, side = hierrt.compile(SCALE), torch.cuda.Stream()
                 x, y = torch.zeros(300, 500, device="cuda"), torch.zeros(300, 500, device="cuda")
-                run = scale.prepare(x, Y=y) if prepared else lambda: scale(x, Y=y)
+                run = scale.prepare(x, Y=y) if prepared else partial(scale, x, Y=y)
                 torch.cuda.synchronize()
                 with torch.cuda.stream(side):
                     run()
@@ -73,7 +73,7 @@ class FrameworksTest(unittest.TestCase):
         cupy = require("cupy")
         with cupy.cuda.Stream(non_blocking=True):
             y = hierrt.compile(SCALE)(cupy.asarray(X).T[::2])
-            self.assertTrue(isinstance(y, cupy.ndarray))
+            self.assertIsInstance(y, cupy.ndarray)
             assert_array_equal(y.get(), 2 * X.T[::2])
 
     def test_jax(self):

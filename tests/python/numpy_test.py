@@ -56,8 +56,7 @@ class NumPyTest(unittest.TestCase):
                 assert_array_equal(hierrt.compile(SCALE, device="cpu")(x), 2 * x)
 
     def test_every_type_passes_through(self):
-        cases = hierrt.dtypes.ALL
-        for dtype in cases:
+        for dtype in hierrt.dtypes.ALL:
             with self.subTest(dtype=dtype):
                 if dtype.name == "bf16":
                     require("ml_dtypes")
@@ -82,7 +81,9 @@ class NumPyTest(unittest.TestCase):
             assert_array_equal(x, np.ones(5))
 
     def test_sizes_scalars_and_names_that_python_uses(self):
-        source = "kernel ramp(self: u64, inputs: f64) -> (Y: u64[N], z: f64) { Y[i] = self - i z = inputs }"
+        source = """kernel ramp(self: u64, inputs: f64) -> (Y: u64[N], z: f64) {
+          Y[i] = self - i; z = inputs
+        }"""
         y, z = hierrt.compile(source, device="cpu")(N=2, self=2**64 - 1, inputs=0.1)
         self.assertEqual((y.tolist(), z), ([2**64 - 1, 2**64 - 2], 0.1))
 
@@ -115,8 +116,9 @@ class NumPyTest(unittest.TestCase):
         for device in DEVICES:
             scale = hierrt.compile(SCALE, device=device)
             with ThreadPoolExecutor(4) as threads:
-                for by, y in enumerate(threads.map(lambda by: scale(X, by=by), range(8))):
-                    assert_array_equal(y, by * X)
+                runs = [threads.submit(scale, X, by=by) for by in range(8)]
+            for by, run in enumerate(runs):
+                assert_array_equal(run.result(), by * X)
 
     def test_wrong_arguments_are_named(self):
         cases = [
@@ -143,11 +145,9 @@ class NumPyTest(unittest.TestCase):
             matmul(X, A=X)
 
     def test_a_list_is_not_rounded_or_wrapped(self):
-        cases = [[0.5], [2**40]]
-        for at in cases:
-            with self.subTest(at=at):
-                with self.assertRaisesRegex(hierrt.ArgumentError, "'At'"):
-                    hierrt.compile(GATHER, device="cpu")([1, 2], at)
+        for at in ([0.5], [2**40]):
+            with self.subTest(at=at), self.assertRaisesRegex(hierrt.ArgumentError, "'At'"):
+                hierrt.compile(GATHER, device="cpu")([1, 2], at)
 
     def test_bounds_errors_leave_the_kernel_usable(self):
         for device in DEVICES:

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.16)
+project(app C CXX)
+find_package(hierrt 0.1 REQUIRED)
+
+configure_file(app.c app.cpp COPYONLY)
+foreach(library hierrt static)
+  add_executable(c_${library} app.c)
+  add_executable(cxx_${library} ${CMAKE_CURRENT_BINARY_DIR}/app.cpp)
+  target_link_libraries(c_${library} hierrt::${library})
+  target_link_libraries(cxx_${library} hierrt::${library})
+endforeach()
