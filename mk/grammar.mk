@@ -6,6 +6,15 @@ RE2C ?= re2c
 GENERATED_SOURCES += $(BUILD)/generated/lexer.c $(BUILD)/generated/parser.c
 GENERATED_HEADERS += $(BUILD)/generated/parser.h
 
+GRAMMAR_OUTPUTS := $(addprefix $(BUILD)/generated/,lexer.c parser.c parser.h)
+GRAMMAR_CHECKSUM := $(shell cat grammar/lexer.re grammar/parser.y | cksum)
+
+# The shipped files serve until the grammar is edited.
+ifeq ($(GRAMMAR_CHECKSUM),$(shell cat generated/checksum 2> /dev/null))
+$(GRAMMAR_OUTPUTS): $(BUILD)/%: %
+	@mkdir -p $(@D)
+	cp $< $@
+else
 $(BUILD)/generated/lexer.c: grammar/lexer.re
 	@mkdir -p $(@D)
 	$(RE2C) -W -Werror --no-generation-date --no-version $< -o $@
@@ -14,3 +23,4 @@ $(BUILD)/generated/lexer.c: grammar/lexer.re
 $(BUILD)/generated/%.c $(BUILD)/generated/%.h: grammar/%.y
 	@mkdir -p $(@D)
 	$(BISON) -Wall -Werror --defines=$(@D)/$*.h $< -o $(@D)/$*.c
+endif
