@@ -92,7 +92,10 @@ def _serve(pipe: Connection, settings: Settings) -> None:
 
     contestants = Contestants(settings, _tuning_lock)
     while True:
-        method, args = pipe.recv()
+        try:
+            method, args = pipe.recv()
+        except EOFError:
+            return
         try:
             pipe.send((getattr(contestants, method)(*args), None, True))
         except Exception as error:
@@ -138,6 +141,7 @@ class Team:
         for entry in entries:
             if entry.contestant not in SHARES:
                 yield entry, self.main.measure(entry)
+        self.main.stop()
         self._note("timed")
 
     def _compile(self, entries: list[Entry]) -> None:

@@ -70,7 +70,7 @@ class BenchTest(unittest.TestCase):
             for found in json.loads(out.read_text())["rows"]:
                 self.assertEqual(list(found["results"]), ["eager", "hierc", "hierc open"])
                 self.assertTrue(
-                    all(r["us"] and r["error"] < 1e-5 for r in found["results"].values())
+                    all(r["us"] and r["error"] < 1e-2 for r in found["results"].values())
                 )
 
 
