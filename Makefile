@@ -52,8 +52,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 
 .PHONY: all clean help FORCE
-all: $(if $(wildcard src/cli/main.c),$(BUILD)/hierc) ## Build hierc, libhierrt.so and libhierrt.a
-all: $(BUILD)/libhierrt.so $(BUILD)/libhierrt.a
+all: $(BUILD)/hierc $(BUILD)/libhierrt.so $(BUILD)/libhierrt.a ## Build hierc and libhierrt
 ifeq ($(CUDA_INCLUDE),)
 	@echo "GPU support was left out: install the CUDA Toolkit, or set CUDA_HOME, to run on a GPU."
 endif

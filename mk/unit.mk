@@ -17,7 +17,7 @@ $(BUILD)/tests/unit/internals.a: $(OBJECTS) $(filter-out %/main.o,$(CLI_OBJECTS)
 $(UNIT_PROGRAMS): %: %.o $(BUILD)/tests/unit/internals.a
 	$(CC) $(ALL_LDFLAGS) $(filter %.o %.a,$^) -lcmocka $(LIBRARIES) -o $@
 
-unit-%: $(BUILD)/tests/unit/%_test
-	$<
+unit-%: $(BUILD)/tests/unit/%_test emulator
+	$(if $(NO_EMULATOR),,tests/emulator/run $(if $(filter tsan,$(VARIANT)),--plain)) $<
 
 -include $(UNIT_PROGRAMS:=.d) $(UNIT_SUPPORT:.o=.d)

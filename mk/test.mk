@@ -1,0 +1,51 @@
+# The demo and the tests; docs/testing.md describes them. These targets install what they need, so
+# each builds in a second run of make, which sees what was installed.
+
+JOBS ?= $(shell nproc)
+BUILD_IN_PARALLEL = $(MAKE) -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+# A release has no use for the grammar's tools.
+REQUIRE = sh mk/require.sh build $(if $(BISON),grammar)
+PYTHON := PATH="$(CURDIR)/build/venv/bin:$$PATH" python3
+EMULATED = $(if $(NO_EMULATOR),--device none --why-no-device '$(NO_EMULATOR)')
+THREAD_PROGRAMS := $(foreach program,$(UNIT_PROGRAMS),\
+  $(if $(findstring thread,$(notdir $(program))),$(program)))
+
+.PHONY: demo test test-gpu language coverage test-programs thread-programs
+demo: ## Compile a matrix product, show its CUDA and run it
+	@$(REQUIRE)
+	@echo "Building hierc..."
+	@$(BUILD_IN_PARALLEL) all
+	@sh mk/demo.sh $(BUILD)
+
+test-programs: $(BUILD)/hierc $(UNIT_PROGRAMS)
+thread-programs: $(THREAD_PROGRAMS)
+
+test: ## Run every test that needs no GPU; ONLY=text picks some
+	@$(REQUIRE) test
+	@echo "Building hierc, the emulated device and the tests..."
+	@$(BUILD_IN_PARALLEL) all emulator
+	@$(BUILD_IN_PARALLEL) VARIANT=asan BUILD=$(BUILD)/asan test-programs
+	@$(BUILD_IN_PARALLEL) VARIANT=tsan BUILD=$(BUILD)/tsan thread-programs
+	@$(PYTHON) tests/run.py --build $(BUILD) --checked-build $(BUILD)/asan \
+	  --thread-build $(BUILD)/tsan $(EMULATED) $(ONLY)
+
+test-gpu: ## Run the tests on a real GPU, and a sample under compute-sanitizer
+	@$(REQUIRE) test
+	@$(BUILD_IN_PARALLEL) all test-programs
+	@$(BUILD)/hierc --devices
+	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
+	  --suites scripts,unit,emulator,language --ways jit,launcher $(ONLY)
+	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
+	  --suites language --ways memcheck,racecheck --every 7 $(ONLY)
+
+language: all emulator ## Run the language tests; ONLY=text picks some
+	@$(PYTHON) tests/run.py --build $(BUILD) --suites language $(EMULATED) $(ONLY)
+
+coverage: ## Report the lines of src/ that the tests run, in build/coverage/index.html
+	@$(REQUIRE) test coverage
+	@$(BUILD_IN_PARALLEL) all emulator
+	@$(BUILD_IN_PARALLEL) VARIANT=coverage BUILD=$(BUILD)/coverage test-programs
+	@find $(BUILD)/coverage -name '*.gcda' -delete
+	@$(PYTHON) tests/run.py --build $(BUILD) --checked-build $(BUILD)/coverage $(EMULATED) $(ONLY)
+	@$(PYTHON) -m gcovr --filter src/ --txt --html-details $(BUILD)/coverage/index.html \
+	  -j $(JOBS) $(BUILD)/coverage/src

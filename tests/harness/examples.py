@@ -1,0 +1,54 @@
+"""Every example and benchmark program must build cleanly with the real NVRTC on each generation of
+GPU, and the schedule that it gets must reproduce its code."""
+
+import re
+import shlex
+from functools import cache, partial
+from pathlib import Path
+
+from .core import Failure, Skip, Test, run
+
+ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
+
+
+def programs():
+    for path in sorted([*Path("examples").rglob("*.hd"), *Path("bench").rglob("*.hd")]):
+        sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
+        yield path, shlex.split(sizes[1]) if sizes else []
+
+
+@cache
+def why_no_nvrtc(hierc):
+    done = run(hierc, "examples/matmul.hd", "--emit", "ptx", status=None)
+    return done.stderr.strip() if done.returncode and "install" in done.stderr else None
+
+
+def check_build(machine, path, options, arch):
+    hierc, folder = machine.build / "hierc", machine.new_folder()
+    if reason := why_no_nvrtc(hierc):
+        raise Skip(reason)
+    words = [hierc, path, *options, "--arch", arch, "--emit", "cubin", "-o", folder / "cubin"]
+    run(*words, environment={"HIER_CACHE_DIR": str(folder / "cache")})
+    # The disk cache keeps ptxas's report beside the binary.
+    kept = b"".join(file.read_bytes() for file in folder.glob("cache/**/*") if file.is_file())
+    if b"ptxas info" not in kept:
+        raise Failure("ptxas's report is not in the cache")
+    if serialized := re.search(rb"\(C75\d\d\).*", kept):
+        raise Failure(serialized[0].decode())
+
+
+def check_round_trip(machine, path, options, arch):
+    words = [machine.hierc, path, *options, "--arch", arch]
+    schedule = machine.new_folder() / "chosen.hd"
+    run(*words, "--emit", "schedule", "-o", schedule)
+    chosen = run(*words, "--emit", "cuda").stdout
+    if run(*words, "--emit", "cuda", "--schedule", schedule).stdout != chosen:
+        raise Failure(f"other CUDA comes of its own schedule:\n{schedule.read_text()}")
+
+
+def tests(machine):
+    for path, options in programs():
+        for arch in ARCHS:
+            arguments = (machine, path, options, arch)
+            yield Test(f"{path} (NVRTC, {arch})", partial(check_build, *arguments))
+            yield Test(f"{path} (schedule, {arch})", partial(check_round_trip, *arguments))

@@ -1,0 +1,66 @@
+"""Tests that are programs of their own: cmocka's, and scripts named tests/*/*_test.py or .sh."""
+
+import re
+import shlex
+import sys
+from functools import partial
+from pathlib import Path
+
+from .core import ROOT, Failure, Skip, Tally, Test, run
+
+SKIPPED_STATUS = 77
+LINES_SHOWN = 40
+
+
+def count(pattern, text):
+    return sum(int(number) for number in re.findall(pattern, text, re.MULTILINE))
+
+
+def judge(done):
+    """Reads the closing lines of cmocka, unittest or a script that counts for itself."""
+    said = done.stdout + done.stderr
+    if done.returncode == SKIPPED_STATUS:
+        raise Skip(said.strip().rpartition("\n")[2])
+    if done.returncode:
+        lines = [line for line in said.splitlines() if not re.match(r"\[ +(RUN|OK) +\]", line)]
+        shown = "\n".join(lines[:LINES_SHOWN])
+        raise Failure(f"exit status {done.returncode} from {shlex.join(done.args)}\n{shown}")
+    by_unittest = count(r"^OK \(.*skipped=(\d+)", said)
+    skipped = by_unittest + count(r"^\[ +SKIPPED \] (?:\S+: )?(\d+) test", said)
+    skipped += count(r"^\d+ passed, 0 failed, (\d+) skipped$", said)
+    passed = count(r"^Ran (\d+) tests? in", said) - by_unittest
+    passed += count(r"^\[ +PASSED +\] (\d+) test", said) + count(r"^(\d+) passed, 0 failed", said)
+    return Tally(passed=passed, skipped=skipped) if passed or skipped else None
+
+
+def run_program(*words, environment=None):
+    return judge(run(*words, status=None, environment=environment))
+
+
+def environment_for(machine):
+    return {
+        "HIERC": shlex.join(map(str, [*machine.on_device(), machine.hierc.resolve()])),
+        "HIER_BUILD": str(machine.build.resolve()),
+        "HIER_TEST_DEVICE": machine.device,
+        "PYTHONPATH": str(ROOT / "python"),
+    }
+
+
+def unit_tests(machine):
+    run_unit = partial(run_program, environment=environment_for(machine))
+    for source in sorted(Path("tests/unit").glob("*_test.c")):
+        program = source.with_suffix("")
+        checked = machine.checked_build / program
+        yield Test(str(source), partial(run_unit, *machine.on_device(), checked))
+        if machine.thread_build and "thread" in source.name:
+            # ThreadSanitizer cannot start in the address space that some kernels randomise.
+            words = ["setarch", "-R", *machine.on_device("--plain"), machine.thread_build / program]
+            yield Test(f"{source} (ThreadSanitizer)", partial(run_unit, *words))
+
+
+def scripts(machine):
+    run_script = partial(run_program, environment=environment_for(machine))
+    for suffix, interpreter in (("py", sys.executable), ("sh", "bash")):
+        for script in sorted(Path("tests").glob(f"*/*_test.{suffix}")):
+            words = [*machine.on_device("--plain"), interpreter, script]
+            yield Test(str(script), partial(run_script, *words))

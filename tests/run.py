@@ -1,0 +1,84 @@
+#!/usr/bin/env python3
+"""Runs the test suites in parallel, from what `make test` has built. See docs/testing.md."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import emulator, examples, language, layers, programs
+from harness.core import ROOT, Failure, Machine, Skip, Tally
+
+# The slowest tests come first, so that no core idles at the end.
+SUITES = {
+    "scripts": programs.scripts,
+    "unit": programs.unit_tests,
+    "emulator": emulator.tests,
+    "examples": examples.tests,
+    "language": language.tests,
+    "layers": layers.tests,
+}
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("only", nargs="*", help="run the tests whose names contain one of these")
+    add("--suites", default=",".join(SUITES), help="default: %(default)s")
+    add("--ways", default="cpu,jit,launcher", help="of language tests; also memcheck, racecheck")
+    add("--device", choices=("emulated", "gpu", "none"), default="emulated")
+    add("--why-no-device", default="there is no device")
+    add("--build", type=Path, default=Path("build"))
+    add("--checked-build", type=Path, help="the instrumented build to prefer")
+    add("--thread-build", type=Path, help="the build with ThreadSanitizer")
+    add("--every", type=int, default=1, metavar="N", help="run only every Nth test")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    add("--slowest", type=int, default=0, metavar="N", help="list the N slowest tests")
+    return parser.parse_args()
+
+
+def attempt(test):
+    """Returns the test's tally, what to say about it, and its seconds."""
+    start = time.monotonic()
+    try:
+        tally, message = test.run(), ""
+        tally = Tally(passed=1) if tally is None else tally
+    except Skip as skip:
+        tally, message = Tally(skipped=1), str(skip)
+    except Failure as failure:
+        tally, message = Tally(failed=1), str(failure)
+    except Exception:
+        tally, message = Tally(failed=1), traceback.format_exc()
+    return tally, message, time.monotonic() - start
+
+
+def main():
+    options = parse_options()
+    os.chdir(ROOT)
+    total, skipped, timings = Counter(), {}, []
+    with Machine(options) as machine, ThreadPoolExecutor(options.jobs) as pool:
+        found = [test for name in options.suites.split(",") for test in SUITES[name](machine)]
+        tests = [test for test in found if any(text in test.name for text in options.only or [""])]
+        tests = tests[:: options.every]
+        for test, (tally, message, seconds) in zip(tests, pool.map(attempt, tests)):
+            total.update(tally._asdict())
+            timings.append((seconds, test.name))
+            if tally.failed:
+                print(f"FAIL {test.name}: " + message.strip().replace("\n", "\n    "), flush=True)
+            elif tally.skipped:
+                skipped.setdefault(message or "see the test's own output", []).append(test.name)
+    for seconds, name in sorted(timings, reverse=True)[: options.slowest]:
+        print(f"{seconds:6.1f} s  {name}")
+    for reason, names in skipped.items():
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        print(f"SKIP {', '.join(names[:3])}{more}: {reason}")
+    print(f"{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")
+    return 1 if total["failed"] or not tests else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
