@@ -25,7 +25,7 @@ lint-format:
 lint-python:
 	$(PYTHON) -m ruff check --quiet .
 	$(PYTHON) -m ruff format --quiet --diff .
-	$(PYTHON) -m mypy --no-error-summary python/hierrt bench
+	$(PYTHON) -m mypy --no-error-summary python/hierrt $(wildcard bench/*.py setup.py)
 
 lint-c:
 	$(MAKE) $(addprefix tidy/,$(TIDIED))

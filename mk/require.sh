@@ -32,6 +32,8 @@ for job; do
     command_from cmake cmake
     command_from python3 python3
     module_from numpy numpy
+    module_from ml_dtypes ml_dtypes
+    module_from pip pip
     ;;
   lint)
     header_from cmocka.h libcmocka-dev

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 
-// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression): T is any type.
+// NOLINTBEGIN(bugprone-macro-parentheses): T is any type.
 #define LIST(T)                                                                                    \
   struct {                                                                                         \
     T *items;                                                                                      \
@@ -21,7 +21,7 @@
 #define LIST_OF(List, T, ...) ((List){(T[]){__VA_ARGS__}, COUNT_OF(((T[]){__VA_ARGS__})), 0})
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
-// NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Returns `items`, or a larger copy, with room for one more element.
 void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t size);
