@@ -53,6 +53,13 @@ extern "C" {
 #define HIER_API
 #endif
 
+/* GCC takes a const pointer to be read, and would warn about an output that is not yet set. */
+#if defined __GNUC__ && __GNUC__ >= 11
+#define HIER_KEEPS_ADDRESS __attribute__((access(none, 2), always_inline))
+#else
+#define HIER_KEEPS_ADDRESS
+#endif
+
 #define HIER_VERSION "0.1.0"
 #define HIER_MAX_RANK 16
 
@@ -258,6 +265,7 @@ static inline hier_arg hier_make_arg(const char *name, hier_arg_kind kind) {
 }
 
 /* `data` is const so that inputs need no cast. Outputs are written through it. */
+HIER_KEEPS_ADDRESS
 static inline hier_arg hier_host_array(const char *name, const void *data, hier_type type, int rank,
                                        const int64_t *shape) {
   hier_arg arg = hier_make_arg(name, HIER_HOST_ARRAY);
@@ -268,6 +276,7 @@ static inline hier_arg hier_host_array(const char *name, const void *data, hier_
   return arg;
 }
 
+HIER_KEEPS_ADDRESS
 static inline hier_arg hier_device_array(const char *name, const void *data, hier_type type,
                                          int rank, const int64_t *shape) {
   hier_arg arg = hier_host_array(name, data, type, rank, shape);

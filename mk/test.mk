@@ -7,7 +7,7 @@ BUILD_IN_PARALLEL = $(MAKE) -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 REQUIRE = sh mk/require.sh build $(if $(BISON),grammar)
 PYTHON := PATH="$(CURDIR)/build/venv/bin:$$PATH" python3
 EMULATED = $(if $(NO_EMULATOR),--device none --why-no-device '$(NO_EMULATOR)')
-THREAD_PROGRAMS := $(foreach program,$(UNIT_PROGRAMS),\
+THREAD_PROGRAMS := $(foreach program,$(UNIT_PROGRAMS) $(RUNTIME_PROGRAMS),\
   $(if $(findstring thread,$(notdir $(program))),$(program)))
 
 .PHONY: demo test test-gpu language coverage test-programs thread-programs
@@ -17,13 +17,13 @@ demo: ## Compile a matrix product, show its CUDA and run it
 	@$(BUILD_IN_PARALLEL) all
 	@sh mk/demo.sh $(BUILD)
 
-test-programs: $(BUILD)/hierc $(UNIT_PROGRAMS)
+test-programs: $(BUILD)/hierc $(UNIT_PROGRAMS) $(RUNTIME_PROGRAMS)
 thread-programs: $(THREAD_PROGRAMS)
 
 test: ## Run every test that needs no GPU; ONLY=text picks some
 	@$(REQUIRE) test
 	@echo "Building hierc, the emulated device and the tests..."
-	@$(BUILD_IN_PARALLEL) all emulator
+	@$(BUILD_IN_PARALLEL) all emulator $(RUNTIME_PROGRAMS)
 	@$(BUILD_IN_PARALLEL) VARIANT=asan BUILD=$(BUILD)/asan test-programs
 	@$(BUILD_IN_PARALLEL) VARIANT=tsan BUILD=$(BUILD)/tsan thread-programs
 	@$(PYTHON) tests/run.py --build $(BUILD) --checked-build $(BUILD)/asan \
@@ -34,7 +34,7 @@ test-gpu: ## Run the tests on a real GPU, and a sample under compute-sanitizer
 	@$(BUILD_IN_PARALLEL) all test-programs
 	@$(BUILD)/hierc --devices
 	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
-	  --suites scripts,unit,emulator,language --ways jit,launcher $(ONLY)
+	  --suites scripts,runtime,unit,emulator,language --ways jit,launcher $(ONLY)
 	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
 	  --suites language --ways memcheck,racecheck --every 7 $(ONLY)
 

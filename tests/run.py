@@ -16,6 +16,7 @@ from harness.core import ROOT, Failure, Machine, Skip, Tally
 # The slowest tests come first, so that no core idles at the end.
 SUITES = {
     "scripts": programs.scripts,
+    "runtime": programs.runtime_tests,
     "unit": programs.unit_tests,
     "emulator": emulator.tests,
     "examples": examples.tests,

@@ -1,20 +1,9 @@
 // Weak placeholders that let the library link until the stages they stand for are in the tree.
 #include "codegen/codegen.h"
-#include "frontend/frontend.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define PENDING __attribute__((weak))
 
-PENDING FrontendStatus frontend_check(Arena *arena, const Source *source,
-                                      const Definition *definitions, int definition_count,
-                                      Diagnostics *diagnostics, CheckedFile *file) {
-  diagnostics_error(diagnostics, (Span){0}, "this build has no frontend");
-  return FRONTEND_BAD_SOURCE;
-}
-PENDING const Schedule *frontend_parse_schedule(Arena *arena, const Source *source,
-                                                const char *kernel_name, Diagnostics *diagnostics) {
-  return NULL;
-}
 PENDING const Plan *planner_run(Arena *arena, const PlanRequest *request,
                                 Diagnostics *diagnostics) {
   diagnostics_error(diagnostics, (Span){0}, "this build has no planner");

@@ -71,9 +71,9 @@ static hier_status interpret(const hier_call *call) {
 
 // ---- Resolving ----
 
-static const Array *first_device_array(const Binding *binding) {
+static const char *name_a_device_array(const Binding *binding) {
   for (int i = 0; i < binding->program->signature_array_count; i++)
-    if (binding->kinds[i] == HIER_DEVICE_ARRAY) return binding->program->arrays.items[i];
+    if (binding->kinds[i] == HIER_DEVICE_ARRAY) return binding->program->arrays.items[i]->name;
   return NULL;
 }
 
@@ -136,10 +136,10 @@ static hier_status resolve(const Request *request) {
   TRY(handle_unit(call->kernel, &unit));
   TRY(binding_create(&call->arena, unit->program, request->args, request->count, &call->binding));
   TRY(binding_check_call(&call->binding));
-  const Array *on_device = first_device_array(&call->binding);
+  const char *on_device = name_a_device_array(&call->binding);
   if (on_device && call->kernel->device == HIER_DEVICE_CPU)
     return FAIL(HIER_ERROR_USAGE, "'%s' is a device array, but the interpreter takes host arrays",
-                on_device->name);
+                on_device);
   return on_device || !is_interpreted(call->kernel) ? resolve_on_gpu(call, request->stream)
                                                     : HIER_OK;
 }

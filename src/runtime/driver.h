@@ -91,8 +91,6 @@ hier_status driver_wait(CUstream stream);
 hier_status driver_find_capture(CUstream stream, uint64_t *capture);
 
 static inline CUdeviceptr driver_address(const void *pointer) { return (uintptr_t)pointer; }
-static inline void *driver_pointer(CUdeviceptr address) {
-  return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
-}
+static inline void *driver_pointer(CUdeviceptr address) { return (void *)(uintptr_t)address; }
 
 #endif

@@ -83,7 +83,7 @@ hier_status gpu_find_owner(const void *pointer, const char *name, int *ordinal) 
   TRY(DRIVER(PointerGetAttributes, COUNT_OF(values), attributes, values, driver_address(pointer)));
   if (!type)
     return FAIL(HIER_ERROR_ARGUMENTS,
-                "%s is passed as device memory, but no GPU knows its address %p", name, pointer);
+                "'%s' is passed as device memory, but no GPU knows its address, %p", name, pointer);
   if (type != CU_MEMORYTYPE_DEVICE || is_managed) *ordinal = ANY_GPU;
   return HIER_OK;
 }
@@ -126,8 +126,7 @@ hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t
                      void *stream) {
   bool is_upload = direction == COPY_TO_DEVICE, was_pushed = false;
   int ordinal = ANY_GPU;
-  TRY(gpu_find_owner(is_upload ? to : from, is_upload ? "the destination" : "the source",
-                     &ordinal));
+  TRY(gpu_find_owner(is_upload ? to : from, "device", &ordinal));
   TRY(enter_chosen(stream, ordinal, &was_pushed));
   CUstreamCaptureMode mode = driver_relax_capture();
   hier_status status = is_upload ? DRIVER(MemcpyHtoDAsync, driver_address(to), from, bytes, stream)

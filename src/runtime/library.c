@@ -1,5 +1,5 @@
 // The runtime's only use of the GNU C library's extensions.
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
+#define _GNU_SOURCE
 #include "runtime/library.h"
 
 #include <dlfcn.h>

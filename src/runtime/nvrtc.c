@@ -54,9 +54,9 @@ static const struct {
 } options[] = {
     {"--std=c++17", 0},
     {"--ptxas-options=-v", 0},
-    {"--minimal", 12040},                  // skips declarations that kernels never use
-    {"--modify-stack-limit=false", 12040}, // the limit is the caller's
-    {"--no-cache", 12090},                 // its own cache starts the driver and loses the log
+    {"--minimal", 12040},              // skips declarations that kernels never use
+    {"--modify-stack-limit=false", 0}, // the limit is the caller's
+    {"--no-cache", 12090},             // its own cache starts the driver and loses the log
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -6,9 +6,7 @@
 #include "base/integer.h"
 #include "ir/view.h"
 
-static void *pointer_at(uintptr_t address) {
-  return (void *)address; // NOLINT(performance-no-int-to-ptr): the host never reads through it.
-}
+static void *pointer_at(uintptr_t address) { return (void *)address; }
 
 void staging_add(Staging *staging, Arena *arena, const Array *array, View *view) {
   Transfer transfer = {.array = array, .host = *view, .device = view, .offset = staging->bytes};

@@ -58,6 +58,23 @@ def unit_tests(machine):
             yield Test(f"{source} (ThreadSanitizer)", partial(run_unit, *words))
 
 
+def runtime_tests(machine):
+    """The library's tests that need a device. Those of leaks count for themselves, at speed."""
+
+    def run_on_device(build, program, *before):
+        machine.require_device()
+        words = [*before, *machine.on_device("--plain", "--devices", "2"), build / program]
+        return run_program(*words, environment={"HIER_CACHE_DIR": str(machine.new_folder())})
+
+    for source in sorted(Path("tests/runtime").glob("*_test.c")):
+        program = source.with_suffix("")
+        build = machine.build if "leaks" in source.name else machine.checked_build
+        yield Test(str(source), partial(run_on_device, build, program))
+        if machine.thread_build and "thread" in source.name:
+            checked = partial(run_on_device, machine.thread_build, program, "setarch", "-R")
+            yield Test(f"{source} (ThreadSanitizer)", checked)
+
+
 def scripts(machine):
     run_script = partial(run_program, environment=environment_for(machine))
     for suffix, interpreter in (("py", sys.executable), ("sh", "bash")):

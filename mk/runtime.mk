@@ -1,0 +1,34 @@
+# The runtime's tests, which need a device. Each tests/runtime/NAME_test.c is a cmocka program.
+# `make runtime-NAME` runs one on two emulated devices.
+
+RUNTIME_NAMES := $(patsubst tests/runtime/%_test.c,%,$(wildcard tests/runtime/*_test.c))
+RUNTIME_PROGRAMS := $(if $(CUDA_INCLUDE),$(RUNTIME_NAMES:%=$(BUILD)/tests/runtime/%_test))
+
+# Allocations go through support.c, which counts them and makes them fail.
+$(RUNTIME_PROGRAMS): %: %.o $(BUILD)/tests/runtime/support.o $(BUILD)/libhierrt.a
+	$(CC) $(ALL_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=free $^ -lcmocka $(LIBRARIES) -o $@
+
+$(BUILD)/tests/unit/cache_test: LDLIBS += -Wl,--wrap=write,--wrap=mkstemp
+
+# Ten thousand kernels would take minutes without a disk cache.
+RUNTIME_CACHE_leaks = HIER_CACHE_DIR=$(abspath $(BUILD))/tests/runtime/cache
+
+# A sanitized variant brings its own sanitizer, and the others run at full speed.
+runtime-%: $(BUILD)/tests/runtime/%_test emulator
+	$(RUNTIME_CACHE_$*) tests/emulator/run --plain --devices 2 $<
+
+-include $(RUNTIME_PROGRAMS:=.d) $(BUILD)/tests/runtime/support.d
+
+# Programs that use the library as its users do.
+LIBRARY_CLIENTS := $(addprefix $(BUILD)/,examples/jit bench/latency bench/open_sizes)
+$(LIBRARY_CLIENTS): %: %.o $(BUILD)/libhierrt.a
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARIES) -o $@
+
+.PHONY: bench-runtime
+bench-runtime: $(LIBRARY_CLIENTS) ## Time launches, first results and open sizes on the GPU
+	$(BUILD)/bench/latency
+	$(BUILD)/bench/open_sizes examples/matmul.hd M=4096 N=4096 K=4096
+	$(BUILD)/bench/open_sizes examples/softmax.hd R=32768 C=4096
+	$(BUILD)/bench/open_sizes examples/transpose.hd M=8192 N=8192
+
+-include $(LIBRARY_CLIENTS:=.d)

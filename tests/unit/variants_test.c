@@ -1,0 +1,127 @@
+// No recompile storms. These plan for every size in a range, as runs on an H100 would, and count
+// the distinct builds without running NVRTC.
+#include "expect.h"
+
+#include "api/binding.h"
+#include "api/variants.h"
+
+typedef struct {
+  hier_kernel *kernel;
+  Target target;
+  const Build *builds[256];
+  int count;
+} Census;
+
+static void begin(Census *census, const char *source, const char *definition) {
+  hier_options options = hier_default_options();
+  options.definitions = STRINGS(definition);
+  *census = (Census){0};
+  assert_true(target_for_sm(90, &census->target));
+  EXPECT_OK(hier_compile(source, &options, &census->kernel));
+}
+
+static const Variant *visit(Census *census, const hier_arg *args, size_t count) {
+  Arena arena = {0};
+  Binding binding;
+  const Variant *variant = NULL;
+  EXPECT_OK(binding_create(&arena, census->kernel->units.items[0].program, args, count, &binding));
+  EXPECT_OK(variants_get(census->kernel, &census->target, &binding.arguments, &variant));
+  arena_free(&arena);
+  for (int i = 0; i < census->count; i++)
+    if (census->builds[i] == variant->build) return variant;
+  assert_in_range(census->count, 0, COUNT_OF(census->builds) - 1);
+  census->builds[census->count++] = variant->build;
+  return variant;
+}
+
+static void end(Census *census, const char *what, int most) {
+  print_message("%s: %d builds, %d plans\n", what, census->count, (int)census->kernel->plans);
+  hier_free(census->kernel);
+  assert_in_range(census->count, 1, most);
+}
+
+static hier_arg matrix(const char *name, hier_type type, const int64_t *shape) {
+  return hier_device_array(name, (void *)4096, type, 2, shape);
+}
+
+static const struct {
+  const char *definition;
+  hier_type type;
+} TYPES[] = {{"T=f32", HIER_F32}, {"T=bf16", HIER_BF16}};
+
+static const char *const MATMUL = "type T = f32\n"
+                                  "kernel matmul(A: T[M, K], B: T[K, N]) -> (C: T[M, N]) {\n"
+                                  "  C[i, j] = sum[k](A[i, k] * B[k, j])\n"
+                                  "}";
+
+static const Variant *visit_matmul(Census *census, hier_type type, int64_t m, int64_t n) {
+  return visit(census, ARGS(matrix("A", type, DIMS(m, n)), matrix("B", type, DIMS(n, n)),
+                            matrix("C", type, DIMS(m, n))));
+}
+
+static void matmul_at_every_m_to_1000(void **state) {
+  (void)state;
+  const int64_t widths[] = {64, 255, 1024, 4096};
+  for (int t = 0; t < COUNT_OF(TYPES); t++) {
+    for (int w = 0; w < COUNT_OF(widths); w++) {
+      Census census;
+      begin(&census, MATMUL, TYPES[t].definition);
+      for (int64_t m = 1; m <= 1000; m++) visit_matmul(&census, TYPES[t].type, m, widths[w]);
+      print_message("N=K=%d ", (int)widths[w]);
+      end(&census, TYPES[t].definition, 10);
+    }
+  }
+}
+
+static void softmax_at_every_row_length_to_100000(void **state) {
+  (void)state;
+  const char *source = "type T = f32\n"
+                       "kernel softmax(X: T[R, C]) -> (Y: T[R, C]) {\n"
+                       "  top[r] = max[c](X[r, c])\n"
+                       "  E[r, c] = exp(X[r, c] - top[r])\n"
+                       "  total[r] = sum[c](E[r, c])\n"
+                       "  Y[r, c] = E[r, c] / total[r]\n"
+                       "}";
+  const int64_t heights[] = {4, 4096};
+  for (int t = 0; t < COUNT_OF(TYPES); t++) {
+    for (int h = 0; h < COUNT_OF(heights); h++) {
+      Census census;
+      begin(&census, source, TYPES[t].definition);
+      for (int64_t c = 1; c <= 100000; c++)
+        visit(&census, ARGS(matrix("X", TYPES[t].type, DIMS(heights[h], c)),
+                            matrix("Y", TYPES[t].type, DIMS(heights[h], c))));
+      print_message("R=%d ", (int)heights[h]);
+      end(&census, TYPES[t].definition, 40);
+    }
+  }
+}
+
+static const char *cuda_of(Arena *arena, const Variant *variant) {
+  return pipeline_print(arena, variant->lowered.module, 90).text;
+}
+
+static void the_code_for_a_call_does_not_depend_on_earlier_calls(void **state) {
+  (void)state;
+  Census rising, falling;
+  Arena arena = {0};
+  const char *texts[100];
+  begin(&rising, MATMUL, "T=f32");
+  begin(&falling, MATMUL, "T=f32");
+  for (int i = 0; i < COUNT_OF(texts); i++)
+    texts[i] = cuda_of(&arena, visit_matmul(&rising, HIER_F32, i * i / 3 + 1, 7 * i));
+  for (int i = COUNT_OF(texts) - 1; i >= 0; i--)
+    assert_string_equal(texts[i],
+                        cuda_of(&arena, visit_matmul(&falling, HIER_F32, i * i / 3 + 1, 7 * i)));
+  hier_free(rising.kernel);
+  hier_free(falling.kernel);
+  arena_free(&arena);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(matmul_at_every_m_to_1000),
+      cmocka_unit_test(softmax_at_every_row_length_to_100000),
+      cmocka_unit_test(the_code_for_a_call_does_not_depend_on_earlier_calls),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
