@@ -87,7 +87,9 @@ typedef enum hier_status {
   /* Host or device memory ran out. Every handle is still good. */
   HIER_ERROR_MEMORY = 8,
   /* The process was forked after it used a GPU. */
-  HIER_ERROR_FORKED = 9
+  HIER_ERROR_FORKED = 9,
+  /* A progress callback asked for the work to stop. */
+  HIER_ERROR_STOPPED = 10
 } hier_status;
 
 /* What went wrong in this thread's last failed call, with no final newline. It is never null, and
@@ -380,6 +382,65 @@ typedef enum hier_format {
 HIER_API hier_status hier_emit(hier_kernel *kernel, hier_format format, const hier_arg *args,
                                size_t count, char **text, size_t *length);
 HIER_API void hier_text_free(char *text);
+
+/* ---- Checking, timing and tuning ----
+ * Each of these takes a whole call's arguments, in host or device memory, and works on copies: it
+ * writes to none of them. It runs on the default stream, and returns when it has finished.
+ *
+ * A wrong result is a finding, not a failure: the status is HIER_OK, and the report says so. On
+ * failure *report is null. */
+
+typedef enum hier_report_format {
+  HIER_REPORT_TEXT = 0,
+  HIER_REPORT_JSON = 1,
+  HIER_REPORT_HTML = 2 /* for hier_bench(): the fastest schedule explained, with a chart of all */
+} hier_report_format;
+
+typedef struct hier_trial_options {
+  size_t struct_size;
+  hier_report_format format;
+  /* How long hier_tune() may search; 10 by default. */
+  double seconds;
+  /* Called now and then, in the calling thread. Return 0 to stop: hier_tune() then reports the best
+   * so far, and the others fail with HIER_ERROR_STOPPED. */
+  int (*progress)(void *context, const char *activity, double fraction);
+  void *progress_context;
+  /* For hier_check(): host arrays named like outputs or inout arrays. If there are any `expected`,
+   * only those are compared, and with these values instead of the interpreter's; the kernel then
+   * runs on whichever device it was compiled for. `results` receive what the kernel computed. */
+  const hier_arg *expected;
+  size_t expected_count;
+  const hier_arg *results;
+  size_t result_count;
+} hier_trial_options;
+
+typedef struct hier_report hier_report;
+
+/* Runs the kernel on a GPU and in the interpreter, and compares every element, or a sample if the
+ * call is large. Each element's tolerance is what the language lets rounding change. `options` may
+ * be null, here and below. */
+HIER_API hier_status hier_check(hier_kernel *kernel, const hier_arg *args, size_t count,
+                                const hier_trial_options *options, hier_report **report);
+
+/* Times the kernel and checks its result. If its schedule lists alternatives, this compiles every
+ * combination, on all the host's cores, and ranks them. */
+HIER_API hier_status hier_bench(hier_kernel *kernel, const hier_arg *args, size_t count,
+                                const hier_trial_options *options, hier_report **report);
+
+/* Searches for the fastest schedule, starting from the automatic one and the kernel's own, and
+ * checks the winner. The kernel is unchanged: compile again with hier_report_schedule(). */
+HIER_API hier_status hier_tune(hier_kernel *kernel, const hier_arg *args, size_t count,
+                               const hier_trial_options *options, hier_report **report);
+
+/* 0 if any result was wrong. */
+HIER_API int hier_report_passed(const hier_report *report);
+/* The findings, in the format asked for. This string and the next last as long as the report. */
+HIER_API const char *hier_report_text(const hier_report *report);
+/* The fastest schedule, complete, and the seconds that one run takes; "" and 0 for a check. */
+HIER_API const char *hier_report_schedule(const hier_report *report);
+HIER_API double hier_report_seconds(const hier_report *report);
+/* Null is allowed. */
+HIER_API void hier_report_free(hier_report *report);
 
 /* ---- GPUs and their memory ----
  * These serve programs that use no other CUDA library. */

@@ -29,3 +29,5 @@ PENDING void cuda_print_file(const Launcher *launchers, int count, const char *s
 PENDING void cuda_print_header(const Launcher *launchers, int count, const char *source_name,
                                Text *out) {}
 PENDING void module_print(const Module *module, Text *out) {}
+PENDING Work plan_work(const Plan *plan, const Arguments *arguments) { return (Work){0}; }
+PENDING ScheduleList plan_neighbours(const Plan *plan) { return (ScheduleList){0}; }

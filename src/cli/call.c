@@ -105,12 +105,6 @@ Call call_copy(const Call *call) {
   copy.arguments.items = arena_copy(call->arena, call->arguments.items,
                                     (size_t)call->arguments.count, sizeof(Argument));
   copy.arguments.capacity = copy.arguments.count;
-  for (int i = 0; i < copy.arguments.count; i++) {
-    HostArray *array = &copy.arguments.items[i].array;
-    if (copy.arguments.items[i].declared.role == HIER_INOUT && array->data)
-      array->data = arena_copy(call->arena, array->data, (size_t)array_count(array),
-                               (size_t)type_bytes(array->type));
-  }
   return copy;
 }
 
@@ -299,4 +293,15 @@ void call_complete(Call *call, bool is_quiet) {
   }
   if (unrequested.length && !is_quiet)
     console_note("using random data for %s", text_string(&unrequested));
+}
+
+const char *call_random_integers(const Call *call) {
+  for (int i = 0; i < call->arguments.count; i++) {
+    const Argument *argument = &call->arguments.items[i];
+    const char *source = bindings_find(&call->options->inputs, argument->declared.name);
+    if (has_role(argument, false) && type_is_integer(argument->array.type) &&
+        (!source || text_equal(source, RANDOM)))
+      return argument->declared.name;
+  }
+  return NULL;
 }

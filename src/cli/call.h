@@ -24,6 +24,7 @@ typedef LIST(hier_arg) ArgList;
 
 // Begins a call with the arrays that --in takes from files.
 Call call_begin(Arena *arena, const Options *options, hier_kernel *kernel);
+// The copy shares the data that was read.
 Call call_copy(const Call *call);
 
 // The argument that an option names, which must be an array that the kernel reads or writes.
@@ -46,5 +47,8 @@ void call_choose_sizes(Call *call, ShapeKind kind);
 
 // Makes the remaining inputs, at random, and the outputs. `is_quiet` leaves out the note on that.
 void call_complete(Call *call, bool is_quiet);
+
+// The name of an integer input whose random values have the default range, or null.
+const char *call_random_integers(const Call *call);
 
 #endif

@@ -2,9 +2,11 @@
 // library, which does the work and words the report.
 #include "cli/session.h"
 
+#include <signal.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "cli/console.h"
 #include "cli/npy.h"
 
@@ -28,11 +30,15 @@ static void choose_device(const Session *session) {
     console_note("no GPU can be used, so the interpreter runs this (hierc --devices says why)");
 }
 
+static bool is_written(const Argument *argument) {
+  return argument->declared.role == HIER_OUTPUT || argument->declared.role == HIER_INOUT;
+}
+
 static void deliver_outputs(Session *session, const Call *call, bool prints_the_rest) {
   for (int i = 0; i < call->arguments.count; i++) {
     const Argument *argument = &call->arguments.items[i];
     const char *name = argument->declared.name;
-    if (argument->declared.role != HIER_OUTPUT && argument->declared.role != HIER_INOUT) continue;
+    if (!is_written(argument)) continue;
     const char *path = bindings_find(&session->options.outputs, name);
     if (path) {
       NpyFile file = npy_format(session->arena, &argument->array);
@@ -49,23 +55,133 @@ static void deliver_outputs(Session *session, const Call *call, bool prints_the_
   }
 }
 
+// A signal handler can tell the program of an interrupt in no other way.
+static volatile sig_atomic_t is_interrupted; // NOLINT(*-avoid-non-const-global-variables)
+
+static void note_interrupt(int signal_number) {
+  (void)signal_number;
+  is_interrupted = 1;
+}
+
+static int show_progress(void *context, const char *activity, double fraction) {
+  (void)context;
+  console_progress(activity, fraction);
+  return !is_interrupted;
+}
+
+static hier_trial_options trial_options(const Session *session) {
+  hier_trial_options options = {.struct_size = sizeof options,
+                                .seconds = session->options.seconds,
+                                .progress = show_progress};
+  if (session->options.action == ACTION_BENCH && session_wants_page(session))
+    options.format = HIER_REPORT_HTML;
+  if (session->options.as_json) options.format = HIER_REPORT_JSON;
+  return options;
+}
+
+// Random subscripts are a likely cause of an access outside an array, and an easy one to mend.
+static void require_success(const Call *call, hier_status status) {
+  const char *name = status == HIER_ERROR_BOUNDS ? call_random_integers(call) : NULL;
+  console_require(status, name ? text_format(call->arena,
+                                             "'%s' is random; --in %s=random:0..N sets its range",
+                                             name, name)
+                               : NULL);
+}
+
+typedef hier_status (*TrialCall)(hier_kernel *, const hier_arg *, size_t,
+                                 const hier_trial_options *, hier_report **);
+
+// Returns the report's text.
+static const char *conduct(Session *session, const Call *call, TrialCall trial,
+                           const hier_trial_options *options) {
+  ArgList args = call_args(call);
+  hier_report *report = NULL;
+  require_success(call, trial(session->kernel, args.items, (size_t)args.count, options, &report));
+  const char *text = text_format(session->arena, "%s", hier_report_text(report));
+  session->has_failed |= !hier_report_passed(report);
+  hier_report_free(report);
+  return text;
+}
+
+// Checks each call, and leaves its results in its arrays if they are wanted.
+static void check_calls(Session *session, const Call *calls, int count, const ArgList *expected) {
+  const char **reports = NEW_ARRAY(session->arena, const char *, count);
+  for (int i = 0; i < count; i++) {
+    ArgList results = {0};
+    for (int j = 0;
+         j < calls[i].arguments.count && (expected->count || session->options.outputs.count); j++) {
+      const Argument *argument = &calls[i].arguments.items[j];
+      if (is_written(argument))
+        LIST_PUSH(session->arena, &results,
+                  call_array_arg(argument->declared.name, &argument->array));
+    }
+    hier_trial_options options = trial_options(session);
+    options.expected = expected->items;
+    options.expected_count = (size_t)expected->count;
+    options.results = results.items;
+    options.result_count = (size_t)results.count;
+    reports[i] = conduct(session, &calls[i], hier_check, &options);
+    if (!session->options.as_json) text_add(&session->text, reports[i]);
+  }
+  if (!session->options.as_json) return;
+  Json json = {.out = &session->text};
+  json_open_object(&json, NULL);
+  json_bool(&json, "passed", !session->has_failed);
+  json_open_array(&json, "checks");
+  for (int i = 0; i < count; i++) json_embed(&json, NULL, reports[i]);
+  json_close(&json);
+  json_close(&json);
+}
+
 void session_run(Session *session) {
-  Call call = call_begin(session->arena, &session->options, session->kernel);
+  const Options *options = &session->options;
+  Call call = call_begin(session->arena, options, session->kernel);
   call_assume_sizes(&call);
   call_complete(&call, false);
+  ArgList expected = {0};
+  for (int i = 0; i < options->expectations.count; i++) {
+    const Binding *binding = &options->expectations.items[i];
+    HostArray *array = NEW(session->arena, HostArray);
+    *array = call_load(&call, call_find(&call, "--expect", binding->name, true), binding->value);
+    LIST_PUSH(session->arena, &expected, call_array_arg(binding->name, array));
+  }
   choose_device(session);
   ArgList args = call_args(&call);
-  console_require(hier_run(session->kernel, args.items, (size_t)args.count, NULL), NULL);
-  deliver_outputs(session, &call, true);
+  if (expected.count)
+    check_calls(session, &call, 1, &expected);
+  else
+    require_success(&call, hier_run(session->kernel, args.items, (size_t)args.count, NULL));
+  deliver_outputs(session, &call, !options->as_json);
 }
 
 void session_check(Session *session) {
+  Call calls[2] = {call_begin(session->arena, &session->options, session->kernel)};
   require_gpu(session);
-  console_fail(EXIT_FAULT, "--check is not built yet");
+  call_assume_sizes(&calls[0]);
+  // With --out there must be one result to write, so the sizes are the user's to give.
+  int count = call_has_open_sizes(&calls[0]) && !session->options.outputs.count ? 2 : 1;
+  if (count == 2) {
+    calls[1] = call_copy(&calls[0]);
+    call_choose_sizes(&calls[0], SHAPE_AWKWARD);
+    call_choose_sizes(&calls[1], SHAPE_ALIGNED);
+  }
+  for (int i = 0; i < count; i++) call_complete(&calls[i], i > 0);
+  check_calls(session, calls, count, &(ArgList){0});
+  deliver_outputs(session, &calls[0], false);
 }
+
 void session_time(Session *session) {
+  Call call = call_begin(session->arena, &session->options, session->kernel);
   require_gpu(session);
-  console_fail(EXIT_FAULT, "timing is not built yet");
+  call_assume_sizes(&call);
+  call_complete(&call, false);
+  bool is_search = session->options.action == ACTION_TUNE;
+  // The first interrupt ends a search with its best so far, and the second ends the process.
+  struct sigaction action = {.sa_handler = note_interrupt,
+                             .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+  if (is_search) sigaction(SIGINT, &action, NULL);
+  hier_trial_options options = trial_options(session);
+  text_add(&session->text, conduct(session, &call, is_search ? hier_tune : hier_bench, &options));
 }
 
 void session_finish(Session *session) {

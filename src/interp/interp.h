@@ -34,6 +34,8 @@ typedef struct {
   // The expression nodes to spend, roughly, or 0 for a few seconds' worth. A call that needs more
   // is sampled.
   int64_t budget;
+  // The most to spend before giving up on a sample, or 0 for about a minute's worth.
+  int64_t limit;
   InterpProgress progress;
 } ReferenceOptions;
 

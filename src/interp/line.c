@@ -19,7 +19,7 @@ static const char *address_at(Machine *machine, const Expr *read, const Var *ind
   machine->scope.vars[index->id] = value_index(i);
   evaluate_site(machine, contents, read->read.subscripts, &site);
   return site.outside < 0 && !site.is_in_doubt
-             ? view_address(&contents->view, contents->array, site.at)
+             ? view_element(&contents->view, contents->array, site.at)
              : NULL;
 }
 

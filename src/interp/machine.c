@@ -150,24 +150,18 @@ void contents_locate(const Contents *contents, int64_t place, int64_t *at) {
   }
 }
 
-void *view_address(const View *view, const Array *array, const int64_t *at) {
-  int64_t offset = 0;
-  for (int axis = 0; axis < array->rank; axis++) offset += at[axis] * view->strides[axis];
-  return (char *)view->data + offset * type_bytes(array->type);
-}
-
 Value contents_get(Machine *machine, const Contents *contents, const int64_t *at) {
   if (contents->definition) return demand_element(machine, contents, at);
   Type type = contents->array->type;
   if (!contents->view.data) return value_exact((Scalar){type, .u = 0});
-  Value value = {scalar_load(type, view_address(&contents->view, contents->array, at)), 0};
+  Value value = {scalar_load(type, view_element(&contents->view, contents->array, at)), 0};
   if (contents->errors) value.error = contents->errors[contents_place(contents, at)];
   if (contents->is_unknown) value.error = INFINITY;
   return value;
 }
 
 void contents_set(Machine *machine, Contents *contents, const int64_t *at, Value value) {
-  scalar_store(value.scalar, view_address(&contents->view, contents->array, at));
+  scalar_store(value.scalar, view_element(&contents->view, contents->array, at));
   if (!machine->tracks_errors) return;
   if (!contents->errors && value.error > 0)
     contents->errors = NEW_ARRAY(&machine->arena, double, contents->capacity);

@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "interp/fold.h"
 #include "interp/interp.h"
+#include "ir/view.h"
 
 typedef struct Definition Definition; // demand.c
 
@@ -95,7 +96,6 @@ int64_t contents_place(const Contents *contents, const int64_t *at);
 void contents_locate(const Contents *contents, int64_t place, int64_t *at);
 Value contents_get(Machine *machine, const Contents *contents, const int64_t *at);
 void contents_set(Machine *machine, Contents *contents, const int64_t *at, Value value);
-void *view_address(const View *view, const Array *array, const int64_t *at);
 
 // ---- facts.c ----
 

@@ -14,8 +14,7 @@ enum {
   // A 16-bit result of a function may be this many units in its last place out.
   HALF_FUNCTION_ULPS = 2,
 };
-// The two far corners are computed however dear they are, up to about a minute's work.
-static const int64_t MOST_STEPS = 4000LL * 1000 * 1000;
+static const int64_t DEFAULT_LIMIT = 4000LL * 1000 * 1000;
 // A whole reference stores each element and its error.
 static const double MOST_WHOLE_ELEMENTS = 1 << 25;
 
@@ -31,7 +30,7 @@ typedef struct {
 
 struct Reference {
   Machine machine;
-  int64_t budget;
+  int64_t budget, limit;
   Contents **results; // by Array.id
   Samples *samples;   // the same; null if the reference is whole
 };
@@ -114,13 +113,14 @@ static void sample_array(Machine *machine, const Contents *contents, Samples *sa
        number < MOST_SAMPLES && samples->list.count < count && machine->steps < deadline;
        number++) {
     add_sample(machine, contents, samples, choose_place(contents, number, &state));
-    if (number == 1) deadline = machine->steps + budget;
+    if (number == 1)
+      deadline = int_min(machine->steps + budget, machine->steps / 2 + machine->step_limit / 2);
   }
 }
 
 static void interpret_sample(Machine *machine, Reference *reference, int result_count) {
   machine->expected_steps = (double)reference->budget;
-  machine->step_limit = MOST_STEPS;
+  machine->step_limit = reference->limit;
   demand_define(machine);
   reference->samples = NEW_ARRAY(&machine->arena, Samples, machine->program->signature_array_count);
   for (int i = 0; i < machine->program->signature_array_count; i++)
@@ -166,6 +166,7 @@ InterpStatus reference_create(const Program *program, const Arguments *arguments
                             .allows_tf32 = options->allows_tf32,
                             .progress = options->progress};
   made->budget = options->budget ? options->budget : DEFAULT_BUDGET;
+  made->limit = options->limit ? options->limit : DEFAULT_LIMIT;
   InterpStatus status = machine_try(&made->machine, create, &(Creation){made, arguments});
   made->machine.progress.report = NULL;
   if (status == INTERP_OK) return status;
@@ -207,10 +208,10 @@ static void judge(const Judgement *judgement, int64_t place, Value value) {
   Comparison *comparison = judgement->comparison;
   int64_t at[MAX_RANK] = {0};
   contents_locate(judgement->contents, place, at);
-  const unsigned char *element = view_address(judgement->got, array, at);
+  const unsigned char *element = view_element(judgement->got, array, at);
   Scalar got = scalar_load(array->type, element);
   Scalar wanted = judgement->expected
-                      ? scalar_load(array->type, view_address(judgement->expected, array, at))
+                      ? scalar_load(array->type, view_element(judgement->expected, array, at))
                       : value.scalar;
   double tolerance =
       tolerance_of(&judgement->reference->machine, value, judgement->expected != NULL);
@@ -236,10 +237,10 @@ static void judge(const Judgement *judgement, int64_t place, Value value) {
 // How likely an element is to be wrong, from what can be seen without computing it.
 static double suspicion(const Judgement *judgement, const int64_t *at) {
   const Array *array = judgement->contents->array;
-  const unsigned char *element = view_address(judgement->got, array, at);
+  const unsigned char *element = view_element(judgement->got, array, at);
   if (!judgement->expected) return is_poison(array->type, element);
   return scalar_distance(scalar_load(array->type, element),
-                         scalar_load(array->type, view_address(judgement->expected, array, at)));
+                         scalar_load(array->type, view_element(judgement->expected, array, at)));
 }
 
 // Looks at every element, and samples the most suspect one of each stretch of the array.
@@ -275,7 +276,7 @@ static void compare(Machine *machine, void *context) {
     return;
   }
   Samples *samples = &judgement->reference->samples[contents->array->id];
-  machine->step_limit = machine->steps + MOST_STEPS;
+  machine->step_limit = machine->steps + judgement->reference->limit;
   sample_suspects(machine, judgement, samples);
   for (int i = 0; i < samples->list.count; i++)
     judge(judgement, samples->list.items[i].place, samples->list.items[i].value);

@@ -11,6 +11,12 @@
 // The number of elements, saturating at INT64_MAX. No dimension may be negative.
 int64_t view_count(const View *view, int rank);
 
+static inline void *view_element(const View *view, const Array *array, const int64_t *at) {
+  int64_t offset = 0;
+  for (int axis = 0; axis < array->rank; axis++) offset += at[axis] * view->strides[axis];
+  return (char *)view->data + offset * type_bytes(array->type);
+}
+
 // Sets the row-major strides of its shape, saturating at INT64_MAX.
 void view_make_contiguous(View *view, int rank);
 

@@ -1,6 +1,7 @@
 // The runtime of a build without the CUDA Toolkit's headers. Every way to a GPU or to NVRTC fails
 // with one sentence; the other functions are here for the linker, and are never reached.
 #include "runtime/executor.h"
+#include "runtime/stopwatch.h"
 
 #ifndef HIER_HAVE_CUDA
 // NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
@@ -24,6 +25,14 @@ hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t
                      void *stream) {
   return absent();
 }
+hier_status gpu_enter(const Gpu *gpu, bool *was_pushed) { return absent(); }
+void gpu_leave(bool was_pushed) {}
+hier_status gpu_fill(void *to, int byte, size_t bytes) { return absent(); }
+hier_status gpu_duplicate(void *to, const void *from, size_t bytes) { return absent(); }
+
+hier_status stopwatch_start(Stopwatch *stopwatch) { return absent(); }
+hier_status stopwatch_stop(Stopwatch *stopwatch, double *seconds) { return absent(); }
+void stopwatch_free(Stopwatch *stopwatch) {}
 
 hier_status nvrtc_find(int driver_version, Nvrtc **nvrtc) { return absent(); }
 const char *nvrtc_identity(const Nvrtc *nvrtc) { return ""; }

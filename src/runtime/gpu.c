@@ -137,4 +137,12 @@ hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t
   return status;
 }
 
+hier_status gpu_fill(void *to, int byte, size_t bytes) {
+  return DRIVER(MemsetD8Async, driver_address(to), (unsigned char)byte, bytes, NULL);
+}
+
+hier_status gpu_duplicate(void *to, const void *from, size_t bytes) {
+  return DRIVER(MemcpyDtoDAsync, driver_address(to), driver_address(from), bytes, NULL);
+}
+
 #endif

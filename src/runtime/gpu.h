@@ -50,4 +50,8 @@ typedef enum { COPY_TO_DEVICE, COPY_TO_HOST } CopyDirection;
 hier_status gpu_copy(CopyDirection direction, void *to, const void *from, size_t bytes,
                      void *stream);
 
+// These two queue their work on the current context's default stream.
+hier_status gpu_fill(void *to, int byte, size_t bytes);
+hier_status gpu_duplicate(void *to, const void *from, size_t bytes);
+
 #endif

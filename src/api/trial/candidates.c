@@ -1,0 +1,261 @@
+// Plans, builds, runs and times candidates. Only NVRTC is slow enough to be worth threads, and no
+// thread is left working while anything is timed.
+#include <math.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/trial/trial.h"
+#include "base/integer.h"
+
+enum {
+  MOST_THREADS = 64,
+  BATCHES = 7,
+  FEWEST_BATCHES = 3,
+  MOST_RUNS_PER_BATCH = 2000,
+  // Enough for the commands of a few launches, so that a timed run needs no malloc().
+  STACK_ARENA_BYTES = 4 << 10,
+};
+
+// ---- Planning ----
+
+static hier_status fail_outside(Trial *trial, const Access *access, const Overrun *overrun) {
+  access_report(access, overrun, &trial->diagnostics);
+  return handle_fail(trial->kernel, HIER_ERROR_BOUNDS, &trial->diagnostics);
+}
+
+static void refuse(Candidate *candidate) {
+  for (int i = candidate->diagnostics.list.count - 1; i >= 0; i--)
+    if (candidate->diagnostics.list.items[i].severity == SEVERITY_ERROR)
+      candidate->refusal = candidate->diagnostics.list.items[i].message;
+}
+
+static void lower(const Trial *trial, Candidate *candidate) {
+  const Plan *plan = candidate->lowered.plan;
+  const Module *module = candidate->lowered.module = codegen_lower(plan);
+  Text schedule = {.arena = &candidate->arena};
+  text_printf(&schedule, "schedule %s {\n", trial->unit->program->name);
+  schedule_print(plan_schedule(plan), "  ", "\n", &schedule);
+  text_add(&schedule, "}\n");
+  candidate->schedule = text_string(&schedule);
+  if (module->needs_arch_features && trial->target.sm != trial->device->sm)
+    diagnostics_error(&candidate->diagnostics, (Span){0},
+                      "code planned for sm_%d uses instructions that sm_%d lacks", trial->target.sm,
+                      trial->device->sm);
+  candidate->is_built = module->launches.kernel_count == 0;
+  if (!candidate->is_built)
+    candidate->request = pipeline_print(&candidate->arena, module, trial->device->sm);
+}
+
+hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **candidate) {
+  Candidate *made = *candidate = NEW(&trial->arena, Candidate);
+  LIST_PUSH(&trial->arena, &trial->candidates, made);
+  made->arena.out_of_memory = trial->arena.out_of_memory;
+  made->diagnostics.arena = &made->arena;
+  PlanRequest request = pipeline_request(trial->kernel, trial->unit);
+  request.schedule = schedule;
+  request.target = trial->target;
+  request.arguments = &trial->on_device;
+  buffers_select(trial, 0);
+  made->lowered.plan = planner_run(&made->arena, &request, &made->diagnostics);
+  if (made->lowered.plan) lower(trial, made);
+  refuse(made);
+  if (made->refusal) return HIER_OK;
+  Overrun overrun;
+  const BoundsTest *test =
+      launch_list_find_overrun(&made->lowered.module->launches, &trial->on_device, &overrun);
+  return test ? fail_outside(trial, &test->access, &overrun) : HIER_OK;
+}
+
+hier_status candidate_fail(const Trial *trial, const Candidate *candidate) {
+  return handle_fail(trial->kernel, HIER_ERROR_PROGRAM, &candidate->diagnostics);
+}
+
+// ---- Building ----
+
+typedef struct {
+  Trial *trial;
+  const CandidateList *candidates;
+  double deadline;
+  int driver_version;
+  atomic_int next, done;
+  atomic_bool is_stopped;
+} Builders;
+
+static bool is_wanted(const Candidate *candidate) {
+  return !candidate->refusal && !candidate->is_built;
+}
+
+// Returns false when there is nothing left to start.
+static bool build_next(Builders *builders) {
+  int number = builders->next++;
+  if (number >= builders->candidates->count || builders->is_stopped ||
+      trial_now() > builders->deadline)
+    return false;
+  Candidate *candidate = builders->candidates->items[number];
+  if (is_wanted(candidate)) {
+    hier_status status = pipeline_build(builders->trial->kernel, &candidate->request,
+                                        builders->driver_version, &candidate->binary);
+    candidate->is_built = status == HIER_OK;
+    if (!candidate->is_built) builders->is_stopped = true;
+  }
+  builders->done++;
+  return true;
+}
+
+static void *build_in_thread(void *builders) {
+  while (build_next(builders)) {}
+  return NULL;
+}
+
+int candidates_parallelism(void) {
+  return (int)int_clamp(sysconf(_SC_NPROCESSORS_ONLN), 1, MOST_THREADS);
+}
+
+hier_status candidates_build(Trial *trial, const CandidateList *candidates, double deadline,
+                             bool shows_progress) {
+  Builders builders = {trial, candidates, .deadline = deadline};
+  TRY(gpu_driver_version(&builders.driver_version, NULL));
+  pthread_t helpers[MOST_THREADS];
+  int helper_count = 0;
+  while (helper_count + 1 < int_min(candidates_parallelism(), candidates->count) &&
+         pthread_create(&helpers[helper_count], NULL, build_in_thread, &builders) == 0)
+    helper_count++;
+  do {
+    if (shows_progress &&
+        !trial_progress(trial, "compiling", (double)builders.done / candidates->count))
+      builders.is_stopped = true;
+  } while (build_next(&builders));
+  while (helper_count > 0) pthread_join(helpers[--helper_count], NULL);
+  if (trial->is_stopped || !builders.is_stopped) return HIER_OK;
+  // A failure's message belongs to its thread, so the build that failed is repeated in this one.
+  for (int i = 0; i < candidates->count; i++) {
+    Candidate *candidate = candidates->items[i];
+    if (!is_wanted(candidate)) continue;
+    binary_free(&candidate->binary);
+    TRY(pipeline_build(trial->kernel, &candidate->request, builders.driver_version,
+                       &candidate->binary));
+    candidate->is_built = true;
+  }
+  return HIER_OK;
+}
+
+// ---- Running ----
+
+typedef struct {
+  Arena arena;
+  Trial *trial;
+  const Candidate *candidate;
+} Run;
+
+static hier_status issue(void *context) {
+  Run *run = context;
+  const LaunchList *list = &run->candidate->lowered.module->launches;
+  Invocation invocation = {run->trial->gpu, list,
+                           list->kernel_count ? &run->candidate->binary : NULL,
+                           .arguments = &run->trial->on_device};
+  const Access *fault = NULL;
+  return executor_run(&run->trial->executor, &run->arena, &invocation, NULL, &fault);
+}
+
+static hier_status launch(Trial *trial, const Candidate *candidate, int64_t set) {
+  alignas(max_align_t) char first_block[STACK_ARENA_BYTES] = {0};
+  Run run = {{.next = first_block, .room = sizeof first_block}, trial, candidate};
+  buffers_select(trial, set);
+  hier_status status = failure_guard(&run.arena, issue, &run);
+  arena_free(&run.arena);
+  return status;
+}
+
+hier_status candidate_run(Trial *trial, const Candidate *candidate) {
+  const Access *fault = NULL;
+  TRY(buffers_reset(trial));
+  TRY(launch(trial, candidate, 0));
+  TRY(executor_wait(&trial->executor, NULL, &fault));
+  return fault ? fail_outside(trial, fault, NULL) : buffers_download(trial);
+}
+
+hier_status candidate_check(Trial *trial, Candidate *candidate) {
+  const Program *program = trial->unit->program;
+  TRY(candidate_run(trial, candidate));
+  if (!trial->reference) return HIER_OK;
+  candidate->comparisons = NEW_ARRAY(&trial->arena, Comparison, program->signature_array_count);
+  Verdict verdict = VERDICT_RIGHT;
+  for (int i = 0; i < program->signature_array_count; i++) {
+    const Array *array = program->arrays.items[i];
+    Comparison *comparison = &candidate->comparisons[i];
+    if (array->role == ARRAY_INPUT) continue;
+    View got = buffers_result(trial, array);
+    InterpStatus status = reference_compare(trial->reference, array, &got, NULL, comparison);
+    if (status == INTERP_TOO_LARGE) return HIER_OK;
+    TRY(trial_fail_interpreting(trial, status));
+    if (comparison->compared < comparison->elements && verdict == VERDICT_RIGHT)
+      verdict = VERDICT_RIGHT_IN_SAMPLE;
+    if (comparison->wrong) verdict = VERDICT_WRONG;
+  }
+  candidate->verdict = verdict;
+  trial->report->has_failed |= verdict == VERDICT_WRONG;
+  return HIER_OK;
+}
+
+// ---- Timing ----
+
+// The time of one run, among `runs` that follow one another with no gap.
+static hier_status time_batch(Trial *trial, const Candidate *candidate, int runs, double *seconds) {
+  TRY(stopwatch_start(&trial->stopwatch));
+  for (int i = 0; i < runs; i++)
+    TRY(launch(trial, candidate, trial->next_set++ % trial->set_count));
+  TRY(stopwatch_stop(&trial->stopwatch, seconds));
+  *seconds = fmax(*seconds / runs, 1e-9);
+  return HIER_OK;
+}
+
+static int compare_doubles(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static hier_status time_batches(Trial *trial, const Candidate *candidate, double seconds,
+                                Timing *timing) {
+  double times[BATCHES];
+  double share = seconds / (BATCHES + 1);
+  int runs = (int)fmin(ceil(share / timing->seconds), MOST_RUNS_PER_BATCH);
+  int batches = timing->seconds > seconds / 2 ? FEWEST_BATCHES : BATCHES;
+  // A batch that is thrown away brings the clocks up to speed.
+  if (runs > 1) TRY(time_batch(trial, candidate, runs, &times[0]));
+  for (int i = 0; i < batches; i++) TRY(time_batch(trial, candidate, runs, &times[i]));
+  qsort(times, (size_t)batches, sizeof *times, compare_doubles);
+  double median = times[batches / 2];
+  *timing = (Timing){median, (times[batches - 1] - times[0]) / 2 / median, batches, runs};
+  return HIER_OK;
+}
+
+hier_status candidate_time(Trial *trial, const Candidate *candidate, double seconds,
+                           double hopeless, Timing *timing) {
+  *timing = (Timing){.batches = 1, .runs_per_batch = 1};
+  // The first run loads the code and allocates scratch memory.
+  TRY(launch(trial, candidate, 0));
+  TRY(time_batch(trial, candidate, 1, &timing->seconds));
+  if (timing->seconds <= hopeless) TRY(time_batches(trial, candidate, seconds, timing));
+  // Inout arrays drift over many runs, so a fault here says nothing about the caller's data.
+  const Access *ignored = NULL;
+  return executor_wait(&trial->executor, NULL, &ignored);
+}
+
+static bool ranks_before(const Candidate *a, const Candidate *b) {
+  if (!a->timing.batches || !b->timing.batches) return a->timing.batches > 0;
+  if ((a->verdict == VERDICT_WRONG) != (b->verdict == VERDICT_WRONG))
+    return b->verdict == VERDICT_WRONG;
+  return a->timing.seconds < b->timing.seconds;
+}
+
+// An insertion sort, which keeps the order of those that tie.
+void candidates_rank(CandidateList *candidates) {
+  for (int i = 1; i < candidates->count; i++) {
+    Candidate *moved = candidates->items[i];
+    int place = i;
+    for (; place > 0 && ranks_before(moved, candidates->items[place - 1]); place--)
+      candidates->items[place] = candidates->items[place - 1];
+    candidates->items[place] = moved;
+  }
+}
