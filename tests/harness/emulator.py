@@ -13,7 +13,7 @@ CASES = Path("tests/emulator/cases")
 
 def check(machine, path, macros, report):
     program = machine.new_folder() / "case"
-    run(machine.nvcc(), "-arch=sm_90a", f"-I{CASES}", *macros, path, "-o", program)
+    run(machine.nvcc(), "-arch=sm_90a", f"-I{CASES}", *macros, path, "-lcuda", "-o", program)
     done = run(*machine.on_device(), program, status=None if report else 0)
     if report and (done.returncode == 0 or report not in done.stderr):
         raise unexpected(done, f"no report of '{report}'")

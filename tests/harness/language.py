@@ -161,23 +161,23 @@ def report(failure):
     raise failure
 
 
+def tests_of_file(machine, path):
+    try:
+        program, cases = directives.parse(path)
+    except Failure as failure:
+        yield Test(str(path), partial(report, failure))
+        return
+    if any(case.conditions or not case.runs for case in cases):
+        yield Test(str(path), partial(check_without_running, machine, path, program, cases))
+    for name in machine.ways:
+        needs, way = WAYS[name]
+        chosen = [(n, case) for n, case in enumerate(cases, 1) if case.runs and needs in case.ways]
+        if name == "launcher":
+            chosen = [(n, case) for n, case in chosen if launcher.can_run(case)]
+        if chosen:
+            yield Test(f"{path} ({name})", partial(run_cases, machine, path, program, chosen, way))
+
+
 def tests(machine):
     for path in sorted(Path("tests/language").rglob("*.hd")):
-        try:
-            program, cases = directives.parse(path)
-        except Failure as failure:
-            yield Test(str(path), partial(report, failure))
-            continue
-        if any(case.conditions or not case.runs for case in cases):
-            yield Test(str(path), partial(check_without_running, machine, path, program, cases))
-        for name in machine.ways:
-            needs, way = WAYS[name]
-            chosen = [
-                (n, case) for n, case in enumerate(cases, 1) if case.runs and needs in case.ways
-            ]
-            if name == "launcher":
-                chosen = [(n, case) for n, case in chosen if launcher.can_run(case)]
-            if chosen:
-                yield Test(
-                    f"{path} ({name})", partial(run_cases, machine, path, program, chosen, way)
-                )
+        yield from tests_of_file(machine, path)
