@@ -1,0 +1,163 @@
+// Whole kernels in CUDA: their comments, parameters, constants and shared arrays.
+#include <inttypes.h>
+
+#include "base/integer.h"
+#include "codegen/cuda/printer.h"
+
+static const char *pointer_parameter(Printer *printer, const Memory *memory) {
+  return text_format(printer->arena, "%s%s *%s%s", memory->is_written ? "" : "const ",
+                     cuda_type(memory->type), memory->may_alias ? "" : "__restrict__ ",
+                     printer_name(printer, memory, memory->name, memory->type));
+}
+
+static const char *value_parameter(Printer *printer, const void *thing, const char *wish, Type type) {
+  return text_format(printer->arena, "%s %s", cuda_type(type), printer_name(printer, thing, wish, type));
+}
+
+static const char *reciprocal_parameter(Printer *printer, const Parameter *parameter) {
+  const Symbol *symbol = poly_as_symbol(parameter->divisor);
+  const char *wish = symbol ? text_format(printer->arena, "per_%s", symbol->name) : "reciprocal";
+  return value_parameter(printer, parameter, wish, TYPE_I64);
+}
+
+static const char *parameter_text(Printer *printer, const Parameter *parameter) {
+  const LaunchArgument *argument = &parameter->argument;
+  switch (argument->kind) {
+  case ARGUMENT_POINTER: return pointer_parameter(printer, parameter->memory);
+  case ARGUMENT_INDEX:
+    if (parameter->divisor) return reciprocal_parameter(printer, parameter);
+    return value_parameter(printer, parameter->symbol, parameter->symbol->name, argument->index.type);
+  case ARGUMENT_SCALAR:
+    return value_parameter(printer, argument->scalar, argument->scalar->name,
+                           type_widened(argument->scalar->type));
+  case ARGUMENT_TENSOR_MAP:
+    return text_format(printer->arena, "const __grid_constant__ hd_tensor_map %s",
+                       printer_name(printer, argument->tensor_map, parameter->name, TYPE_U64));
+  case ARGUMENT_FAULT: break;
+  }
+  // The fault word is known by the kernel that takes it.
+  return text_format(printer->arena, "int *%s", printer_name(printer, printer->kernel, "fault", TYPE_I32));
+}
+
+static void print_head(Printer *printer, const char *linkage, const char *name) {
+  const Kernel *kernel = printer->kernel;
+  const KernelShape *shape = &kernel->shape;
+  Text text = {.arena = printer->arena};
+  text_printf(&text, "%s__global__ void __launch_bounds__(%d", linkage,
+              shape->block[0] * shape->block[1] * shape->block[2]);
+  if (shape->min_blocks) text_printf(&text, ", %d", shape->min_blocks);
+  text_add(&text, ")");
+  if (shape->cluster > 1) text_printf(&text, " __cluster_dims__(%d, 1, 1)", shape->cluster);
+  print_line(printer, "%s", text_string(&text));
+  text = (Text){.arena = printer->arena};
+  for (int i = 0; i < kernel->parameters.count; i++)
+    text_printf(&text, "%s%s", i ? ", " : "", parameter_text(printer, &kernel->parameters.items[i]));
+  print_line(printer, "%s(%s) {", name, text_string(&text));
+}
+
+static void print_constants(Printer *printer) {
+  const SymbolList *constants = &printer->kernel->constants;
+  Text line = {.arena = printer->arena};
+  for (int i = 0; i < constants->count; i++) {
+    const Symbol *symbol = constants->items[i];
+    Code value = code_integer(printer->arena, poly_interval(symbol->poly).low);
+    const char *name = printer_name(printer, symbol, symbol->name, value.type);
+    if (value.type == TYPE_I64) print_line(printer, "constexpr long long %s = %s;", name, value.text);
+    else text_printf(&line, "%s%s = %s", line.length ? ", " : "", name, value.text);
+  }
+  if (line.length) print_line(printer, "constexpr int %s;", text_string(&line));
+}
+
+static void print_static_shared(Printer *printer, const Memory *memory) {
+  const char *alignment = memory->alignment > type_bytes(memory->type)
+                              ? text_format(printer->arena, "__align__(%d) ", memory->alignment)
+                              : "";
+  const char *name = printer_name(printer, memory, memory->name, memory->type);
+  print_line(printer, "__shared__ %s%s %s%s;", alignment, cuda_type(memory->type), name,
+             cuda_dimensions(printer, memory));
+}
+
+static void print_dynamic_shared(Printer *printer) {
+  const Kernel *kernel = printer->kernel;
+  int64_t alignment = 16;
+  for (int i = 0; i < kernel->shared.count; i++)
+    alignment = int_max(alignment, kernel->shared.items[i]->alignment);
+  // It is an extern name, so it must be one that no user can choose.
+  print_line(printer, "extern __shared__ __align__(%" PRId64 ") unsigned char hd_shared[];", alignment);
+  for (int i = 0; i < kernel->shared.count; i++) {
+    const Memory *memory = kernel->shared.items[i];
+    const char *name = printer_name(printer, memory, memory->name, memory->type);
+    print_line(printer, "auto &%s = *(%s %s%s)(hd_shared + %d);", name, cuda_type(memory->type),
+               memory->rank ? "(*)" : "*", cuda_dimensions(printer, memory), memory->shared_offset);
+  }
+}
+
+static void print_kernel(Printer *printer, const Kernel *kernel, const char *linkage,
+                         const char *name) {
+  int mark = printer->names.order.count;
+  printer->kernel = kernel;
+  printer->facts = &kernel->shape.facts;
+  for (int d = 0; d < 3; d++) {
+    const Symbol *both[] = {kernel->thread_index[d], kernel->block_index[d]};
+    for (int i = 0; i < COUNT_OF(both); i++)
+      printer_bind(printer, both[i], code_within(code_primary(both[i]->name, TYPE_U32), 0, INT32_MAX));
+  }
+  print_gap(printer);
+  if (kernel->shape.comment) print_comment(printer, kernel->shape.comment);
+  print_head(printer, linkage, name);
+  printer->depth++;
+  print_constants(printer);
+  if (kernel->has_dynamic_shared) print_dynamic_shared(printer);
+  for (int i = 0; !kernel->has_dynamic_shared && i < kernel->shared.count; i++)
+    print_static_shared(printer, kernel->shared.items[i]);
+  if (kernel->body.count) print_gap(printer);
+  cuda_print_block(printer, &kernel->body);
+  print_close(printer);
+  printer->kernel = NULL;
+  printer->facts = NULL;
+  names_release(printer, mark);
+}
+
+static const char *global_name(Printer *printer, const Listing *listing, const char *name) {
+  if (listing->suffix)
+    return names_claim(printer, text_format(printer->arena, "%s%s", name, listing->suffix));
+  names_reserve(printer, name);
+  return name;
+}
+
+static void print_constant_arrays(Printer *printer, Listing *listing, const Kernel *kernel) {
+  for (int i = 0; i < kernel->constant_arrays.count; i++) {
+    const Memory *memory = kernel->constant_arrays.items[i];
+    const char *name = table_get_name(&listing->constant_names, memory->name);
+    if (!name) {
+      name = global_name(printer, listing, memory->name);
+      table_put_name(&listing->constant_names, memory->name, name);
+      print_gap(printer);
+      print_line(printer, "__constant__ __align__(16) %s %s%s;", cuda_type(memory->type), name,
+                 cuda_dimensions(printer, memory));
+    }
+    printer_bind(printer, memory, code_primary(name, memory->type));
+  }
+}
+
+void cuda_print_module(Printer *printer, Listing *listing) {
+  const Module *module = listing->module;
+  listing->kernel_names = NEW_ARRAY(printer->arena, const char *, module->kernels.count);
+  listing->constant_names = (Table){.arena = printer->arena};
+  printer->fault_codes = listing->fault_codes;
+  for (int i = 0; i < module->kernels.count; i++) {
+    const Kernel *kernel = module->kernels.items[i];
+    print_constant_arrays(printer, listing, kernel);
+    listing->kernel_names[i] = global_name(printer, listing, kernel->shape.name);
+    print_kernel(printer, kernel, listing->is_exported ? "extern \"C\" " : "",
+                 listing->kernel_names[i]);
+  }
+}
+
+void cuda_print_kernels(const Module *module, Text *out) {
+  Text kernels = {.arena = out->arena};
+  Printer printer = printer_create(&kernels);
+  cuda_print_module(&printer, &(Listing){.module = module, .is_exported = true});
+  cuda_print_helpers(text_string(&kernels), out);
+  text_add(out, text_string(&kernels));
+}

@@ -1,0 +1,71 @@
+// What launchers use on the host.
+
+// Whether an array could have these dimensions.
+template <class... Dims> bool hd_is_shape(Dims... dims) {
+  return ((dims >= 0 && dims <= 0x1p56) && ...) && (1.0 * ... * dims) <= 0x1p56;
+}
+
+inline bool hd_is_scratch(const void *scratch, long long bytes) {
+  return bytes <= 0 || (scratch && (size_t)scratch % 256 == 0);
+}
+
+// Lets a kernel divide by d with hd_divide().
+inline long long hd_reciprocal(long long d) { return d > 0 ? INT64_MAX / d : 0; }
+
+inline int hd_zero(void *at, long long bytes, void *stream) {
+  return bytes > 0 ? cudaMemsetAsync(at, 0, bytes, (cudaStream_t)stream) : cudaSuccess;
+}
+
+struct hd_extent {
+  long long x, y = 1, z = 1;
+};
+
+// Launches a kernel, unless its grid is empty.
+template <class... Parameters, class... Arguments>
+int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
+              void *stream, Arguments... arguments) {
+  if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return cudaSuccess;
+  if ((grid.x | grid.y | grid.z) > INT32_MAX) return cudaErrorInvalidConfiguration;
+  if (shared_bytes > 48 << 10) {
+    const auto limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
+    if (int error = cudaFuncSetAttribute(kernel, limit, shared_bytes)) return error;
+  }
+  return [&](const Parameters &...values) {
+    void *addresses[] = {(void *)&values..., nullptr};
+    return cudaLaunchKernel(kernel, dim3(grid.x, grid.y, grid.z), block, addresses, shared_bytes,
+                            (cudaStream_t)stream);
+  }(arguments...);
+}
+
+// Calls cuTensorMapEncodeTiled, found through the runtime so that nothing else need be linked.
+// Elements are described only by their size, since the accelerator merely moves them.
+inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int element_bytes, int rank,
+                                const long long (&dims)[5], const long long (&strides)[4],
+                                const int (&box)[5], int swizzle_bytes) {
+  using Encode = int(void *, int, int, const void *, const long long *, const long long *,
+                     const int *, const int *, int, int, int, int);
+  void *encode = nullptr;
+  if (int error = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, 0))
+    return error;
+  if (!encode) return cudaErrorNotSupported;
+  for (int axis = 0; axis < rank; axis++)
+    if (dims[axis] <= 0) return cudaSuccess; // Nothing will read it.
+  const int steps[] = {1, 1, 1, 1, 1}, promote_128_bytes = 2;
+  const int type = element_bytes == 8 ? 4 : element_bytes / 2;
+  const int swizzle = swizzle_bytes == 128 ? 3 : swizzle_bytes / 32;
+  const int failed = ((Encode *)encode)(map, type, rank, base, dims, strides, box, steps, 0, swizzle,
+                                        promote_128_bytes, 0);
+  return failed ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+// The nearest number with this many significant bits, none of them below 2^lowest.
+inline float hd_round_to_bits(double x, int bits, int lowest, double overflow) {
+  if (!(fabs(x) > 0 && fabs(x) < overflow)) return fabs(x) >= overflow ? x * hd_infinity() : x;
+  const int place = hd_max(ilogb(x) + 1 - bits, lowest);
+  const double rounded = ldexp(rint(ldexp(x, -place)), place);
+  return fabs(rounded) < overflow ? rounded : x * hd_infinity();
+}
+
+inline float hd_round_f16(double x) { return hd_round_to_bits(x, 11, -24, 0x1p16); }
+
+inline float hd_round_bf16(double x) { return hd_round_to_bits(x, 8, -133, 0x1p128); }

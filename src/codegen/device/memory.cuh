@@ -1,0 +1,77 @@
+// Moving elements, finding them, and combining into them atomically.
+
+// Moves COUNT elements in one access, to which both addresses are aligned.
+template <int COUNT, class T> __device__ inline void hd_copy(T *to, const T *from) {
+  constexpr int bytes = COUNT * sizeof(T);
+  if constexpr (bytes == 16) *(uint4 *)to = *(const uint4 *)from;
+  else if constexpr (bytes == 8) *(uint2 *)to = *(const uint2 *)from;
+  else if constexpr (bytes == 4) *(unsigned *)to = *(const unsigned *)from;
+  else *(unsigned short *)to = *(const unsigned short *)from;
+}
+
+template <class T> __device__ inline void hd_fill(T &element, T value) { element = value; }
+template <class Row, int COUNT, class T> __device__ inline void hd_fill(Row (&rows)[COUNT], T value) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) hd_fill(rows[i], value);
+}
+
+// x / d for x below 2^31, given (2^63 - 1) / d. Dividing x + 1/2 makes up for the reciprocal's
+// being rounded down.
+__device__ inline int hd_divide(unsigned x, unsigned long long reciprocal) {
+  const unsigned twice = 2 * x + 1;
+  return (twice * (reciprocal >> 32) + __umulhi(twice, (unsigned)reciprocal)) >> 32;
+}
+
+__device__ inline int hd_remainder(unsigned x, unsigned d, unsigned long long reciprocal) {
+  return x - hd_divide(x, reciprocal) * d;
+}
+
+// Describes an array to the tensor memory accelerator.
+struct alignas(128) hd_tensor_map {
+  unsigned long long opaque[16];
+};
+
+template <int BYTES> struct hd_unsigned {
+  using Type = unsigned;
+};
+template <> struct hd_unsigned<8> {
+  using Type = unsigned long long;
+};
+
+// Replaces *to by update(*to), atomically.
+template <class T, class Update> __device__ inline void hd_atomic_update(T *to, Update update) {
+  using Bits = typename hd_unsigned<sizeof(T)>::Type;
+  Bits seen = *(volatile Bits *)to, expected, wanted;
+  do {
+    T value;
+    memcpy(&value, &(expected = seen), sizeof value);
+    value = update(value);
+    memcpy(&wanted, &value, sizeof value);
+  } while (wanted != expected && (seen = atomicCAS((Bits *)to, expected, wanted)) != expected);
+}
+
+// atomicAdd flushes subnormals to zero, which a value that is not tiny would swamp anyway.
+__device__ inline void hd_atomic_add(float *to, float value) {
+  if (!(fabsf(value) < 0x1p-100f)) atomicAdd(to, value);
+  else if (value != 0) hd_atomic_update(to, [=](float old) { return old + value; });
+}
+
+__device__ inline void hd_atomic_add_i64(long long *to, long long value) {
+  atomicAdd((unsigned long long *)to, (unsigned long long)value);
+}
+
+template <class T> __device__ inline void hd_atomic_min(T *to, T value) {
+  hd_atomic_update(to, [=](T old) { return hd_min(old, value); });
+}
+
+template <class T> __device__ inline void hd_atomic_max(T *to, T value) {
+  hd_atomic_update(to, [=](T old) { return hd_max(old, value); });
+}
+
+template <class T> __device__ inline void hd_atomic_multiply(T *to, T value) {
+  constexpr bool is_integer = T(0.5) == T(0);
+  hd_atomic_update(to, [=](T old) {
+    if constexpr (is_integer) return hd_mul(old, value);
+    else return old * value;
+  });
+}

@@ -1,0 +1,147 @@
+// The language's scalar operations, where C's differ or are undefined.
+
+__host__ __device__ inline float hd_infinity() { return __builtin_huge_valf(); }
+
+__host__ __device__ inline float hd_nan() { return __builtin_nanf(""); }
+
+// Signed overflow is undefined, so integers wrap by way of an unsigned type.
+template <class T> __host__ __device__ inline T hd_add(T a, T b) {
+  return (T)((unsigned long long)a + (unsigned long long)b);
+}
+
+template <class T> __host__ __device__ inline T hd_sub(T a, T b) {
+  return (T)((unsigned long long)a - (unsigned long long)b);
+}
+
+template <class T> __host__ __device__ inline T hd_mul(T a, T b) {
+  return (T)((unsigned long long)a * (unsigned long long)b);
+}
+
+template <class T> __host__ __device__ inline T hd_negate(T x) {
+  return (T)(0 - (unsigned long long)x);
+}
+
+template <class T> __host__ __device__ inline T hd_abs(T x) { return x < 0 ? hd_negate(x) : x; }
+
+template <class T> __host__ __device__ inline T hd_sign(T x) {
+  return x > 0 ? T(1) : x == 0 ? T(0) : x == x ? T(-1) : x;
+}
+
+// Rounds toward minus infinity, and gives 0 for a divisor of 0.
+template <class T> __host__ __device__ inline T hd_floor_div(T a, T b) {
+  if (b == 0) return 0;
+  if constexpr (T(-1) > T(0)) return a / b;
+  else return b == -1 ? hd_negate(a) : a / b - (a % b != 0 && (a ^ b) < 0);
+}
+
+// Has the divisor's sign, and is 0 for a divisor of 0.
+template <class T> __host__ __device__ inline T hd_floor_mod(T a, T b) {
+  if (b == 0) return 0;
+  if constexpr (T(-1) > T(0)) return a % b;
+  else return b == -1 ? 0 : a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0);
+}
+
+template <class T> __host__ __device__ inline T hd_shift_left(T x, unsigned long long count) {
+  return count < 8 * sizeof(T) ? (T)((unsigned long long)x << count) : 0;
+}
+
+template <class T> __host__ __device__ inline T hd_shift_right(T x, unsigned long long count) {
+  return count < 8 * sizeof(T) ? x >> count : x >> (8 * sizeof(T) - 1) >> 1;
+}
+
+template <class T> __host__ __device__ inline T hd_popcount(T x) {
+#ifdef __CUDA_ARCH__
+  return sizeof(T) == 4 ? __popc((unsigned)x) : __popcll((unsigned long long)x);
+#else
+  return __builtin_popcountll((unsigned long long)x << (64 - 8 * sizeof(T)));
+#endif
+}
+
+template <class T> __host__ __device__ inline T hd_integer_power(T x, long long n) {
+  T power = 1;
+  for (; n > 0; n /= 2, x = hd_mul(x, x))
+    if (n % 2) power = hd_mul(power, x);
+  return power;
+}
+
+template <class T> __host__ __device__ inline T hd_power(T x, int n) {
+  T power = n % 2 ? x : T(1);
+  for (n /= 2; n > 0; n /= 2) {
+    x *= x;
+    if (n % 2) power *= x;
+  }
+  return power;
+}
+
+// Passes NaN on.
+template <class T> __host__ __device__ inline T hd_min(T a, T b) { return a < b || a != a ? a : b; }
+
+// Passes NaN on.
+template <class T> __host__ __device__ inline T hd_max(T a, T b) { return a > b || a != a ? a : b; }
+
+// Passes NaN on, which fminf does not.
+__host__ __device__ inline float hd_fmin(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float least;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
+  return least;
+#else
+  return a < b || a != a ? a : b;
+#endif
+}
+
+// Passes NaN on, which fmaxf does not.
+__host__ __device__ inline float hd_fmax(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float most;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(most) : "f"(a), "f"(b));
+  return most;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
+// Has the divisor's sign.
+template <class T> __host__ __device__ inline T hd_float_mod(T a, T b) {
+  const T remainder = fmod(a, b);
+  if (remainder == 0) return copysign(T(0), b);
+  return (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+// Starts from the exact remainder, so that the quotient agrees with it.
+template <class T> __host__ __device__ inline T hd_float_div(T a, T b) {
+  if (b == 0) return a / b;
+  const double remainder = fmod(a, b);
+  const double quotient = rint((a - remainder) / b) - (remainder != 0 && (remainder < 0) != (b < 0));
+  return quotient == 0 ? copysign(T(0), a / b) : (T)quotient;
+}
+
+// The exponential never overflows, and the divisor lies in 1..2, where the quick division is exact
+// to two units in the last place.
+__host__ __device__ inline float hd_sigmoidf(float x) {
+  const float small = expf(-fabsf(x));
+#ifdef __CUDA_ARCH__
+  return (x < 0 ? small : 1.0f) * __fdividef(1.0f, 1.0f + small);
+#else
+  return (x < 0 ? small : 1.0f) / (1.0f + small);
+#endif
+}
+
+__host__ __device__ inline double hd_sigmoid(double x) {
+  const double small = exp(-fabs(x));
+  return (x < 0 ? small : 1.0) / (1.0 + small);
+}
+
+// One instruction, exact to two units in the last place. A result below 2^-126 becomes 0.
+__device__ inline float hd_fast_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+// Rounds toward zero, saturates, and turns NaN into 0.
+template <class T, class Float> __host__ __device__ inline T hd_truncate(Float x) {
+  constexpr bool is_signed = T(-1) < T(0);
+  constexpr T highest = (T)(~0ULL >> (64 - 8 * sizeof(T) + is_signed)), lowest = (T)~highest;
+  return x != x ? T(0) : x <= (Float)lowest ? lowest : x >= (Float)highest ? highest : (T)x;
+}
