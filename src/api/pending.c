@@ -20,14 +20,5 @@ PENDING const Arguments *planner_typical_arguments(Arena *arena, const Program *
 PENDING const Schedule *plan_schedule(const Plan *plan) { return NULL; }
 PENDING void plan_print(const Plan *plan, Text *out) {}
 PENDING const Module *codegen_lower(const Plan *plan) { return NULL; }
-PENDING void cuda_print_kernels(const Module *module, Text *out) {}
-PENDING void cuda_print_all_kernels(const Launcher *launchers, int count, Text *out) {
-  cuda_print_kernels(launchers[0].fast, out);
-}
-PENDING void cuda_print_file(const Launcher *launchers, int count, const char *source_name,
-                             Text *out) {}
-PENDING void cuda_print_header(const Launcher *launchers, int count, const char *source_name,
-                               Text *out) {}
-PENDING void module_print(const Module *module, Text *out) {}
 PENDING Work plan_work(const Plan *plan, const Arguments *arguments) { return (Work){0}; }
 PENDING ScheduleList plan_neighbours(const Plan *plan) { return (ScheduleList){0}; }

@@ -9,10 +9,18 @@
 
 const char *cuda_type(Type type) {
   static const char *const names[TYPE_COUNT] = {
-      [TYPE_BOOL] = "bool",     [TYPE_I8] = "signed char",         [TYPE_U8] = "unsigned char",
-      [TYPE_I16] = "short",     [TYPE_U16] = "unsigned short",     [TYPE_F16] = "hd_f16",
-      [TYPE_BF16] = "hd_bf16",  [TYPE_I32] = "int",                [TYPE_U32] = "unsigned",
-      [TYPE_I64] = "long long", [TYPE_U64] = "unsigned long long", [TYPE_F32] = "float",
+      [TYPE_BOOL] = "bool",
+      [TYPE_I8] = "signed char",
+      [TYPE_U8] = "unsigned char",
+      [TYPE_I16] = "short",
+      [TYPE_U16] = "unsigned short",
+      [TYPE_F16] = "hd_f16",
+      [TYPE_BF16] = "hd_bf16",
+      [TYPE_I32] = "int",
+      [TYPE_U32] = "unsigned",
+      [TYPE_I64] = "long long",
+      [TYPE_U64] = "unsigned long long",
+      [TYPE_F32] = "float",
       [TYPE_F64] = "double",
   };
   return names[type];
@@ -21,8 +29,12 @@ const char *cuda_type(Type type) {
 Type cuda_promoted(Type type) { return type_is_float(type) ? type : type_widened(type); }
 
 Code code_primary(const char *text, Type type) {
-  return (Code){text, BINDS_PRIMARY, type, scalar_to_double(type_lowest(type)),
-                scalar_to_double(type_highest(type)), false};
+  return (Code){text,
+                BINDS_PRIMARY,
+                type,
+                scalar_to_double(type_lowest(type)),
+                scalar_to_double(type_highest(type)),
+                false};
 }
 
 Code code_within(Code code, double low, double high) {
@@ -170,7 +182,8 @@ Code code_binary(Arena *arena, Code left, const char *symbol, Code right) {
 Code code_select(Arena *arena, Code condition, Code yes, Code no) {
   const char *text = text_format(arena, "%s ? %s : %s", code_operand(arena, condition, BINDS_OR),
                                  code_operand(arena, yes, BINDS_OR), no.text);
-  Type type = yes.type == no.type ? yes.type : type_meet(type_widened(yes.type), type_widened(no.type));
+  Type type =
+      yes.type == no.type ? yes.type : type_meet(type_widened(yes.type), type_widened(no.type));
   return ranged(text, BINDS_SELECT, type, fmin(yes.low, no.low), fmax(yes.high, no.high));
 }
 

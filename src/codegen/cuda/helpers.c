@@ -79,7 +79,8 @@ static void print_used(const Table *helpers, const char *start, const char *end,
     // Overloads are printed together and in order, as a later one may call an earlier one.
     if (!overloads || overloads->is_taken) continue;
     overloads->is_taken = true;
-    for (int i = 0; i < overloads->list.count; i++) print_helper(helpers, overloads->list.items[i], out);
+    for (int i = 0; i < overloads->list.count; i++)
+      print_helper(helpers, overloads->list.items[i], out);
   }
 }
 

@@ -40,7 +40,8 @@ static Code reduction_code(Printer *printer, const Expr *expr) {
   }
   Code operands[] = {total, cuda_host_expr(printer, expr->reduce.body)};
   text_printf(&text, "%s = %s; return %s; }()", total.text,
-              code_apply(arena, monoid_op(expr->reduce.monoid), type, operands, true).text, total.text);
+              code_apply(arena, monoid_op(expr->reduce.monoid), type, operands, true).text,
+              total.text);
   names_release(printer, mark);
   return code_primary(text_string(&text), type);
 }
@@ -91,7 +92,8 @@ Code cuda_host_symbol(Printer *printer, const Symbol *symbol) {
   case SYMBOL_VAR:
     return code_cast(arena, var_code(printer, symbol->var), symbol->var->type, TYPE_I64, true);
   case SYMBOL_DERIVED:
-    return code_cast(arena, cuda_host_expr(printer, symbol->expr), symbol->expr->type, TYPE_I64, true);
+    return code_cast(arena, cuda_host_expr(printer, symbol->expr), symbol->expr->type, TYPE_I64,
+                     true);
   case SYMBOL_STRIDE: return stride_code(printer, symbol->array, symbol->axis);
   case SYMBOL_ADDRESS: return code_as(arena, printer_code(printer, symbol->array), TYPE_I64);
   case SYMBOL_CONSTANT:

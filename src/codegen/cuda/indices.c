@@ -33,8 +33,10 @@ static Code combine(Printer *printer, Code a, const char *symbol, Code b, bool i
     b = as_signed(printer, b);
   }
   if (!is_narrow && !is_wide(a) && !is_wide(b)) {
-    if (b.is_literal) b = code_as(printer->arena, b, TYPE_I64);
-    else a = code_as(printer->arena, a, TYPE_I64);
+    if (b.is_literal)
+      b = code_as(printer->arena, b, TYPE_I64);
+    else
+      a = code_as(printer->arena, a, TYPE_I64);
   }
   bool stays_positive = *symbol != '-' && a.low >= 0 && b.low >= 0;
   Code code = code_binary(printer->arena, a, symbol, b);
@@ -82,8 +84,10 @@ static Code plain_division(Printer *printer, const Atom *atom, Code a, Code d) {
   if (is_wide(a)) a = code_as(arena, a, TYPE_U32);
   if (is_wide(d)) d = code_as(arena, d, TYPE_U32);
   if (a.type != TYPE_U32 && d.type != TYPE_U32 && !is_visibly_not_negative(atom->left)) {
-    if (d.is_literal) d = code_as(arena, d, TYPE_U32);
-    else a = code_as(arena, a, TYPE_U32);
+    if (d.is_literal)
+      d = code_as(arena, d, TYPE_U32);
+    else
+      a = code_as(arena, a, TYPE_U32);
   }
   return code_within(code_binary(arena, a, symbol, d), 0, INT32_MAX);
 }
@@ -96,8 +100,9 @@ static Code division_code(Printer *printer, const Atom *atom) {
   const char *reciprocal = printer->kernel ? reciprocal_name(printer, atom) : NULL;
   if (reciprocal) {
     Code inverse = code_primary(reciprocal, TYPE_I64);
-    Code code = is_quotient ? code_call(arena, TYPE_I32, "hd_divide", (Code[]){a, inverse}, 2)
-                            : code_call(arena, TYPE_I32, "hd_remainder", (Code[]){a, d, inverse}, 3);
+    Code code = is_quotient
+                    ? code_call(arena, TYPE_I32, "hd_divide", (Code[]){a, inverse}, 2)
+                    : code_call(arena, TYPE_I32, "hd_remainder", (Code[]){a, d, inverse}, 3);
     return code_within(code, 0, INT32_MAX);
   }
   if (printer->kernel && poly_proves_not_negative(atom->left, printer->facts) &&
@@ -136,8 +141,8 @@ static Code term_code(Printer *printer, const Monomial *term, Mode mode) {
   Code product = {0};
   int64_t size = term->coefficient < 0 ? -term->coefficient : term->coefficient;
   for (int k = 0; k < term->degree + (size != 1); k++) {
-    Code factor = k < term->degree ? atom_code(printer, term->atoms[k])
-                                   : code_integer(printer->arena, size);
+    Code factor =
+        k < term->degree ? atom_code(printer, term->atoms[k]) : code_integer(printer->arena, size);
     if (mode.is_signed) factor = as_signed(printer, factor);
     bool fits = mode.is_narrow || (k && code_fits(-1, product.high * factor.high, TYPE_I32) &&
                                    product.low >= 0 && factor.low >= 0);
@@ -177,7 +182,8 @@ static Code add_part(Printer *printer, Code sum, bool is_negative, Code part, Mo
   if (sum.text) return combine(printer, sum, is_negative ? "-" : "+", part, mode.is_narrow);
   if (!is_negative) return part;
   return code_unary(printer->arena, "-",
-                    mode.is_narrow ? as_signed(printer, part) : code_as(printer->arena, part, TYPE_I64));
+                    mode.is_narrow ? as_signed(printer, part)
+                                   : code_as(printer->arena, part, TYPE_I64));
 }
 
 static Code sum_code(Printer *printer, const Poly *poly, Mode mode) {
@@ -197,11 +203,12 @@ static Code sum_code(Printer *printer, const Poly *poly, Mode mode) {
     constant = 0;
   }
   for (int i = 0; i < poly->count; i++)
-    sum = add_part(printer, sum, terms[i].coefficient < 0, term_code(printer, &terms[i], mode), mode);
+    sum =
+        add_part(printer, sum, terms[i].coefficient < 0, term_code(printer, &terms[i], mode), mode);
   if (!constant) return sum;
   bool is_taken = constant < 0 && constant != INT64_MIN;
-  return add_part(printer, sum, is_taken, code_integer(printer->arena, is_taken ? -constant : constant),
-                  mode);
+  return add_part(printer, sum, is_taken,
+                  code_integer(printer->arena, is_taken ? -constant : constant), mode);
 }
 
 Code cuda_index(Printer *printer, const Poly *index, IndexUse use) {

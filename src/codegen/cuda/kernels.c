@@ -10,8 +10,10 @@ static const char *pointer_parameter(Printer *printer, const Memory *memory) {
                      printer_name(printer, memory, memory->name, memory->type));
 }
 
-static const char *value_parameter(Printer *printer, const void *thing, const char *wish, Type type) {
-  return text_format(printer->arena, "%s %s", cuda_type(type), printer_name(printer, thing, wish, type));
+static const char *value_parameter(Printer *printer, const void *thing, const char *wish,
+                                   Type type) {
+  return text_format(printer->arena, "%s %s", cuda_type(type),
+                     printer_name(printer, thing, wish, type));
 }
 
 static const char *reciprocal_parameter(Printer *printer, const Parameter *parameter) {
@@ -26,7 +28,8 @@ static const char *parameter_text(Printer *printer, const Parameter *parameter) 
   case ARGUMENT_POINTER: return pointer_parameter(printer, parameter->memory);
   case ARGUMENT_INDEX:
     if (parameter->divisor) return reciprocal_parameter(printer, parameter);
-    return value_parameter(printer, parameter->symbol, parameter->symbol->name, argument->index.type);
+    return value_parameter(printer, parameter->symbol, parameter->symbol->name,
+                           argument->index.type);
   case ARGUMENT_SCALAR:
     return value_parameter(printer, argument->scalar, argument->scalar->name,
                            type_widened(argument->scalar->type));
@@ -36,7 +39,8 @@ static const char *parameter_text(Printer *printer, const Parameter *parameter) 
   case ARGUMENT_FAULT: break;
   }
   // The fault word is known by the kernel that takes it.
-  return text_format(printer->arena, "int *%s", printer_name(printer, printer->kernel, "fault", TYPE_I32));
+  return text_format(printer->arena, "int *%s",
+                     printer_name(printer, printer->kernel, "fault", TYPE_I32));
 }
 
 static void print_head(Printer *printer, const char *linkage, const char *name) {
@@ -51,7 +55,8 @@ static void print_head(Printer *printer, const char *linkage, const char *name) 
   print_line(printer, "%s", text_string(&text));
   text = (Text){.arena = printer->arena};
   for (int i = 0; i < kernel->parameters.count; i++)
-    text_printf(&text, "%s%s", i ? ", " : "", parameter_text(printer, &kernel->parameters.items[i]));
+    text_printf(&text, "%s%s", i ? ", " : "",
+                parameter_text(printer, &kernel->parameters.items[i]));
   print_line(printer, "%s(%s) {", name, text_string(&text));
 }
 
@@ -62,8 +67,10 @@ static void print_constants(Printer *printer) {
     const Symbol *symbol = constants->items[i];
     Code value = code_integer(printer->arena, poly_interval(symbol->poly).low);
     const char *name = printer_name(printer, symbol, symbol->name, value.type);
-    if (value.type == TYPE_I64) print_line(printer, "constexpr long long %s = %s;", name, value.text);
-    else text_printf(&line, "%s%s = %s", line.length ? ", " : "", name, value.text);
+    if (value.type == TYPE_I64)
+      print_line(printer, "constexpr long long %s = %s;", name, value.text);
+    else
+      text_printf(&line, "%s%s = %s", line.length ? ", " : "", name, value.text);
   }
   if (line.length) print_line(printer, "constexpr int %s;", text_string(&line));
 }
@@ -83,7 +90,8 @@ static void print_dynamic_shared(Printer *printer) {
   for (int i = 0; i < kernel->shared.count; i++)
     alignment = int_max(alignment, kernel->shared.items[i]->alignment);
   // It is an extern name, so it must be one that no user can choose.
-  print_line(printer, "extern __shared__ __align__(%" PRId64 ") unsigned char hd_shared[];", alignment);
+  print_line(printer, "extern __shared__ __align__(%" PRId64 ") unsigned char hd_shared[];",
+             alignment);
   for (int i = 0; i < kernel->shared.count; i++) {
     const Memory *memory = kernel->shared.items[i];
     const char *name = printer_name(printer, memory, memory->name, memory->type);
@@ -100,7 +108,8 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
   for (int d = 0; d < 3; d++) {
     const Symbol *both[] = {kernel->thread_index[d], kernel->block_index[d]};
     for (int i = 0; i < COUNT_OF(both); i++)
-      printer_bind(printer, both[i], code_within(code_primary(both[i]->name, TYPE_U32), 0, INT32_MAX));
+      printer_bind(printer, both[i],
+                   code_within(code_primary(both[i]->name, TYPE_U32), 0, INT32_MAX));
   }
   print_gap(printer);
   if (kernel->shape.comment) print_comment(printer, kernel->shape.comment);

@@ -19,7 +19,8 @@ static void chain_add(Printer *printer, Chain *chain, Code test) {
   chain->seen.arena = printer->arena;
   if (table_get_name(&chain->seen, test.text)) return;
   table_put_name(&chain->seen, test.text, chain);
-  chain->code = chain->code.text ? code_binary(printer->arena, chain->code, chain->symbol, test) : test;
+  chain->code =
+      chain->code.text ? code_binary(printer->arena, chain->code, chain->symbol, test) : test;
 }
 
 // ---- Refusing a call ----
@@ -32,11 +33,17 @@ static void add_shape_test(Printer *printer, Chain *chain, const Code *dims, int
   chain_add(printer, chain, code_unary(printer->arena, "!", test));
 }
 
-static bool is_a_dimension(const Program *program, const Var *size) {
+// Whether testing the arrays' shapes tests the size too, before anything is computed from it.
+static bool is_tested_as_dimension(const Program *program, const Var *size) {
   for (int i = 0; i < program->signature_array_count; i++) {
     const Array *array = program->arrays.items[i];
-    for (int axis = 0; axis < array->rank; axis++)
-      if (array->dims[axis]->kind == EXPR_VAR && array->dims[axis]->var == size) return true;
+    bool has_size = false;
+    for (int axis = 0; axis < array->rank; axis++) {
+      const Expr *dim = array->dims[axis];
+      if (dim->kind != EXPR_VAR && dim->kind != EXPR_CONSTANT) return false;
+      has_size |= dim->kind == EXPR_VAR && dim->var == size;
+    }
+    if (has_size) return true;
   }
   return false;
 }
@@ -45,13 +52,14 @@ static void print_size_tests(Printer *printer, const Program *program) {
   Chain chain = {.symbol = "||"};
   for (int i = 0; i < program->sizes.count; i++) {
     const Var *size = program->sizes.items[i];
-    if (!size->is_fixed && !is_a_dimension(program, size))
+    if (!size->is_fixed && !is_tested_as_dimension(program, size))
       add_shape_test(printer, &chain, (Code[]){printer_code(printer, size)}, 1);
   }
   for (int i = 0; i < program->signature_array_count; i++) {
     const Array *array = program->arrays.items[i];
     Code dims[MAX_RANK];
-    for (int axis = 0; axis < array->rank; axis++) dims[axis] = cuda_host_expr(printer, array->dims[axis]);
+    for (int axis = 0; axis < array->rank; axis++)
+      dims[axis] = cuda_host_expr(printer, array->dims[axis]);
     add_shape_test(printer, &chain, dims, array->rank);
   }
   if (chain.code.text) print_line(printer, "if (%s) %s", chain.code.text, REFUSAL);
@@ -67,10 +75,12 @@ static void print_bounds_test(Printer *printer, const BoundsTest *test) {
   }
   if (low.low < 0) chain_add(printer, &overruns, code_binary(arena, low, "<", zero));
   chain_add(printer, &overruns,
-            code_binary(arena, host_index(printer, test->high), ">=", host_index(printer, test->dimension)));
+            code_binary(arena, host_index(printer, test->high),
+                        ">=", host_index(printer, test->dimension)));
   chain_add(printer, &runs, overruns.code);
-  print_comment(printer, text_format(arena, "Subscript %d of %s, at line %d.", test->access.axis + 1,
-                                     test->access.array->name, span_line(test->access.span)));
+  print_comment(printer,
+                text_format(arena, "Subscript %d of %s, at line %d.", test->access.axis + 1,
+                            test->access.array->name, span_line(test->access.span)));
   print_line(printer, "if (%s) %s", runs.code.text, REFUSAL);
 }
 
@@ -91,15 +101,17 @@ static void add_condition(Printer *printer, Chain *chain, const Condition *condi
   }
   if (condition->low != INT64_MIN && value.low < low.low)
     chain_add(printer, chain, code_binary(arena, value, ">=", low));
-  if (condition->high != INT64_MAX) chain_add(printer, chain, code_binary(arena, value, "<=", high));
+  if (condition->high != INT64_MAX)
+    chain_add(printer, chain, code_binary(arena, value, "<=", high));
 }
 
 // A greater divisor of the same value makes this one needless.
 static bool is_implied(const ConditionList *conditions, const Condition *condition) {
   for (int i = 0; condition->kind == CONDITION_MULTIPLE && i < conditions->count; i++) {
     const Condition *other = &conditions->items[i];
-    if (other->is_required && other->kind == CONDITION_MULTIPLE && other->value == condition->value &&
-        other->divisor > condition->divisor && other->divisor % condition->divisor == 0)
+    if (other->is_required && other->kind == CONDITION_MULTIPLE &&
+        other->value == condition->value && other->divisor > condition->divisor &&
+        other->divisor % condition->divisor == 0)
       return true;
   }
   return false;
@@ -118,8 +130,9 @@ static Code required_conditions(Printer *printer, const ConditionList *condition
 static const char *address_text(Printer *printer, Address address) {
   const char *base = address.array ? printer_code(printer, address.array).text : "scratch";
   if (!address.offset || poly_equals_int(address.offset, 0)) return base;
-  return text_format(printer->arena, "((char *)%s + %s)", base,
-                     code_operand(printer->arena, host_index(printer, address.offset), BINDS_PRODUCT));
+  return text_format(
+      printer->arena, "((char *)%s + %s)", base,
+      code_operand(printer->arena, host_index(printer, address.offset), BINDS_PRODUCT));
 }
 
 // The launcher's int64_t is not always the kernel's long long.
@@ -135,7 +148,8 @@ static const char *pointer_text(Printer *printer, const Memory *memory) {
 
 static const char *braced(Printer *printer, const Poly *const *polys, int count) {
   Text text = {.arena = printer->arena};
-  for (int i = 0; i < count; i++) text_printf(&text, "%s%s", i ? ", " : "", host_index(printer, polys[i]).text);
+  for (int i = 0; i < count; i++)
+    text_printf(&text, "%s%s", i ? ", " : "", host_index(printer, polys[i]).text);
   return text_format(printer->arena, "{%s}", text_string(&text));
 }
 
@@ -153,9 +167,9 @@ static const char *print_tensor_map(Printer *printer, const TensorMap *map, cons
   const char *name = names_claim(printer, wish);
   print_line(printer, "struct hd_tensor_map %s;", name);
   print_attempt(printer,
-                text_format(printer->arena, "hd_encode_tensor_map(&%s, %s, %d, %d, %s, %s, %s, %d)", name,
-                            address_text(printer, map->base), type_bytes(map->type), map->rank,
-                            braced(printer, map->dims, map->rank),
+                text_format(printer->arena, "hd_encode_tensor_map(&%s, %s, %d, %d, %s, %s, %s, %d)",
+                            name, address_text(printer, map->base), type_bytes(map->type),
+                            map->rank, braced(printer, map->dims, map->rank),
                             braced(printer, map->strides + 1, map->rank - 1),
                             braced_numbers(printer, map->box, map->rank), map->swizzle_bytes),
                 false);
@@ -168,7 +182,8 @@ static const char *argument_text(Printer *printer, const Parameter *parameter) {
   case ARGUMENT_POINTER: return pointer_text(printer, parameter->memory);
   case ARGUMENT_INDEX:
     if (!parameter->divisor) return host_index(printer, argument->index.value).text;
-    return text_format(printer->arena, "hd_reciprocal(%s)", host_index(printer, parameter->divisor).text);
+    return text_format(printer->arena, "hd_reciprocal(%s)",
+                       host_index(printer, parameter->divisor).text);
   case ARGUMENT_SCALAR: return printer_code(printer, argument->scalar).text;
   case ARGUMENT_TENSOR_MAP: return print_tensor_map(printer, argument->tensor_map, parameter->name);
   case ARGUMENT_FAULT: break;
@@ -191,7 +206,8 @@ static const char *launch_text(Printer *printer, const Listing *listing, const L
   return text_string(&text);
 }
 
-static void print_steps(Printer *printer, const Listing *listing, const StepList *steps, bool returns);
+static void print_steps(Printer *printer, const Listing *listing, const StepList *steps,
+                        bool returns);
 
 static void print_loop(Printer *printer, const Listing *listing, const Step *step) {
   int mark = printer->names.order.count;
@@ -210,8 +226,9 @@ static void print_step(Printer *printer, const Listing *listing, const Step *ste
   switch (step->kind) {
   case STEP_LAUNCH: call = launch_text(printer, listing, &step->launch); break;
   case STEP_ZERO:
-    call = text_format(printer->arena, "hd_zero(%s, %s, stream)", address_text(printer, step->zero.at),
-                       host_index(printer, step->zero.bytes).text);
+    call =
+        text_format(printer->arena, "hd_zero(%s, %s, stream)", address_text(printer, step->zero.at),
+                    host_index(printer, step->zero.bytes).text);
     break;
   case STEP_SET_CONSTANT:
     call = text_format(printer->arena,
@@ -225,7 +242,8 @@ static void print_step(Printer *printer, const Listing *listing, const Step *ste
   print_attempt(printer, call, is_last);
 }
 
-static void print_steps(Printer *printer, const Listing *listing, const StepList *steps, bool returns) {
+static void print_steps(Printer *printer, const Listing *listing, const StepList *steps,
+                        bool returns) {
   for (int i = 0; i < steps->count; i++)
     print_step(printer, listing, steps->items[i], returns && i == steps->count - 1);
   if (returns && (!steps->count || steps->items[steps->count - 1]->kind == STEP_LOOP))
@@ -235,11 +253,12 @@ static void print_steps(Printer *printer, const Listing *listing, const StepList
 static void print_launch_list(Printer *printer, const Listing *listing) {
   const LaunchList *list = &listing->module->launches;
   int mark = printer->names.order.count;
-  for (int i = 0; i < list->bounds_tests.count; i++) print_bounds_test(printer, &list->bounds_tests.items[i]);
+  for (int i = 0; i < list->bounds_tests.count; i++)
+    print_bounds_test(printer, &list->bounds_tests.items[i]);
   if (list->fault_sites.count) print_line(printer, "if (!fault) %s", REFUSAL);
   if (!poly_equals_int(list->scratch_bytes, 0))
-    print_line(printer, "if (!hd_is_scratch(scratch, %s)) %s", host_index(printer, list->scratch_bytes).text,
-               REFUSAL);
+    print_line(printer, "if (!hd_is_scratch(scratch, %s)) %s",
+               host_index(printer, list->scratch_bytes).text, REFUSAL);
   print_steps(printer, listing, &list->steps, true);
   names_release(printer, mark);
 }
@@ -255,11 +274,13 @@ static void print_scratch_function(Printer *printer, const Launcher *launcher) {
   print_gap(printer);
   cuda_print_scratch_head(printer, launcher, "extern \"C\" ", " {");
   printer->depth++;
-  Code bytes[] = {host_index(printer, launcher->fast->launches.scratch_bytes), code_integer(printer->arena, 0)};
+  Code bytes[] = {host_index(printer, launcher->fast->launches.scratch_bytes),
+                  code_integer(printer->arena, 0)};
   if (launcher->general) bytes[1] = host_index(printer, launcher->general->launches.scratch_bytes);
   bool is_one = text_equal(bytes[0].text, bytes[1].text) || (!bytes[1].high && bytes[0].low >= 0);
   print_line(printer, "return %s;",
-             is_one ? bytes[0].text : code_apply(printer->arena, OP_MAX, TYPE_I64, bytes, true).text);
+             is_one ? bytes[0].text
+                    : code_apply(printer->arena, OP_MAX, TYPE_I64, bytes, true).text);
   print_close(printer);
   names_release(printer, mark);
 }
@@ -272,7 +293,8 @@ static void print_launcher(Printer *printer, const Launcher *launcher, const Lis
   printer->depth++;
   print_size_tests(printer, launcher->fast->program);
   if (launcher->general) {
-    print_line(printer, "if (%s) {", required_conditions(printer, &launcher->fast->launches.conditions).text);
+    print_line(printer, "if (%s) {",
+               required_conditions(printer, &launcher->fast->launches.conditions).text);
     printer->depth++;
     print_launch_list(printer, &listings->fast);
     print_close(printer);
@@ -291,7 +313,8 @@ static Listing print_module(Printer *printer, const Launcher *launcher, const Mo
   return listing;
 }
 
-static Listings *print_modules(Printer *printer, const Launcher *launchers, int count, bool is_exported) {
+static Listings *print_modules(Printer *printer, const Launcher *launchers, int count,
+                               bool is_exported) {
   Listings *listings = NEW_ARRAY(printer->arena, Listings, count);
   for (int i = 0; i < count; i++) {
     const Launcher *launcher = &launchers[i];
@@ -330,7 +353,8 @@ void cuda_print_file(const Launcher *launchers, int count, const char *source_na
   for (int i = 0; i < count; i++) print_launcher(&printer, &launchers[i], &listings[i]);
 
   printer.out = out;
-  print_comment(&printer, text_format(arena, "Generated by hierc from %s. Build it with:", source_name));
+  print_comment(&printer,
+                text_format(arena, "Generated by hierc from %s. Build it with:", source_name));
   text_printf(out, "//   nvcc %s-c %s.cu\n", architecture_option(arena, launchers, count),
               count ? launchers->fast->program->name : "kernels");
   text_add(out, "#include <cuda_runtime.h>\n#include <stdint.h>\n\nnamespace {\n\n");

@@ -21,8 +21,8 @@ static void write_line(Text *out, int indent, const char *prefix, const char *te
 
 // How much a break at the space after `token` hurts, at one level of nesting. Negative forbids it.
 static int break_cost(const char *line, size_t space) {
-  static const char *const tokens[] = {";", ",", " ||", " &&", " :", " ?", " =", "=",
-                                       " +", " -", " <", " >", " *", " /", ")"};
+  static const char *const tokens[] = {";",  ",",  " ||", " &&", " :", " ?", " =", "=",
+                                       " +", " -", " <",  " >",  " *", " /", ")"};
   for (int i = 0; i < COUNT_OF(tokens); i++) {
     size_t length = strlen(tokens[i]);
     bool is_pointer = text_equal(tokens[i], " *") && line[space + 1] == '_';
@@ -74,9 +74,12 @@ static const char *harmless(Arena *arena, const char *text, size_t length) {
     Utf8Character character = utf8_decode(text + at, length - at);
     bool is_trigraph = text[at] == '/' && at >= 2 && text[at - 1] == '?' && text[at - 2] == '?';
     if (is_trigraph) text_add(&safe, " ");
-    if (text[at] == '\\') text_add(&safe, "_");
-    else if (utf8_is_printable(character)) text_add_bytes(&safe, text + at, (size_t)character.length);
-    else text_add(&safe, " ");
+    if (text[at] == '\\')
+      text_add(&safe, "_");
+    else if (utf8_is_printable(character))
+      text_add_bytes(&safe, text + at, (size_t)character.length);
+    else
+      text_add(&safe, " ");
     at += (size_t)character.length;
   }
   return text_string(&safe);

@@ -34,9 +34,9 @@ static const char MACROS[] =
     " errno linux math_errhandling stderr stdin stdout unix ";
 
 static const char *const MACRO_PREFIXES[] = {
-    "hd_",   "HD_",   "cuda",  "CUDA",     "CU_",    "CUB_",    "NV_",   "ADJ_",  "CLOCK_", "EXIT_",
-    "FP_",   "HUGE_", "MATH_", "MOD_",     "NL_",    "RENAME_", "SEEK_", "SNAN",  "STA_",   "TIME_",
-    "TIMER_", "FLT_", "DBL_",  "PTHREAD_", "atomic",
+    "hd_",   "HD_",   "cuda",   "CUDA",  "CU_",  "CUB_",     "NV_",     "ADJ_",  "CLOCK_",
+    "EXIT_", "FP_",   "HUGE_",  "MATH_", "MOD_", "NL_",      "RENAME_", "SEEK_", "SNAN",
+    "STA_",  "TIME_", "TIMER_", "FLT_",  "DBL_", "PTHREAD_", "atomic",
 };
 static const char *const MACRO_SUFFIXES[] = {"_MAX", "_MIN", "_WIDTH", "_BIT", "_ENDIAN"};
 

@@ -40,7 +40,8 @@ static Code float_operation(Arena *arena, Op op, Type type, const Code *x) {
   if (op == OP_MIN) return call(arena, type == TYPE_F32 ? "hd_fmin" : "hd_min", type, x, 2);
   if (op == OP_MAX) return call(arena, type == TYPE_F32 ? "hd_fmax" : "hd_max", type, x, 2);
   if (op == OP_SIGN) return call(arena, "hd_sign", type, x, 1);
-  if (op == OP_SIGMOID) return call(arena, type == TYPE_F32 ? "hd_sigmoidf" : "hd_sigmoid", type, x, 1);
+  if (op == OP_SIGMOID)
+    return call(arena, type == TYPE_F32 ? "hd_sigmoidf" : "hd_sigmoid", type, x, 1);
   if (info->class == OP_CLASS_TEST)
     return code_as(arena, code_call(arena, TYPE_BOOL, info->name, x, 1), TYPE_BOOL);
   const char *name = op == OP_ABS ? "fabs" : op == OP_ROUND ? "rint" : info->name;
@@ -50,7 +51,9 @@ static Code float_operation(Arena *arena, Op op, Type type, const Code *x) {
 // ---- Integers ----
 
 // The narrowest C type that the operands share.
-static Type common_type(const Code *x) { return type_meet(type_widened(x[0].type), type_widened(x[1].type)); }
+static Type common_type(const Code *x) {
+  return type_meet(type_widened(x[0].type), type_widened(x[1].type));
+}
 
 // Signed overflow is undefined in C, so the operator needs a result that is known to fit.
 static Code ring_operation(Arena *arena, Op op, Type type, const Code *x) {
@@ -80,7 +83,8 @@ static Code shift(Arena *arena, Op op, Type type, const Code *x) {
   bool is_in_range = x[1].low >= 0 && x[1].high < 8 * type_bytes(type);
   if (is_in_range && (op == OP_SHIFT_RIGHT || !type_is_signed(type)))
     return code_binary(arena, operands[0], op_info(op)->name, x[1]);
-  return code_call(arena, type, op == OP_SHIFT_LEFT ? "hd_shift_left" : "hd_shift_right", operands, 2);
+  return code_call(arena, type, op == OP_SHIFT_LEFT ? "hd_shift_left" : "hd_shift_right", operands,
+                   2);
 }
 
 static Code integer_extreme(Arena *arena, Op op, Type type, const Code *x, bool is_host) {
@@ -105,7 +109,8 @@ static Code integer_operation(Arena *arena, Op op, Type type, const Code *x, boo
   if (op == OP_SIGN) return code_within(call(arena, "hd_sign", type, x, 1), -1, 1);
   if (op == OP_POPCOUNT) return code_within(call(arena, "hd_popcount", type, x, 1), 0, 64);
   if (op == OP_POW_INT)
-    return code_call(arena, type, "hd_integer_power", (Code[]){code_as(arena, x[0], type), x[1]}, 2);
+    return code_call(arena, type, "hd_integer_power", (Code[]){code_as(arena, x[0], type), x[1]},
+                     2);
   Code bits = code_binary(arena, x[0], op_info(op)->name, x[1]);
   return type == TYPE_BOOL ? code_within(bits, 0, 1) : bits;
 }

@@ -20,7 +20,8 @@ const char *cuda_dimensions(Printer *printer, const Memory *memory) {
 static void print_array(Printer *printer, const Memory *memory, const Value *first) {
   Arena *arena = printer->arena;
   bool is_zero = first && first->kind == VALUE_CONSTANT && !first->constant.u;
-  Code value = first && !is_zero ? code_as(arena, cuda_value(printer, first), first->type) : (Code){0};
+  Code value =
+      first && !is_zero ? code_as(arena, cuda_value(printer, first), first->type) : (Code){0};
   const char *alignment = memory->alignment > type_bytes(memory->type)
                               ? text_format(arena, "alignas(%d) ", memory->alignment)
                               : "";
@@ -35,7 +36,8 @@ static void print_variable(Printer *printer, const Memory *memory, const Value *
   const char *name = printer_name(printer, memory, memory->name, memory->type);
   bool is_const = first && !memory->is_written;
   if (is_const && !type_is_float(memory->type))
-    printer_bind(printer, memory, code_within(printer_code(printer, memory), value.low, value.high));
+    printer_bind(printer, memory,
+                 code_within(printer_code(printer, memory), value.low, value.high));
   print_line(printer, "%s%s %s%s%s;", is_const ? "const " : "", cuda_type(memory->type), name,
              first ? " = " : "", first ? value.text : "");
 }
@@ -96,7 +98,8 @@ static const char *simple_text(Printer *printer, const Instruction *instruction)
   switch (instruction->kind) {
   case INSTRUCTION_STORE: return store_text(printer, instruction->move.to, instruction->move.from);
   case INSTRUCTION_COPY:
-    return copy_text(printer, instruction->move.to, instruction->move.from, instruction->move.count);
+    return copy_text(printer, instruction->move.to, instruction->move.from,
+                     instruction->move.count);
   case INSTRUCTION_ATOMIC: return atomic_text(printer, instruction);
   case INSTRUCTION_CALL:
     if (instruction->call.result) return NULL;
@@ -130,8 +133,10 @@ static void print_body(Printer *printer, const char *head, const Block *body) {
   }
   print_line(printer, "%s {", head);
   printer->depth++;
-  if (only) print_line(printer, "%s", only);
-  else cuda_print_block(printer, body);
+  if (only)
+    print_line(printer, "%s", only);
+  else
+    cuda_print_block(printer, body);
   print_close(printer);
 }
 
@@ -149,10 +154,10 @@ static void print_loop(Printer *printer, const Instruction *instruction) {
       step->count || step->constant != 1
           ? text_format(arena, "%s += %s", name, cuda_index(printer, step, INDEX_SIGNED).text)
           : text_format(arena, "%s++", name);
-  const char *head = text_format(
-      arena, "for (%s %s = %s; %s < %s; %s)", cuda_type(type), name,
-      cuda_index(printer, start, INDEX_NATURAL).text, name,
-      code_operand(arena, cuda_index(printer, end, INDEX_SIGNED), BINDS_SUM), advance);
+  const char *head =
+      text_format(arena, "for (%s %s = %s; %s < %s; %s)", cuda_type(type), name,
+                  cuda_index(printer, start, INDEX_NATURAL).text, name,
+                  code_operand(arena, cuda_index(printer, end, INDEX_SIGNED), BINDS_SUM), advance);
   if (unroll == UNROLL_FULLY) print_line(printer, "#pragma unroll");
   if (unroll > 0) print_line(printer, "#pragma unroll %d", unroll);
   print_body(printer, head, &instruction->loop.body);
@@ -164,7 +169,8 @@ static void print_branch(Printer *printer, const Instruction *instruction) {
   Code condition = cuda_value(printer, instruction->branch.condition);
   if (!yes->count || !no->count) {
     if (!yes->count) condition = code_unary(printer->arena, "!", condition);
-    print_body(printer, text_format(printer->arena, "if (%s)", condition.text), yes->count ? yes : no);
+    print_body(printer, text_format(printer->arena, "if (%s)", condition.text),
+               yes->count ? yes : no);
     return;
   }
   print_line(printer, "if (%s) {", condition.text);
@@ -172,7 +178,8 @@ static void print_branch(Printer *printer, const Instruction *instruction) {
   while (no->count == 1 && no->items[0]->kind == INSTRUCTION_IF && no->items[0]->branch.yes.count) {
     instruction = no->items[0];
     printer->facts = instruction->facts;
-    print_line(printer, "} else if (%s) {", cuda_value(printer, instruction->branch.condition).text);
+    print_line(printer, "} else if (%s) {",
+               cuda_value(printer, instruction->branch.condition).text);
     print_nested(printer, &instruction->branch.yes);
     no = &instruction->branch.no;
   }

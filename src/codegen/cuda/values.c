@@ -31,15 +31,17 @@ static Code call_code(Printer *printer, const Value *value) {
   bool has_types = name.bytes[name.length - 1] == '>';
   if (constants->count && has_types) name.length--;
   for (int i = 0; i < constants->count; i++)
-    text_printf(&name, "%s%s", i || has_types ? ", " : "<",
-                code_operand(arena, cuda_index(printer, constants->items[i], INDEX_SIGNED), BINDS_SUM));
+    text_printf(
+        &name, "%s%s", i || has_types ? ", " : "<",
+        code_operand(arena, cuda_index(printer, constants->items[i], INDEX_SIGNED), BINDS_SUM));
   if (constants->count) text_add(&name, ">");
 
   Code *arguments = NEW_ARRAY(arena, Code, value->operands.count);
   for (int i = 0; i < value->operands.count; i++) {
     const Value *operand = value->operands.items[i];
     arguments[i] = cuda_value(printer, operand);
-    if (operand->kind == VALUE_CONSTANT || operand->kind == VALUE_APPLY || operand->kind == VALUE_CAST)
+    if (operand->kind == VALUE_CONSTANT || operand->kind == VALUE_APPLY ||
+        operand->kind == VALUE_CAST)
       arguments[i] = code_as(arena, arguments[i], operand->type);
   }
   return code_call(arena, value->type, text_string(&name), arguments, value->operands.count);
