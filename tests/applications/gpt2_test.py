@@ -1,0 +1,131 @@
+"""examples/gpt2 against a NumPy GPT-2 that has no cache, on small seeded weights.
+
+With GPT2_FOLDER naming a copy of openai-community/gpt2, the published weights are tested too.
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+PROGRAM = Path(os.environ.get("HIER_BUILD", "build"), "examples/gpt2")
+SMALL = {"vocab_size": 101, "n_positions": 16, "n_embd": 32, "n_head": 2, "n_layer": 2}
+
+
+def write_random_model(folder, config, spread=0.3, prefix=""):
+    e, random = config["n_embd"], np.random.default_rng(1)
+    shapes = {"wte.weight": (config["vocab_size"], e), "wpe.weight": (config["n_positions"], e)}
+    parts = {"ln_1": (e,), "attn.c_attn": (e, 3 * e), "attn.c_proj": (e, e)}
+    parts |= {"ln_2": (e,), "mlp.c_fc": (e, 4 * e), "mlp.c_proj": (4 * e, e)}
+    layers = {f"h.{i}.{part}": parts[part] for i in range(config["n_layer"]) for part in parts}
+    for name, shape in {**layers, "ln_f": (e,)}.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+    header, chunks, size = {}, [], 0
+    for name, shape in shapes.items():
+        is_gain = "ln_" in name and name.endswith("weight")
+        chunks.append((is_gain + spread * random.standard_normal(shape, "f4")).tobytes())
+        ends = [size, size := size + len(chunks[-1])]
+        header[prefix + name] = {"dtype": "F32", "shape": shape, "data_offsets": ends}
+    text = json.dumps(header).encode()
+    with open(folder / "model.safetensors", "wb") as file:
+        file.writelines([len(text).to_bytes(8, "little"), text, *chunks])
+    (folder / "config.json").write_text(json.dumps({**config, "layer_norm_epsilon": 1e-5}))
+
+
+def read_model(folder):
+    data = np.memmap(folder / "model.safetensors", mode="r")
+    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    header = json.loads(data[8:start].tobytes())
+    header.pop("__metadata__", None)
+    weights = {
+        name.removeprefix("transformer."): np.ndarray(
+            entry["shape"], "<f4", data, start + entry["data_offsets"][0]
+        )
+        for name, entry in header.items()
+    }
+    return json.loads((folder / "config.json").read_text()), weights
+
+
+def all_logits(config, weights, tokens):
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"].astype("f8") + weights[f"{name}.bias"]
+
+    def norm(x, name):
+        x = (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + config["layer_norm_epsilon"])
+        return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    n = len(tokens)
+    x = weights["wte.weight"][tokens].astype("f8") + weights["wpe.weight"][:n]
+    for layer in (f"h.{i}" for i in range(config["n_layer"])):
+        mixed = linear(norm(x, f"{layer}.ln_1"), f"{layer}.attn.c_attn")
+        q, k, v = mixed.reshape(n, 3, config["n_head"], -1).transpose(1, 2, 0, 3)
+        scores = np.where(np.tri(n), q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2]), -np.inf)
+        p = np.exp(scores - scores.max(2, keepdims=True))
+        x += linear(np.hstack(p / p.sum(2, keepdims=True) @ v), f"{layer}.attn.c_proj")
+        h = linear(norm(x, f"{layer}.ln_2"), f"{layer}.mlp.c_fc")
+        h *= 0.5 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3)))
+        x += linear(h, f"{layer}.mlp.c_proj")
+    return norm(x, "ln_f") @ weights["wte.weight"].astype("f8").T
+
+
+def gpt2(*arguments, **variables):
+    command, environment = [PROGRAM, *map(str, arguments)], {**os.environ, **variables}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+@unittest.skipUnless(PROGRAM.exists(), "the GPT-2 example is not built: it needs cJSON")
+class Gpt2Test(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def check(self, model, prompt, count, **variables):
+        done = gpt2("--logits", self.folder / "logits", model, count, *prompt, **variables)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        made = [int(token) for token in done.stdout.split()]
+        self.assertEqual(len(made), count)
+        # If each token is the best after those before it, the whole is the greedy continuation.
+        expected = all_logits(*read_model(model), prompt + made[:-1])[-count:]
+        self.assertEqual(made, expected.argmax(1).tolist())
+        logits = np.fromfile(self.folder / "logits", "f4")
+        np.testing.assert_allclose(logits, expected[-1], rtol=1e-4, atol=1e-4)
+
+    def test_in_the_interpreter_to_the_end_of_the_context(self):
+        write_random_model(self.folder, SMALL, prefix="transformer.")
+        self.check(self.folder, [5, 0, 100], 13, HIER_CUDA_DRIVER="/absent")
+
+    @unittest.skipIf(os.environ.get("HIER_TEST_DEVICE") == "none", "there is no GPU")
+    def test_on_the_gpu(self):
+        write_random_model(self.folder, SMALL)
+        self.check(self.folder, [5, 0, 100, 7, 7], 3)
+
+    @unittest.skipUnless("GPT2_FOLDER" in os.environ, "GPT2_FOLDER is not set")
+    def test_the_published_weights(self):
+        # "The capital of France is"
+        self.check(Path(os.environ["GPT2_FOLDER"]), [464, 3139, 286, 4881, 318], 8)
+
+    def test_bad_input_is_explained(self):
+        def refuses(words, *arguments):
+            done = gpt2(*arguments)
+            self.assertEqual((done.returncode, done.stdout), (1, ""))
+            self.assertIn(words, done.stderr)
+
+        refuses("config.json: No such file", self.folder, 1, 0)
+        write_random_model(self.folder, SMALL)
+        refuses("usage", self.folder, 1)
+        refuses("a token must be from 0 to 100", self.folder, 1, 101)
+        refuses("COUNT must be from 1 to 15", self.folder, 16, 0)
+        weights = self.folder / "model.safetensors"
+        weights.write_bytes(weights.read_bytes()[:-1])
+        refuses("cut short", self.folder, 1, 0)
+        weights.write_text("version 1 of a pointer to a large file")
+        refuses("not a safetensors file", self.folder, 1, 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
