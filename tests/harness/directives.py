@@ -12,6 +12,7 @@ import numpy as np
 from .core import Failure
 
 DIRECTIVE = re.compile(rb"(.*?)#:[ \t]*(\w+)[ \t]*([^\r\n]*)")
+ARCH_OPTION = re.compile(r"--arch[ =](\S+)")
 WAYS = ("cpu", "jit", "launcher")
 
 
@@ -31,7 +32,8 @@ class Case:
             name, _, expression = text.partition("=")
             self.definitions.append((directive, name.strip(), expression.strip()))
         elif directive == "options":
-            self.options += shlex.split(text)
+            self.options += shlex.split(ARCH_OPTION.sub("", text))
+            self.archs = ARCH_OPTION.findall(text) or self.archs
         elif directive == "tolerance":
             self.tolerance = float(text)
         elif directive in ("error", "warning"):

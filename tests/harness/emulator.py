@@ -9,11 +9,12 @@ from pathlib import Path
 from .core import Test, run, unexpected
 
 CASES = Path("tests/emulator/cases")
+HOPPER = ("-gencode", "arch=compute_90a,code=sm_90a")
 
 
 def check(machine, path, macros, report):
     program = machine.new_folder() / "case"
-    run(machine.nvcc(), "-arch=sm_90a", f"-I{CASES}", *macros, path, "-lcuda", "-o", program)
+    run(machine.nvcc(), *HOPPER, f"-I{CASES}", *macros, path, "-lcuda", "-o", program)
     done = run(*machine.on_device(), program, status=None if report else 0)
     if report and (done.returncode == 0 or report not in done.stderr):
         raise unexpected(done, f"no report of '{report}'")

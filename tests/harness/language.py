@@ -129,8 +129,7 @@ def run_cases(machine, path, program, cases, way):
 
 
 def targets(case):
-    archs = case.archs or [DEFAULT_ARCH]
-    return [[]] if "--arch" in case.options else [["--arch", arch] for arch in archs]
+    return [["--arch", arch] for arch in case.archs or [DEFAULT_ARCH]]
 
 
 def check_conditions(words, case):

@@ -14,6 +14,7 @@ from .directives import bf16
 
 MAIN = Path(__file__).with_name("launcher_main.c")
 FAULT_STATUS = 3
+OLDEST_ARCH = "sm_75"
 
 CALL = """#include <math.h>
 #include "kernels.h"
@@ -120,17 +121,16 @@ def write_call(folder, kernel, shapes, values):
 
 
 def build_object(machine, case, source, arch):
-    """Returns the architecture that the object needs. It is kept for the next case."""
+    """Compiles as the file's first comment says to. The object is kept for the next case."""
     words = [machine.hierc, source, *case.options, *(["--arch", arch] if arch else [])]
     run(*words, "--emit", "header", "-o", source.with_name("kernels.h"))
     text = run(*words, "--emit", "cuda").stdout
-    asked = re.search(r"nvcc.*\b(sm_\d+a?)", text)
-    target = asked[1] if asked else "sm_75"
+    advice = re.search(r"\bnvcc -.*", text)[0]
+    flags = " ".join(re.findall(r"-(?:arch|gencode|std)[ =]\S+", advice)).split()
     cuda = source.with_name("kernels.cu")
     if not cuda.exists() or cuda.read_text() != text:
         cuda.write_text(text)
-        run(machine.nvcc(), f"-arch={target}", "-c", cuda, "-o", cuda.with_suffix(".o"))
-    return target
+        run(machine.nvcc(), *flags, "-c", cuda, "-o", cuda.with_suffix(".o"))
 
 
 def run_case(machine, case, source, inputs, names):
@@ -142,7 +142,8 @@ def run_case(machine, case, source, inputs, names):
     # Without a schedule, which may need a newer GPU, the default is the code that runs on any.
     is_scheduled = "--schedule" in case.options or re.search(rb"(?m)^schedule", source.read_bytes())
     for arch in case.archs or ["sm_90" if is_scheduled else None]:
-        target = build_object(machine, case, source, arch)
+        build_object(machine, case, source, arch)
+        target = arch or OLDEST_ARCH
         write_call(folder, kernel, shapes, values)
         program = folder / "program"
         run(machine.nvcc(), MAIN, folder / "call.c", folder / "kernels.o", "-o", program)

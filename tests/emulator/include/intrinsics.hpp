@@ -40,6 +40,7 @@ EMU_BINARY(fmod, double, float) EMU_BINARY(copysign, double, float) EMU_BINARY(f
 EMU_BINARY(fmax, double, float) EMU_BINARY(nextafter, double, float) EMU_BINARY(ldexp, int, int)
 extern "C" double fma(double, double, double) noexcept;
 // clang-format on
+extern "C" int ilogb(double) noexcept;
 extern "C" float fmaf(float, float, float) noexcept;
 inline float fma(float a, float b, float c) { return fmaf(a, b, c); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }

@@ -161,8 +161,11 @@ template <class T> void __stcg(T *to, typename EmuSame<T>::Type value) { *to = v
 template <class T> void __stcs(T *to, typename EmuSame<T>::Type value) { *to = value; }
 template <class T> void __stwt(T *to, typename EmuSame<T>::Type value) { *to = value; }
 
-template <class T> T emu_wrapping_add(T a, T b) { return a + b; }
-inline int emu_wrapping_add(int a, int b) { return unsigned(a) + b; }
+// Integers wrap, and floats flush subnormals as they do in device memory.
+template <class T> T emu_atomic_sum(T a, T b) { return a + b; }
+inline int emu_atomic_sum(int a, int b) { return unsigned(a) + b; }
+inline float emu_flush(float x) { return fabsf(x) < 0x1p-126f ? x * 0 : x; }
+inline float emu_atomic_sum(float a, float b) { return emu_flush(emu_flush(a) + emu_flush(b)); }
 
 #define EMU_ATOMIC(name, result)                                                                   \
   template <class T> T name(T *address, typename EmuSame<T>::Type value) {                         \
@@ -171,7 +174,7 @@ inline int emu_wrapping_add(int a, int b) { return unsigned(a) + b; }
     *address = result;                                                                             \
     return old;                                                                                    \
   }
-EMU_ATOMIC(atomicAdd, emu_wrapping_add(old, value))
+EMU_ATOMIC(atomicAdd, emu_atomic_sum(old, value))
 EMU_ATOMIC(atomicSub, unsigned(old) - value)
 EMU_ATOMIC(atomicExch, value)
 EMU_ATOMIC(atomicMin, value < old ? value : old)

@@ -13,6 +13,8 @@ static bool build(const Words &words, std::string &log) {
   for (size_t i = 0; i < words.size(); i++) {
     if (words[i] == "-o" && i + 1 < words.size())
       output = words[++i];
+    else if (words[i] == "-gencode" && i + 1 < words.size())
+      options.push_back(words[++i]);
     else if (words[i] == "-c")
       links = false;
     else
