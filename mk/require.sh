@@ -17,7 +17,7 @@ llvm_tool() { has "$1-14" || has "$1" || packages="$packages $1-14"; }
 for job; do
   case $job in
   build)
-    command_from "${CC:-cc}" gcc
+    ${CC:-cc} --version > /dev/null 2>&1 || packages="$packages gcc"
     header_from stdio.h libc6-dev
     header_from xxhash.h libxxhash-dev
     ;;
