@@ -6,6 +6,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+// Under AddressSanitizer each allocation is followed by a gap, and only what was asked for may be
+// touched, so that an overrun within a block is caught too.
+#if defined(__SANITIZE_ADDRESS__)
+#define IS_SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define IS_SANITIZED
+#endif
+#endif
+
+#ifdef IS_SANITIZED
+#include <sanitizer/asan_interface.h>
+enum { GAP = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) ((void)0)
+enum { GAP = 0 };
+#endif
+
 // Blocks grow with the arena, so a small compilation stays small and a large one makes few calls.
 enum { SMALLEST_BLOCK = 16 << 10, LARGEST_BLOCK = 1 << 20 };
 
@@ -44,16 +63,18 @@ static char *add_block(Arena *arena, size_t bytes) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
   if (size && count > SIZE_MAX / 2 / size) give_up(arena);
   const size_t unit = alignof(max_align_t);
-  size_t bytes = count && size ? (count * size + unit - 1) / unit * unit : unit;
+  size_t bytes = count && size ? (count * size + GAP + unit - 1) / unit * unit : unit;
   if (bytes > arena->room) {
     size_t usual = arena->total < LARGEST_BLOCK ? arena->total + SMALLEST_BLOCK : LARGEST_BLOCK;
     if (bytes > usual / 4) return add_block(arena, bytes);
     arena->next = add_block(arena, usual);
     arena->room = usual;
+    ASAN_POISON_MEMORY_REGION(arena->next, usual);
   }
   char *result = arena->next;
   arena->next += bytes;
   arena->room -= bytes;
+  ASAN_UNPOISON_MEMORY_REGION(result, count * size);
   return result;
 }
 

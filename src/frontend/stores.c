@@ -138,8 +138,8 @@ static bool require_indices_in_target(Draft *draft) {
                     "index '%s' is neither in the target nor bound by a reduction", first->name);
   NameList bound = {0};
   add_reduction_indices(checker->arena, draft->clause->value, &bound);
-  if (!suggest_among(checker->diagnostics, first->name, &bound))
-    suggest_value(checker, first->name);
+  if (suggest_among(checker->diagnostics, first->name, &bound)) return false;
+  suggest_value(checker, first->name);
   diagnostics_help(checker->diagnostics, "to add up over it, write 'sum[%s](%s)'",
                    text_string(&missing), span_quote(checker->arena, draft->clause->value->span));
   return false;
