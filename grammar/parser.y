@@ -78,10 +78,11 @@
 
 %%
 
+// Spelling END out keeps Bison from reducing early, after which it would expect nothing else.
 start
-  : START_FILE file
-  | START_REST rest
-  | START_SCHEDULE lines     { syntax_add(parser, syntax_schedule(parser, (Name){0}, $2)); }
+  : START_FILE file END      { YYACCEPT; }
+  | START_REST rest END      { YYACCEPT; }
+  | START_SCHEDULE lines END { syntax_add(parser, syntax_schedule(parser, (Name){0}, $2)); YYACCEPT; }
   | START_SCHEDULE schedules
   | START_EXPRESSION expr    { syntax_add(parser, syntax_constant(parser, (Name){0}, $2)); }
   ;

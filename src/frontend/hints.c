@@ -179,6 +179,8 @@ static void explain_value(Checker *checker, const Node *node) {
   else if (!checker->kernel)
     diagnostics_help(diagnostics,
                      "outside a kernel there are no arrays or sizes, only arguments and constants");
+  else if (node->kind == NODE_NAME && name[1] == '\0' && name[0] >= 'i' && name[0] <= 'k')
+    diagnostics_help(diagnostics, "if it is an index, give it a range: 'where %s in 0..N'", name);
   else if (node->kind == NODE_NAME)
     diagnostics_help(diagnostics, "make it a parameter, as in '%s: f32', or a 'const'", name);
 }

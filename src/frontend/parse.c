@@ -30,7 +30,8 @@ static bool starts_store(const Parser *parser, int at) {
     open += (kind == TOKEN_OPEN_BRACKET) - (kind == TOKEN_CLOSE_BRACKET);
   }
   at += token_kind(parser, at) == TOKEN_QUESTION;
-  at += token_kind(parser, at) == TOKEN_NAME;
+  at += token_kind(parser, at) == TOKEN_NAME ||
+        token_kind(parser, at) > TOKEN_QUESTION; // `max=`, `*=`
   TokenKind kind = token_kind(parser, at);
   return kind == TOKEN_ASSIGN || kind == TOKEN_PLUS_ASSIGN || kind == TOKEN_MINUS_ASSIGN;
 }

@@ -60,13 +60,27 @@ static void suggest_range(Checker *checker, const Index *index, const char *end)
                      end);
 }
 
+// A misspelling of a reduction's index, in its body, has become a free index.
+static bool note_misspelling(Checker *checker, const Var *var) {
+  for (int i = checker->scope.mark; i < checker->locals.count; i++) {
+    const Binding *other = checker->locals.items[i];
+    if (other->kind != BINDING_INDEX || other->name.span.start <= var->span.start ||
+        !spelling_closest(other->name.text, &var->name, 1))
+      continue;
+    diagnostics_note(checker->diagnostics, other->name.span, "did you mean '%s' here?", var->name);
+    return true;
+  }
+  return false;
+}
+
 static void report_no_range(Checker *checker, const Index *index) {
   const Var *var = index->var;
   diagnostics_error(checker->diagnostics, var->span,
                     "index '%s' has no range: it is nowhere a whole subscript of an existing array",
                     var->name);
-  if (index->group->reduction || !suggest_value(checker, var->name))
-    suggest_range(checker, index, "N");
+  bool is_explained =
+      index->group->reduction ? note_misspelling(checker, var) : suggest_value(checker, var->name);
+  if (!is_explained) suggest_range(checker, index, "N");
 }
 
 static void report_conflict(Checker *checker, const Index *index, const IndexUse *first,

@@ -84,9 +84,11 @@ static const char *token_text(const Parser *parser, int at) {
 static bool reads_like_comment(const Mistake *mistake, int at) {
   const Parser *parser = mistake->parser;
   if (token_kind(parser, at) != TOKEN_SLASHES) return false;
+  // The tokens up to ':' are words, numbers, and the punctuation of prose.
   bool has_two_words =
-      token_kind(parser, at + 1) == TOKEN_NAME && token_kind(parser, at + 2) >= TOKEN_NAME &&
-      token_kind(parser, at + 2) <= TOKEN_IN && !parser->tokens.items[at + 2].starts_line;
+      token_kind(parser, at + 1) == TOKEN_NAME && token_kind(parser, at + 2) != TOKEN_END &&
+      token_kind(parser, at + 2) <= TOKEN_COLON && token_kind(parser, at + 2) != TOKEN_COMMA &&
+      !parser->tokens.items[at + 2].starts_line;
   bool is_stranded = at == mistake->at && !expects(mistake, TOKEN_FLOAT);
   return is_stranded || has_two_words || span_is_set_apart(token_span(parser, at));
 }
@@ -124,6 +126,12 @@ static int open_bracket(const Mistake *mistake) {
   return -1;
 }
 
+// Lists may be empty or end with a comma, so there the grammar asks only for the closing bracket.
+static bool follows_separator(const Mistake *mistake) {
+  TokenKind before = token_kind(mistake->parser, mistake->at - 1);
+  return before == TOKEN_COMMA || before == TOKEN_OPEN_PAREN || before == TOKEN_OPEN_BRACKET;
+}
+
 // ---- What was expected ----
 
 static const char *list_expected(const Mistake *mistake) {
@@ -150,7 +158,9 @@ static const char *describe_expected(const Mistake *mistake) {
   if (expects(mistake, TOKEN_FOR)) return "a statement or '}'";
   if (expects(mistake, TOKEN_KERNEL)) return "'kernel', 'fn', 'const', 'type' or 'schedule'";
   if (expects(mistake, TOKEN_PLUS_ASSIGN)) return "'=' or another store operator";
-  return list_expected(mistake);
+  const char *list = list_expected(mistake);
+  if (!follows_separator(mistake) || expects(mistake, TOKEN_NAME)) return list;
+  return text_format(mistake->parser->arena, "an item or %s", list);
 }
 
 // ---- What to do about it ----
@@ -191,7 +201,8 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   TokenKind found = token_kind(parser, mistake->at);
   bool is_keyword = found >= TOKEN_KERNEL && found <= TOKEN_NAN;
   TokenKind after = token_kind(parser, mistake->at + 1);
-  if (is_keyword && expects(mistake, TOKEN_NAME) && after != TOKEN_NAME)
+  bool wants_name = expects(mistake, TOKEN_NAME) || follows_separator(mistake);
+  if (is_keyword && wants_name && after != TOKEN_NAME)
     return text_format(parser->arena, "'%s' is a keyword; choose another name",
                        token_text(parser, mistake->at));
   if (found == TOKEN_COLON && bracket == TOKEN_OPEN_BRACKET &&
@@ -204,7 +215,8 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_ASSIGN && !expects(mistake, TOKEN_FLOAT)) return "to compare, write '=='";
   if (found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_PLUS_ASSIGN))
     return "subscripts go in square brackets, as in 'Y[i]'";
-  if (found == TOKEN_NAME && expects(mistake, TOKEN_KERNEL)) return help_at_top_level(mistake);
+  if (found == TOKEN_NAME && expects(mistake, TOKEN_KERNEL) && !expects(mistake, TOKEN_FOR))
+    return help_at_top_level(mistake);
   return NULL;
 }
 
