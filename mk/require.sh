@@ -14,6 +14,9 @@ module_from() { python3 -c "import $1" 2> /dev/null || modules="$modules $2"; }
 # Other releases of LLVM format differently, so 14 is used wherever apt has it.
 llvm_tool() { has "$1-14" || has "$1" || packages="$packages $1-14"; }
 
+# MPI is large, so it is installed only for the linters, which read every example.
+mpi() { pkg-config --exists mpi-c 2> /dev/null || packages="$packages libopenmpi-dev openmpi-bin"; }
+
 for job; do
   case $job in
   build)
@@ -27,6 +30,7 @@ for job; do
     ;;
   test)
     header_from cmocka.h libcmocka-dev
+    header_from cjson/cJSON.h libcjson-dev
     command_from g++ g++
     command_from pkg-config pkg-config
     command_from cmake cmake
@@ -37,6 +41,9 @@ for job; do
     ;;
   lint)
     header_from cmocka.h libcmocka-dev
+    header_from cjson/cJSON.h libcjson-dev
+    command_from pkg-config pkg-config
+    mpi
     llvm_tool clang-format
     llvm_tool clang-tidy
     command_from python3 python3

@@ -23,7 +23,7 @@ thread-programs: $(THREAD_PROGRAMS)
 test: ## Run every test that needs no GPU; ONLY=text picks some
 	@$(REQUIRE) test
 	@echo "Building hierc, the emulated device and the tests..."
-	@$(BUILD_IN_PARALLEL) all emulator $(RUNTIME_PROGRAMS)
+	@$(BUILD_IN_PARALLEL) all examples emulator $(RUNTIME_PROGRAMS)
 	@$(BUILD_IN_PARALLEL) VARIANT=asan BUILD=$(BUILD)/asan test-programs
 	@$(BUILD_IN_PARALLEL) VARIANT=tsan BUILD=$(BUILD)/tsan thread-programs
 	@$(PYTHON) tests/run.py --build $(BUILD) --checked-build $(BUILD)/asan \
@@ -31,7 +31,7 @@ test: ## Run every test that needs no GPU; ONLY=text picks some
 
 test-gpu: ## Run the tests on a real GPU, and a sample under compute-sanitizer
 	@$(REQUIRE) test
-	@$(BUILD_IN_PARALLEL) all test-programs
+	@$(BUILD_IN_PARALLEL) all examples test-programs
 	@$(BUILD)/hierc --devices
 	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
 	  --suites scripts,runtime,unit,emulator,language --ways jit,launcher $(ONLY)
