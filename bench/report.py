@@ -12,10 +12,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import chart
+
 # A row as the JSON holds it: name, suite, sizes, target, floor_us, and under "results" each entry's
 # label with its us, error and failure. A peer's time taken from an earlier run is "recorded".
 Row = dict[str, Any]
 PEER_TITLES = {"eager": "eager", "inductor": "torch.compile", "xla": "XLA"}
+CHARTED_SUITES = ("memory", "contractions", "attentions")
 
 
 def best_peer(row: Row) -> float | None:
@@ -113,6 +116,10 @@ def main() -> None:
         sys.exit(__doc__)
     rows = json.loads(Path(sys.argv[1]).read_text())["rows"]
     print(markdown(rows))
+    if len(sys.argv) == 3:
+        charted = [row for row in rows if row["suite"] in CHARTED_SUITES]
+        speeds = {row["name"]: _ratio(best_peer(row), _first_us(row)) for row in charted}
+        Path(sys.argv[2]).write_text(chart.svg({name: s for name, s in speeds.items() if s}))
 
 
 if __name__ == "__main__":

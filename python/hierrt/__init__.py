@@ -18,6 +18,7 @@ from .errors import (
 )
 from .kernel import Call, Kernel, Parameter, Statistics, compile
 from .library import gpu_ready, version
+from .trials import Report, bench, check, tune
 
 __version__ = version()
 
@@ -32,8 +33,12 @@ __all__ = [
     "OutOfMemoryError",
     "Parameter",
     "ProgramError",
+    "Report",
     "Statistics",
     "UsageError",
+    "bench",
+    "check",
     "compile",
     "gpu_ready",
+    "tune",
 ]

@@ -84,7 +84,22 @@ class Statistics(ctypes.Structure):
     )
 
 
+class TrialOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("format", c_int),
+        ("seconds", c_double),
+        ("progress", c_void_p),
+        ("progress_context", c_void_p),
+        ("expected", POINTER(Arg)),
+        ("expected_count", c_size_t),
+        ("results", POINTER(Arg)),
+        ("result_count", c_size_t),
+    )
+
+
 _ARGS = (POINTER(Arg), c_size_t)
+_TRIAL = (c_int, c_void_p, *_ARGS, POINTER(TrialOptions), POINTER(c_void_p))
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     # The result's type, then the parameters'.
     "hier_version": (c_char_p,),
@@ -105,6 +120,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_get_statistics": (c_int, c_void_p, POINTER(Statistics)),
     "hier_emit": (c_int, c_void_p, c_int, *_ARGS, POINTER(c_void_p), POINTER(c_size_t)),
     "hier_text_free": (None, c_void_p),
+    "hier_check": _TRIAL,
+    "hier_bench": _TRIAL,
+    "hier_tune": _TRIAL,
+    "hier_report_passed": (c_int, c_void_p),
+    "hier_report_text": (c_char_p, c_void_p),
+    "hier_report_schedule": (c_char_p, c_void_p),
+    "hier_report_seconds": (c_double, c_void_p),
+    "hier_report_free": (None, c_void_p),
     "hier_gpu_ready": (c_int,),
     "hier_gpu_count": (c_int, POINTER(c_int)),
 }

@@ -178,6 +178,16 @@ class NumPyTest(unittest.TestCase):
         self.assertTrue(json.loads(matmul.explain("json", M=64))["launches"])
         self.assertEqual(matmul.statistics.compilations, 0)
 
+    @unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")
+    def test_trials_report_and_write_nothing(self):
+        increment, x = hierrt.compile(INCREMENT), np.ones(300, np.float32)
+        self.assertTrue(hierrt.check(increment, {"X": x}).passed)
+        self.assertGreater(hierrt.bench(increment, {"X": x}).seconds, 0)
+        best = hierrt.tune(increment, {"X": x}, seconds=0.1).schedule
+        self.assertIn("block(", best)
+        hierrt.compile(INCREMENT, schedule=best)(x)
+        assert_array_equal(x, np.full(300, 2))
+
     def test_the_manual_runs_without_a_gpu_and_says_so(self):
         manual = (ROOT / "docs/python.md").read_text()
         done = run_without_gpu("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))

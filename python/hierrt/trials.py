@@ -1,0 +1,57 @@
+"""Checking, timing and tuning. Each takes a call's arguments by name, and writes to none of them."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from . import library
+from .kernel import Kernel
+from .library import lib
+
+
+class Report(NamedTuple):
+    passed: bool  # False if any result was wrong.
+    text: str
+    schedule: str  # The fastest, complete; "" for a check.
+    seconds: float  # One run of it; 0 for a check.
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def check(kernel: Kernel, arguments: Mapping[str, Any]) -> Report:
+    """Runs on the GPU and in the interpreter, and compares."""
+    return _trial(lib.hier_check, kernel, arguments)
+
+
+def bench(kernel: Kernel, arguments: Mapping[str, Any]) -> Report:
+    """Times the kernel, in every combination of its schedule's alternatives."""
+    return _trial(lib.hier_bench, kernel, arguments)
+
+
+def tune(kernel: Kernel, arguments: Mapping[str, Any], seconds: float = 10) -> Report:
+    """Searches for the fastest schedule. Compile again with the report's to use it."""
+    return _trial(lib.hier_tune, kernel, arguments, seconds)
+
+
+def _trial(
+    function: Callable[..., int], kernel: Kernel, arguments: Mapping[str, Any], seconds: float = 0
+) -> Report:
+    binding = kernel._bind((), dict(arguments))
+    if binding.on_gpu:
+        # A trial runs on the default stream, so the arrays' own must finish writing them first.
+        library.check(lib.hier_wait(kernel._handle, binding.stream))
+    options = library.TrialOptions(ctypes.sizeof(library.TrialOptions), seconds=seconds)
+    report = ctypes.c_void_p()
+    library.check(function(kernel._handle, *binding.packed(), options, report))
+    try:
+        return Report(
+            passed=bool(lib.hier_report_passed(report)),
+            text=lib.hier_report_text(report).decode(errors="replace"),
+            schedule=lib.hier_report_schedule(report).decode(),
+            seconds=lib.hier_report_seconds(report),
+        )
+    finally:
+        lib.hier_report_free(report)
