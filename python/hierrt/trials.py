@@ -1,4 +1,4 @@
-"""Checking, timing and tuning. Each takes a call's arguments by name, and writes to none of them."""
+"""Checking, timing and tuning. Each takes the arguments of a call, and writes to none."""
 
 from __future__ import annotations
 

@@ -14,6 +14,7 @@ import numpy as np
 
 PROGRAM = Path(os.environ.get("HIER_BUILD", "build"), "examples/gpt2")
 SMALL = {"vocab_size": 101, "n_positions": 16, "n_embd": 32, "n_head": 2, "n_layer": 2}
+FULL = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_head": 12, "n_layer": 12}
 
 
 def write_random_model(folder, config, spread=0.3, prefix=""):
@@ -103,6 +104,18 @@ class Gpt2Test(unittest.TestCase):
     def test_on_the_gpu(self):
         write_random_model(self.folder, SMALL)
         self.check(self.folder, [5, 0, 100, 7, 7], 3)
+
+    @unittest.skipUnless(os.environ.get("HIER_TEST_DEVICE") == "gpu", "there is no real GPU")
+    def test_at_full_size_the_gpu_matches_the_interpreter(self):
+        write_random_model(self.folder, FULL, spread=0.05)
+        on_gpu = gpt2("--logits", self.folder / "gpu", self.folder, 2, 464, 3139)
+        on_cpu = gpt2(
+            "--logits", self.folder / "cpu", self.folder, 2, 464, 3139, HIER_CUDA_DRIVER="/absent"
+        )
+        self.assertNotIn("interpreter", on_gpu.stderr)
+        self.assertEqual((on_gpu.returncode, on_gpu.stdout), (0, on_cpu.stdout), on_gpu.stderr)
+        logits = [np.fromfile(self.folder / name, "f4") for name in ("gpu", "cpu")]
+        np.testing.assert_allclose(*logits, rtol=1e-4, atol=1e-4)
 
     @unittest.skipUnless("GPT2_FOLDER" in os.environ, "GPT2_FOLDER is not set")
     def test_the_published_weights(self):
