@@ -5,27 +5,11 @@
 // A range that depends on data is not looked at.
 enum { GUESSED_LENGTH = 32 };
 
-static bool is_sized(const Expr *expr) {
-  switch (expr->kind) {
-  case EXPR_CONSTANT:
-  case EXPR_VAR: return true;
-  case EXPR_CAST: return is_sized(expr->cast);
-  case EXPR_LET: return is_sized(expr->let.value) && is_sized(expr->let.body);
-  case EXPR_APPLY:
-    for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
-      if (!is_sized(expr->apply.operands[i])) return false;
-    return true;
-  case EXPR_READ:
-  case EXPR_REDUCE:
-  case EXPR_SCAN: break;
-  }
-  return false;
-}
-
 // Binds the index to the middle of its range, notes the range's length, and returns it.
 static double enter(Machine *machine, const Var *index, double *lengths) {
   Range range = {0, GUESSED_LENGTH, false};
-  if (is_sized(index->start) && is_sized(index->end)) range = evaluate_range(machine, index);
+  if (facts_is_plain(index->start) && facts_is_plain(index->end))
+    range = evaluate_range(machine, index);
   machine->scope.vars[index->id] = value_index(range.start / 2 + range.end / 2);
   return lengths[index->id] = fmax((double)range.end - (double)range.start, 0);
 }

@@ -1,6 +1,6 @@
 // Computes single elements on demand, so that a call can be sampled however large its arrays and
 // temporaries are. The program is first walked without evaluating any store: each run of one
-// becomes a definition of its target in terms of the arrays as they stood. An element is then the
+// becomes a recipe for its target in terms of the arrays as they stood. An element is then the
 // fold of the points that land on it, which are found by solving the subscripts where possible.
 #include <string.h>
 
@@ -8,13 +8,13 @@
 #include "interp/machine.h"
 
 enum {
-  MOST_DEFINITION_BYTES = 1 << 28,
+  MOST_RECIPE_BYTES = 1 << 28,
   // A cheaper element is recomputed. Each step of a chain costs more than the last, so a chain
   // that would grow exponentially soon reaches elements that are kept.
   STEPS_WORTH_KEEPING = 48,
   // A scatter with nothing to solve is run whole, once, if its target has at most these elements.
   LARGEST_STORED_SCATTER = 1 << 22,
-  // A chain of definitions can be as long as a loop, so it is cut when the stack gets this deep.
+  // A chain of recipes can be as long as a loop, so it is cut when the stack gets this deep.
   MOST_STACK_BYTES = 1 << 18,
 };
 
@@ -25,7 +25,7 @@ struct Turn {
   const Turn *outer;
 };
 
-struct Definition {
+struct Recipe {
   const Store *store;
   const int *solving_axes; // by index: the subscript that determines it, or -1
   bool is_blind;           // its subscripts use indices, and none can be solved
@@ -57,40 +57,39 @@ static bool can_solve(Machine *machine, const Store *store, const Expr *subscrip
   return facts_depends(machine, subscript, index) && facts_is_affine(machine, subscript, index);
 }
 
-static void find_solutions(Machine *machine, Definition *definition) {
-  const Store *store = definition->store;
+static void find_solutions(Machine *machine, Recipe *recipe) {
+  const Store *store = recipe->store;
   int *axes = NEW_ARRAY(&machine->arena, int, store->indices.count);
   bool solves_any = false;
   for (int level = 0; level < store->indices.count; level++) {
     axes[level] = -1;
     for (int axis = 0; axis < store->target->rank; axis++) {
-      definition->is_blind |= facts_uses(machine, store->subscripts[axis])->count > 0;
+      recipe->is_blind |= facts_uses(machine, store->subscripts[axis])->count > 0;
       if (can_solve(machine, store, store->subscripts[axis], level)) axes[level] = axis;
     }
     solves_any |= axes[level] >= 0;
   }
-  definition->is_blind &= !solves_any;
-  definition->solving_axes = axes;
+  recipe->is_blind &= !solves_any;
+  recipe->solving_axes = axes;
 }
 
 static void define_store(Machine *machine, const Store *store, const Turn *turn) {
   Scope *scope = &machine->scope;
   Arena *arena = &machine->arena;
-  Definition *definition = NEW(arena, Definition);
-  *definition = (Definition){store, .turn = turn, .serial = scope->serial};
-  definition->arrays =
+  Recipe *recipe = NEW(arena, Recipe);
+  *recipe = (Recipe){store, .turn = turn, .serial = scope->serial};
+  recipe->arrays =
       (Contents **)arena_copy(arena, (const void *)scope->arrays,
                               (size_t)machine->program->arrays.count, sizeof(Contents *));
-  find_solutions(machine, definition);
+  find_solutions(machine, recipe);
   Contents *contents = NEW(arena, Contents);
-  *contents =
-      (Contents){store->target, scope->arrays[store->target->id]->view, .definition = definition};
+  *contents = (Contents){store->target, scope->arrays[store->target->id]->view, .recipe = recipe};
   scope->arrays[store->target->id] = contents;
 }
 
 static void define_statements(Machine *machine, const StatementList *statements, const Turn *turn) {
   Scope *scope = &machine->scope;
-  if (machine->arena.total > MOST_DEFINITION_BYTES) machine_stop(machine, INTERP_TOO_LARGE);
+  if (machine->arena.total > MOST_RECIPE_BYTES) machine_stop(machine, INTERP_TOO_LARGE);
   for (int i = 0; i < statements->count; i++) {
     const Statement *statement = statements->items[i];
     scope->serial++;
@@ -135,16 +134,16 @@ typedef struct {
 
 static void start_landing(Search *search) {
   if (search->has_before) return;
-  const Definition *definition = search->contents->definition;
+  const Recipe *recipe = search->contents->recipe;
   Value before =
-      contents_get(search->machine, definition->arrays[search->contents->array->id], search->at);
-  search->landing = landing_start(definition->store, before);
+      contents_get(search->machine, recipe->arrays[search->contents->array->id], search->at);
+  search->landing = landing_start(recipe->store, before);
   search->has_before = true;
 }
 
 // Whether the current point may land on the element, and if so whether it does in the reference.
 static bool may_land(const Search *search, Site *site, bool *is_here) {
-  evaluate_site(search->machine, search->contents, search->contents->definition->store->subscripts,
+  evaluate_site(search->machine, search->contents, search->contents->recipe->store->subscripts,
                 site);
   *is_here = true;
   for (int axis = 0; axis < search->contents->array->rank; axis++) {
@@ -156,7 +155,7 @@ static bool may_land(const Search *search, Site *site, bool *is_here) {
 
 static void try_point(Search *search) {
   Machine *machine = search->machine;
-  const Store *store = search->contents->definition->store;
+  const Store *store = search->contents->recipe->store;
   Site site;
   bool is_here;
   machine_tick(machine);
@@ -189,8 +188,8 @@ static void solve(Machine *machine, const Expr *subscript, const Var *index, int
 
 static void search_points(Search *search, int level) {
   Machine *machine = search->machine;
-  const Definition *definition = search->contents->definition;
-  const Store *store = definition->store;
+  const Recipe *recipe = search->contents->recipe;
+  const Store *store = recipe->store;
   if (level == store->indices.count) {
     try_point(search);
     return;
@@ -198,7 +197,7 @@ static void search_points(Search *search, int level) {
   const Var *index = store->indices.items[level];
   Range range = evaluate_range(machine, index);
   search->is_in_doubt |= range.is_in_doubt;
-  int axis = definition->solving_axes[level];
+  int axis = recipe->solving_axes[level];
   if (axis >= 0) solve(machine, store->subscripts[axis], index, search->at[axis], &range);
   machine->scope.index_count++;
   for (int64_t i = range.start; i < range.end; i++) {
@@ -209,7 +208,7 @@ static void search_points(Search *search, int level) {
 }
 
 static Value search_element(Machine *machine, const Contents *contents, const int64_t *at) {
-  const Store *store = contents->definition->store;
+  const Store *store = contents->recipe->store;
   Search search = {machine, contents, at, .terms = NULL};
   if (store->combines)
     search.terms = facts_terms(machine, store->monoid, &store->indices, store->value);
@@ -221,48 +220,48 @@ static Value search_element(Machine *machine, const Contents *contents, const in
 }
 
 static Contents *run_whole(Machine *machine, const Contents *contents) {
-  const Definition *definition = contents->definition;
+  const Recipe *recipe = contents->recipe;
   Contents *stored = NEW(&machine->arena, Contents);
-  *stored = (Contents){contents->array, contents->view, .definition = NULL};
+  *stored = (Contents){contents->array, contents->view, .recipe = NULL};
   contents_allocate(machine, stored);
   for (int64_t place = contents_count(stored) - 1; place >= 0; place--) {
     int64_t at[MAX_RANK];
     contents_locate(stored, place, at);
     contents_set(machine, stored, at,
-                 contents_get(machine, definition->arrays[contents->array->id], at));
+                 contents_get(machine, recipe->arrays[contents->array->id], at));
   }
   // This store may be within another, or may be postponed, so it shares no working memory.
   struct Stores *outer = machine->stores;
   machine->stores = NULL;
-  execute_store(machine, definition->store, stored);
+  execute_store(machine, recipe->store, stored);
   machine->stores = outer;
   return stored;
 }
 
-static Scope scope_of(Machine *machine, const Definition *definition) {
+static Scope scope_of(Machine *machine, const Recipe *recipe) {
   struct Demands *demands = machine->demands;
   if (demands->depth == demands->frames.count) {
     Value *vars = arena_copy(&machine->arena, demands->final.vars,
                              (size_t)machine->program->vars.count, sizeof *vars);
     LIST_PUSH(&machine->arena, &demands->frames, vars);
   }
-  Scope scope = {demands->frames.items[demands->depth], definition->arrays, definition->serial, 0};
-  for (const Turn *turn = definition->turn; turn; turn = turn->outer)
+  Scope scope = {demands->frames.items[demands->depth], recipe->arrays, recipe->serial, 0};
+  for (const Turn *turn = recipe->turn; turn; turn = turn->outer)
     scope.vars[turn->var->id] = value_index(turn->value);
   return scope;
 }
 
 static Value compute(Machine *machine, const Contents *contents, const int64_t *at) {
-  Definition *definition = contents->definition;
+  Recipe *recipe = contents->recipe;
   Scope outer = machine->scope;
   int sums = machine->sums;
-  machine->scope = scope_of(machine, definition);
+  machine->scope = scope_of(machine, recipe);
   machine->sums = 0;
   machine->demands->depth++;
-  if (definition->is_blind && contents_count(contents) <= LARGEST_STORED_SCATTER)
-    definition->stored = run_whole(machine, contents);
-  Value value = definition->stored ? contents_get(machine, definition->stored, at)
-                                   : search_element(machine, contents, at);
+  if (recipe->is_blind && contents_count(contents) <= LARGEST_STORED_SCATTER)
+    recipe->stored = run_whole(machine, contents);
+  Value value = recipe->stored ? contents_get(machine, recipe->stored, at)
+                               : search_element(machine, contents, at);
   machine->demands->depth--;
   machine->sums = sums;
   machine->scope = outer;
@@ -277,7 +276,7 @@ static void postpone(Machine *machine, const Contents *contents, const int64_t *
 
 Value demand_element(Machine *machine, const Contents *contents, const int64_t *at) {
   struct Demands *demands = machine->demands;
-  if (contents->definition->stored) return contents_get(machine, contents->definition->stored, at);
+  if (contents->recipe->stored) return contents_get(machine, contents->recipe->stored, at);
   int words = 1 + contents->array->rank;
   int64_t key[1 + MAX_RANK] = {(int64_t)(intptr_t)contents};
   memcpy(key + 1, at, (size_t)contents->array->rank * sizeof *at);

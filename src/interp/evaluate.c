@@ -112,17 +112,41 @@ static Value evaluate_choice(Machine *machine, const Expr *test, const Expr *if_
   return value_either(chosen, other ? speculate(machine, other) : opposite);
 }
 
-static Value evaluate_apply(Machine *machine, const Expr *expr) {
+static Value evaluate_apply(Machine *machine, const Expr *expr, bool is_decisive);
+
+// An operand that goes straight to a rounding function, an integer cast or an equality can be
+// neither fused nor found by a reciprocal, so arithmetic on exact values gives it exactly.
+static Value evaluate_operand(Machine *machine, const Expr *expr, bool is_decisive) {
+  if (!is_decisive || expr->kind != EXPR_APPLY || expr->apply.op > OP_DIV)
+    return evaluate(machine, expr);
+  machine->steps++;
+  return evaluate_apply(machine, expr, true);
+}
+
+static Value evaluate_cast(Machine *machine, const Expr *expr) {
+  Value value = value_converted(evaluate_operand(machine, expr->cast, type_is_integer(expr->type)),
+                                expr->type);
+  // A size expression has one value everywhere, because the host computes it.
+  bool is_size = value.error > 0 && type_is_integer(expr->type) &&
+                 facts_uses(machine, expr)->count == 0 && facts_is_plain(expr);
+  return is_size ? value_exact(value.scalar) : value;
+}
+
+static Value evaluate_apply(Machine *machine, const Expr *expr, bool is_decisive) {
   Op op = expr->apply.op;
   const Expr *const *operands = expr->apply.operands;
   if (op == OP_SELECT) return evaluate_choice(machine, operands[0], operands[1], operands[2]);
   if (op == OP_AND) return evaluate_choice(machine, operands[0], operands[1], NULL);
   if (op == OP_OR) return evaluate_choice(machine, operands[0], NULL, operands[1]);
   Value values[2];
-  values[0] = evaluate(machine, operands[0]);
-  values[1] = op_info(op)->arity > 1 ? evaluate(machine, operands[1]) : values[0];
+  bool decides = op == OP_EQUAL || op == OP_NOT_EQUAL || (op >= OP_FLOOR && op <= OP_TRUNC);
+  values[0] = evaluate_operand(machine, operands[0], decides);
+  values[1] = op_info(op)->arity > 1 ? evaluate_operand(machine, operands[1], decides) : values[0];
   Value result = value_exact(scalar_apply(op, (Scalar[]){values[0].scalar, values[1].scalar}));
   if (!machine->tracks_errors) return result;
+  if (is_decisive && values[0].error == 0 && values[1].error == 0 &&
+      scalar_to_double(values[1].scalar) != 0)
+    return result;
   result.error = value_error(op, values, result.scalar, machine->coarsest);
   // A sum may drop a term whose weight is zero, even if the other factor is NaN.
   bool is_masked = op == OP_MUL && type_is_float(expr->type) && isnan(result.scalar.f) &&
@@ -137,8 +161,8 @@ Value evaluate(Machine *machine, const Expr *expr) {
   case EXPR_CONSTANT: return value_exact(expr->constant);
   case EXPR_VAR: return machine->scope.vars[expr->var->id];
   case EXPR_READ: return evaluate_read(machine, expr);
-  case EXPR_APPLY: return evaluate_apply(machine, expr);
-  case EXPR_CAST: return value_converted(evaluate(machine, expr->cast), expr->type);
+  case EXPR_APPLY: return evaluate_apply(machine, expr, false);
+  case EXPR_CAST: return evaluate_cast(machine, expr);
   case EXPR_LET:
     machine->scope.vars[expr->let.var->id] = evaluate(machine, expr->let.value);
     return evaluate(machine, expr->let.body);

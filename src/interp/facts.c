@@ -107,6 +107,13 @@ bool facts_reads(const Expr *expr, const Array *array) {
   return any_within(expr, is_read_of, array);
 }
 
+static bool needs_data_or_a_loop(const Expr *expr, const void *unused) {
+  (void)unused;
+  return expr->kind == EXPR_READ || expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+}
+
+bool facts_is_plain(const Expr *expr) { return !any_within(expr, needs_data_or_a_loop, NULL); }
+
 static bool applies(const Expr *expr, Op op) {
   return expr->kind == EXPR_APPLY && expr->apply.op == op;
 }

@@ -27,7 +27,7 @@ static const char *address_at(Machine *machine, const Expr *read, const Var *ind
 static bool find_line(Machine *machine, const Expr *read, const Var *index, Range range,
                       Line *line) {
   const Contents *contents = machine->scope.arrays[read->read.array->id];
-  if (!contents->view.data || contents->definition || contents->errors || contents->is_unknown)
+  if (!contents->view.data || contents->recipe || contents->errors || contents->is_unknown)
     return false;
   const char *first = address_at(machine, read, index, range.start);
   const char *second = address_at(machine, read, index, range.start + 1);

@@ -151,7 +151,7 @@ void contents_locate(const Contents *contents, int64_t place, int64_t *at) {
 }
 
 Value contents_get(Machine *machine, const Contents *contents, const int64_t *at) {
-  if (contents->definition) return demand_element(machine, contents, at);
+  if (contents->recipe) return demand_element(machine, contents, at);
   Type type = contents->array->type;
   if (!contents->view.data) return value_exact((Scalar){type, .u = 0});
   Value value = {scalar_load(type, view_element(&contents->view, contents->array, at)), 0};

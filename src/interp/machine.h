@@ -11,16 +11,16 @@
 #include "interp/interp.h"
 #include "ir/view.h"
 
-typedef struct Definition Definition; // demand.c
+typedef struct Recipe Recipe; // demand.c
 
-// An array's elements at one time. With neither data nor a definition, they are all zero.
+// An array's elements at one time. With neither data nor a recipe, they are all zero.
 typedef struct {
   const Array *array;
   View view;
   int64_t capacity; // elements allocated here for the data, or 0 if it is the caller's
   double *errors;   // in row-major order; null while every element is exact
   bool is_unknown;  // a store that could have gone anywhere has left every element in doubt
-  Definition *definition;
+  Recipe *recipe;
 } Contents;
 
 // What an expression is evaluated in.
@@ -105,6 +105,8 @@ bool facts_depends(Machine *machine, const Expr *expr, const Var *var);
 // Whether an i64 expression is a * index + b, where a and b do not depend on the index.
 bool facts_is_affine(Machine *machine, const Expr *expr, const Var *index);
 bool facts_reads(const Expr *expr, const Array *array);
+// Whether it reads no array and holds no reduction.
+bool facts_is_plain(const Expr *expr);
 // Sets what the machine knows of the program as a whole.
 void facts_survey(Machine *machine);
 
@@ -173,7 +175,7 @@ Value landing_result(Machine *machine, const Landing *landing, const Store *stor
 
 // ---- demand.c ----
 
-// Leaves in the scope a definition of each array's final contents.
+// Leaves in the scope a recipe for each array's final contents.
 void demand_define(Machine *machine);
 // An element of defined contents: from within an evaluation, and from outside any.
 Value demand_element(Machine *machine, const Contents *contents, const int64_t *at);

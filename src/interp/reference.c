@@ -91,8 +91,8 @@ static int64_t choose_place(const Contents *contents, int64_t number, uint64_t *
 static Value value_at(Machine *machine, const Contents *contents, int64_t place) {
   int64_t at[MAX_RANK];
   contents_locate(contents, place, at);
-  return contents->definition ? demand_result(machine, contents, at)
-                              : contents_get(machine, contents, at);
+  return contents->recipe ? demand_result(machine, contents, at)
+                          : contents_get(machine, contents, at);
 }
 
 static void add_sample(Machine *machine, const Contents *contents, Samples *samples,
