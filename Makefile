@@ -46,7 +46,7 @@ GENERATED_SOURCES := $(BUILD)/generated/embedded.c
 GENERATED_HEADERS :=
 
 # The grammar's rules add to the generated files, so they come before the lists of objects.
-include $(wildcard mk/grammar.mk)
+include mk/grammar.mk
 
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
@@ -102,5 +102,6 @@ help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.* ## /\1|/p' Makefile mk/*.mk | \
 	  awk -F'|' '{printf "make %-11s %s\n", $$1, $$2}'
 
-include $(filter-out mk/grammar.mk,$(sort $(wildcard mk/*.mk)))
+# The tests' targets gather programs from the other files, so they come last.
+include $(filter-out mk/grammar.mk mk/test.mk,$(sort $(wildcard mk/*.mk))) mk/test.mk
 -include $(OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

@@ -43,18 +43,17 @@ def parse_options():
 
 
 def attempt(test):
-    """Returns the test's tally, what to say about it, and its seconds."""
+    """Returns the test's tally and its seconds."""
     start = time.monotonic()
     try:
-        tally, message = test.run(), ""
-        tally = Tally(passed=1) if tally is None else tally
+        tally = test.run() or Tally(passed=1)
     except Skip as skip:
-        tally, message = Tally(skipped=1), str(skip)
+        tally = Tally(skipped=1, message=str(skip))
     except Failure as failure:
-        tally, message = Tally(failed=1), str(failure)
+        tally = Tally(failed=1, message=str(failure))
     except Exception:
-        tally, message = Tally(failed=1), traceback.format_exc()
-    return tally, message, time.monotonic() - start
+        tally = Tally(failed=1, message=traceback.format_exc())
+    return tally, time.monotonic() - start
 
 
 def main():
@@ -65,13 +64,16 @@ def main():
         found = [test for name in options.suites.split(",") for test in SUITES[name](machine)]
         tests = [test for test in found if any(text in test.name for text in options.only or [""])]
         tests = tests[:: options.every]
-        for test, (tally, message, seconds) in zip(tests, pool.map(attempt, tests)):
-            total.update(tally._asdict())
+        for test, (tally, seconds) in zip(tests, pool.map(attempt, tests)):
+            total.update(passed=tally.passed, failed=tally.failed, skipped=tally.skipped)
             timings.append((seconds, test.name))
             if tally.failed:
-                print(f"FAIL {test.name}: " + message.strip().replace("\n", "\n    "), flush=True)
+                print(
+                    f"FAIL {test.name}: " + tally.message.strip().replace("\n", "\n    "),
+                    flush=True,
+                )
             elif tally.skipped:
-                skipped.setdefault(message or "see the test's own output", []).append(test.name)
+                skipped.setdefault(tally.message, []).append(test.name)
     for seconds, name in sorted(timings, reverse=True)[: options.slowest]:
         print(f"{seconds:6.1f} s  {name}")
     for reason, names in skipped.items():

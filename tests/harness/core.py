@@ -27,6 +27,7 @@ class Tally(NamedTuple):
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    message: str = ""  # what failed, or why tests were skipped
 
 
 class Test(NamedTuple):
@@ -36,7 +37,7 @@ class Test(NamedTuple):
     run: Callable[[], Optional[Tally]]
 
 
-def run(*words, status=0, environment=None, shows=slice(LINES_SHOWN)):
+def run(*words, status=0, environment=None):
     """Runs a command, which must end with `status` unless that is None."""
     words = [str(word) for word in words]
     try:
@@ -53,12 +54,12 @@ def run(*words, status=0, environment=None, shows=slice(LINES_SHOWN)):
     except subprocess.TimeoutExpired:
         raise Failure(f"no answer in {TIME_LIMIT_SECONDS} s from {shlex.join(words)}") from None
     if status is not None and done.returncode != status:
-        raise unexpected(done, f"exit status {done.returncode}", shows)
+        raise unexpected(done, f"exit status {done.returncode}")
     return done
 
 
-def unexpected(done, what, shows=slice(LINES_SHOWN)):
-    said = (done.stderr or done.stdout).splitlines()[shows]
+def unexpected(done, what):
+    said = (done.stderr or done.stdout).splitlines()[:LINES_SHOWN]
     return Failure("\n".join([f"{what} from {shlex.join(done.args)}", *said]))
 
 

@@ -10,6 +10,8 @@ from .core import ROOT, Failure, Skip, Tally, Test, run
 
 SKIPPED_STATUS = 77
 LINES_SHOWN = 40
+PASSING = re.compile(r"^\[ +(RUN|OK) +\]| \.\.\. ok$")
+SKIPPING = re.compile(r"(?:skipped ['\"]|^SKIP:? |^\[ +SKIPPED \] )(\w.*?)['\"]?$", re.MULTILINE)
 
 
 def count(pattern, text):
@@ -22,7 +24,7 @@ def judge(done):
     if done.returncode == SKIPPED_STATUS:
         raise Skip(said.strip().rpartition("\n")[2])
     if done.returncode:
-        lines = [line for line in said.splitlines() if not re.match(r"\[ +(RUN|OK) +\]", line)]
+        lines = [line for line in said.splitlines() if not PASSING.search(line)]
         shown = "\n".join(lines[:LINES_SHOWN])
         raise Failure(f"exit status {done.returncode} from {shlex.join(done.args)}\n{shown}")
     by_unittest = count(r"^OK \(.*skipped=(\d+)", said)
@@ -30,7 +32,8 @@ def judge(done):
     skipped += count(r"^\d+ passed, 0 failed, (\d+) skipped$", said)
     passed = count(r"^Ran (\d+) tests? in", said) - by_unittest
     passed += count(r"^\[ +PASSED +\] (\d+) test", said) + count(r"^(\d+) passed, 0 failed", said)
-    return Tally(passed=passed, skipped=skipped) if passed or skipped else None
+    why = "; ".join(dict.fromkeys(why for why in SKIPPING.findall(said) if "test(s)" not in why))
+    return Tally(passed, 0, skipped, why) if passed or skipped else None
 
 
 def run_program(*words, environment=None):
@@ -80,4 +83,6 @@ def scripts(machine):
     for suffix, interpreter in (("py", sys.executable), ("sh", "bash")):
         for script in sorted(Path("tests").glob(f"*/*_test.{suffix}")):
             words = [*machine.on_device("--plain"), interpreter, script]
+            if "unittest.main" in script.read_text():
+                words.append("--verbose")  # so that it says why it skips a test
             yield Test(str(script), partial(run_script, *words))
