@@ -4,7 +4,7 @@
 JOBS ?= $(shell nproc)
 BUILD_IN_PARALLEL = $(MAKE) -s $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 # A release has no use for the grammar's tools.
-REQUIRE = sh mk/require.sh build $(if $(BISON),grammar)
+REQUIRE = sh mk/require.sh build $(if $(wildcard generated/checksum),,grammar)
 PYTHON := PATH="$(CURDIR)/build/venv/bin:$$PATH" python3
 EMULATED = $(if $(NO_EMULATOR),--device none --why-no-device '$(NO_EMULATOR)')
 THREAD_PROGRAMS := $(foreach program,$(UNIT_PROGRAMS) $(RUNTIME_PROGRAMS),\
