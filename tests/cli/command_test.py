@@ -2,11 +2,13 @@
 
 import os
 import pty
+import re
 import resource
 import signal
 import stat
 import subprocess
 import unittest
+from pathlib import Path
 
 import numpy as np
 from support import HIERC, MATMUL, NO_GPU, HiercTest
@@ -30,6 +32,15 @@ class Usage(HiercTest):
     def test_help_and_version(self):
         self.assertIn("--expect", self.hierc("k.hd --run -h").stdout)
         self.assertRegex(self.hierc("--version").stdout, r"^hierc \d+\.\d+\.\d+\n$")
+
+    def test_the_manuals_have_every_option(self):
+        options = set(re.findall(r"(?<= )--?[a-zA-Z][a-z0-9]*", self.hierc("--help").stdout)) - {
+            "-h"
+        }
+        self.assertGreater(len(options), 20)
+        for manual in ("docs/command-line.md", "docs/hierc.1"):
+            text = Path(manual).read_text().replace("\\-", "-")
+            self.assertEqual([option for option in options if option not in text], [])
 
     def test_options_take_both_forms_in_any_order(self):
         spaced = self.hierc(f"{RUN} {SMALL} --seed 3").stdout
