@@ -87,7 +87,7 @@ Call call_begin(Arena *arena, const Options *options, hier_kernel *kernel) {
   for (int i = 0; i < call.arguments.count; i++) {
     Argument *argument = &call.arguments.items[i];
     const char *name = argument->declared.name;
-    const char *source = bindings_find(&options->inputs, name);
+    const char *source = pairs_find(&options->inputs, name);
     if (!source && has_role(argument, false) &&
         (options->outputs.count || options->expectations.count))
       console_fail(EXIT_USAGE,
@@ -153,7 +153,7 @@ bool call_has_open_sizes(const Call *call) {
 void call_assume_sizes(Call *call) {
   for (int i = 0; i < call->arguments.count; i++) {
     Argument *argument = &call->arguments.items[i];
-    const char *assumed = bindings_find(&call->options->assumptions, argument->declared.name);
+    const char *assumed = pairs_find(&call->options->assumptions, argument->declared.name);
     if (!assumed || !is_open(call, argument)) continue;
     argument->size = strtoll(assumed, NULL, assumed[0] == '0' && assumed[1] == 'x' ? 16 : 10);
     argument->is_set = true;
@@ -269,7 +269,7 @@ static uint64_t seed_for(const Call *call, const char *name) {
 
 static void fill_at_random(const Call *call, Argument *argument, Text *unrequested) {
   const char *name = argument->declared.name;
-  const char *request = bindings_find(&call->options->inputs, name);
+  const char *request = pairs_find(&call->options->inputs, name);
   const char *given = request ? strchr(request, ':') : NULL;
   Type type = argument->array.type;
   RandomRange range =
@@ -298,7 +298,7 @@ void call_complete(Call *call, bool is_quiet) {
 const char *call_random_integers(const Call *call) {
   for (int i = 0; i < call->arguments.count; i++) {
     const Argument *argument = &call->arguments.items[i];
-    const char *source = bindings_find(&call->options->inputs, argument->declared.name);
+    const char *source = pairs_find(&call->options->inputs, argument->declared.name);
     if (has_role(argument, false) && type_is_integer(argument->array.type) &&
         (!source || text_equal(source, RANDOM)))
       return argument->declared.name;

@@ -11,10 +11,10 @@
 // The frontend's own limit is lower, and it words the refusal.
 enum { LONGEST_SOURCE = 1 << 26 };
 
-static const char *const *as_strings(Arena *arena, const BindingList *bindings) {
-  const char **strings = NEW_ARRAY(arena, const char *, bindings->count + 1);
-  for (int i = 0; i < bindings->count; i++)
-    strings[i] = text_format(arena, "%s=%s", bindings->items[i].name, bindings->items[i].value);
+static const char *const *as_strings(Arena *arena, const PairList *pairs) {
+  const char **strings = NEW_ARRAY(arena, const char *, pairs->count + 1);
+  for (int i = 0; i < pairs->count; i++)
+    strings[i] = text_format(arena, "%s=%s", pairs->items[i].name, pairs->items[i].value);
   return strings;
 }
 
@@ -59,15 +59,15 @@ static bool is_parameter(const hier_kernel *kernel, const char *name) {
 
 // The names that --out and --expect give and the signature lacks, or null if there are none.
 static const char *const *wanted_temporaries(const Session *session) {
-  const BindingList *outputs = &session->options.outputs;
-  const BindingList *expectations = &session->options.expectations;
+  const PairList *outputs = &session->options.outputs;
+  const PairList *expectations = &session->options.expectations;
   const char **names =
       NEW_ARRAY(session->arena, const char *, outputs->count + expectations->count + 1);
   int count = 0;
   for (int i = 0; i < outputs->count + expectations->count; i++) {
     const char *name =
         i < outputs->count ? outputs->items[i].name : expectations->items[i - outputs->count].name;
-    bool is_repeat = i >= outputs->count && bindings_find(outputs, name);
+    bool is_repeat = i >= outputs->count && pairs_find(outputs, name);
     if (!is_repeat && !is_parameter(session->kernel, name)) names[count++] = name;
   }
   return count ? names : NULL;

@@ -130,24 +130,23 @@ typedef struct {
   bool is_given[COUNT_OF(OPTIONS)];
 } Parser;
 
-const char *bindings_find(const BindingList *bindings, const char *name) {
-  for (int i = 0; i < bindings->count; i++)
-    if (text_equal(bindings->items[i].name, name)) return bindings->items[i].value;
+const char *pairs_find(const PairList *pairs, const char *name) {
+  for (int i = 0; i < pairs->count; i++)
+    if (text_equal(pairs->items[i].name, name)) return pairs->items[i].value;
   return NULL;
 }
 
-static void add_binding(Arena *arena, BindingList *bindings, const Option *option,
-                        const char *text) {
+static void add_pair(Arena *arena, PairList *pairs, const Option *option, const char *text) {
   const char *equals = strchr(text, '=');
   if (!equals || equals == text || !equals[1])
     console_fail(EXIT_USAGE, "%s needs a name and a value, not '%s'\nfor example, %s %s",
                  option->name, text, option->name, option->example);
-  Binding binding = {text_copy(arena, text, (size_t)(equals - text)), equals + 1};
-  const char *earlier = bindings_find(bindings, binding.name);
-  if (earlier && !text_equal(earlier, binding.value))
-    console_fail(EXIT_USAGE, "%s gives '%s' twice: as '%s' and as '%s'", option->name, binding.name,
-                 earlier, binding.value);
-  if (!earlier) LIST_PUSH(arena, bindings, binding);
+  Pair pair = {text_copy(arena, text, (size_t)(equals - text)), equals + 1};
+  const char *earlier = pairs_find(pairs, pair.name);
+  if (earlier && !text_equal(earlier, pair.value))
+    console_fail(EXIT_USAGE, "%s gives '%s' twice: as '%s' and as '%s'", option->name, pair.name,
+                 earlier, pair.value);
+  if (!earlier) LIST_PUSH(arena, pairs, pair);
 }
 
 // The place of `value` among `choices`.
@@ -212,11 +211,11 @@ static void apply(Parser *parser, const Option *option, const char *value) {
     break;
   case OPTION_OUTPUT: options->output = text_equal(value, "-") ? NULL : value; break;
   case OPTION_KERNEL: options->kernel = value; break;
-  case OPTION_DEFINE: add_binding(arena, &options->definitions, option, value); break;
-  case OPTION_ASSUME: add_binding(arena, &options->assumptions, option, value); break;
-  case OPTION_IN: add_binding(arena, &options->inputs, option, value); break;
-  case OPTION_OUT: add_binding(arena, &options->outputs, option, value); break;
-  case OPTION_EXPECT: add_binding(arena, &options->expectations, option, value); break;
+  case OPTION_DEFINE: add_pair(arena, &options->definitions, option, value); break;
+  case OPTION_ASSUME: add_pair(arena, &options->assumptions, option, value); break;
+  case OPTION_IN: add_pair(arena, &options->inputs, option, value); break;
+  case OPTION_OUT: add_pair(arena, &options->outputs, option, value); break;
+  case OPTION_EXPECT: add_pair(arena, &options->expectations, option, value); break;
   case OPTION_DEVICE: set_device(parser, option, value); break;
   case OPTION_ARCH: options->arch = value; break;
   case OPTION_SCHEDULE: options->schedule = value; break;

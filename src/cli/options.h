@@ -21,8 +21,8 @@ typedef enum {
 // NAME=VALUE.
 typedef struct {
   const char *name, *value;
-} Binding;
-typedef LIST(Binding) BindingList;
+} Pair;
+typedef LIST(Pair) PairList;
 
 typedef struct {
   Action action;
@@ -30,7 +30,7 @@ typedef struct {
   const char *file;   // "-" for standard input
   const char *output; // or null for standard output
   const char *kernel, *arch, *schedule;
-  BindingList definitions, assumptions, inputs, outputs, expectations;
+  PairList definitions, assumptions, inputs, outputs, expectations;
   hier_device device;
   int gpu; // -1 unless --device names one
   hier_fp32 fp32;
@@ -44,6 +44,6 @@ Options options_parse(Arena *arena, int count, char **words);
 const char *options_help(void);
 
 // The value bound to a name, or null.
-const char *bindings_find(const BindingList *bindings, const char *name);
+const char *pairs_find(const PairList *pairs, const char *name);
 
 #endif

@@ -39,13 +39,13 @@ static void deliver_outputs(Session *session, const Call *call, bool prints_the_
     const Argument *argument = &call->arguments.items[i];
     const char *name = argument->declared.name;
     if (!is_written(argument)) continue;
-    const char *path = bindings_find(&session->options.outputs, name);
+    const char *path = pairs_find(&session->options.outputs, name);
     if (path) {
       NpyFile file = npy_format(session->arena, &argument->array);
       LIST_PUSH(
           session->arena, &session->arrays,
           (FileWrite){path, {file.header, file.data}, {file.header_length, file.data_length}});
-    } else if (prints_the_rest && !bindings_find(&session->options.expectations, name)) {
+    } else if (prints_the_rest && !pairs_find(&session->options.expectations, name)) {
       text_printf(&session->text, "%s: %s =%s", name,
                   array_signature(session->arena, &argument->array),
                   argument->array.rank ? "\n" : " ");
@@ -140,10 +140,10 @@ void session_run(Session *session) {
   call_complete(&call, false);
   ArgList expected = {0};
   for (int i = 0; i < options->expectations.count; i++) {
-    const Binding *binding = &options->expectations.items[i];
+    const Pair *pair = &options->expectations.items[i];
     HostArray *array = NEW(session->arena, HostArray);
-    *array = call_load(&call, call_find(&call, "--expect", binding->name, true), binding->value);
-    LIST_PUSH(session->arena, &expected, call_array_arg(binding->name, array));
+    *array = call_load(&call, call_find(&call, "--expect", pair->name, true), pair->value);
+    LIST_PUSH(session->arena, &expected, call_array_arg(pair->name, array));
   }
   choose_device(session);
   ArgList args = call_args(&call);

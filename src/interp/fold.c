@@ -6,7 +6,8 @@
 // core's truncation) grow as n, but only in proportion to the running total.
 #include "interp/fold.h"
 
-// No GPU adds a very long sum in one chain, so both parts stop growing as fast past these lengths.
+// A GPU splits a very long sum into many chains, whose roundings tend to cancel. So past these
+// lengths the first part shrinks again, and the second grows only as the square root.
 enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 2304 };
 
 Fold fold_start(Monoid monoid, Type type) {
@@ -96,7 +97,8 @@ static double sum_error(const Fold *fold, double term_rounding) {
   if (fold->sum.magnitude == 0) return 0;
   if (fold->sum.magnitude > float_largest(fold->type)) return INFINITY;
   double count = (double)fold->count;
-  double unbiased = (8 + sqrt(fmin(count, LONGEST_CHAIN))) * fold->sum.magnitude;
+  double unbiased =
+      (8 + sqrt(fmin(count, LONGEST_CHAIN / (count / LONGEST_CHAIN)))) * fold->sum.magnitude;
   double biased = fmin(count, sqrt(count * LONGEST_BIASED_CHAIN)) / 4 * fold->sum.peak;
   double terms =
       fmin(fold->sum.magnitude, 2 * sqrt(fold->sum.squares) + fabs(fold->total.scalar.f));

@@ -8,13 +8,13 @@
 #include "interp/machine.h"
 
 enum {
-  DEFAULT_BUDGET = 120 * 1000 * 1000,
+  DEFAULT_BUDGET = 90 * 1000 * 1000,
   MOST_SAMPLES = 1 << 16,
   MOST_SUSPECTS = 16,
   // A 16-bit result of a function may be this many units in its last place out.
   HALF_FUNCTION_ULPS = 2,
 };
-static const int64_t DEFAULT_LIMIT = 4000LL * 1000 * 1000;
+static const int64_t DEFAULT_LIMIT = 2000LL * 1000 * 1000;
 // A whole reference stores each element and its error.
 static const double MOST_WHOLE_ELEMENTS = 1 << 25;
 
@@ -126,7 +126,7 @@ static void interpret_sample(Machine *machine, Reference *reference, int result_
   for (int i = 0; i < machine->program->signature_array_count; i++)
     if (is_result(reference->results[i]->array))
       sample_array(machine, reference->results[i], &reference->samples[i],
-                   reference->budget / result_count);
+                   reference->budget / int_max(result_count, 1));
 }
 
 typedef struct {

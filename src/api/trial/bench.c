@@ -5,7 +5,7 @@
 #include "api/trial/sweep.h"
 
 // The interpreter gets about half a second for its sample, and gives up after about two.
-enum { SAMPLE_STEPS = 30 * 1000 * 1000, MOST_SAMPLE_STEPS = 150 * 1000 * 1000 };
+enum { SAMPLE_STEPS = 15 * 1000 * 1000, MOST_SAMPLE_STEPS = 70 * 1000 * 1000 };
 static const double SECONDS_ALONE = 0.2;
 static const double SECONDS_IN_SWEEP = 0.04;
 

@@ -9,7 +9,7 @@
 #include "base/integer.h"
 #include "base/table.h"
 
-enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3, SAMPLE_STEPS = 30 * 1000 * 1000 };
+enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3, SAMPLE_STEPS = 15 * 1000 * 1000 };
 static const double SECONDS_EACH = 0.012;
 static const double SECONDS_EACH_IN_FINAL = 0.025;
 // The search leaves this share of the budget, up to a second, for the final and the check.
