@@ -1,0 +1,91 @@
+// The figures behind a report (explanation.c), and their wording (wording.c), which the text and
+// the page share.
+#ifndef REPORT_EXPLANATION_H
+#define REPORT_EXPLANATION_H
+
+#include "plan/plan.h"
+#include "report/report.h"
+#include "report/trace.h"
+
+// Past this, a run's launches are neither listed nor counted.
+enum { MAX_LISTED_LAUNCHES = 1 << 14 };
+
+// One launch that a run makes.
+typedef struct {
+  int number; // of its kernel
+  int64_t grid[3];
+  double blocks, waves;
+} Occurrence;
+
+// A kernel, as of its first launch.
+typedef struct {
+  const Kernel *kernel;
+  const Group *group;
+  int launches; // 0 if every grid is empty, and then nothing below is set
+  Occurrence first;
+  bool is_main; // the group's tiling and layout describe this one of its kernels
+  int threads;
+  KernelUsage usage;
+  Occupancy occupancy;
+  TrafficList traffic;
+  double requested_bytes; // of global memory, in whole sectors; 0 if some are unknown
+  Remarks guards;         // the comparisons of indices that remain
+  AccessList checks;      // the subscripts that it checks as it runs
+} KernelFigures;
+
+typedef struct {
+  Work work;
+  double intensity; // operations for each byte
+  double moving_seconds, computing_seconds;
+} Roofline;
+
+struct Explanation {
+  Arena *arena;
+  const Plan *plan;
+  const Module *module;
+  const Arguments *arguments;
+  KernelFigures *kernels; // by Launch.number
+  LIST(Occurrence) occurrences;
+  bool has_more_launches;
+  int64_t scratch_bytes;
+  Roofline roofline;
+};
+
+// ---- wording.c ----
+
+typedef struct {
+  const char *label; // empty where it goes on from the line before
+  const char *text;
+} Finding;
+typedef LIST(Finding) Findings;
+
+// A table of strings, whose first row holds the headings. It has no rows if there is nothing to say.
+enum { MAX_COLUMNS = 6 };
+typedef struct {
+  const char *cells[MAX_COLUMNS]; // ended early by null
+} SheetRow;
+typedef LIST(SheetRow) Sheet;
+
+const char *wording_title(const Explanation *explanation);
+const char *wording_launch_title(const Explanation *explanation, const KernelFigures *figures);
+Findings wording_overview(const Explanation *explanation);
+// What the launch computes and why, and what it uses.
+Findings wording_decisions(const Explanation *explanation, const KernelFigures *figures);
+Findings wording_resources(const Explanation *explanation, const KernelFigures *figures);
+Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figures);
+Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figures);
+
+const char *wording_access(Arena *arena, const Access *access);
+const char *wording_cost(Arena *arena, const Traffic *traffic);
+const char *wording_duration(Arena *arena, double seconds);
+const char *wording_schedule(const Explanation *explanation, const char *line_end);
+// Where along an axis thread `t`'s register `r` lies within its block's tile.
+const char *wording_formula(const Explanation *explanation, const Group *group, int axis);
+// Not every axis has an extent that the host knows; such a one gives -1.
+int64_t explanation_extent(const Explanation *explanation, const TiledAxis *axis);
+
+const char *traffic_kind_name(TrafficKind kind);
+const char *space_name(Space space);
+const char *occupancy_limit_name(OccupancyLimit limit);
+
+#endif
