@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "api/binding.h"
-#include "api/pipeline.h"
+#include "api/explain.h"
 
 typedef struct {
   Arena arena;
@@ -133,9 +133,24 @@ static hier_status emit_each(Emission *emission,
 
 // ---- Explaining ----
 
-static hier_status explain(Emission *emission) {
-  (void)emission;
-  return FAIL(HIER_ERROR_USAGE, "this build cannot explain kernels");
+static hier_status explain_unit(Emission *emission, const Unit *unit, Report *report) {
+  PlanRequest request;
+  Lowered lowered;
+  TRY(lower(emission, unit, &request, &lowered));
+  NvrtcRequest build = pipeline_print(&emission->arena, lowered.module, request.target.sm);
+  binary_free(&emission->binary);
+  hier_status status = pipeline_build(emission->kernel, &build, 0, &emission->binary);
+  if (status != HIER_OK && status != HIER_ERROR_NO_GPU) return status;
+  explain_add(report, &lowered, request.arguments, status == HIER_OK ? &emission->binary : NULL);
+  return HIER_OK;
+}
+
+static hier_status explain(Emission *emission, void (*print)(const Report *, Text *)) {
+  Report report = {0};
+  for (int i = 0; i < emission->kernel->units.count; i++)
+    TRY(explain_unit(emission, &emission->kernel->units.items[i], &report));
+  print(&report, &emission->out);
+  return HIER_OK;
 }
 
 // ---- The entrances ----
@@ -151,9 +166,9 @@ static hier_status emit(void *context) {
   case HIER_EMIT_CUBIN: return emit_launchers(emission);
   case HIER_EMIT_SCHEDULE: return emit_each(emission, print_schedule);
   case HIER_EMIT_IR: return emit_each(emission, print_forms);
-  case HIER_EXPLAIN_TEXT:
-  case HIER_EXPLAIN_JSON:
-  case HIER_EXPLAIN_HTML: return explain(emission);
+  case HIER_EXPLAIN_TEXT: return explain(emission, report_print_text);
+  case HIER_EXPLAIN_JSON: return explain(emission, report_print_json);
+  case HIER_EXPLAIN_HTML: return explain(emission, report_print_page);
   }
   return FAIL(HIER_ERROR_USAGE, "%d is not a hier_format", (int)emission->format);
 }

@@ -5,7 +5,8 @@
 #include "base/integer.h"
 #include "codegen/kernel/walk.h"
 
-// For addresses, counters and passing values. ptxas gave 16 to 40 beyond the arrays on the examples.
+// For addresses, counters and passing values. ptxas gave 16 to 40 beyond the arrays on the
+// examples.
 enum { BASE_REGISTERS = 28, REGISTER_BYTES = 4 };
 // Host loops may be long and launch nothing.
 enum { MAX_HOST_TRIPS = 1 << 20 };
@@ -21,7 +22,8 @@ static int64_t register_bytes(const Block *block) {
       own += memory_bytes(instruction->declare.memory);
     if (instruction->kind == INSTRUCTION_FOR) inner = register_bytes(&instruction->loop.body);
     if (instruction->kind == INSTRUCTION_IF)
-      inner = int_max(register_bytes(&instruction->branch.yes), register_bytes(&instruction->branch.no));
+      inner = int_max(register_bytes(&instruction->branch.yes),
+                      register_bytes(&instruction->branch.no));
     deepest = int_max(deepest, own + inner);
   }
   return deepest;
@@ -31,8 +33,8 @@ static int64_t register_bytes(const Block *block) {
 static KernelUsage estimate_usage(const Target *target, const Kernel *kernel, int threads) {
   int64_t wanted = BASE_REGISTERS + register_bytes(&kernel->body) / REGISTER_BYTES;
   int registers = (int)int_min(wanted, target->registers_per_thread);
-  while (registers > BASE_REGISTERS &&
-         target_occupancy(target, threads, registers, 0).blocks < int_max(kernel->shape.min_blocks, 1))
+  while (registers > BASE_REGISTERS && target_occupancy(target, threads, registers, 0).blocks <
+                                           int_max(kernel->shape.min_blocks, 1))
     registers--;
   return (KernelUsage){false, registers, 0};
 }
@@ -49,8 +51,8 @@ static void note_guard(const Value *value, void *context) {
   const Value *left = value->operands.items[0], *right = value->operands.items[1];
   if (left->kind != VALUE_INDEX || right->kind != VALUE_INDEX) return;
   Arena *arena = survey->explanation->arena;
-  const char *text = text_format(arena, "%s %s %s", poly_text(left->index), op_info(value->op)->name,
-                                 poly_text(right->index));
+  const char *text = text_format(arena, "%s %s %s", poly_text(left->index),
+                                 op_info(value->op)->name, poly_text(right->index));
   if (table_get_name(&survey->seen, text)) return;
   table_put_name(&survey->seen, text, text);
   LIST_PUSH(arena, &survey->figures->guards, text);
@@ -59,7 +61,8 @@ static void note_guard(const Value *value, void *context) {
 static void note_check(const Instruction *instruction, void *context) {
   Survey *survey = context;
   if (instruction->kind != INSTRUCTION_FAULT) return;
-  const Access *site = &survey->explanation->module->launches.fault_sites.items[instruction->fault_site];
+  const Access *site =
+      &survey->explanation->module->launches.fault_sites.items[instruction->fault_site];
   if (table_get_pointer(&survey->seen, site)) return;
   table_put_pointer(&survey->seen, site, site);
   LIST_PUSH(survey->explanation->arena, &survey->figures->checks, *site);
@@ -81,7 +84,8 @@ static double requested_bytes(const KernelFigures *figures) {
 static bool is_main(const Explanation *explanation, const KernelFigures *figures) {
   for (const KernelFigures *other = explanation->kernels; other < figures; other++)
     if (other->group == figures->group && other->is_main) return false;
-  return figures->group->tiling.count && layout_threads(&figures->group->layout) <= figures->threads;
+  return figures->group->tiling.count &&
+         layout_threads(&figures->group->layout) <= figures->threads;
 }
 
 static void study(const Explanation *explanation, KernelFigures *figures) {
@@ -111,7 +115,8 @@ static void add_launch(Explanation *explanation, const Launch *launch) {
   if (explanation->has_more_launches) return;
   KernelFigures *figures = &explanation->kernels[launch->number];
   if (!figures->launches) study(explanation, figures);
-  occurrence.waves = occurrence.blocks / figures->occupancy.blocks / explanation->plan->target.multiprocessors;
+  occurrence.waves =
+      occurrence.blocks / figures->occupancy.blocks / explanation->plan->target.multiprocessors;
   if (!figures->launches++) figures->first = occurrence;
   LIST_PUSH(explanation->arena, &explanation->occurrences, occurrence);
 }
@@ -146,7 +151,10 @@ const Explanation *explanation_create(const Plan *plan, const Module *module,
   Arguments *own = arena_copy(arena, arguments, 1, sizeof *arguments);
   own->vars = arena_copy(arena, arguments->vars, (size_t)plan->program->vars.count, sizeof(Scalar));
   Explanation *explanation = NEW(arena, Explanation);
-  *explanation = (Explanation){arena, plan, module, own,
+  *explanation = (Explanation){arena,
+                               plan,
+                               module,
+                               own,
                                NEW_ARRAY(arena, KernelFigures, module->kernels.count),
                                .scratch_bytes = poly_evaluate(module->launches.scratch_bytes, own),
                                .roofline = find_roofline(plan, own)};

@@ -59,7 +59,8 @@ typedef struct {
 } Finding;
 typedef LIST(Finding) Findings;
 
-// A table of strings, whose first row holds the headings. It has no rows if there is nothing to say.
+// A table of strings, whose first row holds the headings. It has no rows if there is nothing to
+// say.
 enum { MAX_COLUMNS = 6 };
 typedef struct {
   const char *cells[MAX_COLUMNS]; // ended early by null

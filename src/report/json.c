@@ -27,7 +27,8 @@ static void write_roofline(Json *json, const Roofline *roofline) {
   json_number(json, "flops", roofline->work.flops);
   json_number(json, "flops_per_byte", roofline->intensity);
   json_number(json, "seconds", fmax(roofline->moving_seconds, roofline->computing_seconds));
-  json_string(json, "bound", roofline->moving_seconds >= roofline->computing_seconds ? "memory" : "arithmetic");
+  json_string(json, "bound",
+              roofline->moving_seconds >= roofline->computing_seconds ? "memory" : "arithmetic");
   json_close(json);
 }
 
@@ -62,7 +63,8 @@ static void write_kernel(Json *json, const Explanation *explanation) {
   write_strings(json, "rewrites", &plan->rewrites);
   write_temporaries(json, plan);
   json_open_array(json, "bounds_tests");
-  for (int i = 0; i < plan->bounds_tests.count; i++) write_access(json, &plan->bounds_tests.items[i].access);
+  for (int i = 0; i < plan->bounds_tests.count; i++)
+    write_access(json, &plan->bounds_tests.items[i].access);
   json_close(json);
   json_close(json);
 }
@@ -83,7 +85,8 @@ static void write_decisions(Json *json, const Explanation *explanation, const Gr
   json_close(json);
 }
 
-static void write_mapping(Json *json, const Explanation *explanation, const KernelFigures *figures) {
+static void write_mapping(Json *json, const Explanation *explanation,
+                          const KernelFigures *figures) {
   json_open_array(json, "mapping");
   for (int i = 0; figures->is_main && i < figures->group->tiling.count; i++) {
     const TiledAxis *axis = &figures->group->tiling.items[i];
@@ -111,21 +114,25 @@ static void write_traffic(Json *json, const Traffic *traffic) {
   json_string(json, "kind", traffic_kind_name(traffic->kind));
   json_number(json, "bytes_per_thread", traffic->is_bulk ? NAN : (double)traffic->bytes);
   json_number(json, "requests", traffic->requests);
-  json_number(json, is_global ? "sectors_per_request" : "passes_per_request", traffic->cost / requests);
+  json_number(json, is_global ? "sectors_per_request" : "passes_per_request",
+              traffic->cost / requests);
   json_number(json, is_global ? "least_sectors_per_request" : "least_passes_per_request",
               traffic->least_cost / requests);
   if (traffic->memory->space == SPACE_SHARED)
-    json_number(json, "bank_conflicts_per_request", (traffic->cost - traffic->least_cost) / requests);
+    json_number(json, "bank_conflicts_per_request",
+                (traffic->cost - traffic->least_cost) / requests);
   json_close(json);
 }
 
-static void write_details(Json *json, const Explanation *explanation, const KernelFigures *figures) {
+static void write_details(Json *json, const Explanation *explanation,
+                          const KernelFigures *figures) {
   write_decisions(json, explanation, figures->group);
   write_mapping(json, explanation, figures);
   json_open_array(json, "accesses");
   for (int i = 0; i < figures->traffic.count; i++) write_traffic(json, figures->traffic.items[i]);
   json_close(json);
-  json_number(json, "requested_bytes", figures->requested_bytes > 0 ? figures->requested_bytes : NAN);
+  json_number(json, "requested_bytes",
+              figures->requested_bytes > 0 ? figures->requested_bytes : NAN);
   write_strings(json, "guards", &figures->guards);
   json_open_array(json, "bounds_checks");
   for (int i = 0; i < figures->checks.count; i++) write_access(json, &figures->checks.items[i]);
@@ -149,7 +156,8 @@ static void write_launch(Json *json, const Explanation *explanation, const Occur
   json_integer(json, "shared_bytes", figures->kernel->shared_bytes);
   json_integer(json, "registers", figures->usage.registers);
   json_bool(json, "registers_estimated", !figures->usage.is_known);
-  json_number(json, "spill_bytes", figures->usage.is_known ? (double)figures->usage.spill_bytes : NAN);
+  json_number(json, "spill_bytes",
+              figures->usage.is_known ? (double)figures->usage.spill_bytes : NAN);
   json_number(json, "occupancy", figures->occupancy.fraction);
   json_string(json, "occupancy_limit", occupancy_limit_name(figures->occupancy.limit));
   json_integer(json, "blocks_per_multiprocessor", figures->occupancy.blocks);
@@ -176,10 +184,12 @@ void report_print_json(const Report *report, Text *out) {
   json_string(&json, "model", target->model);
   json_integer(&json, "multiprocessors", target->multiprocessors);
   json_open_array(&json, "kernels");
-  for (int i = 0; i < report->explanations.count; i++) write_kernel(&json, report->explanations.items[i]);
+  for (int i = 0; i < report->explanations.count; i++)
+    write_kernel(&json, report->explanations.items[i]);
   json_close(&json);
   json_open_array(&json, "launches");
-  for (int i = 0; i < report->explanations.count; i++) write_launches(&json, report->explanations.items[i]);
+  for (int i = 0; i < report->explanations.count; i++)
+    write_launches(&json, report->explanations.items[i]);
   json_close(&json);
   json_close(&json);
 }

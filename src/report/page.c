@@ -10,9 +10,11 @@ static const char STYLE[] =
     "body { margin: 0 auto; padding: 24px 20px 60px; max-width: 860px; background: var(--page);\n"
     "  color: var(--ink); font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere; }\n"
     "h1 { font-size: 22px; } h3 { font-size: 15px; margin: 26px 0 8px; }\n"
-    "h2 { font-size: 18px; margin-top: 36px; padding-top: 14px; border-top: 1px solid var(--rule); }\n"
+    "h2 { font-size: 18px; margin-top: 36px; padding-top: 14px; border-top: 1px solid var(--rule); "
+    "}\n"
     "dl { display: grid; grid-template-columns: 8.5em 1fr; gap: 2px 12px; margin: 2px 0; }\n"
-    "dt, th, figcaption { color: var(--faint); font-weight: normal; } dd { margin: 0; grid-column: 2; }\n"
+    "dt, th, figcaption { color: var(--faint); font-weight: normal; } dd { margin: 0; grid-column: "
+    "2; }\n"
     ".sheet, pre, figure { overflow-x: auto; } table { border-collapse: collapse; width: 100%; }\n"
     "th, td { text-align: left; padding: 3px 16px 3px 0; border-bottom: 1px solid var(--rule);\n"
     "  overflow-wrap: normal; }\n"
@@ -35,7 +37,8 @@ static void print_head(const Report *report, Text *out) {
               "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
               "<title>%s</title>\n<style>\n%s",
               html_escaped(out->arena, wording_title(report->explanations.items[0])), STYLE);
-  for (int i = 0; i < COLOUR_COUNT; i++) text_printf(out, ".c%d { fill: hsl(%d 60%% var(--tint)); }\n", i, hues[i]);
+  for (int i = 0; i < COLOUR_COUNT; i++)
+    text_printf(out, ".c%d { fill: hsl(%d 60%% var(--tint)); }\n", i, hues[i]);
   text_add(out, "</style>\n</head>\n<body>\n");
 }
 
@@ -94,6 +97,7 @@ static void print_explanation(const Report *report, const Explanation *explanati
 
 void report_print_page(const Report *report, Text *out) {
   print_head(report, out);
-  for (int i = 0; i < report->explanations.count; i++) print_explanation(report, report->explanations.items[i], out);
+  for (int i = 0; i < report->explanations.count; i++)
+    print_explanation(report, report->explanations.items[i], out);
   text_add(out, "</body>\n</html>\n");
 }

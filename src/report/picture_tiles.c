@@ -10,19 +10,23 @@ enum { PANEL = 256, STRIP = 40, GAP = 44, TOP = 26, MAX_GRID_LINES = 64, MAX_CEL
 typedef struct {
   const Explanation *explanation;
   const Tiling *tiling;
-  int across, down, inner; // places in the tiling, or -1; `inner` is a reduced axis that is not shown
-  int width, height;       // of a block's tile
-  int *owners;             // the first thread to hold each point of it, or -1
+  int across, down,
+      inner;         // places in the tiling, or -1; `inner` is a reduced axis that is not shown
+  int width, height; // of a block's tile
+  int *owners;       // the first thread to hold each point of it, or -1
 } Canvas;
 
 static int digits_offset(const DigitList *digits, int axis, int number) {
   int offset = 0;
   for (int i = 0; i < digits->count; number /= digits->items[i++].extent)
-    if (digits->items[i].axis == axis) offset += number % digits->items[i].extent * digits->items[i].stride;
+    if (digits->items[i].axis == axis)
+      offset += number % digits->items[i].extent * digits->items[i].stride;
   return offset;
 }
 
-static bool is_shared_out(const TiledAxis *axis) { return !axis->is_reduced || axis->thread < axis->block; }
+static bool is_shared_out(const TiledAxis *axis) {
+  return !axis->is_reduced || axis->thread < axis->block;
+}
 
 // The two axes with the largest tiles, the later index running across as it would in an array.
 static void choose_axes(Canvas *canvas) {
@@ -49,8 +53,10 @@ static void find_owners(Canvas *canvas, const Layout *layout) {
   for (int i = 0; i < canvas->width * canvas->height; i++) canvas->owners[i] = -1;
   for (int thread = layout_threads(layout) - 1; thread >= 0; thread--) {
     for (int slot = layout_slots(layout) - 1; slot >= 0; slot--) {
-      int x = digits_offset(&layout->thread, canvas->across, thread) + digits_offset(&layout->slot, canvas->across, slot);
-      int y = digits_offset(&layout->thread, canvas->down, thread) + digits_offset(&layout->slot, canvas->down, slot);
+      int x = digits_offset(&layout->thread, canvas->across, thread) +
+              digits_offset(&layout->slot, canvas->across, slot);
+      int y = digits_offset(&layout->thread, canvas->down, thread) +
+              digits_offset(&layout->slot, canvas->down, slot);
       if (x < canvas->width && y < canvas->height) canvas->owners[y * canvas->width + x] = thread;
     }
   }
@@ -60,9 +66,14 @@ static const char *axis_name(const Canvas *canvas, int axis) {
   return axis < 0 ? "" : canvas->tiling->items[axis].symbol->name;
 }
 
-static void draw_heading(const Canvas *canvas, int x, const char *what, int64_t width, int64_t height, Text *out) {
-  const char *rows = canvas->down < 0 ? "" : text_format(out->arena, "%" PRId64 " %s \u00d7 ", height, axis_name(canvas, canvas->down));
-  svg_text(out, "heading", x, 10, text_format(out->arena, "%s: %s%" PRId64 " %s", what, rows, width, axis_name(canvas, canvas->across)));
+static void draw_heading(const Canvas *canvas, int x, const char *what, int64_t width,
+                         int64_t height, Text *out) {
+  const char *rows = canvas->down < 0 ? ""
+                                      : text_format(out->arena, "%" PRId64 " %s \u00d7 ", height,
+                                                    axis_name(canvas, canvas->down));
+  svg_text(out, "heading", x, 10,
+           text_format(out->arena, "%s: %s%" PRId64 " %s", what, rows, width,
+                       axis_name(canvas, canvas->across)));
 }
 
 // ---- The grid ----
@@ -80,8 +91,10 @@ static void draw_operands(const Canvas *canvas, Box result, Box tile, Text *out)
   svg_box(out, "c1", (Box){0, tile.y, side, tile.height});
   svg_box(out, "frame", (Box){result.x, TOP, result.width, side});
   svg_box(out, "c2", (Box){tile.x, TOP, tile.width, side});
-  svg_text(out, "middle", side / 2, result.y + result.height - 10, axis_name(canvas, canvas->inner));
-  svg_text(out, "middle", result.x + result.width - 10, TOP + side / 2, axis_name(canvas, canvas->inner));
+  svg_text(out, "middle", side / 2, result.y + result.height - 10,
+           axis_name(canvas, canvas->inner));
+  svg_text(out, "middle", result.x + result.width - 10, TOP + side / 2,
+           axis_name(canvas, canvas->inner));
 }
 
 static void draw_grid(const Canvas *canvas, Text *out) {
@@ -92,10 +105,13 @@ static void draw_grid(const Canvas *canvas, Text *out) {
   draw_heading(canvas, 0, "Grid", width, height, out);
   svg_box(out, "frame", box);
   for (int64_t i = 1; columns <= MAX_GRID_LINES && i < columns; i++)
-    svg_line(out, "rule", box.x + (int)(box.width * i / columns), box.y, box.x + (int)(box.width * i / columns), box.y + box.height);
+    svg_line(out, "rule", box.x + (int)(box.width * i / columns), box.y,
+             box.x + (int)(box.width * i / columns), box.y + box.height);
   for (int64_t i = 1; rows <= MAX_GRID_LINES && i < rows; i++)
-    svg_line(out, "rule", box.x, box.y + (int)(box.height * i / rows), box.x + box.width, box.y + (int)(box.height * i / rows));
-  Box tile = {box.x, box.y, (int)int_max(box.width / columns, 3), (int)int_max(box.height / rows, 3)};
+    svg_line(out, "rule", box.x, box.y + (int)(box.height * i / rows), box.x + box.width,
+             box.y + (int)(box.height * i / rows));
+  Box tile = {box.x, box.y, (int)int_max(box.width / columns, 3),
+              (int)int_max(box.height / rows, 3)};
   if (margin) draw_operands(canvas, box, tile, out);
   svg_box(out, "mark", tile);
 }
@@ -122,10 +138,14 @@ static void draw_patch(const Canvas *canvas, const Zoom *zoom, int x, int y, Tex
   box.width = zoom->left + right * PANEL / zoom->width - box.x;
   box.height = TOP + bottom * side / zoom->height - box.y;
   bool is_first_thread = zoom->group == 1 && !group;
-  svg_box(out, is_first_thread ? "mark" : text_format(out->arena, "c%d%s", group % COLOUR_COUNT, box.width > 3 && box.height > 3 ? " cell" : ""), box);
+  svg_box(out,
+          is_first_thread ? "mark"
+                          : text_format(out->arena, "c%d%s", group % COLOUR_COUNT,
+                                        box.width > 3 && box.height > 3 ? " cell" : ""),
+          box);
   if (box.width >= 14 && box.height >= 12)
-    svg_text(out, is_first_thread ? "middle small inverse" : "middle small", box.x + box.width / 2, box.y + box.height / 2,
-             text_format(out->arena, "%d", group));
+    svg_text(out, is_first_thread ? "middle small inverse" : "middle small", box.x + box.width / 2,
+             box.y + box.height / 2, text_format(out->arena, "%d", group));
 }
 
 // Layouts are products of digits, so every patch of one colour is a rectangle.
@@ -136,7 +156,8 @@ static void draw_zoom(const Canvas *canvas, const Zoom *zoom, const char *what, 
     for (int x = 0; x < zoom->width; x++) {
       int group = group_at(canvas, zoom, x, y);
       bool starts_row = group >= 0 && group_at(canvas, zoom, x - 1, y) != group;
-      if (starts_row && group_at(canvas, zoom, x, y - 1) != group) draw_patch(canvas, zoom, x, y, out);
+      if (starts_row && group_at(canvas, zoom, x, y - 1) != group)
+        draw_patch(canvas, zoom, x, y, out);
     }
   }
 }
@@ -161,9 +182,11 @@ void picture_tiles(const Explanation *explanation, const KernelFigures *figures,
   find_owners(&canvas, &figures->group->layout);
   svg_open(out, 3 * PANEL + 2 * GAP + 2, TOP + (canvas.down < 0 ? STRIP : PANEL) + 2);
   draw_grid(&canvas, out);
-  draw_zoom(&canvas, &(Zoom){PANEL + GAP, canvas.width, canvas.height, WARP_SIZE, INT32_MAX}, "Block", out);
+  draw_zoom(&canvas, &(Zoom){PANEL + GAP, canvas.width, canvas.height, WARP_SIZE, INT32_MAX},
+            "Block", out);
   Zoom warp = first_warp(&canvas);
   draw_zoom(&canvas, &warp, "Warp 0", out);
-  svg_close(out, "Left: the blocks, with one marked. Middle: that block's tile, coloured by warp. Right: "
-                 "the first warp's share, numbered by thread, with thread 0's registers marked.");
+  svg_close(
+      out, "Left: the blocks, with one marked. Middle: that block's tile, coloured by warp. Right: "
+           "the first warp's share, numbered by thread, with thread 0's registers marked.");
 }

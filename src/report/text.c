@@ -33,7 +33,8 @@ static void print_sheet(Text *out, Sheet sheet) {
   for (int row = 0; row < sheet.count; row++) {
     const char *const *cells = sheet.items[row].cells;
     for (int i = 0; i < MAX_COLUMNS && cells[i]; i++)
-      text_printf(out, "  %-*s", i + 1 < MAX_COLUMNS && cells[i + 1] ? (int)widths[i] : 0, cells[i]);
+      text_printf(out, "  %-*s", i + 1 < MAX_COLUMNS && cells[i + 1] ? (int)widths[i] : 0,
+                  cells[i]);
     text_add(out, "\n");
   }
 }

@@ -77,7 +77,8 @@ static bool compare(Op op, int64_t a, int64_t b) {
 
 // The lanes in which a condition may have the value `wanted`.
 static LaneMask may_be(Tracer *tracer, const Value *condition, bool wanted) {
-  if (condition->kind == VALUE_CONSTANT) return (condition->constant.i != 0) == wanted ? UINT32_MAX : 0;
+  if (condition->kind == VALUE_CONSTANT)
+    return (condition->constant.i != 0) == wanted ? UINT32_MAX : 0;
   if (condition->kind == VALUE_ELEMENT && condition->element.memory->definition)
     return may_be(tracer, condition->element.memory->definition, wanted);
   if (condition->kind != VALUE_APPLY) return UINT32_MAX;
@@ -88,8 +89,8 @@ static LaneMask may_be(Tracer *tracer, const Value *condition, bool wanted) {
     return (condition->op == OP_AND) == wanted ? a & b : a | b;
   }
   Lanes a = {0}, b = {0};
-  if (op_info(condition->op)->class != OP_CLASS_COMPARE || !evaluate_value(tracer, operands[0], &a) ||
-      !evaluate_value(tracer, operands[1], &b))
+  if (op_info(condition->op)->class != OP_CLASS_COMPARE ||
+      !evaluate_value(tracer, operands[0], &a) || !evaluate_value(tracer, operands[1], &b))
     return UINT32_MAX;
   LaneMask lanes = 0;
   for (int lane = 0; lane < WARP_SIZE; lane++)
@@ -123,7 +124,8 @@ static bool locate(Tracer *tracer, const Value *element, WarpRequest *request) {
   Lanes lanes = offset ? evaluate(tracer, offset) : (Lanes){0};
   for (int lane = 0; lane < WARP_SIZE; lane++)
     request->addresses[lane] =
-        memory->shared_offset + int_clamp(lanes.lanes[lane], -INT64_MAX / 16, INT64_MAX / 16) * type_bytes(memory->type);
+        memory->shared_offset +
+        int_clamp(lanes.lanes[lane], -INT64_MAX / 16, INT64_MAX / 16) * type_bytes(memory->type);
   return !lanes.is_unknown;
 }
 
@@ -133,7 +135,8 @@ static void record(Tracer *tracer, const Value *element, TrafficKind kind, int b
   WarpRequest request = {.lanes = tracer->active & ~tracer->returned, .bytes = bytes};
   if (memory->space == SPACE_REGISTER || !request.lanes) return;
   bool needs_data = bytes && !locate(tracer, element, &request);
-  Traffic *traffic = find_traffic(tracer, (Traffic){memory, kind, bytes, !bytes, .needs_data = needs_data});
+  Traffic *traffic =
+      find_traffic(tracer, (Traffic){memory, kind, bytes, !bytes, .needs_data = needs_data});
   tracer->requests++;
   traffic->requests += tracer->weight;
   if (needs_data || !bytes) return;
@@ -163,7 +166,8 @@ static void trace_call(Tracer *tracer, const Value *call) {
   const Value *const *arguments = call->operands.items;
   const char *name = call->call.name;
   int64_t bytes = 0;
-  if (text_equal(name, "hd_copy_async") && poly_is_int(call->call.template_arguments.items[0], &bytes)) {
+  if (text_equal(name, "hd_copy_async") &&
+      poly_is_int(call->call.template_arguments.items[0], &bytes)) {
     LaneMask outer = tracer->active;
     record(tracer, arguments[0], TRAFFIC_STORE, (int)bytes);
     if (call->operands.count > 2) tracer->active &= may_be(tracer, arguments[2], true);
@@ -173,10 +177,14 @@ static void trace_call(Tracer *tracer, const Value *call) {
   }
   for (int i = 0; i < call->operands.count; i++) {
     bool is_place = arguments[i]->kind == VALUE_ADDRESS || arguments[i]->kind == VALUE_ELEMENT;
-    if (is_place && strstr(name, "hd_load_matri")) record(tracer, arguments[i], TRAFFIC_LOAD, 16);
-    else if (is_place && strstr(name, "hd_store_matri")) record(tracer, arguments[i], TRAFFIC_STORE, 16);
-    else if (is_place && strstr(name, "hd_load_tile") && i == 0) record(tracer, arguments[i], TRAFFIC_STORE, 0);
-    else trace_value(tracer, arguments[i]);
+    if (is_place && strstr(name, "hd_load_matri"))
+      record(tracer, arguments[i], TRAFFIC_LOAD, 16);
+    else if (is_place && strstr(name, "hd_store_matri"))
+      record(tracer, arguments[i], TRAFFIC_STORE, 16);
+    else if (is_place && strstr(name, "hd_load_tile") && i == 0)
+      record(tracer, arguments[i], TRAFFIC_STORE, 0);
+    else
+      trace_value(tracer, arguments[i]);
   }
 }
 
@@ -222,7 +230,9 @@ static void trace_loop(Tracer *tracer, const Instruction *loop) {
   int64_t trips[WARP_SIZE] = {0}, most = 0;
   for (int lane = 0; lane < WARP_SIZE; lane++) {
     if (!lane_is_in(tracer->active & ~tracer->returned, lane)) continue;
-    trips[lane] = span.is_unknown ? ASSUMED_TRIPS : int_ceil_div(int_max(span.lanes[lane], 0), int_max(step.lanes[lane], 1));
+    trips[lane] = span.is_unknown
+                      ? ASSUMED_TRIPS
+                      : int_ceil_div(int_max(span.lanes[lane], 0), int_max(step.lanes[lane], 1));
     most = int_max(most, trips[lane]);
   }
   int limit = loop->loop.unroll == UNROLL_FULLY ? MAX_WHOLE_TRIPS : SAMPLED_TRIPS;
@@ -233,7 +243,8 @@ static void trace_loop(Tracer *tracer, const Instruction *loop) {
   for (int64_t trip = 0; trip < sampled; trip++) {
     LaneMask lanes = 0;
     for (int lane = 0; lane < WARP_SIZE; lane++) {
-      counter->lanes[lane] = trip < trips[lane] && !start.is_unknown ? start.lanes[lane] + trip * step.lanes[lane] : 0;
+      counter->lanes[lane] =
+          trip < trips[lane] && !start.is_unknown ? start.lanes[lane] + trip * step.lanes[lane] : 0;
       lanes |= (LaneMask)(trip < trips[lane]) << lane;
     }
     tracer->weight = outer * (double)most / (double)sampled;
@@ -256,7 +267,8 @@ static void trace_move(Tracer *tracer, const Instruction *move) {
   const Value *to = move->move.to, *from = move->move.from;
   if (move->kind == INSTRUCTION_COPY)
     record(tracer, from, TRAFFIC_LOAD, (int)int_min(move->move.count * type_bytes(from->type), 16));
-  else trace_value(tracer, from);
+  else
+    trace_value(tracer, from);
   record(tracer, to, move->kind == INSTRUCTION_ATOMIC ? TRAFFIC_ATOMIC : TRAFFIC_STORE,
          move->move.count * type_bytes(to->type));
 }
@@ -266,7 +278,8 @@ static void trace_instruction(Tracer *tracer, const Instruction *instruction) {
   case INSTRUCTION_DECLARE: trace_value(tracer, instruction->declare.value); break;
   case INSTRUCTION_INDEX:
     trace_value(tracer, instruction->index.value);
-    if (!instruction->index.symbol->definition) lanes_of(tracer, instruction->index.symbol)->is_unknown = true;
+    if (!instruction->index.symbol->definition)
+      lanes_of(tracer, instruction->index.symbol)->is_unknown = true;
     break;
   case INSTRUCTION_STORE:
   case INSTRUCTION_COPY:

@@ -88,10 +88,11 @@ const char *wording_title(const Explanation *explanation) {
 }
 
 const char *wording_launch_title(const Explanation *explanation, const KernelFigures *figures) {
-  const char *times = figures->launches == 1
-                          ? ""
-                          : text_format(explanation->arena, ", launched %s%d times",
-                                        explanation->has_more_launches ? "at least " : "", figures->launches);
+  const char *times =
+      figures->launches == 1
+          ? ""
+          : text_format(explanation->arena, ", launched %s%d times",
+                        explanation->has_more_launches ? "at least " : "", figures->launches);
   return text_format(explanation->arena, "%s%s", figures->kernel->shape.name, times);
 }
 
@@ -128,12 +129,14 @@ Findings wording_overview(const Explanation *explanation) {
     find(arena, &findings, "rewrites", "%s", plan->rewrites.items[i]);
   for (int i = 0; i < plan->placements.count; i++) {
     const Placement *placement = &plan->placements.items[i];
-    const char *ordinal = placement->ordinal > 1 ? text_format(arena, "@%d", placement->ordinal) : "";
+    const char *ordinal =
+        placement->ordinal > 1 ? text_format(arena, "@%d", placement->ordinal) : "";
     find(arena, &findings, "temporaries", "%s%s is %s: %s", placement->name, ordinal,
          placement->is_inlined ? "inlined" : "not inlined", placement->reason);
   }
   for (int i = 0; i < plan->bounds_tests.count; i++)
-    find(arena, &findings, "tested first", "%s", wording_access(arena, &plan->bounds_tests.items[i].access));
+    find(arena, &findings, "tested first", "%s",
+         wording_access(arena, &plan->bounds_tests.items[i].access));
   return findings;
 }
 
@@ -147,10 +150,13 @@ Findings wording_decisions(const Explanation *explanation, const KernelFigures *
     text_printf(&statements, "%s%s", i ? ", " : "", task_label(arena, group->tasks.items[i]));
   find(arena, &findings, group->tasks.count > 1 ? "fuses" : "computes", "%s, by the %s skeleton",
        text_string(&statements), skeletons[group->skeleton]);
-  if (figures > explanation->kernels && figures[-1].group == group && figures[-1].launches) return findings;
-  for (int i = 0; i < group->remarks.count; i++) find(arena, &findings, "why", "%s", group->remarks.items[i]);
+  if (figures > explanation->kernels && figures[-1].group == group && figures[-1].launches)
+    return findings;
+  for (int i = 0; i < group->remarks.count; i++)
+    find(arena, &findings, "why", "%s", group->remarks.items[i]);
   for (int i = 0; i < SKELETON_COUNT; i++)
-    if (group->refusals[i]) find(arena, &findings, "refused", "%s: %s", skeletons[i], group->refusals[i]);
+    if (group->refusals[i])
+      find(arena, &findings, "refused", "%s: %s", skeletons[i], group->refusals[i]);
   return findings;
 }
 
@@ -160,9 +166,10 @@ static void find_shape(Arena *arena, const KernelFigures *figures, Findings *fin
   int warps = (figures->threads + WARP_SIZE - 1) / WARP_SIZE, spare = figures->threads % WARP_SIZE;
   int cluster = figures->kernel->shape.cluster;
   find(arena, findings, "grid", "%s block%s%s", extents(arena, grid[0], grid[1], grid[2]),
-       plural(figures->first.blocks), cluster > 1 ? text_format(arena, ", in clusters of %d", cluster) : "");
-  find(arena, findings, "block", "%s thread%s in %d warp%s%s", extents(arena, block[0], block[1], block[2]),
-       plural(figures->threads), warps, plural(warps),
+       plural(figures->first.blocks),
+       cluster > 1 ? text_format(arena, ", in clusters of %d", cluster) : "");
+  find(arena, findings, "block", "%s thread%s in %d warp%s%s",
+       extents(arena, block[0], block[1], block[2]), plural(figures->threads), warps, plural(warps),
        spare ? text_format(arena, "; the last warp fills only %d of its 32 lanes", spare) : "");
 }
 
@@ -174,20 +181,25 @@ static void find_shared(Arena *arena, const Kernel *kernel, Findings *findings) 
     for (int axis = 0; axis < memory->rank; axis++)
       text_printf(&text, "[%" PRId64 "]", poly_interval(memory->dims[axis]).low);
   }
-  if (text.length) find(arena, findings, "shared", "%d%s", kernel->shared_bytes, text_string(&text));
-  else find(arena, findings, "shared", "none");
+  if (text.length)
+    find(arena, findings, "shared", "%d%s", kernel->shared_bytes, text_string(&text));
+  else
+    find(arena, findings, "shared", "none");
 }
 
-static void find_occupancy(const Explanation *explanation, const KernelFigures *figures, Findings *findings) {
+static void find_occupancy(const Explanation *explanation, const KernelFigures *figures,
+                           Findings *findings) {
   Arena *arena = explanation->arena;
   const Target *target = &explanation->plan->target;
   const KernelUsage *usage = &figures->usage;
   const Occupancy *occupancy = &figures->occupancy;
   find(arena, findings, "registers", "%d a thread%s", usage->registers,
-       !usage->is_known     ? " (estimated, as NVRTC was not found)"
-       : usage->spill_bytes ? text_format(arena, ", and %d bytes spilled (from ptxas)", usage->spill_bytes)
-                            : ", no spills (from ptxas)");
-  find(arena, findings, "occupancy", "%.0f%%: %d block%s, or %d of %d warps, on a multiprocessor; limited by %s",
+       !usage->is_known ? " (estimated, as NVRTC was not found)"
+       : usage->spill_bytes
+           ? text_format(arena, ", and %d bytes spilled (from ptxas)", usage->spill_bytes)
+           : ", no spills (from ptxas)");
+  find(arena, findings, "occupancy",
+       "%.0f%%: %d block%s, or %d of %d warps, on a multiprocessor; limited by %s",
        100 * occupancy->fraction, occupancy->blocks, plural(occupancy->blocks), occupancy->warps,
        target->threads_per_sm / WARP_SIZE, occupancy_limit_name(occupancy->limit));
   find(arena, findings, "waves", "%s over %d multiprocessors", rounded(arena, figures->first.waves),
@@ -211,15 +223,14 @@ Findings wording_resources(const Explanation *explanation, const KernelFigures *
   find_shared(arena, figures->kernel, &findings);
   find_occupancy(explanation, figures, &findings);
   const Work *work = &explanation->roofline.work;
-  const char *intensity =
-      explanation->occurrences.count > 1
-          ? ""
-          : text_format(arena, ", %s times the least: %s FLOP for each byte",
-                        rounded(arena, figures->requested_bytes / work->bytes),
-                        rounded(arena, work->flops / figures->requested_bytes));
+  const char *intensity = explanation->occurrences.count > 1
+                              ? ""
+                              : text_format(arena, ", %s times the least: %s FLOP for each byte",
+                                            rounded(arena, figures->requested_bytes / work->bytes),
+                                            rounded(arena, work->flops / figures->requested_bytes));
   if (figures->requested_bytes > 0)
-    find(arena, &findings, "traffic", "%s asked of the caches%s", scaled(arena, figures->requested_bytes, "B"),
-         intensity);
+    find(arena, &findings, "traffic", "%s asked of the caches%s",
+         scaled(arena, figures->requested_bytes, "B"), intensity);
   find_checks(arena, figures, &findings);
   return findings;
 }
@@ -234,8 +245,10 @@ static const Poly *counter(Algebra *algebra, const char *name, int count) {
 const char *wording_formula(const Explanation *explanation, const Group *group, int axis) {
   Algebra *algebra = explanation->plan->algebra;
   const Layout *layout = &group->layout;
-  const Poly *thread = layout_offset(&layout->thread, axis, counter(algebra, "t", layout_threads(layout)));
-  const Poly *slot = layout_offset(&layout->slot, axis, counter(algebra, "r", layout_slots(layout)));
+  const Poly *thread =
+      layout_offset(&layout->thread, axis, counter(algebra, "t", layout_threads(layout)));
+  const Poly *slot =
+      layout_offset(&layout->slot, axis, counter(algebra, "r", layout_slots(layout)));
   if (!slot->count) return poly_text(thread);
   if (!thread->count) return poly_text(slot);
   return text_format(explanation->arena, "%s + %s", poly_text(thread), poly_text(slot));
@@ -250,18 +263,21 @@ Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figur
   const Group *group = figures->group;
   Sheet sheet = {0};
   if (!figures->is_main) return sheet;
-  LIST_PUSH(arena, &sheet, (SheetRow){{"index", "extent", "block", "warp", "thread",
-                                       "place in the block's tile of thread t's register r"}});
+  LIST_PUSH(arena, &sheet,
+            (SheetRow){{"index", "extent", "block", "warp", "thread",
+                        "place in the block's tile of thread t's register r"}});
   for (int i = 0; i < group->tiling.count; i++) {
     const TiledAxis *axis = &group->tiling.items[i];
     int64_t extent = explanation_extent(explanation, axis);
     const char *place = wording_formula(explanation, group, i);
     if (axis->is_reduced)
-      place = text_format(arena, "%s (reduced%s)", text_equal(place, "0") ? "every place in turn" : place,
-                          axis->split > 1 ? text_format(arena, ", split over %d blocks", axis->split) : "");
+      place = text_format(
+          arena, "%s (reduced%s)", text_equal(place, "0") ? "every place in turn" : place,
+          axis->split > 1 ? text_format(arena, ", split over %d blocks", axis->split) : "");
     LIST_PUSH(arena, &sheet,
               (SheetRow){{axis->symbol->name, number_or_dash(arena, extent, extent >= 0),
-                          number_or_dash(arena, axis->block, true), number_or_dash(arena, axis->warp, axis->warp),
+                          number_or_dash(arena, axis->block, true),
+                          number_or_dash(arena, axis->warp, axis->warp),
                           number_or_dash(arena, axis->thread, axis->thread), place}});
   }
   return sheet;
@@ -275,26 +291,30 @@ const char *wording_cost(Arena *arena, const Traffic *traffic) {
   bool is_ideal = cost < least * 1.005;
   if (traffic->memory->space == SPACE_GLOBAL)
     return text_format(arena, "%s sector%s%s", amount, text_equal(amount, "1") ? "" : "s",
-                       is_ideal ? ", the fewest possible" : text_format(arena, ", where %s would do", rounded(arena, least)));
+                       is_ideal ? ", the fewest possible"
+                                : text_format(arena, ", where %s would do", rounded(arena, least)));
   if (traffic->memory->space == SPACE_CONSTANT)
-    return is_ideal ? "one address, broadcast" : text_format(arena, "%s addresses, served in turn", amount);
+    return is_ideal ? "one address, broadcast"
+                    : text_format(arena, "%s addresses, served in turn", amount);
   if (is_ideal) return "no bank conflicts";
-  return text_format(arena, "%s-way bank conflicts: %s passes, where %s would do", rounded(arena, cost / least),
-                     amount, rounded(arena, least));
+  return text_format(arena, "%s-way bank conflicts: %s passes, where %s would do",
+                     rounded(arena, cost / least), amount, rounded(arena, least));
 }
 
 Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figures) {
   Arena *arena = explanation->arena;
   Sheet sheet = {0};
   if (figures->traffic.count)
-    LIST_PUSH(arena, &sheet, (SheetRow){{"array", "access", "bytes a thread", "warp requests", "each request"}});
+    LIST_PUSH(arena, &sheet,
+              (SheetRow){{"array", "access", "bytes a thread", "warp requests", "each request"}});
   for (int i = 0; i < figures->traffic.count; i++) {
     const Traffic *traffic = figures->traffic.items[i];
     LIST_PUSH(arena, &sheet,
               (SheetRow){{traffic->memory->name,
-                          text_format(arena, "%s %s", space_name(traffic->memory->space), traffic_kind_name(traffic->kind)),
-                          number_or_dash(arena, traffic->bytes, traffic->bytes), scaled(arena, traffic->requests, ""),
-                          wording_cost(arena, traffic)}});
+                          text_format(arena, "%s %s", space_name(traffic->memory->space),
+                                      traffic_kind_name(traffic->kind)),
+                          number_or_dash(arena, traffic->bytes, traffic->bytes),
+                          scaled(arena, traffic->requests, ""), wording_cost(arena, traffic)}});
   }
   return sheet;
 }

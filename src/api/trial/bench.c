@@ -2,6 +2,7 @@
 // them. Each is checked too, since a fast wrong answer is worth nothing.
 #include <math.h>
 
+#include "api/explain.h"
 #include "api/trial/sweep.h"
 
 // The interpreter gets about half a second for its sample, and gives up after about two.
@@ -88,13 +89,31 @@ static void write_json(const Trial *trial, const CandidateList *candidates, Text
   json_close(&json);
 }
 
+static void print_page(Trial *trial, const CandidateList *candidates, Text *out) {
+  static const char *const CHECKED[] = {[VERDICT_NONE] = "not checked",
+                                        [VERDICT_RIGHT] = "checked",
+                                        [VERDICT_RIGHT_IN_SAMPLE] = "sample checked",
+                                        [VERDICT_WRONG] = "WRONG"};
+  const Candidate *fastest = candidates->items[0];
+  Report page = {0};
+  explain_add(&page, &fastest->lowered, &trial->on_device, &fastest->binary);
+  for (int i = 0; i < count_timed(candidates); i++) {
+    const Candidate *candidate = candidates->items[i];
+    LIST_PUSH(&trial->arena, &page.sweep,
+              (SweepEntry){candidate->label, candidate->timing.seconds,
+                           findings_figures(trial, candidate).occupancy,
+                           CHECKED[candidate->verdict], candidate->verdict == VERDICT_WRONG});
+  }
+  report_print_page(&page, out);
+}
+
 static void write_report(Trial *trial, const CandidateList *candidates) {
   hier_report *report = trial->report;
   const Candidate *fastest = candidates->items[0];
   report->seconds = fastest->timing.seconds;
   text_add(&report->schedule, fastest->schedule);
   switch (trial->options.format) {
-  case HIER_REPORT_HTML:
+  case HIER_REPORT_HTML: print_page(trial, candidates, &report->text); break;
   case HIER_REPORT_TEXT:
     findings_print_call(trial, &report->text);
     if (candidates->count > 1)

@@ -1,0 +1,12 @@
+// Joins a plan to what ptxas said of its kernels, for src/report.
+#ifndef API_EXPLAIN_H
+#define API_EXPLAIN_H
+
+#include "api/pipeline.h"
+#include "report/report.h"
+
+// Works in the plan's arena. `binary` is null if NVRTC is missing; registers are then estimated.
+void explain_add(Report *report, const Lowered *lowered, const Arguments *arguments,
+                 const Binary *binary);
+
+#endif
