@@ -141,7 +141,8 @@ static hier_status explain_unit(Emission *emission, const Unit *unit, Report *re
   binary_free(&emission->binary);
   hier_status status = pipeline_build(emission->kernel, &build, 0, &emission->binary);
   if (status != HIER_OK && status != HIER_ERROR_NO_GPU) return status;
-  explain_add(report, &lowered, request.arguments, status == HIER_OK ? &emission->binary : NULL);
+  explain_add(&emission->arena, report, &lowered, request.arguments,
+              status == HIER_OK ? &emission->binary : NULL);
   return HIER_OK;
 }
 

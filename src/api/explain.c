@@ -1,11 +1,9 @@
 #include "api/explain.h"
 
 #include "codegen/kernel.h"
-#include "plan/plan.h"
 
-void explain_add(Report *report, const Lowered *lowered, const Arguments *arguments,
+void explain_add(Arena *arena, Report *report, const Lowered *lowered, const Arguments *arguments,
                  const Binary *binary) {
-  Arena *arena = lowered->plan->arena;
   const Module *module = lowered->module;
   KernelUsage *usages = NEW_ARRAY(arena, KernelUsage, module->kernels.count);
   for (int i = 0; binary && i < module->kernels.count; i++) {

@@ -5,8 +5,8 @@
 #include "api/pipeline.h"
 #include "report/report.h"
 
-// Works in the plan's arena. `binary` is null if NVRTC is missing; registers are then estimated.
-void explain_add(Report *report, const Lowered *lowered, const Arguments *arguments,
+// `binary` is null if NVRTC is missing; registers are then estimated.
+void explain_add(Arena *arena, Report *report, const Lowered *lowered, const Arguments *arguments,
                  const Binary *binary);
 
 #endif

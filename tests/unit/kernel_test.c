@@ -32,7 +32,7 @@ static int set_up(void **state) {
   f->M = size(f, "M", 1 << 30);
   f->N = size(f, "N", 1 << 30);
   f->huge = size(f, "H", INT64_C(1) << 40);
-  f->b = builder_create(f->algebra, &f->target, (KernelShape){"k", .grid = {f->M}, .block = {256}});
+  f->b = builder_create(f->algebra, &f->target, (KernelShape){"f", .grid = {f->M}, .block = {256}});
   f->block = build_block_index(f->b, 0);
   f->thread = build_thread_index(f->b, 0);
   f->out = array(f, "Y", TYPE_F32, true);
@@ -102,7 +102,7 @@ static void removes_dead_code_with_its_comments(void **state) {
   build_end(f->b);
   build_comment(f->b, "About Y\\");
   mark(f, build_int(f->b, 0));
-  assert_prints(f, "k(float *__restrict__ Y) {\n  // About Y_\n  Y[0] = 1.0f;\n}");
+  assert_prints(f, "f(float *__restrict__ Y) {\n  // About Y_\n  Y[0] = 1.0f;\n}");
   assert_omits(f, "hd_");
 }
 

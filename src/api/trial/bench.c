@@ -96,7 +96,7 @@ static void print_page(Trial *trial, const CandidateList *candidates, Text *out)
                                         [VERDICT_WRONG] = "WRONG"};
   const Candidate *fastest = candidates->items[0];
   Report page = {0};
-  explain_add(&page, &fastest->lowered, &trial->on_device, &fastest->binary);
+  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device, &fastest->binary);
   for (int i = 0; i < count_timed(candidates); i++) {
     const Candidate *candidate = candidates->items[i];
     LIST_PUSH(&trial->arena, &page.sweep,
