@@ -12,6 +12,7 @@ from .core import Failure, Test, find_tool, run, unexpected
 
 DEFAULT_ARCH = "sm_90"
 MESSAGE = re.compile(r"^(?:\S*?:(\d+):\d+: |hierc: )?(error|warning): ", re.MULTILINE)
+EXAMPLE = re.compile(r"^```hd\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TOLERANCES = {"f16": 1e-2, "bf16": 1e-2, "f32": 1e-4, "f64": 1e-10}
 
 
@@ -177,6 +178,17 @@ def tests_of_file(machine, path):
             yield Test(f"{path} ({name})", partial(run_cases, machine, path, program, chosen, way))
 
 
+def tests_of_manual(machine, page):
+    """A page's `hd` blocks are tests too. They show what programs mean, so they are interpreted."""
+    text = page.read_text(encoding="utf-8")
+    for block in EXAMPLE.finditer(text):
+        line = text.count("\n", 0, block.start()) + 1
+        path = write_program(machine, Path("example.hd"), f"#: only cpu\n{block[1]}".encode())
+        for test in tests_of_file(machine, path):
+            yield Test(f"{page}:{line}", test.run)
+
+
 def tests(machine):
+    yield from tests_of_manual(machine, Path("docs/language.md"))
     for path in sorted(Path("tests/language").rglob("*.hd")):
         yield from tests_of_file(machine, path)
