@@ -50,7 +50,7 @@ static double f16_decode(uint16_t bits) {
   int exponent = bits >> 10 & 31;
   int fraction = bits & 1023;
   double magnitude =
-      exponent ? (fraction + 1024) * (double)(1 << exponent) * 0x1p-25 : fraction * 0x1p-24;
+      exponent ? (fraction + 1024) * (double)(1U << exponent) * 0x1p-25 : fraction * 0x1p-24;
   if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
   return bits >> 15 ? -magnitude : magnitude;
 }
