@@ -22,7 +22,7 @@ fuzz-%:
 	$(MAKE) BUILD=$(FUZZ_BUILD) CC=$(FUZZ_CC) CFLAGS='$(FUZZ_FLAGS) -fsanitize=fuzzer-no-link' \
 	  $(FUZZ_BUILD)/$*_fuzz
 	@mkdir -p $(FUZZ_BUILD)/$*-corpus
-	$(FUZZ_BUILD)/$*_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 \
+	$(FUZZ_BUILD)/$*_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 \
 	  -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/$*-corpus \
 	  $(FUZZ_OPTIONS_$*)
 

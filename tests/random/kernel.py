@@ -1,0 +1,228 @@
+"""A random kernel under construction: its sizes, arrays, data and lines.
+
+The generator knows every size's value and every subscript array's contents, so it can keep each
+access in bounds and the work under a budget.
+"""
+
+import math
+import random
+from dataclasses import dataclass, field
+
+import numpy as np
+
+FLOATS = ("f32", "f32", "f32", "f16", "bf16", "f64")
+INTEGERS = ("i32", "i32", "i64", "i8", "u8", "i16", "u16", "u32", "u64")
+AWKWARD = (
+    0,
+    1,
+    1,
+    2,
+    3,
+    3,
+    5,
+    7,
+    9,
+    13,
+    17,
+    31,
+    33,
+    37,
+    65,
+    67,
+    100,
+    129,
+    257,
+    515,
+    1031,
+    4099,
+    20011,
+)
+ALIGNED = (1, 4, 8, 8, 16, 16, 24, 32, 32, 64, 64, 96, 128, 128, 192, 256, 512, 1024, 4096, 32768)
+
+
+def kind_of(type_name):
+    return "bool" if type_name == "bool" else "float" if type_name in FLOATS else "int"
+
+
+def dtype_of(type_name):
+    """A bf16 is held as its bits."""
+    if type_name in ("bool", "bf16"):
+        return np.dtype("?" if type_name == "bool" else "u2")
+    return np.dtype(f"{type_name[0]}{int(type_name[1:]) // 8}")
+
+
+@dataclass(frozen=True)
+class Dim:
+    text: str
+    value: int
+
+
+@dataclass(eq=False)
+class Index:
+    """Its values lie in 0..dim, and are all of those unless it has a `span`."""
+
+    name: str
+    dim: Dim
+    span: str = ""
+    is_inferable: bool = False
+
+    def binder(self):
+        if self.is_inferable and not self.span:
+            return self.name
+        return f"{self.name} in {self.span or f'0..{self.dim.text}'}"
+
+
+@dataclass(eq=False)
+class Array:
+    name: str
+    role: str  # input, inout, output or temporary
+    kind: str
+    dims: tuple
+    type: str = ""  # an implicit temporary has only its kind
+    data: np.ndarray = None
+    is_read: bool = False
+
+    def declaration(self):
+        dims = ", ".join(dim.text for dim in self.dims)
+        return f"{'inout ' * (self.role == 'inout')}{self.name}: {self.type}[{dims}]"
+
+
+@dataclass
+class Case:
+    source: str
+    arrays: list  # those of the signature
+    fixed: dict  # sizes and scalars to define when compiling
+    passed: dict  # and those to pass with the call
+    schedule: str = ""
+    layouts: dict = field(default_factory=dict)
+
+
+def points(indices):
+    return math.prod(max(index.dim.value, 1) for index in indices)
+
+
+class Kernel:
+    def __init__(self, seed, budget):
+        self.random = random.Random(seed)
+        self.numbers = np.random.default_rng(seed)
+        self.budget = budget
+        self.pool = self.pick(AWKWARD, AWKWARD, ALIGNED, ALIGNED, AWKWARD + ALIGNED)
+        self.usual_float = self.pick(*FLOATS)
+        self.has_specials = self.chance(0.1)
+        self.sizes, self.arrays, self.loops = [], [], []
+        self.scalars, self.preamble, self.lines = {}, {}, []
+        self.names = 0
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def shuffled(self, items):
+        return self.random.sample(list(items), len(items))
+
+    def some(self, items, fewest=1):
+        """A sample that usually keeps its order, as people's subscripts do."""
+        chosen = self.random.sample(items, self.random.randint(min(fewest, len(items)), len(items)))
+        return chosen if self.chance(0.25) else [item for item in items if item in chosen]
+
+    def name(self, stem):
+        self.names += 1
+        return f"{stem}{self.names}"
+
+    def say(self, line):
+        self.lines.append("  " * (1 + len(self.loops)) + line)
+
+    def dim(self, most, least=0):
+        known = [dim for dim in self.sizes if least <= dim.value <= most]
+        if known and self.chance(0.35):
+            return self.pick(*known)
+        fitting = [value for value in self.pool if least <= value <= most] or [max(least, 1)]
+        value = max(self.pick(*fitting), self.pick(*fitting) if self.chance(0.5) else 0)
+        if value <= 16 and self.chance(0.25):
+            return Dim(str(value), value)
+        self.sizes.append(Dim(self.name("N"), value))
+        return self.sizes[-1]
+
+    def index(self, around=(), share=1.0, least=0):
+        """A new index. Its extent is at most what those `around` leave, to the power `share`."""
+        most = (self.budget / points(around)) ** share
+        return Index(self.name(self.pick("i", "j", "k")), self.dim(most, least))
+
+    def indices(self, count, share=1.0):
+        found = []
+        for left in range(count, 0, -1):
+            found.append(self.index(found, share * min(1, self.random.uniform(0.7, 1.6) / left)))
+        return self.shuffled(found)
+
+    def indices_of(self, dims):
+        return [Index(self.name(self.pick("i", "j", "k")), dim) for dim in dims]
+
+    def type_of(self, kind):
+        if kind == "float":
+            return self.usual_float if self.chance(0.8) else self.pick(*FLOATS)
+        return "bool" if kind == "bool" else self.pick(*INTEGERS)
+
+    def data(self, type_name, shape):
+        if kind_of(type_name) == "float":
+            return self.float_data(type_name, shape)
+        if type_name == "bool":
+            return self.numbers.random(shape) < self.pick(0.05, 0.5, 0.95)
+        limits = np.iinfo(dtype_of(type_name))
+        low, high = (limits.min, limits.max) if self.chance(0.15) else (max(limits.min, -9), 12)
+        return self.numbers.integers(low, high, shape, dtype_of(type_name), endpoint=True)
+
+    def float_data(self, type_name, shape):
+        """Lopsided, so that a lost term shows. Eighths make ties and exact sums."""
+        values = self.numbers.uniform(*self.pick((-1, 2), (-1, 2), (0.5, 2), (-3, -1)), shape)
+        values = np.array(np.round(values * 8) / 8 if self.chance(0.5) else values)
+        if self.has_specials and values.size > 3 and self.chance(0.5):
+            values.flat[self.numbers.integers(0, values.size, 2)] = self.pick(
+                np.nan, np.inf, -np.inf
+            )
+        if type_name == "bf16":
+            return (values.astype("f4").view("u4") >> 16).astype("u2")
+        return values.astype(dtype_of(type_name))
+
+    def array(self, role, type_name, dims, data=None):
+        stem = {"input": "X", "inout": "U", "output": "Y", "temporary": "T"}[role]
+        if data is None and role != "temporary":
+            data = self.data(type_name, tuple(dim.value for dim in dims))
+        array = Array(self.name(stem), role, kind_of(type_name), tuple(dims), type_name)
+        array.data = None if data is None else np.array(data, dtype_of(type_name))
+        self.arrays.append(array)
+        return array
+
+    def subscript_array(self, dims, values):
+        """An input whose values matter, and which is therefore never stored to."""
+        fits_a_byte = np.size(values) and np.min(values) >= 0 and np.max(values) < 256
+        return self.array(
+            "input", self.pick("i32", "i64", "u8" if fits_a_byte else "i32"), dims, values
+        )
+
+    def scalar(self, type_name, value):
+        name = self.name("s")
+        self.scalars[name] = (type_name, value)
+        return name
+
+    def finish(self):
+        signature = [array for array in self.arrays if array.role != "temporary"]
+        declared = {dim.text for array in signature for dim in array.dims}
+        # A size that is no dimension of the signature has to be a parameter.
+        scalars = {dim.text: ("i64", dim.value) for dim in self.sizes if dim.text not in declared}
+        scalars.update(self.scalars)
+        inputs = [array.declaration() for array in signature if array.role != "output"]
+        inputs += [f"{name}: {type_name}" for name, (type_name, _) in scalars.items()]
+        outputs = [array.declaration() for array in signature if array.role == "output"]
+        head = f"kernel k({', '.join(inputs)})\n    -> ({', '.join(outputs)}) {{"
+        source = "\n".join([*self.preamble.values(), head, *self.lines, "}\n"])
+        passed = {dim.text: dim.value for dim in self.sizes}
+        passed.update({name: value for name, (_, value) in scalars.items()})
+        share = self.pick(0, 0, 0.5, 1)
+        fixed = {name: passed.pop(name) for name in list(passed) if self.chance(share)}
+        case = Case(source, signature, fixed, passed)
+        if self.chance(0.2):
+            layouts = ("plain", "transposed", "reversed", "offset", "padded")
+            case.layouts = {array.name: self.pick(*layouts) for array in signature}
+        return case

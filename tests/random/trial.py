@@ -1,0 +1,97 @@
+"""Checks one case against the interpreter, through libhierrt in this process."""
+
+import ctypes
+import random
+import warnings
+from contextlib import ExitStack
+
+import hierrt
+import numpy as np
+from hierrt import dtypes, library
+from hierrt.binding import pack, scalar_arg
+from hierrt.library import check, lib
+from schedules import random_schedule
+
+lib.hier_report_text.restype = ctypes.c_char_p
+warnings.simplefilter("ignore", SyntaxWarning)
+
+
+def laid_out(data, layout):
+    """The same elements in another arrangement, and the memory that holds them."""
+    if data.ndim == 0 or layout == "plain":
+        memory = data.copy()
+        return memory, memory
+    if layout in ("transposed", "reversed"):
+        turn = np.transpose if layout == "transposed" else np.flip
+        memory = turn(data).copy()
+        return turn(memory), memory
+    if layout == "offset":
+        memory = np.concatenate([np.zeros(1, data.dtype), data.ravel()])
+        return memory[1:].reshape(data.shape), memory
+    memory = np.concatenate([data, np.zeros((*data.shape[:-1], 8), data.dtype)], -1)
+    return memory[..., : data.shape[-1]], memory
+
+
+def array_arg(array, layout, cleanup):
+    """A host array is copied to a contiguous one, so other layouts are put on the device here."""
+    view, memory = laid_out(array.data, layout or "plain")
+    address, longs = view.ctypes.data, ctypes.c_int64 * view.ndim
+    if layout and view.size:
+        device = ctypes.c_void_p()
+        check(lib.hier_device_alloc(ctypes.c_size_t(memory.nbytes), ctypes.byref(device)))
+        cleanup.callback(lib.hier_device_free, device)
+        host = ctypes.c_void_p(memory.ctypes.data)
+        check(lib.hier_copy_to_device(device, host, ctypes.c_size_t(memory.nbytes), None))
+        address += device.value - memory.ctypes.data
+    arg = library.Arg(
+        struct_size=ctypes.sizeof(library.Arg),
+        name=array.name.encode(),
+        kind=library.DEVICE_ARRAY if layout else library.HOST_ARRAY,
+        type=dtypes.BY_NAME[array.type].code,
+        rank=view.ndim,
+        data=address if view.size else None,
+        shape=longs(*view.shape),
+        strides=longs(*(stride // view.itemsize for stride in view.strides)),
+    )
+    arg.memory = memory
+    return arg
+
+
+def compile_case(case, **options):
+    return hierrt.compile(
+        case.source, define=case.fixed, schedule=case.schedule or None, disk_cache=False, **options
+    )
+
+
+def add_schedule(case, seed):
+    complete = compile_case(case, arch="native").emit("schedule", **case.passed)
+    case.schedule = random_schedule(random.Random(seed), complete, case.source)
+
+
+def attempt(case, device):
+    """Returns "passed", "refused" or "failed", and what was said."""
+    with ExitStack() as cleanup:
+        layouts = case.layouts if device == "gpu" else {}
+        args = [array_arg(array, layouts.get(array.name), cleanup) for array in case.arrays]
+        args += [scalar_arg(name, value) for name, value in case.passed.items()]
+        report = ctypes.c_void_p()
+        try:
+            kernel = compile_case(case, device=device)
+            if device == "cpu":
+                check(lib.hier_run(kernel._handle, *pack(args), None))
+                return "passed", ""
+            check(
+                lib.hier_check(
+                    kernel._handle,
+                    pack(args)[0],
+                    ctypes.c_size_t(len(args)),
+                    None,
+                    ctypes.byref(report),
+                )
+            )
+        except hierrt.ProgramError as error:
+            return "refused" if case.schedule else "failed", str(error)
+        cleanup.callback(lib.hier_report_free, report)
+        return "passed" if lib.hier_report_passed(report) else "failed", lib.hier_report_text(
+            report
+        ).decode()
