@@ -10,7 +10,8 @@ typedef struct Kernel Kernel; // kernel.h
 typedef struct {
   const Program *program;
   Target target;
-  LIST(const Kernel *) kernels; // by Launch.number
+  LIST(const Kernel *) kernels;      // by Launch.number
+  LIST(const struct Group *) groups; // that each kernel came from
   LaunchList launches;
   bool needs_arch_features; // it must be compiled for sm_90a, not sm_90
 } Module;

@@ -33,10 +33,13 @@ Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape);
 void lowering_end_kernel(const Lowering *lowering, Scope *scope);
 // Appends a step that clears a dense tensor.
 void lowering_zero(const Lowering *lowering, const Tensor *tensor);
+// A copy of a small tensor in constant memory, which a step before the kernel's launch fills.
+Memory *lowering_constant_copy(const Lowering *lowering, Scope *scope, const Tensor *tensor);
 Address tensor_address(const Plan *plan, const Tensor *tensor);
 
 // ---- Scopes (scope.c) ----
 
+Scope *scope_create(const Plan *plan, Builder *builder);
 // A scope sees its parents' bindings, and its own hide them. Bind before lowering in it.
 Scope *scope_child(Scope *parent);
 Builder *scope_builder(const Scope *scope);
@@ -47,8 +50,18 @@ void scope_bind_value(Scope *scope, const Term *term, const Value *value);
 // The element that the TERM_READ `place` names lives here, for stores as well as reads. The indices
 // may use the plan's symbols, including those of reductions around the read.
 void scope_bind_place(Scope *scope, const Term *place, Memory *memory, PolyList indices);
+// The same for a copy of the element, which serves reads but is not stored to.
+void scope_bind_copy(Scope *scope, const Term *read, Memory *memory, PolyList indices);
 // Whether the term has been given a value or a place.
 bool scope_has(const Scope *scope, const Term *term);
+
+bool scope_binds(const Scope *scope, const Symbol *index);
+// The value or the element that was bound to the term, or null.
+const Value *scope_value(const Scope *scope, const Term *term);
+const Value *scope_place(const Scope *scope, const Term *place);
+// Records that `place` was just given `value`; or, with no value, that its tensor has changed.
+void scope_note_store(Scope *scope, const Term *place, const Value *value);
+const Plan *scope_plan(const Scope *scope);
 
 // A Poly of the plan, at the scope's coordinates.
 const Poly *scope_poly(const Scope *scope, const Poly *poly);
@@ -65,6 +78,9 @@ const Value *lower_term(Scope *scope, const Term *term);
 // After a plain store, a read of the same place in the same scope gives the stored value. That is
 // all that a store to a local tensor does.
 void lower_effect(Scope *scope, const Term *effect);
+
+// What a register that holds an element of the tensor is called: `x` for X.
+const char *tensor_register_name(Arena *arena, const Tensor *tensor);
 
 // ---- Monoids (accumulate.c) ----
 

@@ -15,7 +15,8 @@ typedef struct {
   Scope *scope;   // its own, in which the plan's indices are bound to Polys of the slots
   PolyList slots; // from build_slot(), outermost first
   LIST(Limit) limits;
-  int vector; // the most elements in one access, beside the limit of 16 bytes
+  int vector;           // the most elements in one access, beside the limit of 16 bytes
+  TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);
@@ -27,6 +28,9 @@ void patch_bind(Patch *patch, const Symbol *index, const Poly *coordinate, const
 // reads outside a tensor, even for points that do not exist. It leaves alone what the scope already
 // has, and reads that depend on data or on a large reduction's index.
 void patch_load(Patch *patch, TermList terms);
+
+// Whether its first point exists. If that does not, none does.
+const Value *patch_exists(const Patch *patch);
 
 // Opens the loops over the slots, and the guards that skip points that do not exist. Returns the
 // scope to lower in, which lasts until patch_close().

@@ -25,6 +25,9 @@ struct Group {
   const Task *loop; // if it is one, and then only `body` matters
   GroupList body;
 
+  // Launches that only serve this group, such as one that packs an operand. No schedule names them.
+  GroupList before, after;
+
   Skeleton skeleton;
   TaskList tasks; // in order, over shared symbols
   Knobs pinned, chosen;
@@ -77,5 +80,12 @@ struct Plan {
 
 // A new dense tensor in scratch. Its name is made unique.
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);
+// `wish`, or a numbered form of it, that no array or tensor has taken.
+const char *plan_unique_name(Plan *plan, const char *wish);
+// A new task with no axes or effect yet, which takes the next ordinal of its name.
+Task *plan_add_task(Plan *plan, const char *name, Span span);
+// A task over the whole of `target` whose effect is still to be set, and the place it stores to.
+Task *plan_add_whole_task(Plan *plan, const char *name, Span span, Tensor *target,
+                          const Term **place);
 
 #endif

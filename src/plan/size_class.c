@@ -74,6 +74,10 @@ bool class_at_most(SizeClass *class, const Poly *value, int64_t limit) {
   return value ? ask_within(class, value, INT64_MIN, limit, false) : UNKNOWN_ESTIMATE <= limit;
 }
 
+bool class_equals(SizeClass *class, const Poly *a, const Poly *b) {
+  return ask_within(class, poly_sub(a, b), 0, 0, false);
+}
+
 // ---- Requirements ----
 
 static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64_t high) {
@@ -87,6 +91,11 @@ static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64
   Arena *arena = algebra_arena(algebra);
   if (low > INT64_MIN) LIST_PUSH(arena, &class->facts, poly_add_int(value, -low));
   if (high < INT64_MAX) LIST_PUSH(arena, &class->facts, poly_sub(poly_int(algebra, high), value));
+}
+
+void class_know_not_negative(SizeClass *class, const Poly *value) {
+  if (!poly_is_int(value, NULL) && !poly_proves_not_negative(value, NULL))
+    learn_within(class, value, 0, INT64_MAX);
 }
 
 // Asks only for the ends that are not known already.

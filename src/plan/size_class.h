@@ -29,6 +29,7 @@ PolyBounds poly_steady_bounds(const Poly *poly);
 // The value, or 0 if it is negative, rounded up to one of four steps in each doubling.
 int64_t class_estimate(SizeClass *class, const Poly *value);
 bool class_at_most(SizeClass *class, const Poly *value, int64_t limit);
+bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two steady Polys
 
 // ---- Requirements. When one returns true the code may rely on it, and the algebra knows it. ----
 
@@ -39,6 +40,9 @@ bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor
 int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit);
 // Requires a Poly to be the number that it is, if that is at most `limit`.
 bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, int64_t *constant);
+
+// Records what holds of every valid call, and so is no condition.
+void class_know_not_negative(SizeClass *class, const Poly *value);
 
 // Requires what it can, up to `bytes`, of the tensor's first element alone, or of the start of
 // every row too. Both return the alignment granted, in bytes.

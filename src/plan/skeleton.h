@@ -28,6 +28,9 @@ const char *map_plan(const Offer *offer, Group *group);
 // the group's own symbols. Returns why the schedule's lines conflict, or null.
 const char *offer_take(const Offer *offer, int count, Group *group);
 
+// Plans a task that the skeleton made up, with no pins, for a group's `before` or `after`.
+Group *offer_plan_helper(const Offer *offer, Task *task);
+
 // Whether the elements of `tensor` matter to anything outside the first `count` tasks. A skeleton
 // that never puts such a tensor in memory calls group_keep_local(), and it then gets no scratch.
 bool offer_needs_stored(const Offer *offer, int count, const Tensor *tensor);

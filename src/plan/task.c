@@ -47,8 +47,7 @@ Axis axes_merge(const AxisList *parts, Table *replacements) {
 
 // ---- What a task touches ----
 
-const Term *task_store(const Task *task) {
-  const Term *effect = task->effect;
+const Term *effect_store(const Term *effect) {
   while (effect->kind != TERM_STORE) {
     const Term *const *operands = effect->operands.items;
     assert(effect->operands.count >= 2);
@@ -56,6 +55,8 @@ const Term *task_store(const Task *task) {
   }
   return effect;
 }
+
+const Term *task_store(const Task *task) { return effect_store(task->effect); }
 
 Tensor *task_target(const Task *task) { return task_store(task)->store.place->read.tensor; }
 

@@ -31,10 +31,14 @@ struct Task {
   int ordinal;
   Span span;
   LIST(Alias) aliases;
+  bool is_generated; // it only clears or copies an array, and stands for no statement
 
   AxisList axes; // in the order of the target's subscripts
   // One TERM_STORE, perhaps within selects, checks, binds and an each. Null for a loop.
   const Term *effect;
+
+  const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
+  SymbolList loops;   // the counters of the loops around it that run inside its kernel
 
   // A `for` of the source. Its symbol is a SYMBOL_VAR, so it counts as known to the host.
   const Symbol *counter;
@@ -51,6 +55,8 @@ const Poly *axes_points(Algebra *algebra, const AxisList *axes);
 // part as a Poly of it, for term_substitute(). One part alone comes back as it is.
 Axis axes_merge(const AxisList *parts, Table *replacements);
 
+// The one store within an effect.
+const Term *effect_store(const Term *effect);
 const Term *task_store(const Task *task);
 Tensor *task_target(const Task *task);
 // The tensors that it reads or writes, for a loop too.

@@ -41,7 +41,7 @@ static uint64_t payload(const Term *term) {
   case TERM_CONSTANT: return term->constant.u;
   case TERM_INDEX: return (uint64_t)term->index->id;
   case TERM_SCALAR: return (uint64_t)term->scalar->id;
-  case TERM_READ: return (uint64_t)term->read.tensor->id;
+  case TERM_READ: return (uintptr_t)term->read.tensor;
   case TERM_APPLY: return term->op;
   case TERM_CHECK: return (uint64_t)term->site;
   case TERM_REDUCE: return term->monoid;
@@ -85,7 +85,7 @@ static void summarise(Term *term) {
   if (term->kind == TERM_INDEX) add_free_symbols(term, &term->index->symbols);
   if (term->kind == TERM_STORE) add_free_symbols(term, &term->store.place->symbols);
   if (term->kind == TERM_READ) {
-    term->read_mask = UINT64_C(1) << term->read.tensor->id % 64;
+    term->read_mask = UINT64_C(1) << (term->read.tensor->id & 63);
     for (int d = 0; d < term->read.tensor->rank; d++)
       add_free_symbols(term, &term->read.subscripts[d]->symbols);
   }
@@ -188,8 +188,9 @@ static const Poly *as_poly(const Term *term) {
 
 // Sizes and indices count things in memory, so modest arithmetic on them stays far from 2^63. A
 // parameter that the class says nothing of may be anything.
-static bool is_tame(const Poly *poly) {
-  if (poly->count > TAME_MONOMIALS || poly->constant < INT32_MIN || poly->constant > INT32_MAX)
+bool poly_is_tame(const Poly *poly) {
+  if (poly_overflowed(poly) || poly->count > TAME_MONOMIALS || poly->constant < INT32_MIN ||
+      poly->constant > INT32_MAX)
     return false;
   for (int i = 0; i < poly->count; i++) {
     const Monomial *monomial = &poly->monomials[i];
@@ -245,10 +246,10 @@ const Term *term_less(Terms *terms, const Poly *x, const Poly *y) {
 static const Term *fold_indices(Op op, const Term *left, const Term *right) {
   const Poly *x = as_poly(left);
   const Poly *y = as_poly(right);
-  if (!x || !y || !is_tame(x) || !is_tame(y)) return NULL;
+  if (!x || !y || !poly_is_tame(x) || !poly_is_tame(y)) return NULL;
   if (op_info(op)->class == OP_CLASS_COMPARE) return compare_polys(left->terms, op, x, y);
   const Poly *result = apply_to_polys(op, x, y);
-  if (!result || !is_tame(result) || !fits(result, left->type)) return NULL;
+  if (!result || !poly_is_tame(result) || !fits(result, left->type)) return NULL;
   return term_cast(term_index(left->terms, result), left->type);
 }
 

@@ -110,6 +110,8 @@ bool term_is_constant(const Term *term, int64_t value); // of any type; `true` i
 bool term_applies(const Term *term, Op op);
 bool term_uses(const Term *term, const Symbol *symbol);
 bool term_uses_any(const Term *term, const SymbolList *symbols);
+// Whether arithmetic that gives this Poly cannot have wrapped.
+bool poly_is_tame(const Poly *poly);
 // Numbers that enclose an integer term.
 Interval term_interval(const Term *term);
 Range term_range(const Term *term, int number); // of a reduction or an each

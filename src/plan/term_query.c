@@ -69,7 +69,7 @@ TermList term_find(const Term *term, TermKind kind) {
 }
 
 bool term_reads(const Term *term, const Tensor *tensor) {
-  if (!(term->read_mask >> tensor->id % 64 & 1)) return false;
+  if (!(term->read_mask >> (tensor->id & 63) & 1)) return false;
   TermList reads = term_find(term, TERM_READ);
   for (int i = 0; i < reads.count; i++)
     if (reads.items[i]->read.tensor == tensor) return true;

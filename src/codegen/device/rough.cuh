@@ -1,0 +1,35 @@
+// Functions for results that are stored in 16 bits. Each is within about 2^-14 of the true value, relatively,
+// and keeps NaN, infinity and subnormals.
+
+// Halving the exponent and squaring the result reaches the subnormals that hd_fast_exp2 flushes.
+__device__ __forceinline__ float hd_rough_exp(float x) {
+  const float root = hd_fast_exp2(x * 0.72134752f);
+  return root * root;
+}
+
+__device__ __forceinline__ float hd_rough_reciprocal(float x) {
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+__device__ __forceinline__ float hd_rough_sigmoid(float x) {
+  const float small = hd_rough_exp(-fabsf(x));
+  const float large = hd_rough_reciprocal(1.0f + small);
+  return x < 0.0f ? small * large : large;
+}
+
+// Near 0 the subtraction would cancel, and tanh x is x there.
+__device__ __forceinline__ float hd_rough_tanh(float x) {
+  const float y = 1.0f - 2.0f * hd_rough_reciprocal(1.0f + hd_fast_exp2(x * 2.88539008f));
+  return fabsf(x) < 0.004f ? x : y;
+}
+
+// erfc a = 2^(-a p(a)) for a >= 0, where p is a weighted minimax fit. Near 0 the subtraction would
+// cancel, and erf is linear there.
+__device__ __forceinline__ float hd_rough_erf(float x) {
+  const float a = fabsf(x);
+  const float p = (((0.0027806677f * a - 0.029063411f) * a + 0.1482005f) * a + 0.9185939f) * a +
+                  1.6278987f;
+  return a < 0.002f ? x * 1.12837917f : copysignf(1.0f - hd_fast_exp2(-a * p), x);
+}

@@ -1,0 +1,162 @@
+// Loops that run inside a map's kernel. The state of a recurrence stays in registers, and an
+// innermost loop fetches the inputs of several iterations at once, since a thread that waited for
+// each in turn would leave the memory idle.
+#include "codegen/map/parts.h"
+
+// A read of what the previous iteration stored, which is passed on in a register instead.
+typedef struct {
+  const Term *store, *read;
+  const Value *latest;
+} Carry;
+typedef LIST(Carry) Carries;
+
+static void run_tasks(Scope *scope, const MapPlan *map, const TaskList *tasks);
+
+static bool is_innermost(const Task *loop) {
+  for (int i = 0; i < loop->body.count; i++)
+    if (!loop->body.items[i]->effect) return false;
+  return true;
+}
+
+// ---- Carries ----
+
+static const Term *previous_read(const Task *loop, const Term *store) {
+  const Term *place = store->store.place;
+  if (store->kind != TERM_STORE || store->store.is_atomic || !term_uses(place, loop->counter))
+    return NULL;
+  const Term *previous =
+      term_replace_symbol(place, loop->counter, poly_add_int(loop->counter->poly, -1));
+  bool is_read = false;
+  for (int i = 0; i < loop->body.count; i++) {
+    const Task *task = loop->body.items[i];
+    if (task->effect != store && task_target(task) == place->read.tensor) return NULL;
+    TermList reads = term_find(task->effect, TERM_READ);
+    is_read |= term_list_has(&reads, previous);
+  }
+  return is_read && places_are_disjoint(previous, place) ? previous : NULL;
+}
+
+// The first iteration's element is read before the loop, if there is such an element.
+static const Value *declare_carry(Scope *outer, const Task *loop, const Term *read) {
+  Scope *scope = scope_child(outer);
+  Builder *b = scope_builder(scope);
+  const Tensor *tensor = read->read.tensor;
+  const Value *latest = build_variable(b, "latest", read->type, value_int(b, read->type, 0));
+  scope_bind_index(scope, loop->counter, scope_poly(outer, loop->start));
+  const Value *exists = value_int(b, TYPE_BOOL, true);
+  for (int d = 0; d < tensor->rank; d++)
+    exists = value_and(
+        b, exists, value_within(b, scope_poly(scope, read->read.subscripts[d]), tensor->dims[d]));
+  build_if(b, exists);
+  build_store(b, latest, scope_element(scope, tensor, read->read.subscripts));
+  build_end(b);
+  return latest;
+}
+
+static Carries find_carries(Scope *scope, const Task *loop) {
+  Carries carries = {0};
+  for (int i = 0; i < loop->body.count; i++) {
+    const Term *effect = loop->body.items[i]->effect;
+    const Term *read = effect->kind == TERM_STORE ? previous_read(loop, effect) : NULL;
+    if (read)
+      LIST_PUSH(term_arena(read), &carries,
+                (Carry){effect, read, declare_carry(scope, loop, read)});
+  }
+  return carries;
+}
+
+// ---- Loops ----
+
+static bool streams_input(const MapPlan *map, const Task *loop) {
+  for (int i = 0; i < loop->body.count; i++) {
+    TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      if (term_uses(reads.items[n], loop->counter) &&
+          !tensor_list_has(&map->written, reads.items[n]->read.tensor))
+        return true;
+  }
+  return false;
+}
+
+static void run_iteration(Scope *scope, const Task *loop, const Carries *carries) {
+  Builder *b = scope_builder(scope);
+  for (int i = 0; i < carries->count; i++)
+    scope_bind_value(scope, carries->items[i].read,
+                     build_let(b, "previous", carries->items[i].latest));
+  for (int i = 0; i < loop->body.count; i++) {
+    const Term *effect = loop->body.items[i]->effect;
+    lower_effect(scope, effect);
+    for (int n = 0; n < carries->count; n++)
+      if (carries->items[n].store == effect)
+        build_store(b, carries->items[n].latest, lower_term(scope, effect->store.place));
+  }
+}
+
+static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
+  enum { VECTOR = 4 };
+  Builder *b = scope_builder(scope);
+  Carries carries = find_carries(scope, loop);
+  bool is_streaming = streams_input(map, loop);
+  const Poly *steps = is_streaming
+                          ? tiling_constant(b, "STEPS", loop->counter, map->prefetched_steps)
+                          : build_int(b, 1);
+  const Poly *end = scope_poly(scope, loop->end);
+  const Poly *first = build_for(b, loop->name, scope_poly(scope, loop->start), end, steps,
+                                is_streaming ? UNROLL_NEVER : UNROLL_AUTO);
+  Patch patch = patch_create(scope, VECTOR);
+  patch.unsettled = map->written;
+  const Poly *step =
+      patch_add_slot(&patch, text_format(builder_arena(b), "d%s", loop->name), steps);
+  patch_bind(&patch, loop->counter, poly_add(first, step), end);
+  TermList effects = {0};
+  for (int i = 0; i < loop->body.count; i++)
+    LIST_PUSH(builder_arena(b), &effects, loop->body.items[i]->effect);
+  patch_load(&patch, effects);
+  run_iteration(patch_open(&patch), loop, &carries);
+  patch_close(&patch);
+  build_end(b);
+}
+
+static void run_loop(Scope *scope, const MapPlan *map, const Task *loop) {
+  if (is_innermost(loop)) {
+    run_innermost(scope, map, loop);
+    return;
+  }
+  Builder *b = scope_builder(scope);
+  const Poly *counter = build_for(b, loop->name, scope_poly(scope, loop->start),
+                                  scope_poly(scope, loop->end), build_int(b, 1), UNROLL_AUTO);
+  scope_bind_index(scope, loop->counter, counter);
+  run_tasks(scope, map, &loop->body);
+  build_end(b);
+}
+
+// Each task has a scope of its own, so no stored value is remembered across a loop.
+static void run_tasks(Scope *scope, const MapPlan *map, const TaskList *tasks) {
+  for (int i = 0; i < tasks->count; i++) {
+    if (tasks->items[i]->effect)
+      lower_effect(scope_child(scope), tasks->items[i]->effect);
+    else
+      run_loop(scope_child(scope), map, tasks->items[i]);
+  }
+}
+
+static const Value *in_memory(Scope *scope, const Term *place) {
+  return scope_element(scope, place->read.tensor, place->read.subscripts);
+}
+
+void map_run_loops(Scope *scope, const MapPlan *map) {
+  Builder *b = scope_builder(scope);
+  for (int i = 0; i < map->states.count; i++) {
+    LoopState state = map->states.items[i];
+    const char *name = tensor_register_name(builder_arena(b), state.place->read.tensor);
+    const Value *first = state.is_loaded ? in_memory(scope, state.place) : NULL;
+    scope_bind_place(scope, state.place,
+                     build_registers(b, name, state.place->type, NO_POLYS, first), NO_POLYS);
+  }
+  run_tasks(scope, map, &map->program);
+  for (int i = 0; i < map->states.count; i++) {
+    const Term *place = map->states.items[i].place;
+    if (!place->read.tensor->is_local)
+      build_store(b, in_memory(scope, place), scope_place(scope, place));
+  }
+}

@@ -1,0 +1,111 @@
+// The kernel of a map: find the block's tile, stage what is shared, and run the thread's patch.
+#include "codegen/map/parts.h"
+
+static void add_extents(Text *text, const Tiling *tiling, bool per_thread) {
+  for (int i = tiling->count - 1; i >= 0; i--)
+    text_printf(text, "%d%s", per_thread ? tiling->items[i].thread : tiling->items[i].block,
+                i ? " x " : "");
+}
+
+static const char *describe(Arena *arena, const Group *group) {
+  const Tiling *tiling = &group->tiling;
+  if (!tiling->count) return "One thread does it all.";
+  Text text = {.arena = arena};
+  text_printf(&text, "A block of %d threads covers ", layout_threads(&group->layout));
+  add_extents(&text, tiling, false);
+  text_add(&text, " of ");
+  for (int i = tiling->count - 1; i >= 0; i--)
+    text_printf(&text, "%s%s", tiling->items[i].symbol->name, i ? " x " : "");
+  text_add(&text, ", and each thread ");
+  add_extents(&text, tiling, true);
+  text_add(&text, ".");
+  if (tiling->count > 1)
+    text_printf(&text, " Neighbouring threads step through %s.", tiling->items[0].symbol->name);
+  if (group->map->bins.count) text_add(&text, " Each block walks over many tiles.");
+  return text_string(&text);
+}
+
+static void bind_constants(const Lowering *lowering, Scope *scope) {
+  const TermList *reads = &lowering->group->map->constant_reads;
+  Memory *copy = NULL;
+  for (int i = 0; i < reads->count; i++) {
+    const Tensor *tensor = reads->items[i]->read.tensor;
+    if (!i || tensor != reads->items[i - 1]->read.tensor)
+      copy = lowering_constant_copy(lowering, scope, tensor);
+    const Poly *offset =
+        tensor_offset(lowering->plan->algebra, tensor, reads->items[i]->read.subscripts);
+    scope_bind_copy(scope, reads->items[i], copy, POLYS(offset));
+  }
+}
+
+static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) {
+  Scope *scope = scope_child(kernel_scope);
+  Builder *b = scope_builder(scope);
+  const MapPlan *map = group->map;
+  PolyList origins = tiling_origins(b, &group->tiling, tile);
+  if (map->tiles.count) map_stage_tiles(scope, group, &origins);
+  Patch patch = patch_from_layout(scope, &group->tiling, &group->layout, &origins,
+                                  build_thread_index(b, 0), map->vector);
+  for (int i = 0; map->tiles.count && i < group->tiling.count; i++) {
+    const Poly *coordinate = scope_poly(patch.scope, group->tiling.items[i].symbol->poly);
+    scope_bind_index(patch.scope, map->offsets.items[i],
+                     poly_sub(poly_expand(coordinate), poly_expand(origins.items[i])));
+  }
+  // A block with bins has a barrier still to come.
+  if (map->bins.count)
+    build_if(b, patch_exists(&patch));
+  else
+    build_return_unless(b, patch_exists(&patch));
+  build_blank_line(b);
+  if (map->has_loop) {
+    map_run_loops(patch.scope, map);
+  } else {
+    TermList effects = {0};
+    for (int i = 0; i < group->tasks.count; i++)
+      LIST_PUSH(builder_arena(b), &effects, group->tasks.items[i]->effect);
+    patch_run(&patch, effects);
+  }
+  if (map->bins.count) build_end(b);
+}
+
+static void run_tiles_into_bins(Scope *scope, const Group *group, const Poly *tiles,
+                                const Poly *blocks) {
+  Builder *b = scope_builder(scope);
+  const MapPlan *map = group->map;
+  int threads = layout_threads(&group->layout);
+  Memory **shared = NEW_ARRAY(builder_arena(b), Memory *, map->bins.count);
+  for (int i = 0; i < map->bins.count; i++)
+    shared[i] = map_open_bins(scope, &map->bins.items[i], threads);
+  build_barrier(b);
+  build_blank_line(b);
+  run_tile(scope, group,
+           build_for(b, "tile", build_block_index(b, 0), tiles, blocks, UNROLL_NEVER));
+  build_end(b);
+  build_blank_line(b);
+  build_barrier(b);
+  for (int i = 0; i < map->bins.count; i++)
+    map_merge_bins(scope, &map->bins.items[i], shared[i], threads);
+}
+
+void map_lower(const Lowering *lowering) {
+  const Plan *plan = lowering->plan;
+  const Group *group = lowering->group;
+  const MapPlan *map = group->map;
+  if (map->only_clears) {
+    lowering_zero(lowering, task_target(group->tasks.items[0]));
+    return;
+  }
+  const Poly *tiles = tiling_blocks(plan->algebra, &group->tiling);
+  const Poly *blocks =
+      map->bins.count ? poly_min(tiles, poly_int(plan->algebra, map->resident_blocks)) : tiles;
+  Scope *scope =
+      lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
+                                                    .grid = {blocks},
+                                                    .block = {layout_threads(&group->layout)}});
+  bind_constants(lowering, scope);
+  if (map->bins.count)
+    run_tiles_into_bins(scope, group, tiles, blocks);
+  else
+    run_tile(scope, group, build_block_index(scope_builder(scope), 0));
+  lowering_end_kernel(lowering, scope);
+}

@@ -1,0 +1,18 @@
+// The parts that a map's kernel is put together from.
+#ifndef CODEGEN_MAP_PARTS_H
+#define CODEGEN_MAP_PARTS_H
+
+#include "codegen/patch.h"
+#include "plan/map.h"
+
+// shared.c: the whole block fetches the tiles at `origins`, and the tasks' reads are bound to them.
+void map_stage_tiles(Scope *scope, const Group *group, const PolyList *origins);
+
+// bins.c: clears a block's bins and sends the scatter there; later adds them into the target.
+Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int threads);
+void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, int threads);
+
+// loops.c: runs tasks and the loops around them at one point, with their state in registers.
+void map_run_loops(Scope *scope, const MapPlan *map);
+
+#endif

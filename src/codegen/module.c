@@ -1,0 +1,143 @@
+// From a Plan's groups to a module: each group's skeleton adds kernels and steps.
+#include <string.h>
+
+#include "codegen/lower.h"
+
+static void (*const LOWERINGS[SKELETON_COUNT])(const Lowering *) = {
+    [SKELETON_CONTRACT] = contract_lower,
+    [SKELETON_SCAN] = scan_lower,
+    [SKELETON_REDUCE] = reduce_lower,
+    [SKELETON_MAP] = map_lower,
+};
+
+static void add_step(const Lowering *lowering, Step step) {
+  Arena *arena = lowering->plan->arena;
+  LIST_PUSH(arena, lowering->steps, arena_copy(arena, &step, 1, sizeof step));
+}
+
+Address tensor_address(const Plan *plan, const Tensor *tensor) {
+  return (Address){tensor->array,
+                   tensor->array ? poly_int(plan->algebra, 0) : tensor->scratch_offset};
+}
+
+// ---- Kernels ----
+
+static const char *unique_name(const Lowering *lowering, const char *stem, const char *ending) {
+  Arena *arena = lowering->plan->arena;
+  int *uses = table_get_name(lowering->kernel_names, stem);
+  if (!uses) table_put_name(lowering->kernel_names, stem, uses = NEW(arena, int));
+  const char *name;
+  do {
+    name = ++*uses == 1 ? text_format(arena, "%s_%s", stem, ending)
+                        : text_format(arena, "%s_%d_%s", stem, *uses, ending);
+  } while (table_get_name(lowering->kernel_names, name));
+  table_put_name(lowering->kernel_names, name, NEW(arena, int));
+  return name;
+}
+
+// The program's name alone serves if it has one group; otherwise the last statement's is added.
+static const char *kernel_name(const Lowering *lowering, const char *suffix) {
+  const Plan *plan = lowering->plan;
+  const TaskList *tasks = &lowering->group->tasks;
+  Text stem = {.arena = plan->arena};
+  text_add(&stem, plan->program->name);
+  if (plan->groups.count > 1 || plan->groups.items[0] != lowering->group)
+    text_printf(&stem, "_%s", tasks->items[tasks->count - 1]->name);
+  if (suffix) text_printf(&stem, "_%s", suffix);
+  return unique_name(lowering, text_string(&stem), "kernel");
+}
+
+static const char *kernel_comment(const Lowering *lowering, const char *mapping) {
+  enum { MOST_SHOWN = 8, LONGEST_SHOWN = 280 };
+  const TaskList *tasks = &lowering->group->tasks;
+  Text comment = {.arena = lowering->plan->arena};
+  for (int i = 0; i < tasks->count && i < MOST_SHOWN; i++) {
+    const Task *task = tasks->items[i];
+    const char *text = term_text(task->source ? task->source : task->effect);
+    text_printf(&comment, "%s%.*s%s", i ? "\n" : "", LONGEST_SHOWN, text,
+                strlen(text) > LONGEST_SHOWN ? " ..." : "");
+  }
+  if (tasks->count > MOST_SHOWN) text_printf(&comment, "\nand %d more", tasks->count - MOST_SHOWN);
+  if (mapping) text_printf(&comment, "\n\n%s", mapping);
+  return text_string(&comment);
+}
+
+Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
+  const Plan *plan = lowering->plan;
+  shape.name = kernel_name(lowering, shape.name);
+  shape.comment = kernel_comment(lowering, shape.comment);
+  shape.facts = plan->class.facts;
+  return scope_create(plan, builder_create(plan->algebra, &plan->target, shape));
+}
+
+void lowering_end_kernel(const Lowering *lowering, Scope *scope) {
+  Arena *arena = lowering->plan->arena;
+  Module *module = lowering->module;
+  const Kernel *kernel = builder_finish(scope_builder(scope));
+  Launch launch = {kernel->shape.name, module->launches.kernel_count++,
+                   .shared_bytes = kernel->has_dynamic_shared ? kernel->shared_bytes : 0,
+                   .cluster = kernel->shape.cluster};
+  for (int d = 0; d < 3; d++) {
+    launch.grid[d] = kernel->shape.grid[d];
+    launch.block[d] = kernel->shape.block[d];
+  }
+  for (int i = 0; i < kernel->parameters.count; i++)
+    LIST_PUSH(arena, &launch.arguments, kernel->parameters.items[i].argument);
+  LIST_PUSH(arena, &module->kernels, kernel);
+  LIST_PUSH(arena, &module->groups, lowering->group);
+  add_step(lowering, (Step){STEP_LAUNCH, .launch = launch});
+}
+
+// ---- Other steps ----
+
+static const Poly *tensor_bytes(const Plan *plan, const Tensor *tensor) {
+  return poly_mul_int(tensor_elements(plan->algebra, tensor), type_bytes(tensor->type));
+}
+
+void lowering_zero(const Lowering *lowering, const Tensor *tensor) {
+  const Plan *plan = lowering->plan;
+  add_step(lowering,
+           (Step){STEP_ZERO, .zero = {tensor_address(plan, tensor), tensor_bytes(plan, tensor)}});
+}
+
+Memory *lowering_constant_copy(const Lowering *lowering, Scope *scope, const Tensor *tensor) {
+  const Plan *plan = lowering->plan;
+  const char *stem = text_format(plan->arena, "%s_%s", plan->program->name, tensor->name);
+  const char *name = unique_name(lowering, stem, "constant");
+  int bytes = (int)poly_interval(tensor_bytes(plan, tensor)).high;
+  add_step(lowering,
+           (Step){STEP_SET_CONSTANT, .constant = {name, tensor_address(plan, tensor), bytes}});
+  lowering->module->launches.sets_constants = true;
+  return build_constant_array(scope_builder(scope), name, tensor->type,
+                              bytes / type_bytes(tensor->type));
+}
+
+// ---- Groups ----
+
+static void lower_groups(Lowering lowering, const GroupList *groups) {
+  for (int i = 0; i < groups->count; i++) {
+    const Group *group = lowering.group = groups->items[i];
+    if (group->loop) {
+      Step step = {STEP_LOOP,
+                   .loop = {group->loop->counter->var, group->loop->start, group->loop->end, {0}}};
+      Lowering inner = lowering;
+      inner.steps = &step.loop.body;
+      lower_groups(inner, &group->body);
+      add_step(&lowering, step);
+      continue;
+    }
+    lower_groups(lowering, &group->before);
+    LOWERINGS[group->skeleton](&lowering);
+    lower_groups(lowering, &group->after);
+  }
+}
+
+const Module *codegen_lower(const Plan *plan) {
+  Module *module = NEW(plan->arena, Module);
+  *module = (Module){plan->program, plan->target,
+                     .launches = {plan->class.conditions, plan->bounds_tests, plan->fault_sites,
+                                  .scratch_bytes = plan->scratch_bytes}};
+  Table names = {.arena = plan->arena};
+  lower_groups((Lowering){plan, NULL, module, &module->launches.steps, &names}, &plan->groups);
+  return module;
+}

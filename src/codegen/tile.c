@@ -1,0 +1,76 @@
+// From a tiling and its layout to the coordinates of a block and of a thread.
+#include <ctype.h>
+
+#include "codegen/patch.h"
+
+static const Poly *tiles_along(const TiledAxis *axis) {
+  const Poly *extent = poly_max(axis->extent, poly_int(axis->extent->algebra, 0));
+  return poly_ceil_div_int(extent, axis->block);
+}
+
+const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {
+  const Poly *blocks = poly_int(algebra, 1);
+  for (int i = 0; i < tiling->count; i++)
+    if (!tiling->items[i].is_reduced) blocks = poly_mul(blocks, tiles_along(&tiling->items[i]));
+  return blocks;
+}
+
+const Poly *tiling_constant(Builder *b, const char *prefix, const Symbol *index, int value) {
+  char *name = (char *)text_format(builder_arena(b), "%s_%s", prefix, index->name);
+  for (char *c = name; *c; c++) *c = (char)toupper((unsigned char)*c);
+  return build_constant(b, name, value);
+}
+
+PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block) {
+  Arena *arena = builder_arena(b);
+  int slowest = tiling->count - 1;
+  while (slowest > 0 && tiling->items[slowest].is_reduced) slowest--;
+  PolyList origins = {0};
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    const Poly *origin = NULL;
+    if (!axis->is_reduced) {
+      const Poly *tiles = tiles_along(axis);
+      const Poly *tile = poly_equals_int(tiles, 1) ? build_int(b, 0)
+                         : i == slowest            ? block
+                                                   : poly_mod(block, tiles);
+      block = poly_div(block, tiles);
+      const Poly *size = axis->block > 1 ? tiling_constant(b, "BLOCK", axis->symbol, axis->block)
+                                         : build_int(b, 1);
+      const char *name =
+          text_format(arena, axis->block > 1 ? "block_%s" : "%s", axis->symbol->name);
+      // The last tile starts inside the extent.
+      origin = build_ranged_index(b, name, poly_mul(tile, size), build_int(b, 0),
+                                  poly_mul_int(poly_add_int(tiles, -1), axis->block));
+      build_assume(b, poly_add_int(poly_sub(axis->extent, origin), -1));
+    }
+    LIST_PUSH(arena, &origins, origin);
+  }
+  return origins;
+}
+
+Patch patch_from_layout(Scope *parent, const Tiling *tiling, const Layout *layout,
+                        const PolyList *origins, const Poly *thread, int vector) {
+  Builder *b = scope_builder(parent);
+  Arena *arena = builder_arena(b);
+  Patch patch = patch_create(parent, vector);
+  const Poly **coordinates = NEW_ARRAY(arena, const Poly *, tiling->count);
+  for (int i = 0; i < tiling->count; i++)
+    if (origins->items[i])
+      coordinates[i] =
+          build_index(b, tiling->items[i].symbol->name,
+                      poly_add(origins->items[i], layout_offset(&layout->thread, i, thread)));
+  for (int n = layout->slot.count - 1; n >= 0; n--) {
+    Digit digit = layout->slot.items[n];
+    if (!coordinates[digit.axis]) continue;
+    const char *name = text_format(arena, digit.stride == 1 ? "d%s" : "run_%s",
+                                   tiling->items[digit.axis].symbol->name);
+    const Poly *slot = patch_add_slot(&patch, name, build_int(b, digit.extent));
+    coordinates[digit.axis] = poly_add(coordinates[digit.axis], poly_mul_int(slot, digit.stride));
+  }
+  for (int i = 0; i < tiling->count; i++)
+    if (coordinates[i])
+      patch_bind(&patch, tiling->items[i].symbol, coordinates[i],
+                 scope_poly(parent, tiling->items[i].extent));
+  return patch;
+}

@@ -1,0 +1,16 @@
+// Fetching a footprint of a tensor from global memory, into registers or into a shared tile.
+#ifndef CODEGEN_WINDOW_H
+#define CODEGEN_WINDOW_H
+
+#include "codegen/lower.h"
+#include "plan/footprint.h"
+
+// Reads `width` elements into the registers at `row`, from column `column` on. They come from the
+// footprint's tensor at `subscripts`. Elements outside the tensor are left as they were.
+void window_fetch(Scope *scope, const Footprint *footprint, const Poly *const *subscripts,
+                  int width, Memory *registers, PolyList row, const Poly *column);
+
+// Fetches the whole footprint into a register array, and binds its reads to that.
+void window_load(Scope *scope, Footprint footprint, int vector);
+
+#endif

@@ -1,0 +1,193 @@
+// Hoisting: a large reduction that does not use some index around it becomes a task of its own,
+// over just the indices that it does use. So does a scan that shares its statement with another
+// large reduction, since a scan is linear only at the top of a task.
+//
+// The new task evaluates the reduction at every point of a box. That is allowed if the statement
+// would have done so too, or if the reduction cannot fault anywhere in the box.
+#include "plan/passes.h"
+
+// Repeating a reduction this few times within another is cheaper than storing it, and the three
+// components of a vector then share it in registers.
+enum { TOLERATED_REPEATS = 4 };
+
+typedef struct {
+  Plan *plan;
+  const Task *task;
+  const Symbol *loop;
+  TaskList *before;
+  Table hoisted;  // reads of the new tensors, by the reduction that each stands for
+  bool is_shared; // the task has several large reductions
+} Hoister;
+
+// The ranges around a term.
+typedef struct {
+  AxisList indices; // an extent is null where the range is not a box
+  bool is_certain;  // the term is evaluated at every point of them
+  bool is_within_reduction;
+  Table *done;
+} Context;
+
+static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks);
+
+static bool is_repeated(const Term *reduction, const Context *context) {
+  int64_t repeats = 1;
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    int64_t extent;
+    if (term_uses(reduction, index.symbol)) continue;
+    if (!index.extent || !poly_is_int(index.extent, &extent) || extent > TOLERATED_REPEATS)
+      return true;
+    repeats *= extent > 0 ? extent : 1;
+  }
+  return repeats > (context->is_within_reduction ? TOLERATED_REPEATS : 1);
+}
+
+static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
+  if (!term_is_large_reduction(reduction)) return false;
+  if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
+    return true;
+  return is_repeated(reduction, context);
+}
+
+// The box that covers the indices that the reduction uses. `subscripts` say where in it each is.
+static bool cover_indices(const Term *reduction, const Context *context, AxisList *axes,
+                          const Poly **subscripts, Table *replacements) {
+  for (int i = 0; i < reduction->symbols.count; i++) {
+    const Symbol *symbol = reduction->symbols.items[i];
+    if (symbol_is_host(symbol)) continue;
+    const Axis *index = axes_find(&context->indices, symbol);
+    if (!index || axes->count == MAX_RANK) return false;
+    PolyBounds bounds = poly_host_bounds(symbol->poly);
+    if (!bounds.low || !bounds.high) return false;
+    // A range that is read from an array has only the bounds of that array's type.
+    if (!index->extent && poly_is_int(bounds.high, NULL) &&
+        poly_interval(bounds.high).high > 1 << 24)
+      return false;
+    Axis axis = axis_create(symbol->name, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
+    subscripts[axes->count] = poly_sub(symbol->poly, bounds.low);
+    table_put_pointer(replacements, symbol, poly_add(axis.symbol->poly, bounds.low));
+    LIST_PUSH(replacements->arena, axes, axis);
+  }
+  return true;
+}
+
+// The condition that the ranges which the reduction does not use have a point.
+static const Term *others_exist(const Term *reduction, const Context *context) {
+  Terms *terms = reduction->terms;
+  const Term *exist = term_int(terms, TYPE_BOOL, true);
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    if (!term_uses(reduction, index.symbol))
+      exist = term_binary(OP_AND, exist,
+                          term_less(terms, poly_int(terms_algebra(terms), 0), index.extent));
+  }
+  return exist;
+}
+
+// Returns a read of the new task's tensor, or null if the reduction must stay.
+static const Term *hoist(Hoister *hoister, const Term *reduction, const Context *context) {
+  Plan *plan = hoister->plan;
+  AxisList axes = {0};
+  const Poly *subscripts[MAX_RANK];
+  Table replacements = {.arena = plan->arena};
+  if (!cover_indices(reduction, context, &axes, subscripts, &replacements)) return NULL;
+  const Term *value = term_substitute(reduction, &replacements);
+  bool is_safe = term_is_safe(value);
+  if (!is_safe && !context->is_certain) return NULL;
+
+  const Poly *dims[MAX_RANK];
+  const Poly *own[MAX_RANK];
+  for (int d = 0; d < axes.count; d++) {
+    dims[d] = axes.items[d].extent;
+    own[d] = axes.items[d].symbol->poly;
+  }
+  const char *name =
+      text_format(plan->arena, "%s_%s%s", hoister->task->name,
+                  term_scan_index(reduction) ? "cum" : "", monoid_name(reduction->monoid));
+  Tensor *tensor = plan_add_tensor(plan, name, reduction->type, dims, axes.count);
+  tensor->loop = hoister->loop;
+  Task *task = plan_add_task(plan, tensor->name, hoister->task->span);
+  task->axes = axes;
+  task->effect = term_store(term_read(plan->terms, tensor, own), value);
+  if (!is_safe) task->effect = term_when(others_exist(reduction, context), task->effect);
+  hoist_task(plan, task, hoister->loop, hoister->before);
+  LIST_PUSH(plan->arena, &plan->rewrites,
+            text_format(plan->arena, "A %s within %s is computed once, as %s.",
+                        monoid_name(reduction->monoid), hoister->task->name, tensor->name));
+
+  const Term *read = term_read(plan->terms, tensor, subscripts);
+  if (is_safe) table_put_pointer(&hoister->hoisted, reduction, read);
+  return read;
+}
+
+static Context enter_ranges(const Term *term, Context context) {
+  Arena *arena = term_arena(term);
+  context.indices.capacity = 0; // so that adding to it makes a copy
+  context.is_within_reduction |= term_is_large_reduction(term);
+  const Symbol *scanned = term_scan_index(term);
+  for (int i = 0; i < term->bound.count; i++) {
+    Range range = term_range(term, i);
+    // Between them, the prefixes of a scan cover its whole axis.
+    const Axis *axis = scanned ? axes_find(&context.indices, scanned) : NULL;
+    const Poly *extent = axis ? axis->extent : range_extent(range);
+    context.is_certain &= extent != NULL;
+    LIST_PUSH(arena, &context.indices, (Axis){range.symbol, extent});
+  }
+  return context;
+}
+
+static const Term *visit(Hoister *hoister, const Term *term, const Context *context);
+
+static const Term *visit_operands(Hoister *hoister, const Term *term, const Context *context) {
+  Arena *arena = hoister->plan->arena;
+  bool has_ranges = term->kind == TERM_REDUCE || term->kind == TERM_EACH;
+  const Term **operands = NEW_ARRAY(arena, const Term *, term->operands.count);
+  for (int i = 0; i < term->operands.count; i++) {
+    Context inner = *context;
+    Table done = {.arena = arena};
+    if (term_operand_is_lazy(term, i)) {
+      if (has_ranges) inner = enter_ranges(term, inner);
+      inner.is_certain &= has_ranges && i == 0;
+      if (has_ranges || context->is_certain) inner.done = &done;
+    }
+    operands[i] = visit(hoister, term->operands.items[i], &inner);
+  }
+  return term_named(term_with_operands(term, operands), term->name);
+}
+
+static const Term *visit(Hoister *hoister, const Term *term, const Context *context) {
+  if (!term->has_reduction) return term;
+  const Term *result = table_get_pointer(context->done, term);
+  if (!result) result = table_get_pointer(&hoister->hoisted, term);
+  if (!result && wants_hoisting(hoister, term, context)) result = hoist(hoister, term, context);
+  if (!result) result = visit_operands(hoister, term, context);
+  table_put_pointer(context->done, term, result);
+  return result;
+}
+
+// Appends the task, after those that are hoisted out of it.
+static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks) {
+  TermList outer = {0};
+  term_outer_reductions(task->effect, &outer);
+  Hoister hoister = {plan, task, loop, tasks, {.arena = plan->arena}, outer.count > 1};
+  Table done = {.arena = plan->arena};
+  Context context = {task->axes, .is_certain = true, .done = &done};
+  task->effect = visit(&hoister, task->effect, &context);
+  LIST_PUSH(plan->arena, tasks, task);
+}
+
+static void hoist_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
+  TaskList result = {0};
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    if (task->effect) {
+      hoist_task(plan, task, loop, &result);
+      continue;
+    }
+    hoist_block(plan, &task->body, task->counter);
+    LIST_PUSH(plan->arena, &result, task);
+  }
+  *tasks = result;
+}
+
+void hoist_reductions(Plan *plan, TaskList *tasks) { hoist_block(plan, tasks, NULL); }

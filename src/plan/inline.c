@@ -1,0 +1,322 @@
+// Inlining: a task that defines a whole array is computed where the array is read, when that costs
+// less than a trip through memory. The same step forwards the zeros that an array starts as, which
+// is how `C[i, j] += ...` into a fresh output becomes a plain product.
+//
+// A definition is inlined everywhere or nowhere. It goes forward to its readers, so by the time a
+// task is weighed it already holds whatever was inlined into it.
+#include "base/integer.h"
+#include "plan/passes.h"
+
+// Instructions that an H100 can issue in the time that it writes four bytes and reads them back.
+enum { ROUND_TRIP_COST = 64 };
+// A tile of a contraction shares each operand among about this many of its points.
+enum { TILE_REUSE = 256 };
+// These keep the pass near linear. Longer chains are still fused, through registers.
+enum { LARGEST_INLINED = 512, FURTHEST_READER = 1024 };
+
+typedef struct {
+  Plan *plan;
+  Pins *pins;
+  TaskList *tasks;
+  const Symbol *loop;
+  Table last_touch; // by tensor: its last task in the block, as a place in `tasks`
+} Inliner;
+
+// The tasks that read one definition.
+typedef struct {
+  TaskList readers;
+  const char *obstacle; // why the definition must be stored whatever it costs, or null
+  bool is_complete;     // nothing else sees the stored elements
+} Uses;
+
+static const Term *value_of(const Task *definition) {
+  return definition->effect->operands.items[0];
+}
+
+static void note_touches(Inliner *inliner, Task **at) {
+  TensorList touched = task_tensors(inliner->plan->arena, *at);
+  for (int i = 0; i < touched.count; i++) {
+    Task **last = table_get_pointer(&inliner->last_touch, touched.items[i]);
+    if (!last || last < at) table_put_pointer(&inliner->last_touch, touched.items[i], at);
+  }
+}
+
+// ---- Substituting ----
+
+typedef struct {
+  const Task *definition;
+  const Term *value;
+} Replacement;
+
+static const Term *replace_read(const Term *term, void *context) {
+  const Replacement *replacement = context;
+  const Term *place = replacement->definition->effect->store.place;
+  if (term->kind != TERM_READ || term->read.tensor != place->read.tensor) return term;
+  Table subscripts = {.arena = term_arena(term)};
+  for (int d = 0; d < place->read.tensor->rank; d++) {
+    const Symbol *axis = poly_as_symbol(place->read.subscripts[d]);
+    if (axis) table_put_pointer(&subscripts, axis, term->read.subscripts[d]);
+  }
+  return term_named(term_substitute(replacement->value, &subscripts), place->read.tensor->name);
+}
+
+static const Term *with_value(const Task *reader, const Task *definition, const Term *value) {
+  Replacement replacement = {definition, value};
+  return term_rewrite(reader->effect, replace_read, &replacement);
+}
+
+static void substitute_everywhere(Inliner *inliner, const Uses *uses, const Task *definition,
+                                  const Term *value) {
+  for (int i = 0; i < uses->readers.count; i++)
+    uses->readers.items[i]->effect = with_value(uses->readers.items[i], definition, value);
+  // What the value reads is now touched as late as the array itself was.
+  Task **last = table_get_pointer(&inliner->last_touch, task_target(definition));
+  TermList reads = term_find(value, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Tensor *input = reads.items[i]->read.tensor;
+    Task **known = table_get_pointer(&inliner->last_touch, input);
+    if (!known || known < last) table_put_pointer(&inliner->last_touch, input, last);
+  }
+}
+
+// ---- Finding the readers ----
+
+static bool writes_input(const Task *task, const Term *value) {
+  for (int i = 0; i < task->body.count; i++)
+    if (writes_input(task->body.items[i], value)) return true;
+  return task->effect && term_reads(value, task_target(task));
+}
+
+static bool gains_hazard(const Task *reader, const Task *definition) {
+  if (!writes_input(reader, value_of(definition))) return false;
+  Task inlined = *reader;
+  inlined.effect = with_value(reader, definition, value_of(definition));
+  return task_has_hazard(&inlined);
+}
+
+static Uses find_uses(Inliner *inliner, Task **at) {
+  Arena *arena = inliner->plan->arena;
+  const Task *definition = *at;
+  const Tensor *tensor = task_target(definition);
+  Task **last = table_get_pointer(&inliner->last_touch, tensor);
+  Uses uses = {0};
+  bool is_stale = term_reads(value_of(definition), tensor);
+  if (is_stale) uses.obstacle = "it reads its own earlier value";
+  for (Task **next = at + 1; next <= last; next++) {
+    Task *task = *next;
+    if (next - at > FURTHEST_READER)
+      return (Uses){uses.readers, "its readers are far apart", false};
+    if (!task->effect) {
+      TensorList touched = task_tensors(arena, task);
+      if (tensor_list_has(&touched, tensor)) return (Uses){uses.readers, "a loop uses it", false};
+    } else if (term_reads(task->effect, tensor)) {
+      LIST_PUSH(arena, &uses.readers, task);
+      if (!uses.obstacle && (is_stale || gains_hazard(task, definition)))
+        uses.obstacle = "an array that it reads changes before it is used";
+    }
+    if (task->effect && task_target(task) == tensor) {
+      if (!task_defines_target(task)) return (Uses){uses.readers, "it is updated in part", false};
+      uses.is_complete = true;
+      return uses;
+    }
+    is_stale = is_stale || writes_input(task, value_of(definition));
+  }
+  uses.is_complete = !tensor->array && tensor->loop == inliner->loop;
+  if (!uses.is_complete) uses.obstacle = "it is needed afterwards";
+  return uses;
+}
+
+// ---- Weighing ----
+
+static void add_extent(Arena *arena, const Range *range, PolyList *extents) {
+  const Symbol *symbol = range->symbol;
+  const Poly *extent = range_extent(*range);
+  if (!extent && symbol->low && symbol->high && range->end->kind == TERM_INDEX)
+    extent = poly_host_bounds(poly_add_int(poly_sub(symbol->high, symbol->low), 1)).high;
+  LIST_PUSH(arena, extents, extent ? extent : poly_int(symbol->poly->algebra, TILE_REUSE));
+}
+
+// The extents of the points at which `reader` evaluates `read`.
+static PolyList read_extents(const Task *reader, const Term *read, bool *is_reduced) {
+  Arena *arena = term_arena(read);
+  PolyList extents = {0};
+  const Symbol *scanned = NULL;
+  TermList parts = term_subterms(reader->effect);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    for (int n = 0; part->kind != TERM_BIND && n < part->bound.count; n++) {
+      Range range = term_range(part, n);
+      if (!term_uses(read, range.symbol)) continue;
+      add_extent(arena, &range, &extents);
+      *is_reduced |= term_is_large_reduction(part);
+      if (term_scan_index(part)) scanned = term_scan_index(part);
+    }
+  }
+  for (int i = 0; i < reader->axes.count; i++)
+    if (reader->axes.items[i].symbol != scanned)
+      LIST_PUSH(arena, &extents, reader->axes.items[i].extent);
+  return extents;
+}
+
+// Equal extents cancel before any is estimated, so the usual case asks the class nothing.
+static double ratio(SizeClass *class, PolyList above, const AxisList *below) {
+  double result = 1;
+  for (int i = 0; i < below->count; i++) {
+    int n = 0;
+    while (n < above.count && above.items[n] != below->items[i].extent) n++;
+    if (n < above.count)
+      above.items[n] = above.items[--above.count];
+    else
+      result /= (double)int_max(class_estimate(class, below->items[i].extent), 1);
+  }
+  for (int n = 0; n < above.count; n++) result *= (double)class_estimate(class, above.items[n]);
+  return result;
+}
+
+typedef struct {
+  int reads;
+  double raw, shared; // evaluations for each element; the second allows for a contraction's tiles
+  bool is_certain;    // every read reaches every element, whatever the data
+} Demand;
+
+static bool reaches_every_element(const Term *read) {
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const Symbol *index = poly_as_symbol(read->read.subscripts[d]);
+    if (!index || !index->low || !poly_equals_int(index->low, 0) ||
+        index->high != poly_add_int(read->read.tensor->dims[d], -1))
+      return false;
+    for (int earlier = 0; earlier < d; earlier++)
+      if (read->read.subscripts[earlier] == index->poly) return false;
+  }
+  return true;
+}
+
+static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {
+  Demand demand = {.is_certain = true};
+  for (int i = 0; i < uses->readers.count; i++) {
+    const Task *reader = uses->readers.items[i];
+    TermList parts = term_subterms(reader->effect);
+    for (int n = 0; n < parts.count; n++) {
+      const Term *part = parts.items[n];
+      for (int k = 0; part->kind != TERM_REDUCE && k < part->operands.count; k++)
+        if (term_operand_is_lazy(part, k) && value_of(definition)->has_check &&
+            term_reads(part->operands.items[k], task_target(definition)))
+          demand.is_certain = false;
+      if (part->kind != TERM_READ || part->read.tensor != task_target(definition)) continue;
+      bool is_reduced = false;
+      double times =
+          ratio(&inliner->plan->class, read_extents(reader, part, &is_reduced), &definition->axes);
+      demand.reads++;
+      demand.raw += times;
+      demand.shared += is_reduced && times > 1 && times <= TILE_REUSE ? 1 : times;
+      demand.is_certain &= reaches_every_element(part);
+    }
+  }
+  return demand;
+}
+
+static bool is_plain_copy(const Term *value) {
+  while (value->kind == TERM_CAST && type_widened(value->operands.items[0]->type) == value->type)
+    value = value->operands.items[0];
+  return value->kind == TERM_READ || !value->has_read;
+}
+
+// A scan is linear only at the top of a task, and a reduction must use every index around it.
+static const char *reduction_obstacle(const Term *value, const Demand *demand) {
+  TermList reductions = term_find(value, TERM_REDUCE);
+  for (int i = 0; i < reductions.count; i++)
+    if (term_scan_index(reductions.items[i])) return "it holds a scan";
+  if (demand->reads > 1 || demand->raw > 1)
+    return "it holds a reduction, and is read more than once";
+  return NULL;
+}
+
+static const char *cost_obstacle(Inliner *inliner, const Task *definition, const Demand *demand) {
+  Plan *plan = inliner->plan;
+  const Term *value = value_of(definition);
+  if (plan->switched_off & SWITCH_OFF_INLINING) return "inlining is switched off";
+  if (value->size > LARGEST_INLINED) return "it is a very long expression";
+  if (term_has_large_reduction(value)) return reduction_obstacle(value, demand);
+  int64_t cost = term_cost(value);
+  if ((is_plain_copy(value) && cost <= ROUND_TRIP_COST / 4) ||
+      (demand->shared - 1) * (double)cost <= ROUND_TRIP_COST)
+    return NULL;
+  return text_format(plan->arena, "each element takes about %d instructions and is read %.0f times",
+                     (int)cost, demand->raw);
+}
+
+// ---- Deciding ----
+
+// A temporary that only widens a value is stored in the narrow type. It moves fewer bytes, and a
+// product of such values can still use the tensor cores.
+static void store_narrow(Inliner *inliner, Task *definition, const Uses *uses) {
+  const Term *value = value_of(definition);
+  Tensor *wide = task_target(definition);
+  if (!uses->is_complete || value->kind != TERM_CAST || wide->array) return;
+  const Term *narrow_value = value->operands.items[0];
+  if (type_widened(narrow_value->type) != value->type) return;
+  Plan *plan = inliner->plan;
+  Tensor *narrow = plan_add_tensor(plan, wide->name, narrow_value->type, wide->dims, wide->rank);
+  narrow->name = wide->name;
+  narrow->loop = wide->loop;
+  const Term *place =
+      term_read(plan->terms, narrow, definition->effect->store.place->read.subscripts);
+  substitute_everywhere(inliner, uses, definition, term_cast(place, wide->type));
+  definition->effect = term_store(place, narrow_value);
+}
+
+static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
+  const Pin *pin = pins_find(inliner->pins, definition);
+  if (uses->obstacle) return uses->obstacle;
+  Demand demand = measure_demand(inliner, definition, uses);
+  // Every element that the definition checks must still be checked.
+  if (value_of(definition)->has_check && !(demand.is_certain && demand.reads))
+    return "its subscripts are checked, and its readers might not reach them all";
+  if (pin && knobs_has(&pin->knobs, KNOB_INLINE))
+    return value_of(definition)->size > 64 * LARGEST_INLINED ? "it is a very long expression"
+                                                             : NULL;
+  return pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
+}
+
+// Returns whether the task is gone.
+static bool inline_task(Inliner *inliner, Task **at) {
+  Plan *plan = inliner->plan;
+  Task *task = *at;
+  const char *reason = "it does not define its whole target at once";
+  if (task_defines_target(task)) {
+    Uses uses = find_uses(inliner, at);
+    if (task->is_generated && !value_of(task)->has_read && !pins_find(inliner->pins, task)) {
+      substitute_everywhere(inliner, &uses, task, value_of(task));
+      return uses.is_complete;
+    }
+    reason = choose(inliner, task, &uses);
+    if (reason)
+      store_narrow(inliner, task, &uses);
+    else
+      substitute_everywhere(inliner, &uses, task, value_of(task));
+  }
+  if (!reason || !task_target(task)->array)
+    LIST_PUSH(plan->arena, &plan->placements,
+              (Placement){task->name, task->ordinal, !reason,
+                          reason ? reason : "it is cheaper to compute where it is read"});
+  pins_settle_inlining(inliner->pins, task, reason);
+  return !reason;
+}
+
+static void inline_block(Plan *plan, Pins *pins, TaskList *tasks, const Symbol *loop) {
+  Inliner inliner = {plan, pins, tasks, loop, {.arena = plan->arena}};
+  for (int i = 0; i < tasks->count; i++) {
+    if (!tasks->items[i]->effect)
+      inline_block(plan, pins, &tasks->items[i]->body, tasks->items[i]->counter);
+    note_touches(&inliner, &tasks->items[i]);
+  }
+  TaskList kept = {0};
+  for (int i = 0; i < tasks->count; i++)
+    if (!tasks->items[i]->effect || !inline_task(&inliner, &tasks->items[i]))
+      LIST_PUSH(plan->arena, &kept, tasks->items[i]);
+  *tasks = kept;
+}
+
+void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks) {
+  inline_block(plan, pins, tasks, NULL);
+}

@@ -1,0 +1,49 @@
+// The plan of a `map`: each thread takes a few points of a box and runs the tasks at each, with no
+// help from other threads. It can run anything. It is fast for elementwise work, gathers, scatters,
+// transposes, stencils, and loops whose iterations stay within one thread.
+#ifndef PLAN_MAP_H
+#define PLAN_MAP_H
+
+#include "plan/footprint.h"
+#include "plan/plan.h"
+
+// A block's footprint of one tensor, kept in shared memory as rows of `pitch` elements.
+typedef struct {
+  Footprint footprint;
+  int width; // elements in each load from global memory
+  int rows, pitch;
+  Swizzle swizzle;
+} SharedTile;
+
+// A scatter's target, gathered first in `copies` interleaved copies in each block.
+typedef struct {
+  const Term *store;
+  int capacity, copies;
+} PrivateBins;
+
+// An element that a loop inside the kernel keeps in a register.
+typedef struct {
+  const Term *place;
+  bool is_loaded;
+} LoopState;
+
+struct MapPlan {
+  bool only_clears; // so it is a fill of its one task's target, and no kernel
+  TaskList program; // the group's tasks, within their loops
+  bool has_loop;
+  int vector;
+
+  // The shared tiles' footprints speak of each axis of the tiling as `corner + offset`.
+  LIST(SharedTile) tiles;
+  SymbolList corners, offsets;
+
+  TermList constant_reads;
+  LIST(PrivateBins) bins;
+  int resident_blocks; // with bins, how many blocks walk through all the tiles
+
+  LIST(LoopState) states;
+  TensorList written;
+  int prefetched_steps; // iterations of an innermost loop whose reads are fetched together
+};
+
+#endif

@@ -1,0 +1,358 @@
+// A map's tiling: how many points a thread takes along each axis, and how many threads a block has.
+//
+// A thread takes one vector along the fastest axis, and then enough more to keep the memory busy or
+// to share a stencil's rows. Threads fill the fastest axis first. The numbers were measured on an
+// H100.
+#include "base/integer.h"
+#include "plan/map/steps.h"
+
+enum {
+  VECTOR_BYTES = 16,
+  THREADS = 256,
+  BIN_THREADS = 1024,   // few blocks, so few copies of the bins to merge
+  LOOP_THREADS = 64,    // loops have few points, which must still spread over every multiprocessor
+  BYTES_IN_FLIGHT = 32, // for each thread
+  STENCIL_ROWS = 4,
+  TRANSPOSE_SIDE = 64,
+  SHORT_AXIS = 8,   // below this, the cache transposes well enough
+  MOST_SLOTS = 512, // more would only be spilled
+};
+
+typedef struct {
+  Mapper *mapper;
+  SizeClass *class;
+  const Knobs *pinned;
+  Tiling *tiling;
+  int *lanes; // the most threads that each axis should get; 0 for no limit
+} Tiler;
+
+static int pin(const Tiler *tiler, Knob knob, const TiledAxis *axis) {
+  return knobs_get(tiler->pinned, knob, axis->symbol->name, 0);
+}
+
+// ---- What the accesses look like ----
+
+static bool uses_only_indices(const Mapper *mapper, const Term *read) {
+  for (int i = 0; i < read->symbols.count; i++)
+    if (!symbol_is_host(read->symbols.items[i]) &&
+        !axes_find(&mapper->axes, read->symbols.items[i]))
+      return false;
+  return true;
+}
+
+const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
+  if (!mapper->axes.count || !uses_only_indices(mapper, read)) return NULL;
+  const Symbol *fastest = mapper->axes.items[0].symbol;
+  if (!term_uses(read, fastest) || access_is_contiguous(read, fastest)) return NULL;
+  for (int i = 1; i < mapper->axes.count; i++)
+    if (access_is_contiguous(read, mapper->axes.items[i].symbol)) return &mapper->axes.items[i];
+  return NULL;
+}
+
+bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
+  const Axis *across = map_transposed_axis(mapper, read);
+  return across && !mapper->map->has_loop && !mapper->map->bins.count &&
+         !tensor_list_has(&mapper->map->written, read->read.tensor) &&
+         !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
+}
+
+// Whether neighbouring points along the axis read some of the same elements.
+static bool has_overlap(const Mapper *mapper, const Symbol *axis) {
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *subscript = read->read.subscripts[d];
+      if (!poly_uses(subscript, axis) || !poly_coefficient(subscript, axis)) continue;
+      for (int n = 0; n < subscript->symbols.count; n++) {
+        const Symbol *other = subscript->symbols.items[n];
+        if (!symbol_is_host(other) && !axes_find(&mapper->axes, other) && other->high &&
+            poly_interval(other->high).high < SMALL_REDUCTION)
+          return true;
+      }
+      for (int n = 0; n < i; n++) {
+        const Term *earlier = mapper->reads.items[n];
+        if (earlier->read.tensor == read->read.tensor && earlier->read.subscripts[d] != subscript &&
+            poly_is_int(poly_sub(earlier->read.subscripts[d], subscript), NULL))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+// A thread that loops or reduces alone has work enough in one point.
+static bool is_serial(const Mapper *mapper) {
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Term *effect = mapper->group->tasks.items[i]->effect;
+    if (term_has_large_reduction(effect) || term_find(effect, TERM_EACH).count) return true;
+  }
+  return mapper->map->has_loop;
+}
+
+// ---- The vector ----
+
+// Asks for the alignment that lets an access take `most` elements at once along an axis, and
+// returns how many it can.
+static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, int most) {
+  const Tensor *tensor = access->read.tensor;
+  SizeClass *class = &mapper->plan->class;
+  int bytes = type_bytes(tensor->type);
+  int width = class_align_tensor(class, tensor, (int)int_min(most * bytes, VECTOR_BYTES)) / bytes;
+  for (int i = 0; i < access->symbols.count; i++) {
+    const Symbol *other = access->symbols.items[i];
+    bool moves = other != axis && (!symbol_is_host(other) || !poly_is_steady(other->poly));
+    const Poly *step = moves ? access_step(access, other) : NULL;
+    if (step && !poly_equals_int(step, 1)) width = (int)class_require_alignment(class, step, width);
+  }
+  return width;
+}
+
+static bool is_streamed(const Mapper *mapper, const Term *access) {
+  if (tensor_list_has(&mapper->group->locals, access->read.tensor)) return false;
+  for (int i = 0; i < mapper->axes.count; i++)
+    if (!term_uses(access, mapper->axes.items[i].symbol) &&
+        !poly_equals_int(mapper->axes.items[i].extent, 1))
+      return !uses_only_indices(mapper, access);
+  return true;
+}
+
+// Sixteen bytes of the widest type that streams along the fastest axis.
+static int natural_vector(const Mapper *mapper) {
+  int bytes = 0;
+  for (int side = 0; side < 2; side++) {
+    const TermList *accesses = side ? &mapper->reads : &mapper->places;
+    for (int i = 0; i < accesses->count; i++)
+      if (is_streamed(mapper, accesses->items[i]) &&
+          access_is_contiguous(accesses->items[i], mapper->axes.items[0].symbol))
+        bytes = (int)int_max(bytes, type_bytes(accesses->items[i]->type));
+  }
+  return bytes ? VECTOR_BYTES / bytes : 1;
+}
+
+// Stores that could not be vectors would leave gaps between neighbouring threads, so their
+// alignment limits everything. A load just falls back to narrower accesses.
+static int choose_vector(Mapper *mapper) {
+  int pinned = knobs_get(&mapper->group->pinned, KNOB_VECTOR, NULL, 0);
+  if (!mapper->axes.count || mapper->plan->switched_off & SWITCH_OFF_VECTORS)
+    return pinned ? pinned : 1;
+  const Symbol *fastest = mapper->axes.items[0].symbol;
+  int vector = pinned ? pinned : is_serial(mapper) ? 1 : natural_vector(mapper);
+  for (int i = 0; i < mapper->places.count && vector > 1; i++) {
+    const Term *place = mapper->places.items[i];
+    if (!is_streamed(mapper, place) || !access_is_contiguous(place, fastest)) continue;
+    int width = align_access(mapper, place, fastest, vector);
+    if (!pinned) vector = width;
+  }
+  for (int i = 0; i < mapper->reads.count && vector > 1; i++) {
+    const Term *read = mapper->reads.items[i];
+    const Axis *across = map_transposed_axis(mapper, read);
+    if (across || access_is_contiguous(read, fastest))
+      align_access(mapper, read, across ? across->symbol : fastest, vector);
+  }
+  return vector;
+}
+
+// ---- Points for each thread ----
+
+// How much of an axis to cover, up to `wish`: all of a short one, or else a power of two.
+static int fit(const Tiler *tiler, const Poly *extent, int64_t wish) {
+  int64_t known;
+  if (poly_is_int(extent, &known) && known <= wish) return (int)int_max(known, 1);
+  wish = int_floor_power_of_two(wish);
+  while (wish > 1 && class_at_most(tiler->class, extent, wish / 2)) wish /= 2;
+  return (int)wish;
+}
+
+static TiledAxis *find_axis(const Tiler *tiler, const Symbol *symbol) {
+  TiledAxis *axis = tiler->tiling->items;
+  while (axis->symbol != symbol) axis++;
+  return axis;
+}
+
+static bool shape_transpose(Tiler *tiler) {
+  Mapper *mapper = tiler->mapper;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    if (!map_wants_shared_tile(mapper, read)) continue;
+    TiledAxis *along = &tiler->tiling->items[0];
+    TiledAxis *across = find_axis(tiler, map_transposed_axis(mapper, read)->symbol);
+    int area = TRANSPOSE_SIDE * TRANSPOSE_SIDE * 4 / (int)int_max(type_bytes(read->type), 4);
+    int width = fit(tiler, along->extent, TRANSPOSE_SIDE);
+    int height = fit(tiler, across->extent, area / width);
+    width = fit(tiler, along->extent, area / height);
+    tiler->lanes[0] = (int)int_min(int_ceil_div(width, along->thread), THREADS);
+    int rows = (int)int_floor_power_of_two(int_min(THREADS / tiler->lanes[0], height));
+    tiler->lanes[across - tiler->tiling->items] = rows;
+    across->thread = (int)int_ceil_div(height, rows);
+    for (int n = 0; n < tiler->tiling->count; n++)
+      if (!tiler->lanes[n]) tiler->lanes[n] = 1;
+    return true;
+  }
+  return false;
+}
+
+static bool shape_stencil(Tiler *tiler) {
+  for (int i = tiler->tiling->count - 1; i > 0; i--) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    if (!has_overlap(tiler->mapper, axis->symbol)) continue;
+    axis->thread =
+        fit(tiler, axis->extent, STENCIL_ROWS * (tiler->tiling->items[0].thread < 4 ? 2 : 1));
+    tiler->lanes[0] = THREADS / 4;
+    return true;
+  }
+  return false;
+}
+
+static void shape_stream(Tiler *tiler) {
+  Mapper *mapper = tiler->mapper;
+  TiledAxis *fastest = &tiler->tiling->items[0];
+  int64_t bytes = 0;
+  for (int i = 0; i < mapper->reads.count; i++)
+    if (is_streamed(mapper, mapper->reads.items[i]))
+      bytes += type_bytes(mapper->reads.items[i]->type);
+  bytes = int_max(bytes, type_bytes(mapper->places.items[0]->type)) * fastest->thread;
+  int repeats = (int)int_floor_power_of_two(int_min(BYTES_IN_FLIGHT / bytes, 8));
+  // Repeating along the fastest axis keeps a gathered row within one thread.
+  bool is_long = !class_at_most(tiler->class, fastest->extent,
+                                (int64_t)fastest->thread * repeats * WARP_SIZE - 1);
+  if (is_long || tiler->tiling->count == 1)
+    fastest->thread *= repeats;
+  else
+    tiler->tiling->items[1].thread = fit(tiler, tiler->tiling->items[1].extent, repeats);
+}
+
+static void wish_points(Tiler *tiler) {
+  Mapper *mapper = tiler->mapper;
+  if (!tiler->tiling->count || is_serial(mapper)) return;
+  TiledAxis *fastest = &tiler->tiling->items[0];
+  fastest->thread = mapper->map->vector;
+  if (shape_transpose(tiler)) return;
+  const Target *target = &mapper->plan->target;
+  int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
+  if (class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave))
+    return;
+  if (!shape_stencil(tiler)) shape_stream(tiler);
+}
+
+// ---- Completing what the schedule leaves open ----
+
+static int64_t count_threads(const Tiling *tiling, bool within_warp) {
+  int64_t threads = 1;
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    int span = within_warp ? axis->warp : axis->block;
+    if (span) threads = int_min(threads * int_max(span / axis->thread, 1), INT32_MAX);
+  }
+  return threads;
+}
+
+// Gives more points to threads whose share is open, slowest axis first, until few enough are left.
+static void thin_threads(Tiler *tiler, bool within_warp, int64_t most) {
+  for (int i = tiler->tiling->count - 1; i >= 0; i--) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    int span = axis->warp ? axis->warp : axis->block;
+    while (!pin(tiler, KNOB_THREAD, axis) && axis->thread < span &&
+           count_threads(tiler->tiling, within_warp) > most) {
+      do axis->thread++;
+      while (span % axis->thread);
+    }
+  }
+}
+
+static void apply_pins(Tiler *tiler) {
+  bool has_warps = knobs_has(tiler->pinned, KNOB_WARP);
+  for (int i = 0; i < tiler->tiling->count; i++) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    axis->block = pin(tiler, KNOB_BLOCK, axis);
+    axis->warp = pin(tiler, KNOB_WARP, axis);
+    if (pin(tiler, KNOB_THREAD, axis))
+      axis->thread = pin(tiler, KNOB_THREAD, axis);
+    else if (axis->warp)
+      axis->thread = 1;
+    else if (axis->block)
+      axis->thread = (int)int_gcd(axis->thread, axis->block);
+  }
+  if (has_warps) thin_threads(tiler, true, WARP_SIZE);
+  thin_threads(tiler, false, tiler->mapper->plan->target.threads_per_block);
+  for (int i = 0; has_warps && i < tiler->tiling->count; i++)
+    if (!tiler->tiling->items[i].warp)
+      tiler->tiling->items[i].warp = tiler->tiling->items[i].thread;
+}
+
+// A power of two of threads that leaves few idle at the end of a row.
+static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
+  const Poly *units = poly_ceil_div_int(axis->extent, axis->warp ? axis->warp : axis->thread);
+  int lanes = fit(tiler, units, most);
+  if (tiler->tiling->count == 1 || !int_is_power_of_two(lanes) ||
+      class_at_most(tiler->class, units, 1) ||
+      !class_at_most(tiler->class, units, 4 * (int64_t)lanes))
+    return lanes;
+  int64_t estimate = class_estimate(tiler->class, units);
+  while (lanes > 8 && 4 * int_round_up(estimate, lanes) > 5 * estimate) lanes /= 2;
+  return lanes;
+}
+
+static void fill_block(Tiler *tiler) {
+  const MapPlan *map = tiler->mapper->map;
+  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop ? LOOP_THREADS : THREADS;
+  for (int i = 0; i < tiler->tiling->count; i++) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    if (axis->block) continue;
+    axis->block = axis->warp ? axis->warp : axis->thread;
+  }
+  for (int i = 0; i < tiler->tiling->count; i++) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    int64_t most = int_max(budget / count_threads(tiler->tiling, false), 1);
+    if (pin(tiler, KNOB_BLOCK, axis)) continue;
+    axis->block *=
+        tiler->lanes[i] && tiler->lanes[i] <= most && !has_overlap(tiler->mapper, axis->symbol)
+            ? tiler->lanes[i]
+            : lanes_for(tiler, axis, tiler->lanes[i] ? int_min(most, tiler->lanes[i]) : most);
+  }
+}
+
+// A stencil's rows stay together in a thread, whatever the vector, so that they share their reads.
+static void choose_runs(Tiler *tiler) {
+  for (int i = 0; i < tiler->tiling->count; i++) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    bool marches = i > 0 && has_overlap(tiler->mapper, axis->symbol);
+    axis->run = marches ? axis->thread : (int)int_min(axis->thread, tiler->mapper->map->vector);
+    while (axis->thread % axis->run) axis->run--;
+  }
+}
+
+static const char *check_slots(const Mapper *mapper) {
+  int64_t slots = 1;
+  for (int i = 0; i < mapper->group->tiling.count; i++)
+    slots = int_min(slots * mapper->group->tiling.items[i].thread, INT32_MAX);
+  if (mapper->map->has_loop && slots > 1)
+    return "a loop inside a kernel takes one point for each thread";
+  if (slots <= MOST_SLOTS) return NULL;
+  return text_format(mapper->plan->arena, "gives a thread %lld points; the most is %d",
+                     (long long)slots, MOST_SLOTS);
+}
+
+const char *map_choose_tiling(Mapper *mapper) {
+  Plan *plan = mapper->plan;
+  Group *group = mapper->group;
+  int pinned_vector = knobs_get(&group->pinned, KNOB_VECTOR, NULL, 1);
+  if (!int_is_power_of_two(pinned_vector))
+    return text_format(plan->arena, "vector(%d) is not a power of two", pinned_vector);
+  mapper->map->vector = choose_vector(mapper);
+  for (int i = 0; i < mapper->axes.count; i++)
+    LIST_PUSH(plan->arena, &group->tiling,
+              (TiledAxis){mapper->axes.items[i].symbol, mapper->axes.items[i].extent, .thread = 1});
+  Tiler tiler = {mapper, &plan->class, &group->pinned, &group->tiling,
+                 NEW_ARRAY(plan->arena, int, mapper->axes.count)};
+  wish_points(&tiler);
+  apply_pins(&tiler);
+  fill_block(&tiler);
+  const char *refusal = plan_check_tiling(plan, &group->tiling);
+  if (!refusal) refusal = check_slots(mapper);
+  if (refusal) return refusal;
+  choose_runs(&tiler);
+  group->layout = layout_from_tiling(plan->arena, &group->tiling);
+  group_choose_tiling(plan, group);
+  knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
+  return NULL;
+}

@@ -1,0 +1,34 @@
+// The planner's passes, in the order that they run. Each says what it needs and what it leaves.
+#ifndef PLAN_PASSES_H
+#define PLAN_PASSES_H
+
+#include "plan/pins.h"
+
+// Leaves a task for each store, and one that clears each output and temporary. Every access is
+// proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.
+TaskList translate_program(Plan *plan);
+
+// Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
+// could raise a fault that the program does not.
+void hoist_reductions(Plan *plan, TaskList *tasks);
+
+// Leaves no task whose stores are never read.
+void remove_dead_tasks(Plan *plan, TaskList *tasks);
+
+// Needs dead tasks gone, so that their reads do not count. Leaves cheap definitions computed where
+// they are read. Notes in `pins` an `inline` that cannot be honoured.
+void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks);
+
+// Leaves no task in which a point reads what another point writes.
+void resolve_hazards(Plan *plan, TaskList *tasks);
+
+// Leaves reciprocals in place of repeated divisions, where the language allows them.
+void cheapen_floats(Plan *plan, TaskList *tasks);
+
+// Leaves plan->groups. Returns false after reporting why the schedule cannot be honoured.
+bool group_tasks(Plan *plan, Pins *pins, const TaskList *tasks);
+
+// Needs the groups. Leaves every tensor that needs one with a place in scratch, and `is_small` set.
+void place_tensors(Plan *plan);
+
+#endif

@@ -1,0 +1,40 @@
+// Pins: a schedule's lines as knobs, each attached to the statement that it names.
+#ifndef PLAN_PINS_H
+#define PLAN_PINS_H
+
+#include "plan/plan.h"
+
+typedef struct {
+  const char *target;
+  int ordinal;
+  Span span;
+  Knobs knobs;
+  // Where each index and array name stands, by the name.
+  Table name_spans;
+  const char *refusal; // why its statement could not be inlined as it asks
+  bool is_honoured;
+} Pin;
+
+typedef struct {
+  LIST(Pin *) list;
+  Diagnostics *diagnostics;
+} Pins;
+
+// Needs a schedule without alternatives. Returns false after reporting a malformed directive.
+bool pins_read(Arena *arena, const Schedule *schedule, Pins *pins);
+// Needs plan->statements and their aliases. Returns false after reporting a name that is not there.
+bool pins_check_names(const Plan *plan, const Pins *pins);
+
+Pin *pins_find(const Pins *pins, const Task *task); // or null
+// Records that the task was inlined or, with a reason, that it was not.
+void pins_settle_inlining(Pins *pins, const Task *task, const char *reason);
+// Returns false after reporting a line that had no effect.
+bool pins_check_honoured(Arena *arena, const Pins *pins);
+
+// Whether a knob is about a launch, and not about where a temporary lives.
+bool knob_shapes_launch(Knob knob);
+// `block(i=64, j=64)`.
+const char *knob_text(Arena *arena, const Knobs *knobs, Knob knob);
+ScheduleDirective knob_directive(Arena *arena, const Knobs *knobs, Knob knob);
+
+#endif

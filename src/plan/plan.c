@@ -1,0 +1,51 @@
+// Adding tensors and tasks to a plan.
+#include "plan/plan.h"
+
+const char *plan_unique_name(Plan *plan, const char *wish) {
+  int *uses = table_get_name(&plan->tensor_names, wish);
+  const char *name = wish;
+  while (table_get_name(&plan->tensor_names, name))
+    name = text_format(plan->arena, "%s%d", wish, ++*uses + 1);
+  table_put_name(&plan->tensor_names, name, NEW(plan->arena, int));
+  return name;
+}
+
+Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims,
+                        int rank) {
+  Tensor *tensor = NEW(plan->arena, Tensor);
+  *tensor =
+      (Tensor){plan->tensors.count, plan_unique_name(plan, name), type, rank, .is_dense = true};
+  const Poly *stride = poly_int(plan->algebra, 1);
+  for (int d = rank - 1; d >= 0; d--) {
+    tensor->dims[d] = dims[d];
+    tensor->strides[d] = stride;
+    stride = poly_mul(stride, dims[d]);
+  }
+  LIST_PUSH(plan->arena, &plan->tensors, tensor);
+  return tensor;
+}
+
+Task *plan_add_task(Plan *plan, const char *name, Span span) {
+  const Task *last = table_get_name(&plan->ordinals, name);
+  Task *task = NEW(plan->arena, Task);
+  *task = (Task){name, last ? last->ordinal + 1 : 1, .span = span};
+  table_put_name(&plan->ordinals, name, task);
+  LIST_PUSH(plan->arena, &plan->statements, task);
+  return task;
+}
+
+Task *plan_add_whole_task(Plan *plan, const char *name, Span span, Tensor *target,
+                          const Term **place) {
+  static const char *const AXIS_NAMES[MAX_RANK] = {"i", "j", "k", "l", "m", "n", "o", "p",
+                                                   "q", "r", "s", "t", "u", "v", "w", "x"};
+  Task *task = plan_add_task(plan, name, span);
+  task->is_generated = true;
+  const Poly *subscripts[MAX_RANK];
+  for (int d = 0; d < target->rank; d++) {
+    Axis axis = axis_create(AXIS_NAMES[d], target->dims[d]);
+    LIST_PUSH(plan->arena, &task->axes, axis);
+    subscripts[d] = axis.symbol->poly;
+  }
+  *place = term_read(plan->terms, target, subscripts);
+  return task;
+}

@@ -1,0 +1,96 @@
+// The planner's whole pipeline.
+#include "base/integer.h"
+#include "plan/passes.h"
+
+// A schedule's alternatives are tried in order, each with a fresh plan.
+enum { MOST_COMBINATIONS_TRIED = 4096 };
+
+static Plan *plan_create(Arena *arena, const PlanRequest *request) {
+  Plan *plan = NEW(arena, Plan);
+  Algebra *algebra = algebra_create(arena);
+  *plan = (Plan){
+      .arena = arena,
+      .algebra = algebra,
+      .program = request->program,
+      .target = request->target,
+      .fp32 = request->fp32,
+      .switched_off = request->switched_off,
+      .class = {algebra, request->arguments, .is_general = request->is_general},
+      .tensor_names = {.arena = arena},
+      .ordinals = {.arena = arena},
+  };
+  plan->terms = terms_create(algebra, &plan->class.facts);
+  return plan;
+}
+
+static TaskList rewrite_program(Plan *plan, Pins *pins) {
+  TaskList tasks = translate_program(plan);
+  hoist_reductions(plan, &tasks);
+  remove_dead_tasks(plan, &tasks);
+  inline_definitions(plan, pins, &tasks);
+  remove_dead_tasks(plan, &tasks);
+  resolve_hazards(plan, &tasks);
+  cheapen_floats(plan, &tasks);
+  for (int i = 0; i < plan->statements.count; i++) task_add_aliases(plan->statements.items[i]);
+  return tasks;
+}
+
+// `schedule` has no alternatives. With `names_only`, the result says only whether its names exist.
+static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
+                             bool names_only, Diagnostics *diagnostics) {
+  Pins pins = {.diagnostics = diagnostics};
+  if (!pins_read(arena, schedule, &pins)) return NULL;
+  Plan *plan = plan_create(arena, request);
+  TaskList tasks = rewrite_program(plan, &pins);
+  if (!pins_check_names(plan, &pins)) return NULL;
+  if (names_only) return plan;
+  if (!group_tasks(plan, &pins, &tasks)) return NULL;
+  place_tensors(plan);
+  plan->class.arguments = NULL;
+  return plan;
+}
+
+const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics) {
+  const Schedule *schedule = request->schedule ? request->schedule : &(Schedule){0};
+  int64_t count = int_min(schedule_combination_count(schedule), MOST_COMBINATIONS_TRIED);
+  for (int64_t n = 0; count > 1 && n < count; n++) {
+    Diagnostics ignored = {.arena = arena};
+    const Plan *plan =
+        plan_once(arena, request, schedule_combination(arena, schedule, n), false, &ignored);
+    if (plan) return plan;
+  }
+  const Plan *plan =
+      plan_once(arena, request, schedule_combination(arena, schedule, 0), false, diagnostics);
+  if (count > 1)
+    diagnostics_help(diagnostics, "nor can any of its %d other combinations", (int)count - 1);
+  return plan;
+}
+
+// Alternative n of every setting at once, so that a few schedules show every value.
+static const Schedule *nth_alternatives(Arena *arena, const Schedule *schedule, int n,
+                                        bool *has_more) {
+  Schedule *result = (Schedule *)schedule_combination(arena, schedule, 0);
+  for (int l = 0; l < schedule->lines.count; l++) {
+    const ScheduleLine *line = &schedule->lines.items[l];
+    for (int d = 0; d < line->directives.count; d++) {
+      for (int s = 0; s < line->directives.items[d].settings.count; s++) {
+        const ScheduleSetting *setting = &line->directives.items[d].settings.items[s];
+        *has_more |= n + 1 < setting->alternatives.count;
+        if (n < setting->alternatives.count)
+          result->lines.items[l].directives.items[d].settings.items[s].alternatives.items =
+              &setting->alternatives.items[n];
+      }
+    }
+  }
+  return result;
+}
+
+bool planner_check_schedule(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics) {
+  bool has_more = request->schedule && request->schedule->lines.count;
+  for (int n = 0; has_more; n++) {
+    has_more = false;
+    const Schedule *schedule = nth_alternatives(arena, request->schedule, n, &has_more);
+    if (!plan_once(arena, request, schedule, true, diagnostics)) return false;
+  }
+  return true;
+}

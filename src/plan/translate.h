@@ -1,0 +1,70 @@
+// What the files that translate a Program into tasks share.
+#ifndef PLAN_TRANSLATE_H
+#define PLAN_TRANSLATE_H
+
+#include "plan/plan.h"
+
+// What surrounds the expression being translated. It is saved and restored by value.
+typedef struct {
+  PolyList facts;     // from the class and the enclosing conditions
+  SymbolList varying; // the enclosing indices and loops
+  PolyList extents;   // of those among them that run through boxes
+  // It is evaluated at every point of those boxes and no other: there is no condition around it,
+  // and no range that depends on another.
+  bool is_regular;
+  const Symbol *loop; // the innermost
+} Surroundings;
+
+typedef struct {
+  Plan *plan;
+  const Term **values;  // by Var.id
+  const Poly **origins; // by Var.id: what an index of a store is when its axis is 0
+  Tensor **tensors;     // by Array.id
+  Table derived;        // symbols, by the term that they stand for
+  Surroundings around;
+} Translator;
+
+// ---- translate_signature.c ----
+
+// Gives the sizes and scalars their values, and the signature's arrays their tensors.
+void translate_signature(Translator *translator);
+// The tensor that holds one of the program's arrays.
+Tensor *translate_array(Translator *translator, const Array *array);
+
+// ---- translate_expr.c ----
+
+const Term *translate_expr(Translator *translator, const Expr *expr);
+// A size expression always has a Poly, if only a symbol that the host computes.
+const Poly *translate_size(Translator *translator, const Expr *expr);
+// The same as translate_expr(), but a size expression is a TERM_INDEX.
+const Term *translate_bound(Translator *translator, const Expr *expr);
+
+void translate_assume(Translator *translator, const Term *condition, bool holds);
+// Enters an index's range. `extent` is null if the range is not a box.
+void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
+
+// ---- translate_access.c ----
+
+// What must happen before an element is touched: subscripts that depend on data are bound, and
+// those that may lie outside are tested.
+typedef struct {
+  const Term *place;
+  RangeList bindings; // each symbol's value is its range's `start`
+  struct {
+    const Term *condition; // null where none is needed
+    int site;
+  } tests[MAX_RANK];
+} Location;
+
+// An optional access (`??` or `?`) is never a fault, and its tests have no sites.
+Location translate_location(Translator *translator, const Array *array, const Expr **subscripts,
+                            bool is_store, bool is_optional);
+const Term *location_is_inside(const Location *location);
+const Term *location_check(const Location *location, const Term *body);
+const Term *location_bind(const Location *location, const Term *body);
+
+// ---- translate_store.c ----
+
+void translate_store(Translator *translator, const Statement *statement, TaskList *tasks);
+
+#endif

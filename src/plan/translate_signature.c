@@ -1,0 +1,208 @@
+// The first questions about a call: how large its sizes are, which are small enough to be worth
+// building into the code, and how its arrays lie in memory.
+#include "plan/translate.h"
+
+// Below this, sums of a few sizes fit 32 bits.
+enum { NARROW_SIZE = 1 << 30 };
+// Below this, a product of two parameters cannot wrap an i32.
+enum { MODEST_PARAMETER = 1 << 15 };
+// A filter width or a stride up to this is a constant, so that its loop unrolls and its division
+// is a shift. Each value costs a compilation.
+enum { LARGEST_BUILT_IN = 8 };
+
+// ---- How each variable is used ----
+
+typedef enum {
+  USE_IN_INDEX = 1,   // within a subscript, a range or a dimension
+  USE_STRUCTURAL = 2, // it scales or divides an index, or is the length of a reduction
+} Use;
+
+static const Expr *without_casts(const Expr *expr) {
+  while (expr->kind == EXPR_CAST) expr = expr->cast;
+  return expr;
+}
+
+static void mark_structural(const Expr *expr, unsigned *uses) {
+  expr = without_casts(expr);
+  if (expr->kind == EXPR_VAR) uses[expr->var->id] |= USE_STRUCTURAL;
+}
+
+static bool find_uses(const Expr *expr, unsigned use, unsigned *uses);
+
+static void find_range_uses(const Var *index, bool is_reduced, unsigned *uses) {
+  find_uses(index->start, USE_IN_INDEX, uses);
+  find_uses(index->end, USE_IN_INDEX, uses);
+  if (is_reduced) mark_structural(index->end, uses);
+}
+
+static bool find_operand_uses(const Expr *expr, unsigned use, unsigned *uses) {
+  Op op = expr->apply.op;
+  bool has_index[MAX_ARITY] = {false};
+  for (int i = 0; i < op_info(op)->arity; i++)
+    has_index[i] = find_uses(expr->apply.operands[i], use, uses);
+  if (use && (op == OP_MUL || op == OP_FLOOR_DIV || op == OP_MOD))
+    for (int i = 0; i < 2; i++)
+      if (has_index[1 - i]) mark_structural(expr->apply.operands[i], uses);
+  return has_index[0] || has_index[1] || has_index[2];
+}
+
+// Returns whether the expression uses an index.
+static bool find_uses(const Expr *expr, unsigned use, unsigned *uses) {
+  switch (expr->kind) {
+  case EXPR_CONSTANT: break;
+  case EXPR_VAR: uses[expr->var->id] |= use; return expr->var->kind == VAR_INDEX;
+  case EXPR_READ:
+    for (int d = 0; d < expr->read.array->rank; d++)
+      find_uses(expr->read.subscripts[d], USE_IN_INDEX, uses);
+    if (expr->read.fallback) find_uses(expr->read.fallback, use, uses);
+    break;
+  case EXPR_APPLY: return find_operand_uses(expr, use, uses);
+  case EXPR_CAST: return find_uses(expr->cast, use, uses);
+  case EXPR_LET: {
+    bool has_index = find_uses(expr->let.value, use, uses);
+    return find_uses(expr->let.body, use, uses) || has_index;
+  }
+  case EXPR_REDUCE:
+    for (int i = 0; i < expr->reduce.indices.count; i++)
+      find_range_uses(expr->reduce.indices.items[i], true, uses);
+    // fall through
+  case EXPR_SCAN: find_uses(expr->reduce.body, 0, uses); break;
+  }
+  return false;
+}
+
+static void find_block_uses(const StatementList *statements, unsigned *uses) {
+  for (int i = 0; i < statements->count; i++) {
+    const Statement *statement = statements->items[i];
+    if (statement->kind == STATEMENT_FOR) {
+      find_range_uses(statement->loop.var, false, uses);
+      find_block_uses(&statement->loop.body, uses);
+    }
+    if (statement->kind != STATEMENT_STORE) continue;
+    const Store *store = &statement->store;
+    for (int n = 0; n < store->indices.count; n++)
+      find_range_uses(store->indices.items[n], false, uses);
+    for (int d = 0; d < store->target->rank; d++)
+      find_uses(store->subscripts[d], USE_IN_INDEX, uses);
+    find_uses(store->value, 0, uses);
+  }
+}
+
+static const unsigned *find_program_uses(Arena *arena, const Program *program) {
+  unsigned *uses = NEW_ARRAY(arena, unsigned, program->vars.count);
+  for (int i = 0; i < program->arrays.count; i++)
+    for (int d = 0; d < program->arrays.items[i]->rank; d++)
+      find_uses(program->arrays.items[i]->dims[d], USE_IN_INDEX, uses);
+  find_block_uses(&program->body, uses);
+  return uses;
+}
+
+// ---- Sizes and scalars ----
+
+static bool require_narrow(Plan *plan, const Poly *value, int64_t limit) {
+  if (plan->switched_off & SWITCH_OFF_NARROW_INDICES) return false;
+  return class_require_within(&plan->class, value, 1, limit) ||
+         class_require_within(&plan->class, value, 0, limit);
+}
+
+static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, unsigned use) {
+  int64_t value;
+  if (use & USE_STRUCTURAL &&
+      class_require_constant(&plan->class, symbol->poly, LARGEST_BUILT_IN, &value))
+    return poly_int(plan->algebra, value);
+  return symbol->poly;
+}
+
+static const Term *size_value(Plan *plan, const Var *size, unsigned use) {
+  if (size->is_fixed) return term_index(plan->terms, poly_int(plan->algebra, size->fixed));
+  Symbol description = {SYMBOL_VAR, size->name, poly_int(plan->algebra, 0), .var = size};
+  const Symbol *symbol = symbol_create(plan->algebra, description);
+  if (!require_narrow(plan, symbol->poly, NARROW_SIZE))
+    class_require_within(&plan->class, symbol->poly, 1, INT64_MAX);
+  return term_index(plan->terms, built_in_or_symbol(plan, symbol, use));
+}
+
+// An integer parameter is a symbol when its range is known, from its type or from the class.
+static const Term *scalar_value(Plan *plan, const Var *scalar, unsigned use) {
+  const Term *opaque = term_cast(term_scalar(plan->terms, scalar), scalar->type);
+  if (!type_is_integer(scalar->type) || scalar->type == TYPE_U64) return opaque;
+  Symbol description = {SYMBOL_VAR, scalar->name, .var = scalar};
+  bool is_bounded = scalar->type != TYPE_I64;
+  if (is_bounded) {
+    description.low = poly_int(plan->algebra, type_lowest(scalar->type).i);
+    description.high = poly_int(plan->algebra, type_highest(scalar->type).i);
+  }
+  const Symbol *symbol = symbol_create(plan->algebra, description);
+  if (use & USE_IN_INDEX)
+    is_bounded |= require_narrow(plan, symbol->poly, MODEST_PARAMETER) ||
+                  require_narrow(plan, symbol->poly, NARROW_SIZE);
+  if (!is_bounded) return opaque;
+  return term_cast(term_index(plan->terms, built_in_or_symbol(plan, symbol, use)), scalar->type);
+}
+
+// ---- Arrays ----
+
+// Whether a stride is `expected`. An emitted launcher takes contiguous arrays alone, so there it
+// goes without saying.
+static bool stride_is(Plan *plan, const Poly *stride, const Poly *expected) {
+  return plan->class.is_general || class_equals(&plan->class, stride, expected);
+}
+
+static void translate_strides(Plan *plan, Tensor *tensor) {
+  const Poly *one = poly_int(plan->algebra, 1);
+  const Poly *packed = one;
+  for (int d = tensor->rank - 1; d >= 0; d--) {
+    const char *name = text_format(plan->arena, "%s_stride%d", tensor->name, d);
+    Symbol description = {SYMBOL_STRIDE, name, .array = tensor->array, .axis = d};
+    const Poly *stride = symbol_create(plan->algebra, description)->poly;
+    if (stride_is(plan, stride, packed))
+      stride = packed;
+    else if (stride_is(plan, stride, one))
+      stride = one;
+    else
+      require_narrow(plan, stride, NARROW_SIZE);
+    tensor->is_dense &= stride == tensor->strides[d];
+    tensor->strides[d] = stride;
+    packed = poly_mul(stride, tensor->dims[d]);
+  }
+}
+
+Tensor *translate_array(Translator *translator, const Array *array) {
+  Plan *plan = translator->plan;
+  const Poly *dims[MAX_RANK];
+  for (int d = 0; d < array->rank; d++) dims[d] = translate_size(translator, array->dims[d]);
+  Tensor *tensor = plan_add_tensor(plan, array->name, array->type, dims, array->rank);
+  tensor->name = array->name;
+  tensor->loop = translator->around.loop;
+  translator->tensors[array->id] = tensor;
+  return tensor;
+}
+
+static void translate_parameter(Translator *translator, const Array *array) {
+  Plan *plan = translator->plan;
+  Tensor *tensor = translate_array(translator, array);
+  tensor->array = array;
+  Symbol address = {SYMBOL_ADDRESS, array->name, .multiple_of = type_bytes(array->type),
+                    .array = array};
+  tensor->address = symbol_create(plan->algebra, address);
+  for (int d = 0; d < array->rank; d++)
+    if (!require_narrow(plan, tensor->dims[d], NARROW_SIZE))
+      class_know_not_negative(&plan->class, tensor->dims[d]);
+  translate_strides(plan, tensor);
+}
+
+void translate_signature(Translator *translator) {
+  Plan *plan = translator->plan;
+  const Program *program = plan->program;
+  const unsigned *uses = find_program_uses(plan->arena, program);
+  for (int i = 0; i < program->scalars.count; i++) {
+    const Var *scalar = program->scalars.items[i];
+    translator->values[scalar->id] = scalar_value(plan, scalar, uses[scalar->id]);
+  }
+  for (int i = 0; i < program->sizes.count; i++) {
+    const Var *size = program->sizes.items[i];
+    translator->values[size->id] = size_value(plan, size, uses[size->id]);
+  }
+  for (int i = 0; i < program->signature_array_count; i++)
+    translate_parameter(translator, program->arrays.items[i]);
+}

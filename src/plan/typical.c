@@ -1,0 +1,72 @@
+// The call that is planned for when there is no real one.
+#include "base/integer.h"
+#include "ir/scalar.h"
+#include "plan/planner.h"
+
+// Open sizes are round, and as large as they can be while every array stays within 2^28 elements.
+enum { TYPICAL_ELEMENTS = 1 << 28, LARGEST_TYPICAL = 1 << 24, MATRIX_SIDE = 4096 };
+
+static const Assumption *find_assumption(const Var *var, const Assumption *assumptions, int count) {
+  for (int i = 0; i < count; i++)
+    if (assumptions[i].var == var) return &assumptions[i];
+  return NULL;
+}
+
+static void set_vars(const Program *program, const Assumption *assumptions, int count, int64_t open,
+                     Scalar *vars) {
+  for (int i = 0; i < program->sizes.count; i++) {
+    const Var *size = program->sizes.items[i];
+    const Assumption *assumed = find_assumption(size, assumptions, count);
+    int64_t value = assumed ? assumed->value : open;
+    vars[size->id] = scalar_from_int(TYPE_I64, size->is_fixed ? size->fixed : value);
+  }
+  // A parameter with no default is given a value too large to be built into the code.
+  enum { TYPICAL_PARAMETER = 64 };
+  for (int i = 0; i < program->scalars.count; i++) {
+    const Var *scalar = program->scalars.items[i];
+    vars[scalar->id] = scalar_from_int(scalar->type, TYPICAL_PARAMETER);
+  }
+  for (int i = 0; i < program->scalars.count; i++) {
+    const Var *scalar = program->scalars.items[i];
+    const Assumption *assumed = find_assumption(scalar, assumptions, count);
+    if (assumed)
+      vars[scalar->id] = scalar_from_int(scalar->type, assumed->value);
+    else if (scalar->default_value)
+      vars[scalar->id] = expr_evaluate(scalar->default_value, vars);
+  }
+}
+
+// Returns the most elements in any of them.
+static double set_views(const Program *program, const Arguments *arguments) {
+  double most = 0;
+  for (int i = 0; i < program->signature_array_count; i++) {
+    const Array *array = program->arrays.items[i];
+    View *view = &arguments->views[i];
+    double elements = 1;
+    for (int d = array->rank - 1; d >= 0; d--) {
+      view->shape[d] = int_max(expr_evaluate(array->dims[d], arguments->vars).i, 0);
+      view->strides[d] = elements < 0x1p62 ? (int64_t)elements : 0;
+      elements *= (double)view->shape[d];
+    }
+    if (elements > most) most = elements;
+  }
+  return most;
+}
+
+const Arguments *planner_typical_arguments(Arena *arena, const Program *program,
+                                           const Assumption *assumptions, int count) {
+  enum { SMALLEST_TYPICAL = 16 };
+  Arguments *arguments = NEW(arena, Arguments);
+  arguments->vars = NEW_ARRAY(arena, Scalar, program->vars.count);
+  arguments->views = NEW_ARRAY(arena, View, program->signature_array_count);
+  int64_t open = LARGEST_TYPICAL;
+  for (;; open = open > MATRIX_SIDE ? MATRIX_SIDE : open / 2) {
+    set_vars(program, assumptions, count, open, arguments->vars);
+    if (set_views(program, arguments) <= TYPICAL_ELEMENTS) return arguments;
+    if (open == SMALLEST_TYPICAL) break;
+  }
+  // The sizes that the user gave are large by themselves, so shrinking the others says nothing.
+  set_vars(program, assumptions, count, MATRIX_SIDE, arguments->vars);
+  set_views(program, arguments);
+  return arguments;
+}
