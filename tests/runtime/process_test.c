@@ -53,6 +53,41 @@ static void without_a_gpu_only_those_who_allow_it_are_interpreted(void **state) 
     assert_int_equal(in_child(run_with_lack, &lacks[i]), 0);
 }
 
+// ---- Contexts that come and go ----
+
+static void solve_on_device(hier_kernel *kernel) {
+  EXPECT_OK(problem_create(&problem, 1001));
+  EXPECT_OK(problem_fill(&problem, 1, NULL));
+  EXPECT_OK(hier_run(kernel, problem.args, 3, NULL));
+  EXPECT_OK(hier_wait(kernel, NULL));
+  assert_true(problem_is_solved(&problem, NULL));
+  problem_free(&problem);
+}
+
+static int outlive_contexts(void *context) {
+  (void)context;
+  hier_kernel *kernel = compile_gather();
+  solve_on_device(kernel);
+  EXPECT_CU(cuDevicePrimaryCtxReset, 0);
+  solve_on_device(kernel);
+
+  CUcontext own = NULL, current = NULL;
+  CUresult (*create)(CUcontext *, unsigned, CUdevice) = find_in_driver("cuCtxCreate_v2");
+  assert_int_equal(create(&own, 0, 0), CUDA_SUCCESS);
+  solve_on_device(kernel);
+  EXPECT_CU(cuCtxGetCurrent, &current);
+  assert_ptr_equal(current, own);
+  hier_free(kernel);
+  EXPECT_CU(cuCtxDestroy, own);
+  return 0;
+}
+
+static void a_kernel_survives_a_reset_and_runs_in_the_callers_own_context(void **state) {
+  (void)state;
+  if (is_emulated()) skip(); // it has only primary contexts, which last
+  assert_int_equal(in_child(outlive_contexts, NULL), 0);
+}
+
 // ---- The disk cache ----
 
 static bool is_nvrtc_loaded(void) {
@@ -202,6 +237,7 @@ static void every_driver_call_may_fail(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(without_a_gpu_only_those_who_allow_it_are_interpreted),
+      cmocka_unit_test(a_kernel_survives_a_reset_and_runs_in_the_callers_own_context),
       cmocka_unit_test(later_processes_use_the_disk_cache),
       cmocka_unit_test(every_allocation_may_fail),
       cmocka_unit_test(every_driver_call_may_fail),
