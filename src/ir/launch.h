@@ -21,8 +21,9 @@ typedef struct {
   int rank;
   const Poly *dims[MAX_TENSOR_MAP_RANK];
   const Poly *strides[MAX_TENSOR_MAP_RANK]; // in bytes; the first is unused
-  int box[MAX_TENSOR_MAP_RANK];
-  int swizzle_bytes; // 0, 32, 64 or 128
+  int box[MAX_TENSOR_MAP_RANK];             // the elements that a copy spans
+  int steps[MAX_TENSOR_MAP_RANK];           // it takes every so many of them
+  int swizzle_bytes;                        // 0, 32, 64 or 128
 } TensorMap;
 
 typedef enum {

@@ -99,7 +99,7 @@ static hier_status encode_map(const TensorMap *map, const CommandInputs *inputs,
     dims[axis] = (cuuint64_t)dim;
     if (axis) strides[axis - 1] = (cuuint64_t)poly_evaluate(map->strides[axis], inputs->arguments);
     box[axis] = (cuuint32_t)map->box[axis];
-    steps[axis] = 1;
+    steps[axis] = (cuuint32_t)map->steps[axis];
   }
   return DRIVER(TensorMapEncodeTiled, out, map_type(map->type), (cuuint32_t)map->rank,
                 driver_pointer(locate(map->base, inputs)), dims, strides, box, steps,

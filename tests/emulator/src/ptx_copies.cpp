@@ -93,7 +93,7 @@ Pieces box_pieces(const Frame &frame, const Argument &argument, unsigned start) 
     char *global = map.base;
     bool is_inside = true;
     for (unsigned i = 1, rest = row; i < map.rank; rest /= map.box[i++]) {
-      const uint64_t at = corner(i) + rest % map.box[i];
+      const uint64_t at = corner(i) + rest % map.box[i] * map.steps[i];
       is_inside &= at < map.dims[i];
       global += at * map.strides[i];
     }

@@ -34,16 +34,19 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *result, CUtensorMapDataType type, c
                    {},
                    {},
                    {},
+                   {},
                    uint16_t(rank),
                    ELEMENT_BYTES[type],
                    uint16_t(16 << swizzle),
                    TensorMap::MAGIC};
   for (unsigned i = 0; i < rank; i++) {
-    if (!element_strides[i] || box[i] > 256) return CUDA_ERROR_INVALID_VALUE;
-    if (element_strides[i] != 1 || interleave || fill) fault("this tensor map is not emulated");
+    if (!element_strides[i] || element_strides[i] > 8 || box[i] > 256)
+      return CUDA_ERROR_INVALID_VALUE;
+    if (element_strides[0] != 1 || interleave || fill) fault("this tensor map is not emulated");
     map.dims[i] = dims[i];
     map.strides[i] = i ? strides[i - 1] : map.element_bytes;
-    map.box[i] = box[i];
+    map.steps[i] = element_strides[i];
+    map.box[i] = (box[i] + element_strides[i] - 1) / element_strides[i];
   }
   if (!is_valid(map)) return CUDA_ERROR_INVALID_VALUE;
   memcpy(result, &map, sizeof map);

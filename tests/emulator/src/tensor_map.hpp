@@ -10,7 +10,8 @@ struct TensorMap {
 
   char *base;
   uint64_t dims[MAX_RANK], strides[MAX_RANK]; // innermost first; strides in bytes
-  uint16_t box[MAX_RANK];
+  uint16_t box[MAX_RANK];                     // the elements that a copy takes
+  uint8_t steps[MAX_RANK];                    // and how far apart they are
   uint16_t rank, element_bytes;
   uint16_t swizzle_bytes; // 16 for none
   uint32_t magic;

@@ -1,0 +1,191 @@
+// The engine for mma.sync. A slice is 32 bytes of the reduction: each warp loads fragments of 16
+// rows and of 16 columns from the shared tiles, and multiplies every pair of them.
+#include "codegen/contract/engines.h"
+#include "codegen/contract/pipeline.h"
+
+enum { FRAGMENT = 16, HALF_FRAGMENT = 8 };
+
+// One operand's fragments: [set][fragment][register].
+typedef struct {
+  const Stage *stage;
+  bool is_rows, is_k_major;
+  const Poly *count;
+  const Poly *side, *depth; // where in the tile this thread reads its first fragment
+  Memory *registers;
+} Fragments;
+
+typedef struct {
+  Engine engine;
+  Pipeline pipeline;
+  Fragments sides[2];
+  Memory *totals; // [16 rows][8 columns][register]
+} Mma;
+
+// Elements of one or two bytes come packed in words, four matrices to an instruction.
+static bool is_packed(const ContractPlan *plan) {
+  return type_bytes(plan->operands.items[0].type) <= 2;
+}
+
+static int fragment_registers(const ContractPlan *plan) {
+  return plan->operands.items[0].type == TYPE_F64 ? 2 : 4;
+}
+
+// ---- Loading ----
+
+static const Value *tile_element(const Tile *tile, const Fragments *fragments, const Poly *buffer,
+                                 const Poly *side, const Poly *depth) {
+  return fragments->is_k_major ? stage_element(tile, fragments->stage, buffer, side, depth)
+                               : stage_element(tile, fragments->stage, buffer, depth, side);
+}
+
+// The registers of a fragment of rows step down 8 rows first; those of columns, along the slice.
+static void load_elements(const Tile *tile, const Fragments *fragments, const Poly *buffer,
+                          const Poly *side, const Poly *depth, const Poly *set,
+                          const Poly *number) {
+  Builder *b = tile->b;
+  int count = fragment_registers(tile->plan);
+  const Poly *slot = build_slot(b, "element", build_int(b, count));
+  const Poly *half = fragments->is_rows ? poly_mod_int(slot, 2) : poly_div_int(slot, count / 2);
+  const Poly *quad = fragments->is_rows ? poly_div_int(slot, 2) : poly_mod_int(slot, count / 2);
+  build_for_slot(b, slot);
+  build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
+              tile_element(tile, fragments, buffer,
+                           poly_add(side, poly_mul_int(half, HALF_FRAGMENT)),
+                           poly_add(depth, poly_mul_int(quad, 4))));
+  build_end(b);
+}
+
+static void load(const Engine *engine, const Tile *step, const Poly *buffer, const Poly *slice,
+                 const Poly *set) {
+  const Mma *mma = (const Mma *)engine;
+  Builder *b = step->b;
+  for (int i = 0; i < 2; i++) {
+    const Fragments *fragments = &mma->sides[i];
+    const Poly *number = build_slot(b, "fragment", fragments->count);
+    const Poly *side = poly_add(fragments->side, poly_mul_int(number, FRAGMENT));
+    const Poly *depth = poly_add(fragments->depth, poly_mul_int(slice, step->plan->slice));
+    build_for_slot(b, number);
+    if (is_packed(step->plan))
+      build_call(b, fragments->is_k_major ? "hd_load_matrices" : "hd_load_matrices_transposed",
+                 NO_POLYS,
+                 VALUES(value_element(b, fragments->registers, POLYS(set, number)),
+                        value_address(b, tile_element(step, fragments, buffer, side, depth))));
+    else
+      load_elements(step, fragments, buffer, side, depth, set, number);
+    build_end(b);
+  }
+}
+
+// ---- Multiplying ----
+
+static void multiply(const Engine *engine, const Tile *step, const Poly *slice, const Poly *set) {
+  (void)slice;
+  const Mma *mma = (const Mma *)engine;
+  Builder *b = step->b;
+  Arena *arena = builder_arena(b);
+  const Poly *row = build_slot(b, "row", mma->totals->dims[0]);
+  const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
+  ValueList arguments = {0};
+  LIST_PUSH(arena, &arguments, value_element(b, mma->totals, POLYS(row, column)));
+  LIST_PUSH(arena, &arguments, value_element(b, mma->sides[0].registers, POLYS(set, row)));
+  int each = fragment_registers(step->plan) / 2;
+  for (int i = 0; i < each; i++) {
+    const Poly *place = poly_add_int(poly_mul_int(poly_mod_int(column, 2), each), i);
+    LIST_PUSH(
+        arena, &arguments,
+        value_element(b, mma->sides[1].registers, POLYS(set, poly_div_int(column, 2), place)));
+  }
+  build_for_slot(b, row);
+  build_for_slot(b, column);
+  build_call(b, text_format(arena, "hd_mma_%s", type_name(step->plan->operands.items[0].type)),
+             NO_POLYS, arguments);
+  build_end(b);
+  build_end(b);
+}
+
+// ---- The kernel ----
+
+// For ldmatrix a lane names a line of one of four matrices, which must land in the registers in the
+// order that mma.sync takes them. Otherwise it reads its own elements.
+static void place_lane(const Tile *tile, Fragments *fragments) {
+  const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
+  if (!is_packed(tile->plan)) {
+    fragments->side = poly_div_int(lane, 4);
+    fragments->depth = poly_mod_int(lane, 4);
+    return;
+  }
+  const Poly *first = poly_mod_int(poly_div_int(lane, 8), 2), *second = poly_div_int(lane, 16);
+  const Poly *line = poly_mod_int(lane, 8);
+  fragments->side = poly_mul_int(fragments->is_rows ? first : second, HALF_FRAGMENT);
+  fragments->depth = poly_mul_int(fragments->is_rows ? second : first, tile->plan->slice / 2);
+  if (fragments->is_k_major)
+    fragments->side = poly_add(fragments->side, line);
+  else
+    fragments->depth = poly_add(fragments->depth, line);
+}
+
+static Fragments declare_fragments(const Pipeline *pipeline, int number) {
+  const Tile *tile = pipeline->tile;
+  const ContractPlan *plan = tile->plan;
+  Builder *b = tile->b;
+  Arena *arena = builder_arena(b);
+  const Operand *operand = &plan->operands.items[number];
+  Fragments fragments = {.stage = &pipeline->stages[number],
+                         .is_rows = operand->side == ROLE_ROW,
+                         .is_k_major = operand_is_k_major(plan, operand)};
+  int points = fragments.is_rows ? plan->warp_rows : plan->warp_columns;
+  int across = tile_role_points(tile, ROLE_COLUMN) / plan->warp_columns;
+  const Poly *warp = poly_div_int(tile->thread, WARP_SIZE);
+  warp = fragments.is_rows ? poly_div_int(warp, across) : poly_mod_int(warp, across);
+  place_lane(tile, &fragments);
+  fragments.side = build_index(b, fragments.is_rows ? "lane_row" : "lane_column",
+                               poly_add(poly_mul_int(warp, points), fragments.side));
+  fragments.depth = build_index(b, operand_name(arena, operand, "depth"), fragments.depth);
+  fragments.count = build_int(b, points / FRAGMENT);
+  PolyList dims =
+      POLYS(build_int(b, pipeline->sets), fragments.count, build_int(b, fragment_registers(plan)));
+  fragments.registers = build_registers(b, operand_name(arena, operand, "part"),
+                                        is_packed(plan) ? TYPE_U32 : operand->type, dims, NULL);
+  return fragments;
+}
+
+static void store_results(const Mma *mma) {
+  enum { PATCH_POINTS = 32 };
+  const Tile *tile = mma->pipeline.tile;
+  int across = tile->plan->warp_columns / HALF_FRAGMENT;
+  build_blank_line(tile->b);
+  Results results = results_open(tile, PATCH_POINTS, false);
+  const Poly *number = results_number(tile, &results, -1), *fragment = poly_div_int(number, 4);
+  PolyList place = POLYS(poly_div_int(fragment, across), poly_mod_int(fragment, across),
+                         poly_mod_int(number, 4));
+  results_store(tile, &results, value_element(tile->b, mma->totals, place));
+}
+
+static const char *describe(const Lowering *lowering) {
+  Arena *arena = lowering->plan->arena;
+  const Tiling *tiling = &lowering->group->tiling;
+  const ContractPlan *plan = lowering->group->contract;
+  const TiledAxis *step = &tiling->items[plan->step_axis];
+  return text_format(arena,
+                     "A block of %d warps computes a tile of %s, and each warp %d x %d of it with "
+                     "mma.sync. It walks %s in steps of %d, with %d in shared memory at once.",
+                     plan->threads / WARP_SIZE, tiling_describe(arena, tiling, false),
+                     plan->warp_rows, plan->warp_columns, step->symbol->name, step->block,
+                     plan->stages);
+}
+
+void mma_lower(const Lowering *lowering) {
+  Tile tile = tile_begin_placed(lowering, describe(lowering));
+  const ContractPlan *plan = tile.plan;
+  Builder *b = tile.b;
+  int slices = tile.tiling->items[plan->step_axis].block / plan->slice;
+  Mma mma = {.engine = {"slice", build_int(b, slices), load, multiply},
+             .pipeline = pipeline_create(&tile, slices, true)};
+  for (int i = 0; i < 2; i++) mma.sides[i] = declare_fragments(&mma.pipeline, i);
+  Type type = tensor_cores_total_type(plan);
+  PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));
+  mma.totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
+  pipeline_run(&mma.pipeline, &mma.engine);
+  store_results(&mma);
+  lowering_end_kernel(lowering, tile.scope);
+}

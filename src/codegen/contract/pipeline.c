@@ -1,0 +1,196 @@
+// The main loop over a ring of shared buffers.
+//
+// While a block multiplies one step, it copies the step STAGES - 1 ahead into the buffer that it
+// finished with last. So one barrier a step is enough: it both publishes the next buffer and frees
+// this one. The last slice is multiplied after that barrier, to hide the next step's first loads.
+#include "codegen/contract/pipeline.h"
+
+static bool has_staging(const Pipeline *pipeline, Staging staging) {
+  const OperandList *operands = &pipeline->tile->plan->operands;
+  for (int i = 0; i < operands->count; i++)
+    if (operands->items[i].staging == staging && !operands->items[i].is_fixed) return true;
+  return false;
+}
+
+static bool stages_anything(const Pipeline *pipeline) {
+  return has_staging(pipeline, STAGING_REGISTERS) || has_staging(pipeline, STAGING_ASYNC);
+}
+
+Pipeline pipeline_create(const Tile *tile, int slices, bool is_padded) {
+  const ContractPlan *plan = tile->plan;
+  Pipeline pipeline = {.tile = tile,
+                       .stages = NEW_ARRAY(builder_arena(tile->b), Stage, plan->operands.count)};
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].staging != STAGING_NONE)
+      pipeline.stages[i] = stage_create(tile, &plan->operands.items[i]);
+  pipeline.steps = tile_steps(tile, is_padded);
+  bool overlaps = plan->stages > 1 && plan->is_unrolled && slices % 2 == 0 &&
+                  !has_staging(&pipeline, STAGING_NONE);
+  pipeline.sets = overlaps ? 2 : 1;
+  return pipeline;
+}
+
+// ---- Copies ----
+
+// One step's operands, on their way to a buffer.
+typedef struct {
+  Tile step;
+  const Poly *buffer;
+  Scope **loaded; // by operand
+} Transfer;
+
+static void start_stages(const Pipeline *pipeline, Transfer *transfer, Staging staging) {
+  const OperandList *operands = &pipeline->tile->plan->operands;
+  for (int i = 0; i < operands->count; i++)
+    if (operands->items[i].staging == staging)
+      transfer->loaded[i] = stage_start(&transfer->step, &pipeline->stages[i], transfer->buffer);
+}
+
+static Transfer transfer_create(const Tile *step, const Poly *buffer) {
+  return (Transfer){*step, buffer,
+                    NEW_ARRAY(builder_arena(step->b), Scope *, step->plan->operands.count)};
+}
+
+// Asynchronous copies are skipped unless `is_needed`, but still count as a group to wait for.
+static void start_async(const Pipeline *pipeline, Transfer *transfer, const Value *is_needed) {
+  Builder *b = pipeline->tile->b;
+  if (!has_staging(pipeline, STAGING_ASYNC)) return;
+  build_if(b, is_needed);
+  start_stages(pipeline, transfer, STAGING_ASYNC);
+  build_end(b);
+  build_call(b, "hd_commit_copies", NO_POLYS, NO_VALUES);
+}
+
+// Past the end, loads into registers fetch the last step again. A branch around them would split
+// the loop for the instruction scheduler.
+static Transfer start_step(const Pipeline *pipeline, const Poly *number, const Poly *buffer,
+                           const char *prefix) {
+  const Steps *steps = &pipeline->steps;
+  const Poly *clamped = poly_proves_less(number, steps->end, builder_facts(pipeline->tile->b))
+                            ? number
+                            : poly_min(number, poly_add_int(steps->end, -1));
+  Tile step = tile_at_step(pipeline->tile, steps, clamped, prefix);
+  Transfer transfer = transfer_create(&step, buffer);
+  start_async(pipeline, &transfer, value_less(step.b, number, steps->end));
+  start_stages(pipeline, &transfer, STAGING_REGISTERS);
+  return transfer;
+}
+
+static void finish_step(const Pipeline *pipeline, const Transfer *transfer) {
+  for (int i = 0; i < pipeline->tile->plan->operands.count; i++)
+    if (pipeline->stages[i].memory)
+      stage_finish(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
+}
+
+// Makes every step but the `pending` latest visible to the whole block.
+static void publish(const Pipeline *pipeline, int pending) {
+  Builder *b = pipeline->tile->b;
+  if (has_staging(pipeline, STAGING_ASYNC))
+    build_call(b, "hd_wait_copies", POLYS(build_int(b, pending)), NO_VALUES);
+  build_barrier(b);
+}
+
+void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
+  if (!stages_anything(pipeline)) return;
+  Transfer transfer = transfer_create(step, build_int(step->b, 0));
+  start_stages(pipeline, &transfer, STAGING_REGISTERS);
+  build_barrier(step->b);
+  start_async(pipeline, &transfer, value_int(step->b, TYPE_BOOL, 1));
+  finish_step(pipeline, &transfer);
+  publish(pipeline, 0);
+}
+
+// ---- Loops ----
+
+static const Poly *open_slices(const Tile *step, const Engine *engine) {
+  Builder *b = step->b;
+  return build_for(b, engine->slice_name, build_int(b, 0), engine->slices, build_int(b, 1),
+                   step->plan->is_unrolled ? UNROLL_FULLY : UNROLL_NEVER);
+}
+
+static void multiply_step(const Tile *step, const Engine *engine, const Poly *buffer) {
+  const Poly *slice = open_slices(step, engine), *set = build_int(step->b, 0);
+  engine->load(engine, step, buffer, slice, set);
+  engine->multiply(engine, step, slice, set);
+  build_end(step->b);
+}
+
+static const Poly *open_steps(const Pipeline *pipeline) {
+  Builder *b = pipeline->tile->b;
+  return build_for(b, "step", pipeline->steps.first, pipeline->steps.end, build_int(b, 1),
+                   stages_anything(pipeline) ? UNROLL_NEVER : UNROLL_AUTO);
+}
+
+static void run_unbuffered(const Pipeline *pipeline, const Engine *engine) {
+  Tile step = tile_at_step(pipeline->tile, &pipeline->steps, open_steps(pipeline), "");
+  pipeline_stage_now(pipeline, &step);
+  multiply_step(&step, engine, build_int(step.b, 0));
+  build_end(step.b);
+}
+
+static const Poly *buffer_of(const Pipeline *pipeline, const Poly *number) {
+  const Tile *tile = pipeline->tile;
+  return poly_mod(number, build_constant(tile->b, "STAGES", tile->plan->stages));
+}
+
+static void fill_ring(const Pipeline *pipeline, const Engine *engine) {
+  const Tile *tile = pipeline->tile;
+  Builder *b = tile->b;
+  const Poly *zero = build_int(b, 0), *first = pipeline->steps.first;
+  const Poly *ahead = build_for(b, "ahead", zero, build_int(b, tile->plan->stages - 1),
+                                build_int(b, 1), UNROLL_NEVER);
+  const Poly *number = poly_add(first, ahead);
+  Transfer transfer = start_step(pipeline, number, buffer_of(pipeline, number), "first_");
+  finish_step(pipeline, &transfer);
+  build_end(b);
+  publish(pipeline, tile->plan->stages - 2);
+  if (pipeline->sets == 2) engine->load(engine, tile, buffer_of(pipeline, first), zero, zero);
+}
+
+static void multiply_overlapped(const Pipeline *pipeline, const Engine *engine, const Tile *step,
+                                const Poly *number, const Transfer *transfer) {
+  Builder *b = step->b;
+  const Poly *buffer = build_index(b, "buffer", buffer_of(pipeline, number));
+  const Poly *slice = open_slices(step, engine), *next = poly_add_int(slice, 1);
+  build_if(b, value_less(b, next, engine->slices));
+  engine->load(engine, step, buffer, next, poly_mod_int(next, 2));
+  build_else(b);
+  finish_step(pipeline, transfer);
+  publish(pipeline, step->plan->stages - 2);
+  engine->load(engine, step, buffer_of(pipeline, poly_add_int(number, 1)), build_int(b, 0),
+               build_int(b, 0));
+  build_end(b);
+  engine->multiply(engine, step, slice, poly_mod_int(slice, 2));
+  build_end(b);
+}
+
+static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
+  const Tile *tile = pipeline->tile;
+  Builder *b = tile->b;
+  build_if(b, value_less(b, pipeline->steps.first, pipeline->steps.end));
+  fill_ring(pipeline, engine);
+  build_blank_line(b);
+  build_comment(b, "Each step multiplies one buffer while it fills another.");
+  const Poly *number = open_steps(pipeline);
+  const Poly *ahead = poly_add_int(number, tile->plan->stages - 1);
+  const Poly *spare = build_index(b, "spare", buffer_of(pipeline, ahead));
+  Transfer transfer = start_step(pipeline, ahead, spare, "next_");
+  Tile step = tile_at_step(tile, &pipeline->steps, number, "");
+  if (pipeline->sets == 2) {
+    multiply_overlapped(pipeline, engine, &step, number, &transfer);
+  } else {
+    multiply_step(&step, engine, build_index(b, "buffer", buffer_of(pipeline, number)));
+    finish_step(pipeline, &transfer);
+    publish(pipeline, tile->plan->stages - 2);
+  }
+  build_end(b);
+  build_end(b);
+}
+
+void pipeline_run(const Pipeline *pipeline, const Engine *engine) {
+  build_blank_line(pipeline->tile->b);
+  if (pipeline->tile->plan->stages == 1)
+    run_unbuffered(pipeline, engine);
+  else
+    run_buffered(pipeline, engine);
+}

@@ -1,0 +1,195 @@
+// Copies operands' tiles into shared memory. The tile's runs are numbered in the order that the
+// array has them and dealt out to the threads, so any block can copy any tile, coalesced.
+//
+// Past the edge of a free axis a tile may hold anything, since those results are never stored. Past
+// the end of a padded step it holds zeros, put there after the prologue.
+#include "codegen/contract/staging.h"
+
+#include "base/integer.h"
+
+enum { NARROWEST_COPY = 4, WIDEST_COPY = 16 };
+
+const char *operand_name(Arena *arena, const Operand *operand, const char *suffix) {
+  return text_format(arena, "%s_%s", operand->name ? operand->name : "operand", suffix);
+}
+
+static Memory *declare_tile(const Tile *tile, const Operand *operand) {
+  Builder *b = tile->b;
+  Arena *arena = builder_arena(b);
+  PolyList dims = {0};
+  if (tile->plan->stages > 1)
+    LIST_PUSH(arena, &dims, build_constant(b, "STAGES", tile->plan->stages));
+  LIST_PUSH(arena, &dims, tile_points(tile, &operand->down));
+  LIST_PUSH(arena, &dims, poly_add_int(tile_points(tile, &operand->across), operand->pad));
+  return build_shared(b, operand_name(arena, operand, "tile"), operand->type, dims, WIDEST_COPY);
+}
+
+// Where run `number` starts along the axis at `place` in the copy's order.
+static const Poly *run_offset(const Tile *tile, const Operand *operand, int place,
+                              const Poly *number) {
+  for (int i = 0;; i++) {
+    int run = i == 0 ? operand->run : 1;
+    int runs = tile->tiling->items[operand->copy_order.items[i]].block / run;
+    if (i == place) return poly_mul_int(poly_mod_int(number, runs), run);
+    number = poly_div_int(number, runs);
+  }
+}
+
+Stage stage_create(const Tile *tile, const Operand *operand) {
+  Builder *b = tile->b;
+  int threads = tile->plan->threads;
+  Stage stage = {.operand = operand,
+                 .memory = declare_tile(tile, operand),
+                 .offsets = tile_zero_offsets(tile),
+                 .runs = axis_numbers_points(tile->tiling, &operand->copy_order) / operand->run};
+  stage.piece = build_slot(b, "piece", build_int(b, int_ceil_div(stage.runs, threads)));
+  stage.lane = build_slot(b, "lane", build_int(b, operand->run));
+  stage.number = poly_add(poly_mul_int(stage.piece, threads), tile->thread);
+  for (int i = 0; i < operand->copy_order.count; i++) {
+    int axis = operand->copy_order.items[i];
+    const Poly *first = run_offset(tile, operand, i, tile->thread);
+    const Poly *offset = run_offset(tile, operand, i, stage.number),
+               *rest = poly_sub(offset, first);
+    const char *name = operand_name(builder_arena(b), operand, tile_name(tile, "%s", axis));
+    bool is_regular = !poly_uses(rest, poly_as_symbol(tile->thread));
+    stage.offsets[axis] = is_regular ? poly_add(build_index(b, name, first), rest) : offset;
+  }
+  return stage;
+}
+
+const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buffer,
+                           const Poly *line, const Poly *column) {
+  column = swizzle_column(stage->operand->swizzle, line, column);
+  return value_element(tile->b, stage->memory,
+                       tile->plan->stages > 1 ? POLYS(buffer, line, column) : POLYS(line, column));
+}
+
+int stage_access_width(const Tile *tile, const Stage *stage, int run) {
+  const Operand *operand = stage->operand;
+  int bytes = type_bytes(operand->type);
+  int pitch = axis_numbers_points(tile->tiling, &operand->across) + operand->pad;
+  int width = (int)int_gcd(int_gcd(run, pitch), WIDEST_COPY / bytes);
+  return width * bytes >= NARROWEST_COPY ? width : 1;
+}
+
+// The element `lane` points into the thread's current run.
+static const Value *run_element(const Tile *tile, const Stage *stage, const Poly *buffer,
+                                const Poly *lane) {
+  const Operand *operand = stage->operand;
+  const Poly **offsets = tile_zero_offsets(tile);
+  for (int i = 0; i < operand->copy_order.count; i++) {
+    int axis = operand->copy_order.items[i];
+    offsets[axis] = i == 0 ? poly_add(stage->offsets[axis], lane) : stage->offsets[axis];
+  }
+  return stage_element(tile, stage, buffer, tile_flatten(tile, &operand->down, offsets),
+                       tile_flatten(tile, &operand->across, offsets));
+}
+
+static Spot spot_of(const Stage *stage, int place) {
+  const Poly *offset = stage->offsets[stage->operand->copy_order.items[place]];
+  return place == 0 ? (Spot){offset, stage->lane, stage->operand->run} : spot_at(offset);
+}
+
+static void open_pieces(const Tile *tile, const Stage *stage) {
+  build_for_slot(tile->b, stage->piece);
+  build_if(tile->b, value_less(tile->b, stage->number, build_int(tile->b, stage->runs)));
+}
+
+static void close_pieces(const Tile *tile) {
+  build_end(tile->b);
+  build_end(tile->b);
+}
+
+// ---- Through registers ----
+
+static Scope *load_registers(const Tile *step, const Stage *stage) {
+  const Operand *operand = stage->operand;
+  Arena *arena = builder_arena(step->b);
+  Patch patch = patch_create(step->scope, operand->run);
+  LIST_PUSH(arena, &patch.slots, stage->piece);
+  LIST_PUSH(arena, &patch.slots, stage->lane);
+  for (int i = 0; i < operand->copy_order.count; i++)
+    tile_bind_clamped(step, patch.scope, operand->copy_order.items[i], spot_of(stage, i));
+  patch_load(&patch, TERMS(operand->term));
+  return patch.scope;
+}
+
+static const Value *staged_value(const Tile *step, const Stage *stage, Scope *loaded) {
+  Builder *b = step->b;
+  const Operand *operand = stage->operand;
+  const Value *value = value_cast(b, lower_term(scope_child(loaded), operand->term), operand->type);
+  int axis = step->plan->step_axis;
+  if (step->plan->unit == UNIT_SIMT || !tile_overhangs(step, axis)) return value;
+  const Poly *point = poly_add(step->origins[axis], stage->offsets[axis]);
+  if (operand->copy_order.items[0] == axis) point = poly_add(point, stage->lane);
+  return value_select(b, value_less(b, point, step->tiling->items[axis].extent), value,
+                      value_int(b, operand->type, 0));
+}
+
+static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer,
+                       int width) {
+  Builder *b = step->b;
+  const Operand *operand = stage->operand;
+  Memory *run = build_registers(b, operand_name(builder_arena(b), operand, "run"), operand->type,
+                                POLYS(build_int(b, operand->run)), NULL);
+  build_for_slot(b, stage->lane);
+  build_store(b, value_element(b, run, POLYS(stage->lane)), staged_value(step, stage, loaded));
+  build_end(b);
+  const Poly *part = build_slot(b, "part", build_int(b, operand->run / width));
+  const Poly *lane = poly_mul_int(part, width);
+  build_for_slot(b, part);
+  build_copy(b, run_element(step, stage, buffer, lane), value_element(b, run, POLYS(lane)), width);
+  build_end(b);
+}
+
+static void store_registers(const Tile *step, const Stage *stage, Scope *loaded,
+                            const Poly *buffer) {
+  const Operand *operand = stage->operand;
+  bool is_along = operand->across.count && operand->copy_order.items[0] == operand->across.items[0];
+  int width = is_along ? stage_access_width(step, stage, operand->run) : 1;
+  open_pieces(step, stage);
+  if (width > 1) {
+    store_runs(step, stage, loaded, buffer, width);
+  } else {
+    build_for_slot(step->b, stage->lane);
+    build_store(step->b, run_element(step, stage, buffer, stage->lane),
+                staged_value(step, stage, loaded));
+    build_end(step->b);
+  }
+  close_pieces(step);
+}
+
+// ---- Asynchronously ----
+
+// A run that does not exist is filled with zeros, and its address is never used.
+static void copy_async(const Tile *step, const Stage *stage, const Poly *buffer) {
+  Builder *b = step->b;
+  const Operand *operand = stage->operand;
+  open_pieces(step, stage);
+  Scope *scope = scope_child(step->scope);
+  const Value *exists = value_int(b, TYPE_BOOL, 1);
+  for (int i = 0; i < operand->copy_order.count; i++) {
+    int axis = operand->copy_order.items[i];
+    Limit limit = tile_bind_exact(step, scope, axis, spot_at(stage->offsets[axis]));
+    if (tile_overhangs(step, axis))
+      exists = value_and(b, exists, value_less(b, limit.coordinate, limit.end));
+  }
+  if (operand->guard) exists = value_and(b, exists, lower_term(scope, operand->guard));
+  const Value *to = run_element(step, stage, buffer, build_int(b, 0));
+  const Value *from =
+      scope_element(scope, operand->read->read.tensor, operand->read->read.subscripts);
+  const Poly *bytes = build_int(b, (int64_t)operand->run * type_bytes(operand->type));
+  build_call(b, "hd_copy_async", POLYS(bytes),
+             VALUES(value_address(b, to), value_address(b, from), exists));
+  close_pieces(step);
+}
+
+Scope *stage_start(const Tile *step, const Stage *stage, const Poly *buffer) {
+  if (stage->operand->staging == STAGING_REGISTERS) return load_registers(step, stage);
+  copy_async(step, stage, buffer);
+  return NULL;
+}
+
+void stage_finish(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer) {
+  if (stage->operand->staging == STAGING_REGISTERS) store_registers(step, stage, loaded, buffer);
+}

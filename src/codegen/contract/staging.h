@@ -1,0 +1,33 @@
+// Staging: a block's threads bring one step's tile of an operand into shared memory.
+#ifndef CODEGEN_CONTRACT_STAGING_H
+#define CODEGEN_CONTRACT_STAGING_H
+
+#include "codegen/contract/tile.h"
+
+typedef struct {
+  const Operand *operand;
+  Memory *memory; // [buffer][line][column], with no first dimension if there is one buffer
+  // A thread copies a run for each value of the slot `piece`.
+  const Poly *piece, *lane;
+  const Poly **offsets; // by axis: where that run starts
+  const Poly *number;   // of that run, among the `runs` in the tile
+  int runs;
+} Stage;
+
+// Declares the shared tile, and names where this thread copies.
+Stage stage_create(const Tile *tile, const Operand *operand);
+const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buffer,
+                           const Poly *line, const Poly *column);
+// How many neighbours in a line, at most `run`, one access can take.
+int stage_access_width(const Tile *tile, const Stage *stage, int run);
+
+// A copy has two halves, so that other work can hide its latency. The first starts loads into
+// registers, or asynchronous copies. The second applies the prologue and stores; for asynchronous
+// copies it does nothing, and the pipeline waits for them instead.
+Scope *stage_start(const Tile *step, const Stage *stage, const Poly *buffer);
+void stage_finish(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer);
+
+// The name of an operand's array, or a stand-in, with a suffix.
+const char *operand_name(Arena *arena, const Operand *operand, const char *suffix);
+
+#endif

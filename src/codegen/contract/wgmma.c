@@ -1,0 +1,469 @@
+// The engine for wgmma. Blocks stay resident and take tile after tile. In each, one producer thread
+// keeps a ring of shared tiles full, and warpgroups of consumers multiply them. Both sides derive
+// the same sequence of tiles, so only data passes between them.
+//
+// The accelerator clips at the edges and fills with zeros, so no loop has a tail.
+#include "codegen/contract/engines.h"
+#include "codegen/contract/ring.h"
+#include "codegen/contract/staging.h"
+
+#include "base/integer.h"
+
+enum {
+  GROUP_ROWS = 64,
+  GROUP_WARPS = WARPGROUP_THREADS / WARP_SIZE,
+  SWIZZLE_PERIOD = 1024, // bytes; the swizzle is a function of the address
+  BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
+  // Blocks that run together cover a near-square of this many rows, to share operands in L2.
+  BAND_POINTS = 2048,
+};
+
+// An operand's shared tiles: [slot][line][column]. Lines run along the reduction, or else across it
+// in panels of 64 points. The lines of each piece follow those of the one before.
+typedef struct {
+  const Operand *operand;
+  bool is_k_major;
+  int points, lines, line_bytes;
+  Memory *memory;
+  const Value *map;
+} Feed;
+
+typedef struct {
+  const Lowering *lowering;
+  Tile block; // with no place
+  Feed feeds[2];
+  Ring ring;
+  const Poly *warp;
+  int consumer_warps;
+  Memory *boxes; // [warp][box][row][column], for results
+} Wgmma;
+
+// ---- Tiles in turn ----
+
+static const Poly *tiles_along(const TiledAxis *axis) {
+  return poly_ceil_div_int(poly_max(axis->extent, poly_int(axis->extent->algebra, 0)), axis->block);
+}
+
+static const Poly *count_tiles(const Group *group, Role role) {
+  const Poly *count = poly_int(group->tiling.items[0].extent->algebra, 1);
+  for (int axis = 0; axis < group->tiling.count; axis++)
+    if (group->contract->dimensions.items[axis].role == role)
+      count = poly_mul(count, tiles_along(&group->tiling.items[axis]));
+  return count;
+}
+
+static const Poly *count_all_tiles(const Group *group) {
+  const Poly *matrix = poly_mul(count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN));
+  return poly_mul_int(poly_mul(matrix, count_tiles(group, ROLE_BATCH)), group->contract->split);
+}
+
+static const Poly *name_below(Builder *b, const char *name, const Poly *value, const Poly *end) {
+  return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
+}
+
+// Numbers a matrix's tiles in bands of rows, and column by column within a band.
+static void follow_bands(const Wgmma *wgmma, const Poly *number, const Poly **numbers) {
+  Builder *b = wgmma->block.b;
+  const Poly *rows = count_tiles(wgmma->lowering->group, ROLE_ROW);
+  const Poly *columns = count_tiles(wgmma->lowering->group, ROLE_COLUMN);
+  const Poly *band =
+      build_constant(b, "BAND", BAND_POINTS / tile_role_points(&wgmma->block, ROLE_ROW));
+  if (poly_equals_int(columns, 1) || poly_proves_at_most(rows, band, NULL)) {
+    numbers[ROLE_ROW] = poly_mod(number, rows);
+    numbers[ROLE_COLUMN] = poly_div(number, rows);
+    return;
+  }
+  const Poly *top =
+      name_below(b, "top", poly_mul(poly_div(number, poly_mul(band, columns)), band), rows);
+  const Poly *height =
+      build_ranged_index(b, "height", poly_min(band, poly_sub(rows, top)), build_int(b, 1), band);
+  const Poly *within =
+      name_below(b, "within", poly_sub(number, poly_mul(top, columns)), poly_mul(band, columns));
+  numbers[ROLE_ROW] = name_below(b, "tile_row", poly_add(top, poly_mod(within, height)), rows);
+  numbers[ROLE_COLUMN] = name_below(b, "tile_column", poly_div(within, height), columns);
+}
+
+// Opens a loop and a branch that reach each tile that this block must compute.
+static Tile open_tiles(const Wgmma *wgmma) {
+  const Group *group = wgmma->lowering->group;
+  Tile tile = wgmma->block;
+  Builder *b = tile.b;
+  const Poly *number =
+      build_for(b, "tile", build_block_index(b, 0), count_all_tiles(group),
+                build_constant(b, "BLOCKS", tile.plan->resident_blocks), UNROLL_NEVER);
+  const Poly *matrix = poly_mul(count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN));
+  const Poly *batches = count_tiles(group, ROLE_BATCH), *rest = poly_div(number, matrix);
+  const Poly *numbers[ROLE_COUNT] = {[ROLE_BATCH] = poly_mod(rest, batches)};
+  bool is_alone = count_all_tiles(group) == matrix;
+  follow_bands(wgmma,
+               is_alone ? number : name_below(b, "in_matrix", poly_mod(number, matrix), matrix),
+               numbers);
+
+  const Poly **origins = tile_zero_offsets(&tile);
+  for (int axis = 0; axis < tile.tiling->count; axis++) {
+    const TiledAxis *tiled = &tile.tiling->items[axis];
+    if (tiled->is_reduced) continue;
+    const Poly **left = &numbers[tile.plan->dimensions.items[axis].role];
+    const Poly *origin = poly_mul(poly_mod(*left, tiles_along(tiled)), tile_block(&tile, axis));
+    origins[axis] = name_below(b, tile_name(&tile, "%s0", axis), origin, tiled->extent);
+    *left = poly_div(*left, tiles_along(tiled));
+  }
+  const Poly *split = build_int(b, tile.plan->split);
+  tile_place(&tile, origins,
+             tile.plan->split > 1 ? name_below(b, "part", poly_div(rest, batches), split)
+                                  : build_int(b, 0));
+  build_if(b, tile_is_needed(&tile));
+  return tile;
+}
+
+// ---- Windows ----
+
+static const Value *window_map(const Wgmma *wgmma, const Window *window) {
+  Arena *arena = builder_arena(wgmma->block.b);
+  TensorMap *map = arena_copy(arena, &window->map, 1, sizeof *map);
+  map->base = tensor_address(wgmma->lowering->plan, window->tensor);
+  return value_tensor_map(wgmma->block.b, text_format(arena, "%s_map", window->tensor->name), map);
+}
+
+// Binds a role's indices to point `number` of the tile.
+static void bind_point(const Tile *tile, Scope *scope, Role role, const Poly *number) {
+  AxisNumbers axes = tile_role_axes(tile, role);
+  const Poly **offsets = tile_zero_offsets(tile);
+  tile_unflatten(tile, &axes, number, offsets);
+  for (int i = 0; i < axes.count; i++)
+    tile_bind_exact(tile, scope, axes.items[i], spot_at(offsets[axes.items[i]]));
+}
+
+// Calls a helper with the window's coordinates after the other arguments.
+static void call_at(Scope *scope, const char *name, ValueList first, const Window *window) {
+  Builder *b = scope_builder(scope);
+  ValueList arguments = {0};
+  for (int i = 0; i < first.count; i++) LIST_PUSH(builder_arena(b), &arguments, first.items[i]);
+  for (int d = 0; d < window->map.rank; d++)
+    LIST_PUSH(builder_arena(b), &arguments,
+              value_index(b, scope_poly(scope, window->subscripts[d])));
+  build_call(b, name, NO_POLYS, arguments);
+}
+
+// ---- The producer ----
+
+static Feed declare_feed(const Wgmma *wgmma, const Operand *operand) {
+  const Tile *tile = &wgmma->block;
+  Builder *b = tile->b;
+  int depth = tile_role_points(tile, ROLE_REDUCED);
+  Feed feed = {.operand = operand,
+               .is_k_major = operand_is_k_major(tile->plan, operand),
+               .points = tile_role_points(tile, operand->side),
+               .map = window_map(wgmma, operand->window)};
+  int width = feed.is_k_major ? depth : GROUP_ROWS;
+  feed.lines = feed.points * depth / width;
+  feed.line_bytes = width * type_bytes(operand->type);
+  PolyList dims =
+      POLYS(build_constant(b, "STAGES", tile->plan->stages),
+            build_int(b, (int64_t)tile->plan->pieces * feed.lines), build_int(b, width));
+  feed.memory = build_shared(b, operand_name(builder_arena(b), operand, "tile"), operand->type,
+                             dims, SWIZZLE_PERIOD);
+  return feed;
+}
+
+// The line at which a piece's points start, from a multiple of 64.
+static const Poly *line_of(const Feed *feed, const Poly *piece, const Poly *point) {
+  const Poly *line = poly_div_int(poly_mul_int(point, feed->lines), feed->points);
+  return poly_add(poly_mul_int(piece, feed->lines), line);
+}
+
+static const Value *line_address(Builder *b, const Feed *feed, const Poly *slot, const Poly *line) {
+  return value_address(b, value_element(b, feed->memory, POLYS(slot, line, build_int(b, 0))));
+}
+
+static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, const Poly *slot) {
+  Builder *b = step->b;
+  const Operand *operand = feed->operand;
+  const Poly *piece = build_slot(b, "piece", build_int(b, step->plan->pieces));
+  const Poly *panel =
+      build_slot(b, "panel", build_int(b, feed->is_k_major ? 1 : feed->points / GROUP_ROWS));
+  const Poly *point = poly_mul_int(panel, GROUP_ROWS);
+  Scope *scope = scope_child(step->scope);
+  if (operand->piece) scope_bind_index(scope, operand->piece, piece);
+  bind_point(step, scope, operand->side, point);
+  bind_point(step, scope, ROLE_REDUCED, build_int(b, 0));
+  build_for_slot(b, piece);
+  build_for_slot(b, panel);
+  call_at(scope, "hd_load_box",
+          VALUES(line_address(b, feed, slot, line_of(feed, piece, point)),
+                 ring_barrier(&wgmma->ring, slot), feed->map),
+          operand->window);
+  build_end(b);
+  build_end(b);
+}
+
+static void produce(const Wgmma *wgmma) {
+  Builder *b = wgmma->block.b;
+  const ContractPlan *plan = wgmma->block.plan;
+  build_comment(
+      b,
+      "The producer is one thread. It comes with a warpgroup, as registers change hands by those.");
+  if (plan->consumer_registers)
+    build_call(b, "hd_give_up_registers", POLYS(build_int(b, PRODUCER_REGISTERS)), NO_VALUES);
+  build_if(b,
+           value_less(b, wgmma->block.thread, build_int(b, wgmma->consumer_warps * WARP_SIZE + 1)));
+  Tile tile = open_tiles(wgmma);
+  Steps steps = tile_steps(&tile, true);
+  const Poly *number = build_for(b, "step", steps.first, steps.end, build_int(b, 1), UNROLL_NEVER);
+  Tile step = tile_at_step(&tile, &steps, number, "");
+  int bytes = 0;
+  for (int i = 0; i < 2; i++)
+    bytes += plan->pieces * wgmma->feeds[i].lines * wgmma->feeds[i].line_bytes;
+  const Poly *slot = ring_acquire(&wgmma->ring, bytes);
+  for (int i = 0; i < 2; i++) load_feed(wgmma, &step, &wgmma->feeds[i], slot);
+  ring_advance(&wgmma->ring);
+  for (int blocks = 0; blocks < 4; blocks++) build_end(b);
+}
+
+// ---- Multiplying ----
+
+static const Poly *group_row(const Wgmma *wgmma) {
+  return poly_mul_int(poly_div_int(wgmma->warp, GROUP_WARPS),
+                      (int64_t)GROUP_WARPS * wgmma->block.plan->warp_rows);
+}
+
+static const Value *describe_feed(const Wgmma *wgmma, const Feed *feed, const Poly *slot) {
+  Builder *b = wgmma->block.b;
+  const Poly *zero = build_int(b, 0);
+  const Poly *line = line_of(feed, zero, feed->operand->side == ROLE_ROW ? group_row(wgmma) : zero);
+  int panel_bytes =
+      feed->is_k_major ? 0 : tile_role_points(&wgmma->block, ROLE_REDUCED) * feed->line_bytes;
+  const Value *call = value_call(b, TYPE_U64, "hd_describe_tile",
+                                 POLYS(build_int(b, feed->line_bytes), build_int(b, panel_bytes)),
+                                 VALUES(line_address(b, feed, slot, line)));
+  return build_let(b, operand_name(builder_arena(b), feed->operand, "now"), call);
+}
+
+static const Value *slice_of(const Tile *tile, const Feed *feed, const Value *descriptor, int piece,
+                             const Poly *point, const Poly *slice) {
+  Builder *b = tile->b;
+  int stride =
+      tile->plan->slice * (feed->is_k_major ? type_bytes(feed->operand->type) : feed->line_bytes);
+  const Poly *bytes =
+      poly_add(poly_mul_int(line_of(feed, build_int(b, piece), point), feed->line_bytes),
+               poly_mul_int(slice, stride));
+  return value_call(b, TYPE_U64, "hd_tile_at", NO_POLYS, VALUES(descriptor, value_index(b, bytes)));
+}
+
+// Issues the product of two pieces. Unless it `adds`, the first slice overwrites the accumulators.
+static void multiply_pieces(const Wgmma *wgmma, Memory *totals, const Value *const *descriptors,
+                            const int *pieces, bool adds) {
+  const Tile *tile = &wgmma->block;
+  const Feed *rows = &wgmma->feeds[0], *columns = &wgmma->feeds[1];
+  Builder *b = tile->b;
+  const char *name =
+      text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>", columns->points,
+                  type_name(rows->operand->type), !rows->is_k_major, !columns->is_k_major);
+  const Poly *slice = build_slot(
+      b, "slice", build_int(b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice));
+  const Poly *band = build_slot(b, "band", totals->dims[0]), *zero = build_int(b, 0);
+  build_for_slot(b, slice);
+  build_for_slot(b, band);
+  build_call(
+      b, name, NO_POLYS,
+      VALUES(value_element(b, totals, POLYS(band)),
+             slice_of(tile, rows, descriptors[0], pieces[0], poly_mul_int(band, GROUP_ROWS), slice),
+             slice_of(tile, columns, descriptors[1], pieces[1], zero, slice),
+             adds ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice)));
+  build_end(b);
+  build_end(b);
+}
+
+// Of the products of pieces, the smallest lie below f32's rounding and are left out. The rest go
+// from small to large, since tensor cores truncate to the size of what they have accumulated.
+static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
+  Builder *b = wgmma->block.b;
+  int pieces = wgmma->block.plan->pieces;
+  const Value *descriptors[2];
+  for (int i = 0; i < 2; i++) descriptors[i] = describe_feed(wgmma, &wgmma->feeds[i], slot);
+  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
+  for (int rank = pieces - 1; rank >= 0; rank--)
+    for (int first = 0; first <= rank; first++)
+      multiply_pieces(wgmma, totals, descriptors, (int[]){first, rank - first},
+                      pieces == 1 || rank < pieces - 1 || first > 0);
+  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+}
+
+static void pin(Builder *b, Memory *registers) {
+  build_call(b, "hd_pin", NO_POLYS, VALUES(value_element(b, registers, NO_POLYS)));
+}
+
+static void wait_products(Builder *b, int pending) {
+  build_call(b, "hd_wgmma_wait", POLYS(build_int(b, pending)), NO_VALUES);
+}
+
+// Each step is issued before the one before it is waited for.
+static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
+  Builder *b = wgmma->block.b;
+  const Ring *ring = &wgmma->ring;
+  pin(b, totals);
+  const Poly *step = build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
+  issue_step(wgmma, totals, ring_wait(ring));
+  wait_products(b, 1);
+  build_if(b, value_less(b, steps->first, step));
+  ring_release(ring, ring_previous(ring));
+  build_end(b);
+  ring_advance(ring);
+  build_end(b);
+  wait_products(b, 0);
+  pin(b, totals);
+  build_if(b, value_less(b, steps->first, steps->end));
+  ring_release(ring, ring_previous(ring));
+  build_end(b);
+}
+
+// Truncation is a bias that grows with every wgmma, so for f32's accuracy each step starts from
+// zero and is added to the totals with ordinary rounding.
+static void accumulate_exactly(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
+  Builder *b = wgmma->block.b;
+  Memory *latest = build_registers(b, "latest", TYPE_F32, POLYS(totals->dims[0], totals->dims[1]),
+                                   value_int(b, TYPE_F32, 0));
+  build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
+  const Poly *slot = ring_wait(&wgmma->ring);
+  pin(b, latest);
+  issue_step(wgmma, latest, slot);
+  wait_products(b, 0);
+  pin(b, latest);
+  ring_release(&wgmma->ring, slot);
+  ring_advance(&wgmma->ring);
+  PolyList place =
+      POLYS(build_slot(b, "band", totals->dims[0]), build_slot(b, "n", totals->dims[1]));
+  build_for_slot(b, place.items[0]);
+  build_for_slot(b, place.items[1]);
+  partial_combine(b, MONOID_SUM, (Partial){value_element(b, totals, place), NULL},
+                  (Partial){value_element(b, latest, place), NULL}, true);
+  for (int blocks = 0; blocks < 3; blocks++) build_end(b);
+}
+
+// ---- Results ----
+
+static const Value *total_of(const Tile *tile, Memory *totals, const Poly *number) {
+  int each = tile->plan->warp_columns / 2;
+  return value_element(tile->b, totals,
+                       POLYS(poly_div_int(number, each), poly_mod_int(number, each)));
+}
+
+// A warp has two boxes, and fills one while the accelerator empties the other.
+static void send_box(const Wgmma *wgmma, const Tile *tile, Memory *values, const Poly *number,
+                     const Value *turn) {
+  Builder *b = tile->b;
+  const Window *window = tile->plan->result_window;
+  const Poly *zero = build_int(b, 0);
+  const Poly *which = build_index_from(b, "box", turn, zero, build_int(b, RESULT_BOXES - 1));
+  const Value *box =
+      value_address(b, value_element(b, wgmma->boxes, POLYS(wgmma->warp, which, zero, zero)));
+  build_store(b, turn, value_binary(b, OP_BIT_XOR, turn, value_int(b, TYPE_I32, 1)));
+  build_call(b, "hd_wait_boxes", POLYS(build_int(b, RESULT_BOXES - 1)), NO_VALUES);
+  build_call(b,
+             text_format(builder_arena(b), "hd_fill_box<hd_pack_%s>", type_name(window->map.type)),
+             NO_POLYS, VALUES(box, value_element(b, values, NO_POLYS)));
+
+  int across = tile->plan->warp_columns / GROUP_ROWS;
+  const Poly *row = poly_add(poly_mul_int(poly_div_int(number, across), GROUP_ROWS),
+                             poly_mul_int(poly_mod_int(wgmma->warp, GROUP_WARPS), RESULT_BOX_ROWS));
+  Scope *scope = scope_child(tile->scope);
+  bind_point(tile, scope, ROLE_ROW, poly_add(group_row(wgmma), row));
+  bind_point(tile, scope, ROLE_COLUMN, poly_mul_int(poly_mod_int(number, across), GROUP_ROWS));
+  call_at(scope, "hd_store_box", VALUES(window_map(wgmma, window), box), window);
+}
+
+static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, const Value *turn) {
+  Builder *b = tile->b;
+  const Term *reduction = tile->plan->reduction;
+  const Term *unrounded = tile->plan->effect->operands.items[0]->operands.items[0];
+  Results results = results_open(tile, BOX_RESULTS, true);
+  const Poly *number = results_number(tile, &results, -1);
+  Memory *values = build_registers(b, "results", TYPE_F32, POLYS(build_int(b, BOX_RESULTS)), NULL);
+  scope_bind_value(results.patch.scope, reduction,
+                   value_cast(b, total_of(tile, totals, number), reduction->type));
+  patch_load(&results.patch, TERMS(unrounded));
+  const Value *value = lower_term(patch_open(&results.patch), unrounded);
+  build_store(b, value_element(b, values, POLYS(poly_mod_int(number, BOX_RESULTS))), value);
+  patch_close(&results.patch);
+  send_box(wgmma, tile, values, poly_div_int(number, BOX_RESULTS), turn);
+  results_close(tile, &results);
+}
+
+static void consume(Wgmma *wgmma) {
+  Builder *b = wgmma->block.b;
+  const ContractPlan *plan = wgmma->block.plan;
+  if (plan->consumer_registers)
+    build_call(b, "hd_claim_registers", POLYS(build_int(b, plan->consumer_registers)), NO_VALUES);
+  tile_name_thread_offsets(&wgmma->block);
+  const Value *turn = build_variable(b, "turn", TYPE_I32, value_int(b, TYPE_I32, 0));
+  Tile tile = open_tiles(wgmma);
+  Steps steps = tile_steps(&tile, true);
+  Type type = tensor_cores_total_type(plan);
+  PolyList dims =
+      POLYS(build_int(b, plan->warp_rows / RESULT_BOX_ROWS), build_int(b, plan->warp_columns / 2));
+  Memory *totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
+  if (plan->pieces > 1)
+    accumulate_exactly(wgmma, &steps, totals);
+  else
+    accumulate(wgmma, &steps, totals);
+
+  build_blank_line(b);
+  build_comment(b, "Meanwhile the producer fills the ring for the next tile.");
+  if (plan->result_window) {
+    store_boxes(wgmma, &tile, totals, turn);
+  } else {
+    Results results = results_open(&tile, BOX_RESULTS, false);
+    results_store(&tile, &results, total_of(&tile, totals, results_number(&tile, &results, -1)));
+  }
+  build_end(b);
+  build_end(b);
+  if (!plan->result_window) return;
+  build_comment(b, "Shared memory must outlive the last store.");
+  build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
+}
+
+// ---- The kernel ----
+
+static const char *describe(const Lowering *lowering) {
+  Arena *arena = lowering->plan->arena;
+  const Tiling *tiling = &lowering->group->tiling;
+  const ContractPlan *plan = lowering->group->contract;
+  const TiledAxis *step = &tiling->items[plan->step_axis];
+  return text_format(
+      arena,
+      "A block stays resident and takes tiles of %s in turn. One thread copies steps "
+      "of %d along %s into a ring of %d, and %d warps multiply them with wgmma.",
+      tiling_describe(arena, tiling, false), step->block, step->symbol->name, plan->stages,
+      (plan->threads - WARPGROUP_THREADS) / WARP_SIZE);
+}
+
+void wgmma_lower(const Lowering *lowering) {
+  const ContractPlan *plan = lowering->group->contract;
+  const Poly *resident = poly_int(lowering->plan->algebra, plan->resident_blocks);
+  KernelShape shape = {.comment = describe(lowering),
+                       .grid = {poly_min(count_all_tiles(lowering->group), resident)}};
+  Wgmma wgmma = {.lowering = lowering,
+                 .block = tile_begin(lowering, shape),
+                 .consumer_warps = (plan->threads - WARPGROUP_THREADS) / WARP_SIZE};
+  Builder *b = wgmma.block.b;
+  lowering->module->needs_arch_features = true;
+  for (int i = 0; i < 2; i++) wgmma.feeds[i] = declare_feed(&wgmma, &plan->operands.items[i]);
+  if (plan->result_window) {
+    PolyList dims = POLYS(build_int(b, wgmma.consumer_warps), build_int(b, RESULT_BOXES),
+                          build_int(b, RESULT_BOX_ROWS), build_int(b, GROUP_ROWS));
+    wgmma.boxes = build_shared(b, "boxes", plan->result_window->map.type, dims, SWIZZLE_PERIOD);
+  }
+  wgmma.ring = ring_create(b, "", build_constant(b, "STAGES", plan->stages), wgmma.consumer_warps);
+  build_barrier(b);
+
+  build_blank_line(b);
+  wgmma.warp =
+      build_index_from(b, "warp", value_call(b, TYPE_I32, "hd_warp_index", NO_POLYS, NO_VALUES),
+                       build_int(b, 0), build_int(b, plan->threads / WARP_SIZE - 1));
+  build_if(b, value_less(b, build_int(b, wgmma.consumer_warps - 1), wgmma.warp));
+  produce(&wgmma);
+  build_else(b);
+  consume(&wgmma);
+  build_end(b);
+  lowering_end_kernel(lowering, wgmma.block.scope);
+}

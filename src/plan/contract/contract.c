@@ -1,0 +1,301 @@
+// The contraction planner's entrance. It finds a contraction in a task, lets the fastest unit that
+// can take it choose the tiles, and plans the launches around it: copies of operands before it, and
+// the combining of a split reduction after it.
+#include "plan/contract/contraction.h"
+
+#include "base/integer.h"
+
+static bool has_pins(const Knobs *pinned) {
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knobs_has(pinned, (Knob)knob) && knob != KNOB_INLINE && knob != KNOB_MATERIALIZE)
+      return true;
+  return false;
+}
+
+// ---- Finding ----
+
+// The reductions that could be computed apart from the rest of the effect, long ones first.
+static TermList find_reductions(const Task *task, Arena *arena) {
+  TermList found = {0}, all = term_find(task->effect, TERM_REDUCE);
+  term_outer_reductions(task->effect, &found);
+  for (int i = all.count - 1; i >= 0 && !task->effect->has_check; i--) {
+    const Term *reduction = all.items[i];
+    bool is_outer = !term_has_large_reduction(task->effect) && term_is_safe(reduction);
+    for (int j = 0; j < reduction->symbols.count && is_outer; j++) {
+      const Symbol *symbol = reduction->symbols.items[j];
+      is_outer = symbol_is_host(symbol) || axes_find(&task->axes, symbol);
+    }
+    if (is_outer) LIST_PUSH(arena, &found, reduction);
+  }
+  return found;
+}
+
+static const char *find_contraction(Contraction *found) {
+  TermList reductions = find_reductions(found->task, found->plan->arena);
+  const char *first_refusal = NULL;
+  for (int i = 0; i < reductions.count; i++) {
+    Contraction c = *found;
+    const char *refusal = contraction_match(&c, reductions.items[i]);
+    if (!refusal) {
+      *found = c;
+      return NULL;
+    }
+    if (!first_refusal) first_refusal = refusal;
+  }
+  return first_refusal ? first_refusal : "it has no reduction to tile";
+}
+
+static bool tiles_reduction(const Contraction *c) {
+  bool is_tiled = knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_UNIT) ||
+                  knobs_has(c->pinned, KNOB_STAGES) || knobs_has(c->pinned, KNOB_SPLIT);
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    const char *name = c->axes[ROLE_REDUCED].items[i].symbol->name;
+    is_tiled |=
+        knobs_get(c->pinned, KNOB_BLOCK, name, 0) || knobs_get(c->pinned, KNOB_THREAD, name, 0);
+  }
+  return is_tiled;
+}
+
+// Why a contraction is better left to another skeleton, or null.
+static const char *check_worth(const Contraction *c) {
+  enum { LEAST_TERMS = 12, LEAST_SIDE = 16, LEAST_RESULTS = 128 };
+  int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
+  if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
+      (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
+    return "its reduction is short enough to unroll";
+  if (has_pins(c->pinned)) return NULL;
+  if (rows == 1 || columns == 1) return "with one row or column, no operand is reused";
+  if (rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS)
+    return "its matrices are too small to fill a tile";
+  return NULL;
+}
+
+// ---- Launches around it ----
+
+static Task *task_like(const Contraction *c, const char *name, AxisList axes, const Term *effect) {
+  Task *task = task_with(c->plan->arena, c->task, axes, effect);
+  task->name = name;
+  return task;
+}
+
+// The element of a new buffer that has one for each point of `axes`.
+static const Term *add_buffer(const Contraction *c, const char *suffix, Type type,
+                              const AxisList *axes) {
+  const Poly *dims[MAX_RANK], *subscripts[MAX_RANK];
+  for (int d = 0; d < axes->count; d++) {
+    dims[d] = poly_steady_bounds(axes->items[d].extent).high;
+    subscripts[d] = axes->items[d].symbol->poly;
+  }
+  const char *name = text_format(c->plan->arena, "%s_%s", c->task->name, suffix);
+  Tensor *tensor = group_add_scratch(c->plan, c->group, name, type, dims, axes->count);
+  return term_read(c->plan->terms, tensor, subscripts);
+}
+
+bool contraction_can_buffer(const Contraction *c) {
+  const AxisList *axes = &c->task->axes;
+  for (int i = 0; i < axes->count; i++)
+    if (!poly_steady_bounds(axes->items[i].extent).high) return false;
+  return axes->count < MAX_RANK;
+}
+
+// Any other long reduction would be a serial loop in the epilogue, so it gets a launch of its own.
+static void compute_others_first(Contraction *c) {
+  TermList reductions = find_reductions(c->task, c->plan->arena);
+  for (int i = 0; i < reductions.count && contraction_can_buffer(c); i++) {
+    const Term *other = reductions.items[i];
+    if (other == c->reduction || !term_is_large_reduction(other)) continue;
+    const Term *place = add_buffer(c, monoid_name(other->monoid), other->type, &c->task->axes);
+    Task *task = task_like(c, place->read.tensor->name, c->task->axes, term_store(place, other));
+    LIST_PUSH(c->plan->arena, &c->preparations, task);
+    c->task =
+        task_like(c, c->task->name, c->task->axes, term_replace(c->task->effect, other, place));
+  }
+}
+
+// Each part stores its own results, and the epilogue waits for a launch that combines them in
+// order.
+static Task *split_reduction(const Contraction *c, Candidate *candidate) {
+  Plan *plan = c->plan;
+  ContractPlan *contract = &candidate->contract;
+  Axis part = axis_create("part", poly_int(plan->algebra, contract->split));
+  AxisList axes = {0};
+  LIST_PUSH(plan->arena, &axes, part);
+  for (int i = 0; i < c->task->axes.count; i++)
+    LIST_PUSH(plan->arena, &axes, c->task->axes.items[i]);
+  const Term *place = add_buffer(c, "parts", c->reduction->type, &axes);
+  contract->part = part.symbol;
+  contract->effect = term_store(place, c->reduction);
+  contract->result_window = NULL;
+
+  RangeList ranges = {0};
+  LIST_PUSH(plan->arena, &ranges,
+            range_create("part", term_int(plan->terms, TYPE_I64, 0),
+                         term_index(plan->terms, part.extent)));
+  const Term *parts = term_replace_symbol(place, part.symbol, ranges.items[0].symbol->poly);
+  const Term *total = term_reduce(c->reduction->monoid, ranges, parts);
+  return task_like(c, c->task->name, c->task->axes,
+                   term_replace(c->task->effect, c->reduction, total));
+}
+
+// ---- Knobs ----
+
+static void record_tiling(Arena *arena, const Candidate *candidate, Knobs *knobs) {
+  const ContractPlan *contract = &candidate->contract;
+  for (int i = candidate->tiling.count - 1; i >= 0; i--) {
+    const TiledAxis *axis = &candidate->tiling.items[i];
+    if (axis->is_reduced) continue;
+    knobs_set(arena, knobs, KNOB_BLOCK, axis->symbol->name, axis->block);
+    if (axis->warp) knobs_set(arena, knobs, KNOB_WARP, axis->symbol->name, axis->warp);
+    if (contract->unit == UNIT_SIMT)
+      knobs_set(arena, knobs, KNOB_THREAD, axis->symbol->name, axis->thread);
+  }
+  for (int i = candidate->tiling.count - 1; i >= 0; i--) {
+    const TiledAxis *axis = &candidate->tiling.items[i];
+    if (axis->is_reduced) knobs_set(arena, knobs, KNOB_BLOCK, axis->symbol->name, axis->block);
+  }
+  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
+  knobs_set(arena, knobs, KNOB_SPLIT, step->symbol->name, contract->split);
+  knobs_set(arena, knobs, KNOB_UNIT, NULL, (int)contract->unit);
+  knobs_set(arena, knobs, KNOB_STAGES, NULL, contract->stages);
+}
+
+// A reduced index is written down only if threads share it, or the schedule named it.
+static void record_threads(const Contraction *c, const Candidate *candidate, Knobs *knobs) {
+  Arena *arena = c->plan->arena;
+  for (int i = 0; i < candidate->tiling.count; i++) {
+    const TiledAxis *axis = &candidate->tiling.items[i];
+    const char *name = axis->symbol->name;
+    bool is_shared = axis->is_reduced && knobs_get(c->pinned, KNOB_THREAD, name, 0);
+    if (is_shared) knobs_set(arena, knobs, KNOB_THREAD, name, axis->thread);
+    if (axis->is_reduced && axis->warp) knobs_set(arena, knobs, KNOB_WARP, name, axis->warp);
+    if (!axis->is_reduced || is_shared || knobs_get(c->pinned, KNOB_ORDER, name, 0))
+      knobs_set(arena, knobs, KNOB_ORDER, name, 1);
+  }
+}
+
+static void record_staging(Arena *arena, const ContractPlan *contract, Knobs *knobs) {
+  knobs_set_empty(knobs, KNOB_SHARED);
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE || !operand->name) continue;
+    knobs_set(arena, knobs, KNOB_SHARED, operand->name, 1);
+    knobs_set(arena, knobs, KNOB_PAD, operand->name, operand->pad);
+    if (operand->swizzle.period || operand->staging == STAGING_TMA)
+      knobs_set(arena, knobs, KNOB_SWIZZLE, operand->name, 1);
+  }
+  knobs_set(arena, knobs, KNOB_VECTOR, NULL,
+            contract->pieces > 1 ? 16 / type_bytes(TYPE_F32) : contract->vector);
+}
+
+static void add_neighbour(const Contraction *c, Candidate candidate) {
+  Knobs knobs = {0};
+  record_tiling(c->plan->arena, &candidate, &knobs);
+  LIST_PUSH(c->plan->arena, &c->group->neighbours, knobs);
+}
+
+static void add_variant(const Contraction *c, const Candidate *best, int depth, int stages,
+                        int split) {
+  Candidate variant = candidate_copy(c, best);
+  variant.tiling.items[variant.contract.step_axis].block = depth;
+  variant.contract.stages = stages;
+  variant.contract.split = split;
+  if (depth >= 1 && stages >= 1 && split >= 1) add_neighbour(c, variant);
+}
+
+static void list_neighbours(const Contraction *c, const CandidateList *list) {
+  enum { CLOSE_RIVALS = 4 };
+  const Candidate *best = &list->items[0];
+  int depth = candidate_block(best, ROLE_REDUCED);
+  int stages = best->contract.stages, split = best->contract.split;
+  for (int i = 1; i < list->count && i <= CLOSE_RIVALS; i++) add_neighbour(c, list->items[i]);
+  add_variant(c, best, depth / 2, stages, split);
+  add_variant(c, best, depth * 2, stages, split);
+  add_variant(c, best, depth, stages, split * 2);
+  add_variant(c, best, depth, stages, split / 2);
+  add_variant(c, best, depth, stages - 1, split);
+  add_variant(c, best, depth, stages + 1, split);
+  for (int i = CLOSE_RIVALS + 1; i < list->count; i++) add_neighbour(c, list->items[i]);
+}
+
+// ---- Choosing ----
+
+static const char *list_candidates(Contraction *c, Unit unit, CandidateList *list) {
+  switch (unit) {
+  case UNIT_SIMT: return simt_candidates(c, list);
+  case UNIT_MMA: return mma_candidates(c, list);
+  case UNIT_WGMMA: break;
+  }
+  return wgmma_candidates(c, list);
+}
+
+// Tries the units from the fastest down. One that refuses leaves no copies behind.
+static const char *choose_unit(Contraction *c, CandidateList *list) {
+  int pinned = knobs_get(c->pinned, KNOB_UNIT, NULL, -1);
+  const char *refusal = NULL, *remarked = NULL;
+  for (int unit = UNIT_WGMMA; unit >= UNIT_SIMT; unit--) {
+    if (pinned >= 0 && unit != pinned) continue;
+    Contraction trial = *c;
+    int buffers = c->group->scratch.count;
+    refusal = list_candidates(&trial, (Unit)unit, list);
+    if (!refusal) {
+      *c = trial;
+      return NULL;
+    }
+    c->group->scratch.count = buffers;
+    if (!remarked || !text_equal(remarked, refusal))
+      group_remark(c->plan, c->group, "It does not use %s: %s.", knob_info(KNOB_UNIT)->words[unit],
+                   refusal);
+    remarked = refusal;
+  }
+  return refusal;
+}
+
+static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
+  Plan *plan = c->plan;
+  Group *group = c->group;
+  ContractPlan *contract = &best->contract;
+  record_tiling(plan->arena, best, &group->chosen);
+  if (contract->unit == UNIT_SIMT) record_threads(c, best, &group->chosen);
+  record_staging(plan->arena, contract, &group->chosen);
+  for (int i = 0; i < c->preparations.count; i++) {
+    group_remark(plan, group, "%s is computed first, by a launch of its own.",
+                 c->preparations.items[i]->name);
+    LIST_PUSH(plan->arena, &group->before, offer_plan_helper(offer, c->preparations.items[i]));
+  }
+  if (contract->split > 1) {
+    group_remark(plan, group,
+                 "%d blocks share each tile's reduction, and a further launch combines "
+                 "their results in order.",
+                 contract->split);
+    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, split_reduction(c, best)));
+  }
+  if (contract->unit != UNIT_SIMT)
+    group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
+                        (contract->pieces * (contract->pieces + 1) / 2.0);
+  group->tiling = best->tiling;
+  group->layout = best->layout;
+  group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);
+}
+
+const char *contract_plan(const Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  Task *task = offer->tasks[0];
+  if (!task->effect) return "it is a loop";
+  Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
+  if (!task->effect->has_reduction) return "it has no reduction";
+  const char *refusal = find_contraction(&c);
+  if (refusal && (c.task = task_split_groups(plan, task)) && !find_contraction(&c)) refusal = NULL;
+  if (refusal) return refusal;
+  LIST_PUSH(plan->arena, &group->tasks, task);
+  refusal = offer_take(offer, 1, group);
+  if (!refusal) refusal = check_worth(&c);
+  if (refusal) return refusal;
+
+  compute_others_first(&c);
+  CandidateList list = {0};
+  refusal = choose_unit(&c, &list);
+  if (refusal) return refusal;
+  list_neighbours(&c, &list);
+  adopt(offer, &c, &list.items[0]);
+  return NULL;
+}

@@ -1,0 +1,171 @@
+// What the parts of the contraction planner share. match.c finds a Contraction in a task, axes.c
+// lays its indices out as a tiling, and each engine's file turns that into a Candidate.
+#ifndef PLAN_CONTRACT_CONTRACTION_H
+#define PLAN_CONTRACT_CONTRACTION_H
+
+#include "plan/contract.h"
+#include "plan/skeleton.h"
+
+typedef struct {
+  Plan *plan;
+  Group *group;
+  const Task *task;
+  const Knobs *pinned;
+  const Term *reduction, *body;
+  const Poly *start, *end; // as in ContractPlan
+  OperandList operands;
+  AxisList axes[ROLE_COUNT];
+  TaskList preparations; // copies that must be made before it runs
+} Contraction;
+
+// One way to run a contraction.
+typedef struct {
+  ContractPlan contract;
+  Tiling tiling;
+  Layout layout;
+  int64_t shared_bytes;
+  double seconds; // predicted
+} Candidate;
+typedef LIST(Candidate) CandidateList;
+
+// Whether a buffer can have an element for each result (contract.c).
+bool contraction_can_buffer(const Contraction *contraction);
+
+// ---- Rewriting (rewrite.c) ----
+
+Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
+// Moves the factors that a sum's indices do not change out of it, and into the epilogue.
+void contraction_move_factors(Contraction *contraction, const Term **reduction);
+// Where a subscript holds `k // size`, as a grouped convolution's does, k becomes two axes: the
+// group `k_k`, and `k` within it. Returns null if there is none.
+const Task *task_split_groups(Plan *plan, const Task *task);
+
+// ---- Recognising (match.c) ----
+
+// Fills in `contraction`, whose plan and task are given, or says why `reduction` is not one.
+const char *contraction_match(Contraction *contraction, const Term *reduction);
+// The read of the array with the most dimensions, or null.
+const Term *term_main_read(const Term *term);
+// How far apart `read` finds the points of an index: 0 if side by side, and more for each
+// dimension further out.
+enum { UNUSED_INDEX = MAX_RANK + 2 };
+int read_distance(const Term *read, const Symbol *index);
+
+// ---- Axes (axes.c) ----
+
+// The points of a role, rounded up so that few sizes are told apart.
+int64_t contraction_points(const Contraction *contraction, Role role);
+int64_t contraction_extent(const Contraction *contraction, const Poly *extent, Role role);
+
+// Starts a candidate with an axis for each group of indices that is tiled as one, and blocks of 1.
+// `step` is a reduced index to keep apart for the steps to run along, or null to merge them all.
+Candidate candidate_create(const Contraction *contraction, Unit unit, const Symbol *step);
+// The index for steps of `depth` points to run along, if one is long enough to waste little.
+const Symbol *contraction_step_index(const Contraction *contraction, int depth);
+// A copy whose tiling and operands can be changed.
+Candidate candidate_copy(const Contraction *contraction, const Candidate *candidate);
+AxisNumbers candidate_axes(const Contraction *contraction, const Candidate *candidate, Role role);
+// The axes of a role that a term uses and that a block covers several points of.
+AxisNumbers candidate_tiled_axes(const Contraction *contraction, const Candidate *candidate,
+                                 Role role, const Term *term);
+int candidate_block(const Candidate *candidate, Role role);
+int64_t candidate_tiles(const Contraction *contraction, const Candidate *candidate);
+
+// Gives a role's axes their pinned block sizes, and the others what is left of `points`.
+void candidate_share_block(const Contraction *contraction, Candidate *candidate, Role role,
+                           int points);
+// Why the reduced axes cannot be walked in the steps that are pinned, or null.
+const char *candidate_set_depth(const Contraction *contraction, Candidate *candidate, int depth);
+
+// ---- Memory (operands.c) ----
+
+// Sets the order in which threads copy an operand, and its runs of up to `vector` elements.
+void operand_plan_copy(const Contraction *contraction, const Candidate *candidate, Operand *operand,
+                       int vector);
+// Requires what lets the reads and stores of `term` take up to `run` points of an axis at once.
+// Returns how many points then lie all inside the axis or all outside.
+int dimension_align(const Contraction *contraction, const Dimension *dimension, const Term *term,
+                    int run);
+// The same for what the epilogue reads and stores.
+void candidate_align_epilogue(const Contraction *contraction, const Candidate *candidate, int axis,
+                              int run);
+int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand);
+
+// ---- Costs (cost.c) ----
+
+// How fast an engine runs one block of a candidate.
+typedef struct {
+  double seconds_per_point; // of the reduction, with a multiprocessor to itself and kept busy
+  double seconds_per_tile;  // for starting up and storing
+  int resident;             // blocks on one multiprocessor
+  int busy_warps;           // resident warps that keep it busy
+} Pace;
+
+// Sets the split, unless that is pinned, and the predicted time.
+void candidate_predict(const Contraction *contraction, Candidate *candidate, Pace pace);
+// Adds a candidate after those that are no slower, unless it is there already.
+void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate);
+
+// ---- Tensor cores (tensor_cores.c) ----
+
+// Puts the rows' operand first and gives both the type that the tensor cores multiply, or says why
+// they cannot.
+const char *tensor_cores_accept(Contraction *contraction, Unit unit);
+double tensor_cores_flops(const Target *target, Type type);
+// Whether an operand's lines can run along its side, for the given unit.
+bool tensor_cores_transpose(Type type, Unit unit);
+// Gives the candidate its blocks and warps, by the pins or else by these sizes.
+typedef struct {
+  int rows, columns, warp_rows, warp_columns;
+} WarpShape;
+const char *tensor_cores_shape(const Contraction *contraction, Candidate *candidate,
+                               WarpShape shape, int depth);
+// Adds a digit that moves through a role's points, numbered as the tile numbers them.
+void tensor_cores_add_digit(const Contraction *contraction, Candidate *candidate, bool is_slot,
+                            Role role, int extent, int stride);
+// Sets the axes of an operand's tile.
+void tensor_cores_orient(const Contraction *contraction, const Candidate *candidate,
+                         Operand *operand, bool is_k_major);
+Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidate,
+                       double efficiency);
+
+// ---- Packing (pack.c) ----
+
+// Sets the operand's `read` and `guard`, if it is one.
+void operand_find_read(Operand *operand);
+// Whether copying the operand first would cost less than staging it slowly.
+bool operand_is_worth_packing(const Contraction *contraction, const Operand *operand);
+// Whether it can be copied with no element repeated, so that `index` is contiguous.
+bool operand_can_pack(const Contraction *contraction, const Operand *operand, const Symbol *index);
+// Makes the operand a read of such a copy, with aligned rows. With `splits`, the copy holds three
+// bf16 pieces of each f32.
+void operand_pack(Contraction *contraction, Operand *operand, const Symbol *index, bool splits);
+// The index of a role that an operand is contiguous along, or null.
+const Symbol *operand_contiguous_index(const Contraction *contraction, const Operand *operand,
+                                       Role role);
+// The longest reduced index, with a preference for those that operands are contiguous along.
+const Axis *contraction_best_step(const Contraction *contraction);
+
+// ---- The tensor memory accelerator (window.c) ----
+
+// Why it cannot copy tiles along `tiled` of the element that `access` names, or null. One of those
+// indices must be contiguous.
+const char *window_check(const Contraction *contraction, const Term *access, const AxisList *tiled);
+// Whether an index has a subscript to itself, so that a window can end where the index does.
+bool window_can_clip(const Term *access, const Symbol *index);
+// Whether `guard` says just that the read is within its array.
+bool window_matches_guard(const Term *read, const Term *guard);
+// A window whose first dimensions follow `axes` with the sizes in `box`. If `clips_all` it ends
+// where each of them does; otherwise only where a reduced one does. Null if the box is too large.
+const Window *window_create(const Contraction *contraction, const Candidate *candidate,
+                            const Term *access, const AxisNumbers *axes, const int *box,
+                            bool clips_all);
+
+// ---- Engines ----
+// Each lists its candidates, fastest first, or says why it has none.
+
+const char *simt_candidates(Contraction *contraction, CandidateList *list);
+const char *mma_candidates(Contraction *contraction, CandidateList *list);
+const char *wgmma_candidates(Contraction *contraction, CandidateList *list);
+
+#endif

@@ -1,0 +1,97 @@
+// Predicts how long a contraction takes, well enough to choose its tiles and its split. The
+// busiest multiprocessor sets the time, and it runs below its pace if it holds too few warps.
+#include "plan/contract/contraction.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+// Combining partial results costs a launch, and a trip to L2 and back for each of them.
+static const double LAUNCH_SECONDS = 3e-6;
+enum { MOST_SPLIT = 256, LEAST_STEPS_PER_PART = 4 };
+
+static bool can_split(const Contraction *c, const Candidate *candidate) {
+  const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  return !c->end && !monoid_finds_index(c->reduction->monoid) && contraction_can_buffer(c) &&
+         !knobs_get(c->pinned, KNOB_THREAD, axis->symbol->name, 0);
+}
+
+static int64_t count_steps(const Contraction *c, const Candidate *candidate) {
+  const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  int64_t line = contraction_extent(c, axis->extent, ROLE_REDUCED);
+  return int_max(1, contraction_points(c, ROLE_REDUCED) / line) * int_ceil_div(line, axis->block);
+}
+
+// The share of its pace that a multiprocessor keeps with this many warps. On an H100, one warp for
+// each of the four schedulers gives about three quarters.
+static double utilisation(double warps, int busy_warps) {
+  enum { SCHEDULERS = 4 };
+  if (warps >= busy_warps) return 1;
+  if (warps <= SCHEDULERS) return 0.75 * warps / SCHEDULERS;
+  return 0.75 + 0.25 * sqrt((warps - SCHEDULERS) / (busy_warps - SCHEDULERS));
+}
+
+static double predict(const Contraction *c, const Candidate *candidate, Pace pace, int split) {
+  const Target *target = &c->plan->target;
+  int depth = candidate_block(candidate, ROLE_REDUCED);
+  int64_t tiles = candidate_tiles(c, candidate);
+  int64_t blocks = int_ceil_div(tiles * split, target->multiprocessors);
+  int64_t steps = int_ceil_div(count_steps(c, candidate), split);
+  double warps = (double)int_ceil_div(candidate->contract.threads, WARP_SIZE);
+  double block_seconds = (double)steps * depth * pace.seconds_per_point + pace.seconds_per_tile;
+
+  int64_t last_wave = blocks % pace.resident;
+  double seconds = (double)(blocks - last_wave) * block_seconds /
+                   utilisation(warps * pace.resident, pace.busy_warps);
+  if (last_wave)
+    seconds +=
+        (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
+  if (split == 1) return seconds;
+  double results = (double)tiles * candidate_block(candidate, ROLE_ROW) *
+                   candidate_block(candidate, ROLE_COLUMN);
+  double bytes = 2 * results * split * type_bytes(c->reduction->type);
+  return seconds + LAUNCH_SECONDS + bytes / target->bytes_per_second;
+}
+
+// Scratch memory for partial results stays within a few waves of tiles.
+static int most_split(const Contraction *c, const Candidate *candidate, Pace pace) {
+  if (!can_split(c, candidate)) return 1;
+  int64_t steps = count_steps(c, candidate);
+  int64_t room = 4 * (int64_t)pace.resident * c->plan->target.multiprocessors;
+  return (int)int_clamp(int_min(steps / LEAST_STEPS_PER_PART, room / candidate_tiles(c, candidate)),
+                        1, MOST_SPLIT);
+}
+
+void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
+  TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  int pinned =
+      contraction_can_buffer(c) ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0) : 1;
+  int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);
+  candidate->seconds = predict(c, candidate, pace, best);
+  for (int split = 2; split <= most; split += (int)int_max(1, split / 8)) {
+    double seconds = predict(c, candidate, pace, split);
+    if (seconds > 0.97 * candidate->seconds) continue;
+    candidate->seconds = seconds;
+    best = split;
+  }
+  axis->split = candidate->contract.split = best;
+}
+
+static bool same_tiles(const Candidate *a, const Candidate *b) {
+  if (a->contract.stages != b->contract.stages) return false;
+  for (int i = 0; i < a->tiling.count; i++) {
+    const TiledAxis *x = &a->tiling.items[i], *y = &b->tiling.items[i];
+    if (x->block != y->block || x->warp != y->warp || x->thread != y->thread) return false;
+  }
+  return true;
+}
+
+void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate) {
+  for (int i = 0; i < list->count; i++)
+    if (same_tiles(&list->items[i], candidate)) return;
+  LIST_PUSH(arena, list, *candidate);
+  for (int i = list->count - 1; i > 0 && list->items[i - 1].seconds > candidate->seconds; i--) {
+    list->items[i] = list->items[i - 1];
+    list->items[i - 1] = *candidate;
+  }
+}

@@ -1,0 +1,67 @@
+// How a contraction's operands travel from global memory: in what order threads copy them, and what
+// the class of sizes must promise for those copies to be wide.
+#include "plan/contract/contraction.h"
+
+#include "base/integer.h"
+
+enum { WIDEST_ACCESS = 16 };
+
+int dimension_align(const Contraction *c, const Dimension *dimension, const Term *term, int run) {
+  const Axis *fastest = dimension_fastest(dimension);
+  SizeClass *class = &c->plan->class;
+  TermList accesses = term_find(term, TERM_READ), stores = term_find(term, TERM_STORE);
+  for (int i = 0; i < stores.count; i++)
+    LIST_PUSH(c->plan->arena, &accesses, stores.items[i]->store.place);
+  int whole = 1;
+  for (int i = 0; i < accesses.count && run > 1; i++) {
+    const Tensor *tensor = accesses.items[i]->read.tensor;
+    if (read_distance(accesses.items[i], fastest->symbol) != 0) continue;
+    whole = (int)class_require_alignment(class, fastest->extent, run);
+    class_align_rows(class, tensor, (int)int_min(whole * type_bytes(tensor->type), WIDEST_ACCESS));
+  }
+  return whole;
+}
+
+void candidate_align_epilogue(const Contraction *c, const Candidate *candidate, int axis, int run) {
+  const Term *zero = term_int(c->plan->terms, c->reduction->type, 0);
+  dimension_align(c, &candidate->contract.dimensions.items[axis],
+                  term_replace(c->task->effect, c->reduction, zero), run);
+}
+
+static int axis_distance(const Candidate *candidate, const Term *read, int axis) {
+  return read_distance(read,
+                       dimension_fastest(&candidate->contract.dimensions.items[axis])->symbol);
+}
+
+static void add_at_distance(const Contraction *c, const Candidate *candidate, Operand *operand,
+                            const AxisNumbers *axes, int distance) {
+  const Term *read = term_main_read(operand->term);
+  for (int i = 0; i < axes->count; i++)
+    if (axis_distance(candidate, read, axes->items[i]) == distance)
+      LIST_PUSH(c->plan->arena, &operand->copy_order, axes->items[i]);
+}
+
+void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand *operand,
+                       int vector) {
+  operand->copy_order = (AxisNumbers){0};
+  for (int distance = 0; distance <= UNUSED_INDEX; distance++) {
+    add_at_distance(c, candidate, operand, &operand->across, distance);
+    add_at_distance(c, candidate, operand, &operand->down, distance);
+  }
+  operand->run = 1;
+  if (!operand->copy_order.count) return;
+  int first = operand->copy_order.items[0];
+  const Dimension *dimension = &candidate->contract.dimensions.items[first];
+  int run = (int)int_gcd(vector, candidate->tiling.items[first].block);
+  operand->run = dimension_align(c, dimension, operand->term, run);
+  // Runs along a step are worth having even when they are loaded one element at a time, since
+  // they share one address.
+  if (first == candidate->contract.step_axis && dimension->parts.count == 1) operand->run = run;
+}
+
+int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand) {
+  if (operand->staging == STAGING_NONE) return 0;
+  int64_t lines = axis_numbers_points(&candidate->tiling, &operand->down);
+  int64_t width = (int64_t)axis_numbers_points(&candidate->tiling, &operand->across) + operand->pad;
+  return int_round_up(lines * width * type_bytes(operand->type), WIDEST_ACCESS);
+}

@@ -1,0 +1,283 @@
+// Plans a product for Hopper's wgmma, which four warps issue together on tiles in shared memory.
+//
+// One thread copies the operands with the tensor memory accelerator, so they must be plain reads
+// of aligned arrays. An operand that is not gets packed first, or the product is left to mma.sync.
+#include "plan/contract/contraction.h"
+
+#include "base/integer.h"
+
+// With what each reached of an H100's peak on large products.
+static const struct {
+  WarpShape shape;
+  double efficiency;
+} SHAPES[] = {
+    {{128, 256, 16, 256}, 0.80}, {{256, 128, 32, 128}, 0.78}, {{128, 128, 32, 128}, 0.70},
+    {{128, 128, 16, 128}, 0.70}, {{256, 64, 32, 64}, 0.55},   {{128, 64, 32, 64}, 0.50},
+    {{64, 256, 16, 256}, 0.62},  {{64, 128, 16, 128}, 0.55},  {{64, 64, 16, 64}, 0.40},
+};
+
+enum {
+  GROUP_ROWS = 64, // of one instruction
+  SLICE_BYTES = 32,
+  MOST_STAGES = 8,
+  MOST_ACCUMULATORS = 128,
+  MOST_CONSUMERS = 2,
+  MOST_CONSUMER_REGISTERS = 232,
+};
+
+static bool is_emulated(const Contraction *c) {
+  return c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED &&
+         (c->operands.items[0].type == TYPE_F32 || c->operands.items[0].piece);
+}
+
+// ---- Operands ----
+
+// The side's contiguous index, if the operand's lines can run along it in whole panels.
+static const Symbol *transposed_index(const Contraction *c, const Operand *operand, Type type) {
+  const AxisList *side = &c->axes[operand->side];
+  const Symbol *index = operand_contiguous_index(c, operand, operand->side);
+  if (!index || !tensor_cores_transpose(type, UNIT_WGMMA)) return NULL;
+  bool is_whole =
+      side->count == 1 ||
+      class_require_multiple(&c->plan->class, axes_find(side, index)->extent, GROUP_ROWS);
+  return is_whole ? index : NULL;
+}
+
+static const char *check_operand(const Contraction *c, const Operand *operand, const Axis *step) {
+  Arena *arena = c->plan->arena;
+  const char *name = operand->name ? operand->name : "an operand";
+  if (!operand->read) return text_format(arena, "%s has a prologue", name);
+  if (!operand->has_zero_padding && !window_matches_guard(operand->read, operand->guard))
+    return text_format(arena, "%s is masked", name);
+  if (read_distance(operand->read, step->symbol) != 0 &&
+      !transposed_index(c, operand, operand->type))
+    return text_format(arena, "%s is not contiguous along %s", name, step->symbol->name);
+  AxisList tiled = {0};
+  for (int i = 0; i < c->axes[operand->side].count; i++)
+    LIST_PUSH(arena, &tiled, c->axes[operand->side].items[i]);
+  LIST_PUSH(arena, &tiled, *step);
+  return window_check(c, operand->read, &tiled);
+}
+
+static const char *prepare_operand(Contraction *c, Operand *operand, const Axis *step,
+                                   bool splits) {
+  const char *refusal = splits ? "f32 is emulated only for large products of arrays"
+                               : check_operand(c, operand, step);
+  if (!refusal) return NULL;
+  const Symbol *index = transposed_index(c, operand, splits ? TYPE_BF16 : operand->type);
+  if (!index) index = step->symbol;
+  bool is_wanted = knobs_has(c->pinned, KNOB_UNIT) || operand_is_worth_packing(c, operand);
+  if (!is_wanted || !operand_can_pack(c, operand, index)) return refusal;
+  const Term *read = operand->read;
+  bool is_masked = read && !window_matches_guard(read, operand->guard);
+  operand_pack(c, operand, index, splits);
+  return operand->guard && is_masked ? refusal : check_operand(c, operand, step);
+}
+
+// A step covers a panel's line, or less of a short index. If a window cannot end where the index
+// does, steps must.
+static int choose_depth(const Contraction *c, const Axis *step, bool *must_divide) {
+  int bytes = type_bytes(c->operands.items[0].type), least = SLICE_BYTES / bytes;
+  int depth = PANEL_BYTES / bytes / (is_emulated(c) ? 2 : 1);
+  int64_t points = contraction_extent(c, step->extent, ROLE_REDUCED);
+  while (depth > least && int_round_up(points, depth) > points + points / 3) depth /= 2;
+  *must_divide = !window_can_clip(c->operands.items[0].read, step->symbol) ||
+                 !window_can_clip(c->operands.items[1].read, step->symbol);
+  if (!*must_divide) return depth;
+  return (int)int_max(class_require_alignment(&c->plan->class, step->extent, depth), least);
+}
+
+static const char *stage_operand(const Contraction *c, const Candidate *candidate,
+                                 Operand *operand) {
+  const Tiling *tiling = &candidate->tiling;
+  const TiledAxis *step = &tiling->items[candidate->contract.step_axis];
+  bool is_k_major = read_distance(operand->read, step->symbol) == 0;
+  tensor_cores_orient(c, candidate, operand, is_k_major);
+  operand->staging = STAGING_TMA;
+  bool is_plain = operand->name && knobs_has(c->pinned, KNOB_SWIZZLE) &&
+                  !knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0);
+  if (is_plain || (operand->name && knobs_get(c->pinned, KNOB_PAD, operand->name, 0)))
+    return "unit(wgmma) swizzles both its tiles and cannot pad them";
+
+  AxisNumbers axes = {0};
+  int box[MAX_TENSOR_MAP_RANK] = {is_k_major ? step->block : GROUP_ROWS};
+  LIST_PUSH(c->plan->arena, &axes, operand->across.items[0]);
+  for (int i = 0; i < operand->down.count; i++) {
+    box[axes.count] = tiling->items[operand->down.items[i]].block;
+    LIST_PUSH(c->plan->arena, &axes, operand->down.items[i]);
+  }
+  const TiledAxis *first = &tiling->items[axes.items[0]];
+  if (!is_k_major && (first->block % GROUP_ROWS || read_distance(operand->read, first->symbol)))
+    return text_format(c->plan->arena,
+                       "unit(wgmma) needs a multiple of %d points along the rows of %s", GROUP_ROWS,
+                       operand->read->read.tensor->name);
+  operand->window = window_create(c, candidate, operand->read, &axes, box, false);
+  return operand->window ? NULL : "a strided tile would span more than 256 elements";
+}
+
+// ---- Results ----
+
+// Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
+static const Window *result_window(const Contraction *c, const Candidate *candidate) {
+  const Term *effect = candidate->contract.effect;
+  if (effect->kind != TERM_STORE || effect->store.is_atomic) return NULL;
+  const Term *place = effect->store.place, *value = effect->operands.items[0];
+  if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
+  if (value->kind != TERM_CAST || value->operands.items[0]->type != TYPE_F32) return NULL;
+
+  AxisNumbers axes = {0};
+  AxisList tiled = {0};
+  int box[MAX_TENSOR_MAP_RANK];
+  for (Role role = ROLE_COLUMN; role <= ROLE_ROW; role++) {
+    AxisNumbers side = candidate_axes(c, candidate, role);
+    int left = role == ROLE_COLUMN ? GROUP_ROWS : RESULT_BOX_ROWS;
+    for (int i = 0; i < side.count; i++) {
+      const TiledAxis *axis = &candidate->tiling.items[side.items[i]];
+      if (axes.count == MAX_TENSOR_MAP_RANK || !window_can_clip(place, axis->symbol)) return NULL;
+      box[axes.count] = (int)int_min(left, axis->block);
+      left /= box[axes.count];
+      LIST_PUSH(c->plan->arena, &axes, side.items[i]);
+      LIST_PUSH(c->plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
+    }
+  }
+  if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
+  return window_check(c, place, &tiled) ? NULL
+                                        : window_create(c, candidate, place, &axes, box, true);
+}
+
+// ---- Candidates ----
+
+static int consumers_of(const Candidate *candidate) {
+  return candidate_block(candidate, ROLE_ROW) / (4 * candidate->contract.warp_rows);
+}
+
+static int accumulators_of(const ContractPlan *contract) {
+  return contract->warp_rows * contract->warp_columns / WARP_SIZE * (contract->pieces > 1 ? 2 : 1);
+}
+
+static const char *check_shape(const Contraction *c, const Candidate *candidate, bool must_divide) {
+  Arena *arena = c->plan->arena;
+  const ContractPlan *contract = &candidate->contract;
+  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
+  int rows = candidate_block(candidate, ROLE_ROW),
+      columns = candidate_block(candidate, ROLE_COLUMN);
+  int line = step->block * type_bytes(contract->operands.items[0].type);
+  if (columns != 64 && columns != 128 && columns != 256)
+    return text_format(arena, "unit(wgmma) takes 64, 128 or 256 columns, and not %d", columns);
+  if (contract->warp_columns != columns)
+    return text_format(arena, "a warp of unit(wgmma) covers all %d columns of its block", columns);
+  if (rows > 256 || rows % (4 * contract->warp_rows) || consumers_of(candidate) > MOST_CONSUMERS)
+    return text_format(
+        arena, "unit(wgmma) takes up to 256 rows in 4 or 8 warps, and not %d in warps of %d", rows,
+        contract->warp_rows);
+  if (accumulators_of(contract) > MOST_ACCUMULATORS)
+    return text_format(arena, "a thread's results would take %d registers; the most is %d",
+                       accumulators_of(contract), MOST_ACCUMULATORS);
+  if (line > PANEL_BYTES || !int_is_power_of_two(line))
+    return text_format(arena, "unit(wgmma) takes steps of 32, 64 or 128 bytes, and not %d", line);
+  if (must_divide && poly_alignment(step->extent, step->block) < step->block)
+    return text_format(arena, "steps of %d may not divide %s", step->block, step->symbol->name);
+  return NULL;
+}
+
+static void lay_out(const Contraction *c, Candidate *candidate) {
+  int rows = candidate->contract.warp_rows, columns = candidate->contract.warp_columns;
+  tensor_cores_add_digit(c, candidate, false, ROLE_COLUMN, 4, 2);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 8, 1);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 4, 16);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, consumers_of(candidate), 4 * rows);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 2, 1);
+  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, 2, 8);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 8, 8);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, columns / 64, 64);
+  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, rows / 16, GROUP_ROWS);
+  candidate->contract.threads = (consumers_of(candidate) + 1) * WARPGROUP_THREADS;
+}
+
+// A block with one consumer shares its multiprocessor with another, which keeps the tensor cores
+// busy during its epilogue.
+static const char *choose_stages(const Contraction *c, Candidate *candidate) {
+  const Target *target = &c->plan->target;
+  ContractPlan *contract = &candidate->contract;
+  int consumers = consumers_of(candidate);
+  int64_t stage = contract->pieces * (operand_tile_bytes(candidate, &contract->operands.items[0]) +
+                                      operand_tile_bytes(candidate, &contract->operands.items[1]));
+  int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
+  int64_t fixed = (contract->result_window ? boxes : 0) + 16 * MOST_STAGES;
+  int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
+  int64_t room = consumers == 1 && half >= 3 * stage ? half : target->shared_per_block - fixed;
+  contract->stages =
+      knobs_get(c->pinned, KNOB_STAGES, NULL, (int)int_clamp(room / stage, 2, MOST_STAGES));
+  candidate->shared_bytes = stage * contract->stages + fixed;
+  contract->min_blocks = consumers == 1 && stage * contract->stages <= half ? 2 : 1;
+  contract->resident_blocks = contract->min_blocks * target->multiprocessors;
+
+  int at_entry = target->registers_per_sm / contract->min_blocks / contract->threads / 8 * 8;
+  int spare = (at_entry - PRODUCER_REGISTERS) / consumers / 8 * 8;
+  if (at_entry < MOST_CONSUMER_REGISTERS && accumulators_of(contract) > at_entry / 2)
+    contract->consumer_registers = (int)int_min(at_entry + spare, MOST_CONSUMER_REGISTERS);
+  if (contract->stages < 2) return "unit(wgmma) needs at least 2 stages";
+  return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
+}
+
+static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpShape shape,
+                             const Axis *step) {
+  ContractPlan *contract = &candidate->contract;
+  bool must_divide;
+  const char *refusal =
+      tensor_cores_shape(c, candidate, shape, choose_depth(c, step, &must_divide));
+  if (!refusal && candidate->tiling.items[contract->step_axis].symbol != step->symbol)
+    refusal = text_format(c->plan->arena, "unit(wgmma) steps along %s", step->symbol->name);
+  if (!refusal) refusal = check_shape(c, candidate, must_divide);
+  if (refusal) return refusal;
+  lay_out(c, candidate);
+  for (int i = 0; i < 2 && !refusal; i++)
+    refusal = stage_operand(c, candidate, &contract->operands.items[i]);
+  if (refusal) return refusal;
+  contract->result_window = result_window(c, candidate);
+  return choose_stages(c, candidate);
+}
+
+static const char *check_product(const Contraction *c, const Axis *step) {
+  if (c->reduction->type == TYPE_F64) return "unit(wgmma) does not multiply f64";
+  if (knobs_has(c->pinned, KNOB_UNIT)) return NULL;
+  if (contraction_points(c, ROLE_ROW) < GROUP_ROWS &&
+      contraction_points(c, ROLE_COLUMN) < GROUP_ROWS)
+    return "its matrices are smaller than one wgmma";
+  if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))
+    return "its reduced indices are each shorter than one wgmma";
+  return NULL;
+}
+
+static const char *prepare(Contraction *c, const Axis **step) {
+  const Target *target = &c->plan->target;
+  const char *refusal = tensor_cores_accept(c, UNIT_WGMMA);
+  if (refusal) return refusal;
+  if (target->sm != 90 || target->is_portable) return "only sm_90 has wgmma";
+  *step = contraction_best_step(c);
+  refusal = check_product(c, *step);
+  bool splits = is_emulated(c);
+  for (int i = 0; i < 2 && !refusal; i++)
+    refusal = prepare_operand(c, &c->operands.items[i], *step, splits);
+  return refusal;
+}
+
+const char *wgmma_candidates(Contraction *c, CandidateList *list) {
+  const Axis *step = NULL;
+  const char *first_refusal = prepare(c, &step);
+  if (first_refusal) return first_refusal;
+  Candidate base = candidate_create(c, UNIT_WGMMA, step->symbol);
+  base.contract.slice = SLICE_BYTES / type_bytes(c->operands.items[0].type);
+  base.contract.pieces = is_emulated(c) ? 3 : 1;
+  for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+    Candidate candidate = candidate_copy(c, &base);
+    const char *refusal = fit_shape(c, &candidate, SHAPES[i].shape, step);
+    if (!first_refusal) first_refusal = refusal;
+    if (refusal) continue;
+    candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
+    candidates_insert(c->plan->arena, list, &candidate);
+  }
+  if (!list->count) return first_refusal;
+  candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
+  return NULL;
+}

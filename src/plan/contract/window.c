@@ -1,0 +1,133 @@
+// Describes an array to the tensor memory accelerator, which copies a box of up to five dimensions
+// and gives zeros for whatever lies outside. A box may start anywhere, so a convolution's shifted
+// reads and its `?? 0` cost nothing.
+#include "plan/contract/contraction.h"
+
+#include "base/integer.h"
+
+enum { ALIGNMENT = 16, MOST_STEP = 8, MOST_BOX = 256 };
+
+// How far a subscript moves with each point of `index`, or 0 if a box cannot follow it.
+static int step_along(const Poly *subscript, const Symbol *index) {
+  const Poly *coefficient = poly_coefficient(subscript, index);
+  int64_t step;
+  return coefficient && poly_is_int(coefficient, &step) && step >= 1 && step <= MOST_STEP
+             ? (int)step
+             : 0;
+}
+
+// The one dimension whose subscript follows `index`, or -1.
+static int dimension_along(const Term *access, const Symbol *index) {
+  int found = -1;
+  for (int d = 0; d < access->read.tensor->rank; d++) {
+    if (!poly_uses(access->read.subscripts[d], index)) continue;
+    if (found >= 0 || !step_along(access->read.subscripts[d], index)) return -1;
+    found = d;
+  }
+  return found;
+}
+
+static const Poly *start_along(const Term *access, const Symbol *index) {
+  return poly_sub(access->read.subscripts[dimension_along(access, index)], index->poly);
+}
+
+bool window_can_clip(const Term *access, const Symbol *index) {
+  return dimension_along(access, index) >= 0 && poly_is_host(start_along(access, index));
+}
+
+static bool is_addressable(const Contraction *c, const Tensor *tensor, int contiguous) {
+  static const int64_t MOST_STRIDE = (int64_t)1 << 36;
+  SizeClass *class = &c->plan->class;
+  int run = ALIGNMENT / type_bytes(tensor->type);
+  if (class_align_tensor(class, tensor, ALIGNMENT) < ALIGNMENT) return false;
+  for (int d = tensor->rank - 1; d >= 0; d--) {
+    if (!class_require_within(class, tensor->dims[d], 1, INT32_MAX)) return false;
+    if (d == contiguous) continue;
+    if (!class_require_multiple(class, tensor->strides[d], run)) return false;
+    if (!tensor->is_dense && !class_require_within(class, tensor->strides[d], 1, MOST_STRIDE))
+      return false;
+  }
+  return true;
+}
+
+const char *window_check(const Contraction *c, const Term *access, const AxisList *tiled) {
+  const Tensor *tensor = access->read.tensor;
+  Arena *arena = c->plan->arena;
+  if (tensor->rank > MAX_TENSOR_MAP_RANK)
+    return text_format(arena, "%s has more than %d dimensions", tensor->name, MAX_TENSOR_MAP_RANK);
+  const Symbol *contiguous = NULL;
+  unsigned taken = 0;
+  for (int i = 0; i < tiled->count; i++) {
+    const Symbol *index = tiled->items[i].symbol;
+    int d = dimension_along(access, index);
+    if (d < 0 || taken & 1U << d)
+      return text_format(arena, "%s does not step through one dimension of %s", index->name,
+                         tensor->name);
+    taken |= 1U << d;
+    if (read_distance(access, index) == 0) contiguous = index;
+  }
+  if (!contiguous) return text_format(arena, "%s is not contiguous along a tile", tensor->name);
+  int run = ALIGNMENT / type_bytes(tensor->type);
+  if (!is_addressable(c, tensor, dimension_along(access, contiguous)) ||
+      !class_require_multiple(&c->plan->class, start_along(access, contiguous), run))
+    return text_format(arena, "the rows of %s may be empty or not aligned to %d bytes",
+                       tensor->name, ALIGNMENT);
+  return NULL;
+}
+
+// A packed copy is longer than its array, but only by zeros.
+static bool is_edge(const Term *read, const Poly *fact) {
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const Poly *subscript = read->read.subscripts[d];
+    const Poly *room = poly_add_int(poly_sub(read->read.tensor->dims[d], subscript), -1);
+    if (fact == subscript || fact == room) return true;
+  }
+  return false;
+}
+
+bool window_matches_guard(const Term *read, const Term *guard) {
+  if (!guard) return true;
+  if (term_applies(guard, OP_AND))
+    return window_matches_guard(read, guard->operands.items[0]) &&
+           window_matches_guard(read, guard->operands.items[1]);
+  PolyList facts = {0};
+  if (guard->kind == TERM_APPLY && op_info(guard->op)->class == OP_CLASS_COMPARE)
+    term_add_facts(guard, true, &facts);
+  return facts.count == 1 && is_edge(read, facts.items[0]);
+}
+
+static void add_dimension(Window *window, const Term *access, int d, const Poly *size, int box,
+                          int step) {
+  const Tensor *tensor = access->read.tensor;
+  int place = window->map.rank++;
+  window->map.dims[place] = size;
+  window->map.strides[place] = poly_mul_int(tensor->strides[d], type_bytes(tensor->type));
+  window->map.box[place] = box * step;
+  window->map.steps[place] = step;
+  window->subscripts[place] = access->read.subscripts[d];
+}
+
+const Window *window_create(const Contraction *c, const Candidate *candidate, const Term *access,
+                            const AxisNumbers *axes, const int *box, bool clips_all) {
+  const Tensor *tensor = access->read.tensor;
+  Window *window = NEW(c->plan->arena, Window);
+  *window = (Window){
+      tensor, {.type = tensor->type, .swizzle_bytes = box[0] * type_bytes(tensor->type)}, {0}};
+  unsigned taken = 0;
+  for (int i = 0; i < axes->count; i++) {
+    const TiledAxis *axis = &candidate->tiling.items[axes->items[i]];
+    int d = dimension_along(access, axis->symbol);
+    const Poly *size = tensor->dims[d];
+    if ((clips_all || axis->is_reduced) && window_can_clip(access, axis->symbol)) {
+      const Poly *end = poly_add(start_along(access, axis->symbol), axis->extent);
+      size = poly_max(poly_min(size, end), poly_int(c->plan->algebra, 1));
+    }
+    int step = step_along(access->read.subscripts[d], axis->symbol);
+    if (box[i] * step > MOST_BOX) return NULL;
+    add_dimension(window, access, d, size, box[i], step);
+    taken |= 1U << d;
+  }
+  for (int d = tensor->rank - 1; d >= 0; d--)
+    if (!(taken & 1U << d)) add_dimension(window, access, d, tensor->dims[d], 1, 1);
+  return window;
+}
