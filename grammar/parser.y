@@ -36,6 +36,7 @@
 
 %token END 0 "the end of the text"
 %token START_FILE START_REST START_SCHEDULE START_EXPRESSION
+%token SKIPPED // stands for the rest of a store that had a syntax error
 %token BAD_CHARACTER BAD_NUMBER BLOCK_COMMENT
 %token NAME "a name" INTEGER "a whole number" FLOAT "a number"
 %token KERNEL "kernel" SCHEDULE "schedule" FN "fn" CONST "const" TYPE "type" INOUT "inout"
@@ -141,6 +142,7 @@ statement
   | target "?" store expr where
                              { $$ = syntax_store(parser, @$, $1, true, $3, $4, $5); }
   | name ":" type            { $$ = syntax_clause(parser, CLAUSE_DECLARE, @$, $1, $3); }
+  | name SKIPPED             { $$ = syntax_clause(parser, CLAUSE_SKIPPED, @$, $1, NULL); }
   | "for" binder block       { $$ = syntax_loop(parser, @$, $2, $3); }
   | constant
   ;

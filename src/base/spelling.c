@@ -16,6 +16,7 @@ static int replacement_cost(char a, char b) {
 }
 
 static int distance(const char *a, int a_length, const char *b, int b_length) {
+  for (; *a && *a == *b; a++, b++, a_length--, b_length--) continue;
   int16_t cost[LONGEST_NAME + 1][LONGEST_NAME + 1];
   for (int i = 0; i <= a_length; i++) {
     for (int j = 0; j <= b_length; j++) {

@@ -56,6 +56,14 @@ static bool is_small(const Poly *poly) {
   return poly->count <= MOST_TERMS && is_modest(poly->constant);
 }
 
+// Whether it has no division, minimum or the like, which would be costly to nest without end.
+static bool is_plain(const Poly *poly) {
+  for (int i = 0; i < poly->count; i++)
+    for (int j = 0; j < poly->monomials[i].degree; j++)
+      if (poly->monomials[i].atoms[j]->kind != ATOM_SYMBOL) return false;
+  return true;
+}
+
 // Null if the power is not small.
 static const Poly *power_of(const Poly *base, const Poly *exponent) {
   const Poly *power = poly_int(base->algebra, 1);
@@ -65,14 +73,19 @@ static const Poly *power_of(const Poly *base, const Poly *exponent) {
   return power;
 }
 
-// Null if the operation is no polynomial.
+// Null if the operation is left to a symbol.
 static const Poly *collect_terms(Op op, const Poly *a, const Poly *b) {
   if (op == OP_NEGATE) return is_small(a) ? poly_mul_int(a, -1) : NULL;
   if (!b || !is_small(a) || !is_small(b)) return NULL;
   if (op == OP_ADD) return poly_add(a, b);
   if (op == OP_SUB) return poly_sub(a, b);
   if (op == OP_MUL) return poly_mul(a, b);
-  return op == OP_POW_INT ? power_of(a, b) : NULL;
+  if (op == OP_POW_INT) return power_of(a, b);
+  if (!is_plain(a) || !is_plain(b)) return NULL;
+  if (op == OP_FLOOR_DIV) return poly_div(a, b);
+  if (op == OP_MOD) return poly_mod(a, b);
+  if (op == OP_MIN) return poly_min(a, b);
+  return op == OP_MAX ? poly_max(a, b) : NULL;
 }
 
 static const Poly *poly_of_operation(Dimensions *dimensions, const Expr *expr) {
@@ -81,12 +94,9 @@ static const Poly *poly_of_operation(Dimensions *dimensions, const Expr *expr) {
   const Poly **operands = key.operands;
   for (int i = 0; i < op_info(op)->arity; i++)
     operands[i] = poly_of(dimensions, expr->apply.operands[i]);
-  if (!type_is_integer(expr->type)) return opaque(dimensions, &key);
-  const Poly *poly = collect_terms(op, operands[0], operands[1]);
-  if (poly) return poly;
-  if ((op == OP_MIN || op == OP_MAX) && operands[0]->id > operands[1]->id)
-    key = (OpaqueKey){EXPR_APPLY, expr->type, op, {operands[1], operands[0]}};
-  return opaque(dimensions, &key);
+  const Poly *poly =
+      type_is_integer(expr->type) ? collect_terms(op, operands[0], operands[1]) : NULL;
+  return poly ? poly : opaque(dimensions, &key);
 }
 
 static const Poly *poly_of_cast(Dimensions *dimensions, const Expr *expr) {

@@ -99,10 +99,12 @@ static void check_declarations(Checker *checker, CheckedFile *file) {
 FrontendStatus frontend_check(Arena *arena, const Source *source, const Definition *definitions,
                               int definition_count, Diagnostics *diagnostics, CheckedFile *file) {
   *file = (CheckedFile){0};
+  int earlier_errors = diagnostics->error_count;
   DeclarationList declarations = {0};
   if (!syntax_parse(arena, source, PARSE_FILE, diagnostics, &declarations))
     return FRONTEND_BAD_SOURCE;
   Checker checker = checker_create(arena, diagnostics, declarations);
+  checker.earlier_errors = earlier_errors;
   definitions_load(&checker, definitions, definition_count);
   check_declarations(&checker, file);
   if (diagnostics->error_count == checker.earlier_errors && file->kernels.count == 0) {

@@ -1,6 +1,7 @@
 // Runs the grammar over a source's tokens. After a syntax error it starts again at the next line
 // that clearly begins a statement or declaration, so that one run finds several errors and none of
-// them follows from another.
+// them follows from another. If every error lay within a store, the file is then parsed once more
+// without those stores, so that the checker can look at the rest.
 #include <string.h>
 
 #include "frontend/limits.h"
@@ -21,6 +22,12 @@ void grammar_error(const Span *span, Parser *parser, const char *message) {
                     MAX_NESTING);
 }
 
+// ---- Going on after an error ----
+
+static bool is_store_operator(TokenKind kind) {
+  return kind == TOKEN_ASSIGN || kind == TOKEN_PLUS_ASSIGN || kind == TOKEN_MINUS_ASSIGN;
+}
+
 // Whether a target and a store operator stand at `at`, on one line.
 static bool starts_store(const Parser *parser, int at) {
   if (token_kind(parser, at++) != TOKEN_NAME) return false;
@@ -32,8 +39,7 @@ static bool starts_store(const Parser *parser, int at) {
   at += token_kind(parser, at) == TOKEN_QUESTION;
   at += token_kind(parser, at) == TOKEN_NAME ||
         token_kind(parser, at) > TOKEN_QUESTION; // `max=`, `*=`
-  TokenKind kind = token_kind(parser, at);
-  return kind == TOKEN_ASSIGN || kind == TOKEN_PLUS_ASSIGN || kind == TOKEN_MINUS_ASSIGN;
+  return is_store_operator(token_kind(parser, at));
 }
 
 static bool is_fresh_start(const Parser *parser, int at) {
@@ -52,6 +58,62 @@ static bool resume(Parser *parser) {
   parser->start = TOKEN_START_REST;
   return token_kind(parser, at) != TOKEN_END;
 }
+
+// ---- Leaving out the stores that have errors ----
+
+// The tokens first..end.
+typedef struct {
+  int first, end;
+} Stretch;
+typedef LIST(Stretch) StretchList;
+
+// The store around the error just found. It is empty unless it clearly is one store and no more.
+static Stretch find_broken_store(const Parser *parser) {
+  Stretch store = {parser->next - 2, parser->next - 1};
+  while (store.first >= parser->first && !is_fresh_start(parser, store.first)) store.first--;
+  if (store.first < parser->first || !starts_store(parser, store.first)) return (Stretch){0};
+  while (token_kind(parser, store.end) != TOKEN_END &&
+         token_kind(parser, store.end) != TOKEN_CLOSE_BRACE && !is_fresh_start(parser, store.end))
+    store.end++;
+  int operators = 0;
+  for (int at = store.first; at < store.end; at++) {
+    TokenKind kind = token_kind(parser, at);
+    if (kind == TOKEN_OPEN_BRACE || kind == TOKEN_CLOSE_BRACE) return (Stretch){0};
+    operators += is_store_operator(kind);
+  }
+  return operators == 1 ? store : (Stretch){0};
+}
+
+static bool parse_without(Parser *parser, const StretchList *stores) {
+  TokenList kept = {0};
+  for (int at = 0, s = 0; at < parser->tokens.count; at++) {
+    Token token = parser->tokens.items[at];
+    if (s < stores->count && at == stores->items[s].first + 1) {
+      token.kind = TOKEN_SKIPPED;
+      at = stores->items[s++].end - 1;
+    }
+    LIST_PUSH(parser->arena, &kept, token);
+  }
+  Diagnostics said_before = {.arena = parser->arena};
+  Parser again = {parser->arena, &said_before, parser->source, kept, .start = TOKEN_START_FILE};
+  bool has_parsed = grammar_parse(&again) == 0 && said_before.error_count == 0;
+  parser->declarations = again.declarations;
+  return has_parsed;
+}
+
+// Reports the syntax errors after the first too. Returns whether the rest of the file makes sense.
+static bool recover(Parser *parser, int earlier_errors) {
+  StretchList stores = {0};
+  do {
+    if (parser->is_too_deep || parser->diagnostics->error_count - earlier_errors >= MAX_ERRORS)
+      return false;
+    Stretch store = find_broken_store(parser);
+    if (store.end > 0) LIST_PUSH(parser->arena, &stores, store);
+  } while (resume(parser) && grammar_parse(parser) != 0);
+  return stores.count > 0 && parse_without(parser, &stores);
+}
+
+// ---- A whole source ----
 
 // UTF-16 and UTF-32 start with a byte-order mark, or have a zero in their first character.
 static bool is_wide_text(const Source *source) {
@@ -85,10 +147,9 @@ bool syntax_parse(Arena *arena, const Source *source, ParseGoal goal, Diagnostic
                    .source = source,
                    .tokens = lexer_scan(arena, source),
                    .start = STARTS[goal]};
-  while (grammar_parse(&parser) != 0) {
-    bool has_enough = diagnostics->error_count - earlier_errors >= MAX_ERRORS;
-    if (goal != PARSE_FILE || parser.is_too_deep || has_enough || !resume(&parser)) break;
-  }
+  bool is_usable = grammar_parse(&parser) == 0
+                       ? diagnostics->error_count == earlier_errors
+                       : goal == PARSE_FILE && recover(&parser, earlier_errors);
   *declarations = parser.declarations;
-  return diagnostics->error_count == earlier_errors;
+  return is_usable;
 }

@@ -14,7 +14,7 @@ Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList d
       .definitions = empty,
       .program = NEW(arena, Program), // It owns the variables made outside any kernel.
       .dimensions = dimensions_create(arena),
-      .earlier_errors = diagnostics->error_count,
+
       .warned = empty,
   };
 }

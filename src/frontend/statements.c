@@ -101,6 +101,13 @@ static void check_loop(Checker *checker, const Clause *clause, StatementList *bl
   scope_release(checker, mark);
 }
 
+// Does what keeps later statements from being blamed for the store's absence.
+static void skip_store(Checker *checker, const Clause *clause) {
+  Binding *target = scope_find(checker, clause->name.text);
+  if (!target) scope_define(checker, BINDING_BROKEN, clause->name, NULL);
+  if (target && target->kind == BINDING_ARRAY) target->store_count++;
+}
+
 void check_statement(Checker *checker, const Clause *clause, StatementList *block) {
   if (checker_has_stopped(checker)) return;
   switch (clause->kind) {
@@ -108,5 +115,6 @@ void check_statement(Checker *checker, const Clause *clause, StatementList *bloc
   case CLAUSE_DECLARE: check_declaration(checker, clause, block); break;
   case CLAUSE_CONST: check_local_constant(checker, clause); break;
   case CLAUSE_FOR: check_loop(checker, clause, block); break;
+  case CLAUSE_SKIPPED: skip_store(checker, clause); break;
   }
 }

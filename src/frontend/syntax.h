@@ -39,7 +39,13 @@ struct Node {
 };
 
 typedef enum { STORE_ASSIGN, STORE_ADD, STORE_SUBTRACT, STORE_MAX, STORE_MIN } StoreOperator;
-typedef enum { CLAUSE_STORE, CLAUSE_DECLARE, CLAUSE_CONST, CLAUSE_FOR } ClauseKind;
+typedef enum {
+  CLAUSE_STORE,
+  CLAUSE_DECLARE,
+  CLAUSE_CONST,
+  CLAUSE_FOR,
+  CLAUSE_SKIPPED, // a store with a syntax error, of which only the name is known
+} ClauseKind;
 
 // A statement as it was written.
 typedef struct Clause Clause;
@@ -94,7 +100,8 @@ typedef enum {
   PARSE_EXPRESSION, // one const with no name
 } ParseGoal;
 
-// Returns false after reporting errors.
+// Returns false if errors leave nothing to check. A file whose syntax errors each lie within one
+// store is still returned, without those stores.
 bool syntax_parse(Arena *arena, const Source *source, ParseGoal goal, Diagnostics *diagnostics,
                   DeclarationList *declarations);
 

@@ -140,7 +140,8 @@ static const char *list_expected(const Mistake *mistake) {
   for (int i = 0; i < mistake->count; i++) {
     Expectation item = mistake->expected[i];
     // That an expression or a schedule could also go on is no help.
-    if (item.kind >= TOKEN_QUESTION || item.kind == TOKEN_SEMICOLON) continue;
+    if (item.kind >= TOKEN_QUESTION || item.kind == TOKEN_SEMICOLON || item.kind == TOKEN_SKIPPED)
+      continue;
     bool is_literal = item.kind >= TOKEN_KERNEL;
     LIST_PUSH(arena, &words,
               is_literal ? text_format(arena, "'%s'", item.spelling) : item.spelling);

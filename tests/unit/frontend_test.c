@@ -125,11 +125,34 @@ static void any_editor_gives_the_same_program(void **state) {
   assert_says(check(*state, "\xFF\xFEk"), "UTF-16");
 }
 
+static void dimensions_are_equal_once_terms_are_collected(void **state) {
+  static const struct {
+    const char *first, *second;
+    bool are_equal;
+  } CASES[] = {
+      {"(N + s) ** 2", "N * N + s * (2 * N + s)", true},
+      {"(N - 3) // 1 + 1", "N - 2", true},
+      {"(N + 2) // 2", "1 + N // 2", true},
+      {"min(N, s)", "min(s, N)", true},
+      {"i64(N * 0.5) // s // s", "i64(N * 0.5) // s // s", true},
+      {"i64(N * 0.5)", "i64(N * 0.25)", false},
+      {"N // 2 * 2", "N", false},
+      {"u8(N)", "N", false},
+  };
+  for (int i = 0; i < COUNT_OF(CASES); i++) {
+    const char *text =
+        text_format(*state, "kernel k(s: i32, X: f32[%s], Y: f32[%s]) { t = sum[i](X[i] * Y[i]) }",
+                    CASES[i].first, CASES[i].second);
+    assert_says(check(*state, text), CASES[i].are_equal ? "t[] = sum[i in" : "index 'i' runs over");
+  }
+}
+
 static void one_mistake_gives_one_error(void **state) {
   static const char *const CASES[][2] = {
       {"", "T[i] = Nope[i] * Nope[i]\nU[i] = T[i] + 1\nT[i] += U[i]\nY[i] = U[i]"},
       {"", "Y[i] = flag ? sum[k](X[k]) : 0"},
       {"const C = 1 << 40  const D = C * 2", "Y[i] = C + D"},
+      {"", "T[i] = X[i] * 2.0f\nY[i] max= T[i]"},
       {"fn f(x) = x + nope", "Y[i] = f(X[i]) + f(s)"},
       {"type T = float", "U: T[N]\nU[i] = T(s)\nY[i] = U[i]"},
       {"", "Y[i] = (X[i] +\n  s\nZ[i] = 1\nfor t in 0..2 {\nZ[i] += 1\n}"},
@@ -287,6 +310,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_prestate(conversions_and_ranges_are_explicit, &arena),
       cmocka_unit_test_prestate(any_editor_gives_the_same_program, &arena),
+      cmocka_unit_test_prestate(dimensions_are_equal_once_terms_are_collected, &arena),
       cmocka_unit_test_prestate(one_mistake_gives_one_error, &arena),
       cmocka_unit_test_prestate(definitions_are_checked_against_their_names, &arena),
       cmocka_unit_test_prestate(schedules_print_as_they_parse, &arena),
