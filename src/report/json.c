@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/integer.h"
 #include "report/explanation.h"
 
 static void write_strings(Json *json, const char *key, const Remarks *strings) {
@@ -183,6 +184,10 @@ void report_print_json(const Report *report, Text *out) {
   json_string(&json, "arch", text_format(out->arena, "sm_%d", target->sm));
   json_string(&json, "model", target->model);
   json_integer(&json, "multiprocessors", target->multiprocessors);
+  int64_t scratch_bytes = 0;
+  for (int i = 0; i < report->explanations.count; i++)
+    scratch_bytes = int_max(scratch_bytes, report->explanations.items[i]->scratch_bytes);
+  json_integer(&json, "scratch_bytes", scratch_bytes);
   json_open_array(&json, "kernels");
   for (int i = 0; i < report->explanations.count; i++)
     write_kernel(&json, report->explanations.items[i]);

@@ -12,6 +12,7 @@ enum {
   SAMPLED_TRIPS = 4,     // enough to go round the stages of a pipeline
   MAX_WHOLE_TRIPS = 256, // of an unrolled loop
   MAX_REQUESTS = 20000,  // traced for one kernel; past this, one trip stands for a whole loop
+  MATRIX_ROW_BYTES = 16, // that each lane points to in a matrix load
   ASSUMED_TRIPS = 8,     // of a loop whose bounds are data
 };
 
@@ -29,6 +30,7 @@ typedef struct {
   LaneMask active, returned;
   double weight; // how many requests each one traced here stands for
   int requests;
+  int warp;
   int lane;         // being evaluated
   bool met_unknown; // while evaluating
 } Tracer;
@@ -176,15 +178,15 @@ static void trace_call(Tracer *tracer, const Value *call) {
     return;
   }
   for (int i = 0; i < call->operands.count; i++) {
-    bool is_place = arguments[i]->kind == VALUE_ADDRESS || arguments[i]->kind == VALUE_ELEMENT;
-    if (is_place && strstr(name, "hd_load_matri"))
-      record(tracer, arguments[i], TRAFFIC_LOAD, 16);
-    else if (is_place && strstr(name, "hd_store_matri"))
-      record(tracer, arguments[i], TRAFFIC_STORE, 16);
-    else if (is_place && strstr(name, "hd_load_tile") && i == 0)
-      record(tracer, arguments[i], TRAFFIC_STORE, 0);
-    else
-      trace_value(tracer, arguments[i]);
+    const Value *argument = arguments[i];
+    if (argument->kind != VALUE_ADDRESS)
+      trace_value(tracer, argument);
+    else if (strstr(name, "hd_load_matrices"))
+      record(tracer, argument, TRAFFIC_LOAD, MATRIX_ROW_BYTES);
+    else if (strstr(name, "hd_store_box"))
+      record(tracer, argument, TRAFFIC_LOAD, 0);
+    else if (strstr(name, "hd_load_box") && !i)
+      record(tracer, argument, TRAFFIC_STORE, 0);
   }
 }
 
@@ -273,13 +275,26 @@ static void trace_move(Tracer *tracer, const Instruction *move) {
          move->move.count * type_bytes(to->type));
 }
 
+// An index that a helper gives, or that a block shares, is a warp's or a tile's number and not
+// data. Any tile stands for the rest.
+static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value) {
+  trace_value(tracer, value);
+  if (symbol->definition) return;
+  while (value->kind == VALUE_CAST) value = value->operands.items[0];
+  const Memory *memory = value->kind == VALUE_ELEMENT ? value->element.memory : NULL;
+  bool is_tile =
+      memory && memory->space == SPACE_SHARED && memory_bytes(memory) == type_bytes(memory->type);
+  bool is_warp = value->kind == VALUE_CALL && text_equal(value->call.name, "hd_warp_index");
+  Lanes *lanes = lanes_of(tracer, symbol);
+  *lanes = (Lanes){.is_unknown = !is_tile && !is_warp};
+  for (int lane = 0; is_warp && lane < WARP_SIZE; lane++) lanes->lanes[lane] = tracer->warp;
+}
+
 static void trace_instruction(Tracer *tracer, const Instruction *instruction) {
   switch (instruction->kind) {
   case INSTRUCTION_DECLARE: trace_value(tracer, instruction->declare.value); break;
   case INSTRUCTION_INDEX:
-    trace_value(tracer, instruction->index.value);
-    if (!instruction->index.symbol->definition)
-      lanes_of(tracer, instruction->index.symbol)->is_unknown = true;
+    trace_index(tracer, instruction->index.symbol, instruction->index.value);
     break;
   case INSTRUCTION_STORE:
   case INSTRUCTION_COPY:
@@ -305,6 +320,7 @@ static void trace_block(Tracer *tracer, const Block *block, LaneMask lanes) {
 static void trace_warp(Tracer *tracer, const Kernel *kernel, int first_thread) {
   const int *block = kernel->shape.block;
   tracer->active = tracer->returned = 0;
+  tracer->warp = first_thread / WARP_SIZE;
   for (int lane = 0; lane < WARP_SIZE; lane++) {
     int rest = first_thread + lane;
     for (int d = 0; d < 3; rest /= block[d++])

@@ -1,0 +1,88 @@
+"""--explain, on schedules whose costs can be worked out by hand."""
+
+import re
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+from support import DEVICE, HiercTest
+
+TILING = Path("examples/tiling").resolve()
+SQUARE = "--arch sm_90 -D M=1024 -D N=1024"
+NO_NVRTC = {"HIER_NVRTC": "/nonexistent/libnvrtc.so"}
+
+
+class Explain(HiercTest):
+    def explain(self, line):
+        return self.json(f"{line} --explain", env=NO_NVRTC)
+
+    def costs(self, step, more=""):
+        (launch,) = self.explain(f"{TILING}/{step}.hd {SQUARE} {more}")["launches"]
+        return {
+            (access["space"], access["kind"], access["array"][0]): (
+                access.get("sectors_per_request") or access["passes_per_request"]
+            )
+            for access in launch["accesses"]
+        }
+
+    def test_order_decides_the_sectors(self):
+        accesses = [("global", "load", "A"), ("global", "load", "B"), ("global", "store", "C")]
+        for step, sectors in {"1_naive": [16, 1, 16], "2_coalesced": [2, 2, 4]}.items():
+            self.assertEqual(self.costs(f"matmul_{step}", "-D K=64"), dict(zip(accesses, sectors)))
+
+    def test_padding_removes_bank_conflicts(self):
+        self.assertEqual(self.costs("transpose_2_shared")["shared", "load", "A"], 32)
+        self.assertEqual(self.costs("transpose_3_padded")["shared", "load", "A"], 1)
+
+    def test_requests_are_scaled_to_the_grid_and_the_loop(self):
+        (launch,) = self.explain(f"{TILING}/matmul_3_shared.hd {SQUARE} -D K=512")["launches"]
+        self.assertEqual(launch["requested_bytes"], 4 * 1024 * 1024 * (2 * 512 // 16 + 1))
+        self.assertAlmostEqual(
+            launch["waves"], 64 * 64 / 132 / launch["blocks_per_multiprocessor"], places=3
+        )
+
+    def test_a_partly_filled_warp_and_estimates_are_marked(self):
+        schedule = "--schedule 'C: block(i=7, j=13) thread(i=1, j=1) shared()'"
+        text = self.hierc(f"k.hd --explain {schedule}", env=NO_NVRTC).stdout
+        self.assertIn("fills only 27 of its 32 lanes", text)
+        self.assertIn("estimated", text)
+
+    def test_a_gather_is_checked_and_has_no_figure(self):
+        self.source("kernel g(X: f32[N], P: i32[M]) -> (Y: f32[M]) {\n Y[i] = X[P[i]] }")
+        (launch,) = self.explain("k.hd")["launches"]
+        self.assertEqual(launch["bounds_checks"], [{"array": "X", "axis": 0, "line": 2}])
+        sectors = {access["array"]: access["sectors_per_request"] for access in launch["accesses"]}
+        self.assertIsNone(sectors["X"])
+        self.assertGreaterEqual(sectors["P"], 4)
+
+    def test_launches_are_those_that_a_run_makes(self):
+        self.source("""kernel k(inout X: f32[N], inout Y: f32[N], T: i32) {
+            for t in 0..T { Y[i] = X[N - 1 - i] + X[i]; X[i] = Y[N - 1 - i] * Y[i] } }""")
+        self.assertEqual(len(self.explain("k.hd -D T=5 -D N=1000000")["launches"]), 10)
+        self.assertEqual(self.explain("k.hd -D T=5 -D N=0")["launches"], [])
+        endless = self.explain("k.hd -D T=2000000000 -D N=1000000")
+        self.assertTrue(endless["kernels"][0]["launches_omitted"])
+
+    def page(self, line):
+        self.hierc(f"{line} -o page.html")
+        page = (self.folder / "page.html").read_text()
+        self.assertNotRegex(page, r"<script|https?:|\bsrc=")
+        # With its two kinds of empty element closed, the page must be well formed.
+        return ElementTree.fromstring(re.sub(r"(<meta [^>]*)>", r"\1/>", page))
+
+    def test_the_page_has_its_pictures_and_the_code(self):
+        page = self.page(f"{TILING}/transpose_2_shared.hd --explain")
+        captions = " ".join(caption.text for caption in page.iter("figcaption"))
+        for words in ("roofline", "coloured by warp", "sectors", "32-way bank conflicts"):
+            self.assertIn(words, captions)
+        self.assertIn("__syncthreads();", [*page.iter("pre")][-1].text)
+
+    @unittest.skipIf(DEVICE == "none", "needs a device")
+    def test_a_sweep_has_a_chart(self):
+        sweep = "--schedule 'B: block(i=16|32, j=32)'"
+        page = self.page(f"{TILING}/transpose_1_direct.hd --bench -D M=32 -D N=32 {sweep}")
+        self.assertEqual(len(next(page.iter("svg")).findall("rect")), 2)
+
+
+if __name__ == "__main__":
+    unittest.main()
