@@ -1,0 +1,98 @@
+"""The CUDA that hierc emits, built as its first comment says and called from C++."""
+
+import os
+import re
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+from support import DEVICE, HIERC, HiercTest
+
+NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+EMULATED_NVCC = Path(os.environ.get("HIER_BUILD", "build"), "emulator/nvcc").resolve()
+HELPERS = Path("src/codegen/device").resolve()
+
+MAIN = """
+#include <stdio.h>
+#define CHECK(test) if (!(test)) return puts(#test), 1
+int main() {
+  void *memory;
+  CHECK(!cudaMalloc(&memory, 4096));
+  BODY
+}
+"""
+
+
+class Emitted(HiercTest):
+    def call(self, *words):
+        done = subprocess.run(words, cwd=self.folder, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        return done.stdout + done.stderr
+
+    def run_main(self, cuda, body):
+        if DEVICE == "none":
+            self.skipTest("needs a device")
+        (self.folder / "main.cu").write_text(cuda + MAIN.replace("BODY", body))
+        self.call(EMULATED_NVCC if DEVICE == "emulated" else NVCC, "main.cu", "-o", "main")
+        self.call(*HIERC[:-1], "./main")
+
+    @unittest.skipUnless(NVCC, "needs nvcc")
+    def test_every_macro_is_safe_as_a_name(self):
+        (self.folder / "k.cu").write_text("#include <stdint.h>\n")
+        macros = re.findall(
+            r"^#define (\w+)\s", self.call(NVCC, "-E", "-Xcompiler=-dM", "k.cu"), re.M
+        )
+        names = [name for name in macros if not name.startswith("_")] + ["__CUDACC__"]
+        self.assertGreater(len(names), 100)
+        self.source(
+            "".join(
+                f"kernel k{at}({', '.join(f'{name}: f32' for name in names[at : at + 50])})"
+                f" -> (Y: f32) {{ Y = {' + '.join(names[at : at + 50])} }}\n"
+                for at in range(0, len(names), 50)
+            )
+        )
+        self.hierc("k.hd --emit cuda -o k.cu")
+        self.assertEqual(self.call(NVCC, "-c", "k.cu"), "")
+
+    def test_a_launcher_refuses_bad_calls(self):
+        # It shares its name with a helper that it uses.
+        self.source("""kernel launch(X: f32[N], shift: i32) -> (Y: f32[(N - 2) // (K + 1)]) {
+            Y[i] = X[i + shift] where i in 0..(N - 2) // (K + 1) }""")
+        self.run_main(
+            self.hierc("k.hd --emit cuda").stdout,
+            """float *X = (float *)memory, *Y = X + 512;
+            CHECK(hd_launch(X, Y, 2, 10, 0, nullptr, nullptr, nullptr) == cudaSuccess);
+            for (int shift : {3, -1})
+              CHECK(hd_launch(X, Y, shift, 10, 0, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
+            for (int64_t N : {int64_t(-1), int64_t(1), INT64_MAX})
+              CHECK(hd_launch(X, Y, 0, N, 0, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
+            CHECK(hd_launch(X, Y, 0, 10, -1, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
+            CHECK(!cudaDeviceSynchronize());""",
+        )
+
+    def test_dividing_by_a_reciprocal_is_exact_at_the_extremes(self):
+        helpers = "".join((HELPERS / f"{name}.cuh").read_text() for name in ("scalar", "memory"))
+        kernel = """
+            __global__ void count_mistakes(int *mistakes) {
+              const long long top = 0x7fffffff, near = threadIdx.x % 8 - 3LL;
+              const long long d = max(1LL, (1LL << threadIdx.x / 8) + near), last = top / d * d;
+              const long long tries[] = {0, 1, d - 1, d, last - 1, last, top};
+              for (long long x : tries)
+                if (x >= 0 && x <= top)
+                  atomicAdd(mistakes, hd_divide(x, 0x7fffffffffffffff / d) != x / d ||
+                                          hd_remainder(x, d, 0x7fffffffffffffff / d) != x % d);
+            }"""
+        self.run_main(
+            helpers + kernel,
+            """int mistakes = -1;
+            void *arguments[] = {&memory};
+            cudaMemset(memory, 0, 4);
+            CHECK(!cudaLaunchKernel(count_mistakes, dim3(1), dim3(8 * 40), arguments, 0, 0));
+            CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
+            CHECK(mistakes == 0);""",
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
