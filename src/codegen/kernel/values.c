@@ -189,12 +189,12 @@ const Value *value_apply(Builder *b, Op op, const Value *const *operands) {
 
 const Value *value_unary(Builder *b, Op op, const Value *x) {
   assert(op_info(op)->arity == 1);
-  return value_apply(b, op, (const Value *[MAX_ARITY]){x});
+  return value_apply(b, op, (const Value *[MAX_ARITY]){x, x, x});
 }
 
 const Value *value_binary(Builder *b, Op op, const Value *x, const Value *y) {
   assert(op_info(op)->arity == 2);
-  return value_apply(b, op, (const Value *[MAX_ARITY]){x, y});
+  return value_apply(b, op, (const Value *[MAX_ARITY]){x, y, y});
 }
 
 const Value *value_select(Builder *b, const Value *condition, const Value *yes, const Value *no) {
