@@ -107,13 +107,32 @@ static void print_page(Trial *trial, const CandidateList *candidates, Text *out)
   report_print_page(&page, out);
 }
 
+static void write_page(Trial *trial, const CandidateList *candidates, Text *out) {
+  Report page = {0};
+  const Candidate *fastest = candidates->items[0];
+  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device,
+              fastest->request.text ? &fastest->binary : NULL);
+  for (int i = 0; i < count_timed(candidates); i++) {
+    const Candidate *candidate = candidates->items[i];
+    SweepEntry entry = {candidate->label ? candidate->label : trial->unit->program->name,
+                        candidate->timing.seconds, findings_figures(trial, candidate).occupancy,
+                        findings_verdict(candidate->verdict), candidate->verdict == VERDICT_WRONG};
+    LIST_PUSH(&trial->arena, &page.sweep, entry);
+  }
+  report_print_page(&page, out);
+}
+
 static void write_report(Trial *trial, const CandidateList *candidates) {
   hier_report *report = trial->report;
   const Candidate *fastest = candidates->items[0];
   report->seconds = fastest->timing.seconds;
   text_add(&report->schedule, fastest->schedule);
   switch (trial->options.format) {
-  case HIER_REPORT_HTML: print_page(trial, candidates, &report->text); break;
+  case HIER_REPORT_HTML:
+    write_page(trial, candidates, &report->text);
+    break;
+    print_page(trial, candidates, &report->text);
+    break;
   case HIER_REPORT_TEXT:
     findings_print_call(trial, &report->text);
     if (candidates->count > 1)

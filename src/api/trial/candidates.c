@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "api/trial/trial.h"
@@ -25,10 +26,15 @@ static hier_status fail_outside(Trial *trial, const Access *access, const Overru
   return handle_fail(trial->kernel, HIER_ERROR_BOUNDS, &trial->diagnostics);
 }
 
-static void refuse(Candidate *candidate) {
-  for (int i = candidate->diagnostics.list.count - 1; i >= 0; i--)
-    if (candidate->diagnostics.list.items[i].severity == SEVERITY_ERROR)
-      candidate->refusal = candidate->diagnostics.list.items[i].message;
+// The first error, without the opening words that a list of refusals would repeat.
+static const char *find_refusal(const Diagnostics *diagnostics) {
+  static const char OPENING[] = "this schedule cannot be honoured: ";
+  for (int i = 0; i < diagnostics->list.count; i++) {
+    const char *message = diagnostics->list.items[i].message;
+    if (diagnostics->list.items[i].severity != SEVERITY_ERROR) continue;
+    return strncmp(message, OPENING, strlen(OPENING)) == 0 ? message + strlen(OPENING) : message;
+  }
+  return NULL;
 }
 
 static void lower(const Trial *trial, Candidate *candidate) {
@@ -60,7 +66,7 @@ hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **c
   buffers_select(trial, 0);
   made->lowered.plan = planner_run(&made->arena, &request, &made->diagnostics);
   if (made->lowered.plan) lower(trial, made);
-  refuse(made);
+  made->refusal = find_refusal(&made->diagnostics);
   if (made->refusal) return HIER_OK;
   Overrun overrun;
   const BoundsTest *test =

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "api/trial/trial.h"
+#include "codegen/kernel.h"
 #include "ir/scalar.h"
 
 void findings_print_call(const Trial *trial, Text *out) {
@@ -109,8 +110,8 @@ static void survey_launches(const Trial *trial, const Candidate *candidate, cons
     BinaryUsage usage = {0};
     binary_find_usage(&candidate->binary, launch->name, &usage);
     int threads = launch->block[0] * launch->block[1] * launch->block[2];
-    Occupancy occupancy =
-        target_occupancy(trial->device, threads, usage.registers, launch->shared_bytes);
+    int shared_bytes = candidate->lowered.module->kernels.items[launch->number]->shared_bytes;
+    Occupancy occupancy = target_occupancy(trial->device, threads, usage.registers, shared_bytes);
     figures->spill_bytes += usage.spill_store_bytes;
     if (occupancy.fraction > figures->occupancy) continue;
     figures->occupancy = occupancy.fraction;
