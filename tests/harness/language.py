@@ -57,8 +57,8 @@ def compare(name, got, want, tolerance):
     if got.dtype.kind == "f":
         got, want = got.astype(np.float64), want.astype(np.float64)
         ordinary = np.abs(want[np.isfinite(want) & (want != 0)])
-        bound = tolerance * (np.abs(want) + (np.median(ordinary) if ordinary.size else 0))
         with np.errstate(all="ignore"):
+            bound = tolerance * (np.abs(want) + (np.median(ordinary) if ordinary.size else 0))
             is_close = np.isfinite(want) & (np.abs(got - want) <= bound)
         wrong = ~(is_close | (got == want) | (np.isnan(got) & np.isnan(want)))
     else:

@@ -100,6 +100,8 @@ Words compiler_flags(const CompileJob &job) {
                  "-fno-math-errno",
                  "-fno-stack-protector",
                  "-Wno-narrowing",
+                 "-Wno-psabi",
+                 "-Wfatal-errors",
                  "-g1"};
   if (__builtin_cpu_supports("fma")) flags.push_back("-mfma");
 #if __GNUC__ >= 12
