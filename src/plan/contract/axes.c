@@ -22,7 +22,7 @@ int64_t contraction_extent(const Contraction *c, const Poly *extent, Role role) 
   // Waves of tiles need a closer figure than the usual estimate.
   int64_t points = int_max(1, class_estimate(&c->plan->class, extent));
   int64_t step = int_ceil_power_of_two(points) / 16;
-  for (int i = 0; i < 2 && step >= 4; i++, step /= 2)
+  for (int i = 0; i < 4 && step >= (i < 2 ? 4 : 32); i++, step /= 2)
     if (class_at_most(&c->plan->class, extent, points - step)) points -= step;
   return points;
 }

@@ -88,7 +88,7 @@ static int share_lanes(const Contraction *c, Candidate *candidate, Role role, in
   int taken = 1;
   for (int i = 0; i < axes.count; i++) {
     TiledAxis *axis = &candidate->tiling.items[axes.items[i]];
-    if (pin(c, KNOB_WARP, axis, 0)) continue;
+    if (pin(c, KNOB_WARP, axis, 0) || (axis->is_reduced && axis->thread == axis->block)) continue;
     int held = axis->warp ? axis->warp : axis->thread;
     int more = (int)int_gcd(int_max(1, axis->block / held), lanes / taken);
     axis->warp = held * more;
