@@ -1,5 +1,8 @@
 #include "plan/layout.h"
 
+#include "base/integer.h"
+#include "ir/target.h"
+
 static void add_digit(Arena *arena, DigitList *digits, int axis, int extent, int stride) {
   if (extent > 1) LIST_PUSH(arena, digits, (Digit){axis, extent, stride});
 }
@@ -33,6 +36,19 @@ static int product(const DigitList *digits) {
 
 int layout_threads(const Layout *layout) { return product(&layout->thread); }
 int layout_slots(const Layout *layout) { return product(&layout->slot); }
+
+int layout_digit_lanes(const Layout *layout, int number) {
+  int weight = product(&(DigitList){layout->thread.items, number, 0});
+  if (layout_threads(layout) % WARP_SIZE || WARP_SIZE % weight) return 1;
+  return (int)int_gcd(layout->thread.items[number].extent, WARP_SIZE / weight);
+}
+
+int layout_lanes(const Layout *layout, int axis) {
+  int lanes = 1;
+  for (int i = 0; i < layout->thread.count; i++)
+    if (layout->thread.items[i].axis == axis) lanes *= layout_digit_lanes(layout, i);
+  return lanes;
+}
 
 const Poly *layout_offset(const DigitList *digits, int axis, const Poly *number) {
   const Poly *offset = poly_int(number->algebra, 0);

@@ -38,6 +38,11 @@ Layout layout_from_tiling(Arena *arena, const Tiling *tiling);
 int layout_threads(const Layout *layout);
 int layout_slots(const Layout *layout);
 
+// How many values of thread digit `number` fall among the lanes of one warp, as whole bits of the
+// lane's number, and the product of those over an axis. Such threads can exchange by shuffles.
+int layout_digit_lanes(const Layout *layout, int number);
+int layout_lanes(const Layout *layout, int axis);
+
 // How far along `axis` the digits of `number` move.
 const Poly *layout_offset(const DigitList *digits, int axis, const Poly *number);
 

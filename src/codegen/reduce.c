@@ -1,0 +1,337 @@
+// Lowers the reduce skeleton (plan/reduce.h). Level by level, each thread folds its points, the
+// team combines what its members have, and the row's values are computed. The stores come last.
+//
+// Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
+// the block's partial results. Later launches gather those in place of that sweep.
+#include "codegen/running.h"
+#include "codegen/sweep.h"
+
+typedef struct {
+  const Fold *fold;
+  Accumulator total;
+  // For a follower: the leader's state that `total` is about, and the centre that it gives.
+  Basis basis;
+  const Value *centre;
+} FoldState;
+
+typedef struct {
+  const ReducePlan *plan;
+  const RowProgram *program;
+  Builder *b;
+  RowTile tile;
+  Sweep sweep;
+  FoldState *states; // one for each fold
+  int level;
+} Reduction;
+
+// ---- Choosing folds ----
+
+typedef LIST(FoldState *) States;
+typedef enum { LEADERS, FOLLOWERS } Role;
+
+// The folds that need a sweep at `level`, or those that follow them in it.
+static States states_of(const Reduction *r, int level, Role role) {
+  States states = {0};
+  for (int i = 0; i < r->program->folds.count; i++) {
+    const Fold *fold = r->program->folds.items[i];
+    if ((role == FOLLOWERS) == !!fold->leader && fold->level == level + (role == FOLLOWERS))
+      LIST_PUSH(builder_arena(r->b), &states, &r->states[i]);
+  }
+  return states;
+}
+
+static const Value *total_of(const Reduction *r, const Fold *fold) {
+  for (int i = 0; i < r->program->folds.count; i++)
+    if (r->states[i].fold == fold) return r->states[i].total.partial.value;
+  return NULL;
+}
+
+static void combine(Reduction *r, States first, States second) {
+  AccumulatorList totals = {0};
+  for (int i = 0; i < first.count; i++) LIST_PUSH(builder_arena(r->b), &totals, first.items[i]->total);
+  for (int i = 0; i < second.count; i++) LIST_PUSH(builder_arena(r->b), &totals, second.items[i]->total);
+  team_combine(&r->tile.team, totals);
+}
+
+// ---- Declaring ----
+
+static const Value *declare_beside(Reduction *r, const Fold *fold, const char *suffix,
+                                   const Value *first) {
+  const char *name = text_format(builder_arena(r->b), "%s_%s", fold->name, suffix);
+  return slots_declare(r->b, name, first->type, r->tile.row_slots, first);
+}
+
+static void declare_fold(Reduction *r, FoldState *state) {
+  const Fold *fold = state->fold;
+  Type type = fold->body->type;
+  state->total = accumulator_declare(r->b, fold->name, fold->monoid, type, r->tile.row_slots);
+  scope_bind_value(r->tile.scope, fold->handle, partial_result(state->total.partial));
+  if (!fold->leader) return;
+  const Value *zero = value_int(r->b, type, 0);
+  state->basis.lead =
+      declare_beside(r, fold, "basis", partial_identity(r->b, fold->leader->monoid, type).value);
+  if (fold->count) state->basis.count = declare_beside(r, fold, "count", zero);
+  state->centre = declare_beside(r, fold, "centre", zero);
+  scope_bind_value(r->tile.scope, fold->centre, state->centre);
+}
+
+// ---- Followers ----
+
+// Moves each follower's total to the centre that its leader's present state gives.
+static void follow_leaders(Reduction *r, States followers) {
+  Builder *b = r->b;
+  if (!followers.count) return;
+  slots_open(b, r->tile.row_slots);
+  for (int i = 0; i < followers.count; i++) {
+    const FoldState *state = followers.items[i];
+    const Fold *fold = state->fold;
+    const Value *total = state->total.partial.value;
+    Basis now = {total_of(r, fold->leader), total_of(r, fold->count)};
+    build_store(b, state->centre, running_centre(b, fold->running, now));
+    build_store(b, total, running_move(b, fold->running, total, state->basis, state->centre));
+    build_store(b, state->basis.lead, now.lead);
+    if (now.count) build_store(b, state->basis.count, now.count);
+  }
+  slots_close(b, r->tile.row_slots);
+}
+
+// Moves them to the centres that the program asked for. An empty row's is NaN or infinite.
+static void finish_followers(Reduction *r, States followers) {
+  Builder *b = r->b;
+  if (!followers.count) return;
+  Patch rows = row_tile_rows(&r->tile);
+  Scope *scope = patch_open(&rows);
+  build_if(b, sweep_has_points(&r->sweep));
+  for (int i = 0; i < followers.count; i++) {
+    const FoldState *state = followers.items[i];
+    const Value *total = state->total.partial.value;
+    const Value *centre = lower_term(scope, state->fold->final_centre);
+    build_store(b, total, running_move(b, state->fold->running, total, state->basis, centre));
+  }
+  build_end(b);
+  patch_close(&rows);
+}
+
+// ---- Sweeping ----
+
+static void keep_subterms(Reduction *r, Stretch *stretch) {
+  for (int i = 0; i < r->plan->kept.count; i++) {
+    const Kept *kept = &r->plan->kept.items[i];
+    if (kept->level != r->level) continue;
+    const Value *element = slots_declare(r->b, "kept", kept->term->type, stretch->patch.slots, NULL);
+    build_store(r->b, element, lower_term(patch_open(&stretch->patch), kept->term));
+    patch_close(&stretch->patch);
+    scope_bind_value(stretch->patch.scope, kept->term, element);
+  }
+}
+
+static void fold_points(Reduction *r, Stretch *stretch, States states) {
+  if (!states.count) return;
+  Scope *scope = patch_open(&stretch->patch);
+  for (int i = 0; i < states.count; i++) {
+    Accumulator total = states.items[i]->total;
+    Partial point = {lower_term(scope, states.items[i]->fold->body), NULL};
+    if (total.partial.where) point.where = value_index(r->b, stretch->column);
+    partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
+  }
+  patch_close(&stretch->patch);
+}
+
+static void fold_stretch(Stretch *stretch, void *context) {
+  Reduction *r = context;
+  States followers = states_of(r, r->level, FOLLOWERS);
+  keep_subterms(r, stretch);
+  fold_points(r, stretch, states_of(r, r->level, LEADERS));
+  follow_leaders(r, followers);
+  fold_points(r, stretch, followers);
+}
+
+static States both_roles(const Reduction *r) {
+  States states = states_of(r, r->level, LEADERS), followers = states_of(r, r->level, FOLLOWERS);
+  for (int i = 0; i < followers.count; i++) LIST_PUSH(builder_arena(r->b), &states, followers.items[i]);
+  return states;
+}
+
+static void declare_level(Reduction *r) {
+  States states = both_roles(r);
+  build_blank_line(r->b);
+  for (int i = 0; i < states.count; i++) declare_fold(r, states.items[i]);
+}
+
+static void sweep_level(Reduction *r) {
+  States states = both_roles(r);
+  TermList bodies = {0};
+  for (int i = 0; i < states.count; i++)
+    LIST_PUSH(builder_arena(r->b), &bodies, states.items[i]->fold->body);
+  sweep_run(&r->sweep, bodies, fold_stretch, r);
+}
+
+// ---- Between launches ----
+
+static Partial published(const Reduction *r, const Fold *fold, const Poly *part) {
+  const Value *elements[2] = {0};
+  for (int i = 0; i < 2 && fold && fold->partials[i]; i++) {
+    const Tensor *tensor = fold->partials[i];
+    const Poly *offset = tensor_offset(part->algebra, tensor, (const Poly *[]){part, r->tile.row});
+    elements[i] = value_element(r->b, scope_memory(r->tile.scope, tensor), POLYS(offset));
+  }
+  return (Partial){elements[0], elements[1]};
+}
+
+static const Value *is_first(const Reduction *r, const Poly *number) {
+  return value_less(r->b, number, build_int(r->b, 1));
+}
+
+static void publish_level(Reduction *r) {
+  States followers = states_of(r, r->level, FOLLOWERS), states = both_roles(r);
+  combine(r, states_of(r, r->level, LEADERS), (States){0});
+  follow_leaders(r, followers);
+  combine(r, followers, (States){0});
+  build_if(r->b, is_first(r, team_member(&r->tile.team)));
+  Patch rows = row_tile_rows(&r->tile);
+  patch_open(&rows);
+  for (int i = 0; i < states.count; i++)
+    partial_store(r->b, published(r, states.items[i]->fold, r->sweep.part), states.items[i]->total.partial);
+  patch_close(&rows);
+  build_end(r->b);
+}
+
+static void gather_states(Reduction *r, States states, const Poly *part) {
+  Patch rows = row_tile_rows(&r->tile);
+  if (!states.count) return;
+  patch_open(&rows);
+  for (int i = 0; i < states.count; i++) {
+    const FoldState *state = states.items[i];
+    const Fold *fold = state->fold;
+    Partial next = published(r, fold, part);
+    if (fold->leader) {
+      Basis basis = {published(r, fold->leader, part).value, published(r, fold->count, part).value};
+      next.value = running_move(r->b, fold->running, next.value, basis, state->centre);
+    }
+    accumulator_add(r->b, state->total, next);
+  }
+  patch_close(&rows);
+}
+
+// It leaves each thread with a share of the results, as a sweep would.
+static void gather_level(Reduction *r) {
+  Builder *b = r->b;
+  const Team *team = &r->tile.team;
+  States followers = states_of(r, r->level, FOLLOWERS);
+  const Poly *part = build_for(b, "part", team_member(team), build_int(b, r->plan->split),
+                               build_int(b, team_size(team)), UNROLL_AUTO);
+  gather_states(r, states_of(r, r->level, LEADERS), part);
+  follow_leaders(r, followers);
+  gather_states(r, followers, part);
+  build_end(b);
+}
+
+// ---- Values and stores ----
+
+static void compute_values(Reduction *r, int level) {
+  for (int i = 0; i < r->program->values.count; i++) {
+    const RowValue *value = &r->program->values.items[i];
+    if (value->level != level) continue;
+    Type type = value->value->type;
+    const Value *element = slots_declare(r->b, value->name, type, r->tile.row_slots, value_int(r->b, type, 0));
+    Patch rows = row_tile_rows(&r->tile);
+    build_store(r->b, element, lower_term(patch_open(&rows), value->value));
+    patch_close(&rows);
+    scope_bind_value(r->tile.scope, value->handle, element);
+  }
+}
+
+static void settle_level(Reduction *r) {
+  States followers = states_of(r, r->level - 1, FOLLOWERS);
+  finish_followers(r, followers);
+  combine(r, states_of(r, r->level, LEADERS), followers);
+  compute_values(r, r->level);
+}
+
+static void store_stretch(Stretch *stretch, void *context) {
+  const Reduction *r = context;
+  patch_run(&stretch->patch, r->program->point_effects);
+}
+
+static void store_results(Reduction *r) {
+  Builder *b = r->b;
+  if (r->program->row_effects.count) {
+    build_blank_line(b);
+    build_if(b, value_and(b, is_first(r, r->sweep.part), is_first(r, team_member(&r->tile.team))));
+    Patch rows = row_tile_rows(&r->tile);
+    patch_run(&rows, r->program->row_effects);
+    build_end(b);
+  }
+  if (!r->program->point_effects.count) return;
+  build_blank_line(b);
+  sweep_run(&r->sweep, (TermList){0}, store_stretch, r);
+}
+
+// ---- Launches ----
+
+static bool passes_partials(const ReducePlan *plan) { return plan->split > 1 && !plan->is_cluster; }
+
+// The launch that sweeps `level` and publishes; at the number of levels, the one that stores.
+static KernelShape launch_shape(const Lowering *lowering, int level) {
+  const Plan *plan = lowering->plan;
+  const ReducePlan *reduce = lowering->group->reduce;
+  bool is_last = level == reduce->program.levels;
+  KernelShape shape = {.comment = row_tile_describe(plan, lowering->group),
+                       .grid = {row_tile_count(plan, lowering->group)},
+                       .block = {layout_threads(&lowering->group->layout)}};
+  if (reduce->is_cluster) {
+    shape.cluster = reduce->split;
+    shape.grid[0] = poly_mul_int(shape.grid[0], reduce->split);
+  } else if (passes_partials(reduce) && is_last && !reduce->program.point_effects.count) {
+    shape.comment = "Combines the partial results of the launch before.";
+  } else if (passes_partials(reduce)) {
+    shape.grid[1] = poly_int(plan->algebra, reduce->split);
+  }
+  if (!is_last) shape.name = "parts";
+  return shape;
+}
+
+static void begin_launch(Reduction *r, const Lowering *lowering, Scope *scope) {
+  const ReducePlan *plan = r->plan;
+  Builder *b = r->b = scope_builder(scope);
+  const Poly *number = build_block_index(b, 0), *part = build_block_index(b, 1);
+  if (plan->is_cluster) {
+    part = build_index(b, "rank", poly_mod_int(number, plan->split));
+    number = poly_div_int(number, plan->split);
+  }
+  r->tile = row_tile_create(scope, lowering->group, &r->program->space, plan->vector, number);
+  if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
+  r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
+  for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
+  r->sweep = sweep_create(&r->tile, plan, part);
+}
+
+static void lower_launch(const Lowering *lowering, int last_level) {
+  const ReducePlan *plan = lowering->group->reduce;
+  Reduction r = {.plan = plan, .program = &plan->program};
+  Scope *scope = lowering_begin_kernel(lowering, launch_shape(lowering, last_level));
+  begin_launch(&r, lowering, scope);
+  compute_values(&r, -1);
+  for (; r.level < last_level; r.level++) {
+    if (row_program_sweeps(r.program, r.level)) {
+      declare_level(&r);
+      (passes_partials(plan) ? gather_level : sweep_level)(&r);
+    }
+    settle_level(&r);
+  }
+  if (last_level == r.program->levels) {
+    store_results(&r);
+  } else {
+    declare_level(&r);
+    sweep_level(&r);
+    publish_level(&r);
+  }
+  lowering_end_kernel(lowering, scope);
+}
+
+void reduce_lower(const Lowering *lowering) {
+  const ReducePlan *plan = lowering->group->reduce;
+  for (int level = 0; passes_partials(plan) && level < plan->program.levels; level++)
+    if (row_program_sweeps(&plan->program, level)) lower_launch(lowering, level);
+  lower_launch(lowering, plan->program.levels);
+}

@@ -1,0 +1,41 @@
+// A RowTile is one thread's view of a group that is tiled by rows and columns (plan/rows.h): the
+// rows that it holds, its columns within a step, and the team that shares those rows.
+#ifndef CODEGEN_ROW_TILE_H
+#define CODEGEN_ROW_TILE_H
+
+#include "codegen/collective.h"
+#include "codegen/patch.h"
+#include "plan/rows.h"
+
+typedef struct {
+  Builder *b;
+  Scope *scope; // in which the row is bound
+  const RowSpace *space;
+  int vector;
+
+  PolyList slots, row_slots; // outermost first
+  const Poly *row;           // in the row slots
+  const Poly *step;          // the columns that a block covers at once
+  // A column within a step is the sum of a Poly of the thread and one of the slots.
+  const Poly *thread_column, *slot_column;
+  const Poly *run_slot; // the part of the second that counts through a run
+  Team team;
+} RowTile;
+
+// The blocks that cover the rows.
+const Poly *row_tile_count(const Plan *plan, const Group *group);
+// What the kernel's comment says of the mapping.
+const char *row_tile_describe(const Plan *plan, const Group *group);
+
+// This thread's share of the rows of tile number `number`.
+RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space, int vector,
+                        const Poly *number);
+
+// A patch with one point for each of the thread's rows.
+Patch row_tile_rows(const RowTile *tile);
+// A patch of the thread's points in a step, where the caller binds the column.
+Patch row_tile_points(const RowTile *tile);
+// Whether the row at the current row slots exists.
+const Value *row_tile_exists(const RowTile *tile);
+
+#endif

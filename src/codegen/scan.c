@@ -1,0 +1,264 @@
+// Lowers the scan skeleton (plan/scan.h). A tile is scanned from the inside out: along each run in
+// a thread, across the lanes, along the thread's runs, and across the warps. What came before the
+// tile is then either carried round the block's loop or taken from the chain.
+//
+// In the chain, tiles form links of CHAIN_LINK. The last of a link publishes the total of the whole
+// row so far, and any other just its own. So a tile always combines the same words in the same
+// order: the previous link's last, and those of its own link before it.
+#include "plan/scan.h"
+
+#include "codegen/row_tile.h"
+
+typedef struct {
+  const ScanPlan *plan;
+  Builder *b;
+  RowTile tile;
+  PolyList vector_slots; // a thread's runs along the row
+
+  // Each has an entry for each scan.
+  AccumulatorList points; // the scan at each point, within its warp's stretch
+  AccumulatorList total;  // of that stretch, and later of the tile
+  AccumulatorList before; // everything before that stretch
+} Scanning;
+
+static AccumulatorList declare_each(const Scanning *s, const char *name, PolyList slots) {
+  AccumulatorList list = {0};
+  for (int i = 0; i < s->plan->scans.count; i++) {
+    const Scan *scan = &s->plan->scans.items[i];
+    LIST_PUSH(builder_arena(s->b), &list,
+              accumulator_declare(s->b, name, scan->term->monoid, scan->body->type, slots));
+  }
+  return list;
+}
+
+static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from, PolyList slots) {
+  slots_open(s->b, slots);
+  for (int i = 0; i < to.count; i++) accumulator_add(s->b, to.items[i], from.items[i].partial);
+  slots_close(s->b, slots);
+}
+
+// ---- Within a tile ----
+
+// Points that do not exist keep the identity.
+static void load_points(Scanning *s, Patch *patch, const Poly *column) {
+  TermList bodies = {0};
+  for (int i = 0; i < s->plan->scans.count; i++)
+    LIST_PUSH(builder_arena(s->b), &bodies, s->plan->scans.items[i].body);
+  patch_load(patch, bodies);
+  s->points = declare_each(s, "running", s->tile.slots);
+  Scope *scope = patch_open(patch);
+  for (int i = 0; i < bodies.count; i++)
+    partial_store(s->b, s->points.items[i].partial,
+                  (Partial){lower_term(scope, bodies.items[i]), value_index(s->b, column)});
+  patch_close(patch);
+}
+
+static void scan_run(const Scanning *s, Accumulator points, Accumulator total) {
+  Builder *b = s->b;
+  Type type = points.partial.value->type;
+  Accumulator run = accumulator_declare(b, "run", points.monoid, type, NO_POLYS);
+  build_for_slot(b, s->tile.run_slot);
+  accumulator_add(b, run, points.partial);
+  partial_store(b, points.partial, run.partial);
+  build_end(b);
+
+  Partial all_lanes;
+  Partial lanes_before = team_scan_lanes(&s->tile.team, run, &all_lanes);
+  if (s->tile.team.lanes > 1 || s->vector_slots.count) {
+    Accumulator earlier = accumulator_declare(b, "earlier", points.monoid, type, NO_POLYS);
+    partial_store(b, earlier.partial, total.partial);
+    accumulator_add(b, earlier, lanes_before);
+    build_for_slot(b, s->tile.run_slot);
+    accumulator_add(b, points, earlier.partial);
+    build_end(b);
+  }
+  accumulator_add(b, total, all_lanes);
+}
+
+static void scan_tile(Scanning *s) {
+  Builder *b = s->b;
+  build_blank_line(b);
+  s->total = declare_each(s, "total", s->tile.row_slots);
+  slots_open(b, s->tile.row_slots);
+  slots_open(b, s->vector_slots);
+  for (int i = 0; i < s->points.count; i++) scan_run(s, s->points.items[i], s->total.items[i]);
+  slots_close(b, s->vector_slots);
+  slots_close(b, s->tile.row_slots);
+
+  s->before = declare_each(s, "before", s->tile.row_slots);
+  Partial *before = NEW_ARRAY(builder_arena(b), Partial, s->before.count);
+  for (int i = 0; i < s->before.count; i++) before[i] = s->before.items[i].partial;
+  team_scan_parts(&s->tile.team, s->total, before);
+}
+
+static Patch begin_tile(Scanning *s, const Poly *origin) {
+  const Range *range = &s->plan->space.column;
+  const Poly *column = poly_add(origin, s->tile.thread_column);
+  column = poly_add(build_index(s->b, range->symbol->name, column), s->tile.slot_column);
+  Patch patch = row_tile_points(&s->tile);
+  patch_bind(&patch, range->symbol, column, range_extent(*range));
+  load_points(s, &patch, column);
+  scan_tile(s);
+  return patch;
+}
+
+static void finish_tile(const Scanning *s, Patch *patch) {
+  build_blank_line(s->b);
+  add_each(s, s->points, s->before, s->tile.slots);
+  for (int i = 0; i < s->points.count; i++)
+    scope_bind_value(patch->scope, s->plan->scans.items[i].handle,
+                     partial_result(s->points.items[i].partial));
+  patch_run(patch, TERMS(s->plan->effect));
+}
+
+// ---- Carrying round a loop ----
+
+static void lower_loop(Scanning *s) {
+  Builder *b = s->b;
+  if (s->plan->is_one_step) {
+    Patch patch = begin_tile(s, build_int(b, 0));
+    finish_tile(s, &patch);
+    return;
+  }
+  AccumulatorList carry = declare_each(s, "carry", s->tile.row_slots);
+  const Poly *end = range_extent(s->plan->space.column);
+  Patch patch = begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
+  add_each(s, s->before, carry, s->tile.row_slots);
+  add_each(s, carry, s->total, s->tile.row_slots);
+  finish_tile(s, &patch);
+  if (s->tile.team.parts > 1) build_barrier(b);
+  build_end(b);
+}
+
+// ---- The chain ----
+
+static const Value *chain_word(const Scanning *s, Scope *scope, const Poly *offset) {
+  Memory *chain = scope_memory(scope, s->plan->chain);
+  chain->may_alias = true;
+  return value_address(s->b, value_element(s->b, chain, POLYS(offset)));
+}
+
+// The first two arguments of hd_publish() and hd_await(), then `value`.
+static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word, const Value *value) {
+  const Poly *rows = s->plan->space.row.extent;
+  const Poly *offset = poly_mul(poly_add_int(poly_mul_int(tile, s->plan->words), word), rows);
+  ValueList arguments = {0};
+  Arena *arena = builder_arena(s->b);
+  LIST_PUSH(arena, &arguments,
+            chain_word(s, s->tile.scope, poly_add_int(poly_add(offset, s->tile.row), 1)));
+  LIST_PUSH(arena, &arguments, value_index(s->b, rows));
+  LIST_PUSH(arena, &arguments, value);
+  return arguments;
+}
+
+static int position_word(const Scan *scan) { return scan->first_word + chain_words(scan->body->type); }
+
+static void publish_total(const Scanning *s, const Poly *tile, const Value *condition) {
+  Builder *b = s->b;
+  const Value *is_first = value_less(b, team_member(&s->tile.team), build_int(b, 1));
+  build_if(b, value_and(b, is_first, condition));
+  Patch rows = row_tile_rows(&s->tile);
+  patch_open(&rows);
+  for (int i = 0; i < s->total.count; i++) {
+    const Scan *scan = &s->plan->scans.items[i];
+    Partial total = s->total.items[i].partial;
+    build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, scan->first_word, total.value));
+    if (total.where)
+      build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, position_word(scan), total.where));
+  }
+  patch_close(&rows);
+  build_end(b);
+}
+
+static const Value *await(const Scanning *s, const Poly *tile, int word, const Value *like) {
+  ValueList arguments = chain_arguments(s, tile, word, like);
+  return build_call_result(s->b, "published",
+                           value_call(s->b, like->type, "hd_await", NO_POLYS, arguments));
+}
+
+static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
+  Builder *b = s->b;
+  Team *team = &s->tile.team;
+  AccumulatorList earlier = declare_each(s, "earlier", s->tile.row_slots);
+  const Poly *first = poly_add_int(poly_mul_int(poly_div_int(tile, CHAIN_LINK), CHAIN_LINK), -1);
+  first = poly_add(poly_max(first, build_int(b, 0)), team_member(team));
+  const Poly *source = build_for(b, "source", first, tile, build_int(b, team_size(team)), UNROLL_NEVER);
+  Patch rows = row_tile_rows(&s->tile);
+  patch_open(&rows);
+  for (int i = 0; i < earlier.count; i++) {
+    const Scan *scan = &s->plan->scans.items[i];
+    Partial like = earlier.items[i].partial;
+    Partial next = {await(s, source, scan->first_word, like.value), NULL};
+    if (like.where) next.where = await(s, source, position_word(scan), like.where);
+    accumulator_add(b, earlier.items[i], next);
+  }
+  patch_close(&rows);
+  build_end(b);
+  team_combine(team, earlier);
+  return earlier;
+}
+
+static const Poly *take_ticket(const Scanning *s, Scope *scope, const Poly *blocks) {
+  Builder *b = s->b;
+  const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
+  const Value *shared = value_element(b, build_shared(b, "ticket", TYPE_I32, POLYS(one), 0), POLYS(zero));
+  build_if(b, value_less(b, build_thread_index(b, 0), one));
+  const Value *call = value_call(b, TYPE_I32, "hd_take_ticket", NO_POLYS, VALUES(chain_word(s, scope, zero)));
+  build_store(b, shared, build_call_result(b, "taken", call));
+  build_end(b);
+  build_barrier(b);
+  return build_index_from(b, "block", shared, zero, poly_add_int(blocks, -1));
+}
+
+static void lower_chain(Scanning *s, const Poly *tile) {
+  Builder *b = s->b;
+  Patch patch = begin_tile(s, poly_mul(tile, s->tile.step));
+  build_blank_line(b);
+  build_comment(b, "The last tile of every %d publishes the row's total so far; others, their own.",
+                CHAIN_LINK);
+  const Value *is_inside = value_less(b, poly_mod_int(tile, CHAIN_LINK), build_int(b, CHAIN_LINK - 1));
+  publish_total(s, tile, is_inside);
+  AccumulatorList earlier = await_earlier(s, tile);
+  add_each(s, s->total, earlier, s->tile.row_slots);
+  publish_total(s, tile, value_unary(b, OP_NOT, is_inside));
+  add_each(s, s->before, earlier, s->tile.row_slots);
+  finish_tile(s, &patch);
+}
+
+// ---- The launch ----
+
+static void create_tile(Scanning *s, Scope *scope, const Group *group, const Poly *number) {
+  s->tile = row_tile_create(scope, group, &s->plan->space, s->plan->vector, number);
+  for (int i = 0; i < s->tile.slots.count; i++) {
+    const Poly *slot = s->tile.slots.items[i];
+    if (slot != s->tile.run_slot && poly_uses(s->tile.slot_column, poly_as_symbol(slot)))
+      LIST_PUSH(builder_arena(s->b), &s->vector_slots, slot);
+  }
+}
+
+void scan_lower(const Lowering *lowering) {
+  const Group *group = lowering->group;
+  const TiledAxis *column = tiling_column(&group->tiling);
+  const Poly *row_tiles = row_tile_count(lowering->plan, group), *blocks = row_tiles;
+  Scanning s = {.plan = group->scan};
+  if (s.plan->carry == CARRY_CHAIN) {
+    const Poly *length = poly_max(column->extent, poly_int(lowering->plan->algebra, 0));
+    blocks = poly_mul(row_tiles, poly_ceil_div_int(length, column->block));
+    lowering_zero(lowering, s.plan->chain);
+  }
+  KernelShape shape = {.comment = row_tile_describe(lowering->plan, group),
+                       .grid = {blocks},
+                       .block = {layout_threads(&group->layout)}};
+  Scope *scope = lowering_begin_kernel(lowering, shape);
+  s.b = scope_builder(scope);
+  if (s.plan->carry == CARRY_CHAIN) {
+    const Poly *ticket = take_ticket(&s, scope, blocks), *zero = build_int(s.b, 0);
+    create_tile(&s, scope, group,
+                build_ranged_index(s.b, "rows", poly_mod(ticket, row_tiles), zero, poly_add_int(row_tiles, -1)));
+    lower_chain(&s, build_ranged_index(s.b, "tile", poly_div(ticket, row_tiles), zero, ticket));
+  } else {
+    create_tile(&s, scope, group, build_block_index(s.b, 0));
+    lower_loop(&s);
+  }
+  lowering_end_kernel(lowering, scope);
+}

@@ -1,0 +1,35 @@
+// A Sweep walks a thread's points of a row, as often as a reduction kernel asks. It hides whether
+// the row is held in registers or read in steps, and whether it has a misaligned fringe.
+#ifndef CODEGEN_SWEEP_H
+#define CODEGEN_SWEEP_H
+
+#include "codegen/row_tile.h"
+#include "plan/reduce.h"
+
+// Some of those points.
+typedef struct {
+  Patch patch;
+  const Poly *column;
+  bool is_rising; // each is further along the row than all that the thread has visited
+} Stretch;
+
+typedef struct {
+  RowTile *tile;
+  const ReducePlan *plan;
+  const Poly *part;        // which of the blocks that share the row this is
+  const Poly *start, *end; // of the row; for a thread with several rows, in the row slots
+  const Poly *first, *last; // the range that the steps cover, less any fringe
+  Stretch held[2];          // the middle and the fringe
+} Sweep;
+
+// Finds the row's ends, and reads it if it is held.
+Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part);
+
+// Calls `visit` for each stretch, once what `terms` read there is in registers.
+void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),
+               void *context);
+
+// Whether the row at the current row slots has any points.
+const Value *sweep_has_points(const Sweep *sweep);
+
+#endif

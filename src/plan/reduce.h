@@ -1,0 +1,94 @@
+// The reduce skeleton's plan: a program that runs over each row, and how the rows are read.
+//
+// Fused tasks become folds along the row, values computed from those, and stores. Each of these
+// terms reads memory as it was before the launch, because all stores come last. What an earlier
+// task would have stored is written out in its place or, if it is one value for the whole row,
+// stood in for by a handle (rows.h).
+#ifndef PLAN_REDUCE_H
+#define PLAN_REDUCE_H
+
+#include "plan/rows.h"
+#include "plan/running.h"
+#include "plan/skeleton.h"
+
+typedef struct Fold Fold;
+
+// A reduction along the row. It needs only the folds and values of lower levels.
+struct Fold {
+  const char *name;
+  Monoid monoid;
+  const Term *body, *handle;
+  int level;
+
+  // A follower needs no sweep of its own: it is accumulated beside its leader, about a running
+  // centre that `body` reads through the handle `centre`. See running.h.
+  Running running;
+  const Fold *leader, *count; // the second only for RUNNING_SQUARES
+  const Term *centre, *final_centre;
+
+  const Tensor *partials[2]; // [part, row]: values and positions, if launches pass them on
+};
+
+// One value for each row, known once the folds of its level are.
+typedef struct {
+  const char *name;
+  const Term *value, *handle;
+  int level;
+} RowValue;
+
+typedef struct {
+  RowSpace space;
+  LIST(Fold *) folds;
+  LIST(RowValue) values;
+  TermList row_effects, point_effects; // each in the order to run them
+  int levels;
+  bool has_own_rows; // no element is read by two rows, as it is by windows and products
+} RowProgram;
+
+// A subterm that a held row computes once, in the sweep of `level`, and keeps in registers.
+typedef struct {
+  const Term *term;
+  int level;
+} Kept;
+
+struct ReducePlan {
+  RowProgram program;
+  int vector;
+  int split;       // blocks that share a row
+  bool is_cluster; // they form a cluster; otherwise each sweep ends a launch
+  bool is_held;    // one step covers the row, so it is read once and stays in registers
+  // Rows are not aligned, so each has a fringe at its two ends that is read by single elements.
+  bool is_peeled;
+  TermList held; // what a held row reads at once
+  LIST(Kept) kept;
+};
+
+// ---- reduce_fuse.c ----
+
+typedef struct {
+  RowProgram program;
+  TaskList tasks;           // a prefix of those offered
+  TensorList locals;        // that nothing stores
+  const char *why_not_more; // a whole sentence, or null
+} Fusion;
+
+// Returns why the first task offered cannot start a row program, or null.
+const char *reduce_fuse(const Offer *offer, Fusion *fusion);
+
+// ---- reduce_program.c ----
+
+// The level after which every handle in the term has its value; -1 if there are none.
+int row_program_level(const RowProgram *program, const Term *term);
+// Whether some fold of the level needs a walk along the row.
+bool row_program_sweeps(const RowProgram *program, int level);
+// The walks along the row, including the one that stores to its points.
+int row_program_sweep_count(const RowProgram *program);
+// The folds' bodies and the effects at the points.
+TermList row_program_point_terms(Arena *arena, const RowProgram *program);
+
+// Makes a follower of each fold that can be one.
+void row_program_add_followers(Plan *plan, RowProgram *program);
+// Chooses what a held row reads at once, and which subterms it keeps.
+void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
+
+#endif

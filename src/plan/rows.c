@@ -1,0 +1,277 @@
+// Finds how a task's rows lie in memory, and turns a share of them among threads into a Tiling.
+#include "plan/rows.h"
+
+#include "base/integer.h"
+#include "plan/skeleton.h"
+
+enum {
+  WIDEST_ACCESS = 16, // bytes
+  // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
+  MOST_PER_THREAD = 256,
+};
+
+// ---- The main read ----
+
+static const Poly *read_offset(const Term *read) {
+  return tensor_offset(terms_algebra(read->terms), read->read.tensor, read->read.subscripts);
+}
+
+static bool steps_by_one(const Term *read, const Symbol *symbol) {
+  const Poly *step = poly_coefficient(read_offset(read), symbol);
+  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
+}
+
+// Higher for an index whose steps stay closer in memory, and -1 for one that the read ignores.
+static int closeness(const Term *read, const Symbol *symbol) {
+  if (!read) return -1;
+  if (steps_by_one(read, symbol)) return MAX_RANK;
+  int position = read->read.tensor->rank - 1;
+  while (position >= 0 && !poly_uses(read->read.subscripts[position], symbol)) position--;
+  return position;
+}
+
+static int count_used(const Term *term, const AxisList *axes) {
+  int count = 0;
+  for (int i = 0; i < axes->count; i++) count += term_uses(term, axes->items[i].symbol);
+  return count;
+}
+
+// A read that uses more of the indices is reused less, so it is the one that comes from memory.
+static const Term *find_main_read(TermList bodies, const AxisList *rows, const AxisList *columns) {
+  const Term *best = NULL;
+  int best_score = 0;
+  for (int i = 0; i < bodies.count; i++) {
+    TermList reads = term_find(bodies.items[i], TERM_READ);
+    for (int j = 0; j < reads.count; j++) {
+      const Term *read = reads.items[j];
+      if (!count_used(read, columns)) continue;
+      int used = count_used(read, rows) + count_used(read, columns);
+      int score = used * WIDEST_ACCESS + type_bytes(read->type);
+      if (score <= best_score) continue;
+      best = read;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+// A copy in the order of the read's memory, slowest first.
+static AxisList sort_axes(Arena *arena, const AxisList *axes, const Term *read) {
+  AxisList sorted = {0};
+  for (int rank = -1; rank <= MAX_RANK; rank++)
+    for (int i = 0; i < axes->count; i++)
+      if (closeness(read, axes->items[i].symbol) == rank) LIST_PUSH(arena, &sorted, axes->items[i]);
+  return sorted;
+}
+
+// Where the ends come from data, as in a sparse matrix, the rows are taken to share the main read.
+static int64_t estimate_length(Plan *plan, const RowSpace *space) {
+  const Term *start = space->column.start, *end = space->column.end;
+  if (start->kind == TERM_INDEX && end->kind == TERM_INDEX)
+    return class_estimate(&plan->class, poly_sub(end->index, start->index));
+  if (!space->main_read) return WARP_SIZE;
+  const Poly *elements = tensor_elements(plan->algebra, space->main_read->read.tensor);
+  return class_estimate(&plan->class, elements) / space->rows;
+}
+
+static Range merge_columns(Plan *plan, const AxisList *columns, Table *merged) {
+  Axis axis = axes_merge(columns, merged);
+  return (Range){axis.symbol, term_int(plan->terms, TYPE_I64, 0),
+                 term_index(plan->terms, axis.extent)};
+}
+
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
+  AxisList columns = {0};
+  for (int i = 0; i < ranges.count; i++)
+    LIST_PUSH(plan->arena, &columns, (Axis){ranges.items[i].symbol, range_extent(ranges.items[i])});
+  const Term *read = find_main_read(bodies, &rows, &columns);
+  rows = sort_axes(plan->arena, &rows, read);
+  columns = sort_axes(plan->arena, &columns, read);
+
+  RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read, .is_lengthwise = true};
+  space.element_bytes = type_bytes(read ? read->type : TYPE_F32);
+  space.fastest = columns.items[columns.count - 1];
+  if (rows.count && closeness(read, rows.items[rows.count - 1].symbol) >
+                        closeness(read, space.fastest.symbol)) {
+    space.is_lengthwise = false;
+    space.fastest = rows.items[rows.count - 1];
+  }
+
+  space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
+  if (rows.count) space.row = axes_merge(&rows, &space.merged);
+  space.column = ranges.count > 1 ? merge_columns(plan, &columns, &space.merged) : ranges.items[0];
+  space.rows = int_max(class_estimate(&plan->class, space.row.extent), 1);
+  space.length = int_max(estimate_length(plan, &space), 1);
+  space.column.start = term_substitute(space.column.start, &space.merged);
+  space.column.end = term_substitute(space.column.end, &space.merged);
+  return space;
+}
+
+// ---- Alignment ----
+
+int row_space_widest(const RowSpace *space) { return WIDEST_ACCESS / space->element_bytes; }
+
+static void align_access(Plan *plan, const Term *access, int vector, bool by_rows) {
+  const Tensor *tensor = access->read.tensor;
+  if (tensor->is_local || !tensor->rank) return;
+  int bytes = (int)int_min(vector * type_bytes(tensor->type), WIDEST_ACCESS);
+  (by_rows ? class_align_rows : class_align_tensor)(&plan->class, tensor, bytes);
+}
+
+bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector) {
+  const Axis *fastest = &space->fastest;
+  bool is_whole = fastest->extent && class_require_multiple(&plan->class, fastest->extent, vector);
+  const Symbol *along = space->is_lengthwise ? space->column.symbol : space->row.symbol;
+  for (int i = 0; i < terms.count; i++) {
+    TermList subterms = term_subterms(terms.items[i]);
+    for (int j = 0; j < subterms.count; j++) {
+      const Term *access = subterms.items[j];
+      if (access->kind == TERM_STORE) access = access->store.place;
+      if (access->kind == TERM_READ && term_uses(access, along))
+        align_access(plan, access, vector, is_whole);
+    }
+  }
+
+  const Term *read = space->main_read;
+  if (!is_whole || !read) return is_whole;
+  const Poly *start = poly_replace(read_offset(read), fastest->symbol, poly_int(plan->algebra, 0));
+  return poly_alignment(start, vector) == vector &&
+         tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
+}
+
+const Poly *row_space_offset(const RowSpace *space) {
+  if (!space->main_read) return NULL;
+  const Symbol *column = space->column.symbol;
+  const Poly *offset = poly_substitute(read_offset(space->main_read), &space->merged);
+  const Poly *step = poly_coefficient(offset, column);
+  if (!step || !poly_equals_int(step, 1)) return NULL;
+  offset = poly_sub(offset, column->poly);
+  for (int i = 0; i < offset->symbols.count; i++) {
+    const Symbol *symbol = offset->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != space->row.symbol) return NULL;
+  }
+  return offset;
+}
+
+// ---- Handles ----
+
+const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *axes) {
+  Tensor *tensor = NEW(plan->arena, Tensor);
+  *tensor = (Tensor){.id = -1, .name = name, .type = type, .rank = axes->count, .is_local = true};
+  const Poly *subscripts[MAX_RANK];
+  for (int i = 0; i < axes->count; i++) {
+    tensor->dims[i] = axes->items[i].extent;
+    tensor->strides[i] = poly_int(plan->algebra, 0);
+    subscripts[i] = axes->items[i].symbol->poly;
+  }
+  return term_read(plan->terms, tensor, subscripts);
+}
+
+bool term_is_handle(const Term *term) { return term->kind == TERM_READ && term->read.tensor->id < 0; }
+
+// ---- Tilings ----
+
+static TiledAxis *find_axis(const Tiling *tiling, bool is_reduced) {
+  for (int i = 0; i < tiling->count; i++)
+    if (tiling->items[i].is_reduced == is_reduced) return &tiling->items[i];
+  return NULL;
+}
+
+TiledAxis *tiling_column(const Tiling *tiling) { return find_axis(tiling, true); }
+TiledAxis *tiling_row(const Tiling *tiling) { return find_axis(tiling, false); }
+
+Layout row_tiling_layout(Arena *arena, const Tiling *tiling) {
+  Tiling points = {arena_copy(arena, tiling->items, tiling->count, sizeof(TiledAxis)), tiling->count, 0};
+  tiling_column(&points)->is_reduced = false;
+  return layout_from_tiling(arena, &points);
+}
+
+// Completes one axis's pins from `share`, with at most `room` threads where there is a choice.
+static TiledAxis tile_axis(const Knobs *pins, const Symbol *symbol, Share share, int room) {
+  int block = knobs_get(pins, KNOB_BLOCK, symbol->name, 0);
+  int warp = knobs_get(pins, KNOB_WARP, symbol->name, 0);
+  int each = knobs_get(pins, KNOB_THREAD, symbol->name, 0);
+  if (!each) {
+    int whole = warp ? warp : block;
+    each = whole ? (int)int_gcd(whole, share.each) : share.each;
+    while (whole / each > (warp ? WARP_SIZE : room) || whole % each) each++;
+  }
+  if (!block) block = each * (int)int_min(share.threads, room);
+  if (warp && !knobs_get(pins, KNOB_BLOCK, symbol->name, 0)) block = (int)int_round_up(block, warp);
+  return (TiledAxis){.symbol = symbol, .block = block, .warp = warp, .thread = each, .run = 1};
+}
+
+static int threads_of(const TiledAxis *axis) { return (int)int_max(axis->block / axis->thread, 1); }
+
+static bool has_columns_first(const Knobs *pins, const RowSpace *space) {
+  const KnobSetting *order = &pins->settings[KNOB_ORDER];
+  if (!order->entries.count) return space->is_lengthwise;
+  return text_equal(order->entries.items[0].name, space->column.symbol->name);
+}
+
+static TiledAxis tile_columns(const Plan *plan, const Knobs *pins, const RowSpace *space,
+                              Share share) {
+  const Symbol *symbol = space->column.symbol;
+  int room = plan->target.threads_per_block;
+  if (space->row.symbol && knobs_get(pins, KNOB_BLOCK, space->row.symbol->name, 0)) {
+    TiledAxis row = tile_axis(pins, space->row.symbol, (Share){1, 1}, room);
+    room = (int)int_floor_power_of_two(room / threads_of(&row));
+  }
+  // Once a schedule has `thread`, threads share a reduced index only if it is named there.
+  if (knobs_has(pins, KNOB_THREAD) && !knobs_get(pins, KNOB_THREAD, symbol->name, 0)) room = 1;
+  TiledAxis axis = tile_axis(pins, symbol, share, room);
+  axis.is_reduced = true;
+  axis.extent = range_extent(space->column);
+  if (!axis.extent) axis.extent = poly_int(plan->algebra, space->length);
+  return axis;
+}
+
+const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowShape *shape) {
+  const Knobs *pins = &group->pinned;
+  TiledAxis column = tile_columns(plan, pins, space, shape->column);
+  TiledAxis row = {.block = 1, .thread = 1};
+  if (space->row.symbol) {
+    int room = (int)int_max(plan->target.threads_per_block / threads_of(&column), 1);
+    row = tile_axis(pins, space->row.symbol, shape->row, room);
+    row.extent = space->row.extent;
+  }
+  bool columns_first = has_columns_first(pins, space);
+  group->tiling = (Tiling){0};
+  if (row.symbol && !columns_first) LIST_PUSH(plan->arena, &group->tiling, row);
+  LIST_PUSH(plan->arena, &group->tiling, column);
+  if (row.symbol && columns_first) LIST_PUSH(plan->arena, &group->tiling, row);
+
+  *shape = (RowShape){{threads_of(&row), row.thread},
+                      {threads_of(&column), column.thread},
+                      knobs_get(pins, KNOB_VECTOR, NULL, shape->vector)};
+  int64_t elements = (int64_t)row.thread * column.thread;
+  if (elements > MOST_PER_THREAD)
+    return text_format(plan->arena, "gives each thread %lld elements at once; the most is %d",
+                       (long long)elements, MOST_PER_THREAD);
+  if (!int_is_power_of_two(shape->vector))
+    return text_format(plan->arena, "needs a power of two for `vector`, not %d", shape->vector);
+  return plan_check_tiling(plan, &group->tiling);
+}
+
+void row_shape_choose(Plan *plan, Group *group, int vector) {
+  group_choose_tiling(plan, group);
+  knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, vector);
+  if (knobs_has(&group->pinned, KNOB_UNIT))
+    knobs_set(plan->arena, &group->chosen, KNOB_UNIT, NULL, UNIT_SIMT);
+}
+
+static void set_share(Arena *arena, Knobs *knobs, const Symbol *symbol, Share share) {
+  knobs_set(arena, knobs, KNOB_BLOCK, symbol->name, share.threads * share.each);
+  knobs_set(arena, knobs, KNOB_THREAD, symbol->name, share.each);
+}
+
+void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape) {
+  int threads = shape.row.threads * shape.column.threads;
+  if (threads < WARP_SIZE || threads > plan->target.threads_per_block) return;
+  if (!shape.row.each || !shape.column.each) return;
+  if (!space->row.symbol && shape.row.threads * shape.row.each > 1) return;
+  Knobs knobs = knobs_copy(plan->arena, &group->chosen);
+  if (space->row.symbol) set_share(plan->arena, &knobs, space->row.symbol, shape.row);
+  set_share(plan->arena, &knobs, space->column.symbol, shape.column);
+  LIST_PUSH(plan->arena, &group->neighbours, knobs);
+}

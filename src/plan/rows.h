@@ -1,0 +1,62 @@
+// Rows: how the reduce and scan skeletons see their work. The free indices are merged into one that
+// counts rows, and those that are combined into one that counts columns, whichever way they lie in
+// memory. So a sum down a matrix has "rows" that are the matrix's columns.
+#ifndef PLAN_ROWS_H
+#define PLAN_ROWS_H
+
+#include "plan/plan.h"
+
+typedef struct {
+  Axis row;     // its symbol is null if there are no free indices, and its extent is then 1
+  Range column; // its ends may depend on the row, and on data
+  Table merged; // each original index as a Poly of those two, for term_substitute()
+
+  // The read that moves the most bytes, over the original indices; null if nothing is read.
+  const Term *main_read;
+  int element_bytes;
+  // Neighbours in that read's memory are in one row. Otherwise they are in neighbouring rows.
+  bool is_lengthwise;
+  Axis fastest;         // the original index that steps between them; no extent if it varies
+  int64_t rows, length; // estimates
+} RowSpace;
+
+// `columns` is one range of any kind, or several that all have a range_extent().
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList columns, TermList bodies);
+
+// The elements in the widest access to the main read's type.
+int row_space_widest(const RowSpace *space);
+// Requires the alignment that accesses of `vector` elements need, for all that the terms read or
+// store. Returns whether the main read has it, with no elements left over.
+bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector);
+// Where the main read's row would have column 0, if its columns are consecutive; otherwise null.
+const Poly *row_space_offset(const RowSpace *space);
+
+// A handle stands in a term for something that a kernel computes, with a value at each point of
+// `axes`. It is a read of a local tensor that the plan does not list; lowering binds it.
+const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *axes);
+bool term_is_handle(const Term *term);
+
+// How a block's threads share one of the two indices.
+typedef struct {
+  int threads, each;
+} Share;
+
+typedef struct {
+  Share row, column;
+  int vector;
+} RowShape;
+
+// Overrides a shape with the group's pins, and fills in group->tiling with runs of one element.
+// Returns why the pins cannot be honoured, or null.
+const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowShape *shape);
+// The axis of the tiling that is reduced, or the one that is not; null if there is none.
+TiledAxis *tiling_column(const Tiling *tiling);
+TiledAxis *tiling_row(const Tiling *tiling);
+// The layout of a step's points, not of its results.
+Layout row_tiling_layout(Arena *arena, const Tiling *tiling);
+// Records the tiling and the vector width among the group's choices.
+void row_shape_choose(Plan *plan, Group *group, int vector);
+// Offers the tuner the group's choices with another share of the row or the columns.
+void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape);
+
+#endif

@@ -1,0 +1,41 @@
+// The scan skeleton's plan: running reductions along each row, and an effect that uses them.
+#ifndef PLAN_SCAN_H
+#define PLAN_SCAN_H
+
+#include "plan/rows.h"
+
+// In the order of the words of the knob `carry`: how a tile learns the total of those before it.
+typedef enum {
+  CARRY_LOOP,  // one block takes the row's tiles in turn
+  CARRY_CHAIN, // each tile has a block, which waits for the totals that earlier ones publish
+} Carry;
+
+// Tiles in a link of the chain. Links finish one after another, a trip to memory each, so they must
+// be few; but every tile reads a word for each earlier one in its link. Measured on an H100.
+enum { CHAIN_LINK = 128 };
+
+typedef struct {
+  const Term *term;   // the reduction, as the task has it
+  const Term *body;   // what it combines at the current column
+  const Term *handle; // what stands for it in the effect
+  int first_word;   // of a tile's words for one row
+} Scan;
+
+struct ScanPlan {
+  RowSpace space;
+  LIST(Scan) scans;
+  const Term *effect;
+  int vector;
+  Carry carry;
+  bool is_one_step; // a tile covers the whole row
+
+  // CARRY_CHAIN: u64 words, cleared before the launch. The first deals out tickets, and the rest
+  // are [tile, word, row]. Each holds 32 bits of a total and a flag, so no fence is needed.
+  const Tensor *chain;
+  int words;
+};
+
+// The words that a value of this type takes.
+static inline int chain_words(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
+
+#endif
