@@ -40,7 +40,7 @@ static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from
 // ---- Within a tile ----
 
 // Points that do not exist keep the identity.
-static void load_points(Scanning *s, Patch *patch, const Poly *column) {
+static void load_points(Scanning *s, Patch *patch) {
   TermList bodies = {0};
   for (int i = 0; i < s->plan->scans.count; i++)
     LIST_PUSH(builder_arena(s->b), &bodies, s->plan->scans.items[i].body);
@@ -48,8 +48,7 @@ static void load_points(Scanning *s, Patch *patch, const Poly *column) {
   s->points = declare_each(s, "running", s->tile.slots);
   Scope *scope = patch_open(patch);
   for (int i = 0; i < bodies.count; i++)
-    partial_store(s->b, s->points.items[i].partial,
-                  (Partial){lower_term(scope, bodies.items[i]), value_index(s->b, column)});
+    build_store(s->b, s->points.items[i].partial.value, lower_term(scope, bodies.items[i]));
   patch_close(patch);
 }
 
@@ -97,7 +96,7 @@ static Patch begin_tile(Scanning *s, const Poly *origin) {
   column = poly_add(build_index(s->b, range->symbol->name, column), s->tile.slot_column);
   Patch patch = row_tile_points(&s->tile);
   patch_bind(&patch, range->symbol, column, range_extent(*range));
-  load_points(s, &patch, column);
+  load_points(s, &patch);
   scan_tile(s);
   return patch;
 }
@@ -151,7 +150,7 @@ static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word, 
   return arguments;
 }
 
-static int position_word(const Scan *scan) { return scan->first_word + chain_words(scan->body->type); }
+
 
 static void publish_total(const Scanning *s, const Poly *tile, const Value *condition) {
   Builder *b = s->b;
@@ -161,10 +160,8 @@ static void publish_total(const Scanning *s, const Poly *tile, const Value *cond
   patch_open(&rows);
   for (int i = 0; i < s->total.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
-    Partial total = s->total.items[i].partial;
-    build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, scan->first_word, total.value));
-    if (total.where)
-      build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, position_word(scan), total.where));
+    const Value *total = s->total.items[i].partial.value;
+    build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, scan->first_word, total));
   }
   patch_close(&rows);
   build_end(b);
@@ -187,10 +184,8 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
   patch_open(&rows);
   for (int i = 0; i < earlier.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
-    Partial like = earlier.items[i].partial;
-    Partial next = {await(s, source, scan->first_word, like.value), NULL};
-    if (like.where) next.where = await(s, source, position_word(scan), like.where);
-    accumulator_add(b, earlier.items[i], next);
+    const Value *next = await(s, source, scan->first_word, earlier.items[i].partial.value);
+    accumulator_add(b, earlier.items[i], (Partial){next, NULL});
   }
   patch_close(&rows);
   build_end(b);

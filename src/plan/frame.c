@@ -124,14 +124,7 @@ static Fit fit_of(const Frame *frame, const AxisList *free) {
 }
 
 static Task *rename_task(const Frame *frame, const Task *task, const Table *replacements, Fit fit) {
-  Task *renamed = arena_copy(frame->arena, task, 1, sizeof *task);
-  renamed->effect = term_substitute(task->effect, replacements);
-  renamed->aliases.capacity = 0;
-  for (int i = 0; i < task->axes.count; i++) {
-    const Symbol *old = task->axes.items[i].symbol;
-    const Symbol *new = poly_as_symbol(table_get_pointer(replacements, old));
-    if (new && new != old) LIST_PUSH(frame->arena, &renamed->aliases, (Alias){old->name, new});
-  }
+  Task *renamed = task_rename(task, replacements);
   renamed->axes = (AxisList){0};
   for (int i = 0; i < frame->rows.count; i++)
     LIST_PUSH(frame->arena, &renamed->axes, frame->rows.items[i]);

@@ -5,6 +5,7 @@
 enum { LARGEST_TILE = 1 << 20 };
 
 static const char *const SKELETONS[] = {"contract", "scan", "reduce", "map", NULL};
+static const char *const CARRIES[] = {"loop", "chain", NULL};
 static const char *const UNITS[] = {"simt", "mma", "wgmma", NULL};
 
 static const KnobInfo KNOBS[KNOB_COUNT] = {
@@ -15,6 +16,8 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_THREAD] = {"thread", KNOB_FORM_PER_INDEX, 1, LARGEST_TILE},
     [KNOB_ORDER] = {"order", KNOB_FORM_INDEX_LIST},
     [KNOB_SPLIT] = {"split", KNOB_FORM_PER_INDEX, 1, 65535},
+    [KNOB_CLUSTER] = {"cluster", KNOB_FORM_NUMBER, 1, 16},
+    [KNOB_CARRY] = {"carry", KNOB_FORM_WORD, .words = CARRIES},
     [KNOB_SHARED] = {"shared", KNOB_FORM_ARRAY_LIST},
     [KNOB_PAD] = {"pad", KNOB_FORM_PER_ARRAY, 0, 1024},
     [KNOB_SWIZZLE] = {"swizzle", KNOB_FORM_ARRAY_LIST},

@@ -98,7 +98,8 @@ static Choice choose_lengthwise(const Plan *plan, const RowProgram *program, int
   }
 
   Share rows = {space->row.symbol ? (int)int_max(SMALL_BLOCK / threads, 1) : 1, 1};
-  while (range_extent(space->column) && rows.each * each * 2 <= step_elements(space, vector) &&
+  bool may_take_more = range_extent(space->column) && space->length <= SHORTEST_PEELED;
+  while (may_take_more && rows.each * each * 2 <= step_elements(space, vector) &&
          space->rows / rows.each >= 4 * threads_to_fill(plan) / threads)
     rows.each *= 2;
   choice.shape.row = rows;
@@ -154,6 +155,7 @@ static Aligned align_rows(Plan *plan, const RowProgram *program, int vector) {
 }
 
 static int choose_vector(Plan *plan, const RowProgram *program) {
+  if (!program->space.is_lengthwise && !range_extent(program->space.column)) return 1;
   int widest = row_space_widest(&program->space);
   Aligned aligned = align_rows(plan, program, widest);
   if (aligned == ALIGNED_MIDDLES) return program->space.length > SHORTEST_PEELED ? widest : 1;
@@ -166,7 +168,9 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
   TiledAxis *axis = (space->is_lengthwise ? tiling_column : tiling_row)(&group->tiling);
   int run = (int)int_gcd(int_min(shape.vector, row_space_widest(space)), axis->thread);
   Aligned aligned = align_rows(plan, &reduce->program, run);
-  reduce->is_peeled = aligned == ALIGNED_MIDDLES && shape.row.each == 1;
+  // Each element of the fringe needs a thread.
+  bool has_threads = shape.column.threads * reduce->split >= 2 * (run - 1);
+  reduce->is_peeled = aligned == ALIGNED_MIDDLES && shape.row.each == 1 && has_threads;
   axis->run = aligned == ALIGNED_WHOLLY || reduce->is_peeled ? run : 1;
   reduce->vector = shape.vector;
 }
@@ -313,6 +317,8 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   const char *refusal = row_shape_tile(plan, group, &program->space, shape);
   if (!refusal) refusal = set_split(plan, group, reduce, choice.split);
   if (refusal) return refusal;
+  if (shape->row.each > 1 && !range_extent(program->space.column))
+    return text_format(plan->arena, "gives a thread one row where the ends of rows vary, not %d", shape->row.each);
 
   set_runs(plan, group, reduce, *shape);
   group->layout = row_tiling_layout(plan->arena, &group->tiling);

@@ -115,16 +115,6 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
   return fold->handle;
 }
 
-static void add_aliases(Fuser *fuser, Task *task, const Term *reduction, const Table *pairs) {
-  for (int i = 0; i < reduction->bound.count; i++) {
-    const Poly *partner = table_get_pointer(pairs, reduction->bound.items[i]);
-    const Symbol *symbol = partner ? poly_as_symbol(partner) : NULL;
-    if (symbol && symbol != reduction->bound.items[i])
-      LIST_PUSH(fuser->plan->arena, &task->aliases,
-                (Alias){reduction->bound.items[i]->name, symbol});
-  }
-}
-
 // Replaces each reduction along the row by a fold's handle, and each read of what the group stores
 // by its value. Reductions are matched first, while their indices are still their own.
 static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
@@ -135,7 +125,7 @@ static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwar
     Table pairs = {.arena = arena};
     const Term *body = frame_fit_reduction(&fuser->frame, reduction, &pairs);
     if (!body) continue;
-    add_aliases(fuser, task, reduction, &pairs);
+    task->aliases = task_rename(task, &pairs)->aliases;
     const char *name = task_target(task)->name;
     if (task_store(task)->operands.items[0] != reduction || task_target(task)->array)
       name = text_format(arena, "%s_%s", name, monoid_name(reduction->monoid));
@@ -281,7 +271,7 @@ static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
   for (int i = 0; i < anchor; i++)
     if (try_member(fuser, tasks[i], fits[i], false)) return false;
   Task *task = arena_copy(fuser->plan->arena, offer->tasks[anchor], 1, sizeof(Task));
-  task->aliases.capacity = 0;
+  
   return !try_member(fuser, task, FIT_ROWS, true) && fuser->program.folds.count;
 }
 

@@ -33,7 +33,7 @@ static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
     const Term *body = term_replace_symbol(term->operands.items[0], term->bound.items[0], index->poly);
     LIST_PUSH(plan->arena, &scan->scans, (Scan){term, body, NULL, scan->words});
     scan->words += chain_words(body->type);
-    if (monoid_finds_index(term->monoid)) scan->words += chain_words(TYPE_I64);
+    
   }
   return axis;
 }

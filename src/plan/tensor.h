@@ -5,7 +5,7 @@
 #include "ir/poly.h"
 
 typedef struct {
-  int id; // its place in Plan.tensors
+  int id; // its place in Plan.tensors; -1 for a handle (rows.h)
   const char *name;
   Type type;
   int rank;
