@@ -254,6 +254,12 @@ const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowS
 }
 
 void row_shape_choose(Plan *plan, Group *group, int vector) {
+  // Even an index that threads do not share has its place in the order, which the slots follow.
+  for (int i = 0; i < group->tiling.count; i++) {
+    const TiledAxis *axis = &group->tiling.items[i];
+    knobs_set(plan->arena, &group->chosen, KNOB_ORDER, axis->symbol->name, 1);
+    knobs_set(plan->arena, &group->chosen, KNOB_THREAD, axis->symbol->name, axis->thread);
+  }
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, vector);
   if (knobs_has(&group->pinned, KNOB_UNIT))
