@@ -17,7 +17,7 @@ void slots_close(Builder *b, PolyList slots) {
   for (int i = 0; i < slots.count; i++) build_end(b);
 }
 
-static PolyList slot_extents(Builder *b, PolyList slots) {
+PolyList slots_extents(Builder *b, PolyList slots) {
   PolyList extents = {0};
   for (int i = 0; i < slots.count; i++)
     LIST_PUSH(builder_arena(b), &extents, poly_add_int(poly_as_symbol(slots.items[i])->high, 1));
@@ -26,7 +26,7 @@ static PolyList slot_extents(Builder *b, PolyList slots) {
 
 const Value *slots_declare(Builder *b, const char *name, Type type, PolyList slots,
                            const Value *first) {
-  return value_element(b, build_registers(b, name, type, slot_extents(b, slots), first), slots);
+  return value_element(b, build_registers(b, name, type, slots_extents(b, slots), first), slots);
 }
 
 static const char *suffixed(Builder *b, const char *name, const char *suffix) {
@@ -179,7 +179,7 @@ static PolyList exchange_indices(const Team *team, const Poly *part, PolyList sl
 static Exchange exchange_declare(const Team *team, Accumulator accumulator) {
   Builder *b = team->b;
   PolyList dims = exchange_indices(team, build_int(b, team->parts * team->blocks),
-                                   slot_extents(b, team->slots), build_int(b, team->seats));
+                                   slots_extents(b, team->slots), build_int(b, team->seats));
   Partial partial = accumulator.partial;
   Exchange exchange = {0};
   exchange.value =

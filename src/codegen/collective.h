@@ -54,6 +54,7 @@ void team_scan_parts(const Team *team, AccumulatorList accumulators, const Parti
 // Opens and closes the loops over some slots.
 void slots_open(Builder *b, PolyList slots);
 void slots_close(Builder *b, PolyList slots);
+PolyList slots_extents(Builder *b, PolyList slots);
 // Declares an element for each value of the slots. `first` may be null.
 const Value *slots_declare(Builder *b, const char *name, Type type, PolyList slots,
                            const Value *first);

@@ -30,6 +30,7 @@ static const Poly *add_slot(RowTile *tile, const TiledAxis *axis, Digit digit) {
   LIST_PUSH(builder_arena(b), &tile->slots, slot);
   if (!axis->is_reduced) LIST_PUSH(builder_arena(b), &tile->row_slots, slot);
   if (axis->is_reduced && is_run) tile->run_slot = slot;
+  if (axis->is_reduced == tile->space->is_lengthwise && is_run) tile->vector_slot = slot;
   return poly_mul_int(slot, digit.stride);
 }
 
@@ -42,6 +43,9 @@ RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space
   const Poly *zero = build_int(b, 0), *thread = build_thread_index(b, 0);
   assert(column);
   RowTile tile = {b, scope_child(parent), space, vector, .row = zero, .slot_column = zero, .run_slot = zero};
+
+  tile.vector_slot = zero;
+  tile.run = space->is_lengthwise || !row ? column->run : row->run;
 
   int axis = (int)(column - tiling->items);
   tile.step = tiling_constant(b, "BLOCK", column->symbol, column->block);
@@ -75,4 +79,25 @@ Patch row_tile_points(const RowTile *tile) { return patch_over(tile, tile->slots
 
 const Value *row_tile_exists(const RowTile *tile) {
   return value_less(tile->b, tile->row, tile->space->row.extent);
+}
+
+void row_tile_prefetch(const RowTile *tile, TermList reads, const Poly *row, const Poly *first,
+                       const Poly *count) {
+  Builder *b = tile->b;
+  const RowSpace *space = tile->space;
+  const Poly *end = range_extent(space->column);
+  build_if(b, value_less(b, team_member(&tile->team), build_int(b, 1)));
+  slots_open(b, tile->row_slots);
+  build_if(b, value_and(b, value_less(b, row, space->row.extent), value_less(b, first, end)));
+  for (int i = 0; i < reads.count; i++) {
+    const Poly *offset = poly_add(row_space_offset(space, reads.items[i]), first);
+    if (space->row.symbol) offset = poly_replace(offset, space->row.symbol, row);
+    Memory *memory = scope_memory(tile->scope, reads.items[i]->read.tensor);
+    build_call(b, "hd_prefetch", NO_POLYS,
+               VALUES(value_address(b, value_element(b, memory, POLYS(offset))),
+                      value_index(b, poly_min(count, poly_sub(end, first)))));
+  }
+  build_end(b);
+  slots_close(b, tile->row_slots);
+  build_end(b);
 }

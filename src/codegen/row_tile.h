@@ -19,6 +19,9 @@ typedef struct {
   // A column within a step is the sum of a Poly of the thread and one of the slots.
   const Poly *thread_column, *slot_column;
   const Poly *run_slot; // the part of the second that counts through a run
+  // The slot that steps through the main read's memory, and how far whole vectors go along it.
+  const Poly *vector_slot;
+  int run;
   Team team;
 } RowTile;
 
@@ -37,5 +40,10 @@ Patch row_tile_rows(const RowTile *tile);
 Patch row_tile_points(const RowTile *tile);
 // Whether the row at the current row slots exists.
 const Value *row_tile_exists(const RowTile *tile);
+
+// Has one member of each team ask the cache for `count` columns of a row from `first`, or for as
+// many of them as exist.
+void row_tile_prefetch(const RowTile *tile, TermList reads, const Poly *row, const Poly *first,
+                       const Poly *count);
 
 #endif

@@ -39,12 +39,23 @@ static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from
 
 // ---- Within a tile ----
 
+static void prefetch_after(const Scanning *s, const Poly *origin) {
+  const RowTile *tile = &s->tile;
+  const Poly *ahead = build_constant(s->b, "AHEAD", s->plan->prefetch.ahead), *row = tile->row;
+  if (s->plan->is_one_step)
+    row = poly_add(row, ahead);
+  else
+    origin = poly_add(origin, poly_mul(ahead, tile->step));
+  row_tile_prefetch(tile, s->plan->prefetch.reads, row, origin, tile->step);
+}
+
 // Points that do not exist keep the identity.
-static void load_points(Scanning *s, Patch *patch) {
+static void load_points(Scanning *s, Patch *patch, const Poly *origin) {
   TermList bodies = {0};
   for (int i = 0; i < s->plan->scans.count; i++)
     LIST_PUSH(builder_arena(s->b), &bodies, s->plan->scans.items[i].body);
   patch_load(patch, bodies);
+  if (s->plan->prefetch.ahead) prefetch_after(s, origin);
   s->points = declare_each(s, "running", s->tile.slots);
   Scope *scope = patch_open(patch);
   for (int i = 0; i < bodies.count; i++)
@@ -96,7 +107,7 @@ static Patch begin_tile(Scanning *s, const Poly *origin) {
   column = poly_add(build_index(s->b, range->symbol->name, column), s->tile.slot_column);
   Patch patch = row_tile_points(&s->tile);
   patch_bind(&patch, range->symbol, column, range_extent(*range));
-  load_points(s, &patch);
+  load_points(s, &patch, origin);
   scan_tile(s);
   return patch;
 }

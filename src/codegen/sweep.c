@@ -2,14 +2,7 @@
 // aligned middle, and the few elements before and after that are the fringe, one to a thread.
 #include "codegen/sweep.h"
 
-#include "base/integer.h"
-
 static const Symbol *column_of(const Sweep *sweep) { return sweep->tile->space->column.symbol; }
-
-static int run_of(const Sweep *sweep) {
-  const Symbol *slot = poly_as_symbol(sweep->tile->run_slot);
-  return slot ? (int)poly_interval(slot->poly).high + 1 : 1;
-}
 
 // ---- The row's ends ----
 
@@ -29,8 +22,9 @@ static const Poly *find_end(const RowTile *tile, const char *suffix, const Term 
 // `first` is written as an aligned offset less the row's, so the algebra sees what that aligns.
 static void find_middle(Sweep *sweep) {
   Builder *b = sweep->tile->b;
-  int run = run_of(sweep);
-  const Poly *row = scope_poly(sweep->tile->scope, row_space_offset(sweep->tile->space));
+  const RowSpace *space = sweep->tile->space;
+  int run = sweep->tile->run;
+  const Poly *row = scope_poly(sweep->tile->scope, row_space_offset(space, space->main_read));
   const Poly *vector = poly_ceil_div_int(poly_add(row, sweep->start), run);
   const Poly *first = poly_sub(poly_mul_int(vector, run), row);
   sweep->first = build_ranged_index(b, "middle", first, sweep->start, poly_add_int(sweep->start, run - 1));
@@ -74,42 +68,97 @@ static Stretch fringe(const Sweep *sweep) {
   return stretch;
 }
 
+// ---- Shared memory ----
+
+static const Poly *stride_of(const Sweep *sweep) {
+  return poly_mul_int(sweep->tile->step, sweep->plan->split);
+}
+
+// A thread's step at `from`, as its stage sees it.
+static RowStep stage_step(const Sweep *sweep, const Poly *number, const Poly *from) {
+  return (RowStep){number, poly_add(from, sweep->tile->slot_column), sweep->last};
+}
+
+static void fill_stages(Sweep *sweep) {
+  const ReducePlan *plan = sweep->plan;
+  Builder *b = sweep->tile->b;
+  sweep->stages = NEW_ARRAY(builder_arena(b), RowStage, plan->held.count);
+  for (int i = 0; i < plan->held.count; i++)
+    sweep->stages[i] = row_stage_create(sweep->tile, plan->held.items[i], plan->steps);
+  build_comment(b, "Each thread keeps what it alone will read, so no barrier is needed.");
+  const Poly *number = build_for(b, "step", build_int(b, 0), build_int(b, plan->steps), build_int(b, 1), UNROLL_AUTO);
+  const Poly *from = poly_add(first_point(sweep), poly_mul(number, stride_of(sweep)));
+  from = build_index(b, column_of(sweep)->name, from);
+  for (int i = 0; i < plan->held.count; i++) row_stage_fill(&sweep->stages[i], stage_step(sweep, number, from));
+  build_end(b);
+}
+
+static Stretch open_staged_step(const Sweep *sweep) {
+  Builder *b = sweep->tile->b;
+  const Poly *stride = stride_of(sweep);
+  const Poly *steps = poly_ceil_div(poly_sub(sweep->last, first_point(sweep)), stride);
+  const Poly *number = build_for(b, "step", build_int(b, 0), steps, build_int(b, 1), UNROLL_NEVER);
+  if (sweep->plan->is_bounded) build_assume(b, poly_sub(build_int(b, sweep->plan->steps - 1), number));
+  const Poly *from = build_index(b, column_of(sweep)->name, poly_add(first_point(sweep), poly_mul(number, stride)));
+  Stretch stretch = step_at(sweep, from);
+  for (int i = 0; i < sweep->plan->held.count; i++)
+    row_stage_bind(&sweep->stages[i], stage_step(sweep, number, from), stretch.patch.scope);
+  return stretch;
+}
+
 // ---- Sweeping ----
+
+static void hold_row(Sweep *sweep) {
+  sweep->held[0] = step_at(sweep, build_index(sweep->tile->b, column_of(sweep)->name, first_point(sweep)));
+  patch_load(&sweep->held[0].patch, sweep->plan->held);
+}
+
+// The blocks that share a row ask for a slice each.
+static void prefetch_row(const Sweep *sweep) {
+  const RowTile *tile = sweep->tile;
+  const Prefetch *prefetch = &sweep->plan->prefetch;
+  const Poly *slice = poly_ceil_div_int(sweep->end, sweep->plan->split);
+  const Poly *row = poly_add(tile->row, build_constant(tile->b, "AHEAD", prefetch->ahead));
+  row_tile_prefetch(tile, prefetch->reads, row, poly_mul(sweep->part, slice), slice);
+}
 
 Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   Sweep sweep = {.tile = tile, .plan = plan, .part = part};
   sweep.first = sweep.start = find_end(tile, "start", tile->space->column.start);
   sweep.last = sweep.end = find_end(tile, "end", tile->space->column.end);
   if (plan->is_peeled) find_middle(&sweep);
-  if (!plan->is_held) return sweep;
-
-  sweep.held[0] = step_at(&sweep, build_index(tile->b, column_of(&sweep)->name, first_point(&sweep)));
-  if (plan->is_peeled) sweep.held[1] = fringe(&sweep);
-  for (int i = 0; i <= plan->is_peeled; i++) patch_load(&sweep.held[i].patch, plan->held);
+  if (plan->residence == RESIDENCE_REGISTERS) hold_row(&sweep);
+  if (plan->residence == RESIDENCE_SHARED) fill_stages(&sweep);
+  if (plan->residence != RESIDENCE_MEMORY && plan->is_peeled) {
+    sweep.held[1] = fringe(&sweep);
+    patch_load(&sweep.held[1].patch, plan->held);
+  }
+  if (plan->prefetch.ahead) prefetch_row(&sweep);
+  if (plan->residence == RESIDENCE_SHARED) row_stage_wait(tile->b);
   return sweep;
+}
+
+static Stretch open_step(const Sweep *sweep) {
+  if (sweep->plan->residence == RESIDENCE_SHARED) return open_staged_step(sweep);
+  return step_at(sweep, build_for(sweep->tile->b, column_of(sweep)->name, first_point(sweep),
+                                  sweep->last, stride_of(sweep), UNROLL_NEVER));
 }
 
 void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),
                void *context) {
   const ReducePlan *plan = sweep->plan;
-  Builder *b = sweep->tile->b;
-  if (plan->is_held) {
-    for (int i = 0; i <= plan->is_peeled; i++) visit(&sweep->held[i], context);
-    return;
-  }
-
   // The fringe is loaded first and used last, so that nothing waits for it.
-  Stretch ends = {0};
-  if (plan->is_peeled) {
-    ends = fringe(sweep);
-    patch_load(&ends.patch, terms);
+  if (plan->is_peeled && plan->residence == RESIDENCE_MEMORY) {
+    sweep->held[1] = fringe(sweep);
+    patch_load(&sweep->held[1].patch, terms);
   }
-  const Poly *step = poly_mul_int(sweep->tile->step, plan->split);
-  const Poly *from =
-      build_for(b, column_of(sweep)->name, first_point(sweep), sweep->last, step, UNROLL_NEVER);
-  Stretch stretch = step_at(sweep, from);
-  patch_load(&stretch.patch, terms);
-  visit(&stretch, context);
-  build_end(b);
-  if (plan->is_peeled) visit(&ends, context);
+  if (plan->residence == RESIDENCE_REGISTERS) {
+    visit(&sweep->held[0], context);
+  } else {
+    Stretch stretch = open_step(sweep);
+    patch_load(&stretch.patch, terms);
+    visit(&stretch, context);
+    build_end(sweep->tile->b);
+  }
+  if (plan->is_peeled) visit(&sweep->held[1], context);
 }

@@ -1,9 +1,9 @@
 // A Sweep walks a thread's points of a row, as often as a reduction kernel asks. It hides whether
-// the row is held in registers or read in steps, and whether it has a misaligned fringe.
+// the row is held on chip or read again, and whether it has a misaligned fringe.
 #ifndef CODEGEN_SWEEP_H
 #define CODEGEN_SWEEP_H
 
-#include "codegen/row_tile.h"
+#include "codegen/row_stage.h"
 #include "plan/reduce.h"
 
 // Some of those points.
@@ -20,6 +20,7 @@ typedef struct {
   const Poly *start, *end; // of the row; for a thread with several rows, in the row slots
   const Poly *first, *last; // the range that the steps cover, less any fringe
   Stretch held[2];          // the middle and the fringe
+  RowStage *stages; // for each held read, if they are in shared memory
 } Sweep;
 
 // Finds the row's ends, and reads it if it is held.

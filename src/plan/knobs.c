@@ -24,6 +24,7 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_CONSTANT] = {"constant", KNOB_FORM_ARRAY_LIST},
     [KNOB_PRIVATE] = {"private", KNOB_FORM_PER_ARRAY, 0, 32},
     [KNOB_STAGES] = {"stages", KNOB_FORM_NUMBER, 1, 64},
+    [KNOB_PREFETCH] = {"prefetch", KNOB_FORM_NUMBER, 0, 1 << 16},
     [KNOB_VECTOR] = {"vector", KNOB_FORM_NUMBER, 1, 16},
     [KNOB_INLINE] = {"inline", KNOB_FORM_FLAG},
     [KNOB_MATERIALIZE] = {"materialize", KNOB_FORM_FLAG},

@@ -51,16 +51,27 @@ typedef struct {
   int level;
 } Kept;
 
+// Where a row stays between its sweeps.
+typedef enum {
+  RESIDENCE_MEMORY,
+  RESIDENCE_SHARED,
+  RESIDENCE_REGISTERS, // one step covers it
+} Residence;
+
 struct ReducePlan {
   RowProgram program;
   int vector;
   int split;       // blocks that share a row
   bool is_cluster; // they form a cluster; otherwise each sweep ends a launch
-  bool is_held;    // one step covers the row, so it is read once and stays in registers
   // Rows are not aligned, so each has a fringe at its two ends that is read by single elements.
   bool is_peeled;
-  TermList held; // what a held row reads at once
-  LIST(Kept) kept;
+  Prefetch prefetch;
+
+  Residence residence;
+  TermList held;   // what is read once, into that place
+  LIST(Kept) kept; // RESIDENCE_REGISTERS
+  int steps;       // that the place has room for
+  bool is_bounded; // the row is known to fit; otherwise its further steps are read from memory
 };
 
 // ---- reduce_fuse.c ----
@@ -86,9 +97,31 @@ int row_program_sweep_count(const RowProgram *program);
 // The folds' bodies and the effects at the points.
 TermList row_program_point_terms(Arena *arena, const RowProgram *program);
 
-// Makes a follower of each fold that can be one.
-void row_program_add_followers(Plan *plan, RowProgram *program);
+// What the folds read from memory, and not from a cache.
+TermList row_program_streams(Arena *arena, const RowProgram *program);
+
+// A copy in which each fold that can be a follower is one.
+RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
 // Chooses what a held row reads at once, and which subterms it keeps.
 void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
+
+// ---- reduce_shape.c ----
+
+typedef struct {
+  RowShape shape;
+  int split;
+  bool is_staged; // in shared memory
+} ReduceChoice;
+
+// The automatic choice. `running` is the program with its followers.
+ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
+                           int vector);
+int reduce_cluster_limit(const Plan *plan);
+// The most bytes of its rows that a block keeps in shared memory.
+int reduce_staging_limit(const Plan *plan);
+// The threads that it takes to keep the GPU's memory busy.
+int64_t reduce_threads_to_fill(const Plan *plan);
+// A misaligned row that is no longer than this is read element by element.
+enum { SHORTEST_PEELED = 256 };
 
 #endif

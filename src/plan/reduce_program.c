@@ -43,6 +43,15 @@ TermList row_program_point_terms(Arena *arena, const RowProgram *program) {
   return terms;
 }
 
+TermList row_program_streams(Arena *arena, const RowProgram *program) {
+  TermList bodies = row_program_point_terms(arena, program), streams = {0};
+  bodies.count = program->folds.count;
+  TermList reads = row_space_reads(&program->space, bodies);
+  for (int i = 0; i < reads.count; i++)
+    if (row_space_streams(&program->space, reads.items[i])) LIST_PUSH(arena, &streams, reads.items[i]);
+  return streams;
+}
+
 // ---- Followers ----
 
 static const Term *new_handle(Plan *plan, const RowProgram *program, const char *name, Type type) {
@@ -88,27 +97,21 @@ static bool follow(Plan *plan, RowProgram *program, Fold *fold, const Fold *lead
   return true;
 }
 
-void row_program_add_followers(Plan *plan, RowProgram *program) {
+RowProgram row_program_with_followers(Plan *plan, const RowProgram *program) {
+  RowProgram copy = *program;
+  if (plan->switched_off & SWITCH_OFF_REWRITES) return copy;
+  copy.folds.count = copy.folds.capacity = 0;
+  for (int i = 0; i < program->folds.count; i++)
+    LIST_PUSH(plan->arena, &copy.folds, arena_copy(plan->arena, program->folds.items[i], 1, sizeof(Fold)));
   for (int i = 0; i < program->folds.count; i++) {
-    Fold *fold = program->folds.items[i];
-    if (fold->monoid != MONOID_SUM) continue;
-    for (int j = 0; j < i; j++)
-      if (follow(plan, program, fold, program->folds.items[j])) break;
+    Fold *fold = copy.folds.items[i];
+    for (int j = 0; j < i && fold->monoid == MONOID_SUM; j++)
+      if (follow(plan, &copy, fold, copy.folds.items[j])) break;
   }
+  return copy;
 }
 
 // ---- Holding ----
-
-// Whether the term has one value at each point, which can be computed whatever stands around it.
-static bool is_point_value(const RowSpace *space, const Term *term) {
-  if (term->is_effect || !term_uses(term, space->column.symbol)) return false;
-  for (int i = 0; i < term->symbols.count; i++) {
-    const Symbol *symbol = term->symbols.items[i];
-    if (!symbol_is_host(symbol) && symbol != space->row.symbol && symbol != space->column.symbol)
-      return false;
-  }
-  return term_is_safe(term);
-}
 
 // Each subterm of the sweeps after `level`, mapped to itself.
 static Table later_subterms(Arena *arena, const RowProgram *program, int level) {
@@ -128,24 +131,12 @@ static void keep_shared(Plan *plan, ReducePlan *reduce, const Term *term, int le
                         const Table *later, Table *seen) {
   if (table_get_pointer(seen, term)) return;
   table_put_pointer(seen, term, term);
-  if (table_get_pointer(later, term) && is_point_value(&reduce->program.space, term)) {
+  if (table_get_pointer(later, term) && row_space_can_compute(&reduce->program.space, term)) {
     if (term_cost(term) >= WORTH_KEEPING) LIST_PUSH(plan->arena, &reduce->kept, (Kept){term, level});
     return;
   }
   for (int i = 0; i < term->operands.count; i++)
     keep_shared(plan, reduce, term->operands.items[i], level, later, seen);
-}
-
-// What only the stores need is read with the rest if it comes from memory and not from a cache, so
-// that the block waits for memory once.
-static void hold_streams(Plan *plan, ReducePlan *reduce, const Term *effect) {
-  const RowSpace *space = &reduce->program.space;
-  TermList reads = term_find(effect, TERM_READ);
-  for (int i = 0; i < reads.count; i++) {
-    const Term *read = reads.items[i];
-    if (is_point_value(space, read) && (!space->row.symbol || term_uses(read, space->row.symbol)))
-      LIST_PUSH(plan->arena, &reduce->held, read);
-  }
 }
 
 void reduce_plan_holding(Plan *plan, ReducePlan *reduce) {
@@ -160,6 +151,9 @@ void reduce_plan_holding(Plan *plan, ReducePlan *reduce) {
       keep_shared(plan, reduce, fold->body, level, &later, &seen);
     }
   }
-  for (int i = 0; i < program->point_effects.count; i++)
-    hold_streams(plan, reduce, program->point_effects.items[i]);
+  // What the stores need from memory is read with the rest, so that the block waits only once.
+  TermList reads = row_space_reads(&program->space, program->point_effects);
+  for (int i = 0; i < reads.count; i++)
+    if (row_space_streams(&program->space, reads.items[i]))
+      LIST_PUSH(plan->arena, &reduce->held, reads.items[i]);
 }

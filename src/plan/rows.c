@@ -8,6 +8,9 @@ enum {
   WIDEST_ACCESS = 16, // bytes
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
+  // Measured on an H100: 2 MiB gains 3% on a softmax, and 8 MiB loses 10%.
+  PREFETCH_KIB = 2048,
+  LEAST_PREFETCH_BYTES = 1024,
 };
 
 // ---- The main read ----
@@ -139,10 +142,9 @@ bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vect
          tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
 }
 
-const Poly *row_space_offset(const RowSpace *space) {
-  if (!space->main_read) return NULL;
+const Poly *row_space_offset(const RowSpace *space, const Term *read) {
   const Symbol *column = space->column.symbol;
-  const Poly *offset = poly_substitute(read_offset(space->main_read), &space->merged);
+  const Poly *offset = poly_substitute(read_offset(read), &space->merged);
   const Poly *step = poly_coefficient(offset, column);
   if (!step || !poly_equals_int(step, 1)) return NULL;
   offset = poly_sub(offset, column->poly);
@@ -151,6 +153,60 @@ const Poly *row_space_offset(const RowSpace *space) {
     if (!symbol_is_host(symbol) && symbol != space->row.symbol) return NULL;
   }
   return offset;
+}
+
+// ---- Reads ----
+
+bool row_space_can_compute(const RowSpace *space, const Term *term) {
+  if (term->is_effect || !term_uses(term, space->column.symbol)) return false;
+  for (int i = 0; i < term->symbols.count; i++) {
+    const Symbol *symbol = term->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != space->row.symbol && symbol != space->column.symbol)
+      return false;
+  }
+  return term_is_safe(term);
+}
+
+TermList row_space_reads(const RowSpace *space, TermList terms) {
+  TermList found = {0};
+  for (int i = 0; i < terms.count; i++) {
+    TermList reads = term_find(terms.items[i], TERM_READ);
+    for (int j = 0; j < reads.count; j++) {
+      const Term *read = reads.items[j];
+      if (!term_is_handle(read) && !term_list_has(&found, read) && row_space_can_compute(space, read))
+        LIST_PUSH(term_arena(read), &found, read);
+    }
+  }
+  return found;
+}
+
+bool row_space_streams(const RowSpace *space, const Term *read) {
+  if (!space->row.symbol) return true;
+  // A read that has lost only part of a merged row index is still shared by many rows.
+  const Term *main = space->main_read;
+  return term_uses(read, space->row.symbol) &&
+         (!main || read->read.tensor->rank >= main->read.tensor->rank);
+}
+
+const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
+                               int64_t columns, bool is_wanted, Prefetch *prefetch) {
+  TermList reads = row_space_reads(space, terms);
+  int64_t bytes = 0;
+  for (int i = 0; i < reads.count; i++) {
+    if (!row_space_streams(space, reads.items[i]) || !row_space_offset(space, reads.items[i])) continue;
+    LIST_PUSH(plan->arena, &prefetch->reads, reads.items[i]);
+    bytes += columns * type_bytes(reads.items[i]->type);
+  }
+  bool can_prefetch = plan->target.sm >= 90 || plan->target.is_portable;
+  is_wanted = is_wanted && can_prefetch && bytes >= LEAST_PREFETCH_BYTES;
+  int kib = knobs_get(&group->pinned, KNOB_PREFETCH, NULL, is_wanted ? PREFETCH_KIB : 0);
+  if (kib && !can_prefetch)
+    return text_format(plan->arena, "needs sm_90 to prefetch, not sm_%d", plan->target.sm);
+  if (kib && !bytes) return "prefetches only rows of one length whose elements are consecutive";
+  if (kib || knobs_has(&group->pinned, KNOB_PREFETCH))
+    knobs_set(plan->arena, &group->chosen, KNOB_PREFETCH, NULL, kib);
+  prefetch->ahead = kib ? (int)int_ceil_div((int64_t)kib << 10, bytes) : 0;
+  return NULL;
 }
 
 // ---- Handles ----

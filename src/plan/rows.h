@@ -28,8 +28,25 @@ int row_space_widest(const RowSpace *space);
 // Requires the alignment that accesses of `vector` elements need, for all that the terms read or
 // store. Returns whether the main read has it, with no elements left over.
 bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector);
-// Where the main read's row would have column 0, if its columns are consecutive; otherwise null.
-const Poly *row_space_offset(const RowSpace *space);
+// The offset at which a read has column 0, if its columns are consecutive; otherwise null.
+const Poly *row_space_offset(const RowSpace *space, const Term *read);
+// Whether a term has one value at each point, which can be computed whatever stands around it.
+bool row_space_can_compute(const RowSpace *space, const Term *term);
+// The distinct reads of that kind in the terms.
+TermList row_space_reads(const RowSpace *space, TermList terms);
+// Whether no other row shares the read's elements, so that they come from memory and not a cache.
+bool row_space_streams(const RowSpace *space, const Term *read);
+
+// A block that waits at a barrier has no loads in flight. It keeps memory busy by asking the L2
+// cache for what a later block will read.
+typedef struct {
+  TermList reads;
+  int ahead; // in pieces of work: rows, or the tiles of a chain
+} Prefetch;
+
+// Chooses it for pieces of `columns`, and records the choice. Returns why a pin cannot be honoured.
+const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
+                               int64_t columns, bool is_wanted, Prefetch *prefetch);
 
 // A handle stands in a term for something that a kernel computes, with a value at each point of
 // `axes`. It is a read of a local tensor that the plan does not list; lowering binds it.

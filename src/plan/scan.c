@@ -202,6 +202,16 @@ static void remark(Plan *plan, Group *group, const ScanPlan *scan) {
                  column->block, name);
 }
 
+// It looks ahead along the row, or to a later row if one step covers them.
+static const char *set_prefetch(Plan *plan, Group *group, ScanPlan *scan) {
+  TermList terms = bodies_of(plan->arena, scan);
+  LIST_PUSH(plan->arena, &terms, scan->effect);
+  int64_t columns = tiling_column(&group->tiling)->block;
+  if (!scan->is_one_step) columns *= int_min(int_ceil_power_of_two(scan->space.rows), 1 << 20);
+  bool is_wanted = scan->space.is_lengthwise && (scan->carry == CARRY_CHAIN || (scan->is_one_step && scan->space.row.symbol));
+  return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted, &scan->prefetch);
+}
+
 static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowShape *shape) {
   int vector = choose_vector(plan, scan);
   scan->carry = knobs_get(&group->pinned, KNOB_CARRY, NULL, choose_carry(plan, scan, vector));
@@ -219,6 +229,8 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   const TiledAxis *column = tiling_column(&group->tiling);
   scan->is_one_step = scan->carry == CARRY_LOOP &&
                       class_require_within(&plan->class, column->extent, 0, column->block);
+  refusal = set_prefetch(plan, group, scan);
+  if (refusal) return refusal;
   return plan_check_block(plan, layout_threads(&group->layout), shared_bytes(group, scan, *shape));
 }
 

@@ -27,6 +27,7 @@ struct ScanPlan {
   const Term *effect;
   int vector;
   Carry carry;
+  Prefetch prefetch;
   bool is_one_step; // a tile covers the whole row
 
   // CARRY_CHAIN: u64 words, cleared before the launch. The first deals out tickets, and the rest

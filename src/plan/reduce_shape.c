@@ -1,0 +1,158 @@
+// The reduce skeleton's automatic choice of threads, blocks and residence. Lengths are rounded up
+// to powers of two, so that all the lengths of a row need few binaries between them.
+#include "base/integer.h"
+#include "plan/reduce.h"
+
+// Measured on an H100.
+enum {
+  LINE_BYTES = 128,   // the least that a row's threads should read together
+  STEP_BYTES = 64,    // that a thread loads before it uses any
+  HELD_ELEMENTS = 32, // for each thread; more would cost occupancy
+  SMALL_BLOCK = 128,
+  USUAL_BLOCK = 256,
+  LARGE_BLOCK = 512,       // with more, a multiprocessor has no other block to run at a barrier
+  STAGED_BYTES = 64 << 10, // in each block, unless the row needs more
+  THREADS_TO_FILL = 1024,  // on each multiprocessor
+  LEAST_PART_BYTES = 32 << 10,
+  // Below this, a second launch costs more than a lone block loses.
+  LEAST_SPLIT_BYTES = 256 << 10,
+};
+
+typedef struct {
+  const Plan *plan;
+  const RowSpace *space;
+  int vector;
+  int64_t capacity;  // the row's length, rounded up
+  int stream_bytes;  // that the folds read from memory at each point
+  bool wants_holding; // it has several sweeps, and a length that a class can bound
+  bool reads_again;   // it has several even with followers
+} Chooser;
+
+int64_t reduce_threads_to_fill(const Plan *plan) {
+  return (int64_t)plan->target.multiprocessors * THREADS_TO_FILL;
+}
+
+int reduce_cluster_limit(const Plan *plan) {
+  return plan->target.is_portable ? 1 : plan->target.cluster_limit;
+}
+
+// It leaves room for the collectives. Every GPU has 64 KiB for a block.
+int reduce_staging_limit(const Plan *plan) {
+  int bytes = plan->target.is_portable ? 64 << 10 : plan->target.shared_per_block;
+  return (int)int_floor_power_of_two(bytes - 1);
+}
+
+static int power_within(int64_t wanted, int64_t least, int64_t most) {
+  return (int)int_clamp(int_ceil_power_of_two(wanted), least, most);
+}
+
+// The elements that a thread loads at once. Single ones take a register each, however narrow.
+static int step_elements(const Chooser *c) {
+  int64_t bytes = c->vector > 1 ? c->space->element_bytes : int_max(c->space->element_bytes, 4);
+  return (int)int_min(STEP_BYTES / bytes, HELD_ELEMENTS);
+}
+
+static int held_elements(const Chooser *c) {
+  return (int)int_max(c->stream_bytes > 4 ? HELD_ELEMENTS / 2 : HELD_ELEMENTS, c->vector);
+}
+
+// Blocks to share each row, so that the GPU is full and each has enough to do.
+static int choose_split(const Chooser *c, RowShape shape) {
+  const RowSpace *space = c->space;
+  int64_t to_fill = reduce_threads_to_fill(c->plan), limit = reduce_cluster_limit(c->plan);
+  int64_t tile_rows = int_min(shape.row.threads * shape.row.each, space->rows);
+  int64_t tiles = int_min(int_ceil_div(space->rows, tile_rows), INT32_MAX);
+  int64_t threads = tiles * shape.row.threads * shape.column.threads;
+  if (threads >= to_fill) return 1;
+  int64_t tile_bytes = int_min(space->length, INT32_MAX) * tile_rows * space->element_bytes;
+  int64_t steps = space->length / (shape.column.threads * shape.column.each);
+  int64_t most = int_min(tile_bytes / LEAST_PART_BYTES, steps);
+  int64_t split = int_floor_power_of_two(int_min(2 * to_fill / threads, most));
+  return (int)(tile_bytes < LEAST_SPLIT_BYTES ? int_min(split, limit) : split);
+}
+
+// The cluster whose shared memory holds a tile of `rows` rows, or 0 if there is none.
+static int staging_split(const Chooser *c, int rows) {
+  if (!c->reads_again || !c->stream_bytes || c->capacity > INT32_MAX) return 0;
+  int64_t bytes = c->capacity * rows * int_ceil_power_of_two(c->stream_bytes);
+  int64_t split = int_clamp(bytes / STAGED_BYTES, 1, reduce_cluster_limit(c->plan));
+  return bytes / split <= reduce_staging_limit(c->plan) ? (int)split : 0;
+}
+
+// ---- Neighbouring threads along a row ----
+
+// The threads for a row of which each takes `each` elements. A short row gets more, so that they
+// read whole lines, and so does one of few, so that the GPU is full.
+static int64_t threads_along(const Chooser *c, int each) {
+  int64_t most = int_max(c->capacity / int_max(c->vector, 4), 1);
+  int64_t for_lines = int_min(LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
+  int64_t for_filling = power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);
+  return int_max(c->capacity / each, int_min(int_max(for_lines, for_filling), most));
+}
+
+// A thread takes several short rows, to have enough loads in flight.
+static Share share_rows(const Chooser *c, Share column) {
+  const RowSpace *space = c->space;
+  Share rows = {space->row.symbol ? (int)int_max(SMALL_BLOCK / column.threads, 1) : 1, 1};
+  if (!range_extent(space->column) || space->length > SHORTEST_PEELED) return rows;
+  while (rows.each * column.each * 2 <= step_elements(c) &&
+         space->rows / rows.each >= 4 * reduce_threads_to_fill(c->plan) / column.threads)
+    rows.each *= 2;
+  return rows;
+}
+
+static ReduceChoice choose_lengthwise(const Chooser *c) {
+  int64_t threads = threads_along(c, c->wants_holding ? held_elements(c) : step_elements(c));
+  ReduceChoice choice = {.shape.vector = c->vector, .split = 1};
+  Share *column = &choice.shape.column;
+  if (threads <= (c->wants_holding ? LARGE_BLOCK : USUAL_BLOCK)) {
+    *column = (Share){(int)threads, (int)int_max(c->capacity / threads, c->vector)};
+  } else if (staging_split(c, 1)) {
+    *column = (Share){LARGE_BLOCK, (int)int_max(step_elements(c) / 2, c->vector)};
+    choice.split = staging_split(c, 1);
+    choice.is_staged = true;
+  } else {
+    // Large blocks keep few rows under way, so a row may still be cached when it is read again.
+    *column = (Share){c->reads_again ? LARGE_BLOCK : USUAL_BLOCK, step_elements(c)};
+    choice.split = 0;
+  }
+  choice.shape.row = share_rows(c, *column);
+  return choice;
+}
+
+// ---- Neighbouring threads across the rows ----
+
+// The elements of a vector are in neighbouring rows too.
+static ReduceChoice choose_crosswise(const Chooser *c) {
+  int vector = c->vector;
+  int64_t runs = int_ceil_div(c->space->rows, vector);
+  int across = power_within(runs, 1, WARP_SIZE);
+  int for_lines = (int)int_clamp(LINE_BYTES / (vector * c->space->element_bytes), 1, across);
+  int each = (int)int_clamp(held_elements(c) / vector, 1, c->capacity);
+  int64_t along = c->capacity / each;
+  if (c->wants_holding && along * for_lines <= LARGE_BLOCK) {
+    across = (int)int_max(USUAL_BLOCK / along, for_lines);
+    return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, 1, false};
+  }
+
+  each = (int)int_clamp(step_elements(c) / vector, 1, c->capacity);
+  int split = staging_split(c, for_lines * vector);
+  if (split)
+    return (ReduceChoice){{{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector}, split, true};
+  along = power_within(2 * reduce_threads_to_fill(c->plan) / runs, 1, USUAL_BLOCK / across);
+  along = int_min(along, c->capacity / each);
+  return (ReduceChoice){{{(int)(USUAL_BLOCK / along), vector}, {(int)along, each}, vector}, 0, false};
+}
+
+ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
+                           int vector) {
+  const RowSpace *space = &program->space;
+  Chooser c = {plan, space, vector, .capacity = int_ceil_power_of_two(space->length)};
+  TermList streams = row_program_streams(plan->arena, program);
+  for (int i = 0; i < streams.count; i++) c.stream_bytes += type_bytes(streams.items[i]->type);
+  c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
+  c.reads_again = row_program_sweep_count(running) > 1;
+  ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
+  if (!choice.split) choice.split = choose_split(&c, choice.shape);
+  return choice;
+}
