@@ -79,7 +79,8 @@ template <class T> __device__ inline void hd_atomic_multiply(T *to, T value) {
 // Asks the L2 cache for the whole 16-byte pieces of `count` elements, where the GPU can.
 template <class T> __device__ inline void hd_prefetch(const T *from, int count) {
 #if __CUDA_ARCH__ >= 900
-  const int skipped = -(unsigned long long)from % 16, bytes = (count * sizeof(T) - skipped) & -16;
+  const int skipped = -(unsigned long long)from % 16;
+  const int bytes = (count * (int)sizeof(T) - skipped) & -16;
   if (bytes > 0)
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((const char *)from + skipped),
                  "r"(bytes));
