@@ -9,5 +9,3 @@
   __attribute__((weak)) void name##_lower(const Lowering *lowering) { (void)lowering; }
 
 ABSENT(contract)
-ABSENT(scan)
-ABSENT(reduce)
