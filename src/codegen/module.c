@@ -63,7 +63,6 @@ static const char *kernel_comment(const Lowering *lowering, const char *mapping)
 }
 
 Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
-  shape.group = lowering->group;
   const Plan *plan = lowering->plan;
   shape.name = kernel_name(lowering, shape.name);
   shape.comment = kernel_comment(lowering, shape.comment);

@@ -45,11 +45,23 @@ typedef struct {
   Table seen;
 } Survey;
 
+// A comparison of loop counters alone is mostly settled by unrolling.
+static bool depends_on_place(const Kernel *kernel, const Poly *poly) {
+  poly = poly_expand(poly);
+  for (int i = 0; i < poly->symbols.count; i++)
+    if (symbol_is_host(poly->symbols.items[i])) return true;
+  for (int d = 0; d < 3; d++)
+    if (poly_uses(poly, kernel->thread_index[d]) || poly_uses(poly, kernel->block_index[d]))
+      return true;
+  return false;
+}
+
 static void note_guard(const Value *value, void *context) {
   Survey *survey = context;
   if (value->kind != VALUE_APPLY || op_info(value->op)->class != OP_CLASS_COMPARE) return;
   const Value *left = value->operands.items[0], *right = value->operands.items[1];
   if (left->kind != VALUE_INDEX || right->kind != VALUE_INDEX) return;
+  if (!depends_on_place(survey->figures->kernel, poly_sub(left->index, right->index))) return;
   Arena *arena = survey->explanation->arena;
   const char *text = text_format(arena, "%s %s %s", poly_text(left->index),
                                  op_info(value->op)->name, poly_text(right->index));
@@ -160,7 +172,7 @@ const Explanation *explanation_create(const Plan *plan, const Module *module,
                                .roofline = find_roofline(plan, own)};
   for (int i = 0; i < module->kernels.count; i++) {
     const Kernel *kernel = module->kernels.items[i];
-    explanation->kernels[i] = (KernelFigures){kernel, kernel->shape.group, .usage = usages[i]};
+    explanation->kernels[i] = (KernelFigures){kernel, module->groups.items[i], .usage = usages[i]};
   }
   follow(explanation, &module->launches.steps, &(int){0});
   return explanation;

@@ -1,5 +1,6 @@
 // The .cu file for nvcc: helpers and kernels, private to the file, and then the launchers. Each
 // launcher checks its sizes, tests what the fast module assumes, and follows a launch list.
+#include "base/integer.h"
 #include "codegen/cuda/printer.h"
 
 static const char REFUSAL[] = "return cudaErrorInvalidValue;";
@@ -101,8 +102,11 @@ static void add_condition(Printer *printer, Chain *chain, const Condition *condi
   }
   if (condition->low != INT64_MIN && value.low < low.low)
     chain_add(printer, chain, code_binary(arena, value, ">=", low));
-  if (condition->high != INT64_MAX)
-    chain_add(printer, chain, code_binary(arena, value, "<=", high));
+  if (condition->high == INT64_MAX) return;
+  if (condition->high > UINT16_MAX && int_is_power_of_two(condition->high))
+    high = code_binary(arena, code_as(arena, code_integer(arena, 1), high.type), "<<",
+                       code_integer(arena, __builtin_ctzll((uint64_t)condition->high)));
+  chain_add(printer, chain, code_binary(arena, value, "<=", high));
 }
 
 // A greater divisor of the same value makes this one needless.

@@ -6,7 +6,7 @@
 #include "codegen/cuda/printer.h"
 
 // Deeper blocks are indented no further, which leaves room for their code.
-enum { INDENT = 2, CONTINUATION = 4, MAX_INDENT = 48 };
+enum { INDENT = 2, CONTINUATION = 4, MAX_INDENT = 48, SHORTEST_PART = 12, MAX_HANG = 32 };
 
 static int indentation(const Printer *printer) {
   return printer->depth * INDENT < MAX_INDENT ? printer->depth * INDENT : MAX_INDENT;
@@ -34,19 +34,29 @@ static int break_cost(const char *line, size_t space) {
 
 // The space to break at: loosely nested and late in the line, or else the first past its end.
 static size_t find_break(const char *line, size_t room) {
-  const int nesting_cost = 16, columns_per_cost = 2;
+  const int nesting_cost = 20, columns_per_cost = 3;
   size_t best = 0;
   int depth = 0, least = 0;
   for (size_t at = 0; line[at] && (at <= room || !best); at++) {
     depth += (line[at] == '(' || line[at] == '[') - (line[at] == ')' || line[at] == ']');
     int cost = line[at] == ' ' ? break_cost(line, at) : -1;
     if (cost < 0 || line[at + 1] == '{') continue;
+    if (at < SHORTEST_PART) continue;
     cost += depth * nesting_cost - (int)at / columns_per_cost;
     if (best && cost > least) continue;
     best = at;
     least = cost;
   }
   return best;
+}
+
+// Arguments line up under the first, unless that would leave them too little room.
+static int continuation(const char *line, size_t length) {
+  size_t open = strcspn(line, "([");
+  int depth = 0;
+  for (size_t at = open; at < length && (depth || at == open); at++)
+    depth += (line[at] == '(' || line[at] == '[') - (line[at] == ')' || line[at] == ']');
+  return depth == 1 && line[length - 1] == ',' && open < MAX_HANG ? (int)open + 1 : CONTINUATION;
 }
 
 void print_line(Printer *printer, const char *format, ...) {
@@ -61,8 +71,8 @@ void print_line(Printer *printer, const char *format, ...) {
     size_t length = find_break(line, (size_t)(LINE_WIDTH - indent));
     if (!length) break;
     write_line(printer->out, indent, "", line, length);
+    if (line == text.bytes) indent += continuation(line, length);
     line += length + 1;
-    indent = indentation(printer) + CONTINUATION;
   }
   write_line(printer->out, indent, "", line, (size_t)(end - line));
 }

@@ -60,6 +60,9 @@ static Code apply_code(Printer *printer, const Value *value) {
   for (int i = 0; i < value->operands.count; i++)
     codes[i] = is_unsigned_safe ? cuda_index(printer, operands[i]->index, INDEX_NATURAL)
                                 : cuda_value(printer, operands[i]);
+  // People write `steps > 0`, not `0 < steps`.
+  if (value->op == OP_LESS && codes[0].is_literal)
+    return code_binary(printer->arena, codes[1], ">", codes[0]);
   return code_apply(printer->arena, value->op, operands[0]->type, codes, false);
 }
 

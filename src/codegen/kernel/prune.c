@@ -76,6 +76,31 @@ static bool introduces_live_code(const Pruner *pruner, const Block *block, int a
   return false;
 }
 
+static bool is_same_test(const Value *a, const Value *b) {
+  if (a->kind == VALUE_INDEX && b->kind == VALUE_INDEX) return a->index == b->index;
+  if (a->kind != VALUE_APPLY || b->kind != VALUE_APPLY || a->op != b->op) return false;
+  for (int i = 0; i < a->operands.count; i++)
+    if (!is_same_test(a->operands.items[i], b->operands.items[i])) return false;
+  return true;
+}
+
+// Neighbouring ifs that test the same indices become one.
+static void merge_guards(Arena *arena, Block *block) {
+  int kept = 0;
+  for (int i = 0; i < block->count; i++) {
+    Instruction *next = block->items[i], *last = kept ? block->items[kept - 1] : NULL;
+    if (!last || last->kind != INSTRUCTION_IF || next->kind != INSTRUCTION_IF ||
+        last->branch.no.count || next->branch.no.count ||
+        !is_same_test(last->branch.condition, next->branch.condition)) {
+      block->items[kept++] = next;
+      continue;
+    }
+    for (int k = 0; k < next->branch.yes.count; k++)
+      LIST_PUSH(arena, &last->branch.yes, next->branch.yes.items[k]);
+  }
+  block->count = kept;
+}
+
 static void sweep(const Pruner *pruner, Block *block) {
   int kept = 0;
   for (int i = 0; i < block->count; i++) {
@@ -92,6 +117,7 @@ static void sweep(const Pruner *pruner, Block *block) {
     sweep(pruner, &instruction->branch.no);
   }
   block->count = kept;
+  merge_guards(pruner->live.arena, block);
 }
 
 void kernel_prune(Arena *arena, Kernel *kernel) {

@@ -5,7 +5,6 @@ Algebra *algebra_create(Arena *arena) {
   Algebra *algebra = NEW(arena, Algebra);
   const Table empty = {.arena = arena};
   *algebra = (Algebra){.arena = arena,
-                       .polys = empty,
                        .atoms = empty,
                        .products = empty,
                        .results = empty,

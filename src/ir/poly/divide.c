@@ -166,7 +166,11 @@ static const Poly *divide_by_positive(const Poly *a, const Poly *d) {
   Scales scales;
   if (!separate_scales(a, d, &scales)) return NULL;
   const Poly *units = exact_quotient(scales.coarse, scales.unit);
-  return units ? poly_div(units, exact_quotient(d, scales.unit)) : poly_div(scales.coarse, d);
+  if (units) return poly_div(units, exact_quotient(d, scales.unit));
+  // A reader knows (N + 127) // 128, and would stumble over (N + 124) // 128.
+  bool is_familiar =
+      poly_is_host(a) && poly_alignment(scales.coarse, INT64_MAX) < poly_interval(d).low;
+  return is_familiar ? NULL : poly_div(scales.coarse, d);
 }
 
 const Poly *simplify_div(const Poly *a, const Poly *d) {

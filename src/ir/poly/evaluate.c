@@ -22,22 +22,25 @@ static int64_t saturating_mul(int64_t a, int64_t b) {
   return (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
 }
 
-static int64_t evaluate_atom(const Atom *atom, const Valuation *valuation) {
-  if (atom->kind == ATOM_SYMBOL) {
-    const Symbol *symbol = atom->symbol;
-    return symbol->definition ? evaluate(symbol->definition, valuation)
-                              : valuation->value_of(symbol, valuation->context);
-  }
-  int64_t a = evaluate(atom->left, valuation), b = evaluate(atom->right, valuation);
-  switch (atom->kind) {
-  case ATOM_DIV: return b == -1 ? saturating_mul(a, b) : int_floor_div(a, b);
-  case ATOM_MOD: return int_floor_mod(a, b);
-  case ATOM_MIN: return int_min(a, b);
-  case ATOM_MAX: return int_max(a, b);
+int64_t atom_value(AtomKind kind, int64_t left, int64_t right) {
+  switch (kind) {
+  case ATOM_DIV: return right == -1 ? saturating_mul(left, right) : int_floor_div(left, right);
+  case ATOM_MOD: return int_floor_mod(left, right);
+  case ATOM_MIN: return int_min(left, right);
+  case ATOM_MAX: return int_max(left, right);
   case ATOM_XOR:
   case ATOM_SYMBOL: break;
   }
-  return a ^ b;
+  return left ^ right;
+}
+
+static int64_t evaluate_atom(const Atom *atom, const Valuation *valuation) {
+  const Symbol *symbol = atom->symbol;
+  if (!symbol)
+    return atom_value(atom->kind, evaluate(atom->left, valuation),
+                      evaluate(atom->right, valuation));
+  return symbol->definition ? evaluate(symbol->definition, valuation)
+                            : valuation->value_of(symbol, valuation->context);
 }
 
 static int64_t evaluate(const Poly *poly, const Valuation *valuation) {

@@ -12,21 +12,31 @@
 
 struct Algebra {
   Arena *arena;
-  Table polys, atoms, products; // interned
-  Table results;                // of simplifying constructors
-  Table fact_sets, verdicts;    // of the prover
+  const Poly **polys; // interned: a hash table, at most half full, that is probed in order
+  size_t poly_capacity;
+  Table atoms, products;     // interned
+  Table results;             // of simplifying constructors
+  Table fact_sets, verdicts; // of the prover
   int symbol_count, atom_count, poly_count;
   int epoch;       // rises when a symbol is narrowed, which makes every cached answer too weak
   int proof_depth; // proofs make Polys, whose constructors start proofs
   const Poly *zero, *one, *overflow;
   LIST(Monomial) sum; // working space
-  LIST(int64_t) key;  // working space
 };
+
+// The points of samples.c at which a Poly is negative, and those at which it is not.
+typedef uint16_t SampleMask;
+typedef struct {
+  SampleMask negative, not_negative;
+} SampleSigns;
+typedef struct Samples Samples;
 
 // Answers about a Poly. Each is null, or zero, until it is first asked for.
 typedef struct {
   int epoch;
-  bool has_interval, has_divisor, has_consequences, has_implied;
+  bool has_interval, has_divisor, has_signs, has_consequences, has_implied;
+  SampleSigns signs;
+  const Samples *samples; // of an atom
   Interval interval;
   int64_t divisor;
   const Poly *plain, *expanded, *recombined;
@@ -83,6 +93,11 @@ const Poly *simplify_mod(const Poly *a, const Poly *d);
 // The greatest number known to divide it: 0 for the Poly 0. The second ignores its constant.
 int64_t poly_divisor(const Poly *poly);
 int64_t terms_divisor(const Poly *poly);
+
+// ---- evaluate.c and samples.c ----
+
+int64_t atom_value(AtomKind kind, int64_t left, int64_t right);
+SampleSigns poly_sample_signs(const Poly *poly);
 
 // ---- facts.c and prove.c ----
 

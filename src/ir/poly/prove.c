@@ -6,7 +6,7 @@
 // negative is ever subtracted, so the search is sound whatever it tries and wherever it stops.
 #include "ir/poly/internal.h"
 
-// A row-major address of rank 16 takes about 100 steps. Failures mostly end within 20.
+// Enough for a row-major address of rank 16, several times over.
 enum { MAX_STEPS = 400, MAX_FACTS_USED = 6, MAX_PROOF_DEPTH = 24 };
 
 typedef uint64_t FactMask; // the facts already used on the way to a goal
@@ -15,6 +15,7 @@ typedef struct {
   Algebra *algebra;
   FactSet facts;
   const void *identity; // shared by all proofs from the same facts
+  SampleMask possible;  // the sample points at which they all hold
   int steps;
 } Prover;
 
@@ -198,7 +199,7 @@ static bool prove(Prover *prover, const Poly *goal, FactMask used) {
   Interval range = poly_interval(goal);
   if (range.low >= 0 || range.high < 0) return range.low >= 0;
   goal = fact_tighten(goal);
-  if (poly_overflowed(goal)) return false;
+  if (poly_overflowed(goal) || poly_sample_signs(goal).negative & prover->possible) return false;
 
   const uint64_t key[] = {(uint64_t)goal->id, (uintptr_t)prover->identity, used};
   const bool *known = table_get(&prover->algebra->verdicts, key, sizeof key);
@@ -226,6 +227,9 @@ static bool search(const Poly *goal, const Poly *witness, const PolyList *facts)
     facts_add_given(&prover.facts, facts->items[i]);
   facts_add_implied(&prover.facts, goal);
   if (witness) facts_add_implied(&prover.facts, witness);
+  prover.possible = (SampleMask)~0U;
+  for (int i = 0; i < prover.facts.count; i++)
+    prover.possible &= poly_sample_signs(prover.facts.items[i]).not_negative;
   prover.identity = identify(prover.algebra, &prover.facts);
   return prove(&prover, poly_expand(goal), 0);
 }

@@ -90,20 +90,42 @@ static void note_atom(PolyNode *node, const Atom *atom) {
   }
 }
 
+// Interning is the algebra's inner loop, so it has a table of its own that copies no keys.
+static const Poly **find_poly(const Algebra *algebra, const Monomial *terms, int count,
+                              int64_t constant) {
+  const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
+  uint64_t hash = (uint64_t)constant * golden_ratio;
+  for (int i = 0; i < count; i++)
+    hash = ((hash ^ hash >> 32) + (uintptr_t)terms[i].atoms * 31 + (uint64_t)terms[i].coefficient) *
+           golden_ratio;
+  for (size_t at = hash >> 32;; at++) {
+    const Poly **slot = &algebra->polys[at & (algebra->poly_capacity - 1)], *poly = *slot;
+    if (!poly) return slot;
+    if (poly->count != count || poly->constant != constant) continue;
+    int same = 0;
+    while (same < count && poly->monomials[same].atoms == terms[same].atoms &&
+           poly->monomials[same].coefficient == terms[same].coefficient)
+      same++;
+    if (same == count) return slot;
+  }
+}
+
+static void grow_polys(Algebra *algebra) {
+  const Poly **old = algebra->polys;
+  size_t old_capacity = algebra->poly_capacity, capacity = old_capacity ? 4 * old_capacity : 256;
+  algebra->polys = NEW_ARRAY(algebra->arena, const Poly *, capacity);
+  algebra->poly_capacity = capacity;
+  for (size_t i = 0; i < old_capacity; i++)
+    if (old[i]) *find_poly(algebra, old[i]->monomials, old[i]->count, old[i]->constant) = old[i];
+}
+
 static const Poly *intern(Algebra *algebra, const Monomial *terms, int count, int64_t constant) {
   if (count > MAX_TERMS) return algebra->overflow;
+  if (2 * (size_t)algebra->poly_count >= algebra->poly_capacity) grow_polys(algebra);
+  const Poly **slot = find_poly(algebra, terms, count, constant);
+  if (*slot) return *slot;
   Arena *arena = algebra->arena;
-  algebra->key.count = 0;
-  LIST_PUSH(arena, &algebra->key, constant);
-  for (int i = 0; i < count; i++) {
-    LIST_PUSH(arena, &algebra->key, terms[i].coefficient);
-    LIST_PUSH(arena, &algebra->key, (int64_t)(intptr_t)terms[i].atoms);
-  }
-  size_t key_bytes = (size_t)algebra->key.count * sizeof(int64_t);
-  PolyNode *node = table_get(&algebra->polys, algebra->key.items, key_bytes);
-  if (node) return &node->poly;
-
-  node = NEW(arena, PolyNode);
+  PolyNode *node = NEW(arena, PolyNode);
   node->poly = (Poly){.algebra = algebra,
                       .id = algebra->poly_count++,
                       .count = count,
@@ -111,8 +133,7 @@ static const Poly *intern(Algebra *algebra, const Monomial *terms, int count, in
                       .constant = constant};
   for (int i = count - 1; i >= 0; i--)
     for (int k = 0; k < terms[i].degree; k++) note_atom(node, terms[i].atoms[k]);
-  table_put(&algebra->polys, algebra->key.items, key_bytes, node);
-  return &node->poly;
+  return *slot = &node->poly;
 }
 
 static const Atom **intern_product(Algebra *algebra, const Atom **atoms, int degree) {

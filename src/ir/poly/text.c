@@ -1,8 +1,9 @@
 // Writes a Poly in the language's syntax, and chooses the order in which people would write its
-// parts: the large strides first, what is subtracted last, and an index before its stride.
+// parts: the coarsest first, what is subtracted last, and an index before its stride.
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "ir/poly/internal.h"
 
@@ -29,25 +30,19 @@ static Monomial with_factors_in_order(Algebra *algebra, Monomial term) {
   return term;
 }
 
-// Terms are written in falling order of this.
+// Terms are written in falling order of this: how far each can reach, with numbers last of all.
 static double term_weight(Algebra *algebra, const Monomial *term) {
-  const double size = 1e6, tier = 1e150; // a size counts as a large stride
-  double stride = term->coefficient < 0 ? -(double)term->coefficient : (double)term->coefficient;
+  const double unbounded = 1e12, tier = 1e100;
+  double reach = fabs((double)term->coefficient);
   bool varies = false, is_number = true;
   for (int k = 0; k < term->degree; k++) {
     const Poly *value = poly_of_atom(algebra, term->atoms[k]);
-    int64_t n = 0;
-    if (poly_is_int(value, &n))
-      stride *= (double)int_max(n, 1);
-    else
-      is_number = false;
-    if (!poly_is_host(value))
-      varies = true;
-    else if (!poly_is_int(value, NULL))
-      stride *= size;
+    reach *= fmin(fmax((double)poly_interval(value).high, 1), unbounded);
+    is_number &= poly_is_int(value, NULL);
+    varies |= !poly_is_host(value);
   }
-  if (!varies) stride = is_number ? 1 / size / size : 1 / size * term->degree;
-  return term->coefficient < 0 ? stride / tier : stride;
+  if (!varies) reach = is_number ? 1 / unbounded : term->degree / sqrt(unbounded);
+  return term->coefficient < 0 ? fmin(reach, tier) / tier / tier : reach;
 }
 
 const Monomial *poly_reading_order(const Poly *poly) {
