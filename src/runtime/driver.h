@@ -28,7 +28,6 @@
   X(CtxPopCurrent, cuCtxPopCurrent_v2, 4000)                                                       \
   X(CtxGetDevice, cuCtxGetDevice, 2000)                                                            \
   X(CtxGetId, cuCtxGetId, 12000)                                                                   \
-  X(CtxSynchronize, cuCtxSynchronize, 2000)                                                        \
   X(StreamGetCtx, cuStreamGetCtx, 9020)                                                            \
   X(StreamSynchronize, cuStreamSynchronize, 2000)                                                  \
   X(StreamWaitEvent, cuStreamWaitEvent, 3020)                                                      \

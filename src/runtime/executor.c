@@ -62,11 +62,11 @@ void executor_free(Executor *executor) {
   while (executor->residences) {
     Residence *residence = executor->residences;
     executor->residences = residence->next;
-    bool was_pushed = false, context_lives = gpu_enter_to_free(&residence->gpu, &was_pushed);
-    workspace_pool_free(&residence->workspaces, context_lives);
-    modules_free(&residence->modules, context_lives);
-    faults_free(&residence->faults, context_lives);
-    gpu_leave(was_pushed);
+    Cleaning cleaning = gpu_begin_cleaning(&residence->gpu);
+    workspace_pool_free(&residence->workspaces, cleaning.context_lives);
+    modules_free(&residence->modules, cleaning.context_lives);
+    faults_free(&residence->faults, cleaning.context_lives);
+    gpu_end_cleaning(cleaning);
     free(residence);
   }
 }
@@ -254,10 +254,12 @@ hier_status executor_wait(Executor *executor, void *stream, const Access **fault
 // ---- Prepared calls ----
 
 static hier_status equip_for_good(Prepared *call) {
+  // Freeing memory is what waits for the call's last run, after which its fault word can be reused.
+  size_t bytes = workspace_bytes(call);
+  if (!bytes && call->invocation.list->fault_sites.count) bytes = 1;
   CUstreamCaptureMode mode = lock(call->executor);
   hier_status status = settle(call);
-  if (status == HIER_OK && workspace_bytes(call))
-    status = driver_allocate(workspace_bytes(call), &call->own_workspace.memory);
+  if (status == HIER_OK && bytes) status = driver_allocate(bytes, &call->own_workspace.memory);
   if (status == HIER_OK) status = equip(call, &call->own_workspace, call);
   unlock(call->executor, mode);
   return status == HIER_OK ? commands_fill(call->commands, &call->inputs) : status;
@@ -295,10 +297,10 @@ hier_status prepared_wait(Prepared *prepared, void *stream, const Access **fault
 
 void prepared_free(Prepared *prepared) {
   Workspace *workspace = &prepared->own_workspace;
-  if (!workspace->memory && !workspace->modules.first && !prepared->inputs.fault) return;
-  bool was_pushed = false;
-  workspace_free(workspace, gpu_enter_to_free(&prepared->invocation.gpu, &was_pushed));
-  gpu_leave(was_pushed);
+  if (!workspace->memory && !workspace->modules.first) return;
+  Cleaning cleaning = gpu_begin_cleaning(&prepared->invocation.gpu);
+  workspace_free(workspace, cleaning.context_lives);
+  gpu_end_cleaning(cleaning);
   // In a forked child the lock may be held by a thread that no longer exists.
   if (driver_is_forked()) return;
   pthread_mutex_lock(&prepared->executor->lock);

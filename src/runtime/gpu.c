@@ -33,10 +33,15 @@ bool gpu_lives(const Gpu *gpu) {
          id == gpu->id;
 }
 
-bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed) {
-  *was_pushed = gpu_lives(gpu) && driver()->CtxPushCurrent(gpu->context) == CUDA_SUCCESS;
-  if (*was_pushed) driver()->CtxSynchronize();
-  return *was_pushed;
+Cleaning gpu_begin_cleaning(const Gpu *gpu) {
+  if (!gpu_lives(gpu) || driver()->CtxPushCurrent(gpu->context) != CUDA_SUCCESS)
+    return (Cleaning){0};
+  return (Cleaning){.context_lives = true, .capture_mode = (int)driver_relax_capture()};
+}
+
+void gpu_end_cleaning(Cleaning cleaning) {
+  if (cleaning.context_lives) driver_restore_capture((CUstreamCaptureMode)cleaning.capture_mode);
+  gpu_leave(cleaning.context_lives);
 }
 
 // A CUdevice is its ordinal.

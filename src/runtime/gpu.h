@@ -38,9 +38,17 @@ void gpu_leave(bool was_pushed);
 // False once the caller has destroyed or reset the context, and everything in it with it.
 bool gpu_lives(const Gpu *gpu);
 
-// Enters a context to clean up, and waits for all its work. It leaves the thread's last failure
-// alone, and returns whether the context lives.
-bool gpu_enter_to_free(const Gpu *gpu, bool *was_pushed);
+// Enters a context to clean up, if it lives, and leaves the thread's last failure alone.
+//
+// The driver's functions that free memory and modules wait for the work in flight, so nothing else
+// does. cuCtxSynchronize() would spoil a graph capture on any stream, and garbage collectors free
+// kernels at such moments.
+typedef struct {
+  bool context_lives;
+  int capture_mode;
+} Cleaning;
+Cleaning gpu_begin_cleaning(const Gpu *gpu);
+void gpu_end_cleaning(Cleaning cleaning);
 
 hier_status gpu_select(int ordinal);
 hier_status gpu_allocate(size_t bytes, void **pointer);

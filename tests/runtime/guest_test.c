@@ -235,6 +235,31 @@ static void arrays_choose_their_gpu(void **state) {
   assert_ptr_equal(current_context(), mine);
 }
 
+static void streams_do_not_share_constant_memory(void **state) {
+  (void)state;
+  hier_kernel *filter = NULL;
+  hier_options options = hier_default_options();
+  options.schedule = "Y: constant(W)";
+  EXPECT_OK(hier_compile("kernel k(X: i32[N], W: i32[2]) -> (Y: i32[N]) {\n"
+                         "  Y[i] = X[i] * W[0] + W[1]\n"
+                         "}",
+                         &options, &filter));
+  Problem *problems[] = {&first, &second};
+  long before = is_emulated() ? EMULATOR(call_count)("cuModuleLoadData") : 0;
+  for (int i = 0; i < 2; i++) {
+    const hier_arg *args = problems[i]->args;
+    hier_arg weights = hier_device_array("W", args[1].data, HIER_I32, SHAPE(2));
+    EXPECT_OK(hier_run(filter, ARGS(args[0], weights, args[2]), streams[i]));
+  }
+  if (is_emulated()) assert_int_equal(EMULATOR(call_count)("cuModuleLoadData"), before + 2);
+  for (int i = 0; i < 2; i++) {
+    Problem *problem = problems[i];
+    EXPECT_OK(hier_copy_to_host(problem->y, problem->args[2].data, 40, streams[i]));
+    assert_int_equal(problem->y[9], problem->x[9] * problem->picks[0] + problem->picks[1]);
+  }
+  hier_free(filter);
+}
+
 // ---- Faults ----
 
 static void a_fault_comes_back_once_to_whoever_caused_it(void **state) {
@@ -317,6 +342,13 @@ static void other_work_does_not_spoil_a_capture(void **state) {
   EXPECT_OK(run(&first, streams[0]));
   EXPECT_OK(problem_fill(&first, 9, streams[0]));
   begin_capture(streams[0]);
+  hier_kernel *passing = compile_gather();
+  hier_call *call = NULL;
+  EXPECT_OK(hier_prepare(passing, second.args, 3, &call));
+  EXPECT_OK(hier_call_run(call, streams[1]));
+  hier_call_free(call);
+  hier_free(passing);
+  assert_true(problem_is_solved(&second, streams[1]));
   EXPECT_OK(run(&on_host, streams[1]));
   EXPECT_ERROR(run(&on_host, streams[0]), HIER_ERROR_USAGE, "captured");
   EXPECT_OK(run(&first, streams[0]));
@@ -369,6 +401,7 @@ int main(void) {
       TEST(short_lived_streams_share_scratch),
       TEST(a_thread_with_no_context_is_left_with_none),
       TEST(arrays_choose_their_gpu),
+      TEST(streams_do_not_share_constant_memory),
       TEST(a_fault_comes_back_once_to_whoever_caused_it),
       TEST(an_affine_overrun_is_refused_before_compiling),
       TEST(captured_runs_replay_on_any_stream),
