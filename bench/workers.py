@@ -12,7 +12,6 @@ import multiprocessing
 import os
 import sys
 import time
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from entries import Entry, Result, Settings
 
 ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "PYTHONWARNINGS": "ignore",
     "JAX_ENABLE_X64": "1",
     # The workers already fill the cores.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -78,6 +78,7 @@ class Worker:
             self.process = None
 
     def _start(self) -> None:
+        os.environ.update(ENVIRONMENT)
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, self.settings), daemon=True)
@@ -86,8 +87,6 @@ class Worker:
 
 
 def _serve(pipe: Connection, settings: Settings) -> None:
-    os.environ.update(ENVIRONMENT)
-    warnings.simplefilter("ignore")
     from contestants import Contestants
 
     contestants = Contestants(settings, _tuning_lock)
