@@ -1,8 +1,20 @@
 // The language's scalar operations, where C's differ or are undefined.
 
-__host__ __device__ inline float hd_infinity() { return __builtin_huge_valf(); }
+__host__ __device__ inline float hd_infinity() {
+#ifdef __CUDA_ARCH__
+  return __uint_as_float(0x7f800000);
+#else
+  return __builtin_huge_valf();
+#endif
+}
 
-__host__ __device__ inline float hd_nan() { return __builtin_nanf(""); }
+__host__ __device__ inline float hd_nan() {
+#ifdef __CUDA_ARCH__
+  return __uint_as_float(0x7fc00000);
+#else
+  return __builtin_nanf("");
+#endif
+}
 
 // Signed overflow is undefined, so integers wrap by way of an unsigned type.
 template <class T> __host__ __device__ inline T hd_add(T a, T b) {
