@@ -18,7 +18,13 @@ class RandomPrograms(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 
     def test_every_program_is_valid(self):
-        self.check("--device", "cpu", "--count", "300", "--budget", "2000")
+        self.check("--action", "interpret", "--count", "300", "--budget", "2000")
+
+    def test_every_program_compiles_and_takes_back_its_schedule(self):
+        for seed, arch in enumerate(("sm_75", "sm_80", "sm_90", "sm_120")):
+            self.check(
+                "--action", "emit", "--arch", arch, "--seed", str(100 * seed), "--count", "100"
+            )
 
     @unittest.skipUnless(HAS_DEVICE, "there is no device")
     def test_generated_code_matches_the_interpreter(self):

@@ -33,7 +33,13 @@ def parse_options(words):
     add("--count", type=int, default=100)
     add("--budget", type=int, default=20000, help="points in a statement, roughly")
     add("--schedules", action="store_true", help="give each program a random schedule")
-    add("--device", choices=("gpu", "cpu"), default="gpu", help="cpu only runs the interpreter")
+    add(
+        "--action",
+        choices=("check", "interpret", "emit"),
+        default="check",
+        help="only check compares, and needs a GPU",
+    )
+    add("--arch", default="native", help="what to plan for; emit needs one")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     add("--timeout", type=float, default=300, help="seconds for one program")
     add("--deadline", type=float, default=float("inf"), help="start no program after these seconds")
@@ -51,9 +57,9 @@ def work(options):
     for line in sys.stdin:
         case = generate(int(line), options.budget)
         if options.schedules:
-            add_schedule(case, int(line))
+            add_schedule(case, int(line), options.arch)
         print(json.dumps(case.schedule), flush=True)
-        print(json.dumps(attempt(case, options.device)), flush=True)
+        print(json.dumps(attempt(case, options.action, options.arch)), flush=True)
 
 
 class Worker(threading.local):
@@ -114,9 +120,8 @@ def describe(seed, schedule, outcome, said, options):
 
     case = generate(seed, options.budget)
     case.schedule = schedule
-    again = (
-        f"--seed {seed} --count 1 --budget {options.budget}" + " --schedules" * options.schedules
-    )
+    again = f"--seed {seed} --count 1 --budget {options.budget} --action {options.action}"
+    again += f" --arch {options.arch}" + " --schedules" * options.schedules
     facts = {
         "fixed": case.fixed,
         "passed": case.passed,
@@ -127,7 +132,9 @@ def describe(seed, schedule, outcome, said, options):
     lines += [f"# {name}: {fact}" for name, fact in facts.items() if fact]
     if options.save:
         lines.append("hierc " + shlex.join(save(case, options.save / str(seed))))
-    return "\n".join([*lines, *said.strip().splitlines()[:LINES_SHOWN], ""])
+    said = said.strip().splitlines()
+    said = said[-3:] if said and said[0].startswith("Traceback") else said[:LINES_SHOWN]
+    return "\n".join([*lines, *said, ""])
 
 
 def main(words):

@@ -4,6 +4,7 @@ import ctypes
 import random
 import warnings
 from contextlib import ExitStack
+from dataclasses import replace
 
 import hierrt
 import numpy as np
@@ -63,35 +64,50 @@ def compile_case(case, **options):
     )
 
 
-def add_schedule(case, seed):
-    complete = compile_case(case, arch="native").emit("schedule", **case.passed)
+def add_schedule(case, seed, arch):
+    complete = compile_case(case, arch=arch).emit("schedule", **case.passed)
     case.schedule = random_schedule(random.Random(seed), complete, case.source)
 
 
-def attempt(case, device):
+def arguments(case, layouts, cleanup):
+    args = [array_arg(array, layouts.get(array.name), cleanup) for array in case.arrays]
+    return pack(args + [scalar_arg(name, value) for name, value in case.passed.items()])
+
+
+# Each action returns whether it passed, and what it has to say.
+
+
+def compare(case, arch, cleanup):
+    kernel, report = compile_case(case, device="gpu", arch=arch), ctypes.c_void_p()
+    args, count = arguments(case, case.layouts, cleanup)
+    check(lib.hier_check(kernel._handle, args, ctypes.c_size_t(count), None, ctypes.byref(report)))
+    cleanup.callback(lib.hier_report_free, report)
+    return lib.hier_report_passed(report), lib.hier_report_text(report).decode()
+
+
+def interpret(case, arch, cleanup):
+    kernel = compile_case(case, device="cpu")
+    check(lib.hier_run(kernel._handle, *arguments(case, {}, cleanup), None))
+    return True, ""
+
+
+def emit(case, arch, cleanup):
+    """The complete schedule, fed back, must give the same code."""
+    kernel = compile_case(case, arch=arch)
+    code, complete = (kernel.emit(form, **case.passed) for form in ("cuda", "schedule"))
+    try:
+        again = compile_case(replace(case, schedule=complete), arch=arch).emit(**case.passed)
+    except hierrt.ProgramError as error:
+        return False, f"its own schedule is refused: {error}"
+    return again == code, "" if again == code else f"its own schedule gives other code:\n{complete}"
+
+
+def attempt(case, action, arch):
     """Returns "passed", "refused" or "failed", and what was said."""
-    with ExitStack() as cleanup:
-        layouts = case.layouts if device == "gpu" else {}
-        args = [array_arg(array, layouts.get(array.name), cleanup) for array in case.arrays]
-        args += [scalar_arg(name, value) for name, value in case.passed.items()]
-        report = ctypes.c_void_p()
-        try:
-            kernel = compile_case(case, device=device)
-            if device == "cpu":
-                check(lib.hier_run(kernel._handle, *pack(args), None))
-                return "passed", ""
-            check(
-                lib.hier_check(
-                    kernel._handle,
-                    pack(args)[0],
-                    ctypes.c_size_t(len(args)),
-                    None,
-                    ctypes.byref(report),
-                )
-            )
-        except hierrt.ProgramError as error:
-            return "refused" if case.schedule else "failed", str(error)
-        cleanup.callback(lib.hier_report_free, report)
-        return "passed" if lib.hier_report_passed(report) else "failed", lib.hier_report_text(
-            report
-        ).decode()
+    actions = {"check": compare, "interpret": interpret, "emit": emit}
+    try:
+        with ExitStack() as cleanup:
+            has_passed, said = actions[action](case, arch, cleanup)
+    except hierrt.ProgramError as error:
+        return "refused" if case.schedule else "failed", str(error)
+    return "passed" if has_passed else "failed", said
