@@ -5,11 +5,21 @@
 
 enum { WIDTH = 100, LABEL_WIDTH = 14, MARGIN = 2 + LABEL_WIDTH + 1 };
 
+// The last space that fits, outside parentheses if that is not much earlier; 0 if there is none.
+static int find_break(const char *text, int room) {
+  int last = 0, outside = 0;
+  for (int at = 0, depth = 0; at <= room; at++) {
+    depth += (text[at] == '(') - (text[at] == ')');
+    if (text[at] == ' ') last = at;
+    if (text[at] == ' ' && depth <= 0) outside = at;
+  }
+  return outside > room / 2 ? outside : last;
+}
+
 static void print_finding(Text *out, const char *label, const char *text) {
   text_printf(out, "  %-*s ", LABEL_WIDTH, label);
   for (int margin = MARGIN; (int)strlen(text) > WIDTH - margin; margin = MARGIN + 2) {
-    int length = WIDTH - margin;
-    while (length && text[length] != ' ') length--;
+    int length = find_break(text, WIDTH - margin);
     if (!length) break;
     text_printf(out, "%.*s\n%*s", length, text, MARGIN + 2, "");
     text += length + 1;

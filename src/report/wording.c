@@ -216,21 +216,34 @@ static void find_checks(Arena *arena, const KernelFigures *figures, Findings *fi
     find(arena, findings, "guards", "and %d more", figures->guards.count - MAX_GUARDS_SHOWN);
 }
 
+// The least work is that of the whole kernel, so only a lone launch can be set against it.
+static void find_traffic(const Explanation *explanation, const KernelFigures *figures,
+                         Findings *findings) {
+  Arena *arena = explanation->arena;
+  const Work *work = &explanation->roofline.work;
+  double bytes = figures->requested_bytes;
+  if (bytes <= 0) return;
+  Text text = {.arena = arena};
+  text_printf(&text, "%s asked of global memory", scaled(arena, bytes, "B"));
+  if (explanation->occurrences.count == 1 && work->bytes > 0) {
+    const char *times = rounded(arena, bytes / work->bytes);
+    if (text_equal(times, "1"))
+      text_add(&text, ", the least possible");
+    else
+      text_printf(&text, ", %s times the least", times);
+    if (work->flops > 0)
+      text_printf(&text, ": %s FLOP for each byte", rounded(arena, work->flops / bytes));
+  }
+  find(arena, findings, "traffic", "%s", text_string(&text));
+}
+
 Findings wording_resources(const Explanation *explanation, const KernelFigures *figures) {
   Arena *arena = explanation->arena;
   Findings findings = {0};
   find_shape(arena, figures, &findings);
   find_shared(arena, figures->kernel, &findings);
   find_occupancy(explanation, figures, &findings);
-  const Work *work = &explanation->roofline.work;
-  const char *intensity = explanation->occurrences.count > 1
-                              ? ""
-                              : text_format(arena, ", %s times the least: %s FLOP for each byte",
-                                            rounded(arena, figures->requested_bytes / work->bytes),
-                                            rounded(arena, work->flops / figures->requested_bytes));
-  if (figures->requested_bytes > 0)
-    find(arena, &findings, "traffic", "%s asked of the caches%s",
-         scaled(arena, figures->requested_bytes, "B"), intensity);
+  find_traffic(explanation, figures, &findings);
   find_checks(arena, figures, &findings);
   return findings;
 }
@@ -297,8 +310,8 @@ const char *wording_cost(Arena *arena, const Traffic *traffic) {
     return is_ideal ? "one address, broadcast"
                     : text_format(arena, "%s addresses, served in turn", amount);
   if (is_ideal) return "no bank conflicts";
-  return text_format(arena, "%s-way bank conflicts: %s passes, where %s would do",
-                     rounded(arena, cost / least), amount, rounded(arena, least));
+  return text_format(arena, "%s-way bank conflicts: %s passes for %s", rounded(arena, cost / least),
+                     amount, rounded(arena, least));
 }
 
 Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figures) {

@@ -87,7 +87,7 @@ class Emitted(HiercTest):
             helpers + kernel,
             """int mistakes = -1;
             void *arguments[] = {&memory};
-            cudaMemset(memory, 0, 4);
+            cudaMemsetAsync(memory, 0, 4, 0);
             CHECK(!cudaLaunchKernel(count_mistakes, dim3(1), dim3(8 * 40), arguments, 0, 0));
             CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
             CHECK(mistakes == 0);""",

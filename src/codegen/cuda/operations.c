@@ -1,6 +1,7 @@
 // The language's operations and casts in CUDA. C's own operator is used wherever the operands'
 // ranges show that it means the same, and a helper from device/scalar.cuh everywhere else.
 #include <math.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "codegen/cuda/code.h"
@@ -115,14 +116,26 @@ static Code integer_operation(Arena *arena, Op op, Type type, const Code *x, boo
   return type == TYPE_BOOL ? code_within(bits, 0, 1) : bits;
 }
 
+// A launcher's int64_t may be a long, so a helper's type cannot be deduced from both operands.
+static Code on_host(Arena *arena, Op op, Type type, const Code *x) {
+  Code code = integer_operation(arena, op, type, x, true);
+  if (code.binding != BINDS_PRIMARY || op_info(op)->arity < 2 || type_bytes(code.type) < 8)
+    return code;
+  int name = (int)strcspn(code.text, "(");
+  code.text = text_format(arena, "%.*s<%s>%s", name, code.text,
+                          code.type == TYPE_I64 ? "int64_t" : "uint64_t", code.text + name);
+  return code;
+}
+
 Code code_apply(Arena *arena, Op op, Type type, const Code *operands, bool is_host) {
   OpClass class = op_info(op)->class;
   if (op == OP_SELECT) return code_select(arena, operands[0], operands[1], operands[2]);
   if (op == OP_NOT) return code_unary(arena, "!", operands[0]);
   if (class == OP_CLASS_COMPARE || class == OP_CLASS_LOGIC)
     return code_binary(arena, operands[0], op_info(op)->name, operands[1]);
-  return type_is_float(type) ? float_operation(arena, op, type, operands)
-                             : integer_operation(arena, op, type, operands, is_host);
+  if (type_is_float(type)) return float_operation(arena, op, type, operands);
+  return is_host ? on_host(arena, op, type, operands)
+                 : integer_operation(arena, op, type, operands, false);
 }
 
 // ---- Casts ----
