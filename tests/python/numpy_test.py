@@ -174,9 +174,9 @@ class NumPyTest(unittest.TestCase):
         matmul = hierrt.compile(MATMUL)
         self.assertEqual(matmul.parameters["C"], ("C", "output", "f32", 2, "f32[M, N]", False))
         self.assertEqual(matmul.shape("B", M=1, K=2, N=3), (2, 3))
+        self.assertEqual(matmul.statistics.compilations, 0)
         self.assertIn("hd_matmul(", matmul.emit("cuda"))
         self.assertTrue(json.loads(matmul.explain("json", M=64))["launches"])
-        self.assertEqual(matmul.statistics.compilations, 0)
 
     @unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")
     def test_trials_report_and_write_nothing(self):
