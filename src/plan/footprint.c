@@ -68,8 +68,20 @@ static int join_dimensions(const Term *read, int last, FootprintDimension *joine
   return last;
 }
 
+// Rows of a few elements, such as a pixel's colours, are read as one long row when the symbols that
+// vary take in all of each.
+static bool joins_short_rows(const Footprint *view, const SymbolList *varying) {
+  enum { SHORT_ROW = 7 };
+  if (view->rank < 2) return false;
+  const FootprintDimension *last = &view->dims[view->rank - 1];
+  const Symbol *symbol = poly_as_symbol(last->origin);
+  int64_t size;
+  return poly_is_int(last->size, &size) && size <= SHORT_ROW && symbol_list_has(varying, symbol) &&
+         symbol_extent(symbol) == size && last[-1].stride == poly_mul_int(last->stride, size);
+}
+
 // Leaves each whole subscript in `origin`.
-static Footprint view_of(const Term *read, const Table *coordinates) {
+static Footprint view_of(const Term *read, const Table *coordinates, const SymbolList *varying) {
   FootprintDimension backwards[MAX_RANK];
   int rank = 0;
   for (int d = read->read.tensor->rank - 1; d >= 0; d--)
@@ -84,6 +96,12 @@ static Footprint view_of(const Term *read, const Table *coordinates) {
   for (int d = 0; d < rank; d++) {
     view.dims[d] = backwards[rank - 1 - d];
     view.dims[d].origin = poly_substitute(view.dims[d].origin, coordinates);
+  }
+  if (joins_short_rows(&view, varying)) {
+    FootprintDimension row = view.dims[--view.rank];
+    FootprintDimension *rows = &view.dims[view.rank - 1];
+    *rows = (FootprintDimension){poly_mul(rows->size, row.size), row.stride,
+                                 .origin = poly_add(poly_mul(rows->origin, row.size), row.origin)};
   }
   return view;
 }
@@ -122,7 +140,7 @@ static bool absorb_symbol(Footprint *view, FootprintRead *member, const SymbolLi
 static Footprint footprint_of(const Term *read, const Table *coordinates,
                               const SymbolList *varying) {
   Arena *arena = term_arena(read);
-  Footprint view = view_of(read, coordinates);
+  Footprint view = view_of(read, coordinates, varying);
   FootprintRead member = {.read = read};
   for (int d = 0; d < view.rank; d++) {
     FootprintDimension *dimension = &view.dims[d];

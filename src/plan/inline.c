@@ -285,7 +285,7 @@ static bool inline_task(Inliner *inliner, Task **at) {
   const char *reason = "it does not define its whole target at once";
   if (task_defines_target(task)) {
     Uses uses = find_uses(inliner, at);
-    if (task->is_generated && !value_of(task)->has_read && !pins_find(inliner->pins, task)) {
+    if (task_only_clears(task) && !pins_find(inliner->pins, task)) {
       substitute_everywhere(inliner, &uses, task, value_of(task));
       return uses.is_complete;
     }

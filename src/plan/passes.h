@@ -19,6 +19,9 @@ void remove_dead_tasks(Plan *plan, TaskList *tasks);
 // they are read. Notes in `pins` an `inline` that cannot be honoured.
 void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks);
 
+// Leaves an array cleared only where the stores that follow do not reach.
+void trim_clearing(Plan *plan, TaskList *tasks);
+
 // Leaves no task in which a point reads what another point writes.
 void resolve_hazards(Plan *plan, TaskList *tasks);
 

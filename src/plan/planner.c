@@ -29,6 +29,7 @@ static TaskList rewrite_program(Plan *plan, Pins *pins) {
   remove_dead_tasks(plan, &tasks);
   inline_definitions(plan, pins, &tasks);
   remove_dead_tasks(plan, &tasks);
+  if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   cheapen_floats(plan, &tasks);
   for (int i = 0; i < plan->statements.count; i++) task_add_aliases(plan->statements.items[i]);

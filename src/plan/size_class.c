@@ -5,6 +5,8 @@
 
 // What a quantity with no bound is taken to be, such as a range that is read from an array.
 enum { UNKNOWN_ESTIMATE = 256 };
+// The largest divisor, such as a pooling's stride, that alignment is followed through.
+enum { QUOTIENT_ALLOWANCE = 4 };
 
 static bool symbol_is_steady(const Symbol *symbol) {
   return symbol_is_host(symbol) && !(symbol->var && symbol->var->kind == VAR_LOOP);
@@ -139,6 +141,13 @@ static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int6
   return holds;
 }
 
+static bool poly_has_division(const Poly *poly) {
+  for (int i = 0; i < poly->count; i++)
+    for (int n = 0; n < poly->monomials[i].degree; n++)
+      if (poly->monomials[i].atoms[n]->kind == ATOM_DIV) return true;
+  return false;
+}
+
 static bool is_multiple(const Poly *value, int64_t divisor) {
   return poly_alignment(value, divisor) >= divisor;
 }
@@ -152,14 +161,16 @@ bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor
     if (!record(class, (Condition){CONDITION_MULTIPLE, value, .divisor = divisor, .holds = holds}))
       return false;
   }
-  // The youngest size is the innermost dimension, the one most likely to be round.
-  for (int64_t share = divisor / poly_alignment(poly_add_int(value, -value->constant), divisor);
-       share > 1; share /= 2) {
+  // The youngest size is the innermost dimension, the one most likely to be round. A product may
+  // need a share from several sizes, and a quotient needs more of its dividend.
+  int64_t missing = divisor / poly_alignment(poly_add_int(value, -value->constant), divisor);
+  int64_t most = poly_has_division(value) ? QUOTIENT_ALLOWANCE * divisor : divisor;
+  for (int64_t share = missing; share > 1; share /= 2) {
     for (int i = value->symbols.count - 1; i >= 0; i--) {
       const Symbol *symbol = value->symbols.items[i];
       int64_t wanted = int_min(share * int_max(symbol->multiple_of, 1), divisor);
-      if (require_symbol_multiple(class, symbol, wanted) && is_multiple(value, divisor))
-        return true;
+      for (; wanted <= most && require_symbol_multiple(class, symbol, wanted); wanted *= 2)
+        if (is_multiple(value, divisor)) return true;
     }
   }
   return false;

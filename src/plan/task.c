@@ -99,6 +99,10 @@ bool task_defines_target(const Task *task) {
   return seen.count == task->axes.count;
 }
 
+bool task_only_clears(const Task *task) {
+  return task->is_generated && task_defines_target(task) && term_is_constant(task->effect->operands.items[0], 0);
+}
+
 // ---- Whether accesses meet ----
 
 // The indices that a Poly depends on, directly or through the ends of another.

@@ -63,6 +63,8 @@ Tensor *task_target(const Task *task);
 TensorList task_tensors(Arena *arena, const Task *task);
 // Whether its effect is one plain store that reaches every element of its target once.
 bool task_defines_target(const Task *task);
+// Whether it is the task that gives an array the zeros that it starts as.
+bool task_only_clears(const Task *task);
 // Whether a point may read what another point writes.
 bool task_has_hazard(const Task *task);
 // Makes the names of its present axes and reductions' indices known to schedules.

@@ -3,10 +3,10 @@
 
 static bool only_clears(const Mapper *mapper) {
   const Task *task = mapper->offer->tasks[0];
-  if (mapper->count > 1 || !task->is_generated || !task_defines_target(task)) return false;
+  if (mapper->count > 1 || !task_only_clears(task)) return false;
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knobs_has(&mapper->group->pinned, knob)) return false;
-  return term_is_constant(task->effect->operands.items[0], 0) && task_target(task)->is_dense;
+  return task_target(task)->is_dense;
 }
 
 // A neighbour keeps every choice but one of these, doubled or halved along one axis.

@@ -129,6 +129,16 @@ static int natural_vector(const Mapper *mapper) {
   return bytes ? VECTOR_BYTES / bytes : 1;
 }
 
+// A store that is atomic, masked or checked goes out one element at a time.
+static bool is_stored_plainly(const Mapper *mapper, const Term *place) {
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Task *task = mapper->group->tasks.items[i];
+    const Term *store = task_store(task);
+    if (store->store.place == place && (store != task->effect || store->store.is_atomic)) return false;
+  }
+  return true;
+}
+
 // Stores that could not be vectors would leave gaps between neighbouring threads, so their
 // alignment limits everything. A load just falls back to narrower accesses.
 static int choose_vector(Mapper *mapper) {
@@ -141,13 +151,14 @@ static int choose_vector(Mapper *mapper) {
     const Term *place = mapper->places.items[i];
     if (!is_streamed(mapper, place) || !access_is_contiguous(place, fastest)) continue;
     int width = align_access(mapper, place, fastest, vector);
-    if (!pinned) vector = width;
+    if (!pinned) vector = is_stored_plainly(mapper, place) ? width : 1;
   }
   for (int i = 0; i < mapper->reads.count && vector > 1; i++) {
     const Term *read = mapper->reads.items[i];
     const Axis *across = map_transposed_axis(mapper, read);
-    if (across || access_is_contiguous(read, fastest))
-      align_access(mapper, read, across ? across->symbol : fastest, vector);
+    const Poly *step = access_step(read, fastest);
+    if (across && map_wants_shared_tile(mapper, read)) align_access(mapper, read, across->symbol, vector);
+    else if (step && poly_is_int(step, NULL) && term_uses(read, fastest)) align_access(mapper, read, fastest, vector);
   }
   return vector;
 }
@@ -191,16 +202,31 @@ static bool shape_transpose(Tiler *tiler) {
   return false;
 }
 
-static bool shape_stencil(Tiler *tiler) {
-  for (int i = tiler->tiling->count - 1; i > 0; i--) {
-    TiledAxis *axis = &tiler->tiling->items[i];
-    if (!has_overlap(tiler->mapper, axis->symbol)) continue;
-    axis->thread =
-        fit(tiler, axis->extent, STENCIL_ROWS * (tiler->tiling->items[0].thread < 4 ? 2 : 1));
-    tiler->lanes[0] = THREADS / 4;
+// An axis too short to transpose through shared memory goes to one thread whole.
+static bool shape_interleaved(Tiler *tiler) {
+  Mapper *mapper = tiler->mapper;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Axis *across = map_transposed_axis(mapper, mapper->reads.items[i]);
+    if (!across || !is_streamed(mapper, mapper->reads.items[i]) ||
+        !class_at_most(tiler->class, across->extent, SHORT_AXIS - 1))
+      continue;
+    find_axis(tiler, across->symbol)->thread = fit(tiler, across->extent, SHORT_AXIS);
     return true;
   }
   return false;
+}
+
+// The slowest axis with a halo gets most of a thread's points, and the next one a pair.
+static bool shape_stencil(Tiler *tiler) {
+  int wish = STENCIL_ROWS * (tiler->tiling->items[0].thread < 4 ? 2 : 1);
+  int found = 0;
+  for (int i = tiler->tiling->count - 1; i > 0 && found < 2; i--) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    if (!has_overlap(tiler->mapper, axis->symbol)) continue;
+    axis->thread = fit(tiler, axis->extent, found++ ? 1 : wish);
+    tiler->lanes[0] = THREADS / 4;
+  }
+  return found;
 }
 
 static void shape_stream(Tiler *tiler) {
@@ -231,7 +257,7 @@ static void wish_points(Tiler *tiler) {
   int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
   if (class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave))
     return;
-  if (!shape_stencil(tiler)) shape_stream(tiler);
+  if (!shape_interleaved(tiler) && !shape_stencil(tiler)) shape_stream(tiler);
 }
 
 // ---- Completing what the schedule leaves open ----

@@ -1,0 +1,163 @@
+// Clearing only what needs it. An array that starts as zeros and is then stored to in boxes, before
+// anything reads it, is cleared just in the slabs that those boxes leave: the border of a stencil's
+// result, or nothing at all when two halves make the whole.
+#include "plan/passes.h"
+
+// Each slab is a launch, so they must be few and the array large.
+enum { MOST_SLABS = 6, LEAST_ELEMENTS_SAVED = 1 << 22, FURTHEST_STORE = 64 };
+
+// A dimension that is stored with a stride, as in Y[2 * i + 1], counts as two: the quotient and the
+// remainder.
+typedef struct {
+  const Poly *low[2 * MAX_RANK], *end[2 * MAX_RANK];
+} Box;
+typedef LIST(Box) Boxes;
+
+typedef struct {
+  Plan *plan;
+  const Tensor *tensor;
+  int64_t strides[MAX_RANK];
+  int rank; // of the boxes
+} Clearing;
+
+// The one axis in a subscript, which it moves by a positive constant. Null if it has none, or more.
+static const Axis *moving_axis(const Task *task, const Poly *subscript, int64_t *stride) {
+  for (int i = 0; i < task->axes.count; i++) {
+    const Axis *axis = &task->axes.items[i];
+    const Poly *step = poly_uses(subscript, axis->symbol) ? poly_coefficient(subscript, axis->symbol) : NULL;
+    if (step && poly_is_int(step, stride) && *stride > 0) return axis;
+  }
+  return NULL;
+}
+
+static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
+  Algebra *algebra = clearing->plan->algebra;
+  const Term *place = task->effect->store.place;
+  SymbolList used = {0};
+  for (int d = 0; d < clearing->tensor->rank; d++) {
+    int64_t stride = clearing->strides[d];
+    const Poly *first = place->read.subscripts[d];
+    const Axis *axis = moving_axis(task, first, &stride);
+    if (axis) first = poly_replace(first, axis->symbol, poly_int(algebra, 0));
+    if (stride != clearing->strides[d] || !poly_is_host(first) || (axis && symbol_list_has(&used, axis->symbol)))
+      return false;
+    if (axis) LIST_PUSH(clearing->plan->arena, &used, axis->symbol);
+    box->low[2 * d] = poly_div_int(first, stride);
+    box->end[2 * d] = poly_add(box->low[2 * d], axis ? axis->extent : poly_int(algebra, 1));
+    box->low[2 * d + 1] = poly_mod_int(first, stride);
+    box->end[2 * d + 1] = poly_add_int(box->low[2 * d + 1], 1);
+  }
+  return used.count == task->axes.count;
+}
+
+static bool lies_within(const Clearing *clearing, const Poly *x, const Box *region, int d) {
+  const PolyList *facts = &clearing->plan->class.facts;
+  return poly_proves_at_most(region->low[d], x, facts) && poly_proves_at_most(x, region->end[d], facts);
+}
+
+// Adds the parts of `region` that lie outside `box`, or all of it where that cannot be told.
+static void subtract(const Clearing *clearing, Box region, const Box *box, Boxes *rest) {
+  Arena *arena = clearing->plan->arena;
+  for (int d = 0; d < clearing->rank; d++) {
+    if (lies_within(clearing, box->low[d], &region, d) && lies_within(clearing, box->end[d], &region, d)) continue;
+    LIST_PUSH(arena, rest, region);
+    return;
+  }
+  for (int d = 0; d < clearing->rank; d++) {
+    Box before = region;
+    Box after = region;
+    before.end[d] = region.low[d] = box->low[d];
+    after.low[d] = region.end[d] = box->end[d];
+    if (before.low[d] != before.end[d]) LIST_PUSH(arena, rest, before);
+    if (after.low[d] != after.end[d]) LIST_PUSH(arena, rest, after);
+  }
+}
+
+// The first store decides how each dimension is split.
+static bool whole_box(Clearing *clearing, const Task *first, Box *whole) {
+  Algebra *algebra = clearing->plan->algebra;
+  for (int d = 0; d < clearing->tensor->rank; d++) {
+    int64_t *stride = &clearing->strides[d];
+    if (!moving_axis(first, first->effect->store.place->read.subscripts[d], stride)) *stride = 1;
+    if (!poly_equals_int(poly_mod_int(clearing->tensor->dims[d], *stride), 0)) return false;
+    whole->low[2 * d] = whole->low[2 * d + 1] = poly_int(algebra, 0);
+    whole->end[2 * d] = poly_div_int(clearing->tensor->dims[d], *stride);
+    whole->end[2 * d + 1] = poly_int(algebra, *stride);
+  }
+  return true;
+}
+
+// Returns false if no store takes anything away from the whole.
+static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *slabs) {
+  Arena *arena = clearing->plan->arena;
+  bool has_begun = false;
+  for (int i = 0; i < count && i < FURTHEST_STORE && slabs->count <= MOST_SLABS; i++) {
+    TensorList touched = task_tensors(arena, next[i]);
+    if (!tensor_list_has(&touched, clearing->tensor)) continue;
+    const Term *effect = next[i]->effect;
+    if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic || term_reads(effect, clearing->tensor)) break;
+    Box box;
+    if (!has_begun && !whole_box(clearing, next[i], &box)) break;
+    if (!has_begun) LIST_PUSH(arena, slabs, box);
+    has_begun = true;
+    if (!find_box(clearing, next[i], &box)) continue;
+    Boxes rest = {0};
+    for (int n = 0; n < slabs->count; n++) subtract(clearing, slabs->items[n], &box, &rest);
+    *slabs = rest;
+  }
+  return has_begun;
+}
+
+static bool are_worthwhile(const Clearing *clearing, const Boxes *slabs) {
+  Plan *plan = clearing->plan;
+  if (!slabs->count) return true;
+  const Poly *elements = tensor_elements(plan->algebra, clearing->tensor);
+  if (slabs->count > MOST_SLABS || class_at_most(&plan->class, elements, LEAST_ELEMENTS_SAVED)) return false;
+  const Poly *left = poly_int(plan->algebra, 0);
+  for (int i = 0; i < slabs->count; i++) {
+    const Poly *volume = poly_int(plan->algebra, 1);
+    for (int d = 0; d < clearing->rank; d++)
+      volume = poly_mul(volume, poly_sub(slabs->items[i].end[d], slabs->items[i].low[d]));
+    left = poly_add(left, volume);
+  }
+  return class_at_most(&plan->class, poly_sub(poly_mul_int(left, 4), elements), 0);
+}
+
+static Task *slab_task(const Clearing *clearing, const Task *whole, const Box *slab) {
+  Plan *plan = clearing->plan;
+  const Term *place = whole->effect->store.place;
+  Task *task = plan_add_task(plan, whole->name, whole->span);
+  task->is_generated = true;
+  const Poly *subscripts[MAX_RANK] = {NULL};
+  for (int d = 0; d < clearing->rank; d++) {
+    const Poly *at = slab->low[d];
+    const Poly *extent = poly_sub(slab->end[d], at);
+    if (!poly_equals_int(extent, 1)) {
+      const char *name = whole->axes.items[d / 2].symbol->name;
+      Axis axis = axis_create(d % 2 ? text_format(plan->arena, "d%s", name) : name, extent);
+      LIST_PUSH(plan->arena, &task->axes, axis);
+      at = poly_add(at, axis.symbol->poly);
+    }
+    subscripts[d / 2] = d % 2 ? poly_add(subscripts[d / 2], at) : poly_mul_int(at, clearing->strides[d / 2]);
+  }
+  task->effect = term_store(term_read(plan->terms, place->read.tensor, subscripts), whole->effect->operands.items[0]);
+  return task;
+}
+
+void trim_clearing(Plan *plan, TaskList *tasks) {
+  TaskList result = {0};
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    trim_clearing(plan, &task->body);
+    Boxes slabs = {0};
+    Clearing clearing = {.plan = plan};
+    if (task_only_clears(task)) clearing = (Clearing){plan, task_target(task), .rank = 2 * task->axes.count};
+    if (!clearing.tensor || !find_slabs(&clearing, tasks->items + i + 1, tasks->count - i - 1, &slabs) ||
+        !are_worthwhile(&clearing, &slabs)) {
+      LIST_PUSH(plan->arena, &result, task);
+      continue;
+    }
+    for (int n = 0; n < slabs.count; n++) LIST_PUSH(plan->arena, &result, slab_task(&clearing, task, &slabs.items[n]));
+  }
+  *tasks = result;
+}
