@@ -67,6 +67,9 @@ Scope *patch_open(Patch *patch) {
     int depth = guard_depth(patch, &limit);
     guards[depth] = value_and(b, guards[depth], value_less(b, limit.coordinate, limit.end));
   }
+  for (int i = 0; i < patch->starts.count; i++)
+    guards[patch->slots.count] = value_and(b, guards[patch->slots.count],
+                                           value_less(b, build_int(b, -1), patch->starts.items[i]));
   for (int depth = 0; depth <= patch->slots.count; depth++) {
     if (depth) build_for_slot(b, patch->slots.items[depth - 1]);
     build_if(b, guards[depth] ? guards[depth] : value_int(b, TYPE_BOOL, true));
@@ -122,7 +125,8 @@ static void bind_shared_subscripts(Loader *loader, const Term *term) {
     const Term *value = bind->operands.items[1];
     bool varies;
     if (scope_binds(scope, symbol) || !is_placed(loader, value, &varies) || varies ||
-        reads_unsettled(loader->patch, value) || !value_is_true(patch_exists(loader->patch)))
+        reads_unsettled(loader->patch, value) || !value_is_true(patch_exists(loader->patch)) ||
+        loader->patch->starts.count)
       continue;
     scope_bind_index(scope, symbol,
                      build_index_from(scope_builder(scope), symbol->name, lower_term(scope, value),

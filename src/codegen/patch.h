@@ -17,6 +17,7 @@ typedef struct {
   LIST(Limit) limits;
   int vector;           // the most elements in one access, beside the limit of 16 bytes
   TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
+  PolyList starts;      // coordinates that are negative at some points, which do not exist either
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);
@@ -29,7 +30,7 @@ void patch_bind(Patch *patch, const Symbol *index, const Poly *coordinate, const
 // has, and reads that depend on data or on a large reduction's index.
 void patch_load(Patch *patch, TermList terms);
 
-// Whether its first point exists. If that does not, none does.
+// Whether its first point is within the limits. If that is not, no point exists.
 const Value *patch_exists(const Patch *patch);
 
 // Opens the loops over the slots, and the guards that skip points that do not exist. Returns the

@@ -15,24 +15,33 @@ typedef struct {
 
 // ---- Which stores are held ----
 
-// Whether the effects touch the place's tensor in a way that registers can stand in for: by one
-// effect alone, or always at this place and by plain stores.
+// Whether the effects touch the place's tensor in a way that registers can stand in for. One effect
+// alone may do as it likes. Several must store plainly, and either keep to this place, or store to
+// places apart from it and read nothing back.
 static bool is_settled(const Term *place, TermList effects) {
+  const Tensor *tensor = place->read.tensor;
   int touching = 0;
   bool is_uniform = true;
+  bool is_apart = true;
+  bool is_written = false;
   for (int i = 0; i < effects.count; i++) {
     const Term *effect = effects.items[i];
     const Term *store = effect_store(effect);
-    bool stores = store->store.place->read.tensor == place->read.tensor;
-    bool reads = term_reads(effect, place->read.tensor);
+    bool stores = store->store.place->read.tensor == tensor;
+    bool reads = term_reads(effect, tensor);
     touching += stores || reads;
-    if (stores)
-      is_uniform &= effect == store && !store->store.is_atomic && store->store.place == place;
     TermList parts = reads ? term_find(effect, TERM_READ) : (TermList){0};
     for (int n = 0; n < parts.count; n++)
-      is_uniform &= parts.items[n]->read.tensor != place->read.tensor || parts.items[n] == place;
+      is_uniform &= parts.items[n]->read.tensor != tensor || parts.items[n] == place;
+    is_apart &= !(reads && is_written);
+    if (!stores) continue;
+    bool is_plain = effect == store && !store->store.is_atomic;
+    is_uniform &= is_plain && store->store.place == place;
+    is_apart &=
+        is_plain && (store->store.place == place || places_are_disjoint(store->store.place, place));
+    is_written = true;
   }
-  return touching == 1 || is_uniform;
+  return touching == 1 || is_uniform || is_apart;
 }
 
 static const Poly *offset_of(const Patch *patch, const Term *place) {
@@ -89,16 +98,20 @@ static void declare(const Patch *patch, Held *held, const Term *last_value) {
 
 // ---- Storing them ----
 
-static const Value *exists_at(const Patch *patch, const Symbol *run, const Poly *along) {
+// Whether the points from `first` to `last` along the run all exist, given that its chunk does.
+static const Value *exist(const Patch *patch, const Symbol *run, const Poly *first,
+                          const Poly *last) {
   Builder *b = scope_builder(patch->scope);
-  const Value *exists = value_int(b, TYPE_BOOL, true);
+  const Value *all = value_int(b, TYPE_BOOL, true);
+  for (int i = 0; i < patch->starts.count; i++)
+    all = value_and(
+        b, all, value_less(b, build_int(b, -1), poly_replace(patch->starts.items[i], run, first)));
   for (int i = 0; i < patch->limits.count; i++) {
     Limit limit = patch->limits.items[i];
     if (poly_uses(limit.coordinate, run))
-      exists = value_and(b, exists,
-                         value_less(b, poly_replace(limit.coordinate, run, along), limit.end));
+      all = value_and(b, all, value_less(b, poly_replace(limit.coordinate, run, last), limit.end));
   }
-  return exists;
+  return all;
 }
 
 static void store_at(const Patch *patch, const Held *held, const Poly *along, int count) {
@@ -122,12 +135,12 @@ static void flush(const Patch *patch, const Held *held) {
               (Limit){poly_replace(limit.coordinate, run, first), limit.end});
   }
   patch_open(&chunks);
-  build_if(b, exists_at(patch, run, poly_add_int(first, held->width - 1)));
+  build_if(b, exist(patch, run, first, poly_add_int(first, held->width - 1)));
   store_at(patch, held, first, held->width);
   build_else(b);
-  const Poly *lane = build_slot(b, "e", build_int(b, held->width - 1));
+  const Poly *lane = build_slot(b, "e", build_int(b, held->width - !patch->starts.count));
   build_for_slot(b, lane);
-  build_if(b, exists_at(patch, run, poly_add(first, lane)));
+  build_if(b, exist(patch, run, poly_add(first, lane), poly_add(first, lane)));
   store_at(patch, held, poly_add(first, lane), 1);
   for (int i = 0; i < 3; i++) build_end(b);
   patch_close(&chunks);

@@ -4,7 +4,8 @@
 #include "codegen/patch.h"
 
 static const Poly *tiles_along(const TiledAxis *axis) {
-  const Poly *extent = poly_max(axis->extent, poly_int(axis->extent->algebra, 0));
+  const Poly *extent =
+      poly_max(poly_add_int(axis->extent, axis->shift), poly_int(axis->extent->algebra, 0));
   return poly_ceil_div_int(extent, axis->block);
 }
 
@@ -42,7 +43,7 @@ PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block) {
       // The last tile starts inside the extent.
       origin = build_ranged_index(b, name, poly_mul(tile, size), build_int(b, 0),
                                   poly_mul_int(poly_add_int(tiles, -1), axis->block));
-      build_assume(b, poly_add_int(poly_sub(axis->extent, origin), -1));
+      build_assume(b, poly_add_int(poly_sub(axis->extent, origin), axis->shift - 1));
     }
     LIST_PUSH(arena, &origins, origin);
   }
@@ -68,9 +69,12 @@ Patch patch_from_layout(Scope *parent, const Tiling *tiling, const Layout *layou
     const Poly *slot = patch_add_slot(&patch, name, build_int(b, digit.extent));
     coordinates[digit.axis] = poly_add(coordinates[digit.axis], poly_mul_int(slot, digit.stride));
   }
-  for (int i = 0; i < tiling->count; i++)
-    if (coordinates[i])
-      patch_bind(&patch, tiling->items[i].symbol, coordinates[i],
-                 scope_poly(parent, tiling->items[i].extent));
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    if (!coordinates[i]) continue;
+    const Poly *coordinate = poly_add_int(coordinates[i], -axis->shift);
+    patch_bind(&patch, axis->symbol, coordinate, scope_poly(parent, axis->extent));
+    if (axis->shift) LIST_PUSH(arena, &patch.starts, coordinate);
+  }
   return patch;
 }

@@ -24,7 +24,8 @@ typedef struct {
 static const Axis *moving_axis(const Task *task, const Poly *subscript, int64_t *stride) {
   for (int i = 0; i < task->axes.count; i++) {
     const Axis *axis = &task->axes.items[i];
-    const Poly *step = poly_uses(subscript, axis->symbol) ? poly_coefficient(subscript, axis->symbol) : NULL;
+    const Poly *step =
+        poly_uses(subscript, axis->symbol) ? poly_coefficient(subscript, axis->symbol) : NULL;
     if (step && poly_is_int(step, stride) && *stride > 0) return axis;
   }
   return NULL;
@@ -39,7 +40,8 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
     const Poly *first = place->read.subscripts[d];
     const Axis *axis = moving_axis(task, first, &stride);
     if (axis) first = poly_replace(first, axis->symbol, poly_int(algebra, 0));
-    if (stride != clearing->strides[d] || !poly_is_host(first) || (axis && symbol_list_has(&used, axis->symbol)))
+    if (stride != clearing->strides[d] || !poly_is_host(first) ||
+        (axis && symbol_list_has(&used, axis->symbol)))
       return false;
     if (axis) LIST_PUSH(clearing->plan->arena, &used, axis->symbol);
     box->low[2 * d] = poly_div_int(first, stride);
@@ -52,14 +54,17 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
 
 static bool lies_within(const Clearing *clearing, const Poly *x, const Box *region, int d) {
   const PolyList *facts = &clearing->plan->class.facts;
-  return poly_proves_at_most(region->low[d], x, facts) && poly_proves_at_most(x, region->end[d], facts);
+  return poly_proves_at_most(region->low[d], x, facts) &&
+         poly_proves_at_most(x, region->end[d], facts);
 }
 
 // Adds the parts of `region` that lie outside `box`, or all of it where that cannot be told.
 static void subtract(const Clearing *clearing, Box region, const Box *box, Boxes *rest) {
   Arena *arena = clearing->plan->arena;
   for (int d = 0; d < clearing->rank; d++) {
-    if (lies_within(clearing, box->low[d], &region, d) && lies_within(clearing, box->end[d], &region, d)) continue;
+    if (lies_within(clearing, box->low[d], &region, d) &&
+        lies_within(clearing, box->end[d], &region, d))
+      continue;
     LIST_PUSH(arena, rest, region);
     return;
   }
@@ -95,7 +100,9 @@ static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *
     TensorList touched = task_tensors(arena, next[i]);
     if (!tensor_list_has(&touched, clearing->tensor)) continue;
     const Term *effect = next[i]->effect;
-    if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic || term_reads(effect, clearing->tensor)) break;
+    if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic ||
+        term_reads(effect, clearing->tensor))
+      break;
     Box box;
     if (!has_begun && !whole_box(clearing, next[i], &box)) break;
     if (!has_begun) LIST_PUSH(arena, slabs, box);
@@ -112,7 +119,8 @@ static bool are_worthwhile(const Clearing *clearing, const Boxes *slabs) {
   Plan *plan = clearing->plan;
   if (!slabs->count) return true;
   const Poly *elements = tensor_elements(plan->algebra, clearing->tensor);
-  if (slabs->count > MOST_SLABS || class_at_most(&plan->class, elements, LEAST_ELEMENTS_SAVED)) return false;
+  if (slabs->count > MOST_SLABS || class_at_most(&plan->class, elements, LEAST_ELEMENTS_SAVED))
+    return false;
   const Poly *left = poly_int(plan->algebra, 0);
   for (int i = 0; i < slabs->count; i++) {
     const Poly *volume = poly_int(plan->algebra, 1);
@@ -138,9 +146,11 @@ static Task *slab_task(const Clearing *clearing, const Task *whole, const Box *s
       LIST_PUSH(plan->arena, &task->axes, axis);
       at = poly_add(at, axis.symbol->poly);
     }
-    subscripts[d / 2] = d % 2 ? poly_add(subscripts[d / 2], at) : poly_mul_int(at, clearing->strides[d / 2]);
+    subscripts[d / 2] =
+        d % 2 ? poly_add(subscripts[d / 2], at) : poly_mul_int(at, clearing->strides[d / 2]);
   }
-  task->effect = term_store(term_read(plan->terms, place->read.tensor, subscripts), whole->effect->operands.items[0]);
+  task->effect = term_store(term_read(plan->terms, place->read.tensor, subscripts),
+                            whole->effect->operands.items[0]);
   return task;
 }
 
@@ -151,13 +161,16 @@ void trim_clearing(Plan *plan, TaskList *tasks) {
     trim_clearing(plan, &task->body);
     Boxes slabs = {0};
     Clearing clearing = {.plan = plan};
-    if (task_only_clears(task)) clearing = (Clearing){plan, task_target(task), .rank = 2 * task->axes.count};
-    if (!clearing.tensor || !find_slabs(&clearing, tasks->items + i + 1, tasks->count - i - 1, &slabs) ||
+    if (task_only_clears(task))
+      clearing = (Clearing){plan, task_target(task), .rank = 2 * task->axes.count};
+    if (!clearing.tensor ||
+        !find_slabs(&clearing, tasks->items + i + 1, tasks->count - i - 1, &slabs) ||
         !are_worthwhile(&clearing, &slabs)) {
       LIST_PUSH(plan->arena, &result, task);
       continue;
     }
-    for (int n = 0; n < slabs.count; n++) LIST_PUSH(plan->arena, &result, slab_task(&clearing, task, &slabs.items[n]));
+    for (int n = 0; n < slabs.count; n++)
+      LIST_PUSH(plan->arena, &result, slab_task(&clearing, task, &slabs.items[n]));
   }
   *tasks = result;
 }

@@ -28,6 +28,7 @@ typedef struct {
   int thread; // equal to `block` for a reduced index that threads do not share
   int run;    // a thread's elements come in runs of this many, interleaved with other threads'
   int split;  // blocks that share a reduced index; 0 or 1 for none
+  int shift;  // the first tile starts this far before 0, so that runs are aligned in memory
 } TiledAxis;
 
 // The axes come in the order that neighbouring threads step through them, fastest first.

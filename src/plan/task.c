@@ -100,7 +100,8 @@ bool task_defines_target(const Task *task) {
 }
 
 bool task_only_clears(const Task *task) {
-  return task->is_generated && task_defines_target(task) && term_is_constant(task->effect->operands.items[0], 0);
+  return task->is_generated && task_defines_target(task) &&
+         term_is_constant(task->effect->operands.items[0], 0);
 }
 
 // ---- Whether accesses meet ----

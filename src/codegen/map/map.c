@@ -47,7 +47,8 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
   Patch patch = patch_from_layout(scope, &group->tiling, &group->layout, &origins,
                                   build_thread_index(b, 0), map->vector);
   for (int i = 0; map->tiles.count && i < group->tiling.count; i++) {
-    const Poly *coordinate = scope_poly(patch.scope, group->tiling.items[i].symbol->poly);
+    const TiledAxis *axis = &group->tiling.items[i];
+    const Poly *coordinate = poly_add_int(scope_poly(patch.scope, axis->symbol->poly), axis->shift);
     scope_bind_index(patch.scope, map->offsets.items[i],
                      poly_sub(poly_expand(coordinate), poly_expand(origins.items[i])));
   }

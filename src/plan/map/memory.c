@@ -78,8 +78,8 @@ static Table split_axes(Mapper *mapper, SymbolList *varying) {
     LIST_PUSH(plan->arena, &mapper->map->corners, corner);
     LIST_PUSH(plan->arena, &mapper->map->offsets, offset);
     if (axis->block > 1) LIST_PUSH(plan->arena, varying, offset);
-    table_put_pointer(&coordinates, axis->symbol,
-                      axis->block > 1 ? poly_add(corner->poly, offset->poly) : corner->poly);
+    const Poly *coordinate = axis->block > 1 ? poly_add(corner->poly, offset->poly) : corner->poly;
+    table_put_pointer(&coordinates, axis->symbol, poly_add_int(coordinate, -axis->shift));
   }
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     SymbolList unrolled = unrolled_indices(mapper->group->tasks.items[i]->effect);

@@ -104,6 +104,13 @@ static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, 
     const Poly *step = moves ? access_step(access, other) : NULL;
     if (step && !poly_equals_int(step, 1)) width = (int)class_require_alignment(class, step, width);
   }
+  // What is left is where the rows start. Its constant part is met by a shift, or by a wider
+  // window.
+  const Poly *start = tensor_offset(class->algebra, tensor, access->read.subscripts);
+  for (int i = 0; i < access->symbols.count; i++)
+    if (!poly_is_steady(access->symbols.items[i]->poly))
+      start = poly_replace(start, access->symbols.items[i], poly_int(class->algebra, 0));
+  width = (int)class_require_alignment(class, poly_add_int(start, -start->constant), width);
   return width;
 }
 
@@ -134,7 +141,8 @@ static bool is_stored_plainly(const Mapper *mapper, const Term *place) {
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const Task *task = mapper->group->tasks.items[i];
     const Term *store = task_store(task);
-    if (store->store.place == place && (store != task->effect || store->store.is_atomic)) return false;
+    if (store->store.place == place && (store != task->effect || store->store.is_atomic))
+      return false;
   }
   return true;
 }
@@ -157,8 +165,10 @@ static int choose_vector(Mapper *mapper) {
     const Term *read = mapper->reads.items[i];
     const Axis *across = map_transposed_axis(mapper, read);
     const Poly *step = access_step(read, fastest);
-    if (across && map_wants_shared_tile(mapper, read)) align_access(mapper, read, across->symbol, vector);
-    else if (step && poly_is_int(step, NULL) && term_uses(read, fastest)) align_access(mapper, read, fastest, vector);
+    if (across && map_wants_shared_tile(mapper, read))
+      align_access(mapper, read, across->symbol, vector);
+    else if (step && poly_is_int(step, NULL) && term_uses(read, fastest))
+      align_access(mapper, read, fastest, vector);
   }
   return vector;
 }
@@ -347,6 +357,17 @@ static void choose_runs(Tiler *tiler) {
   }
 }
 
+// A store that starts partway through a vector, as Y[i in 1..N] does, is aligned by starting early.
+static void choose_shift(const Mapper *mapper) {
+  TiledAxis *fastest = &mapper->group->tiling.items[0];
+  const Term *place = mapper->places.items[mapper->places.count - 1];
+  const Poly *step = access_step(place, fastest->symbol);
+  if (!step || !poly_equals_int(step, 1) || !int_is_power_of_two(fastest->run)) return;
+  const Poly *offset =
+      tensor_offset(mapper->plan->algebra, place->read.tensor, place->read.subscripts);
+  fastest->shift = (int)int_floor_mod(offset->constant, fastest->run);
+}
+
 static const char *check_slots(const Mapper *mapper) {
   int64_t slots = 1;
   for (int i = 0; i < mapper->group->tiling.count; i++)
@@ -377,6 +398,7 @@ const char *map_choose_tiling(Mapper *mapper) {
   if (!refusal) refusal = check_slots(mapper);
   if (refusal) return refusal;
   choose_runs(&tiler);
+  if (group->tiling.count) choose_shift(mapper);
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
