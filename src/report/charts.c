@@ -42,15 +42,15 @@ static void draw_axes(const Roof *roof, Text *out) {
   svg_text(out, "middle", PLOT.x + PLOT.width / 2, bottom + 30, "FLOP for each byte");
 }
 
+// Its key goes in the corner under the roof, `row` lines up.
 static void draw_point(const Roof *roof, double intensity, const char *class, const char *label,
-                       int drop, Text *out) {
+                       int row, Text *out) {
   intensity = fmax(intensity, pow(10, LEAST_INTENSITY));
   int x = x_of(intensity), y = y_of(roof, fmin(roof->peak, intensity * roof->bandwidth));
-  bool is_right = x > PLOT.x + PLOT.width / 2;
-  svg_line(out, "wire", x, y, x, PLOT.y + PLOT.height);
+  int key_x = PLOT.x + PLOT.width - 20, key_y = PLOT.y + PLOT.height - 14 - 18 * row;
   svg_box(out, class, (Box){x - 5, y - 5, 10, 10});
-  svg_text(out, is_right ? "end" : "start", x + (is_right ? -9 : 9), drop < 0 ? y - 16 : y + drop,
-           label);
+  svg_box(out, class, (Box){key_x, key_y - 5, 10, 10});
+  svg_text(out, "end", key_x - 6, key_y, label);
 }
 
 void picture_roofline(const Explanation *explanation, Text *out) {
@@ -70,8 +70,8 @@ void picture_roofline(const Explanation *explanation, Text *out) {
           ? explanation->kernels[explanation->occurrences.items->number].requested_bytes
           : 0;
   if (requested > 1.1 * work->bytes)
-    draw_point(&roof, work->flops / requested, "bad", "if no cache helped", 30, out);
-  draw_point(&roof, explanation->roofline.intensity, "mark", "each element moved once", 14, out);
+    draw_point(&roof, work->flops / requested, "bad", "if no cache helps", 1, out);
+  draw_point(&roof, explanation->roofline.intensity, "mark", "if each element moves once", 0, out);
   svg_close(out, "The roofline: the highest rate that memory, on the slope, and arithmetic, on the "
                  "level, allow.");
 }

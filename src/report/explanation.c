@@ -5,8 +5,7 @@
 #include "base/integer.h"
 #include "codegen/kernel/walk.h"
 
-// For addresses, counters and passing values. ptxas gave 16 to 40 beyond the arrays on the
-// examples.
+// A guess at what addresses, counters and passing values take, beside the register arrays.
 enum { BASE_REGISTERS = 28, REGISTER_BYTES = 4 };
 // Host loops may be long and launch nothing.
 enum { MAX_HOST_TRIPS = 1 << 20 };

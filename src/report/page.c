@@ -18,7 +18,7 @@ static const char STYLE[] =
     ".sheet, pre, figure { overflow-x: auto; } table { border-collapse: collapse; width: 100%; }\n"
     "th, td { text-align: left; padding: 3px 16px 3px 0; border-bottom: 1px solid var(--rule);\n"
     "  overflow-wrap: normal; }\n"
-    "pre { background: var(--panel); padding: 12px; border-radius: 6px; }\n"
+    "pre { background: var(--panel); padding: 12px; border-radius: 6px; white-space: pre-wrap; }\n"
     "pre, .code { font: 12.5px/1.45 ui-monospace, monospace; }\n"
     "figure { margin: 18px 0; } figcaption { font-size: 13px; }\n"
     "svg { display: block; max-width: 100%; min-width: 600px; margin-bottom: 4px; }\n"

@@ -5,7 +5,7 @@
 #include "base/integer.h"
 #include "report/svg.h"
 
-enum { PANEL = 256, STRIP = 40, GAP = 44, TOP = 26, MAX_GRID_LINES = 64, MAX_CELLS = 1 << 18 };
+enum { PANEL = 256, STRIP = 40, GAP = 44, TOP = 26, MAX_GRID_LINES = 32, MAX_CELLS = 1 << 18 };
 
 typedef struct {
   const Explanation *explanation;
@@ -28,8 +28,14 @@ static bool is_shared_out(const TiledAxis *axis) {
   return !axis->is_reduced || axis->thread < axis->block;
 }
 
+// A task's axes come in the order of its target's subscripts. A reduced index is not among them.
+static int place_in(const Task *task, const TiledAxis *axis) {
+  const Axis *found = axes_find(&task->axes, axis->symbol);
+  return found ? (int)(found - task->axes.items) : task->axes.count;
+}
+
 // The two axes with the largest tiles, the later index running across as it would in an array.
-static void choose_axes(Canvas *canvas) {
+static void choose_axes(Canvas *canvas, const Task *task) {
   const TiledAxis *axes = canvas->tiling->items;
   int first = -1, second = -1;
   canvas->inner = -1;
@@ -43,7 +49,7 @@ static void choose_axes(Canvas *canvas) {
       second = i;
     }
   }
-  bool swaps = second >= 0 && axes[second].symbol->id > axes[first].symbol->id;
+  bool swaps = second >= 0 && place_in(task, &axes[second]) > place_in(task, &axes[first]);
   canvas->across = swaps ? second : first;
   canvas->down = swaps ? first : second;
 }
@@ -72,7 +78,7 @@ static void draw_heading(const Canvas *canvas, int x, const char *what, int64_t 
                                       : text_format(out->arena, "%" PRId64 " %s \u00d7 ", height,
                                                     axis_name(canvas, canvas->down));
   svg_text(out, "heading", x, 10,
-           text_format(out->arena, "%s: %s%" PRId64 " %s", what, rows, width,
+           text_format(out->arena, "%s %s%" PRId64 " %s", what, rows, width,
                        axis_name(canvas, canvas->across)));
 }
 
@@ -99,15 +105,17 @@ static void draw_operands(const Canvas *canvas, Box result, Box tile, Text *out)
 
 static void draw_grid(const Canvas *canvas, Text *out) {
   int64_t width = extent_of(canvas, canvas->across), height = extent_of(canvas, canvas->down);
-  int64_t columns = int_ceil_div(width, canvas->width), rows = int_ceil_div(height, canvas->height);
+  // More blocks than this would blur, and the heading gives the true extents.
+  int64_t columns = int_min(int_ceil_div(width, canvas->width), MAX_GRID_LINES);
+  int64_t rows = int_min(int_ceil_div(height, canvas->height), MAX_GRID_LINES);
   int margin = canvas->inner >= 0 && canvas->down >= 0 ? STRIP : 0;
   Box box = {margin, TOP + margin, PANEL - margin, canvas->down < 0 ? STRIP : PANEL - margin};
-  draw_heading(canvas, 0, "Grid", width, height, out);
+  draw_heading(canvas, 0, "The grid covers", width, height, out);
   svg_box(out, "frame", box);
-  for (int64_t i = 1; columns <= MAX_GRID_LINES && i < columns; i++)
+  for (int64_t i = 1; i < columns; i++)
     svg_line(out, "rule", box.x + (int)(box.width * i / columns), box.y,
              box.x + (int)(box.width * i / columns), box.y + box.height);
-  for (int64_t i = 1; rows <= MAX_GRID_LINES && i < rows; i++)
+  for (int64_t i = 1; i < rows; i++)
     svg_line(out, "rule", box.x, box.y + (int)(box.height * i / rows), box.x + box.width,
              box.y + (int)(box.height * i / rows));
   Box tile = {box.x, box.y, (int)int_max(box.width / columns, 3),
@@ -174,7 +182,7 @@ static Zoom first_warp(const Canvas *canvas) {
 
 void picture_tiles(const Explanation *explanation, const KernelFigures *figures, Text *out) {
   Canvas canvas = {.explanation = explanation, .tiling = &figures->group->tiling};
-  choose_axes(&canvas);
+  choose_axes(&canvas, figures->group->tasks.items[0]);
   if (!figures->is_main || canvas.across < 0) return;
   canvas.width = canvas.tiling->items[canvas.across].block;
   canvas.height = canvas.down < 0 ? 1 : canvas.tiling->items[canvas.down].block;
@@ -183,9 +191,9 @@ void picture_tiles(const Explanation *explanation, const KernelFigures *figures,
   svg_open(out, 3 * PANEL + 2 * GAP + 2, TOP + (canvas.down < 0 ? STRIP : PANEL) + 2);
   draw_grid(&canvas, out);
   draw_zoom(&canvas, &(Zoom){PANEL + GAP, canvas.width, canvas.height, WARP_SIZE, INT32_MAX},
-            "Block", out);
+            "A block covers", out);
   Zoom warp = first_warp(&canvas);
-  draw_zoom(&canvas, &warp, "Warp 0", out);
+  draw_zoom(&canvas, &warp, "Warp 0 spans", out);
   svg_close(
       out, "Left: the blocks, with one marked. Middle: that block's tile, coloured by warp. Right: "
            "the first warp's share, numbered by thread, with thread 0's registers marked.");

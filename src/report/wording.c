@@ -106,9 +106,13 @@ static void find_roofline(const Explanation *explanation, Findings *findings) {
   Arena *arena = explanation->arena;
   const Roofline *roofline = &explanation->roofline;
   bool is_memory = roofline->moving_seconds >= roofline->computing_seconds;
-  find(arena, findings, "least work", "%s of global traffic and %s: %s FLOP for each byte",
-       scaled(arena, roofline->work.bytes, "B"), scaled(arena, roofline->work.flops, "FLOP"),
-       rounded(arena, roofline->intensity));
+  const char *arithmetic = roofline->work.flops > 0
+                               ? text_format(arena, "%s: %s FLOP for each byte",
+                                             scaled(arena, roofline->work.flops, "FLOP"),
+                                             rounded(arena, roofline->intensity))
+                               : "no arithmetic";
+  find(arena, findings, "least work", "%s of global traffic and %s",
+       scaled(arena, roofline->work.bytes, "B"), arithmetic);
   find(arena, findings, "roofline", "%s at best, bound by %s at %s",
        wording_duration(arena, fmax(roofline->moving_seconds, roofline->computing_seconds)),
        is_memory ? "memory" : "arithmetic",

@@ -14,6 +14,7 @@ EMULATED_NVCC = Path(os.environ.get("HIER_BUILD", "build"), "emulator/nvcc").res
 HELPERS = Path("src/codegen/device").resolve()
 
 MAIN = """
+#include <initializer_list>
 #include <stdio.h>
 #define CHECK(test) if (!(test)) return puts(#test), 1
 int main() {
