@@ -51,12 +51,31 @@ static bool has_required_conditions(const LaunchList *list) {
   return false;
 }
 
+static const char *schedule_text(Arena *arena, const Plan *plan) {
+  Text text = {.arena = arena};
+  schedule_print(plan_schedule(plan), "", "\n", &text);
+  return text_string(&text);
+}
+
+// The general plan follows what the fast plan came to, not how that was asked for, so that a
+// schedule and its completion give the same file. It is free if the fast plan is the automatic one.
+static const Schedule *general_schedule(Emission *emission, PlanRequest request, const Plan *fast) {
+  Arena *arena = &emission->arena;
+  if (!request.schedule || !request.schedule->lines.count) return NULL;
+  request.schedule = NULL;
+  const Plan *automatic = planner_run(arena, &request, &(Diagnostics){.arena = arena});
+  bool is_automatic =
+      automatic && text_equal(schedule_text(arena, automatic), schedule_text(arena, fast));
+  return is_automatic ? NULL : plan_schedule(fast);
+}
+
 static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher *launcher) {
   PlanRequest request;
   Lowered fast, general;
   TRY(lower(emission, unit, &request, &fast));
   launcher->fast = fast.module;
   if (!has_required_conditions(&fast.module->launches)) return HIER_OK;
+  request.schedule = general_schedule(emission, request, fast.plan);
   request.is_general = true;
   // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores.
   if (pipeline_lower(emission->kernel, &emission->arena, &request, &general) != HIER_OK) {

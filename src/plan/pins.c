@@ -207,12 +207,24 @@ static void add_name(Arena *arena, Names *names, const char *name) {
   LIST_PUSH(arena, names, name);
 }
 
+static void add_index_names(Arena *arena, Names *names, const Task *task) {
+  for (int i = 0; i < task->aliases.count; i++) add_name(arena, names, task->aliases.items[i].name);
+}
+
+// A line that names its skeleton describes a whole launch, whose axes may be named after any of the
+// statements in it. Which those are is not known until grouping, and that refuses a wrong one.
+static Names find_index_names(const Plan *plan, const Pin *pin, const Task *task) {
+  Names names = {0};
+  add_index_names(plan->arena, &names, task);
+  for (int i = 0; knobs_has(&pin->knobs, KNOB_SKELETON) && i < plan->statements.count; i++)
+    add_index_names(plan->arena, &names, plan->statements.items[i]);
+  return names;
+}
+
 static void check_entries(const Plan *plan, const Pin *pin, const Task *task,
                           Diagnostics *diagnostics) {
-  Names indices = {0};
+  Names indices = find_index_names(plan, pin, task);
   Names arrays = {0};
-  for (int i = 0; i < task->aliases.count; i++)
-    add_name(plan->arena, &indices, task->aliases.items[i].name);
   for (int i = 0; i < plan->tensors.count; i++)
     LIST_PUSH(plan->arena, &arrays, plan->tensors.items[i]->name);
   Table reported = {.arena = plan->arena};
