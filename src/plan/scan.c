@@ -212,13 +212,20 @@ static const char *set_prefetch(Plan *plan, Group *group, ScanPlan *scan) {
   return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted, &scan->prefetch);
 }
 
+static bool is_split(const Knobs *knobs) {
+  const KnobSetting *split = &knobs->settings[KNOB_SPLIT];
+  for (int i = 0; i < split->entries.count; i++)
+    if (split->entries.items[i].value > 1) return true;
+  return false;
+}
+
 static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowShape *shape) {
   int vector = choose_vector(plan, scan);
   scan->carry = knobs_get(&group->pinned, KNOB_CARRY, NULL, choose_carry(plan, scan, vector));
   *shape = choose_shape(plan, scan, vector, scan->carry);
   if (knobs_has(&group->pinned, KNOB_WARP))
     return "gives each warp one stretch of a row, and so takes no `warp`";
-  if (knobs_has(&group->pinned, KNOB_SPLIT))
+  if (is_split(&group->pinned))
     return "shares a row among blocks by `carry(chain)`, and so takes no `split`";
   const char *refusal = row_shape_tile(plan, group, &scan->space, shape);
   if (refusal) return refusal;
