@@ -71,7 +71,7 @@ $(BUILD)/libhierrt.a: $(BUILD)/hierrt.o
 	$(AR) rcs $@ $<
 
 $(BUILD)/$(SONAME): $(BUILD)/hierrt.o
-	$(CC) -shared -Wl,-soname,$(SONAME) $(ALL_LDFLAGS) $< $(LIBRARIES) -o $@
+	$(CC) -shared -Wl,-soname,$(SONAME),--build-id $(ALL_LDFLAGS) $< $(LIBRARIES) -o $@
 
 $(BUILD)/libhierrt.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@

@@ -352,7 +352,7 @@ HIER_API void hier_call_free(hier_call *call);
 /* What a kernel has cost so far. */
 typedef struct hier_statistics {
   size_t struct_size;
-  uint64_t plans;        /* classes of calls met */
+  uint64_t plans;        /* classes of calls that were planned, not found in the disk cache */
   uint64_t compilations; /* times NVRTC ran */
   uint64_t cache_hits;   /* binaries read from the disk cache instead */
 } hier_statistics;

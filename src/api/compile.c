@@ -6,6 +6,7 @@
 
 #include "api/parameters.h"
 #include "api/pipeline.h"
+#include "api/recall.h"
 #include "api/temporaries.h"
 #include "api/variants.h"
 #include "frontend/frontend.h"
@@ -86,6 +87,7 @@ static hier_status check_source(Compilation *compilation, CheckedFile *file) {
   const Source *source =
       copy_source(arena, options->source_name ? options->source_name : "<source>",
                   compilation->text, options->source_length);
+  kernel->recipe = recall_recipe(source, options);
   FrontendStatus status = frontend_check(arena, source, definitions.items, definitions.count,
                                          &compilation->diagnostics, file);
   if (status == FRONTEND_OK) return HIER_OK;

@@ -27,6 +27,7 @@ struct hier_kernel {
   enum { ARCH_DEFAULT, ARCH_NATIVE, ARCH_NAMED } arch;
   Target named_target;
   Cache cache;
+  CacheKey recipe; // see recall.h
   bool in_colour;
   void (*progress)(void *context, double fraction);
   void *progress_context;

@@ -7,6 +7,7 @@
 //        -> cubin       binary_build()         once for each distinct text, or from the disk cache
 //        -> launches    executor_run()         in every hier_run() (run.c)
 //
+// The disk cache lets a later process go from the Program straight to the launches (recall.c).
 // The interpreter takes the Program instead, and hier_emit() stops at any stage and prints it.
 #include "api/pipeline.h"
 

@@ -110,7 +110,7 @@ static hier_status resolve_on_gpu(hier_call *call, void *stream) {
 
   invocation->arguments = &binding->arguments;
   TRY(variants_get(call->kernel, device, invocation->arguments, &call->variant));
-  invocation->list = &call->variant->lowered.module->launches;
+  invocation->list = call->variant->list;
   Overrun overrun;
   const BoundsTest *test =
       launch_list_find_overrun(invocation->list, invocation->arguments, &overrun);

@@ -8,12 +8,7 @@
 
 #include <stdlib.h>
 
-struct Build {
-  NvrtcRequest request;
-  pthread_mutex_t lock;
-  _Atomic bool is_done;
-  Binary binary;
-};
+#include "api/recall.h"
 
 typedef struct {
   hier_kernel *kernel;
@@ -24,42 +19,67 @@ typedef struct {
 static const Variant *find(const hier_kernel *kernel, const Target *device,
                            const Arguments *arguments) {
   for (const Variant *variant = kernel->variants; variant; variant = variant->next)
-    if (variant->device == device &&
-        launch_list_fits(&variant->lowered.module->launches, arguments))
-      return variant;
+    if (variant->device == device && launch_list_fits(variant->list, arguments)) return variant;
   return NULL;
 }
 
-static Build *find_build(const hier_kernel *kernel, const NvrtcRequest *request) {
-  for (const Variant *variant = kernel->variants; variant; variant = variant->next) {
-    const NvrtcRequest *other = variant->build ? &variant->build->request : NULL;
-    if (other && other->sm == request->sm &&
-        other->needs_arch_features == request->needs_arch_features &&
-        text_equal(other->text, request->text))
+// The build that another variant has for `key`, or else a new one.
+static Build *build_for(const hier_kernel *kernel, Arena *arena, CacheKey key, bool *is_new) {
+  *is_new = false;
+  for (const Variant *variant = kernel->variants; variant; variant = variant->next)
+    if (variant->build && memcmp(&variant->build->key, &key, sizeof key) == 0)
       return variant->build;
-  }
-  return NULL;
+  Build *build = NEW(arena, Build);
+  *build = (Build){.key = key, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *is_new = true;
+  return build;
 }
 
-static hier_status plan(void *context) {
-  const Planning *planning = context;
-  const hier_kernel *kernel = planning->kernel;
-  Variant *variant = planning->variant;
-  PlanRequest request = pipeline_request(kernel, &kernel->units.items[0]);
-  request.arguments = planning->arguments;
-  TRY(pipeline_target(kernel, variant->device, &request.target));
-  TRY(pipeline_lower(kernel, &variant->arena, &request, &variant->lowered));
+// A recalled list has no text to compile, so it is of use only if its binary can be had too.
+static bool adopt(hier_kernel *kernel, Variant *variant, const Recalled *recalled) {
+  bool is_new = false;
+  int driver_version = 0;
+  Build *build = build_for(kernel, &variant->arena, recalled->binary, &is_new);
+  if (is_new) {
+    if (gpu_driver_version(&driver_version, NULL) != HIER_OK ||
+        !binary_load(&build->binary, build->key, &kernel->cache, driver_version))
+      return false;
+    build->is_done = true;
+    kernel->cache_hits++;
+  }
+  variant->list = recalled->list;
+  variant->build = build;
+  return true;
+}
 
-  const Module *module = variant->lowered.module;
-  if (module->needs_arch_features && request.target.sm != variant->device->sm)
+static hier_status plan(const hier_kernel *kernel, Variant *variant, const Arguments *arguments) {
+  Lowered lowered;
+  PlanRequest request = pipeline_request(kernel, &kernel->units.items[0]);
+  request.arguments = arguments;
+  TRY(pipeline_target(kernel, variant->device, &request.target));
+  TRY(pipeline_lower(kernel, &variant->arena, &request, &lowered));
+  if (lowered.module->needs_arch_features && request.target.sm != variant->device->sm)
     return FAIL(HIER_ERROR_USAGE, "code planned for sm_%d uses instructions that sm_%d lacks",
                 request.target.sm, variant->device->sm);
-  if (!module->launches.kernel_count) return HIER_OK;
-  NvrtcRequest wanted = pipeline_print(&variant->arena, module, variant->device->sm);
-  variant->build = find_build(kernel, &wanted);
-  if (variant->build) return HIER_OK;
-  variant->build = NEW(&variant->arena, Build);
-  *variant->build = (Build){.request = wanted, .lock = PTHREAD_MUTEX_INITIALIZER};
+  variant->list = &lowered.module->launches;
+  if (!variant->list->kernel_count) return HIER_OK;
+
+  bool is_new = false;
+  NvrtcRequest wanted = pipeline_print(&variant->arena, lowered.module, variant->device->sm);
+  variant->build = build_for(kernel, &variant->arena, binary_key(&wanted), &is_new);
+  if (is_new) variant->build->request = wanted;
+  return HIER_OK;
+}
+
+static hier_status recall_or_plan(void *context) {
+  const Planning *planning = context;
+  hier_kernel *kernel = planning->kernel;
+  Variant *variant = planning->variant;
+  Recalled recalled = recall_find(kernel, &variant->arena, variant->device, planning->arguments);
+  if (recalled.list && adopt(kernel, variant, &recalled)) return HIER_OK;
+  TRY(plan(kernel, variant, planning->arguments));
+  kernel->plans++;
+  if (variant->build) recall_keep(kernel, &recalled, variant->list, variant->build->key);
   return HIER_OK;
 }
 
@@ -74,14 +94,13 @@ static hier_status add(hier_kernel *kernel, const Target *device, const Argument
   if (!variant) return FAIL_OUT_OF_MEMORY();
   variant->device = device;
   hier_status status =
-      failure_guard(&variant->arena, plan, &(Planning){kernel, arguments, variant});
+      failure_guard(&variant->arena, recall_or_plan, &(Planning){kernel, arguments, variant});
   if (status != HIER_OK) {
     free_variant(variant);
     return status;
   }
   variant->next = kernel->variants;
   kernel->variants = variant;
-  kernel->plans++;
   *added = variant;
   return HIER_OK;
 }

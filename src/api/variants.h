@@ -4,14 +4,21 @@
 
 #include "api/pipeline.h"
 
-typedef struct Build Build;
+// One CUDA text, and in time its machine code.
+typedef struct {
+  CacheKey key;
+  NvrtcRequest request; // all zeros if the binary was recalled from the disk cache
+  pthread_mutex_t lock;
+  _Atomic bool is_done;
+  Binary binary;
+} Build;
 
 // The plan for one class of calls on one GPU. It lasts as long as its kernel.
 struct Variant {
   Variant *next;
   Arena arena;
   const Target *device;
-  Lowered lowered;
+  const LaunchList *list;
   Build *build; // shared with every variant that has the same text; null if there are no kernels
 };
 

@@ -4,12 +4,15 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-static CacheKey key_for(const Nvrtc *nvrtc, const NvrtcRequest *request) {
-  const char *identity = nvrtc_identity(nvrtc);
+CacheKey binary_key(const NvrtcRequest *request) {
   int settings[] = {request->sm, request->needs_arch_features, request->wants_ptx};
-  CacheKey key = cache_key_add((CacheKey){0}, identity, strlen(identity));
-  key = cache_key_add(key, settings, sizeof settings);
+  CacheKey key = cache_key_add((CacheKey){0}, settings, sizeof settings);
   return cache_key_add(key, request->text, strlen(request->text));
+}
+
+static CacheKey add_compiler(CacheKey key, const Nvrtc *nvrtc) {
+  const char *identity = nvrtc_identity(nvrtc);
+  return cache_key_add(key, identity, strlen(identity));
 }
 
 static bool load(NvrtcOutput *output, const Cache *cache, CacheKey key) {
@@ -43,12 +46,19 @@ hier_status binary_build(Binary *binary, const NvrtcRequest *request, const Cach
                          int driver_version) {
   Nvrtc *nvrtc = NULL;
   TRY(nvrtc_find(driver_version, &nvrtc));
-  CacheKey key = key_for(nvrtc, request);
+  CacheKey key = add_compiler(binary_key(request), nvrtc);
   binary->is_from_cache = load(&binary->output, cache, key);
   if (binary->is_from_cache) return HIER_OK;
   TRY(nvrtc_compile(nvrtc, request, &binary->output));
   store(&binary->output, cache, key);
   return HIER_OK;
+}
+
+bool binary_load(Binary *binary, CacheKey key, const Cache *cache, int driver_version) {
+  Nvrtc *nvrtc = NULL;
+  binary->is_from_cache = nvrtc_find(driver_version, &nvrtc) == HIER_OK &&
+                          load(&binary->output, cache, add_compiler(key, nvrtc));
+  return binary->is_from_cache;
 }
 
 void binary_free(Binary *binary) {

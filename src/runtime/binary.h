@@ -13,6 +13,12 @@ typedef struct {
 // `driver_version` is that of the driver that will run it, or 0.
 hier_status binary_build(Binary *binary, const NvrtcRequest *request, const Cache *cache,
                          int driver_version);
+
+// Stands for a request, whichever NVRTC answers it.
+CacheKey binary_key(const NvrtcRequest *request);
+// Takes the binary from the disk cache alone, and returns whether it was there.
+bool binary_load(Binary *binary, CacheKey key, const Cache *cache, int driver_version);
+
 void binary_free(Binary *binary);
 
 // What ptxas reported about one kernel.

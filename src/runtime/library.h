@@ -1,4 +1,4 @@
-// What loading the driver and loading NVRTC have in common.
+// What the runtime asks of the dynamic loader and the environment.
 #ifndef RUNTIME_LIBRARY_H
 #define RUNTIME_LIBRARY_H
 
@@ -17,6 +17,9 @@ const char *library_bind(void *library, const LibrarySymbol *symbols, int count,
 
 // The file that a handle of dlopen() came from.
 void library_find_path(void *library, char path[LIBRARY_PATH_BYTES]);
+
+// The hash that the linker gave the file that this code is in, or null if it gave none.
+const void *library_own_build_id(size_t *length);
 
 // An environment variable; null if it is unset or empty, or if the program runs with privileges
 // that its user lacks, since these variables name code to run.

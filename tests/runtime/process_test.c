@@ -100,21 +100,22 @@ static bool is_nvrtc_loaded(void) {
   return is_loaded;
 }
 
-enum { COMPILED = 10, CACHED };
+enum { COMPILED = 10, PLANNED, RECALLED };
 
 static int run_with_cache(void *options) {
   hier_statistics statistics = {.struct_size = sizeof statistics};
   EXPECT_OK(solve_on_host(*(hier_options *)options, &statistics));
   assert_int_equal(statistics.compilations + statistics.cache_hits, 1);
-  if (statistics.cache_hits) assert_false(is_nvrtc_loaded());
-  return statistics.cache_hits ? CACHED : COMPILED;
+  if (!statistics.cache_hits) return COMPILED;
+  assert_false(is_nvrtc_loaded());
+  return statistics.plans ? PLANNED : RECALLED;
 }
 
 static int race_for_cache(void *options) {
   for (int i = 0; i < 8; i++)
     if (fork() == 0) _exit(run_with_cache(options));
   for (int status = 0; wait(&status) > 0;)
-    assert_in_range(WIFEXITED(status) ? WEXITSTATUS(status) : 0, COMPILED, CACHED);
+    assert_in_range(WIFEXITED(status) ? WEXITSTATUS(status) : 0, COMPILED, RECALLED);
   return 0;
 }
 
@@ -133,7 +134,11 @@ static void later_processes_use_the_disk_cache(void **state) {
   char folder[] = "/tmp/hierc-process-test-XXXXXX";
   hier_options cached = {.cache_dir = mkdtemp(folder)};
   assert_int_equal(in_child(race_for_cache, &cached), 0);
-  assert_int_equal(in_child(run_with_cache, &cached), CACHED);
+  assert_int_equal(in_child(run_with_cache, &cached), RECALLED);
+  hier_options same_code = {.cache_dir = folder, .fp32 = HIER_FP32_TF32};
+  assert_int_equal(in_child(run_with_cache, &same_code), PLANNED);
+  hier_options other_code = {.cache_dir = folder, .definitions = STRINGS("N=1001")};
+  assert_int_equal(in_child(run_with_cache, &other_code), COMPILED);
   if (is_emulated()) assert_int_equal(in_child(run_as_another_gpu, &cached), COMPILED);
   hier_options uncached = {.cache_dir = folder, .flags = HIER_NO_DISK_CACHE};
   assert_int_equal(in_child(run_with_cache, &uncached), COMPILED);
@@ -151,15 +156,18 @@ typedef struct {
   Problem on_device, on_host;
 } Tour;
 
+static const char *tour_cache; // or null
+
 // A tour of the library, one call at a time, so that a call which fails can be tried again.
 enum { TOUR_STEPS = 13 };
 static hier_status take_step(Tour *tour, int step) {
-  hier_options on_cpu = hier_default_options();
+  hier_options on_cpu = hier_default_options(), cached = hier_default_options();
+  cached.cache_dir = tour_cache;
   on_cpu.device = HIER_DEVICE_CPU;
   hier_gpu_info info = {.struct_size = sizeof info};
   int64_t size = 0;
   switch (step) {
-  case 0: return hier_compile(GATHER, NULL, &tour->kernel);
+  case 0: return hier_compile(GATHER, &cached, &tour->kernel);
   case 1: return hier_compile(GATHER, &on_cpu, &tour->interpreted);
   case 2: return hier_run(tour->interpreted, tour->on_host.args, 3, NULL);
   case 3: return hier_size(tour->kernel, tour->on_host.args, 1, "N", &size);
@@ -226,6 +234,13 @@ static void every_allocation_may_fail(void **state) {
   (void)state;
   if (!is_emulated()) skip();
   inject_everywhere(heap_fail_allocation, 20);
+
+  // The first tour fills the cache, and the rest read it.
+  char folder[] = "/tmp/hierc-process-test-XXXXXX";
+  tour_cache = mkdtemp(folder);
+  inject_everywhere(heap_fail_allocation, 20);
+  remove_folder(folder);
+  tour_cache = NULL;
 }
 
 static void every_driver_call_may_fail(void **state) {

@@ -15,6 +15,7 @@ typedef struct {
 static void begin(Census *census, const char *source, const char *definition) {
   hier_options options = hier_default_options();
   options.definitions = STRINGS(definition);
+  options.flags = HIER_NO_DISK_CACHE;
   *census = (Census){0};
   assert_true(target_for_sm(90, &census->target));
   EXPECT_OK(hier_compile(source, &options, &census->kernel));
@@ -96,25 +97,19 @@ static void softmax_at_every_row_length_to_100000(void **state) {
   }
 }
 
-static const char *cuda_of(Arena *arena, const Variant *variant) {
-  return pipeline_print(arena, variant->lowered.module, 90).text;
-}
-
 static void the_code_for_a_call_does_not_depend_on_earlier_calls(void **state) {
   (void)state;
   Census rising, falling;
-  Arena arena = {0};
-  const char *texts[100];
+  CacheKey keys[100];
   begin(&rising, MATMUL, "T=f32");
   begin(&falling, MATMUL, "T=f32");
-  for (int i = 0; i < COUNT_OF(texts); i++)
-    texts[i] = cuda_of(&arena, visit_matmul(&rising, HIER_F32, i * i / 3 + 1, 7 * i));
-  for (int i = COUNT_OF(texts) - 1; i >= 0; i--)
-    assert_string_equal(texts[i],
-                        cuda_of(&arena, visit_matmul(&falling, HIER_F32, i * i / 3 + 1, 7 * i)));
+  for (int i = 0; i < COUNT_OF(keys); i++)
+    keys[i] = visit_matmul(&rising, HIER_F32, i * i / 3 + 1, 7 * i + 1)->build->key;
+  for (int i = COUNT_OF(keys) - 1; i >= 0; i--)
+    assert_memory_equal(&visit_matmul(&falling, HIER_F32, i * i / 3 + 1, 7 * i + 1)->build->key,
+                        &keys[i], sizeof *keys);
   hier_free(rising.kernel);
   hier_free(falling.kernel);
-  arena_free(&arena);
 }
 
 int main(void) {

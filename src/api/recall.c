@@ -1,0 +1,100 @@
+// A plan is a function of the library's build, the recipe, the GPU and the class of the call. The
+// class is known only by testing a list's conditions, so the lists of one kernel fill numbered
+// places, which are tried in turn up to the first empty one. A place that is lost to a race or to
+// trimming is simply filled again.
+#include "api/recall.h"
+
+#include <stdlib.h>
+
+#include "ir/launch_image.h"
+#include "runtime/library.h"
+
+// Trying this many takes about as long as planning again.
+enum { MOST_PLACES = 64 };
+
+static CacheKey add_string(CacheKey key, const char *string) {
+  return string ? cache_key_add(key, string, strlen(string) + 1) : cache_key_add(key, "", 0);
+}
+
+static CacheKey add_strings(CacheKey key, const char *const *strings) {
+  for (; strings && *strings; strings++) key = add_string(key, *strings);
+  return add_string(key, NULL);
+}
+
+CacheKey recall_recipe(const Source *source, const hier_options *options) {
+  CacheKey key = cache_key_add((CacheKey){0}, source->text, source->length);
+  key = add_strings(key, options->definitions);
+  key = add_strings(key, options->temporaries);
+  key = add_string(key, options->kernel);
+  key = add_string(key, options->schedule);
+  key = add_string(key, options->arch);
+  return cache_key_add(key, &options->fp32, sizeof options->fp32);
+}
+
+// The name fixes the rest, except on a GPU that is divided or has its clocks changed.
+static CacheKey add_device(CacheKey key, const Target *device) {
+  const double numbers[] = {device->sm, device->multiprocessors, (double)device->l2_bytes,
+                            device->f32_flops, device->bytes_per_second};
+  return cache_key_add(add_string(key, device->model), numbers, sizeof numbers);
+}
+
+// An entry is the binary's key and then the list's image.
+typedef struct {
+  Arena *arena;
+  const Program *program;
+  char *bytes;
+  size_t length;
+  const LaunchList *list;
+} Reading;
+
+static void read_list(void *context) {
+  Reading *reading = context;
+  reading->list =
+      launch_image_read(reading->arena, reading->program, reading->bytes + sizeof(CacheKey),
+                        reading->length - sizeof(CacheKey));
+}
+
+Recalled recall_find(const hier_kernel *kernel, Arena *arena, const Target *device,
+                     const Arguments *arguments) {
+  size_t id_length = 0;
+  const void *build_id = kernel->cache.folder ? library_own_build_id(&id_length) : NULL;
+  if (!build_id) return (Recalled){0};
+  CacheKey first = add_device(cache_key_add(kernel->recipe, build_id, id_length), device);
+  for (int number = 0; number < MOST_PLACES; number++) {
+    Recalled recalled = {.place = cache_key_add(first, &number, sizeof number)};
+    Reading reading = {.arena = arena, .program = kernel->units.items[0].program};
+    reading.bytes = cache_load(&kernel->cache, recalled.place, &reading.length);
+    recalled.has_place = !reading.bytes;
+    if (!reading.bytes) return recalled;
+    memcpy(&recalled.binary, reading.bytes, sizeof recalled.binary);
+    bool was_read = arena_try(arena, read_list, &reading);
+    free(reading.bytes);
+    if (!was_read) break;
+    recalled.list = reading.list;
+    if (launch_list_fits(recalled.list, arguments)) return recalled;
+  }
+  return (Recalled){0};
+}
+
+typedef struct {
+  Arena arena;
+  const hier_kernel *kernel;
+  const LaunchList *list;
+  CacheKey place, binary;
+} Writing;
+
+static void write_list(void *context) {
+  Writing *writing = context;
+  Text entry = {.arena = &writing->arena};
+  text_add_bytes(&entry, (const char *)&writing->binary, sizeof writing->binary);
+  if (launch_image_write(writing->list, writing->kernel->units.items[0].program, &entry))
+    cache_store(&writing->kernel->cache, writing->place, entry.bytes, entry.length);
+}
+
+void recall_keep(const hier_kernel *kernel, const Recalled *missed, const LaunchList *list,
+                 CacheKey binary) {
+  if (!missed->has_place) return;
+  Writing writing = {.kernel = kernel, .list = list, .place = missed->place, .binary = binary};
+  (void)arena_try(&writing.arena, write_list, &writing);
+  arena_free(&writing.arena);
+}

@@ -1,0 +1,27 @@
+// Launch lists in the disk cache. Planning and lowering a matrix product take far longer than
+// loading its binary, so a later process recalls their result too.
+#ifndef API_RECALL_H
+#define API_RECALL_H
+
+#include "api/handle.h"
+
+// Stands for everything given to hier_compile() that a plan depends on.
+CacheKey recall_recipe(const Source *source, const hier_options *options);
+
+typedef struct {
+  const LaunchList *list; // null if none was found
+  CacheKey binary;        // from binary_key()
+  // Where it was looked for, and so where recall_keep() puts one.
+  CacheKey place;
+  bool has_place;
+} Recalled;
+
+// Looks for the list of the call's class. Whatever goes wrong, it only finds none.
+Recalled recall_find(const hier_kernel *kernel, Arena *arena, const Target *device,
+                     const Arguments *arguments);
+
+// Stores a list where recall_find() found none.
+void recall_keep(const hier_kernel *kernel, const Recalled *missed, const LaunchList *list,
+                 CacheKey binary);
+
+#endif
