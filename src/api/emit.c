@@ -37,11 +37,15 @@ static hier_status make_up_arguments(Emission *emission, const Unit *unit,
   return HIER_OK;
 }
 
-static hier_status lower(Emission *emission, const Unit *unit, PlanRequest *request,
-                         Lowered *lowered) {
+static hier_status make_request(Emission *emission, const Unit *unit, PlanRequest *request) {
   *request = pipeline_request(emission->kernel, unit);
   TRY(pipeline_target(emission->kernel, NULL, &request->target));
-  TRY(make_up_arguments(emission, unit, &request->arguments));
+  return make_up_arguments(emission, unit, &request->arguments);
+}
+
+static hier_status lower(Emission *emission, const Unit *unit, PlanRequest *request,
+                         Lowered *lowered) {
+  TRY(make_request(emission, unit, request));
   return pipeline_lower(emission->kernel, &emission->arena, request, lowered);
 }
 
@@ -57,32 +61,36 @@ static const char *schedule_text(Arena *arena, const Plan *plan) {
   return text_string(&text);
 }
 
-// The general plan follows what the fast plan came to, not how that was asked for, so that a
-// schedule and its completion give the same file. It is free if the fast plan is the automatic one.
-static const Schedule *general_schedule(Emission *emission, PlanRequest request, const Plan *fast) {
-  Arena *arena = &emission->arena;
-  if (!request.schedule || !request.schedule->lines.count) return NULL;
+// Whether the compiler would have chosen `plan` with no schedule.
+static bool is_automatic(Arena *arena, PlanRequest request, const Plan *plan) {
+  if (!request.schedule || !request.schedule->lines.count) return true;
   request.schedule = NULL;
   const Plan *automatic = planner_run(arena, &request, &(Diagnostics){.arena = arena});
-  bool is_automatic =
-      automatic && text_equal(schedule_text(arena, automatic), schedule_text(arena, fast));
-  return is_automatic ? NULL : plan_schedule(fast);
+  return text_equal(schedule_text(arena, automatic), schedule_text(arena, plan));
 }
 
+// A plan also requires what it only asked about while choosing. So the file is made from the
+// complete schedule, whatever led to that, and feeding the schedule back gives the same file.
 static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher *launcher) {
+  Arena *arena = &emission->arena;
   PlanRequest request;
-  Lowered fast, general;
-  TRY(lower(emission, unit, &request, &fast));
-  launcher->fast = fast.module;
-  if (!has_required_conditions(&fast.module->launches)) return HIER_OK;
-  request.schedule = general_schedule(emission, request, fast.plan);
-  request.is_general = true;
+  const Plan *chosen;
+  TRY(make_request(emission, unit, &request));
+  TRY(pipeline_plan(emission->kernel, arena, &request, &chosen));
+  PlanRequest complete = request;
+  complete.schedule = plan_schedule(chosen);
+  const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
+  launcher->fast = codegen_lower(fast ? fast : chosen);
+  if (!has_required_conditions(&launcher->fast->launches)) return HIER_OK;
+
   // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores.
-  if (pipeline_lower(emission->kernel, &emission->arena, &request, &general) != HIER_OK) {
-    request.schedule = NULL;
-    TRY(pipeline_lower(emission->kernel, &emission->arena, &request, &general));
-  }
-  launcher->general = general.module;
+  const Plan *general = NULL;
+  complete.is_general = true;
+  if (!is_automatic(arena, request, chosen))
+    general = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
+  complete.schedule = NULL;
+  if (!general) TRY(pipeline_plan(emission->kernel, arena, &complete, &general));
+  launcher->general = codegen_lower(general);
   return HIER_OK;
 }
 

@@ -15,11 +15,16 @@ PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit) {
   return (PlanRequest){.program = unit->program, .schedule = unit->schedule, .fp32 = kernel->fp32};
 }
 
+hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+                          const Plan **plan) {
+  Diagnostics diagnostics = {.arena = arena};
+  *plan = planner_run(arena, request, &diagnostics);
+  return *plan ? HIER_OK : handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+}
+
 hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered) {
-  Diagnostics diagnostics = {.arena = arena};
-  lowered->plan = planner_run(arena, request, &diagnostics);
-  if (!lowered->plan) return handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+  TRY(pipeline_plan(kernel, arena, request, &lowered->plan));
   lowered->module = codegen_lower(lowered->plan);
   return HIER_OK;
 }

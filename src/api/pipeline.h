@@ -22,6 +22,9 @@ typedef struct {
 // Plans and lowers, in `arena`. It fails only if the schedule cannot be honoured.
 hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered);
+// Its first half alone.
+hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+                          const Plan **plan);
 
 // What to ask NVRTC for, to get the module's kernels as a cubin for `sm`.
 NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm);

@@ -264,7 +264,16 @@ static void report_unknown_statement(const Plan *plan, const Pin *pin, Diagnosti
   suggest(diagnostics, pin->target, &names, "statements");
 }
 
-bool pins_check_names(const Plan *plan, const Pins *pins) {
+// Whether the line is for a statement that the compiler may make at other sizes, as `Y_before` is.
+static bool may_be_made(const Plan *plan, const Pin *pin) {
+  Names arrays = {0};
+  for (int i = 0; i < plan->program->arrays.count; i++)
+    LIST_PUSH(plan->arena, &arrays, plan->program->arrays.items[i]->name);
+  return knobs_has(&pin->knobs, KNOB_SKELETON) && !table_get_name(&plan->ordinals, pin->target) &&
+         is_made_of(pin->target, &arrays, true, 1);
+}
+
+bool pins_check_names(const Plan *plan, const Pins *pins, bool sizes_are_made_up) {
   int errors = pins->diagnostics->error_count;
   for (int i = 0; i < pins->list.count; i++) {
     const Pin *pin = pins->list.items[i];
@@ -275,7 +284,7 @@ bool pins_check_names(const Plan *plan, const Pins *pins) {
     }
     if (task)
       check_entries(plan, pin, task, pins->diagnostics);
-    else
+    else if (!sizes_are_made_up || !may_be_made(plan, pin))
       report_unknown_statement(plan, pin, pins->diagnostics);
   }
   return pins->diagnostics->error_count == errors;

@@ -23,7 +23,7 @@ typedef struct {
 // Needs a schedule without alternatives. Returns false after reporting a malformed directive.
 bool pins_read(Arena *arena, const Schedule *schedule, Pins *pins);
 // Needs plan->statements and their aliases. Returns false after reporting a name that is not there.
-bool pins_check_names(const Plan *plan, const Pins *pins);
+bool pins_check_names(const Plan *plan, const Pins *pins, bool sizes_are_made_up);
 
 Pin *pins_find(const Pins *pins, const Task *task); // or null
 // Records that the task was inlined or, with a reason, that it was not.

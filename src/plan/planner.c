@@ -43,7 +43,7 @@ static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Sch
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
   TaskList tasks = rewrite_program(plan, &pins);
-  if (!pins_check_names(plan, &pins)) return NULL;
+  if (!pins_check_names(plan, &pins, names_only)) return NULL;
   if (names_only) return plan;
   if (!group_tasks(plan, &pins, &tasks)) return NULL;
   place_tensors(plan);
