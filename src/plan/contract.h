@@ -4,7 +4,7 @@
 #ifndef PLAN_CONTRACT_H
 #define PLAN_CONTRACT_H
 
-#include "plan/plan.h"
+#include "plan/tma.h"
 
 // The columns are whichever of the two groups the result is more nearly contiguous along.
 typedef enum { ROLE_COLUMN, ROLE_ROW, ROLE_BATCH, ROLE_REDUCED } Role;
@@ -16,21 +16,12 @@ typedef struct {
   AxisList parts; // the task's indices that it counts through, the last fastest
 } Dimension;
 
-typedef LIST(int) AxisNumbers; // places in the tiling, fastest first
-
 typedef enum {
   STAGING_NONE,      // each thread reads what it needs from global memory
   STAGING_REGISTERS, // loaded, put through the prologue, and stored to shared memory
   STAGING_ASYNC,     // copied by cp.async
   STAGING_TMA,
 } Staging;
-
-// How the tensor memory accelerator copies tiles of an array. The dimensions are in its order.
-typedef struct {
-  const Tensor *tensor;
-  TensorMap map; // but for its base
-  const Poly *subscripts[MAX_TENSOR_MAP_RANK];
-} Window;
 
 // A largest part of the reduction's body that does not depend on both rows and columns.
 typedef struct {

@@ -33,6 +33,7 @@ typedef struct {
 
 // The axes come in the order that neighbouring threads step through them, fastest first.
 typedef LIST(TiledAxis) Tiling;
+typedef LIST(int) AxisNumbers; // places in a tiling, fastest first
 
 // The layout that `block`, `warp`, `thread` and `run` describe. Digits of extent 1 are left out.
 Layout layout_from_tiling(Arena *arena, const Tiling *tiling);

@@ -45,6 +45,10 @@ void group_remark(Plan *plan, Group *group, const char *format, ...) PRINTF_LIKE
 // Records group->tiling among the chosen knobs: block, warp, thread, split and order.
 void group_choose_tiling(Plan *plan, Group *group);
 
+// Where a subscript holds `k // size`, as a grouped convolution's does, k becomes two axes: the
+// group `k_k`, and `k` within it. `replacements` learns k. Returns null if there is none.
+const Task *task_split_groups(Plan *plan, const Task *task, Table *replacements);
+
 // Why a block with these needs cannot run on the target, or null if it can.
 const char *plan_check_block(const Plan *plan, int64_t threads, int64_t shared_bytes);
 // Why the tiling's sizes do not divide one another, or its block cannot run, or null.

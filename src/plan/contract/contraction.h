@@ -36,9 +36,6 @@ bool contraction_can_buffer(const Contraction *contraction);
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
 // Moves the factors that a sum's indices do not change out of it, and into the epilogue.
 void contraction_move_factors(Contraction *contraction, const Term **reduction);
-// Where a subscript holds `k // size`, as a grouped convolution's does, k becomes two axes: the
-// group `k_k`, and `k` within it. Returns null if there is none.
-const Task *task_split_groups(Plan *plan, const Task *task);
 
 // ---- Recognising (match.c) ----
 
@@ -145,21 +142,6 @@ const Symbol *operand_contiguous_index(const Contraction *contraction, const Ope
                                        Role role);
 // The longest reduced index, with a preference for those that operands are contiguous along.
 const Axis *contraction_best_step(const Contraction *contraction);
-
-// ---- The tensor memory accelerator (window.c) ----
-
-// Why it cannot copy tiles along `tiled` of the element that `access` names, or null. One of those
-// indices must be contiguous.
-const char *window_check(const Contraction *contraction, const Term *access, const AxisList *tiled);
-// Whether an index has a subscript to itself, so that a window can end where the index does.
-bool window_can_clip(const Term *access, const Symbol *index);
-// Whether `guard` says just that the read is within its array.
-bool window_matches_guard(const Term *read, const Term *guard);
-// A window whose first dimensions follow `axes` with the sizes in `box`. If `clips_all` it ends
-// where each of them does; otherwise only where a reduced one does. Null if the box is too large.
-const Window *window_create(const Contraction *contraction, const Candidate *candidate,
-                            const Term *access, const AxisNumbers *axes, const int *box,
-                            bool clips_all);
 
 // ---- Engines ----
 // Each lists its candidates, fastest first, or says why it has none.

@@ -56,7 +56,7 @@ static const char *check_operand(const Contraction *c, const Operand *operand, c
   for (int i = 0; i < c->axes[operand->side].count; i++)
     LIST_PUSH(arena, &tiled, c->axes[operand->side].items[i]);
   LIST_PUSH(arena, &tiled, *step);
-  return window_check(c, operand->read, &tiled);
+  return window_check(c->plan, operand->read, &tiled);
 }
 
 static const char *prepare_operand(Contraction *c, Operand *operand, const Axis *step,
@@ -111,7 +111,7 @@ static const char *stage_operand(const Contraction *c, const Candidate *candidat
     return text_format(c->plan->arena,
                        "unit(wgmma) needs a multiple of %d points along the rows of %s", GROUP_ROWS,
                        operand->read->read.tensor->name);
-  operand->window = window_create(c, candidate, operand->read, &axes, box, false);
+  operand->window = window_create(c->plan, &candidate->tiling, operand->read, &axes, box, false);
   return operand->window ? NULL : "a strided tile would span more than 256 elements";
 }
 
@@ -141,8 +141,8 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
     }
   }
   if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
-  return window_check(c, place, &tiled) ? NULL
-                                        : window_create(c, candidate, place, &axes, box, true);
+  return window_check(c->plan, place, &tiled) ? NULL
+                                        : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
 }
 
 // ---- Candidates ----

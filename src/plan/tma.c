@@ -1,7 +1,4 @@
-// Describes an array to the tensor memory accelerator, which copies a box of up to five dimensions
-// and gives zeros for whatever lies outside. A box may start anywhere, so a convolution's shifted
-// reads and its `?? 0` cost nothing.
-#include "plan/contract/contraction.h"
+#include "plan/tma.h"
 
 #include "base/integer.h"
 
@@ -35,9 +32,9 @@ bool window_can_clip(const Term *access, const Symbol *index) {
   return dimension_along(access, index) >= 0 && poly_is_host(start_along(access, index));
 }
 
-static bool is_addressable(const Contraction *c, const Tensor *tensor, int contiguous) {
+static bool is_addressable(Plan *plan, const Tensor *tensor, int contiguous) {
   static const int64_t MOST_STRIDE = (int64_t)1 << 36;
-  SizeClass *class = &c->plan->class;
+  SizeClass *class = &plan->class;
   int run = ALIGNMENT / type_bytes(tensor->type);
   if (class_align_tensor(class, tensor, ALIGNMENT) < ALIGNMENT) return false;
   for (int d = tensor->rank - 1; d >= 0; d--) {
@@ -50,9 +47,9 @@ static bool is_addressable(const Contraction *c, const Tensor *tensor, int conti
   return true;
 }
 
-const char *window_check(const Contraction *c, const Term *access, const AxisList *tiled) {
+const char *window_check(Plan *plan, const Term *access, const AxisList *tiled) {
   const Tensor *tensor = access->read.tensor;
-  Arena *arena = c->plan->arena;
+  Arena *arena = plan->arena;
   if (tensor->rank > MAX_TENSOR_MAP_RANK)
     return text_format(arena, "%s has more than %d dimensions", tensor->name, MAX_TENSOR_MAP_RANK);
   const Symbol *contiguous = NULL;
@@ -64,12 +61,14 @@ const char *window_check(const Contraction *c, const Term *access, const AxisLis
       return text_format(arena, "%s does not step through one dimension of %s", index->name,
                          tensor->name);
     taken |= 1U << d;
-    if (read_distance(access, index) == 0) contiguous = index;
+    if (poly_equals_int(tensor->strides[d], 1) &&
+        step_along(access->read.subscripts[d], index) == 1)
+      contiguous = index;
   }
   if (!contiguous) return text_format(arena, "%s is not contiguous along a tile", tensor->name);
   int run = ALIGNMENT / type_bytes(tensor->type);
-  if (!is_addressable(c, tensor, dimension_along(access, contiguous)) ||
-      !class_require_multiple(&c->plan->class, start_along(access, contiguous), run))
+  if (!is_addressable(plan, tensor, dimension_along(access, contiguous)) ||
+      !class_require_multiple(&plan->class, start_along(access, contiguous), run))
     return text_format(arena, "the rows of %s may be empty or not aligned to %d bytes",
                        tensor->name, ALIGNMENT);
   return NULL;
@@ -107,20 +106,20 @@ static void add_dimension(Window *window, const Term *access, int d, const Poly 
   window->subscripts[place] = access->read.subscripts[d];
 }
 
-const Window *window_create(const Contraction *c, const Candidate *candidate, const Term *access,
+const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access,
                             const AxisNumbers *axes, const int *box, bool clips_all) {
   const Tensor *tensor = access->read.tensor;
-  Window *window = NEW(c->plan->arena, Window);
+  Window *window = NEW(plan->arena, Window);
   *window = (Window){
       tensor, {.type = tensor->type, .swizzle_bytes = box[0] * type_bytes(tensor->type)}, {0}};
   unsigned taken = 0;
   for (int i = 0; i < axes->count; i++) {
-    const TiledAxis *axis = &candidate->tiling.items[axes->items[i]];
+    const TiledAxis *axis = &tiling->items[axes->items[i]];
     int d = dimension_along(access, axis->symbol);
     const Poly *size = tensor->dims[d];
     if ((clips_all || axis->is_reduced) && window_can_clip(access, axis->symbol)) {
       const Poly *end = poly_add(start_along(access, axis->symbol), axis->extent);
-      size = poly_max(poly_min(size, end), poly_int(c->plan->algebra, 1));
+      size = poly_max(poly_min(size, end), poly_int(plan->algebra, 1));
     }
     int step = step_along(access->read.subscripts[d], axis->symbol);
     if (box[i] * step > MOST_BOX) return NULL;
