@@ -168,6 +168,13 @@ int64_t poly_evaluate(const Poly *poly, const Arguments *arguments);
 
 // ---- Writing ----
 
+// poly = inner * factor + rest, where the factor is the size, or sum of sizes, that its terms most
+// usefully share. If there is none, `inner` and `factor` are null.
+typedef struct {
+  const Poly *inner, *factor, *rest;
+} Horner;
+Horner poly_horner(const Poly *poly);
+
 // The Poly's monomials, and the atoms of each, in the order that people would write them.
 const Monomial *poly_reading_order(const Poly *poly);
 

@@ -121,6 +121,17 @@ static void widens_only_what_may_overflow(void **state) {
   assert_prints(f, "const long long far = k + H;");
 }
 
+static void nests_an_address_whose_dimensions_are_sums(void **state) {
+  Fixture *f = *state;
+  const Poly *k = build_for(f->b, "k", build_int(f->b, 0), f->N, build_int(f->b, 1), UNROLL_AUTO);
+  const Poly *row = build_index(f->b, "row", poly_add_int(f->block, 1));
+  build_assume(f->b, poly_add_int(f->M, -2));
+  const Poly *plane = poly_add(poly_mul(row, poly_add_int(f->M, -2)), k);
+  mark(f, poly_add(poly_mul(plane, poly_add_int(poly_sub(f->N, f->M), 1)), f->thread));
+  build_end(f->b);
+  assert_prints(f, "Y[(row * (M - 2) + k) * (N - M + 1) + (int)threadIdx.x]");
+}
+
 static void chooses_the_cheapest_right_division(void **state) {
   Fixture *f = *state;
   const Poly *i = build_index(f->b, "i", poly_add(f->block, f->thread));
@@ -191,6 +202,7 @@ int main(void) {
       TEST(makes_a_loop_of_one_trip_an_if),
       TEST(removes_dead_code_with_its_comments),
       TEST(widens_only_what_may_overflow),
+      TEST(nests_an_address_whose_dimensions_are_sums),
       TEST(chooses_the_cheapest_right_division),
       TEST(wraps_only_sums_that_may_overflow),
       TEST(makes_names_legal_and_distinct),

@@ -135,9 +135,13 @@ static void check_values(World *world, Sample sample) {
   Interval range = poly_interval(sample.poly);
   int64_t alignment = poly_alignment(sample.poly, 64);
   const Poly *expanded = poly_expand(sample.poly);
+  Horner nested = poly_horner(sample.poly);
   for (int p = 0; p < world->points.count; p++) {
     Point *point = &world->points.items[p];
     int64_t value = sample.values[p];
+    if (nested.factor)
+      assert_int_equal(at(nested.inner, point) * at(nested.factor, point) + at(nested.rest, point),
+                       value);
     if (at(sample.poly, point) != value || at(expanded, point) != value || value < range.low ||
         value > range.high || value % alignment)
       fail_msg("wrong about %s", poly_text(sample.poly));

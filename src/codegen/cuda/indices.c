@@ -151,33 +151,6 @@ static Code term_code(Printer *printer, const Monomial *term, Mode mode) {
   return product;
 }
 
-// Of the terms that are a multiple of the symbol, the sum of the other factors.
-static const Poly *cofactor(const Poly *poly, const Symbol *symbol, int *count) {
-  const Poly *sum = poly_int(poly->algebra, 0);
-  *count = 0;
-  for (int i = 0; i < poly->count; i++) {
-    const Poly *coefficient = poly_coefficient(poly_term(poly, i), symbol);
-    if (!coefficient || (!coefficient->count && !coefficient->constant)) continue;
-    sum = poly_add(sum, coefficient);
-    ++*count;
-  }
-  return sum;
-}
-
-// The size that most terms share, if two do.
-static const Symbol *common_size(const Poly *poly) {
-  const Symbol *best = NULL;
-  for (int i = 0, most = 1, count = 0; poly->count > 1 && i < poly->symbols.count; i++) {
-    const Symbol *symbol = poly->symbols.items[i];
-    if (symbol->kind == SYMBOL_CONSTANT || !symbol_is_host(symbol)) continue;
-    const Poly *inner = cofactor(poly, symbol, &count);
-    if (count <= most || poly_reading_order(inner)->coefficient < 0) continue;
-    best = symbol;
-    most = count;
-  }
-  return best;
-}
-
 static Code add_part(Printer *printer, Code sum, bool is_negative, Code part, Mode mode) {
   if (sum.text) return combine(printer, sum, is_negative ? "-" : "+", part, mode.is_narrow);
   if (!is_negative) return part;
@@ -188,13 +161,14 @@ static Code add_part(Printer *printer, Code sum, bool is_negative, Code part, Mo
 
 static Code sum_code(Printer *printer, const Poly *poly, Mode mode) {
   Code sum = {0};
-  const Symbol *size = printer->kernel ? common_size(poly) : NULL;
-  if (size) {
-    const Poly *inner = cofactor(poly, size, &(int){0});
-    Mode inner_mode = {mode.is_narrow || is_narrow(printer, inner, false), mode.is_signed};
-    sum = combine(printer, sum_code(printer, inner, inner_mode), "*",
-                  cuda_index(printer, size->poly, INDEX_SIGNED), mode.is_narrow);
-    poly = poly_sub(poly, poly_mul(inner, size->poly));
+  Horner nested = printer->kernel ? poly_horner(poly) : (Horner){.rest = poly};
+  if (nested.factor) {
+    Mode inner_mode = {mode.is_narrow || is_narrow(printer, nested.inner, false), mode.is_signed};
+    Mode factor_mode = {mode.is_narrow || is_narrow(printer, nested.factor, false), true};
+    Code inner = with_range(printer, sum_code(printer, nested.inner, inner_mode), nested.inner);
+    Code factor = with_range(printer, sum_code(printer, nested.factor, factor_mode), nested.factor);
+    sum = combine(printer, inner, "*", factor, mode.is_narrow);
+    poly = nested.rest;
   }
   const Monomial *terms = poly_reading_order(poly);
   int64_t constant = poly->constant;

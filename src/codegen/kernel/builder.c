@@ -39,6 +39,7 @@ Builder *builder_create(Algebra *algebra, const Target *target, KernelShape shap
     kernel->thread_index[d] =
         create_counter(b, threads[d], build_int(b, 0), build_int(b, shape.block[d]), 1);
   }
+  build_assume(b, poly_sub(build_int(b, INT32_MAX - 1), kernel->block_index[0]->poly));
   shape.facts = *builder_facts(b);
   shape.cluster = (int)int_max(shape.cluster, 1);
   kernel->shape = shape;
@@ -243,6 +244,9 @@ const Poly *build_for(Builder *b, const char *name, const Poly *start, const Pol
   }
   const Symbol *counter = create_counter(b, name, start, end, common_divisor(start, step));
   open_loop(b, counter, end, step, unroll);
+  // Proved once here, this spares a long search at every use of the counter.
+  const Poly *room = poly_sub(build_int(b, INT32_MAX), poly_add(counter->poly, step));
+  if (poly_proves_not_negative(room, builder_facts(b))) build_assume(b, room);
   return counter->poly;
 }
 

@@ -1,6 +1,8 @@
 #include "codegen/kernel/width.h"
 
-// Offsets into a small array are below this.
+#include "base/integer.h"
+
+// Offsets into a small array, whose strides may be negative, are within this of 0.
 enum { SMALL = 1 << 30 };
 
 static bool is_at_most(const Poly *poly, int64_t limit, const PolyList *facts) {
@@ -16,7 +18,7 @@ bool index_fits_int(const Poly *index, const PolyList *facts) {
 }
 
 // A partial sum lies between the sum of the negative terms and that of the positive ones.
-bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_small) {
+static bool terms_fit_int(const Poly *index, const PolyList *facts, bool is_small) {
   Algebra *algebra = index->algebra;
   const Poly *added = poly_int(algebra, index->constant > 0 ? index->constant : 0);
   const Poly *taken = poly_sub(added, poly_int(algebra, index->constant));
@@ -35,6 +37,37 @@ bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_sma
   }
   if (is_small && is_at_most(taken, SMALL, facts)) return true;
   return is_at_most(added, INT32_MAX, facts) && is_at_most(taken, INT32_MAX, facts);
+}
+
+// Works inward through Horner's form, from a range that the whole is known to lie in.
+static bool nesting_fits_int(const Poly *index, Interval whole, const PolyList *facts) {
+  Horner nested = poly_horner(index);
+  const Poly *rest = nested.rest;
+  int64_t added = int_clamp(rest->constant, 0, INT32_MAX),
+          taken = -int_clamp(rest->constant, INT32_MIN, 0);
+  for (int i = 0; i < rest->count; i++) {
+    Interval term = poly_interval(poly_term(rest, i));
+    added += int_clamp(term.high, 0, INT32_MAX);
+    taken -= int_clamp(term.low, INT32_MIN, 0);
+  }
+  // These enclose the product, and every partial sum after it.
+  int64_t high = whole.high + taken, low = -taken;
+  bool is_natural = !nested.factor || (poly_proves_not_negative(nested.inner, facts) &&
+                                       poly_proves_beside(nested.factor, index, facts));
+  if (!is_natural) low = whole.low - added;
+  if (low < -INT32_MAX || high > INT32_MAX) return false;
+  if (!nested.factor) return true;
+  // A factor of 0 is the dimension of an empty array, which has no offsets.
+  int64_t reach = is_natural ? high : int_max(-low, high);
+  return terms_fit_int(nested.factor, facts, false) &&
+         nesting_fits_int(nested.inner,
+                          (Interval){int_max(-reach, poly_interval(nested.inner).low), reach},
+                          facts);
+}
+
+bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_small) {
+  return (is_small && nesting_fits_int(index, (Interval){-SMALL, SMALL}, facts)) ||
+         terms_fit_int(index, facts, is_small);
 }
 
 const Poly *index_host_divisor(const Atom *atom, const PolyList *facts) {

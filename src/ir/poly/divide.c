@@ -24,6 +24,20 @@ static const Poly *exact_quotient(const Poly *a, const Poly *d) {
   return quotient ? quotient : terms_divide(poly_plain(a), poly_plain(d));
 }
 
+// Whether a product of two divisors of x is still within 64 bits. Where the symbols' own ranges do
+// not show it, it is enough that x's range is as long, as a flattened index's is.
+static bool is_safe_divisor(const Poly *product, const Poly *x) {
+  Interval range = poly_interval(product);
+  if (range.low > INT64_MIN && range.high < INT64_MAX) return true;
+  SymbolList varying = {0};
+  x = poly_expand(x);
+  for (int i = 0; i < x->symbols.count; i++)
+    if (!symbol_is_host(x->symbols.items[i]))
+      LIST_PUSH(x->algebra->arena, &varying, x->symbols.items[i]);
+  const Poly *last = range.low > INT64_MIN ? poly_bounds(x, &varying).high : NULL;
+  return last && is_not_negative(terms_add(poly_add_int(last, 1), -1, product), x);
+}
+
 // ---- Taking out multiples ----
 
 // The constant, with the terms that are only named constants.
@@ -185,7 +199,7 @@ const Poly *simplify_div(const Poly *a, const Poly *d) {
   const Atom *inner = poly_as_atom(a);
   if (inner && inner->kind == ATOM_DIV && is_not_negative(d, a)) {
     const Poly *both = poly_mul(inner->right, d);
-    if (!poly_overflowed(poly_plain(both))) return poly_div(inner->left, both);
+    if (is_safe_divisor(both, inner->left)) return poly_div(inner->left, both);
   }
   return poly_compound(ATOM_DIV, a, d);
 }
@@ -239,9 +253,9 @@ static const Poly *recombine_digit(const Poly *poly, int term, const Atom *mod) 
     for (int k = 0; k < poly->monomials[i].degree && !merged; k++) {
       const Atom *upper = poly->monomials[i].atoms[k];
       if (upper->kind != ATOM_MOD || upper->left != quotient) continue;
-      if (!is_positive(upper->right, x)) continue;
-      const Poly *whole = poly_mod(x, poly_mul(d, upper->right));
-      merged = merge_digits(poly, term, mod, poly_of_atom(poly->algebra, upper), whole);
+      const Poly *both = poly_mul(d, upper->right);
+      if (!is_positive(upper->right, x) || !is_safe_divisor(both, x)) continue;
+      merged = merge_digits(poly, term, mod, poly_of_atom(poly->algebra, upper), poly_mod(x, both));
     }
   }
   return merged;

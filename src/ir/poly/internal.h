@@ -37,6 +37,7 @@ typedef struct {
   bool has_interval, has_divisor, has_signs, has_consequences, has_implied;
   SampleSigns signs;
   const Samples *samples; // of an atom
+  const Horner *horner;
   Interval interval;
   int64_t divisor;
   const Poly *plain, *expanded, *recombined;
