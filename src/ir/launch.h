@@ -1,5 +1,6 @@
 // The launch list: everything the host does for one call. It is all that the runtime sees, and what
 // the emitted launcher is printed from. Every Poly in it is one that the host can evaluate.
+// launch_image.c stores lists in the disk cache, and must know every member of these structs.
 #ifndef IR_LAUNCH_H
 #define IR_LAUNCH_H
 
