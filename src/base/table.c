@@ -1,17 +1,26 @@
 // Open addressing with linear probing, kept at most half full.
 #include "base/table.h"
 
+#include <assert.h>
 #include <stdint.h>
 #include <string.h>
 
 struct TableEntry {
-  const void *key; // null in a free entry
-  size_t length;
-  uint64_t hash;
+  // Most keys are pointers, so a key that fits is kept in the entry itself.
+  union {
+    char short_key[sizeof(void *)];
+    const void *long_key;
+  };
+  uint32_t length;
+  uint32_t hash; // 0 in a free entry
   const void *value;
 };
 
-static uint64_t hash_bytes(const char *bytes, size_t length) {
+static const void *key_of(const TableEntry *entry) {
+  return entry->length <= sizeof entry->short_key ? entry->short_key : entry->long_key;
+}
+
+static inline uint32_t hash_bytes(const char *bytes, size_t length) {
   const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
   uint64_t hash = length;
   for (size_t at = 0; at < length; at += sizeof hash) {
@@ -20,14 +29,14 @@ static uint64_t hash_bytes(const char *bytes, size_t length) {
     hash = (hash ^ word) * golden_ratio;
     hash ^= hash >> 32;
   }
-  return hash * golden_ratio >> 32;
+  return (uint32_t)(hash * golden_ratio >> 32) | UINT32_C(1) << 31;
 }
 
-static TableEntry *find(const Table *table, const void *key, size_t length, uint64_t hash) {
+static inline TableEntry *find(const Table *table, const void *key, size_t length, uint32_t hash) {
   for (size_t at = hash;; at++) {
     TableEntry *entry = &table->entries[at & (table->capacity - 1)];
-    if (!entry->key) return entry;
-    if (entry->hash == hash && entry->length == length && !memcmp(entry->key, key, length))
+    if (!entry->hash) return entry;
+    if (entry->hash == hash && entry->length == length && !memcmp(key_of(entry), key, length))
       return entry;
   }
 }
@@ -38,7 +47,7 @@ static void grow(Table *table) {
   grown.entries = NEW_ARRAY(table->arena, TableEntry, grown.capacity);
   for (size_t i = 0; i < table->capacity; i++) {
     TableEntry entry = table->entries[i];
-    if (entry.key) *find(&grown, entry.key, entry.length, entry.hash) = entry;
+    if (entry.hash) *find(&grown, key_of(&entry), entry.length, entry.hash) = entry;
   }
   *table = grown;
 }
@@ -50,10 +59,16 @@ void *table_get(const Table *table, const void *key, size_t length) {
 
 void table_put(Table *table, const void *key, size_t length, const void *value) {
   if (2 * table->count >= table->capacity) grow(table);
-  uint64_t hash = hash_bytes(key, length);
+  uint32_t hash = hash_bytes(key, length);
   TableEntry *entry = find(table, key, length, hash);
-  if (!entry->key) {
-    *entry = (TableEntry){arena_copy(table->arena, key, length, 1), length, hash, NULL};
+  if (!entry->hash) {
+    assert(length <= UINT32_MAX);
+    if (length <= sizeof entry->short_key)
+      memcpy(entry->short_key, key, length);
+    else
+      entry->long_key = arena_copy(table->arena, key, length, 1);
+    entry->length = (uint32_t)length;
+    entry->hash = hash;
     table->count++;
   }
   entry->value = value;

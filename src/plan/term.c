@@ -17,6 +17,7 @@ struct Terms {
   const PolyList *facts;
   Table interned;
   LIST(uint64_t) key;
+  uint64_t visits;
 };
 
 Terms *terms_create(Algebra *algebra, const PolyList *facts) {
@@ -28,6 +29,7 @@ Terms *terms_create(Algebra *algebra, const PolyList *facts) {
 
 Algebra *terms_algebra(const Terms *terms) { return terms->algebra; }
 const PolyList *terms_facts(const Terms *terms) { return terms->facts; }
+uint64_t terms_next_visit(Terms *terms) { return ++terms->visits; }
 Arena *term_arena(const Term *term) { return term->terms->interned.arena; }
 
 // ---- Interning ----

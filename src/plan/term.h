@@ -41,8 +41,9 @@ struct Term {
   bool is_effect, has_read, has_check, has_reduction;
   uint64_t read_mask; // bit id % 64 of each tensor that it reads
   int depth;
-  int size;         // nodes in the tree that it unfolds to; it saturates
-  const char *name; // what the source calls this value, if anything
+  int size;                // nodes in the tree that it unfolds to; it saturates
+  const char *name;        // what the source calls this value, if anything
+  uint64_t last_visits[2]; // of the latest searches to pass through it
   union {
     Scalar constant;
     const Poly *index;
@@ -75,6 +76,7 @@ typedef LIST(Range) RangeList;
 Terms *terms_create(Algebra *algebra, const PolyList *facts);
 const PolyList *terms_facts(const Terms *terms);
 Algebra *terms_algebra(const Terms *terms);
+uint64_t terms_next_visit(Terms *terms); // a number that is in no term's last_visits
 Arena *term_arena(const Term *term);
 
 const Term *term_constant(Terms *terms, Scalar constant);

@@ -31,19 +31,33 @@ bool term_uses_any(const Term *term, const SymbolList *symbols) {
 
 typedef bool OperandFilter(const Term *term, int operand);
 
-static void collect(const Term *term, OperandFilter *skips, Table *seen, TermList *found) {
-  if (table_get_pointer(seen, term)) return;
-  table_put_pointer(seen, term, term);
-  for (int i = 0; i < term->operands.count; i++)
-    if (!skips || !skips(term, i)) collect(term->operands.items[i], skips, seen, found);
-  LIST_PUSH(seen->arena, found, term);
+typedef struct {
+  uint64_t visit;
+  OperandFilter *skips; // or null
+  const TermKind *kind; // the one to keep, or null for all
+  TermList found;
+} Search;
+
+// Marking the terms themselves costs far less than a table of those seen. A filter may start an
+// unfiltered search of its own, so the two kinds leave separate marks.
+static bool is_first_visit(const Term *term, uint64_t visit, bool is_filtered) {
+  if (term->last_visits[is_filtered] == visit) return false;
+  ((Term *)term)->last_visits[is_filtered] = visit;
+  return true;
 }
 
-static TermList subterms_except(const Term *term, OperandFilter *skips) {
-  Table seen = {.arena = term_arena(term)};
-  TermList found = {0};
-  collect(term, skips, &seen, &found);
-  return found;
+static void collect(const Term *term, Search *search) {
+  if (!is_first_visit(term, search->visit, search->skips != NULL)) return;
+  for (int i = 0; i < term->operands.count; i++)
+    if (!search->skips || !search->skips(term, i)) collect(term->operands.items[i], search);
+  if (!search->kind || term->kind == *search->kind)
+    LIST_PUSH(term_arena(term), &search->found, term);
+}
+
+static TermList search_subterms(const Term *term, OperandFilter *skips, const TermKind *kind) {
+  Search search = {terms_next_visit(term->terms), skips, kind, {0}};
+  collect(term, &search);
+  return search.found;
 }
 
 bool term_operand_is_lazy(const Term *term, int operand) {
@@ -53,27 +67,24 @@ bool term_operand_is_lazy(const Term *term, int operand) {
   return has_condition && operand > 0;
 }
 
-TermList term_subterms(const Term *term) { return subterms_except(term, NULL); }
+TermList term_subterms(const Term *term) { return search_subterms(term, NULL, NULL); }
 
 TermList term_certain_subterms(const Term *term) {
-  return subterms_except(term, term_operand_is_lazy);
+  return search_subterms(term, term_operand_is_lazy, NULL);
 }
 
-TermList term_find(const Term *term, TermKind kind) {
-  TermList found = term_subterms(term);
-  int kept = 0;
-  for (int i = 0; i < found.count; i++)
-    if (found.items[i]->kind == kind) found.items[kept++] = found.items[i];
-  found.count = kept;
-  return found;
+TermList term_find(const Term *term, TermKind kind) { return search_subterms(term, NULL, &kind); }
+
+static bool finds_read(const Term *term, const Tensor *tensor, uint64_t visit) {
+  if (!(term->read_mask >> (tensor->id & 63) & 1) || !is_first_visit(term, visit, false))
+    return false;
+  for (int i = 0; i < term->operands.count; i++)
+    if (finds_read(term->operands.items[i], tensor, visit)) return true;
+  return term->kind == TERM_READ && term->read.tensor == tensor;
 }
 
 bool term_reads(const Term *term, const Tensor *tensor) {
-  if (!(term->read_mask >> (tensor->id & 63) & 1)) return false;
-  TermList reads = term_find(term, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (reads.items[i]->read.tensor == tensor) return true;
-  return false;
+  return finds_read(term, tensor, terms_next_visit(term->terms));
 }
 
 // ---- Reductions ----
@@ -122,7 +133,7 @@ static bool is_within_large_reduction(const Term *term, int operand) {
 
 bool term_has_large_reduction(const Term *term) {
   if (!term->has_reduction) return false;
-  TermList outer = subterms_except(term, is_within_large_reduction);
+  TermList outer = search_subterms(term, is_within_large_reduction, &(TermKind){TERM_REDUCE});
   for (int i = 0; i < outer.count; i++)
     if (term_is_large_reduction(outer.items[i])) return true;
   return false;
@@ -136,7 +147,7 @@ static bool needs_inner_symbols(const Term *part, const Term *whole) {
 
 bool term_outer_reductions(const Term *term, TermList *separable) {
   if (!term->has_reduction) return true;
-  TermList outer = subterms_except(term, is_within_large_reduction);
+  TermList outer = search_subterms(term, is_within_large_reduction, &(TermKind){TERM_REDUCE});
   TermList certain = term_certain_subterms(term);
   bool are_all = true;
   for (int i = 0; i < outer.count; i++) {
