@@ -157,8 +157,9 @@ static void multiply_overlapped(const Pipeline *pipeline, const Engine *engine, 
   build_else(b);
   finish_step(pipeline, transfer);
   publish(pipeline, step->plan->stages - 2);
-  engine->load(engine, step, buffer_of(pipeline, poly_add_int(number, 1)), build_int(b, 0),
-               build_int(b, 0));
+  const Poly *following =
+      step->plan->stages == 2 ? transfer->buffer : buffer_of(pipeline, poly_add_int(number, 1));
+  engine->load(engine, step, following, build_int(b, 0), build_int(b, 0));
   build_end(b);
   engine->multiply(engine, step, slice, poly_mod_int(slice, 2));
   build_end(b);

@@ -114,31 +114,61 @@ static Scope *load_registers(const Tile *step, const Stage *stage) {
   return patch.scope;
 }
 
+static bool is_padded(const Tile *step) {
+  return step->plan->unit != UNIT_SIMT && tile_overhangs(step, step->plan->step_axis);
+}
+
 static const Value *staged_value(const Tile *step, const Stage *stage, Scope *loaded) {
   Builder *b = step->b;
   const Operand *operand = stage->operand;
   const Value *value = value_cast(b, lower_term(scope_child(loaded), operand->term), operand->type);
   int axis = step->plan->step_axis;
-  if (step->plan->unit == UNIT_SIMT || !tile_overhangs(step, axis)) return value;
+  if (!is_padded(step)) return value;
   const Poly *point = poly_add(step->origins[axis], stage->offsets[axis]);
   if (operand->copy_order.items[0] == axis) point = poly_add(point, stage->lane);
   return value_select(b, value_less(b, point, step->tiling->items[axis].extent), value,
                       value_int(b, operand->type, 0));
 }
 
-static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer,
-                       int width) {
+// The registers that a run was loaded into, if they hold it just as it must be stored.
+static const Value *loaded_run(const Tile *step, const Stage *stage, Scope *loaded, int width) {
+  const Value *value = is_padded(step) ? NULL : scope_value(loaded, stage->operand->term);
+  if (!value || value->kind != VALUE_ELEMENT || value->type != stage->operand->type) return NULL;
+  const PolyList *indices = &value->element.indices;
+  const Symbol *lane = poly_as_symbol(stage->lane);
+  for (int i = 0; i < indices->count - 1; i++)
+    if (poly_uses(indices->items[i], lane)) return NULL;
+  bool is_run = indices->count && indices->items[indices->count - 1] == stage->lane &&
+                poly_alignment(value->element.memory->dims[indices->count - 1], width) == width;
+  return is_run ? value : NULL;
+}
+
+static const Value *computed_run(const Tile *step, const Stage *stage, Scope *loaded) {
   Builder *b = step->b;
   const Operand *operand = stage->operand;
   Memory *run = build_registers(b, operand_name(builder_arena(b), operand, "run"), operand->type,
                                 POLYS(build_int(b, operand->run)), NULL);
+  const Value *element = value_element(b, run, POLYS(stage->lane));
   build_for_slot(b, stage->lane);
-  build_store(b, value_element(b, run, POLYS(stage->lane)), staged_value(step, stage, loaded));
+  build_store(b, element, staged_value(step, stage, loaded));
   build_end(b);
-  const Poly *part = build_slot(b, "part", build_int(b, operand->run / width));
+  return element;
+}
+
+static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer,
+                       int width) {
+  Builder *b = step->b;
+  const Value *run = loaded_run(step, stage, loaded, width);
+  if (!run) run = computed_run(step, stage, loaded);
+  const Poly *part = build_slot(b, "part", build_int(b, stage->operand->run / width));
+  PolyList from = run->element.indices;
+  from.count--;
+  from.capacity = 0; // so that adding to it makes a copy
   const Poly *lane = poly_mul_int(part, width);
+  LIST_PUSH(builder_arena(b), &from, lane);
   build_for_slot(b, part);
-  build_copy(b, run_element(step, stage, buffer, lane), value_element(b, run, POLYS(lane)), width);
+  build_copy(b, run_element(step, stage, buffer, lane), value_element(b, run->element.memory, from),
+             width);
   build_end(b);
 }
 

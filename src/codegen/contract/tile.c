@@ -265,6 +265,7 @@ Steps tile_steps(const Tile *tile, bool is_padded) {
                  .per_line = is_padded ? poly_ceil_div(extent, block) : poly_div(extent, block),
                  .is_padded = is_padded};
   steps.end = build_index(b, "steps", poly_mul(tile_lines(tile), steps.per_line));
+  if (poly_equals_int(tile_lines(tile), 1)) steps.per_line = steps.end;
   if (tile->plan->end) keep_common_steps(tile, &steps);
   if (tile->plan->split == 1) return steps;
   const Poly *all = steps.end, *split = build_constant(b, "SPLIT", tile->plan->split);

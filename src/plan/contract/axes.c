@@ -267,7 +267,8 @@ const char *candidate_set_depth(const Contraction *c, Candidate *candidate, int 
   for (int i = 0; i < axes.count; i++) {
     const char *name = candidate->tiling.items[axes.items[i]].symbol->name;
     int block = knobs_get(c->pinned, KNOB_BLOCK, name, 0);
-    if (!block && first_open < 0) first_open = axes.items[i];
+    if ((!block && first_open < 0) || knobs_get(c->pinned, KNOB_SPLIT, name, 1) > 1)
+      first_open = axes.items[i];
     if (block <= 1) continue;
     if (step_axis >= 0)
       return text_format(c->plan->arena,
