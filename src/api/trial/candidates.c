@@ -134,7 +134,7 @@ hier_status candidates_build(Trial *trial, const CandidateList *candidates, doub
       builders.is_stopped = true;
   } while (build_next(&builders));
   while (helper_count > 0) pthread_join(helpers[--helper_count], NULL);
-  if (trial->is_stopped || !builders.is_stopped) return HIER_OK;
+  if ((shows_progress && trial->is_stopped) || !builders.is_stopped) return HIER_OK;
   // A failure's message belongs to its thread, so the build that failed is repeated in this one.
   for (int i = 0; i < candidates->count; i++) {
     Candidate *candidate = candidates->items[i];

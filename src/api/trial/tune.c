@@ -29,25 +29,23 @@ typedef struct {
 typedef struct {
   Trial *trial;
   Candidate *automatic;
-  CandidateList pool; // ranked after each round
-  Table seen;         // by the complete schedule
-  Table frontiers;    // by candidate
-  double start, deadline;
-  int timed;
+  CandidateList sweep; // the combinations of the kernel's own schedule
+  int swept;           // how many of those have been taken
+  CandidateList pool;  // fastest first
+  Table seen;          // by the complete schedule
+  Table frontiers;     // by candidate
+  double start, deadline, reserve;
 } Search;
 
-static bool goes_on(Search *search) {
+static bool goes_on(Search *search, double deadline) {
   Trial *trial = search->trial;
-  const Candidate *best = search->pool.count ? search->pool.items[0] : NULL;
+  const char *best = findings_duration(&trial->arena, search->pool.items[0]->timing.seconds);
   const char *activity =
-      best && best->timing.batches
-          ? text_format(&trial->arena, "tuning: %d tried, best %s", search->timed,
-                        findings_duration(&trial->arena, best->timing.seconds))
-          : "tuning";
+      text_format(&trial->arena, "tuning: %d tried, best %s", search->pool.count, best);
   double now = trial_now();
   return trial_progress(trial, activity,
                         fmin((now - search->start) / (search->deadline - search->start), 1)) &&
-         now < search->deadline;
+         now < deadline;
 }
 
 static bool is_new(Search *search, const Candidate *candidate) {
@@ -57,20 +55,18 @@ static bool is_new(Search *search, const Candidate *candidate) {
 }
 
 static hier_status time_candidate(Search *search, Candidate *candidate) {
-  double hopeless = search->pool.count
-                        ? HOPELESS * search->pool.items[0]->timing.seconds + LAUNCH_SECONDS
-                        : INFINITY;
+  double hopeless = HOPELESS * search->pool.items[0]->timing.seconds + LAUNCH_SECONDS;
   TRY(candidate_time(search->trial, candidate, SECONDS_EACH, hopeless, &candidate->timing));
-  search->timed++;
   LIST_PUSH(&search->trial->arena, &search->pool, candidate);
   candidates_rank(&search->pool);
   return HIER_OK;
 }
 
-static hier_status try_round(Search *search, const CandidateList *round) {
-  TRY(candidates_build(search->trial, round, search->deadline, false));
-  for (int i = 0; i < round->count && goes_on(search); i++)
-    if (round->items[i]->is_built) TRY(time_candidate(search, round->items[i]));
+// What has been compiled is timed, even a little after the deadline.
+static hier_status time_round(Search *search, const CandidateList *round) {
+  for (int i = 0; i < round->count && goes_on(search, search->deadline + search->reserve / 2); i++)
+    if (round->items[i]->is_built && round->items[i] != search->automatic)
+      TRY(time_candidate(search, round->items[i]));
   return HIER_OK;
 }
 
@@ -84,9 +80,12 @@ static Frontier *frontier_of(Search *search, const Candidate *candidate) {
 }
 
 // Leaves the round empty when there is nowhere left to climb.
-static hier_status gather_neighbours(Search *search, CandidateList *round) {
+static hier_status gather_round(Search *search, CandidateList *round) {
   Trial *trial = search->trial;
   int wanted = (int)int_max(candidates_parallelism(), 2);
+  for (; search->swept < search->sweep.count && round->count < wanted; search->swept++)
+    if (is_new(search, search->sweep.items[search->swept]))
+      LIST_PUSH(&trial->arena, round, search->sweep.items[search->swept]);
   double best = search->pool.items[0]->timing.seconds;
   for (int i = 0;
        i < search->pool.count && search->pool.items[i]->timing.seconds <= HOPELESS * best; i++) {
@@ -104,19 +103,35 @@ static hier_status gather_neighbours(Search *search, CandidateList *round) {
   return HIER_OK;
 }
 
-static hier_status climb(Search *search, const CandidateList *sweep) {
-  Arena *arena = &search->trial->arena;
-  double last_round = 0;
-  for (int next = 0; goes_on(search);) {
+// The automatic schedule is compiled beside the first round, and is timed whatever the budget.
+static hier_status begin(Search *search) {
+  Trial *trial = search->trial;
+  trial_progress(trial, "compiling", 0);
+  TRY(buffers_upload(trial, true));
+  TRY(candidate_plan(trial, NULL, &search->automatic));
+  Candidate *automatic = search->automatic;
+  if (!is_new(search, automatic)) return candidate_fail(trial, automatic);
+  TRY(sweep_plan(trial, &search->sweep));
+  CandidateList round = {0};
+  LIST_PUSH(&trial->arena, &round, automatic);
+  LIST_PUSH(&trial->arena, &search->pool, automatic);
+  TRY(gather_round(search, &round));
+  TRY(candidates_build(trial, &round, INFINITY, false));
+  // Data that faults is found now, and not after the search.
+  TRY(candidate_run(trial, automatic));
+  TRY(candidate_time(trial, automatic, SECONDS_EACH, INFINITY, &automatic->timing));
+  return time_round(search, &round);
+}
+
+static hier_status climb(Search *search) {
+  // A round that cannot nearly finish is not begun.
+  for (double last_round = 0; goes_on(search, search->deadline - last_round / 2);) {
     double start = trial_now();
     CandidateList round = {0};
-    for (; next < sweep->count && round.count < candidates_parallelism(); next++)
-      if (is_new(search, sweep->items[next])) LIST_PUSH(arena, &round, sweep->items[next]);
-    // A round that cannot finish would be compiled for nothing.
-    if (!round.count && start + last_round < search->deadline)
-      TRY(gather_neighbours(search, &round));
+    TRY(gather_round(search, &round));
     if (!round.count) break;
-    TRY(try_round(search, &round));
+    TRY(candidates_build(search->trial, &round, search->deadline, false));
+    TRY(time_round(search, &round));
     last_round = trial_now() - start;
   }
   return HIER_OK;
@@ -164,16 +179,15 @@ static hier_status choose_winner(Search *search, const CandidateList *finalists,
   return HIER_OK;
 }
 
-static void print_outcome(const Search *search, const CandidateList *sweep, const Candidate *winner,
-                          Text *out) {
+static void print_outcome(const Search *search, const Candidate *winner, Text *out) {
   const Trial *trial = search->trial;
   double automatic = search->automatic->timing.seconds;
   text_add(out, "# ");
   findings_print_call(trial, out);
-  text_printf(out, "\n# %d schedule%s timed in %.1f s%s.\n", search->timed,
-              search->timed == 1 ? "" : "s", trial_now() - search->start,
+  text_printf(out, "\n# %d schedule%s timed in %.1f s%s.\n", search->pool.count,
+              search->pool.count == 1 ? "" : "s", trial_now() - search->start,
               trial->is_stopped ? ", until the search was stopped" : "");
-  sweep_print_skipped(sweep, "# ", out);
+  sweep_print_skipped(&search->sweep, "# ", out);
   for (int i = 0; i < search->pool.count; i++) {
     if (search->pool.items[i]->verdict != VERDICT_WRONG) continue;
     text_add(out, "# This schedule gives a WRONG result, which is a fault in hierc:\n#  ");
@@ -190,30 +204,17 @@ static void print_outcome(const Search *search, const CandidateList *sweep, cons
   text_printf(out, "# Result: %s.\n%s", findings_verdict(winner->verdict), winner->schedule);
 }
 
-static void write_outcome(const Search *search, const CandidateList *sweep, const Candidate *winner,
-                          Text *out) {
+static void write_outcome(const Search *search, const Candidate *winner, Text *out) {
   Json json = {.out = out};
   json_open_object(&json, NULL);
   findings_write_call(search->trial, &json);
-  json_integer(&json, "timed", search->timed);
+  json_integer(&json, "timed", search->pool.count);
   json_number(&json, "search_seconds", trial_now() - search->start);
   json_bool(&json, "stopped", search->trial->is_stopped);
   findings_write_candidate(search->trial, winner, "best", &json);
   findings_write_candidate(search->trial, search->automatic, "automatic", &json);
-  sweep_write_skipped(sweep, &json);
+  sweep_write_skipped(&search->sweep, &json);
   json_close(&json);
-}
-
-static hier_status begin(Search *search, CandidateList *sweep) {
-  Trial *trial = search->trial;
-  TRY(buffers_upload(trial, true));
-  TRY(candidate_plan(trial, NULL, &search->automatic));
-  if (!is_new(search, search->automatic)) return candidate_fail(trial, search->automatic);
-  TRY(candidates_build(trial, &trial->candidates, INFINITY, false));
-  TRY(sweep_plan(trial, sweep));
-  // Data that faults is found now, and not after the search.
-  TRY(candidate_run(trial, search->automatic));
-  return time_candidate(search, search->automatic);
 }
 
 static hier_status tune(Trial *trial) {
@@ -223,20 +224,20 @@ static hier_status tune(Trial *trial) {
     return FAIL(HIER_ERROR_USAGE, "a search has no HTML report");
   Search search = {trial, .seen.arena = &trial->arena, .frontiers.arena = &trial->arena,
                    .start = trial_now()};
-  search.deadline = search.start + budget - fmin(budget * RESERVED_SHARE, 1);
-  CandidateList sweep = {0};
+  search.reserve = fmin(budget * RESERVED_SHARE, 1);
+  search.deadline = search.start + budget - search.reserve;
   CandidateList finalists = {0};
   Candidate *winner = NULL;
-  TRY(begin(&search, &sweep));
-  TRY(climb(&search, &sweep));
+  TRY(begin(&search));
+  TRY(climb(&search));
   TRY(hold_final(&search, &finalists));
   TRY(choose_winner(&search, &finalists, &winner));
   trial->report->seconds = winner->timing.seconds;
   text_add(&trial->report->schedule, winner->schedule);
   if (trial->options.format == HIER_REPORT_JSON)
-    write_outcome(&search, &sweep, winner, &trial->report->text);
+    write_outcome(&search, winner, &trial->report->text);
   else
-    print_outcome(&search, &sweep, winner, &trial->report->text);
+    print_outcome(&search, winner, &trial->report->text);
   return HIER_OK;
 }
 
