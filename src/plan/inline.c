@@ -298,7 +298,8 @@ static bool inline_task(Inliner *inliner, Task **at) {
   if (!reason || !task_target(task)->array)
     LIST_PUSH(plan->arena, &plan->placements,
               (Placement){task->name, task->ordinal, !reason,
-                          reason ? reason : "it is cheaper to compute where it is read"});
+                          reason ? reason : "it is cheaper to compute where it is read",
+                          pins_find(inliner->pins, task) != NULL});
   pins_settle_inlining(inliner->pins, task, reason);
   return !reason;
 }

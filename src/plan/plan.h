@@ -53,6 +53,7 @@ typedef struct {
   int ordinal;
   bool is_inlined;
   const char *reason;
+  bool has_line; // in the schedule, which is enough to keep it from being inlined
 } Placement;
 
 struct Plan {

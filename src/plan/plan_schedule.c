@@ -74,6 +74,10 @@ static const Schedule *make_schedule(const Plan *plan, const Group *varied, cons
       add_flag(plan->arena, schedule, placement.name, placement.ordinal, KNOB_INLINE);
   }
   add_groups(plan->arena, schedule, &plan->groups, varied, instead);
+  for (int i = 0; i < plan->placements.count; i++) {
+    Placement placement = plan->placements.items[i];
+    if (placement.has_line) line_for(plan->arena, schedule, placement.name, placement.ordinal);
+  }
   return schedule;
 }
 
