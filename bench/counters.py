@@ -15,6 +15,7 @@ import json
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -87,15 +88,18 @@ def count(runs: list[list[str]]) -> list[dict[str, float]]:
 
 
 def compare(hierc: str, steps: list[Path]) -> bool:
+    explains = [command(hierc, step, COUNTED, "--explain --json --arch native") for step in steps]
+    with ThreadPoolExecutor() as pool:
+        explanations = list(pool.map(output, explains))
     counts = count([command(hierc, step, COUNTED, "--run --device gpu") for step in steps])
     print(f"{'step':24}{'figure':16}{'predicted':>14}{'counted':>14}{'error':>8}")
     worst = 0.0
-    for step, counted in zip(steps, counts):
-        explained = output(command(hierc, step, COUNTED, "--explain --json --arch native"))
+    for step, explained, counted in zip(steps, explanations, counts):
         for figure, predicted in predict(json.loads(explained)["launches"]).items():
             error = predicted / counted[figure] - 1
             worst = max(worst, abs(error))
-            print(f"{step.stem:24}{figure:16}{predicted:14.8g}{counted[figure]:14.8g}{error:8.1%}")
+            predicted, actual = round(predicted, 3), round(counted[figure], 3)
+            print(f"{step.stem:24}{figure:16}{predicted:14.10g}{actual:14.10g}{error:8.1%}")
     return worst <= TOLERANCE
 
 

@@ -172,6 +172,7 @@ int64_t poly_evaluate(const Poly *poly, const Arguments *arguments);
 // usefully share. If there is none, `inner` and `factor` are null.
 typedef struct {
   const Poly *inner, *factor, *rest;
+  bool only_groups; // no term of the product cancels against one of the rest
 } Horner;
 Horner poly_horner(const Poly *poly);
 

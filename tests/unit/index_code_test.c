@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "codegen/cuda/printer.h"
 
-enum { ROUNDS = 400, SYMBOLS = 6, POLYS_PER_ROUND = 25, POINTS = 24 };
+enum { ROUNDS = 600, SYMBOLS = 6, POLYS_PER_ROUND = 25, POINTS = 24 };
 
 typedef struct {
   Type type;

@@ -66,8 +66,11 @@ static bool nesting_fits_int(const Poly *index, Interval whole, const PolyList *
 }
 
 bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_small) {
-  return (is_small && nesting_fits_int(index, (Interval){-SMALL, SMALL}, facts)) ||
-         terms_fit_int(index, facts, is_small);
+  if (is_small && nesting_fits_int(index, (Interval){-SMALL, SMALL}, facts)) return true;
+  // The terms bound the nested form's values too, unless that has parts which cancel.
+  for (Horner nested = poly_horner(index); nested.factor; nested = poly_horner(nested.inner))
+    if (!nested.only_groups) return false;
+  return terms_fit_int(index, facts, is_small);
 }
 
 const Poly *index_host_divisor(const Atom *atom, const PolyList *facts) {

@@ -48,7 +48,10 @@ static void consider(const Poly *poly, const Poly *factor, Horner *best, int *be
   int score = term_count(poly) - rest;
   if (is_sum) score += 2 * term_count(poly) - term_count(factor) - rest;
   if (score <= *best_score) return;
-  *best = (Horner){division.quotient, factor, division.remainder};
+  const Poly *rest_terms = division.remainder;
+  bool only_groups = terms_contain(poly, rest_terms) &&
+                     (!rest_terms->constant || rest_terms->constant == poly->constant);
+  *best = (Horner){division.quotient, factor, rest_terms, only_groups};
   *best_score = score;
 }
 
