@@ -27,7 +27,14 @@ hier_status handle_unit(const hier_kernel *kernel, const Unit **unit) {
 hier_status handle_fail(const hier_kernel *kernel, hier_status status,
                         const Diagnostics *diagnostics) {
   Text text = {.arena = diagnostics->arena};
-  diagnostics_render(diagnostics, &text, kernel->in_colour);
+  const Diagnostic *first = diagnostics->list.items;
+  if (diagnostics->error_count == 1 && first->severity == SEVERITY_ERROR && !first->span.source) {
+    // An error with no place in the source is a plain sentence, like every other failure.
+    for (int i = 0; i < diagnostics->list.count && !first[i].span.source; i++)
+      text_printf(&text, "%s%s", i ? "; " : "", first[i].message);
+  } else {
+    diagnostics_render(diagnostics, &text, kernel->in_colour);
+  }
   while (text.length && text.bytes[text.length - 1] == '\n') text.length--;
   return FAIL(status, "%.*s", (int)text.length, text_string(&text));
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/integer.h"
 #include "cli/console.h"
@@ -280,13 +281,32 @@ static void fill_at_random(const Call *call, Argument *argument, Text *unrequest
                 range.high);
 }
 
+// Memory is granted before it is touched, so without this a slip in a size would end in the
+// system killing the process.
+static void require_memory(const Call *call, const Argument *argument, double *total) {
+  const double gibibyte = 1 << 30;
+  double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+  *total += (double)array_count(&argument->array) * type_bytes(argument->array.type);
+  if (memory > 0 && *total > memory)
+    console_fail(EXIT_FAULT,
+                 "'%s' is %s, which brings the arrays to %.4g GiB; this machine has %.4g GiB",
+                 argument->declared.name, array_signature(call->arena, &argument->array),
+                 *total / gibibyte, memory / gibibyte);
+}
+
 void call_complete(Call *call, bool is_quiet) {
   require_sizes_and_scalars(call);
+  double bytes = 0;
+  for (int i = 0; i < call->arguments.count; i++) {
+    Argument *argument = &call->arguments.items[i];
+    if (!is_array(argument)) continue;
+    if (!argument->is_set) console_require(solve_shape(call, argument, &argument->array), NULL);
+    require_memory(call, argument, &bytes);
+  }
   Text unrequested = {.arena = call->arena};
   for (int i = 0; i < call->arguments.count; i++) {
     Argument *argument = &call->arguments.items[i];
     if (!is_array(argument) || argument->is_set) continue;
-    console_require(solve_shape(call, argument, &argument->array), NULL);
     array_allocate(call->arena, &argument->array);
     if (has_role(argument, false)) fill_at_random(call, argument, &unrequested);
     argument->is_set = true;

@@ -131,7 +131,7 @@ static void emit(Session *session, hier_format format) {
 
 static hier_format explanation_format(const Session *session) {
   if (session->options.as_json) return HIER_EXPLAIN_JSON;
-  return session_wants_page(session) ? HIER_EXPLAIN_HTML : HIER_EXPLAIN_TEXT;
+  return options_want_page(&session->options) ? HIER_EXPLAIN_HTML : HIER_EXPLAIN_TEXT;
 }
 
 static void list_devices(Session *session) {

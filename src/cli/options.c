@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/diagnostics.h"
 #include "cli/console.h"
@@ -259,15 +260,25 @@ static int parse_option(Parser *parser, int count, char **words) {
   return 1 + takes_next;
 }
 
-static void set_file(Options *options, const char *word) {
-  if (!options->file)
-    options->file = word;
-  else if (strchr(word, '='))
+static void set_file(Parser *parser, const char *word) {
+  const char *earlier = parser->options.file;
+  parser->options.file = word;
+  if (!earlier) return;
+  if (strchr(word, '='))
     console_fail(EXIT_USAGE,
                  "'%s' follows no option\neach NAME=VALUE needs its own -D, --in or --out", word);
-  else
-    console_fail(EXIT_USAGE, "hierc takes one file, but was given '%s' and '%s'", options->file,
-                 word);
+  for (int i = 0; i < COUNT_OF(OPTIONS); i++) {
+    const char *name = OPTIONS[i].name;
+    if (name[1] == '-' && (text_equal(name + 2, word) || text_equal(name + 2, earlier)))
+      console_fail(EXIT_USAGE, "'%s' was taken for a second file\ndid you mean %s?", name + 2,
+                   name);
+  }
+  console_fail(EXIT_USAGE, "hierc takes one file, but was given '%s' and '%s'", earlier, word);
+}
+
+bool options_want_page(const Options *options) {
+  const char *extension = options->output ? strrchr(options->output, '.') : NULL;
+  return extension && (strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0);
 }
 
 static void check_combination(const Parser *parser) {
@@ -282,6 +293,9 @@ static void check_combination(const Parser *parser) {
       console_fail(EXIT_USAGE, "%s goes with %s", OPTIONS[i].name, OPTIONS[i].needs);
   if (action == ACTION_RUN && options->as_json && !options->expectations.count)
     console_fail(EXIT_USAGE, "--run has no JSON form\nwrite the outputs as .npy files with --out");
+  if (options_want_page(options) &&
+      (options->as_json || (action != ACTION_EXPLAIN && action != ACTION_BENCH)))
+    console_fail(EXIT_USAGE, "only --explain and --bench make a web page, and not with --json");
   if (options->device == HIER_DEVICE_CPU && (action == ACTION_CHECK || TIMES >> action & 1))
     console_fail(EXIT_USAGE, "%s runs on a GPU, so it cannot go with --device cpu",
                  parser->action_name);
@@ -292,7 +306,7 @@ Options options_parse(Arena *arena, int count, char **words) {
   bool has_options = true;
   for (int i = 0; i < count;) {
     if (!has_options || words[i][0] != '-' || !words[i][1]) {
-      set_file(&parser.options, words[i++]);
+      set_file(&parser, words[i++]);
     } else if (text_equal(words[i], "--")) {
       has_options = false;
       i++;

@@ -41,6 +41,9 @@ typedef struct {
 
 Options options_parse(Arena *arena, int count, char **words);
 
+// Whether -o names a web page.
+bool options_want_page(const Options *options);
+
 const char *options_help(void);
 
 // The value bound to a name, or null.

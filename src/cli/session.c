@@ -3,17 +3,10 @@
 #include "cli/session.h"
 
 #include <signal.h>
-#include <string.h>
-#include <strings.h>
 
 #include "base/json.h"
 #include "cli/console.h"
 #include "cli/npy.h"
-
-bool session_wants_page(const Session *session) {
-  const char *extension = session->options.output ? strrchr(session->options.output, '.') : NULL;
-  return extension && (strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0);
-}
 
 static void require_gpu(const Session *session) {
   const char *advice = session->options.action == ACTION_RUN
@@ -73,8 +66,7 @@ static hier_trial_options trial_options(const Session *session) {
   hier_trial_options options = {.struct_size = sizeof options,
                                 .seconds = session->options.seconds,
                                 .progress = show_progress};
-  if (session->options.action == ACTION_BENCH && session_wants_page(session))
-    options.format = HIER_REPORT_HTML;
+  if (options_want_page(&session->options)) options.format = HIER_REPORT_HTML;
   if (session->options.as_json) options.format = HIER_REPORT_JSON;
   return options;
 }

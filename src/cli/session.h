@@ -19,9 +19,6 @@ void session_check(Session *session);
 // --bench and --tune.
 void session_time(Session *session);
 
-// Whether -o names a web page.
-bool session_wants_page(const Session *session);
-
 // Writes everything that the action produced.
 void session_finish(Session *session);
 

@@ -59,6 +59,9 @@ class Usage(HiercTest):
             "k.hd --run --bench": "one at a time",
             "k.hd other.hd": "one file",
             "k.hd -D M=1 N=2": "its own -D",
+            "run k.hd": "did you mean --run?",
+            "k.hd -D M=x": "hierc: error: 'M' cannot",
+            "k.hd --check -o page.html": "web page",
             "k.hd -D M": "a name and a value",
             "k.hd -D M=1 -D M=2": "twice",
             "k.hd -D Z=1": "'Z'",
@@ -90,6 +93,9 @@ class Usage(HiercTest):
         for action in ("--run --device gpu", "--check", "--bench", "--tune"):
             self.hierc(f"k.hd {action} {SMALL}", 1, "error", NO_GPU)
         self.assertEqual(self.json("--devices", status=1, env=NO_GPU)["gpus"], [])
+
+    def test_arrays_too_large_for_the_machine_are_named(self):
+        self.hierc(f"{RUN} -D M=90000000 -D N=90000000 -D K=1", 1, ["'C'", "GiB"])
 
     def test_file_names_cannot_drive_the_terminal(self):
         self.assertNotIn("\033", self.hierc("'\033[2J.hd'", 1, "\\x1b[2J.hd").stderr)
