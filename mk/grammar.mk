@@ -1,8 +1,5 @@
 # The lexer and the parser. A release ships what these rules make, so it needs neither tool.
 
-BISON ?= bison
-RE2C ?= re2c
-
 GENERATED_SOURCES += $(BUILD)/generated/lexer.c $(BUILD)/generated/parser.c
 GENERATED_HEADERS += $(BUILD)/generated/parser.h
 
@@ -15,6 +12,9 @@ $(GRAMMAR_OUTPUTS): $(BUILD)/%: %
 	@mkdir -p $(@D)
 	cp $< $@
 else
+BISON ?= bison
+RE2C ?= re2c
+
 $(BUILD)/generated/lexer.c: grammar/lexer.re
 	@mkdir -p $(@D)
 	$(RE2C) -W -Werror --no-generation-date --no-version $< -o $@

@@ -56,7 +56,8 @@ class InstallTest(unittest.TestCase):
 
         cls.prefixes = [top / "from clone", top / "from-release"]
         run(*MAKE, "install", f"PREFIX={cls.prefixes[0]}", cwd=cls.clone)
-        without_tools = ["BISON=false", "RE2C=false"]
+        # The wheel is built in the same folder later, which spares compiling everything again.
+        without_tools = ["BISON=false", "RE2C=false", "BUILD=build/wheel"]
         run(*MAKE, "install", f"PREFIX={cls.prefixes[1]}", *without_tools, cwd=cls.release)
 
     def setUp(self):
