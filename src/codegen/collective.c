@@ -66,7 +66,7 @@ static void add_role(Arena *arena, DigitList *digits, int *sizes, int role, int 
 
 Team team_create(Builder *b, const Layout *layout, int axis, const Poly *thread, PolyList slots) {
   Arena *arena = builder_arena(b);
-  Team team = {.b = b, .slots = slots, .blocks = 1, .block = build_int(b, 0)};
+  Team team = {.b = b, .slots = slots, .thread = thread, .blocks = 1, .block = build_int(b, 0)};
   DigitList roles = {0};
   int sizes[ROLE_COUNT] = {1, 1, 1};
   for (int i = 0, weight = 1; i < layout->thread.count; weight *= layout->thread.items[i++].extent) {
@@ -95,6 +95,7 @@ void team_span_cluster(Team *team, int blocks, const Poly *block) {
 int team_size(const Team *team) { return team->lanes * team->parts; }
 
 const Poly *team_member(const Team *team) {
+  if (team->seats == 1) return team->thread;
   return poly_add(poly_mul_int(team->part, team->lanes), team->lane);
 }
 

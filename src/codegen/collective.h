@@ -23,7 +23,7 @@ typedef struct {
   // A block's threads are numbered by lane (the members that shuffles reach), part (the groups of
   // those) and seat (the teams).
   int lanes, parts, seats;
-  const Poly *lane, *part, *seat;
+  const Poly *thread, *lane, *part, *seat;
   LIST(int) lane_bits; // of a thread's number, lowest first
 
   int blocks; // of a cluster, if the team spans one; otherwise 1

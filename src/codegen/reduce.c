@@ -61,11 +61,19 @@ static const Value *declare_beside(Reduction *r, const Fold *fold, const char *s
   return slots_declare(r->b, name, first->type, r->tile.row_slots, first);
 }
 
+// Positions count from the row's start, which may be negative, so that -1 is free to mean none.
+static const Value *result_of(const Reduction *r, Partial total) {
+  Builder *b = r->b;
+  if (!total.where || poly_equals_int(r->sweep.start, 0)) return partial_result(total);
+  const Value *is_none = value_binary(b, OP_LESS, total.where, value_int(b, TYPE_I64, 0));
+  return value_select(b, is_none, total.where, value_binary(b, OP_ADD, total.where, value_index(b, r->sweep.start)));
+}
+
 static void declare_fold(Reduction *r, FoldState *state) {
   const Fold *fold = state->fold;
   Type type = fold->body->type;
   state->total = accumulator_declare(r->b, fold->name, fold->monoid, type, r->tile.row_slots);
-  scope_bind_value(r->tile.scope, fold->handle, partial_result(state->total.partial));
+  scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);
   state->basis.lead =
@@ -118,11 +126,16 @@ static void keep_subterms(Reduction *r, Stretch *stretch) {
   for (int i = 0; i < r->plan->kept.count; i++) {
     const Kept *kept = &r->plan->kept.items[i];
     if (kept->level != r->level) continue;
-    const Value *element = slots_declare(r->b, "kept", kept->term->type, stretch->patch.slots, NULL);
+    const Value *element = slots_declare(r->b, kept->term->name ? kept->term->name : "kept", kept->term->type, stretch->patch.slots, NULL);
     build_store(r->b, element, lower_term(patch_open(&stretch->patch), kept->term));
     patch_close(&stretch->patch);
     scope_bind_value(stretch->patch.scope, kept->term, element);
   }
+}
+
+static const Value *lower_body(Scope *scope, const Fold *fold) {
+  if (!fold->is_normalised || scope_has(scope, fold->body)) return lower_term(scope, fold->body);
+  return running_weight(scope_builder(scope), lower_term(scope, fold->body->operands.items[0]));
 }
 
 static void fold_points(Reduction *r, Stretch *stretch, States states) {
@@ -130,8 +143,8 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
   Scope *scope = patch_open(&stretch->patch);
   for (int i = 0; i < states.count; i++) {
     Accumulator total = states.items[i]->total;
-    Partial point = {lower_term(scope, states.items[i]->fold->body), NULL};
-    if (total.partial.where) point.where = value_index(r->b, stretch->column);
+    Partial point = {lower_body(scope, states.items[i]->fold), NULL};
+    if (total.partial.where) point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
     partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
   }
   patch_close(&stretch->patch);
@@ -264,7 +277,7 @@ static void store_results(Reduction *r) {
   }
   if (!r->program->point_effects.count) return;
   build_blank_line(b);
-  sweep_run(&r->sweep, (TermList){0}, store_stretch, r);
+  sweep_run(&r->sweep, r->program->point_effects, store_stretch, r);
 }
 
 // ---- Launches ----

@@ -24,6 +24,7 @@ RowStage row_stage_create(const RowTile *tile, const Term *read, int steps) {
   RowStage stage = {.tile = tile, .read = read, .steps = steps};
   for (int i = 0; i < tile->slots.count; i++)
     if (tile->slots.items[i] != tile->vector_slot) LIST_PUSH(arena, &stage.outer_slots, tile->slots.items[i]);
+  if (!steps) return stage;
   PolyList dims = shared_indices(arena, build_int(b, steps), slots_extents(b, stage.outer_slots),
                                  build_int(b, team_size(&tile->team) * tile->team.seats),
                                  build_int(b, vector_extent(tile)));
@@ -79,7 +80,7 @@ static Chunk open_chunks(const RowStage *stage, RowStep step, bool is_global) {
 
   PolyList indices = shared_indices(builder_arena(b), step.number, stage->outer_slots,
                                     build_thread_index(b, 0), chunk.first);
-  chunk.shared = value_element(b, stage->shared, indices);
+  if (stage->shared) chunk.shared = value_element(b, stage->shared, indices);
   chunk.global = value_element(b, scope_memory(tile->scope, stage->read->read.tensor),
                                POLYS(at_element(tile, offset, chunk.first)));
   return chunk;
@@ -122,15 +123,20 @@ static void read_chunks(const RowStage *stage, RowStep step, const Value *elemen
   close_chunks(stage);
 }
 
-void row_stage_bind(const RowStage *stage, RowStep step, Scope *scope) {
+static const Value *declare_registers(const RowStage *stage) {
   Builder *b = stage->tile->b;
   PolyList slots = stage->outer_slots;
   slots.capacity = 0; // so that adding to it makes a copy
   if (vector_extent(stage->tile) > 1) LIST_PUSH(builder_arena(b), &slots, stage->tile->vector_slot);
-  const char *name = text_format(builder_arena(b), "%s_held", stage->read->read.tensor->name);
-  const Value *element = slots_declare(b, name, stage->read->type, slots, NULL);
+  const char *name = tensor_register_name(builder_arena(b), stage->read->read.tensor);
+  return slots_declare(b, name, stage->read->type, slots, NULL);
+}
+
+void row_stage_bind(const RowStage *stage, RowStep step, Scope *scope) {
+  Builder *b = stage->tile->b;
+  const Value *element = declare_registers(stage);
   build_if(b, value_less(b, step.number, build_int(b, stage->steps)));
-  read_chunks(stage, step, element, false);
+  if (stage->shared) read_chunks(stage, step, element, false);
   build_else(b);
   read_chunks(stage, step, element, true);
   build_end(b);

@@ -19,6 +19,7 @@ typedef struct {
   const Poly *column, *end; // the first is in the tile's slots
 } RowStep;
 
+// With no steps it takes no shared memory, and only loads.
 RowStage row_stage_create(const RowTile *tile, const Term *read, int steps);
 // Starts copying a step's elements, which have arrived after row_stage_wait().
 void row_stage_fill(const RowStage *stage, RowStep step);

@@ -1,5 +1,7 @@
 #include "codegen/running.h"
 
+#include "ir/scalar.h"
+
 const Value *running_centre(Builder *b, Running kind, Basis basis) {
   Type type = basis.lead->type;
   if (kind == RUNNING_SQUARES)
@@ -18,4 +20,9 @@ const Value *running_move(Builder *b, Running kind, const Value *sum, Basis basi
   // The count goes first, so that no points times an overflowing square is 0 and not NaN.
   const Value *extra = value_binary(b, OP_MUL, value_binary(b, OP_MUL, basis.count, shift), shift);
   return value_binary(b, OP_ADD, sum, extra);
+}
+
+const Value *running_weight(Builder *b, const Value *x) {
+  const Value *log2_e = value_constant(b, scalar_from_double(TYPE_F32, 1.4426950408889634));
+  return value_call(b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(value_binary(b, OP_MUL, x, log2_e)));
 }

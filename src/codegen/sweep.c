@@ -68,6 +68,35 @@ static Stretch fringe(const Sweep *sweep) {
   return stretch;
 }
 
+// A patch loads all that lies within a tensor. Where the steps cover only part of a row, this loads
+// just their points, and so needs no narrow accesses at the ends.
+static void load_stretch(const Sweep *sweep, Stretch *stretch, TermList terms) {
+  const RowTile *tile = sweep->tile;
+  bool is_partial = sweep->plan->is_peeled || !range_extent(tile->space->column);
+  TermList reads = is_partial ? row_space_reads(tile->space, terms) : (TermList){0};
+  for (int i = 0; i < reads.count; i++) {
+    if (scope_has(stretch->patch.scope, reads.items[i])) continue;
+    RowStage stage = row_stage_create(tile, reads.items[i], 0);
+    row_stage_bind(&stage, (RowStep){build_int(tile->b, 0), stretch->column, sweep->last}, stretch->patch.scope);
+  }
+  patch_load(&stretch->patch, terms);
+}
+
+static void load_fringe(Sweep *sweep, TermList terms) {
+  Builder *b = sweep->tile->b;
+  sweep->held[1] = fringe(sweep);
+  Patch *patch = &sweep->held[1].patch;
+  TermList reads = row_space_reads(sweep->tile->space, terms);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = reads.items[i];
+    const char *name = text_format(builder_arena(b), "%s_fringe", tensor_register_name(builder_arena(b), read->read.tensor));
+    const Value *element = build_variable(b, name, read->type, NULL);
+    build_store(b, element, lower_term(patch_open(patch), read));
+    patch_close(patch);
+    scope_bind_value(patch->scope, read, element);
+  }
+}
+
 // ---- Shared memory ----
 
 static const Poly *stride_of(const Sweep *sweep) {
@@ -110,7 +139,7 @@ static Stretch open_staged_step(const Sweep *sweep) {
 
 static void hold_row(Sweep *sweep) {
   sweep->held[0] = step_at(sweep, build_index(sweep->tile->b, column_of(sweep)->name, first_point(sweep)));
-  patch_load(&sweep->held[0].patch, sweep->plan->held);
+  load_stretch(sweep, &sweep->held[0], sweep->plan->held);
 }
 
 // The blocks that share a row ask for a slice each.
@@ -129,10 +158,7 @@ Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   if (plan->is_peeled) find_middle(&sweep);
   if (plan->residence == RESIDENCE_REGISTERS) hold_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) fill_stages(&sweep);
-  if (plan->residence != RESIDENCE_MEMORY && plan->is_peeled) {
-    sweep.held[1] = fringe(&sweep);
-    patch_load(&sweep.held[1].patch, plan->held);
-  }
+  if (plan->residence != RESIDENCE_MEMORY && plan->is_peeled) load_fringe(&sweep, plan->held);
   if (plan->prefetch.ahead) prefetch_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) row_stage_wait(tile->b);
   return sweep;
@@ -148,15 +174,13 @@ void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, voi
                void *context) {
   const ReducePlan *plan = sweep->plan;
   // The fringe is loaded first and used last, so that nothing waits for it.
-  if (plan->is_peeled && plan->residence == RESIDENCE_MEMORY) {
-    sweep->held[1] = fringe(sweep);
-    patch_load(&sweep->held[1].patch, terms);
-  }
+  if (plan->is_peeled && plan->residence == RESIDENCE_MEMORY) load_fringe(sweep, terms);
   if (plan->residence == RESIDENCE_REGISTERS) {
+    load_stretch(sweep, &sweep->held[0], terms);
     visit(&sweep->held[0], context);
   } else {
     Stretch stretch = open_step(sweep);
-    patch_load(&stretch.patch, terms);
+    load_stretch(sweep, &stretch, terms);
     visit(&stretch, context);
     build_end(sweep->tile->b);
   }

@@ -19,6 +19,7 @@ struct Fold {
   Monoid monoid;
   const Term *body, *handle;
   int level;
+  bool is_normalised; // it sums the f32 exp(x - top), where `top` is the greatest x
 
   // A follower needs no sweep of its own: it is accumulated beside its leader, about a running
   // centre that `body` reads through the handle `centre`. See running.h.

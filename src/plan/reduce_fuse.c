@@ -99,6 +99,18 @@ static const Term *forward_read(const Term *term, void *context) {
   return term;
 }
 
+static bool is_normalised(const Fuser *fuser, const Fold *fold) {
+  if (fuser->plan->switched_off & SWITCH_OFF_REWRITES || fold->monoid != MONOID_SUM ||
+      !term_applies(fold->body, OP_EXP) || fold->body->type != TYPE_F32)
+    return false;
+  for (int i = 0; i < fuser->program.folds.count; i++) {
+    const Fold *top = fuser->program.folds.items[i];
+    if (top->monoid == MONOID_MAX && running_is_exponentials(fold->body, top->body, top->handle))
+      return true;
+  }
+  return false;
+}
+
 static const Term *add_fold(Fuser *fuser, const char *name, const Term *reduction,
                             const Term *body) {
   RowProgram *program = &fuser->program;
@@ -111,6 +123,7 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
                  .body = body,
                  .handle = row_handle(fuser->plan, name, reduction->type, &fuser->frame.rows),
                  .level = row_program_level(program, body) + 1};
+  fold->is_normalised = is_normalised(fuser, fold);
   LIST_PUSH(fuser->plan->arena, &program->folds, fold);
   return fold->handle;
 }
