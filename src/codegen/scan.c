@@ -75,11 +75,11 @@ static void scan_run(const Scanning *s, Accumulator points, Accumulator total) {
   Partial all_lanes;
   Partial lanes_before = team_scan_lanes(&s->tile.team, run, &all_lanes);
   if (s->tile.team.lanes > 1 || s->vector_slots.count) {
-    Accumulator earlier = accumulator_declare(b, "earlier", points.monoid, type, NO_POLYS);
-    partial_store(b, earlier.partial, total.partial);
-    accumulator_add(b, earlier, lanes_before);
+    const Value *earlier = total.partial.value;
+    if (s->tile.team.lanes > 1)
+      earlier = build_let(b, "earlier", value_binary(b, monoid_op(points.monoid), earlier, lanes_before.value));
     build_for_slot(b, s->tile.run_slot);
-    accumulator_add(b, points, earlier.partial);
+    accumulator_add(b, points, (Partial){earlier, NULL});
     build_end(b);
   }
   accumulator_add(b, total, all_lanes);
@@ -189,7 +189,7 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
   Team *team = &s->tile.team;
   AccumulatorList earlier = declare_each(s, "earlier", s->tile.row_slots);
   const Poly *first = poly_add_int(poly_mul_int(poly_div_int(tile, CHAIN_LINK), CHAIN_LINK), -1);
-  first = poly_add(poly_max(first, build_int(b, 0)), team_member(team));
+  first = build_index(b, "source", poly_add(poly_max(first, build_int(b, 0)), team_member(team)));
   const Poly *source = build_for(b, "source", first, tile, build_int(b, team_size(team)), UNROLL_NEVER);
   Patch rows = row_tile_rows(&s->tile);
   patch_open(&rows);

@@ -29,8 +29,8 @@ static void find_middle(Sweep *sweep) {
   const Poly *first = poly_sub(poly_mul_int(vector, run), row);
   sweep->first = build_ranged_index(b, "middle", first, sweep->start, poly_add_int(sweep->start, run - 1));
   const Poly *length = poly_max(poly_sub(sweep->end, sweep->first), build_int(b, 0));
-  const Poly *vectors = build_index(b, "vectors", poly_div_int(length, run));
-  sweep->last = poly_add(sweep->first, poly_mul_int(vectors, run));
+  length = build_index(b, "length", poly_mul_int(poly_div_int(length, run), run));
+  sweep->last = poly_add(sweep->first, length);
 }
 
 const Value *sweep_has_points(const Sweep *sweep) {
@@ -39,17 +39,24 @@ const Value *sweep_has_points(const Sweep *sweep) {
 
 // ---- Stretches ----
 
-// The thread's points in the step whose first point for it is `from`.
-static Stretch step_at(const Sweep *sweep, const Poly *from) {
+// The thread's points in the step whose first point for it is `at` after the first of all.
+static Stretch step_at(const Sweep *sweep, const Poly *at) {
   const RowTile *tile = sweep->tile;
-  Stretch stretch = {row_tile_points(tile), poly_add(from, tile->slot_column), true};
+  const Poly *column = poly_add(poly_add(sweep->first, at), tile->slot_column);
+  Stretch stretch = {row_tile_points(tile), column, true};
   patch_bind(&stretch.patch, column_of(sweep), stretch.column, sweep->last);
   return stretch;
 }
 
+// Counting from `first` keeps what the algebra knows of each step's alignment.
 static const Poly *first_point(const Sweep *sweep) {
-  const RowTile *tile = sweep->tile;
-  return poly_add(poly_add(sweep->first, poly_mul(sweep->part, tile->step)), tile->thread_column);
+  return poly_add(poly_mul(sweep->part, sweep->tile->step), sweep->tile->thread_column);
+}
+
+static const Poly *length_of(const Sweep *sweep) { return poly_sub(sweep->last, sweep->first); }
+
+static const char *point_name(const Sweep *sweep) {
+  return poly_equals_int(sweep->first, 0) ? column_of(sweep)->name : "at";
 }
 
 // The fringe is numbered through the head and then the tail.
@@ -61,7 +68,7 @@ static Stretch fringe(const Sweep *sweep) {
   number = poly_add(sweep->start, poly_add(number, team_member(&tile->team)));
   const Value *skip =
       value_select(b, value_less(b, number, sweep->first), value_int(b, TYPE_I64, 0),
-                   value_index(b, poly_sub(sweep->last, sweep->first)));
+                   value_index(b, length_of(sweep)));
   const Value *column = value_binary(b, OP_ADD, value_index(b, number), skip);
   stretch.column = build_index_from(b, "fringe", column, sweep->start, NULL);
   patch_bind(&stretch.patch, column_of(sweep), stretch.column, sweep->end);
@@ -103,9 +110,12 @@ static const Poly *stride_of(const Sweep *sweep) {
   return poly_mul_int(sweep->tile->step, sweep->plan->split);
 }
 
-// A thread's step at `from`, as its stage sees it.
-static RowStep stage_step(const Sweep *sweep, const Poly *number, const Poly *from) {
-  return (RowStep){number, poly_add(from, sweep->tile->slot_column), sweep->last};
+// Opens the loop over the steps, and names the thread's first point in each.
+static const Poly *for_steps(const Sweep *sweep, const Poly *count, int unroll, const Poly **at) {
+  Builder *b = sweep->tile->b;
+  const Poly *number = build_for(b, "step", build_int(b, 0), count, build_int(b, 1), unroll);
+  *at = build_index(b, point_name(sweep), poly_add(first_point(sweep), poly_mul(number, stride_of(sweep))));
+  return number;
 }
 
 static void fill_stages(Sweep *sweep) {
@@ -115,30 +125,29 @@ static void fill_stages(Sweep *sweep) {
   for (int i = 0; i < plan->held.count; i++)
     sweep->stages[i] = row_stage_create(sweep->tile, plan->held.items[i], plan->steps);
   build_comment(b, "Each thread keeps what it alone will read, so no barrier is needed.");
-  const Poly *number = build_for(b, "step", build_int(b, 0), build_int(b, plan->steps), build_int(b, 1), UNROLL_AUTO);
-  const Poly *from = poly_add(first_point(sweep), poly_mul(number, stride_of(sweep)));
-  from = build_index(b, column_of(sweep)->name, from);
-  for (int i = 0; i < plan->held.count; i++) row_stage_fill(&sweep->stages[i], stage_step(sweep, number, from));
+  const Poly *at;
+  const Poly *number = for_steps(sweep, build_constant(b, "STEPS", plan->steps), UNROLL_AUTO, &at);
+  RowStep step = {number, step_at(sweep, at).column, sweep->last};
+  for (int i = 0; i < plan->held.count; i++) row_stage_fill(&sweep->stages[i], step);
   build_end(b);
 }
 
 static Stretch open_staged_step(const Sweep *sweep) {
-  Builder *b = sweep->tile->b;
-  const Poly *stride = stride_of(sweep);
-  const Poly *steps = poly_ceil_div(poly_sub(sweep->last, first_point(sweep)), stride);
-  const Poly *number = build_for(b, "step", build_int(b, 0), steps, build_int(b, 1), UNROLL_NEVER);
-  if (sweep->plan->is_bounded) build_assume(b, poly_sub(build_int(b, sweep->plan->steps - 1), number));
-  const Poly *from = build_index(b, column_of(sweep)->name, poly_add(first_point(sweep), poly_mul(number, stride)));
-  Stretch stretch = step_at(sweep, from);
-  for (int i = 0; i < sweep->plan->held.count; i++)
-    row_stage_bind(&sweep->stages[i], stage_step(sweep, number, from), stretch.patch.scope);
+  const ReducePlan *plan = sweep->plan;
+  const Poly *count = plan->is_bounded ? build_constant(sweep->tile->b, "STEPS", plan->steps)
+                                       : poly_ceil_div(length_of(sweep), stride_of(sweep));
+  const Poly *at;
+  const Poly *number = for_steps(sweep, count, UNROLL_NEVER, &at);
+  Stretch stretch = step_at(sweep, at);
+  for (int i = 0; i < plan->held.count; i++)
+    row_stage_bind(&sweep->stages[i], (RowStep){number, stretch.column, sweep->last}, stretch.patch.scope);
   return stretch;
 }
 
 // ---- Sweeping ----
 
 static void hold_row(Sweep *sweep) {
-  sweep->held[0] = step_at(sweep, build_index(sweep->tile->b, column_of(sweep)->name, first_point(sweep)));
+  sweep->held[0] = step_at(sweep, build_index(sweep->tile->b, point_name(sweep), first_point(sweep)));
   load_stretch(sweep, &sweep->held[0], sweep->plan->held);
 }
 
@@ -166,8 +175,7 @@ Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
 
 static Stretch open_step(const Sweep *sweep) {
   if (sweep->plan->residence == RESIDENCE_SHARED) return open_staged_step(sweep);
-  return step_at(sweep, build_for(sweep->tile->b, column_of(sweep)->name, first_point(sweep),
-                                  sweep->last, stride_of(sweep), UNROLL_NEVER));
+  return step_at(sweep, build_for(sweep->tile->b, point_name(sweep), first_point(sweep), length_of(sweep), stride_of(sweep), UNROLL_NEVER));
 }
 
 void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),

@@ -101,6 +101,8 @@ TermList row_program_point_terms(Arena *arena, const RowProgram *program);
 // What the folds read from memory, and not from a cache.
 TermList row_program_streams(Arena *arena, const RowProgram *program);
 
+// Makes row values of the costly parts of the stores that are the same all along the row.
+void row_program_hoist_values(Plan *plan, RowProgram *program);
 // A copy in which each fold that can be a follower is one.
 RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
 // Chooses what a held row reads at once, and which subterms it keeps.

@@ -142,6 +142,7 @@ static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwar
     const char *name = task_target(task)->name;
     if (task_store(task)->operands.items[0] != reduction || task_target(task)->array)
       name = text_format(arena, "%s_%s", name, monoid_name(reduction->monoid));
+    if (reduction->name) name = reduction->name;
     body = take_folds(fuser, task, body, forwarding);
     term = term_replace(term, reduction, add_fold(fuser, name, reduction, body));
   }
@@ -383,5 +384,6 @@ const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
   collect_effects(&fuser, offer, fusion);
   collect_values(&fuser, &fusion->program);
   merge_indices(&fuser, &fusion->program);
+  row_program_hoist_values(offer->plan, &fusion->program);
   return NULL;
 }

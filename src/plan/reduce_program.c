@@ -1,5 +1,4 @@
-// Questions about a row program, and the two rewrites that save it work: followers for a row that
-// is read again in each sweep, and kept subterms for one that is held in registers.
+// Questions about a row program, and the rewrites that save it work: values computed once for the row, followers for a row that is read again in each sweep, and kept subterms for one that is held in registers.
 #include "plan/reduce.h"
 
 // A subterm is worth a register for each element if it costs this many instructions.
@@ -52,12 +51,44 @@ TermList row_program_streams(Arena *arena, const RowProgram *program) {
   return streams;
 }
 
-// ---- Followers ----
-
 static const Term *new_handle(Plan *plan, const RowProgram *program, const char *name, Type type) {
   Axis row = program->space.row;
   return row_handle(plan, name, type, &(AxisList){&row, row.symbol != NULL, 0});
 }
+
+// ---- Values ----
+
+static bool is_row_value(const RowSpace *space, const Term *term) {
+  for (int i = 0; i < term->symbols.count; i++)
+    if (!symbol_is_host(term->symbols.items[i]) && term->symbols.items[i] != space->row.symbol)
+      return false;
+  return !term->is_effect && term->kind != TERM_INDEX && term_is_safe(term);
+}
+
+static void find_values(const RowSpace *space, const Term *term, TermList *found, Table *seen) {
+  if (table_get_pointer(seen, term)) return;
+  table_put_pointer(seen, term, term);
+  if (!is_row_value(space, term))
+    for (int i = 0; i < term->operands.count; i++)
+      find_values(space, term->operands.items[i], found, seen);
+  else if (term->operands.count && term_cost(term) >= WORTH_KEEPING)
+    LIST_PUSH(seen->arena, found, term);
+}
+
+void row_program_hoist_values(Plan *plan, RowProgram *program) {
+  TermList *effects = &program->point_effects, found = {0};
+  Table seen = {.arena = plan->arena};
+  for (int i = 0; i < effects->count; i++) find_values(&program->space, effects->items[i], &found, &seen);
+  for (int n = 0; n < found.count; n++) {
+    const Term *term = found.items[n];
+    const char *name = term->name ? term->name : term_applies(term, OP_DIV) ? "scale" : "row_value";
+    RowValue value = {name, term, new_handle(plan, program, name, term->type), program->levels - 1};
+    LIST_PUSH(plan->arena, &program->values, value);
+    for (int i = 0; i < effects->count; i++) effects->items[i] = term_replace(effects->items[i], term, value.handle);
+  }
+}
+
+// ---- Followers ----
 
 static const Fold *add_count(Plan *plan, RowProgram *program, const Fold *leader) {
   Type type = leader->body->type;

@@ -83,6 +83,20 @@ static Range merge_columns(Plan *plan, const AxisList *columns, Table *merged) {
                  term_index(plan->terms, axis.extent)};
 }
 
+// Joins the last of the axes with those before it, for as long as they carry on in memory.
+static void find_stretch(RowSpace *space, const AxisList *axes) {
+  int i = axes->count - 1;
+  space->stretch = axes->items[i].extent;
+  if (!space->main_read || !space->stretch) return;
+  const Poly *offset = read_offset(space->main_read), *zero = poly_int(offset->algebra, 0);
+  offset = poly_replace(offset, axes->items[i].symbol, zero);
+  while (i-- > 0 && poly_coefficient(offset, axes->items[i].symbol) == space->stretch) {
+    space->stretch = poly_mul(space->stretch, axes->items[i].extent);
+    offset = poly_replace(offset, axes->items[i].symbol, zero);
+  }
+  space->stretch_offset = offset;
+}
+
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
   AxisList columns = {0};
   for (int i = 0; i < ranges.count; i++)
@@ -91,14 +105,11 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
 
-  RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read, .is_lengthwise = true};
+  RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
   space.element_bytes = type_bytes(read ? read->type : TYPE_F32);
-  space.fastest = columns.items[columns.count - 1];
-  if (rows.count && closeness(read, rows.items[rows.count - 1].symbol) >
-                        closeness(read, space.fastest.symbol)) {
-    space.is_lengthwise = false;
-    space.fastest = rows.items[rows.count - 1];
-  }
+  space.is_lengthwise = !rows.count || closeness(read, rows.items[rows.count - 1].symbol) <=
+                                           closeness(read, columns.items[columns.count - 1].symbol);
+  find_stretch(&space, space.is_lengthwise ? &columns : &rows);
 
   space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
   if (rows.count) space.row = axes_merge(&rows, &space.merged);
@@ -122,8 +133,7 @@ static void align_access(Plan *plan, const Term *access, int vector, bool by_row
 }
 
 bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector) {
-  const Axis *fastest = &space->fastest;
-  bool is_whole = fastest->extent && class_require_multiple(&plan->class, fastest->extent, vector);
+  bool is_whole = space->stretch && class_require_multiple(&plan->class, space->stretch, vector);
   const Symbol *along = space->is_lengthwise ? space->column.symbol : space->row.symbol;
   for (int i = 0; i < terms.count; i++) {
     TermList subterms = term_subterms(terms.items[i]);
@@ -137,8 +147,7 @@ bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vect
 
   const Term *read = space->main_read;
   if (!is_whole || !read) return is_whole;
-  const Poly *start = poly_replace(read_offset(read), fastest->symbol, poly_int(plan->algebra, 0));
-  return poly_alignment(start, vector) == vector &&
+  return poly_alignment(space->stretch_offset, vector) == vector &&
          tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
 }
 

@@ -16,7 +16,8 @@ typedef struct {
   int element_bytes;
   // Neighbours in that read's memory are in one row. Otherwise they are in neighbouring rows.
   bool is_lengthwise;
-  Axis fastest;         // the original index that steps between them; no extent if it varies
+  // How many of them are consecutive, or null if that varies; and the offset where they start.
+  const Poly *stretch, *stretch_offset;
   int64_t rows, length; // estimates
 } RowSpace;
 
