@@ -140,6 +140,8 @@ static bool separate_by_atom(const Poly *a, const Atom *atom, Scales *scales) {
   return fine != a && is_remainder(fine, unit, a);
 }
 
+enum { WIDEST_VECTOR = 16 };
+
 static bool separate_scales(const Poly *a, const Poly *d, Scales *scales) {
   int64_t n = 0;
   if (poly_is_int(d, &n)) {
@@ -156,6 +158,9 @@ static bool separate_scales(const Poly *a, const Poly *d, Scales *scales) {
   if (d->count != 1 || d->constant) return false;
   for (int k = 0; k < d->monomials->degree; k++)
     if (separate_by_atom(a, d->monomials->atoms[k], scales)) return true;
+  // The elements of an aligned vector stay together under a divisor that is as aligned.
+  for (int64_t unit = poly_alignment(d, WIDEST_VECTOR); unit > 1; unit /= 2)
+    if (separate_by_number(a, unit, scales) && scales->fine != a->algebra->zero) return true;
   return false;
 }
 
@@ -180,7 +185,8 @@ static const Poly *divide_by_positive(const Poly *a, const Poly *d) {
   Scales scales;
   if (!separate_scales(a, d, &scales)) return NULL;
   const Poly *units = exact_quotient(scales.coarse, scales.unit);
-  if (units) return poly_div(units, exact_quotient(d, scales.unit));
+  const Poly *d_units = exact_quotient(d, scales.unit);
+  if (units && d_units) return poly_div(units, d_units);
   // A reader knows (N + 127) // 128, and would stumble over (N + 124) // 128.
   bool is_familiar =
       poly_is_host(a) && poly_alignment(scales.coarse, INT64_MAX) < poly_interval(d).low;
@@ -212,8 +218,9 @@ static const Poly *reduce_by_positive(const Poly *a, const Poly *d) {
   Scales scales;
   if (!separate_scales(a, d, &scales)) return NULL;
   const Poly *units = exact_quotient(scales.coarse, scales.unit);
-  if (!units) return poly_add(poly_mod(scales.coarse, d), scales.fine);
-  const Poly *reduced = poly_mod(units, exact_quotient(d, scales.unit));
+  const Poly *d_units = exact_quotient(d, scales.unit);
+  if (!units || !d_units) return poly_add(poly_mod(scales.coarse, d), scales.fine);
+  const Poly *reduced = poly_mod(units, d_units);
   return poly_add(poly_mul(reduced, scales.unit), scales.fine);
 }
 
