@@ -1,6 +1,7 @@
 // Hoisting: a large reduction that does not use some index around it becomes a task of its own,
 // over just the indices that it does use. So does a scan that shares its statement with another
-// large reduction, since a scan is linear only at the top of a task.
+// large reduction, since a scan is linear only at the top of a task. And so does a reduction that
+// threads should share but could not where it stands: within another, or beside one of other ranges.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction cannot fault anywhere in the box.
@@ -9,6 +10,8 @@
 // Repeating a reduction this few times within another is cheaper than storing it, and the three
 // components of a vector then share it in registers.
 enum { TOLERATED_REPEATS = 4 };
+// One thread can take a shorter reduction than this without wasting much of what it loads.
+enum { SHORTEST_SHARED = 64 };
 
 typedef struct {
   Plan *plan;
@@ -17,6 +20,7 @@ typedef struct {
   TaskList *before;
   Table hoisted;  // reads of the new tensors, by the reduction that each stands for
   bool is_shared; // the task has several large reductions
+  const Term *first; // of those, or null
 } Hoister;
 
 // The ranges around a term.
@@ -42,11 +46,43 @@ static bool is_repeated(const Term *reduction, const Context *context) {
   return repeats > (context->is_within_reduction ? TOLERATED_REPEATS : 1);
 }
 
+// Whether some read has a different element for each point, around the reduction and within it.
+// Otherwise it is a product or a window, which other skeletons fuse with what stands around it.
+static bool reads_each_once(const Term *reduction, const Context *context) {
+  Arena *arena = term_arena(reduction);
+  SymbolList symbols = axes_symbols(arena, &context->indices);
+  for (int i = 0; i < reduction->bound.count; i++) LIST_PUSH(arena, &symbols, reduction->bound.items[i]);
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (place_is_injective(reads.items[i], &symbols)) return true;
+  return false;
+}
+
+// Null if its ranges are no box.
+static const Poly *count_points(const Term *reduction) {
+  const Poly *points = poly_int(terms_algebra(reduction->terms), 1);
+  for (int i = 0; i < reduction->bound.count; i++) {
+    const Poly *extent = range_extent(term_range(reduction, i));
+    if (!extent) return NULL;
+    points = poly_mul(points, extent);
+  }
+  return points;
+}
+
+static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
+  const Poly *points = count_points(reduction);
+  if (!points || poly_overflowed(points)) return false;
+  if (!context->is_within_reduction && (!hoister->first || count_points(hoister->first) == points))
+    return false;
+  return (!hoister->task->axes.count || reads_each_once(reduction, context)) &&
+         !class_at_most(&hoister->plan->class, points, SHORTEST_SHARED - 1);
+}
+
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (!term_is_large_reduction(reduction)) return false;
   if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
     return true;
-  return is_repeated(reduction, context);
+  return is_repeated(reduction, context) || is_stranded(hoister, reduction, context);
 }
 
 // The box that covers the indices that the reduction uses. `subscripts` say where in it each is.
@@ -169,7 +205,7 @@ static const Term *visit(Hoister *hoister, const Term *term, const Context *cont
 static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks) {
   TermList outer = {0};
   term_outer_reductions(task->effect, &outer);
-  Hoister hoister = {plan, task, loop, tasks, {.arena = plan->arena}, outer.count > 1};
+  Hoister hoister = {plan, task, loop, tasks, {.arena = plan->arena}, outer.count > 1, outer.count ? outer.items[0] : NULL};
   Table done = {.arena = plan->arena};
   Context context = {task->axes, .is_certain = true, .done = &done};
   task->effect = visit(&hoister, task->effect, &context);

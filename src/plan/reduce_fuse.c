@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "plan/frame.h"
 #include "plan/reduce.h"
+#include "plan/separate.h"
 
 enum {
   MOST_TASKS = 24, // bounds the planner's work, which is quadratic in them, and the kernel's size
@@ -33,35 +34,6 @@ typedef struct {
 } Fuser;
 
 static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
-
-// ---- Finding reductions ----
-
-static void find_small(const Term *term, TermList *found, Table *seen) {
-  if (table_get_pointer(seen, term) || term_is_large_reduction(term)) return;
-  table_put_pointer(seen, term, term);
-  if (term->kind == TERM_REDUCE) {
-    if (term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
-    return;
-  }
-  for (int i = 0; i < term->operands.count; i++) find_small(term->operands.items[i], found, seen);
-}
-
-static bool uses_only(const Term *term, const AxisList *axes) {
-  for (int i = 0; i < term->symbols.count; i++)
-    if (!symbol_is_host(term->symbols.items[i]) && !axes_find(axes, term->symbols.items[i]))
-      return false;
-  return true;
-}
-
-// The outermost reductions that can be computed apart from the effect, large ones first.
-static TermList find_reductions(const Term *effect, const AxisList *axes) {
-  TermList all = {0}, found = {0};
-  term_outer_reductions(effect, &all);
-  find_small(effect, &all, &(Table){.arena = term_arena(effect)});
-  for (int i = 0; i < all.count; i++)
-    if (uses_only(all.items[i], axes)) LIST_PUSH(term_arena(effect), &found, all.items[i]);
-  return found;
-}
 
 // Whether some read has each of the frame's indices, and no two in one subscript unless they count
 // through it. So it is no window and no product: each element belongs to one row.
@@ -132,7 +104,7 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
 // by its value. Reductions are matched first, while their indices are still their own.
 static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
   Arena *arena = fuser->plan->arena;
-  TermList reductions = find_reductions(term, &fuser->frame.rows);
+  TermList reductions = separate_reductions(&term, &fuser->frame.rows);
   for (int i = 0; i < reductions.count; i++) {
     const Term *reduction = reductions.items[i];
     Table pairs = {.arena = arena};
@@ -265,7 +237,8 @@ static int find_anchor(const Offer *offer, Frame *frame) {
   for (int i = 0; i < offer->count && i < MOST_TASKS && offer->tasks[i]->effect; i++) {
     const Task *task = offer->tasks[i];
     if (!task->effect->has_reduction) continue;
-    TermList reductions = find_reductions(task->effect, &task->axes);
+    const Term *effect = task->effect;
+    TermList reductions = separate_reductions(&effect, &task->axes);
     if (!reductions.count) return -1;
     *frame = frame_create(task, reductions.items[0]);
     bool is_large = term_is_large_reduction(reductions.items[0]);

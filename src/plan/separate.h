@@ -1,0 +1,11 @@
+// Finding the reductions of a statement that can be computed before the rest of it.
+#ifndef PLAN_SEPARATE_H
+#define PLAN_SEPARATE_H
+
+#include "plan/task.h"
+
+// Returns the outermost reductions that can be evaluated at every point of `axes`, apart from what
+// stands around them, large ones first. It may rewrite the term to make that true of more of them.
+TermList separate_reductions(const Term **term, const AxisList *axes);
+
+#endif
