@@ -2,7 +2,8 @@
 // team combines what its members have, and the row's values are computed. The stores come last.
 //
 // Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
-// the block's partial results. Later launches gather those in place of that sweep.
+// the block's partial results. Later launches gather those in place of that sweep. If they are many,
+// a launch with a shape of its own first merges them into one.
 #include "codegen/running.h"
 #include "codegen/sweep.h"
 
@@ -76,7 +77,7 @@ static void declare_fold(Reduction *r, FoldState *state) {
   scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);
-  state->basis.lead =
+  state->basis.from =
       declare_beside(r, fold, "basis", partial_identity(r->b, fold->leader->monoid, type).value);
   if (fold->count) state->basis.count = declare_beside(r, fold, "count", zero);
   state->centre = declare_beside(r, fold, "centre", zero);
@@ -94,10 +95,10 @@ static void follow_leaders(Reduction *r, States followers) {
     const FoldState *state = followers.items[i];
     const Fold *fold = state->fold;
     const Value *total = state->total.partial.value;
-    Basis now = {total_of(r, fold->leader), total_of(r, fold->count)};
+    Basis now = running_basis(b, total_of(r, fold->leader), total_of(r, fold->count));
     build_store(b, state->centre, running_centre(b, fold->running, now));
     build_store(b, total, running_move(b, fold->running, total, state->basis, state->centre));
-    build_store(b, state->basis.lead, now.lead);
+    build_store(b, state->basis.from, now.from);
     if (now.count) build_store(b, state->basis.count, now.count);
   }
   slots_close(b, r->tile.row_slots);
@@ -195,7 +196,7 @@ static const Value *is_first(const Reduction *r, const Poly *number) {
   return value_less(r->b, number, build_int(r->b, 1));
 }
 
-static void publish_level(Reduction *r) {
+static void publish_level(Reduction *r, const Poly *part) {
   States followers = states_of(r, r->level, FOLLOWERS), states = both_roles(r);
   combine(r, states_of(r, r->level, LEADERS), (States){0});
   follow_leaders(r, followers);
@@ -204,7 +205,7 @@ static void publish_level(Reduction *r) {
   Patch rows = row_tile_rows(&r->tile);
   patch_open(&rows);
   for (int i = 0; i < states.count; i++)
-    partial_store(r->b, published(r, states.items[i]->fold, r->sweep.part), states.items[i]->total.partial);
+    partial_store(r->b, published(r, states.items[i]->fold, part), states.items[i]->total.partial);
   patch_close(&rows);
   build_end(r->b);
 }
@@ -218,7 +219,7 @@ static void gather_states(Reduction *r, States states, const Poly *part) {
     const Fold *fold = state->fold;
     Partial next = published(r, fold, part);
     if (fold->leader) {
-      Basis basis = {published(r, fold->leader, part).value, published(r, fold->count, part).value};
+      Basis basis = running_basis(r->b, published(r, fold->leader, part).value, published(r, fold->count, part).value);
       next.value = running_move(r->b, fold->running, next.value, basis, state->centre);
     }
     accumulator_add(r->b, state->total, next);
@@ -226,12 +227,12 @@ static void gather_states(Reduction *r, States states, const Poly *part) {
   patch_close(&rows);
 }
 
-// It leaves each thread with a share of the results, as a sweep would.
-static void gather_level(Reduction *r) {
+// Leaves each thread with a share of some parts' results, as a sweep would.
+static void gather_level(Reduction *r, int first, int end) {
   Builder *b = r->b;
   const Team *team = &r->tile.team;
   States followers = states_of(r, r->level, FOLLOWERS);
-  const Poly *part = build_for(b, "part", team_member(team), build_int(b, r->plan->split),
+  const Poly *part = build_for(b, "part", poly_add_int(team_member(team), first), build_int(b, end),
                                build_int(b, team_size(team)), UNROLL_AUTO);
   gather_states(r, states_of(r, r->level, LEADERS), part);
   follow_leaders(r, followers);
@@ -284,27 +285,38 @@ static void store_results(Reduction *r) {
 
 static bool passes_partials(const ReducePlan *plan) { return plan->split > 1 && !plan->is_cluster; }
 
-// The launch that sweeps `level` and publishes; at the number of levels, the one that stores.
-static KernelShape launch_shape(const Lowering *lowering, int level) {
+typedef enum {
+  JOB_SWEEP, // sweeps a level, and publishes each block's results
+  JOB_MERGE, // merges those, and publishes them as one further part
+  JOB_STORE,
+} JobKind;
+
+// What one launch does, after settling all the levels before `level`.
+typedef struct {
+  JobKind kind;
+  int level;
+  const Group *group; // whose tiling it has
+} Job;
+
+static KernelShape launch_shape(const Lowering *lowering, Job job) {
   const Plan *plan = lowering->plan;
   const ReducePlan *reduce = lowering->group->reduce;
-  bool is_last = level == reduce->program.levels;
-  KernelShape shape = {.comment = row_tile_describe(plan, lowering->group),
-                       .grid = {row_tile_count(plan, lowering->group)},
-                       .block = {layout_threads(&lowering->group->layout)}};
-  if (reduce->is_cluster) {
+  KernelShape shape = {.comment = row_tile_describe(plan, job.group),
+                       .grid = {row_tile_count(plan, job.group)},
+                       .block = {layout_threads(&job.group->layout)}};
+  if (job.kind != JOB_STORE) shape.name = job.kind == JOB_SWEEP ? "parts" : "merge";
+  if (job.group != lowering->group) {
+    shape.comment = "Combines the partial results of the launch before.";
+  } else if (reduce->is_cluster) {
     shape.cluster = reduce->split;
     shape.grid[0] = poly_mul_int(shape.grid[0], reduce->split);
-  } else if (passes_partials(reduce) && is_last && !reduce->program.point_effects.count) {
-    shape.comment = "Combines the partial results of the launch before.";
-  } else if (passes_partials(reduce)) {
+  } else {
     shape.grid[1] = poly_int(plan->algebra, reduce->split);
   }
-  if (!is_last) shape.name = "parts";
   return shape;
 }
 
-static void begin_launch(Reduction *r, const Lowering *lowering, Scope *scope) {
+static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   const ReducePlan *plan = r->plan;
   Builder *b = r->b = scope_builder(scope);
   const Poly *number = build_block_index(b, 0), *part = build_block_index(b, 1);
@@ -312,39 +324,74 @@ static void begin_launch(Reduction *r, const Lowering *lowering, Scope *scope) {
     part = build_index(b, "rank", poly_mod_int(number, plan->split));
     number = poly_div_int(number, plan->split);
   }
-  r->tile = row_tile_create(scope, lowering->group, &r->program->space, plan->vector, number);
+  r->tile = row_tile_create(scope, group, &r->program->space, plan->vector, number);
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
   r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
   for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
   r->sweep = sweep_create(&r->tile, plan, part);
 }
 
-static void lower_launch(const Lowering *lowering, int last_level) {
+static int last_swept(const RowProgram *program) {
+  int level = program->levels - 1;
+  while (!row_program_sweeps(program, level)) level--;
+  return level;
+}
+
+// A last launch that only gathers has the merging shape itself.
+static bool is_merged(const ReducePlan *plan, int level) {
+  return plan->merges && (plan->program.point_effects.count || level < last_swept(&plan->program));
+}
+
+static void obtain_level(Reduction *r) {
+  int split = r->plan->split;
+  declare_level(r);
+  if (!passes_partials(r->plan))
+    sweep_level(r);
+  else if (is_merged(r->plan, r->level))
+    gather_level(r, split, split + 1);
+  else
+    gather_level(r, 0, split);
+}
+
+static void finish_job(Reduction *r, JobKind kind) {
+  switch (kind) {
+  case JOB_SWEEP:
+    declare_level(r);
+    sweep_level(r);
+    publish_level(r, r->sweep.part);
+    break;
+  case JOB_MERGE:
+    declare_level(r);
+    gather_level(r, 0, r->plan->split);
+    publish_level(r, build_int(r->b, r->plan->split));
+    break;
+  case JOB_STORE: store_results(r); break;
+  }
+}
+
+static void lower_launch(const Lowering *lowering, Job job) {
   const ReducePlan *plan = lowering->group->reduce;
   Reduction r = {.plan = plan, .program = &plan->program};
-  Scope *scope = lowering_begin_kernel(lowering, launch_shape(lowering, last_level));
-  begin_launch(&r, lowering, scope);
+  Scope *scope = lowering_begin_kernel(lowering, launch_shape(lowering, job));
+  begin_launch(&r, job.group, scope);
   compute_values(&r, -1);
-  for (; r.level < last_level; r.level++) {
-    if (row_program_sweeps(r.program, r.level)) {
-      declare_level(&r);
-      (passes_partials(plan) ? gather_level : sweep_level)(&r);
-    }
+  for (r.level = job.kind == JOB_MERGE ? job.level : 0; r.level < job.level; r.level++) {
+    if (row_program_sweeps(r.program, r.level)) obtain_level(&r);
     settle_level(&r);
   }
-  if (last_level == r.program->levels) {
-    store_results(&r);
-  } else {
-    declare_level(&r);
-    sweep_level(&r);
-    publish_level(&r);
-  }
+  finish_job(&r, job.kind);
   lowering_end_kernel(lowering, scope);
 }
 
 void reduce_lower(const Lowering *lowering) {
-  const ReducePlan *plan = lowering->group->reduce;
-  for (int level = 0; passes_partials(plan) && level < plan->program.levels; level++)
-    if (row_program_sweeps(&plan->program, level)) lower_launch(lowering, level);
-  lower_launch(lowering, plan->program.levels);
+  const Group *group = lowering->group;
+  const ReducePlan *plan = group->reduce;
+  Group merging = {.tiling = plan->merge_tiling, .layout = plan->merge_layout};
+  for (int level = 0; passes_partials(plan) && level < plan->program.levels; level++) {
+    if (!row_program_sweeps(&plan->program, level)) continue;
+    lower_launch(lowering, (Job){JOB_SWEEP, level, group});
+    if (is_merged(plan, level)) lower_launch(lowering, (Job){JOB_MERGE, level, &merging});
+  }
+  bool only_gathers = passes_partials(plan) && !plan->program.point_effects.count;
+  lower_launch(lowering, (Job){JOB_STORE, plan->program.levels, only_gathers ? &merging : group});
 }

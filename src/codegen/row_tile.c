@@ -81,6 +81,13 @@ const Value *row_tile_exists(const RowTile *tile) {
   return value_less(tile->b, tile->row, tile->space->row.extent);
 }
 
+// It is written as an aligned offset less the row's, so the algebra sees what it aligns.
+const Poly *row_tile_align(const RowTile *tile, const Poly *start, int elements) {
+  const Poly *row = scope_poly(tile->scope, row_space_offset(tile->space, tile->space->main_read));
+  const Poly *aligned = poly_mul_int(poly_ceil_div_int(poly_add(row, start), elements), elements);
+  return build_ranged_index(tile->b, "middle", poly_sub(aligned, row), start, poly_add_int(start, elements - 1));
+}
+
 void row_tile_prefetch(const RowTile *tile, TermList reads, const Poly *row, const Poly *first,
                        const Poly *count) {
   Builder *b = tile->b;

@@ -41,6 +41,9 @@ Patch row_tile_points(const RowTile *tile);
 // Whether the row at the current row slots exists.
 const Value *row_tile_exists(const RowTile *tile);
 
+// The first column from `start` on at which the main read's offset is a multiple of `elements`.
+const Poly *row_tile_align(const RowTile *tile, const Poly *start, int elements);
+
 // Has one member of each team ask the cache for `count` columns of a row from `first`, or for as
 // many of them as exist.
 void row_tile_prefetch(const RowTile *tile, TermList reads, const Poly *row, const Poly *first,

@@ -5,11 +5,13 @@
 #include "codegen/kernel.h"
 #include "plan/running.h"
 
-// What the leading reduction has made of some points: their maximum, or their sum and number.
+// What a sum of some points is taken about: their maximum, or their mean and their number.
 typedef struct {
-  const Value *lead, *count;
+  const Value *from, *count;
 } Basis;
 
+// From the leading reduction's state: a maximum with no count, or a sum with one.
+Basis running_basis(Builder *b, const Value *lead, const Value *count);
 // The centre to take those points' terms about. It is never -inf, which would make NaN of a point
 // that is masked out.
 const Value *running_centre(Builder *b, Running kind, Basis basis);

@@ -13,6 +13,7 @@ typedef struct {
   const ScanPlan *plan;
   Builder *b;
   RowTile tile;
+  const Poly *first; // the column at which the tiles start
   PolyList vector_slots; // a thread's runs along the row
 
   // Each has an entry for each scan.
@@ -51,9 +52,7 @@ static void prefetch_after(const Scanning *s, const Poly *origin) {
 
 // Points that do not exist keep the identity.
 static void load_points(Scanning *s, Patch *patch, const Poly *origin) {
-  TermList bodies = {0};
-  for (int i = 0; i < s->plan->scans.count; i++)
-    LIST_PUSH(builder_arena(s->b), &bodies, s->plan->scans.items[i].body);
+  TermList bodies = scan_bodies(builder_arena(s->b), s->plan);
   patch_load(patch, bodies);
   if (s->plan->prefetch.ahead) prefetch_after(s, origin);
   s->points = declare_each(s, "running", s->tile.slots);
@@ -101,14 +100,42 @@ static void scan_tile(Scanning *s) {
   team_scan_parts(&s->tile.team, s->total, before);
 }
 
+// Every thread runs through the head, so that all know its total, and one stores the results.
+static void scan_head(const Scanning *s, const Poly *origin) {
+  Builder *b = s->b;
+  const Range *range = &s->plan->space.column;
+  TermList bodies = scan_bodies(builder_arena(b), s->plan);
+  build_if(b, value_less(b, origin, build_int(b, 1)));
+  build_comment(b, "The elements before the row's first aligned one.");
+  AccumulatorList head = declare_each(s, "head", NO_POLYS);
+  Patch patch = row_tile_rows(&s->tile);
+  patch_bind(&patch, range->symbol, patch_add_slot(&patch, "e", build_int(b, s->tile.run - 1)),
+             poly_min(s->first, range_extent(*range)));
+  patch_load(&patch, bodies);
+  Scope *scope = patch_open(&patch);
+  for (int i = 0; i < head.count; i++) {
+    accumulator_add(b, head.items[i], (Partial){lower_term(scope, bodies.items[i]), NULL});
+    scope_bind_value(scope, s->plan->scans.items[i].handle, head.items[i].partial.value);
+  }
+  build_if(b, value_less(b, team_member(&s->tile.team), build_int(b, 1)));
+  lower_effect(scope, s->plan->effect);
+  build_end(b);
+  patch_close(&patch);
+  add_each(s, s->before, head, NO_POLYS);
+  add_each(s, s->total, head, NO_POLYS);
+  build_end(b);
+}
+
 static Patch begin_tile(Scanning *s, const Poly *origin) {
   const Range *range = &s->plan->space.column;
   const Poly *column = poly_add(origin, s->tile.thread_column);
-  column = poly_add(build_index(s->b, range->symbol->name, column), s->tile.slot_column);
+  column = build_index(s->b, s->plan->is_peeled ? "at" : range->symbol->name, column);
+  column = poly_add(poly_add(s->first, column), s->tile.slot_column);
   Patch patch = row_tile_points(&s->tile);
   patch_bind(&patch, range->symbol, column, range_extent(*range));
   load_points(s, &patch, origin);
   scan_tile(s);
+  if (s->plan->is_peeled) scan_head(s, origin);
   return patch;
 }
 
@@ -235,6 +262,8 @@ static void lower_chain(Scanning *s, const Poly *tile) {
 
 static void create_tile(Scanning *s, Scope *scope, const Group *group, const Poly *number) {
   s->tile = row_tile_create(scope, group, &s->plan->space, s->plan->vector, number);
+  s->first = build_int(s->b, 0);
+  if (s->plan->is_peeled) s->first = row_tile_align(&s->tile, s->first, s->tile.run);
   for (int i = 0; i < s->tile.slots.count; i++) {
     const Poly *slot = s->tile.slots.items[i];
     if (slot != s->tile.run_slot && poly_uses(s->tile.slot_column, poly_as_symbol(slot)))
@@ -254,7 +283,7 @@ void scan_lower(const Lowering *lowering) {
   }
   KernelShape shape = {.comment = row_tile_describe(lowering->plan, group),
                        .grid = {blocks},
-                       .block = {layout_threads(&group->layout)}};
+                       .block = {layout_threads(&group->layout)}, .min_blocks = s.plan->min_blocks};
   Scope *scope = lowering_begin_kernel(lowering, shape);
   s.b = scope_builder(scope);
   if (s.plan->carry == CARRY_CHAIN) {

@@ -19,15 +19,10 @@ static const Poly *find_end(const RowTile *tile, const char *suffix, const Term 
   return build_index_from(b, name, value, NULL, NULL);
 }
 
-// `first` is written as an aligned offset less the row's, so the algebra sees what that aligns.
 static void find_middle(Sweep *sweep) {
   Builder *b = sweep->tile->b;
-  const RowSpace *space = sweep->tile->space;
   int run = sweep->tile->run;
-  const Poly *row = scope_poly(sweep->tile->scope, row_space_offset(space, space->main_read));
-  const Poly *vector = poly_ceil_div_int(poly_add(row, sweep->start), run);
-  const Poly *first = poly_sub(poly_mul_int(vector, run), row);
-  sweep->first = build_ranged_index(b, "middle", first, sweep->start, poly_add_int(sweep->start, run - 1));
+  sweep->first = row_tile_align(sweep->tile, sweep->start, sweep->plan->peel);
   const Poly *length = poly_max(poly_sub(sweep->end, sweep->first), build_int(b, 0));
   length = build_index(b, "length", poly_mul_int(poly_div_int(length, run), run));
   sweep->last = poly_add(sweep->first, length);
@@ -79,7 +74,7 @@ static Stretch fringe(const Sweep *sweep) {
 // just their points, and so needs no narrow accesses at the ends.
 static void load_stretch(const Sweep *sweep, Stretch *stretch, TermList terms) {
   const RowTile *tile = sweep->tile;
-  bool is_partial = sweep->plan->is_peeled || !range_extent(tile->space->column);
+  bool is_partial = sweep->plan->peel || !range_extent(tile->space->column);
   TermList reads = is_partial ? row_space_reads(tile->space, terms) : (TermList){0};
   for (int i = 0; i < reads.count; i++) {
     if (scope_has(stretch->patch.scope, reads.items[i])) continue;
@@ -164,10 +159,10 @@ Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   Sweep sweep = {.tile = tile, .plan = plan, .part = part};
   sweep.first = sweep.start = find_end(tile, "start", tile->space->column.start);
   sweep.last = sweep.end = find_end(tile, "end", tile->space->column.end);
-  if (plan->is_peeled) find_middle(&sweep);
+  if (plan->peel) find_middle(&sweep);
   if (plan->residence == RESIDENCE_REGISTERS) hold_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) fill_stages(&sweep);
-  if (plan->residence != RESIDENCE_MEMORY && plan->is_peeled) load_fringe(&sweep, plan->held);
+  if (plan->residence != RESIDENCE_MEMORY && plan->peel) load_fringe(&sweep, plan->held);
   if (plan->prefetch.ahead) prefetch_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) row_stage_wait(tile->b);
   return sweep;
@@ -182,7 +177,7 @@ void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, voi
                void *context) {
   const ReducePlan *plan = sweep->plan;
   // The fringe is loaded first and used last, so that nothing waits for it.
-  if (plan->is_peeled && plan->residence == RESIDENCE_MEMORY) load_fringe(sweep, terms);
+  if (plan->peel && plan->residence == RESIDENCE_MEMORY) load_fringe(sweep, terms);
   if (plan->residence == RESIDENCE_REGISTERS) {
     load_stretch(sweep, &sweep->held[0], terms);
     visit(&sweep->held[0], context);
@@ -192,5 +187,5 @@ void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, voi
     visit(&stretch, context);
     build_end(sweep->tile->b);
   }
-  if (plan->is_peeled) visit(&sweep->held[1], context);
+  if (plan->peel) visit(&sweep->held[1], context);
 }

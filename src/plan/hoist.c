@@ -21,6 +21,7 @@ typedef struct {
   Table hoisted;  // reads of the new tensors, by the reduction that each stands for
   bool is_shared; // the task has several large reductions
   const Term *first; // of those, or null
+  int *stranded; // if set, nothing is hoisted, and such reductions are only counted
 } Hoister;
 
 // The ranges around a term.
@@ -80,6 +81,10 @@ static bool is_stranded(const Hoister *hoister, const Term *reduction, const Con
 
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (!term_is_large_reduction(reduction)) return false;
+  if (hoister->stranded) {
+    *hoister->stranded += is_stranded(hoister, reduction, context);
+    return false;
+  }
   if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
     return true;
   return is_repeated(reduction, context) || is_stranded(hoister, reduction, context);
@@ -201,15 +206,28 @@ static const Term *visit(Hoister *hoister, const Term *term, const Context *cont
   return result;
 }
 
+static const Term *visit_task(Hoister hoister) {
+  Arena *arena = hoister.plan->arena;
+  TermList outer = {0};
+  term_outer_reductions(hoister.task->effect, &outer);
+  hoister.hoisted.arena = arena;
+  hoister.is_shared = outer.count > 1;
+  hoister.first = outer.count ? outer.items[0] : NULL;
+  Table done = {.arena = arena};
+  Context context = {hoister.task->axes, .is_certain = true, .done = &done};
+  return visit(&hoister, hoister.task->effect, &context);
+}
+
 // Appends the task, after those that are hoisted out of it.
 static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks) {
-  TermList outer = {0};
-  term_outer_reductions(task->effect, &outer);
-  Hoister hoister = {plan, task, loop, tasks, {.arena = plan->arena}, outer.count > 1, outer.count ? outer.items[0] : NULL};
-  Table done = {.arena = plan->arena};
-  Context context = {task->axes, .is_certain = true, .done = &done};
-  task->effect = visit(&hoister, task->effect, &context);
+  task->effect = visit_task((Hoister){.plan = plan, .task = task, .loop = loop, .before = tasks});
   LIST_PUSH(plan->arena, tasks, task);
+}
+
+bool task_strands_reduction(Plan *plan, const Task *task) {
+  int stranded = 0;
+  visit_task((Hoister){.plan = plan, .task = task, .stranded = &stranded});
+  return stranded > 0;
 }
 
 static void hoist_block(Plan *plan, TaskList *tasks, const Symbol *loop) {

@@ -265,6 +265,13 @@ static void store_narrow(Inliner *inliner, Task *definition, const Uses *uses) {
   definition->effect = term_store(place, narrow_value);
 }
 
+static bool gains_stranded(Inliner *inliner, const Task *definition, const Uses *uses) {
+  if (uses->readers.count != 1 || !term_has_large_reduction(value_of(definition))) return false;
+  Task inlined = *uses->readers.items[0];
+  inlined.effect = with_value(&inlined, definition, value_of(definition));
+  return task_strands_reduction(inliner->plan, &inlined);
+}
+
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
@@ -275,7 +282,10 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   if (pin && knobs_has(&pin->knobs, KNOB_INLINE))
     return value_of(definition)->size > 64 * LARGEST_INLINED ? "it is a very long expression"
                                                              : NULL;
-  return pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
+  const char *obstacle =
+      pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
+  if (obstacle || !gains_stranded(inliner, definition, uses)) return obstacle;
+  return "threads could not share its reduction where it is read";
 }
 
 // Returns whether the task is gone.

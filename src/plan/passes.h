@@ -11,6 +11,8 @@ TaskList translate_program(Plan *plan);
 // Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
 // could raise a fault that the program does not.
 void hoist_reductions(Plan *plan, TaskList *tasks);
+// Whether the task has a reduction that threads should share, but could not where it stands.
+bool task_strands_reduction(Plan *plan, const Task *task);
 
 // Leaves no task whose stores are never read.
 void remove_dead_tasks(Plan *plan, TaskList *tasks);

@@ -10,16 +10,14 @@
 
 enum {
   MOST_HELD = 128, // elements in each thread
+  MERGING_BLOCK = 512,
+  MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
+  MERGED_PARTS = 4, // that one thread takes in turn
   // A window or a short strided sum is better left in one thread, if there are threads enough.
   LONGEST_LEFT_TO_MAP = 64,
 };
 
 // ---- Vectors ----
-
-static bool can_peel(const RowSpace *space, int vector) {
-  return space->is_lengthwise && space->main_read && row_space_offset(space, space->main_read) &&
-         tensor_alignment(space->main_read->read.tensor) >= vector * space->element_bytes;
-}
 
 // Whether rows can be read in whole vectors, and if not, whether their middles can.
 typedef enum { ALIGNED_NOT, ALIGNED_MIDDLES, ALIGNED_WHOLLY } Aligned;
@@ -31,7 +29,7 @@ static Aligned align_rows(Plan *plan, const RowProgram *program, int vector) {
   for (int i = 0; i < program->row_effects.count; i++)
     LIST_PUSH(plan->arena, &terms, program->row_effects.items[i]);
   if (row_space_align(plan, &program->space, terms, vector)) return ALIGNED_WHOLLY;
-  return can_peel(&program->space, vector) ? ALIGNED_MIDDLES : ALIGNED_NOT;
+  return row_space_can_peel(&program->space, vector) ? ALIGNED_MIDDLES : ALIGNED_NOT;
 }
 
 static int choose_vector(Plan *plan, const RowProgram *program) {
@@ -48,10 +46,11 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
   TiledAxis *axis = (space->is_lengthwise ? tiling_column : tiling_row)(&group->tiling);
   int run = (int)int_gcd(int_min(shape.vector, row_space_widest(space)), axis->thread);
   Aligned aligned = align_rows(plan, &reduce->program, run);
-  // Each element of the fringe needs a thread.
-  bool has_threads = shape.column.threads * reduce->split >= 2 * (run - 1);
-  reduce->is_peeled = aligned == ALIGNED_MIDDLES && shape.row.each == 1 && has_threads;
-  axis->run = aligned == ALIGNED_WHOLLY || reduce->is_peeled ? run : 1;
+  // Each element of the fringe needs a thread. With enough of them, steps start on whole lines.
+  int64_t threads = (int64_t)shape.column.threads * reduce->split;
+  if (aligned == ALIGNED_MIDDLES && shape.row.each == 1 && threads >= 2 * run)
+    reduce->peel = (int)int_min(int_floor_power_of_two(threads / 2), LINE_BYTES / space->element_bytes);
+  axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
   reduce->vector = shape.vector;
 }
 
@@ -79,9 +78,25 @@ static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, int s
   return NULL;
 }
 
-static void add_partials(Plan *plan, Group *group, const ReducePlan *reduce) {
+// Few rows to a block and many threads along the parts, as this launch is all latency.
+static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
+  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  int across = (int)int_min(int_ceil_power_of_two(reduce->program.space.rows), MERGED_ROWS);
+  int along = (int)int_clamp(int_ceil_power_of_two(reduce->split) / MERGED_PARTS, 1, MERGING_BLOCK / across);
+  if (row) {
+    across = (int)int_max(across, MERGING_BLOCK / 4 / along);
+    LIST_PUSH(plan->arena, &reduce->merge_tiling, (TiledAxis){row->symbol, row->extent, .block = across, .thread = 1, .run = 1});
+  }
+  LIST_PUSH(plan->arena, &reduce->merge_tiling,
+            (TiledAxis){column->symbol, column->extent, true, .block = along, .thread = 1, .run = 1});
+  reduce->merge_layout = row_tiling_layout(plan->arena, &reduce->merge_tiling);
+  reduce->merges = reduce->split > MERGED_PARTS * (column->block / column->thread);
+}
+
+static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
+  shape_merging(plan, group, reduce);
   const RowProgram *program = &reduce->program;
-  const Poly *dims[] = {poly_int(plan->algebra, reduce->split), program->space.row.extent};
+  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges), program->space.row.extent};
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = program->folds.items[i];
     const char *name = text_format(plan->arena, "%s_parts", fold->name);
@@ -131,7 +146,7 @@ static int64_t staged_step_bytes(const ReducePlan *reduce, RowShape shape) {
 static void stage_row(Plan *plan, ReducePlan *reduce, RowShape shape) {
   reduce->residence = RESIDENCE_SHARED;
   int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
-  int64_t steps = int_ceil_div(int_ceil_power_of_two(reduce->program.space.length), step);
+  int64_t steps = int_ceil_div(row_space_capacity(&reduce->program.space), step);
   int64_t room = reduce_staging_limit(plan) / staged_step_bytes(reduce, shape);
   reduce->steps = (int)int_clamp(room, 1, steps);
   reduce->is_bounded = reduce->steps == steps && fits(plan, reduce, shape);
@@ -166,7 +181,7 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   int64_t columns = int_min(int_ceil_power_of_two(space->length), INT32_MAX);
   if (reduce->is_bounded)
     columns = (int64_t)shape.column.threads * shape.column.each * reduce->split * reduce->steps;
-  return row_space_prefetch(plan, group, space, terms, columns, is_wanted, &reduce->prefetch);
+  return row_space_prefetch(plan, group, space, terms, columns, is_wanted ? PREFETCH_KIB : 0, &reduce->prefetch);
 }
 
 // An upper bound: each fold has a slot for each row and each warp's worth of its threads.
@@ -212,7 +227,7 @@ static void remark(Plan *plan, Group *group, const ReducePlan *reduce, RowShape 
                  reduce->residence == RESIDENCE_SHARED ? "shared memory" : "registers", sweeps);
   else if (sweeps > 1)
     group_remark(plan, group, "Each row is read %d times, as it is not known to fit on chip.", sweeps);
-  if (reduce->is_peeled)
+  if (reduce->peel)
     group_remark(plan, group, "Rows may be misaligned, so their ends are read element by element.");
   remark_on_followers(plan, group, &reduce->program);
 }

@@ -64,8 +64,14 @@ struct ReducePlan {
   int vector;
   int split;       // blocks that share a row
   bool is_cluster; // they form a cluster; otherwise each sweep ends a launch
-  // Rows are not aligned, so each has a fringe at its two ends that is read by single elements.
-  bool is_peeled;
+  // Otherwise a launch that does nothing but combine their results has this shape, and `merges`
+  // says that they are too many for every block of a later sweep to combine for itself.
+  Tiling merge_tiling;
+  Layout merge_layout;
+  bool merges;
+  // If rows are not aligned, the steps start at a multiple of this many elements, and the fringe at
+  // each row's two ends is read by single elements. Otherwise it is 0.
+  int peel;
   Prefetch prefetch;
 
   Residence residence;
@@ -124,7 +130,5 @@ int reduce_cluster_limit(const Plan *plan);
 int reduce_staging_limit(const Plan *plan);
 // The threads that it takes to keep the GPU's memory busy.
 int64_t reduce_threads_to_fill(const Plan *plan);
-// A misaligned row that is no longer than this is read element by element.
-enum { SHORTEST_PEELED = 256 };
 
 #endif

@@ -91,7 +91,7 @@ void row_program_hoist_values(Plan *plan, RowProgram *program) {
 // ---- Followers ----
 
 static const Fold *add_count(Plan *plan, RowProgram *program, const Fold *leader) {
-  Type type = leader->body->type;
+  Type type = TYPE_I64;
   Fold *count = NEW(plan->arena, Fold);
   *count = (Fold){.name = "count",
                   .monoid = MONOID_SUM,

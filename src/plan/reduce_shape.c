@@ -5,7 +5,7 @@
 
 // Measured on an H100.
 enum {
-  LINE_BYTES = 128,   // the least that a row's threads should read together
+  
   STEP_BYTES = 64,    // that a thread loads before it uses any
   HELD_ELEMENTS = 32, // for each thread; more would cost occupancy
   SMALL_BLOCK = 128,

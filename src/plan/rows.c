@@ -8,8 +8,6 @@ enum {
   WIDEST_ACCESS = 16, // bytes
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
-  // Measured on an H100: 2 MiB gains 3% on a softmax, and 8 MiB loses 10%.
-  PREFETCH_KIB = 2048,
   LEAST_PREFETCH_BYTES = 1024,
 };
 
@@ -121,6 +119,11 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   return space;
 }
 
+int64_t row_space_capacity(const RowSpace *space) {
+  int64_t power = int_ceil_power_of_two(space->length);
+  return power / 4 * 3 >= space->length ? power / 4 * 3 : power;
+}
+
 // ---- Alignment ----
 
 int row_space_widest(const RowSpace *space) { return WIDEST_ACCESS / space->element_bytes; }
@@ -164,6 +167,12 @@ const Poly *row_space_offset(const RowSpace *space, const Term *read) {
   return offset;
 }
 
+bool row_space_can_peel(const RowSpace *space, int vector) {
+  const Term *read = space->main_read;
+  return space->is_lengthwise && read && row_space_offset(space, read) &&
+         tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
+}
+
 // ---- Reads ----
 
 bool row_space_can_compute(const RowSpace *space, const Term *term) {
@@ -198,7 +207,7 @@ bool row_space_streams(const RowSpace *space, const Term *read) {
 }
 
 const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
-                               int64_t columns, bool is_wanted, Prefetch *prefetch) {
+                               int64_t columns, int wanted_kib, Prefetch *prefetch) {
   TermList reads = row_space_reads(space, terms);
   int64_t bytes = 0;
   for (int i = 0; i < reads.count; i++) {
@@ -207,8 +216,8 @@ const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, 
     bytes += columns * type_bytes(reads.items[i]->type);
   }
   bool can_prefetch = plan->target.sm >= 90 || plan->target.is_portable;
-  is_wanted = is_wanted && can_prefetch && bytes >= LEAST_PREFETCH_BYTES;
-  int kib = knobs_get(&group->pinned, KNOB_PREFETCH, NULL, is_wanted ? PREFETCH_KIB : 0);
+  if (!can_prefetch || bytes < LEAST_PREFETCH_BYTES) wanted_kib = 0;
+  int kib = knobs_get(&group->pinned, KNOB_PREFETCH, NULL, wanted_kib);
   if (kib && !can_prefetch)
     return text_format(plan->arena, "needs sm_90 to prefetch, not sm_%d", plan->target.sm);
   if (kib && !bytes) return "prefetches only rows of one length whose elements are consecutive";

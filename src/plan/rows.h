@@ -24,11 +24,19 @@ typedef struct {
 // `columns` is one range of any kind, or several that all have a range_extent().
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList columns, TermList bodies);
 
+enum { LINE_BYTES = 128 }; // of a cache line: the least that neighbouring threads should read
+
+// The length, rounded up to one of two steps in each doubling.
+int64_t row_space_capacity(const RowSpace *space);
 // The elements in the widest access to the main read's type.
 int row_space_widest(const RowSpace *space);
 // Requires the alignment that accesses of `vector` elements need, for all that the terms read or
 // store. Returns whether the main read has it, with no elements left over.
 bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector);
+// Whether the main read's rows have aligned middles, even if their ends are not.
+bool row_space_can_peel(const RowSpace *space, int vector);
+// A misaligned row that is no longer than this is better read element by element.
+enum { SHORTEST_PEELED = 256 };
 // The offset at which a read has column 0, if its columns are consecutive; otherwise null.
 const Poly *row_space_offset(const RowSpace *space, const Term *read);
 // Whether a term has one value at each point, which can be computed whatever stands around it.
@@ -45,9 +53,12 @@ typedef struct {
   int ahead; // in pieces of work: rows, or the tiles of a chain
 } Prefetch;
 
+// How far ahead, measured on an H100: this gains 3% on a softmax, and four times it loses 10%.
+enum { PREFETCH_KIB = 2048 };
+
 // Chooses it for pieces of `columns`, and records the choice. Returns why a pin cannot be honoured.
 const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
-                               int64_t columns, bool is_wanted, Prefetch *prefetch);
+                               int64_t columns, int wanted_kib, Prefetch *prefetch);
 
 // A handle stands in a term for something that a kernel computes, with a value at each point of
 // `axes`. It is a read of a local tensor that the plan does not list; lowering binds it.

@@ -8,11 +8,13 @@
 
 // Measured on an H100.
 enum {
-  LINE_BYTES = 128,
+  
   LOOP_BYTES = 64,   // of totals in each thread
   CHAIN_BYTES = 256, // more, because a block that waits has no loads in flight
   SMALL_BLOCK = 128,
   USUAL_BLOCK = 256,
+  LARGE_BLOCK = 512,
+  SPARE_REGISTERS = 32, // that a thread needs beside its totals
   THREADS_TO_FILL = 384, // on each multiprocessor
   LEAST_CHAINED_STEPS = 8,
 };
@@ -38,7 +40,7 @@ static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
   return axis;
 }
 
-static TermList bodies_of(Arena *arena, const ScanPlan *scan) {
+TermList scan_bodies(Arena *arena, const ScanPlan *scan) {
   TermList bodies = {0};
   for (int i = 0; i < scan->scans.count; i++) LIST_PUSH(arena, &bodies, scan->scans.items[i].body);
   return bodies;
@@ -50,7 +52,7 @@ static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan 
     if (&task->axes.items[i] != axis) LIST_PUSH(plan->arena, &rows, task->axes.items[i]);
   Range column = {axis->symbol, term_int(plan->terms, TYPE_I64, 0),
                   term_index(plan->terms, axis->extent)};
-  scan->space = row_space_create(plan, rows, (RangeList){&column, 1, 0}, bodies_of(plan->arena, scan));
+  scan->space = row_space_create(plan, rows, (RangeList){&column, 1, 0}, scan_bodies(plan->arena, scan));
 
   // Handles stand in for the scans, as substitution may give a reduction new indices.
   const Table *merged = &scan->space.merged;
@@ -82,6 +84,8 @@ static RowShape shape_lengthwise(const ScanPlan *scan, int vector, Carry carry) 
     return (RowShape){{1, 1}, {SMALL_BLOCK, elements_in(scan, CHAIN_BYTES)}, vector};
   int64_t for_lines = int_clamp(capacity / vector, 1, LINE_BYTES / (vector * space->element_bytes));
   int most = (int)int_max(elements_in(scan, LOOP_BYTES), vector);
+  if (capacity > most * USUAL_BLOCK && capacity <= 2 * most * LARGE_BLOCK)
+    return (RowShape){{1, 1}, {(int)(capacity / most / 2), 2 * most}, vector};
   int threads = (int)int_clamp(capacity / most, for_lines, USUAL_BLOCK);
   int rows = space->row.symbol ? (int)int_max(SMALL_BLOCK / threads, 1) : 1;
   return (RowShape){{rows, 1}, {threads, (int)int_clamp(capacity / threads, 1, most)}, vector};
@@ -112,12 +116,13 @@ static Carry choose_carry(const Plan *plan, const ScanPlan *scan, int vector) {
 }
 
 // Along a row, runs save shuffles even where they cannot be loaded whole.
-static int choose_vector(Plan *plan, const ScanPlan *scan) {
+static int choose_vector(Plan *plan, ScanPlan *scan) {
   if (plan->switched_off & SWITCH_OFF_VECTORS) return 1;
-  TermList terms = bodies_of(plan->arena, scan);
+  TermList terms = scan_bodies(plan->arena, scan);
   LIST_PUSH(plan->arena, &terms, scan->effect);
   int vector = (int)int_min(row_space_widest(&scan->space), elements_in(scan, LOOP_BYTES));
   bool is_aligned = row_space_align(plan, &scan->space, terms, vector);
+  scan->is_peeled = !is_aligned && scan->space.row.symbol && scan->space.length > SHORTEST_PEELED && row_space_can_peel(&scan->space, vector);
   return is_aligned || scan->space.is_lengthwise ? vector : 1;
 }
 
@@ -149,11 +154,12 @@ static Layout scan_layout(Arena *arena, const Tiling *tiling, bool is_lengthwise
   return layout;
 }
 
-static void set_runs(Group *group, const ScanPlan *scan) {
+static void set_runs(Group *group, ScanPlan *scan) {
   TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
   bool is_lengthwise = scan->space.is_lengthwise;
   column->run = is_lengthwise ? (int)int_gcd(scan->vector, column->thread) : column->thread;
   if (!is_lengthwise) row->run = (int)int_gcd(scan->vector, row->thread);
+  scan->is_peeled = scan->is_peeled && column->run > 1 && (!row || row->thread == 1);
 }
 
 // ---- The skeleton ----
@@ -204,12 +210,13 @@ static void remark(Plan *plan, Group *group, const ScanPlan *scan) {
 
 // It looks ahead along the row, or to a later row if one step covers them.
 static const char *set_prefetch(Plan *plan, Group *group, ScanPlan *scan) {
-  TermList terms = bodies_of(plan->arena, scan);
+  TermList terms = scan_bodies(plan->arena, scan);
   LIST_PUSH(plan->arena, &terms, scan->effect);
   int64_t columns = tiling_column(&group->tiling)->block;
   if (!scan->is_one_step) columns *= int_min(int_ceil_power_of_two(scan->space.rows), 1 << 20);
   bool is_wanted = scan->space.is_lengthwise && (scan->carry == CARRY_CHAIN || (scan->is_one_step && scan->space.row.symbol));
-  return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted, &scan->prefetch);
+  int kib = scan->carry == CARRY_CHAIN ? 2 * PREFETCH_KIB : PREFETCH_KIB;
+  return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted ? kib : 0, &scan->prefetch);
 }
 
 static bool is_split(const Knobs *knobs) {
@@ -236,6 +243,9 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   const TiledAxis *column = tiling_column(&group->tiling);
   scan->is_one_step = scan->carry == CARRY_LOOP &&
                       class_require_within(&plan->class, column->extent, 0, column->block);
+  int registers = shape->row.each * shape->column.each * scan->words + SPARE_REGISTERS;
+  if (scan->carry == CARRY_CHAIN)
+    scan->min_blocks = target_occupancy(&plan->target, layout_threads(&group->layout), registers, 0).blocks;
   refusal = set_prefetch(plan, group, scan);
   if (refusal) return refusal;
   return plan_check_block(plan, layout_threads(&group->layout), shared_bytes(group, scan, *shape));

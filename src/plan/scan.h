@@ -28,6 +28,9 @@ struct ScanPlan {
   int vector;
   Carry carry;
   Prefetch prefetch;
+  // Rows are not aligned, so the tiles start after a head of less than a vector.
+  bool is_peeled;
+  int min_blocks; // for each multiprocessor, which caps the registers
   bool is_one_step; // a tile covers the whole row
 
   // CARRY_CHAIN: u64 words, cleared before the launch. The first deals out tickets, and the rest
@@ -35,6 +38,8 @@ struct ScanPlan {
   const Tensor *chain;
   int words;
 };
+
+TermList scan_bodies(Arena *arena, const ScanPlan *scan);
 
 // The words that a value of this type takes.
 static inline int chain_words(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
