@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .core import Failure, run, unexpected
-from .directives import bf16
+from .directives import bf16, evaluate_first_ready
 
 MAIN = Path(__file__).with_name("launcher_main.c")
 FAULT_STATUS = 3
@@ -70,9 +70,11 @@ def solve(kernel, inputs):
             shapes[name] = binding.shape_of(kernel._handle, args, name)
     names = {**vars(math), "true": 1, "false": 0, "rsqrt": lambda x: x**-0.5}
     names.update(f32=float, f64=float, i32=int, i64=int)
-    for name, parameter in kernel.parameters.items():
-        if parameter.role == "scalar":
-            values[name] = eval(parameter.declaration.partition("=")[2], names, values)
+    scalars = [each for each in kernel.parameters.values() if each.role == "scalar"]
+    waiting = [("let", each.name, each.declaration.partition("=")[2]) for each in scalars]
+    while waiting:
+        _, name, value = evaluate_first_ready(waiting, {**names, **values})
+        values[name] = value
     return shapes, values
 
 
