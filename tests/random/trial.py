@@ -44,7 +44,8 @@ def array_arg(array, layout, cleanup):
         host = ctypes.c_void_p(memory.ctypes.data)
         check(lib.hier_copy_to_device(device, host, ctypes.c_size_t(memory.nbytes), None))
         address += device.value - memory.ctypes.data
-    arg = library.Arg(
+    cleanup.callback(id, memory)  # This keeps it alive for as long as its address is in use.
+    return library.Arg(
         struct_size=ctypes.sizeof(library.Arg),
         name=array.name.encode(),
         kind=library.DEVICE_ARRAY if layout else library.HOST_ARRAY,
@@ -54,8 +55,6 @@ def array_arg(array, layout, cleanup):
         shape=longs(*view.shape),
         strides=longs(*(stride // view.itemsize for stride in view.strides)),
     )
-    arg.memory = memory
-    return arg
 
 
 def compile_case(case, **options):
@@ -110,4 +109,6 @@ def attempt(case, action, arch):
             has_passed, said = actions[action](case, arch, cleanup)
     except hierrt.ProgramError as error:
         return "refused" if case.schedule else "failed", str(error)
+    except hierrt.BoundsError as error:
+        return "failed", str(error)
     return "passed" if has_passed else "failed", said
