@@ -163,6 +163,8 @@ Interval poly_interval(const Poly *poly);
 // Saturates where it would overflow. `value_of` is asked for each symbol with no definition.
 int64_t poly_evaluate_with(const Poly *poly, int64_t (*value_of)(const Symbol *, void *context),
                            void *context);
+// What a compound atom gives for these operands.
+int64_t atom_value(AtomKind kind, int64_t left, int64_t right);
 // For a Poly that the host can evaluate.
 int64_t poly_evaluate(const Poly *poly, const Arguments *arguments);
 

@@ -81,10 +81,9 @@ static void note_check(const Instruction *instruction, void *context) {
 
 static double requested_bytes(const KernelFigures *figures) {
   double bytes = 0;
-  for (int i = 0; i < figures->kernel->parameters.count; i++)
-    if (figures->kernel->parameters.items[i].argument.kind == ARGUMENT_TENSOR_MAP) return 0;
   for (int i = 0; i < figures->traffic.count; i++) {
     const Traffic *traffic = figures->traffic.items[i];
+    if (traffic->is_bulk) bytes += traffic->requests * traffic->bytes;
     if (traffic->memory->space != SPACE_GLOBAL) continue;
     if (traffic->needs_data) return 0;
     bytes += traffic->cost * SECTOR_BYTES;

@@ -31,8 +31,6 @@ typedef struct {
   double weight; // how many requests each one traced here stands for
   int requests;
   int warp;
-  int lane;         // being evaluated
-  bool met_unknown; // while evaluating
 } Tracer;
 
 // ---- Indices and conditions ----
@@ -46,21 +44,34 @@ static Lanes *lanes_of(Tracer *tracer, const Symbol *symbol) {
   return lanes;
 }
 
-static int64_t value_of(const Symbol *symbol, void *context) {
-  Tracer *tracer = context;
-  const Lanes *lanes = lanes_of(tracer, symbol);
-  tracer->met_unknown |= lanes->is_unknown;
-  return lanes->lanes[tracer->lane];
+static Lanes evaluate(Tracer *tracer, const Poly *poly);
+
+static Lanes evaluate_atom(Tracer *tracer, const Atom *atom) {
+  if (atom->kind == ATOM_SYMBOL) return *lanes_of(tracer, atom->symbol);
+  Lanes result = evaluate(tracer, atom->left), right = evaluate(tracer, atom->right);
+  for (int lane = 0; lane < WARP_SIZE; lane++)
+    result.lanes[lane] = atom_value(atom->kind, result.lanes[lane], right.lanes[lane]);
+  result.is_unknown |= right.is_unknown;
+  return result;
 }
 
+// It wraps, since idle lanes may hold anything.
 static Lanes evaluate(Tracer *tracer, const Poly *poly) {
-  Lanes result = {0};
-  poly = poly_expand(poly);
-  tracer->met_unknown = poly_overflowed(poly);
-  for (tracer->lane = 0; tracer->lane < WARP_SIZE; tracer->lane++)
-    result.lanes[tracer->lane] = poly_evaluate_with(poly, value_of, tracer);
-  result.is_unknown = tracer->met_unknown;
-  return result;
+  Lanes sum = {.is_unknown = poly_overflowed(poly)};
+  for (int lane = 0; lane < WARP_SIZE; lane++) sum.lanes[lane] = poly->constant;
+  for (int i = 0; i < poly->count && !sum.is_unknown; i++) {
+    const Monomial *term = &poly->monomials[i];
+    uint64_t products[WARP_SIZE];
+    for (int lane = 0; lane < WARP_SIZE; lane++) products[lane] = (uint64_t)term->coefficient;
+    for (int k = 0; k < term->degree; k++) {
+      Lanes factor = evaluate_atom(tracer, term->atoms[k]);
+      sum.is_unknown |= factor.is_unknown;
+      for (int lane = 0; lane < WARP_SIZE; lane++) products[lane] *= (uint64_t)factor.lanes[lane];
+    }
+    for (int lane = 0; lane < WARP_SIZE; lane++)
+      sum.lanes[lane] = (int64_t)((uint64_t)sum.lanes[lane] + products[lane]);
+  }
+  return sum;
 }
 
 static bool evaluate_value(Tracer *tracer, const Value *value, Lanes *result) {
@@ -131,17 +142,15 @@ static bool locate(Tracer *tracer, const Value *element, WarpRequest *request) {
   return !lanes.is_unknown;
 }
 
-// `bytes` is 0 for a bulk transfer.
 static void record(Tracer *tracer, const Value *element, TrafficKind kind, int bytes) {
   const Memory *memory = element->element.memory;
   WarpRequest request = {.lanes = tracer->active & ~tracer->returned, .bytes = bytes};
   if (memory->space == SPACE_REGISTER || !request.lanes) return;
-  bool needs_data = bytes && !locate(tracer, element, &request);
-  Traffic *traffic =
-      find_traffic(tracer, (Traffic){memory, kind, bytes, !bytes, .needs_data = needs_data});
+  bool needs_data = !locate(tracer, element, &request);
+  Traffic *traffic = find_traffic(tracer, (Traffic){memory, kind, bytes, .needs_data = needs_data});
   tracer->requests++;
   traffic->requests += tracer->weight;
-  if (needs_data || !bytes) return;
+  if (needs_data) return;
   WarpCost cost = memory->space == SPACE_GLOBAL   ? warp_sectors(&request)
                   : memory->space == SPACE_SHARED ? warp_bank_passes(&request, kind == TRAFFIC_LOAD)
                                                   : warp_constant_passes(&request);
@@ -151,6 +160,20 @@ static void record(Tracer *tracer, const Value *element, TrafficKind kind, int b
   if (weight <= traffic->example_weight) return;
   traffic->example = request;
   traffic->example_weight = weight;
+}
+
+// A tile that the hardware moves between global memory and the call's first shared array.
+static void record_box(Tracer *tracer, const Value *call, TrafficKind kind) {
+  Traffic key = {.kind = kind, .is_bulk = true};
+  for (int i = 0; i < call->operands.count; i++) {
+    const Value *argument = call->operands.items[i];
+    if (argument->kind == VALUE_ADDRESS && !key.memory) key.memory = argument->element.memory;
+    if (argument->kind != VALUE_TENSOR_MAP) continue;
+    const TensorMap *map = argument->tensor_map.map;
+    key.bytes = type_bytes(map->type);
+    for (int axis = 0; axis < map->rank; axis++) key.bytes *= map->box[axis];
+  }
+  if (key.memory) find_traffic(tracer, key)->requests += tracer->weight;
 }
 
 static void trace_value(Tracer *tracer, const Value *value);
@@ -168,6 +191,8 @@ static void trace_call(Tracer *tracer, const Value *call) {
   const Value *const *arguments = call->operands.items;
   const char *name = call->call.name;
   int64_t bytes = 0;
+  if (strstr(name, "hd_load_box")) record_box(tracer, call, TRAFFIC_STORE);
+  if (strstr(name, "hd_store_box")) record_box(tracer, call, TRAFFIC_LOAD);
   if (text_equal(name, "hd_copy_async") &&
       poly_is_int(call->call.template_arguments.items[0], &bytes)) {
     LaneMask outer = tracer->active;
@@ -183,10 +208,6 @@ static void trace_call(Tracer *tracer, const Value *call) {
       trace_value(tracer, argument);
     else if (strstr(name, "hd_load_matrices"))
       record(tracer, argument, TRAFFIC_LOAD, MATRIX_ROW_BYTES);
-    else if (strstr(name, "hd_store_box"))
-      record(tracer, argument, TRAFFIC_LOAD, 0);
-    else if (strstr(name, "hd_load_box") && !i)
-      record(tracer, argument, TRAFFIC_STORE, 0);
   }
 }
 
@@ -279,7 +300,10 @@ static void trace_move(Tracer *tracer, const Instruction *move) {
 // data. Any tile stands for the rest.
 static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value) {
   trace_value(tracer, value);
-  if (symbol->definition) return;
+  if (symbol->definition) {
+    *lanes_of(tracer, symbol) = evaluate(tracer, symbol->definition);
+    return;
+  }
   while (value->kind == VALUE_CAST) value = value->operands.items[0];
   const Memory *memory = value->kind == VALUE_ELEMENT ? value->element.memory : NULL;
   bool is_tile =

@@ -12,7 +12,7 @@ typedef enum { TRAFFIC_LOAD, TRAFFIC_STORE, TRAFFIC_ATOMIC } TrafficKind;
 typedef struct {
   const Memory *memory;
   TrafficKind kind;
-  int bytes;       // for each lane
+  int bytes;       // for each lane, or for each tile of a bulk transfer
   bool is_bulk;    // the hardware moves whole tiles, so there are no warp requests to judge
   bool needs_data; // its addresses depend on what arrays hold, so its cost is unknown
   double requests;

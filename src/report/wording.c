@@ -301,7 +301,9 @@ Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figur
 }
 
 const char *wording_cost(Arena *arena, const Traffic *traffic) {
-  if (traffic->is_bulk) return "whole tiles, moved by the hardware";
+  if (traffic->is_bulk)
+    return text_format(arena, "a tile of %d bytes, %s global memory by TMA", traffic->bytes,
+                       traffic->kind == TRAFFIC_STORE ? "from" : "to");
   if (traffic->needs_data) return "depends on the data";
   double cost = traffic->cost / traffic->requests, least = traffic->least_cost / traffic->requests;
   const char *amount = rounded(arena, cost);
@@ -330,7 +332,7 @@ Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figur
               (SheetRow){{traffic->memory->name,
                           text_format(arena, "%s %s", space_name(traffic->memory->space),
                                       traffic_kind_name(traffic->kind)),
-                          number_or_dash(arena, traffic->bytes, traffic->bytes),
+                          number_or_dash(arena, traffic->bytes, !traffic->is_bulk),
                           scaled(arena, traffic->requests, ""), wording_cost(arena, traffic)}});
   }
   return sheet;

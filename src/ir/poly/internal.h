@@ -95,9 +95,8 @@ const Poly *simplify_mod(const Poly *a, const Poly *d);
 int64_t poly_divisor(const Poly *poly);
 int64_t terms_divisor(const Poly *poly);
 
-// ---- evaluate.c and samples.c ----
+// ---- samples.c ----
 
-int64_t atom_value(AtomKind kind, int64_t left, int64_t right);
 SampleSigns poly_sample_signs(const Poly *poly);
 
 // ---- facts.c and prove.c ----
