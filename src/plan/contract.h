@@ -39,6 +39,7 @@ typedef struct {
   // Neighbouring threads copy neighbouring runs of `run` elements, in this order.
   AxisNumbers copy_order;
   int run;
+  int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
   const Term *read, *guard;

@@ -36,50 +36,54 @@ Pipeline pipeline_create(const Tile *tile, int slices, bool is_padded) {
 typedef struct {
   Tile step;
   const Poly *buffer;
+  const Value *is_needed;
   Scope **loaded; // by operand
 } Transfer;
 
-static void start_stages(const Pipeline *pipeline, Transfer *transfer, Staging staging) {
-  const OperandList *operands = &pipeline->tile->plan->operands;
+// Starts the loads into registers.
+static Transfer transfer_begin(const Pipeline *pipeline, const Tile *step, const Poly *buffer,
+                               const Value *is_needed) {
+  const OperandList *operands = &step->plan->operands;
+  Transfer transfer = {*step, buffer, is_needed,
+                       NEW_ARRAY(builder_arena(step->b), Scope *, operands->count)};
   for (int i = 0; i < operands->count; i++)
-    if (operands->items[i].staging == staging)
-      transfer->loaded[i] = stage_start(&transfer->step, &pipeline->stages[i], transfer->buffer);
-}
-
-static Transfer transfer_create(const Tile *step, const Poly *buffer) {
-  return (Transfer){*step, buffer,
-                    NEW_ARRAY(builder_arena(step->b), Scope *, step->plan->operands.count)};
-}
-
-// Asynchronous copies are skipped unless `is_needed`, but still count as a group to wait for.
-static void start_async(const Pipeline *pipeline, Transfer *transfer, const Value *is_needed) {
-  Builder *b = pipeline->tile->b;
-  if (!has_staging(pipeline, STAGING_ASYNC)) return;
-  build_if(b, is_needed);
-  start_stages(pipeline, transfer, STAGING_ASYNC);
-  build_end(b);
-  build_call(b, "hd_commit_copies", NO_POLYS, NO_VALUES);
-}
-
-// Past the end, loads into registers fetch the last step again. A branch around them would split
-// the loop for the instruction scheduler.
-static Transfer start_step(const Pipeline *pipeline, const Poly *number, const Poly *buffer,
-                           const char *prefix) {
-  const Steps *steps = &pipeline->steps;
-  const Poly *clamped = poly_proves_less(number, steps->end, builder_facts(pipeline->tile->b))
-                            ? number
-                            : poly_min(number, poly_add_int(steps->end, -1));
-  Tile step = tile_at_step(pipeline->tile, steps, clamped, prefix);
-  Transfer transfer = transfer_create(&step, buffer);
-  start_async(pipeline, &transfer, value_less(step.b, number, steps->end));
-  start_stages(pipeline, &transfer, STAGING_REGISTERS);
+    if (operands->items[i].staging == STAGING_REGISTERS)
+      transfer.loaded[i] = stage_load(step, &pipeline->stages[i]);
   return transfer;
 }
 
-static void finish_step(const Pipeline *pipeline, const Transfer *transfer) {
+// Past the end it fetches the last step again, or zeros. A branch around the loads would split the
+// loop for the instruction scheduler.
+static Transfer transfer_step(const Pipeline *pipeline, const Poly *number, const Poly *buffer,
+                              const char *prefix) {
+  Builder *b = pipeline->tile->b;
+  const Steps *steps = &pipeline->steps;
+  const Value *is_needed = value_less(b, number, steps->end);
+  if (!value_is_true(is_needed)) number = poly_min(number, poly_add_int(steps->end, -1));
+  Tile step = tile_at_step(pipeline->tile, steps, number, prefix);
+  return transfer_begin(pipeline, &step, buffer, is_needed);
+}
+
+static void transfer_share(const Pipeline *pipeline, const Transfer *transfer, const Poly *turn,
+                           const Poly *turns) {
+  const OperandList *operands = &pipeline->tile->plan->operands;
+  for (int i = 0; i < operands->count; i++)
+    if (operands->items[i].staging == STAGING_ASYNC)
+      stage_copy_async(&transfer->step, &pipeline->stages[i], transfer->buffer, transfer->is_needed,
+                       turn, turns);
+}
+
+static void transfer_at_once(const Pipeline *pipeline, const Transfer *transfer) {
+  Builder *b = pipeline->tile->b;
+  transfer_share(pipeline, transfer, build_int(b, 0), build_int(b, 1));
+}
+
+static void transfer_end(const Pipeline *pipeline, const Transfer *transfer) {
+  if (has_staging(pipeline, STAGING_ASYNC))
+    build_call(pipeline->tile->b, "hd_commit_copies", NO_POLYS, NO_VALUES);
   for (int i = 0; i < pipeline->tile->plan->operands.count; i++)
-    if (pipeline->stages[i].memory)
-      stage_finish(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
+    if (transfer->loaded[i])
+      stage_store(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
 }
 
 // Makes every step but the `pending` latest visible to the whole block.
@@ -92,11 +96,11 @@ static void publish(const Pipeline *pipeline, int pending) {
 
 void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
   if (!stages_anything(pipeline)) return;
-  Transfer transfer = transfer_create(step, build_int(step->b, 0));
-  start_stages(pipeline, &transfer, STAGING_REGISTERS);
+  Transfer transfer =
+      transfer_begin(pipeline, step, build_int(step->b, 0), value_int(step->b, TYPE_BOOL, true));
   build_barrier(step->b);
-  start_async(pipeline, &transfer, value_int(step->b, TYPE_BOOL, 1));
-  finish_step(pipeline, &transfer);
+  transfer_at_once(pipeline, &transfer);
+  transfer_end(pipeline, &transfer);
   publish(pipeline, 0);
 }
 
@@ -140,8 +144,9 @@ static void fill_ring(const Pipeline *pipeline, const Engine *engine) {
   const Poly *ahead = build_for(b, "ahead", zero, build_int(b, tile->plan->stages - 1),
                                 build_int(b, 1), UNROLL_NEVER);
   const Poly *number = poly_add(first, ahead);
-  Transfer transfer = start_step(pipeline, number, buffer_of(pipeline, number), "first_");
-  finish_step(pipeline, &transfer);
+  Transfer transfer = transfer_step(pipeline, number, buffer_of(pipeline, number), "first_");
+  transfer_at_once(pipeline, &transfer);
+  transfer_end(pipeline, &transfer);
   build_end(b);
   publish(pipeline, tile->plan->stages - 2);
   if (pipeline->sets == 2) engine->load(engine, tile, buffer_of(pipeline, first), zero, zero);
@@ -152,10 +157,11 @@ static void multiply_overlapped(const Pipeline *pipeline, const Engine *engine, 
   Builder *b = step->b;
   const Poly *buffer = build_index(b, "buffer", buffer_of(pipeline, number));
   const Poly *slice = open_slices(step, engine), *next = poly_add_int(slice, 1);
+  transfer_share(pipeline, transfer, slice, engine->slices);
   build_if(b, value_less(b, next, engine->slices));
   engine->load(engine, step, buffer, next, poly_mod_int(next, 2));
   build_else(b);
-  finish_step(pipeline, transfer);
+  transfer_end(pipeline, transfer);
   publish(pipeline, step->plan->stages - 2);
   const Poly *following =
       step->plan->stages == 2 ? transfer->buffer : buffer_of(pipeline, poly_add_int(number, 1));
@@ -175,16 +181,19 @@ static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
   const Poly *number = open_steps(pipeline);
   const Poly *ahead = poly_add_int(number, tile->plan->stages - 1);
   const Poly *spare = build_index(b, "spare", buffer_of(pipeline, ahead));
-  Transfer transfer = start_step(pipeline, ahead, spare, "next_");
+  Transfer transfer = transfer_step(pipeline, ahead, spare, "next_");
   Tile step = tile_at_step(tile, &pipeline->steps, number, "");
   if (pipeline->sets == 2) {
     multiply_overlapped(pipeline, engine, &step, number, &transfer);
   } else {
+    transfer_at_once(pipeline, &transfer);
     multiply_step(&step, engine, build_index(b, "buffer", buffer_of(pipeline, number)));
-    finish_step(pipeline, &transfer);
+    transfer_end(pipeline, &transfer);
     publish(pipeline, tile->plan->stages - 2);
   }
   build_end(b);
+  if (has_staging(pipeline, STAGING_ASYNC))
+    build_call(b, "hd_wait_copies", POLYS(build_int(b, 0)), NO_VALUES);
   build_end(b);
 }
 

@@ -43,7 +43,9 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
                  .offsets = tile_zero_offsets(tile),
                  .runs = axis_numbers_points(tile->tiling, &operand->copy_order) / operand->run};
   stage.piece = build_slot(b, "piece", build_int(b, int_ceil_div(stage.runs, threads)));
-  stage.lane = build_slot(b, "lane", build_int(b, operand->run));
+  stage.element = build_slot(b, "lane", build_int(b, operand->run / operand->packing));
+  stage.field = build_slot(b, "field", build_int(b, operand->packing));
+  stage.lane = poly_add(poly_mul_int(stage.element, operand->packing), stage.field);
   stage.number = poly_add(poly_mul_int(stage.piece, threads), tile->thread);
   for (int i = 0; i < operand->copy_order.count; i++) {
     int axis = operand->copy_order.items[i];
@@ -95,19 +97,26 @@ static void open_pieces(const Tile *tile, const Stage *stage) {
   build_if(tile->b, value_less(tile->b, stage->number, build_int(tile->b, stage->runs)));
 }
 
-static void close_pieces(const Tile *tile) {
+// Closes the pieces, or the lanes.
+static void close_both(const Tile *tile) {
   build_end(tile->b);
   build_end(tile->b);
 }
 
 // ---- Through registers ----
 
-static Scope *load_registers(const Tile *step, const Stage *stage) {
+static void open_lanes(const Tile *tile, const Stage *stage) {
+  build_for_slot(tile->b, stage->element);
+  build_for_slot(tile->b, stage->field);
+}
+
+Scope *stage_load(const Tile *step, const Stage *stage) {
   const Operand *operand = stage->operand;
   Arena *arena = builder_arena(step->b);
   Patch patch = patch_create(step->scope, operand->run);
   LIST_PUSH(arena, &patch.slots, stage->piece);
-  LIST_PUSH(arena, &patch.slots, stage->lane);
+  LIST_PUSH(arena, &patch.slots, stage->element);
+  LIST_PUSH(arena, &patch.slots, stage->field);
   for (int i = 0; i < operand->copy_order.count; i++)
     tile_bind_clamped(step, patch.scope, operand->copy_order.items[i], spot_of(stage, i));
   patch_load(&patch, TERMS(operand->term));
@@ -118,21 +127,23 @@ static bool is_padded(const Tile *step) {
   return step->plan->unit != UNIT_SIMT && tile_overhangs(step, step->plan->step_axis);
 }
 
-static const Value *staged_value(const Tile *step, const Stage *stage, Scope *loaded) {
+static const Value *staged_value(const Tile *step, const Stage *stage, Scope *loaded,
+                                 const Term *term, Type type) {
   Builder *b = step->b;
   const Operand *operand = stage->operand;
-  const Value *value = value_cast(b, lower_term(scope_child(loaded), operand->term), operand->type);
+  const Value *value = value_cast(b, lower_term(scope_child(loaded), term), type);
   int axis = step->plan->step_axis;
   if (!is_padded(step)) return value;
   const Poly *point = poly_add(step->origins[axis], stage->offsets[axis]);
   if (operand->copy_order.items[0] == axis) point = poly_add(point, stage->lane);
   return value_select(b, value_less(b, point, step->tiling->items[axis].extent), value,
-                      value_int(b, operand->type, 0));
+                      value_int(b, type, 0));
 }
 
 // The registers that a run was loaded into, if they hold it just as it must be stored.
 static const Value *loaded_run(const Tile *step, const Stage *stage, Scope *loaded, int width) {
-  const Value *value = is_padded(step) ? NULL : scope_value(loaded, stage->operand->term);
+  if (is_padded(step) || stage->operand->packing > 1) return NULL;
+  const Value *value = scope_value(loaded, stage->operand->term);
   if (!value || value->kind != VALUE_ELEMENT || value->type != stage->operand->type) return NULL;
   const PolyList *indices = &value->element.indices;
   const Symbol *lane = poly_as_symbol(stage->lane);
@@ -143,15 +154,29 @@ static const Value *loaded_run(const Tile *step, const Stage *stage, Scope *load
   return is_run ? value : NULL;
 }
 
+// The f32 that a 16-bit operand is rounded from, or null. A copy rounds two of those at once.
+static const Term *before_rounding(const Operand *operand) {
+  const Term *term = operand->term;
+  if (!type_is_float(operand->type) || type_bytes(operand->type) != 2) return NULL;
+  while (term->kind == TERM_CAST && term->type == TYPE_F32 &&
+         term->operands.items[0]->type == operand->type)
+    term = term->operands.items[0];
+  if (term->kind == TERM_CAST && term->type == operand->type) term = term->operands.items[0];
+  return term->type == TYPE_F32 && !operand->read ? term : NULL;
+}
+
 static const Value *computed_run(const Tile *step, const Stage *stage, Scope *loaded) {
   Builder *b = step->b;
   const Operand *operand = stage->operand;
-  Memory *run = build_registers(b, operand_name(builder_arena(b), operand, "run"), operand->type,
+  const Term *unrounded = before_rounding(operand);
+  Type type = unrounded ? TYPE_F32 : operand->type;
+  Memory *run = build_registers(b, operand_name(builder_arena(b), operand, "run"), type,
                                 POLYS(build_int(b, operand->run)), NULL);
   const Value *element = value_element(b, run, POLYS(stage->lane));
-  build_for_slot(b, stage->lane);
-  build_store(b, element, staged_value(step, stage, loaded));
-  build_end(b);
+  open_lanes(step, stage);
+  build_store(b, element,
+              staged_value(step, stage, loaded, unrounded ? unrounded : operand->term, type));
+  close_both(step);
   return element;
 }
 
@@ -172,8 +197,7 @@ static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, cons
   build_end(b);
 }
 
-static void store_registers(const Tile *step, const Stage *stage, Scope *loaded,
-                            const Poly *buffer) {
+void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer) {
   const Operand *operand = stage->operand;
   bool is_along = operand->across.count && operand->copy_order.items[0] == operand->across.items[0];
   int width = is_along ? stage_access_width(step, stage, operand->run) : 1;
@@ -181,23 +205,28 @@ static void store_registers(const Tile *step, const Stage *stage, Scope *loaded,
   if (width > 1) {
     store_runs(step, stage, loaded, buffer, width);
   } else {
-    build_for_slot(step->b, stage->lane);
+    open_lanes(step, stage);
     build_store(step->b, run_element(step, stage, buffer, stage->lane),
-                staged_value(step, stage, loaded));
-    build_end(step->b);
+                staged_value(step, stage, loaded, operand->term, operand->type));
+    close_both(step);
   }
-  close_pieces(step);
+  close_both(step);
 }
 
 // ---- Asynchronously ----
 
 // A run that does not exist is filled with zeros, and its address is never used.
-static void copy_async(const Tile *step, const Stage *stage, const Poly *buffer) {
+void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
+                      const Value *is_needed, const Poly *turn, const Poly *turns) {
   Builder *b = step->b;
   const Operand *operand = stage->operand;
   open_pieces(step, stage);
   Scope *scope = scope_child(step->scope);
-  const Value *exists = value_int(b, TYPE_BOOL, 1);
+  const Poly *owner = poly_mod(stage->piece, turns);
+  build_if(b, owner == turn
+                  ? value_int(b, TYPE_BOOL, true)
+                  : value_binary(b, OP_EQUAL, value_index(b, owner), value_index(b, turn)));
+  const Value *exists = is_needed;
   for (int i = 0; i < operand->copy_order.count; i++) {
     int axis = operand->copy_order.items[i];
     Limit limit = tile_bind_exact(step, scope, axis, spot_at(stage->offsets[axis]));
@@ -211,15 +240,6 @@ static void copy_async(const Tile *step, const Stage *stage, const Poly *buffer)
   const Poly *bytes = build_int(b, (int64_t)operand->run * type_bytes(operand->type));
   build_call(b, "hd_copy_async", POLYS(bytes),
              VALUES(value_address(b, to), value_address(b, from), exists));
-  close_pieces(step);
-}
-
-Scope *stage_start(const Tile *step, const Stage *stage, const Poly *buffer) {
-  if (stage->operand->staging == STAGING_REGISTERS) return load_registers(step, stage);
-  copy_async(step, stage, buffer);
-  return NULL;
-}
-
-void stage_finish(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer) {
-  if (stage->operand->staging == STAGING_REGISTERS) store_registers(step, stage, loaded, buffer);
+  build_end(b);
+  close_both(step);
 }

@@ -7,8 +7,9 @@
 typedef struct {
   const Operand *operand;
   Memory *memory; // [buffer][line][column], with no first dimension if there is one buffer
-  // A thread copies a run for each value of the slot `piece`.
-  const Poly *piece, *lane;
+  // A thread copies a run for each value of the slot `piece`. `lane` counts through that run, by
+  // the slots `element` and, within a packed element, `field`.
+  const Poly *piece, *element, *field, *lane;
   const Poly **offsets; // by axis: where that run starts
   const Poly *number;   // of that run, among the `runs` in the tile
   int runs;
@@ -21,11 +22,15 @@ const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buf
 // How many neighbours in a line, at most `run`, one access can take.
 int stage_access_width(const Tile *tile, const Stage *stage, int run);
 
-// A copy has two halves, so that other work can hide its latency. The first starts loads into
-// registers, or asynchronous copies. The second applies the prologue and stores; for asynchronous
-// copies it does nothing, and the pipeline waits for them instead.
-Scope *stage_start(const Tile *step, const Stage *stage, const Poly *buffer);
-void stage_finish(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer);
+// Starts share `turn` of `turns` of a step's asynchronous copies. They give zeros unless
+// `is_needed`.
+void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
+                      const Value *is_needed, const Poly *turn, const Poly *turns);
+
+// A copy through registers has two halves, so that other work can hide the loads' latency. The
+// second applies the prologue.
+Scope *stage_load(const Tile *step, const Stage *stage);
+void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer);
 
 // The name of an operand's array, or a stand-in, with a suffix.
 const char *operand_name(Arena *arena, const Operand *operand, const char *suffix);

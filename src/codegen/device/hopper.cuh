@@ -154,6 +154,7 @@ enum class hd_format { f16, bf16, f32, i8 };
 #define HD_16(C, i) HD_4(C, i), HD_4(C, i + 4), HD_4(C, i + 8), HD_4(C, i + 12)
 #define HD_32(C, i) HD_16(C, i), HD_16(C, i + 16)
 #define HD_64(C, i) HD_32(C, i), HD_32(C, i + 32)
+#define HD_96(C, i) HD_64(C, i), HD_32(C, i + 64)
 #define HD_128(C, i) HD_64(C, i), HD_64(C, i + 64)
 #define HD_FIVE(t, a, b, c, d, e) "%" #t #a ",%" #t #b ",%" #t #c ",%" #t #d ",%" #t #e ","
 #define HD_TEN(t) HD_FIVE(t, 0, 1, 2, 3, 4) HD_FIVE(t, 5, 6, 7, 8, 9)
@@ -183,6 +184,15 @@ template <hd_format FORMAT, int A_CROSSES, int B_CROSSES, class T>
 __device__ inline void hd_wgmma_128(T (&d)[64], unsigned long long a, unsigned long long b, bool adds) {
   HD_WGMMA("n128", HD_64, "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) "%60,%61,%62,%63}, %64, %65",
            "%66", "%67, %68");
+}
+
+// Starts d = a b, or d += a b, for 64 rows by 192 columns and 32 bytes of the reduction.
+template <hd_format FORMAT, int A_CROSSES, int B_CROSSES, class T>
+__device__ inline void hd_wgmma_192(T (&d)[96], unsigned long long a, unsigned long long b, bool adds) {
+  HD_WGMMA("n192", HD_96,
+           "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) HD_THIRTY(6, 7, 8)
+               HD_FIVE(9, 0, 1, 2, 3, 4) "%95}, %96, %97",
+           "%98", "%99, %100");
 }
 
 // Starts d = a b, or d += a b, for 64 rows by 256 columns and 32 bytes of the reduction.

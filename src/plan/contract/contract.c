@@ -284,7 +284,9 @@ const char *contract_plan(const Offer *offer, Group *group) {
   Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
   if (!task->effect->has_reduction) return "it has no reduction";
   const char *refusal = find_contraction(&c);
-  if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) && !find_contraction(&c)) refusal = NULL;
+  if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) &&
+      !find_contraction(&c))
+    refusal = NULL;
   if (refusal) return refusal;
   LIST_PUSH(plan->arena, &group->tasks, task);
   refusal = offer_take(offer, 1, group);

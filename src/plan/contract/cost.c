@@ -31,6 +31,21 @@ static double utilisation(double warps, int busy_warps) {
   return 0.75 + 0.25 * sqrt((warps - SCHEDULERS) / (busy_warps - SCHEDULERS));
 }
 
+// The time that device memory needs for every array to cross it once. A thread's results leave in a
+// burst, and the more of them there are, the longer its block's loads stand still.
+static double memory_seconds(const Contraction *c, const Candidate *candidate) {
+  enum { STALLING_RESULTS = 256 };
+  double rows = (double)contraction_points(c, ROLE_ROW),
+         columns = (double)contraction_points(c, ROLE_COLUMN);
+  double depth = (double)contraction_extent(
+      c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
+  double burst = 1 + (double)layout_slots(&candidate->layout) / STALLING_RESULTS;
+  double bytes = (rows + columns) * depth * type_bytes(c->operands.items[0].type) +
+                 rows * columns * burst * type_bytes(task_target(c->task)->type);
+  return bytes * (double)contraction_points(c, ROLE_BATCH) /
+         (0.9 * c->plan->target.bytes_per_second);
+}
+
 static double predict(const Contraction *c, const Candidate *candidate, Pace pace, int split) {
   const Target *target = &c->plan->target;
   int depth = candidate_block(candidate, ROLE_REDUCED);
@@ -46,6 +61,8 @@ static double predict(const Contraction *c, const Candidate *candidate, Pace pac
   if (last_wave)
     seconds +=
         (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
+  double moving = memory_seconds(c, candidate);
+  seconds = fmax(seconds, moving) + 0.1 * fmin(seconds, moving);
   if (split == 1) return seconds;
   double results = (double)tiles * candidate_block(candidate, ROLE_ROW) *
                    candidate_block(candidate, ROLE_COLUMN);

@@ -1,7 +1,7 @@
 // Plans a product for mma.sync, the tensor-core instruction that each warp issues for itself.
 //
 // Threads stage the operands, so any index pattern and any prologue will do. Plain aligned reads go
-// by cp.async. Lines of a shared tile are padded so that a warp's fragments span every bank.
+// by cp.async. Lines of a shared tile are swizzled so that a warp's fragments span every bank.
 #include "plan/contract/contraction.h"
 
 #include "base/integer.h"
@@ -60,26 +60,24 @@ static void pack_awkward_operands(Contraction *c) {
   }
 }
 
+// Swizzling is preferred, because cp.async is slower into lines that padding has misaligned. Wide
+// elements are read one to a thread, from four lines at once, so they are moved 32 bytes at a time.
 static const char *spread_over_banks(const Contraction *c, const Candidate *candidate,
                                      Operand *operand) {
-  int bytes = type_bytes(operand->type), chunk = 16 / bytes;
+  enum { ALL_BANKS = 128 };
+  int bytes = type_bytes(operand->type);
+  bool is_wide = bytes == 8 || (bytes == 4 && !operand_is_k_major(&candidate->contract, operand));
+  int chunk = (is_wide ? 32 : 16) / bytes, lines = ALL_BANKS / bytes / chunk;
   int chunks = axis_numbers_points(&candidate->tiling, &operand->across) / chunk;
-  // Wide elements are read one to a thread, by four lines or by four columns at once.
-  operand->pad = bytes == 8 || (bytes == 4 && !operand_is_k_major(&candidate->contract, operand))
-                     ? 2 * chunk
-                     : chunk;
-  if (!operand->name) return NULL;
-  if (knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0)) {
-    int period = (int)int_gcd(chunks, 8);
-    operand->swizzle = (Swizzle){chunk, 8 / period, period};
-    operand->pad = 0;
-  }
-  const Operand *first = &candidate->contract.operands.items[0];
-  if (first->name == operand->name) operand->pad = first->pad;
-  operand->pad = knobs_get(c->pinned, KNOB_PAD, operand->name, operand->pad);
-  if (operand->pad % chunk != 0)
+  int period = (int)int_gcd(chunks, lines);
+  bool swizzles = !knobs_has(c->pinned, KNOB_PAD) && !knobs_has(c->pinned, KNOB_SWIZZLE);
+  swizzles |= !operand->name || knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0);
+  if (swizzles) operand->swizzle = (Swizzle){chunk, lines / period, period};
+  operand->pad = swizzles ? 0 : 32 / bytes / (bytes > 2 ? 1 : 2);
+  if (operand->name) operand->pad = knobs_get(c->pinned, KNOB_PAD, operand->name, operand->pad);
+  if (operand->pad * bytes % 16 != 0)
     return text_format(c->plan->arena, "unit(mma) needs pad(%s) to be a multiple of %d",
-                       operand->name, chunk);
+                       operand->name, 16 / bytes);
   return NULL;
 }
 
@@ -136,7 +134,7 @@ static int staged_words(const Candidate *candidate) {
     const Operand *operand = &candidate->contract.operands.items[i];
     if (operand->staging != STAGING_REGISTERS) continue;
     int points = axis_numbers_points(&candidate->tiling, &operand->copy_order);
-    words += points / candidate->contract.threads / (operand->run > 1 && operand->read ? 2 : 1);
+    words += points / candidate->contract.threads / operand->packing / (operand->run > 1 ? 2 : 1);
   }
   return words;
 }
@@ -204,9 +202,9 @@ static Pace find_pace(const Contraction *c, const Candidate *candidate) {
 }
 
 const char *mma_candidates(Contraction *c, CandidateList *list) {
-  const char *first_refusal = tensor_cores_accept(c, UNIT_MMA);
-  if (!first_refusal) first_refusal = check_target(c, c->operands.items[0].type);
-  if (first_refusal) return first_refusal;
+  const char *reason = tensor_cores_accept(c, UNIT_MMA);
+  if (!reason) reason = check_target(c, c->operands.items[0].type);
+  if (reason) return reason;
   pack_awkward_operands(c);
   int bytes = type_bytes(c->operands.items[0].type), depth = STEP_BYTES / bytes;
   Candidate base = candidate_create(c, UNIT_MMA, contraction_step_index(c, depth / 2));
@@ -214,12 +212,12 @@ const char *mma_candidates(Contraction *c, CandidateList *list) {
   for (int i = 0; i < 2 * COUNT_OF(SHAPES); i++) {
     Candidate candidate = candidate_copy(c, &base);
     const char *refusal = fit_shape(c, &candidate, SHAPES[i / 2], depth >> i % 2);
-    if (!first_refusal) first_refusal = refusal;
+    if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, find_pace(c, &candidate));
     candidates_insert(c->plan->arena, list, &candidate);
   }
-  if (!list->count) return first_refusal;
+  if (!list->count) return reason;
   candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;
 }

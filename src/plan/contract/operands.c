@@ -41,6 +41,37 @@ static void add_at_distance(const Contraction *c, const Candidate *candidate, Op
       LIST_PUSH(c->plan->arena, &operand->copy_order, axes->items[i]);
 }
 
+// The small power of two by which the main read's last subscript divides `index`, or 1.
+static int packing_of(const Term *read, const Symbol *index) {
+  enum { MOST_PACKING = 32 };
+  const Tensor *tensor = read ? read->read.tensor : NULL;
+  for (int packing = 2; tensor && tensor->rank && packing <= MOST_PACKING; packing *= 2)
+    if (!poly_uses(
+            poly_sub(read->read.subscripts[tensor->rank - 1], poly_div_int(index->poly, packing)),
+            index) &&
+        poly_uses(read->read.subscripts[tensor->rank - 1], index))
+      return packing;
+  return 1;
+}
+
+// A run of packed values is as long as fills the widest load, or as a thread's share of the tile.
+static void plan_packed_run(const Contraction *c, const Candidate *candidate, Operand *operand,
+                            int packing) {
+  int first = operand->copy_order.items[0];
+  const Tensor *tensor = term_main_read(operand->term)->read.tensor;
+  const Axis *axis = dimension_fastest(&candidate->contract.dimensions.items[first]);
+  int share =
+      axis_numbers_points(&candidate->tiling, &operand->copy_order) / candidate->contract.threads;
+  int64_t run =
+      int_min(packing * WIDEST_ACCESS / type_bytes(tensor->type), int_floor_power_of_two(share));
+  run = class_require_alignment(&c->plan->class, axis->extent,
+                                int_gcd(run, candidate->tiling.items[first].block));
+  if (run < packing) return;
+  class_align_rows(&c->plan->class, tensor, (int)run / packing * type_bytes(tensor->type));
+  operand->run = (int)run;
+  operand->packing = packing;
+}
+
 void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand *operand,
                        int vector) {
   operand->copy_order = (AxisNumbers){0};
@@ -48,7 +79,7 @@ void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand
     add_at_distance(c, candidate, operand, &operand->across, distance);
     add_at_distance(c, candidate, operand, &operand->down, distance);
   }
-  operand->run = 1;
+  operand->run = operand->packing = 1;
   if (!operand->copy_order.count) return;
   int first = operand->copy_order.items[0];
   const Dimension *dimension = &candidate->contract.dimensions.items[first];
@@ -57,6 +88,8 @@ void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand
   // Runs along a step are worth having even when they are loaded one element at a time, since
   // they share one address.
   if (first == candidate->contract.step_axis && dimension->parts.count == 1) operand->run = run;
+  int packing = packing_of(term_main_read(operand->term), dimension_fastest(dimension)->symbol);
+  if (packing > 1 && vector > 1) plan_packed_run(c, candidate, operand, packing);
 }
 
 int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand) {

@@ -355,16 +355,16 @@ const char *simt_candidates(Contraction *c, CandidateList *list) {
     return text_format(c->plan->arena, "vector(%d) is not a power of two", vector);
   pack_scattered_operands(c);
   Candidate base = candidate_create(c, UNIT_SIMT, contraction_step_index(c, DEPTH));
-  const char *first_refusal = NULL;
+  const char *reason = NULL;
   for (int i = 0; i < COUNT_OF(SHAPES); i++) {
     Candidate candidate = candidate_copy(c, &base);
     const char *refusal = fit_shape(c, &candidate, SHAPES[i]);
-    if (!first_refusal) first_refusal = refusal;
+    if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, find_pace(c, &candidate));
     candidates_insert(c->plan->arena, list, &candidate);
   }
-  if (!list->count) return first_refusal;
+  if (!list->count) return reason;
   align_accesses(c, &list->items[0]);
   return NULL;
 }

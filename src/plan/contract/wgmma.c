@@ -11,9 +11,11 @@ static const struct {
   WarpShape shape;
   double efficiency;
 } SHAPES[] = {
-    {{128, 256, 16, 256}, 0.80}, {{256, 128, 32, 128}, 0.78}, {{128, 128, 32, 128}, 0.70},
-    {{128, 128, 16, 128}, 0.70}, {{256, 64, 32, 64}, 0.55},   {{128, 64, 32, 64}, 0.50},
-    {{64, 256, 16, 256}, 0.62},  {{64, 128, 16, 128}, 0.55},  {{64, 64, 16, 64}, 0.40},
+    {{128, 256, 16, 256}, 0.80}, {{256, 128, 32, 128}, 0.78}, {{128, 192, 16, 192}, 0.77},
+    {{192, 192, 16, 192}, 0.78}, {{192, 128, 16, 128}, 0.74}, {{128, 128, 16, 128}, 0.70},
+    {{128, 128, 32, 128}, 0.64}, {{256, 64, 32, 64}, 0.55},   {{128, 64, 16, 64}, 0.50},
+    {{64, 256, 16, 256}, 0.62},  {{64, 192, 16, 192}, 0.58},  {{64, 128, 16, 128}, 0.55},
+    {{64, 64, 16, 64}, 0.40},
 };
 
 enum {
@@ -21,7 +23,7 @@ enum {
   SLICE_BYTES = 32,
   MOST_STAGES = 8,
   MOST_ACCUMULATORS = 128,
-  MOST_CONSUMERS = 2,
+  MOST_CONSUMERS = 3,
   MOST_CONSUMER_REGISTERS = 232,
 };
 
@@ -141,8 +143,9 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
     }
   }
   if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
-  return window_check(c->plan, place, &tiled) ? NULL
-                                        : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
+  return window_check(c->plan, place, &tiled)
+             ? NULL
+             : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
 }
 
 // ---- Candidates ----
@@ -162,17 +165,18 @@ static const char *check_shape(const Contraction *c, const Candidate *candidate,
   int rows = candidate_block(candidate, ROLE_ROW),
       columns = candidate_block(candidate, ROLE_COLUMN);
   int line = step->block * type_bytes(contract->operands.items[0].type);
-  if (columns != 64 && columns != 128 && columns != 256)
-    return text_format(arena, "unit(wgmma) takes 64, 128 or 256 columns, and not %d", columns);
+  if (columns % GROUP_ROWS || columns > 256)
+    return text_format(arena, "unit(wgmma) takes 64, 128, 192 or 256 columns, and not %d", columns);
   if (contract->warp_columns != columns)
     return text_format(arena, "a warp of unit(wgmma) covers all %d columns of its block", columns);
   if (rows > 256 || rows % (4 * contract->warp_rows) || consumers_of(candidate) > MOST_CONSUMERS)
     return text_format(
-        arena, "unit(wgmma) takes up to 256 rows in 4 or 8 warps, and not %d in warps of %d", rows,
-        contract->warp_rows);
-  if (accumulators_of(contract) > MOST_ACCUMULATORS)
+        arena, "unit(wgmma) takes up to 256 rows in 4, 8 or 12 warps, and not %d in warps of %d",
+        rows, contract->warp_rows);
+  int most = consumers_of(candidate) < 3 ? MOST_ACCUMULATORS : MOST_ACCUMULATORS * 3 / 4;
+  if (accumulators_of(contract) > most)
     return text_format(arena, "a thread's results would take %d registers; the most is %d",
-                       accumulators_of(contract), MOST_ACCUMULATORS);
+                       accumulators_of(contract), most);
   if (line > PANEL_BYTES || !int_is_power_of_two(line))
     return text_format(arena, "unit(wgmma) takes steps of 32, 64 or 128 bytes, and not %d", line);
   if (must_divide && poly_alignment(step->extent, step->block) < step->block)
@@ -205,11 +209,13 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
   int64_t fixed = (contract->result_window ? boxes : 0) + 16 * MOST_STAGES;
   int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
-  int64_t room = consumers == 1 && half >= 3 * stage ? half : target->shared_per_block - fixed;
+  // ptxas needs each instruction to fit the registers that a thread starts with.
+  bool can_pair = consumers == 1 && contract->warp_columns < 256;
+  int64_t room = can_pair && half >= 3 * stage ? half : target->shared_per_block - fixed;
   contract->stages =
       knobs_get(c->pinned, KNOB_STAGES, NULL, (int)int_clamp(room / stage, 2, MOST_STAGES));
   candidate->shared_bytes = stage * contract->stages + fixed;
-  contract->min_blocks = consumers == 1 && stage * contract->stages <= half ? 2 : 1;
+  contract->min_blocks = can_pair && stage * contract->stages <= half ? 2 : 1;
   contract->resident_blocks = contract->min_blocks * target->multiprocessors;
 
   int at_entry = target->registers_per_sm / contract->min_blocks / contract->threads / 8 * 8;
@@ -264,20 +270,20 @@ static const char *prepare(Contraction *c, const Axis **step) {
 
 const char *wgmma_candidates(Contraction *c, CandidateList *list) {
   const Axis *step = NULL;
-  const char *first_refusal = prepare(c, &step);
-  if (first_refusal) return first_refusal;
+  const char *reason = prepare(c, &step);
+  if (reason) return reason;
   Candidate base = candidate_create(c, UNIT_WGMMA, step->symbol);
   base.contract.slice = SLICE_BYTES / type_bytes(c->operands.items[0].type);
   base.contract.pieces = is_emulated(c) ? 3 : 1;
   for (int i = 0; i < COUNT_OF(SHAPES); i++) {
     Candidate candidate = candidate_copy(c, &base);
     const char *refusal = fit_shape(c, &candidate, SHAPES[i].shape, step);
-    if (!first_refusal) first_refusal = refusal;
+    if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
     candidates_insert(c->plan->arena, list, &candidate);
   }
-  if (!list->count) return first_refusal;
+  if (!list->count) return reason;
   candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;
 }
