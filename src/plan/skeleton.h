@@ -19,6 +19,8 @@ typedef struct {
 } Offer;
 
 const char *contract_plan(const Offer *offer, Group *group);
+// Whether it would take a task that no schedule governs, so that others should not fuse with it.
+bool contract_wants(Plan *plan, const Task *task);
 const char *scan_plan(const Offer *offer, Group *group);
 const char *reduce_plan(const Offer *offer, Group *group);
 const char *map_plan(const Offer *offer, Group *group);

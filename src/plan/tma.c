@@ -32,13 +32,18 @@ bool window_can_clip(const Term *access, const Symbol *index) {
   return dimension_along(access, index) >= 0 && poly_is_host(start_along(access, index));
 }
 
-static bool is_addressable(Plan *plan, const Tensor *tensor, int contiguous) {
+// An empty array gets no tensor map, so it may be empty only if it is then never copied from.
+static bool is_addressable(Plan *plan, const Term *access, int contiguous) {
+  const Tensor *tensor = access->read.tensor;
   static const int64_t MOST_STRIDE = (int64_t)1 << 36;
   SizeClass *class = &plan->class;
   int run = ALIGNMENT / type_bytes(tensor->type);
   if (class_align_tensor(class, tensor, ALIGNMENT) < ALIGNMENT) return false;
   for (int d = tensor->rank - 1; d >= 0; d--) {
-    if (!class_require_within(class, tensor->dims[d], 1, INT32_MAX)) return false;
+    bool is_inside = poly_proves_less(access->read.subscripts[d], tensor->dims[d], NULL) &&
+                     poly_proves_not_negative(access->read.subscripts[d], NULL);
+    if (!class_require_within(class, tensor->dims[d], is_inside ? INT64_MIN : 1, INT32_MAX))
+      return false;
     if (d == contiguous) continue;
     if (!class_require_multiple(class, tensor->strides[d], run)) return false;
     if (!tensor->is_dense && !class_require_within(class, tensor->strides[d], 1, MOST_STRIDE))
@@ -67,7 +72,7 @@ const char *window_check(Plan *plan, const Term *access, const AxisList *tiled) 
   }
   if (!contiguous) return text_format(arena, "%s is not contiguous along a tile", tensor->name);
   int run = ALIGNMENT / type_bytes(tensor->type);
-  if (!is_addressable(plan, tensor, dimension_along(access, contiguous)) ||
+  if (!is_addressable(plan, access, dimension_along(access, contiguous)) ||
       !class_require_multiple(&plan->class, start_along(access, contiguous), run))
     return text_format(arena, "the rows of %s may be empty or not aligned to %d bytes",
                        tensor->name, ALIGNMENT);
@@ -119,7 +124,7 @@ const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access
     const Poly *size = tensor->dims[d];
     if ((clips_all || axis->is_reduced) && window_can_clip(access, axis->symbol)) {
       const Poly *end = poly_add(start_along(access, axis->symbol), axis->extent);
-      size = poly_max(poly_min(size, end), poly_int(plan->algebra, 1));
+      size = poly_max(poly_min(size, end), poly_min(size, poly_int(plan->algebra, 1)));
     }
     int step = step_along(access->read.subscripts[d], axis->symbol);
     if (box[i] * step > MOST_BOX) return NULL;

@@ -20,7 +20,8 @@ static TermList find_reductions(const Task *task, Arena *arena) {
   term_outer_reductions(task->effect, &found);
   for (int i = all.count - 1; i >= 0 && !task->effect->has_check; i--) {
     const Term *reduction = all.items[i];
-    bool is_outer = !term_has_large_reduction(task->effect) && term_is_safe(reduction);
+    bool is_outer = !term_has_large_reduction(task->effect) &&
+                    (term_constant_points(reduction) == 0 || term_is_safe(reduction));
     for (int j = 0; j < reduction->symbols.count && is_outer; j++) {
       const Symbol *symbol = reduction->symbols.items[j];
       is_outer = symbol_is_host(symbol) || axes_find(&task->axes, symbol);
@@ -275,6 +276,11 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
   group->tiling = best->tiling;
   group->layout = best->layout;
   group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);
+}
+
+bool contract_wants(Plan *plan, const Task *task) {
+  Contraction c = {.plan = plan, .task = task, .pinned = &(Knobs){0}};
+  return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
 }
 
 const char *contract_plan(const Offer *offer, Group *group) {

@@ -129,6 +129,8 @@ static const char *add_leaf(Fusion *fusion, const Task *task, SymbolList loops, 
     return text_format(arena, "a launch takes at most %d statements", MOST_FUSED);
   if ((fusion->leaves.count || loops.count) && term_has_large_reduction(task->effect))
     return text_format(arena, "%s holds a long reduction", label);
+  if ((fusion->leaves.count || loops.count) && contract_wants(fusion->plan, task))
+    return text_format(arena, "%s is a contraction", label);
   if (!fusion->leaves.count) fusion->axes = task->axes;
   Task *own = *added =
       fusion->leaves.count ? share_axes(fusion, task) : arena_copy(arena, task, 1, sizeof *task);
