@@ -2,10 +2,13 @@
 // time from source text to first result, with and without the disk cache.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "measure.h"
+#include "hierrt.h"
 
 // A batch is shorter than the driver's queue, so no launch waits for the GPU.
 enum { BATCH = 500, BATCHES = 101, PROCESSES = 3, ELEMENTS = 1024 };
@@ -16,22 +19,52 @@ static const char *const MATMUL = "kernel matmul(A: f32[N, N], B: f32[N, N]) -> 
                                   "  C[i, j] = sum[k](A[i, k] * B[k, j])"
                                   "}";
 
+static void check(hier_status status) {
+  if (status == HIER_OK) return;
+  fprintf(stderr, "%s\n", hier_error_message());
+  exit(1);
+}
+
+static double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static int by_value(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// Sorts the values.
+static double median(double *values, int count) {
+  qsort(values, (size_t)count, sizeof *values, by_value);
+  return values[count / 2];
+}
+
+// The kernels' three arrays, with every dimension ELEMENTS. Their contents do not matter.
+static void allocate_arrays(int rank, hier_arg args[3]) {
+  static const int64_t shape[] = {ELEMENTS, ELEMENTS};
+  const char *names[] = {"A", "B", "C"};
+  for (int i = 0; i < 3; i++) {
+    args[i] = hier_device_array(names[i], NULL, HIER_F32, rank, shape);
+    check(hier_device_alloc(sizeof(float) * ELEMENTS * ELEMENTS, &args[i].data));
+  }
+}
+
 // ---- Source text to first result ----
 
 // The context is up and the arrays are on the device. Loading NVRTC is part of the time.
 static double time_first_result(const char *source, const char *cache) {
   hier_options options = hier_default_options();
   options.cache_dir = cache;
-  hier_kernel *described = NULL, *kernel = NULL;
-  static Arrays arrays = {.count = 1};
-  arrays.args[0] = hier_int("N", ELEMENTS);
+  hier_kernel *kernel = NULL;
+  hier_arg args[3];
   check(hier_select_gpu(0));
-  check(hier_compile(source, &options, &described));
-  add_arrays(described, &arrays);
+  allocate_arrays(source == MATMUL ? 2 : 1, args);
 
   double start = seconds_now();
   check(hier_compile(source, &options, &kernel));
-  check(hier_run(kernel, arrays.args, arrays.count, NULL));
+  check(hier_run(kernel, args, 3, NULL));
   check(hier_wait(kernel, NULL));
   return seconds_now() - start;
 }
@@ -76,7 +109,7 @@ static const char *const BARE_PTX = ".version 7.0\n.target sm_75\n.address_size 
 typedef struct {
   hier_kernel *kernel;
   hier_call *call;
-  Arrays arrays;
+  hier_arg args[3];
   CUstream stream;
   __typeof__(cuLaunchKernel) *launch;
   CUfunction bare;
@@ -98,8 +131,8 @@ static void load_bare_kernel(Setting *setting) {
 }
 
 static void launch_bare(Setting *setting) {
-  hier_arg *args = setting->arrays.args;
-  void *parameters[] = {&args[1].data, &args[2].data, &args[3].data, &(int){ELEMENTS}};
+  hier_arg *args = setting->args;
+  void *parameters[] = {&args[0].data, &args[1].data, &args[2].data, &(int){ELEMENTS}};
   if (setting->launch(setting->bare, 1, 1, 1, 256, 1, 1, 0, setting->stream, parameters, NULL))
     exit(1);
 }
@@ -107,7 +140,7 @@ static void launch_bare(Setting *setting) {
 static void run_prepared(Setting *setting) { check(hier_call_run(setting->call, setting->stream)); }
 
 static void run_by_name(Setting *setting) {
-  check(hier_run(setting->kernel, setting->arrays.args + 1, 3, setting->stream));
+  check(hier_run(setting->kernel, setting->args, 3, setting->stream));
 }
 
 static double time_batch(Setting *setting, void (*run)(Setting *)) {
@@ -119,12 +152,11 @@ static double time_batch(Setting *setting, void (*run)(Setting *)) {
 }
 
 static void report_queueing(void) {
-  static Setting setting = {.arrays.count = 1};
-  setting.arrays.args[0] = hier_int("N", ELEMENTS);
+  Setting setting = {0};
   check(hier_select_gpu(0));
   check(hier_compile(ADD, NULL, &setting.kernel));
-  add_arrays(setting.kernel, &setting.arrays);
-  check(hier_prepare(setting.kernel, setting.arrays.args, setting.arrays.count, &setting.call));
+  allocate_arrays(1, setting.args);
+  check(hier_prepare(setting.kernel, setting.args, 3, &setting.call));
   load_bare_kernel(&setting);
 
   // The three take turns, so that a drifting clock speed favours none.

@@ -20,15 +20,12 @@ runtime-%: $(BUILD)/tests/runtime/%_test emulator
 -include $(RUNTIME_PROGRAMS:=.d) $(BUILD)/tests/runtime/support.d
 
 # Programs that use the library as its users do.
-LIBRARY_CLIENTS := $(addprefix $(BUILD)/,examples/jit bench/latency bench/open_sizes)
+LIBRARY_CLIENTS := $(addprefix $(BUILD)/,examples/jit bench/latency)
 $(LIBRARY_CLIENTS): %: %.o $(BUILD)/libhierrt.a
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARIES) -o $@
 
-.PHONY: bench-runtime
-bench-runtime: $(LIBRARY_CLIENTS) ## Time launches, first results and open sizes on the GPU
-	$(BUILD)/bench/latency
-	$(BUILD)/bench/open_sizes examples/matmul.hd M=4096 N=4096 K=4096
-	$(BUILD)/bench/open_sizes examples/softmax.hd R=32768 C=4096
-	$(BUILD)/bench/open_sizes examples/transpose.hd M=8192 N=8192
+.PHONY: bench-latency
+bench-latency: $(BUILD)/bench/latency ## Time launches and first results on the GPU
+	$<
 
 -include $(LIBRARY_CLIENTS:=.d)
