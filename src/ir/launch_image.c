@@ -25,6 +25,9 @@ typedef struct {
   const char *next, *end;
 } Walk;
 
+// The analyzer supposes that a walk can turn from writing to reading half way.
+// NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker, clang-analyzer-core.NullDereference)
+
 static void carry(Walk *walk, void *member, size_t bytes) {
   if (walk->out) {
     text_add_bytes(walk->out, member, bytes);
@@ -240,6 +243,8 @@ static void walk_list(Walk *walk, const LaunchList *list) {
   walk_poly(walk, &list->scratch_bytes);
   walk_steps(walk, &list->steps);
 }
+
+// NOLINTEND(clang-analyzer-core.NonNullParamChecker, clang-analyzer-core.NullDereference)
 
 bool launch_image_write(const LaunchList *list, const Program *program, Text *out) {
   Walk walk = {.program = program, .out = out};
