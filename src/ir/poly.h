@@ -73,6 +73,7 @@ struct Poly {
   int count;
   const Monomial *monomials;
   int64_t constant;
+  int length;         // how many atoms it takes to write out, nested ones included
   SymbolList symbols; // those it mentions, inside atoms too, oldest first; definitions stay shut
 };
 

@@ -12,7 +12,7 @@ enum { ROUND_TRIP_COST = 64 };
 // A tile of a contraction shares each operand among about this many of its points.
 enum { TILE_REUSE = 256 };
 // These keep the pass near linear. Longer chains are still fused, through registers.
-enum { LARGEST_INLINED = 512, FURTHEST_READER = 1024 };
+enum { LARGEST_INLINED = 512, LONGEST_INLINED_INDEX = 100, FURTHEST_READER = 1024 };
 
 typedef struct {
   Plan *plan;
@@ -272,9 +272,22 @@ static bool gains_stranded(Inliner *inliner, const Task *definition, const Uses 
   return task_strands_reduction(inliner->plan, &inlined);
 }
 
+// Inlining composes subscripts, and a chain of them would grow exponentially.
+static bool has_long_index(const Term *value) {
+  TermList parts = term_subterms(value);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    if (part->kind == TERM_INDEX && part->index->length > LONGEST_INLINED_INDEX) return true;
+    for (int d = 0; part->kind == TERM_READ && d < part->read.tensor->rank; d++)
+      if (part->read.subscripts[d]->length > LONGEST_INLINED_INDEX) return true;
+  }
+  return false;
+}
+
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
+  if (has_long_index(value_of(definition))) return "its subscripts are very long";
   Demand demand = measure_demand(inliner, definition, uses);
   // Every element that the definition checks must still be checked.
   if (value_of(definition)->has_check && !(demand.is_certain && demand.reads))

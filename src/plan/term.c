@@ -10,7 +10,7 @@
 enum { SIZE_CEILING = 1 << 30 };
 
 // Index arithmetic becomes a Poly, which is exact, only while it is too tame to wrap.
-enum { TAME_DEGREE = 4, TAME_MONOMIALS = 32 };
+enum { TAME_DEGREE = 4, TAME_MONOMIALS = 32, TAME_LENGTH = 96 };
 
 struct Terms {
   Algebra *algebra;
@@ -191,8 +191,8 @@ static const Poly *as_poly(const Term *term) {
 // Sizes and indices count things in memory, so modest arithmetic on them stays far from 2^63. A
 // parameter that the class says nothing of may be anything.
 bool poly_is_tame(const Poly *poly) {
-  if (poly_overflowed(poly) || poly->count > TAME_MONOMIALS || poly->constant < INT32_MIN ||
-      poly->constant > INT32_MAX)
+  if (poly_overflowed(poly) || poly->length > TAME_LENGTH || poly->count > TAME_MONOMIALS ||
+      poly->constant < INT32_MIN || poly->constant > INT32_MAX)
     return false;
   for (int i = 0; i < poly->count; i++) {
     const Monomial *monomial = &poly->monomials[i];

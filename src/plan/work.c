@@ -26,6 +26,20 @@ static double symbol_length(const Counter *counter, const Symbol *symbol) {
   return length(counter, poly_add_int(poly_sub(symbol->high, symbol->low), 1));
 }
 
+// A term that ignores what moves a symbol's range meets every value of it, as a scan's read does.
+static double reach(const Counter *counter, const Symbol *symbol, const Term *term) {
+  PolyBounds bounds = poly_steady_bounds(symbol->poly);
+  if (!bounds.low || !bounds.high) return symbol_length(counter, symbol);
+  for (int i = 0; i < term->symbols.count; i++) {
+    const Symbol *other = term->symbols.items[i];
+    if (!symbol_is_host(other) && symbol->low && symbol->high &&
+        (poly_uses(symbol->low, other) || poly_uses(symbol->high, other)))
+      return symbol_length(counter, symbol);
+  }
+  double whole = length(counter, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
+  return whole < INT32_MAX ? whole : symbol_length(counter, symbol);
+}
+
 // The points of the indices and loops that a term depends on. A symbol that is bound to data counts
 // as the points of that data.
 static double points(const Counter *counter, const Term *term, const TermList *binds) {
@@ -39,7 +53,7 @@ static double points(const Counter *counter, const Term *term, const TermList *b
     if (data)
       count *= points(counter, data, binds);
     else if (!symbol_is_host(symbol))
-      count *= symbol_length(counter, symbol);
+      count *= reach(counter, symbol, term);
   }
   return count;
 }

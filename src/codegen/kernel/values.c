@@ -5,6 +5,9 @@
 #include "codegen/kernel/builder.h"
 #include "ir/scalar.h"
 
+// A longer index would repeat its shared parts, where values name them.
+enum { MAX_FOLDED_LENGTH = 64 };
+
 static const Value *make(Builder *b, Value value) {
   ValueList *operands = &value.operands;
   if (operands->count)
@@ -114,7 +117,9 @@ static const Value *decide_equal(Builder *b, const Poly *x, const Poly *y, bool 
 static const Value *exact_index(Builder *b, const Poly *index) {
   const int64_t limit = INT64_C(1) << 61;
   Interval range = poly_interval(index);
-  return range.low > -limit && range.high < limit ? value_index(b, index) : NULL;
+  return range.low > -limit && range.high < limit && index->length <= MAX_FOLDED_LENGTH
+             ? value_index(b, index)
+             : NULL;
 }
 
 static const Value *fold_indices(Builder *b, Op op, const Poly *x, const Poly *y) {

@@ -7,6 +7,9 @@
 
 // Far beyond any address, and small enough that a product of two Polys is quick.
 enum { MAX_DEGREE = 48, MAX_TERMS = 1024 };
+// Atoms share their operands, so a Poly can be exponentially longer to write or evaluate than to
+// make.
+enum { MAX_LENGTH = 1 << 16 };
 
 typedef struct {
   Atom atom;
@@ -82,6 +85,8 @@ static void insert_symbols(Arena *arena, SymbolList *list, const Poly *from) {
 static void note_atom(PolyNode *node, const Atom *atom) {
   Arena *arena = node->poly.algebra->arena;
   node->depth = (int)int_max(node->depth, atom_node(atom)->depth);
+  int64_t length = 1 + (atom->symbol ? 0 : (int64_t)atom->left->length + atom->right->length);
+  node->poly.length = (int)int_min(node->poly.length + length, MAX_LENGTH);
   if (atom->kind == ATOM_SYMBOL) {
     insert_symbol(arena, &node->poly.symbols, atom->symbol);
   } else {
@@ -157,6 +162,7 @@ static const Symbol *youngest_in(const Poly *poly) {
 
 const Poly *poly_compound(AtomKind kind, const Poly *left, const Poly *right) {
   Algebra *algebra = left->algebra;
+  if (left->length + right->length >= MAX_LENGTH) return algebra->overflow;
   const int key[] = {(int)kind, left->id, right->id};
   AtomNode *node = table_get(&algebra->atoms, key, sizeof key);
   if (!node) {
