@@ -89,14 +89,16 @@ static void print_dynamic_shared(Printer *printer) {
   int64_t alignment = 16;
   for (int i = 0; i < kernel->shared.count; i++)
     alignment = int_max(alignment, kernel->shared.items[i]->alignment);
-  // It is an extern name, so it must be one that no user can choose.
-  print_line(printer, "extern __shared__ __align__(%" PRId64 ") unsigned char hd_shared[];",
-             alignment);
+  // All of a file's declarations of an extern name must agree, and no user may choose it.
+  const char *base = text_format(printer->arena, "hd_shared_%" PRId64, alignment);
+  print_line(printer, "extern __shared__ __align__(%" PRId64 ") unsigned char %s[];", alignment,
+             base);
   for (int i = 0; i < kernel->shared.count; i++) {
     const Memory *memory = kernel->shared.items[i];
     const char *name = printer_name(printer, memory, memory->name, memory->type);
-    print_line(printer, "auto &%s = *(%s %s%s)(hd_shared + %d);", name, cuda_type(memory->type),
-               memory->rank ? "(*)" : "*", cuda_dimensions(printer, memory), memory->shared_offset);
+    print_line(printer, "auto &%s = *(%s %s%s)(%s + %d);", name, cuda_type(memory->type),
+               memory->rank ? "(*)" : "*", cuda_dimensions(printer, memory), base,
+               memory->shared_offset);
   }
 }
 

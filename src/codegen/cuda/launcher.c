@@ -135,19 +135,8 @@ static const char *address_text(Printer *printer, Address address) {
   const char *base = address.array ? printer_code(printer, address.array).text : "scratch";
   if (!address.offset || poly_equals_int(address.offset, 0)) return base;
   return text_format(
-      printer->arena, "((char *)%s + %s)", base,
+      printer->arena, "(char *)%s + %s", base,
       code_operand(printer->arena, host_index(printer, address.offset), BINDS_PRODUCT));
-}
-
-// The launcher's int64_t is not always the kernel's long long.
-static const char *pointer_text(Printer *printer, const Memory *memory) {
-  const Array *array = memory->address.array;
-  const char *text = address_text(printer, memory->address);
-  bool is_half = memory->type == TYPE_F16 || memory->type == TYPE_BF16;
-  bool is_long = memory->type == TYPE_I64 || memory->type == TYPE_U64;
-  if (array && array->type == memory->type && !is_half && !is_long && *text != '(') return text;
-  return text_format(printer->arena, "(%s%s%s *)%s", memory->is_written ? "" : "const ",
-                     is_half ? "struct " : "", cuda_type(memory->type), text);
 }
 
 static const char *braced(Printer *printer, const Poly *const *polys, int count) {
@@ -185,7 +174,7 @@ static const char *print_tensor_map(Printer *printer, const TensorMap *map, cons
 static const char *argument_text(Printer *printer, const Parameter *parameter) {
   const LaunchArgument *argument = &parameter->argument;
   switch (argument->kind) {
-  case ARGUMENT_POINTER: return pointer_text(printer, parameter->memory);
+  case ARGUMENT_POINTER: return address_text(printer, argument->pointer);
   case ARGUMENT_INDEX:
     if (!parameter->divisor) return host_index(printer, argument->index.value).text;
     return text_format(printer->arena, "hd_reciprocal(%s)",
@@ -283,6 +272,7 @@ static void print_scratch_function(Printer *printer, const Launcher *launcher) {
   Code bytes[] = {host_index(printer, launcher->fast->launches.scratch_bytes),
                   code_integer(printer->arena, 0)};
   if (launcher->general) bytes[1] = host_index(printer, launcher->general->launches.scratch_bytes);
+  if (!bytes[0].high && bytes[1].low >= 0) bytes[0] = bytes[1];
   bool is_one = text_equal(bytes[0].text, bytes[1].text) || (!bytes[1].high && bytes[0].low >= 0);
   print_line(printer, "return %s;",
              is_one ? bytes[0].text

@@ -6,7 +6,7 @@
 #include "codegen/cuda/printer.h"
 
 // Deeper blocks are indented no further, which leaves room for their code.
-enum { INDENT = 2, CONTINUATION = 4, MAX_INDENT = 48, SHORTEST_PART = 12, MAX_HANG = 32 };
+enum { INDENT = 2, CONTINUATION = 4, MAX_INDENT = 48, SHORTEST_PART = 16, MAX_HANG = 32 };
 
 static int indentation(const Printer *printer) {
   return printer->depth * INDENT < MAX_INDENT ? printer->depth * INDENT : MAX_INDENT;
@@ -17,6 +17,10 @@ static void write_line(Text *out, int indent, const char *prefix, const char *te
   text_add(out, prefix);
   text_add_bytes(out, text, length);
   text_add(out, "\n");
+}
+
+static int nesting_of(char c) {
+  return (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
 }
 
 // How much a break at the space after `token` hurts, at one level of nesting. Negative forbids it.
@@ -38,9 +42,9 @@ static size_t find_break(const char *line, size_t room) {
   size_t best = 0;
   int depth = 0, least = 0;
   for (size_t at = 0; line[at] && (at <= room || !best); at++) {
-    depth += (line[at] == '(' || line[at] == '[') - (line[at] == ')' || line[at] == ']');
+    depth += nesting_of(line[at]);
     int cost = line[at] == ' ' ? break_cost(line, at) : -1;
-    if (cost < 0 || line[at + 1] == '{') continue;
+    if (cost < 0 || text_equal(line + at, " {")) continue;
     if (at < SHORTEST_PART) continue;
     cost += depth * nesting_cost - (int)at / columns_per_cost;
     if (best && cost > least) continue;
@@ -54,8 +58,7 @@ static size_t find_break(const char *line, size_t room) {
 static int continuation(const char *line, size_t length) {
   size_t open = strcspn(line, "([");
   int depth = 0;
-  for (size_t at = open; at < length && (depth || at == open); at++)
-    depth += (line[at] == '(' || line[at] == '[') - (line[at] == ')' || line[at] == ']');
+  for (size_t at = open; at < length && (depth || at == open); at++) depth += nesting_of(line[at]);
   return depth == 1 && line[length - 1] == ',' && open < MAX_HANG ? (int)open + 1 : CONTINUATION;
 }
 

@@ -20,7 +20,7 @@ struct hd_extent {
   long long x, y = 1, z = 1;
 };
 
-// Launches a kernel, unless its grid is empty.
+// Launches a kernel, unless its grid is empty. Each argument is cast to its parameter's type.
 template <class... Parameters, class... Arguments>
 int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
               void *stream, Arguments... arguments) {
@@ -34,7 +34,7 @@ int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int sha
     void *addresses[] = {(void *)&values..., nullptr};
     return cudaLaunchKernel(kernel, dim3(grid.x, grid.y, grid.z), block, addresses, shared_bytes,
                             (cudaStream_t)stream);
-  }(arguments...);
+  }((Parameters)arguments...);
 }
 
 // Calls cuTensorMapEncodeTiled, found through the runtime so that nothing else need be linked.
