@@ -131,8 +131,8 @@ __device__ inline unsigned long long hd_tile_at(unsigned long long tile, unsigne
 
 // The compiler believes that a wgmma has finished once it is issued. This keeps other uses of its
 // registers on the right side of the fence before it and of the wait after it.
-__device__ inline void hd_pin(float &x) { asm volatile("" : "+f"(x)::"memory"); }
-__device__ inline void hd_pin(int &x) { asm volatile("" : "+r"(x)::"memory"); }
+[[maybe_unused]] __device__ inline void hd_pin(float &x) { asm volatile("" : "+f"(x)::"memory"); }
+[[maybe_unused]] __device__ inline void hd_pin(int &x) { asm volatile("" : "+r"(x)::"memory"); }
 template <class Row, int COUNT> __device__ inline void hd_pin(Row (&rows)[COUNT]) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++) hd_pin(rows[i]);
