@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 0.1
 
 # Counting passes means instrumenting the kernel, which is slow, so it gets smaller sizes.
-COUNTED = {"matmul": "M=1024 K=1024 N=1024", "transpose": "M=2048 N=2048"}
+COUNTED = {"matmul": "M=2048 K=128 N=2048", "transpose": "M=2048 N=2048"}
 TIMED = {"matmul": "M=4096 K=4096 N=4096", "transpose": "M=8192 N=8192"}
 
 LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"

@@ -106,6 +106,16 @@ static void removes_dead_code_with_its_comments(void **state) {
   assert_omits(f, "hd_");
 }
 
+static void keeps_a_name_only_if_it_is_used_again(void **state) {
+  Fixture *f = *state;
+  const Value *read = value_element(f->b, f->out, POLYS(f->N));
+  store(f, f->out, f->M, build_let(f->b, "once", read));
+  const Value *twice = build_let(f->b, "twice", read);
+  store(f, f->out, f->N, twice);
+  store(f, f->out, f->M, twice);
+  assert_prints(f, "Y[M] = Y[N];\n  const float twice = Y[N];\n  Y[N] = twice;\n  Y[M] = twice;");
+}
+
 static void widens_only_what_may_overflow(void **state) {
   Fixture *f = *state;
   const Poly *row = build_index(f->b, "row", poly_add_int(f->block, 1));
@@ -201,6 +211,7 @@ int main(void) {
       TEST(drops_only_proved_guards),
       TEST(makes_a_loop_of_one_trip_an_if),
       TEST(removes_dead_code_with_its_comments),
+      TEST(keeps_a_name_only_if_it_is_used_again),
       TEST(widens_only_what_may_overflow),
       TEST(nests_an_address_whose_dimensions_are_sums),
       TEST(chooses_the_cheapest_right_division),

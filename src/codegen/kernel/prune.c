@@ -5,6 +5,7 @@
 
 typedef struct {
   Table live;     // symbols, memories and instructions
+  Table reused;   // memories that are used more than once
   bool has_grown; // in this round
 } Pruner;
 
@@ -18,9 +19,12 @@ static void mark(Pruner *pruner, const void *thing) {
   pruner->has_grown = true;
 }
 
-static void mark_value(const Value *value, void *pruner) {
-  if (value->kind == VALUE_ELEMENT || value->kind == VALUE_ADDRESS)
-    mark(pruner, value->element.memory);
+static void mark_value(const Value *value, void *context) {
+  Pruner *pruner = context;
+  if (value->kind != VALUE_ELEMENT && value->kind != VALUE_ADDRESS) return;
+  const Memory *memory = value->element.memory;
+  if (is_live(pruner, memory)) table_put_pointer(&pruner->reused, memory, memory);
+  mark(pruner, memory);
 }
 
 static void mark_poly(const Poly *poly, void *pruner) {
@@ -101,6 +105,15 @@ static void merge_guards(Arena *arena, Block *block) {
   block->count = kept;
 }
 
+// Whether `let` names a value only for the next instruction to store it.
+static bool is_only_stored(const Pruner *pruner, const Instruction *let, const Instruction *next) {
+  if (let->kind != INSTRUCTION_DECLARE || next->kind != INSTRUCTION_STORE) return false;
+  const Memory *memory = let->declare.memory;
+  const Value *stored = next->move.from;
+  return memory->definition && stored->kind == VALUE_ELEMENT && stored->element.memory == memory &&
+         !table_get_pointer(&pruner->reused, memory);
+}
+
 static void sweep(const Pruner *pruner, Block *block) {
   int kept = 0;
   for (int i = 0; i < block->count; i++) {
@@ -108,6 +121,8 @@ static void sweep(const Pruner *pruner, Block *block) {
     if (instruction->kind == INSTRUCTION_COMMENT ? !introduces_live_code(pruner, block, i)
                                                  : !is_live(pruner, instruction))
       continue;
+    if (kept && is_only_stored(pruner, block->items[kept - 1], instruction))
+      instruction->move.from = block->items[--kept]->declare.value;
     block->items[kept++] = instruction;
     if (instruction->kind == INSTRUCTION_CALL && !is_live(pruner, instruction->call.result))
       instruction->call.result = NULL;
@@ -121,7 +136,7 @@ static void sweep(const Pruner *pruner, Block *block) {
 }
 
 void kernel_prune(Arena *arena, Kernel *kernel) {
-  Pruner pruner = {.live = {.arena = arena}};
+  Pruner pruner = {.live = {.arena = arena}, .reused = {.arena = arena}};
   do {
     pruner.has_grown = false;
     mark_block(&pruner, &kernel->body);
