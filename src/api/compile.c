@@ -10,6 +10,7 @@
 #include "api/temporaries.h"
 #include "api/variants.h"
 #include "frontend/frontend.h"
+#include "runtime/library.h"
 
 typedef struct {
   hier_kernel *kernel;
@@ -56,6 +57,21 @@ static hier_status read_arch(hier_kernel *kernel, const char *name) {
               name);
 }
 
+static unsigned read_switches(void) {
+  static const struct {
+    const char *word;
+    Switch bit;
+  } SWITCHES[] = {
+      {"inlining", SWITCH_OFF_INLINING},        {"fusion", SWITCH_OFF_FUSION},
+      {"rewrites", SWITCH_OFF_REWRITES},        {"vectors", SWITCH_OFF_VECTORS},
+      {"narrowing", SWITCH_OFF_NARROW_INDICES}, {"requirements", SWITCH_OFF_REQUIREMENTS}};
+  const char *words = library_setting("HIER_SWITCH_OFF");
+  unsigned switches = 0;
+  for (int i = 0; words && i < COUNT_OF(SWITCHES); i++)
+    if (strstr(words, SWITCHES[i].word)) switches |= SWITCHES[i].bit;
+  return switches;
+}
+
 static hier_status read_options(hier_kernel *kernel, const hier_options *options) {
   static const Fp32Mode modes[] = {[HIER_FP32_IEEE] = FP32_IEEE,
                                    [HIER_FP32_TF32] = FP32_TF32,
@@ -71,7 +87,8 @@ static hier_status read_options(hier_kernel *kernel, const hier_options *options
   kernel->in_colour = options->flags & HIER_COLOUR;
   kernel->progress = options->progress;
   kernel->progress_context = options->progress_context;
-  if (!(options->flags & HIER_NO_DISK_CACHE))
+  kernel->switched_off = read_switches();
+  if (!(options->flags & HIER_NO_DISK_CACHE) && !kernel->switched_off)
     kernel->cache = cache_open(&kernel->arena, options->cache_dir);
   return read_arch(kernel, options->arch);
 }

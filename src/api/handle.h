@@ -24,6 +24,7 @@ struct hier_kernel {
 
   hier_device device;
   Fp32Mode fp32;
+  unsigned switched_off;
   enum { ARCH_DEFAULT, ARCH_NATIVE, ARCH_NAMED } arch;
   Target named_target;
   Cache cache;

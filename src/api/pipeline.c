@@ -12,7 +12,10 @@
 #include "api/pipeline.h"
 
 PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit) {
-  return (PlanRequest){.program = unit->program, .schedule = unit->schedule, .fp32 = kernel->fp32};
+  return (PlanRequest){.program = unit->program,
+                       .schedule = unit->schedule,
+                       .fp32 = kernel->fp32,
+                       .switched_off = kernel->switched_off};
 }
 
 hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,

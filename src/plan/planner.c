@@ -15,7 +15,9 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
       .target = request->target,
       .fp32 = request->fp32,
       .switched_off = request->switched_off,
-      .class = {algebra, request->arguments, .is_general = request->is_general},
+      .class = {algebra, request->arguments,
+                .is_general =
+                    request->is_general || request->switched_off & SWITCH_OFF_REQUIREMENTS},
       .tensor_names = {.arena = arena},
       .ordinals = {.arena = arena},
   };

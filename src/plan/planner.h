@@ -10,13 +10,14 @@ typedef struct Plan Plan;
 
 typedef enum { FP32_IEEE, FP32_TF32, FP32_EMULATED } Fp32Mode;
 
-// Each optimisation has an off switch, for tests.
+// Each optimisation has an off switch, for tests. HIER_SWITCH_OFF sets them; see docs/testing.md.
 typedef enum {
   SWITCH_OFF_INLINING = 1 << 0,
   SWITCH_OFF_FUSION = 1 << 1,
   SWITCH_OFF_REWRITES = 1 << 2,
   SWITCH_OFF_VECTORS = 1 << 3,
   SWITCH_OFF_NARROW_INDICES = 1 << 4,
+  SWITCH_OFF_REQUIREMENTS = 1 << 5, // plans as for a launcher's general kernel, but for any strides
 } Switch;
 
 typedef struct {

@@ -145,7 +145,8 @@ static const Term *scalar_value(Plan *plan, const Var *scalar, unsigned use) {
 // Whether a stride is `expected`. An emitted launcher takes contiguous arrays alone, so there it
 // goes without saying.
 static bool stride_is(Plan *plan, const Poly *stride, const Poly *expected) {
-  return plan->class.is_general || class_equals(&plan->class, stride, expected);
+  bool is_for_launcher = plan->class.is_general && !(plan->switched_off & SWITCH_OFF_REQUIREMENTS);
+  return is_for_launcher || class_equals(&plan->class, stride, expected);
 }
 
 static void translate_strides(Plan *plan, Tensor *tensor) {

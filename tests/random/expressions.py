@@ -21,7 +21,15 @@ FLOAT_FUNCTIONS = (
 )
 FLOAT_OPERATORS = (
     *("({} + {})", "({} - {})", "({} * {})", "({} + {})", "({} * {})", "({} / (abs({}) + 1))"),
-    *("max({}, {})", "min({}, {})", "hypot({}, {})", "({} % (abs({}) + 1))"),
+    *(
+        "max({}, {})",
+        "min({}, {})",
+        "hypot({}, {})",
+        "copysign({}, {})",
+        "({} // (abs({}) + 1))",
+        "atan2({}, abs({}) + 1)",
+        "({} % (abs({}) + 1))",
+    ),
 )
 INTEGER_FUNCTIONS = (
     *(
@@ -181,6 +189,8 @@ def narrow(kernel, index, scope):
     """Gives `index` a part of its dimension, which may depend on the indices in `scope`."""
     n = index.dim.text
     spans = [f"1..{n}", f"0..{n} - 1", f"2..{n} - 1", f"({n}) // 2..{n}"]
+    for t in kernel.loops:
+        spans += [f"{t}..{n}", f"0..{n} - {t}", f"0..min({t} + 1, {n})"] * 2
     for other in scope:
         i = other.name
         if other.dim == index.dim:
@@ -248,6 +258,8 @@ class Expressions:
                 *(index.name for index in scope), "3", f"({scope[0].dim.text}) // 2"
             )
             return f"({kernel.pick(*scope).name} {sign} {other})"
+        if kernel.chance(0.05):
+            return self.fill(("isnan({})", "isinf({})", "bool({})"), "float", scope, depth)
         templates = (f"({{}} {sign} {{}})", f"({{}} {sign} 1)")
         return self.fill(templates, kernel.pick("float", "int"), scope, depth)
 

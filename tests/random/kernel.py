@@ -40,6 +40,9 @@ AWKWARD = (
 ALIGNED = (1, 4, 8, 8, 16, 16, 24, 32, 32, 64, 64, 96, 128, 128, 192, 256, 512, 1024, 4096, 32768)
 
 
+SWITCHES = ("inlining", "fusion", "rewrites", "vectors", "narrowing", *["requirements"] * 3)
+
+
 def kind_of(type_name):
     return "bool" if type_name == "bool" else "float" if type_name in FLOATS else "int"
 
@@ -95,6 +98,8 @@ class Case:
     passed: dict  # and those to pass with the call
     schedule: str = ""
     layouts: dict = field(default_factory=dict)
+    switched_off: str = ""
+    must_fault: bool = False
 
 
 def points(indices):
@@ -112,6 +117,7 @@ class Kernel:
         self.sizes, self.arrays, self.loops = [], [], []
         self.scalars, self.preamble, self.lines = {}, {}, []
         self.names = 0
+        self.must_fault = False
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -138,12 +144,27 @@ class Kernel:
         known = [dim for dim in self.sizes if least <= dim.value <= most]
         if known and self.chance(0.35):
             return self.pick(*known)
+        if known and self.chance(0.12):
+            derived = self.derived(self.pick(*known))
+            if least <= derived.value <= most:
+                return derived
         fitting = [value for value in self.pool if least <= value <= most] or [max(least, 1)]
         value = max(self.pick(*fitting), self.pick(*fitting) if self.chance(0.5) else 0)
         if value <= 16 and self.chance(0.25):
             return Dim(str(value), value)
         self.sizes.append(Dim(self.name("N"), value))
         return self.sizes[-1]
+
+    def derived(self, size):
+        n, value = size.text, size.value
+        return self.pick(
+            Dim(f"({n} + 2)", value + 2),
+            Dim(f"(2 * {n})", 2 * value),
+            Dim(f"({n} - 1)", value - 1),
+            Dim(f"(({n} + 2) // 3)", (value + 2) // 3),
+            Dim(f"min({n}, 8)", min(value, 8)),
+            Dim(f"i64({n} * 0.7)", int(value * 0.7)),
+        )
 
     def index(self, around=(), share=1.0, least=0):
         """A new index. Its extent is at most what those `around` leave, to the power `share`."""
@@ -221,7 +242,9 @@ class Kernel:
         passed.update({name: value for name, (_, value) in scalars.items()})
         share = self.pick(0, 0, 0.5, 1)
         fixed = {name: passed.pop(name) for name in list(passed) if self.chance(share)}
-        case = Case(source, signature, fixed, passed)
+        case = Case(source, signature, fixed, passed, must_fault=self.must_fault)
+        if self.chance(0.25):
+            case.switched_off = ",".join(sorted({self.pick(*SWITCHES), self.pick(*SWITCHES)}))
         if self.chance(0.2):
             layouts = ("plain", "transposed", "reversed", "offset", "padded")
             case.layouts = {array.name: self.pick(*layouts) for array in signature}

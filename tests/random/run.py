@@ -127,6 +127,7 @@ def describe(seed, schedule, outcome, said, options):
         "passed": case.passed,
         "layouts": case.layouts,
         "schedule": schedule,
+        "HIER_SWITCH_OFF": case.switched_off,
     }
     lines = [f"{outcome.upper()}: {sys.argv[0]} {again}", case.source.rstrip()]
     lines += [f"# {name}: {fact}" for name, fact in facts.items() if fact]

@@ -1,6 +1,7 @@
 """Checks one case against the interpreter, through libhierrt in this process."""
 
 import ctypes
+import os
 import random
 import warnings
 from contextlib import ExitStack
@@ -58,6 +59,7 @@ def array_arg(array, layout, cleanup):
 
 
 def compile_case(case, **options):
+    os.environ["HIER_SWITCH_OFF"] = case.switched_off
     return hierrt.compile(
         case.source, define=case.fixed, schedule=case.schedule or None, disk_cache=False, **options
     )
@@ -76,18 +78,27 @@ def arguments(case, layouts, cleanup):
 # Each action returns whether it passed, and what it has to say.
 
 
+def run(case, kernel, args):
+    try:
+        check(lib.hier_run(kernel._handle, *args, None))
+        check(lib.hier_wait(kernel._handle, None))
+    except hierrt.BoundsError as error:
+        return case.must_fault, str(error)
+    return not case.must_fault, "no access outside an array was reported"
+
+
 def compare(case, arch, cleanup):
     kernel, report = compile_case(case, device="gpu", arch=arch), ctypes.c_void_p()
     args, count = arguments(case, case.layouts, cleanup)
+    if case.must_fault:
+        return run(case, kernel, (args, count))
     check(lib.hier_check(kernel._handle, args, ctypes.c_size_t(count), None, ctypes.byref(report)))
     cleanup.callback(lib.hier_report_free, report)
     return lib.hier_report_passed(report), lib.hier_report_text(report).decode()
 
 
 def interpret(case, arch, cleanup):
-    kernel = compile_case(case, device="cpu")
-    check(lib.hier_run(kernel._handle, *arguments(case, {}, cleanup), None))
-    return True, ""
+    return run(case, compile_case(case, device="cpu"), arguments(case, {}, cleanup))
 
 
 def emit(case, arch, cleanup):

@@ -1,0 +1,239 @@
+"""Steps that follow well-known formulas, and so reach the fast skeletons."""
+
+import numpy as np
+from expressions import Expressions, alone, at, narrow, operand
+from kernel import Dim
+from statements import (
+    KINDS,
+    again,
+    decorate,
+    some_indices,
+    store,
+    temporary,
+    use,
+    where,
+    writable,
+)
+
+
+def transpose(kernel):
+    kind, indices = kernel.pick(*KINDS), some_indices(kernel, 2, 4)
+    value = operand(kernel, kind, indices)
+    value = decorate(kernel, value, indices) if kind == "float" else value
+    store(kernel, kind, kernel.shuffled(indices), value)
+
+
+def contraction(kernel):
+    counts = [kernel.pick(0, 0, 0, 1), *(kernel.pick(1, 1, 1, 1, 2) for _ in range(3))]
+    indices = kernel.indices(sum(counts))
+    if kernel.chance(0.4):
+        indices[:2] = some_indices(kernel, 2, 2, 0.6)
+        indices[2:] = [kernel.index(indices[:2], 1 / (len(indices) - 2)) for _ in indices[2:]]
+    rows, summed, columns, batch = ([indices.pop(0) for _ in range(n)] for n in counts[::-1])
+    kind = kernel.pick("float", "float", "float", "float", "int")
+    type_name = kernel.pick("i8", "u8", "i32") if kind == "int" else kernel.type_of(kind)
+    sides = []
+    for own in (rows, columns):
+        used = batch + kernel.pick(own + summed, summed + own, kernel.shuffled(own + summed))
+        side = operand(kernel, kind, used, type_name)
+        sides.append(
+            decorate(kernel, side, used) if kind == "float" and kernel.chance(0.4) else side
+        )
+    name, form = kernel.pick(
+        *[("sum", "{} * {}")] * 7,
+        ("min", "{} + {}"),
+        ("max", "{} * {}"),
+        ("sum", "abs({} - {})"),
+        ("sum", "({} - {}) ** 2"),
+    )
+    free, body = batch + kernel.pick(rows + columns, columns + rows), form.format(*sides)
+    if name == "sum" and kernel.chance(0.15):
+        array = writable(kernel, kind, [index.dim for index in free])
+        kernel.say(f"{at(array, free)} += {body}")
+        return
+    if kernel.chance(0.1):
+        narrow(kernel, summed[0], free)
+    value = f"{name}[{', '.join(index.binder() for index in summed)}]({body})"
+    store(kernel, kind, free, decorate(kernel, value, free) if kind == "float" else value)
+
+
+def convolution(kernel):
+    rank, taps, stride, pad = (
+        kernel.pick(1, 2),
+        kernel.pick(1, 2, 3, 3),
+        kernel.pick(1, 1, 2),
+        kernel.pick(0, 1),
+    )
+    out_channel, in_channel, *places = kernel.indices(2 + rank, 0.85)
+    window = kernel.indices_of([Dim(str(taps), taps)] * rank)
+    type_name, order = kernel.type_of("float"), kernel.pick(1, -1)
+    image = kernel.array(
+        "input", type_name, [in_channel.dim, *(place.dim for place in places)][::order]
+    )
+    moved = [f"{stride} * {place.name} + {tap.name} - {pad}" for place, tap in zip(places, window)]
+    pixel = f"{image.name}[{', '.join([in_channel.name, *moved][::order])}] ?? 0"
+    summed = [in_channel, *window][::order]
+    weight = operand(kernel, "float", [out_channel, *summed], type_name)
+    free = [out_channel, *places][::order]
+    value = f"sum[{', '.join(index.name for index in summed)}]({pixel} * {weight})"
+    store(kernel, "float", free, decorate(kernel, value, free))
+
+
+def stencil(kernel):
+    indices = some_indices(kernel, 1)
+    source = (
+        store(kernel, "float", indices, operand(kernel, "float", indices))
+        if kernel.chance(0.4)
+        else None
+    )
+    source = source or kernel.array(
+        kernel.pick("input", "inout"), kernel.type_of("float"), [i.dim for i in indices]
+    )
+    source.is_read, indices = True, again(indices)
+    reach, edge = kernel.pick(1, 1, 2, 3), kernel.pick("fallback", "clamp", "wrap", "interior")
+    terms = []
+    for _ in range(kernel.pick(2, 3, 5, 7)):
+        moved = [f"{index.name} + {kernel.random.randint(-reach, reach)}" for index in indices]
+        if edge in ("clamp", "wrap"):
+            form = "clamp({}, 0, {} - 1)" if edge == "clamp" else "({}) % ({})"
+            moved = [form.format(s, index.dim.text) for s, index in zip(moved, indices)]
+        fallback = f" ?? {kernel.pick(0, 0, 3)}" * (edge == "fallback")
+        terms.append(f"{kernel.pick(0.25, -1, 2)} * {source.name}[{', '.join(moved)}]{fallback}")
+    for index in indices if edge == "interior" else ():
+        index.span = f"{reach}..{index.dim.text} - {reach}"
+    store(kernel, "float", indices, " + ".join(terms))
+
+
+def softmax_parts(kernel, scores, indices, column):
+    """Stores the exponentials and their sums."""
+    rows = [index for index in indices if index is not column]
+    top = temporary(kernel, "float", rows, f"max[{column.name}]({use(scores, indices)})")
+    weights = temporary(kernel, "float", indices, f"exp({use(scores, indices)} - {use(top, rows)})")
+    return weights, temporary(kernel, "float", rows, f"sum[{column.name}]({use(weights, indices)})")
+
+
+def row_program(kernel):
+    indices = some_indices(kernel, 1)
+    column = kernel.pick(indices[-1], indices[-1], kernel.pick(*indices))
+    rows = [index for index in indices if index is not column]
+    values = temporary(
+        kernel, "float", indices, decorate(kernel, operand(kernel, "float", indices), indices)
+    )
+    x, c = use(values, indices), column.name
+    if kernel.chance(0.45):
+        weights, total = softmax_parts(kernel, values, indices, column)
+        value = kernel.pick(f"{use(weights, indices)} / {{}}", f"{x} - log({{}})").format(
+            use(total, rows)
+        )
+    elif kernel.chance(0.6):
+        centre = use(temporary(kernel, "float", rows, f"mean[{c}]({x})"), rows)
+        spread = use(temporary(kernel, "float", rows, f"mean[{c}](({x} - {centre}) ** 2)"), rows)
+        value = f"({x} - {centre}) * rsqrt({spread} + 0.1)"
+    else:
+        best = use(store(kernel, "int", rows, f"{kernel.pick('argmax', 'argmin')}[{c}]({x})"), rows)
+        other = kernel.indices_of([column.dim])[0]
+        along = use(values, [other if index is column else index for index in indices])
+        value = f"({c} == {best} ? 0 : {x} * rsqrt(sum[{other.name}]({along} ** 2) + 1))"
+    store(kernel, "float", indices, decorate(kernel, value, indices))
+
+
+def attention(kernel):
+    *heads, query, key, depth = kernel.indices(kernel.pick(3, 4))
+    if kernel.chance(0.7):
+        width = kernel.pick(8, 16, 32, 64)
+        depth.dim = Dim(str(width), width)
+    type_name = kernel.pick("f16", "bf16", "f32")
+    q, k, v = (
+        at(kernel.array("input", type_name, [i.dim for i in used]), used)
+        for used in ([*heads, row, depth] for row in (query, key, key))
+    )
+    rows, indices = [*heads, query], [*heads, query, key]
+    score = f"sum[{depth.name}]({q} * {k}) * 0.125"
+    masks = (
+        f"{key.name} <= {query.name} ? {score} : -inf",
+        f"abs({key.name} - {query.name}) < 9 ? {score} : -inf",
+    )
+    scores = temporary(
+        kernel,
+        "float",
+        indices,
+        kernel.pick(*masks) if kernel.chance(0.4) else decorate(kernel, score, indices),
+    )
+    weights, total = softmax_parts(kernel, scores, indices, key)
+    form = kernel.pick("sum[{0}]({1} * {2}) / {3}", "sum[{0}]({1} / {3} * {2})")
+    store(
+        kernel,
+        "float",
+        [*rows, depth],
+        form.format(key.name, use(weights, indices), v, use(total, rows)),
+    )
+
+
+def scan(kernel):
+    kind, indices = kernel.pick(*KINDS), some_indices(kernel, 1)
+    if kernel.chance(0.2):
+        narrow(kernel, indices[-1], [])
+    value = Expressions(kernel, indices).scan(kind, indices, kernel.pick(0, 0, 1))
+    store(kernel, kind, indices, decorate(kernel, value, indices) if kind == "float" else value)
+
+
+def ragged(kernel):
+    """Rows of a compressed sparse matrix."""
+    row, entry = kernel.index(share=0.5), kernel.index(share=0.8)
+    ends = np.sort(kernel.numbers.integers(0, entry.dim.value + 1, row.dim.value + 1))
+    starts = kernel.subscript_array([Dim(f"{row.dim.text} + 1", row.dim.value + 1)], ends).name
+    entry.span = f"{starts}[{row.name}]..{starts}[{row.name} + 1]"
+
+    row.span = f"0..{row.dim.text}"
+    kind = kernel.pick("float", "float", "int")
+    value = Expressions(kernel, []).make(kind, [entry], kernel.pick(0, 1))
+    array = writable(kernel, kind, [row.dim])
+    if kernel.chance(0.6):
+        value = f"{kernel.pick('sum', 'max')}[{entry.binder()}]({value})"
+        kernel.say(f"{at(array, [row])} = {value}{where([row])}")
+    else:
+        kernel.say(f"{at(array, [row])} += {value}{where([entry, row])}")
+
+
+def recurrence(kernel):
+    """A loop that fills one row at a time from the row before."""
+    step, *rest = kernel.indices(kernel.pick(1, 2, 2, 3), 0.8)
+    step.dim = kernel.dim(24)
+    array = writable(kernel, "float", [index.dim for index in (step, *rest)], "output")
+    names = "".join(f", {index.name}" for index in rest)
+    value = operand(kernel, "float", [step, *rest])
+    kernel.say(f"for {step.name} in 1..{step.dim.text} {{")
+    kernel.say(
+        f"  {array.name}[{step.name}{names}] = 0.5 * {array.name}[{step.name} - 1{names}] + {value}"
+    )
+    kernel.say("}")
+
+
+def pooling(kernel):
+    """A window whose index starts below zero, over a strided or dilated subscript."""
+    kind, indices = kernel.pick("float", "float", "int"), some_indices(kernel, 1, 3, 0.8)
+    source = kernel.array("input", kernel.type_of(kind), [index.dim for index in indices])
+    reach = kernel.pick("1", "2", "20", kernel.scalar("i32", kernel.pick(0, 1, 3)))
+    taps = {index: kernel.name("d") for index in kernel.some(indices)[: 1 if reach == "20" else 2]}
+    scale, spread = kernel.pick(1, 1, 2), kernel.pick(1, 1, -1, 3)
+    moved = [
+        f"{scale} * {i.name} + {spread} * {taps[i]}" if i in taps else alone(i) for i in indices
+    ]
+    window = ", ".join(f"{tap} in -{reach}..{reach} + 1" for tap in taps.values())
+    name = kernel.pick("sum", "max", "mean" if kind == "float" else "min")
+    store(kernel, kind, indices, f"{name}[{window}]({source.name}[{', '.join(moved)}] ?? -1)")
+
+
+def elimination(kernel):
+    """A loop whose ranges and temporaries shrink as it goes, as in a factorisation."""
+    size = kernel.dim(min(kernel.budget ** (1 / 3), 40))
+    a = kernel.array("inout", kernel.pick("f32", "f64"), [size, size]).name
+    n, t, i, j, pivot = size.text, *(kernel.name(stem) for stem in "tijT")
+    if kernel.chance(0.5):
+        t_is, span = t, f"{t} + 1..{n}"
+    else:
+        t_is, span = f"{n} - 1 - {t}", f"0..{n} - 1 - {t}"
+    kernel.say(f"for {t} in 0..{n} {{")
+    kernel.say(f"  {pivot}[{i} in {span}] = {a}[{i}, {t_is}] / ({n} + abs({a}[{t_is}, {t_is}]))")
+    kernel.say(f"  {a}[{i} in {span}, {j} in {span}] -= {pivot}[{i}] * tanh({a}[{t_is}, {j}])")
+    kernel.say("}")
