@@ -12,8 +12,9 @@
 enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3, SAMPLE_STEPS = 15 * 1000 * 1000 };
 static const double SECONDS_EACH = 0.012;
 static const double SECONDS_EACH_IN_FINAL = 0.025;
-// The search leaves this share of the budget, up to a second, for the final and the check.
-static const double RESERVED_SHARE = 0.15;
+// The search leaves part of the budget for the final and the check.
+static const double RESERVED_SHARE = 0.3;
+static const double MOST_RESERVED_SECONDS = 1.5;
 // A candidate this much slower than the best is not worth timing well, nor climbing from.
 static const double HOPELESS = 2;
 // A single run is timed with the latency of a launch, which a batch hides.
@@ -224,7 +225,7 @@ static hier_status tune(Trial *trial) {
     return FAIL(HIER_ERROR_USAGE, "a search has no HTML report");
   Search search = {trial, .seen.arena = &trial->arena, .frontiers.arena = &trial->arena,
                    .start = trial_now()};
-  search.reserve = fmin(budget * RESERVED_SHARE, 1);
+  search.reserve = fmin(budget * RESERVED_SHARE, MOST_RESERVED_SECONDS);
   search.deadline = search.start + budget - search.reserve;
   CandidateList finalists = {0};
   Candidate *winner = NULL;
