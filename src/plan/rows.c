@@ -31,26 +31,31 @@ static int closeness(const Term *read, const Symbol *symbol) {
   return position;
 }
 
-static int count_used(const Term *term, const AxisList *axes) {
-  int count = 0;
-  for (int i = 0; i < axes->count; i++) count += term_uses(term, axes->items[i].symbol);
-  return count;
+// The points of those axes that the read uses; 0 if it uses none.
+static double points_used(Plan *plan, const Term *read, const AxisList *axes) {
+  double points = 0;
+  for (int i = 0; i < axes->count; i++) {
+    const Axis *axis = &axes->items[i];
+    if (!term_uses(read, axis->symbol)) continue;
+    int64_t extent = axis->extent ? class_estimate(&plan->class, axis->extent) : WARP_SIZE;
+    points = (points ? points : 1) * (double)int_max(extent, 1);
+  }
+  return points;
 }
 
-// A read that uses more of the indices is reused less, so it is the one that comes from memory.
-static const Term *find_main_read(TermList bodies, const AxisList *rows, const AxisList *columns) {
+static const Term *find_main_read(Plan *plan, TermList bodies, const AxisList *rows,
+                                  const AxisList *columns) {
   const Term *best = NULL;
-  int best_score = 0;
+  double most = 0;
   for (int i = 0; i < bodies.count; i++) {
     TermList reads = term_find(bodies.items[i], TERM_READ);
     for (int j = 0; j < reads.count; j++) {
       const Term *read = reads.items[j];
-      if (!count_used(read, columns)) continue;
-      int used = count_used(read, rows) + count_used(read, columns);
-      int score = used * WIDEST_ACCESS + type_bytes(read->type);
-      if (score <= best_score) continue;
+      double across = points_used(plan, read, rows);
+      double bytes = points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
+      if (bytes <= most) continue;
       best = read;
-      best_score = score;
+      most = bytes;
     }
   }
   return best;
@@ -99,7 +104,7 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   AxisList columns = {0};
   for (int i = 0; i < ranges.count; i++)
     LIST_PUSH(plan->arena, &columns, (Axis){ranges.items[i].symbol, range_extent(ranges.items[i])});
-  const Term *read = find_main_read(bodies, &rows, &columns);
+  const Term *read = find_main_read(plan, bodies, &rows, &columns);
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
 
