@@ -35,11 +35,12 @@ static const char *suffixed(Builder *b, const char *name, const char *suffix) {
 
 Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Type type,
                                 PolyList slots) {
-  Partial state = partial_identity(b, monoid, type);
-  state.value = slots_declare(b, name, type, slots, state.value);
-  if (state.where)
-    state.where = slots_declare(b, suffixed(b, name, "at"), state.where->type, slots, state.where);
-  return (Accumulator){name, monoid, state};
+  const Value *identity = partial_identity(b, monoid, type).value;
+  return (Accumulator){name, monoid, {slots_declare(b, name, type, slots, identity), NULL}};
+}
+
+void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, PolyList slots) {
+  accumulator->partial.where = slots_declare(b, suffixed(b, accumulator->name, "at"), type, slots, value_int(b, type, -1));
 }
 
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next) {
@@ -48,7 +49,7 @@ void accumulator_add(Builder *b, Accumulator accumulator, Partial next) {
 
 void partial_store(Builder *b, Partial to, Partial from) {
   build_store(b, to.value, from.value);
-  if (to.where) build_store(b, to.where, from.where);
+  if (to.where) build_store(b, to.where, value_cast(b, from.where, to.where->type));
 }
 
 static Partial identity_of(Builder *b, Accumulator accumulator) {

@@ -61,6 +61,8 @@ const Value *slots_declare(Builder *b, const char *name, Type type, PolyList slo
 // The same for a state, which starts as the identity.
 Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Type type,
                                 PolyList slots);
+// Gives an argmax's or argmin's state its position, an i32 or an i64.
+void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, PolyList slots);
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next);
 void partial_store(Builder *b, Partial to, Partial from);
 

@@ -65,7 +65,9 @@ static const Value *declare_beside(Reduction *r, const Fold *fold, const char *s
 // Positions count from the row's start, which may be negative, so that -1 is free to mean none.
 static const Value *result_of(const Reduction *r, Partial total) {
   Builder *b = r->b;
-  if (!total.where || poly_equals_int(r->sweep.start, 0)) return partial_result(total);
+  if (!total.where) return total.value;
+  total.where = value_cast(b, total.where, TYPE_I64);
+  if (poly_equals_int(r->sweep.start, 0)) return total.where;
   const Value *is_none = value_binary(b, OP_LESS, total.where, value_int(b, TYPE_I64, 0));
   return value_select(b, is_none, total.where, value_binary(b, OP_ADD, total.where, value_index(b, r->sweep.start)));
 }
@@ -74,6 +76,9 @@ static void declare_fold(Reduction *r, FoldState *state) {
   const Fold *fold = state->fold;
   Type type = fold->body->type;
   state->total = accumulator_declare(r->b, fold->name, fold->monoid, type, r->tile.row_slots);
+  bool is_short = poly_proves_less(poly_sub(r->sweep.end, r->sweep.start), build_int(r->b, INT32_MAX), builder_facts(r->b));
+  if (monoid_finds_index(fold->monoid))
+    accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64, r->tile.row_slots);
   scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);

@@ -2,7 +2,7 @@
 // a thread, across the lanes, along the thread's runs, and across the warps. What came before the
 // tile is then either carried round the block's loop or taken from the chain.
 //
-// In the chain, tiles form links of CHAIN_LINK. The last of a link publishes the total of the whole
+// In the chain, tiles form links. The last of a link publishes the total of the whole
 // row so far, and any other just its own. So a tile always combines the same words in the same
 // order: the previous link's last, and those of its own link before it.
 #include "plan/scan.h"
@@ -215,7 +215,7 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
   Builder *b = s->b;
   Team *team = &s->tile.team;
   AccumulatorList earlier = declare_each(s, "earlier", s->tile.row_slots);
-  const Poly *first = poly_add_int(poly_mul_int(poly_div_int(tile, CHAIN_LINK), CHAIN_LINK), -1);
+  const Poly *first = poly_add_int(poly_mul_int(poly_div_int(tile, s->plan->link), s->plan->link), -1);
   first = build_index(b, "source", poly_add(poly_max(first, build_int(b, 0)), team_member(team)));
   const Poly *source = build_for(b, "source", first, tile, build_int(b, team_size(team)), UNROLL_NEVER);
   Patch rows = row_tile_rows(&s->tile);
@@ -248,8 +248,8 @@ static void lower_chain(Scanning *s, const Poly *tile) {
   Patch patch = begin_tile(s, poly_mul(tile, s->tile.step));
   build_blank_line(b);
   build_comment(b, "The last tile of every %d publishes the row's total so far; others, their own.",
-                CHAIN_LINK);
-  const Value *is_inside = value_less(b, poly_mod_int(tile, CHAIN_LINK), build_int(b, CHAIN_LINK - 1));
+                s->plan->link);
+  const Value *is_inside = value_less(b, poly_mod_int(tile, s->plan->link), build_int(b, s->plan->link - 1));
   publish_total(s, tile, is_inside);
   AccumulatorList earlier = await_earlier(s, tile);
   add_each(s, s->total, earlier, s->tile.row_slots);

@@ -56,13 +56,14 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
 
 // ---- Blocks that share a row ----
 
-static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, int split) {
+static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, ReduceChoice choice) {
   const Knobs *pins = &group->pinned;
   TiledAxis *column = tiling_column(&group->tiling);
   int cluster = knobs_get(pins, KNOB_CLUSTER, NULL, 0);
-  if (knobs_has(pins, KNOB_THREAD)) split = 1;
+  int split = knobs_has(pins, KNOB_THREAD) ? 1 : choice.split;
+  bool wants_cluster = choice.wants_cluster || knobs_has(pins, KNOB_SPLIT);
   split = knobs_get(pins, KNOB_SPLIT, column->symbol->name, cluster > 1 ? cluster : split);
-  if (!cluster) cluster = split <= reduce_cluster_limit(plan) ? split : 1;
+  if (!cluster) cluster = wants_cluster && split <= reduce_cluster_limit(plan) ? split : 1;
   if (cluster > reduce_cluster_limit(plan))
     return text_format(plan->arena, "needs clusters of %d blocks; %s allows %d", cluster,
                        plan->target.is_portable ? "code for any GPU"
@@ -278,7 +279,7 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   RowProgram running = row_program_with_followers(plan, program);
   ReduceChoice choice = reduce_choose(plan, program, &running, choose_vector(plan, program));
   const char *refusal = row_shape_tile(plan, group, &program->space, &choice.shape);
-  if (!refusal) refusal = set_split(plan, group, reduce, choice.split);
+  if (!refusal) refusal = set_split(plan, group, reduce, choice);
   if (refusal) return refusal;
   *shape = choice.shape;
   if (shape->row.each > 1 && !range_extent(program->space.column))

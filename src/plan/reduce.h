@@ -119,6 +119,7 @@ void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
 typedef struct {
   RowShape shape;
   int split;
+  bool wants_cluster;
   bool is_staged; // in shared memory
 } ReduceChoice;
 

@@ -13,6 +13,9 @@ enum {
   LARGE_BLOCK = 512,       // with more, a multiprocessor has no other block to run at a barrier
   STAGED_BYTES = 64 << 10, // in each block, unless the row needs more
   THREADS_TO_FILL = 1024,  // on each multiprocessor
+  WAVES = 32,
+  LEAST_STEPS = 2, // for each of those many blocks
+  SMALL_BYTES = 16 << 20,
   LEAST_PART_BYTES = 32 << 10,
   // Below this, a second launch costs more than a lone block loses.
   LEAST_SPLIT_BYTES = 256 << 10,
@@ -56,26 +59,36 @@ static int held_elements(const Chooser *c) {
   return (int)int_max(c->stream_bytes > 4 ? HELD_ELEMENTS / 2 : HELD_ELEMENTS, c->vector);
 }
 
-// Blocks to share each row, so that the GPU is full and each has enough to do.
+// Its time is mostly that of its launches.
+static bool is_small(const Chooser *c) {
+  return (double)c->space->rows * (double)c->space->length * c->space->element_bytes <= SMALL_BYTES;
+}
+
+// Blocks to share each row, so that the GPU is full and each has enough to do. Memory is fastest
+// when what is being read at one time lies together. Along rows, many short-lived blocks do that.
+// Across rows their partial results would cost too much, so just one wave is launched.
 static int choose_split(const Chooser *c, RowShape shape) {
   const RowSpace *space = c->space;
-  int64_t to_fill = reduce_threads_to_fill(c->plan), limit = reduce_cluster_limit(c->plan);
+  int64_t to_fill = reduce_threads_to_fill(c->plan);
   int64_t tile_rows = int_min(shape.row.threads * shape.row.each, space->rows);
   int64_t tiles = int_min(int_ceil_div(space->rows, tile_rows), INT32_MAX);
   int64_t threads = tiles * shape.row.threads * shape.column.threads;
-  if (threads >= to_fill) return 1;
   int64_t tile_bytes = int_min(space->length, INT32_MAX) * tile_rows * space->element_bytes;
   int64_t steps = space->length / (shape.column.threads * shape.column.each);
-  int64_t most = int_min(tile_bytes / LEAST_PART_BYTES, steps);
-  int64_t split = int_floor_power_of_two(int_min(2 * to_fill / threads, most));
-  return (int)(tile_bytes < LEAST_SPLIT_BYTES ? int_min(split, limit) : split);
+  int64_t most = int_max(int_min(tile_bytes / LEAST_PART_BYTES, steps), 1);
+  if (tile_bytes < LEAST_SPLIT_BYTES) most = int_min(most, reduce_cluster_limit(c->plan));
+  int64_t one_wave = int_clamp(to_fill / threads, 1, most);
+  if (!space->is_lengthwise && !is_small(c)) return (int)one_wave;
+  if (is_small(c) || !space->is_lengthwise) return (int)int_floor_power_of_two(one_wave);
+  int64_t many = int_min(WAVES * to_fill / threads, int_min(most, steps / LEAST_STEPS));
+  return (int)int_floor_power_of_two(int_max(threads < 2 * to_fill ? many : 1, one_wave));
 }
 
 // The cluster whose shared memory holds a tile of `rows` rows, or 0 if there is none.
 static int staging_split(const Chooser *c, int rows) {
   if (!c->reads_again || !c->stream_bytes || c->capacity > INT32_MAX) return 0;
-  int64_t bytes = c->capacity * rows * int_ceil_power_of_two(c->stream_bytes);
-  int64_t split = int_clamp(bytes / STAGED_BYTES, 1, reduce_cluster_limit(c->plan));
+  int64_t bytes = row_space_capacity(c->space) * rows * c->stream_bytes;
+  int64_t split = int_clamp(int_floor_power_of_two(bytes / STAGED_BYTES), 1, reduce_cluster_limit(c->plan));
   return bytes / split <= reduce_staging_limit(c->plan) ? (int)split : 0;
 }
 
@@ -112,8 +125,8 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
     choice.split = staging_split(c, 1);
     choice.is_staged = true;
   } else {
-    // Large blocks keep few rows under way, so a row may still be cached when it is read again.
-    *column = (Share){c->reads_again ? LARGE_BLOCK : USUAL_BLOCK, step_elements(c)};
+    // Large blocks keep few rows under way, which suits both the memory and the cache.
+    *column = (Share){threads > LARGE_BLOCK ? LARGE_BLOCK : USUAL_BLOCK, step_elements(c)};
     choice.split = 0;
   }
   choice.shape.row = share_rows(c, *column);
@@ -132,16 +145,21 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
   int64_t along = c->capacity / each;
   if (c->wants_holding && along * for_lines <= LARGE_BLOCK) {
     across = (int)int_max(USUAL_BLOCK / along, for_lines);
-    return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, 1, false};
+    return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, .split = 1};
   }
 
   each = (int)int_clamp(step_elements(c) / vector, 1, c->capacity);
   int split = staging_split(c, for_lines * vector);
   if (split)
-    return (ReduceChoice){{{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector}, split, true};
-  along = power_within(2 * reduce_threads_to_fill(c->plan) / runs, 1, USUAL_BLOCK / across);
+    return (ReduceChoice){{{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector}, split, .is_staged = true};
+  along = power_within(4 * reduce_threads_to_fill(c->plan) / runs, 1, LARGE_BLOCK / across);
+  // One wave leaves half of the GPU's threads idle, so each has twice as much in flight.
+  bool is_one_wave = runs * along < reduce_threads_to_fill(c->plan);
+  if (is_one_wave) along = USUAL_BLOCK / across;
+  if (is_one_wave && !c->wants_holding && !is_small(c)) each = (int)int_min(2 * each, c->capacity);
   along = int_min(along, c->capacity / each);
-  return (ReduceChoice){{{(int)(USUAL_BLOCK / along), vector}, {(int)along, each}, vector}, 0, false};
+  across = (int)int_max(across, USUAL_BLOCK / along);
+  return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, .split = 0};
 }
 
 ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
@@ -153,6 +171,8 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
   c.reads_again = row_program_sweep_count(running) > 1;
   ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
+  // The blocks of a cluster must start together, which leaves some multiprocessors short of work.
+  choice.wants_cluster = choice.split || is_small(&c);
   if (!choice.split) choice.split = choose_split(&c, choice.shape);
   return choice;
 }

@@ -8,6 +8,7 @@ enum {
   WIDEST_ACCESS = 16, // bytes
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
+  FINELY_ROUNDED = 32768,
   LEAST_PREFETCH_BYTES = 1024,
 };
 
@@ -126,7 +127,7 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
 
 int64_t row_space_capacity(const RowSpace *space) {
   int64_t power = int_ceil_power_of_two(space->length);
-  return power / 4 * 3 >= space->length ? power / 4 * 3 : power;
+  return power > FINELY_ROUNDED && power / 4 * 3 >= space->length ? power / 4 * 3 : power;
 }
 
 // ---- Alignment ----

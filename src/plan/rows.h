@@ -26,7 +26,7 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList columns, TermList
 
 enum { LINE_BYTES = 128 }; // of a cache line: the least that neighbouring threads should read
 
-// The length, rounded up to one of two steps in each doubling.
+// The length, rounded up to a power of two or, if it is long, to three quarters of one.
 int64_t row_space_capacity(const RowSpace *space);
 // The elements in the widest access to the main read's type.
 int row_space_widest(const RowSpace *space);

@@ -17,6 +17,9 @@ enum {
   SPARE_REGISTERS = 32, // that a thread needs beside its totals
   THREADS_TO_FILL = 384, // on each multiprocessor
   LEAST_CHAINED_STEPS = 8,
+  // Links finish one after another, a trip to memory each, so each must span many blocks. But every
+  // tile reads a word for each earlier one in its link.
+  LINK_BLOCKS = 128,
 };
 
 // ---- Finding the scans ----
@@ -170,6 +173,10 @@ static void add_chain(Plan *plan, Group *group, ScanPlan *scan) {
   const Poly *tiles = poly_ceil_div_int(poly_max(column->extent, zero), column->block);
   const Poly *words = poly_mul(tiles, poly_max(scan->space.row.extent, zero));
   words = poly_add_int(poly_mul_int(words, scan->words), 1);
+  const TiledAxis *row = tiling_row(&group->tiling);
+  int64_t abreast = int_ceil_power_of_two(row ? int_ceil_div(scan->space.rows, row->block) : 1);
+  scan->link = (int)int_clamp(column->block / column->thread, LINK_BLOCKS / abreast, LINK_BLOCKS);
+  scan->link = (int)int_max(scan->link, 2);
   scan->chain = group_add_scratch(plan, group, "chain", TYPE_U64, &words, 1);
 }
 

@@ -10,10 +10,6 @@ typedef enum {
   CARRY_CHAIN, // each tile has a block, which waits for the totals that earlier ones publish
 } Carry;
 
-// Tiles in a link of the chain. Links finish one after another, a trip to memory each, so they must
-// be few; but every tile reads a word for each earlier one in its link. Measured on an H100.
-enum { CHAIN_LINK = 128 };
-
 typedef struct {
   const Term *term;   // the reduction, as the task has it
   const Term *body;   // what it combines at the current column
@@ -37,6 +33,7 @@ struct ScanPlan {
   // are [tile, word, row]. Each holds 32 bits of a total and a flag, so no fence is needed.
   const Tensor *chain;
   int words;
+  int link; // tiles in each link of the chain
 };
 
 TermList scan_bodies(Arena *arena, const ScanPlan *scan);
