@@ -77,7 +77,7 @@ static bool is_needed(Plan *plan, Task *task, bool *is_live) {
   const Tensor *target = task_target(task);
   // A fault must be reported even in a store to an output that is then overwritten.
   if (!is_live[target->id] && !(target->array && task->effect->has_check)) return false;
-  if (task_defines_target(task)) is_live[target->id] = false;
+  if (task_overwrites_target(task)) is_live[target->id] = false;
   mark_reads(task, is_live);
   return true;
 }

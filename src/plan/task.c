@@ -84,7 +84,26 @@ TensorList task_tensors(Arena *arena, const Task *task) {
   return tensors;
 }
 
-bool task_defines_target(const Task *task) {
+// Whether a subscript is `stride * position + phase`, of two new axes that cover `dim` between
+// them.
+static bool covers_by_phases(const Task *task, const Poly *subscript, const Poly *dim,
+                             SymbolList *seen) {
+  for (int i = 0; i < 2 && subscript->symbols.count == 2; i++) {
+    const Axis *position = axes_find(&task->axes, subscript->symbols.items[i]);
+    const Axis *phase = axes_find(&task->axes, subscript->symbols.items[1 - i]);
+    if (!position || !phase || !poly_is_int(phase->extent, NULL) ||
+        symbol_list_has(seen, position->symbol) || symbol_list_has(seen, phase->symbol) ||
+        poly_mul(position->extent, phase->extent) != dim ||
+        subscript != poly_add(poly_mul(position->symbol->poly, phase->extent), phase->symbol->poly))
+      continue;
+    LIST_PUSH(term_arena(task->effect), seen, position->symbol);
+    LIST_PUSH(term_arena(task->effect), seen, phase->symbol);
+    return true;
+  }
+  return false;
+}
+
+static bool covers_target(const Task *task, bool allows_phases) {
   if (!task->effect || task->effect->kind != TERM_STORE || task->effect->store.is_atomic)
     return false;
   const Term *place = task->effect->store.place;
@@ -92,12 +111,16 @@ bool task_defines_target(const Task *task) {
   for (int d = 0; d < place->read.tensor->rank; d++) {
     const Poly *dim = place->read.tensor->dims[d];
     if (poly_equals_int(dim, 1) && poly_equals_int(place->read.subscripts[d], 0)) continue;
+    if (allows_phases && covers_by_phases(task, place->read.subscripts[d], dim, &seen)) continue;
     const Axis *axis = axes_find(&task->axes, poly_as_symbol(place->read.subscripts[d]));
     if (!axis || axis->extent != dim || symbol_list_has(&seen, axis->symbol)) return false;
     LIST_PUSH(term_arena(place), &seen, axis->symbol);
   }
   return seen.count == task->axes.count;
 }
+
+bool task_defines_target(const Task *task) { return covers_target(task, false); }
+bool task_overwrites_target(const Task *task) { return covers_target(task, true); }
 
 bool task_only_clears(const Task *task) {
   return task->is_generated && task_defines_target(task) &&

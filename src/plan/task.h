@@ -36,6 +36,7 @@ struct Task {
   AxisList axes; // in the order of the target's subscripts
   // One TERM_STORE, perhaps within selects, checks, binds and an each. Null for a loop.
   const Term *effect;
+  bool is_literal; // it is the fallback for a faster form, so its masked terms must be left out
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
   SymbolList loops;   // the counters of the loops around it that run inside its kernel
@@ -63,6 +64,8 @@ Tensor *task_target(const Task *task);
 TensorList task_tensors(Arena *arena, const Task *task);
 // Whether its effect is one plain store that reaches every element of its target once.
 bool task_defines_target(const Task *task);
+// The same, but a subscript may also be `stride * position + phase`.
+bool task_overwrites_target(const Task *task);
 // Whether it is the task that gives an array the zeros that it starts as.
 bool task_only_clears(const Task *task);
 // Whether a point may read what another point writes.

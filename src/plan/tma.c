@@ -40,8 +40,9 @@ static bool is_addressable(Plan *plan, const Term *access, int contiguous) {
   int run = ALIGNMENT / type_bytes(tensor->type);
   if (class_align_tensor(class, tensor, ALIGNMENT) < ALIGNMENT) return false;
   for (int d = tensor->rank - 1; d >= 0; d--) {
-    bool is_inside = poly_proves_less(access->read.subscripts[d], tensor->dims[d], NULL) &&
-                     poly_proves_not_negative(access->read.subscripts[d], NULL);
+    const Symbol *index = poly_as_symbol(access->read.subscripts[d]);
+    bool is_inside = index && index->low && index->high && poly_equals_int(index->low, 0) &&
+                     poly_proves_at_most(poly_add_int(index->high, 1), tensor->dims[d], NULL);
     if (!class_require_within(class, tensor->dims[d], is_inside ? INT64_MIN : 1, INT32_MAX))
       return false;
     if (d == contiguous) continue;

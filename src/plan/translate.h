@@ -63,6 +63,21 @@ const Term *location_is_inside(const Location *location);
 const Term *location_check(const Location *location, const Term *body);
 const Term *location_bind(const Location *location, const Term *body);
 
+// ---- translate_gather.c ----
+
+// A sum into `location` from the points of a box. Its axes, masks and location may be changed.
+typedef struct {
+  AxisList *axes;
+  TermList *masks;
+  Location *location;
+  const Term *value;
+  bool skips_outside;
+} Scatter;
+
+// Changes the indices where that keeps points from colliding, and returns the value in the new
+// ones.
+const Term *scatter_as_gather(Plan *plan, Scatter scatter);
+
 // ---- translate_store.c ----
 
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks);

@@ -177,6 +177,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   const Term *value = translate_expr(translator, store->value);
   translator->around = outside;
 
+  if (store->combines && store->monoid == MONOID_SUM && !domain.walks.count && !value->has_check)
+    value = scatter_as_gather(
+        plan, (Scatter){&domain.axes, &domain.masks, &location, value, store->skips_outside});
   const Term *place = location.place;
   const Term *effect;
   Task *after = NULL;

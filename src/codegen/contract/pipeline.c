@@ -5,6 +5,8 @@
 // this one. The last slice is multiplied after that barrier, to hide the next step's first loads.
 #include "codegen/contract/pipeline.h"
 
+#include "base/integer.h"
+
 static bool has_staging(const Pipeline *pipeline, Staging staging) {
   const OperandList *operands = &pipeline->tile->plan->operands;
   for (int i = 0; i < operands->count; i++)
@@ -73,14 +75,18 @@ static void transfer_share(const Pipeline *pipeline, const Transfer *transfer, c
                        turn, turns);
 }
 
+static void commit(const Pipeline *pipeline) {
+  if (has_staging(pipeline, STAGING_ASYNC))
+    build_call(pipeline->tile->b, "hd_commit_copies", NO_POLYS, NO_VALUES);
+}
+
 static void transfer_at_once(const Pipeline *pipeline, const Transfer *transfer) {
   Builder *b = pipeline->tile->b;
   transfer_share(pipeline, transfer, build_int(b, 0), build_int(b, 1));
+  commit(pipeline);
 }
 
 static void transfer_end(const Pipeline *pipeline, const Transfer *transfer) {
-  if (has_staging(pipeline, STAGING_ASYNC))
-    build_call(pipeline->tile->b, "hd_commit_copies", NO_POLYS, NO_VALUES);
   for (int i = 0; i < pipeline->tile->plan->operands.count; i++)
     if (transfer->loaded[i])
       stage_store(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
@@ -152,20 +158,55 @@ static void fill_ring(const Pipeline *pipeline, const Engine *engine) {
   if (pipeline->sets == 2) engine->load(engine, tile, buffer_of(pipeline, first), zero, zero);
 }
 
+// The buffers that a step multiplies and fills, and the one that the next step multiplies.
+typedef struct {
+  const Poly *now, *spare, *next;
+} Buffers;
+
+static const Poly *wrapped(Builder *b, const char *name, const Value *wraps, const Poly *if_so,
+                           const Poly *otherwise, const Poly *last) {
+  return build_index_from(b, name,
+                          value_select(b, wraps, value_index(b, if_so), value_index(b, otherwise)),
+                          build_int(b, 0), last);
+}
+
+// A remainder is slow unless it is by a power of two, so other rings keep a `cursor`.
+static Buffers name_buffers(const Pipeline *pipeline, const Poly *step, const Value *cursor) {
+  Builder *b = pipeline->tile->b;
+  int stages = pipeline->tile->plan->stages;
+  Buffers buffers;
+  if (!cursor) {
+    buffers.spare = build_index(b, "spare", buffer_of(pipeline, poly_add_int(step, stages - 1)));
+    buffers.now = build_index(b, "buffer", buffer_of(pipeline, step));
+    buffers.next = stages == 2 ? buffers.spare : buffer_of(pipeline, poly_add_int(step, 1));
+    return buffers;
+  }
+  const Poly *zero = build_int(b, 0), *last = poly_add_int(build_constant(b, "STAGES", stages), -1);
+  const Poly *now = buffers.now = build_index_from(b, "buffer", cursor, zero, last);
+  buffers.spare =
+      wrapped(b, "spare", value_less(b, now, build_int(b, 1)), last, poly_add_int(now, -1), last);
+  buffers.next = wrapped(b, "next_buffer", value_less(b, poly_add_int(last, -1), now), zero,
+                         poly_add_int(now, 1), last);
+  build_store(b, cursor, value_cast(b, value_index(b, buffers.next), TYPE_I32));
+  return buffers;
+}
+
 static void multiply_overlapped(const Pipeline *pipeline, const Engine *engine, const Tile *step,
-                                const Poly *number, const Transfer *transfer) {
+                                Buffers buffers, const Transfer *transfer) {
   Builder *b = step->b;
-  const Poly *buffer = build_index(b, "buffer", buffer_of(pipeline, number));
   const Poly *slice = open_slices(step, engine), *next = poly_add_int(slice, 1);
   transfer_share(pipeline, transfer, slice, engine->slices);
-  build_if(b, value_less(b, next, engine->slices));
-  engine->load(engine, step, buffer, next, poly_mod_int(next, 2));
-  build_else(b);
+  // The stores go one slice before the barrier, so that they have landed when it comes.
+  build_if(b, value_binary(b, OP_EQUAL, value_index(b, slice),
+                           value_index(b, poly_add_int(engine->slices, -2))));
   transfer_end(pipeline, transfer);
+  build_end(b);
+  build_if(b, value_less(b, next, engine->slices));
+  engine->load(engine, step, buffers.now, next, poly_mod_int(next, 2));
+  build_else(b);
+  commit(pipeline);
   publish(pipeline, step->plan->stages - 2);
-  const Poly *following =
-      step->plan->stages == 2 ? transfer->buffer : buffer_of(pipeline, poly_add_int(number, 1));
-  engine->load(engine, step, following, build_int(b, 0), build_int(b, 0));
+  engine->load(engine, step, buffers.next, build_int(b, 0), build_int(b, 0));
   build_end(b);
   engine->multiply(engine, step, slice, poly_mod_int(slice, 2));
   build_end(b);
@@ -177,17 +218,21 @@ static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
   build_if(b, value_less(b, pipeline->steps.first, pipeline->steps.end));
   fill_ring(pipeline, engine);
   build_blank_line(b);
+  const Value *first =
+      value_cast(b, value_index(b, buffer_of(pipeline, pipeline->steps.first)), TYPE_I32);
+  const Value *cursor =
+      int_is_power_of_two(tile->plan->stages) ? NULL : build_variable(b, "cursor", TYPE_I32, first);
   build_comment(b, "Each step multiplies one buffer while it fills another.");
   const Poly *number = open_steps(pipeline);
   const Poly *ahead = poly_add_int(number, tile->plan->stages - 1);
-  const Poly *spare = build_index(b, "spare", buffer_of(pipeline, ahead));
-  Transfer transfer = transfer_step(pipeline, ahead, spare, "next_");
+  Buffers buffers = name_buffers(pipeline, number, cursor);
+  Transfer transfer = transfer_step(pipeline, ahead, buffers.spare, "next_");
   Tile step = tile_at_step(tile, &pipeline->steps, number, "");
   if (pipeline->sets == 2) {
-    multiply_overlapped(pipeline, engine, &step, number, &transfer);
+    multiply_overlapped(pipeline, engine, &step, buffers, &transfer);
   } else {
     transfer_at_once(pipeline, &transfer);
-    multiply_step(&step, engine, build_index(b, "buffer", buffer_of(pipeline, number)));
+    multiply_step(&step, engine, buffers.now);
     transfer_end(pipeline, &transfer);
     publish(pipeline, tile->plan->stages - 2);
   }

@@ -2,7 +2,8 @@
 // loads a row of values from each operand and combines every pair of them.
 //
 // Nothing is padded, so any monoid and any body will do. Edges of the free axes are clamped, and a
-// ragged last step follows the main loop, which therefore has no branch and no bounds check.
+// ragged last step is taken apart from the main loop, which therefore has no branch and no bounds
+// check.
 #include "codegen/contract/engines.h"
 #include "codegen/contract/pipeline.h"
 
@@ -161,9 +162,9 @@ static const Poly **open_results(const Simt *simt, const Tile *tile) {
   Builder *b = tile->b;
   const Poly **numbers = tile_zero_offsets(tile), *outer = NULL;
   int innermost = -1;
-  for (int i = 0; i < simt->axes.count; i++)
+  for (int i = simt->axes.count - 1; i >= 0; i--)
     if (tile->tiling->items[simt->axes.items[i]].thread > 1) innermost = simt->axes.items[i];
-  for (int i = 0; i < simt->axes.count; i++) {
+  for (int i = simt->axes.count - 1; i >= 0; i--) {
     int axis = simt->axes.items[i];
     const Poly *points = thread_points(tile, axis);
     bool turns = axis == innermost && outer;
@@ -221,13 +222,14 @@ static bool shares_step(const Tile *tile) {
   return tiled->thread < tiled->block;
 }
 
-static void run_ragged_steps(const Simt *simt) {
+// Returns whether there can be any.
+static bool run_ragged_steps(const Simt *simt) {
   const Pipeline *pipeline = &simt->pipeline;
   Tile tile = *pipeline->tile;
   Builder *b = tile.b;
   int axis = tile.plan->step_axis;
   tile.is_ragged = true;
-  if (!tile_overhangs(&tile, axis) && !tile.plan->end) return;
+  if (!tile_overhangs(&tile, axis) && !tile.plan->end) return false;
   const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
   const Poly *extent = tile.tiling->items[axis].extent;
   build_blank_line(b);
@@ -244,6 +246,7 @@ static void run_ragged_steps(const Simt *simt) {
   load(&simt->engine, &step, zero, slice, zero);
   multiply(&simt->engine, &step, slice, zero);
   for (int blocks = 0; blocks < 4; blocks++) build_end(b);
+  return true;
 }
 
 // Thread digits that count through the threads which share this one's results, by thread number.
@@ -379,8 +382,11 @@ void simt_lower(const Lowering *lowering) {
   Simt simt = {.engine = {tile_name(&tile, "%s", axis), thread_points(&tile, axis), load, multiply},
                .pipeline = pipeline_create(&tile, tile.tiling->items[axis].thread, false)};
   declare_registers(&simt);
+  // With the ragged steps first, nothing they need stays in registers through the main loop, which
+  // is worth up to a tenth on an H100. But argmax and argmin must see their points in order.
+  if (!simt.places && run_ragged_steps(&simt) && tile.plan->stages > 1) build_barrier(tile.b);
   pipeline_run(&simt.pipeline, &simt.engine);
-  run_ragged_steps(&simt);
+  if (simt.places) run_ragged_steps(&simt);
   if (shares_step(&tile)) combine_threads(&simt);
   store_results(&simt);
   lowering_end_kernel(lowering, tile.scope);

@@ -215,6 +215,15 @@ void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly
 
 // ---- Asynchronously ----
 
+// How far a run lies from the thread's first, if that is the same for every thread; else 0. Adding
+// it to a pointer, and not to the offset, lets all the runs share one address.
+static const Poly *distance_from_first(const Stage *stage, const Poly *offset) {
+  const Symbol *piece = poly_as_symbol(stage->piece);
+  const Poly *stride = piece ? poly_coefficient(offset, piece) : NULL;
+  return stride && poly_is_host(stride) ? poly_mul(stride, stage->piece)
+                                        : poly_int(offset->algebra, 0);
+}
+
 // A run that does not exist is filled with zeros, and its address is never used.
 void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
                       const Value *is_needed, const Poly *turn, const Poly *turns) {
@@ -235,11 +244,15 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
   }
   if (operand->guard) exists = value_and(b, exists, lower_term(scope, operand->guard));
   const Value *to = run_element(step, stage, buffer, build_int(b, 0));
+  const Tensor *tensor = operand->read->read.tensor;
+  const Poly *offset =
+      scope_poly(scope, tensor_offset(builder_algebra(b), tensor, operand->read->read.subscripts));
+  const Poly *further = distance_from_first(stage, offset);
   const Value *from =
-      scope_element(scope, operand->read->read.tensor, operand->read->read.subscripts);
+      value_element(b, scope_memory(scope, tensor), POLYS(poly_sub(offset, further)));
   const Poly *bytes = build_int(b, (int64_t)operand->run * type_bytes(operand->type));
   build_call(b, "hd_copy_async", POLYS(bytes),
-             VALUES(value_address(b, to), value_address(b, from), exists));
+             VALUES(value_address(b, to), value_address(b, from), exists, value_index(b, further)));
   build_end(b);
   close_both(step);
 }

@@ -195,8 +195,13 @@ const Value *tile_is_needed(const Tile *tile) {
   const Value *is_needed = value_int(tile->b, TYPE_BOOL, true);
   const Term *effect = tile->plan->effect;
   PolyList facts = {0};
-  if (term_applies(effect, OP_SELECT) && effect->operands.items[2]->kind == TERM_SKIP)
-    term_add_facts(effect->operands.items[0], true, &facts);
+  for (; term_applies(effect, OP_SELECT) && effect->operands.items[2]->kind == TERM_SKIP;
+       effect = effect->operands.items[1]) {
+    const Term *condition = effect->operands.items[0];
+    term_add_facts(condition, true, &facts);
+    if (!condition->symbols.count && term_is_safe(condition) && !condition->has_reduction)
+      is_needed = value_and(tile->b, is_needed, lower_term(tile->scope, condition));
+  }
   for (int i = 0; i < facts.count; i++) {
     const Poly *highest = bounds_in_tile(tile, facts.items[i]).high;
     if (highest)
@@ -243,6 +248,17 @@ static const Poly *tile_lines(const Tile *tile) {
   return lines;
 }
 
+// The steps that are within some result's range.
+static Steps covering_steps(const Tile *tile, Steps steps) {
+  const Poly *block = tile_block(tile, tile->plan->step_axis);
+  const Poly *extent = tile->tiling->items[tile->plan->step_axis].extent;
+  const Poly *start = bounds_in_tile(tile, tile->plan->start).low;
+  const Poly *end = bounds_in_tile(tile, tile->plan->end).high;
+  steps.first = start ? poly_div(at_least_zero(start), block) : build_int(tile->b, 0);
+  steps.end = poly_ceil_div(at_least_zero(end ? poly_min(end, extent) : extent), block);
+  return steps;
+}
+
 // Narrows the steps to those within every result's range.
 static void keep_common_steps(const Tile *tile, Steps *steps) {
   Builder *b = tile->b;
@@ -266,6 +282,7 @@ Steps tile_steps(const Tile *tile, bool is_padded) {
                  .is_padded = is_padded};
   steps.end = build_index(b, "steps", poly_mul(tile_lines(tile), steps.per_line));
   if (poly_equals_int(tile_lines(tile), 1)) steps.per_line = steps.end;
+  if (tile->plan->end && is_padded) return covering_steps(tile, steps);
   if (tile->plan->end) keep_common_steps(tile, &steps);
   if (tile->plan->split == 1) return steps;
   const Poly *all = steps.end, *split = build_constant(b, "SPLIT", tile->plan->split);
@@ -323,17 +340,11 @@ static Tile enter_edge(const Tile *tile, const Poly *line, const Poly *step) {
 // The steps that are within some result's range, and not among the common ones.
 static Tile open_range_edges(const Tile *tile, const Steps *steps) {
   Builder *b = tile->b;
-  const Poly *block = tile_block(tile, tile->plan->step_axis), *zero = build_int(b, 0);
-  const Poly *extent = tile->tiling->items[tile->plan->step_axis].extent;
-  const Poly *start = bounds_in_tile(tile, tile->plan->start).low;
-  const Poly *end = bounds_in_tile(tile, tile->plan->end).high;
-  const Poly *step =
-      build_for(b, "step", start ? poly_div(at_least_zero(start), block) : zero,
-                poly_ceil_div(at_least_zero(end ? poly_min(end, extent) : extent), block),
-                build_int(b, 1), UNROLL_NEVER);
+  Steps all = covering_steps(tile, *steps);
+  const Poly *step = build_for(b, "step", all.first, all.end, build_int(b, 1), UNROLL_NEVER);
   build_if(b, value_binary(b, OP_OR, value_less(b, step, steps->first),
                            value_less(b, poly_add_int(steps->end, -1), step)));
-  return enter_edge(tile, zero, step);
+  return enter_edge(tile, build_int(b, 0), step);
 }
 
 Tile tile_open_edges(const Tile *tile, const Steps *steps) {

@@ -5,8 +5,10 @@ __device__ inline unsigned hd_shared_address(const void *pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-// Starts copying BYTES to shared memory, or zeros if the source does not exist.
-template <int BYTES> __device__ inline void hd_copy_async(void *to, const void *from, bool exists) {
+// Starts copying BYTES at from[further] to shared memory, or zeros if they do not exist.
+template <int BYTES, class T>
+__device__ inline void hd_copy_async(void *to, const T *from, bool exists, long long further = 0) {
+  from += further;
 #if __CUDA_ARCH__ >= 800
   const unsigned address = hd_shared_address(to), bytes = exists ? BYTES : 0;
   if constexpr (BYTES == 16)

@@ -280,5 +280,8 @@ const char *candidate_set_depth(const Contraction *c, Candidate *candidate, int 
   TiledAxis *axis = &candidate->tiling.items[step_axis];
   axis->block = axis->thread = knobs_get(c->pinned, KNOB_BLOCK, axis->symbol->name, depth);
   candidate->contract.step_axis = step_axis;
+  if (c->end && knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 1) > 1)
+    return text_format(c->plan->arena, "the range of %s varies, so it is not split",
+                       axis->symbol->name);
   return NULL;
 }

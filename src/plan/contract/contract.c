@@ -270,6 +270,12 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
                  contract->split);
     LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, split_reduction(c, best)));
   }
+  if (c->fallback) {
+    group_remark(plan, group,
+                 "Terms that are left out are multiplied by zero. A last launch leaves them out "
+                 "properly, but only if an operand holds an infinity or a NaN.");
+    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, c->fallback));
+  }
   if (contract->unit != UNIT_SIMT)
     group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
                         (contract->pieces * (contract->pieces + 1) / 2.0);
@@ -279,7 +285,8 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
 }
 
 bool contract_wants(Plan *plan, const Task *task) {
-  Contraction c = {.plan = plan, .task = task, .pinned = &(Knobs){0}};
+  static const Knobs NO_PINS;
+  Contraction c = {.plan = plan, .task = task, .pinned = &NO_PINS};
   return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
 }
 

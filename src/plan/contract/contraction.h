@@ -15,6 +15,11 @@ typedef struct {
   const Poly *start, *end; // as in ContractPlan
   OperandList operands;
   AxisList axes[ROLE_COUNT];
+  // The body as a product of factors that are zero where a term is left out, if it can be written
+  // so, and the factors that such zeros then meet.
+  const Term *zeroed_product;
+  TermList must_be_finite;
+  Task *fallback;        // what must run after it, in case they are not
   TaskList preparations; // copies that must be made before it runs
 } Contraction;
 
@@ -41,12 +46,21 @@ void contraction_move_factors(Contraction *contraction, const Term **reduction);
 
 // Fills in `contraction`, whose plan and task are given, or says why `reduction` is not one.
 const char *contraction_match(Contraction *contraction, const Term *reduction);
+// Sets the operands from the body.
+void contraction_find_operands(Contraction *contraction);
 // The read of the array with the most dimensions, or null.
 const Term *term_main_read(const Term *term);
 // How far apart `read` finds the points of an index: 0 if side by side, and more for each
 // dimension further out.
 enum { UNUSED_INDEX = MAX_RANK + 2 };
 int read_distance(const Term *read, const Symbol *index);
+
+// ---- Masks (masks.c) ----
+
+// Sets `zeroed_product`, if the body leaves terms out by conditions that each keep to one factor.
+void contraction_mask_factors(Contraction *contraction);
+// Makes that product the body, if it has one and is large enough to pay for the checking.
+bool contraction_zero_masked_terms(Contraction *contraction);
 
 // ---- Axes (axes.c) ----
 
@@ -130,6 +144,9 @@ Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidat
 
 // Sets the operand's `read` and `guard`, if it is one.
 void operand_find_read(Operand *operand);
+AxisList contraction_used_axes(const Contraction *contraction, const Term *term);
+// Whether further launches are lost in its time, or its unit is pinned.
+bool contraction_is_large(const Contraction *contraction);
 // Whether copying the operand first would cost less than staging it slowly.
 bool operand_is_worth_packing(const Contraction *contraction, const Operand *operand);
 // Whether it can be copied with no element repeated, so that `index` is contiguous.

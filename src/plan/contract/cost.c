@@ -12,8 +12,8 @@ enum { MOST_SPLIT = 256, LEAST_STEPS_PER_PART = 4 };
 
 static bool can_split(const Contraction *c, const Candidate *candidate) {
   const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
-  return !c->end && !monoid_finds_index(c->reduction->monoid) && contraction_can_buffer(c) &&
-         !knobs_get(c->pinned, KNOB_THREAD, axis->symbol->name, 0);
+  return !c->end && !c->task->is_literal && !monoid_finds_index(c->reduction->monoid) &&
+         contraction_can_buffer(c) && !knobs_get(c->pinned, KNOB_THREAD, axis->symbol->name, 0);
 }
 
 static int64_t count_steps(const Contraction *c, const Candidate *candidate) {

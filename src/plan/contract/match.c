@@ -189,6 +189,12 @@ static void find_operands(Contraction *c, const Term *term, bool is_conditional,
     find_operands(c, term->operands.items[i], is_conditional || is_lazy(term, i), seen);
 }
 
+void contraction_find_operands(Contraction *c) {
+  Table seen[] = {{.arena = c->plan->arena}, {.arena = c->plan->arena}};
+  c->operands = (OperandList){0};
+  find_operands(c, c->body, c->end != NULL, seen);
+}
+
 static bool has_streamed_operand(const Contraction *c) {
   for (int i = 0; i < c->operands.count; i++)
     if (!c->operands.items[i].is_fixed) return true;
@@ -239,7 +245,7 @@ const char *contraction_match(Contraction *c, const Term *reduction) {
   if (!find_roles(c)) return "its operands are not reused across two free indices";
   put_columns_along_result(c);
   c->body = regroup_product(c, c->body);
-  Table seen[] = {{.arena = c->plan->arena}, {.arena = c->plan->arena}};
-  find_operands(c, c->body, c->end != NULL, seen);
+  contraction_mask_factors(c);
+  contraction_find_operands(c);
   return has_streamed_operand(c) ? NULL : "it has no operand that can be read ahead of its use";
 }

@@ -59,7 +59,7 @@ const Axis *contraction_best_step(const Contraction *c) {
 
 // ---- Whether to pack ----
 
-static AxisList used_axes(const Contraction *c, const Term *term) {
+AxisList contraction_used_axes(const Contraction *c, const Term *term) {
   static const Role OUTERMOST_FIRST[] = {ROLE_BATCH, ROLE_ROW, ROLE_COLUMN, ROLE_REDUCED};
   AxisList axes = {0};
   for (int i = 0; i < COUNT_OF(OUTERMOST_FIRST); i++) {
@@ -85,14 +85,23 @@ static bool has_window(const Term *term) {
   return false;
 }
 
-bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
-  enum { LEAST_REUSE = 256, LEAST_PRODUCTS = 1 << 28 };
-  Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
+static bool has_many_products(const Contraction *c) {
+  enum { LEAST_PRODUCTS = 1 << 28 };
   double products = 1;
   for (int role = 0; role < ROLE_COUNT; role++)
     products *= (double)contraction_points(c, (Role)role);
+  return products >= LEAST_PRODUCTS;
+}
+
+bool contraction_is_large(const Contraction *c) {
+  return knobs_has(c->pinned, KNOB_UNIT) || has_many_products(c);
+}
+
+bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
+  enum { LEAST_REUSE = 256 };
+  Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
   bool is_reused = has_window(operand->term) || contraction_points(c, other) > LEAST_REUSE;
-  return is_reused && products >= LEAST_PRODUCTS;
+  return is_reused && has_many_products(c);
 }
 
 // The dimension whose subscript has the index, if only one does.
@@ -110,7 +119,7 @@ bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol
   if (has_window(operand->term))
     return operand->read && dimension_of(operand->read, index) >= 0 &&
            operand->read->read.tensor->rank < MAX_RANK;
-  AxisList axes = used_axes(c, operand->term);
+  AxisList axes = contraction_used_axes(c, operand->term);
   for (int i = 0; i < axes.count; i++)
     if (!poly_is_steady(axes.items[i].extent)) return false;
   return axes.count < MAX_RANK;
@@ -133,7 +142,7 @@ static void copy_add(Arena *arena, Copy *copy, Axis axis, const Poly *subscript)
 // The operand itself, at every point of its indices. They keep the order that the array has.
 static Copy copy_of_operand(const Contraction *c, const Operand *operand, const Symbol *index) {
   Arena *arena = c->plan->arena;
-  AxisList axes = used_axes(c, operand->term);
+  AxisList axes = contraction_used_axes(c, operand->term);
   const Term *read = term_main_read(operand->term);
   Copy copy = {.value = operand->term};
   for (int distance = UNUSED_INDEX; distance >= 0; distance--)

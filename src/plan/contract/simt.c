@@ -72,9 +72,6 @@ static const char *share_step(const Contraction *c, Candidate *candidate) {
   axis->thread = pin(c, KNOB_THREAD, axis, axis->block);
   if (!pin(c, KNOB_BLOCK, axis, 0))
     axis->block = (int)int_round_up(axis->block, axis->warp ? axis->warp : axis->thread);
-  if (c->end && pin(c, KNOB_SPLIT, axis, 1) > 1)
-    return text_format(c->plan->arena, "the range of %s varies, so it is not split",
-                       axis->symbol->name);
   bool is_shared = axis->thread < axis->block || pin(c, KNOB_SPLIT, axis, 1) > 1;
   if (is_shared && monoid_finds_index(c->reduction->monoid))
     return text_format(c->plan->arena, "a tiled %s keeps all of %s in one thread",
@@ -333,7 +330,7 @@ static void pack_scattered_operands(Contraction *c) {
   const Axis *step = contraction_best_step(c);
   c->operands.items =
       arena_copy(c->plan->arena, c->operands.items, (size_t)c->operands.count, sizeof(Operand));
-  for (int i = 0; i < c->operands.count && !c->end; i++) {
+  for (int i = 0; i < c->operands.count && !c->end && !c->task->is_literal; i++) {
     Operand *operand = &c->operands.items[i];
     const Term *term = operand->term;
     bool is_scattered = operand->name && operand->side != ROLE_BATCH &&

@@ -91,8 +91,9 @@ static const char *check_pins(const Contraction *c, Unit unit) {
 
 const char *tensor_cores_accept(Contraction *c, Unit unit) {
   enum { MOST_I8_TERMS = (1 << 17) - 1 }; // of 128 * 128, before 32 bits overflow
+  if (!contraction_zero_masked_terms(c) && (c->end || c->zeroed_product))
+    return "tensor cores cannot leave terms out of a sum";
   if (!is_plain_product(c)) return "tensor cores only sum products of two operands";
-  if (c->end) return "tensor cores cannot leave out the terms beyond a range that varies";
   Type type;
   const char *refusal = choose_type(c, &type);
   if (refusal) return refusal;
