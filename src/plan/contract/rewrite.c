@@ -27,6 +27,17 @@ static const Term *take_factors(Factoring *factoring, const Term *term, int dept
   return x && y ? term_binary(OP_MUL, x, y) : x ? x : y;
 }
 
+// An empty sum is 0 whatever its factors are, and one of them may well be infinite there.
+static bool is_never_empty(const Term *sum) {
+  for (int i = 0; i < sum->bound.count; i++) {
+    Range range = term_range(sum, i);
+    if (range.start->kind != TERM_INDEX || range.end->kind != TERM_INDEX ||
+        !poly_proves_less(range.start->index, range.end->index, terms_facts(sum->terms)))
+      return false;
+  }
+  return true;
+}
+
 void contraction_move_factors(Contraction *c, const Term **reduction) {
   enum { DEEPEST_FACTOR = 6 };
   const Term *sum = *reduction;
@@ -35,7 +46,7 @@ void contraction_move_factors(Contraction *c, const Term **reduction) {
     return;
   Factoring factoring = {&sum->bound, NULL};
   const Term *rest = take_factors(&factoring, sum->operands.items[0], DEEPEST_FACTOR);
-  if (!factoring.common || !rest) return;
+  if (!factoring.common || !rest || !is_never_empty(sum)) return;
   *reduction = term_reduce(MONOID_SUM, term_ranges(sum), rest);
   const Term *scaled = term_binary(OP_MUL, *reduction, factoring.common);
   c->task =
