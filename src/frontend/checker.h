@@ -209,6 +209,8 @@ Typed typed_cast(Checker *checker, Typed value, Type type);
 Typed typed_settled(Checker *checker, Typed value);
 
 Type checker_float_type(const Checker *checker);
+// The type that the user sees: a loose literal's is the kernel's float type.
+Type typed_shown_type(const Checker *checker, Typed value);
 // The arithmetic type that valid values meet in.
 Type typed_meet(const Checker *checker, const Typed *values, int count);
 // The same, except that bools alone stay bool.
@@ -298,6 +300,8 @@ void report_undefined_type(Checker *checker, Name name);
 // Each adds a help and returns true if it finds a name that is spelt much like `name`.
 bool suggest_among(Diagnostics *diagnostics, const char *name, const NameList *candidates);
 bool suggest_value(Checker *checker, const char *name);
+// These two are abridged, for messages.
+const char *node_quote(Checker *checker, const Node *node);
 const char *expr_quote(Checker *checker, const Expr *expr);
 
 // ---- warnings.c ----

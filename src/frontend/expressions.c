@@ -142,7 +142,7 @@ static Typed report_misplaced_binder(Checker *checker, const Node *node) {
   diagnostics_error(checker->diagnostics, node->span, "a read cannot give '%s' its range",
                     node->name.text);
   diagnostics_help(checker->diagnostics, "write it in the target, in a reduction, or as 'where %s'",
-                   span_quote(checker->arena, node->span));
+                   node_quote(checker, node));
   return (Typed){0};
 }
 
@@ -220,11 +220,7 @@ static void suggest_integer(Checker *checker, const Node *node, Type type) {
   diagnostics_help(checker->diagnostics,
                    divides(node) ? "'/' gives a float; divide with '//', or cast: '%s(%s)'"
                                  : "convert it with a cast: '%s(%s)'",
-                   type_name(type), span_quote(checker->arena, node->span));
-}
-
-static const char *type_name_of(const Checker *checker, Typed value) {
-  return type_name(value.is_loose ? checker_float_type(checker) : typed_type(value));
+                   type_name(type), node_quote(checker, node));
 }
 
 Typed check_integer(Checker *checker, const Node *node, const char *what) {
@@ -232,7 +228,7 @@ Typed check_integer(Checker *checker, const Node *node, const char *what) {
   if (!typed_is_valid(value) || type_is_integer(typed_type(value)))
     return typed_cast(checker, value, TYPE_I64);
   diagnostics_error(checker->diagnostics, node->span, "%s must be an integer, but this is %s", what,
-                    type_name_of(checker, value));
+                    type_name(typed_shown_type(checker, value)));
   suggest_integer(checker, node, TYPE_I64);
   return (Typed){0};
 }
@@ -259,10 +255,10 @@ Typed check_conversion(Checker *checker, Typed value, const Node *node, Type typ
                                       : type_is_integer(type) && type_is_float(typed_type(value));
   if (!needs_cast) return typed_cast(checker, value, type);
   diagnostics_error(checker->diagnostics, node->span, "'%s' holds %s, but this is %s", name,
-                    type_name(type), type_name_of(checker, value));
+                    type_name(type), type_name(typed_shown_type(checker, value)));
   if (type == TYPE_BOOL)
     diagnostics_help(checker->diagnostics, "compare it, or cast it: 'bool(%s)'",
-                     span_quote(checker->arena, node->span));
+                     node_quote(checker, node));
   else
     suggest_integer(checker, node, type);
   return (Typed){0};

@@ -72,6 +72,10 @@ static bool translate(Checker *checker, const char *name, const Translation *tab
   return false;
 }
 
+const char *node_quote(Checker *checker, const Node *node) {
+  return span_quote(checker->arena, node->span);
+}
+
 const char *expr_quote(Checker *checker, const Expr *expr) {
   enum { LONGEST = 100 };
   Text text = {.arena = checker->arena};

@@ -1,14 +1,6 @@
 // The types of operators: what each takes, and what its operands are converted to.
 #include "frontend/checker.h"
 
-static const char *quote(Checker *checker, const Node *node) {
-  return span_quote(checker->arena, node->span);
-}
-
-static Type settled_type(const Checker *checker, Typed value) {
-  return value.is_loose ? checker_float_type(checker) : typed_type(value);
-}
-
 static Typed apply_in(Checker *checker, Span span, Op op, const Typed *operands, Type type) {
   Typed converted[MAX_ARITY] = {0};
   for (int i = 0; i < op_info(op)->arity; i++)
@@ -30,8 +22,8 @@ Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands) 
 static Typed require_bool(Checker *checker, Typed value, const Node *node, const char *what) {
   if (!typed_is_valid(value) || typed_type(value) == TYPE_BOOL) return value;
   diagnostics_error(checker->diagnostics, node->span, "%s must be bool, but this is %s", what,
-                    type_name(settled_type(checker, value)));
-  diagnostics_help(checker->diagnostics, "compare it: '%s != 0'", quote(checker, node));
+                    type_name(typed_shown_type(checker, value)));
+  diagnostics_help(checker->diagnostics, "compare it: '%s != 0'", node_quote(checker, node));
   return (Typed){0};
 }
 
@@ -79,8 +71,8 @@ static Typed check_comparison(Checker *checker, const Node *node, const Typed *o
     return apply_promoted(checker, node->span, node->op, operands);
   diagnostics_error(checker->diagnostics, node->name.span, "comparisons do not chain");
   diagnostics_help(checker->diagnostics, "join them with '&&': '%s && %s %s %s'",
-                   quote(checker, left), quote(checker, left->children[1]), op_info(node->op)->name,
-                   quote(checker, node->children[1]));
+                   node_quote(checker, left), node_quote(checker, left->children[1]),
+                   op_info(node->op)->name, node_quote(checker, node->children[1]));
   return (Typed){0};
 }
 
@@ -97,10 +89,11 @@ static const char *help_for_bits(Op op, Type type) {
 
 static bool require_integers(Checker *checker, const Node *node, const Typed *operands) {
   for (int i = 0; i < node->count; i++) {
-    Type type = settled_type(checker, operands[i]);
+    Type type = typed_shown_type(checker, operands[i]);
     if (type_is_integer(type)) continue;
     diagnostics_error(checker->diagnostics, node->name.span, "'%s' takes integers, but '%s' is %s",
-                      op_info(node->op)->name, quote(checker, node->children[i]), type_name(type));
+                      op_info(node->op)->name, node_quote(checker, node->children[i]),
+                      type_name(type));
     diagnostics_help(checker->diagnostics, "%s", help_for_bits(node->op, type));
     return false;
   }

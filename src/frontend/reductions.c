@@ -55,7 +55,7 @@ static const Index *find_scan_index(Checker *checker, const Node *node) {
     diagnostics_error(checker->diagnostics, subscript->span,
                       "a scan takes its range from the statement, and has no 'in' of its own");
     diagnostics_help(checker->diagnostics, "write '%s[%s](...) where %s'", node->name.text,
-                     subscript->name.text, span_quote(checker->arena, subscript->span));
+                     subscript->name.text, node_quote(checker, subscript));
     return NULL;
   }
   if (binding && binding->kind == BINDING_INDEX && !binding->index->group->reduction)

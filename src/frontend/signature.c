@@ -50,13 +50,12 @@ static void define_sizes(Signature *signature) {
   Checker *checker = signature->checker;
   FreeNames names = {.seen.arena = checker->arena};
   int mark = checker->locals.count;
+  int constants = count_opening_constants(checker->kernel);
   for (int i = 0; i < signature->count; i++) {
     const Parameter *parameter = signature->entries[i].syntax;
-    bool is_first_output = parameter->role == ARRAY_OUTPUT && checker->locals.count == mark &&
-                           (i == 0 || signature->entries[i - 1].syntax->role != ARRAY_OUTPUT);
-    // From here on, the names of the opening constants are taken.
-    for (int c = is_first_output ? count_opening_constants(checker->kernel) : 0; c > 0; c--)
-      scope_define(checker, BINDING_BROKEN, checker->kernel->body.items[c - 1]->name, NULL);
+    // From the first output on, the names of the opening constants are taken.
+    for (; parameter->role == ARRAY_OUTPUT && constants > 0; constants--)
+      scope_define(checker, BINDING_BROKEN, checker->kernel->body.items[constants - 1]->name, NULL);
     if (parameter->type->count > 0) scope_collect_free_names(checker, parameter->type, &names);
   }
   scope_release(checker, mark);

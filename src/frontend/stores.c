@@ -89,6 +89,7 @@ static bool check_binder(Draft *draft, const Node *binder) {
   Checker *checker = draft->checker;
   Index *index = index_named_by(draft, binder);
   if (!index) {
+    // The name is taken by something else, which defining it reports.
     scope_define(checker, BINDING_INDEX, binder->name, NULL)->kind = BINDING_BROKEN;
     return false;
   }

@@ -2,6 +2,7 @@
 #include "frontend/syntax.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "frontend/limits.h"
@@ -23,8 +24,7 @@ bool span_is_set_apart(Span slashes) {
   const char *text = slashes.source->text;
   int at = slashes.start;
   if (at > 0 && text[at - 1] == ' ') at--;
-  return at == 0 || text[at - 1] == ' ' || text[at - 1] == '\t' || text[at - 1] == '\n' ||
-         text[at - 1] == '\r';
+  return at == 0 || strchr(" \t\r\n", text[at - 1]);
 }
 
 Name syntax_name(Parser *parser, Span span) {

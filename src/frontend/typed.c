@@ -159,6 +159,10 @@ Type checker_float_type(const Checker *checker) {
   return checker->floats == FLOATS_F32 ? TYPE_F32 : TYPE_F64;
 }
 
+Type typed_shown_type(const Checker *checker, Typed value) {
+  return value.is_loose ? checker_float_type(checker) : typed_type(value);
+}
+
 Type typed_meet(const Checker *checker, const Typed *values, int count) {
   Type type = TYPE_I32;
   bool has_loose = false;

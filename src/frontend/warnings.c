@@ -11,10 +11,6 @@ static bool is_news(Checker *checker, const void *subject) {
   return true;
 }
 
-static const char *quote(Checker *checker, const Node *node) {
-  return span_quote(checker->arena, node->span);
-}
-
 static bool is_whole_number(const Node *node) {
   return node->kind == NODE_LITERAL && type_is_integer(node->literal.type);
 }
@@ -22,7 +18,7 @@ static bool is_whole_number(const Node *node) {
 // ---- Operators ----
 
 static bool is_written(Checker *checker, const Node *node, const char *digits) {
-  return is_whole_number(node) && text_equal(quote(checker, node), digits);
+  return is_whole_number(node) && text_equal(node_quote(checker, node), digits);
 }
 
 static void warn_of_xor(Checker *checker, const Node *node) {
@@ -56,7 +52,7 @@ static void warn_of_slashes(Checker *checker, const Node *node, Typed result) {
   diagnostics_help(
       checker->diagnostics,
       "a comment starts with '#'; if it should divide, put it in parentheses: '(%s // %s)'",
-      quote(checker, node->children[0]), quote(checker, right));
+      node_quote(checker, node->children[0]), node_quote(checker, right));
 }
 
 void warn_of_operator(Checker *checker, const Node *node, Typed result) {
@@ -93,7 +89,7 @@ void warn_of_range(Checker *checker, const Node *binder) {
                       "this range is empty: ranges only count up");
   diagnostics_help(checker->diagnostics,
                    "to count down, let '%s' rise from 0 and use '%s - %s' in its place",
-                   binder->name.text, quote(checker, start), binder->name.text);
+                   binder->name.text, node_quote(checker, start), binder->name.text);
 }
 
 // ---- Stores ----
