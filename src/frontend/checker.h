@@ -247,8 +247,6 @@ void check_function(Checker *checker, const Declaration *function, Callable *cal
 bool check_type_name(Checker *checker, Name name, Type *type);
 
 Typed check_reduction(Checker *checker, const Node *node);
-bool name_is_reduction(const char *name); // or a scan
-bool name_is_scan(const char *name);
 
 typedef LIST(const char *) NameList;
 void builtin_names(Arena *arena, NameList *names);

@@ -67,6 +67,10 @@ static void report_hiding(Checker *checker, const Binding *binding, const Bindin
   if (binding->kind == BINDING_INDEX && hidden->kind == BINDING_VALUE)
     diagnostics_help(checker->diagnostics, "an index needs a name of its own, as in 'k in 0..%s'",
                      name);
+  else if (binding->kind == BINDING_CONST && text_equal(hidden->role, "a size"))
+    diagnostics_help(
+        checker->diagnostics,
+        "only the outputs' dimensions can use a kernel's constants, and only those that open it");
   else
     diagnostics_help(checker->diagnostics, "no name may hide another; rename one of them");
 }

@@ -107,6 +107,9 @@ bool syntax_parse(Arena *arena, const Source *source, ParseGoal goal, Diagnostic
 
 // ---- Asking ----
 
+bool name_is_reduction(const char *name); // or a scan
+bool name_is_scan(const char *name);
+
 Span span_join(Span first, Span last);
 // The text of a span for quoting in a message, or "..." if it is long.
 const char *span_quote(Arena *arena, Span span);

@@ -37,6 +37,8 @@ static const struct {
     {TOKEN_FLOAT, TOKEN_OPEN_PAREN, ANY, "to multiply, write '*'"},
     {TOKEN_CLOSE_PAREN, TOKEN_OPEN_PAREN, ANY,
      "to multiply, write '*'; a reduction is 'sum[k](...)'"},
+    {TOKEN_COLON, TOKEN_OPEN_BRACKET, ANY, "the elements' type comes first, as in 'f32[N]'"},
+
     {TOKEN_ARROW, TOKEN_NAME, ANY, "outputs are named, in parentheses: '-> (Y: f32[N])'"},
 };
 
@@ -188,6 +190,33 @@ static const char *help_from_word(const Mistake *mistake) {
   return NULL;
 }
 
+// `sum[k] A[i, k]` reads as the end of one statement and the start of the next.
+static const char *help_with_bare_reduction(const Mistake *mistake) {
+  const Parser *parser = mistake->parser;
+  for (int at = mistake->line_start + 1; at + 4 <= mistake->at; at++) {
+    bool is_bare = token_kind(parser, at + 1) == TOKEN_OPEN_BRACKET &&
+                   token_kind(parser, at + 3) == TOKEN_CLOSE_BRACKET &&
+                   token_kind(parser, at + 4) == TOKEN_NAME;
+    if (is_bare && name_is_reduction(token_text(parser, at)))
+      return "a reduction has its body in parentheses: 'sum[k](A[i, k])'";
+  }
+  return NULL;
+}
+
+// For an error in the head of a declaration or loop.
+static const char *help_from_keyword(const Mistake *mistake) {
+  TokenKind keyword = token_kind(mistake->parser, mistake->line_start);
+  TokenKind found = token_kind(mistake->parser, mistake->at);
+  if (keyword == TOKEN_FN &&
+      (found == TOKEN_COLON || found == TOKEN_OPEN_BRACE || found == TOKEN_ARROW))
+    return "a function has no types and no block: 'fn square(x) = x * x'";
+  if (keyword == TOKEN_CONST && found == TOKEN_COLON)
+    return "a constant has its value's type; to choose one, cast: 'const N = i64(3)'";
+  if (keyword == TOKEN_KERNEL && found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_CLOSE_PAREN))
+    return "dimensions go in square brackets, as in 'f32[M, N]'";
+  return keyword == TOKEN_FOR && expects(mistake, TOKEN_OPEN_BRACE) ? LOOPS : NULL;
+}
+
 static const char *help_at_top_level(const Mistake *mistake) {
   static const char *const KEYWORDS[] = {"kernel", "fn", "const", "type", "schedule"};
   const Parser *parser = mistake->parser;
@@ -209,9 +238,15 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_COLON && bracket == TOKEN_OPEN_BRACKET &&
       expects(mistake, TOKEN_CLOSE_BRACKET))
     return SLICES;
+  if (found == TOKEN_FOR && bracket == TOKEN_OPEN_PAREN)
+    return "a reduction names its index first: 'sum[k](A[i, k])'";
+  if (found == TOKEN_ASSIGN && bracket == TOKEN_OPEN_BRACKET)
+    return "close the '[' first, or give a range with 'in', as in 'k in 0..N'";
   if (expects(mistake, TOKEN_DOTS)) return "a range has a start and an end, as in '0..N'";
   if (mistake->count == 1 && expects(mistake, TOKEN_COLON))
-    return "a name comes before its type, as in 'X: f32[N]'";
+    return "write a name and then its type, as in 'X: f32[N]'";
+  if (found == TOKEN_COMMA && expects(mistake, TOKEN_SEMICOLON))
+    return "statements and directives have no commas between them";
   if (found == TOKEN_EQUAL && expects(mistake, TOKEN_PLUS_ASSIGN)) return "to store, write '='";
   if (found == TOKEN_ASSIGN && !expects(mistake, TOKEN_FLOAT)) return "to compare, write '=='";
   if (found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_PLUS_ASSIGN))
@@ -260,6 +295,8 @@ static void report(const Mistake *mistake) {
                       describe_expected(mistake), text);
   const char *help = help_from_pattern(parser, mistake->at);
   if (!help) help = help_from_word(mistake);
+  if (!help) help = help_from_keyword(mistake);
+  if (!help) help = help_with_bare_reduction(mistake);
   if (!help) help = help_from_context(mistake, bracket);
   if (help)
     diagnostics_help(parser->diagnostics, "%s", help);
