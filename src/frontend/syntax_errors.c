@@ -305,7 +305,22 @@ static void report(const Mistake *mistake) {
                      token_text(parser, opener));
 }
 
+// After a target with no store operator, the first name on the next line passes for the `max` of
+// `max=`. The error is then one token before where the grammar finds it.
+static bool has_overshot(const Parser *parser, const Expectation *expected, int count) {
+  int before = parser->next - 2;
+  return count == 1 && expected[0].kind == TOKEN_ASSIGN && before > parser->first &&
+         token_kind(parser, before) == TOKEN_NAME && parser->tokens.items[before].starts_line &&
+         (token_kind(parser, before - 1) == TOKEN_NAME ||
+          token_kind(parser, before - 1) == TOKEN_CLOSE_BRACKET);
+}
+
 void syntax_error_report(Parser *parser, const Expectation *expected, int count) {
+  static const Expectation STORE = {TOKEN_PLUS_ASSIGN, "+="};
+  if (has_overshot(parser, expected, count)) {
+    parser->next--;
+    expected = &STORE;
+  }
   Mistake mistake = {parser, parser->next - 1, parser->next - 1, expected, count};
   if (mistake.line_start > parser->first) mistake.line_start--;
   while (!parser->tokens.items[mistake.line_start].starts_line) mistake.line_start--;
