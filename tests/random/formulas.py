@@ -1,11 +1,12 @@
 """Steps that follow well-known formulas, and so reach the fast skeletons."""
 
 import numpy as np
-from expressions import Expressions, alone, at, narrow, operand
+from expressions import Expressions, alone, at, gather, narrow, operand
 from kernel import Dim
 from statements import (
     KINDS,
     again,
+    combiner,
     decorate,
     some_indices,
     store,
@@ -237,3 +238,72 @@ def elimination(kernel):
     kernel.say(f"  {pivot}[{i} in {span}] = {a}[{i}, {t_is}] / ({n} + abs({a}[{t_is}, {t_is}]))")
     kernel.say(f"  {a}[{i} in {span}, {j} in {span}] -= {pivot}[{i}] * tanh({a}[{t_is}, {j}])")
     kernel.say("}")
+
+
+def sliding_scatter(kernel):
+    """A transposed convolution, written from the side of its input."""
+    out_channel, in_channel, *places = kernel.indices(kernel.pick(3, 3, 4), 0.8)
+    taps, stride, pad = kernel.pick(1, 2, 3, 4), kernel.pick(1, 2, 2, 3), kernel.pick(0, 1, 2)
+    window = kernel.indices_of([Dim(str(taps), taps)] * len(places))
+    kind, order = kernel.pick("float", "float", "float", "int"), kernel.pick(1, -1)
+    type_name = kernel.type_of(kind)
+    pixel = operand(kernel, kind, [in_channel, *places][::order], type_name)
+    weight = operand(kernel, kind, [in_channel, out_channel, *window][::order], type_name)
+    dims = [Dim(f"({stride} * {i.dim.text} + 1)", stride * i.dim.value + 1) for i in places]
+    array = writable(kernel, kind, [out_channel.dim, *dims][::order])
+    sign = kernel.pick("+", "+", "+", "-")
+    moved = [f"{stride} * {i.name} {sign} {tap.name} - {pad}" for i, tap in zip(places, window)]
+    target = f"{array.name}[{', '.join([out_channel.name, *moved][::order])}]?"
+    kernel.say(f"{target} {kernel.pick('+=', '+=', combiner(kernel, kind))} {pixel} * {weight}")
+
+
+def chain(kernel):
+    """Three or four factors in one sum, whose order of multiplication is the compiler's choice."""
+    indices = kernel.indices(kernel.pick(3, 4, 4, 5), 1.15)
+    type_name = kernel.type_of("float")
+    links = [[a, b] for a, b in zip(indices, indices[1:])] + [
+        kernel.some(indices)[:2]
+    ] * kernel.pick(0, 1)
+    factors = [operand(kernel, "float", kernel.shuffled(link), type_name) for link in links]
+    free = kernel.pick([indices[0], indices[-1]], indices[:1], [])
+    summed = ", ".join(index.name for index in indices if index not in free)
+    store(kernel, "float", free, decorate(kernel, f"sum[{summed}]({' * '.join(factors)})", free))
+
+
+def weighted_product(kernel):
+    """A product whose weights are masked, gathered, grouped or unpacked as they are read."""
+    row, column, summed = kernel.indices(3)
+    type_name, i, j, k = kernel.type_of("float"), row.name, column.name, summed.name
+    left = operand(kernel, "float", [row, summed], type_name)
+    form = kernel.pick("masked", "gathered", "grouped", "packed")
+    if form == "masked":
+        test = kernel.pick(f"{k} <= {j}", f"{k} <= {i}", f"abs({k} - {j}) < 5", f"{k} % 2 == 0")
+        right = f"({test} ? {operand(kernel, 'float', [summed, column], type_name)} : 0)"
+    elif form == "gathered":
+        table = kernel.dim(64, least=1)
+        weights = kernel.array("input", type_name, [table, summed.dim])
+        right = f"{weights.name}[{gather(kernel, [column], table)}, {k}]"
+    else:
+        size = 2 if form == "packed" else kernel.pick(4, 16, 32)
+        dims = [column.dim, Dim(f"({summed.dim.text} // {size} + 1)", summed.dim.value // size + 1)]
+        held = f"{kernel.array('input', 'u8' if form == 'packed' else type_name, dims).name}[{j}, {k} // {size}]"
+        right = f"{type_name}((({held} >> {k} % 2 * 4) & 15) - 8)"
+        if form == "grouped":
+            right = f"{type_name}({operand(kernel, 'int', [column, summed], 'i8')} % 64 * {held})"
+    store(kernel, "float", [row, column], f"sum[{k}]({left} * {right})")
+
+
+def all_pairs(kernel):
+    """Each point against every other, reduced again: nearest neighbours and forces."""
+    point, other, axis = kernel.indices(3)
+    if kernel.chance(0.5):
+        axis.dim = Dim("3", 3)
+    first, second = (operand(kernel, "float", kernel.shuffled([i, axis])) for i in (point, other))
+    squares = f"sum[{axis.name}](({first} - {second}) ** 2)"
+    distance = use(temporary(kernel, "float", [point, other], squares), [point, other])
+    if kernel.chance(0.4):
+        force = f"sum[{other.name}](({second} - {first}) * rsqrt({distance} + 0.1) ** 3)"
+        store(kernel, "float", kernel.shuffled([point, axis]), force)
+    for name in kernel.some(["argmin", "min", "sum"])[:2]:
+        kind = "int" if name == "argmin" else "float"
+        store(kernel, kind, [point], f"{name}[{other.name}]({distance})")

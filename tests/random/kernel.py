@@ -100,6 +100,7 @@ class Case:
     layouts: dict = field(default_factory=dict)
     switched_off: str = ""
     must_fault: bool = False
+    fp32: str = "ieee"
 
 
 def points(indices):
@@ -243,6 +244,7 @@ class Kernel:
         share = self.pick(0, 0, 0.5, 1)
         fixed = {name: passed.pop(name) for name in list(passed) if self.chance(share)}
         case = Case(source, signature, fixed, passed, must_fault=self.must_fault)
+        case.fp32 = self.pick("tf32", "emulated", *["ieee"] * 8)
         if self.chance(0.25):
             case.switched_off = ",".join(sorted({self.pick(*SWITCHES), self.pick(*SWITCHES)}))
         if self.chance(0.2):

@@ -33,6 +33,7 @@ STEPS = (
     *[corners.combine, corners.scatter, formulas.stencil, formulas.row_program, formulas.scan] * 2,
     *(corners.in_place, corners.permute, corners.reshape, corners.concatenate, corners.borders),
     *(formulas.transpose, formulas.convolution, formulas.pooling, formulas.attention),
+    *(formulas.sliding_scatter, formulas.chain, formulas.weighted_product, formulas.all_pairs),
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
 )
 

@@ -105,7 +105,7 @@ def save(case, folder):
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "case.hd").write_text(case.source)
-    words = [str(folder / "case.hd"), "--check"]
+    words = [str(folder / "case.hd"), "--check", "--fp32", case.fp32]
     for name, value in {**case.fixed, **case.passed}.items():
         words += ["-D", f"{name}={value}"]
     for array in (array for array in case.arrays if array.role != "output"):
@@ -127,6 +127,7 @@ def describe(seed, schedule, outcome, said, options):
         "passed": case.passed,
         "layouts": case.layouts,
         "schedule": schedule,
+        "fp32": case.fp32,
         "HIER_SWITCH_OFF": case.switched_off,
     }
     lines = [f"{outcome.upper()}: {sys.argv[0]} {again}", case.source.rstrip()]

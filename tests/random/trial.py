@@ -61,7 +61,12 @@ def array_arg(array, layout, cleanup):
 def compile_case(case, **options):
     os.environ["HIER_SWITCH_OFF"] = case.switched_off
     return hierrt.compile(
-        case.source, define=case.fixed, schedule=case.schedule or None, disk_cache=False, **options
+        case.source,
+        define=case.fixed,
+        schedule=case.schedule or None,
+        fp32=case.fp32,
+        disk_cache=False,
+        **options,
     )
 
 
