@@ -286,7 +286,8 @@ def weighted_product(kernel):
     else:
         size = 2 if form == "packed" else kernel.pick(4, 16, 32)
         dims = [column.dim, Dim(f"({summed.dim.text} // {size} + 1)", summed.dim.value // size + 1)]
-        held = f"{kernel.array('input', 'u8' if form == 'packed' else type_name, dims).name}[{j}, {k} // {size}]"
+        array = kernel.array("input", "u8" if form == "packed" else type_name, dims)
+        held = f"{array.name}[{j}, {k} // {size}]"
         right = f"{type_name}((({held} >> {k} % 2 * 4) & 15) - 8)"
         if form == "grouped":
             right = f"{type_name}({operand(kernel, 'int', [column, summed], 'i8')} % 64 * {held})"

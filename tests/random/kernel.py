@@ -6,6 +6,7 @@ access in bounds and the work under a budget.
 
 import math
 import random
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,6 +42,9 @@ ALIGNED = (1, 4, 8, 8, 16, 16, 24, 32, 32, 64, 64, 96, 128, 128, 192, 256, 512, 
 
 
 SWITCHES = ("inlining", "fusion", "rewrites", "vectors", "narrowing", *["requirements"] * 3)
+
+
+INDEX = re.compile(r"\b[ijk]_\d+")
 
 
 def kind_of(type_name):
@@ -170,7 +174,7 @@ class Kernel:
     def index(self, around=(), share=1.0, least=0):
         """A new index. Its extent is at most what those `around` leave, to the power `share`."""
         most = (self.budget / points(around)) ** share
-        return Index(self.name(self.pick("i", "j", "k")), self.dim(most, least))
+        return Index(self.name(self.pick("i_", "j_", "k_")), self.dim(most, least))
 
     def indices(self, count, share=1.0):
         found = []
@@ -179,7 +183,7 @@ class Kernel:
         return self.shuffled(found)
 
     def indices_of(self, dims):
-        return [Index(self.name(self.pick("i", "j", "k")), dim) for dim in dims]
+        return [Index(self.name(self.pick("i_", "j_", "k_")), dim) for dim in dims]
 
     def type_of(self, kind):
         if kind == "float":
@@ -228,7 +232,16 @@ class Kernel:
         self.scalars[name] = (type_name, value)
         return name
 
+    def with_common_names(self, line):
+        """People use the same few index names in every statement, each time for something else."""
+        counters = re.findall(r"for (\w+) in", "".join(self.lines))
+        names = [name for name in dict.fromkeys(INDEX.findall(line)) if name not in counters]
+        common = dict(zip(self.shuffled(names), "ijklmnpqr"))
+        return INDEX.sub(lambda name: common.get(name[0], name[0]), line)
+
     def finish(self):
+        if self.chance(0.7):
+            self.lines = [self.with_common_names(line) for line in self.lines]
         signature = [array for array in self.arrays if array.role != "temporary"]
         declared = {dim.text for array in signature for dim in array.dims}
         # A size that is no dimension of the signature has to be a parameter.
