@@ -257,8 +257,43 @@ static AxisList task_indices(const Task *task) {
   return indices;
 }
 
+static bool is_index_name(const AxisList *indices, const char *name) {
+  for (int i = 0; i < indices->count; i++)
+    if (text_equal(indices->items[i].symbol->name, name)) return true;
+  return false;
+}
+
+// Inlining can put a reduction under an index of the same name. A schedule must tell them apart, so
+// the inner one is numbered: `k2`. A scan's index is named after its axis on purpose.
+static void rename_within(const Term *term, const Symbol *outer, const AxisList *indices) {
+  TermList reductions = term_find(term, TERM_REDUCE);
+  for (int i = 0; i < reductions.count; i++) {
+    for (int n = 0; n < reductions.items[i]->bound.count; n++) {
+      Symbol *inner = (Symbol *)reductions.items[i]->bound.items[n];
+      if (inner == outer || !text_equal(inner->name, outer->name) ||
+          term_scan_index(reductions.items[i]))
+        continue;
+      const char *name = inner->name;
+      for (int number = 2; is_index_name(indices, name); number++)
+        name = text_format(term_arena(term), "%s%d", outer->name, number);
+      inner->name = name;
+    }
+  }
+}
+
+static void distinguish_indices(const Task *task, const AxisList *indices) {
+  for (int i = 0; i < task->axes.count; i++)
+    rename_within(task->effect, task->axes.items[i].symbol, indices);
+  TermList reductions = term_find(task->effect, TERM_REDUCE);
+  for (int i = reductions.count - 1; i >= 0; i--)
+    for (int n = 0; n < reductions.items[i]->bound.count; n++)
+      rename_within(reductions.items[i]->operands.items[0], reductions.items[i]->bound.items[n],
+                    indices);
+}
+
 void task_add_aliases(Task *task) {
   AxisList indices = task_indices(task);
+  distinguish_indices(task, &indices);
   for (int i = 0; i < indices.count; i++) {
     const Symbol *symbol = indices.items[i].symbol;
     LIST_PUSH(term_arena(task->effect), &task->aliases, (Alias){symbol->name, symbol});

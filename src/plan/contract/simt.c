@@ -143,7 +143,11 @@ static const char *check_size(const Contraction *c, const Candidate *candidate) 
 
 // ---- Staging ----
 
+// Where no operand has a name for `shared` to list, only `stages` can say that they are staged.
 static bool stages_nothing(const Contraction *c) {
+  bool has_names = false;
+  for (int i = 0; i < c->operands.count; i++) has_names |= c->operands.items[i].name != NULL;
+  if (!has_names && knobs_get(c->pinned, KNOB_STAGES, NULL, 1) > 1) return false;
   return knobs_has(c->pinned, KNOB_SHARED) && !c->pinned->settings[KNOB_SHARED].entries.count;
 }
 
