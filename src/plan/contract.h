@@ -49,6 +49,23 @@ typedef struct {
 } Operand;
 typedef LIST(Operand) OperandList;
 
+// An outer reduction over the columns, which each block makes of its own tile.
+typedef struct {
+  Monoid monoid;
+  int axis;
+  const Symbol *tile;        // the tile's number along that axis
+  const Term *value, *where; // the places for its state; only argmax and argmin have `where`
+} Fold;
+
+// A term that is one point of an operand's fragment, as X[0, k] is of X[c, k].
+typedef struct {
+  const Term *term;
+  int operand;
+  const Symbol *index; // of an axis that each thread covers all of
+  int point;
+} Excerpt;
+typedef LIST(Excerpt) ExcerptList;
+
 struct ContractPlan {
   Unit unit;
   const Term *effect;    // the epilogue, which holds `reduction` somewhere
@@ -58,6 +75,8 @@ struct ContractPlan {
   // index's axis then covers all of those ranges.
   const Poly *start, *end;
   OperandList operands;
+  ExcerptList excerpts;
+  const Fold *fold;           // if there is one, it takes the value that `effect` would store
   LIST(Dimension) dimensions; // one for each axis of the tiling
   int step_axis;              // the one reduced axis that a step may cover several points of
   int split;                  // blocks that share a tile, each of which stores a partial result

@@ -8,6 +8,9 @@
 // proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.
 TaskList translate_program(Plan *plan);
 
+// Leaves a sum over a product of several arrays nested, where that is much cheaper.
+void order_chains(Plan *plan, const TaskList *tasks);
+
 // Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
 // could raise a fault that the program does not.
 void hoist_reductions(Plan *plan, TaskList *tasks);

@@ -3,6 +3,7 @@
 #include "codegen/contract/tile.h"
 
 #include "base/integer.h"
+#include "codegen/collective.h"
 
 static bool is_free_digit(const Tile *tile, int digit) {
   return !tile->tiling->items[tile->layout->slot.items[digit].axis].is_reduced;
@@ -34,29 +35,115 @@ static int patch_digits(const Tile *tile, int most_points) {
   return count;
 }
 
-static void bind_results(const Tile *tile, Results *results, bool is_clamped) {
-  Patch *patch = &results->patch;
-  for (int axis = 0; axis < tile->tiling->count; axis++) {
-    const TiledAxis *tiled = &tile->tiling->items[axis];
-    if (tiled->is_reduced || tiled->block == 1) continue;
-    if (is_clamped) {
-      tile_bind_clamped(tile, patch->scope, axis, spot_of(tile, results, axis));
-      continue;
-    }
-    Limit limit = tile_bind_exact(tile, patch->scope, axis, spot_of(tile, results, axis));
-    if (tile_overhangs(tile, axis)) LIST_PUSH(builder_arena(tile->b), &patch->limits, limit);
-  }
+static bool is_tiled(const Tile *tile, int axis) {
+  return !tile->tiling->items[axis].is_reduced && tile->tiling->items[axis].block > 1;
 }
+
+static void bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis) {
+  if (!is_tiled(tile, axis)) return;
+  Limit limit = tile_bind_exact(tile, patch->scope, axis, spot_of(tile, results, axis));
+  if (tile_overhangs(tile, axis)) LIST_PUSH(builder_arena(tile->b), &patch->limits, limit);
+}
+
+static void bind_results(const Tile *tile, Results *results, bool is_clamped) {
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (!is_clamped)
+      bind_exact(tile, results, &results->patch, axis);
+    else if (is_tiled(tile, axis))
+      tile_bind_clamped(tile, results->patch.scope, axis, spot_of(tile, results, axis));
+}
+
+static const char *slot_name(const Tile *tile, Digit digit) {
+  return tile_name(tile, digit.stride == 1 ? "%s_lane" : "%s_run", digit.axis);
+}
+
+// ---- Folding ----
+
+typedef struct Folding {
+  PolyList kept, folded; // the slots along the other axes and along the fold's, slowest first
+  Accumulator accumulator;
+} Folding;
+
+// Columns past the edge repeat real ones, which changes no minimum or maximum.
+static void open_fold(const Tile *tile, Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  Folding *folding = results->folding = NEW(builder_arena(b), Folding);
+  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
+    Digit digit = tile->layout->slot.items[i];
+    results->slots[i] = build_slot(b, slot_name(tile, digit), build_int(b, digit.extent));
+    LIST_PUSH(builder_arena(b), digit.axis == fold->axis ? &folding->folded : &folding->kept,
+              results->slots[i]);
+  }
+  folding->accumulator =
+      accumulator_declare(b, "folded", fold->monoid, fold->value->type, folding->kept);
+  if (fold->where)
+    accumulator_add_position(b, &folding->accumulator, fold->where->type, folding->kept);
+  bind_results(tile, results, true);
+  slots_open(b, folding->kept);
+  slots_open(b, folding->folded);
+}
+
+static void fold_point(const Tile *tile, const Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  Scope *scope = scope_child(results->patch.scope);
+  Partial next = {lower_term(scope, tile->plan->effect->operands.items[0]), NULL};
+  if (fold->where)
+    next.where = value_index(b, scope_poly(scope, tile->tiling->items[fold->axis].symbol->poly));
+  bool counts_repeats = fold->monoid == MONOID_SUM || fold->monoid == MONOID_PROD;
+  if (counts_repeats && tile_overhangs(tile, fold->axis)) {
+    Limit limit =
+        tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
+    next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
+                              partial_identity(b, fold->monoid, next.value->type).value);
+  }
+  partial_combine(b, fold->monoid, results->folding->accumulator.partial, next, true);
+}
+
+static void store_state(Scope *scope, const Term *place, const Value *value) {
+  build_store(scope_builder(scope),
+              scope_element(scope, place->read.tensor, place->read.subscripts), value);
+}
+
+static void close_fold(const Tile *tile, const Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  const Folding *folding = results->folding;
+  slots_close(b, folding->folded);
+  slots_close(b, folding->kept);
+  Team team = team_create(b, tile->layout, fold->axis, tile->thread, folding->kept);
+  team_combine(&team, LIST_OF(AccumulatorList, Accumulator, folding->accumulator));
+
+  Patch rows = patch_create(tile->scope, 1);
+  rows.slots = folding->kept;
+  scope_bind_index(rows.scope, fold->tile,
+                   poly_div(tile->origins[fold->axis], tile_block(tile, fold->axis)));
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (axis != fold->axis) bind_exact(tile, results, &rows, axis);
+  build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
+  Scope *scope = patch_open(&rows);
+  store_state(scope, fold->value, folding->accumulator.partial.value);
+  if (fold->where) store_state(scope, fold->where, folding->accumulator.partial.where);
+  patch_close(&rows);
+  build_end(b);
+}
+
+// ---- Storing ----
 
 Results results_open(const Tile *tile, int most_points, bool is_clamped) {
   Builder *b = tile->b;
   const DigitList *digits = &tile->layout->slot;
   Results results = {.patch = patch_create(tile->scope, tile->plan->vector),
                      .slots = NEW_ARRAY(builder_arena(b), const Poly *, digits->count)};
+  if (tile->plan->fold) {
+    open_fold(tile, &results);
+    return results;
+  }
   int inner = patch_digits(tile, most_points);
   for (int i = digits->count - 1; i >= 0; i--) {
     Digit digit = digits->items[i];
-    const char *name = tile_name(tile, digit.stride == 1 ? "%s_lane" : "%s_run", digit.axis);
+    const char *name = slot_name(tile, digit);
     if (!is_free_digit(tile, i)) {
       results.slots[i] = build_int(b, 0);
     } else if (i < inner) {
@@ -88,6 +175,11 @@ void results_close(const Tile *tile, const Results *results) {
 void results_store(const Tile *tile, Results *results, const Value *value) {
   const Term *reduction = tile->plan->reduction;
   scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
+  if (results->folding) {
+    fold_point(tile, results);
+    close_fold(tile, results);
+    return;
+  }
   patch_run(&results->patch, TERMS(tile->plan->effect));
   results_close(tile, results);
 }

@@ -184,6 +184,20 @@ static const Poly **open_results(const Simt *simt, const Tile *tile) {
   return numbers;
 }
 
+static void bind_excerpts(const Simt *simt, const Tile *step, Scope *scope, const Poly *set,
+                          const Poly *const *numbers) {
+  for (int i = 0; i < step->plan->excerpts.count; i++) {
+    Excerpt excerpt = step->plan->excerpts.items[i];
+    const Poly **own = tile_zero_offsets(step);
+    for (int axis = 0; axis < step->tiling->count; axis++)
+      own[axis] = step->tiling->items[axis].symbol == excerpt.index
+                      ? build_int(step->b, excerpt.point)
+                      : numbers[axis];
+    scope_bind_value(scope, excerpt.term,
+                     fragment_element(step, &simt->fragments[excerpt.operand], set, own));
+  }
+}
+
 static const Value *is_in_range(const Tile *step, const Scope *scope) {
   Builder *b = step->b;
   const ContractPlan *plan = step->plan;
@@ -206,6 +220,7 @@ static void multiply(const Engine *engine, const Tile *step, const Poly *slice, 
   for (int i = 0; i < plan->operands.count; i++)
     scope_bind_value(scope, plan->operands.items[i].term,
                      fragment_element(step, &simt->fragments[i], set, numbers));
+  bind_excerpts(simt, step, scope, set, numbers);
   build_if(step->b, is_in_range(step, scope));
   Partial next = {lower_term(scope, plan->body), NULL};
   if (simt->places)
@@ -296,7 +311,7 @@ static void combine_threads(const Simt *simt) {
 // Storing accumulators as they are, in vectors, ties them to consecutive registers. ptxas can then
 // no longer choose their banks, and on an H100 the main loop runs a tenth slower.
 static bool needs_copies(const ContractPlan *plan) {
-  return plan->reduction->type == TYPE_F32 && plan->vector > 1 &&
+  return !plan->fold && plan->reduction->type == TYPE_F32 && plan->vector > 1 &&
          plan->effect->kind == TERM_STORE && plan->effect->operands.items[0] == plan->reduction;
 }
 

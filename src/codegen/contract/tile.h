@@ -82,6 +82,7 @@ typedef struct {
   Patch patch;
   const Poly **slots; // one for each slot digit of the layout; 0 along a reduced axis
   int outer_loops;
+  struct Folding *folding; // if the plan has a fold
 } Results;
 
 // Opens the loops over the patches. Points past an edge are skipped, or else clamped.
@@ -89,7 +90,7 @@ Results results_open(const Tile *tile, int most_points, bool is_clamped);
 // The number of the slot among those that move along `axis`, or among all if it is negative.
 const Poly *results_number(const Tile *tile, const Results *results, int axis);
 void results_close(const Tile *tile, const Results *results);
-// Runs the epilogue on `value`, which may use the slots, and closes the loops.
+// Runs the epilogue or the fold on `value`, which may use the slots, and closes the loops.
 void results_store(const Tile *tile, Results *results, const Value *value);
 
 #endif

@@ -15,7 +15,7 @@ bool dimension_is_used(const Dimension *dimension, const Term *term) {
 
 // The rows are usually a batch that changes from call to call, so few counts are told apart.
 int64_t contraction_extent(const Contraction *c, const Poly *extent, Role role) {
-  static const int64_t ROW_STEPS[] = {1, 16, 32, 64, 128, 256, 384, 512, 768, 1024};
+  static const int64_t ROW_STEPS[] = {1, 16, 32, 64, 128, 256, 512, 768, 1024};
   if (role == ROLE_ROW && c->axes[ROLE_ROW].count == 1)
     for (int i = 0; i < COUNT_OF(ROW_STEPS); i++)
       if (class_at_most(&c->plan->class, extent, ROW_STEPS[i])) return ROW_STEPS[i];
@@ -105,6 +105,8 @@ static void add_role(const Contraction *c, Candidate *candidate, Role role, cons
   for (int i = 0; i < sorted.count; i++) {
     const Symbol *symbol = sorted.items[i].symbol;
     bool is_bound = c->end && (poly_uses(c->start, symbol) || poly_uses(c->end, symbol));
+    is_bound |=
+        !c->axes[ROLE_ROW].count && role == ROLE_BATCH && axis_is_component(&sorted.items[i]);
     if (symbol != apart && merges && !is_bound && !is_named(c->pinned, symbol->name))
       LIST_PUSH(arena, &rest, sorted.items[i]);
   }
@@ -170,6 +172,7 @@ Candidate candidate_create(const Contraction *c, Unit unit, const Symbol *step) 
                                       .start = c->start,
                                       .end = c->end,
                                       .operands = c->operands,
+                                      .excerpts = c->excerpts,
                                       .pieces = 1}};
   bool merges = unit != UNIT_WGMMA;
   add_role(c, &candidate, ROLE_COLUMN, unit == UNIT_SIMT ? contested_column(c) : NULL, merges);

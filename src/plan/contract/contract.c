@@ -31,16 +31,29 @@ static TermList find_reductions(const Task *task, Arena *arena) {
   return found;
 }
 
+static const char *find_contraction(Contraction *found);
+
+static bool find_folded(Contraction *found, const Term *outer) {
+  Contraction c = *found;
+  c.whole = found->task;
+  c.outer = outer;
+  c.task = task_unfold(found, outer);
+  if (!c.task || find_reductions(c.task, c.plan->arena).count != 1 || find_contraction(&c))
+    return false;
+  const AxisList *columns = &c.axes[ROLE_COLUMN];
+  if (columns->count != 1 || columns->items[0].symbol != outer->bound.items[0]) return false;
+  *found = c;
+  return true;
+}
+
 static const char *find_contraction(Contraction *found) {
   TermList reductions = find_reductions(found->task, found->plan->arena);
   const char *first_refusal = NULL;
   for (int i = 0; i < reductions.count; i++) {
     Contraction c = *found;
     const char *refusal = contraction_match(&c, reductions.items[i]);
-    if (!refusal) {
-      *found = c;
-      return NULL;
-    }
+    if (!refusal) *found = c;
+    if (!refusal || (!found->outer && find_folded(found, reductions.items[i]))) return NULL;
     if (!first_refusal) first_refusal = refusal;
   }
   return first_refusal ? first_refusal : "it has no reduction to tile";
@@ -57,10 +70,22 @@ static bool tiles_reduction(const Contraction *c) {
   return is_tiled;
 }
 
+// A schedule for a sum over all pairs may be meant for `reduce`, unless it says otherwise.
+static const char *check_pairs_worth(const Contraction *c) {
+  enum { LEAST_COLUMNS = 256 };
+  if (knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_STAGES)) return NULL;
+  if (!term_is_large_reduction(c->reduction)) return "its reduction is short enough to unroll";
+  if (has_pins(c->pinned)) return "a sum over all pairs is tiled only with skeleton(contract)";
+  return contraction_points(c, ROLE_COLUMN) < LEAST_COLUMNS
+             ? "it has too few results to fill a tile"
+             : NULL;
+}
+
 // Why a contraction is better left to another skeleton, or null.
 static const char *check_worth(const Contraction *c) {
   enum { LEAST_TERMS = 12, LEAST_SIDE = 16, LEAST_RESULTS = 128 };
   int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
+  if (!c->axes[ROLE_ROW].count) return check_pairs_worth(c);
   if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
       (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
     return "its reduction is short enough to unroll";
@@ -113,27 +138,34 @@ static void compute_others_first(Contraction *c) {
   }
 }
 
+const Term *contraction_add_parts(const Contraction *c, const char *suffix, Type type, Axis part,
+                                  const AxisList *axes) {
+  AxisList all = {0};
+  LIST_PUSH(c->plan->arena, &all, part);
+  for (int i = 0; i < axes->count; i++) LIST_PUSH(c->plan->arena, &all, axes->items[i]);
+  return add_buffer(c, suffix, type, &all);
+}
+
+const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part) {
+  Terms *terms = place->terms;
+  RangeList ranges = {0};
+  LIST_PUSH(term_arena(place), &ranges,
+            range_create(part.symbol->name, term_int(terms, TYPE_I64, 0),
+                         term_index(terms, part.extent)));
+  return term_reduce(monoid, ranges,
+                     term_replace_symbol(place, part.symbol, ranges.items[0].symbol->poly));
+}
+
 // Each part stores its own results, and the epilogue waits for a launch that combines them in
 // order.
 static Task *split_reduction(const Contraction *c, Candidate *candidate) {
-  Plan *plan = c->plan;
   ContractPlan *contract = &candidate->contract;
-  Axis part = axis_create("part", poly_int(plan->algebra, contract->split));
-  AxisList axes = {0};
-  LIST_PUSH(plan->arena, &axes, part);
-  for (int i = 0; i < c->task->axes.count; i++)
-    LIST_PUSH(plan->arena, &axes, c->task->axes.items[i]);
-  const Term *place = add_buffer(c, "parts", c->reduction->type, &axes);
+  Axis part = axis_create("part", poly_int(c->plan->algebra, contract->split));
+  const Term *place = contraction_add_parts(c, "parts", c->reduction->type, part, &c->task->axes);
   contract->part = part.symbol;
   contract->effect = term_store(place, c->reduction);
   contract->result_window = NULL;
-
-  RangeList ranges = {0};
-  LIST_PUSH(plan->arena, &ranges,
-            range_create("part", term_int(plan->terms, TYPE_I64, 0),
-                         term_index(plan->terms, part.extent)));
-  const Term *parts = term_replace_symbol(place, part.symbol, ranges.items[0].symbol->poly);
-  const Term *total = term_reduce(c->reduction->monoid, ranges, parts);
+  const Term *total = contraction_combine_parts(c->reduction->monoid, place, part);
   return task_like(c, c->task->name, c->task->axes,
                    term_replace(c->task->effect, c->reduction, total));
 }
@@ -269,6 +301,12 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
                  "their results in order.",
                  contract->split);
     LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, split_reduction(c, best)));
+  }
+  if (c->outer) {
+    group_remark(plan, group,
+                 "Each block takes the %s of its own tile, and a further launch that of the tiles.",
+                 monoid_name(c->outer->monoid));
+    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, contraction_fold(c, best)));
   }
   if (c->fallback) {
     group_remark(plan, group,

@@ -10,10 +10,15 @@ typedef struct {
   Plan *plan;
   Group *group;
   const Task *task;
+  // If the contraction is folded: the statement, and its reduction that `task` gives the terms of.
+  const Task *whole;
+  const Term *outer;
   const Knobs *pinned;
   const Term *reduction, *body;
   const Poly *start, *end; // as in ContractPlan
   OperandList operands;
+  ExcerptList excerpts;
+  // With no rows it is a sum over all pairs: the columns meet only values that no column changes.
   AxisList axes[ROLE_COUNT];
   // The body as a product of factors that are zero where a term is left out, if it can be written
   // so, and the factors that such zeros then meet.
@@ -33,8 +38,35 @@ typedef struct {
 } Candidate;
 typedef LIST(Candidate) CandidateList;
 
-// Whether a buffer can have an element for each result (contract.c).
+// ---- Buffers (contract.c) ----
+
+// Whether a buffer can have an element for each result.
 bool contraction_can_buffer(const Contraction *contraction);
+// The element of a new buffer over `part` and then `axes`, and the combination of its parts.
+const Term *contraction_add_parts(const Contraction *contraction, const char *suffix, Type type,
+                                  Axis part, const AxisList *axes);
+const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part);
+
+// ---- Folding (fold.c) ----
+
+// A task that would store each term of `outer`, or null if there can be none.
+const Task *task_unfold(const Contraction *contraction, const Term *outer);
+int64_t candidate_fold_bytes(const Contraction *contraction, const Candidate *candidate);
+// Makes the candidate fold its tiles, and returns the task that finishes the statement.
+Task *contraction_fold(const Contraction *contraction, Candidate *candidate);
+
+// ---- All pairs (pairs.c) ----
+
+// Writes out the short reductions in a term, so that each of their reads can be an operand.
+const Term *term_unroll_short_reductions(const Term *term);
+// Whether each thread should hold every point of an axis, to share the work that they have in
+// common.
+bool axis_is_component(const Axis *axis);
+// Takes as columns the axes that no read combines with a reduced index, if the rest are too short
+// to be rows.
+bool contraction_find_pairs(Contraction *contraction);
+// Turns operands that are points of another into excerpts.
+void contraction_find_excerpts(Contraction *contraction);
 
 // ---- Rewriting (rewrite.c) ----
 

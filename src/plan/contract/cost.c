@@ -31,6 +31,14 @@ static double utilisation(double warps, int busy_warps) {
   return 0.75 + 0.25 * sqrt((warps - SCHEDULERS) / (busy_warps - SCHEDULERS));
 }
 
+// The least that a step takes on an H100, however little it holds: its share of a trip to L2, or
+// the wait for one wgmma after another.
+static double step_seconds(const Candidate *candidate) {
+  const ContractPlan *contract = &candidate->contract;
+  return fmax(0.5e-6 / (double)int_max(contract->stages - 1, 1),
+              contract->unit == UNIT_WGMMA ? 0.25e-6 : 0);
+}
+
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
 // burst, and the more of them there are, the longer its block's loads stand still.
 static double memory_seconds(const Contraction *c, const Candidate *candidate) {
@@ -39,9 +47,14 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate) {
          columns = (double)contraction_points(c, ROLE_COLUMN);
   double depth = (double)contraction_extent(
       c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
-  double burst = 1 + (double)layout_slots(&candidate->layout) / STALLING_RESULTS;
-  double bytes = (rows + columns) * depth * type_bytes(c->operands.items[0].type) +
-                 rows * columns * burst * type_bytes(task_target(c->task)->type);
+  double burst = c->outer ? 0 : 1 + (double)layout_slots(&candidate->layout) / STALLING_RESULTS;
+  double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
+  for (int i = 0; i < c->operands.count; i++) {
+    const Operand *operand = &c->operands.items[i];
+    double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
+    bytes += side * (operand->is_fixed ? 1 : depth) * type_bytes(operand->type) /
+             (double)int_max(operand->packing, 1);
+  }
   return bytes * (double)contraction_points(c, ROLE_BATCH) /
          (0.9 * c->plan->target.bytes_per_second);
 }
@@ -61,6 +74,8 @@ static double predict(const Contraction *c, const Candidate *candidate, Pace pac
   if (last_wave)
     seconds +=
         (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
+  seconds = fmax(seconds, (double)int_ceil_div(blocks, pace.resident) * (double)steps *
+                              step_seconds(candidate));
   double moving = memory_seconds(c, candidate);
   seconds = fmax(seconds, moving) + 0.1 * fmin(seconds, moving);
   if (split == 1) return seconds;
@@ -81,8 +96,9 @@ static int most_split(const Contraction *c, const Candidate *candidate, Pace pac
 
 void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
   TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
-  int pinned =
-      contraction_can_buffer(c) ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0) : 1;
+  int pinned = contraction_can_buffer(c) && !c->outer
+                   ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
+                   : 1;
   int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);
   candidate->seconds = predict(c, candidate, pace, best);
   for (int split = 2; split <= most; split += (int)int_max(1, split / 8)) {

@@ -34,8 +34,10 @@ static bool uses_role(const Contraction *c, const Term *term, Role role) {
   return false;
 }
 
+// In a sum over all pairs, the reduced indices take the place of the rows.
 static bool uses_both_sides(const Contraction *c, const Term *term) {
-  return uses_role(c, term, ROLE_ROW) && uses_role(c, term, ROLE_COLUMN);
+  return uses_role(c, term, c->axes[ROLE_ROW].count ? ROLE_ROW : ROLE_REDUCED) &&
+         uses_role(c, term, ROLE_COLUMN);
 }
 
 static Role side_of(const Contraction *c, const Term *term) {
@@ -236,16 +238,23 @@ static const char *find_reduced_axes(Contraction *c) {
 }
 
 const char *contraction_match(Contraction *c, const Term *reduction) {
+  static const char NO_OPERAND[] = "it has no operand that can be read ahead of its use";
   contraction_move_factors(c, &reduction);
   c->reduction = reduction;
   c->body = reduction->operands.items[0];
   const char *refusal = find_reduced_axes(c);
   if (refusal) return refusal;
   if (term_has_large_reduction(c->body)) return "its reduction holds another long one";
+  c->body = term_unroll_short_reductions(c->body);
+  if (contraction_find_pairs(c)) {
+    contraction_find_operands(c);
+    contraction_find_excerpts(c);
+    return has_streamed_operand(c) ? NULL : NO_OPERAND;
+  }
   if (!find_roles(c)) return "its operands are not reused across two free indices";
   put_columns_along_result(c);
   c->body = regroup_product(c, c->body);
   contraction_mask_factors(c);
   contraction_find_operands(c);
-  return has_streamed_operand(c) ? NULL : "it has no operand that can be read ahead of its use";
+  return has_streamed_operand(c) ? NULL : NO_OPERAND;
 }

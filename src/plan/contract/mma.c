@@ -160,7 +160,7 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
                    contract->operands.items[1].staging == STAGING_ASYNC;
   int stages = (int)int_clamp(room / bytes, 2, has_async ? MOST_STAGES : 2);
   contract->stages = knobs_get(c->pinned, KNOB_STAGES, NULL, stages);
-  candidate->shared_bytes = bytes * contract->stages;
+  candidate->shared_bytes = bytes * contract->stages + candidate_fold_bytes(c, candidate);
   const char *refusal = plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
   if (refusal) return refusal;
   contract->min_blocks =

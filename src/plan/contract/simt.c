@@ -20,6 +20,9 @@ static const Shape SHAPES[] = {
     {32, 32, 2, 4},   {256, 8, 4, 4},  {16, 32, 2, 2},  {16, 16, 1, 2},  {16, 16, 1, 1},
 };
 
+static const Shape PAIR_SHAPES[] = {
+    {1, 1024, 1, 8}, {1, 512, 1, 4}, {1, 256, 1, 2}, {1, 128, 1, 1}, {1, 32, 1, 1}};
+
 enum {
   DEPTH = 16,             // of a step; at 8, barriers cost a tenth on an H100
   MOST_UNROLLED = 4096,   // instructions in a step, which must fit the instruction cache
@@ -30,14 +33,6 @@ enum {
 
 static int pin(const Contraction *c, Knob knob, const TiledAxis *axis, int otherwise) {
   return knobs_get(c->pinned, knob, axis->symbol->name, otherwise);
-}
-
-// Instructions to combine one point.
-static int64_t inner_cost(const Contraction *c) {
-  int64_t cost = term_cost(c->body);
-  for (int i = 0; i < c->operands.count; i++) cost -= term_cost(c->operands.items[i].term);
-  bool is_fused = c->reduction->monoid == MONOID_SUM && term_applies(c->body, OP_MUL);
-  return int_max(cost, 0) + !is_fused + 2 * (int64_t)monoid_finds_index(c->reduction->monoid);
 }
 
 static int words(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
@@ -66,6 +61,17 @@ static void share_threads(const Contraction *c, Candidate *candidate, Role role,
   }
 }
 
+static void hold_components(const Contraction *c, Candidate *candidate) {
+  AxisNumbers axes = candidate_axes(c, candidate, ROLE_BATCH);
+  for (int i = 0; i < axes.count; i++) {
+    TiledAxis *axis = &candidate->tiling.items[axes.items[i]];
+    int64_t extent;
+    if (axis_is_component(&(Axis){axis->symbol, axis->extent}) &&
+        poly_is_int(axis->extent, &extent))
+      axis->block = axis->thread = (int)extent;
+  }
+}
+
 static const char *share_step(const Contraction *c, Candidate *candidate) {
   TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
   axis->warp = pin(c, KNOB_WARP, axis, 0);
@@ -73,6 +79,9 @@ static const char *share_step(const Contraction *c, Candidate *candidate) {
   if (!pin(c, KNOB_BLOCK, axis, 0))
     axis->block = (int)int_round_up(axis->block, axis->warp ? axis->warp : axis->thread);
   bool is_shared = axis->thread < axis->block || pin(c, KNOB_SPLIT, axis, 1) > 1;
+  if (is_shared && c->outer)
+    return text_format(c->plan->arena, "within another reduction, one thread keeps all of %s",
+                       axis->symbol->name);
   if (is_shared && monoid_finds_index(c->reduction->monoid))
     return text_format(c->plan->arena, "a tiled %s keeps all of %s in one thread",
                        monoid_name(c->reduction->monoid), axis->symbol->name);
@@ -123,6 +132,35 @@ static int64_t thread_points(const Candidate *candidate, const Term *term) {
   return points;
 }
 
+static bool is_operand(const Contraction *c, const Term *term) {
+  for (int i = 0; i < c->operands.count; i++)
+    if (c->operands.items[i].term == term) return true;
+  return term->kind == TERM_READ;
+}
+
+static int64_t body_cost(const Contraction *c, const Candidate *candidate, const Term *term,
+                         Table *seen) {
+  if (is_operand(c, term) || table_get_pointer(seen, term)) return 0;
+  table_put_pointer(seen, term, term);
+  if (term->kind == TERM_REDUCE) return term_cost(term) * thread_points(candidate, term);
+  int64_t cost =
+      term->kind == TERM_APPLY ? op_info(term->op)->cost * thread_points(candidate, term) : 0;
+  for (int i = 0; i < term->operands.count; i++)
+    cost += body_cost(c, candidate, term->operands.items[i], seen);
+  return cost;
+}
+
+// Instructions for a thread to combine one point of the reduction into all its results.
+static int64_t slice_cost(const Contraction *c, const Candidate *candidate) {
+  Monoid monoid = c->reduction->monoid;
+  bool is_square = term_applies(c->body, OP_POW_INT);
+  bool is_fused = monoid == MONOID_SUM && (term_applies(c->body, OP_MUL) || is_square);
+  int64_t combining = monoid_finds_index(monoid) ? 3 : !is_fused - is_square;
+  Table seen = {.arena = c->plan->arena};
+  return int_max(1, body_cost(c, candidate, c->body, &seen) +
+                        combining * thread_points(candidate, NULL));
+}
+
 static const char *check_size(const Contraction *c, const Candidate *candidate) {
   int64_t slots = thread_points(candidate, NULL);
   if (slots > MOST_SLOTS)
@@ -167,7 +205,7 @@ static int choose_vector(const Contraction *c, const Candidate *candidate) {
 }
 
 static void choose_runs(const Contraction *c, Candidate *candidate) {
-  for (Role role = ROLE_COLUMN; role <= ROLE_ROW; role++) {
+  for (Role role = ROLE_COLUMN; role <= ROLE_ROW && c->axes[role].count; role++) {
     int first = candidate_axes(c, candidate, role).items[0];
     TiledAxis *axis = &candidate->tiling.items[first];
     axis->run = (int)int_gcd(axis->thread, candidate->contract.vector);
@@ -238,7 +276,8 @@ static const char *stage_operands(const Contraction *c, Candidate *candidate) {
   if (!bytes && contract->stages > 1)
     return text_format(c->plan->arena, "stages(%d) needs an array in shared memory",
                        contract->stages);
-  candidate->shared_bytes = bytes * contract->stages + meeting_bytes(c, candidate);
+  candidate->shared_bytes =
+      bytes * contract->stages + meeting_bytes(c, candidate) + candidate_fold_bytes(c, candidate);
   return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
 }
 
@@ -281,7 +320,7 @@ static Pace find_pace(const Contraction *c, Candidate *candidate) {
 
   double rate = (c->body->type == TYPE_F64 ? target->f64_flops : target->f32_flops) / 2 /
                 target->multiprocessors;
-  double work = (double)(slots * inner_cost(c)) +
+  double work = (double)slice_cost(c, candidate) +
                 2.2 * fmax(0, (double)loaded / words(c->body->type) - 0.25 * (double)slots);
   double instructions = (work * step->thread + 3.0 * (double)staged + 40) / step->block;
   if (!resident || needed > registers) instructions *= 4; // it spills
@@ -293,12 +332,12 @@ static Pace find_pace(const Contraction *c, Candidate *candidate) {
 
 // ---- Candidates ----
 
-static int choose_depth(const Contraction *c, const Candidate *candidate, Shape shape) {
+static int choose_depth(const Contraction *c, const Candidate *candidate) {
   if (stages_nothing(c)) return 1;
   int step_axis = candidate_axes(c, candidate, ROLE_REDUCED).items[0];
   int64_t points = contraction_extent(c, candidate->tiling.items[step_axis].extent, ROLE_REDUCED);
-  int64_t cost = inner_cost(c) * shape.thread_rows * shape.thread_columns;
-  int depth = DEPTH / words(c->body->type);
+  int64_t cost = slice_cost(c, candidate);
+  int depth = (c->axes[ROLE_ROW].count ? DEPTH : 2 * DEPTH) / words(c->body->type);
   while (depth > 4 && (cost * depth > MOST_UNROLLED || points % depth * 16 > points)) depth /= 2;
   return depth;
 }
@@ -311,7 +350,8 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape s
   share_threads(c, candidate, ROLE_COLUMN, shape.thread_columns);
   share_threads(c, candidate, ROLE_ROW, shape.thread_rows);
   share_threads(c, candidate, ROLE_BATCH, 1);
-  const char *refusal = candidate_set_depth(c, candidate, choose_depth(c, candidate, shape));
+  if (!c->axes[ROLE_ROW].count) hold_components(c, candidate);
+  const char *refusal = candidate_set_depth(c, candidate, choose_depth(c, candidate));
   if (!refusal) refusal = share_step(c, candidate);
   if (refusal) return refusal;
   shape_warps(c, candidate, (int)thread_points(candidate, NULL));
@@ -323,9 +363,9 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape s
   contract->vector = choose_vector(c, candidate);
   choose_runs(c, candidate);
   candidate->layout = layout_from_tiling(c->plan->arena, &candidate->tiling);
-  int64_t points =
-      thread_points(candidate, NULL) * candidate->tiling.items[contract->step_axis].thread;
-  contract->is_unrolled = inner_cost(c) * points <= MOST_UNROLLED;
+  contract->is_unrolled =
+      slice_cost(c, candidate) * candidate->tiling.items[contract->step_axis].thread <=
+      MOST_UNROLLED;
   return stage_operands(c, candidate);
 }
 
@@ -357,9 +397,10 @@ const char *simt_candidates(Contraction *c, CandidateList *list) {
   pack_scattered_operands(c);
   Candidate base = candidate_create(c, UNIT_SIMT, contraction_step_index(c, DEPTH));
   const char *reason = NULL;
-  for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+  bool has_rows = c->axes[ROLE_ROW].count > 0;
+  for (int i = 0; i < (has_rows ? COUNT_OF(SHAPES) : COUNT_OF(PAIR_SHAPES)); i++) {
     Candidate candidate = candidate_copy(c, &base);
-    const char *refusal = fit_shape(c, &candidate, SHAPES[i]);
+    const char *refusal = fit_shape(c, &candidate, has_rows ? SHAPES[i] : PAIR_SHAPES[i]);
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, find_pace(c, &candidate));

@@ -61,7 +61,7 @@ static bool is_plain_product(const Contraction *c) {
   const Term *body = c->body;
   if (body->kind == TERM_CAST && body->type == TYPE_I64) body = body->operands.items[0];
   if (c->reduction->monoid != MONOID_SUM || !term_applies(body, OP_MUL) || c->operands.count != 2 ||
-      type_is_float(body->type) != type_is_float(c->reduction->type))
+      !c->axes[ROLE_ROW].count || type_is_float(body->type) != type_is_float(c->reduction->type))
     return false;
   const AxisList *reduced = &c->axes[ROLE_REDUCED];
   for (int i = 0; i < 2; i++) {

@@ -119,10 +119,21 @@ static const char *stage_operand(const Contraction *c, const Candidate *candidat
 
 // ---- Results ----
 
+// Whether points past the end of an axis fall outside the window.
+static bool stops_in_time(const Term *place, const TiledAxis *axis) {
+  const Tensor *tensor = place->read.tensor;
+  for (int d = 0; d < tensor->rank; d++) {
+    const Poly *past = poly_replace(place->read.subscripts[d], axis->symbol, axis->extent);
+    if (past != place->read.subscripts[d] && poly_proves_at_most(tensor->dims[d], past, NULL))
+      return true;
+  }
+  return window_can_clip(place, axis->symbol);
+}
+
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate) {
   const Term *effect = candidate->contract.effect;
-  if (effect->kind != TERM_STORE || effect->store.is_atomic) return NULL;
+  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic) return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
   if (value->kind != TERM_CAST || value->operands.items[0]->type != TYPE_F32) return NULL;
@@ -135,7 +146,7 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
     int left = role == ROLE_COLUMN ? GROUP_ROWS : RESULT_BOX_ROWS;
     for (int i = 0; i < side.count; i++) {
       const TiledAxis *axis = &candidate->tiling.items[side.items[i]];
-      if (axes.count == MAX_TENSOR_MAP_RANK || !window_can_clip(place, axis->symbol)) return NULL;
+      if (axes.count == MAX_TENSOR_MAP_RANK || !stops_in_time(place, axis)) return NULL;
       box[axes.count] = (int)int_min(left, axis->block);
       left /= box[axes.count];
       LIST_PUSH(c->plan->arena, &axes, side.items[i]);
