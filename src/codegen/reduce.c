@@ -247,16 +247,29 @@ static void gather_level(Reduction *r, int first, int end) {
 
 // ---- Values and stores ----
 
+static bool reads_memory(const Term *term) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (!term_is_handle(reads.items[i])) return true;
+  return term->has_check;
+}
+
+static const Value *compute_value(Reduction *r, const RowValue *value) {
+  Builder *b = r->b;
+  Type type = value->value->type;
+  if (!r->tile.row_slots.count && !reads_memory(value->value))
+    return build_let(b, value->name, lower_term(r->tile.scope, value->value));
+  const Value *element = slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));
+  Patch rows = row_tile_rows(&r->tile);
+  build_store(b, element, lower_term(patch_open(&rows), value->value));
+  patch_close(&rows);
+  return element;
+}
+
 static void compute_values(Reduction *r, int level) {
   for (int i = 0; i < r->program->values.count; i++) {
     const RowValue *value = &r->program->values.items[i];
-    if (value->level != level) continue;
-    Type type = value->value->type;
-    const Value *element = slots_declare(r->b, value->name, type, r->tile.row_slots, value_int(r->b, type, 0));
-    Patch rows = row_tile_rows(&r->tile);
-    build_store(r->b, element, lower_term(patch_open(&rows), value->value));
-    patch_close(&rows);
-    scope_bind_value(r->tile.scope, value->handle, element);
+    if (value->level == level) scope_bind_value(r->tile.scope, value->handle, compute_value(r, value));
   }
 }
 

@@ -16,10 +16,11 @@ typedef struct {
 // A thread's points in one step of a sweep.
 typedef struct {
   const Poly *number;
-  const Poly *column, *end; // the first is in the tile's slots
+  const Poly *column; // in the tile's slots
+  Middle middle; // the columns that exist
 } RowStep;
 
-// With no steps it takes no shared memory, and only loads.
+
 RowStage row_stage_create(const RowTile *tile, const Term *read, int steps);
 // Starts copying a step's elements, which have arrived after row_stage_wait().
 void row_stage_fill(const RowStage *stage, RowStep step);
@@ -27,5 +28,10 @@ void row_stage_wait(Builder *b);
 // Brings a step's elements into registers, from global memory if the stage had no room for them,
 // and gives the read their value in `scope`.
 void row_stage_bind(const RowStage *stage, RowStep step, Scope *scope);
+
+// Loads what the terms read at a step's points, and binds it in `scope`. A patch would load all that
+// lies within each tensor; where the steps cover only part of a row, this needs no narrow accesses
+// at the ends.
+void row_load_points(const RowTile *tile, TermList terms, RowStep step, Scope *scope);
 
 #endif

@@ -75,17 +75,31 @@ static Patch patch_over(const RowTile *tile, PolyList slots) {
 }
 
 Patch row_tile_rows(const RowTile *tile) { return patch_over(tile, tile->row_slots); }
-Patch row_tile_points(const RowTile *tile) { return patch_over(tile, tile->slots); }
+
+Limit middle_limit(Middle middle, const Poly *column) {
+  return (Limit){poly_sub(column, middle.first), poly_sub(middle.last, middle.first)};
+}
+
+Patch row_tile_points(const RowTile *tile, const Poly *column, Middle middle) {
+  Patch patch = patch_over(tile, tile->slots);
+  patch_bind(&patch, tile->space->column.symbol, column, NULL);
+  LIST_PUSH(builder_arena(tile->b), &patch.limits, middle_limit(middle, column));
+  return patch;
+}
 
 const Value *row_tile_exists(const RowTile *tile) {
   return value_less(tile->b, tile->row, tile->space->row.extent);
 }
 
-// It is written as an aligned offset less the row's, so the algebra sees what it aligns.
-const Poly *row_tile_align(const RowTile *tile, const Poly *start, int elements) {
+// `first` is written as an aligned offset less the row's, so the algebra sees what it aligns.
+Middle row_tile_middle(const RowTile *tile, const Poly *start, const Poly *end, int elements) {
+  Builder *b = tile->b;
   const Poly *row = scope_poly(tile->scope, row_space_offset(tile->space, tile->space->main_read));
   const Poly *aligned = poly_mul_int(poly_ceil_div_int(poly_add(row, start), elements), elements);
-  return build_ranged_index(tile->b, "middle", poly_sub(aligned, row), start, poly_add_int(start, elements - 1));
+  const Poly *first = build_ranged_index(b, "middle", poly_sub(aligned, row), start, poly_add_int(start, elements - 1));
+  const Poly *length = poly_max(poly_sub(end, first), build_int(b, 0));
+  length = build_index(b, "length", poly_mul_int(poly_div_int(length, tile->run), tile->run));
+  return (Middle){first, poly_add(first, length)};
 }
 
 void row_tile_prefetch(const RowTile *tile, TermList reads, const Poly *row, const Poly *first,

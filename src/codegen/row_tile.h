@@ -25,6 +25,13 @@ typedef struct {
   Team team;
 } RowTile;
 
+// The columns first..last of a row that its steps cover.
+typedef struct {
+  const Poly *first, *last;
+} Middle;
+
+Limit middle_limit(Middle middle, const Poly *column);
+
 // The blocks that cover the rows.
 const Poly *row_tile_count(const Plan *plan, const Group *group);
 // What the kernel's comment says of the mapping.
@@ -36,13 +43,14 @@ RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space
 
 // A patch with one point for each of the thread's rows.
 Patch row_tile_rows(const RowTile *tile);
-// A patch of the thread's points in a step, where the caller binds the column.
-Patch row_tile_points(const RowTile *tile);
+// A patch of the thread's points in a step. `column` is in the slots.
+Patch row_tile_points(const RowTile *tile, const Poly *column, Middle middle);
 // Whether the row at the current row slots exists.
 const Value *row_tile_exists(const RowTile *tile);
 
-// The first column from `start` on at which the main read's offset is a multiple of `elements`.
-const Poly *row_tile_align(const RowTile *tile, const Poly *start, int elements);
+// The part of start..end that whole runs cover, if the first starts where the main read's offset is
+// a multiple of `elements`.
+Middle row_tile_middle(const RowTile *tile, const Poly *start, const Poly *end, int elements);
 
 // Has one member of each team ask the cache for `count` columns of a row from `first`, or for as
 // many of them as exist.

@@ -7,13 +7,13 @@
 // order: the previous link's last, and those of its own link before it.
 #include "plan/scan.h"
 
-#include "codegen/row_tile.h"
+#include "codegen/row_stage.h"
 
 typedef struct {
   const ScanPlan *plan;
   Builder *b;
   RowTile tile;
-  const Poly *first; // the column at which the tiles start
+  Middle middle;
   PolyList vector_slots; // a thread's runs along the row
 
   // Each has an entry for each scan.
@@ -38,7 +38,21 @@ static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from
   slots_close(s->b, slots);
 }
 
+static const Poly *row_length(const Scanning *s) { return range_extent(s->plan->space.column); }
+
 // ---- Within a tile ----
+
+// A thread's points in a tile.
+typedef struct {
+  Patch patch;
+  const Poly *column;
+} Points;
+
+static void load_terms(const Scanning *s, Points *points, TermList terms) {
+  RowStep step = {build_int(s->b, 0), points->column, s->middle};
+  if (s->plan->is_peeled) row_load_points(&s->tile, terms, step, points->patch.scope);
+  patch_load(&points->patch, terms);
+}
 
 static void prefetch_after(const Scanning *s, const Poly *origin) {
   const RowTile *tile = &s->tile;
@@ -51,9 +65,10 @@ static void prefetch_after(const Scanning *s, const Poly *origin) {
 }
 
 // Points that do not exist keep the identity.
-static void load_points(Scanning *s, Patch *patch, const Poly *origin) {
+static void load_points(Scanning *s, Points *points, const Poly *origin) {
+ Patch *patch = &points->patch;
   TermList bodies = scan_bodies(builder_arena(s->b), s->plan);
-  patch_load(patch, bodies);
+  load_terms(s, points, bodies);
   if (s->plan->prefetch.ahead) prefetch_after(s, origin);
   s->points = declare_each(s, "running", s->tile.slots);
   Scope *scope = patch_open(patch);
@@ -100,52 +115,66 @@ static void scan_tile(Scanning *s) {
   team_scan_parts(&s->tile.team, s->total, before);
 }
 
-// Every thread runs through the head, so that all know its total, and one stores the results.
-static void scan_head(const Scanning *s, const Poly *origin) {
+// Carries `running` through fewer elements than a run, one by one. One member stores the results.
+static void scan_fringe(const Scanning *s, AccumulatorList running, const Poly *first, const Poly *end) {
   Builder *b = s->b;
-  const Range *range = &s->plan->space.column;
   TermList bodies = scan_bodies(builder_arena(b), s->plan);
-  build_if(b, value_less(b, origin, build_int(b, 1)));
-  build_comment(b, "The elements before the row's first aligned one.");
-  AccumulatorList head = declare_each(s, "head", NO_POLYS);
   Patch patch = row_tile_rows(&s->tile);
-  patch_bind(&patch, range->symbol, patch_add_slot(&patch, "e", build_int(b, s->tile.run - 1)),
-             poly_min(s->first, range_extent(*range)));
+  const Poly *slot = patch_add_slot(&patch, "e", build_int(b, s->tile.run - 1));
+  patch_bind(&patch, s->plan->space.column.symbol, poly_add(first, slot), end);
   patch_load(&patch, bodies);
   Scope *scope = patch_open(&patch);
-  for (int i = 0; i < head.count; i++) {
-    accumulator_add(b, head.items[i], (Partial){lower_term(scope, bodies.items[i]), NULL});
-    scope_bind_value(scope, s->plan->scans.items[i].handle, head.items[i].partial.value);
+  for (int i = 0; i < running.count; i++) {
+    accumulator_add(b, running.items[i], (Partial){lower_term(scope, bodies.items[i]), NULL});
+    scope_bind_value(scope, s->plan->scans.items[i].handle, running.items[i].partial.value);
   }
   build_if(b, value_less(b, team_member(&s->tile.team), build_int(b, 1)));
   lower_effect(scope, s->plan->effect);
   build_end(b);
   patch_close(&patch);
+}
+
+static void scan_head(const Scanning *s, const Poly *origin) {
+  Builder *b = s->b;
+  if (poly_equals_int(s->middle.first, 0)) return;
+  build_comment(b, "The elements before the row's first aligned one.");
+  build_if(b, value_less(b, origin, build_int(b, 1)));
+  AccumulatorList head = declare_each(s, "head", NO_POLYS);
+  scan_fringe(s, head, build_int(b, 0), poly_min(s->middle.first, row_length(s)));
   add_each(s, s->before, head, NO_POLYS);
   add_each(s, s->total, head, NO_POLYS);
   build_end(b);
 }
 
-static Patch begin_tile(Scanning *s, const Poly *origin) {
-  const Range *range = &s->plan->space.column;
-  const Poly *column = poly_add(origin, s->tile.thread_column);
-  column = build_index(s->b, s->plan->is_peeled ? "at" : range->symbol->name, column);
-  column = poly_add(poly_add(s->first, column), s->tile.slot_column);
-  Patch patch = row_tile_points(&s->tile);
-  patch_bind(&patch, range->symbol, column, range_extent(*range));
-  load_points(s, &patch, origin);
-  scan_tile(s);
-  if (s->plan->is_peeled) scan_head(s, origin);
-  return patch;
+// `so_far` is the total of the row up to the end of the tile at `origin`.
+static void scan_tail(const Scanning *s, AccumulatorList so_far, const Poly *origin) {
+  Builder *b = s->b;
+  if (!s->plan->is_peeled) return;
+  build_comment(b, "The elements after the row's last whole vector.");
+  build_if(b, origin ? value_less(b, poly_add_int(row_length(s), -1), poly_add(origin, s->tile.step)) : value_int(b, TYPE_BOOL, true));
+  scan_fringe(s, so_far, s->middle.last, row_length(s));
+  build_end(b);
 }
 
-static void finish_tile(const Scanning *s, Patch *patch) {
+static Points begin_tile(Scanning *s, const Poly *origin) {
+  const Symbol *symbol = s->plan->space.column.symbol;
+  const char *name = poly_equals_int(s->middle.first, 0) ? symbol->name : "at";
+  const Poly *column = build_index(s->b, name, poly_add(origin, s->tile.thread_column));
+  column = poly_add(poly_add(s->middle.first, column), s->tile.slot_column);
+  Points points = {row_tile_points(&s->tile, column, s->middle), column};
+  load_points(s, &points, origin);
+  scan_tile(s);
+  scan_head(s, origin);
+  return points;
+}
+
+static void finish_tile(const Scanning *s, Points *points) {
   build_blank_line(s->b);
   add_each(s, s->points, s->before, s->tile.slots);
   for (int i = 0; i < s->points.count; i++)
-    scope_bind_value(patch->scope, s->plan->scans.items[i].handle,
-                     partial_result(s->points.items[i].partial));
-  patch_run(patch, TERMS(s->plan->effect));
+    scope_bind_value(points->patch.scope, s->plan->scans.items[i].handle, s->points.items[i].partial.value);
+  load_terms(s, points, TERMS(s->plan->effect));
+  patch_run(&points->patch, TERMS(s->plan->effect));
 }
 
 // ---- Carrying round a loop ----
@@ -153,18 +182,20 @@ static void finish_tile(const Scanning *s, Patch *patch) {
 static void lower_loop(Scanning *s) {
   Builder *b = s->b;
   if (s->plan->is_one_step) {
-    Patch patch = begin_tile(s, build_int(b, 0));
-    finish_tile(s, &patch);
+    Points points = begin_tile(s, build_int(b, 0));
+    finish_tile(s, &points);
+ scan_tail(s, s->total, NULL);
     return;
   }
   AccumulatorList carry = declare_each(s, "carry", s->tile.row_slots);
-  const Poly *end = range_extent(s->plan->space.column);
-  Patch patch = begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
+  const Poly *end = row_length(s);
+  Points points = begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
   add_each(s, s->before, carry, s->tile.row_slots);
   add_each(s, carry, s->total, s->tile.row_slots);
-  finish_tile(s, &patch);
+  finish_tile(s, &points);
   if (s->tile.team.parts > 1) build_barrier(b);
   build_end(b);
+ scan_tail(s, carry, NULL);
 }
 
 // ---- The chain ----
@@ -245,7 +276,7 @@ static const Poly *take_ticket(const Scanning *s, Scope *scope, const Poly *bloc
 
 static void lower_chain(Scanning *s, const Poly *tile) {
   Builder *b = s->b;
-  Patch patch = begin_tile(s, poly_mul(tile, s->tile.step));
+  Points points = begin_tile(s, poly_mul(tile, s->tile.step));
   build_blank_line(b);
   build_comment(b, "The last tile of every %d publishes the row's total so far; others, their own.",
                 s->plan->link);
@@ -255,15 +286,16 @@ static void lower_chain(Scanning *s, const Poly *tile) {
   add_each(s, s->total, earlier, s->tile.row_slots);
   publish_total(s, tile, value_unary(b, OP_NOT, is_inside));
   add_each(s, s->before, earlier, s->tile.row_slots);
-  finish_tile(s, &patch);
+  finish_tile(s, &points);
+ scan_tail(s, s->total, poly_mul(tile, s->tile.step));
 }
 
 // ---- The launch ----
 
 static void create_tile(Scanning *s, Scope *scope, const Group *group, const Poly *number) {
   s->tile = row_tile_create(scope, group, &s->plan->space, s->plan->vector, number);
-  s->first = build_int(s->b, 0);
-  if (s->plan->is_peeled) s->first = row_tile_align(&s->tile, s->first, s->tile.run);
+  s->middle = (Middle){build_int(s->b, 0), row_length(s)};
+  if (s->plan->is_peeled) s->middle = row_tile_middle(&s->tile, s->middle.first, s->middle.last, s->tile.run);
   for (int i = 0; i < s->tile.slots.count; i++) {
     const Poly *slot = s->tile.slots.items[i];
     if (slot != s->tile.run_slot && poly_uses(s->tile.slot_column, poly_as_symbol(slot)))

@@ -19,15 +19,6 @@ static const Poly *find_end(const RowTile *tile, const char *suffix, const Term 
   return build_index_from(b, name, value, NULL, NULL);
 }
 
-static void find_middle(Sweep *sweep) {
-  Builder *b = sweep->tile->b;
-  int run = sweep->tile->run;
-  sweep->first = row_tile_align(sweep->tile, sweep->start, sweep->plan->peel);
-  const Poly *length = poly_max(poly_sub(sweep->end, sweep->first), build_int(b, 0));
-  length = build_index(b, "length", poly_mul_int(poly_div_int(length, run), run));
-  sweep->last = poly_add(sweep->first, length);
-}
-
 const Value *sweep_has_points(const Sweep *sweep) {
   return value_less(sweep->tile->b, sweep->start, sweep->end);
 }
@@ -37,21 +28,19 @@ const Value *sweep_has_points(const Sweep *sweep) {
 // The thread's points in the step whose first point for it is `at` after the first of all.
 static Stretch step_at(const Sweep *sweep, const Poly *at) {
   const RowTile *tile = sweep->tile;
-  const Poly *column = poly_add(poly_add(sweep->first, at), tile->slot_column);
-  Stretch stretch = {row_tile_points(tile), column, true};
-  patch_bind(&stretch.patch, column_of(sweep), stretch.column, sweep->last);
-  return stretch;
+  const Poly *column = poly_add(poly_add(sweep->middle.first, at), tile->slot_column);
+  return (Stretch){row_tile_points(tile, column, sweep->middle), column, true};
 }
 
-// Counting from `first` keeps what the algebra knows of each step's alignment.
+// Counting from the middle's start keeps what the algebra knows of each step's alignment.
 static const Poly *first_point(const Sweep *sweep) {
   return poly_add(poly_mul(sweep->part, sweep->tile->step), sweep->tile->thread_column);
 }
 
-static const Poly *length_of(const Sweep *sweep) { return poly_sub(sweep->last, sweep->first); }
+static const Poly *length_of(const Sweep *sweep) { return poly_sub(sweep->middle.last, sweep->middle.first); }
 
 static const char *point_name(const Sweep *sweep) {
-  return poly_equals_int(sweep->first, 0) ? column_of(sweep)->name : "at";
+  return poly_equals_int(sweep->middle.first, 0) ? column_of(sweep)->name : "at";
 }
 
 // The fringe is numbered through the head and then the tail.
@@ -62,7 +51,7 @@ static Stretch fringe(const Sweep *sweep) {
   const Poly *number = poly_mul_int(sweep->part, team_size(&tile->team));
   number = poly_add(sweep->start, poly_add(number, team_member(&tile->team)));
   const Value *skip =
-      value_select(b, value_less(b, number, sweep->first), value_int(b, TYPE_I64, 0),
+      value_select(b, value_less(b, number, sweep->middle.first), value_int(b, TYPE_I64, 0),
                    value_index(b, length_of(sweep)));
   const Value *column = value_binary(b, OP_ADD, value_index(b, number), skip);
   stretch.column = build_index_from(b, "fringe", column, sweep->start, NULL);
@@ -70,17 +59,11 @@ static Stretch fringe(const Sweep *sweep) {
   return stretch;
 }
 
-// A patch loads all that lies within a tensor. Where the steps cover only part of a row, this loads
-// just their points, and so needs no narrow accesses at the ends.
 static void load_stretch(const Sweep *sweep, Stretch *stretch, TermList terms) {
   const RowTile *tile = sweep->tile;
-  bool is_partial = sweep->plan->peel || !range_extent(tile->space->column);
-  TermList reads = is_partial ? row_space_reads(tile->space, terms) : (TermList){0};
-  for (int i = 0; i < reads.count; i++) {
-    if (scope_has(stretch->patch.scope, reads.items[i])) continue;
-    RowStage stage = row_stage_create(tile, reads.items[i], 0);
-    row_stage_bind(&stage, (RowStep){build_int(tile->b, 0), stretch->column, sweep->last}, stretch->patch.scope);
-  }
+  RowStep step = {build_int(tile->b, 0), stretch->column, sweep->middle};
+  if (sweep->plan->peel || !range_extent(tile->space->column))
+    row_load_points(tile, terms, step, stretch->patch.scope);
   patch_load(&stretch->patch, terms);
 }
 
@@ -122,7 +105,7 @@ static void fill_stages(Sweep *sweep) {
   build_comment(b, "Each thread keeps what it alone will read, so no barrier is needed.");
   const Poly *at;
   const Poly *number = for_steps(sweep, build_constant(b, "STEPS", plan->steps), UNROLL_AUTO, &at);
-  RowStep step = {number, step_at(sweep, at).column, sweep->last};
+  RowStep step = {number, step_at(sweep, at).column, sweep->middle};
   for (int i = 0; i < plan->held.count; i++) row_stage_fill(&sweep->stages[i], step);
   build_end(b);
 }
@@ -135,7 +118,7 @@ static Stretch open_staged_step(const Sweep *sweep) {
   const Poly *number = for_steps(sweep, count, UNROLL_NEVER, &at);
   Stretch stretch = step_at(sweep, at);
   for (int i = 0; i < plan->held.count; i++)
-    row_stage_bind(&sweep->stages[i], (RowStep){number, stretch.column, sweep->last}, stretch.patch.scope);
+    row_stage_bind(&sweep->stages[i], (RowStep){number, stretch.column, sweep->middle}, stretch.patch.scope);
   return stretch;
 }
 
@@ -157,9 +140,10 @@ static void prefetch_row(const Sweep *sweep) {
 
 Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   Sweep sweep = {.tile = tile, .plan = plan, .part = part};
-  sweep.first = sweep.start = find_end(tile, "start", tile->space->column.start);
-  sweep.last = sweep.end = find_end(tile, "end", tile->space->column.end);
-  if (plan->peel) find_middle(&sweep);
+  sweep.start = find_end(tile, "start", tile->space->column.start);
+  sweep.end = find_end(tile, "end", tile->space->column.end);
+  sweep.middle = (Middle){sweep.start, sweep.end};
+  if (plan->peel) sweep.middle = row_tile_middle(tile, sweep.start, sweep.end, plan->peel);
   if (plan->residence == RESIDENCE_REGISTERS) hold_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) fill_stages(&sweep);
   if (plan->residence != RESIDENCE_MEMORY && plan->peel) load_fringe(&sweep, plan->held);

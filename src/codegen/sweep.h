@@ -18,7 +18,7 @@ typedef struct {
   const ReducePlan *plan;
   const Poly *part;        // which of the blocks that share the row this is
   const Poly *start, *end; // of the row; for a thread with several rows, in the row slots
-  const Poly *first, *last; // the range that the steps cover, less any fringe
+  Middle middle;
   Stretch held[2];          // the middle and the fringe
   RowStage *stages; // for each held read, if they are in shared memory
 } Sweep;

@@ -195,19 +195,13 @@ int footprint_align(Footprint *footprint, int most) {
   int64_t width =
       int_min(most, int_min(WIDEST_ACCESS, tensor_alignment(footprint->tensor)) / bytes);
   width = int_min(width, int_floor_power_of_two(footprint_extent(footprint, footprint->rank - 1)));
-  int64_t apart = poly_alignment(last->origin, width);
-  const Poly *first = poly_add_int(last->origin, last->low), *offset = last->origin;
+  width = poly_alignment(last->origin, width);
   for (int d = 0; d < footprint->rank - 1; d++) {
     const FootprintDimension *dimension = &footprint->dims[d];
     const Poly *start =
         poly_mul(poly_add_int(dimension->origin, dimension->low), dimension->stride);
-    if (dimension->low < dimension->high) width = poly_alignment(dimension->stride, width);
-    apart = poly_alignment(dimension->low == dimension->high ? start : dimension->stride, apart);
-    offset = poly_add(offset, start);
+    width = poly_alignment(dimension->low == dimension->high ? start : dimension->stride, width);
   }
-  // A run may also start at the aligned middle of a row that is not aligned, if it starts inside.
-  width = poly_alignment(offset, width);
-  if (width < apart || last->low % width || !poly_proves_not_negative(first, NULL)) width = apart;
   if (width * bytes < NARROWEST_ACCESS) return 1;
   last->low = int_floor_div(last->low, width) * width;
   last->high = int_floor_div(last->high, width) * width + width - 1;

@@ -1,4 +1,6 @@
 // Questions about a row program, and the rewrites that save it work: values computed once for the row, followers for a row that is read again in each sweep, and kept subterms for one that is held in registers.
+#include <ctype.h>
+
 #include "plan/reduce.h"
 
 // A subterm is worth a register for each element if it costs this many instructions.
@@ -75,13 +77,22 @@ static void find_values(const RowSpace *space, const Term *term, TermList *found
     LIST_PUSH(seen->arena, found, term);
 }
 
+// After what it is made from, as in `total_inverse` and `var_rsqrt`.
+static const char *name_for(Arena *arena, const Term *term) {
+  if (term->name) return term->name;
+  TermList reads = term_find(term, TERM_READ);
+  const char *how = term->kind == TERM_APPLY ? op_info(term->op)->name : "";
+  if (!isalpha((unsigned char)*how)) how = term_applies(term, OP_DIV) ? "inverse" : "term";
+  return text_format(arena, "%s_%s", reads.count ? reads.items[0]->read.tensor->name : "row", how);
+}
+
 void row_program_hoist_values(Plan *plan, RowProgram *program) {
   TermList *effects = &program->point_effects, found = {0};
   Table seen = {.arena = plan->arena};
   for (int i = 0; i < effects->count; i++) find_values(&program->space, effects->items[i], &found, &seen);
   for (int n = 0; n < found.count; n++) {
     const Term *term = found.items[n];
-    const char *name = term->name ? term->name : term_applies(term, OP_DIV) ? "scale" : "row_value";
+    const char *name = name_for(plan->arena, term);
     RowValue value = {name, term, new_handle(plan, program, name, term->type), program->levels - 1};
     LIST_PUSH(plan->arena, &program->values, value);
     for (int i = 0; i < effects->count; i++) effects->items[i] = term_replace(effects->items[i], term, value.handle);

@@ -89,7 +89,10 @@ static int staging_split(const Chooser *c, int rows) {
   if (!c->reads_again || !c->stream_bytes || c->capacity > INT32_MAX) return 0;
   int64_t bytes = row_space_capacity(c->space) * rows * c->stream_bytes;
   int64_t split = int_clamp(int_floor_power_of_two(bytes / STAGED_BYTES), 1, reduce_cluster_limit(c->plan));
-  return bytes / split <= reduce_staging_limit(c->plan) ? (int)split : 0;
+  // What is left over stays in the L2 cache, as so few rows are then under way.
+  bool fills_gpu = c->space->rows / rows * split * 2 >= c->plan->target.multiprocessors;
+  int64_t room = reduce_staging_limit(c->plan) * (fills_gpu && split > 1 ? 2 : 1);
+  return bytes / split <= room ? (int)split : 0;
 }
 
 // ---- Neighbouring threads along a row ----
@@ -121,8 +124,9 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
   if (threads <= (c->wants_holding ? LARGE_BLOCK : USUAL_BLOCK)) {
     *column = (Share){(int)threads, (int)int_max(c->capacity / threads, c->vector)};
   } else if (staging_split(c, 1)) {
-    *column = (Share){LARGE_BLOCK, (int)int_max(step_elements(c) / 2, c->vector)};
     choice.split = staging_split(c, 1);
+    bool is_partial = row_space_capacity(c->space) * c->stream_bytes / choice.split > reduce_staging_limit(c->plan);
+    *column = (Share){LARGE_BLOCK, (int)int_max(step_elements(c) / (is_partial ? 1 : 2), c->vector)};
     choice.is_staged = true;
   } else {
     // Large blocks keep few rows under way, which suits both the memory and the cache.

@@ -125,7 +125,7 @@ static int choose_vector(Plan *plan, ScanPlan *scan) {
   LIST_PUSH(plan->arena, &terms, scan->effect);
   int vector = (int)int_min(row_space_widest(&scan->space), elements_in(scan, LOOP_BYTES));
   bool is_aligned = row_space_align(plan, &scan->space, terms, vector);
-  scan->is_peeled = !is_aligned && scan->space.row.symbol && scan->space.length > SHORTEST_PEELED && row_space_can_peel(&scan->space, vector);
+  scan->is_peeled = !is_aligned && scan->space.length > SHORTEST_PEELED && row_space_can_peel(&scan->space, vector);
   return is_aligned || scan->space.is_lengthwise ? vector : 1;
 }
 
@@ -251,7 +251,7 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   scan->is_one_step = scan->carry == CARRY_LOOP &&
                       class_require_within(&plan->class, column->extent, 0, column->block);
   int registers = shape->row.each * shape->column.each * scan->words + SPARE_REGISTERS;
-  if (scan->carry == CARRY_CHAIN)
+  if (scan->carry == CARRY_CHAIN && scan->space.is_lengthwise)
     scan->min_blocks = target_occupancy(&plan->target, layout_threads(&group->layout), registers, 0).blocks;
   refusal = set_prefetch(plan, group, scan);
   if (refusal) return refusal;

@@ -24,7 +24,7 @@ struct ScanPlan {
   int vector;
   Carry carry;
   Prefetch prefetch;
-  // Rows are not aligned, so the tiles start after a head of less than a vector.
+  // Rows are not aligned, so the tiles leave out a head and a tail of less than a vector each.
   bool is_peeled;
   int min_blocks; // for each multiprocessor, which caps the registers
   bool is_one_step; // a tile covers the whole row

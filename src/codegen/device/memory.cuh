@@ -86,3 +86,19 @@ template <class T> __device__ inline void hd_prefetch(const T *from, int count) 
                  "r"(bytes));
 #endif
 }
+
+// Reads 16 bytes that need not be aligned, out of the aligned 32 that they start in.
+template <class T> __device__ inline void hd_copy_shifted(T *to, const T *from) {
+  const unsigned shift = (unsigned long long)from % 16;
+  const uint4 *around = (const uint4 *)(from - shift / sizeof(T));
+  const uint4 low = around[0], high = around[1];
+  unsigned words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; i++) words[i] = shift & 8 ? words[i + 2] : words[i];
+#pragma unroll
+  for (int i = 0; i < 5; i++) words[i] = shift & 4 ? words[i + 1] : words[i];
+#pragma unroll
+  for (int i = 0; i < 4; i++)
+    words[i] = ((unsigned long long)words[i + 1] << 32 | words[i]) >> shift % 4 * 8;
+  *(uint4 *)to = {words[0], words[1], words[2], words[3]};
+}
