@@ -40,7 +40,8 @@ Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Typ
 }
 
 void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, PolyList slots) {
-  accumulator->partial.where = slots_declare(b, suffixed(b, accumulator->name, "at"), type, slots, value_int(b, type, -1));
+  accumulator->partial.where =
+      slots_declare(b, suffixed(b, accumulator->name, "at"), type, slots, value_int(b, type, -1));
 }
 
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next) {
@@ -70,19 +71,22 @@ Team team_create(Builder *b, const Layout *layout, int axis, const Poly *thread,
   Team team = {.b = b, .slots = slots, .thread = thread, .blocks = 1, .block = build_int(b, 0)};
   DigitList roles = {0};
   int sizes[ROLE_COUNT] = {1, 1, 1};
-  for (int i = 0, weight = 1; i < layout->thread.count; weight *= layout->thread.items[i++].extent) {
+  for (int i = 0, weight = 1; i < layout->thread.count;
+       weight *= layout->thread.items[i++].extent) {
     Digit digit = layout->thread.items[i];
     int lanes = digit.axis == axis ? layout_digit_lanes(layout, i) : 1;
     for (int bit = 0; 1 << bit < weight * lanes; bit++)
       if (1 << bit >= weight) LIST_PUSH(arena, &team.lane_bits, bit);
     add_role(arena, &roles, sizes, ROLE_LANE, lanes);
-    add_role(arena, &roles, sizes, digit.axis == axis ? ROLE_PART : ROLE_SEAT, digit.extent / lanes);
+    add_role(arena, &roles, sizes, digit.axis == axis ? ROLE_PART : ROLE_SEAT,
+             digit.extent / lanes);
   }
   team.lanes = sizes[ROLE_LANE];
   team.parts = sizes[ROLE_PART];
   team.seats = sizes[ROLE_SEAT];
   team.lane = build_index(b, "lane", layout_offset(&roles, ROLE_LANE, thread));
-  team.part = build_index(b, team.lanes > 1 ? "warp" : "member", layout_offset(&roles, ROLE_PART, thread));
+  team.part =
+      build_index(b, team.lanes > 1 ? "warp" : "member", layout_offset(&roles, ROLE_PART, thread));
   team.seat = build_index(b, "team", layout_offset(&roles, ROLE_SEAT, thread));
   return team;
 }
@@ -153,7 +157,8 @@ Partial team_scan_lanes(const Team *team, Accumulator accumulator, Partial *tota
                    none};
   accumulator_add(b, accumulator, shuffle(b, below, accumulator.partial));
   build_end(b);
-  Shuffle last = {"hd_lane_last", "all_lanes", .template_arguments = POLYS(build_int(b, (1 << end) - (1 << first)))};
+  Shuffle last = {"hd_lane_last", "all_lanes",
+                  .template_arguments = POLYS(build_int(b, (1 << end) - (1 << first)))};
   *total = shuffle(b, last, accumulator.partial);
   // Taking the lane's own value back off instead would cancel, and turn infinity into NaN.
   below.name = "lanes_before";
@@ -223,12 +228,14 @@ static void send_to_cluster(Team *team, AccumulatorList accumulators, const Exch
   build_call(b, "hd_cluster_sync", NO_POLYS, NO_VALUES);
 }
 
-static void send_to_block(const Team *team, AccumulatorList accumulators, const Exchange *exchanges) {
+static void send_to_block(const Team *team, AccumulatorList accumulators,
+                          const Exchange *exchanges) {
   Builder *b = team->b;
   build_if(b, value_less(b, team->lane, build_int(b, 1)));
   slots_open(b, team->slots);
   for (int i = 0; i < accumulators.count; i++)
-    partial_store(b, exchange_element(team, exchanges[i], team->part), accumulators.items[i].partial);
+    partial_store(b, exchange_element(team, exchanges[i], team->part),
+                  accumulators.items[i].partial);
   slots_close(b, team->slots);
   build_end(b);
   build_barrier(b);
@@ -244,7 +251,8 @@ static Exchange *exchanges_declare(const Team *team, AccumulatorList accumulator
 static void reset(const Team *team, AccumulatorList accumulators) {
   slots_open(team->b, team->slots);
   for (int i = 0; i < accumulators.count; i++)
-    partial_store(team->b, accumulators.items[i].partial, identity_of(team->b, accumulators.items[i]));
+    partial_store(team->b, accumulators.items[i].partial,
+                  identity_of(team->b, accumulators.items[i]));
   slots_close(team->b, team->slots);
 }
 
@@ -267,7 +275,8 @@ void team_combine(Team *team, AccumulatorList accumulators) {
 
   bool is_alone = team->parts * team->blocks <= MOST_READ_ALONE;
   reset(team, accumulators);
-  const Poly *part = for_parts(team, is_alone ? build_int(b, 0) : team->lane, is_alone ? 1 : team->lanes);
+  const Poly *part =
+      for_parts(team, is_alone ? build_int(b, 0) : team->lane, is_alone ? 1 : team->lanes);
   slots_open(b, team->slots);
   for (int i = 0; i < accumulators.count; i++)
     accumulator_add(b, accumulators.items[i], exchange_element(team, exchanges[i], part));

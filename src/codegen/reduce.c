@@ -2,8 +2,8 @@
 // team combines what its members have, and the row's values are computed. The stores come last.
 //
 // Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
-// the block's partial results. Later launches gather those in place of that sweep. If they are many,
-// a launch with a shape of its own first merges them into one.
+// the block's partial results. Later launches gather those in place of that sweep. If they are
+// many, a launch with a shape of its own first merges them into one.
 #include "codegen/running.h"
 #include "codegen/sweep.h"
 
@@ -49,8 +49,10 @@ static const Value *total_of(const Reduction *r, const Fold *fold) {
 
 static void combine(Reduction *r, States first, States second) {
   AccumulatorList totals = {0};
-  for (int i = 0; i < first.count; i++) LIST_PUSH(builder_arena(r->b), &totals, first.items[i]->total);
-  for (int i = 0; i < second.count; i++) LIST_PUSH(builder_arena(r->b), &totals, second.items[i]->total);
+  for (int i = 0; i < first.count; i++)
+    LIST_PUSH(builder_arena(r->b), &totals, first.items[i]->total);
+  for (int i = 0; i < second.count; i++)
+    LIST_PUSH(builder_arena(r->b), &totals, second.items[i]->total);
   team_combine(&r->tile.team, totals);
 }
 
@@ -69,16 +71,19 @@ static const Value *result_of(const Reduction *r, Partial total) {
   total.where = value_cast(b, total.where, TYPE_I64);
   if (poly_equals_int(r->sweep.start, 0)) return total.where;
   const Value *is_none = value_binary(b, OP_LESS, total.where, value_int(b, TYPE_I64, 0));
-  return value_select(b, is_none, total.where, value_binary(b, OP_ADD, total.where, value_index(b, r->sweep.start)));
+  return value_select(b, is_none, total.where,
+                      value_binary(b, OP_ADD, total.where, value_index(b, r->sweep.start)));
 }
 
 static void declare_fold(Reduction *r, FoldState *state) {
   const Fold *fold = state->fold;
   Type type = fold->body->type;
   state->total = accumulator_declare(r->b, fold->name, fold->monoid, type, r->tile.row_slots);
-  bool is_short = poly_proves_less(poly_sub(r->sweep.end, r->sweep.start), build_int(r->b, INT32_MAX), builder_facts(r->b));
+  bool is_short = poly_proves_less(poly_sub(r->sweep.end, r->sweep.start),
+                                   build_int(r->b, INT32_MAX), builder_facts(r->b));
   if (monoid_finds_index(fold->monoid))
-    accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64, r->tile.row_slots);
+    accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64,
+                             r->tile.row_slots);
   scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);
@@ -132,7 +137,8 @@ static void keep_subterms(Reduction *r, Stretch *stretch) {
   for (int i = 0; i < r->plan->kept.count; i++) {
     const Kept *kept = &r->plan->kept.items[i];
     if (kept->level != r->level) continue;
-    const Value *element = slots_declare(r->b, kept->term->name ? kept->term->name : "kept", kept->term->type, stretch->patch.slots, NULL);
+    const Value *element = slots_declare(r->b, kept->term->name ? kept->term->name : "kept",
+                                         kept->term->type, stretch->patch.slots, NULL);
     build_store(r->b, element, lower_term(patch_open(&stretch->patch), kept->term));
     patch_close(&stretch->patch);
     scope_bind_value(stretch->patch.scope, kept->term, element);
@@ -150,7 +156,8 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
   for (int i = 0; i < states.count; i++) {
     Accumulator total = states.items[i]->total;
     Partial point = {lower_body(scope, states.items[i]->fold), NULL};
-    if (total.partial.where) point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
+    if (total.partial.where)
+      point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
     partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
   }
   patch_close(&stretch->patch);
@@ -167,7 +174,8 @@ static void fold_stretch(Stretch *stretch, void *context) {
 
 static States both_roles(const Reduction *r) {
   States states = states_of(r, r->level, LEADERS), followers = states_of(r, r->level, FOLLOWERS);
-  for (int i = 0; i < followers.count; i++) LIST_PUSH(builder_arena(r->b), &states, followers.items[i]);
+  for (int i = 0; i < followers.count; i++)
+    LIST_PUSH(builder_arena(r->b), &states, followers.items[i]);
   return states;
 }
 
@@ -224,7 +232,8 @@ static void gather_states(Reduction *r, States states, const Poly *part) {
     const Fold *fold = state->fold;
     Partial next = published(r, fold, part);
     if (fold->leader) {
-      Basis basis = running_basis(r->b, published(r, fold->leader, part).value, published(r, fold->count, part).value);
+      Basis basis = running_basis(r->b, published(r, fold->leader, part).value,
+                                  published(r, fold->count, part).value);
       next.value = running_move(r->b, fold->running, next.value, basis, state->centre);
     }
     accumulator_add(r->b, state->total, next);
@@ -259,7 +268,8 @@ static const Value *compute_value(Reduction *r, const RowValue *value) {
   Type type = value->value->type;
   if (!r->tile.row_slots.count && !reads_memory(value->value))
     return build_let(b, value->name, lower_term(r->tile.scope, value->value));
-  const Value *element = slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));
+  const Value *element =
+      slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));
   Patch rows = row_tile_rows(&r->tile);
   build_store(b, element, lower_term(patch_open(&rows), value->value));
   patch_close(&rows);
@@ -269,7 +279,8 @@ static const Value *compute_value(Reduction *r, const RowValue *value) {
 static void compute_values(Reduction *r, int level) {
   for (int i = 0; i < r->program->values.count; i++) {
     const RowValue *value = &r->program->values.items[i];
-    if (value->level == level) scope_bind_value(r->tile.scope, value->handle, compute_value(r, value));
+    if (value->level == level)
+      scope_bind_value(r->tile.scope, value->handle, compute_value(r, value));
   }
 }
 

@@ -6,7 +6,9 @@
 // The bytes that an asynchronous copy takes.
 enum { LEAST_ASYNC = 4, MOST_ASYNC = 16 };
 
-static int vector_extent(const RowTile *tile) { return (int)poly_interval(tile->vector_slot).high + 1; }
+static int vector_extent(const RowTile *tile) {
+  return (int)poly_interval(tile->vector_slot).high + 1;
+}
 
 static PolyList shared_indices(Arena *arena, const Poly *step, PolyList slots, const Poly *thread,
                                const Poly *element) {
@@ -23,7 +25,8 @@ RowStage row_stage_create(const RowTile *tile, const Term *read, int steps) {
   Arena *arena = builder_arena(b);
   RowStage stage = {.tile = tile, .read = read, .steps = steps};
   for (int i = 0; i < tile->slots.count; i++)
-    if (tile->slots.items[i] != tile->vector_slot) LIST_PUSH(arena, &stage.outer_slots, tile->slots.items[i]);
+    if (tile->slots.items[i] != tile->vector_slot)
+      LIST_PUSH(arena, &stage.outer_slots, tile->slots.items[i]);
   if (!steps) return stage;
   PolyList dims = shared_indices(arena, build_int(b, steps), slots_extents(b, stage.outer_slots),
                                  build_int(b, team_size(&tile->team) * tile->team.seats),
@@ -38,7 +41,7 @@ RowStage row_stage_create(const RowTile *tile, const Term *read, int steps) {
 typedef struct {
   int width;
   const Poly *first; // the vector slot's value at its first element
-  bool is_shifted; // it is a whole vector, though not an aligned one
+  bool is_shifted;   // it is a whole vector, though not an aligned one
   const Value *shared, *global;
 } Chunk;
 
@@ -51,7 +54,8 @@ static const Poly *global_offset(const RowStage *stage, RowStep step) {
   const Term *read = stage->read;
   Scope *scope = scope_child(stage->tile->scope);
   scope_bind_index(scope, stage->tile->space->column.symbol, step.column);
-  return scope_poly(scope, tensor_offset(step.column->algebra, read->read.tensor, read->read.subscripts));
+  return scope_poly(scope,
+                    tensor_offset(step.column->algebra, read->read.tensor, read->read.subscripts));
 }
 
 static int shared_width(const RowStage *stage) {
@@ -72,8 +76,9 @@ static bool can_shift(const RowStage *stage, const Poly *offset) {
   const RowTile *tile = stage->tile;
   const Tensor *tensor = stage->read->read.tensor;
   const Poly *first = at_element(tile, offset, build_int(tile->b, 0));
-  return poly_sub(offset, first) == tile->vector_slot && tensor->is_dense && tensor->array && tensor->array->role == ARRAY_INPUT &&
-         type_bytes(tensor->type) < LEAST_ASYNC && tensor_alignment(tensor) >= MOST_ASYNC &&
+  return poly_sub(offset, first) == tile->vector_slot && tensor->is_dense && tensor->array &&
+         tensor->array->role == ARRAY_INPUT && type_bytes(tensor->type) < LEAST_ASYNC &&
+         tensor_alignment(tensor) >= MOST_ASYNC &&
          shared_width(stage) * type_bytes(tensor->type) == MOST_ASYNC;
 }
 
@@ -93,7 +98,8 @@ static Chunk open_chunks(const RowStage *stage, RowStep step, Route route) {
   chunk.first = poly_mul_int(slot, chunk.width);
   slots_open(b, stage->outer_slots);
   build_for_slot(b, slot);
-  const Value *has_row = value_less(b, at_element(tile, tile->row, chunk.first), tile->space->row.extent);
+  const Value *has_row =
+      value_less(b, at_element(tile, tile->row, chunk.first), tile->space->row.extent);
   Limit limit = middle_limit(step.middle, at_element(tile, step.column, chunk.first));
   build_if(b, value_and(b, has_row, value_less(b, limit.coordinate, limit.end)));
 
@@ -135,7 +141,8 @@ static const Value *register_at(const RowStage *stage, const Value *element, con
   Builder *b = stage->tile->b;
   PolyList indices = {0};
   for (int i = 0; i < element->element.indices.count; i++)
-    LIST_PUSH(builder_arena(b), &indices, at_element(stage->tile, element->element.indices.items[i], along));
+    LIST_PUSH(builder_arena(b), &indices,
+              at_element(stage->tile, element->element.indices.items[i], along));
   return value_element(b, element->element.memory, indices);
 }
 
@@ -147,7 +154,8 @@ static void read_shifted(const RowStage *stage, Chunk chunk, const Value *elemen
   element->element.memory->alignment = MOST_ASYNC;
   build_if(b, value_less(b, poly_add_int(offset, 2 * chunk.width - 1), elements));
   build_call(b, "hd_copy_shifted", NO_POLYS,
-             VALUES(value_address(b, register_at(stage, element, chunk.first)), value_address(b, chunk.global)));
+             VALUES(value_address(b, register_at(stage, element, chunk.first)),
+                    value_address(b, chunk.global)));
   build_else(b);
   const Poly *slot = build_slot(b, "e", build_int(b, chunk.width));
   build_for_slot(b, slot);

@@ -17,9 +17,8 @@ typedef struct {
 typedef struct {
   const Poly *number;
   const Poly *column; // in the tile's slots
-  Middle middle; // the columns that exist
+  Middle middle;      // the columns that exist
 } RowStep;
-
 
 RowStage row_stage_create(const RowTile *tile, const Term *read, int steps);
 // Starts copying a step's elements, which have arrived after row_stage_wait().
@@ -29,9 +28,9 @@ void row_stage_wait(Builder *b);
 // and gives the read their value in `scope`.
 void row_stage_bind(const RowStage *stage, RowStep step, Scope *scope);
 
-// Loads what the terms read at a step's points, and binds it in `scope`. A patch would load all that
-// lies within each tensor; where the steps cover only part of a row, this needs no narrow accesses
-// at the ends.
+// Loads what the terms read at a step's points, and binds it in `scope`. A patch would load all
+// that lies within each tensor; where the steps cover only part of a row, this needs no narrow
+// accesses at the ends.
 void row_load_points(const RowTile *tile, TermList terms, RowStep step, Scope *scope);
 
 #endif

@@ -42,7 +42,8 @@ RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space
   const TiledAxis *row = tiling_row(tiling), *column = tiling_column(tiling);
   const Poly *zero = build_int(b, 0), *thread = build_thread_index(b, 0);
   assert(column);
-  RowTile tile = {b, scope_child(parent), space, vector, .row = zero, .slot_column = zero, .run_slot = zero};
+  RowTile tile = {b,           scope_child(parent), space,           vector,
+                  .row = zero, .slot_column = zero, .run_slot = zero};
 
   tile.vector_slot = zero;
   tile.run = space->is_lengthwise || !row ? column->run : row->run;
@@ -96,7 +97,8 @@ Middle row_tile_middle(const RowTile *tile, const Poly *start, const Poly *end, 
   Builder *b = tile->b;
   const Poly *row = scope_poly(tile->scope, row_space_offset(tile->space, tile->space->main_read));
   const Poly *aligned = poly_mul_int(poly_ceil_div_int(poly_add(row, start), elements), elements);
-  const Poly *first = build_ranged_index(b, "middle", poly_sub(aligned, row), start, poly_add_int(start, elements - 1));
+  const Poly *first = build_ranged_index(b, "middle", poly_sub(aligned, row), start,
+                                         poly_add_int(start, elements - 1));
   const Poly *length = poly_max(poly_sub(end, first), build_int(b, 0));
   length = build_index(b, "length", poly_mul_int(poly_div_int(length, tile->run), tile->run));
   return (Middle){first, poly_add(first, length)};

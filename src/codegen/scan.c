@@ -66,7 +66,7 @@ static void prefetch_after(const Scanning *s, const Poly *origin) {
 
 // Points that do not exist keep the identity.
 static void load_points(Scanning *s, Points *points, const Poly *origin) {
- Patch *patch = &points->patch;
+  Patch *patch = &points->patch;
   TermList bodies = scan_bodies(builder_arena(s->b), s->plan);
   load_terms(s, points, bodies);
   if (s->plan->prefetch.ahead) prefetch_after(s, origin);
@@ -91,7 +91,8 @@ static void scan_run(const Scanning *s, Accumulator points, Accumulator total) {
   if (s->tile.team.lanes > 1 || s->vector_slots.count) {
     const Value *earlier = total.partial.value;
     if (s->tile.team.lanes > 1)
-      earlier = build_let(b, "earlier", value_binary(b, monoid_op(points.monoid), earlier, lanes_before.value));
+      earlier = build_let(b, "earlier",
+                          value_binary(b, monoid_op(points.monoid), earlier, lanes_before.value));
     build_for_slot(b, s->tile.run_slot);
     accumulator_add(b, points, (Partial){earlier, NULL});
     build_end(b);
@@ -116,7 +117,8 @@ static void scan_tile(Scanning *s) {
 }
 
 // Carries `running` through fewer elements than a run, one by one. One member stores the results.
-static void scan_fringe(const Scanning *s, AccumulatorList running, const Poly *first, const Poly *end) {
+static void scan_fringe(const Scanning *s, AccumulatorList running, const Poly *first,
+                        const Poly *end) {
   Builder *b = s->b;
   TermList bodies = scan_bodies(builder_arena(b), s->plan);
   Patch patch = row_tile_rows(&s->tile);
@@ -151,7 +153,9 @@ static void scan_tail(const Scanning *s, AccumulatorList so_far, const Poly *ori
   Builder *b = s->b;
   if (!s->plan->is_peeled) return;
   build_comment(b, "The elements after the row's last whole vector.");
-  build_if(b, origin ? value_less(b, poly_add_int(row_length(s), -1), poly_add(origin, s->tile.step)) : value_int(b, TYPE_BOOL, true));
+  build_if(b, origin
+                  ? value_less(b, poly_add_int(row_length(s), -1), poly_add(origin, s->tile.step))
+                  : value_int(b, TYPE_BOOL, true));
   scan_fringe(s, so_far, s->middle.last, row_length(s));
   build_end(b);
 }
@@ -172,7 +176,8 @@ static void finish_tile(const Scanning *s, Points *points) {
   build_blank_line(s->b);
   add_each(s, s->points, s->before, s->tile.slots);
   for (int i = 0; i < s->points.count; i++)
-    scope_bind_value(points->patch.scope, s->plan->scans.items[i].handle, s->points.items[i].partial.value);
+    scope_bind_value(points->patch.scope, s->plan->scans.items[i].handle,
+                     s->points.items[i].partial.value);
   load_terms(s, points, TERMS(s->plan->effect));
   patch_run(&points->patch, TERMS(s->plan->effect));
 }
@@ -184,18 +189,19 @@ static void lower_loop(Scanning *s) {
   if (s->plan->is_one_step) {
     Points points = begin_tile(s, build_int(b, 0));
     finish_tile(s, &points);
- scan_tail(s, s->total, NULL);
+    scan_tail(s, s->total, NULL);
     return;
   }
   AccumulatorList carry = declare_each(s, "carry", s->tile.row_slots);
   const Poly *end = row_length(s);
-  Points points = begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
+  Points points =
+      begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
   add_each(s, s->before, carry, s->tile.row_slots);
   add_each(s, carry, s->total, s->tile.row_slots);
   finish_tile(s, &points);
   if (s->tile.team.parts > 1) build_barrier(b);
   build_end(b);
- scan_tail(s, carry, NULL);
+  scan_tail(s, carry, NULL);
 }
 
 // ---- The chain ----
@@ -207,7 +213,8 @@ static const Value *chain_word(const Scanning *s, Scope *scope, const Poly *offs
 }
 
 // The first two arguments of hd_publish() and hd_await(), then `value`.
-static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word, const Value *value) {
+static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word,
+                                 const Value *value) {
   const Poly *rows = s->plan->space.row.extent;
   const Poly *offset = poly_mul(poly_add_int(poly_mul_int(tile, s->plan->words), word), rows);
   ValueList arguments = {0};
@@ -218,8 +225,6 @@ static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word, 
   LIST_PUSH(arena, &arguments, value);
   return arguments;
 }
-
-
 
 static void publish_total(const Scanning *s, const Poly *tile, const Value *condition) {
   Builder *b = s->b;
@@ -246,9 +251,11 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
   Builder *b = s->b;
   Team *team = &s->tile.team;
   AccumulatorList earlier = declare_each(s, "earlier", s->tile.row_slots);
-  const Poly *first = poly_add_int(poly_mul_int(poly_div_int(tile, s->plan->link), s->plan->link), -1);
+  const Poly *first =
+      poly_add_int(poly_mul_int(poly_div_int(tile, s->plan->link), s->plan->link), -1);
   first = build_index(b, "source", poly_add(poly_max(first, build_int(b, 0)), team_member(team)));
-  const Poly *source = build_for(b, "source", first, tile, build_int(b, team_size(team)), UNROLL_NEVER);
+  const Poly *source =
+      build_for(b, "source", first, tile, build_int(b, team_size(team)), UNROLL_NEVER);
   Patch rows = row_tile_rows(&s->tile);
   patch_open(&rows);
   for (int i = 0; i < earlier.count; i++) {
@@ -265,9 +272,11 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
 static const Poly *take_ticket(const Scanning *s, Scope *scope, const Poly *blocks) {
   Builder *b = s->b;
   const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
-  const Value *shared = value_element(b, build_shared(b, "ticket", TYPE_I32, POLYS(one), 0), POLYS(zero));
+  const Value *shared =
+      value_element(b, build_shared(b, "ticket", TYPE_I32, POLYS(one), 0), POLYS(zero));
   build_if(b, value_less(b, build_thread_index(b, 0), one));
-  const Value *call = value_call(b, TYPE_I32, "hd_take_ticket", NO_POLYS, VALUES(chain_word(s, scope, zero)));
+  const Value *call =
+      value_call(b, TYPE_I32, "hd_take_ticket", NO_POLYS, VALUES(chain_word(s, scope, zero)));
   build_store(b, shared, build_call_result(b, "taken", call));
   build_end(b);
   build_barrier(b);
@@ -280,14 +289,15 @@ static void lower_chain(Scanning *s, const Poly *tile) {
   build_blank_line(b);
   build_comment(b, "The last tile of every %d publishes the row's total so far; others, their own.",
                 s->plan->link);
-  const Value *is_inside = value_less(b, poly_mod_int(tile, s->plan->link), build_int(b, s->plan->link - 1));
+  const Value *is_inside =
+      value_less(b, poly_mod_int(tile, s->plan->link), build_int(b, s->plan->link - 1));
   publish_total(s, tile, is_inside);
   AccumulatorList earlier = await_earlier(s, tile);
   add_each(s, s->total, earlier, s->tile.row_slots);
   publish_total(s, tile, value_unary(b, OP_NOT, is_inside));
   add_each(s, s->before, earlier, s->tile.row_slots);
   finish_tile(s, &points);
- scan_tail(s, s->total, poly_mul(tile, s->tile.step));
+  scan_tail(s, s->total, poly_mul(tile, s->tile.step));
 }
 
 // ---- The launch ----
@@ -295,7 +305,8 @@ static void lower_chain(Scanning *s, const Poly *tile) {
 static void create_tile(Scanning *s, Scope *scope, const Group *group, const Poly *number) {
   s->tile = row_tile_create(scope, group, &s->plan->space, s->plan->vector, number);
   s->middle = (Middle){build_int(s->b, 0), row_length(s)};
-  if (s->plan->is_peeled) s->middle = row_tile_middle(&s->tile, s->middle.first, s->middle.last, s->tile.run);
+  if (s->plan->is_peeled)
+    s->middle = row_tile_middle(&s->tile, s->middle.first, s->middle.last, s->tile.run);
   for (int i = 0; i < s->tile.slots.count; i++) {
     const Poly *slot = s->tile.slots.items[i];
     if (slot != s->tile.run_slot && poly_uses(s->tile.slot_column, poly_as_symbol(slot)))
@@ -315,13 +326,15 @@ void scan_lower(const Lowering *lowering) {
   }
   KernelShape shape = {.comment = row_tile_describe(lowering->plan, group),
                        .grid = {blocks},
-                       .block = {layout_threads(&group->layout)}, .min_blocks = s.plan->min_blocks};
+                       .block = {layout_threads(&group->layout)},
+                       .min_blocks = s.plan->min_blocks};
   Scope *scope = lowering_begin_kernel(lowering, shape);
   s.b = scope_builder(scope);
   if (s.plan->carry == CARRY_CHAIN) {
     const Poly *ticket = take_ticket(&s, scope, blocks), *zero = build_int(s.b, 0);
     create_tile(&s, scope, group,
-                build_ranged_index(s.b, "rows", poly_mod(ticket, row_tiles), zero, poly_add_int(row_tiles, -1)));
+                build_ranged_index(s.b, "rows", poly_mod(ticket, row_tiles), zero,
+                                   poly_add_int(row_tiles, -1)));
     lower_chain(&s, build_ranged_index(s.b, "tile", poly_div(ticket, row_tiles), zero, ticket));
   } else {
     create_tile(&s, scope, group, build_block_index(s.b, 0));

@@ -11,7 +11,8 @@ static const Poly *find_end(const RowTile *tile, const char *suffix, const Term 
   Builder *b = tile->b;
   if (end->kind == TERM_INDEX) return scope_poly(tile->scope, end->index);
   if (end->kind == TERM_CONSTANT) return build_int(b, end->constant.i);
-  const char *name = text_format(builder_arena(b), "%s_%s", tile->space->column.symbol->name, suffix);
+  const char *name =
+      text_format(builder_arena(b), "%s_%s", tile->space->column.symbol->name, suffix);
   const Value *value = build_variable(b, suffix, TYPE_I64, value_int(b, TYPE_I64, 0));
   build_if(b, row_tile_exists(tile));
   build_store(b, value, lower_term(scope_child(tile->scope), end));
@@ -37,7 +38,9 @@ static const Poly *first_point(const Sweep *sweep) {
   return poly_add(poly_mul(sweep->part, sweep->tile->step), sweep->tile->thread_column);
 }
 
-static const Poly *length_of(const Sweep *sweep) { return poly_sub(sweep->middle.last, sweep->middle.first); }
+static const Poly *length_of(const Sweep *sweep) {
+  return poly_sub(sweep->middle.last, sweep->middle.first);
+}
 
 static const char *point_name(const Sweep *sweep) {
   return poly_equals_int(sweep->middle.first, 0) ? column_of(sweep)->name : "at";
@@ -50,9 +53,8 @@ static Stretch fringe(const Sweep *sweep) {
   Stretch stretch = {.patch = row_tile_rows(tile)};
   const Poly *number = poly_mul_int(sweep->part, team_size(&tile->team));
   number = poly_add(sweep->start, poly_add(number, team_member(&tile->team)));
-  const Value *skip =
-      value_select(b, value_less(b, number, sweep->middle.first), value_int(b, TYPE_I64, 0),
-                   value_index(b, length_of(sweep)));
+  const Value *skip = value_select(b, value_less(b, number, sweep->middle.first),
+                                   value_int(b, TYPE_I64, 0), value_index(b, length_of(sweep)));
   const Value *column = value_binary(b, OP_ADD, value_index(b, number), skip);
   stretch.column = build_index_from(b, "fringe", column, sweep->start, NULL);
   patch_bind(&stretch.patch, column_of(sweep), stretch.column, sweep->end);
@@ -74,7 +76,8 @@ static void load_fringe(Sweep *sweep, TermList terms) {
   TermList reads = row_space_reads(sweep->tile->space, terms);
   for (int i = 0; i < reads.count; i++) {
     const Term *read = reads.items[i];
-    const char *name = text_format(builder_arena(b), "%s_fringe", tensor_register_name(builder_arena(b), read->read.tensor));
+    const char *name = text_format(builder_arena(b), "%s_fringe",
+                                   tensor_register_name(builder_arena(b), read->read.tensor));
     const Value *element = build_variable(b, name, read->type, NULL);
     build_store(b, element, lower_term(patch_open(patch), read));
     patch_close(patch);
@@ -92,7 +95,8 @@ static const Poly *stride_of(const Sweep *sweep) {
 static const Poly *for_steps(const Sweep *sweep, const Poly *count, int unroll, const Poly **at) {
   Builder *b = sweep->tile->b;
   const Poly *number = build_for(b, "step", build_int(b, 0), count, build_int(b, 1), unroll);
-  *at = build_index(b, point_name(sweep), poly_add(first_point(sweep), poly_mul(number, stride_of(sweep))));
+  *at = build_index(b, point_name(sweep),
+                    poly_add(first_point(sweep), poly_mul(number, stride_of(sweep))));
   return number;
 }
 
@@ -118,14 +122,16 @@ static Stretch open_staged_step(const Sweep *sweep) {
   const Poly *number = for_steps(sweep, count, UNROLL_NEVER, &at);
   Stretch stretch = step_at(sweep, at);
   for (int i = 0; i < plan->held.count; i++)
-    row_stage_bind(&sweep->stages[i], (RowStep){number, stretch.column, sweep->middle}, stretch.patch.scope);
+    row_stage_bind(&sweep->stages[i], (RowStep){number, stretch.column, sweep->middle},
+                   stretch.patch.scope);
   return stretch;
 }
 
 // ---- Sweeping ----
 
 static void hold_row(Sweep *sweep) {
-  sweep->held[0] = step_at(sweep, build_index(sweep->tile->b, point_name(sweep), first_point(sweep)));
+  sweep->held[0] =
+      step_at(sweep, build_index(sweep->tile->b, point_name(sweep), first_point(sweep)));
   load_stretch(sweep, &sweep->held[0], sweep->plan->held);
 }
 
@@ -154,7 +160,8 @@ Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
 
 static Stretch open_step(const Sweep *sweep) {
   if (sweep->plan->residence == RESIDENCE_SHARED) return open_staged_step(sweep);
-  return step_at(sweep, build_for(sweep->tile->b, point_name(sweep), first_point(sweep), length_of(sweep), stride_of(sweep), UNROLL_NEVER));
+  return step_at(sweep, build_for(sweep->tile->b, point_name(sweep), first_point(sweep),
+                                  length_of(sweep), stride_of(sweep), UNROLL_NEVER));
 }
 
 void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),

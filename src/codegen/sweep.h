@@ -19,7 +19,7 @@ typedef struct {
   const Poly *part;        // which of the blocks that share the row this is
   const Poly *start, *end; // of the row; for a thread with several rows, in the row slots
   Middle middle;
-  Stretch held[2];          // the middle and the fringe
+  Stretch held[2];  // the middle and the fringe
   RowStage *stages; // for each held read, if they are in shared memory
 } Sweep;
 

@@ -119,7 +119,8 @@ static bool pair_axes(Pairing *pairing, const AxisList *axes, const TermList *ac
 static Fit fit_of(const Frame *frame, const AxisList *free) {
   for (int i = 0; i < frame->rows.count; i++)
     if (axes_find(free, frame->rows.items[i].symbol)) return FIT_NONE;
-  if (!range_extent(frame->columns.items[0]) || free->count == frame->columns.count) return FIT_ROWS;
+  if (!range_extent(frame->columns.items[0]) || free->count == frame->columns.count)
+    return FIT_ROWS;
   return free->count ? FIT_NONE : FIT_POINTS;
 }
 

@@ -1,7 +1,8 @@
 // Hoisting: a large reduction that does not use some index around it becomes a task of its own,
 // over just the indices that it does use. So does a scan that shares its statement with another
 // large reduction, since a scan is linear only at the top of a task. And so does a reduction that
-// threads should share but could not where it stands: within another, or beside one of other ranges.
+// threads should share but could not where it stands: within another, or beside one of other
+// ranges.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction cannot fault anywhere in the box.
@@ -18,10 +19,10 @@ typedef struct {
   const Task *task;
   const Symbol *loop;
   TaskList *before;
-  Table hoisted;  // reads of the new tensors, by the reduction that each stands for
-  bool is_shared; // the task has several large reductions
+  Table hoisted;     // reads of the new tensors, by the reduction that each stands for
+  bool is_shared;    // the task has several large reductions
   const Term *first; // of those, or null
-  int *stranded; // if set, nothing is hoisted, and such reductions are only counted
+  int *stranded;     // if set, nothing is hoisted, and such reductions are only counted
 } Hoister;
 
 // The ranges around a term.
@@ -52,7 +53,8 @@ static bool is_repeated(const Term *reduction, const Context *context) {
 static bool reads_each_once(const Term *reduction, const Context *context) {
   Arena *arena = term_arena(reduction);
   SymbolList symbols = axes_symbols(arena, &context->indices);
-  for (int i = 0; i < reduction->bound.count; i++) LIST_PUSH(arena, &symbols, reduction->bound.items[i]);
+  for (int i = 0; i < reduction->bound.count; i++)
+    LIST_PUSH(arena, &symbols, reduction->bound.items[i]);
   TermList reads = term_find(reduction, TERM_READ);
   for (int i = 0; i < reads.count; i++)
     if (place_is_injective(reads.items[i], &symbols)) return true;

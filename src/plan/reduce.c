@@ -49,7 +49,8 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
   // Each element of the fringe needs a thread. With enough of them, steps start on whole lines.
   int64_t threads = (int64_t)shape.column.threads * reduce->split;
   if (aligned == ALIGNED_MIDDLES && shape.row.each == 1 && threads >= 2 * run)
-    reduce->peel = (int)int_min(int_floor_power_of_two(threads / 2), LINE_BYTES / space->element_bytes);
+    reduce->peel =
+        (int)int_min(int_floor_power_of_two(threads / 2), LINE_BYTES / space->element_bytes);
   axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
   reduce->vector = shape.vector;
 }
@@ -66,8 +67,9 @@ static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, Reduc
   if (!cluster) cluster = wants_cluster && split <= reduce_cluster_limit(plan) ? split : 1;
   if (cluster > reduce_cluster_limit(plan))
     return text_format(plan->arena, "needs clusters of %d blocks; %s allows %d", cluster,
-                       plan->target.is_portable ? "code for any GPU"
-                                                : text_format(plan->arena, "sm_%d", plan->target.sm),
+                       plan->target.is_portable
+                           ? "code for any GPU"
+                           : text_format(plan->arena, "sm_%d", plan->target.sm),
                        reduce_cluster_limit(plan));
   if (cluster > 1 && cluster != split)
     return text_format(plan->arena, "needs `cluster` to be 1 or the split, %d, not %d", split,
@@ -83,13 +85,16 @@ static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, Reduc
 static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
   const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
   int across = (int)int_min(int_ceil_power_of_two(reduce->program.space.rows), MERGED_ROWS);
-  int along = (int)int_clamp(int_ceil_power_of_two(reduce->split) / MERGED_PARTS, 1, MERGING_BLOCK / across);
+  int along = (int)int_clamp(int_ceil_power_of_two(reduce->split) / MERGED_PARTS, 1,
+                             MERGING_BLOCK / across);
   if (row) {
     across = (int)int_max(across, MERGING_BLOCK / 4 / along);
-    LIST_PUSH(plan->arena, &reduce->merge_tiling, (TiledAxis){row->symbol, row->extent, .block = across, .thread = 1, .run = 1});
+    LIST_PUSH(plan->arena, &reduce->merge_tiling,
+              (TiledAxis){row->symbol, row->extent, .block = across, .thread = 1, .run = 1});
   }
-  LIST_PUSH(plan->arena, &reduce->merge_tiling,
-            (TiledAxis){column->symbol, column->extent, true, .block = along, .thread = 1, .run = 1});
+  LIST_PUSH(
+      plan->arena, &reduce->merge_tiling,
+      (TiledAxis){column->symbol, column->extent, true, .block = along, .thread = 1, .run = 1});
   reduce->merge_layout = row_tiling_layout(plan->arena, &reduce->merge_tiling);
   reduce->merges = reduce->split > MERGED_PARTS * (column->block / column->thread);
 }
@@ -97,7 +102,8 @@ static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
 static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
   shape_merging(plan, group, reduce);
   const RowProgram *program = &reduce->program;
-  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges), program->space.row.extent};
+  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges),
+                        program->space.row.extent};
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = program->folds.items[i];
     const char *name = text_format(plan->arena, "%s_parts", fold->name);
@@ -125,10 +131,12 @@ static TermList choose_staged(Plan *plan, Group *group, const RowProgram *progra
   TermList reads = row_space_reads(&program->space, row_program_point_terms(plan->arena, program));
   TermList streams = row_program_streams(plan->arena, program), staged = {0};
   knobs_set_empty(&group->chosen, KNOB_SHARED);
-  is_wanted = is_wanted && !knobs_has(&group->pinned, KNOB_SHARED) && !knobs_has(&group->pinned, KNOB_BLOCK) && !knobs_has(&group->pinned, KNOB_THREAD);
+  is_wanted = is_wanted && !knobs_has(&group->pinned, KNOB_SHARED) &&
+              !knobs_has(&group->pinned, KNOB_BLOCK) && !knobs_has(&group->pinned, KNOB_THREAD);
   for (int i = 0; i < reads.count; i++) {
     const char *name = reads.items[i]->read.tensor->name;
-    if (knobs_get(&group->pinned, KNOB_SHARED, name, is_wanted && term_list_has(&streams, reads.items[i])))
+    if (knobs_get(&group->pinned, KNOB_SHARED, name,
+                  is_wanted && term_list_has(&streams, reads.items[i])))
       knobs_set(plan->arena, &group->chosen, KNOB_SHARED, name, 1);
   }
   for (int i = 0; i < reads.count; i++)
@@ -163,7 +171,8 @@ static const char *set_residence(Plan *plan, Group *group, ReducePlan *reduce,
     return "cannot keep a row in shared memory from one launch to the next";
   if (reduce->held.count) {
     stage_row(plan, reduce, shape);
-  } else if (is_one_launch && shape.row.each * shape.column.each <= MOST_HELD && fits(plan, reduce, shape)) {
+  } else if (is_one_launch && shape.row.each * shape.column.each <= MOST_HELD &&
+             fits(plan, reduce, shape)) {
     reduce->residence = RESIDENCE_REGISTERS;
     reduce->is_bounded = true;
     reduce_plan_holding(plan, reduce);
@@ -182,7 +191,8 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   int64_t columns = int_min(int_ceil_power_of_two(space->length), INT32_MAX);
   if (reduce->is_bounded)
     columns = (int64_t)shape.column.threads * shape.column.each * reduce->split * reduce->steps;
-  return row_space_prefetch(plan, group, space, terms, columns, is_wanted ? PREFETCH_KIB : 0, &reduce->prefetch);
+  return row_space_prefetch(plan, group, space, terms, columns, is_wanted ? PREFETCH_KIB : 0,
+                            &reduce->prefetch);
 }
 
 // An upper bound: each fold has a slot for each row and each warp's worth of its threads.
@@ -222,12 +232,14 @@ static void remark(Plan *plan, Group *group, const ReducePlan *reduce, RowShape 
     group_remark(plan, group, "%d blocks share %s, and combine their results %s.", reduce->split,
                  column, reduce->is_cluster ? "within a cluster" : "in a further launch");
   if (reduce->residence == RESIDENCE_SHARED && !reduce->is_bounded)
-    group_remark(plan, group, "The first %d steps of each row are kept in shared memory.", reduce->steps);
+    group_remark(plan, group, "The first %d steps of each row are kept in shared memory.",
+                 reduce->steps);
   else if (sweeps > 1 && reduce->is_bounded)
     group_remark(plan, group, "Each row is read once, and held in %s for its %d sweeps.",
                  reduce->residence == RESIDENCE_SHARED ? "shared memory" : "registers", sweeps);
   else if (sweeps > 1)
-    group_remark(plan, group, "Each row is read %d times, as it is not known to fit on chip.", sweeps);
+    group_remark(plan, group, "Each row is read %d times, as it is not known to fit on chip.",
+                 sweeps);
   if (reduce->peel)
     group_remark(plan, group, "Rows may be misaligned, so their ends are read element by element.");
   remark_on_followers(plan, group, &reduce->program);
@@ -268,7 +280,8 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 static const char *leave_to_map(const Plan *plan, const Group *group, const RowProgram *program) {
   const RowSpace *space = &program->space;
   if (knobs_has(&group->pinned, KNOB_SKELETON) || row_program_sweep_count(program) > 1) return NULL;
-  if (space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan)) return NULL;
+  if (space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan))
+    return NULL;
   if (!range_extent(space->column) || program->has_own_rows) return NULL;
   return text_format(plan->arena, "leaves about %lld windows of %lld elements to a thread each",
                      (long long)space->rows, (long long)space->length);
@@ -291,7 +304,8 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   refusal = set_residence(plan, group, reduce, &running, choice);
   if (!refusal) refusal = set_prefetch(plan, group, reduce, *shape);
   if (refusal) return refusal;
-  int64_t bytes = exchange_bytes(reduce, group, *shape) + staged_step_bytes(reduce, *shape) * reduce->steps;
+  int64_t bytes =
+      exchange_bytes(reduce, group, *shape) + staged_step_bytes(reduce, *shape) * reduce->steps;
   return plan_check_block(plan, layout_threads(&group->layout), bytes);
 }
 
@@ -310,7 +324,8 @@ const char *reduce_plan(const Offer *offer, Group *group) {
   if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
 
-  for (int i = 0; i < fusion.locals.count; i++) group_keep_local(plan, group, fusion.locals.items[i]);
+  for (int i = 0; i < fusion.locals.count; i++)
+    group_keep_local(plan, group, fusion.locals.items[i]);
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
   record_choices(plan, group, reduce);
   add_neighbours(plan, group, reduce, shape);

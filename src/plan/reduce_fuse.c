@@ -87,7 +87,8 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
                             const Term *body) {
   RowProgram *program = &fuser->program;
   for (int i = 0; i < program->folds.count; i++)
-    if (program->folds.items[i]->body == body && program->folds.items[i]->monoid == reduction->monoid)
+    if (program->folds.items[i]->body == body &&
+        program->folds.items[i]->monoid == reduction->monoid)
       return program->folds.items[i]->handle;
   Fold *fold = NEW(fuser->plan->arena, Fold);
   *fold = (Fold){.name = name,
@@ -258,7 +259,7 @@ static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
   for (int i = 0; i < anchor; i++)
     if (try_member(fuser, tasks[i], fits[i], false)) return false;
   Task *task = arena_copy(fuser->plan->arena, offer->tasks[anchor], 1, sizeof(Task));
-  
+
   return !try_member(fuser, task, FIT_ROWS, true) && fuser->program.folds.count;
 }
 

@@ -1,4 +1,6 @@
-// Questions about a row program, and the rewrites that save it work: values computed once for the row, followers for a row that is read again in each sweep, and kept subterms for one that is held in registers.
+// Questions about a row program, and the rewrites that save it work: values computed once for the
+// row, followers for a row that is read again in each sweep, and kept subterms for one that is held
+// in registers.
 #include <ctype.h>
 
 #include "plan/reduce.h"
@@ -49,7 +51,8 @@ TermList row_program_streams(Arena *arena, const RowProgram *program) {
   bodies.count = program->folds.count;
   TermList reads = row_space_reads(&program->space, bodies);
   for (int i = 0; i < reads.count; i++)
-    if (row_space_streams(&program->space, reads.items[i])) LIST_PUSH(arena, &streams, reads.items[i]);
+    if (row_space_streams(&program->space, reads.items[i]))
+      LIST_PUSH(arena, &streams, reads.items[i]);
   return streams;
 }
 
@@ -89,13 +92,15 @@ static const char *name_for(Arena *arena, const Term *term) {
 void row_program_hoist_values(Plan *plan, RowProgram *program) {
   TermList *effects = &program->point_effects, found = {0};
   Table seen = {.arena = plan->arena};
-  for (int i = 0; i < effects->count; i++) find_values(&program->space, effects->items[i], &found, &seen);
+  for (int i = 0; i < effects->count; i++)
+    find_values(&program->space, effects->items[i], &found, &seen);
   for (int n = 0; n < found.count; n++) {
     const Term *term = found.items[n];
     const char *name = name_for(plan->arena, term);
     RowValue value = {name, term, new_handle(plan, program, name, term->type), program->levels - 1};
     LIST_PUSH(plan->arena, &program->values, value);
-    for (int i = 0; i < effects->count; i++) effects->items[i] = term_replace(effects->items[i], term, value.handle);
+    for (int i = 0; i < effects->count; i++)
+      effects->items[i] = term_replace(effects->items[i], term, value.handle);
   }
 }
 
@@ -117,7 +122,8 @@ static const Fold *add_count(Plan *plan, RowProgram *program, const Fold *leader
 static const Term *find_centre(const RowProgram *program, const Fold *fold, const Fold *leader) {
   if (leader->leader || leader->level != fold->level - 1) return NULL;
   if (leader->monoid == MONOID_MAX)
-    return running_is_exponentials(fold->body, leader->body, leader->handle) ? leader->handle : NULL;
+    return running_is_exponentials(fold->body, leader->body, leader->handle) ? leader->handle
+                                                                             : NULL;
   if (leader->monoid != MONOID_SUM) return NULL;
   const Term *centre = running_squares_centre(fold->body, leader->body);
   return centre && !term_uses(centre, program->space.column.symbol) ? centre : NULL;
@@ -144,7 +150,8 @@ RowProgram row_program_with_followers(Plan *plan, const RowProgram *program) {
   if (plan->switched_off & SWITCH_OFF_REWRITES) return copy;
   copy.folds.count = copy.folds.capacity = 0;
   for (int i = 0; i < program->folds.count; i++)
-    LIST_PUSH(plan->arena, &copy.folds, arena_copy(plan->arena, program->folds.items[i], 1, sizeof(Fold)));
+    LIST_PUSH(plan->arena, &copy.folds,
+              arena_copy(plan->arena, program->folds.items[i], 1, sizeof(Fold)));
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = copy.folds.items[i];
     for (int j = 0; j < i && fold->monoid == MONOID_SUM; j++)
@@ -174,7 +181,8 @@ static void keep_shared(Plan *plan, ReducePlan *reduce, const Term *term, int le
   if (table_get_pointer(seen, term)) return;
   table_put_pointer(seen, term, term);
   if (table_get_pointer(later, term) && row_space_can_compute(&reduce->program.space, term)) {
-    if (term_cost(term) >= WORTH_KEEPING) LIST_PUSH(plan->arena, &reduce->kept, (Kept){term, level});
+    if (term_cost(term) >= WORTH_KEEPING)
+      LIST_PUSH(plan->arena, &reduce->kept, (Kept){term, level});
     return;
   }
   for (int i = 0; i < term->operands.count; i++)

@@ -5,7 +5,7 @@
 
 // Measured on an H100.
 enum {
-  
+
   STEP_BYTES = 64,    // that a thread loads before it uses any
   HELD_ELEMENTS = 32, // for each thread; more would cost occupancy
   SMALL_BLOCK = 128,
@@ -25,8 +25,8 @@ typedef struct {
   const Plan *plan;
   const RowSpace *space;
   int vector;
-  int64_t capacity;  // the row's length, rounded up
-  int stream_bytes;  // that the folds read from memory at each point
+  int64_t capacity;   // the row's length, rounded up
+  int stream_bytes;   // that the folds read from memory at each point
   bool wants_holding; // it has several sweeps, and a length that a class can bound
   bool reads_again;   // it has several even with followers
 } Chooser;
@@ -88,7 +88,8 @@ static int choose_split(const Chooser *c, RowShape shape) {
 static int staging_split(const Chooser *c, int rows) {
   if (!c->reads_again || !c->stream_bytes || c->capacity > INT32_MAX) return 0;
   int64_t bytes = row_space_capacity(c->space) * rows * c->stream_bytes;
-  int64_t split = int_clamp(int_floor_power_of_two(bytes / STAGED_BYTES), 1, reduce_cluster_limit(c->plan));
+  int64_t split =
+      int_clamp(int_floor_power_of_two(bytes / STAGED_BYTES), 1, reduce_cluster_limit(c->plan));
   // What is left over stays in the L2 cache, as so few rows are then under way.
   bool fills_gpu = c->space->rows / rows * split * 2 >= c->plan->target.multiprocessors;
   int64_t room = reduce_staging_limit(c->plan) * (fills_gpu && split > 1 ? 2 : 1);
@@ -102,7 +103,8 @@ static int staging_split(const Chooser *c, int rows) {
 static int64_t threads_along(const Chooser *c, int each) {
   int64_t most = int_max(c->capacity / int_max(c->vector, 4), 1);
   int64_t for_lines = int_min(LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
-  int64_t for_filling = power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);
+  int64_t for_filling =
+      power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);
   return int_max(c->capacity / each, int_min(int_max(for_lines, for_filling), most));
 }
 
@@ -125,8 +127,10 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
     *column = (Share){(int)threads, (int)int_max(c->capacity / threads, c->vector)};
   } else if (staging_split(c, 1)) {
     choice.split = staging_split(c, 1);
-    bool is_partial = row_space_capacity(c->space) * c->stream_bytes / choice.split > reduce_staging_limit(c->plan);
-    *column = (Share){LARGE_BLOCK, (int)int_max(step_elements(c) / (is_partial ? 1 : 2), c->vector)};
+    bool is_partial = row_space_capacity(c->space) * c->stream_bytes / choice.split >
+                      reduce_staging_limit(c->plan);
+    *column =
+        (Share){LARGE_BLOCK, (int)int_max(step_elements(c) / (is_partial ? 1 : 2), c->vector)};
     choice.is_staged = true;
   } else {
     // Large blocks keep few rows under way, which suits both the memory and the cache.
@@ -155,7 +159,10 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
   each = (int)int_clamp(step_elements(c) / vector, 1, c->capacity);
   int split = staging_split(c, for_lines * vector);
   if (split)
-    return (ReduceChoice){{{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector}, split, .is_staged = true};
+    return (ReduceChoice){
+        {{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector},
+        split,
+        .is_staged = true};
   along = power_within(4 * reduce_threads_to_fill(c->plan) / runs, 1, LARGE_BLOCK / across);
   // One wave leaves half of the GPU's threads idle, so each has twice as much in flight.
   bool is_one_wave = runs * along < reduce_threads_to_fill(c->plan);

@@ -53,7 +53,8 @@ static const Term *find_main_read(Plan *plan, TermList bodies, const AxisList *r
     for (int j = 0; j < reads.count; j++) {
       const Term *read = reads.items[j];
       double across = points_used(plan, read, rows);
-      double bytes = points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
+      double bytes =
+          points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
       if (bytes <= most) continue;
       best = read;
       most = bytes;
@@ -197,7 +198,8 @@ TermList row_space_reads(const RowSpace *space, TermList terms) {
     TermList reads = term_find(terms.items[i], TERM_READ);
     for (int j = 0; j < reads.count; j++) {
       const Term *read = reads.items[j];
-      if (!term_is_handle(read) && !term_list_has(&found, read) && row_space_can_compute(space, read))
+      if (!term_is_handle(read) && !term_list_has(&found, read) &&
+          row_space_can_compute(space, read))
         LIST_PUSH(term_arena(read), &found, read);
     }
   }
@@ -217,7 +219,8 @@ const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, 
   TermList reads = row_space_reads(space, terms);
   int64_t bytes = 0;
   for (int i = 0; i < reads.count; i++) {
-    if (!row_space_streams(space, reads.items[i]) || !row_space_offset(space, reads.items[i])) continue;
+    if (!row_space_streams(space, reads.items[i]) || !row_space_offset(space, reads.items[i]))
+      continue;
     LIST_PUSH(plan->arena, &prefetch->reads, reads.items[i]);
     bytes += columns * type_bytes(reads.items[i]->type);
   }
@@ -247,7 +250,9 @@ const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *
   return term_read(plan->terms, tensor, subscripts);
 }
 
-bool term_is_handle(const Term *term) { return term->kind == TERM_READ && term->read.tensor->id < 0; }
+bool term_is_handle(const Term *term) {
+  return term->kind == TERM_READ && term->read.tensor->id < 0;
+}
 
 // ---- Tilings ----
 
@@ -261,7 +266,8 @@ TiledAxis *tiling_column(const Tiling *tiling) { return find_axis(tiling, true);
 TiledAxis *tiling_row(const Tiling *tiling) { return find_axis(tiling, false); }
 
 Layout row_tiling_layout(Arena *arena, const Tiling *tiling) {
-  Tiling points = {arena_copy(arena, tiling->items, tiling->count, sizeof(TiledAxis)), tiling->count, 0};
+  Tiling points = {arena_copy(arena, tiling->items, tiling->count, sizeof(TiledAxis)),
+                   tiling->count, 0};
   tiling_column(&points)->is_reduced = false;
   return layout_from_tiling(arena, &points);
 }

@@ -8,13 +8,13 @@
 
 // Measured on an H100.
 enum {
-  
+
   LOOP_BYTES = 64,   // of totals in each thread
   CHAIN_BYTES = 256, // more, because a block that waits has no loads in flight
   SMALL_BLOCK = 128,
   USUAL_BLOCK = 256,
   LARGE_BLOCK = 512,
-  SPARE_REGISTERS = 32, // that a thread needs beside its totals
+  SPARE_REGISTERS = 32,  // that a thread needs beside its totals
   THREADS_TO_FILL = 384, // on each multiprocessor
   LEAST_CHAINED_STEPS = 8,
   // Links finish one after another, a trip to memory each, so each must span many blocks. But every
@@ -35,10 +35,10 @@ static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
     const Axis *found = index ? axes_find(&task->axes, index) : NULL;
     if (!found || (axis && found != axis)) continue;
     axis = found;
-    const Term *body = term_replace_symbol(term->operands.items[0], term->bound.items[0], index->poly);
+    const Term *body =
+        term_replace_symbol(term->operands.items[0], term->bound.items[0], index->poly);
     LIST_PUSH(plan->arena, &scan->scans, (Scan){term, body, NULL, scan->words});
     scan->words += chain_words(body->type);
-    
   }
   return axis;
 }
@@ -55,7 +55,8 @@ static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan 
     if (&task->axes.items[i] != axis) LIST_PUSH(plan->arena, &rows, task->axes.items[i]);
   Range column = {axis->symbol, term_int(plan->terms, TYPE_I64, 0),
                   term_index(plan->terms, axis->extent)};
-  scan->space = row_space_create(plan, rows, (RangeList){&column, 1, 0}, scan_bodies(plan->arena, scan));
+  scan->space =
+      row_space_create(plan, rows, (RangeList){&column, 1, 0}, scan_bodies(plan->arena, scan));
 
   // Handles stand in for the scans, as substitution may give a reduction new indices.
   const Table *merged = &scan->space.merged;
@@ -125,7 +126,8 @@ static int choose_vector(Plan *plan, ScanPlan *scan) {
   LIST_PUSH(plan->arena, &terms, scan->effect);
   int vector = (int)int_min(row_space_widest(&scan->space), elements_in(scan, LOOP_BYTES));
   bool is_aligned = row_space_align(plan, &scan->space, terms, vector);
-  scan->is_peeled = !is_aligned && scan->space.length > SHORTEST_PEELED && row_space_can_peel(&scan->space, vector);
+  scan->is_peeled = !is_aligned && scan->space.length > SHORTEST_PEELED &&
+                    row_space_can_peel(&scan->space, vector);
   return is_aligned || scan->space.is_lengthwise ? vector : 1;
 }
 
@@ -190,9 +192,12 @@ static int64_t shared_bytes(const Group *group, const ScanPlan *scan, RowShape s
 static void add_neighbours(Plan *plan, Group *group, const ScanPlan *scan, RowShape shape) {
   Share row = shape.row, column = shape.column;
   const RowShape shapes[] = {
-      {row, {column.threads * 2, column.each / 2}, 0}, {row, {column.threads / 2, column.each * 2}, 0},
-      {row, {column.threads * 2, column.each}, 0},     {row, {column.threads, column.each * 2}, 0},
-      {row, {column.threads, column.each / 2}, 0},     {{row.threads * 2, row.each}, column, 0},
+      {row, {column.threads * 2, column.each / 2}, 0},
+      {row, {column.threads / 2, column.each * 2}, 0},
+      {row, {column.threads * 2, column.each}, 0},
+      {row, {column.threads, column.each * 2}, 0},
+      {row, {column.threads, column.each / 2}, 0},
+      {{row.threads * 2, row.each}, column, 0},
   };
   for (int i = 0; i < COUNT_OF(shapes); i++)
     row_shape_add_neighbour(plan, group, &scan->space, shapes[i]);
@@ -221,9 +226,11 @@ static const char *set_prefetch(Plan *plan, Group *group, ScanPlan *scan) {
   LIST_PUSH(plan->arena, &terms, scan->effect);
   int64_t columns = tiling_column(&group->tiling)->block;
   if (!scan->is_one_step) columns *= int_min(int_ceil_power_of_two(scan->space.rows), 1 << 20);
-  bool is_wanted = scan->space.is_lengthwise && (scan->carry == CARRY_CHAIN || (scan->is_one_step && scan->space.row.symbol));
+  bool is_wanted = scan->space.is_lengthwise &&
+                   (scan->carry == CARRY_CHAIN || (scan->is_one_step && scan->space.row.symbol));
   int kib = scan->carry == CARRY_CHAIN ? 2 * PREFETCH_KIB : PREFETCH_KIB;
-  return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted ? kib : 0, &scan->prefetch);
+  return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted ? kib : 0,
+                            &scan->prefetch);
 }
 
 static bool is_split(const Knobs *knobs) {
@@ -252,7 +259,8 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
                       class_require_within(&plan->class, column->extent, 0, column->block);
   int registers = shape->row.each * shape->column.each * scan->words + SPARE_REGISTERS;
   if (scan->carry == CARRY_CHAIN && scan->space.is_lengthwise)
-    scan->min_blocks = target_occupancy(&plan->target, layout_threads(&group->layout), registers, 0).blocks;
+    scan->min_blocks =
+        target_occupancy(&plan->target, layout_threads(&group->layout), registers, 0).blocks;
   refusal = set_prefetch(plan, group, scan);
   if (refusal) return refusal;
   return plan_check_block(plan, layout_threads(&group->layout), shared_bytes(group, scan, *shape));

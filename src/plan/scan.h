@@ -14,7 +14,7 @@ typedef struct {
   const Term *term;   // the reduction, as the task has it
   const Term *body;   // what it combines at the current column
   const Term *handle; // what stands for it in the effect
-  int first_word;   // of a tile's words for one row
+  int first_word;     // of a tile's words for one row
 } Scan;
 
 struct ScanPlan {
@@ -26,7 +26,7 @@ struct ScanPlan {
   Prefetch prefetch;
   // Rows are not aligned, so the tiles leave out a head and a tail of less than a vector each.
   bool is_peeled;
-  int min_blocks; // for each multiprocessor, which caps the registers
+  int min_blocks;   // for each multiprocessor, which caps the registers
   bool is_one_step; // a tile covers the whole row
 
   // CARRY_CHAIN: u64 words, cleared before the launch. The first deals out tickets, and the rest

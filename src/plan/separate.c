@@ -17,7 +17,8 @@ static const Term *repeat_guards(const Term *body, const Term *identity, const G
   for (; guard; guard = guard->outer) {
     const Term *const *operands = guard->term->operands.items;
     if (guard->term->kind == TERM_BIND) {
-      if (guard->term->bound.count) body = term_bind(guard->term->bound.items[0], operands[1], body);
+      if (guard->term->bound.count)
+        body = term_bind(guard->term->bound.items[0], operands[1], body);
     } else if (guard->operand == 2 || term_applies(guard->term, OP_OR)) {
       body = term_select(operands[0], identity, body);
     } else {
@@ -37,7 +38,8 @@ static const Term *free_reductions(const Term *term, const Guard *guard, TermLis
   if (term_list_has(found, term) || term->kind == TERM_EACH || !term_has_large_reduction(term))
     return term;
   Arena *arena = term_arena(term);
-  const Term **operands = arena_copy(arena, term->operands.items, term->operands.count, sizeof(Term *));
+  const Term **operands =
+      arena_copy(arena, term->operands.items, term->operands.count, sizeof(Term *));
   if (term->kind == TERM_REDUCE) {
     if (!term_is_large_reduction(term) || !has_safe_ends(term)) return term;
     Scalar identity = monoid_identity(term->monoid, operands[0]->type);
@@ -55,7 +57,8 @@ static const Term *free_reductions(const Term *term, const Guard *guard, TermLis
 }
 
 static void find_small(const Term *term, TermList *found, Table *seen) {
-  if (table_get_pointer(seen, term) || !term->has_reduction || term_is_large_reduction(term)) return;
+  if (table_get_pointer(seen, term) || !term->has_reduction || term_is_large_reduction(term))
+    return;
   table_put_pointer(seen, term, term);
   if (term->kind == TERM_REDUCE) {
     if (term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
