@@ -24,7 +24,7 @@ TOLERANCE = 0.1
 
 # Counting passes means instrumenting the kernel, which is slow, so it gets smaller sizes.
 COUNTED = {"matmul": "M=2048 K=128 N=2048", "transpose": "M=2048 N=2048"}
-TIMED = {"matmul": "M=4096 K=4096 N=4096", "transpose": "M=8192 N=8192"}
+TIMED = {"matmul": "M=4096 K=4096 N=4096", "transpose": "M=4096 N=4096"}
 
 LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"
 STORES = "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum"
@@ -98,8 +98,8 @@ def compare(hierc: str, steps: list[Path]) -> bool:
         for figure, predicted in predict(json.loads(explained)["launches"]).items():
             error = predicted / counted[figure] - 1
             worst = max(worst, abs(error))
-            predicted, actual = round(predicted, 3), round(counted[figure], 3)
-            print(f"{step.stem:24}{figure:16}{predicted:14.10g}{actual:14.10g}{error:8.1%}")
+            both = "".join(f"{round(value, 3):14.10g}" for value in (predicted, counted[figure]))
+            print(f"{step.stem:24}{figure:16}{both}{error:8.1%}")
     return worst <= TOLERANCE
 
 

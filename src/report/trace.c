@@ -13,6 +13,7 @@ enum {
   MAX_WHOLE_TRIPS = 256, // of an unrolled loop
   MAX_REQUESTS = 20000,  // traced for one kernel; past this, one trip stands for a whole loop
   MATRIX_ROW_BYTES = 16, // that each lane points to in a matrix load
+  MAX_PENDING = 256,     // requests that are considered for joining at once
   ASSUMED_TRIPS = 8,     // of a loop whose bounds are data
 };
 
@@ -21,12 +22,20 @@ typedef struct {
   bool is_unknown;
 } Lanes;
 
+// Requests of one kind for words of one shared array, which ptxas may join.
+typedef struct {
+  const Memory *memory;
+  TrafficKind kind;
+  LIST(WarpRequest) requests;
+} Pending;
+
 typedef struct {
   Arena *arena;
   const Arguments *arguments;
   Table values;  // Lanes, by symbol
   Table touches; // whether a loop touches memory
   TrafficList traffic;
+  LIST(Pending) pending;
   LaneMask active, returned;
   double weight; // how many requests each one traced here stands for
   int requests;
@@ -142,24 +151,60 @@ static bool locate(Tracer *tracer, const Value *element, WarpRequest *request) {
   return !lanes.is_unknown;
 }
 
+static void count_request(Tracer *tracer, const Memory *memory, TrafficKind kind,
+                          const WarpRequest *request) {
+  Traffic *traffic = find_traffic(tracer, (Traffic){memory, kind, .bytes = request->bytes});
+  WarpCost cost = memory->space == SPACE_GLOBAL   ? warp_sectors(request)
+                  : memory->space == SPACE_SHARED ? warp_bank_passes(request, kind == TRAFFIC_LOAD)
+                                                  : warp_constant_passes(request);
+  traffic->requests += tracer->weight;
+  traffic->cost += tracer->weight * cost.actual;
+  traffic->least_cost += tracer->weight * cost.least;
+  double weight = tracer->weight * __builtin_popcount(request->lanes);
+  if (weight <= traffic->example_weight) return;
+  traffic->example = *request;
+  traffic->example_weight = weight;
+}
+
+// Ends a stretch of code within which requests may be joined.
+static void count_pending(Tracer *tracer) {
+  for (int i = 0; i < tracer->pending.count; i++) {
+    Pending *pending = &tracer->pending.items[i];
+    WarpRequest *requests = pending->requests.items;
+    int count = warp_join(requests, pending->requests.count, pending->kind == TRAFFIC_LOAD);
+    for (int k = 0; k < count; k++)
+      count_request(tracer, pending->memory, pending->kind, &requests[k]);
+    pending->requests.count = 0;
+  }
+}
+
+static void defer(Tracer *tracer, const Memory *memory, TrafficKind kind,
+                  const WarpRequest *request) {
+  int at = 0;
+  while (at < tracer->pending.count && tracer->pending.items[at].memory != memory) at++;
+  if (at == tracer->pending.count)
+    LIST_PUSH(tracer->arena, &tracer->pending, (Pending){memory, .kind = kind});
+  Pending *pending = &tracer->pending.items[at];
+  if (pending->kind != kind || pending->requests.count == MAX_PENDING) count_pending(tracer);
+  pending->kind = kind;
+  LIST_PUSH(tracer->arena, &pending->requests, *request);
+}
+
 static void record(Tracer *tracer, const Value *element, TrafficKind kind, int bytes) {
   const Memory *memory = element->element.memory;
   WarpRequest request = {.lanes = tracer->active & ~tracer->returned, .bytes = bytes};
   if (memory->space == SPACE_REGISTER || !request.lanes) return;
-  bool needs_data = !locate(tracer, element, &request);
-  Traffic *traffic = find_traffic(tracer, (Traffic){memory, kind, bytes, .needs_data = needs_data});
   tracer->requests++;
-  traffic->requests += tracer->weight;
-  if (needs_data) return;
-  WarpCost cost = memory->space == SPACE_GLOBAL   ? warp_sectors(&request)
-                  : memory->space == SPACE_SHARED ? warp_bank_passes(&request, kind == TRAFFIC_LOAD)
-                                                  : warp_constant_passes(&request);
-  traffic->cost += tracer->weight * cost.actual;
-  traffic->least_cost += tracer->weight * cost.least;
-  double weight = tracer->weight * __builtin_popcount(request.lanes);
-  if (weight <= traffic->example_weight) return;
-  traffic->example = request;
-  traffic->example_weight = weight;
+  // An address belongs to a helper's own instruction, which ptxas leaves as it is.
+  bool may_join = memory->space == SPACE_SHARED && bytes == BANK_BYTES && kind != TRAFFIC_ATOMIC &&
+                  element->kind == VALUE_ELEMENT;
+  if (!locate(tracer, element, &request))
+    find_traffic(tracer, (Traffic){memory, kind, bytes, .needs_data = true})->requests +=
+        tracer->weight;
+  else if (may_join)
+    defer(tracer, memory, kind, &request);
+  else
+    count_request(tracer, memory, kind, &request);
 }
 
 // A tile that the hardware moves between global memory and the call's first shared array.
@@ -260,6 +305,7 @@ static void trace_loop(Tracer *tracer, const Instruction *loop) {
   }
   int limit = loop->loop.unroll == UNROLL_FULLY ? MAX_WHOLE_TRIPS : SAMPLED_TRIPS;
   int64_t sampled = int_min(most, tracer->requests < MAX_REQUESTS ? limit : 1);
+  bool is_unrolled = loop->loop.unroll != UNROLL_NEVER && sampled == most;
   double outer = tracer->weight;
   Lanes *counter = lanes_of(tracer, loop->loop.counter);
   counter->is_unknown = start.is_unknown;
@@ -270,9 +316,11 @@ static void trace_loop(Tracer *tracer, const Instruction *loop) {
           trip < trips[lane] && !start.is_unknown ? start.lanes[lane] + trip * step.lanes[lane] : 0;
       lanes |= (LaneMask)(trip < trips[lane]) << lane;
     }
+    if (!is_unrolled) count_pending(tracer);
     tracer->weight = outer * (double)most / (double)sampled;
     trace_block(tracer, &loop->loop.body, lanes);
   }
+  if (!is_unrolled) count_pending(tracer);
   tracer->weight = outer;
 }
 
@@ -327,7 +375,7 @@ static void trace_instruction(Tracer *tracer, const Instruction *instruction) {
   case INSTRUCTION_FOR: trace_loop(tracer, instruction); break;
   case INSTRUCTION_IF: trace_branch(tracer, instruction); break;
   case INSTRUCTION_RETURN: tracer->returned |= tracer->active; break;
-  case INSTRUCTION_BARRIER:
+  case INSTRUCTION_BARRIER: count_pending(tracer); break;
   case INSTRUCTION_FAULT:
   case INSTRUCTION_COMMENT: break;
   }
@@ -352,6 +400,7 @@ static void trace_warp(Tracer *tracer, const Kernel *kernel, int first_thread) {
     tracer->active |= (LaneMask)!rest << lane;
   }
   trace_block(tracer, &kernel->body, UINT32_MAX);
+  count_pending(tracer);
 }
 
 TrafficList trace_kernel(Arena *arena, const Kernel *kernel, const Arguments *arguments) {

@@ -27,6 +27,10 @@ WarpCost warp_bank_passes(const WarpRequest *request, bool is_load);
 // Constant memory serves one address in each pass.
 WarpCost warp_constant_passes(const WarpRequest *request);
 
+// Joins the requests for single words of shared memory that lie in one aligned 16 or 8 bytes, as
+// ptxas does in code with no branch or barrier. Returns how many requests are left.
+int warp_join(WarpRequest *requests, int count, bool is_load);
+
 // How many neighbouring lanes shared memory serves together.
 int warp_lanes_per_pass(const WarpRequest *request, bool is_load);
 

@@ -65,7 +65,7 @@ class Emitted(HiercTest):
             """float *X = (float *)memory, *Y = X + 512;
             CHECK(hd_launch(X, Y, 2, 10, 0, nullptr, nullptr, nullptr) == cudaSuccess);
             for (int shift : {3, -1})
-              CHECK(hd_launch(X, Y, shift, 10, 0, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
+              CHECK(hd_launch(X, Y, shift, 10, 0, 0, 0, 0) == cudaErrorInvalidValue);
             for (int64_t N : {int64_t(-1), int64_t(1), INT64_MAX})
               CHECK(hd_launch(X, Y, 0, N, 0, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
             CHECK(hd_launch(X, Y, 0, 10, -1, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);

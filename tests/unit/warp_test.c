@@ -47,9 +47,24 @@ static void ignores_idle_lanes(void **state) {
   assert_int_equal(warp_bank_passes(&request, false).actual, 3);
 }
 
+static void joins_words_that_all_lanes_align_alike(void **state) {
+  (void)state;
+  WarpRequest requests[4];
+  for (int i = 0; i < 4; i++) requests[i] = strided(4, 4 + 4 * i, 16, 1);
+  assert_int_equal(warp_join(requests, 4, true), 2);
+  assert_int_equal(requests[0].bytes, 16);
+  assert_int_equal(requests[0].addresses[1], 16);
+  for (int i = 0; i < 4; i++) requests[i] = strided(4, 4 + 4 * i, 16, 1);
+  assert_int_equal(warp_join(requests, 4, false), 3);
+  assert_int_equal(requests[1].bytes, 8);
+  for (int i = 0; i < 4; i++) requests[i] = strided(4, 4 * i, 20, 1);
+  assert_int_equal(warp_join(requests, 4, true), 4);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(counts_sectors),
                                      cmocka_unit_test(counts_bank_passes),
-                                     cmocka_unit_test(ignores_idle_lanes)};
+                                     cmocka_unit_test(ignores_idle_lanes),
+                                     cmocka_unit_test(joins_words_that_all_lanes_align_alike)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

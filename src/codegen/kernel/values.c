@@ -173,8 +173,8 @@ static const Value *fold_binary(Builder *b, Op op, const Value *x, const Value *
 static const Value *fold(Builder *b, Op op, const Value *const *operands) {
   const Value *x = operands[0];
   if (op == OP_SELECT) {
-    if (value_is_true(x) || operands[1] == operands[2]) return operands[1];
-    return value_is_false(x) ? operands[2] : NULL;
+    if (is_integer(x, 1) || operands[1] == operands[2]) return operands[1];
+    return is_integer(x, 0) ? operands[2] : NULL;
   }
   // Arithmetic on indices goes first, as it keeps the names of constants.
   const Value *folded = op_info(op)->arity == 2 ? fold_binary(b, op, x, operands[1]) : NULL;
@@ -203,7 +203,7 @@ const Value *value_binary(Builder *b, Op op, const Value *x, const Value *y) {
 }
 
 const Value *value_select(Builder *b, const Value *condition, const Value *yes, const Value *no) {
-  return value_apply(b, OP_SELECT, (const Value *[]){condition, yes, no});
+  return value_apply(b, OP_SELECT, (const Value *[]){value_and(b, condition, NULL), yes, no});
 }
 
 // ---- Conditions ----
