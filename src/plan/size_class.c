@@ -60,8 +60,14 @@ static bool ask_within(SizeClass *class, const Poly *value, int64_t low, int64_t
 
 // ---- Questions about speed ----
 
-int64_t class_estimate(SizeClass *class, const Poly *value) {
+static const Poly *greatest(const SizeClass *class, const Poly *value) {
   value = poly_steady_bounds(value).high;
+  if (!value || !class->blurred) return value;
+  return poly_replace(value, class->blurred, poly_int(class->algebra, class->rounded));
+}
+
+int64_t class_estimate(SizeClass *class, const Poly *value) {
+  value = greatest(class, value);
   if (!value) return UNKNOWN_ESTIMATE;
   int64_t actual = int_clamp(poly_evaluate(value, class->arguments), 0, INT64_MAX / 2);
   int64_t step = int_max(int_ceil_power_of_two(actual) / 8, 1);
@@ -72,7 +78,7 @@ int64_t class_estimate(SizeClass *class, const Poly *value) {
 }
 
 bool class_at_most(SizeClass *class, const Poly *value, int64_t limit) {
-  value = poly_steady_bounds(value).high;
+  value = greatest(class, value);
   return value ? ask_within(class, value, INT64_MIN, limit, false) : UNKNOWN_ESTIMATE <= limit;
 }
 
@@ -132,7 +138,8 @@ bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, 
 
 static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int64_t divisor) {
   if (symbol->multiple_of >= divisor) return true;
-  if (class->is_general || !symbol_is_steady(symbol) || symbol->kind == SYMBOL_CONSTANT)
+  if (class->is_general || !symbol_is_steady(symbol) || symbol->kind == SYMBOL_CONSTANT ||
+      symbol == class->blurred)
     return false;
   bool holds = poly_evaluate(symbol->poly, class->arguments) % divisor == 0;
   record(class, (Condition){CONDITION_MULTIPLE, symbol->poly, .divisor = divisor, .holds = holds,

@@ -15,6 +15,10 @@ typedef struct {
   bool is_general; // every requirement that the algebra cannot prove is refused
   ConditionList conditions;
   PolyList facts; // what has been required, as Polys that are not negative
+  // While this size is set, questions take it to be `rounded`, and it is never required to be a
+  // multiple. Launches that serve another then split its classes no further.
+  const Symbol *blurred;
+  int64_t rounded;
 } SizeClass;
 
 // Whether a host Poly has one value throughout a call, which one that uses a loop's counter has

@@ -1,5 +1,7 @@
 #include "plan/tma.h"
 
+#include <assert.h>
+
 #include "base/integer.h"
 
 enum { ALIGNMENT = 16, MOST_STEP = 8, MOST_BOX = 256 };
@@ -122,6 +124,7 @@ const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access
   for (int i = 0; i < axes->count; i++) {
     const TiledAxis *axis = &tiling->items[axes->items[i]];
     int d = dimension_along(access, axis->symbol);
+    assert(d >= 0);
     const Poly *size = tensor->dims[d];
     if ((clips_all || axis->is_reduced) && window_can_clip(access, axis->symbol)) {
       const Poly *end = poly_add(start_along(access, axis->symbol), axis->extent);

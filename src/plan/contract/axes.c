@@ -5,6 +5,8 @@
 // for two arrays both to be contiguous.
 #include "plan/contract/contraction.h"
 
+#include <assert.h>
+
 #include "base/integer.h"
 
 bool dimension_is_used(const Dimension *dimension, const Term *term) {
@@ -266,6 +268,7 @@ void candidate_share_block(const Contraction *c, Candidate *candidate, Role role
 
 const char *candidate_set_depth(const Contraction *c, Candidate *candidate, int depth) {
   AxisNumbers axes = candidate_axes(c, candidate, ROLE_REDUCED);
+  assert(axes.count > 0);
   int step_axis = -1, first_open = -1;
   for (int i = 0; i < axes.count; i++) {
     const char *name = candidate->tiling.items[axes.items[i]].symbol->name;

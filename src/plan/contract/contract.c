@@ -283,6 +283,20 @@ static const char *choose_unit(Contraction *c, CandidateList *list) {
   return refusal;
 }
 
+// A helper sees the number of rows only as coarsely as the tiles were chosen by it.
+static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) {
+  SizeClass *class = &c->plan->class, outer = *class;
+  const AxisList *rows = &c->axes[ROLE_ROW];
+  const Symbol *size = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
+  if (size && !class->blurred && poly_is_steady(size->poly)) {
+    class->rounded = contraction_points(c, ROLE_ROW);
+    class->blurred = size;
+  }
+  Group *group = offer_plan_helper(offer, task);
+  class->blurred = outer.blurred;
+  return group;
+}
+
 static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
@@ -293,26 +307,26 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
   for (int i = 0; i < c->preparations.count; i++) {
     group_remark(plan, group, "%s is computed first, by a launch of its own.",
                  c->preparations.items[i]->name);
-    LIST_PUSH(plan->arena, &group->before, offer_plan_helper(offer, c->preparations.items[i]));
+    LIST_PUSH(plan->arena, &group->before, plan_helper(offer, c, c->preparations.items[i]));
   }
   if (contract->split > 1) {
     group_remark(plan, group,
                  "%d blocks share each tile's reduction, and a further launch combines "
                  "their results in order.",
                  contract->split);
-    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, split_reduction(c, best)));
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, split_reduction(c, best)));
   }
   if (c->outer) {
     group_remark(plan, group,
                  "Each block takes the %s of its own tile, and a further launch that of the tiles.",
                  monoid_name(c->outer->monoid));
-    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, contraction_fold(c, best)));
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, contraction_fold(c, best)));
   }
   if (c->fallback) {
     group_remark(plan, group,
                  "Terms that are left out are multiplied by zero. A last launch leaves them out "
                  "properly, but only if an operand holds an infinity or a NaN.");
-    LIST_PUSH(plan->arena, &group->after, offer_plan_helper(offer, c->fallback));
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, c->fallback));
   }
   if (contract->unit != UNIT_SIMT)
     group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /

@@ -5,6 +5,8 @@
 // one, a last launch computes the statement as it was written.
 #include "plan/contract/contraction.h"
 
+#include <assert.h>
+
 static bool uses_only(const Term *condition, const Term *factor) {
   for (int i = 0; i < condition->symbols.count; i++) {
     const Symbol *symbol = condition->symbols.items[i];
@@ -91,6 +93,7 @@ static const Term *largest_magnitude(const Contraction *c, const Term *factor) {
   operand_find_read(&operand);
   AxisList axes = contraction_used_axes(c, factor);
   if (operand.read) {
+    assert(read);
     const Poly *subscripts[MAX_RANK];
     axes = (AxisList){0};
     for (int d = 0; d < read->read.tensor->rank; d++) {

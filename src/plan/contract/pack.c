@@ -5,6 +5,7 @@
 // copy engines cannot follow, and a prologue: the copy is aligned, transposed and already computed.
 #include "plan/contract/contraction.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/integer.h"
@@ -174,6 +175,7 @@ static Copy copy_of_array(const Contraction *c, const Term *read, const Symbol *
 static void pad_rows(const Contraction *c, Copy *copy, Type type) {
   enum { LINE = 128, RUN = 16, LONG_ROW = 256 };
   Terms *terms = c->plan->terms;
+  assert(copy->axes.count > 0);
   Axis *last = &copy->axes.items[copy->axes.count - 1];
   int multiple =
       (class_at_most(&c->plan->class, last->extent, LONG_ROW) ? RUN : LINE) / type_bytes(type);

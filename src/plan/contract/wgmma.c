@@ -140,7 +140,7 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
 
   AxisNumbers axes = {0};
   AxisList tiled = {0};
-  int box[MAX_TENSOR_MAP_RANK];
+  int box[MAX_TENSOR_MAP_RANK] = {0};
   for (Role role = ROLE_COLUMN; role <= ROLE_ROW; role++) {
     AxisNumbers side = candidate_axes(c, candidate, role);
     int left = role == ROLE_COLUMN ? GROUP_ROWS : RESULT_BOX_ROWS;
