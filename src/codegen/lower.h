@@ -23,6 +23,7 @@ void map_lower(const Lowering *lowering);
 void reduce_lower(const Lowering *lowering);
 void scan_lower(const Lowering *lowering);
 void contract_lower(const Lowering *lowering);
+void stream_lower(const Lowering *lowering);
 
 typedef struct Scope Scope;
 

@@ -4,9 +4,8 @@
 #include "codegen/lower.h"
 
 static void (*const LOWERINGS[SKELETON_COUNT])(const Lowering *) = {
-    [SKELETON_CONTRACT] = contract_lower,
-    [SKELETON_SCAN] = scan_lower,
-    [SKELETON_REDUCE] = reduce_lower,
+    [SKELETON_STREAM] = stream_lower, [SKELETON_CONTRACT] = contract_lower,
+    [SKELETON_SCAN] = scan_lower,     [SKELETON_REDUCE] = reduce_lower,
     [SKELETON_MAP] = map_lower,
 };
 

@@ -5,6 +5,7 @@
 // something exactly, and rather than trace each quotient through memory, a program with any such
 // decision keeps all of its divisions.
 #include "plan/passes.h"
+#include "plan/skeleton.h"
 
 typedef struct {
   bool decides_exactly; // it rounds a float, casts one to an integer, or tests two for equality
@@ -53,11 +54,15 @@ static const Term *use_reciprocal(const Term *term, void *context) {
   return term_binary(OP_MUL, x, term_binary(OP_DIV, term_int(term->terms, term->type, 1), y));
 }
 
-static void rewrite_tasks(const TaskList *tasks) {
+const Term *plan_use_reciprocals(const Plan *plan, const Term *term) {
+  return plan->allows_reciprocals ? term_rewrite(term, use_reciprocal, NULL) : term;
+}
+
+static void rewrite_tasks(const Plan *plan, const TaskList *tasks) {
   for (int i = 0; i < tasks->count; i++) {
     Task *task = tasks->items[i];
-    rewrite_tasks(&task->body);
-    if (task->effect) task->effect = term_rewrite(task->effect, use_reciprocal, NULL);
+    rewrite_tasks(plan, &task->body);
+    if (task->effect) task->effect = plan_use_reciprocals(plan, task->effect);
   }
 }
 
@@ -66,5 +71,6 @@ void cheapen_floats(Plan *plan, TaskList *tasks) {
   survey_tasks(tasks, &survey);
   if (survey.decides_exactly || plan->switched_off & SWITCH_OFF_REWRITES) return;
   plan->is_low_precision = !survey.has_wide_result;
-  rewrite_tasks(tasks);
+  plan->allows_reciprocals = true;
+  rewrite_tasks(plan, tasks);
 }

@@ -16,9 +16,8 @@ struct Grouping {
 };
 
 static const char *(*const PLANNERS[SKELETON_COUNT])(const Offer *, Group *) = {
-    [SKELETON_CONTRACT] = contract_plan,
-    [SKELETON_SCAN] = scan_plan,
-    [SKELETON_REDUCE] = reduce_plan,
+    [SKELETON_STREAM] = stream_plan, [SKELETON_CONTRACT] = contract_plan,
+    [SKELETON_SCAN] = scan_plan,     [SKELETON_REDUCE] = reduce_plan,
     [SKELETON_MAP] = map_plan,
 };
 

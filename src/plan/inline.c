@@ -52,11 +52,7 @@ static const Term *replace_read(const Term *term, void *context) {
   const Replacement *replacement = context;
   const Term *place = replacement->definition->effect->store.place;
   if (term->kind != TERM_READ || term->read.tensor != place->read.tensor) return term;
-  Table subscripts = {.arena = term_arena(term)};
-  for (int d = 0; d < place->read.tensor->rank; d++) {
-    const Symbol *axis = poly_as_symbol(place->read.subscripts[d]);
-    if (axis) table_put_pointer(&subscripts, axis, term->read.subscripts[d]);
-  }
+  Table subscripts = task_axes_at(replacement->definition, term);
   return term_named(term_substitute(replacement->value, &subscripts), place->read.tensor->name);
 }
 

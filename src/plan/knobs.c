@@ -4,7 +4,7 @@
 // only keep their arithmetic within an int.
 enum { LARGEST_TILE = 1 << 20 };
 
-static const char *const SKELETONS[] = {"contract", "scan", "reduce", "map", NULL};
+static const char *const SKELETONS[] = {"stream", "contract", "scan", "reduce", "map", NULL};
 static const char *const CARRIES[] = {"loop", "chain", NULL};
 static const char *const UNITS[] = {"simt", "mma", "wgmma", NULL};
 

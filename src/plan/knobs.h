@@ -51,7 +51,13 @@ typedef struct {
 const KnobInfo *knob_info(Knob knob);
 
 // In the order of the words of `skeleton` and `unit`. Skeletons are tried in this order too.
-typedef enum { SKELETON_CONTRACT, SKELETON_SCAN, SKELETON_REDUCE, SKELETON_MAP } Skeleton;
+typedef enum {
+  SKELETON_STREAM,
+  SKELETON_CONTRACT,
+  SKELETON_SCAN,
+  SKELETON_REDUCE,
+  SKELETON_MAP
+} Skeleton;
 enum { SKELETON_COUNT = SKELETON_MAP + 1 };
 typedef enum { UNIT_SIMT, UNIT_MMA, UNIT_WGMMA } Unit;
 

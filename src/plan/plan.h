@@ -19,6 +19,7 @@ typedef struct MapPlan MapPlan;
 typedef struct ReducePlan ReducePlan;
 typedef struct ScanPlan ScanPlan;
 typedef struct ContractPlan ContractPlan;
+typedef struct StreamPlan StreamPlan;
 
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
@@ -44,6 +45,7 @@ struct Group {
     const ReducePlan *reduce;
     const ScanPlan *scan;
     const ContractPlan *contract;
+    const StreamPlan *stream;
   };
 };
 
@@ -74,7 +76,8 @@ struct Plan {
   AccessList fault_sites;
   LIST(Placement) placements;
   Remarks rewrites;
-  bool is_low_precision; // every float result is stored in 16 bits, so functions may be rougher
+  bool allows_reciprocals; // no quotient decides anything exactly
+  bool is_low_precision;   // every float result is stored in 16 bits, so functions may be rougher
   GroupList groups;
   const Poly *scratch_bytes;
 };

@@ -18,6 +18,7 @@ typedef struct {
   Grouping *grouping;
 } Offer;
 
+const char *stream_plan(const Offer *offer, Group *group);
 const char *contract_plan(const Offer *offer, Group *group);
 // Whether it would take a task that no schedule governs, so that others should not fuse with it.
 bool contract_wants(Plan *plan, const Task *task);
@@ -50,6 +51,9 @@ void group_choose_tiling(Plan *plan, Group *group);
 // Where a subscript holds `k // size`, as a grouped convolution's does, k becomes two axes: the
 // group `k_k`, and `k` within it. `replacements` learns k. Returns null if there is none.
 const Task *task_split_groups(Plan *plan, const Task *task, Table *replacements);
+
+// Multiplies by reciprocals where the plan allows, in a term whose reductions have become handles.
+const Term *plan_use_reciprocals(const Plan *plan, const Term *term);
 
 // Why a block with these needs cannot run on the target, or null if it can.
 const char *plan_check_block(const Plan *plan, int64_t threads, int64_t shared_bytes);

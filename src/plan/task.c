@@ -122,6 +122,16 @@ static bool covers_target(const Task *task, bool allows_phases) {
 bool task_defines_target(const Task *task) { return covers_target(task, false); }
 bool task_overwrites_target(const Task *task) { return covers_target(task, true); }
 
+Table task_axes_at(const Task *definition, const Term *read) {
+  const Term *place = definition->effect->store.place;
+  Table subscripts = {.arena = term_arena(read)};
+  for (int d = 0; d < place->read.tensor->rank; d++) {
+    const Symbol *axis = poly_as_symbol(place->read.subscripts[d]);
+    if (axis) table_put_pointer(&subscripts, axis, read->read.subscripts[d]);
+  }
+  return subscripts;
+}
+
 bool task_only_clears(const Task *task) {
   return task->is_generated && task_defines_target(task) &&
          term_is_constant(task->effect->operands.items[0], 0);

@@ -66,6 +66,8 @@ TensorList task_tensors(Arena *arena, const Task *task);
 bool task_defines_target(const Task *task);
 // The same, but a subscript may also be `stride * position + phase`.
 bool task_overwrites_target(const Task *task);
+// For a task that defines its target: what its axes are at the element that `read` names.
+Table task_axes_at(const Task *definition, const Term *read);
 // Whether it is the task that gives an array the zeros that it starts as.
 bool task_only_clears(const Task *task);
 // Whether a point may read what another point writes.

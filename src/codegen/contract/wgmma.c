@@ -4,6 +4,7 @@
 //
 // The accelerator clips at the edges and fills with zeros, so no loop has a tail.
 #include "codegen/contract/engines.h"
+#include "codegen/contract/hopper.h"
 #include "codegen/contract/ring.h"
 #include "codegen/contract/staging.h"
 
@@ -118,13 +119,6 @@ static Tile open_tiles(const Wgmma *wgmma) {
 
 // ---- Windows ----
 
-static const Value *window_map(const Wgmma *wgmma, const Window *window) {
-  Arena *arena = builder_arena(wgmma->block.b);
-  TensorMap *map = arena_copy(arena, &window->map, 1, sizeof *map);
-  map->base = tensor_address(wgmma->lowering->plan, window->tensor);
-  return value_tensor_map(wgmma->block.b, text_format(arena, "%s_map", window->tensor->name), map);
-}
-
 // Binds a role's indices to point `number` of the tile.
 static void bind_point(const Tile *tile, Scope *scope, Role role, const Poly *number) {
   AxisNumbers axes = tile_role_axes(tile, role);
@@ -132,17 +126,6 @@ static void bind_point(const Tile *tile, Scope *scope, Role role, const Poly *nu
   tile_unflatten(tile, &axes, number, offsets);
   for (int i = 0; i < axes.count; i++)
     tile_bind_exact(tile, scope, axes.items[i], spot_at(offsets[axes.items[i]]));
-}
-
-// Calls a helper with the window's coordinates after the other arguments.
-static void call_at(Scope *scope, const char *name, ValueList first, const Window *window) {
-  Builder *b = scope_builder(scope);
-  ValueList arguments = {0};
-  for (int i = 0; i < first.count; i++) LIST_PUSH(builder_arena(b), &arguments, first.items[i]);
-  for (int d = 0; d < window->map.rank; d++)
-    LIST_PUSH(builder_arena(b), &arguments,
-              value_index(b, scope_poly(scope, window->subscripts[d])));
-  build_call(b, name, NO_POLYS, arguments);
 }
 
 // ---- The producer ----
@@ -154,7 +137,7 @@ static Feed declare_feed(const Wgmma *wgmma, const Operand *operand) {
   Feed feed = {.operand = operand,
                .is_k_major = operand_is_k_major(tile->plan, operand),
                .points = tile_role_points(tile, operand->side),
-               .map = window_map(wgmma, operand->window)};
+               .map = window_map(wgmma->lowering->plan, wgmma->block.b, operand->window)};
   int width = feed.is_k_major ? depth : GROUP_ROWS;
   feed.lines = feed.points * depth / width;
   feed.line_bytes = width * type_bytes(operand->type);
@@ -189,10 +172,10 @@ static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, co
   bind_point(step, scope, ROLE_REDUCED, build_int(b, 0));
   build_for_slot(b, piece);
   build_for_slot(b, panel);
-  call_at(scope, "hd_load_box",
-          VALUES(line_address(b, feed, slot, line_of(feed, piece, point)),
-                 ring_barrier(&wgmma->ring, slot), feed->map),
-          operand->window);
+  window_call(scope, "hd_load_box",
+              VALUES(line_address(b, feed, slot, line_of(feed, piece, point)),
+                     ring_barrier(&wgmma->ring, slot), feed->map),
+              operand->window);
   build_end(b);
   build_end(b);
 }
@@ -289,29 +272,21 @@ static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
   build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
 }
 
-static void pin(Builder *b, Memory *registers) {
-  build_call(b, "hd_pin", NO_POLYS, VALUES(value_element(b, registers, NO_POLYS)));
-}
-
-static void wait_products(Builder *b, int pending) {
-  build_call(b, "hd_wgmma_wait", POLYS(build_int(b, pending)), NO_VALUES);
-}
-
 // Each step is issued before the one before it is waited for.
 static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   Builder *b = wgmma->block.b;
   const Ring *ring = &wgmma->ring;
-  pin(b, totals);
+  wgmma_pin(b, totals);
   const Poly *step = build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
   issue_step(wgmma, totals, ring_wait(ring));
-  wait_products(b, 1);
+  wgmma_wait(b, 1);
   build_if(b, value_less(b, steps->first, step));
   ring_release(ring, ring_previous(ring));
   build_end(b);
   ring_advance(ring);
   build_end(b);
-  wait_products(b, 0);
-  pin(b, totals);
+  wgmma_wait(b, 0);
+  wgmma_pin(b, totals);
   build_if(b, value_less(b, steps->first, steps->end));
   ring_release(ring, ring_previous(ring));
   build_end(b);
@@ -325,10 +300,10 @@ static void accumulate_exactly(const Wgmma *wgmma, const Steps *steps, Memory *t
                                    value_int(b, TYPE_F32, 0));
   build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
   const Poly *slot = ring_wait(&wgmma->ring);
-  pin(b, latest);
+  wgmma_pin(b, latest);
   issue_step(wgmma, latest, slot);
-  wait_products(b, 0);
-  pin(b, latest);
+  wgmma_wait(b, 0);
+  wgmma_pin(b, latest);
   ring_release(&wgmma->ring, slot);
   ring_advance(&wgmma->ring);
   PolyList place =
@@ -369,7 +344,8 @@ static void send_box(const Wgmma *wgmma, const Tile *tile, Memory *values, const
   Scope *scope = scope_child(tile->scope);
   bind_point(tile, scope, ROLE_ROW, poly_add(group_row(wgmma), row));
   bind_point(tile, scope, ROLE_COLUMN, poly_mul_int(poly_mod_int(number, across), GROUP_ROWS));
-  call_at(scope, "hd_store_box", VALUES(window_map(wgmma, window), box), window);
+  window_call(scope, "hd_store_box",
+              VALUES(window_map(wgmma->lowering->plan, wgmma->block.b, window), box), window);
 }
 
 static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, const Value *turn) {

@@ -1,0 +1,26 @@
+#include "codegen/contract/hopper.h"
+
+const Value *window_map(const Plan *plan, Builder *b, const Window *window) {
+  Arena *arena = builder_arena(b);
+  TensorMap *map = arena_copy(arena, &window->map, 1, sizeof *map);
+  map->base = tensor_address(plan, window->tensor);
+  return value_tensor_map(b, text_format(arena, "%s_map", window->tensor->name), map);
+}
+
+void window_call(Scope *scope, const char *name, ValueList first, const Window *window) {
+  Builder *b = scope_builder(scope);
+  ValueList arguments = {0};
+  for (int i = 0; i < first.count; i++) LIST_PUSH(builder_arena(b), &arguments, first.items[i]);
+  for (int d = 0; d < window->map.rank; d++)
+    LIST_PUSH(builder_arena(b), &arguments,
+              value_index(b, scope_poly(scope, window->subscripts[d])));
+  build_call(b, name, NO_POLYS, arguments);
+}
+
+void wgmma_pin(Builder *b, Memory *registers) {
+  build_call(b, "hd_pin", NO_POLYS, VALUES(value_element(b, registers, NO_POLYS)));
+}
+
+void wgmma_wait(Builder *b, int pending) {
+  build_call(b, "hd_wgmma_wait", POLYS(build_int(b, pending)), NO_VALUES);
+}
