@@ -14,7 +14,16 @@ ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
 def programs():
     for path in sorted([*Path("examples").rglob("*.hd"), *Path("bench").rglob("*.hd")]):
         sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
-        yield path, shlex.split(sizes[1]) if sizes else []
+        yield path, shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
+
+
+def require_hardware(machine, path, options, arch):
+    """A program whose own schedule names a unit cannot be built for a GPU that lacks it."""
+    if "--schedule" not in options:
+        return
+    words = [machine.build / "hierc", path, *options, "--arch", arch, "--emit", "schedule"]
+    if lack := re.search(r"honoured: (.* need --arch .*)", run(*words, status=None).stderr):
+        raise Skip(lack[1])
 
 
 @cache
@@ -27,6 +36,7 @@ def check_build(machine, path, options, arch):
     hierc, folder = machine.build / "hierc", machine.new_folder()
     if reason := why_no_nvrtc(hierc):
         raise Skip(reason)
+    require_hardware(machine, path, options, arch)
     words = [hierc, path, *options, "--arch", arch, "--emit", "cubin", "-o", folder / "cubin"]
     run(*words, environment={"HIER_CACHE_DIR": str(folder / "cache")})
     # The disk cache keeps ptxas's report beside the binary.
@@ -38,6 +48,7 @@ def check_build(machine, path, options, arch):
 
 
 def check_round_trip(machine, path, options, arch):
+    require_hardware(machine, path, options, arch)
     words = [machine.hierc, path, *options, "--arch", arch]
     schedule = machine.new_folder() / "chosen.hd"
     run(*words, "--emit", "schedule", "-o", schedule)
