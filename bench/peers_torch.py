@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import peers_attention
 import plain_formulas as plain
 import torch
 import torch.nn.functional as F
@@ -106,6 +107,7 @@ FORMULAS: dict[str, Function] = {
     "nbody": lambda p, m: plain.nbody(p, m, torch.rsqrt),
     "attention": attention,
     "attention_causal": partial(attention, causal=True),
+    **peers_attention.FORMULAS,
     "broadcast_odd": lambda x, row, column: torch.addcmul(row, x, column[:, None]),
     "swiglu": lambda x: F.silu(x.chunk(2, 1)[0]) * x.chunk(2, 1)[1],
     "split_heads": lambda x: x.transpose(1, 2).contiguous(),
@@ -150,6 +152,7 @@ REFERENCES: dict[str, Function] = {
     "l1_distance": LIBRARY_CALLS["l1_distance"],
     "kmeans_assign": LIBRARY_CALLS["kmeans_assign"],
     "matmul_i8": lambda a, b: (a.double() @ b.double().t()).int(),
+    **peers_attention.REFERENCES,
 }
 
 

@@ -140,6 +140,7 @@ static void gather_reads(Loader *loader, const Term *term) {
     return;
   table_put_pointer(&loader->seen, term, term);
   for (int i = 0; i < term->operands.count; i++) gather_reads(loader, term->operands.items[i]);
+  if (padded_read(term)) footprints_pad(&loader->footprints, term);
   bool varies;
   if (term->kind == TERM_READ && !term->read.tensor->is_local &&
       !tensor_list_has(&loader->patch->unsettled, term->read.tensor) &&

@@ -123,7 +123,8 @@ bool scope_has(const Scope *scope, const Term *term) {
 
 const Value *scope_value(const Scope *scope, const Term *term) {
   Binding binding = find_binding(scope, term, true);
-  return binding.value ? binding.value : bound_element(scope, binding);
+  if (!binding.memory) return binding.value;
+  return value_cast(scope->builder, bound_element(scope, binding), term->type);
 }
 
 const Value *scope_place(const Scope *scope, const Term *place) {

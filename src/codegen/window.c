@@ -47,6 +47,7 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
       if (is_kept(footprint, d))
         LIST_PUSH(arena, &indices, poly_add_int(read->offsets[d], -footprint->dims[d].low));
     scope_bind_copy(scope, read->read, registers, indices);
+    if (read->padded) scope_bind_copy(scope, read->padded, registers, indices);
   }
 }
 
@@ -77,8 +78,8 @@ void window_load(Scope *scope, Footprint footprint, int vector) {
     subscripts[d] = poly_add(poly_add_int(origin, footprint.dims[d].low), step);
   }
   const Tensor *tensor = footprint.tensor;
-  Memory *registers =
-      build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims, NULL);
+  Memory *registers = build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims,
+                                      footprint.fill ? lower_term(scope, footprint.fill) : NULL);
   for (int i = 0; i < row.count; i++) build_for_slot(b, row.items[i]);
   build_for_slot(b, chunk);
   window_fetch(scope, &footprint, subscripts, width, registers, row, poly_mul_int(chunk, width));

@@ -1,6 +1,7 @@
 #include "plan/footprint.h"
 
 #include "base/integer.h"
+#include "plan/tma.h"
 
 // A symbol may step over this many elements and still be part of a box, as a strided read does.
 enum { WIDEST_GAP = 2 };
@@ -186,6 +187,39 @@ void footprints_add(FootprintList *footprints, const Term *read, const Table *co
     if (try_join(term_arena(read), &footprints->items[i], &own)) return;
   LIST_PUSH(term_arena(read), footprints, own);
 }
+
+// ---- Fallbacks ----
+
+static const Term *fill_of(const Term *padded, const Term *read) {
+  return term_cast(padded->operands.items[2], read->type);
+}
+
+const Term *padded_read(const Term *term) {
+  if (!term_applies(term, OP_SELECT) || term->operands.items[2]->kind != TERM_CONSTANT) return NULL;
+  const Term *read = term->operands.items[1];
+  if (read->kind == TERM_CAST) read = read->operands.items[0];
+  bool is_padded = read->kind == TERM_READ && window_matches_guard(read, term->operands.items[0]) &&
+                   term_cast(fill_of(term, read), term->type) == term->operands.items[2];
+  return is_padded && term_is_safe(term) ? read : NULL;
+}
+
+void footprints_pad(const FootprintList *footprints, const Term *padded) {
+  const Term *read = padded_read(padded);
+  const Term *fill = fill_of(padded, read);
+  for (int i = 0; i < footprints->count; i++) {
+    Footprint *footprint = &footprints->items[i];
+    // Joined dimensions no longer say where each one ends.
+    if (footprint->rank != read->read.tensor->rank || (footprint->fill && footprint->fill != fill))
+      continue;
+    for (int n = 0; n < footprint->reads.count; n++) {
+      if (footprint->reads.items[n].read != read) continue;
+      footprint->reads.items[n].padded = padded;
+      footprint->fill = fill;
+    }
+  }
+}
+
+// ---- Wide accesses ----
 
 int footprint_align(Footprint *footprint, int most) {
   if (!footprint->rank) return 1;

@@ -8,6 +8,7 @@
 
 typedef struct {
   const Term *read;
+  const Term *padded;            // `read ?? fill`, if that is how it is read; or null
   const Poly *offsets[MAX_RANK]; // from the origin, in the varying symbols
 } FootprintRead;
 
@@ -27,6 +28,7 @@ typedef struct {
   // is a box for each of their values.
   SymbolList outer;
   LIST(FootprintRead) reads;
+  const Term *fill; // the constant that its elements outside the tensor hold, or null
 } Footprint;
 typedef LIST(Footprint) FootprintList;
 
@@ -34,6 +36,11 @@ typedef LIST(Footprint) FootprintList;
 // to Polys of the `varying` ones, each of which runs from 0 to a constant.
 void footprints_add(FootprintList *footprints, const Term *read, const Table *coordinates,
                     const SymbolList *varying);
+
+// If the term is `X[...] ?? constant`, and X's type holds that constant, returns the read.
+const Term *padded_read(const Term *term);
+// Lets the footprint that holds the read stand for the whole of such a term, where it can.
+void footprints_pad(const FootprintList *footprints, const Term *padded);
 
 int64_t footprint_extent(const Footprint *footprint, int dimension);
 int64_t footprint_elements(const Footprint *footprint); // in all of its boxes

@@ -11,7 +11,7 @@ enum {
   THREADS = 256,
   BIN_THREADS = 1024,   // few blocks, so few copies of the bins to merge
   LOOP_THREADS = 64,    // loops have few points, which must still spread over every multiprocessor
-  BYTES_IN_FLIGHT = 32, // for each thread
+  BYTES_IN_FLIGHT = 16, // for each thread
   STENCIL_ROWS = 4,
   TRANSPOSE_SIDE = 64,
   SHORT_AXIS = 8,   // below this, the cache transposes well enough
@@ -23,7 +23,8 @@ typedef struct {
   SizeClass *class;
   const Knobs *pinned;
   Tiling *tiling;
-  int *lanes; // the most threads that each axis should get; 0 for no limit
+  int *lanes;  // the most threads that each axis should get; 0 for no limit
+  int threads; // in a block, if there is work for so many
 } Tiler;
 
 static int pin(const Tiler *tiler, Knob knob, const TiledAxis *axis) {
@@ -170,6 +171,9 @@ static int choose_vector(Mapper *mapper) {
     else if (step && poly_is_int(step, NULL) && term_uses(read, fastest))
       align_access(mapper, read, fastest, vector);
   }
+  // A scatter tests each point apart, unless whole vectors of them are known to exist.
+  if (mapper->map->bins.count)
+    class_require_multiple(&mapper->plan->class, mapper->axes.items[0].extent, vector);
   return vector;
 }
 
@@ -197,12 +201,17 @@ static bool shape_transpose(Tiler *tiler) {
     if (!map_wants_shared_tile(mapper, read)) continue;
     TiledAxis *along = &tiler->tiling->items[0];
     TiledAxis *across = find_axis(tiler, map_transposed_axis(mapper, read)->symbol);
-    int area = TRANSPOSE_SIDE * TRANSPOSE_SIDE * 4 / (int)int_max(type_bytes(read->type), 4);
-    int width = fit(tiler, along->extent, TRANSPOSE_SIDE);
+    // Rows that are not aligned waste part of a sector at each end, so they are made longer.
+    int bytes = type_bytes(read->type);
+    int side = along->thread == 1 && bytes < 4 ? 2 * TRANSPOSE_SIDE : TRANSPOSE_SIDE;
+    int area = side * TRANSPOSE_SIDE * 4 / (int)int_max(bytes, 4);
+    int width = fit(tiler, along->extent, side);
+    tiler->threads = THREADS * side / TRANSPOSE_SIDE;
     int height = fit(tiler, across->extent, area / width);
     width = fit(tiler, along->extent, area / height);
     tiler->lanes[0] = (int)int_min(int_ceil_div(width, along->thread), THREADS);
-    int rows = (int)int_floor_power_of_two(int_min(THREADS / tiler->lanes[0], height));
+    int rows =
+        (int)int_floor_power_of_two(int_min(tiler->threads / int_max(tiler->lanes[0], 1), height));
     tiler->lanes[across - tiler->tiling->items] = rows;
     across->thread = (int)int_ceil_div(height, rows);
     for (int n = 0; n < tiler->tiling->count; n++)
@@ -226,15 +235,21 @@ static bool shape_interleaved(Tiler *tiler) {
   return false;
 }
 
-// The slowest axis with a halo gets most of a thread's points, and the next one a pair.
+// The slowest axis with a halo gets most of a thread's points, and the next one a pair. A block is
+// one thread deep along the first, since long rows keep its reads together in memory.
 static bool shape_stencil(Tiler *tiler) {
-  int wish = STENCIL_ROWS * (tiler->tiling->items[0].thread < 4 ? 2 : 1);
+  enum { HEAVY_POINT = 64, WIDE_RUN = 8 };
+  Mapper *mapper = tiler->mapper;
+  int run = tiler->tiling->items[0].thread;
+  bool is_heavy = term_cost(mapper->group->tasks.items[0]->effect) > HEAVY_POINT;
+  int wish = run == 1 || (is_heavy && run < WIDE_RUN) ? 2 * STENCIL_ROWS : STENCIL_ROWS;
   int found = 0;
   for (int i = tiler->tiling->count - 1; i > 0 && found < 2; i--) {
     TiledAxis *axis = &tiler->tiling->items[i];
-    if (!has_overlap(tiler->mapper, axis->symbol)) continue;
-    axis->thread = fit(tiler, axis->extent, found++ ? 1 : wish);
-    tiler->lanes[0] = THREADS / 4;
+    if (!has_overlap(mapper, axis->symbol)) continue;
+    if (found) tiler->lanes[tiler->tiling->count - 1] = 1;
+    axis->thread = fit(tiler, axis->extent, !found++ ? wish : run < WIDE_RUN && !is_heavy ? 2 : 1);
+    tiler->threads = THREADS / 2;
   }
   return found;
 }
@@ -247,7 +262,10 @@ static void shape_stream(Tiler *tiler) {
     if (is_streamed(mapper, mapper->reads.items[i]))
       bytes += type_bytes(mapper->reads.items[i]->type);
   bytes = int_max(bytes, type_bytes(mapper->places.items[0]->type)) * fastest->thread;
-  int repeats = (int)int_floor_power_of_two(int_min(BYTES_IN_FLIGHT / bytes, 8));
+  // A gather waits twice for memory, and a scatter's atomics hold its threads up.
+  bool is_indirect = term_find(mapper->group->tasks.items[0]->effect, TERM_BIND).count > 0;
+  int64_t wanted = is_indirect ? 2 * BYTES_IN_FLIGHT : BYTES_IN_FLIGHT;
+  int repeats = (int)int_floor_power_of_two(int_min(wanted / int_max(bytes, 1), 8));
   // Repeating along the fastest axis keeps a gathered row within one thread.
   bool is_long = !class_at_most(tiler->class, fastest->extent,
                                 (int64_t)fastest->thread * repeats * WARP_SIZE - 1);
@@ -330,7 +348,7 @@ static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
 
 static void fill_block(Tiler *tiler) {
   const MapPlan *map = tiler->mapper->map;
-  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop ? LOOP_THREADS : THREADS;
+  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop ? LOOP_THREADS : tiler->threads;
   for (int i = 0; i < tiler->tiling->count; i++) {
     TiledAxis *axis = &tiler->tiling->items[i];
     if (axis->block) continue;
@@ -389,8 +407,12 @@ const char *map_choose_tiling(Mapper *mapper) {
   for (int i = 0; i < mapper->axes.count; i++)
     LIST_PUSH(plan->arena, &group->tiling,
               (TiledAxis){mapper->axes.items[i].symbol, mapper->axes.items[i].extent, .thread = 1});
-  Tiler tiler = {mapper, &plan->class, &group->pinned, &group->tiling,
-                 NEW_ARRAY(plan->arena, int, mapper->axes.count)};
+  Tiler tiler = {mapper,
+                 &plan->class,
+                 &group->pinned,
+                 &group->tiling,
+                 NEW_ARRAY(plan->arena, int, mapper->axes.count),
+                 THREADS};
   wish_points(&tiler);
   apply_pins(&tiler);
   fill_block(&tiler);
