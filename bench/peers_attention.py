@@ -1,6 +1,6 @@
 """Variations of attention on [batch, head, position, depth] arrays, for PyTorch.
 
-Those that change the scores are written for FlexAttention, which torch.compile turns into one kernel.
+Those that change the scores are written for FlexAttention, which torch.compile makes one kernel of.
 Each has a reference that computes the scores outright, a few rows at a time.
 """
 
@@ -44,7 +44,7 @@ def _block_mask(mask: Function, length: int, device: Any) -> Any:
 
 
 # The mask is built once, and is not timed.
-block_mask = torch.compiler.disable(lambda *key: _block_mask(*key))
+block_mask = torch.compiler.disable(_block_mask)
 
 
 def flex(
