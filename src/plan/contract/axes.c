@@ -6,6 +6,7 @@
 #include "plan/contract/contraction.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "base/integer.h"
 
@@ -246,6 +247,36 @@ static int fitting_block(const Contraction *c, const Poly *extent, Role role, in
   return (int)int_min(block, int_ceil_power_of_two(points));
 }
 
+// Shares `points` among some axes in powers of two, so that they are padded least. Earlier axes
+// take what they can, and the first at least `least`. Returns the padded points; `blocks` may be
+// null.
+static double pad_least(const int64_t *extents, int count, int points, int least, int *blocks) {
+  int best = points;
+  double fewest = INFINITY;
+  for (int block = points; block >= (count > 1 ? int_min(least, points) : points); block /= 2) {
+    double padded = (double)int_round_up(extents[0], block) *
+                    (count > 1 ? pad_least(extents + 1, count - 1, points / block, 1, NULL) : 1);
+    if (padded >= 0.97 * fewest) continue;
+    fewest = padded;
+    best = block;
+  }
+  if (blocks) blocks[0] = best;
+  if (blocks && count > 1) pad_least(extents + 1, count - 1, points / best, 1, blocks + 1);
+  return fewest;
+}
+
+// A box's shape costs the accelerator nothing, but results are stored a sector at a time at best.
+static void share_box(const Contraction *c, Candidate *candidate, Role role,
+                      const AxisNumbers *axes, int points) {
+  enum { LEAST_COLUMNS = 8 };
+  int64_t extents[MAX_TENSOR_MAP_RANK];
+  int blocks[MAX_TENSOR_MAP_RANK];
+  for (int i = 0; i < axes->count; i++)
+    extents[i] = contraction_extent(c, candidate->tiling.items[axes->items[i]].extent, role);
+  pad_least(extents, axes->count, points, role == ROLE_COLUMN ? LEAST_COLUMNS : 1, blocks);
+  for (int i = 0; i < axes->count; i++) candidate->tiling.items[axes->items[i]].block = blocks[i];
+}
+
 void candidate_share_block(const Contraction *c, Candidate *candidate, Role role, int points) {
   AxisNumbers axes = candidate_axes(c, candidate, role), open = {0};
   for (int i = 0; i < axes.count; i++) {
@@ -256,8 +287,13 @@ void candidate_share_block(const Contraction *c, Candidate *candidate, Role role
     else
       LIST_PUSH(c->plan->arena, &open, axes.items[i]);
   }
+  if (candidate->contract.unit == UNIT_WGMMA && open.count > 1 &&
+      open.count <= MAX_TENSOR_MAP_RANK) {
+    share_box(c, candidate, role, &open, points);
+    return;
+  }
   // Where threads copy and store, the next axis needs a sector's worth of points too.
-  int reserved = candidate->contract.unit == UNIT_WGMMA ? 1 : 8;
+  const int reserved = 8;
   for (int i = 0; i < open.count; i++) {
     TiledAxis *axis = &candidate->tiling.items[open.items[i]];
     int limit = (int)int_max(points / reserved, int_min(points, 4));

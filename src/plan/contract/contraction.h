@@ -73,6 +73,8 @@ void contraction_find_excerpts(Contraction *contraction);
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
 // Moves the factors that a sum's indices do not change out of it, and into the epilogue.
 void contraction_move_factors(Contraction *contraction, const Term **reduction);
+// Sums integers in 32 bits if the statement keeps no more of the result than that.
+void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
 
 // ---- Recognising (match.c) ----
 
@@ -82,6 +84,8 @@ const char *contraction_match(Contraction *contraction, const Term *reduction);
 void contraction_find_operands(Contraction *contraction);
 // The read of the array with the most dimensions, or null.
 const Term *term_main_read(const Term *term);
+// Its reads, and the terms that look a subscript up, which vary with whatever that subscript does.
+TermList term_accesses(const Term *term);
 // How far apart `read` finds the points of an index: 0 if side by side, and more for each
 // dimension further out.
 enum { UNUSED_INDEX = MAX_RANK + 2 };
@@ -186,6 +190,8 @@ bool operand_can_pack(const Contraction *contraction, const Operand *operand, co
 // Makes the operand a read of such a copy, with aligned rows. With `splits`, the copy holds three
 // bf16 pieces of each f32.
 void operand_pack(Contraction *contraction, Operand *operand, const Symbol *index, bool splits);
+// Whether several points of its indices read one element, as a convolution's do.
+bool term_has_window(const Term *term);
 // The index of a role that an operand is contiguous along, or null.
 const Symbol *operand_contiguous_index(const Contraction *contraction, const Operand *operand,
                                        Role role);

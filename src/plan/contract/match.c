@@ -17,6 +17,12 @@ const Term *term_main_read(const Term *term) {
   return main;
 }
 
+TermList term_accesses(const Term *term) {
+  TermList accesses = term_find(term, TERM_READ), binds = term_find(term, TERM_BIND);
+  for (int i = 0; i < binds.count; i++) LIST_PUSH(term_arena(term), &accesses, binds.items[i]);
+  return accesses;
+}
+
 int read_distance(const Term *read, const Symbol *index) {
   if (!read || !term_uses(read, index)) return UNUSED_INDEX;
   const Tensor *tensor = read->read.tensor;
@@ -80,7 +86,7 @@ static TermList leaves_of(const Contraction *c) {
 }
 
 static bool find_roles(Contraction *c) {
-  TermList leaves = leaves_of(c), reads = term_find(c->body, TERM_READ);
+  TermList leaves = leaves_of(c), reads = term_accesses(c->body);
   const Term *left = NULL, *right = NULL;
   int best = 0;
   for (int i = 0; i < leaves.count; i++)
@@ -240,6 +246,7 @@ static const char *find_reduced_axes(Contraction *c) {
 const char *contraction_match(Contraction *c, const Term *reduction) {
   static const char NO_OPERAND[] = "it has no operand that can be read ahead of its use";
   contraction_move_factors(c, &reduction);
+  contraction_narrow_sum(c, &reduction);
   c->reduction = reduction;
   c->body = reduction->operands.items[0];
   const char *refusal = find_reduced_axes(c);

@@ -50,7 +50,7 @@ static void pack_awkward_operands(Contraction *c) {
     Operand *operand = &c->operands.items[i];
     const Symbol *along = operand_contiguous_index(c, operand, operand->side);
     const Axis *axis = along && tensor_cores_transpose(operand->type, UNIT_MMA) &&
-                               c->axes[operand->side].count == 1
+                               c->axes[operand->side].count == 1 && !term_has_window(operand->term)
                            ? axes_find(&c->axes[operand->side], along)
                            : step;
     bool is_long = !class_at_most(&c->plan->class, axis->extent, 15);

@@ -78,8 +78,7 @@ static int indices_in(const Poly *subscript) {
   return count;
 }
 
-// Whether several points of its indices read one element, as a convolution's do.
-static bool has_window(const Term *term) {
+bool term_has_window(const Term *term) {
   const Term *read = term_main_read(term);
   for (int d = 0; read && d < read->read.tensor->rank; d++)
     if (indices_in(read->read.subscripts[d]) > 1) return true;
@@ -101,7 +100,7 @@ bool contraction_is_large(const Contraction *c) {
 bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   enum { LEAST_REUSE = 256 };
   Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
-  bool is_reused = has_window(operand->term) || contraction_points(c, other) > LEAST_REUSE;
+  bool is_reused = term_has_window(operand->term) || contraction_points(c, other) > LEAST_REUSE;
   return is_reused && has_many_products(c);
 }
 
@@ -117,7 +116,7 @@ static int dimension_of(const Term *read, const Symbol *index) {
 }
 
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
-  if (has_window(operand->term))
+  if (term_has_window(operand->term))
     return operand->read && dimension_of(operand->read, index) >= 0 &&
            operand->read->read.tensor->rank < MAX_RANK;
   AxisList axes = contraction_used_axes(c, operand->term);
@@ -227,7 +226,7 @@ static void split_into_pieces(const Contraction *c, Copy *copy, Operand *operand
 
 void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool splits) {
   Plan *plan = c->plan;
-  bool is_array = has_window(operand->term);
+  bool is_array = term_has_window(operand->term);
   Copy copy =
       is_array ? copy_of_array(c, operand->read, index) : copy_of_operand(c, operand, index);
   if (splits) operand->type = TYPE_BF16;

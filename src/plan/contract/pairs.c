@@ -58,7 +58,7 @@ static bool is_streamed_along(const Contraction *c, const TermList *reads, const
 }
 
 bool contraction_find_pairs(Contraction *c) {
-  TermList reads = term_find(c->body, TERM_READ);
+  TermList reads = term_accesses(c->body);
   AxisList columns = {0}, batch = {0};
   int components = 0;
   for (int i = 0; i < c->task->axes.count; i++) {

@@ -52,3 +52,25 @@ void contraction_move_factors(Contraction *c, const Term **reduction) {
   c->task =
       task_with(c->plan->arena, c->task, c->task->axes, term_replace(c->task->effect, sum, scaled));
 }
+
+// ---- Narrow sums ----
+
+void contraction_narrow_sum(Contraction *c, const Term **reduction) {
+  const Term *sum = *reduction, *body = sum->operands.items[0];
+  if (sum->monoid != MONOID_SUM || !type_is_integer(sum->type) || body->kind != TERM_CAST ||
+      c->plan->switched_off & SWITCH_OFF_REWRITES)
+    return;
+  body = body->operands.items[0];
+  if (body->type != TYPE_I32 && body->type != TYPE_U32) return;
+  TermList users = term_subterms(c->task->effect);
+  for (int i = 0; i < users.count; i++) {
+    const Term *user = users.items[i];
+    bool wraps =
+        user->kind == TERM_CAST && type_is_integer(user->type) && type_bytes(user->type) <= 4;
+    for (int n = 0; n < user->operands.count && !wraps; n++)
+      if (user->operands.items[n] == sum) return;
+  }
+  *reduction = term_reduce(MONOID_SUM, term_ranges(sum), body);
+  c->task = task_with(c->plan->arena, c->task, c->task->axes,
+                      term_replace(c->task->effect, sum, term_cast(*reduction, sum->type)));
+}

@@ -47,7 +47,9 @@ static const char *choose_type(const Contraction *c, Type *type) {
   if (*type == TYPE_F64) return NULL;
   if (*type != TYPE_F32) {
     *type = TYPE_I8;
-    return exact & EXACT_I8 ? NULL : "tensor cores multiply no integers but i8";
+    return exact & EXACT_I8 && type_is_signed(c->reduction->type)
+               ? NULL
+               : "tensor cores multiply no integers but i8";
   }
   if (exact & EXACT_FLOATS) *type = exact & EXACT_F16 ? TYPE_F16 : TYPE_BF16;
   if (*type != TYPE_F32 || c->plan->fp32 != FP32_IEEE) return NULL;
@@ -98,7 +100,8 @@ const char *tensor_cores_accept(Contraction *c, Unit unit) {
   const char *refusal = choose_type(c, &type);
   if (refusal) return refusal;
   const Poly *terms = axes_points(c->plan->algebra, &c->axes[ROLE_REDUCED]);
-  if (type == TYPE_I8 && !class_require_within(&c->plan->class, terms, INT64_MIN, MOST_I8_TERMS))
+  if (c->reduction->type == TYPE_I64 &&
+      !class_require_within(&c->plan->class, terms, INT64_MIN, MOST_I8_TERMS))
     return "tensor cores sum integers in 32 bits, which more than 131071 terms could overflow";
   OperandList given = c->operands;
   c->operands = (OperandList){0};

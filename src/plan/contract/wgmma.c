@@ -67,7 +67,7 @@ static const char *prepare_operand(Contraction *c, Operand *operand, const Axis 
                                : check_operand(c, operand, step);
   if (!refusal) return NULL;
   const Symbol *index = transposed_index(c, operand, splits ? TYPE_BF16 : operand->type);
-  if (!index) index = step->symbol;
+  if (!index || term_has_window(operand->term)) index = step->symbol;
   bool is_wanted = knobs_has(c->pinned, KNOB_UNIT) || operand_is_worth_packing(c, operand);
   if (!is_wanted || !operand_can_pack(c, operand, index)) return refusal;
   const Term *read = operand->read;
