@@ -66,11 +66,14 @@ typedef struct {
 } Excerpt;
 typedef LIST(Excerpt) ExcerptList;
 
+typedef LIST(const Window *) WindowList;
+
 struct ContractPlan {
   Unit unit;
-  const Term *effect;    // the epilogue, which holds `reduction` somewhere
-  const Term *reduction; // stands for the accumulators
-  const Term *body;      // what it combines, in terms of the operands
+  const Term *effect;       // the epilogue, which holds `reduction` somewhere
+  TermList further_effects; // of other statements that share it
+  const Term *reduction;    // stands for the accumulators
+  const Term *body;         // what it combines, in terms of the operands
   // The range of the one reduced index, if it differs from one result to the next; else null. The
   // index's axis then covers all of those ranges.
   const Poly *start, *end;
@@ -86,11 +89,11 @@ struct ContractPlan {
 
   // On tensor cores there are two operands, the rows' and then the columns'.
   int warp_rows, warp_columns;
-  int slice;                   // points of the reduction in one instruction
-  int pieces;                  // that each operand is the sum of; 1 unless f32 is emulated
-  int consumer_registers;      // taken over from the producer; 0 to leave registers alone
-  int resident_blocks;         // on the whole device, each of which takes tile after tile
-  const Window *result_window; // if results leave through the tensor memory accelerator
+  int slice;                 // points of the reduction in one instruction
+  int pieces;                // that each operand is the sum of; 1 unless f32 is emulated
+  int consumer_registers;    // taken over from the producer; 0 to leave registers alone
+  int resident_blocks;       // on the whole device, each of which takes tile after tile
+  WindowList result_windows; // one for each effect, if results leave through the accelerator
 };
 
 enum {
@@ -101,6 +104,10 @@ enum {
   RESULT_BOX_ROWS = 16,
   RESULT_BOXES = 2,
 };
+
+static inline const Term *contract_effect(const ContractPlan *plan, int number) {
+  return number ? plan->further_effects.items[number - 1] : plan->effect;
+}
 
 // The product of the block sizes of some axes.
 static inline int axis_numbers_points(const Tiling *tiling, const AxisNumbers *axes) {

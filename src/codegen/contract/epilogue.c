@@ -64,7 +64,7 @@ typedef struct Folding {
   Accumulator accumulator;
 } Folding;
 
-// Columns past the edge repeat real ones, which changes no minimum or maximum.
+// Columns past the edge are clamped for what the fold reads, and then count as the identity.
 static void open_fold(const Tile *tile, Results *results) {
   Builder *b = tile->b;
   const Fold *fold = tile->plan->fold;
@@ -91,8 +91,7 @@ static void fold_point(const Tile *tile, const Results *results) {
   Partial next = {lower_term(scope, tile->plan->effect->operands.items[0]), NULL};
   if (fold->where)
     next.where = value_index(b, scope_poly(scope, tile->tiling->items[fold->axis].symbol->poly));
-  bool counts_repeats = fold->monoid == MONOID_SUM || fold->monoid == MONOID_PROD;
-  if (counts_repeats && tile_overhangs(tile, fold->axis)) {
+  if (tile_overhangs(tile, fold->axis)) {
     Limit limit =
         tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
     next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
@@ -180,6 +179,9 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
     close_fold(tile, results);
     return;
   }
-  patch_run(&results->patch, TERMS(tile->plan->effect));
+  TermList effects = {0};
+  for (int i = 0; i <= tile->plan->further_effects.count; i++)
+    LIST_PUSH(builder_arena(tile->b), &effects, contract_effect(tile->plan, i));
+  patch_run(&results->patch, effects);
   results_close(tile, results);
 }

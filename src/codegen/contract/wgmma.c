@@ -324,10 +324,9 @@ static const Value *total_of(const Tile *tile, Memory *totals, const Poly *numbe
 }
 
 // A warp has two boxes, and fills one while the accelerator empties the other.
-static void send_box(const Wgmma *wgmma, const Tile *tile, Memory *values, const Poly *number,
-                     const Value *turn) {
+static void send_box(const Wgmma *wgmma, const Tile *tile, const Window *window, Memory *values,
+                     const Poly *number, const Value *turn) {
   Builder *b = tile->b;
-  const Window *window = tile->plan->result_window;
   const Poly *zero = build_int(b, 0);
   const Poly *which = build_index_from(b, "box", turn, zero, build_int(b, RESULT_BOXES - 1));
   const Value *box =
@@ -348,20 +347,32 @@ static void send_box(const Wgmma *wgmma, const Tile *tile, Memory *values, const
               VALUES(window_map(wgmma->lowering->plan, wgmma->block.b, window), box), window);
 }
 
+// What an effect stores at each point of a patch, before it is rounded.
+static Memory *compute_box(const Patch *results, const Term *effect, const Poly *place) {
+  Builder *b = scope_builder(results->scope);
+  const Term *unrounded = effect->operands.items[0]->operands.items[0];
+  Memory *values = build_registers(b, "results", TYPE_F32, POLYS(build_int(b, BOX_RESULTS)), NULL);
+  Patch patch = *results;
+  patch.scope = scope_child(patch.scope);
+  patch_load(&patch, TERMS(unrounded));
+  const Value *value = lower_term(patch_open(&patch), unrounded);
+  build_store(b, value_element(b, values, POLYS(place)), value);
+  patch_close(&patch);
+  return values;
+}
+
 static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, const Value *turn) {
-  Builder *b = tile->b;
-  const Term *reduction = tile->plan->reduction;
-  const Term *unrounded = tile->plan->effect->operands.items[0]->operands.items[0];
+  const ContractPlan *plan = tile->plan;
   Results results = results_open(tile, BOX_RESULTS, true);
   const Poly *number = results_number(tile, &results, -1);
-  Memory *values = build_registers(b, "results", TYPE_F32, POLYS(build_int(b, BOX_RESULTS)), NULL);
-  scope_bind_value(results.patch.scope, reduction,
-                   value_cast(b, total_of(tile, totals, number), reduction->type));
-  patch_load(&results.patch, TERMS(unrounded));
-  const Value *value = lower_term(patch_open(&results.patch), unrounded);
-  build_store(b, value_element(b, values, POLYS(poly_mod_int(number, BOX_RESULTS))), value);
-  patch_close(&results.patch);
-  send_box(wgmma, tile, values, poly_div_int(number, BOX_RESULTS), turn);
+  scope_bind_value(results.patch.scope, plan->reduction,
+                   value_cast(tile->b, total_of(tile, totals, number), plan->reduction->type));
+  for (int i = 0; i < plan->result_windows.count; i++) {
+    Memory *values =
+        compute_box(&results.patch, contract_effect(plan, i), poly_mod_int(number, BOX_RESULTS));
+    send_box(wgmma, tile, plan->result_windows.items[i], values, poly_div_int(number, BOX_RESULTS),
+             turn);
+  }
   results_close(tile, &results);
 }
 
@@ -385,7 +396,7 @@ static void consume(Wgmma *wgmma) {
 
   build_blank_line(b);
   build_comment(b, "Meanwhile the producer fills the ring for the next tile.");
-  if (plan->result_window) {
+  if (plan->result_windows.count) {
     store_boxes(wgmma, &tile, totals, turn);
   } else {
     Results results = results_open(&tile, BOX_RESULTS, false);
@@ -393,7 +404,7 @@ static void consume(Wgmma *wgmma) {
   }
   build_end(b);
   build_end(b);
-  if (!plan->result_window) return;
+  if (!plan->result_windows.count) return;
   build_comment(b, "Shared memory must outlive the last store.");
   build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
 }
@@ -424,10 +435,10 @@ void wgmma_lower(const Lowering *lowering) {
   Builder *b = wgmma.block.b;
   lowering->module->needs_arch_features = true;
   for (int i = 0; i < 2; i++) wgmma.feeds[i] = declare_feed(&wgmma, &plan->operands.items[i]);
-  if (plan->result_window) {
+  if (plan->result_windows.count) {
     PolyList dims = POLYS(build_int(b, wgmma.consumer_warps), build_int(b, RESULT_BOXES),
                           build_int(b, RESULT_BOX_ROWS), build_int(b, GROUP_ROWS));
-    wgmma.boxes = build_shared(b, "boxes", plan->result_window->map.type, dims, SWIZZLE_PERIOD);
+    wgmma.boxes = build_shared(b, "boxes", TYPE_U16, dims, SWIZZLE_PERIOD);
   }
   wgmma.ring = ring_create(b, "", build_constant(b, "STAGES", plan->stages), wgmma.consumer_warps);
   build_barrier(b);

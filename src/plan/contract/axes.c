@@ -170,6 +170,7 @@ static void apply_pinned_order(const Contraction *c, Candidate *candidate) {
 Candidate candidate_create(const Contraction *c, Unit unit, const Symbol *step) {
   Candidate candidate = {.contract = {.unit = unit,
                                       .effect = c->task->effect,
+                                      .further_effects = c->further_effects,
                                       .reduction = c->reduction,
                                       .body = c->body,
                                       .start = c->start,

@@ -164,7 +164,7 @@ static Task *split_reduction(const Contraction *c, Candidate *candidate) {
   const Term *place = contraction_add_parts(c, "parts", c->reduction->type, part, &c->task->axes);
   contract->part = part.symbol;
   contract->effect = term_store(place, c->reduction);
-  contract->result_window = NULL;
+  contract->result_windows = (WindowList){0};
   const Term *total = contraction_combine_parts(c->reduction->monoid, place, part);
   return task_like(c, c->task->name, c->task->axes,
                    term_replace(c->task->effect, c->reduction, total));
@@ -353,12 +353,13 @@ const char *contract_plan(const Offer *offer, Group *group) {
       !find_contraction(&c))
     refusal = NULL;
   if (refusal) return refusal;
-  LIST_PUSH(plan->arena, &group->tasks, task);
-  refusal = offer_take(offer, 1, group);
+  group->tasks = contraction_readers(&c, offer);
+  refusal = offer_take(offer, group->tasks.count, group);
   if (!refusal) refusal = check_worth(&c);
   if (refusal) return refusal;
 
   compute_others_first(&c);
+  contraction_fuse_readers(&c);
   CandidateList list = {0};
   refusal = choose_unit(&c, &list);
   if (refusal) return refusal;

@@ -13,6 +13,7 @@ typedef struct {
   // If the contraction is folded: the statement, and its reduction that `task` gives the terms of.
   const Task *whole;
   const Term *outer;
+  TermList further_effects;
   const Knobs *pinned;
   const Term *reduction, *body;
   const Poly *start, *end; // as in ContractPlan
@@ -54,6 +55,14 @@ const Task *task_unfold(const Contraction *contraction, const Term *outer);
 int64_t candidate_fold_bytes(const Contraction *contraction, const Candidate *candidate);
 // Makes the candidate fold its tiles, and returns the task that finishes the statement.
 Task *contraction_fold(const Contraction *contraction, Candidate *candidate);
+
+// ---- Fusing (fuse.c) ----
+
+// The first task offered, and after it all the tasks that read its result, if they can share its
+// epilogue.
+TaskList contraction_readers(const Contraction *contraction, const Offer *offer);
+// Makes the group's further tasks the epilogue, in place of the store to the temporary.
+void contraction_fuse_readers(Contraction *contraction);
 
 // ---- All pairs (pairs.c) ----
 

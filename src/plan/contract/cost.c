@@ -96,7 +96,7 @@ static int most_split(const Contraction *c, const Candidate *candidate, Pace pac
 
 void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
   TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
-  int pinned = contraction_can_buffer(c) && !c->outer
+  int pinned = contraction_can_buffer(c) && !c->task->is_literal
                    ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
                    : 1;
   int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);

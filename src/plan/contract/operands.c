@@ -26,6 +26,9 @@ void candidate_align_epilogue(const Contraction *c, const Candidate *candidate, 
   const Term *zero = term_int(c->plan->terms, c->reduction->type, 0);
   dimension_align(c, &candidate->contract.dimensions.items[axis],
                   term_replace(c->task->effect, c->reduction, zero), run);
+  for (int i = 0; i < c->further_effects.count; i++)
+    dimension_align(c, &candidate->contract.dimensions.items[axis],
+                    term_replace(c->further_effects.items[i], c->reduction, zero), run);
 }
 
 static int axis_distance(const Candidate *candidate, const Term *read, int axis) {

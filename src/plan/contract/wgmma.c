@@ -131,8 +131,8 @@ static bool stops_in_time(const Term *place, const TiledAxis *axis) {
 }
 
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
-static const Window *result_window(const Contraction *c, const Candidate *candidate) {
-  const Term *effect = candidate->contract.effect;
+static const Window *result_window(const Contraction *c, const Candidate *candidate,
+                                   const Term *effect) {
   if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic) return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
@@ -157,6 +157,16 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
   return window_check(c->plan, place, &tiled)
              ? NULL
              : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
+}
+
+static WindowList result_windows(const Contraction *c, const Candidate *candidate) {
+  WindowList windows = {0};
+  for (int i = 0; i <= c->further_effects.count; i++) {
+    const Window *window = result_window(c, candidate, contract_effect(&candidate->contract, i));
+    if (!window) return (WindowList){0};
+    LIST_PUSH(c->plan->arena, &windows, window);
+  }
+  return windows;
 }
 
 // ---- Candidates ----
@@ -218,7 +228,7 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   int64_t stage = contract->pieces * (operand_tile_bytes(candidate, &contract->operands.items[0]) +
                                       operand_tile_bytes(candidate, &contract->operands.items[1]));
   int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
-  int64_t fixed = (contract->result_window ? boxes : 0) + 16 * MOST_STAGES;
+  int64_t fixed = (contract->result_windows.count ? boxes : 0) + 16 * MOST_STAGES;
   int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
   // ptxas needs each instruction to fit the registers that a thread starts with.
   bool can_pair = consumers == 1 && contract->warp_columns < 256;
@@ -251,7 +261,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
   for (int i = 0; i < 2 && !refusal; i++)
     refusal = stage_operand(c, candidate, &contract->operands.items[i]);
   if (refusal) return refusal;
-  contract->result_window = result_window(c, candidate);
+  contract->result_windows = result_windows(c, candidate);
   return choose_stages(c, candidate);
 }
 
