@@ -26,8 +26,8 @@ static Frame enter(const Frame *outer) {
 }
 
 static const Value *find(const Frame *frame, const Term *term) {
-  const Value *value = NULL;
-  for (const Frame *at = frame; at && !value; at = at->outer)
+  const Value *value = table_get_pointer(&frame->named, term);
+  for (const Frame *at = frame->outer; at && !value; at = at->outer)
     value = table_get_pointer(&at->named, term);
   return value ? value : scope_value(frame->scope, term);
 }

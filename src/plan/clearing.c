@@ -103,7 +103,7 @@ static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *
     if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic ||
         term_reads(effect, clearing->tensor))
       break;
-    Box box;
+    Box box = {0};
     if (!has_begun && !whole_box(clearing, next[i], &box)) break;
     if (!has_begun) LIST_PUSH(arena, slabs, box);
     has_begun = true;
@@ -154,10 +154,21 @@ static Task *slab_task(const Clearing *clearing, const Task *whole, const Box *s
   return task;
 }
 
+// Clearing an output for a scatter joins no launch, and would only part the tasks on either side.
+static bool goes_first(const TaskList *tasks, int at) {
+  const Task *task = tasks->items[at];
+  const Term *next = at + 1 < tasks->count ? tasks->items[at + 1]->effect : NULL;
+  return task_only_clears(task) && task_target(task)->array && next &&
+         effect_store(next)->store.is_atomic;
+}
+
 void trim_clearing(Plan *plan, TaskList *tasks) {
   TaskList result = {0};
+  for (int i = 0; i < tasks->count; i++)
+    if (goes_first(tasks, i)) LIST_PUSH(plan->arena, &result, tasks->items[i]);
   for (int i = 0; i < tasks->count; i++) {
     Task *task = tasks->items[i];
+    if (goes_first(tasks, i)) continue;
     trim_clearing(plan, &task->body);
     Boxes slabs = {0};
     Clearing clearing = {.plan = plan};

@@ -172,6 +172,7 @@ static double ratio(SizeClass *class, PolyList above, const AxisList *below) {
 typedef struct {
   int reads;
   double raw, shared; // evaluations for each element; the second allows for a contraction's tiles
+  bool is_repeated;   // a reduction reads the same element at all of its points
   bool is_certain;    // every read reaches every element, whatever the data
 } Demand;
 
@@ -185,6 +186,12 @@ static bool reaches_every_element(const Term *read) {
       if (read->read.subscripts[earlier] == index->poly) return false;
   }
   return true;
+}
+
+static bool repeats_read(const Term *reduction, const Term *read) {
+  if (reduction->kind != TERM_REDUCE || term_uses_any(read, &reduction->bound)) return false;
+  TermList reads = term_find(reduction->operands.items[0], TERM_READ);
+  return term_list_has(&reads, read);
 }
 
 static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {
@@ -202,6 +209,8 @@ static Demand measure_demand(Inliner *inliner, const Task *definition, const Use
       bool is_reduced = false;
       double times =
           ratio(&inliner->plan->class, read_extents(reader, part, &is_reduced), &definition->axes);
+      for (int k = n + 1; value_of(definition)->has_reduction && k < parts.count; k++)
+        demand.is_repeated |= repeats_read(parts.items[k], part);
       demand.reads++;
       demand.raw += times;
       demand.shared += is_reduced && times > 1 && times <= TILE_REUSE ? 1 : times;
@@ -222,7 +231,7 @@ static const char *reduction_obstacle(const Term *value, const Demand *demand) {
   TermList reductions = term_find(value, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++)
     if (term_scan_index(reductions.items[i])) return "it holds a scan";
-  if (demand->reads > 1 || demand->raw > 1)
+  if (demand->reads > 1 || demand->is_repeated || demand->raw > 1)
     return "it holds a reduction, and is read more than once";
   return NULL;
 }

@@ -291,10 +291,12 @@ const Term *term_apply(Op op, const Term *const *operands) {
                 (Term){TERM_APPLY, op_result_type(op, x->type), .operands = list, .op = op});
 }
 
-const Term *term_unary(Op op, const Term *x) { return term_apply(op, &x); }
+const Term *term_unary(Op op, const Term *x) {
+  return term_apply(op, (const Term *[MAX_ARITY]){x});
+}
 
 const Term *term_binary(Op op, const Term *x, const Term *y) {
-  return term_apply(op, (const Term *[]){x, y});
+  return term_apply(op, (const Term *[MAX_ARITY]){x, y});
 }
 
 const Term *term_select(const Term *condition, const Term *yes, const Term *no) {

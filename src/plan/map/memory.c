@@ -1,5 +1,7 @@
 // What a map keeps on the chip: shared tiles of what it reads, private bins of what it scatters
 // into, and small arrays in constant memory.
+#include <assert.h>
+
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
@@ -135,6 +137,7 @@ static void lay_out_tile(Mapper *mapper, SharedTile *tile, int pad) {
 }
 
 static void add_tiles(Mapper *mapper, const FootprintList *footprints) {
+  assert(footprints->count > 0);
   Plan *plan = mapper->plan;
   Group *group = mapper->group;
   const Tensor *tensor = footprints->items[0].tensor;

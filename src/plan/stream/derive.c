@@ -11,7 +11,7 @@
 typedef struct {
   Streamer *streamer;
   StreamPlan *stream;
-  const char *refusal;
+  const char *key_name, *refusal;
   const Term *score;   // the maximum's body, without its mask
   TermList conditions; // that mask
   const Term *gain;    // within the exponential
@@ -61,7 +61,7 @@ static const Term *share_key(Deriver *deriver, const Term *reduction, TermList *
   const Poly *end = range.end->index;
   const Poly *extent = poly_host_bounds(end).high;
   Axis *key = &deriver->stream->key;
-  if (!key->symbol && extent) *key = axis_create(range.symbol->name, extent);
+  if (!key->symbol && extent) *key = axis_create(deriver->key_name, extent);
   if (!extent || extent != key->extent || !poly_proves_not_negative(start, &plan->class.facts))
     return refuse(deriver, NULL, "its reductions run over different keys");
   // An empty sum is 0 even if a factor that is moved out of it is not finite.
@@ -275,7 +275,9 @@ static const char *derive_effect(Deriver *deriver, const Term **effect) {
 const char *stream_derive(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   if (streamer->axes.count >= MAX_RANK) return "it has too many indices";
-  Deriver deriver = {.streamer = streamer, .stream = stream};
+  TermList reductions = term_find(stream->effect, TERM_REDUCE);
+  Deriver deriver = {streamer, stream,
+                     .key_name = reductions.items[reductions.count - 1]->bound.items[0]->name};
   const char *refusal = derive_effect(&deriver, &stream->effect);
   for (int i = 0; !refusal && i < stream->row_effects.count; i++)
     refusal = derive_effect(&deriver, &stream->row_effects.items[i]);

@@ -256,6 +256,15 @@ static void create_windows(Streamer *streamer) {
 
 // ---- Filling the GPU ----
 
+// Whether the mask gives each row a first key, which leaves it too few to share out.
+static bool is_windowed(const StreamPlan *stream) {
+  for (int i = 0; i < stream->limits.count; i++) {
+    const Poly *slope = poly_coefficient(stream->limits.items[i], stream->key.symbol);
+    if (slope && poly_interval(slope).low > 0) return true;
+  }
+  return false;
+}
+
 // Too few tiles of rows leave multiprocessors idle, so the keys are shared out as well.
 static void choose_split(Streamer *streamer) {
   Plan *plan = streamer->plan;
@@ -268,7 +277,8 @@ static void choose_split(Streamer *streamer) {
   const Poly *tiles = poly_mul(axes_points(plan->algebra, &stream->batch),
                                poly_ceil_div_int(stream->row.extent, stream->rows));
   int split = 1;
-  while (split < MOST_PARTS && class_at_most(&plan->class, tiles, slots / split / 2) &&
+  while (split < MOST_PARTS && !is_windowed(stream) &&
+         class_at_most(&plan->class, tiles, slots / split / 2) &&
          !class_at_most(&plan->class, stream->key.extent,
                         (int64_t)2 * split * LEAST_STEPS_IN_PART * stream->keys_per_step - 1))
     split *= 2;
