@@ -12,7 +12,7 @@ enum { ROUND_TRIP_COST = 64 };
 // A tile of a contraction shares each operand among about this many of its points.
 enum { TILE_REUSE = 256 };
 // These keep the pass near linear. Longer chains are still fused, through registers.
-enum { LARGEST_INLINED = 512, LONGEST_INLINED_INDEX = 100, FURTHEST_READER = 1024 };
+enum { LARGEST_INLINED = 256, LONGEST_INLINED_INDEX = 100, FURTHEST_READER = 1024 };
 
 typedef struct {
   Plan *plan;

@@ -2,7 +2,7 @@
 // definitions, so it makes no difference which steps the user gave names to.
 #include "plan/stream/steps.h"
 
-enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 14 };
+enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
 
 typedef struct {
   Plan *plan;
@@ -124,11 +124,23 @@ static const char *place_results(Streamer *streamer, const Expander *expander, i
   return NULL;
 }
 
+// Most programs are told apart by this, before anything is expanded.
+static bool takes_maximum(const Offer *offer) {
+  for (int i = 0; i < offer->count && i < MOST_TASKS && is_plain(offer->tasks[i]); i++) {
+    const Term *effect = offer->tasks[i]->effect;
+    TermList reductions = effect->has_reduction ? term_find(effect, TERM_REDUCE) : (TermList){0};
+    for (int n = 0; n < reductions.count; n++)
+      if (reductions.items[n]->monoid == MONOID_MAX) return true;
+  }
+  return false;
+}
+
 const char *stream_expand(Streamer *streamer) {
   const Offer *offer = streamer->offer;
   Plan *plan = streamer->plan;
   if (!offer->tasks[0]->effect || !offer->tasks[0]->effect->has_reduction)
     return "it does not start with a product";
+  if (!takes_maximum(offer)) return "no maximum is taken over its results";
   Expander expander = {plan, .reads = NEW_ARRAY(plan->arena, TermList, MOST_TASKS)};
   for (int last = 0; last < offer->count && last < MOST_TASKS && is_plain(offer->tasks[last]);
        last++) {
