@@ -207,6 +207,12 @@ const Symbol *operand_contiguous_index(const Contraction *contraction, const Ope
 // The longest reduced index, with a preference for those that operands are contiguous along.
 const Axis *contraction_best_step(const Contraction *contraction);
 
+// ---- Knobs (choices.c) ----
+
+void candidate_record(const Contraction *contraction, const Candidate *candidate);
+// The first of the list is the one chosen.
+void candidates_record_neighbours(const Contraction *contraction, const CandidateList *list);
+
 // ---- Engines ----
 // Each lists its candidates, fastest first, or says why it has none.
 
