@@ -108,8 +108,10 @@ static const Term *derive_maximum(Deriver *deriver, const Term *maximum) {
 // turns the exponential about the maximum into that, or null.
 static const Term *about_maximum(Deriver *deriver, const Term *factor, TermList conditions) {
   const Term *top = deriver->stream->top;
-  if (!top || !term_applies(factor, OP_EXP)) return NULL;
-  const Term *gain = term_int(factor->terms, factor->type, 1);
+  if (!top || (!term_applies(factor, OP_EXP) && !term_applies(factor, OP_EXP2))) return NULL;
+  const Term *base = term_int(factor->terms, factor->type, 2);
+  const Term *gain =
+      factor->op == OP_EXP2 ? term_unary(OP_LOG, base) : term_int(factor->terms, factor->type, 1);
   const Term *difference = score_without_gain(factor->operands.items[0], &gain);
   if (!term_applies(difference, OP_SUB)) return NULL;
   const Term *centre = difference->operands.items[1];
