@@ -17,6 +17,9 @@
                                   sizeof *(list)->items),                                          \
    (list)->items[(list)->count] = (__VA_ARGS__), (void)(list)->count++)
 
+// After a list is copied by value: makes the next push give the copy items of its own.
+#define LIST_DETACH(list) ((void)((list)->capacity = 0))
+
 // A list of the given values, on the stack.
 #define LIST_OF(List, T, ...) ((List){(T[]){__VA_ARGS__}, COUNT_OF(((T[]){__VA_ARGS__})), 0})
 

@@ -178,7 +178,7 @@ void patch_run(Patch *patch, TermList effects) {
   Held *held = NEW_ARRAY(arena, Held, effects.count);
   bool *is_plain = NEW_ARRAY(arena, bool, effects.count);
   Patch loading = *patch;
-  loading.unsettled.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&loading.unsettled);
   for (int i = 0; i < effects.count; i++) {
     const Term *store = effect_store(effects.items[i]);
     const Term *place = store->store.place;

@@ -178,7 +178,7 @@ static void read_chunks(const RowStage *stage, RowStep step, const Value *elemen
 static const Value *declare_registers(const RowStage *stage) {
   Builder *b = stage->tile->b;
   PolyList slots = stage->outer_slots;
-  slots.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&slots);
   if (vector_extent(stage->tile) > 1) LIST_PUSH(builder_arena(b), &slots, stage->tile->vector_slot);
   const char *name = tensor_register_name(builder_arena(b), stage->read->read.tensor);
   return slots_declare(b, name, stage->read->type, slots, NULL);

@@ -1,7 +1,7 @@
 #include "codegen/window.h"
 
 static const Value *register_at(Builder *b, Memory *registers, PolyList row, const Poly *column) {
-  row.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&row);
   LIST_PUSH(builder_arena(b), &row, column);
   return value_element(b, registers, row);
 }

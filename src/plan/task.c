@@ -256,7 +256,7 @@ bool task_has_hazard(const Task *task) {
 static AxisList task_indices(const Task *task) {
   Arena *arena = term_arena(task->effect);
   AxisList indices = task->axes;
-  indices.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&indices);
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   for (int i = reductions.count - 1; i >= 0; i--) {
     for (int n = 0; n < reductions.items[i]->bound.count; n++) {
@@ -326,7 +326,7 @@ Task *task_rename(const Task *task, const Table *replacements) {
   }
   copy->aliases.items =
       arena_copy(arena, task->aliases.items, (size_t)task->aliases.count, sizeof(Alias));
-  copy->aliases.capacity = 0;
+  LIST_DETACH(&copy->aliases);
   for (int i = 0; i < task->aliases.count; i++)
     copy->aliases.items[i].symbol = renamed(task->aliases.items[i].symbol, replacements);
   return copy;

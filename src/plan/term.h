@@ -70,7 +70,7 @@ typedef struct {
 } Range;
 typedef LIST(Range) RangeList;
 
-// ---- Making (term.c); constants are folded, and decided comparisons and selects dropped ----
+// ---- Making (term/build.c); constants are folded, and decided comparisons and selects dropped ----
 
 // `facts` are host Polys known not to be negative. The list may grow later.
 Terms *terms_create(Algebra *algebra, const PolyList *facts);
@@ -121,7 +121,7 @@ RangeList term_ranges(const Term *term);
 // The end of a range that starts at 0 and that the host can evaluate; otherwise null.
 const Poly *range_extent(Range range);
 
-// ---- Rewriting (term_rewrite.c) ----
+// ---- Rewriting (term/rewrite.c) ----
 
 // `replacements` maps a Symbol, by pointer, to a Poly.
 const Term *term_substitute(const Term *term, const Table *replacements);
@@ -131,7 +131,7 @@ const Term *term_replace(const Term *term, const Term *old, const Term *new);
 const Term *term_rewrite(const Term *term, const Term *(*rewrite)(const Term *, void *context),
                          void *context);
 
-// ---- Asking (term_query.c) ----
+// ---- Asking (term/query.c) ----
 
 // The distinct subterms, operands first. A store's place is not among them.
 TermList term_subterms(const Term *term);

@@ -188,7 +188,7 @@ static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, cons
   const Poly *part = build_slot(b, "part", build_int(b, stage->operand->run / width));
   PolyList from = run->element.indices;
   from.count--;
-  from.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&from);
   const Poly *lane = poly_mul_int(part, width);
   LIST_PUSH(builder_arena(b), &from, lane);
   build_for_slot(b, part);

@@ -27,7 +27,7 @@ const Task *task_unfold(const Contraction *c, const Term *outer) {
   Axis folded = {outer->bound.items[0], range_extent(term_range(outer, 0))};
   if (!folded.extent || !poly_is_steady(folded.extent)) return NULL;
   AxisList axes = c->task->axes;
-  axes.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&axes);
   LIST_PUSH(c->plan->arena, &axes, folded);
   Task *task = task_with(c->plan->arena, c->task, axes,
                          term_store(imaginary_place(c->plan, &axes, value->type), value));

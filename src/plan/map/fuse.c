@@ -153,7 +153,7 @@ static const char *add_task(Fusion *fusion, const Task *task, SymbolList loops, 
     return text_format(arena, "the host computes the range of %s", task->name);
   Task *loop = *added = arena_copy(arena, task, 1, sizeof *task);
   loop->body.items = NEW_ARRAY(arena, Task *, task->body.count);
-  loops.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&loops);
   LIST_PUSH(arena, &loops, task->counter);
   const char *obstacle = NULL;
   for (int i = 0; i < task->body.count && !obstacle; i++)

@@ -115,7 +115,7 @@ static const Term *about_maximum(Deriver *deriver, const Term *factor, TermList 
   const Term *difference = score_without_gain(factor->operands.items[0], &gain);
   if (!term_applies(difference, OP_SUB)) return NULL;
   const Term *centre = difference->operands.items[1];
-  conditions.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&conditions);
   const Term *score = score_without_mask(difference->operands.items[0], &conditions);
   if (!is_same_score(deriver, score, &conditions) ||
       term_uses(centre, deriver->stream->key.symbol) || (deriver->gain && gain != deriver->gain))

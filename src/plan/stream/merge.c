@@ -64,10 +64,10 @@ void stream_add_merge(Streamer *streamer) {
                    range_create("part", term_int(plan->terms, TYPE_I64, 0),
                                 term_int(plan->terms, TYPE_I64, stream->split)),
                    stream->batch};
-  merger.rows.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&merger.rows);
   LIST_PUSH(plan->arena, &merger.rows, stream->row);
   AxisList points = merger.rows;
-  points.capacity = 0;
+  LIST_DETACH(&points);
   LIST_PUSH(plan->arena, &points, stream->values.across);
   if (!stream->total) stream->total = row_handle(plan, "total", stream->top->type, &merger.rows);
 

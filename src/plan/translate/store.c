@@ -4,7 +4,7 @@
 // and masked, and one that depends on data is walked by a single thread. In a combining store, the
 // indices that the target does not use become a reduction, and atomics serve only for points that
 // can still collide after that.
-#include "plan/translate.h"
+#include "plan/translate/translator.h"
 
 typedef struct {
   AxisList axes;

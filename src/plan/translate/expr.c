@@ -1,7 +1,7 @@
 // From the Program's expressions to terms.
 #include <assert.h>
 
-#include "plan/translate.h"
+#include "plan/translate/translator.h"
 
 // A function's argument that unfolds to more than this is evaluated before the function's body, so
 // that the body's branches do not each compute it again.

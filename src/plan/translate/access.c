@@ -4,7 +4,7 @@
 // 2. Its extremes are known exactly, so the host tests them before anything is launched.
 // 3. Bounds on it that are not exact happen to fit in this call, and become part of the class.
 // 4. The kernel checks it.
-#include "plan/translate.h"
+#include "plan/translate/translator.h"
 
 // ---- Subscripts that depend on data ----
 

@@ -1,6 +1,6 @@
 // The first questions about a call: how large its sizes are, which are small enough to be worth
 // building into the code, and how its arrays lie in memory.
-#include "plan/translate.h"
+#include "plan/translate/translator.h"
 
 // Below this, sums of a few sizes fit 32 bits.
 enum { NARROW_SIZE = 1 << 30 };

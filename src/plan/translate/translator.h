@@ -1,6 +1,6 @@
 // What the files that translate a Program into tasks share.
-#ifndef PLAN_TRANSLATE_H
-#define PLAN_TRANSLATE_H
+#ifndef PLAN_TRANSLATE_TRANSLATOR_H
+#define PLAN_TRANSLATE_TRANSLATOR_H
 
 #include "plan/plan.h"
 
@@ -24,14 +24,14 @@ typedef struct {
   Surroundings around;
 } Translator;
 
-// ---- translate_signature.c ----
+// ---- signature.c ----
 
 // Gives the sizes and scalars their values, and the signature's arrays their tensors.
 void translate_signature(Translator *translator);
 // The tensor that holds one of the program's arrays.
 Tensor *translate_array(Translator *translator, const Array *array);
 
-// ---- translate_expr.c ----
+// ---- expr.c ----
 
 const Term *translate_expr(Translator *translator, const Expr *expr);
 // A size expression always has a Poly, if only a symbol that the host computes.
@@ -43,7 +43,7 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
 
-// ---- translate_access.c ----
+// ---- access.c ----
 
 // What must happen before an element is touched: subscripts that depend on data are bound, and
 // those that may lie outside are tested.
@@ -63,7 +63,7 @@ const Term *location_is_inside(const Location *location);
 const Term *location_check(const Location *location, const Term *body);
 const Term *location_bind(const Location *location, const Term *body);
 
-// ---- translate_gather.c ----
+// ---- gather.c ----
 
 // A sum into `location` from the points of a box. Its axes, masks and location may be changed.
 typedef struct {
@@ -78,7 +78,7 @@ typedef struct {
 // ones.
 const Term *scatter_as_gather(Plan *plan, Scatter scatter);
 
-// ---- translate_store.c ----
+// ---- store.c ----
 
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks);
 

@@ -29,7 +29,7 @@ static int swept_dimension(const Task *loop, const Task *task) {
   for (int d = 0; d < place->read.tensor->rank; d++) {
     if (place->read.subscripts[d] != loop->counter->poly) continue;
     Task whole = *task;
-    whole.axes.capacity = 0; // so that adding to it makes a copy
+    LIST_DETACH(&whole.axes);
     LIST_PUSH(term_arena(place), &whole.axes, (Axis){loop->counter, loop->end});
     return task_defines_target(&whole) ? d : -1;
   }

@@ -1,6 +1,6 @@
 // From a Program's statements to tasks.
-#include "plan/translate.h"
 #include "plan/passes.h"
+#include "plan/translate/translator.h"
 
 static void add_clearing_task(Plan *plan, Tensor *tensor, Span span, TaskList *tasks) {
   const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_zero", tensor->name));

@@ -3,7 +3,7 @@
 // In a transposed convolution, `Y[2 * x + r - 1]? += X[x] * F[r]`, several points land on each
 // element. Writing the subscript as `2 * x + phase` instead, each element sums the taps r that are
 // congruent to its phase, and a mask leaves out the points that the program does not have.
-#include "plan/translate.h"
+#include "plan/translate/translator.h"
 
 // A subscript `stride * position + tap + shift`.
 typedef struct {

@@ -250,7 +250,7 @@ static bool is_safe(const Term *term, PolyList *facts, Findings *findings) {
 
 bool term_is_safe(const Term *term) {
   PolyList facts = *terms_facts(term->terms);
-  facts.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&facts);
   Findings findings = {{.arena = term_arena(term)}, NULL};
   return !term->has_check && is_safe(term, &facts, &findings);
 }

@@ -165,7 +165,7 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
 
 static Context enter_ranges(const Term *term, Context context) {
   Arena *arena = term_arena(term);
-  context.indices.capacity = 0; // so that adding to it makes a copy
+  LIST_DETACH(&context.indices);
   context.is_within_reduction |= term_is_large_reduction(term);
   const Symbol *scanned = term_scan_index(term);
   for (int i = 0; i < term->bound.count; i++) {
