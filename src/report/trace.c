@@ -187,6 +187,8 @@ static void defer(Tracer *tracer, const Memory *memory, TrafficKind kind,
   Pending *pending = &tracer->pending.items[at];
   if (pending->kind != kind || pending->requests.count == MAX_PENDING) count_pending(tracer);
   pending->kind = kind;
+  // Its row takes its place now, so that rows come in the order of the code.
+  find_traffic(tracer, (Traffic){memory, kind, .bytes = request->bytes});
   LIST_PUSH(tracer->arena, &pending->requests, *request);
 }
 
@@ -419,5 +421,8 @@ TrafficList trace_kernel(Arena *arena, const Kernel *kernel, const Arguments *ar
     for (int thread = 0; thread < block[0] * block[1] * block[2]; thread += WARP_SIZE)
       trace_warp(&tracer, kernel, thread);
   }
-  return tracer.traffic;
+  TrafficList traffic = {0};
+  for (int i = 0; i < tracer.traffic.count; i++)
+    if (tracer.traffic.items[i]->requests > 0) LIST_PUSH(arena, &traffic, tracer.traffic.items[i]);
+  return traffic;
 }

@@ -139,7 +139,9 @@ static const Value *fold_indices(Builder *b, Op op, const Poly *x, const Poly *y
 
 static const Value *fold_constants(Builder *b, Op op, const Value *const *operands) {
   Scalar constants[MAX_ARITY] = {0};
-  for (int i = 0; i < op_info(op)->arity; i++)
+  int arity = op_info(op)->arity;
+  assert(arity <= MAX_ARITY);
+  for (int i = 0; i < arity; i++)
     if (!as_constant(operands[i], &constants[i])) return NULL;
   return value_constant(b, scalar_apply(op, constants));
 }
@@ -185,9 +187,9 @@ static const Value *fold(Builder *b, Op op, const Value *const *operands) {
 }
 
 const Value *value_apply(Builder *b, Op op, const Value *const *operands) {
+  Type type = op_result_type(op, operands[op == OP_SELECT ? 1 : 0]->type);
   const Value *folded = fold(b, op, operands);
   if (folded) return folded;
-  Type type = op_result_type(op, operands[op == OP_SELECT]->type);
   ValueList list = {(const Value **)operands, op_info(op)->arity, 0};
   return make(b, (Value){VALUE_APPLY, type, list, .op = op});
 }
