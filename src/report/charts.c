@@ -1,5 +1,6 @@
 // Draws the roofline, and the bars of a sweep.
 #include <math.h>
+#include <string.h>
 
 #include "report/svg.h"
 
@@ -78,7 +79,7 @@ void picture_roofline(const Explanation *explanation, Text *out) {
 
 // ---- A sweep ----
 
-enum { BAR_PITCH = 36, BAR_HEIGHT = 12, BAR_WIDTH = 560, SWEEP_WIDTH = 850 };
+enum { BAR_PITCH = 36, BAR_HEIGHT = 12, BAR_WIDTH = 410, SWEEP_WIDTH = 850 };
 
 void picture_sweep(const Report *report, Text *out) {
   // One hopeless schedule must not flatten the rest.
@@ -93,10 +94,11 @@ void picture_sweep(const Report *report, Text *out) {
         width = longest > 0 ? (int)(BAR_WIDTH * fmin(entry->seconds / longest, 1)) : 0;
     svg_text(out, "code", 0, y + 8, entry->label);
     svg_box(out, entry->is_wrong ? "bad" : i ? "c0" : "mark", (Box){0, y + 17, width, BAR_HEIGHT});
+    // There is room only for the verdict's first clause.
     svg_text(out, "start", width + 6, y + 17 + BAR_HEIGHT / 2,
-             text_format(out->arena, "%s, %.0f%% occupancy, %s",
+             text_format(out->arena, "%s, %.0f%% occupancy, %.*s",
                          wording_duration(out->arena, entry->seconds), 100 * entry->occupancy,
-                         entry->verdict));
+                         (int)strcspn(entry->verdict, ","), entry->verdict));
   }
   svg_close(out, "Time for one run of each schedule. Bars stop at ten times the fastest.");
 }

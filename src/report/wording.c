@@ -198,7 +198,7 @@ static void find_occupancy(const Explanation *explanation, const KernelFigures *
   const KernelUsage *usage = &figures->usage;
   const Occupancy *occupancy = &figures->occupancy;
   find(arena, findings, "registers", "%d a thread%s", usage->registers,
-       !usage->is_known ? " (estimated, as NVRTC was not found)"
+       !usage->is_known ? " (estimated, with no report from ptxas)"
        : usage->spill_bytes
            ? text_format(arena, ", and %d bytes spilled (from ptxas)", usage->spill_bytes)
            : ", no spills (from ptxas)");
