@@ -10,8 +10,9 @@ show() {
 
 show cat $program
 show "$hierc" $program --emit cuda -o "$cuda"
-show head -n 40 "$cuda"
-echo "... and $(($(wc -l < "$cuda") - 40)) more lines."
+echo "The first kernel in its $(wc -l < "$cuda") lines begins:"
+awk -v RS= -v ORS='\n\n' '/__global__/ {found = 1} found' "$cuda" | head -n 36
+echo "  ..."
 show "$hierc" $program --run -D M=3 -D K=4 -D N=5 --in A=random:0..10 --in B=random:0..10
 if "$hierc" --devices > /dev/null 2>&1; then
   show "$hierc" $program --check
