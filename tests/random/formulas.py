@@ -138,36 +138,67 @@ def row_program(kernel):
     store(kernel, "float", indices, decorate(kernel, value, indices))
 
 
+def attention_input(kernel, type_name, heads, row, depth, is_shared):
+    """Laid out with the heads outside or inside the rows. Shared ones serve two heads each."""
+    axes = [(head.dim, head.name) for head in heads]
+    if heads and is_shared:
+        dim, name = axes[-1]
+        axes[-1] = (Dim(f"(({dim.text} + 1) // 2)", (dim.value + 1) // 2), f"{name} // 2")
+    axes.insert(kernel.pick(len(axes), len(axes), max(len(axes) - 1, 0)), (row.dim, row.name))
+    axes.insert(len(axes) - kernel.chance(0.07), (depth.dim, depth.name))
+    array = kernel.array("input", type_name, [dim for dim, _ in axes])
+    return f"{array.name}[{', '.join(name for _, name in axes)}]"
+
+
+def masked(kernel, score, heads, query, key):
+    i, j, past = query.name, key.name, f"{key.dim.text} - {query.dim.text}"
+    if kernel.chance(0.2):
+        return (
+            f"{operand(kernel, 'bool', kernel.pick([query, key], [*heads, key]))} ? {score} : -inf"
+        )
+    if kernel.chance(0.2):
+        length = gather(kernel, heads or [query], Dim("", key.dim.value + 1))
+        return f"{j} < {length} ? {score} : -inf"
+    return kernel.pick(
+        f"{j} <= {i} ? {score} : -inf",
+        f"{j} <= {i} + {past} ? {score} : -inf",
+        f"{j} > {i} ? -inf : {score}",
+        f"{j} < {i} ? {score} : -1e9",
+        f"{j} >= {i} ? {score} : -inf",
+        f"{j} <= {i} && {j} > {i} - 40 ? {score} : -inf",
+        f"abs({j} - {i}) < 9 ? {score} : -inf",
+        f"{j} // 16 == {i} // 16 ? {score} : -inf",
+        f"{score} + ({j} <= {i} ? 0 : -inf)",
+        f"{score} - 0.05 * abs({j} - {i})",
+    )
+
+
 def attention(kernel):
-    *heads, query, key, depth = kernel.indices(kernel.pick(3, 4))
-    if kernel.chance(0.7):
-        width = kernel.pick(8, 16, 32, 64)
-        depth.dim = Dim(str(width), width)
-    type_name = kernel.pick("f16", "bf16", "f32")
-    q, k, v = (
-        at(kernel.array("input", type_name, [i.dim for i in used]), used)
-        for used in ([*heads, row, depth] for row in (query, key, key))
-    )
+    query, key = kernel.indices(2, 0.85)
+    heads = kernel.indices_of([kernel.dim(3) for _ in range(kernel.pick(0, 1, 1, 2))])
+    widths = [Dim(str(width), width) for width in (16, 32, 64, 64, 128)] + [kernel.dim(100)] * 2
+    depth, out = kernel.indices_of([kernel.pick(*widths)] * 2)
+    if kernel.chance(0.2):
+        out.dim = kernel.pick(*widths)
+    type_name, is_shared = kernel.pick("f16", "bf16", "f16", "bf16", "f32"), kernel.chance(0.2)
+    q = attention_input(kernel, type_name, heads, query, depth, False)
+    k = attention_input(kernel, type_name, heads, key, depth, is_shared)
+    v = attention_input(kernel, type_name, heads, key, out, is_shared)
     rows, indices = [*heads, query], [*heads, query, key]
-    score = f"sum[{depth.name}]({q} * {k}) * 0.125"
-    masks = (
-        f"{key.name} <= {query.name} ? {score} : -inf",
-        f"abs({key.name} - {query.name}) < 9 ? {score} : -inf",
+    scale = kernel.pick(" * 0.125", f" / sqrt({depth.dim.text})", " * -0.25", "")
+    score = f"sum[{depth.name}]({q} * {k}){scale}"
+    score = kernel.pick(score, score, f"9 * tanh({score} / 9)", None) or decorate(
+        kernel, score, indices
     )
-    scores = temporary(
-        kernel,
-        "float",
-        indices,
-        kernel.pick(*masks) if kernel.chance(0.4) else decorate(kernel, score, indices),
-    )
+    score = masked(kernel, score, heads, query, key) if kernel.chance(0.6) else score
+    scores = temporary(kernel, "float", indices, score)
     weights, total = softmax_parts(kernel, scores, indices, key)
     form = kernel.pick("sum[{0}]({1} * {2}) / {3}", "sum[{0}]({1} / {3} * {2})")
-    store(
-        kernel,
-        "float",
-        [*rows, depth],
-        form.format(key.name, use(weights, indices), v, use(total, rows)),
-    )
+    value = form.format(key.name, use(weights, indices), v, use(total, rows))
+    free = kernel.pick([*rows, out], [query, *heads, out])
+    store(kernel, "float", free, decorate(kernel, value, free) if kernel.chance(0.4) else value)
+    if kernel.chance(0.15):
+        store(kernel, "float", rows, f"log({use(total, rows)})")
 
 
 def scan(kernel):

@@ -32,7 +32,7 @@ STEPS = (
     *[formulas.contraction] * 4,
     *[corners.combine, corners.scatter, formulas.stencil, formulas.row_program, formulas.scan] * 2,
     *(corners.in_place, corners.permute, corners.reshape, corners.concatenate, corners.borders),
-    *(formulas.transpose, formulas.convolution, formulas.pooling, formulas.attention),
+    *(formulas.transpose, formulas.convolution, formulas.pooling, *[formulas.attention] * 3),
     *(formulas.sliding_scatter, formulas.chain, formulas.weighted_product, formulas.all_pairs),
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
 )
@@ -44,11 +44,11 @@ def publish(kernel, array, sign):
     kernel.say(f"{at(output, indices)} {sign} {use(array, indices)}")
 
 
-def generate(seed, budget):
+def generate(seed, budget, only=None):
     """The case for a seed. No statement has many more points than `budget`."""
     kernel = Kernel(seed, budget)
-    for _ in range(kernel.pick(1, 1, 1, 2, 2, 3)):
-        kernel.pick(*STEPS)(kernel)
+    for _ in range(1 if only else kernel.pick(1, 1, 1, 2, 2, 3)):
+        kernel.pick(*(step for step in STEPS if only in (None, step.__name__)))(kernel)
     for array in list(kernel.arrays):
         if array.role == "temporary" and (not array.is_read or kernel.chance(0.1)):
             publish(kernel, array, "=")

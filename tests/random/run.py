@@ -32,6 +32,7 @@ def parse_options(words):
     add("--seed", type=int, default=0, help="the first seed")
     add("--count", type=int, default=100)
     add("--budget", type=int, default=20000, help="points in a statement, roughly")
+    add("--step", help="use one step of programs.py alone, such as attention")
     add("--schedules", action="store_true", help="give each program a random schedule")
     add(
         "--action",
@@ -55,7 +56,7 @@ def work(options):
     from trial import add_schedule, attempt
 
     for line in sys.stdin:
-        case = generate(int(line), options.budget)
+        case = generate(int(line), options.budget, options.step)
         if options.schedules:
             add_schedule(case, int(line), options.arch)
         print(json.dumps(case.schedule), flush=True)
@@ -118,10 +119,11 @@ def save(case, folder):
 def describe(seed, schedule, outcome, said, options):
     from programs import generate
 
-    case = generate(seed, options.budget)
+    case = generate(seed, options.budget, options.step)
     case.schedule = schedule
     again = f"--seed {seed} --count 1 --budget {options.budget} --action {options.action}"
     again += f" --arch {options.arch}" + " --schedules" * options.schedules
+    again += f" --step {options.step}" * bool(options.step)
     facts = {
         "fixed": case.fixed,
         "passed": case.passed,
