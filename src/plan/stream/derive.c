@@ -293,6 +293,8 @@ const char *stream_derive(Streamer *streamer) {
   refusal = split_first_product(&deriver);
   if (!refusal) refusal = assign_roles(streamer);
   if (refusal) return refusal;
+  if (stream->score->type != stream->product->type || stream->score->type != stream->sum->type)
+    return "its scores and its two products do not all have one type";
   stream->scale = term_int(streamer->plan->terms, stream->score->type, 1);
   stream->score = score_without_gain(stream->score, &stream->scale);
   stream->gain = term_binary(OP_MUL, deriver.gain, stream->scale);
