@@ -23,11 +23,11 @@ typedef struct {
 } Scanning;
 
 static AccumulatorList declare_each(const Scanning *s, const char *name, PolyList slots) {
-  AccumulatorList list = {0};
-  for (int i = 0; i < s->plan->scans.count; i++) {
+  AccumulatorList list = {NEW_ARRAY(builder_arena(s->b), Accumulator, s->plan->scans.count),
+                          s->plan->scans.count, 0};
+  for (int i = 0; i < list.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
-    LIST_PUSH(builder_arena(s->b), &list,
-              accumulator_declare(s->b, name, scan->term->monoid, scan->body->type, slots));
+    list.items[i] = accumulator_declare(s->b, name, scan->term->monoid, scan->body->type, slots);
   }
   return list;
 }

@@ -2,6 +2,8 @@
 // a poor one is never wrong: it only fails to make accesses equal, and fusion then stops.
 #include "plan/frame.h"
 
+#include <assert.h>
+
 // A sum of sums is one sum over the ranges of both.
 static RangeList all_ranges(const Term *reduction, const Term **body) {
   RangeList ranges = {0};
@@ -155,6 +157,7 @@ Fit frame_fit_task(Frame *frame, const Task *task, Task **renamed) {
 
 static bool pair_ranges(const Frame *frame, RangeList ranges, const Term *body,
                         Table *replacements) {
+  assert(ranges.count && ranges.items);
   Range first = ranges.items[0], column = frame->columns.items[0];
   if (!range_extent(first) || !range_extent(column)) {
     table_put_pointer(replacements, first.symbol, column.symbol->poly);

@@ -151,12 +151,12 @@ static int64_t staged_step_bytes(const ReducePlan *reduce, RowShape shape) {
   return bytes * shape.row.threads * shape.row.each * shape.column.threads * shape.column.each;
 }
 
-// Makes room for the whole row, or for as much of it as half of the shared memory holds.
+// Makes room for the whole row, or for as much of it as a block may keep.
 static void stage_row(Plan *plan, ReducePlan *reduce, RowShape shape) {
   reduce->residence = RESIDENCE_SHARED;
   int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
   int64_t steps = int_ceil_div(row_space_capacity(&reduce->program.space), step);
-  int64_t room = reduce_staging_limit(plan) / staged_step_bytes(reduce, shape);
+  int64_t room = reduce_staging_limit(plan) / int_max(staged_step_bytes(reduce, shape), 1);
   reduce->steps = (int)int_clamp(room, 1, steps);
   reduce->is_bounded = reduce->steps == steps && fits(plan, reduce, shape);
 }
@@ -279,10 +279,16 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 
 static const char *leave_to_map(const Plan *plan, const Group *group, const RowProgram *program) {
   const RowSpace *space = &program->space;
-  if (knobs_has(&group->pinned, KNOB_SKELETON) || row_program_sweep_count(program) > 1) return NULL;
-  if (space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan))
+  const char *column = space->column.symbol->name;
+  if (knobs_has(&group->pinned, KNOB_SKELETON) ||
+      knobs_get(&group->pinned, KNOB_THREAD, column, 0) ||
+      knobs_get(&group->pinned, KNOB_SPLIT, column, 1) > 1)
     return NULL;
-  if (!range_extent(space->column) || program->has_own_rows) return NULL;
+  const Poly *extent = range_extent(space->column);
+  bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
+  if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
+      space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan))
+    return NULL;
   return text_format(plan->arena, "leaves about %lld windows of %lld elements to a thread each",
                      (long long)space->rows, (long long)space->length);
 }

@@ -295,6 +295,19 @@ static bool has_columns_first(const Knobs *pins, const RowSpace *space) {
   return text_equal(order->entries.items[0].name, space->column.symbol->name);
 }
 
+static int row_lanes(const Knobs *pins, const RowSpace *space) {
+  const char *name = space->row.symbol ? space->row.symbol->name : "";
+  return (int)int_max(knobs_get(pins, KNOB_WARP, name, 1) / knobs_get(pins, KNOB_THREAD, name, 1),
+                      1);
+}
+
+// Where only the other axis has a `warp`, this one takes the rest of the lanes.
+static void complete_warp(TiledAxis *axis, const TiledAxis *other) {
+  if (axis->warp || other->warp < other->thread) return;
+  int lanes = (int)int_max(WARP_SIZE / (other->warp / other->thread), 1);
+  axis->warp = axis->thread * (int)int_gcd(lanes, threads_of(axis));
+}
+
 static TiledAxis tile_columns(const Plan *plan, const Knobs *pins, const RowSpace *space,
                               Share share) {
   const Symbol *symbol = space->column.symbol;
@@ -305,6 +318,8 @@ static TiledAxis tile_columns(const Plan *plan, const Knobs *pins, const RowSpac
   }
   // Once a schedule has `thread`, threads share a reduced index only if it is named there.
   if (knobs_has(pins, KNOB_THREAD) && !knobs_get(pins, KNOB_THREAD, symbol->name, 0)) room = 1;
+  int warp = knobs_get(pins, KNOB_WARP, symbol->name, 0);
+  if (warp) share.each = (int)int_max((int64_t)warp * row_lanes(pins, space) / WARP_SIZE, 1);
   TiledAxis axis = tile_axis(pins, symbol, share, room);
   axis.is_reduced = true;
   axis.extent = range_extent(space->column);
@@ -320,6 +335,8 @@ const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowS
     int room = (int)int_max(plan->target.threads_per_block / threads_of(&column), 1);
     row = tile_axis(pins, space->row.symbol, shape->row, room);
     row.extent = space->row.extent;
+    complete_warp(&row, &column);
+    complete_warp(&column, &row);
   }
   bool columns_first = has_columns_first(pins, space);
   group->tiling = (Tiling){0};

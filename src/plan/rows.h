@@ -21,8 +21,8 @@ typedef struct {
   int64_t rows, length; // estimates
 } RowSpace;
 
-// `columns` is one range of any kind, or several that all have a range_extent().
-RowSpace row_space_create(Plan *plan, AxisList rows, RangeList columns, TermList bodies);
+// The columns are one range of any kind, or several that all have a range_extent().
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies);
 
 enum { LINE_BYTES = 128 }; // of a cache line: the least that neighbouring threads should read
 

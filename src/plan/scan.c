@@ -152,7 +152,7 @@ static Layout scan_layout(Arena *arena, const Tiling *tiling, bool is_lengthwise
             lanes * column->thread);
   if (row_axis == 1) add_digit(arena, &layout.thread, row_axis, row_threads, row->run);
 
-  if (!is_lengthwise) add_digit(arena, &layout.slot, row_axis, row->run, 1);
+  if (row && !is_lengthwise) add_digit(arena, &layout.slot, row_axis, row->run, 1);
   add_digit(arena, &layout.slot, axis, column->run, 1);
   add_digit(arena, &layout.slot, axis, column->thread / column->run, lanes * column->run);
   if (row) add_digit(arena, &layout.slot, row_axis, row->thread / row->run, row_threads * row->run);
@@ -163,7 +163,7 @@ static void set_runs(Group *group, ScanPlan *scan) {
   TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
   bool is_lengthwise = scan->space.is_lengthwise;
   column->run = is_lengthwise ? (int)int_gcd(scan->vector, column->thread) : column->thread;
-  if (!is_lengthwise) row->run = (int)int_gcd(scan->vector, row->thread);
+  if (row && !is_lengthwise) row->run = (int)int_gcd(scan->vector, row->thread);
   scan->is_peeled = scan->is_peeled && column->run > 1 && (!row || row->thread == 1);
 }
 

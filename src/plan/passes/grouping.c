@@ -175,6 +175,38 @@ static void accept(Grouping *grouping, Group *group) {
   }
 }
 
+static const char *ask(const Offer *offer, Skeleton skeleton, Group *group) {
+  *group = (Group){.skeleton = skeleton};
+  knobs_set(offer->plan->arena, &group->chosen, KNOB_SKELETON, NULL, skeleton);
+  offer->grouping->taken = 0;
+  const char *reason = PLANNERS[skeleton](offer, group);
+  return reason ? reason : find_ignored_pin(offer->plan, group);
+}
+
+static Pin *launch_pin(const Grouping *grouping, const Task *task) {
+  Pin *pin = task->effect && !grouping->is_helper ? pins_find(grouping->pins, task) : NULL;
+  for (int knob = 0; pin && knob < KNOB_COUNT; knob++)
+    if (knob_shapes_launch(knob) && knobs_has(&pin->knobs, knob)) return pin;
+  return NULL;
+}
+
+// A schedule for a later statement must not leave the reductions before it to a thread each, so
+// they are offered again without it.
+static const char *ask_without_pinned(const Offer *offer, Group *group, const char *reason) {
+  Offer before = *offer;
+  before.count = 0;
+  Pin *pin = NULL;
+  while (before.count < group->tasks.count &&
+         !(pin = launch_pin(offer->grouping, offer->tasks[before.count])))
+    before.count++;
+  if (!pin || !before.count) return reason;
+  if (offer->grouping->taken && !pin->fused_refusal) pin->fused_refusal = reason;
+  if (ask(&before, group->skeleton, group)) return reason;
+  group_remark(offer->plan, group, "Fusion stopped before %s, because of its schedule: %s.",
+               pin->target, reason);
+  return NULL;
+}
+
 static Group *offer_around(const Offer *offer, Refusal *refusal) {
   Grouping *grouping = offer->grouping;
   Plan *plan = offer->plan;
@@ -183,11 +215,8 @@ static Group *offer_around(const Offer *offer, Refusal *refusal) {
   const char *refusals[SKELETON_COUNT] = {NULL};
   for (int skeleton = 0; skeleton < SKELETON_COUNT; skeleton++) {
     Group *group = NEW(plan->arena, Group);
-    group->skeleton = skeleton;
-    knobs_set(plan->arena, &group->chosen, KNOB_SKELETON, NULL, skeleton);
-    grouping->taken = 0;
-    const char *reason = PLANNERS[skeleton](offer, group);
-    if (!reason) reason = find_ignored_pin(plan, group);
+    const char *reason = ask(offer, skeleton, group);
+    if (reason && skeleton == SKELETON_REDUCE) reason = ask_without_pinned(offer, group, reason);
     if (!reason) {
       for (int i = 0; i < skeleton; i++) group->refusals[i] = refusals[i];
       accept(grouping, group);
@@ -197,6 +226,7 @@ static Group *offer_around(const Offer *offer, Refusal *refusal) {
     if (!refusal->reason && (grouping->taken || skeleton == named || skeleton == SKELETON_MAP))
       *refusal = (Refusal){reason, first_pinned_span(grouping, group, offer->tasks[0])};
   }
+  if (pin && pin->fused_refusal) refusal->reason = pin->fused_refusal;
   return NULL;
 }
 
