@@ -157,7 +157,8 @@ static const Value *rounded_product(Builder *b, const Value *x, const Value *y) 
 static const Value *exponent_about(const RowTile *tile, const Weights *weights, const Value *score,
                                    const Value *centre) {
   Builder *b = tile->b;
-  if (is_rough(tile))
+  // A computed score may be a mask's -1e9, where what fusing leaves at the maximum overflows f16.
+  if (is_rough(tile) && tile->plan->score == tile->plan->product)
     return value_call(b, TYPE_F32, "fmaf", NO_POLYS,
                       VALUES(score, weights->gain, value_unary(b, OP_NEGATE, centre)));
   return value_binary(b, OP_SUB, rounded_product(b, score, weights->gain), centre);
