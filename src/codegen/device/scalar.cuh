@@ -39,18 +39,22 @@ template <class T> __host__ __device__ inline T hd_sign(T x) {
   return x > 0 ? T(1) : x == 0 ? T(0) : x == x ? T(-1) : x;
 }
 
+// Replaces the divisors that C may trap on, 0 and -1, by 1. The divisions below have no branches,
+// because NVRTC takes minutes over an unrolled loop of ones that do.
+template <class T> __host__ __device__ inline T hd_safe_divisor(T b) {
+  return (b == 0) | (T(-1) < T(0) && b == T(-1)) ? T(1) : b;
+}
+
 // Rounds toward minus infinity, and gives 0 for a divisor of 0.
 template <class T> __host__ __device__ inline T hd_floor_div(T a, T b) {
-  if (b == 0) return 0;
-  if constexpr (T(-1) > T(0)) return a / b;
-  else return b == -1 ? hd_negate(a) : a / b - (a % b != 0 && (a ^ b) < 0);
+  const T d = hd_safe_divisor(b), quotient = a / d - ((a % d != 0) & ((a ^ d) < T(0)));
+  return hd_mul(quotient, d == b ? T(1) : b);
 }
 
 // Has the divisor's sign, and is 0 for a divisor of 0.
 template <class T> __host__ __device__ inline T hd_floor_mod(T a, T b) {
-  if (b == 0) return 0;
-  if constexpr (T(-1) > T(0)) return a % b;
-  else return b == -1 ? 0 : a % b + (a % b != 0 && (a ^ b) < 0 ? b : 0);
+  const T d = hd_safe_divisor(b), remainder = a % d;
+  return remainder + ((remainder != 0) & ((a ^ d) < T(0)) ? d : T(0));
 }
 
 template <class T> __host__ __device__ inline T hd_shift_left(T x, unsigned long long count) {
