@@ -1,8 +1,8 @@
 """The one way that every contestant is timed.
 
-A batch is many calls back to back, then a wait, on the host's clock. The time of one call and its
-wait is taken off, so that the cost of starting and of waiting, which differs between libraries,
-counts for nobody. The result is the median over the batches.
+A batch is many calls back to back, then a wait, on the host's clock. A short batch's time is taken
+from a long one's, so that the cost of starting and of waiting, which differs between libraries,
+counts for nobody. Each of the two is a median.
 """
 
 from __future__ import annotations
@@ -35,12 +35,14 @@ def microseconds(runner: Runner, batch_us: float) -> float:
         return microseconds(_captured(runner), batch_us) / CALLS_IN_GRAPH
     if alone > batch_us:
         return statistics.median([alone, _batch(runner, 1), _batch(runner, 1)])
+    # The first batch wakes the clocks, and corrects a count that a slow wait has made too small.
     count = round(batch_us / alone)
-    # The first batch wakes the clocks, and fills the library's pool of memory.
-    _batch(runner, count)
-    pairs = [(_batch(runner, count + 1), _batch(runner, 1)) for _ in range(BATCHES)]
-    many, one = (statistics.median(times) for times in zip(*pairs))
-    return float((many - one if many > one else many) / count)
+    count = max(count, round(count * batch_us / _batch(runner, count)))
+    # A lone call would not do for the short batch: it starts and waits differently.
+    few = max(1, count // 3)
+    pairs = [(_batch(runner, few + count), _batch(runner, few)) for _ in range(BATCHES)]
+    long, short = (statistics.median(times) for times in zip(*pairs))
+    return float((long - short if long > short else long) / count)
 
 
 def _batch(runner: Runner, count: int) -> float:
