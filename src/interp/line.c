@@ -1,11 +1,12 @@
 // The interpreter's one shortcut: a sum of floats, or of products of two, that lie along straight
 // lines through stored arrays. It gives what walking the tree would, about twenty times sooner.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/integer.h"
 #include "interp/machine.h"
 
-enum { SHORTEST_LINE = 8, BATCH = 128 };
+enum { SHORTEST_LINE = 8, BATCH = 128, PAGE_BYTES = 4096 };
 
 typedef struct {
   Type type;
@@ -55,12 +56,15 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
       length < SHORTEST_LINE)
     return false;
   const Var *index = terms->indices->items[terms->indices->count - 1];
-  Line lines[2];
+  Line lines[2] = {0};
   for (int i = 0; i < terms->line_count; i++)
     if (!find_line(machine, terms->lines[i], index, range, &lines[i])) return false;
 
   Fold sum = *fold;
   bool is_pair = terms->line_count == 2;
+  // A line that visits a new page for each term waits on memory, and counts as more work.
+  bool is_scattered =
+      llabs(lines[0].step) >= PAGE_BYTES || llabs(lines[is_pair].step) >= PAGE_BYTES;
   for (int64_t from = 0; from < length; from += BATCH) {
     int count = (int)int_min(BATCH, length - from);
     double values[2][BATCH];
@@ -69,7 +73,7 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
       double term = is_pair ? values[0][i] * values[1][i] : values[0][i];
       fold_add_to_sum(&sum, sum.type == TYPE_F32 ? (float)term : term);
     }
-    machine->steps += count / 2;
+    machine->steps += is_scattered ? (int64_t)count * 2 : count / 2;
     machine_tick(machine);
   }
   // Infinities and NaNs have rules of their own, which the long way knows.
