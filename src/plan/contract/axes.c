@@ -18,7 +18,7 @@ bool dimension_is_used(const Dimension *dimension, const Term *term) {
 
 // The rows are usually a batch that changes from call to call, so few counts are told apart.
 int64_t contraction_extent(const Contraction *c, const Poly *extent, Role role) {
-  static const int64_t ROW_STEPS[] = {1, 16, 32, 64, 128, 256, 512, 768, 1024};
+  static const int64_t ROW_STEPS[] = {1, 16, 32, 64, 128, 256, 384, 512, 768, 1024};
   if (role == ROLE_ROW && c->axes[ROLE_ROW].count == 1)
     for (int i = 0; i < COUNT_OF(ROW_STEPS); i++)
       if (class_at_most(&c->plan->class, extent, ROW_STEPS[i])) return ROW_STEPS[i];

@@ -82,6 +82,8 @@ void contraction_find_excerpts(Contraction *contraction);
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
 // Moves the factors that a sum's indices do not change out of it, and into the epilogue.
 void contraction_move_factors(Contraction *contraction, const Term **reduction);
+// Turns whether any two conditions both hold into a count of them, which is a plain product.
+void contraction_count_matches(Contraction *contraction, const Term **reduction);
 // Sums integers in 32 bits if the statement keeps no more of the result than that.
 void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
 

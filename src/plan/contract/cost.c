@@ -39,9 +39,23 @@ static double step_seconds(const Candidate *candidate) {
               contract->unit == UNIT_WGMMA ? 0.25e-6 : 0);
 }
 
+// How many times slower than device memory loads are, with this many blocks on a multiprocessor. An
+// H100's needs 32 KiB in flight.
+static double starvation(const Contraction *c, const Candidate *candidate, double blocks) {
+  enum { ENOUGH_IN_FLIGHT = 32 << 10 };
+  const ContractPlan *contract = &candidate->contract;
+  double points = 0;
+  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
+    points += (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
+  double in_flight = blocks * points * candidate_block(candidate, ROLE_REDUCED) *
+                     type_bytes(contract->operands.items[0].type) *
+                     (double)int_max(contract->stages - 1, 1);
+  return fmax(1, ENOUGH_IN_FLIGHT / in_flight);
+}
+
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
 // burst, and the more of them there are, the longer its block's loads stand still.
-static double memory_seconds(const Contraction *c, const Candidate *candidate) {
+static double memory_seconds(const Contraction *c, const Candidate *candidate, double blocks) {
   enum { STALLING_RESULTS = 256 };
   double rows = (double)contraction_points(c, ROLE_ROW),
          columns = (double)contraction_points(c, ROLE_COLUMN);
@@ -49,10 +63,11 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate) {
       c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
   double burst = c->outer ? 0 : 1 + (double)layout_slots(&candidate->layout) / STALLING_RESULTS;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
+  double starving = starvation(c, candidate, blocks);
   for (int i = 0; i < c->operands.count; i++) {
     const Operand *operand = &c->operands.items[i];
     double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
-    bytes += side * (operand->is_fixed ? 1 : depth) * type_bytes(operand->type) /
+    bytes += starving * side * (operand->is_fixed ? 1 : depth) * type_bytes(operand->type) /
              (double)int_max(operand->packing, 1);
   }
   return bytes * (double)contraction_points(c, ROLE_BATCH) /
@@ -76,7 +91,8 @@ static double predict(const Contraction *c, const Candidate *candidate, Pace pac
         (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
   seconds = fmax(seconds, (double)int_ceil_div(blocks, pace.resident) * (double)steps *
                               step_seconds(candidate));
-  double moving = memory_seconds(c, candidate);
+  double moving = memory_seconds(
+      c, candidate, fmin((double)(tiles * split) / target->multiprocessors, pace.resident));
   seconds = fmax(seconds, moving) + 0.1 * fmin(seconds, moving);
   if (split == 1) return seconds;
   double results = (double)tiles * candidate_block(candidate, ROLE_ROW) *

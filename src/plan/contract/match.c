@@ -245,6 +245,7 @@ static const char *find_reduced_axes(Contraction *c) {
 
 const char *contraction_match(Contraction *c, const Term *reduction) {
   static const char NO_OPERAND[] = "it has no operand that can be read ahead of its use";
+  contraction_count_matches(c, &reduction);
   contraction_move_factors(c, &reduction);
   contraction_narrow_sum(c, &reduction);
   c->reduction = reduction;

@@ -74,3 +74,20 @@ void contraction_narrow_sum(Contraction *c, const Term **reduction) {
   c->task = task_with(c->plan->arena, c->task, c->task->axes,
                       term_replace(c->task->effect, sum, term_cast(*reduction, sum->type)));
 }
+
+// ---- Any ----
+
+void contraction_count_matches(Contraction *c, const Term **reduction) {
+  const Term *any = *reduction, *body = any->operands.items[0];
+  if (any->monoid != MONOID_MAX || any->type != TYPE_BOOL ||
+      !(term_applies(body, OP_AND) || term_applies(body, OP_BIT_AND)) ||
+      !term_is_safe(body->operands.items[1]) || c->plan->switched_off & SWITCH_OFF_REWRITES)
+    return;
+  // Rounding may make the count inexact, but never takes it back to zero.
+  const Term *product = term_binary(OP_MUL, term_cast(body->operands.items[0], TYPE_F32),
+                                    term_cast(body->operands.items[1], TYPE_F32));
+  *reduction = term_reduce(MONOID_SUM, term_ranges(any), product);
+  const Term *is_found = term_binary(OP_GREATER, *reduction, term_int(c->plan->terms, TYPE_F32, 0));
+  c->task = task_with(c->plan->arena, c->task, c->task->axes,
+                      term_replace(c->task->effect, any, is_found));
+}

@@ -271,6 +271,12 @@ static const char *check_product(const Contraction *c, const Axis *step) {
   if (contraction_points(c, ROLE_ROW) < GROUP_ROWS &&
       contraction_points(c, ROLE_COLUMN) < GROUP_ROWS)
     return "its matrices are smaller than one wgmma";
+  // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones.
+  enum { THIN = 16, WIDE_TILE = 192 };
+  int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
+  if (rows <= THIN && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
+      !is_emulated(c))
+    return "it has too few rows to fill one wgmma";
   if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))
     return "its reduced indices are each shorter than one wgmma";
   return NULL;
