@@ -138,11 +138,25 @@ static bool is_operand(const Contraction *c, const Term *term) {
   return term->kind == TERM_READ;
 }
 
+// A division of 64-bit indices takes about a hundred instructions, and is as slow to compile.
+static int64_t division_cost(const Poly *index) {
+  enum { DIVISION_COST = 100 };
+  int64_t cost = 0;
+  for (int i = 0; i < index->count; i++)
+    for (int n = 0; n < index->monomials[i].degree; n++) {
+      const Atom *atom = index->monomials[i].atoms[n];
+      if ((atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) && !poly_is_host(atom->left))
+        cost += DIVISION_COST;
+    }
+  return cost;
+}
+
 static int64_t body_cost(const Contraction *c, const Candidate *candidate, const Term *term,
                          Table *seen) {
   if (is_operand(c, term) || table_get_pointer(seen, term)) return 0;
   table_put_pointer(seen, term, term);
   if (term->kind == TERM_REDUCE) return term_cost(term) * thread_points(candidate, term);
+  if (term->kind == TERM_INDEX) return division_cost(term->index) * thread_points(candidate, term);
   int64_t cost =
       term->kind == TERM_APPLY ? op_info(term->op)->cost * thread_points(candidate, term) : 0;
   for (int i = 0; i < term->operands.count; i++)
