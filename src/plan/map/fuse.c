@@ -218,11 +218,13 @@ static bool has_one_place(const Mapper *mapper, const Term *place) {
 }
 
 // A store within a loop may never happen, so only one outside any makes the old value unneeded.
+// A temporary that such a loop declares has no old value.
 static bool needs_old_value(const Mapper *mapper, const Tensor *tensor) {
   for (int i = 0;; i++) {
     const Task *task = mapper->group->tasks.items[i];
     if (term_reads(task->effect, tensor)) return true;
-    if (task_target(task) == tensor) return task->loops.count > 0;
+    if (task_target(task) == tensor)
+      return task->loops.count > 0 && !symbol_list_has(&task->loops, tensor->loop);
   }
 }
 
