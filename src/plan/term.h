@@ -70,7 +70,8 @@ typedef struct {
 } Range;
 typedef LIST(Range) RangeList;
 
-// ---- Making (term/build.c); constants are folded, and decided comparisons and selects dropped ----
+// ---- Making (term/build.c); constants are folded, and decided comparisons and selects dropped
+// ----
 
 // `facts` are host Polys known not to be negative. The list may grow later.
 Terms *terms_create(Algebra *algebra, const PolyList *facts);

@@ -279,8 +279,10 @@ static const Term *fold_identities(Op op, const Term *x, const Term *y) {
 }
 
 const Term *term_apply(Op op, const Term *const *operands) {
-  if (op == OP_SELECT) return term_select(operands[0], operands[1], operands[2]);
   TermList list = {(const Term **)operands, op_info(op)->arity, 0};
+  assert(list.count >= 1 && (op != OP_SELECT || list.count == 3));
+  for (int i = 0; i < list.count; i++) assert(operands[i]);
+  if (op == OP_SELECT) return term_select(operands[0], operands[1], operands[2]);
   const Term *x = operands[0];
   const Term *y = operands[list.count - 1];
   const Term *folded = fold_constants(op, list);
