@@ -245,9 +245,9 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   scan->carry = knobs_get(&group->pinned, KNOB_CARRY, NULL, choose_carry(plan, scan, vector));
   *shape = choose_shape(plan, scan, vector, scan->carry);
   if (knobs_has(&group->pinned, KNOB_WARP))
-    return "gives each warp one stretch of a row, and so takes no `warp`";
+    return "a scan gives each warp one stretch of a row, and so takes no `warp`";
   if (is_split(&group->pinned))
-    return "shares a row among blocks by `carry(chain)`, and so takes no `split`";
+    return "a scan shares a row among blocks by `carry(chain)`, and so takes no `split`";
   const char *refusal = row_shape_tile(plan, group, &scan->space, shape);
   if (refusal) return refusal;
 

@@ -225,6 +225,9 @@ static Group *offer_around(const Offer *offer, Refusal *refusal) {
     refusals[skeleton] = reason;
     if (!refusal->reason && (grouping->taken || skeleton == named || skeleton == SKELETON_MAP))
       *refusal = (Refusal){reason, first_pinned_span(grouping, group, offer->tasks[0])};
+    // The later skeletons would sum every prefix afresh, which only naming one may ask for.
+    if (skeleton == SKELETON_SCAN && grouping->taken && launch_pin(grouping, offer->tasks[0]))
+      break;
   }
   if (pin && pin->fused_refusal) refusal->reason = pin->fused_refusal;
   return NULL;
