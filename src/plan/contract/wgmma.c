@@ -96,8 +96,9 @@ static const char *stage_operand(const Contraction *c, const Candidate *candidat
   bool is_k_major = read_distance(operand->read, step->symbol) == 0;
   tensor_cores_orient(c, candidate, operand, is_k_major);
   operand->staging = STAGING_TMA;
-  bool is_plain = operand->name && knobs_has(c->pinned, KNOB_SWIZZLE) &&
-                  !knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0);
+  bool is_plain = operand->name && !knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0) &&
+                  (knobs_has(c->pinned, KNOB_SWIZZLE) ||
+                   knobs_get(c->pinned, KNOB_PAD, operand->name, -1) == 0);
   if (is_plain || (operand->name && knobs_get(c->pinned, KNOB_PAD, operand->name, 0)))
     return "unit(wgmma) swizzles both its tiles and cannot pad them";
 
