@@ -184,6 +184,12 @@ static const char *rough_helper(const Frame *frame, const Term *term) {
   return NULL;
 }
 
+static bool is_cubed_rsqrt(const Term *term) {
+  return term->op == OP_POW_INT && term->type == TYPE_F32 &&
+         term_applies(term->operands.items[0], OP_RSQRT) &&
+         term_is_constant(term->operands.items[1], 3);
+}
+
 static const Value *lower_application(Frame *frame, const Term *term) {
   const Term *const *operands = term->operands.items;
   if (term->op == OP_SELECT) return lower_select(frame, term, operands[1], operands[2]);
@@ -191,6 +197,9 @@ static const Value *lower_application(Frame *frame, const Term *term) {
     return lower_select(frame, term, operands[1], term_int(term->terms, TYPE_BOOL, false));
   if (term->op == OP_OR)
     return lower_select(frame, term, term_int(term->terms, TYPE_BOOL, true), operands[1]);
+  if (is_cubed_rsqrt(term))
+    return value_call(frame->b, term->type, "hd_rsqrt_cubed", NO_POLYS,
+                      VALUES(lower(frame, operands[0]->operands.items[0])));
   const Value *values[MAX_ARITY] = {NULL};
   for (int i = 0; i < term->operands.count; i++) values[i] = lower(frame, operands[i]);
   const char *helper = rough_helper(frame, term);

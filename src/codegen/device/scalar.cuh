@@ -148,6 +148,15 @@ __host__ __device__ inline double hd_sigmoid(double x) {
   return (x < 0 ? small : 1.0) / (1.0 + small);
 }
 
+// rsqrtf tests for a subnormal before it scales one. This scales always, since whatever then
+// overflows has a cube that underflows anyway.
+__device__ inline float hd_rsqrt_cubed(float x) {
+  float root;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * 0x1p24f));
+  root *= 0x1p12f;
+  return root * root * root;
+}
+
 // One instruction, exact to two units in the last place. A result below 2^-126 becomes 0.
 __device__ inline float hd_fast_exp2(float x) {
   float power;

@@ -157,6 +157,7 @@ typedef struct {
   double seconds_per_tile;  // for starting up and storing
   int resident;             // blocks on one multiprocessor
   int busy_warps;           // resident warps that keep it busy
+  int waves;                // of blocks to split the reduction into; 0 to go by the predicted time
 } Pace;
 
 // Sets the split, unless that is pinned, and the predicted time.

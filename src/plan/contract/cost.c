@@ -116,6 +116,11 @@ void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
                    ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
                    : 1;
   int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);
+  if (pace.waves && !pinned) {
+    int64_t blocks = (int64_t)pace.waves * pace.resident * c->plan->target.multiprocessors;
+    best = (int)int_clamp(blocks / candidate_tiles(c, candidate), 1, most);
+    most = 0;
+  }
   candidate->seconds = predict(c, candidate, pace, best);
   for (int split = 2; split <= most; split += (int)int_max(1, split / 8)) {
     double seconds = predict(c, candidate, pace, split);

@@ -338,7 +338,9 @@ static Pace find_pace(const Contraction *c, Candidate *candidate) {
                 2.2 * fmax(0, (double)loaded / words(c->body->type) - 0.25 * (double)slots);
   double instructions = (work * step->thread + 3.0 * (double)staged + 40) / step->block;
   if (!resident || needed > registers) instructions *= 4; // it spills
-  return (Pace){.seconds_per_point = instructions * contract->threads / rate / 0.85,
+  // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
+  return (Pace){.waves = c->axes[ROLE_ROW].count ? 0 : 2,
+                .seconds_per_point = instructions * contract->threads / rate / 0.85,
                 .seconds_per_tile = (TILE_CYCLES + 8.0 * (double)slots) * 128 / rate,
                 .resident = contract->min_blocks,
                 .busy_warps = slots >= 64 ? 12 : 16};
