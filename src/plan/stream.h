@@ -39,14 +39,16 @@ struct StreamPlan {
   const Term *top, *total, *sum;
   TermList row_effects;
   const Term *effect;
+  const Window *result_window; // if its results leave through the tensor memory accelerator
 
   int rows, keys_per_step, stages;
   int split;           // blocks that share a tile of rows
   const Symbol *part;  // says in the effects which of them this is
   int resident_blocks; // each of which takes tile after tile; 0 for a block to each tile
+  bool is_paired;      // a block takes tile n from the start together with tile n from the end
 };
 
-enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64 };
+enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64, STREAM_RESULT_BOXES = 2 };
 // Places in the group's tiling.
 enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 

@@ -17,6 +17,16 @@ void window_call(Scope *scope, const char *name, ValueList first, const Window *
   build_call(b, name, NO_POLYS, arguments);
 }
 
+void window_send_box(Scope *scope, const Window *window, const Value *box, Memory *results,
+                     int pending) {
+  Builder *b = scope_builder(scope);
+  const char *fill =
+      text_format(builder_arena(b), "hd_fill_box<hd_pack_%s>", type_name(window->map.type));
+  build_call(b, "hd_wait_boxes", POLYS(build_int(b, pending)), NO_VALUES);
+  build_call(b, fill, NO_POLYS, VALUES(box, value_element(b, results, NO_POLYS)));
+  window_call(scope, "hd_store_box", VALUES(window_map(scope_plan(scope), b, window), box), window);
+}
+
 void wgmma_pin(Builder *b, Memory *registers) {
   build_call(b, "hd_pin", NO_POLYS, VALUES(value_element(b, registers, NO_POLYS)));
 }

@@ -332,10 +332,6 @@ static void send_box(const Wgmma *wgmma, const Tile *tile, const Window *window,
   const Value *box =
       value_address(b, value_element(b, wgmma->boxes, POLYS(wgmma->warp, which, zero, zero)));
   build_store(b, turn, value_binary(b, OP_BIT_XOR, turn, value_int(b, TYPE_I32, 1)));
-  build_call(b, "hd_wait_boxes", POLYS(build_int(b, RESULT_BOXES - 1)), NO_VALUES);
-  build_call(b,
-             text_format(builder_arena(b), "hd_fill_box<hd_pack_%s>", type_name(window->map.type)),
-             NO_POLYS, VALUES(box, value_element(b, values, NO_POLYS)));
 
   int across = tile->plan->warp_columns / GROUP_ROWS;
   const Poly *row = poly_add(poly_mul_int(poly_div_int(number, across), GROUP_ROWS),
@@ -343,8 +339,7 @@ static void send_box(const Wgmma *wgmma, const Tile *tile, const Window *window,
   Scope *scope = scope_child(tile->scope);
   bind_point(tile, scope, ROLE_ROW, poly_add(group_row(wgmma), row));
   bind_point(tile, scope, ROLE_COLUMN, poly_mul_int(poly_mod_int(number, across), GROUP_ROWS));
-  window_call(scope, "hd_store_box",
-              VALUES(window_map(wgmma->lowering->plan, wgmma->block.b, window), box), window);
+  window_send_box(scope, window, box, values, RESULT_BOXES - 1);
 }
 
 // What an effect stores at each point of a patch, before it is rounded.

@@ -14,6 +14,19 @@ template <int COUNT> __device__ inline void hd_claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
+// Two warpgroups pass a turn back and forth. Named barrier 0 belongs to __syncthreads.
+__device__ inline void hd_take_turn(int group) {
+  asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+}
+
+__device__ inline void hd_pass_turn(int group) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+}
+
+__device__ inline void hd_first_turn(int group) {
+  if (group == 1) hd_pass_turn(group);
+}
+
 // ---- Barriers ----
 
 __device__ inline void hd_mbarrier_init(unsigned long long *barrier, int arrivals) {

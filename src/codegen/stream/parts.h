@@ -24,8 +24,9 @@ typedef struct {
 
 // Starts the kernel. The tile has no place yet.
 RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks);
-// Opens the loop over the tiles that this block takes, which build_end() closes.
+// Opens and closes the loops over the tiles that this block takes.
 RowTile row_tile_open(const RowTile *block);
+void row_tile_close(const RowTile *tile);
 // Whether the mask leaves all of a step's keys to all of the warp's rows.
 const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key);
 
@@ -46,8 +47,8 @@ Weights weights_declare(const RowTile *tile);
 void weights_update(const RowTile *tile, const Weights *weights, const Poly *first_key);
 // Moves the sums to the new maximum and, on tensor cores, packs the weights.
 void weights_prepare(const RowTile *tile, const Weights *weights);
-// Runs the effects.
-void weights_finish(const RowTile *tile, const Weights *weights);
+// Runs the effects. `boxes`, [warp][box][row][column], serves a plan with a result window.
+void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes);
 
 // ---- The units ----
 

@@ -119,7 +119,7 @@ void stream_lower_staged(const Lowering *lowering) {
   weights_prepare(&tile, &weights);
   staged_multiply_values(&tile, &tiles, stage, &weights);
   build_end(b);
-  weights_finish(&tile, &weights);
-  build_end(b);
+  weights_finish(&tile, &weights, NULL);
+  row_tile_close(&tile);
   lowering_end_kernel(lowering, block.scope);
 }

@@ -20,8 +20,13 @@ static const Poly *count_batch(const StreamPlan *plan) {
   return poly_mul_int(axes_points(plan->row.extent->algebra, &plan->batch), plan->split);
 }
 
+// The pieces of work along the rows: tiles, or pairs of them.
+static const Poly *count_pieces(const StreamPlan *plan) {
+  return poly_ceil_div_int(count_row_tiles(plan), plan->is_paired ? 2 : 1);
+}
+
 static const Poly *count_tiles(const StreamPlan *plan) {
-  return poly_mul(count_batch(plan), count_row_tiles(plan));
+  return poly_mul(count_batch(plan), count_pieces(plan));
 }
 
 RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
@@ -135,7 +140,7 @@ static void find_steps(RowTile *tile, const Poly *part) {
 // ones then fill the gaps.
 static void follow_bands(RowTile *tile, const Poly *number, const Poly **member) {
   Builder *b = tile->b;
-  const Poly *tiles = count_row_tiles(tile->plan);
+  const Poly *tiles = count_pieces(tile->plan);
   const Poly *batch = count_batch(tile->plan);
   const Poly *from_last = build_int(b, 0);
   *member = number;
@@ -150,10 +155,23 @@ static void follow_bands(RowTile *tile, const Poly *number, const Poly **member)
     *member = name_below(b, "member", poly_add(top, poly_mod(within, height)), batch);
     from_last = poly_div(within, height);
   }
+  const Poly *last = poly_add_int(count_row_tiles(tile->plan), -1);
+  const Poly *place = poly_sub(last, from_last);
+  // The middle tile of an odd number is its own partner.
+  const Poly *apart = poly_sub(place, from_last);
+  const Poly *count =
+      tile->plan->is_paired ? poly_min(poly_add_int(apart, 1), build_int(b, 2)) : build_int(b, 1);
+  const Poly *partner =
+      build_for(b, "partner", build_int(b, 0), count, build_int(b, 1), UNROLL_NEVER);
   const char *name = text_format(builder_arena(b), "block_%s", tile->plan->row.symbol->name);
   tile->first_row =
-      name_below(b, name, poly_mul(poly_sub(poly_add_int(tiles, -1), from_last), tile->rows),
+      name_below(b, name, poly_mul(poly_sub(place, poly_mul(partner, apart)), tile->rows),
                  tile->plan->row.extent);
+}
+
+void row_tile_close(const RowTile *tile) {
+  build_end(tile->b);
+  build_end(tile->b);
 }
 
 RowTile row_tile_open(const RowTile *block) {

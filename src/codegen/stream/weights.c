@@ -4,6 +4,7 @@
 // gain, rounded. Since every term and every correction uses that same rounded number, the gain can
 // be fused into the subtraction, and the rounding is undone once, at the end.
 #include "codegen/collective.h"
+#include "codegen/contract/hopper.h"
 #include "codegen/stream/parts.h"
 
 enum { ROWS = 2, COLUMNS = 2, GROUP = 8, QUAD = 4 };
@@ -268,7 +269,41 @@ static Patch row_patch(const RowTile *tile, const Weights *weights, const Points
   return patch;
 }
 
-void weights_finish(const RowTile *tile, const Weights *weights) {
+// A warp fills one box of 64 columns while the accelerator empties the other.
+static void store_boxes(const RowTile *tile, const Weights *weights, Memory *boxes) {
+  Builder *b = tile->b;
+  const StreamPlan *plan = tile->plan;
+  const Poly *zero = build_int(b, 0);
+  const Poly *count = poly_ceil_div_int(plan->values.across.extent, STREAM_PANEL);
+  const Poly *panel = build_slot(b, "panel", count);
+  build_for_slot(b, panel);
+  Memory *results =
+      build_registers(b, "results", TYPE_F32, POLYS(build_int(b, STREAM_PANEL / ROWS)), NULL);
+  Points points = points_of(tile, STREAM_PANEL);
+  const Value *result = fragment_at(b, results, points.number);
+  points.number = poly_add(points.number, poly_mul_int(panel, STREAM_PANEL / ROWS));
+  Scope *scope = row_patch(tile, weights, &points).scope;
+  scope_bind_index(scope, plan->values.across.symbol,
+                   poly_add(poly_mul_int(panel, STREAM_PANEL), points.column));
+  slots_open(b, slots_of(b, &points));
+  build_store(b, result, lower_term(scope, plan->effect->operands.items[0]->operands.items[0]));
+  slots_close(b, slots_of(b, &points));
+
+  const Poly *which = poly_mod_int(panel, STREAM_RESULT_BOXES);
+  const Value *box =
+      value_address(b, value_element(b, boxes, POLYS(tile->warp, which, zero, zero)));
+  // After an odd number, the next tile starts with the box that was used last.
+  bool alternates = poly_equals_int(poly_mod_int(count, STREAM_RESULT_BOXES), 0);
+  Scope *corner = scope_child(tile->scope);
+  scope_bind_index(corner, plan->row.symbol,
+                   poly_add(tile->first_row, poly_mul_int(tile->warp, STREAM_WARP_ROWS)));
+  scope_bind_index(corner, plan->values.across.symbol, poly_mul_int(panel, STREAM_PANEL));
+  window_send_box(corner, plan->result_window, box, results,
+                  alternates ? STREAM_RESULT_BOXES - 1 : 0);
+  build_end(b);
+}
+
+void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   build_blank_line(b);
@@ -285,7 +320,8 @@ void weights_finish(const RowTile *tile, const Weights *weights) {
   }
   patch.slots = POLYS(points.group, points.pair);
   patch_bind(&patch, plan->values.across.symbol, points.column, plan->values.across.extent);
-  patch_run(&patch, TERMS(plan->effect));
+  if (!boxes) patch_run(&patch, TERMS(plan->effect));
   build_end(b);
   build_end(b);
+  if (boxes) store_boxes(tile, weights, boxes);
 }

@@ -4,6 +4,7 @@
 // With two warpgroups the second product lags a step behind the first, so that a step's weights are
 // computed while the tensor cores work on the last one's. Three have too few registers for that,
 // and hide it behind one another instead.
+
 #include "codegen/contract/hopper.h"
 #include "codegen/contract/ring.h"
 #include "codegen/stream/parts.h"
@@ -30,6 +31,7 @@ typedef struct {
 typedef struct {
   RowTile block;
   Feed queries, keys, values;
+  Memory *boxes;
   int groups;
 } Streaming;
 
@@ -80,7 +82,9 @@ static void produce(const Streaming *streaming) {
       build_for(b, "step", tile.first_step, tile.end_step, build_int(b, 1), UNROLL_NEVER);
   load_tile(&tile, &streaming->keys, poly_mul(step, tile.keys));
   load_tile(&tile, &streaming->values, poly_mul(step, tile.keys));
-  for (int i = 0; i < 3; i++) build_end(b);
+  build_end(b);
+  row_tile_close(&tile);
+  build_end(b);
 }
 
 // ---- The products ----
@@ -171,11 +175,21 @@ static void add_step(const Streaming *streaming, const Weights *weights) {
   finish_product(&streaming->values, start_values(streaming, weights), weights->sums, 0);
 }
 
+// Two warpgroups issue their products in turn, so that one's weights meet the other's products.
+static void call_with_group(const Streaming *streaming, const char *helper) {
+  Builder *b = streaming->block.b;
+  if (streaming->groups == 2)
+    build_call(b, helper, NO_POLYS,
+               VALUES(value_index(b, poly_div_int(streaming->block.warp, GROUP_WARPS))));
+}
+
 static void overlap_step(const Streaming *streaming, const RowTile *tile, const Value *queries,
                          const Weights *weights, const Poly *step) {
   Builder *b = tile->b;
+  call_with_group(streaming, "hd_take_turn");
   const Poly *keys = start_keys(streaming, queries, weights);
   const Poly *values = start_values(streaming, weights);
+  call_with_group(streaming, "hd_pass_turn");
   finish_product(&streaming->keys, keys, weights->scores, 1);
   weights_update(tile, weights, poly_mul(step, tile->keys));
   build_comment(
@@ -192,6 +206,7 @@ static void consume(const Streaming *streaming) {
   bool overlaps = streaming->groups < 3;
   if (streaming->groups > 1)
     build_call(b, "hd_claim_registers", POLYS(build_int(b, overlaps ? 232 : 160)), NO_VALUES);
+  call_with_group(streaming, "hd_first_turn");
   RowTile tile = row_tile_open(&streaming->block);
   Weights weights = weights_declare(&tile);
   const Poly *slot = ring_wait(&streaming->queries.ring);
@@ -208,8 +223,11 @@ static void consume(const Streaming *streaming) {
   ring_release(&streaming->queries.ring, slot);
   ring_advance(&streaming->queries.ring);
   if (overlaps) add_step(streaming, &weights);
-  weights_finish(&tile, &weights);
-  build_end(b);
+  weights_finish(&tile, &weights, streaming->boxes);
+  row_tile_close(&tile);
+  if (!streaming->boxes) return;
+  build_comment(b, "Shared memory must outlive the last store.");
+  build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
 }
 
 void stream_lower_wgmma(const Lowering *lowering) {
@@ -225,6 +243,11 @@ void stream_lower_wgmma(const Lowering *lowering) {
   streaming.values =
       declare_feed(lowering, b, &plan->values, plan->key, plan->keys_per_step, stages);
   int warps = streaming.groups * GROUP_WARPS;
+  if (plan->result_window) {
+    PolyList dims = POLYS(build_int(b, warps), build_int(b, STREAM_RESULT_BOXES),
+                          build_int(b, STREAM_WARP_ROWS), build_int(b, STREAM_PANEL));
+    streaming.boxes = build_shared(b, "boxes", plan->result_window->map.type, dims, SWIZZLE_PERIOD);
+  }
   Feed *feeds[] = {&streaming.queries, &streaming.keys, &streaming.values};
   for (int i = 0; i < COUNT_OF(feeds); i++)
     feeds[i]->ring = ring_create(b, text_format(builder_arena(b), "%s_", feeds[i]->operand->name),

@@ -235,6 +235,21 @@ static bool shape_interleaved(Tiler *tiler) {
   return false;
 }
 
+// With no halo along the fastest axis, as when channels come last, a long run there shares nothing.
+// A thread takes a pair of it, and a patch of the two axes that have one.
+static bool shape_channels_last(Tiler *tiler) {
+  TiledAxis *axes = tiler->tiling->items;
+  if (tiler->tiling->count < 3 || has_overlap(tiler->mapper, axes[0].symbol) ||
+      !has_overlap(tiler->mapper, axes[1].symbol) || !has_overlap(tiler->mapper, axes[2].symbol))
+    return false;
+  axes[0].thread =
+      (int)int_min(axes[0].thread, type_bytes(tiler->mapper->places.items[0]->type) < 4 ? 2 : 1);
+  axes[1].thread = fit(tiler, axes[1].extent, STENCIL_ROWS);
+  axes[2].thread = fit(tiler, axes[2].extent, 2 * (int64_t)STENCIL_ROWS);
+  tiler->threads = THREADS / 2;
+  return true;
+}
+
 // The slowest axis with a halo gets most of a thread's points, and the next one a pair. A block is
 // one thread deep along the first, since long rows keep its reads together in memory.
 static bool shape_stencil(Tiler *tiler) {
@@ -285,7 +300,8 @@ static void wish_points(Tiler *tiler) {
   int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
   if (class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave))
     return;
-  if (!shape_interleaved(tiler) && !shape_stencil(tiler)) shape_stream(tiler);
+  if (!shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler))
+    shape_stream(tiler);
 }
 
 // ---- Completing what the schedule leaves open ----

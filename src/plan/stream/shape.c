@@ -1,5 +1,7 @@
 // A stream's unit, tiles and split. The numbers were measured on an H100.
+
 #include "base/integer.h"
+#include "plan/rows.h"
 #include "plan/stream/steps.h"
 
 enum {
@@ -9,6 +11,8 @@ enum {
   MOST_REGISTER_BYTES = 4 * 208, // for a thread's scores, weights and sums together
   LEAST_STEPS_IN_PART = 8,
   MOST_PARTS = 64,
+  TALL_ROWS = 2048,  // enough that a ragged tile of 192 wastes little
+  PAIRED_ROUNDS = 8, // enough that a last round with idle multiprocessors does
 };
 
 static StreamOperand *operand_at(StreamPlan *stream, int number) {
@@ -181,6 +185,12 @@ static int threads_of(const StreamPlan *stream) {
          (stream->unit == UNIT_WGMMA ? WARPGROUP_ROWS / STREAM_WARP_ROWS * WARP_SIZE : 0);
 }
 
+static const Poly *count_tiles(const Streamer *streamer) {
+  const StreamPlan *stream = streamer->stream;
+  return poly_mul(axes_points(streamer->plan->algebra, &stream->batch),
+                  poly_ceil_div_int(stream->row.extent, stream->rows));
+}
+
 static void wish_tiles(Streamer *streamer) {
   SizeClass *class = &streamer->plan->class;
   StreamPlan *stream = streamer->stream;
@@ -189,6 +199,13 @@ static void wish_tiles(Streamer *streamer) {
   stream->rows = stream->unit == UNIT_SIMT || (stream->unit == UNIT_MMA && is_wide) ? 64 : 128;
   while (stream->rows > least && class_at_most(class, stream->row.extent, stream->rows / 2))
     stream->rows /= 2;
+  // A third warpgroup gains 9% on plain scores. Under a mask its taller tiles waste that.
+  bool is_plain = !stream->limits.count && stream->score == stream->product && !stream->weighting;
+  if (stream->unit == UNIT_WGMMA && is_plain && !is_wide &&
+      !class_at_most(class, stream->row.extent, TALL_ROWS - 1) &&
+      !class_at_most(class, count_tiles(streamer),
+                     2 * (int64_t)streamer->plan->target.multiprocessors))
+    stream->rows = 3 * WARPGROUP_ROWS;
   stream->stages = 2;
   if (stream->unit == UNIT_WGMMA)
     stream->keys_per_step = is_wide ? 64 : 128;
@@ -241,17 +258,45 @@ static const char *check_tiles(const Streamer *streamer) {
   return plan_check_block(plan, threads_of(stream), shared_bytes(stream));
 }
 
+static const Window *window_over(Plan *plan, const Term *access, Axis across, Axis line,
+                                 int lines) {
+  TiledAxis axes[] = {{.symbol = across.symbol, .extent = across.extent},
+                      {.symbol = line.symbol, .extent = line.extent}};
+  return window_create(plan, &(Tiling){axes, 2, 0}, access, &LIST_OF(AxisNumbers, int, 0, 1),
+                       (int[]){STREAM_PANEL, lines}, true);
+}
+
 static void create_windows(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   for (int i = 0; i < 3; i++) {
     StreamOperand *operand = operand_at(stream, i);
-    Axis line = line_axis(stream, i);
-    TiledAxis axes[] = {{.symbol = operand->across.symbol, .extent = operand->across.extent},
-                        {.symbol = line.symbol, .extent = line.extent}};
-    operand->window = window_create(
-        streamer->plan, &(Tiling){axes, 2, 0}, operand->term, &LIST_OF(AxisNumbers, int, 0, 1),
-        (int[]){STREAM_PANEL, i ? stream->keys_per_step : stream->rows}, true);
+    operand->window = window_over(streamer->plan, operand->term, operand->across,
+                                  line_axis(stream, i), i ? stream->keys_per_step : stream->rows);
   }
+}
+
+// A result that is just rounded to 16 bits leaves through the tensor memory accelerator, in whole
+// lines, if there is room for its boxes.
+static void choose_result_window(Streamer *streamer) {
+  Plan *plan = streamer->plan;
+  StreamPlan *stream = streamer->stream;
+  const Term *place = stream->effect->store.place;
+  const Term *value = stream->effect->operands.items[0];
+  int64_t boxes = (int64_t)stream->rows * STREAM_RESULT_BOXES * STREAM_PANEL * 2;
+  if (!type_is_float(place->type) || type_bytes(place->type) != 2 || value->kind != TERM_CAST ||
+      value->operands.items[0]->type != TYPE_F32 ||
+      shared_bytes(stream) + boxes > plan->target.shared_per_block)
+    return;
+  // Its points past an edge are computed too, so it must read nothing from memory.
+  TermList reads = term_find(value, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (!term_is_handle(reads.items[i])) return;
+  Axis tiled[] = {stream->values.across, stream->row};
+  if (!window_can_clip(place, tiled[0].symbol) || !window_can_clip(place, tiled[1].symbol) ||
+      !has_aligned_lines(plan, &(StreamOperand){place, .across = tiled[0]}) ||
+      window_check(plan, place, &(AxisList){tiled, 2, 0}))
+    return;
+  stream->result_window = window_over(plan, place, tiled[0], tiled[1], STREAM_WARP_ROWS);
 }
 
 // ---- Filling the GPU ----
@@ -274,8 +319,7 @@ static void choose_split(Streamer *streamer) {
                                                                168, (int)shared_bytes(stream))
                                                   .blocks;
   int64_t slots = (int64_t)plan->target.multiprocessors * int_max(resident, 1);
-  const Poly *tiles = poly_mul(axes_points(plan->algebra, &stream->batch),
-                               poly_ceil_div_int(stream->row.extent, stream->rows));
+  const Poly *tiles = count_tiles(streamer);
   int split = 1;
   while (split < MOST_PARTS && !is_windowed(stream) &&
          class_at_most(&plan->class, tiles, slots / split / 2) &&
@@ -287,9 +331,14 @@ static void choose_split(Streamer *streamer) {
       class_at_most(&plan->class, tiles, slots / (split * 3 / 2)))
     split = split * 3 / 2;
   stream->split = knobs_get(&streamer->group->pinned, KNOB_SPLIT, stream->key.symbol->name, split);
-  // Masked tiles differ in length, and the hardware shares those out better than a fixed stride.
-  if (stream->unit == UNIT_WGMMA && !stream->limits.count)
-    stream->resident_blocks = plan->target.multiprocessors;
+  // Masked tiles differ in length. With enough of them, pairs of a long and a short one even out;
+  // otherwise the hardware shares them out better than a fixed stride.
+  int resident_blocks = plan->target.multiprocessors;
+  stream->is_paired =
+      stream->unit == UNIT_WGMMA && stream->limits.count &&
+      !class_at_most(&plan->class, tiles, 2 * (int64_t)PAIRED_ROUNDS * resident_blocks);
+  if (stream->unit == UNIT_WGMMA && (stream->is_paired || !stream->limits.count))
+    stream->resident_blocks = resident_blocks;
 }
 
 static void record_choices(Streamer *streamer) {
@@ -354,6 +403,7 @@ const char *stream_choose_shape(Streamer *streamer) {
   if (refusal) return refusal;
   if (stream->unit == UNIT_WGMMA) create_windows(streamer);
   choose_split(streamer);
+  if (stream->unit == UNIT_WGMMA && stream->split == 1) choose_result_window(streamer);
   const Tensor *result = effect_store(stream->effect)->store.place->read.tensor;
   class_align_rows(&streamer->plan->class, result, 2 * type_bytes(result->type));
   record_choices(streamer);
