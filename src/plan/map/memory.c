@@ -66,6 +66,19 @@ const char *map_choose_bins(Mapper *mapper) {
 
 // ---- Shared tiles ----
 
+// A window of a fixed size has a halo even if it is too long to unroll.
+static void add_window_indices(Arena *arena, const Term *effect, SymbolList *varying) {
+  TermList reductions = term_find(effect, TERM_REDUCE);
+  for (int i = 0; i < reductions.count; i++) {
+    const Term *reduction = reductions.items[i];
+    for (int n = 0; term_constant_points(reduction) > 0 && n < reduction->bound.count; n++) {
+      const Symbol *index = reduction->bound.items[n];
+      if (range_extent(term_range(reduction, n)) && !symbol_list_has(varying, index))
+        LIST_PUSH(arena, varying, index);
+    }
+  }
+}
+
 // Splits each axis into the corner of a block's tile and an offset within it.
 static Table split_axes(Mapper *mapper, SymbolList *varying) {
   Plan *plan = mapper->plan;
@@ -88,6 +101,8 @@ static Table split_axes(Mapper *mapper, SymbolList *varying) {
     for (int n = 0; n < unrolled.count; n++)
       if (!symbol_list_has(varying, unrolled.items[n]))
         LIST_PUSH(plan->arena, varying, unrolled.items[n]);
+    if (knobs_has(&mapper->group->pinned, KNOB_SHARED))
+      add_window_indices(plan->arena, mapper->group->tasks.items[i]->effect, varying);
   }
   return coordinates;
 }
