@@ -101,6 +101,10 @@ static Merging merging(const Mapper *mapper, Axis outer, Axis inner) {
 // Dividing is worth it only to mend the fastest axis, when its rows are too ragged for vectors.
 static bool is_worth_dividing(Mapper *mapper, Axis inner) {
   enum { VECTOR_BYTES = 16 };
+  // An array that divides has no tile to share. A complete schedule names the axes that it wants.
+  const Knobs *pinned = &mapper->group->pinned;
+  if (pinned->settings[KNOB_SHARED].entries.count && !knobs_has(pinned, KNOB_SKELETON))
+    return false;
   const Term *place = mapper->places.items[mapper->places.count - 1];
   int vector = VECTOR_BYTES / type_bytes(place->type);
   return !mapper->map->has_loop && access_is_contiguous(place, inner.symbol) &&
