@@ -277,13 +277,16 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 
 // ---- The skeleton ----
 
-static const char *leave_to_map(const Plan *plan, const Group *group, const RowProgram *program) {
+static const char *leave_to_map(const Plan *plan, const Group *group, const Fusion *fusion) {
+  const RowProgram *program = &fusion->program;
   const RowSpace *space = &program->space;
   const char *column = space->column.symbol->name;
   if (knobs_has(&group->pinned, KNOB_SKELETON) ||
       knobs_get(&group->pinned, KNOB_THREAD, column, 0) ||
       knobs_get(&group->pinned, KNOB_SPLIT, column, 1) > 1)
     return NULL;
+  if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
+    return "leaves so short a reduction to one thread";
   const Poly *extent = range_extent(space->column);
   bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
   if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
@@ -326,7 +329,8 @@ const char *reduce_plan(const Offer *offer, Group *group) {
   group->tasks = fusion.tasks;
   RowShape shape;
   refusal = offer_take(offer, fusion.tasks.count, group);
-  if (!refusal) refusal = leave_to_map(plan, group, &reduce->program);
+  if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
+  if (!refusal) refusal = leave_to_map(plan, group, &fusion);
   if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
 

@@ -88,6 +88,7 @@ typedef struct {
   TaskList tasks;           // a prefix of those offered
   TensorList locals;        // that nothing stores
   const char *why_not_more; // a whole sentence, or null
+  bool is_short;            // so that one thread had better unroll it
 } Fusion;
 
 // Returns why the first task offered cannot start a row program, or null.

@@ -349,7 +349,7 @@ const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
   if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor))
     return "finds no reduction for threads to share";
   *fusion = (Fusion){.why_not_more = take_consumers(&fuser, offer)};
-  if (is_short_and_alone(&fuser)) return "leaves so short a reduction to one thread";
+  fusion->is_short = is_short_and_alone(&fuser);
 
   fusion->program = fuser.program;
   fusion->program.has_own_rows = reads_own_rows(&fuser.frame);

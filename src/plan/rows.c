@@ -111,6 +111,8 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   columns = sort_axes(plan->arena, &columns, read);
 
   RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
+  space.row_parts = rows;
+  space.column_parts = columns;
   space.element_bytes = type_bytes(read ? read->type : TYPE_F32);
   space.is_lengthwise = !rows.count || closeness(read, rows.items[rows.count - 1].symbol) <=
                                            closeness(read, columns.items[columns.count - 1].symbol);
@@ -270,6 +272,38 @@ Layout row_tiling_layout(Arena *arena, const Tiling *tiling) {
                    tiling->count, 0};
   tiling_column(&points)->is_reduced = false;
   return layout_from_tiling(arena, &points);
+}
+
+static int find_part(const AxisList *parts, const char *name) {
+  for (int i = 0; i < parts->count; i++)
+    if (text_equal(parts->items[i].symbol->name, name)) return i;
+  return -1;
+}
+
+// A slower part asks for nothing if a block takes one of its values, or if it is ordered later.
+static void adopt_pins(Arena *arena, const AxisList *parts, const Symbol *whole, Knobs *pins) {
+  static const Knob KNOBS[] = {KNOB_BLOCK, KNOB_WARP, KNOB_THREAD, KNOB_SPLIT, KNOB_ORDER};
+  for (int n = 0; parts->count > 1 && n < COUNT_OF(KNOBS); n++) {
+    Knob knob = KNOBS[n];
+    KnobSetting given = pins->settings[knob];
+    if (!given.is_set || knobs_get(pins, knob, whole->name, 0)) continue;
+    knobs_set_empty(pins, knob);
+    for (int i = 0; i < given.entries.count; i++) {
+      KnobEntry entry = given.entries.items[i];
+      int part = find_part(parts, entry.name);
+      bool is_idle = knob == KNOB_ORDER ? knobs_get(pins, knob, whole->name, 0) : entry.value == 1;
+      if (part == parts->count - 1)
+        entry.name = whole->name;
+      else if (part >= 0 && is_idle)
+        continue;
+      knobs_set(arena, pins, knob, entry.name, entry.value);
+    }
+  }
+}
+
+void row_space_adopt_pins(Plan *plan, const RowSpace *space, Group *group) {
+  adopt_pins(plan->arena, &space->row_parts, space->row.symbol, &group->pinned);
+  adopt_pins(plan->arena, &space->column_parts, space->column.symbol, &group->pinned);
 }
 
 // Completes one axis's pins from `share`, with at most `room` threads where there is a choice.

@@ -10,6 +10,7 @@ typedef struct {
   Axis row;     // its symbol is null if there are no free indices, and its extent is then 1
   Range column; // its ends may depend on the row, and on data
   Table merged; // each original index as a Poly of those two, for term_substitute()
+  AxisList row_parts, column_parts; // the original indices, slowest first
 
   // The read that moves the most bytes, over the original indices; null if nothing is read.
   const Term *main_read;
@@ -75,6 +76,8 @@ typedef struct {
   int vector;
 } RowShape;
 
+// Moves the pins of a merged index's fastest part to the whole, if the other parts ask for nothing.
+void row_space_adopt_pins(Plan *plan, const RowSpace *space, Group *group);
 // Overrides a shape with the group's pins, and fills in group->tiling with runs of one element.
 // Returns why the pins cannot be honoured, or null.
 const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowShape *shape);

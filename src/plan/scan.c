@@ -277,6 +277,7 @@ const char *scan_plan(const Offer *offer, Group *group) {
   LIST_PUSH(plan->arena, &group->tasks, task);
   RowShape shape;
   const char *refusal = offer_take(offer, 1, group);
+  row_space_adopt_pins(plan, &scan->space, group);
   if (!refusal) refusal = shape_launch(plan, group, scan, &shape);
   if (refusal) return refusal;
 
