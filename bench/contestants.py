@@ -66,6 +66,8 @@ class Contestants:
         error, right = data.compare(case, _tensors(first), expected) if checked else (None, True)
         if ours and not right:
             return Result(error=error, failure=f"wrong result: the error is {error:.2g}")
+        if self.on_gpu and case.suite in ("contractions", "attentions"):
+            timing.settle(runner)
         us = timing.microseconds(runner, self.settings.batch_us)
         if not checked:
             del inputs, runner, first

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 BATCHES = 5
+SETTLING_US = 200_000
 
 # Below this, Python's cost for a call could hide the GPU's, so the calls are replayed from a graph.
 GRAPH_BELOW_US = 80
@@ -27,6 +28,14 @@ class Runner:
     call: Callable[[], Any]
     wait: Callable[[Any], Any]
     can_capture: bool = False
+
+
+def settle(runner: Runner) -> None:
+    """Tensor cores reach the card's power limit, and its clock then drops by about a tenth. Running
+    until that has happened keeps a contestant that follows a pause from looking faster."""
+    alone = _batch(runner, 1)
+    if alone < SETTLING_US:
+        _batch(runner, round(SETTLING_US / alone))
 
 
 def microseconds(runner: Runner, batch_us: float) -> float:
