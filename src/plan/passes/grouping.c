@@ -136,6 +136,16 @@ const char *offer_take(const Offer *offer, int count, Group *group) {
   return "the schedule names another skeleton";
 }
 
+// An array that a pinned list names and the chosen one lacks, or null.
+static const char *find_left_out(const Group *group, Knob knob) {
+  if (knob_info(knob)->form != KNOB_FORM_ARRAY_LIST) return NULL;
+  const KnobSetting *asked = &group->pinned.settings[knob];
+  for (int i = 0; i < asked->entries.count; i++)
+    if (!knobs_get(&group->chosen, knob, asked->entries.items[i].name, 0))
+      return asked->entries.items[i].name;
+  return NULL;
+}
+
 static const char *find_ignored_pin(Plan *plan, const Group *group) {
   const char *skeleton = knob_info(KNOB_SKELETON)->words[group->skeleton];
   for (int knob = 0; knob < KNOB_COUNT; knob++) {
@@ -143,6 +153,10 @@ static const char *find_ignored_pin(Plan *plan, const Group *group) {
     const char *asked = knob_text(plan->arena, &group->pinned, knob);
     if (!knobs_has(&group->chosen, knob))
       return text_format(plan->arena, "%s has no meaning for this launch, a %s", asked, skeleton);
+    const char *array = find_left_out(group, knob);
+    if (array)
+      return text_format(plan->arena, "%s does not apply to this launch, a %s: it cannot take %s",
+                         asked, skeleton, array);
     return text_format(plan->arena, "%s does not apply to this launch, a %s with %s", asked,
                        skeleton, knob_text(plan->arena, &group->chosen, knob));
   }
