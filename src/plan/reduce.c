@@ -330,7 +330,7 @@ const char *reduce_plan(const Offer *offer, Group *group) {
   RowShape shape;
   refusal = offer_take(offer, fusion.tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
-  if (!refusal) refusal = leave_to_map(plan, group, &fusion);
+  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, group, &fusion));
   if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
 

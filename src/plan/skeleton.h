@@ -31,6 +31,10 @@ const char *map_plan(const Offer *offer, Group *group);
 // the group's own symbols. Returns why the schedule's lines conflict, or null.
 const char *offer_take(const Offer *offer, int count, Group *group);
 
+// Returns `reason`. If there is one, the skeleton did not want the tasks that it took, so a refused
+// schedule is explained by a later skeleton.
+const char *offer_decline(const Offer *offer, const char *reason);
+
 // Plans a task that the skeleton made up, with no pins, for a group's `before` or `after`.
 Group *offer_plan_helper(const Offer *offer, Task *task);
 

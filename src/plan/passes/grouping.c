@@ -132,8 +132,12 @@ const char *offer_take(const Offer *offer, int count, Group *group) {
   }
   if (knobs_get(&group->pinned, KNOB_SKELETON, NULL, group->skeleton) == (int)group->skeleton)
     return NULL;
-  grouping->taken = 0;
-  return "the schedule names another skeleton";
+  return offer_decline(offer, "the schedule names another skeleton");
+}
+
+const char *offer_decline(const Offer *offer, const char *reason) {
+  if (reason) offer->grouping->taken = 0;
+  return reason;
 }
 
 // An array that a pinned list names and the chosen one lacks, or null.
@@ -221,6 +225,16 @@ static const char *ask_without_pinned(const Offer *offer, Group *group, const ch
   return NULL;
 }
 
+// Attention that `stream` refuses comes apart, and its last statement is then offered alone. If
+// that one names the skeleton, this is the reason to report.
+static void note_stream_refusal(Grouping *grouping, const Group *group, const char *reason) {
+  for (int i = 0; grouping->taken && i < group->tasks.count; i++) {
+    Pin *pin = launch_pin(grouping, group->tasks.items[i]);
+    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_STREAM)
+      pin->fused_refusal = reason;
+  }
+}
+
 static Group *offer_around(const Offer *offer, Refusal *refusal) {
   Grouping *grouping = offer->grouping;
   Plan *plan = offer->plan;
@@ -231,6 +245,7 @@ static Group *offer_around(const Offer *offer, Refusal *refusal) {
     Group *group = NEW(plan->arena, Group);
     const char *reason = ask(offer, skeleton, group);
     if (reason && skeleton == SKELETON_REDUCE) reason = ask_without_pinned(offer, group, reason);
+    if (reason && skeleton == SKELETON_STREAM) note_stream_refusal(grouping, group, reason);
     if (!reason) {
       for (int i = 0; i < skeleton; i++) group->refusals[i] = refusals[i];
       accept(grouping, group);
