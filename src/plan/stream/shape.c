@@ -119,6 +119,17 @@ static Axis line_axis(const StreamPlan *stream, int number) {
   return number ? stream->key : stream->row;
 }
 
+static bool wgmma_takes_tile(int rows, int keys) {
+  return rows % WARPGROUP_ROWS == 0 && rows <= 3 * WARPGROUP_ROWS && (keys == 64 || keys == 128);
+}
+
+static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
+  const Knobs *pinned = &streamer->group->pinned;
+  const StreamPlan *stream = streamer->stream;
+  return wgmma_takes_tile(knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, WARPGROUP_ROWS),
+                          knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, 64));
+}
+
 static const char *wgmma_obstacle(Streamer *streamer) {
   Plan *plan = streamer->plan;
   if (plan->target.sm != 90 || plan->target.is_portable) return "wgmma needs sm_90";
@@ -144,7 +155,7 @@ static const char *choose_unit(Streamer *streamer) {
   if (!obstacle && pinned != UNIT_SIMT) {
     stream->unit = UNIT_MMA;
     bool is_short = class_at_most(&plan->class, stream->row.extent, WARPGROUP_ROWS / 2);
-    if (pinned == UNIT_WGMMA || (pinned < 0 && !is_short)) {
+    if (pinned == UNIT_WGMMA || (pinned < 0 && !is_short && wgmma_takes_pinned_tile(streamer))) {
       obstacle = wgmma_obstacle(streamer);
       if (!obstacle) stream->unit = UNIT_WGMMA;
     }
@@ -239,9 +250,7 @@ static const char *check_tiles(const Streamer *streamer) {
   const char *row = stream->row.symbol->name;
   const char *key = stream->key.symbol->name;
   int keys = stream->keys_per_step;
-  if (stream->unit == UNIT_WGMMA &&
-      (stream->rows % WARPGROUP_ROWS || stream->rows > 3 * WARPGROUP_ROWS ||
-       (keys != 64 && keys != 128)))
+  if (stream->unit == UNIT_WGMMA && !wgmma_takes_tile(stream->rows, keys))
     return text_format(plan->arena,
                        "wgmma streams 64, 128 or 192 of %s and 64 or 128 of %s, not %d and %d", row,
                        key, stream->rows, keys);
