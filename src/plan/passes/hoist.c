@@ -5,7 +5,8 @@
 // ranges.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
-// would have done so too, or if the reduction cannot fault anywhere in the box.
+// would have done so too, or if the reduction cannot fault anywhere in the box. Otherwise a task
+// before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/passes.h"
 
 // Repeating a reduction this few times within another is cheaper than storing it, and the three
@@ -29,6 +30,7 @@ typedef struct {
 typedef struct {
   AxisList indices; // an extent is null where the range is not a box
   bool is_certain;  // the term is evaluated at every point of them
+  const Term *path; // or else wherever this holds; null if no condition says that
   bool is_within_reduction;
   Table *done;
 } Context;
@@ -127,6 +129,32 @@ static const Term *others_exist(const Term *reduction, const Context *context) {
   return exist;
 }
 
+// The reduction with its body skipped unless the path holds at some point of the indices that it
+// does not use; or null. That test is a reduction too, and is hoisted in its turn.
+static const Term *only_where_needed(const Term *reduction, const Context *context) {
+  Terms *terms = reduction->terms;
+  if (!context->path) return NULL;
+  RangeList others = {0};
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    if (!term_uses(reduction, index.symbol))
+      LIST_PUSH(
+          term_arena(reduction), &others,
+          (Range){index.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, index.extent)});
+  }
+  const Term *is_needed = term_reduce(MONOID_MAX, others, context->path);
+  for (int i = 0; i < is_needed->symbols.count; i++)
+    if (!symbol_is_host(is_needed->symbols.items[i]) &&
+        !term_uses(reduction, is_needed->symbols.items[i]))
+      return NULL;
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (!range_extent(term_range(reduction, i))) return NULL;
+  const Term *body = reduction->operands.items[0];
+  const Term *identity = term_constant(terms, monoid_identity(reduction->monoid, body->type));
+  return term_reduce(reduction->monoid, term_ranges(reduction),
+                     term_select(is_needed, body, identity));
+}
+
 // Returns a read of the new task's tensor, or null if the reduction must stay.
 static const Term *hoist(Hoister *hoister, const Term *reduction, const Context *context) {
   Plan *plan = hoister->plan;
@@ -136,7 +164,11 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
   if (!cover_indices(reduction, context, &axes, subscripts, &replacements)) return NULL;
   const Term *value = term_substitute(reduction, &replacements);
   bool is_safe = term_is_safe(value);
-  if (!is_safe && !context->is_certain) return NULL;
+  if (!is_safe && !context->is_certain) {
+    value = only_where_needed(reduction, context);
+    if (!value) return NULL;
+    value = term_substitute(value, &replacements);
+  }
 
   const Poly *dims[MAX_RANK];
   const Poly *own[MAX_RANK];
@@ -152,7 +184,8 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
   Task *task = plan_add_task(plan, tensor->name, hoister->task->span);
   task->axes = axes;
   task->effect = term_store(term_read(plan->terms, tensor, own), value);
-  if (!is_safe) task->effect = term_when(others_exist(reduction, context), task->effect);
+  if (!is_safe && context->is_certain)
+    task->effect = term_when(others_exist(reduction, context), task->effect);
   hoist_task(plan, task, hoister->loop, hoister->before);
   LIST_PUSH(plan->arena, &plan->rewrites,
             text_format(plan->arena, "A %s within %s is computed once, as %s.",
@@ -174,9 +207,20 @@ static Context enter_ranges(const Term *term, Context context) {
     const Axis *axis = scanned ? axes_find(&context.indices, scanned) : NULL;
     const Poly *extent = axis ? axis->extent : range_extent(range);
     context.is_certain &= extent != NULL;
+    if (!range_extent(range)) context.path = NULL;
     LIST_PUSH(arena, &context.indices, (Axis){range.symbol, extent});
   }
   return context;
+}
+
+// The path to a lazy operand of `term`, whose condition is `first`. Each path has its own visit, so
+// they are followed only in terms small enough to unfold.
+static const Term *path_to(const Term *term, int operand, const Term *first, const Term *path) {
+  enum { LARGEST_UNFOLDED = 1024 };
+  if (!path || term->size > LARGEST_UNFOLDED) return NULL;
+  if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand == 0 ? path : NULL;
+  bool holds = operand == 1 && !term_applies(term, OP_OR);
+  return term_binary(OP_AND, path, holds ? first : term_unary(OP_NOT, first));
 }
 
 static const Term *visit(Hoister *hoister, const Term *term, const Context *context);
@@ -191,7 +235,8 @@ static const Term *visit_operands(Hoister *hoister, const Term *term, const Cont
     if (term_operand_is_lazy(term, i)) {
       if (has_ranges) inner = enter_ranges(term, inner);
       inner.is_certain &= has_ranges && i == 0;
-      if (has_ranges || context->is_certain) inner.done = &done;
+      inner.path = path_to(term, i, operands[0], inner.path);
+      if (has_ranges || context->is_certain || context->path) inner.done = &done;
     }
     operands[i] = visit(hoister, term->operands.items[i], &inner);
   }
@@ -216,7 +261,8 @@ static const Term *visit_task(Hoister hoister) {
   hoister.is_shared = outer.count > 1;
   hoister.first = outer.count ? outer.items[0] : NULL;
   Table done = {.arena = arena};
-  Context context = {hoister.task->axes, .is_certain = true, .done = &done};
+  Context context = {hoister.task->axes, .is_certain = true,
+                     .path = term_int(hoister.plan->terms, TYPE_BOOL, true), .done = &done};
   return visit(&hoister, hoister.task->effect, &context);
 }
 
