@@ -274,12 +274,21 @@ static const char *derive_effect(Deriver *deriver, const Term **effect) {
   return deriver->refusal;
 }
 
+// The sum may come from another statement, whose index has the name of one of this statement's.
+// A schedule could not tell the two apart.
+static const char *unused_index_name(const Streamer *streamer, const char *wish) {
+  for (int i = 0; i < streamer->axes.count; i++)
+    if (text_equal(streamer->axes.items[i].symbol->name, wish))
+      return unused_index_name(streamer, text_format(streamer->plan->arena, "%s2", wish));
+  return wish;
+}
+
 const char *stream_derive(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   if (streamer->axes.count >= MAX_RANK) return "it has too many indices";
   TermList reductions = term_find(stream->effect, TERM_REDUCE);
-  Deriver deriver = {streamer, stream,
-                     .key_name = reductions.items[reductions.count - 1]->bound.items[0]->name};
+  const char *key_name = reductions.items[reductions.count - 1]->bound.items[0]->name;
+  Deriver deriver = {streamer, stream, .key_name = unused_index_name(streamer, key_name)};
   const char *refusal = derive_effect(&deriver, &stream->effect);
   for (int i = 0; !refusal && i < stream->row_effects.count; i++)
     refusal = derive_effect(&deriver, &stream->row_effects.items[i]);
