@@ -101,7 +101,9 @@ static int staging_split(const Chooser *c, int rows) {
 // The threads for a row of which each takes `each` elements. A short row gets more, so that they
 // read whole lines, and so does one of few, so that the GPU is full.
 static int64_t threads_along(const Chooser *c, int each) {
-  int64_t most = int_max(c->capacity / int_max(c->vector, 4), 1);
+  // Rows of varying length tend to gather, and more threads hide that latency better.
+  int least = range_extent(c->space->column) ? 4 : 2;
+  int64_t most = int_max(c->capacity / int_max(c->vector, least), 1);
   int64_t for_lines = int_min(LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
   int64_t for_filling =
       power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);

@@ -9,6 +9,7 @@
 // Measured on an H100.
 enum {
 
+  SECTOR_BYTES = 32,
   LOOP_BYTES = 64,   // of totals in each thread
   CHAIN_BYTES = 256, // more, because a block that waits has no loads in flight
   SMALL_BLOCK = 128,
@@ -163,7 +164,11 @@ static void set_runs(Group *group, ScanPlan *scan) {
   TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
   bool is_lengthwise = scan->space.is_lengthwise;
   column->run = is_lengthwise ? (int)int_gcd(scan->vector, column->thread) : column->thread;
-  if (row && !is_lengthwise) row->run = (int)int_gcd(scan->vector, row->thread);
+  if (row && !is_lengthwise) {
+    row->run = (int)int_gcd(scan->vector, row->thread);
+    // Where the rows together are narrower than a sector, neighbouring lanes must fill it.
+    if (row->block * scan->space.element_bytes < SECTOR_BYTES) column->run = 1;
+  }
   scan->is_peeled = scan->is_peeled && column->run > 1 && (!row || row->thread == 1);
 }
 
