@@ -45,6 +45,18 @@ void patch_run(Patch *patch, TermList effects);
 
 // ---- Tiles (tile.c) ----
 
+const Poly *tiles_covering(const Poly *extent, int block);
+const Poly *tiles_along(const TiledAxis *axis);
+// Names an index, and promises that it lies in 0..end.
+const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const Poly *end);
+
+typedef struct {
+  const Poly *row, *column;
+} GridPlace;
+// Where tile `number` lies if a grid of them is walked in bands of rows, and column by column
+// within a band. Blocks that run together then share what they read in L2.
+GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows);
+
 // The blocks that cover a tiling's free axes.
 const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling);
 // Where tile number `block` starts along each axis of the tiling, the first axis varying fastest.

@@ -3,10 +3,31 @@
 
 #include "codegen/patch.h"
 
-static const Poly *tiles_along(const TiledAxis *axis) {
-  const Poly *extent =
-      poly_max(poly_add_int(axis->extent, axis->shift), poly_int(axis->extent->algebra, 0));
-  return poly_ceil_div_int(extent, axis->block);
+const Poly *tiles_covering(const Poly *extent, int block) {
+  return poly_ceil_div_int(poly_max(extent, poly_int(extent->algebra, 0)), block);
+}
+
+const Poly *tiles_along(const TiledAxis *axis) {
+  return tiles_covering(poly_add_int(axis->extent, axis->shift), axis->block);
+}
+
+const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const Poly *end) {
+  return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
+}
+
+GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows) {
+  if (poly_equals_int(size.column, 1)) return (GridPlace){number, build_int(b, 0)};
+  const Poly *band = build_constant(b, "BAND", band_rows);
+  if (poly_proves_at_most(size.row, band, NULL))
+    return (GridPlace){poly_mod(number, size.row), poly_div(number, size.row)};
+  const Poly *in_band = poly_mul(band, size.column);
+  const Poly *top = tiling_index(b, "top", poly_mul(poly_div(number, in_band), band), size.row);
+  const Poly *height = build_ranged_index(b, "height", poly_min(band, poly_sub(size.row, top)),
+                                          build_int(b, 1), band);
+  const Poly *within =
+      tiling_index(b, "within", poly_sub(number, poly_mul(top, size.column)), in_band);
+  const Poly *row = tiling_index(b, "tile_row", poly_add(top, poly_mod(within, height)), size.row);
+  return (GridPlace){row, tiling_index(b, "tile_column", poly_div(within, height), size.column)};
 }
 
 const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {

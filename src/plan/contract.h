@@ -97,10 +97,8 @@ struct ContractPlan {
 };
 
 enum {
-  WARPGROUP_THREADS = 128,
   PRODUCER_REGISTERS = 40,
-  // Lines of a swizzled tile are at most this long, and each warp stores results by two such boxes.
-  PANEL_BYTES = 128,
+  // Each warp stores results by two boxes of this many lines.
   RESULT_BOX_ROWS = 16,
   RESULT_BOXES = 2,
 };

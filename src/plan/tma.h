@@ -6,6 +6,12 @@
 
 #include "plan/plan.h"
 
+enum {
+  WARPGROUP_THREADS = 128, // issue one wgmma together
+  GROUP_ROWS = 64,         // of that instruction
+  PANEL_BYTES = 128,       // the longest line of a swizzled tile
+};
+
 // How the tensor memory accelerator copies tiles of an array. The dimensions are in its order.
 typedef struct {
   const Tensor *tensor;

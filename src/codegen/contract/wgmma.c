@@ -4,16 +4,13 @@
 //
 // The accelerator clips at the edges and fills with zeros, so no loop has a tail.
 #include "codegen/contract/engines.h"
-#include "codegen/contract/hopper.h"
-#include "codegen/contract/ring.h"
 #include "codegen/contract/staging.h"
+#include "codegen/hopper/calls.h"
+#include "codegen/hopper/ring.h"
 
 #include "base/integer.h"
 
 enum {
-  GROUP_ROWS = 64,
-  GROUP_WARPS = WARPGROUP_THREADS / WARP_SIZE,
-  SWIZZLE_PERIOD = 1024, // bytes; the swizzle is a function of the address
   BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
   // Blocks that run together cover a near-square of this many rows, to share operands in L2.
   BAND_POINTS = 2048,
@@ -41,10 +38,6 @@ typedef struct {
 
 // ---- Tiles in turn ----
 
-static const Poly *tiles_along(const TiledAxis *axis) {
-  return poly_ceil_div_int(poly_max(axis->extent, poly_int(axis->extent->algebra, 0)), axis->block);
-}
-
 static const Poly *count_tiles(const Group *group, Role role) {
   const Poly *count = poly_int(group->tiling.items[0].extent->algebra, 1);
   for (int axis = 0; axis < group->tiling.count; axis++)
@@ -58,32 +51,6 @@ static const Poly *count_all_tiles(const Group *group) {
   return poly_mul_int(poly_mul(matrix, count_tiles(group, ROLE_BATCH)), group->contract->split);
 }
 
-static const Poly *name_below(Builder *b, const char *name, const Poly *value, const Poly *end) {
-  return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
-}
-
-// Numbers a matrix's tiles in bands of rows, and column by column within a band.
-static void follow_bands(const Wgmma *wgmma, const Poly *number, const Poly **numbers) {
-  Builder *b = wgmma->block.b;
-  const Poly *rows = count_tiles(wgmma->lowering->group, ROLE_ROW);
-  const Poly *columns = count_tiles(wgmma->lowering->group, ROLE_COLUMN);
-  const Poly *band =
-      build_constant(b, "BAND", BAND_POINTS / tile_role_points(&wgmma->block, ROLE_ROW));
-  if (poly_equals_int(columns, 1) || poly_proves_at_most(rows, band, NULL)) {
-    numbers[ROLE_ROW] = poly_mod(number, rows);
-    numbers[ROLE_COLUMN] = poly_div(number, rows);
-    return;
-  }
-  const Poly *top =
-      name_below(b, "top", poly_mul(poly_div(number, poly_mul(band, columns)), band), rows);
-  const Poly *height =
-      build_ranged_index(b, "height", poly_min(band, poly_sub(rows, top)), build_int(b, 1), band);
-  const Poly *within =
-      name_below(b, "within", poly_sub(number, poly_mul(top, columns)), poly_mul(band, columns));
-  numbers[ROLE_ROW] = name_below(b, "tile_row", poly_add(top, poly_mod(within, height)), rows);
-  numbers[ROLE_COLUMN] = name_below(b, "tile_column", poly_div(within, height), columns);
-}
-
 // Opens a loop and a branch that reach each tile that this block must compute.
 static Tile open_tiles(const Wgmma *wgmma) {
   const Group *group = wgmma->lowering->group;
@@ -92,13 +59,15 @@ static Tile open_tiles(const Wgmma *wgmma) {
   const Poly *number =
       build_for(b, "tile", build_block_index(b, 0), count_all_tiles(group),
                 build_constant(b, "BLOCKS", tile.plan->resident_blocks), UNROLL_NEVER);
-  const Poly *matrix = poly_mul(count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN));
+  GridPlace size = {count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN)};
+  const Poly *matrix = poly_mul(size.row, size.column);
   const Poly *batches = count_tiles(group, ROLE_BATCH), *rest = poly_div(number, matrix);
-  const Poly *numbers[ROLE_COUNT] = {[ROLE_BATCH] = poly_mod(rest, batches)};
-  bool is_alone = count_all_tiles(group) == matrix;
-  follow_bands(wgmma,
-               is_alone ? number : name_below(b, "in_matrix", poly_mod(number, matrix), matrix),
-               numbers);
+  if (count_all_tiles(group) != matrix)
+    number = tiling_index(b, "in_matrix", poly_mod(number, matrix), matrix);
+  GridPlace place =
+      tiling_follow_bands(b, number, size, BAND_POINTS / tile_role_points(&tile, ROLE_ROW));
+  const Poly *numbers[ROLE_COUNT] = {
+      [ROLE_COLUMN] = place.column, [ROLE_ROW] = place.row, [ROLE_BATCH] = poly_mod(rest, batches)};
 
   const Poly **origins = tile_zero_offsets(&tile);
   for (int axis = 0; axis < tile.tiling->count; axis++) {
@@ -106,12 +75,12 @@ static Tile open_tiles(const Wgmma *wgmma) {
     if (tiled->is_reduced) continue;
     const Poly **left = &numbers[tile.plan->dimensions.items[axis].role];
     const Poly *origin = poly_mul(poly_mod(*left, tiles_along(tiled)), tile_block(&tile, axis));
-    origins[axis] = name_below(b, tile_name(&tile, "%s0", axis), origin, tiled->extent);
+    origins[axis] = tiling_index(b, tile_name(&tile, "%s0", axis), origin, tiled->extent);
     *left = poly_div(*left, tiles_along(tiled));
   }
   const Poly *split = build_int(b, tile.plan->split);
   tile_place(&tile, origins,
-             tile.plan->split > 1 ? name_below(b, "part", poly_div(rest, batches), split)
+             tile.plan->split > 1 ? tiling_index(b, "part", poly_div(rest, batches), split)
                                   : build_int(b, 0));
   build_if(b, tile_is_needed(&tile));
   return tile;
@@ -155,10 +124,6 @@ static const Poly *line_of(const Feed *feed, const Poly *piece, const Poly *poin
   return poly_add(poly_mul_int(piece, feed->lines), line);
 }
 
-static const Value *line_address(Builder *b, const Feed *feed, const Poly *slot, const Poly *line) {
-  return value_address(b, value_element(b, feed->memory, POLYS(slot, line, build_int(b, 0))));
-}
-
 static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, const Poly *slot) {
   Builder *b = step->b;
   const Operand *operand = feed->operand;
@@ -173,7 +138,7 @@ static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, co
   build_for_slot(b, piece);
   build_for_slot(b, panel);
   window_call(scope, "hd_load_box",
-              VALUES(line_address(b, feed, slot, line_of(feed, piece, point)),
+              VALUES(tile_line_address(b, feed->memory, slot, line_of(feed, piece, point)),
                      ring_barrier(&wgmma->ring, slot), feed->map),
               operand->window);
   build_end(b);
@@ -216,10 +181,9 @@ static const Value *describe_feed(const Wgmma *wgmma, const Feed *feed, const Po
   const Poly *line = line_of(feed, zero, feed->operand->side == ROLE_ROW ? group_row(wgmma) : zero);
   int panel_bytes =
       feed->is_k_major ? 0 : tile_role_points(&wgmma->block, ROLE_REDUCED) * feed->line_bytes;
-  const Value *call = value_call(b, TYPE_U64, "hd_describe_tile",
-                                 POLYS(build_int(b, feed->line_bytes), build_int(b, panel_bytes)),
-                                 VALUES(line_address(b, feed, slot, line)));
-  return build_let(b, operand_name(builder_arena(b), feed->operand, "now"), call);
+  return wgmma_describe(b, operand_name(builder_arena(b), feed->operand, "now"),
+                        tile_line_address(b, feed->memory, slot, line), feed->line_bytes,
+                        panel_bytes);
 }
 
 static const Value *slice_of(const Tile *tile, const Feed *feed, const Value *descriptor, int piece,
@@ -230,7 +194,7 @@ static const Value *slice_of(const Tile *tile, const Feed *feed, const Value *de
   const Poly *bytes =
       poly_add(poly_mul_int(line_of(feed, build_int(b, piece), point), feed->line_bytes),
                poly_mul_int(slice, stride));
-  return value_call(b, TYPE_U64, "hd_tile_at", NO_POLYS, VALUES(descriptor, value_index(b, bytes)));
+  return wgmma_move(b, descriptor, bytes);
 }
 
 // Issues the product of two pieces. Unless it `adds`, the first slice overwrites the accumulators.
@@ -439,9 +403,7 @@ void wgmma_lower(const Lowering *lowering) {
   build_barrier(b);
 
   build_blank_line(b);
-  wgmma.warp =
-      build_index_from(b, "warp", value_call(b, TYPE_I32, "hd_warp_index", NO_POLYS, NO_VALUES),
-                       build_int(b, 0), build_int(b, plan->threads / WARP_SIZE - 1));
+  wgmma.warp = hopper_warp(b, plan->threads / WARP_SIZE);
   build_if(b, value_less(b, build_int(b, wgmma.consumer_warps - 1), wgmma.warp));
   produce(&wgmma);
   build_else(b);

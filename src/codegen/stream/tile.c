@@ -12,8 +12,7 @@ void stream_lower(const Lowering *lowering) {
 }
 
 static const Poly *count_row_tiles(const StreamPlan *plan) {
-  const Poly *extent = plan->row.extent;
-  return poly_ceil_div_int(poly_max(extent, poly_int(extent->algebra, 0)), plan->rows);
+  return tiles_covering(plan->row.extent, plan->rows);
 }
 
 static const Poly *count_batch(const StreamPlan *plan) {
@@ -55,10 +54,6 @@ RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
                        build_index(b, "lane", poly_mod_int(build_thread_index(b, 0), WARP_SIZE)),
                    .rows = tiling_constant(b, "BLOCK", plan->row.symbol, plan->rows),
                    .keys = tiling_constant(b, "BLOCK", plan->key.symbol, plan->keys_per_step)};
-}
-
-static const Poly *name_below(Builder *b, const char *name, const Poly *value, const Poly *end) {
-  return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
 }
 
 // ---- The mask over intervals ----
@@ -138,23 +133,8 @@ static void find_steps(RowTile *tile, const Poly *part) {
 
 // Within a band, the last rows come first: under a causal mask they take longest, and the short
 // ones then fill the gaps.
-static void follow_bands(RowTile *tile, const Poly *number, const Poly **member) {
+static void open_rows(RowTile *tile, const Poly *from_last) {
   Builder *b = tile->b;
-  const Poly *tiles = count_pieces(tile->plan);
-  const Poly *batch = count_batch(tile->plan);
-  const Poly *from_last = build_int(b, 0);
-  *member = number;
-  if (!poly_equals_int(tiles, 1)) {
-    const Poly *band = build_constant(b, "BAND", BAND);
-    const Poly *top =
-        name_below(b, "band", poly_mul(poly_div(number, poly_mul(band, tiles)), band), batch);
-    const Poly *height = build_ranged_index(b, "height", poly_min(band, poly_sub(batch, top)),
-                                            build_int(b, 1), band);
-    const Poly *within =
-        name_below(b, "within", poly_sub(number, poly_mul(top, tiles)), poly_mul(band, tiles));
-    *member = name_below(b, "member", poly_add(top, poly_mod(within, height)), batch);
-    from_last = poly_div(within, height);
-  }
   const Poly *last = poly_add_int(count_row_tiles(tile->plan), -1);
   const Poly *place = poly_sub(last, from_last);
   // The middle tile of an odd number is its own partner.
@@ -165,8 +145,8 @@ static void follow_bands(RowTile *tile, const Poly *number, const Poly **member)
       build_for(b, "partner", build_int(b, 0), count, build_int(b, 1), UNROLL_NEVER);
   const char *name = text_format(builder_arena(b), "block_%s", tile->plan->row.symbol->name);
   tile->first_row =
-      name_below(b, name, poly_mul(poly_sub(place, poly_mul(partner, apart)), tile->rows),
-                 tile->plan->row.extent);
+      tiling_index(b, name, poly_mul(poly_sub(place, poly_mul(partner, apart)), tile->rows),
+                   tile->plan->row.extent);
 }
 
 void row_tile_close(const RowTile *tile) {
@@ -185,16 +165,19 @@ RowTile row_tile_open(const RowTile *block) {
                        build_constant(b, "BLOCKS", plan->resident_blocks), UNROLL_NEVER);
   else
     build_if(b, value_int(b, TYPE_BOOL, true));
-  const Poly *member;
-  follow_bands(&tile, number, &member);
+  GridPlace place =
+      tiling_follow_bands(b, number, (GridPlace){count_batch(plan), count_pieces(plan)}, BAND);
+  open_rows(&tile, place.column);
+  const Poly *member = place.row;
   for (int i = plan->batch.count - 1; i >= 0; i--) {
     Axis axis = plan->batch.items[i];
-    scope_bind_index(tile.scope, axis.symbol,
-                     name_below(b, axis.symbol->name, poly_mod(member, axis.extent), axis.extent));
+    scope_bind_index(
+        tile.scope, axis.symbol,
+        tiling_index(b, axis.symbol->name, poly_mod(member, axis.extent), axis.extent));
     member = poly_div(member, axis.extent);
   }
   const Poly *part =
-      plan->part ? name_below(b, "part", member, build_int(b, plan->split)) : build_int(b, 0);
+      plan->part ? tiling_index(b, "part", member, build_int(b, plan->split)) : build_int(b, 0);
   if (plan->part) scope_bind_index(tile.scope, plan->part, part);
   find_steps(&tile, part);
   return tile;

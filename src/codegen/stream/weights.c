@@ -4,7 +4,7 @@
 // gain, rounded. Since every term and every correction uses that same rounded number, the gain can
 // be fused into the subtraction, and the rounding is undone once, at the end.
 #include "codegen/collective.h"
-#include "codegen/contract/hopper.h"
+#include "codegen/hopper/calls.h"
 #include "codegen/stream/parts.h"
 
 enum { ROWS = 2, COLUMNS = 2, GROUP = 8, QUAD = 4 };

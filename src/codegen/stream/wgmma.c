@@ -4,19 +4,11 @@
 // With two warpgroups the second product lags a step behind the first, so that a step's weights are
 // computed while the tensor cores work on the last one's. Three have too few registers for that,
 // and hide it behind one another instead.
-
-#include "codegen/contract/hopper.h"
-#include "codegen/contract/ring.h"
+#include "codegen/hopper/calls.h"
+#include "codegen/hopper/ring.h"
 #include "codegen/stream/parts.h"
 
-enum {
-  GROUP_ROWS = 64,
-  GROUP_THREADS = 128,
-  GROUP_WARPS = GROUP_THREADS / WARP_SIZE,
-  SLICE = 16,
-  LINE_BYTES = 128,
-  SWIZZLE_PERIOD = 1024,
-};
+enum { SLICE = 16 };
 
 // An operand's tiles: [slot][panel * lines + line][column], in panels 64 wide.
 typedef struct {
@@ -46,23 +38,19 @@ static Feed declare_feed(const Lowering *lowering, Builder *b, const StreamOpera
                 .map = window_map(lowering->plan, b, operand->window)};
 }
 
-static const Value *line_address(Builder *b, const Feed *feed, const Poly *slot, const Poly *line) {
-  return value_address(b, value_element(b, feed->memory, POLYS(slot, line, build_int(b, 0))));
-}
-
 // ---- The producer ----
 
 static void load_tile(const RowTile *tile, const Feed *feed, const Poly *first) {
   Builder *b = tile->b;
   int panels = feed->operand->width / STREAM_PANEL;
-  const Poly *slot = ring_acquire(&feed->ring, panels * feed->lines * LINE_BYTES);
+  const Poly *slot = ring_acquire(&feed->ring, panels * feed->lines * PANEL_BYTES);
   const Poly *panel = build_slot(b, "panel", build_int(b, panels));
   Scope *scope = scope_child(tile->scope);
   scope_bind_index(scope, feed->line_axis.symbol, first);
   scope_bind_index(scope, feed->operand->across.symbol, poly_mul_int(panel, STREAM_PANEL));
   build_for_slot(b, panel);
   window_call(scope, "hd_load_box",
-              VALUES(line_address(b, feed, slot, poly_mul_int(panel, feed->lines)),
+              VALUES(tile_line_address(b, feed->memory, slot, poly_mul_int(panel, feed->lines)),
                      ring_barrier(&feed->ring, slot), feed->map),
               feed->operand->window);
   build_end(b);
@@ -75,7 +63,7 @@ static void produce(const Streaming *streaming) {
     build_call(b, "hd_give_up_registers", POLYS(build_int(b, streaming->groups == 2 ? 40 : 32)),
                NO_VALUES);
   build_if(b, value_less(b, build_thread_index(b, 0),
-                         build_int(b, streaming->groups * GROUP_THREADS + 1)));
+                         build_int(b, streaming->groups * WARPGROUP_THREADS + 1)));
   RowTile tile = row_tile_open(&streaming->block);
   load_tile(&tile, &streaming->queries, tile.first_row);
   const Poly *step =
@@ -91,23 +79,17 @@ static void produce(const Streaming *streaming) {
 
 static const Value *describe(Builder *b, const Feed *feed, const Poly *slot, const Poly *line,
                              int panel_bytes) {
-  const Value *call = value_call(b, TYPE_U64, "hd_describe_tile",
-                                 POLYS(build_int(b, LINE_BYTES), build_int(b, panel_bytes)),
-                                 VALUES(line_address(b, feed, slot, line)));
-  return build_let(b, text_format(builder_arena(b), "%s_now", feed->operand->name), call);
-}
-
-static const Value *moved_by(Builder *b, const Value *descriptor, const Poly *bytes) {
-  return value_call(b, TYPE_U64, "hd_tile_at", NO_POLYS, VALUES(descriptor, value_index(b, bytes)));
+  return wgmma_describe(b, text_format(builder_arena(b), "%s_now", feed->operand->name),
+                        tile_line_address(b, feed->memory, slot, line), PANEL_BYTES, panel_bytes);
 }
 
 static const Value *along_lines(Builder *b, const Feed *feed, const Value *descriptor,
                                 const Poly *slice) {
   int per_panel = STREAM_PANEL / SLICE;
-  return moved_by(
+  return wgmma_move(
       b, descriptor,
-      poly_add(poly_mul_int(poly_div_int(slice, per_panel), (int64_t)feed->lines * LINE_BYTES),
-               poly_mul_int(poly_mod_int(slice, per_panel), LINE_BYTES / per_panel)));
+      poly_add(poly_mul_int(poly_div_int(slice, per_panel), (int64_t)feed->lines * PANEL_BYTES),
+               poly_mul_int(poly_mod_int(slice, per_panel), PANEL_BYTES / per_panel)));
 }
 
 // Each of these starts a product, and returns the slot that it reads.
@@ -137,7 +119,7 @@ static const Poly *start_values(const Streaming *streaming, const Weights *weigh
   Builder *b = streaming->block.b;
   const Feed *feed = &streaming->values;
   const Poly *slot = ring_wait(&feed->ring);
-  const Value *values = describe(b, feed, slot, build_int(b, 0), feed->lines * LINE_BYTES);
+  const Value *values = describe(b, feed, slot, build_int(b, 0), feed->lines * PANEL_BYTES);
   const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s>",
                                  type_name(feed->memory->type));
   const Poly *slice = build_slot(b, "slice", build_int(b, feed->lines / SLICE));
@@ -148,7 +130,7 @@ static const Poly *start_values(const Streaming *streaming, const Weights *weigh
   build_call(b, name, NO_POLYS,
              VALUES(value_element(b, weights->sums, NO_POLYS),
                     value_element(b, weights->packed, POLYS(slice)),
-                    moved_by(b, values, poly_mul_int(slice, (int64_t)SLICE * LINE_BYTES))));
+                    wgmma_move(b, values, poly_mul_int(slice, (int64_t)SLICE * PANEL_BYTES))));
   build_end(b);
   build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
   return slot;
@@ -233,7 +215,7 @@ static void consume(const Streaming *streaming) {
 void stream_lower_wgmma(const Lowering *lowering) {
   const StreamPlan *plan = lowering->group->stream;
   Streaming streaming = {.groups = plan->rows / GROUP_ROWS};
-  streaming.block = row_tile_begin(lowering, (streaming.groups + 1) * GROUP_THREADS, 1);
+  streaming.block = row_tile_begin(lowering, (streaming.groups + 1) * WARPGROUP_THREADS, 1);
   lowering->module->needs_arch_features = true;
   Builder *b = streaming.block.b;
   const Poly *stages = build_constant(b, "STAGES", plan->stages);
@@ -255,9 +237,7 @@ void stream_lower_wgmma(const Lowering *lowering) {
   build_barrier(b);
 
   build_blank_line(b);
-  streaming.block.warp =
-      build_index_from(b, "warp", value_call(b, TYPE_I32, "hd_warp_index", NO_POLYS, NO_VALUES),
-                       build_int(b, 0), build_int(b, warps + GROUP_WARPS - 1));
+  streaming.block.warp = hopper_warp(b, warps + GROUP_WARPS);
   build_if(b, value_less(b, build_int(b, warps - 1), streaming.block.warp));
   produce(&streaming);
   build_else(b);

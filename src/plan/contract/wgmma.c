@@ -19,7 +19,6 @@ static const struct {
 };
 
 enum {
-  GROUP_ROWS = 64, // of one instruction
   SLICE_BYTES = 32,
   MOST_STAGES = 8,
   MOST_ACCUMULATORS = 128,

@@ -7,7 +7,6 @@
 enum {
   WIDEST_LINE = 256, // a thread holds half as many sums, in registers
   FRAGMENT = 16,
-  WARPGROUP_ROWS = 64,
   MOST_REGISTER_BYTES = 4 * 208, // for a thread's scores, weights and sums together
   LEAST_STEPS_IN_PART = 8,
   MOST_PARTS = 64,
@@ -95,7 +94,7 @@ static void choose_row_axis(Streamer *streamer) {
   const AxisList *rows = &streamer->rows;
   int longest = -1;
   for (int i = 0; i < rows->count; i++)
-    if (!class_at_most(&plan->class, rows->items[i].extent, WARPGROUP_ROWS / 2) &&
+    if (!class_at_most(&plan->class, rows->items[i].extent, GROUP_ROWS / 2) &&
         (longest < 0 || class_estimate(&plan->class, rows->items[i].extent) >=
                             class_estimate(&plan->class, rows->items[longest].extent)))
       longest = i;
@@ -120,13 +119,13 @@ static Axis line_axis(const StreamPlan *stream, int number) {
 }
 
 static bool wgmma_takes_tile(int rows, int keys) {
-  return rows % WARPGROUP_ROWS == 0 && rows <= 3 * WARPGROUP_ROWS && (keys == 64 || keys == 128);
+  return rows % GROUP_ROWS == 0 && rows <= 3 * GROUP_ROWS && (keys == 64 || keys == 128);
 }
 
 static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
   const Knobs *pinned = &streamer->group->pinned;
   const StreamPlan *stream = streamer->stream;
-  return wgmma_takes_tile(knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, WARPGROUP_ROWS),
+  return wgmma_takes_tile(knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, GROUP_ROWS),
                           knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, 64));
 }
 
@@ -154,7 +153,7 @@ static const char *choose_unit(Streamer *streamer) {
   const char *obstacle = pinned == UNIT_SIMT ? NULL : narrow_operands(streamer);
   if (!obstacle && pinned != UNIT_SIMT) {
     stream->unit = UNIT_MMA;
-    bool is_short = class_at_most(&plan->class, stream->row.extent, WARPGROUP_ROWS / 2);
+    bool is_short = class_at_most(&plan->class, stream->row.extent, GROUP_ROWS / 2);
     if (pinned == UNIT_WGMMA || (pinned < 0 && !is_short && wgmma_takes_pinned_tile(streamer))) {
       obstacle = wgmma_obstacle(streamer);
       if (!obstacle) stream->unit = UNIT_WGMMA;
@@ -192,8 +191,7 @@ static int64_t shared_bytes(const StreamPlan *stream) {
 
 static int threads_of(const StreamPlan *stream) {
   int consumers = stream->rows / STREAM_WARP_ROWS * WARP_SIZE;
-  return consumers +
-         (stream->unit == UNIT_WGMMA ? WARPGROUP_ROWS / STREAM_WARP_ROWS * WARP_SIZE : 0);
+  return consumers + (stream->unit == UNIT_WGMMA ? GROUP_ROWS / STREAM_WARP_ROWS * WARP_SIZE : 0);
 }
 
 static const Poly *count_tiles(const Streamer *streamer) {
@@ -206,7 +204,7 @@ static void wish_tiles(Streamer *streamer) {
   SizeClass *class = &streamer->plan->class;
   StreamPlan *stream = streamer->stream;
   bool is_wide = stream->values.width > 128 || stream->keys.width > 128;
-  int least = stream->unit == UNIT_WGMMA ? WARPGROUP_ROWS : STREAM_WARP_ROWS;
+  int least = stream->unit == UNIT_WGMMA ? GROUP_ROWS : STREAM_WARP_ROWS;
   stream->rows = stream->unit == UNIT_SIMT || (stream->unit == UNIT_MMA && is_wide) ? 64 : 128;
   while (stream->rows > least && class_at_most(class, stream->row.extent, stream->rows / 2))
     stream->rows /= 2;
@@ -216,7 +214,7 @@ static void wish_tiles(Streamer *streamer) {
       !class_at_most(class, stream->row.extent, TALL_ROWS - 1) &&
       !class_at_most(class, count_tiles(streamer),
                      2 * (int64_t)streamer->plan->target.multiprocessors))
-    stream->rows = 3 * WARPGROUP_ROWS;
+    stream->rows = 3 * GROUP_ROWS;
   stream->stages = 2;
   if (stream->unit == UNIT_WGMMA)
     stream->keys_per_step = is_wide ? 64 : 128;
@@ -230,7 +228,7 @@ static void fit_tiles(Streamer *streamer) {
   const Knobs *pinned = &streamer->group->pinned;
   int rows = knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, 0);
   int keys = knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, 0);
-  int least = stream->unit == UNIT_WGMMA ? WARPGROUP_ROWS : FRAGMENT;
+  int least = stream->unit == UNIT_WGMMA ? GROUP_ROWS : FRAGMENT;
   if (rows) stream->rows = rows;
   if (keys) stream->keys_per_step = keys;
   stream->stages = knobs_get(pinned, KNOB_STAGES, NULL, stream->stages);
@@ -390,7 +388,7 @@ static void add_neighbours(Streamer *streamer) {
   const char *row = stream->row.symbol->name;
   const char *key = stream->key.symbol->name;
   add_neighbour(streamer, KNOB_BLOCK, row,
-                stream->unit == UNIT_WGMMA ? stream->rows + WARPGROUP_ROWS : stream->rows * 2);
+                stream->unit == UNIT_WGMMA ? stream->rows + GROUP_ROWS : stream->rows * 2);
   add_neighbour(streamer, KNOB_STAGES, NULL, stream->stages + 1);
   add_neighbour(streamer, KNOB_BLOCK, key, stream->keys_per_step * 2);
   add_neighbour(streamer, KNOB_BLOCK, key, stream->keys_per_step / 2);

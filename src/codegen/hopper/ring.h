@@ -1,8 +1,8 @@
 // A Ring is the pipeline between a producer thread, which starts copies by the tensor memory
 // accelerator, and consumer warps. Each slot has a barrier that says it is full, and one that says
 // it is empty. Neither side ever resets its cursor, so the producer runs ahead into the next tile.
-#ifndef CODEGEN_CONTRACT_RING_H
-#define CODEGEN_CONTRACT_RING_H
+#ifndef CODEGEN_HOPPER_RING_H
+#define CODEGEN_HOPPER_RING_H
 
 #include "codegen/kernel.h"
 

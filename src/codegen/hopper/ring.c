@@ -1,6 +1,6 @@
 // The protocol of a Ring. A barrier's phase ends once for each lap, so a side waits by the parity
 // of its own lap. The producer waits for the lap before, which a fresh barrier has already ended.
-#include "codegen/contract/ring.h"
+#include "codegen/hopper/ring.h"
 
 static const Value *barrier_at(const Ring *ring, Memory *barriers, const Poly *slot) {
   return value_address(ring->b, value_element(ring->b, barriers, POLYS(slot)));
