@@ -41,11 +41,14 @@ test-gpu: ## Run the tests on a real GPU, and a sample under compute-sanitizer
 language: all emulator ## Run the language tests; ONLY=text picks some
 	@$(PYTHON) tests/run.py --build $(BUILD) --suites language $(EMULATED) $(ONLY)
 
-coverage: ## Report the lines of src/ that the tests run, in build/coverage/index.html
+# The suites that are left out test NVRTC, the emulated device and the includes, not src/.
+COVERED := $(BUILD)/coverage
+coverage: ## Report the lines of src/ that the tests run, and fail below 90%
 	@$(REQUIRE) test coverage
-	@$(BUILD_IN_PARALLEL) all emulator
-	@$(BUILD_IN_PARALLEL) VARIANT=coverage BUILD=$(BUILD)/coverage test-programs
-	@find $(BUILD)/coverage -name '*.gcda' -delete
-	@$(PYTHON) tests/run.py --build $(BUILD) --checked-build $(BUILD)/coverage $(EMULATED) $(ONLY)
-	@$(PYTHON) -m gcovr --filter src/ --txt --html-details $(BUILD)/coverage/index.html \
-	  -j $(JOBS) $(BUILD)/coverage/src
+	@$(BUILD_IN_PARALLEL) emulator
+	@$(BUILD_IN_PARALLEL) VARIANT=coverage BUILD=$(COVERED) all examples test-programs
+	@find $(COVERED) -name '*.gcda' -delete
+	@$(PYTHON) tests/run.py --build $(COVERED) --suites scripts,runtime,unit,examples,language \
+	  $(EMULATED) $(ONLY)
+	@$(PYTHON) -m gcovr --filter src/ --txt --html-details $(COVERED)/index.html \
+	  --fail-under-line 90 -j $(JOBS) $(COVERED)/src

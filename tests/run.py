@@ -19,7 +19,8 @@ SUITES = {
     "runtime": programs.runtime_tests,
     "unit": programs.unit_tests,
     "emulator": emulator.tests,
-    "examples": examples.tests,
+    "nvrtc": examples.builds,
+    "examples": examples.round_trips,
     "language": language.tests,
     "layers": layers.tests,
 }

@@ -226,7 +226,9 @@ class Outputs(HiercTest):
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (130, 130))
 
-        self.hierc(f"{self.line} --out Y=y.npy", 1, "y.npy", preexec_fn=limit_files)
+        # The limit would also cut short the counts that a coverage build shares between runs.
+        no_counts = {"GCOV_PREFIX": os.devnull}
+        self.hierc(f"{self.line} --out Y=y.npy", 1, "y.npy", no_counts, preexec_fn=limit_files)
         self.assert_nothing_was_written()
 
     def test_links_and_permissions_are_kept(self):

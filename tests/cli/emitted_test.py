@@ -1,6 +1,5 @@
 """The CUDA that hierc emits, built as its first comment says and called from C++."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 from support import DEVICE, HIERC, HiercTest
 
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
-EMULATED_NVCC = Path(os.environ.get("HIER_BUILD", "build"), "emulator/nvcc").resolve()
+EMULATED_NVCC = Path("build/emulator/nvcc").resolve()
 HELPERS = Path("src/codegen/device").resolve()
 
 MAIN = """

@@ -57,9 +57,11 @@ def check_round_trip(machine, path, options, arch):
         raise Failure(f"other CUDA comes of its own schedule:\n{schedule.read_text()}")
 
 
-def tests(machine):
+def for_each(check, what, machine):
     for path, options in programs():
         for arch in ARCHS:
-            arguments = (machine, path, options, arch)
-            yield Test(f"{path} (NVRTC, {arch})", partial(check_build, *arguments))
-            yield Test(f"{path} (schedule, {arch})", partial(check_round_trip, *arguments))
+            yield Test(f"{path} ({what}, {arch})", partial(check, machine, path, options, arch))
+
+
+builds = partial(for_each, check_build, "NVRTC")
+round_trips = partial(for_each, check_round_trip, "schedule")
