@@ -45,8 +45,12 @@ inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int elemen
   using Encode = int(void *, int, int, const void *, const long long *, const long long *,
                      const int *, const int *, int, int, int, int);
   void *encode = nullptr;
+#if CUDART_VERSION >= 12050
   if (int error = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, 0))
     return error;
+#else
+  if (int error = cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &encode, 0)) return error;
+#endif
   if (!encode) return cudaErrorNotSupported;
   for (int axis = 0; axis < rank; axis++)
     if (dims[axis] <= 0) return cudaSuccess; // Nothing will read it.

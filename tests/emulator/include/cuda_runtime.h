@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#define CUDART_VERSION 13000
+
 typedef struct CUstream_st *cudaStream_t;
 
 typedef enum cudaError {
