@@ -31,7 +31,8 @@
  * Environment.
  *     HIER_CUDA_DRIVER   the driver library to load, instead of libcuda.so.1
  *     HIER_NVRTC         the NVRTC library to load, instead of searching LD_LIBRARY_PATH,
- *                        CUDA_HOME, CUDA_PATH, /usr/local/cuda and the system's folders
+ *                        CUDA_HOME, CUDA_PATH, /usr/local/cuda, /opt/cuda, CONDA_PREFIX and the
+ *                        system's folders
  *     HIER_CACHE_DIR     the disk cache's folder, instead of $XDG_CACHE_HOME/hierc or
  *                        ~/.cache/hierc; "off" turns the cache off
  *     HIER_CACHE_MAX_MB  the size it is kept under; 256 by default
@@ -61,6 +62,7 @@ extern "C" {
 #endif
 
 #define HIER_VERSION "0.1.0"
+#define HIER_VERSION_NUMBER 1000 /* for #if: 1000000 * major + 1000 * minor + patch */
 #define HIER_MAX_RANK 16
 
 /* The version of the library that is linked, which may be later than HIER_VERSION. */
@@ -114,6 +116,10 @@ typedef enum hier_fp32 {
   HIER_FP32_EMULATED = 2 /* on tensor cores, split into parts that keep f32's accuracy */
 } hier_fp32;
 
+/* Called now and then during long work, in the thread that asked for it, with a few words on what
+ * is being done and the share of that which is finished. Return 0 to stop the work. */
+typedef int (*hier_progress)(void *context, const char *activity, double fraction);
+
 /* Bits of hier_options.flags. */
 #define HIER_COLOUR 1u        /* messages about the source carry terminal colours */
 #define HIER_NO_DISK_CACHE 2u /* neither read nor write the disk cache */
@@ -143,8 +149,9 @@ typedef struct hier_options {
   const char *const *temporaries;
   /* The disk cache's folder, instead of what the environment says. */
   const char *cache_dir;
-  /* Called now and then while the interpreter works, with the share done so far. */
-  void (*progress)(void *context, double fraction);
+  /* For runs in the interpreter. One that it stops fails with HIER_ERROR_STOPPED, and leaves its
+   * outputs unspecified. */
+  hier_progress progress;
   void *progress_context;
   hier_device device;
   hier_fp32 fp32;
@@ -396,14 +403,15 @@ typedef enum hier_report_format {
   HIER_REPORT_HTML = 2 /* for hier_bench(): the fastest schedule explained, with a chart of all */
 } hier_report_format;
 
+/* Start from hier_default_trial_options(). */
 typedef struct hier_trial_options {
   size_t struct_size;
   hier_report_format format;
-  /* How long hier_tune() may search; 10 by default. */
+  /* How long hier_tune() may take; 10 by default. */
   double seconds;
-  /* Called now and then, in the calling thread. Return 0 to stop: hier_tune() then reports the best
-   * so far, and the others fail with HIER_ERROR_STOPPED. */
-  int (*progress)(void *context, const char *activity, double fraction);
+  /* If it stops the work, hier_tune() reports the best so far, and the others fail with
+   * HIER_ERROR_STOPPED. */
+  hier_progress progress;
   void *progress_context;
   /* For hier_check(): host arrays named like outputs or inout arrays. If there are any `expected`,
    * only those are compared, and with these values instead of the interpreter's; the kernel then
@@ -413,6 +421,13 @@ typedef struct hier_trial_options {
   const hier_arg *results;
   size_t result_count;
 } hier_trial_options;
+
+static inline hier_trial_options hier_default_trial_options(void) {
+  hier_trial_options options;
+  memset(&options, 0, sizeof options);
+  options.struct_size = sizeof options;
+  return options;
+}
 
 typedef struct hier_report hier_report;
 

@@ -131,9 +131,7 @@ static hier_status emit_launchers(Emission *emission) {
 // ---- Formats that take the kernels in turn ----
 
 static void print_schedule(const Program *program, const Lowered *lowered, Text *out) {
-  text_printf(out, "schedule %s {\n", program->name);
-  schedule_print(plan_schedule(lowered->plan), "  ", "\n", out);
-  text_add(out, "}\n");
+  schedule_print_block(plan_schedule(lowered->plan), program->name, out);
 }
 
 static void print_forms(const Program *program, const Lowered *lowered, Text *out) {

@@ -2,6 +2,7 @@
 #ifndef API_HANDLE_H
 #define API_HANDLE_H
 
+#include "interp/interp.h"
 #include "plan/planner.h"
 #include "runtime/executor.h"
 
@@ -30,7 +31,7 @@ struct hier_kernel {
   Cache cache;
   CacheKey recipe; // see recall.h
   bool in_colour;
-  void (*progress)(void *context, double fraction);
+  hier_progress progress;
   void *progress_context;
 
   pthread_mutex_t planning;
@@ -45,6 +46,11 @@ hier_status handle_unit(const hier_kernel *kernel, const Unit **unit);
 // Makes the diagnostics the thread's failure.
 hier_status handle_fail(const hier_kernel *kernel, hier_status status,
                         const Diagnostics *diagnostics);
+
+// Succeeds for INTERP_OK. `diagnostics` are the interpreter's.
+hier_status handle_fail_interpreting(const hier_kernel *kernel, InterpStatus status,
+                                     const Diagnostics *diagnostics);
+hier_status handle_fail_stopped(void);
 
 // Fails as wrong usage with "<complaint> '<name>'", and then the likely fix or the choices.
 hier_status handle_fail_unknown(Arena *arena, const char *complaint, const char *name,

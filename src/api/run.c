@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "api/call.h"
-#include "interp/interp.h"
 #include "ir/view.h"
 
 // Enough for a call with a dozen arrays and a few launches, so that hier_run() needs no malloc().
@@ -46,8 +45,7 @@ typedef struct {
 
 static bool pass_progress_on(void *context, double fraction) {
   const hier_kernel *kernel = context;
-  kernel->progress(kernel->progress_context, fraction);
-  return true;
+  return kernel->progress(kernel->progress_context, "interpreting", fraction);
 }
 
 static hier_status interpret_guarded(void *context) {
@@ -57,9 +55,7 @@ static hier_status interpret_guarded(void *context) {
   InterpProgress progress = {call->kernel->progress ? pass_progress_on : NULL, call->kernel};
   InterpStatus status =
       interp_run(call->binding.program, &call->binding.arguments, progress, &diagnostics);
-  if (status == INTERP_OUT_OF_BOUNDS)
-    return handle_fail(call->kernel, HIER_ERROR_BOUNDS, &diagnostics);
-  return status == INTERP_OK ? HIER_OK : FAIL_OUT_OF_MEMORY();
+  return handle_fail_interpreting(call->kernel, status, &diagnostics);
 }
 
 static hier_status interpret(const hier_call *call) {

@@ -107,10 +107,7 @@ static const Var *first_unknown(const Binding *binding, const Expr *expr) {
 
 static void print_shape(const Binding *binding, const Array *array, Text *out) {
   const View *view = &binding->arguments.views[array->id];
-  text_add(out, "[");
-  for (int axis = 0; axis < array->rank; axis++)
-    text_printf(out, "%s%" PRId64, axis ? ", " : "", view->shape[axis]);
-  text_add(out, "]");
+  text_printf(out, "[%s]", text_of_integers(out->arena, view->shape, array->rank));
 }
 
 static void print_origin(const Binding *binding, const Var *var, Text *out) {

@@ -27,6 +27,14 @@ static inline int64_t int_ceil_div(int64_t a, int64_t b) { return a / b + (a % b
 static inline int64_t int_round_up(int64_t a, int64_t b) { return int_ceil_div(a, b) * b; }
 static inline int64_t int_gcd(int64_t a, int64_t b) { return a ? int_gcd(b % a, a) : b; }
 
+// The product of values that are not negative, or INT64_MAX if it is more.
+static inline int64_t int_product(const int64_t *values, int count) {
+  int64_t product = 1;
+  for (int i = 0; i < count; i++)
+    if (__builtin_mul_overflow(product, values[i], &product)) product = INT64_MAX;
+  return product;
+}
+
 static inline bool int_is_power_of_two(int64_t x) { return x > 0 && (x & (x - 1)) == 0; }
 
 // The nearest power of two that is at least, or at most, x; never less than 1.

@@ -17,6 +17,11 @@
                                   sizeof *(list)->items),                                          \
    (list)->items[(list)->count] = (__VA_ARGS__), (void)(list)->count++)
 
+// Whether a list of pointers holds this one.
+#define LIST_HAS(list, pointer)                                                                    \
+  ((void)sizeof((list)->items[0] == (pointer)),                                                    \
+   list_has((const void *const *)(list)->items, (list)->count, pointer))
+
 // After a list is copied by value: makes the next push give the copy items of its own.
 #define LIST_DETACH(list) ((void)((list)->capacity = 0))
 
@@ -28,5 +33,11 @@
 
 // Returns `items`, or a larger copy, with room for one more element.
 void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t size);
+
+static inline bool list_has(const void *const *items, int count, const void *pointer) {
+  for (int i = 0; i < count; i++)
+    if (items[i] == pointer) return true;
+  return false;
+}
 
 #endif

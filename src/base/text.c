@@ -50,6 +50,12 @@ const char *text_format(Arena *arena, const char *format, ...) {
   return text_string(&text);
 }
 
+const char *text_of_integers(Arena *arena, const int64_t *values, int count) {
+  Text text = {.arena = arena};
+  for (int i = 0; i < count; i++) text_printf(&text, "%s%lld", i ? ", " : "", (long long)values[i]);
+  return text_string(&text);
+}
+
 const char *text_copy(Arena *arena, const char *bytes, size_t length) {
   Text text = {.arena = arena};
   text_add_bytes(&text, bytes, length);

@@ -3,6 +3,7 @@
 #define BASE_TEXT_H
 
 #include <stdarg.h>
+#include <stdint.h>
 
 #include "base/arena.h"
 
@@ -24,6 +25,8 @@ void text_vprintf(Text *text, const char *format, va_list arguments);
 const char *text_string(const Text *text);
 
 const char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+// As in "3, 0, 12": a shape, or an element's subscripts.
+const char *text_of_integers(Arena *arena, const int64_t *values, int count);
 const char *text_copy(Arena *arena, const char *bytes, size_t length);
 bool text_equal(const char *a, const char *b);
 

@@ -15,24 +15,15 @@ enum {
   PALETTE_SIZE = 1 << 16,
 };
 
-int64_t array_count(const HostArray *array) {
-  int64_t count = 1;
-  for (int axis = 0; axis < array->rank; axis++)
-    if (__builtin_mul_overflow(count, array->shape[axis], &count)) count = INT64_MAX;
-  return count;
-}
+int64_t array_count(const HostArray *array) { return int_product(array->shape, array->rank); }
 
 void array_allocate(Arena *arena, HostArray *array) {
   array->data = arena_alloc(arena, (size_t)array_count(array), (size_t)type_bytes(array->type));
 }
 
 const char *array_signature(Arena *arena, const HostArray *array) {
-  Text text = {.arena = arena};
-  text_printf(&text, "%s[", type_name(array->type));
-  for (int axis = 0; axis < array->rank; axis++)
-    text_printf(&text, "%s%lld", axis ? ", " : "", (long long)array->shape[axis]);
-  text_add(&text, "]");
-  return text_string(&text);
+  return text_format(arena, "%s[%s]", type_name(array->type),
+                     text_of_integers(arena, array->shape, array->rank));
 }
 
 // The SplitMix64 generator.

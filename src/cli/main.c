@@ -18,11 +18,6 @@ static const char *const *as_strings(Arena *arena, const PairList *pairs) {
   return strings;
 }
 
-static void show_interpreting(void *context, double fraction) {
-  (void)context;
-  console_progress("interpreting", fraction);
-}
-
 // --schedule takes a file if there is one of that name, or if no schedule could be written so.
 static void set_schedule(Arena *arena, const char *schedule, hier_options *settings) {
   settings->schedule = schedule;
@@ -41,7 +36,7 @@ static hier_options compile_options(Arena *arena, const Options *options) {
   settings.definitions = as_strings(arena, &options->definitions);
   settings.assumptions = as_strings(arena, &options->assumptions);
   settings.arch = options->arch;
-  settings.progress = show_interpreting;
+  settings.progress = session_show_progress;
   settings.device = options->action == ACTION_RUN ? options->device : HIER_DEVICE_GPU;
   settings.fp32 = options->fp32;
   settings.flags = console_has_colour() ? HIER_COLOUR : 0;

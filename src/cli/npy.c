@@ -187,12 +187,11 @@ static bool is_same_number(Scalar integer, Scalar original) {
 }
 
 static bool refuse_element(Reader *reader, Scalar value, const int64_t *at, Type type) {
-  Text text = {.arena = reader->arena};
-  text_printf(&text, "holds %s at [", scalar_text(reader->arena, value));
-  for (int axis = 0; axis < reader->stored.rank; axis++)
-    text_printf(&text, "%s%lld", axis ? ", " : "", (long long)at[axis]);
-  text_printf(&text, "], which %s cannot hold exactly", type_name(type));
-  return fail(reader, text_string(&text));
+  Arena *arena = reader->arena;
+  return fail(reader,
+              text_format(arena, "holds %s at [%s], which %s cannot hold exactly",
+                          scalar_text(arena, value),
+                          text_of_integers(arena, at, reader->stored.rank), type_name(type)));
 }
 
 static bool convert(Reader *reader, HostArray *array) {
@@ -244,11 +243,9 @@ NpyFile npy_format(Arena *arena, const HostArray *array) {
   text_add(&header, MAGIC);
   text_add_bytes(&header, "\1\0\0\0", 4);
   size_t start = header.length;
-  text_printf(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-              bytes == 1 ? '|' : '<', DTYPES[stored.type].code);
-  for (int axis = 0; axis < stored.rank; axis++)
-    text_printf(&header, "%s%lld", axis ? ", " : "", (long long)stored.shape[axis]);
-  text_printf(&header, "%s), }", stored.rank == 1 ? "," : "");
+  text_printf(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
+              bytes == 1 ? '|' : '<', DTYPES[stored.type].code,
+              text_of_integers(arena, stored.shape, stored.rank), stored.rank == 1 ? "," : "");
   text_printf(&header, "%*s\n", (int)(DATA_ALIGNMENT - 1 - header.length % DATA_ALIGNMENT), "");
   header.bytes[start - 2] = (char)((header.length - start) & 0xff);
   header.bytes[start - 1] = (char)((header.length - start) >> 8);

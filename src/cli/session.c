@@ -56,7 +56,7 @@ static void note_interrupt(int signal_number) {
   is_interrupted = 1;
 }
 
-static int show_progress(void *context, const char *activity, double fraction) {
+int session_show_progress(void *context, const char *activity, double fraction) {
   (void)context;
   console_progress(activity, fraction);
   return !is_interrupted;
@@ -65,7 +65,7 @@ static int show_progress(void *context, const char *activity, double fraction) {
 static hier_trial_options trial_options(const Session *session) {
   hier_trial_options options = {.struct_size = sizeof options,
                                 .seconds = session->options.seconds,
-                                .progress = show_progress};
+                                .progress = session_show_progress};
   if (options_want_page(&session->options)) options.format = HIER_REPORT_HTML;
   if (session->options.as_json) options.format = HIER_REPORT_JSON;
   return options;

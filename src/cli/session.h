@@ -22,4 +22,7 @@ void session_time(Session *session);
 // Writes everything that the action produced.
 void session_finish(Session *session);
 
+// A hier_progress that shows on the terminal, and stops a search at an interrupt.
+int session_show_progress(void *context, const char *activity, double fraction);
+
 #endif

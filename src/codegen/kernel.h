@@ -212,9 +212,6 @@ Algebra *builder_algebra(const Builder *b);
 Arena *builder_arena(const Builder *b);
 // What is known here: the shape's facts, and the comparisons of indices in the enclosing ifs.
 const PolyList *builder_facts(const Builder *b);
-// Where the builder is, and whether names made at an earlier such place can be used here.
-const Block *builder_place(const Builder *b);
-bool builder_can_see(const Builder *b, const Block *place);
 
 // ---- Names ----
 

@@ -44,21 +44,15 @@ static bool any_within(const Expr *expr, bool (*test)(const Expr *, const void *
   return false;
 }
 
-static bool contains(const VarList *list, const Var *var) {
-  for (int i = 0; i < list->count; i++)
-    if (list->items[i] == var) return true;
-  return false;
-}
-
 static bool binds(const Expr *expr, const Var *var) {
   if (expr->kind == EXPR_LET) return var == expr->let.var;
-  return expr->kind == EXPR_REDUCE && contains(&expr->reduce.indices, var);
+  return expr->kind == EXPR_REDUCE && LIST_HAS(&expr->reduce.indices, var);
 }
 
 static void add_uses(Machine *machine, VarList *uses, const Expr *parent, const Expr *child) {
   const VarList *more = facts_uses(machine, child);
   for (int i = 0; i < more->count; i++)
-    if (!binds(parent, more->items[i]) && !contains(uses, more->items[i]))
+    if (!binds(parent, more->items[i]) && !LIST_HAS(uses, more->items[i]))
       LIST_PUSH(&machine->arena, uses, more->items[i]);
 }
 
@@ -83,7 +77,8 @@ const VarList *facts_uses(Machine *machine, const Expr *expr) {
 }
 
 bool facts_depends(Machine *machine, const Expr *expr, const Var *var) {
-  return contains(facts_uses(machine, expr), var);
+  const VarList *uses = facts_uses(machine, expr);
+  return LIST_HAS(uses, var);
 }
 
 bool facts_is_affine(Machine *machine, const Expr *expr, const Var *index) {

@@ -110,10 +110,7 @@ void contents_shape(Machine *machine, Contents *contents) {
 }
 
 int64_t contents_count(const Contents *contents) {
-  int64_t count = 1;
-  for (int axis = 0; axis < contents->array->rank; axis++)
-    if (__builtin_mul_overflow(count, contents->view.shape[axis], &count)) count = INT64_MAX;
-  return count;
+  return int_product(contents->view.shape, contents->array->rank);
 }
 
 void contents_allocate(Machine *machine, Contents *contents) {

@@ -84,3 +84,9 @@ void schedule_print(const Schedule *schedule, const char *indent, const char *li
     text_add(out, line_end);
   }
 }
+
+void schedule_print_block(const Schedule *schedule, const char *kernel, Text *out) {
+  text_printf(out, "schedule %s {\n", kernel);
+  schedule_print(schedule, "  ", "\n", out);
+  text_add(out, "}\n");
+}

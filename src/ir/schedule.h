@@ -45,5 +45,7 @@ const Schedule *schedule_combination(Arena *arena, const Schedule *schedule, int
 
 // Appends the lines in the language's syntax, each after `indent` and before `line_end`.
 void schedule_print(const Schedule *schedule, const char *indent, const char *line_end, Text *out);
+// The same as a whole `schedule` block.
+void schedule_print_block(const Schedule *schedule, const char *kernel, Text *out);
 
 #endif

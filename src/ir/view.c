@@ -16,11 +16,7 @@ static int64_t saturating_product(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
-int64_t view_count(const View *view, int rank) {
-  int64_t count = 1;
-  for (int axis = 0; axis < rank; axis++) count = saturating_product(count, view->shape[axis]);
-  return count;
-}
+int64_t view_count(const View *view, int rank) { return int_product(view->shape, rank); }
 
 void view_make_contiguous(View *view, int rank) {
   int64_t stride = 1;

@@ -76,7 +76,6 @@ Findings wording_resources(const Explanation *explanation, const KernelFigures *
 Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figures);
 Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figures);
 
-const char *wording_access(Arena *arena, const Access *access);
 const char *wording_cost(Arena *arena, const Traffic *traffic);
 const char *wording_duration(Arena *arena, double seconds);
 const char *wording_schedule(const Explanation *explanation, const char *line_end);

@@ -1,4 +1,4 @@
-// A report as JSON. docs/explain.md lists the members; more may be added, and none is removed.
+// A report as JSON. docs/explain.md lists the members, which every later release keeps.
 #include "base/json.h"
 
 #include <math.h>

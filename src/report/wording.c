@@ -51,7 +51,7 @@ static const char *extents(Arena *arena, int64_t x, int64_t y, int64_t z) {
   return text_string(&text);
 }
 
-const char *wording_access(Arena *arena, const Access *access) {
+static const char *wording_access(Arena *arena, const Access *access) {
   return text_format(arena, "subscript %d of %s, line %d", access->axis + 1, access->array->name,
                      span_line(access->span));
 }

@@ -92,9 +92,7 @@ bool binary_find_usage(const Binary *binary, const char *kernel, BinaryUsage *us
   if (!report) return false;
   *usage = (BinaryUsage){
       .registers = number_before(report, " registers"),
-      .stack_bytes = number_before(report, " bytes stack frame"),
       .spill_store_bytes = number_before(report, " bytes spill stores"),
-      .spill_load_bytes = number_before(report, " bytes spill loads"),
   };
   return usage->registers > 0;
 }

@@ -24,7 +24,7 @@ void binary_free(Binary *binary);
 // What ptxas reported about one kernel.
 typedef struct {
   int registers;
-  int stack_bytes, spill_store_bytes, spill_load_bytes;
+  int spill_store_bytes;
 } BinaryUsage;
 
 // False if the log says nothing about `kernel`.

@@ -7,18 +7,11 @@
 
 #include <stdlib.h>
 
-// Larger clusters must be asked for, since not every GPU with clusters can form them.
-enum { PORTABLE_CLUSTER = 8 };
-
 static hier_status ready_function(const LoadedModule *module, const Launch *launch,
                                   Function *function) {
   CUfunction handle = function->handle;
-  if (!handle) {
-    TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
-    if (launch->cluster > PORTABLE_CLUSTER)
-      TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
-    function->handle = handle;
-  }
+  if (!handle) TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
+  function->handle = handle;
   if (launch->shared_bytes <= function->shared_bytes) return HIER_OK;
   TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
              launch->shared_bytes));

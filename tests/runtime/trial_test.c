@@ -22,7 +22,8 @@ static int set_up(void **state) {
   fixture->shape[0] = N;
   fixture->args[0] = hier_host_array("X", fixture->x, HIER_F32, 1, fixture->shape);
   fixture->args[1] = hier_host_array("Y", fixture->y, HIER_F32, 1, fixture->shape);
-  fixture->options = (hier_trial_options){.struct_size = sizeof fixture->options, .seconds = 0.2};
+  fixture->options = hier_default_trial_options();
+  fixture->options.seconds = 0.2;
   EXPECT_OK(hier_compile(SAXPY, NULL, &fixture->kernel));
   return 0;
 }

@@ -262,6 +262,24 @@ static void temporaries_become_outputs(void **state) {
                "'Step'");
 }
 
+static int stop_at_second_call(void *context, const char *activity, double fraction) {
+  assert_string_equal(activity, "interpreting");
+  assert_true(fraction > 0 && fraction < 1);
+  return ++*(int *)context < 2;
+}
+
+static void progress_can_stop_the_interpreter(void **state) {
+  (void)state;
+  int calls = 0;
+  int64_t y = 0;
+  EXPECT_OK(
+      compile_with("kernel k() -> (y: i64) { y = sum[i in 0..1000000000000](i % 7) }",
+                   (hier_options){.progress = stop_at_second_call, .progress_context = &calls}));
+  EXPECT_ERROR(hier_run(kernel, ARGS(hier_host_array("y", &y, HIER_I64, 0, NULL)), NULL),
+               HIER_ERROR_STOPPED, "stopped");
+  assert_int_equal(calls, 2);
+}
+
 static void a_long_message_is_kept_whole(void **state) {
   (void)state;
   char name[2000] = {0};
@@ -285,6 +303,7 @@ int main(void) {
       cmocka_unit_test(wrong_options_are_told_from_wrong_programs),
       cmocka_unit_test(structs_may_be_older_or_newer),
       cmocka_unit_test(temporaries_become_outputs),
+      cmocka_unit_test(progress_can_stop_the_interpreter),
       cmocka_unit_test(a_long_message_is_kept_whole),
   };
   int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,8 +5,8 @@
 #include "api/explain.h"
 #include "api/trial/sweep.h"
 
-// The interpreter gets about half a second for its sample, and gives up after about two.
-enum { SAMPLE_STEPS = 15 * 1000 * 1000, MOST_SAMPLE_STEPS = 70 * 1000 * 1000 };
+// The interpreter gives up on its sample after about two seconds.
+enum { MOST_SAMPLE_STEPS = 2 * STEPS_PER_SECOND };
 static const double SECONDS_ALONE = 0.2;
 static const double SECONDS_IN_SWEEP = 0.04;
 
@@ -152,7 +152,8 @@ static hier_status bench(Trial *trial) {
   if (!trial->is_stopped) TRY(trial_interpret(trial, SAMPLE_STEPS, MOST_SAMPLE_STEPS));
   for (int i = 0; i < candidates.count; i++) {
     Candidate *candidate = candidates.items[i];
-    if (!trial_progress(trial, "timing", (double)i / candidates.count)) return trial_fail_stopped();
+    if (!trial_progress(trial, "timing", (double)i / candidates.count))
+      return handle_fail_stopped();
     if (candidate->refusal) continue;
     TRY(candidate_check(trial, candidate));
     TRY(candidate_time(trial, candidate, candidates.count > 1 ? SECONDS_IN_SWEEP : SECONDS_ALONE,

@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "api/trial/trial.h"
 #include "base/integer.h"
+#include "runtime/library.h"
 
 enum {
   MOST_THREADS = 64,
@@ -41,9 +41,7 @@ static void lower(const Trial *trial, Candidate *candidate) {
   const Plan *plan = candidate->lowered.plan;
   const Module *module = candidate->lowered.module = codegen_lower(plan);
   Text schedule = {.arena = &candidate->arena};
-  text_printf(&schedule, "schedule %s {\n", trial->unit->program->name);
-  schedule_print(plan_schedule(plan), "  ", "\n", &schedule);
-  text_add(&schedule, "}\n");
+  schedule_print_block(plan_schedule(plan), trial->unit->program->name, &schedule);
   candidate->schedule = text_string(&schedule);
   if (module->needs_arch_features && trial->target.sm != trial->device->sm)
     diagnostics_error(&candidate->diagnostics, (Span){0},
@@ -115,9 +113,7 @@ static void *build_in_thread(void *builders) {
   return NULL;
 }
 
-int candidates_parallelism(void) {
-  return (int)int_clamp(sysconf(_SC_NPROCESSORS_ONLN), 1, MOST_THREADS);
-}
+int candidates_parallelism(void) { return (int)int_clamp(library_count_cores(), 1, MOST_THREADS); }
 
 hier_status candidates_build(Trial *trial, const CandidateList *candidates, double deadline,
                              bool shows_progress) {

@@ -12,13 +12,6 @@ typedef struct {
 } NamedView;
 typedef LIST(NamedView) NamedViewList;
 
-static const char *shape_text(Arena *arena, int rank, const int64_t *shape) {
-  Text text = {.arena = arena};
-  for (int axis = 0; axis < rank; axis++)
-    text_printf(&text, "%s%lld", axis ? ", " : "", (long long)shape[axis]);
-  return text_string(&text);
-}
-
 // `role` says what the array is to the caller.
 static hier_status bind_one(Trial *trial, const hier_arg *arg, const char *role, NamedView *named) {
   const Array *array = arg->name ? binding_find_array(trial->unit->program, arg->name) : NULL;
@@ -34,8 +27,8 @@ static hier_status bind_one(Trial *trial, const hier_arg *arg, const char *role,
                 array->name, type_name(array->type), array->rank);
   if (bytes && memcmp(arg->shape, view->shape, bytes) != 0)
     return FAIL(HIER_ERROR_ARGUMENTS, "the %s '%s' has shape [%s], but the kernel gives [%s]", role,
-                array->name, shape_text(&trial->arena, array->rank, arg->shape),
-                shape_text(&trial->arena, array->rank, view->shape));
+                array->name, text_of_integers(&trial->arena, arg->shape, array->rank),
+                text_of_integers(&trial->arena, view->shape, array->rank));
   view->data = arg->data;
   view_make_contiguous(view, array->rank);
   if (bytes && arg->strides) memcpy(view->strides, arg->strides, bytes);
@@ -65,7 +58,7 @@ static hier_status run_on_gpu(Trial *trial) {
   TRY(candidate_plan(trial, trial->unit->schedule, &candidate));
   if (candidate->refusal) return candidate_fail(trial, candidate);
   TRY(candidates_build(trial, &trial->candidates, INFINITY, true));
-  return trial->is_stopped ? trial_fail_stopped() : candidate_run(trial, candidate);
+  return trial->is_stopped ? handle_fail_stopped() : candidate_run(trial, candidate);
 }
 
 static bool report_running(void *trial, double fraction) {

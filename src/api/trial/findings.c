@@ -30,9 +30,8 @@ void findings_write_call(const Trial *trial, Json *json) {
 
 static void print_worst(const Array *array, const Comparison *comparison, const char *whose,
                         Text *out) {
-  text_printf(out, "    the worst is %s[", array->name);
-  for (int axis = 0; axis < array->rank; axis++)
-    text_printf(out, "%s%lld", axis ? ", " : "", (long long)comparison->worst.at[axis]);
+  text_printf(out, "    the worst is %s[%s", array->name,
+              text_of_integers(out->arena, comparison->worst.at, array->rank));
   if (comparison->worst.is_poisoned)
     text_add(out, "], which was never written");
   else

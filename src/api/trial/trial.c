@@ -68,32 +68,19 @@ bool trial_progress(Trial *trial, const char *activity, double fraction) {
   return !trial->is_stopped;
 }
 
-hier_status trial_fail_stopped(void) { return FAIL(HIER_ERROR_STOPPED, "the work was stopped"); }
-
 double trial_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-// A search that was stopped still checks its winner.
 static bool report_interpreting(void *context, double fraction) {
   Trial *trial = context;
-  bool was_stopped = trial->is_stopped;
-  return trial_progress(trial, "interpreting", fraction) || was_stopped;
+  return trial_progress(trial, "interpreting", fraction) || trial->checks_when_stopped;
 }
 
 hier_status trial_fail_interpreting(const Trial *trial, InterpStatus status) {
-  switch (status) {
-  case INTERP_OK: return HIER_OK;
-  case INTERP_OUT_OF_BOUNDS:
-    return handle_fail(trial->kernel, HIER_ERROR_BOUNDS, &trial->diagnostics);
-  case INTERP_OUT_OF_MEMORY: return FAIL_OUT_OF_MEMORY();
-  case INTERP_STOPPED: return trial_fail_stopped();
-  case INTERP_TOO_LARGE: break;
-  }
-  return FAIL(HIER_ERROR_ARGUMENTS, "at these sizes the interpreter cannot compute even one "
-                                    "element in reasonable time; check at smaller ones");
+  return handle_fail_interpreting(trial->kernel, status, &trial->diagnostics);
 }
 
 hier_status trial_interpret(Trial *trial, int64_t budget, int64_t limit) {

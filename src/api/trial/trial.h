@@ -7,7 +7,6 @@
 #include "api/binding.h"
 #include "api/pipeline.h"
 #include "base/json.h"
-#include "interp/interp.h"
 #include "runtime/stopwatch.h"
 
 struct hier_report {
@@ -59,6 +58,7 @@ typedef struct {
   hier_report *report;
   Diagnostics diagnostics; // the interpreter's
   bool is_stopped;         // by the progress callback
+  bool checks_when_stopped;
 
   Binding binding; // its views are of the buffers' `given`
   Buffer *buffers; // by Array.id
@@ -87,10 +87,13 @@ hier_status trial_conduct(hier_kernel *kernel, const hier_arg *args, size_t coun
 
 // Tells the caller, and returns whether to go on.
 bool trial_progress(Trial *trial, const char *activity, double fraction);
-hier_status trial_fail_stopped(void);
 
 // Seconds on a clock that only rises.
 double trial_now(void);
+
+// The interpreter's steps for the sample that checks a timed candidate, and about how many it takes
+// in a second.
+enum { SAMPLE_STEPS = 15 * 1000 * 1000, STEPS_PER_SECOND = 35 * 1000 * 1000 };
 
 // Makes `reference`, unless that would take more than `limit` steps. See ReferenceOptions.
 hier_status trial_interpret(Trial *trial, int64_t budget, int64_t limit);

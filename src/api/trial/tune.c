@@ -3,23 +3,28 @@
 //
 // The best of many noisy times is flattered, so the leaders are timed again at the end, in turn
 // with the automatic schedule, which wins unless it is clearly beaten.
+//
+// Neither a compilation nor a timing can be cut short. So the search measures what each kind of
+// work costs on the automatic schedule, and starts none that would overrun the budget.
 #include <math.h>
 
 #include "api/trial/sweep.h"
 #include "base/integer.h"
 #include "base/table.h"
 
-enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3, SAMPLE_STEPS = 15 * 1000 * 1000 };
+enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3 };
 static const double SECONDS_EACH = 0.012;
 static const double SECONDS_EACH_IN_FINAL = 0.025;
-// The search leaves part of the budget for the final and the check.
-static const double RESERVED_SHARE = 0.3;
-static const double MOST_RESERVED_SECONDS = 1.5;
+// The most of the budget that the final may take, and that the interpreter may.
+static const double FINAL_SHARE = 0.3;
+static const double INTERPRETER_SHARE = 0.5;
 // A candidate this much slower than the best is not worth timing well, nor climbing from.
 static const double HOPELESS = 2;
 // A single run is timed with the latency of a launch, which a batch hides.
 static const double LAUNCH_SECONDS = 20e-6;
 static const double CLEAR_WIN = 1.01;
+// Where runs are too long for a final, a win must exceed the drift of a GPU at its power limit.
+static const double CLEAR_WIN_WITHOUT_FINAL = 1.1;
 
 // The neighbours of one candidate that have not been tried.
 typedef struct {
@@ -35,18 +40,22 @@ typedef struct {
   CandidateList pool;  // fastest first
   Table seen;          // by the complete schedule
   Table frontiers;     // by candidate
-  double start, deadline, reserve;
+  double start, budget;
+  double deadline;       // of the search, before the final and the check
+  double timing_seconds; // that timing the automatic schedule took
+  double round_seconds;  // that the longest round took to plan and compile
+  int challengers;       // that the final has time for
 } Search;
 
-static bool goes_on(Search *search, double deadline) {
+// Whether the search is wanted, and has `seconds` left.
+static bool goes_on(Search *search, double seconds) {
   Trial *trial = search->trial;
   const char *best = findings_duration(&trial->arena, search->pool.items[0]->timing.seconds);
   const char *activity =
       text_format(&trial->arena, "tuning: %d tried, best %s", search->pool.count, best);
   double now = trial_now();
-  return trial_progress(trial, activity,
-                        fmin((now - search->start) / (search->deadline - search->start), 1)) &&
-         now < deadline;
+  return trial_progress(trial, activity, fmin((now - search->start) / search->budget, 1)) &&
+         now + seconds < search->deadline;
 }
 
 static bool is_new(Search *search, const Candidate *candidate) {
@@ -63,9 +72,8 @@ static hier_status time_candidate(Search *search, Candidate *candidate) {
   return HIER_OK;
 }
 
-// What has been compiled is timed, even a little after the deadline.
 static hier_status time_round(Search *search, const CandidateList *round) {
-  for (int i = 0; i < round->count && goes_on(search, search->deadline + search->reserve / 2); i++)
+  for (int i = 0; i < round->count && goes_on(search, search->timing_seconds); i++)
     if (round->items[i]->is_built && round->items[i] != search->automatic)
       TRY(time_candidate(search, round->items[i]));
   return HIER_OK;
@@ -104,6 +112,34 @@ static hier_status gather_round(Search *search, CandidateList *round) {
   return HIER_OK;
 }
 
+static hier_status build_round(Search *search, CandidateList *round, double deadline) {
+  double start = trial_now();
+  TRY(gather_round(search, round));
+  TRY(candidates_build(search->trial, round, deadline, false));
+  search->round_seconds = fmax(search->round_seconds, trial_now() - start);
+  return HIER_OK;
+}
+
+// Checks and times the automatic schedule, and sets aside as long for the winner's check and for
+// each timing of the final.
+static hier_status measure_automatic(Search *search) {
+  Trial *trial = search->trial;
+  Candidate *automatic = search->automatic;
+  double seconds = fmin(fmax(search->budget * INTERPRETER_SHARE, 2), 60);
+  TRY(trial_interpret(trial, SAMPLE_STEPS, (int64_t)(seconds * STEPS_PER_SECOND)));
+  double start = trial_now();
+  TRY(candidate_check(trial, automatic));
+  double checked = trial_now();
+  TRY(candidate_time(trial, automatic, SECONDS_EACH, INFINITY, &automatic->timing));
+  search->timing_seconds = trial_now() - checked;
+
+  double finalist = FINAL_ROUNDS * (search->timing_seconds + SECONDS_EACH_IN_FINAL);
+  search->challengers = (int)fmax(fmin(search->budget * FINAL_SHARE / finalist - 1, FINALISTS), 0);
+  search->deadline -= checked - start;
+  if (search->challengers) search->deadline -= (1 + search->challengers) * finalist;
+  return HIER_OK;
+}
+
 // The automatic schedule is compiled beside the first round, and is timed whatever the budget.
 static hier_status begin(Search *search) {
   Trial *trial = search->trial;
@@ -116,24 +152,17 @@ static hier_status begin(Search *search) {
   CandidateList round = {0};
   LIST_PUSH(&trial->arena, &round, automatic);
   LIST_PUSH(&trial->arena, &search->pool, automatic);
-  TRY(gather_round(search, &round));
-  TRY(candidates_build(trial, &round, INFINITY, false));
-  // Data that faults is found now, and not after the search.
-  TRY(candidate_run(trial, automatic));
-  TRY(candidate_time(trial, automatic, SECONDS_EACH, INFINITY, &automatic->timing));
+  TRY(build_round(search, &round, INFINITY));
+  TRY(measure_automatic(search));
   return time_round(search, &round);
 }
 
 static hier_status climb(Search *search) {
-  // A round that cannot nearly finish is not begun.
-  for (double last_round = 0; goes_on(search, search->deadline - last_round / 2);) {
-    double start = trial_now();
+  while (goes_on(search, search->round_seconds + search->timing_seconds)) {
     CandidateList round = {0};
-    TRY(gather_round(search, &round));
+    TRY(build_round(search, &round, search->deadline));
     if (!round.count) break;
-    TRY(candidates_build(search->trial, &round, search->deadline, false));
     TRY(time_round(search, &round));
-    last_round = trial_now() - start;
   }
   return HIER_OK;
 }
@@ -148,9 +177,11 @@ static Timing median_of_three(const Timing *timings) {
 
 static hier_status hold_final(Search *search, CandidateList *finalists) {
   Trial *trial = search->trial;
-  LIST_PUSH(&trial->arena, finalists, search->automatic);
-  for (int i = 0; i < FINALISTS && search->pool.items[i] != search->automatic; i++)
+  int most = search->challengers ? search->challengers : FINALISTS;
+  for (int i = 0; i < most && search->pool.items[i] != search->automatic; i++)
     LIST_PUSH(&trial->arena, finalists, search->pool.items[i]);
+  LIST_PUSH(&trial->arena, finalists, search->automatic);
+  if (!search->challengers || finalists->count == 1) return HIER_OK;
   Timing timings[FINALISTS + 1][FINAL_ROUNDS];
   for (int round = 0; round < FINAL_ROUNDS; round++) {
     trial_progress(trial, "timing the best again", (double)round / FINAL_ROUNDS);
@@ -168,15 +199,14 @@ static hier_status hold_final(Search *search, CandidateList *finalists) {
 // one.
 static hier_status choose_winner(Search *search, const CandidateList *finalists,
                                  Candidate **winner) {
-  TRY(trial_interpret(search->trial, SAMPLE_STEPS, 0));
+  double margin = search->challengers ? CLEAR_WIN : CLEAR_WIN_WITHOUT_FINAL;
   for (int i = 0; i < finalists->count; i++) {
     *winner = finalists->items[i];
-    if (*winner != search->automatic &&
-        (*winner)->timing.seconds * CLEAR_WIN > search->automatic->timing.seconds)
-      continue;
+    if ((*winner)->timing.seconds * margin > search->automatic->timing.seconds) break;
     TRY(candidate_check(search->trial, *winner));
-    if (*winner == search->automatic || (*winner)->verdict != VERDICT_WRONG) break;
+    if ((*winner)->verdict != VERDICT_WRONG) return HIER_OK;
   }
+  *winner = search->automatic;
   return HIER_OK;
 }
 
@@ -224,9 +254,9 @@ static hier_status tune(Trial *trial) {
   if (trial->options.format == HIER_REPORT_HTML)
     return FAIL(HIER_ERROR_USAGE, "a search has no HTML report");
   Search search = {trial, .seen.arena = &trial->arena, .frontiers.arena = &trial->arena,
-                   .start = trial_now()};
-  search.reserve = fmin(budget * RESERVED_SHARE, MOST_RESERVED_SECONDS);
-  search.deadline = search.start + budget - search.reserve;
+                   .start = trial_now(), .budget = budget};
+  search.deadline = search.start + budget;
+  trial->checks_when_stopped = true;
   CandidateList finalists = {0};
   Candidate *winner = NULL;
   TRY(begin(&search));

@@ -61,13 +61,6 @@ const Kernel *builder_finish(Builder *b) {
 Algebra *builder_algebra(const Builder *b) { return b->algebra; }
 Arena *builder_arena(const Builder *b) { return b->arena; }
 const PolyList *builder_facts(const Builder *b) { return innermost(b)->facts; }
-const Block *builder_place(const Builder *b) { return innermost(b)->block; }
-
-bool builder_can_see(const Builder *b, const Block *place) {
-  for (int i = 0; i < b->frames.count; i++)
-    if (b->frames.items[i].block == place) return true;
-  return false;
-}
 
 Instruction *builder_append(Builder *b, Instruction instruction) {
   instruction.facts = builder_facts(b);

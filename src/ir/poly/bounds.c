@@ -8,16 +8,10 @@ typedef struct {
   bool is_exact;
 } Sweep;
 
-static bool is_listed(const SymbolList *list, const Symbol *symbol) {
-  for (int i = 0; i < list->count; i++)
-    if (list->items[i] == symbol) return true;
-  return false;
-}
-
 static const Symbol *youngest_varying(const Poly *poly, const SymbolList *varying) {
   for (int i = poly->symbols.count - 1; i >= 0; i--) {
     const Symbol *symbol = poly->symbols.items[i];
-    if (is_listed(varying, symbol)) return symbol;
+    if (LIST_HAS(varying, symbol)) return symbol;
     if (symbol->definition && youngest_varying(symbol->definition, varying)) return symbol;
   }
   return NULL;
@@ -120,7 +114,7 @@ static const Poly *bound(Sweep *sweep, const Poly *poly, int side) {
 static const Poly *sweep_all(Sweep *sweep, const Poly *poly, int side) {
   while (poly && (sweep->symbol = youngest_varying(poly, sweep->varying))) {
     const Symbol *symbol = sweep->symbol;
-    bool has_ends = symbol->low && symbol->high && is_listed(sweep->varying, symbol);
+    bool has_ends = symbol->low && symbol->high && LIST_HAS(sweep->varying, symbol);
     poly = symbol->definition && !has_ends ? poly_replace(poly, symbol, symbol->definition)
                                            : bound(sweep, poly, side);
   }
