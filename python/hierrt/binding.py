@@ -9,7 +9,8 @@ from __future__ import annotations
 import ctypes
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from .library import Arg, check, lib
 Packed = tuple["ctypes.Array[Arg]", int]
 
 
-class Parameter(NamedTuple):
+@dataclass(frozen=True)
+class Parameter:
     """An array, scalar or size of a kernel's signature."""
 
     name: str

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import re
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from . import dtypes, library
+from . import dtypes, interrupts, library
 from .binding import Binding, Parameter, pack, scalar_arg, shape_of
 from .errors import ArgumentError, UsageError
 from .library import check, lib
@@ -18,7 +21,8 @@ from .library import check, lib
 __all__ = ["Call", "Kernel", "Parameter", "Statistics", "compile"]
 
 
-class Statistics(NamedTuple):
+@dataclass(frozen=True)
+class Statistics:
     """What a kernel has cost so far."""
 
     plans: int
@@ -31,7 +35,7 @@ def compile(
     *,
     kernel: str | None = None,
     define: Mapping[str, object] | None = None,
-    schedule: str | None = None,
+    schedule: str | os.PathLike[str] | None = None,
     device: str = "auto",
     fp32: str = "ieee",
     arch: str | None = None,
@@ -41,9 +45,10 @@ def compile(
 
     `kernel` picks one of several. `define` overrides constants and types, and fixes sizes.
     `device` is "gpu", "cpu" for the interpreter, or "auto", which warns if it finds no GPU.
-    `fp32` is "ieee", "tf32" or "emulated".
+    `fp32` is "ieee", "tf32" or "emulated". `schedule` is text or a Path too.
     """
     name, text = _read(source)
+    schedule_name, schedule_text = (None, None) if schedule is None else _read(schedule)
     definitions = [_c_string(f"{key}={_spell(value)}") for key, value in (define or {}).items()]
     options = library.Options(
         struct_size=ctypes.sizeof(library.Options),
@@ -51,7 +56,9 @@ def compile(
         source_length=len(text),
         kernel=_c_string(kernel),
         definitions=(ctypes.c_char_p * (len(definitions) + 1))(*definitions),
-        schedule=_c_string(schedule),
+        schedule=_c_string(schedule_text),
+        schedule_name=schedule_name,
+        progress=interrupts.progress,
         arch=_c_string(arch),
         device=_choose("device", device, library.DEVICES),
         fp32=_choose("fp32", fp32, library.FP32_MODES),
@@ -71,7 +78,7 @@ class Kernel:
     def __init__(self, handle: ctypes.c_void_p, device: str) -> None:
         self._handle = handle
         _free_with(self, lib.hier_free, handle)
-        self._device, self._has_run = device, False
+        self._device, self._has_run, self._is_interpreted = device, False, device == "cpu"
         self._latest = threading.local()
         name = lib.hier_name(handle)
         self.name: str | None = name.decode() if name else None
@@ -89,7 +96,8 @@ class Kernel:
         on the current stream.
         """
         binding = self._bind(inputs, named)
-        check(lib.hier_run(self._handle, *binding.packed(), binding.stream))
+        with self._interruptible():
+            check(lib.hier_run(self._handle, *binding.packed(), binding.stream))
         if binding.must_wait:
             check(lib.hier_wait(self._handle, binding.stream))
         elif binding.on_gpu:
@@ -122,10 +130,13 @@ class Kernel:
 
     def emit(self, format: str = "cuda", /, **sizes: float) -> str:
         """Returns "cuda", "header", "ptx", "schedule" or "ir". It needs no GPU."""
+        if format == "ptx":
+            library.look_for_nvrtc()
         return self._text(_choose("the format", format, library.EMIT_FORMATS), sizes)
 
     def explain(self, format: str = "text", /, **sizes: float) -> str:
         """Returns the mapping to the GPU and its costs, as "text", "json" or "html"."""
+        library.look_for_nvrtc()
         return self._text(_choose("the format", format, library.EXPLAIN_FORMATS), sizes)
 
     @property
@@ -154,8 +165,12 @@ class Kernel:
 
     def _look_for_gpu(self) -> None:
         if self._device != "cpu" and not library.gpu_ready() and self._device == "auto":
+            self._is_interpreted = True
             note = f"running in the interpreter, which is slow: {library.error_message()}"
             warnings.warn(note, RuntimeWarning, stacklevel=4)
+
+    def _interruptible(self) -> contextlib.AbstractContextManager[None]:
+        return interrupts.deferred() if self._is_interpreted else contextlib.nullcontext()
 
     def _text(self, format: int, sizes: Mapping[str, float]) -> str:
         args = pack([scalar_arg(name, value) for name, value in sizes.items()])
@@ -202,16 +217,19 @@ def _free_with(
 
 
 def _read(source: str | os.PathLike[str]) -> tuple[bytes | None, bytes]:
+    if isinstance(source, str) and re.fullmatch(r"[^\n#:{]+\.hd", source):
+        raise UsageError(f"a str is a program's text; to read a file, pass Path({source!r})")
     if isinstance(source, str):
         return None, source.encode(errors="surrogatepass")
     with open(os.fspath(source), "rb") as file:
         return os.fsencode(source), file.read()
 
 
-def _c_string(text: str | None) -> bytes | None:
-    if text is not None and "\0" in text:
+def _c_string(text: str | bytes | None) -> bytes | None:
+    encoded = text.encode() if isinstance(text, str) else text
+    if encoded is not None and b"\0" in encoded:
         raise UsageError(f"{text!r} holds a zero byte")
-    return None if text is None else text.encode()
+    return encoded
 
 
 def _spell(value: object) -> str:

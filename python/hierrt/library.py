@@ -23,6 +23,8 @@ ROLES = {1: "input", 2: "inout", 3: "output", 4: "scalar", 5: "size"}
 EMIT_FORMATS = {"cuda": 1, "header": 2, "ptx": 3, "schedule": 5, "ir": 6}
 EXPLAIN_FORMATS = {"text": 7, "json": 8, "html": 9}
 
+Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p, c_double)
+
 
 class Options(ctypes.Structure):
     _fields_ = (
@@ -37,7 +39,7 @@ class Options(ctypes.Structure):
         ("arch", c_char_p),
         ("temporaries", POINTER(c_char_p)),
         ("cache_dir", c_char_p),
-        ("progress", c_void_p),
+        ("progress", Progress),
         ("progress_context", c_void_p),
         ("device", c_int),
         ("fp32", c_int),
@@ -89,7 +91,7 @@ class TrialOptions(ctypes.Structure):
         ("struct_size", c_size_t),
         ("format", c_int),
         ("seconds", c_double),
-        ("progress", c_void_p),
+        ("progress", Progress),
         ("progress_context", c_void_p),
         ("expected", POINTER(Arg)),
         ("expected_count", c_size_t),
@@ -130,6 +132,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_report_free": (None, c_void_p),
     "hier_gpu_ready": (c_int,),
     "hier_gpu_count": (c_int, POINTER(c_int)),
+    "hier_nvrtc_version": (c_int, c_void_p, c_void_p),
 }
 
 
@@ -173,6 +176,11 @@ def gpu_ready() -> bool:
     if lib.hier_gpu_ready() and not lib.hier_gpu_count(c_int()):
         _open_nvrtc_of_wheels()
     return not lib.hier_gpu_ready()
+
+
+def look_for_nvrtc() -> None:
+    if lib.hier_nvrtc_version(None, None):
+        _open_nvrtc_of_wheels()
 
 
 def _open_nvrtc_of_wheels() -> None:

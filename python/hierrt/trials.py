@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from . import library
+from . import interrupts, library
 from .kernel import Kernel
 from .library import lib
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True)
+class Report:
     passed: bool  # False if any result was wrong.
     text: str
     schedule: str  # The fastest, complete; "" for a check.
@@ -31,8 +33,11 @@ def bench(kernel: Kernel, arguments: Mapping[str, Any]) -> Report:
     return _trial(lib.hier_bench, kernel, arguments)
 
 
-def tune(kernel: Kernel, arguments: Mapping[str, Any], seconds: float = 10) -> Report:
-    """Searches for the fastest schedule. Compile again with the report's to use it."""
+def tune(kernel: Kernel, arguments: Mapping[str, Any], *, seconds: float = 10) -> Report:
+    """Searches for the fastest schedule. Compile again with the report's to use it.
+
+    Ctrl-C ends the search early, and keeps its best.
+    """
     return _trial(lib.hier_tune, kernel, arguments, seconds)
 
 
@@ -43,10 +48,13 @@ def _trial(
     if binding.on_gpu:
         # A trial runs on the default stream, so the arrays' own must finish writing them first.
         library.check(lib.hier_wait(kernel._handle, binding.stream))
-    options = library.TrialOptions(ctypes.sizeof(library.TrialOptions), seconds=seconds)
+    options = library.TrialOptions(
+        ctypes.sizeof(library.TrialOptions), seconds=seconds, progress=interrupts.progress
+    )
     report = ctypes.c_void_p()
-    library.check(function(kernel._handle, *binding.packed(), options, report))
     try:
+        with interrupts.deferred(raises=function is not lib.hier_tune):
+            library.check(function(kernel._handle, *binding.packed(), options, report))
         return Report(
             passed=bool(lib.hier_report_passed(report)),
             text=lib.hier_report_text(report).decode(errors="replace"),

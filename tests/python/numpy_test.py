@@ -4,9 +4,11 @@ import gc
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -170,9 +172,29 @@ class NumPyTest(unittest.TestCase):
         with self.assertWarnsRegex(SyntaxWarning, r"\^"):
             hierrt.compile("kernel f(x: i32) -> (y: i32) { y = x ^ 2 }")
 
+    def test_a_file_is_named_by_a_path_and_never_by_a_str(self):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "tuned.hd"
+            path.write_text("schedule increment { X: block(i=96) }")
+            self.assertIn("block(i=96)", hierrt.compile(INCREMENT, schedule=path).emit("schedule"))
+            with self.assertRaisesRegex(hierrt.UsageError, r"pass Path\('.*tuned"):
+                hierrt.compile(str(path))
+
+    def test_ctrl_c_stops_the_interpreter(self):
+        source = "kernel f(n: i64) -> (y: i64) { y = sum[i in 0..n](i % 7) }"
+        total = hierrt.compile(source, device="cpu")
+        self.addCleanup(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with self.assertRaises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            total(n=10**15)
+        self.assertEqual(total(n=7 * 10**5), 21 * 10**5)
+
     def test_looking_inside(self):
         matmul = hierrt.compile(MATMUL)
-        self.assertEqual(matmul.parameters["C"], ("C", "output", "f32", 2, "f32[M, N]", False))
+        self.assertEqual(
+            matmul.parameters["C"], hierrt.Parameter("C", "output", "f32", 2, "f32[M, N]", False)
+        )
         self.assertEqual(matmul.shape("B", M=1, K=2, N=3), (2, 3))
         self.assertEqual(matmul.statistics.compilations, 0)
         self.assertIn("hd_matmul(", matmul.emit("cuda"))
