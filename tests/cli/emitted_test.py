@@ -88,7 +88,7 @@ class Emitted(HiercTest):
             """int mistakes = -1;
             void *arguments[] = {&memory};
             cudaMemsetAsync(memory, 0, 4, 0);
-            CHECK(!cudaLaunchKernel(count_mistakes, dim3(1), dim3(8 * 40), arguments, 0, 0));
+            CHECK(!cudaLaunchKernel((void *)count_mistakes, dim3(1), dim3(320), arguments, 0, 0));
             CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
             CHECK(mistakes == 0);""",
         )

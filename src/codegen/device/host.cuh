@@ -23,7 +23,7 @@ struct hd_extent {
 // Launches a kernel, unless its grid is empty. Each argument is cast to its parameter's type.
 template <class... Parameters, class... Arguments>
 int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
-              void *stream, Arguments... arguments) {
+              void *stream, const Arguments &...arguments) {
   if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return cudaSuccess;
   if ((grid.x | grid.y | grid.z) > INT32_MAX) return cudaErrorInvalidConfiguration;
   if (shared_bytes > 48 << 10) {
@@ -32,8 +32,8 @@ int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int sha
   }
   return [&](const Parameters &...values) {
     void *addresses[] = {(void *)&values..., nullptr};
-    return cudaLaunchKernel(kernel, dim3(grid.x, grid.y, grid.z), block, addresses, shared_bytes,
-                            (cudaStream_t)stream);
+    return cudaLaunchKernel((const void *)kernel, dim3(grid.x, grid.y, grid.z), block, addresses,
+                            shared_bytes, (cudaStream_t)stream);
   }((Parameters)arguments...);
 }
 

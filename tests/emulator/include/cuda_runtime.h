@@ -61,6 +61,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
 );
 
 #ifdef __cplusplus
+// As in CUDA 12.0, no overload takes the kernel without a cast.
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream);
 }
@@ -71,20 +72,14 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribut
   return cudaFuncSetAttribute(reinterpret_cast<const void *>(kernel), attribute, value);
 }
 
-template <class... Parameters>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **arguments,
-                             size_t shared, cudaStream_t stream) {
-  return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, block, arguments, shared,
-                          stream);
-}
-
 // What `kernel<<<grid, block, shared, stream>>>` is rewritten to.
 template <class... Parameters>
 auto emu_configure(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared = 0,
                    cudaStream_t stream = nullptr) {
   return [=](Parameters... values) {
     void *arguments[] = {&values..., nullptr};
-    cudaLaunchKernel(kernel, grid, block, arguments, shared, stream);
+    cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, block, arguments, shared,
+                     stream);
   };
 }
 #endif
