@@ -68,6 +68,18 @@ class Device(HiercTest):
         for words in ("<svg", "Y: block(i=32)", "Y: block(i=64)"):
             self.assertIn(words, page)
 
+    @unittest.skipUnless(DEVICE == "emulated", "needs the emulated device")
+    def test_a_device_that_cannot_be_used_says_why(self):
+        for variable, value, reason in [
+            ("HIER_EMULATOR_DEVICES", "0", "sees no GPU"),
+            ("HIER_EMULATOR_FAIL_CALL", "1", "could not start the GPU (CUDA_ERROR_"),
+            ("HIER_EMULATOR_ARCH", "sm_70", "needs sm_75"),
+            ("HIER_CUDA_DRIVER", "libm.so.6", "lacks cuInit"),
+            ("HIER_NVRTC", "/nonexistent/libnvrtc.so", "no such NVRTC"),
+            ("HIER_NVRTC", "libm.so.6", "is not the NVRTC of CUDA 12"),
+        ]:
+            self.hierc("k.hd --check -D N=4", 1, reason, {variable: value})
+
     def test_a_tuned_schedule_can_be_given_back(self):
         report = self.json(f"k.hd --tune --budget 3 {SWEEP}")
         self.assertLessEqual(report["best"]["seconds"], report["automatic"]["seconds"])

@@ -55,6 +55,20 @@ class Emitted(HiercTest):
         self.hierc("k.hd --emit cuda -o k.cu")
         self.assertEqual(self.call(NVCC, "-c", "k.cu"), "")
 
+    def test_the_intermediate_forms_are_printed(self):
+        self.source("""kernel k(At: i32[N], inout X: f32[N]) -> (H: f32[9], S: f32) {
+            for t in 0..3 { X[i] = cumsum[i](X[At[i]]) }
+            H[At[i]] += X[i]
+            S = sum[i](X[i]) }""")
+        forms = re.split(r"# ---- .* ----\n", self.hierc("k.hd --emit ir -D N=64").stdout)
+        _, program, plan, kernels = forms
+        self.assertIn("S = sum[i in 0..N](X[i])", program.replace("[]", ""))
+        self.assertIn("for t in 0..3", plan)
+        self.assertIn("skeleton(scan)", plan)
+        launched = re.findall(r"launch (\w+)\(", kernels)
+        self.assertEqual(launched, re.findall(r"^kernel (\w+)", kernels, re.M))
+        self.assertGreater(len(launched), 2)
+
     def test_a_launcher_refuses_bad_calls(self):
         # It shares its name with a helper that it uses.
         self.source("""kernel launch(X: f32[N], shift: i32) -> (Y: f32[(N - 2) // (K + 1)]) {
