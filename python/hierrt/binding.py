@@ -74,7 +74,7 @@ class Binding:
                 raise UsageError(f"the kernel has no parameter '{name}'; it has {known}")
             if parameters[name].role in ("scalar", "size"):
                 self._args.append(scalar_arg(name, value))
-            else:
+            elif value is not None or parameters[name].role != "output":
                 arrays[name] = _as_array(parameters[name], value)
         return arrays
 

@@ -11,7 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from . import dtypes, interrupts, library
 from .binding import Binding, Parameter, pack, scalar_arg, shape_of
@@ -31,7 +31,7 @@ class Statistics:
 
 
 def compile(
-    source: str | os.PathLike[str],
+    source: str | bytes | os.PathLike[str],
     *,
     kernel: str | None = None,
     define: Mapping[str, object] | None = None,
@@ -88,6 +88,15 @@ class Kernel:
     def __repr__(self) -> str:
         listed = ", ".join(f"{p.name}: {p.declaration}" for p in self.parameters.values())
         return f"<hierrt.Kernel {self.name}({listed})>"
+
+    def __deepcopy__(self, memo: object = None) -> Kernel:
+        """A kernel never changes, so it is its own copy, as a function is."""
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError("a Kernel cannot be pickled; compile its source in each process")
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Runs the kernel, and returns its output, a tuple of several, or None.
@@ -193,6 +202,9 @@ class Call:
         self._binding = binding
         self._stream = binding.stream
 
+    def __reduce__(self) -> NoReturn:
+        raise UsageError("a Call cannot be copied or pickled; prepare another")
+
     def __call__(self, stream: int | None = None) -> Any:
         """Runs on the current stream, or on the one with this handle. Returns the outputs, which
         are the same arrays each time."""
@@ -216,7 +228,9 @@ def _free_with(
     finalizer.atexit = False
 
 
-def _read(source: str | os.PathLike[str]) -> tuple[bytes | None, bytes]:
+def _read(source: str | bytes | os.PathLike[str]) -> tuple[bytes | None, bytes]:
+    if isinstance(source, bytes):
+        return None, source
     if isinstance(source, str) and re.fullmatch(r"[^\n#:{]+\.hd", source):
         raise UsageError(f"a str is a program's text; to read a file, pass Path({source!r})")
     if isinstance(source, str):
@@ -227,6 +241,8 @@ def _read(source: str | os.PathLike[str]) -> tuple[bytes | None, bytes]:
 
 def _c_string(text: str | bytes | None) -> bytes | None:
     encoded = text.encode() if isinstance(text, str) else text
+    if not isinstance(encoded, (bytes, type(None))):
+        raise UsageError(f"{text!r} is not a string")
     if encoded is not None and b"\0" in encoded:
         raise UsageError(f"{text!r} holds a zero byte")
     return encoded

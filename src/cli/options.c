@@ -46,7 +46,7 @@ static const char HELP[] =
     "\n"
     "Running and reporting:\n"
     "  --device DEVICE       auto (default), cpu, gpu or gpu:N\n"
-    "  --budget SECONDS      how long --tune searches (default 10)\n"
+    "  --budget SECONDS      how long --tune may take (default 10)\n"
     "  -o FILE               where the text goes; FILE.html makes a page of --explain or --bench\n"
     "  --json                JSON from --check, --expect, --bench, --tune, --explain and "
     "--devices\n"
@@ -276,9 +276,13 @@ static void set_file(Parser *parser, const char *word) {
   console_fail(EXIT_USAGE, "hierc takes one file, but was given '%s' and '%s'", earlier, word);
 }
 
+static bool goes_to(const Options *options, const char *extension) {
+  const char *own = options->output ? strrchr(options->output, '.') : NULL;
+  return own && strcasecmp(own, extension) == 0;
+}
+
 bool options_want_page(const Options *options) {
-  const char *extension = options->output ? strrchr(options->output, '.') : NULL;
-  return extension && (strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0);
+  return goes_to(options, ".html") || goes_to(options, ".htm");
 }
 
 static void check_combination(const Parser *parser) {
@@ -314,6 +318,8 @@ Options options_parse(Arena *arena, int count, char **words) {
       i += parse_option(&parser, count - i, words + i);
     }
   }
+  if (REPORTS >> parser.options.action & 1)
+    parser.options.as_json |= goes_to(&parser.options, ".json");
   if (parser.options.action != ACTION_HELP && parser.options.action != ACTION_VERSION)
     check_combination(&parser);
   return parser.options;

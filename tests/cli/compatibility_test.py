@@ -1,6 +1,8 @@
 """What scripts and saved files rely on. A release adds to these, and changes none."""
 
+import json
 import unittest
+from pathlib import Path
 
 from support import DEVICE, HiercTest
 
@@ -25,7 +27,8 @@ class Compatibility(HiercTest):
         self.assertEqual(set(members.split()) - found.keys(), set())
 
     def test_the_members_of_an_explanation(self):
-        report = self.json(f"k.hd --explain {SIZES}")
+        self.hierc(f"k.hd --explain {SIZES} -o report.json")
+        report = json.loads((self.folder / "report.json").read_text())
         self.assert_has(report, "arch model multiprocessors scratch_bytes kernels launches")
         self.assert_has(
             report["kernels"][0],
@@ -51,6 +54,13 @@ class Compatibility(HiercTest):
         self.assert_has(tune, f"{CALL} best automatic timed search_seconds stopped skipped")
         self.assert_has(tune["best"], CANDIDATE)
         self.assert_has(self.json("--devices"), "gpus driver nvrtc")
+
+    def test_a_launcher_has_the_documented_declarations(self):
+        manual = Path("docs/command-line.md").read_text()
+        declarations = manual.partition("```c\n")[2].partition("```")[0]
+        header = self.hierc("k.hd --emit header").stdout
+        self.assertIn("hd_matmul(", declarations)
+        self.assertIn(" ".join(declarations.split()), " ".join(header.split()))
 
     def test_a_saved_schedule_is_honoured(self):
         (self.folder / "tuned.hd").write_text(TUNED)

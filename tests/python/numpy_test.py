@@ -1,8 +1,10 @@
 """Calls on NumPy arrays, and everything that needs no arrays."""
 
+import copy
 import gc
 import json
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -179,6 +181,14 @@ class NumPyTest(unittest.TestCase):
             self.assertIn("block(i=96)", hierrt.compile(INCREMENT, schedule=path).emit("schedule"))
             with self.assertRaisesRegex(hierrt.UsageError, r"pass Path\('.*tuned"):
                 hierrt.compile(str(path))
+
+    def test_a_copy_outlives_its_original(self):
+        for duplicate in (copy.copy, copy.deepcopy):
+            scale = duplicate(hierrt.compile(SCALE.encode(), device="cpu"))
+            gc.collect()
+            assert_array_equal(scale(X, Y=None), 2 * X)
+            self.assertRaisesRegex(hierrt.UsageError, "prepare", duplicate, scale.prepare(X))
+        self.assertRaisesRegex(hierrt.UsageError, "each process", pickle.dumps, scale)
 
     def test_ctrl_c_stops_the_interpreter(self):
         source = "kernel f(n: i64) -> (y: i64) { y = sum[i in 0..n](i % 7) }"
