@@ -15,7 +15,20 @@ typedef struct {
 
 typedef struct Variant Variant;
 
-// Only `variants`, the counts and the executor change after hier_compile().
+// The launch lists that have been read from the disk cache; see recall.h.
+typedef struct {
+  const Target *device;
+  const LaunchList *list;
+  CacheKey binary;
+} Recollection;
+
+typedef struct {
+  Arena arena;
+  Recollection *items;
+  int count, capacity;
+} Recollections;
+
+// Only the members from `planning` on change after hier_compile().
 struct hier_kernel {
   Arena arena;
   LIST(const char *) names; // of all the source's kernels
@@ -35,6 +48,7 @@ struct hier_kernel {
   void *progress_context;
 
   pthread_mutex_t planning;
+  Recollections recollections;
   _Atomic(Variant *) variants; // newest first; none is ever removed
   _Atomic uint64_t plans, compilations, cache_hits;
   Executor executor;

@@ -1,7 +1,7 @@
 // A plan is a function of the library's build, the recipe, the GPU and the class of the call. The
 // class is known only by testing a list's conditions, so the lists of one kernel fill numbered
 // places, which are tried in turn up to the first empty one. A place that is lost to a race or to
-// trimming is simply filled again.
+// trimming is simply filled again. A kernel keeps what it has read, so it reads each place once.
 #include "api/recall.h"
 
 #include <stdlib.h>
@@ -9,8 +9,8 @@
 #include "ir/launch_image.h"
 #include "runtime/library.h"
 
-// Trying this many takes about as long as planning again.
-enum { MOST_PLACES = 64 };
+// A process that needs only the last class reads them all, which this bounds.
+enum { MOST_PLACES = 512 };
 
 static CacheKey add_string(CacheKey key, const char *string) {
   return string ? cache_key_add(key, string, strlen(string) + 1) : cache_key_add(key, "", 0);
@@ -40,40 +40,53 @@ static CacheKey add_device(CacheKey key, const Target *device) {
 
 // An entry is the binary's key and then the list's image.
 typedef struct {
-  Arena *arena;
-  const Program *program;
+  hier_kernel *kernel;
+  const Target *device;
   char *bytes;
   size_t length;
-  const LaunchList *list;
 } Reading;
 
 static void read_list(void *context) {
-  Reading *reading = context;
-  reading->list =
-      launch_image_read(reading->arena, reading->program, reading->bytes + sizeof(CacheKey),
-                        reading->length - sizeof(CacheKey));
+  const Reading *reading = context;
+  Recollections *known = &reading->kernel->recollections;
+  Recollection read = {.device = reading->device};
+  memcpy(&read.binary, reading->bytes, sizeof read.binary);
+  read.list =
+      launch_image_read(&known->arena, reading->kernel->units.items[0].program,
+                        reading->bytes + sizeof(CacheKey), reading->length - sizeof(CacheKey));
+  LIST_PUSH(&known->arena, known, read);
 }
 
-Recalled recall_find(const hier_kernel *kernel, Arena *arena, const Target *device,
-                     const Arguments *arguments) {
+static bool fits(const Recollection *known, const Arguments *arguments, Recalled *recalled) {
+  if (!launch_list_fits(known->list, arguments)) return false;
+  *recalled = (Recalled){.list = known->list, .binary = known->binary};
+  return true;
+}
+
+Recalled recall_find(hier_kernel *kernel, const Target *device, const Arguments *arguments) {
+  Recollections *known = &kernel->recollections;
+  Recalled recalled = {0};
+  int number = 0;
+  for (int i = 0; i < known->count; i++) {
+    if (known->items[i].device != device) continue;
+    if (fits(&known->items[i], arguments, &recalled)) return recalled;
+    number++;
+  }
+
   size_t id_length = 0;
   const void *build_id = kernel->cache.folder ? library_own_build_id(&id_length) : NULL;
-  if (!build_id) return (Recalled){0};
+  if (!build_id) return recalled;
   CacheKey first = add_device(cache_key_add(kernel->recipe, build_id, id_length), device);
-  for (int number = 0; number < MOST_PLACES; number++) {
-    Recalled recalled = {.place = cache_key_add(first, &number, sizeof number)};
-    Reading reading = {.arena = arena, .program = kernel->units.items[0].program};
-    reading.bytes = cache_load(&kernel->cache, recalled.place, &reading.length);
-    recalled.has_place = !reading.bytes;
-    if (!reading.bytes) return recalled;
-    memcpy(&recalled.binary, reading.bytes, sizeof recalled.binary);
-    bool was_read = arena_try(arena, read_list, &reading);
+  for (; number < MOST_PLACES; number++) {
+    CacheKey place = cache_key_add(first, &number, sizeof number);
+    Reading reading = {kernel, device, NULL, 0};
+    reading.bytes = cache_load(&kernel->cache, place, &reading.length);
+    if (!reading.bytes) return (Recalled){.place = place, .has_place = true};
+    bool was_read = arena_try(&known->arena, read_list, &reading);
     free(reading.bytes);
-    if (!was_read) break;
-    recalled.list = reading.list;
-    if (launch_list_fits(recalled.list, arguments)) return recalled;
+    if (!was_read || fits(&known->items[known->count - 1], arguments, &recalled)) break;
   }
-  return (Recalled){0};
+  return recalled;
 }
 
 typedef struct {

@@ -16,9 +16,9 @@ typedef struct {
   bool has_place;
 } Recalled;
 
-// Looks for the list of the call's class. Whatever goes wrong, it only finds none.
-Recalled recall_find(const hier_kernel *kernel, Arena *arena, const Target *device,
-                     const Arguments *arguments);
+// Looks for the list of the call's class, which lasts as long as the kernel. Whatever goes wrong,
+// it only finds none. The caller holds the kernel's lock.
+Recalled recall_find(hier_kernel *kernel, const Target *device, const Arguments *arguments);
 
 // Stores a list where recall_find() found none.
 void recall_keep(const hier_kernel *kernel, const Recalled *missed, const LaunchList *list,

@@ -75,7 +75,7 @@ static hier_status recall_or_plan(void *context) {
   const Planning *planning = context;
   hier_kernel *kernel = planning->kernel;
   Variant *variant = planning->variant;
-  Recalled recalled = recall_find(kernel, &variant->arena, variant->device, planning->arguments);
+  Recalled recalled = recall_find(kernel, variant->device, planning->arguments);
   if (recalled.list && adopt(kernel, variant, &recalled)) return HIER_OK;
   TRY(plan(kernel, variant, planning->arguments));
   kernel->plans++;
@@ -143,6 +143,7 @@ void variants_free(hier_kernel *kernel) {
     if (variant->build) binary_free(&variant->build->binary);
     free_variant(variant);
   }
+  arena_free(&kernel->recollections.arena);
 }
 
 hier_status hier_get_statistics(hier_kernel *kernel, hier_statistics *statistics) {
