@@ -9,6 +9,8 @@ enum {
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
   FINELY_ROUNDED = 32768,
+  // So few points take the time of a launch, whatever their shape, and are not worth many plans.
+  ROUGHLY_SIZED = 1 << 20,
   LEAST_PREFETCH_BYTES = 1024,
 };
 
@@ -38,7 +40,7 @@ static double points_used(Plan *plan, const Term *read, const AxisList *axes) {
   for (int i = 0; i < axes->count; i++) {
     const Axis *axis = &axes->items[i];
     if (!term_uses(read, axis->symbol)) continue;
-    int64_t extent = axis->extent ? class_estimate(&plan->class, axis->extent) : WARP_SIZE;
+    int64_t extent = axis->extent ? class_magnitude(&plan->class, axis->extent) : WARP_SIZE;
     points = (points ? points : 1) * (double)int_max(extent, 1);
   }
   return points;
@@ -73,13 +75,17 @@ static AxisList sort_axes(Arena *arena, const AxisList *axes, const Term *read) 
 }
 
 // Where the ends come from data, as in a sparse matrix, the rows are taken to share the main read.
-static int64_t estimate_length(Plan *plan, const RowSpace *space) {
-  const Term *start = space->column.start, *end = space->column.end;
+static void estimate_sizes(Plan *plan, RowSpace *space,
+                           int64_t (*estimate)(SizeClass *, const Poly *)) {
+  const Term *start = space->column.start, *end = space->column.end, *read = space->main_read;
+  space->rows = int_max(estimate(&plan->class, space->row.extent), 1);
+  int64_t length = WARP_SIZE;
   if (start->kind == TERM_INDEX && end->kind == TERM_INDEX)
-    return class_estimate(&plan->class, poly_sub(end->index, start->index));
-  if (!space->main_read) return WARP_SIZE;
-  const Poly *elements = tensor_elements(plan->algebra, space->main_read->read.tensor);
-  return class_estimate(&plan->class, elements) / space->rows;
+    length = estimate(&plan->class, poly_sub(end->index, start->index));
+  else if (read)
+    length =
+        estimate(&plan->class, tensor_elements(plan->algebra, read->read.tensor)) / space->rows;
+  space->length = int_max(length, 1);
 }
 
 static Range merge_columns(Plan *plan, const AxisList *columns, Table *merged) {
@@ -121,8 +127,8 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
   if (rows.count) space.row = axes_merge(&rows, &space.merged);
   space.column = ranges.count > 1 ? merge_columns(plan, &columns, &space.merged) : ranges.items[0];
-  space.rows = int_max(class_estimate(&plan->class, space.row.extent), 1);
-  space.length = int_max(estimate_length(plan, &space), 1);
+  estimate_sizes(plan, &space, class_magnitude);
+  if (space.length > ROUGHLY_SIZED / space.rows) estimate_sizes(plan, &space, class_estimate);
   space.column.start = term_substitute(space.column.start, &space.merged);
   space.column.end = term_substitute(space.column.end, &space.merged);
   return space;
@@ -141,7 +147,12 @@ static void align_access(Plan *plan, const Term *access, int vector, bool by_row
   const Tensor *tensor = access->read.tensor;
   if (tensor->is_local || !tensor->rank) return;
   int bytes = (int)int_min(vector * type_bytes(tensor->type), WIDEST_ACCESS);
-  (by_rows ? class_align_rows : class_align_tensor)(&plan->class, tensor, bytes);
+  // Settling for half a vector would make another class, for little gain.
+  for (int d = tensor->rank - 1; by_rows && d >= 0; d--)
+    by_rows =
+        poly_equals_int(tensor->strides[d], 1) || poly_equals_int(tensor->dims[d], 1) ||
+        class_require_multiple(&plan->class, tensor->strides[d], bytes / type_bytes(tensor->type));
+  class_align_tensor(&plan->class, tensor, bytes);
 }
 
 bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector) {

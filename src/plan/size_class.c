@@ -66,16 +66,19 @@ static const Poly *greatest(const SizeClass *class, const Poly *value) {
   return poly_replace(value, class->blurred, poly_int(class->algebra, class->rounded));
 }
 
-int64_t class_estimate(SizeClass *class, const Poly *value) {
+static int64_t round_up(SizeClass *class, const Poly *value, int steps_in_doubling) {
   value = greatest(class, value);
   if (!value) return UNKNOWN_ESTIMATE;
   int64_t actual = int_clamp(poly_evaluate(value, class->arguments), 0, INT64_MAX / 2);
-  int64_t step = int_max(int_ceil_power_of_two(actual) / 8, 1);
+  int64_t step = int_max(int_ceil_power_of_two(actual) / 2 / steps_in_doubling, 1);
   int64_t estimate = int_round_up(actual, step);
   ask_within(class, value, estimate ? estimate - step + 1 : INT64_MIN,
              estimate > INT64_MAX / 2 ? INT64_MAX : estimate, false);
   return estimate;
 }
+
+int64_t class_estimate(SizeClass *class, const Poly *value) { return round_up(class, value, 4); }
+int64_t class_magnitude(SizeClass *class, const Poly *value) { return round_up(class, value, 1); }
 
 bool class_at_most(SizeClass *class, const Poly *value, int64_t limit) {
   value = greatest(class, value);

@@ -32,6 +32,8 @@ PolyBounds poly_steady_bounds(const Poly *poly);
 
 // The value, or 0 if it is negative, rounded up to one of four steps in each doubling.
 int64_t class_estimate(SizeClass *class, const Poly *value);
+// The same, rounded up to a power of two.
+int64_t class_magnitude(SizeClass *class, const Poly *value);
 bool class_at_most(SizeClass *class, const Poly *value, int64_t limit);
 bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two steady Polys
 
