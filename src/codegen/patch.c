@@ -167,5 +167,6 @@ void patch_load(Patch *patch, TermList terms) {
   }
   for (int i = 0; i < loader.footprints.count; i++)
     if (footprint_elements(&loader.footprints.items[i]) <= LARGEST_WINDOW)
-      window_load(patch->scope, loader.footprints.items[i], patch->vector);
+      window_load(patch->scope, loader.footprints.items[i], patch->vector,
+                  patch->overlaps && patch->limits.count);
 }

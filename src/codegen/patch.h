@@ -18,6 +18,9 @@ typedef struct {
   int vector;           // the most elements in one access, beside the limit of 16 bytes
   TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
   PolyList starts;      // coordinates that are negative at some points, which do not exist either
+  // Its points read many of the same elements. Guards between them would keep the CUDA compiler
+  // from sharing that work, so points that do not exist are computed too where that is harmless.
+  bool overlaps;
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);

@@ -51,7 +51,7 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
   }
 }
 
-void window_load(Scope *scope, Footprint footprint, int vector) {
+void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
   Builder *b = scope_builder(scope);
   Arena *arena = builder_arena(b);
   int width = footprint_align(&footprint, vector);
@@ -78,8 +78,11 @@ void window_load(Scope *scope, Footprint footprint, int vector) {
     subscripts[d] = poly_add(poly_add_int(origin, footprint.dims[d].low), step);
   }
   const Tensor *tensor = footprint.tensor;
-  Memory *registers = build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims,
-                                      footprint.fill ? lower_term(scope, footprint.fill) : NULL);
+  const Value *outside = footprint.fill ? lower_term(scope, footprint.fill)
+                         : clears       ? value_int(b, tensor->type, 0)
+                                        : NULL;
+  Memory *registers =
+      build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims, outside);
   for (int i = 0; i < row.count; i++) build_for_slot(b, row.items[i]);
   build_for_slot(b, chunk);
   window_fetch(scope, &footprint, subscripts, width, registers, row, poly_mul_int(chunk, width));

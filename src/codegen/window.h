@@ -10,7 +10,8 @@
 void window_fetch(Scope *scope, const Footprint *footprint, const Poly *const *subscripts,
                   int width, Memory *registers, PolyList row, const Poly *column);
 
-// Fetches the whole footprint into a register array, and binds its reads to that.
-void window_load(Scope *scope, Footprint footprint, int vector);
+// Fetches the whole footprint into a register array, and binds its reads to that. If `clears`,
+// elements outside the tensor have a value even where the footprint has no fill.
+void window_load(Scope *scope, Footprint footprint, int vector, bool clears);
 
 #endif

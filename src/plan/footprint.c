@@ -203,16 +203,32 @@ const Term *padded_read(const Term *term) {
   return is_padded && term_is_safe(term) ? read : NULL;
 }
 
+// Joined dimensions no longer say where each one ends, so the read must stay within those.
+static bool knows_edges(const Footprint *footprint, const Term *read) {
+  const Tensor *tensor = read->read.tensor;
+  const PolyList *facts = terms_facts(read->terms);
+  for (int d = 0; d < tensor->rank; d++) {
+    const Poly *subscript = read->read.subscripts[d];
+    bool is_kept = false;
+    for (int n = 0; n < footprint->rank; n++)
+      is_kept |= footprint->dims[n].size == tensor->dims[d] &&
+                 footprint->dims[n].stride == tensor->strides[d];
+    if (!is_kept && !(poly_proves_not_negative(subscript, facts) &&
+                      poly_proves_less(subscript, tensor->dims[d], facts)))
+      return false;
+  }
+  return true;
+}
+
 void footprints_pad(const FootprintList *footprints, const Term *padded) {
   const Term *read = padded_read(padded);
   const Term *fill = fill_of(padded, read);
   for (int i = 0; i < footprints->count; i++) {
     Footprint *footprint = &footprints->items[i];
-    // Joined dimensions no longer say where each one ends.
-    if (footprint->rank != read->read.tensor->rank || (footprint->fill && footprint->fill != fill))
-      continue;
+    if (footprint->fill && footprint->fill != fill) continue;
     for (int n = 0; n < footprint->reads.count; n++) {
       if (footprint->reads.items[n].read != read) continue;
+      if (footprint->rank != read->read.tensor->rank && !knows_edges(footprint, read)) continue;
       footprint->reads.items[n].padded = padded;
       footprint->fill = fill;
     }

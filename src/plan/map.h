@@ -31,6 +31,7 @@ struct MapPlan {
   bool only_clears; // so it is a fill of its one task's target, and no kernel
   TaskList program; // the group's tasks, within their loops
   bool has_loop;
+  bool is_stencil; // a thread's points along some axis read the same elements
   int vector;
 
   // The shared tiles' footprints speak of each axis of the tiling as `corner + offset`.

@@ -52,6 +52,7 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
     scope_bind_index(patch.scope, map->offsets.items[i],
                      poly_sub(poly_expand(coordinate), poly_expand(origins.items[i])));
   }
+  patch.overlaps = map->is_stencil && !map->tiles.count;
   // A block with bins has a barrier still to come.
   if (map->bins.count)
     build_if(b, patch_exists(&patch));

@@ -125,11 +125,18 @@ static int64_t symbol_divisor(const Symbol *symbol) {
   return found ? int_max(given, found) : 0;
 }
 
+// A constant below the divisor drops out, so (W + 1) // 2 is a multiple of 8 when W is one of 16.
+static int64_t quotient_divisor(const Poly *numerator, const Poly *denominator) {
+  int64_t n = 0, terms = terms_divisor(numerator);
+  if (!poly_is_int(denominator, &n) || n <= 0 || terms % n) return 1;
+  return int_gcd(terms / n, magnitude(int_floor_div(numerator->constant, n)));
+}
+
 static int64_t atom_divisor(const Atom *atom) {
   if (atom->kind == ATOM_SYMBOL) return symbol_divisor(atom->symbol);
-  int64_t left = poly_divisor(atom->left), both = int_gcd(left, poly_divisor(atom->right)), n = 0;
+  int64_t both = int_gcd(poly_divisor(atom->left), poly_divisor(atom->right));
   switch (atom->kind) {
-  case ATOM_DIV: return poly_is_int(atom->right, &n) && n > 0 && left % n == 0 ? left / n : 1;
+  case ATOM_DIV: return quotient_divisor(atom->left, atom->right);
   case ATOM_XOR: return both & -both;
   case ATOM_MOD:
   case ATOM_MIN:

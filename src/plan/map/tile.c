@@ -386,6 +386,7 @@ static void choose_runs(Tiler *tiler) {
   for (int i = 0; i < tiler->tiling->count; i++) {
     TiledAxis *axis = &tiler->tiling->items[i];
     bool marches = i > 0 && has_overlap(tiler->mapper, axis->symbol);
+    tiler->mapper->map->is_stencil |= marches && axis->thread > 1;
     axis->run = marches ? axis->thread : (int)int_min(axis->thread, tiler->mapper->map->vector);
     while (axis->thread % axis->run) axis->run--;
   }
