@@ -94,12 +94,43 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
   return is_repeated(reduction, context) || is_stranded(hoister, reduction, context);
 }
 
+static bool is_read_along(const Term *reduction, const Symbol *index) {
+  if (term_scan_index(reduction) == index) index = reduction->bound.items[0];
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = reads.items[i];
+    const Poly *offset =
+        tensor_offset(terms_algebra(read->terms), read->read.tensor, read->read.subscripts);
+    const Poly *step = poly_coefficient(offset, index);
+    if (step && poly_equals_int(step, 1)) return true;
+  }
+  return false;
+}
+
+// The indices that the reduction uses. One along which it reads consecutive elements goes last, so
+// that it stores along that too.
+static SymbolList indices_of(const Term *reduction) {
+  SymbolList indices = {0};
+  const Symbol *fastest = NULL;
+  for (int i = 0; i < reduction->symbols.count; i++) {
+    const Symbol *symbol = reduction->symbols.items[i];
+    if (!symbol_is_host(symbol) && is_read_along(reduction, symbol)) fastest = symbol;
+  }
+  for (int i = 0; i < reduction->symbols.count; i++) {
+    const Symbol *symbol = reduction->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != fastest)
+      LIST_PUSH(term_arena(reduction), &indices, symbol);
+  }
+  if (fastest) LIST_PUSH(term_arena(reduction), &indices, fastest);
+  return indices;
+}
+
 // The box that covers the indices that the reduction uses. `subscripts` say where in it each is.
 static bool cover_indices(const Term *reduction, const Context *context, AxisList *axes,
                           const Poly **subscripts, Table *replacements) {
-  for (int i = 0; i < reduction->symbols.count; i++) {
-    const Symbol *symbol = reduction->symbols.items[i];
-    if (symbol_is_host(symbol)) continue;
+  SymbolList indices = indices_of(reduction);
+  for (int i = 0; i < indices.count; i++) {
+    const Symbol *symbol = indices.items[i];
     const Axis *index = axes_find(&context->indices, symbol);
     if (!index || axes->count == MAX_RANK) return false;
     PolyBounds bounds = poly_host_bounds(symbol->poly);
