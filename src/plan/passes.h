@@ -33,6 +33,9 @@ void resolve_hazards(Plan *plan, TaskList *tasks);
 // Leaves reciprocals in place of repeated divisions, where the language allows them.
 void cheapen_floats(Plan *plan, TaskList *tasks);
 
+// Leaves short integer sums in 32 bits, where their terms are too small to overflow that.
+void narrow_sums(const TaskList *tasks);
+
 // Leaves plan->groups. Returns false after reporting why the schedule cannot be honoured.
 bool group_tasks(Plan *plan, Pins *pins, const TaskList *tasks);
 
