@@ -3,9 +3,6 @@
 
 #include "codegen/window.h"
 
-// A larger window would be spilled, so its reads are left to the cache.
-enum { LARGEST_WINDOW = 256 };
-
 Patch patch_create(Scope *parent, int vector) {
   return (Patch){scope_child(parent), .vector = vector};
 }
@@ -79,6 +76,20 @@ Scope *patch_open(Patch *patch) {
 
 void patch_close(Patch *patch) {
   for (int i = 0; i < 2 * patch->slots.count + 1; i++) build_end(scope_builder(patch->scope));
+}
+
+bool patch_can_overrun(const Patch *patch, const Term *term) {
+  // This walks the term as a tree.
+  enum { LARGEST_WALKED = 1 << 12 };
+  if (!patch->overlaps || term->size > LARGEST_WALKED) return false;
+  if (scope_has(patch->scope, term)) return true;
+  if (term->kind == TERM_BIND || term->kind == TERM_CHECK || term_is_large_reduction(term))
+    return false;
+  for (int i = 0; term->kind == TERM_READ && i < term->symbols.count; i++)
+    if (!symbol_is_host(term->symbols.items[i])) return false;
+  for (int i = 0; i < term->operands.count; i++)
+    if (!patch_can_overrun(patch, term->operands.items[i])) return false;
+  return true;
 }
 
 // ---- Loads ----

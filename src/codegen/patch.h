@@ -18,9 +18,7 @@ typedef struct {
   int vector;           // the most elements in one access, beside the limit of 16 bytes
   TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
   PolyList starts;      // coordinates that are negative at some points, which do not exist either
-  // Its points read many of the same elements. Guards between them would keep the CUDA compiler
-  // from sharing that work, so points that do not exist are computed too where that is harmless.
-  bool overlaps;
+  bool overlaps;        // its points read many of the same elements
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);
@@ -32,6 +30,11 @@ void patch_bind(Patch *patch, const Symbol *index, const Poly *coordinate, const
 // reads outside a tensor, even for points that do not exist. It leaves alone what the scope already
 // has, and reads that depend on data or on a large reduction's index.
 void patch_load(Patch *patch, TermList terms);
+
+// After patch_load(): whether the term should be computed even at points that do not exist. Guards
+// between overlapping points would keep the CUDA compiler from sharing their work. It is harmless
+// if the term reads only registers, and ends soon whatever those hold.
+bool patch_can_overrun(const Patch *patch, const Term *term);
 
 // Whether its first point is within the limits. If that is not, no point exists.
 const Value *patch_exists(const Patch *patch);

@@ -173,23 +173,6 @@ static void overwrite(Scope *scope, const Term *store) {
                    build_let(b, tensor_register_name(builder_arena(b), place->read.tensor), value));
 }
 
-// Whether the effects touch only registers, and end soon whatever those hold.
-static bool stay_in_registers(const Patch *patch, TermList effects, const Held *held) {
-  for (int i = 0; i < effects.count; i++) {
-    if (!held[i].registers) return false;
-    TermList parts = term_subterms(effects.items[i]);
-    for (int n = 0; n < parts.count; n++) {
-      const Term *part = parts.items[n];
-      if (part->kind == TERM_BIND || part->kind == TERM_CHECK || term_is_large_reduction(part))
-        return false;
-      if (part->kind != TERM_READ || scope_has(patch->scope, part)) continue;
-      for (int k = 0; k < part->symbols.count; k++)
-        if (!symbol_is_host(part->symbols.items[k])) return false;
-    }
-  }
-  return true;
-}
-
 void patch_run(Patch *patch, TermList effects) {
   Arena *arena = builder_arena(scope_builder(patch->scope));
   Held *held = NEW_ARRAY(arena, Held, effects.count);
@@ -215,8 +198,10 @@ void patch_run(Patch *patch, TermList effects) {
     held[i] = find_run(patch, place);
     if (held[i].width > 1) declare(patch, &held[i], effects.items[i]->operands.items[0]);
   }
-  if (patch->overlaps && stay_in_registers(patch, effects, held))
-    loading.limits.count = loading.starts.count = 0;
+  bool can_overrun = true;
+  for (int i = 0; i < effects.count && can_overrun; i++)
+    can_overrun = held[i].registers && patch_can_overrun(patch, effects.items[i]);
+  if (can_overrun) loading.limits.count = loading.starts.count = 0;
   Scope *scope = patch_open(&loading);
   for (int i = 0; i < effects.count; i++) {
     const Term *effect = effects.items[i];

@@ -6,28 +6,41 @@ static const Value *register_at(Builder *b, Memory *registers, PolyList row, con
   return value_element(b, registers, row);
 }
 
+// Whether the edge rule must be applied to each element of a chunk, and not to the whole.
+static bool has_edge_in_chunks(const FootprintDimension *last, int width) {
+  bool wraps_whole = last->edge == EDGE_WRAP && poly_alignment(last->size, width) == width;
+  return last->edge != EDGE_NONE && width > 1 && !wraps_whole;
+}
+
 void window_fetch(Scope *scope, const Footprint *footprint, const Poly *const *subscripts,
                   int width, Memory *registers, PolyList row, const Poly *column) {
   Builder *b = scope_builder(scope);
   Memory *global = scope_memory(scope, footprint->tensor);
-  const Poly *offset = build_int(b, 0);
-  const Value *is_inside = NULL;
-  for (int d = 0; d < footprint->rank; d++) {
-    offset = poly_add(offset, poly_mul(subscripts[d], footprint->dims[d].stride));
-    is_inside = value_and(b, is_inside, value_within(b, subscripts[d], footprint->dims[d].size));
-  }
   const FootprintDimension *last = &footprint->dims[footprint->rank - 1];
-  const Poly *first = subscripts[footprint->rank - 1];
+  bool has_edge = has_edge_in_chunks(last, width);
+  const Poly *start = build_int(b, 0), *first = NULL;
+  const Value *is_inside = value_int(b, TYPE_BOOL, true);
+  for (int d = 0; d < footprint->rank; d++) {
+    const FootprintDimension *dimension = &footprint->dims[d];
+    first = subscripts[d];
+    if (dimension == last && has_edge) break;
+    first = edge_apply(dimension->edge, first, dimension->size);
+    is_inside = value_and(b, is_inside, value_within(b, first, dimension->size));
+    if (dimension != last) start = poly_add(start, poly_mul(first, dimension->stride));
+  }
   build_if(b, is_inside);
-  build_if(b, value_less(b, poly_add_int(first, width - 1), last->size));
-  build_copy(b, register_at(b, registers, row, column), value_element(b, global, POLYS(offset)),
+  build_if(b, value_and(b, has_edge ? value_less(b, build_int(b, -1), first) : NULL,
+                        value_less(b, poly_add_int(first, width - 1), last->size)));
+  build_copy(b, register_at(b, registers, row, column),
+             value_element(b, global, POLYS(poly_add(start, poly_mul(first, last->stride)))),
              width);
   build_else(b);
-  const Poly *lane = build_slot(b, "e", build_int(b, width - 1));
+  const Poly *lane = build_slot(b, "e", build_int(b, has_edge ? width : width - 1));
+  const Poly *at = edge_apply(has_edge ? last->edge : EDGE_NONE, poly_add(first, lane), last->size);
   build_for_slot(b, lane);
-  build_if(b, value_less(b, poly_add(first, lane), last->size));
+  build_if(b, value_within(b, at, last->size));
   build_store(b, register_at(b, registers, row, poly_add(column, lane)),
-              value_element(b, global, POLYS(poly_add(offset, poly_mul(lane, last->stride)))));
+              value_element(b, global, POLYS(poly_add(start, poly_mul(at, last->stride)))));
   for (int i = 0; i < 4; i++) build_end(b);
 }
 
@@ -49,6 +62,19 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
     scope_bind_copy(scope, read->read, registers, indices);
     if (read->padded) scope_bind_copy(scope, read->padded, registers, indices);
   }
+}
+
+// A chunk that might straddle the end of a row has a branch, and branches keep loads from being in
+// flight together. So a window is fetched without them if this holds. It is true if there are none.
+static const Value *is_clear_of_ends(Builder *b, const Footprint *footprint, int width) {
+  const FootprintDimension *last = &footprint->dims[footprint->rank - 1];
+  bool can_branch = has_edge_in_chunks(last, width) || poly_alignment(last->size, width) < width;
+  for (int i = 0; i < footprint->outer.count; i++)
+    can_branch &= !poly_uses(last->origin, footprint->outer.items[i]);
+  if (!can_branch) return value_int(b, TYPE_BOOL, true);
+  return value_and(
+      b, last->edge ? value_less(b, build_int(b, -1), poly_add_int(last->origin, last->low)) : NULL,
+      value_less(b, poly_add_int(last->origin, last->high), last->size));
 }
 
 void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
@@ -83,9 +109,17 @@ void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
                                         : NULL;
   Memory *registers =
       build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims, outside);
-  for (int i = 0; i < row.count; i++) build_for_slot(b, row.items[i]);
-  build_for_slot(b, chunk);
-  window_fetch(scope, &footprint, subscripts, width, registers, row, poly_mul_int(chunk, width));
-  for (int i = 0; i <= row.count; i++) build_end(b);
+  const Value *is_clear = clears || footprint.dims[last].edge
+                              ? is_clear_of_ends(b, &footprint, width)
+                              : value_int(b, TYPE_BOOL, true);
+  build_if(b, is_clear);
+  for (int side = 0; side < 2 - value_is_true(is_clear); side++) {
+    if (side) build_else(b);
+    for (int i = 0; i < row.count; i++) build_for_slot(b, row.items[i]);
+    build_for_slot(b, chunk);
+    window_fetch(scope, &footprint, subscripts, width, registers, row, poly_mul_int(chunk, width));
+    for (int i = 0; i <= row.count; i++) build_end(b);
+  }
+  build_end(b);
   bind_reads(scope, &footprint, registers);
 }

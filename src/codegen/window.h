@@ -6,7 +6,8 @@
 #include "plan/footprint.h"
 
 // Reads `width` elements into the registers at `row`, from column `column` on. They come from the
-// footprint's tensor at `subscripts`. Elements outside the tensor are left as they were.
+// footprint's tensor at `subscripts`. Elements outside the tensor follow its edge rules, or
+// else are left as they were.
 void window_fetch(Scope *scope, const Footprint *footprint, const Poly *const *subscripts,
                   int width, Memory *registers, PolyList row, const Poly *column);
 

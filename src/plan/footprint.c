@@ -52,6 +52,7 @@ static int join_dimensions(const Term *read, int last, FootprintDimension *joine
   const Tensor *tensor = read->read.tensor;
   *joined = (FootprintDimension){tensor->dims[last], tensor->strides[last],
                                  .origin = read->read.subscripts[last]};
+  joined->edge = edge_remove(&joined->origin, joined->size);
   if (!has_division(joined->origin)) return last;
   for (int first = last - 1; first >= 0; first--) {
     if (tensor->strides[first] != poly_mul(tensor->strides[first + 1], tensor->dims[first + 1]))
@@ -73,7 +74,8 @@ static int join_dimensions(const Term *read, int last, FootprintDimension *joine
 // vary take in all of each.
 static bool joins_short_rows(const Footprint *view, const SymbolList *varying) {
   enum { SHORT_ROW = 7 };
-  if (view->rank < 2) return false;
+  if (view->rank < 2 || view->dims[view->rank - 1].edge || view->dims[view->rank - 2].edge)
+    return false;
   const FootprintDimension *last = &view->dims[view->rank - 1];
   const Symbol *symbol = poly_as_symbol(last->origin);
   int64_t size;
@@ -169,12 +171,15 @@ static bool try_join(Arena *arena, Footprint *into, const Footprint *next) {
     FootprintDimension *dimension = &joined.dims[d];
     if (dimension->origin != next->dims[d].origin || dimension->size != next->dims[d].size)
       return false;
+    Edge edge = next->dims[d].edge;
+    if (edge && (into->fill || (dimension->edge && dimension->edge != edge))) return false;
+    if (edge) dimension->edge = edge;
     dimension->low = int_min(dimension->low, next->dims[d].low);
     dimension->high = int_max(dimension->high, next->dims[d].high);
   }
-  if (footprint_elements(&joined) >
-      2 * (footprint_elements(into) + footprint_elements(next)) + SLACK)
-    return false;
+  int64_t apart = footprint_elements(into) + footprint_elements(next);
+  int64_t together = footprint_elements(&joined);
+  if (together > 2 * apart + SLACK || together > int_max(apart, LARGEST_WINDOW)) return false;
   *into = joined;
   LIST_PUSH(arena, &into->reads, next->reads.items[0]);
   return true;
@@ -220,12 +225,18 @@ static bool knows_edges(const Footprint *footprint, const Term *read) {
   return true;
 }
 
+static bool has_edge(const Footprint *footprint) {
+  for (int d = 0; d < footprint->rank; d++)
+    if (footprint->dims[d].edge) return true;
+  return false;
+}
+
 void footprints_pad(const FootprintList *footprints, const Term *padded) {
   const Term *read = padded_read(padded);
   const Term *fill = fill_of(padded, read);
   for (int i = 0; i < footprints->count; i++) {
     Footprint *footprint = &footprints->items[i];
-    if (footprint->fill && footprint->fill != fill) continue;
+    if (has_edge(footprint) || (footprint->fill && footprint->fill != fill)) continue;
     for (int n = 0; n < footprint->reads.count; n++) {
       if (footprint->reads.items[n].read != read) continue;
       if (footprint->rank != read->read.tensor->rank && !knows_edges(footprint, read)) continue;

@@ -4,7 +4,10 @@
 #ifndef PLAN_FOOTPRINT_H
 #define PLAN_FOOTPRINT_H
 
-#include "plan/term.h"
+#include "plan/edge.h"
+
+// A larger window would be spilled from registers, so its reads are left to the cache.
+enum { LARGEST_WINDOW = 256 };
 
 typedef struct {
   const Term *read;
@@ -18,6 +21,7 @@ typedef struct {
   const Poly *size, *stride; // of the tensor
   const Poly *origin;
   int64_t low, high; // the offsets that are reached, inclusive
+  Edge edge;         // what those outside the tensor stand for
 } FootprintDimension;
 
 typedef struct {

@@ -15,9 +15,11 @@ typedef struct {
   Swizzle swizzle;
 } SharedTile;
 
-// A scatter's target, gathered first in `copies` interleaved copies in each block.
+// A scatter's target, gathered first in `copies` interleaved copies in each block. If the map has
+// slices, the bins are just the `elements` of one.
 typedef struct {
   const Term *store;
+  const Poly *elements;
   int capacity, copies;
 } PrivateBins;
 
@@ -34,17 +36,27 @@ struct MapPlan {
   bool is_stencil; // a thread's points along some axis read the same elements
   int vector;
 
+  // A long sliding window, or null; and how much of each of its indices one step takes.
+  const Term *sliding;
+  int *steps;
+
   // The shared tiles' footprints speak of each axis of the tiling as `corner + offset`.
   LIST(SharedTile) tiles;
   SymbolList corners, offsets;
 
   TermList constant_reads;
   LIST(PrivateBins) bins;
+  // The slowest axes that pick a slice of the bins' target, as the rows of a batch of histograms
+  // do. A block stays within one slice.
+  int slice_axes;
   int resident_blocks; // with bins, how many blocks walk through all the tiles
 
   LIST(LoopState) states;
   TensorList written;
   int prefetched_steps; // iterations of an innermost loop whose reads are fetched together
 };
+
+// The task's one large reduction, if neighbouring points' windows of it overlap; otherwise null.
+const Term *map_find_sliding(const Task *task);
 
 #endif

@@ -105,6 +105,26 @@ def stencil(kernel):
     store(kernel, "float", indices, " + ".join(terms))
 
 
+def long_filter(kernel):
+    """A window with too many points to unroll."""
+    indices = some_indices(kernel, 1, 3, 0.6)
+    slid = indices[-kernel.pick(1, 2) :]
+    lengths = [kernel.pick(65, 80)] if len(slid) == 1 else kernel.pick([9, 9], [3, 26], [17, 4])
+    taps = kernel.indices_of([Dim(str(length), length) for length in lengths])
+    source = kernel.array("input", kernel.type_of("float"), [index.dim for index in indices])
+    form = kernel.pick("{0}", "{0}", "clamp({0}, 0, {1} - 1)", "({0}) % ({1})")
+    subscripts = [index.name for index in indices[: -len(slid)]]
+    for index, tap in zip(slid, taps):
+        moved = f"{index.name} {kernel.pick('+', '+', '-')} {tap.name} - {kernel.pick(0, 4, 5)}"
+        subscripts.append(form.format(moved, index.dim.text))
+    element = f"({source.name}[{', '.join(subscripts)}] ?? {kernel.pick(0, 3)})"
+    if form != "{0}":
+        element = f"{source.name}[{', '.join(subscripts)}]"
+    body = f"{element} {kernel.pick('*', '*', '-')} {operand(kernel, 'float', taps)}"
+    value = f"{kernel.pick('sum', 'sum', 'max')}[{', '.join(tap.name for tap in taps)}]({body})"
+    store(kernel, "float", indices, decorate(kernel, value, indices))
+
+
 def softmax_parts(kernel, scores, indices, column):
     """Stores the exponentials and their sums."""
     rows = [index for index in indices if index is not column]

@@ -35,6 +35,7 @@ STEPS = (
     *(formulas.transpose, formulas.convolution, formulas.pooling, *[formulas.attention] * 3),
     *(formulas.sliding_scatter, formulas.chain, formulas.weighted_product, formulas.all_pairs),
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
+    formulas.long_filter,
 )
 
 

@@ -31,6 +31,7 @@ def invented(random, indices, arrays):
         ("pad", f"{array}={random.choice((0, 1, 4))}"),
         ("swizzle", array),
         ("constant", array),
+        ("skeleton", "map"),
         ("unit", random.choice(("simt", "mma", "wgmma"))),
         *[("stages", random.choice("1234")), ("vector", random.choice("1248"))] * 2,
     )

@@ -9,12 +9,11 @@ static const Value *identity(Builder *b, const PrivateBins *bins) {
 
 static const Poly *open_bin_loop(Scope *scope, const PrivateBins *bins, int per_bin, int threads) {
   Builder *b = scope_builder(scope);
-  const Poly *count = tensor_elements(builder_algebra(b), bins->store->store.place->read.tensor);
-  return build_for(b, "bin", build_thread_index(b, 0), poly_mul_int(count, per_bin),
+  return build_for(b, "bin", build_thread_index(b, 0), poly_mul_int(bins->elements, per_bin),
                    build_int(b, threads), UNROLL_AUTO);
 }
 
-Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int threads) {
+Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int slice_axes, int threads) {
   Builder *b = scope_builder(scope);
   const Term *place = bins->store->store.place;
   const Tensor *tensor = place->read.tensor;
@@ -24,13 +23,17 @@ Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int threads) {
   const Poly *bin = open_bin_loop(scope, bins, bins->copies, threads);
   build_store(b, value_element(b, shared, POLYS(bin)), identity(b, bins));
   build_end(b);
-  const Poly *offset = tensor_offset(builder_algebra(b), tensor, place->read.subscripts);
+  const Poly *within[MAX_RANK];
+  for (int d = 0; d < tensor->rank; d++)
+    within[d] = d < slice_axes ? build_int(b, 0) : place->read.subscripts[d];
+  const Poly *offset = tensor_offset(builder_algebra(b), tensor, within);
   const Poly *own = build_index(b, "copy", poly_mod(build_thread_index(b, 0), copies));
   scope_bind_place(scope, place, shared, POLYS(poly_add(poly_mul(offset, copies), own)));
   return shared;
 }
 
-void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, int threads) {
+void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, const Poly *slice,
+                    int threads) {
   Builder *b = scope_builder(scope);
   Monoid monoid = bins->store->store.monoid;
   const Poly *copies = build_constant(b, "COPIES", bins->copies);
@@ -44,7 +47,8 @@ void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, int t
   build_end(b);
   build_if(b, value_binary(b, OP_NOT_EQUAL, total.value, identity(b, bins)));
   Memory *target = scope_memory(scope, bins->store->store.place->read.tensor);
-  build_atomic(b, monoid, value_element(b, target, POLYS(bin)), total.value);
+  const Poly *offset = poly_add(poly_mul(slice, bins->elements), bin);
+  build_atomic(b, monoid, value_element(b, target, POLYS(offset)), total.value);
   build_end(b);
   build_end(b);
 }

@@ -1,6 +1,7 @@
 // Loops that run inside a map's kernel. The state of a recurrence stays in registers, and an
 // innermost loop fetches the inputs of several iterations at once, since a thread that waited for
 // each in turn would leave the memory idle.
+#include "codegen/collective.h"
 #include "codegen/map/parts.h"
 
 // A read of what the previous iteration stored, which is passed on in a register instead.
@@ -92,8 +93,47 @@ static void run_iteration(Scope *scope, const Task *loop, const Carries *carries
   }
 }
 
+// Whether the body's task `number` stores to consecutive elements, which nothing reads again except
+// from registers. They can then be stored together, after several iterations.
+static bool can_hold(const Task *loop, int number, const Carries *carries) {
+  const Term *store = loop->body.items[number]->effect;
+  if (store->kind != TERM_STORE || store->store.is_atomic) return false;
+  const Term *place = store->store.place, *carried = NULL;
+  const Tensor *tensor = place->read.tensor;
+  const Poly *offset = tensor_offset(terms_algebra(place->terms), tensor, place->read.subscripts);
+  const Poly *step = poly_coefficient(offset, loop->counter);
+  if (tensor->is_local || !step || !poly_equals_int(step, 1)) return false;
+  for (int i = 0; i < carries->count; i++)
+    if (carries->items[i].store == store) carried = carries->items[i].read;
+  for (int i = 0; i < loop->body.count; i++) {
+    if (i != number && task_target(loop->body.items[i]) == tensor) return false;
+    TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      if (reads.items[n]->read.tensor == tensor && reads.items[n] != carried &&
+          (reads.items[n] != place || i <= number))
+        return false;
+  }
+  return true;
+}
+
+// Sends such stores to registers in `steps`, and returns the effects that empty those in `after`.
+static TermList hold_stores(const Task *loop, const Carries *carries, Patch *steps, Patch *after) {
+  Builder *b = scope_builder(steps->scope);
+  TermList flushes = {0};
+  for (int i = 0; i < loop->body.count; i++) {
+    if (!can_hold(loop, i, carries)) continue;
+    const Term *place = loop->body.items[i]->effect->store.place;
+    Memory *held = build_registers(b, tensor_register_name(builder_arena(b), place->read.tensor),
+                                   place->type, slots_extents(b, steps->slots), NULL);
+    scope_bind_place(steps->scope, place, held, steps->slots);
+    scope_bind_copy(after->scope, place, held, steps->slots);
+    LIST_PUSH(builder_arena(b), &flushes, term_store(place, place));
+  }
+  return flushes;
+}
+
 static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
-  enum { VECTOR = 4 };
+  enum { VECTOR = 16 };
   Builder *b = scope_builder(scope);
   Carries carries = find_carries(scope, loop);
   bool is_streaming = streams_input(map, loop);
@@ -112,8 +152,13 @@ static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   for (int i = 0; i < loop->body.count; i++)
     LIST_PUSH(builder_arena(b), &effects, loop->body.items[i]->effect);
   patch_load(&patch, effects);
+  Patch after = patch;
+  after.scope = scope_child(patch.scope);
+  patch.scope = scope_child(patch.scope);
+  TermList flushes = is_streaming ? hold_stores(loop, &carries, &patch, &after) : (TermList){0};
   run_iteration(patch_open(&patch), loop, &carries);
   patch_close(&patch);
+  for (int i = 0; i < flushes.count; i++) patch_run(&after, TERMS(flushes.items[i]));
   build_end(b);
 }
 

@@ -62,6 +62,7 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
   if (map->has_loop) {
     map_run_loops(patch.scope, map);
   } else {
+    if (map->sliding) map_slide(&patch, map);
     TermList effects = {0};
     for (int i = 0; i < group->tasks.count; i++)
       LIST_PUSH(builder_arena(b), &effects, group->tasks.items[i]->effect);
@@ -70,23 +71,44 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
   if (map->bins.count) build_end(b);
 }
 
-static void run_tiles_into_bins(Scope *scope, const Group *group, const Poly *tiles,
-                                const Poly *blocks) {
+// How blocks with bins share the tiles. A map with no slices has one that holds them all.
+typedef struct {
+  const Poly *slices, *tiles, *blocks; // the last two for each slice
+} Walk;
+
+static Walk share_tiles(Algebra *algebra, const Group *group) {
+  const Tiling *tiling = &group->tiling;
+  int within = tiling->count - group->map->slice_axes;
+  Walk walk = {tiling_blocks(algebra, &(Tiling){tiling->items + within, tiling->count - within, 0}),
+               tiling_blocks(algebra, &(Tiling){tiling->items, within, 0}), NULL};
+  const Poly *one = poly_int(algebra, 1),
+             *resident = poly_int(algebra, group->map->resident_blocks);
+  walk.blocks = poly_min(walk.tiles, poly_max(poly_div(resident, poly_max(walk.slices, one)), one));
+  return walk;
+}
+
+static void run_tiles_into_bins(Scope *scope, const Group *group, Walk walk) {
   Builder *b = scope_builder(scope);
   const MapPlan *map = group->map;
+  const Poly *slice = build_int(b, 0), *first = build_block_index(b, 0);
+  if (map->slice_axes) {
+    slice = build_ranged_index(b, "slice", poly_div(first, walk.blocks), slice,
+                               poly_add_int(walk.slices, -1));
+    first = poly_mod(first, walk.blocks);
+  }
   int threads = layout_threads(&group->layout);
   Memory **shared = NEW_ARRAY(builder_arena(b), Memory *, map->bins.count);
   for (int i = 0; i < map->bins.count; i++)
-    shared[i] = map_open_bins(scope, &map->bins.items[i], threads);
+    shared[i] = map_open_bins(scope, &map->bins.items[i], map->slice_axes, threads);
   build_barrier(b);
   build_blank_line(b);
-  run_tile(scope, group,
-           build_for(b, "tile", build_block_index(b, 0), tiles, blocks, UNROLL_NEVER));
+  const Poly *tile = build_for(b, "tile", first, walk.tiles, walk.blocks, UNROLL_NEVER);
+  run_tile(scope, group, poly_add(poly_mul(slice, walk.tiles), tile));
   build_end(b);
   build_blank_line(b);
   build_barrier(b);
   for (int i = 0; i < map->bins.count; i++)
-    map_merge_bins(scope, &map->bins.items[i], shared[i], threads);
+    map_merge_bins(scope, &map->bins.items[i], shared[i], slice, threads);
 }
 
 void map_lower(const Lowering *lowering) {
@@ -97,16 +119,15 @@ void map_lower(const Lowering *lowering) {
     lowering_zero(lowering, task_target(group->tasks.items[0]));
     return;
   }
-  const Poly *tiles = tiling_blocks(plan->algebra, &group->tiling);
-  const Poly *blocks =
-      map->bins.count ? poly_min(tiles, poly_int(plan->algebra, map->resident_blocks)) : tiles;
+  Walk walk = share_tiles(plan->algebra, group);
+  const Poly *blocks = map->bins.count ? poly_mul(walk.slices, walk.blocks) : walk.tiles;
   Scope *scope =
       lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
                                                     .grid = {blocks},
                                                     .block = {layout_threads(&group->layout)}});
   bind_constants(lowering, scope);
   if (map->bins.count)
-    run_tiles_into_bins(scope, group, tiles, blocks);
+    run_tiles_into_bins(scope, group, walk);
   else
     run_tile(scope, group, build_block_index(scope_builder(scope), 0));
   lowering_end_kernel(lowering, scope);

@@ -9,8 +9,12 @@
 void map_stage_tiles(Scope *scope, const Group *group, const PolyList *origins);
 
 // bins.c: clears a block's bins and sends the scatter there; later adds them into the target.
-Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int threads);
-void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, int threads);
+Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int slice_axes, int threads);
+void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, const Poly *slice,
+                    int threads);
+
+// sliding.c: reduces the map's sliding window at the patch's points, and binds it to the results.
+void map_slide(Patch *points, const MapPlan *map);
 
 // loops.c: runs tasks and the loops around them at one point, with their state in registers.
 void map_run_loops(Scope *scope, const MapPlan *map);

@@ -5,17 +5,6 @@
 // shape, and odd row lengths do not spoil its alignment.
 #include "plan/map/steps.h"
 
-const Poly *access_step(const Term *access, const Symbol *axis) {
-  Algebra *algebra = terms_algebra(access->terms);
-  return poly_coefficient(tensor_offset(algebra, access->read.tensor, access->read.subscripts),
-                          axis);
-}
-
-bool access_is_contiguous(const Term *access, const Symbol *axis) {
-  const Poly *step = term_uses(access, axis) ? access_step(access, axis) : NULL;
-  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
-}
-
 // ---- Order ----
 
 static void move_to_front(AxisList *axes, int from) {
@@ -100,7 +89,6 @@ static Merging merging(const Mapper *mapper, Axis outer, Axis inner) {
 
 // Dividing is worth it only to mend the fastest axis, when its rows are too ragged for vectors.
 static bool is_worth_dividing(Mapper *mapper, Axis inner) {
-  enum { VECTOR_BYTES = 16 };
   // An array that divides has no tile to share. A complete schedule names the axes that it wants.
   const Knobs *pinned = &mapper->group->pinned;
   if (pinned->settings[KNOB_SHARED].entries.count && !knobs_has(pinned, KNOB_SKELETON))

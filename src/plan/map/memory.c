@@ -1,5 +1,5 @@
-// What a map keeps on the chip: shared tiles of what it reads, private bins of what it scatters
-// into, and small arrays in constant memory.
+// What a map keeps on the chip of the arrays that it reads: shared tiles, and copies in constant
+// memory.
 #include <assert.h>
 
 #include "base/integer.h"
@@ -8,8 +8,6 @@
 enum {
   BANK_BYTES = 4,
   BANK_ROW_BYTES = 128,
-  BIN_BYTES = 32 << 10,      // in each block
-  POINTS_FOR_EACH_BIN = 512, // below this, merging every block's bins costs more than it saves
   CONSTANT_BYTES = 16 << 10, // for one array, of the 64 KiB that a module has
 };
 
@@ -17,50 +15,6 @@ static Tensor *find_read_tensor(const Mapper *mapper, const char *name) {
   for (int i = 0; i < mapper->reads.count; i++)
     if (text_equal(mapper->reads.items[i]->read.tensor->name, name))
       return mapper->reads.items[i]->read.tensor;
-  return NULL;
-}
-
-// ---- Private bins ----
-
-static const char *choose_bins(Mapper *mapper, const Term *store) {
-  Plan *plan = mapper->plan;
-  const Tensor *tensor = store->store.place->read.tensor;
-  int copies = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, tensor->name, -1);
-  const Poly *elements = tensor_elements(plan->algebra, tensor);
-  int most = BIN_BYTES / type_bytes(tensor->type);
-  int64_t capacity =
-      int_ceil_power_of_two(int_max(class_estimate(&plan->class, elements), WARP_SIZE));
-  bool is_wanted =
-      copies > 0 || (copies < 0 && capacity <= most &&
-                     !class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes),
-                                    capacity * POINTS_FOR_EACH_BIN));
-  bool is_possible = is_wanted && tensor->is_dense && capacity <= most && !mapper->map->has_loop &&
-                     class_require_within(&plan->class, elements, INT64_MIN, capacity);
-  if (copies > 0 && !is_possible && !plan->class.is_general)
-    return text_format(plan->arena, "private(%s) needs a contiguous array of at most %d elements",
-                       tensor->name, most);
-  if (copies < 0) copies = is_possible ? (int)int_min(most / capacity, WARP_SIZE) : 0;
-  knobs_set(plan->arena, &mapper->group->chosen, KNOB_PRIVATE, tensor->name, copies);
-  if (!copies || !is_possible) return NULL;
-  LIST_PUSH(plan->arena, &mapper->map->bins, (PrivateBins){store, (int)capacity, copies});
-  group_remark(plan, mapper->group,
-               "Each block gathers %s in %d shared cop%s, so that threads seldom wait for one bin.",
-               tensor->name, copies, copies > 1 ? "ies" : "y");
-  return NULL;
-}
-
-const char *map_choose_bins(Mapper *mapper) {
-  for (int i = 0; i < mapper->group->tasks.count; i++) {
-    const Term *store = task_store(mapper->group->tasks.items[i]);
-    const Tensor *tensor = store->store.place->read.tensor;
-    bool is_pinned = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, tensor->name, 0);
-    if (!store->store.is_atomic ||
-        knobs_get(&mapper->group->chosen, KNOB_PRIVATE, tensor->name, -1) >= 0)
-      continue;
-    // One set of bins is all that the default budget holds.
-    const char *refusal = mapper->map->bins.count && !is_pinned ? NULL : choose_bins(mapper, store);
-    if (refusal) return refusal;
-  }
   return NULL;
 }
 
@@ -248,7 +202,7 @@ static const char *choose_constants(Mapper *mapper) {
 }
 
 const char *map_choose_staging(Mapper *mapper) {
-  enum { TYPICAL_REGISTERS = 32, PREFETCHED_STEPS = 16 };
+  enum { TYPICAL_REGISTERS = 32 };
   Plan *plan = mapper->plan;
   MapPlan *map = mapper->map;
   int threads = layout_threads(&mapper->group->layout);
@@ -259,6 +213,5 @@ const char *map_choose_staging(Mapper *mapper) {
   Occupancy occupancy =
       target_occupancy(&plan->target, threads, TYPICAL_REGISTERS, (int)shared_bytes(map));
   map->resident_blocks = plan->target.multiprocessors * (int)int_max(occupancy.blocks, 1);
-  map->prefetched_steps = mapper->reads.count <= 6 ? PREFETCHED_STEPS : PREFETCHED_STEPS / 4;
   return NULL;
 }

@@ -5,6 +5,11 @@
 #include "plan/map.h"
 #include "plan/skeleton.h"
 
+enum {
+  VECTOR_BYTES = 16,
+  SHORT_AXIS = 8, // below this, the cache transposes well enough
+};
+
 typedef struct {
   const Offer *offer;
   Plan *plan;
@@ -21,20 +26,37 @@ void map_keep_in_registers(Mapper *mapper);
 // Finds `reads` and `places` again after the tasks have changed.
 void map_list_accesses(Mapper *mapper);
 
-// axes.c: puts the axes in the order that memory has them, and merges those that it allows.
-void map_arrange_axes(Mapper *mapper);
+// accesses.c: questions that several steps ask.
 // How far the access moves in memory for a step of the axis; null if not by a fixed amount.
 const Poly *access_step(const Term *access, const Symbol *axis);
 bool access_is_contiguous(const Term *access, const Symbol *axis);
-
-// tile.c: chooses the vector width, the tiling and the layout.
-const char *map_choose_tiling(Mapper *mapper);
 // The axis along which a read is contiguous, if the threads of a warp would stride across it.
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read);
 bool map_wants_shared_tile(Mapper *mapper, const Term *read);
+// Whether neighbouring points along the axis read some of the same elements.
+bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
+// Whether the access touches memory, and other elements at every point.
+bool map_streams(const Mapper *mapper, const Term *access);
+// A thread that loops or reduces alone has work enough in one point.
+bool map_is_serial(const Mapper *mapper);
 
-// memory.c: chooses what goes into shared and constant memory. Bins come before the tiling.
+// axes.c: puts the axes in the order that memory has them, and merges those that it allows.
+void map_arrange_axes(Mapper *mapper);
+
+// bins.c: chooses which scatters have private bins.
 const char *map_choose_bins(Mapper *mapper);
+
+// vector.c and tile.c: the second takes the first's width, and chooses the tiling and the layout.
+int map_choose_vector(Mapper *mapper);
+const char *map_choose_tiling(Mapper *mapper);
+
+// sliding.c: chooses the steps through `sliding`.
+const char *map_choose_steps(Mapper *mapper);
+
+// memory.c: chooses what goes into shared and constant memory.
 const char *map_choose_staging(Mapper *mapper);
+
+// loops.c
+int map_choose_prefetched_steps(Mapper *mapper);
 
 #endif

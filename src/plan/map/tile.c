@@ -7,14 +7,12 @@
 #include "plan/map/steps.h"
 
 enum {
-  VECTOR_BYTES = 16,
   THREADS = 256,
   BIN_THREADS = 1024,   // few blocks, so few copies of the bins to merge
   LOOP_THREADS = 64,    // loops have few points, which must still spread over every multiprocessor
   BYTES_IN_FLIGHT = 16, // for each thread
   STENCIL_ROWS = 4,
   TRANSPOSE_SIDE = 64,
-  SHORT_AXIS = 8,   // below this, the cache transposes well enough
   MOST_SLOTS = 512, // more would only be spilled
 };
 
@@ -29,152 +27,6 @@ typedef struct {
 
 static int pin(const Tiler *tiler, Knob knob, const TiledAxis *axis) {
   return knobs_get(tiler->pinned, knob, axis->symbol->name, 0);
-}
-
-// ---- What the accesses look like ----
-
-static bool uses_only_indices(const Mapper *mapper, const Term *read) {
-  for (int i = 0; i < read->symbols.count; i++)
-    if (!symbol_is_host(read->symbols.items[i]) &&
-        !axes_find(&mapper->axes, read->symbols.items[i]))
-      return false;
-  return true;
-}
-
-const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
-  if (!mapper->axes.count || !uses_only_indices(mapper, read)) return NULL;
-  const Symbol *fastest = mapper->axes.items[0].symbol;
-  if (!term_uses(read, fastest) || access_is_contiguous(read, fastest)) return NULL;
-  for (int i = 1; i < mapper->axes.count; i++)
-    if (access_is_contiguous(read, mapper->axes.items[i].symbol)) return &mapper->axes.items[i];
-  return NULL;
-}
-
-bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
-  const Axis *across = map_transposed_axis(mapper, read);
-  return across && !mapper->map->has_loop && !mapper->map->bins.count &&
-         !tensor_list_has(&mapper->map->written, read->read.tensor) &&
-         !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
-}
-
-// Whether neighbouring points along the axis read some of the same elements.
-static bool has_overlap(const Mapper *mapper, const Symbol *axis) {
-  for (int i = 0; i < mapper->reads.count; i++) {
-    const Term *read = mapper->reads.items[i];
-    for (int d = 0; d < read->read.tensor->rank; d++) {
-      const Poly *subscript = read->read.subscripts[d];
-      if (!poly_uses(subscript, axis) || !poly_coefficient(subscript, axis)) continue;
-      for (int n = 0; n < subscript->symbols.count; n++) {
-        const Symbol *other = subscript->symbols.items[n];
-        if (!symbol_is_host(other) && !axes_find(&mapper->axes, other) && other->high &&
-            poly_interval(other->high).high < SMALL_REDUCTION)
-          return true;
-      }
-      for (int n = 0; n < i; n++) {
-        const Term *earlier = mapper->reads.items[n];
-        if (earlier->read.tensor == read->read.tensor && earlier->read.subscripts[d] != subscript &&
-            poly_is_int(poly_sub(earlier->read.subscripts[d], subscript), NULL))
-          return true;
-      }
-    }
-  }
-  return false;
-}
-
-// A thread that loops or reduces alone has work enough in one point.
-static bool is_serial(const Mapper *mapper) {
-  for (int i = 0; i < mapper->group->tasks.count; i++) {
-    const Term *effect = mapper->group->tasks.items[i]->effect;
-    if (term_has_large_reduction(effect) || term_find(effect, TERM_EACH).count) return true;
-  }
-  return mapper->map->has_loop;
-}
-
-// ---- The vector ----
-
-// Asks for the alignment that lets an access take `most` elements at once along an axis, and
-// returns how many it can.
-static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, int most) {
-  const Tensor *tensor = access->read.tensor;
-  SizeClass *class = &mapper->plan->class;
-  int bytes = type_bytes(tensor->type);
-  int width = class_align_tensor(class, tensor, (int)int_min(most * bytes, VECTOR_BYTES)) / bytes;
-  for (int i = 0; i < access->symbols.count; i++) {
-    const Symbol *other = access->symbols.items[i];
-    bool moves = other != axis && (!symbol_is_host(other) || !poly_is_steady(other->poly));
-    const Poly *step = moves ? access_step(access, other) : NULL;
-    if (step && !poly_equals_int(step, 1)) width = (int)class_require_alignment(class, step, width);
-  }
-  // What is left is where the rows start. Its constant part is met by a shift, or by a wider
-  // window.
-  const Poly *start = tensor_offset(class->algebra, tensor, access->read.subscripts);
-  for (int i = 0; i < access->symbols.count; i++)
-    if (!poly_is_steady(access->symbols.items[i]->poly))
-      start = poly_replace(start, access->symbols.items[i], poly_int(class->algebra, 0));
-  width = (int)class_require_alignment(class, poly_add_int(start, -start->constant), width);
-  return width;
-}
-
-static bool is_streamed(const Mapper *mapper, const Term *access) {
-  if (tensor_list_has(&mapper->group->locals, access->read.tensor)) return false;
-  for (int i = 0; i < mapper->axes.count; i++)
-    if (!term_uses(access, mapper->axes.items[i].symbol) &&
-        !poly_equals_int(mapper->axes.items[i].extent, 1))
-      return !uses_only_indices(mapper, access);
-  return true;
-}
-
-// Sixteen bytes of the widest type that streams along the fastest axis.
-static int natural_vector(const Mapper *mapper) {
-  int bytes = 0;
-  for (int side = 0; side < 2; side++) {
-    const TermList *accesses = side ? &mapper->reads : &mapper->places;
-    for (int i = 0; i < accesses->count; i++)
-      if (is_streamed(mapper, accesses->items[i]) &&
-          access_is_contiguous(accesses->items[i], mapper->axes.items[0].symbol))
-        bytes = (int)int_max(bytes, type_bytes(accesses->items[i]->type));
-  }
-  return bytes ? VECTOR_BYTES / bytes : 1;
-}
-
-// A store that is atomic, masked or checked goes out one element at a time.
-static bool is_stored_plainly(const Mapper *mapper, const Term *place) {
-  for (int i = 0; i < mapper->group->tasks.count; i++) {
-    const Task *task = mapper->group->tasks.items[i];
-    const Term *store = task_store(task);
-    if (store->store.place == place && (store != task->effect || store->store.is_atomic))
-      return false;
-  }
-  return true;
-}
-
-// Stores that could not be vectors would leave gaps between neighbouring threads, so their
-// alignment limits everything. A load just falls back to narrower accesses.
-static int choose_vector(Mapper *mapper) {
-  int pinned = knobs_get(&mapper->group->pinned, KNOB_VECTOR, NULL, 0);
-  if (!mapper->axes.count || mapper->plan->switched_off & SWITCH_OFF_VECTORS)
-    return pinned ? pinned : 1;
-  const Symbol *fastest = mapper->axes.items[0].symbol;
-  int vector = pinned ? pinned : is_serial(mapper) ? 1 : natural_vector(mapper);
-  for (int i = 0; i < mapper->places.count && vector > 1; i++) {
-    const Term *place = mapper->places.items[i];
-    if (!is_streamed(mapper, place) || !access_is_contiguous(place, fastest)) continue;
-    int width = align_access(mapper, place, fastest, vector);
-    if (!pinned) vector = is_stored_plainly(mapper, place) ? width : 1;
-  }
-  for (int i = 0; i < mapper->reads.count && vector > 1; i++) {
-    const Term *read = mapper->reads.items[i];
-    const Axis *across = map_transposed_axis(mapper, read);
-    const Poly *step = access_step(read, fastest);
-    if (across && map_wants_shared_tile(mapper, read))
-      align_access(mapper, read, across->symbol, vector);
-    else if (step && poly_is_int(step, NULL) && term_uses(read, fastest))
-      align_access(mapper, read, fastest, vector);
-  }
-  // A scatter tests each point apart, unless whole vectors of them are known to exist.
-  if (mapper->map->bins.count)
-    class_require_multiple(&mapper->plan->class, mapper->axes.items[0].extent, vector);
-  return vector;
 }
 
 // ---- Points for each thread ----
@@ -226,7 +78,7 @@ static bool shape_interleaved(Tiler *tiler) {
   Mapper *mapper = tiler->mapper;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Axis *across = map_transposed_axis(mapper, mapper->reads.items[i]);
-    if (!across || !is_streamed(mapper, mapper->reads.items[i]) ||
+    if (!across || !map_streams(mapper, mapper->reads.items[i]) ||
         !class_at_most(tiler->class, across->extent, SHORT_AXIS - 1))
       continue;
     find_axis(tiler, across->symbol)->thread = fit(tiler, across->extent, SHORT_AXIS);
@@ -239,8 +91,9 @@ static bool shape_interleaved(Tiler *tiler) {
 // A thread takes a pair of it, and a patch of the two axes that have one.
 static bool shape_channels_last(Tiler *tiler) {
   TiledAxis *axes = tiler->tiling->items;
-  if (tiler->tiling->count < 3 || has_overlap(tiler->mapper, axes[0].symbol) ||
-      !has_overlap(tiler->mapper, axes[1].symbol) || !has_overlap(tiler->mapper, axes[2].symbol))
+  if (tiler->tiling->count < 3 || map_has_overlap(tiler->mapper, axes[0].symbol) ||
+      !map_has_overlap(tiler->mapper, axes[1].symbol) ||
+      !map_has_overlap(tiler->mapper, axes[2].symbol))
     return false;
   axes[0].thread =
       (int)int_min(axes[0].thread, type_bytes(tiler->mapper->places.items[0]->type) < 4 ? 2 : 1);
@@ -255,18 +108,25 @@ static bool shape_channels_last(Tiler *tiler) {
 static bool shape_stencil(Tiler *tiler) {
   enum { HEAVY_POINT = 64, WIDE_RUN = 8 };
   Mapper *mapper = tiler->mapper;
+  TiledAxis *halos[2] = {NULL, NULL};
+  for (int i = tiler->tiling->count - 1; i > 0 && !halos[1]; i--)
+    if (map_has_overlap(mapper, tiler->tiling->items[i].symbol))
+      halos[halos[0] != NULL] = &tiler->tiling->items[i];
+  if (!halos[0]) return false;
+
   int run = tiler->tiling->items[0].thread;
-  bool is_heavy = term_cost(mapper->group->tasks.items[0]->effect) > HEAVY_POINT;
-  int wish = run == 1 || (is_heavy && run < WIDE_RUN) ? 2 * STENCIL_ROWS : STENCIL_ROWS;
-  int found = 0;
-  for (int i = tiler->tiling->count - 1; i > 0 && found < 2; i--) {
-    TiledAxis *axis = &tiler->tiling->items[i];
-    if (!has_overlap(mapper, axis->symbol)) continue;
-    if (found) tiler->lanes[tiler->tiling->count - 1] = 1;
-    axis->thread = fit(tiler, axis->extent, !found++ ? wish : run < WIDE_RUN && !is_heavy ? 2 : 1);
-    tiler->threads = THREADS / 2;
+  bool is_heavy = !halos[1] && !mapper->map->sliding &&
+                  term_cost(mapper->group->tasks.items[0]->effect) > HEAVY_POINT;
+  bool is_deep = run == 1 || (is_heavy && run < WIDE_RUN);
+  halos[0]->thread = fit(tiler, halos[0]->extent, is_deep ? 2 * STENCIL_ROWS : STENCIL_ROWS);
+  if (halos[1]) {
+    tiler->lanes[tiler->tiling->count - 1] = 1;
+    halos[1]->thread = fit(tiler, halos[1]->extent, run < WIDE_RUN ? 2 : 1);
   }
-  return found;
+  // A tall window's rows come from the cache if the block has several threads down them.
+  if (mapper->map->sliding) tiler->lanes[0] = WARP_SIZE;
+  tiler->threads = THREADS / 2;
+  return true;
 }
 
 static void shape_stream(Tiler *tiler) {
@@ -274,7 +134,7 @@ static void shape_stream(Tiler *tiler) {
   TiledAxis *fastest = &tiler->tiling->items[0];
   int64_t bytes = 0;
   for (int i = 0; i < mapper->reads.count; i++)
-    if (is_streamed(mapper, mapper->reads.items[i]))
+    if (map_streams(mapper, mapper->reads.items[i]))
       bytes += type_bytes(mapper->reads.items[i]->type);
   bytes = int_max(bytes, type_bytes(mapper->places.items[0]->type)) * fastest->thread;
   // A gather waits twice for memory, and a scatter's atomics hold its threads up.
@@ -292,7 +152,7 @@ static void shape_stream(Tiler *tiler) {
 
 static void wish_points(Tiler *tiler) {
   Mapper *mapper = tiler->mapper;
-  if (!tiler->tiling->count || is_serial(mapper)) return;
+  if (!tiler->tiling->count || map_is_serial(mapper)) return;
   TiledAxis *fastest = &tiler->tiling->items[0];
   fastest->thread = mapper->map->vector;
   if (shape_transpose(tiler)) return;
@@ -327,6 +187,11 @@ static void thin_threads(Tiler *tiler, bool within_warp, int64_t most) {
       while (span % axis->thread);
     }
   }
+}
+
+static void keep_within_slices(Tiler *tiler) {
+  for (int i = tiler->tiling->count - tiler->mapper->map->slice_axes; i < tiler->tiling->count; i++)
+    tiler->lanes[i] = tiler->tiling->items[i].thread = 1;
 }
 
 static void apply_pins(Tiler *tiler) {
@@ -375,7 +240,7 @@ static void fill_block(Tiler *tiler) {
     int64_t most = int_max(budget / count_threads(tiler->tiling, false), 1);
     if (pin(tiler, KNOB_BLOCK, axis)) continue;
     axis->block *=
-        tiler->lanes[i] && tiler->lanes[i] <= most && !has_overlap(tiler->mapper, axis->symbol)
+        tiler->lanes[i] && tiler->lanes[i] <= most && !map_has_overlap(tiler->mapper, axis->symbol)
             ? tiler->lanes[i]
             : lanes_for(tiler, axis, tiler->lanes[i] ? int_min(most, tiler->lanes[i]) : most);
   }
@@ -385,8 +250,8 @@ static void fill_block(Tiler *tiler) {
 static void choose_runs(Tiler *tiler) {
   for (int i = 0; i < tiler->tiling->count; i++) {
     TiledAxis *axis = &tiler->tiling->items[i];
-    bool marches = i > 0 && has_overlap(tiler->mapper, axis->symbol);
-    tiler->mapper->map->is_stencil |= marches && axis->thread > 1;
+    bool marches = i > 0 && map_has_overlap(tiler->mapper, axis->symbol);
+    tiler->mapper->map->is_stencil |= (marches || tiler->mapper->map->sliding) && axis->thread > 1;
     axis->run = marches ? axis->thread : (int)int_min(axis->thread, tiler->mapper->map->vector);
     while (axis->thread % axis->run) axis->run--;
   }
@@ -420,7 +285,7 @@ const char *map_choose_tiling(Mapper *mapper) {
   int pinned_vector = knobs_get(&group->pinned, KNOB_VECTOR, NULL, 1);
   if (!int_is_power_of_two(pinned_vector))
     return text_format(plan->arena, "vector(%d) is not a power of two", pinned_vector);
-  mapper->map->vector = choose_vector(mapper);
+  mapper->map->vector = map_choose_vector(mapper);
   for (int i = 0; i < mapper->axes.count; i++)
     LIST_PUSH(plan->arena, &group->tiling,
               (TiledAxis){mapper->axes.items[i].symbol, mapper->axes.items[i].extent, .thread = 1});
@@ -431,6 +296,7 @@ const char *map_choose_tiling(Mapper *mapper) {
                  NEW_ARRAY(plan->arena, int, mapper->axes.count),
                  THREADS};
   wish_points(&tiler);
+  keep_within_slices(&tiler);
   apply_pins(&tiler);
   fill_block(&tiler);
   const char *refusal = plan_check_tiling(plan, &group->tiling);

@@ -1,0 +1,81 @@
+// What a map's accesses look like: along which axes they run, and which of them overlap.
+#include "plan/map/steps.h"
+
+const Poly *access_step(const Term *access, const Symbol *axis) {
+  Algebra *algebra = terms_algebra(access->terms);
+  return poly_coefficient(tensor_offset(algebra, access->read.tensor, access->read.subscripts),
+                          axis);
+}
+
+bool access_is_contiguous(const Term *access, const Symbol *axis) {
+  const Poly *step = term_uses(access, axis) ? access_step(access, axis) : NULL;
+  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
+}
+
+static bool uses_only_indices(const Mapper *mapper, const Term *read) {
+  for (int i = 0; i < read->symbols.count; i++)
+    if (!symbol_is_host(read->symbols.items[i]) &&
+        !axes_find(&mapper->axes, read->symbols.items[i]))
+      return false;
+  return true;
+}
+
+const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
+  if (!mapper->axes.count || !uses_only_indices(mapper, read)) return NULL;
+  read = read_without_edges(read);
+  const Symbol *fastest = mapper->axes.items[0].symbol;
+  if (!term_uses(read, fastest) || access_is_contiguous(read, fastest)) return NULL;
+  for (int i = 1; i < mapper->axes.count; i++)
+    if (access_is_contiguous(read, mapper->axes.items[i].symbol)) return &mapper->axes.items[i];
+  return NULL;
+}
+
+bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
+  const Axis *across = map_transposed_axis(mapper, read);
+  return across && !mapper->map->has_loop && !mapper->map->bins.count &&
+         !tensor_list_has(&mapper->map->written, read->read.tensor) &&
+         !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
+}
+
+static bool is_window_index(const Mapper *mapper, const Symbol *symbol) {
+  if (mapper->map->sliding && symbol_list_has(&mapper->map->sliding->bound, symbol)) return true;
+  return !symbol_is_host(symbol) && !axes_find(&mapper->axes, symbol) && symbol->high &&
+         poly_interval(symbol->high).high < SMALL_REDUCTION;
+}
+
+bool map_has_overlap(const Mapper *mapper, const Symbol *axis) {
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = read_without_edges(mapper->reads.items[i]);
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *subscript = read->read.subscripts[d];
+      if (!poly_uses(subscript, axis) || !poly_coefficient(subscript, axis)) continue;
+      for (int n = 0; n < subscript->symbols.count; n++) {
+        if (is_window_index(mapper, subscript->symbols.items[n])) return true;
+      }
+      for (int n = 0; n < i; n++) {
+        if (mapper->reads.items[n]->read.tensor != read->read.tensor) continue;
+        const Poly *earlier = read_without_edges(mapper->reads.items[n])->read.subscripts[d];
+        if (earlier != subscript && poly_is_int(poly_sub(earlier, subscript), NULL)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool map_is_serial(const Mapper *mapper) {
+  if (mapper->map->sliding) return false;
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Term *effect = mapper->group->tasks.items[i]->effect;
+    if (term_has_large_reduction(effect) || term_find(effect, TERM_EACH).count) return true;
+  }
+  return mapper->map->has_loop;
+}
+
+bool map_streams(const Mapper *mapper, const Term *access) {
+  if (tensor_list_has(&mapper->group->locals, access->read.tensor)) return false;
+  for (int i = 0; i < mapper->axes.count; i++)
+    if (!term_uses(access, mapper->axes.items[i].symbol) &&
+        !poly_equals_int(mapper->axes.items[i].extent, 1))
+      return !uses_only_indices(mapper, access);
+  return true;
+}

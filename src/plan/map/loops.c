@@ -1,0 +1,36 @@
+// How many iterations of a loop inside a kernel fetch their inputs together.
+#include "base/integer.h"
+#include "plan/map/steps.h"
+
+// Asks for the alignment of arrays whose rows an innermost loop runs along. Returns the bytes of
+// registers that one iteration needs for those that differ from thread to thread.
+static int align_along_loops(Mapper *mapper) {
+  enum { REGISTER_BYTES = 4 };
+  TensorList found = {0};
+  int bytes = 0;
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Task *task = mapper->group->tasks.items[i];
+    TermList accesses = task->loops.count ? task_accesses(task) : (TermList){0};
+    for (int n = 0; n < accesses.count; n++) {
+      const Term *access = accesses.items[n];
+      if (tensor_list_has(&found, access->read.tensor) ||
+          !access_is_contiguous(access, task->loops.items[task->loops.count - 1]))
+        continue;
+      LIST_PUSH(mapper->plan->arena, &found, access->read.tensor);
+      if (mapper->axes.count && term_uses(access, mapper->axes.items[0].symbol))
+        bytes += (int)int_max(type_bytes(access->type), REGISTER_BYTES);
+      if (!(mapper->plan->switched_off & SWITCH_OFF_VECTORS))
+        class_align_rows(&mapper->plan->class, access->read.tensor, VECTOR_BYTES);
+    }
+  }
+  return bytes;
+}
+
+// A thread that runs along rows of its own takes longer stretches, to read whole lines.
+int map_choose_prefetched_steps(Mapper *mapper) {
+  enum { USUAL_STEPS = 16, MANY_READS = 6, HELD_BYTES = 512, MOST_STEPS = 64 };
+  int bytes = align_along_loops(mapper);
+  if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
+  int64_t steps = bytes ? int_floor_power_of_two(HELD_BYTES / bytes) : 0;
+  return (int)int_clamp(steps, USUAL_STEPS, mapper->reads.count > 3 ? USUAL_STEPS : MOST_STEPS);
+}

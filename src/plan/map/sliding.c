@@ -1,0 +1,92 @@
+// Sliding windows that are too long to unroll, such as a 15 x 15 filter or one of 500 taps. Sharing
+// each among threads would load every element once for each use. Instead a thread keeps the totals
+// of several neighbouring points, and takes the window a box at a time, as a small stencil.
+#include "base/integer.h"
+#include "plan/map/steps.h"
+
+// Measured on an H100.
+enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, ROW_STEP = 16, LONGEST_OUTER_STEP = 4 };
+// Every point of a step is unrolled.
+enum { MOST_POINTS_IN_STEP = 256 };
+
+// Whether some subscript moves with both the index and one of the axes.
+static bool slides(const Term *reduction, const Symbol *index, const AxisList *axes) {
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = read_without_edges(reads.items[i]);
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *subscript = read->read.subscripts[d];
+      for (int n = 0; poly_uses(subscript, index) && n < axes->count; n++) {
+        const Poly *step = poly_coefficient(subscript, axes->items[n].symbol);
+        int64_t stride;
+        if (step && poly_is_int(step, &stride) && stride && -4 <= stride && stride <= 4)
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+const Term *map_find_sliding(const Task *task) {
+  TermList outer = {0};
+  if (!task->effect || !term_outer_reductions(task->effect, &outer) || outer.count != 1)
+    return NULL;
+  const Term *reduction = outer.items[0];
+  if (monoid_finds_index(reduction->monoid) ||
+      term_has_large_reduction(reduction->operands.items[0]))
+    return NULL;
+  bool is_sliding = false;
+  for (int i = 0; i < reduction->bound.count; i++) {
+    if (!range_extent(term_range(reduction, i))) return NULL;
+    is_sliding |= slides(reduction, reduction->bound.items[i], &task->axes);
+  }
+  return is_sliding ? reduction : NULL;
+}
+
+// A step of at most `most` that leaves little of the last one unused.
+static int even_step(SizeClass *class, const Poly *extent, int64_t most) {
+  int64_t known;
+  if (poly_is_int(extent, &known) && known > 0) {
+    bool has_lower_divisor = most > 2 && known % most && known % (most - 1) == 0;
+    return (int)(has_lower_divisor ? most - 1 : int_ceil_div(known, int_ceil_div(known, most)));
+  }
+  most = int_floor_power_of_two(most);
+  while (most > 1 && class_at_most(class, extent, most / 2)) most /= 2;
+  return (int)most;
+}
+
+// Steps along the last index stay multiples of a vector, unless one step takes all of it.
+static int last_step(SizeClass *class, const Term *reduction) {
+  const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
+  int64_t known;
+  if (poly_is_int(extent, &known) && known <= LONGEST_WHOLE_ROW) return (int)int_max(known, 1);
+  bool is_long = reduction->bound.count == 1 && !class_at_most(class, extent, POINTS_IN_STEP);
+  return is_long ? 2 * ROW_STEP : ROW_STEP;
+}
+
+const char *map_choose_steps(Mapper *mapper) {
+  Plan *plan = mapper->plan;
+  Group *group = mapper->group;
+  const Term *reduction = mapper->map->sliding;
+  int *steps = mapper->map->steps = NEW_ARRAY(plan->arena, int, reduction->bound.count);
+  int64_t points = 1;
+  for (int i = reduction->bound.count - 1; i >= 0; i--) {
+    Range range = term_range(reduction, i);
+    int wish = 1;
+    if (i == reduction->bound.count - 1)
+      wish = last_step(&plan->class, reduction);
+    else if (slides(reduction, range.symbol, &mapper->axes))
+      wish = even_step(&plan->class, range_extent(range),
+                       int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));
+    steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);
+    points = int_min(points * steps[i], INT32_MAX);
+  }
+  if (points > MOST_POINTS_IN_STEP)
+    return text_format(plan->arena, "takes %lld points of a window in one step; the most is %d",
+                       (long long)points, MOST_POINTS_IN_STEP);
+  for (int i = 0; i < reduction->bound.count; i++)
+    knobs_set(plan->arena, &group->chosen, KNOB_BLOCK, reduction->bound.items[i]->name, steps[i]);
+  group_remark(plan, group, "A thread's points share their window, %d elements of it at a time.",
+               (int)points);
+  return NULL;
+}
