@@ -81,7 +81,7 @@ struct ReducePlan {
   bool is_bounded; // the row is known to fit; otherwise its further steps are read from memory
 };
 
-// ---- reduce_fuse.c ----
+// ---- reduce/fuse.c ----
 
 typedef struct {
   RowProgram program;
@@ -94,7 +94,7 @@ typedef struct {
 // Returns why the first task offered cannot start a row program, or null.
 const char *reduce_fuse(const Offer *offer, Fusion *fusion);
 
-// ---- reduce_program.c ----
+// ---- reduce/program.c ----
 
 // The level after which every handle in the term has its value; -1 if there are none.
 int row_program_level(const RowProgram *program, const Term *term);
@@ -115,7 +115,7 @@ RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
 // Chooses what a held row reads at once, and which subterms it keeps.
 void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
 
-// ---- reduce_shape.c ----
+// ---- reduce/shape.c ----
 
 typedef struct {
   RowShape shape;

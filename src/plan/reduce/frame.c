@@ -1,8 +1,10 @@
 // Matches a task's indices with a frame's. Any pairing of equal extents covers the same points, so
 // a poor one is never wrong: it only fails to make accesses equal, and fusion then stops.
-#include "plan/frame.h"
+#include "plan/reduce/frame.h"
 
 #include <assert.h>
+
+#include "base/integer.h"
 
 // A sum of sums is one sum over the ranges of both.
 static RangeList all_ranges(const Term *reduction, const Term **body) {
@@ -24,9 +26,9 @@ static int count_columns(const RangeList *ranges) {
   return count ? count : 1;
 }
 
-Frame frame_create(const Task *task, const Term *reduction) {
+Frame frame_create(SizeClass *class, const Task *task, const Term *reduction) {
   const Term *body;
-  Frame frame = {term_arena(reduction), task->axes, all_ranges(reduction, &body), {0}};
+  Frame frame = {term_arena(reduction), class, task->axes, all_ranges(reduction, &body), {0}};
   frame.columns.count = count_columns(&frame.columns);
   frame.accesses = term_find(body, TERM_READ);
   LIST_PUSH(frame.arena, &frame.accesses, task_store(task)->store.place);
@@ -64,6 +66,14 @@ static void pair(Pairing *pairing, const Symbol *symbol, const Poly *poly) {
   pairing->free.count = kept;
 }
 
+// C // 128 groups of 128 make C, in the class of calls where that divides.
+static bool groups_make(SizeClass *class, const Poly *groups, const Poly *size, const Poly *whole) {
+  int64_t known;
+  if (poly_mul(groups, size) == whole) return true;
+  return poly_is_int(size, &known) && known > 0 && int_is_power_of_two(known) &&
+         groups == poly_div(whole, size) && class_require_multiple(class, whole, known);
+}
+
 // Whether a subscript takes each value in 0..extent once: as a free index does, or `g * C + c`.
 static bool counts_through(const Pairing *pairing, const Poly *subscript, const Poly *extent) {
   for (int i = 0; i < pairing->free.count; i++) {
@@ -72,8 +82,9 @@ static bool counts_through(const Pairing *pairing, const Poly *subscript, const 
     if (!poly_proves_not_negative(low->extent, NULL)) continue;
     for (int j = 0; j < pairing->free.count; j++) {
       const Axis *high = &pairing->free.items[j];
-      if (j != i && poly_mul(high->extent, low->extent) == extent &&
-          poly_add(poly_mul(high->symbol->poly, low->extent), low->symbol->poly) == subscript)
+      if (j != i &&
+          poly_add(poly_mul(high->symbol->poly, low->extent), low->symbol->poly) == subscript &&
+          groups_make(pairing->frame->class, high->extent, low->extent, extent))
         return true;
     }
   }

@@ -5,8 +5,8 @@
 // Stores run last, and latest first, so that each reads memory as it was. A task is turned away if
 // that would change its result, or if one thread could write what another reads.
 #include "base/integer.h"
-#include "plan/frame.h"
 #include "plan/reduce.h"
+#include "plan/reduce/frame.h"
 #include "plan/separate.h"
 
 enum {
@@ -241,7 +241,7 @@ static int find_anchor(const Offer *offer, Frame *frame) {
     const Term *effect = task->effect;
     TermList reductions = separate_reductions(&effect, &task->axes);
     if (!reductions.count) return -1;
-    *frame = frame_create(task, reductions.items[0]);
+    *frame = frame_create(&offer->plan->class, task, reductions.items[0]);
     bool is_large = term_is_large_reduction(reductions.items[0]);
     return (i == 0 && is_large) || reads_own_rows(frame) ? i : -1;
   }

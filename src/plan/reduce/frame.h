@@ -1,12 +1,14 @@
 // A Frame is the rows and columns of one reduction. Other tasks can share its launch once their
 // indices are written in the frame's, which is done by comparing the subscripts that they use.
-#ifndef PLAN_FRAME_H
-#define PLAN_FRAME_H
+#ifndef PLAN_REDUCE_FRAME_H
+#define PLAN_REDUCE_FRAME_H
 
+#include "plan/size_class.h"
 #include "plan/task.h"
 
 typedef struct {
   Arena *arena;
+  SizeClass *class;
   AxisList rows;
   RangeList columns;
   TermList accesses; // those known so far, over the frame's indices
@@ -14,7 +16,7 @@ typedef struct {
 
 // The frame of one of a task's reductions. Its columns are the reduction's leading ranges that have
 // an extent, or else just the first.
-Frame frame_create(const Task *task, const Term *reduction);
+Frame frame_create(SizeClass *class, const Task *task, const Term *reduction);
 
 typedef enum { FIT_NONE, FIT_ROWS, FIT_POINTS } Fit;
 
