@@ -23,11 +23,18 @@ ifneq ($(VARIANT),)
   endif
 endif
 
-# Only the toolkit's headers are needed: the driver and NVRTC are loaded on first use.
+# Only the toolkit's headers are needed: the driver and NVRTC are loaded on first use. Those from
+# before CUDA 12, which some distributions still package, are passed over.
 CUDA_HOME ?= $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v nvcc)))
-CUDA_INCLUDE ?= $(patsubst %/nvrtc.h,%,$(firstword $(wildcard \
-  $(addsuffix /include/nvrtc.h,$(CUDA_HOME) /usr/local/cuda /usr))))
-CUDA_FLAGS := $(if $(CUDA_INCLUDE),-DHIER_HAVE_CUDA -idirafter $(CUDA_INCLUDE))
+CUDA_ROOTS := $(CUDA_HOME) /usr/local/cuda /usr
+usable_headers = $(shell [ -f $(1)/nvrtc.h ] && \
+  awk '$$2 == "CUDA_VERSION" && $$3 >= 12000 {print "$(1)"; exit}' $(1)/cuda.h)
+ifeq ($(origin CUDA_INCLUDE),undefined)
+  CUDA_INCLUDE := $(firstword $(foreach root,$(CUDA_ROOTS),$(call usable_headers,$(root)/include)))
+endif
+# The chosen headers must come before any in the system's folders, whose own order must stay.
+CUDA_FLAGS := $(if $(CUDA_INCLUDE),-DHIER_HAVE_CUDA \
+  $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE))))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
   $(if $(WERROR),-Werror)
@@ -54,7 +61,7 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 .PHONY: all clean help FORCE
 all: $(BUILD)/hierc $(BUILD)/libhierrt.so $(BUILD)/libhierrt.a ## Build hierc and libhierrt
 ifeq ($(CUDA_INCLUDE),)
-	@echo "GPU support was left out: install the CUDA Toolkit, or set CUDA_HOME, to run on a GPU."
+	@echo "GPU support was left out: to run on a GPU, install CUDA Toolkit 12 or 13, or set CUDA_HOME."
 endif
 
 $(BUILD)/hierc: $(CLI_OBJECTS) $(OBJECTS) $(BUILD)/sources.stamp

@@ -8,7 +8,7 @@ EMULATOR_HEADERS := $(patsubst tests/emulator/%,$(EMULATOR)/%,$(wildcard tests/e
 KERNEL_CXX ?= g++
 EMULATOR_FLAGS := -std=c++17 -O2 -g1 -fPIC -fno-exceptions -fvisibility=hidden \
   -fno-semantic-interposition -Wall -Wextra $(if $(WERROR),-Werror) -Itests/emulator/include \
-  -idirafter $(CUDA_INCLUDE) -DEMULATOR_CXX='"$(KERNEL_CXX)"' \
+  $(CUDA_FLAGS) -DEMULATOR_CXX='"$(KERNEL_CXX)"' \
   -DEMULATOR_CUDA_INCLUDE='"$(CUDA_INCLUDE)"'
 
 # Why the emulated device cannot be built here, if it cannot.

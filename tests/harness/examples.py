@@ -6,7 +6,7 @@ import shlex
 from functools import cache, partial
 from pathlib import Path
 
-from .core import Failure, Skip, Test, run
+from .core import Failure, Skip, Test, run, unexpected
 
 ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
 
@@ -38,7 +38,10 @@ def check_build(machine, path, options, arch):
         raise Skip(reason)
     require_hardware(machine, path, options, arch)
     words = [hierc, path, *options, "--arch", arch, "--emit", "cubin", "-o", folder / "cubin"]
-    run(*words, environment={"HIER_CACHE_DIR": str(folder / "cache")})
+    done = run(*words, status=None, environment={"HIER_CACHE_DIR": str(folder / "cache")})
+    too_old = re.search(r"NVRTC 12\.[0-7] cannot compile for sm_120", done.stderr)
+    if done.returncode:
+        raise Skip(too_old[0]) if too_old else unexpected(done, f"exit status {done.returncode}")
     # The disk cache keeps ptxas's report beside the binary.
     kept = b"".join(file.read_bytes() for file in folder.glob("cache/**/*") if file.is_file())
     if b"ptxas info" not in kept:
