@@ -36,9 +36,7 @@ struct Scope {
 static int degree_of(Survey *survey, const Expr *expr, const Scope *scope);
 
 static void collect(Survey *survey, const Var *var) {
-  for (int i = 0; i < survey->known->count; i++)
-    if (survey->known->items[i] == var) return;
-  LIST_PUSH(survey->binding->arena, survey->known, var);
+  if (!LIST_HAS(survey->known, var)) LIST_PUSH(survey->binding->arena, survey->known, var);
 }
 
 static int degree_of_var(Survey *survey, const Var *var, const Scope *scope) {

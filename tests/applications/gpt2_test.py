@@ -100,7 +100,9 @@ class Gpt2Test(unittest.TestCase):
         write_random_model(self.folder, SMALL, prefix="transformer.")
         self.check(self.folder, [5, 0, 100], 13, HIER_CUDA_DRIVER="/absent")
 
-    @unittest.skipIf(os.environ.get("HIER_TEST_DEVICE") == "none", "there is no GPU")
+    @unittest.skipIf(
+        os.environ.get("HIER_TEST_DEVICE") == "none", "there is no GPU, real or emulated"
+    )
     def test_on_the_gpu(self):
         write_random_model(self.folder, SMALL)
         self.check(self.folder, [5, 0, 100, 7, 7], 3)

@@ -40,7 +40,7 @@ class Compatibility(HiercTest):
         self.assert_has(launch["mapping"][0], "index extent reduced block thread formula")
         self.assert_has(launch["accesses"][0], "array space kind bytes_per_thread requests")
 
-    @unittest.skipIf(DEVICE == "none", "there is no device")
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_the_members_of_trials(self):
         (check,) = self.json(f"k.hd --check {SIZES}")["checks"]
         self.assert_has(check, CALL)

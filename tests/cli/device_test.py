@@ -111,6 +111,6 @@ class Device(HiercTest):
 
 if __name__ == "__main__":
     if DEVICE == "none":
-        print("there is neither a GPU nor an emulated one")
+        print("there is no GPU, real or emulated")
         sys.exit(77)
     unittest.main()

@@ -32,7 +32,7 @@ class Emitted(HiercTest):
 
     def run_main(self, cuda, body):
         if DEVICE == "none":
-            self.skipTest("needs a device")
+            self.skipTest("there is no GPU, real or emulated")
         (self.folder / "main.cu").write_text(cuda + MAIN.replace("BODY", body))
         self.call(EMULATED_NVCC if DEVICE == "emulated" else NVCC, "main.cu", "-o", "main")
         self.call(*HIERC[:-1], "./main")

@@ -77,7 +77,7 @@ class Explain(HiercTest):
             self.assertIn(words, captions)
         self.assertIn("__syncthreads();", [*page.iter("pre")][-1].text)
 
-    @unittest.skipIf(DEVICE == "none", "needs a device")
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_a_sweep_has_a_chart(self):
         sweep = "--schedule 'B: block(i=16|32, j=32)'"
         page = self.page(f"{TILING}/transpose_1_direct.hd --bench -D M=32 -D N=32 {sweep}")

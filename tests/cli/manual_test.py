@@ -50,11 +50,11 @@ class Manual(HiercTest):
         self.follow(on_gpu=False)
         self.assertEqual(self.load("c").tolist(), [[3] * 4] * 2)
 
-    @unittest.skipIf(DEVICE == "none", "there is no device")
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_the_commands_that_need_a_gpu(self):
         self.follow(on_gpu=True)
 
-    @unittest.skipIf(DEVICE == "none", "there is no device")
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_the_first_c_programs(self):
         header = (ROOT / "include/hierrt.h").read_text()
         in_header = re.search(r"three calls:(.*?hier_free\(kernel\);)", header, re.DOTALL)[1]

@@ -11,7 +11,7 @@ from .core import ROOT, Failure, Skip, Tally, Test, run
 SKIPPED_STATUS = 77
 LINES_SHOWN = 40
 PASSING = re.compile(r"^\[ +(RUN|OK) +\]| \.\.\. ok$")
-SKIPPING = re.compile(r"(?:skipped ['\"]|^SKIP:? |^\[ +SKIPPED \] )(\w.*?)['\"]?$", re.MULTILINE)
+SKIPPING = re.compile(r"(?:skipped ['\"]|^SKIP:? )(\w.*?)['\"]?$", re.MULTILINE)
 
 
 def count(pattern, text):
@@ -32,7 +32,7 @@ def judge(done):
     skipped += count(r"^\d+ passed, 0 failed, (\d+) skipped$", said)
     passed = count(r"^Ran (\d+) tests? in", said) - by_unittest
     passed += count(r"^\[ +PASSED +\] (\d+) test", said) + count(r"^(\d+) passed, 0 failed", said)
-    why = "; ".join(dict.fromkeys(why for why in SKIPPING.findall(said) if "test(s)" not in why))
+    why = "; ".join(dict.fromkeys(SKIPPING.findall(said)))
     return Tally(passed, 0, skipped, why) if passed or skipped else None
 
 

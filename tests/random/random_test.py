@@ -26,11 +26,11 @@ class RandomPrograms(unittest.TestCase):
                 "--action", "emit", "--arch", arch, "--seed", str(100 * seed), "--count", "100"
             )
 
-    @unittest.skipUnless(HAS_DEVICE, "there is no device")
+    @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
     def test_generated_code_matches_the_interpreter(self):
         self.check("--count", "24")
 
-    @unittest.skipUnless(HAS_DEVICE, "there is no device")
+    @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
     def test_a_schedule_changes_no_result(self):
         self.check("--count", "16", "--seed", "1000", "--schedules")
 

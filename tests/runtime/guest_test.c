@@ -219,7 +219,7 @@ static void arrays_choose_their_gpu(void **state) {
   int count = 0;
   EXPECT_OK(hier_gpu_count(&count));
   EXPECT_ERROR(hier_select_gpu(count), HIER_ERROR_NO_GPU, "no GPU");
-  if (count < 2) skip();
+  if (count < 2) SKIP_BECAUSE("there is only one GPU");
   EXPECT_OK(hier_select_gpu(1));
   EXPECT_OK(problem_create(&other, 1001));
   EXPECT_OK(hier_select_gpu(0));

@@ -17,7 +17,7 @@ static hier_status run(const char *source, const hier_arg *args, size_t count) {
 }
 
 static uint8_t *large_array(void **state) {
-  if (!*state) skip();
+  if (!*state) SKIP_BECAUSE("there is no real GPU with the memory for it");
   return *state;
 }
 

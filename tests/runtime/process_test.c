@@ -84,7 +84,7 @@ static int outlive_contexts(void *context) {
 
 static void a_kernel_survives_a_reset_and_runs_in_the_callers_own_context(void **state) {
   (void)state;
-  if (is_emulated()) skip(); // it has only primary contexts, which last
+  if (is_emulated()) SKIP_BECAUSE("the emulated device has only primary contexts");
   assert_int_equal(in_child(outlive_contexts, NULL), 0);
 }
 
@@ -232,7 +232,7 @@ static void inject_everywhere(long (*arm)(long nth), long fewest) {
 // A real driver takes too long to start hundreds of times.
 static void every_allocation_may_fail(void **state) {
   (void)state;
-  if (!is_emulated()) skip();
+  if (!is_emulated()) SKIP_BECAUSE("failures are injected on the emulated device");
   inject_everywhere(heap_fail_allocation, 20);
 
   // The first tour fills the cache, and the rest read it.
@@ -245,7 +245,7 @@ static void every_allocation_may_fail(void **state) {
 
 static void every_driver_call_may_fail(void **state) {
   (void)state;
-  if (!is_emulated()) skip();
+  if (!is_emulated()) SKIP_BECAUSE("failures are injected on the emulated device");
   inject_everywhere(EMULATOR(fail_call), 100);
 }
 

@@ -19,6 +19,9 @@
 #define SHAPE(...) COUNT_OF(DIMS(__VA_ARGS__)), DIMS(__VA_ARGS__)
 #define ARGS(...) ((hier_arg[]){__VA_ARGS__}), COUNT_OF(((hier_arg[]){__VA_ARGS__}))
 
+// tests/run.py shows the reason.
+#define SKIP_BECAUSE(reason) (print_message("SKIP: %s\n", reason), skip())
+
 #define EXPECT_OK(call) expect_status(call, HIER_OK, NULL, __FILE__, __LINE__)
 // The call must fail with `status`, and its message must hold each of the strings.
 #define EXPECT_ERROR(call, status, ...)                                                            \

@@ -1,12 +1,5 @@
 // Occupancy, against the toolkit's own calculator and the first CUDA GPU's well-known cases.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
-#include "base/list.h"
+#include "expect.h"
 #include "ir/target.h"
 
 #if __has_include(<cuda_occupancy.h>)
@@ -43,7 +36,8 @@ static int toolkit_blocks(const Target *target, int threads, int registers, int 
 static void matches_the_toolkit(void **state) {
   (void)state;
   const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
-  for (int i = 0; i < COUNT_OF(architectures); i++) {
+  const int newest_known = 10 * __CUDA_OCC_MAJOR__ + __CUDA_OCC_MINOR__;
+  for (int i = 0; i < COUNT_OF(architectures) && architectures[i] <= newest_known; i++) {
     Target target;
     assert_true(target_for_sm(architectures[i], &target));
     for (int threads = 1; threads <= 1056; threads += 31)
@@ -56,7 +50,7 @@ static void matches_the_toolkit(void **state) {
 #else
 static void matches_the_toolkit(void **state) {
   (void)state;
-  skip();
+  SKIP_BECAUSE("cuda_occupancy.h is not installed");
 }
 #endif
 
