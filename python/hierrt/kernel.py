@@ -199,7 +199,7 @@ class Call:
         self._handle = ctypes.c_void_p()
         check(lib.hier_prepare(kernel._handle, *binding.packed(), self._handle))
         _free_with(self, lib.hier_call_free, self._handle, kernel, binding)
-        self._binding = binding
+        self._binding, self._is_interpreted = binding, kernel._is_interpreted
         self._stream = binding.stream
 
     def __reduce__(self) -> NoReturn:
@@ -209,7 +209,11 @@ class Call:
         """Runs on the current stream, or on the one with this handle. Returns the outputs, which
         are the same arrays each time."""
         self._stream = self._binding.framework.stream() if stream is None else stream
-        check(lib.hier_call_run(self._handle, self._stream))
+        if self._is_interpreted:
+            with interrupts.deferred():
+                check(lib.hier_call_run(self._handle, self._stream))
+        else:
+            check(lib.hier_call_run(self._handle, self._stream))
         if self._binding.must_wait:
             self.wait()
         return self._binding.result

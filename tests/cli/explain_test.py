@@ -55,6 +55,15 @@ class Explain(HiercTest):
         self.assertIsNone(sectors["X"])
         self.assertGreaterEqual(sectors["P"], 4)
 
+    def test_the_text_says_what_became_of_temporaries_and_subscripts(self):
+        self.source("""kernel g(X: f32[N], P: i32[M]) -> (Y: f32[M]) {
+            T[i] = 2 * X[P[i]]
+            Y[i] = T[i] + X[i + 1] }""")
+        text = " ".join(self.hierc("k.hd --explain", env=NO_NVRTC).stdout.split())
+        self.assertIn("temporaries T is inlined: ", text)
+        self.assertIn("tested first subscript 1 of X, line 3", text)
+        self.assertIn("bounds checks subscript 1 of X, line 2", text)
+
     def test_launches_are_those_that_a_run_makes(self):
         self.source("""kernel k(inout X: f32[N], inout Y: f32[N], T: i32) {
             for t in 0..T { Y[i] = X[N - 1 - i] + X[i]; X[i] = Y[N - 1 - i] * Y[i] } }""")

@@ -195,9 +195,10 @@ class NumPyTest(unittest.TestCase):
         total = hierrt.compile(source, device="cpu")
         self.addCleanup(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        with self.assertRaises(KeyboardInterrupt):
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            total(n=10**15)
+        for run in (lambda: total(n=10**15), total.prepare(n=10**15)):
+            with self.assertRaises(KeyboardInterrupt):
+                threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+                run()
         self.assertEqual(total(n=7 * 10**5), 21 * 10**5)
 
     def test_looking_inside(self):

@@ -175,15 +175,7 @@ static void print_branch(Printer *printer, const Instruction *instruction) {
   }
   print_line(printer, "if (%s) {", condition.text);
   print_nested(printer, yes);
-  while (no->count == 1 && no->items[0]->kind == INSTRUCTION_IF && no->items[0]->branch.yes.count) {
-    instruction = no->items[0];
-    printer->facts = instruction->facts;
-    print_line(printer, "} else if (%s) {",
-               cuda_value(printer, instruction->branch.condition).text);
-    print_nested(printer, &instruction->branch.yes);
-    no = &instruction->branch.no;
-  }
-  if (no->count) print_line(printer, "} else {");
+  print_line(printer, "} else {");
   print_nested(printer, no);
   print_line(printer, "}");
 }
