@@ -86,6 +86,10 @@ class Explain(HiercTest):
             self.assertIn(words, captions)
         self.assertIn("__syncthreads();", [*page.iter("pre")][-1].text)
 
+    def test_a_product_is_drawn_between_its_operands(self):
+        labels = [text.text for text in self.page("k.hd --explain").iter("text")]
+        self.assertEqual(labels.count("k"), 2)
+
     @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_a_sweep_has_a_chart(self):
         sweep = "--schedule 'B: block(i=16|32, j=32)'"
