@@ -25,6 +25,9 @@ Tensor = Any
 # PyTorch keeps the memory that it frees. Past this much, hierc's scratch arrays might not fit.
 HOARD_BYTES = 24 << 30
 
+# These are timed at the clocks of a long job.
+STEADY_SUITES = ("contractions", "engines", "attentions")
+
 
 class Contestants:
     """A worker's state: the code that it has compiled, kept until it is timed."""
@@ -66,9 +69,11 @@ class Contestants:
         error, right = data.compare(case, _tensors(first), expected) if checked else (None, True)
         if ours and not right:
             return Result(error=error, failure=f"wrong result: the error is {error:.2g}")
-        if self.on_gpu and case.suite in ("contractions", "attentions"):
+        settles = self.on_gpu and case.suite in STEADY_SUITES
+        if settles:
             timing.settle(runner)
-        us = timing.microseconds(runner, self.settings.batch_us)
+        span_us = timing.SWING_US if settles and _has_tensor_cores(case) else 0
+        us = timing.microseconds(runner, self.settings.batch_us, span_us)
         if not checked:
             del inputs, runner, first
             self._release()
@@ -167,6 +172,10 @@ class Contestants:
             for each in case.arrays("input")
         ]
         return jax.jit(lambda *arrays: formula(*arrays, *sizes)).lower(*shapes).compile()
+
+
+def _has_tensor_cores(case: Case) -> bool:
+    return case.fp32 != "ieee" or any(each.type != "f32" for each in case.arrays("input"))
 
 
 def _tensors(result: Any) -> list[Tensor]:

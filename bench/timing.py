@@ -17,6 +17,8 @@ import torch
 
 BATCHES = 5
 SETTLING_US = 200_000
+# At the power limit the clock keeps swinging, by up to a fifth for a third of a second at a time.
+SWING_US = 800_000
 
 # Below this, Python's cost for a call could hide the GPU's, so the calls are replayed from a graph.
 GRAPH_BELOW_US = 80
@@ -38,10 +40,17 @@ def settle(runner: Runner) -> None:
         _batch(runner, round(SETTLING_US / alone))
 
 
-def microseconds(runner: Runner, batch_us: float) -> float:
+def microseconds(runner: Runner, batch_us: float, span_us: float = 0) -> float:
+    """The batches go on for at least `span_us`."""
+    # A lone call is too noisy to decide by: one slow wake-up would time Python's launches.
+    direct = _per_call(runner, batch_us, span_us)
+    if direct < GRAPH_BELOW_US and runner.can_capture:
+        return _per_call(_captured(runner), batch_us, span_us) / CALLS_IN_GRAPH
+    return direct
+
+
+def _per_call(runner: Runner, batch_us: float, span_us: float) -> float:
     alone = min(_batch(runner, 1) for _ in range(2))
-    if alone < GRAPH_BELOW_US and runner.can_capture:
-        return microseconds(_captured(runner), batch_us) / CALLS_IN_GRAPH
     if alone > batch_us:
         return statistics.median([alone, _batch(runner, 1), _batch(runner, 1)])
     # The first batch wakes the clocks, and corrects a count that a slow wait has made too small.
@@ -49,7 +58,9 @@ def microseconds(runner: Runner, batch_us: float) -> float:
     count = max(count, round(count * batch_us / _batch(runner, count)))
     # A lone call would not do for the short batch: it starts and waits differently.
     few = max(1, count // 3)
-    pairs = [(_batch(runner, few + count), _batch(runner, few)) for _ in range(BATCHES)]
+    pairs: list[tuple[float, float]] = []
+    while len(pairs) < BATCHES or sum(map(sum, pairs)) < span_us:
+        pairs.append((_batch(runner, few + count), _batch(runner, few)))
     long, short = (statistics.median(times) for times in zip(*pairs))
     return float((long - short if long > short else long) / count)
 
