@@ -25,11 +25,25 @@ __device__ __forceinline__ float hd_rough_tanh(float x) {
   return fabsf(x) < 0.004f ? x : y;
 }
 
-// erfc a = 2^(-a p(a)) for a >= 0, where p is a weighted minimax fit. Near 0 the subtraction would
-// cancel, and erf is linear there.
-__device__ __forceinline__ float hd_rough_erf(float x) {
+__device__ __forceinline__ float hd_rough_tanh_plus_1(float x) {
+  return 2.0f * hd_rough_reciprocal(1.0f + hd_fast_exp2(x * -2.88539008f));
+}
+
+// erfc |x| = 2^(-|x| p(|x|)), where p is a minimax fit. Its error is small beside 1, not beside itself.
+__device__ __forceinline__ float hd_rough_erf_tail(float x) {
   const float a = fabsf(x);
   const float p = (((0.0027806677f * a - 0.029063411f) * a + 0.1482005f) * a + 0.9185939f) * a +
                   1.6278987f;
-  return a < 0.002f ? x * 1.12837917f : copysignf(1.0f - hd_fast_exp2(-a * p), x);
+  return hd_fast_exp2(-a * p);
+}
+
+// Near 0 the subtraction would cancel, and erf is linear there.
+__device__ __forceinline__ float hd_rough_erf(float x) {
+  const float y = copysignf(1.0f - hd_rough_erf_tail(x), x);
+  return fabsf(x) < 0.002f ? x * 1.12837917f : y;
+}
+
+__device__ __forceinline__ float hd_rough_erf_plus_1(float x) {
+  const float tail = hd_rough_erf_tail(x);
+  return x < 0.0f ? tail : 2.0f - tail;
 }

@@ -157,6 +157,26 @@ __device__ inline float hd_rsqrt_cubed(float x) {
   return root * root * root;
 }
 
+// The same with one instruction less, for an x that is not -0. A positive subnormal's cube overflows
+// whether it is flushed or not, and a negative one is made normal, so that it still gives NaN.
+__device__ inline float hd_rsqrt_cubed_of_sum(float x) {
+  float root;
+  const int least_negative = (int)0x80800000u;
+  asm("rsqrt.approx.ftz.f32 %0, %1;"
+      : "=f"(root) : "f"(__int_as_float(max(__float_as_int(x), least_negative))));
+  return root * root * root;
+}
+
+// (float)((word >> shift & MASK) + offset), for a mask below 256 and a shift in 0..32. The field is
+// left where it lies, as the fraction of a float whose exponent gives it its weight.
+template <int MASK> __device__ inline float hd_field_to_float(int word, int shift, float offset) {
+  const int exponent = (150 - shift % 16) << 23;
+  int bits; // The compiler would take two instructions for this AND and OR.
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;"
+      : "=r"(bits) : "r"(word >> (shift & 16)), "r"(MASK << shift % 16), "r"(exponent));
+  return __int_as_float(bits) + (offset - __int_as_float(exponent));
+}
+
 // One instruction, exact to two units in the last place. A result below 2^-126 becomes 0.
 __device__ inline float hd_fast_exp2(float x) {
   float power;

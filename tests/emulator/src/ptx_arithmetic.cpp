@@ -178,6 +178,21 @@ Action permute(const Instruction &in) {
   };
 }
 
+// Each bit of the table stands for one combination of the three inputs' bits.
+Action apply_truth_table(const Instruction &in) {
+  if (in.arguments.size() != 5) in.refuse();
+  return [&in](Frame &frame) {
+    uint32_t result = 0;
+    for (unsigned row = 0; row < 8; row++) {
+      uint32_t matches = frame.get(in[4]) >> row & 1 ? ~0U : 0;
+      for (int i = 0; i < 3; i++)
+        matches &= row >> (2 - i) & 1 ? frame.get(in[1 + i]) : ~frame.get(in[1 + i]);
+      result |= matches;
+    }
+    frame.set(in[0], result);
+  };
+}
+
 } // namespace
 
 Operation decode_operation(const Instruction &instruction, const std::string &name) {
@@ -194,12 +209,34 @@ Operation decode_operation(const Instruction &instruction, const std::string &na
 }
 
 const Opcode ARITHMETIC_OPCODES[] = {
-    {"mov", move},       {"cvt", convert},     {"setp", compare},     {"selp", select},
-    {"prmt", permute},   {"add", arithmetic},  {"sub", arithmetic},   {"mul", arithmetic},
-    {"div", arithmetic}, {"fma", arithmetic},  {"min", arithmetic},   {"max", arithmetic},
-    {"neg", arithmetic}, {"abs", arithmetic},  {"rcp", arithmetic},   {"sqrt", arithmetic},
-    {"ex2", arithmetic}, {"lg2", arithmetic},  {"rsqrt", arithmetic}, {"sin", arithmetic},
-    {"cos", arithmetic}, {"tanh", arithmetic}, {"and", arithmetic},   {"or", arithmetic},
-    {"xor", arithmetic}, {"not", arithmetic},  {"shl", arithmetic},   {"shr", arithmetic},
+    {"mov", move},
+    {"cvt", convert},
+    {"setp", compare},
+    {"selp", select},
+    {"prmt", permute},
+    {"add", arithmetic},
+    {"sub", arithmetic},
+    {"mul", arithmetic},
+    {"div", arithmetic},
+    {"fma", arithmetic},
+    {"min", arithmetic},
+    {"max", arithmetic},
+    {"neg", arithmetic},
+    {"abs", arithmetic},
+    {"rcp", arithmetic},
+    {"sqrt", arithmetic},
+    {"ex2", arithmetic},
+    {"lg2", arithmetic},
+    {"rsqrt", arithmetic},
+    {"sin", arithmetic},
+    {"cos", arithmetic},
+    {"tanh", arithmetic},
+    {"and", arithmetic},
+    {"or", arithmetic},
+    {"xor", arithmetic},
+    {"not", arithmetic},
+    {"shl", arithmetic},
+    {"shr", arithmetic},
+    {"lop3", apply_truth_table},
     {nullptr, nullptr},
 };
