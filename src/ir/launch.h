@@ -25,6 +25,7 @@ typedef struct {
   int box[MAX_TENSOR_MAP_RANK];             // the elements that a copy spans
   int steps[MAX_TENSOR_MAP_RANK];           // it takes every so many of them
   int swizzle_bytes;                        // 0, 32, 64 or 128
+  bool rounds_to_tf32;                      // the f32 that it loads, to nearest even
 } TensorMap;
 
 typedef enum {

@@ -137,6 +137,7 @@ static void walk_tensor_map(Walk *walk, const TensorMap *map) {
   CARRY(map->box);
   CARRY(map->steps);
   CARRY(map->swizzle_bytes);
+  CARRY(map->rounds_to_tf32);
   for (int axis = 0; axis < map->rank; axis++) {
     walk_poly(walk, &map->dims[axis]);
     walk_poly(walk, &map->strides[axis]);

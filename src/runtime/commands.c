@@ -70,9 +70,10 @@ static CUdeviceptr locate(Address address, const CommandInputs *inputs) {
   return base + (CUdeviceptr)poly_evaluate(address.offset, arguments);
 }
 
-// The copy engine only moves elements and fills with zeros, so their width is all that matters.
-static CUtensorMapDataType map_type(Type type) {
-  switch (type_bytes(type)) {
+// Unless it rounds, the copy engine only moves elements, so their width is all that matters.
+static CUtensorMapDataType map_type(const TensorMap *map) {
+  if (map->rounds_to_tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  switch (type_bytes(map->type)) {
   case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
   case 4: return CU_TENSOR_MAP_DATA_TYPE_UINT32;
@@ -101,7 +102,7 @@ static hier_status encode_map(const TensorMap *map, const CommandInputs *inputs,
     box[axis] = (cuuint32_t)map->box[axis];
     steps[axis] = (cuuint32_t)map->steps[axis];
   }
-  return DRIVER(TensorMapEncodeTiled, out, map_type(map->type), (cuuint32_t)map->rank,
+  return DRIVER(TensorMapEncodeTiled, out, map_type(map), (cuuint32_t)map->rank,
                 driver_pointer(locate(map->base, inputs)), dims, strides, box, steps,
                 CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(map->swizzle_bytes),
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -158,15 +158,16 @@ static void print_attempt(Printer *printer, const char *call, bool is_last) {
 
 static const char *print_tensor_map(Printer *printer, const TensorMap *map, const char *wish) {
   const char *name = names_claim(printer, wish);
-  print_line(printer, "struct hd_tensor_map %s;", name);
+  print_line(printer, "auto %s = hd_blank_tensor_map();", name);
   print_attempt(printer,
                 text_format(printer->arena,
-                            "hd_encode_tensor_map(&%s, %s, %d, %d, %s, %s, %s, %s, %d)", name,
+                            "hd_encode_tensor_map(&%s, %s, %d, %d, %s, %s, %s, %s, %d%s)", name,
                             address_text(printer, map->base), type_bytes(map->type), map->rank,
                             braced(printer, map->dims, map->rank),
                             braced(printer, map->strides + 1, map->rank - 1),
                             braced_numbers(printer, map->box, map->rank),
-                            braced_numbers(printer, map->steps, map->rank), map->swizzle_bytes),
+                            braced_numbers(printer, map->steps, map->rank), map->swizzle_bytes,
+                            map->rounds_to_tf32 ? ", true" : ""),
                 false);
   return name;
 }

@@ -37,11 +37,15 @@ int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int sha
   }((Parameters)arguments...);
 }
 
+// A launcher may have the type's name, which would hide it. It could only overload a function.
+inline hd_tensor_map hd_blank_tensor_map() { return {}; }
+
 // Calls cuTensorMapEncodeTiled, found through the runtime so that nothing else need be linked.
-// Elements are described only by their size, since the accelerator merely moves them.
+// Elements are described only by their size, since the accelerator merely moves them unless it rounds.
 inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int element_bytes, int rank,
                                 const long long (&dims)[5], const long long (&strides)[4],
-                                const int (&box)[5], const int (&steps)[5], int swizzle_bytes) {
+                                const int (&box)[5], const int (&steps)[5], int swizzle_bytes,
+                                bool rounds_to_tf32 = false) {
   using Encode = int(void *, int, int, const void *, const long long *, const long long *,
                      const int *, const int *, int, int, int, int);
   void *encode = nullptr;
@@ -54,8 +58,8 @@ inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int elemen
   if (!encode) return cudaErrorNotSupported;
   for (int axis = 0; axis < rank; axis++)
     if (dims[axis] <= 0) return cudaSuccess; // Nothing will read it.
-  const int promote_128_bytes = 2;
-  const int type = element_bytes == 8 ? 4 : element_bytes / 2;
+  const int promote_128_bytes = 2, tf32 = 11;
+  const int type = rounds_to_tf32 ? tf32 : element_bytes == 8 ? 4 : element_bytes / 2;
   const int swizzle = swizzle_bytes == 128 ? 3 : swizzle_bytes / 32;
   const int failed = ((Encode *)encode)(map, type, rank, base, dims, strides, box, steps, 0, swizzle,
                                         promote_128_bytes, 0);

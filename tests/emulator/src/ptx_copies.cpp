@@ -63,6 +63,7 @@ Action arrive_when_copied(const Instruction &in) {
 struct Piece {
   char *global;
   unsigned offset, size, inside;
+  bool rounds_to_tf32 = false;
 };
 using Pieces = std::vector<Piece>;
 
@@ -99,7 +100,8 @@ Pieces box_pieces(const Frame &frame, const Argument &argument, unsigned start) 
     }
     for (int64_t at = first_byte; at < first_byte + row_bytes; at += 16, start += 16) {
       const unsigned inside = is_inside && at >= 0 ? std::clamp<int64_t>(end - at, 0, 16) : 0;
-      pieces.push_back({global + at, swizzled(start, map.swizzle_bytes), 16, inside});
+      pieces.push_back(
+          {global + at, swizzled(start, map.swizzle_bytes), 16, inside, map.rounds_to_tf32});
     }
   }
   return pieces;
@@ -122,6 +124,16 @@ Pieces find_pieces(const Instruction &in, const Frame &frame, int shared, int gl
   return pieces;
 }
 
+// To nearest even. Infinity and NaN are left alone.
+void round_to_tf32(char *bytes, unsigned size) {
+  for (unsigned at = 0; at < size; at += 4) {
+    uint32_t bits;
+    memcpy(&bits, bytes + at, 4);
+    if (~bits & 0x7f800000) bits = (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffU;
+    memcpy(bytes + at, &bits, 4);
+  }
+}
+
 void load_into(const Block &block, const Pieces &pieces, unsigned barrier_address) {
   char *shared = block.shared;
   int64_t bytes = 0;
@@ -134,6 +146,7 @@ void load_into(const Block &block, const Pieces &pieces, unsigned barrier_addres
     for (const Piece &piece : pieces) {
       if (piece.inside < piece.size) memset(shared + piece.offset, 0, piece.size);
       if (piece.inside) memcpy(shared + piece.offset, piece.global, piece.inside);
+      if (piece.rounds_to_tf32) round_to_tf32(shared + piece.offset, piece.inside);
     }
   };
   land_on_barrier(barrier, land, bytes, 0);

@@ -38,6 +38,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *result, CUtensorMapDataType type, c
                    uint16_t(rank),
                    ELEMENT_BYTES[type],
                    uint16_t(16 << swizzle),
+                   type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
                    TensorMap::MAGIC};
   for (unsigned i = 0; i < rank; i++) {
     if (!element_strides[i] || element_strides[i] > 8 || box[i] > 256)

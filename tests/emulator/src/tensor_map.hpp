@@ -14,6 +14,7 @@ struct TensorMap {
   uint8_t steps[MAX_RANK];                    // and how far apart they are
   uint16_t rank, element_bytes;
   uint16_t swizzle_bytes; // 16 for none
+  bool rounds_to_tf32;
   uint32_t magic;
 };
 
