@@ -39,6 +39,7 @@ typedef struct {
   // Neighbouring threads copy neighbouring runs of `run` elements, in this order.
   AxisNumbers copy_order;
   int run;
+  bool is_gathered; // instead, neighbouring threads take the same run of neighbouring lines
   int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
@@ -89,10 +90,11 @@ struct ContractPlan {
 
   // On tensor cores there are two operands, the rows' and then the columns'.
   int warp_rows, warp_columns;
-  int slice;                 // points of the reduction in one instruction
-  int pieces;                // that each operand is the sum of; 1 unless f32 is emulated
-  int consumer_registers;    // taken over from the producer; 0 to leave registers alone
-  int resident_blocks;       // on the whole device, each of which takes tile after tile
+  int slice;              // points of the reduction in one instruction
+  int pieces;             // that each operand is the sum of; 1 unless f32 is emulated
+  int consumer_registers; // taken over from the producer; 0 to leave registers alone
+  int lead;               // steps by which one of two consumers ends a tile before the other, or 0
+  int resident_blocks;    // on the whole device, each of which takes tile after tile
   WindowList result_windows; // one for each effect, if results leave through the accelerator
 };
 
@@ -121,6 +123,12 @@ static inline const Axis *dimension_fastest(const Dimension *dimension) {
 // Whether the lines of an operand's tile run along the reduction.
 static inline bool operand_is_k_major(const ContractPlan *plan, const Operand *operand) {
   return operand->across.count && operand->across.items[0] == plan->step_axis;
+}
+
+static inline bool contract_gathers(const ContractPlan *plan) {
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].is_gathered) return true;
+  return false;
 }
 
 // Tensor cores sum integers in 32 bits, where the planner has shown that they fit.

@@ -48,6 +48,9 @@ int layout_lanes(const Layout *layout, int axis);
 // How far along `axis` the digits of `number` move.
 const Poly *layout_offset(const DigitList *digits, int axis, const Poly *number);
 
+// Tensor cores take fragments of this many lines, and a quad of neighbouring threads shares each.
+enum { FRAGMENT = 16, QUAD = 4 };
+
 // Spreads the rows of a shared tile over the banks: a row's chunks of `chunk` elements are permuted
 // by an XOR with row / `rows_per_step` % `period`. All zeros leaves the tile plain.
 typedef struct {

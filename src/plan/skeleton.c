@@ -14,6 +14,17 @@ Tensor *group_add_scratch(Plan *plan, Group *group, const char *name, Type type,
   return tensor;
 }
 
+const Term *group_add_buffer(Plan *plan, Group *group, const char *name, Type type,
+                             const AxisList *axes) {
+  const Poly *dims[MAX_RANK], *subscripts[MAX_RANK];
+  for (int d = 0; d < axes->count; d++) {
+    dims[d] = poly_steady_bounds(axes->items[d].extent).high;
+    subscripts[d] = axes->items[d].symbol->poly;
+  }
+  return term_read(plan->terms, group_add_scratch(plan, group, name, type, dims, axes->count),
+                   subscripts);
+}
+
 void group_remark(Plan *plan, Group *group, const char *format, ...) {
   Text text = {.arena = plan->arena};
   va_list arguments;

@@ -46,6 +46,9 @@ void group_keep_local(Plan *plan, Group *group, Tensor *tensor);
 // A dense buffer that lives as long as the group's launches.
 Tensor *group_add_scratch(Plan *plan, Group *group, const char *name, Type type,
                           const Poly *const *dims, int rank);
+// Such a buffer with an element for each point of `axes`, and the read of that element.
+const Term *group_add_buffer(Plan *plan, Group *group, const char *name, Type type,
+                             const AxisList *axes);
 
 void group_remark(Plan *plan, Group *group, const char *format, ...) PRINTF_LIKE(3);
 

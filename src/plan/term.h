@@ -88,6 +88,7 @@ const Term *term_read(Terms *terms, Tensor *tensor, const Poly *const *subscript
 const Term *term_apply(Op op, const Term *const *operands);
 const Term *term_unary(Op op, const Term *x);
 const Term *term_binary(Op op, const Term *x, const Term *y);
+const Term *term_times(const Term *x, const Term *y); // either may be null, for 1
 const Term *term_select(const Term *condition, const Term *yes, const Term *no);
 const Term *term_less(Terms *terms, const Poly *x, const Poly *y);
 const Term *term_cast(const Term *value, Type to);

@@ -1,3 +1,4 @@
+// Checks an access against the accelerator's rules, and lays out its tensor map.
 #include "plan/tma.h"
 
 #include <assert.h>
@@ -15,15 +16,20 @@ static int step_along(const Poly *subscript, const Symbol *index) {
              : 0;
 }
 
-// The one dimension whose subscript follows `index`, or -1.
-static int dimension_along(const Term *access, const Symbol *index) {
+int access_dimension(const Term *access, const Symbol *index) {
   int found = -1;
   for (int d = 0; d < access->read.tensor->rank; d++) {
     if (!poly_uses(access->read.subscripts[d], index)) continue;
-    if (found >= 0 || !step_along(access->read.subscripts[d], index)) return -1;
+    if (found >= 0) return -1;
     found = d;
   }
   return found;
+}
+
+// That dimension, if a box can follow the index along it; else -1.
+static int dimension_along(const Term *access, const Symbol *index) {
+  int d = access_dimension(access, index);
+  return d >= 0 && step_along(access->read.subscripts[d], index) ? d : -1;
 }
 
 static const Poly *start_along(const Term *access, const Symbol *index) {
@@ -114,8 +120,8 @@ static void add_dimension(Window *window, const Term *access, int d, const Poly 
   window->subscripts[place] = access->read.subscripts[d];
 }
 
-const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access,
-                            const AxisNumbers *axes, const int *box, bool clips_all) {
+Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, const AxisNumbers *axes,
+                      const int *box, bool clips_all) {
   const Tensor *tensor = access->read.tensor;
   Window *window = NEW(plan->arena, Window);
   *window = (Window){
@@ -138,4 +144,10 @@ const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access
   for (int d = tensor->rank - 1; d >= 0; d--)
     if (!(taken & 1U << d)) add_dimension(window, access, d, tensor->dims[d], 1, 1);
   return window;
+}
+
+int window_box_bytes(const Window *window) {
+  int bytes = type_bytes(window->map.type);
+  for (int d = 0; d < window->map.rank; d++) bytes *= window->map.box[d] / window->map.steps[d];
+  return bytes;
 }

@@ -19,6 +19,8 @@ typedef struct {
   const Poly *subscripts[MAX_TENSOR_MAP_RANK];
 } Window;
 
+// The one dimension whose subscript has the index, or -1.
+int access_dimension(const Term *access, const Symbol *index);
 // Why it cannot copy tiles along `tiled` of the element that `access` names, or null. One of those
 // indices must be contiguous.
 const char *window_check(Plan *plan, const Term *access, const AxisList *tiled);
@@ -28,7 +30,9 @@ bool window_can_clip(const Term *access, const Symbol *index);
 bool window_matches_guard(const Term *read, const Term *guard);
 // A window whose first dimensions follow `axes` with the sizes in `box`. If `clips_all` it ends
 // where each of them does; otherwise only where a reduced one does. Null if the box is too large.
-const Window *window_create(Plan *plan, const Tiling *tiling, const Term *access,
-                            const AxisNumbers *axes, const int *box, bool clips_all);
+Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, const AxisNumbers *axes,
+                      const int *box, bool clips_all);
+// The bytes that one copy delivers.
+int window_box_bytes(const Window *window);
 
 #endif

@@ -1,9 +1,13 @@
-// The engine for mma.sync. A slice is 32 bytes of the reduction: each warp loads fragments of 16
-// rows and of 16 columns from the shared tiles, and multiplies every pair of them.
+// The engine for mma.sync. For each slice of the reduction, a warp loads fragments of 16 rows and
+// of 16 columns from the shared tiles, and multiplies every pair of them.
+//
+// An operand that is not staged goes from global memory, through its prologue, into the fragments.
+// A thread then wants its points of a step side by side, so each of the four that share a line
+// takes a quarter of the step. A sum does not mind that order, if both operands follow it.
 #include "codegen/contract/engines.h"
 #include "codegen/contract/pipeline.h"
 
-enum { FRAGMENT = 16, HALF_FRAGMENT = 8 };
+enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
 
 // One operand's fragments: [set][fragment][register].
 typedef struct {
@@ -12,6 +16,7 @@ typedef struct {
   const Poly *count;
   const Poly *side, *depth; // where in the tile this thread reads its first fragment
   Memory *registers;
+  Stage quarters; // if either operand is not staged: the thread's runs of a whole step
 } Fragments;
 
 typedef struct {
@@ -26,8 +31,9 @@ static bool is_packed(const ContractPlan *plan) {
   return type_bytes(plan->operands.items[0].type) <= 2;
 }
 
-static int fragment_registers(const ContractPlan *plan) {
-  return plan->operands.items[0].type == TYPE_F64 ? 2 : 4;
+static bool takes_quarters(const ContractPlan *plan) {
+  return plan->operands.items[0].staging == STAGING_NONE ||
+         plan->operands.items[1].staging == STAGING_NONE;
 }
 
 // ---- Loading ----
@@ -38,20 +44,47 @@ static const Value *tile_element(const Tile *tile, const Fragments *fragments, c
                                : stage_element(tile, fragments->stage, buffer, depth, side);
 }
 
+// Which half of a fragment's lines, and which half of the slice, a register holds.
+typedef struct {
+  const Poly *side, *depth;
+} Corner;
+
 // The registers of a fragment of rows step down 8 rows first; those of columns, along the slice.
+static Corner corner_of(const Fragments *fragments, const Poly *slot) {
+  const Poly *fast = poly_mod_int(slot, 2), *slow = poly_div_int(slot, 2);
+  return fragments->is_rows ? (Corner){fast, slow} : (Corner){slow, fast};
+}
+
 static void load_elements(const Tile *tile, const Fragments *fragments, const Poly *buffer,
                           const Poly *side, const Poly *depth, const Poly *set,
                           const Poly *number) {
   Builder *b = tile->b;
-  int count = fragment_registers(tile->plan);
-  const Poly *slot = build_slot(b, "element", build_int(b, count));
-  const Poly *half = fragments->is_rows ? poly_mod_int(slot, 2) : poly_div_int(slot, count / 2);
-  const Poly *quad = fragments->is_rows ? poly_div_int(slot, 2) : poly_mod_int(slot, count / 2);
+  const Poly *slot = build_slot(b, "element", build_int(b, FRAGMENT_REGISTERS));
+  Corner corner = corner_of(fragments, slot);
   build_for_slot(b, slot);
   build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
               tile_element(tile, fragments, buffer,
-                           poly_add(side, poly_mul_int(half, HALF_FRAGMENT)),
-                           poly_add(depth, poly_mul_int(quad, 4))));
+                           poly_add(side, poly_mul_int(corner.side, HALF_FRAGMENT)),
+                           poly_add(depth, poly_mul_int(corner.depth, QUAD))));
+  build_end(b);
+}
+
+static void load_quarters(const Engine *engine, const Tile *step, const Poly *buffer) {
+  const Mma *mma = (const Mma *)engine;
+  for (int i = 0; i < 2; i++)
+    stage_hold(step, &mma->sides[i].quarters, mma->sides[i].stage, buffer);
+}
+
+static void take_from_quarters(const Fragments *fragments, Builder *b, const Poly *slice,
+                               const Poly *set, const Poly *number) {
+  const Poly *slot = build_slot(b, "pair", build_int(b, FRAGMENT_REGISTERS));
+  Corner corner = corner_of(fragments, slot);
+  PolyList place = POLYS(poly_add(poly_mul_int(number, 2), corner.side),
+                         poly_mul_int(poly_add(poly_mul_int(slice, 2), corner.depth), 2));
+  const Value *first = value_address(b, value_element(b, fragments->quarters.memory, place));
+  build_for_slot(b, slot);
+  build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
+              value_call(b, TYPE_U32, "hd_pair", NO_POLYS, VALUES(first)));
   build_end(b);
 }
 
@@ -65,7 +98,9 @@ static void load(const Engine *engine, const Tile *step, const Poly *buffer, con
     const Poly *side = poly_add(fragments->side, poly_mul_int(number, FRAGMENT));
     const Poly *depth = poly_add(fragments->depth, poly_mul_int(slice, step->plan->slice));
     build_for_slot(b, number);
-    if (is_packed(step->plan))
+    if (fragments->quarters.memory)
+      take_from_quarters(fragments, b, slice, set, number);
+    else if (is_packed(step->plan))
       build_call(b, fragments->is_k_major ? "hd_load_matrices" : "hd_load_matrices_transposed",
                  NO_POLYS,
                  VALUES(value_element(b, fragments->registers, POLYS(set, number)),
@@ -88,9 +123,8 @@ static void multiply(const Engine *engine, const Tile *step, const Poly *slice, 
   ValueList arguments = {0};
   LIST_PUSH(arena, &arguments, value_element(b, mma->totals, POLYS(row, column)));
   LIST_PUSH(arena, &arguments, value_element(b, mma->sides[0].registers, POLYS(set, row)));
-  int each = fragment_registers(step->plan) / 2;
-  for (int i = 0; i < each; i++) {
-    const Poly *place = poly_add_int(poly_mul_int(poly_mod_int(column, 2), each), i);
+  for (int i = 0; i < 2; i++) {
+    const Poly *place = poly_add_int(poly_mul_int(poly_mod_int(column, 2), 2), i);
     LIST_PUSH(
         arena, &arguments,
         value_element(b, mma->sides[1].registers, POLYS(set, poly_div_int(column, 2), place)));
@@ -109,9 +143,9 @@ static void multiply(const Engine *engine, const Tile *step, const Poly *slice, 
 // order that mma.sync takes them. Otherwise it reads its own elements.
 static void place_lane(const Tile *tile, Fragments *fragments) {
   const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
-  if (!is_packed(tile->plan)) {
-    fragments->side = poly_div_int(lane, 4);
-    fragments->depth = poly_mod_int(lane, 4);
+  if (!is_packed(tile->plan) || takes_quarters(tile->plan)) {
+    fragments->side = poly_div_int(lane, QUAD);
+    fragments->depth = poly_mod_int(lane, QUAD);
     return;
   }
   const Poly *first = poly_mod_int(poly_div_int(lane, 8), 2), *second = poly_div_int(lane, 16);
@@ -143,9 +177,12 @@ static Fragments declare_fragments(const Pipeline *pipeline, int number) {
   fragments.depth = build_index(b, operand_name(arena, operand, "depth"), fragments.depth);
   fragments.count = build_int(b, points / FRAGMENT);
   PolyList dims =
-      POLYS(build_int(b, pipeline->sets), fragments.count, build_int(b, fragment_registers(plan)));
+      POLYS(build_int(b, pipeline->sets), fragments.count, build_int(b, FRAGMENT_REGISTERS));
   fragments.registers = build_registers(b, operand_name(arena, operand, "part"),
                                         is_packed(plan) ? TYPE_U32 : operand->type, dims, NULL);
+  if (takes_quarters(plan))
+    fragments.quarters = stage_in_registers(tile, operand, points / HALF_FRAGMENT, fragments.side,
+                                            HALF_FRAGMENT, fragments.depth, QUAD);
   return fragments;
 }
 
@@ -179,8 +216,9 @@ void mma_lower(const Lowering *lowering) {
   const ContractPlan *plan = tile.plan;
   Builder *b = tile.b;
   int slices = tile.tiling->items[plan->step_axis].block / plan->slice;
-  Mma mma = {.engine = {"slice", build_int(b, slices), load, multiply},
+  Mma mma = {.engine = {"slice", build_int(b, slices), load, multiply, NULL},
              .pipeline = pipeline_create(&tile, slices, true)};
+  if (takes_quarters(plan)) mma.engine.begin_step = load_quarters;
   for (int i = 0; i < 2; i++) mma.sides[i] = declare_fragments(&mma.pipeline, i);
   Type type = tensor_cores_total_type(plan);
   PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));

@@ -119,6 +119,7 @@ static const Poly *open_slices(const Tile *step, const Engine *engine) {
 }
 
 static void multiply_step(const Tile *step, const Engine *engine, const Poly *buffer) {
+  if (engine->begin_step) engine->begin_step(engine, step, buffer);
   const Poly *slice = open_slices(step, engine), *set = build_int(step->b, 0);
   engine->load(engine, step, buffer, slice, set);
   engine->multiply(engine, step, slice, set);
@@ -127,8 +128,10 @@ static void multiply_step(const Tile *step, const Engine *engine, const Poly *bu
 
 static const Poly *open_steps(const Pipeline *pipeline) {
   Builder *b = pipeline->tile->b;
-  return build_for(b, "step", pipeline->steps.first, pipeline->steps.end, build_int(b, 1),
-                   stages_anything(pipeline) ? UNROLL_NEVER : UNROLL_AUTO);
+  const ContractPlan *plan = pipeline->tile->plan;
+  int unroll = stages_anything(pipeline) ? UNROLL_NEVER : UNROLL_AUTO;
+  if (contract_gathers(plan) && plan->split == 1 && !plan->end) unroll = UNROLL_FULLY;
+  return build_for(b, "step", pipeline->steps.first, pipeline->steps.end, build_int(b, 1), unroll);
 }
 
 static void run_unbuffered(const Pipeline *pipeline, const Engine *engine) {

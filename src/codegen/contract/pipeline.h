@@ -14,6 +14,8 @@ struct Engine {
   void (*load)(const Engine *engine, const Tile *step, const Poly *buffer, const Poly *slice,
                const Poly *set);
   void (*multiply)(const Engine *engine, const Tile *step, const Poly *slice, const Poly *set);
+  // Null, or for a plan with an operand that is not staged, what comes before a step's slices.
+  void (*begin_step)(const Engine *engine, const Tile *step, const Poly *buffer);
 };
 
 typedef struct {

@@ -394,8 +394,9 @@ static const char *describe(const Lowering *lowering) {
 void simt_lower(const Lowering *lowering) {
   Tile tile = tile_begin_placed(lowering, describe(lowering));
   int axis = tile.plan->step_axis;
-  Simt simt = {.engine = {tile_name(&tile, "%s", axis), thread_points(&tile, axis), load, multiply},
-               .pipeline = pipeline_create(&tile, tile.tiling->items[axis].thread, false)};
+  Simt simt = {
+      .engine = {tile_name(&tile, "%s", axis), thread_points(&tile, axis), load, multiply, NULL},
+      .pipeline = pipeline_create(&tile, tile.tiling->items[axis].thread, false)};
   declare_registers(&simt);
   // With the ragged steps first, nothing they need stays in registers through the main loop, which
   // is worth up to a tenth on an H100. But argmax and argmin must see their points in order.

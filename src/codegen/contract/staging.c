@@ -27,12 +27,20 @@ static Memory *declare_tile(const Tile *tile, const Operand *operand) {
 // Where run `number` starts along the axis at `place` in the copy's order.
 static const Poly *run_offset(const Tile *tile, const Operand *operand, int place,
                               const Poly *number) {
-  for (int i = 0;; i++) {
+  for (int turn = 0;; turn++) {
+    int i = (turn + operand->is_gathered) % operand->copy_order.count;
     int run = i == 0 ? operand->run : 1;
     int runs = tile->tiling->items[operand->copy_order.items[i]].block / run;
     if (i == place) return poly_mul_int(poly_mod_int(number, runs), run);
     number = poly_div_int(number, runs);
   }
+}
+
+static void add_slots(Builder *b, Stage *stage, int64_t pieces, int packing) {
+  stage->piece = build_slot(b, "piece", build_int(b, pieces));
+  stage->element = build_slot(b, "lane", build_int(b, stage->run / packing));
+  stage->field = build_slot(b, "field", build_int(b, packing));
+  stage->lane = poly_add(poly_mul_int(stage->element, packing), stage->field);
 }
 
 Stage stage_create(const Tile *tile, const Operand *operand) {
@@ -41,11 +49,9 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
   Stage stage = {.operand = operand,
                  .memory = declare_tile(tile, operand),
                  .offsets = tile_zero_offsets(tile),
-                 .runs = axis_numbers_points(tile->tiling, &operand->copy_order) / operand->run};
-  stage.piece = build_slot(b, "piece", build_int(b, int_ceil_div(stage.runs, threads)));
-  stage.element = build_slot(b, "lane", build_int(b, operand->run / operand->packing));
-  stage.field = build_slot(b, "field", build_int(b, operand->packing));
-  stage.lane = poly_add(poly_mul_int(stage.element, operand->packing), stage.field);
+                 .runs = axis_numbers_points(tile->tiling, &operand->copy_order) / operand->run,
+                 .run = operand->run};
+  add_slots(b, &stage, int_ceil_div(stage.runs, threads), operand->packing);
   stage.number = poly_add(poly_mul_int(stage.piece, threads), tile->thread);
   for (int i = 0; i < operand->copy_order.count; i++) {
     int axis = operand->copy_order.items[i];
@@ -78,6 +84,8 @@ int stage_access_width(const Tile *tile, const Stage *stage, int run) {
 static const Value *run_element(const Tile *tile, const Stage *stage, const Poly *buffer,
                                 const Poly *lane) {
   const Operand *operand = stage->operand;
+  if (stage->memory->space == SPACE_REGISTER)
+    return value_element(tile->b, stage->memory, POLYS(stage->piece, lane));
   const Poly **offsets = tile_zero_offsets(tile);
   for (int i = 0; i < operand->copy_order.count; i++) {
     int axis = operand->copy_order.items[i];
@@ -89,7 +97,7 @@ static const Value *run_element(const Tile *tile, const Stage *stage, const Poly
 
 static Spot spot_of(const Stage *stage, int place) {
   const Poly *offset = stage->offsets[stage->operand->copy_order.items[place]];
-  return place == 0 ? (Spot){offset, stage->lane, stage->operand->run} : spot_at(offset);
+  return place == 0 ? (Spot){offset, stage->lane, stage->run} : spot_at(offset);
 }
 
 static void open_pieces(const Tile *tile, const Stage *stage) {
@@ -113,12 +121,18 @@ static void open_lanes(const Tile *tile, const Stage *stage) {
 Scope *stage_load(const Tile *step, const Stage *stage) {
   const Operand *operand = stage->operand;
   Arena *arena = builder_arena(step->b);
-  Patch patch = patch_create(step->scope, operand->run);
+  Patch patch = patch_create(step->scope, stage->run);
   LIST_PUSH(arena, &patch.slots, stage->piece);
   LIST_PUSH(arena, &patch.slots, stage->element);
   LIST_PUSH(arena, &patch.slots, stage->field);
-  for (int i = 0; i < operand->copy_order.count; i++)
-    tile_bind_clamped(step, patch.scope, operand->copy_order.items[i], spot_of(stage, i));
+  const Symbol *piece = poly_as_symbol(stage->piece);
+  for (int i = 0; i < operand->copy_order.count; i++) {
+    int axis = operand->copy_order.items[i];
+    if (operand->is_gathered && i > 0 && !(piece && poly_uses(stage->offsets[axis], piece)))
+      tile_bind_named(step, patch.scope, axis, stage->offsets[axis]);
+    else
+      tile_bind_clamped(step, patch.scope, axis, spot_of(stage, i));
+  }
   patch_load(&patch, TERMS(operand->term));
   return patch.scope;
 }
@@ -171,7 +185,7 @@ static const Value *computed_run(const Tile *step, const Stage *stage, Scope *lo
   const Term *unrounded = before_rounding(operand);
   Type type = unrounded ? TYPE_F32 : operand->type;
   Memory *run = build_registers(b, operand_name(builder_arena(b), operand, "run"), type,
-                                POLYS(build_int(b, operand->run)), NULL);
+                                POLYS(build_int(b, stage->run)), NULL);
   const Value *element = value_element(b, run, POLYS(stage->lane));
   open_lanes(step, stage);
   build_store(b, element,
@@ -185,7 +199,7 @@ static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, cons
   Builder *b = step->b;
   const Value *run = loaded_run(step, stage, loaded, width);
   if (!run) run = computed_run(step, stage, loaded);
-  const Poly *part = build_slot(b, "part", build_int(b, stage->operand->run / width));
+  const Poly *part = build_slot(b, "part", build_int(b, stage->run / width));
   PolyList from = run->element.indices;
   from.count--;
   LIST_DETACH(&from);
@@ -211,6 +225,49 @@ void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly
     close_both(step);
   }
   close_both(step);
+}
+
+// ---- Staying in registers ----
+
+Stage stage_in_registers(const Tile *tile, const Operand *operand, int pieces,
+                         const Poly *first_line, int line_stride, const Poly *share, int shares) {
+  Builder *b = tile->b;
+  Stage stage = {.operand = operand,
+                 .offsets = tile_zero_offsets(tile),
+                 .runs = pieces,
+                 .run = tile_role_points(tile, ROLE_REDUCED) / shares};
+  stage.memory = build_registers(b, operand_name(builder_arena(b), operand, "held"), operand->type,
+                                 POLYS(build_int(b, pieces), build_int(b, stage.run)), NULL);
+  add_slots(b, &stage, pieces, operand->staging == STAGING_NONE ? operand->packing : 1);
+  stage.number = stage.piece;
+  tile_unflatten(tile, &operand->down, poly_add(first_line, poly_mul_int(stage.piece, line_stride)),
+                 stage.offsets);
+  stage.offsets[tile->plan->step_axis] = poly_mul_int(share, stage.run);
+  return stage;
+}
+
+static void hold_shared(const Tile *step, const Stage *held, const Stage *shared,
+                        const Poly *buffer, int width) {
+  Builder *b = step->b;
+  const Poly *part = build_slot(b, "part", build_int(b, held->run / width));
+  const Poly *lane = poly_mul_int(part, width);
+  const Value *from =
+      stage_element(step, shared, buffer, tile_flatten(step, &held->operand->down, held->offsets),
+                    poly_add(held->offsets[step->plan->step_axis], lane));
+  build_for_slot(b, part);
+  build_copy(b, run_element(step, held, buffer, lane), from, width);
+  build_end(b);
+}
+
+void stage_hold(const Tile *step, const Stage *held, const Stage *shared, const Poly *buffer) {
+  int width = WIDEST_COPY / type_bytes(held->operand->type);
+  Scope *loaded = shared->memory ? NULL : stage_load(step, held);
+  build_for_slot(step->b, held->piece);
+  if (loaded)
+    store_runs(step, held, loaded, buffer, width);
+  else
+    hold_shared(step, held, shared, buffer, width);
+  build_end(step->b);
 }
 
 // ---- Asynchronously ----

@@ -12,7 +12,7 @@ typedef struct {
   const Poly *piece, *element, *field, *lane;
   const Poly **offsets; // by axis: where that run starts
   const Poly *number;   // of that run, among the `runs` in the tile
-  int runs;
+  int runs, run;
 } Stage;
 
 // Declares the shared tile, and names where this thread copies.
@@ -31,6 +31,13 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
 // second applies the prologue.
 Scope *stage_load(const Tile *step, const Stage *stage);
 void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer);
+
+// A stage that is the thread's own registers, [piece][point]. A step is cut into `shares`, of which
+// it holds number `share`, on `pieces` lines from `first_line` on and `line_stride` apart.
+Stage stage_in_registers(const Tile *tile, const Operand *operand, int pieces,
+                         const Poly *first_line, int line_stride, const Poly *share, int shares);
+// Fills such a stage: from `shared` if the operand is staged there, and otherwise from its term.
+void stage_hold(const Tile *step, const Stage *held, const Stage *shared, const Poly *buffer);
 
 // The name of an operand's array, or a stand-in, with a suffix.
 const char *operand_name(Arena *arena, const Operand *operand, const char *suffix);

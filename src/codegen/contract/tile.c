@@ -100,12 +100,20 @@ static Spot whole_runs(const Tile *tile, int axis, Spot spot) {
   return is_multiple(fastest->extent, spot.run) ? spot : spot_at(poly_add(spot.offset, spot.lane));
 }
 
-void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot) {
-  spot = whole_runs(tile, axis, spot);
+static const Poly *clamped_start(const Tile *tile, int axis, Spot spot) {
   const Poly *start = poly_add(tile->origins[axis], spot.offset);
   if (tile_overhangs(tile, axis))
     start = poly_min(start, poly_add_int(tile->tiling->items[axis].extent, -spot.run));
-  bind_parts(tile, scope, axis, start, spot.lane, false);
+  return start;
+}
+
+void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot) {
+  spot = whole_runs(tile, axis, spot);
+  bind_parts(tile, scope, axis, clamped_start(tile, axis, spot), spot.lane, false);
+}
+
+void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offset) {
+  bind_parts(tile, scope, axis, clamped_start(tile, axis, spot_at(offset)), NULL, true);
 }
 
 Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot) {
@@ -211,6 +219,22 @@ const Value *tile_is_needed(const Tile *tile) {
   return is_needed;
 }
 
+// Renumbers the tiles of each matrix in bands. The ordinary units are slow enough to need none.
+static const Poly *in_bands(const Tile *tile, const Poly *block) {
+  const Dimension *dimensions = tile->plan->dimensions.items;
+  if (tile->plan->unit == UNIT_SIMT || tile->plan->end || dimensions[1].role != ROLE_ROW)
+    return block;
+  const TiledAxis *columns = &tile->tiling->items[0], *rows = &tile->tiling->items[1];
+  GridPlace size = {tiles_along(rows), tiles_along(columns)};
+  const Poly *matrix = poly_mul(size.row, size.column);
+  bool is_alone = matrix == tiling_blocks(block->algebra, tile->tiling);
+  const Poly *number =
+      is_alone ? block : tiling_index(tile->b, "in_matrix", poly_mod(block, matrix), matrix);
+  GridPlace place = tiling_follow_bands(tile->b, number, size, BAND_POINTS / rows->block);
+  return poly_add(poly_sub(block, number),
+                  poly_add(poly_mul(place.row, size.column), place.column));
+}
+
 Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   Algebra *algebra = lowering->plan->algebra;
   const Group *group = lowering->group;
@@ -222,7 +246,7 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   // A range whose end varies is usually longest in the last tiles, which had better start first.
   if (tile.plan->end && !poly_is_host(tile.plan->end))
     block = build_ranged_index(tile.b, "tile", poly_sub(last, block), build_int(tile.b, 0), last);
-  PolyList origins = tiling_origins(tile.b, tile.tiling, block);
+  PolyList origins = tiling_origins(tile.b, tile.tiling, in_bands(&tile, block));
   tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
   build_return_unless(tile.b, tile_is_needed(&tile));
   tile_name_thread_offsets(&tile);

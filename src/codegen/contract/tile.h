@@ -6,6 +6,9 @@
 #include "codegen/patch.h"
 #include "plan/contract.h"
 
+// Blocks that run together cover a near-square of this many rows, to share operands in L2.
+enum { BAND_POINTS = 2048 };
+
 typedef struct {
   const ContractPlan *plan;
   const Tiling *tiling;
@@ -66,6 +69,8 @@ Spot spot_at(const Poly *offset);
 // Binds the axis's indices. A spot past the end stands for the last real point, so that it can be
 // read with no guard.
 void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot);
+// The same for one point that no slot moves, whose indices are computed here and named.
+void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offset);
 // Binds them to the spot itself, and returns the limit that it must be under.
 Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot);
 

@@ -12,8 +12,6 @@
 
 enum {
   BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
-  // Blocks that run together cover a near-square of this many rows, to share operands in L2.
-  BAND_POINTS = 2048,
 };
 
 // An operand's shared tiles: [slot][line][column]. Lines run along the reduction, or else across it
@@ -124,12 +122,15 @@ static const Poly *line_of(const Feed *feed, const Poly *piece, const Poly *poin
   return poly_add(poly_mul_int(piece, feed->lines), line);
 }
 
+static int count_panels(const Feed *feed) {
+  return feed->is_k_major ? 1 : feed->points / GROUP_ROWS;
+}
+
 static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, const Poly *slot) {
   Builder *b = step->b;
   const Operand *operand = feed->operand;
   const Poly *piece = build_slot(b, "piece", build_int(b, step->plan->pieces));
-  const Poly *panel =
-      build_slot(b, "panel", build_int(b, feed->is_k_major ? 1 : feed->points / GROUP_ROWS));
+  const Poly *panel = build_slot(b, "panel", build_int(b, count_panels(feed)));
   const Poly *point = poly_mul_int(panel, GROUP_ROWS);
   Scope *scope = scope_child(step->scope);
   if (operand->piece) scope_bind_index(scope, operand->piece, piece);
@@ -161,7 +162,8 @@ static void produce(const Wgmma *wgmma) {
   Tile step = tile_at_step(&tile, &steps, number, "");
   int bytes = 0;
   for (int i = 0; i < 2; i++)
-    bytes += plan->pieces * wgmma->feeds[i].lines * wgmma->feeds[i].line_bytes;
+    bytes += plan->pieces * count_panels(&wgmma->feeds[i]) *
+             window_box_bytes(wgmma->feeds[i].operand->window);
   const Poly *slot = ring_acquire(&wgmma->ring, bytes);
   for (int i = 0; i < 2; i++) load_feed(wgmma, &step, &wgmma->feeds[i], slot);
   ring_advance(&wgmma->ring);
@@ -236,12 +238,32 @@ static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
   build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
 }
 
+// Calls a helper for turns in one of two consumers, if the first is to lead. In a tile longer than
+// the ring it cannot lead by a whole tile, and so cannot pass a second turn before one is taken.
+static void call_if_leading(const Wgmma *wgmma, const Steps *steps, const char *helper, int group,
+                            const Value *is_time) {
+  Builder *b = wgmma->block.b;
+  const ContractPlan *plan = wgmma->block.plan;
+  if (!plan->lead) return;
+  const Value *is_long = value_less(b, poly_add_int(steps->first, plan->stages), steps->end);
+  const Value *is_group = value_within(b, poly_add_int(wgmma->warp, (int64_t)-group * GROUP_WARPS),
+                                       build_int(b, GROUP_WARPS));
+  build_if(b, value_and(b, value_and(b, is_long, is_group), is_time));
+  build_comment(b, group ? "Let the other warpgroup finish, so that its epilogue meets these steps."
+                         : "The other warpgroup now has the tensor cores to itself.");
+  build_call(b, helper, NO_POLYS, VALUES(value_int(b, TYPE_I32, group)));
+  build_end(b);
+}
+
 // Each step is issued before the one before it is waited for.
 static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   Builder *b = wgmma->block.b;
   const Ring *ring = &wgmma->ring;
   wgmma_pin(b, totals);
   const Poly *step = build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
+  const Poly *pause = poly_add_int(steps->end, -wgmma->block.plan->lead);
+  call_if_leading(wgmma, steps, "hd_take_turn", 1,
+                  value_binary(b, OP_EQUAL, value_index(b, step), value_index(b, pause)));
   issue_step(wgmma, totals, ring_wait(ring));
   wgmma_wait(b, 1);
   build_if(b, value_less(b, steps->first, step));
@@ -249,6 +271,7 @@ static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   build_end(b);
   ring_advance(ring);
   build_end(b);
+  call_if_leading(wgmma, steps, "hd_pass_turn", 0, NULL);
   wgmma_wait(b, 0);
   wgmma_pin(b, totals);
   build_if(b, value_less(b, steps->first, steps->end));

@@ -50,6 +50,13 @@ __device__ inline void hd_load_matrices_transposed(unsigned (&to)[4], const void
                : "r"(hd_shared_address(row)) : "memory");
 }
 
+// Two neighbouring 16-bit elements, as a fragment's register holds them.
+template <class T> __device__ inline unsigned hd_pair(const T *first) {
+  unsigned pair;
+  hd_copy<1>(&pair, (const unsigned *)first);
+  return pair;
+}
+
 // Adds the product of a 16 x 16 and a 16 x 8 matrix to `d`.
 __device__ inline void hd_mma_f16(float (&d)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
 #if __CUDA_ARCH__ >= 800
@@ -113,16 +120,17 @@ __device__ inline void hd_mma_f32(float (&d)[4], const float (&a)[4], float b0, 
                  "r"(hd_to_tf32(a[3])), "r"(hd_to_tf32(b0)), "r"(hd_to_tf32(b1)));
 }
 
-// Adds the product of a 16 x 4 and a 4 x 8 matrix to `d`. On sm_90, the older shape has half the rate.
-__device__ inline void hd_mma_f64(double (&d)[4], const double (&a)[2], double b) {
+// Adds the product of a 16 x 8 and an 8 x 8 matrix to `d`. On sm_90, the older shape has half the rate.
+__device__ inline void hd_mma_f64(double (&d)[4], const double (&a)[4], double b0, double b1) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-               "{%0, %1, %2, %3};"
-               : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(a[0]), "d"(a[1]), "d"(b));
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, "
+               "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+               : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b0), "d"(b1));
 #else
 #pragma unroll
-  for (int half = 0; half < 2; half++)
+  for (int i = 0; i < 4; i++)
     asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                 : "+d"(d[2 * half]), "+d"(d[2 * half + 1]) : "d"(a[half]), "d"(b));
+                 : "+d"(d[i % 2 * 2]), "+d"(d[i % 2 * 2 + 1]) : "d"(a[i]), "d"(i < 2 ? b0 : b1));
 #endif
 }

@@ -3,7 +3,7 @@
 #include "codegen/collective.h"
 #include "codegen/stream/parts.h"
 
-enum { FRAGMENT = 16, GROUP = 8, QUAD = 4, CHUNK_BYTES = 16 };
+enum { GROUP = 8, CHUNK_BYTES = 16 };
 
 static const Poly *warp_row(const RowTile *tile) {
   return poly_mul_int(tile->warp, STREAM_WARP_ROWS);

@@ -7,7 +7,7 @@
 #include "codegen/hopper/calls.h"
 #include "codegen/stream/parts.h"
 
-enum { ROWS = 2, COLUMNS = 2, GROUP = 8, QUAD = 4 };
+enum { ROWS = 2, COLUMNS = 2, GROUP = 8 };
 
 // Tensor cores round the weights to 16 bits, so there the hardware's power of two is exact enough.
 static bool is_rough(const RowTile *tile) { return tile->plan->unit != UNIT_SIMT; }

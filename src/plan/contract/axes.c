@@ -55,7 +55,7 @@ static AxisList sorted_by(Arena *arena, const AxisList *axes, const Term *read) 
   return sorted;
 }
 
-static const Symbol *contiguous_index(const AxisList *axes, const Term *read) {
+const Symbol *read_contiguous_index(const Term *read, const AxisList *axes) {
   for (int i = 0; i < axes->count; i++)
     if (read_distance(read, axes->items[i].symbol) == 0) return axes->items[i].symbol;
   return NULL;
@@ -66,7 +66,7 @@ static const Term *leading_access(const Contraction *c, Role role) {
   const Term *result = task_store(c->task)->store.place;
   const Term *first = side_read(c, role == ROLE_COLUMN ? ROLE_COLUMN : ROLE_ROW);
   const Term *second = role == ROLE_REDUCED ? side_read(c, ROLE_COLUMN) : result;
-  return contiguous_index(&c->axes[role], first) ? first : second;
+  return read_contiguous_index(first, &c->axes[role]) ? first : second;
 }
 
 // ---- Merging ----
@@ -126,8 +126,8 @@ static void add_role(const Contraction *c, Candidate *candidate, Role role, cons
 // The result's contiguous index, if the columns' operand is contiguous along a different column.
 static const Symbol *contested_column(const Contraction *c) {
   const AxisList *columns = &c->axes[ROLE_COLUMN];
-  const Symbol *stored = contiguous_index(columns, task_store(c->task)->store.place);
-  const Symbol *read = contiguous_index(columns, side_read(c, ROLE_COLUMN));
+  const Symbol *stored = read_contiguous_index(task_store(c->task)->store.place, columns);
+  const Symbol *read = read_contiguous_index(side_read(c, ROLE_COLUMN), columns);
   return read && read != stored ? stored : NULL;
 }
 

@@ -107,14 +107,8 @@ static Task *task_like(const Contraction *c, const char *name, AxisList axes, co
 // The element of a new buffer that has one for each point of `axes`.
 static const Term *add_buffer(const Contraction *c, const char *suffix, Type type,
                               const AxisList *axes) {
-  const Poly *dims[MAX_RANK], *subscripts[MAX_RANK];
-  for (int d = 0; d < axes->count; d++) {
-    dims[d] = poly_steady_bounds(axes->items[d].extent).high;
-    subscripts[d] = axes->items[d].symbol->poly;
-  }
   const char *name = text_format(c->plan->arena, "%s_%s", c->task->name, suffix);
-  Tensor *tensor = group_add_scratch(c->plan, c->group, name, type, dims, axes->count);
-  return term_read(c->plan->terms, tensor, subscripts);
+  return group_add_buffer(c->plan, c->group, name, type, axes);
 }
 
 bool contraction_can_buffer(const Contraction *c) {

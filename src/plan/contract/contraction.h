@@ -115,6 +115,9 @@ bool contraction_zero_masked_terms(Contraction *contraction);
 int64_t contraction_points(const Contraction *contraction, Role role);
 int64_t contraction_extent(const Contraction *contraction, const Poly *extent, Role role);
 
+// The index among `axes` that a read is contiguous along, or null.
+const Symbol *read_contiguous_index(const Term *read, const AxisList *axes);
+
 // Starts a candidate with an axis for each group of indices that is tiled as one, and blocks of 1.
 // `step` is a reduced index to keep apart for the steps to run along, or null to merge them all.
 Candidate candidate_create(const Contraction *contraction, Unit unit, const Symbol *step);
@@ -140,6 +143,13 @@ const char *candidate_set_depth(const Contraction *contraction, Candidate *candi
 // Sets the order in which threads copy an operand, and its runs of up to `vector` elements.
 void operand_plan_copy(const Contraction *contraction, const Candidate *candidate, Operand *operand,
                        int vector);
+// The same for an operand of which each thread takes runs of this many points along the step.
+void operand_plan_runs(const Contraction *contraction, const Candidate *candidate, Operand *operand,
+                       int run);
+// How many neighbouring points of an index read one element of the operand's main array.
+int operand_packing(const Operand *operand, const Symbol *index);
+// What each point of an operand takes in global memory.
+double operand_stored_bytes(const Operand *operand);
 // Requires what lets the reads and stores of `term` take up to `run` points of an axis at once.
 // Returns how many points then lie all inside the axis or all outside.
 int dimension_align(const Contraction *contraction, const Dimension *dimension, const Term *term,
@@ -209,6 +219,12 @@ const Symbol *operand_contiguous_index(const Contraction *contraction, const Ope
                                        Role role);
 // The longest reduced index, with a preference for those that operands are contiguous along.
 const Axis *contraction_best_step(const Contraction *contraction);
+
+// ---- Staging for mma.sync (mma_staging.c) ----
+
+void mma_pack_awkward_operands(Contraction *contraction);
+// Decides how an operand reaches its fragments, or says why it cannot as the schedule asks.
+const char *mma_stage_operand(const Contraction *contraction, Candidate *candidate, int number);
 
 // ---- Knobs (choices.c) ----
 

@@ -8,7 +8,7 @@
 
 // Combining partial results costs a launch, and a trip to L2 and back for each of them.
 static const double LAUNCH_SECONDS = 3e-6;
-enum { MOST_SPLIT = 256, LEAST_STEPS_PER_PART = 4 };
+enum { MOST_SPLIT = 1024, LEAST_STEPS_PER_PART = 4 };
 
 static bool can_split(const Contraction *c, const Candidate *candidate) {
   const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
@@ -44,31 +44,41 @@ static double step_seconds(const Candidate *candidate) {
 static double starvation(const Contraction *c, const Candidate *candidate, double blocks) {
   enum { ENOUGH_IN_FLIGHT = 32 << 10 };
   const ContractPlan *contract = &candidate->contract;
-  double points = 0;
-  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
-    points += (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
-  double in_flight = blocks * points * candidate_block(candidate, ROLE_REDUCED) *
-                     type_bytes(contract->operands.items[0].type) *
-                     (double)int_max(contract->stages - 1, 1);
+  double bytes = 0;
+  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++) {
+    // An operand that passes through mma's registers is on its way for about half of each step.
+    const Operand *operand =
+        &contract->operands.items[contract->unit == UNIT_MMA && side == ROLE_COLUMN];
+    double each = contract->unit == UNIT_MMA && operand->staging != STAGING_ASYNC
+                      ? operand_stored_bytes(operand) / 2
+                      : type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
+    bytes += each * (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
+  }
+  double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
   return fmax(1, ENOUGH_IN_FLIGHT / in_flight);
 }
 
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
-// burst, and the more of them there are, the longer its block's loads stand still.
+// burst, and the more of them there are, the longer its block's loads stand still. A lead
+// halves the burst.
 static double memory_seconds(const Contraction *c, const Candidate *candidate, double blocks) {
-  enum { STALLING_RESULTS = 256 };
+  enum { STALLING_RESULTS = 256, STAGGERED_RESULTS = 64 };
   double rows = (double)contraction_points(c, ROLE_ROW),
          columns = (double)contraction_points(c, ROLE_COLUMN);
   double depth = (double)contraction_extent(
       c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
-  double burst = c->outer ? 0 : 1 + (double)layout_slots(&candidate->layout) / STALLING_RESULTS;
+  double stalling = layout_slots(&candidate->layout);
+  if (candidate->contract.lead && count_steps(c, candidate) > candidate->contract.stages)
+    stalling = fmin(stalling, STAGGERED_RESULTS);
+  double burst = c->outer ? 0 : 1 + stalling / STALLING_RESULTS;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
   double starving = starvation(c, candidate, blocks);
   for (int i = 0; i < c->operands.count; i++) {
-    const Operand *operand = &c->operands.items[i];
+    const Operand *operand = &candidate->contract.operands.items[i];
     double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
-    bytes += starving * side * (operand->is_fixed ? 1 : depth) * type_bytes(operand->type) /
-             (double)int_max(operand->packing, 1);
+    double each = candidate->contract.unit == UNIT_MMA ? operand_stored_bytes(operand)
+                                                       : type_bytes(operand->type);
+    bytes += starving * side * (operand->is_fixed ? 1 : depth) * each;
   }
   return bytes * (double)contraction_points(c, ROLE_BATCH) /
          (0.9 * c->plan->target.bytes_per_second);

@@ -122,10 +122,6 @@ static void put_columns_along_result(Contraction *c) {
 
 // ---- Operands ----
 
-static const Term *times(const Term *x, const Term *y) {
-  return x && y ? term_binary(OP_MUL, x, y) : x ? x : y;
-}
-
 // Multiplies each factor of `term` into the product for its side. The last is for those with two.
 static void gather_factors(const Contraction *c, const Term *term, const Term **products) {
   if (uses_both_sides(c, term) && term_applies(term, OP_MUL)) {
@@ -134,7 +130,7 @@ static void gather_factors(const Contraction *c, const Term *term, const Term **
     return;
   }
   Role side = uses_both_sides(c, term) ? ROLE_REDUCED : side_of(c, term);
-  products[side] = times(products[side], term);
+  products[side] = term_times(products[side], term);
 }
 
 // Reorders a product so that one multiplication is left for the inner loop.
@@ -143,8 +139,8 @@ static const Term *regroup_product(const Contraction *c, const Term *body) {
   if (!term_applies(body, OP_MUL) || body->depth > MOST_FACTOR_DEPTH) return body;
   const Term *products[ROLE_COUNT] = {0};
   gather_factors(c, body, products);
-  const Term *rows = times(products[ROLE_ROW], products[ROLE_BATCH]);
-  return times(times(rows, products[ROLE_COLUMN]), products[ROLE_REDUCED]);
+  const Term *rows = term_times(products[ROLE_ROW], products[ROLE_BATCH]);
+  return term_times(term_times(rows, products[ROLE_COLUMN]), products[ROLE_REDUCED]);
 }
 
 static bool varies(const Contraction *c, const Term *term) {

@@ -1,19 +1,26 @@
 // Plans a product for mma.sync, the tensor-core instruction that each warp issues for itself.
-//
-// Threads stage the operands, so any index pattern and any prologue will do. Plain aligned reads go
-// by cp.async. Lines of a shared tile are swizzled so that a warp's fragments span every bank.
+// A few shapes of tile are bent to the pins and costed.
 #include "plan/contract/contraction.h"
+
+#include <math.h>
 
 #include "base/integer.h"
 
 static const WarpShape SHAPES[] = {
     {128, 128, 64, 64}, {128, 256, 64, 64}, {256, 128, 64, 64}, {128, 128, 32, 64},
-    {128, 64, 64, 32},  {64, 128, 32, 64},  {64, 64, 32, 32},   {32, 128, 32, 32},
-    {128, 32, 32, 32},  {16, 128, 16, 32},  {128, 16, 32, 16},  {32, 64, 16, 32},
-    {16, 64, 16, 16},   {32, 32, 16, 16},   {16, 16, 16, 16},
+    {128, 128, 64, 32}, {64, 128, 64, 32},  {32, 64, 32, 16},   {128, 64, 64, 32},
+    {64, 128, 32, 64},  {64, 64, 32, 32},   {32, 128, 32, 32},  {128, 32, 32, 32},
+    {16, 128, 16, 32},  {128, 16, 32, 16},  {32, 64, 16, 32},   {16, 64, 16, 16},
+    {32, 32, 16, 16},   {16, 32, 16, 16},   {16, 16, 16, 16},
 };
 
-enum { STEP_BYTES = 128, MOST_STAGES = 4, MOST_ACCUMULATOR_WORDS = 128, LEAST_ASYNC_BYTES = 4 };
+enum {
+  SLICE_BYTES = 32,
+  LEAST_SLICE = 8,
+  STEP_BYTES = 128,
+  MOST_STAGES = 4,
+  MOST_ACCUMULATOR_WORDS = 128
+};
 
 static const char *check_target(const Contraction *c, Type type) {
   const Target *target = &c->plan->target;
@@ -26,83 +33,6 @@ static const char *check_target(const Contraction *c, Type type) {
   if (type == TYPE_F64 && !is_wanted && 4 * target->f64_flops < target->f32_flops)
     return text_format(arena, "sm_%d has no fast f64 tensor cores", target->sm);
   return NULL;
-}
-
-// ---- Staging ----
-
-// The elements along `axis` that cp.async can take at once, or 0.
-static int async_run(const Contraction *c, const Operand *operand, const Axis *axis) {
-  const Term *read = operand->read;
-  if (!read || read_distance(read, axis->symbol) != 0) return 0;
-  if (operand->guard && term_uses(operand->guard, axis->symbol)) return 0;
-  SizeClass *class = &c->plan->class;
-  const Tensor *tensor = read->read.tensor;
-  int bytes = type_bytes(operand->type), run = class_align_rows(class, tensor, 16) / bytes;
-  if (!operand->has_zero_padding) run = (int)class_require_alignment(class, axis->extent, run);
-  const Poly *offset = tensor_offset(c->plan->algebra, tensor, read->read.subscripts);
-  run = (int)int_min(run, poly_alignment(poly_sub(offset, axis->symbol->poly), run));
-  return run * bytes >= LEAST_ASYNC_BYTES ? run : 0;
-}
-
-static void pack_awkward_operands(Contraction *c) {
-  const Axis *step = contraction_best_step(c);
-  for (int i = 0; i < c->operands.count; i++) {
-    Operand *operand = &c->operands.items[i];
-    const Symbol *along = operand_contiguous_index(c, operand, operand->side);
-    const Axis *axis = along && tensor_cores_transpose(operand->type, UNIT_MMA) &&
-                               c->axes[operand->side].count == 1 && !term_has_window(operand->term)
-                           ? axes_find(&c->axes[operand->side], along)
-                           : step;
-    bool is_long = !class_at_most(&c->plan->class, axis->extent, 15);
-    if (!async_run(c, operand, axis) && is_long && operand_is_worth_packing(c, operand) &&
-        operand_can_pack(c, operand, axis->symbol))
-      operand_pack(c, operand, axis->symbol, false);
-  }
-}
-
-// Swizzling is preferred, because cp.async is slower into lines that padding has misaligned. Wide
-// elements are read one to a thread, from four lines at once, so they are moved 32 bytes at a time.
-static const char *spread_over_banks(const Contraction *c, const Candidate *candidate,
-                                     Operand *operand) {
-  enum { ALL_BANKS = 128 };
-  int bytes = type_bytes(operand->type);
-  bool is_wide = bytes == 8 || (bytes == 4 && !operand_is_k_major(&candidate->contract, operand));
-  int chunk = (is_wide ? 32 : 16) / bytes, lines = ALL_BANKS / bytes / chunk;
-  int chunks = axis_numbers_points(&candidate->tiling, &operand->across) / chunk;
-  int period = (int)int_gcd(chunks, lines);
-  bool swizzles = !knobs_has(c->pinned, KNOB_PAD) && !knobs_has(c->pinned, KNOB_SWIZZLE);
-  swizzles |= !operand->name || knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0);
-  if (swizzles) operand->swizzle = (Swizzle){chunk, lines / period, period};
-  operand->pad = swizzles ? 0 : 32 / bytes / (bytes > 2 ? 1 : 2);
-  if (operand->name) operand->pad = knobs_get(c->pinned, KNOB_PAD, operand->name, operand->pad);
-  if (operand->pad * bytes % 16 != 0)
-    return text_format(c->plan->arena, "unit(mma) needs pad(%s) to be a multiple of %d",
-                       operand->name, 16 / bytes);
-  return NULL;
-}
-
-static const char *stage_operand(const Contraction *c, const Candidate *candidate,
-                                 Operand *operand) {
-  const ContractPlan *contract = &candidate->contract;
-  int first = candidate_tiled_axes(c, candidate, operand->side, operand->term).items[0];
-  const Symbol *along = dimension_fastest(&contract->dimensions.items[first])->symbol;
-  bool is_k_major = !tensor_cores_transpose(operand->type, UNIT_MMA) ||
-                    read_distance(term_main_read(operand->term), along) != 0;
-  tensor_cores_orient(c, candidate, operand, is_k_major);
-  operand_plan_copy(c, candidate, operand, contract->vector);
-
-  int across = operand->across.items[0];
-  const Dimension *dimension = &contract->dimensions.items[across];
-  Operand plain = *operand;
-  plain.has_zero_padding &= dimension->parts.count == 1;
-  int run = (int)int_gcd(async_run(c, &plain, dimension_fastest(dimension)),
-                         candidate->tiling.items[across].block);
-  bool is_async = async_run(c, &plain, dimension_fastest(dimension)) &&
-                  run * type_bytes(operand->type) >= LEAST_ASYNC_BYTES &&
-                  operand->copy_order.items[0] == across && c->plan->target.sm >= 80;
-  operand->staging = is_async ? STAGING_ASYNC : STAGING_REGISTERS;
-  if (is_async) operand->run = run;
-  return spread_over_banks(c, candidate, operand);
 }
 
 // ---- Candidates ----
@@ -127,14 +57,23 @@ static int accumulator_words(const Contraction *c, const Candidate *candidate) {
          (c->reduction->type == TYPE_F64 ? 2 : 1);
 }
 
-// Registers that hold operands on their way to shared memory.
+// The points of an operand that each thread takes through its registers in a step.
+static int handled_points(const Candidate *candidate, const Operand *operand) {
+  const ContractPlan *contract = &candidate->contract;
+  if (operand->staging == STAGING_ASYNC) return 0;
+  if (operand->staging == STAGING_REGISTERS)
+    return axis_numbers_points(&candidate->tiling, &operand->copy_order) / contract->threads;
+  return (operand->side == ROLE_ROW ? contract->warp_rows : contract->warp_columns) *
+         candidate_block(candidate, ROLE_REDUCED) / WARP_SIZE;
+}
+
+// Registers that hold them as they were loaded.
 static int staged_words(const Candidate *candidate) {
   int words = 0;
   for (int i = 0; i < candidate->contract.operands.count; i++) {
     const Operand *operand = &candidate->contract.operands.items[i];
-    if (operand->staging != STAGING_REGISTERS) continue;
-    int points = axis_numbers_points(&candidate->tiling, &operand->copy_order);
-    words += points / candidate->contract.threads / operand->packing / (operand->run > 1 ? 2 : 1);
+    bool is_paired = operand->run > 1 && !operand->is_gathered;
+    words += handled_points(candidate, operand) / operand->packing / (is_paired ? 2 : 1);
   }
   return words;
 }
@@ -145,20 +84,32 @@ static int needed_registers(const Contraction *c, const Candidate *candidate) {
   return accumulator_words(c, candidate) + fragments + staged_words(candidate) + 40;
 }
 
+static int64_t step_bytes(const Candidate *candidate) {
+  const Operand *operands = candidate->contract.operands.items;
+  return operand_tile_bytes(candidate, &operands[0]) + operand_tile_bytes(candidate, &operands[1]);
+}
+
+// Only cp.async runs more than a step ahead, and a stage beyond what hides its latency takes L1.
+static int useful_stages(const Candidate *candidate) {
+  enum { ENOUGH_AHEAD = 96 << 10 };
+  const Operand *operands = candidate->contract.operands.items;
+  int64_t bytes = step_bytes(candidate);
+  if (!bytes || contract_gathers(&candidate->contract)) return 1;
+  if (operands[0].staging != STAGING_ASYNC || operands[1].staging != STAGING_ASYNC) return 2;
+  return (int)int_clamp(1 + ENOUGH_AHEAD / bytes, MOST_STAGES - 1, MOST_STAGES);
+}
+
 // As many stages as leave room for the blocks that the registers allow, or at least two of them.
 static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   const Target *target = &c->plan->target;
   ContractPlan *contract = &candidate->contract;
-  int64_t bytes = operand_tile_bytes(candidate, &contract->operands.items[0]) +
-                  operand_tile_bytes(candidate, &contract->operands.items[1]);
+  int64_t bytes = step_bytes(candidate);
   int registers = (int)int_min(needed_registers(c, candidate), target->registers_per_thread);
   int wanted =
       (int)int_clamp(target_occupancy(target, contract->threads, registers, 0).blocks, 1, 2);
   int64_t room =
       int_min(target->shared_per_sm / wanted - target->shared_reserved, target->shared_per_block);
-  bool has_async = contract->operands.items[0].staging == STAGING_ASYNC ||
-                   contract->operands.items[1].staging == STAGING_ASYNC;
-  int stages = (int)int_clamp(room / bytes, 2, has_async ? MOST_STAGES : 2);
+  int stages = (int)int_min(int_max(room / int_max(bytes, 1), 2), useful_stages(candidate));
   contract->stages = knobs_get(c->pinned, KNOB_STAGES, NULL, stages);
   candidate->shared_bytes = bytes * contract->stages + candidate_fold_bytes(c, candidate);
   const char *refusal = plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
@@ -178,45 +129,74 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
     return text_format(c->plan->arena, "a thread's results would take %d registers; the most is %d",
                        accumulator_words(c, candidate), MOST_ACCUMULATOR_WORDS);
   lay_out(c, candidate);
-  for (int i = 0; i < 2 && !refusal; i++)
-    refusal = stage_operand(c, candidate, &candidate->contract.operands.items[i]);
+  for (int i = 0; i < 2 && !refusal; i++) refusal = mma_stage_operand(c, candidate, i);
   return refusal ? refusal : choose_stages(c, candidate);
 }
 
-// Shared memory feeds a warp of 64 x 64 at about two thirds of an H100's peak, and smaller ones in
-// proportion to their reuse.
-static Pace find_pace(const Contraction *c, const Candidate *candidate) {
+// What a block moves through shared memory for each point of the reduction. Copies into it count
+// for a quarter more, and a quarter of a step is read with a two-way bank conflict.
+static double shared_traffic(const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
-  double rows = contract->warp_rows, columns = contract->warp_columns;
-  double reuse = rows * columns / (rows + columns);
-  double efficiency = (c->reduction->type == TYPE_F64 ? 0.9 : 0.7) * reuse / (reuse + 8);
-  if (contract->stages < 3) efficiency *= 0.9;
-  if (candidate_block(candidate, ROLE_REDUCED) < 4 * contract->slice) efficiency *= 0.85;
-  if (needed_registers(c, candidate) > c->plan->target.registers_per_thread) efficiency /= 2;
-  Pace pace = tensor_cores_pace(c, candidate, efficiency);
-  pace.seconds_per_point += 8.0 * staged_words(candidate) * contract->threads /
-                            candidate_block(candidate, ROLE_REDUCED) / c->plan->target.f32_flops *
-                            c->plan->target.multiprocessors;
+  double points = 0;
+  for (int i = 0; i < 2; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE) continue;
+    double warp = operand->side == ROLE_ROW ? contract->warp_rows : contract->warp_columns;
+    if (contract->operands.items[1 - i].staging == STAGING_NONE) warp *= 2;
+    points +=
+        warp * contract->threads / WARP_SIZE + 1.25 * candidate_block(candidate, operand->side);
+  }
+  return points * type_bytes(contract->operands.items[0].type);
+}
+
+// On an H100, mma.sync has under two thirds of wgmma's rate, and shared memory moves a byte for
+// each f32 lane in a cycle. The two overlap only in part. A prologue takes about five instructions.
+static Pace find_pace(const Contraction *c, const Candidate *candidate) {
+  const Target *target = &c->plan->target;
+  const ContractPlan *contract = &candidate->contract;
+  int depth = candidate_block(candidate, ROLE_REDUCED);
+  bool is_second_best = (target->sm == 90 || target->sm == 100) && c->reduction->type != TYPE_F64;
+  double lane_seconds = 2 / target->f32_flops * target->multiprocessors;
+  Pace pace = tensor_cores_pace(c, candidate, is_second_best ? 0.62 : 0.9);
+  double sharing = shared_traffic(candidate) * lane_seconds / (target->sm == 80 ? 2 : 1);
+  pace.seconds_per_point = hypot(pace.seconds_per_point, sharing);
+  if (contract->stages < 3) pace.seconds_per_point /= 0.9;
+  if (depth * type_bytes(contract->operands.items[0].type) < STEP_BYTES)
+    pace.seconds_per_point /= 0.85;
+  if (needed_registers(c, candidate) > target->registers_per_thread) pace.seconds_per_point *= 2;
+  for (int i = 0; i < 2; i++)
+    pace.seconds_per_point += 5.0 * handled_points(candidate, &contract->operands.items[i]) *
+                              contract->threads / depth * lane_seconds;
   pace.busy_warps = 8;
   return pace;
+}
+
+// A thin tile may take longer steps, as its short ones would each wait for memory.
+static void add_shape(const Contraction *c, const Candidate *base, WarpShape shape,
+                      CandidateList *list, const char **reason) {
+  enum { THIN = 64 };
+  int depth = STEP_BYTES / type_bytes(c->operands.items[0].type);
+  bool is_thin = int_min(shape.rows, shape.columns) <= THIN;
+  int depths[] = {depth, depth / 2, depth * 2};
+  for (int i = 0; i < (is_thin ? 3 : 2); i++) {
+    Candidate candidate = candidate_copy(c, base);
+    const char *refusal = fit_shape(c, &candidate, shape, depths[i]);
+    if (refusal && (!*reason || candidate.shared_bytes)) *reason = refusal;
+    if (refusal) continue;
+    candidate_predict(c, &candidate, find_pace(c, &candidate));
+    candidates_insert(c->plan->arena, list, &candidate);
+  }
 }
 
 const char *mma_candidates(Contraction *c, CandidateList *list) {
   const char *reason = tensor_cores_accept(c, UNIT_MMA);
   if (!reason) reason = check_target(c, c->operands.items[0].type);
   if (reason) return reason;
-  pack_awkward_operands(c);
+  mma_pack_awkward_operands(c);
   int bytes = type_bytes(c->operands.items[0].type), depth = STEP_BYTES / bytes;
   Candidate base = candidate_create(c, UNIT_MMA, contraction_step_index(c, depth / 2));
-  base.contract.slice = 32 / bytes;
-  for (int i = 0; i < 2 * COUNT_OF(SHAPES); i++) {
-    Candidate candidate = candidate_copy(c, &base);
-    const char *refusal = fit_shape(c, &candidate, SHAPES[i / 2], depth >> i % 2);
-    if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
-    if (refusal) continue;
-    candidate_predict(c, &candidate, find_pace(c, &candidate));
-    candidates_insert(c->plan->arena, list, &candidate);
-  }
+  base.contract.slice = (int)int_max(SLICE_BYTES / bytes, LEAST_SLICE);
+  for (int i = 0; i < COUNT_OF(SHAPES); i++) add_shape(c, &base, SHAPES[i], list, &reason);
   if (!list->count) return reason;
   candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;

@@ -44,17 +44,25 @@ static void add_at_distance(const Contraction *c, const Candidate *candidate, Op
       LIST_PUSH(c->plan->arena, &operand->copy_order, axes->items[i]);
 }
 
-// The small power of two by which the main read's last subscript divides `index`, or 1.
-static int packing_of(const Term *read, const Symbol *index) {
+// The small power of two by which a subscript divides `index`, or 1.
+static int packing_of(const Poly *subscript, const Symbol *index) {
   enum { MOST_PACKING = 32 };
-  const Tensor *tensor = read ? read->read.tensor : NULL;
-  for (int packing = 2; tensor && tensor->rank && packing <= MOST_PACKING; packing *= 2)
-    if (!poly_uses(
-            poly_sub(read->read.subscripts[tensor->rank - 1], poly_div_int(index->poly, packing)),
-            index) &&
-        poly_uses(read->read.subscripts[tensor->rank - 1], index))
-      return packing;
+  for (int packing = 2; poly_uses(subscript, index) && packing <= MOST_PACKING; packing *= 2)
+    if (!poly_uses(poly_sub(subscript, poly_div_int(index->poly, packing)), index)) return packing;
   return 1;
+}
+
+int operand_packing(const Operand *operand, const Symbol *index) {
+  const Term *read = term_main_read(operand->term);
+  int packing = 1;
+  for (int d = 0; read && d < read->read.tensor->rank && packing == 1; d++)
+    packing = packing_of(read->read.subscripts[d], index);
+  return packing;
+}
+
+double operand_stored_bytes(const Operand *operand) {
+  const Term *read = term_main_read(operand->term);
+  return type_bytes(read ? read->type : operand->type) / (double)int_max(operand->packing, 1);
 }
 
 // A run of packed values is as long as fills the widest load, or as a thread's share of the tile.
@@ -91,8 +99,27 @@ void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand
   // Runs along a step are worth having even when they are loaded one element at a time, since
   // they share one address.
   if (first == candidate->contract.step_axis && dimension->parts.count == 1) operand->run = run;
-  int packing = packing_of(term_main_read(operand->term), dimension_fastest(dimension)->symbol);
+  int packing = operand_packing(operand, dimension_fastest(dimension)->symbol);
   if (packing > 1 && vector > 1) plan_packed_run(c, candidate, operand, packing);
+}
+
+void operand_plan_runs(const Contraction *c, const Candidate *candidate, Operand *operand,
+                       int run) {
+  const Dimension *step = &candidate->contract.dimensions.items[candidate->contract.step_axis];
+  const Axis *axis = dimension_fastest(step);
+  operand->copy_order = (AxisNumbers){0};
+  LIST_PUSH(c->plan->arena, &operand->copy_order, candidate->contract.step_axis);
+  for (int i = 0; i < operand->down.count; i++)
+    LIST_PUSH(c->plan->arena, &operand->copy_order, operand->down.items[i]);
+  operand->run = run;
+  dimension_align(c, step, operand->term, run);
+  int packing = operand_packing(operand, axis->symbol);
+  bool is_whole =
+      packing > 1 && packing <= run && class_require_multiple(&c->plan->class, axis->extent, run);
+  operand->packing = is_whole ? packing : 1;
+  if (is_whole)
+    class_align_rows(&c->plan->class, term_main_read(operand->term)->read.tensor,
+                     (int)int_min((int64_t)(run * operand_stored_bytes(operand)), WIDEST_ACCESS));
 }
 
 int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand) {

@@ -35,11 +35,7 @@ void operand_find_read(Operand *operand) {
 }
 
 const Symbol *operand_contiguous_index(const Contraction *c, const Operand *operand, Role role) {
-  const Term *read = term_main_read(operand->term);
-  for (int i = 0; i < c->axes[role].count; i++)
-    if (read_distance(read, c->axes[role].items[i].symbol) == 0)
-      return c->axes[role].items[i].symbol;
-  return NULL;
+  return read_contiguous_index(term_main_read(operand->term), &c->axes[role]);
 }
 
 const Axis *contraction_best_step(const Contraction *c) {
@@ -104,20 +100,9 @@ bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   return is_reused && has_many_products(c);
 }
 
-// The dimension whose subscript has the index, if only one does.
-static int dimension_of(const Term *read, const Symbol *index) {
-  int found = -1;
-  for (int d = 0; d < read->read.tensor->rank; d++) {
-    if (!poly_uses(read->read.subscripts[d], index)) continue;
-    if (found >= 0) return -1;
-    found = d;
-  }
-  return found;
-}
-
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
   if (term_has_window(operand->term))
-    return operand->read && dimension_of(operand->read, index) >= 0 &&
+    return operand->read && access_dimension(operand->read, index) >= 0 &&
            operand->read->read.tensor->rank < MAX_RANK;
   AxisList axes = contraction_used_axes(c, operand->term);
   for (int i = 0; i < axes.count; i++)
@@ -157,7 +142,7 @@ static Copy copy_of_operand(const Contraction *c, const Operand *operand, const 
 static Copy copy_of_array(const Contraction *c, const Term *read, const Symbol *index) {
   Arena *arena = c->plan->arena;
   Tensor *tensor = read->read.tensor;
-  int last = dimension_of(read, index);
+  int last = access_dimension(read, index);
   const Poly *own[MAX_RANK];
   Copy copy = {0};
   for (int i = 0; i < tensor->rank; i++) {
@@ -233,18 +218,13 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
   pad_rows(c, &copy, operand->type);
   if (splits) split_into_pieces(c, &copy, operand);
 
-  const Poly *dims[MAX_RANK], *own[MAX_RANK];
-  for (int d = 0; d < copy.axes.count; d++) {
-    dims[d] = copy.axes.items[d].extent;
-    own[d] = copy.axes.items[d].symbol->poly;
-  }
   const char *name =
       text_format(plan->arena, "%s_packed", operand->name ? operand->name : "operand");
-  Tensor *tensor = group_add_scratch(plan, c->group, name, operand->type, dims, copy.axes.count);
+  const Term *place = group_add_buffer(plan, c->group, name, operand->type, &copy.axes);
+  Tensor *tensor = place->read.tensor;
   Task *task = NEW(plan->arena, Task);
   *task = (Task){.name = tensor->name, .ordinal = 1, .span = c->task->span, .axes = copy.axes};
-  task->effect =
-      term_store(term_read(plan->terms, tensor, own), term_cast(copy.value, operand->type));
+  task->effect = term_store(place, term_cast(copy.value, operand->type));
   LIST_PUSH(plan->arena, &c->preparations, task);
 
   operand->read = term_read(plan->terms, tensor, copy.subscripts.items);

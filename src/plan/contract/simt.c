@@ -25,6 +25,7 @@ static const Shape PAIR_SHAPES[] = {
 
 enum {
   DEPTH = 16,             // of a step; at 8, barriers cost a tenth on an H100
+  THIN = 16,              // rows
   MOST_UNROLLED = 4096,   // instructions in a step, which must fit the instruction cache
   MOST_SLOTS = 1024,      // results in a thread; far more than registers hold
   MOST_POINTS = 1 << 20,  // in a block's step; far more than shared memory holds
@@ -112,7 +113,9 @@ static void shape_warps(const Contraction *c, Candidate *candidate, int slots) {
     const TiledAxis *axis = &candidate->tiling.items[i];
     if (axis->warp >= axis->thread) lanes = (int)int_max(1, lanes / (axis->warp / axis->thread));
   }
-  lanes /= share_lanes(c, candidate, ROLE_COLUMN, (int)int_gcd(lanes, LANES_ALONG_COLUMNS));
+  // A fold that stays within a warp needs no shared memory, which is worth a tenth to a short sum.
+  int along_columns = c->outer ? WARP_SIZE : LANES_ALONG_COLUMNS;
+  lanes /= share_lanes(c, candidate, ROLE_COLUMN, (int)int_gcd(lanes, along_columns));
   lanes /= share_lanes(c, candidate, ROLE_ROW, lanes);
   for (int role = 0; role < ROLE_COUNT; role++)
     lanes /= share_lanes(c, candidate, (Role)role, lanes);
@@ -353,7 +356,10 @@ static int choose_depth(const Contraction *c, const Candidate *candidate) {
   int step_axis = candidate_axes(c, candidate, ROLE_REDUCED).items[0];
   int64_t points = contraction_extent(c, candidate->tiling.items[step_axis].extent, ROLE_REDUCED);
   int64_t cost = slice_cost(c, candidate);
-  int depth = (c->axes[ROLE_ROW].count ? DEPTH : 2 * DEPTH) / words(c->body->type);
+  // A thin product waits for memory, and a longer step keeps more of it on the way.
+  bool is_thin = !c->axes[ROLE_ROW].count || (contraction_points(c, ROLE_ROW) <= THIN &&
+                                              candidate_block(candidate, ROLE_ROW) <= THIN);
+  int depth = (is_thin ? 2 * DEPTH : DEPTH) / words(c->body->type);
   while (depth > 4 && (cost * depth > MOST_UNROLLED || points % depth * 16 > points)) depth /= 2;
   return depth;
 }

@@ -79,7 +79,8 @@ static const char *check_pins(const Contraction *c, Unit unit) {
   const char *name = knob_info(KNOB_UNIT)->words[unit];
   if (knobs_has(c->pinned, KNOB_THREAD) || knobs_has(c->pinned, KNOB_ORDER))
     return text_format(c->plan->arena, "unit(%s) takes warp, and neither thread nor order", name);
-  for (int i = 0; i < c->operands.count && knobs_has(c->pinned, KNOB_SHARED); i++) {
+  for (int i = 0; i < c->operands.count && unit == UNIT_WGMMA && knobs_has(c->pinned, KNOB_SHARED);
+       i++) {
     const char *array = c->operands.items[i].name;
     if (array && !knobs_get(c->pinned, KNOB_SHARED, array, 0))
       return text_format(c->plan->arena, "unit(%s) needs %s in shared memory", name, array);
@@ -147,7 +148,7 @@ static int share_warp(const Contraction *c, Candidate *candidate, Role role, int
 
 static const char *check_side(const Contraction *c, const Candidate *candidate, Role role,
                               int warp) {
-  enum { MOST_POINTS = 1024, FRAGMENT = 16 };
+  enum { MOST_POINTS = 1024 };
   AxisNumbers axes = candidate_axes(c, candidate, role);
   const char *name = candidate->tiling.items[axes.items[0]].symbol->name;
   int block = candidate_block(candidate, role);

@@ -113,8 +113,32 @@ static const char *stage_operand(const Contraction *c, const Candidate *candidat
     return text_format(c->plan->arena,
                        "unit(wgmma) needs a multiple of %d points along the rows of %s", GROUP_ROWS,
                        operand->read->read.tensor->name);
-  operand->window = window_create(c->plan, &candidate->tiling, operand->read, &axes, box, false);
-  return operand->window ? NULL : "a strided tile would span more than 256 elements";
+  Window *window = window_create(c->plan, &candidate->tiling, operand->read, &axes, box, false);
+  if (!window) return "a strided tile would span more than 256 elements";
+  // wgmma itself would truncate.
+  window->map.rounds_to_tf32 = operand->type == TYPE_F32;
+  operand->window = window;
+  return NULL;
+}
+
+static bool has_short_box(const Contraction *c, const Operand *operand, const Symbol *step) {
+  return c->axes[operand->side].count == 1 && read_distance(operand->read, step) == 0;
+}
+
+// The accelerator fills a line with zeros more slowly than it loads one. So the box of a thin
+// operand stops short, and the rest of its tile holds anything.
+static void shorten_box(const Contraction *c, const Candidate *candidate, Operand *operand) {
+  enum { CORE_LINES = 8 };
+  if (!has_short_box(c, operand, candidate->tiling.items[candidate->contract.step_axis].symbol))
+    return;
+  const TiledAxis *side = &candidate->tiling.items[operand->down.items[0]];
+  int64_t lines = int_round_up(contraction_points(c, operand->side), CORE_LINES);
+  if (2 * lines > side->block ||
+      !class_require_within(&c->plan->class, side->extent, INT64_MIN, lines))
+    return;
+  Window *window = arena_copy(c->plan->arena, operand->window, 1, sizeof *window);
+  window->map.box[1] = (int)lines * window->map.steps[1];
+  operand->window = window;
 }
 
 // ---- Results ----
@@ -133,7 +157,8 @@ static bool stops_in_time(const Term *place, const TiledAxis *axis) {
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate,
                                    const Term *effect) {
-  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic) return NULL;
+  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check)
+    return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
   if (value->kind != TERM_CAST || value->operands.items[0]->type != TYPE_F32) return NULL;
@@ -247,6 +272,17 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
 }
 
+// Two consumers that end a tile together leave the tensor cores idle through both epilogues. The
+// ring has room for one to get this far ahead. On an H100 that gains up to 4%, but loses as much
+// where threads store their own results.
+static int choose_lead(const Candidate *candidate) {
+  enum { LEAST_ACCUMULATORS = 96 };
+  const ContractPlan *contract = &candidate->contract;
+  bool staggers = consumers_of(candidate) == 2 && contract->pieces == 1 &&
+                  contract->result_windows.count && accumulators_of(contract) >= LEAST_ACCUMULATORS;
+  return staggers ? contract->stages - 1 : 0;
+}
+
 static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpShape shape,
                              const Axis *step) {
   ContractPlan *contract = &candidate->contract;
@@ -262,7 +298,9 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
     refusal = stage_operand(c, candidate, &contract->operands.items[i]);
   if (refusal) return refusal;
   contract->result_windows = result_windows(c, candidate);
-  return choose_stages(c, candidate);
+  refusal = choose_stages(c, candidate);
+  contract->lead = choose_lead(candidate);
+  return refusal;
 }
 
 static const char *check_product(const Contraction *c, const Axis *step) {
@@ -271,11 +309,12 @@ static const char *check_product(const Contraction *c, const Axis *step) {
   if (contraction_points(c, ROLE_ROW) < GROUP_ROWS &&
       contraction_points(c, ROLE_COLUMN) < GROUP_ROWS)
     return "its matrices are smaller than one wgmma";
-  // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones.
+  // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones, or
+  // else a box that can be shortened.
   enum { THIN = 16, WIDE_TILE = 192 };
   int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
   if (rows <= THIN && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
-      !is_emulated(c))
+      !is_emulated(c) && !has_short_box(c, &c->operands.items[0], step->symbol))
     return "it has too few rows to fill one wgmma";
   if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))
     return "its reduced indices are each shorter than one wgmma";
@@ -311,6 +350,8 @@ const char *wgmma_candidates(Contraction *c, CandidateList *list) {
     candidates_insert(c->plan->arena, list, &candidate);
   }
   if (!list->count) return reason;
-  candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
+  Candidate *best = &list->items[0];
+  for (int i = 0; i < 2; i++) shorten_box(c, best, &best->contract.operands.items[i]);
+  candidate_align_epilogue(c, best, candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;
 }

@@ -83,8 +83,6 @@ static double cheapest_order(const Chain *chain, int *order) {
   return costs[all];
 }
 
-static const Term *times(const Term *x, const Term *y) { return x ? term_binary(OP_MUL, x, y) : y; }
-
 // A sum of nothing but a sum is one sum over both ranges.
 static const Term *sum_over(Range range, const Term *body) {
   RangeList ranges = {0};
@@ -104,7 +102,7 @@ static const Term *nest(const Chain *chain, const int *order, Type type) {
     const Term *product = NULL;
     for (int i = 0; i < factors.count; i++)
       if (term_uses(factors.items[i], range.symbol))
-        product = times(product, factors.items[i]);
+        product = term_times(product, factors.items[i]);
       else
         LIST_PUSH(chain->plan->arena, &rest, factors.items[i]);
     LIST_PUSH(chain->plan->arena, &rest,
@@ -112,7 +110,7 @@ static const Term *nest(const Chain *chain, const int *order, Type type) {
     factors = rest;
   }
   const Term *product = NULL;
-  for (int i = 0; i < factors.count; i++) product = times(product, factors.items[i]);
+  for (int i = 0; i < factors.count; i++) product = term_times(product, factors.items[i]);
   return product;
 }
 

@@ -23,8 +23,6 @@ static const Term *refuse(Deriver *deriver, const Term *term, const char *reason
   return term;
 }
 
-static const Term *times(const Term *x, const Term *y) { return x ? term_binary(OP_MUL, x, y) : y; }
-
 static const Term *handle_for(const Deriver *deriver, const char *name, const Term *term) {
   const Streamer *streamer = deriver->streamer;
   AxisList axes = {0};
@@ -163,19 +161,19 @@ static const Term *derive_sum(Deriver *deriver, const Term *sum) {
   for (int i = 0; i < factors.count; i++) {
     const Term *factor = factors.items[i];
     if (!term_uses(factor, deriver->stream->key.symbol))
-      outside = times(outside, factor);
+      outside = term_times(outside, factor);
     else if (!shift && (shift = about_maximum(deriver, factor, conditions)))
       continue;
     else if (factor->has_reduction || !deriver->stream->top)
       return refuse(deriver, sum, "a sum over the keys is not a multiple of exp(score - maximum)");
     else if (uses_new_axis(deriver, factor))
-      value = times(value, factor);
+      value = term_times(value, factor);
     else
-      weighting = times(weighting, factor);
+      weighting = term_times(weighting, factor);
   }
   deriver->has_moved_factors |= outside != NULL;
   return term_binary(OP_MUL, name_sum(deriver, sum, value, weighting),
-                     times(outside, shift ? shift : sum));
+                     term_times(outside, shift ? shift : sum));
 }
 
 static const Term *derive_reduction(const Term *term, void *context) {
@@ -215,7 +213,7 @@ static const char *split_first_product(Deriver *deriver) {
     const Term **side = !term_uses(factor, depth->symbol)       ? &outside
                         : term_uses(factor, stream->key.symbol) ? &stream->keys.term
                                                                 : &stream->queries.term;
-    *side = times(*side, factor);
+    *side = term_times(*side, factor);
   }
   if (!stream->queries.term || !stream->keys.term)
     return "the first reduction is not a product of rows and keys";

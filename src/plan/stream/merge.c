@@ -15,21 +15,13 @@ static const Term *add_buffer(const Merger *merger, const char *suffix, Type typ
                               const AxisList *axes, bool has_parts) {
   Streamer *streamer = merger->streamer;
   Plan *plan = streamer->plan;
-  const Poly *dims[MAX_RANK];
-  const Poly *subscripts[MAX_RANK];
-  int rank = 0;
-  if (has_parts) {
-    dims[rank] = range_extent(merger->parts);
-    subscripts[rank++] = merger->parts.symbol->poly;
-  }
-  for (int i = 0; i < axes->count; i++) {
-    dims[rank] = axes->items[i].extent;
-    subscripts[rank++] = axes->items[i].symbol->poly;
-  }
+  AxisList all = {0};
+  if (has_parts)
+    LIST_PUSH(plan->arena, &all, (Axis){merger->parts.symbol, range_extent(merger->parts)});
+  for (int i = 0; i < axes->count; i++) LIST_PUSH(plan->arena, &all, axes->items[i]);
   const char *result = effect_store(streamer->stream->effect)->store.place->read.tensor->name;
   const char *name = text_format(plan->arena, "%s_%s", result, suffix);
-  return term_read(plan->terms, group_add_scratch(plan, streamer->group, name, type, dims, rank),
-                   subscripts);
+  return group_add_buffer(plan, streamer->group, name, type, &all);
 }
 
 static void add_launch(const Merger *merger, const AxisList *axes, const Term *effect) {

@@ -5,8 +5,7 @@
 #include "plan/stream/steps.h"
 
 enum {
-  WIDEST_LINE = 256, // a thread holds half as many sums, in registers
-  FRAGMENT = 16,
+  WIDEST_LINE = 256,             // a thread holds half as many sums, in registers
   MOST_REGISTER_BYTES = 4 * 208, // for a thread's scores, weights and sums together
   LEAST_STEPS_IN_PART = 8,
   MOST_PARTS = 64,

@@ -10,10 +10,10 @@ typedef struct {
   Plan *plan;
   Group *group;
   StreamPlan *stream;
-  int count;                         // of the offered tasks that it takes
-  AxisList axes;                     // of the task with the second product
-  AxisList rows;                     // those among them that only the first operand uses
-  const Term *first_product, *value; // before their factors are sorted out
+  int count;         // of the offered tasks that it takes
+  AxisList axes;     // of the task with the second product
+  AxisList rows;     // those among them that only the first operand uses
+  const Term *value; // before its factors are sorted out
   Remarks rewrites;
 } Streamer;
 

@@ -301,6 +301,10 @@ const Term *term_binary(Op op, const Term *x, const Term *y) {
   return term_apply(op, (const Term *[MAX_ARITY]){x, y});
 }
 
+const Term *term_times(const Term *x, const Term *y) {
+  return x && y ? term_binary(OP_MUL, x, y) : x ? x : y;
+}
+
 const Term *term_select(const Term *condition, const Term *yes, const Term *no) {
   if (condition->kind == TERM_CONSTANT) return condition->constant.i ? yes : no;
   if (yes == no && !condition->has_check) return yes;
