@@ -8,6 +8,9 @@
 // proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.
 TaskList translate_program(Plan *plan);
 
+// Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
+void recognise_prefixes(const TaskList *tasks);
+
 // Leaves a sum over a product of several arrays nested, where that is much cheaper.
 void order_chains(Plan *plan, const TaskList *tasks);
 

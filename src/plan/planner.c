@@ -27,7 +27,10 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
 
 static TaskList rewrite_program(Plan *plan, Pins *pins) {
   TaskList tasks = translate_program(plan);
-  if (!(plan->switched_off & SWITCH_OFF_REWRITES)) order_chains(plan, &tasks);
+  if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
+    recognise_prefixes(&tasks);
+    order_chains(plan, &tasks);
+  }
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   inline_definitions(plan, pins, &tasks);
