@@ -262,9 +262,28 @@ static const Poly *for_parts(const Team *team, const Poly *first, int step) {
                    UNROLL_AUTO);
 }
 
+// Each block has its own total in all of its members, who share out the sending.
+static void combine_blocks(Team *team, AccumulatorList accumulators) {
+  Team within = *team, across = *team;
+  within.blocks = 1;
+  within.block = across.part = build_int(team->b, 0);
+  within.combines_blocks_first = across.combines_blocks_first = false;
+  team_combine(&within, accumulators);
+  across.lane = team_member(team);
+  across.lanes = team_size(team);
+  across.parts = 1;
+  across.lane_bits.count = 0;
+  team_combine(&across, accumulators);
+  team->has_met = true;
+}
+
 void team_combine(Team *team, AccumulatorList accumulators) {
   Builder *b = team->b;
   if (!accumulators.count) return;
+  if (team->combines_blocks_first) {
+    combine_blocks(team, accumulators);
+    return;
+  }
   combine_lanes(team, accumulators);
   if (team->parts * team->blocks == 1) return;
   Exchange *exchanges = exchanges_declare(team, accumulators);
@@ -273,7 +292,7 @@ void team_combine(Team *team, AccumulatorList accumulators) {
   else
     send_to_block(team, accumulators, exchanges);
 
-  bool is_alone = team->parts * team->blocks <= MOST_READ_ALONE;
+  bool is_alone = team->parts * team->blocks <= MOST_READ_ALONE || !team->lane_bits.count;
   reset(team, accumulators);
   const Poly *part =
       for_parts(team, is_alone ? build_int(b, 0) : team->lane, is_alone ? 1 : team->lanes);

@@ -28,7 +28,8 @@ typedef struct {
 
   int blocks; // of a cluster, if the team spans one; otherwise 1
   const Poly *block;
-  bool has_met; // the cluster's blocks are known to have started
+  bool combines_blocks_first; // so that the cluster exchanges one result for each block
+  bool has_met;               // the cluster's blocks are known to have started
 } Team;
 
 Team team_create(Builder *b, const Layout *layout, int axis, const Poly *thread, PolyList slots);

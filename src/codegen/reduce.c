@@ -355,6 +355,7 @@ static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   }
   r->tile = row_tile_create(scope, group, &r->program->space, plan->vector, number);
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
+  r->tile.team.combines_blocks_first = plan->combines_blocks_first;
   r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
   for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
   r->sweep = sweep_create(&r->tile, plan, part);

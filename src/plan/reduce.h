@@ -62,10 +62,11 @@ typedef enum {
 struct ReducePlan {
   RowProgram program;
   int vector;
-  int split;       // blocks that share a row
-  bool is_cluster; // they form a cluster; otherwise each sweep ends a launch
-  // Otherwise a launch that does nothing but combine their results has this shape, and `merges`
-  // says that they are too many for every block of a later sweep to combine for itself.
+  int split;                  // blocks that share a row
+  bool is_cluster;            // they form a cluster; otherwise each sweep ends a launch
+  bool combines_blocks_first; // before the cluster; else each warp's result goes to every block
+  // With no cluster, a launch that does nothing but combine their results has this shape, and
+  // `merges` says that they are too many for every block of a later sweep to combine for itself.
   Tiling merge_tiling;
   Layout merge_layout;
   bool merges;

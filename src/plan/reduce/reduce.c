@@ -10,7 +10,8 @@
 #include "plan/map.h"
 
 enum {
-  MOST_HELD = 128, // elements in each thread
+  MOST_HELD = 128,           // elements in each thread
+  MOST_SENT_TO_CLUSTER = 64, // results from each block, for each fold
   MERGING_BLOCK = 512,
   MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
   MERGED_PARTS = 4, // that one thread takes in turn
@@ -196,6 +197,12 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
                             &reduce->prefetch);
 }
 
+// The groups of a row's threads that shuffles cannot join.
+static int count_parts(const Group *group, RowShape shape) {
+  int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
+  return shape.column.threads / layout_lanes(&group->layout, column);
+}
+
 // An upper bound: each fold has a slot for each row and each warp's worth of its threads.
 static int64_t exchange_bytes(const ReducePlan *reduce, const Group *group, RowShape shape) {
   int64_t bytes = 0;
@@ -203,9 +210,9 @@ static int64_t exchange_bytes(const ReducePlan *reduce, const Group *group, RowS
     const Fold *fold = reduce->program.folds.items[i];
     bytes += type_bytes(fold->body->type) + (monoid_finds_index(fold->monoid) ? 8 : 0);
   }
-  int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
-  int parts = shape.column.threads / layout_lanes(&group->layout, column);
-  parts *= reduce->is_cluster ? reduce->split : 1;
+  int parts = count_parts(group, shape);
+  if (reduce->is_cluster)
+    parts = reduce->combines_blocks_first ? parts + reduce->split : parts * reduce->split;
   int64_t padding = 32 * reduce->program.folds.count;
   return parts > 1 ? bytes * parts * shape.row.threads * shape.row.each + padding : 0;
 }
@@ -300,10 +307,9 @@ static const char *leave_to_map(const Plan *plan, const Group *group, const Fusi
                      (long long)space->rows, (long long)space->length);
 }
 
-static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, RowShape *shape) {
+static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
+                                const RowProgram *running, ReduceChoice choice, RowShape *shape) {
   const RowProgram *program = &reduce->program;
-  RowProgram running = row_program_with_followers(plan, program);
-  ReduceChoice choice = reduce_choose(plan, program, &running, choose_vector(plan, program));
   const char *refusal = row_shape_tile(plan, group, &program->space, &choice.shape);
   if (!refusal) refusal = set_split(plan, group, reduce, choice);
   if (refusal) return refusal;
@@ -314,12 +320,33 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
 
   set_runs(plan, group, reduce, *shape);
   group->layout = row_tiling_layout(plan->arena, &group->tiling);
-  refusal = set_residence(plan, group, reduce, &running, choice);
+  int parts = count_parts(group, *shape);
+  reduce->combines_blocks_first =
+      reduce->is_cluster && parts > 1 &&
+      parts * shape->row.threads * shape->row.each > MOST_SENT_TO_CLUSTER;
+  refusal = set_residence(plan, group, reduce, running, choice);
   if (!refusal) refusal = set_prefetch(plan, group, reduce, *shape);
   if (refusal) return refusal;
   int64_t bytes =
       exchange_bytes(reduce, group, *shape) + staged_step_bytes(reduce, *shape) * reduce->steps;
   return plan_check_block(plan, layout_threads(&group->layout), bytes);
+}
+
+// Many folds may not fit the shared memory of the automatic choice. A plainer one is still far
+// faster than the thread for each row that refusing would lead to.
+static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, RowShape *shape) {
+  RowProgram running = row_program_with_followers(plan, &reduce->program);
+  ReduceChoice choice =
+      reduce_choose(plan, &reduce->program, &running, choose_vector(plan, &reduce->program));
+  const ReducePlan untouched = *reduce;
+  const Knobs chosen = knobs_copy(plan->arena, &group->chosen);
+  const char *refusal = apply_choice(plan, group, reduce, &running, choice, shape);
+  if (!refusal) return NULL;
+  *reduce = untouched;
+  group->chosen = chosen;
+  choice.is_staged = choice.wants_cluster = false;
+  choice.shape.vector = choice.shape.row.each = 1;
+  return apply_choice(plan, group, reduce, &running, choice, shape) ? refusal : NULL;
 }
 
 const char *reduce_plan(const Offer *offer, Group *group) {
