@@ -1,4 +1,5 @@
 // What a map's accesses look like: along which axes they run, and which of them overlap.
+#include "base/integer.h"
 #include "plan/map/steps.h"
 
 const Poly *access_step(const Term *access, const Symbol *axis) {
@@ -60,6 +61,55 @@ bool map_has_overlap(const Mapper *mapper, const Symbol *axis) {
     }
   }
   return false;
+}
+
+// How many values of an index a thread's unrolled code covers.
+static int64_t unrolled_span(const Mapper *mapper, const Symbol *symbol) {
+  const Tiling *tiling = &mapper->group->tiling;
+  const Term *sliding = mapper->map->sliding;
+  for (int i = 0; i < tiling->count; i++)
+    if (tiling->items[i].symbol == symbol) return tiling->items[i].thread;
+  for (int i = 0; sliding && i < sliding->bound.count; i++)
+    if (sliding->bound.items[i] == symbol) return mapper->map->steps[i];
+  return is_window_index(mapper, symbol) ? int_max(poly_interval(symbol->high).high + 1, 1) : 1;
+}
+
+int64_t map_window_elements(const Mapper *mapper) {
+  int64_t most = 0;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = read_without_edges(mapper->reads.items[i]);
+    int64_t elements = 1;
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const SymbolList *symbols = &read->read.subscripts[d]->symbols;
+      int64_t extent = 1;
+      for (int n = 0; n < symbols->count; n++)
+        extent += unrolled_span(mapper, symbols->items[n]) - 1;
+      elements = int_min(elements * extent, INT32_MAX);
+    }
+    most = int_max(most, elements);
+  }
+  return most;
+}
+
+static const Term *without_fallback(const Term *term, void *context) {
+  (void)context;
+  return padded_read(term) ? term->operands.items[1] : term;
+}
+
+// A window holds the fallbacks, so their tests cost nothing at each point.
+static int64_t cost_in_window(const Term *term) {
+  return term_cost(term_rewrite(term, without_fallback, NULL));
+}
+
+int64_t map_unrolled_cost(const Mapper *mapper) {
+  const Term *sliding = mapper->map->sliding;
+  int64_t cost = sliding ? cost_in_window(sliding->operands.items[0]) : 0;
+  for (int i = 0; sliding && i < sliding->bound.count; i++) cost *= mapper->map->steps[i];
+  for (int i = 0; !sliding && i < mapper->group->tasks.count; i++)
+    cost += cost_in_window(mapper->group->tasks.items[i]->effect);
+  for (int i = 0; i < mapper->group->tiling.count; i++)
+    cost = int_min(cost, INT32_MAX) * mapper->group->tiling.items[i].thread;
+  return cost;
 }
 
 bool map_is_serial(const Mapper *mapper) {

@@ -122,6 +122,30 @@ static bool needs_host_loop(const Task *task) {
   return false;
 }
 
+// The long axis along which the task stores consecutive elements of one of the caller's arrays.
+static const Axis *stored_along(Fusion *fusion, const Task *task) {
+  const Term *place = task_store(task)->store.place;
+  for (int i = 0; place->read.tensor->array && i < fusion->axes.count; i++) {
+    const Axis *axis = &fusion->axes.items[i];
+    if (access_is_contiguous(place, axis->symbol) &&
+        !class_at_most(&fusion->plan->class, axis->extent, SHORT_AXIS - 1))
+      return axis;
+  }
+  return NULL;
+}
+
+// Neighbouring threads can follow only one axis, and stores across it would waste most of each
+// sector.
+static bool stores_across(Fusion *fusion, const Task *task) {
+  const Axis *own =
+      fusion->leaves.count && fusion->axes.count > 1 ? stored_along(fusion, task) : NULL;
+  for (int i = 0; own && i < fusion->leaves.count; i++) {
+    const Axis *other = stored_along(fusion, fusion->leaves.items[i]);
+    if (other) return other != own;
+  }
+  return false;
+}
+
 static const char *add_leaf(Fusion *fusion, const Task *task, SymbolList loops, Task **added) {
   Arena *arena = fusion->plan->arena;
   const char *label = task_label(arena, task);
@@ -135,6 +159,8 @@ static const char *add_leaf(Fusion *fusion, const Task *task, SymbolList loops, 
   Task *own = *added =
       fusion->leaves.count ? share_axes(fusion, task) : arena_copy(arena, task, 1, sizeof *task);
   if (!own) return text_format(arena, "%s runs over other points", label);
+  if (!loops.count && stores_across(fusion, own))
+    return text_format(arena, "%s is stored along another axis", label);
   own->loops = loops;
   if (needs_host_loop(own))
     return text_format(arena, "the sizes of %s change from one iteration to the next", label);

@@ -48,10 +48,10 @@ const char *map_plan(const Offer *offer, Group *group) {
 
   map_arrange_axes(&mapper);
   map_keep_in_registers(&mapper);
-  if (!mapper.map->has_loop) mapper.map->sliding = map_find_sliding(group->tasks.items[0]);
+  mapper.map->sliding = map_choose_sliding(&mapper);
   refusal = map_choose_bins(&mapper);
-  if (!refusal) refusal = map_choose_tiling(&mapper);
   if (!refusal && mapper.map->sliding) refusal = map_choose_steps(&mapper);
+  if (!refusal) refusal = map_choose_tiling(&mapper);
   if (!refusal) refusal = map_choose_staging(&mapper);
   if (refusal) return refusal;
   mapper.map->prefetched_steps = map_choose_prefetched_steps(&mapper);

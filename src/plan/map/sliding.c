@@ -6,6 +6,7 @@
 
 // Measured on an H100.
 enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, ROW_STEP = 16, LONGEST_OUTER_STEP = 4 };
+enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -27,20 +28,45 @@ static bool slides(const Term *reduction, const Symbol *index, const AxisList *a
   return false;
 }
 
+static bool is_sliding(const Term *reduction, const AxisList *axes) {
+  if (monoid_finds_index(reduction->monoid) ||
+      term_has_large_reduction(reduction->operands.items[0]))
+    return false;
+  bool has_any = false;
+  for (int i = 0; i < reduction->bound.count; i++) {
+    if (!range_extent(term_range(reduction, i))) return false;
+    has_any |= slides(reduction, reduction->bound.items[i], axes);
+  }
+  return has_any;
+}
+
 const Term *map_find_sliding(const Task *task) {
   TermList outer = {0};
   if (!task->effect || !term_outer_reductions(task->effect, &outer) || outer.count != 1)
     return NULL;
-  const Term *reduction = outer.items[0];
-  if (monoid_finds_index(reduction->monoid) ||
-      term_has_large_reduction(reduction->operands.items[0]))
+  return is_sliding(outer.items[0], &task->axes) ? outer.items[0] : NULL;
+}
+
+// A window that could be unrolled whole is taken in steps too if a schedule gives it some, or if it
+// is fairly long and a thread's run of channels would multiply it.
+const Term *map_choose_sliding(const Mapper *mapper) {
+  if (mapper->map->has_loop || !mapper->axes.count) return NULL;
+  const Task *task = mapper->group->tasks.items[0];
+  if (term_has_large_reduction(task->effect))
+    return map_find_sliding(&(Task){.axes = mapper->axes, .effect = task->effect});
+  TermList reductions = term_find(task->effect, TERM_REDUCE);
+  if (reductions.count != 1 || task->effect->kind != TERM_STORE) return NULL;
+  const Term *reduction = reductions.items[0];
+  TermList certain = term_certain_subterms(task->effect);
+  if (!term_list_has(&certain, reduction) || term_find(task->effect, TERM_BIND).count ||
+      !is_sliding(reduction, &mapper->axes))
     return NULL;
-  bool is_sliding = false;
-  for (int i = 0; i < reduction->bound.count; i++) {
-    if (!range_extent(term_range(reduction, i))) return NULL;
-    is_sliding |= slides(reduction, reduction->bound.items[i], &task->axes);
-  }
-  return is_sliding ? reduction : NULL;
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (knobs_get(&mapper->group->pinned, KNOB_BLOCK, reduction->bound.items[i]->name, 0))
+      return reduction;
+  bool is_multiplied = term_constant_points(reduction) > LONGEST_UNROLLED_ACROSS_CHANNELS &&
+                       !map_has_overlap(mapper, mapper->axes.items[0].symbol);
+  return is_multiplied ? reduction : NULL;
 }
 
 // A step of at most `most` that leaves little of the last one unused.

@@ -37,11 +37,19 @@ bool map_wants_shared_tile(Mapper *mapper, const Term *read);
 bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
 // Whether the access touches memory, and other elements at every point.
 bool map_streams(const Mapper *mapper, const Term *access);
+// For the tiling so far: about the most elements of one array that a thread holds at once, and
+// about the instructions that its points unroll to.
+int64_t map_window_elements(const Mapper *mapper);
+int64_t map_unrolled_cost(const Mapper *mapper);
 // A thread that loops or reduces alone has work enough in one point.
 bool map_is_serial(const Mapper *mapper);
 
 // axes.c: puts the axes in the order that memory has them, and merges those that it allows.
 void map_arrange_axes(Mapper *mapper);
+
+// sliding.c: finds the window to take in steps, or null; and then chooses those.
+const Term *map_choose_sliding(const Mapper *mapper);
+const char *map_choose_steps(Mapper *mapper);
 
 // bins.c: chooses which scatters have private bins.
 const char *map_choose_bins(Mapper *mapper);
@@ -49,9 +57,6 @@ const char *map_choose_bins(Mapper *mapper);
 // vector.c and tile.c: the second takes the first's width, and chooses the tiling and the layout.
 int map_choose_vector(Mapper *mapper);
 const char *map_choose_tiling(Mapper *mapper);
-
-// sliding.c: chooses the steps through `sliding`.
-const char *map_choose_steps(Mapper *mapper);
 
 // memory.c: chooses what goes into shared and constant memory.
 const char *map_choose_staging(Mapper *mapper);

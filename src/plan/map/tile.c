@@ -91,14 +91,15 @@ static bool shape_interleaved(Tiler *tiler) {
 // A thread takes a pair of it, and a patch of the two axes that have one.
 static bool shape_channels_last(Tiler *tiler) {
   TiledAxis *axes = tiler->tiling->items;
-  if (tiler->tiling->count < 3 || map_has_overlap(tiler->mapper, axes[0].symbol) ||
-      !map_has_overlap(tiler->mapper, axes[1].symbol) ||
-      !map_has_overlap(tiler->mapper, axes[2].symbol))
+  if (tiler->tiling->count < 2 || map_has_overlap(tiler->mapper, axes[0].symbol) ||
+      !map_has_overlap(tiler->mapper, axes[1].symbol))
     return false;
+  bool has_two = tiler->tiling->count > 2 && map_has_overlap(tiler->mapper, axes[2].symbol);
+  if (!has_two && !tiler->mapper->map->sliding) return false;
   axes[0].thread =
       (int)int_min(axes[0].thread, type_bytes(tiler->mapper->places.items[0]->type) < 4 ? 2 : 1);
-  axes[1].thread = fit(tiler, axes[1].extent, STENCIL_ROWS);
-  axes[2].thread = fit(tiler, axes[2].extent, 2 * (int64_t)STENCIL_ROWS);
+  axes[1].thread = fit(tiler, axes[1].extent, has_two ? STENCIL_ROWS : 8 * STENCIL_ROWS);
+  if (has_two) axes[2].thread = fit(tiler, axes[2].extent, 2 * (int64_t)STENCIL_ROWS);
   tiler->threads = THREADS / 2;
   return true;
 }
@@ -150,6 +151,21 @@ static void shape_stream(Tiler *tiler) {
     tiler->tiling->items[1].thread = fit(tiler, tiler->tiling->items[1].extent, repeats);
 }
 
+// Takes points from the axis that has most, until a thread's window fits its registers and its code
+// is short enough to compile in a second or two.
+static void trim_points(Tiler *tiler) {
+  enum { MOST_UNROLLED_COST = 10000 };
+  TiledAxis *axes = tiler->tiling->items;
+  while (map_window_elements(tiler->mapper) > LARGEST_WINDOW ||
+         map_unrolled_cost(tiler->mapper) > MOST_UNROLLED_COST) {
+    TiledAxis *fullest = &axes[tiler->tiling->count - 1];
+    for (int i = tiler->tiling->count - 2; i >= 0; i--)
+      if (axes[i].thread > fullest->thread && (i > 0 || fullest->thread == 1)) fullest = &axes[i];
+    if (fullest->thread == 1) return;
+    fullest->thread /= 2;
+  }
+}
+
 static void wish_points(Tiler *tiler) {
   Mapper *mapper = tiler->mapper;
   if (!tiler->tiling->count || map_is_serial(mapper)) return;
@@ -158,10 +174,10 @@ static void wish_points(Tiler *tiler) {
   if (shape_transpose(tiler)) return;
   const Target *target = &mapper->plan->target;
   int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
-  if (class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave))
-    return;
-  if (!shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler))
+  if (!class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave) &&
+      !shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler))
     shape_stream(tiler);
+  trim_points(tiler);
 }
 
 // ---- Completing what the schedule leaves open ----
