@@ -221,6 +221,8 @@ Pace tensor_cores_pace(const Contraction *c, const Candidate *candidate, double 
   double fetched = fmin(rows, (double)contraction_points(c, ROLE_ROW)) +
                    fmin(columns, (double)contraction_points(c, ROLE_COLUMN));
   double copying = fetched * contract->pieces * type_bytes(type) / (3 * target->bytes_per_second);
+  // The warps that multiply also issue mma's copies, which therefore never hide completely.
+  if (contract->unit == UNIT_MMA) computing += 0.1 * copying;
   double epilogue = (double)(term_cost(contract->effect) - term_cost(c->reduction)) + 4;
   double storing = rows * columns * epilogue * 2 / target->f32_flops * target->multiprocessors;
   double per_tile = storing + 0.4e-6;
