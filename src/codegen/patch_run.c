@@ -3,8 +3,6 @@
 #include "base/integer.h"
 #include "codegen/patch.h"
 
-enum { WIDEST_ACCESS = 16, NARROWEST_ACCESS = 4 };
-
 // A place whose stores are held back.
 typedef struct {
   const Term *place;

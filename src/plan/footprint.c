@@ -5,7 +5,6 @@
 
 // A symbol may step over this many elements and still be part of a box, as a strided read does.
 enum { WIDEST_GAP = 2 };
-enum { WIDEST_ACCESS = 16, NARROWEST_ACCESS = 4 };
 
 static int64_t symbol_extent(const Symbol *symbol) { return poly_interval(symbol->high).high + 1; }
 

@@ -47,6 +47,17 @@ int knobs_get(const Knobs *knobs, Knob knob, const char *name, int otherwise) {
   return entry ? entry->value : otherwise;
 }
 
+bool knob_takes_indices(Knob knob) {
+  return knob_info(knob)->form == KNOB_FORM_PER_INDEX ||
+         knob_info(knob)->form == KNOB_FORM_INDEX_LIST;
+}
+
+bool knobs_name_index(const Knobs *knobs, const char *name) {
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knob_takes_indices(knob) && knobs_get(knobs, knob, name, 0)) return true;
+  return false;
+}
+
 void knobs_set(Arena *arena, Knobs *knobs, Knob knob, const char *name, int value) {
   KnobSetting *setting = &knobs->settings[knob];
   KnobEntry *entry = find(setting, name);

@@ -49,6 +49,7 @@ typedef struct {
 } KnobInfo;
 
 const KnobInfo *knob_info(Knob knob);
+bool knob_takes_indices(Knob knob);
 
 // In the order of the words of `skeleton` and `unit`. Skeletons are tried in this order too.
 typedef enum {
@@ -79,6 +80,8 @@ typedef struct {
 bool knobs_has(const Knobs *knobs, Knob knob);
 // The value for `name`, which is null for a lone number or word, or `otherwise` if there is none.
 int knobs_get(const Knobs *knobs, Knob knob, const char *name, int otherwise);
+// Whether any knob has an entry for the index.
+bool knobs_name_index(const Knobs *knobs, const char *name);
 // Adds or replaces an entry.
 void knobs_set(Arena *arena, Knobs *knobs, Knob knob, const char *name, int value);
 // Sets a list with nothing in it yet.

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "ir/target.h"
 
-static void add_digit(Arena *arena, DigitList *digits, int axis, int extent, int stride) {
+void digits_add(Arena *arena, DigitList *digits, int axis, int extent, int stride) {
   if (extent > 1) LIST_PUSH(arena, digits, (Digit){axis, extent, stride});
 }
 
@@ -18,10 +18,10 @@ Layout layout_from_tiling(Arena *arena, const Tiling *tiling) {
     int span = axis.warp ? axis.warp : axis.block;
     int run = axis.run ? axis.run : 1;
     int lanes = span / axis.thread;
-    add_digit(arena, &layout.slot, i, lanes > 1 ? run : axis.thread, 1);
-    add_digit(arena, &layout.thread, i, lanes, run);
-    if (lanes > 1) add_digit(arena, &runs, i, axis.thread / run, run * lanes);
-    add_digit(arena, &warps, i, axis.block / span, span);
+    digits_add(arena, &layout.slot, i, lanes > 1 ? run : axis.thread, 1);
+    digits_add(arena, &layout.thread, i, lanes, run);
+    if (lanes > 1) digits_add(arena, &runs, i, axis.thread / run, run * lanes);
+    digits_add(arena, &warps, i, axis.block / span, span);
   }
   for (int i = 0; i < runs.count; i++) LIST_PUSH(arena, &layout.slot, runs.items[i]);
   for (int i = 0; i < warps.count; i++) LIST_PUSH(arena, &layout.thread, warps.items[i]);

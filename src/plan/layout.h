@@ -14,6 +14,9 @@ typedef struct {
 } Digit;
 typedef LIST(Digit) DigitList;
 
+// Appends a digit, unless its extent is 1.
+void digits_add(Arena *arena, DigitList *digits, int axis, int extent, int stride);
+
 typedef struct {
   DigitList thread, slot;
 } Layout;

@@ -5,7 +5,6 @@
 #include "plan/skeleton.h"
 
 enum {
-  WIDEST_ACCESS = 16, // bytes
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
   FINELY_ROUNDED = 32768,

@@ -25,7 +25,8 @@ typedef struct {
 // The columns are one range of any kind, or several that all have a range_extent().
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies);
 
-enum { LINE_BYTES = 128 }; // of a cache line: the least that neighbouring threads should read
+// Threads, measured on an H100. With more, a multiprocessor has no other block to run at a barrier.
+enum { SMALL_BLOCK = 128, USUAL_BLOCK = 256, LARGE_BLOCK = 512 };
 
 // The length, rounded up to a power of two or, if it is long, to three quarters of one.
 int64_t row_space_capacity(const RowSpace *space);

@@ -3,9 +3,7 @@
 
 static bool contains(const Term *term, const Term *part) {
   TermList subterms = term_subterms(term);
-  for (int i = 0; i < subterms.count; i++)
-    if (subterms.items[i] == part) return true;
-  return false;
+  return term_list_has(&subterms, part);
 }
 
 bool running_is_exponentials(const Term *body, const Term *x, const Term *top) {

@@ -8,13 +8,8 @@
 
 // Measured on an H100.
 enum {
-
-  SECTOR_BYTES = 32,
-  LOOP_BYTES = 64,   // of totals in each thread
-  CHAIN_BYTES = 256, // more, because a block that waits has no loads in flight
-  SMALL_BLOCK = 128,
-  USUAL_BLOCK = 256,
-  LARGE_BLOCK = 512,
+  LOOP_BYTES = 64,       // of totals in each thread
+  CHAIN_BYTES = 256,     // more, because a block that waits has no loads in flight
   SPARE_REGISTERS = 32,  // that a thread needs beside its totals
   THREADS_TO_FILL = 384, // on each multiprocessor
   LEAST_CHAINED_STEPS = 8,
@@ -87,7 +82,8 @@ static RowShape shape_lengthwise(const ScanPlan *scan, int vector, Carry carry) 
   int64_t capacity = int_ceil_power_of_two(space->length);
   if (carry == CARRY_CHAIN)
     return (RowShape){{1, 1}, {SMALL_BLOCK, elements_in(scan, CHAIN_BYTES)}, vector};
-  int64_t for_lines = int_clamp(capacity / vector, 1, LINE_BYTES / (vector * space->element_bytes));
+  int64_t for_lines =
+      int_clamp(capacity / vector, 1, CACHE_LINE_BYTES / (vector * space->element_bytes));
   int most = (int)int_max(elements_in(scan, LOOP_BYTES), vector);
   if (capacity > most * USUAL_BLOCK && capacity <= 2 * most * LARGE_BLOCK)
     return (RowShape){{1, 1}, {(int)(capacity / most / 2), 2 * most}, vector};
@@ -101,7 +97,7 @@ static RowShape shape_crosswise(const Plan *plan, const ScanPlan *scan, int vect
   int64_t capacity = int_ceil_power_of_two(space->length), runs = int_ceil_div(space->rows, vector);
   int bytes = carry == CARRY_CHAIN ? CHAIN_BYTES : 2 * LOOP_BYTES;
   int each = (int)int_clamp(elements_in(scan, bytes) / int_max(vector, 2), 1, capacity);
-  int64_t narrowest = int_min(LINE_BYTES / (vector * space->element_bytes), WARP_SIZE);
+  int64_t narrowest = int_min(CACHE_LINE_BYTES / (vector * space->element_bytes), WARP_SIZE);
   narrowest = int_min(narrowest, int_ceil_power_of_two(runs));
   int64_t along = int_ceil_power_of_two(2 * threads_to_fill(plan) / runs);
   along = int_min(int_min(along, USUAL_BLOCK / narrowest), capacity / each);
@@ -134,10 +130,6 @@ static int choose_vector(Plan *plan, ScanPlan *scan) {
 
 // ---- The layout ----
 
-static void add_digit(Arena *arena, DigitList *digits, int axis, int extent, int stride) {
-  if (extent > 1) LIST_PUSH(arena, digits, (Digit){axis, extent, stride});
-}
-
 // The lanes of a warp hold one stretch of a row between them, so that they can scan it by shuffles
 // and meet the other warps only once.
 static Layout scan_layout(Arena *arena, const Tiling *tiling, bool is_lengthwise) {
@@ -147,16 +139,17 @@ static Layout scan_layout(Arena *arena, const Tiling *tiling, bool is_lengthwise
   Layout plain = layout_from_tiling(arena, tiling);
   int lanes = layout_lanes(&plain, axis), row_threads = row ? row->block / row->thread : 1;
 
-  if (row_axis == 0) add_digit(arena, &layout.thread, row_axis, row_threads, row->run);
-  add_digit(arena, &layout.thread, axis, lanes, column->run);
-  add_digit(arena, &layout.thread, axis, column->block / column->thread / lanes,
-            lanes * column->thread);
-  if (row_axis == 1) add_digit(arena, &layout.thread, row_axis, row_threads, row->run);
+  if (row_axis == 0) digits_add(arena, &layout.thread, row_axis, row_threads, row->run);
+  digits_add(arena, &layout.thread, axis, lanes, column->run);
+  digits_add(arena, &layout.thread, axis, column->block / column->thread / lanes,
+             lanes * column->thread);
+  if (row_axis == 1) digits_add(arena, &layout.thread, row_axis, row_threads, row->run);
 
-  if (row && !is_lengthwise) add_digit(arena, &layout.slot, row_axis, row->run, 1);
-  add_digit(arena, &layout.slot, axis, column->run, 1);
-  add_digit(arena, &layout.slot, axis, column->thread / column->run, lanes * column->run);
-  if (row) add_digit(arena, &layout.slot, row_axis, row->thread / row->run, row_threads * row->run);
+  if (row && !is_lengthwise) digits_add(arena, &layout.slot, row_axis, row->run, 1);
+  digits_add(arena, &layout.slot, axis, column->run, 1);
+  digits_add(arena, &layout.slot, axis, column->thread / column->run, lanes * column->run);
+  if (row)
+    digits_add(arena, &layout.slot, row_axis, row->thread / row->run, row_threads * row->run);
   return layout;
 }
 

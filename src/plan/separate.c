@@ -67,13 +67,6 @@ static void find_small(const Term *term, TermList *found, Table *seen) {
   for (int i = 0; i < term->operands.count; i++) find_small(term->operands.items[i], found, seen);
 }
 
-static bool uses_only(const Term *term, const AxisList *axes) {
-  for (int i = 0; i < term->symbols.count; i++)
-    if (!symbol_is_host(term->symbols.items[i]) && !axes_find(axes, term->symbols.items[i]))
-      return false;
-  return true;
-}
-
 TermList separate_reductions(const Term **term, const AxisList *axes) {
   Arena *arena = term_arena(*term);
   TermList all = {0}, found = {0};
@@ -81,6 +74,6 @@ TermList separate_reductions(const Term **term, const AxisList *axes) {
     *term = free_reductions(*term, NULL, &all);
   find_small(*term, &all, &(Table){.arena = arena});
   for (int i = 0; i < all.count; i++)
-    if (uses_only(all.items[i], axes)) LIST_PUSH(arena, &found, all.items[i]);
+    if (term_uses_only(all.items[i], axes)) LIST_PUSH(arena, &found, all.items[i]);
   return found;
 }

@@ -22,6 +22,13 @@ const Axis *axes_find(const AxisList *axes, const Symbol *symbol) {
   return NULL;
 }
 
+bool term_uses_only(const Term *term, const AxisList *axes) {
+  for (int i = 0; i < term->symbols.count; i++)
+    if (!symbol_is_host(term->symbols.items[i]) && !axes_find(axes, term->symbols.items[i]))
+      return false;
+  return true;
+}
+
 const Poly *axes_points(Algebra *algebra, const AxisList *axes) {
   const Poly *points = poly_int(algebra, 1);
   for (int i = 0; i < axes->count; i++)

@@ -50,6 +50,7 @@ struct Task {
 Axis axis_create(const char *name, const Poly *extent);
 SymbolList axes_symbols(Arena *arena, const AxisList *axes);
 const Axis *axes_find(const AxisList *axes, const Symbol *symbol); // or null
+bool term_uses_only(const Term *term, const AxisList *axes);       // beside what the host knows
 const Poly *axes_points(Algebra *algebra, const AxisList *axes);
 
 // One axis that counts through several, the last fastest, named `a_b`. `replacements` learns each

@@ -99,7 +99,6 @@ const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body);
 const Term *term_store(const Term *place, const Term *value);
 const Term *term_atomic(Monoid monoid, const Term *place, const Term *value);
 const Term *term_each(RangeList ranges, const Term *effect);
-const Term *term_skip(Terms *terms);
 const Term *term_when(const Term *condition, const Term *effect);
 // The same kind of term over other operands.
 const Term *term_with_operands(const Term *term, const Term *const *operands);

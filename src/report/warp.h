@@ -4,8 +4,6 @@
 
 #include "ir/target.h"
 
-enum { SECTOR_BYTES = 32, BANK_COUNT = 32, BANK_BYTES = 4 };
-
 typedef uint32_t LaneMask;
 
 typedef struct {

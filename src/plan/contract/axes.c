@@ -71,13 +71,6 @@ static const Term *leading_access(const Contraction *c, Role role) {
 
 // ---- Merging ----
 
-static bool is_named(const Knobs *pinned, const char *name) {
-  static const Knob KNOBS[] = {KNOB_BLOCK, KNOB_WARP, KNOB_THREAD, KNOB_ORDER, KNOB_SPLIT};
-  for (int i = 0; i < COUNT_OF(KNOBS); i++)
-    if (knobs_get(pinned, KNOBS[i], name, 0)) return true;
-  return false;
-}
-
 static void add_axis(const Contraction *c, Candidate *candidate, Role role, AxisList parts) {
   Arena *arena = c->plan->arena;
   if (!parts.count) return;
@@ -110,7 +103,7 @@ static void add_role(const Contraction *c, Candidate *candidate, Role role, cons
     bool is_bound = c->end && (poly_uses(c->start, symbol) || poly_uses(c->end, symbol));
     is_bound |=
         !c->axes[ROLE_ROW].count && role == ROLE_BATCH && axis_is_component(&sorted.items[i]);
-    if (symbol != apart && merges && !is_bound && !is_named(c->pinned, symbol->name))
+    if (symbol != apart && merges && !is_bound && !knobs_name_index(c->pinned, symbol->name))
       LIST_PUSH(arena, &rest, sorted.items[i]);
   }
   for (int i = sorted.count - 1; i >= 0; i--) {
@@ -138,7 +131,7 @@ const Symbol *contraction_step_index(const Contraction *c, int depth) {
   AxisList sorted =
       sorted_by(c->plan->arena, &c->axes[ROLE_REDUCED], leading_access(c, ROLE_REDUCED));
   Table unused = {.arena = c->plan->arena};
-  if (is_named(c->pinned, axes_merge(&sorted, &unused).symbol->name)) return NULL;
+  if (knobs_name_index(c->pinned, axes_merge(&sorted, &unused).symbol->name)) return NULL;
   Axis fastest = sorted.items[sorted.count - 1];
   SizeClass *class = &c->plan->class;
   bool is_long = !class_at_most(class, fastest.extent, 16 * (int64_t)depth);

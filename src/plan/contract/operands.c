@@ -4,8 +4,6 @@
 
 #include "base/integer.h"
 
-enum { WIDEST_ACCESS = 16 };
-
 int dimension_align(const Contraction *c, const Dimension *dimension, const Term *term, int run) {
   const Axis *fastest = dimension_fastest(dimension);
   SizeClass *class = &c->plan->class;

@@ -13,16 +13,8 @@ bool access_is_contiguous(const Term *access, const Symbol *axis) {
   return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
 }
 
-static bool uses_only_indices(const Mapper *mapper, const Term *read) {
-  for (int i = 0; i < read->symbols.count; i++)
-    if (!symbol_is_host(read->symbols.items[i]) &&
-        !axes_find(&mapper->axes, read->symbols.items[i]))
-      return false;
-  return true;
-}
-
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
-  if (!mapper->axes.count || !uses_only_indices(mapper, read)) return NULL;
+  if (!mapper->axes.count || !term_uses_only(read, &mapper->axes)) return NULL;
   read = read_without_edges(read);
   const Symbol *fastest = mapper->axes.items[0].symbol;
   if (!term_uses(read, fastest) || access_is_contiguous(read, fastest)) return NULL;
@@ -126,6 +118,6 @@ bool map_streams(const Mapper *mapper, const Term *access) {
   for (int i = 0; i < mapper->axes.count; i++)
     if (!term_uses(access, mapper->axes.items[i].symbol) &&
         !poly_equals_int(mapper->axes.items[i].extent, 1))
-      return !uses_only_indices(mapper, access);
+      return !term_uses_only(access, &mapper->axes);
   return true;
 }

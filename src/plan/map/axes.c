@@ -45,13 +45,6 @@ static void order_as_pinned(Mapper *mapper) {
 
 // ---- Merging ----
 
-static bool is_pinned(const Mapper *mapper, const char *name) {
-  static const Knob PER_INDEX[] = {KNOB_BLOCK, KNOB_WARP, KNOB_THREAD, KNOB_ORDER};
-  for (int i = 0; i < COUNT_OF(PER_INDEX); i++)
-    if (knobs_get(&mapper->group->pinned, PER_INDEX[i], name, 0)) return true;
-  return false;
-}
-
 typedef enum {
   MERGE_FREE,    // every access runs straight across both axes
   MERGE_DIVIDES, // those that use both do, but some use one alone and must divide to find it
@@ -94,14 +87,16 @@ static bool is_worth_dividing(Mapper *mapper, Axis inner) {
   if (pinned->settings[KNOB_SHARED].entries.count && !knobs_has(pinned, KNOB_SKELETON))
     return false;
   const Term *place = mapper->places.items[mapper->places.count - 1];
-  int vector = VECTOR_BYTES / type_bytes(place->type);
+  int vector = WIDEST_ACCESS / type_bytes(place->type);
   return !mapper->map->has_loop && access_is_contiguous(place, inner.symbol) &&
          !class_require_multiple(&mapper->plan->class, inner.extent, vector);
 }
 
 static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool is_fastest) {
   Axis inner = parts->items[0];
-  if (is_pinned(mapper, outer.symbol->name) || is_pinned(mapper, inner.symbol->name)) return false;
+  if (knobs_name_index(&mapper->group->pinned, outer.symbol->name) ||
+      knobs_name_index(&mapper->group->pinned, inner.symbol->name))
+    return false;
   // With a negative extent, the product would not say that the box is empty.
   if (!poly_proves_not_negative(inner.extent, &mapper->plan->class.facts)) return false;
   Merging how = merging(mapper, outer, inner);

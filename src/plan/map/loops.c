@@ -20,7 +20,7 @@ static int align_along_loops(Mapper *mapper) {
       if (mapper->axes.count && term_uses(access, mapper->axes.items[0].symbol))
         bytes += (int)int_max(type_bytes(access->type), REGISTER_BYTES);
       if (!(mapper->plan->switched_off & SWITCH_OFF_VECTORS))
-        class_align_rows(&mapper->plan->class, access->read.tensor, VECTOR_BYTES);
+        class_align_rows(&mapper->plan->class, access->read.tensor, WIDEST_ACCESS);
     }
   }
   return bytes;

@@ -6,8 +6,7 @@
 #include "plan/map/steps.h"
 
 enum {
-  BANK_BYTES = 4,
-  BANK_ROW_BYTES = 128,
+  BANK_ROW_BYTES = BANK_COUNT * BANK_BYTES,
   CONSTANT_BYTES = 16 << 10, // for one array, of the 64 KiB that a module has
 };
 

@@ -5,10 +5,7 @@
 #include "plan/map.h"
 #include "plan/skeleton.h"
 
-enum {
-  VECTOR_BYTES = 16,
-  SHORT_AXIS = 8, // below this, the cache transposes well enough
-};
+enum { SHORT_AXIS = 8 }; // below this, the cache transposes well enough
 
 typedef struct {
   const Offer *offer;

@@ -12,7 +12,7 @@ static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, 
   const Tensor *tensor = access->read.tensor;
   SizeClass *class = &mapper->plan->class;
   int bytes = type_bytes(tensor->type);
-  int width = class_align_tensor(class, tensor, (int)int_min(most * bytes, VECTOR_BYTES)) / bytes;
+  int width = class_align_tensor(class, tensor, (int)int_min(most * bytes, WIDEST_ACCESS)) / bytes;
   for (int i = 0; i < access->symbols.count; i++) {
     const Symbol *other = access->symbols.items[i];
     bool moves = other != axis && (!symbol_is_host(other) || !poly_is_steady(other->poly));
@@ -39,7 +39,7 @@ static int natural_vector(const Mapper *mapper) {
           access_is_contiguous(accesses->items[i], mapper->axes.items[0].symbol))
         bytes = (int)int_max(bytes, type_bytes(accesses->items[i]->type));
   }
-  return bytes ? VECTOR_BYTES / bytes : 1;
+  return bytes ? WIDEST_ACCESS / bytes : 1;
 }
 
 // A store that is atomic, masked or checked goes out one element at a time.

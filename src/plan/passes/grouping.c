@@ -68,11 +68,6 @@ static const char *symbol_name(const Task *task, const char *alias) {
   return alias;
 }
 
-static bool names_indices(Knob knob) {
-  return knob_info(knob)->form == KNOB_FORM_PER_INDEX ||
-         knob_info(knob)->form == KNOB_FORM_INDEX_LIST;
-}
-
 static bool is_list(Knob knob) {
   return knob_info(knob)->form == KNOB_FORM_INDEX_LIST ||
          knob_info(knob)->form == KNOB_FORM_ARRAY_LIST;
@@ -100,7 +95,7 @@ static const char *add_pin(Plan *plan, const Task *task, const Pin *pin, Knob kn
   for (int i = 0; i < setting->entries.count; i++) {
     KnobEntry entry = setting->entries.items[i];
     knobs_set(plan->arena, &own, knob,
-              names_indices(knob) ? symbol_name(task, entry.name) : entry.name, entry.value);
+              knob_takes_indices(knob) ? symbol_name(task, entry.name) : entry.name, entry.value);
   }
   bool conflicts = is_list(knob) && knobs_has(pinned, knob) && !agrees(pinned, &own, knob);
   for (int i = 0; i < own.settings[knob].entries.count && !conflicts; i++) {

@@ -35,7 +35,7 @@ Frame frame_create(SizeClass *class, const Task *task, const Term *reduction) {
   return frame;
 }
 
-bool frame_uses_columns(const Frame *frame, const Term *term) {
+static bool uses_columns(const Frame *frame, const Term *term) {
   for (int i = 0; i < frame->columns.count; i++)
     if (term_uses(term, frame->columns.items[i].symbol)) return true;
   return false;
@@ -184,7 +184,7 @@ static bool pair_ranges(const Frame *frame, RangeList ranges, const Term *body,
 }
 
 const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table *replacements) {
-  if (frame_uses_columns(frame, reduction)) return NULL;
+  if (uses_columns(frame, reduction)) return NULL;
   const Term *body;
   RangeList ranges = all_ranges(reduction, &body);
   int count = count_columns(&ranges);

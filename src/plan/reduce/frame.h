@@ -28,6 +28,4 @@ Fit frame_fit_task(Frame *frame, const Task *task, Task **renamed);
 // `replacements` learns the reduction's indices as Polys of the frame's.
 const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table *replacements);
 
-bool frame_uses_columns(const Frame *frame, const Term *term);
-
 #endif

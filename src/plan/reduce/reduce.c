@@ -52,7 +52,7 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
   int64_t threads = (int64_t)shape.column.threads * reduce->split;
   if (aligned == ALIGNED_MIDDLES && shape.row.each == 1 && threads >= 2 * run)
     reduce->peel =
-        (int)int_min(int_floor_power_of_two(threads / 2), LINE_BYTES / space->element_bytes);
+        (int)int_min(int_floor_power_of_two(threads / 2), CACHE_LINE_BYTES / space->element_bytes);
   axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
   reduce->vector = shape.vector;
 }

@@ -5,12 +5,8 @@
 
 // Measured on an H100.
 enum {
-
-  STEP_BYTES = 64,    // that a thread loads before it uses any
-  HELD_ELEMENTS = 32, // for each thread; more would cost occupancy
-  SMALL_BLOCK = 128,
-  USUAL_BLOCK = 256,
-  LARGE_BLOCK = 512,       // with more, a multiprocessor has no other block to run at a barrier
+  STEP_BYTES = 64,         // that a thread loads before it uses any
+  HELD_ELEMENTS = 32,      // for each thread; more would cost occupancy
   STAGED_BYTES = 64 << 10, // in each block, unless the row needs more
   THREADS_TO_FILL = 1024,  // on each multiprocessor
   WAVES = 32,
@@ -104,7 +100,7 @@ static int64_t threads_along(const Chooser *c, int each) {
   // Rows of varying length tend to gather, and more threads hide that latency better.
   int least = range_extent(c->space->column) ? 4 : 2;
   int64_t most = int_max(c->capacity / int_max(c->vector, least), 1);
-  int64_t for_lines = int_min(LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
+  int64_t for_lines = int_min(CACHE_LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
   int64_t for_filling =
       power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);
   return int_max(c->capacity / each, int_min(int_max(for_lines, for_filling), most));
@@ -150,7 +146,7 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
   int vector = c->vector;
   int64_t runs = int_ceil_div(c->space->rows, vector);
   int across = power_within(runs, 1, WARP_SIZE);
-  int for_lines = (int)int_clamp(LINE_BYTES / (vector * c->space->element_bytes), 1, across);
+  int for_lines = (int)int_clamp(CACHE_LINE_BYTES / (vector * c->space->element_bytes), 1, across);
   int each = (int)int_clamp(held_elements(c) / vector, 1, c->capacity);
   int64_t along = c->capacity / each;
   if (c->wants_holding && along * for_lines <= LARGE_BLOCK) {

@@ -403,7 +403,7 @@ const Term *term_atomic(Monoid monoid, const Term *place, const Term *value) {
   return make_store(place, value, true, monoid);
 }
 
-const Term *term_skip(Terms *terms) {
+static const Term *term_skip(Terms *terms) {
   return intern(terms, (Term){TERM_SKIP, TYPE_BOOL, .is_effect = true});
 }
 

@@ -1,7 +1,7 @@
 // A Sweep walks a thread's points of a row, as often as a reduction kernel asks. It hides whether
 // the row is held on chip or read again, and whether it has a misaligned fringe.
-#ifndef CODEGEN_SWEEP_H
-#define CODEGEN_SWEEP_H
+#ifndef CODEGEN_REDUCE_SWEEP_H
+#define CODEGEN_REDUCE_SWEEP_H
 
 #include "codegen/row_stage.h"
 #include "plan/reduce.h"

@@ -1,6 +1,6 @@
 // The blocks that share a row take its steps in turn. If the row is peeled, the steps cover its
 // aligned middle, and the few elements before and after that are the fringe, one to a thread.
-#include "codegen/sweep.h"
+#include "codegen/reduce/sweep.h"
 
 static const Symbol *column_of(const Sweep *sweep) { return sweep->tile->space->column.symbol; }
 

@@ -1,4 +1,4 @@
-#include "codegen/running.h"
+#include "codegen/reduce/running.h"
 
 #include "ir/scalar.h"
 

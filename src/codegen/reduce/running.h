@@ -1,6 +1,6 @@
 // The arithmetic of running reductions (plan/running.h).
-#ifndef CODEGEN_RUNNING_H
-#define CODEGEN_RUNNING_H
+#ifndef CODEGEN_REDUCE_RUNNING_H
+#define CODEGEN_REDUCE_RUNNING_H
 
 #include "codegen/kernel.h"
 #include "plan/running.h"

@@ -4,8 +4,8 @@
 // Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
 // the block's partial results. Later launches gather those in place of that sweep. If they are
 // many, a launch with a shape of its own first merges them into one.
-#include "codegen/running.h"
-#include "codegen/sweep.h"
+#include "codegen/reduce/running.h"
+#include "codegen/reduce/sweep.h"
 
 typedef struct {
   const Fold *fold;
