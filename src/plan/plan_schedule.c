@@ -29,6 +29,8 @@ static ScheduleLine *line_for(Arena *arena, Schedule *schedule, const char *name
 
 static void add_flag(Arena *arena, Schedule *schedule, const char *name, int ordinal, Knob knob) {
   ScheduleLine *line = line_for(arena, schedule, name, ordinal);
+  // An unrolled statement is several tasks.
+  if (line->directives.count && line->directives.items[0].name == knob_info(knob)->name) return;
   LIST_PUSH(arena, &line->directives, (ScheduleDirective){.name = knob_info(knob)->name});
 }
 

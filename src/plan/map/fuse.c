@@ -199,13 +199,23 @@ void map_list_accesses(Mapper *mapper) {
   }
 }
 
+// A loop that cannot run in a kernel as it stands may do so with its short axes unrolled.
+static const char *add_first(Fusion *fusion, const Task *task, Task **added) {
+  const char *obstacle = add_task(fusion, task, (SymbolList){0}, added);
+  const Task *unrolled = obstacle && !task->effect ? map_unroll_state(fusion->plan, task) : NULL;
+  if (!unrolled) return obstacle;
+  *fusion = (Fusion){.plan = fusion->plan};
+  return add_task(fusion, unrolled, (SymbolList){0}, added) ? obstacle : NULL;
+}
+
 const char *map_fuse(Mapper *mapper) {
   const Offer *offer = mapper->offer;
   Fusion fusion = {.plan = mapper->plan};
   for (; mapper->count < offer->count; mapper->count++) {
     const Task *next = offer->tasks[mapper->count];
     Task *added;
-    const char *obstacle = add_task(&fusion, next, (SymbolList){0}, &added);
+    const char *obstacle = mapper->count ? add_task(&fusion, next, (SymbolList){0}, &added)
+                                         : add_first(&fusion, next, &added);
     if (obstacle && !mapper->count) return obstacle;
     if (obstacle) {
       group_remark(mapper->plan, mapper->group, "Fusion stops here: %s.", obstacle);
@@ -227,20 +237,33 @@ const char *map_fuse(Mapper *mapper) {
 
 // ---- Registers ----
 
-// Whether the tensor is only ever touched at this place, by plain stores, whatever the iteration.
-static bool has_one_place(const Mapper *mapper, const Term *place) {
-  for (int i = 0; i < mapper->reads.count; i++)
-    if (mapper->reads.items[i]->read.tensor == place->read.tensor &&
-        mapper->reads.items[i] != place)
-      return false;
+typedef enum {
+  PLACE_ALONE, // its tensor is touched nowhere else
+  PLACE_APART, // or only at other elements
+  PLACE_IN_MEMORY,
+} Standing;
+
+// A register can stand for an element that only plain stores write, the same in every iteration.
+static Standing standing_of(const Mapper *mapper, const Term *place) {
+  Standing standing = PLACE_ALONE;
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const Task *task = mapper->group->tasks.items[i];
-    if (task_target(task) != place->read.tensor) continue;
-    if (task->effect->kind != TERM_STORE || task->effect->store.is_atomic ||
-        task->effect->store.place != place || term_uses_any(place, &task->loops))
-      return false;
+    if (task_target(task) == place->read.tensor &&
+        (task->effect->kind != TERM_STORE || task->effect->store.is_atomic))
+      return PLACE_IN_MEMORY;
+    bool touches =
+        task_target(task) == place->read.tensor || term_reads(task->effect, place->read.tensor);
+    TermList accesses = touches ? task_accesses(task) : (TermList){0};
+    for (int n = 0; n < accesses.count; n++) {
+      const Term *other = accesses.items[n];
+      if (other->read.tensor != place->read.tensor) continue;
+      if (term_uses_any(other, &task->loops)) return PLACE_IN_MEMORY;
+      if (other == place) continue;
+      if (!mapper->map->has_loop || !places_are_disjoint(other, place)) return PLACE_IN_MEMORY;
+      standing = PLACE_APART;
+    }
   }
-  return true;
+  return standing;
 }
 
 // A store within a loop may never happen, so only one outside any makes the old value unneeded.
@@ -261,11 +284,14 @@ void map_keep_in_registers(Mapper *mapper) {
     const Term *place = mapper->places.items[i];
     Tensor *tensor = place->read.tensor;
     if (!tensor_list_has(&map->written, tensor)) LIST_PUSH(plan->arena, &map->written, tensor);
-    if (!has_one_place(mapper, place)) continue;
-    bool is_local = !offer_needs_stored(mapper->offer, mapper->count, tensor);
+    Standing standing = standing_of(mapper, place);
+    if (standing == PLACE_IN_MEMORY) continue;
+    bool is_local =
+        standing == PLACE_ALONE && !offer_needs_stored(mapper->offer, mapper->count, tensor);
     if (is_local) group_keep_local(plan, mapper->group, tensor);
     if (map->has_loop && (is_local || term_is_safe(place)))
       LIST_PUSH(plan->arena, &map->states,
-                (LoopState){place, !is_local && needs_old_value(mapper, tensor)});
+                (LoopState){place, standing == PLACE_APART ||
+                                       (!is_local && needs_old_value(mapper, tensor))});
   }
 }

@@ -2,8 +2,8 @@
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
-// Asks for the alignment of arrays whose rows an innermost loop runs along. Returns the bytes of
-// registers that one iteration needs for those that differ from thread to thread.
+// Asks for the alignment of arrays whose rows an innermost loop runs along, or takes whole. Returns
+// the bytes of registers that one iteration needs for those that differ from thread to thread.
 static int align_along_loops(Mapper *mapper) {
   enum { REGISTER_BYTES = 4 };
   TensorList found = {0};
@@ -13,12 +13,16 @@ static int align_along_loops(Mapper *mapper) {
     TermList accesses = task->loops.count ? task_accesses(task) : (TermList){0};
     for (int n = 0; n < accesses.count; n++) {
       const Term *access = accesses.items[n];
+      const Symbol *counter = task->loops.items[task->loops.count - 1];
+      bool is_own = mapper->axes.count && term_uses(access, mapper->axes.items[0].symbol);
+      bool has_short_rows =
+          !is_own && term_uses(access, counter) &&
+          poly_is_int(access->read.subscripts[access->read.tensor->rank - 1], NULL);
       if (tensor_list_has(&found, access->read.tensor) ||
-          !access_is_contiguous(access, task->loops.items[task->loops.count - 1]))
+          !(has_short_rows || access_is_contiguous(access, counter)))
         continue;
       LIST_PUSH(mapper->plan->arena, &found, access->read.tensor);
-      if (mapper->axes.count && term_uses(access, mapper->axes.items[0].symbol))
-        bytes += (int)int_max(type_bytes(access->type), REGISTER_BYTES);
+      if (is_own) bytes += (int)int_max(type_bytes(access->type), REGISTER_BYTES);
       if (!(mapper->plan->switched_off & SWITCH_OFF_VECTORS))
         class_align_rows(&mapper->plan->class, access->read.tensor, WIDEST_ACCESS);
     }

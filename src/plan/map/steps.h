@@ -23,6 +23,9 @@ void map_keep_in_registers(Mapper *mapper);
 // Finds `reads` and `places` again after the tasks have changed.
 void map_list_accesses(Mapper *mapper);
 
+// unroll.c: a copy of the loop whose statements all have as few axes as any does, or null.
+const Task *map_unroll_state(Plan *plan, const Task *loop);
+
 // accesses.c: questions that several steps ask.
 // How far the access moves in memory for a step of the axis; null if not by a fixed amount.
 const Poly *access_step(const Term *access, const Symbol *axis);
