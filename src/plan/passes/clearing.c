@@ -1,6 +1,7 @@
 // Clearing only what needs it. An array that starts as zeros and is then stored to in boxes, before
 // anything reads it, is cleared just in the slabs that those boxes leave: the border of a stencil's
 // result, or nothing at all when two halves make the whole.
+#include "base/integer.h"
 #include "plan/passes.h"
 
 // Each slab is a launch, so they must be few and the array large.
@@ -20,13 +21,13 @@ typedef struct {
   int rank; // of the boxes
 } Clearing;
 
-// The one axis in a subscript, which it moves by a positive constant. Null if it has none, or more.
+// The first axis that moves a subscript by a positive constant or by -1, and that step; or null.
 static const Axis *moving_axis(const Task *task, const Poly *subscript, int64_t *stride) {
   for (int i = 0; i < task->axes.count; i++) {
     const Axis *axis = &task->axes.items[i];
     const Poly *step =
         poly_uses(subscript, axis->symbol) ? poly_coefficient(subscript, axis->symbol) : NULL;
-    if (step && poly_is_int(step, stride) && *stride > 0) return axis;
+    if (step && poly_is_int(step, stride) && (*stride > 0 || *stride == -1)) return axis;
   }
   return NULL;
 }
@@ -39,7 +40,10 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
     int64_t stride = clearing->strides[d];
     const Poly *first = place->read.subscripts[d];
     const Axis *axis = moving_axis(task, first, &stride);
-    if (axis) first = poly_replace(first, axis->symbol, poly_int(algebra, 0));
+    if (axis)
+      first = poly_replace(first, axis->symbol,
+                           stride > 0 ? poly_int(algebra, 0) : poly_add_int(axis->extent, -1));
+    stride = int_max(stride, 1);
     if (stride != clearing->strides[d] || !poly_is_host(first) ||
         (axis && symbol_list_has(&used, axis->symbol)))
       return false;
@@ -84,6 +88,9 @@ static bool whole_box(Clearing *clearing, const Task *first, Box *whole) {
   for (int d = 0; d < clearing->tensor->rank; d++) {
     int64_t *stride = &clearing->strides[d];
     if (!moving_axis(first, first->effect->store.place->read.subscripts[d], stride)) *stride = 1;
+    *stride = int_max(*stride, 1);
+    if (int_is_power_of_two(*stride))
+      class_require_multiple(&clearing->plan->class, clearing->tensor->dims[d], *stride);
     if (!poly_equals_int(poly_mod_int(clearing->tensor->dims[d], *stride), 0)) return false;
     whole->low[2 * d] = whole->low[2 * d + 1] = poly_int(algebra, 0);
     whole->end[2 * d] = poly_div_int(clearing->tensor->dims[d], *stride);
