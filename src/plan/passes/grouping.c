@@ -203,16 +203,26 @@ static Pin *launch_pin(const Grouping *grouping, const Task *task) {
   return NULL;
 }
 
+// The first of the group's tasks whose schedule names another skeleton, or else the first that has
+// a schedule at all. Returns their count if none has.
+static int find_pinned(const Offer *offer, const Group *group) {
+  int first = group->tasks.count;
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Pin *pin = launch_pin(offer->grouping, offer->tasks[i]);
+    if (pin && i < first) first = i;
+    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, group->skeleton) != (int)group->skeleton)
+      return i;
+  }
+  return first;
+}
+
 // A schedule for a later statement must not leave the reductions before it to a thread each, so
 // they are offered again without it.
 static const char *ask_without_pinned(const Offer *offer, Group *group, const char *reason) {
   Offer before = *offer;
-  before.count = 0;
-  Pin *pin = NULL;
-  while (before.count < group->tasks.count &&
-         !(pin = launch_pin(offer->grouping, offer->tasks[before.count])))
-    before.count++;
-  if (!pin || !before.count) return reason;
+  before.count = find_pinned(offer, group);
+  if (!before.count || before.count == group->tasks.count) return reason;
+  Pin *pin = launch_pin(offer->grouping, offer->tasks[before.count]);
   if (offer->grouping->taken && !pin->fused_refusal) pin->fused_refusal = reason;
   if (ask(&before, group->skeleton, group)) return reason;
   group_remark(offer->plan, group, "Fusion stopped before %s, because of its schedule: %s.",
