@@ -1,6 +1,7 @@
 // A patch's loops and guards, and its loads. patch_run.c adds the stores.
 #include "codegen/patch.h"
 
+#include "base/integer.h"
 #include "codegen/window.h"
 
 Patch patch_create(Scope *parent, int vector) {
@@ -124,6 +125,20 @@ static bool reads_unsettled(const Patch *patch, const Term *term) {
   return false;
 }
 
+// A patch with no points reads nothing, and takes any value that the symbol may have.
+static const Value *read_subscript(const Patch *patch, const Symbol *symbol, const Term *value) {
+  Builder *b = scope_builder(patch->scope);
+  const Value *exists = patch_exists(patch);
+  if (value_is_true(exists)) return lower_term(patch->scope, value);
+  Interval range = poly_interval(symbol->poly);
+  const Value *subscript = build_variable(
+      b, "picked", value->type, value_int(b, value->type, int_clamp(0, range.low, range.high)));
+  build_if(b, exists);
+  build_store(b, subscript, lower_term(scope_child(patch->scope), value));
+  build_end(b);
+  return subscript;
+}
+
 // A subscript that is read from an array but is the same at every point is bound now, so that the
 // row it picks can be fetched like any other.
 static void bind_shared_subscripts(Loader *loader, const Term *term) {
@@ -136,12 +151,12 @@ static void bind_shared_subscripts(Loader *loader, const Term *term) {
     const Term *value = bind->operands.items[1];
     bool varies;
     if (scope_binds(scope, symbol) || !is_placed(loader, value, &varies) || varies ||
-        reads_unsettled(loader->patch, value) || !value_is_true(patch_exists(loader->patch)) ||
-        loader->patch->starts.count)
+        reads_unsettled(loader->patch, value) || loader->patch->starts.count)
       continue;
     scope_bind_index(scope, symbol,
-                     build_index_from(scope_builder(scope), symbol->name, lower_term(scope, value),
-                                      symbol->low, symbol->high));
+                     build_index_from(scope_builder(scope), symbol->name,
+                                      read_subscript(loader->patch, symbol, value), symbol->low,
+                                      symbol->high));
   }
 }
 

@@ -107,6 +107,14 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   space->stretch_offset = offset;
 }
 
+// Dividing by an extent is quick only if it is known to be positive. A lone size is, wherever the
+// merged index has a value, but a difference such as N - 1 is not seen to be.
+static void require_positive(Plan *plan, const AxisList *parts) {
+  for (int i = 0; parts->count > 1 && i < parts->count; i++)
+    if (parts->items[i].extent->constant < 0)
+      class_require_within(&plan->class, parts->items[i].extent, 1, INT64_MAX);
+}
+
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
   AxisList columns = {0};
   for (int i = 0; i < ranges.count; i++)
@@ -114,6 +122,9 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   const Term *read = find_main_read(plan, bodies, &rows, &columns);
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
+
+  require_positive(plan, &rows);
+  require_positive(plan, &columns);
 
   RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
   space.row_parts = rows;

@@ -56,15 +56,16 @@ static const Term *free_reductions(const Term *term, const Guard *guard, TermLis
   return term_with_operands(term, operands);
 }
 
-static void find_small(const Term *term, TermList *found, Table *seen) {
+static void find_small(const Term *term, const TermList *certain, TermList *found, Table *seen) {
   if (table_get_pointer(seen, term) || !term->has_reduction || term_is_large_reduction(term))
     return;
   table_put_pointer(seen, term, term);
   if (term->kind == TERM_REDUCE) {
-    if (term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
+    if (term_list_has(certain, term) || term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
     return;
   }
-  for (int i = 0; i < term->operands.count; i++) find_small(term->operands.items[i], found, seen);
+  for (int i = 0; i < term->operands.count; i++)
+    find_small(term->operands.items[i], certain, found, seen);
 }
 
 TermList separate_reductions(const Term **term, const AxisList *axes) {
@@ -72,7 +73,8 @@ TermList separate_reductions(const Term **term, const AxisList *axes) {
   TermList all = {0}, found = {0};
   if (!term_outer_reductions(*term, &all) && (*term)->size <= LARGEST_GUARDED)
     *term = free_reductions(*term, NULL, &all);
-  find_small(*term, &all, &(Table){.arena = arena});
+  TermList certain = (*term)->has_reduction ? term_certain_subterms(*term) : (TermList){0};
+  find_small(*term, &certain, &all, &(Table){.arena = arena});
   for (int i = 0; i < all.count; i++)
     if (term_uses_only(all.items[i], axes)) LIST_PUSH(arena, &found, all.items[i]);
   return found;

@@ -35,8 +35,28 @@ typedef struct {
 
 static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
 
+// Whether data picks a row of the read's tensor, which the frame's one column then runs along.
+static bool is_gathered_row(const Frame *frame, const Term *read) {
+  const Symbol *column = frame->columns.items[0].symbol;
+  int last = read->read.tensor->rank - 1;
+  if (frame->columns.count > 1 || last < 1 || read->read.subscripts[last] != column->poly)
+    return false;
+  bool is_gathered = false;
+  for (int i = 0; i < read->symbols.count; i++) {
+    const Symbol *symbol = read->symbols.items[i];
+    is_gathered |= !symbol_is_host(symbol) && symbol != column && !axes_find(&frame->rows, symbol);
+  }
+  return is_gathered;
+}
+
+static bool gathers_rows(const Frame *frame) {
+  for (int i = 0; i < frame->accesses.count; i++)
+    if (is_gathered_row(frame, frame->accesses.items[i])) return true;
+  return false;
+}
+
 // Whether some read has each of the frame's indices, and no two in one subscript unless they count
-// through it. So it is no window and no product: each element belongs to one row.
+// through it, or is gathered. So it is no window and no product: each element belongs to one row.
 static bool reads_own_rows(const Frame *frame) {
   for (int i = 0; i < frame->accesses.count; i++) {
     const Term *read = frame->accesses.items[i];
@@ -45,7 +65,7 @@ static bool reads_own_rows(const Frame *frame) {
       LIST_PUSH(frame->arena, &symbols, frame->columns.items[j].symbol);
     if (place_is_injective(read, &symbols)) return true;
   }
-  return false;
+  return gathers_rows(frame);
 }
 
 // ---- Rewriting a task ----
@@ -353,6 +373,7 @@ const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
 
   fusion->program = fuser.program;
   fusion->program.has_own_rows = reads_own_rows(&fuser.frame);
+  fusion->program.gathers_rows = gathers_rows(&fuser.frame);
   for (int i = 0; i < fuser.members.count; i++)
     LIST_PUSH(offer->plan->arena, &fusion->tasks, fuser.members.items[i].task);
   collect_effects(&fuser, offer, fusion);

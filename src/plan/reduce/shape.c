@@ -25,6 +25,7 @@ typedef struct {
   int stream_bytes;   // that the folds read from memory at each point
   bool wants_holding; // it has several sweeps, and a length that a class can bound
   bool reads_again;   // it has several even with followers
+  bool gathers_rows;  // which a thread can load as vectors only if it has just one
 } Chooser;
 
 int64_t reduce_threads_to_fill(const Plan *plan) {
@@ -110,7 +111,8 @@ static int64_t threads_along(const Chooser *c, int each) {
 static Share share_rows(const Chooser *c, Share column) {
   const RowSpace *space = c->space;
   Share rows = {space->row.symbol ? (int)int_max(SMALL_BLOCK / column.threads, 1) : 1, 1};
-  if (!range_extent(space->column) || space->length > SHORTEST_PEELED) return rows;
+  if (!range_extent(space->column) || space->length > SHORTEST_PEELED || c->gathers_rows)
+    return rows;
   while (rows.each * column.each * 2 <= step_elements(c) &&
          space->rows / rows.each >= 4 * reduce_threads_to_fill(c->plan) / column.threads)
     rows.each *= 2;
@@ -178,6 +180,7 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   TermList streams = row_program_streams(plan->arena, program);
   for (int i = 0; i < streams.count; i++) c.stream_bytes += type_bytes(streams.items[i]->type);
   c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
+  c.gathers_rows = program->gathers_rows;
   c.reads_again = row_program_sweep_count(running) > 1;
   ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
   // The blocks of a cluster must start together, which leaves some multiprocessors short of work.
