@@ -64,7 +64,8 @@ typedef struct Folding {
   Accumulator accumulator;
 } Folding;
 
-// Columns past the edge are clamped for what the fold reads, and then count as the identity.
+// Columns past the edge are clamped for what the fold reads, and then count as the identity. They
+// come last, and so lose every tie.
 static void open_fold(const Tile *tile, Results *results) {
   Builder *b = tile->b;
   const Fold *fold = tile->plan->fold;
@@ -89,14 +90,14 @@ static void fold_point(const Tile *tile, const Results *results) {
   const Fold *fold = tile->plan->fold;
   Scope *scope = scope_child(results->patch.scope);
   Partial next = {lower_term(scope, tile->plan->effect->operands.items[0]), NULL};
+  Limit limit =
+      tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
+  // The CUDA compiler can see that a place within the tile is never the -1 of an empty state.
   if (fold->where)
-    next.where = value_index(b, scope_poly(scope, tile->tiling->items[fold->axis].symbol->poly));
-  if (tile_overhangs(tile, fold->axis)) {
-    Limit limit =
-        tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
+    next.where = value_index(b, poly_sub(limit.coordinate, tile->origins[fold->axis]));
+  if (tile_overhangs(tile, fold->axis))
     next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
                               partial_identity(b, fold->monoid, next.value->type).value);
-  }
   partial_combine(b, fold->monoid, results->folding->accumulator.partial, next, true);
 }
 
@@ -123,7 +124,12 @@ static void close_fold(const Tile *tile, const Results *results) {
   build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
   Scope *scope = patch_open(&rows);
   store_state(scope, fold->value, folding->accumulator.partial.value);
-  if (fold->where) store_state(scope, fold->where, folding->accumulator.partial.where);
+  if (fold->where) {
+    const Value *origin =
+        value_cast(b, value_index(b, tile->origins[fold->axis]), fold->where->type);
+    store_state(scope, fold->where,
+                value_binary(b, OP_ADD, origin, folding->accumulator.partial.where));
+  }
   patch_close(&rows);
   build_end(b);
 }

@@ -34,6 +34,10 @@ int64_t contraction_points(const Contraction *c, Role role) {
   return contraction_extent(c, axes_points(c->plan->algebra, &c->axes[role]), role);
 }
 
+bool contraction_is_thin(const Contraction *c) {
+  return c->axes[ROLE_ROW].count && contraction_points(c, ROLE_ROW) <= THIN_ROWS;
+}
+
 // ---- Order ----
 
 static const Term *side_read(const Contraction *c, Role side) {

@@ -115,6 +115,10 @@ bool contraction_zero_masked_terms(Contraction *contraction);
 int64_t contraction_points(const Contraction *contraction, Role role);
 int64_t contraction_extent(const Contraction *contraction, const Poly *extent, Role role);
 
+// Whether it has rows, but so few that it mostly waits for memory.
+enum { THIN_ROWS = 16 };
+bool contraction_is_thin(const Contraction *contraction);
+
 // The index among `axes` that a read is contiguous along, or null.
 const Symbol *read_contiguous_index(const Term *read, const AxisList *axes);
 

@@ -39,21 +39,24 @@ static double step_seconds(const Candidate *candidate) {
               contract->unit == UNIT_WGMMA ? 0.25e-6 : 0);
 }
 
+// The bytes on their way for each point of a side's tile. What passes through registers is on its
+// way for about half of each step, which shows where there is little arithmetic to hide it.
+static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Role side) {
+  bool is_mma = contract->unit == UNIT_MMA;
+  const Operand *operand = &contract->operands.items[is_mma && side == ROLE_COLUMN];
+  if (is_mma && operand->staging != STAGING_ASYNC) return operand_stored_bytes(operand) / 2;
+  double bytes = type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
+  return contract->unit == UNIT_SIMT && contraction_is_thin(c) ? bytes / 2 : bytes;
+}
+
 // How many times slower than device memory loads are, with this many blocks on a multiprocessor. An
 // H100's needs 32 KiB in flight.
 static double starvation(const Contraction *c, const Candidate *candidate, double blocks) {
   enum { ENOUGH_IN_FLIGHT = 32 << 10 };
-  const ContractPlan *contract = &candidate->contract;
   double bytes = 0;
-  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++) {
-    // An operand that passes through mma's registers is on its way for about half of each step.
-    const Operand *operand =
-        &contract->operands.items[contract->unit == UNIT_MMA && side == ROLE_COLUMN];
-    double each = contract->unit == UNIT_MMA && operand->staging != STAGING_ASYNC
-                      ? operand_stored_bytes(operand) / 2
-                      : type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
-    bytes += each * (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
-  }
+  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
+    bytes += bytes_ahead(c, &candidate->contract, side) *
+             (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
   double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
   return fmax(1, ENOUGH_IN_FLIGHT / in_flight);
 }

@@ -25,7 +25,6 @@ static const Shape PAIR_SHAPES[] = {
 
 enum {
   DEPTH = 16,             // of a step; at 8, barriers cost a tenth on an H100
-  THIN = 16,              // rows
   MOST_UNROLLED = 4096,   // instructions in a step, which must fit the instruction cache
   MOST_SLOTS = 1024,      // results in a thread; far more than registers hold
   MOST_POINTS = 1 << 20,  // in a block's step; far more than shared memory holds
@@ -357,8 +356,8 @@ static int choose_depth(const Contraction *c, const Candidate *candidate) {
   int64_t points = contraction_extent(c, candidate->tiling.items[step_axis].extent, ROLE_REDUCED);
   int64_t cost = slice_cost(c, candidate);
   // A thin product waits for memory, and a longer step keeps more of it on the way.
-  bool is_thin = !c->axes[ROLE_ROW].count || (contraction_points(c, ROLE_ROW) <= THIN &&
-                                              candidate_block(candidate, ROLE_ROW) <= THIN);
+  bool is_thin = !c->axes[ROLE_ROW].count ||
+                 (contraction_is_thin(c) && candidate_block(candidate, ROLE_ROW) <= THIN_ROWS);
   int depth = (is_thin ? 2 * DEPTH : DEPTH) / words(c->body->type);
   while (depth > 4 && (cost * depth > MOST_UNROLLED || points % depth * 16 > points)) depth /= 2;
   return depth;

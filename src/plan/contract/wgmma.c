@@ -311,9 +311,9 @@ static const char *check_product(const Contraction *c, const Axis *step) {
     return "its matrices are smaller than one wgmma";
   // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones, or
   // else a box that can be shortened.
-  enum { THIN = 16, WIDE_TILE = 192 };
-  int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
-  if (rows <= THIN && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
+  enum { WIDE_TILE = 192 };
+  int64_t columns = contraction_points(c, ROLE_COLUMN);
+  if (contraction_is_thin(c) && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
       !is_emulated(c) && !has_short_box(c, &c->operands.items[0], step->symbol))
     return "it has too few rows to fill one wgmma";
   if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))

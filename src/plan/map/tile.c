@@ -87,6 +87,22 @@ static bool shape_interleaved(Tiler *tiler) {
   return false;
 }
 
+// So does a short axis that nothing is read along, so that what is read is loaded once.
+static bool shape_repeated(Tiler *tiler) {
+  enum { MOST_REPEATS = 4 };
+  const TermList *reads = &tiler->mapper->reads;
+  for (int i = 1; i < tiler->tiling->count && reads->count; i++) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    int64_t extent;
+    bool repeats = poly_is_int(axis->extent, &extent) && extent > 1 && extent <= MOST_REPEATS;
+    for (int n = 0; n < reads->count; n++) repeats &= !term_uses(reads->items[n], axis->symbol);
+    if (!repeats) continue;
+    axis->thread = (int)extent;
+    return true;
+  }
+  return false;
+}
+
 // With no halo along the fastest axis, as when channels come last, a long run there shares nothing.
 // A thread takes a pair of it, and a patch of the two axes that have one.
 static bool shape_channels_last(Tiler *tiler) {
@@ -175,7 +191,8 @@ static void wish_points(Tiler *tiler) {
   const Target *target = &mapper->plan->target;
   int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
   if (!class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave) &&
-      !shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler))
+      !shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler) &&
+      !shape_repeated(tiler))
     shape_stream(tiler);
   trim_points(tiler);
 }
