@@ -64,17 +64,33 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
   }
 }
 
-// A chunk that might straddle the end of a row has a branch, and branches keep loads from being in
-// flight together. So a window is fetched without them if this holds. It is true if there are none.
+// Whether the guard of a chunk would be a branch, and not just a predicate on its load: if the
+// chunk might straddle the end of a row, or if it takes arithmetic to find from the one before.
+static bool guards_branch(const Footprint *footprint, int dimension, int width) {
+  const FootprintDimension *own = &footprint->dims[dimension];
+  if (dimension == footprint->rank - 1)
+    return has_edge_in_chunks(own, width) || poly_alignment(own->size, width) < width;
+  bool has_one_chunk = footprint_extent(footprint, footprint->rank - 1) == width;
+  return has_one_chunk && footprint_extent(footprint, dimension) > 1 &&
+         !poly_is_int(own->stride, NULL);
+}
+
+// Branches keep loads from being in flight together, so a window is fetched without them where this
+// holds. It is true if there would be none.
 static const Value *is_clear_of_ends(Builder *b, const Footprint *footprint, int width) {
-  const FootprintDimension *last = &footprint->dims[footprint->rank - 1];
-  bool can_branch = has_edge_in_chunks(last, width) || poly_alignment(last->size, width) < width;
-  for (int i = 0; i < footprint->outer.count; i++)
-    can_branch &= !poly_uses(last->origin, footprint->outer.items[i]);
-  if (!can_branch) return value_int(b, TYPE_BOOL, true);
-  return value_and(
-      b, last->edge ? value_less(b, build_int(b, -1), poly_add_int(last->origin, last->low)) : NULL,
-      value_less(b, poly_add_int(last->origin, last->high), last->size));
+  const Value *is_clear = value_int(b, TYPE_BOOL, true);
+  for (int d = 0; d < footprint->rank; d++) {
+    const FootprintDimension *own = &footprint->dims[d];
+    bool is_tested = guards_branch(footprint, d, width);
+    for (int i = 0; i < footprint->outer.count; i++)
+      is_tested &= !poly_uses(own->origin, footprint->outer.items[i]);
+    if (!is_tested) continue;
+    is_clear = value_and(b, is_clear,
+                         value_less(b, build_int(b, -1), poly_add_int(own->origin, own->low)));
+    is_clear =
+        value_and(b, is_clear, value_less(b, poly_add_int(own->origin, own->high), own->size));
+  }
+  return is_clear;
 }
 
 void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
