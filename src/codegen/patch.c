@@ -109,7 +109,7 @@ static bool is_placed(Loader *loader, const Term *term, bool *varies) {
   for (int i = 0; i < term->symbols.count; i++) {
     const Symbol *symbol = term->symbols.items[i];
     if (!symbol_is_host(symbol) && !scope_binds(scope, symbol) &&
-        !symbol_list_has(&loader->varying, symbol))
+        !LIST_HAS(&loader->varying, symbol))
       return false;
     const Poly *coordinate = scope_poly(scope, symbol->poly);
     table_put_pointer(&loader->coordinates, symbol, coordinate);
@@ -169,8 +169,8 @@ static void gather_reads(Loader *loader, const Term *term) {
   if (padded_read(term)) footprints_pad(&loader->footprints, term);
   bool varies;
   if (term->kind == TERM_READ && !term->read.tensor->is_local &&
-      !tensor_list_has(&loader->patch->unsettled, term->read.tensor) &&
-      is_placed(loader, term, &varies) && varies)
+      !LIST_HAS(&loader->patch->unsettled, term->read.tensor) && is_placed(loader, term, &varies) &&
+      varies)
     footprints_add(&loader->footprints, term, &loader->coordinates, &loader->varying);
 }
 
@@ -185,7 +185,7 @@ void patch_load(Patch *patch, TermList terms) {
   for (int i = 0; i < terms.count; i++) {
     SymbolList unrolled = unrolled_indices(terms.items[i]);
     for (int n = 0; n < unrolled.count; n++)
-      if (!symbol_list_has(&loader.varying, unrolled.items[n]) &&
+      if (!LIST_HAS(&loader.varying, unrolled.items[n]) &&
           !scope_binds(patch->scope, unrolled.items[n]))
         LIST_PUSH(arena, &loader.varying, unrolled.items[n]);
     bind_shared_subscripts(&loader, terms.items[i]);

@@ -78,7 +78,7 @@ static bool joins_short_rows(const Footprint *view, const SymbolList *varying) {
   const FootprintDimension *last = &view->dims[view->rank - 1];
   const Symbol *symbol = poly_as_symbol(last->origin);
   int64_t size;
-  return poly_is_int(last->size, &size) && size <= SHORT_ROW && symbol_list_has(varying, symbol) &&
+  return poly_is_int(last->size, &size) && size <= SHORT_ROW && LIST_HAS(varying, symbol) &&
          symbol_extent(symbol) == size && last[-1].stride == poly_mul_int(last->stride, size);
 }
 
@@ -154,7 +154,7 @@ static Footprint footprint_of(const Term *read, const Table *coordinates,
   for (int i = 0; i < varying->count; i++)
     for (int d = 0; d < view.rank; d++)
       if (poly_uses(view.dims[d].origin, varying->items[i]) &&
-          !symbol_list_has(&view.outer, varying->items[i]))
+          !LIST_HAS(&view.outer, varying->items[i]))
         LIST_PUSH(arena, &view.outer, varying->items[i]);
   LIST_PUSH(arena, &view.reads, member);
   return view;

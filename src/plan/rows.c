@@ -221,8 +221,7 @@ TermList row_space_reads(const RowSpace *space, TermList terms) {
     TermList reads = term_find(terms.items[i], TERM_READ);
     for (int j = 0; j < reads.count; j++) {
       const Term *read = reads.items[j];
-      if (!term_is_handle(read) && !term_list_has(&found, read) &&
-          row_space_can_compute(space, read))
+      if (!term_is_handle(read) && !LIST_HAS(&found, read) && row_space_can_compute(space, read))
         LIST_PUSH(term_arena(read), &found, read);
     }
   }

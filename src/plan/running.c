@@ -3,7 +3,7 @@
 
 static bool contains(const Term *term, const Term *part) {
   TermList subterms = term_subterms(term);
-  return term_list_has(&subterms, part);
+  return LIST_HAS(&subterms, part);
 }
 
 bool running_is_exponentials(const Term *body, const Term *x, const Term *top) {

@@ -35,7 +35,7 @@ static bool has_safe_ends(const Term *reduction) {
 }
 
 static const Term *free_reductions(const Term *term, const Guard *guard, TermList *found) {
-  if (term_list_has(found, term) || term->kind == TERM_EACH || !term_has_large_reduction(term))
+  if (LIST_HAS(found, term) || term->kind == TERM_EACH || !term_has_large_reduction(term))
     return term;
   Arena *arena = term_arena(term);
   const Term **operands =
@@ -61,7 +61,7 @@ static void find_small(const Term *term, const TermList *certain, TermList *foun
     return;
   table_put_pointer(seen, term, term);
   if (term->kind == TERM_REDUCE) {
-    if (term_list_has(certain, term) || term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
+    if (LIST_HAS(certain, term) || term_is_safe(term)) LIST_PUSH(seen->arena, found, term);
     return;
   }
   for (int i = 0; i < term->operands.count; i++)

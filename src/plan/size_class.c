@@ -21,7 +21,7 @@ bool poly_is_steady(const Poly *poly) {
 static void add_unsteady(Arena *arena, const Poly *poly, SymbolList *symbols) {
   for (int i = 0; poly && i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
-    if (symbol_is_steady(symbol) || symbol_list_has(symbols, symbol)) continue;
+    if (symbol_is_steady(symbol) || LIST_HAS(symbols, symbol)) continue;
     LIST_PUSH(arena, symbols, symbol);
     add_unsteady(arena, symbol->low, symbols);
     add_unsteady(arena, symbol->high, symbols);

@@ -4,7 +4,7 @@
 #include "base/integer.h"
 
 void group_keep_local(Plan *plan, Group *group, Tensor *tensor) {
-  if (!tensor_list_has(&group->locals, tensor)) LIST_PUSH(plan->arena, &group->locals, tensor);
+  if (!LIST_HAS(&group->locals, tensor)) LIST_PUSH(plan->arena, &group->locals, tensor);
 }
 
 Tensor *group_add_scratch(Plan *plan, Group *group, const char *name, Type type,

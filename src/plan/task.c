@@ -99,7 +99,7 @@ static bool covers_by_phases(const Task *task, const Poly *subscript, const Poly
     const Axis *position = axes_find(&task->axes, subscript->symbols.items[i]);
     const Axis *phase = axes_find(&task->axes, subscript->symbols.items[1 - i]);
     if (!position || !phase || !poly_is_int(phase->extent, NULL) ||
-        symbol_list_has(seen, position->symbol) || symbol_list_has(seen, phase->symbol) ||
+        LIST_HAS(seen, position->symbol) || LIST_HAS(seen, phase->symbol) ||
         poly_mul(position->extent, phase->extent) != dim ||
         subscript != poly_add(poly_mul(position->symbol->poly, phase->extent), phase->symbol->poly))
       continue;
@@ -120,7 +120,7 @@ static bool covers_target(const Task *task, bool allows_phases) {
     if (poly_equals_int(dim, 1) && poly_equals_int(place->read.subscripts[d], 0)) continue;
     if (allows_phases && covers_by_phases(task, place->read.subscripts[d], dim, &seen)) continue;
     const Axis *axis = axes_find(&task->axes, poly_as_symbol(place->read.subscripts[d]));
-    if (!axis || axis->extent != dim || symbol_list_has(&seen, axis->symbol)) return false;
+    if (!axis || axis->extent != dim || LIST_HAS(&seen, axis->symbol)) return false;
     LIST_PUSH(term_arena(place), &seen, axis->symbol);
   }
   return seen.count == task->axes.count;
@@ -150,7 +150,7 @@ bool task_only_clears(const Task *task) {
 static void add_indices(Arena *arena, const Poly *poly, SymbolList *indices) {
   for (int i = 0; poly && i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
-    if (symbol->kind != SYMBOL_INDEX || symbol_list_has(indices, symbol)) continue;
+    if (symbol->kind != SYMBOL_INDEX || LIST_HAS(indices, symbol)) continue;
     LIST_PUSH(arena, indices, symbol);
     add_indices(arena, symbol->low, indices);
     add_indices(arena, symbol->high, indices);
@@ -185,7 +185,7 @@ static const Symbol *leading_digit(const Poly *subscript, const SymbolList *unkn
 static bool uses_only(const Poly *poly, const SymbolList *symbols) {
   for (int i = 0; i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
-    if (!symbol_is_host(symbol) && !symbol_list_has(symbols, symbol)) return false;
+    if (!symbol_is_host(symbol) && !LIST_HAS(symbols, symbol)) return false;
   }
   return true;
 }

@@ -3,12 +3,6 @@
 #include "base/integer.h"
 #include "ir/launch.h"
 
-bool tensor_list_has(const TensorList *list, const Tensor *tensor) {
-  for (int i = 0; i < list->count; i++)
-    if (list->items[i] == tensor) return true;
-  return false;
-}
-
 const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts) {
   const Poly *offset = poly_int(algebra, 0);
   if (tensor->is_dense) {

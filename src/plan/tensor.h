@@ -21,8 +21,6 @@ typedef struct {
 } Tensor;
 typedef LIST(Tensor *) TensorList;
 
-bool tensor_list_has(const TensorList *list, const Tensor *tensor);
-
 // The offset of an element, in elements.
 const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts);
 const Poly *tensor_elements(Algebra *algebra, const Tensor *tensor);

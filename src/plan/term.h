@@ -141,8 +141,6 @@ TermList term_find(const Term *term, TermKind kind);
 TermList term_certain_subterms(const Term *term);
 // Whether a condition, or a range, decides if an operand is evaluated.
 bool term_operand_is_lazy(const Term *term, int operand);
-bool term_list_has(const TermList *list, const Term *term);
-bool symbol_list_has(const SymbolList *list, const Symbol *symbol);
 bool term_reads(const Term *term, const Tensor *tensor);
 
 // A reduction over a few points, known now, is just a longer expression: it is always unrolled.

@@ -48,8 +48,7 @@ static double points(const Counter *counter, const Term *term, const TermList *b
     const Symbol *symbol = term->symbols.items[i];
     const Term *data = NULL;
     for (int n = 0; n < binds->count; n++)
-      if (symbol_list_has(&binds->items[n]->bound, symbol))
-        data = binds->items[n]->operands.items[1];
+      if (LIST_HAS(&binds->items[n]->bound, symbol)) data = binds->items[n]->operands.items[1];
     if (data)
       count *= points(counter, data, binds);
     else if (!symbol_is_host(symbol))

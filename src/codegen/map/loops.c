@@ -32,7 +32,7 @@ static const Term *previous_read(const Task *loop, const Term *store) {
     const Task *task = loop->body.items[i];
     if (task->effect != store && task_target(task) == place->read.tensor) return NULL;
     TermList reads = term_find(task->effect, TERM_READ);
-    is_read |= term_list_has(&reads, previous);
+    is_read |= LIST_HAS(&reads, previous);
   }
   return is_read && places_are_disjoint(previous, place) ? previous : NULL;
 }
@@ -73,7 +73,7 @@ static bool streams_input(const MapPlan *map, const Task *loop) {
     TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
     for (int n = 0; n < reads.count; n++)
       if (term_uses(reads.items[n], loop->counter) &&
-          !tensor_list_has(&map->written, reads.items[n]->read.tensor))
+          !LIST_HAS(&map->written, reads.items[n]->read.tensor))
         return true;
   }
   return false;

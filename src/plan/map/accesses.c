@@ -26,12 +26,12 @@ const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
 bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
   const Axis *across = map_transposed_axis(mapper, read);
   return across && !mapper->map->has_loop && !mapper->map->bins.count &&
-         !tensor_list_has(&mapper->map->written, read->read.tensor) &&
+         !LIST_HAS(&mapper->map->written, read->read.tensor) &&
          !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
 }
 
 static bool is_window_index(const Mapper *mapper, const Symbol *symbol) {
-  if (mapper->map->sliding && symbol_list_has(&mapper->map->sliding->bound, symbol)) return true;
+  if (mapper->map->sliding && LIST_HAS(&mapper->map->sliding->bound, symbol)) return true;
   return !symbol_is_host(symbol) && !axes_find(&mapper->axes, symbol) && symbol->high &&
          poly_interval(symbol->high).high < SMALL_REDUCTION;
 }
@@ -114,7 +114,7 @@ bool map_is_serial(const Mapper *mapper) {
 }
 
 bool map_streams(const Mapper *mapper, const Term *access) {
-  if (tensor_list_has(&mapper->group->locals, access->read.tensor)) return false;
+  if (LIST_HAS(&mapper->group->locals, access->read.tensor)) return false;
   for (int i = 0; i < mapper->axes.count; i++)
     if (!term_uses(access, mapper->axes.items[i].symbol) &&
         !poly_equals_int(mapper->axes.items[i].extent, 1))

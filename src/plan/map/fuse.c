@@ -79,8 +79,7 @@ static bool stay_within_thread(const Fusion *fusion, const Touch *a, const Touch
 static const char *add_touch(Fusion *fusion, Touch touch) {
   Arena *arena = fusion->plan->arena;
   LIST_PUSH(arena, &fusion->touches, touch);
-  if (!term_list_has(&fusion->accesses, touch.place))
-    LIST_PUSH(arena, &fusion->accesses, touch.place);
+  if (!LIST_HAS(&fusion->accesses, touch.place)) LIST_PUSH(arena, &fusion->accesses, touch.place);
   for (int i = 0; i < fusion->touches.count; i++) {
     const Touch *other = &fusion->touches.items[i];
     if (other->place->read.tensor != touch.place->read.tensor ||
@@ -104,7 +103,7 @@ static bool follows_counters(const Poly *poly, const SymbolList *counters, bool 
   for (int i = 0; i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
     if (symbol->kind == SYMBOL_DERIVED && !poly_is_steady(symbol->poly)) return counters->count > 0;
-    if (!only_derived && symbol_list_has(counters, symbol)) return true;
+    if (!only_derived && LIST_HAS(counters, symbol)) return true;
   }
   return false;
 }
@@ -194,7 +193,7 @@ void map_list_accesses(Mapper *mapper) {
     TermList accesses = task_accesses(mapper->group->tasks.items[i]);
     for (int n = 0; n < accesses.count; n++) {
       TermList *list = n == accesses.count - 1 ? &mapper->places : &mapper->reads;
-      if (!term_list_has(list, accesses.items[n])) LIST_PUSH(arena, list, accesses.items[n]);
+      if (!LIST_HAS(list, accesses.items[n])) LIST_PUSH(arena, list, accesses.items[n]);
     }
   }
 }
@@ -273,7 +272,7 @@ static bool needs_old_value(const Mapper *mapper, const Tensor *tensor) {
     const Task *task = mapper->group->tasks.items[i];
     if (term_reads(task->effect, tensor)) return true;
     if (task_target(task) == tensor)
-      return task->loops.count > 0 && !symbol_list_has(&task->loops, tensor->loop);
+      return task->loops.count > 0 && !LIST_HAS(&task->loops, tensor->loop);
   }
 }
 
@@ -283,7 +282,7 @@ void map_keep_in_registers(Mapper *mapper) {
   for (int i = 0; i < mapper->places.count; i++) {
     const Term *place = mapper->places.items[i];
     Tensor *tensor = place->read.tensor;
-    if (!tensor_list_has(&map->written, tensor)) LIST_PUSH(plan->arena, &map->written, tensor);
+    if (!LIST_HAS(&map->written, tensor)) LIST_PUSH(plan->arena, &map->written, tensor);
     Standing standing = standing_of(mapper, place);
     if (standing == PLACE_IN_MEMORY) continue;
     bool is_local =

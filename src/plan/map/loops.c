@@ -18,7 +18,7 @@ static int align_along_loops(Mapper *mapper) {
       bool has_short_rows =
           !is_own && term_uses(access, counter) &&
           poly_is_int(access->read.subscripts[access->read.tensor->rank - 1], NULL);
-      if (tensor_list_has(&found, access->read.tensor) ||
+      if (LIST_HAS(&found, access->read.tensor) ||
           !(has_short_rows || access_is_contiguous(access, counter)))
         continue;
       LIST_PUSH(mapper->plan->arena, &found, access->read.tensor);

@@ -26,7 +26,7 @@ static void add_window_indices(Arena *arena, const Term *effect, SymbolList *var
     const Term *reduction = reductions.items[i];
     for (int n = 0; term_constant_points(reduction) > 0 && n < reduction->bound.count; n++) {
       const Symbol *index = reduction->bound.items[n];
-      if (range_extent(term_range(reduction, n)) && !symbol_list_has(varying, index))
+      if (range_extent(term_range(reduction, n)) && !LIST_HAS(varying, index))
         LIST_PUSH(arena, varying, index);
     }
   }
@@ -52,8 +52,7 @@ static Table split_axes(Mapper *mapper, SymbolList *varying) {
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     SymbolList unrolled = unrolled_indices(mapper->group->tasks.items[i]->effect);
     for (int n = 0; n < unrolled.count; n++)
-      if (!symbol_list_has(varying, unrolled.items[n]))
-        LIST_PUSH(plan->arena, varying, unrolled.items[n]);
+      if (!LIST_HAS(varying, unrolled.items[n])) LIST_PUSH(plan->arena, varying, unrolled.items[n]);
     if (knobs_has(&mapper->group->pinned, KNOB_SHARED))
       add_window_indices(plan->arena, mapper->group->tasks.items[i]->effect, varying);
   }
@@ -63,7 +62,7 @@ static Table split_axes(Mapper *mapper, SymbolList *varying) {
 static const char *find_footprints(Mapper *mapper, const Tensor *tensor, const Table *coordinates,
                                    const SymbolList *varying, FootprintList *footprints) {
   Arena *arena = mapper->plan->arena;
-  if (tensor_list_has(&mapper->map->written, tensor))
+  if (LIST_HAS(&mapper->map->written, tensor))
     return text_format(arena, "%s cannot be shared, as this launch also writes it", tensor->name);
   if (mapper->map->has_loop || mapper->map->bins.count || !tensor->rank)
     return text_format(arena, "%s has no tile that stays in place while a block runs",
@@ -74,7 +73,7 @@ static const char *find_footprints(Mapper *mapper, const Tensor *tensor, const T
     for (int n = 0; n < read->symbols.count; n++) {
       const Symbol *symbol = read->symbols.items[n];
       if (!symbol_is_host(symbol) && !axes_find(&mapper->axes, symbol) &&
-          !symbol_list_has(varying, symbol))
+          !LIST_HAS(varying, symbol))
         return text_format(arena, "%s cannot be shared, as a block may read any amount of it",
                            term_text(read));
     }
@@ -182,7 +181,7 @@ static const char *choose_constants(Mapper *mapper) {
     if (!tensor)
       return text_format(plan->arena, "constant(%s) names an array that this launch does not read",
                          name);
-    if (tensor_list_has(&mapper->map->written, tensor) ||
+    if (LIST_HAS(&mapper->map->written, tensor) ||
         knobs_get(&mapper->group->chosen, KNOB_SHARED, name, 0))
       return text_format(plan->arena,
                          "constant(%s) names an array that this launch writes or shares", name);

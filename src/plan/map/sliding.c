@@ -58,7 +58,7 @@ const Term *map_choose_sliding(const Mapper *mapper) {
   if (reductions.count != 1 || task->effect->kind != TERM_STORE) return NULL;
   const Term *reduction = reductions.items[0];
   TermList certain = term_certain_subterms(task->effect);
-  if (!term_list_has(&certain, reduction) || term_find(task->effect, TERM_BIND).count ||
+  if (!LIST_HAS(&certain, reduction) || term_find(task->effect, TERM_BIND).count ||
       !is_sliding(reduction, &mapper->axes))
     return NULL;
   for (int i = 0; i < reduction->bound.count; i++)

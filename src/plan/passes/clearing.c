@@ -45,7 +45,7 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
                            stride > 0 ? poly_int(algebra, 0) : poly_add_int(axis->extent, -1));
     stride = int_max(stride, 1);
     if (stride != clearing->strides[d] || !poly_is_host(first) ||
-        (axis && symbol_list_has(&used, axis->symbol)))
+        (axis && LIST_HAS(&used, axis->symbol)))
       return false;
     if (axis) LIST_PUSH(clearing->plan->arena, &used, axis->symbol);
     box->low[2 * d] = poly_div_int(first, stride);
@@ -105,7 +105,7 @@ static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *
   bool has_begun = false;
   for (int i = 0; i < count && i < FURTHEST_STORE && slabs->count <= MOST_SLABS; i++) {
     TensorList touched = task_tensors(arena, next[i]);
-    if (!tensor_list_has(&touched, clearing->tensor)) continue;
+    if (!LIST_HAS(&touched, clearing->tensor)) continue;
     const Term *effect = next[i]->effect;
     if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic ||
         term_reads(effect, clearing->tensor))

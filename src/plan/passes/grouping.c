@@ -49,7 +49,7 @@ static int count_touches(Grouping *grouping, Task *const *tasks, int count, cons
   int touches = 0;
   for (int i = 0; i < count; i++)
     touches += tasks[i]->effect
-                   ? tensor_list_has(touched_by(grouping, tasks[i]), tensor)
+                   ? LIST_HAS(touched_by(grouping, tasks[i]), tensor)
                    : count_touches(grouping, tasks[i]->body.items, tasks[i]->body.count, tensor);
   return touches;
 }

@@ -104,7 +104,7 @@ static Uses find_uses(Inliner *inliner, Task **at) {
       return (Uses){uses.readers, "its readers are far apart", false};
     if (!task->effect) {
       TensorList touched = task_tensors(arena, task);
-      if (tensor_list_has(&touched, tensor)) return (Uses){uses.readers, "a loop uses it", false};
+      if (LIST_HAS(&touched, tensor)) return (Uses){uses.readers, "a loop uses it", false};
     } else if (term_reads(task->effect, tensor)) {
       LIST_PUSH(arena, &uses.readers, task);
       if (!uses.obstacle && (is_stale || gains_hazard(task, definition)))
@@ -191,7 +191,7 @@ static bool reaches_every_element(const Term *read) {
 static bool repeats_read(const Term *reduction, const Term *read) {
   if (reduction->kind != TERM_REDUCE || term_uses_any(read, &reduction->bound)) return false;
   TermList reads = term_find(reduction->operands.items[0], TERM_READ);
-  return term_list_has(&reads, read);
+  return LIST_HAS(&reads, read);
 }
 
 static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {

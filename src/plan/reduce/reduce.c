@@ -138,7 +138,7 @@ static TermList choose_staged(Plan *plan, Group *group, const RowProgram *progra
   for (int i = 0; i < reads.count; i++) {
     const char *name = reads.items[i]->read.tensor->name;
     if (knobs_get(&group->pinned, KNOB_SHARED, name,
-                  is_wanted && term_list_has(&streams, reads.items[i])))
+                  is_wanted && LIST_HAS(&streams, reads.items[i])))
       knobs_set(plan->arena, &group->chosen, KNOB_SHARED, name, 1);
   }
   for (int i = 0; i < reads.count; i++)

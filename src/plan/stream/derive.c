@@ -79,7 +79,7 @@ static const Term *share_key(Deriver *deriver, const Term *reduction, TermList *
 
 static bool is_same_score(const Deriver *deriver, const Term *score, const TermList *conditions) {
   for (int i = 0; i < conditions->count; i++)
-    if (!term_list_has(&deriver->conditions, conditions->items[i])) return false;
+    if (!LIST_HAS(&deriver->conditions, conditions->items[i])) return false;
   return score == deriver->score && conditions->count == deriver->conditions.count;
 }
 
@@ -203,7 +203,7 @@ static const char *split_first_product(Deriver *deriver) {
       !type_is_float(product->type))
     return "a score is not made from one product of floats";
   TermList certain = term_certain_subterms(deriver->score);
-  if (!term_list_has(&certain, product) && !term_is_safe(product))
+  if (!LIST_HAS(&certain, product) && !term_is_safe(product))
     return "a condition guards the reads of the first product";
   TermList factors = {0};
   product_factors(product->operands.items[0], &factors);

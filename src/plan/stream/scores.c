@@ -68,7 +68,7 @@ static void add_condition(const Term *condition, bool holds, TermList *condition
     add_condition(operands[1], holds, conditions);
   } else {
     condition = holds ? condition : term_unary(OP_NOT, condition);
-    if (!term_is_constant(condition, true) && !term_list_has(conditions, condition))
+    if (!term_is_constant(condition, true) && !LIST_HAS(conditions, condition))
       LIST_PUSH(term_arena(condition), conditions, condition);
   }
 }

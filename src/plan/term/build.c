@@ -72,7 +72,7 @@ static void add_free_symbols(Term *term, const SymbolList *symbols) {
   SymbolList *own = &term->symbols;
   for (int i = 0; i < symbols->count; i++) {
     const Symbol *symbol = symbols->items[i];
-    if (symbol_list_has(own, symbol) || symbol_list_has(&term->bound, symbol)) continue;
+    if (LIST_HAS(own, symbol) || LIST_HAS(&term->bound, symbol)) continue;
     LIST_PUSH(term_arena(term), own, symbol);
     int at = own->count - 1;
     for (; at > 0 && own->items[at - 1]->id > symbol->id; at--) own->items[at] = own->items[at - 1];

@@ -3,23 +3,9 @@
 #include "base/integer.h"
 #include "plan/term.h"
 
-bool symbol_list_has(const SymbolList *list, const Symbol *symbol) {
-  for (int i = 0; i < list->count; i++)
-    if (list->items[i] == symbol) return true;
-  return false;
-}
-
-bool term_list_has(const TermList *list, const Term *term) {
-  for (int i = 0; i < list->count; i++)
-    if (list->items[i] == term) return true;
-  return false;
-}
-
 bool term_applies(const Term *term, Op op) { return term->kind == TERM_APPLY && term->op == op; }
 
-bool term_uses(const Term *term, const Symbol *symbol) {
-  return symbol_list_has(&term->symbols, symbol);
-}
+bool term_uses(const Term *term, const Symbol *symbol) { return LIST_HAS(&term->symbols, symbol); }
 
 bool term_uses_any(const Term *term, const SymbolList *symbols) {
   for (int i = 0; i < symbols->count; i++)
@@ -154,7 +140,7 @@ bool term_outer_reductions(const Term *term, TermList *separable) {
     const Term *reduction = outer.items[i];
     if (!term_is_large_reduction(reduction)) continue;
     if (!needs_inner_symbols(reduction, term) &&
-        (term_list_has(&certain, reduction) || term_is_safe(reduction)))
+        (LIST_HAS(&certain, reduction) || term_is_safe(reduction)))
       LIST_PUSH(term_arena(term), separable, reduction);
     else
       are_all = false;

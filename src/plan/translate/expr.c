@@ -124,7 +124,7 @@ static const Term *translate_let(Translator *translator, const Expr *expr) {
   const Term *body = translate_expr(translator, expr->let.body);
   if (!value->has_check && value->size <= LARGE_ARGUMENT) return body;
   TermList certain = term_certain_subterms(body);
-  return term_list_has(&certain, value) ? body : term_bind(NULL, value, body);
+  return LIST_HAS(&certain, value) ? body : term_bind(NULL, value, body);
 }
 
 // ---- Reductions and scans ----
