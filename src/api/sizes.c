@@ -243,6 +243,9 @@ static hier_status check_dimension(const Binding *binding, const Array *array, i
   if (is_right && !overflows) return HIER_OK;
 
   const char *text = dimension_text(binding, array, axis);
+  if (is_passed && text_equal(text, text_format(binding->arena, "%" PRId64, value)))
+    return fail_dimension(binding, array, axis,
+                          text_format(binding->arena, "dimension %d must be %s", axis + 1, text));
   const char *problem = overflows ? text_format(binding->arena, "%s overflows 64 bits", text)
                                   : text_format(binding->arena, "%s is %" PRId64 "%s", text, value,
                                                 value < 0 ? ", which is negative" : "");
