@@ -107,12 +107,20 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   space->stretch_offset = offset;
 }
 
-// Dividing by an extent is quick only if it is known to be positive. A lone size is, wherever the
-// merged index has a value, but a difference such as N - 1 is not seen to be.
-static void require_positive(Plan *plan, const AxisList *parts) {
-  for (int i = 0; parts->count > 1 && i < parts->count; i++)
-    if (parts->items[i].extent->constant < 0)
-      class_require_within(&plan->class, parts->items[i].extent, 1, INT64_MAX);
+// Dividing a merged index is quick only if it is known to fit 32 bits, and its parts' extents to be
+// positive. That follows for lone sizes, but is not seen of differences such as N - 1.
+static void require_quick_division(Plan *plan, const AxisList *parts) {
+  enum { QUICK_BITS = 30 };
+  for (int i = 0; parts->count > 1 && i < parts->count; i++) {
+    const Poly *extent = parts->items[i].extent;
+    if (extent->constant >= 0 || !extent->symbols.count) continue;
+    // The prover takes no roots, so a size that several parts share is given a bound of its own.
+    int sharers = 0;
+    for (int n = 0; n < parts->count; n++)
+      sharers += poly_uses(parts->items[n].extent, extent->symbols.items[0]);
+    class_require_within(&plan->class, extent, 1,
+                         sharers > 1 ? INT64_C(1) << QUICK_BITS / sharers : INT64_MAX);
+  }
 }
 
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
@@ -123,8 +131,8 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
 
-  require_positive(plan, &rows);
-  require_positive(plan, &columns);
+  require_quick_division(plan, &rows);
+  require_quick_division(plan, &columns);
 
   RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
   space.row_parts = rows;
