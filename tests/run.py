@@ -8,6 +8,7 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from harness import emulator, examples, language, layers, programs
@@ -65,7 +66,10 @@ def main():
         found = [test for name in options.suites.split(",") for test in SUITES[name](machine)]
         tests = [test for test in found if any(text in test.name for text in options.only or [""])]
         tests = tests[:: options.every]
-        for test, (tally, seconds) in zip(tests, pool.map(attempt, tests)):
+        together = [test for test in tests if not test.runs_alone]
+        alone = [test for test in tests if test.runs_alone]
+        outcomes = chain(pool.map(attempt, together), map(attempt, alone))
+        for test, (tally, seconds) in zip(together + alone, outcomes):
             total.update(passed=tally.passed, failed=tally.failed, skipped=tally.skipped)
             timings.append((seconds, test.name))
             if tally.failed:

@@ -35,6 +35,7 @@ class Test(NamedTuple):
 
     name: str
     run: Callable[[], Optional[Tally]]
+    runs_alone: bool = False
 
 
 def run(*words, status=0, environment=None):

@@ -71,8 +71,11 @@ def runtime_tests(machine):
 
     for source in sorted(Path("tests/runtime").glob("*_test.c")):
         program = source.with_suffix("")
-        build = machine.build if "leaks" in source.name else machine.checked_build
-        yield Test(str(source), partial(run_on_device, build, program))
+        is_long = "leaks" in source.name
+        build = machine.build if is_long else machine.checked_build
+        # Processes take turns on a GPU, so each of its many waits would last a whole turn.
+        runs_alone = is_long and machine.device == "gpu"
+        yield Test(str(source), partial(run_on_device, build, program), runs_alone)
         if machine.thread_build and "thread" in source.name:
             checked = partial(run_on_device, machine.thread_build, program, "setarch", "-R")
             yield Test(f"{source} (ThreadSanitizer)", checked)
