@@ -99,7 +99,7 @@ CASES = {
         [random(50, 6), random(9, 6)],
         lambda points, centres: ((points[:, None] - centres) ** 2).sum(2).argmin(1),
     ),
-    "attention": ([random(2, 9, 16), random(16, 9, 2).T, random(2, 9, 16)[::-1]], attention),
+    "attention": ([random(2, 9, 128), random(128, 9, 2).T, random(2, 9, 128)[::-1]], attention),
 }
 SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}}
 
