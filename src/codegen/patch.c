@@ -88,6 +88,8 @@ bool patch_can_overrun(const Patch *patch, const Term *term) {
     return false;
   for (int i = 0; term->kind == TERM_READ && i < term->symbols.count; i++)
     if (!symbol_is_host(term->symbols.items[i])) return false;
+  // What keeps a read inside its array may hold only at the points that exist.
+  if (term->kind == TERM_READ && !term_is_safe(term)) return false;
   for (int i = 0; i < term->operands.count; i++)
     if (!patch_can_overrun(patch, term->operands.items[i])) return false;
   return true;

@@ -33,7 +33,8 @@ void patch_load(Patch *patch, TermList terms);
 
 // After patch_load(): whether the term should be computed even at points that do not exist. Guards
 // between overlapping points would keep the CUDA compiler from sharing their work. It is harmless
-// if the term reads only registers, and ends soon whatever those hold.
+// if the term reads only registers and elements that surely exist, and ends soon whatever they
+// hold.
 bool patch_can_overrun(const Patch *patch, const Term *term);
 
 // Whether its first point is within the limits. If that is not, no point exists.

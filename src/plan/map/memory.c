@@ -96,7 +96,8 @@ static void lay_out_tile(Mapper *mapper, SharedTile *tile, int pad) {
     columns = int_ceil_power_of_two(columns);
     int chunk = (int)int_min(int_max(tile->width, BANK_BYTES / bytes), columns);
     int period = (int)int_min(columns / chunk, int_max(BANK_ROW_BYTES / (chunk * bytes), 1));
-    tile->swizzle = (Swizzle){chunk, mapper->group->tiling.items[0].run, period};
+    const Tiling *tiling = &mapper->group->tiling;
+    tile->swizzle = (Swizzle){chunk, tiling->count ? tiling->items[0].run : 1, period};
     knobs_set(mapper->plan->arena, &mapper->group->chosen, KNOB_SWIZZLE, footprint->tensor->name,
               1);
   }

@@ -7,6 +7,14 @@
 
 // Each element takes a register, and a statement of its own.
 enum { LONGEST_STATE = 32 };
+// Nested reductions multiply. A loop whose own would come to more terms stays as it is.
+enum { MOST_UNROLLED_TERMS = 1 << 14 };
+
+typedef struct {
+  Plan *plan;
+  int kept; // axes
+  int64_t terms;
+} Unroller;
 
 static int fewest_axes(const Task *task) {
   int fewest = task->effect ? task->axes.count : MAX_RANK;
@@ -16,7 +24,7 @@ static int fewest_axes(const Task *task) {
 }
 
 static const Term *unroll_reduction(const Term *term, void *context) {
-  (void)context;
+  Unroller *unroller = context;
   int64_t extent;
   if (term->kind != TERM_REDUCE || term->bound.count != 1 || monoid_finds_index(term->monoid) ||
       type_widened(term->type) != term->type || term->type == TYPE_BOOL)
@@ -25,6 +33,8 @@ static const Term *unroll_reduction(const Term *term, void *context) {
   if (!range_extent(range) || !poly_is_int(range_extent(range), &extent) || extent < 1 ||
       extent > LONGEST_STATE)
     return term;
+  unroller->terms += extent * term->operands.items[0]->size;
+  if (unroller->terms > MOST_UNROLLED_TERMS) return term;
   const Term *total = NULL;
   for (int64_t at = 0; at < extent; at++) {
     const Term *next = term_replace_symbol(term->operands.items[0], range.symbol,
@@ -34,13 +44,14 @@ static const Term *unroll_reduction(const Term *term, void *context) {
   return total;
 }
 
-// Appends copies of the task that have only `kept` axes, and no more copies than `room`.
-static bool unroll_leaf(Plan *plan, const Task *task, int kept, int64_t room, TaskList *tasks) {
+// Appends copies of the task that have only the axes that are kept, and no more copies than `room`.
+static bool unroll_leaf(Unroller *unroller, const Task *task, int64_t room, TaskList *tasks) {
+  Plan *plan = unroller->plan;
   Task *copy = arena_copy(plan->arena, task, 1, sizeof *task);
-  if (task->axes.count == kept) {
-    copy->effect = term_rewrite(task->effect, unroll_reduction, NULL);
+  if (task->axes.count == unroller->kept) {
+    copy->effect = term_rewrite(task->effect, unroll_reduction, unroller);
     LIST_PUSH(plan->arena, tasks, copy);
-    return true;
+    return unroller->terms <= MOST_UNROLLED_TERMS;
   }
   int64_t extent = 0;
   int unrolled = task->axes.count - 1;
@@ -54,23 +65,24 @@ static bool unroll_leaf(Plan *plan, const Task *task, int kept, int64_t room, Ta
   for (int64_t at = 0; at < extent; at++) {
     copy->effect = term_replace_symbol(task->effect, task->axes.items[unrolled].symbol,
                                        poly_int(plan->algebra, at));
-    if (!unroll_leaf(plan, copy, kept, room / extent, tasks)) return false;
+    if (!unroll_leaf(unroller, copy, room / extent, tasks)) return false;
   }
   return true;
 }
 
-static bool unroll_task(Plan *plan, const Task *task, int kept, TaskList *tasks) {
-  if (task->effect) return unroll_leaf(plan, task, kept, LONGEST_STATE, tasks);
-  Task *loop = arena_copy(plan->arena, task, 1, sizeof *task);
+static bool unroll_task(Unroller *unroller, const Task *task, TaskList *tasks) {
+  if (task->effect) return unroll_leaf(unroller, task, LONGEST_STATE, tasks);
+  Arena *arena = unroller->plan->arena;
+  Task *loop = arena_copy(arena, task, 1, sizeof *task);
   loop->body = (TaskList){0};
-  LIST_PUSH(plan->arena, tasks, loop);
+  LIST_PUSH(arena, tasks, loop);
   for (int i = 0; i < task->body.count; i++)
-    if (!unroll_task(plan, task->body.items[i], kept, &loop->body)) return false;
+    if (!unroll_task(unroller, task->body.items[i], &loop->body)) return false;
   return true;
 }
 
 const Task *map_unroll_state(Plan *plan, const Task *loop) {
   TaskList unrolled = {0};
-  int kept = fewest_axes(loop);
-  return kept > 0 && unroll_task(plan, loop, kept, &unrolled) ? unrolled.items[0] : NULL;
+  Unroller unroller = {plan, fewest_axes(loop), 0};
+  return unroller.kept > 0 && unroll_task(&unroller, loop, &unrolled) ? unrolled.items[0] : NULL;
 }
