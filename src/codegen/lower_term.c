@@ -203,6 +203,9 @@ static const Value *lower_raised(Frame *frame, const Term *term) {
 
 // A sum is -0 only if all its terms are, and no square is.
 static bool sums_a_square(const Term *term) {
+  // This walks the term as a tree.
+  enum { LARGEST_WALKED = 1 << 12 };
+  if (term->size > LARGEST_WALKED) return false;
   for (; term_applies(term, OP_ADD); term = term->operands.items[0])
     if (sums_a_square(term->operands.items[1])) return true;
   return term_applies(term, OP_POW_INT) && term_is_constant(term->operands.items[1], 2);

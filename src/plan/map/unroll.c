@@ -7,8 +7,9 @@
 
 // Each element takes a register, and a statement of its own.
 enum { LONGEST_STATE = 32 };
-// Nested reductions multiply. A loop whose own would come to more terms stays as it is.
-enum { MOST_UNROLLED_TERMS = 1 << 14 };
+// Reductions multiply with the state and with one another. This many of their terms take the CUDA
+// compiler about ten seconds, and a loop with more stays as it is.
+enum { MOST_UNROLLED_TERMS = 1 << 12 };
 
 typedef struct {
   Plan *plan;
