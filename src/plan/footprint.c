@@ -260,7 +260,9 @@ int footprint_align(Footprint *footprint, int most) {
     const FootprintDimension *dimension = &footprint->dims[d];
     const Poly *start =
         poly_mul(poly_add_int(dimension->origin, dimension->low), dimension->stride);
-    width = poly_alignment(dimension->low == dimension->high ? start : dimension->stride, width);
+    // An edge rule may put any other row in place of this one.
+    bool is_one_row = dimension->low == dimension->high && !dimension->edge;
+    width = poly_alignment(is_one_row ? start : dimension->stride, width);
   }
   if (width * bytes < NARROWEST_ACCESS) return 1;
   last->low = int_floor_div(last->low, width) * width;
