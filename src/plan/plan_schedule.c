@@ -1,21 +1,31 @@
 // From a plan back to schedules: the one that it amounts to, and its neighbours for the tuner.
 #include "plan/pins.h"
 
+static const char *alias_of(const Task *task, const char *name) {
+  for (int i = 0; i < task->aliases.count; i++)
+    if (text_equal(task->aliases.items[i].symbol->name, name)) return task->aliases.items[i].name;
+  return name;
+}
+
+// Whether the task would call one of the tiling's indices by a name that it has for another.
+static bool confuses_indices(const Task *task, const Tiling *tiling) {
+  for (int i = 0; i < tiling->count; i++) {
+    const char *name = tiling->items[i].symbol->name;
+    if (!text_equal(task_symbol_name(task, alias_of(task, name)), name)) return true;
+  }
+  return false;
+}
+
 // A group's line goes on the statement that can name the most of its indices.
 static const Task *leader(const Group *group) {
   const Task *best = group->tasks.items[0];
   for (int i = 1; i < group->tasks.count; i++) {
     const Task *task = group->tasks.items[i];
-    if (task->aliases.count >= best->aliases.count && (best->is_generated || !task->is_generated))
+    if (task->aliases.count >= best->aliases.count && (best->is_generated || !task->is_generated) &&
+        !confuses_indices(task, &group->tiling))
       best = task;
   }
   return best;
-}
-
-static const char *alias_of(const Task *task, const char *name) {
-  for (int i = 0; i < task->aliases.count; i++)
-    if (text_equal(task->aliases.items[i].symbol->name, name)) return task->aliases.items[i].name;
-  return name;
 }
 
 static ScheduleLine *line_for(Arena *arena, Schedule *schedule, const char *name, int ordinal) {

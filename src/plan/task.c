@@ -317,6 +317,12 @@ void task_add_aliases(Task *task) {
   }
 }
 
+const char *task_symbol_name(const Task *task, const char *alias) {
+  for (int i = 0; i < task->aliases.count; i++)
+    if (text_equal(task->aliases.items[i].name, alias)) return task->aliases.items[i].symbol->name;
+  return alias;
+}
+
 static const Symbol *renamed(const Symbol *symbol, const Table *replacements) {
   const Poly *value = table_get_pointer(replacements, symbol);
   return value && poly_as_symbol(value) ? poly_as_symbol(value) : symbol;

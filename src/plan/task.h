@@ -75,6 +75,8 @@ bool task_only_clears(const Task *task);
 bool task_has_hazard(const Task *task);
 // Makes the names of its present axes and reductions' indices known to schedules.
 void task_add_aliases(Task *task);
+// The present name of the index that a schedule for this task calls `alias`.
+const char *task_symbol_name(const Task *task, const char *alias);
 
 // Whether distinct points of the axes give distinct subscripts.
 bool place_is_injective(const Term *place, const SymbolList *symbols);

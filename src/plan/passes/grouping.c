@@ -62,12 +62,6 @@ bool offer_needs_stored(const Offer *offer, int count, const Tensor *tensor) {
 
 // ---- Pins ----
 
-static const char *symbol_name(const Task *task, const char *alias) {
-  for (int i = 0; i < task->aliases.count; i++)
-    if (text_equal(task->aliases.items[i].name, alias)) return task->aliases.items[i].symbol->name;
-  return alias;
-}
-
 static bool is_list(Knob knob) {
   return knob_info(knob)->form == KNOB_FORM_INDEX_LIST ||
          knob_info(knob)->form == KNOB_FORM_ARRAY_LIST;
@@ -95,7 +89,8 @@ static const char *add_pin(Plan *plan, const Task *task, const Pin *pin, Knob kn
   for (int i = 0; i < setting->entries.count; i++) {
     KnobEntry entry = setting->entries.items[i];
     knobs_set(plan->arena, &own, knob,
-              knob_takes_indices(knob) ? symbol_name(task, entry.name) : entry.name, entry.value);
+              knob_takes_indices(knob) ? task_symbol_name(task, entry.name) : entry.name,
+              entry.value);
   }
   bool conflicts = is_list(knob) && knobs_has(pinned, knob) && !agrees(pinned, &own, knob);
   for (int i = 0; i < own.settings[knob].entries.count && !conflicts; i++) {
