@@ -9,9 +9,12 @@
 
 static hier_status ready_function(const LoadedModule *module, const Launch *launch,
                                   Function *function) {
+  // Other threads read the handle without the lock, so it is written only once.
   CUfunction handle = function->handle;
-  if (!handle) TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
-  function->handle = handle;
+  if (!handle) {
+    TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
+    function->handle = handle;
+  }
   if (launch->shared_bytes <= function->shared_bytes) return HIER_OK;
   TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
              launch->shared_bytes));
