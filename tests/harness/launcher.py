@@ -149,25 +149,22 @@ def run_case(machine, case, source, inputs, names):
         write_call(folder, kernel, shapes, values)
         program = folder / "program"
         run(machine.nvcc(), MAIN, folder / "call.c", folder / "kernels.o", "-o", program)
+        words = [*machine.on_device("--arch", target), program]
+        for number, (name, shape) in enumerate(shapes.items()):
+            parameter, path = kernel.parameters[name], folder / f"array{number}"
+            size = storage_type(parameter).itemsize
+            unwritten = (b"\xf5\xff" * size * math.prod(shape))[: size * math.prod(shape)]
+            if parameter.role != "output" and name not in inputs:
+                raise Failure(f"the input {name} is not given")
+            path.write_bytes(to_bytes(parameter, inputs[name]) if name in inputs else unwritten)
+            words += [path, size]
+        done = run(*words, status=None)
+        if done.returncode != (FAULT_STATUS if case.errors else 0):
+            raise unexpected(done, f"exit status {done.returncode} on {target}")
         # Arrays that are aligned only to an element take the launcher's general path.
-        for offset in (0, 1):
-            words = [*machine.on_device("--arch", target), program]
-            for number, (name, shape) in enumerate(shapes.items()):
-                parameter, path = kernel.parameters[name], folder / f"array{number}"
-                size = storage_type(parameter).itemsize
-                unwritten = (b"\xf5\xff" * size * math.prod(shape))[: size * math.prod(shape)]
-                if parameter.role != "output" and name not in inputs:
-                    raise Failure(f"the input {name} is not given")
-                path.write_bytes(to_bytes(parameter, inputs[name]) if name in inputs else unwritten)
-                words += [path, offset * size]
-            done = run(*words, status=None)
-            if done.returncode != (FAULT_STATUS if case.errors else 0):
-                raise unexpected(done, f"exit status {done.returncode} on {target}")
-            if not case.errors:
-                files = {name: folder / f"array{number}" for number, name in enumerate(shapes)}
-                yield {
-                    name: from_bytes(
-                        kernel.parameters[name], files[name].read_bytes(), shapes[name]
-                    )
-                    for name in names
-                }
+        for shift in () if case.errors else (0, 1):
+            files = {name: folder / f"array{number}.{shift}" for number, name in enumerate(shapes)}
+            yield {
+                name: from_bytes(kernel.parameters[name], files[name].read_bytes(), shapes[name])
+                for name in names
+            }

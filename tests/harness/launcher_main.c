@@ -1,6 +1,7 @@
-// Runs an emitted launcher on arrays that are files: `program FILE OFFSET...`. Each array goes
-// OFFSET bytes into an allocation, and is written back afterwards. The exit status is 3 if the
-// launcher refused the call or a kernel reported a fault.
+// Runs an emitted launcher on arrays that are files: `program FILE ELEMENT_BYTES...`. It runs
+// twice, as starting a process on a GPU is slow: with aligned arrays, which it then writes to
+// FILE.0, and with each one element into its allocation, written to FILE.1. The exit status is 3 if
+// the launcher refused both calls or a kernel reported a fault in both.
 #include <cuda_runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +36,9 @@ static void *upload(const char *path, size_t offset, size_t *bytes) {
   return device;
 }
 
-static void download(const char *path, const void *device, size_t bytes) {
+static void download(const char *source, size_t shift, const void *device, size_t bytes) {
+  char path[FILENAME_MAX];
+  require(snprintf(path, sizeof path, "%s.%zu", source, shift) < FILENAME_MAX, source);
   char *host = malloc(bytes + 1);
   require(host && cudaMemcpy(host, device, bytes, cudaMemcpyDeviceToHost) == cudaSuccess,
           "copying");
@@ -44,23 +47,30 @@ static void download(const char *path, const void *device, size_t bytes) {
   free(host);
 }
 
-int main(int count, char **words) {
+// Returns whether it faulted.
+static int run(int count, char **words, size_t shift) {
   const int array_count = (count - 1) / 2;
   void *arrays[MAX_ARRAYS];
   size_t bytes[MAX_ARRAYS];
   require(array_count <= MAX_ARRAYS, "counting the arrays");
   for (int i = 0; i < array_count; i++)
-    arrays[i] = upload(words[1 + 2 * i], strtoul(words[2 + 2 * i], NULL, 10), &bytes[i]);
+    arrays[i] = upload(words[1 + 2 * i], shift * strtoul(words[2 + 2 * i], NULL, 10), &bytes[i]);
 
   void *scratch = allocate(scratch_bytes());
   int *fault = allocate(sizeof *fault), site = 0;
   require(cudaMemsetAsync(fault, 0, sizeof *fault, NULL) == cudaSuccess, "clearing");
   const int error = launch(arrays, scratch, fault);
   require(cudaMemcpy(&site, fault, sizeof site, cudaMemcpyDeviceToHost) == cudaSuccess, "running");
-  for (int i = 0; i < array_count; i++) download(words[1 + 2 * i], arrays[i], bytes[i]);
+  for (int i = 0; i < array_count; i++) download(words[1 + 2 * i], shift, arrays[i], bytes[i]);
   cudaFree(scratch);
   cudaFree(fault);
   if (!error && !site) return 0;
   fprintf(stderr, "the launcher returned %d, and the fault word is %d\n", error, site);
-  return FAULT_STATUS;
+  return 1;
+}
+
+int main(int count, char **words) {
+  const int aligned = run(count, words, 0), shifted = run(count, words, 1);
+  require(aligned == shifted, "faulting alike in both runs");
+  return aligned ? FAULT_STATUS : 0;
 }
