@@ -43,9 +43,7 @@ static bool is_settled(const Term *place, TermList effects) {
 }
 
 static const Poly *offset_of(const Patch *patch, const Term *place) {
-  Algebra *algebra = builder_algebra(scope_builder(patch->scope));
-  return scope_poly(patch->scope,
-                    tensor_offset(algebra, place->read.tensor, place->read.subscripts));
+  return scope_poly(patch->scope, access_offset(place));
 }
 
 static int64_t slot_extent(const Poly *slot) { return poly_interval(slot).high + 1; }

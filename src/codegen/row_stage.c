@@ -54,8 +54,7 @@ static const Poly *global_offset(const RowStage *stage, RowStep step) {
   const Term *read = stage->read;
   Scope *scope = scope_child(stage->tile->scope);
   scope_bind_index(scope, stage->tile->space->column.symbol, step.column);
-  return scope_poly(scope,
-                    tensor_offset(step.column->algebra, read->read.tensor, read->read.subscripts));
+  return scope_poly(scope, access_offset(read));
 }
 
 static int shared_width(const RowStage *stage) {

@@ -15,19 +15,10 @@ enum {
 
 // ---- The main read ----
 
-static const Poly *read_offset(const Term *read) {
-  return tensor_offset(terms_algebra(read->terms), read->read.tensor, read->read.subscripts);
-}
-
-static bool steps_by_one(const Term *read, const Symbol *symbol) {
-  const Poly *step = poly_coefficient(read_offset(read), symbol);
-  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
-}
-
 // Higher for an index whose steps stay closer in memory, and -1 for one that the read ignores.
 static int closeness(const Term *read, const Symbol *symbol) {
   if (!read) return -1;
-  if (steps_by_one(read, symbol)) return MAX_RANK;
+  if (access_is_contiguous(read, symbol)) return MAX_RANK;
   int position = read->read.tensor->rank - 1;
   while (position >= 0 && !poly_uses(read->read.subscripts[position], symbol)) position--;
   return position;
@@ -98,7 +89,7 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   int i = axes->count - 1;
   space->stretch = axes->items[i].extent;
   if (!space->main_read || !space->stretch) return;
-  const Poly *offset = read_offset(space->main_read), *zero = poly_int(offset->algebra, 0);
+  const Poly *offset = access_offset(space->main_read), *zero = poly_int(offset->algebra, 0);
   offset = poly_replace(offset, axes->items[i].symbol, zero);
   while (i-- > 0 && poly_coefficient(offset, axes->items[i].symbol) == space->stretch) {
     space->stretch = poly_mul(space->stretch, axes->items[i].extent);
@@ -194,7 +185,7 @@ bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vect
 
 const Poly *row_space_offset(const RowSpace *space, const Term *read) {
   const Symbol *column = space->column.symbol;
-  const Poly *offset = poly_substitute(read_offset(read), &space->merged);
+  const Poly *offset = poly_substitute(access_offset(read), &space->merged);
   const Poly *step = poly_coefficient(offset, column);
   if (!step || !poly_equals_int(step, 1)) return NULL;
   offset = poly_sub(offset, column->poly);

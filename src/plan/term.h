@@ -143,6 +143,13 @@ TermList term_certain_subterms(const Term *term);
 bool term_operand_is_lazy(const Term *term, int operand);
 bool term_reads(const Term *term, const Tensor *tensor);
 
+// Of a read or a store's place: its offset in elements, and how far that moves for a step of the
+// index, or null if not by a fixed amount.
+const Poly *access_offset(const Term *access);
+const Poly *access_step(const Term *access, const Symbol *index);
+bool access_steps_by(const Term *access, const Symbol *index, int64_t step);
+bool access_is_contiguous(const Term *access, const Symbol *index); // forwards or backwards
+
 // A reduction over a few points, known now, is just a longer expression: it is always unrolled.
 enum { SMALL_REDUCTION = 64 };
 int64_t term_constant_points(const Term *reduction); // -1 if not known now

@@ -100,9 +100,7 @@ static bool can_hold(const Task *loop, int number, const Carries *carries) {
   if (store->kind != TERM_STORE || store->store.is_atomic) return false;
   const Term *place = store->store.place, *carried = NULL;
   const Tensor *tensor = place->read.tensor;
-  const Poly *offset = tensor_offset(terms_algebra(place->terms), tensor, place->read.subscripts);
-  const Poly *step = poly_coefficient(offset, loop->counter);
-  if (tensor->is_local || !step || !poly_equals_int(step, 1)) return false;
+  if (tensor->is_local || !access_steps_by(place, loop->counter, 1)) return false;
   for (int i = 0; i < carries->count; i++)
     if (carries->items[i].store == store) carried = carries->items[i].read;
   for (int i = 0; i < loop->body.count; i++) {

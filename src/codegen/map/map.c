@@ -32,9 +32,7 @@ static void bind_constants(const Lowering *lowering, Scope *scope) {
     const Tensor *tensor = reads->items[i]->read.tensor;
     if (!i || tensor != reads->items[i - 1]->read.tensor)
       copy = lowering_constant_copy(lowering, scope, tensor);
-    const Poly *offset =
-        tensor_offset(lowering->plan->algebra, tensor, reads->items[i]->read.subscripts);
-    scope_bind_copy(scope, reads->items[i], copy, POLYS(offset));
+    scope_bind_copy(scope, reads->items[i], copy, POLYS(access_offset(reads->items[i])));
   }
 }
 

@@ -26,9 +26,7 @@ TermList term_accesses(const Term *term) {
 int read_distance(const Term *read, const Symbol *index) {
   if (!read || !term_uses(read, index)) return UNUSED_INDEX;
   const Tensor *tensor = read->read.tensor;
-  const Poly *offset = tensor_offset(terms_algebra(read->terms), tensor, read->read.subscripts);
-  const Poly *stride = poly_coefficient(offset, index);
-  if (stride && poly_equals_int(stride, 1)) return 0;
+  if (access_steps_by(read, index, 1)) return 0;
   int last = tensor->rank - 1;
   while (last > 0 && !poly_uses(read->read.subscripts[last], index)) last--;
   return tensor->rank - last;

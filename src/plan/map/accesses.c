@@ -2,17 +2,6 @@
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
-const Poly *access_step(const Term *access, const Symbol *axis) {
-  Algebra *algebra = terms_algebra(access->terms);
-  return poly_coefficient(tensor_offset(algebra, access->read.tensor, access->read.subscripts),
-                          axis);
-}
-
-bool access_is_contiguous(const Term *access, const Symbol *axis) {
-  const Poly *step = term_uses(access, axis) ? access_step(access, axis) : NULL;
-  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
-}
-
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
   if (!mapper->axes.count || !term_uses_only(read, &mapper->axes)) return NULL;
   read = read_without_edges(read);
@@ -42,9 +31,8 @@ bool map_has_overlap(const Mapper *mapper, const Symbol *axis) {
     for (int d = 0; d < read->read.tensor->rank; d++) {
       const Poly *subscript = read->read.subscripts[d];
       if (!poly_uses(subscript, axis) || !poly_coefficient(subscript, axis)) continue;
-      for (int n = 0; n < subscript->symbols.count; n++) {
+      for (int n = 0; n < subscript->symbols.count; n++)
         if (is_window_index(mapper, subscript->symbols.items[n])) return true;
-      }
       for (int n = 0; n < i; n++) {
         if (mapper->reads.items[n]->read.tensor != read->read.tensor) continue;
         const Poly *earlier = read_without_edges(mapper->reads.items[n])->read.subscripts[d];

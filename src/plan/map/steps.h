@@ -27,9 +27,6 @@ void map_list_accesses(Mapper *mapper);
 const Task *map_unroll_state(Plan *plan, const Task *loop);
 
 // accesses.c: questions that several steps ask.
-// How far the access moves in memory for a step of the axis; null if not by a fixed amount.
-const Poly *access_step(const Term *access, const Symbol *axis);
-bool access_is_contiguous(const Term *access, const Symbol *axis);
 // The axis along which a read is contiguous, if the threads of a warp would stride across it.
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read);
 bool map_wants_shared_tile(Mapper *mapper, const Term *read);

@@ -294,10 +294,8 @@ static void choose_runs(Tiler *tiler) {
 static void choose_shift(const Mapper *mapper) {
   TiledAxis *fastest = &mapper->group->tiling.items[0];
   const Term *place = mapper->places.items[mapper->places.count - 1];
-  const Poly *step = access_step(place, fastest->symbol);
-  if (!step || !poly_equals_int(step, 1) || !int_is_power_of_two(fastest->run)) return;
-  const Poly *offset =
-      tensor_offset(mapper->plan->algebra, place->read.tensor, place->read.subscripts);
+  if (!access_steps_by(place, fastest->symbol, 1) || !int_is_power_of_two(fastest->run)) return;
+  const Poly *offset = access_offset(place);
   fastest->shift = (int)int_floor_mod(offset->constant, fastest->run);
 }
 

@@ -21,7 +21,7 @@ static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, 
   }
   // What is left is where the rows start. Its constant part is met by a shift, or by a wider
   // window.
-  const Poly *start = tensor_offset(class->algebra, tensor, access->read.subscripts);
+  const Poly *start = access_offset(access);
   for (int i = 0; i < access->symbols.count; i++)
     if (!poly_is_steady(access->symbols.items[i]->poly))
       start = poly_replace(start, access->symbols.items[i], poly_int(class->algebra, 0));

@@ -97,13 +97,8 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
 static bool is_read_along(const Term *reduction, const Symbol *index) {
   if (term_scan_index(reduction) == index) index = reduction->bound.items[0];
   TermList reads = term_find(reduction, TERM_READ);
-  for (int i = 0; i < reads.count; i++) {
-    const Term *read = reads.items[i];
-    const Poly *offset =
-        tensor_offset(terms_algebra(read->terms), read->read.tensor, read->read.subscripts);
-    const Poly *step = poly_coefficient(offset, index);
-    if (step && poly_equals_int(step, 1)) return true;
-  }
+  for (int i = 0; i < reads.count; i++)
+    if (access_steps_by(reads.items[i], index, 1)) return true;
   return false;
 }
 

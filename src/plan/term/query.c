@@ -158,6 +158,26 @@ const Symbol *term_scan_index(const Term *term) {
   return is_scan ? index : NULL;
 }
 
+// ---- Addresses ----
+
+const Poly *access_offset(const Term *access) {
+  return tensor_offset(terms_algebra(access->terms), access->read.tensor, access->read.subscripts);
+}
+
+const Poly *access_step(const Term *access, const Symbol *index) {
+  return poly_coefficient(access_offset(access), index);
+}
+
+bool access_steps_by(const Term *access, const Symbol *index, int64_t step) {
+  const Poly *found = access_step(access, index);
+  return found && poly_equals_int(found, step);
+}
+
+bool access_is_contiguous(const Term *access, const Symbol *index) {
+  return term_uses(access, index) &&
+         (access_steps_by(access, index, 1) || access_steps_by(access, index, -1));
+}
+
 // ---- Safety ----
 
 // Where x and y differ, an order between them that allows equality becomes strict.
