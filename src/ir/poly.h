@@ -124,6 +124,7 @@ bool poly_equals_int(const Poly *poly, int64_t value);
 // Nothing is proved of it, and it evaluates to INT64_MAX.
 bool poly_overflowed(const Poly *poly);
 const Symbol *poly_as_symbol(const Poly *poly); // null unless it is one symbol alone
+const Atom *poly_as_atom(const Poly *poly);     // null unless it is one atom alone
 bool poly_uses(const Poly *poly, const Symbol *symbol);
 bool poly_is_host(const Poly *poly); // the host can evaluate it
 

@@ -7,15 +7,9 @@
 // A subscript that runs further than this past the ends mostly lies there, as a broadcast's does.
 enum { WIDEST_HALO = 256 };
 
-static const Atom *lone_atom(const Poly *poly) {
-  const Monomial *term = poly->monomials;
-  bool is_lone = poly->count == 1 && !poly->constant && term->coefficient == 1 && term->degree == 1;
-  return is_lone ? term->atoms[0] : NULL;
-}
-
 // The operand of max(x, 0) or min(x, size - 1), or null.
 static const Poly *unclamped(const Poly *subscript, const Poly *size) {
-  const Atom *atom = lone_atom(subscript);
+  const Atom *atom = poly_as_atom(subscript);
   if (!atom || (atom->kind != ATOM_MIN && atom->kind != ATOM_MAX)) return NULL;
   const Poly *end = atom->kind == ATOM_MIN ? poly_add_int(size, -1) : poly_int(size->algebra, 0);
   return atom->right == end ? atom->left : atom->left == end ? atom->right : NULL;
@@ -23,7 +17,7 @@ static const Poly *unclamped(const Poly *subscript, const Poly *size) {
 
 // People write `(i + N - 1) % N`, and the algebra makes that of `(i - 1) % N` if N is a number.
 static const Poly *unwrapped(const Poly *subscript, const Poly *size) {
-  const Atom *atom = lone_atom(subscript);
+  const Atom *atom = poly_as_atom(subscript);
   if (!atom || atom->kind != ATOM_MOD || atom->right != size) return NULL;
   const Poly *lower = poly_sub(atom->left, size);
   if (lower->count != atom->left->count)

@@ -56,7 +56,7 @@ struct MapPlan {
   int prefetched_steps; // iterations of an innermost loop whose reads are fetched together
 };
 
-// The task's one large reduction, if neighbouring points' windows of it overlap; otherwise null.
-const Term *map_find_sliding(const Task *task);
+// The effect's one large reduction, if its windows overlap along one of the axes; otherwise null.
+const Term *map_find_sliding(const Term *effect, const AxisList *axes);
 
 #endif

@@ -85,6 +85,12 @@ bool class_at_most(SizeClass *class, const Poly *value, int64_t limit) {
   return value ? ask_within(class, value, INT64_MIN, limit, false) : UNKNOWN_ESTIMATE <= limit;
 }
 
+int64_t class_covering_power(SizeClass *class, const Poly *value, int64_t most) {
+  int64_t power = int_floor_power_of_two(most);
+  while (power > 1 && class_at_most(class, value, power / 2)) power /= 2;
+  return power;
+}
+
 bool class_equals(SizeClass *class, const Poly *a, const Poly *b) {
   return ask_within(class, poly_sub(a, b), 0, 0, false);
 }

@@ -35,6 +35,8 @@ int64_t class_estimate(SizeClass *class, const Poly *value);
 // The same, rounded up to a power of two.
 int64_t class_magnitude(SizeClass *class, const Poly *value);
 bool class_at_most(SizeClass *class, const Poly *value, int64_t limit);
+// The least power of two that covers the value, or else the greatest that is at most `most`.
+int64_t class_covering_power(SizeClass *class, const Poly *value, int64_t most);
 bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two steady Polys
 
 // ---- Requirements. When one returns true the code may rely on it, and the algebra knows it. ----

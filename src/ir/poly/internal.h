@@ -52,7 +52,6 @@ PolyCache *poly_cache(const Poly *poly);
 int poly_compare(const Poly *a, const Poly *b);
 const Poly *poly_of_atom(Algebra *algebra, const Atom *atom);
 const Poly *poly_compound(AtomKind kind, const Poly *left, const Poly *right);
-const Atom *poly_as_atom(const Poly *poly); // null unless it is one atom alone
 const Symbol *atom_youngest(const Atom *atom);
 bool atom_uses(const Atom *atom, const Symbol *symbol);
 

@@ -40,11 +40,10 @@ static bool is_sliding(const Term *reduction, const AxisList *axes) {
   return has_any;
 }
 
-const Term *map_find_sliding(const Task *task) {
+const Term *map_find_sliding(const Term *effect, const AxisList *axes) {
   TermList outer = {0};
-  if (!task->effect || !term_outer_reductions(task->effect, &outer) || outer.count != 1)
-    return NULL;
-  return is_sliding(outer.items[0], &task->axes) ? outer.items[0] : NULL;
+  if (!term_outer_reductions(effect, &outer) || outer.count != 1) return NULL;
+  return is_sliding(outer.items[0], axes) ? outer.items[0] : NULL;
 }
 
 // A window that could be unrolled whole is taken in steps too if a schedule gives it some, or if it
@@ -52,8 +51,7 @@ const Term *map_find_sliding(const Task *task) {
 const Term *map_choose_sliding(const Mapper *mapper) {
   if (mapper->map->has_loop || !mapper->axes.count) return NULL;
   const Task *task = mapper->group->tasks.items[0];
-  if (term_has_large_reduction(task->effect))
-    return map_find_sliding(&(Task){.axes = mapper->axes, .effect = task->effect});
+  if (term_has_large_reduction(task->effect)) return map_find_sliding(task->effect, &mapper->axes);
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   if (reductions.count != 1 || task->effect->kind != TERM_STORE) return NULL;
   const Term *reduction = reductions.items[0];
@@ -76,9 +74,7 @@ static int even_step(SizeClass *class, const Poly *extent, int64_t most) {
     bool has_lower_divisor = most > 2 && known % most && known % (most - 1) == 0;
     return (int)(has_lower_divisor ? most - 1 : int_ceil_div(known, int_ceil_div(known, most)));
   }
-  most = int_floor_power_of_two(most);
-  while (most > 1 && class_at_most(class, extent, most / 2)) most /= 2;
-  return (int)most;
+  return (int)class_covering_power(class, extent, most);
 }
 
 // Steps along the last index stay multiples of a vector, unless one step takes all of it.

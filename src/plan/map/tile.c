@@ -35,9 +35,7 @@ static int pin(const Tiler *tiler, Knob knob, const TiledAxis *axis) {
 static int fit(const Tiler *tiler, const Poly *extent, int64_t wish) {
   int64_t known;
   if (poly_is_int(extent, &known) && known <= wish) return (int)int_max(known, 1);
-  wish = int_floor_power_of_two(wish);
-  while (wish > 1 && class_at_most(tiler->class, extent, wish / 2)) wish /= 2;
-  return (int)wish;
+  return (int)class_covering_power(tiler->class, extent, wish);
 }
 
 static TiledAxis *find_axis(const Tiler *tiler, const Symbol *symbol) {

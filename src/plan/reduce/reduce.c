@@ -295,7 +295,8 @@ static const char *leave_to_map(const Plan *plan, const Group *group, const Fusi
     return NULL;
   if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
     return "leaves so short a reduction to one thread";
-  if (!program->has_own_rows && map_find_sliding(fusion->tasks.items[0]) &&
+  const Task *first = fusion->tasks.items[0];
+  if (!program->has_own_rows && map_find_sliding(first->effect, &first->axes) &&
       space->rows >= reduce_threads_to_fill(plan) / 4)
     return "leaves windows that overlap to threads that can share their reads";
   const Poly *extent = range_extent(space->column);
