@@ -142,6 +142,16 @@ static void nests_an_address_whose_dimensions_are_sums(void **state) {
   assert_prints(f, "Y[(row * (M - 2) + k) * (N - M + 1) + (int)threadIdx.x]");
 }
 
+static void divides_a_quotient_by_its_reciprocal(void **state) {
+  Fixture *f = *state;
+  const Poly *i = build_index(f->b, "i", poly_add(f->block, f->thread));
+  const Poly *far = poly_mul(i, f->M);
+  build_if(f->b, value_less(f->b, far, build_int(f->b, 1 << 30)));
+  mark(f, poly_mod(poly_div(far, f->N), f->M));
+  build_end(f->b);
+  assert_prints(f, "hd_remainder(hd_divide(");
+}
+
 static void chooses_the_cheapest_right_division(void **state) {
   Fixture *f = *state;
   const Poly *i = build_index(f->b, "i", poly_add(f->block, f->thread));
@@ -214,6 +224,7 @@ int main(void) {
       TEST(keeps_a_name_only_if_it_is_used_again),
       TEST(widens_only_what_may_overflow),
       TEST(nests_an_address_whose_dimensions_are_sums),
+      TEST(divides_a_quotient_by_its_reciprocal),
       TEST(chooses_the_cheapest_right_division),
       TEST(wraps_only_sums_that_may_overflow),
       TEST(makes_names_legal_and_distinct),

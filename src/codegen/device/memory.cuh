@@ -19,11 +19,22 @@ template <class Row, int COUNT, class T> __device__ inline void hd_fill(Row (&ro
 // being rounded down.
 __device__ inline int hd_divide(unsigned x, unsigned long long reciprocal) {
   const unsigned twice = 2 * x + 1;
-  return (twice * (reciprocal >> 32) + __umulhi(twice, (unsigned)reciprocal)) >> 32;
+  // Taken by a shift, the high half would be multiplied as a 64-bit number.
+  const unsigned high = __double2hiint(__longlong_as_double(reciprocal));
+  return ((unsigned long long)twice * high + __umulhi(twice, (unsigned)reciprocal)) >> 32;
 }
 
 __device__ inline int hd_remainder(unsigned x, unsigned d, unsigned long long reciprocal) {
   return x - hd_divide(x, reciprocal) * d;
+}
+
+// threadIdx.x, in a form that the compiler cannot trace to earlier uses. What derives from it is
+// then computed here, and not kept in registers through a loop that has none to spare.
+__device__ inline int hd_thread_index() {
+  unsigned thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  __builtin_assume(thread < 1024);
+  return thread;
 }
 
 // Describes an array to the tensor memory accelerator.

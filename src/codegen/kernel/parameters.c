@@ -1,7 +1,8 @@
 // Turns what a kernel's body takes from outside into its parameters and named constants.
 //
 // A division by a size costs some twenty instructions, so the host passes the size's reciprocal
-// too, which makes it three. One division of the block's number is not worth that.
+// too, which makes it three. One division of the block's number is not worth that, unless the
+// kernel rations its registers: a product, unlike a quotient, can stay in the uniform ones.
 #include "codegen/kernel/builder.h"
 #include "codegen/kernel/walk.h"
 #include "codegen/kernel/width.h"
@@ -22,18 +23,19 @@ static bool is_new(Collector *collector, const void *thing) {
   return true;
 }
 
-// Arrays come first, in the signature's order, then scalars, sizes, and whatever is derived.
+// Arrays come first, in the signature's order, then scalars, sizes, and whatever is derived. Tensor
+// maps are large and go last, so that the rest share a line of the constant cache.
 static int64_t rank_of(const Parameter *parameter) {
   const int64_t group = INT64_C(1) << 32;
   const LaunchArgument *argument = &parameter->argument;
   switch (argument->kind) {
   case ARGUMENT_POINTER: return argument->pointer.array ? argument->pointer.array->id : group;
-  case ARGUMENT_TENSOR_MAP: return 2 * group;
-  case ARGUMENT_SCALAR: return 3 * group + argument->scalar->id;
-  case ARGUMENT_INDEX: return parameter->symbol ? 4 * group + parameter->symbol->id : 5 * group;
+  case ARGUMENT_TENSOR_MAP: return 6 * group;
+  case ARGUMENT_SCALAR: return 2 * group + argument->scalar->id;
+  case ARGUMENT_INDEX: return parameter->symbol ? 3 * group + parameter->symbol->id : 4 * group;
   case ARGUMENT_FAULT: break;
   }
-  return 6 * group;
+  return 5 * group;
 }
 
 static void add_parameter(Collector *collector, Parameter parameter) {
@@ -131,7 +133,8 @@ static void find_aliases(Kernel *kernel) {
 }
 
 static void add_reciprocals(Collector *collector) {
-  if (!collector->divides_per_thread && collector->divisors.count < 2) return;
+  bool rations_registers = collector->kernel->shape.min_blocks > 0;
+  if (!collector->divides_per_thread && !rations_registers && collector->divisors.count < 2) return;
   for (int i = 0; i < collector->divisors.count; i++) {
     const Poly *divisor = collector->divisors.items[i];
     const Poly *reciprocal = poly_div(poly_int(collector->algebra, INT64_MAX), divisor);

@@ -13,6 +13,8 @@ static bool is_at_most(const Poly *poly, int64_t limit, const PolyList *facts) {
 bool index_fits_int(const Poly *index, const PolyList *facts) {
   Interval range = poly_interval(index);
   if (range.low >= -INT32_MAX && range.high <= INT32_MAX) return true;
+  const Atom *atom = poly_as_atom(index);
+  if (atom && atom->kind == ATOM_DIV && index_fits_int(atom->left, facts)) return true;
   return is_at_most(index, INT32_MAX, facts) &&
          is_at_most(poly_mul_int(index, -1), INT32_MAX, facts);
 }
