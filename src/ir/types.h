@@ -37,6 +37,7 @@ typedef struct {
 const char *type_name(Type type);
 bool type_from_name(const char *name, Type *type);
 int type_bytes(Type type);
+static inline int type_words(Type type) { return type_bytes(type) > 4 ? 2 : 1; } // 32-bit registers
 bool type_is_float(Type type);
 bool type_is_integer(Type type); // bool is not
 bool type_is_signed(Type type);  // floats are

@@ -40,6 +40,7 @@ typedef struct {
   AxisNumbers copy_order;
   int run;
   bool is_gathered; // instead, neighbouring threads take the same run of neighbouring lines
+  bool is_carried;  // a plain read that waits in registers from one step until the next stores it
   int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
@@ -86,7 +87,8 @@ struct ContractPlan {
   int split;                  // blocks that share a tile, each of which stores a partial result
   const Symbol *part;         // says in `effect` which of them this is
   int threads, min_blocks, stages, vector;
-  bool is_unrolled; // a step's points are laid out in line
+  bool is_unrolled;    // a step's points are laid out in line
+  bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers
 
   // On tensor cores there are two operands, the rows' and then the columns'.
   int warp_rows, warp_columns;

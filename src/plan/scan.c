@@ -34,7 +34,7 @@ static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
     const Term *body =
         term_replace_symbol(term->operands.items[0], term->bound.items[0], index->poly);
     LIST_PUSH(plan->arena, &scan->scans, (Scan){term, body, NULL, scan->words});
-    scan->words += chain_words(body->type);
+    scan->words += type_words(body->type);
   }
   return axis;
 }

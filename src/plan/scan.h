@@ -38,7 +38,4 @@ struct ScanPlan {
 
 TermList scan_bodies(Arena *arena, const ScanPlan *scan);
 
-// The words that a value of this type takes.
-static inline int chain_words(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
-
 #endif

@@ -358,10 +358,13 @@ static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value
   const Memory *memory = value->kind == VALUE_ELEMENT ? value->element.memory : NULL;
   bool is_tile =
       memory && memory->space == SPACE_SHARED && memory_bytes(memory) == type_bytes(memory->type);
-  bool is_warp = value->kind == VALUE_CALL && text_equal(value->call.name, "hd_warp_index");
+  const char *helper = value->kind == VALUE_CALL ? value->call.name : "";
+  bool is_warp = text_equal(helper, "hd_warp_index");
+  bool is_thread = text_equal(helper, "hd_thread_index");
   Lanes *lanes = lanes_of(tracer, symbol);
-  *lanes = (Lanes){.is_unknown = !is_tile && !is_warp};
-  for (int lane = 0; is_warp && lane < WARP_SIZE; lane++) lanes->lanes[lane] = tracer->warp;
+  *lanes = (Lanes){.is_unknown = !is_tile && !is_warp && !is_thread};
+  for (int lane = 0; (is_warp || is_thread) && lane < WARP_SIZE; lane++)
+    lanes->lanes[lane] = is_warp ? tracer->warp : tracer->warp * WARP_SIZE + lane;
 }
 
 static void trace_instruction(Tracer *tracer, const Instruction *instruction) {

@@ -3,6 +3,7 @@
 // While a block multiplies one step, it copies the step STAGES - 1 ahead into the buffer that it
 // finished with last. So one barrier a step is enough: it both publishes the next buffer and frees
 // this one. The last slice is multiplied after that barrier, to hide the next step's first loads.
+// A carried operand is loaded earlier still: as soon as the step before it has left the registers.
 #include "codegen/contract/pipeline.h"
 
 #include "base/integer.h"
@@ -39,31 +40,46 @@ typedef struct {
   Tile step;
   const Poly *buffer;
   const Value *is_needed;
-  Scope **loaded; // by operand
+  Scope **loaded;    // by operand
+  const Poly *later; // the step to carry once this one is stored, or null
 } Transfer;
 
-// Starts the loads into registers.
+// Starts the loads into registers. With `has_carried`, those of carried operands began already.
 static Transfer transfer_begin(const Pipeline *pipeline, const Tile *step, const Poly *buffer,
-                               const Value *is_needed) {
+                               const Value *is_needed, bool has_carried) {
   const OperandList *operands = &step->plan->operands;
   Transfer transfer = {*step, buffer, is_needed,
-                       NEW_ARRAY(builder_arena(step->b), Scope *, operands->count)};
+                       NEW_ARRAY(builder_arena(step->b), Scope *, operands->count), NULL};
   for (int i = 0; i < operands->count; i++)
-    if (operands->items[i].staging == STAGING_REGISTERS)
+    if (has_carried && operands->items[i].is_carried)
+      transfer.loaded[i] = stage_carried(step, &pipeline->stages[i]);
+    else if (operands->items[i].staging == STAGING_REGISTERS)
       transfer.loaded[i] = stage_load(step, &pipeline->stages[i]);
   return transfer;
 }
 
 // Past the end it fetches the last step again, or zeros. A branch around the loads would split the
 // loop for the instruction scheduler.
-static Transfer transfer_step(const Pipeline *pipeline, const Poly *number, const Poly *buffer,
-                              const char *prefix) {
-  Builder *b = pipeline->tile->b;
+static Tile step_to_fetch(const Pipeline *pipeline, const Poly *number, const char *prefix) {
   const Steps *steps = &pipeline->steps;
-  const Value *is_needed = value_less(b, number, steps->end);
-  if (!value_is_true(is_needed)) number = poly_min(number, poly_add_int(steps->end, -1));
-  Tile step = tile_at_step(pipeline->tile, steps, number, prefix);
-  return transfer_begin(pipeline, &step, buffer, is_needed);
+  if (!value_is_true(value_less(pipeline->tile->b, number, steps->end)))
+    number = poly_min(number, poly_add_int(steps->end, -1));
+  return tile_at_step(pipeline->tile, steps, number, prefix);
+}
+
+static Transfer transfer_step(const Pipeline *pipeline, const Poly *number, const Poly *buffer,
+                              bool is_in_loop) {
+  Tile step = step_to_fetch(pipeline, number, is_in_loop ? "next_" : "first_");
+  const Value *is_needed = value_less(step.b, number, pipeline->steps.end);
+  Transfer transfer = transfer_begin(pipeline, &step, buffer, is_needed, is_in_loop);
+  if (is_in_loop) transfer.later = poly_add_int(number, 1);
+  return transfer;
+}
+
+static void carry(const Pipeline *pipeline, const Poly *number) {
+  Tile step = step_to_fetch(pipeline, number, "later_");
+  for (int i = 0; i < step.plan->operands.count; i++)
+    if (step.plan->operands.items[i].is_carried) stage_carry(&step, &pipeline->stages[i]);
 }
 
 static void transfer_share(const Pipeline *pipeline, const Transfer *transfer, const Poly *turn,
@@ -90,6 +106,7 @@ static void transfer_end(const Pipeline *pipeline, const Transfer *transfer) {
   for (int i = 0; i < pipeline->tile->plan->operands.count; i++)
     if (transfer->loaded[i])
       stage_store(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
+  if (transfer->later) carry(pipeline, transfer->later);
 }
 
 // Makes every step but the `pending` latest visible to the whole block.
@@ -102,8 +119,8 @@ static void publish(const Pipeline *pipeline, int pending) {
 
 void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
   if (!stages_anything(pipeline)) return;
-  Transfer transfer =
-      transfer_begin(pipeline, step, build_int(step->b, 0), value_int(step->b, TYPE_BOOL, true));
+  Transfer transfer = transfer_begin(pipeline, step, build_int(step->b, 0),
+                                     value_int(step->b, TYPE_BOOL, true), false);
   build_barrier(step->b);
   transfer_at_once(pipeline, &transfer);
   transfer_end(pipeline, &transfer);
@@ -153,10 +170,11 @@ static void fill_ring(const Pipeline *pipeline, const Engine *engine) {
   const Poly *ahead = build_for(b, "ahead", zero, build_int(b, tile->plan->stages - 1),
                                 build_int(b, 1), UNROLL_NEVER);
   const Poly *number = poly_add(first, ahead);
-  Transfer transfer = transfer_step(pipeline, number, buffer_of(pipeline, number), "first_");
+  Transfer transfer = transfer_step(pipeline, number, buffer_of(pipeline, number), false);
   transfer_at_once(pipeline, &transfer);
   transfer_end(pipeline, &transfer);
   build_end(b);
+  carry(pipeline, poly_add_int(first, tile->plan->stages - 1));
   publish(pipeline, tile->plan->stages - 2);
   if (pipeline->sets == 2) engine->load(engine, tile, buffer_of(pipeline, first), zero, zero);
 }
@@ -229,7 +247,7 @@ static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
   const Poly *number = open_steps(pipeline);
   const Poly *ahead = poly_add_int(number, tile->plan->stages - 1);
   Buffers buffers = name_buffers(pipeline, number, cursor);
-  Transfer transfer = transfer_step(pipeline, ahead, buffers.spare, "next_");
+  Transfer transfer = transfer_step(pipeline, ahead, buffers.spare, true);
   Tile step = tile_at_step(tile, &pipeline->steps, number, "");
   if (pipeline->sets == 2) {
     multiply_overlapped(pipeline, engine, &step, buffers, &transfer);

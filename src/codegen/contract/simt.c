@@ -237,14 +237,14 @@ static bool shares_step(const Tile *tile) {
   return tiled->thread < tiled->block;
 }
 
-// Returns whether there can be any.
-static bool run_ragged_steps(const Simt *simt) {
+// With `is_first`, it leaves the shared tiles free for the main loop to fill.
+static void run_ragged_steps(const Simt *simt, bool is_first) {
   const Pipeline *pipeline = &simt->pipeline;
   Tile tile = *pipeline->tile;
   Builder *b = tile.b;
   int axis = tile.plan->step_axis;
   tile.is_ragged = true;
-  if (!tile_overhangs(&tile, axis) && !tile.plan->end) return false;
+  if (!tile_overhangs(&tile, axis) && !tile.plan->end) return;
   const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
   const Poly *extent = tile.tiling->items[axis].extent;
   build_blank_line(b);
@@ -260,8 +260,9 @@ static bool run_ragged_steps(const Simt *simt) {
   build_if(b, value_less(b, point_offset(&step, axis, slice), left));
   load(&simt->engine, &step, zero, slice, zero);
   multiply(&simt->engine, &step, slice, zero);
-  for (int blocks = 0; blocks < 4; blocks++) build_end(b);
-  return true;
+  for (int blocks = 0; blocks < 2; blocks++) build_end(b);
+  if (is_first && tile.plan->stages > 1) build_barrier(b);
+  for (int blocks = 0; blocks < 2; blocks++) build_end(b);
 }
 
 // Thread digits that count through the threads which share this one's results, by thread number.
@@ -400,9 +401,10 @@ void simt_lower(const Lowering *lowering) {
   declare_registers(&simt);
   // With the ragged steps first, nothing they need stays in registers through the main loop, which
   // is worth up to a tenth on an H100. But argmax and argmin must see their points in order.
-  if (!simt.places && run_ragged_steps(&simt) && tile.plan->stages > 1) build_barrier(tile.b);
+  if (!simt.places) run_ragged_steps(&simt, true);
   pipeline_run(&simt.pipeline, &simt.engine);
-  if (simt.places) run_ragged_steps(&simt);
+  if (simt.places) run_ragged_steps(&simt, false);
+  if (tile.plan->forgets_thread) tile_forget_thread(&tile);
   if (shares_step(&tile)) combine_threads(&simt);
   store_results(&simt);
   lowering_end_kernel(lowering, tile.scope);

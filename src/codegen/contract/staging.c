@@ -51,7 +51,8 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
                  .offsets = tile_zero_offsets(tile),
                  .runs = axis_numbers_points(tile->tiling, &operand->copy_order) / operand->run,
                  .run = operand->run};
-  add_slots(b, &stage, int_ceil_div(stage.runs, threads), operand->packing);
+  int64_t pieces = int_ceil_div(stage.runs, threads);
+  add_slots(b, &stage, pieces, operand->packing);
   stage.number = poly_add(poly_mul_int(stage.piece, threads), tile->thread);
   for (int i = 0; i < operand->copy_order.count; i++) {
     int axis = operand->copy_order.items[i];
@@ -62,6 +63,10 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
     bool is_regular = !poly_uses(rest, poly_as_symbol(tile->thread));
     stage.offsets[axis] = is_regular ? poly_add(build_index(b, name, first), rest) : offset;
   }
+  if (operand->is_carried)
+    stage.carried =
+        build_registers(b, operand_name(builder_arena(b), operand, "ahead"), operand->type,
+                        POLYS(build_int(b, pieces), build_int(b, stage.run)), NULL);
   return stage;
 }
 
@@ -118,6 +123,16 @@ static void open_lanes(const Tile *tile, const Stage *stage) {
   build_for_slot(tile->b, stage->field);
 }
 
+static const Value *carried_element(const Tile *step, const Stage *stage) {
+  return value_element(step->b, stage->carried, POLYS(stage->piece, stage->lane));
+}
+
+Scope *stage_carried(const Tile *step, const Stage *stage) {
+  Scope *scope = scope_child(step->scope);
+  scope_bind_value(scope, stage->operand->term, carried_element(step, stage));
+  return scope;
+}
+
 Scope *stage_load(const Tile *step, const Stage *stage) {
   const Operand *operand = stage->operand;
   Arena *arena = builder_arena(step->b);
@@ -135,6 +150,16 @@ Scope *stage_load(const Tile *step, const Stage *stage) {
   }
   patch_load(&patch, TERMS(operand->term));
   return patch.scope;
+}
+
+void stage_carry(const Tile *step, const Stage *stage) {
+  Scope *loaded = stage_load(step, stage);
+  open_pieces(step, stage);
+  open_lanes(step, stage);
+  build_store(step->b, carried_element(step, stage),
+              lower_term(scope_child(loaded), stage->operand->term));
+  close_both(step);
+  close_both(step);
 }
 
 static bool is_padded(const Tile *step) {

@@ -13,6 +13,7 @@ typedef struct {
   const Poly **offsets; // by axis: where that run starts
   const Poly *number;   // of that run, among the `runs` in the tile
   int runs, run;
+  Memory *carried; // [piece][lane], if the operand is carried
 } Stage;
 
 // Declares the shared tile, and names where this thread copies.
@@ -31,6 +32,10 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
 // second applies the prologue.
 Scope *stage_load(const Tile *step, const Stage *stage);
 void stage_store(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer);
+
+// The first half for a carried operand, and what a later step gives the second.
+void stage_carry(const Tile *step, const Stage *stage);
+Scope *stage_carried(const Tile *step, const Stage *stage);
 
 // A stage that is the thread's own registers, [piece][point]. A step is cut into `shares`, of which
 // it holds number `share`, on `pieces` lines from `first_line` on and `line_stride` apart.

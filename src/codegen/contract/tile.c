@@ -182,6 +182,15 @@ void tile_name_thread_offsets(Tile *tile) {
                     layout_offset(&tile->layout->thread, axis, tile->thread));
 }
 
+void tile_forget_thread(Tile *tile) {
+  Builder *b = tile->b;
+  build_blank_line(b);
+  tile->thread =
+      build_index_from(b, "thread", value_call(b, TYPE_I32, "hd_thread_index", NO_POLYS, NO_VALUES),
+                       build_int(b, 0), build_int(b, tile->plan->threads - 1));
+  tile_name_thread_offsets(tile);
+}
+
 // Bounds on a Poly of the task's free indices, over the tile.
 static PolyBounds bounds_in_tile(const Tile *tile, const Poly *poly) {
   Arena *arena = builder_arena(tile->b);

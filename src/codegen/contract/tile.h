@@ -28,6 +28,8 @@ Tile tile_begin(const Lowering *lowering, KernelShape shape);
 Tile tile_begin_placed(const Lowering *lowering, const char *comment);
 void tile_place(Tile *tile, const Poly *const *origins, const Poly *part);
 void tile_name_thread_offsets(Tile *tile);
+// Finds the thread and its offsets anew, so that nothing that follows keeps a register until here.
+void tile_forget_thread(Tile *tile);
 
 const Poly *tile_block(const Tile *tile, int axis); // the named constant
 const Poly *tile_points(const Tile *tile, const AxisNumbers *axes);

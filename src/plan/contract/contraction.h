@@ -179,6 +179,17 @@ void candidate_predict(const Contraction *contraction, Candidate *candidate, Pac
 // Adds a candidate after those that are no slower, unless it is there already.
 void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate);
 
+// ---- What a thread of the ordinary units spends (simt_cost.c) ----
+
+// Its results, or with a term, those that the term varies over.
+int64_t simt_thread_points(const Candidate *candidate, const Term *term);
+// Instructions to combine one point of the reduction into all its results.
+int64_t simt_slice_cost(const Contraction *contraction, const Candidate *candidate);
+// Also sets `min_blocks`.
+Pace simt_pace(const Contraction *contraction, Candidate *candidate);
+// Decides what it keeps in registers through the main loop.
+void simt_spend_registers(const Contraction *contraction, Candidate *candidate);
+
 // ---- Tensor cores (tensor_cores.c) ----
 
 // Puts the rows' operand first and gives both the type that the tensor cores multiply, or says why

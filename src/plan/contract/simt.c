@@ -5,8 +5,6 @@
 // that still leaves every multiprocessor busy. A few shapes are bent to the pins and costed.
 #include "plan/contract/contraction.h"
 
-#include <math.h>
-
 #include "base/integer.h"
 
 typedef struct {
@@ -34,8 +32,6 @@ enum {
 static int pin(const Contraction *c, Knob knob, const TiledAxis *axis, int otherwise) {
   return knobs_get(c->pinned, knob, axis->symbol->name, otherwise);
 }
-
-static int words(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
 
 // ---- Tiles ----
 
@@ -122,63 +118,8 @@ static void shape_warps(const Contraction *c, Candidate *candidate, int slots) {
     candidate->tiling.items[i].warp = 0;
 }
 
-// A thread's results, or those that a term varies over.
-static int64_t thread_points(const Candidate *candidate, const Term *term) {
-  int64_t points = 1;
-  for (int i = 0; i < candidate->tiling.count; i++) {
-    const TiledAxis *axis = &candidate->tiling.items[i];
-    if (axis->is_reduced) continue;
-    if (!term || dimension_is_used(&candidate->contract.dimensions.items[i], term))
-      points = int_min(points * axis->thread, INT32_MAX);
-  }
-  return points;
-}
-
-static bool is_operand(const Contraction *c, const Term *term) {
-  for (int i = 0; i < c->operands.count; i++)
-    if (c->operands.items[i].term == term) return true;
-  return term->kind == TERM_READ;
-}
-
-// A division of 64-bit indices takes about a hundred instructions, and is as slow to compile.
-static int64_t division_cost(const Poly *index) {
-  enum { DIVISION_COST = 100 };
-  int64_t cost = 0;
-  for (int i = 0; i < index->count; i++)
-    for (int n = 0; n < index->monomials[i].degree; n++) {
-      const Atom *atom = index->monomials[i].atoms[n];
-      if ((atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) && !poly_is_host(atom->left))
-        cost += DIVISION_COST;
-    }
-  return cost;
-}
-
-static int64_t body_cost(const Contraction *c, const Candidate *candidate, const Term *term,
-                         Table *seen) {
-  if (is_operand(c, term) || table_get_pointer(seen, term)) return 0;
-  table_put_pointer(seen, term, term);
-  if (term->kind == TERM_REDUCE) return term_cost(term) * thread_points(candidate, term);
-  if (term->kind == TERM_INDEX) return division_cost(term->index) * thread_points(candidate, term);
-  int64_t cost =
-      term->kind == TERM_APPLY ? op_info(term->op)->cost * thread_points(candidate, term) : 0;
-  for (int i = 0; i < term->operands.count; i++)
-    cost += body_cost(c, candidate, term->operands.items[i], seen);
-  return cost;
-}
-
-// Instructions for a thread to combine one point of the reduction into all its results.
-static int64_t slice_cost(const Contraction *c, const Candidate *candidate) {
-  Monoid monoid = c->reduction->monoid;
-  bool is_square = term_applies(c->body, OP_POW_INT);
-  bool is_fused = monoid == MONOID_SUM && (term_applies(c->body, OP_MUL) || is_square);
-  int64_t combining = monoid_finds_index(monoid) ? 3 : !is_fused - is_square;
-  Table seen = {.arena = c->plan->arena};
-  return int_max(1, body_cost(c, candidate, c->body, &seen) +
-                        combining * thread_points(candidate, NULL));
-}
-
 static const char *check_size(const Contraction *c, const Candidate *candidate) {
-  int64_t slots = thread_points(candidate, NULL);
+  int64_t slots = simt_thread_points(candidate, NULL);
   if (slots > MOST_SLOTS)
     return text_format(c->plan->arena, "a thread would hold %lld results; the most is %d",
                        (long long)slots, MOST_SLOTS);
@@ -213,10 +154,10 @@ static bool is_staged(const Contraction *c, const Operand *operand) {
 
 // Runs are as long as a thread has elements to fill them with.
 static int choose_vector(const Contraction *c, const Candidate *candidate) {
-  int64_t most = thread_points(candidate, NULL);
+  int64_t most = simt_thread_points(candidate, NULL);
   int64_t staged = (int64_t)candidate_block(candidate, ROLE_COLUMN) *
                    candidate_block(candidate, ROLE_REDUCED) / candidate->contract.threads;
-  most = int_min(int_max(most, staged), 4 / words(c->operands.items[0].type));
+  most = int_min(int_max(most, staged), 4 / type_words(c->operands.items[0].type));
   return knobs_get(c->pinned, KNOB_VECTOR, NULL, (int)int_floor_power_of_two(most));
 }
 
@@ -270,7 +211,7 @@ static const char *spread_over_banks(const Contraction *c, const Candidate *cand
 static int64_t meeting_bytes(const Contraction *c, const Candidate *candidate) {
   const TiledAxis *step = &candidate->tiling.items[candidate->contract.step_axis];
   if (step->thread == step->block) return 0;
-  return candidate->contract.threads * thread_points(candidate, NULL) *
+  return candidate->contract.threads * simt_thread_points(candidate, NULL) *
          type_bytes(c->reduction->type);
 }
 
@@ -297,55 +238,21 @@ static const char *stage_operands(const Contraction *c, Candidate *candidate) {
   return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
 }
 
+// A run that keeps within the fastest of some merged indices needs one division, and not one for
+// each point. That shows only after a short reduction.
 static void align_accesses(const Contraction *c, const Candidate *candidate) {
+  enum { SHORT_REDUCTION = 128 };
   const ContractPlan *contract = &candidate->contract;
   for (int i = 0; i < candidate->tiling.count; i++) {
     const Dimension *dimension = &contract->dimensions.items[i];
     int run = candidate->tiling.items[i].run;
     candidate_align_epilogue(c, candidate, i, run);
+    if (dimension->parts.count > 1 && contraction_points(c, ROLE_REDUCED) <= SHORT_REDUCTION)
+      class_require_multiple(&c->plan->class, dimension_fastest(dimension)->extent, run);
     for (int j = 0; j < contract->operands.count; j++)
       if (contract->operands.items[j].staging == STAGING_NONE)
         dimension_align(c, dimension, contract->operands.items[j].term, run);
   }
-}
-
-// ---- Costs ----
-
-// The figures are fitted to matrix products on an H100: a thread's tile of 8 x 8 hides its loads,
-// 4 x 4 runs at 0.62 of that, and staging an element costs about three instructions.
-static Pace find_pace(const Contraction *c, Candidate *candidate) {
-  enum { SPARE_REGISTERS = 16, LEAST_REGISTERS = 64, TILE_CYCLES = 1000 };
-  const Target *target = &c->plan->target;
-  ContractPlan *contract = &candidate->contract;
-  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
-  int64_t slots = thread_points(candidate, NULL), loaded = 0, staged = 0;
-  for (int i = 0; i < contract->operands.count; i++) {
-    const Operand *operand = &contract->operands.items[i];
-    loaded += thread_points(candidate, operand->term) * words(operand->type);
-    if (operand->staging == STAGING_NONE) continue;
-    int points = axis_numbers_points(&candidate->tiling, &operand->down) *
-                 axis_numbers_points(&candidate->tiling, &operand->across);
-    staged += int_ceil_div(points, contract->threads) * words(operand->type);
-  }
-  int state = words(c->body->type) + 2 * monoid_finds_index(c->reduction->monoid);
-  int64_t needed = slots * state + 2 * loaded + staged + SPARE_REGISTERS * words(c->body->type);
-  int registers = (int)int_clamp(needed, LEAST_REGISTERS, target->registers_per_thread);
-  int resident =
-      target_occupancy(target, contract->threads, registers, (int)candidate->shared_bytes).blocks;
-  contract->min_blocks = (int)int_max(1, resident);
-
-  double rate = (c->body->type == TYPE_F64 ? target->f64_flops : target->f32_flops) / 2 /
-                target->multiprocessors;
-  double work = (double)slice_cost(c, candidate) +
-                2.2 * fmax(0, (double)loaded / words(c->body->type) - 0.25 * (double)slots);
-  double instructions = (work * step->thread + 3.0 * (double)staged + 40) / step->block;
-  if (!resident || needed > registers) instructions *= 4; // it spills
-  // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
-  return (Pace){.waves = c->axes[ROLE_ROW].count ? 0 : 2,
-                .seconds_per_point = instructions * contract->threads / rate / 0.85,
-                .seconds_per_tile = (TILE_CYCLES + 8.0 * (double)slots) * 128 / rate,
-                .resident = contract->min_blocks,
-                .busy_warps = slots >= 64 ? 12 : 16};
 }
 
 // ---- Candidates ----
@@ -354,11 +261,11 @@ static int choose_depth(const Contraction *c, const Candidate *candidate) {
   if (stages_nothing(c)) return 1;
   int step_axis = candidate_axes(c, candidate, ROLE_REDUCED).items[0];
   int64_t points = contraction_extent(c, candidate->tiling.items[step_axis].extent, ROLE_REDUCED);
-  int64_t cost = slice_cost(c, candidate);
+  int64_t cost = simt_slice_cost(c, candidate);
   // A thin product waits for memory, and a longer step keeps more of it on the way.
   bool is_thin = !c->axes[ROLE_ROW].count ||
                  (contraction_is_thin(c) && candidate_block(candidate, ROLE_ROW) <= THIN_ROWS);
-  int depth = (is_thin ? 2 * DEPTH : DEPTH) / words(c->body->type);
+  int depth = (is_thin ? 2 * DEPTH : DEPTH) / type_words(c->body->type);
   while (depth > 4 && (cost * depth > MOST_UNROLLED || points % depth * 16 > points)) depth /= 2;
   return depth;
 }
@@ -375,7 +282,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape s
   const char *refusal = candidate_set_depth(c, candidate, choose_depth(c, candidate));
   if (!refusal) refusal = share_step(c, candidate);
   if (refusal) return refusal;
-  shape_warps(c, candidate, (int)thread_points(candidate, NULL));
+  shape_warps(c, candidate, (int)simt_thread_points(candidate, NULL));
   refusal = check_size(c, candidate);
   if (refusal) return refusal;
 
@@ -385,7 +292,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape s
   choose_runs(c, candidate);
   candidate->layout = layout_from_tiling(c->plan->arena, &candidate->tiling);
   contract->is_unrolled =
-      slice_cost(c, candidate) * candidate->tiling.items[contract->step_axis].thread <=
+      simt_slice_cost(c, candidate) * candidate->tiling.items[contract->step_axis].thread <=
       MOST_UNROLLED;
   return stage_operands(c, candidate);
 }
@@ -424,10 +331,11 @@ const char *simt_candidates(Contraction *c, CandidateList *list) {
     const char *refusal = fit_shape(c, &candidate, has_rows ? SHAPES[i] : PAIR_SHAPES[i]);
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
-    candidate_predict(c, &candidate, find_pace(c, &candidate));
+    candidate_predict(c, &candidate, simt_pace(c, &candidate));
     candidates_insert(c->plan->arena, list, &candidate);
   }
   if (!list->count) return reason;
   align_accesses(c, &list->items[0]);
+  simt_spend_registers(c, &list->items[0]);
   return NULL;
 }
