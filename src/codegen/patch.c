@@ -82,7 +82,7 @@ void patch_close(Patch *patch) {
 bool patch_can_overrun(const Patch *patch, const Term *term) {
   // This walks the term as a tree.
   enum { LARGEST_WALKED = 1 << 12 };
-  if (!patch->overlaps || term->size > LARGEST_WALKED) return false;
+  if (!patch->overruns || term->size > LARGEST_WALKED) return false;
   if (scope_has(patch->scope, term)) return true;
   if (term->kind == TERM_BIND || term->kind == TERM_CHECK || term_is_large_reduction(term))
     return false;
@@ -196,5 +196,5 @@ void patch_load(Patch *patch, TermList terms) {
   for (int i = 0; i < loader.footprints.count; i++)
     if (footprint_elements(&loader.footprints.items[i]) <= LARGEST_WINDOW)
       window_load(patch->scope, loader.footprints.items[i], patch->vector,
-                  patch->overlaps && patch->limits.count);
+                  patch->overruns && patch->limits.count);
 }

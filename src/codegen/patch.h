@@ -18,7 +18,7 @@ typedef struct {
   int vector;           // the most elements in one access, beside the limit of 16 bytes
   TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
   PolyList starts;      // coordinates that are negative at some points, which do not exist either
-  bool overlaps;        // its points read many of the same elements
+  bool overruns; // guards between its points cost more than computing those that do not exist
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);
@@ -31,10 +31,9 @@ void patch_bind(Patch *patch, const Symbol *index, const Poly *coordinate, const
 // has, and reads that depend on data or on a large reduction's index.
 void patch_load(Patch *patch, TermList terms);
 
-// After patch_load(): whether the term should be computed even at points that do not exist. Guards
-// between overlapping points would keep the CUDA compiler from sharing their work. It is harmless
-// if the term reads only registers and elements that surely exist, and ends soon whatever they
-// hold.
+// After patch_load(): whether the term should be computed even at points that do not exist. It is
+// harmless if the term reads only registers and elements that surely exist, and ends soon whatever
+// they hold.
 bool patch_can_overrun(const Patch *patch, const Term *term);
 
 // Whether its first point is within the limits. If that is not, no point exists.

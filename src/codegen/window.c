@@ -64,15 +64,19 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
   }
 }
 
-// Whether the guard of a chunk would be a branch, and not just a predicate on its load: if the
-// chunk might straddle the end of a row, or if it takes arithmetic to find from the one before.
-static bool guards_branch(const Footprint *footprint, int dimension, int width) {
+// Whether guarding each chunk costs more than a branch around them all. It does if a chunk might
+// straddle the end of a row, or takes arithmetic to find from the one before. With neither, a small
+// padded window still gains a fifth on an H100; a large one is better fetched as it is needed.
+static bool has_costly_guards(const Footprint *footprint, int dimension, int width) {
+  enum { SMALL_WINDOW_BYTES = 256 };
   const FootprintDimension *own = &footprint->dims[dimension];
   if (dimension == footprint->rank - 1)
     return has_edge_in_chunks(own, width) || poly_alignment(own->size, width) < width;
   bool has_one_chunk = footprint_extent(footprint, footprint->rank - 1) == width;
+  bool is_small =
+      footprint_elements(footprint) * type_bytes(footprint->tensor->type) <= SMALL_WINDOW_BYTES;
   return has_one_chunk && footprint_extent(footprint, dimension) > 1 &&
-         !poly_is_int(own->stride, NULL);
+         ((is_small && footprint->fill) || !poly_is_int(own->stride, NULL));
 }
 
 // Branches keep loads from being in flight together, so a window is fetched without them where this
@@ -81,7 +85,7 @@ static const Value *is_clear_of_ends(Builder *b, const Footprint *footprint, int
   const Value *is_clear = value_int(b, TYPE_BOOL, true);
   for (int d = 0; d < footprint->rank; d++) {
     const FootprintDimension *own = &footprint->dims[d];
-    bool is_tested = guards_branch(footprint, d, width);
+    bool is_tested = has_costly_guards(footprint, d, width);
     for (int i = 0; i < footprint->outer.count; i++)
       is_tested &= !poly_uses(own->origin, footprint->outer.items[i]);
     if (!is_tested) continue;

@@ -35,6 +35,7 @@ struct MapPlan {
   bool has_loop;
   bool is_stencil; // a thread's points along some axis read the same elements
   int vector;
+  int min_blocks; // on a multiprocessor, which tells ptxas how many registers it may use; or 0
 
   // A long sliding window, or null; and how much of each of its indices one step takes.
   const Term *sliding;

@@ -50,7 +50,8 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
     scope_bind_index(patch.scope, map->offsets.items[i],
                      poly_sub(poly_expand(coordinate), poly_expand(origins.items[i])));
   }
-  patch.overlaps = map->is_stencil && !map->tiles.count;
+  // Guards between overlapping points would keep the CUDA compiler from sharing their work.
+  patch.overruns = map->is_stencil && !map->tiles.count;
   // A block with bins has a barrier still to come.
   if (map->bins.count)
     build_if(b, patch_exists(&patch));
@@ -122,6 +123,7 @@ void map_lower(const Lowering *lowering) {
   Scope *scope =
       lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
                                                     .grid = {blocks},
+                                                    .min_blocks = map->min_blocks,
                                                     .block = {layout_threads(&group->layout)}});
   bind_constants(lowering, scope);
   if (map->bins.count)

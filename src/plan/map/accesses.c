@@ -54,21 +54,32 @@ static int64_t unrolled_span(const Mapper *mapper, const Symbol *symbol) {
   return is_window_index(mapper, symbol) ? int_max(poly_interval(symbol->high).high + 1, 1) : 1;
 }
 
+static int64_t elements_read(const Mapper *mapper, const Term *term) {
+  const Term *read = read_without_edges(term);
+  int64_t elements = 1;
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const SymbolList *symbols = &read->read.subscripts[d]->symbols;
+    int64_t extent = 1;
+    for (int n = 0; n < symbols->count; n++) extent += unrolled_span(mapper, symbols->items[n]) - 1;
+    elements = int_min(elements * extent, INT32_MAX);
+  }
+  return elements;
+}
+
 int64_t map_window_elements(const Mapper *mapper) {
   int64_t most = 0;
-  for (int i = 0; i < mapper->reads.count; i++) {
-    const Term *read = read_without_edges(mapper->reads.items[i]);
-    int64_t elements = 1;
-    for (int d = 0; d < read->read.tensor->rank; d++) {
-      const SymbolList *symbols = &read->read.subscripts[d]->symbols;
-      int64_t extent = 1;
-      for (int n = 0; n < symbols->count; n++)
-        extent += unrolled_span(mapper, symbols->items[n]) - 1;
-      elements = int_min(elements * extent, INT32_MAX);
-    }
-    most = int_max(most, elements);
-  }
+  for (int i = 0; i < mapper->reads.count; i++)
+    most = int_max(most, elements_read(mapper, mapper->reads.items[i]));
   return most;
+}
+
+int64_t map_window_registers(const Mapper *mapper) {
+  int64_t registers = 0;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    registers += elements_read(mapper, read) * type_words(read->type);
+  }
+  return registers;
 }
 
 static const Term *without_fallback(const Term *term, void *context) {

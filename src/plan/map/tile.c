@@ -297,6 +297,16 @@ static void choose_shift(const Mapper *mapper) {
   fastest->shift = (int)int_floor_mod(offset->constant, fastest->run);
 }
 
+// Unless it is given a budget, ptxas saves registers by issuing a small stencil's loads one after
+// another, which costs a tenth on an H100. A large one would spill under the same budget.
+static void budget_registers(const Mapper *mapper) {
+  enum { BUDGET = 128 };
+  MapPlan *map = mapper->map;
+  if (!map->is_stencil || map->sliding || map_window_registers(mapper) > BUDGET) return;
+  int threads = layout_threads(&mapper->group->layout);
+  map->min_blocks = target_occupancy(&mapper->plan->target, threads, BUDGET, 0).blocks;
+}
+
 static const char *check_slots(const Mapper *mapper) {
   int64_t slots = 1;
   for (int i = 0; i < mapper->group->tiling.count; i++)
@@ -334,6 +344,7 @@ const char *map_choose_tiling(Mapper *mapper) {
   choose_runs(&tiler);
   if (group->tiling.count) choose_shift(mapper);
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
+  budget_registers(mapper);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
   return NULL;
