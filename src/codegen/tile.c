@@ -15,6 +15,16 @@ const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const 
   return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
 }
 
+// Only the last band can be low, so both divisors are known before the launch.
+static const Poly *column_in_band(Builder *b, const Poly *within, const Poly *top, const Poly *band,
+                                  GridPlace size) {
+  const Poly *last_height = poly_add_int(poly_mod(poly_add_int(size.row, -1), band), 1);
+  const Value *column = value_select(b, value_less(b, size.row, poly_add(top, band)),
+                                     value_index(b, poly_div(within, last_height)),
+                                     value_index(b, poly_div(within, band)));
+  return build_index_from(b, "tile_column", column, build_int(b, 0), poly_add_int(size.column, -1));
+}
+
 GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows) {
   if (poly_equals_int(size.column, 1)) return (GridPlace){number, build_int(b, 0)};
   const Poly *band = build_constant(b, "BAND", band_rows);
@@ -26,8 +36,9 @@ GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, in
                                           build_int(b, 1), band);
   const Poly *within =
       tiling_index(b, "within", poly_sub(number, poly_mul(top, size.column)), in_band);
-  const Poly *row = tiling_index(b, "tile_row", poly_add(top, poly_mod(within, height)), size.row);
-  return (GridPlace){row, tiling_index(b, "tile_column", poly_div(within, height), size.column)};
+  const Poly *column = column_in_band(b, within, top, band, size);
+  const Poly *row = poly_add(top, poly_sub(within, poly_mul(column, height)));
+  return (GridPlace){tiling_index(b, "tile_row", row, size.row), column};
 }
 
 const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {

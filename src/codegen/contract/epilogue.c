@@ -177,6 +177,14 @@ void results_close(const Tile *tile, const Results *results) {
   for (int i = 0; i < results->outer_loops; i++) build_end(tile->b);
 }
 
+static bool reads_only_results(const Tile *tile, TermList effects) {
+  const Term *reduction = tile->plan->reduction;
+  const Term *zero = term_int(reduction->terms, reduction->type, 0);
+  for (int i = 0; i < effects.count; i++)
+    if (term_replace(effects.items[i], reduction, zero)->has_read) return false;
+  return true;
+}
+
 void results_store(const Tile *tile, Results *results, const Value *value) {
   const Term *reduction = tile->plan->reduction;
   scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
@@ -188,6 +196,8 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
   TermList effects = {0};
   for (int i = 0; i <= tile->plan->further_effects.count; i++)
     LIST_PUSH(builder_arena(tile->b), &effects, contract_effect(tile->plan, i));
+  // A guard for each pair of a tensor core's results costs more than storing the pair.
+  results->patch.overruns = tile->plan->unit != UNIT_SIMT && reads_only_results(tile, effects);
   patch_run(&results->patch, effects);
   results_close(tile, results);
 }

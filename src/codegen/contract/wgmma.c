@@ -146,6 +146,17 @@ static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, co
   build_end(b);
 }
 
+// The producer has nothing else to do while the barriers are set up.
+static void prefetch_maps(const Wgmma *wgmma) {
+  Builder *b = wgmma->block.b;
+  const Poly *producer = build_int(b, (int64_t)wgmma->consumer_warps * WARP_SIZE);
+  build_if(
+      b, value_binary(b, OP_EQUAL, value_index(b, wgmma->block.thread), value_index(b, producer)));
+  for (int i = 0; i < 2; i++)
+    build_call(b, "hd_prefetch_map", NO_POLYS, VALUES(wgmma->feeds[i].map));
+  build_end(b);
+}
+
 static void produce(const Wgmma *wgmma) {
   Builder *b = wgmma->block.b;
   const ContractPlan *plan = wgmma->block.plan;
@@ -358,6 +369,13 @@ static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, co
   results_close(tile, &results);
 }
 
+// A consumer is idle until its first step arrives, and in a hurry after its last.
+static void settle_origins(const Tile *tile) {
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (!tile->tiling->items[axis].is_reduced && !poly_is_host(tile->origins[axis]))
+      build_call(tile->b, "hd_settle", NO_POLYS, VALUES(value_index(tile->b, tile->origins[axis])));
+}
+
 static void consume(Wgmma *wgmma) {
   Builder *b = wgmma->block.b;
   const ContractPlan *plan = wgmma->block.plan;
@@ -366,6 +384,7 @@ static void consume(Wgmma *wgmma) {
   tile_name_thread_offsets(&wgmma->block);
   const Value *turn = build_variable(b, "turn", TYPE_I32, value_int(b, TYPE_I32, 0));
   Tile tile = open_tiles(wgmma);
+  settle_origins(&tile);
   Steps steps = tile_steps(&tile, true);
   Type type = tensor_cores_total_type(plan);
   PolyList dims =
@@ -422,6 +441,7 @@ void wgmma_lower(const Lowering *lowering) {
                           build_int(b, RESULT_BOX_ROWS), build_int(b, GROUP_ROWS));
     wgmma.boxes = build_shared(b, "boxes", TYPE_U16, dims, SWIZZLE_PERIOD);
   }
+  prefetch_maps(&wgmma);
   wgmma.ring = ring_create(b, "", build_constant(b, "STAGES", plan->stages), wgmma.consumer_warps);
   build_barrier(b);
 

@@ -27,6 +27,9 @@ __device__ inline void hd_first_turn(int group) {
   if (group == 1) hd_pass_turn(group);
 }
 
+// Has an index computed here, and not just before it is used.
+__device__ inline void hd_settle(int index) { asm volatile("" ::"r"(index)); }
+
 // ---- Barriers ----
 
 __device__ inline void hd_mbarrier_init(unsigned long long *barrier, int arrivals) {
@@ -66,6 +69,11 @@ template <int SLOTS> __device__ inline void hd_ring_advance(int &slot, int &lap)
 }
 
 // ---- The tensor memory accelerator ----
+
+// Starts fetching a map into the accelerator's cache, so that its first box need not wait for it.
+__device__ inline void hd_prefetch_map(const hd_tensor_map *map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
 
 // Starts loading the box at these coordinates, innermost first. It is counted against `barrier`.
 template <class... Int>
