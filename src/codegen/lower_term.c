@@ -4,6 +4,7 @@
 // it is used twice, and a select becomes an `if` only if a side needs statements of its own.
 #include <assert.h>
 
+#include "codegen/idiom.h"
 #include "codegen/lower.h"
 
 // Naming a value at this interval keeps the expressions of a long chain short.
@@ -174,73 +175,11 @@ static const Value *lower_reduction(Frame *frame, const Term *term) {
 
 // ---- Values ----
 
-// Functions need only be accurate to the type that is finally stored.
-static const char *rough_helper(const Frame *frame, const Term *term) {
-  if (!scope_plan(frame->scope)->is_low_precision || term->type != TYPE_F32) return NULL;
-  if (term->op == OP_EXP) return "hd_rough_exp";
-  if (term->op == OP_ERF) return "hd_rough_erf";
-  if (term->op == OP_TANH) return "hd_rough_tanh";
-  if (term->op == OP_SIGMOID) return "hd_rough_sigmoid";
-  return NULL;
-}
-
-// The other operand of a sum with 1, or null.
-static const Term *added_to_one(const Term *term) {
-  for (int i = 0; i < 2 && term_applies(term, OP_ADD); i++)
-    if (term_is_constant(term->operands.items[i], 1)) return term->operands.items[1 - i];
-  return NULL;
-}
-
-// Adding 1 to an odd function spares it the care that it needs near 0.
-static const Value *lower_raised(Frame *frame, const Term *term) {
-  const Term *odd = added_to_one(term);
-  if (!odd || !(term_applies(odd, OP_ERF) || term_applies(odd, OP_TANH))) return NULL;
-  const char *helper = rough_helper(frame, odd);
-  if (!helper) return NULL;
-  return value_call(frame->b, term->type, text_format(term_arena(term), "%s_plus_1", helper),
-                    NO_POLYS, VALUES(lower(frame, odd->operands.items[0])));
-}
-
-// A sum is -0 only if all its terms are, and no square is.
-static bool sums_a_square(const Term *term) {
-  // This walks the term as a tree.
-  enum { LARGEST_WALKED = 1 << 12 };
-  if (term->size > LARGEST_WALKED) return false;
-  for (; term_applies(term, OP_ADD); term = term->operands.items[0])
-    if (sums_a_square(term->operands.items[1])) return true;
-  return term_applies(term, OP_POW_INT) && term_is_constant(term->operands.items[1], 2);
-}
-
-static bool is_constant_within(const Term *term, int64_t low, int64_t high) {
-  return term->kind == TERM_CONSTANT && term->constant.i >= low && term->constant.i <= high;
-}
-
-// Converts `(word >> shift & mask) - zero`, the form of a quantised weight. Null for other casts.
-static const Value *lower_field(Frame *frame, const Term *cast) {
-  Builder *b = frame->b;
-  const Term *field = cast->operands.items[0];
-  if (cast->type != TYPE_F32 || field->type != TYPE_I32) return NULL;
-  int64_t zero = 0;
-  if (term_applies(field, OP_SUB) && is_constant_within(field->operands.items[1], 0, UINT8_MAX)) {
-    zero = field->operands.items[1]->constant.i;
-    field = field->operands.items[0];
-  }
-  if (!term_applies(field, OP_BIT_AND) || !term_applies(field->operands.items[0], OP_SHIFT_RIGHT) ||
-      !is_constant_within(field->operands.items[1], 0, UINT8_MAX))
-    return NULL;
-  const Term *const *shifted = field->operands.items[0]->operands.items;
-  Interval shifts = term_interval(shifted[1]);
-  if (shifts.low < 0 || shifts.high > 31) return NULL;
-  const Value *word = lower(frame, shifted[0]), *shift = lower(frame, shifted[1]);
-  return value_call(b, TYPE_F32, "hd_field_to_float",
-                    POLYS(build_int(b, field->operands.items[1]->constant.i)),
-                    VALUES(word, value_cast(b, shift, TYPE_I32), value_int(b, TYPE_F32, -zero)));
-}
-
-static bool is_cubed_rsqrt(const Term *term) {
-  return term->op == OP_POW_INT && term->type == TYPE_F32 &&
-         term_applies(term->operands.items[0], OP_RSQRT) &&
-         term_is_constant(term->operands.items[1], 3);
+static const Value *lower_idiom(Frame *frame, const Term *term, const Idiom *idiom) {
+  ValueList arguments = {0};
+  for (int i = 0; i < idiom->arguments.count; i++)
+    LIST_PUSH(term_arena(term), &arguments, lower(frame, idiom->arguments.items[i]));
+  return value_call(frame->b, term->type, idiom->helper, idiom->template_arguments, arguments);
 }
 
 static const Value *lower_application(Frame *frame, const Term *term) {
@@ -250,35 +189,22 @@ static const Value *lower_application(Frame *frame, const Term *term) {
     return lower_select(frame, term, operands[1], term_int(term->terms, TYPE_BOOL, false));
   if (term->op == OP_OR)
     return lower_select(frame, term, term_int(term->terms, TYPE_BOOL, true), operands[1]);
-  if (is_cubed_rsqrt(term)) {
-    const Term *x = operands[0]->operands.items[0];
-    return value_call(frame->b, term->type,
-                      sums_a_square(x) ? "hd_rsqrt_cubed_of_sum" : "hd_rsqrt_cubed", NO_POLYS,
-                      VALUES(lower(frame, x)));
-  }
-  const Value *raised = lower_raised(frame, term);
-  if (raised) return raised;
   const Value *values[MAX_ARITY] = {NULL};
   for (int i = 0; i < term->operands.count; i++) values[i] = lower(frame, operands[i]);
-  const char *helper = rough_helper(frame, term);
-  if (helper) return value_call(frame->b, term->type, helper, NO_POLYS, VALUES(values[0]));
   return value_apply(frame->b, term->op, values);
-}
-
-static const Value *lower_cast(Frame *frame, const Term *term) {
-  const Value *field = lower_field(frame, term);
-  return field ? field : value_cast(frame->b, lower(frame, term->operands.items[0]), term->type);
 }
 
 static const Value *lower_fresh(Frame *frame, const Term *term) {
   Builder *b = frame->b;
+  Idiom idiom = idiom_find(scope_plan(frame->scope), term);
+  if (idiom.helper) return lower_idiom(frame, term, &idiom);
   switch (term->kind) {
   case TERM_CONSTANT: return value_constant(b, term->constant);
   case TERM_INDEX: return value_index(b, scope_poly(frame->scope, term->index));
   case TERM_SCALAR: return value_scalar(b, term->scalar);
   case TERM_READ: return scope_element(frame->scope, term->read.tensor, term->read.subscripts);
   case TERM_APPLY: return lower_application(frame, term);
-  case TERM_CAST: return lower_cast(frame, term);
+  case TERM_CAST: return value_cast(b, lower(frame, term->operands.items[0]), term->type);
   case TERM_BIND: lower_binding(frame, term); return lower(frame, term->operands.items[0]);
   case TERM_CHECK: return lower_check(frame, term);
   case TERM_REDUCE: return lower_reduction(frame, term);
