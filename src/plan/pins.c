@@ -112,11 +112,22 @@ static void read_directive(Pin *pin, const ScheduleDirective *directive, Diagnos
 }
 
 static Pin *find_pin(const Pins *pins, const char *target, int ordinal) {
-  for (int i = 0; i < pins->list.count; i++) {
-    Pin *pin = pins->list.items[i];
-    if (pin->ordinal == ordinal && text_equal(pin->target, target)) return pin;
+  const Table *by_ordinal = table_get_name(&pins->by_target, target);
+  return by_ordinal ? table_get(by_ordinal, &ordinal, sizeof ordinal) : NULL;
+}
+
+static Pin *add_pin(Arena *arena, Pins *pins, const ScheduleLine *line) {
+  Pin *pin = NEW(arena, Pin);
+  *pin = (Pin){line->target, line->ordinal, line->span, .name_spans = {.arena = arena}};
+  LIST_PUSH(arena, &pins->list, pin);
+  Table *by_ordinal = table_get_name(&pins->by_target, pin->target);
+  if (!by_ordinal) {
+    by_ordinal = NEW(arena, Table);
+    by_ordinal->arena = arena;
+    table_put_name(&pins->by_target, pin->target, by_ordinal);
   }
-  return NULL;
+  table_put(by_ordinal, &pin->ordinal, sizeof pin->ordinal, pin);
+  return pin;
 }
 
 Pin *pins_find(const Pins *pins, const Task *task) {
@@ -136,11 +147,7 @@ bool pins_read(Arena *arena, const Schedule *schedule, Pins *pins) {
   for (int i = 0; i < schedule->lines.count; i++) {
     const ScheduleLine *line = &schedule->lines.items[i];
     Pin *pin = find_pin(pins, line->target, line->ordinal);
-    if (!pin) {
-      pin = NEW(arena, Pin);
-      *pin = (Pin){line->target, line->ordinal, line->span, .name_spans = {.arena = arena}};
-      LIST_PUSH(arena, &pins->list, pin);
-    }
+    if (!pin) pin = add_pin(arena, pins, line);
     for (int n = 0; n < line->directives.count; n++)
       read_directive(pin, &line->directives.items[n], pins->diagnostics);
   }
@@ -278,13 +285,15 @@ static bool may_be_made(const Plan *plan, const Pin *pin) {
 
 bool pins_check_names(const Plan *plan, const Pins *pins, bool sizes_are_made_up) {
   int errors = pins->diagnostics->error_count;
+  Table first_tasks = {.arena = plan->arena};
+  for (int i = plan->statements.count - 1; i >= 0; i--) {
+    const Task *task = plan->statements.items[i];
+    const Pin *pin = pins_find(pins, task);
+    if (pin) table_put_pointer(&first_tasks, pin, task);
+  }
   for (int i = 0; i < pins->list.count; i++) {
     const Pin *pin = pins->list.items[i];
-    const Task *task = NULL;
-    for (int n = 0; !task && n < plan->statements.count; n++) {
-      const Task *next = plan->statements.items[n];
-      if (next->ordinal == pin->ordinal && text_equal(next->name, pin->target)) task = next;
-    }
+    const Task *task = table_get_pointer(&first_tasks, pin);
     if (task)
       check_entries(plan, pin, task, pins->diagnostics);
     else if (!sizes_are_made_up || !may_be_made(plan, pin))

@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
   LIST(Pin *) list;
+  Table by_target; // a Table for each, of its pins by ordinal
   Diagnostics *diagnostics;
 } Pins;
 

@@ -46,7 +46,7 @@ static TaskList rewrite_program(Plan *plan, Pins *pins) {
 // `schedule` has no alternatives. With `names_only`, the result says only whether its names exist.
 static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
                              bool names_only, Diagnostics *diagnostics) {
-  Pins pins = {.diagnostics = diagnostics};
+  Pins pins = {.by_target = {.arena = arena}, .diagnostics = diagnostics};
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
   TaskList tasks = rewrite_program(plan, &pins);
