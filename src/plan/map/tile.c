@@ -121,7 +121,7 @@ static bool shape_channels_last(Tiler *tiler) {
 // The slowest axis with a halo gets most of a thread's points, and the next one a pair. A block is
 // one thread deep along the first, since long rows keep its reads together in memory.
 static bool shape_stencil(Tiler *tiler) {
-  enum { HEAVY_POINT = 64, WIDE_RUN = 8 };
+  enum { HEAVY_POINT = 64, WIDE_RUN = 8, LONG_STAR = 320 };
   Mapper *mapper = tiler->mapper;
   TiledAxis *halos[2] = {NULL, NULL};
   for (int i = tiler->tiling->count - 1; i > 0 && !halos[1]; i--)
@@ -137,6 +137,8 @@ static bool shape_stencil(Tiler *tiler) {
   if (halos[1]) {
     tiler->lanes[tiler->tiling->count - 1] = 1;
     halos[1]->thread = fit(tiler, halos[1]->extent, run < WIDE_RUN ? 2 : 1);
+    // The arms of a long star share little between the pair, and would spill with open sizes.
+    if (map_window_registers(mapper) > LONG_STAR) halos[1]->thread = 1;
   }
   // A tall window's rows come from the cache if the block has several threads down them.
   if (mapper->map->sliding) tiler->lanes[0] = WARP_SIZE;
