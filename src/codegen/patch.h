@@ -59,8 +59,9 @@ const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const 
 typedef struct {
   const Poly *row, *column;
 } GridPlace;
-// Where tile `number` lies if a grid of them is walked in bands of rows, and column by column
-// within a band. Blocks that run together then share what they read in L2.
+// Where tile `number` lies if a grid of them is walked column by column.
+GridPlace tiling_follow_columns(const Poly *number, GridPlace size);
+// The same within each band of rows. Blocks that run together then share what they read in L2.
 GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows);
 
 // The blocks that cover a tiling's free axes.

@@ -15,6 +15,10 @@ const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const 
   return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
 }
 
+GridPlace tiling_follow_columns(const Poly *number, GridPlace size) {
+  return (GridPlace){poly_mod(number, size.row), poly_div(number, size.row)};
+}
+
 // Only the last band can be low, so both divisors are known before the launch.
 static const Poly *column_in_band(Builder *b, const Poly *within, const Poly *top, const Poly *band,
                                   GridPlace size) {
@@ -28,8 +32,7 @@ static const Poly *column_in_band(Builder *b, const Poly *within, const Poly *to
 GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows) {
   if (poly_equals_int(size.column, 1)) return (GridPlace){number, build_int(b, 0)};
   const Poly *band = build_constant(b, "BAND", band_rows);
-  if (poly_proves_at_most(size.row, band, NULL))
-    return (GridPlace){poly_mod(number, size.row), poly_div(number, size.row)};
+  if (poly_proves_at_most(size.row, band, NULL)) return tiling_follow_columns(number, size);
   const Poly *in_band = poly_mul(band, size.column);
   const Poly *top = tiling_index(b, "top", poly_mul(poly_div(number, in_band), band), size.row);
   const Poly *height = build_ranged_index(b, "height", poly_min(band, poly_sub(size.row, top)),

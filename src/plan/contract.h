@@ -97,6 +97,7 @@ struct ContractPlan {
   int consumer_registers; // taken over from the producer; 0 to leave registers alone
   int lead;               // steps by which one of two consumers ends a tile before the other, or 0
   int resident_blocks;    // on the whole device, each of which takes tile after tile
+  bool is_one_wave;       // those are expected to take one tile each, so the order is of no account
   WindowList result_windows; // one for each effect, if results leave through the accelerator
 };
 

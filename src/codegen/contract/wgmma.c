@@ -63,7 +63,9 @@ static Tile open_tiles(const Wgmma *wgmma) {
   if (count_all_tiles(group) != matrix)
     number = tiling_index(b, "in_matrix", poly_mod(number, matrix), matrix);
   GridPlace place =
-      tiling_follow_bands(b, number, size, BAND_POINTS / tile_role_points(&tile, ROLE_ROW));
+      tile.plan->is_one_wave
+          ? tiling_follow_columns(number, size)
+          : tiling_follow_bands(b, number, size, BAND_POINTS / tile_role_points(&tile, ROLE_ROW));
   const Poly *numbers[ROLE_COUNT] = {
       [ROLE_COLUMN] = place.column, [ROLE_ROW] = place.row, [ROLE_BATCH] = poly_mod(rest, batches)};
 
@@ -369,13 +371,6 @@ static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, co
   results_close(tile, &results);
 }
 
-// A consumer is idle until its first step arrives, and in a hurry after its last.
-static void settle_origins(const Tile *tile) {
-  for (int axis = 0; axis < tile->tiling->count; axis++)
-    if (!tile->tiling->items[axis].is_reduced && !poly_is_host(tile->origins[axis]))
-      build_call(tile->b, "hd_settle", NO_POLYS, VALUES(value_index(tile->b, tile->origins[axis])));
-}
-
 static void consume(Wgmma *wgmma) {
   Builder *b = wgmma->block.b;
   const ContractPlan *plan = wgmma->block.plan;
@@ -384,7 +379,6 @@ static void consume(Wgmma *wgmma) {
   tile_name_thread_offsets(&wgmma->block);
   const Value *turn = build_variable(b, "turn", TYPE_I32, value_int(b, TYPE_I32, 0));
   Tile tile = open_tiles(wgmma);
-  settle_origins(&tile);
   Steps steps = tile_steps(&tile, true);
   Type type = tensor_cores_total_type(plan);
   PolyList dims =

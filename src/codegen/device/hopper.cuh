@@ -27,9 +27,6 @@ __device__ inline void hd_first_turn(int group) {
   if (group == 1) hd_pass_turn(group);
 }
 
-// Has an index computed here, and not just before it is used.
-__device__ inline void hd_settle(int index) { asm volatile("" ::"r"(index)); }
-
 // ---- Barriers ----
 
 __device__ inline void hd_mbarrier_init(unsigned long long *barrier, int arrivals) {

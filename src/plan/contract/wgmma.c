@@ -351,6 +351,8 @@ const char *wgmma_candidates(Contraction *c, CandidateList *list) {
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
+    candidate.contract.is_one_wave = candidate_tiles(c, &candidate) * candidate.contract.split <=
+                                     candidate.contract.resident_blocks;
     candidates_insert(c->plan->arena, list, &candidate);
   }
   if (!list->count) return reason;
