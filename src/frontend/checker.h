@@ -275,6 +275,8 @@ void check_store(Checker *checker, const Clause *clause, StatementList *block);
 void check_statement(Checker *checker, const Clause *clause, StatementList *block);
 // Defines an array whose dimensions are still invalid; it is broken if its rank is too large.
 Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, int rank);
+// The same for one whose dimensions are written out, and are for check_dimensions() to set.
+Binding *declare_array(Checker *checker, ArrayRole role, Name name, Type type, int rank);
 void set_dimension(Binding *array, int axis, Typed dimension);
 void check_dimensions(Checker *checker, Binding *array, const Node *type);
 Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);

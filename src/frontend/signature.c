@@ -30,7 +30,7 @@ static void define_parameter(Signature *signature, Entry *entry) {
   if (type == TYPE_F64) checker->program->float_type = TYPE_F64;
   if (parameter->role != ARRAY_INPUT || parameter->type->kind == NODE_SUBSCRIPTED) {
     entry->binding =
-        define_array(checker, parameter->role, parameter->name, type, parameter->type->count);
+        declare_array(checker, parameter->role, parameter->name, type, parameter->type->count);
     return;
   }
   entry->scalar = checker_add_var(checker, VAR_SCALAR, parameter->name, type);

@@ -30,6 +30,15 @@ Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, in
   return binding;
 }
 
+// An invalid dimension would mean that an error was reported. Until the real ones are known, the
+// array can be read only where no read is allowed, so any will do to find that mistake.
+Binding *declare_array(Checker *checker, ArrayRole role, Name name, Type type, int rank) {
+  Binding *binding = define_array(checker, role, name, type, rank);
+  for (int axis = 0; binding->kind == BINDING_ARRAY && axis < rank; axis++)
+    binding->dims[axis] = typed_int(checker, name.span, 1);
+  return binding;
+}
+
 void set_dimension(Binding *array, int axis, Typed dimension) {
   array->dims[axis] = dimension;
   array->array->dims[axis] = dimension.expr;
@@ -39,11 +48,11 @@ void check_dimensions(Checker *checker, Binding *array, const Node *type) {
   for (int axis = 0; array->kind == BINDING_ARRAY && axis < type->count; axis++) {
     const Node *node = type->children[axis];
     Typed dimension = check_size_expression(checker, node, "a dimension");
-    if (typed_is_constant(dimension) && dimension.expr->constant.i < 0)
+    bool is_negative = typed_is_constant(dimension) && dimension.expr->constant.i < 0;
+    if (is_negative)
       diagnostics_error(checker->diagnostics, node->span, "this dimension of '%s' is negative: %s",
                         array->name.text, expr_quote(checker, dimension.expr));
-    else
-      set_dimension(array, axis, dimension);
+    set_dimension(array, axis, is_negative ? (Typed){0} : dimension);
   }
 }
 
@@ -56,7 +65,7 @@ static void check_declaration(Checker *checker, const Clause *clause, StatementL
     return;
   }
   Binding *binding =
-      define_array(checker, ARRAY_TEMPORARY, clause->name, type, clause->value->count);
+      declare_array(checker, ARRAY_TEMPORARY, clause->name, type, clause->value->count);
   check_dimensions(checker, binding, clause->value);
   if (binding->kind == BINDING_ARRAY)
     add_statement(checker, block, STATEMENT_DECLARE, clause->span)->declare = binding->array;
