@@ -39,7 +39,7 @@ static hier_status split_pairs(Arena *arena, const char *const *strings, Definit
     if (!sign || sign == *strings || !sign[1])
       return FAIL(HIER_ERROR_USAGE, "'%s' is not of the form NAME=VALUE", *strings);
     Definition pair = {text_copy(arena, *strings, (size_t)(sign - *strings)),
-                       copy_string(arena, sign + 1)};
+                       copy_string(arena, sign + 1), NULL};
     LIST_PUSH(arena, pairs, pair);
   }
   return HIER_OK;
@@ -101,6 +101,7 @@ static hier_status check_source(Compilation *compilation, CheckedFile *file) {
   Arena *arena = &kernel->arena;
   DefinitionList definitions = {0};
   TRY(split_pairs(arena, options->definitions, &definitions));
+  for (int i = 0; i < definitions.count; i++) definitions.items[i].kernel = options->kernel;
   const Source *source =
       copy_source(arena, options->source_name ? options->source_name : "<source>",
                   compilation->text, options->source_length);

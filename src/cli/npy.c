@@ -176,16 +176,6 @@ static Scalar stored_element(const Reader *reader, int64_t place) {
   return scalar_load(reader->stored.type, swapped);
 }
 
-static bool is_same_number(Scalar integer, Scalar original) {
-  if (type_is_float(original.type)) {
-    // The largest 64-bit integers round up to a power of two, which the cast saturated from.
-    bool is_past_end = original.f >= (integer.type == TYPE_U64 ? 0x1p64 : 0x1p63);
-    return !is_past_end && scalar_to_double(integer) == original.f;
-  }
-  return integer.u == original.u &&
-         (integer.i >= 0 || (integer.type == TYPE_U64) == (original.type == TYPE_U64));
-}
-
 static bool refuse_element(Reader *reader, Scalar value, const int64_t *at, Type type) {
   Arena *arena = reader->arena;
   return fail(reader,
@@ -204,7 +194,7 @@ static bool convert(Reader *reader, HostArray *array) {
       stored_place = stored_place * array->shape[axis] + at[axis];
     Scalar stored = stored_element(reader, stored_place);
     Scalar value = scalar_cast(stored, array->type);
-    if (!type_is_float(array->type) && !is_same_number(value, stored))
+    if (!type_is_float(array->type) && !scalar_fits(stored, array->type))
       return refuse_element(reader, stored, at, array->type);
     scalar_store(value, array->data + place * type_bytes(array->type));
     for (int axis = array->rank - 1; axis >= 0 && ++at[axis] == array->shape[axis]; axis--)

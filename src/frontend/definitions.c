@@ -56,23 +56,31 @@ void definitions_apply_to_type(Checker *checker, Name name, Type *type) {
     refuse(checker, given, "it is a type, such as f32, bf16 or i32");
 }
 
-void definitions_apply_to_const(Checker *checker, Binding *constant) {
-  const Given *given = take(checker, constant->name.text, true);
-  if (!given) return;
-  Typed value = typed_constant(checker, constant->name.span, given->number);
-  value.is_loose = typed_is_valid(value) && given->number.type == TYPE_F64;
-  constant->constant.to_expand = NULL;
-  for (int mode = 0; mode < FLOAT_MODE_COUNT; mode++) constant->constant.values[mode] = value;
+// A constant keeps its type, so that the arithmetic around it stays the same. Only an integer gives
+// way: to a number that it cannot hold, or to one that was cast, as `i64(5)` is.
+static Typed overridden(Checker *checker, Span span, Typed declared, Scalar number) {
+  Type type = typed_is_valid(declared) ? typed_type(declared) : number.type;
+  bool was_cast =
+      type_is_integer(number.type) && number.type != TYPE_I32 && scalar_fits(number, TYPE_I32);
+  bool gives_way = type_is_integer(type) && (was_cast || !scalar_fits(number, type));
+  Typed value = typed_constant(checker, span, gives_way ? number : scalar_cast(number, type));
+  value.is_loose =
+      typed_is_valid(value) && typed_type(value) == TYPE_F64 && (gives_way || declared.is_loose);
+  return value;
 }
 
-// Whether an integer type, or bool, holds the number exactly.
-static bool fits(Scalar number, Type type) {
-  Scalar converted = scalar_cast(number, type);
-  if (type_is_float(number.type))
-    return scalar_to_double(converted) == number.f &&
-           number.f < scalar_to_double(type_highest(type)) + 1;
-  bool keeps_sign = (scalar_to_double(converted) < 0) == (scalar_to_double(number) < 0);
-  return converted.u == number.u && keeps_sign;
+void definitions_apply_to_const(Checker *checker, Binding *constant) {
+  Given *given = take(checker, constant->name.text, true);
+  if (!given) return;
+  Typed *values = constant->constant.values;
+  if (typed_is_valid(values[0]) && typed_type(values[0]) == TYPE_BOOL &&
+      !scalar_fits(given->number, TYPE_BOOL)) {
+    refuse(checker, given, "it is true or false");
+    return;
+  }
+  constant->constant.to_expand = NULL;
+  for (int mode = 0; mode < FLOAT_MODE_COUNT; mode++)
+    values[mode] = overridden(checker, constant->name.span, values[mode], given->number);
 }
 
 static const char *describe_range(Arena *arena, const Var *var) {
@@ -86,10 +94,11 @@ static const char *describe_range(Arena *arena, const Var *var) {
 
 void definitions_apply_to_var(Checker *checker, Var *var) {
   Given *given = take(checker, var->name, true);
-  if (!given) return;
+  const char *kernel = given ? given->definition->kernel : NULL;
+  if (!given || (kernel && !text_equal(kernel, checker->program->name))) return;
   Scalar value = scalar_cast(given->number, var->type);
   bool is_negative_size = var->kind == VAR_SIZE && value.i < 0;
-  if (!type_is_float(var->type) && (is_negative_size || !fits(given->number, var->type))) {
+  if (!type_is_float(var->type) && (is_negative_size || !scalar_fits(given->number, var->type))) {
     refuse(checker, given, describe_range(checker->arena, var));
   } else if (var->kind == VAR_SIZE) {
     var->is_fixed = true;

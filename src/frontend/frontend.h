@@ -8,6 +8,7 @@
 // `-D name=value`: overrides a file's const or type, fixes a size, or gives a scalar its default.
 typedef struct {
   const char *name, *value;
+  const char *kernel; // the only one whose sizes and scalars it sets, or null for all
 } Definition;
 
 typedef struct {

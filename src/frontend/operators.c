@@ -65,10 +65,19 @@ static bool is_comparison(const Node *node) {
   return node->kind == NODE_BINARY && op_info(node->op)->class == OP_CLASS_COMPARE;
 }
 
+// Even where floats are f64, a literal is rounded to the narrower float that it is compared with.
+// Otherwise `p == 0.1` could hold while `p == 0.1 ? 1 : 0`, a size expression, was 0.
+static Typed rounded_to_meet(Checker *checker, Typed value, Typed other) {
+  bool is_narrow = !other.is_loose && type_widened(typed_type(other)) == TYPE_F32;
+  return value.is_loose && is_narrow ? typed_cast(checker, value, TYPE_F32) : value;
+}
+
 static Typed check_comparison(Checker *checker, const Node *node, const Typed *operands) {
   const Node *left = node->children[0];
   if (!is_comparison(left) || left->is_parenthesized)
-    return apply_promoted(checker, node->span, node->op, operands);
+    return apply_promoted(checker, node->span, node->op,
+                          (Typed[]){rounded_to_meet(checker, operands[0], operands[1]),
+                                    rounded_to_meet(checker, operands[1], operands[0])});
   diagnostics_error(checker->diagnostics, node->name.span, "comparisons do not chain");
   diagnostics_help(checker->diagnostics, "join them with '&&': '%s && %s %s %s'",
                    node_quote(checker, left), node_quote(checker, left->children[1]),
@@ -157,7 +166,15 @@ static Typed signed_literal(Checker *checker, const Node *node, Typed literal) {
   return literal;
 }
 
+// The lowest i64 is written as the negation of a number that only u64 holds.
+static bool is_lowest_integer(const Node *node) {
+  const Node *operand = node->children[0];
+  return node->op == OP_NEGATE && operand->kind == NODE_LITERAL &&
+         operand->literal.type == TYPE_U64 && operand->literal.i == INT64_MIN;
+}
+
 Typed check_unary(Checker *checker, const Node *node) {
+  if (is_lowest_integer(node)) return typed_int(checker, node->span, INT64_MIN);
   Typed operand = check_expression(checker, node->children[0]);
   if (!typed_is_valid(operand)) return operand;
   if (node->op == OP_NOT) {

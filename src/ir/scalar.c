@@ -315,3 +315,13 @@ const char *scalar_text(Arena *arena, Scalar value) {
   if (isinf(value.f)) return value.f < 0 ? "-inf" : "inf";
   return finite_text(arena, value);
 }
+
+bool scalar_fits(Scalar number, Type type) {
+  Scalar converted = scalar_cast(number, type);
+  // The largest 64-bit integers round up to a power of two, which the cast saturated from.
+  if (type_is_float(number.type))
+    return scalar_to_double(converted) == number.f &&
+           number.f < scalar_to_double(type_highest(type)) + 1;
+  bool keeps_sign = (scalar_to_double(converted) < 0) == (scalar_to_double(number) < 0);
+  return converted.u == number.u && keeps_sign;
+}

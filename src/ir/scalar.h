@@ -12,6 +12,8 @@ double scalar_to_double(Scalar value);
 
 // The language's cast: rounds to nearest even, wraps between integers, saturates from floats.
 Scalar scalar_cast(Scalar value, Type to);
+// Whether an integer type, or bool, holds the number exactly.
+bool scalar_fits(Scalar number, Type type);
 
 // Takes op_info(op)->arity operands, typed as ops.h says, and rounds the result to its type.
 Scalar scalar_apply(Op op, const Scalar *operands);
