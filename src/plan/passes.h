@@ -6,7 +6,8 @@
 
 // Leaves a task for each store, and one that clears each output and temporary. Every access is
 // proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.
-TaskList translate_program(Plan *plan);
+// Reports a statement with more points than an index can count, and then the tasks are of no use.
+TaskList translate_program(Plan *plan, Diagnostics *diagnostics);
 
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
 void recognise_prefixes(const TaskList *tasks);

@@ -25,8 +25,7 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
   return plan;
 }
 
-static TaskList rewrite_program(Plan *plan, Pins *pins) {
-  TaskList tasks = translate_program(plan);
+static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(&tasks);
     order_chains(plan, &tasks);
@@ -49,7 +48,10 @@ static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Sch
   Pins pins = {.by_target = {.arena = arena}, .diagnostics = diagnostics};
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
-  TaskList tasks = rewrite_program(plan, &pins);
+  int errors = diagnostics->error_count;
+  TaskList tasks = translate_program(plan, diagnostics);
+  if (diagnostics->error_count > errors) return NULL;
+  tasks = rewrite_tasks(plan, &pins, tasks);
   if (!pins_check_names(plan, &pins, names_only)) return NULL;
   if (names_only) return plan;
   if (!group_tasks(plan, &pins, &tasks)) return NULL;

@@ -62,16 +62,17 @@ static TaskList translate_block(Translator *translator, const StatementList *sta
   return tasks;
 }
 
-TaskList translate_program(Plan *plan) {
+TaskList translate_program(Plan *plan, Diagnostics *diagnostics) {
   Arena *arena = plan->arena;
   const Program *program = plan->program;
   Translator translator = {
       .plan = plan,
+      .diagnostics = diagnostics,
       .values = NEW_ARRAY(arena, const Term *, program->vars.count),
       .origins = NEW_ARRAY(arena, const Poly *, program->vars.count),
       .tensors = NEW_ARRAY(arena, Tensor *, program->arrays.count),
       .derived = {.arena = arena},
-      .around = {.is_regular = true},
+      .around = {.is_regular = true, .points = 1},
   };
   for (int i = 0; i < program->arrays.count; i++)
     table_put_name(&plan->tensor_names, program->arrays.items[i]->name, NEW(arena, int));

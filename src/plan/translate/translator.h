@@ -13,10 +13,12 @@ typedef struct {
   // and no range that depends on another.
   bool is_regular;
   const Symbol *loop; // the innermost
+  double points;      // the product of the largest numbers in the boxes' extents
 } Surroundings;
 
 typedef struct {
   Plan *plan;
+  Diagnostics *diagnostics;
   const Term **values;  // by Var.id
   const Poly **origins; // by Var.id: what an index of a store is when its axis is 0
   Tensor **tensors;     // by Array.id
@@ -40,6 +42,8 @@ const Poly *translate_size(Translator *translator, const Expr *expr);
 const Term *translate_bound(Translator *translator, const Expr *expr);
 
 void translate_assume(Translator *translator, const Term *condition, bool holds);
+// Counts the extent of an index among the points, and reports if they are then too many.
+void translate_count(Translator *translator, const Var *index, const Poly *extent);
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
 
