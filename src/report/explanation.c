@@ -121,16 +121,17 @@ static void add_launch(Explanation *explanation, const Launch *launch) {
     if (occurrence.grid[d] <= 0) return;
     occurrence.blocks *= (double)occurrence.grid[d];
   }
-  explanation->has_more_launches = explanation->occurrences.count == MAX_LISTED_LAUNCHES;
-  if (explanation->has_more_launches) return;
+  explanation->has_more_launches |= explanation->occurrences.count == MAX_LISTED_LAUNCHES;
   KernelFigures *figures = &explanation->kernels[launch->number];
   if (!figures->launches) study(explanation, figures);
   occurrence.waves =
       occurrence.blocks / figures->occupancy.blocks / explanation->plan->target.multiprocessors;
   if (!figures->launches++) figures->first = occurrence;
-  LIST_PUSH(explanation->arena, &explanation->occurrences, occurrence);
+  if (!explanation->has_more_launches)
+    LIST_PUSH(explanation->arena, &explanation->occurrences, occurrence);
 }
 
+// Once the list is full, each loop is followed for one trip, which still meets its kernels.
 static void follow(Explanation *explanation, const StepList *steps, int *trips) {
   const Arguments *arguments = explanation->arguments;
   for (int i = 0; i < steps->count; i++) {
@@ -138,9 +139,10 @@ static void follow(Explanation *explanation, const StepList *steps, int *trips) 
     if (step->kind == STEP_LAUNCH) add_launch(explanation, &step->launch);
     if (step->kind != STEP_LOOP) continue;
     int64_t end = poly_evaluate(step->loop.end, arguments);
-    for (int64_t at = poly_evaluate(step->loop.start, arguments); at < end; at++) {
+    int64_t start = poly_evaluate(step->loop.start, arguments);
+    for (int64_t at = start; at < end; at++) {
       explanation->has_more_launches |= ++*trips > MAX_HOST_TRIPS;
-      if (explanation->has_more_launches) return;
+      if (explanation->has_more_launches && at > start) break;
       arguments->vars[step->loop.var->id] = (Scalar){TYPE_I64, .i = at};
       follow(explanation, &step->loop.body, trips);
     }

@@ -72,6 +72,20 @@ class Explain(HiercTest):
         endless = self.explain("k.hd -D T=2000000000 -D N=1000000")
         self.assertTrue(endless["kernels"][0]["launches_omitted"])
 
+    def test_kernels_after_an_endless_loop_are_still_explained(self):
+        self.source("""kernel k(inout X: f32[N], T: i32) -> (Last: f32[N]) {
+            for t in 0..T { X[i] = X[i - 1] ?? 0 + X[i] }
+            Last[i] = sqrt(X[N - 1 - i]) }""")
+        text = self.hierc("k.hd --explain -D T=9000 -D N=1000000", env=NO_NVRTC).stdout
+        self.assertIn("k_Last_kernel", text)
+
+    def test_the_helpers_that_it_traces_by_name_exist(self):
+        helpers = "".join(path.read_text() for path in Path("src/codegen/device").iterdir())
+        names = re.findall(r'"(hd_\w+)"', Path("src/report/trace.c").read_text())
+        self.assertGreater(len(names), 0)
+        for name in names:
+            self.assertRegex(helpers, rf" {name}\w*\(")
+
     def page(self, line):
         self.hierc(f"{line} -o page.html")
         page = (self.folder / "page.html").read_text()
