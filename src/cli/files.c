@@ -45,9 +45,24 @@ static bool is_standard_output(const char *path) {
   return !path || text_equal(path, "-") || text_equal(path, "/dev/stdout");
 }
 
+// The open descriptor that a path stands for, or -1. A log that it appends to must not be replaced.
+static int descriptor_of(const char *path) {
+  static const char *const FOLDERS[] = {"/dev/fd/", "/proc/self/fd/"};
+  if (is_standard_output(path)) return STDOUT_FILENO;
+  if (text_equal(path, "/dev/stderr")) return STDERR_FILENO;
+  for (int i = 0; i < COUNT_OF(FOLDERS); i++) {
+    size_t length = strlen(FOLDERS[i]);
+    if (strncmp(path, FOLDERS[i], length) != 0) continue;
+    char *end;
+    long number = strtol(path + length, &end, 10);
+    if (end > path + length && !*end && number >= 0 && number <= INT_MAX) return (int)number;
+  }
+  return -1;
+}
+
 static bool is_replaceable(const char *path) {
   struct stat status;
-  return !is_standard_output(path) && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
+  return descriptor_of(path) < 0 && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
 }
 
 // With its final slash.
@@ -83,7 +98,7 @@ static _Noreturn void fail_to_write(const char *path, int error) {
 
 void file_require_writable(Arena *arena, const char *path) {
   struct stat status;
-  if (is_standard_output(path)) return;
+  if (descriptor_of(path) >= 0) return;
   bool exists = stat(path, &status) == 0;
   if (!exists && errno != ENOENT) fail_to_write(path, errno);
   if (exists && S_ISDIR(status.st_mode)) fail_to_write(path, EISDIR);
@@ -156,8 +171,8 @@ void files_write(Arena *arena, const FileWrite *writes, int count) {
                   folder_of(arena, replacements[i].target));
       continue;
     }
-    int error = write_parts(is_standard_output(path) ? dup(STDOUT_FILENO) : open(path, O_WRONLY),
-                            &writes[i]);
+    int descriptor = descriptor_of(path);
+    int error = write_parts(descriptor >= 0 ? dup(descriptor) : open(path, O_WRONLY), &writes[i]);
     if (error) fail_to_write(path, error);
   }
   // An interrupt waits until no draft is left lying about.

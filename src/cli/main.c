@@ -19,9 +19,13 @@ static const char *const *as_strings(Arena *arena, const PairList *pairs) {
 }
 
 // --schedule takes a file if there is one of that name, or if no schedule could be written so.
+static bool is_schedule_file(const char *schedule) {
+  return schedule && *schedule && (access(schedule, F_OK) == 0 || !strpbrk(schedule, ":({"));
+}
+
 static void set_schedule(Arena *arena, const char *schedule, hier_options *settings) {
   settings->schedule = schedule;
-  if (!schedule || !*schedule || (access(schedule, F_OK) != 0 && strpbrk(schedule, ":({"))) return;
+  if (!is_schedule_file(schedule)) return;
   Bytes file = file_read(arena, schedule, LONGEST_SOURCE, "for --schedule, ");
   if (strlen(file.bytes) != file.length)
     console_fail(EXIT_FAULT, "the schedule '%s' is not UTF-8 text", schedule);
@@ -93,9 +97,29 @@ static void compile(Session *session) {
   console_require(hier_compile(source.bytes, &settings, &session->kernel), NULL);
 }
 
+static void protect_from_text(const Session *session, const char *option, const char *path) {
+  const char *output = session->options.output;
+  if (output && files_are_same(session->arena, output, path))
+    console_fail(EXIT_USAGE, "-o would overwrite '%s', which %s reads", path, option);
+}
+
+// An array may replace an array, and a schedule a schedule. Any other text would destroy it.
+static void protect_inputs(const Session *session) {
+  const Options *options = &session->options;
+  for (int i = 0; i < options->inputs.count; i++)
+    protect_from_text(session, "--in", options->inputs.items[i].value);
+  for (int i = 0; i < options->expectations.count; i++)
+    protect_from_text(session, "--expect", options->expectations.items[i].value);
+  bool writes_schedule = (options->action == ACTION_TUNE && !options->as_json) ||
+                         (options->action == ACTION_EMIT && options->format == HIER_EMIT_SCHEDULE);
+  if (is_schedule_file(options->schedule) && !writes_schedule)
+    protect_from_text(session, "--schedule", options->schedule);
+}
+
 // No file may be written twice, nor the source overwritten.
 static void check_destinations(const Session *session) {
   const Options *options = &session->options;
+  protect_inputs(session);
   LIST(const char *) paths = {0};
   if (options->output) LIST_PUSH(session->arena, &paths, options->output);
   for (int i = 0; i < options->outputs.count; i++)
@@ -139,6 +163,8 @@ static void list_devices(Session *session) {
 static void act(Session *session) {
   const Options *options = &session->options;
   if (options->file && options->action != ACTION_HELP && options->action != ACTION_VERSION) {
+    if (options->gpu >= 0 && options->arch && text_equal(options->arch, "native"))
+      session_require_gpu(session);
     compile(session);
     check_destinations(session);
   }

@@ -8,7 +8,7 @@
 #include "cli/console.h"
 #include "cli/npy.h"
 
-static void require_gpu(const Session *session) {
+void session_require_gpu(const Session *session) {
   const char *advice = session->options.action == ACTION_RUN
                            ? "--device cpu runs the kernel in the interpreter"
                            : "--run, --emit and --explain work without a GPU";
@@ -18,7 +18,7 @@ static void require_gpu(const Session *session) {
 }
 
 static void choose_device(const Session *session) {
-  if (session->options.device == HIER_DEVICE_GPU) require_gpu(session);
+  if (session->options.device == HIER_DEVICE_GPU) session_require_gpu(session);
   if (session->options.device == HIER_DEVICE_AUTO && hier_gpu_ready() != HIER_OK)
     console_note("no GPU can be used, so the interpreter runs this (hierc --devices says why)");
 }
@@ -148,7 +148,7 @@ void session_run(Session *session) {
 
 void session_check(Session *session) {
   Call calls[2] = {call_begin(session->arena, &session->options, session->kernel)};
-  require_gpu(session);
+  session_require_gpu(session);
   call_assume_sizes(&calls[0]);
   // With --out there must be one result to write, so the sizes are the user's to give.
   int count = call_has_open_sizes(&calls[0]) && !session->options.outputs.count ? 2 : 1;
@@ -164,7 +164,7 @@ void session_check(Session *session) {
 
 void session_time(Session *session) {
   Call call = call_begin(session->arena, &session->options, session->kernel);
-  require_gpu(session);
+  session_require_gpu(session);
   call_assume_sizes(&call);
   call_complete(&call, false);
   bool is_search = session->options.action == ACTION_TUNE;

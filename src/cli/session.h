@@ -14,6 +14,9 @@ typedef struct {
   bool has_failed;      // a comparison did, so the text is written but the arrays are not
 } Session;
 
+// Fails unless a GPU can be used, and selects the one that --device names.
+void session_require_gpu(const Session *session);
+
 void session_run(Session *session);
 void session_check(Session *session);
 // --bench and --tune.

@@ -82,6 +82,24 @@ class Usage(HiercTest):
                 self.hierc(line, 2, words)
         self.assertEqual([path.name for path in self.folder.iterdir()], ["k.hd"])
 
+    def test_text_never_replaces_what_the_command_reads(self):
+        self.source("kernel k(X: f32[N]) -> (Y: f32[N]) { Y[i] = X[i] }")
+        self.save(x=np.float32([1, 2]), y=np.float32([1, 2]))
+        (self.folder / "s.txt").write_text("Y: vector(1)")
+        for name in ("x.npy", "y.npy"):
+            line = f"k.hd --run --device cpu --in X=x.npy --expect Y=y.npy -o {name}"
+            self.hierc(line, 2, "would overwrite")
+        self.hierc("k.hd --schedule s.txt --emit cuda -o s.txt", 2, "would overwrite")
+        self.hierc("k.hd --schedule s.txt --emit schedule -o s.txt")
+        self.assertIn("skeleton(map)", (self.folder / "s.txt").read_text())
+
+    def test_a_descriptor_is_appended_to(self):
+        log = self.folder / "log"
+        log.write_text("earlier\n")
+        with log.open("a") as file:
+            self.hierc(f"k.hd --emit header -o /dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
+        self.assertRegex(log.read_text(), r"(?s)^earlier\n.*hd_matmul")
+
     def test_one_of_several_kernels_must_be_chosen_to_run(self):
         self.source(MATMUL + MATMUL.replace("matmul", "again"))
         self.hierc("k.hd")

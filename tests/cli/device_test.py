@@ -23,6 +23,7 @@ class Device(HiercTest):
         self.assertRegex(self.hierc("--devices").stdout, r"gpu:0 .* sm_\d+")
         self.assertGreater(self.json("--devices")["gpus"][0]["multiprocessors"], 0)
         self.hierc("k.hd --run -D N=4 --device gpu:99", 1, "--devices")
+        self.hierc("k.hd --emit schedule --arch native --device gpu:99", 1, "--devices")
 
     def test_open_sizes_are_checked_awkward_and_aligned(self):
         report = self.json("k.hd --check")
