@@ -196,7 +196,8 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
   TermList effects = {0};
   for (int i = 0; i <= tile->plan->further_effects.count; i++)
     LIST_PUSH(builder_arena(tile->b), &effects, contract_effect(tile->plan, i));
-  // A guard for each pair of a tensor core's results costs more than storing the pair.
+  // A guard for each pair of a tensor core's results costs more than storing the pair. Reads would
+  // need values for the points that do not exist, and registers to hold them.
   results->patch.overruns = tile->plan->unit != UNIT_SIMT && reads_only_results(tile, effects);
   patch_run(&results->patch, effects);
   results_close(tile, results);

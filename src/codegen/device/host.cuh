@@ -57,7 +57,7 @@ inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int elemen
 #endif
   if (!encode) return cudaErrorNotSupported;
   for (int axis = 0; axis < rank; axis++)
-    if (dims[axis] <= 0) return cudaSuccess; // Nothing will read it.
+    if (dims[axis] <= 0) return cudaSuccess; // Nothing is copied through it.
   const int promote_128_bytes = 2, tf32 = 11;
   const int type = rounds_to_tf32 ? tf32 : element_bytes == 8 ? 4 : element_bytes / 2;
   const int swizzle = swizzle_bytes == 128 ? 3 : swizzle_bytes / 32;

@@ -74,10 +74,11 @@ int64_t map_window_elements(const Mapper *mapper) {
 }
 
 int64_t map_window_registers(const Mapper *mapper) {
+  int least_words = type_words(mapper->plan->program->float_type);
   int64_t registers = 0;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
-    registers += elements_read(mapper, read) * type_words(read->type);
+    registers += elements_read(mapper, read) * int_max(type_words(read->type), least_words);
   }
   return registers;
 }

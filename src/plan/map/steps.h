@@ -37,7 +37,7 @@ bool map_streams(const Mapper *mapper, const Term *access);
 // For the tiling so far: about the most elements of one array that a thread holds at once, and
 // about the instructions that its points unroll to.
 int64_t map_window_elements(const Mapper *mapper);
-// The registers that all its reads would take, if none shared any with another.
+// The registers that all its reads would take once widened, if none shared any with another.
 int64_t map_window_registers(const Mapper *mapper);
 int64_t map_unrolled_cost(const Mapper *mapper);
 // A thread that loops or reduces alone has work enough in one point.

@@ -300,13 +300,18 @@ static void choose_shift(const Mapper *mapper) {
 }
 
 // Unless it is given a budget, ptxas saves registers by issuing a small stencil's loads one after
-// another, which costs a tenth on an H100. A large one would spill under the same budget.
+// another, which costs a tenth on an H100. Under the same budget a large one would spill, as would
+// 64-bit values and indices, and one that is bound by arithmetic would only lose warps.
 static void budget_registers(const Mapper *mapper) {
-  enum { BUDGET = 128 };
+  enum { BUDGET = 128, MOST_COST_PER_BYTE = 40 };
+  const Plan *plan = mapper->plan;
+  const Layout *layout = &mapper->group->layout;
   MapPlan *map = mapper->map;
-  if (!map->is_stencil || map->sliding || map_window_registers(mapper) > BUDGET) return;
-  int threads = layout_threads(&mapper->group->layout);
-  map->min_blocks = target_occupancy(&mapper->plan->target, threads, BUDGET, 0).blocks;
+  if (!map->is_stencil || map->sliding || plan->class.is_general) return;
+  int64_t stored = (int64_t)layout_slots(layout) * type_bytes(mapper->places.items[0]->type);
+  if (map_window_registers(mapper) <= BUDGET &&
+      map_unrolled_cost(mapper) <= MOST_COST_PER_BYTE * stored)
+    map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
 }
 
 static const char *check_slots(const Mapper *mapper) {
