@@ -42,7 +42,7 @@ static void check_definitions(Arena *arena, const char *value) {
   static const char TEXT[] = "const C = 2  type T = f32\n"
                              "kernel k(X: T[N], s: i8) -> (Y: T[N + C]) { Y[i] = T(s * C) }";
   static const char *const NAMES[] = {"C", "T", "N", "s"};
-  Definition definition = {NAMES[strlen(value) % (size_t)COUNT_OF(NAMES)], value};
+  Definition definition = {NAMES[strlen(value) % (size_t)COUNT_OF(NAMES)], value, NULL};
   check_file(arena, &(Source){"fixed.hd", TEXT, strlen(TEXT)}, &definition, 1);
 }
 

@@ -51,7 +51,7 @@ static const Outcome *check_defining(Arena *arena, const char *text, const char 
                                      const char *value) {
   Outcome *outcome = NEW(arena, Outcome);
   *outcome =
-      (Outcome){arena, {"a.hd", text, strlen(text)}, {name, value}, .diagnostics.arena = arena};
+      (Outcome){arena, {"a.hd", text, strlen(text)}, {name, value, NULL}, .diagnostics.arena = arena};
   run_on_small_stack(outcome);
   Text out = {.arena = arena};
   diagnostics_render(&outcome->diagnostics, &out, false);
