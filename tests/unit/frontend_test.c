@@ -50,8 +50,8 @@ static void run_on_small_stack(Outcome *outcome) {
 static const Outcome *check_defining(Arena *arena, const char *text, const char *name,
                                      const char *value) {
   Outcome *outcome = NEW(arena, Outcome);
-  *outcome =
-      (Outcome){arena, {"a.hd", text, strlen(text)}, {name, value, NULL}, .diagnostics.arena = arena};
+  *outcome = (Outcome){
+      arena, {"a.hd", text, strlen(text)}, {name, value, NULL}, .diagnostics.arena = arena};
   run_on_small_stack(outcome);
   Text out = {.arena = arena};
   diagnostics_render(&outcome->diagnostics, &out, false);

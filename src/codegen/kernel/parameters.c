@@ -1,8 +1,8 @@
 // Turns what a kernel's body takes from outside into its parameters and named constants.
 //
 // A division by a size costs some twenty instructions, so the host passes the size's reciprocal
-// too, which makes it three. One division of the block's number is not worth that, unless the
-// kernel rations its registers: a product, unlike a quotient, can stay in the uniform ones.
+// too, which makes it three. One division of the block's number is not worth the harder code,
+// unless the kernel asks: a product is sooner done, and can stay in the uniform registers.
 #include "codegen/kernel/builder.h"
 #include "codegen/kernel/walk.h"
 #include "codegen/kernel/width.h"
@@ -133,8 +133,8 @@ static void find_aliases(Kernel *kernel) {
 }
 
 static void add_reciprocals(Collector *collector) {
-  bool rations_registers = collector->kernel->shape.min_blocks > 0;
-  if (!collector->divides_per_thread && !rations_registers && collector->divisors.count < 2) return;
+  bool is_asked = collector->kernel->shape.wants_reciprocals;
+  if (!collector->divides_per_thread && !is_asked && collector->divisors.count < 2) return;
   for (int i = 0; i < collector->divisors.count; i++) {
     const Poly *divisor = collector->divisors.items[i];
     const Poly *reciprocal = poly_div(poly_int(collector->algebra, INT64_MAX), divisor);
