@@ -180,6 +180,11 @@ static const void *reader_of(CUstream stream) {
   return stream ? stream : CU_STREAM_LEGACY;
 }
 
+// A run on host arrays waits for itself, and must not take the faults of others on its stream.
+static const void *reader_of_run(const Prepared *call, CUstream stream) {
+  return call->invocation.staging.has_host_arrays ? call : reader_of(stream);
+}
+
 static hier_status borrow(Prepared *call, CUstream stream, uint64_t capture, Workspace **borrowed) {
   TRY(settle(call));
   if (!call->invocation.gpu.is_current && gpu_stream_is_default(stream))
@@ -188,7 +193,7 @@ static hier_status borrow(Prepared *call, CUstream stream, uint64_t capture, Wor
     TRY(workspace_take(&call->residence->workspaces, workspace_bytes(call), stream, capture,
                        borrowed));
   return equip(call, *borrowed ? *borrowed : &call->own_workspace,
-               capture ? call->executor : reader_of(stream));
+               capture ? call->executor : reader_of_run(call, stream));
 }
 
 static hier_status run_in_context(Prepared *call, CUstream stream, const Access **fault) {
@@ -202,10 +207,12 @@ static hier_status run_in_context(Prepared *call, CUstream stream, const Access 
   hier_status status = borrow(call, stream, capture, &borrowed);
   unlock(call->executor, mode);
   if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
-  if (status == HIER_OK) status = issue(call, stream, reader_of(stream), fault);
-  if (borrowed) {
+  if (status == HIER_OK) status = issue(call, stream, reader_of_run(call, stream), fault);
+  bool has_waited = call->invocation.staging.has_host_arrays;
+  if (borrowed || (has_waited && call->residence)) {
     mode = lock(call->executor);
-    workspace_return(borrowed, status == HIER_OK && call->invocation.staging.has_host_arrays);
+    if (borrowed) workspace_return(borrowed, status == HIER_OK && has_waited);
+    if (has_waited) faults_forget(&call->residence->faults, call);
     unlock(call->executor, mode);
   }
   return status;

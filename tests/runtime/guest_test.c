@@ -284,6 +284,20 @@ static void a_fault_comes_back_once_to_whoever_caused_it(void **state) {
   hier_call_free(call);
 }
 
+static void a_run_on_host_arrays_has_only_its_own_faults(void **state) {
+  (void)state;
+  static Problem on_host;
+  problem_create_on_host(&on_host, 1001);
+  EXPECT_OK(problem_fill(&first, -1, NULL));
+  EXPECT_OK(problem_fill(&on_host, 4, NULL));
+  EXPECT_OK(run(&first, NULL));
+  EXPECT_OK(run(&on_host, NULL));
+  EXPECT_ERROR(hier_wait(kernel, NULL), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(problem_fill(&on_host, -1, NULL));
+  EXPECT_ERROR(run(&on_host, NULL), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_wait(kernel, NULL));
+}
+
 static void an_affine_overrun_is_refused_before_compiling(void **state) {
   (void)state;
   hier_kernel *shifted = NULL;
@@ -403,6 +417,7 @@ int main(void) {
       TEST(arrays_choose_their_gpu),
       TEST(streams_do_not_share_constant_memory),
       TEST(a_fault_comes_back_once_to_whoever_caused_it),
+      TEST(a_run_on_host_arrays_has_only_its_own_faults),
       TEST(an_affine_overrun_is_refused_before_compiling),
       TEST(captured_runs_replay_on_any_stream),
       TEST(other_work_does_not_spoil_a_capture),
