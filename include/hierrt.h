@@ -23,6 +23,8 @@
  *
  * Processes. CUDA does not survive fork(). In the child of a process that has used a GPU, calls
  * that need one return HIER_ERROR_FORKED; the interpreter and the functions that free still work.
+ * Asking about GPUs, the driver or NVRTC counts as using one; hier_compile() and hier_emit() do
+ * not, unless the architecture is "native".
  *
  * Compatibility. What this header offers is kept. Enums gain values and structs gain members at
  * their ends, so each struct opens with `struct_size`, which you set to its sizeof. A member left
@@ -147,7 +149,7 @@ typedef struct hier_options {
   const char *arch;
   /* Temporaries to make outputs of, for debugging. They follow the declared outputs. */
   const char *const *temporaries;
-  /* The disk cache's folder, instead of what the environment says. */
+  /* The disk cache's folder, or "off", instead of what the environment says. */
   const char *cache_dir;
   /* For runs in the interpreter. One that it stops fails with HIER_ERROR_STOPPED, and leaves its
    * outputs unspecified. */

@@ -65,12 +65,13 @@ hier_status handle_fail_unknown(Arena *arena, const char *complaint, const char 
               count ? text_string(&text) : "none");
 }
 
-// No struct of ours will ever be this large, so such a size was never set.
+// No struct of ours will ever be this large, so such a size was never set. Nor is any as small as a
+// pointer, whose size is easily given by mistake.
 enum { LARGEST_STRUCT = 4096 };
 
 static hier_status read_struct_size(const void *theirs, const char *name, size_t *size) {
   memcpy(size, theirs, sizeof *size);
-  if (*size >= sizeof *size && *size <= LARGEST_STRUCT) return HIER_OK;
+  if (*size > sizeof(void *) && *size <= LARGEST_STRUCT) return HIER_OK;
   return FAIL(HIER_ERROR_USAGE, "struct_size is %zu; set it to sizeof(%s)", *size, name);
 }
 

@@ -57,10 +57,8 @@ static int64_t configured_bytes(void) {
 }
 
 Cache cache_open(Arena *arena, const char *folder) {
-  if (!folder || !*folder) {
-    folder = library_setting("HIER_CACHE_DIR");
-    if (folder && text_equal(folder, "off")) return (Cache){0};
-  }
+  if (!folder || !*folder) folder = library_setting("HIER_CACHE_DIR");
+  if (folder && text_equal(folder, "off")) return (Cache){0};
   folder = folder ? text_copy(arena, folder, strlen(folder)) : default_folder(arena);
   return (Cache){.folder = folder, .most_bytes = configured_bytes()};
 }

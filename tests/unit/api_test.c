@@ -236,6 +236,8 @@ static void structs_may_be_older_or_newer(void **state) {
   newer[1].added = 1;
   EXPECT_ERROR(solve(&newer[0].arg, 2), HIER_ERROR_USAGE, "does not know");
 
+  hier_parameter pointer_sized = {.struct_size = sizeof(void *)};
+  EXPECT_ERROR(hier_get_parameter(kernel, 0, &pointer_sized), HIER_ERROR_USAGE, "struct_size");
   hier_parameter shorter = {.struct_size = offsetof(hier_parameter, role), .rank = -7};
   EXPECT_OK(hier_get_parameter(kernel, 0, &shorter));
   assert_string_equal(shorter.name, "X");

@@ -70,6 +70,9 @@ View buffers_result(const Trial *trial, const Array *array) {
 }
 
 static hier_status enter_gpu(Trial *trial) {
+  if (trial->kernel->device == HIER_DEVICE_CPU)
+    return FAIL(HIER_ERROR_USAGE, "only a GPU can be timed, but the kernel was compiled for the "
+                                  "interpreter");
   TRY(gpu_choose(NULL, trial->gpu.ordinal, &trial->gpu));
   TRY(gpu_target(trial->gpu.ordinal, &trial->device));
   TRY(pipeline_target(trial->kernel, trial->device, &trial->target));
