@@ -1,21 +1,22 @@
 """Turns a call's Python values into the library's arguments, and allocates the missing outputs.
 
-One array leads: the first on a GPU, or else the first of all. The run goes on its library's current
-stream, and new outputs are of its kind.
+One array leads: the signature's first on a GPU, or else its first of all. The run goes on that
+library's current stream, and new outputs are of its kind.
 """
 
 from __future__ import annotations
 
 import ctypes
 import numbers
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from . import dlpack, dtypes, library
-from .errors import ArgumentError, UsageError
+from .errors import ArgumentError, OutOfMemoryError, UsageError
 from .frameworks import Framework, NumPy, framework_of, numpy_dtype
 from .library import Arg, check, lib
 
@@ -42,8 +43,12 @@ class Binding:
     ) -> None:
         self._args: list[Arg] = []
         self._owners: list[object] = []
+        self._watchers: list[Callable[[], None]] = []
         arrays = self._add_scalars(parameters, values)
-        self.framework = _leader(list(arrays.values()))
+        # A list has become an array by now, but has no library to speak for.
+        given = [arrays[n] for n in parameters if n in arrays and arrays[n] is values[n]]
+        self.framework = _leader(given)
+        self.all_mutable = all(framework_of(array).mutable for array in given)
         self.stream = self.framework.stream()
         self.on_gpu = False
         self.copied: list[str] = []
@@ -63,6 +68,10 @@ class Binding:
     def packed(self) -> Packed:
         return pack(self._args)
 
+    def before_run(self) -> None:
+        for watcher in self._watchers:
+            watcher()
+
     def _add_scalars(
         self, parameters: Mapping[str, Parameter], values: dict[str, Any]
     ) -> dict[str, Any]:
@@ -80,7 +89,10 @@ class Binding:
 
     def _allocate(self, handle: ctypes.c_void_p, output: Parameter) -> Any:
         shape = shape_of(handle, self.packed(), output.name)
-        array = self.framework.empty(output.name, shape, dtypes.BY_NAME[output.type])
+        try:
+            array = self.framework.empty(output.name, shape, dtypes.BY_NAME[output.type])
+        except MemoryError as error:
+            raise OutOfMemoryError(f"there is no memory for '{output.name}': {error}") from None
         self._add_array(output, array)
         return array
 
@@ -95,6 +107,8 @@ class Binding:
             capsule = self._export(parameter.name, array)
             self._owners.append(capsule)
             self._args.append(_dlpack_arg(parameter.name, dlpack.tensor_of(capsule)))
+            if watcher := framework_of(array).watch(parameter.name, parameter.role != "input"):
+                self._watchers.append(watcher)
 
     def _export(self, name: str, array: Any) -> object:
         framework, device = framework_of(array), array.__dlpack_device__()[0]
@@ -142,17 +156,27 @@ def _leader(arrays: Sequence[Any]) -> Framework:
 
 
 def _as_array(parameter: Parameter, value: Any) -> Any:
-    """Lists and numbers have no type of their own, so they take the declared one."""
     name = parameter.name
+    if isinstance(value, getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", ())):
+        raise UsageError(f"'{name}' is being traced; call the kernel outside jax.jit and its kin")
+    if "numpy.ma" in sys.modules and np.ma.is_masked(value):
+        raise ArgumentError(f"'{name}' has masked elements; pass its filled()")
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
         return value
     if parameter.role != "input":
         raise UsageError(f"'{name}' is written, so it takes an array, not a {type(value).__name__}")
+    if isinstance(value, (list, tuple, range, numbers.Number, np.generic)):
+        return _with_declared_type(parameter, value)
+    return np.asarray(value)
+
+
+def _with_declared_type(parameter: Parameter, value: Any) -> Any:
+    name = parameter.name
     dtype = numpy_dtype(name, dtypes.BY_NAME[parameter.type])
     try:
         given = np.asarray(value)
         if given.dtype.kind not in "biuf":
-            raise ValueError(f"a {type(value).__name__} holds no real numbers")
+            raise ValueError("it holds more than bools, floats and integers of up to 64 bits")
         array = np.asarray(value, dtype)
         if dtype.kind in "biu" and not np.array_equal(array, given):
             raise ValueError("its values would change")

@@ -6,6 +6,7 @@ No library is imported here before one of its arrays has been passed, except Num
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class Framework:
         """Returns a capsule. `stream` is in DLPack's terms, and None for an array on the host."""
         return array.__dlpack__(stream=stream)
 
+    def watch(self, name: str, is_written: bool) -> Callable[[], None] | None:
+        """Returns what must be called before each run that uses the example, if anything."""
+        return None
+
     def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
         if not hasattr(self.example, "__array_namespace__"):
             kind = type(self.example).__name__
@@ -52,6 +57,7 @@ class Torch(Framework):
     follows_stream = True
 
     def __init__(self, example: Any) -> None:
+        super().__init__(example)
         self.torch, self.device = sys.modules["torch"], example.device
 
     def stream(self) -> int:
@@ -64,6 +70,22 @@ class Torch(Framework):
             # Unlike __dlpack__, this takes a tensor on a GPU that is not the current one.
             return self.torch.utils.dlpack.to_dlpack(array.detach())
         return super().export(array.detach(), stream)
+
+    def watch(self, name: str, is_written: bool) -> Callable[[], None]:
+        tensor, address = self.example, self.example.data_ptr()
+        if tensor.is_neg():
+            raise ArgumentError(f"'{name}' is negated lazily; pass its resolve_neg()")
+        # By its version, autograd notices that a tensor saved for the backward pass has changed.
+        has_version = is_written and not tensor.is_inference()
+        increment = getattr(self.torch.autograd.graph, "increment_version", None)
+
+        def before_run() -> None:
+            if tensor.data_ptr() != address:
+                raise ArgumentError(f"the memory of '{name}' has moved; prepare the call again")
+            if has_version and increment:
+                increment(tensor)
+
+        return before_run
 
     def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
         element = getattr(self.torch, dtype.library_name)

@@ -1,7 +1,7 @@
-"""Lets Ctrl-C stop long work in the library.
+"""Lets Ctrl-C, or any signal handler that raises, stop long work in the library.
 
-Python would raise KeyboardInterrupt inside the progress callback, where it cannot leave through C.
-So for the length of the work an interrupt is only noted, and the callback asks the library to stop.
+Python would run the handler inside the progress callback, where an exception cannot leave through
+C. So for the length of the work it is only noted, and the callback asks the library to stop.
 """
 
 from __future__ import annotations
@@ -9,36 +9,39 @@ from __future__ import annotations
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from .library import Progress
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)
 _this_thread = threading.local()
 
 
-def _is_interrupted() -> bool:
-    return getattr(_this_thread, "is_interrupted", False)
+def _note_exception(handler: Callable[..., Any], *arguments: object) -> None:
+    try:
+        handler(*arguments)
+    except BaseException as exception:
+        _this_thread.exception = exception
 
 
-def _note(*_: object) -> None:
-    _this_thread.is_interrupted = True
-
-
-progress = Progress(lambda *_: not _is_interrupted())
+progress = Progress(lambda *_: getattr(_this_thread, "exception", None) is None)
 
 
 @contextlib.contextmanager
-def deferred(*, raises: bool = True) -> Iterator[None]:
-    """Raises an interrupt when the block ends, or else drops it."""
+def deferred(*, drops_ctrl_c: bool = False) -> Iterator[None]:
+    """Raises what a handler raised when the block ends."""
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, _note)
+    found = {number: signal.getsignal(number) for number in _SIGNALS if is_main}
+    handlers = {number: handler for number, handler in found.items() if callable(handler)}
+    for number, handler in handlers.items():
+        signal.signal(number, partial(_note_exception, handler))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        was_interrupted, _this_thread.is_interrupted = _is_interrupted(), False
-        if was_interrupted and raises:
-            raise KeyboardInterrupt from None
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        exception, _this_thread.exception = getattr(_this_thread, "exception", None), None
+        if exception and not (drops_ctrl_c and isinstance(exception, KeyboardInterrupt)):
+            raise exception from None

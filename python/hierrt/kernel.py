@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
 from . import dtypes, interrupts, library
 from .binding import Binding, Parameter, pack, scalar_arg, shape_of
 from .errors import ArgumentError, UsageError
@@ -105,6 +107,7 @@ class Kernel:
         on the current stream.
         """
         binding = self._bind(inputs, named)
+        binding.before_run()
         with self._interruptible():
             check(lib.hier_run(self._handle, *binding.packed(), binding.stream))
         if binding.must_wait:
@@ -121,7 +124,7 @@ class Kernel:
     def prepare(self, /, *inputs: Any, **named: Any) -> Call:
         """Does all of a call but the launch, for a loop that reuses the same arrays."""
         binding = self._bind(inputs, named)
-        if not binding.framework.mutable:
+        if not binding.all_mutable:
             raise ArgumentError(
                 "a prepared call rewrites its outputs, and JAX's arrays never change"
             )
@@ -137,14 +140,16 @@ class Kernel:
         args = pack([scalar_arg(key, value) for key, value in sizes.items()])
         return shape_of(self._handle, args, name)
 
-    def emit(self, format: str = "cuda", /, **sizes: float) -> str:
+    def emit(self, format: str = "cuda", /, **sizes: float | str) -> str:
         """Returns "cuda", "header", "ptx", "schedule" or "ir". It needs no GPU."""
+        format = _format_among(sizes, format)
         if format == "ptx":
             library.look_for_nvrtc()
         return self._text(_choose("the format", format, library.EMIT_FORMATS), sizes)
 
-    def explain(self, format: str = "text", /, **sizes: float) -> str:
+    def explain(self, format: str = "text", /, **sizes: float | str) -> str:
         """Returns the mapping to the GPU and its costs, as "text", "json" or "html"."""
+        format = _format_among(sizes, format)
         library.look_for_nvrtc()
         return self._text(_choose("the format", format, library.EXPLAIN_FORMATS), sizes)
 
@@ -181,7 +186,7 @@ class Kernel:
     def _interruptible(self) -> contextlib.AbstractContextManager[None]:
         return interrupts.deferred() if self._is_interpreted else contextlib.nullcontext()
 
-    def _text(self, format: int, sizes: Mapping[str, float]) -> str:
+    def _text(self, format: int, sizes: Mapping[str, float | str]) -> str:
         args = pack([scalar_arg(name, value) for name, value in sizes.items()])
         text, length = ctypes.c_void_p(), ctypes.c_size_t()
         check(lib.hier_emit(self._handle, format, *args, text, length))
@@ -208,6 +213,10 @@ class Call:
     def __call__(self, stream: int | None = None) -> Any:
         """Runs on the current stream, or on the one with this handle. Returns the outputs, which
         are the same arrays each time."""
+        if not isinstance(stream, (int, type(None))):
+            kind = type(stream).__name__
+            raise UsageError(f"a prepared call takes only a stream's handle, not a {kind}")
+        self._binding.before_run()
         self._stream = self._binding.framework.stream() if stream is None else stream
         if self._is_interpreted:
             with interrupts.deferred():
@@ -253,7 +262,12 @@ def _c_string(text: str | bytes | None) -> bytes | None:
 
 
 def _spell(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, (bool, np.bool_)) else str(value)
+
+
+def _format_among(sizes: dict[str, float | str], otherwise: str) -> str:
+    """A kernel may have a size called `format`, so the keyword is the format only if it is text."""
+    return str(sizes.pop("format")) if isinstance(sizes.get("format"), str) else otherwise
 
 
 def _choose(what: str, name: str, choices: Mapping[str, int]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
@@ -178,9 +179,16 @@ def gpu_ready() -> bool:
     return not lib.hier_gpu_ready()
 
 
+@functools.cache
 def look_for_nvrtc() -> None:
-    if lib.hier_nvrtc_version(None, None):
+    """Compiles a trifle, since asking for NVRTC's version would start CUDA and spoil a fork."""
+    source = b"kernel probe() -> (one: f32) { one = 1 }"
+    kernel, text = c_void_p(), c_void_p()
+    check(lib.hier_compile(source, Options(ctypes.sizeof(Options), flags=NO_DISK_CACHE), kernel))
+    if lib.hier_emit(kernel, EMIT_FORMATS["ptx"], None, 0, text, None):
         _open_nvrtc_of_wheels()
+    lib.hier_text_free(text)
+    lib.hier_free(kernel)
 
 
 def _open_nvrtc_of_wheels() -> None:

@@ -53,7 +53,7 @@ def _trial(
     )
     report = ctypes.c_void_p()
     try:
-        with interrupts.deferred(raises=function is not lib.hier_tune):
+        with interrupts.deferred(drops_ctrl_c=function is lib.hier_tune):
             library.check(function(kernel._handle, *binding.packed(), options, report))
         return Report(
             passed=bool(lib.hier_report_passed(report)),

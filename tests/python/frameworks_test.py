@@ -21,6 +21,39 @@ class FrameworksTest(unittest.TestCase):
         y = hierrt.compile(SCALE, define={"T": "bf16"}, device="cpu")(x.t())
         self.assertTrue(y.dtype == torch.bfloat16 and torch.equal(y, 2 * x.t()))
 
+    def test_autograd_notices_a_write(self):
+        torch = require("torch")
+        increment = hierrt.compile(INCREMENT, device="cpu")
+        saved = torch.ones(4)
+        for write in (partial(increment, saved), increment.prepare(saved)):
+            loss = (torch.ones(4, requires_grad=True) * saved).sum()
+            write()
+            with self.assertRaisesRegex(RuntimeError, "inplace operation"):
+                loss.backward()
+        with torch.inference_mode():
+            increment(torch.ones(4))
+
+    def test_tensors_that_are_not_what_their_memory_holds(self):
+        torch = require("torch")
+        scale, x = hierrt.compile(SCALE, device="cpu"), torch.ones(2, 3)
+        with self.assertRaisesRegex(hierrt.ArgumentError, "resolve_neg"):
+            scale(torch.complex(x, x).conj().imag)
+        call = scale.prepare(x)
+        x.data = torch.zeros(2, 3)
+        with self.assertRaisesRegex(hierrt.ArgumentError, "has moved"):
+            call()
+
+    def test_the_first_array_in_the_signature_leads(self):
+        torch = require("torch")
+        gather, at = hierrt.compile(GATHER, device="cpu"), torch.tensor([1], dtype=torch.int32)
+        self.assertIsInstance(gather([1, 2], at), torch.Tensor)
+        self.assertIsInstance(gather(At=at, X=X[0]), type(X))
+
+    def test_a_traced_array_is_named(self):
+        jax = require("jax")
+        with self.assertRaisesRegex(hierrt.UsageError, "traced"):
+            jax.jit(hierrt.compile(SCALE, device="cpu"))(X)
+
     @needs_real_gpu
     def test_torch_views(self):
         torch = require("torch")

@@ -1,5 +1,6 @@
 """Calls on NumPy arrays, and everything that needs no arrays."""
 
+import array
 import copy
 import gc
 import json
@@ -152,6 +153,46 @@ class NumPyTest(unittest.TestCase):
         for at in ([0.5], [2**40]):
             with self.subTest(at=at), self.assertRaisesRegex(hierrt.ArgumentError, "'At'"):
                 hierrt.compile(GATHER, device="cpu")([1, 2], at)
+
+    def test_what_has_a_type_or_a_mask_is_not_converted(self):
+        gather = hierrt.compile(GATHER, device="cpu")
+        self.assertEqual(gather(array.array("f", [1, 2]), [1]).tolist(), [2])
+        with self.assertRaisesRegex(hierrt.ArgumentError, "f64"):
+            gather(array.array("d", [1, 2]), [1])
+        with self.assertRaisesRegex(hierrt.ArgumentError, "masked"):
+            gather(np.ma.array(X[0], mask=X[0] > 2), [1])
+
+    def test_a_prepared_call_takes_no_arrays(self):
+        call = hierrt.compile(SCALE, device="cpu").prepare(X)
+        with self.assertRaisesRegex(hierrt.UsageError, "stream"):
+            call(X)
+        assert_array_equal(call(), 2 * X)
+
+    def test_a_handler_that_raises_stops_the_interpreter(self):
+        def time_out(*_):
+            raise TimeoutError
+
+        source = "kernel k(n: i64) -> (total: i64) { total = sum[i in 0..n](i % 7) }"
+        self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, time_out))
+        with self.assertRaises(TimeoutError):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            hierrt.compile(source, device="cpu")(n=10**15)
+        self.assertIs(signal.getsignal(signal.SIGALRM), time_out)
+
+    @unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")
+    def test_explaining_leaves_a_fork_its_gpu(self):
+        script = f"""
+import os, hierrt
+kernel = hierrt.compile({GATHER!r}, device="gpu")
+kernel.explain(format="json")
+if os.fork() == 0:
+    os._exit(int(kernel([0, 7], [1])[0]))
+print(os.waitstatus_to_exitcode(os.wait()[1]))"""
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", script], text=True), "7\n")
+
+    def test_the_interpreter_cannot_be_timed(self):
+        with self.assertRaisesRegex(hierrt.UsageError, "interpreter"):
+            hierrt.bench(hierrt.compile(SCALE, device="cpu"), {"X": X})
 
     def test_bounds_errors_leave_the_kernel_usable(self):
         for device in DEVICES:
