@@ -80,7 +80,7 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   PlanRequest complete = request;
   complete.schedule = plan_schedule(chosen);
   const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
-  launcher->fast = codegen_lower(fast ? fast : chosen);
+  TRY(pipeline_generate(emission->kernel, arena, fast ? fast : chosen, &launcher->fast));
   if (!has_required_conditions(&launcher->fast->launches)) return HIER_OK;
 
   // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores.
@@ -90,8 +90,7 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
     general = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
   complete.schedule = NULL;
   if (!general) TRY(pipeline_plan(emission->kernel, arena, &complete, &general));
-  launcher->general = codegen_lower(general);
-  return HIER_OK;
+  return pipeline_generate(emission->kernel, arena, general, &launcher->general);
 }
 
 // ---- CUDA, and what NVRTC makes of it ----

@@ -25,11 +25,17 @@ hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanReq
   return *plan ? HIER_OK : handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
 }
 
+hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
+                              const Module **module) {
+  Diagnostics diagnostics = {.arena = arena};
+  *module = codegen_lower(plan, &diagnostics);
+  return *module ? HIER_OK : handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+}
+
 hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered) {
   TRY(pipeline_plan(kernel, arena, request, &lowered->plan));
-  lowered->module = codegen_lower(lowered->plan);
-  return HIER_OK;
+  return pipeline_generate(kernel, arena, lowered->plan, &lowered->module);
 }
 
 NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm) {

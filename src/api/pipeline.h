@@ -19,9 +19,13 @@ typedef struct {
   const Module *module;
 } Lowered;
 
-// Plans and lowers, in `arena`. It fails only if the schedule cannot be honoured.
+// Plans and lowers, in `arena`. It fails only if the schedule cannot be honoured, or the sizes are
+// beyond what can be indexed.
 hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered);
+// Its second half alone.
+hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
+                              const Module **module);
 // Its first half alone.
 hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                           const Plan **plan);

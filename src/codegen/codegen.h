@@ -16,8 +16,9 @@ typedef struct {
   bool needs_arch_features; // it must be compiled for sm_90a, not sm_90
 } Module;
 
-// Works in the plan's arena, and cannot fail: the planner has made every decision.
-const Module *codegen_lower(const Plan *plan);
+// Works in the plan's arena. The planner has made every decision, so it fails only if an index
+// outgrows the algebra. Then it reports that, and returns null.
+const Module *codegen_lower(const Plan *plan, Diagnostics *diagnostics);
 
 // Appends the kernels and the helpers they use, for NVRTC: no includes and no host code. Modules
 // that differ only in their launch lists give the same text, so they can share one binary.

@@ -201,6 +201,7 @@ struct Kernel {
   LIST(Memory *) shared, constant_arrays;
   int shared_bytes;
   bool has_dynamic_shared; // else it fits the static limit, and is printed as plain arrays
+  bool has_overflow;       // some index outgrew the algebra, so the kernel must not be used
   LIST(Parameter) parameters;
   Block body;
 };

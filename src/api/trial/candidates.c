@@ -39,7 +39,8 @@ static const char *find_refusal(const Diagnostics *diagnostics) {
 
 static void lower(const Trial *trial, Candidate *candidate) {
   const Plan *plan = candidate->lowered.plan;
-  const Module *module = candidate->lowered.module = codegen_lower(plan);
+  const Module *module = candidate->lowered.module = codegen_lower(plan, &candidate->diagnostics);
+  if (!module) return;
   Text schedule = {.arena = &candidate->arena};
   schedule_print_block(plan_schedule(plan), trial->unit->program->name, &schedule);
   candidate->schedule = text_string(&schedule);

@@ -1,6 +1,7 @@
 // Starts and finishes a kernel, and builds its blocks and statements. A block that provably runs
 // once or never is still opened and closed, so that callers need not know, but leaves no trace.
 #include "codegen/kernel/builder.h"
+#include "codegen/kernel/walk.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -46,12 +47,17 @@ Builder *builder_create(Algebra *algebra, const Target *target, KernelShape shap
   return b;
 }
 
+static void note_overflow(const Poly *poly, void *kernel) {
+  ((Kernel *)kernel)->has_overflow |= poly_overflowed(poly);
+}
+
 const Kernel *builder_finish(Builder *b) {
   assert(b->frames.count == 1 && "a block was left open");
   Kernel *kernel = b->kernel;
   kernel_prune(b->arena, kernel);
   kernel->has_dynamic_shared = kernel->shared_bytes > STATIC_SHARED_LIMIT;
   kernel_find_parameters(b->algebra, kernel);
+  walk_block(&kernel->body, &(Visitor){NULL, NULL, note_overflow, kernel});
   const char *problem = kernel_verify(b->arena, kernel);
   if (problem) fprintf(stderr, "%s: %s\n", kernel->shape.name, problem);
   assert(!problem && "a skeleton built a malformed kernel");

@@ -26,7 +26,6 @@ static void check_poly(const Poly *poly, void *context) {
     require(verifier, symbol_is_host(symbol) || table_get_pointer(&verifier->visible, symbol),
             symbol->name, "is used where it has no value");
   }
-  require(verifier, !poly_overflowed(poly), "an index", "has overflowed");
 }
 
 static bool is_plain(const Value *value) {

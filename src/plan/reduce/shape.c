@@ -88,7 +88,8 @@ static int staging_split(const Chooser *c, int rows) {
   int64_t split =
       int_clamp(int_floor_power_of_two(bytes / STAGED_BYTES), 1, reduce_cluster_limit(c->plan));
   // What is left over stays in the L2 cache, as so few rows are then under way.
-  bool fills_gpu = c->space->rows / rows * split * 2 >= c->plan->target.multiprocessors;
+  bool fills_gpu =
+      int_min(c->space->rows / rows, INT32_MAX) * split * 2 >= c->plan->target.multiprocessors;
   int64_t room = reduce_staging_limit(c->plan) * (fills_gpu && split > 1 ? 2 : 1);
   return bytes / split <= room ? (int)split : 0;
 }
@@ -151,7 +152,7 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
   int for_lines = (int)int_clamp(CACHE_LINE_BYTES / (vector * c->space->element_bytes), 1, across);
   int each = (int)int_clamp(held_elements(c) / vector, 1, c->capacity);
   int64_t along = c->capacity / each;
-  if (c->wants_holding && along * for_lines <= LARGE_BLOCK) {
+  if (c->wants_holding && along <= LARGE_BLOCK / for_lines) {
     across = (int)int_max(USUAL_BLOCK / along, for_lines);
     return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, .split = 1};
   }
