@@ -97,11 +97,13 @@ struct ContractPlan {
   int consumer_registers; // taken over from the producer; 0 to leave registers alone
   int lead;               // steps by which one of two consumers ends a tile before the other, or 0
   int resident_blocks;    // on the whole device, each of which takes tile after tile
-  bool is_one_wave;       // those are expected to take one tile each, so the order is of no account
+  bool is_one_band;       // the rows are expected to fit one, so the kernel need not look for it
   WindowList result_windows; // one for each effect, if results leave through the accelerator
 };
 
 enum {
+  // Blocks that run together cover a near-square of this many rows, to share operands in L2.
+  BAND_POINTS = 2048,
   PRODUCER_REGISTERS = 40,
   // Each warp stores results by two boxes of this many lines.
   RESULT_BOX_ROWS = 16,

@@ -6,9 +6,6 @@
 #include "codegen/patch.h"
 #include "plan/contract.h"
 
-// Blocks that run together cover a near-square of this many rows, to share operands in L2.
-enum { BAND_POINTS = 2048 };
-
 typedef struct {
   const ContractPlan *plan;
   const Tiling *tiling;

@@ -63,7 +63,7 @@ static Tile open_tiles(const Wgmma *wgmma) {
   if (count_all_tiles(group) != matrix)
     number = tiling_index(b, "in_matrix", poly_mod(number, matrix), matrix);
   GridPlace place =
-      tile.plan->is_one_wave
+      tile.plan->is_one_band
           ? tiling_follow_columns(number, size)
           : tiling_follow_bands(b, number, size, BAND_POINTS / tile_role_points(&tile, ROLE_ROW));
   const Poly *numbers[ROLE_COUNT] = {

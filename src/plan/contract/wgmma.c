@@ -351,12 +351,11 @@ const char *wgmma_candidates(Contraction *c, CandidateList *list) {
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
     candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
-    candidate.contract.is_one_wave = candidate_tiles(c, &candidate) * candidate.contract.split <=
-                                     candidate.contract.resident_blocks;
     candidates_insert(c->plan->arena, list, &candidate);
   }
   if (!list->count) return reason;
   Candidate *best = &list->items[0];
+  best->contract.is_one_band = contraction_points(c, ROLE_ROW) <= BAND_POINTS;
   for (int i = 0; i < 2; i++) shorten_box(c, best, &best->contract.operands.items[i]);
   candidate_align_epilogue(c, best, candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;
