@@ -43,6 +43,7 @@ def needs(*tools):
 
 
 @unittest.skipUnless((ROOT / ".git").exists(), "this is not a git checkout")
+@needs("git")
 class InstallTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
