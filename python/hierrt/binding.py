@@ -46,9 +46,8 @@ class Binding:
         self._watchers: list[Callable[[], None]] = []
         arrays = self._add_scalars(parameters, values)
         # A list has become an array by now, but has no library to speak for.
-        given = [arrays[n] for n in parameters if n in arrays and arrays[n] is values[n]]
-        self.framework = _leader(given)
-        self.all_mutable = all(framework_of(array).mutable for array in given)
+        self._given = [arrays[n] for n in parameters if n in arrays and arrays[n] is values[n]]
+        self.framework = _leader(self._given)
         self.stream = self.framework.stream()
         self.on_gpu = False
         self.copied: list[str] = []
@@ -64,6 +63,10 @@ class Binding:
                 arrays[output.name] = self._allocate(handle, output)
         results = tuple(arrays[output.name] for output in outputs)
         self.result = results[0] if len(results) == 1 else results or None
+
+    @property
+    def all_mutable(self) -> bool:
+        return all(framework_of(array).mutable for array in self._given)
 
     def packed(self) -> Packed:
         return pack(self._args)

@@ -133,7 +133,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_report_free": (None, c_void_p),
     "hier_gpu_ready": (c_int,),
     "hier_gpu_count": (c_int, POINTER(c_int)),
-    "hier_nvrtc_version": (c_int, c_void_p, c_void_p),
 }
 
 
