@@ -133,6 +133,7 @@ static const char *argument_text(Arena *arena, const LaunchArgument *argument) {
   case ARGUMENT_INDEX:
     return text_format(arena, "%s(%s)", type_name(argument->index.type),
                        poly_text(argument->index.value));
+  case ARGUMENT_DIVISOR: return text_format(arena, "divisor(%s)", poly_text(argument->divisor));
   case ARGUMENT_SCALAR: return argument->scalar->name;
   case ARGUMENT_TENSOR_MAP:
     return text_format(arena, "map(%s)", address_text(arena, argument->tensor_map->base));

@@ -177,9 +177,8 @@ struct Instruction {
 typedef struct {
   LaunchArgument argument;
   const Memory *memory; // ARGUMENT_POINTER
-  const Symbol *symbol; // ARGUMENT_INDEX, unless it is the reciprocal of `divisor`
-  const Poly *divisor;
-  const char *name; // ARGUMENT_TENSOR_MAP
+  const Symbol *symbol; // ARGUMENT_INDEX
+  const char *name;     // ARGUMENT_TENSOR_MAP
 } Parameter;
 
 typedef struct {

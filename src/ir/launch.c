@@ -1,7 +1,17 @@
-// The questions that the host asks of a launch list before it runs one.
+// What the host works out from a launch list before it runs one.
 #include "ir/launch.h"
 
 #include <assert.h>
+
+#include "base/integer.h"
+
+// The multiplier is too large by less than 1, so the quotient is by less than 1 / value.
+Divisor divisor_create(int64_t value) {
+  if (value < 1 || value > INT32_MAX) return (Divisor){0};
+  uint32_t shift = 31;
+  while (value > INT64_C(1) << (shift - 31)) shift++;
+  return (Divisor){(uint32_t)value, (uint32_t)int_ceil_div(INT64_C(1) << shift, value), shift};
+}
 
 static bool answer(const Condition *condition, const Arguments *arguments) {
   int64_t value = poly_evaluate(condition->value, arguments);

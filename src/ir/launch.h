@@ -28,11 +28,20 @@ typedef struct {
   bool rounds_to_tf32;                      // the f32 that it loads, to nearest even
 } TensorMap;
 
+// The kernels' hd_divisor: x / value is x * multiplier >> shift, for any x below 2^31.
+typedef struct {
+  uint32_t value, multiplier, shift;
+} Divisor;
+
+// A value that is not positive gives quotients of 0.
+Divisor divisor_create(int64_t value);
+
 typedef enum {
   ARGUMENT_POINTER,
   ARGUMENT_INDEX,
-  ARGUMENT_SCALAR, // passed as type_widened() of its type
-  ARGUMENT_FAULT,  // int *: a kernel stores 1 + the number of a fault site there
+  ARGUMENT_DIVISOR, // passed as a Divisor
+  ARGUMENT_SCALAR,  // passed as type_widened() of its type
+  ARGUMENT_FAULT,   // int *: a kernel stores 1 + the number of a fault site there
   ARGUMENT_TENSOR_MAP,
 } LaunchArgumentKind;
 
@@ -44,6 +53,7 @@ typedef struct {
       const Poly *value;
       Type type; // i32 or i64
     } index;
+    const Poly *divisor;
     const Var *scalar;
     const TensorMap *tensor_map;
   };

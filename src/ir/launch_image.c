@@ -152,6 +152,7 @@ static void walk_argument(Walk *walk, const LaunchArgument *argument) {
     CARRY(argument->index.type);
     walk_poly(walk, &argument->index.value);
     break;
+  case ARGUMENT_DIVISOR: walk_poly(walk, &argument->divisor); break;
   case ARGUMENT_SCALAR: walk_var(walk, &argument->scalar); break;
   case ARGUMENT_FAULT: break;
   case ARGUMENT_TENSOR_MAP:

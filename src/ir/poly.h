@@ -158,6 +158,8 @@ typedef struct {
   int64_t low, high;
 } Interval;
 Interval poly_interval(const Poly *poly);
+// Whether those leave it one value, as they do a size that the class fixes. `value` may be null.
+bool poly_is_known(const Poly *poly, int64_t *value);
 
 // ---- Evaluating ----
 // These allocate nothing and change no Poly, so many threads may use one Algebra for them.

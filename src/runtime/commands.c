@@ -33,6 +33,12 @@ struct Command {
 
 // ---- Creating ----
 
+// Any but a tensor map.
+typedef union {
+  uint64_t word;
+  Divisor divisor;
+} Parameter;
+
 static void *new_tensor_map(Arena *arena) {
   const size_t alignment = alignof(CUtensorMap);
   char *room = arena_alloc(arena, sizeof(CUtensorMap) + alignment, 1);
@@ -41,10 +47,10 @@ static void *new_tensor_map(Arena *arena) {
 
 static void **new_parameters(Arena *arena, const Launch *launch) {
   void **parameters = NEW_ARRAY(arena, void *, launch->arguments.count);
-  uint64_t *words = NEW_ARRAY(arena, uint64_t, launch->arguments.count);
+  Parameter *room = NEW_ARRAY(arena, Parameter, launch->arguments.count);
   for (int i = 0; i < launch->arguments.count; i++) {
     bool is_map = launch->arguments.items[i].kind == ARGUMENT_TENSOR_MAP;
-    parameters[i] = is_map ? new_tensor_map(arena) : &words[i];
+    parameters[i] = is_map ? new_tensor_map(arena) : &room[i];
   }
   return parameters;
 }
@@ -117,6 +123,9 @@ static hier_status fill_parameter(const LaunchArgument *argument, const CommandI
     scalar_store(scalar_from_int(argument->index.type, value), parameter);
     break;
   }
+  case ARGUMENT_DIVISOR:
+    *(Divisor *)parameter = divisor_create(poly_evaluate(argument->divisor, inputs->arguments));
+    break;
   case ARGUMENT_SCALAR: {
     Scalar value = inputs->arguments->vars[argument->scalar->id];
     scalar_store(scalar_cast(value, type_widened(value.type)), parameter);

@@ -85,24 +85,23 @@ class Emitted(HiercTest):
             CHECK(!cudaDeviceSynchronize());""",
         )
 
-    def test_dividing_by_a_reciprocal_is_exact_at_the_extremes(self):
-        helpers = "".join((HELPERS / f"{name}.cuh").read_text() for name in ("scalar", "memory"))
+    def test_a_divisor_is_exact_at_the_extremes(self):
+        names = ("scalar", "memory", "host")
+        helpers = "".join((HELPERS / f"{name}.cuh").read_text() for name in names)
         kernel = """
-            __global__ void count_mistakes(int *mistakes) {
-              const long long top = 0x7fffffff, near = threadIdx.x % 8 - 3LL;
-              const long long d = max(1LL, (1LL << threadIdx.x / 8) + near), last = top / d * d;
+            __global__ void count_mistakes(int *mistakes, long long d, hd_divisor by_d) {
+              const long long top = 0x7fffffff, last = top / d * d;
               const long long tries[] = {0, 1, d - 1, d, last - 1, last, top};
               for (long long x : tries)
-                if (x >= 0 && x <= top)
-                  atomicAdd(mistakes, hd_divide(x, 0x7fffffffffffffff / d) != x / d ||
-                                          hd_remainder(x, d, 0x7fffffffffffffff / d) != x % d);
+                if (x >= 0 && x <= top) *mistakes += x / by_d != x / d || x % by_d != x % d;
             }"""
         self.run_main(
-            helpers + kernel,
+            "#include <stdint.h>\n" + helpers + kernel,
             """int mistakes = -1;
-            void *arguments[] = {&memory};
             cudaMemsetAsync(memory, 0, 4, 0);
-            CHECK(!cudaLaunchKernel((void *)count_mistakes, dim3(1), dim3(320), arguments, 0, 0));
+            for (int bit = 0; bit < 40; bit++)
+              for (long long d = hd_max((1LL << bit) - 3, 1LL); d < (1LL << bit) + 4; d++)
+                CHECK(!hd_launch(count_mistakes, {1}, 1, 0, 0, memory, d, hd_make_divisor(d)));
             CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
             CHECK(mistakes == 0);""",
         )

@@ -142,14 +142,14 @@ static void nests_an_address_whose_dimensions_are_sums(void **state) {
   assert_prints(f, "Y[(row * (M - 2) + k) * (N - M + 1) + (int)threadIdx.x]");
 }
 
-static void divides_a_quotient_by_its_reciprocal(void **state) {
+static void divides_a_quotient_by_multiplying(void **state) {
   Fixture *f = *state;
   const Poly *i = build_index(f->b, "i", poly_add(f->block, f->thread));
   const Poly *far = poly_mul(i, f->M);
   build_if(f->b, value_less(f->b, far, build_int(f->b, 1 << 30)));
   mark(f, poly_mod(poly_div(far, f->N), f->M));
   build_end(f->b);
-  assert_prints(f, "hd_remainder(hd_divide(");
+  assert_prints(f, "/ by_N % by_M");
 }
 
 static void chooses_the_cheapest_right_division(void **state) {
@@ -161,7 +161,7 @@ static void chooses_the_cheapest_right_division(void **state) {
   mark(f, poly_mod_int(before, 4));
   mark(f, poly_mod_int(before, 3));
   mark(f, poly_mod(i, f->N));
-  assert_prints(f, "Y[hd_divide(i, per_N)]");
+  assert_prints(f, "Y[i / by_N]");
   assert_prints(f, "i / 3u");
   assert_prints(f, "before = (int)threadIdx.x - 9;");
   assert_prints(f, "Y[before & 3]");
@@ -224,7 +224,7 @@ int main(void) {
       TEST(keeps_a_name_only_if_it_is_used_again),
       TEST(widens_only_what_may_overflow),
       TEST(nests_an_address_whose_dimensions_are_sums),
-      TEST(divides_a_quotient_by_its_reciprocal),
+      TEST(divides_a_quotient_by_multiplying),
       TEST(chooses_the_cheapest_right_division),
       TEST(wraps_only_sums_that_may_overflow),
       TEST(makes_names_legal_and_distinct),

@@ -21,6 +21,7 @@ static void note_launch(Text *out, const Launch *launch, const Arguments *call) 
     const LaunchArgument *argument = &launch->arguments.items[i];
     if (argument->kind == ARGUMENT_POINTER) note_address(out, argument->pointer, call);
     if (argument->kind == ARGUMENT_INDEX) note(out, argument->index.value, call);
+    if (argument->kind == ARGUMENT_DIVISOR) note(out, argument->divisor, call);
     if (argument->kind == ARGUMENT_SCALAR) text_printf(out, " scalar %s", argument->scalar->name);
     if (argument->kind != ARGUMENT_TENSOR_MAP) continue;
     text_add(out, " tensor map");

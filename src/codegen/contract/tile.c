@@ -156,7 +156,7 @@ Tile tile_begin(const Lowering *lowering, KernelShape shape) {
   const Group *group = lowering->group;
   shape.block[0] = group->contract->threads;
   shape.min_blocks = group->contract->min_blocks;
-  shape.wants_reciprocals = group->contract->stages > 1;
+  shape.wants_divisors = group->contract->stages > 1;
   Tile tile = {.plan = group->contract,
                .tiling = &group->tiling,
                .layout = &group->layout,

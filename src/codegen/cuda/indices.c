@@ -59,11 +59,12 @@ static bool is_visibly_not_negative(const Poly *poly) {
   return is_counters || poly_is_host(poly);
 }
 
-static const char *reciprocal_name(const Printer *printer, const Atom *atom) {
-  const Poly *divisor = index_host_divisor(atom, printer->facts);
+static const Parameter *find_divisor(const Printer *printer, const Atom *atom) {
+  const Poly *divisor = printer->kernel ? index_host_divisor(atom, printer->facts) : NULL;
   for (int i = 0; divisor && i < printer->kernel->parameters.count; i++) {
     const Parameter *parameter = &printer->kernel->parameters.items[i];
-    if (parameter->divisor == divisor) return printer_code(printer, parameter).text;
+    if (parameter->argument.kind == ARGUMENT_DIVISOR && parameter->argument.divisor == divisor)
+      return parameter;
   }
   return NULL;
 }
@@ -96,15 +97,13 @@ static Code division_code(Printer *printer, const Atom *atom) {
   Arena *arena = printer->arena;
   bool is_quotient = atom->kind == ATOM_DIV;
   Code a = cuda_index(printer, atom->left, INDEX_NATURAL);
-  Code d = cuda_index(printer, atom->right, INDEX_NATURAL);
-  const char *reciprocal = printer->kernel ? reciprocal_name(printer, atom) : NULL;
-  if (reciprocal) {
-    Code inverse = code_primary(reciprocal, TYPE_I64);
-    Code code = is_quotient
-                    ? code_call(arena, TYPE_I32, "hd_divide", (Code[]){a, inverse}, 2)
-                    : code_call(arena, TYPE_I32, "hd_remainder", (Code[]){a, d, inverse}, 3);
+  const Parameter *divisor = find_divisor(printer, atom);
+  if (divisor) {
+    Code code = code_binary(arena, a, is_quotient ? "/" : "%", printer_code(printer, divisor));
+    code.type = TYPE_I32;
     return code_within(code, 0, INT32_MAX);
   }
+  Code d = cuda_index(printer, atom->right, INDEX_NATURAL);
   if (printer->kernel && poly_proves_not_negative(atom->left, printer->facts) &&
       poly_proves_beside(poly_add_int(atom->right, -1), atom->left, printer->facts))
     return plain_division(printer, atom, a, d);

@@ -16,10 +16,11 @@ static const char *value_parameter(Printer *printer, const void *thing, const ch
                      printer_name(printer, thing, wish, type));
 }
 
-static const char *reciprocal_parameter(Printer *printer, const Parameter *parameter) {
-  const Symbol *symbol = poly_as_symbol(parameter->divisor);
-  const char *wish = symbol ? text_format(printer->arena, "per_%s", symbol->name) : "reciprocal";
-  return value_parameter(printer, parameter, wish, TYPE_I64);
+static const char *divisor_parameter(Printer *printer, const Parameter *parameter) {
+  const Symbol *size = poly_as_symbol(parameter->argument.divisor);
+  const char *wish = size ? text_format(printer->arena, "by_%s", size->name) : "divisor";
+  return text_format(printer->arena, "hd_divisor %s",
+                     printer_name(printer, parameter, wish, TYPE_I32));
 }
 
 static const char *parameter_text(Printer *printer, const Parameter *parameter) {
@@ -27,9 +28,9 @@ static const char *parameter_text(Printer *printer, const Parameter *parameter) 
   switch (argument->kind) {
   case ARGUMENT_POINTER: return pointer_parameter(printer, parameter->memory);
   case ARGUMENT_INDEX:
-    if (parameter->divisor) return reciprocal_parameter(printer, parameter);
     return value_parameter(printer, parameter->symbol, parameter->symbol->name,
                            argument->index.type);
+  case ARGUMENT_DIVISOR: return divisor_parameter(printer, parameter);
   case ARGUMENT_SCALAR:
     return value_parameter(printer, argument->scalar, argument->scalar->name,
                            type_widened(argument->scalar->type));
@@ -58,6 +59,17 @@ static void print_head(Printer *printer, const char *linkage, const char *name) 
     text_printf(&text, "%s%s", i ? ", " : "",
                 parameter_text(printer, &kernel->parameters.items[i]));
   print_line(printer, "%s(%s) {", name, text_string(&text));
+}
+
+static void explain_divisors(Printer *printer) {
+  for (int i = 0; i < printer->kernel->parameters.count; i++) {
+    const Parameter *parameter = &printer->kernel->parameters.items[i];
+    const LaunchArgument *argument = &parameter->argument;
+    if (argument->kind != ARGUMENT_DIVISOR || poly_as_symbol(argument->divisor)) continue;
+    print_comment(printer,
+                  text_format(printer->arena, "%s is %s.", printer_code(printer, parameter).text,
+                              poly_text(argument->divisor)));
+  }
 }
 
 static void print_constants(Printer *printer) {
@@ -117,6 +129,7 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
   if (kernel->shape.comment) print_comment(printer, kernel->shape.comment);
   print_head(printer, linkage, name);
   printer->depth++;
+  explain_divisors(printer);
   print_constants(printer);
   if (kernel->has_dynamic_shared) print_dynamic_shared(printer);
   for (int i = 0; !kernel->has_dynamic_shared && i < kernel->shared.count; i++)

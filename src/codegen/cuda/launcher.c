@@ -176,10 +176,10 @@ static const char *argument_text(Printer *printer, const Parameter *parameter) {
   const LaunchArgument *argument = &parameter->argument;
   switch (argument->kind) {
   case ARGUMENT_POINTER: return address_text(printer, argument->pointer);
-  case ARGUMENT_INDEX:
-    if (!parameter->divisor) return host_index(printer, argument->index.value).text;
-    return text_format(printer->arena, "hd_reciprocal(%s)",
-                       host_index(printer, parameter->divisor).text);
+  case ARGUMENT_INDEX: return host_index(printer, argument->index.value).text;
+  case ARGUMENT_DIVISOR:
+    return text_format(printer->arena, "hd_make_divisor(%s)",
+                       host_index(printer, argument->divisor).text);
   case ARGUMENT_SCALAR: return printer_code(printer, argument->scalar).text;
   case ARGUMENT_TENSOR_MAP: return print_tensor_map(printer, argument->tensor_map, parameter->name);
   case ARGUMENT_FAULT: break;

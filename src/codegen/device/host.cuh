@@ -9,8 +9,13 @@ inline bool hd_is_scratch(const void *scratch, long long bytes) {
   return bytes <= 0 || (scratch && (size_t)scratch % 256 == 0);
 }
 
-// Lets a kernel divide by d with hd_divide().
-inline long long hd_reciprocal(long long d) { return d > 0 ? INT64_MAX / d : 0; }
+// The multiplier is too large by less than 1, so the quotient is by less than 1 / value.
+inline hd_divisor hd_make_divisor(long long value) {
+  if (value < 1 || value > INT32_MAX) return {};
+  unsigned shift = 31;
+  while (value > 1LL << (shift - 31)) shift++;
+  return {(unsigned)value, (unsigned)(((1LL << shift) + value - 1) / value), shift};
+}
 
 inline int hd_zero(void *at, long long bytes, void *stream) {
   return bytes > 0 ? cudaMemsetAsync(at, 0, bytes, (cudaStream_t)stream) : cudaSuccess;

@@ -15,18 +15,14 @@ template <class Row, int COUNT, class T> __device__ inline void hd_fill(Row (&ro
   for (int i = 0; i < COUNT; i++) hd_fill(rows[i], value);
 }
 
-// x / d for x below 2^31, given (2^63 - 1) / d. Dividing x + 1/2 makes up for the reciprocal's
-// being rounded down.
-__device__ inline int hd_divide(unsigned x, unsigned long long reciprocal) {
-  const unsigned twice = 2 * x + 1;
-  // Taken by a shift, the high half would be multiplied as a 64-bit number.
-  const unsigned high = __double2hiint(__longlong_as_double(reciprocal));
-  return ((unsigned long long)twice * high + __umulhi(twice, (unsigned)reciprocal)) >> 32;
-}
-
-__device__ inline int hd_remainder(unsigned x, unsigned d, unsigned long long reciprocal) {
-  return x - hd_divide(x, reciprocal) * d;
-}
+// Divides a number below 2^31 in two instructions, by a size that the host has prepared.
+struct hd_divisor {
+  unsigned value, multiplier, shift;
+  __device__ friend int operator/(unsigned x, hd_divisor d) {
+    return (unsigned long long)x * d.multiplier >> d.shift;
+  }
+  __device__ friend int operator%(unsigned x, hd_divisor d) { return x - x / d * d.value; }
+};
 
 // threadIdx.x, in a form that the compiler cannot trace to earlier uses. What derives from it is
 // then computed here, and not kept in registers through a loop that has none to spare.

@@ -56,7 +56,7 @@ const Kernel *builder_finish(Builder *b) {
   Kernel *kernel = b->kernel;
   kernel_prune(b->arena, kernel);
   kernel->has_dynamic_shared = kernel->shared_bytes > STATIC_SHARED_LIMIT;
-  kernel_find_parameters(b->algebra, kernel);
+  kernel_find_parameters(b->arena, kernel);
   walk_block(&kernel->body, &(Visitor){NULL, NULL, note_overflow, kernel});
   const char *problem = kernel_verify(b->arena, kernel);
   if (problem) fprintf(stderr, "%s: %s\n", kernel->shape.name, problem);

@@ -41,7 +41,7 @@ const Poly *value_as_index(Builder *b, const Value *value);
 
 // Each pass needs the one before it.
 void kernel_prune(Arena *arena, Kernel *kernel);
-void kernel_find_parameters(Algebra *algebra, Kernel *kernel);
+void kernel_find_parameters(Arena *arena, Kernel *kernel);
 // Returns what is wrong with the kernel, or null.
 const char *kernel_verify(Arena *arena, const Kernel *kernel);
 

@@ -1,14 +1,13 @@
 // Turns what a kernel's body takes from outside into its parameters and named constants.
 //
-// A division by a size costs some twenty instructions, so the host passes the size's reciprocal
-// too, which makes it three. One division of the block's number is not worth the harder code,
+// A division by a size costs some twenty instructions, so the host passes a Divisor, which makes it
+// two. One division of the block's number is not worth the harder code,
 // unless the kernel asks: a product is sooner done, and can stay in the uniform registers.
 #include "codegen/kernel/builder.h"
 #include "codegen/kernel/walk.h"
 #include "codegen/kernel/width.h"
 
 typedef struct {
-  Algebra *algebra;
   Arena *arena;
   Kernel *kernel;
   Table seen;
@@ -30,12 +29,13 @@ static int64_t rank_of(const Parameter *parameter) {
   const LaunchArgument *argument = &parameter->argument;
   switch (argument->kind) {
   case ARGUMENT_POINTER: return argument->pointer.array ? argument->pointer.array->id : group;
-  case ARGUMENT_TENSOR_MAP: return 6 * group;
   case ARGUMENT_SCALAR: return 2 * group + argument->scalar->id;
-  case ARGUMENT_INDEX: return parameter->symbol ? 3 * group + parameter->symbol->id : 4 * group;
-  case ARGUMENT_FAULT: break;
+  case ARGUMENT_INDEX: return 3 * group + parameter->symbol->id;
+  case ARGUMENT_DIVISOR: return 4 * group;
+  case ARGUMENT_FAULT: return 5 * group;
+  case ARGUMENT_TENSOR_MAP: break;
   }
-  return 5 * group;
+  return 6 * group;
 }
 
 static void add_parameter(Collector *collector, Parameter parameter) {
@@ -60,9 +60,8 @@ static void collect_symbols(Collector *collector, const Poly *poly) {
   for (int i = 0; i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
     if (!symbol_is_host(symbol) || !is_new(collector, symbol)) continue;
-    Interval range = poly_interval(symbol->poly);
     if (symbol->kind == SYMBOL_CONSTANT) collect_symbols(collector, symbol->definition);
-    if (range.low == range.high) {
+    if (poly_is_known(symbol->poly, NULL)) {
       add_constant(collector, symbol);
       continue;
     }
@@ -132,25 +131,21 @@ static void find_aliases(Kernel *kernel) {
   }
 }
 
-static void add_reciprocals(Collector *collector) {
-  bool is_asked = collector->kernel->shape.wants_reciprocals;
+static void add_divisors(Collector *collector) {
+  bool is_asked = collector->kernel->shape.wants_divisors;
   if (!collector->divides_per_thread && !is_asked && collector->divisors.count < 2) return;
-  for (int i = 0; i < collector->divisors.count; i++) {
-    const Poly *divisor = collector->divisors.items[i];
-    const Poly *reciprocal = poly_div(poly_int(collector->algebra, INT64_MAX), divisor);
-    add_parameter(collector, (Parameter){{ARGUMENT_INDEX, .index = {reciprocal, TYPE_I64}},
-                                         .divisor = divisor});
-  }
+  for (int i = 0; i < collector->divisors.count; i++)
+    add_parameter(collector, (Parameter){.argument = {ARGUMENT_DIVISOR,
+                                                      .divisor = collector->divisors.items[i]}});
 }
 
-void kernel_find_parameters(Algebra *algebra, Kernel *kernel) {
-  Arena *arena = algebra_arena(algebra);
-  Collector collector = {algebra, arena, kernel, .seen = {.arena = arena}};
+void kernel_find_parameters(Arena *arena, Kernel *kernel) {
+  Collector collector = {arena, kernel, .seen = {.arena = arena}};
   for (int i = 0; i < kernel->shared.count; i++)
     for (int axis = 0; axis < kernel->shared.items[i]->rank; axis++)
       collect_symbols(&collector, kernel->shared.items[i]->dims[axis]);
   walk_block(&kernel->body, &(Visitor){visit_instruction, visit_value, visit_poly, &collector});
-  add_reciprocals(&collector);
+  add_divisors(&collector);
   if (collector.has_fault) add_parameter(&collector, (Parameter){.argument.kind = ARGUMENT_FAULT});
   find_aliases(kernel);
 }

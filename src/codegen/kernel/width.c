@@ -78,11 +78,10 @@ bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_sma
 const Poly *index_host_divisor(const Atom *atom, const PolyList *facts) {
   if (atom->kind != ATOM_DIV && atom->kind != ATOM_MOD) return NULL;
   const Poly *divisor = poly_expand(atom->right);
-  Interval range = poly_interval(divisor);
-  if (range.low == range.high || !poly_is_host(divisor)) return NULL;
+  if (poly_is_known(divisor, NULL) || !poly_is_host(divisor)) return NULL;
   if (!poly_proves_not_negative(atom->left, facts) || !index_fits_int(atom->left, facts))
     return NULL;
-  // The reciprocal of 0 gives the right quotient, 0, but not the right remainder.
+  // A Divisor of 0 gives the right quotient, 0, but not the right remainder.
   const Poly *margin = poly_add_int(divisor, atom->kind == ATOM_MOD ? -1 : 0);
   return poly_proves_beside(margin, atom->left, facts) ? divisor : NULL;
 }

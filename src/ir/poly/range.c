@@ -178,3 +178,9 @@ int64_t poly_alignment(const Poly *poly, int64_t limit) {
   if (alignment == limit) return limit;
   return int_max(alignment, int_gcd(poly_divisor(poly_expand(poly)), limit));
 }
+
+bool poly_is_known(const Poly *poly, int64_t *value) {
+  Interval range = poly_interval(poly);
+  if (value) *value = range.low;
+  return range.low == range.high && range.low > INT64_MIN && range.high < INT64_MAX;
+}
