@@ -183,12 +183,15 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  const char *comment;    // on the mapping; the printer wraps it, and keeps its line breaks
-  const Poly *grid[3];    // null means 1
-  int block[3];           // 0 means 1
-  int min_blocks;         // per multiprocessor, for __launch_bounds__; 0 to say nothing
-  int cluster;            // blocks along x; 0 or 1 for none
-  bool wants_reciprocals; // even for a lone division of the block's number
+  const char *comment; // on the mapping; the printer wraps it, and keeps its line breaks
+  const Poly *grid[3]; // null means 1
+  int block[3];        // 0 means 1
+  int min_blocks;      // per multiprocessor, for __launch_bounds__; 0 to say nothing
+  int cluster;         // blocks along x; 0 or 1 for none
+  bool wants_divisors; // even for a lone division of the block's number
+  // Tells the CUDA compiler which sizes are not negative, so that it tests both ends of a range at
+  // once. That gains a wide stencil a tenth on an H100, and upsets other kernels' loops as much.
+  bool states_signs;
   // Host Polys known not to be negative; among them, what the class says of the arrays' sizes.
   PolyList facts;
 } KernelShape;

@@ -87,6 +87,14 @@ static void print_constants(Printer *printer) {
   if (line.length) print_line(printer, "constexpr int %s;", text_string(&line));
 }
 
+static void print_signs(Printer *printer) {
+  for (int i = 0; i < printer->kernel->parameters.count; i++) {
+    const Symbol *symbol = printer->kernel->parameters.items[i].symbol;
+    if (symbol && poly_interval(symbol->poly).low >= 0)
+      print_line(printer, "__builtin_assume(%s >= 0);", printer_code(printer, symbol).text);
+  }
+}
+
 static void print_static_shared(Printer *printer, const Memory *memory) {
   const char *alignment = memory->alignment > type_bytes(memory->type)
                               ? text_format(printer->arena, "__align__(%d) ", memory->alignment)
@@ -134,6 +142,7 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
   if (kernel->has_dynamic_shared) print_dynamic_shared(printer);
   for (int i = 0; !kernel->has_dynamic_shared && i < kernel->shared.count; i++)
     print_static_shared(printer, kernel->shared.items[i]);
+  if (kernel->shape.states_signs) print_signs(printer);
   if (kernel->body.count) print_gap(printer);
   cuda_print_block(printer, &kernel->body);
   print_close(printer);

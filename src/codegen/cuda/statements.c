@@ -140,6 +140,15 @@ static void print_body(Printer *printer, const char *head, const Block *body) {
   print_close(printer);
 }
 
+// The CUDA compiler guards a loop unless it can see that it runs. Loads that were meant to start
+// early then sink behind that guard, which costs a short product a fifth on an H100.
+static void print_first_trip(Printer *printer, const Poly *start, const Poly *end) {
+  if (poly_is_int(end, NULL) || !poly_proves_less(start, end, printer->facts)) return;
+  Code runs = code_binary(printer->arena, cuda_index(printer, end, INDEX_SIGNED), ">",
+                          cuda_index(printer, start, INDEX_SIGNED));
+  print_line(printer, "__builtin_assume(%s);", runs.text);
+}
+
 static void print_loop(Printer *printer, const Instruction *instruction) {
   Arena *arena = printer->arena;
   const Poly *start = instruction->loop.start, *end = instruction->loop.end;
@@ -158,6 +167,7 @@ static void print_loop(Printer *printer, const Instruction *instruction) {
       text_format(arena, "for (%s %s = %s; %s < %s; %s)", cuda_type(type), name,
                   cuda_index(printer, start, INDEX_NATURAL).text, name,
                   code_operand(arena, cuda_index(printer, end, INDEX_SIGNED), BINDS_SUM), advance);
+  if (unroll == UNROLL_NEVER) print_first_trip(printer, start, end);
   if (unroll == UNROLL_FULLY) print_line(printer, "#pragma unroll");
   if (unroll > 0) print_line(printer, "#pragma unroll %d", unroll);
   print_body(printer, head, &instruction->loop.body);
