@@ -133,10 +133,11 @@ static const Value *read_subscript(const Patch *patch, const Symbol *symbol, con
   const Value *exists = patch_exists(patch);
   if (value_is_true(exists)) return lower_term(patch->scope, value);
   Interval range = poly_interval(symbol->poly);
-  const Value *subscript = build_variable(
-      b, "picked", value->type, value_int(b, value->type, int_clamp(0, range.low, range.high)));
+  Type type = range.low >= INT32_MIN && range.high <= INT32_MAX ? TYPE_I32 : TYPE_I64;
+  const Value *subscript =
+      build_variable(b, "picked", type, value_int(b, type, int_clamp(0, range.low, range.high)));
   build_if(b, exists);
-  build_store(b, subscript, lower_term(scope_child(patch->scope), value));
+  build_store(b, subscript, value_cast(b, lower_term(scope_child(patch->scope), value), type));
   build_end(b);
   return subscript;
 }
