@@ -5,12 +5,16 @@ import argparse
 import ctypes
 import math
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 from .core import Failure, run, unexpected
 from .directives import bf16, evaluate_first_ready
+
+# A test's warnings are judged where hierc prints them.
+warnings.filterwarnings("ignore", category=SyntaxWarning, module=__name__)
 
 MAIN = Path(__file__).with_name("launcher_main.c")
 FAULT_STATUS = 3

@@ -17,7 +17,9 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
 }
 
 // Axes are merged and rounded up to whole tiles, so their product needs some room to spare.
-void translate_count(Translator *translator, const Var *index, const Poly *extent) {
+const Poly *translate_count(Translator *translator, const Var *index, const Poly *extent) {
+  if (poly_is_int(extent, NULL) && poly_interval(extent).high < 0)
+    return poly_int(extent->algebra, 0);
   const double most_points = 0x1p62, before = translator->around.points;
   double largest = poly_overflowed(extent) ? INFINITY : fmax(1, fabs((double)extent->constant));
   for (int i = 0; i < extent->count; i++)
@@ -27,6 +29,7 @@ void translate_count(Translator *translator, const Var *index, const Poly *exten
     diagnostics_error(translator->diagnostics, index->span,
                       "with the range of '%s', this statement has more than 2^62 points",
                       index->name);
+  return extent;
 }
 
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent) {
@@ -149,7 +152,7 @@ static Range translate_range(Translator *translator, const Var *index, bool keep
   const Term *end = translate_bound(translator, index->end);
   bool is_affine = start->kind == TERM_INDEX && end->kind == TERM_INDEX;
   const Poly *extent = is_affine ? poly_sub(end->index, start->index) : NULL;
-  if (extent) translate_count(translator, index, extent);
+  if (extent) extent = translate_count(translator, index, extent);
   if (extent && !poly_is_host(extent)) extent = NULL;
   bool is_shifted = extent && !keeps_start;
   Range range = is_shifted ? range_create(index->name, term_int(terms, TYPE_I64, 0),

@@ -23,7 +23,7 @@ static bool uses_walk(const Term *term, const Domain *domain) {
 static const Poly *add_axis(Translator *translator, const Var *index, const Poly *origin,
                             const Poly *extent, Domain *domain) {
   Plan *plan = translator->plan;
-  translate_count(translator, index, extent);
+  extent = translate_count(translator, index, extent);
   Axis axis = axis_create(index->name, extent);
   LIST_PUSH(plan->arena, &domain->axes, axis);
   translate_enter(translator, axis.symbol, extent);
