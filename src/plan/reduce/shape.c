@@ -9,6 +9,7 @@ enum {
   HELD_ELEMENTS = 32,      // for each thread; more would cost occupancy
   STAGED_BYTES = 64 << 10, // in each block, unless the row needs more
   THREADS_TO_FILL = 1024,  // on each multiprocessor
+  MOST_LOADS = 64,         // of single elements in a step, over all its reads
   WAVES = 32,
   LEAST_STEPS = 2, // for each of those many blocks
   SMALL_BYTES = 16 << 20,
@@ -22,7 +23,8 @@ typedef struct {
   const RowSpace *space;
   int vector;
   int64_t capacity;   // the row's length, rounded up
-  int stream_bytes;   // that the folds read from memory at each point
+  int streams;        // the folds' reads from memory at each point
+  int stream_bytes;   // that those take
   bool wants_holding; // it has several sweeps, and a length that a class can bound
   bool reads_again;   // it has several even with followers
   bool gathers_rows;  // which a thread can load as vectors only if it has just one
@@ -49,7 +51,9 @@ static int power_within(int64_t wanted, int64_t least, int64_t most) {
 // The elements that a thread loads at once. Single ones take a register each, however narrow.
 static int step_elements(const Chooser *c) {
   int64_t bytes = c->vector > 1 ? c->space->element_bytes : int_max(c->space->element_bytes, 4);
-  return (int)int_min(STEP_BYTES / bytes, HELD_ELEMENTS);
+  int64_t most =
+      c->vector > 1 ? HELD_ELEMENTS : int_floor_power_of_two(MOST_LOADS / int_max(c->streams, 1));
+  return (int)int_min(STEP_BYTES / bytes, most);
 }
 
 static int held_elements(const Chooser *c) {
@@ -179,6 +183,7 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   const RowSpace *space = &program->space;
   Chooser c = {plan, space, vector, .capacity = int_ceil_power_of_two(space->length)};
   TermList streams = row_program_streams(plan->arena, program);
+  c.streams = streams.count;
   for (int i = 0; i < streams.count; i++) c.stream_bytes += type_bytes(streams.items[i]->type);
   c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
   c.gathers_rows = program->gathers_rows;
