@@ -139,6 +139,8 @@ static bool shape_stencil(Tiler *tiler) {
     halos[1]->thread = fit(tiler, halos[1]->extent, run < WIDE_RUN ? 2 : 1);
     // The arms of a long star share little between the pair, and would spill with open sizes.
     if (map_window_registers(mapper) > LONG_STAR) halos[1]->thread = 1;
+    // With no pair, it takes neighbouring threads to share those rows, through the cache.
+    if (halos[1]->thread == 1) tiler->lanes[0] = WARP_SIZE;
   }
   // A tall window's rows come from the cache if the block has several threads down them.
   if (mapper->map->sliding) tiler->lanes[0] = WARP_SIZE;
