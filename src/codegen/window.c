@@ -64,6 +64,13 @@ static void bind_reads(Scope *scope, const Footprint *footprint, Memory *registe
   }
 }
 
+// Whether it takes arithmetic to get from each row to the next, and not just to a few of them.
+static bool has_open_steps(const Footprint *footprint) {
+  int fastest = footprint->rank - 2;
+  while (fastest > 0 && footprint_extent(footprint, fastest) == 1) fastest--;
+  return !poly_is_known(footprint->dims[fastest].stride, NULL);
+}
+
 // Whether guarding each chunk costs more than a branch around them all. It does if a chunk might
 // straddle the end of a row, or takes arithmetic to find from the one before. With neither, a small
 // padded window still gains a fifth on an H100; a large one is better fetched as it is needed.
@@ -76,7 +83,7 @@ static bool has_costly_guards(const Footprint *footprint, int dimension, int wid
   bool is_small =
       footprint_elements(footprint) * type_bytes(footprint->tensor->type) <= SMALL_WINDOW_BYTES;
   return has_one_chunk && footprint_extent(footprint, dimension) > 1 &&
-         ((is_small && footprint->fill) || !poly_is_int(own->stride, NULL));
+         ((is_small && footprint->fill) || has_open_steps(footprint));
 }
 
 // Branches keep loads from being in flight together, so a window is fetched without them where this

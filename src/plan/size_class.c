@@ -145,6 +145,13 @@ bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, 
   return require_steady_within(class, value, *constant, *constant);
 }
 
+bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most) {
+  if (class->is_general || !poly_is_steady(value) || !ask_within(class, value, least, most, false))
+    return false;
+  int64_t round = class_estimate(class, value);
+  return require_steady_within(class, value, round, round);
+}
+
 static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int64_t divisor) {
   if (symbol->multiple_of >= divisor) return true;
   if (class->is_general || !symbol_is_steady(symbol) || symbol->kind == SYMBOL_CONSTANT ||
@@ -190,6 +197,15 @@ bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor
     }
   }
   return false;
+}
+
+bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile) {
+  return poly_is_steady(extent) && int_is_power_of_two(tile) &&
+         class_require_multiple(class, extent, tile);
+}
+
+bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile) {
+  return tile > 1 && poly_is_steady(extent) && class_require_within(class, extent, 1, tile);
 }
 
 int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit) {

@@ -44,10 +44,17 @@ bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two ste
 bool class_require_within(SizeClass *class, const Poly *value, int64_t low, int64_t high);
 // For a power of two. It succeeds when the value's symbols are multiples that make it one.
 bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor);
+// That a tile, if it is a power of two, divides the extent: code then needs no guards at its end.
+bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile);
+// That one tile covers a positive extent, so that no block need find which it has.
+bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile);
 // The largest power of two up to `limit` that class_require_multiple() grants.
 int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit);
 // Requires a Poly to be the number that it is, if that is at most `limit`.
 bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, int64_t *constant);
+// The same for one of at least `least`, but only if class_estimate() leaves it as it is. A sweep
+// through every size then meets few.
+bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most);
 
 // Records what holds of every valid call, and so is no condition.
 void class_know_not_negative(SizeClass *class, const Poly *value);

@@ -100,7 +100,8 @@ static bool covers_by_phases(const Task *task, const Poly *subscript, const Poly
     const Axis *phase = axes_find(&task->axes, subscript->symbols.items[1 - i]);
     if (!position || !phase || !poly_is_int(phase->extent, NULL) ||
         LIST_HAS(seen, position->symbol) || LIST_HAS(seen, phase->symbol) ||
-        poly_mul(position->extent, phase->extent) != dim ||
+        position->extent != poly_div(dim, phase->extent) ||
+        !poly_equals_int(poly_mod(dim, phase->extent), 0) ||
         subscript != poly_add(poly_mul(position->symbol->poly, phase->extent), phase->symbol->poly))
       continue;
     LIST_PUSH(term_arena(task->effect), seen, position->symbol);

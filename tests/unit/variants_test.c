@@ -97,6 +97,43 @@ static void softmax_at_every_row_length_to_100000(void **state) {
   }
 }
 
+// The program reads X and writes Y, of one shape. Each 0 in it stands for 1, 2 and so on to `last`.
+static void sweep(const char *source, int rank, const int64_t *pattern, int64_t last, int most) {
+  Census census;
+  begin(&census, source, NULL);
+  for (int64_t size = 1; size <= last; size++) {
+    int64_t shape[MAX_RANK];
+    for (int d = 0; d < rank; d++) shape[d] = pattern[d] ? pattern[d] : size;
+    visit(&census, ARGS(hier_device_array("X", (void *)4096, HIER_F32, rank, shape),
+                        hier_device_array("Y", (void *)4096, HIER_F32, rank, shape)));
+  }
+  end(&census, hier_name(census.kernel), most);
+}
+
+static void other_programs_at_every_size(void **state) {
+  (void)state;
+  sweep("kernel blur(X: f32[H, W]) -> (Y: f32[H, W]) {\n"
+        "  Y[y, x] = sum[r in 0..5, s in 0..5](X[y + r - 2, x + s - 2] ?? 0)\n}",
+        2, DIMS(0, 0), 4096, 35);
+  sweep("kernel box(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {\n"
+        "  Y[z, y, x] = sum[a in 0..3, b in 0..3](X[z + a - 1, y + b - 1, x] ?? 0)\n}",
+        3, DIMS(0, 0, 0), 512, 45);
+  sweep("kernel pool(X: f32[N, H, W, C]) -> (Y: f32[N, H, W, C]) {\n"
+        "  Y[n, y, x, c] = max[r in 0..3, s in 0..3](X[n, y + r - 1, x + s - 1, c] ?? 0)\n}",
+        4, DIMS(8, 56, 56, 0), 2048, 45);
+  sweep("kernel turn(X: f32[B, N, N]) -> (Y: f32[B, N, N]) { Y[b, j, i] = X[b, i, j] }", 3,
+        DIMS(10000, 0, 0), 256, 30);
+  sweep("kernel square(X: f32[B, N, N]) -> (Y: f32[B, N, N]) {\n"
+        "  Y[b, i, j] = sum[k](X[b, i, k] * X[b, k, j])\n}",
+        3, DIMS(100, 0, 0), 512, 70);
+  sweep("kernel centre(X: f32[R, C]) -> (Y: f32[R, C]) {\n"
+        "  m[c] = mean[r](X[r, c])\n  Y[r, c] = X[r, c] - m[c]\n}",
+        2, DIMS(0, 1024), 10000, 30);
+  sweep("kernel smooth(X: f32[T, D]) -> (Y: f32[T, D]) {\n"
+        "  for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] }\n}",
+        2, DIMS(0, 0), 4096, 10);
+}
+
 static void the_code_for_a_call_does_not_depend_on_earlier_calls(void **state) {
   (void)state;
   Census rising, falling;
@@ -116,6 +153,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(matmul_at_every_m_to_1000),
       cmocka_unit_test(softmax_at_every_row_length_to_100000),
+      cmocka_unit_test(other_programs_at_every_size),
       cmocka_unit_test(the_code_for_a_call_does_not_depend_on_earlier_calls),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -211,11 +211,30 @@ static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) 
   return group;
 }
 
+// The work at a tile's edges shows only in many tiles of a short reduction, and TMA does it for
+// nothing. A lone count of rows is what varies most between calls, so it is left in few classes.
+static void require_whole_tiles(const Contraction *c, const Candidate *best) {
+  enum { SHORT_REDUCTION = 256, MANY_TILES = 4 };
+  SizeClass *class = &c->plan->class;
+  if (best->contract.unit == UNIT_WGMMA || contraction_points(c, ROLE_REDUCED) > SHORT_REDUCTION)
+    return;
+  if (candidate_tiles(c, best) < (int64_t)MANY_TILES * c->plan->target.multiprocessors) return;
+  bool is_batched = c->axes[ROLE_BATCH].count > 0;
+  for (int i = 0; i < best->tiling.count; i++) {
+    const TiledAxis *axis = &best->tiling.items[i];
+    const Dimension *dimension = &best->contract.dimensions.items[i];
+    if (dimension->role == ROLE_ROW && dimension->parts.count == 1 && !is_batched) continue;
+    if (is_batched) class_require_one_tile(class, axis->extent, axis->block);
+    class_require_whole_tiles(class, axis->extent, axis->block);
+  }
+}
+
 static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
   ContractPlan *contract = &best->contract;
   candidate_record(c, best);
+  require_whole_tiles(c, best);
   for (int i = 0; i < c->preparations.count; i++) {
     group_remark(plan, group, "%s is computed first, by a launch of its own.",
                  c->preparations.items[i]->name);

@@ -31,10 +31,23 @@ static int align_along_loops(Mapper *mapper) {
 }
 
 // A thread that runs along rows of its own takes longer stretches, to read whole lines.
-int map_choose_prefetched_steps(Mapper *mapper) {
+static int choose_steps(Mapper *mapper) {
   enum { USUAL_STEPS = 16, MANY_READS = 6, HELD_BYTES = 512, MOST_STEPS = 64 };
   int bytes = align_along_loops(mapper);
   if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
   int64_t steps = bytes ? int_floor_power_of_two(HELD_BYTES / bytes) : 0;
   return (int)int_clamp(steps, USUAL_STEPS, mapper->reads.count > 3 ? USUAL_STEPS : MOST_STEPS);
+}
+
+// Iterations that come in whole stretches need no guard each.
+int map_choose_prefetched_steps(Mapper *mapper) {
+  int steps = choose_steps(mapper);
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const SymbolList *loops = &mapper->group->tasks.items[i]->loops;
+    const Symbol *counter = loops->count ? loops->items[loops->count - 1] : NULL;
+    if (counter && counter->low && counter->high)
+      class_require_whole_tiles(&mapper->plan->class,
+                                poly_add_int(poly_sub(counter->high, counter->low), 1), steps);
+  }
+  return steps;
 }

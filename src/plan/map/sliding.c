@@ -101,6 +101,7 @@ const char *map_choose_steps(Mapper *mapper) {
       wish = even_step(&plan->class, range_extent(range),
                        int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));
     steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);
+    class_require_whole_tiles(&plan->class, range_extent(range), steps[i]);
     points = int_min(points * steps[i], INT32_MAX);
   }
   if (points > MOST_POINTS_IN_STEP)

@@ -34,7 +34,7 @@ static int pin(const Tiler *tiler, Knob knob, const TiledAxis *axis) {
 // How much of an axis to cover, up to `wish`: all of a short one, or else a power of two.
 static int fit(const Tiler *tiler, const Poly *extent, int64_t wish) {
   int64_t known;
-  if (poly_is_int(extent, &known) && known <= wish) return (int)int_max(known, 1);
+  if (poly_is_known(extent, &known) && known <= wish) return (int)int_max(known, 1);
   return (int)class_covering_power(tiler->class, extent, wish);
 }
 
@@ -42,6 +42,22 @@ static TiledAxis *find_axis(const Tiler *tiler, const Symbol *symbol) {
   TiledAxis *axis = tiler->tiling->items;
   while (axis->symbol != symbol) axis++;
   return axis;
+}
+
+static bool fills_gpu(const Tiler *tiler, int points_per_thread) {
+  const Plan *plan = tiler->mapper->plan;
+  int64_t threads = (int64_t)plan->target.multiprocessors * plan->target.threads_per_sm;
+  return !class_at_most(tiler->class, axes_points(plan->algebra, &tiler->mapper->axes),
+                        threads * points_per_thread);
+}
+
+// A batch of small matrices would leave most of a tile of powers of two idle.
+static int fit_side(const Tiler *tiler, const Poly *extent, int64_t wish) {
+  int covering = fit(tiler, extent, wish);
+  if (tiler->tiling->count == 2 || poly_is_known(extent, NULL) || !fills_gpu(tiler, 1))
+    return covering;
+  int less = covering / 4 * 3;
+  return covering > SHORT_AXIS && class_at_most(tiler->class, extent, less) ? less : covering;
 }
 
 static bool shape_transpose(Tiler *tiler) {
@@ -55,10 +71,10 @@ static bool shape_transpose(Tiler *tiler) {
     int bytes = type_bytes(read->type);
     int side = along->thread == 1 && bytes < 4 ? 2 * TRANSPOSE_SIDE : TRANSPOSE_SIDE;
     int area = side * TRANSPOSE_SIDE * 4 / (int)int_max(bytes, 4);
-    int width = fit(tiler, along->extent, side);
+    int width = fit_side(tiler, along->extent, side);
     tiler->threads = THREADS * side / TRANSPOSE_SIDE;
-    int height = fit(tiler, across->extent, area / width);
-    width = fit(tiler, along->extent, area / height);
+    int height = fit_side(tiler, across->extent, area / width);
+    width = fit_side(tiler, along->extent, area / height);
     tiler->lanes[0] = (int)int_min(int_ceil_div(width, along->thread), THREADS);
     int rows =
         (int)int_floor_power_of_two(int_min(tiler->threads / int_max(tiler->lanes[0], 1), height));
@@ -104,12 +120,15 @@ static bool shape_repeated(Tiler *tiler) {
 // With no halo along the fastest axis, as when channels come last, a long run there shares nothing.
 // A thread takes a pair of it, and a patch of the two axes that have one.
 static bool shape_channels_last(Tiler *tiler) {
+  enum { FEWEST_BUILT_IN = 32, MOST_BUILT_IN = 2048 };
   TiledAxis *axes = tiler->tiling->items;
   if (tiler->tiling->count < 2 || map_has_overlap(tiler->mapper, axes[0].symbol) ||
       !map_has_overlap(tiler->mapper, axes[1].symbol))
     return false;
   bool has_two = tiler->tiling->count > 2 && map_has_overlap(tiler->mapper, axes[2].symbol);
   if (!has_two && !tiler->mapper->map->sliding) return false;
+  // Every load is so many channels from the last. As a constant, that costs no instruction.
+  class_require_round(tiler->class, axes[0].extent, FEWEST_BUILT_IN, MOST_BUILT_IN);
   axes[0].thread =
       (int)int_min(axes[0].thread, type_bytes(tiler->mapper->places.items[0]->type) < 4 ? 2 : 1);
   axes[1].thread = fit(tiler, axes[1].extent, has_two ? STENCIL_ROWS : 8 * STENCIL_ROWS);
@@ -190,11 +209,8 @@ static void wish_points(Tiler *tiler) {
   TiledAxis *fastest = &tiler->tiling->items[0];
   fastest->thread = mapper->map->vector;
   if (shape_transpose(tiler)) return;
-  const Target *target = &mapper->plan->target;
-  int64_t one_wave = (int64_t)target->multiprocessors * target->threads_per_sm * fastest->thread;
-  if (!class_at_most(tiler->class, axes_points(mapper->plan->algebra, &mapper->axes), one_wave) &&
-      !shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler) &&
-      !shape_repeated(tiler))
+  if (fills_gpu(tiler, fastest->thread) && !shape_interleaved(tiler) &&
+      !shape_channels_last(tiler) && !shape_stencil(tiler) && !shape_repeated(tiler))
     shape_stream(tiler);
   trim_points(tiler);
 }
@@ -316,6 +332,31 @@ static void budget_registers(const Mapper *mapper) {
     map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
 }
 
+// A loop with few threads has nothing to hide its latency but loads that start early.
+static void lift_register_limit(const Mapper *mapper) {
+  Plan *plan = mapper->plan;
+  const Target *target = &plan->target;
+  int threads = layout_threads(&mapper->group->layout);
+  int64_t blocks = (int64_t)target->multiprocessors *
+                   target_occupancy(target, threads, target->registers_per_thread, 0).blocks;
+  if (class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes), blocks * threads))
+    mapper->map->min_blocks = 1;
+}
+
+// With fixed sizes the algebra sees for itself which blocks need no division to find their place,
+// and which of a stencil's points need no guard.
+static void require_fit(const Tiler *tiler) {
+  SizeClass *class = tiler->class;
+  const Tiling *tiling = tiler->tiling;
+  const Mapper *mapper = tiler->mapper;
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    const Poly *extent = poly_add_int(axis->extent, axis->shift);
+    if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
+    if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
+  }
+}
+
 static const char *check_slots(const Mapper *mapper) {
   int64_t slots = 1;
   for (int i = 0; i < mapper->group->tiling.count; i++)
@@ -353,7 +394,9 @@ const char *map_choose_tiling(Mapper *mapper) {
   choose_runs(&tiler);
   if (group->tiling.count) choose_shift(mapper);
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
+  if (group->tiling.count && fills_gpu(&tiler, group->tiling.items[0].thread)) require_fit(&tiler);
   budget_registers(mapper);
+  if (mapper->map->has_loop) lift_register_limit(mapper);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
   return NULL;

@@ -56,10 +56,21 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
   return used.count == task->axes.count;
 }
 
+static bool is_large(const Clearing *clearing) {
+  Plan *plan = clearing->plan;
+  return !class_at_most(&plan->class, tensor_elements(plan->algebra, clearing->tensor),
+                        LEAST_ELEMENTS_SAVED);
+}
+
+// A large array is worth a class, such as that it is wider than its border.
+static bool is_at_most(const Clearing *clearing, const Poly *a, const Poly *b) {
+  SizeClass *class = &clearing->plan->class;
+  return poly_proves_at_most(a, b, &class->facts) ||
+         (is_large(clearing) && class_require_within(class, poly_sub(b, a), 0, INT64_MAX));
+}
+
 static bool lies_within(const Clearing *clearing, const Poly *x, const Box *region, int d) {
-  const PolyList *facts = &clearing->plan->class.facts;
-  return poly_proves_at_most(region->low[d], x, facts) &&
-         poly_proves_at_most(x, region->end[d], facts);
+  return is_at_most(clearing, region->low[d], x) && is_at_most(clearing, x, region->end[d]);
 }
 
 // Adds the parts of `region` that lie outside `box`, or all of it where that cannot be told.
@@ -126,8 +137,7 @@ static bool are_worthwhile(const Clearing *clearing, const Boxes *slabs) {
   Plan *plan = clearing->plan;
   if (!slabs->count) return true;
   const Poly *elements = tensor_elements(plan->algebra, clearing->tensor);
-  if (slabs->count > MOST_SLABS || class_at_most(&plan->class, elements, LEAST_ELEMENTS_SAVED))
-    return false;
+  if (slabs->count > MOST_SLABS || !is_large(clearing)) return false;
   const Poly *left = poly_int(plan->algebra, 0);
   for (int i = 0; i < slabs->count; i++) {
     const Poly *volume = poly_int(plan->algebra, 1);

@@ -197,6 +197,18 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
                             &reduce->prefetch);
 }
 
+// Guards cost a row nothing while it streams from memory, and row lengths need few classes. They
+// show where a cache feeds the rows, and where a thread holds many.
+static void require_whole_tiles(Plan *plan, const Group *group, const ReducePlan *reduce) {
+  const RowProgram *program = &reduce->program;
+  if (program->has_own_rows && !program->gathers_rows && program->space.is_lengthwise) return;
+  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  if (row) class_require_whole_tiles(&plan->class, row->extent, row->block);
+  if (range_extent(program->space.column))
+    class_require_whole_tiles(&plan->class, column->extent,
+                              column->block * (reduce->is_cluster ? reduce->split : 1));
+}
+
 // The groups of a row's threads that shuffles cannot join.
 static int count_parts(const Group *group, RowShape shape) {
   int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
@@ -369,6 +381,7 @@ const char *reduce_plan(const Offer *offer, Group *group) {
   for (int i = 0; i < fusion.locals.count; i++)
     group_keep_local(plan, group, fusion.locals.items[i]);
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
+  require_whole_tiles(plan, group, reduce);
   record_choices(plan, group, reduce);
   add_neighbours(plan, group, reduce, shape);
   remark(plan, group, reduce, shape);

@@ -123,6 +123,14 @@ static const Term *translate_read(Translator *translator, const Expr *expr) {
                        term_select(inside, term_cast(location.place, expr->type), otherwise));
 }
 
+// A product of indices, as in `f * t % N`, is not otherwise known to fit 32 bits.
+static void require_quick_division(Translator *translator, const Term *const *operands) {
+  const Term *x = operands[0], *d = operands[1];
+  if (x->kind == TERM_INDEX && !poly_is_host(x->index) && d->kind == TERM_INDEX &&
+      poly_is_host(d->index))
+    class_require_within(&translator->plan->class, x->index, -INT32_MAX, INT32_MAX);
+}
+
 static const Term *translate_application(Translator *translator, const Expr *expr) {
   Op op = expr->apply.op;
   bool is_lazy = op == OP_SELECT || op == OP_AND || op == OP_OR;
@@ -132,6 +140,7 @@ static const Term *translate_application(Translator *translator, const Expr *exp
     operands[i] = is_lazy ? translate_under(translator, operands[0], i == 1 && op != OP_OR, operand)
                           : translate_expr(translator, operand);
   }
+  if (op == OP_FLOOR_DIV || op == OP_MOD) require_quick_division(translator, operands);
   return term_apply(op, operands);
 }
 

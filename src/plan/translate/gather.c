@@ -59,7 +59,10 @@ static void gather_dimension(Plan *plan, Scatter *scatter, int dimension, Slide 
   Arena *arena = plan->arena;
   const Term *place = scatter->location->place;
   const Poly *size = place->read.tensor->dims[dimension];
-  Axis position = axis_create(slide.position.symbol->name, poly_ceil_div_int(size, slide.stride));
+  bool is_whole = class_require_whole_tiles(&plan->class, size, (int)slide.stride);
+  Axis position =
+      axis_create(slide.position.symbol->name, is_whole ? poly_div_int(size, slide.stride)
+                                                        : poly_ceil_div_int(size, slide.stride));
   Axis tap = axis_create(slide.tap.symbol->name, poly_ceil_div_int(slide.tap.extent, slide.stride));
   Axis phase = axis_create(text_format(arena, "%s_%s", position.symbol->name, tap.symbol->name),
                            poly_int(plan->algebra, slide.stride));

@@ -1,0 +1,101 @@
+"""What open sizes learn of a large call, and that calls on either side of each class are right."""
+
+import unittest
+
+from support import DEVICE, HiercTest
+
+# A real GPU needs this many times the batch before it counts as full.
+BATCH = 256 if DEVICE == "gpu" else 2
+ONE_MULTIPROCESSOR = {"HIER_EMULATOR_MULTIPROCESSORS": "1"}
+
+
+def assuming(sizes):
+    return " ".join(f"--assume {size}" for size in sizes.split())
+
+
+class Classes(HiercTest):
+    def kernels(self, sizes):
+        """The CUDA of the class, without that of the launcher's general kernels."""
+        text = self.hierc(f"k.hd --emit cuda --arch sm_90 {assuming(sizes)}").stdout
+        return text[text.index("__global__") :].partition("_general(")[0]
+
+    def launches(self, sizes):
+        return self.json(f"k.hd --explain --arch sm_90 {assuming(sizes)}")["launches"]
+
+    def check(self, *calls):
+        if DEVICE == "none":
+            self.skipTest("there is no GPU, real or emulated")
+        for sizes in calls:
+            with self.subTest(sizes):
+                self.hierc(f"k.hd --check {assuming(sizes)}", env=ONE_MULTIPROCESSOR)
+
+    def test_a_round_count_of_channels_is_built_in(self):
+        self.source("""kernel k(X: f32[N, H, W, C], K: f32[3, 3, C]) -> (Y: f32[N, H, W, C]) {
+            Y[n, y, x, c] = sum[r, s]((X[n, y + r - 1, x + s - 1, c] ?? 0) * K[r, s, c]) }""")
+        self.assertIn("constexpr int C = 96", self.kernels("N=64 H=56 W=56 C=96"))
+        self.assertNotIn("constexpr int C =", self.kernels("N=64 H=56 W=56 C=100"))
+        self.assertNotIn("y + dy < H", self.kernels("N=64 H=56 W=56 C=96"))
+        self.assertIn("y + dy < H", self.kernels("N=64 H=57 W=56 C=96"))
+        self.check(f"N={BATCH} H=8 W=8 C=96", f"N={BATCH} H=9 W=7 C=100")
+
+    def test_a_batch_of_small_transposes_gets_a_tile_that_fits(self):
+        self.source("kernel k(X: f32[B, M, N]) -> (Y: f32[B, N, M]) { Y[b, n, m] = X[b, m, n] }")
+        text = self.kernels("B=100000 M=17 N=19")
+        self.assertIn("X_tile[24]", text)
+        self.assertNotIn("hd_divisor", text)
+        self.check(*(f"B={4 * BATCH} {sides}" for sides in ("M=17 N=19", "M=20 N=24", "M=9 N=70")))
+
+    def test_a_strided_gather_clears_nothing(self):
+        self.source("""kernel k(G: f32[N, H // 2, W // 2]) -> (Y: f32[N, H, W]) {
+            Y[n, 2 * y + r - 1, 2 * x + s - 1]? += G[n, y, x] where r in 0..3, s in 0..3 }""")
+        self.assertEqual(len(self.launches("N=64 H=112 W=112")), 1)
+        self.check(f"N={BATCH} H=48 W=48", f"N={BATCH} H=47 W=48", f"N={BATCH} H=48 W=47")
+
+    def test_only_the_border_of_a_large_result_is_cleared(self):
+        self.source("""kernel k(X: f32[H, W]) -> (Y: f32[H, W]) {
+            Y[y in 2..H-2, x in 2..W-2] = X[y - 2, x + 2] }""")
+        self.assertIn("Y_zero", self.kernels("H=4096 W=4096"))
+        self.assertNotIn("Y_zero", self.kernels("H=64 W=64"))
+        # An array this thin is all border.
+        self.assertNotIn("Y_zero", self.kernels("H=1 W=16000000"))
+
+    def test_whole_steps_of_a_long_window_have_no_guards(self):
+        self.source("""kernel k(X: f32[N], K: f32[T]) -> (Y: f32[N - T + 1]) {
+            Y[i] = sum[t](X[i + t] * K[t]) }""")
+        self.assertNotIn("t + dt < T", self.kernels("N=1000000 T=128"))
+        self.assertIn("t + dt < T", self.kernels("N=1000000 T=129"))
+        self.check(f"N={1024 * BATCH} T=128", f"N={1024 * BATCH + 1} T=129")
+
+    def test_whole_steps_of_a_loop_have_no_guards(self):
+        self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {
+            for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
+        self.assertNotIn("t + dt < T", self.kernels("T=64 D=1000"))
+        self.assertIn("t + dt < T", self.kernels("T=65 D=1000"))
+        self.assertIn("__launch_bounds__(64, 1)", self.kernels("T=64 D=1000"))
+        self.assertNotIn("__launch_bounds__(64, 1)", self.kernels("T=64 D=1000000"))
+        self.check("T=64 D=70", "T=65 D=70", "T=0 D=70")
+
+    def test_a_short_product_in_whole_steps_has_no_ragged_one(self):
+        self.assertNotIn("The end of k", self.kernels("M=4096 N=4096 K=32"))
+        self.assertIn("__builtin_assume(steps > 0)", self.kernels("M=4096 N=4096 K=32"))
+        self.assertIn("The end of k", self.kernels("M=4096 N=4096 K=33"))
+        self.check(
+            *(f"M={256 * BATCH} {rest}" for rest in ("N=512 K=32", "N=513 K=33", "N=512 K=0"))
+        )
+
+    def test_a_batch_of_small_products_divides_nothing(self):
+        self.source("""kernel k(X: f32[B, M, M], Y: f32[B, M, M]) -> (Z: f32[B, M, M]) {
+            Z[b, i, j] = sum[k](X[b, i, k] * Y[b, k, j]) }""")
+        self.assertNotIn("hd_divisor", self.kernels("B=10000 M=16"))
+        self.check(*(f"B={9 * BATCH} M={side}" for side in (15, 16, 17)))
+
+    def test_a_product_of_indices_is_divided_in_32_bits_if_it_fits(self):
+        self.source("""kernel k(X: f32[B, N]) -> (Y: f32[B, N]) {
+            Y[b, f] = sum[t](X[b, t] * (f * t % N)) }""")
+        self.assertIn("% by_N", self.kernels("B=256 N=4001"))
+        self.assertNotIn("% by_N", self.kernels("B=256 N=50001"))
+        self.check("B=37 N=101")
+
+
+if __name__ == "__main__":
+    unittest.main()
