@@ -109,8 +109,10 @@ static void add_tiles(Mapper *mapper, const FootprintList *footprints) {
   Plan *plan = mapper->plan;
   Group *group = mapper->group;
   const Tensor *tensor = footprints->items[0].tensor;
-  bool is_transposed = map_transposed_axis(mapper, footprints->items[0].reads.items[0].read) &&
-                       !knobs_get(&group->pinned, KNOB_SWIZZLE, tensor->name, 0);
+  bool is_transposed = false;
+  for (int i = 0; i < footprints->count; i++)
+    is_transposed |= map_transposed_axis(mapper, footprints->items[i].reads.items[0].read) != NULL;
+  is_transposed &= !knobs_get(&group->pinned, KNOB_SWIZZLE, tensor->name, 0);
   // One bank of padding puts the elements of a column in different banks.
   int pad = knobs_get(&group->pinned, KNOB_PAD, tensor->name,
                       is_transposed ? (int)int_max(BANK_BYTES / type_bytes(tensor->type), 1) : 0);
