@@ -280,7 +280,7 @@ static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
 
 static void fill_block(Tiler *tiler) {
   const MapPlan *map = tiler->mapper->map;
-  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop ? LOOP_THREADS : tiler->threads;
+  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop && !fills_gpu(tiler, 1) ? LOOP_THREADS : tiler->threads;
   for (int i = 0; i < tiler->tiling->count; i++) {
     TiledAxis *axis = &tiler->tiling->items[i];
     if (axis->block) continue;
