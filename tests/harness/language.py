@@ -140,6 +140,7 @@ def check_conditions(words, case):
                 names = {"text": run(*words, *target, "--emit", "cuda").stdout}
             else:
                 names = json.loads(run(*words, *target, "--explain", "--json").stdout)
+                names["schedule"] = names["kernels"][0]["schedule"]
             if not eval(condition, {"re": re, **names}):
                 raise Failure(f"{' '.join(target)}: this is false: {condition}")
 
