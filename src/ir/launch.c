@@ -5,7 +5,8 @@
 
 #include "base/integer.h"
 
-// The multiplier is too large by less than 1, so the quotient is by less than 1 / value.
+// Rounding the multiplier up adds less than 1 / value to a quotient, which never reaches the next
+// integer. Emitted launchers have their own copy, hd_make_divisor() in codegen/device/host.cuh.
 Divisor divisor_create(int64_t value) {
   if (value < 1 || value > INT32_MAX) return (Divisor){0};
   uint32_t shift = 31;

@@ -33,7 +33,7 @@ typedef struct {
   uint32_t value, multiplier, shift;
 } Divisor;
 
-// A value that is not positive gives quotients of 0.
+// A value that is not positive, or is larger than any x, gives quotients of 0.
 Divisor divisor_create(int64_t value);
 
 typedef enum {

@@ -9,7 +9,7 @@ inline bool hd_is_scratch(const void *scratch, long long bytes) {
   return bytes <= 0 || (scratch && (size_t)scratch % 256 == 0);
 }
 
-// The multiplier is too large by less than 1, so the quotient is by less than 1 / value.
+// Prepares a size for kernels to divide by. One of 0, or beyond 31 bits, gives quotients of 0.
 inline hd_divisor hd_make_divisor(long long value) {
   if (value < 1 || value > INT32_MAX) return {};
   unsigned shift = 31;

@@ -87,7 +87,8 @@ const Value *build_let(Builder *b, const char *name, const Value *value) {
   if (value->kind == VALUE_ELEMENT && value->element.memory->definition) return value;
   if (value->kind == VALUE_INDEX) return value_index(b, build_index(b, name, value->index));
   // An integer is named before it is widened, so that an index made of it stays in 32 bits.
-  if (value->kind == VALUE_CAST && value->type == TYPE_I64 && value->operands.items[0]->type == TYPE_I32)
+  if (value->kind == VALUE_CAST && value->type == TYPE_I64 &&
+      value->operands.items[0]->type == TYPE_I32)
     return value_cast(b, build_let(b, name, value->operands.items[0]), TYPE_I64);
   Memory *memory = build_registers(b, name, value->type, NO_POLYS, value);
   memory->definition = value;

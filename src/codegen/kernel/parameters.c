@@ -1,8 +1,8 @@
 // Turns what a kernel's body takes from outside into its parameters and named constants.
 //
 // A division by a size costs some twenty instructions, so the host passes a Divisor, which makes it
-// two. One division of the block's number is not worth the harder code,
-// unless the kernel asks: a product is sooner done, and can stay in the uniform registers.
+// two. One division of the block's number is not worth the harder code, unless the kernel asks: a
+// product is sooner done, and can stay in the uniform registers.
 #include "codegen/kernel/builder.h"
 #include "codegen/kernel/walk.h"
 #include "codegen/kernel/width.h"
