@@ -16,10 +16,14 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
   term_add_facts(condition, holds, &translator->around.facts);
 }
 
+const Poly *translate_extent(const Poly *start, const Poly *end) {
+  bool is_empty = poly_is_int(start, NULL) && poly_is_int(end, NULL) &&
+                  poly_interval(end).high < poly_interval(start).low;
+  return is_empty ? poly_int(end->algebra, 0) : poly_sub(end, start);
+}
+
 // Axes are merged and rounded up to whole tiles, so their product needs some room to spare.
-const Poly *translate_count(Translator *translator, const Var *index, const Poly *extent) {
-  if (poly_is_int(extent, NULL) && poly_interval(extent).high < 0)
-    return poly_int(extent->algebra, 0);
+void translate_count(Translator *translator, const Var *index, const Poly *extent) {
   const double most_points = 0x1p62, before = translator->around.points;
   double largest = poly_overflowed(extent) ? INFINITY : fmax(1, fabs((double)extent->constant));
   for (int i = 0; i < extent->count; i++)
@@ -29,7 +33,6 @@ const Poly *translate_count(Translator *translator, const Var *index, const Poly
     diagnostics_error(translator->diagnostics, index->span,
                       "with the range of '%s', this statement has more than 2^62 points",
                       index->name);
-  return extent;
 }
 
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent) {
@@ -160,8 +163,8 @@ static Range translate_range(Translator *translator, const Var *index, bool keep
   const Term *start = translate_bound(translator, index->start);
   const Term *end = translate_bound(translator, index->end);
   bool is_affine = start->kind == TERM_INDEX && end->kind == TERM_INDEX;
-  const Poly *extent = is_affine ? poly_sub(end->index, start->index) : NULL;
-  if (extent) extent = translate_count(translator, index, extent);
+  const Poly *extent = is_affine ? translate_extent(start->index, end->index) : NULL;
+  if (extent) translate_count(translator, index, extent);
   if (extent && !poly_is_host(extent)) extent = NULL;
   bool is_shifted = extent && !keeps_start;
   Range range = is_shifted ? range_create(index->name, term_int(terms, TYPE_I64, 0),

@@ -23,7 +23,7 @@ static bool uses_walk(const Term *term, const Domain *domain) {
 static const Poly *add_axis(Translator *translator, const Var *index, const Poly *origin,
                             const Poly *extent, Domain *domain) {
   Plan *plan = translator->plan;
-  extent = translate_count(translator, index, extent);
+  translate_count(translator, index, extent);
   Axis axis = axis_create(index->name, extent);
   LIST_PUSH(plan->arena, &domain->axes, axis);
   translate_enter(translator, axis.symbol, extent);
@@ -35,8 +35,9 @@ static const Poly *add_axis(Translator *translator, const Var *index, const Poly
 
 static bool add_boxed_index(Translator *translator, const Var *index, const Poly *start,
                             const Poly *end, Domain *domain) {
-  if (poly_is_host(poly_sub(end, start))) {
-    add_axis(translator, index, start, poly_sub(end, start), domain);
+  const Poly *extent = translate_extent(start, end);
+  if (poly_is_host(extent)) {
+    add_axis(translator, index, start, extent, domain);
     return true;
   }
   const Poly *first = poly_host_bounds(start).low;

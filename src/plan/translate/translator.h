@@ -42,9 +42,10 @@ const Poly *translate_size(Translator *translator, const Expr *expr);
 const Term *translate_bound(Translator *translator, const Expr *expr);
 
 void translate_assume(Translator *translator, const Term *condition, bool holds);
-// Counts the extent of an index among the points, and reports if they are then too many. Returns
-// the extent, or 0 for a negative number, which may be too large to compute with.
-const Poly *translate_count(Translator *translator, const Var *index, const Poly *extent);
+// The length of a range. It is 0 for numbers that run backwards, whose difference may overflow.
+const Poly *translate_extent(const Poly *start, const Poly *end);
+// Counts the extent of an index among the points, and reports if they are then too many.
+void translate_count(Translator *translator, const Var *index, const Poly *extent);
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
 
