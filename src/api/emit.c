@@ -79,6 +79,7 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   TRY(pipeline_plan(emission->kernel, arena, &request, &chosen));
   PlanRequest complete = request;
   complete.schedule = plan_schedule(chosen);
+  complete.is_broad = true;
   const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
   TRY(pipeline_generate(emission->kernel, arena, fast ? fast : chosen, &launcher->fast));
   if (!has_required_conditions(&launcher->fast->launches)) return HIER_OK;

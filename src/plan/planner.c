@@ -17,7 +17,8 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
       .switched_off = request->switched_off,
       .class = {algebra, request->arguments,
                 .is_general =
-                    request->is_general || request->switched_off & SWITCH_OFF_REQUIREMENTS},
+                    request->is_general || request->switched_off & SWITCH_OFF_REQUIREMENTS,
+                .is_broad = request->is_broad},
       .tensor_names = {.arena = arena},
       .ordinals = {.arena = arena},
   };

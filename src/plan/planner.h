@@ -31,6 +31,8 @@ typedef struct {
   // Rely on nothing about the call except that its arrays are contiguous and aligned to their
   // elements. Its sizes still guide the choices.
   bool is_general;
+  // The plan must serve as many calls as it can, as a launcher's does, for no other can be made.
+  bool is_broad;
   unsigned switched_off;
 } PlanRequest;
 

@@ -1,5 +1,7 @@
 #include "plan/size_class.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/term.h"
 
@@ -145,13 +147,6 @@ bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, 
   return require_steady_within(class, value, *constant, *constant);
 }
 
-bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most) {
-  if (class->is_general || !poly_is_steady(value) || !ask_within(class, value, least, most, false))
-    return false;
-  int64_t round = class_estimate(class, value);
-  return require_steady_within(class, value, round, round);
-}
-
 static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int64_t divisor) {
   if (symbol->multiple_of >= divisor) return true;
   if (class->is_general || !symbol_is_steady(symbol) || symbol->kind == SYMBOL_CONSTANT ||
@@ -199,15 +194,6 @@ bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor
   return false;
 }
 
-bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile) {
-  return poly_is_steady(extent) && int_is_power_of_two(tile) &&
-         class_require_multiple(class, extent, tile);
-}
-
-bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile) {
-  return tile > 1 && poly_is_steady(extent) && class_require_within(class, extent, 1, tile);
-}
-
 int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit) {
   while (limit > 1 && !class_require_multiple(class, value, limit)) limit /= 2;
   return int_max(limit, 1);
@@ -227,4 +213,41 @@ int class_align_rows(SizeClass *class, const Tensor *tensor, int bytes) {
     if (!poly_equals_int(tensor->strides[d], 1) && !poly_equals_int(tensor->dims[d], 1))
       elements = class_require_alignment(class, tensor->strides[d], elements);
   return class_align_tensor(class, tensor, (int)int_min(elements * element, bytes));
+}
+
+// ---- Refinements ----
+
+static bool can_refine(const SizeClass *class, const Poly *value) {
+  return !class->is_broad && !class->is_general && poly_is_steady(value);
+}
+
+bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile) {
+  return can_refine(class, extent) && int_is_power_of_two(tile) &&
+         class_require_multiple(class, extent, tile);
+}
+
+bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile) {
+  return can_refine(class, extent) && tile > 1 && require_steady_within(class, extent, 1, tile);
+}
+
+bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most) {
+  if (!can_refine(class, value) || !ask_within(class, value, least, most, false)) return false;
+  int64_t round = class_estimate(class, value);
+  return require_steady_within(class, value, round, round);
+}
+
+// The terms of a bound could cancel once they have overflowed, and so seem to pass the test.
+static bool evaluates_exactly(const Poly *bound) {
+  double most = 0;
+  for (int i = 0; bound && i < bound->count; i++) {
+    Interval term = poly_interval(poly_term(bound, i));
+    most += fmax(-(double)term.low, (double)term.high);
+  }
+  return bound && most < 0x1p62;
+}
+
+bool class_require_narrow(SizeClass *class, const Poly *value) {
+  PolyBounds bounds = poly_steady_bounds(value);
+  return !class->is_broad && evaluates_exactly(bounds.low) && evaluates_exactly(bounds.high) &&
+         class_require_within(class, value, -INT32_MAX, INT32_MAX);
 }

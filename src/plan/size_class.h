@@ -13,6 +13,7 @@ typedef struct {
   Algebra *algebra;
   const Arguments *arguments;
   bool is_general; // every requirement that the algebra cannot prove is refused
+  bool is_broad;   // so are the refinements
   ConditionList conditions;
   PolyList facts; // what has been required, as Polys that are not negative
   // While this size is set, questions take it to be `rounded`, and it is never required to be a
@@ -44,17 +45,10 @@ bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two ste
 bool class_require_within(SizeClass *class, const Poly *value, int64_t low, int64_t high);
 // For a power of two. It succeeds when the value's symbols are multiples that make it one.
 bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor);
-// That a tile, if it is a power of two, divides the extent: code then needs no guards at its end.
-bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile);
-// That one tile covers a positive extent, so that no block need find which it has.
-bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile);
 // The largest power of two up to `limit` that class_require_multiple() grants.
 int64_t class_require_alignment(SizeClass *class, const Poly *value, int64_t limit);
 // Requires a Poly to be the number that it is, if that is at most `limit`.
 bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, int64_t *constant);
-// The same for one of at least `least`, but only if class_estimate() leaves it as it is. A sweep
-// through every size then meets few.
-bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most);
 
 // Records what holds of every valid call, and so is no condition.
 void class_know_not_negative(SizeClass *class, const Poly *value);
@@ -63,5 +57,17 @@ void class_know_not_negative(SizeClass *class, const Poly *value);
 // every row too. Both return the alignment granted, in bytes.
 int class_align_tensor(SizeClass *class, const Tensor *tensor, int bytes);
 int class_align_rows(SizeClass *class, const Tensor *tensor, int bytes);
+
+// ---- Refinements: requirements that few calls meet, and that gain a tenth or so. ----
+
+// That a tile, if it is a power of two, divides the extent: code then needs no guards at its end.
+bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile);
+// That one tile covers a positive extent, so that no block need find which it has.
+bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile);
+// That a Poly in least..most is the number that it is. It must be round, one of class_estimate()'s
+// four in each doubling, so that a sweep through every size meets few.
+bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most);
+// That a Poly of indices fits 32 bits.
+bool class_require_narrow(SizeClass *class, const Poly *value);
 
 #endif

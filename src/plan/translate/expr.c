@@ -126,12 +126,12 @@ static const Term *translate_read(Translator *translator, const Expr *expr) {
                        term_select(inside, term_cast(location.place, expr->type), otherwise));
 }
 
-// A product of indices, as in `f * t % N`, is not otherwise known to fit 32 bits.
+// Division is quick in 32 bits. A product of indices, as in `f * t % N`, may not fit them.
 static void require_quick_division(Translator *translator, const Term *const *operands) {
   const Term *x = operands[0], *d = operands[1];
   if (x->kind == TERM_INDEX && !poly_is_host(x->index) && d->kind == TERM_INDEX &&
       poly_is_host(d->index))
-    class_require_within(&translator->plan->class, x->index, -INT32_MAX, INT32_MAX);
+    class_require_narrow(&translator->plan->class, x->index);
 }
 
 static const Term *translate_application(Translator *translator, const Expr *expr) {

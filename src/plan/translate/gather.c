@@ -3,6 +3,7 @@
 // In a transposed convolution, `Y[2 * x + r - 1]? += X[x] * F[r]`, several points land on each
 // element. Writing the subscript as `2 * x + phase` instead, each element sums the taps r that are
 // congruent to its phase, and a mask leaves out the points that the program does not have.
+#include "base/integer.h"
 #include "plan/translate/translator.h"
 
 // A subscript `stride * position + tap + shift`.
@@ -59,7 +60,8 @@ static void gather_dimension(Plan *plan, Scatter *scatter, int dimension, Slide 
   Arena *arena = plan->arena;
   const Term *place = scatter->location->place;
   const Poly *size = place->read.tensor->dims[dimension];
-  bool is_whole = class_require_whole_tiles(&plan->class, size, (int)slide.stride);
+  bool is_whole =
+      int_is_power_of_two(slide.stride) && class_require_multiple(&plan->class, size, slide.stride);
   Axis position =
       axis_create(slide.position.symbol->name, is_whole ? poly_div_int(size, slide.stride)
                                                         : poly_ceil_div_int(size, slide.stride));
