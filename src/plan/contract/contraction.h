@@ -97,6 +97,8 @@ void contraction_find_operands(Contraction *contraction);
 const Term *term_main_read(const Term *term);
 // Its reads, and the terms that look a subscript up, which vary with whatever that subscript does.
 TermList term_accesses(const Term *term);
+// Whether one of its reads has the index and one of the others in a single subscript.
+bool indices_share_subscript(const Term *term, const Symbol *index, const AxisList *others);
 // How far apart `read` finds the points of an index: 0 if side by side, and more for each
 // dimension further out.
 enum { UNUSED_INDEX = MAX_RANK + 2 };

@@ -32,6 +32,16 @@ int read_distance(const Term *read, const Symbol *index) {
   return tensor->rank - last;
 }
 
+bool indices_share_subscript(const Term *term, const Symbol *index, const AxisList *others) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    int d = access_dimension(reads.items[i], index);
+    for (int n = 0; d >= 0 && n < others->count; n++)
+      if (poly_uses(reads.items[i]->read.subscripts[d], others->items[n].symbol)) return true;
+  }
+  return false;
+}
+
 static bool uses_role(const Contraction *c, const Term *term, Role role) {
   for (int i = 0; i < c->axes[role].count; i++)
     if (term_uses(term, c->axes[role].items[i].symbol)) return true;

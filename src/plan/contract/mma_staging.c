@@ -30,10 +30,12 @@ void mma_pack_awkward_operands(Contraction *c) {
   for (int i = 0; i < c->operands.count; i++) {
     Operand *operand = &c->operands.items[i];
     const Symbol *along = operand_contiguous_index(c, operand, operand->side);
-    const Axis *axis = along && tensor_cores_transpose(operand->type, UNIT_MMA) &&
-                               c->axes[operand->side].count == 1 && !term_has_window(operand->term)
-                           ? axes_find(&c->axes[operand->side], along)
-                           : step;
+    const AxisList *side = &c->axes[operand->side];
+    bool may_turn = along && tensor_cores_transpose(operand->type, UNIT_MMA) && side->count == 1;
+    bool is_shifted =
+        term_has_window(operand->term) &&
+        (!may_turn || indices_share_subscript(operand->term, along, &c->axes[ROLE_REDUCED]));
+    const Axis *axis = may_turn && !is_shifted ? side->items : step;
     bool is_long = !class_at_most(&c->plan->class, axis->extent, 15);
     if (!async_run(c, operand, axis) && is_long && operand_is_worth_packing(c, operand) &&
         operand_can_pack(c, operand, axis->symbol))

@@ -45,6 +45,8 @@ const Axis *contraction_best_step(const Contraction *c) {
   for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
     const Axis *axis = &c->axes[ROLE_REDUCED].items[i];
     int64_t score = int_min(contraction_extent(c, axis->extent, ROLE_REDUCED), LONG_ENOUGH) * 4;
+    // A box cannot end where an index does that is shifted from one batch to the next.
+    if (indices_share_subscript(c->body, axis->symbol, &c->axes[ROLE_BATCH])) score /= 3;
     for (int j = 0; j < c->operands.count; j++)
       score += operand_contiguous_index(c, &c->operands.items[j], ROLE_REDUCED) == axis->symbol;
     if (score < best_score) continue;
@@ -96,8 +98,13 @@ bool contraction_is_large(const Contraction *c) {
 bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   enum { LEAST_REUSE = 256 };
   Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
-  bool is_reused = term_has_window(operand->term) || contraction_points(c, other) > LEAST_REUSE;
-  return is_reused && has_many_products(c);
+  double uses = (double)contraction_points(c, other);
+  for (int i = 0; i < c->axes[ROLE_BATCH].count; i++) {
+    const Axis *axis = &c->axes[ROLE_BATCH].items[i];
+    if (!term_uses(operand->term, axis->symbol))
+      uses *= (double)contraction_extent(c, axis->extent, ROLE_BATCH);
+  }
+  return (term_has_window(operand->term) || uses > LEAST_REUSE) && has_many_products(c);
 }
 
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {

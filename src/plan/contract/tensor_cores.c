@@ -92,6 +92,26 @@ static const char *check_pins(const Contraction *c, Unit unit) {
   return NULL;
 }
 
+// In a filter's gradient the taps are free and the positions are summed. Each tap is then a product
+// of plain tiles, if the channels beside it can fill one.
+static void make_taps_a_batch(Contraction *c, Role side) {
+  enum { MOST_TAPS = 8, LEAST_CHANNELS = 32 };
+  SizeClass *class = &c->plan->class;
+  AxisList batch = c->axes[ROLE_BATCH], channels = {0};
+  LIST_DETACH(&batch);
+  for (int i = 0; i < c->axes[side].count; i++) {
+    Axis axis = c->axes[side].items[i];
+    bool is_tap = indices_share_subscript(c->body, axis.symbol, &c->axes[ROLE_REDUCED]) &&
+                  c->axes[side].count > 1 && class_at_most(class, axis.extent, MOST_TAPS);
+    LIST_PUSH(c->plan->arena, is_tap ? &batch : &channels, axis);
+  }
+  if (channels.count != 1 || c->axes[side].count == 1 ||
+      class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
+    return;
+  c->axes[side] = channels;
+  c->axes[ROLE_BATCH] = batch;
+}
+
 const char *tensor_cores_accept(Contraction *c, Unit unit) {
   enum { MOST_I8_TERMS = (1 << 17) - 1 }; // of 128 * 128, before 32 bits overflow
   if (!contraction_zero_masked_terms(c) && (c->end || c->zeroed_product))
@@ -112,6 +132,8 @@ const char *tensor_cores_accept(Contraction *c, Unit unit) {
     operand_find_read(&operand);
     LIST_PUSH(c->plan->arena, &c->operands, operand);
   }
+  make_taps_a_batch(c, ROLE_ROW);
+  make_taps_a_batch(c, ROLE_COLUMN);
   return check_pins(c, unit);
 }
 
