@@ -15,6 +15,15 @@ void recognise_prefixes(const TaskList *tasks);
 // Leaves a sum over a product of several arrays nested, where that is much cheaper.
 void order_chains(Plan *plan, const TaskList *tasks);
 
+// Leaves a reduction over several indices nested, where that lets hoisting find a faster task in
+// it.
+void part_nests(Plan *plan, const TaskList *tasks);
+// Whether a task of its own for the reduction, over those indices around it that it uses, would be
+// tiled as a contraction. An extent is null where the range is not a box.
+bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around);
+// Whether its points alone are far too few to keep a GPU busy.
+bool task_has_few_points(Plan *plan, const Task *task);
+
 // Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
 // could raise a fault that the program does not.
 void hoist_reductions(Plan *plan, TaskList *tasks);

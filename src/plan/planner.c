@@ -30,6 +30,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(&tasks);
     order_chains(plan, &tasks);
+    part_nests(plan, &tasks);
   }
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);

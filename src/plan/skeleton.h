@@ -59,6 +59,9 @@ void group_choose_tiling(Plan *plan, Group *group);
 // group `k_k`, and `k` within it. `replacements` learns k. Returns null if there is none.
 const Task *task_split_groups(Plan *plan, const Task *task, Table *replacements);
 
+// An element of an array that is never made, which is contiguous along the last of `axes`.
+const Term *plan_imaginary_place(Plan *plan, const AxisList *axes, Type type);
+
 // Multiplies by reciprocals where the plan allows, in a term whose reductions have become handles.
 const Term *plan_use_reciprocals(const Plan *plan, const Term *term);
 

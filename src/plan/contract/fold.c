@@ -4,21 +4,6 @@
 // of storing it, and a further launch combines the one value that each tile leaves for each row.
 #include "plan/contract/contraction.h"
 
-// An element of an array that is never made, which is contiguous along the last of `axes`.
-static const Term *imaginary_place(Plan *plan, const AxisList *axes, Type type) {
-  Tensor *tensor = NEW(plan->arena, Tensor);
-  *tensor =
-      (Tensor){.id = -1, .name = "folded", .type = type, .rank = axes->count, .is_local = true};
-  const Poly *subscripts[MAX_RANK], *stride = poly_int(plan->algebra, 1);
-  for (int d = axes->count - 1; d >= 0; d--) {
-    subscripts[d] = axes->items[d].symbol->poly;
-    tensor->dims[d] = axes->items[d].extent;
-    tensor->strides[d] = stride;
-    stride = poly_mul(stride, tensor->dims[d]);
-  }
-  return term_read(plan->terms, tensor, subscripts);
-}
-
 const Task *task_unfold(const Contraction *c, const Term *outer) {
   const Term *value = outer->operands.items[0];
   if (outer->bound.count != 1 || !value->has_reduction || !term_is_large_reduction(outer) ||
@@ -30,7 +15,7 @@ const Task *task_unfold(const Contraction *c, const Term *outer) {
   LIST_DETACH(&axes);
   LIST_PUSH(c->plan->arena, &axes, folded);
   Task *task = task_with(c->plan->arena, c->task, axes,
-                         term_store(imaginary_place(c->plan, &axes, value->type), value));
+                         term_store(plan_imaginary_place(c->plan, &axes, value->type), value));
   task->is_literal = true;
   return task;
 }

@@ -2,18 +2,21 @@
 // over just the indices that it does use. So does a scan that shares its statement with another
 // large reduction, since a scan is linear only at the top of a task. And so does a reduction that
 // threads should share but could not where it stands: within another, or beside one of other
-// ranges.
+// ranges. The same goes for a contraction that no tile would serve there.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction cannot fault anywhere in the box. Otherwise a task
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/passes.h"
+#include "plan/skeleton.h"
 
 // Repeating a reduction this few times within another is cheaper than storing it, and the three
 // components of a vector then share it in registers.
 enum { TOLERATED_REPEATS = 4 };
 // One thread can take a shorter reduction than this without wasting much of what it loads.
 enum { SHORTEST_SHARED = 64 };
+// A shorter one than this costs less than storing it and reading it back.
+enum { SHORTEST_STORED = 24 };
 
 typedef struct {
   Plan *plan;
@@ -28,10 +31,10 @@ typedef struct {
 
 // The ranges around a term.
 typedef struct {
-  AxisList indices; // an extent is null where the range is not a box
-  bool is_certain;  // the term is evaluated at every point of them
-  const Term *path; // or else wherever this holds; null if no condition says that
-  bool is_within_reduction;
+  AxisList indices;         // an extent is null where the range is not a box
+  bool is_certain;          // the term is evaluated at every point of them
+  const Term *path;         // or else wherever this holds; null if no condition says that
+  bool is_within_reduction; // a large one
   Table *done;
 } Context;
 
@@ -76,22 +79,71 @@ static const Poly *count_points(const Term *reduction) {
 
 static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
   const Poly *points = count_points(reduction);
-  if (!points || poly_overflowed(points)) return false;
+  if (!points)
+    return context->is_within_reduction && task_has_few_points(hoister->plan, hoister->task);
+  if (poly_overflowed(points)) return false;
   if (!context->is_within_reduction && (!hoister->first || count_points(hoister->first) == points))
     return false;
   return (!hoister->task->axes.count || reads_each_once(reduction, context)) &&
          !class_at_most(&hoister->plan->class, points, SHORTEST_SHARED - 1);
 }
 
+// A reduction that is hoisted only for speed must not turn a slow program into one that runs out of
+// memory.
+static bool can_store(const Hoister *hoister, const Term *reduction, const Context *context) {
+  enum { MOST_RESULTS = 1 << 30 };
+  const Poly *results = poly_int(hoister->plan->algebra, 1);
+  for (int i = 0; i < context->indices.count && results; i++) {
+    Axis index = context->indices.items[i];
+    if (term_uses(reduction, index.symbol))
+      results = index.extent ? poly_mul(results, index.extent) : NULL;
+  }
+  return results && class_at_most(&hoister->plan->class, results, MOST_RESULTS);
+}
+
+// One that could be unrolled is still better stored than repeated many times, as a row's norm would
+// be for each of its points. In a loop, a task with fewer axes would keep the rest out of one
+// kernel.
+static bool is_often_repeated(const Hoister *hoister, const Term *reduction,
+                              const Context *context) {
+  enum { MOST_REPEATS = 8 };
+  bool uses_any = false, is_often = false;
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    if (term_uses(reduction, index.symbol))
+      uses_any = true;
+    else
+      is_often |= index.extent && poly_interval(index.extent).high > MOST_REPEATS;
+  }
+  return uses_any && is_often && !hoister->loop;
+}
+
+// Whether it is a contraction within another reduction, and no contraction around it would fold it.
+static bool is_buried(const Hoister *hoister, const Term *reduction, const Context *context) {
+  return context->indices.count > hoister->task->axes.count &&
+         reduction_is_contraction(hoister->plan, reduction, &context->indices) &&
+         !contract_wants(hoister->plan, hoister->task);
+}
+
+static bool is_misplaced(const Hoister *hoister, const Term *reduction, const Context *context) {
+  bool is_large = term_is_large_reduction(reduction);
+  if (!is_large && term_constant_points(reduction) < SHORTEST_STORED) return false;
+  if (is_large && is_stranded(hoister, reduction, context)) return true;
+  return ((!is_large && is_often_repeated(hoister, reduction, context)) ||
+          is_buried(hoister, reduction, context)) &&
+         can_store(hoister, reduction, context);
+}
+
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
-  if (!term_is_large_reduction(reduction)) return false;
+  if (reduction->kind != TERM_REDUCE) return false;
   if (hoister->stranded) {
-    *hoister->stranded += is_stranded(hoister, reduction, context);
+    *hoister->stranded += is_misplaced(hoister, reduction, context);
     return false;
   }
   if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
     return true;
-  return is_repeated(reduction, context) || is_stranded(hoister, reduction, context);
+  return (term_is_large_reduction(reduction) && is_repeated(reduction, context)) ||
+         is_misplaced(hoister, reduction, context);
 }
 
 static bool is_read_along(const Term *reduction, const Symbol *index) {

@@ -271,7 +271,7 @@ static void store_narrow(Inliner *inliner, Task *definition, const Uses *uses) {
 }
 
 static bool gains_stranded(Inliner *inliner, const Task *definition, const Uses *uses) {
-  if (uses->readers.count != 1 || !term_has_large_reduction(value_of(definition))) return false;
+  if (uses->readers.count != 1 || !value_of(definition)->has_reduction) return false;
   Task inlined = *uses->readers.items[0];
   inlined.effect = with_value(&inlined, definition, value_of(definition));
   return task_strands_reduction(inliner->plan, &inlined);
