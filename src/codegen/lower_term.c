@@ -234,7 +234,8 @@ static void run_store(Frame *frame, const Term *store, const Value *value) {
   if (!element && place->read.tensor->is_local) return;
   if (!element) element = scope_element(frame->scope, place->read.tensor, place->read.subscripts);
   if (store->store.is_atomic)
-    build_atomic(frame->b, store->store.monoid, element, value);
+    build_atomic(frame->b, store->store.monoid, element,
+                 value_cast(frame->b, value, element->type));
   else
     build_store(frame->b, element, value);
 }

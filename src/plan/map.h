@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
   const Term *store;
   const Poly *elements;
+  Type type;
   int capacity, copies;
 } PrivateBins;
 

@@ -4,7 +4,7 @@
 #include "codegen/map/parts.h"
 
 static const Value *identity(Builder *b, const PrivateBins *bins) {
-  return partial_identity(b, bins->store->store.monoid, bins->store->store.place->type).value;
+  return partial_identity(b, bins->store->store.monoid, bins->type).value;
 }
 
 static const Poly *open_bin_loop(Scope *scope, const PrivateBins *bins, int per_bin, int threads) {
@@ -19,7 +19,7 @@ Memory *map_open_bins(Scope *scope, const PrivateBins *bins, int slice_axes, int
   const Tensor *tensor = place->read.tensor;
   const Poly *copies = build_constant(b, "COPIES", bins->copies);
   Memory *shared = build_shared(b, text_format(builder_arena(b), "%s_bins", tensor->name),
-                                tensor->type, POLYS(poly_mul_int(copies, bins->capacity)), 0);
+                                bins->type, POLYS(poly_mul_int(copies, bins->capacity)), 0);
   const Poly *bin = open_bin_loop(scope, bins, bins->copies, threads);
   build_store(b, value_element(b, shared, POLYS(bin)), identity(b, bins));
   build_end(b);
@@ -48,7 +48,8 @@ void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, const
   build_if(b, value_binary(b, OP_NOT_EQUAL, total.value, identity(b, bins)));
   Memory *target = scope_memory(scope, bins->store->store.place->read.tensor);
   const Poly *offset = poly_add(poly_mul(slice, bins->elements), bin);
-  build_atomic(b, monoid, value_element(b, target, POLYS(offset)), total.value);
+  build_atomic(b, monoid, value_element(b, target, POLYS(offset)),
+               value_cast(b, total.value, target->type));
   build_end(b);
   build_end(b);
 }

@@ -28,6 +28,23 @@ static int count_slice_axes(const Mapper *mapper, const Term *place) {
   return count;
 }
 
+// Shared memory adds 32-bit integers in one instruction and 64-bit ones in a loop, so counts are
+// narrowed if they cannot overflow.
+static Type bin_type(const Mapper *mapper, const Term *store) {
+  const Term *value = store->operands.items[0];
+  const TaskList *tasks = &mapper->group->tasks;
+  Type type = store->store.place->read.tensor->type;
+  if (type != TYPE_I64 || store->store.monoid != MONOID_SUM || tasks->count > 1 ||
+      term_find(tasks->items[0]->effect, TERM_EACH).count)
+    return type;
+  Interval range = term_interval(value);
+  if (range.low < -INT32_MAX || range.high > INT32_MAX) return TYPE_I64;
+  int64_t most_points = INT32_MAX / int_max(int_max(-range.low, range.high), 1);
+  const Poly *points = axes_points(mapper->plan->algebra, &mapper->axes);
+  return class_require_within(&mapper->plan->class, points, INT64_MIN, most_points) ? TYPE_I32
+                                                                                    : TYPE_I64;
+}
+
 static const char *choose_bins(Mapper *mapper, const Term *store) {
   Plan *plan = mapper->plan;
   const Tensor *tensor = store->store.place->read.tensor;
@@ -37,7 +54,8 @@ static const char *choose_bins(Mapper *mapper, const Term *store) {
   const Poly *elements = poly_int(plan->algebra, 1);
   for (int d = sliced; d < tensor->rank; d++) elements = poly_mul(elements, tensor->dims[d]);
   AxisList within = {mapper->axes.items, mapper->axes.count - sliced, 0};
-  int most = BIN_BYTES / type_bytes(tensor->type);
+  Type type = bin_type(mapper, store);
+  int most = BIN_BYTES / type_bytes(type);
   int64_t capacity =
       int_ceil_power_of_two(int_max(class_estimate(&plan->class, elements), WARP_SIZE));
   bool is_wanted =
@@ -54,7 +72,8 @@ static const char *choose_bins(Mapper *mapper, const Term *store) {
   if (copies < 0) copies = is_possible ? (int)int_min(most / capacity, WARP_SIZE) : 0;
   knobs_set(plan->arena, &mapper->group->chosen, KNOB_PRIVATE, tensor->name, copies);
   if (!copies || !is_possible) return NULL;
-  LIST_PUSH(plan->arena, &mapper->map->bins, (PrivateBins){store, elements, (int)capacity, copies});
+  LIST_PUSH(plan->arena, &mapper->map->bins,
+            (PrivateBins){store, elements, type, (int)capacity, copies});
   mapper->map->slice_axes = sliced;
   group_remark(plan, mapper->group,
                "Each block gathers %s in %d shared cop%s, so that threads seldom wait for one bin.",

@@ -140,7 +140,7 @@ static int64_t shared_bytes(const MapPlan *map) {
   }
   for (int i = 0; i < map->bins.count; i++) {
     const PrivateBins *bins = &map->bins.items[i];
-    bytes += (int64_t)bins->capacity * bins->copies * type_bytes(bins->store->store.place->type);
+    bytes += (int64_t)bins->capacity * bins->copies * type_bytes(bins->type);
   }
   return bytes;
 }
