@@ -60,5 +60,8 @@ struct MapPlan {
 
 // The effect's one large reduction, if its windows overlap along one of the axes; otherwise null.
 const Term *map_find_sliding(const Term *effect, const AxisList *axes);
+// Whether the axis slides past another in what a reduction reads, as `d` does in `R[c, x - d]`,
+// while none of the reduction's own indices slides.
+bool map_correlates(const Term *reduction, const AxisList *axes, const Symbol *axis);
 
 #endif

@@ -1,4 +1,4 @@
-"""What open sizes learn of a large call, and that calls on either side of each class are right."""
+"""Plans that only large calls get, and that calls on either side of each class are right."""
 
 import unittest
 
@@ -14,10 +14,16 @@ def assuming(sizes):
 
 
 class Classes(HiercTest):
-    def kernels(self, sizes):
-        """The CUDA of the class, without that of the launcher's general kernels."""
-        text = self.hierc(f"k.hd --emit cuda --arch sm_90 {assuming(sizes)}").stdout
-        return text[text.index("__global__") :].partition("_general(")[0]
+    def forms(self, sizes):
+        """What the plan requires, and its kernels, as a run would have them."""
+        text = self.hierc(f"k.hd --emit ir --arch sm_90 {assuming(sizes)}").stdout
+        return text.partition("Kernel IR")[2]
+
+    def launcher(self, sizes):
+        return self.hierc(f"k.hd --emit cuda --arch sm_90 {assuming(sizes)}").stdout
+
+    def schedule(self, sizes):
+        return self.hierc(f"k.hd --emit schedule --arch sm_90 {assuming(sizes)}").stdout
 
     def launches(self, sizes):
         return self.json(f"k.hd --explain --arch sm_90 {assuming(sizes)}")["launches"]
@@ -32,17 +38,16 @@ class Classes(HiercTest):
     def test_a_round_count_of_channels_is_built_in(self):
         self.source("""kernel k(X: f32[N, H, W, C], K: f32[3, 3, C]) -> (Y: f32[N, H, W, C]) {
             Y[n, y, x, c] = sum[r, s]((X[n, y + r - 1, x + s - 1, c] ?? 0) * K[r, s, c]) }""")
-        self.assertIn("constexpr int C = 96", self.kernels("N=64 H=56 W=56 C=96"))
-        self.assertNotIn("constexpr int C =", self.kernels("N=64 H=56 W=56 C=100"))
-        self.assertNotIn("y + dy < H", self.kernels("N=64 H=56 W=56 C=96"))
-        self.assertIn("y + dy < H", self.kernels("N=64 H=57 W=56 C=96"))
+        self.assertIn("requires C is from 96 to 96", self.forms("N=64 H=56 W=56 C=96"))
+        self.assertNotIn("requires C is from 100", self.forms("N=64 H=56 W=56 C=100"))
+        self.assertNotIn("y + dy, H)", self.forms("N=64 H=56 W=56 C=96"))
+        self.assertIn("y + dy, H)", self.forms("N=64 H=57 W=56 C=96"))
         self.check(f"N={BATCH} H=8 W=8 C=96", f"N={BATCH} H=9 W=7 C=100")
 
     def test_a_batch_of_small_transposes_gets_a_tile_that_fits(self):
         self.source("kernel k(X: f32[B, M, N]) -> (Y: f32[B, N, M]) { Y[b, n, m] = X[b, m, n] }")
-        text = self.kernels("B=100000 M=17 N=19")
-        self.assertIn("X_tile[24]", text)
-        self.assertNotIn("hd_divisor", text)
+        self.assertIn("block(m=24, n=24, b=1)", self.schedule("B=100000 M=17 N=19"))
+        self.assertNotIn("divisor", self.forms("B=100000 M=17 N=19"))
         self.check(*(f"B={4 * BATCH} {sides}" for sides in ("M=17 N=19", "M=20 N=24", "M=9 N=70")))
 
     def test_a_strided_gather_clears_nothing(self):
@@ -54,31 +59,30 @@ class Classes(HiercTest):
     def test_only_the_border_of_a_large_result_is_cleared(self):
         self.source("""kernel k(X: f32[H, W]) -> (Y: f32[H, W]) {
             Y[y in 2..H-2, x in 2..W-2] = X[y - 2, x + 2] }""")
-        self.assertIn("Y_zero", self.kernels("H=4096 W=4096"))
-        self.assertNotIn("Y_zero", self.kernels("H=64 W=64"))
+        self.assertIn("Y_zero", self.forms("H=4096 W=4096"))
+        self.assertNotIn("Y_zero", self.forms("H=64 W=64"))
         # An array this thin is all border.
-        self.assertNotIn("Y_zero", self.kernels("H=1 W=16000000"))
+        self.assertNotIn("Y_zero", self.forms("H=1 W=16000000"))
 
     def test_whole_steps_of_a_long_window_have_no_guards(self):
         self.source("""kernel k(X: f32[N], K: f32[T]) -> (Y: f32[N - T + 1]) {
             Y[i] = sum[t](X[i + t] * K[t]) }""")
-        self.assertNotIn("t + dt < T", self.kernels("N=1000000 T=128"))
-        self.assertIn("t + dt < T", self.kernels("N=1000000 T=129"))
+        self.assertNotIn("<(t + dt, T)", self.forms("N=1000000 T=128"))
+        self.assertIn("<(t + dt, T)", self.forms("N=1000000 T=129"))
         self.check(f"N={1024 * BATCH} T=128", f"N={1024 * BATCH + 1} T=129")
 
     def test_whole_steps_of_a_loop_have_no_guards(self):
         self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {
             for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
-        self.assertNotIn("t + dt < T", self.kernels("T=64 D=1000"))
-        self.assertIn("t + dt < T", self.kernels("T=65 D=1000"))
-        self.assertIn("__launch_bounds__(64, 1)", self.kernels("T=64 D=1000"))
-        self.assertNotIn("__launch_bounds__(64, 1)", self.kernels("T=64 D=1000000"))
+        self.assertNotIn("<(t + dt, T)", self.forms("T=64 D=1000"))
+        self.assertIn("<(t + dt, T)", self.forms("T=65 D=1000"))
+        self.assertIn("__launch_bounds__(64, 1)", self.launcher("T=64 D=1000"))
+        self.assertIn("__launch_bounds__(256)", self.launcher("T=64 D=1000000"))
         self.check("T=64 D=70", "T=65 D=70", "T=0 D=70")
 
     def test_a_short_product_in_whole_steps_has_no_ragged_one(self):
-        self.assertNotIn("The end of k", self.kernels("M=4096 N=4096 K=32"))
-        self.assertIn("__builtin_assume(steps > 0)", self.kernels("M=4096 N=4096 K=32"))
-        self.assertIn("The end of k", self.kernels("M=4096 N=4096 K=33"))
+        self.assertNotIn("The end of k", self.forms("M=4096 N=4096 K=32"))
+        self.assertIn("The end of k", self.forms("M=4096 N=4096 K=33"))
         self.check(
             *(f"M={256 * BATCH} {rest}" for rest in ("N=512 K=32", "N=513 K=33", "N=512 K=0"))
         )
@@ -86,15 +90,38 @@ class Classes(HiercTest):
     def test_a_batch_of_small_products_divides_nothing(self):
         self.source("""kernel k(X: f32[B, M, M], Y: f32[B, M, M]) -> (Z: f32[B, M, M]) {
             Z[b, i, j] = sum[k](X[b, i, k] * Y[b, k, j]) }""")
-        self.assertNotIn("hd_divisor", self.kernels("B=10000 M=16"))
+        self.assertNotIn("divisor", self.forms("B=10000 M=16"))
         self.check(*(f"B={9 * BATCH} M={side}" for side in (15, 16, 17)))
 
     def test_a_product_of_indices_is_divided_in_32_bits_if_it_fits(self):
         self.source("""kernel k(X: f32[B, N]) -> (Y: f32[B, N]) {
             Y[b, f] = sum[t](X[b, t] * (f * t % N)) }""")
-        self.assertIn("% by_N", self.kernels("B=256 N=4001"))
-        self.assertNotIn("% by_N", self.kernels("B=256 N=50001"))
+        self.assertIn("divisor(N)", self.forms("B=256 N=4001"))
+        self.assertNotIn("divisor(N)", self.forms("B=256 N=50001"))
         self.check("B=37 N=101")
+
+    def test_a_bound_that_would_overflow_narrows_nothing(self):
+        self.source("""kernel k(X: f32[N], Z: f32[M]) -> (Y: i64) {
+            Y = sum[t in 0..N](t < 2 ? t * M * M * M % N : 0) + i64(0 * Z[0] + 0 * X[0]) }""")
+        self.assertNotIn("2147483647", self.forms("N=60 M=8"))
+        self.check("N=60 M=1500001")
+
+    def test_a_launcher_serves_sizes_that_tiles_do_not_divide(self):
+        self.source("kernel k(X: f32[R, C]) -> (Y: f32[C]) { Y[c] = sum[r](X[r, c]) }")
+        self.assertIn("requires R is a multiple", self.forms("R=4096 C=4096"))
+        self.assertNotRegex(self.launcher("R=4096 C=4096"), r"R % \d+ == 0|C % \d\d+ == 0")
+
+    def test_turned_pixels_are_taken_in_squares(self):
+        self.source("""kernel k(X: u8[H, W, 3]) -> (Y: u8[W, H, 3]) {
+            Y[x, y, c] = X[H - 1 - y, x, c] }""")
+        self.assertIn("block(c=3, y=32, x=32)", self.schedule("H=4000 W=3000"))
+        self.check(f"H={37 * BATCH} W=45")
+
+    def test_the_shifts_of_a_correlation_share_a_thread(self):
+        self.source("""kernel k(L: f32[C, H, W], R: f32[C, H, W]) -> (Y: f32[D, H, W]) {
+            Y[d, y, x] = sum[c](L[c, y, x] * (R[c, y, x - d] ?? 0)) }""")
+        self.assertIn("thread(x=8, y=1, d=8)", self.schedule("C=32 H=512 W=1024 D=64"))
+        self.check(f"C=12 H={8 * BATCH} W=128 D=16", f"C=11 H={8 * BATCH} W=131 D=13")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
 // What a map's accesses look like: along which axes they run, and which of them overlap.
+#include <stdlib.h>
+
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
@@ -26,6 +28,8 @@ static bool is_window_index(const Mapper *mapper, const Symbol *symbol) {
 }
 
 bool map_has_overlap(const Mapper *mapper, const Symbol *axis) {
+  if (mapper->map->sliding && map_correlates(mapper->map->sliding, &mapper->axes, axis))
+    return true;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = read_without_edges(mapper->reads.items[i]);
     for (int d = 0; d < read->read.tensor->rank; d++) {
@@ -54,22 +58,32 @@ static int64_t unrolled_span(const Mapper *mapper, const Symbol *symbol) {
   return is_window_index(mapper, symbol) ? int_max(poly_interval(symbol->high).high + 1, 1) : 1;
 }
 
-static int64_t elements_read(const Mapper *mapper, const Term *term) {
+// How many values of a subscript it covers; `has_gaps` counts those that a stride steps over too.
+static int64_t subscript_span(const Mapper *mapper, const Poly *subscript, bool has_gaps) {
+  int64_t box = 1, points = 1;
+  for (int n = 0; n < subscript->symbols.count; n++) {
+    const Poly *step = poly_coefficient(subscript, subscript->symbols.items[n]);
+    int64_t stride = 1, span = unrolled_span(mapper, subscript->symbols.items[n]);
+    if (has_gaps && step) poly_is_int(step, &stride);
+    box += (span - 1) * llabs(int_clamp(stride, -LARGEST_WINDOW, LARGEST_WINDOW));
+    points = int_min(points * span, INT32_MAX);
+  }
+  return int_min(box, points);
+}
+
+static int64_t elements_read(const Mapper *mapper, const Term *term, bool has_gaps) {
   const Term *read = read_without_edges(term);
   int64_t elements = 1;
-  for (int d = 0; d < read->read.tensor->rank; d++) {
-    const SymbolList *symbols = &read->read.subscripts[d]->symbols;
-    int64_t extent = 1;
-    for (int n = 0; n < symbols->count; n++) extent += unrolled_span(mapper, symbols->items[n]) - 1;
-    elements = int_min(elements * extent, INT32_MAX);
-  }
+  for (int d = 0; d < read->read.tensor->rank; d++)
+    elements =
+        int_min(elements * subscript_span(mapper, read->read.subscripts[d], has_gaps), INT32_MAX);
   return elements;
 }
 
 int64_t map_window_elements(const Mapper *mapper) {
   int64_t most = 0;
   for (int i = 0; i < mapper->reads.count; i++)
-    most = int_max(most, elements_read(mapper, mapper->reads.items[i]));
+    most = int_max(most, elements_read(mapper, mapper->reads.items[i], true));
   return most;
 }
 
@@ -78,7 +92,7 @@ int64_t map_window_registers(const Mapper *mapper) {
   int64_t registers = 0;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
-    registers += elements_read(mapper, read) * int_max(type_words(read->type), least_words);
+    registers += elements_read(mapper, read, false) * int_max(type_words(read->type), least_words);
   }
   return registers;
 }
@@ -102,6 +116,19 @@ int64_t map_unrolled_cost(const Mapper *mapper) {
   for (int i = 0; i < mapper->group->tiling.count; i++)
     cost = int_min(cost, INT32_MAX) * mapper->group->tiling.items[i].thread;
   return cost;
+}
+
+const Axis *map_across_short_rows(const Mapper *mapper, const Term *read) {
+  const AxisList *axes = &mapper->axes;
+  if (axes->count < 3 || !map_streams(mapper, read) || !term_uses_only(read, axes) ||
+      !access_is_contiguous(read, axes->items[0].symbol))
+    return NULL;
+  for (int i = 1; i < axes->count; i++) {
+    const Poly *step = access_step(read, axes->items[i].symbol);
+    if (step == axes->items[0].extent || step == poly_mul_int(axes->items[0].extent, -1))
+      return i > 1 ? &axes->items[i] : NULL;
+  }
+  return NULL;
 }
 
 bool map_is_serial(const Mapper *mapper) {

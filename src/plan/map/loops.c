@@ -1,6 +1,9 @@
-// How many iterations of a loop inside a kernel fetch their inputs together.
+// A loop inside a kernel: how many iterations fetch their inputs together, and into how many
+// registers.
 #include "base/integer.h"
 #include "plan/map/steps.h"
+
+enum { MANY_READS = 6 };
 
 // Asks for the alignment of arrays whose rows an innermost loop runs along, or takes whole. Returns
 // the bytes of registers that one iteration needs for those that differ from thread to thread.
@@ -32,16 +35,31 @@ static int align_along_loops(Mapper *mapper) {
 
 // A thread that runs along rows of its own takes longer stretches, to read whole lines.
 static int choose_steps(Mapper *mapper) {
-  enum { USUAL_STEPS = 16, MANY_READS = 6, HELD_BYTES = 512, MOST_STEPS = 64 };
+  enum { USUAL_STEPS = 16, HELD_BYTES = 512, MOST_STEPS = 64 };
   int bytes = align_along_loops(mapper);
   if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
   int64_t steps = bytes ? int_floor_power_of_two(HELD_BYTES / bytes) : 0;
   return (int)int_clamp(steps, USUAL_STEPS, mapper->reads.count > 3 ? USUAL_STEPS : MOST_STEPS);
 }
 
-// Iterations that come in whole stretches need no guard each.
-int map_choose_prefetched_steps(Mapper *mapper) {
-  int steps = choose_steps(mapper);
+// Unless it is given a budget, ptxas saves registers by issuing the loads one after another. On an
+// H100, a state-space model then takes up to three times as long.
+static int choose_min_blocks(const Mapper *mapper) {
+  enum { BUDGET = 128 };
+  Plan *plan = mapper->plan;
+  const Target *target = &plan->target;
+  int threads = layout_threads(&mapper->group->layout);
+  int64_t blocks = (int64_t)target->multiprocessors *
+                   target_occupancy(target, threads, target->registers_per_thread, 0).blocks;
+  if (class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes), blocks * threads))
+    return 1;
+  return mapper->reads.count > MANY_READS ? target_occupancy(target, threads, BUDGET, 0).blocks : 0;
+}
+
+void map_plan_loops(Mapper *mapper) {
+  int steps = mapper->map->prefetched_steps = choose_steps(mapper);
+  mapper->map->min_blocks = choose_min_blocks(mapper);
+  // Iterations that come in whole stretches need no guard each.
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const SymbolList *loops = &mapper->group->tasks.items[i]->loops;
     const Symbol *counter = loops->count ? loops->items[loops->count - 1] : NULL;
@@ -49,5 +67,4 @@ int map_choose_prefetched_steps(Mapper *mapper) {
       class_require_whole_tiles(&mapper->plan->class,
                                 poly_add_int(poly_sub(counter->high, counter->low), 1), steps);
   }
-  return steps;
 }

@@ -54,7 +54,7 @@ const char *map_plan(const Offer *offer, Group *group) {
   if (!refusal) refusal = map_choose_tiling(&mapper);
   if (!refusal) refusal = map_choose_staging(&mapper);
   if (refusal) return refusal;
-  mapper.map->prefetched_steps = map_choose_prefetched_steps(&mapper);
+  if (mapper.map->has_loop) map_plan_loops(&mapper);
   choose_trivially(&mapper, KNOB_UNIT, UNIT_SIMT);
   choose_trivially(&mapper, KNOB_STAGES, 1);
   add_neighbours(&mapper);

@@ -1,12 +1,13 @@
 // Sliding windows that are too long to unroll, such as a 15 x 15 filter or one of 500 taps. Sharing
 // each among threads would load every element once for each use. Instead a thread keeps the totals
 // of several neighbouring points, and takes the window a box at a time, as a small stencil.
+// A correlation is taken alike: there two axes slide past each other, and the reduced indices stay.
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
 // Measured on an H100.
 enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, ROW_STEP = 16, LONGEST_OUTER_STEP = 4 };
-enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27 };
+enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27, CORRELATION_STEP = 4 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -28,16 +29,43 @@ static bool slides(const Term *reduction, const Symbol *index, const AxisList *a
   return false;
 }
 
+static bool has_window(const Term *reduction, const AxisList *axes) {
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (slides(reduction, reduction->bound.items[i], axes)) return true;
+  return false;
+}
+
+static bool steps_by_one(const Poly *subscript, const Symbol *index) {
+  const Poly *step = poly_coefficient(subscript, index);
+  return step && (poly_equals_int(step, 1) || poly_equals_int(step, -1));
+}
+
+bool map_correlates(const Term *reduction, const AxisList *axes, const Symbol *axis) {
+  TermList reads = has_window(reduction, axes) ? (TermList){0} : term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = read_without_edges(reads.items[i]);
+    for (int d = 0; term_uses_any(read, &reduction->bound) && d < read->read.tensor->rank; d++)
+      for (int n = 0; steps_by_one(read->read.subscripts[d], axis) && n < axes->count; n++)
+        if (axes->items[n].symbol != axis &&
+            steps_by_one(read->read.subscripts[d], axes->items[n].symbol))
+          return true;
+  }
+  return false;
+}
+
+static bool is_correlation(const Term *reduction, const AxisList *axes) {
+  for (int i = 0; i < axes->count; i++)
+    if (map_correlates(reduction, axes, axes->items[i].symbol)) return true;
+  return false;
+}
+
 static bool is_sliding(const Term *reduction, const AxisList *axes) {
   if (monoid_finds_index(reduction->monoid) ||
       term_has_large_reduction(reduction->operands.items[0]))
     return false;
-  bool has_any = false;
-  for (int i = 0; i < reduction->bound.count; i++) {
+  for (int i = 0; i < reduction->bound.count; i++)
     if (!range_extent(term_range(reduction, i))) return false;
-    has_any |= slides(reduction, reduction->bound.items[i], axes);
-  }
-  return has_any;
+  return has_window(reduction, axes) || is_correlation(reduction, axes);
 }
 
 const Term *map_find_sliding(const Term *effect, const AxisList *axes) {
@@ -96,7 +124,8 @@ const char *map_choose_steps(Mapper *mapper) {
     Range range = term_range(reduction, i);
     int wish = 1;
     if (i == reduction->bound.count - 1)
-      wish = last_step(&plan->class, reduction);
+      wish = has_window(reduction, &mapper->axes) ? last_step(&plan->class, reduction)
+                                                  : CORRELATION_STEP;
     else if (slides(reduction, range.symbol, &mapper->axes))
       wish = even_step(&plan->class, range_extent(range),
                        int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));

@@ -117,6 +117,42 @@ static bool shape_repeated(Tiler *tiler) {
   return false;
 }
 
+// Short rows that change places, as pixels do when an image is turned, are parts of sectors. A
+// block takes a square of them, so that the cache keeps each sector until all of it has been read.
+static bool shape_turned_rows(Tiler *tiler) {
+  enum { SECTOR = 32, MOST_POINTS = 16 };
+  Mapper *mapper = tiler->mapper;
+  const TiledAxis *row = &tiler->tiling->items[0];
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Axis *across = map_across_short_rows(mapper, mapper->reads.items[i]);
+    int bytes = type_bytes(mapper->reads.items[i]->type);
+    if (!across || !class_at_most(tiler->class, row->extent, SECTOR / bytes)) continue;
+    // The narrower its loads, the more of them a thread needs in flight.
+    int loads = (int)int_max(WIDEST_ACCESS / (row->thread * bytes), 1);
+    find_axis(tiler, across->symbol)->thread =
+        fit(tiler, across->extent, int_min(loads * loads, MOST_POINTS));
+    tiler->lanes[1] = loads > 1 ? WARP_SIZE : WARP_SIZE / 2;
+    return true;
+  }
+  return false;
+}
+
+// A correlation's shifts share both of its operands, in a thread and then across the block.
+static bool shape_correlation(Tiler *tiler) {
+  enum { SHIFTS = 8 };
+  const Mapper *mapper = tiler->mapper;
+  const Term *sliding = mapper->map->sliding;
+  for (int i = tiler->tiling->count - 1; sliding && i > 0; i--) {
+    TiledAxis *axis = &tiler->tiling->items[i];
+    if (!map_correlates(sliding, &mapper->axes, axis->symbol)) continue;
+    axis->thread = fit(tiler, axis->extent, SHIFTS);
+    for (int n = 0; n < i; n++) tiler->lanes[n] = n ? 1 : WARP_SIZE;
+    tiler->threads = THREADS / 2;
+    return true;
+  }
+  return false;
+}
+
 // With no halo along the fastest axis, as when channels come last, a long run there shares nothing.
 // A thread takes a pair of it, and a patch of the two axes that have one.
 static bool shape_channels_last(Tiler *tiler) {
@@ -210,8 +246,9 @@ static void wish_points(Tiler *tiler) {
   TiledAxis *fastest = &tiler->tiling->items[0];
   fastest->thread = mapper->map->vector;
   if (shape_transpose(tiler)) return;
-  if (fills_gpu(tiler, fastest->thread) && !shape_interleaved(tiler) &&
-      !shape_channels_last(tiler) && !shape_stencil(tiler) && !shape_repeated(tiler))
+  if (fills_gpu(tiler, fastest->thread) && !shape_correlation(tiler) && !shape_interleaved(tiler) &&
+      !shape_channels_last(tiler) && !shape_stencil(tiler) && !shape_repeated(tiler) &&
+      !shape_turned_rows(tiler))
     shape_stream(tiler);
   trim_points(tiler);
 }
@@ -281,7 +318,9 @@ static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
 
 static void fill_block(Tiler *tiler) {
   const MapPlan *map = tiler->mapper->map;
-  int64_t budget = map->bins.count ? BIN_THREADS : map->has_loop && !fills_gpu(tiler, 1) ? LOOP_THREADS : tiler->threads;
+  int64_t budget = map->bins.count                         ? BIN_THREADS
+                   : map->has_loop && !fills_gpu(tiler, 1) ? LOOP_THREADS
+                                                           : tiler->threads;
   for (int i = 0; i < tiler->tiling->count; i++) {
     TiledAxis *axis = &tiler->tiling->items[i];
     if (axis->block) continue;
@@ -333,15 +372,15 @@ static void budget_registers(const Mapper *mapper) {
     map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
 }
 
-// A loop with few threads has nothing to hide its latency but loads that start early.
-static void lift_register_limit(const Mapper *mapper) {
-  Plan *plan = mapper->plan;
-  const Target *target = &plan->target;
-  int threads = layout_threads(&mapper->group->layout);
-  int64_t blocks = (int64_t)target->multiprocessors *
-                   target_occupancy(target, threads, target->registers_per_thread, 0).blocks;
-  if (class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes), blocks * threads))
-    mapper->map->min_blocks = 1;
+// Blocks with bins divide to find each tile that they walk to, which is quick only in 32 bits.
+static void require_few_tiles(const Tiler *tiler) {
+  const Poly *tiles = poly_int(tiler->class->algebra, 1);
+  for (int i = 0; i < tiler->tiling->count; i++) {
+    const TiledAxis *axis = &tiler->tiling->items[i];
+    tiles =
+        poly_mul(tiles, poly_ceil_div_int(poly_add_int(axis->extent, axis->shift), axis->block));
+  }
+  class_require_within(tiler->class, tiles, INT64_MIN, 1 << 30);
 }
 
 // With fixed sizes the algebra sees for itself which blocks need no division to find their place,
@@ -355,7 +394,9 @@ static void require_fit(const Tiler *tiler) {
     const Poly *extent = poly_add_int(axis->extent, axis->shift);
     if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
     if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
+    if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
   }
+  if (mapper->map->bins.count && tiling->count > 1) require_few_tiles(tiler);
 }
 
 static const char *check_slots(const Mapper *mapper) {
@@ -397,7 +438,6 @@ const char *map_choose_tiling(Mapper *mapper) {
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
   if (group->tiling.count && fills_gpu(&tiler, group->tiling.items[0].thread)) require_fit(&tiler);
   budget_registers(mapper);
-  if (mapper->map->has_loop) lift_register_limit(mapper);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
   return NULL;
