@@ -44,6 +44,7 @@ typedef struct {
   TermList row_effects, point_effects; // each in the order to run them
   int levels;
   bool has_own_rows; // no element is read by two rows, as it is by windows and products
+  bool slides;       // rows are windows that overlap
   bool gathers_rows; // data picks a row that some fold runs along
 } RowProgram;
 

@@ -5,6 +5,7 @@
 // Stores run last, and latest first, so that each reads memory as it was. A task is turned away if
 // that would change its result, or if one thread could write what another reads.
 #include "base/integer.h"
+#include "plan/map.h"
 #include "plan/reduce.h"
 #include "plan/reduce/frame.h"
 #include "plan/separate.h"
@@ -373,6 +374,9 @@ const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
 
   fusion->program = fuser.program;
   fusion->program.has_own_rows = reads_own_rows(&fuser.frame);
+  const Task *first = fuser.members.items[0].task;
+  fusion->program.slides =
+      !fusion->program.has_own_rows && map_find_sliding(first->effect, &first->axes);
   fusion->program.gathers_rows = gathers_rows(&fuser.frame);
   for (int i = 0; i < fuser.members.count; i++)
     LIST_PUSH(offer->plan->arena, &fusion->tasks, fuser.members.items[i].task);

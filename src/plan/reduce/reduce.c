@@ -7,7 +7,6 @@
 #include "plan/reduce.h"
 
 #include "base/integer.h"
-#include "plan/map.h"
 
 enum {
   MOST_HELD = 128,           // elements in each thread
@@ -39,7 +38,13 @@ static int choose_vector(Plan *plan, const RowProgram *program) {
   int widest = row_space_widest(&program->space);
   Aligned aligned = align_rows(plan, program, widest);
   if (aligned == ALIGNED_MIDDLES) return program->space.length > SHORTEST_PEELED ? widest : 1;
-  return aligned == ALIGNED_WHOLLY ? widest : 1;
+  // Short stretches cannot be peeled, but may hold whole narrower vectors.
+  int vector = widest;
+  while (aligned != ALIGNED_WHOLLY && vector > 1) {
+    vector = vector * program->space.element_bytes > NARROWEST_ACCESS ? vector / 2 : 1;
+    aligned = align_rows(plan, program, vector);
+  }
+  return vector;
 }
 
 // Gives the contiguous axis the runs that its alignment allows.
@@ -307,9 +312,7 @@ static const char *leave_to_map(const Plan *plan, const Group *group, const Fusi
     return NULL;
   if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
     return "leaves so short a reduction to one thread";
-  const Task *first = fusion->tasks.items[0];
-  if (!program->has_own_rows && map_find_sliding(first->effect, &first->axes) &&
-      space->rows >= reduce_threads_to_fill(plan) / 4)
+  if (program->slides && space->rows >= reduce_threads_to_fill(plan) / 4)
     return "leaves windows that overlap to threads that can share their reads";
   const Poly *extent = range_extent(space->column);
   bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);

@@ -27,6 +27,7 @@ typedef struct {
   int stream_bytes;   // that those take
   bool wants_holding; // it has several sweeps, and a length that a class can bound
   bool reads_again;   // it has several even with followers
+  bool slides;        // its one sweep is over windows that overlap
   bool gathers_rows;  // which a thread can load as vectors only if it has just one
 } Chooser;
 
@@ -124,6 +125,18 @@ static Share share_rows(const Chooser *c, Share column) {
   return rows;
 }
 
+// Long windows that overlap, too few to leave to a map: a thread takes several, which share their
+// loads. They keep within one line of a filter, if that is short.
+static RowShape share_windows(const Chooser *c) {
+  enum { USUAL_ROWS = 8, LONGEST_LINE = 9 };
+  const AxisList *parts = &c->space->row_parts;
+  int64_t rows;
+  if (!poly_is_int(parts->items[parts->count - 1].extent, &rows) || rows < 1 || rows > LONGEST_LINE)
+    rows = power_within(c->space->rows, 1, USUAL_ROWS);
+  int each = (int)int_max(step_elements(c) / (c->vector > 1 ? 2 : 4), c->vector);
+  return (RowShape){{1, (int)rows}, {USUAL_BLOCK, each}, c->vector};
+}
+
 static ReduceChoice choose_lengthwise(const Chooser *c) {
   int64_t threads = threads_along(c, c->wants_holding ? held_elements(c) : step_elements(c));
   ReduceChoice choice = {.shape.vector = c->vector, .split = 1};
@@ -143,6 +156,7 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
     choice.split = 0;
   }
   choice.shape.row = share_rows(c, *column);
+  if (c->slides && !choice.split) choice.shape = share_windows(c);
   return choice;
 }
 
@@ -187,6 +201,7 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   for (int i = 0; i < streams.count; i++) c.stream_bytes += type_bytes(streams.items[i]->type);
   c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
   c.gathers_rows = program->gathers_rows;
+  c.slides = program->slides && row_program_sweep_count(program) == 1;
   c.reads_again = row_program_sweep_count(running) > 1;
   ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
   // The blocks of a cluster must start together, which leaves some multiprocessors short of work.
