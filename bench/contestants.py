@@ -7,8 +7,9 @@ import importlib.metadata
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import data
 import hierrt
@@ -29,6 +30,12 @@ HOARD_BYTES = 24 << 30
 STEADY_SUITES = ("contractions", "engines", "attentions")
 
 
+class Timed(NamedTuple):
+    entry: Entry
+    runner: Runner
+    us: float
+
+
 class Contestants:
     """A worker's state: the code that it has compiled, kept until it is timed."""
 
@@ -37,6 +44,7 @@ class Contestants:
         self.on_gpu = self.device == "cuda"
         self.compiled: dict[tuple[str, str], Any] = {}
         self.row: tuple[str, list[Tensor], list[Tensor]] | None = None
+        self.fixed: Timed | None = None
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = False
         torch.set_grad_enabled(False)
@@ -69,15 +77,25 @@ class Contestants:
         error, right = data.compare(case, _tensors(first), expected) if checked else (None, True)
         if ours and not right:
             return Result(error=error, failure=f"wrong result: the error is {error:.2g}")
-        settles = self.on_gpu and case.suite in STEADY_SUITES
-        if settles:
-            timing.settle(runner)
-        span_us = timing.SWING_US if settles and _has_tensor_cores(case) else 0
-        us = timing.microseconds(runner, self.settings.batch_us, span_us)
+        us = self._time(entry, runner)
         if not checked:
             del inputs, runner, first
             self._release()
         return Result(us, error)
+
+    def _time(self, entry: Entry, runner: Runner) -> float:
+        """Open sizes are timed against the fixed ones, if those came just before."""
+        fixed, self.fixed = self.fixed, None
+        if entry.open_sizes and fixed and fixed.entry == replace(entry, open_sizes=False):
+            return fixed.us * timing.ratio(runner, fixed.runner, self.settings.batch_us)
+        settles = self.on_gpu and entry.case.suite in STEADY_SUITES
+        if settles:
+            timing.settle(runner)
+        span_us = timing.SWING_US if settles and _has_tensor_cores(entry.case) else 0
+        us = timing.microseconds(runner, self.settings.batch_us, span_us)
+        if entry.contestant == "hierc" and not entry.open_sizes:
+            self.fixed = Timed(entry, runner, us)
+        return us
 
     def synchronize(self, _: object = None) -> None:
         if self.on_gpu:
@@ -90,7 +108,7 @@ class Contestants:
     def _row(self, case: Case) -> tuple[list[Tensor], list[Tensor]]:
         """The inputs and the reference, which are kept for the row's next entry."""
         if self.row is None or self.row[0] != case.name:
-            self.row = None
+            self.row = self.fixed = None
             if self.on_gpu and torch.cuda.memory_reserved() > HOARD_BYTES:
                 self._release()
             torch.backends.cuda.matmul.allow_tf32 = False

@@ -49,6 +49,14 @@ def microseconds(runner: Runner, batch_us: float, span_us: float = 0) -> float:
     return direct
 
 
+def ratio(runner: Runner, other: Runner, batch_us: float) -> float:
+    """The first's time over the other's. They take short turns, so the clock's swings cancel."""
+    turn_us = batch_us / 4
+    return statistics.median(
+        microseconds(runner, turn_us) / microseconds(other, turn_us) for _ in range(BATCHES)
+    )
+
+
 def _per_call(runner: Runner, batch_us: float, span_us: float) -> float:
     alone = min(_batch(runner, 1) for _ in range(2))
     if alone > batch_us:
