@@ -23,12 +23,12 @@ typedef struct {
 // beyond what can be indexed.
 hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered);
-// Its second half alone.
-hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
-                              const Module **module);
 // Its first half alone.
 hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                           const Plan **plan);
+// Its second half alone.
+hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
+                              const Module **module);
 
 // What to ask NVRTC for, to get the module's kernels as a cubin for `sm`.
 NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm);

@@ -127,8 +127,7 @@ static const Term *translate_read(Translator *translator, const Expr *expr) {
 }
 
 // Division is quick in 32 bits. A product of indices, as in `f * t % N`, may not fit them.
-static void require_quick_division(Translator *translator, const Term *const *operands) {
-  const Term *x = operands[0], *d = operands[1];
+static void require_quick_division(Translator *translator, const Term *x, const Term *d) {
   if (x->kind == TERM_INDEX && !poly_is_host(x->index) && d->kind == TERM_INDEX &&
       poly_is_host(d->index))
     class_require_narrow(&translator->plan->class, x->index);
@@ -143,7 +142,10 @@ static const Term *translate_application(Translator *translator, const Expr *exp
     operands[i] = is_lazy ? translate_under(translator, operands[0], i == 1 && op != OP_OR, operand)
                           : translate_expr(translator, operand);
   }
-  if (op == OP_FLOOR_DIV || op == OP_MOD) require_quick_division(translator, operands);
+  if (op == OP_FLOOR_DIV || op == OP_MOD) {
+    assert(operands[1]);
+    require_quick_division(translator, operands[0], operands[1]);
+  }
   return term_apply(op, operands);
 }
 
