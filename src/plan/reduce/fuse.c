@@ -284,6 +284,29 @@ static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
   return !try_member(fuser, task, FIT_ROWS, true) && fuser->program.folds.count;
 }
 
+// Whether a long row lies in slivers that share their sectors with other rows, as a group of a few
+// channels does when channels come last. Writing parts of sectors is so slow that a launch of its
+// own, which reads everything again, is up to twice as fast on an H100.
+static bool stores_slivers(const Frame *frame, const Task *task) {
+  enum { LONG_ROW = 1024 };
+  if (frame->columns.count == 1) return false;
+  const Term *place = task_store(task)->store.place;
+  const Poly *points = poly_int(frame->class->algebra, 1), *sliver = NULL;
+  for (int i = 0; i < frame->columns.count; i++) {
+    const Poly *extent = range_extent(frame->columns.items[i]);
+    points = poly_mul(points, extent);
+    if (access_steps_by(place, frame->columns.items[i].symbol, 1)) sliver = extent;
+  }
+  bool is_shared = false;
+  for (int i = 0; sliver && i < frame->rows.count; i++)
+    is_shared |= access_step(place, frame->rows.items[i].symbol) == sliver;
+  int bytes = type_bytes(place->type);
+  return is_shared && class_at_most(frame->class, sliver, CACHE_LINE_BYTES / bytes) &&
+         !class_at_most(frame->class, points, LONG_ROW) &&
+         !class_equals(frame->class, poly_mod_int(sliver, SECTOR_BYTES / bytes),
+                       poly_int(frame->class->algebra, 0));
+}
+
 static const char *take_consumers(Fuser *fuser, const Offer *offer) {
   while (fuser->members.count < offer->count && offer->tasks[fuser->members.count]->effect) {
     const Task *next = offer->tasks[fuser->members.count];
@@ -292,6 +315,8 @@ static const char *take_consumers(Fuser *fuser, const Offer *offer) {
     const char *reason = "runs over neither these rows nor their points";
     if (fuser->members.count == MOST_TASKS)
       reason = "would make too many statements for one launch";
+    else if (fit == FIT_POINTS && stores_slivers(&fuser->frame, task))
+      reason = "would write parts of sectors";
     else if (fit != FIT_NONE)
       reason = try_member(fuser, task, fit, false);
     if (reason)
