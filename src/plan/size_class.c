@@ -8,7 +8,7 @@
 // What a quantity with no bound is taken to be, such as a range that is read from an array.
 enum { UNKNOWN_ESTIMATE = 256 };
 // The largest divisor, such as a pooling's stride, that alignment is followed through.
-enum { QUOTIENT_ALLOWANCE = 4 };
+enum { QUOTIENT_ALLOWANCE = 8 };
 
 static bool symbol_is_steady(const Symbol *symbol) {
   return symbol_is_host(symbol) && !(symbol->var && symbol->var->kind == VAR_LOOP);

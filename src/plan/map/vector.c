@@ -26,8 +26,9 @@ static int align_access(Mapper *mapper, const Term *access, const Symbol *axis, 
     if (!poly_is_steady(access->symbols.items[i]->poly))
       start = poly_replace(start, access->symbols.items[i], poly_int(class->algebra, 0));
   width = (int)class_require_alignment(class, poly_add_int(start, -start->constant), width);
-  // A long window runs into the end of a row, where it should not have to split a vector.
-  if (mapper->map->sliding) class_require_whole_tiles(class, tensor->dims[tensor->rank - 1], width);
+  // A window runs into the end of a row, where it should not have to split a vector.
+  if (mapper->map->sliding || map_has_overlap(mapper, axis))
+    class_require_whole_tiles(class, tensor->dims[tensor->rank - 1], width);
   return width;
 }
 
