@@ -34,6 +34,18 @@ static bool has_safe_ends(const Term *reduction) {
   return true;
 }
 
+// An unbounded range is emptied where the guards fail, and not just skipped through.
+static void guard_ends(const Term *reduction, const Guard *guard, const Term **operands) {
+  bool is_conditional = false;
+  for (const Guard *each = guard; each; each = each->outer)
+    is_conditional |= each->term->kind != TERM_BIND;
+  for (int i = 0; is_conditional && i < reduction->bound.count; i++) {
+    Range range = term_range(reduction, i);
+    if (range_is_unbounded(range))
+      operands[2 + 2 * i] = repeat_guards(range.end, range.start, guard);
+  }
+}
+
 static const Term *free_reductions(const Term *term, const Guard *guard, TermList *found) {
   if (LIST_HAS(found, term) || term->kind == TERM_EACH || !term_has_large_reduction(term))
     return term;
@@ -44,6 +56,7 @@ static const Term *free_reductions(const Term *term, const Guard *guard, TermLis
     if (!term_is_large_reduction(term) || !has_safe_ends(term)) return term;
     Scalar identity = monoid_identity(term->monoid, operands[0]->type);
     operands[0] = repeat_guards(operands[0], term_constant(term->terms, identity), guard);
+    guard_ends(term, guard, operands);
     term = term_with_operands(term, operands);
     if (term_is_large_reduction(term)) LIST_PUSH(arena, found, term);
     return term;

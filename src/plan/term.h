@@ -121,6 +121,9 @@ Range term_range(const Term *term, int number); // of a reduction or an each
 RangeList term_ranges(const Term *term);
 // The end of a range that starts at 0 and that the host can evaluate; otherwise null.
 const Poly *range_extent(Range range);
+// Whether only data limits its length. Where a condition masks it, that may be a sentinel, and the
+// loop all but endless.
+bool range_is_unbounded(Range range);
 
 // ---- Rewriting (term/rewrite.c) ----
 
@@ -162,7 +165,8 @@ bool term_outer_reductions(const Term *term, TermList *separable);
 // A scan is a reduction over 0..c+1 of a body that does not use c. Returns that c, or null.
 const Symbol *term_scan_index(const Term *term);
 
-// Whether it can be evaluated anywhere in its symbols' ranges without a fault or an overrun.
+// Whether it can be evaluated anywhere in its symbols' ranges without a fault, an overrun or an
+// unbounded range.
 bool term_is_safe(const Term *term);
 // Adds to `facts` the Polys that are not negative when `condition` has the value `holds`.
 void term_add_facts(const Term *condition, bool holds, PolyList *facts);

@@ -228,6 +228,17 @@ static bool read_is_inside(const Term *read, const PolyList *facts) {
   return true;
 }
 
+static bool is_far(const Poly *bound) {
+  enum { FURTHEST = 1 << 24 };
+  int64_t value;
+  return !bound || (poly_is_int(bound, &value) && (value < -FURTHEST || value > FURTHEST));
+}
+
+bool range_is_unbounded(Range range) {
+  return (range.start->has_read || range.end->has_read) &&
+         (is_far(range.symbol->low) || is_far(range.symbol->high));
+}
+
 static bool is_safe(const Term *term, PolyList *facts, Findings *findings);
 
 static bool operand_is_safe(const Term *term, int operand, PolyList *facts, Findings *findings) {
@@ -247,6 +258,8 @@ static bool is_safe(const Term *term, PolyList *facts, Findings *findings) {
     if (table_get_pointer(&known->safe, term)) return true;
   if (term->kind == TERM_READ && !read_is_inside(term, facts)) return false;
   if (term->kind == TERM_STORE && !read_is_inside(term->store.place, facts)) return false;
+  for (int i = 0; term->kind == TERM_REDUCE && i < term->bound.count; i++)
+    if (range_is_unbounded(term_range(term, i))) return false;
   // A bind's value comes last among its operands, but is evaluated first.
   for (int i = 0; i < term->operands.count; i++)
     if (!operand_is_safe(term, term->kind == TERM_BIND ? 1 - i : i, facts, findings)) return false;
