@@ -92,18 +92,31 @@ static const char *check_pins(const Contraction *c, Unit unit) {
   return NULL;
 }
 
+// Whether the axis is short, and slides along a summed one that is no shorter.
+static bool is_tap(const Contraction *c, Axis axis) {
+  enum { MOST_TAPS = 8 }; // the usual filters have at most 7
+  SizeClass *class = &c->plan->class;
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    Axis summed = c->axes[ROLE_REDUCED].items[i];
+    if (indices_share_subscript(c->body, axis.symbol, &(AxisList){&summed, 1, 0}) &&
+        class_at_most(class, axis.extent, MOST_TAPS) &&
+        !class_at_most(class, poly_sub(summed.extent, axis.extent), -1))
+      return true;
+  }
+  return false;
+}
+
 // In a filter's gradient the taps are free and the positions are summed. Each tap is then a product
 // of plain tiles, if the channels beside it can fill one.
 static void make_taps_a_batch(Contraction *c, Role side) {
-  enum { MOST_TAPS = 8, LEAST_CHANNELS = 32 };
+  enum { LEAST_CHANNELS = 32 }; // half of wgmma's narrowest tile
   SizeClass *class = &c->plan->class;
   AxisList batch = c->axes[ROLE_BATCH], channels = {0};
   LIST_DETACH(&batch);
   for (int i = 0; i < c->axes[side].count; i++) {
     Axis axis = c->axes[side].items[i];
-    bool is_tap = indices_share_subscript(c->body, axis.symbol, &c->axes[ROLE_REDUCED]) &&
-                  c->axes[side].count > 1 && class_at_most(class, axis.extent, MOST_TAPS);
-    LIST_PUSH(c->plan->arena, is_tap ? &batch : &channels, axis);
+    LIST_PUSH(c->plan->arena, c->axes[side].count > 1 && is_tap(c, axis) ? &batch : &channels,
+              axis);
   }
   if (channels.count != 1 || c->axes[side].count == 1 ||
       class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
