@@ -41,8 +41,10 @@ static Type bin_type(const Mapper *mapper, const Term *store) {
   if (range.low < -INT32_MAX || range.high > INT32_MAX) return TYPE_I64;
   int64_t most_points = INT32_MAX / int_max(int_max(-range.low, range.high), 1);
   const Poly *points = axes_points(mapper->plan->algebra, &mapper->axes);
-  return class_require_within(&mapper->plan->class, points, INT64_MIN, most_points) ? TYPE_I32
-                                                                                    : TYPE_I64;
+  SizeClass *class = &mapper->plan->class;
+  // A limit that ordinary calls would pass is a refinement.
+  if (class->is_broad && most_points < INT32_MAX / 2 && !poly_is_int(points, NULL)) return TYPE_I64;
+  return class_require_within(class, points, INT64_MIN, most_points) ? TYPE_I32 : TYPE_I64;
 }
 
 static const char *choose_bins(Mapper *mapper, const Term *store) {
@@ -54,16 +56,16 @@ static const char *choose_bins(Mapper *mapper, const Term *store) {
   const Poly *elements = poly_int(plan->algebra, 1);
   for (int d = sliced; d < tensor->rank; d++) elements = poly_mul(elements, tensor->dims[d]);
   AxisList within = {mapper->axes.items, mapper->axes.count - sliced, 0};
-  Type type = bin_type(mapper, store);
-  int most = BIN_BYTES / type_bytes(type);
   int64_t capacity =
       int_ceil_power_of_two(int_max(class_estimate(&plan->class, elements), WARP_SIZE));
   bool is_wanted =
       copies > 0 ||
-      (copies < 0 && capacity <= most &&
+      (copies < 0 && capacity * int_min(type_bytes(tensor->type), 4) <= BIN_BYTES &&
        !class_at_most(&plan->class, axes_points(plan->algebra, &within),
                       sliced ? int_max(capacity * POINTS_FOR_EACH_SLICED_BIN, POINTS_IN_SLICE)
                              : capacity * POINTS_FOR_EACH_BIN));
+  Type type = is_wanted ? bin_type(mapper, store) : tensor->type;
+  int most = BIN_BYTES / type_bytes(type);
   bool is_possible = is_wanted && tensor->is_dense && capacity <= most && !mapper->map->has_loop &&
                      class_require_within(&plan->class, elements, INT64_MIN, capacity);
   if (copies > 0 && !is_possible && !plan->class.is_general)
