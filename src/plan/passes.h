@@ -16,8 +16,8 @@ void recognise_prefixes(const TaskList *tasks);
 void order_chains(Plan *plan, const TaskList *tasks);
 
 // Leaves a reduction over several indices nested, where that lets hoisting find a faster task in
-// it.
-void part_nests(Plan *plan, const TaskList *tasks);
+// it. Returns whether there was one.
+bool part_nests(Plan *plan, const TaskList *tasks);
 // Whether a task of its own for the reduction, over those indices around it that it uses, would be
 // tiled as a contraction. An extent is null where the range is not a box.
 bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around);
@@ -27,8 +27,12 @@ bool task_has_few_points(Plan *plan, const Task *task);
 // Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
 // could raise a fault that the program does not.
 void hoist_reductions(Plan *plan, TaskList *tasks);
-// Whether the task has a reduction that threads should share, but could not where it stands.
-bool task_strands_reduction(Plan *plan, const Task *task);
+// Whether the task has a reduction that would run much faster as a task of its own.
+bool task_misplaces_reduction(Plan *plan, const Task *task);
+enum { MOST_SPARE_RESULTS = 1 << 29 }; // in a whole plan
+// Whether there is room for its results, over those indices around it that it uses. Hoisting for
+// speed alone must not turn a slow program into one that runs out of memory.
+bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *around);
 
 // Leaves no task whose stores are never read.
 void remove_dead_tasks(Plan *plan, TaskList *tasks);

@@ -76,8 +76,9 @@ struct Plan {
   AccessList fault_sites;
   LIST(Placement) placements;
   Remarks rewrites;
-  bool allows_reciprocals; // no quotient decides anything exactly
-  bool is_low_precision;   // every float result is stored in 16 bits, so functions may be rougher
+  const Poly *spare_results; // elements stored only for speed so far, or null
+  bool allows_reciprocals;   // no quotient decides anything exactly
+  bool is_low_precision;     // every float result is stored in 16 bits, so functions may be rougher
   GroupList groups;
   const Poly *scratch_bytes;
 };

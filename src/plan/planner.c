@@ -26,11 +26,18 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
   return plan;
 }
 
-static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
+typedef struct {
+  bool names_only;  // the result says only whether the schedule's names exist
+  bool keeps_nests; // no reduction is parted
+  bool has_parted;  // one was
+  bool has_names;   // the schedule's names exist
+} Attempt;
+
+static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks, Attempt *attempt) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(&tasks);
     order_chains(plan, &tasks);
-    part_nests(plan, &tasks);
+    if (!attempt->keeps_nests) attempt->has_parted = part_nests(plan, &tasks);
   }
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
@@ -44,21 +51,36 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   return tasks;
 }
 
-// `schedule` has no alternatives. With `names_only`, the result says only whether its names exist.
-static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
-                             bool names_only, Diagnostics *diagnostics) {
+static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const Schedule *schedule,
+                                Attempt *attempt, Diagnostics *diagnostics) {
   Pins pins = {.by_target = {.arena = arena}, .diagnostics = diagnostics};
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
   int errors = diagnostics->error_count;
   TaskList tasks = translate_program(plan, diagnostics);
   if (diagnostics->error_count > errors) return NULL;
-  tasks = rewrite_tasks(plan, &pins, tasks);
-  if (!pins_check_names(plan, &pins, names_only)) return NULL;
-  if (names_only) return plan;
+  tasks = rewrite_tasks(plan, &pins, tasks, attempt);
+  attempt->has_names = pins_check_names(plan, &pins, attempt->names_only);
+  if (!attempt->has_names) return NULL;
+  if (attempt->names_only) return plan;
   if (!group_tasks(plan, &pins, &tasks)) return NULL;
   place_tensors(plan);
   plan->class.arguments = NULL;
+  return plan;
+}
+
+// `schedule` has no alternatives. It may be meant for a reduction as that was written, which
+// parting takes indices from.
+static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
+                             bool names_only, Diagnostics *diagnostics) {
+  Diagnostics of_whole = *diagnostics;
+  LIST_DETACH(&of_whole.list);
+  Attempt attempt = {.names_only = names_only};
+  const Plan *plan = attempt_plan(arena, request, schedule, &attempt, diagnostics);
+  if (plan || !attempt.has_parted) return plan;
+  Attempt whole = {.names_only = names_only, .keeps_nests = true};
+  plan = attempt_plan(arena, request, schedule, &whole, &of_whole);
+  if (plan || (whole.has_names && !attempt.has_names)) *diagnostics = of_whole;
   return plan;
 }
 

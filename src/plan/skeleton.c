@@ -95,7 +95,7 @@ const char *plan_check_tiling(const Plan *plan, const Tiling *tiling) {
 const Term *plan_imaginary_place(Plan *plan, const AxisList *axes, Type type) {
   Tensor *tensor = NEW(plan->arena, Tensor);
   *tensor =
-      (Tensor){.id = -1, .name = "folded", .type = type, .rank = axes->count, .is_local = true};
+      (Tensor){.id = -1, .name = "imaginary", .type = type, .rank = axes->count, .is_local = true};
   const Poly *subscripts[MAX_RANK], *stride = poly_int(plan->algebra, 1);
   for (int d = axes->count - 1; d >= 0; d--) {
     subscripts[d] = axes->items[d].symbol->poly;

@@ -111,6 +111,28 @@ class Classes(HiercTest):
         self.assertIn("requires R is a multiple", self.forms("R=4096 C=4096"))
         self.assertNotRegex(self.launcher("R=4096 C=4096"), r"R % \d+ == 0|C % \d\d+ == 0")
 
+    def test_a_launcher_keeps_its_bins_at_larger_sizes(self):
+        self.source("kernel k(A: u8[N], V: u8[N]) -> (H: i64[256]) { H[A[i]] += V[i] }")
+        self.assertIn("8421504", self.forms("N=4000000"))
+        self.assertNotIn("8421504", self.launcher("N=4000000"))
+
+    def test_a_launcher_stores_a_buried_product_only_while_it_is_small(self):
+        self.source("""kernel k(X: f32[N, 32], W: f32[N, C]) -> (F: f32[N, C]) {
+            F[i, c] = sum[j](exp(-sum[d]((X[i, d] - X[j, d]) ** 2)) * W[j, c]) }""")
+        launch, scratch = self.launcher("N=4096 C=3").split("size_t hd_k_scratch_bytes")
+        self.assertIn("N * N <= (1 << 29)", launch)
+        self.assertNotIn("N * N * 4", scratch)
+
+    def test_the_schedule_of_a_parted_sum_can_be_given_back(self):
+        for body in ("X[n, i] * S[i, j] * X[n, j]", "abs(X[n, i] - S[i, j] * X[n, j])"):
+            self.source(f"""kernel k(X: f32[N, D], S: f32[D, D]) -> (Y: f32[N]) {{
+                Y[n] = sum[i, j]({body}) }}""")
+            (self.folder / "given.hd").write_text(self.schedule("N=70 D=33"))
+            options = f"--arch sm_90 {assuming('N=70 D=33')} --schedule given.hd"
+            self.assertEqual(
+                self.hierc(f"k.hd --emit cuda {options}").stdout, self.launcher("N=70 D=33")
+            )
+
     def test_turned_pixels_are_taken_in_squares(self):
         self.source("""kernel k(X: u8[H, W, 3]) -> (Y: u8[W, H, 3]) {
             Y[x, y, c] = X[H - 1 - y, x, c] }""")

@@ -29,9 +29,9 @@ const Task *map_unroll_state(Plan *plan, const Task *loop);
 // accesses.c: questions that several steps ask.
 // The axis along which a read is contiguous, if the threads of a warp would stride across it.
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read);
-bool map_wants_shared_tile(Mapper *mapper, const Term *read);
 // The same for one that is contiguous along the fastest axis too, as a pixel's colours are.
 const Axis *map_across_short_rows(const Mapper *mapper, const Term *read);
+bool map_wants_shared_tile(Mapper *mapper, const Term *read);
 // Whether neighbouring points along the axis read some of the same elements.
 bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
 // Whether the access touches memory, and other elements at every point.

@@ -114,22 +114,6 @@ static const Term *nest(const Chain *chain, const int *order, Type type) {
   return product;
 }
 
-// In `sum[i, j](X[n, i] * S[i, j] * X[n, j])` no order saves a point, but the sum over i alone is a
-// matrix product and the whole is not. Returns such an index, or -1.
-static int find_hidden_product(const Chain *chain) {
-  const uint32_t both = 3, free = UINT32_MAX >> (MOST_INDICES - chain->indices.count) & ~both;
-  uint32_t along_rows = 0;
-  bool has_matrix = false;
-  for (int n = 0; n < chain->factors.count && chain->ranges.count == 2; n++) {
-    uint32_t summed = chain->uses[n] & both, rows = chain->uses[n] & free;
-    if (summed && rows && (summed == both || rows != free)) return -1;
-    has_matrix |= summed == both;
-    if (rows) along_rows |= summed;
-  }
-  if (!has_matrix || !along_rows) return -1;
-  return along_rows & 1 ? 0 : 1;
-}
-
 static const Term *order_sum(const Term *sum, void *plan) {
   enum { LEAST_POINTS = 1 << 12, LEAST_SAVING = 3 };
   if (sum->kind != TERM_REDUCE || sum->monoid != MONOID_SUM || !type_is_float(sum->type) ||
@@ -141,18 +125,13 @@ static const Term *order_sum(const Term *sum, void *plan) {
   uint32_t all = UINT32_MAX >> (MOST_INDICES - chain.indices.count);
   bool can_save = false;
   for (int i = 0; i < chain.ranges.count; i++) can_save |= reach(&chain, 0, i) != all;
-  int hidden = can_save ? -1 : find_hidden_product(&chain);
-  if (!can_save && hidden < 0) return sum;
+  if (!can_save) return sum;
   for (int i = 0; i < chain.indices.count; i++)
     chain.extents[i] = (double)int_max(
         1, class_estimate(&chain.plan->class, poly_add_int(chain.indices.items[i]->poly, 1)));
   int order[MOST_SUMMED];
   double cost = cheapest_order(&chain, order), plain = points(&chain, all);
-  if (plain < LEAST_POINTS || (can_save && LEAST_SAVING * cost > plain)) return sum;
-  if (!can_save) {
-    order[0] = hidden;
-    order[1] = 1 - hidden;
-  }
+  if (plain < LEAST_POINTS || LEAST_SAVING * cost > plain) return sum;
   LIST_PUSH(chain.plan->arena, &chain.plan->rewrites,
             text_format(chain.plan->arena,
                         "A sum over %d indices is taken in parts, starting with %s.",

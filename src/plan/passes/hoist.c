@@ -5,7 +5,7 @@
 // ranges. The same goes for a contraction that no tile would serve there.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
-// would have done so too, or if the reduction cannot fault anywhere in the box. Otherwise a task
+// would have done so too, or if the reduction is safe everywhere in the box. Otherwise a task
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/passes.h"
 #include "plan/skeleton.h"
@@ -26,7 +26,7 @@ typedef struct {
   Table hoisted;     // reads of the new tensors, by the reduction that each stands for
   bool is_shared;    // the task has several large reductions
   const Term *first; // of those, or null
-  int *stranded;     // if set, nothing is hoisted, and such reductions are only counted
+  int *misplaced;    // if set, nothing is hoisted, and those that would gain are only counted
 } Hoister;
 
 // The ranges around a term.
@@ -79,26 +79,40 @@ static const Poly *count_points(const Term *reduction) {
 
 static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
   const Poly *points = count_points(reduction);
-  if (!points)
-    return context->is_within_reduction && task_has_few_points(hoister->plan, hoister->task);
-  if (poly_overflowed(points)) return false;
+  if (!points || poly_overflowed(points)) return false;
   if (!context->is_within_reduction && (!hoister->first || count_points(hoister->first) == points))
     return false;
   return (!hoister->task->axes.count || reads_each_once(reduction, context)) &&
          !class_at_most(&hoister->plan->class, points, SHORTEST_SHARED - 1);
 }
 
-// A reduction that is hoisted only for speed must not turn a slow program into one that runs out of
-// memory.
-static bool can_store(const Hoister *hoister, const Term *reduction, const Context *context) {
-  enum { MOST_RESULTS = 1 << 30 };
-  const Poly *results = poly_int(hoister->plan->algebra, 1);
-  for (int i = 0; i < context->indices.count && results; i++) {
-    Axis index = context->indices.items[i];
+// Null if the indices around it that it uses are no box.
+static const Poly *count_results(const Term *reduction, const AxisList *around) {
+  const Poly *results = poly_int(terms_algebra(reduction->terms), 1);
+  for (int i = 0; i < around->count && results; i++) {
+    Axis index = around->items[i];
     if (term_uses(reduction, index.symbol))
       results = index.extent ? poly_mul(results, index.extent) : NULL;
   }
-  return results && class_at_most(&hoister->plan->class, results, MOST_RESULTS);
+  return results;
+}
+
+// It is a requirement, so that an emitted launcher turns to its general plan beyond the limit.
+bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *around) {
+  const Poly *results = count_results(reduction, around);
+  if (results && plan->spare_results) results = poly_add(results, plan->spare_results);
+  return results && !poly_overflowed(results) &&
+         class_require_within(&plan->class, results, INT64_MIN, MOST_SPARE_RESULTS);
+}
+
+// Whether its ranges vary, which leaves it to one thread, and the threads are too few. Results
+// along a single index always count as few, since they take no more room than an operand does.
+static bool is_lonely(const Hoister *hoister, const Term *reduction, const Context *context) {
+  enum { FILLS_GPU = 1 << 20 }; // four waves of an H100's threads
+  if (!context->is_within_reduction || count_points(reduction)) return false;
+  const Poly *results = count_results(reduction, &context->indices);
+  return results && task_has_few_points(hoister->plan, hoister->task) &&
+         (context->indices.count == 1 || class_at_most(&hoister->plan->class, results, FILLS_GPU));
 }
 
 // One that could be unrolled is still better stored than repeated many times, as a row's norm would
@@ -125,25 +139,34 @@ static bool is_buried(const Hoister *hoister, const Term *reduction, const Conte
          !contract_wants(hoister->plan, hoister->task);
 }
 
-static bool is_misplaced(const Hoister *hoister, const Term *reduction, const Context *context) {
+// Whether it would run faster apart, and the memory for its results can be spared.
+static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
+                             const Context *context) {
   bool is_large = term_is_large_reduction(reduction);
   if (!is_large && term_constant_points(reduction) < SHORTEST_STORED) return false;
-  if (is_large && is_stranded(hoister, reduction, context)) return true;
-  return ((!is_large && is_often_repeated(hoister, reduction, context)) ||
-          is_buried(hoister, reduction, context)) &&
-         can_store(hoister, reduction, context);
+  bool gains = is_large ? is_lonely(hoister, reduction, context)
+                        : is_often_repeated(hoister, reduction, context);
+  return (gains || is_buried(hoister, reduction, context)) &&
+         reduction_can_be_stored(hoister->plan, reduction, &context->indices);
 }
 
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (reduction->kind != TERM_REDUCE) return false;
-  if (hoister->stranded) {
-    *hoister->stranded += is_misplaced(hoister, reduction, context);
+  bool is_large = term_is_large_reduction(reduction);
+  if (hoister->misplaced) {
+    *hoister->misplaced += (is_large && is_stranded(hoister, reduction, context)) ||
+                           is_worth_storing(hoister, reduction, context);
     return false;
   }
   if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
     return true;
-  return (term_is_large_reduction(reduction) && is_repeated(reduction, context)) ||
-         is_misplaced(hoister, reduction, context);
+  if (is_large && (is_repeated(reduction, context) || is_stranded(hoister, reduction, context)))
+    return true;
+  if (!is_worth_storing(hoister, reduction, context)) return false;
+  Plan *plan = hoister->plan;
+  const Poly *results = count_results(reduction, &context->indices);
+  plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
+  return true;
 }
 
 static bool is_read_along(const Term *reduction, const Symbol *index) {
@@ -350,10 +373,10 @@ static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tas
   LIST_PUSH(plan->arena, tasks, task);
 }
 
-bool task_strands_reduction(Plan *plan, const Task *task) {
-  int stranded = 0;
-  visit_task((Hoister){.plan = plan, .task = task, .stranded = &stranded});
-  return stranded > 0;
+bool task_misplaces_reduction(Plan *plan, const Task *task) {
+  int misplaced = 0;
+  visit_task((Hoister){.plan = plan, .task = task, .misplaced = &misplaced});
+  return misplaced > 0;
 }
 
 static void hoist_block(Plan *plan, TaskList *tasks, const Symbol *loop) {

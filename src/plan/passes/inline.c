@@ -270,11 +270,11 @@ static void store_narrow(Inliner *inliner, Task *definition, const Uses *uses) {
   definition->effect = term_store(place, narrow_value);
 }
 
-static bool gains_stranded(Inliner *inliner, const Task *definition, const Uses *uses) {
+static bool gains_misplaced(Inliner *inliner, const Task *definition, const Uses *uses) {
   if (uses->readers.count != 1 || !value_of(definition)->has_reduction) return false;
   Task inlined = *uses->readers.items[0];
   inlined.effect = with_value(&inlined, definition, value_of(definition));
-  return task_strands_reduction(inliner->plan, &inlined);
+  return task_misplaces_reduction(inliner->plan, &inlined);
 }
 
 // Inlining composes subscripts, and a chain of them would grow exponentially.
@@ -302,8 +302,8 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
                                                              : NULL;
   const char *obstacle =
       pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
-  if (obstacle || !gains_stranded(inliner, definition, uses)) return obstacle;
-  return "threads could not share its reduction where it is read";
+  if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
+  return "its reduction would be slow where it is read";
 }
 
 // Returns whether the task is gone.

@@ -167,6 +167,15 @@ static void decide_small(Plan *plan, Tensor *tensor, const Poly *span) {
                      class_require_within(&plan->class, span, INT64_MIN, SMALL_TENSOR);
 }
 
+// A launcher asks for the scratch of its fast plan at every size. Beyond the limit on what is
+// stored only for speed, that plan does not run, and so its share must stop growing.
+static const Poly *cap_spare(Plan *plan, const Poly *elements) {
+  const Poly *limit = poly_int(plan->algebra, MOST_SPARE_RESULTS);
+  bool is_limited =
+      plan->class.is_broad && poly_proves_at_most(elements, limit, &plan->class.facts);
+  return is_limited ? poly_min(elements, limit) : elements;
+}
+
 // ---- Slots ----
 
 typedef LIST(Slot) Slots;
@@ -196,9 +205,9 @@ void place_tensors(Plan *plan) {
     const Poly *elements = most_elements(&timeline, tensor);
     decide_small(plan, tensor, tensor->is_dense ? elements : strided_span(plan, tensor));
     Lifetime *lifetime = &timeline.lifetimes[tensor->id];
-    if (!tensor->array)
-      lifetime->slot =
-          take_slot(plan, &slots, poly_mul_int(elements, type_bytes(tensor->type)), lifetime);
+    if (tensor->array) continue;
+    const Poly *bytes = poly_mul_int(cap_spare(plan, elements), type_bytes(tensor->type));
+    lifetime->slot = take_slot(plan, &slots, bytes, lifetime);
   }
   const Poly **offsets = NEW_ARRAY(plan->arena, const Poly *, slots.count);
   plan->scratch_bytes = poly_int(plan->algebra, 0);
