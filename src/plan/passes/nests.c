@@ -81,14 +81,20 @@ static const Term *part_reduction(Plan *plan, const Task *task, const Term *redu
       return i > 0 && task_has_few_points(plan, task) ? nest_tail(reduction, i) : reduction;
     LIST_PUSH(plan->arena, &around, (Axis){range.symbol, range_extent(range)});
   }
+  // One that a contraction folds tile by tile is best, since nothing of it is stored.
+  const Term *best = reduction;
   for (int i = last; i >= 0; i--) {
     Nest parts = nest(reduction, i);
     if (parts.whole->kind != TERM_REDUCE || !reduction_is_contraction(plan, parts.inner, &around))
       continue;
     if (contract_wants(plan, task)) break;
-    if (reduction_can_be_stored(plan, parts.inner, &around)) return parts.whole;
+    Task parted = *task;
+    parted.effect = term_replace(task->effect, reduction, parts.whole);
+    if (contract_wants(plan, &parted)) return parts.whole;
+    if (best == reduction && reduction_can_be_stored(plan, parts.inner, &around))
+      best = parts.whole;
   }
-  return reduction;
+  return best;
 }
 
 bool part_nests(Plan *plan, const TaskList *tasks) {
