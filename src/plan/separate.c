@@ -34,21 +34,23 @@ static bool has_safe_ends(const Term *reduction) {
   return true;
 }
 
-// An unbounded range is emptied where the guards fail, and not just skipped through.
-static void guard_ends(const Term *reduction, const Guard *guard, const Term **operands) {
-  bool is_conditional = false;
-  for (const Guard *each = guard; each; each = each->outer)
-    is_conditional |= each->term->kind != TERM_BIND;
-  for (int i = 0; is_conditional && i < reduction->bound.count; i++) {
-    Range range = term_range(reduction, i);
-    if (range_is_unbounded(range))
-      operands[2 + 2 * i] = repeat_guards(range.end, range.start, guard);
-  }
+static void record_use(const Term *reduction, const Guard *guard, TermList *found, Table *uses) {
+  Terms *terms = reduction->terms;
+  const Term *use =
+      repeat_guards(term_int(terms, TYPE_BOOL, true), term_int(terms, TYPE_BOOL, false), guard);
+  // One that has turned out like another is taken to be always used.
+  table_put_pointer(uses, reduction,
+                    LIST_HAS(found, reduction) ? term_int(terms, TYPE_BOOL, true) : use);
+  LIST_PUSH(uses->arena, found, reduction);
 }
 
-static const Term *free_reductions(const Term *term, const Guard *guard, TermList *found) {
-  if (LIST_HAS(found, term) || term->kind == TERM_EACH || !term_has_large_reduction(term))
+static const Term *free_reductions(const Term *term, const Guard *guard, TermList *found,
+                                   Table *uses) {
+  if (LIST_HAS(found, term)) {
+    table_put_pointer(uses, term, term_int(term->terms, TYPE_BOOL, true));
     return term;
+  }
+  if (term->kind == TERM_EACH || !term_has_large_reduction(term)) return term;
   Arena *arena = term_arena(term);
   const Term **operands =
       arena_copy(arena, term->operands.items, term->operands.count, sizeof(Term *));
@@ -56,15 +58,21 @@ static const Term *free_reductions(const Term *term, const Guard *guard, TermLis
     if (!term_is_large_reduction(term) || !has_safe_ends(term)) return term;
     Scalar identity = monoid_identity(term->monoid, operands[0]->type);
     operands[0] = repeat_guards(operands[0], term_constant(term->terms, identity), guard);
-    guard_ends(term, guard, operands);
+    // An unbounded range must be emptied, not masked. The first may yet be shared with other
+    // reductions, so it is left to the caller.
+    for (int i = 1; i < term->bound.count; i++) {
+      Range range = term_range(term, i);
+      if (range_is_unbounded(range))
+        operands[2 + 2 * i] = repeat_guards(range.end, range.start, guard);
+    }
     term = term_with_operands(term, operands);
-    if (term_is_large_reduction(term)) LIST_PUSH(arena, found, term);
+    if (term_is_large_reduction(term)) record_use(term, guard, found, uses);
     return term;
   }
   for (int i = 0; i < term->operands.count; i++) {
     Guard inner = {term, i, guard};
     bool is_guarded = term->kind == TERM_BIND ? i == 0 : term_operand_is_lazy(term, i);
-    operands[i] = free_reductions(operands[i], is_guarded ? &inner : guard, found);
+    operands[i] = free_reductions(operands[i], is_guarded ? &inner : guard, found, uses);
   }
   return term_with_operands(term, operands);
 }
@@ -81,11 +89,11 @@ static void find_small(const Term *term, const TermList *certain, TermList *foun
     find_small(term->operands.items[i], certain, found, seen);
 }
 
-TermList separate_reductions(const Term **term, const AxisList *axes) {
+TermList separate_reductions(const Term **term, const AxisList *axes, Table *uses) {
   Arena *arena = term_arena(*term);
   TermList all = {0}, found = {0};
   if (!term_outer_reductions(*term, &all) && (*term)->size <= LARGEST_GUARDED)
-    *term = free_reductions(*term, NULL, &all);
+    *term = free_reductions(*term, NULL, &all, uses);
   TermList certain = (*term)->has_reduction ? term_certain_subterms(*term) : (TermList){0};
   find_small(*term, &certain, &all, &(Table){.arena = arena});
   for (int i = 0; i < all.count; i++)

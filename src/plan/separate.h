@@ -6,6 +6,7 @@
 
 // Returns the outermost reductions that can be evaluated at every point of `axes`, apart from what
 // stands around them, large ones first. It may rewrite the term to make that true of more of them.
-TermList separate_reductions(const Term **term, const AxisList *axes);
+// `uses` then learns, for each of those, the condition under which its value is used.
+TermList separate_reductions(const Term **term, const AxisList *axes, Table *uses);
 
 #endif

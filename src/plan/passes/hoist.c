@@ -105,14 +105,13 @@ bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *
          class_require_within(&plan->class, results, INT64_MIN, MOST_SPARE_RESULTS);
 }
 
-// Whether its ranges vary, which leaves it to one thread, and the threads are too few. Results
-// along a single index always count as few, since they take no more room than an operand does.
+// Whether its ranges vary, which leaves it to one thread, and its results take little room.
 static bool is_lonely(const Hoister *hoister, const Term *reduction, const Context *context) {
-  enum { FILLS_GPU = 1 << 20 }; // four waves of an H100's threads
+  enum { MOST_RESULTS = 1 << 24 };
   if (!context->is_within_reduction || count_points(reduction)) return false;
   const Poly *results = count_results(reduction, &context->indices);
   return results && task_has_few_points(hoister->plan, hoister->task) &&
-         (context->indices.count == 1 || class_at_most(&hoister->plan->class, results, FILLS_GPU));
+         class_at_most(&hoister->plan->class, results, MOST_RESULTS);
 }
 
 // One that could be unrolled is still better stored than repeated many times, as a row's norm would
@@ -217,6 +216,10 @@ static bool cover_indices(const Term *reduction, const Context *context, AxisLis
   return true;
 }
 
+static const Term *range_has_points(Range range) {
+  return term_binary(OP_LESS, range.start, range.end);
+}
+
 // The condition that the ranges which the reduction does not use have a point.
 static const Term *others_exist(const Term *reduction, const Context *context) {
   Terms *terms = reduction->terms;
@@ -230,30 +233,51 @@ static const Term *others_exist(const Term *reduction, const Context *context) {
   return exist;
 }
 
-// The reduction with its body skipped unless the path holds at some point of the indices that it
-// does not use; or null. That test is a reduction too, and is hoisted in its turn.
-static const Term *only_where_needed(const Term *reduction, const Context *context) {
+// The condition that the path holds at some point of the indices that the reduction does not use;
+// or null. It may be a reduction too, and is then hoisted in its turn.
+static const Term *where_needed(const Term *reduction, const Context *context) {
   Terms *terms = reduction->terms;
   if (!context->path) return NULL;
+  const Term *exist = term_int(terms, TYPE_BOOL, true);
   RangeList others = {0};
   for (int i = 0; i < context->indices.count; i++) {
     Axis index = context->indices.items[i];
-    if (!term_uses(reduction, index.symbol))
-      LIST_PUSH(
-          term_arena(reduction), &others,
-          (Range){index.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, index.extent)});
+    bool is_own = term_uses(reduction, index.symbol),
+         varies = term_uses(context->path, index.symbol);
+    // Of a range that is no box, the path says only that it is not empty.
+    if (!index.extent && (is_own || varies)) return NULL;
+    if (!index.extent || is_own) continue;
+    Range range = {index.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, index.extent)};
+    if (varies)
+      LIST_PUSH(term_arena(reduction), &others, range);
+    else
+      exist = term_binary(OP_AND, exist, range_has_points(range));
   }
-  const Term *is_needed = term_reduce(MONOID_MAX, others, context->path);
+  const Term *is_needed =
+      term_binary(OP_AND, exist, term_reduce(MONOID_MAX, others, context->path));
   for (int i = 0; i < is_needed->symbols.count; i++)
     if (!symbol_is_host(is_needed->symbols.items[i]) &&
         !term_uses(reduction, is_needed->symbols.items[i]))
       return NULL;
-  for (int i = 0; i < reduction->bound.count; i++)
-    if (!range_extent(term_range(reduction, i))) return NULL;
+  return is_needed;
+}
+
+// The reduction with its body skipped where it is not needed, or null.
+static const Term *only_where_needed(const Term *reduction, const Context *context) {
+  const Term *is_needed = where_needed(reduction, context);
+  if (!is_needed) return NULL;
+  RangeList ranges = term_ranges(reduction);
+  for (int i = 0; i < ranges.count; i++) {
+    Range *range = &ranges.items[i];
+    if (range_extent(*range)) continue;
+    if (!term_is_safe(range->start) || !term_is_safe(range->end)) return NULL;
+    if (i == 0 && is_needed == range_has_points(*range)) return reduction;
+    if (range_is_unbounded(*range)) range->end = term_select(is_needed, range->end, range->start);
+  }
   const Term *body = reduction->operands.items[0];
-  const Term *identity = term_constant(terms, monoid_identity(reduction->monoid, body->type));
-  return term_reduce(reduction->monoid, term_ranges(reduction),
-                     term_select(is_needed, body, identity));
+  const Term *identity =
+      term_constant(reduction->terms, monoid_identity(reduction->monoid, body->type));
+  return term_reduce(reduction->monoid, ranges, term_select(is_needed, body, identity));
 }
 
 // Returns a read of the new task's tensor, or null if the reduction must stay.
@@ -308,7 +332,10 @@ static Context enter_ranges(const Term *term, Context context) {
     const Axis *axis = scanned ? axes_find(&context.indices, scanned) : NULL;
     const Poly *extent = axis ? axis->extent : range_extent(range);
     context.is_certain &= extent != NULL;
-    if (!range_extent(range)) context.path = NULL;
+    if (axis)
+      context.path = NULL;
+    else if (context.path && !extent)
+      context.path = term_binary(OP_AND, context.path, range_has_points(range));
     LIST_PUSH(arena, &context.indices, (Axis){range.symbol, extent});
   }
   return context;
@@ -320,6 +347,8 @@ static const Term *path_to(const Term *term, int operand, const Term *first, con
   enum { LARGEST_UNFOLDED = 1024 };
   if (!path || term->size > LARGEST_UNFOLDED) return NULL;
   if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand == 0 ? path : NULL;
+  // Where a store is out of bounds the run faults anyway, and its value never relies on that check.
+  if (term->kind == TERM_CHECK && term->is_effect) return path;
   bool holds = operand == 1 && !term_applies(term, OP_OR);
   return term_binary(OP_AND, path, holds ? first : term_unary(OP_NOT, first));
 }

@@ -188,10 +188,12 @@ static bool reaches_every_element(const Term *read) {
   return true;
 }
 
-static bool repeats_read(const Term *reduction, const Term *read) {
-  if (reduction->kind != TERM_REDUCE || term_uses_any(read, &reduction->bound)) return false;
-  TermList reads = term_find(reduction->operands.items[0], TERM_READ);
-  return LIST_HAS(&reads, read);
+// A safe value can still be taken out of a walk along a range, so that does not repeat it.
+static bool repeats_read(const Term *loop, const Term *read, const Term *value) {
+  if ((loop->kind != TERM_REDUCE && loop->kind != TERM_EACH) || term_uses_any(read, &loop->bound))
+    return false;
+  TermList reads = term_find(loop->operands.items[0], TERM_READ);
+  return LIST_HAS(&reads, read) && (loop->kind == TERM_REDUCE || !term_is_safe(value));
 }
 
 static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {
@@ -210,7 +212,7 @@ static Demand measure_demand(Inliner *inliner, const Task *definition, const Use
       double times =
           ratio(&inliner->plan->class, read_extents(reader, part, &is_reduced), &definition->axes);
       for (int k = n + 1; value_of(definition)->has_reduction && k < parts.count; k++)
-        demand.is_repeated |= repeats_read(parts.items[k], part);
+        demand.is_repeated |= repeats_read(parts.items[k], part, value_of(definition));
       demand.reads++;
       demand.raw += times;
       demand.shared += is_reduced && times > 1 && times <= TILE_REUSE ? 1 : times;

@@ -32,6 +32,7 @@ typedef struct {
   Frame frame;
   RowProgram program;
   LIST(Member) members;
+  const Term *is_used; // whether the row uses any of the folds
 } Fuser;
 
 static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
@@ -126,12 +127,16 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
 // by its value. Reductions are matched first, while their indices are still their own.
 static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
   Arena *arena = fuser->plan->arena;
-  TermList reductions = separate_reductions(&term, &fuser->frame.rows);
+  Table uses = {.arena = arena};
+  TermList reductions = separate_reductions(&term, &fuser->frame.rows, &uses);
   for (int i = 0; i < reductions.count; i++) {
     const Term *reduction = reductions.items[i];
     Table pairs = {.arena = arena};
     const Term *body = frame_fit_reduction(&fuser->frame, reduction, &pairs);
     if (!body) continue;
+    const Term *use = table_get_pointer(&uses, reduction);
+    fuser->is_used = term_binary(OP_OR, fuser->is_used,
+                                 use ? use : term_int(fuser->plan->terms, TYPE_BOOL, true));
     task->aliases = task_rename(task, &pairs)->aliases;
     const char *name = task_target(task)->name;
     if (task_store(task)->operands.items[0] != reduction || task_target(task)->array)
@@ -260,7 +265,8 @@ static int find_anchor(const Offer *offer, Frame *frame) {
     const Task *task = offer->tasks[i];
     if (!task->effect->has_reduction) continue;
     const Term *effect = task->effect;
-    TermList reductions = separate_reductions(&effect, &task->axes);
+    TermList reductions =
+        separate_reductions(&effect, &task->axes, &(Table){.arena = offer->plan->arena});
     if (!reductions.count) return -1;
     *frame = frame_create(&offer->plan->class, task, reductions.items[0]);
     bool is_large = term_is_large_reduction(reductions.items[0]);
@@ -307,6 +313,12 @@ static bool stores_slivers(const Frame *frame, const Task *task) {
                        poly_int(frame->class->algebra, 0));
 }
 
+// If it is, the later reduction would fuse with it and store the same slivers.
+static bool is_reduced_next(const Offer *offer, int number) {
+  const Term *effect = number + 1 < offer->count ? offer->tasks[number + 1]->effect : NULL;
+  return effect && effect->has_reduction && term_reads(effect, task_target(offer->tasks[number]));
+}
+
 static const char *take_consumers(Fuser *fuser, const Offer *offer) {
   while (fuser->members.count < offer->count && offer->tasks[fuser->members.count]->effect) {
     const Task *next = offer->tasks[fuser->members.count];
@@ -315,7 +327,8 @@ static const char *take_consumers(Fuser *fuser, const Offer *offer) {
     const char *reason = "runs over neither these rows nor their points";
     if (fuser->members.count == MOST_TASKS)
       reason = "would make too many statements for one launch";
-    else if (fit == FIT_POINTS && stores_slivers(&fuser->frame, task))
+    else if (fit == FIT_POINTS && !is_reduced_next(offer, fuser->members.count) &&
+             stores_slivers(&fuser->frame, task))
       reason = "would write parts of sectors";
     else if (fit != FIT_NONE)
       reason = try_member(fuser, task, fit, false);
@@ -351,6 +364,17 @@ static void collect_values(const Fuser *fuser, RowProgram *program) {
   for (int i = 0; i < fuser->program.values.count; i++)
     if (is_value_used(fuser, &fuser->program.values.items[i]))
       LIST_PUSH(fuser->plan->arena, &program->values, fuser->program.values.items[i]);
+}
+
+// Masking the terms of an unbounded row would not end its loop, so the row is made empty.
+static void skip_unused_rows(Fuser *fuser, const RowProgram *program) {
+  Range *column = &fuser->frame.columns.items[0];
+  const Term *is_used = fuser->is_used;
+  bool can_skip = range_is_unbounded(*column) && !program->point_effects.count &&
+                  term_uses_only(is_used, &fuser->frame.rows) && !term_has_large_reduction(is_used);
+  for (int i = 0; can_skip && i < fuser->members.count; i++)
+    can_skip = !term_reads(is_used, task_target(fuser->members.items[i].task));
+  if (can_skip) column->end = term_select(is_used, column->end, column->start);
 }
 
 static void merge_all(TermList *terms, const Table *merged) {
@@ -390,7 +414,7 @@ static bool is_short_and_alone(const Fuser *fuser) {
 }
 
 const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
-  Fuser fuser = {.plan = offer->plan};
+  Fuser fuser = {.plan = offer->plan, .is_used = term_int(offer->plan->terms, TYPE_BOOL, false)};
   int anchor = find_anchor(offer, &fuser.frame);
   if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor))
     return "finds no reduction for threads to share";
@@ -407,6 +431,7 @@ const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
     LIST_PUSH(offer->plan->arena, &fusion->tasks, fuser.members.items[i].task);
   collect_effects(&fuser, offer, fusion);
   collect_values(&fuser, &fusion->program);
+  skip_unused_rows(&fuser, &fusion->program);
   merge_indices(&fuser, &fusion->program);
   row_program_hoist_values(offer->plan, &fusion->program);
   return NULL;

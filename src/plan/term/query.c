@@ -228,15 +228,19 @@ static bool read_is_inside(const Term *read, const PolyList *facts) {
   return true;
 }
 
-static bool is_far(const Poly *bound) {
+// Whether data could take one end of a range far out. `clamp` is the operation that would stop it.
+static bool can_run_away(const Term *end, Op clamp) {
   enum { FURTHEST = 1 << 24 };
-  int64_t value;
-  return !bound || (poly_is_int(bound, &value) && (value < -FURTHEST || value > FURTHEST));
+  if (!end->has_read) return false;
+  if (term_applies(end, clamp) &&
+      (!end->operands.items[0]->has_read || !end->operands.items[1]->has_read))
+    return false;
+  Interval interval = term_interval(end);
+  return clamp == OP_MIN ? interval.high > FURTHEST : interval.low < -FURTHEST;
 }
 
 bool range_is_unbounded(Range range) {
-  return (range.start->has_read || range.end->has_read) &&
-         (is_far(range.symbol->low) || is_far(range.symbol->high));
+  return can_run_away(range.start, OP_MAX) || can_run_away(range.end, OP_MIN);
 }
 
 static bool is_safe(const Term *term, PolyList *facts, Findings *findings);
