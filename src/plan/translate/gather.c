@@ -103,7 +103,7 @@ const Term *scatter_as_gather(Plan *plan, Scatter scatter) {
   if (location->bindings.count || scatter.masks->count || plan->switched_off & SWITCH_OFF_REWRITES)
     return scatter.value;
   for (int d = 0; d < location->place->read.tensor->rank; d++) {
-    Slide slide;
+    Slide slide = {0};
     bool may_fault = location->tests[d].condition && !scatter.skips_outside;
     if (may_fault || !find_slide(plan, location->place, d, scatter.axes, &slide)) continue;
     gather_dimension(plan, &scatter, d, slide);
