@@ -138,8 +138,8 @@ def main() -> int:
     except (ValueError, OSError, WorkerError) as error:
         parser.error(str(error))
     tables = report.markdown(rows)
-    print(tables)
     write_whole(options.markdown, tables)
+    print(tables)
     return any(result["failure"] for row in rows for result in report.ours(row).values())
 
 
