@@ -18,8 +18,10 @@ void order_chains(Plan *plan, const TaskList *tasks);
 // Leaves a reduction over several indices nested, where that lets hoisting find a faster task in
 // it. Returns whether there was one.
 bool part_nests(Plan *plan, const TaskList *tasks);
-// Whether a task of its own for the reduction, over those indices around it that it uses, would be
-// tiled as a contraction. An extent is null where the range is not a box.
+// Lists those indices around the reduction that it uses, and returns whether they are a box. An
+// extent in `around` is null where the range is not one.
+bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisList *axes);
+// Whether a task of its own over those would be tiled as a contraction.
 bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around);
 // Whether its points alone are far too few to keep a GPU busy.
 bool task_has_few_points(Plan *plan, const Task *task);

@@ -15,12 +15,7 @@ Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *con
   Tensor *tensor = NEW(plan->arena, Tensor);
   *tensor =
       (Tensor){plan->tensors.count, plan_unique_name(plan, name), type, rank, .is_dense = true};
-  const Poly *stride = poly_int(plan->algebra, 1);
-  for (int d = rank - 1; d >= 0; d--) {
-    tensor->dims[d] = dims[d];
-    tensor->strides[d] = stride;
-    stride = poly_mul(stride, dims[d]);
-  }
+  tensor_set_shape(plan->algebra, tensor, dims);
   LIST_PUSH(plan->arena, &plan->tensors, tensor);
   return tensor;
 }

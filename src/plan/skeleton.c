@@ -96,12 +96,11 @@ const Term *plan_imaginary_place(Plan *plan, const AxisList *axes, Type type) {
   Tensor *tensor = NEW(plan->arena, Tensor);
   *tensor =
       (Tensor){.id = -1, .name = "imaginary", .type = type, .rank = axes->count, .is_local = true};
-  const Poly *subscripts[MAX_RANK], *stride = poly_int(plan->algebra, 1);
-  for (int d = axes->count - 1; d >= 0; d--) {
+  const Poly *subscripts[MAX_RANK], *dims[MAX_RANK];
+  for (int d = 0; d < axes->count; d++) {
     subscripts[d] = axes->items[d].symbol->poly;
-    tensor->dims[d] = axes->items[d].extent;
-    tensor->strides[d] = stride;
-    stride = poly_mul(stride, tensor->dims[d]);
+    dims[d] = axes->items[d].extent;
   }
+  tensor_set_shape(plan->algebra, tensor, dims);
   return term_read(plan->terms, tensor, subscripts);
 }

@@ -3,6 +3,15 @@
 #include "base/integer.h"
 #include "ir/launch.h"
 
+void tensor_set_shape(Algebra *algebra, Tensor *tensor, const Poly *const *dims) {
+  const Poly *stride = poly_int(algebra, 1);
+  for (int d = tensor->rank - 1; d >= 0; d--) {
+    tensor->dims[d] = dims[d];
+    tensor->strides[d] = stride;
+    stride = poly_mul(stride, dims[d]);
+  }
+}
+
 const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts) {
   const Poly *offset = poly_int(algebra, 0);
   if (tensor->is_dense) {

@@ -21,6 +21,8 @@ typedef struct {
 } Tensor;
 typedef LIST(Tensor *) TensorList;
 
+// Gives it these dimensions, of its rank, and the row-major strides.
+void tensor_set_shape(Algebra *algebra, Tensor *tensor, const Poly *const *dims);
 // The offset of an element, in elements.
 const Poly *tensor_offset(Algebra *algebra, const Tensor *tensor, const Poly *const *subscripts);
 const Poly *tensor_elements(Algebra *algebra, const Tensor *tensor);

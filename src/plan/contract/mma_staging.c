@@ -32,9 +32,8 @@ void mma_pack_awkward_operands(Contraction *c) {
     const Symbol *along = operand_contiguous_index(c, operand, operand->side);
     const AxisList *side = &c->axes[operand->side];
     bool may_turn = along && tensor_cores_transpose(operand->type, UNIT_MMA) && side->count == 1;
-    bool is_shifted =
-        term_has_window(operand->term) &&
-        (!may_turn || indices_share_subscript(operand->term, along, &c->axes[ROLE_REDUCED]));
+    bool is_shifted = may_turn && term_has_window(operand->term) &&
+                      indices_share_subscript(operand->term, along, &c->axes[ROLE_REDUCED]);
     const Axis *axis = may_turn && !is_shifted ? side->items : step;
     bool is_long = !class_at_most(&c->plan->class, axis->extent, 15);
     if (!async_run(c, operand, axis) && is_long && operand_is_worth_packing(c, operand) &&

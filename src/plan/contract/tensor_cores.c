@@ -110,16 +110,15 @@ static bool is_tap(const Contraction *c, Axis axis) {
 // of plain tiles, if the channels beside it can fill one.
 static void make_taps_a_batch(Contraction *c, Role side) {
   enum { LEAST_CHANNELS = 32 }; // half of wgmma's narrowest tile
+  if (c->axes[side].count == 1) return;
   SizeClass *class = &c->plan->class;
   AxisList batch = c->axes[ROLE_BATCH], channels = {0};
   LIST_DETACH(&batch);
   for (int i = 0; i < c->axes[side].count; i++) {
     Axis axis = c->axes[side].items[i];
-    LIST_PUSH(c->plan->arena, c->axes[side].count > 1 && is_tap(c, axis) ? &batch : &channels,
-              axis);
+    LIST_PUSH(c->plan->arena, is_tap(c, axis) ? &batch : &channels, axis);
   }
-  if (channels.count != 1 || c->axes[side].count == 1 ||
-      class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
+  if (channels.count != 1 || class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
     return;
   c->axes[side] = channels;
   c->axes[ROLE_BATCH] = batch;

@@ -120,13 +120,13 @@ static bool shape_repeated(Tiler *tiler) {
 // Short rows that change places, as pixels do when an image is turned, are parts of sectors. A
 // block takes a square of them, so that the cache keeps each sector until all of it has been read.
 static bool shape_turned_rows(Tiler *tiler) {
-  enum { SECTOR = 32, MOST_POINTS = 16 };
+  enum { MOST_POINTS = 16 };
   Mapper *mapper = tiler->mapper;
   const TiledAxis *row = &tiler->tiling->items[0];
   for (int i = 0; i < mapper->reads.count; i++) {
     const Axis *across = map_across_short_rows(mapper, mapper->reads.items[i]);
     int bytes = type_bytes(mapper->reads.items[i]->type);
-    if (!across || !class_at_most(tiler->class, row->extent, SECTOR / bytes)) continue;
+    if (!across || !class_at_most(tiler->class, row->extent, SECTOR_BYTES / bytes)) continue;
     // The narrower its loads, the more of them a thread needs in flight.
     int loads = (int)int_max(WIDEST_ACCESS / (row->thread * bytes), 1);
     find_axis(tiler, across->symbol)->thread =

@@ -88,13 +88,9 @@ static bool is_stranded(const Hoister *hoister, const Term *reduction, const Con
 
 // Null if the indices around it that it uses are no box.
 static const Poly *count_results(const Term *reduction, const AxisList *around) {
-  const Poly *results = poly_int(terms_algebra(reduction->terms), 1);
-  for (int i = 0; i < around->count && results; i++) {
-    Axis index = around->items[i];
-    if (term_uses(reduction, index.symbol))
-      results = index.extent ? poly_mul(results, index.extent) : NULL;
-  }
-  return results;
+  AxisList axes = {0};
+  if (!reduction_result_axes(reduction, around, &axes)) return NULL;
+  return axes_points(terms_algebra(reduction->terms), &axes);
 }
 
 // It is a requirement, so that an emitted launcher turns to its general plan beyond the limit.
@@ -242,8 +238,8 @@ static const Term *where_needed(const Term *reduction, const Context *context) {
   RangeList others = {0};
   for (int i = 0; i < context->indices.count; i++) {
     Axis index = context->indices.items[i];
-    bool is_own = term_uses(reduction, index.symbol),
-         varies = term_uses(context->path, index.symbol);
+    bool is_own = term_uses(reduction, index.symbol);
+    bool varies = term_uses(context->path, index.symbol);
     // Of a range that is no box, the path says only that it is not empty.
     if (!index.extent && (is_own || varies)) return NULL;
     if (!index.extent || is_own) continue;

@@ -7,14 +7,20 @@
 #include "plan/passes.h"
 #include "plan/skeleton.h"
 
-bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around) {
-  Task task = {.name = "trial"};
+bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisList *axes) {
   for (int i = 0; i < around->count; i++) {
     if (!term_uses(reduction, around->items[i].symbol)) continue;
     if (!around->items[i].extent) return false;
-    LIST_PUSH(plan->arena, &task.axes, around->items[i]);
+    LIST_PUSH(term_arena(reduction), axes, around->items[i]);
   }
-  if (task.axes.count > MAX_RANK || !term_uses_only(reduction, &task.axes)) return false;
+  return true;
+}
+
+bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around) {
+  Task task = {.name = "trial"};
+  if (!reduction_result_axes(reduction, around, &task.axes) || task.axes.count > MAX_RANK ||
+      !term_uses_only(reduction, &task.axes))
+    return false;
   task.effect = term_store(plan_imaginary_place(plan, &task.axes, reduction->type), reduction);
   return contract_wants(plan, &task);
 }
