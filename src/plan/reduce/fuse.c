@@ -222,6 +222,15 @@ static bool has_serial_work(const Fuser *fuser, const Member *member) {
   return term_has_large_reduction(member->effect);
 }
 
+// Whether a row can tell, before it starts, that no fold is used. A lone task stores only after
+// that.
+static bool knows_use_at_start(const Fuser *fuser) {
+  const Term *is_used = fuser->is_used;
+  for (int i = 0; fuser->members.count > 1 && i < fuser->members.count; i++)
+    if (term_reads(is_used, task_target(fuser->members.items[i].task))) return false;
+  return term_uses_only(is_used, &fuser->frame.rows) && !term_has_large_reduction(is_used);
+}
+
 // Returns why the task cannot join, as the rest of a sentence about it, or null.
 static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor) {
   Arena *arena = fuser->plan->arena;
@@ -241,6 +250,8 @@ static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor)
     return text_format(arena, "stores to other elements of %s", task_target(task)->name);
   if (earlier) earlier->is_overwritten = true;
   LIST_PUSH(arena, &fuser->members, member);
+  if (range_is_unbounded(fuser->frame.columns.items[0]) && !knows_use_at_start(fuser))
+    return "would learn too late which rows to skip";
   for (int i = 0; i < fuser->members.count; i++)
     if (!fuser->members.items[i].is_overwritten && is_store_seen(fuser, i))
       return text_format(arena, "would have %s overwritten while it is still being read",
@@ -369,12 +380,8 @@ static void collect_values(const Fuser *fuser, RowProgram *program) {
 // Masking the terms of an unbounded row would not end its loop, so the row is made empty.
 static void skip_unused_rows(Fuser *fuser, const RowProgram *program) {
   Range *column = &fuser->frame.columns.items[0];
-  const Term *is_used = fuser->is_used;
-  bool can_skip = range_is_unbounded(*column) && !program->point_effects.count &&
-                  term_uses_only(is_used, &fuser->frame.rows) && !term_has_large_reduction(is_used);
-  for (int i = 0; can_skip && i < fuser->members.count; i++)
-    can_skip = !term_reads(is_used, task_target(fuser->members.items[i].task));
-  if (can_skip) column->end = term_select(is_used, column->end, column->start);
+  if (range_is_unbounded(*column) && !program->point_effects.count)
+    column->end = term_select(fuser->is_used, column->end, column->start);
 }
 
 static void merge_all(TermList *terms, const Table *merged) {
