@@ -116,7 +116,8 @@ static void make_taps_a_batch(Contraction *c, Role side) {
   LIST_DETACH(&batch);
   for (int i = 0; i < c->axes[side].count; i++) {
     Axis axis = c->axes[side].items[i];
-    LIST_PUSH(c->plan->arena, is_tap(c, axis) ? &batch : &channels, axis);
+    AxisList *role = is_tap(c, axis) ? &batch : &channels;
+    LIST_PUSH(c->plan->arena, role, axis);
   }
   if (channels.count != 1 || class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
     return;
