@@ -51,8 +51,6 @@ void patch_run(Patch *patch, TermList effects);
 
 // ---- Tiles (tile.c) ----
 
-const Poly *tiles_covering(const Poly *extent, int block);
-const Poly *tiles_along(const TiledAxis *axis);
 // Names an index, and promises that it lies in 0..end.
 const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const Poly *end);
 
@@ -64,11 +62,12 @@ GridPlace tiling_follow_columns(const Poly *number, GridPlace size);
 // The same within each band of rows. Blocks that run together then share what they read in L2.
 GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, int band_rows);
 
-// The blocks that cover a tiling's free axes.
-const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling);
+// Promises that every free axis has a tile, as holds wherever there is a tile to compute.
+void tiling_assume_tiles(Builder *b, const Tiling *tiling);
 // Where tile number `block` starts along each axis of the tiling, the first axis varying fastest.
-// A reduced axis gets null. Names BLOCK_I and the like as it goes.
-PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block);
+// Unless `band_rows` is 0, the first two are the columns and rows of tiling_follow_bands(). A
+// reduced axis gets null. Names BLOCK_I and the like as it goes.
+PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int band_rows);
 // The constant `PREFIX_I` for an index i.
 const Poly *tiling_constant(Builder *b, const char *prefix, const Symbol *index, int value);
 // The patch that `thread` holds of the tile at `origins`, over the axes whose origin is not null.

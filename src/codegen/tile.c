@@ -3,14 +3,6 @@
 
 #include "codegen/patch.h"
 
-const Poly *tiles_covering(const Poly *extent, int block) {
-  return poly_ceil_div_int(poly_max(extent, poly_int(extent->algebra, 0)), block);
-}
-
-const Poly *tiles_along(const TiledAxis *axis) {
-  return tiles_covering(poly_add_int(axis->extent, axis->shift), axis->block);
-}
-
 const Poly *tiling_index(Builder *b, const char *name, const Poly *value, const Poly *end) {
   return build_ranged_index(b, name, value, build_int(b, 0), poly_add_int(end, -1));
 }
@@ -34,21 +26,15 @@ GridPlace tiling_follow_bands(Builder *b, const Poly *number, GridPlace size, in
   const Poly *band = build_constant(b, "BAND", band_rows);
   if (poly_proves_at_most(size.row, band, NULL)) return tiling_follow_columns(number, size);
   const Poly *in_band = poly_mul(band, size.column);
-  const Poly *top = tiling_index(b, "top", poly_mul(poly_div(number, in_band), band), size.row);
+  const Poly *top =
+      build_share(b, "top", poly_mul(poly_div(number, in_band), band), size.row, number);
   const Poly *height = build_ranged_index(b, "height", poly_min(band, poly_sub(size.row, top)),
                                           build_int(b, 1), band);
   const Poly *within =
-      tiling_index(b, "within", poly_sub(number, poly_mul(top, size.column)), in_band);
+      build_share(b, "within", poly_sub(number, poly_mul(top, size.column)), in_band, number);
   const Poly *column = column_in_band(b, within, top, band, size);
   const Poly *row = poly_add(top, poly_sub(within, poly_mul(column, height)));
-  return (GridPlace){tiling_index(b, "tile_row", row, size.row), column};
-}
-
-const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {
-  const Poly *blocks = poly_int(algebra, 1);
-  for (int i = 0; i < tiling->count; i++)
-    if (!tiling->items[i].is_reduced) blocks = poly_mul(blocks, tiles_along(&tiling->items[i]));
-  return blocks;
+  return (GridPlace){build_share(b, "tile_row", row, size.row, number), column};
 }
 
 const Poly *tiling_constant(Builder *b, const char *prefix, const Symbol *index, int value) {
@@ -57,27 +43,54 @@ const Poly *tiling_constant(Builder *b, const char *prefix, const Symbol *index,
   return build_constant(b, name, value);
 }
 
-PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block) {
-  Arena *arena = builder_arena(b);
+void tiling_assume_tiles(Builder *b, const Tiling *tiling) {
+  for (int i = 0; i < tiling->count; i++)
+    if (!tiling->items[i].is_reduced)
+      build_assume(b, poly_add_int(tiles_along(&tiling->items[i]), -1));
+}
+
+// Which tile along each free axis is number `block`.
+static const Poly **find_tiles(Builder *b, const Tiling *tiling, const Poly *block, int band_rows) {
+  const Poly **found = NEW_ARRAY(builder_arena(b), const Poly *, tiling->count);
   int slowest = tiling->count - 1;
   while (slowest > 0 && tiling->items[slowest].is_reduced) slowest--;
+  if (band_rows) {
+    GridPlace size = {tiles_along(&tiling->items[1]), tiles_along(&tiling->items[0])};
+    const Poly *matrix = poly_mul(size.row, size.column), *number = block;
+    if (matrix != tiling_blocks(block->algebra, tiling))
+      number = build_share(b, "in_matrix", poly_mod(block, matrix), matrix, block);
+    GridPlace place = tiling_follow_bands(b, number, size, band_rows);
+    found[0] = place.column;
+    found[1] = place.row;
+    block = poly_div(block, matrix);
+  }
+  for (int i = 0; i < tiling->count; i++) {
+    if (found[i] || tiling->items[i].is_reduced) continue;
+    const Poly *tiles = tiles_along(&tiling->items[i]);
+    found[i] = poly_equals_int(tiles, 1) ? build_int(b, 0)
+               : i == slowest            ? block
+                                         : poly_mod(block, tiles);
+    block = poly_div(block, tiles);
+  }
+  return found;
+}
+
+PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int band_rows) {
+  Arena *arena = builder_arena(b);
+  tiling_assume_tiles(b, tiling);
+  const Poly **tiles = find_tiles(b, tiling, block, band_rows);
   PolyList origins = {0};
   for (int i = 0; i < tiling->count; i++) {
     const TiledAxis *axis = &tiling->items[i];
     const Poly *origin = NULL;
     if (!axis->is_reduced) {
-      const Poly *tiles = tiles_along(axis);
-      const Poly *tile = poly_equals_int(tiles, 1) ? build_int(b, 0)
-                         : i == slowest            ? block
-                                                   : poly_mod(block, tiles);
-      block = poly_div(block, tiles);
       const Poly *size = axis->block > 1 ? tiling_constant(b, "BLOCK", axis->symbol, axis->block)
                                          : build_int(b, 1);
       const char *name =
           text_format(arena, axis->block > 1 ? "block_%s" : "%s", axis->symbol->name);
       // The last tile starts inside the extent.
-      origin = build_ranged_index(b, name, poly_mul(tile, size), build_int(b, 0),
-                                  poly_mul_int(poly_add_int(tiles, -1), axis->block));
+      origin = build_ranged_index(b, name, poly_mul(tiles[i], size), build_int(b, 0),
+                                  poly_mul_int(poly_add_int(tiles_along(axis), -1), axis->block));
       build_assume(b, poly_add_int(poly_sub(axis->extent, origin), axis->shift - 1));
     }
     LIST_PUSH(arena, &origins, origin);

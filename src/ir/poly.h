@@ -37,6 +37,9 @@ typedef struct {
   // symbols, and raises `multiple_of`, through symbol_narrow() as it learns the class of sizes.
   const Poly *low, *high;
   int64_t multiple_of; // 0 or 1 if nothing is known
+  // A number that it never exceeds, or 0. Where `high` is a product of sizes, finding one from it
+  // takes a long proof, which may give up.
+  int64_t ceiling;
   // What the symbol stands for, if that is a Poly. Proofs use the ends where they are given, and
   // look through to the definition too.
   const Poly *definition;

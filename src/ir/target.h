@@ -9,6 +9,7 @@
 enum { WARP_SIZE = 32, MAX_GRID_YZ = 65535 };
 enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128, BANK_COUNT = 32, BANK_BYTES = 4 };
 enum { NARROWEST_ACCESS = 4, WIDEST_ACCESS = 16 }; // bytes that a thread moves as one vector
+enum { SHORT_LOOP = 1 << 30 }; // a loop that ends by this has room in an int for its step
 
 typedef struct {
   int sm; // 90 for sm_90

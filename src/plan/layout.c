@@ -7,6 +7,21 @@ void digits_add(Arena *arena, DigitList *digits, int axis, int extent, int strid
   if (extent > 1) LIST_PUSH(arena, digits, (Digit){axis, extent, stride});
 }
 
+const Poly *tiles_covering(const Poly *extent, int block) {
+  return poly_ceil_div_int(poly_max(extent, poly_int(extent->algebra, 0)), block);
+}
+
+const Poly *tiles_along(const TiledAxis *axis) {
+  return tiles_covering(poly_add_int(axis->extent, axis->shift), axis->block);
+}
+
+const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {
+  const Poly *blocks = poly_int(algebra, 1);
+  for (int i = 0; i < tiling->count; i++)
+    if (!tiling->items[i].is_reduced) blocks = poly_mul(blocks, tiles_along(&tiling->items[i]));
+  return blocks;
+}
+
 // Along one axis the digits nest as: element of a run, lane, run, warp.
 Layout layout_from_tiling(Arena *arena, const Tiling *tiling) {
   Layout layout = {0};

@@ -38,6 +38,11 @@ typedef struct {
 typedef LIST(TiledAxis) Tiling;
 typedef LIST(int) AxisNumbers; // places in a tiling, fastest first
 
+const Poly *tiles_covering(const Poly *extent, int block);
+const Poly *tiles_along(const TiledAxis *axis);
+// The blocks that cover a tiling's free axes.
+const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling);
+
 // The layout that `block`, `warp`, `thread` and `run` describe. Digits of extent 1 are left out.
 Layout layout_from_tiling(Arena *arena, const Tiling *tiling);
 int layout_threads(const Layout *layout);

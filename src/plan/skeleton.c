@@ -92,6 +92,11 @@ const char *plan_check_tiling(const Plan *plan, const Tiling *tiling) {
   return plan_check_block(plan, threads, 0);
 }
 
+void plan_require_few_tiles(Plan *plan, const Tiling *tiling, int split) {
+  const Poly *tiles = poly_mul_int(tiling_blocks(plan->algebra, tiling), split);
+  class_require_within(&plan->class, tiles, INT64_MIN, SHORT_LOOP);
+}
+
 const Term *plan_imaginary_place(Plan *plan, const AxisList *axes, Type type) {
   Tensor *tensor = NEW(plan->arena, Tensor);
   *tensor =

@@ -69,5 +69,7 @@ const Term *plan_use_reciprocals(const Plan *plan, const Term *term);
 const char *plan_check_block(const Plan *plan, int64_t threads, int64_t shared_bytes);
 // Why the tiling's sizes do not divide one another, or its block cannot run, or null.
 const char *plan_check_tiling(const Plan *plan, const Tiling *tiling);
+// For blocks that take tile after tile. They divide to find each, which is quick only in 32 bits.
+void plan_require_few_tiles(Plan *plan, const Tiling *tiling, int split);
 
 #endif

@@ -229,20 +229,11 @@ const Value *tile_is_needed(const Tile *tile) {
   return is_needed;
 }
 
-// Renumbers the tiles of each matrix in bands. The ordinary units are slow enough to need none.
-static const Poly *in_bands(const Tile *tile, const Poly *block) {
+// The rows of tiles in a band, or 0. The ordinary units are slow enough to need no bands.
+static int band_rows(const Tile *tile) {
   const Dimension *dimensions = tile->plan->dimensions.items;
-  if (tile->plan->unit == UNIT_SIMT || tile->plan->end || dimensions[1].role != ROLE_ROW)
-    return block;
-  const TiledAxis *columns = &tile->tiling->items[0], *rows = &tile->tiling->items[1];
-  GridPlace size = {tiles_along(rows), tiles_along(columns)};
-  const Poly *matrix = poly_mul(size.row, size.column);
-  bool is_alone = matrix == tiling_blocks(block->algebra, tile->tiling);
-  const Poly *number =
-      is_alone ? block : tiling_index(tile->b, "in_matrix", poly_mod(block, matrix), matrix);
-  GridPlace place = tiling_follow_bands(tile->b, number, size, BAND_POINTS / rows->block);
-  return poly_add(poly_sub(block, number),
-                  poly_add(poly_mul(place.row, size.column), place.column));
+  if (tile->plan->unit == UNIT_SIMT || tile->plan->end || dimensions[1].role != ROLE_ROW) return 0;
+  return BAND_POINTS / tile->tiling->items[1].block;
 }
 
 Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
@@ -255,8 +246,8 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   const Poly *block = build_block_index(tile.b, 0), *last = poly_add_int(shape.grid[0], -1);
   // A range whose end varies is usually longest in the last tiles, which had better start first.
   if (tile.plan->end && !poly_is_host(tile.plan->end))
-    block = build_ranged_index(tile.b, "tile", poly_sub(last, block), build_int(tile.b, 0), last);
-  PolyList origins = tiling_origins(tile.b, tile.tiling, in_bands(&tile, block));
+    block = build_share(tile.b, "tile", poly_sub(last, block), shape.grid[0], block);
+  PolyList origins = tiling_origins(tile.b, tile.tiling, block, band_rows(&tile));
   tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
   build_return_unless(tile.b, tile_is_needed(&tile));
   tile_name_thread_offsets(&tile);

@@ -45,8 +45,9 @@ static const Poly *count_tiles(const Group *group, Role role) {
 }
 
 static const Poly *count_all_tiles(const Group *group) {
-  const Poly *matrix = poly_mul(count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN));
-  return poly_mul_int(poly_mul(matrix, count_tiles(group, ROLE_BATCH)), group->contract->split);
+  const Tiling *tiling = &group->tiling;
+  return poly_mul_int(tiling_blocks(tiling->items[0].extent->algebra, tiling),
+                      group->contract->split);
 }
 
 // Opens a loop and a branch that reach each tile that this block must compute.
@@ -57,11 +58,12 @@ static Tile open_tiles(const Wgmma *wgmma) {
   const Poly *number =
       build_for(b, "tile", build_block_index(b, 0), count_all_tiles(group),
                 build_constant(b, "BLOCKS", tile.plan->resident_blocks), UNROLL_NEVER);
+  tiling_assume_tiles(b, tile.tiling);
   GridPlace size = {count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN)};
   const Poly *matrix = poly_mul(size.row, size.column);
   const Poly *batches = count_tiles(group, ROLE_BATCH), *rest = poly_div(number, matrix);
   if (count_all_tiles(group) != matrix)
-    number = tiling_index(b, "in_matrix", poly_mod(number, matrix), matrix);
+    number = build_share(b, "in_matrix", poly_mod(number, matrix), matrix, number);
   GridPlace place =
       tile.plan->is_one_band
           ? tiling_follow_columns(number, size)

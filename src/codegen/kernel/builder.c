@@ -14,9 +14,9 @@ enum { STATIC_SHARED_LIMIT = 48 << 10 };
 static Frame *innermost(const Builder *b) { return &b->frames.items[b->frames.count - 1]; }
 
 static const Symbol *create_counter(Builder *b, const char *name, const Poly *start,
-                                    const Poly *end, int64_t multiple_of) {
+                                    const Poly *end, int64_t multiple_of, int64_t ceiling) {
   return symbol_create(b->algebra, (Symbol){SYMBOL_LOCAL, name, start, poly_add_int(end, -1),
-                                            .multiple_of = multiple_of});
+                                            .multiple_of = multiple_of, .ceiling = ceiling});
 }
 
 Builder *builder_create(Algebra *algebra, const Target *target, KernelShape shape) {
@@ -31,16 +31,16 @@ Builder *builder_create(Algebra *algebra, const Target *target, KernelShape shap
   LIST_PUSH(arena, &b->frames, (Frame){.block = &kernel->body, .facts = facts});
   for (int d = 0; d < 3; d++) {
     if (!shape.grid[d]) shape.grid[d] = build_int(b, 1);
-    kernel->block_index[d] = create_counter(b, blocks[d], build_int(b, 0), shape.grid[d], 1);
+    kernel->block_index[d] =
+        create_counter(b, blocks[d], build_int(b, 0), shape.grid[d], 1, INT32_MAX - 1);
     // An empty grid is never launched.
     build_assume(b, poly_add_int(shape.grid[d], -1));
   }
   for (int d = 0; d < 3; d++) {
     if (!shape.block[d]) shape.block[d] = 1;
     kernel->thread_index[d] =
-        create_counter(b, threads[d], build_int(b, 0), build_int(b, shape.block[d]), 1);
+        create_counter(b, threads[d], build_int(b, 0), build_int(b, shape.block[d]), 1, 0);
   }
-  build_assume(b, poly_sub(build_int(b, INT32_MAX - 1), kernel->block_index[0]->poly));
   shape.facts = *builder_facts(b);
   shape.cluster = (int)int_max(shape.cluster, 1);
   kernel->shape = shape;
@@ -241,7 +241,9 @@ const Poly *build_for(Builder *b, const char *name, const Poly *start, const Pol
     build_if(b, value_less(b, start, end));
     return start;
   }
-  const Symbol *counter = create_counter(b, name, start, end, common_divisor(start, step));
+  bool is_short = poly_proves_at_most(end, build_int(b, SHORT_LOOP), builder_facts(b));
+  const Symbol *counter =
+      create_counter(b, name, start, end, common_divisor(start, step), is_short ? SHORT_LOOP : 0);
   open_loop(b, counter, end, step, unroll);
   // Proved once here, this spares a long search at every use of the counter.
   const Poly *room = poly_sub(build_int(b, INT32_MAX), poly_add(counter->poly, step));
@@ -252,7 +254,7 @@ const Poly *build_for(Builder *b, const char *name, const Poly *start, const Pol
 const Poly *build_slot(Builder *b, const char *name, const Poly *extent) {
   assert(poly_is_int(extent, NULL));
   if (poly_equals_int(extent, 1)) return build_int(b, 0);
-  return create_counter(b, name, build_int(b, 0), extent, 1)->poly;
+  return create_counter(b, name, build_int(b, 0), extent, 1, 0)->poly;
 }
 
 void build_for_slot(Builder *b, const Poly *slot) {

@@ -42,14 +42,24 @@ const Poly *build_index(Builder *b, const char *name, const Poly *value) {
   return build_ranged_index(b, name, value, NULL, NULL);
 }
 
-const Poly *build_ranged_index(Builder *b, const char *name, const Poly *value, const Poly *low,
-                               const Poly *high) {
+static const Poly *define_index(Builder *b, Symbol description) {
+  const Poly *value = description.definition, *low = description.low, *high = description.high;
   if (poly_is_int(value, NULL)) return value;
   if (poly_as_symbol(value) && (!low || poly_proves_at_most(low, value, NULL)) &&
       (!high || poly_proves_at_most(value, high, NULL)))
     return value;
-  return name_index(b, (Symbol){SYMBOL_LOCAL, name, low, high, .definition = value},
-                    value_index(b, value));
+  return name_index(b, description, value_index(b, value));
+}
+
+const Poly *build_ranged_index(Builder *b, const char *name, const Poly *value, const Poly *low,
+                               const Poly *high) {
+  return define_index(b, (Symbol){SYMBOL_LOCAL, name, low, high, .definition = value});
+}
+
+const Poly *build_share(Builder *b, const char *name, const Poly *value, const Poly *end,
+                        const Poly *whole) {
+  return define_index(b, (Symbol){SYMBOL_LOCAL, name, build_int(b, 0), poly_add_int(end, -1),
+                                  .ceiling = poly_interval(whole).high, .definition = value});
 }
 
 const Poly *build_index_from(Builder *b, const char *name, const Value *value, const Poly *low,

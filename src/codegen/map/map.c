@@ -40,7 +40,7 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
   Scope *scope = scope_child(kernel_scope);
   Builder *b = scope_builder(scope);
   const MapPlan *map = group->map;
-  PolyList origins = tiling_origins(b, &group->tiling, tile);
+  PolyList origins = tiling_origins(b, &group->tiling, tile, 0);
   if (map->tiles.count) map_stage_tiles(scope, group, &origins);
   Patch patch = patch_from_layout(scope, &group->tiling, &group->layout, &origins,
                                   build_thread_index(b, 0), map->vector);

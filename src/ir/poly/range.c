@@ -68,6 +68,7 @@ static Interval symbol_interval(const Symbol *symbol) {
   Interval result = symbol->definition ? poly_interval(symbol->definition) : EVERYTHING;
   if (symbol->low) result.low = int_max(result.low, poly_interval(symbol->low).low);
   if (symbol->high) result.high = int_min(result.high, poly_interval(symbol->high).high);
+  if (symbol->ceiling) result.high = int_min(result.high, symbol->ceiling);
   int64_t step = symbol->multiple_of;
   if (step > 1 && !is_infinite(result.low))
     result.low = add_ends(result.low, int_floor_mod(-result.low, step));

@@ -235,6 +235,7 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
   ContractPlan *contract = &best->contract;
   candidate_record(c, best);
   require_whole_tiles(c, best);
+  if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
   for (int i = 0; i < c->preparations.count; i++) {
     group_remark(plan, group, "%s is computed first, by a launch of its own.",
                  c->preparations.items[i]->name);

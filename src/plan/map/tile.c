@@ -372,17 +372,6 @@ static void budget_registers(const Mapper *mapper) {
     map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
 }
 
-// Blocks with bins divide to find each tile that they walk to, which is quick only in 32 bits.
-static void require_few_tiles(const Tiler *tiler) {
-  const Poly *tiles = poly_int(tiler->class->algebra, 1);
-  for (int i = 0; i < tiler->tiling->count; i++) {
-    const TiledAxis *axis = &tiler->tiling->items[i];
-    tiles =
-        poly_mul(tiles, poly_ceil_div_int(poly_add_int(axis->extent, axis->shift), axis->block));
-  }
-  class_require_within(tiler->class, tiles, INT64_MIN, 1 << 30);
-}
-
 // With fixed sizes the algebra sees for itself which blocks need no division to find their place,
 // and which of a stencil's points need no guard.
 static void require_fit(const Tiler *tiler) {
@@ -396,7 +385,7 @@ static void require_fit(const Tiler *tiler) {
     if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
     if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
   }
-  if (mapper->map->bins.count && tiling->count > 1) require_few_tiles(tiler);
+  if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
 }
 
 static const char *check_slots(const Mapper *mapper) {
