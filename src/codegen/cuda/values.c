@@ -1,6 +1,8 @@
 // The Kernel IR's values in CUDA.
 #include "codegen/cuda/printer.h"
 
+#include "base/integer.h"
+
 static Code element_code(Printer *printer, const Value *value) {
   const Memory *memory = value->element.memory;
   Code code = printer_code(printer, memory);
@@ -51,6 +53,37 @@ static bool is_natural(const Value *value) {
   return value->kind == VALUE_INDEX && poly_interval(value->index).low >= 0;
 }
 
+// A division by a power of two does not count.
+static bool index_divides(const Poly *index) {
+  for (int i = 0; i < index->count; i++) {
+    for (int k = 0; k < index->monomials[i].degree; k++) {
+      const Atom *atom = index->monomials[i].atoms[k];
+      if (atom->kind == ATOM_SYMBOL) continue;
+      int64_t divisor = 0;
+      bool is_shift = poly_is_int(atom->right, &divisor) && int_is_power_of_two(divisor);
+      if ((atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) && !is_shift) return true;
+      if (index_divides(atom->left) || index_divides(atom->right)) return true;
+    }
+  }
+  return false;
+}
+
+// Whether a condition only compares indices, and so is safe to evaluate anywhere.
+static bool tests_indices(const Value *value, bool *divides) {
+  if (value->kind == VALUE_INDEX) *divides |= index_divides(value->index);
+  if (value->kind != VALUE_APPLY) return value->kind == VALUE_INDEX;
+  return (value->op == OP_AND || op_info(value->op)->class == OP_CLASS_COMPARE) &&
+         tests_indices(value->operands.items[0], divides) &&
+         tests_indices(value->operands.items[1], divides);
+}
+
+// The CUDA compiler branches around a division that && may skip. It then cannot share it or move
+// it out of a loop, which costs a convolution up to a third on an H100.
+static bool is_better_unskipped(const Value *condition) {
+  bool divides = false;
+  return tests_indices(condition, &divides) && divides;
+}
+
 static Code apply_code(Printer *printer, const Value *value) {
   const Value *const *operands = value->operands.items;
   // threadIdx is unsigned, which is harmless in a comparison where nothing is negative.
@@ -63,7 +96,8 @@ static Code apply_code(Printer *printer, const Value *value) {
   // People write `steps > 0`, not `0 < steps`.
   if (value->op == OP_LESS && codes[0].is_literal)
     return code_binary(printer->arena, codes[1], ">", codes[0]);
-  return code_apply(printer->arena, value->op, operands[0]->type, codes, false);
+  Op op = value->op == OP_AND && is_better_unskipped(operands[1]) ? OP_BIT_AND : value->op;
+  return code_apply(printer->arena, op, operands[0]->type, codes, false);
 }
 
 Code cuda_value(Printer *printer, const Value *value) {
