@@ -4,6 +4,7 @@
 #include "plan/contract/contraction.h"
 
 #include "base/integer.h"
+#include "plan/footprint.h"
 
 static bool has_pins(const Knobs *pinned) {
   for (int knob = 0; knob < KNOB_COUNT; knob++)
@@ -211,20 +212,36 @@ static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) 
   return group;
 }
 
-// The work at a tile's edges shows only in many tiles of a short reduction, and TMA does it for
-// nothing. A lone count of rows is what varies most between calls, so it is left in few classes.
-static void require_whole_tiles(const Contraction *c, const Candidate *best) {
+// Whether its main loop tests a fallback, or reads something at every product.
+static bool has_crowded_loop(const ContractPlan *contract) {
+  const Term *rest = contract->body;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Term *operand = contract->operands.items[i].term;
+    if (!contract->operands.items[i].is_fixed && padded_read(operand)) return true;
+    rest = term_replace(rest, operand, term_int(operand->terms, operand->type, 1));
+  }
+  return rest->has_read;
+}
+
+// The work at a tile's edges shows in many tiles of a short reduction, and in a crowded loop.
+static bool has_costly_edges(const Contraction *c, const Candidate *best) {
   enum { SHORT_REDUCTION = 256, MANY_TILES = 4 }; // it gains 7% at 24 terms on an H100
+  if (has_crowded_loop(&best->contract)) return true;
+  return contraction_points(c, ROLE_REDUCED) <= SHORT_REDUCTION &&
+         candidate_tiles(c, best) >= (int64_t)MANY_TILES * c->plan->target.multiprocessors;
+}
+
+// TMA clips at the edges for nothing. A lone count of rows is what varies most between calls, so it
+// is left in few classes.
+static void require_whole_tiles(const Contraction *c, const Candidate *best) {
   SizeClass *class = &c->plan->class;
-  if (best->contract.unit == UNIT_WGMMA || contraction_points(c, ROLE_REDUCED) > SHORT_REDUCTION)
-    return;
-  if (candidate_tiles(c, best) < (int64_t)MANY_TILES * c->plan->target.multiprocessors) return;
+  if (best->contract.unit == UNIT_WGMMA || !has_costly_edges(c, best)) return;
   bool is_batched = c->axes[ROLE_BATCH].count > 0;
   for (int i = 0; i < best->tiling.count; i++) {
     const TiledAxis *axis = &best->tiling.items[i];
     const Dimension *dimension = &best->contract.dimensions.items[i];
     if (dimension->role == ROLE_ROW && dimension->parts.count == 1 && !is_batched) continue;
-    if (is_batched) class_require_one_tile(class, axis->extent, axis->block);
+    if (is_batched || axis->is_reduced) class_require_one_tile(class, axis->extent, axis->block);
     class_require_whole_tiles(class, axis->extent, axis->block);
   }
 }
