@@ -144,6 +144,12 @@ bool poly_proves_at_most(const Poly *a, const Poly *b, const PolyList *facts);
 // Proves that `goal` is not negative wherever `witness`, which may be null, has a value too.
 bool poly_proves_beside(const Poly *goal, const Poly *witness, const PolyList *facts);
 
+// The test x < y, and one that always has the same answer, in fewer terms if possible.
+typedef struct {
+  const Poly *x, *y;
+} PolyLess;
+PolyLess poly_simplify_less(PolyLess less);
+
 // The largest power of two, up to `limit`, that provably divides it.
 int64_t poly_alignment(const Poly *poly, int64_t limit);
 

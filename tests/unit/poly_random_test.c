@@ -23,7 +23,7 @@ typedef struct {
   uint64_t seed;
   SymbolList symbols, varying;
   LIST(Point) points;
-  int proofs, exact_bounds;
+  int proofs, exact_bounds, simpler_tests;
 } World;
 
 // A Poly, and what its expression gives at each point when nothing is simplified.
@@ -164,6 +164,20 @@ static void check_proofs(World *world, Sample goal, const Sample *facts, int fac
   world->proofs += poly_proves_not_negative(poly_add_int(goal.poly, -least), &list);
 }
 
+// Scaling one side and sharing a part give the rules something to find.
+static void check_comparison(World *world, Sample a, Sample b, Sample shared, int64_t scale) {
+  PolyLess given = {
+      poly_add(poly_add(poly_mul_int(a.poly, scale), world->varying.items[0]->poly), shared.poly),
+      poly_add(poly_mul_int(b.poly, scale), shared.poly)};
+  PolyLess simple = poly_simplify_less(given);
+  world->simpler_tests += simple.x != given.x;
+  for (int p = 0; p < world->points.count; p++) {
+    Point *point = &world->points.items[p];
+    if ((at(given.x, point) < at(given.y, point)) != (at(simple.x, point) < at(simple.y, point)))
+      fail_msg("wrong about %s < %s", poly_text(given.x), poly_text(given.y));
+  }
+}
+
 static bool same_sizes(const World *world, const Point *a, const Point *b) {
   for (int i = 0; i < SIZES; i++)
     if (a->values[world->symbols.items[i]->id] != b->values[world->symbols.items[i]->id])
@@ -191,7 +205,7 @@ static void check_bounds(World *world, Sample sample) {
 
 static void agrees_with_brute_force(void **state) {
   (void)state;
-  int proofs = 0, exact_bounds = 0;
+  int proofs = 0, exact_bounds = 0, simpler_tests = 0;
   for (int round = 0; round < ROUNDS; round++) {
     World world = {.seed = (uint64_t)round * 0x9E3779B97F4A7C15U};
     populate(&world);
@@ -200,16 +214,19 @@ static void agrees_with_brute_force(void **state) {
       const Sample facts[] = {random_sample(&world, 2), random_sample(&world, 1)};
       check_values(&world, sample);
       check_bounds(&world, sample);
+      check_comparison(&world, sample, facts[0], facts[1], 1 + n % 12);
       for (int count = 0; count <= COUNT_OF(facts); count++)
         check_proofs(&world, sample, facts, count);
     }
     proofs += world.proofs;
     exact_bounds += world.exact_bounds;
+    simpler_tests += world.simpler_tests;
     arena_free(&world.arena);
   }
   // An algebra that claimed nothing would pass everything above.
   assert_true(proofs > ROUNDS * SAMPLES);
   assert_true(exact_bounds > ROUNDS);
+  assert_true(simpler_tests > ROUNDS);
 }
 
 int main(void) {

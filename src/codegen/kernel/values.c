@@ -186,10 +186,20 @@ static const Value *fold(Builder *b, Op op, const Value *const *operands) {
   return op == OP_NOT ? fold_not(b, x) : NULL;
 }
 
+// `op` is OP_LESS or its opposite.
+static const Value *compare_indices(Builder *b, Op op, const Poly *x, const Poly *y) {
+  PolyLess less = poly_simplify_less((PolyLess){x, y});
+  ValueList sides = VALUES(value_index(b, less.x), value_index(b, less.y));
+  return make(b, (Value){VALUE_APPLY, TYPE_BOOL, sides, .op = op});
+}
+
 const Value *value_apply(Builder *b, Op op, const Value *const *operands) {
   Type type = op_result_type(op, operands[op == OP_SELECT ? 1 : 0]->type);
   const Value *folded = fold(b, op, operands);
   if (folded) return folded;
+  if ((op == OP_LESS || op == OP_GREATER_EQUAL) && operands[0]->kind == VALUE_INDEX &&
+      operands[1]->kind == VALUE_INDEX)
+    return compare_indices(b, op, operands[0]->index, operands[1]->index);
   ValueList list = {(const Value **)operands, op_info(op)->arity, 0};
   return make(b, (Value){VALUE_APPLY, type, list, .op = op});
 }
