@@ -45,7 +45,7 @@ static const Poly *row_length(const Scanning *s) { return range_extent(s->plan->
 // A thread's points in a tile.
 typedef struct {
   Patch patch;
-  const Poly *column;
+  const Poly *origin, *column;
 } Points;
 
 static void load_terms(const Scanning *s, Points *points, TermList terms) {
@@ -64,13 +64,30 @@ static void prefetch_after(const Scanning *s, const Poly *origin) {
   row_tile_prefetch(tile, s->plan->prefetch.reads, row, origin, tile->step);
 }
 
+// Where a row's middle is shifted, a point may have one guard for that and one for its array, and a
+// thread has no registers to keep them all. A branch spares every tile but the last.
+static void for_tile(const Scanning *s, Points *points, void (*run)(const Scanning *, Points *)) {
+  if (poly_equals_int(s->middle.first, 0) || s->plan->is_one_step) {
+    run(s, points);
+    return;
+  }
+  const Poly *end = poly_add(poly_add(s->middle.first, points->origin), s->tile.step);
+  build_if(s->b, value_less(s->b, poly_add_int(end, -1), s->middle.last));
+  for (int side = 0; side < 2; side++) {
+    if (side) build_else(s->b);
+    Points own = *points;
+    own.patch.scope = scope_child(points->patch.scope);
+    run(s, &own);
+  }
+  build_end(s->b);
+}
+
 // Points that do not exist keep the identity.
-static void load_points(Scanning *s, Points *points, const Poly *origin) {
+static void load_points(const Scanning *s, Points *points) {
   Patch *patch = &points->patch;
   TermList bodies = scan_bodies(builder_arena(s->b), s->plan);
   load_terms(s, points, bodies);
-  if (s->plan->prefetch.ahead) prefetch_after(s, origin);
-  s->points = declare_each(s, "running", s->tile.slots);
+  if (s->plan->prefetch.ahead) prefetch_after(s, points->origin);
   Scope *scope = patch_open(patch);
   for (int i = 0; i < bodies.count; i++)
     build_store(s->b, s->points.items[i].partial.value, lower_term(scope, bodies.items[i]));
@@ -165,11 +182,17 @@ static Points begin_tile(Scanning *s, const Poly *origin) {
   const char *name = poly_equals_int(s->middle.first, 0) ? symbol->name : "at";
   const Poly *column = build_index(s->b, name, poly_add(origin, s->tile.thread_column));
   column = poly_add(poly_add(s->middle.first, column), s->tile.slot_column);
-  Points points = {row_tile_points(&s->tile, column, s->middle), column};
-  load_points(s, &points, origin);
+  Points points = {row_tile_points(&s->tile, column, s->middle), origin, column};
+  s->points = declare_each(s, "running", s->tile.slots);
+  for_tile(s, &points, load_points);
   scan_tile(s);
   scan_head(s, origin);
   return points;
+}
+
+static void store_points(const Scanning *s, Points *points) {
+  load_terms(s, points, TERMS(s->plan->effect));
+  patch_run(&points->patch, TERMS(s->plan->effect));
 }
 
 static void finish_tile(const Scanning *s, Points *points) {
@@ -178,8 +201,7 @@ static void finish_tile(const Scanning *s, Points *points) {
   for (int i = 0; i < s->points.count; i++)
     scope_bind_value(points->patch.scope, s->plan->scans.items[i].handle,
                      s->points.items[i].partial.value);
-  load_terms(s, points, TERMS(s->plan->effect));
-  patch_run(&points->patch, TERMS(s->plan->effect));
+  for_tile(s, points, store_points);
 }
 
 // ---- Carrying round a loop ----
