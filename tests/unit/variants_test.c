@@ -118,6 +118,10 @@ static void other_programs_at_every_size(void **state) {
   sweep("kernel box(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {\n"
         "  Y[z, y, x] = sum[a in 0..3, b in 0..3](X[z + a - 1, y + b - 1, x] ?? 0)\n}",
         3, DIMS(0, 0, 0), 512, 45);
+  sweep("kernel cube(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {\n"
+        "  Y[z, y, x] = sum[a in 0..3, b in 0..3, c in 0..3](\n"
+        "      X[z + a - 1, y + b - 1, x + c - 1] ?? 0)\n}",
+        3, DIMS(0, 0, 0), 512, 50);
   sweep("kernel pool(X: f32[N, H, W, C]) -> (Y: f32[N, H, W, C]) {\n"
         "  Y[n, y, x, c] = max[r in 0..3, s in 0..3](X[n, y + r - 1, x + s - 1, c] ?? 0)\n}",
         4, DIMS(8, 56, 56, 0), 2048, 45);

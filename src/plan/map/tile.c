@@ -372,6 +372,22 @@ static void budget_registers(const Mapper *mapper) {
     map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
 }
 
+// Each row of a window in three dimensions takes an address of its own, unless the distances
+// between them are constants. That costs a wide star a seventh on an H100.
+static void require_round_grid(const Tiler *tiler) {
+  enum { SMALLEST_SIDE = 128, LARGEST_SIDE = 2048 };
+  const Mapper *mapper = tiler->mapper;
+  const TiledAxis *axes = tiler->tiling->items;
+  if (tiler->tiling->count < 3 || axes[0].thread == 1) return;
+  for (int i = 0; i < 3; i++)
+    if (!map_has_overlap(mapper, axes[i].symbol)) return;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Tensor *tensor = mapper->reads.items[i]->read.tensor;
+    for (int d = tensor->rank - 2; tensor->rank > 2 && d < tensor->rank; d++)
+      class_require_round(tiler->class, tensor->dims[d], SMALLEST_SIDE, LARGEST_SIDE);
+  }
+}
+
 // With fixed sizes the algebra sees for itself which blocks need no division to find their place,
 // and which of a stencil's points need no guard.
 static void require_fit(const Tiler *tiler) {
@@ -385,6 +401,7 @@ static void require_fit(const Tiler *tiler) {
     if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
     if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
   }
+  if (mapper->map->is_stencil) require_round_grid(tiler);
   if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
 }
 
