@@ -194,7 +194,7 @@ void footprints_add(FootprintList *footprints, const Term *read, const Table *co
 
 // ---- Fallbacks ----
 
-static const Term *fill_of(const Term *padded, const Term *read) {
+const Term *padded_fill(const Term *padded, const Term *read) {
   return term_cast(padded->operands.items[2], read->type);
 }
 
@@ -203,7 +203,7 @@ const Term *padded_read(const Term *term) {
   const Term *read = term->operands.items[1];
   if (read->kind == TERM_CAST) read = read->operands.items[0];
   bool is_padded = read->kind == TERM_READ && window_matches_guard(read, term->operands.items[0]) &&
-                   term_cast(fill_of(term, read), term->type) == term->operands.items[2];
+                   term_cast(padded_fill(term, read), term->type) == term->operands.items[2];
   return is_padded && term_is_safe(term) ? read : NULL;
 }
 
@@ -232,7 +232,7 @@ static bool has_edge(const Footprint *footprint) {
 
 void footprints_pad(const FootprintList *footprints, const Term *padded) {
   const Term *read = padded_read(padded);
-  const Term *fill = fill_of(padded, read);
+  const Term *fill = padded_fill(padded, read);
   for (int i = 0; i < footprints->count; i++) {
     Footprint *footprint = &footprints->items[i];
     if (has_edge(footprint) || (footprint->fill && footprint->fill != fill)) continue;

@@ -43,6 +43,8 @@ void footprints_add(FootprintList *footprints, const Term *read, const Table *co
 
 // If the term is `X[...] ?? constant`, and X's type holds that constant, returns the read.
 const Term *padded_read(const Term *term);
+// That constant, in the type of the read.
+const Term *padded_fill(const Term *padded, const Term *read);
 // Lets the footprint that holds the read stand for the whole of such a term, where it can.
 void footprints_pad(const FootprintList *footprints, const Term *padded);
 

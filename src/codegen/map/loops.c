@@ -3,10 +3,12 @@
 // each in turn would leave the memory idle.
 #include "codegen/collective.h"
 #include "codegen/map/parts.h"
+#include "plan/footprint.h"
 
 // A read of what the previous iteration stored, which is passed on in a register instead.
 typedef struct {
   const Term *store, *read;
+  const Term *padded; // the read with a constant fallback, which the register starts as; or null
   const Value *latest;
 } Carry;
 typedef LIST(Carry) Carries;
@@ -37,12 +39,24 @@ static const Term *previous_read(const Task *loop, const Term *store) {
   return is_read && places_are_disjoint(previous, place) ? previous : NULL;
 }
 
+static const Term *find_padded(const Task *loop, const Term *read) {
+  for (int i = 0; i < loop->body.count; i++) {
+    TermList applied = term_find(loop->body.items[i]->effect, TERM_APPLY);
+    for (int n = 0; n < applied.count; n++)
+      if (padded_read(applied.items[n]) == read) return applied.items[n];
+  }
+  return NULL;
+}
+
 // The first iteration's element is read before the loop, if there is such an element.
-static const Value *declare_carry(Scope *outer, const Task *loop, const Term *read) {
+static const Value *declare_carry(Scope *outer, const Task *loop, Carry carry) {
+  const Term *read = carry.read;
   Scope *scope = scope_child(outer);
   Builder *b = scope_builder(scope);
   const Tensor *tensor = read->read.tensor;
-  const Value *latest = build_variable(b, "latest", read->type, value_int(b, read->type, 0));
+  const Value *missing = carry.padded ? lower_term(scope, padded_fill(carry.padded, read))
+                                      : value_int(b, read->type, 0);
+  const Value *latest = build_variable(b, "latest", read->type, missing);
   scope_bind_index(scope, loop->counter, scope_poly(outer, loop->start));
   const Value *exists = value_int(b, TYPE_BOOL, true);
   for (int d = 0; d < tensor->rank; d++)
@@ -59,9 +73,10 @@ static Carries find_carries(Scope *scope, const Task *loop) {
   for (int i = 0; i < loop->body.count; i++) {
     const Term *effect = loop->body.items[i]->effect;
     const Term *read = effect->kind == TERM_STORE ? previous_read(loop, effect) : NULL;
-    if (read)
-      LIST_PUSH(term_arena(read), &carries,
-                (Carry){effect, read, declare_carry(scope, loop, read)});
+    if (!read) continue;
+    Carry carry = {effect, read, find_padded(loop, read), NULL};
+    carry.latest = declare_carry(scope, loop, carry);
+    LIST_PUSH(term_arena(read), &carries, carry);
   }
   return carries;
 }
@@ -81,9 +96,13 @@ static bool streams_input(const MapPlan *map, const Task *loop) {
 
 static void run_iteration(Scope *scope, const Task *loop, const Carries *carries) {
   Builder *b = scope_builder(scope);
-  for (int i = 0; i < carries->count; i++)
-    scope_bind_value(scope, carries->items[i].read,
-                     build_let(b, "previous", carries->items[i].latest));
+  for (int i = 0; i < carries->count; i++) {
+    Carry carry = carries->items[i];
+    const Value *previous = build_let(b, "previous", carry.latest);
+    scope_bind_value(scope, carry.read, previous);
+    if (carry.padded)
+      scope_bind_value(scope, carry.padded, value_cast(b, previous, carry.padded->type));
+  }
   for (int i = 0; i < loop->body.count; i++) {
     const Term *effect = loop->body.items[i]->effect;
     lower_effect(scope, effect);
@@ -130,8 +149,30 @@ static TermList hold_stores(const Task *loop, const Carries *carries, Patch *ste
   return flushes;
 }
 
-static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
+// Runs the iterations from `first` on that exist, up to `steps` of them.
+static void run_stretch(Scope *scope, const MapPlan *map, const Task *loop, const Carries *carries,
+                        const Poly *first, const Poly *steps) {
   enum { VECTOR = 16 };
+  Arena *arena = builder_arena(scope_builder(scope));
+  Patch patch = patch_create(scope, VECTOR);
+  patch.unsettled = map->written;
+  const Poly *step = patch_add_slot(&patch, text_format(arena, "d%s", loop->name), steps);
+  patch_bind(&patch, loop->counter, poly_add(first, step), scope_poly(scope, loop->end));
+  TermList effects = {0};
+  for (int i = 0; i < loop->body.count; i++)
+    LIST_PUSH(arena, &effects, loop->body.items[i]->effect);
+  patch_load(&patch, effects);
+  Patch after = patch;
+  after.scope = scope_child(patch.scope);
+  patch.scope = scope_child(patch.scope);
+  TermList flushes = {0};
+  if (streams_input(map, loop)) flushes = hold_stores(loop, carries, &patch, &after);
+  run_iteration(patch_open(&patch), loop, carries);
+  patch_close(&patch);
+  for (int i = 0; i < flushes.count; i++) patch_run(&after, TERMS(flushes.items[i]));
+}
+
+static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   Builder *b = scope_builder(scope);
   Carries carries = find_carries(scope, loop);
   bool is_streaming = streams_input(map, loop);
@@ -141,22 +182,12 @@ static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   const Poly *end = scope_poly(scope, loop->end);
   const Poly *first = build_for(b, loop->name, scope_poly(scope, loop->start), end, steps,
                                 is_streaming ? UNROLL_NEVER : UNROLL_AUTO);
-  Patch patch = patch_create(scope, VECTOR);
-  patch.unsettled = map->written;
-  const Poly *step =
-      patch_add_slot(&patch, text_format(builder_arena(b), "d%s", loop->name), steps);
-  patch_bind(&patch, loop->counter, poly_add(first, step), end);
-  TermList effects = {0};
-  for (int i = 0; i < loop->body.count; i++)
-    LIST_PUSH(builder_arena(b), &effects, loop->body.items[i]->effect);
-  patch_load(&patch, effects);
-  Patch after = patch;
-  after.scope = scope_child(patch.scope);
-  patch.scope = scope_child(patch.scope);
-  TermList flushes = is_streaming ? hold_stores(loop, &carries, &patch, &after) : (TermList){0};
-  run_iteration(patch_open(&patch), loop, &carries);
-  patch_close(&patch);
-  for (int i = 0; i < flushes.count; i++) patch_run(&after, TERMS(flushes.items[i]));
+  // Only the last stretch needs a guard for each iteration.
+  build_if(b, value_less(b, poly_add_int(poly_add(first, steps), -1), end));
+  run_stretch(scope, map, loop, &carries, first, steps);
+  build_else(b);
+  run_stretch(scope, map, loop, &carries, first, steps);
+  build_end(b);
   build_end(b);
 }
 

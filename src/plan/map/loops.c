@@ -33,13 +33,27 @@ static int align_along_loops(Mapper *mapper) {
   return bytes;
 }
 
-// A thread that runs along rows of its own takes longer stretches, to read whole lines.
+// Whether the threads are too few to keep the memory busy, and have little to do but wait for it.
+static bool is_bound_by_latency(const Mapper *mapper) {
+  enum { FEW_THREADS_ON_EACH = 128, CHEAP_ITERATION = 64 };
+  Plan *plan = mapper->plan;
+  int64_t cost = 0;
+  for (int i = 0; i < mapper->group->tasks.count; i++)
+    cost += term_cost(mapper->group->tasks.items[i]->effect);
+  return cost <= CHEAP_ITERATION &&
+         class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes),
+                       (int64_t)FEW_THREADS_ON_EACH * plan->target.multiprocessors);
+}
+
+// A thread that runs along rows of its own takes longer stretches, to read whole lines. So do few
+// threads, to wait less often, which on an H100 nearly halves their time.
 static int choose_steps(Mapper *mapper) {
-  enum { USUAL_STEPS = 16, HELD_BYTES = 512, MOST_STEPS = 64 };
+  enum { USUAL_STEPS = 16, HELD_BYTES = 512, MOST_STEPS = 64, FEW_READS = 3 };
   int bytes = align_along_loops(mapper);
   if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
-  int64_t steps = bytes ? int_floor_power_of_two(HELD_BYTES / bytes) : 0;
-  return (int)int_clamp(steps, USUAL_STEPS, mapper->reads.count > 3 ? USUAL_STEPS : MOST_STEPS);
+  if (mapper->reads.count > FEW_READS) return USUAL_STEPS;
+  if (!bytes) return is_bound_by_latency(mapper) ? MOST_STEPS : USUAL_STEPS;
+  return (int)int_clamp(int_floor_power_of_two(HELD_BYTES / bytes), USUAL_STEPS, MOST_STEPS);
 }
 
 // Unless it is given a budget, ptxas saves registers by issuing the loads one after another. On an
@@ -59,7 +73,7 @@ static int choose_min_blocks(const Mapper *mapper) {
 void map_plan_loops(Mapper *mapper) {
   int steps = mapper->map->prefetched_steps = choose_steps(mapper);
   mapper->map->min_blocks = choose_min_blocks(mapper);
-  // Iterations that come in whole stretches need no guard each.
+  // Iterations that come in whole stretches need no second, guarded copy of the loop's body.
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const SymbolList *loops = &mapper->group->tasks.items[i]->loops;
     const Symbol *counter = loops->count ? loops->items[loops->count - 1] : NULL;
