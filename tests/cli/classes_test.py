@@ -44,6 +44,40 @@ class Classes(HiercTest):
         self.assertIn("y + dy, H)", self.forms("N=64 H=57 W=56 C=96"))
         self.check(f"N={BATCH} H=8 W=8 C=96", f"N={BATCH} H=9 W=7 C=100")
 
+    def test_a_round_grid_in_three_dimensions_is_built_in(self):
+        self.source("""kernel k(X: f32[D, H, W], K: f32[5]) -> (Y: f32[D, H, W]) {
+            Y[z, y, x] = sum[s](K[s] * ((X[z + s - 2, y, x] ?? 0) + (X[z, y + s - 2, x] ?? 0)
+                                        + (X[z, y, x + s - 2] ?? 0))) }""")
+        forms = self.forms("D=256 H=320 W=384")
+        self.assertIn("requires H is from 320 to 320", forms)
+        self.assertIn("requires W is from 384 to 384", forms)
+        self.assertNotIn("requires D is from 256", forms)
+        self.assertNotIn("requires W is from 388", self.forms("D=256 H=320 W=388"))
+        self.check(f"D={BATCH} H=128 W=128", f"D={BATCH} H=128 W=132")
+
+    def test_resident_blocks_find_their_tiles_in_32_bits(self):
+        self.source("""kernel k(X: bf16[N, H, W, G, C], F: bf16[G, K, 3, 3, C])
+                -> (Y: bf16[N, H, W, G, K]) {
+            Y[n, y, x, g, k] = sum[r, s, c]((X[n, y + r - 1, x + s - 1, g, c] ?? 0)
+                                            * F[g, k, r, s, c]) }""")
+        text = self.launcher("N=128 H=28 W=28 G=8 C=64 K=64")
+        self.assertEqual(text.count("for (int tile = blockIdx.x;"), 2)
+        self.assertEqual(text.count("const int in_matrix = tile % divisor;"), 2)
+        self.assertEqual(text.count("const int x0 = tile_row % divisor"), 2)
+
+    def test_a_guard_that_divides_has_no_branches(self):
+        self.source("""kernel k(X: f32[N, C, H, W], K: f32[O, C, 3, 3]) -> (Y: f32[N, O, H, W]) {
+            Y[n, o, y, x] = sum[c, r, s]((X[n, c, y + r - 1, x + s - 1] ?? 0) * K[o, c, r, s]) }""")
+        sizes = "N=32 C=64 O=64 H=56 W=56"
+        self.assertRegex(self.launcher(sizes), r"< H\)+\s+&\s+\(")
+        self.assertIn("requires N is a multiple of 32", self.forms(sizes))
+        self.check("N=2 C=16 O=64 H=8 W=8", "N=2 C=17 O=65 H=7 W=9")
+
+    def test_opposite_borders_are_cleared_by_one_launch(self):
+        self.source("""kernel k(X: f32[N, N, N]) -> (Y: f32[N, N, N]) {
+            Y[z in 4..N-4, y in 4..N-4, x in 4..N-4] = X[z - 4, y, x] + X[z + 4, y, x] }""")
+        self.assertEqual(len(self.launches("N=388")), 4)
+
     def test_a_batch_of_small_transposes_gets_a_tile_that_fits(self):
         self.source("kernel k(X: f32[B, M, N]) -> (Y: f32[B, N, M]) { Y[b, n, m] = X[b, m, n] }")
         self.assertIn("block(m=24, n=24, b=1)", self.schedule("B=100000 M=17 N=19"))
@@ -74,6 +108,8 @@ class Classes(HiercTest):
     def test_whole_steps_of_a_loop_have_no_guards(self):
         self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {
             for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
+        self.assertIn("STEPS_T = 64", self.launcher("T=64 D=1000"))
+        self.assertIn("STEPS_T = 16", self.launcher("T=64 D=1000000"))
         self.assertNotIn("<(t + dt, T)", self.forms("T=64 D=1000"))
         self.assertIn("<(t + dt, T)", self.forms("T=65 D=1000"))
         self.assertIn("__launch_bounds__(64, 1)", self.launcher("T=64 D=1000"))
