@@ -1,7 +1,8 @@
 """The rows of the benchmark, read from the tables and programs beside this file.
 
 programs.tsv lists the programs of programs/, whose first lines hold their arguments in hierc's own
-words. matmul.tsv and tccg.tsv list products, whose programs are written here.
+words. matmul.tsv and tccg.tsv list products, whose programs are written here. survey.hd holds
+further programs, which have no peers.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import argparse
 import csv
 import math
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -93,6 +95,14 @@ def load() -> list[Case]:
     return [*_programs(), *_matmuls(), *_tensor_contractions()]
 
 
+def survey() -> Iterator[Case]:
+    for source in (HERE / "survey.hd").read_text().split("\n\n")[1:]:
+        (name,) = re.findall(r"^kernel (\w+)", source, re.MULTILINE)
+        for case in _calls(name, "survey", source):
+            sizes = ",".join(f"{size}={value}" for size, value in case.sizes.items())
+            yield replace(case, name=f"{name}:{sizes}")
+
+
 def select(words: list[str]) -> list[Case]:
     """A word is "all", a suite, a row or a pattern of rows, and may end in ":N=8,M=4"."""
     known, chosen = load(), {}
@@ -125,27 +135,36 @@ def _fill(text: str) -> Fill:
     return Fill(kind, *map(int, ends.split("..")))
 
 
-def _programs() -> Iterator[Case]:
-    first_line = argparse.ArgumentParser()
-    first_line.add_argument("-D", dest="sizes", action="append")
-    first_line.add_argument("--in", dest="fills", action="append", default=[])
-    first_line.add_argument("--fp32", default="ieee")
-    first_line.add_argument("--schedule")
-    for row in _table("programs.tsv"):
-        source = (HERE / "programs" / f"{row['name']}.hd").read_text()
-        given = first_line.parse_args(shlex.split(source.splitlines()[0].removeprefix("# sizes:")))
+def _calls(name: str, suite: str, source: str) -> Iterator[Case]:
+    """A case for each `# sizes:` line of a program."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-D", dest="sizes", action="append")
+    parser.add_argument("--in", dest="fills", action="append", default=[])
+    parser.add_argument("--fp32", default="ieee")
+    parser.add_argument("--schedule")
+    for line in re.findall(r"^# sizes:(.*)", source, re.MULTILINE):
+        given = parser.parse_args(shlex.split(line))
         yield Case(
-            name=row["name"],
-            suite=row["suite"],
+            name=name,
+            suite=suite,
             source=source,
             sizes=_assignments(given.sizes),
-            formula=row["name"],
+            formula=name,
+            fills={array: _fill(how) for array, how in (word.split("=") for word in given.fills)},
+            fp32=given.fp32,
+            schedule=given.schedule,
+        )
+
+
+def _programs() -> Iterator[Case]:
+    for row in _table("programs.tsv"):
+        source = (HERE / "programs" / f"{row['name']}.hd").read_text()
+        (case,) = _calls(row["name"], row["suite"], source)
+        yield replace(
+            case,
             peers=tuple(row["peers"].split(",")),
             target=float(row["target"]),
             floor=row["floor_us"],
-            fills={name: _fill(how) for name, how in (word.split("=") for word in given.fills)},
-            fp32=given.fp32,
-            schedule=given.schedule,
             tolerance=_number(row["tolerance"]),
             reference="f64" if row["reference"] == "f64" else "f32",
         )

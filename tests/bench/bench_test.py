@@ -25,11 +25,13 @@ class BenchTest(unittest.TestCase):
         rows = cases.load()
         files = {path.stem for path in (BENCH / "programs").glob("*.hd")}
         self.assertEqual(files, {case.name for case in rows if "->" not in case.formula})
-        for case in rows:
+        for case in [*rows, *cases.survey()]:
             with self.subTest(case.name):
                 inputs = case.arrays("input")
                 self.assertTrue(all(array.bytes for array in inputs + case.arrays("output")))
                 self.assertLessEqual(set(case.fills), {array.name for array in inputs})
+                # Only floats can be drawn with no range.
+                self.assertLessEqual({a.name for a in inputs if "f" not in a.type}, set(case.fills))
 
     def test_resizing_moves_the_floor_and_the_range_of_indices(self):
         (case,) = cases.select(["scatter_rows:N=3000,D=100,V=7"])

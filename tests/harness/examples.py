@@ -12,7 +12,7 @@ ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
 
 
 def programs():
-    for path in sorted([*Path("examples").rglob("*.hd"), *Path("bench").rglob("*.hd")]):
+    for path in sorted([*Path("examples").rglob("*.hd"), *Path("bench/programs").rglob("*.hd")]):
         sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
         yield path, shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
 
