@@ -1,9 +1,12 @@
 // Moving elements, finding them, and combining into them atomically.
 
-// Moves COUNT elements in one access, to which both addresses are aligned.
+// Moves COUNT elements in one access, to which both addresses are aligned. A guarded load of two
+// doubles as four words would be followed by moves, which wait for it and so hold up the next.
 template <int COUNT, class T> __device__ inline void hd_copy(T *to, const T *from) {
   constexpr int bytes = COUNT * sizeof(T);
-  if constexpr (bytes == 16) *(uint4 *)to = *(const uint4 *)from;
+  struct alignas(16) Pair { T first, second; };
+  if constexpr (bytes == 16 && COUNT == 2) *(Pair *)to = *(const Pair *)from;
+  else if constexpr (bytes == 16) *(uint4 *)to = *(const uint4 *)from;
   else if constexpr (bytes == 8) *(uint2 *)to = *(const uint2 *)from;
   else if constexpr (bytes == 4) *(unsigned *)to = *(const unsigned *)from;
   else *(unsigned short *)to = *(const unsigned short *)from;
