@@ -9,12 +9,15 @@ enum { MODEST_PARAMETER = 1 << 15 };
 // A filter width or a stride up to this is a constant, so that its loop unrolls and its division
 // is a shift. Each value costs a compilation.
 enum { LARGEST_BUILT_IN = 8 };
+// So is the side of a batch of small square matrices, which tiles would mostly leave empty.
+enum { LARGEST_BUILT_IN_SIDE = 16 };
 
 // ---- How each variable is used ----
 
 typedef enum {
   USE_IN_INDEX = 1,   // within a subscript, a range or a dimension
   USE_STRUCTURAL = 2, // it scales or divides an index, or is the length of a reduction
+  USE_AS_SIDE = 4,    // it is both of the last two dimensions of a batch of matrices
 } Use;
 
 static const Expr *without_casts(const Expr *expr) {
@@ -88,11 +91,18 @@ static void find_block_uses(const StatementList *statements, unsigned *uses) {
   }
 }
 
+static void find_array_uses(const Array *array, unsigned *uses) {
+  for (int d = 0; d < array->rank; d++) find_uses(array->dims[d], USE_IN_INDEX, uses);
+  if (array->rank < 3) return;
+  const Expr *rows = without_casts(array->dims[array->rank - 2]);
+  const Expr *columns = without_casts(array->dims[array->rank - 1]);
+  if (rows->kind == EXPR_VAR && columns->kind == EXPR_VAR && rows->var == columns->var)
+    uses[rows->var->id] |= USE_AS_SIDE;
+}
+
 static const unsigned *find_program_uses(Arena *arena, const Program *program) {
   unsigned *uses = NEW_ARRAY(arena, unsigned, program->vars.count);
-  for (int i = 0; i < program->arrays.count; i++)
-    for (int d = 0; d < program->arrays.items[i]->rank; d++)
-      find_uses(program->arrays.items[i]->dims[d], USE_IN_INDEX, uses);
+  for (int i = 0; i < program->arrays.count; i++) find_array_uses(program->arrays.items[i], uses);
   find_block_uses(&program->body, uses);
   return uses;
 }
@@ -106,9 +116,8 @@ static bool require_narrow(Plan *plan, const Poly *value, int64_t limit) {
 }
 
 static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, unsigned use) {
-  int64_t value;
-  if (use & USE_STRUCTURAL &&
-      class_require_constant(&plan->class, symbol->poly, LARGEST_BUILT_IN, &value))
+  int64_t value, largest = use & USE_AS_SIDE ? LARGEST_BUILT_IN_SIDE : LARGEST_BUILT_IN;
+  if (use & USE_STRUCTURAL && class_require_constant(&plan->class, symbol->poly, largest, &value))
     return poly_int(plan->algebra, value);
   return symbol->poly;
 }
