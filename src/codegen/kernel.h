@@ -229,7 +229,8 @@ const Poly *build_index(Builder *b, const char *name, const Poly *value);
 // The same, and promises that it lies in low..high inclusive. Either may be null.
 const Poly *build_ranged_index(Builder *b, const char *name, const Poly *value, const Poly *low,
                                const Poly *high);
-// The same for a digit or other share of `whole`: it lies in 0..end, and is at most `whole`.
+// The same for a digit or other share of `whole`: it lies in 0..end, and never exceeds the most
+// that `whole` can be.
 const Poly *build_share(Builder *b, const char *name, const Poly *value, const Poly *end,
                         const Poly *whole);
 // An index from any integer value, such as one read from memory.

@@ -68,7 +68,8 @@ static bool index_divides(const Poly *index) {
   return false;
 }
 
-// Whether a condition only compares indices, and so is safe to evaluate anywhere.
+// Whether a condition only compares indices. It is then safe to evaluate anywhere, as its widths
+// and divisors are proved without what the operands before it say.
 static bool tests_indices(const Value *value, bool *divides) {
   if (value->kind == VALUE_INDEX) *divides |= index_divides(value->index);
   if (value->kind != VALUE_APPLY) return value->kind == VALUE_INDEX;

@@ -84,8 +84,9 @@ static void subtract(const Clearing *clearing, Box region, const Box *box, Boxes
     return;
   }
   for (int d = 0; d < clearing->rank; d++) {
-    // The slabs on either side share a launch if they are known not to meet.
-    is_at_most(clearing, box->low[d], box->end[d]);
+    // Asking lets the algebra know that the slabs on either side do not meet, so they share a
+    // launch.
+    (void)is_at_most(clearing, box->low[d], box->end[d]);
     Box before = region;
     Box after = region;
     before.end[d] = region.low[d] = box->low[d];
