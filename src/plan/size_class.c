@@ -230,6 +230,10 @@ bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile) {
   return can_refine(class, extent) && tile > 1 && require_steady_within(class, extent, 1, tile);
 }
 
+bool class_require_at_least(SizeClass *class, const Poly *value, int64_t least) {
+  return can_refine(class, value) && require_steady_within(class, value, least, INT64_MAX);
+}
+
 bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most) {
   if (!can_refine(class, value) || !ask_within(class, value, least, most, false)) return false;
   int64_t round = class_estimate(class, value);

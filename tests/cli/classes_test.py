@@ -44,16 +44,42 @@ class Classes(HiercTest):
         self.assertIn("y + dy, H)", self.forms("N=64 H=57 W=56 C=96"))
         self.check(f"N={BATCH} H=8 W=8 C=96", f"N={BATCH} H=9 W=7 C=100")
 
-    def test_a_round_grid_in_three_dimensions_is_built_in(self):
+    def test_the_round_square_planes_of_a_long_star_are_built_in(self):
         self.source("""kernel k(X: f32[D, H, W], K: f32[5]) -> (Y: f32[D, H, W]) {
-            Y[z, y, x] = sum[s](K[s] * ((X[z + s - 2, y, x] ?? 0) + (X[z, y + s - 2, x] ?? 0)
-                                        + (X[z, y, x + s - 2] ?? 0))) }""")
-        forms = self.forms("D=256 H=320 W=384")
-        self.assertIn("requires H is from 320 to 320", forms)
+            Y[z, y, x] = sum[s](K[s] * ((X[z + s - 4, y, x] ?? 0) + (X[z, y + s - 4, x] ?? 0)
+                                        + (X[z, y, x + s - 4] ?? 0) + (X[z + s, y, x] ?? 0)
+                                        + (X[z, y + s, x] ?? 0) + (X[z, y, x + s] ?? 0))) }""")
+        forms = self.forms("D=256 H=384 W=384")
+        self.assertIn("requires H is from 384 to 384", forms)
         self.assertIn("requires W is from 384 to 384", forms)
         self.assertNotIn("requires D is from 256", forms)
-        self.assertNotIn("requires W is from 388", self.forms("D=256 H=320 W=388"))
+        self.assertNotIn("requires W is from 388", self.forms("D=256 H=388 W=388"))
+        self.assertNotIn("requires W is from 384", self.forms("D=256 H=320 W=384"))
         self.check(f"D={BATCH} H=128 W=128", f"D={BATCH} H=128 W=132")
+
+    def test_a_long_star_has_a_budget_of_registers_unless_it_would_spill(self):
+        for fallback, has_budget in (("", True), ("?? 0", False)):
+            self.source(f"""kernel k(X: f32[D, H, W], K: f32[9]) -> (Y: f32[D - 8, H - 8, W - 8]) {{
+                Y[z, y, x] = sum[s](K[s] * (X[z + s, y + 4, x + 4] + X[z + 4, y + s, x + 4]
+                                + X[z + 4, y + 4, x + s + {len(fallback)}] {fallback})) }}""")
+            self.assertEqual("(128, 4)" in self.launcher("D=300 H=340 W=500"), has_budget)
+            self.check(f"D={8 + BATCH} H=72 W=136", f"D={9 + BATCH} H=71 W=67")
+
+    def test_a_wide_periodic_array_needs_no_division(self):
+        self.source("""kernel k(X: u8[H, W]) -> (Y: u8[H, W]) {
+            Y[y, x] = max[r in -2..3, s in -2..3](X[(y + r) % H, (x + s) % W]) }""")
+        self.assertIn("hd_wrap(", self.launcher("H=4096 W=4096"))
+        self.assertIn("requires H is from 64 to", self.forms("H=4097 W=4096"))
+        self.check(f"H={129 * BATCH} W=128", f"H={65 * BATCH} W=65")
+        self.check(f"H=1 W={16384 * BATCH}", f"H={16384 * BATCH} W=1")
+
+    def test_small_square_matrices_are_planned_as_with_fixed_sizes(self):
+        self.source("""kernel k(X: f32[B, M, M], Y: f32[B, M, M]) -> (Z: f32[B, M, M]) {
+            Z[b, i, j] = sum[k](X[b, i, k] * Y[b, k, j]) }""")
+        fixed = self.hierc("k.hd --emit schedule --arch sm_90 --assume B=100000 -D M=12").stdout
+        self.assertEqual(self.schedule("B=100000 M=12"), fixed)
+        self.assertNotIn("requires M is from 17 to 17", self.forms("B=100000 M=17"))
+        self.check(f"B={9 * BATCH} M=12")
 
     def test_resident_blocks_find_their_tiles_in_32_bits(self):
         self.source("""kernel k(X: bf16[N, H, W, G, C], F: bf16[G, K, 3, 3, C])
@@ -116,6 +142,16 @@ class Classes(HiercTest):
         self.assertIn("__launch_bounds__(256)", self.launcher("T=64 D=1000000"))
         self.check("T=64 D=70", "T=65 D=70", "T=0 D=70")
 
+    def test_the_steps_of_a_loop_fit_the_registers(self):
+        self.source("""type E = f32
+            kernel k(A: E[T, D], X: E[T, D]) -> (Y: E[T, D]) {
+              for t in 0..T { Y[t, d] = A[t, d] * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
+        self.assertIn("STEPS_T = 64", self.launcher("T=4096 D=1000"))
+        wide = self.hierc(f"k.hd --emit cuda -D E=f64 {assuming('T=4096 D=1000')}").stdout
+        self.assertIn("STEPS_T = 32", wide)
+        self.assertNotIn("STEPS_T = 64", wide)
+        self.check("T=48 D=70", "T=130 D=70")
+
     def test_a_short_product_in_whole_steps_has_no_ragged_one(self):
         self.assertNotIn("The end of k", self.forms("M=4096 N=4096 K=32"))
         self.assertIn("The end of k", self.forms("M=4096 N=4096 K=33"))
@@ -127,7 +163,8 @@ class Classes(HiercTest):
         self.source("""kernel k(X: f32[B, M, M], Y: f32[B, M, M]) -> (Z: f32[B, M, M]) {
             Z[b, i, j] = sum[k](X[b, i, k] * Y[b, k, j]) }""")
         self.assertNotIn("divisor", self.forms("B=10000 M=16"))
-        self.check(*(f"B={9 * BATCH} M={side}" for side in (15, 16, 17)))
+        self.assertNotIn("divisor", self.forms("B=10000 M=32"))
+        self.check(*(f"B={9 * BATCH} M={side}" for side in (15, 16, 17, 32)))
 
     def test_a_product_of_indices_is_divided_in_32_bits_if_it_fits(self):
         self.source("""kernel k(X: f32[B, N]) -> (Y: f32[B, N]) {

@@ -110,6 +110,21 @@ static void sweep(const char *source, int rank, const int64_t *pattern, int64_t 
   end(&census, hier_name(census.kernel), most);
 }
 
+static void a_star_on_planes_of_every_shape(void **state) {
+  (void)state;
+  Census census;
+  begin(&census,
+        "kernel star(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {\n"
+        "  Y[z, y, x] = sum[s in -4..5](\n"
+        "      X[z + s, y, x] ?? 0 + X[z, y + s, x] ?? 0 + X[z, y, x + s] ?? 0)\n}",
+        NULL);
+  for (int64_t h = 128; h <= 1024; h += 32)
+    for (int64_t w = 128; w <= 1024; w += 32)
+      visit(&census, ARGS(hier_device_array("X", (void *)4096, HIER_F32, 3, DIMS(128, h, w)),
+                          hier_device_array("Y", (void *)4096, HIER_F32, 3, DIMS(128, h, w))));
+  end(&census, "star", 20);
+}
+
 static void other_programs_at_every_size(void **state) {
   (void)state;
   sweep("kernel blur(X: f32[H, W]) -> (Y: f32[H, W]) {\n"
@@ -121,7 +136,7 @@ static void other_programs_at_every_size(void **state) {
   sweep("kernel cube(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {\n"
         "  Y[z, y, x] = sum[a in 0..3, b in 0..3, c in 0..3](\n"
         "      X[z + a - 1, y + b - 1, x + c - 1] ?? 0)\n}",
-        3, DIMS(0, 0, 0), 512, 50);
+        3, DIMS(0, 0, 0), 512, 40);
   sweep("kernel pool(X: f32[N, H, W, C]) -> (Y: f32[N, H, W, C]) {\n"
         "  Y[n, y, x, c] = max[r in 0..3, s in 0..3](X[n, y + r - 1, x + s - 1, c] ?? 0)\n}",
         4, DIMS(8, 56, 56, 0), 2048, 45);
@@ -157,6 +172,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(matmul_at_every_m_to_1000),
       cmocka_unit_test(softmax_at_every_row_length_to_100000),
+      cmocka_unit_test(a_star_on_planes_of_every_shape),
       cmocka_unit_test(other_programs_at_every_size),
       cmocka_unit_test(the_code_for_a_call_does_not_depend_on_earlier_calls),
   };

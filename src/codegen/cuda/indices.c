@@ -104,6 +104,8 @@ static Code division_code(Printer *printer, const Atom *atom) {
     return code_within(code, 0, INT32_MAX);
   }
   Code d = cuda_index(printer, atom->right, INDEX_NATURAL);
+  if (printer->kernel && index_wraps_once(atom, printer->facts))
+    return code_within(code_call(arena, TYPE_I32, "hd_wrap", (Code[]){a, d}, 2), 0, INT32_MAX);
   if (printer->kernel && poly_proves_not_negative(atom->left, printer->facts) &&
       poly_proves_beside(poly_add_int(atom->right, -1), atom->left, printer->facts))
     return plain_division(printer, atom, a, d);

@@ -57,6 +57,11 @@ template <class T> __host__ __device__ inline T hd_floor_mod(T a, T b) {
   return remainder + ((remainder != 0) & ((a ^ d) < T(0)) ? d : T(0));
 }
 
+// The same for an index that is less than a whole turn outside 0..size.
+__device__ inline int hd_wrap(int index, int size) {
+  return index < 0 ? index + size : index < size ? index : index - size;
+}
+
 template <class T> __host__ __device__ inline T hd_shift_left(T x, unsigned long long count) {
   return count < 8 * sizeof(T) ? (T)((unsigned long long)x << count) : 0;
 }

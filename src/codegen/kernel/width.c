@@ -75,6 +75,14 @@ bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_sma
   return terms_fit_int(index, facts, is_small);
 }
 
+bool index_wraps_once(const Atom *atom, const PolyList *facts) {
+  const Poly *index = atom->left, *size = atom->right;
+  if (atom->kind != ATOM_MOD || poly_is_known(poly_expand(size), NULL)) return false;
+  return !poly_proves_not_negative(index, facts) && index_fits_int(index, facts) &&
+         index_fits_int(size, facts) && poly_proves_not_negative(poly_add(index, size), facts) &&
+         poly_proves_at_most(index, poly_add_int(poly_mul_int(size, 2), -1), facts);
+}
+
 const Poly *index_host_divisor(const Atom *atom, const PolyList *facts) {
   if (atom->kind != ATOM_DIV && atom->kind != ATOM_MOD) return NULL;
   const Poly *divisor = poly_expand(atom->right);

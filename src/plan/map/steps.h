@@ -5,7 +5,8 @@
 #include "plan/map.h"
 #include "plan/skeleton.h"
 
-enum { SHORT_AXIS = 8 }; // below this, the cache transposes well enough
+enum { SHORT_AXIS = 8 };          // below this, the cache transposes well enough
+enum { STENCIL_REGISTERS = 128 }; // that a thread is given for its window, and to work in
 
 typedef struct {
   const Offer *offer;
@@ -15,6 +16,7 @@ typedef struct {
   int count; // of the offered tasks that it takes
   AxisList axes;
   TermList reads, places; // the distinct ones in all of its tasks
+  bool is_long_star;      // it is a stencil whose arms reach far along three axes
 } Mapper;
 
 // fuse.c: takes the tasks that can share threads, and keeps in registers what only they need.
@@ -58,6 +60,11 @@ const char *map_choose_bins(Mapper *mapper);
 // vector.c and tile.c: the second takes the first's width, and chooses the tiling and the layout.
 int map_choose_vector(Mapper *mapper);
 const char *map_choose_tiling(Mapper *mapper);
+
+// refine.c: for the chosen tiling, asks for the sizes that make its code simpler, and gives ptxas
+// a budget of registers.
+void map_refine(const Mapper *mapper);
+void map_budget_registers(const Mapper *mapper);
 
 // memory.c: chooses what goes into shared and constant memory.
 const char *map_choose_staging(Mapper *mapper);

@@ -194,7 +194,11 @@ static bool shape_stencil(Tiler *tiler) {
     tiler->lanes[tiler->tiling->count - 1] = 1;
     halos[1]->thread = fit(tiler, halos[1]->extent, run < WIDE_RUN ? 2 : 1);
     // The arms of a long star share little between the pair, and would spill with open sizes.
-    if (map_window_registers(mapper) > LONG_STAR) halos[1]->thread = 1;
+    mapper->is_long_star = map_window_registers(mapper) > LONG_STAR;
+    if (mapper->is_long_star) halos[1]->thread = 1;
+    // Single elements each need an address, so a deep window of them runs out of registers.
+    if (run == 1 && map_window_registers(mapper) > STENCIL_REGISTERS)
+      halos[0]->thread = fit(tiler, halos[0]->extent, STENCIL_ROWS);
     // With no pair, it takes neighbouring threads to share those rows, through the cache.
     if (halos[1]->thread == 1) tiler->lanes[0] = WARP_SIZE;
   }
@@ -357,54 +361,6 @@ static void choose_shift(const Mapper *mapper) {
   fastest->shift = (int)int_floor_mod(offset->constant, fastest->run);
 }
 
-// Unless it is given a budget, ptxas saves registers by issuing a small stencil's loads one after
-// another, which costs a tenth on an H100. Under the same budget a large one would spill, as would
-// 64-bit values and indices, and one that is bound by arithmetic would only lose warps.
-static void budget_registers(const Mapper *mapper) {
-  enum { BUDGET = 128, MOST_COST_PER_BYTE = 40 };
-  const Plan *plan = mapper->plan;
-  const Layout *layout = &mapper->group->layout;
-  MapPlan *map = mapper->map;
-  if (!map->is_stencil || map->sliding || plan->class.is_general) return;
-  int64_t stored = (int64_t)layout_slots(layout) * type_bytes(mapper->places.items[0]->type);
-  if (map_window_registers(mapper) <= BUDGET &&
-      map_unrolled_cost(mapper) <= MOST_COST_PER_BYTE * stored)
-    map->min_blocks = target_occupancy(&plan->target, layout_threads(layout), BUDGET, 0).blocks;
-}
-
-// Each row of a window in three dimensions takes an address of its own, unless the distances
-// between them are constants. That costs a wide star a seventh on an H100.
-static void require_round_grid(const Tiler *tiler) {
-  enum { SMALLEST_SIDE = 128, LARGEST_SIDE = 2048 };
-  const Mapper *mapper = tiler->mapper;
-  const TiledAxis *axes = tiler->tiling->items;
-  if (tiler->tiling->count < 3 || axes[0].thread == 1) return;
-  for (int i = 0; i < 3; i++)
-    if (!map_has_overlap(mapper, axes[i].symbol)) return;
-  for (int i = 0; i < mapper->reads.count; i++) {
-    const Tensor *tensor = mapper->reads.items[i]->read.tensor;
-    for (int d = tensor->rank - 2; tensor->rank > 2 && d < tensor->rank; d++)
-      class_require_round(tiler->class, tensor->dims[d], SMALLEST_SIDE, LARGEST_SIDE);
-  }
-}
-
-// With fixed sizes the algebra sees for itself which blocks need no division to find their place,
-// and which of a stencil's points need no guard.
-static void require_fit(const Tiler *tiler) {
-  SizeClass *class = tiler->class;
-  const Tiling *tiling = tiler->tiling;
-  const Mapper *mapper = tiler->mapper;
-  for (int i = 0; i < tiling->count; i++) {
-    const TiledAxis *axis = &tiling->items[i];
-    const Poly *extent = poly_add_int(axis->extent, axis->shift);
-    if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
-    if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
-    if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
-  }
-  if (mapper->map->is_stencil) require_round_grid(tiler);
-  if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
-}
-
 static const char *check_slots(const Mapper *mapper) {
   int64_t slots = 1;
   for (int i = 0; i < mapper->group->tiling.count; i++)
@@ -442,8 +398,8 @@ const char *map_choose_tiling(Mapper *mapper) {
   choose_runs(&tiler);
   if (group->tiling.count) choose_shift(mapper);
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
-  if (group->tiling.count && fills_gpu(&tiler, group->tiling.items[0].thread)) require_fit(&tiler);
-  budget_registers(mapper);
+  if (group->tiling.count && fills_gpu(&tiler, group->tiling.items[0].thread)) map_refine(mapper);
+  map_budget_registers(mapper);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);
   return NULL;

@@ -1,0 +1,87 @@
+// What a tiled map needs for open sizes to be as fast as fixed ones: refinements of its class, and
+// a budget of registers. The numbers were measured on an H100.
+#include "plan/map/steps.h"
+
+// Each row of a window in three dimensions takes an address of its own, unless the distances
+// between them are constants. Only square planes are built in, so that few grids need a build.
+static void require_round_planes(const Mapper *mapper) {
+  enum { SMALLEST_SIDE = 128, LARGEST_SIDE = 2048 };
+  SizeClass *class = &mapper->plan->class;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Tensor *tensor = mapper->reads.items[i]->read.tensor;
+    if (tensor->rank < 3) continue;
+    const Poly *height = tensor->dims[tensor->rank - 2], *width = tensor->dims[tensor->rank - 1];
+    if (!poly_is_steady(height) || !poly_is_steady(width) || !class_equals(class, height, width))
+      continue;
+    class_require_round(class, height, SMALLEST_SIDE, LARGEST_SIDE);
+    class_require_round(class, width, SMALLEST_SIDE, LARGEST_SIDE);
+  }
+}
+
+// A periodic edge needs no division if the array is wider than a thread reaches beyond it.
+static void require_single_wraps(const Mapper *mapper) {
+  enum { WIDE_ARRAY = 64 };
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *subscript = read->read.subscripts[d], *size = read->read.tensor->dims[d];
+      if (edge_remove(&subscript, size) == EDGE_WRAP)
+        class_require_at_least(&mapper->plan->class, size, WIDE_ARRAY);
+    }
+  }
+}
+
+// With fixed sizes the algebra sees for itself which blocks need no division to find their place,
+// and which of a stencil's points need no guard.
+void map_refine(const Mapper *mapper) {
+  SizeClass *class = &mapper->plan->class;
+  const Tiling *tiling = &mapper->group->tiling;
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    const Poly *extent = poly_add_int(axis->extent, axis->shift);
+    if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
+    if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
+    if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
+  }
+  if (mapper->is_long_star && tiling->items[0].thread > 1) require_round_planes(mapper);
+  require_single_wraps(mapper);
+  if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
+}
+
+static bool has_fallbacks(const Mapper *mapper) {
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    TermList applied = term_find(mapper->group->tasks.items[i]->effect, TERM_APPLY);
+    for (int n = 0; n < applied.count; n++)
+      if (padded_read(applied.items[n])) return true;
+  }
+  return false;
+}
+
+// A star uses each of its vectors soon after loading it, so only a part of its window is held at
+// once. Guarded loads cannot be moved so freely.
+static bool is_streamed_star(const Mapper *mapper) {
+  enum { LARGEST_STAR = 4 * STENCIL_REGISTERS };
+  return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
+         map_window_registers(mapper) <= LARGEST_STAR && !has_fallbacks(mapper);
+}
+
+static bool is_cheap(const Mapper *mapper) {
+  enum { MOST_COST_PER_BYTE = 40 };
+  int64_t stored =
+      (int64_t)layout_slots(&mapper->group->layout) * type_bytes(mapper->places.items[0]->type);
+  return map_unrolled_cost(mapper) <= MOST_COST_PER_BYTE * stored;
+}
+
+// Unless it is given a budget, ptxas saves registers by issuing a stencil's loads one after
+// another, which costs a small one a tenth and a long star a fifth. Under the same budget others
+// would spill, as would 64-bit values and indices, and one that is bound by arithmetic would only
+// lose warps.
+void map_budget_registers(const Mapper *mapper) {
+  const Plan *plan = mapper->plan;
+  MapPlan *map = mapper->map;
+  if (!map->is_stencil || map->sliding || plan->class.is_general) return;
+  int threads = layout_threads(&mapper->group->layout);
+  if ((map_window_registers(mapper) <= STENCIL_REGISTERS || is_streamed_star(mapper)) &&
+      is_cheap(mapper))
+    map->min_blocks = target_occupancy(&plan->target, threads, STENCIL_REGISTERS, 0).blocks;
+}
