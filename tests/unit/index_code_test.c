@@ -33,8 +33,12 @@ static Number converted(Number number, Type type) {
   return (Number){type, type == TYPE_I32 ? (int64_t)(int32_t)number.value : (uint32_t)number.value};
 }
 
-// `f` and `m` are floor division and modulus; `<` and `>` are min and max.
+// `f` and `m` are floor division and modulus, `w` is hd_wrap, and `<` and `>` are min and max.
 static Number operate(const World *world, Number left, char op, Number right) {
+  if (op == 'w') {
+    left = converted(left, TYPE_I32);
+    right = converted(right, TYPE_I32);
+  }
   Type type = op == 's' ? left.type : type_meet(left.type, right.type);
   int64_t a = converted(left, type).value, b = converted(right, type).value, result = 0;
   if (strchr("fm<>", op) && left.type != right.type) fail_msg("mixed types in %s", world->text);
@@ -49,6 +53,7 @@ static Number operate(const World *world, Number left, char op, Number right) {
   case '&': result = a & b; break;
   case 'f': result = int_floor_div(a, b); break;
   case 'm': result = int_floor_mod(a, b); break;
+  case 'w': result = a < 0 ? a + b : a < b ? a : a - b; break;
   default: result = op == '<' ? int_min(a, b) : int_max(a, b); break;
   }
   if (type == TYPE_I32 && result != (int32_t)result) fail_msg("overflow in %s", world->text);
@@ -58,7 +63,8 @@ static Number operate(const World *world, Number left, char op, Number right) {
 static Number evaluate(World *world, int level);
 
 static Number evaluate_operand(World *world) {
-  static const char *const calls[] = {"<min(", ">max(", "fhd_floor_div(", "mhd_floor_mod("};
+  static const char *const calls[] = {"<min(", ">max(", "fhd_floor_div(", "mhd_floor_mod(",
+                                      "whd_wrap("};
   if (accept(world, "(int)")) return converted(evaluate_operand(world), TYPE_I32);
   if (accept(world, "(unsigned)")) return converted(evaluate_operand(world), TYPE_U32);
   if (accept(world, "(long long)")) return converted(evaluate_operand(world), TYPE_I64);
