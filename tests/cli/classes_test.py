@@ -58,12 +58,19 @@ class Classes(HiercTest):
         self.check(f"D={BATCH} H=128 W=128", f"D={BATCH} H=128 W=132")
 
     def test_a_long_star_has_a_budget_of_registers_unless_it_would_spill(self):
-        for fallback, has_budget in (("", True), ("?? 0", False)):
-            self.source(f"""kernel k(X: f32[D, H, W], K: f32[9]) -> (Y: f32[D - 8, H - 8, W - 8]) {{
-                Y[z, y, x] = sum[s](K[s] * (X[z + s, y + 4, x + 4] + X[z + 4, y + s, x + 4]
-                                + X[z + 4, y + 4, x + s + {len(fallback)}] {fallback})) }}""")
-            self.assertEqual("(128, 4)" in self.launcher("D=300 H=340 W=500"), has_budget)
-            self.check(f"D={8 + BATCH} H=72 W=136", f"D={9 + BATCH} H=71 W=67")
+        for element, arm, has_budget in (
+            ("f32", "x + s]", True),
+            ("f64", "x + s]", False),
+            ("f32", "x + s + 5] ?? 0", False),
+            ("f32", "(x + s - 4) % W]", False),
+            ("f32", "max(x + s - 4, 0)]", False),
+        ):
+            self.source(f"""type T = {element}
+              kernel k(X: T[D, H, W]) -> (Y: T[D - 8, H - 8, W - 8]) {{
+                Y[z, y, x] = sum[s in 0..9](X[z + s, y + 4, x + 4] + X[z + 4, y + s, x + 4]
+                                            + X[z + 4, y + 4, {arm}) }}""")
+            self.assertEqual("(128, 4)" in self.launcher("D=300 H=340 W=500"), has_budget, arm)
+            self.check(f"D={8 + BATCH} H=72 W=136")
 
     def test_a_wide_periodic_array_needs_no_division(self):
         self.source("""kernel k(X: u8[H, W]) -> (Y: u8[H, W]) {
@@ -80,6 +87,13 @@ class Classes(HiercTest):
         self.assertEqual(self.schedule("B=100000 M=12"), fixed)
         self.assertNotIn("requires M is from 17 to 17", self.forms("B=100000 M=17"))
         self.check(f"B={9 * BATCH} M=12")
+
+    def test_the_side_of_a_square_temporary_stays_open(self):
+        self.source("""kernel k(X: f32[B, M]) -> (Y: f32[B, M]) {
+            S[b, i, j] = exp(X[b, i] - X[b, j])
+            Y[b, i] = sum[j](S[b, i, j]) }""")
+        self.assertNotIn("M == 12", self.launcher("B=100000 M=12"))
+        self.assertIn("M == 8", self.launcher("B=100000 M=8"))
 
     def test_resident_blocks_find_their_tiles_in_32_bits(self):
         self.source("""kernel k(X: bf16[N, H, W, G, C], F: bf16[G, K, 3, 3, C])

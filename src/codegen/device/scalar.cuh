@@ -57,7 +57,7 @@ template <class T> __host__ __device__ inline T hd_floor_mod(T a, T b) {
   return remainder + ((remainder != 0) & ((a ^ d) < T(0)) ? d : T(0));
 }
 
-// The same for an index that is less than a whole turn outside 0..size.
+// The same for an index from -size to 2 * size - 1.
 __device__ inline int hd_wrap(int index, int size) {
   return index < 0 ? index + size : index < size ? index : index - size;
 }

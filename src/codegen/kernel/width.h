@@ -11,7 +11,7 @@ bool index_fits_int(const Poly *index, const PolyList *facts);
 // a small array.
 bool index_computes_in_int(const Poly *index, const PolyList *facts, bool is_small);
 
-// Whether it is a modulus by an open size, of an int that may be negative but is less than a whole
+// Whether it is a modulus by an open size, of an int that may be negative but is at most one
 // turn out of range. Adding or taking the size then does for the division.
 bool index_wraps_once(const Atom *atom, const PolyList *facts);
 

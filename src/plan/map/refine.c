@@ -25,7 +25,7 @@ static void require_single_wraps(const Mapper *mapper) {
     const Term *read = mapper->reads.items[i];
     for (int d = 0; d < read->read.tensor->rank; d++) {
       const Poly *subscript = read->read.subscripts[d], *size = read->read.tensor->dims[d];
-      if (edge_remove(&subscript, size) == EDGE_WRAP)
+      if (edge_remove(&subscript, size) == EDGE_WRAP && !poly_proves_not_negative(subscript, NULL))
         class_require_at_least(&mapper->plan->class, size, WIDE_ARRAY);
     }
   }
@@ -48,7 +48,10 @@ void map_refine(const Mapper *mapper) {
   if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
 }
 
-static bool has_fallbacks(const Mapper *mapper) {
+// Whether some read is padded, clamped or periodic.
+static bool has_edges(const Mapper *mapper) {
+  for (int i = 0; i < mapper->reads.count; i++)
+    if (read_without_edges(mapper->reads.items[i]) != mapper->reads.items[i]) return true;
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     TermList applied = term_find(mapper->group->tasks.items[i]->effect, TERM_APPLY);
     for (int n = 0; n < applied.count; n++)
@@ -58,11 +61,12 @@ static bool has_fallbacks(const Mapper *mapper) {
 }
 
 // A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once. Guarded loads cannot be moved so freely.
+// once. Edges and doubles take too many registers beside that.
 static bool is_streamed_star(const Mapper *mapper) {
   enum { LARGEST_STAR = 4 * STENCIL_REGISTERS };
   return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
-         map_window_registers(mapper) <= LARGEST_STAR && !has_fallbacks(mapper);
+         map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper) &&
+         mapper->plan->program->float_type != TYPE_F64;
 }
 
 static bool is_cheap(const Mapper *mapper) {

@@ -16,7 +16,7 @@ typedef struct {
   int count; // of the offered tasks that it takes
   AxisList axes;
   TermList reads, places; // the distinct ones in all of its tasks
-  bool is_long_star;      // it is a stencil whose arms reach far along three axes
+  bool is_long_star;      // it is a stencil in three dimensions that reads as much as a long star
 } Mapper;
 
 // fuse.c: takes the tasks that can share threads, and keeps in registers what only they need.

@@ -91,8 +91,7 @@ static void find_block_uses(const StatementList *statements, unsigned *uses) {
   }
 }
 
-static void find_array_uses(const Array *array, unsigned *uses) {
-  for (int d = 0; d < array->rank; d++) find_uses(array->dims[d], USE_IN_INDEX, uses);
+static void mark_side(const Array *array, unsigned *uses) {
   if (array->rank < 3) return;
   const Expr *rows = without_casts(array->dims[array->rank - 2]);
   const Expr *columns = without_casts(array->dims[array->rank - 1]);
@@ -102,7 +101,12 @@ static void find_array_uses(const Array *array, unsigned *uses) {
 
 static const unsigned *find_program_uses(Arena *arena, const Program *program) {
   unsigned *uses = NEW_ARRAY(arena, unsigned, program->vars.count);
-  for (int i = 0; i < program->arrays.count; i++) find_array_uses(program->arrays.items[i], uses);
+  for (int i = 0; i < program->arrays.count; i++)
+    for (int d = 0; d < program->arrays.items[i]->rank; d++)
+      find_uses(program->arrays.items[i]->dims[d], USE_IN_INDEX, uses);
+  // A temporary, such as attention's scores, may never exist as a matrix.
+  for (int i = 0; i < program->signature_array_count; i++)
+    mark_side(program->arrays.items[i], uses);
   find_block_uses(&program->body, uses);
   return uses;
 }
