@@ -6,7 +6,8 @@
 #include "plan/map/steps.h"
 
 // Measured on an H100.
-enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, ROW_STEP = 16, LONGEST_OUTER_STEP = 4 };
+enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, LONGEST_OUTER_STEP = 4 };
+enum { ROW_STEP = 16, SHORT_STEP = 12 };
 enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27, CORRELATION_STEP = 4 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
@@ -110,8 +111,11 @@ static int last_step(SizeClass *class, const Term *reduction) {
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
   int64_t known;
   if (poly_is_int(extent, &known) && known <= LONGEST_WHOLE_ROW) return (int)int_max(known, 1);
-  bool is_long = reduction->bound.count == 1 && !class_at_most(class, extent, POINTS_IN_STEP);
-  return is_long ? 2 * ROW_STEP : ROW_STEP;
+  if (reduction->bound.count > 1) return ROW_STEP;
+  if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * ROW_STEP;
+  // A ragged step loads as much as a whole one, and is a large part of a short window.
+  bool is_short = class_at_most(class, extent, 4 * (int64_t)SHORT_STEP);
+  return is_short && !class_require_whole_tiles(class, extent, ROW_STEP) ? SHORT_STEP : ROW_STEP;
 }
 
 const char *map_choose_steps(Mapper *mapper) {
