@@ -60,7 +60,7 @@ class Classes(HiercTest):
     def test_a_long_star_has_a_budget_of_registers_unless_it_would_spill(self):
         for element, arm, has_budget in (
             ("f32", "x + s]", True),
-            ("f64", "x + s]", False),
+            ("f64", "x + s]", True),
             ("f32", "x + s + 5] ?? 0", False),
             ("f32", "(x + s - 4) % W]", False),
             ("f32", "max(x + s - 4, 0)]", False),
@@ -144,6 +144,13 @@ class Classes(HiercTest):
         self.assertNotIn("<(t + dt, T)", self.forms("N=1000000 T=128"))
         self.assertIn("<(t + dt, T)", self.forms("N=1000000 T=129"))
         self.check(f"N={1024 * BATCH} T=128", f"N={1024 * BATCH + 1} T=129")
+
+    def test_a_short_ragged_window_takes_shorter_steps(self):
+        self.source("""kernel k(X: f32[N], K: f32[T]) -> (Y: f32[N - T + 1]) {
+            Y[i] = sum[t](X[i + t] * K[t]) }""")
+        for taps, step in ((32, 16), (33, 12), (63, 16)):
+            self.assertIn(f"block(t={step},", self.schedule(f"N=10000000 T={taps}"))
+        self.check(*(f"N={8192 * BATCH} T={taps}" for taps in (9, 24, 33)))
 
     def test_whole_steps_of_a_loop_have_no_guards(self):
         self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {

@@ -61,12 +61,11 @@ static bool has_edges(const Mapper *mapper) {
 }
 
 // A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once. Edges and doubles take too many registers beside that.
+// once. Edges take too many registers beside that.
 static bool is_streamed_star(const Mapper *mapper) {
-  enum { LARGEST_STAR = 4 * STENCIL_REGISTERS };
+  enum { LARGEST_STAR = 600 };
   return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
-         map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper) &&
-         mapper->plan->program->float_type != TYPE_F64;
+         map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper);
 }
 
 static bool is_cheap(const Mapper *mapper) {
@@ -78,8 +77,7 @@ static bool is_cheap(const Mapper *mapper) {
 
 // Unless it is given a budget, ptxas saves registers by issuing a stencil's loads one after
 // another, which costs a small one a tenth and a long star a fifth. Under the same budget others
-// would spill, as would 64-bit values and indices, and one that is bound by arithmetic would only
-// lose warps.
+// would spill, as would 64-bit indices, and one that is bound by arithmetic would only lose warps.
 void map_budget_registers(const Mapper *mapper) {
   const Plan *plan = mapper->plan;
   MapPlan *map = mapper->map;

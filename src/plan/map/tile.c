@@ -188,17 +188,15 @@ static bool shape_stencil(Tiler *tiler) {
   int run = tiler->tiling->items[0].thread;
   bool is_heavy = !halos[1] && !mapper->map->sliding &&
                   term_cost(mapper->group->tasks.items[0]->effect) > HEAVY_POINT;
-  bool is_deep = run == 1 || (is_heavy && run < WIDE_RUN);
+  bool is_deep = (run == 1 && !halos[1]) || (is_heavy && run < WIDE_RUN);
   halos[0]->thread = fit(tiler, halos[0]->extent, is_deep ? 2 * STENCIL_ROWS : STENCIL_ROWS);
   if (halos[1]) {
     tiler->lanes[tiler->tiling->count - 1] = 1;
     halos[1]->thread = fit(tiler, halos[1]->extent, run < WIDE_RUN ? 2 : 1);
     // The arms of a long star share little between the pair, and would spill with open sizes.
-    mapper->is_long_star = map_window_registers(mapper) > LONG_STAR;
+    // Single elements reach that point sooner, as each needs an address.
+    mapper->is_long_star = map_window_registers(mapper) > (run > 1 ? LONG_STAR : STENCIL_REGISTERS);
     if (mapper->is_long_star) halos[1]->thread = 1;
-    // Single elements each need an address, so a deep window of them runs out of registers.
-    if (run == 1 && map_window_registers(mapper) > STENCIL_REGISTERS)
-      halos[0]->thread = fit(tiler, halos[0]->extent, STENCIL_ROWS);
     // With no pair, it takes neighbouring threads to share those rows, through the cache.
     if (halos[1]->thread == 1) tiler->lanes[0] = WARP_SIZE;
   }
