@@ -46,7 +46,7 @@ def measure(case: cases.Case, kernels: list[Any]) -> tuple[float, float]:
     expected, results = (data.as_outputs(call()) for call in calls)
     error, agree = data.compare(case, results, expected)
     if not agree:
-        raise SystemExit(f"{case.name}: the results differ by {error:.2g}")
+        raise ValueError(f"the results differ by {error:.2g}")
     fixed, left_open = (
         timing.Runner(call, lambda _: torch.cuda.synchronize(), True) for call in calls
     )
@@ -62,9 +62,15 @@ def main() -> None:
         kernels = list(threads.map(compiled, chosen))
     ratios = []
     for case, pair in zip(chosen, kernels):
-        us, ratio = measure(case, pair)
+        try:
+            us, ratio = measure(case, pair)
+        except ValueError as error:
+            print(f"{case.name:56}{error}", flush=True)
+            continue
         ratios.append(ratio)
         print(f"{case.name:56}{us:8.1f} µs fixed {ratio - 1:+7.1%} open", flush=True)
+    if len(ratios) < len(chosen):
+        sys.exit(f"{len(chosen) - len(ratios)} of {len(chosen)} calls got no time.")
     misses = sum(ratio > 1 + ALLOWED_LOSS for ratio in ratios)
     print(
         f"Geometric mean: {statistics.geometric_mean(ratios) - 1:+.1%}. "
