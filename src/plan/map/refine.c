@@ -61,7 +61,7 @@ static bool has_edges(const Mapper *mapper) {
 }
 
 // A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once. Edges take too many registers beside that.
+// once, though some f64 ones spill a little. Edges take too many registers beside that.
 static bool is_streamed_star(const Mapper *mapper) {
   enum { LARGEST_STAR = 600 };
   return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&

@@ -106,7 +106,7 @@ static int even_step(SizeClass *class, const Poly *extent, int64_t most) {
   return (int)class_covering_power(class, extent, most);
 }
 
-// Steps along the last index stay multiples of a vector, unless one step takes all of it.
+// Steps along the last index are multiples of four, for vector loads, unless one takes all of it.
 static int last_step(SizeClass *class, const Term *reduction) {
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
   int64_t known;
