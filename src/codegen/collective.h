@@ -2,7 +2,7 @@
 //
 // Those threads are a Team. Its members meet by shuffles where they are lanes of one warp, and
 // through shared memory otherwise, always in the same order, so every run gives the same bits. All
-// the threads of a block must reach a collective together.
+// the threads of a block must reach a collective together, or of a team if it is only lanes.
 #ifndef CODEGEN_COLLECTIVE_H
 #define CODEGEN_COLLECTIVE_H
 

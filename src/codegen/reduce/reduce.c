@@ -345,6 +345,14 @@ static KernelShape launch_shape(const Lowering *lowering, Job job) {
   return shape;
 }
 
+// A thread with one row, whose team meets only by shuffles, has no barrier to stay for. Leaving at
+// once saves a test of the row at each point.
+static void leave_missing_row(const RowTile *tile) {
+  if (tile->space->row.symbol && !tile->row_slots.count &&
+      tile->team.parts * tile->team.blocks == 1)
+    build_return_unless(tile->b, row_tile_exists(tile));
+}
+
 static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   const ReducePlan *plan = r->plan;
   Builder *b = r->b = scope_builder(scope);
@@ -356,6 +364,7 @@ static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   r->tile = row_tile_create(scope, group, &r->program->space, plan->vector, number);
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
   r->tile.team.combines_blocks_first = plan->combines_blocks_first;
+  leave_missing_row(&r->tile);
   r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
   for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
   r->sweep = sweep_create(&r->tile, plan, part);
