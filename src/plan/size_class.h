@@ -64,7 +64,7 @@ int class_align_rows(SizeClass *class, const Tensor *tensor, int bytes);
 bool class_require_whole_tiles(SizeClass *class, const Poly *extent, int tile);
 // That one tile covers a positive extent, so that no block need find which it has.
 bool class_require_one_tile(SizeClass *class, const Poly *extent, int tile);
-// That an extent is not among the few smallest, which would need code of their own.
+// That an extent is long enough for some of its guards, or its divisions, to be needless.
 bool class_require_at_least(SizeClass *class, const Poly *value, int64_t least);
 // That a Poly in least..most is the number that it is. It must be round, one of class_estimate()'s
 // four in each doubling, so that a sweep through every size meets few.

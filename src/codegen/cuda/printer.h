@@ -23,6 +23,7 @@ typedef struct {
   const Kernel *kernel;   // null in host code
   const PolyList *facts;  // where the instruction being printed stands
   const int *fault_codes; // by fault site; null to count from 1
+  SymbolList unrolled;    // the counters of the fully unrolled loops that are open
 } Printer;
 
 Printer printer_create(Text *out);

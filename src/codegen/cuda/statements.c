@@ -170,7 +170,10 @@ static void print_loop(Printer *printer, const Instruction *instruction) {
   if (unroll == UNROLL_NEVER) print_first_trip(printer, start, end);
   if (unroll == UNROLL_FULLY) print_line(printer, "#pragma unroll");
   if (unroll > 0) print_line(printer, "#pragma unroll %d", unroll);
+  int outer = printer->unrolled.count;
+  if (unroll == UNROLL_FULLY) LIST_PUSH(arena, &printer->unrolled, instruction->loop.counter);
   print_body(printer, head, &instruction->loop.body);
+  printer->unrolled.count = outer;
   names_release(printer, mark);
 }
 

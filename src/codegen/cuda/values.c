@@ -85,6 +85,33 @@ static bool is_better_unskipped(const Value *condition) {
   return tests_indices(condition, &divides) && divides;
 }
 
+// How many of a counter's first values make `x < end` hold, whatever the other symbols are.
+static int64_t count_sure_trips(const Symbol *counter, const Poly *x, const Poly *end) {
+  const Poly *coefficient = poly_coefficient(x, counter);
+  int64_t step;
+  if (!coefficient || !poly_is_int(coefficient, &step) || step < 1) return 0;
+  Interval room = poly_interval(poly_sub(end, poly_sub(x, poly_mul_int(counter->poly, step))));
+  return room.low > 0 ? int_ceil_div(room.low, step) : 0;
+}
+
+// The CUDA compiler makes no use of a size's lower bound, even if it is told. So where that settles
+// a guard for half of an unrolled loop, the guard names those trips: `v < 4 || v * 32 + c < C`.
+static Code with_sure_trips(Printer *printer, const Value *less, Code code) {
+  const Value *x = less->operands.items[0], *end = less->operands.items[1];
+  if (x->kind != VALUE_INDEX || end->kind != VALUE_INDEX || poly_is_int(end->index, NULL) ||
+      !poly_is_host(end->index))
+    return code;
+  for (int i = 0; i < printer->unrolled.count; i++) {
+    const Symbol *counter = printer->unrolled.items[i];
+    int64_t sure = count_sure_trips(counter, x->index, end->index);
+    if (sure < 2 || sure <= poly_interval(counter->poly).high / 2) continue;
+    Code is_early = code_binary(printer->arena, printer_code(printer, counter), "<",
+                                code_integer(printer->arena, sure));
+    return code_apply(printer->arena, OP_OR, TYPE_BOOL, (Code[]){is_early, code}, false);
+  }
+  return code;
+}
+
 static Code apply_code(Printer *printer, const Value *value) {
   const Value *const *operands = value->operands.items;
   // threadIdx is unsigned, which is harmless in a comparison where nothing is negative.
@@ -98,7 +125,8 @@ static Code apply_code(Printer *printer, const Value *value) {
   if (value->op == OP_LESS && codes[0].is_literal)
     return code_binary(printer->arena, codes[1], ">", codes[0]);
   Op op = value->op == OP_AND && is_better_unskipped(operands[1]) ? OP_BIT_AND : value->op;
-  return code_apply(printer->arena, op, operands[0]->type, codes, false);
+  Code code = code_apply(printer->arena, op, operands[0]->type, codes, false);
+  return op == OP_LESS ? with_sure_trips(printer, value, code) : code;
 }
 
 Code cuda_value(Printer *printer, const Value *value) {

@@ -129,6 +129,15 @@ static bool fits(Plan *plan, const ReducePlan *reduce, RowShape shape) {
   return extent && class_require_within(&plan->class, extent, 0, step * reduce->steps);
 }
 
+// A row that is held as single elements has a guard for each. It fills more than half of its
+// registers, or it would have had fewer, so those need none.
+static void require_half_full(Plan *plan, const ReducePlan *reduce, RowShape shape) {
+  enum { FEWEST_GUARDS = 4 };
+  int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
+  if (shape.vector == 1 && shape.column.each >= FEWEST_GUARDS)
+    class_require_at_least(&plan->class, range_extent(reduce->program.space.column), step / 2 + 1);
+}
+
 static bool is_named(const Group *group, const Term *read) {
   return knobs_get(&group->chosen, KNOB_SHARED, read->read.tensor->name, 0);
 }
@@ -183,6 +192,7 @@ static const char *set_residence(Plan *plan, Group *group, ReducePlan *reduce,
     reduce->residence = RESIDENCE_REGISTERS;
     reduce->is_bounded = true;
     reduce_plan_holding(plan, reduce);
+    require_half_full(plan, reduce, shape);
     return NULL;
   }
   reduce->program = *running;
