@@ -9,6 +9,7 @@ enum {
   HELD_ELEMENTS = 32,      // for each thread; more would cost occupancy
   STAGED_BYTES = 64 << 10, // in each block, unless the row needs more
   THREADS_TO_FILL = 1024,  // on each multiprocessor
+  SINGLES_IN_ROW = 8,      // that a thread takes, of a short row that is read element by element
   MOST_LOADS = 64,         // of single elements in a step, over all its reads
   WAVES = 32,
   LEAST_STEPS = 2, // for each of those many blocks
@@ -101,6 +102,18 @@ static int staging_split(const Chooser *c, int rows) {
 
 // ---- Neighbouring threads along a row ----
 
+// The threads for a short row that is read element by element, or 0 for any other. Each takes at
+// least eight, or combining them would cost more than they do. A row that is stored again needs
+// enough threads for whole sectors.
+static int threads_for_singles(const Chooser *c) {
+  enum { FEWEST_READING = 4, MOST_READING = 8, FEWEST_STORING = 16 };
+  int64_t threads = c->capacity / SINGLES_IN_ROW;
+  if (c->vector > 1 || !range_extent(c->space->column) || threads > WARP_SIZE ||
+      threads < (c->wants_holding ? FEWEST_STORING : FEWEST_READING))
+    return 0;
+  return (int)(c->wants_holding ? threads : int_min(threads, MOST_READING));
+}
+
 // The threads for a row of which each takes `each` elements. A short row gets more, so that they
 // read whole lines, and so does one of few, so that the GPU is full.
 static int64_t threads_along(const Chooser *c, int each) {
@@ -108,6 +121,7 @@ static int64_t threads_along(const Chooser *c, int each) {
   int least = range_extent(c->space->column) ? 4 : 2;
   int64_t most = int_max(c->capacity / int_max(c->vector, least), 1);
   int64_t for_lines = int_min(CACHE_LINE_BYTES / (c->vector * c->space->element_bytes), WARP_SIZE);
+  if (threads_for_singles(c)) for_lines = int_min(for_lines, threads_for_singles(c));
   int64_t for_filling =
       power_within(reduce_threads_to_fill(c->plan) / c->space->rows, 1, USUAL_BLOCK);
   return int_max(c->capacity / each, int_min(int_max(for_lines, for_filling), most));
@@ -119,7 +133,8 @@ static Share share_rows(const Chooser *c, Share column) {
   Share rows = {space->row.symbol ? (int)int_max(SMALL_BLOCK / column.threads, 1) : 1, 1};
   if (!range_extent(space->column) || space->length > SHORTEST_PEELED || c->gathers_rows)
     return rows;
-  while (rows.each * column.each * 2 <= step_elements(c) &&
+  int most = c->wants_holding && threads_for_singles(c) ? SINGLES_IN_ROW : step_elements(c);
+  while (rows.each * column.each * 2 <= most &&
          space->rows / rows.each >= 4 * reduce_threads_to_fill(c->plan) / column.threads)
     rows.each *= 2;
   return rows;
