@@ -52,4 +52,8 @@ enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64, STREAM_R
 // Places in the group's tiling.
 enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 
+// The keys that a step's first product covers. That of wgmma takes whole panels, and the scores
+// past the step's end go unused.
+int stream_scored_keys(const StreamPlan *stream);
+
 #endif

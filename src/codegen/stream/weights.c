@@ -75,7 +75,7 @@ Weights weights_declare(const RowTile *tile) {
   }
   weights.gain = build_let(b, "gain", weights.gain);
   weights.scores =
-      declare_fragments(tile, "scores", type, plan->keys_per_step, value_int(b, type, 0));
+      declare_fragments(tile, "scores", type, stream_scored_keys(plan), value_int(b, type, 0));
   weights.sums = declare_fragments(tile, "sums", type, plan->values.width, value_int(b, type, 0));
   weights.top = build_registers(b, "top", type, rows, lowest);
   weights.centre = build_registers(b, "centre", type, rows, lowest);

@@ -221,7 +221,8 @@ void stream_lower_wgmma(const Lowering *lowering) {
   const Poly *stages = build_constant(b, "STAGES", plan->stages);
   streaming.queries =
       declare_feed(lowering, b, &plan->queries, plan->row, plan->rows, build_int(b, 1));
-  streaming.keys = declare_feed(lowering, b, &plan->keys, plan->key, plan->keys_per_step, stages);
+  streaming.keys =
+      declare_feed(lowering, b, &plan->keys, plan->key, stream_scored_keys(plan), stages);
   streaming.values =
       declare_feed(lowering, b, &plan->values, plan->key, plan->keys_per_step, stages);
   int warps = streaming.groups * GROUP_WARPS;

@@ -118,7 +118,8 @@ static Axis line_axis(const StreamPlan *stream, int number) {
 }
 
 static bool wgmma_takes_tile(int rows, int keys) {
-  return rows % GROUP_ROWS == 0 && rows <= 3 * GROUP_ROWS && (keys == 64 || keys == 128);
+  return rows % GROUP_ROWS == 0 && rows <= 3 * GROUP_ROWS && keys % FRAGMENT == 0 &&
+         keys <= 2 * STREAM_PANEL;
 }
 
 static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
@@ -170,6 +171,10 @@ static const char *choose_unit(Streamer *streamer) {
 
 // ---- Tiles ----
 
+int stream_scored_keys(const StreamPlan *stream) {
+  return (int)int_round_up(stream->keys_per_step, stream->unit == UNIT_WGMMA ? STREAM_PANEL : 1);
+}
+
 static int64_t tile_bytes(const StreamPlan *stream, int lines, int width, Type type) {
   return (int64_t)lines *
          (width * type_bytes(type) + (stream->unit == UNIT_WGMMA ? 0 : STREAM_PAD_BYTES));
@@ -179,7 +184,7 @@ static int64_t shared_bytes(const StreamPlan *stream) {
   enum { BARRIER_BYTES = 256 };
   Type type = stream->queries.term->type;
   int64_t step =
-      tile_bytes(stream, stream->keys_per_step, stream->keys.width, type) +
+      tile_bytes(stream, stream_scored_keys(stream), stream->keys.width, type) +
       tile_bytes(stream, stream->keys_per_step, stream->values.width, stream->values.term->type);
   int64_t bytes =
       tile_bytes(stream, stream->rows, stream->queries.width, type) + stream->stages * step;
@@ -241,6 +246,21 @@ static void fit_tiles(Streamer *streamer) {
   }
 }
 
+// Few keys take one step of just their length, as the weights of those past the end cost as much as
+// any. With few rows the step stays, so that decoding compiles no more often as its context grows.
+static void fit_few_keys(Streamer *streamer) {
+  SizeClass *class = &streamer->plan->class;
+  StreamPlan *stream = streamer->stream;
+  const Poly *keys = stream->key.extent;
+  if (stream->rows < GROUP_ROWS || !class_at_most(class, keys, stream->keys_per_step)) return;
+  bool is_pinned = knobs_get(&streamer->group->pinned, KNOB_BLOCK, stream->key.symbol->name, 0);
+  while (!is_pinned && stream->keys_per_step > FRAGMENT &&
+         class_at_most(class, keys, stream->keys_per_step - FRAGMENT))
+    stream->keys_per_step -= FRAGMENT;
+  class_require_one_tile(class, keys, stream->keys_per_step);
+  class_require_at_least(class, keys, stream->keys_per_step - FRAGMENT + 1);
+}
+
 static const char *check_tiles(const Streamer *streamer) {
   const Plan *plan = streamer->plan;
   const StreamPlan *stream = streamer->stream;
@@ -248,9 +268,10 @@ static const char *check_tiles(const Streamer *streamer) {
   const char *key = stream->key.symbol->name;
   int keys = stream->keys_per_step;
   if (stream->unit == UNIT_WGMMA && !wgmma_takes_tile(stream->rows, keys))
-    return text_format(plan->arena,
-                       "wgmma streams 64, 128 or 192 of %s and 64 or 128 of %s, not %d and %d", row,
-                       key, stream->rows, keys);
+    return text_format(
+        plan->arena,
+        "wgmma streams 64, 128 or 192 of %s and a multiple of 16 up to 128 of %s, not %d and %d",
+        row, key, stream->rows, keys);
   if (stream->rows % STREAM_WARP_ROWS || keys % FRAGMENT)
     return text_format(plan->arena,
                        "a stream's block covers multiples of 16 of %s and %s, not %d and %d", row,
@@ -276,8 +297,9 @@ static void create_windows(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   for (int i = 0; i < 3; i++) {
     StreamOperand *operand = operand_at(stream, i);
-    operand->window = window_over(streamer->plan, operand->term, operand->across,
-                                  line_axis(stream, i), i ? stream->keys_per_step : stream->rows);
+    int lines = (int[]){stream->rows, stream_scored_keys(stream), stream->keys_per_step}[i];
+    operand->window =
+        window_over(streamer->plan, operand->term, operand->across, line_axis(stream, i), lines);
   }
 }
 
@@ -405,6 +427,7 @@ const char *stream_choose_shape(Streamer *streamer) {
   if (refusal) return refusal;
   wish_tiles(streamer);
   fit_tiles(streamer);
+  fit_few_keys(streamer);
   refusal = check_tiles(streamer);
   if (refusal) return refusal;
   if (stream->unit == UNIT_WGMMA) create_windows(streamer);
