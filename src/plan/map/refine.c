@@ -61,10 +61,11 @@ static bool has_edges(const Mapper *mapper) {
 }
 
 // A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once, though some f64 ones spill a little. Edges take too many registers beside that.
+// once. Edges take too many registers beside that, and so do 64-bit elements.
 static bool is_streamed_star(const Mapper *mapper) {
   enum { LARGEST_STAR = 600 };
   return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
+         type_bytes(mapper->places.items[0]->type) < 8 &&
          map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper);
 }
 
