@@ -11,6 +11,8 @@ enum { MODEST_PARAMETER = 1 << 15 };
 enum { LARGEST_BUILT_IN = 8 };
 // So is the side of a batch of small square matrices, which tiles would mostly leave empty.
 enum { LARGEST_BUILT_IN_SIDE = 16 };
+// And the length of a window that slides, whose ragged last step would be much of its work.
+enum { LARGEST_BUILT_IN_WINDOW = 48 };
 
 // ---- How each variable is used ----
 
@@ -18,6 +20,8 @@ typedef enum {
   USE_IN_INDEX = 1,   // within a subscript, a range or a dimension
   USE_STRUCTURAL = 2, // it scales or divides an index, or is the length of a reduction
   USE_AS_SIDE = 4,    // it is both of the last two dimensions of a batch of matrices
+  USE_AS_WINDOW = 8,  // it is the length of an index that a subscript adds to another
+  USE_AS_RESULT = 16, // it is the length of a free index, or of a loop
 } Use;
 
 static const Expr *without_casts(const Expr *expr) {
@@ -25,9 +29,15 @@ static const Expr *without_casts(const Expr *expr) {
   return expr;
 }
 
-static void mark_structural(const Expr *expr, unsigned *uses) {
+static void mark(const Expr *expr, Use use, unsigned *uses) {
   expr = without_casts(expr);
-  if (expr->kind == EXPR_VAR) uses[expr->var->id] |= USE_STRUCTURAL;
+  if (expr->kind == EXPR_VAR) uses[expr->var->id] |= use;
+}
+
+static void mark_window(const Expr *addend, unsigned *uses) {
+  addend = without_casts(addend);
+  if (addend->kind == EXPR_VAR && addend->var->kind == VAR_INDEX)
+    mark(addend->var->end, USE_AS_WINDOW, uses);
 }
 
 static bool find_uses(const Expr *expr, unsigned use, unsigned *uses);
@@ -35,7 +45,7 @@ static bool find_uses(const Expr *expr, unsigned use, unsigned *uses);
 static void find_range_uses(const Var *index, bool is_reduced, unsigned *uses) {
   find_uses(index->start, USE_IN_INDEX, uses);
   find_uses(index->end, USE_IN_INDEX, uses);
-  if (is_reduced) mark_structural(index->end, uses);
+  mark(index->end, is_reduced ? USE_STRUCTURAL : USE_AS_RESULT, uses);
 }
 
 static bool find_operand_uses(const Expr *expr, unsigned use, unsigned *uses) {
@@ -45,7 +55,9 @@ static bool find_operand_uses(const Expr *expr, unsigned use, unsigned *uses) {
     has_index[i] = find_uses(expr->apply.operands[i], use, uses);
   if (use && (op == OP_MUL || op == OP_FLOOR_DIV || op == OP_MOD))
     for (int i = 0; i < 2; i++)
-      if (has_index[1 - i]) mark_structural(expr->apply.operands[i], uses);
+      if (has_index[1 - i]) mark(expr->apply.operands[i], USE_STRUCTURAL, uses);
+  if (use && has_index[0] && has_index[1] && (op == OP_ADD || op == OP_SUB))
+    for (int i = 0; i < 2; i++) mark_window(expr->apply.operands[i], uses);
   return has_index[0] || has_index[1] || has_index[2];
 }
 
@@ -119,8 +131,14 @@ static bool require_narrow(Plan *plan, const Poly *value, int64_t limit) {
          class_require_within(&plan->class, value, 0, limit);
 }
 
+// A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
+static int largest_built_in(unsigned use) {
+  if (use & USE_AS_WINDOW && !(use & USE_AS_RESULT)) return LARGEST_BUILT_IN_WINDOW;
+  return use & USE_AS_SIDE ? LARGEST_BUILT_IN_SIDE : LARGEST_BUILT_IN;
+}
+
 static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, unsigned use) {
-  int64_t value, largest = use & USE_AS_SIDE ? LARGEST_BUILT_IN_SIDE : LARGEST_BUILT_IN;
+  int64_t value, largest = largest_built_in(use);
   if (use & USE_STRUCTURAL && class_require_constant(&plan->class, symbol->poly, largest, &value))
     return poly_int(plan->algebra, value);
   return symbol->poly;
