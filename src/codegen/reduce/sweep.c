@@ -164,8 +164,37 @@ static Stretch open_step(const Sweep *sweep) {
                                   length_of(sweep), stride_of(sweep), UNROLL_NEVER));
 }
 
-void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),
-               void *context) {
+// Whether the thread has all of its points in the step.
+static const Value *is_whole(const Sweep *sweep, const Stretch *step) {
+  const Poly *slots = sweep->tile->slot_column;
+  Limit limit = middle_limit(sweep->middle, poly_sub(step->column, slots));
+  return value_less(sweep->tile->b, poly_add_int(limit.coordinate, poly_interval(slots).high),
+                    limit.end);
+}
+
+static void visit_step(const Sweep *sweep, Stretch step, TermList terms, Visit *visit,
+                       void *context) {
+  step.patch.scope = scope_child(step.patch.scope);
+  load_stretch(sweep, &step, terms);
+  visit(&step, context);
+}
+
+// Where whole steps are parted, the same code is built twice, and the builder drops the guards from
+// the first.
+static void visit_steps(const Sweep *sweep, TermList terms, Visit *visit, void *context) {
+  Builder *b = sweep->tile->b;
+  Stretch step = open_step(sweep);
+  const Value *takes_first =
+      sweep->plan->parts_whole_steps ? is_whole(sweep, &step) : value_int(b, TYPE_BOOL, true);
+  build_if(b, takes_first);
+  visit_step(sweep, step, terms, visit, context);
+  build_else(b);
+  if (!value_is_true(takes_first)) visit_step(sweep, step, terms, visit, context);
+  build_end(b);
+  build_end(b);
+}
+
+void sweep_run(Sweep *sweep, TermList terms, Visit *visit, void *context) {
   const ReducePlan *plan = sweep->plan;
   // The fringe is loaded first and used last, so that nothing waits for it.
   if (plan->peel && plan->residence == RESIDENCE_MEMORY) load_fringe(sweep, terms);
@@ -173,10 +202,7 @@ void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, voi
     load_stretch(sweep, &sweep->held[0], terms);
     visit(&sweep->held[0], context);
   } else {
-    Stretch stretch = open_step(sweep);
-    load_stretch(sweep, &stretch, terms);
-    visit(&stretch, context);
-    build_end(sweep->tile->b);
+    visit_steps(sweep, terms, visit, context);
   }
   if (plan->peel) visit(&sweep->held[1], context);
 }

@@ -26,9 +26,10 @@ typedef struct {
 // Finds the row's ends, and reads it if it is held.
 Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part);
 
+typedef void Visit(Stretch *stretch, void *context);
+
 // Calls `visit` for each stretch, once what `terms` read there is in registers.
-void sweep_run(Sweep *sweep, TermList terms, void (*visit)(Stretch *stretch, void *context),
-               void *context);
+void sweep_run(Sweep *sweep, TermList terms, Visit *visit, void *context);
 
 // Whether the row at the current row slots has any points.
 const Value *sweep_has_points(const Sweep *sweep);
