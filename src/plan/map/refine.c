@@ -18,16 +18,20 @@ static void require_round_planes(const Mapper *mapper) {
   }
 }
 
+static bool wraps_along(const Term *read, int dimension) {
+  const Poly *subscript = read->read.subscripts[dimension];
+  return edge_remove(&subscript, read->read.tensor->dims[dimension]) == EDGE_WRAP &&
+         !poly_proves_not_negative(subscript, NULL);
+}
+
 // A periodic edge needs no division if the array is wider than a thread reaches beyond it.
 static void require_single_wraps(const Mapper *mapper) {
   enum { WIDE_ARRAY = 64 };
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
-    for (int d = 0; d < read->read.tensor->rank; d++) {
-      const Poly *subscript = read->read.subscripts[d], *size = read->read.tensor->dims[d];
-      if (edge_remove(&subscript, size) == EDGE_WRAP && !poly_proves_not_negative(subscript, NULL))
-        class_require_at_least(&mapper->plan->class, size, WIDE_ARRAY);
-    }
+    for (int d = 0; d < read->read.tensor->rank; d++)
+      if (wraps_along(read, d))
+        class_require_at_least(&mapper->plan->class, read->read.tensor->dims[d], WIDE_ARRAY);
   }
 }
 
@@ -60,12 +64,20 @@ static bool has_edges(const Mapper *mapper) {
   return false;
 }
 
+static bool wraps(const Mapper *mapper) {
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    for (int d = 0; d < read->read.tensor->rank; d++)
+      if (wraps_along(read, d)) return true;
+  }
+  return false;
+}
+
 // A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once. Edges take too many registers beside that, and so do 64-bit elements.
+// once. Edges take too many registers beside that.
 static bool is_streamed_star(const Mapper *mapper) {
   enum { LARGEST_STAR = 600 };
   return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
-         type_bytes(mapper->places.items[0]->type) < 8 &&
          map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper);
 }
 
@@ -76,15 +88,26 @@ static bool is_cheap(const Mapper *mapper) {
   return map_unrolled_cost(mapper) <= MOST_COST_PER_BYTE * stored;
 }
 
+// The registers that suit the stencil, or 0 if ptxas had better choose. The larger number is the
+// most that leaves room for three small blocks, which open sizes would otherwise just exceed.
+static int wanted_registers(const Mapper *mapper) {
+  enum { MORE_REGISTERS = 168 };
+  int64_t window = map_window_registers(mapper);
+  if (window <= STENCIL_REGISTERS) return STENCIL_REGISTERS;
+  if (is_streamed_star(mapper))
+    return type_bytes(mapper->places.items[0]->type) < 8 ? STENCIL_REGISTERS : MORE_REGISTERS;
+  return wraps(mapper) && !mapper->is_long_star && window <= 2 * (int64_t)STENCIL_REGISTERS
+             ? MORE_REGISTERS
+             : 0;
+}
+
 // Unless it is given a budget, ptxas saves registers by issuing a stencil's loads one after
-// another, which costs a small one a tenth and a long star a fifth. Under the same budget others
-// would spill, as would 64-bit indices, and one that is bound by arithmetic would only lose warps.
+// another, which costs a small one a tenth and a long star a fifth. Under a budget others would
+// spill, as would 64-bit indices, and one that is bound by arithmetic would only lose warps.
 void map_budget_registers(const Mapper *mapper) {
   const Plan *plan = mapper->plan;
   MapPlan *map = mapper->map;
-  if (!map->is_stencil || map->sliding || plan->class.is_general) return;
-  int threads = layout_threads(&mapper->group->layout);
-  if ((map_window_registers(mapper) <= STENCIL_REGISTERS || is_streamed_star(mapper)) &&
-      is_cheap(mapper))
-    map->min_blocks = target_occupancy(&plan->target, threads, STENCIL_REGISTERS, 0).blocks;
+  if (!map->is_stencil || map->sliding || plan->class.is_general || !is_cheap(mapper)) return;
+  int threads = layout_threads(&mapper->group->layout), registers = wanted_registers(mapper);
+  if (registers) map->min_blocks = target_occupancy(&plan->target, threads, registers, 0).blocks;
 }
