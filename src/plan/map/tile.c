@@ -305,7 +305,7 @@ static void apply_pins(Tiler *tiler) {
       tiler->tiling->items[i].warp = tiler->tiling->items[i].thread;
 }
 
-// A power of two of threads that leaves few idle at the end of a row.
+// A round number of threads that leaves few idle at the end of a row.
 static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
   const Poly *units = poly_ceil_div_int(axis->extent, axis->warp ? axis->warp : axis->thread);
   int lanes = fit(tiler, units, most);
@@ -314,6 +314,10 @@ static int lanes_for(const Tiler *tiler, const TiledAxis *axis, int64_t most) {
       !class_at_most(tiler->class, units, 4 * (int64_t)lanes))
     return lanes;
   int64_t estimate = class_estimate(tiler->class, units);
+  // A block that spans whole rows needs no division to find its place, and splits no sector.
+  if (axis == tiler->tiling->items && estimate > SHORT_AXIS && estimate <= lanes &&
+      fills_gpu(tiler, 1))
+    return estimate <= lanes / 4 * 3 ? lanes / 4 * 3 : lanes;
   while (lanes > 8 && 4 * int_round_up(estimate, lanes) > 5 * estimate) lanes /= 2;
   return lanes;
 }
