@@ -56,6 +56,7 @@ struct MapPlan {
   LIST(LoopState) states;
   TensorList written;
   int prefetched_steps; // iterations of an innermost loop whose reads are fetched together
+  bool looks_ahead;     // a warp meanwhile asks the L2 cache for the next such iterations
 };
 
 // The effect's one large reduction, if its windows overlap along one of the axes; otherwise null.

@@ -97,6 +97,11 @@ template <class T> __device__ inline void hd_prefetch(const T *from, int count) 
 #endif
 }
 
+// Asks the L2 cache for the line that holds an element.
+__device__ inline void hd_prefetch_line(const void *element) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(element));
+}
+
 // Reads 16 bytes that need not be aligned, out of the aligned 32 that they start in.
 template <class T> __device__ inline void hd_copy_shifted(T *to, const T *from) {
   const unsigned shift = (unsigned long long)from % 16;

@@ -15,6 +15,10 @@ typedef LIST(Carry) Carries;
 
 static void run_tasks(Scope *scope, const MapPlan *map, const TaskList *tasks);
 
+static const Value *in_memory(Scope *scope, const Term *place) {
+  return scope_element(scope, place->read.tensor, place->read.subscripts);
+}
+
 static bool is_innermost(const Task *loop) {
   for (int i = 0; i < loop->body.count; i++)
     if (!loop->body.items[i]->effect) return false;
@@ -172,6 +176,37 @@ static void run_stretch(Scope *scope, const MapPlan *map, const Task *loop, cons
   for (int i = 0; i < flushes.count; i++) patch_run(&after, TERMS(flushes.items[i]));
 }
 
+static bool can_prefetch(const Scope *scope, const MapPlan *map, const Task *loop,
+                         const Term *read) {
+  for (int i = 0; i < read->symbols.count; i++)
+    if (!symbol_is_host(read->symbols.items[i]) && !scope_binds(scope, read->symbols.items[i]))
+      return false;
+  return term_uses(read, loop->counter) && !LIST_HAS(&map->written, read->read.tensor) &&
+         term_is_safe(read);
+}
+
+// A warp's elements of one iteration lie together, so each lane asks for those of another, in the
+// stretch that starts at `next`.
+static void look_ahead(Scope *outer, const MapPlan *map, const Task *loop, const Poly *next) {
+  Scope *scope = scope_child(outer);
+  Builder *b = scope_builder(scope);
+  const Poly *later = build_index(
+      b, "later", poly_add(next, poly_mod_int(build_thread_index(b, 0), map->prefetched_steps)));
+  scope_bind_index(scope, loop->counter, later);
+  build_if(b, value_less(b, later, scope_poly(outer, loop->end)));
+  TermList asked = {0};
+  for (int i = 0; i < loop->body.count; i++) {
+    TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++) {
+      const Term *read = reads.items[n];
+      if (LIST_HAS(&asked, read) || !can_prefetch(scope, map, loop, read)) continue;
+      LIST_PUSH(builder_arena(b), &asked, read);
+      build_call(b, "hd_prefetch_line", NO_POLYS, VALUES(value_address(b, in_memory(scope, read))));
+    }
+  }
+  build_end(b);
+}
+
 static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   Builder *b = scope_builder(scope);
   Carries carries = find_carries(scope, loop);
@@ -182,6 +217,7 @@ static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   const Poly *end = scope_poly(scope, loop->end);
   const Poly *first = build_for(b, loop->name, scope_poly(scope, loop->start), end, steps,
                                 is_streaming ? UNROLL_NEVER : UNROLL_AUTO);
+  if (is_streaming && map->looks_ahead) look_ahead(scope, map, loop, poly_add(first, steps));
   // Only the last stretch needs a guard for each iteration.
   build_if(b, value_less(b, poly_add_int(poly_add(first, steps), -1), end));
   run_stretch(scope, map, loop, &carries, first, steps);
@@ -212,10 +248,6 @@ static void run_tasks(Scope *scope, const MapPlan *map, const TaskList *tasks) {
     else
       run_loop(scope_child(scope), map, tasks->items[i]);
   }
-}
-
-static const Value *in_memory(Scope *scope, const Term *place) {
-  return scope_element(scope, place->read.tensor, place->read.subscripts);
 }
 
 void map_run_loops(Scope *scope, const MapPlan *map) {

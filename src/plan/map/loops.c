@@ -46,16 +46,18 @@ static bool is_bound_by_latency(const Mapper *mapper) {
 }
 
 // A thread that runs along rows of its own takes longer stretches, to read whole lines. So do few
-// threads, to wait less often, which on an H100 nearly halves their time.
+// threads, to wait less often. They also look ahead, or the memory would be idle while they
+// compute.
 static int choose_steps(Mapper *mapper) {
   enum { USUAL_STEPS = 16, MOST_STEPS = 64, HELD_BYTES = 512, HELD_REGISTERS = 192, FEW_READS = 3 };
   int bytes = align_along_loops(mapper);
   if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
+  mapper->map->looks_ahead = !bytes && is_bound_by_latency(mapper);
   if (mapper->reads.count > FEW_READS) return USUAL_STEPS;
-  if (!bytes && !is_bound_by_latency(mapper)) return USUAL_STEPS;
-  int64_t room =
-      bytes ? HELD_BYTES / bytes : HELD_REGISTERS / int_max(map_window_registers(mapper), 1);
-  return (int)int_floor_power_of_two(int_clamp(room, USUAL_STEPS, MOST_STEPS));
+  if (bytes)
+    return (int)int_floor_power_of_two(int_clamp(HELD_BYTES / bytes, USUAL_STEPS, MOST_STEPS));
+  bool has_room = map_window_registers(mapper) <= HELD_REGISTERS / WARP_SIZE;
+  return mapper->map->looks_ahead && has_room ? WARP_SIZE : USUAL_STEPS;
 }
 
 // Unless it is given a budget, ptxas saves registers by issuing the loads one after another. On an
