@@ -28,16 +28,25 @@ static const Poly *at_first(const Poly *coordinate, const Poly *slot) {
   return symbol ? poly_replace(coordinate, symbol, poly_int(slot->algebra, 0)) : coordinate;
 }
 
-const Value *patch_exists(const Patch *patch) {
+static const Poly *at_last(const Poly *coordinate, const Poly *slot) {
+  const Symbol *symbol = poly_as_symbol(slot);
+  return symbol ? poly_replace(coordinate, symbol, symbol->high) : coordinate;
+}
+
+static const Value *corner_exists(const Patch *patch,
+                                  const Poly *(*at)(const Poly *, const Poly *)) {
   Builder *b = scope_builder(patch->scope);
   const Value *exists = value_int(b, TYPE_BOOL, true);
   for (int i = 0; i < patch->limits.count; i++) {
-    const Poly *first = patch->limits.items[i].coordinate;
-    for (int n = 0; n < patch->slots.count; n++) first = at_first(first, patch->slots.items[n]);
-    exists = value_and(b, exists, value_less(b, first, patch->limits.items[i].end));
+    const Poly *corner = patch->limits.items[i].coordinate;
+    for (int n = 0; n < patch->slots.count; n++) corner = at(corner, patch->slots.items[n]);
+    exists = value_and(b, exists, value_less(b, corner, patch->limits.items[i].end));
   }
   return exists;
 }
+
+const Value *patch_exists(const Patch *patch) { return corner_exists(patch, at_first); }
+const Value *patch_is_whole(const Patch *patch) { return corner_exists(patch, at_last); }
 
 // Returns how many loops must be open before a limit can be tested. A slot does not count if the
 // limit holds for all of its values or for none, as it does along an aligned run.

@@ -38,6 +38,8 @@ bool patch_can_overrun(const Patch *patch, const Term *term);
 
 // Whether its first point is within the limits. If that is not, no point exists.
 const Value *patch_exists(const Patch *patch);
+// Whether its last point is, and so all of them. It must have no `starts`.
+const Value *patch_is_whole(const Patch *patch);
 
 // Opens the loops over the slots, and the guards that skip points that do not exist. Returns the
 // scope to lower in, which lasts until patch_close().
@@ -46,6 +48,8 @@ void patch_close(Patch *patch);
 
 // Runs the effects in order at every point: loads, computes, and stores.
 void patch_run(Patch *patch, TermList effects);
+// The same, with a copy of the code that has no guards, for when every point exists.
+void patch_run_parted(Patch *patch, TermList effects);
 
 #define TERMS(...) LIST_OF(TermList, const Term *, __VA_ARGS__)
 

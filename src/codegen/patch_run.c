@@ -212,3 +212,16 @@ void patch_run(Patch *patch, TermList effects) {
   for (int i = 0; i < effects.count; i++)
     if (held[i].registers) flush(patch, &held[i]);
 }
+
+// The builder drops the first copy's guards.
+void patch_run_parted(Patch *patch, TermList effects) {
+  Builder *b = scope_builder(patch->scope);
+  const Value *is_whole = patch_is_whole(patch);
+  Patch whole = *patch;
+  whole.scope = scope_child(patch->scope);
+  build_if(b, is_whole);
+  patch_run(&whole, effects);
+  build_else(b);
+  if (!value_is_true(is_whole)) patch_run(patch, effects);
+  build_end(b);
+}

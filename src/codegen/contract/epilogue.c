@@ -185,6 +185,17 @@ static bool reads_only_results(const Tile *tile, TermList effects) {
   return true;
 }
 
+// The CUDA compiler would repeat such a division under the guard of every point.
+static bool divides_at_each_point(const Tile *tile) {
+  for (int i = 0; i < tile->layout->slot.count; i++) {
+    Digit digit = tile->layout->slot.items[i];
+    if (is_free_digit(tile, i) && digit.stride == 1 &&
+        tile_divides_in_run(tile, digit.axis, digit.extent))
+      return true;
+  }
+  return false;
+}
+
 void results_store(const Tile *tile, Results *results, const Value *value) {
   const Term *reduction = tile->plan->reduction;
   scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
@@ -199,6 +210,9 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
   // A guard for each pair of a tensor core's results costs more than storing the pair. Reads would
   // need values for the points that do not exist, and registers to hold them.
   results->patch.overruns = tile->plan->unit != UNIT_SIMT && reads_only_results(tile, effects);
-  patch_run(&results->patch, effects);
+  if (tile->plan->unit == UNIT_SIMT && divides_at_each_point(tile))
+    patch_run_parted(&results->patch, effects);
+  else
+    patch_run(&results->patch, effects);
   results_close(tile, results);
 }

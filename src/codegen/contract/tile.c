@@ -116,6 +116,11 @@ void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offse
   bind_parts(tile, scope, axis, clamped_start(tile, axis, spot_at(offset)), NULL, true);
 }
 
+bool tile_divides_in_run(const Tile *tile, int axis, int run) {
+  const Dimension *dimension = &tile->plan->dimensions.items[axis];
+  return dimension->parts.count > 1 && !is_multiple(dimension_fastest(dimension)->extent, run);
+}
+
 Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot) {
   spot = whole_runs(tile, axis, spot);
   const Poly *start = poly_add(tile->origins[axis], spot.offset);

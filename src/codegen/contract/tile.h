@@ -70,6 +70,8 @@ Spot spot_at(const Poly *offset);
 void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot);
 // The same for one point that no slot moves, whose indices are computed here and named.
 void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offset);
+// Whether each point of a run takes a division to find its indices.
+bool tile_divides_in_run(const Tile *tile, int axis, int run);
 // Binds them to the spot itself, and returns the limit that it must be under.
 Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot);
 

@@ -164,14 +164,6 @@ static Stretch open_step(const Sweep *sweep) {
                                   length_of(sweep), stride_of(sweep), UNROLL_NEVER));
 }
 
-// Whether the thread has all of its points in the step.
-static const Value *is_whole(const Sweep *sweep, const Stretch *step) {
-  const Poly *slots = sweep->tile->slot_column;
-  Limit limit = middle_limit(sweep->middle, poly_sub(step->column, slots));
-  return value_less(sweep->tile->b, poly_add_int(limit.coordinate, poly_interval(slots).high),
-                    limit.end);
-}
-
 static void visit_step(const Sweep *sweep, Stretch step, TermList terms, Visit *visit,
                        void *context) {
   step.patch.scope = scope_child(step.patch.scope);
@@ -185,7 +177,7 @@ static void visit_steps(const Sweep *sweep, TermList terms, Visit *visit, void *
   Builder *b = sweep->tile->b;
   Stretch step = open_step(sweep);
   const Value *takes_first =
-      sweep->plan->parts_whole_steps ? is_whole(sweep, &step) : value_int(b, TYPE_BOOL, true);
+      sweep->plan->parts_whole_steps ? patch_is_whole(&step.patch) : value_int(b, TYPE_BOOL, true);
   build_if(b, takes_first);
   visit_step(sweep, step, terms, visit, context);
   build_else(b);
