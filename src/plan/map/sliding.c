@@ -6,9 +6,15 @@
 #include "plan/map/steps.h"
 
 // Measured on an H100.
-enum { POINTS_IN_STEP = 64, LONGEST_WHOLE_ROW = 24, LONGEST_OUTER_STEP = 4 };
+enum {
+  POINTS_IN_STEP = 64,
+  LONGEST_WHOLE_ROW = 24,
+  LONGEST_WHOLE_LINE = 48,
+  LONGEST_OUTER_STEP = 4
+};
 enum { ROW_STEP = 16, SHORT_STEP = 12 };
-enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27, CORRELATION_STEP = 4 };
+enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27, LONGEST_LINE_ACROSS_CHANNELS = 12 };
+enum { CORRELATION_STEP = 4 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -75,8 +81,21 @@ const Term *map_find_sliding(const Term *effect, const AxisList *axes) {
   return is_sliding(outer.items[0], axes) ? outer.items[0] : NULL;
 }
 
+bool map_slides_in_line(const Mapper *mapper, const Term *reduction) {
+  return reduction->bound.count == 1 && map_has_overlap(mapper, mapper->axes.items[0].symbol);
+}
+
+// The most points of a window that are better unrolled with the rest of the statement. A thread's
+// run of channels multiplies them, and a long line shares its reads only in a longer run.
+static int64_t longest_unrolled(const Mapper *mapper, const Term *reduction) {
+  if (map_slides_in_line(mapper, reduction)) return LONGEST_WHOLE_ROW;
+  if (map_has_overlap(mapper, mapper->axes.items[0].symbol)) return INT64_MAX;
+  return reduction->bound.count > 1 ? LONGEST_UNROLLED_ACROSS_CHANNELS
+                                    : LONGEST_LINE_ACROSS_CHANNELS;
+}
+
 // A window that could be unrolled whole is taken in steps too if a schedule gives it some, or if it
-// is fairly long and a thread's run of channels would multiply it.
+// is fairly long.
 const Term *map_choose_sliding(const Mapper *mapper) {
   if (mapper->map->has_loop || !mapper->axes.count) return NULL;
   const Task *task = mapper->group->tasks.items[0];
@@ -91,9 +110,7 @@ const Term *map_choose_sliding(const Mapper *mapper) {
   for (int i = 0; i < reduction->bound.count; i++)
     if (knobs_get(&mapper->group->pinned, KNOB_BLOCK, reduction->bound.items[i]->name, 0))
       return reduction;
-  bool is_multiplied = term_constant_points(reduction) > LONGEST_UNROLLED_ACROSS_CHANNELS &&
-                       !map_has_overlap(mapper, mapper->axes.items[0].symbol);
-  return is_multiplied ? reduction : NULL;
+  return term_constant_points(reduction) > longest_unrolled(mapper, reduction) ? reduction : NULL;
 }
 
 // A step of at most `most` that leaves little of the last one unused.
@@ -107,10 +124,12 @@ static int even_step(SizeClass *class, const Poly *extent, int64_t most) {
 }
 
 // Steps along the last index are multiples of four, for vector loads, unless one takes all of it.
-static int last_step(SizeClass *class, const Term *reduction) {
+static int last_step(const Mapper *mapper, const Term *reduction) {
+  SizeClass *class = &mapper->plan->class;
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
   int64_t known;
-  if (poly_is_int(extent, &known) && known <= LONGEST_WHOLE_ROW) return (int)int_max(known, 1);
+  int longest = map_slides_in_line(mapper, reduction) ? LONGEST_WHOLE_LINE : LONGEST_WHOLE_ROW;
+  if (poly_is_int(extent, &known) && known <= longest) return (int)int_max(known, 1);
   if (reduction->bound.count > 1) return ROW_STEP;
   if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * ROW_STEP;
   // A ragged step loads as much as a whole one, and is a large part of a short window.
@@ -128,8 +147,7 @@ const char *map_choose_steps(Mapper *mapper) {
     Range range = term_range(reduction, i);
     int wish = 1;
     if (i == reduction->bound.count - 1)
-      wish = has_window(reduction, &mapper->axes) ? last_step(&plan->class, reduction)
-                                                  : CORRELATION_STEP;
+      wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction) : CORRELATION_STEP;
     else if (slides(reduction, range.symbol, &mapper->axes))
       wish = even_step(&plan->class, range_extent(range),
                        int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));

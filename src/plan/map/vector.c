@@ -4,7 +4,7 @@
 #include "plan/map/steps.h"
 
 // Measured on an H100.
-enum { SLIDING_RUN = 8 };
+enum { SHORTEST_SLIDING_RUN = 8, LONGEST_SLIDING_RUN = 16 };
 
 // Asks for the alignment that lets an access take `most` elements at once along an axis, and
 // returns how many it can.
@@ -66,8 +66,9 @@ int map_choose_vector(Mapper *mapper) {
   const Term *sliding = mapper->map->sliding;
   int vector = pinned ? pinned : map_is_serial(mapper) ? 1 : natural_vector(mapper);
   // Stores are a small part of a long window's work. With no rows to share, it takes a longer run.
-  if (sliding && !pinned && sliding->bound.count == 1 && map_has_overlap(mapper, fastest))
-    vector = (int)int_max(vector, SLIDING_RUN);
+  if (sliding && !pinned && map_slides_in_line(mapper, sliding))
+    vector = (int)int_clamp(2 * (int64_t)natural_vector(mapper), SHORTEST_SLIDING_RUN,
+                            LONGEST_SLIDING_RUN);
   for (int i = 0; i < mapper->places.count && vector > 1; i++) {
     const Term *place = mapper->places.items[i];
     if (!map_streams(mapper, place) || !access_is_contiguous(place, fastest)) continue;
