@@ -31,7 +31,7 @@ static const Term *unroll_reduction(const Term *term, void *context) {
       type_widened(term->type) != term->type || term->type == TYPE_BOOL)
     return term;
   Range range = term_range(term, 0);
-  if (!range_extent(range) || !poly_is_int(range_extent(range), &extent) || extent < 1 ||
+  if (!range_extent(range) || !poly_is_known(range_extent(range), &extent) || extent < 1 ||
       extent > LONGEST_STATE)
     return term;
   unroller->terms += extent * term->operands.items[0]->size;
