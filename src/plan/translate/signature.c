@@ -9,9 +9,11 @@ enum { MODEST_PARAMETER = 1 << 15 };
 // A filter width or a stride up to this is a constant, so that its loop unrolls and its division
 // is a shift. Each value costs a compilation.
 enum { LARGEST_BUILT_IN = 8 };
-// So is the side of a batch of small square matrices, which tiles would mostly leave empty.
+// So is the side of a batch of small square matrices, or the length of a nested reduction such as
+// a search among a few centres. Tiles would mostly leave them empty.
 enum { LARGEST_BUILT_IN_SIDE = 16 };
-// And the length of a window that slides, whose ragged last step would be much of its work.
+// And the length or radius of a window that slides. Left open, an 11 x 11 filter takes four times
+// as long on an H100.
 enum { LARGEST_BUILT_IN_WINDOW = 48 };
 
 // ---- How each variable is used ----
@@ -20,8 +22,10 @@ typedef enum {
   USE_IN_INDEX = 1,   // within a subscript, a range or a dimension
   USE_STRUCTURAL = 2, // it scales or divides an index, or is the length of a reduction
   USE_AS_SIDE = 4,    // it is both of the last two dimensions of a batch of matrices
-  USE_AS_WINDOW = 8,  // it is the length of an index that a subscript adds to another
+  USE_AS_WINDOW = 8,  // it sets the length of a window
   USE_AS_RESULT = 16, // it is the length of a free index, or of a loop
+  USE_REDUCED = 32,   // of an index: a reduction runs over it
+  USE_IN_NEST = 64,   // it is the length of a reduction that holds another, or stands in one
 } Use;
 
 static const Expr *without_casts(const Expr *expr) {
@@ -29,15 +33,53 @@ static const Expr *without_casts(const Expr *expr) {
   return expr;
 }
 
-static void mark(const Expr *expr, Use use, unsigned *uses) {
+static void mark(const Expr *expr, unsigned use, unsigned *uses) {
   expr = without_casts(expr);
   if (expr->kind == EXPR_VAR) uses[expr->var->id] |= use;
 }
 
+// Marks the sizes and scalars in one end of a range, and returns whether an index is there too.
+static bool mark_within(const Expr *end, unsigned use, unsigned *uses) {
+  end = without_casts(end);
+  if (end->kind == EXPR_VAR) uses[end->var->id] |= use;
+  bool has_index = end->kind == EXPR_VAR && end->var->kind == VAR_INDEX;
+  for (int i = 0; end->kind == EXPR_APPLY && i < op_info(end->apply.op)->arity; i++)
+    has_index |= mark_within(end->apply.operands[i], use, uses);
+  return has_index;
+}
+
+static void mark_ends(const Var *index, unsigned use, unsigned *uses) {
+  mark_within(index->start, use, uses);
+  mark_within(index->end, use, uses);
+}
+
+// A window is a reduced index that a subscript adds to another, or one whose ends both move.
 static void mark_window(const Expr *addend, unsigned *uses) {
   addend = without_casts(addend);
-  if (addend->kind == EXPR_VAR && addend->var->kind == VAR_INDEX)
-    mark(addend->var->end, USE_AS_WINDOW, uses);
+  if (addend->kind == EXPR_VAR && uses[addend->var->id] & USE_REDUCED)
+    mark_ends(addend->var, USE_AS_WINDOW, uses);
+}
+
+static void mark_reduced(const Var *index, unsigned *uses) {
+  uses[index->id] |= USE_REDUCED;
+  mark(index->end, USE_STRUCTURAL, uses);
+  if (mark_within(index->start, 0, uses) && mark_within(index->end, 0, uses))
+    mark_ends(index, USE_AS_WINDOW, uses);
+}
+
+static void mark_lengths(const Expr *reduction, unsigned use, unsigned *uses) {
+  for (int i = 0; i < reduction->reduce.indices.count; i++)
+    mark(reduction->reduce.indices.items[i]->end, use, uses);
+}
+
+// Looks for the reductions next within `outer`, in a part of its body.
+static void mark_nest(const Expr *outer, const Expr *part, unsigned *uses) {
+  part = without_casts(part);
+  for (int i = 0; part->kind == EXPR_APPLY && i < op_info(part->apply.op)->arity; i++)
+    mark_nest(outer, part->apply.operands[i], uses);
+  if (part->kind != EXPR_REDUCE) return;
+  mark_lengths(outer, USE_IN_NEST, uses);
+  mark_lengths(part, USE_IN_NEST, uses);
 }
 
 static bool find_uses(const Expr *expr, unsigned use, unsigned *uses);
@@ -45,7 +87,10 @@ static bool find_uses(const Expr *expr, unsigned use, unsigned *uses);
 static void find_range_uses(const Var *index, bool is_reduced, unsigned *uses) {
   find_uses(index->start, USE_IN_INDEX, uses);
   find_uses(index->end, USE_IN_INDEX, uses);
-  mark(index->end, is_reduced ? USE_STRUCTURAL : USE_AS_RESULT, uses);
+  if (is_reduced)
+    mark_reduced(index, uses);
+  else
+    mark(index->end, USE_AS_RESULT, uses);
 }
 
 static bool find_operand_uses(const Expr *expr, unsigned use, unsigned *uses) {
@@ -80,6 +125,7 @@ static bool find_uses(const Expr *expr, unsigned use, unsigned *uses) {
   case EXPR_REDUCE:
     for (int i = 0; i < expr->reduce.indices.count; i++)
       find_range_uses(expr->reduce.indices.items[i], true, uses);
+    mark_nest(expr, expr->reduce.body, uses);
     // fall through
   case EXPR_SCAN: find_uses(expr->reduce.body, 0, uses); break;
   }
@@ -131,15 +177,17 @@ static bool require_narrow(Plan *plan, const Poly *value, int64_t limit) {
          class_require_within(&plan->class, value, 0, limit);
 }
 
-// A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
+// The largest value that is built into the code, or -1. A window as long as the result, as in a
+// Toeplitz product, varies as freely as any other size.
 static int largest_built_in(unsigned use) {
   if (use & USE_AS_WINDOW && !(use & USE_AS_RESULT)) return LARGEST_BUILT_IN_WINDOW;
-  return use & USE_AS_SIDE ? LARGEST_BUILT_IN_SIDE : LARGEST_BUILT_IN;
+  if (!(use & USE_STRUCTURAL)) return -1;
+  return use & (USE_AS_SIDE | USE_IN_NEST) ? LARGEST_BUILT_IN_SIDE : LARGEST_BUILT_IN;
 }
 
 static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, unsigned use) {
   int64_t value, largest = largest_built_in(use);
-  if (use & USE_STRUCTURAL && class_require_constant(&plan->class, symbol->poly, largest, &value))
+  if (largest >= 0 && class_require_constant(&plan->class, symbol->poly, largest, &value))
     return poly_int(plan->algebra, value);
   return symbol->poly;
 }
