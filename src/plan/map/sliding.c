@@ -5,16 +5,14 @@
 #include "base/integer.h"
 #include "plan/map/steps.h"
 
-// Measured on an H100.
-enum {
-  POINTS_IN_STEP = 64,
-  LONGEST_WHOLE_ROW = 24,
-  LONGEST_WHOLE_LINE = 48,
-  LONGEST_OUTER_STEP = 4
-};
-enum { ROW_STEP = 16, SHORT_STEP = 12 };
-enum { LONGEST_UNROLLED_ACROSS_CHANNELS = 27, LONGEST_LINE_ACROSS_CHANNELS = 12 };
-enum { CORRELATION_STEP = 4 };
+// Measured on an H100. A window is a line if it has one index, and lies across channels if it does
+// not slide along the fastest axis.
+enum { POINTS_IN_STEP = 64, LONGEST_OUTER_STEP = 4, CORRELATION_STEP = 4 };
+// The most points that are unrolled with the rest of the statement.
+enum { UNROLLED_LINE = 24, UNROLLED_LINE_ACROSS = 12, UNROLLED_BOX_ACROSS = 27 };
+// The longest last index that one step takes whole, and the steps along a longer one.
+enum { WHOLE_LINE = 48, WHOLE_ROW = 32, WHOLE_ACROSS = 24 };
+enum { LINE_STEP = 16, SHORT_STEP = 12, ROW_STEP = 8 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -81,17 +79,19 @@ const Term *map_find_sliding(const Term *effect, const AxisList *axes) {
   return is_sliding(outer.items[0], axes) ? outer.items[0] : NULL;
 }
 
-bool map_slides_in_line(const Mapper *mapper, const Term *reduction) {
-  return reduction->bound.count == 1 && map_has_overlap(mapper, mapper->axes.items[0].symbol);
+static bool lies_across_channels(const Mapper *mapper) {
+  return !map_has_overlap(mapper, mapper->axes.items[0].symbol);
 }
 
-// The most points of a window that are better unrolled with the rest of the statement. A thread's
-// run of channels multiplies them, and a long line shares its reads only in a longer run.
-static int64_t longest_unrolled(const Mapper *mapper, const Term *reduction) {
-  if (map_slides_in_line(mapper, reduction)) return LONGEST_WHOLE_ROW;
-  if (map_has_overlap(mapper, mapper->axes.items[0].symbol)) return INT64_MAX;
-  return reduction->bound.count > 1 ? LONGEST_UNROLLED_ACROSS_CHANNELS
-                                    : LONGEST_LINE_ACROSS_CHANNELS;
+bool map_slides_in_line(const Mapper *mapper, const Term *reduction) {
+  return reduction->bound.count == 1 && !lies_across_channels(mapper);
+}
+
+// A thread's run of channels multiplies a window, and a long line needs a longer run.
+static int64_t most_unrolled(const Mapper *mapper, const Term *reduction) {
+  bool is_line = reduction->bound.count == 1;
+  if (lies_across_channels(mapper)) return is_line ? UNROLLED_LINE_ACROSS : UNROLLED_BOX_ACROSS;
+  return is_line ? UNROLLED_LINE : INT64_MAX;
 }
 
 // A window that could be unrolled whole is taken in steps too if a schedule gives it some, or if it
@@ -110,7 +110,7 @@ const Term *map_choose_sliding(const Mapper *mapper) {
   for (int i = 0; i < reduction->bound.count; i++)
     if (knobs_get(&mapper->group->pinned, KNOB_BLOCK, reduction->bound.items[i]->name, 0))
       return reduction;
-  return term_constant_points(reduction) > longest_unrolled(mapper, reduction) ? reduction : NULL;
+  return term_constant_points(reduction) > most_unrolled(mapper, reduction) ? reduction : NULL;
 }
 
 // A step of at most `most` that leaves little of the last one unused.
@@ -127,14 +127,14 @@ static int even_step(SizeClass *class, const Poly *extent, int64_t most) {
 static int last_step(const Mapper *mapper, const Term *reduction) {
   SizeClass *class = &mapper->plan->class;
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
-  int64_t known;
-  int longest = map_slides_in_line(mapper, reduction) ? LONGEST_WHOLE_LINE : LONGEST_WHOLE_ROW;
-  if (poly_is_int(extent, &known) && known <= longest) return (int)int_max(known, 1);
-  if (reduction->bound.count > 1) return ROW_STEP;
-  if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * ROW_STEP;
+  bool is_across = lies_across_channels(mapper), is_line = reduction->bound.count == 1;
+  int64_t known, whole = is_across ? WHOLE_ACROSS : is_line ? WHOLE_LINE : WHOLE_ROW;
+  if (poly_is_int(extent, &known) && known <= whole) return (int)int_max(known, 1);
+  if (!is_line) return is_across ? LINE_STEP : ROW_STEP;
+  if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * LINE_STEP;
   // A ragged step loads as much as a whole one, and is a large part of a short window.
   bool is_short = class_at_most(class, extent, 4 * (int64_t)SHORT_STEP);
-  return is_short && !class_require_whole_tiles(class, extent, ROW_STEP) ? SHORT_STEP : ROW_STEP;
+  return is_short && !class_require_whole_tiles(class, extent, LINE_STEP) ? SHORT_STEP : LINE_STEP;
 }
 
 const char *map_choose_steps(Mapper *mapper) {
