@@ -111,6 +111,9 @@ TermList row_program_point_terms(Arena *arena, const RowProgram *program);
 
 // What the folds read from memory, and not from a cache.
 TermList row_program_streams(Arena *arena, const RowProgram *program);
+// Whether they read one array, and find its elements through a division by an open size. Under a
+// guard, the CUDA compiler fetches that divisor anew for each.
+bool row_program_divides_to_read(Arena *arena, const RowProgram *program);
 
 // Makes row values of the costly parts of the stores that are the same all along the row.
 void row_program_hoist_values(Plan *plan, RowProgram *program);

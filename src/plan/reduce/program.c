@@ -56,6 +56,13 @@ TermList row_program_streams(Arena *arena, const RowProgram *program) {
   return streams;
 }
 
+bool row_program_divides_to_read(Arena *arena, const RowProgram *program) {
+  const RowSpace *space = &program->space;
+  return space->is_lengthwise && space->column_parts.count > 1 && space->main_read &&
+         !poly_is_known(space->stretch, NULL) && !row_space_offset(space, space->main_read) &&
+         row_program_streams(arena, program).count == 1;
+}
+
 static const Term *new_handle(Plan *plan, const RowProgram *program, const char *name, Type type) {
   Axis row = program->space.row;
   return row_handle(plan, name, type, &(AxisList){&row, row.symbol != NULL, 0});

@@ -224,16 +224,6 @@ static void require_whole_tiles(Plan *plan, const Group *group, const ReducePlan
                               column->block * (reduce->is_cluster ? reduce->split : 1));
 }
 
-// Whether each element takes a division by an open size to find. Under a guard, the CUDA compiler
-// fetches that divisor anew each time. Without guards, several reads would take too many registers.
-static bool wants_whole_steps(Plan *plan, const Group *group, const RowProgram *program) {
-  const RowSpace *space = &program->space;
-  return space->is_lengthwise && space->column_parts.count > 1 && space->main_read &&
-         !poly_is_known(space->stretch, NULL) && !row_space_offset(space, space->main_read) &&
-         tiling_column(&group->tiling)->run == 1 &&
-         row_program_streams(plan->arena, program).count == 1;
-}
-
 // The groups of a row's threads that shuffles cannot join.
 static int count_parts(const Group *group, RowShape shape) {
   int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
@@ -405,7 +395,8 @@ const char *reduce_plan(const Offer *offer, Group *group) {
     group_keep_local(plan, group, fusion.locals.items[i]);
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
   require_whole_tiles(plan, group, reduce);
-  reduce->parts_whole_steps = wants_whole_steps(plan, group, &reduce->program);
+  reduce->parts_whole_steps =
+      shape.vector == 1 && row_program_divides_to_read(plan->arena, &reduce->program);
   record_choices(plan, group, reduce);
   add_neighbours(plan, group, reduce, shape);
   remark(plan, group, reduce, shape);

@@ -30,6 +30,7 @@ typedef struct {
   bool reads_again;   // it has several even with followers
   bool slides;        // its one sweep is over windows that overlap
   bool gathers_rows;  // which a thread can load as vectors only if it has just one
+  bool divides;       // to find each element, which takes too many registers for large blocks
 } Chooser;
 
 int64_t reduce_threads_to_fill(const Plan *plan) {
@@ -167,7 +168,8 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
     choice.is_staged = true;
   } else {
     // Large blocks keep few rows under way, which suits both the memory and the cache.
-    *column = (Share){threads > LARGE_BLOCK ? LARGE_BLOCK : USUAL_BLOCK, step_elements(c)};
+    *column =
+        (Share){threads > LARGE_BLOCK && !c->divides ? LARGE_BLOCK : USUAL_BLOCK, step_elements(c)};
     choice.split = 0;
   }
   choice.shape.row = share_rows(c, *column);
@@ -216,6 +218,7 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   for (int i = 0; i < streams.count; i++) c.stream_bytes += type_bytes(streams.items[i]->type);
   c.wants_holding = row_program_sweep_count(program) > 1 && range_extent(space->column);
   c.gathers_rows = program->gathers_rows;
+  c.divides = vector == 1 && row_program_divides_to_read(plan->arena, program);
   c.slides = program->slides && row_program_sweep_count(program) == 1;
   c.reads_again = row_program_sweep_count(running) > 1;
   ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
