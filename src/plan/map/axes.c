@@ -100,8 +100,13 @@ static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool
   // With a negative extent, the product would not say that the box is empty.
   if (!poly_proves_not_negative(inner.extent, &mapper->plan->class.facts)) return false;
   Merging how = merging(mapper, outer, inner);
-  if (how != MERGE_DIVIDES) return how == MERGE_FREE;
+  if (how == MERGE_NEVER) return false;
   Axis run = {parts->items[parts->count - 1].symbol, axes_points(mapper->plan->algebra, parts)};
+  // A thread can share the rows of a window that slides down them only while they are rows.
+  if (map_has_long_window(mapper, outer) &&
+      !class_at_most(&mapper->plan->class, run.extent, WARP_SIZE - 1))
+    return false;
+  if (how == MERGE_FREE) return true;
   return is_fastest && is_worth_dividing(mapper, run);
 }
 

@@ -53,6 +53,8 @@ void map_arrange_axes(Mapper *mapper);
 // sliding.c: finds the window to take in steps, or null; and then chooses those.
 const Term *map_choose_sliding(const Mapper *mapper);
 const char *map_choose_steps(Mapper *mapper);
+// Whether some window of more than a few points slides along the axis.
+bool map_has_long_window(const Mapper *mapper, Axis axis);
 // Whether the window has one index, and slides along the fastest axis.
 bool map_slides_in_line(const Mapper *mapper, const Term *reduction);
 
