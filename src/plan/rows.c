@@ -8,6 +8,8 @@ enum {
   // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
   MOST_PER_THREAD = 256,
   FINELY_ROUNDED = 32768,
+  // Beyond so many points, 64-bit indices make classes of their own, in place of the finer ones.
+  FINELY_ROUNDED_POINTS = 1 << 30,
   // So few points take the time of a launch, whatever their shape, and are not worth many plans.
   ROUGHLY_SIZED = 1 << 20,
   LEAST_PREFETCH_BYTES = 1024,
@@ -145,7 +147,8 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
 
 int64_t row_space_capacity(const RowSpace *space) {
   int64_t power = int_ceil_power_of_two(space->length);
-  return power > FINELY_ROUNDED && power / 4 * 3 >= space->length ? power / 4 * 3 : power;
+  bool is_fine = power > FINELY_ROUNDED && power <= FINELY_ROUNDED_POINTS / space->rows;
+  return is_fine && power / 4 * 3 >= space->length ? power / 4 * 3 : power;
 }
 
 // ---- Alignment ----

@@ -83,7 +83,7 @@ static void softmax_at_every_row_length_to_100000(void **state) {
                        "  total[r] = sum[c](E[r, c])\n"
                        "  Y[r, c] = E[r, c] / total[r]\n"
                        "}";
-  const int64_t heights[] = {4, 4096};
+  const int64_t heights[] = {4, 4096, 20000};
   for (int t = 0; t < COUNT_OF(TYPES); t++) {
     for (int h = 0; h < COUNT_OF(heights); h++) {
       Census census;
