@@ -26,6 +26,16 @@ typedef struct {
   Surroundings around;
 } Translator;
 
+// ---- uses.c ----
+
+typedef struct {
+  bool is_in_index;     // within a subscript, a range or a dimension
+  int largest_built_in; // the largest value that is made a constant, or -1
+} VarUse;
+
+// One for each of the program's variables, by its id.
+const VarUse *translate_find_uses(Arena *arena, const Program *program);
+
 // ---- signature.c ----
 
 // Gives the sizes and scalars their values, and the signature's arrays their tensors.

@@ -1,0 +1,231 @@
+// How a program uses each of its sizes and scalars, and so which of their values are worth building
+// into the code. Loops then unroll and divisions are shifts, but each value costs a compilation, so
+// only what gives the work its structure is built in: such things seldom vary between calls.
+#include "plan/translate/translator.h"
+
+typedef enum {
+  USE_IN_INDEX = 1,    // within a subscript, a range or a dimension
+  USE_STRUCTURAL = 2,  // it sets a reduction's length, a stride or a window's padding
+  USE_AS_SIDE = 4,     // it is both of the last two dimensions of a batch of matrices
+  USE_IN_NEST = 8,     // it sets the length of a reduction that holds another, or stands in one
+  USE_IN_TARGET = 16,  // within a subscript of a store
+  USE_IN_LOOP = 32,    // it sets the length of a reduction within a loop
+  USE_AS_WINDOW = 64,  // it is an index that slides past another, or sets the length of one
+  USE_AS_RESULT = 128, // it is the length of a free index
+  USE_AS_TRIPS = 256,  // it is the length of a loop
+  USE_REDUCED = 512,   // of an index: a reduction runs over it
+} Use;
+
+typedef struct {
+  unsigned *uses; // by Var.id
+  unsigned place; // USE_IN_LOOP within one
+} Finder;
+
+// ---- Index expressions ----
+
+static const Expr *without_casts(const Expr *expr) {
+  while (expr->kind == EXPR_CAST) expr = expr->cast;
+  return expr;
+}
+
+static int operand_count(const Expr *expr) {
+  return expr->kind == EXPR_APPLY ? op_info(expr->apply.op)->arity : 0;
+}
+
+static bool is_counter(const Expr *expr) {
+  return expr->kind == EXPR_VAR && (expr->var->kind == VAR_INDEX || expr->var->kind == VAR_LOOP);
+}
+
+// Whether an index or a loop's variable stands in it, outside any read.
+static bool moves(const Expr *expr) {
+  expr = without_casts(expr);
+  for (int i = 0; i < operand_count(expr); i++)
+    if (moves(expr->apply.operands[i])) return true;
+  return is_counter(expr);
+}
+
+// Marks the expression if it is one variable.
+static void mark(const Finder *finder, const Expr *expr, unsigned use) {
+  expr = without_casts(expr);
+  if (expr->kind == EXPR_VAR) finder->uses[expr->var->id] |= use;
+}
+
+static void mark_within(const Finder *finder, const Expr *expr, unsigned use) {
+  expr = without_casts(expr);
+  mark(finder, expr, use);
+  for (int i = 0; i < operand_count(expr); i++) mark_within(finder, expr->apply.operands[i], use);
+}
+
+static void mark_ends(const Finder *finder, const Var *index, unsigned use) {
+  mark_within(finder, index->start, use);
+  mark_within(finder, index->end, use);
+}
+
+// A triangle's sizes do not set its length.
+static void mark_length(const Finder *finder, const Var *index, unsigned use) {
+  if (moves(index->start) == moves(index->end)) mark_ends(finder, index, use);
+  if (!moves(index->end)) mark(finder, index->end, use);
+}
+
+// A window is an index with the use `among` that a subscript adds to another. Returns whether there
+// is one.
+static bool mark_windows(const Finder *finder, const Expr *sum, Use among, bool is_added_to) {
+  sum = without_casts(sum);
+  if (is_added_to && is_counter(sum) && finder->uses[sum->var->id] & among) {
+    mark(finder, sum, USE_AS_WINDOW);
+    mark_ends(finder, sum->var, USE_AS_WINDOW);
+    return true;
+  }
+  bool adds = sum->kind == EXPR_APPLY && (sum->apply.op == OP_ADD || sum->apply.op == OP_SUB);
+  bool is_found = false;
+  for (int i = 0; i < operand_count(sum); i++)
+    is_found |= mark_windows(finder, sum->apply.operands[i], among,
+                             adds && (is_added_to || moves(sum->apply.operands[1 - i])));
+  return is_found;
+}
+
+// Whatever else stands beside a window is its padding.
+static void find_window_uses(const Finder *finder, const Expr *subscript, Use among) {
+  if (mark_windows(finder, subscript, among, false)) mark_within(finder, subscript, USE_STRUCTURAL);
+}
+
+// ---- Values ----
+
+static bool find_uses(const Finder *finder, const Expr *expr, unsigned use);
+
+static void find_range_uses(const Finder *finder, const Var *index) {
+  find_uses(finder, index->start, USE_IN_INDEX);
+  find_uses(finder, index->end, USE_IN_INDEX);
+}
+
+// One whose ends both move is a window too.
+static void find_reduced_uses(const Finder *finder, const Var *index) {
+  find_range_uses(finder, index);
+  finder->uses[index->id] |= USE_REDUCED;
+  mark_length(finder, index, USE_STRUCTURAL | finder->place);
+  if (moves(index->start) && moves(index->end)) mark_ends(finder, index, USE_AS_WINDOW);
+}
+
+// Looks for the reductions next within `outer`, in a part of its body.
+static void mark_nest(const Finder *finder, const Expr *outer, const Expr *part) {
+  part = without_casts(part);
+  for (int i = 0; i < operand_count(part); i++) mark_nest(finder, outer, part->apply.operands[i]);
+  for (int side = 0; part->kind == EXPR_REDUCE && side < 2; side++) {
+    const VarList *indices = &(side ? part : outer)->reduce.indices;
+    for (int i = 0; i < indices->count; i++) mark_length(finder, indices->items[i], USE_IN_NEST);
+  }
+}
+
+static bool find_operand_uses(const Finder *finder, const Expr *expr, unsigned use) {
+  Op op = expr->apply.op;
+  bool has_index[MAX_ARITY] = {false};
+  for (int i = 0; i < operand_count(expr); i++)
+    has_index[i] = find_uses(finder, expr->apply.operands[i], use);
+  if (use && (op == OP_MUL || op == OP_FLOOR_DIV || op == OP_MOD))
+    for (int i = 0; i < 2; i++)
+      if (has_index[1 - i]) mark(finder, expr->apply.operands[i], USE_STRUCTURAL);
+  return has_index[0] || has_index[1] || has_index[2];
+}
+
+// Returns whether the expression uses an index.
+static bool find_uses(const Finder *finder, const Expr *expr, unsigned use) {
+  switch (expr->kind) {
+  case EXPR_CONSTANT: break;
+  case EXPR_VAR: mark(finder, expr, use); return expr->var->kind == VAR_INDEX;
+  case EXPR_READ:
+    for (int d = 0; d < expr->read.array->rank; d++) {
+      find_uses(finder, expr->read.subscripts[d], USE_IN_INDEX);
+      find_window_uses(finder, expr->read.subscripts[d], USE_REDUCED);
+    }
+    if (expr->read.fallback) find_uses(finder, expr->read.fallback, use);
+    break;
+  case EXPR_APPLY: return find_operand_uses(finder, expr, use);
+  case EXPR_CAST: return find_uses(finder, expr->cast, use);
+  case EXPR_LET: {
+    bool has_index = find_uses(finder, expr->let.value, use);
+    return find_uses(finder, expr->let.body, use) || has_index;
+  }
+  case EXPR_REDUCE:
+    for (int i = 0; i < expr->reduce.indices.count; i++)
+      find_reduced_uses(finder, expr->reduce.indices.items[i]);
+    mark_nest(finder, expr, expr->reduce.body);
+    // fall through
+  case EXPR_SCAN: find_uses(finder, expr->reduce.body, 0); break;
+  }
+  return false;
+}
+
+// ---- Statements ----
+
+// A store that combines reduces over the indices that its target lacks, and may scatter windows.
+static void find_store_uses(const Finder *finder, const Store *store) {
+  for (int d = 0; d < store->target->rank; d++) {
+    find_uses(finder, store->subscripts[d], USE_IN_INDEX | USE_IN_TARGET);
+    if (store->combines) find_window_uses(finder, store->subscripts[d], USE_IN_TARGET);
+  }
+  for (int n = 0; n < store->indices.count; n++) {
+    const Var *index = store->indices.items[n];
+    if (store->combines && !(finder->uses[index->id] & USE_IN_INDEX)) {
+      find_reduced_uses(finder, index);
+    } else {
+      find_range_uses(finder, index);
+      if (!(finder->uses[index->id] & USE_AS_WINDOW)) mark(finder, index->end, USE_AS_RESULT);
+    }
+  }
+  find_uses(finder, store->value, 0);
+}
+
+static void find_block_uses(const Finder *finder, const StatementList *statements) {
+  for (int i = 0; i < statements->count; i++) {
+    const Statement *statement = statements->items[i];
+    if (statement->kind == STATEMENT_STORE) find_store_uses(finder, &statement->store);
+    if (statement->kind != STATEMENT_FOR) continue;
+    find_range_uses(finder, statement->loop.var);
+    mark_ends(finder, statement->loop.var, USE_AS_TRIPS);
+    find_block_uses(&(Finder){finder->uses, USE_IN_LOOP}, &statement->loop.body);
+  }
+}
+
+static void mark_side(const Finder *finder, const Array *array) {
+  if (array->rank < 3) return;
+  const Expr *rows = without_casts(array->dims[array->rank - 2]);
+  const Expr *columns = without_casts(array->dims[array->rank - 1]);
+  if (rows->kind == EXPR_VAR && columns->kind == EXPR_VAR && rows->var == columns->var)
+    mark(finder, rows, USE_AS_SIDE);
+}
+
+// ---- Limits ----
+
+// Each is about where the code for an open size catches up, on an H100.
+static int largest_built_in(unsigned use) {
+  enum {
+    USUAL = 8,
+    // Tiles would be mostly empty, and a strided scatter would not become a gather.
+    TILE_SIDE = 16,
+    // A loop that holds an open reduction takes a launch for each trip.
+    STATE = 32,
+    // Left open, an 11 x 11 filter takes four times as long.
+    WINDOW = 48,
+  };
+  if (!(use & (USE_STRUCTURAL | USE_AS_WINDOW))) return -1;
+  // A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
+  if (use & USE_AS_WINDOW && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return WINDOW;
+  if (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)) return STATE;
+  return use & (USE_AS_SIDE | USE_IN_NEST | USE_IN_TARGET) ? TILE_SIDE : USUAL;
+}
+
+const VarUse *translate_find_uses(Arena *arena, const Program *program) {
+  Finder finder = {NEW_ARRAY(arena, unsigned, program->vars.count), 0};
+  for (int i = 0; i < program->arrays.count; i++)
+    for (int d = 0; d < program->arrays.items[i]->rank; d++)
+      find_uses(&finder, program->arrays.items[i]->dims[d], USE_IN_INDEX);
+  // A temporary, such as attention's scores, may never exist as a matrix.
+  for (int i = 0; i < program->signature_array_count; i++)
+    mark_side(&finder, program->arrays.items[i]);
+  find_block_uses(&finder, &program->body);
+
+  VarUse *uses = NEW_ARRAY(arena, VarUse, program->vars.count);
+  for (int i = 0; i < program->vars.count; i++)
+    uses[i] = (VarUse){finder.uses[i] & USE_IN_INDEX, largest_built_in(finder.uses[i])};
+  return uses;
+}
