@@ -1,5 +1,7 @@
 #include "plan/knobs.h"
 
+#include <string.h>
+
 // Far above what any device can honour, which the planners then explain with the numbers; these
 // only keep their arithmetic within an int.
 enum { LARGEST_TILE = 1 << 20 };
@@ -55,6 +57,16 @@ bool knob_takes_indices(Knob knob) {
 bool knobs_name_index(const Knobs *knobs, const char *name) {
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knob_takes_indices(knob) && knobs_get(knobs, knob, name, 0)) return true;
+  return false;
+}
+
+bool knobs_name_merged(Arena *arena, const Knobs *knobs, const char *outer, const char *inner) {
+  const char *pair = text_format(arena, "_%s_%s_", outer, inner);
+  for (int knob = 0; knob < KNOB_COUNT; knob++) {
+    const KnobSetting *setting = &knobs->settings[knob];
+    for (int i = 0; knob_takes_indices(knob) && i < setting->entries.count; i++)
+      if (strstr(text_format(arena, "_%s_", setting->entries.items[i].name), pair)) return true;
+  }
   return false;
 }
 

@@ -82,6 +82,8 @@ bool knobs_has(const Knobs *knobs, Knob knob);
 int knobs_get(const Knobs *knobs, Knob knob, const char *name, int otherwise);
 // Whether any knob has an entry for the index.
 bool knobs_name_index(const Knobs *knobs, const char *name);
+// Whether any has one for an index that is merged from these two, and perhaps from others.
+bool knobs_name_merged(Arena *arena, const Knobs *knobs, const char *outer, const char *inner);
 // Adds or replaces an entry.
 void knobs_set(Arena *arena, Knobs *knobs, Knob knob, const char *name, int value);
 // Sets a list with nothing in it yet.

@@ -92,6 +92,16 @@ static bool is_worth_dividing(Mapper *mapper, Axis inner) {
          !class_require_multiple(&mapper->plan->class, inner.extent, vector);
 }
 
+// A thread can share the rows of a window that slides down them only while they are rows. Short
+// ones need merging more, and a schedule may ask for it.
+static bool hides_window(Mapper *mapper, Axis outer, Axis inner, const Poly *row) {
+  Plan *plan = mapper->plan;
+  return map_has_long_window(mapper, outer) &&
+         !knobs_name_merged(plan->arena, &mapper->group->pinned, outer.symbol->name,
+                            inner.symbol->name) &&
+         !class_at_most(&plan->class, row, WARP_SIZE - 1);
+}
+
 static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool is_fastest) {
   Axis inner = parts->items[0];
   if (knobs_name_index(&mapper->group->pinned, outer.symbol->name) ||
@@ -102,10 +112,7 @@ static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool
   Merging how = merging(mapper, outer, inner);
   if (how == MERGE_NEVER) return false;
   Axis run = {parts->items[parts->count - 1].symbol, axes_points(mapper->plan->algebra, parts)};
-  // A thread can share the rows of a window that slides down them only while they are rows.
-  if (map_has_long_window(mapper, outer) &&
-      !class_at_most(&mapper->plan->class, run.extent, WARP_SIZE - 1))
-    return false;
+  if (hides_window(mapper, outer, inner, run.extent)) return false;
   if (how == MERGE_FREE) return true;
   return is_fastest && is_worth_dividing(mapper, run);
 }
