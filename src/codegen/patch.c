@@ -1,6 +1,8 @@
 // A patch's loops and guards, and its loads. patch_run.c adds the stores.
 #include "codegen/patch.h"
 
+#include <assert.h>
+
 #include "base/integer.h"
 #include "codegen/window.h"
 
@@ -46,7 +48,10 @@ static const Value *corner_exists(const Patch *patch,
 }
 
 const Value *patch_exists(const Patch *patch) { return corner_exists(patch, at_first); }
-const Value *patch_is_whole(const Patch *patch) { return corner_exists(patch, at_last); }
+const Value *patch_is_whole(const Patch *patch) {
+  assert(!patch->starts.count);
+  return corner_exists(patch, at_last);
+}
 
 // Returns how many loops must be open before a limit can be tested. A slot does not count if the
 // limit holds for all of its values or for none, as it does along an aligned run.

@@ -12,8 +12,9 @@ typedef struct {
 } View;
 
 typedef struct {
-  Scalar *vars; // by Var.id: the sizes and scalars, and room for all the others
-  View *views;  // by Array.id, for the signature's arrays
+  Scalar *vars;     // by Var.id: the sizes and scalars, and room for all the others
+  View *views;      // by Array.id, for the signature's arrays
+  bool *is_guessed; // by Var.id, in a call that was made up: nobody gave the value; or null
 } Arguments;
 
 // Evaluates an expression that reads no array. `vars` is by Var.id, and the entries of variables

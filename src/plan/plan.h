@@ -66,6 +66,8 @@ struct Plan {
   Target target;
   Fp32Mode fp32;
   unsigned switched_off;
+  // Whether some small size or scalar was made a constant, and whether none may be.
+  bool has_built_in, builds_in_nothing;
 
   SizeClass class;
   TensorList tensors;

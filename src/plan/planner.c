@@ -27,10 +27,11 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
 }
 
 typedef struct {
-  bool names_only;  // the result says only whether the schedule's names exist
-  bool keeps_nests; // no reduction is parted
-  bool has_parted;  // one was
-  bool has_names;   // the schedule's names exist
+  bool names_only;                      // the result says only whether the schedule's names exist
+  bool keeps_nests;                     // no reduction is parted
+  bool has_parted;                      // one was
+  bool builds_in_nothing, has_built_in; // as in the Plan
+  bool has_names;                       // the schedule's names exist
 } Attempt;
 
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks, Attempt *attempt) {
@@ -56,9 +57,11 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   Pins pins = {.by_target = {.arena = arena}, .diagnostics = diagnostics};
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
+  plan->builds_in_nothing = attempt->builds_in_nothing;
   int errors = diagnostics->error_count;
   TaskList tasks = translate_program(plan, diagnostics);
   if (diagnostics->error_count > errors) return NULL;
+  attempt->has_built_in = plan->has_built_in;
   tasks = rewrite_tasks(plan, &pins, tasks, attempt);
   attempt->has_names = pins_check_names(plan, &pins, attempt->names_only);
   if (!attempt->has_names) return NULL;
@@ -69,18 +72,33 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   return plan;
 }
 
-// `schedule` has no alternatives. It may be meant for a reduction as that was written, which
-// parting takes indices from.
-static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
-                             bool names_only, Diagnostics *diagnostics) {
+// A schedule may be meant for a reduction as that was written, which parting takes indices from.
+static const Plan *plan_parted_or_whole(Arena *arena, const PlanRequest *request,
+                                        const Schedule *schedule, Attempt *attempt,
+                                        Diagnostics *diagnostics) {
   Diagnostics of_whole = *diagnostics;
   LIST_DETACH(&of_whole.list);
-  Attempt attempt = {.names_only = names_only};
-  const Plan *plan = attempt_plan(arena, request, schedule, &attempt, diagnostics);
-  if (plan || !attempt.has_parted) return plan;
-  Attempt whole = {.names_only = names_only, .keeps_nests = true};
+  Attempt whole = *attempt;
+  whole.keeps_nests = true;
+  const Plan *plan = attempt_plan(arena, request, schedule, attempt, diagnostics);
+  if (plan || !attempt->has_parted) return plan;
   plan = attempt_plan(arena, request, schedule, &whole, &of_whole);
-  if (plan || (whole.has_names && !attempt.has_names)) *diagnostics = of_whole;
+  if (plan || (whole.has_names && !attempt->has_names)) *diagnostics = of_whole;
+  return plan;
+}
+
+// `schedule` has no alternatives. It may be meant for larger sizes, and name a loop that building a
+// small one in unrolls.
+static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Schedule *schedule,
+                             bool names_only, Diagnostics *diagnostics) {
+  Diagnostics of_open = *diagnostics;
+  LIST_DETACH(&of_open.list);
+  Attempt attempt = {.names_only = names_only};
+  const Plan *plan = plan_parted_or_whole(arena, request, schedule, &attempt, diagnostics);
+  if (plan || !attempt.has_built_in) return plan;
+  Attempt open = {.names_only = names_only, .builds_in_nothing = true};
+  plan = plan_parted_or_whole(arena, request, schedule, &open, &of_open);
+  if (plan) *diagnostics = of_open;
   return plan;
 }
 

@@ -97,6 +97,11 @@ bool class_equals(SizeClass *class, const Poly *a, const Poly *b) {
   return ask_within(class, poly_sub(a, b), 0, 0, false);
 }
 
+void class_tell_apart(SizeClass *class, const Poly *value, int64_t limit) {
+  int64_t actual = poly_evaluate(value, class->arguments);
+  if (ask_within(class, value, 0, limit, false)) ask_within(class, value, actual, actual, false);
+}
+
 // ---- Requirements ----
 
 static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64_t high) {

@@ -39,6 +39,8 @@ bool class_at_most(SizeClass *class, const Poly *value, int64_t limit);
 // The least power of two that covers the value, or else the greatest that is at most `most`.
 int64_t class_covering_power(SizeClass *class, const Poly *value, int64_t most);
 bool class_equals(SizeClass *class, const Poly *a, const Poly *b); // of two steady Polys
+// Gives each value of a steady Poly up to `limit` a class of its own.
+void class_tell_apart(SizeClass *class, const Poly *value, int64_t limit);
 
 // ---- Requirements. When one returns true the code may rely on it, and the algebra knows it. ----
 

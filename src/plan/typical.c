@@ -20,7 +20,6 @@ static void set_vars(const Program *program, const Assumption *assumptions, int 
     int64_t value = assumed ? assumed->value : open;
     vars[size->id] = scalar_from_int(TYPE_I64, size->is_fixed ? size->fixed : value);
   }
-  // A parameter with no default is given a value too large to be built into the code.
   enum { TYPICAL_PARAMETER = 64 };
   for (int i = 0; i < program->scalars.count; i++) {
     const Var *scalar = program->scalars.items[i];
@@ -59,6 +58,11 @@ const Arguments *planner_typical_arguments(Arena *arena, const Program *program,
   Arguments *arguments = NEW(arena, Arguments);
   arguments->vars = NEW_ARRAY(arena, Scalar, program->vars.count);
   arguments->views = NEW_ARRAY(arena, View, program->signature_array_count);
+  arguments->is_guessed = NEW_ARRAY(arena, bool, program->vars.count);
+  for (int i = 0; i < program->vars.count; i++) {
+    const Var *var = program->vars.items[i];
+    arguments->is_guessed[i] = !var->default_value && !find_assumption(var, assumptions, count);
+  }
   int64_t open = LARGEST_TYPICAL;
   for (;; open = open > MATRIX_SIDE ? MATRIX_SIDE : open / 2) {
     set_vars(program, assumptions, count, open, arguments->vars);

@@ -68,8 +68,9 @@ static Call *begin(void **state, const char *text, double low, double high) {
   if (frontend_check(&call->arena, source, NULL, 0, &call->diagnostics, &file) != FRONTEND_OK)
     fail_msg("%s: %s", text, call->diagnostics.list.items[0].message);
   const Program *program = call->program = file.kernels.items[0].program;
-  call->arguments = (Arguments){NEW_ARRAY(&call->arena, Scalar, program->vars.count),
-                                NEW_ARRAY(&call->arena, View, program->signature_array_count)};
+  call->arguments =
+      (Arguments){.vars = NEW_ARRAY(&call->arena, Scalar, program->vars.count),
+                  .views = NEW_ARRAY(&call->arena, View, program->signature_array_count)};
   for (int id = 0; id < program->signature_array_count; id++) {
     const Array *array = program->arrays.items[id];
     View *view = &call->arguments.views[id];

@@ -67,8 +67,8 @@ static bool report_running(void *trial, double fraction) {
 
 static hier_status run_in_interpreter(Trial *trial) {
   const Program *program = trial->unit->program;
-  Arguments arguments = {trial->binding.arguments.vars,
-                         NEW_ARRAY(&trial->arena, View, program->signature_array_count)};
+  Arguments arguments = {.vars = trial->binding.arguments.vars,
+                         .views = NEW_ARRAY(&trial->arena, View, program->signature_array_count)};
   for (int i = 0; i < program->signature_array_count; i++) {
     const Buffer *buffer = &trial->buffers[i];
     arguments.views[i] =

@@ -28,8 +28,12 @@ typedef struct {
 
 // ---- uses.c ----
 
+// Up to this side, tiles would be mostly empty, and a strided scatter can become a gather.
+enum { BUILT_IN_SIDE = 16 };
+
 typedef struct {
   bool is_in_index;     // within a subscript, a range or a dimension
+  bool is_in_nest;      // it sets the length of a reduction that holds another, or stands in one
   int largest_built_in; // the largest value that is made a constant, or -1
 } VarUse;
 

@@ -17,6 +17,7 @@ typedef enum {
 } Use;
 
 typedef struct {
+  Arena *arena;
   unsigned *uses; // by Var.id
   unsigned place; // USE_IN_LOOP within one
 } Finder;
@@ -32,16 +33,14 @@ static int operand_count(const Expr *expr) {
   return expr->kind == EXPR_APPLY ? op_info(expr->apply.op)->arity : 0;
 }
 
-static bool is_counter(const Expr *expr) {
-  return expr->kind == EXPR_VAR && (expr->var->kind == VAR_INDEX || expr->var->kind == VAR_LOOP);
-}
+static bool is_counter(const Var *var) { return var->kind == VAR_INDEX || var->kind == VAR_LOOP; }
 
 // Whether an index or a loop's variable stands in it, outside any read.
 static bool moves(const Expr *expr) {
   expr = without_casts(expr);
   for (int i = 0; i < operand_count(expr); i++)
     if (moves(expr->apply.operands[i])) return true;
-  return is_counter(expr);
+  return expr->kind == EXPR_VAR && is_counter(expr->var);
 }
 
 // Marks the expression if it is one variable.
@@ -56,24 +55,51 @@ static void mark_within(const Finder *finder, const Expr *expr, unsigned use) {
   for (int i = 0; i < operand_count(expr); i++) mark_within(finder, expr->apply.operands[i], use);
 }
 
-static void mark_ends(const Finder *finder, const Var *index, unsigned use) {
-  mark_within(finder, index->start, use);
-  mark_within(finder, index->end, use);
+// How often a variable is added in the sums that an expression is made of.
+static double count_added(const Expr *expr, const Var *var) {
+  expr = without_casts(expr);
+  if (expr->kind != EXPR_APPLY) return expr->kind == EXPR_VAR && expr->var == var;
+  const Expr *const *operands = expr->apply.operands;
+  Op op = expr->apply.op;
+  if (op == OP_NEGATE) return -count_added(operands[0], var);
+  if (op == OP_ADD || op == OP_SUB)
+    return count_added(operands[0], var) + (op == OP_ADD ? 1 : -1) * count_added(operands[1], var);
+  for (int i = 0; op == OP_MUL && type_is_integer(expr->type) && i < 2; i++) {
+    const Expr *factor = without_casts(operands[i]);
+    if (factor->kind == EXPR_CONSTANT && type_is_integer(factor->type))
+      return (double)factor->constant.i * count_added(operands[1 - i], var);
+  }
+  return 0;
 }
 
-// A triangle's sizes do not set its length.
+// The variables that a range's length is a sum of, each once for every time that it is written.
+static void find_addends(const Finder *finder, const Var *index, const Expr *part, VarList *found) {
+  part = without_casts(part);
+  for (int i = 0; i < operand_count(part); i++)
+    find_addends(finder, index, part->apply.operands[i], found);
+  if (part->kind == EXPR_VAR &&
+      count_added(index->end, part->var) != count_added(index->start, part->var))
+    LIST_PUSH(finder->arena, found, part->var);
+}
+
+// Marks what sets a range's length, and not just its place. Nothing sets that of a triangle.
 static void mark_length(const Finder *finder, const Var *index, unsigned use) {
-  if (moves(index->start) == moves(index->end)) mark_ends(finder, index, use);
-  if (!moves(index->end)) mark(finder, index->end, use);
+  VarList addends = {0};
+  find_addends(finder, index, index->start, &addends);
+  find_addends(finder, index, index->end, &addends);
+  for (int i = 0; i < addends.count; i++)
+    if (is_counter(addends.items[i])) return;
+  for (int i = 0; i < addends.count; i++) finder->uses[addends.items[i]->id] |= use;
 }
 
 // A window is an index with the use `among` that a subscript adds to another. Returns whether there
 // is one.
 static bool mark_windows(const Finder *finder, const Expr *sum, Use among, bool is_added_to) {
   sum = without_casts(sum);
-  if (is_added_to && is_counter(sum) && finder->uses[sum->var->id] & among) {
+  if (is_added_to && sum->kind == EXPR_VAR && sum->var->kind == VAR_INDEX &&
+      finder->uses[sum->var->id] & among) {
     mark(finder, sum, USE_AS_WINDOW);
-    mark_ends(finder, sum->var, USE_AS_WINDOW);
+    mark_length(finder, sum->var, USE_AS_WINDOW);
     return true;
   }
   bool adds = sum->kind == EXPR_APPLY && (sum->apply.op == OP_ADD || sum->apply.op == OP_SUB);
@@ -102,8 +128,9 @@ static void find_range_uses(const Finder *finder, const Var *index) {
 static void find_reduced_uses(const Finder *finder, const Var *index) {
   find_range_uses(finder, index);
   finder->uses[index->id] |= USE_REDUCED;
+  mark(finder, index->end, USE_STRUCTURAL);
   mark_length(finder, index, USE_STRUCTURAL | finder->place);
-  if (moves(index->start) && moves(index->end)) mark_ends(finder, index, USE_AS_WINDOW);
+  if (moves(index->start) && moves(index->end)) mark_length(finder, index, USE_AS_WINDOW);
 }
 
 // Looks for the reductions next within `outer`, in a part of its body.
@@ -181,8 +208,8 @@ static void find_block_uses(const Finder *finder, const StatementList *statement
     if (statement->kind == STATEMENT_STORE) find_store_uses(finder, &statement->store);
     if (statement->kind != STATEMENT_FOR) continue;
     find_range_uses(finder, statement->loop.var);
-    mark_ends(finder, statement->loop.var, USE_AS_TRIPS);
-    find_block_uses(&(Finder){finder->uses, USE_IN_LOOP}, &statement->loop.body);
+    mark_length(finder, statement->loop.var, USE_AS_TRIPS);
+    find_block_uses(&(Finder){finder->arena, finder->uses, USE_IN_LOOP}, &statement->loop.body);
   }
 }
 
@@ -200,8 +227,6 @@ static void mark_side(const Finder *finder, const Array *array) {
 static int largest_built_in(unsigned use) {
   enum {
     USUAL = 8,
-    // Tiles would be mostly empty, and a strided scatter would not become a gather.
-    TILE_SIDE = 16,
     // A loop that holds an open reduction takes a launch for each trip.
     STATE = 32,
     // Left open, an 11 x 11 filter takes four times as long.
@@ -211,11 +236,11 @@ static int largest_built_in(unsigned use) {
   // A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
   if (use & USE_AS_WINDOW && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return WINDOW;
   if (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)) return STATE;
-  return use & (USE_AS_SIDE | USE_IN_NEST | USE_IN_TARGET) ? TILE_SIDE : USUAL;
+  return use & (USE_AS_SIDE | USE_IN_TARGET) ? BUILT_IN_SIDE : USUAL;
 }
 
 const VarUse *translate_find_uses(Arena *arena, const Program *program) {
-  Finder finder = {NEW_ARRAY(arena, unsigned, program->vars.count), 0};
+  Finder finder = {arena, NEW_ARRAY(arena, unsigned, program->vars.count), 0};
   for (int i = 0; i < program->arrays.count; i++)
     for (int d = 0; d < program->arrays.items[i]->rank; d++)
       find_uses(&finder, program->arrays.items[i]->dims[d], USE_IN_INDEX);
@@ -226,6 +251,7 @@ const VarUse *translate_find_uses(Arena *arena, const Program *program) {
 
   VarUse *uses = NEW_ARRAY(arena, VarUse, program->vars.count);
   for (int i = 0; i < program->vars.count; i++)
-    uses[i] = (VarUse){finder.uses[i] & USE_IN_INDEX, largest_built_in(finder.uses[i])};
+    uses[i] = (VarUse){finder.uses[i] & USE_IN_INDEX, finder.uses[i] & USE_IN_NEST,
+                       largest_built_in(finder.uses[i])};
   return uses;
 }
