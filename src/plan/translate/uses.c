@@ -14,6 +14,7 @@ typedef enum {
   USE_AS_RESULT = 128, // it is the length of a free index
   USE_AS_TRIPS = 256,  // it is the length of a loop
   USE_REDUCED = 512,   // of an index: a reduction runs over it
+  USE_AS_TABLE = 1024, // it sets the length of a reduction over a table that all points share
 } Use;
 
 typedef struct {
@@ -143,6 +144,31 @@ static void mark_nest(const Finder *finder, const Expr *outer, const Expr *part)
   }
 }
 
+typedef enum { HAS_FREE = 1, HAS_REDUCED = 2, HAS_OWN_ROWS = 4 } Has;
+
+// Which kinds of index a reduction's body uses, and whether one read uses both.
+static unsigned classify(const Finder *finder, const Expr *part) {
+  part = without_casts(part);
+  if (part->kind == EXPR_VAR && part->var->kind == VAR_INDEX)
+    return finder->uses[part->var->id] & USE_REDUCED ? HAS_REDUCED : HAS_FREE;
+  if (part->kind == EXPR_LET)
+    return classify(finder, part->let.value) | classify(finder, part->let.body);
+  if (part->kind == EXPR_REDUCE || part->kind == EXPR_SCAN) return HAS_OWN_ROWS;
+  unsigned has = 0;
+  for (int i = 0; i < operand_count(part); i++) has |= classify(finder, part->apply.operands[i]);
+  if (part->kind != EXPR_READ) return has;
+  for (int d = 0; d < part->read.array->rank; d++)
+    has |= classify(finder, part->read.subscripts[d]);
+  return has & HAS_FREE && has & HAS_REDUCED ? has | HAS_OWN_ROWS : has;
+}
+
+// Each point runs over the same table, as it does over a polynomial's coefficients or bins' edges.
+static void mark_table(const Finder *finder, const Expr *reduction) {
+  const VarList *indices = &reduction->reduce.indices;
+  if (indices->count == 1 && classify(finder, reduction->reduce.body) == (HAS_FREE | HAS_REDUCED))
+    mark_length(finder, indices->items[0], USE_AS_TABLE);
+}
+
 static bool find_operand_uses(const Finder *finder, const Expr *expr, unsigned use) {
   Op op = expr->apply.op;
   bool has_index[MAX_ARITY] = {false};
@@ -176,6 +202,7 @@ static bool find_uses(const Finder *finder, const Expr *expr, unsigned use) {
     for (int i = 0; i < expr->reduce.indices.count; i++)
       find_reduced_uses(finder, expr->reduce.indices.items[i]);
     mark_nest(finder, expr, expr->reduce.body);
+    mark_table(finder, expr);
     // fall through
   case EXPR_SCAN: find_uses(finder, expr->reduce.body, 0); break;
   }
@@ -227,7 +254,8 @@ static void mark_side(const Finder *finder, const Array *array) {
 static int largest_built_in(unsigned use) {
   enum {
     USUAL = 8,
-    // A loop that holds an open reduction takes a launch for each trip.
+    // A loop that holds an open reduction takes a launch for each trip, and a search of an open
+    // table up to twice as long.
     STATE = 32,
     // Left open, an 11 x 11 filter takes four times as long.
     WINDOW = 48,
@@ -235,6 +263,7 @@ static int largest_built_in(unsigned use) {
   if (!(use & (USE_STRUCTURAL | USE_AS_WINDOW))) return -1;
   // A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
   if (use & USE_AS_WINDOW && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return WINDOW;
+  if (use & USE_AS_TABLE && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return STATE;
   if (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)) return STATE;
   return use & (USE_AS_SIDE | USE_IN_TARGET) ? BUILT_IN_SIDE : USUAL;
 }
