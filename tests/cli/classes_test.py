@@ -22,6 +22,10 @@ class Classes(HiercTest):
     def launcher(self, sizes):
         return self.hierc(f"k.hd --emit cuda --arch sm_90 {assuming(sizes)}").stdout
 
+    def bounds(self, sizes):
+        """Of the launcher's first kernel."""
+        return self.launcher(sizes).partition("__launch_bounds__(")[2].partition(")")[0]
+
     def schedule(self, sizes):
         return self.hierc(f"k.hd --emit schedule --arch sm_90 {assuming(sizes)}").stdout
 
@@ -58,19 +62,26 @@ class Classes(HiercTest):
         self.check(f"D={BATCH} H=128 W=128", f"D={BATCH} H=128 W=132")
 
     def test_a_long_star_has_a_budget_of_registers_unless_it_would_spill(self):
-        for element, arm, has_budget in (
-            ("f32", "x + s]", True),
-            ("f64", "x + s]", True),
-            ("f32", "x + s + 5] ?? 0", False),
-            ("f32", "(x + s - 4) % W]", False),
-            ("f32", "max(x + s - 4, 0)]", False),
+        for element, arm, bounds in (
+            ("f32", "x + s]", "128, 4"),
+            ("f64", "x + s]", "128, 3"),
+            ("f32", "x + s + 5] ?? 0", "128"),
+            ("f32", "(x + s - 4) % W]", "128"),
+            ("f32", "max(x + s - 4, 0)]", "128"),
         ):
             self.source(f"""type T = {element}
               kernel k(X: T[D, H, W]) -> (Y: T[D - 8, H - 8, W - 8]) {{
                 Y[z, y, x] = sum[s in 0..9](X[z + s, y + 4, x + 4] + X[z + 4, y + s, x + 4]
                                             + X[z + 4, y + 4, {arm}) }}""")
-            self.assertEqual("(128, 4)" in self.launcher("D=300 H=340 W=500"), has_budget, arm)
+            self.assertEqual(self.bounds("D=300 H=340 W=500"), bounds, arm)
             self.check(f"D={8 + BATCH} H=72 W=136")
+
+    def test_a_short_periodic_star_keeps_three_blocks(self):
+        self.source("""kernel k(X: f32[D, H, W]) -> (Y: f32[D, H, W]) {
+            Y[z, y, x] = sum[s in -2..3](X[(z + s) % D, y, x] + X[z, (y + s) % H, x]
+                                         + X[z, y, (x + s) % W]) }""")
+        self.assertEqual(self.bounds("D=300 H=340 W=500"), "128, 3")
+        self.check(f"D={8 + BATCH} H=72 W=136")
 
     def test_a_wide_periodic_array_needs_no_division(self):
         self.source("""kernel k(X: u8[H, W]) -> (Y: u8[H, W]) {
@@ -145,17 +156,33 @@ class Classes(HiercTest):
         self.assertIn("<(t + dt, T)", self.forms("N=1000000 T=129"))
         self.check(f"N={1024 * BATCH} T=128", f"N={1024 * BATCH + 1} T=129")
 
-    def test_a_short_ragged_window_takes_shorter_steps(self):
+    def test_a_short_line_is_one_step(self):
         self.source("""kernel k(X: f32[N], K: f32[T]) -> (Y: f32[N - T + 1]) {
             Y[i] = sum[t](X[i + t] * K[t]) }""")
-        for taps, step in ((32, 16), (33, 12), (63, 16)):
+        self.assertNotIn("block(t=", self.schedule("N=10000000 T=24"))
+        for taps, step in ((25, 25), (48, 48), (63, 16)):
             self.assertIn(f"block(t={step},", self.schedule(f"N=10000000 T={taps}"))
-        self.check(*(f"N={8192 * BATCH} T={taps}" for taps in (9, 24, 33)))
+        self.check(*(f"N={8192 * BATCH} T={taps}" for taps in (9, 24, 33, 49)))
+
+    def test_a_short_ragged_window_across_channels_takes_shorter_steps(self):
+        self.source("""kernel k(X: f32[N, C], K: f32[T, C]) -> (Y: f32[N - T + 1, C]) {
+            Y[i, c] = sum[t](X[i + t, c] * K[t, c]) }""")
+        for taps, step in ((32, 16), (33, 12), (63, 16)):
+            self.assertIn(f"block(t={step},", self.schedule(f"N=100000 C=256 T={taps}"))
+        self.check(*(f"N={128 * BATCH} C=64 T={taps}" for taps in (9, 24, 33)))
+
+    def test_the_first_half_of_a_short_row_has_no_guards(self):
+        self.source("""kernel k(X: f16[R, C]) -> (Y: f16[R, C]) {
+            m[r] = max[c](X[r, c])
+            Y[r, c] = X[r, c] - m[r] }""")
+        self.assertIn("requires C is from 65 to", self.forms("R=400000 C=77"))
+        self.assertNotIn("C >= 65", self.launcher("R=400000 C=77"))
+        self.check(*(f"R={1024 * BATCH + 1} C={length}" for length in (65, 127, 129)))
 
     def test_whole_steps_of_a_loop_have_no_guards(self):
         self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {
             for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
-        self.assertIn("STEPS_T = 64", self.launcher("T=64 D=1000"))
+        self.assertIn("STEPS_T = 32", self.launcher("T=64 D=1000"))
         self.assertIn("STEPS_T = 16", self.launcher("T=64 D=1000000"))
         self.assertNotIn("<(t + dt, T)", self.forms("T=64 D=1000"))
         self.assertIn("<(t + dt, T)", self.forms("T=65 D=1000"))
@@ -164,14 +191,11 @@ class Classes(HiercTest):
         self.check("T=64 D=70", "T=65 D=70", "T=0 D=70")
 
     def test_the_steps_of_a_loop_fit_the_registers(self):
-        self.source("""type E = f32
-            kernel k(A: E[T, D], X: E[T, D]) -> (Y: E[T, D]) {
-              for t in 0..T { Y[t, d] = A[t, d] * (Y[t - 1, d] ?? 0) + X[t, d] } }""")
-        self.assertIn("STEPS_T = 64", self.launcher("T=4096 D=1000"))
-        wide = self.hierc(f"k.hd --emit cuda -D E=f64 {assuming('T=4096 D=1000')}").stdout
-        self.assertIn("STEPS_T = 32", wide)
-        self.assertNotIn("STEPS_T = 64", wide)
-        self.check("T=48 D=70", "T=130 D=70")
+        self.source("""kernel k(X: f32[T, P, D]) -> (Y: f32[T, D]) {
+              for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + sum[p](X[t, p, d]) } }""")
+        self.assertIn("STEPS_T = 32", self.launcher("T=4096 P=2 D=1000"))
+        self.assertIn("STEPS_T = 16", self.launcher("T=4096 P=8 D=1000"))
+        self.check("T=48 P=2 D=70", "T=130 P=8 D=70")
 
     def test_a_short_product_in_whole_steps_has_no_ragged_one(self):
         self.assertNotIn("The end of k", self.forms("M=4096 N=4096 K=32"))

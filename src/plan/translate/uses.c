@@ -250,21 +250,21 @@ static void mark_side(const Finder *finder, const Array *array) {
 
 // ---- Limits ----
 
-// Each is about where the code for an open size catches up, on an H100.
+// A window or table as long as the result, as in a Toeplitz product, varies as freely as any size.
 static int largest_built_in(unsigned use) {
   enum {
     USUAL = 8,
-    // A loop that holds an open reduction takes a launch for each trip, and a search of an open
-    // table up to twice as long.
-    STATE = 32,
+    // On an H100, a search of an open table takes up to twice as long. A loop that holds an open
+    // reduction takes a launch for each trip.
+    TABLE_OR_STATE = 32,
     // Left open, an 11 x 11 filter takes four times as long.
     WINDOW = 48,
   };
   if (!(use & (USE_STRUCTURAL | USE_AS_WINDOW))) return -1;
-  // A window as long as the result, as in a Toeplitz product, varies as freely as any other size.
-  if (use & USE_AS_WINDOW && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return WINDOW;
-  if (use & USE_AS_TABLE && !(use & (USE_AS_RESULT | USE_AS_TRIPS))) return STATE;
-  if (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)) return STATE;
+  bool varies = use & (USE_AS_RESULT | USE_AS_TRIPS);
+  if (use & USE_AS_WINDOW && !varies) return WINDOW;
+  if ((use & USE_AS_TABLE && !varies) || (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)))
+    return TABLE_OR_STATE;
   return use & (USE_AS_SIDE | USE_IN_TARGET) ? BUILT_IN_SIDE : USUAL;
 }
 
