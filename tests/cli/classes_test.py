@@ -39,6 +39,16 @@ class Classes(HiercTest):
             with self.subTest(sizes):
                 self.hierc(f"k.hd --check {assuming(sizes)}", env=ONE_MULTIPROCESSOR)
 
+    def test_a_window_with_a_vast_range_and_many_reads_is_planned(self):
+        def summed(term):
+            for _ in range(13):
+                term = f"({term} + {term})"
+            return term
+
+        self.source(f"""kernel k(X: f32[N], W: f32[K]) -> (Y: f32[N]) {{
+            Y[i] = sum[k in 0..{summed("K")}]({summed("(X[i + k] ?? 0)")}) }}""")
+        self.assertIn("requires K is from 3 to 3", self.forms("K=3"))
+
     def test_a_round_count_of_channels_is_built_in(self):
         self.source("""kernel k(X: f32[N, H, W, C], K: f32[3, 3, C]) -> (Y: f32[N, H, W, C]) {
             Y[n, y, x, c] = sum[r, s]((X[n, y + r - 1, x + s - 1, c] ?? 0) * K[r, s, c]) }""")

@@ -19,7 +19,9 @@ typedef enum {
 
 typedef struct {
   Arena *arena;
-  unsigned *uses; // by Var.id
+  // By Var.id: its uses; for an index, those that its length has been given; and zeros to work in.
+  unsigned *uses, *length_uses;
+  double *weights;
   unsigned place; // USE_IN_LOOP within one
 } Finder;
 
@@ -56,64 +58,92 @@ static void mark_within(const Finder *finder, const Expr *expr, unsigned use) {
   for (int i = 0; i < operand_count(expr); i++) mark_within(finder, expr->apply.operands[i], use);
 }
 
-// How often a variable is added in the sums that an expression is made of.
-static double count_added(const Expr *expr, const Var *var) {
+static bool is_sum(const Expr *expr) {
+  return expr->kind == EXPR_APPLY && (expr->apply.op == OP_ADD || expr->apply.op == OP_SUB);
+}
+
+// Adds to `weights` how often each variable is added in the expression, and lists those.
+static void weigh(const Finder *finder, const Expr *expr, double scale, VarList *found) {
   expr = without_casts(expr);
-  if (expr->kind != EXPR_APPLY) return expr->kind == EXPR_VAR && expr->var == var;
+  if (expr->kind == EXPR_VAR) {
+    finder->weights[expr->var->id] += scale;
+    LIST_PUSH(finder->arena, found, expr->var);
+  }
+  if (expr->kind != EXPR_APPLY) return;
   const Expr *const *operands = expr->apply.operands;
   Op op = expr->apply.op;
-  if (op == OP_NEGATE) return -count_added(operands[0], var);
-  if (op == OP_ADD || op == OP_SUB)
-    return count_added(operands[0], var) + (op == OP_ADD ? 1 : -1) * count_added(operands[1], var);
+  if (op == OP_NEGATE) weigh(finder, operands[0], -scale, found);
+  for (int i = 0; is_sum(expr) && i < 2; i++)
+    weigh(finder, operands[i], i && op == OP_SUB ? -scale : scale, found);
   for (int i = 0; op == OP_MUL && type_is_integer(expr->type) && i < 2; i++) {
     const Expr *factor = without_casts(operands[i]);
     if (factor->kind == EXPR_CONSTANT && type_is_integer(factor->type))
-      return (double)factor->constant.i * count_added(operands[1 - i], var);
+      weigh(finder, operands[1 - i], scale * (double)factor->constant.i, found);
   }
-  return 0;
-}
-
-// The variables that a range's length is a sum of, each once for every time that it is written.
-static void find_addends(const Finder *finder, const Var *index, const Expr *part, VarList *found) {
-  part = without_casts(part);
-  for (int i = 0; i < operand_count(part); i++)
-    find_addends(finder, index, part->apply.operands[i], found);
-  if (part->kind == EXPR_VAR &&
-      count_added(index->end, part->var) != count_added(index->start, part->var))
-    LIST_PUSH(finder->arena, found, part->var);
 }
 
 // Marks what sets a range's length, and not just its place. Nothing sets that of a triangle.
 static void mark_length(const Finder *finder, const Var *index, unsigned use) {
-  VarList addends = {0};
-  find_addends(finder, index, index->start, &addends);
-  find_addends(finder, index, index->end, &addends);
-  for (int i = 0; i < addends.count; i++)
-    if (is_counter(addends.items[i])) return;
-  for (int i = 0; i < addends.count; i++) finder->uses[addends.items[i]->id] |= use;
+  if ((finder->length_uses[index->id] & use) == use) return;
+  finder->length_uses[index->id] |= use;
+  VarList found = {0};
+  weigh(finder, index->end, 1, &found);
+  weigh(finder, index->start, -1, &found);
+  for (int i = 0; i < found.count; i++)
+    if (is_counter(found.items[i]) && finder->weights[found.items[i]->id] != 0) use = 0;
+  for (int i = 0; i < found.count; i++) {
+    int id = found.items[i]->id;
+    if (finder->weights[id] != 0) finder->uses[id] |= use;
+    finder->weights[id] = 0;
+  }
 }
 
-// A window is an index with the use `among` that a subscript adds to another. Returns whether there
-// is one.
-static bool mark_windows(const Finder *finder, const Expr *sum, Use among, bool is_added_to) {
-  sum = without_casts(sum);
-  if (is_added_to && sum->kind == EXPR_VAR && sum->var->kind == VAR_INDEX &&
-      finder->uses[sum->var->id] & among) {
-    mark(finder, sum, USE_AS_WINDOW);
-    mark_length(finder, sum->var, USE_AS_WINDOW);
-    return true;
+// ---- Windows ----
+
+// A window is an index with the use `among` that a subscript adds to something that moves.
+typedef struct {
+  const Finder *finder;
+  Use among;
+  bool is_found;
+} WindowSearch;
+
+static bool search_windows(WindowSearch *search, const Expr *expr);
+
+// Lists the addends that could be windows, and returns how many of all of them move.
+static int search_addends(WindowSearch *search, const Expr *part, VarList *candidates) {
+  part = without_casts(part);
+  if (is_sum(part))
+    return search_addends(search, part->apply.operands[0], candidates) +
+           search_addends(search, part->apply.operands[1], candidates);
+  if (part->kind == EXPR_VAR && part->var->kind == VAR_INDEX &&
+      search->finder->uses[part->var->id] & search->among)
+    LIST_PUSH(search->finder->arena, candidates, part->var);
+  return search_windows(search, part);
+}
+
+// Returns whether the expression moves.
+static bool search_windows(WindowSearch *search, const Expr *expr) {
+  expr = without_casts(expr);
+  VarList candidates = {0};
+  int moving = expr->kind == EXPR_VAR && is_counter(expr->var);
+  if (is_sum(expr))
+    moving = search_addends(search, expr, &candidates);
+  else
+    for (int i = 0; i < operand_count(expr); i++)
+      moving += search_windows(search, expr->apply.operands[i]);
+  for (int i = 0; moving > 1 && i < candidates.count; i++) {
+    search->finder->uses[candidates.items[i]->id] |= USE_AS_WINDOW;
+    mark_length(search->finder, candidates.items[i], USE_AS_WINDOW);
+    search->is_found = true;
   }
-  bool adds = sum->kind == EXPR_APPLY && (sum->apply.op == OP_ADD || sum->apply.op == OP_SUB);
-  bool is_found = false;
-  for (int i = 0; i < operand_count(sum); i++)
-    is_found |= mark_windows(finder, sum->apply.operands[i], among,
-                             adds && (is_added_to || moves(sum->apply.operands[1 - i])));
-  return is_found;
+  return moving > 0;
 }
 
 // Whatever else stands beside a window is its padding.
 static void find_window_uses(const Finder *finder, const Expr *subscript, Use among) {
-  if (mark_windows(finder, subscript, among, false)) mark_within(finder, subscript, USE_STRUCTURAL);
+  WindowSearch search = {finder, among, false};
+  search_windows(&search, subscript);
+  if (search.is_found) mark_within(finder, subscript, USE_STRUCTURAL);
 }
 
 // ---- Values ----
@@ -236,7 +266,9 @@ static void find_block_uses(const Finder *finder, const StatementList *statement
     if (statement->kind != STATEMENT_FOR) continue;
     find_range_uses(finder, statement->loop.var);
     mark_length(finder, statement->loop.var, USE_AS_TRIPS);
-    find_block_uses(&(Finder){finder->arena, finder->uses, USE_IN_LOOP}, &statement->loop.body);
+    Finder inside = *finder;
+    inside.place = USE_IN_LOOP;
+    find_block_uses(&inside, &statement->loop.body);
   }
 }
 
@@ -269,7 +301,9 @@ static int largest_built_in(unsigned use) {
 }
 
 const VarUse *translate_find_uses(Arena *arena, const Program *program) {
-  Finder finder = {arena, NEW_ARRAY(arena, unsigned, program->vars.count), 0};
+  int count = program->vars.count;
+  Finder finder = {arena, NEW_ARRAY(arena, unsigned, count), NEW_ARRAY(arena, unsigned, count),
+                   NEW_ARRAY(arena, double, count), 0};
   for (int i = 0; i < program->arrays.count; i++)
     for (int d = 0; d < program->arrays.items[i]->rank; d++)
       find_uses(&finder, program->arrays.items[i]->dims[d], USE_IN_INDEX);
@@ -278,8 +312,8 @@ const VarUse *translate_find_uses(Arena *arena, const Program *program) {
     mark_side(&finder, program->arrays.items[i]);
   find_block_uses(&finder, &program->body);
 
-  VarUse *uses = NEW_ARRAY(arena, VarUse, program->vars.count);
-  for (int i = 0; i < program->vars.count; i++)
+  VarUse *uses = NEW_ARRAY(arena, VarUse, count);
+  for (int i = 0; i < count; i++)
     uses[i] = (VarUse){finder.uses[i] & USE_IN_INDEX, finder.uses[i] & USE_IN_NEST,
                        largest_built_in(finder.uses[i])};
   return uses;
