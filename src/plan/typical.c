@@ -52,17 +52,38 @@ static double set_views(const Program *program, const Arguments *arguments) {
   return most;
 }
 
+static bool uses_guess(const Expr *expr, const bool *is_guessed) {
+  if (expr->kind == EXPR_VAR) return is_guessed[expr->var->id];
+  if (expr->kind == EXPR_CAST) return uses_guess(expr->cast, is_guessed);
+  if (expr->kind != EXPR_APPLY) return expr->kind != EXPR_CONSTANT;
+  for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
+    if (uses_guess(expr->apply.operands[i], is_guessed)) return true;
+  return false;
+}
+
+// A default is no guess, unless it is computed from one.
+static bool *find_guessed(Arena *arena, const Program *program, const Assumption *assumptions,
+                          int count) {
+  bool *is_guessed = NEW_ARRAY(arena, bool, program->vars.count);
+  for (int i = 0; i < program->vars.count; i++) {
+    const Var *var = program->vars.items[i];
+    is_guessed[i] = !var->is_fixed && !find_assumption(var, assumptions, count);
+  }
+  for (int i = 0; i < program->scalars.count; i++) {
+    const Var *scalar = program->scalars.items[i];
+    if (scalar->default_value && !uses_guess(scalar->default_value, is_guessed))
+      is_guessed[scalar->id] = false;
+  }
+  return is_guessed;
+}
+
 const Arguments *planner_typical_arguments(Arena *arena, const Program *program,
                                            const Assumption *assumptions, int count) {
   enum { SMALLEST_TYPICAL = 16 };
   Arguments *arguments = NEW(arena, Arguments);
   arguments->vars = NEW_ARRAY(arena, Scalar, program->vars.count);
   arguments->views = NEW_ARRAY(arena, View, program->signature_array_count);
-  arguments->is_guessed = NEW_ARRAY(arena, bool, program->vars.count);
-  for (int i = 0; i < program->vars.count; i++) {
-    const Var *var = program->vars.items[i];
-    arguments->is_guessed[i] = !var->default_value && !find_assumption(var, assumptions, count);
-  }
+  arguments->is_guessed = find_guessed(arena, program, assumptions, count);
   int64_t open = LARGEST_TYPICAL;
   for (;; open = open > MATRIX_SIDE ? MATRIX_SIDE : open / 2) {
     set_vars(program, assumptions, count, open, arguments->vars);
