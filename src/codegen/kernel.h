@@ -271,6 +271,10 @@ void build_return_unless(Builder *b, const Value *condition);
 // Each of these opens a block, which build_end() closes.
 void build_if(Builder *b, const Value *condition);
 void build_else(Builder *b);
+// Builds the same code twice: where the condition holds, and so drops guards, and where it does
+// not, unless that is nowhere. It closes its own blocks: `for (int n = 0; build_both(b, is_whole,
+// n); n++)`.
+bool build_both(Builder *b, const Value *condition, int copy);
 // Returns the counter, or `start` if there is provably one trip. `step` is positive.
 const Poly *build_for(Builder *b, const char *name, const Poly *start, const Poly *end,
                       const Poly *step, int unroll);

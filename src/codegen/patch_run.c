@@ -213,15 +213,11 @@ void patch_run(Patch *patch, TermList effects) {
     if (held[i].registers) flush(patch, &held[i]);
 }
 
-// The builder drops the first copy's guards.
 void patch_run_parted(Patch *patch, TermList effects) {
-  Builder *b = scope_builder(patch->scope);
   const Value *is_whole = patch_is_whole(patch);
-  Patch whole = *patch;
-  whole.scope = scope_child(patch->scope);
-  build_if(b, is_whole);
-  patch_run(&whole, effects);
-  build_else(b);
-  if (!value_is_true(is_whole)) patch_run(patch, effects);
-  build_end(b);
+  for (int copy = 0; build_both(scope_builder(patch->scope), is_whole, copy); copy++) {
+    Patch own = *patch;
+    own.scope = scope_child(patch->scope);
+    patch_run(&own, effects);
+  }
 }

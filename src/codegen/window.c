@@ -139,14 +139,11 @@ void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
   const Value *is_clear = clears || footprint.dims[last].edge
                               ? is_clear_of_ends(b, &footprint, width)
                               : value_int(b, TYPE_BOOL, true);
-  build_if(b, is_clear);
-  for (int side = 0; side < 2 - value_is_true(is_clear); side++) {
-    if (side) build_else(b);
+  for (int copy = 0; build_both(b, is_clear, copy); copy++) {
     for (int i = 0; i < row.count; i++) build_for_slot(b, row.items[i]);
     build_for_slot(b, chunk);
     window_fetch(scope, &footprint, subscripts, width, registers, row, poly_mul_int(chunk, width));
     for (int i = 0; i <= row.count; i++) build_end(b);
   }
-  build_end(b);
   bind_reads(scope, &footprint, registers);
 }

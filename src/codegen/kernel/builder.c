@@ -221,6 +221,17 @@ void build_else(Builder *b) {
   builder_learn(b, yes.condition, false);
 }
 
+bool build_both(Builder *b, const Value *condition, int copy) {
+  bool is_wanted = copy < (value_is_true(condition) ? 1 : 2);
+  if (!is_wanted)
+    build_end(b);
+  else if (copy)
+    build_else(b);
+  else
+    build_if(b, condition);
+  return is_wanted;
+}
+
 static void open_loop(Builder *b, const Symbol *counter, const Poly *end, const Poly *step,
                       int unroll) {
   Instruction *loop = builder_append(

@@ -219,11 +219,9 @@ static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
                                 is_streaming ? UNROLL_NEVER : UNROLL_AUTO);
   if (is_streaming && map->looks_ahead) look_ahead(scope, map, loop, poly_add(first, steps));
   // Only the last stretch needs a guard for each iteration.
-  build_if(b, value_less(b, poly_add_int(poly_add(first, steps), -1), end));
-  run_stretch(scope, map, loop, &carries, first, steps);
-  build_else(b);
-  run_stretch(scope, map, loop, &carries, first, steps);
-  build_end(b);
+  const Value *is_whole = value_less(b, poly_add_int(poly_add(first, steps), -1), end);
+  for (int copy = 0; build_both(b, is_whole, copy); copy++)
+    run_stretch(scope, map, loop, &carries, first, steps);
   build_end(b);
 }
 

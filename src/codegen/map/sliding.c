@@ -46,12 +46,8 @@ void map_slide(Patch *points, const MapPlan *map) {
   const Value *is_whole = NULL;
   for (int i = 0; i < reduction->bound.count; i++)
     is_whole = open_steps(&step, term_range(reduction, i), map->steps[i]);
-  // The same code is built twice, and the builder drops the last index's guards from the first.
-  build_if(b, is_whole);
-  add_step(step, points, body, total);
-  build_else(b);
-  if (!value_is_true(is_whole)) add_step(step, points, body, total);
-  for (int i = 0; i <= reduction->bound.count; i++) build_end(b);
+  for (int copy = 0; build_both(b, is_whole, copy); copy++) add_step(step, points, body, total);
+  for (int i = 0; i < reduction->bound.count; i++) build_end(b);
   build_blank_line(b);
   scope_bind_value(points->scope, reduction, total.partial.value);
 }

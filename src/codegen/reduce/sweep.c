@@ -164,25 +164,17 @@ static Stretch open_step(const Sweep *sweep) {
                                   length_of(sweep), stride_of(sweep), UNROLL_NEVER));
 }
 
-static void visit_step(const Sweep *sweep, Stretch step, TermList terms, Visit *visit,
-                       void *context) {
-  step.patch.scope = scope_child(step.patch.scope);
-  load_stretch(sweep, &step, terms);
-  visit(&step, context);
-}
-
-// Where whole steps are parted, the same code is built twice, and the builder drops the guards from
-// the first.
 static void visit_steps(const Sweep *sweep, TermList terms, Visit *visit, void *context) {
   Builder *b = sweep->tile->b;
   Stretch step = open_step(sweep);
   const Value *takes_first =
       sweep->plan->parts_whole_steps ? patch_is_whole(&step.patch) : value_int(b, TYPE_BOOL, true);
-  build_if(b, takes_first);
-  visit_step(sweep, step, terms, visit, context);
-  build_else(b);
-  if (!value_is_true(takes_first)) visit_step(sweep, step, terms, visit, context);
-  build_end(b);
+  for (int copy = 0; build_both(b, takes_first, copy); copy++) {
+    Stretch own = step;
+    own.patch.scope = scope_child(step.patch.scope);
+    load_stretch(sweep, &own, terms);
+    visit(&own, context);
+  }
   build_end(b);
 }
 
