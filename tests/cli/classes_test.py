@@ -207,6 +207,14 @@ class Classes(HiercTest):
         self.assertIn("STEPS_T = 16", self.launcher("T=4096 P=8 D=1000"))
         self.check("T=48 P=2 D=70", "T=130 P=8 D=70")
 
+    def test_a_loop_with_two_inputs_takes_a_step_for_each_lane(self):
+        for element in ("f32", "f64"):
+            self.source(f"""type E = {element}
+                kernel k(A: E[T, D], X: E[T, D]) -> (Y: E[T, D]) {{
+                  for t in 0..T {{ Y[t, d] = A[t, d] * (Y[t - 1, d] ?? 0) + X[t, d] }} }}""")
+            self.assertIn("STEPS_T = 32", self.launcher("T=4096 D=1000"))
+            self.check("T=48 D=70", "T=130 D=70")
+
     def test_a_short_product_in_whole_steps_has_no_ragged_one(self):
         self.assertNotIn("The end of k", self.forms("M=4096 N=4096 K=32"))
         self.assertIn("The end of k", self.forms("M=4096 N=4096 K=33"))
