@@ -3,15 +3,6 @@
 // each in turn would leave the memory idle.
 #include "codegen/collective.h"
 #include "codegen/map/parts.h"
-#include "plan/footprint.h"
-
-// A read of what the previous iteration stored, which is passed on in a register instead.
-typedef struct {
-  const Term *store, *read;
-  const Term *padded; // the read with a constant fallback, which the register starts as; or null
-  const Value *latest;
-} Carry;
-typedef LIST(Carry) Carries;
 
 static void run_tasks(Scope *scope, const MapPlan *map, const TaskList *tasks);
 
@@ -25,68 +16,6 @@ static bool is_innermost(const Task *loop) {
   return true;
 }
 
-// ---- Carries ----
-
-static const Term *previous_read(const Task *loop, const Term *store) {
-  const Term *place = store->store.place;
-  if (store->kind != TERM_STORE || store->store.is_atomic || !term_uses(place, loop->counter))
-    return NULL;
-  const Term *previous =
-      term_replace_symbol(place, loop->counter, poly_add_int(loop->counter->poly, -1));
-  bool is_read = false;
-  for (int i = 0; i < loop->body.count; i++) {
-    const Task *task = loop->body.items[i];
-    if (task->effect != store && task_target(task) == place->read.tensor) return NULL;
-    TermList reads = term_find(task->effect, TERM_READ);
-    is_read |= LIST_HAS(&reads, previous);
-  }
-  return is_read && places_are_disjoint(previous, place) ? previous : NULL;
-}
-
-static const Term *find_padded(const Task *loop, const Term *read) {
-  for (int i = 0; i < loop->body.count; i++) {
-    TermList applied = term_find(loop->body.items[i]->effect, TERM_APPLY);
-    for (int n = 0; n < applied.count; n++)
-      if (padded_read(applied.items[n]) == read) return applied.items[n];
-  }
-  return NULL;
-}
-
-// The first iteration's element is read before the loop, if there is such an element.
-static const Value *declare_carry(Scope *outer, const Task *loop, Carry carry) {
-  const Term *read = carry.read;
-  Scope *scope = scope_child(outer);
-  Builder *b = scope_builder(scope);
-  const Tensor *tensor = read->read.tensor;
-  const Value *missing = carry.padded ? lower_term(scope, padded_fill(carry.padded, read))
-                                      : value_int(b, read->type, 0);
-  const Value *latest = build_variable(b, "latest", read->type, missing);
-  scope_bind_index(scope, loop->counter, scope_poly(outer, loop->start));
-  const Value *exists = value_int(b, TYPE_BOOL, true);
-  for (int d = 0; d < tensor->rank; d++)
-    exists = value_and(
-        b, exists, value_within(b, scope_poly(scope, read->read.subscripts[d]), tensor->dims[d]));
-  build_if(b, exists);
-  build_store(b, latest, scope_element(scope, tensor, read->read.subscripts));
-  build_end(b);
-  return latest;
-}
-
-static Carries find_carries(Scope *scope, const Task *loop) {
-  Carries carries = {0};
-  for (int i = 0; i < loop->body.count; i++) {
-    const Term *effect = loop->body.items[i]->effect;
-    const Term *read = effect->kind == TERM_STORE ? previous_read(loop, effect) : NULL;
-    if (!read) continue;
-    Carry carry = {effect, read, find_padded(loop, read), NULL};
-    carry.latest = declare_carry(scope, loop, carry);
-    LIST_PUSH(term_arena(read), &carries, carry);
-  }
-  return carries;
-}
-
-// ---- Loops ----
-
 static bool streams_input(const MapPlan *map, const Task *loop) {
   for (int i = 0; i < loop->body.count; i++) {
     TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
@@ -99,21 +28,9 @@ static bool streams_input(const MapPlan *map, const Task *loop) {
 }
 
 static void run_iteration(Scope *scope, const Task *loop, const Carries *carries) {
-  Builder *b = scope_builder(scope);
-  for (int i = 0; i < carries->count; i++) {
-    Carry carry = carries->items[i];
-    const Value *previous = build_let(b, "previous", carry.latest);
-    scope_bind_value(scope, carry.read, previous);
-    if (carry.padded)
-      scope_bind_value(scope, carry.padded, value_cast(b, previous, carry.padded->type));
-  }
-  for (int i = 0; i < loop->body.count; i++) {
-    const Term *effect = loop->body.items[i]->effect;
-    lower_effect(scope, effect);
-    for (int n = 0; n < carries->count; n++)
-      if (carries->items[n].store == effect)
-        build_store(b, carries->items[n].latest, lower_term(scope, effect->store.place));
-  }
+  carries_bind(scope, carries);
+  for (int i = 0; i < loop->body.count; i++) lower_effect(scope, loop->body.items[i]->effect);
+  carries_advance(scope, carries);
 }
 
 // Whether the body's task `number` stores to consecutive elements, which nothing reads again except
@@ -121,16 +38,14 @@ static void run_iteration(Scope *scope, const Task *loop, const Carries *carries
 static bool can_hold(const Task *loop, int number, const Carries *carries) {
   const Term *store = loop->body.items[number]->effect;
   if (store->kind != TERM_STORE || store->store.is_atomic) return false;
-  const Term *place = store->store.place, *carried = NULL;
+  const Term *place = store->store.place;
   const Tensor *tensor = place->read.tensor;
   if (tensor->is_local || !access_steps_by(place, loop->counter, 1)) return false;
-  for (int i = 0; i < carries->count; i++)
-    if (carries->items[i].store == store) carried = carries->items[i].read;
   for (int i = 0; i < loop->body.count; i++) {
     if (i != number && task_target(loop->body.items[i]) == tensor) return false;
     TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
     for (int n = 0; n < reads.count; n++)
-      if (reads.items[n]->read.tensor == tensor && reads.items[n] != carried &&
+      if (reads.items[n]->read.tensor == tensor && !carries_serve(carries, reads.items[n]) &&
           (reads.items[n] != place || i <= number))
         return false;
   }
@@ -209,7 +124,7 @@ static void look_ahead(Scope *outer, const MapPlan *map, const Task *loop, const
 
 static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   Builder *b = scope_builder(scope);
-  Carries carries = find_carries(scope, loop);
+  Carries carries = carries_declare(scope, loop);
   bool is_streaming = streams_input(map, loop);
   const Poly *steps = is_streaming
                           ? tiling_constant(b, "STEPS", loop->counter, map->prefetched_steps)
