@@ -165,6 +165,7 @@ struct Instruction {
     struct {
       const Value *condition;
       Block yes, no;
+      const Value *ends_loop; // of a build_while(): the opposite of its condition
     } branch;
     int fault_site;      // its place in LaunchList.fault_sites
     const char *comment; // empty for just a blank line
@@ -271,6 +272,10 @@ void build_return_unless(Builder *b, const Value *condition);
 // Each of these opens a block, which build_end() closes.
 void build_if(Builder *b, const Value *condition);
 void build_else(Builder *b);
+// An if that is a loop's whole body. It promises that once the condition fails, it fails in every
+// later trip. The loop then ends there, and an unrolled trip may reuse what those before it
+// computed.
+void build_while(Builder *b, const Value *condition);
 // Builds the same code twice: where the condition holds, and so drops guards, and where it does
 // not, unless that is nowhere. It closes its own blocks: `for (int n = 0; build_both(b, is_whole,
 // n); n++)`.

@@ -84,7 +84,8 @@ Scope *patch_open(Patch *patch) {
                                            value_less(b, build_int(b, -1), patch->starts.items[i]));
   for (int depth = 0; depth <= patch->slots.count; depth++) {
     if (depth) build_for_slot(b, patch->slots.items[depth - 1]);
-    build_if(b, guards[depth] ? guards[depth] : value_int(b, TYPE_BOOL, true));
+    (depth && patch->ascends && !patch->starts.count ? build_while : build_if)(
+        b, guards[depth] ? guards[depth] : value_int(b, TYPE_BOOL, true));
   }
   return scope_child(patch->scope);
 }

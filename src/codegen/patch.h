@@ -19,6 +19,7 @@ typedef struct {
   TensorList unsettled; // tensors that change while it runs, and so cannot be fetched ahead
   PolyList starts;      // coordinates that are negative at some points, which do not exist either
   bool overruns; // guards between its points cost more than computing those that do not exist
+  bool ascends;  // no limit's coordinate falls along a slot, so a guard that fails ends its loop
 } Patch;
 
 Patch patch_create(Scope *parent, int vector);

@@ -149,6 +149,20 @@ static void print_first_trip(Printer *printer, const Poly *start, const Poly *en
   print_line(printer, "__builtin_assume(%s);", runs.text);
 }
 
+static void print_loop_body(Printer *printer, const char *head, const Block *body) {
+  const Instruction *only = body->count == 1 ? body->items[0] : NULL;
+  if (!only || only->kind != INSTRUCTION_IF || !only->branch.ends_loop) {
+    print_body(printer, head, body);
+    return;
+  }
+  print_line(printer, "%s {", head);
+  printer->depth++;
+  printer->facts = only->facts;
+  print_line(printer, "if (%s) break;", cuda_value(printer, only->branch.ends_loop).text);
+  cuda_print_block(printer, &only->branch.yes);
+  print_close(printer);
+}
+
 static void print_loop(Printer *printer, const Instruction *instruction) {
   Arena *arena = printer->arena;
   const Poly *start = instruction->loop.start, *end = instruction->loop.end;
@@ -172,7 +186,7 @@ static void print_loop(Printer *printer, const Instruction *instruction) {
   if (unroll > 0) print_line(printer, "#pragma unroll %d", unroll);
   int outer = printer->unrolled.count;
   if (unroll == UNROLL_FULLY) LIST_PUSH(arena, &printer->unrolled, instruction->loop.counter);
-  print_body(printer, head, &instruction->loop.body);
+  print_loop_body(printer, head, &instruction->loop.body);
   printer->unrolled.count = outer;
   names_release(printer, mark);
 }

@@ -211,6 +211,12 @@ void build_if(Builder *b, const Value *condition) {
   builder_learn(b, condition, true);
 }
 
+void build_while(Builder *b, const Value *condition) {
+  const Value *opposite = negation(b, builder_decide(b, condition));
+  build_if(b, condition);
+  if (innermost(b)->owner) innermost(b)->owner->branch.ends_loop = opposite;
+}
+
 void build_else(Builder *b) {
   Frame yes = *innermost(b);
   assert(yes.condition && "an else needs an if");

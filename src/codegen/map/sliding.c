@@ -11,6 +11,7 @@ static void add_step(Patch step, const Patch *points, const Term *body, Accumula
     step.limits.items += points->limits.count;
     step.limits.count -= points->limits.count;
     step.starts.count = 0;
+    step.ascends = true;
   }
   // The window's slots go outermost, so that a ragged step is tested once for all points.
   PolyList slots = {0};
