@@ -33,15 +33,34 @@ static int align_along_loops(Mapper *mapper) {
   return bytes;
 }
 
-// Whether the threads are too few to keep the memory busy, and have little to do but wait for it.
-static bool is_bound_by_latency(const Mapper *mapper) {
-  enum { FEW_THREADS_ON_EACH = 128, CHEAP_ITERATION = 64 };
-  Plan *plan = mapper->plan;
+static bool has_cheap_iterations(const Mapper *mapper) {
+  enum { CHEAP_ITERATION = 64 };
   int64_t cost = 0;
   for (int i = 0; i < mapper->group->tasks.count; i++)
     cost += term_cost(mapper->group->tasks.items[i]->effect);
-  return cost <= CHEAP_ITERATION &&
-         class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes),
+  return cost <= CHEAP_ITERATION;
+}
+
+// Coefficients and earlier results take no more registers in a longer stretch. They count only as a
+// sign of long code, which is slow to compile.
+static int count_reads(const Mapper *mapper) {
+  if (!has_cheap_iterations(mapper)) return mapper->reads.count;
+  int count = 0;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    bool moves = false;
+    for (int n = 0; n < mapper->group->tasks.count && !moves; n++)
+      moves = term_uses_any(read, &mapper->group->tasks.items[n]->loops);
+    count += moves && !LIST_HAS(&mapper->map->written, read->read.tensor);
+  }
+  return count;
+}
+
+// Whether the threads are too few to keep the memory busy.
+static bool has_few_threads(const Mapper *mapper) {
+  enum { FEW_THREADS_ON_EACH = 128 };
+  Plan *plan = mapper->plan;
+  return class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes),
                        (int64_t)FEW_THREADS_ON_EACH * plan->target.multiprocessors);
 }
 
@@ -50,13 +69,14 @@ static bool is_bound_by_latency(const Mapper *mapper) {
 // compute.
 static int choose_steps(Mapper *mapper) {
   enum { USUAL_STEPS = 16, MOST_STEPS = 64, HELD_BYTES = 512, HELD_REGISTERS = 192, FEW_READS = 3 };
-  int bytes = align_along_loops(mapper);
-  if (mapper->reads.count > MANY_READS) return USUAL_STEPS / 4;
-  mapper->map->looks_ahead = !bytes && is_bound_by_latency(mapper);
-  if (mapper->reads.count > FEW_READS) return USUAL_STEPS;
+  int bytes = align_along_loops(mapper), reads = count_reads(mapper);
+  if (reads > MANY_READS) return USUAL_STEPS / 4;
+  mapper->map->looks_ahead = !bytes && has_few_threads(mapper);
+  if (reads > FEW_READS) return USUAL_STEPS;
   if (bytes)
     return (int)int_floor_power_of_two(int_clamp(HELD_BYTES / bytes, USUAL_STEPS, MOST_STEPS));
-  bool has_room = map_window_registers(mapper) <= HELD_REGISTERS / WARP_SIZE;
+  bool has_room =
+      has_cheap_iterations(mapper) && map_window_registers(mapper) <= HELD_REGISTERS / WARP_SIZE;
   return mapper->map->looks_ahead && has_room ? WARP_SIZE : USUAL_STEPS;
 }
 
