@@ -58,6 +58,64 @@ class Classes(HiercTest):
         self.assertIn("y + dy, H)", self.forms("N=64 H=57 W=56 C=96"))
         self.check(f"N={BATCH} H=8 W=8 C=96", f"N={BATCH} H=9 W=7 C=100")
 
+    def test_a_depthwise_filter_with_long_rows_takes_one_at_a_time(self):
+        self.source("""kernel k(X: f16[N, H, W, C], K: f16[R, S, C]) -> (Y: f32[N, H, W, C]) {
+            Y[n, y, x, c] = sum[a, b](K[a, b, c] * X[n, y + a - R // 2, x + b - S // 2, c] ?? 0) }""")
+        long_rows = self.schedule("N=32 H=56 W=56 C=64 R=31 S=31")
+        self.assertIn("block(a=1, b=31,", long_rows)
+        self.assertIn("x=14, y=1, n=1) order", long_rows)
+        self.assertIn("x=16, y=1, n=1) order", self.schedule("N=8 H=99 W=150 C=64 R=5 S=51"))
+        for sizes in ("C=64 R=31 S=7", "C=8 R=11 S=11"):
+            self.assertIn("block(a=4,", self.schedule(f"N=32 H=56 W=56 {sizes}"))
+        self.check(f"N={BATCH} H=13 W=27 C=32 R=9 S=11", f"N={BATCH} H=9 W=70 C=22 R=3 S=51")
+
+    def test_taps_that_channels_share_keep_their_rows_together(self):
+        self.source("""kernel k(X: f32[H, W, C], K: f32[R, R]) -> (Y: f32[H, W, C]) {
+            Y[y, x, c] = sum[a, b](K[a, b] * X[y + a, x + b, c] ?? 0) }""")
+        self.assertIn("block(a=4, b=11,", self.schedule("H=1000 W=1000 C=32 R=11"))
+
+    def test_a_ragged_step_of_a_window_stops_at_its_end(self):
+        self.source("""kernel k(X: bf16[N], K: bf16[R]) -> (Y: f32[N - R + 1]) {
+            Y[i] = sum[r](K[r] * X[i + r]) }""")
+        self.assertIn("if (r + dr >= R) break;", self.launcher("N=40000000 R=63"))
+        self.check(*(f"N={BATCH * 10000} R={taps}" for taps in (49, 63, 65)))
+
+    def test_a_short_row_whose_elements_all_meet_is_built_in_and_shared(self):
+        self.source("""kernel k(X: f32[N, K]) -> (Y: i32[N, K]) {
+            Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
+        self.assertIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
+        self.assertNotIn("requires K is from 33 to 33", self.forms("N=400000 K=33"))
+        self.assertIn("thread(k=4, n=1)", self.schedule("N=400000 K=21"))
+        merged = self.hierc(
+            "k.hd --emit schedule -D N=400000 -D K=21 --schedule 'Y: thread(n_k=2)'"
+        )
+        self.assertIn("thread(n_k=2)", merged.stdout)
+        self.check(*(f"N={BATCH * 501} K={length}" for length in (10, 21, 32, 33)))
+
+    def test_a_square_product_is_no_row_whose_elements_all_meet(self):
+        self.source("""kernel k(A: f32[N, N]) -> (Y: f32[N, N]) {
+            Y[i, j] = sum[k](A[i, k] * A[k, j]) }""")
+        self.assertNotIn("requires N is from 21 to 21", self.forms("N=21"))
+
+    def test_a_large_table_in_registers_takes_smaller_blocks(self):
+        self.source("""kernel k(X: f32[N, D], C: f32[K, D]) -> (Y: f32[N]) {
+            Y[n] = min[k](sum[d]((X[n, d] - C[k, d]) ** 2)) }""")
+        self.assertEqual(self.bounds("N=2000000 K=10 D=12"), "128")
+        self.assertEqual(self.bounds("N=2000000 K=8 D=8"), "256")
+        self.check(f"N={BATCH * 5001} K=10 D=12")
+
+    def test_a_recursive_filter_takes_long_stretches_and_looks_ahead(self):
+        self.source("""kernel k(X: f32[B, T], K: f32[3]) -> (Y: f32[B, T]) {
+            for t in 0..T { Y[b, t] = K[0] * X[b, t] + K[1] * X[b, t - 1] ?? 0 + K[2] * X[b, t - 2] ?? 0
+                                      + 0.3 * Y[b, t - 1] ?? 0 - 0.2 * Y[b, t - 2] ?? 0 } }""")
+        self.assertIn("STEPS_T = 64", self.launcher("B=16384 T=2048"))
+        self.check("B=70 T=200", "B=70 T=131")
+        self.source("""kernel k(X: f32[T, B], A: f32[P]) -> (Y: f32[T, B]) {
+            for t in 0..T { Y[t, b] = X[t, b] + 0.01 * sum[p](A[p] * Y[t - 1 - p, b] ?? 0) } }""")
+        self.assertIn("hd_prefetch_line(&X[", self.launcher("T=2000 B=8192 P=32"))
+        self.assertNotIn("hd_prefetch_line(&X[", self.launcher("T=2000 B=65536 P=32"))
+        self.check("B=70 T=75 P=32")
+
     def test_the_round_square_planes_of_a_long_star_are_built_in(self):
         self.source("""kernel k(X: f32[D, H, W], K: f32[5]) -> (Y: f32[D, H, W]) {
             Y[z, y, x] = sum[s](K[s] * ((X[z + s - 4, y, x] ?? 0) + (X[z, y + s - 4, x] ?? 0)

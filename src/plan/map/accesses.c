@@ -80,6 +80,21 @@ static int64_t elements_read(const Mapper *mapper, const Term *term, bool has_ga
   return elements;
 }
 
+// The limits were measured on an H100, where a row of f64 took too many registers to share.
+bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner) {
+  enum { FEWEST_SHARED = 10, LONGEST_RUN = 32 };
+  int64_t extent;
+  if (!poly_is_int(inner.extent, &extent) || extent < FEWEST_SHARED || extent > LONGEST_RUN)
+    return false;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    if (term_uses(read, outer.symbol) && !term_uses(read, inner.symbol) &&
+        type_bytes(read->type) < 8 && elements_read(mapper, read, false) >= FEWEST_SHARED)
+      return true;
+  }
+  return false;
+}
+
 int64_t map_window_elements(const Mapper *mapper) {
   int64_t most = 0;
   for (int i = 0; i < mapper->reads.count; i++)

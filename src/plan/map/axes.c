@@ -92,14 +92,16 @@ static bool is_worth_dividing(Mapper *mapper, Axis inner) {
          !class_require_multiple(&mapper->plan->class, inner.extent, vector);
 }
 
+static bool is_merged_by_schedule(const Mapper *mapper, Axis outer, Axis inner) {
+  return knobs_name_merged(mapper->plan->arena, &mapper->group->pinned, outer.symbol->name,
+                           inner.symbol->name);
+}
+
 // A thread can share the rows of a window that slides down them only while they are rows. Short
-// ones need merging more, and a schedule may ask for it.
+// ones need merging more.
 static bool hides_window(Mapper *mapper, Axis outer, Axis inner, const Poly *row) {
-  Plan *plan = mapper->plan;
-  return map_has_long_window(mapper, outer) &&
-         !knobs_name_merged(plan->arena, &mapper->group->pinned, outer.symbol->name,
-                            inner.symbol->name) &&
-         !class_at_most(&plan->class, row, WARP_SIZE - 1);
+  return map_has_long_window(mapper, outer) && !is_merged_by_schedule(mapper, outer, inner) &&
+         !class_at_most(&mapper->plan->class, row, WARP_SIZE - 1);
 }
 
 static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool is_fastest) {
@@ -114,6 +116,8 @@ static bool should_merge(Mapper *mapper, const AxisList *parts, Axis outer, bool
   Axis run = {parts->items[parts->count - 1].symbol, axes_points(mapper->plan->algebra, parts)};
   if (hides_window(mapper, outer, inner, run.extent)) return false;
   if (how == MERGE_FREE) return true;
+  if (map_shares_row(mapper, outer, run) && !is_merged_by_schedule(mapper, outer, inner))
+    return false;
   return is_fastest && is_worth_dividing(mapper, run);
 }
 

@@ -11,8 +11,10 @@ enum { POINTS_IN_STEP = 64, LONGEST_OUTER_STEP = 4, CORRELATION_STEP = 4 };
 // The most points that are unrolled with the rest of the statement.
 enum { UNROLLED_LINE = 24, UNROLLED_LINE_ACROSS = 12, UNROLLED_BOX_ACROSS = 27 };
 // The longest last index that one step takes whole, and the steps along a longer one.
-enum { WHOLE_LINE = 48, WHOLE_ROW = 32, WHOLE_ACROSS = 24 };
+enum { WHOLE_LINE = 48, WHOLE_ROW = 32, WHOLE_LINE_ACROSS = 24 };
 enum { LINE_STEP = 16, SHORT_STEP = 12, ROW_STEP = 8 };
+// A box with rows this long, across this many channels, may go one row at a time.
+enum { LONG_ROW_ACROSS = 9, MANY_CHANNELS = 16 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -142,13 +144,37 @@ static int last_step(const Mapper *mapper, const Term *reduction) {
   SizeClass *class = &mapper->plan->class;
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
   bool is_across = lies_across_channels(mapper), is_line = reduction->bound.count == 1;
-  int64_t known, whole = is_across ? WHOLE_ACROSS : is_line ? WHOLE_LINE : WHOLE_ROW;
+  int64_t known, whole = !is_line ? WHOLE_ROW : is_across ? WHOLE_LINE_ACROSS : WHOLE_LINE;
   if (poly_is_int(extent, &known) && known <= whole) return (int)int_max(known, 1);
   if (!is_line) return is_across ? LINE_STEP : ROW_STEP;
   if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * LINE_STEP;
   // A ragged step loads as much as a whole one, and is a large part of a short window.
   bool is_short = class_at_most(class, extent, 4 * (int64_t)SHORT_STEP);
   return is_short && !class_require_whole_tiles(class, extent, LINE_STEP) ? SHORT_STEP : LINE_STEP;
+}
+
+// Whether each channel has taps of its own along the index. A long run then loads those only once.
+static bool has_own_taps(const Mapper *mapper, const Term *reduction, const Symbol *index) {
+  const Axis *axes = mapper->axes.items;
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = reads.items[i];
+    if (term_uses(read, index) && term_uses(read, axes[0].symbol) &&
+        !term_uses(read, axes[1].symbol))
+      return true;
+  }
+  return false;
+}
+
+bool map_slides_long_rows(const Mapper *mapper) {
+  const Term *reduction = mapper->map->sliding;
+  if (!reduction || reduction->bound.count < 2 || mapper->axes.count < 2) return false;
+  int last = reduction->bound.count - 1;
+  const Symbol *index = reduction->bound.items[last];
+  return mapper->map->steps[last] >= LONG_ROW_ACROSS && lies_across_channels(mapper) &&
+         slides(reduction, index, &(AxisList){mapper->axes.items + 1, 1, 0}) &&
+         has_own_taps(mapper, reduction, index) &&
+         !class_at_most(&mapper->plan->class, mapper->axes.items[0].extent, MANY_CHANNELS - 1);
 }
 
 const char *map_choose_steps(Mapper *mapper) {
@@ -162,7 +188,7 @@ const char *map_choose_steps(Mapper *mapper) {
     int wish = 1;
     if (i == reduction->bound.count - 1)
       wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction) : CORRELATION_STEP;
-    else if (slides(reduction, range.symbol, &mapper->axes))
+    else if (slides(reduction, range.symbol, &mapper->axes) && !map_slides_long_rows(mapper))
       wish = even_step(&plan->class, range_extent(range),
                        int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));
     steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);

@@ -36,6 +36,10 @@ const Axis *map_across_short_rows(const Mapper *mapper, const Term *read);
 bool map_wants_shared_tile(Mapper *mapper, const Term *read);
 // Whether neighbouring points along the axis read some of the same elements.
 bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
+// Before the other axes have points for each thread: whether the points along a short inner axis
+// all read the same row, which the outer one picks. A thread then gains more by sharing that than
+// by storing vectors.
+bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner);
 // Whether the access touches memory, and other elements at every point.
 bool map_streams(const Mapper *mapper, const Term *access);
 // For the tiling so far: about the most elements of one array that a thread holds at once, and
@@ -53,6 +57,9 @@ void map_arrange_axes(Mapper *mapper);
 // sliding.c: finds the window to take in steps, or null; and then chooses those.
 const Term *map_choose_sliding(const Mapper *mapper);
 const char *map_choose_steps(Mapper *mapper);
+// Once the last index has its step: whether the window is a depthwise filter with long rows along
+// the second axis. Its points share more within one row than between several.
+bool map_slides_long_rows(const Mapper *mapper);
 // Whether some window of more than a few points slides along the axis.
 bool map_has_long_window(const Mapper *mapper, Axis axis);
 // Whether the window has one index, and slides along the fastest axis.

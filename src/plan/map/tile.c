@@ -117,6 +117,18 @@ static bool shape_repeated(Tiler *tiler) {
   return false;
 }
 
+// Points that read the same row go to one thread a few at a time, even if they are no vector.
+static bool shape_shared_row(Tiler *tiler) {
+  enum { SHARING_POINTS = 4 };
+  const AxisList *axes = &tiler->mapper->axes;
+  TiledAxis *fastest = &tiler->tiling->items[0];
+  if (axes->count < 2 || fastest->thread >= SHARING_POINTS ||
+      !map_shares_row(tiler->mapper, axes->items[1], axes->items[0]))
+    return false;
+  fastest->thread = SHARING_POINTS;
+  return true;
+}
+
 // Short rows that change places, as pixels do when an image is turned, are parts of sectors. A
 // block takes a square of them, so that the cache keeps each sector until all of it has been read.
 static bool shape_turned_rows(Tiler *tiler) {
@@ -153,8 +165,17 @@ static bool shape_correlation(Tiler *tiler) {
   return false;
 }
 
+// The shortest of the fewest runs of at most `most` that cover the axis.
+static int even_run(const Tiler *tiler, const Poly *extent, int most) {
+  if (!class_at_most(tiler->class, extent, 4 * (int64_t)most)) return most;
+  int64_t length;
+  if (!poly_is_known(extent, &length)) length = class_estimate(tiler->class, extent);
+  length = int_max(length, 1);
+  return (int)int_ceil_div(length, int_ceil_div(length, most));
+}
+
 // With no halo along the fastest axis, as when channels come last, a long run there shares nothing.
-// A thread takes a pair of it, and a patch of the two axes that have one.
+// A thread takes a pair of it, and a patch of the two axes that have one, or a run of a long row.
 static bool shape_channels_last(Tiler *tiler) {
   enum { FEWEST_BUILT_IN = 32, MOST_BUILT_IN = 2048 };
   TiledAxis *axes = tiler->tiling->items;
@@ -168,8 +189,12 @@ static bool shape_channels_last(Tiler *tiler) {
   class_require_round(tiler->class, axes[0].extent, FEWEST_BUILT_IN, MOST_BUILT_IN);
   axes[0].thread =
       (int)int_min(axes[0].thread, type_bytes(tiler->mapper->places.items[0]->type) < 4 ? 2 : 1);
-  axes[1].thread = fit(tiler, axes[1].extent, has_two ? STENCIL_ROWS : 8 * STENCIL_ROWS);
-  if (has_two) axes[2].thread = fit(tiler, axes[2].extent, 2 * (int64_t)STENCIL_ROWS);
+  if (has_two && map_slides_long_rows(tiler->mapper)) {
+    axes[1].thread = even_run(tiler, axes[1].extent, 4 * STENCIL_ROWS);
+  } else {
+    axes[1].thread = fit(tiler, axes[1].extent, has_two ? STENCIL_ROWS : 8 * STENCIL_ROWS);
+    if (has_two) axes[2].thread = fit(tiler, axes[2].extent, 2 * (int64_t)STENCIL_ROWS);
+  }
   tiler->threads = THREADS / 2;
   return true;
 }
@@ -225,6 +250,9 @@ static void shape_stream(Tiler *tiler) {
     fastest->thread *= repeats;
   else
     tiler->tiling->items[1].thread = fit(tiler, tiler->tiling->items[1].extent, repeats);
+  // A multiprocessor would hold one whole block of such threads, and leave much of its room unused.
+  if (!mapper->map->sliding && map_window_registers(mapper) > STENCIL_REGISTERS)
+    tiler->threads = THREADS / 2;
 }
 
 // Takes points from the axis that has most, until a thread's window fits its registers and its code
@@ -250,7 +278,7 @@ static void wish_points(Tiler *tiler) {
   if (shape_transpose(tiler)) return;
   if (fills_gpu(tiler, fastest->thread) && !shape_correlation(tiler) && !shape_interleaved(tiler) &&
       !shape_channels_last(tiler) && !shape_stencil(tiler) && !shape_repeated(tiler) &&
-      !shape_turned_rows(tiler))
+      !shape_turned_rows(tiler) && !shape_shared_row(tiler))
     shape_stream(tiler);
   trim_points(tiler);
 }

@@ -15,6 +15,7 @@ typedef enum {
   USE_AS_TRIPS = 256,  // it is the length of a loop
   USE_REDUCED = 512,   // of an index: a reduction runs over it
   USE_AS_TABLE = 1024, // it sets the length of a reduction over a table that all points share
+  USE_IN_PAIRS = 2048, // it sets the length of a row in which every element meets every other
 } Use;
 
 typedef struct {
@@ -199,6 +200,49 @@ static void mark_table(const Finder *finder, const Expr *reduction) {
     mark_length(finder, indices->items[0], USE_AS_TABLE);
 }
 
+// A read from a batch of rows, with a reduction's index in one dimension or a free index there.
+typedef struct {
+  const Var *reduced; // or null for a free index
+  const Array *array; // or null for any; then the search fills in both of these
+  int dimension;
+} RowSearch;
+
+static bool is_free_index(const Finder *finder, const Expr *expr) {
+  return without_casts(expr)->kind == EXPR_VAR && classify(finder, expr) == HAS_FREE;
+}
+
+static bool search_rows(const Finder *finder, const Expr *part, RowSearch *search) {
+  part = without_casts(part);
+  if (part->kind == EXPR_LET)
+    return search_rows(finder, part->let.value, search) ||
+           search_rows(finder, part->let.body, search);
+  if (part->kind == EXPR_REDUCE) return search_rows(finder, part->reduce.body, search);
+  for (int i = 0; i < operand_count(part); i++)
+    if (search_rows(finder, part->apply.operands[i], search)) return true;
+  if (part->kind != EXPR_READ || part->read.array->rank < 2 ||
+      !is_free_index(finder, part->read.subscripts[0]))
+    return false;
+  if (!search->reduced)
+    return part->read.array == search->array &&
+           is_free_index(finder, part->read.subscripts[search->dimension]);
+  for (int d = 1; d < part->read.array->rank; d++) {
+    const Expr *subscript = without_casts(part->read.subscripts[d]);
+    if (subscript->kind != EXPR_VAR || subscript->var != search->reduced) continue;
+    *search = (RowSearch){NULL, part->read.array, d};
+    return true;
+  }
+  return false;
+}
+
+// Each point meets the rest of its own row, as in ranking them, or in the forces within a molecule.
+static void mark_pairs(const Finder *finder, const Expr *reduction) {
+  const Var *index = reduction->reduce.indices.items[0];
+  RowSearch search = {.reduced = index};
+  if (search_rows(finder, reduction->reduce.body, &search) &&
+      search_rows(finder, reduction->reduce.body, &search))
+    mark_length(finder, index, USE_IN_PAIRS);
+}
+
 static bool find_operand_uses(const Finder *finder, const Expr *expr, unsigned use) {
   Op op = expr->apply.op;
   bool has_index[MAX_ARITY] = {false};
@@ -233,6 +277,7 @@ static bool find_uses(const Finder *finder, const Expr *expr, unsigned use) {
       find_reduced_uses(finder, expr->reduce.indices.items[i]);
     mark_nest(finder, expr, expr->reduce.body);
     mark_table(finder, expr);
+    mark_pairs(finder, expr);
     // fall through
   case EXPR_SCAN: find_uses(finder, expr->reduce.body, 0); break;
   }
@@ -286,8 +331,8 @@ static void mark_side(const Finder *finder, const Array *array) {
 static int largest_built_in(unsigned use) {
   enum {
     USUAL = 8,
-    // On an H100, a search of an open table takes up to twice as long. A loop that holds an open
-    // reduction takes a launch for each trip.
+    // On an H100, a search of an open table or row takes up to twice as long. A loop that holds an
+    // open reduction takes a launch for each trip.
     TABLE_OR_STATE = 32,
     // Left open, an 11 x 11 filter takes four times as long.
     WINDOW = 48,
@@ -295,7 +340,8 @@ static int largest_built_in(unsigned use) {
   if (!(use & (USE_STRUCTURAL | USE_AS_WINDOW))) return -1;
   bool varies = use & (USE_AS_RESULT | USE_AS_TRIPS);
   if (use & USE_AS_WINDOW && !varies) return WINDOW;
-  if ((use & USE_AS_TABLE && !varies) || (use & USE_IN_LOOP && !(use & USE_AS_TRIPS)))
+  if ((use & USE_AS_TABLE && !varies) ||
+      (use & (USE_IN_LOOP | USE_IN_PAIRS) && !(use & USE_AS_TRIPS)))
     return TABLE_OR_STATE;
   return use & (USE_AS_SIDE | USE_IN_TARGET) ? BUILT_IN_SIDE : USUAL;
 }
