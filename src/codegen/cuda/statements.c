@@ -150,11 +150,12 @@ static void print_first_trip(Printer *printer, const Poly *start, const Poly *en
 }
 
 static void print_loop_body(Printer *printer, const char *head, const Block *body) {
-  const Instruction *only = body->count == 1 ? body->items[0] : NULL;
-  if (!only || only->kind != INSTRUCTION_IF || !only->branch.ends_loop) {
+  if (body->count != 1 || body->items[0]->kind != INSTRUCTION_IF ||
+      !body->items[0]->branch.ends_loop) {
     print_body(printer, head, body);
     return;
   }
+  const Instruction *only = body->items[0];
   print_line(printer, "%s {", head);
   printer->depth++;
   printer->facts = only->facts;
