@@ -1,5 +1,6 @@
 """Plans that only large calls get, and that calls on either side of each class are right."""
 
+import re
 import unittest
 
 from support import DEVICE, HiercTest
@@ -92,10 +93,25 @@ class Classes(HiercTest):
         self.assertIn("thread(n_k=2)", merged.stdout)
         self.check(*(f"N={BATCH * 501} K={length}" for length in (10, 21, 32, 33)))
 
-    def test_a_square_product_is_no_row_whose_elements_all_meet(self):
-        self.source("""kernel k(A: f32[N, N]) -> (Y: f32[N, N]) {
-            Y[i, j] = sum[k](A[i, k] * A[k, j]) }""")
-        self.assertNotIn("requires N is from 21 to 21", self.forms("N=21"))
+    def test_products_and_nested_reductions_are_no_rows_whose_elements_all_meet(self):
+        for value in (
+            "sum[k](A[i, k] * A[k, j])",
+            "sum[k](A[i, k] * sum[l](A[k, l] * A[l, j]))",
+            "A[i, j] / sum[k](exp(A[i, k] - max[l](A[i, l])))",
+        ):
+            with self.subTest(value):
+                self.source(f"kernel k(A: f32[N, N]) -> (Y: f32[N, N]) {{ Y[i, j] = {value} }}")
+                self.assertNotIn("requires N is from 21 to 21", self.forms("N=21"))
+
+    def test_the_stores_of_a_loop_share_the_registers_for_earlier_results(self):
+        stores = "\n".join(
+            f"{y}[t, b] = X[t, b] + {y}[t - 1, b] ?? 0 - {y}[t - 16, b] ?? 0" for y in "UVW"
+        )
+        self.source(f"""kernel k(X: i64[T, B]) -> (U: i64[T, B], V: i64[T, B], W: i64[T, B]) {{
+            for t in 0..T {{ {stores} }} }}""")
+        first = self.launcher("T=2048 B=65536").split("__global__")[1]
+        self.assertEqual(re.findall(r"long earlier\d*\[(\d+)\]", first), ["16", "1", "1"])
+        self.check("T=50 B=70")
 
     def test_a_large_table_in_registers_takes_smaller_blocks(self):
         self.source("""kernel k(X: f32[N, D], C: f32[K, D]) -> (Y: f32[N]) {
@@ -106,8 +122,9 @@ class Classes(HiercTest):
 
     def test_a_recursive_filter_takes_long_stretches_and_looks_ahead(self):
         self.source("""kernel k(X: f32[B, T], K: f32[3]) -> (Y: f32[B, T]) {
-            for t in 0..T { Y[b, t] = K[0] * X[b, t] + K[1] * X[b, t - 1] ?? 0 + K[2] * X[b, t - 2] ?? 0
-                                      + 0.3 * Y[b, t - 1] ?? 0 - 0.2 * Y[b, t - 2] ?? 0 } }""")
+            for t in 0..T {
+              Y[b, t] = K[0] * X[b, t] + K[1] * X[b, t - 1] ?? 0 + K[2] * X[b, t - 2] ?? 0
+                + 0.3 * Y[b, t - 1] ?? 0 - 0.2 * Y[b, t - 2] ?? 0 } }""")
         self.assertIn("STEPS_T = 64", self.launcher("B=16384 T=2048"))
         self.check("B=70 T=200", "B=70 T=131")
         self.source("""kernel k(X: f32[T, B], A: f32[P]) -> (Y: f32[T, B]) {

@@ -4,8 +4,9 @@
 #include "codegen/map/parts.h"
 #include "plan/footprint.h"
 
-// Each iteration back takes a register. It is as long as a loop's state may be.
-enum { LONGEST_LAG = 32 };
+// Each iteration back takes a register, or two. The last one is always kept; more would be spilled
+// once a loop's stores have this many between them.
+enum { LONGEST_LAG = 32, MOST_REGISTERS = 48 };
 
 // ---- Finding them ----
 
@@ -14,16 +15,16 @@ static const Term *place_before(const Task *loop, const Term *place, const Poly 
 }
 
 // A register can be picked only by what is a number once the reductions are unrolled.
-static bool picks_register(const Poly *lag, const SymbolList *unrolled) {
+static bool picks_register(const Poly *lag, const SymbolList *unrolled, int longest) {
   for (int i = 0; i < lag->symbols.count; i++)
     if (!LIST_HAS(unrolled, lag->symbols.items[i])) return false;
   Interval range = poly_interval(lag);
-  return range.low >= 1 && range.high <= LONGEST_LAG;
+  return range.low >= 1 && range.high <= longest;
 }
 
 // How many iterations ago `place` was the element that is read, or null.
 static const Poly *find_lag(const Task *loop, const Term *place, const Term *read,
-                            const SymbolList *unrolled) {
+                            const SymbolList *unrolled, int longest) {
   const Poly *one = poly_int(loop->counter->poly->algebra, 1);
   if (read == place_before(loop, place, one) && places_are_disjoint(read, place)) return one;
   // A subscript with a constant step never comes back, so no store in between hides that one.
@@ -31,20 +32,22 @@ static const Poly *find_lag(const Task *loop, const Term *place, const Term *rea
     const Poly *step = poly_coefficient(place->read.subscripts[d], loop->counter);
     if (!step || !poly_is_int(step, NULL) || poly_equals_int(step, 0)) continue;
     const Poly *lag = poly_div(poly_sub(place->read.subscripts[d], read->read.subscripts[d]), step);
-    return picks_register(lag, unrolled) && read == place_before(loop, place, lag) ? lag : NULL;
+    return picks_register(lag, unrolled, longest) && read == place_before(loop, place, lag) ? lag
+                                                                                            : NULL;
   }
   return NULL;
 }
 
 // The registers start as one fallback, so a read with another keeps its test.
-static void add_reads(Carry *carry, const Task *loop, const Term *effect) {
+static void add_reads(CarriedStore *carry, const Task *loop, const Term *effect, int longest) {
   const Term *place = carry->store->store.place;
   SymbolList unrolled = unrolled_indices(effect);
   TermList reads = term_find(effect, TERM_READ), applied = term_find(effect, TERM_APPLY);
   for (int i = 0; i < reads.count; i++) {
     const Term *read = reads.items[i];
-    const Poly *lag =
-        read->read.tensor == place->read.tensor ? find_lag(loop, place, read, &unrolled) : NULL;
+    const Poly *lag = read->read.tensor == place->read.tensor
+                          ? find_lag(loop, place, read, &unrolled, longest)
+                          : NULL;
     if (!lag) continue;
     table_put_pointer(&carry->lags, read, lag);
     LIST_PUSH(term_arena(read), &carry->terms, read);
@@ -74,7 +77,7 @@ static bool is_only_store(const Task *loop, const Term *effect) {
 // ---- Keeping them ----
 
 // What lies before the first iteration's element is read before the loop, where it exists.
-static Memory *declare_registers(Scope *outer, const Task *loop, const Carry *carry) {
+static Memory *declare_registers(Scope *outer, const Task *loop, const CarriedStore *carry) {
   Scope *scope = scope_child(outer);
   Builder *b = scope_builder(scope);
   const Term *place = carry->store->store.place;
@@ -101,12 +104,17 @@ static Memory *declare_registers(Scope *outer, const Task *loop, const Carry *ca
 Carries carries_declare(Scope *scope, const Task *loop) {
   Arena *arena = builder_arena(scope_builder(scope));
   Carries carries = {0};
+  int room = MOST_REGISTERS;
   for (int i = 0; i < loop->body.count; i++) {
-    Carry carry = {loop->body.items[i]->effect, .lags = {.arena = arena}};
+    CarriedStore carry = {loop->body.items[i]->effect, .lags = {.arena = arena}};
     if (!is_only_store(loop, carry.store) || !term_uses(carry.store->store.place, loop->counter))
       continue;
-    for (int n = 0; n < loop->body.count; n++) add_reads(&carry, loop, loop->body.items[n]->effect);
+    int words = type_words(carry.store->store.place->type);
+    int longest = (int)int_clamp(room / words, 1, LONGEST_LAG);
+    for (int n = 0; n < loop->body.count; n++)
+      add_reads(&carry, loop, loop->body.items[n]->effect, longest);
     if (!carry.depth) continue;
+    room -= carry.depth * words;
     carry.earlier = declare_registers(scope, loop, &carry);
     LIST_PUSH(arena, &carries, carry);
   }
@@ -121,7 +129,7 @@ bool carries_serve(const Carries *carries, const Term *read) {
 
 void carries_bind(Scope *iteration, const Carries *carries) {
   for (int i = 0; i < carries->count; i++) {
-    const Carry *carry = &carries->items[i];
+    const CarriedStore *carry = &carries->items[i];
     for (int n = 0; n < carry->terms.count; n++) {
       const Poly *lag = table_get_pointer(&carry->lags, carry->terms.items[n]);
       scope_bind_copy(iteration, carry->terms.items[n], carry->earlier,
@@ -133,7 +141,7 @@ void carries_bind(Scope *iteration, const Carries *carries) {
 void carries_advance(Scope *iteration, const Carries *carries) {
   Builder *b = scope_builder(iteration);
   for (int i = 0; i < carries->count; i++) {
-    const Carry *carry = &carries->items[i];
+    const CarriedStore *carry = &carries->items[i];
     if (carry->depth > 1) {
       const Poly *moved = build_slot(b, "moved", build_int(b, carry->depth - 1));
       const Poly *to = poly_sub(build_int(b, carry->depth - 1), moved);

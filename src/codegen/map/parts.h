@@ -24,8 +24,8 @@ typedef struct {
   int depth;        // the most of that
   const Term *fill; // what stands for an element outside the tensor, or null
   Memory *earlier;  // the latest first
-} Carry;
-typedef LIST(Carry) Carries;
+} CarriedStore;
+typedef LIST(CarriedStore) Carries;
 
 // Before the loop.
 Carries carries_declare(Scope *scope, const Task *loop);

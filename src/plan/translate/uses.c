@@ -235,11 +235,13 @@ static bool search_rows(const Finder *finder, const Expr *part, RowSearch *searc
 }
 
 // Each point meets the rest of its own row, as in ranking them, or in the forces within a molecule.
+// The reductions within this one must have been marked, or their indices would pass for free.
 static void mark_pairs(const Finder *finder, const Expr *reduction) {
   const Var *index = reduction->reduce.indices.items[0];
   RowSearch search = {.reduced = index};
-  if (search_rows(finder, reduction->reduce.body, &search) &&
-      search_rows(finder, reduction->reduce.body, &search))
+  if (!search_rows(finder, reduction->reduce.body, &search)) return;
+  // The search now asks for a free index in the place where it found this one.
+  if (search_rows(finder, reduction->reduce.body, &search))
     mark_length(finder, index, USE_IN_PAIRS);
 }
 
@@ -277,8 +279,9 @@ static bool find_uses(const Finder *finder, const Expr *expr, unsigned use) {
       find_reduced_uses(finder, expr->reduce.indices.items[i]);
     mark_nest(finder, expr, expr->reduce.body);
     mark_table(finder, expr);
+    find_uses(finder, expr->reduce.body, 0);
     mark_pairs(finder, expr);
-    // fall through
+    break;
   case EXPR_SCAN: find_uses(finder, expr->reduce.body, 0); break;
   }
   return false;
