@@ -61,7 +61,8 @@ class Classes(HiercTest):
 
     def test_a_depthwise_filter_with_long_rows_takes_one_at_a_time(self):
         self.source("""kernel k(X: f16[N, H, W, C], K: f16[R, S, C]) -> (Y: f32[N, H, W, C]) {
-            Y[n, y, x, c] = sum[a, b](K[a, b, c] * X[n, y + a - R // 2, x + b - S // 2, c] ?? 0) }""")
+            Y[n, y, x, c] =
+              sum[a, b](K[a, b, c] * X[n, y + a - R // 2, x + b - S // 2, c] ?? 0) }""")
         long_rows = self.schedule("N=32 H=56 W=56 C=64 R=31 S=31")
         self.assertIn("block(a=1, b=31,", long_rows)
         self.assertIn("x=14, y=1, n=1) order", long_rows)
