@@ -200,12 +200,22 @@ static void mark_table(const Finder *finder, const Expr *reduction) {
     mark_length(finder, indices->items[0], USE_AS_TABLE);
 }
 
-// A read from a batch of rows, with a reduction's index in one dimension or a free index there.
+// For a read from a batch of rows that the reduction's index runs along. Once one is found, for
+// another that has a free index in its place.
 typedef struct {
-  const Var *reduced; // or null for a free index
-  const Array *array; // or null for any; then the search fills in both of these
+  const Var *reduced;
+  const Array *array; // of the first read, or null
   int dimension;
 } RowSearch;
+
+// The first whose subscript is just the index, or -1.
+static int dimension_of(const Expr *read, const Var *index) {
+  for (int d = 0; d < read->read.array->rank; d++) {
+    const Expr *subscript = without_casts(read->read.subscripts[d]);
+    if (subscript->kind == EXPR_VAR && subscript->var == index) return d;
+  }
+  return -1;
+}
 
 static bool is_free_index(const Finder *finder, const Expr *expr) {
   return without_casts(expr)->kind == EXPR_VAR && classify(finder, expr) == HAS_FREE;
@@ -222,16 +232,12 @@ static bool search_rows(const Finder *finder, const Expr *part, RowSearch *searc
   if (part->kind != EXPR_READ || part->read.array->rank < 2 ||
       !is_free_index(finder, part->read.subscripts[0]))
     return false;
-  if (!search->reduced)
-    return part->read.array == search->array &&
+  int dimension = dimension_of(part, search->reduced);
+  if (search->array)
+    return dimension < 0 && part->read.array == search->array &&
            is_free_index(finder, part->read.subscripts[search->dimension]);
-  for (int d = 1; d < part->read.array->rank; d++) {
-    const Expr *subscript = without_casts(part->read.subscripts[d]);
-    if (subscript->kind != EXPR_VAR || subscript->var != search->reduced) continue;
-    *search = (RowSearch){NULL, part->read.array, d};
-    return true;
-  }
-  return false;
+  if (dimension > 0) *search = (RowSearch){search->reduced, part->read.array, dimension};
+  return dimension > 0;
 }
 
 // Each point meets the rest of its own row, as in ranking them, or in the forces within a molecule.
@@ -240,7 +246,6 @@ static void mark_pairs(const Finder *finder, const Expr *reduction) {
   const Var *index = reduction->reduce.indices.items[0];
   RowSearch search = {.reduced = index};
   if (!search_rows(finder, reduction->reduce.body, &search)) return;
-  // The search now asks for a free index in the place where it found this one.
   if (search_rows(finder, reduction->reduce.body, &search))
     mark_length(finder, index, USE_IN_PAIRS);
 }
