@@ -93,6 +93,9 @@ class Classes(HiercTest):
         )
         self.assertIn("thread(n_k=2)", merged.stdout)
         self.check(*(f"N={BATCH * 501} K={length}" for length in (10, 21, 32, 33)))
+        self.source("""kernel k(X: f64[N, K]) -> (Y: i32[N, K]) {
+            Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
+        self.assertNotIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
 
     def test_products_and_nested_reductions_are_no_rows_whose_elements_all_meet(self):
         for value in (

@@ -246,6 +246,8 @@ static void mark_pairs(const Finder *finder, const Expr *reduction) {
   const Var *index = reduction->reduce.indices.items[0];
   RowSearch search = {.reduced = index};
   if (!search_rows(finder, reduction->reduce.body, &search)) return;
+  // Unrolled, such a row crowds the registers, and takes twice as long on an H100.
+  if (type_bytes(search.array->type) == 8) return;
   if (search_rows(finder, reduction->reduce.body, &search))
     mark_length(finder, index, USE_IN_PAIRS);
 }
