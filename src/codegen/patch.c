@@ -84,8 +84,10 @@ Scope *patch_open(Patch *patch) {
                                            value_less(b, build_int(b, -1), patch->starts.items[i]));
   for (int depth = 0; depth <= patch->slots.count; depth++) {
     if (depth) build_for_slot(b, patch->slots.items[depth - 1]);
-    (depth && patch->ascends && !patch->starts.count ? build_while : build_if)(
-        b, guards[depth] ? guards[depth] : value_int(b, TYPE_BOOL, true));
+    // A guard on a start fails first and holds later, so it cannot end a loop.
+    bool ends_loop = depth && patch->ascends && !patch->starts.count;
+    void (*open_guard)(Builder *, const Value *) = ends_loop ? build_while : build_if;
+    open_guard(b, guards[depth] ? guards[depth] : value_int(b, TYPE_BOOL, true));
   }
   return scope_child(patch->scope);
 }

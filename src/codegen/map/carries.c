@@ -4,8 +4,8 @@
 #include "codegen/map/parts.h"
 #include "plan/footprint.h"
 
-// Each iteration back takes a register, or two. The last one is always kept; more would be spilled
-// once a loop's stores have this many between them.
+// A loop's stores share the registers, first come first served, since more would be spilled. Each
+// still keeps its previous iteration when they have run out.
 enum { LONGEST_LAG = 32, MOST_REGISTERS = 48 };
 
 // ---- Finding them ----

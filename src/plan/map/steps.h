@@ -68,7 +68,8 @@ bool map_slides_in_line(const Mapper *mapper, const Term *reduction);
 // bins.c: chooses which scatters have private bins.
 const char *map_choose_bins(Mapper *mapper);
 
-// vector.c and tile.c: the second takes the first's width, and chooses the tiling and the layout.
+// vector.c and tile.c: the second takes the first's width, and with points.c chooses the tiling and
+// the layout.
 int map_choose_vector(Mapper *mapper);
 const char *map_choose_tiling(Mapper *mapper);
 

@@ -200,8 +200,8 @@ static void mark_table(const Finder *finder, const Expr *reduction) {
     mark_length(finder, indices->items[0], USE_AS_TABLE);
 }
 
-// For a read from a batch of rows that the reduction's index runs along. Once one is found, for
-// another that has a free index in its place.
+// Two searches through a batch's reads. The first finds one that the reduction's index runs along,
+// and the second another of the same array, with a free index in that place.
 typedef struct {
   const Var *reduced;
   const Array *array; // of the first read, or null
