@@ -46,7 +46,7 @@ ALL_CFLAGS = -std=c11 -fPIC -fno-semantic-interposition -ffp-contract=off -pthre
 ALL_LDFLAGS = -pthread $(CFLAGS) $(FLAGS_$(VARIANT)) $(LDFLAGS)
 LIBRARIES = -lm -ldl $(LDLIBS)
 
-SOURCES := $(filter-out src/cli/%,$(wildcard src/*/*.c src/*/*/*.c))
+SOURCES := $(filter-out src/cli/%,$(sort $(shell find src -name '*.c')))
 CLI_SOURCES := $(wildcard src/cli/*.c)
 DEVICE_HELPERS := $(sort $(wildcard src/codegen/device/*.cuh))
 GENERATED_SOURCES := $(BUILD)/generated/embedded.c

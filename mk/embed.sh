@@ -1,8 +1,8 @@
 #!/bin/sh
-# Prints the C source of the table that src/codegen/embedded.h declares, from the files given.
+# Prints the C source of the table that src/codegen/cuda/embedded.h declares, from the files given.
 set -eu
 
-printf '#include "codegen/embedded.h"\n\n#include <stddef.h>\n\n'
+printf '#include "codegen/cuda/embedded.h"\n\n#include <stddef.h>\n\n'
 echo 'const EmbeddedFile embedded_files[] = {'
 for file in "$@"; do
   echo "    {\"${file##*/}\", \"\""

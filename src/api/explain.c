@@ -1,6 +1,6 @@
 #include "api/explain.h"
 
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 void explain_add(Arena *arena, Report *report, const Lowered *lowered, const Arguments *arguments,
                  const Binary *binary) {

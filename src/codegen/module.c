@@ -1,7 +1,7 @@
 // From a Plan's groups to a module: each group's skeleton adds kernels and steps.
 #include <string.h>
 
-#include "codegen/lower.h"
+#include "codegen/tile/lower.h"
 
 static void (*const LOWERINGS[SKELETON_COUNT])(const Lowering *) = {
     [SKELETON_STREAM] = stream_lower, [SKELETON_CONTRACT] = contract_lower,

@@ -2,7 +2,7 @@
 #ifndef PLAN_PASSES_H
 #define PLAN_PASSES_H
 
-#include "plan/pins.h"
+#include "plan/schedule/pins.h"
 
 // Leaves a task for each store, and one that clears each output and temporary. Every access is
 // proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.

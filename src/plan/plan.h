@@ -3,11 +3,11 @@
 #ifndef PLAN_PLAN_H
 #define PLAN_PLAN_H
 
-#include "plan/knobs.h"
-#include "plan/layout.h"
+#include "plan/ir/layout.h"
+#include "plan/ir/task.h"
 #include "plan/planner.h"
-#include "plan/size_class.h"
-#include "plan/task.h"
+#include "plan/schedule/knobs.h"
+#include "plan/sizes/size_class.h"
 
 typedef LIST(const char *) Remarks; // whole sentences, for --explain
 

@@ -1,5 +1,5 @@
 // The plan as text, for people who work on the compiler.
-#include "plan/pins.h"
+#include "plan/schedule/pins.h"
 
 static void print_condition(const Condition *condition, Text *out) {
   text_printf(out, "  %s %s", condition->is_required ? "require" : "observe",

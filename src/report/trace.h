@@ -3,7 +3,7 @@
 #ifndef REPORT_TRACE_H
 #define REPORT_TRACE_H
 
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 #include "report/warp.h"
 
 typedef enum { TRAFFIC_LOAD, TRAFFIC_STORE, TRAFFIC_ATOMIC } TrafficKind;

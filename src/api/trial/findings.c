@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "api/trial/trial.h"
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 #include "ir/scalar.h"
 
 void findings_print_call(const Trial *trial, Text *out) {

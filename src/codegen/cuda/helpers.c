@@ -2,8 +2,8 @@
 // that it declares outside all brackets, and uses the others that it mentions.
 #include <string.h>
 
+#include "codegen/cuda/embedded.h"
 #include "codegen/cuda/printer.h"
-#include "codegen/embedded.h"
 
 typedef struct {
   const char *start, *end;

@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/cuda/code.h"
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 enum { LINE_WIDTH = 100 };
 

@@ -2,7 +2,7 @@
 #ifndef CODEGEN_KERNEL_BUILDER_H
 #define CODEGEN_KERNEL_BUILDER_H
 
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 // What becomes of a block's instructions when it closes.
 typedef enum {

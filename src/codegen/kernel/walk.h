@@ -2,7 +2,7 @@
 #ifndef CODEGEN_KERNEL_WALK_H
 #define CODEGEN_KERNEL_WALK_H
 
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 // Any of the functions may be null.
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef CODEGEN_KERNEL_WIDTH_H
 #define CODEGEN_KERNEL_WIDTH_H
 
-#include "codegen/kernel.h"
+#include "codegen/kernel/kernel.h"
 
 // Whether its value is always that of an int.
 bool index_fits_int(const Poly *index, const PolyList *facts);

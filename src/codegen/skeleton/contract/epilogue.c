@@ -1,0 +1,218 @@
+// Walks a thread's results and runs the rest of the statement on them. It takes a patch at a time:
+// loading for all of them at once would spill, and one at a time would wait for every load.
+#include "codegen/skeleton/contract/tile.h"
+
+#include "base/integer.h"
+#include "codegen/tile/collective.h"
+
+static bool is_free_digit(const Tile *tile, int digit) {
+  return !tile->tiling->items[tile->layout->slot.items[digit].axis].is_reduced;
+}
+
+// A digit of stride 1 is the run along its axis.
+static Spot spot_of(const Tile *tile, const Results *results, int axis) {
+  Spot spot = spot_at(tile->thread_offsets[axis]);
+  for (int i = 0; i < tile->layout->slot.count; i++) {
+    Digit digit = tile->layout->slot.items[i];
+    if (digit.axis != axis) continue;
+    if (digit.stride == 1 && int_is_power_of_two(digit.extent) &&
+        poly_alignment(spot.offset, digit.extent) == digit.extent)
+      spot = (Spot){spot.offset, results->slots[i], digit.extent};
+    else
+      spot.offset = poly_add(spot.offset, poly_mul_int(results->slots[i], digit.stride));
+  }
+  return spot;
+}
+
+// The digits before the returned one make up a patch.
+static int patch_digits(const Tile *tile, int most_points) {
+  const DigitList *digits = &tile->layout->slot;
+  int count = 0;
+  for (int points = 1; count < digits->count; count++) {
+    if (is_free_digit(tile, count)) points *= digits->items[count].extent;
+    if (points > most_points) break;
+  }
+  return count;
+}
+
+static bool is_tiled(const Tile *tile, int axis) {
+  return !tile->tiling->items[axis].is_reduced && tile->tiling->items[axis].block > 1;
+}
+
+static void bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis) {
+  if (!is_tiled(tile, axis)) return;
+  Limit limit = tile_bind_exact(tile, patch->scope, axis, spot_of(tile, results, axis));
+  if (tile_overhangs(tile, axis)) LIST_PUSH(builder_arena(tile->b), &patch->limits, limit);
+}
+
+static void bind_results(const Tile *tile, Results *results, bool is_clamped) {
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (!is_clamped)
+      bind_exact(tile, results, &results->patch, axis);
+    else if (is_tiled(tile, axis))
+      tile_bind_clamped(tile, results->patch.scope, axis, spot_of(tile, results, axis));
+}
+
+static const char *slot_name(const Tile *tile, Digit digit) {
+  return tile_name(tile, digit.stride == 1 ? "%s_lane" : "%s_run", digit.axis);
+}
+
+// ---- Folding ----
+
+typedef struct Folding {
+  PolyList kept, folded; // the slots along the other axes and along the fold's, slowest first
+  Accumulator accumulator;
+} Folding;
+
+// Columns past the edge are clamped for what the fold reads, and then count as the identity. They
+// come last, and so lose every tie.
+static void open_fold(const Tile *tile, Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  Folding *folding = results->folding = NEW(builder_arena(b), Folding);
+  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
+    Digit digit = tile->layout->slot.items[i];
+    results->slots[i] = build_slot(b, slot_name(tile, digit), build_int(b, digit.extent));
+    LIST_PUSH(builder_arena(b), digit.axis == fold->axis ? &folding->folded : &folding->kept,
+              results->slots[i]);
+  }
+  folding->accumulator =
+      accumulator_declare(b, "folded", fold->monoid, fold->value->type, folding->kept);
+  if (fold->where)
+    accumulator_add_position(b, &folding->accumulator, fold->where->type, folding->kept);
+  bind_results(tile, results, true);
+  slots_open(b, folding->kept);
+  slots_open(b, folding->folded);
+}
+
+static void fold_point(const Tile *tile, const Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  Scope *scope = scope_child(results->patch.scope);
+  Partial next = {lower_term(scope, tile->plan->effect->operands.items[0]), NULL};
+  Limit limit =
+      tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
+  // The CUDA compiler can see that a place within the tile is never the -1 of an empty state.
+  if (fold->where)
+    next.where = value_index(b, poly_sub(limit.coordinate, tile->origins[fold->axis]));
+  if (tile_overhangs(tile, fold->axis))
+    next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
+                              partial_identity(b, fold->monoid, next.value->type).value);
+  partial_combine(b, fold->monoid, results->folding->accumulator.partial, next, true);
+}
+
+static void store_state(Scope *scope, const Term *place, const Value *value) {
+  build_store(scope_builder(scope),
+              scope_element(scope, place->read.tensor, place->read.subscripts), value);
+}
+
+static void close_fold(const Tile *tile, const Results *results) {
+  Builder *b = tile->b;
+  const Fold *fold = tile->plan->fold;
+  const Folding *folding = results->folding;
+  slots_close(b, folding->folded);
+  slots_close(b, folding->kept);
+  Team team = team_create(b, tile->layout, fold->axis, tile->thread, folding->kept);
+  team_combine(&team, LIST_OF(AccumulatorList, Accumulator, folding->accumulator));
+
+  Patch rows = patch_create(tile->scope, 1);
+  rows.slots = folding->kept;
+  scope_bind_index(rows.scope, fold->tile,
+                   poly_div(tile->origins[fold->axis], tile_block(tile, fold->axis)));
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (axis != fold->axis) bind_exact(tile, results, &rows, axis);
+  build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
+  Scope *scope = patch_open(&rows);
+  store_state(scope, fold->value, folding->accumulator.partial.value);
+  if (fold->where) {
+    const Value *origin =
+        value_cast(b, value_index(b, tile->origins[fold->axis]), fold->where->type);
+    store_state(scope, fold->where,
+                value_binary(b, OP_ADD, origin, folding->accumulator.partial.where));
+  }
+  patch_close(&rows);
+  build_end(b);
+}
+
+// ---- Storing ----
+
+Results results_open(const Tile *tile, int most_points, bool is_clamped) {
+  Builder *b = tile->b;
+  const DigitList *digits = &tile->layout->slot;
+  Results results = {.patch = patch_create(tile->scope, tile->plan->vector),
+                     .slots = NEW_ARRAY(builder_arena(b), const Poly *, digits->count)};
+  if (tile->plan->fold) {
+    open_fold(tile, &results);
+    return results;
+  }
+  int inner = patch_digits(tile, most_points);
+  for (int i = digits->count - 1; i >= 0; i--) {
+    Digit digit = digits->items[i];
+    const char *name = slot_name(tile, digit);
+    if (!is_free_digit(tile, i)) {
+      results.slots[i] = build_int(b, 0);
+    } else if (i < inner) {
+      results.slots[i] = patch_add_slot(&results.patch, name, build_int(b, digit.extent));
+    } else {
+      results.slots[i] = build_slot(b, name, build_int(b, digit.extent));
+      build_for_slot(b, results.slots[i]);
+      results.outer_loops++;
+    }
+  }
+  bind_results(tile, &results, is_clamped);
+  return results;
+}
+
+const Poly *results_number(const Tile *tile, const Results *results, int axis) {
+  const Poly *number = build_int(tile->b, 0);
+  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
+    Digit digit = tile->layout->slot.items[i];
+    if (axis >= 0 ? digit.axis == axis : is_free_digit(tile, i))
+      number = poly_add(poly_mul_int(number, digit.extent), results->slots[i]);
+  }
+  return number;
+}
+
+void results_close(const Tile *tile, const Results *results) {
+  for (int i = 0; i < results->outer_loops; i++) build_end(tile->b);
+}
+
+static bool reads_only_results(const Tile *tile, TermList effects) {
+  const Term *reduction = tile->plan->reduction;
+  const Term *zero = term_int(reduction->terms, reduction->type, 0);
+  for (int i = 0; i < effects.count; i++)
+    if (term_replace(effects.items[i], reduction, zero)->has_read) return false;
+  return true;
+}
+
+// The CUDA compiler would repeat such a division under the guard of every point.
+static bool divides_at_each_point(const Tile *tile) {
+  for (int i = 0; i < tile->layout->slot.count; i++) {
+    Digit digit = tile->layout->slot.items[i];
+    if (is_free_digit(tile, i) && digit.stride == 1 &&
+        tile_divides_in_run(tile, digit.axis, digit.extent))
+      return true;
+  }
+  return false;
+}
+
+void results_store(const Tile *tile, Results *results, const Value *value) {
+  const Term *reduction = tile->plan->reduction;
+  scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
+  if (results->folding) {
+    fold_point(tile, results);
+    close_fold(tile, results);
+    return;
+  }
+  TermList effects = {0};
+  for (int i = 0; i <= tile->plan->further_effects.count; i++)
+    LIST_PUSH(builder_arena(tile->b), &effects, contract_effect(tile->plan, i));
+  // A guard for each pair of a tensor core's results costs more than storing the pair. Reads would
+  // need values for the points that do not exist, and registers to hold them.
+  results->patch.overruns = tile->plan->unit != UNIT_SIMT && reads_only_results(tile, effects);
+  if (tile->plan->unit == UNIT_SIMT && divides_at_each_point(tile))
+    patch_run_parted(&results->patch, effects);
+  else
+    patch_run(&results->patch, effects);
+  results_close(tile, results);
+}

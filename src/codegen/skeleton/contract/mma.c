@@ -1,0 +1,229 @@
+// The engine for mma.sync. For each slice of the reduction, a warp loads fragments of 16 rows and
+// of 16 columns from the shared tiles, and multiplies every pair of them.
+//
+// An operand that is not staged goes from global memory, through its prologue, into the fragments.
+// A thread then wants its points of a step side by side, so each of the four that share a line
+// takes a quarter of the step. A sum does not mind that order, if both operands follow it.
+#include "codegen/skeleton/contract/engines.h"
+#include "codegen/skeleton/contract/pipeline.h"
+
+enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
+
+// One operand's fragments: [set][fragment][register].
+typedef struct {
+  const Stage *stage;
+  bool is_rows, is_k_major;
+  const Poly *count;
+  const Poly *side, *depth; // where in the tile this thread reads its first fragment
+  Memory *registers;
+  Stage quarters; // if either operand is not staged: the thread's runs of a whole step
+} Fragments;
+
+typedef struct {
+  Engine engine;
+  Pipeline pipeline;
+  Fragments sides[2];
+  Memory *totals; // [16 rows][8 columns][register]
+} Mma;
+
+// Elements of one or two bytes come packed in words, four matrices to an instruction.
+static bool is_packed(const ContractPlan *plan) {
+  return type_bytes(plan->operands.items[0].type) <= 2;
+}
+
+static bool takes_quarters(const ContractPlan *plan) {
+  return plan->operands.items[0].staging == STAGING_NONE ||
+         plan->operands.items[1].staging == STAGING_NONE;
+}
+
+// ---- Loading ----
+
+static const Value *tile_element(const Tile *tile, const Fragments *fragments, const Poly *buffer,
+                                 const Poly *side, const Poly *depth) {
+  return fragments->is_k_major ? stage_element(tile, fragments->stage, buffer, side, depth)
+                               : stage_element(tile, fragments->stage, buffer, depth, side);
+}
+
+// Which half of a fragment's lines, and which half of the slice, a register holds.
+typedef struct {
+  const Poly *side, *depth;
+} Corner;
+
+// The registers of a fragment of rows step down 8 rows first; those of columns, along the slice.
+static Corner corner_of(const Fragments *fragments, const Poly *slot) {
+  const Poly *fast = poly_mod_int(slot, 2), *slow = poly_div_int(slot, 2);
+  return fragments->is_rows ? (Corner){fast, slow} : (Corner){slow, fast};
+}
+
+static void load_elements(const Tile *tile, const Fragments *fragments, const Poly *buffer,
+                          const Poly *side, const Poly *depth, const Poly *set,
+                          const Poly *number) {
+  Builder *b = tile->b;
+  const Poly *slot = build_slot(b, "element", build_int(b, FRAGMENT_REGISTERS));
+  Corner corner = corner_of(fragments, slot);
+  build_for_slot(b, slot);
+  build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
+              tile_element(tile, fragments, buffer,
+                           poly_add(side, poly_mul_int(corner.side, HALF_FRAGMENT)),
+                           poly_add(depth, poly_mul_int(corner.depth, QUAD))));
+  build_end(b);
+}
+
+static void load_quarters(const Engine *engine, const Tile *step, const Poly *buffer) {
+  const Mma *mma = (const Mma *)engine;
+  for (int i = 0; i < 2; i++)
+    stage_hold(step, &mma->sides[i].quarters, mma->sides[i].stage, buffer);
+}
+
+static void take_from_quarters(const Fragments *fragments, Builder *b, const Poly *slice,
+                               const Poly *set, const Poly *number) {
+  const Poly *slot = build_slot(b, "pair", build_int(b, FRAGMENT_REGISTERS));
+  Corner corner = corner_of(fragments, slot);
+  PolyList place = POLYS(poly_add(poly_mul_int(number, 2), corner.side),
+                         poly_mul_int(poly_add(poly_mul_int(slice, 2), corner.depth), 2));
+  const Value *first = value_address(b, value_element(b, fragments->quarters.memory, place));
+  build_for_slot(b, slot);
+  build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
+              value_call(b, TYPE_U32, "hd_pair", NO_POLYS, VALUES(first)));
+  build_end(b);
+}
+
+static void load(const Engine *engine, const Tile *step, const Poly *buffer, const Poly *slice,
+                 const Poly *set) {
+  const Mma *mma = (const Mma *)engine;
+  Builder *b = step->b;
+  for (int i = 0; i < 2; i++) {
+    const Fragments *fragments = &mma->sides[i];
+    const Poly *number = build_slot(b, "fragment", fragments->count);
+    const Poly *side = poly_add(fragments->side, poly_mul_int(number, FRAGMENT));
+    const Poly *depth = poly_add(fragments->depth, poly_mul_int(slice, step->plan->slice));
+    build_for_slot(b, number);
+    if (fragments->quarters.memory)
+      take_from_quarters(fragments, b, slice, set, number);
+    else if (is_packed(step->plan))
+      build_call(b, fragments->is_k_major ? "hd_load_matrices" : "hd_load_matrices_transposed",
+                 NO_POLYS,
+                 VALUES(value_element(b, fragments->registers, POLYS(set, number)),
+                        value_address(b, tile_element(step, fragments, buffer, side, depth))));
+    else
+      load_elements(step, fragments, buffer, side, depth, set, number);
+    build_end(b);
+  }
+}
+
+// ---- Multiplying ----
+
+static void multiply(const Engine *engine, const Tile *step, const Poly *slice, const Poly *set) {
+  (void)slice;
+  const Mma *mma = (const Mma *)engine;
+  Builder *b = step->b;
+  Arena *arena = builder_arena(b);
+  const Poly *row = build_slot(b, "row", mma->totals->dims[0]);
+  const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
+  ValueList arguments = {0};
+  LIST_PUSH(arena, &arguments, value_element(b, mma->totals, POLYS(row, column)));
+  LIST_PUSH(arena, &arguments, value_element(b, mma->sides[0].registers, POLYS(set, row)));
+  for (int i = 0; i < 2; i++) {
+    const Poly *place = poly_add_int(poly_mul_int(poly_mod_int(column, 2), 2), i);
+    LIST_PUSH(
+        arena, &arguments,
+        value_element(b, mma->sides[1].registers, POLYS(set, poly_div_int(column, 2), place)));
+  }
+  build_for_slot(b, row);
+  build_for_slot(b, column);
+  build_call(b, text_format(arena, "hd_mma_%s", type_name(step->plan->operands.items[0].type)),
+             NO_POLYS, arguments);
+  build_end(b);
+  build_end(b);
+}
+
+// ---- The kernel ----
+
+// For ldmatrix a lane names a line of one of four matrices, which must land in the registers in the
+// order that mma.sync takes them. Otherwise it reads its own elements.
+static void place_lane(const Tile *tile, Fragments *fragments) {
+  const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
+  if (!is_packed(tile->plan) || takes_quarters(tile->plan)) {
+    fragments->side = poly_div_int(lane, QUAD);
+    fragments->depth = poly_mod_int(lane, QUAD);
+    return;
+  }
+  const Poly *first = poly_mod_int(poly_div_int(lane, 8), 2), *second = poly_div_int(lane, 16);
+  const Poly *line = poly_mod_int(lane, 8);
+  fragments->side = poly_mul_int(fragments->is_rows ? first : second, HALF_FRAGMENT);
+  fragments->depth = poly_mul_int(fragments->is_rows ? second : first, tile->plan->slice / 2);
+  if (fragments->is_k_major)
+    fragments->side = poly_add(fragments->side, line);
+  else
+    fragments->depth = poly_add(fragments->depth, line);
+}
+
+static Fragments declare_fragments(const Pipeline *pipeline, int number) {
+  const Tile *tile = pipeline->tile;
+  const ContractPlan *plan = tile->plan;
+  Builder *b = tile->b;
+  Arena *arena = builder_arena(b);
+  const Operand *operand = &plan->operands.items[number];
+  Fragments fragments = {.stage = &pipeline->stages[number],
+                         .is_rows = operand->side == ROLE_ROW,
+                         .is_k_major = operand_is_k_major(plan, operand)};
+  int points = fragments.is_rows ? plan->warp_rows : plan->warp_columns;
+  int across = tile_role_points(tile, ROLE_COLUMN) / plan->warp_columns;
+  const Poly *warp = poly_div_int(tile->thread, WARP_SIZE);
+  warp = fragments.is_rows ? poly_div_int(warp, across) : poly_mod_int(warp, across);
+  place_lane(tile, &fragments);
+  fragments.side = build_index(b, fragments.is_rows ? "lane_row" : "lane_column",
+                               poly_add(poly_mul_int(warp, points), fragments.side));
+  fragments.depth = build_index(b, operand_name(arena, operand, "depth"), fragments.depth);
+  fragments.count = build_int(b, points / FRAGMENT);
+  PolyList dims =
+      POLYS(build_int(b, pipeline->sets), fragments.count, build_int(b, FRAGMENT_REGISTERS));
+  fragments.registers = build_registers(b, operand_name(arena, operand, "part"),
+                                        is_packed(plan) ? TYPE_U32 : operand->type, dims, NULL);
+  if (takes_quarters(plan))
+    fragments.quarters = stage_in_registers(tile, operand, points / HALF_FRAGMENT, fragments.side,
+                                            HALF_FRAGMENT, fragments.depth, QUAD);
+  return fragments;
+}
+
+static void store_results(const Mma *mma) {
+  enum { PATCH_POINTS = 32 };
+  const Tile *tile = mma->pipeline.tile;
+  int across = tile->plan->warp_columns / HALF_FRAGMENT;
+  build_blank_line(tile->b);
+  Results results = results_open(tile, PATCH_POINTS, false);
+  const Poly *number = results_number(tile, &results, -1), *fragment = poly_div_int(number, 4);
+  PolyList place = POLYS(poly_div_int(fragment, across), poly_mod_int(fragment, across),
+                         poly_mod_int(number, 4));
+  results_store(tile, &results, value_element(tile->b, mma->totals, place));
+}
+
+static const char *describe(const Lowering *lowering) {
+  Arena *arena = lowering->plan->arena;
+  const Tiling *tiling = &lowering->group->tiling;
+  const ContractPlan *plan = lowering->group->contract;
+  const TiledAxis *step = &tiling->items[plan->step_axis];
+  return text_format(arena,
+                     "A block of %d warps computes a tile of %s, and each warp %d x %d of it with "
+                     "mma.sync. It walks %s in steps of %d, with %d in shared memory at once.",
+                     plan->threads / WARP_SIZE, tiling_describe(arena, tiling, false),
+                     plan->warp_rows, plan->warp_columns, step->symbol->name, step->block,
+                     plan->stages);
+}
+
+void mma_lower(const Lowering *lowering) {
+  Tile tile = tile_begin_placed(lowering, describe(lowering));
+  const ContractPlan *plan = tile.plan;
+  Builder *b = tile.b;
+  int slices = tile.tiling->items[plan->step_axis].block / plan->slice;
+  Mma mma = {.engine = {"slice", build_int(b, slices), load, multiply, NULL},
+             .pipeline = pipeline_create(&tile, slices, true)};
+  if (takes_quarters(plan)) mma.engine.begin_step = load_quarters;
+  for (int i = 0; i < 2; i++) mma.sides[i] = declare_fragments(&mma.pipeline, i);
+  Type type = tensor_cores_total_type(plan);
+  PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));
+  mma.totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
+  pipeline_run(&mma.pipeline, &mma.engine);
+  store_results(&mma);
+  lowering_end_kernel(lowering, tile.scope);
+}

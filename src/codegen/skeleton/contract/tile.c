@@ -1,0 +1,390 @@
+// Places a block in a contraction, numbers its steps, and binds the task's indices to points of
+// its tile.
+#include "codegen/skeleton/contract/tile.h"
+
+#include "base/integer.h"
+
+static const Poly **poly_array(const Tile *tile) {
+  return NEW_ARRAY(builder_arena(tile->b), const Poly *, tile->tiling->count);
+}
+
+const Poly **tile_zero_offsets(const Tile *tile) {
+  const Poly **offsets = poly_array(tile);
+  for (int axis = 0; axis < tile->tiling->count; axis++) offsets[axis] = build_int(tile->b, 0);
+  return offsets;
+}
+
+const char *tile_name(const Tile *tile, const char *format, int axis) {
+  Text name = {.arena = builder_arena(tile->b)};
+  for (const char *c = format; *c; c++)
+    if (*c == '%')
+      text_add(&name, (c++, tile->tiling->items[axis].symbol->name));
+    else
+      text_add_bytes(&name, c, 1);
+  return text_string(&name);
+}
+
+const Poly *tile_block(const Tile *tile, int axis) {
+  const TiledAxis *tiled = &tile->tiling->items[axis];
+  if (tiled->block == 1) return build_int(tile->b, 1);
+  return tiling_constant(tile->b, "BLOCK", tiled->symbol, tiled->block);
+}
+
+const Poly *tile_points(const Tile *tile, const AxisNumbers *axes) {
+  const Poly *points = build_int(tile->b, 1);
+  for (int i = 0; i < axes->count; i++) points = poly_mul(points, tile_block(tile, axes->items[i]));
+  return points;
+}
+
+AxisNumbers tile_role_axes(const Tile *tile, Role role) {
+  AxisNumbers axes = {0};
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (tile->plan->dimensions.items[axis].role == role && tile->tiling->items[axis].block > 1)
+      LIST_PUSH(builder_arena(tile->b), &axes, axis);
+  return axes;
+}
+
+int tile_role_points(const Tile *tile, Role role) {
+  AxisNumbers axes = tile_role_axes(tile, role);
+  return axis_numbers_points(tile->tiling, &axes);
+}
+
+static bool is_multiple(const Poly *value, int divisor) {
+  int64_t number;
+  if (poly_is_int(value, &number)) return number % divisor == 0;
+  return int_is_power_of_two(divisor) && poly_alignment(value, divisor) == divisor;
+}
+
+bool tile_overhangs(const Tile *tile, int axis) {
+  const TiledAxis *tiled = &tile->tiling->items[axis];
+  return (!tiled->is_reduced || tile->is_ragged) && !is_multiple(tiled->extent, tiled->block);
+}
+
+const char *tiling_describe(Arena *arena, const Tiling *tiling, bool of_thread) {
+  Text sizes = {.arena = arena}, names = {.arena = arena};
+  for (int axis = tiling->count - 1; axis >= 0; axis--) {
+    const TiledAxis *tiled = &tiling->items[axis];
+    if (tiled->is_reduced || tiled->block == 1) continue;
+    const char *separator = sizes.length ? " x " : "";
+    text_printf(&sizes, "%s%d", separator, of_thread ? tiled->thread : tiled->block);
+    text_printf(&names, "%s%s", separator, tiled->symbol->name);
+  }
+  if (!sizes.length) return "1";
+  if (!of_thread) text_printf(&sizes, " (%s)", text_string(&names));
+  return text_string(&sizes);
+}
+
+// ---- Coordinates ----
+
+// Splits a merged coordinate into its indices. The lane joins the fastest, whose runs are whole.
+static void bind_parts(const Tile *tile, Scope *scope, int axis, const Poly *start,
+                       const Poly *lane, bool names) {
+  const AxisList *parts = &tile->plan->dimensions.items[axis].parts;
+  for (int i = parts->count - 1; i >= 0; i--) {
+    Axis part = parts->items[i];
+    const Poly *coordinate = i > 0 ? poly_mod(start, part.extent) : start;
+    if (lane && i == parts->count - 1) coordinate = poly_add(coordinate, lane);
+    if (names)
+      coordinate = build_ranged_index(tile->b, part.symbol->name, coordinate, build_int(tile->b, 0),
+                                      poly_add_int(part.extent, -1));
+    scope_bind_index(scope, part.symbol, coordinate);
+    if (i > 0) start = poly_div(start, part.extent);
+  }
+}
+
+Spot spot_at(const Poly *offset) { return (Spot){offset, poly_int(offset->algebra, 0), 1}; }
+
+// A run that may straddle the end of the fastest index is taken as separate points.
+static Spot whole_runs(const Tile *tile, int axis, Spot spot) {
+  const Axis *fastest = dimension_fastest(&tile->plan->dimensions.items[axis]);
+  return is_multiple(fastest->extent, spot.run) ? spot : spot_at(poly_add(spot.offset, spot.lane));
+}
+
+static const Poly *clamped_start(const Tile *tile, int axis, Spot spot) {
+  const Poly *start = poly_add(tile->origins[axis], spot.offset);
+  if (tile_overhangs(tile, axis))
+    start = poly_min(start, poly_add_int(tile->tiling->items[axis].extent, -spot.run));
+  return start;
+}
+
+void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot) {
+  spot = whole_runs(tile, axis, spot);
+  bind_parts(tile, scope, axis, clamped_start(tile, axis, spot), spot.lane, false);
+}
+
+void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offset) {
+  bind_parts(tile, scope, axis, clamped_start(tile, axis, spot_at(offset)), NULL, true);
+}
+
+bool tile_divides_in_run(const Tile *tile, int axis, int run) {
+  const Dimension *dimension = &tile->plan->dimensions.items[axis];
+  return dimension->parts.count > 1 && !is_multiple(dimension_fastest(dimension)->extent, run);
+}
+
+Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot) {
+  spot = whole_runs(tile, axis, spot);
+  const Poly *start = poly_add(tile->origins[axis], spot.offset);
+  bind_parts(tile, scope, axis, start, spot.lane, false);
+  return (Limit){poly_add(start, spot.lane), tile->tiling->items[axis].extent};
+}
+
+const Poly *tile_flatten(const Tile *tile, const AxisNumbers *axes, const Poly *const *offsets) {
+  const Poly *number = build_int(tile->b, 0);
+  for (int i = axes->count - 1; i >= 0; i--)
+    number = poly_add(poly_mul(number, tile_block(tile, axes->items[i])), offsets[axes->items[i]]);
+  return number;
+}
+
+void tile_unflatten(const Tile *tile, const AxisNumbers *axes, const Poly *number,
+                    const Poly **offsets) {
+  for (int i = 0; i < axes->count; i++) {
+    int block = tile->tiling->items[axes->items[i]].block;
+    offsets[axes->items[i]] = poly_mod_int(number, block);
+    number = poly_div_int(number, block);
+  }
+}
+
+// ---- Placing ----
+
+// A tile exists only where its axis has points, and then has a whole run of them.
+static void enter_axis(Tile *tile, int axis, const Poly *origin) {
+  const Poly *extent = tile->tiling->items[axis].extent;
+  const AxisList *parts = &tile->plan->dimensions.items[axis].parts;
+  for (int i = 0; i < parts->count; i++)
+    build_assume(tile->b, poly_add_int(parts->items[i].extent, -1));
+  build_assume(tile->b, poly_add_int(extent, -poly_alignment(extent, WARP_SIZE)));
+  tile->origins[axis] = origin;
+  if (tile->tiling->items[axis].block == 1) bind_parts(tile, tile->scope, axis, origin, NULL, true);
+}
+
+Tile tile_begin(const Lowering *lowering, KernelShape shape) {
+  const Group *group = lowering->group;
+  shape.block[0] = group->contract->threads;
+  shape.min_blocks = group->contract->min_blocks;
+  shape.wants_divisors = group->contract->stages > 1;
+  Tile tile = {.plan = group->contract,
+               .tiling = &group->tiling,
+               .layout = &group->layout,
+               .scope = lowering_begin_kernel(lowering, shape)};
+  tile.b = scope_builder(tile.scope);
+  tile.thread = build_thread_index(tile.b, 0);
+  return tile;
+}
+
+void tile_place(Tile *tile, const Poly *const *origins, const Poly *part) {
+  tile->scope = scope_child(tile->scope);
+  tile->origins = poly_array(tile);
+  tile->part = part;
+  if (tile->plan->part) scope_bind_index(tile->scope, tile->plan->part, part);
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (!tile->tiling->items[axis].is_reduced) enter_axis(tile, axis, origins[axis]);
+}
+
+void tile_name_thread_offsets(Tile *tile) {
+  tile->thread_offsets = poly_array(tile);
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    tile->thread_offsets[axis] =
+        build_index(tile->b, tile_name(tile, "thread_%s", axis),
+                    layout_offset(&tile->layout->thread, axis, tile->thread));
+}
+
+void tile_forget_thread(Tile *tile) {
+  Builder *b = tile->b;
+  build_blank_line(b);
+  tile->thread =
+      build_index_from(b, "thread", value_call(b, TYPE_I32, "hd_thread_index", NO_POLYS, NO_VALUES),
+                       build_int(b, 0), build_int(b, tile->plan->threads - 1));
+  tile_name_thread_offsets(tile);
+}
+
+// Bounds on a Poly of the task's free indices, over the tile.
+static PolyBounds bounds_in_tile(const Tile *tile, const Poly *poly) {
+  Arena *arena = builder_arena(tile->b);
+  SymbolList varying = {0};
+  for (int axis = 0; axis < tile->tiling->count; axis++) {
+    const TiledAxis *tiled = &tile->tiling->items[axis];
+    const AxisList *parts = &tile->plan->dimensions.items[axis].parts;
+    for (int i = 0; i < parts->count && parts->count > 1; i++)
+      LIST_PUSH(arena, &varying, parts->items[i].symbol);
+    if (tiled->is_reduced || parts->count > 1) continue;
+    Axis offset = axis_create(tiled->symbol->name, build_int(tile->b, tiled->block));
+    poly = poly_replace(poly, tiled->symbol, poly_add(tile->origins[axis], offset.symbol->poly));
+    LIST_PUSH(arena, &varying, offset.symbol);
+  }
+  return poly_bounds(poly, &varying);
+}
+
+const Value *tile_is_needed(const Tile *tile) {
+  const Value *is_needed = value_int(tile->b, TYPE_BOOL, true);
+  const Term *effect = tile->plan->effect;
+  PolyList facts = {0};
+  for (; term_applies(effect, OP_SELECT) && effect->operands.items[2]->kind == TERM_SKIP;
+       effect = effect->operands.items[1]) {
+    const Term *condition = effect->operands.items[0];
+    term_add_facts(condition, true, &facts);
+    if (!condition->symbols.count && term_is_safe(condition) && !condition->has_reduction)
+      is_needed = value_and(tile->b, is_needed, lower_term(tile->scope, condition));
+  }
+  for (int i = 0; i < facts.count; i++) {
+    const Poly *highest = bounds_in_tile(tile, facts.items[i]).high;
+    if (highest)
+      is_needed =
+          value_and(tile->b, is_needed, value_less(tile->b, build_int(tile->b, -1), highest));
+  }
+  return is_needed;
+}
+
+// The rows of tiles in a band, or 0. The ordinary units are slow enough to need no bands.
+static int band_rows(const Tile *tile) {
+  const Dimension *dimensions = tile->plan->dimensions.items;
+  if (tile->plan->unit == UNIT_SIMT || tile->plan->end || dimensions[1].role != ROLE_ROW) return 0;
+  return BAND_POINTS / tile->tiling->items[1].block;
+}
+
+Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
+  Algebra *algebra = lowering->plan->algebra;
+  const Group *group = lowering->group;
+  int split = group->contract->split;
+  KernelShape shape = {.comment = comment,
+                       .grid = {tiling_blocks(algebra, &group->tiling), poly_int(algebra, split)}};
+  Tile tile = tile_begin(lowering, shape);
+  const Poly *block = build_block_index(tile.b, 0), *last = poly_add_int(shape.grid[0], -1);
+  // A range whose end varies is usually longest in the last tiles, which had better start first.
+  if (tile.plan->end && !poly_is_host(tile.plan->end))
+    block = build_share(tile.b, "tile", poly_sub(last, block), shape.grid[0], block);
+  PolyList origins = tiling_origins(tile.b, tile.tiling, block, band_rows(&tile));
+  tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
+  build_return_unless(tile.b, tile_is_needed(&tile));
+  tile_name_thread_offsets(&tile);
+  return tile;
+}
+
+// ---- Steps ----
+
+static const Poly *at_least_zero(const Poly *value) {
+  return poly_max(value, poly_int(value->algebra, 0));
+}
+
+static bool is_line_axis(const Tile *tile, int axis) {
+  return tile->tiling->items[axis].is_reduced && axis != tile->plan->step_axis;
+}
+
+// The points of the other reduced axes.
+static const Poly *tile_lines(const Tile *tile) {
+  const Poly *lines = build_int(tile->b, 1);
+  for (int axis = 0; axis < tile->tiling->count; axis++)
+    if (is_line_axis(tile, axis))
+      lines = poly_mul(lines, at_least_zero(tile->tiling->items[axis].extent));
+  return lines;
+}
+
+// The steps that are within some result's range.
+static Steps covering_steps(const Tile *tile, Steps steps) {
+  const Poly *block = tile_block(tile, tile->plan->step_axis);
+  const Poly *extent = tile->tiling->items[tile->plan->step_axis].extent;
+  const Poly *start = bounds_in_tile(tile, tile->plan->start).low;
+  const Poly *end = bounds_in_tile(tile, tile->plan->end).high;
+  steps.first = start ? poly_div(at_least_zero(start), block) : build_int(tile->b, 0);
+  steps.end = poly_ceil_div(at_least_zero(end ? poly_min(end, extent) : extent), block);
+  return steps;
+}
+
+// Narrows the steps to those within every result's range.
+static void keep_common_steps(const Tile *tile, Steps *steps) {
+  Builder *b = tile->b;
+  const Poly *block = tile_block(tile, tile->plan->step_axis), *zero = build_int(b, 0),
+             *all = steps->end;
+  const Poly *start = bounds_in_tile(tile, tile->plan->start).high;
+  const Poly *end = bounds_in_tile(tile, tile->plan->end).low;
+  const Poly *first = start ? poly_min(poly_ceil_div(at_least_zero(start), block), all) : all;
+  steps->first = build_ranged_index(b, "first_step", first, zero, all);
+  const Poly *last = end ? poly_min(poly_div(at_least_zero(end), block), all) : zero;
+  steps->end = build_ranged_index(b, "end_step", poly_max(last, steps->first), steps->first, all);
+}
+
+Steps tile_steps(const Tile *tile, bool is_padded) {
+  Builder *b = tile->b;
+  int axis = tile->plan->step_axis;
+  const Poly *extent = at_least_zero(tile->tiling->items[axis].extent);
+  const Poly *block = tile_block(tile, axis);
+  Steps steps = {.first = build_int(b, 0),
+                 .per_line = is_padded ? poly_ceil_div(extent, block) : poly_div(extent, block),
+                 .is_padded = is_padded};
+  steps.end = build_index(b, "steps", poly_mul(tile_lines(tile), steps.per_line));
+  if (poly_equals_int(tile_lines(tile), 1)) steps.per_line = steps.end;
+  if (tile->plan->end && is_padded) return covering_steps(tile, steps);
+  if (tile->plan->end) keep_common_steps(tile, &steps);
+  if (tile->plan->split == 1) return steps;
+  const Poly *all = steps.end, *split = build_constant(b, "SPLIT", tile->plan->split);
+  const Poly *next_part = poly_add_int(tile->part, 1);
+  steps.first = build_ranged_index(b, "first_step", poly_div(poly_mul(all, tile->part), split),
+                                   steps.first, all);
+  steps.end = build_ranged_index(b, "end_step", poly_div(poly_mul(all, next_part), split),
+                                 steps.first, all);
+  return steps;
+}
+
+static Tile enter_step(const Tile *outer, const Poly *line, const Poly *origin, bool is_ragged) {
+  Tile tile = *outer;
+  tile.scope = scope_child(outer->scope);
+  tile.origins = arena_copy(builder_arena(tile.b), outer->origins, (size_t)tile.tiling->count,
+                            sizeof(const Poly *));
+  tile.is_ragged = is_ragged;
+  enter_axis(&tile, tile.plan->step_axis, origin);
+  int last = tile.tiling->count - 1;
+  while (last >= 0 && !is_line_axis(&tile, last)) last--;
+  for (int axis = 0; axis <= last; axis++) {
+    if (!is_line_axis(&tile, axis)) continue;
+    const Poly *extent = tile.tiling->items[axis].extent;
+    enter_axis(&tile, axis, axis < last ? poly_mod(line, extent) : line);
+    line = poly_div(line, extent);
+  }
+  return tile;
+}
+
+Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const char *prefix) {
+  Builder *b = tile->b;
+  int axis = tile->plan->step_axis;
+  const TiledAxis *tiled = &tile->tiling->items[axis];
+  const Poly *line = build_int(b, 0);
+  if (!poly_equals_int(tile_lines(tile), 1)) {
+    line = poly_div(step, steps->per_line);
+    step = poly_mod(step, steps->per_line);
+  }
+  bool is_ragged = steps->is_padded && !is_multiple(tiled->extent, tiled->block);
+  const char *name = text_format(builder_arena(b), "%s%s0", prefix, tiled->symbol->name);
+  const Poly *origin =
+      build_ranged_index(b, name, poly_mul(step, tile_block(tile, axis)), build_int(b, 0),
+                         poly_add_int(tiled->extent, is_ragged ? -1 : -tiled->block));
+  return enter_step(tile, line, origin, is_ragged);
+}
+
+static Tile enter_edge(const Tile *tile, const Poly *line, const Poly *step) {
+  int axis = tile->plan->step_axis;
+  const Poly *origin = build_ranged_index(
+      tile->b, tile_name(tile, "%s0", axis), poly_mul(step, tile_block(tile, axis)),
+      build_int(tile->b, 0), poly_add_int(tile->tiling->items[axis].extent, -1));
+  return enter_step(tile, line, origin, true);
+}
+
+// The steps that are within some result's range, and not among the common ones.
+static Tile open_range_edges(const Tile *tile, const Steps *steps) {
+  Builder *b = tile->b;
+  Steps all = covering_steps(tile, *steps);
+  const Poly *step = build_for(b, "step", all.first, all.end, build_int(b, 1), UNROLL_NEVER);
+  build_if(b, value_binary(b, OP_OR, value_less(b, step, steps->first),
+                           value_less(b, poly_add_int(steps->end, -1), step)));
+  return enter_edge(tile, build_int(b, 0), step);
+}
+
+Tile tile_open_edges(const Tile *tile, const Steps *steps) {
+  if (tile->plan->end) return open_range_edges(tile, steps);
+  Builder *b = tile->b;
+  int axis = tile->plan->step_axis;
+  const Poly *done = poly_mul(steps->per_line, tile_block(tile, axis));
+  const Value *is_last_part = value_less(b, build_int(b, tile->plan->split - 2), tile->part);
+  build_if(b, value_and(b, is_last_part, value_less(b, done, tile->tiling->items[axis].extent)));
+  const Poly *line =
+      build_for(b, "line", build_int(b, 0), tile_lines(tile), build_int(b, 1), UNROLL_NEVER);
+  return enter_edge(tile, line, steps->per_line);
+}

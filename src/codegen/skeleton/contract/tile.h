@@ -1,0 +1,102 @@
+// A Tile is where a block stands in a contraction: which results it owns and, within the main loop,
+// which step of the reduction it is at. It turns offsets in the tile into the task's indices.
+#ifndef CODEGEN_CONTRACT_TILE_H
+#define CODEGEN_CONTRACT_TILE_H
+
+#include "codegen/tile/patch.h"
+#include "plan/skeleton/contract/contract.h"
+
+typedef struct {
+  const ContractPlan *plan;
+  const Tiling *tiling;
+  const Layout *layout;
+  Builder *b;
+  Scope *scope; // knows every index that the tile covers just one point of
+  const Poly *thread;
+  const Poly **origins;        // by axis; null for a reduced one outside a step
+  const Poly **thread_offsets; // by axis: where the thread's first result lies in the tile
+  const Poly *part;            // of a split reduction; else 0
+  bool is_ragged;              // the step may run past the end of its axis
+} Tile;
+
+// Starts the kernel. The tile has no place yet.
+Tile tile_begin(const Lowering *lowering, KernelShape shape);
+// Starts a kernel that has a block for each tile and part, and places the tile.
+Tile tile_begin_placed(const Lowering *lowering, const char *comment);
+void tile_place(Tile *tile, const Poly *const *origins, const Poly *part);
+void tile_name_thread_offsets(Tile *tile);
+// Finds the thread and its offsets anew, so that nothing that follows keeps a register until here.
+void tile_forget_thread(Tile *tile);
+
+const Poly *tile_block(const Tile *tile, int axis); // the named constant
+const Poly *tile_points(const Tile *tile, const AxisNumbers *axes);
+AxisNumbers tile_role_axes(const Tile *tile, Role role); // those with a block of several points
+int tile_role_points(const Tile *tile, Role role);
+const char *tile_name(const Tile *tile, const char *format, int axis); // %s is the axis's name
+bool tile_overhangs(const Tile *tile, int axis);
+// The sizes of the free axes or of the step, as "128 x 128 (i x j)", slowest first.
+const char *tiling_describe(Arena *arena, const Tiling *tiling, bool of_thread);
+
+// Whether a condition on the statement leaves any of the tile's results to store.
+const Value *tile_is_needed(const Tile *tile);
+
+// ---- Steps ----
+
+// The steps that this block takes. With `is_padded` the last along the axis may be ragged;
+// otherwise it is left out, and so is any that is not within the range of every result.
+typedef struct {
+  const Poly *first, *end;
+  const Poly *per_line; // along the step's axis
+  bool is_padded;
+} Steps;
+
+Steps tile_steps(const Tile *tile, bool is_padded);
+// `prefix` begins the names that it makes.
+Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const char *prefix);
+// Opens a loop and a branch that reach each step that was left out.
+Tile tile_open_edges(const Tile *tile, const Steps *steps);
+
+// ---- Coordinates ----
+
+// A place along an axis of the tile: `lane` counts through a run that starts at `offset`.
+typedef struct {
+  const Poly *offset, *lane;
+  int run;
+} Spot;
+
+Spot spot_at(const Poly *offset);
+// Binds the axis's indices. A spot past the end stands for the last real point, so that it can be
+// read with no guard.
+void tile_bind_clamped(const Tile *tile, Scope *scope, int axis, Spot spot);
+// The same for one point that no slot moves, whose indices are computed here and named.
+void tile_bind_named(const Tile *tile, Scope *scope, int axis, const Poly *offset);
+// Whether each point of a run takes a division to find its indices.
+bool tile_divides_in_run(const Tile *tile, int axis, int run);
+// Binds them to the spot itself, and returns the limit that it must be under.
+Limit tile_bind_exact(const Tile *tile, Scope *scope, int axis, Spot spot);
+
+// Numbers the points of some axes, the first fastest, and back again. `offsets` is by axis.
+const Poly *tile_flatten(const Tile *tile, const AxisNumbers *axes, const Poly *const *offsets);
+void tile_unflatten(const Tile *tile, const AxisNumbers *axes, const Poly *number,
+                    const Poly **offsets);
+const Poly **tile_zero_offsets(const Tile *tile);
+
+// ---- Results (epilogue.c) ----
+
+// A walk over the thread's results, a patch of them at a time.
+typedef struct {
+  Patch patch;
+  const Poly **slots; // one for each slot digit of the layout; 0 along a reduced axis
+  int outer_loops;
+  struct Folding *folding; // if the plan has a fold
+} Results;
+
+// Opens the loops over the patches. Points past an edge are skipped, or else clamped.
+Results results_open(const Tile *tile, int most_points, bool is_clamped);
+// The number of the slot among those that move along `axis`, or among all if it is negative.
+const Poly *results_number(const Tile *tile, const Results *results, int axis);
+void results_close(const Tile *tile, const Results *results);
+// Runs the epilogue or the fold on `value`, which may use the slots, and closes the loops.
+void results_store(const Tile *tile, Results *results, const Value *value);
+
+#endif

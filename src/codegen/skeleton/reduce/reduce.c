@@ -1,0 +1,437 @@
+// Lowers the reduce skeleton (plan/skeleton/reduce/reduce.h). Level by level, each thread folds its
+// points, the team combines what its members have, and the row's values are computed. The stores
+// come last.
+//
+// Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
+// the block's partial results. Later launches gather those in place of that sweep. If they are
+// many, a launch with a shape of its own first merges them into one.
+#include "codegen/skeleton/reduce/running.h"
+#include "codegen/skeleton/reduce/sweep.h"
+
+typedef struct {
+  const Fold *fold;
+  Accumulator total;
+  // For a follower: the leader's state that `total` is about, and the centre that it gives.
+  Basis basis;
+  const Value *centre;
+} FoldState;
+
+typedef struct {
+  const ReducePlan *plan;
+  const RowProgram *program;
+  Builder *b;
+  RowTile tile;
+  Sweep sweep;
+  FoldState *states; // one for each fold
+  int level;
+} Reduction;
+
+// ---- Choosing folds ----
+
+typedef LIST(FoldState *) States;
+typedef enum { LEADERS, FOLLOWERS } Role;
+
+// The folds that need a sweep at `level`, or those that follow them in it.
+static States states_of(const Reduction *r, int level, Role role) {
+  States states = {0};
+  for (int i = 0; i < r->program->folds.count; i++) {
+    const Fold *fold = r->program->folds.items[i];
+    if ((role == FOLLOWERS) == !!fold->leader && fold->level == level + (role == FOLLOWERS))
+      LIST_PUSH(builder_arena(r->b), &states, &r->states[i]);
+  }
+  return states;
+}
+
+static const Value *total_of(const Reduction *r, const Fold *fold) {
+  for (int i = 0; i < r->program->folds.count; i++)
+    if (r->states[i].fold == fold) return r->states[i].total.partial.value;
+  return NULL;
+}
+
+static void combine(Reduction *r, States first, States second) {
+  AccumulatorList totals = {0};
+  for (int i = 0; i < first.count; i++)
+    LIST_PUSH(builder_arena(r->b), &totals, first.items[i]->total);
+  for (int i = 0; i < second.count; i++)
+    LIST_PUSH(builder_arena(r->b), &totals, second.items[i]->total);
+  team_combine(&r->tile.team, totals);
+}
+
+// ---- Declaring ----
+
+static const Value *declare_beside(Reduction *r, const Fold *fold, const char *suffix,
+                                   const Value *first) {
+  const char *name = text_format(builder_arena(r->b), "%s_%s", fold->name, suffix);
+  return slots_declare(r->b, name, first->type, r->tile.row_slots, first);
+}
+
+// Positions count from the row's start, which may be negative, so that -1 is free to mean none.
+static const Value *result_of(const Reduction *r, Partial total) {
+  Builder *b = r->b;
+  if (!total.where) return total.value;
+  total.where = value_cast(b, total.where, TYPE_I64);
+  if (poly_equals_int(r->sweep.start, 0)) return total.where;
+  const Value *is_none = value_binary(b, OP_LESS, total.where, value_int(b, TYPE_I64, 0));
+  return value_select(b, is_none, total.where,
+                      value_binary(b, OP_ADD, total.where, value_index(b, r->sweep.start)));
+}
+
+static void declare_fold(Reduction *r, FoldState *state) {
+  const Fold *fold = state->fold;
+  Type type = fold->body->type;
+  state->total = accumulator_declare(r->b, fold->name, fold->monoid, type, r->tile.row_slots);
+  bool is_short = poly_proves_less(poly_sub(r->sweep.end, r->sweep.start),
+                                   build_int(r->b, INT32_MAX), builder_facts(r->b));
+  if (monoid_finds_index(fold->monoid))
+    accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64,
+                             r->tile.row_slots);
+  scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
+  if (!fold->leader) return;
+  const Value *zero = value_int(r->b, type, 0);
+  state->basis.from =
+      declare_beside(r, fold, "basis", partial_identity(r->b, fold->leader->monoid, type).value);
+  if (fold->count) state->basis.count = declare_beside(r, fold, "count", zero);
+  state->centre = declare_beside(r, fold, "centre", zero);
+  scope_bind_value(r->tile.scope, fold->centre, state->centre);
+}
+
+// ---- Followers ----
+
+// Moves each follower's total to the centre that its leader's present state gives.
+static void follow_leaders(Reduction *r, States followers) {
+  Builder *b = r->b;
+  if (!followers.count) return;
+  slots_open(b, r->tile.row_slots);
+  for (int i = 0; i < followers.count; i++) {
+    const FoldState *state = followers.items[i];
+    const Fold *fold = state->fold;
+    const Value *total = state->total.partial.value;
+    Basis now = running_basis(b, total_of(r, fold->leader), total_of(r, fold->count));
+    build_store(b, state->centre, running_centre(b, fold->running, now));
+    build_store(b, total, running_move(b, fold->running, total, state->basis, state->centre));
+    build_store(b, state->basis.from, now.from);
+    if (now.count) build_store(b, state->basis.count, now.count);
+  }
+  slots_close(b, r->tile.row_slots);
+}
+
+// Moves them to the centres that the program asked for. An empty row's is NaN or infinite.
+static void finish_followers(Reduction *r, States followers) {
+  Builder *b = r->b;
+  if (!followers.count) return;
+  Patch rows = row_tile_rows(&r->tile);
+  Scope *scope = patch_open(&rows);
+  build_if(b, sweep_has_points(&r->sweep));
+  for (int i = 0; i < followers.count; i++) {
+    const FoldState *state = followers.items[i];
+    const Value *total = state->total.partial.value;
+    const Value *centre = lower_term(scope, state->fold->final_centre);
+    build_store(b, total, running_move(b, state->fold->running, total, state->basis, centre));
+  }
+  build_end(b);
+  patch_close(&rows);
+}
+
+// ---- Sweeping ----
+
+static void keep_subterms(Reduction *r, Stretch *stretch) {
+  for (int i = 0; i < r->plan->kept.count; i++) {
+    const Kept *kept = &r->plan->kept.items[i];
+    if (kept->level != r->level) continue;
+    const Value *element = slots_declare(r->b, kept->term->name ? kept->term->name : "kept",
+                                         kept->term->type, stretch->patch.slots, NULL);
+    build_store(r->b, element, lower_term(patch_open(&stretch->patch), kept->term));
+    patch_close(&stretch->patch);
+    scope_bind_value(stretch->patch.scope, kept->term, element);
+  }
+}
+
+static const Value *lower_body(Scope *scope, const Fold *fold) {
+  if (!fold->is_normalised || scope_has(scope, fold->body)) return lower_term(scope, fold->body);
+  return running_weight(scope_builder(scope), lower_term(scope, fold->body->operands.items[0]));
+}
+
+static void fold_points(Reduction *r, Stretch *stretch, States states) {
+  if (!states.count) return;
+  Scope *scope = patch_open(&stretch->patch);
+  for (int i = 0; i < states.count; i++) {
+    Accumulator total = states.items[i]->total;
+    Partial point = {lower_body(scope, states.items[i]->fold), NULL};
+    if (total.partial.where)
+      point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
+    partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
+  }
+  patch_close(&stretch->patch);
+}
+
+static void fold_stretch(Stretch *stretch, void *context) {
+  Reduction *r = context;
+  States followers = states_of(r, r->level, FOLLOWERS);
+  keep_subterms(r, stretch);
+  fold_points(r, stretch, states_of(r, r->level, LEADERS));
+  follow_leaders(r, followers);
+  fold_points(r, stretch, followers);
+}
+
+static States both_roles(const Reduction *r) {
+  States states = states_of(r, r->level, LEADERS), followers = states_of(r, r->level, FOLLOWERS);
+  for (int i = 0; i < followers.count; i++)
+    LIST_PUSH(builder_arena(r->b), &states, followers.items[i]);
+  return states;
+}
+
+static void declare_level(Reduction *r) {
+  States states = both_roles(r);
+  build_blank_line(r->b);
+  for (int i = 0; i < states.count; i++) declare_fold(r, states.items[i]);
+}
+
+static void sweep_level(Reduction *r) {
+  States states = both_roles(r);
+  TermList bodies = {0};
+  for (int i = 0; i < states.count; i++)
+    LIST_PUSH(builder_arena(r->b), &bodies, states.items[i]->fold->body);
+  sweep_run(&r->sweep, bodies, fold_stretch, r);
+}
+
+// ---- Between launches ----
+
+static Partial published(const Reduction *r, const Fold *fold, const Poly *part) {
+  const Value *elements[2] = {0};
+  for (int i = 0; i < 2 && fold && fold->partials[i]; i++) {
+    const Tensor *tensor = fold->partials[i];
+    const Poly *offset = tensor_offset(part->algebra, tensor, (const Poly *[]){part, r->tile.row});
+    elements[i] = value_element(r->b, scope_memory(r->tile.scope, tensor), POLYS(offset));
+  }
+  return (Partial){elements[0], elements[1]};
+}
+
+static const Value *is_first(const Reduction *r, const Poly *number) {
+  return value_less(r->b, number, build_int(r->b, 1));
+}
+
+static void publish_level(Reduction *r, const Poly *part) {
+  States followers = states_of(r, r->level, FOLLOWERS), states = both_roles(r);
+  combine(r, states_of(r, r->level, LEADERS), (States){0});
+  follow_leaders(r, followers);
+  combine(r, followers, (States){0});
+  build_if(r->b, is_first(r, team_member(&r->tile.team)));
+  Patch rows = row_tile_rows(&r->tile);
+  patch_open(&rows);
+  for (int i = 0; i < states.count; i++)
+    partial_store(r->b, published(r, states.items[i]->fold, part), states.items[i]->total.partial);
+  patch_close(&rows);
+  build_end(r->b);
+}
+
+static void gather_states(Reduction *r, States states, const Poly *part) {
+  Patch rows = row_tile_rows(&r->tile);
+  if (!states.count) return;
+  patch_open(&rows);
+  for (int i = 0; i < states.count; i++) {
+    const FoldState *state = states.items[i];
+    const Fold *fold = state->fold;
+    Partial next = published(r, fold, part);
+    if (fold->leader) {
+      Basis basis = running_basis(r->b, published(r, fold->leader, part).value,
+                                  published(r, fold->count, part).value);
+      next.value = running_move(r->b, fold->running, next.value, basis, state->centre);
+    }
+    accumulator_add(r->b, state->total, next);
+  }
+  patch_close(&rows);
+}
+
+// Leaves each thread with a share of some parts' results, as a sweep would.
+static void gather_level(Reduction *r, int first, int end) {
+  Builder *b = r->b;
+  const Team *team = &r->tile.team;
+  States followers = states_of(r, r->level, FOLLOWERS);
+  const Poly *part = build_for(b, "part", poly_add_int(team_member(team), first), build_int(b, end),
+                               build_int(b, team_size(team)), UNROLL_AUTO);
+  gather_states(r, states_of(r, r->level, LEADERS), part);
+  follow_leaders(r, followers);
+  gather_states(r, followers, part);
+  build_end(b);
+}
+
+// ---- Values and stores ----
+
+static bool reads_memory(const Term *term) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (!term_is_handle(reads.items[i])) return true;
+  return term->has_check;
+}
+
+static const Value *compute_value(Reduction *r, const RowValue *value) {
+  Builder *b = r->b;
+  Type type = value->value->type;
+  if (!r->tile.row_slots.count && !reads_memory(value->value))
+    return build_let(b, value->name, lower_term(r->tile.scope, value->value));
+  const Value *element =
+      slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));
+  Patch rows = row_tile_rows(&r->tile);
+  build_store(b, element, lower_term(patch_open(&rows), value->value));
+  patch_close(&rows);
+  return element;
+}
+
+static void compute_values(Reduction *r, int level) {
+  for (int i = 0; i < r->program->values.count; i++) {
+    const RowValue *value = &r->program->values.items[i];
+    if (value->level == level)
+      scope_bind_value(r->tile.scope, value->handle, compute_value(r, value));
+  }
+}
+
+static void settle_level(Reduction *r) {
+  States followers = states_of(r, r->level - 1, FOLLOWERS);
+  finish_followers(r, followers);
+  combine(r, states_of(r, r->level, LEADERS), followers);
+  compute_values(r, r->level);
+}
+
+static void store_stretch(Stretch *stretch, void *context) {
+  const Reduction *r = context;
+  patch_run(&stretch->patch, r->program->point_effects);
+}
+
+static void store_results(Reduction *r) {
+  Builder *b = r->b;
+  if (r->program->row_effects.count) {
+    build_blank_line(b);
+    build_if(b, value_and(b, is_first(r, r->sweep.part), is_first(r, team_member(&r->tile.team))));
+    Patch rows = row_tile_rows(&r->tile);
+    patch_run(&rows, r->program->row_effects);
+    build_end(b);
+  }
+  if (!r->program->point_effects.count) return;
+  build_blank_line(b);
+  sweep_run(&r->sweep, r->program->point_effects, store_stretch, r);
+}
+
+// ---- Launches ----
+
+static bool passes_partials(const ReducePlan *plan) { return plan->split > 1 && !plan->is_cluster; }
+
+typedef enum {
+  JOB_SWEEP, // sweeps a level, and publishes each block's results
+  JOB_MERGE, // merges those, and publishes them as one further part
+  JOB_STORE,
+} JobKind;
+
+// What one launch does, after settling all the levels before `level`.
+typedef struct {
+  JobKind kind;
+  int level;
+  const Group *group; // whose tiling it has
+} Job;
+
+static KernelShape launch_shape(const Lowering *lowering, Job job) {
+  const Plan *plan = lowering->plan;
+  const ReducePlan *reduce = lowering->group->reduce;
+  KernelShape shape = {.comment = row_tile_describe(plan, job.group),
+                       .grid = {row_tile_count(plan, job.group)},
+                       .block = {layout_threads(&job.group->layout)}};
+  if (job.kind != JOB_STORE) shape.name = job.kind == JOB_SWEEP ? "parts" : "merge";
+  if (job.group != lowering->group) {
+    shape.comment = "Combines the partial results of the launch before.";
+  } else if (reduce->is_cluster) {
+    shape.cluster = reduce->split;
+    shape.grid[0] = poly_mul_int(shape.grid[0], reduce->split);
+  } else {
+    shape.grid[1] = poly_int(plan->algebra, reduce->split);
+  }
+  return shape;
+}
+
+// A thread with one row, whose team meets only by shuffles, has no barrier to stay for. Leaving at
+// once saves a test of the row at each point.
+static void leave_missing_row(const RowTile *tile) {
+  if (tile->space->row.symbol && !tile->row_slots.count &&
+      tile->team.parts * tile->team.blocks == 1)
+    build_return_unless(tile->b, row_tile_exists(tile));
+}
+
+static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
+  const ReducePlan *plan = r->plan;
+  Builder *b = r->b = scope_builder(scope);
+  const Poly *number = build_block_index(b, 0), *part = build_block_index(b, 1);
+  if (plan->is_cluster) {
+    part = build_index(b, "rank", poly_mod_int(number, plan->split));
+    number = poly_div_int(number, plan->split);
+  }
+  r->tile = row_tile_create(scope, group, &r->program->space, plan->vector, number);
+  if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
+  r->tile.team.combines_blocks_first = plan->combines_blocks_first;
+  leave_missing_row(&r->tile);
+  r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
+  for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
+  r->sweep = sweep_create(&r->tile, plan, part);
+}
+
+static int last_swept(const RowProgram *program) {
+  int level = program->levels - 1;
+  while (!row_program_sweeps(program, level)) level--;
+  return level;
+}
+
+// A last launch that only gathers has the merging shape itself.
+static bool is_merged(const ReducePlan *plan, int level) {
+  return plan->merges && (plan->program.point_effects.count || level < last_swept(&plan->program));
+}
+
+static void obtain_level(Reduction *r) {
+  int split = r->plan->split;
+  declare_level(r);
+  if (!passes_partials(r->plan))
+    sweep_level(r);
+  else if (is_merged(r->plan, r->level))
+    gather_level(r, split, split + 1);
+  else
+    gather_level(r, 0, split);
+}
+
+static void finish_job(Reduction *r, JobKind kind) {
+  switch (kind) {
+  case JOB_SWEEP:
+    declare_level(r);
+    sweep_level(r);
+    publish_level(r, r->sweep.part);
+    break;
+  case JOB_MERGE:
+    declare_level(r);
+    gather_level(r, 0, r->plan->split);
+    publish_level(r, build_int(r->b, r->plan->split));
+    break;
+  case JOB_STORE: store_results(r); break;
+  }
+}
+
+static void lower_launch(const Lowering *lowering, Job job) {
+  const ReducePlan *plan = lowering->group->reduce;
+  Reduction r = {.plan = plan, .program = &plan->program};
+  Scope *scope = lowering_begin_kernel(lowering, launch_shape(lowering, job));
+  begin_launch(&r, job.group, scope);
+  compute_values(&r, -1);
+  for (r.level = job.kind == JOB_MERGE ? job.level : 0; r.level < job.level; r.level++) {
+    if (row_program_sweeps(r.program, r.level)) obtain_level(&r);
+    settle_level(&r);
+  }
+  finish_job(&r, job.kind);
+  lowering_end_kernel(lowering, scope);
+}
+
+void reduce_lower(const Lowering *lowering) {
+  const Group *group = lowering->group;
+  const ReducePlan *plan = group->reduce;
+  Group merging = {.tiling = plan->merge_tiling, .layout = plan->merge_layout};
+  for (int level = 0; passes_partials(plan) && level < plan->program.levels; level++) {
+    if (!row_program_sweeps(&plan->program, level)) continue;
+    lower_launch(lowering, (Job){JOB_SWEEP, level, group});
+    if (is_merged(plan, level)) lower_launch(lowering, (Job){JOB_MERGE, level, &merging});
+  }
+  bool only_gathers = passes_partials(plan) && !plan->program.point_effects.count;
+  lower_launch(lowering, (Job){JOB_STORE, plan->program.levels, only_gathers ? &merging : group});
+}

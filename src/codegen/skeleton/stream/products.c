@@ -1,0 +1,201 @@
+// A warp's two products over staged tiles: by mma.sync, or by ordinary multiply-adds that leave
+// their results in the same places.
+#include "codegen/skeleton/stream/parts.h"
+#include "codegen/tile/collective.h"
+
+enum { GROUP = 8, CHUNK_BYTES = 16 };
+
+static const Poly *warp_row(const RowTile *tile) {
+  return poly_mul_int(tile->warp, STREAM_WARP_ROWS);
+}
+
+static const Poly *scaled_slot(Builder *b, const char *name, int extent, int stride,
+                               const Poly **slot) {
+  *slot = build_slot(b, name, build_int(b, extent / stride));
+  return poly_mul_int(*slot, stride);
+}
+
+static void clear_scores(const RowTile *tile, const Weights *weights) {
+  Builder *b = tile->b;
+  const Poly *number = build_slot(b, "n", build_int(b, tile->plan->keys_per_step / 2));
+  build_for_slot(b, number);
+  build_store(b, fragment_at(b, weights->scores, number), value_int(b, weights->scores->type, 0));
+  build_end(b);
+}
+
+// ---- Tensor cores ----
+
+// Loads a 16 x 16 piece of a tile. Each lane names a line of one of four 8 x 8 matrices, which come
+// down the lines first or else across them first.
+static Memory *load_fragment(const RowTile *tile, const char *name, Memory *shared, PolyList corner,
+                             bool is_down_first, bool is_transposed) {
+  Builder *b = tile->b;
+  const Poly *first = poly_mul_int(poly_mod_int(poly_div_int(tile->lane, GROUP), 2), GROUP);
+  const Poly *second = poly_mul_int(poly_div_int(tile->lane, FRAGMENT), GROUP);
+  const Poly *line = poly_add(poly_add(corner.items[1], poly_mod_int(tile->lane, GROUP)),
+                              is_down_first ? first : second);
+  const Poly *column = poly_add(corner.items[2], is_down_first ? second : first);
+  Memory *registers = build_registers(b, name, TYPE_U32, POLYS(build_int(b, QUAD)), NULL);
+  build_call(
+      b, is_transposed ? "hd_load_matrices_transposed" : "hd_load_matrices", NO_POLYS,
+      VALUES(value_element(b, registers, NO_POLYS),
+             value_address(b, value_element(b, shared, POLYS(corner.items[0], line, column)))));
+  return registers;
+}
+
+// Adds the product with 16 columns to fragments 2 * pair and 2 * pair + 1.
+static void multiply_fragments(const RowTile *tile, Memory *results, const Poly *pair,
+                               const Value *rows, Memory *columns) {
+  Builder *b = tile->b;
+  const char *name =
+      text_format(builder_arena(b), "hd_mma_%s", type_name(tile->plan->keys.term->type));
+  for (int64_t half = 0; half < 2; half++)
+    build_call(b, name, NO_POLYS,
+               VALUES(value_element(b, results, POLYS(poly_add_int(poly_mul_int(pair, 2), half))),
+                      rows, value_element(b, columns, POLYS(build_int(b, 2 * half))),
+                      value_element(b, columns, POLYS(build_int(b, 2 * half + 1)))));
+}
+
+static void mma_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                     const Weights *weights) {
+  Builder *b = tile->b;
+  const Poly *slice;
+  const Poly *pair;
+  const Poly *depth = scaled_slot(b, "slice", tile->plan->keys.width, FRAGMENT, &slice);
+  const Poly *key = scaled_slot(b, "pair", tile->plan->keys_per_step, FRAGMENT, &pair);
+  build_for_slot(b, slice);
+  Memory *rows = load_fragment(tile, "rows", tiles->queries,
+                               POLYS(build_int(b, 0), warp_row(tile), depth), true, false);
+  build_for_slot(b, pair);
+  Memory *columns =
+      load_fragment(tile, "columns", tiles->keys, POLYS(stage, key, depth), false, false);
+  multiply_fragments(tile, weights->scores, pair, value_element(b, rows, NO_POLYS), columns);
+  slots_close(b, POLYS(slice, pair));
+}
+
+static void mma_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                       const Weights *weights) {
+  Builder *b = tile->b;
+  const Poly *slice;
+  const Poly *pair;
+  const Poly *key = scaled_slot(b, "slice", tile->plan->keys_per_step, FRAGMENT, &slice);
+  const Poly *column = scaled_slot(b, "pair", tile->plan->values.width, FRAGMENT, &pair);
+  slots_open(b, POLYS(slice, pair));
+  Memory *columns =
+      load_fragment(tile, "columns", tiles->values, POLYS(stage, key, column), true, true);
+  multiply_fragments(tile, weights->sums, pair, value_element(b, weights->packed, POLYS(slice)),
+                     columns);
+  slots_close(b, POLYS(slice, pair));
+}
+
+// ---- Multiply-adds ----
+
+static const Poly *own_row(const RowTile *tile, const Poly *half) {
+  return poly_add(poly_add(warp_row(tile), poly_div_int(tile->lane, QUAD)),
+                  poly_mul_int(half, GROUP));
+}
+
+static const Poly *own_column(const RowTile *tile, const Poly *group) {
+  return poly_add(poly_mul_int(group, GROUP), poly_mul_int(poly_mod_int(tile->lane, QUAD), 2));
+}
+
+static const Value *result_at(Builder *b, Memory *results, const Poly *group, const Poly *half,
+                              const Poly *pair) {
+  return fragment_at(b, results,
+                     poly_add(poly_add(poly_mul_int(group, QUAD), poly_mul_int(half, 2)), pair));
+}
+
+static void multiply_add(Builder *b, const Value *result, const Value *x, const Value *y) {
+  build_store(b, result, value_binary(b, OP_ADD, result, value_binary(b, OP_MUL, x, y)));
+}
+
+// Opens a loop along the lines of `shared` in chunks, and loads each chunk of the thread's two
+// rows.
+static Memory *open_chunks(const RowTile *tile, Memory *shared, int width, const Poly **first) {
+  Builder *b = tile->b;
+  const Poly *zero = build_int(b, 0);
+  int chunk = CHUNK_BYTES / type_bytes(shared->type);
+  *first = build_for(b, "first", zero, build_int(b, width), build_int(b, chunk), 2);
+  Memory *rows =
+      build_registers(b, "rows", shared->type, POLYS(build_int(b, 2), build_int(b, chunk)), NULL);
+  const Poly *half = build_slot(b, "half", rows->dims[0]);
+  build_for_slot(b, half);
+  build_copy(b, value_element(b, rows, POLYS(half, zero)),
+             value_element(b, shared, POLYS(zero, own_row(tile, half), *first)), chunk);
+  build_end(b);
+  return rows;
+}
+
+static void simt_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                      const Weights *weights) {
+  Builder *b = tile->b;
+  const Poly *first;
+  Memory *rows = open_chunks(tile, tiles->queries, tile->plan->keys.width, &first);
+  const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
+  const Poly *pair = build_slot(b, "e", build_int(b, 2));
+  const Poly *within = build_slot(b, "within", rows->dims[1]);
+  const Poly *half = build_slot(b, "half", rows->dims[0]);
+  slots_open(b, POLYS(group, pair));
+  Memory *column = build_registers(b, "column", rows->type, POLYS(rows->dims[1]), NULL);
+  build_copy(
+      b, value_element(b, column, POLYS(build_int(b, 0))),
+      value_element(b, tiles->keys, POLYS(stage, poly_add(own_column(tile, group), pair), first)),
+      CHUNK_BYTES / type_bytes(rows->type));
+  slots_open(b, POLYS(within, half));
+  multiply_add(b, result_at(b, weights->scores, group, half, pair),
+               value_element(b, rows, POLYS(half, within)),
+               value_element(b, column, POLYS(within)));
+  slots_close(b, POLYS(group, pair, within, half));
+  build_end(b);
+}
+
+// Four threads share a row, and each needs all of its weights.
+static void share_weights(const RowTile *tile, const StagedTiles *tiles, const Weights *weights) {
+  Builder *b = tile->b;
+  const Poly *zero = build_int(b, 0);
+  const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
+  const Poly *half = build_slot(b, "half", build_int(b, 2));
+  slots_open(b, POLYS(group, half));
+  build_copy(
+      b,
+      value_element(b, tiles->weights, POLYS(zero, own_row(tile, half), own_column(tile, group))),
+      result_at(b, weights->scores, group, half, zero), 2);
+  slots_close(b, POLYS(group, half));
+  build_call(b, "__syncwarp", NO_POLYS, NO_VALUES);
+}
+
+static void simt_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                        const Weights *weights) {
+  Builder *b = tile->b;
+  share_weights(tile, tiles, weights);
+  const Poly *first;
+  Memory *rows = open_chunks(tile, tiles->weights, tile->plan->keys_per_step, &first);
+  const Poly *within = build_slot(b, "within", rows->dims[1]);
+  const Poly *group = build_slot(b, "group", build_int(b, tile->plan->values.width / GROUP));
+  const Poly *half = build_slot(b, "half", rows->dims[0]);
+  const Poly *pair = build_slot(b, "e", build_int(b, 2));
+  slots_open(b, POLYS(within, group));
+  Memory *columns = build_registers(b, "columns", rows->type, POLYS(build_int(b, 2)), NULL);
+  build_copy(b, value_element(b, columns, POLYS(build_int(b, 0))),
+             value_element(b, tiles->values,
+                           POLYS(stage, poly_add(first, within), own_column(tile, group))),
+             2);
+  slots_open(b, POLYS(half, pair));
+  multiply_add(b, result_at(b, weights->sums, group, half, pair),
+               value_element(b, rows, POLYS(half, within)), value_element(b, columns, POLYS(pair)));
+  slots_close(b, POLYS(within, group, half, pair));
+  build_end(b);
+}
+
+// ---- Either ----
+
+void staged_multiply_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                          const Weights *weights) {
+  clear_scores(tile, weights);
+  (tile->plan->unit == UNIT_MMA ? mma_keys : simt_keys)(tile, tiles, stage, weights);
+}
+
+void staged_multiply_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                            const Weights *weights) {
+  (tile->plan->unit == UNIT_MMA ? mma_values : simt_values)(tile, tiles, stage, weights);
+}

@@ -1,0 +1,33 @@
+// A Ring is the pipeline between a producer thread, which starts copies by the tensor memory
+// accelerator, and consumer warps. Each slot has a barrier that says it is full, and one that says
+// it is empty. Neither side ever resets its cursor, so the producer runs ahead into the next tile.
+#ifndef CODEGEN_HOPPER_RING_H
+#define CODEGEN_HOPPER_RING_H
+
+#include "codegen/kernel/kernel.h"
+
+typedef struct {
+  Builder *b;
+  const Poly *slots;
+  Memory *full, *empty;
+  const Value *slot, *lap; // the thread's cursor
+} Ring;
+
+// Thread 0 prepares the barriers. The block must synchronise before it uses them.
+Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer_warps);
+
+// The producer waits for its next slot to be empty, and promises to fill it with this many bytes.
+// Returns the slot.
+const Poly *ring_acquire(const Ring *ring, int bytes);
+// The barrier that the slot's copies must count against.
+const Value *ring_barrier(const Ring *ring, const Poly *slot);
+
+// A consumer waits for its next slot to be full. Returns the slot.
+const Poly *ring_wait(const Ring *ring);
+void ring_release(const Ring *ring, const Poly *slot);
+// The slot before the one at the cursor.
+const Poly *ring_previous(const Ring *ring);
+
+void ring_advance(const Ring *ring);
+
+#endif

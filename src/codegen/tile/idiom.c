@@ -1,0 +1,89 @@
+// Recognises idioms. Each function here takes one form, and returns no helper for any other.
+#include "codegen/tile/idiom.h"
+
+static Idiom call_of(const char *helper, const Term *argument) {
+  Idiom idiom = {.helper = helper};
+  LIST_PUSH(term_arena(argument), &idiom.arguments, argument);
+  return idiom;
+}
+
+// Functions need only be accurate to the type that is finally stored.
+static Idiom rough_function(const Plan *plan, const Term *term) {
+  if (!plan->is_low_precision || term->type != TYPE_F32) return (Idiom){0};
+  const char *helper = term_applies(term, OP_EXP)       ? "hd_rough_exp"
+                       : term_applies(term, OP_ERF)     ? "hd_rough_erf"
+                       : term_applies(term, OP_TANH)    ? "hd_rough_tanh"
+                       : term_applies(term, OP_SIGMOID) ? "hd_rough_sigmoid"
+                                                        : NULL;
+  return helper ? call_of(helper, term->operands.items[0]) : (Idiom){0};
+}
+
+// The other operand of a sum with 1, or null.
+static const Term *added_to_one(const Term *term) {
+  for (int i = 0; i < 2 && term_applies(term, OP_ADD); i++)
+    if (term_is_constant(term->operands.items[i], 1)) return term->operands.items[1 - i];
+  return NULL;
+}
+
+// Adding 1 to an odd function spares it the care that it needs near 0.
+static Idiom raised_function(const Plan *plan, const Term *term) {
+  const Term *odd = added_to_one(term);
+  if (!odd || !(term_applies(odd, OP_ERF) || term_applies(odd, OP_TANH))) return (Idiom){0};
+  Idiom idiom = rough_function(plan, odd);
+  if (idiom.helper) idiom.helper = text_format(plan->arena, "%s_plus_1", idiom.helper);
+  return idiom;
+}
+
+// A sum is -0 only if all its terms are, and no square is.
+static bool sums_a_square(const Term *term) {
+  // This walks the term as a tree.
+  enum { LARGEST_WALKED = 1 << 12 };
+  if (term->size > LARGEST_WALKED) return false;
+  for (; term_applies(term, OP_ADD); term = term->operands.items[0])
+    if (sums_a_square(term->operands.items[1])) return true;
+  return term_applies(term, OP_POW_INT) && term_is_constant(term->operands.items[1], 2);
+}
+
+static Idiom cubed_rsqrt(const Term *term) {
+  if (!term_applies(term, OP_POW_INT) || term->type != TYPE_F32 ||
+      !term_applies(term->operands.items[0], OP_RSQRT) ||
+      !term_is_constant(term->operands.items[1], 3))
+    return (Idiom){0};
+  const Term *x = term->operands.items[0]->operands.items[0];
+  return call_of(sums_a_square(x) ? "hd_rsqrt_cubed_of_sum" : "hd_rsqrt_cubed", x);
+}
+
+static bool is_byte_constant(const Term *term) {
+  return term->kind == TERM_CONSTANT && term->constant.i >= 0 && term->constant.i <= UINT8_MAX;
+}
+
+// `f32((word >> shift & mask) - zero)`, the form of a quantised weight.
+static Idiom converted_field(const Plan *plan, const Term *cast) {
+  if (cast->kind != TERM_CAST || cast->type != TYPE_F32) return (Idiom){0};
+  const Term *field = cast->operands.items[0];
+  if (field->type != TYPE_I32) return (Idiom){0};
+  int64_t zero = 0;
+  if (term_applies(field, OP_SUB) && is_byte_constant(field->operands.items[1])) {
+    zero = field->operands.items[1]->constant.i;
+    field = field->operands.items[0];
+  }
+  if (!term_applies(field, OP_BIT_AND) || !term_applies(field->operands.items[0], OP_SHIFT_RIGHT) ||
+      !is_byte_constant(field->operands.items[1]))
+    return (Idiom){0};
+  const Term *const *shifted = field->operands.items[0]->operands.items;
+  Interval shifts = term_interval(shifted[1]);
+  if (shifts.low < 0 || shifts.high > 31) return (Idiom){0};
+  Idiom idiom = call_of("hd_field_to_float", shifted[0]);
+  LIST_PUSH(plan->arena, &idiom.arguments, term_cast(shifted[1], TYPE_I32));
+  LIST_PUSH(plan->arena, &idiom.arguments, term_int(plan->terms, TYPE_F32, -zero));
+  LIST_PUSH(plan->arena, &idiom.template_arguments,
+            poly_int(plan->algebra, field->operands.items[1]->constant.i));
+  return idiom;
+}
+
+Idiom idiom_find(const Plan *plan, const Term *term) {
+  Idiom idiom = cubed_rsqrt(term);
+  if (!idiom.helper) idiom = raised_function(plan, term);
+  if (!idiom.helper) idiom = rough_function(plan, term);
+  return idiom.helper ? idiom : converted_field(plan, term);
+}

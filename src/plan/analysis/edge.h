@@ -1,0 +1,19 @@
+// Edge rules: subscripts that stay inside an array by wrapping round or by clamping, as periodic
+// and replicated boundaries do. Away from the ends such a subscript is affine, so its reads can
+// share a window like any stencil's.
+#ifndef PLAN_EDGE_H
+#define PLAN_EDGE_H
+
+#include "plan/ir/term.h"
+
+typedef enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP } Edge;
+
+// Finds the rule of a subscript into a dimension of `size`, and replaces it by what the rule is
+// applied to. Wherever the subscript was in bounds, edge_apply() gives it back.
+Edge edge_remove(const Poly **subscript, const Poly *size);
+const Poly *edge_apply(Edge edge, const Poly *subscript, const Poly *size);
+
+// The read as it is away from the ends.
+const Term *read_without_edges(const Term *read);
+
+#endif

@@ -1,0 +1,442 @@
+// Finds how a task's rows lie in memory, and turns a share of them among threads into a Tiling.
+#include "plan/analysis/rows.h"
+
+#include "base/integer.h"
+#include "plan/skeleton/skeleton.h"
+
+enum {
+  // Every element of a thread is unrolled, so this bounds both its registers and NVRTC's time.
+  MOST_PER_THREAD = 256,
+  FINELY_ROUNDED = 32768,
+  // Beyond so many points, 64-bit indices make classes of their own, in place of the finer ones.
+  FINELY_ROUNDED_POINTS = 1 << 30,
+  // So few points take the time of a launch, whatever their shape, and are not worth many plans.
+  ROUGHLY_SIZED = 1 << 20,
+  LEAST_PREFETCH_BYTES = 1024,
+};
+
+// ---- The main read ----
+
+// Higher for an index whose steps stay closer in memory, and -1 for one that the read ignores.
+static int closeness(const Term *read, const Symbol *symbol) {
+  if (!read) return -1;
+  if (access_is_contiguous(read, symbol)) return MAX_RANK;
+  int position = read->read.tensor->rank - 1;
+  while (position >= 0 && !poly_uses(read->read.subscripts[position], symbol)) position--;
+  return position;
+}
+
+// The points of those axes that the read uses; 0 if it uses none.
+static double points_used(Plan *plan, const Term *read, const AxisList *axes) {
+  double points = 0;
+  for (int i = 0; i < axes->count; i++) {
+    const Axis *axis = &axes->items[i];
+    if (!term_uses(read, axis->symbol)) continue;
+    int64_t extent = axis->extent ? class_magnitude(&plan->class, axis->extent) : WARP_SIZE;
+    points = (points ? points : 1) * (double)int_max(extent, 1);
+  }
+  return points;
+}
+
+static const Term *find_main_read(Plan *plan, TermList bodies, const AxisList *rows,
+                                  const AxisList *columns) {
+  const Term *best = NULL;
+  double most = 0;
+  for (int i = 0; i < bodies.count; i++) {
+    TermList reads = term_find(bodies.items[i], TERM_READ);
+    for (int j = 0; j < reads.count; j++) {
+      const Term *read = reads.items[j];
+      double across = points_used(plan, read, rows);
+      double bytes =
+          points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
+      if (bytes <= most) continue;
+      best = read;
+      most = bytes;
+    }
+  }
+  return best;
+}
+
+// A copy in the order of the read's memory, slowest first.
+static AxisList sort_axes(Arena *arena, const AxisList *axes, const Term *read) {
+  AxisList sorted = {0};
+  for (int rank = -1; rank <= MAX_RANK; rank++)
+    for (int i = 0; i < axes->count; i++)
+      if (closeness(read, axes->items[i].symbol) == rank) LIST_PUSH(arena, &sorted, axes->items[i]);
+  return sorted;
+}
+
+// Where the ends come from data, as in a sparse matrix, the rows are taken to share the main read.
+static void estimate_sizes(Plan *plan, RowSpace *space,
+                           int64_t (*estimate)(SizeClass *, const Poly *)) {
+  const Term *start = space->column.start, *end = space->column.end, *read = space->main_read;
+  space->rows = int_max(estimate(&plan->class, space->row.extent), 1);
+  int64_t length = WARP_SIZE;
+  if (start->kind == TERM_INDEX && end->kind == TERM_INDEX)
+    length = estimate(&plan->class, poly_sub(end->index, start->index));
+  else if (read)
+    length =
+        estimate(&plan->class, tensor_elements(plan->algebra, read->read.tensor)) / space->rows;
+  space->length = int_max(length, 1);
+}
+
+static Range merge_columns(Plan *plan, const AxisList *columns, Table *merged) {
+  Axis axis = axes_merge(columns, merged);
+  return (Range){axis.symbol, term_int(plan->terms, TYPE_I64, 0),
+                 term_index(plan->terms, axis.extent)};
+}
+
+// Joins the last of the axes with those before it, for as long as they carry on in memory.
+static void find_stretch(RowSpace *space, const AxisList *axes) {
+  int i = axes->count - 1;
+  space->stretch = axes->items[i].extent;
+  if (!space->main_read || !space->stretch) return;
+  const Poly *offset = access_offset(space->main_read), *zero = poly_int(offset->algebra, 0);
+  offset = poly_replace(offset, axes->items[i].symbol, zero);
+  while (i-- > 0 && poly_coefficient(offset, axes->items[i].symbol) == space->stretch) {
+    space->stretch = poly_mul(space->stretch, axes->items[i].extent);
+    offset = poly_replace(offset, axes->items[i].symbol, zero);
+  }
+  space->stretch_offset = offset;
+}
+
+// Dividing a merged index is quick only if it is known to fit 32 bits, and its parts' extents to be
+// positive. That follows for lone sizes, but is not seen of differences such as N - 1.
+static void require_quick_division(Plan *plan, const AxisList *parts) {
+  enum { QUICK_BITS = 30 };
+  for (int i = 0; parts->count > 1 && i < parts->count; i++) {
+    const Poly *extent = parts->items[i].extent;
+    if (extent->constant >= 0 || !extent->symbols.count) continue;
+    // The prover takes no roots, so a size that several parts share is given a bound of its own.
+    int sharers = 0;
+    for (int n = 0; n < parts->count; n++)
+      sharers += poly_uses(parts->items[n].extent, extent->symbols.items[0]);
+    class_require_within(&plan->class, extent, 1,
+                         sharers > 1 ? INT64_C(1) << QUICK_BITS / sharers : INT64_MAX);
+  }
+}
+
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
+  AxisList columns = {0};
+  for (int i = 0; i < ranges.count; i++)
+    LIST_PUSH(plan->arena, &columns, (Axis){ranges.items[i].symbol, range_extent(ranges.items[i])});
+  const Term *read = find_main_read(plan, bodies, &rows, &columns);
+  rows = sort_axes(plan->arena, &rows, read);
+  columns = sort_axes(plan->arena, &columns, read);
+
+  require_quick_division(plan, &rows);
+  require_quick_division(plan, &columns);
+
+  RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
+  space.row_parts = rows;
+  space.column_parts = columns;
+  space.element_bytes = type_bytes(read ? read->type : TYPE_F32);
+  space.is_lengthwise = !rows.count || closeness(read, rows.items[rows.count - 1].symbol) <=
+                                           closeness(read, columns.items[columns.count - 1].symbol);
+  find_stretch(&space, space.is_lengthwise ? &columns : &rows);
+
+  space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
+  if (rows.count) space.row = axes_merge(&rows, &space.merged);
+  space.column = ranges.count > 1 ? merge_columns(plan, &columns, &space.merged) : ranges.items[0];
+  estimate_sizes(plan, &space, class_magnitude);
+  if (space.length > ROUGHLY_SIZED / space.rows) estimate_sizes(plan, &space, class_estimate);
+  space.column.start = term_substitute(space.column.start, &space.merged);
+  space.column.end = term_substitute(space.column.end, &space.merged);
+  return space;
+}
+
+int64_t row_space_capacity(const RowSpace *space) {
+  int64_t power = int_ceil_power_of_two(space->length);
+  bool is_fine = power > FINELY_ROUNDED && power <= FINELY_ROUNDED_POINTS / space->rows;
+  return is_fine && power / 4 * 3 >= space->length ? power / 4 * 3 : power;
+}
+
+// ---- Alignment ----
+
+int row_space_widest(const RowSpace *space) { return WIDEST_ACCESS / space->element_bytes; }
+
+static void align_access(Plan *plan, const Term *access, int vector, bool by_rows) {
+  const Tensor *tensor = access->read.tensor;
+  if (tensor->is_local || !tensor->rank) return;
+  int bytes = (int)int_min(vector * type_bytes(tensor->type), WIDEST_ACCESS);
+  // Settling for half a vector would make another class, for little gain.
+  for (int d = tensor->rank - 1; by_rows && d >= 0; d--)
+    by_rows =
+        poly_equals_int(tensor->strides[d], 1) || poly_equals_int(tensor->dims[d], 1) ||
+        class_require_multiple(&plan->class, tensor->strides[d], bytes / type_bytes(tensor->type));
+  class_align_tensor(&plan->class, tensor, bytes);
+}
+
+bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector) {
+  bool is_whole = space->stretch && class_require_multiple(&plan->class, space->stretch, vector);
+  const Symbol *along = space->is_lengthwise ? space->column.symbol : space->row.symbol;
+  for (int i = 0; i < terms.count; i++) {
+    TermList subterms = term_subterms(terms.items[i]);
+    for (int j = 0; j < subterms.count; j++) {
+      const Term *access = subterms.items[j];
+      if (access->kind == TERM_STORE) access = access->store.place;
+      if (access->kind == TERM_READ && term_uses(access, along))
+        align_access(plan, access, vector, is_whole);
+    }
+  }
+
+  const Term *read = space->main_read;
+  if (!is_whole || !read) return is_whole;
+  return poly_alignment(space->stretch_offset, vector) == vector &&
+         tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
+}
+
+const Poly *row_space_offset(const RowSpace *space, const Term *read) {
+  const Symbol *column = space->column.symbol;
+  const Poly *offset = poly_substitute(access_offset(read), &space->merged);
+  const Poly *step = poly_coefficient(offset, column);
+  if (!step || !poly_equals_int(step, 1)) return NULL;
+  offset = poly_sub(offset, column->poly);
+  for (int i = 0; i < offset->symbols.count; i++) {
+    const Symbol *symbol = offset->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != space->row.symbol) return NULL;
+  }
+  return offset;
+}
+
+bool row_space_can_peel(const RowSpace *space, int vector) {
+  const Term *read = space->main_read;
+  return space->is_lengthwise && read && row_space_offset(space, read) &&
+         tensor_alignment(read->read.tensor) >= vector * space->element_bytes;
+}
+
+// ---- Reads ----
+
+bool row_space_can_compute(const RowSpace *space, const Term *term) {
+  if (term->is_effect || !term_uses(term, space->column.symbol)) return false;
+  for (int i = 0; i < term->symbols.count; i++) {
+    const Symbol *symbol = term->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != space->row.symbol && symbol != space->column.symbol)
+      return false;
+  }
+  return term_is_safe(term);
+}
+
+TermList row_space_reads(const RowSpace *space, TermList terms) {
+  TermList found = {0};
+  for (int i = 0; i < terms.count; i++) {
+    TermList reads = term_find(terms.items[i], TERM_READ);
+    for (int j = 0; j < reads.count; j++) {
+      const Term *read = reads.items[j];
+      if (!term_is_handle(read) && !LIST_HAS(&found, read) && row_space_can_compute(space, read))
+        LIST_PUSH(term_arena(read), &found, read);
+    }
+  }
+  return found;
+}
+
+bool row_space_streams(const RowSpace *space, const Term *read) {
+  if (!space->row.symbol) return true;
+  // A read that has lost only part of a merged row index is still shared by many rows.
+  const Term *main = space->main_read;
+  return term_uses(read, space->row.symbol) &&
+         (!main || read->read.tensor->rank >= main->read.tensor->rank);
+}
+
+const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
+                               int64_t columns, int wanted_kib, Prefetch *prefetch) {
+  TermList reads = row_space_reads(space, terms);
+  int64_t bytes = 0;
+  for (int i = 0; i < reads.count; i++) {
+    if (!row_space_streams(space, reads.items[i]) || !row_space_offset(space, reads.items[i]))
+      continue;
+    LIST_PUSH(plan->arena, &prefetch->reads, reads.items[i]);
+    bytes += columns * type_bytes(reads.items[i]->type);
+  }
+  bool can_prefetch = plan->target.sm >= 90 || plan->target.is_portable;
+  if (!can_prefetch || bytes < LEAST_PREFETCH_BYTES) wanted_kib = 0;
+  int kib = knobs_get(&group->pinned, KNOB_PREFETCH, NULL, wanted_kib);
+  if (kib && !can_prefetch)
+    return text_format(plan->arena, "needs sm_90 to prefetch, not sm_%d", plan->target.sm);
+  if (kib && !bytes) return "prefetches only rows of one length whose elements are consecutive";
+  if (kib || knobs_has(&group->pinned, KNOB_PREFETCH))
+    knobs_set(plan->arena, &group->chosen, KNOB_PREFETCH, NULL, kib);
+  prefetch->ahead = kib ? (int)int_ceil_div((int64_t)kib << 10, bytes) : 0;
+  return NULL;
+}
+
+// ---- Handles ----
+
+const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *axes) {
+  Tensor *tensor = NEW(plan->arena, Tensor);
+  *tensor = (Tensor){.id = -1, .name = name, .type = type, .rank = axes->count, .is_local = true};
+  const Poly *subscripts[MAX_RANK];
+  for (int i = 0; i < axes->count; i++) {
+    tensor->dims[i] = axes->items[i].extent;
+    tensor->strides[i] = poly_int(plan->algebra, 0);
+    subscripts[i] = axes->items[i].symbol->poly;
+  }
+  return term_read(plan->terms, tensor, subscripts);
+}
+
+bool term_is_handle(const Term *term) {
+  return term->kind == TERM_READ && term->read.tensor->id < 0;
+}
+
+// ---- Tilings ----
+
+static TiledAxis *find_axis(const Tiling *tiling, bool is_reduced) {
+  for (int i = 0; i < tiling->count; i++)
+    if (tiling->items[i].is_reduced == is_reduced) return &tiling->items[i];
+  return NULL;
+}
+
+TiledAxis *tiling_column(const Tiling *tiling) { return find_axis(tiling, true); }
+TiledAxis *tiling_row(const Tiling *tiling) { return find_axis(tiling, false); }
+
+Layout row_tiling_layout(Arena *arena, const Tiling *tiling) {
+  Tiling points = {arena_copy(arena, tiling->items, tiling->count, sizeof(TiledAxis)),
+                   tiling->count, 0};
+  tiling_column(&points)->is_reduced = false;
+  return layout_from_tiling(arena, &points);
+}
+
+static int find_part(const AxisList *parts, const char *name) {
+  for (int i = 0; i < parts->count; i++)
+    if (text_equal(parts->items[i].symbol->name, name)) return i;
+  return -1;
+}
+
+// A slower part asks for nothing if a block takes one of its values, or if it is ordered later.
+static void adopt_pins(Arena *arena, const AxisList *parts, const Symbol *whole, Knobs *pins) {
+  static const Knob KNOBS[] = {KNOB_BLOCK, KNOB_WARP, KNOB_THREAD, KNOB_SPLIT, KNOB_ORDER};
+  for (int n = 0; parts->count > 1 && n < COUNT_OF(KNOBS); n++) {
+    Knob knob = KNOBS[n];
+    KnobSetting given = pins->settings[knob];
+    if (!given.is_set || knobs_get(pins, knob, whole->name, 0)) continue;
+    knobs_set_empty(pins, knob);
+    for (int i = 0; i < given.entries.count; i++) {
+      KnobEntry entry = given.entries.items[i];
+      int part = find_part(parts, entry.name);
+      bool is_idle = knob == KNOB_ORDER ? knobs_get(pins, knob, whole->name, 0) : entry.value == 1;
+      if (part == parts->count - 1)
+        entry.name = whole->name;
+      else if (part >= 0 && is_idle)
+        continue;
+      knobs_set(arena, pins, knob, entry.name, entry.value);
+    }
+  }
+}
+
+void row_space_adopt_pins(Plan *plan, const RowSpace *space, Group *group) {
+  adopt_pins(plan->arena, &space->row_parts, space->row.symbol, &group->pinned);
+  adopt_pins(plan->arena, &space->column_parts, space->column.symbol, &group->pinned);
+}
+
+// Completes one axis's pins from `share`, with at most `room` threads where there is a choice.
+static TiledAxis tile_axis(const Knobs *pins, const Symbol *symbol, Share share, int room) {
+  int block = knobs_get(pins, KNOB_BLOCK, symbol->name, 0);
+  int warp = knobs_get(pins, KNOB_WARP, symbol->name, 0);
+  int each = knobs_get(pins, KNOB_THREAD, symbol->name, 0);
+  if (!each) {
+    int whole = warp ? warp : block;
+    each = whole ? (int)int_gcd(whole, share.each) : share.each;
+    while (whole / each > (warp ? WARP_SIZE : room) || whole % each) each++;
+  }
+  if (!block) block = each * (int)int_min(share.threads, room);
+  if (warp && !knobs_get(pins, KNOB_BLOCK, symbol->name, 0)) block = (int)int_round_up(block, warp);
+  return (TiledAxis){.symbol = symbol, .block = block, .warp = warp, .thread = each, .run = 1};
+}
+
+static int threads_of(const TiledAxis *axis) { return (int)int_max(axis->block / axis->thread, 1); }
+
+static bool has_columns_first(const Knobs *pins, const RowSpace *space) {
+  const KnobSetting *order = &pins->settings[KNOB_ORDER];
+  if (!order->entries.count) return space->is_lengthwise;
+  return text_equal(order->entries.items[0].name, space->column.symbol->name);
+}
+
+static int row_lanes(const Knobs *pins, const RowSpace *space) {
+  const char *name = space->row.symbol ? space->row.symbol->name : "";
+  return (int)int_max(knobs_get(pins, KNOB_WARP, name, 1) / knobs_get(pins, KNOB_THREAD, name, 1),
+                      1);
+}
+
+// Where only the other axis has a `warp`, this one takes the rest of the lanes.
+static void complete_warp(TiledAxis *axis, const TiledAxis *other) {
+  if (axis->warp || other->warp < other->thread) return;
+  int lanes = (int)int_max(WARP_SIZE / (other->warp / other->thread), 1);
+  axis->warp = axis->thread * (int)int_gcd(lanes, threads_of(axis));
+}
+
+static TiledAxis tile_columns(const Plan *plan, const Knobs *pins, const RowSpace *space,
+                              Share share) {
+  const Symbol *symbol = space->column.symbol;
+  int room = plan->target.threads_per_block;
+  if (space->row.symbol && knobs_get(pins, KNOB_BLOCK, space->row.symbol->name, 0)) {
+    TiledAxis row = tile_axis(pins, space->row.symbol, (Share){1, 1}, room);
+    room = (int)int_floor_power_of_two(room / threads_of(&row));
+  }
+  // Once a schedule has `thread`, threads share a reduced index only if it is named there.
+  if (knobs_has(pins, KNOB_THREAD) && !knobs_get(pins, KNOB_THREAD, symbol->name, 0)) room = 1;
+  int warp = knobs_get(pins, KNOB_WARP, symbol->name, 0);
+  if (warp) share.each = (int)int_max((int64_t)warp * row_lanes(pins, space) / WARP_SIZE, 1);
+  TiledAxis axis = tile_axis(pins, symbol, share, room);
+  axis.is_reduced = true;
+  axis.extent = range_extent(space->column);
+  if (!axis.extent) axis.extent = poly_int(plan->algebra, space->length);
+  return axis;
+}
+
+const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowShape *shape) {
+  const Knobs *pins = &group->pinned;
+  TiledAxis column = tile_columns(plan, pins, space, shape->column);
+  TiledAxis row = {.block = 1, .thread = 1};
+  if (space->row.symbol) {
+    int room = (int)int_max(plan->target.threads_per_block / threads_of(&column), 1);
+    row = tile_axis(pins, space->row.symbol, shape->row, room);
+    row.extent = space->row.extent;
+    complete_warp(&row, &column);
+    complete_warp(&column, &row);
+  }
+  bool columns_first = has_columns_first(pins, space);
+  group->tiling = (Tiling){0};
+  if (row.symbol && !columns_first) LIST_PUSH(plan->arena, &group->tiling, row);
+  LIST_PUSH(plan->arena, &group->tiling, column);
+  if (row.symbol && columns_first) LIST_PUSH(plan->arena, &group->tiling, row);
+
+  *shape = (RowShape){{threads_of(&row), row.thread},
+                      {threads_of(&column), column.thread},
+                      knobs_get(pins, KNOB_VECTOR, NULL, shape->vector)};
+  int64_t elements = (int64_t)row.thread * column.thread;
+  if (elements > MOST_PER_THREAD)
+    return text_format(plan->arena, "gives each thread %lld elements at once; the most is %d",
+                       (long long)elements, MOST_PER_THREAD);
+  if (!int_is_power_of_two(shape->vector))
+    return text_format(plan->arena, "needs a power of two for `vector`, not %d", shape->vector);
+  return plan_check_tiling(plan, &group->tiling);
+}
+
+void row_shape_choose(Plan *plan, Group *group, int vector) {
+  // Even an index that threads do not share has its place in the order, which the slots follow.
+  for (int i = 0; i < group->tiling.count; i++) {
+    const TiledAxis *axis = &group->tiling.items[i];
+    knobs_set(plan->arena, &group->chosen, KNOB_ORDER, axis->symbol->name, 1);
+    knobs_set(plan->arena, &group->chosen, KNOB_THREAD, axis->symbol->name, axis->thread);
+  }
+  group_choose_tiling(plan, group);
+  knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, vector);
+  if (knobs_has(&group->pinned, KNOB_UNIT))
+    knobs_set(plan->arena, &group->chosen, KNOB_UNIT, NULL, UNIT_SIMT);
+}
+
+static void set_share(Arena *arena, Knobs *knobs, const Symbol *symbol, Share share) {
+  knobs_set(arena, knobs, KNOB_BLOCK, symbol->name, share.threads * share.each);
+  knobs_set(arena, knobs, KNOB_THREAD, symbol->name, share.each);
+}
+
+void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape) {
+  int threads = shape.row.threads * shape.column.threads;
+  if (threads < WARP_SIZE || threads > plan->target.threads_per_block) return;
+  if (!shape.row.each || !shape.column.each) return;
+  if (!space->row.symbol && shape.row.threads * shape.row.each > 1) return;
+  Knobs knobs = knobs_copy(plan->arena, &group->chosen);
+  if (space->row.symbol) set_share(plan->arena, &knobs, space->row.symbol, shape.row);
+  set_share(plan->arena, &knobs, space->column.symbol, shape.column);
+  LIST_PUSH(plan->arena, &group->neighbours, knobs);
+}

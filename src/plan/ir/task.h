@@ -1,0 +1,106 @@
+// A Task is a statement after the planner's rewrites: an effect at every point of a box.
+//
+// By the time skeletons see tasks, no point reads what another point of the same task writes, so
+// points may run in any order. Outputs are cleared by tasks of their own, where they need it. A
+// `+=` is a plain store of a reduction unless its points collide. Cheap temporaries are inlined,
+// and every large reduction depends on all the indices around it: any other is a task of its own.
+#ifndef PLAN_TASK_H
+#define PLAN_TASK_H
+
+#include "plan/ir/term.h"
+
+// An index that runs through 0..extent, which the host can evaluate. The extent may be negative.
+typedef struct {
+  const Symbol *symbol;
+  const Poly *extent;
+} Axis;
+typedef LIST(Axis) AxisList;
+
+// What a schedule may call an index of this task, once fusion has given it another's symbol.
+typedef struct {
+  const char *name;
+  const Symbol *symbol;
+} Alias;
+
+typedef struct Task Task;
+typedef LIST(Task *) TaskList;
+
+struct Task {
+  // A schedule knows it as `name@ordinal`.
+  const char *name;
+  int ordinal;
+  Span span;
+  LIST(Alias) aliases;
+  bool is_generated; // it only clears or copies an array, and stands for no statement
+
+  AxisList axes; // in the order of the target's subscripts
+  // One TERM_STORE, perhaps within selects, checks, binds and an each. Null for a loop.
+  const Term *effect;
+  bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
+
+  const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
+  SymbolList loops;   // the counters of the loops around it that run inside its kernel
+
+  // A `for` of the source. Its symbol is a SYMBOL_VAR, so it counts as known to the host.
+  const Symbol *counter;
+  const Poly *start, *end;
+  TaskList body;
+};
+
+Axis axis_create(const char *name, const Poly *extent);
+SymbolList axes_symbols(Arena *arena, const AxisList *axes);
+const Axis *axes_find(const AxisList *axes, const Symbol *symbol); // or null
+bool term_uses_only(const Term *term, const AxisList *axes);       // beside what the host knows
+const Poly *axes_points(Algebra *algebra, const AxisList *axes);
+
+// One axis that counts through several, the last fastest, named `a_b`. `replacements` learns each
+// part as a Poly of it, for term_substitute(). One part alone comes back as it is.
+Axis axes_merge(const AxisList *parts, Table *replacements);
+
+// The one store within an effect.
+const Term *effect_store(const Term *effect);
+const Term *task_store(const Task *task);
+Tensor *task_target(const Task *task);
+// The tensors that it reads or writes, for a loop too.
+TensorList task_tensors(Arena *arena, const Task *task);
+// Whether its effect is one plain store that reaches every element of its target once.
+bool task_defines_target(const Task *task);
+// The same, but a subscript may also be `stride * position + phase`.
+bool task_overwrites_target(const Task *task);
+// For a task that defines its target: what its axes are at the element that `read` names.
+Table task_axes_at(const Task *definition, const Term *read);
+// Whether it is the task that gives an array the zeros that it starts as.
+bool task_only_clears(const Task *task);
+// Whether a point may read what another point writes.
+bool task_has_hazard(const Task *task);
+// Makes the names of its present axes and reductions' indices known to schedules.
+void task_add_aliases(Task *task);
+// The present name of the index that a schedule for this task calls `alias`.
+const char *task_symbol_name(const Task *task, const char *alias);
+
+// Whether distinct points of the axes give distinct subscripts.
+bool place_is_injective(const Term *place, const SymbolList *symbols);
+bool subscripts_are_injective(const PolyList *subscripts, const SymbolList *symbols);
+// Bounds on a Poly as all of its indices run through their ranges.
+PolyBounds poly_host_bounds(const Poly *poly);
+// Whether two accesses provably never touch one element, wherever in their ranges each is.
+bool places_are_disjoint(const Term *a, const Term *b);
+
+// A copy in which axes and reductions' indices go by other symbols of the same extents.
+// `replacements` maps each Symbol to the new one's Poly.
+Task *task_rename(const Task *task, const Table *replacements);
+
+// Adds to `replacements` the pairs that make `task` touch the same elements as `accesses` do: where
+// both have a lone index at one subscript of one tensor, and the extents are equal, the task's
+// index (an axis, or a reduction's) is paired with the other, which must be one of `axes`.
+void task_match_indices(const Task *task, const TermList *accesses, const AxisList *axes,
+                        Table *replacements);
+
+// Its reads, and then the place that it stores to.
+TermList task_accesses(const Task *task);
+
+// `C` or `C@2`.
+const char *task_label(Arena *arena, const Task *task);
+void task_print(const Task *task, int indent, Text *out);
+
+#endif

@@ -1,0 +1,421 @@
+// Hoisting: a large reduction that does not use some index around it becomes a task of its own,
+// over just the indices that it does use. So does a scan that shares its statement with another
+// large reduction, since a scan is linear only at the top of a task. And so does a reduction that
+// threads should share but could not where it stands: within another, or beside one of other
+// ranges. The same goes for a contraction that no tile would serve there.
+//
+// The new task evaluates the reduction at every point of a box. That is allowed if the statement
+// would have done so too, or if the reduction is safe everywhere in the box. Otherwise a task
+// before it finds the points at which the statement needs it, and its body is skipped elsewhere.
+#include "plan/passes.h"
+#include "plan/skeleton/skeleton.h"
+
+// Repeating a reduction this few times within another is cheaper than storing it, and the three
+// components of a vector then share it in registers.
+enum { TOLERATED_REPEATS = 4 };
+// One thread can take a shorter reduction than this without wasting much of what it loads.
+enum { SHORTEST_SHARED = 64 };
+// A shorter one than this costs less than storing it and reading it back.
+enum { SHORTEST_STORED = 24 };
+
+typedef struct {
+  Plan *plan;
+  const Task *task;
+  const Symbol *loop;
+  TaskList *before;
+  Table hoisted;     // reads of the new tensors, by the reduction that each stands for
+  bool is_shared;    // the task has several large reductions
+  const Term *first; // of those, or null
+  int *misplaced;    // if set, nothing is hoisted, and those that would gain are only counted
+} Hoister;
+
+// The ranges around a term.
+typedef struct {
+  AxisList indices;         // an extent is null where the range is not a box
+  bool is_certain;          // the term is evaluated at every point of them
+  const Term *path;         // or else wherever this holds; null if no condition says that
+  bool is_within_reduction; // a large one
+  Table *done;
+} Context;
+
+static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks);
+
+static bool is_repeated(const Term *reduction, const Context *context) {
+  int64_t repeats = 1;
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    int64_t extent;
+    if (term_uses(reduction, index.symbol)) continue;
+    if (!index.extent || !poly_is_int(index.extent, &extent) || extent > TOLERATED_REPEATS)
+      return true;
+    repeats *= extent > 0 ? extent : 1;
+  }
+  return repeats > (context->is_within_reduction ? TOLERATED_REPEATS : 1);
+}
+
+// Whether some read has a different element for each point, around the reduction and within it.
+// Otherwise it is a product or a window, which other skeletons fuse with what stands around it.
+static bool reads_each_once(const Term *reduction, const Context *context) {
+  Arena *arena = term_arena(reduction);
+  SymbolList symbols = axes_symbols(arena, &context->indices);
+  for (int i = 0; i < reduction->bound.count; i++)
+    LIST_PUSH(arena, &symbols, reduction->bound.items[i]);
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (place_is_injective(reads.items[i], &symbols)) return true;
+  return false;
+}
+
+// Null if its ranges are no box.
+static const Poly *count_points(const Term *reduction) {
+  const Poly *points = poly_int(terms_algebra(reduction->terms), 1);
+  for (int i = 0; i < reduction->bound.count; i++) {
+    const Poly *extent = range_extent(term_range(reduction, i));
+    if (!extent) return NULL;
+    points = poly_mul(points, extent);
+  }
+  return points;
+}
+
+static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
+  const Poly *points = count_points(reduction);
+  if (!points || poly_overflowed(points)) return false;
+  if (!context->is_within_reduction && (!hoister->first || count_points(hoister->first) == points))
+    return false;
+  return (!hoister->task->axes.count || reads_each_once(reduction, context)) &&
+         !class_at_most(&hoister->plan->class, points, SHORTEST_SHARED - 1);
+}
+
+// Null if the indices around it that it uses are no box.
+static const Poly *count_results(const Term *reduction, const AxisList *around) {
+  AxisList axes = {0};
+  if (!reduction_result_axes(reduction, around, &axes)) return NULL;
+  return axes_points(terms_algebra(reduction->terms), &axes);
+}
+
+// It is a requirement, so that an emitted launcher turns to its general plan beyond the limit.
+bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *around) {
+  const Poly *results = count_results(reduction, around);
+  if (results && plan->spare_results) results = poly_add(results, plan->spare_results);
+  return results && !poly_overflowed(results) &&
+         class_require_within(&plan->class, results, INT64_MIN, MOST_SPARE_RESULTS);
+}
+
+// Whether its ranges vary, which leaves it to one thread, and its results take little room.
+static bool is_lonely(const Hoister *hoister, const Term *reduction, const Context *context) {
+  enum { MOST_RESULTS = 1 << 24 };
+  if (!context->is_within_reduction || count_points(reduction)) return false;
+  const Poly *results = count_results(reduction, &context->indices);
+  return results && task_has_few_points(hoister->plan, hoister->task) &&
+         class_at_most(&hoister->plan->class, results, MOST_RESULTS);
+}
+
+// One that could be unrolled is still better stored than repeated many times, as a row's norm would
+// be for each of its points. In a loop, a task with fewer axes would keep the rest out of one
+// kernel.
+static bool is_often_repeated(const Hoister *hoister, const Term *reduction,
+                              const Context *context) {
+  enum { MOST_REPEATS = 8 };
+  bool uses_any = false, is_often = false;
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    if (term_uses(reduction, index.symbol))
+      uses_any = true;
+    else
+      is_often |= index.extent && poly_interval(index.extent).high > MOST_REPEATS;
+  }
+  return uses_any && is_often && !hoister->loop;
+}
+
+// Whether it is a contraction within another reduction, and no contraction around it would fold it.
+static bool is_buried(const Hoister *hoister, const Term *reduction, const Context *context) {
+  return context->indices.count > hoister->task->axes.count &&
+         reduction_is_contraction(hoister->plan, reduction, &context->indices) &&
+         !contract_wants(hoister->plan, hoister->task);
+}
+
+// Whether it would run faster apart, and the memory for its results can be spared.
+static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
+                             const Context *context) {
+  bool is_large = term_is_large_reduction(reduction);
+  if (!is_large && term_constant_points(reduction) < SHORTEST_STORED) return false;
+  bool gains = is_large ? is_lonely(hoister, reduction, context)
+                        : is_often_repeated(hoister, reduction, context);
+  return (gains || is_buried(hoister, reduction, context)) &&
+         reduction_can_be_stored(hoister->plan, reduction, &context->indices);
+}
+
+static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
+  if (reduction->kind != TERM_REDUCE) return false;
+  bool is_large = term_is_large_reduction(reduction);
+  if (hoister->misplaced) {
+    *hoister->misplaced += (is_large && is_stranded(hoister, reduction, context)) ||
+                           is_worth_storing(hoister, reduction, context);
+    return false;
+  }
+  if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
+    return true;
+  if (is_large && (is_repeated(reduction, context) || is_stranded(hoister, reduction, context)))
+    return true;
+  if (!is_worth_storing(hoister, reduction, context)) return false;
+  Plan *plan = hoister->plan;
+  const Poly *results = count_results(reduction, &context->indices);
+  plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
+  return true;
+}
+
+static bool is_read_along(const Term *reduction, const Symbol *index) {
+  if (term_scan_index(reduction) == index) index = reduction->bound.items[0];
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (access_steps_by(reads.items[i], index, 1)) return true;
+  return false;
+}
+
+// The indices that the reduction uses. One along which it reads consecutive elements goes last, so
+// that it stores along that too.
+static SymbolList indices_of(const Term *reduction) {
+  SymbolList indices = {0};
+  const Symbol *fastest = NULL;
+  for (int i = 0; i < reduction->symbols.count; i++) {
+    const Symbol *symbol = reduction->symbols.items[i];
+    if (!symbol_is_host(symbol) && is_read_along(reduction, symbol)) fastest = symbol;
+  }
+  for (int i = 0; i < reduction->symbols.count; i++) {
+    const Symbol *symbol = reduction->symbols.items[i];
+    if (!symbol_is_host(symbol) && symbol != fastest)
+      LIST_PUSH(term_arena(reduction), &indices, symbol);
+  }
+  if (fastest) LIST_PUSH(term_arena(reduction), &indices, fastest);
+  return indices;
+}
+
+// The box that covers the indices that the reduction uses. `subscripts` say where in it each is.
+static bool cover_indices(const Term *reduction, const Context *context, AxisList *axes,
+                          const Poly **subscripts, Table *replacements) {
+  SymbolList indices = indices_of(reduction);
+  for (int i = 0; i < indices.count; i++) {
+    const Symbol *symbol = indices.items[i];
+    const Axis *index = axes_find(&context->indices, symbol);
+    if (!index || axes->count == MAX_RANK) return false;
+    PolyBounds bounds = poly_host_bounds(symbol->poly);
+    if (!bounds.low || !bounds.high) return false;
+    // A range that is read from an array has only the bounds of that array's type.
+    if (!index->extent && poly_is_int(bounds.high, NULL) &&
+        poly_interval(bounds.high).high > 1 << 24)
+      return false;
+    Axis axis = axis_create(symbol->name, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
+    subscripts[axes->count] = poly_sub(symbol->poly, bounds.low);
+    table_put_pointer(replacements, symbol, poly_add(axis.symbol->poly, bounds.low));
+    LIST_PUSH(replacements->arena, axes, axis);
+  }
+  return true;
+}
+
+static const Term *range_has_points(Range range) {
+  return term_binary(OP_LESS, range.start, range.end);
+}
+
+// The condition that the ranges which the reduction does not use have a point.
+static const Term *others_exist(const Term *reduction, const Context *context) {
+  Terms *terms = reduction->terms;
+  const Term *exist = term_int(terms, TYPE_BOOL, true);
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    if (!term_uses(reduction, index.symbol))
+      exist = term_binary(OP_AND, exist,
+                          term_less(terms, poly_int(terms_algebra(terms), 0), index.extent));
+  }
+  return exist;
+}
+
+// The condition that the path holds at some point of the indices that the reduction does not use;
+// or null. It may be a reduction too, and is then hoisted in its turn.
+static const Term *where_needed(const Term *reduction, const Context *context) {
+  Terms *terms = reduction->terms;
+  if (!context->path) return NULL;
+  const Term *exist = term_int(terms, TYPE_BOOL, true);
+  RangeList others = {0};
+  for (int i = 0; i < context->indices.count; i++) {
+    Axis index = context->indices.items[i];
+    bool is_own = term_uses(reduction, index.symbol);
+    bool varies = term_uses(context->path, index.symbol);
+    // Of a range that is no box, the path says only that it is not empty.
+    if (!index.extent && (is_own || varies)) return NULL;
+    if (!index.extent || is_own) continue;
+    Range range = {index.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, index.extent)};
+    if (varies)
+      LIST_PUSH(term_arena(reduction), &others, range);
+    else
+      exist = term_binary(OP_AND, exist, range_has_points(range));
+  }
+  const Term *is_needed =
+      term_binary(OP_AND, exist, term_reduce(MONOID_MAX, others, context->path));
+  for (int i = 0; i < is_needed->symbols.count; i++)
+    if (!symbol_is_host(is_needed->symbols.items[i]) &&
+        !term_uses(reduction, is_needed->symbols.items[i]))
+      return NULL;
+  return is_needed;
+}
+
+// The reduction with its body skipped where it is not needed, or null.
+static const Term *only_where_needed(const Term *reduction, const Context *context) {
+  const Term *is_needed = where_needed(reduction, context);
+  if (!is_needed) return NULL;
+  RangeList ranges = term_ranges(reduction);
+  for (int i = 0; i < ranges.count; i++) {
+    Range *range = &ranges.items[i];
+    if (range_extent(*range)) continue;
+    if (!term_is_safe(range->start) || !term_is_safe(range->end)) return NULL;
+    if (i == 0 && is_needed == range_has_points(*range)) return reduction;
+    if (range_is_unbounded(*range)) range->end = term_select(is_needed, range->end, range->start);
+  }
+  const Term *body = reduction->operands.items[0];
+  const Term *identity =
+      term_constant(reduction->terms, monoid_identity(reduction->monoid, body->type));
+  return term_reduce(reduction->monoid, ranges, term_select(is_needed, body, identity));
+}
+
+// Returns a read of the new task's tensor, or null if the reduction must stay.
+static const Term *hoist(Hoister *hoister, const Term *reduction, const Context *context) {
+  Plan *plan = hoister->plan;
+  AxisList axes = {0};
+  const Poly *subscripts[MAX_RANK];
+  Table replacements = {.arena = plan->arena};
+  if (!cover_indices(reduction, context, &axes, subscripts, &replacements)) return NULL;
+  const Term *value = term_substitute(reduction, &replacements);
+  bool is_safe = term_is_safe(value);
+  if (!is_safe && !context->is_certain) {
+    value = only_where_needed(reduction, context);
+    if (!value) return NULL;
+    value = term_substitute(value, &replacements);
+  }
+
+  const Poly *dims[MAX_RANK];
+  const Poly *own[MAX_RANK];
+  for (int d = 0; d < axes.count; d++) {
+    dims[d] = axes.items[d].extent;
+    own[d] = axes.items[d].symbol->poly;
+  }
+  const char *name =
+      text_format(plan->arena, "%s_%s%s", hoister->task->name,
+                  term_scan_index(reduction) ? "cum" : "", monoid_name(reduction->monoid));
+  Tensor *tensor = plan_add_tensor(plan, name, reduction->type, dims, axes.count);
+  tensor->loop = hoister->loop;
+  Task *task = plan_add_task(plan, tensor->name, hoister->task->span);
+  task->axes = axes;
+  task->effect = term_store(term_read(plan->terms, tensor, own), value);
+  if (!is_safe && context->is_certain)
+    task->effect = term_when(others_exist(reduction, context), task->effect);
+  hoist_task(plan, task, hoister->loop, hoister->before);
+  LIST_PUSH(plan->arena, &plan->rewrites,
+            text_format(plan->arena, "A %s within %s is computed once, as %s.",
+                        monoid_name(reduction->monoid), hoister->task->name, tensor->name));
+
+  const Term *read = term_read(plan->terms, tensor, subscripts);
+  if (is_safe) table_put_pointer(&hoister->hoisted, reduction, read);
+  return read;
+}
+
+static Context enter_ranges(const Term *term, Context context) {
+  Arena *arena = term_arena(term);
+  LIST_DETACH(&context.indices);
+  context.is_within_reduction |= term_is_large_reduction(term);
+  const Symbol *scanned = term_scan_index(term);
+  for (int i = 0; i < term->bound.count; i++) {
+    Range range = term_range(term, i);
+    // Between them, the prefixes of a scan cover its whole axis.
+    const Axis *axis = scanned ? axes_find(&context.indices, scanned) : NULL;
+    const Poly *extent = axis ? axis->extent : range_extent(range);
+    context.is_certain &= extent != NULL;
+    if (axis)
+      context.path = NULL;
+    else if (context.path && !extent)
+      context.path = term_binary(OP_AND, context.path, range_has_points(range));
+    LIST_PUSH(arena, &context.indices, (Axis){range.symbol, extent});
+  }
+  return context;
+}
+
+// The path to a lazy operand of `term`, whose condition is `first`. Each path has its own visit, so
+// they are followed only in terms small enough to unfold.
+static const Term *path_to(const Term *term, int operand, const Term *first, const Term *path) {
+  enum { LARGEST_UNFOLDED = 1024 };
+  if (!path || term->size > LARGEST_UNFOLDED) return NULL;
+  if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand == 0 ? path : NULL;
+  // Where a store is out of bounds the run faults anyway, and its value never relies on that check.
+  if (term->kind == TERM_CHECK && term->is_effect) return path;
+  bool holds = operand == 1 && !term_applies(term, OP_OR);
+  return term_binary(OP_AND, path, holds ? first : term_unary(OP_NOT, first));
+}
+
+static const Term *visit(Hoister *hoister, const Term *term, const Context *context);
+
+static const Term *visit_operands(Hoister *hoister, const Term *term, const Context *context) {
+  Arena *arena = hoister->plan->arena;
+  bool has_ranges = term->kind == TERM_REDUCE || term->kind == TERM_EACH;
+  const Term **operands = NEW_ARRAY(arena, const Term *, term->operands.count);
+  for (int i = 0; i < term->operands.count; i++) {
+    Context inner = *context;
+    Table done = {.arena = arena};
+    if (term_operand_is_lazy(term, i)) {
+      if (has_ranges) inner = enter_ranges(term, inner);
+      inner.is_certain &= has_ranges && i == 0;
+      inner.path = path_to(term, i, operands[0], inner.path);
+      if (has_ranges || context->is_certain || context->path) inner.done = &done;
+    }
+    operands[i] = visit(hoister, term->operands.items[i], &inner);
+  }
+  return term_named(term_with_operands(term, operands), term->name);
+}
+
+static const Term *visit(Hoister *hoister, const Term *term, const Context *context) {
+  if (!term->has_reduction) return term;
+  const Term *result = table_get_pointer(context->done, term);
+  if (!result) result = table_get_pointer(&hoister->hoisted, term);
+  if (!result && wants_hoisting(hoister, term, context)) result = hoist(hoister, term, context);
+  if (!result) result = visit_operands(hoister, term, context);
+  table_put_pointer(context->done, term, result);
+  return result;
+}
+
+static const Term *visit_task(Hoister hoister) {
+  Arena *arena = hoister.plan->arena;
+  TermList outer = {0};
+  term_outer_reductions(hoister.task->effect, &outer);
+  hoister.hoisted.arena = arena;
+  hoister.is_shared = outer.count > 1;
+  hoister.first = outer.count ? outer.items[0] : NULL;
+  Table done = {.arena = arena};
+  Context context = {hoister.task->axes, .is_certain = true,
+                     .path = term_int(hoister.plan->terms, TYPE_BOOL, true), .done = &done};
+  return visit(&hoister, hoister.task->effect, &context);
+}
+
+// Appends the task, after those that are hoisted out of it.
+static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks) {
+  task->effect = visit_task((Hoister){.plan = plan, .task = task, .loop = loop, .before = tasks});
+  LIST_PUSH(plan->arena, tasks, task);
+}
+
+bool task_misplaces_reduction(Plan *plan, const Task *task) {
+  int misplaced = 0;
+  visit_task((Hoister){.plan = plan, .task = task, .misplaced = &misplaced});
+  return misplaced > 0;
+}
+
+static void hoist_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
+  TaskList result = {0};
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    if (task->effect) {
+      hoist_task(plan, task, loop, &result);
+      continue;
+    }
+    hoist_block(plan, &task->body, task->counter);
+    LIST_PUSH(plan->arena, &result, task);
+  }
+  *tasks = result;
+}
+
+void hoist_reductions(Plan *plan, TaskList *tasks) { hoist_block(plan, tasks, NULL); }

@@ -1,0 +1,120 @@
+// Parts a reduction over several indices into two, where the inner one is much faster as a task of
+// its own. Hoisting then makes it one.
+//
+// An error over a whole product, or an energy over all pairs, has no free index to tile by. With
+// one of its indices taken alone, the others become the results of a contraction. A range that
+// varies, as a triangle's does, would otherwise be left to a single thread.
+#include "plan/passes.h"
+#include "plan/skeleton/skeleton.h"
+
+bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisList *axes) {
+  for (int i = 0; i < around->count; i++) {
+    if (!term_uses(reduction, around->items[i].symbol)) continue;
+    if (!around->items[i].extent) return false;
+    LIST_PUSH(term_arena(reduction), axes, around->items[i]);
+  }
+  return true;
+}
+
+bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around) {
+  Task task = {.name = "trial"};
+  if (!reduction_result_axes(reduction, around, &task.axes) || task.axes.count > MAX_RANK ||
+      !term_uses_only(reduction, &task.axes))
+    return false;
+  task.effect = term_store(plan_imaginary_place(plan, &task.axes, reduction->type), reduction);
+  return contract_wants(plan, &task);
+}
+
+bool task_has_few_points(Plan *plan, const Task *task) {
+  enum { FEW_POINTS = 4096 };
+  return class_at_most(&plan->class, axes_points(plan->algebra, &task->axes), FEW_POINTS);
+}
+
+// A reduction in two parts.
+typedef struct {
+  const Term *inner, *whole;
+} Nest;
+
+static void part_factors(const Term *term, const Symbol *index, const Term **inside,
+                         const Term **outside) {
+  if (!term_uses(term, index)) {
+    *outside = term_times(*outside, term);
+  } else if (term_applies(term, OP_MUL)) {
+    part_factors(term->operands.items[0], index, inside, outside);
+    part_factors(term->operands.items[1], index, inside, outside);
+  } else {
+    *inside = term_times(*inside, term);
+  }
+}
+
+// The same reduction, with its range number `inner` in one of its own. A sum leaves out
+// of that the factors which lack its index: `sum[i, j](X[n, i] * S[i, j] * X[n, j])` then has a
+// matrix product within it.
+static Nest nest(const Term *reduction, int inner) {
+  enum { LARGEST_FACTORED = 256 };
+  RangeList others = {0};
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (i != inner) LIST_PUSH(term_arena(reduction), &others, term_range(reduction, i));
+  Range range = term_range(reduction, inner);
+  const Term *body = reduction->operands.items[0], *inside = NULL, *outside = NULL;
+  if (reduction->monoid == MONOID_SUM && type_is_float(reduction->type) && !reduction->has_check &&
+      body->size <= LARGEST_FACTORED)
+    part_factors(body, range.symbol, &inside, &outside);
+  bool is_factored = inside && outside;
+  const Term *part =
+      term_reduce(reduction->monoid, (RangeList){&range, 1, 0}, is_factored ? inside : body);
+  body = is_factored ? term_times(outside, part) : part;
+  return (Nest){part, term_named(term_reduce(reduction->monoid, others, body), reduction->name)};
+}
+
+// The same reduction, with its ranges from number `first` on in one of their own.
+static const Term *nest_tail(const Term *reduction, int first) {
+  RangeList all = term_ranges(reduction);
+  const Term *part =
+      term_reduce(reduction->monoid, (RangeList){all.items + first, all.count - first, 0},
+                  reduction->operands.items[0]);
+  return term_named(term_reduce(reduction->monoid, (RangeList){all.items, first, 0}, part),
+                    reduction->name);
+}
+
+static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction) {
+  int last = reduction->bound.count - 1;
+  AxisList around = task->axes;
+  LIST_DETACH(&around);
+  for (int i = 0; i <= last; i++) {
+    Range range = term_range(reduction, i);
+    if (!range_extent(range))
+      return i > 0 && task_has_few_points(plan, task) ? nest_tail(reduction, i) : reduction;
+    LIST_PUSH(plan->arena, &around, (Axis){range.symbol, range_extent(range)});
+  }
+  // One that a contraction folds tile by tile is best, since nothing of it is stored.
+  const Term *best = reduction;
+  for (int i = last; i >= 0; i--) {
+    Nest parts = nest(reduction, i);
+    if (parts.whole->kind != TERM_REDUCE || !reduction_is_contraction(plan, parts.inner, &around))
+      continue;
+    if (contract_wants(plan, task)) break;
+    Task parted = *task;
+    parted.effect = term_replace(task->effect, reduction, parts.whole);
+    if (contract_wants(plan, &parted)) return parts.whole;
+    if (best == reduction && reduction_can_be_stored(plan, parts.inner, &around))
+      best = parts.whole;
+  }
+  return best;
+}
+
+bool part_nests(Plan *plan, const TaskList *tasks) {
+  bool has_parted = false;
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    const Term *whole = task->effect;
+    TermList outer = {0};
+    if (whole) term_outer_reductions(whole, &outer);
+    for (int n = 0; n < outer.count; n++)
+      if (outer.items[n]->bound.count > 1)
+        task->effect =
+            term_replace(task->effect, outer.items[n], part_reduction(plan, task, outer.items[n]));
+    has_parted |= part_nests(plan, &task->body) || task->effect != whole;
+  }
+  return has_parted;
+}

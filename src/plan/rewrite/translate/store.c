@@ -1,0 +1,210 @@
+// From a store to a task.
+//
+// Its indices become the axes of a box. A range that depends on other indices is widened to a box
+// and masked, and one that depends on data is walked by a single thread. In a combining store, the
+// indices that the target does not use become a reduction, and atomics serve only for points that
+// can still collide after that.
+#include "plan/rewrite/translate/translator.h"
+
+typedef struct {
+  AxisList axes;
+  TermList masks;  // conditions on the axes that make the box the true domain
+  RangeList walks; // ranges within it that depend on data
+} Domain;
+
+// ---- The domain ----
+
+static bool uses_walk(const Term *term, const Domain *domain) {
+  for (int i = 0; i < domain->walks.count; i++)
+    if (term_uses(term, domain->walks.items[i].symbol)) return true;
+  return false;
+}
+
+static const Poly *add_axis(Translator *translator, const Var *index, const Poly *origin,
+                            const Poly *extent, Domain *domain) {
+  Plan *plan = translator->plan;
+  translate_count(translator, index, extent);
+  Axis axis = axis_create(index->name, extent);
+  LIST_PUSH(plan->arena, &domain->axes, axis);
+  translate_enter(translator, axis.symbol, extent);
+  translator->origins[index->id] = origin;
+  const Poly *value = poly_add(origin, axis.symbol->poly);
+  translator->values[index->id] = term_index(plan->terms, value);
+  return value;
+}
+
+static bool add_boxed_index(Translator *translator, const Var *index, const Poly *start,
+                            const Poly *end, Domain *domain) {
+  const Poly *extent = translate_extent(start, end);
+  if (poly_is_host(extent)) {
+    add_axis(translator, index, start, extent, domain);
+    return true;
+  }
+  const Poly *first = poly_host_bounds(start).low;
+  const Poly *last = poly_host_bounds(end).high;
+  if (!first || !last) return false;
+  Terms *terms = translator->plan->terms;
+  const Poly *value = add_axis(translator, index, first, poly_sub(last, first), domain);
+  const Term *mask = term_binary(OP_AND, term_less(terms, start, poly_add_int(value, 1)),
+                                 term_less(terms, value, end));
+  translate_assume(translator, mask, true);
+  LIST_PUSH(translator->plan->arena, &domain->masks, mask);
+  return true;
+}
+
+static void add_index(Translator *translator, const Var *index, Domain *domain) {
+  const Term *start = translate_bound(translator, index->start);
+  const Term *end = translate_bound(translator, index->end);
+  if (start->kind == TERM_INDEX && end->kind == TERM_INDEX && !uses_walk(start, domain) &&
+      !uses_walk(end, domain) &&
+      add_boxed_index(translator, index, start->index, end->index, domain))
+    return;
+  Range walk = range_create(index->name, start, end);
+  LIST_PUSH(translator->plan->arena, &domain->walks, walk);
+  translate_enter(translator, walk.symbol, NULL);
+  translator->values[index->id] = term_index(translator->plan->terms, walk.symbol->poly);
+}
+
+static const Term *conjunction(Terms *terms, const TermList *conditions) {
+  const Term *all = term_int(terms, TYPE_BOOL, true);
+  for (int i = 0; i < conditions->count; i++) all = term_binary(OP_AND, all, conditions->items[i]);
+  return all;
+}
+
+// ---- Combining stores ----
+
+// Whether there is provably a point of `summed` for each point of the rest. If there may not be,
+// the store would touch elements that the program does not.
+static bool is_never_empty(const Domain *summed) {
+  for (int i = 0; i < summed->axes.count; i++) {
+    const Poly *extent = summed->axes.items[i].extent;
+    if (!poly_proves_less(poly_int(extent->algebra, 0), extent, NULL)) return false;
+  }
+  return !summed->masks.count && !summed->walks.count;
+}
+
+// Moves the part of the domain that `destination` does not depend on into the result.
+static Domain split_summed(Domain *domain, const Term *destination) {
+  Arena *arena = term_arena(destination);
+  Domain kept = {0};
+  Domain summed = {0};
+  bool keeps_walks = uses_walk(destination, domain);
+  *(keeps_walks ? &kept.walks : &summed.walks) = domain->walks;
+  const Term *anchor = term_each(kept.walks, destination);
+  for (int i = 0; i < domain->axes.count; i++) {
+    Axis axis = domain->axes.items[i];
+    AxisList *side = term_uses(anchor, axis.symbol) ? &kept.axes : &summed.axes;
+    LIST_PUSH(arena, side, axis);
+  }
+  SymbolList summed_symbols = axes_symbols(arena, &summed.axes);
+  for (int i = 0; i < domain->masks.count; i++) {
+    const Term *mask = domain->masks.items[i];
+    TermList *side = term_uses_any(mask, &summed_symbols) ? &summed.masks : &kept.masks;
+    LIST_PUSH(arena, side, mask);
+  }
+  if (!is_never_empty(&summed) && !term_is_safe(anchor)) return (Domain){0};
+  *domain = kept;
+  return summed;
+}
+
+static const Term *reduce_over(const Domain *summed, Monoid monoid, const Term *value) {
+  Terms *terms = value->terms;
+  const Term *identity = term_constant(terms, monoid_identity(monoid, value->type));
+  value = term_reduce(monoid, summed->walks, value);
+  value = term_select(conjunction(terms, &summed->masks), value, identity);
+  RangeList ranges = {0};
+  for (int i = 0; i < summed->axes.count; i++) {
+    Axis axis = summed->axes.items[i];
+    LIST_PUSH(term_arena(value), &ranges,
+              (Range){axis.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, axis.extent)});
+  }
+  return term_reduce(monoid, ranges, value);
+}
+
+static bool points_collide(const Domain *domain, const Term *place) {
+  SymbolList points = axes_symbols(term_arena(place), &domain->axes);
+  for (int i = 0; i < domain->walks.count; i++)
+    LIST_PUSH(term_arena(place), &points, domain->walks.items[i].symbol);
+  return !place_is_injective(place, &points);
+}
+
+// An atomic on the element itself gives what combining in the value's type would.
+static bool combines_in_place(Type element, Type value, Monoid monoid) {
+  return element == type_widened(element) &&
+         (element == value ||
+          (monoid == MONOID_SUM && type_is_integer(element) && type_is_integer(value)));
+}
+
+static Task *conversion_task(Plan *plan, const char *name, Span span, Tensor *to, Tensor *from) {
+  const Term *place;
+  Task *task = plan_add_whole_task(plan, name, span, to, &place);
+  const Term *element = term_read(plan->terms, from, place->read.subscripts);
+  task->effect = term_store(place, term_cast(element, to->type));
+  return task;
+}
+
+// Collisions in an array too narrow for the sum are gathered in a wide copy, and converted once.
+static const Term *combine_in_wide_copy(Plan *plan, const Statement *statement, const Term *place,
+                                        const Term *value, TaskList *tasks, Task **after) {
+  Tensor *target = place->read.tensor;
+  Type type = type_widened(value->type);
+  Tensor *wide = plan_add_tensor(plan, text_format(plan->arena, "%s_wide", target->name), type,
+                                 target->dims, target->rank);
+  wide->loop = target->loop;
+  LIST_PUSH(plan->arena, tasks, conversion_task(plan, wide->name, statement->span, wide, target));
+  const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_narrow", target->name));
+  *after = conversion_task(plan, name, statement->span, target, wide);
+  return term_atomic(statement->store.monoid, term_read(plan->terms, wide, place->read.subscripts),
+                     term_cast(value, type));
+}
+
+// ---- The task ----
+
+static const Term *at_location(const Store *store, const Location *location, const Term *effect) {
+  return location_bind(location, store->skips_outside
+                                     ? term_when(location_is_inside(location), effect)
+                                     : location_check(location, effect));
+}
+
+void translate_store(Translator *translator, const Statement *statement, TaskList *tasks) {
+  Plan *plan = translator->plan;
+  const Store *store = &statement->store;
+  Surroundings outside = translator->around;
+  Domain domain = {0};
+  for (int i = 0; i < store->indices.count; i++)
+    add_index(translator, store->indices.items[i], &domain);
+  Location location =
+      translate_location(translator, store->target, store->subscripts, true, store->skips_outside);
+  if (store->skips_outside) translate_assume(translator, location_is_inside(&location), true);
+  const Term *value = translate_expr(translator, store->value);
+  translator->around = outside;
+
+  if (store->combines && store->monoid == MONOID_SUM && !domain.walks.count && !value->has_check)
+    value = scatter_as_gather(
+        plan, (Scatter){&domain.axes, &domain.masks, &location, value, store->skips_outside});
+  const Term *place = location.place;
+  const Term *effect;
+  Task *after = NULL;
+  if (store->combines) {
+    const Term *probe = term_store(place, term_int(plan->terms, place->type, 0));
+    Domain summed = split_summed(&domain, at_location(store, &location, probe));
+    value = reduce_over(&summed, store->monoid, value);
+  }
+  if (!store->combines) {
+    effect = term_store(place, value);
+  } else if (!points_collide(&domain, place)) {
+    value = term_binary(monoid_op(store->monoid), term_cast(place, value->type), value);
+    effect = term_store(place, term_cast(value, place->type));
+  } else if (combines_in_place(place->type, value->type, store->monoid)) {
+    effect = term_atomic(store->monoid, place, term_cast(value, place->type));
+  } else {
+    effect = combine_in_wide_copy(plan, statement, place, value, tasks, &after);
+  }
+
+  Task *task = plan_add_task(plan, store->target->name, statement->span);
+  task->axes = domain.axes;
+  task->effect = term_when(conjunction(plan->terms, &domain.masks),
+                           term_each(domain.walks, at_location(store, &location, effect)));
+  LIST_PUSH(plan->arena, tasks, task);
+  if (after) LIST_PUSH(plan->arena, tasks, after);
+}

@@ -1,0 +1,318 @@
+// The contraction planner's entrance. It finds a contraction in a task, lets the fastest unit that
+// can take it choose the tiles, and plans the launches around it: copies of operands before it, and
+// the combining of a split reduction after it.
+#include "plan/skeleton/contract/contraction.h"
+
+#include "base/integer.h"
+#include "plan/analysis/footprint.h"
+
+static bool has_pins(const Knobs *pinned) {
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knobs_has(pinned, (Knob)knob) && knob != KNOB_INLINE && knob != KNOB_MATERIALIZE)
+      return true;
+  return false;
+}
+
+// ---- Finding ----
+
+// The reductions that could be computed apart from the rest of the effect, long ones first.
+static TermList find_reductions(const Task *task, Arena *arena) {
+  TermList found = {0}, all = term_find(task->effect, TERM_REDUCE);
+  term_outer_reductions(task->effect, &found);
+  for (int i = all.count - 1; i >= 0 && !task->effect->has_check; i--) {
+    const Term *reduction = all.items[i];
+    bool is_outer = !term_has_large_reduction(task->effect) &&
+                    (term_constant_points(reduction) == 0 || term_is_safe(reduction));
+    for (int j = 0; j < reduction->symbols.count && is_outer; j++) {
+      const Symbol *symbol = reduction->symbols.items[j];
+      is_outer = symbol_is_host(symbol) || axes_find(&task->axes, symbol);
+    }
+    if (is_outer) LIST_PUSH(arena, &found, reduction);
+  }
+  return found;
+}
+
+static const char *find_contraction(Contraction *found);
+
+static bool find_folded(Contraction *found, const Term *outer) {
+  Contraction c = *found;
+  c.whole = found->task;
+  c.outer = outer;
+  c.task = task_unfold(found, outer);
+  if (!c.task || find_reductions(c.task, c.plan->arena).count != 1 || find_contraction(&c))
+    return false;
+  const AxisList *columns = &c.axes[ROLE_COLUMN];
+  if (columns->count != 1 || columns->items[0].symbol != outer->bound.items[0]) return false;
+  *found = c;
+  return true;
+}
+
+static const char *find_contraction(Contraction *found) {
+  TermList reductions = find_reductions(found->task, found->plan->arena);
+  const char *first_refusal = NULL;
+  for (int i = 0; i < reductions.count; i++) {
+    Contraction c = *found;
+    const char *refusal = contraction_match(&c, reductions.items[i]);
+    if (!refusal) *found = c;
+    if (!refusal || (!found->outer && find_folded(found, reductions.items[i]))) return NULL;
+    if (!first_refusal) first_refusal = refusal;
+  }
+  return first_refusal ? first_refusal : "it has no reduction to tile";
+}
+
+static bool tiles_reduction(const Contraction *c) {
+  bool is_tiled = knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_UNIT) ||
+                  knobs_has(c->pinned, KNOB_STAGES) || knobs_has(c->pinned, KNOB_SPLIT);
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    const char *name = c->axes[ROLE_REDUCED].items[i].symbol->name;
+    is_tiled |=
+        knobs_get(c->pinned, KNOB_BLOCK, name, 0) || knobs_get(c->pinned, KNOB_THREAD, name, 0);
+  }
+  return is_tiled;
+}
+
+// A schedule for a sum over all pairs may be meant for `reduce`, unless it says otherwise.
+static const char *check_pairs_worth(const Contraction *c) {
+  enum { LEAST_COLUMNS = 256 };
+  if (knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_STAGES)) return NULL;
+  if (!term_is_large_reduction(c->reduction)) return "its reduction is short enough to unroll";
+  if (has_pins(c->pinned)) return "a sum over all pairs is tiled only with skeleton(contract)";
+  return contraction_points(c, ROLE_COLUMN) < LEAST_COLUMNS
+             ? "it has too few results to fill a tile"
+             : NULL;
+}
+
+// Why a contraction is better left to another skeleton, or null.
+static const char *check_worth(const Contraction *c) {
+  enum { LEAST_TERMS = 12, LEAST_SIDE = 16, LEAST_RESULTS = 128 };
+  int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
+  if (!c->axes[ROLE_ROW].count) return check_pairs_worth(c);
+  if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
+      (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
+    return "its reduction is short enough to unroll";
+  if (has_pins(c->pinned)) return NULL;
+  if (rows == 1 || columns == 1) return "with one row or column, no operand is reused";
+  if (rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS)
+    return "its matrices are too small to fill a tile";
+  return NULL;
+}
+
+// ---- Launches around it ----
+
+static Task *task_like(const Contraction *c, const char *name, AxisList axes, const Term *effect) {
+  Task *task = task_with(c->plan->arena, c->task, axes, effect);
+  task->name = name;
+  return task;
+}
+
+// The element of a new buffer that has one for each point of `axes`.
+static const Term *add_buffer(const Contraction *c, const char *suffix, Type type,
+                              const AxisList *axes) {
+  const char *name = text_format(c->plan->arena, "%s_%s", c->task->name, suffix);
+  return group_add_buffer(c->plan, c->group, name, type, axes);
+}
+
+bool contraction_can_buffer(const Contraction *c) {
+  const AxisList *axes = &c->task->axes;
+  for (int i = 0; i < axes->count; i++)
+    if (!poly_steady_bounds(axes->items[i].extent).high) return false;
+  return axes->count < MAX_RANK;
+}
+
+// Any other long reduction would be a serial loop in the epilogue, so it gets a launch of its own.
+static void compute_others_first(Contraction *c) {
+  TermList reductions = find_reductions(c->task, c->plan->arena);
+  for (int i = 0; i < reductions.count && contraction_can_buffer(c); i++) {
+    const Term *other = reductions.items[i];
+    if (other == c->reduction || !term_is_large_reduction(other)) continue;
+    const Term *place = add_buffer(c, monoid_name(other->monoid), other->type, &c->task->axes);
+    Task *task = task_like(c, place->read.tensor->name, c->task->axes, term_store(place, other));
+    LIST_PUSH(c->plan->arena, &c->preparations, task);
+    c->task =
+        task_like(c, c->task->name, c->task->axes, term_replace(c->task->effect, other, place));
+  }
+}
+
+const Term *contraction_add_parts(const Contraction *c, const char *suffix, Type type, Axis part,
+                                  const AxisList *axes) {
+  AxisList all = {0};
+  LIST_PUSH(c->plan->arena, &all, part);
+  for (int i = 0; i < axes->count; i++) LIST_PUSH(c->plan->arena, &all, axes->items[i]);
+  return add_buffer(c, suffix, type, &all);
+}
+
+const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part) {
+  Terms *terms = place->terms;
+  RangeList ranges = {0};
+  LIST_PUSH(term_arena(place), &ranges,
+            range_create(part.symbol->name, term_int(terms, TYPE_I64, 0),
+                         term_index(terms, part.extent)));
+  return term_reduce(monoid, ranges,
+                     term_replace_symbol(place, part.symbol, ranges.items[0].symbol->poly));
+}
+
+// Each part stores its own results, and the epilogue waits for a launch that combines them in
+// order.
+static Task *split_reduction(const Contraction *c, Candidate *candidate) {
+  ContractPlan *contract = &candidate->contract;
+  Axis part = axis_create("part", poly_int(c->plan->algebra, contract->split));
+  const Term *place = contraction_add_parts(c, "parts", c->reduction->type, part, &c->task->axes);
+  contract->part = part.symbol;
+  contract->effect = term_store(place, c->reduction);
+  contract->result_windows = (WindowList){0};
+  const Term *total = contraction_combine_parts(c->reduction->monoid, place, part);
+  return task_like(c, c->task->name, c->task->axes,
+                   term_replace(c->task->effect, c->reduction, total));
+}
+
+// ---- Choosing ----
+
+static const char *list_candidates(Contraction *c, Unit unit, CandidateList *list) {
+  switch (unit) {
+  case UNIT_SIMT: return simt_candidates(c, list);
+  case UNIT_MMA: return mma_candidates(c, list);
+  case UNIT_WGMMA: break;
+  }
+  return wgmma_candidates(c, list);
+}
+
+// Tries the units from the fastest down. One that refuses leaves no copies behind.
+static const char *choose_unit(Contraction *c, CandidateList *list) {
+  int pinned = knobs_get(c->pinned, KNOB_UNIT, NULL, -1);
+  const char *refusal = NULL, *remarked = NULL;
+  for (int unit = UNIT_WGMMA; unit >= UNIT_SIMT; unit--) {
+    if (pinned >= 0 && unit != pinned) continue;
+    Contraction trial = *c;
+    int buffers = c->group->scratch.count;
+    refusal = list_candidates(&trial, (Unit)unit, list);
+    if (!refusal) {
+      *c = trial;
+      return NULL;
+    }
+    c->group->scratch.count = buffers;
+    if (!remarked || !text_equal(remarked, refusal))
+      group_remark(c->plan, c->group, "It does not use %s: %s.", knob_info(KNOB_UNIT)->words[unit],
+                   refusal);
+    remarked = refusal;
+  }
+  return refusal;
+}
+
+// A helper sees the number of rows only as coarsely as the tiles were chosen by it.
+static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) {
+  SizeClass *class = &c->plan->class, outer = *class;
+  const AxisList *rows = &c->axes[ROLE_ROW];
+  const Symbol *size = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
+  if (size && !class->blurred && poly_is_steady(size->poly)) {
+    class->rounded = contraction_points(c, ROLE_ROW);
+    class->blurred = size;
+  }
+  Group *group = offer_plan_helper(offer, task);
+  class->blurred = outer.blurred;
+  return group;
+}
+
+// Whether its main loop tests a fallback, or reads something at every product.
+static bool has_crowded_loop(const ContractPlan *contract) {
+  const Term *rest = contract->body;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Term *operand = contract->operands.items[i].term;
+    if (!contract->operands.items[i].is_fixed && padded_read(operand)) return true;
+    rest = term_replace(rest, operand, term_int(operand->terms, operand->type, 1));
+  }
+  return rest->has_read;
+}
+
+// The work at a tile's edges shows in many tiles of a short reduction, and in a crowded loop.
+static bool has_costly_edges(const Contraction *c, const Candidate *best) {
+  enum { SHORT_REDUCTION = 256, MANY_TILES = 4 }; // it gains 7% at 24 terms on an H100
+  if (has_crowded_loop(&best->contract)) return true;
+  return contraction_points(c, ROLE_REDUCED) <= SHORT_REDUCTION &&
+         candidate_tiles(c, best) >= (int64_t)MANY_TILES * c->plan->target.multiprocessors;
+}
+
+// TMA clips at the edges for nothing. A lone count of rows is what varies most between calls, so it
+// is left in few classes.
+static void require_whole_tiles(const Contraction *c, const Candidate *best) {
+  SizeClass *class = &c->plan->class;
+  if (best->contract.unit == UNIT_WGMMA || !has_costly_edges(c, best)) return;
+  bool is_batched = c->axes[ROLE_BATCH].count > 0;
+  for (int i = 0; i < best->tiling.count; i++) {
+    const TiledAxis *axis = &best->tiling.items[i];
+    const Dimension *dimension = &best->contract.dimensions.items[i];
+    if (dimension->role == ROLE_ROW && dimension->parts.count == 1 && !is_batched) continue;
+    if (is_batched || axis->is_reduced) class_require_one_tile(class, axis->extent, axis->block);
+    class_require_whole_tiles(class, axis->extent, axis->block);
+  }
+}
+
+static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
+  Plan *plan = c->plan;
+  Group *group = c->group;
+  ContractPlan *contract = &best->contract;
+  candidate_record(c, best);
+  require_whole_tiles(c, best);
+  if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
+  for (int i = 0; i < c->preparations.count; i++) {
+    group_remark(plan, group, "%s is computed first, by a launch of its own.",
+                 c->preparations.items[i]->name);
+    LIST_PUSH(plan->arena, &group->before, plan_helper(offer, c, c->preparations.items[i]));
+  }
+  if (contract->split > 1) {
+    group_remark(plan, group,
+                 "%d blocks share each tile's reduction, and a further launch combines "
+                 "their results in order.",
+                 contract->split);
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, split_reduction(c, best)));
+  }
+  if (c->outer) {
+    group_remark(plan, group,
+                 "Each block takes the %s of its own tile, and a further launch that of the tiles.",
+                 monoid_name(c->outer->monoid));
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, contraction_fold(c, best)));
+  }
+  if (c->fallback) {
+    group_remark(plan, group,
+                 "Terms that are left out are multiplied by zero. A last launch leaves them out "
+                 "properly, but only if an operand holds an infinity or a NaN.");
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, c->fallback));
+  }
+  if (contract->unit != UNIT_SIMT)
+    group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
+                        (contract->pieces * (contract->pieces + 1) / 2.0);
+  group->tiling = best->tiling;
+  group->layout = best->layout;
+  group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);
+}
+
+bool contract_wants(Plan *plan, const Task *task) {
+  static const Knobs NO_PINS;
+  Contraction c = {.plan = plan, .task = task, .pinned = &NO_PINS};
+  return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
+}
+
+const char *contract_plan(const Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  Task *task = offer->tasks[0];
+  if (!task->effect) return "it is a loop";
+  Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
+  if (!task->effect->has_reduction) return "it has no reduction";
+  const char *refusal = find_contraction(&c);
+  if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) &&
+      !find_contraction(&c))
+    refusal = NULL;
+  if (refusal) return refusal;
+  group->tasks = contraction_readers(&c, offer);
+  refusal = offer_take(offer, group->tasks.count, group);
+  if (!refusal) refusal = check_worth(&c);
+  if (refusal) return refusal;
+
+  compute_others_first(&c);
+  contraction_fuse_readers(&c);
+  CandidateList list = {0};
+  refusal = choose_unit(&c, &list);
+  if (refusal) return refusal;
+  candidates_record_neighbours(&c, &list);
+  adopt(offer, &c, &list.items[0]);
+  return NULL;
+}

@@ -1,0 +1,146 @@
+// The plan of a contraction: a reduction whose operands are reused across two groups of free
+// indices, the rows and the columns. A block owns a tile of results and walks the reduced indices
+// in steps. At each step it stages a tile of every operand, and an engine combines them.
+#ifndef PLAN_CONTRACT_H
+#define PLAN_CONTRACT_H
+
+#include "plan/analysis/tma.h"
+
+// The columns are whichever of the two groups the result is more nearly contiguous along.
+typedef enum { ROLE_COLUMN, ROLE_ROW, ROLE_BATCH, ROLE_REDUCED } Role;
+enum { ROLE_COUNT = ROLE_REDUCED + 1 };
+
+// What one axis of the group's tiling stands for.
+typedef struct {
+  Role role;
+  AxisList parts; // the task's indices that it counts through, the last fastest
+} Dimension;
+
+typedef enum {
+  STAGING_NONE,      // each thread reads what it needs from global memory
+  STAGING_REGISTERS, // loaded, put through the prologue, and stored to shared memory
+  STAGING_ASYNC,     // copied by cp.async
+  STAGING_TMA,
+} Staging;
+
+// A largest part of the reduction's body that does not depend on both rows and columns.
+typedef struct {
+  const Term *term;
+  const char *name; // of the largest array that it reads, or null
+  Role side;        // ROLE_BATCH if it uses neither rows nor columns
+  bool is_fixed;    // it uses no reduced index
+  Type type;        // in shared memory and registers
+
+  // Its shared tile has a line for each point of `down`, and a column for each point of `across`.
+  Staging staging;
+  AxisNumbers down, across;
+  int pad;
+  Swizzle swizzle;
+  // Neighbouring threads copy neighbouring runs of `run` elements, in this order.
+  AxisNumbers copy_order;
+  int run;
+  bool is_gathered; // instead, neighbouring threads take the same run of neighbouring lines
+  bool is_carried;  // a plain read that waits in registers from one step until the next stores it
+  int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
+
+  // For copies that no thread sees: the term is this read, or zero where `guard` is false.
+  const Term *read, *guard;
+  bool has_zero_padding; // its rows end in zeros, up to a whole run
+  const Symbol *piece;   // which of ContractPlan.pieces `read` is
+  const Window *window;
+} Operand;
+typedef LIST(Operand) OperandList;
+
+// An outer reduction over the columns, which each block makes of its own tile.
+typedef struct {
+  Monoid monoid;
+  int axis;
+  const Symbol *tile;        // the tile's number along that axis
+  const Term *value, *where; // the places for its state; only argmax and argmin have `where`
+} Fold;
+
+// A term that is one point of an operand's fragment, as X[0, k] is of X[c, k].
+typedef struct {
+  const Term *term;
+  int operand;
+  const Symbol *index; // of an axis that each thread covers all of
+  int point;
+} Excerpt;
+typedef LIST(Excerpt) ExcerptList;
+
+typedef LIST(const Window *) WindowList;
+
+struct ContractPlan {
+  Unit unit;
+  const Term *effect;       // the epilogue, which holds `reduction` somewhere
+  TermList further_effects; // of other statements that share it
+  const Term *reduction;    // stands for the accumulators
+  const Term *body;         // what it combines, in terms of the operands
+  // The range of the one reduced index, if it differs from one result to the next; else null. The
+  // index's axis then covers all of those ranges.
+  const Poly *start, *end;
+  OperandList operands;
+  ExcerptList excerpts;
+  const Fold *fold;           // if there is one, it takes the value that `effect` would store
+  LIST(Dimension) dimensions; // one for each axis of the tiling
+  int step_axis;              // the one reduced axis that a step may cover several points of
+  int split;                  // blocks that share a tile, each of which stores a partial result
+  const Symbol *part;         // says in `effect` which of them this is
+  int threads, min_blocks, stages, vector;
+  bool is_unrolled;    // a step's points are laid out in line
+  bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers
+
+  // On tensor cores there are two operands, the rows' and then the columns'.
+  int warp_rows, warp_columns;
+  int slice;              // points of the reduction in one instruction
+  int pieces;             // that each operand is the sum of; 1 unless f32 is emulated
+  int consumer_registers; // taken over from the producer; 0 to leave registers alone
+  int lead;               // steps by which one of two consumers ends a tile before the other, or 0
+  int resident_blocks;    // on the whole device, each of which takes tile after tile
+  bool is_one_band;       // the rows are expected to fit one, so the kernel need not look for it
+  WindowList result_windows; // one for each effect, if results leave through the accelerator
+};
+
+enum {
+  // Blocks that run together cover a near-square of this many rows, to share operands in L2.
+  BAND_POINTS = 2048,
+  PRODUCER_REGISTERS = 40,
+  // Each warp stores results by two boxes of this many lines.
+  RESULT_BOX_ROWS = 16,
+  RESULT_BOXES = 2,
+};
+
+static inline const Term *contract_effect(const ContractPlan *plan, int number) {
+  return number ? plan->further_effects.items[number - 1] : plan->effect;
+}
+
+// The product of the block sizes of some axes.
+static inline int axis_numbers_points(const Tiling *tiling, const AxisNumbers *axes) {
+  int points = 1;
+  for (int i = 0; i < axes->count; i++) points *= tiling->items[axes->items[i]].block;
+  return points;
+}
+
+static inline const Axis *dimension_fastest(const Dimension *dimension) {
+  return &dimension->parts.items[dimension->parts.count - 1];
+}
+
+// Whether the lines of an operand's tile run along the reduction.
+static inline bool operand_is_k_major(const ContractPlan *plan, const Operand *operand) {
+  return operand->across.count && operand->across.items[0] == plan->step_axis;
+}
+
+static inline bool contract_gathers(const ContractPlan *plan) {
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].is_gathered) return true;
+  return false;
+}
+
+// Tensor cores sum integers in 32 bits, where the planner has shown that they fit.
+static inline Type tensor_cores_total_type(const ContractPlan *plan) {
+  return type_is_float(plan->reduction->type) ? plan->reduction->type : TYPE_I32;
+}
+
+bool dimension_is_used(const Dimension *dimension, const Term *term);
+
+#endif

@@ -1,0 +1,259 @@
+// What the parts of the contraction planner share. match.c finds a Contraction in a task, axes.c
+// lays its indices out as a tiling, and each engine's file turns that into a Candidate.
+#ifndef PLAN_CONTRACT_CONTRACTION_H
+#define PLAN_CONTRACT_CONTRACTION_H
+
+#include "plan/skeleton/contract/contract.h"
+#include "plan/skeleton/skeleton.h"
+
+typedef struct {
+  Plan *plan;
+  Group *group;
+  const Task *task;
+  // If the contraction is folded: the statement, and its reduction that `task` gives the terms of.
+  const Task *whole;
+  const Term *outer;
+  TermList further_effects;
+  const Knobs *pinned;
+  const Term *reduction, *body;
+  const Poly *start, *end; // as in ContractPlan
+  OperandList operands;
+  ExcerptList excerpts;
+  // With no rows it is a sum over all pairs: the columns meet only values that no column changes.
+  AxisList axes[ROLE_COUNT];
+  // The body as a product of factors that are zero where a term is left out, if it can be written
+  // so, and the factors that such zeros then meet.
+  const Term *zeroed_product;
+  TermList must_be_finite;
+  Task *fallback;        // what must run after it, in case they are not
+  TaskList preparations; // copies that must be made before it runs
+} Contraction;
+
+// One way to run a contraction.
+typedef struct {
+  ContractPlan contract;
+  Tiling tiling;
+  Layout layout;
+  int64_t shared_bytes;
+  double seconds; // predicted
+} Candidate;
+typedef LIST(Candidate) CandidateList;
+
+// ---- Buffers (contract.c) ----
+
+// Whether a buffer can have an element for each result.
+bool contraction_can_buffer(const Contraction *contraction);
+// The element of a new buffer over `part` and then `axes`, and the combination of its parts.
+const Term *contraction_add_parts(const Contraction *contraction, const char *suffix, Type type,
+                                  Axis part, const AxisList *axes);
+const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part);
+
+// ---- Folding (fold.c) ----
+
+// A task that would store each term of `outer`, or null if there can be none.
+const Task *task_unfold(const Contraction *contraction, const Term *outer);
+int64_t candidate_fold_bytes(const Contraction *contraction, const Candidate *candidate);
+// Makes the candidate fold its tiles, and returns the task that finishes the statement.
+Task *contraction_fold(const Contraction *contraction, Candidate *candidate);
+
+// ---- Fusing (fuse.c) ----
+
+// The first task offered, and after it all the tasks that read its result, if they can share its
+// epilogue.
+TaskList contraction_readers(const Contraction *contraction, const Offer *offer);
+// Makes the group's further tasks the epilogue, in place of the store to the temporary.
+void contraction_fuse_readers(Contraction *contraction);
+
+// ---- All pairs (pairs.c) ----
+
+// Writes out the short reductions in a term, so that each of their reads can be an operand.
+const Term *term_unroll_short_reductions(const Term *term);
+// Whether each thread should hold every point of an axis, to share the work that they have in
+// common.
+bool axis_is_component(const Axis *axis);
+// Takes as columns the axes that no read combines with a reduced index, if the rest are too short
+// to be rows.
+bool contraction_find_pairs(Contraction *contraction);
+// Turns operands that are points of another into excerpts.
+void contraction_find_excerpts(Contraction *contraction);
+
+// ---- Rewriting (rewrite.c) ----
+
+Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
+// Moves the factors that a sum's indices do not change out of it, and into the epilogue.
+void contraction_move_factors(Contraction *contraction, const Term **reduction);
+// Turns whether any two conditions both hold into a count of them, which is a plain product.
+void contraction_count_matches(Contraction *contraction, const Term **reduction);
+// Sums integers in 32 bits if the statement keeps no more of the result than that.
+void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
+
+// ---- Recognising (match.c) ----
+
+// Fills in `contraction`, whose plan and task are given, or says why `reduction` is not one.
+const char *contraction_match(Contraction *contraction, const Term *reduction);
+// Sets the operands from the body.
+void contraction_find_operands(Contraction *contraction);
+// The read of the array with the most dimensions, or null.
+const Term *term_main_read(const Term *term);
+// Its reads, and the terms that look a subscript up, which vary with whatever that subscript does.
+TermList term_accesses(const Term *term);
+// Whether one of its reads has the index and one of the others in a single subscript.
+bool indices_share_subscript(const Term *term, const Symbol *index, const AxisList *others);
+// How far apart `read` finds the points of an index: 0 if side by side, and more for each
+// dimension further out.
+enum { UNUSED_INDEX = MAX_RANK + 2 };
+int read_distance(const Term *read, const Symbol *index);
+
+// ---- Masks (masks.c) ----
+
+// Sets `zeroed_product`, if the body leaves terms out by conditions that each keep to one factor.
+void contraction_mask_factors(Contraction *contraction);
+// Makes that product the body, if it has one and is large enough to pay for the checking.
+bool contraction_zero_masked_terms(Contraction *contraction);
+
+// ---- Axes (axes.c) ----
+
+// The points of a role, rounded up so that few sizes are told apart.
+int64_t contraction_points(const Contraction *contraction, Role role);
+int64_t contraction_extent(const Contraction *contraction, const Poly *extent, Role role);
+
+// Whether it has rows, but so few that it mostly waits for memory.
+enum { THIN_ROWS = 16 };
+bool contraction_is_thin(const Contraction *contraction);
+
+// The index among `axes` that a read is contiguous along, or null.
+const Symbol *read_contiguous_index(const Term *read, const AxisList *axes);
+
+// Starts a candidate with an axis for each group of indices that is tiled as one, and blocks of 1.
+// `step` is a reduced index to keep apart for the steps to run along, or null to merge them all.
+Candidate candidate_create(const Contraction *contraction, Unit unit, const Symbol *step);
+// The index for steps of `depth` points to run along, if one is long enough to waste little.
+const Symbol *contraction_step_index(const Contraction *contraction, int depth);
+// A copy whose tiling and operands can be changed.
+Candidate candidate_copy(const Contraction *contraction, const Candidate *candidate);
+AxisNumbers candidate_axes(const Contraction *contraction, const Candidate *candidate, Role role);
+// The axes of a role that a term uses and that a block covers several points of.
+AxisNumbers candidate_tiled_axes(const Contraction *contraction, const Candidate *candidate,
+                                 Role role, const Term *term);
+int candidate_block(const Candidate *candidate, Role role);
+int64_t candidate_tiles(const Contraction *contraction, const Candidate *candidate);
+
+// Gives a role's axes their pinned block sizes, and the others what is left of `points`.
+void candidate_share_block(const Contraction *contraction, Candidate *candidate, Role role,
+                           int points);
+// Why the reduced axes cannot be walked in the steps that are pinned, or null.
+const char *candidate_set_depth(const Contraction *contraction, Candidate *candidate, int depth);
+
+// ---- Memory (operands.c) ----
+
+// Sets the order in which threads copy an operand, and its runs of up to `vector` elements.
+void operand_plan_copy(const Contraction *contraction, const Candidate *candidate, Operand *operand,
+                       int vector);
+// The same for an operand of which each thread takes runs of this many points along the step.
+void operand_plan_runs(const Contraction *contraction, const Candidate *candidate, Operand *operand,
+                       int run);
+// How many neighbouring points of an index read one element of the operand's main array.
+int operand_packing(const Operand *operand, const Symbol *index);
+// What each point of an operand takes in global memory.
+double operand_stored_bytes(const Operand *operand);
+// Requires what lets the reads and stores of `term` take up to `run` points of an axis at once.
+// Returns how many points then lie all inside the axis or all outside.
+int dimension_align(const Contraction *contraction, const Dimension *dimension, const Term *term,
+                    int run);
+// The same for what the epilogue reads and stores.
+void candidate_align_epilogue(const Contraction *contraction, const Candidate *candidate, int axis,
+                              int run);
+int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand);
+
+// ---- Costs (cost.c) ----
+
+// How fast an engine runs one block of a candidate.
+typedef struct {
+  double seconds_per_point; // of the reduction, with a multiprocessor to itself and kept busy
+  double seconds_per_tile;  // for starting up and storing
+  int resident;             // blocks on one multiprocessor
+  int busy_warps;           // resident warps that keep it busy
+  int waves;                // of blocks to split the reduction into; 0 to go by the predicted time
+} Pace;
+
+// Sets the split, unless that is pinned, and the predicted time.
+void candidate_predict(const Contraction *contraction, Candidate *candidate, Pace pace);
+// Adds a candidate after those that are no slower, unless it is there already.
+void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate);
+
+// ---- What a thread of the ordinary units spends (simt_cost.c) ----
+
+// Its results, or with a term, those that the term varies over.
+int64_t simt_thread_points(const Candidate *candidate, const Term *term);
+// Instructions to combine one point of the reduction into all its results.
+int64_t simt_slice_cost(const Contraction *contraction, const Candidate *candidate);
+// Also sets `min_blocks`.
+Pace simt_pace(const Contraction *contraction, Candidate *candidate);
+// Decides what it keeps in registers through the main loop.
+void simt_spend_registers(const Contraction *contraction, Candidate *candidate);
+
+// ---- Tensor cores (tensor_cores.c) ----
+
+// Puts the rows' operand first and gives both the type that the tensor cores multiply, or says why
+// they cannot.
+const char *tensor_cores_accept(Contraction *contraction, Unit unit);
+double tensor_cores_flops(const Target *target, Type type);
+// Whether an operand's lines can run along its side, for the given unit.
+bool tensor_cores_transpose(Type type, Unit unit);
+// Gives the candidate its blocks and warps, by the pins or else by these sizes.
+typedef struct {
+  int rows, columns, warp_rows, warp_columns;
+} WarpShape;
+const char *tensor_cores_shape(const Contraction *contraction, Candidate *candidate,
+                               WarpShape shape, int depth);
+// Adds a digit that moves through a role's points, numbered as the tile numbers them.
+void tensor_cores_add_digit(const Contraction *contraction, Candidate *candidate, bool is_slot,
+                            Role role, int extent, int stride);
+// Sets the axes of an operand's tile.
+void tensor_cores_orient(const Contraction *contraction, const Candidate *candidate,
+                         Operand *operand, bool is_k_major);
+Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidate,
+                       double efficiency);
+
+// ---- Packing (pack.c) ----
+
+// Sets the operand's `read` and `guard`, if it is one.
+void operand_find_read(Operand *operand);
+AxisList contraction_used_axes(const Contraction *contraction, const Term *term);
+// Whether further launches are lost in its time, or its unit is pinned.
+bool contraction_is_large(const Contraction *contraction);
+// Whether copying the operand first would cost less than staging it slowly.
+bool operand_is_worth_packing(const Contraction *contraction, const Operand *operand);
+// Whether it can be copied with no element repeated, so that `index` is contiguous.
+bool operand_can_pack(const Contraction *contraction, const Operand *operand, const Symbol *index);
+// Makes the operand a read of such a copy, with aligned rows. With `splits`, the copy holds three
+// bf16 pieces of each f32.
+void operand_pack(Contraction *contraction, Operand *operand, const Symbol *index, bool splits);
+// Whether several points of its indices read one element, as a convolution's do.
+bool term_has_window(const Term *term);
+// The index of a role that an operand is contiguous along, or null.
+const Symbol *operand_contiguous_index(const Contraction *contraction, const Operand *operand,
+                                       Role role);
+// The longest reduced index, with a preference for those that operands are contiguous along.
+const Axis *contraction_best_step(const Contraction *contraction);
+
+// ---- Staging for mma.sync (mma_staging.c) ----
+
+void mma_pack_awkward_operands(Contraction *contraction);
+// Decides how an operand reaches its fragments, or says why it cannot as the schedule asks.
+const char *mma_stage_operand(const Contraction *contraction, Candidate *candidate, int number);
+
+// ---- Knobs (choices.c) ----
+
+void candidate_record(const Contraction *contraction, const Candidate *candidate);
+// The first of the list is the one chosen.
+void candidates_record_neighbours(const Contraction *contraction, const CandidateList *list);
+
+// ---- Engines ----
+// Each lists its candidates, fastest first, or says why it has none.
+
+const char *simt_candidates(Contraction *contraction, CandidateList *list);
+const char *mma_candidates(Contraction *contraction, CandidateList *list);
+const char *wgmma_candidates(Contraction *contraction, CandidateList *list);
+
+#endif

@@ -1,0 +1,164 @@
+// Predicts how long a contraction takes, well enough to choose its tiles and its split. The
+// busiest multiprocessor sets the time, and it runs below its pace if it holds too few warps.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+// Combining partial results costs a launch, and a trip to L2 and back for each of them.
+static const double LAUNCH_SECONDS = 3e-6;
+enum { MOST_SPLIT = 1024, LEAST_STEPS_PER_PART = 4 };
+
+static bool can_split(const Contraction *c, const Candidate *candidate) {
+  const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  return !c->end && !c->task->is_literal && !monoid_finds_index(c->reduction->monoid) &&
+         contraction_can_buffer(c) && !knobs_get(c->pinned, KNOB_THREAD, axis->symbol->name, 0);
+}
+
+static int64_t count_steps(const Contraction *c, const Candidate *candidate) {
+  const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  int64_t line = contraction_extent(c, axis->extent, ROLE_REDUCED);
+  return int_max(1, contraction_points(c, ROLE_REDUCED) / line) * int_ceil_div(line, axis->block);
+}
+
+// The share of its pace that a multiprocessor keeps with this many warps. On an H100, one warp for
+// each of the four schedulers gives about three quarters.
+static double utilisation(double warps, int busy_warps) {
+  enum { SCHEDULERS = 4 };
+  if (warps >= busy_warps) return 1;
+  if (warps <= SCHEDULERS) return 0.75 * warps / SCHEDULERS;
+  return 0.75 + 0.25 * sqrt((warps - SCHEDULERS) / (busy_warps - SCHEDULERS));
+}
+
+// The least that a step takes on an H100, however little it holds: its share of a trip to L2, or
+// the wait for one wgmma after another.
+static double step_seconds(const Candidate *candidate) {
+  const ContractPlan *contract = &candidate->contract;
+  return fmax(0.5e-6 / (double)int_max(contract->stages - 1, 1),
+              contract->unit == UNIT_WGMMA ? 0.25e-6 : 0);
+}
+
+// The bytes on their way for each point of a side's tile. What passes through registers is on its
+// way for about half of each step, which shows where there is little arithmetic to hide it.
+static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Role side) {
+  bool is_mma = contract->unit == UNIT_MMA;
+  const Operand *operand = &contract->operands.items[is_mma && side == ROLE_COLUMN];
+  if (is_mma && operand->staging != STAGING_ASYNC) return operand_stored_bytes(operand) / 2;
+  double bytes = type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
+  return contract->unit == UNIT_SIMT && contraction_is_thin(c) ? bytes / 2 : bytes;
+}
+
+// How many times slower than device memory loads are, with this many blocks on a multiprocessor. An
+// H100's needs 32 KiB in flight.
+static double starvation(const Contraction *c, const Candidate *candidate, double blocks) {
+  enum { ENOUGH_IN_FLIGHT = 32 << 10 };
+  double bytes = 0;
+  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
+    bytes += bytes_ahead(c, &candidate->contract, side) *
+             (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
+  double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
+  return fmax(1, ENOUGH_IN_FLIGHT / in_flight);
+}
+
+// The time that device memory needs for every array to cross it once. A thread's results leave in a
+// burst, and the more of them there are, the longer its block's loads stand still. A lead
+// halves the burst.
+static double memory_seconds(const Contraction *c, const Candidate *candidate, double blocks) {
+  enum { STALLING_RESULTS = 256, STAGGERED_RESULTS = 64 };
+  double rows = (double)contraction_points(c, ROLE_ROW),
+         columns = (double)contraction_points(c, ROLE_COLUMN);
+  double depth = (double)contraction_extent(
+      c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
+  double stalling = layout_slots(&candidate->layout);
+  if (candidate->contract.lead && count_steps(c, candidate) > candidate->contract.stages)
+    stalling = fmin(stalling, STAGGERED_RESULTS);
+  double burst = c->outer ? 0 : 1 + stalling / STALLING_RESULTS;
+  double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
+  double starving = starvation(c, candidate, blocks);
+  for (int i = 0; i < c->operands.count; i++) {
+    const Operand *operand = &candidate->contract.operands.items[i];
+    double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
+    double each = candidate->contract.unit == UNIT_MMA ? operand_stored_bytes(operand)
+                                                       : type_bytes(operand->type);
+    bytes += starving * side * (operand->is_fixed ? 1 : depth) * each;
+  }
+  return bytes * (double)contraction_points(c, ROLE_BATCH) /
+         (0.9 * c->plan->target.bytes_per_second);
+}
+
+static double predict(const Contraction *c, const Candidate *candidate, Pace pace, int split) {
+  const Target *target = &c->plan->target;
+  int depth = candidate_block(candidate, ROLE_REDUCED);
+  int64_t tiles = candidate_tiles(c, candidate);
+  int64_t blocks = int_ceil_div(tiles * split, target->multiprocessors);
+  int64_t steps = int_ceil_div(count_steps(c, candidate), split);
+  double warps = (double)int_ceil_div(candidate->contract.threads, WARP_SIZE);
+  double block_seconds = (double)steps * depth * pace.seconds_per_point + pace.seconds_per_tile;
+
+  int64_t last_wave = blocks % pace.resident;
+  double seconds = (double)(blocks - last_wave) * block_seconds /
+                   utilisation(warps * pace.resident, pace.busy_warps);
+  if (last_wave)
+    seconds +=
+        (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
+  seconds = fmax(seconds, (double)int_ceil_div(blocks, pace.resident) * (double)steps *
+                              step_seconds(candidate));
+  double moving = memory_seconds(
+      c, candidate, fmin((double)(tiles * split) / target->multiprocessors, pace.resident));
+  seconds = fmax(seconds, moving) + 0.1 * fmin(seconds, moving);
+  if (split == 1) return seconds;
+  double results = (double)tiles * candidate_block(candidate, ROLE_ROW) *
+                   candidate_block(candidate, ROLE_COLUMN);
+  double bytes = 2 * results * split * type_bytes(c->reduction->type);
+  return seconds + LAUNCH_SECONDS + bytes / target->bytes_per_second;
+}
+
+// Scratch memory for partial results stays within a few waves of tiles.
+static int most_split(const Contraction *c, const Candidate *candidate, Pace pace) {
+  if (!can_split(c, candidate)) return 1;
+  int64_t steps = count_steps(c, candidate);
+  int64_t room = 4 * (int64_t)pace.resident * c->plan->target.multiprocessors;
+  return (int)int_clamp(int_min(steps / LEAST_STEPS_PER_PART, room / candidate_tiles(c, candidate)),
+                        1, MOST_SPLIT);
+}
+
+void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
+  TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
+  int pinned = contraction_can_buffer(c) && !c->task->is_literal
+                   ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
+                   : 1;
+  int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);
+  if (pace.waves && !pinned) {
+    int64_t blocks = (int64_t)pace.waves * pace.resident * c->plan->target.multiprocessors;
+    best = (int)int_clamp(blocks / candidate_tiles(c, candidate), 1, most);
+    most = 0;
+  }
+  candidate->seconds = predict(c, candidate, pace, best);
+  for (int split = 2; split <= most; split += (int)int_max(1, split / 8)) {
+    double seconds = predict(c, candidate, pace, split);
+    if (seconds > 0.97 * candidate->seconds) continue;
+    candidate->seconds = seconds;
+    best = split;
+  }
+  axis->split = candidate->contract.split = best;
+}
+
+static bool same_tiles(const Candidate *a, const Candidate *b) {
+  if (a->contract.stages != b->contract.stages) return false;
+  for (int i = 0; i < a->tiling.count; i++) {
+    const TiledAxis *x = &a->tiling.items[i], *y = &b->tiling.items[i];
+    if (x->block != y->block || x->warp != y->warp || x->thread != y->thread) return false;
+  }
+  return true;
+}
+
+void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate) {
+  for (int i = 0; i < list->count; i++)
+    if (same_tiles(&list->items[i], candidate)) return;
+  LIST_PUSH(arena, list, *candidate);
+  for (int i = list->count - 1; i > 0 && list->items[i - 1].seconds > candidate->seconds; i--) {
+    list->items[i] = list->items[i - 1];
+    list->items[i - 1] = *candidate;
+  }
+}

@@ -1,0 +1,141 @@
+// Products that leave some terms out, by a condition or by a range that varies.
+//
+// Tensor cores cannot skip a term, but they can multiply it by zero. That gives the same sum unless
+// the other factor is infinite or NaN. So a launch first looks for such values, and if it finds
+// one, a last launch computes the statement as it was written.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <assert.h>
+
+static bool uses_only(const Term *condition, const Term *factor) {
+  for (int i = 0; i < condition->symbols.count; i++) {
+    const Symbol *symbol = condition->symbols.items[i];
+    if (!symbol_is_host(symbol) && !term_uses(factor, symbol)) return false;
+  }
+  return true;
+}
+
+// A part that reads memory may rely on the one before it, so those stay together.
+static void add_conditions(const Term *mask, TermList *conditions) {
+  if (term_applies(mask, OP_AND) && !mask->has_read) {
+    add_conditions(mask->operands.items[0], conditions);
+    add_conditions(mask->operands.items[1], conditions);
+  } else if (!term_is_constant(mask, true)) {
+    LIST_PUSH(term_arena(mask), conditions, mask);
+  }
+}
+
+// The factor where the conditions with a bit in `chosen` hold, and otherwise zero.
+static const Term *masked(const Term *factor, const TermList *conditions, unsigned chosen) {
+  const Term *mask = term_int(factor->terms, TYPE_BOOL, true);
+  for (int i = 0; i < conditions->count; i++)
+    if (chosen >> i & 1) mask = term_binary(OP_AND, mask, conditions->items[i]);
+  return term_select(mask, factor, term_int(factor->terms, factor->type, 0));
+}
+
+// Gives each condition to a factor that varies wherever it does, and to both only if both need it
+// to stay within their arrays.
+static bool share_mask(const Term *mask, const Term *const *factors, const Term **results) {
+  enum { MOST_CONDITIONS = 16 };
+  TermList conditions = {0};
+  add_conditions(mask, &conditions);
+  if (conditions.count > MOST_CONDITIONS) return false;
+  unsigned chosen[2] = {0, 0};
+  for (int n = 0; n < conditions.count; n++)
+    for (int i = 0; i < 2; i++)
+      chosen[i] |= (unsigned)uses_only(conditions.items[n], factors[i]) << n;
+  for (int i = 1; i >= 0; i--) {
+    for (unsigned bit = 1; bit < 1U << conditions.count; bit *= 2)
+      if (chosen[0] & chosen[1] & bit &&
+          term_is_safe(masked(factors[i], &conditions, chosen[i] & ~bit)))
+        chosen[i] &= ~bit;
+    results[i] = masked(factors[i], &conditions, chosen[i]);
+  }
+  return (chosen[0] | chosen[1]) + 1 == 1U << conditions.count && term_is_safe(results[0]) &&
+         term_is_safe(results[1]);
+}
+
+static const Term *range_mask(const Contraction *c) {
+  Terms *terms = c->plan->terms;
+  const Poly *index = c->axes[ROLE_REDUCED].items[0].symbol->poly;
+  return term_binary(OP_AND, term_less(terms, c->start, poly_add_int(index, 1)),
+                     term_less(terms, index, c->end));
+}
+
+void contraction_mask_factors(Contraction *c) {
+  const Term *product = c->body, *mask = c->end ? range_mask(c) : NULL;
+  bool is_selected =
+      term_applies(product, OP_SELECT) && term_is_constant(product->operands.items[2], 0);
+  if (is_selected) {
+    mask =
+        mask ? term_binary(OP_AND, mask, product->operands.items[0]) : product->operands.items[0];
+    product = product->operands.items[1];
+  }
+  const Term *factors[2];
+  if (!mask || c->reduction->monoid != MONOID_SUM || product->type != TYPE_F32 ||
+      !term_applies(product, OP_MUL) || !share_mask(mask, product->operands.items, factors))
+    return;
+  const Term *zero = term_int(c->plan->terms, product->type, 0);
+  c->zeroed_product = term_binary(OP_MUL, factors[0], factors[1]);
+  for (int i = 0; i < 2; i++)
+    if (factors[1 - i] != product->operands.items[1 - i])
+      LIST_PUSH(c->plan->arena, &c->must_be_finite, factors[i]);
+  // Masked factors can be read ahead, where the bare ones might overrun.
+  if (is_selected) c->body = term_select(c->body->operands.items[0], c->zeroed_product, zero);
+}
+
+// The largest magnitude that a factor has, which is NaN if any value is. A plain read stands for
+// its whole array, so that a convolution's elements are not each seen for every tap.
+static const Term *largest_magnitude(const Contraction *c, const Term *factor) {
+  Terms *terms = c->plan->terms;
+  const Term *read = term_main_read(factor);
+  Operand operand = {.term = factor, .type = read ? read->type : factor->type};
+  operand_find_read(&operand);
+  AxisList axes = contraction_used_axes(c, factor);
+  if (operand.read) {
+    assert(read);
+    const Poly *subscripts[MAX_RANK];
+    axes = (AxisList){0};
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      LIST_PUSH(c->plan->arena, &axes,
+                axis_create(text_format(c->plan->arena, "d%d", d), read->read.tensor->dims[d]));
+      subscripts[d] = axes.items[d].symbol->poly;
+    }
+    factor = term_cast(term_read(terms, read->read.tensor, subscripts), factor->type);
+  }
+  RangeList ranges = {0};
+  for (int i = 0; i < axes.count; i++)
+    LIST_PUSH(c->plan->arena, &ranges,
+              (Range){axes.items[i].symbol, term_int(terms, TYPE_I64, 0),
+                      term_index(terms, axes.items[i].extent)});
+  return term_reduce(MONOID_MAX, ranges, term_unary(OP_ABS, factor));
+}
+
+static const Term *check_finite(Contraction *c, const Term *factor) {
+  Plan *plan = c->plan;
+  const char *name = text_format(plan->arena, "%s_largest", c->task->name);
+  const Poly *none[1] = {NULL};
+  Tensor *tensor = group_add_scratch(plan, c->group, name, factor->type, none, 0);
+  const Term *largest = term_read(plan->terms, tensor, none);
+  Task *task = task_with(plan->arena, c->task, (AxisList){0},
+                         term_store(largest, largest_magnitude(c, factor)));
+  task->name = tensor->name;
+  LIST_PUSH(plan->arena, &c->preparations, task);
+  return term_binary(OP_LESS, largest, term_constant(plan->terms, type_highest(factor->type)));
+}
+
+bool contraction_zero_masked_terms(Contraction *c) {
+  if (!c->zeroed_product || c->task->is_literal || !contraction_is_large(c)) return false;
+  const Term *is_finite = term_int(c->plan->terms, TYPE_BOOL, true), *effect = c->task->effect;
+  for (int i = 0; i < c->must_be_finite.count; i++)
+    is_finite = term_binary(OP_AND, is_finite, check_finite(c, c->must_be_finite.items[i]));
+  c->fallback = task_with(c->plan->arena, c->task, c->task->axes,
+                          term_when(term_unary(OP_NOT, is_finite), effect));
+  c->fallback->is_literal = true;
+  // The fallback can simply store over the first results, unless it needs what was there before.
+  if (task_store(c->task)->store.is_atomic || term_reads(effect, task_target(c->task)))
+    c->task = task_with(c->plan->arena, c->task, c->task->axes, term_when(is_finite, effect));
+  c->body = c->zeroed_product;
+  contraction_find_operands(c);
+  return true;
+}

@@ -1,0 +1,244 @@
+// Packing: a launch of its own copies an operand into scratch, in the form that an engine wants.
+//
+// A copy touches each element once, while the product reads it again for every tile of the other
+// side. So where that side is long, one cure serves for rows that are misaligned, a layout that the
+// copy engines cannot follow, and a prologue: the copy is aligned, transposed and already computed.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "base/integer.h"
+
+// ---- Plain reads ----
+
+static const Term *before_widening(const Term *term) {
+  while (term->kind == TERM_CAST) {
+    Type from = term->operands.items[0]->type;
+    if (term->type != type_widened(from) && !(from == TYPE_I32 && term->type == TYPE_I64)) break;
+    term = term->operands.items[0];
+  }
+  return term;
+}
+
+void operand_find_read(Operand *operand) {
+  const Term *term = before_widening(operand->term), *guard = NULL;
+  while (term_applies(term, OP_SELECT) && term_is_constant(term->operands.items[2], 0) &&
+         !term->operands.items[0]->has_read) {
+    const Term *condition = term->operands.items[0];
+    guard = guard ? term_binary(OP_AND, guard, condition) : condition;
+    term = before_widening(term->operands.items[1]);
+  }
+  bool is_read = term->kind == TERM_READ && term->type == operand->type;
+  operand->read = is_read ? term : NULL;
+  operand->guard = is_read ? guard : NULL;
+}
+
+const Symbol *operand_contiguous_index(const Contraction *c, const Operand *operand, Role role) {
+  return read_contiguous_index(term_main_read(operand->term), &c->axes[role]);
+}
+
+const Axis *contraction_best_step(const Contraction *c) {
+  enum { LONG_ENOUGH = 32 };
+  const Axis *best = NULL;
+  int64_t best_score = -1;
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    const Axis *axis = &c->axes[ROLE_REDUCED].items[i];
+    int64_t score = int_min(contraction_extent(c, axis->extent, ROLE_REDUCED), LONG_ENOUGH) * 4;
+    // A box cannot end where an index does that is shifted from one batch to the next.
+    if (indices_share_subscript(c->body, axis->symbol, &c->axes[ROLE_BATCH])) score /= 3;
+    for (int j = 0; j < c->operands.count; j++)
+      score += operand_contiguous_index(c, &c->operands.items[j], ROLE_REDUCED) == axis->symbol;
+    if (score < best_score) continue;
+    best = axis;
+    best_score = score;
+  }
+  return best;
+}
+
+// ---- Whether to pack ----
+
+AxisList contraction_used_axes(const Contraction *c, const Term *term) {
+  static const Role OUTERMOST_FIRST[] = {ROLE_BATCH, ROLE_ROW, ROLE_COLUMN, ROLE_REDUCED};
+  AxisList axes = {0};
+  for (int i = 0; i < COUNT_OF(OUTERMOST_FIRST); i++) {
+    const AxisList *role = &c->axes[OUTERMOST_FIRST[i]];
+    for (int j = 0; j < role->count; j++)
+      if (term_uses(term, role->items[j].symbol)) LIST_PUSH(c->plan->arena, &axes, role->items[j]);
+  }
+  return axes;
+}
+
+static int indices_in(const Poly *subscript) {
+  int count = 0;
+  for (int i = 0; i < subscript->symbols.count; i++)
+    count += !symbol_is_host(subscript->symbols.items[i]);
+  return count;
+}
+
+bool term_has_window(const Term *term) {
+  const Term *read = term_main_read(term);
+  for (int d = 0; read && d < read->read.tensor->rank; d++)
+    if (indices_in(read->read.subscripts[d]) > 1) return true;
+  return false;
+}
+
+static bool has_many_products(const Contraction *c) {
+  enum { LEAST_PRODUCTS = 1 << 28 };
+  double products = 1;
+  for (int role = 0; role < ROLE_COUNT; role++)
+    products *= (double)contraction_points(c, (Role)role);
+  return products >= LEAST_PRODUCTS;
+}
+
+bool contraction_is_large(const Contraction *c) {
+  return knobs_has(c->pinned, KNOB_UNIT) || has_many_products(c);
+}
+
+bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
+  enum { LEAST_REUSE = 256 };
+  Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
+  double uses = (double)contraction_points(c, other);
+  for (int i = 0; i < c->axes[ROLE_BATCH].count; i++) {
+    const Axis *axis = &c->axes[ROLE_BATCH].items[i];
+    if (!term_uses(operand->term, axis->symbol))
+      uses *= (double)contraction_extent(c, axis->extent, ROLE_BATCH);
+  }
+  return (term_has_window(operand->term) || uses > LEAST_REUSE) && has_many_products(c);
+}
+
+bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
+  if (term_has_window(operand->term))
+    return operand->read && access_dimension(operand->read, index) >= 0 &&
+           operand->read->read.tensor->rank < MAX_RANK;
+  AxisList axes = contraction_used_axes(c, operand->term);
+  for (int i = 0; i < axes.count; i++)
+    if (!poly_is_steady(axes.items[i].extent)) return false;
+  return axes.count < MAX_RANK;
+}
+
+// ---- Packing ----
+
+// A copy being described: its value at each point of `axes`, and where the product reads it.
+typedef struct {
+  AxisList axes;
+  PolyList subscripts;
+  const Term *value;
+} Copy;
+
+static void copy_add(Arena *arena, Copy *copy, Axis axis, const Poly *subscript) {
+  LIST_PUSH(arena, &copy->axes, axis);
+  LIST_PUSH(arena, &copy->subscripts, subscript);
+}
+
+// The operand itself, at every point of its indices. They keep the order that the array has.
+static Copy copy_of_operand(const Contraction *c, const Operand *operand, const Symbol *index) {
+  Arena *arena = c->plan->arena;
+  AxisList axes = contraction_used_axes(c, operand->term);
+  const Term *read = term_main_read(operand->term);
+  Copy copy = {.value = operand->term};
+  for (int distance = UNUSED_INDEX; distance >= 0; distance--)
+    for (int i = 0; i < axes.count; i++)
+      if (axes.items[i].symbol != index && read_distance(read, axes.items[i].symbol) == distance)
+        copy_add(arena, &copy, axes.items[i], axes.items[i].symbol->poly);
+  copy_add(arena, &copy, *axes_find(&axes, index), index->poly);
+  return copy;
+}
+
+// The whole array that the operand reads, with one dimension moved last.
+static Copy copy_of_array(const Contraction *c, const Term *read, const Symbol *index) {
+  Arena *arena = c->plan->arena;
+  Tensor *tensor = read->read.tensor;
+  int last = access_dimension(read, index);
+  const Poly *own[MAX_RANK];
+  Copy copy = {0};
+  for (int i = 0; i < tensor->rank; i++) {
+    int d = i == tensor->rank - 1 ? last : i + (i >= last);
+    Axis axis = axis_create(text_format(arena, "d%d", d), tensor->dims[d]);
+    own[d] = axis.symbol->poly;
+    copy_add(arena, &copy, axis, read->read.subscripts[d]);
+  }
+  copy.value = term_read(c->plan->terms, tensor, own);
+  return copy;
+}
+
+// Lengthens the rows with zeros: to whole cache lines, or if that would waste much, to whole runs.
+static void pad_rows(const Contraction *c, Copy *copy, Type type) {
+  enum { LINE = 128, RUN = 16, LONG_ROW = 256 };
+  Terms *terms = c->plan->terms;
+  assert(copy->axes.count > 0);
+  Axis *last = &copy->axes.items[copy->axes.count - 1];
+  int multiple =
+      (class_at_most(&c->plan->class, last->extent, LONG_ROW) ? RUN : LINE) / type_bytes(type);
+  if (class_require_multiple(&c->plan->class, last->extent, multiple)) return;
+  Axis padded = axis_create(last->symbol->name,
+                            poly_mul_int(poly_ceil_div_int(last->extent, multiple), multiple));
+  copy->value = term_select(term_less(terms, padded.symbol->poly, last->extent),
+                            term_replace_symbol(copy->value, last->symbol, padded.symbol->poly),
+                            term_int(terms, copy->value->type, 0));
+  *last = padded;
+}
+
+static const Term *rounded_to_bf16(const Term *x) {
+  return term_cast(term_cast(x, TYPE_BF16), TYPE_F32);
+}
+
+// An f32 is exactly the sum of three bf16, each at least 2^8 times smaller than the one before.
+// Infinity is split as (1, 0, infinity): as a first piece it would meet the other operand's small
+// pieces, which are zero or of either sign, and give NaN. A last piece meets only a first one.
+static const Term *piece_of(const Term *x, const Poly *number) {
+  static const double LARGEST_BF16 = 0x1.FEp127;
+  Terms *terms = x->terms;
+  const Term *limit = term_constant(terms, (Scalar){TYPE_F32, .f = LARGEST_BF16});
+  const Term *is_finite =
+      term_binary(OP_LESS, term_unary(OP_ABS, x), term_constant(terms, type_highest(TYPE_F32)));
+  const Term *size = term_select(is_finite, term_binary(OP_MIN, term_unary(OP_ABS, x), limit),
+                                 term_int(terms, TYPE_F32, 1));
+  const Term *first = rounded_to_bf16(term_binary(OP_COPYSIGN, size, x));
+  const Term *rest = term_binary(OP_SUB, x, first);
+  const Term *second = rounded_to_bf16(term_select(is_finite, rest, term_int(terms, TYPE_F32, 0)));
+  const Term *third = term_binary(OP_SUB, rest, second);
+  Algebra *algebra = number->algebra;
+  return term_select(term_less(terms, number, poly_int(algebra, 1)), first,
+                     term_select(term_less(terms, number, poly_int(algebra, 2)), second, third));
+}
+
+// The pieces of a row lie together, so that the row is read from memory only once.
+static void split_into_pieces(const Contraction *c, Copy *copy, Operand *operand) {
+  Axis piece = axis_create("piece", poly_int(c->plan->algebra, 3));
+  int last = copy->axes.count - 1;
+  Axis row = copy->axes.items[last];
+  const Poly *subscript = copy->subscripts.items[last];
+  copy->axes.items[last] = piece;
+  copy->subscripts.items[last] = piece.symbol->poly;
+  copy_add(c->plan->arena, copy, row, subscript);
+  copy->value = piece_of(copy->value, piece.symbol->poly);
+  operand->piece = piece.symbol;
+}
+
+void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool splits) {
+  Plan *plan = c->plan;
+  bool is_array = term_has_window(operand->term);
+  Copy copy =
+      is_array ? copy_of_array(c, operand->read, index) : copy_of_operand(c, operand, index);
+  if (splits) operand->type = TYPE_BF16;
+  pad_rows(c, &copy, operand->type);
+  if (splits) split_into_pieces(c, &copy, operand);
+
+  const char *name =
+      text_format(plan->arena, "%s_packed", operand->name ? operand->name : "operand");
+  const Term *place = group_add_buffer(plan, c->group, name, operand->type, &copy.axes);
+  Tensor *tensor = place->read.tensor;
+  Task *task = NEW(plan->arena, Task);
+  *task = (Task){.name = tensor->name, .ordinal = 1, .span = c->task->span, .axes = copy.axes};
+  task->effect = term_store(place, term_cast(copy.value, operand->type));
+  LIST_PUSH(plan->arena, &c->preparations, task);
+
+  operand->read = term_read(plan->terms, tensor, copy.subscripts.items);
+  operand->has_zero_padding = true;
+  if (!is_array) operand->guard = NULL;
+  Type type = operand->term->type;
+  operand->term = term_cast(operand->read, type);
+  if (operand->guard)
+    operand->term = term_select(operand->guard, operand->term, term_int(plan->terms, type, 0));
+}

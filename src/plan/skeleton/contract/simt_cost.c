@@ -1,0 +1,157 @@
+// What a thread of the ordinary units spends: instructions for each slice, registers, and from both
+// the pace of its block.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+// This many results in a thread leave it short of registers, and hide its loads by themselves.
+enum { MANY_SLOTS = 64 };
+
+int64_t simt_thread_points(const Candidate *candidate, const Term *term) {
+  int64_t points = 1;
+  for (int i = 0; i < candidate->tiling.count; i++) {
+    const TiledAxis *axis = &candidate->tiling.items[i];
+    if (axis->is_reduced) continue;
+    if (!term || dimension_is_used(&candidate->contract.dimensions.items[i], term))
+      points = int_min(points * axis->thread, INT32_MAX);
+  }
+  return points;
+}
+
+// ---- Instructions ----
+
+static bool is_operand(const Contraction *c, const Term *term) {
+  for (int i = 0; i < c->operands.count; i++)
+    if (c->operands.items[i].term == term) return true;
+  return term->kind == TERM_READ;
+}
+
+// A division of 64-bit indices takes about a hundred instructions, and is as slow to compile.
+static int64_t division_cost(const Poly *index) {
+  enum { DIVISION_COST = 100 };
+  int64_t cost = 0;
+  for (int i = 0; i < index->count; i++)
+    for (int n = 0; n < index->monomials[i].degree; n++) {
+      const Atom *atom = index->monomials[i].atoms[n];
+      if ((atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) && !poly_is_host(atom->left))
+        cost += DIVISION_COST;
+    }
+  return cost;
+}
+
+static int64_t body_cost(const Contraction *c, const Candidate *candidate, const Term *term,
+                         Table *seen) {
+  if (is_operand(c, term) || table_get_pointer(seen, term)) return 0;
+  table_put_pointer(seen, term, term);
+  if (term->kind == TERM_REDUCE) return term_cost(term) * simt_thread_points(candidate, term);
+  if (term->kind == TERM_INDEX)
+    return division_cost(term->index) * simt_thread_points(candidate, term);
+  int64_t cost =
+      term->kind == TERM_APPLY ? op_info(term->op)->cost * simt_thread_points(candidate, term) : 0;
+  for (int i = 0; i < term->operands.count; i++)
+    cost += body_cost(c, candidate, term->operands.items[i], seen);
+  return cost;
+}
+
+int64_t simt_slice_cost(const Contraction *c, const Candidate *candidate) {
+  Monoid monoid = c->reduction->monoid;
+  bool is_square = term_applies(c->body, OP_POW_INT);
+  bool is_fused = monoid == MONOID_SUM && (term_applies(c->body, OP_MUL) || is_square);
+  int64_t combining = monoid_finds_index(monoid) ? 3 : !is_fused - is_square;
+  Table seen = {.arena = c->plan->arena};
+  return int_max(1, body_cost(c, candidate, c->body, &seen) +
+                        combining * simt_thread_points(candidate, NULL));
+}
+
+// ---- Registers ----
+
+// The words that a thread loads for each slice.
+static int64_t fragment_words(const Candidate *candidate) {
+  const OperandList *operands = &candidate->contract.operands;
+  int64_t count = 0;
+  for (int i = 0; i < operands->count; i++)
+    count += simt_thread_points(candidate, operands->items[i].term) *
+             type_words(operands->items[i].type);
+  return count;
+}
+
+// The words that it stages for each step.
+static int64_t staged_words(const Candidate *candidate) {
+  const ContractPlan *contract = &candidate->contract;
+  int64_t count = 0;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE) continue;
+    int points = axis_numbers_points(&candidate->tiling, &operand->down) *
+                 axis_numbers_points(&candidate->tiling, &operand->across);
+    count += int_ceil_div(points, contract->threads) * type_words(operand->type);
+  }
+  return count;
+}
+
+static int64_t registers_needed(const Contraction *c, const Candidate *candidate) {
+  enum { SPARE_REGISTERS = 16 };
+  int state = type_words(c->body->type) + 2 * monoid_finds_index(c->reduction->monoid);
+  return simt_thread_points(candidate, NULL) * state + 2 * fragment_words(candidate) +
+         staged_words(candidate) + SPARE_REGISTERS * type_words(c->body->type);
+}
+
+static int resident_blocks(const Contraction *c, const Candidate *candidate, int64_t needed) {
+  enum { LEAST_REGISTERS = 64 };
+  const Target *target = &c->plan->target;
+  int registers = (int)int_clamp(needed, LEAST_REGISTERS, target->registers_per_thread);
+  return target_occupancy(target, candidate->contract.threads, registers,
+                          (int)candidate->shared_bytes)
+      .blocks;
+}
+
+// ---- Pace ----
+
+// The figures are fitted to matrix products on an H100: a thread's tile of 8 x 8 hides its loads,
+// 4 x 4 runs at 0.62 of that, and staging an element costs about three instructions.
+Pace simt_pace(const Contraction *c, Candidate *candidate) {
+  enum { TILE_CYCLES = 1000 };
+  const Target *target = &c->plan->target;
+  ContractPlan *contract = &candidate->contract;
+  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
+  int64_t slots = simt_thread_points(candidate, NULL), needed = registers_needed(c, candidate);
+  int64_t loaded = fragment_words(candidate), staged = staged_words(candidate);
+  int resident = resident_blocks(c, candidate, needed);
+  contract->min_blocks = (int)int_max(1, resident);
+
+  double rate = (c->body->type == TYPE_F64 ? target->f64_flops : target->f32_flops) / 2 /
+                target->multiprocessors;
+  double work = (double)simt_slice_cost(c, candidate) +
+                2.2 * fmax(0, (double)loaded / type_words(c->body->type) - 0.25 * (double)slots);
+  double instructions = (work * step->thread + 3.0 * (double)staged + 40) / step->block;
+  if (!resident || needed > target->registers_per_thread) instructions *= 4; // it spills
+  // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
+  return (Pace){.waves = c->axes[ROLE_ROW].count ? 0 : 2,
+                .seconds_per_point = instructions * contract->threads / rate / 0.85,
+                .seconds_per_tile = (TILE_CYCLES + 8.0 * (double)slots) * 128 / rate,
+                .resident = contract->min_blocks,
+                .busy_warps = slots >= MANY_SLOTS ? 12 : 16};
+}
+
+// ---- Spending the registers ----
+
+// Left to itself, ptxas issues a step's loads only a quarter of a step before it stores them. Loads
+// that are carried into the next step cannot sink, which gains up to an eighth on an H100. With no
+// registers to spare, it loses as much.
+void simt_spend_registers(const Contraction *c, Candidate *candidate) {
+  enum { ROOM_TO_CARRY = 8 };
+  ContractPlan *contract = &candidate->contract;
+  contract->forgets_thread = simt_thread_points(candidate, NULL) >= MANY_SLOTS;
+  int64_t wanted = registers_needed(c, candidate) + ROOM_TO_CARRY;
+  if (contract->stages == 1 || wanted > c->plan->target.registers_per_thread ||
+      resident_blocks(c, candidate, wanted) < contract->min_blocks)
+    return;
+  for (int i = 0; i < contract->operands.count; i++) {
+    Operand *operand = &contract->operands.items[i];
+    operand->is_carried = operand->staging == STAGING_REGISTERS &&
+                          operand->term->kind == TERM_READ && operand->packing == 1 &&
+                          type_bytes(operand->type) >= 4;
+  }
+}

@@ -1,0 +1,267 @@
+// What the two tensor-core engines share: which products they can take, and how warps tile them.
+//
+// Tensor cores multiply only values that their type holds exactly, so an operand qualifies by what
+// it was converted from, whatever type the program's arithmetic has.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+// ---- Types ----
+
+enum { EXACT_I8 = 1 << TYPE_I8, EXACT_F16 = 1 << TYPE_F16, EXACT_BF16 = 1 << TYPE_BF16 };
+enum { EXACT_FLOATS = EXACT_F16 | EXACT_BF16, EXACT_ALL = EXACT_I8 | EXACT_FLOATS };
+
+static int exact_for_type(Type type) {
+  if (type == TYPE_BOOL || type == TYPE_I8) return EXACT_ALL;
+  if (type == TYPE_U8) return EXACT_FLOATS;
+  return type == TYPE_F16 || type == TYPE_BF16 ? 1 << type : 0;
+}
+
+static bool is_small_whole(Scalar constant) {
+  if (!type_is_float(constant.type)) return constant.u <= INT8_MAX;
+  return constant.f == floor(constant.f) && fabs(constant.f) <= INT8_MAX;
+}
+
+// The narrow types that hold every value of a term, looking `depth` operations deep.
+static int exact_types(const Term *term, int depth) {
+  if (term->kind == TERM_CONSTANT && is_small_whole(term->constant)) return EXACT_ALL;
+  if (exact_for_type(term->type) || depth == 0) return exact_for_type(term->type);
+  const Term *const *operands = term->operands.items;
+  if (term->kind == TERM_BIND) return exact_types(operands[0], depth - 1);
+  if (term->kind == TERM_CHECK) return exact_types(operands[1], depth - 1);
+  if (term_applies(term, OP_SELECT))
+    return exact_types(operands[1], depth - 1) & exact_types(operands[2], depth - 1);
+  bool keeps_value = term->kind == TERM_CAST && type_is_signed(term->type) &&
+                     (type_is_float(term->type) || !type_is_float(operands[0]->type));
+  return keeps_value ? exact_types(operands[0], depth - 1) : 0;
+}
+
+static const char *choose_type(const Contraction *c, Type *type) {
+  enum { DEEPEST_CONVERSION = 8 };
+  const Operand *operands = c->operands.items;
+  int exact = exact_types(operands[0].term, DEEPEST_CONVERSION) &
+              exact_types(operands[1].term, DEEPEST_CONVERSION);
+  *type = c->reduction->type;
+  if (*type == TYPE_F64) return NULL;
+  if (*type != TYPE_F32) {
+    *type = TYPE_I8;
+    return exact & EXACT_I8 && type_is_signed(c->reduction->type)
+               ? NULL
+               : "tensor cores multiply no integers but i8";
+  }
+  if (exact & EXACT_FLOATS) *type = exact & EXACT_F16 ? TYPE_F16 : TYPE_BF16;
+  if (*type != TYPE_F32 || c->plan->fp32 != FP32_IEEE) return NULL;
+  return "tensor cores would round its f32 operands: cast both with bf16(...) or f16(...), or pass "
+         "--fp32 tf32 or --fp32 emulated";
+}
+
+// ---- Accepting ----
+
+static bool is_plain_product(const Contraction *c) {
+  const Term *body = c->body;
+  if (body->kind == TERM_CAST && body->type == TYPE_I64) body = body->operands.items[0];
+  if (c->reduction->monoid != MONOID_SUM || !term_applies(body, OP_MUL) || c->operands.count != 2 ||
+      !c->axes[ROLE_ROW].count || type_is_float(body->type) != type_is_float(c->reduction->type))
+    return false;
+  const AxisList *reduced = &c->axes[ROLE_REDUCED];
+  for (int i = 0; i < 2; i++) {
+    const Term *term = c->operands.items[i].term;
+    if (body->operands.items[i] != term) return false;
+    for (int j = 0; j < reduced->count; j++)
+      if (!term_uses(term, reduced->items[j].symbol)) return false;
+  }
+  return true;
+}
+
+static const char *check_pins(const Contraction *c, Unit unit) {
+  const char *name = knob_info(KNOB_UNIT)->words[unit];
+  if (knobs_has(c->pinned, KNOB_THREAD) || knobs_has(c->pinned, KNOB_ORDER))
+    return text_format(c->plan->arena, "unit(%s) takes warp, and neither thread nor order", name);
+  for (int i = 0; i < c->operands.count && unit == UNIT_WGMMA && knobs_has(c->pinned, KNOB_SHARED);
+       i++) {
+    const char *array = c->operands.items[i].name;
+    if (array && !knobs_get(c->pinned, KNOB_SHARED, array, 0))
+      return text_format(c->plan->arena, "unit(%s) needs %s in shared memory", name, array);
+  }
+  int vector = 16 / type_bytes(c->operands.items[0].type);
+  if (knobs_get(c->pinned, KNOB_VECTOR, NULL, vector) != vector)
+    return text_format(c->plan->arena, "unit(%s) copies 16 bytes at a time, which is vector(%d)",
+                       name, vector);
+  return NULL;
+}
+
+// Whether the axis is short, and slides along a summed one that is no shorter.
+static bool is_tap(const Contraction *c, Axis axis) {
+  enum { MOST_TAPS = 8 }; // the usual filters have at most 7
+  SizeClass *class = &c->plan->class;
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    Axis summed = c->axes[ROLE_REDUCED].items[i];
+    if (indices_share_subscript(c->body, axis.symbol, &(AxisList){&summed, 1, 0}) &&
+        class_at_most(class, axis.extent, MOST_TAPS) &&
+        !class_at_most(class, poly_sub(summed.extent, axis.extent), -1))
+      return true;
+  }
+  return false;
+}
+
+// In a filter's gradient the taps are free and the positions are summed. Each tap is then a product
+// of plain tiles, if the channels beside it can fill one.
+static void make_taps_a_batch(Contraction *c, Role side) {
+  enum { LEAST_CHANNELS = 32 }; // half of wgmma's narrowest tile
+  if (c->axes[side].count == 1) return;
+  SizeClass *class = &c->plan->class;
+  AxisList batch = c->axes[ROLE_BATCH], channels = {0};
+  LIST_DETACH(&batch);
+  for (int i = 0; i < c->axes[side].count; i++) {
+    Axis axis = c->axes[side].items[i];
+    AxisList *role = is_tap(c, axis) ? &batch : &channels;
+    LIST_PUSH(c->plan->arena, role, axis);
+  }
+  if (channels.count != 1 || class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
+    return;
+  c->axes[side] = channels;
+  c->axes[ROLE_BATCH] = batch;
+}
+
+const char *tensor_cores_accept(Contraction *c, Unit unit) {
+  enum { MOST_I8_TERMS = (1 << 17) - 1 }; // of 128 * 128, before 32 bits overflow
+  if (!contraction_zero_masked_terms(c) && (c->end || c->zeroed_product))
+    return "tensor cores cannot leave terms out of a sum";
+  if (!is_plain_product(c)) return "tensor cores only sum products of two operands";
+  Type type;
+  const char *refusal = choose_type(c, &type);
+  if (refusal) return refusal;
+  const Poly *terms = axes_points(c->plan->algebra, &c->axes[ROLE_REDUCED]);
+  if (c->reduction->type == TYPE_I64 &&
+      !class_require_within(&c->plan->class, terms, INT64_MIN, MOST_I8_TERMS))
+    return "tensor cores sum integers in 32 bits, which more than 131071 terms could overflow";
+  OperandList given = c->operands;
+  c->operands = (OperandList){0};
+  for (int i = 0; i < 2; i++) {
+    Operand operand = given.items[given.items[0].side == ROLE_ROW ? i : 1 - i];
+    operand.type = type;
+    operand_find_read(&operand);
+    LIST_PUSH(c->plan->arena, &c->operands, operand);
+  }
+  make_taps_a_batch(c, ROLE_ROW);
+  make_taps_a_batch(c, ROLE_COLUMN);
+  return check_pins(c, unit);
+}
+
+double tensor_cores_flops(const Target *target, Type type) {
+  if (type == TYPE_F64) return 2 * target->f64_flops;
+  return target->tensor_16_flops * 2 / type_bytes(type);
+}
+
+bool tensor_cores_transpose(Type type, Unit unit) {
+  return unit == UNIT_WGMMA ? type_bytes(type) == 2 : type_bytes(type) >= 2;
+}
+
+// ---- Tiles ----
+
+// A warp covers consecutive points of its role, as the tile numbers them.
+static int share_warp(const Contraction *c, Candidate *candidate, Role role, int points) {
+  AxisNumbers axes = candidate_axes(c, candidate, role);
+  int64_t pinned = 1;
+  bool is_pinned = false;
+  for (int i = 0; i < axes.count; i++) {
+    int warp =
+        knobs_get(c->pinned, KNOB_WARP, candidate->tiling.items[axes.items[i]].symbol->name, 0);
+    is_pinned |= warp > 0;
+    pinned = int_min(pinned * int_max(warp, 1), INT32_MAX);
+  }
+  points = (int)(is_pinned ? pinned : int_gcd(points, candidate_block(candidate, role)));
+  for (int i = 0, left = points; i < axes.count; i++) {
+    TiledAxis *axis = &candidate->tiling.items[axes.items[i]];
+    axis->warp = (int)int_min(axis->block, left);
+    left = (int)int_ceil_div(left, axis->warp);
+  }
+  return points;
+}
+
+static const char *check_side(const Contraction *c, const Candidate *candidate, Role role,
+                              int warp) {
+  enum { MOST_POINTS = 1024 };
+  AxisNumbers axes = candidate_axes(c, candidate, role);
+  const char *name = candidate->tiling.items[axes.items[0]].symbol->name;
+  int block = candidate_block(candidate, role);
+  if (block > MOST_POINTS || block % warp != 0 || warp % FRAGMENT != 0)
+    return text_format(c->plan->arena,
+                       "tensor cores need a warp to cover a multiple of %d points of %s, and a "
+                       "block a multiple of that up to %d; these cover %d and %d",
+                       FRAGMENT, name, MOST_POINTS, warp, block);
+  if (axes.count > 1 && !int_is_power_of_two(block))
+    return text_format(c->plan->arena, "tensor cores tile several indices only by powers of two");
+  return NULL;
+}
+
+const char *tensor_cores_shape(const Contraction *c, Candidate *candidate, WarpShape shape,
+                               int depth) {
+  ContractPlan *contract = &candidate->contract;
+  candidate_share_block(c, candidate, ROLE_COLUMN, shape.columns);
+  candidate_share_block(c, candidate, ROLE_ROW, shape.rows);
+  candidate_share_block(c, candidate, ROLE_BATCH, 1);
+  if (candidate_block(candidate, ROLE_BATCH) > 1) return "tensor cores take one batch to a block";
+  contract->warp_columns = share_warp(c, candidate, ROLE_COLUMN, shape.warp_columns);
+  contract->warp_rows = share_warp(c, candidate, ROLE_ROW, shape.warp_rows);
+  contract->vector = 16 / type_bytes(contract->operands.items[0].type);
+  contract->is_unrolled = true;
+  const char *refusal = check_side(c, candidate, ROLE_COLUMN, contract->warp_columns);
+  if (!refusal) refusal = check_side(c, candidate, ROLE_ROW, contract->warp_rows);
+  if (!refusal) refusal = candidate_set_depth(c, candidate, depth);
+  if (refusal) return refusal;
+  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
+  if (step->block % contract->slice != 0)
+    return text_format(c->plan->arena, "tensor cores take %s in multiples of %d, and not %d",
+                       step->symbol->name, contract->slice, step->block);
+  return NULL;
+}
+
+void tensor_cores_add_digit(const Contraction *c, Candidate *candidate, bool is_slot, Role role,
+                            int extent, int stride) {
+  DigitList *digits = is_slot ? &candidate->layout.slot : &candidate->layout.thread;
+  AxisNumbers axes = candidate_axes(c, candidate, role);
+  for (int i = 0, base = 1; i < axes.count; i++) {
+    TiledAxis *axis = &candidate->tiling.items[axes.items[i]];
+    int low = (int)int_max(stride, base), high = (int)int_min(stride * extent, base * axis->block);
+    if (high > low) {
+      LIST_PUSH(c->plan->arena, digits, (Digit){axes.items[i], high / low, low / base});
+      if (is_slot) axis->thread *= high / low;
+    }
+    base *= axis->block;
+  }
+}
+
+void tensor_cores_orient(const Contraction *c, const Candidate *candidate, Operand *operand,
+                         bool is_k_major) {
+  AxisNumbers side = candidate_tiled_axes(c, candidate, operand->side, operand->term);
+  AxisNumbers step = candidate_tiled_axes(c, candidate, ROLE_REDUCED, operand->term);
+  operand->across = is_k_major ? step : side;
+  operand->down = is_k_major ? side : step;
+}
+
+// A block is held back by its tensor cores, or by what one multiprocessor can draw from L2: on an
+// H100, three times its share of device memory's rate.
+Pace tensor_cores_pace(const Contraction *c, const Candidate *candidate, double efficiency) {
+  const Target *target = &c->plan->target;
+  const ContractPlan *contract = &candidate->contract;
+  Type type = contract->operands.items[0].type;
+  double rows = candidate_block(candidate, ROLE_ROW);
+  double columns = candidate_block(candidate, ROLE_COLUMN);
+  double products = contract->pieces * (contract->pieces + 1) / 2.0;
+  double computing =
+      2 * rows * columns * products / (efficiency * tensor_cores_flops(target, type));
+  double fetched = fmin(rows, (double)contraction_points(c, ROLE_ROW)) +
+                   fmin(columns, (double)contraction_points(c, ROLE_COLUMN));
+  double copying = fetched * contract->pieces * type_bytes(type) / (3 * target->bytes_per_second);
+  // The warps that multiply also issue mma's copies, which therefore never hide completely.
+  if (contract->unit == UNIT_MMA) computing += 0.1 * copying;
+  double epilogue = (double)(term_cost(contract->effect) - term_cost(c->reduction)) + 4;
+  double storing = rows * columns * epilogue * 2 / target->f32_flops * target->multiprocessors;
+  double per_tile = storing + 0.4e-6;
+  return (Pace){.seconds_per_point = fmax(computing, copying) * target->multiprocessors,
+                .seconds_per_tile = contract->min_blocks > 1 ? per_tile / 2 : per_tile,
+                .resident = contract->min_blocks};
+}

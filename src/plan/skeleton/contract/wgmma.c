@@ -1,0 +1,362 @@
+// Plans a product for Hopper's wgmma, which four warps issue together on tiles in shared memory.
+//
+// One thread copies the operands with the tensor memory accelerator, so they must be plain reads
+// of aligned arrays. An operand that is not gets packed first, or the product is left to mma.sync.
+#include "plan/skeleton/contract/contraction.h"
+
+#include "base/integer.h"
+
+// With what each reached of an H100's peak on large products.
+static const struct {
+  WarpShape shape;
+  double efficiency;
+} SHAPES[] = {
+    {{128, 256, 16, 256}, 0.80}, {{256, 128, 32, 128}, 0.78}, {{128, 192, 16, 192}, 0.77},
+    {{192, 192, 16, 192}, 0.78}, {{192, 128, 16, 128}, 0.74}, {{128, 128, 16, 128}, 0.70},
+    {{128, 128, 32, 128}, 0.64}, {{256, 64, 32, 64}, 0.55},   {{128, 64, 16, 64}, 0.50},
+    {{64, 256, 16, 256}, 0.62},  {{64, 192, 16, 192}, 0.58},  {{64, 128, 16, 128}, 0.55},
+    {{64, 64, 16, 64}, 0.40},
+};
+
+enum {
+  SLICE_BYTES = 32,
+  MOST_STAGES = 8,
+  MOST_ACCUMULATORS = 128,
+  MOST_CONSUMERS = 3,
+  MOST_CONSUMER_REGISTERS = 232,
+};
+
+static bool is_emulated(const Contraction *c) {
+  return c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED &&
+         (c->operands.items[0].type == TYPE_F32 || c->operands.items[0].piece);
+}
+
+// ---- Operands ----
+
+// The side's contiguous index, if the operand's lines can run along it in whole panels.
+static const Symbol *transposed_index(const Contraction *c, const Operand *operand, Type type) {
+  const AxisList *side = &c->axes[operand->side];
+  const Symbol *index = operand_contiguous_index(c, operand, operand->side);
+  if (!index || !tensor_cores_transpose(type, UNIT_WGMMA)) return NULL;
+  bool is_whole =
+      side->count == 1 ||
+      class_require_multiple(&c->plan->class, axes_find(side, index)->extent, GROUP_ROWS);
+  return is_whole ? index : NULL;
+}
+
+static const char *check_operand(const Contraction *c, const Operand *operand, const Axis *step) {
+  Arena *arena = c->plan->arena;
+  const char *name = operand->name ? operand->name : "an operand";
+  if (!operand->read) return text_format(arena, "%s has a prologue", name);
+  if (!operand->has_zero_padding && !window_matches_guard(operand->read, operand->guard))
+    return text_format(arena, "%s is masked", name);
+  if (read_distance(operand->read, step->symbol) != 0 &&
+      !transposed_index(c, operand, operand->type))
+    return text_format(arena, "%s is not contiguous along %s", name, step->symbol->name);
+  AxisList tiled = {0};
+  for (int i = 0; i < c->axes[operand->side].count; i++)
+    LIST_PUSH(arena, &tiled, c->axes[operand->side].items[i]);
+  LIST_PUSH(arena, &tiled, *step);
+  return window_check(c->plan, operand->read, &tiled);
+}
+
+static const char *prepare_operand(Contraction *c, Operand *operand, const Axis *step,
+                                   bool splits) {
+  const char *refusal = splits ? "f32 is emulated only for large products of arrays"
+                               : check_operand(c, operand, step);
+  if (!refusal) return NULL;
+  const Symbol *index = transposed_index(c, operand, splits ? TYPE_BF16 : operand->type);
+  if (!index || term_has_window(operand->term)) index = step->symbol;
+  bool is_wanted = knobs_has(c->pinned, KNOB_UNIT) || operand_is_worth_packing(c, operand);
+  if (!is_wanted || !operand_can_pack(c, operand, index)) return refusal;
+  const Term *read = operand->read;
+  bool is_masked = read && !window_matches_guard(read, operand->guard);
+  operand_pack(c, operand, index, splits);
+  return operand->guard && is_masked ? refusal : check_operand(c, operand, step);
+}
+
+// A step covers a panel's line, or less of a short index. If a window cannot end where the index
+// does, steps must.
+static int choose_depth(const Contraction *c, const Axis *step, bool *must_divide) {
+  int bytes = type_bytes(c->operands.items[0].type), least = SLICE_BYTES / bytes;
+  // Emulation's error grows with the step, and f32's with the whole sum. Where that allows a whole
+  // line, it saves 5% of the time on an H100.
+  enum { LONG_SUM = 2048 };
+  bool needs_short_steps = is_emulated(c) && contraction_points(c, ROLE_REDUCED) < LONG_SUM;
+  int depth = PANEL_BYTES / bytes / (needs_short_steps ? 2 : 1);
+  int64_t points = contraction_extent(c, step->extent, ROLE_REDUCED);
+  while (depth > least && int_round_up(points, depth) > points + points / 3) depth /= 2;
+  *must_divide = !window_can_clip(c->operands.items[0].read, step->symbol) ||
+                 !window_can_clip(c->operands.items[1].read, step->symbol);
+  if (!*must_divide) return depth;
+  return (int)int_max(class_require_alignment(&c->plan->class, step->extent, depth), least);
+}
+
+static const char *stage_operand(const Contraction *c, const Candidate *candidate,
+                                 Operand *operand) {
+  const Tiling *tiling = &candidate->tiling;
+  const TiledAxis *step = &tiling->items[candidate->contract.step_axis];
+  bool is_k_major = read_distance(operand->read, step->symbol) == 0;
+  tensor_cores_orient(c, candidate, operand, is_k_major);
+  operand->staging = STAGING_TMA;
+  bool is_plain = operand->name && !knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0) &&
+                  (knobs_has(c->pinned, KNOB_SWIZZLE) ||
+                   knobs_get(c->pinned, KNOB_PAD, operand->name, -1) == 0);
+  if (is_plain || (operand->name && knobs_get(c->pinned, KNOB_PAD, operand->name, 0)))
+    return "unit(wgmma) swizzles both its tiles and cannot pad them";
+
+  AxisNumbers axes = {0};
+  int box[MAX_TENSOR_MAP_RANK] = {is_k_major ? step->block : GROUP_ROWS};
+  LIST_PUSH(c->plan->arena, &axes, operand->across.items[0]);
+  for (int i = 0; i < operand->down.count; i++) {
+    box[axes.count] = tiling->items[operand->down.items[i]].block;
+    LIST_PUSH(c->plan->arena, &axes, operand->down.items[i]);
+  }
+  const TiledAxis *first = &tiling->items[axes.items[0]];
+  if (!is_k_major && (first->block % GROUP_ROWS || read_distance(operand->read, first->symbol)))
+    return text_format(c->plan->arena,
+                       "unit(wgmma) needs a multiple of %d points along the rows of %s", GROUP_ROWS,
+                       operand->read->read.tensor->name);
+  Window *window = window_create(c->plan, &candidate->tiling, operand->read, &axes, box, false);
+  if (!window) return "a strided tile would span more than 256 elements";
+  // wgmma itself would truncate.
+  window->map.rounds_to_tf32 = operand->type == TYPE_F32;
+  operand->window = window;
+  return NULL;
+}
+
+static bool has_short_box(const Contraction *c, const Operand *operand, const Symbol *step) {
+  return c->axes[operand->side].count == 1 && read_distance(operand->read, step) == 0;
+}
+
+// The accelerator fills a line with zeros more slowly than it loads one. So the box of a thin
+// operand stops short, and the rest of its tile holds anything.
+static void shorten_box(const Contraction *c, const Candidate *candidate, Operand *operand) {
+  enum { CORE_LINES = 8 };
+  if (!has_short_box(c, operand, candidate->tiling.items[candidate->contract.step_axis].symbol))
+    return;
+  const TiledAxis *side = &candidate->tiling.items[operand->down.items[0]];
+  int64_t lines = int_round_up(contraction_points(c, operand->side), CORE_LINES);
+  if (2 * lines > side->block ||
+      !class_require_within(&c->plan->class, side->extent, INT64_MIN, lines))
+    return;
+  Window *window = arena_copy(c->plan->arena, operand->window, 1, sizeof *window);
+  window->map.box[1] = (int)lines * window->map.steps[1];
+  operand->window = window;
+}
+
+// ---- Results ----
+
+// Whether points past the end of an axis fall outside the window.
+static bool stops_in_time(const Term *place, const TiledAxis *axis) {
+  const Tensor *tensor = place->read.tensor;
+  for (int d = 0; d < tensor->rank; d++) {
+    const Poly *past = poly_replace(place->read.subscripts[d], axis->symbol, axis->extent);
+    if (past != place->read.subscripts[d] && poly_proves_at_most(tensor->dims[d], past, NULL))
+      return true;
+  }
+  return window_can_clip(place, axis->symbol);
+}
+
+// Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
+static const Window *result_window(const Contraction *c, const Candidate *candidate,
+                                   const Term *effect) {
+  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check)
+    return NULL;
+  const Term *place = effect->store.place, *value = effect->operands.items[0];
+  if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
+  if (value->kind != TERM_CAST || value->operands.items[0]->type != TYPE_F32) return NULL;
+
+  AxisNumbers axes = {0};
+  AxisList tiled = {0};
+  int box[MAX_TENSOR_MAP_RANK] = {0};
+  for (Role role = ROLE_COLUMN; role <= ROLE_ROW; role++) {
+    AxisNumbers side = candidate_axes(c, candidate, role);
+    int left = role == ROLE_COLUMN ? GROUP_ROWS : RESULT_BOX_ROWS;
+    for (int i = 0; i < side.count; i++) {
+      const TiledAxis *axis = &candidate->tiling.items[side.items[i]];
+      if (axes.count == MAX_TENSOR_MAP_RANK || !stops_in_time(place, axis)) return NULL;
+      box[axes.count] = (int)int_min(left, axis->block);
+      left /= box[axes.count];
+      LIST_PUSH(c->plan->arena, &axes, side.items[i]);
+      LIST_PUSH(c->plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
+    }
+  }
+  if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
+  return window_check(c->plan, place, &tiled)
+             ? NULL
+             : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
+}
+
+static WindowList result_windows(const Contraction *c, const Candidate *candidate) {
+  WindowList windows = {0};
+  for (int i = 0; i <= c->further_effects.count; i++) {
+    const Window *window = result_window(c, candidate, contract_effect(&candidate->contract, i));
+    if (!window) return (WindowList){0};
+    LIST_PUSH(c->plan->arena, &windows, window);
+  }
+  return windows;
+}
+
+// ---- Candidates ----
+
+static int consumers_of(const Candidate *candidate) {
+  return candidate_block(candidate, ROLE_ROW) / (4 * candidate->contract.warp_rows);
+}
+
+static int accumulators_of(const ContractPlan *contract) {
+  return contract->warp_rows * contract->warp_columns / WARP_SIZE * (contract->pieces > 1 ? 2 : 1);
+}
+
+static const char *check_shape(const Contraction *c, const Candidate *candidate, bool must_divide) {
+  Arena *arena = c->plan->arena;
+  const ContractPlan *contract = &candidate->contract;
+  const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
+  int rows = candidate_block(candidate, ROLE_ROW),
+      columns = candidate_block(candidate, ROLE_COLUMN);
+  int line = step->block * type_bytes(contract->operands.items[0].type);
+  if (columns % GROUP_ROWS || columns > 256)
+    return text_format(arena, "unit(wgmma) takes 64, 128, 192 or 256 columns, and not %d", columns);
+  if (contract->warp_columns != columns)
+    return text_format(arena, "a warp of unit(wgmma) covers all %d columns of its block", columns);
+  if (rows > 256 || rows % (4 * contract->warp_rows) || consumers_of(candidate) > MOST_CONSUMERS)
+    return text_format(
+        arena, "unit(wgmma) takes up to 256 rows in 4, 8 or 12 warps, and not %d in warps of %d",
+        rows, contract->warp_rows);
+  int most = consumers_of(candidate) < 3 ? MOST_ACCUMULATORS : MOST_ACCUMULATORS * 3 / 4;
+  if (accumulators_of(contract) > most)
+    return text_format(arena, "a thread's results would take %d registers; the most is %d",
+                       accumulators_of(contract), most);
+  if (line > PANEL_BYTES || !int_is_power_of_two(line))
+    return text_format(arena, "unit(wgmma) takes steps of 32, 64 or 128 bytes, and not %d", line);
+  if (must_divide && poly_alignment(step->extent, step->block) < step->block)
+    return text_format(arena, "steps of %d may not divide %s", step->block, step->symbol->name);
+  return NULL;
+}
+
+static void lay_out(const Contraction *c, Candidate *candidate) {
+  int rows = candidate->contract.warp_rows, columns = candidate->contract.warp_columns;
+  tensor_cores_add_digit(c, candidate, false, ROLE_COLUMN, 4, 2);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 8, 1);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 4, 16);
+  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, consumers_of(candidate), 4 * rows);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 2, 1);
+  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, 2, 8);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 8, 8);
+  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, columns / 64, 64);
+  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, rows / 16, GROUP_ROWS);
+  candidate->contract.threads = (consumers_of(candidate) + 1) * WARPGROUP_THREADS;
+}
+
+// A block with one consumer shares its multiprocessor with another, which keeps the tensor cores
+// busy during its epilogue.
+static const char *choose_stages(const Contraction *c, Candidate *candidate) {
+  const Target *target = &c->plan->target;
+  ContractPlan *contract = &candidate->contract;
+  int consumers = consumers_of(candidate);
+  int64_t stage = contract->pieces * (operand_tile_bytes(candidate, &contract->operands.items[0]) +
+                                      operand_tile_bytes(candidate, &contract->operands.items[1]));
+  int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
+  int64_t fixed = (contract->result_windows.count ? boxes : 0) + 16 * MOST_STAGES;
+  int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
+  // ptxas needs each instruction to fit the registers that a thread starts with.
+  bool can_pair = consumers == 1 && contract->warp_columns < 256;
+  int64_t room = can_pair && half >= 3 * stage ? half : target->shared_per_block - fixed;
+  contract->stages =
+      knobs_get(c->pinned, KNOB_STAGES, NULL, (int)int_clamp(room / stage, 2, MOST_STAGES));
+  candidate->shared_bytes = stage * contract->stages + fixed;
+  contract->min_blocks = can_pair && stage * contract->stages <= half ? 2 : 1;
+  contract->resident_blocks = contract->min_blocks * target->multiprocessors;
+
+  int at_entry = target->registers_per_sm / contract->min_blocks / contract->threads / 8 * 8;
+  int spare = (at_entry - PRODUCER_REGISTERS) / consumers / 8 * 8;
+  if (at_entry < MOST_CONSUMER_REGISTERS && accumulators_of(contract) > at_entry / 2)
+    contract->consumer_registers = (int)int_min(at_entry + spare, MOST_CONSUMER_REGISTERS);
+  if (contract->stages < 2) return "unit(wgmma) needs at least 2 stages";
+  return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
+}
+
+// Two consumers that end a tile together leave the tensor cores idle through both epilogues. The
+// ring has room for one to get this far ahead. On an H100 that gains up to 4%, but loses as much
+// where threads store their own results.
+static int choose_lead(const Candidate *candidate) {
+  enum { LEAST_ACCUMULATORS = 96 };
+  const ContractPlan *contract = &candidate->contract;
+  bool staggers = consumers_of(candidate) == 2 && contract->pieces == 1 &&
+                  contract->result_windows.count && accumulators_of(contract) >= LEAST_ACCUMULATORS;
+  return staggers ? contract->stages - 1 : 0;
+}
+
+static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpShape shape,
+                             const Axis *step) {
+  ContractPlan *contract = &candidate->contract;
+  bool must_divide;
+  const char *refusal =
+      tensor_cores_shape(c, candidate, shape, choose_depth(c, step, &must_divide));
+  if (!refusal && candidate->tiling.items[contract->step_axis].symbol != step->symbol)
+    refusal = text_format(c->plan->arena, "unit(wgmma) steps along %s", step->symbol->name);
+  if (!refusal) refusal = check_shape(c, candidate, must_divide);
+  if (refusal) return refusal;
+  lay_out(c, candidate);
+  for (int i = 0; i < 2 && !refusal; i++)
+    refusal = stage_operand(c, candidate, &contract->operands.items[i]);
+  if (refusal) return refusal;
+  contract->result_windows = result_windows(c, candidate);
+  refusal = choose_stages(c, candidate);
+  contract->lead = choose_lead(candidate);
+  return refusal;
+}
+
+static const char *check_product(const Contraction *c, const Axis *step) {
+  if (c->reduction->type == TYPE_F64) return "unit(wgmma) does not multiply f64";
+  if (knobs_has(c->pinned, KNOB_UNIT)) return NULL;
+  if (contraction_points(c, ROLE_ROW) < GROUP_ROWS &&
+      contraction_points(c, ROLE_COLUMN) < GROUP_ROWS)
+    return "its matrices are smaller than one wgmma";
+  // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones, or
+  // else a box that can be shortened.
+  enum { WIDE_TILE = 192 };
+  int64_t columns = contraction_points(c, ROLE_COLUMN);
+  if (contraction_is_thin(c) && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
+      !is_emulated(c) && !has_short_box(c, &c->operands.items[0], step->symbol))
+    return "it has too few rows to fill one wgmma";
+  if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))
+    return "its reduced indices are each shorter than one wgmma";
+  return NULL;
+}
+
+static const char *prepare(Contraction *c, const Axis **step) {
+  const Target *target = &c->plan->target;
+  const char *refusal = tensor_cores_accept(c, UNIT_WGMMA);
+  if (refusal) return refusal;
+  if (target->sm != 90 || target->is_portable) return "only sm_90 has wgmma";
+  *step = contraction_best_step(c);
+  refusal = check_product(c, *step);
+  bool splits = is_emulated(c);
+  for (int i = 0; i < 2 && !refusal; i++)
+    refusal = prepare_operand(c, &c->operands.items[i], *step, splits);
+  return refusal;
+}
+
+const char *wgmma_candidates(Contraction *c, CandidateList *list) {
+  const Axis *step = NULL;
+  const char *reason = prepare(c, &step);
+  if (reason) return reason;
+  Candidate base = candidate_create(c, UNIT_WGMMA, step->symbol);
+  base.contract.slice = SLICE_BYTES / type_bytes(c->operands.items[0].type);
+  base.contract.pieces = is_emulated(c) ? 3 : 1;
+  for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+    Candidate candidate = candidate_copy(c, &base);
+    const char *refusal = fit_shape(c, &candidate, SHAPES[i].shape, step);
+    if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
+    if (refusal) continue;
+    candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
+    candidates_insert(c->plan->arena, list, &candidate);
+  }
+  if (!list->count) return reason;
+  Candidate *best = &list->items[0];
+  best->contract.is_one_band = contraction_points(c, ROLE_ROW) <= BAND_POINTS;
+  for (int i = 0; i < 2; i++) shorten_box(c, best, &best->contract.operands.items[i]);
+  candidate_align_epilogue(c, best, candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
+  return NULL;
+}

@@ -1,0 +1,165 @@
+// What a map's accesses look like: along which axes they run, and which of them overlap.
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "plan/skeleton/map/steps.h"
+
+const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
+  if (!mapper->axes.count || !term_uses_only(read, &mapper->axes)) return NULL;
+  read = read_without_edges(read);
+  const Symbol *fastest = mapper->axes.items[0].symbol;
+  if (!term_uses(read, fastest) || access_is_contiguous(read, fastest)) return NULL;
+  for (int i = 1; i < mapper->axes.count; i++)
+    if (access_is_contiguous(read, mapper->axes.items[i].symbol)) return &mapper->axes.items[i];
+  return NULL;
+}
+
+bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
+  const Axis *across = map_transposed_axis(mapper, read);
+  return across && !mapper->map->has_loop && !mapper->map->bins.count &&
+         !LIST_HAS(&mapper->map->written, read->read.tensor) &&
+         !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
+}
+
+static bool is_window_index(const Mapper *mapper, const Symbol *symbol) {
+  if (mapper->map->sliding && LIST_HAS(&mapper->map->sliding->bound, symbol)) return true;
+  return !symbol_is_host(symbol) && !axes_find(&mapper->axes, symbol) && symbol->high &&
+         poly_interval(symbol->high).high < SMALL_REDUCTION;
+}
+
+bool map_has_overlap(const Mapper *mapper, const Symbol *axis) {
+  if (mapper->map->sliding && map_correlates(mapper->map->sliding, &mapper->axes, axis))
+    return true;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = read_without_edges(mapper->reads.items[i]);
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *subscript = read->read.subscripts[d];
+      if (!poly_uses(subscript, axis) || !poly_coefficient(subscript, axis)) continue;
+      for (int n = 0; n < subscript->symbols.count; n++)
+        if (is_window_index(mapper, subscript->symbols.items[n])) return true;
+      for (int n = 0; n < i; n++) {
+        if (mapper->reads.items[n]->read.tensor != read->read.tensor) continue;
+        const Poly *earlier = read_without_edges(mapper->reads.items[n])->read.subscripts[d];
+        if (earlier != subscript && poly_is_int(poly_sub(earlier, subscript), NULL)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+// How many values of an index a thread's unrolled code covers.
+static int64_t unrolled_span(const Mapper *mapper, const Symbol *symbol) {
+  const Tiling *tiling = &mapper->group->tiling;
+  const Term *sliding = mapper->map->sliding;
+  for (int i = 0; i < tiling->count; i++)
+    if (tiling->items[i].symbol == symbol) return tiling->items[i].thread;
+  for (int i = 0; sliding && i < sliding->bound.count; i++)
+    if (sliding->bound.items[i] == symbol) return mapper->map->steps[i];
+  return is_window_index(mapper, symbol) ? int_max(poly_interval(symbol->high).high + 1, 1) : 1;
+}
+
+// How many values of a subscript it covers; `has_gaps` counts those that a stride steps over too.
+static int64_t subscript_span(const Mapper *mapper, const Poly *subscript, bool has_gaps) {
+  int64_t box = 1, points = 1;
+  for (int n = 0; n < subscript->symbols.count; n++) {
+    const Poly *step = poly_coefficient(subscript, subscript->symbols.items[n]);
+    int64_t stride = 1, span = unrolled_span(mapper, subscript->symbols.items[n]);
+    if (has_gaps && step) poly_is_int(step, &stride);
+    box += (span - 1) * llabs(int_clamp(stride, -LARGEST_WINDOW, LARGEST_WINDOW));
+    points = int_min(points * span, INT32_MAX);
+  }
+  return int_min(box, points);
+}
+
+static int64_t elements_read(const Mapper *mapper, const Term *term, bool has_gaps) {
+  const Term *read = read_without_edges(term);
+  int64_t elements = 1;
+  for (int d = 0; d < read->read.tensor->rank; d++)
+    elements =
+        int_min(elements * subscript_span(mapper, read->read.subscripts[d], has_gaps), INT32_MAX);
+  return elements;
+}
+
+// The limits were measured on an H100, where a row of f64 took too many registers to share.
+bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner) {
+  enum { FEWEST_SHARED = 10, LONGEST_RUN = 32 };
+  int64_t extent;
+  if (!poly_is_int(inner.extent, &extent) || extent < FEWEST_SHARED || extent > LONGEST_RUN)
+    return false;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    if (term_uses(read, outer.symbol) && !term_uses(read, inner.symbol) &&
+        type_bytes(read->type) < 8 && elements_read(mapper, read, false) >= FEWEST_SHARED)
+      return true;
+  }
+  return false;
+}
+
+int64_t map_window_elements(const Mapper *mapper) {
+  int64_t most = 0;
+  for (int i = 0; i < mapper->reads.count; i++)
+    most = int_max(most, elements_read(mapper, mapper->reads.items[i], true));
+  return most;
+}
+
+int64_t map_window_registers(const Mapper *mapper) {
+  int least_words = type_words(mapper->plan->program->float_type);
+  int64_t registers = 0;
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    registers += elements_read(mapper, read, false) * int_max(type_words(read->type), least_words);
+  }
+  return registers;
+}
+
+static const Term *without_fallback(const Term *term, void *context) {
+  (void)context;
+  return padded_read(term) ? term->operands.items[1] : term;
+}
+
+// A window holds the fallbacks, so their tests cost nothing at each point.
+static int64_t cost_in_window(const Term *term) {
+  return term_cost(term_rewrite(term, without_fallback, NULL));
+}
+
+int64_t map_unrolled_cost(const Mapper *mapper) {
+  const Term *sliding = mapper->map->sliding;
+  int64_t cost = sliding ? cost_in_window(sliding->operands.items[0]) : 0;
+  for (int i = 0; sliding && i < sliding->bound.count; i++) cost *= mapper->map->steps[i];
+  for (int i = 0; !sliding && i < mapper->group->tasks.count; i++)
+    cost += cost_in_window(mapper->group->tasks.items[i]->effect);
+  for (int i = 0; i < mapper->group->tiling.count; i++)
+    cost = int_min(cost, INT32_MAX) * mapper->group->tiling.items[i].thread;
+  return cost;
+}
+
+const Axis *map_across_short_rows(const Mapper *mapper, const Term *read) {
+  const AxisList *axes = &mapper->axes;
+  if (axes->count < 3 || !map_streams(mapper, read) || !term_uses_only(read, axes) ||
+      !access_is_contiguous(read, axes->items[0].symbol))
+    return NULL;
+  for (int i = 1; i < axes->count; i++) {
+    const Poly *step = access_step(read, axes->items[i].symbol);
+    if (step == axes->items[0].extent || step == poly_mul_int(axes->items[0].extent, -1))
+      return i > 1 ? &axes->items[i] : NULL;
+  }
+  return NULL;
+}
+
+bool map_is_serial(const Mapper *mapper) {
+  if (mapper->map->sliding) return false;
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Term *effect = mapper->group->tasks.items[i]->effect;
+    if (term_has_large_reduction(effect) || term_find(effect, TERM_EACH).count) return true;
+  }
+  return mapper->map->has_loop;
+}
+
+bool map_streams(const Mapper *mapper, const Term *access) {
+  if (LIST_HAS(&mapper->group->locals, access->read.tensor)) return false;
+  for (int i = 0; i < mapper->axes.count; i++)
+    if (!term_uses(access, mapper->axes.items[i].symbol) &&
+        !poly_equals_int(mapper->axes.items[i].extent, 1))
+      return !term_uses_only(access, &mapper->axes);
+  return true;
+}

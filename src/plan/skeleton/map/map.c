@@ -1,0 +1,62 @@
+// Planning a map, step by step.
+#include "plan/skeleton/map/steps.h"
+
+static bool only_clears(const Mapper *mapper) {
+  const Task *task = mapper->offer->tasks[0];
+  if (mapper->count > 1 || !task_only_clears(task)) return false;
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knobs_has(&mapper->group->pinned, knob)) return false;
+  return task_target(task)->is_dense;
+}
+
+// A neighbour keeps every choice but one of these, doubled or halved along one axis.
+static void add_neighbour(Mapper *mapper, const TiledAxis *axis, int block, int thread) {
+  if (thread < 1 || block < thread || block % thread) return;
+  Arena *arena = mapper->plan->arena;
+  Knobs knobs = knobs_copy(arena, &mapper->group->chosen);
+  knobs_set(arena, &knobs, KNOB_BLOCK, axis->symbol->name, block);
+  knobs_set(arena, &knobs, KNOB_THREAD, axis->symbol->name, thread);
+  LIST_PUSH(arena, &mapper->group->neighbours, knobs);
+}
+
+static void add_neighbours(Mapper *mapper) {
+  enum { VARIED_AXES = 3 };
+  const Tiling *tiling = &mapper->group->tiling;
+  for (int i = 0; i < tiling->count && i < VARIED_AXES; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    add_neighbour(mapper, axis, axis->block * 2, axis->thread * 2);
+    add_neighbour(mapper, axis, axis->block / 2, axis->thread / 2);
+    add_neighbour(mapper, axis, axis->block * 2, axis->thread);
+    add_neighbour(mapper, axis, axis->block / 2, axis->thread);
+  }
+}
+
+// Choices that other skeletons have, which a schedule may state of a map too.
+static void choose_trivially(Mapper *mapper, Knob knob, int value) {
+  if (knobs_has(&mapper->group->pinned, knob))
+    knobs_set(mapper->plan->arena, &mapper->group->chosen, knob, NULL, value);
+}
+
+const char *map_plan(const Offer *offer, Group *group) {
+  Mapper mapper = {offer, offer->plan, group, .map = NEW(offer->plan->arena, MapPlan)};
+  group->map = mapper.map;
+  const char *refusal = map_fuse(&mapper);
+  if (!refusal) refusal = offer_take(offer, mapper.count, group);
+  if (refusal) return refusal;
+  mapper.map->only_clears = only_clears(&mapper);
+  if (mapper.map->only_clears) return NULL;
+
+  map_arrange_axes(&mapper);
+  map_keep_in_registers(&mapper);
+  mapper.map->sliding = map_choose_sliding(&mapper);
+  refusal = map_choose_bins(&mapper);
+  if (!refusal && mapper.map->sliding) refusal = map_choose_steps(&mapper);
+  if (!refusal) refusal = map_choose_tiling(&mapper);
+  if (!refusal) refusal = map_choose_staging(&mapper);
+  if (refusal) return refusal;
+  if (mapper.map->has_loop) map_plan_loops(&mapper);
+  choose_trivially(&mapper, KNOB_UNIT, UNIT_SIMT);
+  choose_trivially(&mapper, KNOB_STAGES, 1);
+  add_neighbours(&mapper);
+  return NULL;
+}

@@ -1,0 +1,31 @@
+// A Frame is the rows and columns of one reduction. Other tasks can share its launch once their
+// indices are written in the frame's, which is done by comparing the subscripts that they use.
+#ifndef PLAN_REDUCE_FRAME_H
+#define PLAN_REDUCE_FRAME_H
+
+#include "plan/ir/task.h"
+#include "plan/sizes/size_class.h"
+
+typedef struct {
+  Arena *arena;
+  SizeClass *class;
+  AxisList rows;
+  RangeList columns;
+  TermList accesses; // those known so far, over the frame's indices
+} Frame;
+
+// The frame of one of a task's reductions. Its columns are the reduction's leading ranges that have
+// an extent, or else just the first.
+Frame frame_create(SizeClass *class, const Task *task, const Term *reduction);
+
+typedef enum { FIT_NONE, FIT_ROWS, FIT_POINTS } Fit;
+
+// Whether a task runs once for each row or once for each point. If so, `renamed` is the task over
+// the frame's indices, and the frame learns its accesses.
+Fit frame_fit_task(Frame *frame, const Task *task, Task **renamed);
+
+// If a reduction runs along the frame's columns, returns what it combines at each; otherwise null.
+// `replacements` learns the reduction's indices as Polys of the frame's.
+const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table *replacements);
+
+#endif

@@ -1,0 +1,445 @@
+// Row fusion: turns as many of the offered tasks as it can into one row program (reduce.h).
+//
+// The first reduction gives the frame. Each task that fits the frame has what earlier ones store
+// written into it, and its reductions along the row taken out as folds. What is left is a store.
+// Stores run last, and latest first, so that each reads memory as it was. A task is turned away if
+// that would change its result, or if one thread could write what another reads.
+#include "base/integer.h"
+#include "plan/analysis/separate.h"
+#include "plan/skeleton/map/map.h"
+#include "plan/skeleton/reduce/frame.h"
+#include "plan/skeleton/reduce/reduce.h"
+
+enum {
+  MOST_TASKS = 24, // bounds the planner's work, which is quadratic in them, and the kernel's size
+  MOST_FOLDS = 32,
+  // A row known to be shorter than this is better unrolled in one thread, unless others fuse to it.
+  SHORTEST_ALONE = 8,
+};
+
+// A task that has been taken.
+typedef struct {
+  Task *task;
+  Fit fit;
+  const Term *effect; // over memory as it was, and handles
+  const Term *value;  // what later tasks get for reading its place, if that is known
+  int first_fold, end_fold;
+  bool is_overwritten;
+} Member;
+
+typedef struct {
+  Plan *plan;
+  Frame frame;
+  RowProgram program;
+  LIST(Member) members;
+  const Term *is_used; // whether the row uses any of the folds
+} Fuser;
+
+static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
+
+// Whether data picks a row of the read's tensor, which the frame's one column then runs along.
+static bool is_gathered_row(const Frame *frame, const Term *read) {
+  const Symbol *column = frame->columns.items[0].symbol;
+  int last = read->read.tensor->rank - 1;
+  if (frame->columns.count > 1 || last < 1 || read->read.subscripts[last] != column->poly)
+    return false;
+  bool is_gathered = false;
+  for (int i = 0; i < read->symbols.count; i++) {
+    const Symbol *symbol = read->symbols.items[i];
+    is_gathered |= !symbol_is_host(symbol) && symbol != column && !axes_find(&frame->rows, symbol);
+  }
+  return is_gathered;
+}
+
+static bool gathers_rows(const Frame *frame) {
+  for (int i = 0; i < frame->accesses.count; i++)
+    if (is_gathered_row(frame, frame->accesses.items[i])) return true;
+  return false;
+}
+
+// Whether some read has each of the frame's indices, and no two in one subscript unless they count
+// through it, or is gathered. So it is no window and no product: each element belongs to one row.
+static bool reads_own_rows(const Frame *frame) {
+  for (int i = 0; i < frame->accesses.count; i++) {
+    const Term *read = frame->accesses.items[i];
+    SymbolList symbols = axes_symbols(frame->arena, &frame->rows);
+    for (int j = 0; j < frame->columns.count; j++)
+      LIST_PUSH(frame->arena, &symbols, frame->columns.items[j].symbol);
+    if (place_is_injective(read, &symbols)) return true;
+  }
+  return gathers_rows(frame);
+}
+
+// ---- Rewriting a task ----
+
+static const Member *find_writer(const Fuser *fuser, const Tensor *tensor) {
+  for (int i = fuser->members.count - 1; i >= 0; i--)
+    if (task_target(fuser->members.items[i].task) == tensor) return &fuser->members.items[i];
+  return NULL;
+}
+
+typedef struct {
+  Fuser *fuser;
+  const Tensor *unknown; // one that is read where no member is known to have stored
+} Forwarding;
+
+static const Term *forward_read(const Term *term, void *context) {
+  Forwarding *forwarding = context;
+  if (term->kind != TERM_READ) return term;
+  const Member *writer = find_writer(forwarding->fuser, term->read.tensor);
+  if (!writer) return term;
+  if (writer->value && term == place_of(writer)) return writer->value;
+  forwarding->unknown = term->read.tensor;
+  return term;
+}
+
+static bool is_normalised(const Fuser *fuser, const Fold *fold) {
+  if (fuser->plan->switched_off & SWITCH_OFF_REWRITES || fold->monoid != MONOID_SUM ||
+      !term_applies(fold->body, OP_EXP) || fold->body->type != TYPE_F32)
+    return false;
+  for (int i = 0; i < fuser->program.folds.count; i++) {
+    const Fold *top = fuser->program.folds.items[i];
+    if (top->monoid == MONOID_MAX && running_is_exponentials(fold->body, top->body, top->handle))
+      return true;
+  }
+  return false;
+}
+
+static const Term *add_fold(Fuser *fuser, const char *name, const Term *reduction,
+                            const Term *body) {
+  RowProgram *program = &fuser->program;
+  for (int i = 0; i < program->folds.count; i++)
+    if (program->folds.items[i]->body == body &&
+        program->folds.items[i]->monoid == reduction->monoid)
+      return program->folds.items[i]->handle;
+  Fold *fold = NEW(fuser->plan->arena, Fold);
+  *fold = (Fold){.name = name,
+                 .monoid = reduction->monoid,
+                 .body = body,
+                 .handle = row_handle(fuser->plan, name, reduction->type, &fuser->frame.rows),
+                 .level = row_program_level(program, body) + 1};
+  fold->is_normalised = is_normalised(fuser, fold);
+  LIST_PUSH(fuser->plan->arena, &program->folds, fold);
+  return fold->handle;
+}
+
+// Replaces each reduction along the row by a fold's handle, and each read of what the group stores
+// by its value. Reductions are matched first, while their indices are still their own.
+static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
+  Arena *arena = fuser->plan->arena;
+  Table uses = {.arena = arena};
+  TermList reductions = separate_reductions(&term, &fuser->frame.rows, &uses);
+  for (int i = 0; i < reductions.count; i++) {
+    const Term *reduction = reductions.items[i];
+    Table pairs = {.arena = arena};
+    const Term *body = frame_fit_reduction(&fuser->frame, reduction, &pairs);
+    if (!body) continue;
+    const Term *use = table_get_pointer(&uses, reduction);
+    fuser->is_used = term_binary(OP_OR, fuser->is_used,
+                                 use ? use : term_int(fuser->plan->terms, TYPE_BOOL, true));
+    task->aliases = task_rename(task, &pairs)->aliases;
+    const char *name = task_target(task)->name;
+    if (task_store(task)->operands.items[0] != reduction || task_target(task)->array)
+      name = text_format(arena, "%s_%s", name, monoid_name(reduction->monoid));
+    if (reduction->name) name = reduction->name;
+    body = take_folds(fuser, task, body, forwarding);
+    term = term_replace(term, reduction, add_fold(fuser, name, reduction, body));
+  }
+  return term_rewrite(term, forward_read, forwarding);
+}
+
+static bool is_plain(const Task *task) {
+  SymbolList symbols = axes_symbols(term_arena(task->effect), &task->axes);
+  return task->effect->kind == TERM_STORE && !task->effect->store.is_atomic &&
+         place_is_injective(task->effect->store.place, &symbols);
+}
+
+// Gives a row's value a handle, so that it is computed once for the row and not at each point.
+static void name_value(Fuser *fuser, Member *member) {
+  const Term *value = member->effect->operands.items[0];
+  member->value = value;
+  if (member->fit == FIT_POINTS || term_is_handle(value) || value->kind == TERM_CONSTANT) return;
+  const char *name = task_target(member->task)->name;
+  member->value = row_handle(fuser->plan, name, value->type, &fuser->frame.rows);
+  RowValue named = {name, value, member->value, row_program_level(&fuser->program, value)};
+  LIST_PUSH(fuser->plan->arena, &fuser->program.values, named);
+}
+
+// ---- Hazards ----
+
+static bool reads_elsewhere(const Term *term, const Term *place) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (reads.items[i]->read.tensor == place->read.tensor && reads.items[i] != place) return true;
+  return false;
+}
+
+// Whether anything but the member's own store reads the handle.
+static bool is_value_used(const Fuser *fuser, const RowValue *value) {
+  const RowProgram *program = &fuser->program;
+  const Tensor *handle = value->handle->read.tensor;
+  for (int i = 0; i < program->folds.count; i++)
+    if (term_reads(program->folds.items[i]->body, handle)) return true;
+  for (int i = 0; i < fuser->members.count; i++)
+    if (term_reads(fuser->members.items[i].effect, handle)) return true;
+  return false;
+}
+
+// Whether something could see the store of member `number`, which it must not.
+static bool is_store_seen(const Fuser *fuser, int number) {
+  const RowProgram *program = &fuser->program;
+  const Member *writer = &fuser->members.items[number];
+  const Term *place = place_of(writer);
+  const Tensor *tensor = place->read.tensor;
+  Range column = fuser->frame.columns.items[0];
+  if (fuser->members.count > 1 &&
+      (term_reads(column.start, tensor) || term_reads(column.end, tensor)))
+    return true;
+  for (int i = 0; i < program->folds.count; i++) {
+    const Term *body = program->folds.items[i]->body;
+    bool is_own = writer->first_fold <= i && i < writer->end_fold;
+    if (!is_own && term_reads(body, tensor) && (!writer->value || reads_elsewhere(body, place)))
+      return true;
+  }
+  for (int i = 0; i < program->values.count; i++)
+    if (term_reads(program->values.items[i].value, tensor) &&
+        is_value_used(fuser, &program->values.items[i]))
+      return true;
+  for (int i = 0; i < fuser->members.count; i++) {
+    const Member *reader = &fuser->members.items[i];
+    if (i == number || reader->is_overwritten || !term_reads(reader->effect, tensor)) continue;
+    if (i < number || reader->fit != writer->fit || reads_elsewhere(reader->effect, place))
+      return true;
+  }
+  return false;
+}
+
+// ---- Taking tasks ----
+
+static bool has_serial_work(const Fuser *fuser, const Member *member) {
+  for (int i = member->first_fold; i < member->end_fold; i++)
+    if (term_has_large_reduction(fuser->program.folds.items[i]->body)) return true;
+  return term_has_large_reduction(member->effect);
+}
+
+// Whether a row can tell, before it starts, that no fold is used. A lone task stores only after
+// that.
+static bool knows_use_at_start(const Fuser *fuser) {
+  const Term *is_used = fuser->is_used;
+  for (int i = 0; fuser->members.count > 1 && i < fuser->members.count; i++)
+    if (term_reads(is_used, task_target(fuser->members.items[i].task))) return false;
+  return term_uses_only(is_used, &fuser->frame.rows) && !term_has_large_reduction(is_used);
+}
+
+// Returns why the task cannot join, as the rest of a sentence about it, or null.
+static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor) {
+  Arena *arena = fuser->plan->arena;
+  Forwarding forwarding = {.fuser = fuser};
+  Member member = {.task = task, .fit = fit, .first_fold = fuser->program.folds.count};
+  member.effect = take_folds(fuser, task, task->effect, &forwarding);
+  member.end_fold = fuser->program.folds.count;
+  if (forwarding.unknown)
+    return text_format(arena, "reads elements of %s that other threads compute",
+                       forwarding.unknown->name);
+  if (!is_anchor && has_serial_work(fuser, &member)) return "reduces over something else";
+  if (fuser->members.count && member.end_fold > MOST_FOLDS) return "would make too many reductions";
+  if (is_plain(task) && member.effect->kind == TERM_STORE) name_value(fuser, &member);
+
+  Member *earlier = (Member *)find_writer(fuser, task_target(task));
+  if (earlier && (!earlier->value || !member.value || place_of(earlier) != place_of(&member)))
+    return text_format(arena, "stores to other elements of %s", task_target(task)->name);
+  if (earlier) earlier->is_overwritten = true;
+  LIST_PUSH(arena, &fuser->members, member);
+  if (range_is_unbounded(fuser->frame.columns.items[0]) && !knows_use_at_start(fuser))
+    return "would learn too late which rows to skip";
+  for (int i = 0; i < fuser->members.count; i++)
+    if (!fuser->members.items[i].is_overwritten && is_store_seen(fuser, i))
+      return text_format(arena, "would have %s overwritten while it is still being read",
+                         task_target(fuser->members.items[i].task)->name);
+  return NULL;
+}
+
+// The same, but a task that is turned away leaves no trace.
+static const char *try_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor) {
+  Fuser trial = *fuser;
+  trial.members.items =
+      arena_copy(fuser->plan->arena, fuser->members.items, fuser->members.count, sizeof(Member));
+  trial.members.capacity = trial.members.count;
+  const char *reason = add_member(&trial, task, fit, is_anchor);
+  if (!reason) *fuser = trial;
+  return reason;
+}
+
+// The first task with a reduction, after any that have none. Returns -1 if there is none.
+static int find_anchor(const Offer *offer, Frame *frame) {
+  for (int i = 0; i < offer->count && i < MOST_TASKS && offer->tasks[i]->effect; i++) {
+    const Task *task = offer->tasks[i];
+    if (!task->effect->has_reduction) continue;
+    const Term *effect = task->effect;
+    TermList reductions =
+        separate_reductions(&effect, &task->axes, &(Table){.arena = offer->plan->arena});
+    if (!reductions.count) return -1;
+    *frame = frame_create(&offer->plan->class, task, reductions.items[0]);
+    bool is_large = term_is_large_reduction(reductions.items[0]);
+    return (i == 0 && is_large) || reads_own_rows(frame) ? i : -1;
+  }
+  return -1;
+}
+
+// Leading tasks are matched backwards, from the anchor's accesses.
+static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
+  Task *tasks[MOST_TASKS];
+  Fit fits[MOST_TASKS];
+  for (int i = anchor - 1; i >= 0; i--) {
+    fits[i] = frame_fit_task(&fuser->frame, offer->tasks[i], &tasks[i]);
+    if (fits[i] == FIT_NONE) return false;
+  }
+  for (int i = 0; i < anchor; i++)
+    if (try_member(fuser, tasks[i], fits[i], false)) return false;
+  Task *task = arena_copy(fuser->plan->arena, offer->tasks[anchor], 1, sizeof(Task));
+
+  return !try_member(fuser, task, FIT_ROWS, true) && fuser->program.folds.count;
+}
+
+// Whether a long row lies in slivers that share their sectors with other rows, as a group of a few
+// channels does when channels come last. Writing parts of sectors is so slow that a launch of its
+// own, which reads everything again, is up to twice as fast on an H100.
+static bool stores_slivers(const Frame *frame, const Task *task) {
+  enum { LONG_ROW = 1024 };
+  if (frame->columns.count == 1) return false;
+  const Term *place = task_store(task)->store.place;
+  const Poly *points = poly_int(frame->class->algebra, 1), *sliver = NULL;
+  for (int i = 0; i < frame->columns.count; i++) {
+    const Poly *extent = range_extent(frame->columns.items[i]);
+    points = poly_mul(points, extent);
+    if (access_steps_by(place, frame->columns.items[i].symbol, 1)) sliver = extent;
+  }
+  bool is_shared = false;
+  for (int i = 0; sliver && i < frame->rows.count; i++)
+    is_shared |= access_step(place, frame->rows.items[i].symbol) == sliver;
+  int bytes = type_bytes(place->type);
+  return is_shared && class_at_most(frame->class, sliver, CACHE_LINE_BYTES / bytes) &&
+         !class_at_most(frame->class, points, LONG_ROW) &&
+         !class_equals(frame->class, poly_mod_int(sliver, SECTOR_BYTES / bytes),
+                       poly_int(frame->class->algebra, 0));
+}
+
+// If it is, the later reduction would fuse with it and store the same slivers.
+static bool is_reduced_next(const Offer *offer, int number) {
+  const Term *effect = number + 1 < offer->count ? offer->tasks[number + 1]->effect : NULL;
+  return effect && effect->has_reduction && term_reads(effect, task_target(offer->tasks[number]));
+}
+
+static const char *take_consumers(Fuser *fuser, const Offer *offer) {
+  while (fuser->members.count < offer->count && offer->tasks[fuser->members.count]->effect) {
+    const Task *next = offer->tasks[fuser->members.count];
+    Task *task;
+    Fit fit = frame_fit_task(&fuser->frame, next, &task);
+    const char *reason = "runs over neither these rows nor their points";
+    if (fuser->members.count == MOST_TASKS)
+      reason = "would make too many statements for one launch";
+    else if (fit == FIT_POINTS && !is_reduced_next(offer, fuser->members.count) &&
+             stores_slivers(&fuser->frame, task))
+      reason = "would write parts of sectors";
+    else if (fit != FIT_NONE)
+      reason = try_member(fuser, task, fit, false);
+    if (reason)
+      return text_format(fuser->plan->arena, "Fusion stopped before %s, which %s.", next->name,
+                         reason);
+  }
+  return NULL;
+}
+
+// ---- The program ----
+
+static void collect_effects(Fuser *fuser, const Offer *offer, Fusion *fusion) {
+  Arena *arena = fuser->plan->arena;
+  RowProgram *program = &fusion->program;
+  for (int i = fuser->members.count - 1; i >= 0; i--) {
+    const Member *member = &fuser->members.items[i];
+    Tensor *target = task_target(member->task);
+    if (member->is_overwritten) continue;
+    if (member->value && !offer_needs_stored(offer, fuser->members.count, target)) {
+      LIST_PUSH(arena, &fusion->locals, target);
+      continue;
+    }
+    TermList *effects = member->fit == FIT_ROWS ? &program->row_effects : &program->point_effects;
+    LIST_PUSH(arena, effects, member->effect);
+  }
+}
+
+// A value that only its own store uses is left to the one thread that stores it.
+static void collect_values(const Fuser *fuser, RowProgram *program) {
+  program->values.items = NULL;
+  program->values.count = program->values.capacity = 0;
+  for (int i = 0; i < fuser->program.values.count; i++)
+    if (is_value_used(fuser, &fuser->program.values.items[i]))
+      LIST_PUSH(fuser->plan->arena, &program->values, fuser->program.values.items[i]);
+}
+
+// Masking the terms of an unbounded row would not end its loop, so the row is made empty.
+static void skip_unused_rows(Fuser *fuser, const RowProgram *program) {
+  Range *column = &fuser->frame.columns.items[0];
+  if (range_is_unbounded(*column) && !program->point_effects.count)
+    column->end = term_select(fuser->is_used, column->end, column->start);
+}
+
+static void merge_all(TermList *terms, const Table *merged) {
+  for (int i = 0; i < terms->count; i++) terms->items[i] = term_substitute(terms->items[i], merged);
+}
+
+// Rewrites the program over one row index and one column index.
+static void merge_indices(const Fuser *fuser, RowProgram *program) {
+  Plan *plan = fuser->plan;
+  TermList bodies = row_program_point_terms(plan->arena, program);
+  program->space = row_space_create(plan, fuser->frame.rows, fuser->frame.columns, bodies);
+  const Table *merged = &program->space.merged;
+  for (int i = 0; i < program->folds.count; i++) {
+    Fold *fold = program->folds.items[i];
+    fold->body = term_substitute(fold->body, merged);
+    fold->handle = term_substitute(fold->handle, merged);
+    program->levels = (int)int_max(program->levels, fold->level + 1);
+  }
+  for (int i = 0; i < program->values.count; i++) {
+    RowValue *value = &program->values.items[i];
+    value->value = term_substitute(value->value, merged);
+    value->handle = term_substitute(value->handle, merged);
+  }
+  merge_all(&program->row_effects, merged);
+  merge_all(&program->point_effects, merged);
+}
+
+static bool is_short_and_alone(const Fuser *fuser) {
+  int64_t points = 1;
+  for (int i = 0; i < fuser->frame.columns.count; i++) {
+    const Poly *extent = range_extent(fuser->frame.columns.items[i]);
+    int64_t length;
+    if (!extent || !poly_is_int(extent, &length) || length >= SHORTEST_ALONE) return false;
+    points = int_min(points * length, SHORTEST_ALONE);
+  }
+  return points < SHORTEST_ALONE && fuser->members.count == 1;
+}
+
+const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
+  Fuser fuser = {.plan = offer->plan, .is_used = term_int(offer->plan->terms, TYPE_BOOL, false)};
+  int anchor = find_anchor(offer, &fuser.frame);
+  if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor))
+    return "finds no reduction for threads to share";
+  *fusion = (Fusion){.why_not_more = take_consumers(&fuser, offer)};
+  fusion->is_short = is_short_and_alone(&fuser);
+
+  fusion->program = fuser.program;
+  fusion->program.has_own_rows = reads_own_rows(&fuser.frame);
+  const Task *first = fuser.members.items[0].task;
+  fusion->program.slides =
+      !fusion->program.has_own_rows && map_find_sliding(first->effect, &first->axes);
+  fusion->program.gathers_rows = gathers_rows(&fuser.frame);
+  for (int i = 0; i < fuser.members.count; i++)
+    LIST_PUSH(offer->plan->arena, &fusion->tasks, fuser.members.items[i].task);
+  collect_effects(&fuser, offer, fusion);
+  collect_values(&fuser, &fusion->program);
+  skip_unused_rows(&fuser, &fusion->program);
+  merge_indices(&fuser, &fusion->program);
+  row_program_hoist_values(offer->plan, &fusion->program);
+  return NULL;
+}

@@ -1,0 +1,216 @@
+// Questions about a row program, and the rewrites that save it work: values computed once for the
+// row, followers for a row that is read again in each sweep, and kept subterms for one that is held
+// in registers.
+#include <ctype.h>
+
+#include "plan/skeleton/reduce/reduce.h"
+
+// A subterm is worth a register for each element if it costs this many instructions.
+enum { WORTH_KEEPING = 8 };
+
+static bool uses_handle(const Term *term, const Term *handle) {
+  return term_reads(term, handle->read.tensor);
+}
+
+int row_program_level(const RowProgram *program, const Term *term) {
+  int level = -1;
+  for (int i = 0; i < program->folds.count; i++) {
+    const Fold *fold = program->folds.items[i];
+    if (fold->level > level && uses_handle(term, fold->handle)) level = fold->level;
+  }
+  for (int i = 0; i < program->values.count; i++) {
+    const RowValue *value = &program->values.items[i];
+    if (value->level > level && uses_handle(term, value->handle)) level = value->level;
+  }
+  return level;
+}
+
+bool row_program_sweeps(const RowProgram *program, int level) {
+  for (int i = 0; i < program->folds.count; i++)
+    if (program->folds.items[i]->level == level && !program->folds.items[i]->leader) return true;
+  return false;
+}
+
+int row_program_sweep_count(const RowProgram *program) {
+  int count = program->point_effects.count > 0;
+  for (int level = 0; level < program->levels; level++) count += row_program_sweeps(program, level);
+  return count;
+}
+
+TermList row_program_point_terms(Arena *arena, const RowProgram *program) {
+  TermList terms = {0};
+  for (int i = 0; i < program->folds.count; i++)
+    LIST_PUSH(arena, &terms, program->folds.items[i]->body);
+  for (int i = 0; i < program->point_effects.count; i++)
+    LIST_PUSH(arena, &terms, program->point_effects.items[i]);
+  return terms;
+}
+
+TermList row_program_streams(Arena *arena, const RowProgram *program) {
+  TermList bodies = row_program_point_terms(arena, program), streams = {0};
+  bodies.count = program->folds.count;
+  TermList reads = row_space_reads(&program->space, bodies);
+  for (int i = 0; i < reads.count; i++)
+    if (row_space_streams(&program->space, reads.items[i]))
+      LIST_PUSH(arena, &streams, reads.items[i]);
+  return streams;
+}
+
+bool row_program_divides_to_read(Arena *arena, const RowProgram *program) {
+  const RowSpace *space = &program->space;
+  return space->is_lengthwise && space->column_parts.count > 1 && space->main_read &&
+         !poly_is_known(space->stretch, NULL) && !row_space_offset(space, space->main_read) &&
+         row_program_streams(arena, program).count == 1;
+}
+
+static const Term *new_handle(Plan *plan, const RowProgram *program, const char *name, Type type) {
+  Axis row = program->space.row;
+  return row_handle(plan, name, type, &(AxisList){&row, row.symbol != NULL, 0});
+}
+
+// ---- Values ----
+
+static bool is_row_value(const RowSpace *space, const Term *term) {
+  for (int i = 0; i < term->symbols.count; i++)
+    if (!symbol_is_host(term->symbols.items[i]) && term->symbols.items[i] != space->row.symbol)
+      return false;
+  return !term->is_effect && term->kind != TERM_INDEX && term_is_safe(term);
+}
+
+static void find_values(const RowSpace *space, const Term *term, TermList *found, Table *seen) {
+  if (table_get_pointer(seen, term)) return;
+  table_put_pointer(seen, term, term);
+  if (!is_row_value(space, term))
+    for (int i = 0; i < term->operands.count; i++)
+      find_values(space, term->operands.items[i], found, seen);
+  else if (term->operands.count && term_cost(term) >= WORTH_KEEPING)
+    LIST_PUSH(seen->arena, found, term);
+}
+
+// After what it is made from, as in `total_inverse` and `var_rsqrt`.
+static const char *name_for(Arena *arena, const Term *term) {
+  if (term->name) return term->name;
+  TermList reads = term_find(term, TERM_READ);
+  const char *how = term->kind == TERM_APPLY ? op_info(term->op)->name : "";
+  if (!isalpha((unsigned char)*how)) how = term_applies(term, OP_DIV) ? "inverse" : "term";
+  return text_format(arena, "%s_%s", reads.count ? reads.items[0]->read.tensor->name : "row", how);
+}
+
+void row_program_hoist_values(Plan *plan, RowProgram *program) {
+  TermList *effects = &program->point_effects, found = {0};
+  Table seen = {.arena = plan->arena};
+  for (int i = 0; i < effects->count; i++)
+    find_values(&program->space, effects->items[i], &found, &seen);
+  for (int n = 0; n < found.count; n++) {
+    const Term *term = found.items[n];
+    const char *name = name_for(plan->arena, term);
+    RowValue value = {name, term, new_handle(plan, program, name, term->type), program->levels - 1};
+    LIST_PUSH(plan->arena, &program->values, value);
+    for (int i = 0; i < effects->count; i++)
+      effects->items[i] = term_replace(effects->items[i], term, value.handle);
+  }
+}
+
+// ---- Followers ----
+
+static const Fold *add_count(Plan *plan, RowProgram *program, const Fold *leader) {
+  Type type = TYPE_I64;
+  Fold *count = NEW(plan->arena, Fold);
+  *count = (Fold){.name = "count",
+                  .monoid = MONOID_SUM,
+                  .body = term_int(plan->terms, type, 1),
+                  .handle = new_handle(plan, program, "count", type),
+                  .level = leader->level};
+  LIST_PUSH(plan->arena, &program->folds, count);
+  return count;
+}
+
+// The centre about which `fold` could follow `leader`, or null.
+static const Term *find_centre(const RowProgram *program, const Fold *fold, const Fold *leader) {
+  if (leader->leader || leader->level != fold->level - 1) return NULL;
+  if (leader->monoid == MONOID_MAX)
+    return running_is_exponentials(fold->body, leader->body, leader->handle) ? leader->handle
+                                                                             : NULL;
+  if (leader->monoid != MONOID_SUM) return NULL;
+  const Term *centre = running_squares_centre(fold->body, leader->body);
+  return centre && !term_uses(centre, program->space.column.symbol) ? centre : NULL;
+}
+
+static bool follow(Plan *plan, RowProgram *program, Fold *fold, const Fold *leader) {
+  const Term *final_centre = find_centre(program, fold, leader);
+  if (!final_centre) return false;
+  const Term *centre = new_handle(plan, program, "centre", final_centre->type);
+  const Term *body = term_replace(fold->body, final_centre, centre);
+  if (row_program_level(program, body) >= leader->level) return false;
+
+  fold->body = body;
+  fold->leader = leader;
+  fold->centre = centre;
+  fold->final_centre = final_centre;
+  fold->running = leader->monoid == MONOID_MAX ? RUNNING_EXPONENTIALS : RUNNING_SQUARES;
+  if (fold->running == RUNNING_SQUARES) fold->count = add_count(plan, program, leader);
+  return true;
+}
+
+RowProgram row_program_with_followers(Plan *plan, const RowProgram *program) {
+  RowProgram copy = *program;
+  if (plan->switched_off & SWITCH_OFF_REWRITES) return copy;
+  copy.folds.count = copy.folds.capacity = 0;
+  for (int i = 0; i < program->folds.count; i++)
+    LIST_PUSH(plan->arena, &copy.folds,
+              arena_copy(plan->arena, program->folds.items[i], 1, sizeof(Fold)));
+  for (int i = 0; i < program->folds.count; i++) {
+    Fold *fold = copy.folds.items[i];
+    for (int j = 0; j < i && fold->monoid == MONOID_SUM; j++)
+      if (follow(plan, &copy, fold, copy.folds.items[j])) break;
+  }
+  return copy;
+}
+
+// ---- Holding ----
+
+// Each subterm of the sweeps after `level`, mapped to itself.
+static Table later_subterms(Arena *arena, const RowProgram *program, int level) {
+  Table later = {.arena = arena};
+  TermList terms = row_program_point_terms(arena, program);
+  for (int i = 0; i < terms.count; i++) {
+    if (i < program->folds.count && program->folds.items[i]->level <= level) continue;
+    TermList subterms = term_subterms(terms.items[i]);
+    for (int j = 0; j < subterms.count; j++)
+      table_put_pointer(&later, subterms.items[j], subterms.items[j]);
+  }
+  return later;
+}
+
+// Keeps the largest subterms of `term` that a later sweep would compute again.
+static void keep_shared(Plan *plan, ReducePlan *reduce, const Term *term, int level,
+                        const Table *later, Table *seen) {
+  if (table_get_pointer(seen, term)) return;
+  table_put_pointer(seen, term, term);
+  if (table_get_pointer(later, term) && row_space_can_compute(&reduce->program.space, term)) {
+    if (term_cost(term) >= WORTH_KEEPING)
+      LIST_PUSH(plan->arena, &reduce->kept, (Kept){term, level});
+    return;
+  }
+  for (int i = 0; i < term->operands.count; i++)
+    keep_shared(plan, reduce, term->operands.items[i], level, later, seen);
+}
+
+void reduce_plan_holding(Plan *plan, ReducePlan *reduce) {
+  const RowProgram *program = &reduce->program;
+  Table seen = {.arena = plan->arena};
+  for (int level = 0; level < program->levels; level++) {
+    Table later = later_subterms(plan->arena, program, level);
+    for (int i = 0; i < program->folds.count; i++) {
+      const Fold *fold = program->folds.items[i];
+      if (fold->level != level) continue;
+      LIST_PUSH(plan->arena, &reduce->held, fold->body);
+      keep_shared(plan, reduce, fold->body, level, &later, &seen);
+    }
+  }
+  // What the stores need from memory is read with the rest, so that the block waits only once.
+  TermList reads = row_space_reads(&program->space, program->point_effects);
+  for (int i = 0; i < reads.count; i++)
+    if (row_space_streams(&program->space, reads.items[i]))
+      LIST_PUSH(plan->arena, &reduce->held, reads.items[i]);
+}

@@ -1,0 +1,405 @@
+// Plans the reduce skeleton: which threads share a row, and where the row is between its sweeps.
+//
+// A row that fits the registers of a block is read once and held there, and so is one that fits the
+// shared memory of a block or a cluster. A longer one is read again in each sweep. Blocks that
+// share a row and are too many for a cluster pass partial results from one launch to the next.
+// Nothing is combined by atomics, so every run gives the same bits.
+#include "plan/skeleton/reduce/reduce.h"
+
+#include "base/integer.h"
+
+enum {
+  MOST_HELD = 128,           // elements in each thread
+  MOST_SENT_TO_CLUSTER = 64, // results from each block, for each fold
+  MERGING_BLOCK = 512,
+  MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
+  MERGED_PARTS = 4, // that one thread takes in turn
+  // A window or a short strided sum is better left in one thread, if there are threads enough.
+  LONGEST_LEFT_TO_MAP = 64,
+};
+
+// ---- Vectors ----
+
+// Whether rows can be read in whole vectors, and if not, whether their middles can.
+typedef enum { ALIGNED_NOT, ALIGNED_MIDDLES, ALIGNED_WHOLLY } Aligned;
+
+static Aligned align_rows(Plan *plan, const RowProgram *program, int vector) {
+  if (vector == 1) return ALIGNED_WHOLLY;
+  if (plan->switched_off & SWITCH_OFF_VECTORS) return ALIGNED_NOT;
+  TermList terms = row_program_point_terms(plan->arena, program);
+  for (int i = 0; i < program->row_effects.count; i++)
+    LIST_PUSH(plan->arena, &terms, program->row_effects.items[i]);
+  if (row_space_align(plan, &program->space, terms, vector)) return ALIGNED_WHOLLY;
+  return row_space_can_peel(&program->space, vector) ? ALIGNED_MIDDLES : ALIGNED_NOT;
+}
+
+static int choose_vector(Plan *plan, const RowProgram *program) {
+  if (!program->space.is_lengthwise && !range_extent(program->space.column)) return 1;
+  int widest = row_space_widest(&program->space);
+  Aligned aligned = align_rows(plan, program, widest);
+  if (aligned == ALIGNED_MIDDLES) return program->space.length > SHORTEST_PEELED ? widest : 1;
+  // Short stretches cannot be peeled, but may hold whole narrower vectors.
+  int vector = widest;
+  while (aligned != ALIGNED_WHOLLY && vector > 1) {
+    vector = vector * program->space.element_bytes > NARROWEST_ACCESS ? vector / 2 : 1;
+    aligned = align_rows(plan, program, vector);
+  }
+  return vector;
+}
+
+// Gives the contiguous axis the runs that its alignment allows.
+static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shape) {
+  const RowSpace *space = &reduce->program.space;
+  TiledAxis *axis = (space->is_lengthwise ? tiling_column : tiling_row)(&group->tiling);
+  int run = (int)int_gcd(int_min(shape.vector, row_space_widest(space)), axis->thread);
+  Aligned aligned = align_rows(plan, &reduce->program, run);
+  // Each element of the fringe needs a thread. With enough of them, steps start on whole lines.
+  int64_t threads = (int64_t)shape.column.threads * reduce->split;
+  if (aligned == ALIGNED_MIDDLES && shape.row.each == 1 && threads >= 2 * run)
+    reduce->peel =
+        (int)int_min(int_floor_power_of_two(threads / 2), CACHE_LINE_BYTES / space->element_bytes);
+  axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
+  reduce->vector = shape.vector;
+}
+
+// ---- Blocks that share a row ----
+
+static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, ReduceChoice choice) {
+  const Knobs *pins = &group->pinned;
+  TiledAxis *column = tiling_column(&group->tiling);
+  int cluster = knobs_get(pins, KNOB_CLUSTER, NULL, 0);
+  int split = knobs_has(pins, KNOB_THREAD) ? 1 : choice.split;
+  bool wants_cluster = choice.wants_cluster || knobs_has(pins, KNOB_SPLIT);
+  split = knobs_get(pins, KNOB_SPLIT, column->symbol->name, cluster > 1 ? cluster : split);
+  if (!cluster) cluster = wants_cluster && split <= reduce_cluster_limit(plan) ? split : 1;
+  if (cluster > reduce_cluster_limit(plan))
+    return text_format(plan->arena, "needs clusters of %d blocks; %s allows %d", cluster,
+                       plan->target.is_portable
+                           ? "code for any GPU"
+                           : text_format(plan->arena, "sm_%d", plan->target.sm),
+                       reduce_cluster_limit(plan));
+  if (cluster > 1 && cluster != split)
+    return text_format(plan->arena, "needs `cluster` to be 1 or the split, %d, not %d", split,
+                       cluster);
+  if (split > MAX_GRID_YZ)
+    return text_format(plan->arena, "can split a row %d ways, not %d", MAX_GRID_YZ, split);
+  column->split = reduce->split = split;
+  reduce->is_cluster = cluster > 1;
+  return NULL;
+}
+
+// Few rows to a block and many threads along the parts, as this launch is all latency.
+static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
+  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  int across = (int)int_min(int_ceil_power_of_two(reduce->program.space.rows), MERGED_ROWS);
+  int along = (int)int_clamp(int_ceil_power_of_two(reduce->split) / MERGED_PARTS, 1,
+                             MERGING_BLOCK / across);
+  if (row) {
+    across = (int)int_max(across, MERGING_BLOCK / 4 / along);
+    LIST_PUSH(plan->arena, &reduce->merge_tiling,
+              (TiledAxis){row->symbol, row->extent, .block = across, .thread = 1, .run = 1});
+  }
+  LIST_PUSH(
+      plan->arena, &reduce->merge_tiling,
+      (TiledAxis){column->symbol, column->extent, true, .block = along, .thread = 1, .run = 1});
+  reduce->merge_layout = row_tiling_layout(plan->arena, &reduce->merge_tiling);
+  reduce->merges = reduce->split > MERGED_PARTS * (column->block / column->thread);
+}
+
+static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
+  shape_merging(plan, group, reduce);
+  const RowProgram *program = &reduce->program;
+  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges),
+                        program->space.row.extent};
+  for (int i = 0; i < program->folds.count; i++) {
+    Fold *fold = program->folds.items[i];
+    const char *name = text_format(plan->arena, "%s_parts", fold->name);
+    fold->partials[0] = group_add_scratch(plan, group, name, fold->body->type, dims, 2);
+    if (!monoid_finds_index(fold->monoid)) continue;
+    name = text_format(plan->arena, "%s_places", fold->name);
+    fold->partials[1] = group_add_scratch(plan, group, name, TYPE_I64, dims, 2);
+  }
+}
+
+// ---- Where the row stays ----
+
+static bool fits(Plan *plan, const ReducePlan *reduce, RowShape shape) {
+  const Poly *extent = range_extent(reduce->program.space.column);
+  int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
+  return extent && class_require_within(&plan->class, extent, 0, step * reduce->steps);
+}
+
+// A row that is held as single elements has a guard for each. It fills more than half of its
+// registers, or it would have had fewer, so those need none.
+static void require_half_full(Plan *plan, const ReducePlan *reduce, RowShape shape) {
+  enum { FEWEST_GUARDS = 4 };
+  int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
+  if (shape.vector == 1 && shape.column.each >= FEWEST_GUARDS)
+    class_require_at_least(&plan->class, range_extent(reduce->program.space.column), step / 2 + 1);
+}
+
+static bool is_named(const Group *group, const Term *read) {
+  return knobs_get(&group->chosen, KNOB_SHARED, read->read.tensor->name, 0);
+}
+
+// Records which arrays are staged, and returns their reads.
+static TermList choose_staged(Plan *plan, Group *group, const RowProgram *program, bool is_wanted) {
+  TermList reads = row_space_reads(&program->space, row_program_point_terms(plan->arena, program));
+  TermList streams = row_program_streams(plan->arena, program), staged = {0};
+  knobs_set_empty(&group->chosen, KNOB_SHARED);
+  is_wanted = is_wanted && !knobs_has(&group->pinned, KNOB_SHARED) &&
+              !knobs_has(&group->pinned, KNOB_BLOCK) && !knobs_has(&group->pinned, KNOB_THREAD);
+  for (int i = 0; i < reads.count; i++) {
+    const char *name = reads.items[i]->read.tensor->name;
+    if (knobs_get(&group->pinned, KNOB_SHARED, name,
+                  is_wanted && LIST_HAS(&streams, reads.items[i])))
+      knobs_set(plan->arena, &group->chosen, KNOB_SHARED, name, 1);
+  }
+  for (int i = 0; i < reads.count; i++)
+    if (is_named(group, reads.items[i])) LIST_PUSH(plan->arena, &staged, reads.items[i]);
+  return staged;
+}
+
+static int64_t staged_step_bytes(const ReducePlan *reduce, RowShape shape) {
+  int64_t bytes = 0;
+  for (int i = 0; reduce->residence == RESIDENCE_SHARED && i < reduce->held.count; i++)
+    bytes += type_bytes(reduce->held.items[i]->type);
+  return bytes * shape.row.threads * shape.row.each * shape.column.threads * shape.column.each;
+}
+
+// Makes room for the whole row, or for as much of it as a block may keep.
+static void stage_row(Plan *plan, ReducePlan *reduce, RowShape shape) {
+  reduce->residence = RESIDENCE_SHARED;
+  int64_t step = (int64_t)shape.column.threads * shape.column.each * reduce->split;
+  int64_t steps = int_ceil_div(row_space_capacity(&reduce->program.space), step);
+  int64_t room = reduce_staging_limit(plan) / int_max(staged_step_bytes(reduce, shape), 1);
+  reduce->steps = (int)int_clamp(room, 1, steps);
+  reduce->is_bounded = reduce->steps == steps && fits(plan, reduce, shape);
+}
+
+static const char *set_residence(Plan *plan, Group *group, ReducePlan *reduce,
+                                 const RowProgram *running, ReduceChoice choice) {
+  RowShape shape = choice.shape;
+  bool is_one_launch = reduce->split == 1 || reduce->is_cluster;
+  reduce->steps = 1;
+  reduce->held = choose_staged(plan, group, &reduce->program, choice.is_staged && is_one_launch);
+  if (reduce->held.count && !is_one_launch)
+    return "cannot keep a row in shared memory from one launch to the next";
+  if (reduce->held.count) {
+    stage_row(plan, reduce, shape);
+  } else if (is_one_launch && shape.row.each * shape.column.each <= MOST_HELD &&
+             fits(plan, reduce, shape)) {
+    reduce->residence = RESIDENCE_REGISTERS;
+    reduce->is_bounded = true;
+    reduce_plan_holding(plan, reduce);
+    require_half_full(plan, reduce, shape);
+    return NULL;
+  }
+  reduce->program = *running;
+  return NULL;
+}
+
+static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, RowShape shape) {
+  const RowSpace *space = &reduce->program.space;
+  TermList terms = {0};
+  if (space->row.symbol && range_extent(space->column))
+    terms = row_program_point_terms(plan->arena, &reduce->program);
+  bool is_wanted = reduce->is_bounded && row_program_sweep_count(&reduce->program) > 1;
+  int64_t columns = int_min(int_ceil_power_of_two(space->length), INT32_MAX);
+  if (reduce->is_bounded)
+    columns = (int64_t)shape.column.threads * shape.column.each * reduce->split * reduce->steps;
+  return row_space_prefetch(plan, group, space, terms, columns, is_wanted ? PREFETCH_KIB : 0,
+                            &reduce->prefetch);
+}
+
+// Guards cost a row nothing while it streams from memory, and row lengths need few classes. They
+// show where a cache feeds the rows, and where a thread holds many.
+static void require_whole_tiles(Plan *plan, const Group *group, const ReducePlan *reduce) {
+  const RowProgram *program = &reduce->program;
+  if (program->has_own_rows && !program->gathers_rows && program->space.is_lengthwise) return;
+  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  if (row) class_require_whole_tiles(&plan->class, row->extent, row->block);
+  if (range_extent(program->space.column))
+    class_require_whole_tiles(&plan->class, column->extent,
+                              column->block * (reduce->is_cluster ? reduce->split : 1));
+}
+
+// The groups of a row's threads that shuffles cannot join.
+static int count_parts(const Group *group, RowShape shape) {
+  int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
+  return shape.column.threads / layout_lanes(&group->layout, column);
+}
+
+// An upper bound: each fold has a slot for each row and each warp's worth of its threads.
+static int64_t exchange_bytes(const ReducePlan *reduce, const Group *group, RowShape shape) {
+  int64_t bytes = 0;
+  for (int i = 0; i < reduce->program.folds.count; i++) {
+    const Fold *fold = reduce->program.folds.items[i];
+    bytes += type_bytes(fold->body->type) + (monoid_finds_index(fold->monoid) ? 8 : 0);
+  }
+  int parts = count_parts(group, shape);
+  if (reduce->is_cluster)
+    parts = reduce->combines_blocks_first ? parts + reduce->split : parts * reduce->split;
+  int64_t padding = 32 * reduce->program.folds.count;
+  return parts > 1 ? bytes * parts * shape.row.threads * shape.row.each + padding : 0;
+}
+
+// ---- Reports ----
+
+static void remark_on_followers(Plan *plan, Group *group, const RowProgram *program) {
+  for (int i = 0; i < program->folds.count; i++) {
+    const Fold *fold = program->folds.items[i];
+    if (fold->leader)
+      group_remark(plan, group, "%s is summed in the same sweep as %s, and rescaled as that moves.",
+                   fold->name, fold->leader->name);
+  }
+}
+
+static void remark(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape) {
+  int sweeps = row_program_sweep_count(&reduce->program);
+  const char *column = reduce->program.space.column.symbol->name;
+  if (shape.column.threads == 1)
+    group_remark(plan, group, "One thread of a block runs along %s for each result.", column);
+  else
+    group_remark(plan, group, "%d threads of a block share %s, %d elements each at a time.",
+                 shape.column.threads, column, shape.column.each);
+  if (reduce->split > 1)
+    group_remark(plan, group, "%d blocks share %s, and combine their results %s.", reduce->split,
+                 column, reduce->is_cluster ? "within a cluster" : "in a further launch");
+  if (reduce->residence == RESIDENCE_SHARED && !reduce->is_bounded)
+    group_remark(plan, group, "The first %d steps of each row are kept in shared memory.",
+                 reduce->steps);
+  else if (sweeps > 1 && reduce->is_bounded)
+    group_remark(plan, group, "Each row is read once, and held in %s for its %d sweeps.",
+                 reduce->residence == RESIDENCE_SHARED ? "shared memory" : "registers", sweeps);
+  else if (sweeps > 1)
+    group_remark(plan, group, "Each row is read %d times, as it is not known to fit on chip.",
+                 sweeps);
+  if (reduce->peel)
+    group_remark(plan, group, "Rows may be misaligned, so their ends are read element by element.");
+  remark_on_followers(plan, group, &reduce->program);
+}
+
+static void add_neighbours(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape) {
+  const RowSpace *space = &reduce->program.space;
+  Share row = shape.row, column = shape.column;
+  const RowShape shapes[] = {
+      {row, {column.threads / 2, column.each * 2}, 0},
+      {row, {column.threads * 2, column.each / 2}, 0},
+      {{row.threads * 2, row.each}, column, 0},
+      {{row.threads / 2, row.each}, column, 0},
+      {row, {column.threads * 2, column.each}, 0},
+      {row, {column.threads, column.each * 2}, 0},
+      {{row.threads, row.each * 2}, column, 0},
+  };
+  for (int i = 0; i < COUNT_OF(shapes); i++) row_shape_add_neighbour(plan, group, space, shapes[i]);
+  const int splits[] = {reduce->split * 2, reduce->split / 2};
+  for (int i = 0; i < COUNT_OF(splits) && splits[i]; i++) {
+    Knobs knobs = knobs_copy(plan->arena, &group->chosen);
+    knobs_set(plan->arena, &knobs, KNOB_SPLIT, space->column.symbol->name, splits[i]);
+    knobs_set(plan->arena, &knobs, KNOB_CLUSTER, NULL,
+              splits[i] <= reduce_cluster_limit(plan) ? splits[i] : 1);
+    LIST_PUSH(plan->arena, &group->neighbours, knobs);
+  }
+}
+
+static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
+  row_shape_choose(plan, group, reduce->vector);
+  if (reduce->split > 1 || knobs_has(&group->pinned, KNOB_CLUSTER))
+    knobs_set(plan->arena, &group->chosen, KNOB_CLUSTER, NULL,
+              reduce->is_cluster ? reduce->split : 1);
+}
+
+// ---- The skeleton ----
+
+static const char *leave_to_map(const Plan *plan, const Group *group, const Fusion *fusion) {
+  const RowProgram *program = &fusion->program;
+  const RowSpace *space = &program->space;
+  const char *column = space->column.symbol->name;
+  if (knobs_has(&group->pinned, KNOB_SKELETON) ||
+      knobs_get(&group->pinned, KNOB_THREAD, column, 0) ||
+      knobs_get(&group->pinned, KNOB_SPLIT, column, 1) > 1)
+    return NULL;
+  if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
+    return "leaves so short a reduction to one thread";
+  if (program->slides && space->rows >= reduce_threads_to_fill(plan) / 4)
+    return "leaves windows that overlap to threads that can share their reads";
+  const Poly *extent = range_extent(space->column);
+  bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
+  if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
+      space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan))
+    return NULL;
+  return text_format(plan->arena, "leaves about %lld windows of %lld elements to a thread each",
+                     (long long)space->rows, (long long)space->length);
+}
+
+static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
+                                const RowProgram *running, ReduceChoice choice, RowShape *shape) {
+  const RowProgram *program = &reduce->program;
+  const char *refusal = row_shape_tile(plan, group, &program->space, &choice.shape);
+  if (!refusal) refusal = set_split(plan, group, reduce, choice);
+  if (refusal) return refusal;
+  *shape = choice.shape;
+  if (shape->row.each > 1 && !range_extent(program->space.column))
+    return text_format(plan->arena, "gives a thread one row where the ends of rows vary, not %d",
+                       shape->row.each);
+
+  set_runs(plan, group, reduce, *shape);
+  group->layout = row_tiling_layout(plan->arena, &group->tiling);
+  int parts = count_parts(group, *shape);
+  reduce->combines_blocks_first =
+      reduce->is_cluster && parts > 1 &&
+      parts * shape->row.threads * shape->row.each > MOST_SENT_TO_CLUSTER;
+  refusal = set_residence(plan, group, reduce, running, choice);
+  if (!refusal) refusal = set_prefetch(plan, group, reduce, *shape);
+  if (refusal) return refusal;
+  int64_t bytes =
+      exchange_bytes(reduce, group, *shape) + staged_step_bytes(reduce, *shape) * reduce->steps;
+  return plan_check_block(plan, layout_threads(&group->layout), bytes);
+}
+
+// Many folds may not fit the shared memory of the automatic choice. A plainer one is still far
+// faster than the thread for each row that refusing would lead to.
+static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, RowShape *shape) {
+  RowProgram running = row_program_with_followers(plan, &reduce->program);
+  ReduceChoice choice =
+      reduce_choose(plan, &reduce->program, &running, choose_vector(plan, &reduce->program));
+  const ReducePlan untouched = *reduce;
+  const Knobs chosen = knobs_copy(plan->arena, &group->chosen);
+  const char *refusal = apply_choice(plan, group, reduce, &running, choice, shape);
+  if (!refusal) return NULL;
+  *reduce = untouched;
+  group->chosen = chosen;
+  choice.is_staged = choice.wants_cluster = false;
+  choice.shape.vector = choice.shape.row.each = 1;
+  return apply_choice(plan, group, reduce, &running, choice, shape) ? refusal : NULL;
+}
+
+const char *reduce_plan(const Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  Fusion fusion;
+  const char *refusal = reduce_fuse(offer, &fusion);
+  if (refusal) return refusal;
+  ReducePlan *reduce = NEW(plan->arena, ReducePlan);
+  reduce->program = fusion.program;
+  group->reduce = reduce;
+  group->tasks = fusion.tasks;
+  RowShape shape;
+  refusal = offer_take(offer, fusion.tasks.count, group);
+  if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
+  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, group, &fusion));
+  if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
+  if (refusal) return refusal;
+
+  for (int i = 0; i < fusion.locals.count; i++)
+    group_keep_local(plan, group, fusion.locals.items[i]);
+  if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
+  require_whole_tiles(plan, group, reduce);
+  reduce->parts_whole_steps =
+      shape.vector == 1 && row_program_divides_to_read(plan->arena, &reduce->program);
+  record_choices(plan, group, reduce);
+  add_neighbours(plan, group, reduce, shape);
+  remark(plan, group, reduce, shape);
+  if (fusion.why_not_more) group_remark(plan, group, "%s", fusion.why_not_more);
+  return NULL;
+}

@@ -1,0 +1,143 @@
+// The reduce skeleton's plan: a program that runs over each row, and how the rows are read.
+//
+// Fused tasks become folds along the row, values computed from those, and stores. Each of these
+// terms reads memory as it was before the launch, because all stores come last. What an earlier
+// task would have stored is written out in its place or, if it is one value for the whole row,
+// stood in for by a handle (rows.h).
+#ifndef PLAN_REDUCE_H
+#define PLAN_REDUCE_H
+
+#include "plan/analysis/rows.h"
+#include "plan/analysis/running.h"
+#include "plan/skeleton/skeleton.h"
+
+typedef struct Fold Fold;
+
+// A reduction along the row. It needs only the folds and values of lower levels.
+struct Fold {
+  const char *name;
+  Monoid monoid;
+  const Term *body, *handle;
+  int level;
+  bool is_normalised; // it sums the f32 exp(x - top), where `top` is the greatest x
+
+  // A follower needs no sweep of its own: it is accumulated beside its leader, about a running
+  // centre that `body` reads through the handle `centre`. See running.h.
+  Running running;
+  const Fold *leader, *count; // the second only for RUNNING_SQUARES
+  const Term *centre, *final_centre;
+
+  const Tensor *partials[2]; // [part, row]: values and positions, if launches pass them on
+};
+
+// One value for each row, known once the folds of its level are.
+typedef struct {
+  const char *name;
+  const Term *value, *handle;
+  int level;
+} RowValue;
+
+typedef struct {
+  RowSpace space;
+  LIST(Fold *) folds;
+  LIST(RowValue) values;
+  TermList row_effects, point_effects; // each in the order to run them
+  int levels;
+  bool has_own_rows; // no element is read by two rows, as it is by windows and products
+  bool slides;       // rows are windows that overlap
+  bool gathers_rows; // data picks a row that some fold runs along
+} RowProgram;
+
+// A subterm that a held row computes once, in the sweep of `level`, and keeps in registers.
+typedef struct {
+  const Term *term;
+  int level;
+} Kept;
+
+// Where a row stays between its sweeps.
+typedef enum {
+  RESIDENCE_MEMORY,
+  RESIDENCE_SHARED,
+  RESIDENCE_REGISTERS, // one step covers it
+} Residence;
+
+struct ReducePlan {
+  RowProgram program;
+  int vector;
+  int split;                  // blocks that share a row
+  bool is_cluster;            // they form a cluster; otherwise each sweep ends a launch
+  bool combines_blocks_first; // before the cluster; else each warp's result goes to every block
+  // With no cluster, a launch that does nothing but combine their results has this shape, and
+  // `merges` says that they are too many for every block of a later sweep to combine for itself.
+  Tiling merge_tiling;
+  Layout merge_layout;
+  bool merges;
+  // If rows are not aligned, the steps start at a multiple of this many elements, and the fringe at
+  // each row's two ends is read by single elements. Otherwise it is 0.
+  int peel;
+  Prefetch prefetch;
+  bool parts_whole_steps; // from the last, so that they need no guards
+
+  Residence residence;
+  TermList held;   // what is read once, into that place
+  LIST(Kept) kept; // RESIDENCE_REGISTERS
+  int steps;       // that the place has room for
+  bool is_bounded; // the row is known to fit; otherwise its further steps are read from memory
+};
+
+// ---- reduce/fuse.c ----
+
+typedef struct {
+  RowProgram program;
+  TaskList tasks;           // a prefix of those offered
+  TensorList locals;        // that nothing stores
+  const char *why_not_more; // a whole sentence, or null
+  bool is_short;            // so that one thread had better unroll it
+} Fusion;
+
+// Returns why the first task offered cannot start a row program, or null.
+const char *reduce_fuse(const Offer *offer, Fusion *fusion);
+
+// ---- reduce/program.c ----
+
+// The level after which every handle in the term has its value; -1 if there are none.
+int row_program_level(const RowProgram *program, const Term *term);
+// Whether some fold of the level needs a walk along the row.
+bool row_program_sweeps(const RowProgram *program, int level);
+// The walks along the row, including the one that stores to its points.
+int row_program_sweep_count(const RowProgram *program);
+// The folds' bodies and the effects at the points.
+TermList row_program_point_terms(Arena *arena, const RowProgram *program);
+
+// What the folds read from memory, and not from a cache.
+TermList row_program_streams(Arena *arena, const RowProgram *program);
+// Whether they read one array, and find its elements through a division by an open size. Under a
+// guard, the CUDA compiler fetches that divisor anew for each.
+bool row_program_divides_to_read(Arena *arena, const RowProgram *program);
+
+// Makes row values of the costly parts of the stores that are the same all along the row.
+void row_program_hoist_values(Plan *plan, RowProgram *program);
+// A copy in which each fold that can be a follower is one.
+RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
+// Chooses what a held row reads at once, and which subterms it keeps.
+void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
+
+// ---- reduce/shape.c ----
+
+typedef struct {
+  RowShape shape;
+  int split;
+  bool wants_cluster;
+  bool is_staged; // in shared memory
+} ReduceChoice;
+
+// The automatic choice. `running` is the program with its followers.
+ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
+                           int vector);
+int reduce_cluster_limit(const Plan *plan);
+// The most bytes of its rows that a block keeps in shared memory.
+int reduce_staging_limit(const Plan *plan);
+// The threads that it takes to keep the GPU's memory busy.
+int64_t reduce_threads_to_fill(const Plan *plan);
+
+#endif

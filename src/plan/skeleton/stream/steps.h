@@ -1,0 +1,47 @@
+// The steps of planning a stream, in order. One that returns text refuses, and says why.
+#ifndef PLAN_STREAM_STEPS_H
+#define PLAN_STREAM_STEPS_H
+
+#include "plan/skeleton/skeleton.h"
+#include "plan/skeleton/stream/stream.h"
+
+typedef struct {
+  const Offer *offer;
+  Plan *plan;
+  Group *group;
+  StreamPlan *stream;
+  int count;         // of the offered tasks that it takes
+  AxisList axes;     // of the task with the second product
+  AxisList rows;     // those among them that only the first operand uses
+  const Term *value; // before its factors are sorted out
+  Remarks rewrites;
+} Streamer;
+
+// expand.c: writes the tasks out as effects that hold all of their reductions.
+const char *stream_expand(Streamer *streamer);
+
+// derive.c: rewrites those reductions into one running reduction between two products.
+const char *stream_derive(Streamer *streamer);
+
+// scores.c: takes a score apart. The conditions under which it is not -inf are added to
+// `conditions`, and what is left is returned.
+const Term *score_without_mask(const Term *score, TermList *conditions);
+// Multiplies `gain` by the factors that are provably positive and the same everywhere, and returns
+// the product of the others.
+const Term *score_without_gain(const Term *score, const Term **gain);
+// Adds the factors of a product to the list, with a division as a reciprocal.
+void product_factors(const Term *term, TermList *factors);
+// Turns the conditions into the stream's mask and limits, or else puts them back into its score.
+void stream_set_mask(StreamPlan *stream, const TermList *conditions);
+
+// shape.c: chooses the unit, the tiles and the split.
+const char *stream_choose_shape(Streamer *streamer);
+
+// merge.c: makes the effects store each block's partial results, and adds the launches that merge
+// them.
+void stream_add_merge(Streamer *streamer);
+
+// stream.c: substitutes in each of the stream's terms and Polys.
+void stream_substitute(StreamPlan *stream, const Table *replacements);
+
+#endif

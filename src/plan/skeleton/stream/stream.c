@@ -1,0 +1,38 @@
+// Planning a stream, step by step.
+#include "plan/skeleton/stream/steps.h"
+
+static void substitute_polys(PolyList *polys, const Table *replacements) {
+  for (int i = 0; i < polys->count; i++)
+    polys->items[i] = poly_substitute(polys->items[i], replacements);
+}
+
+void stream_substitute(StreamPlan *stream, const Table *replacements) {
+  const Term **terms[] = {&stream->queries.term, &stream->keys.term, &stream->values.term,
+                          &stream->product,      &stream->score,     &stream->gain,
+                          &stream->scale,        &stream->weighting, &stream->top,
+                          &stream->total,        &stream->sum,       &stream->effect};
+  for (int i = 0; i < COUNT_OF(terms); i++)
+    if (*terms[i]) *terms[i] = term_substitute(*terms[i], replacements);
+  for (int i = 0; i < stream->row_effects.count; i++)
+    stream->row_effects.items[i] = term_substitute(stream->row_effects.items[i], replacements);
+  substitute_polys(&stream->mask, replacements);
+  substitute_polys(&stream->limits, replacements);
+}
+
+const char *stream_plan(const Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  Streamer streamer = {offer, plan, group, .stream = NEW(plan->arena, StreamPlan)};
+  group->stream = streamer.stream;
+  const char *refusal = stream_expand(&streamer);
+  if (!refusal && plan->switched_off & SWITCH_OFF_REWRITES) refusal = "rewrites are switched off";
+  if (!refusal) refusal = stream_derive(&streamer);
+  if (refusal) return refusal;
+  for (int i = 0; i < streamer.count; i++) LIST_PUSH(plan->arena, &group->tasks, offer->tasks[i]);
+  refusal = offer_take(offer, streamer.count, group);
+  if (!refusal) refusal = stream_choose_shape(&streamer);
+  if (refusal) return refusal;
+  if (streamer.stream->split > 1) stream_add_merge(&streamer);
+  for (int i = 0; i < streamer.rewrites.count; i++)
+    group_remark(plan, group, "%s", streamer.rewrites.items[i]);
+  return NULL;
+}
