@@ -1,8 +1,8 @@
 """The rows of the benchmark, read from the tables and programs beside this file.
 
 programs.tsv lists the programs of programs/, whose first lines hold their arguments in hierc's own
-words. matmul.tsv and tccg.tsv list products, whose programs are written here. survey.hd holds
-further programs, which have no peers.
+words. matmul.tsv and tccg.tsv list products, whose programs are written here. Together they are the
+core. field.tsv lists the field: the programs of field/, written as users write them.
 """
 
 from __future__ import annotations
@@ -63,6 +63,14 @@ class Case:
     schedule: str | None = None
     tolerance: float | None = None
     reference: str = "f32"  # The least precise float type that the reference is computed in.
+    group: str | None = None  # In the field, the part of the compiler that decides its speed.
+    small: dict[str, int] = field(default_factory=dict)  # The sizes that a smoke run changes.
+    scalars: dict[str, float] = field(default_factory=dict)
+
+    def is_among(self, pattern: str) -> bool:
+        sets = ("all", "field" if self.group else "core", self.suite, self.group)
+        names = (self.name, f"{self.suite}/{self.name}")
+        return pattern in sets or any(fnmatchcase(name, pattern) for name in names)
 
     def arrays(self, role: str) -> list[Array]:
         kernel = hierrt.compile(self.source, device="cpu")
@@ -95,6 +103,20 @@ def load() -> list[Case]:
     return [*_programs(), *_matmuls(), *_tensor_contractions()]
 
 
+def field_cases() -> Iterator[Case]:
+    for row in _table("field.tsv"):
+        source = (HERE / "field" / row["suite"] / f"{row['name']}.hd").read_text()
+        (case,) = _calls(row["name"], row["suite"], source)
+        yield replace(
+            case,
+            peers=tuple(row["peers"].split(",")),
+            tolerance=_number(row["tolerance"]),
+            group=row["group"],
+            small={name: int(value) for name, value in _definitions("small", source)},
+            scalars={name: float(value) for name, value in _definitions("scalars", source)},
+        )
+
+
 def survey() -> Iterator[Case]:
     for source in (HERE / "survey.hd").read_text().split("\n\n")[1:]:
         (name,) = re.findall(r"^kernel (\w+)", source, re.MULTILINE)
@@ -103,12 +125,13 @@ def survey() -> Iterator[Case]:
             yield replace(case, name=f"{name}:{sizes}")
 
 
-def select(words: list[str]) -> list[Case]:
-    """A word is "all", a suite, a row or a pattern of rows, and may end in ":N=8,M=4"."""
-    known, chosen = load(), {}
+def select(words: list[str], known: list[Case] | None = None) -> list[Case]:
+    """A word is "all", "core", "field", a suite, a group, a row or a pattern of rows. It may end in
+    ":N=8,M=4"."""
+    known, chosen = known or load(), {}
     for word in words:
         pattern, _, changes = word.partition(":")
-        found = [c for c in known if pattern in ("all", c.suite) or fnmatchcase(c.name, pattern)]
+        found = [case for case in known if case.is_among(pattern)]
         if not found:
             raise ValueError(f"no suite or row is called '{pattern}'; --list shows them")
         if changes:
@@ -128,6 +151,12 @@ def _number(text: str) -> float | None:
 
 def _assignments(words: list[str]) -> dict[str, int]:
     return {name: int(value) for name, _, value in (word.partition("=") for word in words)}
+
+
+def _definitions(title: str, source: str) -> list[tuple[str, str]]:
+    """The names and values of a line such as `# small: -D M=3 -D N=5`."""
+    line = re.search(rf"^# {title}:(.*)", source, re.MULTILINE)
+    return re.findall(r"-D (\w+)=(\S+)", line[1]) if line else []
 
 
 def _fill(text: str) -> Fill:
