@@ -1,4 +1,4 @@
-"""Records what a hierc makes of the benchmark's programs, and compares two records. It needs no GPU.
+"""Records what a hierc makes of the benchmark, and compares two records. It needs no GPU.
 
 A record is a folder with three files for each row, planned for an H100 at the sizes that are timed:
 ROW.cu, ROW.schedule, and ROW.json with its launches and scratch. A refused row has ROW.error.
