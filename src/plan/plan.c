@@ -1,5 +1,19 @@
-// Adding tensors and tasks to a plan.
+// Adding rewrites, tensors and tasks to a plan.
 #include "plan/plan.h"
+
+bool plan_may(const Plan *plan, Liberty liberty) {
+  return !(plan->withheld & liberty) && !(plan->switched_off & SWITCH_OFF_REWRITES);
+}
+
+void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) {
+  Text text = {.arena = plan->arena};
+  va_list arguments;
+  va_start(arguments, format);
+  text_vprintf(&text, format, arguments);
+  va_end(arguments);
+  LIST_PUSH(plan->arena, &plan->rewrites, text_string(&text));
+  plan->taken |= liberty;
+}
 
 const char *plan_unique_name(Plan *plan, const char *wish) {
   int *uses = table_get_name(&plan->tensor_names, wish);

@@ -58,6 +58,14 @@ typedef struct {
   bool has_line; // in the schedule, which is enough to keep it from being inlined
 } Placement;
 
+// Rewrites that change a statement's indices or its skeleton. Each kind is given up if a schedule
+// fits only the statements as they were written.
+typedef enum {
+  LIBERTY_PARTING = 1 << 0,   // of a reduction over several indices, to uncover a contraction
+  LIBERTY_REWORKING = 1 << 1, // of a statement, into a form with less work or less scratch
+  LAST_LIBERTY = LIBERTY_REWORKING,
+} Liberty;
+
 struct Plan {
   Arena *arena;
   Algebra *algebra;
@@ -68,6 +76,7 @@ struct Plan {
   unsigned switched_off;
   // Whether some small size or scalar was made a constant, and whether none may be.
   bool has_built_in, builds_in_nothing;
+  unsigned withheld, taken; // sets of Liberty
 
   SizeClass class;
   TensorList tensors;
@@ -84,6 +93,11 @@ struct Plan {
   GroupList groups;
   const Poly *scratch_bytes;
 };
+
+// Whether such rewrites are neither withheld nor switched off.
+bool plan_may(const Plan *plan, Liberty liberty);
+// Records that one was made, with a sentence for --explain.
+void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) PRINTF_LIKE(3);
 
 // A new dense tensor in scratch. Its name is made unique.
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);

@@ -28,17 +28,16 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
 
 typedef struct {
   bool names_only;                      // the result says only whether the schedule's names exist
-  bool keeps_nests;                     // no reduction is parted
-  bool has_parted;                      // one was
+  unsigned withheld, taken;             // sets of Liberty
   bool builds_in_nothing, has_built_in; // as in the Plan
   bool has_names;                       // the schedule's names exist
 } Attempt;
 
-static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks, Attempt *attempt) {
+static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(&tasks);
     order_chains(plan, &tasks);
-    if (!attempt->keeps_nests) attempt->has_parted = part_nests(plan, &tasks);
+    if (plan_may(plan, LIBERTY_PARTING) && part_nests(plan, &tasks)) plan->taken |= LIBERTY_PARTING;
   }
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
@@ -58,11 +57,13 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   if (!pins_read(arena, schedule, &pins)) return NULL;
   Plan *plan = plan_create(arena, request);
   plan->builds_in_nothing = attempt->builds_in_nothing;
+  plan->withheld = attempt->withheld;
   int errors = diagnostics->error_count;
   TaskList tasks = translate_program(plan, diagnostics);
   if (diagnostics->error_count > errors) return NULL;
   attempt->has_built_in = plan->has_built_in;
-  tasks = rewrite_tasks(plan, &pins, tasks, attempt);
+  tasks = rewrite_tasks(plan, &pins, tasks);
+  attempt->taken |= plan->taken;
   attempt->has_names = pins_check_names(plan, &pins, attempt->names_only);
   if (!attempt->has_names) return NULL;
   if (attempt->names_only) return plan;
@@ -72,18 +73,23 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   return plan;
 }
 
-// A schedule may be meant for a reduction as that was written, which parting takes indices from.
-static const Plan *plan_parted_or_whole(Arena *arena, const PlanRequest *request,
-                                        const Schedule *schedule, Attempt *attempt,
-                                        Diagnostics *diagnostics) {
-  Diagnostics of_whole = *diagnostics;
-  LIST_DETACH(&of_whole.list);
-  Attempt whole = *attempt;
-  whole.keeps_nests = true;
-  const Plan *plan = attempt_plan(arena, request, schedule, attempt, diagnostics);
-  if (plan || !attempt->has_parted) return plan;
-  plan = attempt_plan(arena, request, schedule, &whole, &of_whole);
-  if (plan || (whole.has_names && !attempt->has_names)) *diagnostics = of_whole;
+// A schedule may be meant for the statements as they were written. If it does not fit them as they
+// are rewritten, `liberty` and the ones below it are withheld in turn, the lowest first.
+static const Plan *plan_with_liberties(Arena *arena, const PlanRequest *request,
+                                       const Schedule *schedule, unsigned liberty, Attempt *attempt,
+                                       Diagnostics *diagnostics) {
+  if (!liberty) return attempt_plan(arena, request, schedule, attempt, diagnostics);
+  Diagnostics of_plain = *diagnostics;
+  LIST_DETACH(&of_plain.list);
+  Attempt plain = *attempt;
+  plain.withheld |= liberty;
+  const Plan *plan =
+      plan_with_liberties(arena, request, schedule, liberty / 2, attempt, diagnostics);
+  if (plan || !(attempt->taken & liberty)) return plan;
+  plan = plan_with_liberties(arena, request, schedule, liberty / 2, &plain, &of_plain);
+  if (plan || (plain.has_names && !attempt->has_names)) *diagnostics = of_plain;
+  attempt->has_names |= plain.has_names;
+  attempt->taken |= plain.taken;
   return plan;
 }
 
@@ -94,10 +100,11 @@ static const Plan *plan_once(Arena *arena, const PlanRequest *request, const Sch
   Diagnostics of_open = *diagnostics;
   LIST_DETACH(&of_open.list);
   Attempt attempt = {.names_only = names_only};
-  const Plan *plan = plan_parted_or_whole(arena, request, schedule, &attempt, diagnostics);
+  const Plan *plan =
+      plan_with_liberties(arena, request, schedule, LAST_LIBERTY, &attempt, diagnostics);
   if (plan || !attempt.has_built_in) return plan;
   Attempt open = {.names_only = names_only, .builds_in_nothing = true};
-  plan = plan_parted_or_whole(arena, request, schedule, &open, &of_open);
+  plan = plan_with_liberties(arena, request, schedule, LAST_LIBERTY, &open, &of_open);
   if (plan) *diagnostics = of_open;
   return plan;
 }
