@@ -20,7 +20,8 @@ from pathlib import Path
 import hierrt
 
 HERE = Path(__file__).resolve().parent
-PEERS = ("eager", "inductor", "xla")
+# "inductor" is torch.compile in its default mode, and "autotune" the same with max-autotune.
+PEERS = ("eager", "inductor", "autotune", "xla")
 
 # A device-to-device copy on an H100 80GB HBM3, counting the bytes read and written.
 BYTES_PER_US = 3.0e6
@@ -55,6 +56,7 @@ class Case:
     sizes: dict[str, int]
     # The peers' functions have this name. For a product from a table, it is the einsum string.
     formula: str
+    # Those of PEERS that can run it, and the names of further library calls.
     peers: tuple[str, ...] = ("eager",)
     target: float | None = None
     floor: str = "-"  # Microseconds, "bytes" for every array moved once, or "-".
@@ -67,22 +69,25 @@ class Case:
     small: dict[str, int] = field(default_factory=dict)  # The sizes that a smoke run changes.
     scalars: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def is_in_field(self) -> bool:
+        return self.group is not None
+
     def is_among(self, pattern: str) -> bool:
-        sets = ("all", "field" if self.group else "core", self.suite, self.group)
+        sets = ("all", "field" if self.is_in_field else "core", self.suite, self.group)
         names = (self.name, f"{self.suite}/{self.name}")
         return pattern in sets or any(fnmatchcase(name, pattern) for name in names)
 
-    def arrays(self, role: str) -> list[Array]:
+    def arrays(self, *roles: str) -> list[Array]:
         kernel = hierrt.compile(self.source, device="cpu")
-        chosen = [each for each in kernel.parameters.values() if each.role == role]
-        return [Array(p.name, p.type, kernel.shape(p.name, **self.sizes)) for p in chosen]
+        chosen = [each for each in kernel.parameters.values() if each.role in roles]
+        values = {**self.sizes, **self.scalars}
+        return [Array(p.name, p.type, kernel.shape(p.name, **values)) for p in chosen]
 
     def floor_us(self) -> float | None:
         if self.floor != "bytes":
             return _number(self.floor)
-        return (
-            sum(each.bytes for each in self.arrays("input") + self.arrays("output")) / BYTES_PER_US
-        )
+        return sum(each.bytes for each in self.arrays("input", "output")) / BYTES_PER_US
 
     def resized(self, name: str, sizes: dict[str, int]) -> Case:
         """A range that ended at a size follows that size. A floor in microseconds is dropped."""
@@ -96,39 +101,19 @@ class Case:
         return replace(self, name=name, sizes={**self.sizes, **sizes}, fills=fills, floor=floor)
 
     def shrunk(self) -> Case:
+        if self.is_in_field:
+            return self.resized(self.name, self.small)
         return self.resized(self.name, {key: min(n, 5 + n % 3) for key, n in self.sizes.items()})
 
 
 def load() -> list[Case]:
-    return [*_programs(), *_matmuls(), *_tensor_contractions()]
+    return [*_programs(), *_matmuls(), *_tensor_contractions(), *_field()]
 
 
-def field_cases() -> Iterator[Case]:
-    for row in _table("field.tsv"):
-        source = (HERE / "field" / row["suite"] / f"{row['name']}.hd").read_text()
-        (case,) = _calls(row["name"], row["suite"], source)
-        yield replace(
-            case,
-            peers=tuple(row["peers"].split(",")),
-            tolerance=_number(row["tolerance"]),
-            group=row["group"],
-            small={name: int(value) for name, value in _definitions("small", source)},
-            scalars={name: float(value) for name, value in _definitions("scalars", source)},
-        )
-
-
-def survey() -> Iterator[Case]:
-    for source in (HERE / "survey.hd").read_text().split("\n\n")[1:]:
-        (name,) = re.findall(r"^kernel (\w+)", source, re.MULTILINE)
-        for case in _calls(name, "survey", source):
-            sizes = ",".join(f"{size}={value}" for size, value in case.sizes.items())
-            yield replace(case, name=f"{name}:{sizes}")
-
-
-def select(words: list[str], known: list[Case] | None = None) -> list[Case]:
+def select(words: list[str]) -> list[Case]:
     """A word is "all", "core", "field", a suite, a group, a row or a pattern of rows. It may end in
     ":N=8,M=4"."""
-    known, chosen = known or load(), {}
+    known, chosen = load(), {}
     for word in words:
         pattern, _, changes = word.partition(":")
         found = [case for case in known if case.is_among(pattern)]
@@ -164,38 +149,53 @@ def _fill(text: str) -> Fill:
     return Fill(kind, *map(int, ends.split("..")))
 
 
-def _calls(name: str, suite: str, source: str) -> Iterator[Case]:
-    """A case for each `# sizes:` line of a program."""
+def _peers(text: str) -> tuple[str, ...]:
+    """What torch.compile can take, it can take in both its modes."""
+    return tuple(text.replace("inductor", "inductor,autotune").split(","))
+
+
+def _program(row: dict[str, str], folder: Path) -> Case:
+    """A row of a table, with the arguments in its program's `# sizes:` line."""
+    source = (folder / f"{row['name']}.hd").read_text()
+    (line,) = re.findall(r"^# sizes:(.*)", source, re.MULTILINE)
     parser = argparse.ArgumentParser()
     parser.add_argument("-D", dest="sizes", action="append")
     parser.add_argument("--in", dest="fills", action="append", default=[])
     parser.add_argument("--fp32", default="ieee")
     parser.add_argument("--schedule")
-    for line in re.findall(r"^# sizes:(.*)", source, re.MULTILINE):
-        given = parser.parse_args(shlex.split(line))
-        yield Case(
-            name=name,
-            suite=suite,
-            source=source,
-            sizes=_assignments(given.sizes),
-            formula=name,
-            fills={array: _fill(how) for array, how in (word.split("=") for word in given.fills)},
-            fp32=given.fp32,
-            schedule=given.schedule,
-        )
+    given = parser.parse_args(shlex.split(line))
+    return Case(
+        name=row["name"],
+        suite=row["suite"],
+        source=source,
+        sizes=_assignments(given.sizes),
+        formula=row["name"],
+        peers=_peers(row["peers"]),
+        fills={array: _fill(how) for array, how in (word.split("=") for word in given.fills)},
+        fp32=given.fp32,
+        schedule=given.schedule,
+        tolerance=_number(row["tolerance"]),
+    )
 
 
 def _programs() -> Iterator[Case]:
     for row in _table("programs.tsv"):
-        source = (HERE / "programs" / f"{row['name']}.hd").read_text()
-        (case,) = _calls(row["name"], row["suite"], source)
         yield replace(
-            case,
-            peers=tuple(row["peers"].split(",")),
+            _program(row, HERE / "programs"),
             target=float(row["target"]),
             floor=row["floor_us"],
-            tolerance=_number(row["tolerance"]),
             reference="f64" if row["reference"] == "f64" else "f32",
+        )
+
+
+def _field() -> Iterator[Case]:
+    for row in _table("field.tsv"):
+        case = _program(row, HERE / "field" / row["suite"])
+        yield replace(
+            case,
+            group=row["group"],
+            small={name: int(value) for name, value in _definitions("small", case.source)},
+            scalars={name: float(value) for name, value in _definitions("scalars", case.source)},
         )
 
 

@@ -1,28 +1,25 @@
-"""Makes a row's arrays, and compares results with its reference. Inputs are seeded, so every
-contestant gets the same values."""
+"""Makes arrays, and measures how far one is from another."""
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-import peers_torch
 import torch
-from cases import Array, Case, Fill
+from cases import Array, Fill
 from hierrt.dtypes import BY_NAME
 
 Tensor = Any
-
-# A few roundings of the output's type. For integers it is the share of elements that may differ.
-TOLERANCES = {"bf16": 1e-2, "f16": 2e-3, "f32": 1e-4, "f64": 1e-10}
 
 # Rows at least this long set their own scale, since some programs' rows differ greatly in size.
 LONG_ROW = 32
 
 
+def dtype(name: str) -> Any:
+    return getattr(torch, BY_NAME[name].library_name)
+
+
 def empty(array: Array, device: str) -> Tensor:
-    dtype = getattr(torch, BY_NAME[array.type].library_name)
-    return torch.empty(array.shape, dtype=dtype, device=device)
+    return torch.empty(array.shape, dtype=dtype(array.type), device=device)
 
 
 def poisoned(array: Array, device: str) -> Tensor:
@@ -30,20 +27,7 @@ def poisoned(array: Array, device: str) -> Tensor:
     return tensor.fill_(torch.nan if tensor.is_floating_point() else -77)
 
 
-def inputs(case: Case, device: str) -> list[Tensor]:
-    torch.manual_seed(1)
-    return [_filled(empty(a, device), case.fills.get(a.name)) for a in case.arrays("input")]
-
-
-def output_sizes(case: Case) -> list[int]:
-    """The sizes that no input shows, which the peers' functions take after the arrays."""
-    inputs_text = case.source.partition("kernel")[2].partition("->")[0]
-    return [
-        value for name, value in case.sizes.items() if not re.search(rf"\b{name}\b", inputs_text)
-    ]
-
-
-def _filled(tensor: Tensor, fill: Fill | None) -> Tensor:
+def filled(tensor: Tensor, fill: Fill | None) -> Tensor:
     if fill is None:
         return tensor.normal_()
     if tensor.is_floating_point():
@@ -59,39 +43,41 @@ def _filled(tensor: Tensor, fill: Fill | None) -> Tensor:
     return tensor
 
 
-def as_outputs(result: Any) -> list[Tensor]:
-    """A tuple holds several outputs, and a list the rows of one."""
-    if isinstance(result, list):
-        return [torch.stack(result)]
-    return list(result) if isinstance(result, tuple) else [result]
-
-
-def reference(case: Case, given: list[Tensor]) -> list[Tensor]:
-    least = getattr(torch, BY_NAME[case.reference].library_name)
-    wide = [
-        t.to(torch.promote_types(t.dtype, least)) if t.is_floating_point() else t for t in given
-    ]
-    # Searching for cuDNN's fastest algorithm would take longer than the one call.
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
-        return as_outputs(peers_torch.reference(case.formula)(*wide, *output_sizes(case)))
-
-
-def compare(case: Case, results: list[Tensor], expected: list[Tensor]) -> tuple[float, bool]:
-    """Returns the largest error, and whether every output is within its tolerance."""
-    errors = [_error(result, wanted) for result, wanted in zip(results, expected)]
-    limits = [case.tolerance or TOLERANCES.get(each.type, 0) for each in case.arrays("output")]
-    return max(errors), all(error <= limit for error, limit in zip(errors, limits))
-
-
-def _error(result: Tensor, expected: Tensor) -> float:
+def worst_error(result: Tensor, expected: Tensor) -> float:
     """The worst element's error, relative to its own size plus that of a typical one."""
-    if result.shape != expected.shape:
-        raise ValueError(f"the result is {tuple(result.shape)}, not {tuple(expected.shape)}")
+    _require_shape(result, expected)
     if not expected.is_floating_point():
-        return float((result != expected).double().mean())
+        return _share_unequal(result, expected)
     expected = expected.to(torch.promote_types(expected.dtype, torch.float32))
     squares = expected.square()
     by_row = expected.ndim > 1 and expected.shape[-1] >= LONG_ROW
     typical = (squares.mean(-1, keepdim=True) if by_row else squares.mean()).sqrt()
     worst = ((result - expected).abs() / (expected.abs() + typical + 1e-30)).max()
-    return float(worst.nan_to_num(nan=1e30, posinf=1e30))
+    return _finite(worst)
+
+
+def overall_error(result: Tensor, expected: Tensor) -> float:
+    """The norm of the difference over that of the expected array, whose axes may be merged."""
+    if result.numel() == expected.numel():
+        expected = expected.reshape(result.shape)
+    _require_shape(result, expected)
+    if not result.is_floating_point():
+        return _share_unequal(result.long(), expected.long())
+    wide = torch.promote_types(result.dtype, torch.float32)
+    result, expected = result.to(wide), expected.to(wide)
+    size = torch.where(expected.isfinite(), expected, 0).norm(dtype=torch.float64)
+    difference = torch.where(result == expected, 0, result - expected).norm(dtype=torch.float64)
+    return _finite(difference / (size + 1e-300))
+
+
+def _require_shape(result: Tensor, expected: Tensor) -> None:
+    if result.shape != expected.shape:
+        raise ValueError(f"the result is {tuple(result.shape)}, not {tuple(expected.shape)}")
+
+
+def _share_unequal(result: Tensor, expected: Tensor) -> float:
+    return float((result != expected).double().mean())
+
+
+def _finite(error: Tensor) -> float:
+    return float(error.nan_to_num(nan=1e30, posinf=1e30))

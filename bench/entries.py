@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cases import Case
 
@@ -22,11 +23,19 @@ class Entry:
     contestant: str  # "hierc" or a peer.
     open_sizes: bool = False
     schedule: str | None = None
+    baseline: Path | None = None  # The checkout of another build of hierc, to time instead.
 
     @property
     def label(self) -> str:
-        parts = [self.contestant, "open" if self.open_sizes else None, self.schedule]
-        return " ".join(filter(None, parts))
+        parts = [self.open_sizes and "open", self.schedule, self.baseline and "baseline"]
+        return " ".join([self.contestant, *(part for part in parts if part)])
+
+    @property
+    def compared_with(self) -> Entry | None:
+        """The entry before it, with which it takes turns to be timed."""
+        if self.baseline:
+            return replace(self, baseline=None)
+        return replace(self, open_sizes=False) if self.open_sizes else None
 
 
 @dataclass(frozen=True)
@@ -34,3 +43,4 @@ class Result:
     us: float | None = None
     error: float | None = None  # Against the reference, where it was checked.
     failure: str | None = None
+    noise: float | None = None  # Where it took turns: half the range of the ratios, as a share.

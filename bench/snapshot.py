@@ -19,10 +19,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(1, str(ROOT / "python"))
+sys.path.insert(1, str(Path(__file__).resolve().parent.parent / "python"))
 
-import cases  # noqa: E402
+import cases
+from builds import without_comments
 
 KINDS = (".cu", ".schedule", ".json", ".error")
 
@@ -71,7 +71,7 @@ def record(folder: Path, hierc: Path, case: cases.Case, is_open: bool) -> None:
 
 
 def take(options: argparse.Namespace) -> int:
-    chosen = cases.select(options.rows or ["all"], [*cases.load(), *cases.field_cases()])
+    chosen = cases.select(options.rows or ["all"])
     openness = {"fixed": [False], "open": [True], "both": [False, True]}[options.sizes]
     options.folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(options.jobs) as threads:
@@ -93,10 +93,6 @@ def read(folder: Path) -> dict[str, dict[str, str]]:
     return rows
 
 
-def code_of(cuda: str) -> list[str]:
-    return [line for line in cuda.splitlines() if not line.lstrip().startswith("//")]
-
-
 def changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
     if ".error" in after:
         return [] if before == after else [f"REFUSED: {after['.error'].splitlines()[0]}"]
@@ -106,7 +102,7 @@ def changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
     found = [f"{name} {old[name]:,} -> {new[name]:,}" for name in old if old[name] != new[name]]
     if before[".schedule"] != after[".schedule"]:
         found.append("schedule")
-    if code_of(before[".cu"]) != code_of(after[".cu"]):
+    if without_comments(before[".cu"]) != without_comments(after[".cu"]):
         found.append("CUDA")
     return found
 
@@ -131,7 +127,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = actions.add_parser("take", help="write a record").add_argument
     add("folder", type=Path)
     add("rows", nargs="*", help="core, field, suites, groups, rows or patterns (default all)")
-    add("--hierc", type=Path, default=ROOT / "build" / "hierc")
+    add("--hierc", type=Path, default=cases.HERE.parent / "build" / "hierc")
     add("--sizes", choices=("fixed", "open", "both"), default="fixed")
     add("--jobs", type=int, default=os.cpu_count())
     add = actions.add_parser("compare", help="list the changes; exits 1 if any").add_argument

@@ -13,7 +13,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
@@ -29,8 +29,11 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
 }
 
-# How the workers are shared out: torch.compile takes about twice as long over the same rows.
-SHARES = {"inductor": 0.6, "xla": 0.33}
+# The peers that compile in workers of their own: their library, and how long a row takes them.
+COMPILERS = {"inductor": ("torch", 2), "autotune": ("torch", 5), "xla": ("jax", 1)}
+
+# hierc's rows are compiled so many to a request, which keeps each within the limit on its time.
+ROWS_AT_ONCE = 64
 
 
 class WorkerError(Exception):
@@ -61,8 +64,8 @@ class Worker:
             raise WorkerError(failure)
         return answer
 
-    def compile(self, entries: list[Entry]) -> None:
-        self.ask("compile", entries)
+    def compile(self, entries: list[Entry], threads: int = 1) -> None:
+        self.ask("compile", entries, threads)
 
     def measure(self, entry: Entry) -> Result:
         try:
@@ -96,18 +99,10 @@ def _serve(pipe: Connection, settings: Settings) -> None:
         except EOFError:
             return
         try:
-            pipe.send((getattr(contestants, method)(*args), None, True))
+            answer, failure = getattr(contestants, method)(*args), None
         except Exception as error:
-            failure = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-            pipe.send((None, failure, _still_works(contestants)))
-
-
-def _still_works(contestants: Any) -> bool:
-    try:
-        contestants.synchronize()
-    except RuntimeError:
-        return False
-    return True
+            answer, failure = None, f"{type(error).__name__}: {error}".splitlines()[0][:300]
+        pipe.send((answer, failure, contestants.still_works()))
 
 
 @contextlib.contextmanager
@@ -116,6 +111,10 @@ def _tuning_lock() -> Iterator[None]:
     with open(__file__) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def _effort(entries: Iterable[Entry]) -> int:
+    return sum(COMPILERS[entry.contestant][1] for entry in entries)
 
 
 class Team:
@@ -137,27 +136,34 @@ class Team:
         for worker, held in self.holders.items():
             yield from ((entry, worker.measure(entry)) for entry in held)
             worker.stop()
+        if self.holders:
+            self._note("timed the compiled peers")
         for entry in entries:
-            if entry.contestant not in SHARES:
+            if entry.contestant not in COMPILERS:
                 yield entry, self.main.measure(entry)
         self.main.stop()
         self._note("timed")
 
     def _compile(self, entries: list[Entry]) -> None:
+        # The products are slowest to compile, and they come last in the tables.
+        theirs = [entry for entry in reversed(entries) if entry.contestant in COMPILERS]
+        ours = [entry for entry in entries if entry.contestant == "hierc"]
         with ThreadPoolExecutor(self.jobs) as threads:
-            tasks = [threads.submit(self._compile_ours, entries)]
-            for peer, share in SHARES.items():
-                # The products are slowest to compile, and they come last in the tables.
-                queue = deque(entry for entry in reversed(entries) if entry.contestant == peer)
-                count = min(len(queue), max(1, round(self.jobs * share)))
+            our_threads = max(1, self.jobs // 4) if theirs else self.jobs
+            tasks = [threads.submit(self._compile_ours, ours, our_threads)]
+            for library in dict.fromkeys(library for library, _ in COMPILERS.values()):
+                queue = deque(e for e in theirs if COMPILERS[e.contestant][0] == library)
+                share = _effort(queue) / _effort(theirs) if queue else 0
+                count = min(len(queue), max(1, round((self.jobs - 2) * share)))
                 tasks += [threads.submit(self._compile_from, queue) for _ in range(count)]
         for task in tasks:
             task.result()
 
-    def _compile_ours(self, entries: list[Entry]) -> None:
+    def _compile_ours(self, entries: list[Entry], threads: int) -> None:
         self.machine = self.main.ask("describe")
-        with contextlib.suppress(WorkerError):
-            self.main.compile([entry for entry in entries if entry.contestant == "hierc"])
+        for first in range(0, len(entries), ROWS_AT_ONCE):
+            with contextlib.suppress(WorkerError):
+                self.main.compile(entries[first : first + ROWS_AT_ONCE], threads)
 
     def _compile_from(self, queue: deque[Entry]) -> None:
         worker = Worker(self.settings, self.limit_s)
