@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/random.h"
 #include "ir/scalar.h"
 
 enum {
@@ -26,19 +27,11 @@ const char *array_signature(Arena *arena, const HostArray *array) {
                      text_of_integers(arena, array->shape, array->rank));
 }
 
-// The SplitMix64 generator.
-static uint64_t next_random(uint64_t *state) {
-  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-  return bits ^ bits >> 31;
-}
-
 static void fill_floats(Type type, char *data, int64_t count, double low, double high,
                         uint64_t *state) {
   int bytes = type_bytes(type);
   for (int64_t i = 0; i < count; i++) {
-    double share = (double)(int64_t)(next_random(state) >> 11) * 0x1p-53;
+    double share = (double)(int64_t)(random_next(state) >> 11) * 0x1p-53;
     Scalar value = scalar_from_double(type, low * (1 - share) + high * share);
     // Rounding must not reach the end that the range excludes.
     scalar_store(value.f < high ? value : scalar_from_double(type, low), data + i * bytes);
@@ -51,7 +44,7 @@ static void fill_integers(Type type, char *data, int64_t count, long double low,
   uint64_t first = low < 0 ? (uint64_t)(int64_t)low : (uint64_t)low;
   uint64_t span = (uint64_t)(high - low - 1) + 1; // 0 for all 64 bits
   for (int64_t i = 0; i < count; i++) {
-    uint64_t bits = next_random(state);
+    uint64_t bits = random_next(state);
     scalar_store((Scalar){type, .u = first + (span ? bits % span : bits)}, data + i * bytes);
   }
 }
@@ -64,13 +57,13 @@ void array_randomise(Arena *arena, HostArray *array, long double low, long doubl
       count > PALETTE_SIZE && (bytes == 1 || (bytes == 2 && type_is_float(array->type)));
   char *values = has_palette ? arena_alloc(arena, PALETTE_SIZE, (size_t)bytes) : array->data;
   int64_t value_count = has_palette ? PALETTE_SIZE : count;
-  uint64_t state = next_random(&seed);
+  uint64_t state = random_next(&seed);
   if (type_is_float(array->type))
     fill_floats(array->type, values, value_count, (double)low, (double)high, &state);
   else
     fill_integers(array->type, values, value_count, low, high, &state);
   for (int64_t i = 0; has_palette && i < count; i++) {
-    const char *value = values + next_random(&state) % PALETTE_SIZE * (uint64_t)bytes;
+    const char *value = values + random_next(&state) % PALETTE_SIZE * (uint64_t)bytes;
     if (bytes == 1)
       array->data[i] = *value;
     else

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/random.h"
 #include "interp/machine.h"
 
 enum {
@@ -54,15 +55,10 @@ static void interpret_whole(Machine *machine) {
   execute_program(machine);
 }
 
-static uint64_t next_random(uint64_t *state) {
-  *state = *state * 6364136223846793005U + 1442695040888963407U;
-  return (*state ^ *state >> 29) >> 1;
-}
-
 // A subscript where mistakes gather: near an end, or beside a multiple of a power of two.
 static int64_t awkward_subscript(int64_t extent, uint64_t *state) {
-  int64_t anywhere = (int64_t)(next_random(state) % (uint64_t)extent);
-  uint64_t choice = next_random(state) >> 16;
+  int64_t anywhere = (int64_t)(random_next(state) % (uint64_t)extent);
+  uint64_t choice = random_next(state) >> 16;
   int64_t tile = 8 << choice / 8 % 6;
   int64_t nudge = (int64_t)(choice / 64 % 2);
   if (choice % 8 < 2) return int_min(nudge, extent - 1);
@@ -83,7 +79,7 @@ static int64_t choose_place(const Contents *contents, int64_t number, uint64_t *
     else if (number % 2)
       at[axis] = awkward_subscript(extent, state);
     else
-      at[axis] = (int64_t)(next_random(state) % (uint64_t)extent);
+      at[axis] = (int64_t)(random_next(state) % (uint64_t)extent);
   }
   return contents_place(contents, at);
 }
