@@ -125,6 +125,17 @@ const Poly *range_extent(Range range);
 // loop all but endless.
 bool range_is_unbounded(Range range);
 
+// ---- Magnitudes (term/magnitude.c) ----
+
+// No run gets to the end of a range this long, so a longer one may be cut to it.
+#define LONGEST_RANGE (INT64_C(1) << 62)
+
+// The most that an integer term can be, either side of zero.
+double term_magnitude(const Term *term);
+// Whether it may lie so far out that its distance from another integer overflows.
+bool term_may_be_huge(const Term *term);
+bool poly_length_may_overflow(const Poly *start, const Poly *end);
+
 // ---- Rewriting (term/rewrite.c) ----
 
 // `replacements` maps a Symbol, by pointer, to a Poly.

@@ -20,6 +20,22 @@ static const Poly *find_end(const RowTile *tile, const char *suffix, const Term 
   return build_index_from(b, name, value, NULL, NULL);
 }
 
+// Steps are counted up to `end - start`, which wraps round for an empty row such as 2^63 - 1..-5.
+// Such a row becomes 0..0, and any other gets a length that has room to spare.
+static void bound_length(Sweep *sweep) {
+  Builder *b = sweep->tile->b;
+  const Value *has_points = build_let(b, "has_points", sweep_has_points(sweep));
+  const Value *start = value_index(b, sweep->start), *zero = value_int(b, TYPE_I64, 0);
+  const Value *length = value_binary(b, OP_SUB, value_cast(b, value_index(b, sweep->end), TYPE_U64),
+                                     value_cast(b, start, TYPE_U64));
+  length = value_binary(b, OP_MIN, length, value_int(b, TYPE_U64, LONGEST_RANGE));
+  length = value_select(b, has_points, value_cast(b, length, TYPE_I64), zero);
+  if (!poly_equals_int(sweep->start, 0))
+    sweep->start =
+        build_index_from(b, "first", value_select(b, has_points, start, zero), NULL, NULL);
+  sweep->end = poly_add(sweep->start, build_index_from(b, "points", length, build_int(b, 0), NULL));
+}
+
 const Value *sweep_has_points(const Sweep *sweep) {
   return value_less(sweep->tile->b, sweep->start, sweep->end);
 }
@@ -146,8 +162,12 @@ static void prefetch_row(const Sweep *sweep) {
 
 Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   Sweep sweep = {.tile = tile, .plan = plan, .part = part};
-  sweep.start = find_end(tile, "start", tile->space->column.start);
-  sweep.end = find_end(tile, "end", tile->space->column.end);
+  Range column = tile->space->column;
+  sweep.start = find_end(tile, "start", column.start);
+  sweep.end = find_end(tile, "end", column.end);
+  bool subtracts_start = plan->peel || !term_is_constant(column.start, 0);
+  if (subtracts_start && (term_may_be_huge(column.start) || term_may_be_huge(column.end)))
+    bound_length(&sweep);
   sweep.middle = (Middle){sweep.start, sweep.end};
   if (plan->peel) sweep.middle = row_tile_middle(tile, sweep.start, sweep.end, plan->peel);
   if (plan->residence == RESIDENCE_REGISTERS) hold_row(&sweep);

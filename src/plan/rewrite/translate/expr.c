@@ -16,12 +16,6 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
   term_add_facts(condition, holds, &translator->around.facts);
 }
 
-const Poly *translate_extent(const Poly *start, const Poly *end) {
-  bool is_empty = poly_is_int(start, NULL) && poly_is_int(end, NULL) &&
-                  poly_interval(end).high < poly_interval(start).low;
-  return is_empty ? poly_int(end->algebra, 0) : poly_sub(end, start);
-}
-
 // Axes are merged and rounded up to whole tiles, so their product needs some room to spare.
 void translate_count(Translator *translator, const Var *index, const Poly *extent) {
   const double most_points = 0x1p62, before = translator->around.points;
@@ -69,16 +63,20 @@ static const Poly *derived_size(Translator *translator, const Expr *expr, const 
 }
 
 // A reduction or an index can be folded out of a term, but the host would still meet it in the
-// expression.
-static bool host_can_evaluate(const Expr *expr) {
+// expression. Nor does it know the arguments of a function that the expression stands within.
+static bool host_can_evaluate(const Translator *translator, const Expr *expr) {
   switch (expr->kind) {
   case EXPR_CONSTANT: return true;
-  case EXPR_VAR: return expr->var->kind != VAR_INDEX;
-  case EXPR_CAST: return host_can_evaluate(expr->cast);
-  case EXPR_LET: return host_can_evaluate(expr->let.value) && host_can_evaluate(expr->let.body);
+  case EXPR_VAR:
+    return expr->var->kind == VAR_LET ? !translator->values[expr->var->id]
+                                      : expr->var->kind != VAR_INDEX;
+  case EXPR_CAST: return host_can_evaluate(translator, expr->cast);
+  case EXPR_LET:
+    return host_can_evaluate(translator, expr->let.value) &&
+           host_can_evaluate(translator, expr->let.body);
   case EXPR_APPLY:
     for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
-      if (!host_can_evaluate(expr->apply.operands[i])) return false;
+      if (!host_can_evaluate(translator, expr->apply.operands[i])) return false;
     return true;
   case EXPR_READ:
   case EXPR_REDUCE:
@@ -92,7 +90,8 @@ const Term *translate_bound(Translator *translator, const Expr *expr) {
   Plan *plan = translator->plan;
   if (term->kind == TERM_CONSTANT)
     return term_index(plan->terms, poly_int(plan->algebra, term->constant.i));
-  if (term->kind == TERM_INDEX || !is_size(term) || !host_can_evaluate(expr)) return term;
+  if (term->kind == TERM_INDEX || !is_size(term) || !host_can_evaluate(translator, expr))
+    return term;
   return term_index(plan->terms, derived_size(translator, expr, term));
 }
 
@@ -100,6 +99,41 @@ const Poly *translate_size(Translator *translator, const Expr *expr) {
   const Term *term = translate_bound(translator, expr);
   assert(term->kind == TERM_INDEX);
   return term->index;
+}
+
+// ---- The lengths of ranges ----
+
+static const Expr *new_expr(Arena *arena, Expr expr) {
+  return arena_copy(arena, &expr, 1, sizeof expr);
+}
+
+static const Expr *new_cast(Arena *arena, const Expr *operand, Type type) {
+  return new_expr(arena, (Expr){EXPR_CAST, type, operand->span, .cast = operand});
+}
+
+static const Expr *new_binary(Arena *arena, Op op, const Expr *x, const Expr *y) {
+  return new_expr(arena, (Expr){EXPR_APPLY, x->type, x->span, .apply = {op, {x, y}}});
+}
+
+// i64(min(u64(max(end, start)) - u64(start), LONGEST_RANGE)), for the host to compute.
+static const Expr *length_expr(Arena *arena, const Var *index) {
+  const Expr *last = new_binary(arena, OP_MAX, index->end, index->start);
+  const Expr *length = new_binary(arena, OP_SUB, new_cast(arena, last, TYPE_U64),
+                                  new_cast(arena, index->start, TYPE_U64));
+  Expr longest = {EXPR_CONSTANT, TYPE_U64, index->span, .constant = {TYPE_U64, .i = LONGEST_RANGE}};
+  return new_cast(arena, new_binary(arena, OP_MIN, length, new_expr(arena, longest)), TYPE_I64);
+}
+
+const Poly *translate_extent(Translator *translator, const Var *index, const Poly *start,
+                             const Poly *end) {
+  if (poly_is_int(start, NULL) && poly_is_int(end, NULL) &&
+      poly_interval(end).high < poly_interval(start).low)
+    return poly_int(end->algebra, 0);
+  const Poly *extent = poly_sub(end, start);
+  if (!poly_is_host(extent) || !poly_length_may_overflow(start, end)) return extent;
+  if (!host_can_evaluate(translator, index->start) || !host_can_evaluate(translator, index->end))
+    return NULL;
+  return translate_size(translator, length_expr(translator->plan->arena, index));
 }
 
 // ---- Reads and operations ----
@@ -153,6 +187,7 @@ static const Term *translate_let(Translator *translator, const Expr *expr) {
   const Term *value = term_named(translate_expr(translator, expr->let.value), expr->let.var->name);
   translator->values[expr->let.var->id] = value;
   const Term *body = translate_expr(translator, expr->let.body);
+  translator->values[expr->let.var->id] = NULL;
   if (!value->has_check && value->size <= LARGE_ARGUMENT) return body;
   TermList certain = term_certain_subterms(body);
   return LIST_HAS(&certain, value) ? body : term_bind(NULL, value, body);
@@ -165,7 +200,8 @@ static Range translate_range(Translator *translator, const Var *index, bool keep
   const Term *start = translate_bound(translator, index->start);
   const Term *end = translate_bound(translator, index->end);
   bool is_affine = start->kind == TERM_INDEX && end->kind == TERM_INDEX;
-  const Poly *extent = is_affine ? translate_extent(start->index, end->index) : NULL;
+  const Poly *extent =
+      is_affine ? translate_extent(translator, index, start->index, end->index) : NULL;
   if (extent) translate_count(translator, index, extent);
   if (extent && !poly_is_host(extent)) extent = NULL;
   bool is_shifted = extent && !keeps_start;

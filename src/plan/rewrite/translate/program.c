@@ -36,7 +36,8 @@ static Task *translate_loop(Translator *translator, const Statement *statement) 
   translator->values[var->id] = term_index(plan->terms, loop->counter->poly);
 
   Surroundings outside = translator->around;
-  translate_enter(translator, loop->counter, poly_sub(loop->end, loop->start));
+  translate_enter(translator, loop->counter,
+                  translate_extent(translator, var, loop->start, loop->end));
   translator->around.loop = loop->counter;
   loop->body = translate_block(translator, &statement->loop.body);
   translator->around = outside;

@@ -35,14 +35,15 @@ static const Poly *add_axis(Translator *translator, const Var *index, const Poly
 
 static bool add_boxed_index(Translator *translator, const Var *index, const Poly *start,
                             const Poly *end, Domain *domain) {
-  const Poly *extent = translate_extent(start, end);
+  const Poly *extent = translate_extent(translator, index, start, end);
+  if (!extent) return false;
   if (poly_is_host(extent)) {
     add_axis(translator, index, start, extent, domain);
     return true;
   }
   const Poly *first = poly_host_bounds(start).low;
   const Poly *last = poly_host_bounds(end).high;
-  if (!first || !last) return false;
+  if (!first || !last || poly_length_may_overflow(first, last)) return false;
   Terms *terms = translator->plan->terms;
   const Poly *value = add_axis(translator, index, first, poly_sub(last, first), domain);
   const Term *mask = term_binary(OP_AND, term_less(terms, start, poly_add_int(value, 1)),

@@ -56,8 +56,10 @@ const Poly *translate_size(Translator *translator, const Expr *expr);
 const Term *translate_bound(Translator *translator, const Expr *expr);
 
 void translate_assume(Translator *translator, const Term *condition, bool holds);
-// The length of a range. It is 0 for numbers that run backwards, whose difference may overflow.
-const Poly *translate_extent(const Poly *start, const Poly *end);
+// The length of an index's or a loop's range, whose ends are given. It may be negative. Where the
+// ends' difference could overflow, it is a size of its own, or null if the host cannot compute it.
+const Poly *translate_extent(Translator *translator, const Var *index, const Poly *start,
+                             const Poly *end);
 // Counts the extent of an index among the points, and reports if they are then too many.
 void translate_count(Translator *translator, const Var *index, const Poly *extent);
 // Enters an index's range. `extent` is null if the range is not a box.

@@ -225,7 +225,7 @@ static bool cover_range(Contraction *c, Range range) {
       monoid_finds_index(c->reduction->monoid) || term_scan_index(c->reduction))
     return false;
   const Poly *first = poly_host_bounds(start).low, *last = poly_host_bounds(end).high;
-  if (!first || !last) return false;
+  if (!first || !last || poly_length_may_overflow(first, last)) return false;
   Axis axis = axis_create(range.symbol->name, poly_sub(last, first));
   LIST_PUSH(c->plan->arena, &c->axes[ROLE_REDUCED], axis);
   c->body = term_replace_symbol(c->body, range.symbol, poly_add(axis.symbol->poly, first));
