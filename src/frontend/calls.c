@@ -25,11 +25,12 @@ bool check_type_name(Checker *checker, Name name, Type *type) {
   return false;
 }
 
-static Typed check_cast(Checker *checker, const Node *call, const Typed *arguments) {
+static Typed check_cast(Checker *checker, const Node *call) {
   Type type = TYPE_BOOL;
   if (!check_type_name(checker, call->name, &type) || !require_count(checker, call, 1, false))
     return (Typed){0};
-  return typed_moved(checker, typed_cast(checker, arguments[0], type), call->span);
+  Typed value = check_expression_for(checker, call->children[0], type);
+  return typed_moved(checker, cast_with_whole_powers(checker, call->span, value, type), call->span);
 }
 
 // ---- Built-in functions ----
@@ -48,26 +49,28 @@ void builtin_names(Arena *arena, NameList *names) {
 }
 
 // Combines the arguments from the left, the first two by `first` and the others by `rest`.
-static Typed extremes(Checker *checker, const Node *call, const Typed *arguments, Op first,
-                      Op rest) {
+static Typed extremes(Checker *checker, const Node *call, Typed *arguments, Op first, Op rest) {
   if (!typed_are_valid(arguments, call->count)) return (Typed){0};
   Type type = typed_meet_or_bool(checker, arguments, call->count);
-  Typed result = typed_cast(checker, arguments[0], type);
+  bool may_mix_signs = type == TYPE_U32 || type == TYPE_U64;
+  if (type != TYPE_BOOL && !may_mix_signs) typed_unify(checker, arguments, call->count, false);
+  Typed result = arguments[0];
   for (int i = 1; i < call->count; i++) {
-    Typed operands[] = {result, typed_cast(checker, arguments[i], type)};
-    result = typed_apply(checker, call->span, i == 1 ? first : rest, operands);
+    Typed pair[] = {result, arguments[i]};
+    Op op = i == 1 ? first : rest;
+    result = may_mix_signs ? apply_promoted(checker, call->span, op, pair)
+                           : typed_apply(checker, call->span, op, pair);
   }
   return result;
 }
 
-static Typed check_builtin(Checker *checker, const Node *call, Op op, const Typed *arguments) {
+static Typed check_builtin(Checker *checker, const Node *call, Op op, Typed *arguments) {
   bool is_variadic = op == OP_MIN || op == OP_MAX;
   if (!require_count(checker, call, op_info(op)->arity, is_variadic)) return (Typed){0};
   if (is_variadic) return extremes(checker, call, arguments, op, op);
   if (!typed_are_valid(arguments, call->count)) return (Typed){0};
   Type type = typed_meet(checker, arguments, call->count);
-  bool rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
-  if (rounds && !type_is_float(type)) return typed_cast(checker, arguments[0], type);
+  if (op_rounds(op) && !type_is_float(type)) return typed_cast(checker, arguments[0], type);
   if (op == OP_POPCOUNT && type_is_float(type)) {
     diagnostics_error(checker->diagnostics, call->children[0]->span,
                       "'popcount' takes an integer, but this is %s", type_name(type));
@@ -78,39 +81,28 @@ static Typed check_builtin(Checker *checker, const Node *call, Op op, const Type
 
 // ---- The file's functions ----
 
-// A variable or a constant stands for the argument as it is. Anything else gets a variable.
-static Typed bind_argument(Checker *checker, Name name, Typed argument, const Var **var) {
-  Typed value = argument;
-  if (argument.expr->kind != EXPR_VAR && argument.expr->kind != EXPR_CONSTANT) {
-    *var = checker_add_var(checker, VAR_LET, name, typed_type(argument));
-    value = typed_of_var(checker, name.span, *var);
-  }
-  value.holds |= argument.holds | HOLDS_VARIABLE;
-  return value;
-}
-
-static Typed wrap_in_let(Checker *checker, Span span, const Var *var, Typed value, Typed body) {
-  if (!typed_is_valid(body)) return body;
-  Expr let = {EXPR_LET, typed_type(body), span, .let = {var, value.expr, body.expr}};
-  return typed_make(checker, &let, (Typed[]){value, body}, 2);
+// A loose value stays loose on its way into a function or out of it.
+static Typed passed(Checker *checker, Typed value) {
+  return value.is_loose ? value : typed_settled(checker, value);
 }
 
 static Typed expand(Checker *checker, const Node *call, const Callable *function,
-                    Typed *arguments) {
-  const Var **vars = NEW_ARRAY(checker->arena, const Var *, call->count);
+                    const Typed *arguments) {
+  Let *lets = NEW_ARRAY(checker->arena, Let, call->count);
   int holds = 0;
   checker_charge(checker, call->span, call->count);
   Scope outer = scope_enter_frame(checker, function->order);
   for (int i = 0; i < call->count; i++) {
     Name name = function->declaration->arguments.items[i]->name;
     holds |= arguments[i].holds;
-    Typed value = bind_argument(checker, name, arguments[i], &vars[i]);
-    scope_define(checker, BINDING_VALUE, name, "an argument")->value = value;
+    lets[i] = let_open(checker, name, arguments[i]);
+    lets[i].name.holds |= HOLDS_VARIABLE;
+    scope_define(checker, BINDING_VALUE, name, "an argument")->value = lets[i].name;
   }
-  Typed result = typed_settled(checker, check_expression(checker, function->declaration->value));
+  Typed result = passed(checker, check_expression(checker, function->declaration->value));
   scope_leave_frame(checker, outer);
   for (int i = call->count - 1; i >= 0; i--)
-    if (vars[i]) result = wrap_in_let(checker, call->span, vars[i], arguments[i], result);
+    result = let_close(checker, &lets[i], call->span, result);
   if (!typed_is_valid(result)) return result;
   // Seen from outside, a function of constants is a constant.
   if (typed_is_constant(result)) result.holds &= ~HOLDS_VARIABLE;
@@ -126,7 +118,7 @@ static Typed call_function(Checker *checker, const Node *call, const Callable *f
                      call->name.text);
     return (Typed){0};
   }
-  for (int i = 0; i < call->count; i++) arguments[i] = typed_settled(checker, arguments[i]);
+  for (int i = 0; i < call->count; i++) arguments[i] = passed(checker, arguments[i]);
   if (function->is_broken || !typed_are_valid(arguments, call->count)) return (Typed){0};
   int errors = checker->diagnostics->error_count;
   Typed result = expand(checker, call, function, arguments);
@@ -160,9 +152,9 @@ Typed check_call(Checker *checker, const Node *node) {
     report_undefined_function(checker, node);
     return (Typed){0};
   }
+  if (is_cast) return check_cast(checker, node);
   Typed *arguments = NEW_ARRAY(checker->arena, Typed, node->count);
   for (int i = 0; i < node->count; i++) arguments[i] = check_expression(checker, node->children[i]);
-  if (is_cast) return check_cast(checker, node, arguments);
   if (callable) return call_function(checker, node, callable, arguments);
   if (!is_clamp) return check_builtin(checker, node, op, arguments);
   if (!require_count(checker, node, 3, false)) return (Typed){0};

@@ -25,7 +25,10 @@ typedef struct {
   int size; // of the tree that it unfolds to
   short depth;
   unsigned char holds;
-  bool is_loose; // a float literal, still f64, that has not yet met the type it will take
+  bool is_loose;     // a float, still f64, that has not yet met the type it will take: see loose.c
+  bool has_elements; // loose, and made of integers that vary from point to point
+  const Expr
+      *power; // what a constant was folded from, if that is a power too large for f64's digits
 } Typed;
 
 // How floats are typed. A constant has a value for each.
@@ -99,6 +102,7 @@ struct Binding {
       Typed *dims;
       int store_count;
       bool is_read;
+      bool is_loose, has_elements; // as its value was
     };
   };
 };
@@ -119,6 +123,7 @@ typedef struct {
 } Scope;
 
 typedef struct Dimensions Dimensions;
+typedef struct Holder Holder;
 
 typedef struct {
   Arena *arena;
@@ -135,6 +140,9 @@ typedef struct {
   const Declaration *kernel; // or null
   Program *program;
   Dimensions *dimensions;
+  Table stored_again;     // by Clause: the first stores to names that have another
+  LIST(Holder *) holders; // of loose values, oldest first
+  Table holder_of;        // by Var, and by Array
 
   // Where the expression being checked stands.
   FloatMode floats;
@@ -145,7 +153,7 @@ typedef struct {
   int earlier_errors; // in `diagnostics`, before this file
   int64_t work;       // counted against MAX_FILE_SIZE
   bool is_over_limit;
-  Table warned; // by node
+  Table warned; // by node, or by place in the text
 } Checker;
 
 // ---- scope.c ----
@@ -205,28 +213,70 @@ Typed typed_moved(Checker *checker, Typed value, Span span);
 // The operands must have the types that ops.h asks for. Constants are folded.
 Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands);
 Typed typed_cast(Checker *checker, Typed value, Type type);
-// Gives a loose literal the kernel's float type, and anything else but a bool its arithmetic type.
+// Gives a loose value the kernel's float type, and anything else but a bool its arithmetic type.
 Typed typed_settled(Checker *checker, Typed value);
 
 Type checker_float_type(const Checker *checker);
-// The type that the user sees: a loose literal's is the kernel's float type.
+// The type that the user sees: a loose value's is the kernel's float type.
 Type typed_shown_type(const Checker *checker, Typed value);
 // The arithmetic type that valid values meet in.
 Type typed_meet(const Checker *checker, const Typed *values, int count);
 // The same, except that bools alone stay bool.
 Type typed_meet_or_bool(const Checker *checker, const Typed *values, int count);
 
+// Converts valid values, in place, to the type that they meet in, which is a float if
+// `needs_float`. They come out loose if none of them is a float with a type of its own.
+void typed_unify(Checker *checker, Typed *values, int count, bool needs_float);
+// Makes `whole` loose if it is a float and any of its parts is loose.
+Typed typed_as_loose_as(Typed whole, const Typed *parts, int count);
+
+// A value that is evaluated once, and used by its name.
+typedef struct {
+  Typed name, value;
+  const Var *var; // null where the value is a variable or a constant, and so is its own name
+} Let;
+Let let_open(Checker *checker, Name name, Typed value);
+Typed let_close(Checker *checker, const Let *let, Span span, Typed body);
+
+// ---- loose.c, signs.c, whole_powers.c ----
+
+bool op_rounds(Op op);
+// Whether the least error in an operand can change the result by a whole step.
+bool op_decides(Op op);
+bool loose_is_literal(Typed value);
+// An integer as a loose float. One that is loose already is left as it is.
+Typed loose_from(Checker *checker, Typed value);
+// Gives a loose value the type that it is computed in on its way to `to`.
+Typed loose_settled(Checker *checker, Typed value, Type to);
+// Notes that a loose expression is used as it is, in f64.
+void loose_keep(Checker *checker, const Expr *expr);
+// Leaves open the `type` of a Var or an Array, and returns the expression to give it.
+const Expr *loose_hold(Checker *checker, const void *owner, Type *type, Typed value);
+void loose_settle_holders(Checker *checker);
+
+// Whether two valid values meet in an unsigned type, though one may be negative.
+bool signs_differ(const Checker *checker, const Typed *pair);
+// A comparison, minimum or maximum of such a pair.
+Typed signs_apply(Checker *checker, Span span, Op op, const Typed *pair);
+// The nearest i64 or u64 to an integer.
+Typed signs_saturated(Checker *checker, Typed value, Type to);
+
+// Lets a folded constant remember `operation`, if a cast may need it.
+Typed remember_power(Checker *checker, Typed folded, const Expr *operation);
+Typed cast_with_whole_powers(Checker *checker, Span span, Typed value, Type to);
+
 // ---- expressions.c, operators.c, calls.c, reductions.c ----
 
 Typed check_expression(Checker *checker, const Node *node);
-// An integer, as i64. `what` names it in a message: "a subscript".
+// The same for a value that goes straight to `type`, in which a sum may then accumulate.
+Typed check_expression_for(Checker *checker, const Node *node, Type type);
+// An integer, of any type. `what` names it in a message: "a subscript".
 Typed check_integer(Checker *checker, const Node *node, const char *what);
 Typed check_size_expression(Checker *checker, const Node *node, const char *what);
 // Reports a value that reads an array or uses an index.
 bool require_uniform(Checker *checker, Typed value, Span span, const char *what);
-// Converts as a store does, or reports that a cast is needed.
-Typed check_conversion(Checker *checker, Typed value, const Node *node, Type type,
-                       const char *name);
+// Reports a value that a store cannot convert without a cast.
+bool require_storable(Checker *checker, Typed value, const Node *node, Type type, const char *name);
 // Checks the subscripts of a read or a target, as i64. `array` may be null.
 Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind);
 const Expr **typed_exprs(Checker *checker, const Typed *values, int count);
@@ -246,7 +296,8 @@ void check_function(Checker *checker, const Declaration *function, Callable *cal
 // Reports an unknown type.
 bool check_type_name(Checker *checker, Name name, Type *type);
 
-Typed check_reduction(Checker *checker, const Node *node);
+// `is_for_f64` says that the result goes straight to f64.
+Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64);
 
 typedef LIST(const char *) NameList;
 void builtin_names(Arena *arena, NameList *names);
@@ -256,6 +307,8 @@ void reduction_names(Arena *arena, NameList *names);
 
 // Brings an index into scope. Returns null after an error.
 Index *indices_add(Checker *checker, IndexGroup *group, Name name);
+// Converts the ends of a range to i64.
+void convert_range(Checker *checker, Typed *start, Typed *end);
 void indices_set_range(Checker *checker, Index *index, const Node *binder);
 // Finds the ranges that were not given, and orders the indices so that each range uses only those
 // before it. Returns false after an error.
@@ -271,6 +324,8 @@ bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Ex
 
 // ---- stores.c, statements.c, signature.c, definitions.c ----
 
+// Fills Checker.stored_again for a kernel's body.
+void find_repeated_stores(Checker *checker, const ClauseList *body);
 void check_store(Checker *checker, const Clause *clause, StatementList *block);
 void check_statement(Checker *checker, const Clause *clause, StatementList *block);
 // Defines an array whose dimensions are still invalid; it is broken if its rank is too large.
@@ -307,6 +362,8 @@ const char *expr_quote(Checker *checker, const Expr *expr);
 // ---- warnings.c ----
 
 void warn_of_operator(Checker *checker, const Node *node, Typed result);
+// `literal` is a constant, about to become a `type`.
+void warn_of_literal(Checker *checker, const Expr *literal, Type type);
 void warn_of_range(Checker *checker, const Node *binder);
 void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
                    const IndexGroup *group, IndexSet summed);

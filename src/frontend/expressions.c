@@ -32,7 +32,8 @@ static Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
     return typed_of_var(checker, node->name.span, binding->index->var);
   }
   // A target's binder that names no index is reported along with its range.
-  return node->kind == NODE_BINDER ? (Typed){0} : check_integer(checker, node, "a subscript");
+  if (node->kind == NODE_BINDER) return (Typed){0};
+  return typed_cast(checker, check_integer(checker, node, "a subscript"), TYPE_I64);
 }
 
 Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind) {
@@ -66,18 +67,30 @@ static Binding *find_array(Checker *checker, const Node *node) {
   return NULL;
 }
 
+// Gives a read the type in which its element meets the fallback, which is converted too.
+static void add_fallback(Checker *checker, Expr *read, Typed element, Typed *fallback) {
+  Typed both[] = {element, *fallback};
+  if (typed_meet_or_bool(checker, both, 2) != TYPE_BOOL) typed_unify(checker, both, 2, false);
+  *fallback = both[1];
+  if (!typed_is_valid(*fallback)) return;
+  read->type = typed_type(*fallback);
+  read->read.fallback = fallback->expr;
+}
+
 // `parts` holds the subscripts, and then the fallback if there is one.
-static Typed make_read(Checker *checker, Span span, const Array *array, Typed *parts, int count) {
+static Typed make_read(Checker *checker, Span span, const Binding *binding, Typed *parts,
+                       int count) {
   if (!typed_are_valid(parts, count)) return (Typed){0};
+  const Array *array = binding->array;
   Expr read = {EXPR_READ, array->type, span, .read.array = array};
   read.read.subscripts = typed_exprs(checker, parts, array->rank);
-  if (count > array->rank) {
-    Typed *fallback = &parts[array->rank];
-    read.type = typed_meet_or_bool(checker, (Typed[]){{.expr = &read}, *fallback}, 2);
-    *fallback = typed_cast(checker, *fallback, read.type);
-    read.read.fallback = fallback->expr;
-  }
-  return typed_make(checker, &read, parts, count);
+  Typed element = {&read, .is_loose = binding->is_loose, .has_elements = binding->has_elements};
+  if (count == array->rank)
+    return typed_as_loose_as(typed_make(checker, &read, parts, count), &element, 1);
+  add_fallback(checker, &read, element, &parts[array->rank]);
+  Typed value = typed_as_loose_as(typed_make(checker, &read, parts, count), &parts[array->rank], 1);
+  value.has_elements |= value.is_loose && (binding->has_elements || !binding->is_loose);
+  return value;
 }
 
 // `fallback` is the right side of `??`, or null.
@@ -89,7 +102,7 @@ static Typed check_read(Checker *checker, const Node *node, const Node *fallback
   if (!array || !parts) return (Typed){0};
   array->is_read = true;
   parts[node->count] = otherwise;
-  return make_read(checker, node->span, array->array, parts, node->count + (fallback != NULL));
+  return make_read(checker, node->span, array, parts, node->count + (fallback != NULL));
 }
 
 static Typed check_fallback(Checker *checker, const Node *node) {
@@ -170,13 +183,13 @@ static Typed check_chain(Checker *checker, const Node *node) {
   return value;
 }
 
-static Typed check_by_kind(Checker *checker, const Node *node) {
+static Typed check_by_kind(Checker *checker, const Node *node, bool is_for_f64) {
   switch (node->kind) {
   case NODE_LITERAL: return check_literal(checker, node);
   case NODE_NAME: return check_name(checker, node);
   case NODE_SUBSCRIPTED: return check_read(checker, node, NULL);
   case NODE_CALL: return check_call(checker, node);
-  case NODE_REDUCTION: return check_reduction(checker, node);
+  case NODE_REDUCTION: return check_reduction(checker, node, is_for_f64);
   case NODE_BINDER: return report_misplaced_binder(checker, node);
   case NODE_UNARY: return check_unary(checker, node);
   case NODE_BINARY: return check_chain(checker, node);
@@ -186,15 +199,19 @@ static Typed check_by_kind(Checker *checker, const Node *node) {
   return (Typed){0};
 }
 
-Typed check_expression(Checker *checker, const Node *node) {
+Typed check_expression_for(Checker *checker, const Node *node, Type type) {
   checker_charge(checker, node->span, 1);
   if (checker->nesting > MAX_NESTING)
     checker_pass_limit(checker, node->span, "this is nested more than %d levels deep", MAX_NESTING);
   if (checker_has_stopped(checker)) return (Typed){0};
   checker->nesting++;
-  Typed value = check_by_kind(checker, node);
+  Typed value = check_by_kind(checker, node, type == TYPE_F64);
   checker->nesting--;
   return recheck_if_size(checker, node, value);
+}
+
+Typed check_expression(Checker *checker, const Node *node) {
+  return check_expression_for(checker, node, TYPE_BOOL);
 }
 
 void check_constant(Checker *checker, const Node *node, Typed values[FLOAT_MODE_COUNT]) {
@@ -225,8 +242,7 @@ static void suggest_integer(Checker *checker, const Node *node, Type type) {
 
 Typed check_integer(Checker *checker, const Node *node, const char *what) {
   Typed value = check_expression(checker, node);
-  if (!typed_is_valid(value) || type_is_integer(typed_type(value)))
-    return typed_cast(checker, value, TYPE_I64);
+  if (!typed_is_valid(value) || type_is_integer(typed_type(value))) return value;
   diagnostics_error(checker->diagnostics, node->span, "%s must be an integer, but this is %s", what,
                     type_name(typed_shown_type(checker, value)));
   suggest_integer(checker, node, TYPE_I64);
@@ -248,12 +264,12 @@ Typed check_size_expression(Checker *checker, const Node *node, const char *what
   return require_uniform(checker, value, node->span, what) ? value : (Typed){0};
 }
 
-Typed check_conversion(Checker *checker, Typed value, const Node *node, Type type,
-                       const char *name) {
-  if (!typed_is_valid(value)) return value;
+bool require_storable(Checker *checker, Typed value, const Node *node, Type type,
+                      const char *name) {
+  if (!typed_is_valid(value)) return false;
   bool needs_cast = type == TYPE_BOOL ? typed_type(value) != TYPE_BOOL
                                       : type_is_integer(type) && type_is_float(typed_type(value));
-  if (!needs_cast) return typed_cast(checker, value, type);
+  if (!needs_cast) return true;
   diagnostics_error(checker->diagnostics, node->span, "'%s' holds %s, but this is %s", name,
                     type_name(type), type_name(typed_shown_type(checker, value)));
   if (type == TYPE_BOOL)
@@ -261,5 +277,5 @@ Typed check_conversion(Checker *checker, Typed value, const Node *node, Type typ
                      node_quote(checker, node));
   else
     suggest_integer(checker, node, type);
-  return (Typed){0};
+  return false;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "frontend/parser_state.h"
@@ -46,13 +47,12 @@ Scalar literal_float(Parser *parser, Span span) {
     exponent -= is_fraction;
     is_fraction |= *at == '.';
   }
+  bool is_zero = strspn(text_string(&digits), "0") == digits.length;
   if (at < end) exponent += int_clamp(strtoll(at + 1, NULL, 10), INT32_MIN, INT32_MAX);
   text_printf(&digits, "e%" PRId64, exponent);
   double value = strtod(text_string(&digits), NULL);
-  if (isinf(value)) {
-    diagnostics_warning(parser->diagnostics, span, "this number is too large even for f64");
-    diagnostics_help(parser->diagnostics, "if infinity is meant, write 'inf'");
-  }
+  if (isinf(value) || (value == 0 && !is_zero))
+    warn_of_lost_number(parser->diagnostics, span, isinf(value), TYPE_F64);
   return (Scalar){TYPE_F64, .f = value};
 }
 

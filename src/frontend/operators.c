@@ -1,20 +1,19 @@
 // The types of operators: what each takes, and what its operands are converted to.
 #include "frontend/checker.h"
 
-static Typed apply_in(Checker *checker, Span span, Op op, const Typed *operands, Type type) {
-  Typed converted[MAX_ARITY] = {0};
-  for (int i = 0; i < op_info(op)->arity; i++)
-    converted[i] = typed_cast(checker, operands[i], type);
-  return typed_apply(checker, span, op, converted);
-}
-
 Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands) {
-  int arity = op_info(op)->arity;
-  if (!typed_are_valid(operands, arity)) return (Typed){0};
-  Type type = typed_meet(checker, operands, arity);
-  bool needs_float = op_info(op)->class == OP_CLASS_FLOAT || op_info(op)->class == OP_CLASS_TEST;
-  if (needs_float && !type_is_float(type)) type = checker_float_type(checker);
-  return apply_in(checker, span, op, operands, type);
+  const OpInfo *info = op_info(op);
+  if (!typed_are_valid(operands, info->arity)) return (Typed){0};
+  bool orders = info->class == OP_CLASS_COMPARE || op == OP_MIN || op == OP_MAX;
+  if (orders && signs_differ(checker, operands)) return signs_apply(checker, span, op, operands);
+  Typed converted[MAX_ARITY] = {0};
+  for (int i = 0; i < info->arity; i++)
+    converted[i] = info->class == OP_CLASS_TEST && operands[i].is_loose
+                       ? typed_settled(checker, operands[i])
+                       : operands[i];
+  typed_unify(checker, converted, info->arity,
+              info->class == OP_CLASS_FLOAT || info->class == OP_CLASS_TEST);
+  return typed_apply(checker, span, op, converted);
 }
 
 // ---- Conditions ----
@@ -45,9 +44,8 @@ Typed check_select(Checker *checker, const Node *node) {
   parts[1] = check_branch(checker, node->children[1], parts[0], true);
   parts[2] = check_branch(checker, node->children[2], parts[0], false);
   if (!typed_are_valid(parts, 3)) return (Typed){0};
-  Type type = typed_meet_or_bool(checker, &parts[1], 2);
-  parts[1] = typed_cast(checker, parts[1], type);
-  parts[2] = typed_cast(checker, parts[2], type);
+  if (typed_meet_or_bool(checker, &parts[1], 2) != TYPE_BOOL)
+    typed_unify(checker, &parts[1], 2, false);
   return typed_apply(checker, node->span, OP_SELECT, parts);
 }
 
@@ -65,19 +63,24 @@ static bool is_comparison(const Node *node) {
   return node->kind == NODE_BINARY && op_info(node->op)->class == OP_CLASS_COMPARE;
 }
 
-// Even where floats are f64, a literal is rounded to the narrower float that it is compared with.
-// Otherwise `p == 0.1` could hold while `p == 0.1 ? 1 : 0`, a size expression, was 0.
-static Typed rounded_to_meet(Checker *checker, Typed value, Typed other) {
+// Beside an f32, `A[i] / n` stays f64, as a NumPy array would, but `0.1` and `1 / N` are rounded,
+// as Python's numbers would be. That holds even where floats are f64. Otherwise `p == 0.1` could
+// hold while `p == 0.1 ? 1 : 0`, a size expression, was 0.
+static Typed compared_with(Checker *checker, Typed value, Typed other) {
   bool is_narrow = !other.is_loose && type_widened(typed_type(other)) == TYPE_F32;
-  return value.is_loose && is_narrow ? typed_cast(checker, value, TYPE_F32) : value;
+  if (!value.is_loose || !is_narrow) return value;
+  if (value.has_elements) return typed_cast(checker, value, TYPE_F64);
+  if (typed_is_uniform(value) && !typed_is_constant(value))
+    value = typed_cast(checker, value, TYPE_F64);
+  return typed_cast(checker, value, TYPE_F32);
 }
 
 static Typed check_comparison(Checker *checker, const Node *node, const Typed *operands) {
   const Node *left = node->children[0];
   if (!is_comparison(left) || left->is_parenthesized)
     return apply_promoted(checker, node->span, node->op,
-                          (Typed[]){rounded_to_meet(checker, operands[0], operands[1]),
-                                    rounded_to_meet(checker, operands[1], operands[0])});
+                          (Typed[]){compared_with(checker, operands[0], operands[1]),
+                                    compared_with(checker, operands[1], operands[0])});
   diagnostics_error(checker->diagnostics, node->name.span, "comparisons do not chain");
   diagnostics_help(checker->diagnostics, "join them with '&&': '%s && %s %s %s'",
                    node_quote(checker, left), node_quote(checker, left->children[1]),
@@ -131,11 +134,10 @@ static Typed check_power(Checker *checker, const Node *node, const Typed *operan
   bool is_count = typed_is_constant(exponent) && type_is_integer(typed_type(exponent)) &&
                   exponent.expr->constant.i >= 0;
   if (!is_count) return apply_promoted(checker, node->span, OP_POW, operands);
-  Type type = typed_meet(checker, operands, 2);
+  Typed converted[] = {operands[0], exponent};
   // A function's argument is not a constant, even where a call gives it a constant value.
-  if (!type_is_float(type) && (exponent.holds & HOLDS_VARIABLE)) type = checker_float_type(checker);
-  Typed converted[] = {typed_cast(checker, operands[0], type),
-                       typed_cast(checker, exponent, TYPE_I64)};
+  typed_unify(checker, converted, 2, exponent.holds & HOLDS_VARIABLE);
+  converted[1] = typed_cast(checker, exponent, TYPE_I64);
   return typed_apply(checker, node->span, OP_POW_INT, converted);
 }
 
@@ -159,13 +161,6 @@ Typed check_binary(Checker *checker, const Node *node, Typed left) {
   return result;
 }
 
-// A sign leaves a float literal free to take the type that it meets.
-static Typed signed_literal(Checker *checker, const Node *node, Typed literal) {
-  if (node->op == OP_NEGATE) literal = typed_apply(checker, node->span, OP_NEGATE, &literal);
-  literal.is_loose = typed_is_valid(literal);
-  return literal;
-}
-
 // The lowest i64 is written as the negation of a number that only u64 holds.
 static bool is_lowest_integer(const Node *node) {
   const Node *operand = node->children[0];
@@ -181,7 +176,7 @@ Typed check_unary(Checker *checker, const Node *node) {
     operand = require_bool(checker, operand, node->children[0], "the operand of '!'");
     return typed_apply(checker, node->span, OP_NOT, &operand);
   }
-  if (operand.is_loose && node->op != OP_BIT_NOT) return signed_literal(checker, node, operand);
-  if (node->op == OP_ADD) return typed_cast(checker, operand, typed_meet(checker, &operand, 1));
-  return check_strict(checker, node, &operand);
+  if (node->op != OP_ADD) return check_strict(checker, node, &operand);
+  typed_unify(checker, &operand, 1, false);
+  return operand;
 }

@@ -20,10 +20,17 @@ Index *indices_add(Checker *checker, IndexGroup *group, Name name) {
   return index;
 }
 
+// No index reaches a u64 beyond i64. Such a start would wrap round to below its end.
+void convert_range(Checker *checker, Typed *start, Typed *end) {
+  *start = signs_saturated(checker, *start, TYPE_I64);
+  *end = typed_cast(checker, *end, TYPE_I64);
+}
+
 void indices_set_range(Checker *checker, Index *index, const Node *binder) {
   index->binder = binder;
   index->start = check_integer(checker, binder->children[0], "the start of a range");
   index->end = check_integer(checker, binder->children[1], "the end of a range");
+  convert_range(checker, &index->start, &index->end);
   warn_of_range(checker, binder);
 }
 

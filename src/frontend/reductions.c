@@ -36,12 +36,23 @@ void reduction_names(Arena *arena, NameList *names) {
   for (int i = 0; i < COUNT_OF(REDUCTIONS); i++) LIST_PUSH(arena, names, REDUCTIONS[i].name);
 }
 
+static bool monoid_rounds(Monoid monoid) { return monoid == MONOID_SUM || monoid == MONOID_PROD; }
+
+// A sum or product of floats that goes straight to f64 accumulates there.
+static Typed check_body(Checker *checker, const Node *node, Monoid monoid, bool is_for_f64) {
+  const Node *written = node->children[node->count - 1];
+  if (!is_for_f64 || !monoid_rounds(monoid)) return check_expression(checker, written);
+  Typed body = check_expression_for(checker, written, TYPE_F64);
+  bool is_float = typed_is_valid(body) && type_is_float(typed_type(body));
+  return is_float ? typed_cast(checker, body, TYPE_F64) : body;
+}
+
 // Converts a body to the type that it accumulates in.
 static Typed accumulated(Checker *checker, Typed body, Monoid monoid) {
-  if (!typed_is_valid(body)) return body;
+  if (!typed_is_valid(body) || (body.is_loose && !monoid_finds_index(monoid))) return body;
   Type type = typed_meet_or_bool(checker, &body, 1);
   if (monoid_finds_index(monoid)) type = type_widened(type);
-  if ((monoid == MONOID_SUM || monoid == MONOID_PROD) && !type_is_float(type))
+  if (monoid_rounds(monoid) && !type_is_float(type))
     type = type == TYPE_U32 || type == TYPE_U64 ? TYPE_U64 : TYPE_I64;
   return typed_cast(checker, body, type);
 }
@@ -69,16 +80,15 @@ static const Index *find_scan_index(Checker *checker, const Node *node) {
   return NULL;
 }
 
-static Typed check_scan(Checker *checker, const Node *node, const Reduction *reduction) {
+static Typed check_scan(Checker *checker, const Node *node, Monoid monoid, bool is_for_f64) {
   const Index *index = find_scan_index(checker, node);
   if (!index) return (Typed){0};
-  Typed body =
-      accumulated(checker, check_expression(checker, node->children[1]), reduction->monoid);
+  Typed body = accumulated(checker, check_body(checker, node, monoid, is_for_f64), monoid);
   if (!typed_is_valid(body)) return body;
   Expr scan = {EXPR_SCAN, typed_type(body), node->span,
-               .reduce = {.monoid = reduction->monoid, .body = body.expr}};
+               .reduce = {.monoid = monoid, .body = body.expr}};
   LIST_PUSH(checker->arena, &scan.reduce.indices, index->var);
-  return typed_make(checker, &scan, &body, 1);
+  return typed_as_loose_as(typed_make(checker, &scan, &body, 1), &body, 1);
 }
 
 // ---- Reductions ----
@@ -106,20 +116,19 @@ static Typed make_reduction(Checker *checker, const IndexGroup *group, Monoid mo
   }
   Expr reduce = {EXPR_REDUCE, monoid_finds_index(monoid) ? TYPE_I64 : typed_type(body),
                  group->reduction->span, .reduce = {monoid, ordered, body.expr}};
-  return typed_make(checker, &reduce, parts.items, parts.count);
+  return typed_as_loose_as(typed_make(checker, &reduce, parts.items, parts.count), &body, 1);
 }
 
 // ---- Means ----
 
+// Not max(end - start, 0), whose difference can wrap where the range is empty.
 static Typed extent_of(Checker *checker, const Index *index) {
   Span span = index->var->span;
-  Typed extent = index->end;
-  if (!typed_is_constant(index->start) || index->start.expr->constant.i != 0)
-    extent = typed_apply(checker, span, OP_SUB, (Typed[]){index->end, index->start});
-  bool is_size =
-      typed_is_valid(extent) && extent.expr->kind == EXPR_VAR && extent.expr->var->kind == VAR_SIZE;
-  if (is_size) return extent;
-  return typed_apply(checker, span, OP_MAX, (Typed[]){extent, typed_int(checker, span, 0)});
+  const Expr *end = index->end.expr;
+  bool is_from_zero = typed_is_constant(index->start) && index->start.expr->constant.i == 0;
+  if (is_from_zero && end->kind == EXPR_VAR && end->var->kind == VAR_SIZE) return index->end;
+  Typed last = typed_apply(checker, span, OP_MAX, (Typed[]){index->end, index->start});
+  return is_from_zero ? last : typed_apply(checker, span, OP_SUB, (Typed[]){last, index->start});
 }
 
 static Typed multiply_extents(Checker *checker, const IndexGroup *group) {
@@ -155,9 +164,8 @@ static Typed divide_by_count(Checker *checker, const IndexGroup *group, Typed su
 static Typed check_mean(Checker *checker, const IndexGroup *group, Typed body, int mark) {
   if (!typed_is_valid(body)) return body;
   bool is_wide = typed_type(body) == TYPE_I64 || typed_type(body) == TYPE_U64;
-  body = is_wide ? typed_cast(checker, body, TYPE_F64) : accumulated(checker, body, MONOID_SUM);
+  body = is_wide ? loose_from(checker, body) : accumulated(checker, body, MONOID_SUM);
   Typed sum = make_reduction(checker, group, MONOID_SUM, body);
-  if (is_wide) sum = typed_cast(checker, sum, checker_float_type(checker));
   return typed_is_valid(sum) ? divide_by_count(checker, group, sum, mark) : sum;
 }
 
@@ -183,17 +191,17 @@ static bool check_indices_are_names(Checker *checker, const Node *node,
   return true;
 }
 
-Typed check_reduction(Checker *checker, const Node *node) {
+Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {
   const Reduction *reduction = find_reduction(node->name.text);
   if (!reduction) report_undefined_reduction(checker, node);
   if (!reduction || !check_indices_are_names(checker, node, reduction)) return (Typed){0};
-  if (reduction->form == FORM_SCAN) return check_scan(checker, node, reduction);
+  if (reduction->form == FORM_SCAN) return check_scan(checker, node, reduction->monoid, is_for_f64);
   int mark = checker->locals.count;
   int index_count = checker->index_count;
   IndexGroup *group = open_indices(checker, node);
   Typed result = {0};
   if (group) {
-    Typed body = check_expression(checker, node->children[node->count - 1]);
+    Typed body = check_body(checker, node, reduction->monoid, is_for_f64);
     result = reduction->form == FORM_MEAN
                  ? check_mean(checker, group, body, mark)
                  : make_reduction(checker, group, reduction->monoid,

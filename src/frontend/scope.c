@@ -14,7 +14,8 @@ Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList d
       .definitions = empty,
       .program = NEW(arena, Program), // It owns the variables made outside any kernel.
       .dimensions = dimensions_create(arena),
-
+      .stored_again = empty,
+      .holder_of = empty,
       .warned = empty,
   };
 }

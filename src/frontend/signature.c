@@ -84,7 +84,8 @@ static void check_default(Checker *checker, const Entry *entry) {
   checker_charge(checker, node->span, value.size);
   if (!require_uniform(checker, value, node->span, "a default")) return;
   Var *scalar = entry->scalar;
-  scalar->default_value = check_conversion(checker, value, node, scalar->type, scalar->name).expr;
+  if (require_storable(checker, value, node, scalar->type, scalar->name))
+    scalar->default_value = typed_cast(checker, value, scalar->type).expr;
 }
 
 static void require_no_circle(Signature *signature, Entry *entry);
@@ -161,7 +162,9 @@ const Program *check_kernel(Checker *checker, const Declaration *kernel) {
   checker->kernel = kernel;
   checker->program = program;
   Scope outer = scope_enter_frame(checker, checker->scope.horizon);
+  find_repeated_stores(checker, &kernel->body);
   check_signature_and_body(checker, kernel);
+  loose_settle_holders(checker);
   warn_of_misspelt_outputs(checker);
   scope_leave_frame(checker, outer);
   checker->kernel = NULL;

@@ -47,7 +47,8 @@ void set_dimension(Binding *array, int axis, Typed dimension) {
 void check_dimensions(Checker *checker, Binding *array, const Node *type) {
   for (int axis = 0; array->kind == BINDING_ARRAY && axis < type->count; axis++) {
     const Node *node = type->children[axis];
-    Typed dimension = check_size_expression(checker, node, "a dimension");
+    Typed dimension =
+        typed_cast(checker, check_size_expression(checker, node, "a dimension"), TYPE_I64);
     bool is_negative = typed_is_constant(dimension) && dimension.expr->constant.i < 0;
     if (is_negative)
       diagnostics_error(checker->diagnostics, node->span, "this dimension of '%s' is negative: %s",
@@ -96,8 +97,11 @@ static void check_loop(Checker *checker, const Clause *clause, StatementList *bl
   }
   int mark = checker->locals.count;
   Var *var = checker_add_var(checker, VAR_LOOP, binder->name, TYPE_I64);
-  var->start = check_size_expression(checker, binder->children[0], "a loop's bound").expr;
-  var->end = check_size_expression(checker, binder->children[1], "a loop's bound").expr;
+  Typed start = check_size_expression(checker, binder->children[0], "a loop's bound");
+  Typed end = check_size_expression(checker, binder->children[1], "a loop's bound");
+  convert_range(checker, &start, &end);
+  var->start = start.expr;
+  var->end = end.expr;
   warn_of_range(checker, binder);
   Typed value = typed_of_var(checker, var->span, var);
   scope_define(checker, BINDING_VALUE, binder->name, "a loop's variable")->value = value;

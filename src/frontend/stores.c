@@ -191,14 +191,40 @@ static const Typed *find_new_dimensions(const Draft *draft) {
   return dims;
 }
 
+static void find_repeats(Checker *checker, const ClauseList *body, Table *first_stores) {
+  for (int i = 0; i < body->count; i++) {
+    const Clause *clause = body->items[i];
+    if (clause->kind == CLAUSE_FOR) find_repeats(checker, &clause->body, first_stores);
+    if (clause->kind != CLAUSE_STORE) continue;
+    const Clause *first = table_get_name(first_stores, clause->name.text);
+    if (first)
+      table_put_pointer(&checker->stored_again, first, clause);
+    else
+      table_put_name(first_stores, clause->name.text, clause);
+  }
+  for (int i = 0; i < body->count; i++) {
+    const Clause *clause = body->items[i];
+    if (clause->kind == CLAUSE_STORE && table_get_name(first_stores, clause->name.text) == clause)
+      table_put_name(first_stores, clause->name.text, NULL);
+  }
+}
+
+void find_repeated_stores(Checker *checker, const ClauseList *body) {
+  find_repeats(checker, body, &(Table){.arena = checker->arena});
+}
+
+// One that is stored to only here is just a name for its value, and is as loose as that is.
 static void make_temporary(Draft *draft, const Typed *dims, StatementList *block) {
   Checker *checker = draft->checker;
   const Clause *clause = draft->clause;
-  Type type = typed_meet_or_bool(checker, &draft->value, 1);
+  bool is_loose = draft->value.is_loose && !table_get_pointer(&checker->stored_again, clause);
+  Type type = is_loose ? TYPE_F64 : typed_meet_or_bool(checker, &draft->value, 1);
   Binding *binding =
       define_array(checker, ARRAY_TEMPORARY, clause->name, type, clause->target->count);
   if (binding->kind == BINDING_BROKEN) return;
   binding->array->is_implicit = true;
+  binding->is_loose = is_loose;
+  binding->has_elements = is_loose && draft->value.has_elements;
   for (int axis = 0; axis < clause->target->count; axis++) set_dimension(binding, axis, dims[axis]);
   add_statement(checker, block, STATEMENT_DECLARE, clause->target->span)->declare = binding->array;
   draft->target = binding;
@@ -206,12 +232,9 @@ static void make_temporary(Draft *draft, const Typed *dims, StatementList *block
 
 // ---- The value ----
 
-// The type in which the points and the element that they land on are combined.
-static Type combining_type(const Draft *draft, bool adds) {
+// The type in which the points are added to the element that they land on.
+static Type summing_type(const Draft *draft, const Typed *both) {
   Type target = draft->target->array->type;
-  Expr element = {.type = target};
-  Typed both[] = {{.expr = &element}, draft->value};
-  if (!adds) return typed_meet_or_bool(draft->checker, both, 2);
   // A sum of integers wraps to the same element in any type that is at least as wide.
   if (!type_is_float(target)) return type_widened(target);
   // It is also exact, which f32 would not keep it past 2^24.
@@ -220,10 +243,23 @@ static Type combining_type(const Draft *draft, bool adds) {
   return sums_integers ? TYPE_F64 : typed_meet(draft->checker, both, 2);
 }
 
+// The value, in the type in which it is combined with an element.
+static Typed combined_value(const Draft *draft, bool adds) {
+  Checker *checker = draft->checker;
+  Expr element = {.kind = EXPR_READ, .type = draft->target->array->type};
+  Typed both[] = {{.expr = &element}, draft->value};
+  if (adds) return typed_cast(checker, draft->value, summing_type(draft, both));
+  if (signs_differ(checker, both))
+    return signs_saturated(checker, draft->value, element.type == TYPE_U64 ? TYPE_U64 : TYPE_I64);
+  return typed_cast(checker, draft->value, typed_meet_or_bool(checker, both, 2));
+}
+
 static Typed convert_value(const Draft *draft) {
   Checker *checker = draft->checker;
   const Clause *clause = draft->clause;
-  const Array *array = draft->target->array;
+  Array *array = draft->target->array;
+  if (draft->target->is_loose)
+    return (Typed){.expr = loose_hold(checker, array, &array->type, draft->value)};
   bool adds = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT;
   if (adds && array->type == TYPE_BOOL) {
     diagnostics_error(checker->diagnostics, clause->target->span,
@@ -232,9 +268,10 @@ static Typed convert_value(const Draft *draft) {
                      "'max=' stores whether any is true, and 'min=' whether all are");
     return (Typed){0};
   }
-  Typed stored = check_conversion(checker, draft->value, clause->value, array->type, array->name);
-  if (clause->store == STORE_ASSIGN || !typed_is_valid(stored)) return stored;
-  Typed value = typed_cast(checker, draft->value, combining_type(draft, adds));
+  if (!require_storable(checker, draft->value, clause->value, array->type, array->name))
+    return (Typed){0};
+  if (clause->store == STORE_ASSIGN) return typed_cast(checker, draft->value, array->type);
+  Typed value = combined_value(draft, adds);
   if (clause->store != STORE_SUBTRACT) return value;
   value.holds |= HOLDS_VARIABLE; // The negation is not the user's, so it may wrap.
   return typed_apply(checker, clause->value->span, OP_NEGATE, &value);
@@ -276,7 +313,9 @@ static bool check_parts(Draft *draft) {
   if (!open_free_indices(draft)) return false;
   draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
   bool has_ranges = check_binders(draft);
-  draft->value = check_expression(checker, clause->value);
+  draft->value = draft->target
+                     ? check_expression_for(checker, clause->value, draft->target->array->type)
+                     : check_expression(checker, clause->value);
   if (!has_ranges || !(draft->target || draft->is_new) || !typed_is_valid(draft->value) ||
       !draft->subscripts || !typed_are_valid(draft->subscripts, clause->target->count))
     return false;

@@ -105,6 +105,9 @@ typedef enum {
 bool syntax_parse(Arena *arena, const Source *source, ParseGoal goal, Diagnostics *diagnostics,
                   DeclarationList *declarations);
 
+// For a number that becomes infinite or zero in `type`. The lexer and the checker both find them.
+void warn_of_lost_number(Diagnostics *diagnostics, Span span, bool is_large, Type type);
+
 // ---- Asking ----
 
 bool name_is_reduction(const char *name); // or a scan

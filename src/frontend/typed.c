@@ -44,7 +44,7 @@ Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int cou
         MAX_DEPTH);
   if (checker->is_over_limit) return (Typed){0};
   return (Typed){arena_copy(checker->arena, expr, 1, sizeof *expr), (int)size, (short)depth,
-                 (unsigned char)holds, false};
+                 .holds = (unsigned char)holds};
 }
 
 static Typed folded(Checker *checker, Span span, Scalar constant, const Typed *parts, int count) {
@@ -73,14 +73,9 @@ Typed typed_moved(Checker *checker, Typed value, Span span) {
 }
 
 Typed typed_cast(Checker *checker, Typed value, Type type) {
+  if (value.is_loose) value = loose_settled(checker, value, type);
   if (!typed_is_valid(value)) return value;
   const Expr *operand = value.expr;
-  if (value.is_loose) {
-    Type own = type_is_float(type) ? type_widened(type) : checker_float_type(checker);
-    Scalar constant = scalar_cast(scalar_cast(operand->constant, own), type);
-    if (own != TYPE_F64 && checker->floats != FLOATS_OF_SIZE) value.holds |= HOLDS_NARROW_FLOAT;
-    return folded(checker, operand->span, constant, &value, 1);
-  }
   if (operand->type == type) return value;
   if (typed_is_constant(value))
     return folded(checker, operand->span, scalar_cast(operand->constant, type), &value, 1);
@@ -139,6 +134,14 @@ static Typed fold(Checker *checker, Span span, Op op, const Typed *operands) {
   return (Typed){0};
 }
 
+Typed typed_as_loose_as(Typed whole, const Typed *parts, int count) {
+  for (int i = 0; i < count && typed_is_valid(whole) && type_is_float(typed_type(whole)); i++) {
+    whole.is_loose |= parts[i].is_loose;
+    whole.has_elements |= parts[i].has_elements;
+  }
+  return whole;
+}
+
 Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands) {
   int arity = op_info(op)->arity;
   if (!typed_are_valid(operands, arity)) return (Typed){0};
@@ -148,9 +151,29 @@ Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands) {
   for (int i = 0; i < arity; i++) {
     expr.apply.operands[i] = operands[i].expr;
     is_constant &= typed_is_constant(operands[i]);
+    if (operands[i].is_loose && op_decides(op)) loose_keep(checker, operands[i].expr);
   }
-  return is_constant ? fold(checker, span, op, operands)
-                     : typed_make(checker, &expr, operands, arity);
+  Typed result = is_constant ? remember_power(checker, fold(checker, span, op, operands), &expr)
+                             : typed_make(checker, &expr, operands, arity);
+  return typed_as_loose_as(result, operands, arity);
+}
+
+// ---- Naming ----
+
+Let let_open(Checker *checker, Name name, Typed value) {
+  if (!typed_is_valid(value) || value.expr->kind == EXPR_VAR || value.expr->kind == EXPR_CONSTANT)
+    return (Let){value, value, NULL};
+  Var *var = checker_add_var(checker, VAR_LET, name, typed_type(value));
+  if (value.is_loose) value.expr = loose_hold(checker, var, &var->type, value);
+  Let let = {typed_as_loose_as(typed_of_var(checker, name.span, var), &value, 1), value, var};
+  let.name.holds |= value.holds;
+  return let;
+}
+
+Typed let_close(Checker *checker, const Let *let, Span span, Typed body) {
+  if (!let->var || !typed_is_valid(body)) return body;
+  Expr expr = {EXPR_LET, typed_type(body), span, .let = {let->var, let->value.expr, body.expr}};
+  return typed_as_loose_as(typed_make(checker, &expr, (Typed[]){let->value, body}, 2), &body, 1);
 }
 
 // ---- Promotion ----
@@ -168,7 +191,7 @@ Type typed_meet(const Checker *checker, const Typed *values, int count) {
   bool has_loose = false;
   for (int i = 0; i < count; i++) {
     has_loose |= values[i].is_loose;
-    if (!values[i].is_loose) type = type_meet(type, typed_type(values[i]));
+    if (!loose_is_literal(values[i])) type = type_meet(type, typed_shown_type(checker, values[i]));
   }
   if (type_is_float(type)) return checker->floats == FLOATS_OF_SIZE ? TYPE_F64 : type;
   return has_loose ? checker_float_type(checker) : type;
@@ -178,6 +201,15 @@ Type typed_meet_or_bool(const Checker *checker, const Typed *values, int count) 
   for (int i = 0; i < count; i++)
     if (typed_type(values[i]) != TYPE_BOOL) return typed_meet(checker, values, count);
   return TYPE_BOOL;
+}
+
+void typed_unify(Checker *checker, Typed *values, int count, bool needs_float) {
+  Type type = typed_meet(checker, values, count);
+  bool is_loose = needs_float || type_is_float(type);
+  for (int i = 0; i < count; i++)
+    is_loose &= values[i].is_loose || !type_is_float(typed_type(values[i]));
+  for (int i = 0; i < count; i++)
+    values[i] = is_loose ? loose_from(checker, values[i]) : typed_cast(checker, values[i], type);
 }
 
 Typed typed_settled(Checker *checker, Typed value) {

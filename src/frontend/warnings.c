@@ -1,8 +1,10 @@
 // Warnings: valid programs that are probably mistakes. Each says how to write what it does so that
 // it no longer looks like one.
+#include <math.h>
 #include <string.h>
 
 #include "frontend/checker.h"
+#include "ir/scalar.h"
 
 // A function's body is checked at every call, but is warned of once.
 static bool is_news(Checker *checker, const void *subject) {
@@ -13,6 +15,25 @@ static bool is_news(Checker *checker, const void *subject) {
 
 static bool is_whole_number(const Node *node) {
   return node->kind == NODE_LITERAL && type_is_integer(node->literal.type);
+}
+
+// ---- Numbers ----
+
+void warn_of_lost_number(Diagnostics *diagnostics, Span span, bool is_large, Type type) {
+  diagnostics_warning(diagnostics, span, "this number is too %s %sfor %s",
+                      is_large ? "large" : "small", type == TYPE_F64 ? "even " : "",
+                      type_name(type));
+  diagnostics_help(diagnostics, "if %s is meant, write '%s'", is_large ? "infinity" : "zero",
+                   is_large ? "inf" : "0.0");
+}
+
+void warn_of_literal(Checker *checker, const Expr *literal, Type type) {
+  double written = literal->constant.f;
+  double taken = scalar_cast(literal->constant, type).f;
+  bool is_lost = taken != written && (isinf(taken) || taken == 0);
+  Span span = literal->span;
+  if (is_lost && !checker->is_dead && is_news(checker, span.source->text + span.start))
+    warn_of_lost_number(checker->diagnostics, span, isinf(taken), type);
 }
 
 // ---- Operators ----

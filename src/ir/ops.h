@@ -19,7 +19,8 @@ typedef enum {
 } OpClass;
 
 // X(constant, spelling in the language, arity, class, rough cost in f32 instructions)
-// OP_POW_INT raises an integer or a float to a constant i64 power of 0 or more.
+// OP_POW_INT raises to an i64 power. A float's is a constant of 0 or more. An integer's may be any,
+// and counts as 0 if it is negative.
 #define OPS(X)                                                                                     \
   X(OP_ADD, "+", 2, NUMERIC, 1)                                                                    \
   X(OP_SUB, "-", 2, NUMERIC, 1)                                                                    \

@@ -82,6 +82,7 @@ struct Expr {
     struct {
       const Var *var;
       const Expr *value, *body; // `value` is evaluated first, used or not
+      const Expr *written;      // or null: what the frontend made this of, to print in its place
     } let;
     // A reduction or scan accumulates in its body's type, which is its own type too, except that
     // argmax and argmin give i64. Each index's range uses only indices before it or further out.

@@ -57,7 +57,7 @@ static Binding binding_of(const Expr *expr) {
   if (expr->kind == EXPR_APPLY && expr->apply.op <= OP_SELECT) return OPERATORS[expr->apply.op];
   if (expr->kind == EXPR_READ && expr->read.fallback) return BINDS_FALLBACK;
   if (expr->kind == EXPR_CONSTANT && scalar_to_double(expr->constant) < 0) return BINDS_UNARY;
-  return expr->kind == EXPR_LET ? BINDS_SELECT : BINDS_PRIMARY;
+  return expr->kind == EXPR_LET && !expr->let.written ? BINDS_SELECT : BINDS_PRIMARY;
 }
 
 static void print_list(const Expr *const *items, int count, Text *out) {
@@ -115,6 +115,10 @@ static void print_read(const Expr *expr, Text *out) {
 }
 
 static void print_let(const Expr *expr, Text *out) {
+  if (expr->let.written) {
+    expr_print(expr->let.written, out);
+    return;
+  }
   text_printf(out, "let %s = ", expr->let.var->name);
   print_operand(expr->let.value, BINDS_OR, out);
   text_add(out, " in ");

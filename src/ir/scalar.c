@@ -126,6 +126,12 @@ static double float_floor_div(double a, double b) {
   return quotient == 0 ? copysign(0, a / b) : quotient;
 }
 
+// The library's can miss that of a whole cube, such as 3375.
+static double cube_root(double x) {
+  double root = cbrt(x), whole = rint(root);
+  return whole * whole * whole == x ? whole : root;
+}
+
 static double sigmoid(double x) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
 
 static double float_result(Op op, double a, double b) {
@@ -147,7 +153,7 @@ static double float_result(Op op, double a, double b) {
   case OP_TRUNC: return trunc(a);
   case OP_SQRT: return sqrt(a);
   case OP_RSQRT: return 1 / sqrt(a);
-  case OP_CBRT: return cbrt(a);
+  case OP_CBRT: return cube_root(a);
   case OP_EXP: return exp(a);
   case OP_EXP2: return exp2(a);
   case OP_EXPM1: return expm1(a);
@@ -184,9 +190,9 @@ static bool is_less(Scalar a, Scalar b) {
 
 static bool is_equal(Scalar a, Scalar b) { return type_is_float(a.type) ? a.f == b.f : a.i == b.i; }
 
-static uint64_t integer_power(uint64_t base, uint64_t exponent) {
+static uint64_t integer_power(uint64_t base, int64_t exponent) {
   uint64_t power = 1;
-  for (; exponent; exponent /= 2, base *= base)
+  for (; exponent > 0; exponent /= 2, base *= base)
     if (exponent % 2) power *= base;
   return power;
 }
@@ -208,7 +214,7 @@ static uint64_t integer_result(Op op, Scalar a, Scalar b) {
   case OP_FLOOR_DIV: return is_wide_unsigned ? a.u / b.u : (uint64_t)int_floor_div(a.i, b.i);
   case OP_MOD: return is_wide_unsigned ? a.u % b.u : (uint64_t)int_floor_mod(a.i, b.i);
   case OP_NEGATE: return 0 - a.u;
-  case OP_POW_INT: return integer_power(a.u, b.u);
+  case OP_POW_INT: return integer_power(a.u, b.i);
   case OP_AND:
   case OP_BIT_AND: return a.u & b.u;
   case OP_OR:

@@ -57,7 +57,7 @@ static void walk_apply(Walk *walk, const Expr *expr) {
   Type type = operands[op == OP_SELECT]->type;
   REQUIRE(walk, is_operand_type(type) && suits(op, type));
   REQUIRE(walk, expr->type == op_result_type(op, type));
-  if (op == OP_POW_INT)
+  if (op == OP_POW_INT && type_is_float(type))
     REQUIRE(walk, operands[1]->kind == EXPR_CONSTANT && operands[1]->constant.i >= 0);
   bool has_count = op == OP_POW_INT || op_info(op)->class == OP_CLASS_SHIFT;
   walk_expr(walk, operands[0], op == OP_SELECT ? TYPE_BOOL : type);

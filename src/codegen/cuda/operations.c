@@ -27,7 +27,7 @@ static Code library_call(Arena *arena, const char *name, Type type, const Code *
 static Code float_power(Arena *arena, Type type, const Code *x) {
   if (x[1].low == 2 && x[0].binding == BINDS_PRIMARY) return code_binary(arena, x[0], "*", x[0]);
   if (x[1].high <= MAX_MULTIPLIED_POWER) return code_call(arena, type, "hd_power", x, 2);
-  return code_as(arena, call(arena, "pow", TYPE_F64, x, 2), type);
+  return code_as(arena, call(arena, type == TYPE_F64 ? "hd_pow" : "pow", TYPE_F64, x, 2), type);
 }
 
 static Code float_operation(Arena *arena, Op op, Type type, const Code *x) {
@@ -43,6 +43,8 @@ static Code float_operation(Arena *arena, Op op, Type type, const Code *x) {
   if (op == OP_SIGN) return call(arena, "hd_sign", type, x, 1);
   if (op == OP_SIGMOID)
     return call(arena, type == TYPE_F32 ? "hd_sigmoidf" : "hd_sigmoid", type, x, 1);
+  if (type == TYPE_F64 && (op == OP_POW || op == OP_CBRT || op == OP_LOG2 || op == OP_LOG10))
+    return call(arena, text_format(arena, "hd_%s", info->name), type, x, info->arity);
   if (info->class == OP_CLASS_TEST)
     return code_as(arena, code_call(arena, TYPE_BOOL, info->name, x, 1), TYPE_BOOL);
   const char *name = op == OP_ABS ? "fabs" : op == OP_ROUND ? "rint" : info->name;

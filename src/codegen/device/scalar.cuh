@@ -94,6 +94,34 @@ template <class T> __host__ __device__ inline T hd_power(T x, int n) {
   return power;
 }
 
+// The library may miss a whole power by a unit in the last place. Up to 2^53, products do not.
+__host__ __device__ inline double hd_pow(double x, double n) {
+  if (x == rint(x) && n == rint(n) && fabs(n) <= 1023) {
+    const double power = hd_power(x, (int)fabs(n));
+    if (fabs(power) <= 0x1p53 || fabs(x) == 2) return n < 0 ? 1 / power : power;
+  }
+  return pow(x, n);
+}
+
+// Exact for a whole cube.
+__host__ __device__ inline double hd_cbrt(double x) {
+  const double root = cbrt(x), whole = rint(root);
+  return whole * whole * whole == x ? whole : root;
+}
+
+// Exact for a power of two.
+__host__ __device__ inline double hd_log2(double x) {
+  const double logarithm = log2(x), whole = rint(logarithm);
+  return exp2(whole) == x ? whole : logarithm;
+}
+
+// Exact for a power of ten. A double holds those up to 10^22.
+__host__ __device__ inline double hd_log10(double x) {
+  const double logarithm = log10(x), whole = rint(logarithm);
+  const bool is_near = fabs(logarithm - whole) < 0x1p-40 && whole >= 0 && whole <= 22;
+  return is_near && hd_power(10.0, (int)whole) == x ? whole : logarithm;
+}
+
 // Passes NaN on.
 template <class T> __host__ __device__ inline T hd_min(T a, T b) { return a < b || a != a ? a : b; }
 
