@@ -4,6 +4,8 @@ EMULATOR := build/emulator
 EMULATOR_SOURCES := $(wildcard tests/emulator/src/*.cpp)
 EMULATOR_OBJECTS := $(EMULATOR_SOURCES:tests/emulator/src/%.cpp=$(EMULATOR)/%.o)
 EMULATOR_HEADERS := $(patsubst tests/emulator/%,$(EMULATOR)/%,$(wildcard tests/emulator/include/*))
+# What rewrites a kernel's text.
+EMULATOR_TRANSLATOR := tokens expressions fusing translate
 # The compiler of kernels, whose sanitizer must be the one that is preloaded.
 KERNEL_CXX ?= g++
 EMULATOR_FLAGS := -std=c++17 -O2 -g1 -fPIC -fno-exceptions -fvisibility=hidden \
@@ -24,13 +26,13 @@ $(EMULATOR)/environment: $(EMULATOR)/libemulator.so $(EMULATOR)/nvcc $(EMULATOR)
 	echo "address_sanitizer='$$($(KERNEL_CXX) -print-file-name=libasan.so)'" >> $@
 
 # Cached kernels are keyed on this, so they outlive changes to the rest of the emulator.
-$(EMULATOR)/version: $(EMULATOR_HEADERS) tests/emulator/src/translate.cpp
+$(EMULATOR)/version: $(EMULATOR_HEADERS) $(wildcard $(EMULATOR_TRANSLATOR:%=tests/emulator/src/%.?pp))
 	{ $(KERNEL_CXX) --version; cat $^; } | cksum > $@
 
 $(EMULATOR)/libemulator.so: $(filter-out %/nvcc.o,$(EMULATOR_OBJECTS))
 	$(CXX) -shared -pthread -Wl,-soname,$(@F),-z,nodelete,-z,defs,-Bsymbolic-functions $^ -ldl -o $@
 
-$(EMULATOR)/nvcc: $(EMULATOR)/nvcc.o $(EMULATOR)/compile.o $(EMULATOR)/translate.o
+$(EMULATOR)/nvcc: $(EMULATOR)/nvcc.o $(EMULATOR)/compile.o $(EMULATOR_TRANSLATOR:%=$(EMULATOR)/%.o)
 	$(CXX) $^ -ldl -o $@
 
 $(EMULATOR_OBJECTS): $(EMULATOR)/%.o: tests/emulator/src/%.cpp

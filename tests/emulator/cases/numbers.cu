@@ -33,6 +33,13 @@ __global__ void edges(unsigned *out, float one) {
   *out++ = __float2int_rz(nan);
   *out++ = __double2int_rz(nan);
   *out++ = __float2ll_rz(nan) >> 32;
+  // Tensor cores round toward zero: 1 + 0.75 units in the last place is 1.
+  float d[4] = {one, one, one, one};
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %4}, {%5}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(0x33c0), "r"(threadIdx.x % 4 ? 0 : 0x3f80));
+  *out++ = __float_as_uint(d[0]);
 #ifdef UNKNOWN_INSTRUCTION
   asm volatile("pmevent 1;");
 #endif
@@ -41,9 +48,9 @@ __global__ void edges(unsigned *out, float one) {
 int main() {
   static const unsigned bits[] = {
       0x7bff,     0x7c00, 0x7bff, 0x8002,     0x7fff, 0x3f80, 0x3f82,     0x3f80c000, 0x3f802000,
-      0x33800000, 1,      0,      0x7fffffff, 0,      0,      0x80000000, 0x80000000};
+      0x33800000, 1,      0,      0x7fffffff, 0,      0,      0x80000000, 0x80000000, 0x3f800000};
   const int count = sizeof bits / sizeof *bits;
   unsigned *out = allocate<unsigned>(count);
-  edges<<<1, 1>>>(out, 1);
+  edges<<<1, 32>>>(out, 1);
   expect(out, count, [](int i) { return bits[i]; });
 }

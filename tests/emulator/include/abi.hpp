@@ -34,6 +34,17 @@ struct EmuOperand {
   unsigned size; // 0 for a compile-time constant
 };
 
+// The library's functions that are not correctly rounded, with the greatest errors in f32 and f64
+// that the CUDA C++ Programming Guide gives, in units in the last place.
+// clang-format off
+#define EMU_INEXACT_FUNCTIONS(UNARY, BINARY)                                                       \
+  UNARY(rsqrt, 2, 1) UNARY(cbrt, 1, 1) UNARY(exp, 2, 1) UNARY(exp2, 2, 1) UNARY(exp10, 2, 1)       \
+  UNARY(expm1, 1, 1) UNARY(log, 1, 1) UNARY(log2, 1, 1) UNARY(log10, 2, 1) UNARY(log1p, 1, 1)      \
+  UNARY(sin, 2, 2) UNARY(cos, 2, 2) UNARY(tan, 4, 2) UNARY(asin, 2, 2) UNARY(acos, 2, 2)           \
+  UNARY(atan, 2, 2) UNARY(sinh, 3, 2) UNARY(cosh, 2, 1) UNARY(tanh, 2, 1) UNARY(erf, 2, 2)         \
+  UNARY(erfc, 4, 5) BINARY(pow, 4, 2) BINARY(atan2, 3, 2) BINARY(hypot, 3, 2)
+// clang-format on
+
 #pragma GCC visibility push(default)
 extern "C" {
 extern uint3 threadIdx, blockIdx;
@@ -63,6 +74,14 @@ void emu_fault(const char *message);
 
 // Runs inline PTX. `site` caches its parsed form.
 void emu_ptx(const void **site, const char *text, const EmuOperand *operands);
+
+#define EMU_DECLARE_UNARY(name, ...)                                                               \
+  double emu_##name(double x);                                                                     \
+  float emu_##name##f(float x);
+#define EMU_DECLARE_BINARY(name, ...)                                                              \
+  double emu_##name(double x, double y);                                                           \
+  float emu_##name##f(float x, float y);
+EMU_INEXACT_FUNCTIONS(EMU_DECLARE_UNARY, EMU_DECLARE_BINARY)
 }
 #pragma GCC visibility pop
 

@@ -1,7 +1,9 @@
-// CUDA's mathematical functions, conversions and bit operations, on the host's libm. The fast
-// approximations, such as __expf, are as accurate here as the slow ones.
+// CUDA's mathematical functions, conversions and bit operations. Those that the device gets exactly
+// right come from the host's libm, and the others from src/approximations.cpp.
 #ifndef EMULATOR_INTRINSICS_HPP
 #define EMULATOR_INTRINSICS_HPP
+
+#include "abi.hpp"
 
 template <class T>
 __attribute__((no_sanitize("address", "undefined"))) unsigned long long emu_bits(T value) {
@@ -31,11 +33,7 @@ extern "C" void *memcpy(void *, const void *, unsigned long) noexcept;
   inline float name(float x, SecondFloat y) { return name##f(x, y); }
 // clang-format off
 EMU_UNARY(fabs) EMU_UNARY(floor) EMU_UNARY(ceil) EMU_UNARY(trunc) EMU_UNARY(round) EMU_UNARY(rint)
-EMU_UNARY(nearbyint) EMU_UNARY(sqrt) EMU_UNARY(cbrt) EMU_UNARY(exp) EMU_UNARY(exp2) EMU_UNARY(exp10)
-EMU_UNARY(expm1) EMU_UNARY(log) EMU_UNARY(log2) EMU_UNARY(log10) EMU_UNARY(log1p) EMU_UNARY(sin)
-EMU_UNARY(cos) EMU_UNARY(tan) EMU_UNARY(asin) EMU_UNARY(acos) EMU_UNARY(atan) EMU_UNARY(sinh)
-EMU_UNARY(cosh) EMU_UNARY(tanh) EMU_UNARY(erf) EMU_UNARY(erfc)
-EMU_BINARY(pow, double, float) EMU_BINARY(atan2, double, float) EMU_BINARY(hypot, double, float)
+EMU_UNARY(nearbyint) EMU_UNARY(sqrt)
 EMU_BINARY(fmod, double, float) EMU_BINARY(copysign, double, float) EMU_BINARY(fmin, double, float)
 EMU_BINARY(fmax, double, float) EMU_BINARY(nextafter, double, float) EMU_BINARY(ldexp, int, int)
 extern "C" double fma(double, double, double) noexcept;
@@ -43,9 +41,6 @@ extern "C" double fma(double, double, double) noexcept;
 extern "C" int ilogb(double) noexcept;
 extern "C" float fmaf(float, float, float) noexcept;
 inline float fma(float a, float b, float c) { return fmaf(a, b, c); }
-inline double rsqrt(double x) { return 1 / sqrt(x); }
-inline float rsqrtf(float x) { return 1 / sqrt(double(x)); }
-inline float rsqrt(float x) { return rsqrtf(x); }
 template <class T> bool isnan(T x) { return x != x; }
 template <class T> bool isinf(T x) { return __builtin_isinf(x); }
 template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
@@ -57,19 +52,45 @@ template <class A, class B> auto max(A a, B b) { return b > a || a != a ? b : a;
 template <class T> T abs(T x) { return x < 0 ? -x : x + 0; }
 extern "C" long long llabs(long long) noexcept;
 
-// ---- Fast and explicitly rounded arithmetic ----
+// ---- Inexact functions ----
 
-#define __expf expf
-#define __exp10f exp10f
-#define __logf logf
-#define __log2f log2f
-#define __log10f log10f
-#define __sinf sinf
-#define __cosf cosf
-#define __tanhf tanhf
-#define __powf powf
+#define EMU_INEXACT_UNARY(name, ...)                                                               \
+  inline double name(double x) { return emu_##name(x); }                                           \
+  inline float name##f(float x) { return emu_##name##f(x); }                                       \
+  inline float name(float x) { return emu_##name##f(x); }
+#define EMU_INEXACT_BINARY(name, ...)                                                              \
+  inline double name(double x, double y) { return emu_##name(x, y); }                              \
+  inline float name##f(float x, float y) { return emu_##name##f(x, y); }                           \
+  inline float name(float x, float y) { return emu_##name##f(x, y); }
+EMU_INEXACT_FUNCTIONS(EMU_INEXACT_UNARY, EMU_INEXACT_BINARY)
+
+// ---- Fast arithmetic, as the instructions that it is compiled to ----
+
+#define EMU_INSTRUCTION(name, text)                                                                \
+  inline float name(float a, float b = 0) {                                                        \
+    static const void *site;                                                                       \
+    float result;                                                                                  \
+    const EmuOperand operands[] = {                                                                \
+        {&result, 0, 4}, {nullptr, emu_bits(a), 4}, {nullptr, emu_bits(b), 4}};                    \
+    emu_ptx(&site, text, operands);                                                                \
+    return result;                                                                                 \
+  }
+EMU_INSTRUCTION(emu_ex2, "ex2.approx.f32 %0, %1;")
+EMU_INSTRUCTION(__log2f, "lg2.approx.f32 %0, %1;")
+EMU_INSTRUCTION(__sinf, "sin.approx.f32 %0, %1;")
+EMU_INSTRUCTION(__cosf, "cos.approx.f32 %0, %1;")
+EMU_INSTRUCTION(__tanhf, "tanh.approx.f32 %0, %1;")
+EMU_INSTRUCTION(__fdividef, "div.approx.f32 %0, %1, %2;")
+inline float __expf(float x) { return emu_ex2(x * 1.44269504f); }
+inline float __exp10f(float x) { return emu_ex2(x * 3.32192809f); }
+inline float __logf(float x) { return __log2f(x) * 0.693147181f; }
+inline float __log10f(float x) { return __log2f(x) * 0.301029996f; }
+inline float __powf(float x, float y) { return emu_ex2(y * __log2f(x)); }
+
+// ---- Explicitly rounded arithmetic, which is never fused ----
+
 #define __fsqrt_rn sqrtf
-#define __frsqrt_rn rsqrtf
+#define __dsqrt_rn sqrt
 #define __fmaf_rn fmaf
 #define __fma_rn fma
 #define EMU_ROUNDED(name, operation)                                                               \
@@ -81,8 +102,7 @@ EMU_ROUNDED(mul, *)
 EMU_ROUNDED(div, /)
 inline float __frcp_rn(float x) { return 1 / x; }
 inline double __drcp_rn(double x) { return 1 / x; }
-// The device multiplies by a reciprocal, which is flushed to zero for the largest divisors.
-inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126f ? a * 0 : a / b; }
+inline float __frsqrt_rn(float x) { return 1 / sqrt(double(x)); }
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 
 // ---- Conversions ----

@@ -2,6 +2,7 @@
 // into. Every kernel is compiled after this file, so it includes no standard header.
 #include "abi.hpp"
 #include "intrinsics.hpp"
+#include "product.hpp"
 
 #define __device__
 #define __host__

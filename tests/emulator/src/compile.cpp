@@ -1,5 +1,5 @@
-// Compiles CUDA text with the host's C++ compiler: preprocess, translate, compile. Results are
-// cached under a hash of everything that went into them, beside their source, so that a
+// Compiles CUDA text with the host's C++ compiler: preprocess, fuse, translate, compile. Results
+// are cached under a hash of everything that went into them, beside their source, so that a
 // sanitizer's report names a file and line that can be looked at.
 #include "compile.hpp"
 
@@ -98,6 +98,7 @@ Words compiler_flags(const CompileJob &job) {
                  "-fno-rtti",
                  "-fno-strict-aliasing",
                  "-fno-math-errno",
+                 "-ffp-contract=off",
                  "-fno-stack-protector",
                  "-Wno-narrowing",
                  "-Wno-psabi",
@@ -135,7 +136,7 @@ bool compile_file(const CompileJob &job, const std::string &source, const std::s
   const Words runtime = {"-I", include, "-include", include + "/cuda_runtime.h"};
   const Words reading = preprocessor_flags(job) + (job.has_host_code ? runtime : Words{});
   if (!run_compiler(reading + Words{source}, log)) return false;
-  write_file(translated, translate_cuda(log));
+  write_file(translated, translate_cuda(fuse_multiply_adds(log)));
   const Words files = {"-include", include + "/prelude.hpp", translated, "-o", output};
   const Words library = {"-xnone", home() + "/libemulator.so"};
   const bool succeeded =

@@ -21,6 +21,8 @@ bool link_program(const Words &arguments, std::string &log);
 
 std::string read_file(const std::string &path);
 
+// Makes device code fuse its multiplies and adds, keeping every line where it was.
+std::string fuse_multiply_adds(const std::string &text);
 // Rewrites what is not C++ in preprocessed CUDA, keeping every line where it was.
 std::string translate_cuda(const std::string &text);
 

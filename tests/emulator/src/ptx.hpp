@@ -77,6 +77,17 @@ extern const Opcode ARITHMETIC_OPCODES[], MEMORY_OPCODES[], SYNC_OPCODES[], COPY
 bool parse_type(const std::string &word, NumberType &type);
 long double round_to_integer(long double value, NumberType::Rounding rounding);
 
+// ---- approximations.cpp ----
+
+// How far a result may lie from the true value: the greatest of these.
+struct ErrorBound {
+  double ulps, relative, absolute;
+};
+// The documented error of an approximate instruction.
+ErrorBound error_bound(const Instruction &instruction);
+// A number of `type` within `bound` of `exact`. The same operands always give the same one.
+double approximate(const NumberType &type, ErrorBound bound, long double exact, double a, double b);
+
 // ---- ptx_arithmetic.cpp ----
 
 // One of add, max, and and so on, as the instruction's type and modifiers define it.

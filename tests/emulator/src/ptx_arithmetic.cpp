@@ -1,4 +1,4 @@
-// PTX's instructions on registers. Approximate ones give the correctly rounded result.
+// PTX's instructions on registers.
 #include "ptx.hpp"
 
 #include <algorithm>
@@ -78,16 +78,33 @@ Wide widen(const NumberType &type, uint64_t raw) {
   return type.kind == NumberType::SIGNED ? Wide{int64_t(value)} : Wide{value};
 }
 
+// div.full multiplies by a reciprocal, which it scales into range. So 41 / 82 is not 0.5.
+double full_quotient(double a, double b, double) {
+  int exponent = 0;
+  const auto fraction = float(std::frexp(1 / b, &exponent));
+  return a * std::ldexp(double{fraction}, exponent);
+}
+
+// In div.approx the reciprocal of the largest divisors is flushed to zero.
+double quick_quotient(double a, double b, double) {
+  return full_quotient(a, std::fabs(b) > 0x1p126 ? b * INFINITY : b, 0);
+}
+
 Operation on_floats(const Instruction &instruction, double (*function)(double, double, double)) {
   const NumberType type = instruction.type();
   const Rounding rounding = rounding_of(instruction);
   const bool flushes = instruction.has("ftz"), keeps_nan = instruction.has("NaN");
+  const bool is_approximate = instruction.has("approx") || instruction.has("full");
+  const ErrorBound bound = is_approximate ? error_bound(instruction) : ErrorBound{};
+  if (is_approximate && instruction.has("div"))
+    function = instruction.has("full") ? full_quotient : quick_quotient;
   return [=](uint64_t a, uint64_t b, uint64_t c) {
     uint64_t result = 0;
     for (int shift = 0; shift < type.bits * type.count; shift += type.bits) {
       double x = type.decode(a >> shift), y = type.decode(b >> shift), z = type.decode(c >> shift);
       if (flushes) x = flush(x), y = flush(y), z = flush(z);
-      const double value = keeps_nan && std::isunordered(x, y) ? NAN : function(x, y, z);
+      double value = keeps_nan && std::isunordered(x, y) ? NAN : function(x, y, z);
+      if (is_approximate) value = approximate(type, bound, value, x, y);
       result |= type.encode(flushes ? flush(value) : value, rounding) << shift;
     }
     return result;

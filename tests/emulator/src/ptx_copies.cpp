@@ -167,13 +167,16 @@ Action bulk_load(const Instruction &in) {
   };
 }
 
+// A piece that starts inside the tensor is stored whole, even past the end of its row.
 Action bulk_store(const Instruction &in) {
   return [&in](Frame &frame) {
-    running->bulk_copies.open.emplace_back(
-        [pieces = find_pieces(in, frame, 1, 0), shared = running->block->shared] {
-          for (const Piece &piece : pieces)
-            if (piece.inside) memcpy(piece.global, shared + piece.offset, piece.inside);
-        });
+    const Pieces pieces = find_pieces(in, frame, 1, 0);
+    for (const Piece &piece : pieces)
+      if (piece.inside) check_access(piece.global, piece.size, 16);
+    running->bulk_copies.open.emplace_back([pieces, shared = running->block->shared] {
+      for (const Piece &piece : pieces)
+        if (piece.inside) memcpy(piece.global, shared + piece.offset, piece.size);
+    });
   };
 }
 

@@ -2,53 +2,13 @@
 // patterns and copies the rest: kernels, __shared__ and __constant__ variables, inline PTX,
 // <<<launches>>>, and while loops, which yield because they may be waiting for another thread.
 #include "compile.hpp"
-
-#include <algorithm>
-#include <cctype>
+#include "tokens.hpp"
 
 namespace {
 
-struct Token {
-  std::string space; // before it: white space and the preprocessor's lines
-  std::string text;
-};
-
-bool is_word_character(char c) { return isalnum(static_cast<unsigned char>(c)) || c == '_'; }
-
-size_t end_of_space(const std::string &text, size_t at) {
-  while (at < text.size()) {
-    if (text[at] == '#')
-      at = std::min(text.find('\n', at), text.size());
-    else if (isspace(static_cast<unsigned char>(text[at])))
-      at++;
-    else
-      break;
-  }
-  return at;
-}
-
-size_t end_of_token(const std::string &text, size_t at) {
-  const char first = text[at++];
-  if (first == '"' || first == '\'') {
-    while (at < text.size() && text[at] != first) at += text[at] == '\\' ? 2 : 1;
-    return std::min(at + 1, text.size());
-  }
-  while (is_word_character(first) && at < text.size() && is_word_character(text[at])) at++;
-  for (const char *chevrons : {"<<<", ">>>"})
-    if (text.compare(at - 1, 3, chevrons) == 0) return at + 2;
-  return at;
-}
-
-class Translator {
+class Translator : public Tokens {
 public:
-  explicit Translator(const std::string &text) {
-    for (size_t at = 0; at < text.size();) {
-      const size_t start = end_of_space(text, at);
-      const size_t end = start < text.size() ? end_of_token(text, start) : start;
-      tokens.push_back({text.substr(at, start - at), text.substr(start, end - start)});
-      at = end;
-    }
-  }
+  using Tokens::Tokens;
 
   std::string translate() {
     for (size_t at = 0; at < tokens.size(); at++) {
@@ -65,36 +25,10 @@ public:
       else if (is(at, "while") && is(at + 1, "("))
         tokens[at + 1].text = "(emu_poll(), ";
     }
-    for (const auto &[at, text] : additions) tokens[at].text += text;
-    std::string result;
-    for (const Token &token : tokens) result += token.space + token.text;
-    return result;
+    return joined();
   }
 
 private:
-  std::vector<Token> tokens;
-  // Text to put after a token. It is added last, so that searches still find that token.
-  std::vector<std::pair<size_t, std::string>> additions;
-
-  bool is(size_t at, const char *text) const {
-    return at < tokens.size() && tokens[at].text == text;
-  }
-
-  // The next token at this depth: past the closing bracket, if `at` opens one.
-  size_t next(size_t at) const {
-    int depth = 0;
-    do {
-      const char c = tokens[at++].text[0];
-      depth += (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
-    } while (depth > 0 && at < tokens.size());
-    return at;
-  }
-
-  size_t find(size_t at, const char *text) const {
-    while (at + 1 < tokens.size() && !is(at, text)) at = next(at);
-    return at;
-  }
-
   // Returns the tokens from..to on one line, and removes them.
   std::string take(size_t from, size_t to) {
     std::string text;
@@ -114,7 +48,7 @@ private:
         names.emplace_back(), is_named = false;
       else if (is(at, "[") || is(at, "="))
         is_named = true;
-      else if (!is_named && is_word_character(tokens[at].text[0]) && !is(at + 1, "("))
+      else if (!is_named && is_word(at) && !is(at + 1, "("))
         names.back() = tokens[at].text;
     }
     return names;
@@ -131,9 +65,8 @@ private:
     }
     const size_t body = next(at + 1);
     if (!is(body, "{")) return;
-    additions.emplace_back(next(body) - 1, " EMU_KERNEL(" + tokens[at].text +
-                                               ", emu_launch_bounds" + bounds + ", dim3" + cluster +
-                                               ")");
+    tokens[next(body) - 1].after += " EMU_KERNEL(" + tokens[at].text + ", emu_launch_bounds" +
+                                    bounds + ", dim3" + cluster + ")";
   }
 
   void rewrite_shared(size_t at) {
@@ -151,15 +84,15 @@ private:
       references += (is_dynamic ? " EMU_DYNAMIC_SHARED(" : " EMU_STATIC_SHARED(") + holder + ", " +
                     name + ")";
     // A struct may not hold only an array of no size.
-    tokens[start].space += "struct " + holder + " { char emu_first; ";
+    tokens[start].before += "struct " + holder + " { char emu_first; ";
     tokens[at].text.clear();
-    additions.emplace_back(end, references);
+    tokens[end].after += references;
   }
 
   void rewrite_constant(size_t at) {
     const size_t end = find(at, ";");
     for (const std::string &name : declared_names(at + 1, end))
-      additions.emplace_back(end, " EMU_VARIABLE(" + name + ")");
+      tokens[end].after += " EMU_VARIABLE(" + name + ")";
   }
 
   // Rewrites `"constraint"(expression)` as an EmuOperand.
@@ -190,7 +123,7 @@ private:
     size_t start = at - 1;
     while (start >= 3 && is(start - 1, ":") && is(start - 2, ":")) start -= 3;
     tokens[find(at, ">>>")].text = ")";
-    tokens[start].space += "emu_configure(";
+    tokens[start].before += "emu_configure(";
     tokens[at].text = ", ";
   }
 };
