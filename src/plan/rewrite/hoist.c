@@ -2,21 +2,27 @@
 // over just the indices that it does use. So does a scan that shares its statement with another
 // large reduction, since a scan is linear only at the top of a task. And so does a reduction that
 // threads should share but could not where it stands: within another, or beside one of other
-// ranges. The same goes for a contraction that no tile would serve there.
+// ranges. The same goes for a contraction that no tile would serve there. A reduction that sees an
+// index only through `i // 64` or `i % 64` lacks the rest of it.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction is safe everywhere in the box. Otherwise a task
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
+#include "plan/analysis/coarsen.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
 // Repeating a reduction this few times within another is cheaper than storing it, and the three
 // components of a vector then share it in registers.
 enum { TOLERATED_REPEATS = 4 };
+// The same for one that could be unrolled, wherever it stands.
+enum { TOLERATED_SHORT_REPEATS = 8 };
 // One thread can take a shorter reduction than this without wasting much of what it loads.
 enum { SHORTEST_SHARED = 64 };
 // A shorter one than this costs less than storing it and reading it back.
 enum { SHORTEST_STORED = 24 };
+// Walks that follow every path through a term are not tried on one that unfolds to more.
+enum { LARGEST_UNFOLDED = 1024 };
 
 typedef struct {
   Plan *plan;
@@ -115,14 +121,13 @@ static bool is_lonely(const Hoister *hoister, const Term *reduction, const Conte
 // kernel.
 static bool is_often_repeated(const Hoister *hoister, const Term *reduction,
                               const Context *context) {
-  enum { MOST_REPEATS = 8 };
   bool uses_any = false, is_often = false;
   for (int i = 0; i < context->indices.count; i++) {
     Axis index = context->indices.items[i];
     if (term_uses(reduction, index.symbol))
       uses_any = true;
     else
-      is_often |= index.extent && poly_interval(index.extent).high > MOST_REPEATS;
+      is_often |= index.extent && poly_interval(index.extent).high > TOLERATED_SHORT_REPEATS;
   }
   return uses_any && is_often && !hoister->loop;
 }
@@ -145,6 +150,19 @@ static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
          reduction_can_be_stored(hoister->plan, reduction, &context->indices);
 }
 
+// Short reductions within one another are all unrolled, and their points multiply: a chain of tiny
+// matrices would take exponential time.
+static bool is_deep_nest(const Term *term, int64_t points_around) {
+  enum { MOST_UNROLLED = 4 * SMALL_REDUCTION };
+  if (!term->has_reduction) return points_around > MOST_UNROLLED;
+  if (term_is_large_reduction(term) || term->size > LARGEST_UNFOLDED) return false;
+  if (term->kind == TERM_REDUCE) points_around *= term_constant_points(term);
+  for (int i = 0; i < term->operands.count; i++)
+    if (points_around > MOST_UNROLLED || is_deep_nest(term->operands.items[i], points_around))
+      return true;
+  return false;
+}
+
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (reduction->kind != TERM_REDUCE) return false;
   bool is_large = term_is_large_reduction(reduction);
@@ -157,8 +175,13 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     return true;
   if (is_large && (is_repeated(reduction, context) || is_stranded(hoister, reduction, context)))
     return true;
-  if (!is_worth_storing(hoister, reduction, context)) return false;
   Plan *plan = hoister->plan;
+  if (plan_may(plan, LIBERTY_REWORKING) && is_repeated(reduction, context) &&
+      is_deep_nest(reduction, 1)) {
+    plan->taken |= LIBERTY_REWORKING;
+    return true;
+  }
+  if (!is_worth_storing(hoister, reduction, context)) return false;
   const Poly *results = count_results(reduction, &context->indices);
   plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
   return true;
@@ -317,6 +340,34 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
   return read;
 }
 
+// Hoists it over quotients or remainders, or returns null. Each of those comes from some point of
+// the ranges around it, so it is as certain as it was. But a condition on those points says nothing
+// of them, and under one only a safe reduction moves.
+static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
+                                   const Context *context) {
+  Plan *plan = hoister->plan;
+  if (reduction->kind != TERM_REDUCE || hoister->misplaced || !plan_may(plan, LIBERTY_REWORKING))
+    return NULL;
+  bool is_large = term_is_large_reduction(reduction);
+  if (!is_large && (term_constant_points(reduction) < SHORTEST_STORED || hoister->loop))
+    return NULL;
+  Coarsening coarse = term_coarsen(&plan->class, reduction, &context->indices);
+  int tolerated = !is_large                      ? TOLERATED_SHORT_REPEATS
+                  : context->is_within_reduction ? TOLERATED_REPEATS
+                                                 : 1;
+  if (coarse.repeats <= tolerated) return NULL;
+  Context wider = *context;
+  wider.path = NULL;
+  LIST_DETACH(&wider.indices);
+  for (int i = 0; i < coarse.axes.count; i++)
+    LIST_PUSH(plan->arena, &wider.indices, coarse.axes.items[i]);
+  const Term *read = hoist(hoister, coarse.term, &wider);
+  if (!read) return NULL;
+  plan_note_rewrite(plan, LIBERTY_REWORKING, "%s has one element for about %.0f points of %s.",
+                    read->read.tensor->name, coarse.repeats, hoister->task->name);
+  return term_substitute(read, &coarse.values);
+}
+
 static Context enter_ranges(const Term *term, Context context) {
   Arena *arena = term_arena(term);
   LIST_DETACH(&context.indices);
@@ -337,10 +388,8 @@ static Context enter_ranges(const Term *term, Context context) {
   return context;
 }
 
-// The path to a lazy operand of `term`, whose condition is `first`. Each path has its own visit, so
-// they are followed only in terms small enough to unfold.
+// The path to a lazy operand of `term`, whose condition is `first`. Each has its own visit.
 static const Term *path_to(const Term *term, int operand, const Term *first, const Term *path) {
-  enum { LARGEST_UNFOLDED = 1024 };
   if (!path || term->size > LARGEST_UNFOLDED) return NULL;
   if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand == 0 ? path : NULL;
   // Where a store is out of bounds the run faults anyway, and its value never relies on that check.
@@ -373,6 +422,7 @@ static const Term *visit(Hoister *hoister, const Term *term, const Context *cont
   if (!term->has_reduction) return term;
   const Term *result = table_get_pointer(context->done, term);
   if (!result) result = table_get_pointer(&hoister->hoisted, term);
+  if (!result) result = hoist_coarsened(hoister, term, context);
   if (!result && wants_hoisting(hoister, term, context)) result = hoist(hoister, term, context);
   if (!result) result = visit_operands(hoister, term, context);
   table_put_pointer(context->done, term, result);
