@@ -13,7 +13,11 @@ TaskList translate_program(Plan *plan, Diagnostics *diagnostics);
 void recognise_prefixes(const TaskList *tasks);
 
 // Leaves a sum over a product of several arrays nested, where that is much cheaper.
-void order_chains(Plan *plan, const TaskList *tasks);
+// Returns whether there was one.
+bool order_chains(Plan *plan, const TaskList *tasks);
+const Term *term_order_chains(Plan *plan, const Term *term);
+// Leaves no minus sign on the terms of a large sum, or on their factors.
+void extract_signs(Plan *plan, const TaskList *tasks);
 
 // Leaves a reduction over several indices nested, where that lets hoisting find a faster task in
 // it. Returns whether there was one.

@@ -61,6 +61,7 @@ typedef struct {
 // Rewrites that change a statement's indices or its skeleton. Each kind is given up if a schedule
 // fits only the statements as they were written.
 typedef enum {
+  LIBERTY_NONE = 0,
   LIBERTY_PARTING = 1 << 0,   // of a reduction over several indices, to uncover a contraction
   LIBERTY_REWORKING = 1 << 1, // of a statement, into a form with less work or less scratch
   LAST_LIBERTY = LIBERTY_REWORKING,

@@ -42,6 +42,9 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   inline_definitions(plan, pins, &tasks);
+  if (plan_may(plan, LIBERTY_REWORKING) && order_chains(plan, &tasks))
+    hoist_reductions(plan, &tasks);
+  extract_signs(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);

@@ -382,6 +382,21 @@ void task_match_indices(const Task *task, const TermList *accesses, const AxisLi
   }
 }
 
+// ---- Rewriting ----
+
+bool tasks_rewrite_reductions(const TaskList *tasks,
+                              const Term *(*rewrite)(const Term *, void *context), void *context) {
+  bool has_changed = false;
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    const Term *before = task->effect;
+    if (before && before->has_reduction) task->effect = term_rewrite(before, rewrite, context);
+    has_changed |=
+        tasks_rewrite_reductions(&task->body, rewrite, context) || task->effect != before;
+  }
+  return has_changed;
+}
+
 // ---- Printing ----
 
 const char *task_label(Arena *arena, const Task *task) {

@@ -96,6 +96,11 @@ Task *task_rename(const Task *task, const Table *replacements);
 void task_match_indices(const Task *task, const TermList *accesses, const AxisList *axes,
                         Table *replacements);
 
+// Passes each effect that holds a reduction through term_rewrite(), in loops too. Returns whether
+// one changed.
+bool tasks_rewrite_reductions(const TaskList *tasks,
+                              const Term *(*rewrite)(const Term *, void *context), void *context);
+
 // Its reads, and then the place that it stores to.
 TermList task_accesses(const Task *task);
 

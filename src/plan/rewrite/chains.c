@@ -1,87 +1,182 @@
-// Orders a sum over a product of several arrays, as `sum[j, k](A[i, j] * B[j, k] * C[k, l])` is.
+// Orders a sum over a product of several arrays. Summing one index at a time, over just the factors
+// that use it, nests the sum; hoisting then makes each inner one a task.
 //
-// Summing one index at a time, over just the factors that use it, nests the sum; hoisting then
-// makes each inner one a task. What a step costs depends only on which indices are gone already,
-// so the cheapest order comes from a table over the subsets of them.
+//   sum[j, k](A[i, j] * B[j, k] * x[k] / N)    ->  sum[j](A[i, j] * sum[k](B[j, k] * x[k]) / N)
+//   sum[o](sum[k](X[n, k] * W[o, k]) + b[o])   ->  sum[k](X[n, k] * sum[o](W[o, k])) + sum[o](b[o])
+//
+// The language allows any order for a chain of floats, and integers wrap alike in all of them. But:
+//
+// - A scalar stays with the array that it multiplies, or else within the last sum, since the terms
+//   may overflow without it.
+// - An empty sum is 0 and reads nothing, whatever its other factors are, so the parts are evaluated
+//   only if every range has a point. Each factor is then evaluated at just the points that it was,
+//   and raises the same faults.
+// - A sum within the product is opened only if no other factor has one. Multiplying out a square
+//   would cancel, and could make it negative.
+// - Addends are summed apart only if one is a product, and so rounded already: `x[i] - x[j]` may be
+//   exact where the two sums are not.
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/analysis/elimination.h"
+#include "plan/analysis/factors.h"
 #include "plan/passes.h"
 
-enum { MOST_SUMMED = 10, MOST_FACTORS = 16, MOST_INDICES = 32 };
-
-// Sets of indices have a bit for each. The summed ones come first.
+// A sum of one product.
 typedef struct {
-  Plan *plan;
-  RangeList ranges;
-  SymbolList indices;
-  double extents[MOST_INDICES];
-  TermList factors;
-  uint32_t uses[MOST_FACTORS];
+  const Term *sum;
+  bool is_negative;
+  RangeList ranges; // its own, and those of `inner`
+  FactorList factors;
+  TermList inner;     // the sums among its factors that were opened
+  SymbolList indices; // as the network numbers them
+  Network network;
+  int order[MOST_NETWORK_INDICES];
 } Chain;
+typedef LIST(Chain) ChainList;
 
-static bool add_factors(Chain *chain, const Term *term) {
-  if (term_applies(term, OP_MUL))
-    return add_factors(chain, term->operands.items[0]) &&
-           add_factors(chain, term->operands.items[1]);
-  LIST_PUSH(chain->plan->arena, &chain->factors, term);
-  return chain->factors.count <= MOST_FACTORS;
-}
+// ---- Taking it apart ----
 
-static bool describe_chain(Chain *chain, const Term *sum) {
-  chain->ranges = term_ranges(sum);
-  for (int i = 0; i < chain->ranges.count; i++) {
-    if (!range_extent(chain->ranges.items[i])) return false;
-    LIST_PUSH(chain->plan->arena, &chain->indices, chain->ranges.items[i].symbol);
-  }
-  for (int i = 0; i < sum->symbols.count; i++)
-    if (!symbol_is_host(sum->symbols.items[i]))
-      LIST_PUSH(chain->plan->arena, &chain->indices, sum->symbols.items[i]);
-  if (chain->indices.count > MOST_INDICES || !add_factors(chain, sum->operands.items[0]))
-    return false;
-  for (int n = 0; n < chain->factors.count; n++)
-    for (int i = 0; i < chain->indices.count; i++)
-      chain->uses[n] |= (uint32_t)term_uses(chain->factors.items[n], chain->indices.items[i]) << i;
+static bool is_box_sum(const Term *term) {
+  if (term->kind != TERM_REDUCE || term->monoid != MONOID_SUM) return false;
+  for (int i = 0; i < term->bound.count; i++)
+    if (!range_extent(term_range(term, i))) return false;
   return true;
 }
 
-// The indices that summing `index` runs over, once those in `gone` have been summed.
-static uint32_t reach(const Chain *chain, uint32_t gone, int index) {
-  uint32_t reached = 1U << index, before = 0;
-  while (reached != before) {
-    before = reached;
-    for (int n = 0; n < chain->factors.count; n++)
-      if (chain->uses[n] & reached & (gone | 1U << index)) reached |= chain->uses[n];
-  }
-  return reached & ~gone;
+static bool is_scalar(const Term *term) { return term_uses_only(term, &(AxisList){0}); }
+
+static bool is_product(const Term *term) {
+  return term_applies(term, OP_MUL) || term_applies(term, OP_DIV);
 }
 
-static double points(const Chain *chain, uint32_t indices) {
-  double product = 1;
-  for (int i = 0; i < chain->indices.count; i++)
-    if (indices >> i & 1) product *= chain->extents[i];
-  return product;
+// `2 * A[i, j] / N` is one factor.
+static bool is_scaled_array(const Term *term, const void *context) {
+  if (!is_product(term)) return false;
+  const Term *x = term->operands.items[0], *y = term->operands.items[1];
+  const Term *array = is_scalar(y) ? x : is_scalar(x) ? y : NULL;
+  if (!array || array->has_reduction || term->depth > MOST_NETWORK_INDICES) return false;
+  const Term *bare = array->kind == TERM_CAST ? array->operands.items[0] : array;
+  return !is_product(bare) || is_scaled_array(array, context);
 }
 
-// Fills in the indices from first summed to last, and returns the points that they then visit.
-static double cheapest_order(const Chain *chain, int *order) {
-  uint32_t all = (1U << chain->ranges.count) - 1;
-  double *costs = NEW_ARRAY(chain->plan->arena, double, all + 1);
-  int *lasts = NEW_ARRAY(chain->plan->arena, int, all + 1);
-  for (uint32_t gone = 1; gone <= all; gone++) {
-    costs[gone] = INFINITY;
-    for (int i = 0; i < chain->ranges.count; i++) {
-      uint32_t rest = gone & ~(1U << i);
-      double cost = rest == gone ? INFINITY : costs[rest] + points(chain, reach(chain, rest, i));
-      if (cost >= costs[gone]) continue;
-      costs[gone] = cost;
-      lasts[gone] = i;
+static void add_sum(Chain *chain, const Term *sum) {
+  Arena *arena = term_arena(sum);
+  for (int i = 0; i < sum->bound.count; i++) LIST_PUSH(arena, &chain->ranges, term_range(sum, i));
+  FactorList factors = term_factors(
+      term_without_sign(sum->operands.items[0], &chain->is_negative),
+      (Factoring){.opens_quotients = true, .opens_casts = true, .is_whole = is_scaled_array});
+  int with_reduction = 0;
+  for (int i = 0; i < factors.count; i++) with_reduction += factors.items[i].term->has_reduction;
+  for (int i = 0; i < factors.count; i++) {
+    Factor factor = factors.items[i];
+    if (with_reduction == 1 && !factor.divides && is_box_sum(factor.term) &&
+        !chain->sum->has_check) {
+      LIST_PUSH(arena, &chain->inner, factor.term);
+      add_sum(chain, factor.term);
+    } else {
+      LIST_PUSH(arena, &chain->factors, factor);
     }
   }
-  uint32_t gone = all;
-  for (int n = chain->ranges.count - 1; n >= 0; gone &= ~(1U << order[n--])) order[n] = lasts[gone];
-  return costs[all];
 }
+
+// Returns false if it has too many indices.
+static bool describe_chain(Chain *chain) {
+  const Term *sum = chain->sum;
+  Arena *arena = term_arena(sum);
+  add_sum(chain, sum);
+  for (int i = 0; i < chain->ranges.count; i++)
+    LIST_PUSH(arena, &chain->indices, chain->ranges.items[i].symbol);
+  for (int i = 0; i < sum->symbols.count; i++)
+    if (!symbol_is_host(sum->symbols.items[i]))
+      LIST_PUSH(arena, &chain->indices, sum->symbols.items[i]);
+  if (chain->indices.count > MOST_NETWORK_INDICES) return false;
+  chain->network = (Network){.indices = chain->indices.count, .summed = chain->ranges.count};
+  for (int n = 0; n < chain->factors.count; n++) {
+    uint64_t uses = 0;
+    for (int i = 0; i < chain->indices.count; i++)
+      uses |= (uint64_t)term_uses(chain->factors.items[n].term, chain->indices.items[i]) << i;
+    LIST_PUSH(arena, &chain->network.factors, uses);
+  }
+  return true;
+}
+
+// Whether it scales its first operand by a number of at most 1, under which nothing overflows anew.
+static bool shrinks(const Term *term) {
+  const Term *scale = is_product(term) ? term->operands.items[1] : NULL;
+  if (!scale || scale->kind != TERM_CONSTANT || !type_is_float(scale->type)) return false;
+  return term->op == OP_MUL ? fabs(scale->constant.f) <= 1 : fabs(scale->constant.f) >= 1;
+}
+
+// `(a - b) / 2` gives `a / 2` and `-b / 2`.
+static void add_addends(const Term *term, int depth, TermList *addends) {
+  const Term *const *operands = term->operands.items;
+  bool adds = term_applies(term, OP_ADD), subtracts = term_applies(term, OP_SUB);
+  bool negates = term_applies(term, OP_NEGATE);
+  if (!depth || !(adds || subtracts || negates || shrinks(term))) {
+    LIST_PUSH(term_arena(term), addends, term);
+    return;
+  }
+  if (adds || subtracts) add_addends(operands[0], depth - 1, addends);
+  int first = addends->count;
+  add_addends(operands[adds || subtracts], depth - 1, addends);
+  for (int i = first; i < addends->count && !adds; i++)
+    addends->items[i] = subtracts || negates
+                            ? term_unary(OP_NEGATE, addends->items[i])
+                            : term_binary(term->op, addends->items[i], operands[1]);
+}
+
+// A chain for each addend of the sum's terms, or none if no order could save anything.
+static ChainList find_chains(const Term *sum) {
+  enum { DEEPEST_ADDEND = 4 };
+  TermList addends = {0};
+  add_addends(sum->operands.items[0], DEEPEST_ADDEND, &addends);
+  ChainList chains = {0};
+  bool can_save = false;
+  for (int i = 0; i < addends.count; i++) {
+    Chain chain = {.sum = term_reduce(MONOID_SUM, term_ranges(sum), addends.items[i])};
+    if (!describe_chain(&chain)) return (ChainList){0};
+    can_save |=
+        chain.ranges.count > 1 && chain.factors.count > 1 && network_can_save(&chain.network);
+    LIST_PUSH(term_arena(sum), &chains, chain);
+  }
+  return can_save ? chains : (ChainList){0};
+}
+
+// ---- Weighing ----
+
+static double index_points(Plan *plan, const Symbol *index) {
+  return (double)int_max(1, class_estimate(&plan->class, poly_add_int(index->poly, 1)));
+}
+
+// Those of a sum within it are not among them: that is hoisted out of the indices that it lacks.
+static double sum_points(Plan *plan, const Term *sum) {
+  double points = 1;
+  for (int i = 0; i < sum->bound.count; i++) points *= index_points(plan, sum->bound.items[i]);
+  for (int i = 0; i < sum->symbols.count; i++)
+    if (!symbol_is_host(sum->symbols.items[i])) points *= index_points(plan, sum->symbols.items[i]);
+  return points;
+}
+
+// Sets the order of each chain. Sums that the program nests itself already run as contractions,
+// perhaps on tensor cores, so they must save more, and enough to pay for further launches.
+static bool order_pays(Plan *plan, const Term *sum, const ChainList *chains) {
+  enum { LEAST_POINTS = 1 << 12, SAVING = 3, LEAST_NESTED_POINTS = 1 << 22, NESTED_SAVING = 16 };
+  double written = sum_points(plan, sum), ordered = 0;
+  bool is_nested = false;
+  for (int n = 0; n < chains->count; n++) {
+    Chain *chain = &chains->items[n];
+    for (int i = 0; i < chain->indices.count; i++)
+      chain->network.extents[i] = index_points(plan, chain->indices.items[i]);
+    ordered += network_order(plan->arena, &chain->network, chain->order);
+    for (int i = 0; i < chain->inner.count; i++) written += sum_points(plan, chain->inner.items[i]);
+    is_nested |= chain->inner.count > 0;
+  }
+  return is_nested ? written >= LEAST_NESTED_POINTS && written >= NESTED_SAVING * ordered
+                   : written >= LEAST_POINTS && written >= SAVING * ordered;
+}
+
+// ---- Nesting ----
 
 // A sum of nothing but a sum is one sum over both ranges.
 static const Term *sum_over(Range range, const Term *body) {
@@ -94,56 +189,93 @@ static const Term *sum_over(Range range, const Term *body) {
   return term_reduce(MONOID_SUM, ranges, body->operands.items[0]);
 }
 
-static const Term *nest(const Chain *chain, const int *order, Type type) {
-  TermList factors = chain->factors;
+// Puts the sum over `range` of the factors that use it in their place. Returns false if those only
+// divide, since a reciprocal may overflow where no quotient does.
+static bool sum_out(Range range, Type type, FactorList *factors) {
+  Arena *arena = term_arena(range.end);
+  FactorList inside = {0}, outside = {0};
+  for (int i = 0; i < factors->count; i++) {
+    FactorList *side = term_uses(factors->items[i].term, range.symbol) ? &inside : &outside;
+    LIST_PUSH(arena, side, factors->items[i]);
+  }
+  const Term *body = inside.count ? factors_product(inside) : term_int(range.end->terms, type, 1);
+  if (!body) return false;
+  LIST_PUSH(arena, &outside, (Factor){sum_over(range, body), false});
+  *factors = outside;
+  return true;
+}
+
+// Whether it would add no index to the sum, and is none itself.
+static bool fits_within(const Term *factor, const Term *sum) {
+  for (int i = 0; i < factor->symbols.count; i++)
+    if (!symbol_is_host(factor->symbols.items[i]) && !term_uses(sum, factor->symbols.items[i]))
+      return false;
+  return !factor->has_reduction;
+}
+
+// The product of the factors, of which the last is a sum that takes in those that it can.
+static const Term *within_last_sum(FactorList factors) {
+  const Term *sum = factors.items[factors.count - 1].term;
+  Arena *arena = term_arena(sum);
+  FactorList inside = {0}, outside = {0};
+  LIST_PUSH(arena, &inside, (Factor){sum->operands.items[0], false});
+  for (int i = 0; i < factors.count - 1; i++) {
+    FactorList *side = fits_within(factors.items[i].term, sum) ? &inside : &outside;
+    LIST_PUSH(arena, side, factors.items[i]);
+  }
+  sum = term_reduce(MONOID_SUM, term_ranges(sum), factors_product(inside));
+  LIST_PUSH(arena, &outside, (Factor){sum, false});
+  return factors_product(outside);
+}
+
+// Null if it cannot be taken in its order.
+static const Term *nest(const Chain *chain) {
+  Terms *terms = chain->sum->terms;
+  FactorList factors = chain->factors;
+  const Term *has_points = term_int(terms, TYPE_BOOL, true);
   for (int n = 0; n < chain->ranges.count; n++) {
-    Range range = chain->ranges.items[order[n]];
-    TermList rest = {0};
-    const Term *product = NULL;
-    for (int i = 0; i < factors.count; i++)
-      if (term_uses(factors.items[i], range.symbol))
-        product = term_times(product, factors.items[i]);
-      else
-        LIST_PUSH(chain->plan->arena, &rest, factors.items[i]);
-    LIST_PUSH(chain->plan->arena, &rest,
-              sum_over(range, product ? product : term_int(chain->plan->terms, type, 1)));
-    factors = rest;
+    Range range = chain->ranges.items[chain->order[n]];
+    if (!sum_out(range, chain->sum->type, &factors)) return NULL;
+    has_points = term_binary(OP_AND, has_points, term_binary(OP_LESS, range.start, range.end));
   }
-  const Term *product = NULL;
-  for (int i = 0; i < factors.count; i++) product = term_times(product, factors.items[i]);
-  return product;
+  const Term *value = within_last_sum(factors);
+  return term_select(has_points, chain->is_negative ? term_unary(OP_NEGATE, value) : value,
+                     term_int(terms, value->type, 0));
 }
 
-static const Term *order_sum(const Term *sum, void *plan) {
-  enum { LEAST_POINTS = 1 << 12, LEAST_SAVING = 3 };
-  if (sum->kind != TERM_REDUCE || sum->monoid != MONOID_SUM || !type_is_float(sum->type) ||
-      sum->bound.count < 2 || sum->bound.count > MOST_SUMMED || sum->has_check ||
-      !term_applies(sum->operands.items[0], OP_MUL))
+// A bare product of floats is ordered whatever the schedule, which names its parts.
+static bool is_bare(const Term *sum, const ChainList *chains) {
+  const Chain *chain = &chains->items[0];
+  bool has_divisor = false;
+  for (int i = 0; i < chain->factors.count; i++) has_divisor |= chain->factors.items[i].divides;
+  return term_applies(sum->operands.items[0], OP_MUL) && type_is_float(sum->type) &&
+         !sum->has_check && chains->count == 1 && !chain->inner.count && !has_divisor;
+}
+
+static const Term *order_sum(const Term *sum, void *context) {
+  Plan *plan = context;
+  if (!is_box_sum(sum) || (sum->bound.count == 1 && !sum->operands.items[0]->has_reduction))
     return sum;
-  Chain chain = {.plan = plan};
-  if (!describe_chain(&chain, sum)) return sum;
-  uint32_t all = UINT32_MAX >> (MOST_INDICES - chain.indices.count);
-  bool can_save = false;
-  for (int i = 0; i < chain.ranges.count; i++) can_save |= reach(&chain, 0, i) != all;
-  if (!can_save) return sum;
-  for (int i = 0; i < chain.indices.count; i++)
-    chain.extents[i] = (double)int_max(
-        1, class_estimate(&chain.plan->class, poly_add_int(chain.indices.items[i]->poly, 1)));
-  int order[MOST_SUMMED];
-  double cost = cheapest_order(&chain, order), plain = points(&chain, all);
-  if (plain < LEAST_POINTS || LEAST_SAVING * cost > plain) return sum;
-  LIST_PUSH(chain.plan->arena, &chain.plan->rewrites,
-            text_format(chain.plan->arena,
-                        "A sum over %d indices is taken in parts, starting with %s.",
-                        chain.ranges.count, chain.indices.items[order[0]]->name));
-  return term_named(nest(&chain, order, sum->type), sum->name);
+  ChainList chains = find_chains(sum);
+  if (!chains.count) return sum;
+  Liberty liberty = is_bare(sum, &chains) ? LIBERTY_NONE : LIBERTY_REWORKING;
+  if (!plan_may(plan, liberty) || !order_pays(plan, sum, &chains)) return sum;
+  const Term *total = NULL;
+  for (int i = 0; i < chains.count; i++) {
+    const Term *part = nest(&chains.items[i]);
+    if (!part) return sum;
+    total = total ? term_binary(OP_ADD, total, part) : part;
+  }
+  const Chain *first = &chains.items[0];
+  plan_note_rewrite(plan, liberty, "A sum over %d indices is taken in parts, starting with %s.",
+                    first->ranges.count, first->indices.items[first->order[0]]->name);
+  return term_named(total, sum->name);
 }
 
-void order_chains(Plan *plan, const TaskList *tasks) {
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    order_chains(plan, &task->body);
-    if (task->effect && task->effect->has_reduction)
-      task->effect = term_rewrite(task->effect, order_sum, plan);
-  }
+const Term *term_order_chains(Plan *plan, const Term *term) {
+  return term_rewrite(term, order_sum, plan);
+}
+
+bool order_chains(Plan *plan, const TaskList *tasks) {
+  return tasks_rewrite_reductions(tasks, order_sum, plan);
 }

@@ -11,11 +11,4 @@ static const Term *narrow_sum(const Term *term, void *context) {
   return term_named(term_cast(term_cast(term, TYPE_I32), TYPE_I64), term->name);
 }
 
-void narrow_sums(const TaskList *tasks) {
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    narrow_sums(&task->body);
-    if (task->effect && task->effect->has_reduction)
-      task->effect = term_rewrite(task->effect, narrow_sum, NULL);
-  }
-}
+void narrow_sums(const TaskList *tasks) { tasks_rewrite_reductions(tasks, narrow_sum, NULL); }

@@ -4,6 +4,7 @@
 // An error over a whole product, or an energy over all pairs, has no free index to tile by. With
 // one of its indices taken alone, the others become the results of a contraction. A range that
 // varies, as a triangle's does, would otherwise be left to a single thread.
+#include "plan/analysis/factors.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -35,15 +36,15 @@ typedef struct {
   const Term *inner, *whole;
 } Nest;
 
-static void part_factors(const Term *term, const Symbol *index, const Term **inside,
+static bool lacks_index(const Term *term, const void *index) { return !term_uses(term, index); }
+
+static void part_factors(const Term *product, const Symbol *index, const Term **inside,
                          const Term **outside) {
-  if (!term_uses(term, index)) {
-    *outside = term_times(*outside, term);
-  } else if (term_applies(term, OP_MUL)) {
-    part_factors(term->operands.items[0], index, inside, outside);
-    part_factors(term->operands.items[1], index, inside, outside);
-  } else {
-    *inside = term_times(*inside, term);
+  FactorList factors =
+      term_factors(product, (Factoring){.is_whole = lacks_index, .context = index});
+  for (int i = 0; i < factors.count; i++) {
+    const Term **side = term_uses(factors.items[i].term, index) ? inside : outside;
+    *side = term_times(*side, factors.items[i].term);
   }
 }
 
@@ -51,14 +52,12 @@ static void part_factors(const Term *term, const Symbol *index, const Term **ins
 // of that the factors which lack its index: `sum[i, j](X[n, i] * S[i, j] * X[n, j])` then has a
 // matrix product within it.
 static Nest nest(const Term *reduction, int inner) {
-  enum { LARGEST_FACTORED = 256 };
   RangeList others = {0};
   for (int i = 0; i < reduction->bound.count; i++)
     if (i != inner) LIST_PUSH(term_arena(reduction), &others, term_range(reduction, i));
   Range range = term_range(reduction, inner);
   const Term *body = reduction->operands.items[0], *inside = NULL, *outside = NULL;
-  if (reduction->monoid == MONOID_SUM && type_is_float(reduction->type) && !reduction->has_check &&
-      body->size <= LARGEST_FACTORED)
+  if (reduction->monoid == MONOID_SUM && type_is_float(reduction->type) && !reduction->has_check)
     part_factors(body, range.symbol, &inside, &outside);
   bool is_factored = inside && outside;
   const Term *part =

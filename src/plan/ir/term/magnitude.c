@@ -11,7 +11,8 @@ double term_magnitude(const Term *term) {
   const Term *const *operands = term->operands.items;
   if (type_is_float(term->type) || term->size > LARGEST_BOUNDED) return UNBOUNDED;
   double most = UNBOUNDED;
-  if (term->kind == TERM_CAST || term_applies(term, OP_ABS))
+  if (term->kind == TERM_CAST || term->kind == TERM_BIND || term_applies(term, OP_ABS) ||
+      term_applies(term, OP_NEGATE))
     most = term_magnitude(operands[0]);
   else if (term_applies(term, OP_ADD) || term_applies(term, OP_SUB))
     most = term_magnitude(operands[0]) + term_magnitude(operands[1]);

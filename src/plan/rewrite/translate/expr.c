@@ -1,6 +1,5 @@
 // From the Program's expressions to terms.
 #include <assert.h>
-#include <math.h>
 
 #include "plan/rewrite/translate/translator.h"
 
@@ -14,19 +13,6 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
   if (term_is_constant(condition, holds)) return;
   translator->around.is_regular = false;
   term_add_facts(condition, holds, &translator->around.facts);
-}
-
-// Axes are merged and rounded up to whole tiles, so their product needs some room to spare.
-void translate_count(Translator *translator, const Var *index, const Poly *extent) {
-  const double most_points = 0x1p62, before = translator->around.points;
-  double largest = poly_overflowed(extent) ? INFINITY : fmax(1, fabs((double)extent->constant));
-  for (int i = 0; i < extent->count; i++)
-    largest = fmax(largest, fabs((double)extent->monomials[i].coefficient));
-  translator->around.points *= largest;
-  if (before <= most_points && translator->around.points > most_points)
-    diagnostics_error(translator->diagnostics, index->span,
-                      "with the range of '%s', this statement has more than 2^62 points",
-                      index->name);
 }
 
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent) {

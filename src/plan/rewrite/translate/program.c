@@ -82,6 +82,7 @@ TaskList translate_program(Plan *plan, Diagnostics *diagnostics) {
     LIST_PUSH(arena, &translator.around.facts, plan->class.facts.items[i]);
 
   TaskList body = translate_block(&translator, &program->body);
+  translate_limit_points(&translator, NULL);
   TaskList tasks = {0};
   Table cleared = {.arena = arena};
   for (int i = 0; i < body.count; i++) {

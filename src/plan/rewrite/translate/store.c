@@ -172,6 +172,7 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   const Store *store = &statement->store;
   Surroundings outside = translator->around;
   Domain domain = {0};
+  translate_limit_points(translator, NULL);
   for (int i = 0; i < store->indices.count; i++)
     add_index(translator, store->indices.items[i], &domain);
   Location location =
@@ -206,6 +207,7 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   task->axes = domain.axes;
   task->effect = term_when(conjunction(plan->terms, &domain.masks),
                            term_each(domain.walks, at_location(store, &location, effect)));
+  translate_limit_points(translator, task);
   LIST_PUSH(plan->arena, tasks, task);
   if (after) LIST_PUSH(plan->arena, tasks, after);
 }

@@ -24,6 +24,7 @@ typedef struct {
   Tensor **tensors;     // by Array.id
   Table derived;        // symbols, by the term that they stand for
   Surroundings around;
+  const Var *excess; // the index that gave the statement too many points, or null
 } Translator;
 
 // ---- uses.c ----
@@ -60,10 +61,15 @@ void translate_assume(Translator *translator, const Term *condition, bool holds)
 // ends' difference could overflow, it is a size of its own, or null if the host cannot compute it.
 const Poly *translate_extent(Translator *translator, const Var *index, const Poly *start,
                              const Poly *end);
-// Counts the extent of an index among the points, and reports if they are then too many.
-void translate_count(Translator *translator, const Var *index, const Poly *extent);
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
+
+// ---- points.c ----
+
+// Counts the extent of an index among the points, and notes if they are then too many.
+void translate_count(Translator *translator, const Var *index, const Poly *extent);
+// Reports that, unless ordering the sums of `task` leaves few enough. The task may be null.
+void translate_limit_points(Translator *translator, Task *task);
 
 // ---- access.c ----
 
