@@ -85,6 +85,7 @@ static bool is_always_wide(const Expr *expr) {
 }
 
 void loose_keep(Checker *checker, const Expr *expr) {
+  checker_charge(checker, expr->span, 1);
   if (is_always_wide(expr)) return;
   Holder *holder = find_holder(checker, expr);
   if (holder) holder->is_kept = true;
@@ -97,6 +98,7 @@ void loose_keep(Checker *checker, const Expr *expr) {
 static const Expr *narrowed(Checker *checker, const Expr *expr);
 
 static void narrow_in_place(Checker *checker, Expr *expr) {
+  checker_charge(checker, expr->span, 1);
   bool converts_itself = expr->kind == EXPR_READ && expr->read.fallback;
   Holder *holder = converts_itself ? NULL : find_holder(checker, expr);
   if (holder || is_always_wide(expr)) {
@@ -130,8 +132,6 @@ Typed loose_settled(Checker *checker, Typed value, Type to) {
   Type type = computing_type(checker, value, to);
   value.is_loose = value.has_elements = false;
   if (typed_is_constant(value) && type_is_float(to)) warn_of_literal(checker, value.expr, to);
-  checker_charge(checker, value.expr->span, value.size);
-  if (checker->is_over_limit) return (Typed){0};
   if (type == TYPE_F64) {
     loose_keep(checker, value.expr);
     return value;
