@@ -1,5 +1,7 @@
 // Questions about terms: what they hold, when they are evaluated, whether they are safe, and what
 // they cost.
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/ir/term.h"
 
@@ -280,6 +282,14 @@ bool term_is_safe(const Term *term) {
 
 // ---- Cost ----
 
+// The CUDA compiler multiplies instead, which gives the same bits.
+static bool divides_by_power_of_two(const Term *term) {
+  if (!term_applies(term, OP_DIV)) return false;
+  const Term *divisor = term->operands.items[1];
+  int exponent;
+  return divisor->kind == TERM_CONSTANT && fabs(frexp(divisor->constant.f, &exponent)) == 0.5;
+}
+
 static int64_t own_cost(const Term *term) {
   enum { LOAD_COST = 2 };
   if (term->kind == TERM_READ) return LOAD_COST;
@@ -287,7 +297,8 @@ static int64_t own_cost(const Term *term) {
   if (term->kind == TERM_REDUCE && !term_is_large_reduction(term))
     return term_constant_points(term);
   if (term->kind != TERM_APPLY) return 0;
-  return (int64_t)op_info(term->op)->cost * (term->type == TYPE_F64 ? 2 : 1);
+  Op op = divides_by_power_of_two(term) ? OP_MUL : term->op;
+  return (int64_t)op_info(op)->cost * (term->type == TYPE_F64 ? 2 : 1);
 }
 
 int64_t term_cost(const Term *term) {
