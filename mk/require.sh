@@ -4,18 +4,25 @@
 # System packages come from apt, and Python's go into build/venv.
 set -eu
 
+PATH=$PWD/build/venv/bin:$PATH
 packages= modules=
 has() { command -v "$1" > /dev/null; }
 command_from() { has "$1" || packages="$packages $2"; }
 header_from() {
   echo "#include <$1>" | ${CC:-cc} -M -xc - > /dev/null 2>&1 || packages="$packages $2"
 }
-module_from() { python3 -c "import $1" 2> /dev/null || modules="$modules $2"; }
+module_from() {
+  python3 -c "import importlib.util as u; exit(not u.find_spec('$1'))" 2> /dev/null ||
+    modules="$modules $2"
+}
 # Other releases of LLVM format differently, so 14 is used wherever apt has it.
 llvm_tool() { has "$1-14" || has "$1" || packages="$packages $1-14"; }
 
-# MPI is large, so it is installed only for the linters, which read every example.
-mpi() { pkg-config --exists mpi-c 2> /dev/null || packages="$packages libopenmpi-dev openmpi-bin"; }
+# MPI is large, so `test` goes without it. The linters need it, since they read every example.
+mpi() {
+  command_from pkg-config pkg-config
+  pkg-config --exists mpi-c 2> /dev/null || packages="$packages libopenmpi-dev"
+}
 
 for job; do
   case $job in
@@ -42,7 +49,6 @@ for job; do
   lint)
     header_from cmocka.h libcmocka-dev
     header_from cjson/cJSON.h libcjson-dev
-    command_from pkg-config pkg-config
     mpi
     llvm_tool clang-format
     llvm_tool clang-tidy
@@ -50,6 +56,15 @@ for job; do
     module_from numpy numpy
     module_from ruff ruff==0.17.8
     module_from mypy mypy==2.5.0
+    ;;
+  frameworks)
+    # What only some tests need. PyTorch's wheel brings CUDA's libraries, which makes this 5 GB.
+    mpi
+    command_from mpirun openmpi-bin
+    command_from git git
+    command_from python3 python3
+    module_from torch torch==2.11.0
+    module_from jax jax==0.10.2
     ;;
   coverage) module_from gcovr gcovr ;;
   esac
@@ -87,7 +102,7 @@ if [ -n "$modules" ]; then
   modules=$(printf '%s\n' $modules | sort -u | xargs)
   echo "Installing into build/venv: $modules"
   [ -x build/venv/bin/pip ] || python3 -m venv --system-site-packages build/venv
-  if ! build/venv/bin/pip install --quiet --disable-pip-version-check $modules; then
+  if ! build/venv/bin/pip install --quiet --disable-pip-version-check --no-compile $modules; then
     echo "They could not be installed from here. Run: build/venv/bin/pip install $modules" >&2
     exit 1
   fi

@@ -50,7 +50,7 @@ def attempt(test):
     try:
         tally = test.run() or Tally(passed=1)
     except Skip as skip:
-        tally = Tally(skipped=1, message=str(skip))
+        tally = Tally(skipped=1, reasons=(str(skip),))
     except Failure as failure:
         tally = Tally(failed=1, message=str(failure))
     except Exception:
@@ -62,6 +62,8 @@ def main():
     options = parse_options()
     os.chdir(ROOT)
     total, skipped, timings = Counter(), {}, []
+    # On a real GPU, the tests of the emulated device are rightly skipped.
+    must_run_all = os.environ.get("CI") == "true" and options.device != "gpu"
     with Machine(options) as machine, ThreadPoolExecutor(options.jobs) as pool:
         found = [test for name in options.suites.split(",") for test in SUITES[name](machine)]
         tests = [test for test in found if any(text in test.name for text in options.only or [""])]
@@ -69,7 +71,8 @@ def main():
         together = [test for test in tests if not test.runs_alone]
         alone = [test for test in tests if test.runs_alone]
         outcomes = chain(pool.map(attempt, together), map(attempt, alone))
-        for test, (tally, seconds) in zip(together + alone, outcomes):
+        for test, (outcome, seconds) in zip(together + alone, outcomes):
+            tally = outcome.without_excuses() if must_run_all else outcome
             total.update(passed=tally.passed, failed=tally.failed, skipped=tally.skipped)
             timings.append((seconds, test.name))
             if tally.failed:
@@ -78,7 +81,7 @@ def main():
                     flush=True,
                 )
             elif tally.skipped:
-                skipped.setdefault(tally.message, []).append(test.name)
+                skipped.setdefault("; ".join(dict.fromkeys(tally.reasons)), []).append(test.name)
     for seconds, name in sorted(timings, reverse=True)[: options.slowest]:
         print(f"{seconds:6.1f} s  {name}")
     for reason, names in skipped.items():

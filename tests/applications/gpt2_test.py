@@ -119,6 +119,9 @@ class Gpt2Test(unittest.TestCase):
         logits = [np.fromfile(self.folder / name, "f4") for name in ("gpu", "cpu")]
         np.testing.assert_allclose(*logits, rtol=1e-4, atol=1e-4)
 
+    @unittest.skipIf(
+        os.environ.get("HIER_TEST_DEVICE") == "emulated", "there is no real GPU for a full model"
+    )
     @unittest.skipUnless("GPT2_FOLDER" in os.environ, "GPT2_FOLDER is not set")
     def test_the_published_weights(self):
         # "The capital of France is"

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "tests/emulator/run"
 TIME_LIMIT_SECONDS = 300
 LINES_SHOWN = 30
+NO_REAL_GPU = "there is no real GPU"
 
 
 class Failure(Exception):
@@ -27,7 +28,22 @@ class Tally(NamedTuple):
     passed: int = 0
     failed: int = 0
     skipped: int = 0
-    message: str = ""  # what failed, or why tests were skipped
+    message: str = ""  # what failed
+    reasons: tuple[str, ...] = ()  # one for each skipped test that gave one
+
+    def without_excuses(self):
+        """Makes failures of the skips, except those for lack of a real GPU."""
+        others = [reason for reason in self.reasons if not reason.startswith(NO_REAL_GPU)]
+        others += ["it gave no reason"] * (self.skipped - len(self.reasons))
+        if not others:
+            return self
+        why = "; ".join(dict.fromkeys(others))
+        return Tally(
+            self.passed,
+            self.failed + len(others),
+            self.skipped - len(others),
+            f"only a missing GPU may skip a test in CI, but {why}",
+        )
 
 
 class Test(NamedTuple):

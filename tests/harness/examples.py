@@ -17,13 +17,16 @@ def programs():
         yield path, shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
 
 
-def require_hardware(machine, path, options, arch):
-    """A program whose own schedule names a unit cannot be built for a GPU that lacks it."""
+def lacks_hardware(machine, path, options, arch):
+    """A program whose own schedule names a unit must be refused, by the GPUs before that unit."""
     if "--schedule" not in options:
-        return
+        return False
     words = [machine.build / "hierc", path, *options, "--arch", arch, "--emit", "schedule"]
-    if lack := re.search(r"honoured: (.* need --arch .*)", run(*words, status=None).stderr):
-        raise Skip(lack[1])
+    done = run(*words, status=None)
+    needed = re.search(r"honoured: .* need --arch sm_(\d+)", done.stderr)
+    if needed and int(needed[1]) <= int(arch.removeprefix("sm_")):
+        raise unexpected(done, "a refusal of a unit that the GPU has")
+    return bool(needed)
 
 
 @cache
@@ -36,7 +39,8 @@ def check_build(machine, path, options, arch):
     hierc, folder = machine.build / "hierc", machine.new_folder()
     if reason := why_no_nvrtc(hierc):
         raise Skip(reason)
-    require_hardware(machine, path, options, arch)
+    if lacks_hardware(machine, path, options, arch):
+        return
     words = [hierc, path, *options, "--arch", arch, "--emit", "cubin", "-o", folder / "cubin"]
     done = run(*words, status=None, environment={"HIER_CACHE_DIR": str(folder / "cache")})
     too_old = re.search(r"NVRTC 12\.[0-7] cannot compile for sm_120", done.stderr)
@@ -51,7 +55,8 @@ def check_build(machine, path, options, arch):
 
 
 def check_round_trip(machine, path, options, arch):
-    require_hardware(machine, path, options, arch)
+    if lacks_hardware(machine, path, options, arch):
+        return
     words = [machine.hierc, path, *options, "--arch", arch]
     schedule = machine.new_folder() / "chosen.hd"
     run(*words, "--emit", "schedule", "-o", schedule)

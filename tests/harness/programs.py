@@ -32,8 +32,8 @@ def judge(done):
     skipped += count(r"^\d+ passed, 0 failed, (\d+) skipped$", said)
     passed = count(r"^Ran (\d+) tests? in", said) - by_unittest
     passed += count(r"^\[ +PASSED +\] (\d+) test", said) + count(r"^(\d+) passed, 0 failed", said)
-    why = "; ".join(dict.fromkeys(SKIPPING.findall(said)))
-    return Tally(passed, 0, skipped, why) if passed or skipped else None
+    reasons = tuple(SKIPPING.findall(said))
+    return Tally(passed, 0, skipped, reasons=reasons) if passed or skipped else None
 
 
 def run_program(*words, environment=None):

@@ -84,7 +84,7 @@ static int outlive_contexts(void *context) {
 
 static void a_kernel_survives_a_reset_and_runs_in_the_callers_own_context(void **state) {
   (void)state;
-  if (is_emulated()) SKIP_BECAUSE("the emulated device has only primary contexts");
+  if (is_emulated()) SKIP_BECAUSE("there is no real GPU to reset");
   assert_int_equal(in_child(outlive_contexts, NULL), 0);
 }
 
