@@ -68,9 +68,9 @@ hier_status pipeline_target(const hier_kernel *kernel, const Target *device, Tar
   if (named && device && named->sm > device->sm)
     return FAIL(HIER_ERROR_USAGE, "code planned for sm_%d cannot run on the %s, which is sm_%d",
                 named->sm, device->model, device->sm);
-  if (named && (!device || named->sm < device->sm))
-    *target = *named;
+  if (device)
+    *target = named && named->sm < device->sm ? target_within(*named, device) : *device;
   else
-    *target = device ? *device : target_portable();
+    *target = named ? *named : target_portable();
   return HIER_OK;
 }

@@ -9,6 +9,7 @@
 enum { WARP_SIZE = 32, MAX_GRID_YZ = 65535 };
 enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128, BANK_COUNT = 32, BANK_BYTES = 4 };
 enum { NARROWEST_ACCESS = 4, WIDEST_ACCESS = 16 }; // bytes that a thread moves as one vector
+enum { PORTABLE_CLUSTER = 8 };                     // blocks, on any whole GPU that has clusters
 enum { SHORT_LOOP = 1 << 30 }; // a loop that ends by this has room in an int for its step
 
 typedef struct {
@@ -22,19 +23,21 @@ typedef struct {
   int threads_per_block, registers_per_thread;
   int register_granule, register_partitions; // registers are given to warps in granules
   int shared_per_sm, shared_per_block, shared_reserved, shared_granule; // bytes
-  int cluster_limit; // most blocks in a cluster of portable size; 1 without clusters
+  int cluster_limit; // most blocks in a cluster; 1 without clusters
   int64_t l2_bytes;
   double bytes_per_second;                      // peak, of device memory
   double f32_flops, f64_flops, tensor_16_flops; // peak, per second
 } Target;
 
-// The defaults for an architecture. An unlisted one gets those of the nearest listed one below it,
-// and anything before sm_75 is refused.
+// The defaults for an architecture. An unlisted one gets those of the nearest discrete card below
+// it, and anything before sm_75 is refused.
 bool target_for_sm(int sm, Target *target);
 // The same from a name such as "sm_90" or "sm_90a".
 bool target_for_name(const char *name, Target *target);
 // What to plan for when there is neither a device nor --arch.
 Target target_portable(void);
+// What to plan for so that code for an older architecture also keeps to `device`'s limits.
+Target target_within(Target older, const Target *device);
 
 typedef enum {
   OCCUPANCY_THREADS,

@@ -5,8 +5,8 @@
 #if __has_include(<cuda_occupancy.h>)
 #include <cuda_occupancy.h>
 
-static int toolkit_blocks(const Target *target, int threads, int registers, int shared) {
-  const cudaOccDeviceProp device = {
+static cudaOccDeviceProp toolkit_device(const Target *target) {
+  return (cudaOccDeviceProp){
       .computeMajor = target->sm / 10,
       .computeMinor = target->sm % 10,
       .maxThreadsPerBlock = target->threads_per_block,
@@ -20,6 +20,10 @@ static int toolkit_blocks(const Target *target, int threads, int registers, int 
       .sharedMemPerBlockOptin = (size_t)target->shared_per_block,
       .reservedSharedMemPerBlock = (size_t)target->shared_reserved,
   };
+}
+
+static int toolkit_blocks(const Target *target, int threads, int registers, int shared) {
+  const cudaOccDeviceProp device = toolkit_device(target);
   const cudaOccFuncAttributes kernel = {.maxThreadsPerBlock = target->threads_per_block,
                                         .numRegs = registers,
                                         .shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN,
@@ -33,13 +37,23 @@ static int toolkit_blocks(const Target *target, int threads, int registers, int 
   return result.activeBlocksPerMultiprocessor;
 }
 
+static bool toolkit_allows_shared(const Target *target, int bytes) {
+  const cudaOccDeviceProp device = toolkit_device(target);
+  size_t carved = (size_t)bytes;
+  return cudaOccAlignUpShmemSizeVoltaPlus(&carved, &device) == CUDA_OCC_SUCCESS;
+}
+
 static void matches_the_toolkit(void **state) {
   (void)state;
-  const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
+  const int architectures[] = {75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121};
   const int newest_known = 10 * __CUDA_OCC_MAJOR__ + __CUDA_OCC_MINOR__;
   for (int i = 0; i < COUNT_OF(architectures) && architectures[i] <= newest_known; i++) {
     Target target;
     assert_true(target_for_sm(architectures[i], &target));
+    // CUDA 12 knows sm_120, but not sm_103 or sm_110.
+    if (target.sm > 100 && !toolkit_allows_shared(&target, 0)) continue;
+    assert_true(toolkit_allows_shared(&target, target.shared_per_sm));
+    assert_false(toolkit_allows_shared(&target, target.shared_per_sm + 1));
     for (int threads = 1; threads <= 1056; threads += 31)
       for (int registers = 1; registers <= 255; registers += 2)
         for (int shared = 0; shared < 240 << 10; shared += 100 + shared / 5)
