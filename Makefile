@@ -77,8 +77,9 @@ $(BUILD)/libhierrt.a: $(BUILD)/hierrt.o
 	$(RM) $@
 	$(AR) rcs $@ $<
 
+# A CUDA graph calls back into the library when it is destroyed, so dlclose() must leave it mapped.
 $(BUILD)/$(SONAME): $(BUILD)/hierrt.o
-	$(CC) -shared -Wl,-soname,$(SONAME),--build-id $(ALL_LDFLAGS) $< $(LIBRARIES) -o $@
+	$(CC) -shared -Wl,-soname,$(SONAME),--build-id,-z,nodelete $(ALL_LDFLAGS) $< $(LIBRARIES) -o $@
 
 $(BUILD)/libhierrt.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@

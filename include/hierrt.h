@@ -145,7 +145,8 @@ typedef struct hier_options {
   /* The schedule's name in messages; "<schedule>" by default. */
   const char *schedule_name;
   /* The architecture to plan for, such as "sm_90", or "native" for the current GPU. By default
-   * runs plan for their GPU, and hier_emit() for sm_80 with code that builds for any GPU. */
+   * runs plan for their GPU, and hier_emit() for sm_80 with code that builds for any GPU. A run
+   * keeps to its GPU's limits whatever this says. */
   const char *arch;
   /* Temporaries to make outputs of, for debugging. They follow the declared outputs. */
   const char *const *temporaries;
@@ -175,7 +176,10 @@ HIER_API hier_status hier_compile(const char *source, const hier_options *option
                                   hier_kernel **kernel);
 
 /* Frees a kernel, after waiting for the GPU to finish its runs. Free its prepared calls first, and
- * stop replaying graphs that captured it. Null is allowed. */
+ * ask hier_finish() about runs that nothing has waited for. Null is allowed.
+ *
+ * A graph that captured a run can still be replayed. What it needs is freed by the first
+ * hier_free() after the graph is destroyed. */
 HIER_API void hier_free(hier_kernel *kernel);
 
 /* The source's warnings, worded like errors; "" if there are none. */
@@ -335,13 +339,20 @@ HIER_API hier_status hier_size(const hier_kernel *kernel, const hier_arg *args, 
  *
  * If any array is on the host, this waits for the results. Otherwise it only queues work on
  * `stream`, and once warm it neither allocates nor waits. It can be captured into a CUDA graph;
- * each capture keeps scratch memory of its own until the kernel is freed. */
+ * each capture has scratch memory of its own.
+ *
+ * A run that only queues work cannot know its own faults, so they come back later. From when the
+ * GPU meets one until hier_wait() has returned it, such runs on that stream queue their work as
+ * usual and return HIER_ERROR_BOUNDS. */
 HIER_API hier_status hier_run(hier_kernel *kernel, const hier_arg *args, size_t count,
                               void *stream);
 
 /* Waits for `stream`. Returns HIER_ERROR_BOUNDS, once, if a subscript fell outside its array in a
- * hier_run() on that stream or in the replay of a captured one. */
+ * hier_run() on that stream, in the replay of a captured one, or in a call that has been freed. */
 HIER_API hier_status hier_wait(hier_kernel *kernel, void *stream);
+
+/* Like hier_wait(), for every run of the kernel: on any stream or GPU, and of any prepared call. */
+HIER_API hier_status hier_finish(hier_kernel *kernel);
 
 /* A prepared call has done everything but launch: it has checked its arguments, compiled its code,
  * chosen its context and allocated its scratch memory. It keeps the arrays' addresses, so each run
@@ -351,11 +362,13 @@ HIER_API hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, siz
                                   hier_call **call);
 
 /* Like hier_run() and hier_wait(), at the cost of the bare launches. Before moving a call to
- * another stream, wait for it or order the two streams. */
+ * another stream, wait for it or order the two streams. A stream with too small a part of the GPU
+ * for the call's clusters makes it prepare again. */
 HIER_API hier_status hier_call_run(hier_call *call, void *stream);
 HIER_API hier_status hier_call_wait(hier_call *call, void *stream);
 
-/* Frees a call, after waiting for the GPU to finish with its memory. Null is allowed. */
+/* Frees a call, after waiting for the GPU to finish its runs. A fault that no wait has returned
+ * passes to the kernel. A graph that captured the call can still be replayed. Null is allowed. */
 HIER_API void hier_call_free(hier_call *call);
 
 /* What a kernel has cost so far. */

@@ -12,6 +12,8 @@ struct hier_call {
   const Variant *variant; // null if the interpreter runs it
   Invocation invocation;
   Prepared *prepared;
+  const Variant *prepared_variant; // which `variant` replaces if a stream needs smaller clusters
+  void *fitted_stream;             // the last one that was found to hold the variant's clusters
 };
 
 #endif

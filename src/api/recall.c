@@ -33,8 +33,8 @@ CacheKey recall_recipe(const Source *source, const hier_options *options) {
 
 // The name fixes the rest, except on a GPU that is divided or has its clocks changed.
 static CacheKey add_device(CacheKey key, const Target *device) {
-  const double numbers[] = {device->sm, device->multiprocessors, (double)device->l2_bytes,
-                            device->f32_flops, device->bytes_per_second};
+  const double numbers[] = {device->sm,        device->multiprocessors,  (double)device->l2_bytes,
+                            device->f32_flops, device->bytes_per_second, device->cluster_limit};
   return cache_key_add(add_string(key, device->model), numbers, sizeof numbers);
 }
 

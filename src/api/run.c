@@ -17,23 +17,34 @@ typedef struct {
   const hier_kernel *kernel;
   const Access *access;
   const Overrun *overrun;
+  bool is_of_earlier_run;
 } FaultReport;
 
 static hier_status word_fault(void *context) {
   FaultReport *report = context;
   Diagnostics diagnostics = {.arena = &report->arena};
   access_report(report->access, report->overrun, &diagnostics);
+  if (report->is_of_earlier_run)
+    diagnostics_help(&diagnostics, "this happened in an earlier run, which was not waited for");
   return handle_fail(report->kernel, HIER_ERROR_BOUNDS, &diagnostics);
 }
 
-// Succeeds if `access` is null.
-static hier_status report_fault(const hier_kernel *kernel, const Access *access,
-                                const Overrun *overrun) {
-  if (!access) return HIER_OK;
-  FaultReport report = {.kernel = kernel, .access = access, .overrun = overrun};
+// Succeeds if there is no access.
+static hier_status report_fault(FaultReport report) {
+  if (!report.access) return HIER_OK;
   hier_status status = failure_guard(&report.arena, word_fault, &report);
   arena_free(&report.arena);
   return status;
+}
+
+static hier_status report_after_wait(const hier_kernel *kernel, const Access *fault) {
+  return report_fault((FaultReport){.kernel = kernel, .access = fault});
+}
+
+static hier_status report_after_run(const hier_call *call, const Access *fault) {
+  bool has_waited = call->invocation.staging.has_host_arrays;
+  return report_fault(
+      (FaultReport){.kernel = call->kernel, .access = fault, .is_of_earlier_run = !has_waited});
 }
 
 // ---- The interpreter ----
@@ -91,6 +102,40 @@ static hier_status find_gpu_of_arrays(const Binding *binding, int *ordinal) {
   return HIER_OK;
 }
 
+// On failure the call keeps the variant that it had.
+static hier_status choose_variant(hier_call *call, const Target *device) {
+  Invocation *invocation = &call->invocation;
+  const Variant *variant = NULL;
+  const Binary *binary = NULL;
+  Overrun overrun;
+  TRY(variants_get(call->kernel, device, invocation->arguments, &variant));
+  const BoundsTest *test = launch_list_find_overrun(variant->list, invocation->arguments, &overrun);
+  if (test)
+    return report_fault(
+        (FaultReport){.kernel = call->kernel, .access = &test->access, .overrun = &overrun});
+  TRY(variants_get_binary(call->kernel, variant, &binary));
+  call->variant = variant;
+  invocation->list = variant->list;
+  invocation->binary = binary;
+  return HIER_OK;
+}
+
+// A stream may have only a part of its GPU, as in a green context. Plans with ever smaller clusters
+// are tried until one fits in `gpu`, which is the stream's context.
+static hier_status fit_clusters(hier_call *call, const Gpu *gpu, void *stream) {
+  while (call->variant->largest_cluster > 1) {
+    Invocation there = call->invocation;
+    there.gpu = *gpu;
+    bool fits = false;
+    TRY(executor_fits_clusters(&call->kernel->executor, &there, stream, &fits));
+    if (fits) break;
+    TRY(choose_variant(call,
+                       gpu_target_below_cluster(gpu->ordinal, call->variant->largest_cluster)));
+  }
+  call->fitted_stream = stream;
+  return HIER_OK;
+}
+
 static hier_status resolve_on_gpu(hier_call *call, void *stream) {
   const Binding *binding = &call->binding;
   Invocation *invocation = &call->invocation;
@@ -105,13 +150,8 @@ static hier_status resolve_on_gpu(hier_call *call, void *stream) {
                   &binding->arguments.views[i]);
 
   invocation->arguments = &binding->arguments;
-  TRY(variants_get(call->kernel, device, invocation->arguments, &call->variant));
-  invocation->list = call->variant->list;
-  Overrun overrun;
-  const BoundsTest *test =
-      launch_list_find_overrun(invocation->list, invocation->arguments, &overrun);
-  if (test) return report_fault(call->kernel, &test->access, &overrun);
-  return variants_get_binary(call->kernel, call->variant, &invocation->binary);
+  TRY(choose_variant(call, device));
+  return fit_clusters(call, &invocation->gpu, stream);
 }
 
 static bool is_interpreted(const hier_kernel *kernel) {
@@ -150,7 +190,7 @@ static hier_status run(void *context) {
   const Access *fault = NULL;
   TRY(executor_run(&call->kernel->executor, &call->arena, &call->invocation, request->stream,
                    &fault));
-  return report_fault(call->kernel, fault, NULL);
+  return report_after_run(call, fault);
 }
 
 hier_status hier_run(hier_kernel *kernel, const hier_arg *args, size_t count, void *stream) {
@@ -166,18 +206,47 @@ hier_status hier_wait(hier_kernel *kernel, void *stream) {
   if (!kernel->variants && is_interpreted(kernel)) return HIER_OK;
   const Access *fault = NULL;
   TRY(executor_wait(&kernel->executor, stream, &fault));
-  return report_fault(kernel, fault, NULL);
+  return report_after_wait(kernel, fault);
+}
+
+hier_status hier_finish(hier_kernel *kernel) {
+  REQUIRE(kernel);
+  if (!kernel->executor.residences) return HIER_OK;
+  const Access *fault = NULL;
+  TRY(executor_finish(&kernel->executor, &fault));
+  return report_after_wait(kernel, fault);
 }
 
 // ---- Prepared calls ----
 
+static hier_status equip(hier_call *call) {
+  if (call->prepared) prepared_free(call->prepared);
+  call->prepared = NULL;
+  call->prepared_variant = NULL;
+  TRY(executor_prepare(&call->kernel->executor, &call->arena, &call->invocation, &call->prepared));
+  call->prepared_variant = call->variant;
+  return HIER_OK;
+}
+
 static hier_status prepare(void *context) {
   const Request *request = context;
-  hier_call *call = request->call;
   TRY(resolve(request));
-  if (!call->variant) return HIER_OK;
-  return executor_prepare(&call->kernel->executor, &call->arena, &call->invocation,
-                          &call->prepared);
+  return request->call->variant ? equip(request->call) : HIER_OK;
+}
+
+static bool suits_stream(const hier_call *call, void *stream) {
+  return call->variant == call->prepared_variant &&
+         (call->variant->largest_cluster == 1 || stream == call->fitted_stream ||
+          gpu_stream_is_default(stream));
+}
+
+static hier_status move_to_stream(void *context) {
+  const Request *request = context;
+  hier_call *call = request->call;
+  Gpu gpu;
+  TRY(gpu_choose(request->stream, call->invocation.gpu.ordinal, &gpu));
+  TRY(fit_clusters(call, &gpu, request->stream));
+  return call->variant == call->prepared_variant ? HIER_OK : equip(call);
 }
 
 hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count,
@@ -195,10 +264,12 @@ hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count
 
 hier_status hier_call_run(hier_call *call, void *stream) {
   REQUIRE(call);
-  if (!call->prepared) return interpret(call);
+  if (!call->variant) return interpret(call);
+  if (!suits_stream(call, stream))
+    TRY(failure_guard(&call->arena, move_to_stream, &(Request){.call = call, .stream = stream}));
   const Access *fault = NULL;
   TRY(prepared_run(call->prepared, stream, &fault));
-  return report_fault(call->kernel, fault, NULL);
+  return report_after_run(call, fault);
 }
 
 hier_status hier_call_wait(hier_call *call, void *stream) {
@@ -206,7 +277,7 @@ hier_status hier_call_wait(hier_call *call, void *stream) {
   if (!call->prepared) return HIER_OK;
   const Access *fault = NULL;
   TRY(prepared_wait(call->prepared, stream, &fault));
-  return report_fault(call->kernel, fault, NULL);
+  return report_after_wait(call->kernel, fault);
 }
 
 void hier_call_free(hier_call *call) {

@@ -99,6 +99,7 @@ static hier_status add(hier_kernel *kernel, const Target *device, const Argument
     free_variant(variant);
     return status;
   }
+  variant->largest_cluster = launch_list_largest_cluster(variant->list);
   variant->next = kernel->variants;
   kernel->variants = variant;
   *added = variant;

@@ -19,6 +19,7 @@ struct Variant {
   Arena arena;
   const Target *device;
   const LaunchList *list;
+  int largest_cluster;
   Build *build; // shared with every variant that has the same text; null if there are no kernels
 };
 

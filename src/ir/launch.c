@@ -32,6 +32,20 @@ bool launch_list_fits(const LaunchList *list, const Arguments *arguments) {
   return true;
 }
 
+static int64_t largest_cluster(const StepList *steps) {
+  int64_t largest = 1;
+  for (int i = 0; i < steps->count; i++) {
+    const Step *step = steps->items[i];
+    if (step->kind == STEP_LOOP) largest = int_max(largest, largest_cluster(&step->loop.body));
+    if (step->kind == STEP_LAUNCH) largest = int_max(largest, step->launch.cluster);
+  }
+  return largest;
+}
+
+int launch_list_largest_cluster(const LaunchList *list) {
+  return (int)largest_cluster(&list->steps);
+}
+
 static bool is_reached(const BoundsTest *test, const Arguments *arguments) {
   for (int i = 0; i < test->extents.count; i++)
     if (poly_evaluate(test->extents.items[i], arguments) <= 0) return false;

@@ -134,6 +134,9 @@ typedef struct {
 // Whether the call belongs to the list's class.
 bool launch_list_fits(const LaunchList *list, const Arguments *arguments);
 
+// The most blocks that any launch has in a cluster; 1 without clusters.
+int launch_list_largest_cluster(const LaunchList *list);
+
 // The first bounds test that the call fails, or null.
 const BoundsTest *launch_list_find_overrun(const LaunchList *list, const Arguments *arguments,
                                            Overrun *overrun);

@@ -16,6 +16,7 @@ hier_status gpu_driver_version(int *version, const char **path) { return absent(
 hier_status gpu_count(int *count) { return absent(); }
 hier_status gpu_describe(int ordinal, hier_gpu_info *info) { return absent(); }
 hier_status gpu_target(int ordinal, const Target **target) { return absent(); }
+const Target *gpu_target_below_cluster(int ordinal, int cluster) { return NULL; }
 hier_status gpu_choose(void *stream, int ordinal, Gpu *gpu) { return absent(); }
 hier_status gpu_find_owner(const void *pointer, const char *name, int *ordinal) { return absent(); }
 hier_status gpu_select(int ordinal) { return absent(); }
@@ -47,6 +48,11 @@ hier_status executor_run(Executor *executor, Arena *arena, const Invocation *inv
   return absent();
 }
 hier_status executor_wait(Executor *executor, void *stream, const Access **fault) {
+  return absent();
+}
+hier_status executor_finish(Executor *executor, const Access **fault) { return absent(); }
+hier_status executor_fits_clusters(Executor *executor, const Invocation *invocation, void *stream,
+                                   bool *fits) {
   return absent();
 }
 hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation *invocation,

@@ -15,6 +15,7 @@ enum { MOST_GPUS = 64 };
 typedef struct {
   _Atomic bool is_described;
   Target target;
+  Target parts[PORTABLE_CLUSTER / 2]; // with clusters of at most 1, 2, 3 ... blocks
   char name[256];
   _Atomic(CUcontext) primary;
 } Device;
@@ -97,6 +98,10 @@ static hier_status describe(CUdevice handle, Device *device) {
   device->target.model = device->name;
   TRY(ask_limits(handle, &device->target));
   TRY(ask_rates(handle, &device->target));
+  for (int i = 0; i < COUNT_OF(device->parts); i++) {
+    device->parts[i] = device->target;
+    device->parts[i].cluster_limit = i + 1;
+  }
   device->is_described = true;
   return HIER_OK;
 }
@@ -116,6 +121,10 @@ hier_status gpu_target(int ordinal, const Target **target) {
   }
   *target = &devices[ordinal].target;
   return HIER_OK;
+}
+
+const Target *gpu_target_below_cluster(int ordinal, int cluster) {
+  return &devices[ordinal].parts[int_floor_power_of_two(cluster - 1) - 1];
 }
 
 hier_status gpu_describe(int ordinal, hier_gpu_info *info) {

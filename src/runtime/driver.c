@@ -135,12 +135,4 @@ hier_status driver_wait(CUstream stream) {
   return status;
 }
 
-hier_status driver_find_capture(CUstream stream, uint64_t *capture) {
-  CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuuint64_t id = 0;
-  TRY(DRIVER(StreamGetCaptureInfo, stream, &state, &id, NULL, NULL, NULL));
-  *capture = state == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
-  return HIER_OK;
-}
-
 #endif

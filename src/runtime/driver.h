@@ -28,11 +28,14 @@
   X(CtxPopCurrent, cuCtxPopCurrent_v2, 4000)                                                       \
   X(CtxGetDevice, cuCtxGetDevice, 2000)                                                            \
   X(CtxGetId, cuCtxGetId, 12000)                                                                   \
+  X(CtxSynchronize, cuCtxSynchronize, 2000)                                                        \
   X(StreamGetCtx, cuStreamGetCtx, 9020)                                                            \
   X(StreamSynchronize, cuStreamSynchronize, 2000)                                                  \
   X(StreamWaitEvent, cuStreamWaitEvent, 3020)                                                      \
   X(StreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, 11030)                                        \
   X(ThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010)                     \
+  X(UserObjectCreate, cuUserObjectCreate, 11030)                                                   \
+  X(GraphRetainUserObject, cuGraphRetainUserObject, 11030)                                         \
   X(PointerGetAttributes, cuPointerGetAttributes, 7000)                                            \
   X(MemAlloc, cuMemAlloc_v2, 3020)                                                                 \
   X(MemFree, cuMemFree_v2, 3020)                                                                   \
@@ -48,6 +51,7 @@
   X(ModuleGetFunction, cuModuleGetFunction, 2000)                                                  \
   X(ModuleGetGlobal, cuModuleGetGlobal_v2, 3020)                                                   \
   X(FuncSetAttribute, cuFuncSetAttribute, 9000)                                                    \
+  X(OccupancyMaxActiveClusters, cuOccupancyMaxActiveClusters, 11070)                               \
   X(LaunchKernel, cuLaunchKernel, 4000)                                                            \
   X(TensorMapEncodeTiled, cuTensorMapEncodeTiled, 12000)                                           \
   X(EventCreate, cuEventCreate, 2000)                                                              \
@@ -85,9 +89,6 @@ void driver_restore_capture(CUstreamCaptureMode mode);
 hier_status driver_allocate(size_t bytes, CUdeviceptr *address);
 void driver_free(CUdeviceptr address);
 hier_status driver_wait(CUstream stream);
-
-// The id of the capture that `stream` is in, or 0.
-hier_status driver_find_capture(CUstream stream, uint64_t *capture);
 
 static inline CUdeviceptr driver_address(const void *pointer) { return (uintptr_t)pointer; }
 static inline void *driver_pointer(CUdeviceptr address) { return (void *)(uintptr_t)address; }

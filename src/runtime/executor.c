@@ -10,66 +10,22 @@
 
 #include "base/integer.h"
 #include "runtime/commands.h"
-#include "runtime/faults.h"
-#include "runtime/workspace.h"
+#include "runtime/residence.h"
 
 // More than any GPU holds, and small enough that sums and roundings of it cannot overflow.
 #define MOST_WORKSPACE_BYTES (INT64_C(1) << 56)
-
-// What an executor keeps in one context.
-struct Residence {
-  Residence *next;
-  Gpu gpu;
-  Modules modules;
-  WorkspacePool workspaces;
-  FaultTable faults;
-  // A run came here on a default stream because of its arrays, while the thread's context was
-  // another or none. So waiting for a default stream must come here too.
-  _Atomic bool has_visitors;
-};
 
 struct Prepared {
   Executor *executor;
   Residence *residence;
   Invocation invocation;
   size_t scratch_bytes;
-  Workspace own_workspace;
+  Workspace *workspace; // a prepared call's own, which is also its faults' reader; or borrowed
+  FaultWord fault;
   CommandList commands;
   CommandInputs inputs;
+  bool has_run;
 };
-
-// ---- Residences ----
-
-static Residence *find_residence(Executor *executor, const Gpu *gpu) {
-  Residence *residence = executor->residences;
-  while (residence && residence->gpu.id != gpu->id) residence = residence->next;
-  return residence;
-}
-
-static hier_status settle(Prepared *call) {
-  Executor *executor = call->executor;
-  call->residence = find_residence(executor, &call->invocation.gpu);
-  if (call->residence) return HIER_OK;
-  call->residence = calloc(1, sizeof(Residence));
-  if (!call->residence) return FAIL_OUT_OF_MEMORY();
-  call->residence->gpu = call->invocation.gpu;
-  call->residence->next = executor->residences;
-  executor->residences = call->residence;
-  return HIER_OK;
-}
-
-void executor_free(Executor *executor) {
-  while (executor->residences) {
-    Residence *residence = executor->residences;
-    executor->residences = residence->next;
-    Cleaning cleaning = gpu_begin_cleaning(&residence->gpu);
-    workspace_pool_free(&residence->workspaces, cleaning.context_lives);
-    modules_free(&residence->modules, cleaning.context_lives);
-    faults_free(&residence->faults, cleaning.context_lives);
-    gpu_end_cleaning(cleaning);
-    free(residence);
-  }
-}
 
 // ---- Equipping ----
 
@@ -93,16 +49,26 @@ static size_t workspace_bytes(const Prepared *call) {
   return call->scratch_bytes + call->invocation.staging.bytes;
 }
 
-static hier_status equip(Prepared *call, Workspace *workspace, const void *reader) {
+static bool needs_workspace(const Prepared *call) {
+  return workspace_bytes(call) || call->invocation.list->sets_constants;
+}
+
+static hier_status equip(Prepared *call, const void *reader) {
   const Invocation *invocation = &call->invocation;
   const LaunchList *list = invocation->list;
-  Modules *modules = list->sets_constants ? &workspace->modules : &call->residence->modules;
+  Modules *modules = list->sets_constants ? &call->workspace->modules : &call->residence->modules;
   if (invocation->binary) TRY(modules_get(modules, invocation->binary, list, &call->inputs.module));
   if (list->fault_sites.count)
-    TRY(faults_get_word(&call->residence->faults, reader, list, &call->inputs.fault));
-  call->inputs.scratch = workspace->memory;
-  staging_place(&invocation->staging, driver_pointer(workspace->memory + call->scratch_bytes));
+    TRY(faults_get_word(&call->residence->faults, reader, list, &call->fault));
+  call->inputs.fault = call->fault.on_device;
+  call->inputs.scratch = call->workspace ? call->workspace->memory : 0;
+  staging_place(&invocation->staging, driver_pointer(call->inputs.scratch + call->scratch_bytes));
   return HIER_OK;
+}
+
+static void keep_for_graph(const Prepared *call, Capture capture) {
+  graphs_add(&call->residence->graphs, capture);
+  if (call->workspace) graphs_add(&call->workspace->graphs, capture);
 }
 
 static CUstreamCaptureMode lock(Executor *executor) {
@@ -115,7 +81,29 @@ static void unlock(Executor *executor, CUstreamCaptureMode mode) {
   pthread_mutex_unlock(&executor->lock);
 }
 
+hier_status executor_fits_clusters(Executor *executor, const Invocation *invocation, void *stream,
+                                   bool *fits) {
+  Residence *residence = NULL;
+  bool was_pushed = false;
+  TRY(gpu_enter(&invocation->gpu, &was_pushed));
+  CUstreamCaptureMode mode = lock(executor);
+  hier_status status = residence_get(executor, &invocation->gpu, &residence);
+  if (status == HIER_OK)
+    status = modules_fit_clusters(&residence->modules, invocation->binary, invocation->list, stream,
+                                  fits);
+  unlock(executor, mode);
+  gpu_leave(was_pushed);
+  return status;
+}
+
 // ---- Issuing ----
+
+static hier_status find_capture(const Prepared *call, CUstream stream, Capture *capture) {
+  TRY(graphs_find_capture(stream, capture));
+  if (!capture->id || !call->invocation.staging.has_host_arrays) return HIER_OK;
+  return FAIL(HIER_ERROR_USAGE, "a run on host arrays waits for its results, so it cannot be "
+                                "captured into a graph; pass device arrays");
+}
 
 static hier_status issue_between_copies(const Prepared *call, CUstream stream) {
   const Staging *staging = &call->invocation.staging;
@@ -137,11 +125,6 @@ static hier_status issue_between_copies(const Prepared *call, CUstream stream) {
 }
 
 static hier_status issue_with_host_arrays(const Prepared *call, CUstream stream) {
-  uint64_t capture = 0;
-  TRY(driver_find_capture(stream, &capture));
-  if (capture)
-    return FAIL(HIER_ERROR_USAGE, "a run on host arrays waits for its results, so it cannot be "
-                                  "captured into a graph; pass device arrays");
   CUstreamCaptureMode mode = driver_relax_capture();
   hier_status status = issue_between_copies(call, stream);
   // Even after a failure, no copy may touch the caller's memory once the call has returned.
@@ -172,8 +155,7 @@ static hier_status issue(const Prepared *call, CUstream stream, const void *read
 
 // ---- Runs with borrowed equipment ----
 
-// A run's faults are read by whoever waits for its stream. A graph's stream is not known, so its
-// faults are read by anyone who waits, and stand under the executor's own address.
+// A run's faults are read by whoever uses its stream next.
 static const void *reader_of(CUstream stream) {
   static _Thread_local char this_thread;
   if (stream == CU_STREAM_PER_THREAD) return &this_thread;
@@ -185,33 +167,41 @@ static const void *reader_of_run(const Prepared *call, CUstream stream) {
   return call->invocation.staging.has_host_arrays ? call : reader_of(stream);
 }
 
-static hier_status borrow(Prepared *call, CUstream stream, uint64_t capture, Workspace **borrowed) {
-  TRY(settle(call));
+// A failure would end a capture, so a captured run is not told of earlier faults.
+static const Access *peek_at_earlier_fault(const Prepared *call, CUstream stream, Capture capture) {
+  const Residence *residence = call->residence;
+  if (capture.id || call->invocation.staging.has_host_arrays) return NULL;
+  const Access *fault = faults_peek(&residence->faults, reader_of(stream));
+  return fault ? fault : faults_peek(&residence->faults, residence);
+}
+
+static hier_status borrow(Prepared *call, CUstream stream, Capture capture) {
+  Residence *residence = NULL;
+  TRY(residence_get(call->executor, &call->invocation.gpu, &residence));
+  call->residence = residence;
   if (!call->invocation.gpu.is_current && gpu_stream_is_default(stream))
-    call->residence->has_visitors = true;
-  if (workspace_bytes(call) || call->invocation.list->sets_constants)
-    TRY(workspace_take(&call->residence->workspaces, workspace_bytes(call), stream, capture,
-                       borrowed));
-  return equip(call, *borrowed ? *borrowed : &call->own_workspace,
-               capture ? call->executor : reader_of_run(call, stream));
+    residence->has_visitors = true;
+  if (capture.id) residence_sweep(residence, true);
+  if (needs_workspace(call))
+    TRY(workspace_take(&residence->workspaces, workspace_bytes(call), stream, capture.id,
+                       &call->workspace));
+  keep_for_graph(call, capture);
+  return equip(call, capture.id ? residence : reader_of_run(call, stream));
 }
 
 static hier_status run_in_context(Prepared *call, CUstream stream, const Access **fault) {
-  const LaunchList *list = call->invocation.list;
-  uint64_t capture = 0;
-  if (workspace_bytes(call) || list->sets_constants || list->fault_sites.count)
-    TRY(driver_find_capture(stream, &capture));
-
-  Workspace *borrowed = NULL;
+  Capture capture;
+  TRY(find_capture(call, stream, &capture));
   CUstreamCaptureMode mode = lock(call->executor);
-  hier_status status = borrow(call, stream, capture, &borrowed);
+  hier_status status = borrow(call, stream, capture);
+  if (status == HIER_OK) *fault = peek_at_earlier_fault(call, stream, capture);
   unlock(call->executor, mode);
   if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
   if (status == HIER_OK) status = issue(call, stream, reader_of_run(call, stream), fault);
   bool has_waited = call->invocation.staging.has_host_arrays;
-  if (borrowed || (has_waited && call->residence)) {
+  if (call->workspace || (has_waited && call->residence)) {
     mode = lock(call->executor);
-    if (borrowed) workspace_return(borrowed, status == HIER_OK && has_waited);
+    if (call->workspace) workspace_return(call->workspace, status == HIER_OK && has_waited);
     if (has_waited) faults_forget(&call->residence->faults, call);
     unlock(call->executor, mode);
   }
@@ -229,10 +219,19 @@ hier_status executor_run(Executor *executor, Arena *arena, const Invocation *inv
   return status;
 }
 
+// ---- Waiting ----
+
+static hier_status wait_unless_capturing(CUstream stream) {
+  Capture capture;
+  TRY(graphs_find_capture(stream, &capture));
+  if (!capture.id) return driver_wait(stream);
+  return FAIL(HIER_ERROR_USAGE, "the stream is being captured, so it cannot be waited for");
+}
+
 static hier_status wait_in(const Gpu *gpu, CUstream stream) {
   bool was_pushed = false;
   TRY(gpu_enter(gpu, &was_pushed));
-  hier_status status = driver_wait(stream);
+  hier_status status = wait_unless_capturing(stream);
   gpu_leave(was_pushed);
   return status;
 }
@@ -252,8 +251,20 @@ hier_status executor_wait(Executor *executor, void *stream, const Access **fault
       if (!is_default || !at->has_visitors || !gpu_lives(&at->gpu)) continue;
       TRY(wait_in(&at->gpu, stream));
     }
-    if (!*fault) *fault = take_fault(executor, at, reader_of(stream));
-    if (!*fault) *fault = take_fault(executor, at, executor);
+    const Access *own = take_fault(executor, at, reader_of(stream));
+    const Access *unclaimed = take_fault(executor, at, at);
+    if (!*fault) *fault = own ? own : unclaimed;
+  }
+  return HIER_OK;
+}
+
+hier_status executor_finish(Executor *executor, const Access **fault) {
+  TRY(driver_load());
+  for (Residence *at = executor->residences; at; at = at->next) {
+    if (!gpu_lives(&at->gpu)) continue;
+    gpu_drain(&at->gpu);
+    const Access *taken = take_fault(executor, at, NULL);
+    if (!*fault) *fault = taken;
   }
   return HIER_OK;
 }
@@ -261,15 +272,11 @@ hier_status executor_wait(Executor *executor, void *stream, const Access **fault
 // ---- Prepared calls ----
 
 static hier_status equip_for_good(Prepared *call) {
-  // Freeing memory is what waits for the call's last run, after which its fault word can be reused.
-  size_t bytes = workspace_bytes(call);
-  if (!bytes && call->invocation.list->fault_sites.count) bytes = 1;
-  CUstreamCaptureMode mode = lock(call->executor);
-  hier_status status = settle(call);
-  if (status == HIER_OK && bytes) status = driver_allocate(bytes, &call->own_workspace.memory);
-  if (status == HIER_OK) status = equip(call, &call->own_workspace, call);
-  unlock(call->executor, mode);
-  return status == HIER_OK ? commands_fill(call->commands, &call->inputs) : status;
+  TRY(residence_get(call->executor, &call->invocation.gpu, &call->residence));
+  call->workspace = calloc(1, sizeof *call->workspace);
+  if (!call->workspace) return FAIL_OUT_OF_MEMORY();
+  if (workspace_bytes(call)) TRY(driver_allocate(workspace_bytes(call), &call->workspace->memory));
+  return equip(call, call->workspace);
 }
 
 hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation *invocation,
@@ -278,7 +285,10 @@ hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation 
   bool was_pushed = false;
   TRY(begin(call, executor, arena, invocation));
   TRY(gpu_enter(&invocation->gpu, &was_pushed));
+  CUstreamCaptureMode mode = lock(executor);
   hier_status status = equip_for_good(call);
+  unlock(executor, mode);
+  if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
   gpu_leave(was_pushed);
   if (status == HIER_OK)
     *prepared = call;
@@ -287,32 +297,50 @@ hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation 
   return status;
 }
 
+static hier_status run_prepared_in_context(Prepared *call, CUstream stream, const Access **fault) {
+  Capture capture;
+  TRY(find_capture(call, stream, &capture));
+  if (capture.id) {
+    CUstreamCaptureMode mode = lock(call->executor);
+    keep_for_graph(call, capture);
+    unlock(call->executor, mode);
+  } else {
+    call->has_run = true;
+    if (call->fault.on_host) *fault = faults_read(call->fault, call->invocation.list);
+  }
+  return issue(call, stream, call->workspace, fault);
+}
+
 hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault) {
   bool was_pushed = false;
   TRY(gpu_enter(&prepared->invocation.gpu, &was_pushed));
-  hier_status status = issue(prepared, stream, prepared, fault);
+  hier_status status = run_prepared_in_context(prepared, stream, fault);
   gpu_leave(was_pushed);
   return status;
 }
 
 hier_status prepared_wait(Prepared *prepared, void *stream, const Access **fault) {
   TRY(wait_in(&prepared->invocation.gpu, stream));
-  if (prepared->inputs.fault)
-    *fault = take_fault(prepared->executor, prepared->residence, prepared);
+  if (prepared->fault.on_host)
+    *fault = take_fault(prepared->executor, prepared->residence, prepared->workspace);
   return HIER_OK;
 }
 
 void prepared_free(Prepared *prepared) {
-  Workspace *workspace = &prepared->own_workspace;
-  if (!workspace->memory && !workspace->modules.first) return;
-  Cleaning cleaning = gpu_begin_cleaning(&prepared->invocation.gpu);
-  workspace_free(workspace, cleaning.context_lives);
-  gpu_end_cleaning(cleaning);
+  const Gpu *gpu = &prepared->invocation.gpu;
+  if (!prepared->workspace) return;
   // In a forked child the lock may be held by a thread that no longer exists.
-  if (driver_is_forked()) return;
+  if (driver_is_forked()) {
+    workspace_free(prepared->workspace, false);
+    return;
+  }
+  if (prepared->has_run) gpu_drain(gpu);
+  Cleaning cleaning = gpu_begin_cleaning(gpu);
   pthread_mutex_lock(&prepared->executor->lock);
-  faults_forget(&prepared->residence->faults, prepared);
+  workspace_pool_adopt(&prepared->residence->workspaces, prepared->workspace);
+  residence_sweep(prepared->residence, cleaning.context_lives);
   pthread_mutex_unlock(&prepared->executor->lock);
+  gpu_end_cleaning(cleaning);
 }
 
 #endif

@@ -17,6 +17,7 @@ typedef struct {
   _Atomic(Residence *) residences;
 } Executor;
 
+// What a graph has captured stays until the graph has gone.
 void executor_free(Executor *executor);
 
 // One call, ready for a GPU. The list and the binary must last as long as the executor.
@@ -28,13 +29,20 @@ typedef struct {
   Staging staging;
 } Invocation;
 
-// Each function with a `fault` sets it, if it has waited and found that a kernel met a subscript
-// outside its array. That is no failure to the executor.
+// Whether the call's clusters can be launched on `stream`, which is of the call's context.
+hier_status executor_fits_clusters(Executor *executor, const Invocation *invocation, void *stream,
+                                   bool *fits);
+
+// Each function with a `fault` sets it if a kernel has met a subscript outside its array. That is
+// no failure to the executor. Waiting takes the fault. A run that only queues work sets that of an
+// earlier run, if one has come in, and leaves it to be taken.
 
 // Queues the call on `stream`, and waits for it if it has host arrays.
 hier_status executor_run(Executor *executor, Arena *arena, const Invocation *invocation,
                          void *stream, const Access **fault);
 hier_status executor_wait(Executor *executor, void *stream, const Access **fault);
+// Waits for every run, of any stream or prepared call.
+hier_status executor_finish(Executor *executor, const Access **fault);
 
 // A call with resources of its own. It lives in `arena`, as the invocation's parts must.
 typedef struct Prepared Prepared;

@@ -6,12 +6,15 @@
 
 #include <stdlib.h>
 
+#include "base/integer.h"
+
 enum { PAGE_WORDS = 64 };
 
 struct FaultPage {
   FaultPage *next;
   void *words;
   CUdeviceptr device_words;
+  int used; // no later word has ever had a reader
   struct {
     const void *reader; // null if the word is free
     const LaunchList *list;
@@ -46,37 +49,73 @@ static FaultPage *find(const FaultTable *table, const void *reader, const Launch
   return NULL;
 }
 
+static FaultWord word_at(const FaultPage *page, int at) {
+  return (FaultWord){word_in(page, at), page->device_words + (size_t)at * sizeof(int)};
+}
+
 hier_status faults_get_word(FaultTable *table, const void *reader, const LaunchList *list,
-                            CUdeviceptr *word) {
+                            FaultWord *word) {
   int at = 0;
   FaultPage *page = find(table, reader, list, &at);
   if (!page) {
     while (!(page = find(table, NULL, NULL, &at))) TRY(add_page(table));
     page->uses[at].reader = reader;
     page->uses[at].list = list;
+    page->used = (int)int_max(page->used, at + 1);
     *word_in(page, at) = 0;
   }
-  *word = page->device_words + (size_t)at * sizeof(int);
+  *word = word_at(page, at);
   return HIER_OK;
 }
 
-const Access *faults_take(FaultTable *table, const void *reader) {
+const Access *faults_read(FaultWord word, const LaunchList *list) {
+  int report = *word.on_host;
+  const AccessList *sites = &list->fault_sites;
+  return 0 < report && report <= sites->count ? &sites->items[report - 1] : NULL;
+}
+
+static const Access *read_for(const FaultPage *page, int at, const void *reader) {
+  const void *owner = page->uses[at].reader;
+  if (!owner || (reader && reader != owner)) return NULL;
+  return faults_read(word_at(page, at), page->uses[at].list);
+}
+
+const Access *faults_peek(const FaultTable *table, const void *reader) {
   const Access *access = NULL;
+  for (const FaultPage *page = table->first; page; page = page->next)
+    for (int at = 0; at < page->used && !access; at++) access = read_for(page, at, reader);
+  return access;
+}
+
+const Access *faults_take(FaultTable *table, const void *reader) {
+  const Access *taken = NULL;
   for (FaultPage *page = table->first; page; page = page->next) {
-    for (int at = 0; at < PAGE_WORDS; at++) {
-      int report = page->uses[at].reader == reader ? *word_in(page, at) : 0;
-      if (report <= 0) continue;
+    for (int at = 0; at < page->used; at++) {
+      const Access *access = read_for(page, at, reader);
+      if (!access) continue;
       *word_in(page, at) = 0;
-      const AccessList *sites = &page->uses[at].list->fault_sites;
-      if (report <= sites->count) access = &sites->items[report - 1];
+      taken = access;
     }
   }
-  return access;
+  return taken;
+}
+
+void faults_hand_over(FaultTable *table, const void *reader, const void *heir) {
+  for (FaultPage *page = table->first; page; page = page->next) {
+    for (int at = 0, heirs_at = 0; at < page->used; at++) {
+      if (!read_for(page, at, reader)) continue;
+      const FaultPage *heirs = find(table, heir, page->uses[at].list, &heirs_at);
+      if (heirs)
+        *word_in(heirs, heirs_at) = *word_in(page, at);
+      else
+        page->uses[at].reader = heir;
+    }
+  }
 }
 
 void faults_forget(FaultTable *table, const void *reader) {
   for (FaultPage *page = table->first; page; page = page->next)
-    for (int at = 0; at < PAGE_WORDS; at++)
+    for (int at = 0; at < page->used; at++)
       if (page->uses[at].reader == reader) memset(&page->uses[at], 0, sizeof page->uses[at]);
 }
 

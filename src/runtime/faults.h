@@ -13,13 +13,26 @@ typedef struct {
   FaultPage *first;
 } FaultTable;
 
+typedef struct {
+  const volatile int *on_host;
+  CUdeviceptr on_device;
+} FaultWord;
+
 // The word where launches of `list` report to `reader`, which is any address that stands for
 // whoever will ask. Each list has its own, since each numbers its fault sites differently.
 hier_status faults_get_word(FaultTable *table, const void *reader, const LaunchList *list,
-                            CUdeviceptr *word);
+                            FaultWord *word);
 
-// Clears the reader's words, and returns an access that was reported in one, or null.
+// The access that a word of `list` reports, or null. It needs no lock.
+const Access *faults_read(FaultWord word, const LaunchList *list);
+
+// An access that one of the reader's words reports, or null. Taking it clears them all. A null
+// reader stands for every one.
+const Access *faults_peek(const FaultTable *table, const void *reader);
 const Access *faults_take(FaultTable *table, const void *reader);
+
+// Leaves to `heir` what `reader` has not taken. No kernel may still be using the reader's words.
+void faults_hand_over(FaultTable *table, const void *reader, const void *heir);
 
 // Lets others have the reader's words. No kernel may still be using them.
 void faults_forget(FaultTable *table, const void *reader);

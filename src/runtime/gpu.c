@@ -44,6 +44,17 @@ void gpu_end_cleaning(Cleaning cleaning) {
   gpu_leave(cleaning.context_lives);
 }
 
+void gpu_drain(const Gpu *gpu) {
+  Cleaning cleaning = gpu_begin_cleaning(gpu);
+  CUdeviceptr byte = 0;
+  if (!cleaning.context_lives) return;
+  if (driver()->MemAlloc(&byte, 1) == CUDA_SUCCESS)
+    driver()->MemFree(byte);
+  else
+    driver()->CtxSynchronize();
+  gpu_end_cleaning(cleaning);
+}
+
 // A CUdevice is its ordinal.
 static hier_status identify(CUcontext context, Gpu *gpu) {
   bool was_pushed = false;

@@ -13,6 +13,9 @@ hier_status gpu_describe(int ordinal, hier_gpu_info *info);
 // What to plan for on a GPU. The result lasts as long as the process.
 hier_status gpu_target(int ordinal, const Target **target);
 
+// The same for a part of that GPU which cannot hold a cluster of this many blocks.
+const Target *gpu_target_below_cluster(int ordinal, int cluster);
+
 // A context. The driver reuses a destroyed context's handle, but never its id.
 typedef struct {
   void *context;
@@ -49,6 +52,9 @@ typedef struct {
 } Cleaning;
 Cleaning gpu_begin_cleaning(const Gpu *gpu);
 void gpu_end_cleaning(Cleaning cleaning);
+
+// Waits for all the work in a context, if it lives, and leaves the thread's last failure alone.
+void gpu_drain(const Gpu *gpu);
 
 hier_status gpu_select(int ordinal);
 hier_status gpu_allocate(size_t bytes, void **pointer);

@@ -46,8 +46,8 @@ static hier_status load(Modules *modules, const Binary *binary, int function_cou
   return HIER_OK;
 }
 
-hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
-                        const LoadedModule **module) {
+static hier_status find_or_load(Modules *modules, const Binary *binary, const LaunchList *list,
+                                LoadedModule **module) {
   LoadedModule *found = modules->first;
   while (found && found->binary != binary) found = found->next;
   if (!found) {
@@ -56,6 +56,57 @@ hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList
   }
   *module = found;
   return ready_functions(found, &list->steps);
+}
+
+hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
+                        const LoadedModule **module) {
+  LoadedModule *found = NULL;
+  TRY(find_or_load(modules, binary, list, &found));
+  *module = found;
+  return HIER_OK;
+}
+
+// A driver that has no room for the cluster may count none, or refuse the question.
+static hier_status ask_about_clusters(Function *function, const Launch *launch, CUstream stream) {
+  if (function->clusters.is_known && function->clusters.shared_bytes == launch->shared_bytes)
+    return HIER_OK;
+  const CUlaunchConfig one_cluster = {.gridDimX = (unsigned)launch->cluster,
+                                      .gridDimY = 1,
+                                      .gridDimZ = 1,
+                                      .blockDimX = (unsigned)launch->block[0],
+                                      .blockDimY = (unsigned)launch->block[1],
+                                      .blockDimZ = (unsigned)launch->block[2],
+                                      .sharedMemBytes = (unsigned)launch->shared_bytes,
+                                      .hStream = stream};
+  int count = 0;
+  CUresult result = driver()->OccupancyMaxActiveClusters(&count, function->handle, &one_cluster);
+  if (result != CUDA_ERROR_INVALID_CLUSTER_SIZE)
+    TRY(driver_check(result, "cuOccupancyMaxActiveClusters"));
+  function->clusters.is_known = true;
+  function->clusters.fits = result == CUDA_SUCCESS && count > 0;
+  function->clusters.shared_bytes = launch->shared_bytes;
+  return HIER_OK;
+}
+
+static hier_status fit_steps(LoadedModule *module, const StepList *steps, CUstream stream,
+                             bool *fits) {
+  for (int i = 0; i < steps->count && *fits; i++) {
+    const Step *step = steps->items[i];
+    if (step->kind == STEP_LOOP) TRY(fit_steps(module, &step->loop.body, stream, fits));
+    if (step->kind != STEP_LAUNCH || step->launch.cluster <= 1) continue;
+    Function *function = &module->functions[step->launch.number];
+    TRY(ask_about_clusters(function, &step->launch, stream));
+    *fits = function->clusters.fits;
+  }
+  return HIER_OK;
+}
+
+hier_status modules_fit_clusters(Modules *modules, const Binary *binary, const LaunchList *list,
+                                 CUstream stream, bool *fits) {
+  LoadedModule *module = NULL;
+  TRY(find_or_load(modules, binary, list, &module));
+  *fits = true;
+  return fit_steps(module, &list->steps, stream, fits);
 }
 
 void modules_free(Modules *modules, bool context_lives) {

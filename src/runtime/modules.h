@@ -9,6 +9,11 @@
 typedef struct {
   CUfunction handle;
   int shared_bytes; // the most dynamic shared memory that it has been allowed
+  // The last answer about its clusters, which depends on the shared memory too.
+  struct {
+    bool is_known, fits;
+    int shared_bytes;
+  } clusters;
 } Function;
 
 typedef struct LoadedModule LoadedModule;
@@ -27,6 +32,9 @@ typedef struct {
 // Finds or loads the binary, and readies its functions for the launches of `list`.
 hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
                         const LoadedModule **module);
+// Whether the context, which may be only a part of a GPU, can hold a cluster of each launch.
+hier_status modules_fit_clusters(Modules *modules, const Binary *binary, const LaunchList *list,
+                                 CUstream stream, bool *fits);
 void modules_free(Modules *modules, bool context_lives);
 
 #endif

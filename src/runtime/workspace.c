@@ -2,7 +2,7 @@
 // Failing that it lends one whose last user has finished, and only then makes another. So a pool
 // holds as many workspaces as there have been runs in flight on different streams, and a loop of
 // runs allocates nothing. A graph may be replayed at any time on any stream, so a capture gets
-// workspaces that are never lent again.
+// workspaces that are lent to no other, and last as long as its graph.
 #include "runtime/gpu.h"
 
 #ifdef HIER_HAVE_CUDA
@@ -24,9 +24,9 @@ static void free_memory(Workspace *workspace) {
 
 void workspace_free(Workspace *workspace, bool context_lives) {
   modules_free(&workspace->modules, context_lives);
-  if (!context_lives) return;
-  free_memory(workspace);
-  if (workspace->done) driver()->EventDestroy(workspace->done);
+  if (context_lives) free_memory(workspace);
+  if (context_lives && workspace->done) driver()->EventDestroy(workspace->done);
+  free(workspace);
 }
 
 void workspace_pool_free(WorkspacePool *pool, bool context_lives) {
@@ -34,8 +34,34 @@ void workspace_pool_free(WorkspacePool *pool, bool context_lives) {
     Workspace *workspace = pool->first;
     pool->first = workspace->next;
     workspace_free(workspace, context_lives);
-    free(workspace);
   }
+}
+
+static void add(WorkspacePool *pool, Workspace *workspace, uint64_t capture) {
+  workspace->capture = capture;
+  workspace->next = pool->first;
+  pool->first = workspace;
+}
+
+// No capture has this id, so none borrows it.
+void workspace_pool_adopt(WorkspacePool *pool, Workspace *workspace) {
+  add(pool, workspace, UINT64_MAX);
+}
+
+Workspace *workspace_pool_remove_unused(WorkspacePool *pool) {
+  for (Workspace **link = &pool->first; *link; link = &(*link)->next) {
+    Workspace *workspace = *link;
+    if (!workspace->capture || workspace->is_taken || workspace->graphs.alive) continue;
+    *link = workspace->next;
+    return workspace;
+  }
+  return NULL;
+}
+
+bool workspace_pool_is_in_a_graph(const WorkspacePool *pool) {
+  const Workspace *at = pool->first;
+  while (at && !at->graphs.alive) at = at->next;
+  return at != NULL;
 }
 
 static Workspace *find(const WorkspacePool *pool, size_t bytes, CUstream stream, uint64_t capture) {
@@ -81,9 +107,7 @@ hier_status workspace_take(WorkspacePool *pool, size_t bytes, CUstream stream, u
   if (!found) {
     found = calloc(1, sizeof *found);
     if (!found) return FAIL_OUT_OF_MEMORY();
-    found->capture = capture;
-    found->next = pool->first;
-    pool->first = found;
+    add(pool, found, capture);
   }
   if (found->bytes < bytes) TRY(grow(found, bytes));
   if (!capture) TRY(follow_last_use(found, stream));

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_WORKSPACE_H
 #define RUNTIME_WORKSPACE_H
 
+#include "runtime/graphs.h"
 #include "runtime/modules.h"
 
 typedef struct Workspace Workspace;
@@ -10,15 +11,16 @@ struct Workspace {
   CUdeviceptr memory;
   size_t bytes;
   Modules modules;
+  GraphCount graphs;
   // The rest is for those in a pool.
   Workspace *next;
   bool is_taken;    // by a thread that is queueing work
   CUstream stream;  // the last to use it
   CUevent done;     // follows that use
-  uint64_t capture; // the graph capture that it belongs to for good, or 0
+  uint64_t capture; // the graph capture that it belongs to, or 0
 };
 
-// A prepared call has a workspace of its own, which starts as all zeros.
+// A prepared call has a workspace of its own, which starts as a calloc()'s zeros.
 void workspace_free(Workspace *workspace, bool context_lives);
 
 // Other runs borrow from a pool. All zeros is an empty one. Its owner provides the locking, and
@@ -33,6 +35,13 @@ hier_status workspace_take(WorkspacePool *pool, size_t bytes, CUstream stream, u
 
 // Call it once that work is queued. `is_finished` says that the stream has been waited for too.
 void workspace_return(Workspace *workspace, bool is_finished);
+
+// Takes over the workspace of a freed call, whose own runs have finished. It is never lent.
+void workspace_pool_adopt(WorkspacePool *pool, Workspace *workspace);
+
+// Hands back a workspace that was kept for graphs and is now in none, or null.
+Workspace *workspace_pool_remove_unused(WorkspacePool *pool);
+bool workspace_pool_is_in_a_graph(const WorkspacePool *pool);
 
 void workspace_pool_free(WorkspacePool *pool, bool context_lives);
 

@@ -284,6 +284,75 @@ static void a_fault_comes_back_once_to_whoever_caused_it(void **state) {
   hier_call_free(call);
 }
 
+static void a_fault_comes_back_from_later_runs_until_a_wait_takes_it(void **state) {
+  (void)state;
+  EXPECT_OK(problem_fill(&first, -1, NULL));
+  EXPECT_OK(run(&first, streams[0]));
+  EXPECT_CU(cuStreamSynchronize, streams[0]);
+  EXPECT_OK(run(&first, streams[1]));
+  // Another size has other code, and so a word of its own.
+  second.n = 1000;
+  EXPECT_OK(problem_fill(&second, 2, NULL));
+  for (int i = 0; i < 2; i++)
+    EXPECT_ERROR(run(&second, streams[0]), HIER_ERROR_BOUNDS, "'Twice'", "earlier run");
+  assert_true(problem_is_solved(&second, streams[0]));
+  EXPECT_ERROR(hier_wait(kernel, streams[0]), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(run(&second, streams[0]));
+
+  hier_call *call = NULL;
+  EXPECT_OK(hier_prepare(kernel, first.args, 3, &call));
+  EXPECT_OK(hier_call_run(call, streams[1]));
+  EXPECT_OK(problem_fill(&first, 1, streams[1]));
+  EXPECT_ERROR(hier_call_run(call, streams[1]), HIER_ERROR_BOUNDS, "'Twice'", "earlier run");
+  EXPECT_ERROR(hier_call_wait(call, streams[1]), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_call_run(call, streams[1]));
+  hier_call_free(call);
+}
+
+static void a_freed_call_leaves_its_fault_to_the_kernel(void **state) {
+  (void)state;
+  EXPECT_OK(problem_fill(&first, -1, NULL));
+  for (int i = 0; i < 3; i++) {
+    hier_call *call = NULL;
+    EXPECT_OK(hier_prepare(kernel, first.args, 3, &call));
+    EXPECT_OK(hier_call_run(call, streams[0]));
+    hier_call_free(call);
+  }
+  EXPECT_ERROR(run(&second, streams[1]), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_ERROR(hier_wait(kernel, streams[1]), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_finish(kernel));
+}
+
+static void finishing_finds_the_faults_of_any_stream_and_any_call(void **state) {
+  (void)state;
+  hier_call *call = NULL;
+  EXPECT_OK(hier_finish(kernel));
+  EXPECT_OK(problem_fill(&first, -1, NULL));
+  EXPECT_OK(hier_prepare(kernel, first.args, 3, &call));
+  EXPECT_OK(run(&first, streams[0]));
+  EXPECT_ERROR(hier_finish(kernel), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_call_run(call, streams[1]));
+  EXPECT_ERROR(hier_finish(kernel), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_finish(kernel));
+  hier_call_free(call);
+}
+
+static void freeing_a_call_with_no_scratch_waits_for_it(void **state) {
+  (void)state;
+  hier_kernel *copy = NULL;
+  hier_call *call = NULL;
+  CUevent done = NULL;
+  EXPECT_OK(hier_compile("kernel k(X: i32[N]) -> (Y: i32[N]) { Y[i] = X[i] }", NULL, &copy));
+  EXPECT_OK(hier_prepare(copy, ARGS(first.args[0], first.args[2]), &call));
+  EXPECT_CU(cuEventCreate, &done, 0);
+  EXPECT_OK(hier_call_run(call, streams[0]));
+  EXPECT_CU(cuEventRecord, done, streams[0]);
+  hier_call_free(call);
+  EXPECT_CU(cuEventQuery, done);
+  EXPECT_CU(cuEventDestroy, done);
+  hier_free(copy);
+}
+
 static void a_run_on_host_arrays_has_only_its_own_faults(void **state) {
   (void)state;
   static Problem on_host;
@@ -348,6 +417,44 @@ static void captured_runs_replay_on_any_stream(void **state) {
   hier_call_free(call);
 }
 
+static void a_graph_outlives_its_kernel_and_its_call(void **state) {
+  (void)state;
+  for (int is_prepared = 0; is_prepared < 2; is_prepared++) {
+    hier_call *call = NULL;
+    EXPECT_OK(hier_prepare(kernel, first.args, 3, &call));
+    begin_capture(streams[0]);
+    EXPECT_OK(is_prepared ? hier_call_run(call, streams[0]) : run(&first, streams[0]));
+    CUgraphExec graph = end_capture(streams[0]);
+    hier_call_free(call);
+    hier_free(kernel);
+    kernel = compile_gather();
+    for (int seed = -1; seed < 1; seed++) {
+      EXPECT_OK(problem_fill(&first, seed, streams[1]));
+      EXPECT_CU(cuGraphLaunch, graph, streams[1]);
+    }
+    assert_true(problem_is_solved(&first, streams[1]));
+    EXPECT_CU(cuGraphExecDestroy, graph);
+  }
+}
+
+static void destroyed_graphs_give_their_memory_back(void **state) {
+  (void)state;
+  long live[3] = {0};
+  for (int i = 0; i < COUNT_OF(live); i++) {
+    hier_call *call = NULL;
+    EXPECT_OK(hier_prepare(kernel, second.args, 3, &call));
+    begin_capture(streams[0]);
+    EXPECT_OK(run(&first, streams[0]));
+    EXPECT_OK(hier_call_run(call, streams[0]));
+    CUgraphExec graph = end_capture(streams[0]);
+    hier_call_free(call);
+    EXPECT_CU(cuGraphExecDestroy, graph);
+    live[i] = heap_live_blocks();
+  }
+  // A real driver tells of a graph's end when it likes.
+  if (is_emulated()) assert_int_equal(live[2], live[0]);
+}
+
 static void other_work_does_not_spoil_a_capture(void **state) {
   (void)state;
   static Problem on_host;
@@ -365,6 +472,7 @@ static void other_work_does_not_spoil_a_capture(void **state) {
   assert_true(problem_is_solved(&second, streams[1]));
   EXPECT_OK(run(&on_host, streams[1]));
   EXPECT_ERROR(run(&on_host, streams[0]), HIER_ERROR_USAGE, "captured");
+  EXPECT_ERROR(hier_wait(kernel, streams[0]), HIER_ERROR_USAGE, "captured");
   EXPECT_OK(run(&first, streams[0]));
   CUgraphExec graph = end_capture(streams[0]);
   EXPECT_CU(cuGraphLaunch, graph, streams[0]);
@@ -417,9 +525,15 @@ int main(void) {
       TEST(arrays_choose_their_gpu),
       TEST(streams_do_not_share_constant_memory),
       TEST(a_fault_comes_back_once_to_whoever_caused_it),
+      TEST(a_fault_comes_back_from_later_runs_until_a_wait_takes_it),
+      TEST(a_freed_call_leaves_its_fault_to_the_kernel),
+      TEST(finishing_finds_the_faults_of_any_stream_and_any_call),
+      TEST(freeing_a_call_with_no_scratch_waits_for_it),
       TEST(a_run_on_host_arrays_has_only_its_own_faults),
       TEST(an_affine_overrun_is_refused_before_compiling),
       TEST(captured_runs_replay_on_any_stream),
+      TEST(a_graph_outlives_its_kernel_and_its_call),
+      TEST(destroyed_graphs_give_their_memory_back),
       TEST(other_work_does_not_spoil_a_capture),
       TEST(a_forked_child_gets_errors_and_the_parent_goes_on),
   };

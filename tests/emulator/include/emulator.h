@@ -18,6 +18,10 @@ long emulator_call_count(const char *name);
 // How many allocations, modules, streams, events and graphs have been made and not released.
 long emulator_live_objects(void);
 
+// A CUcontext like a green one: it shares GPU 0's memory and code, but its streams hold clusters of
+// no more than this many blocks, from 1 to 16.
+void *emulator_partition(int cluster_limit);
+
 #ifdef __cplusplus
 }
 #endif

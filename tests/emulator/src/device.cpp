@@ -14,7 +14,7 @@ long live_objects;
 
 namespace {
 
-constexpr int MAX_DEVICES = 8, MAX_CONTEXT_DEPTH = 32, KIB = 1024;
+constexpr int MAX_DEVICES = 8, MAX_CLUSTER = 16, MAX_CONTEXT_DEPTH = 32, KIB = 1024;
 
 // The last model at or below the architecture asked for is the one used.
 constexpr Model MODELS[] = {
@@ -28,7 +28,7 @@ std::recursive_mutex mutex;
 bool is_initialized, is_forked;
 long calls_until_failure = setting("HIER_EMULATOR_FAIL_CALL", 0);
 auto &call_counts = *new std::map<std::string_view, long>;
-CUctx_st contexts[MAX_DEVICES];
+CUctx_st contexts[MAX_DEVICES], partitions[MAX_CLUSTER];
 thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
 thread_local int context_depth;
 
@@ -158,6 +158,12 @@ long emulator_live_objects() {
   return live_objects;
 }
 
+void *emulator_partition(int cluster_limit) {
+  const Lock lock;
+  partitions[cluster_limit - 1].cluster_limit = cluster_limit;
+  return &partitions[cluster_limit - 1];
+}
+
 CUresult cuInit(unsigned) {
   ENTER(NOTHING);
   if (!device_count()) return CUDA_ERROR_NO_DEVICE;
@@ -254,6 +260,6 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
   ENTER(DRIVER);
   if (!context) context = current_context();
   if (!context) return CUDA_ERROR_INVALID_CONTEXT;
-  *id = context->device + 1;
+  *id = context->cluster_limit * MAX_DEVICES + context->device + 1;
   return CUDA_SUCCESS;
 }

@@ -26,6 +26,7 @@ long setting(const char *name, long usual);
 struct CUctx_st {
   int device;
   size_t allocated_bytes;
+  int cluster_limit; // of a part of the device; 0 for the whole
 };
 CUcontext current_context();
 
@@ -73,6 +74,8 @@ private:
 // Work is put off until something waits for it, so that a missing wait gives a wrong answer.
 using Work = std::function<void()>;
 CUresult submit(CUstream stream, Work work);
+// The stream's context, or null if it has none.
+CUcontext context_of(CUstream stream);
 CUresult finish_stream(CUstream stream);
 void finish_all_streams();
 // An error if the calling thread's capture forbids calls such as cuMemAlloc.

@@ -72,9 +72,17 @@ void check_pointers(const EmuKernel &kernel, void **arguments, CUcontext context
     const void *pointer = *static_cast<void **>(arguments[i]);
     if (reinterpret_cast<uintptr_t>(pointer) < uintptr_t(getpagesize())) continue;
     const Allocation *found = find_allocation(pointer, 0);
-    if (!found || (found->kind == MemoryKind::DEVICE && found->context != context))
+    if (!found || (found->kind == MemoryKind::DEVICE &&
+                   (!found->context || found->context->device != context->device)))
       fault("argument %d of %s, %p, is not memory of this device", i, kernel.name, pointer);
   }
+}
+
+bool holds_cluster(CUstream stream, const CUfunc_st &function) {
+  const dim3 cluster = function.kernel.cluster;
+  const CUctx_st *context = context_of(stream);
+  return !context || !context->cluster_limit ||
+         cluster.x * cluster.y * cluster.z <= unsigned(context->cluster_limit);
 }
 
 CUresult check_shape(const CUfunc_st &function, dim3 grid, dim3 block, unsigned shared) {
@@ -182,6 +190,17 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return CUDA_SUCCESS;
 }
 
+// It answers only whether there is room for one.
+CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function,
+                                      const CUlaunchConfig *config) {
+  ENTER(CONTEXT);
+  TRY(check_shape(*function, {config->gridDimX, config->gridDimY, config->gridDimZ},
+                  {config->blockDimX, config->blockDimY, config->blockDimZ},
+                  config->sharedMemBytes));
+  *count = holds_cluster(config->hStream, *function);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                         CUstream stream, void **given, void **) {
@@ -190,6 +209,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   if (function->context && function->context != context) return CUDA_ERROR_INVALID_HANDLE;
   const dim3 grid(grid_x, grid_y, grid_z), block(block_x, block_y, block_z);
   TRY(check_shape(*function, grid, block, shared));
+  if (!holds_cluster(stream, *function)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   const auto arguments = copy_arguments(function->kernel, given);
   const unsigned limit = function->has_opted_in ? model().shared_per_block : DEFAULT_SHARED_LIMIT;
   const GridLaunch launch = {

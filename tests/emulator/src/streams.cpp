@@ -33,11 +33,28 @@ struct Mark {
   }
 };
 
+} // namespace
+
+// Only references that move to a graph are emulated.
+struct CUuserObject_st {
+  void *data;
+  CUhostFn destroy;
+};
+
+struct CUgraph_st {
+  std::vector<Work> work;
+  std::vector<std::shared_ptr<CUuserObject_st>> objects;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
+namespace {
+
 struct Capture {
   CUstreamCaptureMode mode;
   std::thread::id thread;
   uint64_t id;
-  std::vector<Work> work = {};
+  CUgraph_st graph = {};
   bool is_invalidated = false;
 };
 
@@ -57,12 +74,6 @@ struct CUevent_st {
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
   bool is_captured;
 };
-
-struct CUgraph_st {
-  std::vector<Work> work;
-};
-
-struct CUgraphExec_st : CUgraph_st {};
 
 namespace {
 
@@ -117,7 +128,7 @@ CUresult order_with_legacy_stream(CUstream stream) {
 
 CUresult add_work(CUstream stream, Work work) {
   if (Capture *capture = stream->capture.get()) {
-    capture->work.push_back(std::move(work));
+    capture->graph.work.push_back(std::move(work));
     return capture->is_invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
   }
   TRY(order_with_legacy_stream(stream));
@@ -141,9 +152,12 @@ CUstreamCaptureStatus capture_status(CUstream stream) {
 
 CUresult submit(CUstream stream, Work work) {
   TRY(resolve(stream));
-  if (stream->context != current_context()) return CUDA_ERROR_INVALID_HANDLE;
+  if (!current_context() || stream->context->device != current_context()->device)
+    return CUDA_ERROR_INVALID_HANDLE;
   return add_work(stream, std::move(work));
 }
+
+CUcontext context_of(CUstream stream) { return resolve(stream) ? nullptr : stream->context; }
 
 CUresult finish_stream(CUstream stream) {
   TRY(resolve(stream));
@@ -294,7 +308,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   *graph = nullptr;
   if (!capture) return CUDA_ERROR_ILLEGAL_STATE;
   if (capture->is_invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-  *graph = graphs.add(new CUgraph_st{std::move(capture->work)});
+  *graph = graphs.add(new CUgraph_st{std::move(capture->graph)});
   return CUDA_SUCCESS;
 }
 
@@ -306,12 +320,32 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 }
 
 extern "C" __attribute__((visibility("default"))) CUresult
-cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *,
-                          const CUgraphNode **, size_t *) {
+cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                          CUgraph *graph, const CUgraphNode **, size_t *) {
   ENTER(DRIVER);
   TRY(resolve(stream));
   *status = capture_status(stream);
   if (id && stream->capture) *id = stream->capture->id;
+  if (graph && stream->capture) *graph = &stream->capture->graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, CUhostFn destroy, unsigned count,
+                            unsigned flags) {
+  ENTER(DRIVER);
+  if (count != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) return CUDA_ERROR_INVALID_VALUE;
+  *object = new CUuserObject_st{data, destroy};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  ENTER(DRIVER);
+  if (count != 1 || flags != CU_GRAPH_USER_OBJECT_MOVE) fault("that retention is not emulated");
+  graph->objects.emplace_back(object, [](CUuserObject last) {
+    last->destroy(last->data);
+    delete last;
+  });
   return CUDA_SUCCESS;
 }
 
@@ -327,7 +361,8 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   TRY(resolve(stream));
   if (!executables.has(executable)) return CUDA_ERROR_INVALID_VALUE;
   for (const Work &work : executable->work) TRY(add_work(stream, work));
-  return CUDA_SUCCESS;
+  // A replay holds the graph's objects until it has run.
+  return add_work(stream, [objects = executable->objects] {});
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

@@ -64,6 +64,13 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
 
 // ---- Blocks that share a row ----
 
+static const char *limiter_of_clusters(const Plan *plan) {
+  const Target *target = &plan->target;
+  if (target->is_portable) return "code for any GPU";
+  if (target->sm >= 90 && target->cluster_limit < PORTABLE_CLUSTER) return "this part of the GPU";
+  return text_format(plan->arena, "sm_%d", target->sm);
+}
+
 static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, ReduceChoice choice) {
   const Knobs *pins = &group->pinned;
   TiledAxis *column = tiling_column(&group->tiling);
@@ -74,10 +81,7 @@ static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, Reduc
   if (!cluster) cluster = wants_cluster && split <= reduce_cluster_limit(plan) ? split : 1;
   if (cluster > reduce_cluster_limit(plan))
     return text_format(plan->arena, "needs clusters of %d blocks; %s allows %d", cluster,
-                       plan->target.is_portable
-                           ? "code for any GPU"
-                           : text_format(plan->arena, "sm_%d", plan->target.sm),
-                       reduce_cluster_limit(plan));
+                       limiter_of_clusters(plan), reduce_cluster_limit(plan));
   if (cluster > 1 && cluster != split)
     return text_format(plan->arena, "needs `cluster` to be 1 or the split, %d, not %d", split,
                        cluster);
