@@ -1,7 +1,8 @@
 """Turns a call's Python values into the library's arguments, and allocates the missing outputs.
 
 One array leads: the signature's first on a GPU, or else its first of all. The run goes on that
-library's current stream, and new outputs are of its kind.
+library's current stream, and new outputs are of its kind. Tensors that autograd is tracking come
+first, since only a tensor can refuse a backward pass.
 """
 
 from __future__ import annotations
@@ -11,11 +12,11 @@ import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from . import dlpack, dtypes, library
+from . import autograd, dlpack, dtypes, library
 from .errors import ArgumentError, OutOfMemoryError, UsageError
 from .frameworks import Framework, NumPy, framework_of, numpy_dtype
 from .library import Arg, check, lib
@@ -44,6 +45,8 @@ class Binding:
         self._args: list[Arg] = []
         self._owners: list[object] = []
         self._watchers: list[Callable[[], None]] = []
+        # The device arrays whose libraries do not follow the run's stream.
+        self._foreign: list[tuple[Framework, Any]] = []
         arrays = self._add_scalars(parameters, values)
         # A list has become an array by now, but has no library to speak for.
         self._given = [arrays[n] for n in parameters if n in arrays and arrays[n] is values[n]]
@@ -51,16 +54,15 @@ class Binding:
         self.stream = self.framework.stream()
         self.on_gpu = False
         self.copied: list[str] = []
-        # Whether some array's library cannot be told that the run is still using it.
-        self.must_wait = False
         for name, array in arrays.items():
             if parameters[name].role != "input":
                 _require_writable(name, array)
             self._add_array(parameters[name], array)
         outputs = [p for p in parameters.values() if p.role == "output"]
-        for output in outputs:
-            if output.name not in arrays:
-                arrays[output.name] = self._allocate(handle, output)
+        self.allocated = [output for output in outputs if output.name not in arrays]
+        for output in self.allocated:
+            arrays[output.name] = self._allocate(handle, output)
+        self._guard_gradients(parameters, {**values, **arrays})
         results = tuple(arrays[output.name] for output in outputs)
         self.result = results[0] if len(results) == 1 else results or None
 
@@ -68,12 +70,31 @@ class Binding:
     def all_mutable(self) -> bool:
         return all(framework_of(array).mutable for array in self._given)
 
+    @property
+    def must_wait(self) -> bool:
+        """Whether some array's library cannot be told that the run is still using it."""
+        return bool(self._foreign)
+
     def packed(self) -> Packed:
         return pack(self._args)
 
     def before_run(self) -> None:
         for watcher in self._watchers:
             watcher()
+
+    def follow_other_libraries(self, stream: int) -> None:
+        """Exports their arrays again, which makes `stream` wait for what they have queued."""
+        for framework, array in self._foreign:
+            framework.export(array, stream or dlpack.DEFAULT_STREAM)
+
+    def _guard_gradients(self, parameters: Mapping[str, Parameter], values: dict[str, Any]) -> None:
+        if tensors := {name: value for name, value in values.items() if autograd.is_tensor(value)}:
+            written = {
+                name: values[name]
+                for name, parameter in parameters.items()
+                if parameter.role in ("inout", "output") and "f" in parameter.type
+            }
+            self._watchers.insert(0, autograd.Guard(tensors, written).before_run)
 
     def _add_scalars(
         self, parameters: Mapping[str, Parameter], values: dict[str, Any]
@@ -84,6 +105,7 @@ class Binding:
             if name not in parameters:
                 known = ", ".join(parameters)
                 raise UsageError(f"the kernel has no parameter '{name}'; it has {known}")
+            _require_untraced(name, value)
             if parameters[name].role in ("scalar", "size"):
                 self._args.append(scalar_arg(name, value))
             elif value is not None or parameters[name].role != "output":
@@ -107,23 +129,50 @@ class Binding:
             self._owners.append(array)
             self._args.append(_numpy_arg(parameter.name, array))
         else:
-            capsule = self._export(parameter.name, array)
-            self._owners.append(capsule)
-            self._args.append(_dlpack_arg(parameter.name, dlpack.tensor_of(capsule)))
-            if watcher := framework_of(array).watch(parameter.name, parameter.role != "input"):
-                self._watchers.append(watcher)
+            self._add_exported(parameter, array)
 
-    def _export(self, name: str, array: Any) -> object:
-        framework, device = framework_of(array), array.__dlpack_device__()[0]
+    def _add_exported(self, parameter: Parameter, array: Any) -> None:
+        name, is_written = parameter.name, parameter.role != "input"
+        framework = framework_of(array)
+        stream = self._stream_for_export(name, framework, array)
+        try:
+            capsule, may_be_copy = _export(framework, array, stream, is_written)
+            tensor, flags = dlpack.read(capsule)
+        except BufferError as error:
+            raise ArgumentError(f"'{name}' cannot be used where it lies: {error}") from None
+        # The immutable arrays that get here to be written are outputs that nobody has seen yet.
+        if is_written and framework.mutable and flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
+            _refuse_to_write(name)
+        if may_be_copy or flags & dlpack.IS_COPIED:
+            self.copied.append(name)
+        self._owners.append(capsule)
+        self._args.append(_dlpack_arg(name, tensor))
+        if watcher := framework.watch(name, is_written):
+            self._watchers.append(watcher)
+
+    def _stream_for_export(self, name: str, framework: Framework, array: Any) -> int | None:
+        device = array.__dlpack_device__()[0]
         if device in dlpack.HOST_DEVICES:
-            return framework.export(array, None)
+            return None
         if device not in dlpack.GPU_DEVICES:
             raise ArgumentError(f"'{name}' is neither on the host nor on a CUDA device")
         self.on_gpu = True
         if framework.follows_stream and type(framework) is type(self.framework):
-            return framework.export(array, dlpack.NO_ORDERING)
-        self.must_wait = True
-        return framework.export(array, self.stream or dlpack.DEFAULT_STREAM)
+            return dlpack.NO_ORDERING
+        self._foreign.append((framework, array))
+        return self.stream or dlpack.DEFAULT_STREAM
+
+
+def _export(
+    framework: Framework, array: Any, stream: int | None, is_written: bool
+) -> tuple[object, bool]:
+    """Returns a capsule, and whether the producer had to be allowed a copy, as an input's may."""
+    try:
+        return framework.export(array, stream), False
+    except BufferError:
+        if is_written:
+            raise
+        return framework.export(array, stream, copy=None), True
 
 
 def pack(args: Sequence[Arg]) -> Packed:
@@ -155,13 +204,17 @@ def _leader(arrays: Sequence[Any]) -> Framework:
     others = [array for array in arrays if not isinstance(array, np.ndarray)]
     on_gpu = [array for array in others if array.__dlpack_device__()[0] in dlpack.GPU_DEVICES]
     candidates = on_gpu or arrays
+    candidates = [array for array in candidates if autograd.is_tracked(array)] or candidates
     return framework_of(candidates[0]) if candidates else NumPy(None)
+
+
+def _require_untraced(name: str, value: Any) -> None:
+    if isinstance(value, getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", ())):
+        raise UsageError(f"'{name}' is being traced; call the kernel outside jax.jit and its kin")
 
 
 def _as_array(parameter: Parameter, value: Any) -> Any:
     name = parameter.name
-    if isinstance(value, getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", ())):
-        raise UsageError(f"'{name}' is being traced; call the kernel outside jax.jit and its kin")
     if "numpy.ma" in sys.modules and np.ma.is_masked(value):
         raise ArgumentError(f"'{name}' has masked elements; pass its filled()")
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
@@ -191,7 +244,11 @@ def _with_declared_type(parameter: Parameter, value: Any) -> Any:
 def _require_writable(name: str, array: Any) -> None:
     read_only = isinstance(array, np.ndarray) and not array.flags.writeable
     if read_only or not framework_of(array).mutable:
-        raise ArgumentError(f"the kernel writes '{name}', but the array passed is read-only")
+        _refuse_to_write(name)
+
+
+def _refuse_to_write(name: str) -> NoReturn:
+    raise ArgumentError(f"the kernel writes '{name}', but the array passed is read-only")
 
 
 def _addressable_copy(parameter: Parameter, array: Any) -> Any:
@@ -221,5 +278,5 @@ def _dlpack_arg(name: str, tensor: dlpack.Tensor) -> Arg:
     kind = library.DEVICE_ARRAY if tensor.device_type in dlpack.GPU_DEVICES else library.HOST_ARRAY
     dtype = dtypes.BY_DLPACK.get((tensor.kind, tensor.bits)) if tensor.lanes == 1 else None
     arg = _array_arg(name, kind, dtype, tensor.ndim, (tensor.data or 0) + tensor.byte_offset)
-    arg.shape, arg.strides = tensor.shape, tensor.strides
+    arg.shape, arg.strides = tensor.shape, dlpack.strides_of(tensor)
     return arg

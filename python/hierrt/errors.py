@@ -21,6 +21,10 @@ class BoundsError(Error, IndexError):
     """A subscript fell outside its array."""
 
 
+class GradientError(Error, RuntimeError):
+    """PyTorch needs a kernel's derivative, and a kernel has none."""
+
+
 class DeviceError(Error, RuntimeError):
     """The driver or NVRTC failed, or the process was forked after it used a GPU."""
 

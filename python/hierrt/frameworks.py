@@ -31,9 +31,9 @@ class Framework:
     def stream(self) -> int:
         return 0
 
-    def export(self, array: Any, stream: int | None) -> object:
+    def export(self, array: Any, stream: int | None, copy: bool | None = False) -> object:
         """Returns a capsule. `stream` is in DLPack's terms, and None for an array on the host."""
-        return array.__dlpack__(stream=stream)
+        return dlpack.export(array, stream, copy)
 
     def watch(self, name: str, is_written: bool) -> Callable[[], None] | None:
         """Returns what must be called before each run that uses the example, if anything."""
@@ -65,11 +65,11 @@ class Torch(Framework):
             return 0
         return int(self.torch.cuda.current_stream(self.device).cuda_stream)
 
-    def export(self, array: Any, stream: int | None) -> object:
+    def export(self, array: Any, stream: int | None, copy: bool | None = False) -> object:
         if stream == dlpack.NO_ORDERING:
             # Unlike __dlpack__, this takes a tensor on a GPU that is not the current one.
             return self.torch.utils.dlpack.to_dlpack(array.detach())
-        return super().export(array.detach(), stream)
+        return super().export(array.detach(), stream, copy)
 
     def watch(self, name: str, is_written: bool) -> Callable[[], None]:
         tensor, address = self.example, self.example.data_ptr()

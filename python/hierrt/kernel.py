@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import os
@@ -15,9 +16,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from . import dtypes, interrupts, library
+from . import dtypes, errors, interrupts, library
 from .binding import Binding, Parameter, pack, scalar_arg, shape_of
-from .errors import ArgumentError, UsageError
+from .errors import ArgumentError, BoundsError, UsageError
 from .library import check, lib
 
 __all__ = ["Call", "Kernel", "Parameter", "Statistics", "compile"]
@@ -79,7 +80,8 @@ class Kernel:
 
     def __init__(self, handle: ctypes.c_void_p, device: str) -> None:
         self._handle = handle
-        _free_with(self, lib.hier_free, handle)
+        _free_with(self, _finish_and_free, handle)
+        _alive.add(self)
         self._device, self._has_run, self._is_interpreted = device, False, device == "cpu"
         self._latest = threading.local()
         name = lib.hier_name(handle)
@@ -109,11 +111,10 @@ class Kernel:
         binding = self._bind(inputs, named)
         binding.before_run()
         with self._interruptible():
-            check(lib.hier_run(self._handle, *binding.packed(), binding.stream))
-        if binding.must_wait:
-            check(lib.hier_wait(self._handle, binding.stream))
-        elif binding.on_gpu:
+            status = lib.hier_run(self._handle, *binding.packed(), binding.stream)
+        if binding.on_gpu and not binding.must_wait:
             self._latest.framework = binding.framework
+        _conclude(status, binding, lib.hier_wait, self._handle, binding.stream)
         return binding.result
 
     def wait(self) -> None:
@@ -131,7 +132,7 @@ class Kernel:
         if binding.copied:
             name = binding.copied[0]
             raise ArgumentError(
-                f"to be prepared, '{name}' must be aligned and in native byte order"
+                f"to be prepared, '{name}' must need no copy: aligned, and in native byte order"
             )
         return Call(self, binding)
 
@@ -206,6 +207,10 @@ class Call:
         _free_with(self, lib.hier_call_free, self._handle, kernel, binding)
         self._binding, self._is_interpreted = binding, kernel._is_interpreted
         self._stream = binding.stream
+        if binding.on_gpu and binding.allocated:
+            # The current stream may still be using a new output's memory for its last owner, and
+            # a run on another would not wait. Within a capture this fails, and is not needed.
+            lib.hier_call_wait(self._handle, self._stream)
 
     def __reduce__(self) -> NoReturn:
         raise UsageError("a Call cannot be copied or pickled; prepare another")
@@ -218,18 +223,55 @@ class Call:
             raise UsageError(f"a prepared call takes only a stream's handle, not a {kind}")
         self._binding.before_run()
         self._stream = self._binding.framework.stream() if stream is None else stream
+        self._binding.follow_other_libraries(self._stream)
         if self._is_interpreted:
             with interrupts.deferred():
-                check(lib.hier_call_run(self._handle, self._stream))
+                status = lib.hier_call_run(self._handle, self._stream)
         else:
-            check(lib.hier_call_run(self._handle, self._stream))
-        if self._binding.must_wait:
-            self.wait()
+            status = lib.hier_call_run(self._handle, self._stream)
+        _conclude(status, self._binding, lib.hier_call_wait, self._handle, self._stream)
         return self._binding.result
 
     def wait(self) -> None:
         """Waits for the latest run, and raises BoundsError if any run had one."""
         check(lib.hier_call_wait(self._handle, self._stream))
+
+
+def _conclude(
+    status: int, binding: Binding, wait: Callable[..., int], handle: ctypes.c_void_p, stream: int
+) -> None:
+    """Raises what a run's status stands for, and waits for the run if its arrays need that."""
+    try:
+        check(status)
+    except BoundsError:
+        # Runs repeat an earlier one's fault until a wait takes it, and raising it once is enough.
+        if binding.on_gpu:
+            wait(handle, stream)
+        raise
+    if binding.must_wait:
+        check(wait(handle, stream))
+
+
+def _warn_of_unseen_fault(handle: ctypes.c_void_p) -> None:
+    if errors.BY_STATUS.get(lib.hier_finish(handle)) is BoundsError:
+        note = f"a call that was never waited for gave wrong results: {library.error_message()}"
+        warnings.warn(note, RuntimeWarning, stacklevel=1)
+
+
+def _finish_and_free(handle: ctypes.c_void_p) -> None:
+    try:
+        _warn_of_unseen_fault(handle)
+    finally:
+        lib.hier_free(handle)
+
+
+_alive: weakref.WeakSet[Kernel] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_all() -> None:
+    for kernel in list(_alive):
+        _warn_of_unseen_fault(kernel._handle)
 
 
 def _free_with(

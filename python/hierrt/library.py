@@ -116,6 +116,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_shape": (c_int, c_void_p, *_ARGS, c_char_p, POINTER(c_int), POINTER(c_int64)),
     "hier_run": (c_int, c_void_p, *_ARGS, c_void_p),
     "hier_wait": (c_int, c_void_p, c_void_p),
+    "hier_finish": (c_int, c_void_p),
     "hier_prepare": (c_int, c_void_p, *_ARGS, POINTER(c_void_p)),
     "hier_call_run": (c_int, c_void_p, c_void_p),
     "hier_call_wait": (c_int, c_void_p, c_void_p),

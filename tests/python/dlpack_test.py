@@ -1,42 +1,74 @@
 """Device arrays from a DLPack producer that hierrt has never heard of."""
 
-import ctypes
 import unittest
 
 import hierrt
 import numpy as np
+from device_array import DeviceArray
 from hierrt import dlpack
-from hierrt.library import check, lib
 from numpy.testing import assert_array_equal
 from support import DEVICES, GATHER, SCALE, X
 
+PER_THREAD_STREAM = 2
 
-class DeviceArray:
-    """NumPy does the bookkeeping of views, over device memory that it never touches."""
 
-    def __init__(self, host, view=lambda array: array, device_type=dlpack.CUDA):
-        self.host, self.device_type, self.streams = host.copy(), device_type, []
-        self.pointer, self.bytes = ctypes.c_void_p(), ctypes.c_size_t(host.nbytes)
-        check(lib.hier_device_alloc(self.bytes, ctypes.byref(self.pointer)))
-        check(lib.hier_copy_to_device(self.pointer, self.host.ctypes, self.bytes, None))
-        memory = (ctypes.c_char * host.nbytes).from_address(self.pointer.value)
-        self.view = view(np.frombuffer(memory, host.dtype).reshape(host.shape))
+class UnsignedStrides(DeviceArray):
+    """It gets negative strides wrong as CuPy does."""
 
-    def __del__(self):
-        lib.hier_device_free(self.pointer)
+    def on_device(self, capsule):
+        tensor = dlpack.read(capsule)[0]
+        for axis, stride in enumerate(self.view.strides):
+            tensor.strides[axis] = stride % 2**64 // self.view.itemsize
+        return super().on_device(capsule)
+
+
+class HostArray:
+    """A producer of DLPack 1.0, which may be one that can only give copies."""
+
+    def __init__(self, array, only_copies=False):
+        self.array, self.only_copies, self.requests = array, only_copies, []
 
     def __dlpack_device__(self):
-        return self.device_type, 0
+        return dlpack.CPU, 0
 
-    def __dlpack__(self, stream=None):
-        self.streams.append(stream)
-        capsule = self.view.__dlpack__()
-        dlpack.tensor_of(capsule).device_type = self.device_type
-        return capsule
+    def __dlpack__(self, *, stream, max_version, copy):
+        self.requests.append((max_version, copy))
+        if self.only_copies and copy is False:
+            raise BufferError("it is compressed")
+        return self.array.__dlpack__(max_version=max_version, copy=self.only_copies)
 
-    def fetch(self):
-        check(lib.hier_copy_to_host(self.host.ctypes, self.pointer, self.bytes, None))
-        return self.host
+
+@unittest.skipIf(np.lib.NumpyVersion(np.__version__) < "2.1.0", "NumPy is older than DLPack 1.0")
+class VersionedTest(unittest.TestCase):
+    def setUp(self):
+        self.scale, self.y = hierrt.compile(SCALE, device="cpu"), np.zeros_like(X)
+
+    def test_a_read_only_array_is_an_input_and_never_an_output(self):
+        x = HostArray(np.broadcast_to(X, X.shape))
+        self.scale(x, Y=HostArray(self.y))
+        assert_array_equal(self.y, 2 * X)
+        self.assertEqual(x.requests, [((1, 0), False)])
+        with self.assertRaisesRegex(hierrt.ArgumentError, "'Y'.* read-only"):
+            self.scale(self.y, Y=x)
+
+    def test_a_copy_serves_only_as_the_input_of_one_run(self):
+        self.scale(HostArray(X, only_copies=True), Y=self.y)
+        assert_array_equal(self.y, 2 * X)
+        with self.assertRaisesRegex(hierrt.ArgumentError, "'Y'.* compressed"):
+            self.scale(X, Y=HostArray(self.y, only_copies=True))
+        with self.assertRaisesRegex(hierrt.ArgumentError, "'X' must need no copy"):
+            self.scale.prepare(HostArray(X, only_copies=True), Y=self.y)
+
+    def test_a_later_major_version_is_refused(self):
+        class Later(HostArray):
+            def __dlpack__(self, **request):
+                capsule = super().__dlpack__(**request)
+                address = dlpack._get_pointer(capsule, b"dltensor_versioned")
+                dlpack.Versioned.from_address(address).major = 2
+                return capsule
+
+        with self.assertRaisesRegex(hierrt.ArgumentError, "DLPack 2"):
+            self.scale(Later(X), Y=self.y)
 
 
 @unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")
@@ -47,6 +79,19 @@ class DlpackTest(unittest.TestCase):
         self.assertIs(hierrt.compile(SCALE)(x, Y=y), y)
         assert_array_equal(y.fetch(), np.pad(2 * X[1:, 1:].T, ((0, 0), (1, 0))))
         self.assertEqual(x.streams, [dlpack.DEFAULT_STREAM])
+
+    def test_reversed_arrays(self):
+        x, y = UnsignedStrides(X, lambda array: array[::-1, ::-1]), np.empty_like(X)
+        hierrt.compile(SCALE)(x, Y=y)
+        assert_array_equal(y, 2 * X[::-1, ::-1])
+
+    def test_each_prepared_run_is_ordered_after_the_producer(self):
+        x = DeviceArray(X)
+        call = hierrt.compile(SCALE).prepare(x, Y=np.empty_like(X))
+        x.streams.clear()
+        call()
+        call(PER_THREAD_STREAM)
+        self.assertEqual(x.streams, [dlpack.DEFAULT_STREAM, PER_THREAD_STREAM])
 
     def test_host_and_device_arrays_mix(self):
         y = np.empty_like(X)

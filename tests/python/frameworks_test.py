@@ -1,5 +1,6 @@
 """PyTorch, CuPy and JAX, where they are installed. Their own GPU work needs a real GPU."""
 
+import gc
 import os
 import unittest
 from functools import partial
@@ -10,6 +11,10 @@ from support import GATHER, INCREMENT, MATMUL, REAL_GPU, SCALE, X, require
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+
+PAUSE = 200_000_000  # cycles
+ADD = "kernel add(A: f32[R, C], B: f32[R, C]) -> (Y: f32[R, C]) { Y[r, c] = A[r, c] + B[r, c] }"
+TOTAL = "kernel total(X: f32[N]) -> (y: f32) { y = sum[i](X[i]) }"
 
 needs_real_gpu = unittest.skipUnless(REAL_GPU, "there is no real GPU")
 
@@ -74,7 +79,7 @@ class FrameworksTest(unittest.TestCase):
                 with torch.cuda.stream(side):
                     run()
                     # On any other stream, the kernel would run during this pause and read zeros.
-                    torch.cuda._sleep(200_000_000)
+                    torch.cuda._sleep(PAUSE)
                     x.fill_(3)
                     run()
                     self.assertFalse(side.query())
@@ -93,6 +98,79 @@ class FrameworksTest(unittest.TestCase):
         self.assertTrue((y == 8).all())
 
     @needs_real_gpu
+    def test_a_graph_outlives_its_kernel_and_its_call(self):
+        torch = require("torch")
+        total, graph = hierrt.compile(TOTAL), torch.cuda.CUDAGraph()
+        x = torch.zeros(1 << 22, device="cuda")
+        call = total.prepare(x)
+        with torch.cuda.graph(graph):
+            results = total(x), call()
+        del total, call
+        gc.collect()
+        # Its code and scratch memory would take the place of any that was freed.
+        hierrt.compile(TOTAL.replace("X[i]", "X[i] - 1")).prepare(x)()
+        x.fill_(1)
+        graph.replay()
+        self.assertEqual([result.item() for result in results], [1 << 22] * 2)
+
+    @needs_real_gpu
+    def test_a_prepared_run_waits_for_a_second_library(self):
+        torch, cupy = require("torch"), require("cupy")
+        x, y, side = (
+            cupy.zeros((30, 50), "f4"),
+            torch.zeros(30, 50, device="cuda"),
+            torch.cuda.Stream(),
+        )
+        call = hierrt.compile(ADD).prepare(y, x)
+        x += 0
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(PAUSE)
+        with cupy.cuda.ExternalStream(side.cuda_stream):
+            x += 3
+            self.assertTrue((call() == 3).all())
+
+    @needs_real_gpu
+    def test_a_dropped_call_keeps_its_arrays_until_a_named_stream_is_done(self):
+        torch = require("torch")
+        scale, side = hierrt.compile(SCALE), torch.cuda.Stream()
+        for is_output_dropped in (True, False):
+            with self.subTest(is_output_dropped=is_output_dropped):
+                call = scale.prepare(torch.ones(300, 500, device="cuda"))
+                torch.full((300, 500), 7.0, device="cuda")
+                torch.cuda.synchronize()
+                with torch.cuda.stream(side):
+                    torch.cuda._sleep(PAUSE)
+                kept = [call(side.cuda_stream)][is_output_dropped:]
+                del call
+                others = [torch.full((300, 500), 7.0, device="cuda") for _ in range(8)]
+                torch.cuda.synchronize()
+                self.assertTrue(all((each == 7).all() for each in others))
+                self.assertTrue(all((each == 2).all() for each in kept))
+
+    @needs_real_gpu
+    def test_a_new_output_is_not_written_by_its_last_owner(self):
+        torch = require("torch")
+        scale, side = hierrt.compile(SCALE), torch.cuda.Stream()
+        x = torch.ones(300, 500, device="cuda")
+        last_owner = scale(x).fill_(7)
+        torch.cuda.synchronize()
+        torch.cuda._sleep(PAUSE)
+        last_owner.fill_(7)
+        del last_owner
+        call = scale.prepare(x)
+        y = call(side.cuda_stream)
+        torch.cuda.synchronize()
+        self.assertTrue((y == 2).all())
+
+    @needs_real_gpu
+    def test_torch_backward_is_refused_on_the_gpu(self):
+        torch = require("torch")
+        x = torch.ones(3, 5, device="cuda", requires_grad=True)
+        with self.assertRaises(hierrt.GradientError):
+            (x + hierrt.compile(SCALE)(x)).sum().backward()
+
+    @needs_real_gpu
     def test_torch_bounds_error_comes_from_wait(self):
         torch = require("torch")
         gather = hierrt.compile(GATHER)
@@ -108,6 +186,7 @@ class FrameworksTest(unittest.TestCase):
             y = hierrt.compile(SCALE)(cupy.asarray(X).T[::2])
             self.assertIsInstance(y, cupy.ndarray)
             assert_array_equal(y.get(), 2 * X.T[::2])
+            assert_array_equal(hierrt.compile(SCALE)(y[::-1, ::-2]).get(), 2 * y.get()[::-1, ::-2])
 
     def test_jax(self):
         jax = require("jax")
