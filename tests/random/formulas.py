@@ -16,6 +16,8 @@ from statements import (
     writable,
 )
 
+LOWEST = "-3.4028234e38"
+
 
 def transpose(kernel):
     kind, indices = kernel.pick(*KINDS), some_indices(kernel, 2, 4)
@@ -125,12 +127,18 @@ def long_filter(kernel):
     store(kernel, "float", indices, decorate(kernel, value, indices))
 
 
-def softmax_parts(kernel, scores, indices, column):
-    """Stores the exponentials and their sums."""
+def softmax_parts(kernel, scores, indices, column, form="{}"):
+    """Stores the maxima, which `form` may guard, the exponentials and their sums."""
     rows = [index for index in indices if index is not column]
-    top = temporary(kernel, "float", rows, f"max[{column.name}]({use(scores, indices)})")
+    top = temporary(
+        kernel, "float", rows, form.format(f"max[{column.name}]({use(scores, indices)})")
+    )
     weights = temporary(kernel, "float", indices, f"exp({use(scores, indices)} - {use(top, rows)})")
-    return weights, temporary(kernel, "float", rows, f"sum[{column.name}]({use(weights, indices)})")
+    return (
+        top,
+        weights,
+        temporary(kernel, "float", rows, f"sum[{column.name}]({use(weights, indices)})"),
+    )
 
 
 def row_program(kernel):
@@ -142,7 +150,7 @@ def row_program(kernel):
     )
     x, c = use(values, indices), column.name
     if kernel.chance(0.45):
-        weights, total = softmax_parts(kernel, values, indices, column)
+        _, weights, total = softmax_parts(kernel, values, indices, column)
         value = kernel.pick(f"{use(weights, indices)} / {{}}", f"{x} - log({{}})").format(
             use(total, rows)
         )
@@ -179,12 +187,17 @@ def masked(kernel, score, heads, query, key):
     if kernel.chance(0.2):
         length = gather(kernel, heads or [query], Dim("", key.dim.value + 1))
         return f"{j} < {length} ? {score} : -inf"
+    if kernel.chance(0.15):
+        return f"{score} + {operand(kernel, 'float', [query, key], 'f32')}"
     return kernel.pick(
         f"{j} <= {i} ? {score} : -inf",
         f"{j} <= {i} + {past} ? {score} : -inf",
         f"{j} > {i} ? -inf : {score}",
         f"{j} < {i} ? {score} : -1e9",
         f"{j} >= {i} ? {score} : -inf",
+        f"{j} < {i} ? {score} : -inf",
+        f"{j} < {i} ? {score} : {LOWEST}",
+        f"{score} + ({j} <= {i} && {j} >= 5 ? 0 : {LOWEST})",
         f"{j} <= {i} && {j} > {i} - 40 ? {score} : -inf",
         f"abs({j} - {i}) < 9 ? {score} : -inf",
         f"{j} // 16 == {i} // 16 ? {score} : -inf",
@@ -212,9 +225,16 @@ def attention(kernel):
     )
     score = masked(kernel, score, heads, query, key) if kernel.chance(0.6) else score
     scores = temporary(kernel, "float", indices, score)
-    weights, total = softmax_parts(kernel, scores, indices, key)
+    # Each guard gives a row that is wholly masked a result of zero.
+    top_form, divisor = kernel.pick(
+        *[("{}", "{0}")] * 4,
+        ("max({}, 0)", "({0} + exp(-{1}))"),
+        ("max({}, -1e30)", "max({0}, 1e-20)"),
+    )
+    top, weights, total = softmax_parts(kernel, scores, indices, key, top_form)
+    divisor = divisor.format(use(total, rows), use(top, rows))
     form = kernel.pick("sum[{0}]({1} * {2}) / {3}", "sum[{0}]({1} / {3} * {2})")
-    value = form.format(key.name, use(weights, indices), v, use(total, rows))
+    value = form.format(key.name, use(weights, indices), v, divisor)
     free = kernel.pick([*rows, out], [query, *heads, out])
     store(kernel, "float", free, decorate(kernel, value, free) if kernel.chance(0.4) else value)
     if kernel.chance(0.15):

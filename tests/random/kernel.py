@@ -9,7 +9,9 @@ import random
 import re
 from dataclasses import dataclass, field
 
+import hostile
 import numpy as np
+from layouts import LAYOUTS
 
 FLOATS = ("f32", "f32", "f32", "f16", "bf16", "f64")
 INTEGERS = ("i32", "i32", "i64", "i8", "u8", "i16", "u16", "u32", "u64")
@@ -56,6 +58,12 @@ def dtype_of(type_name):
     if type_name in ("bool", "bf16"):
         return np.dtype("?" if type_name == "bool" else "u2")
     return np.dtype(f"{type_name[0]}{int(type_name[1:]) // 8}")
+
+
+def converted(values, type_name):
+    if type_name == "bf16":
+        return np.array(np.asarray(values, "f4").view("u4") >> 16, "u2")
+    return np.array(values, dtype_of(type_name))
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,7 @@ class Case:
     switched_off: str = ""
     must_fault: bool = False
     fp32: str = "ieee"
+    traits: list = field(default_factory=list)  # its steps and its kinds of hostile data
 
 
 def points(indices):
@@ -119,6 +128,8 @@ class Kernel:
         self.pool = self.pick(AWKWARD, AWKWARD, ALIGNED, ALIGNED, AWKWARD + ALIGNED)
         self.usual_float = self.pick(*FLOATS)
         self.has_specials = self.chance(0.1)
+        self.mood = self.pick(*hostile.MOODS) if self.chance(0.4) else ()
+        self.steps, self.layouts = [], {}
         self.sizes, self.arrays, self.loops = [], [], []
         self.scalars, self.preamble, self.lines = {}, {}, []
         self.names = 0
@@ -197,26 +208,27 @@ class Kernel:
             return self.numbers.random(shape) < self.pick(0.05, 0.5, 0.95)
         limits = np.iinfo(dtype_of(type_name))
         low, high = (limits.min, limits.max) if self.chance(0.15) else (max(limits.min, -9), 12)
-        return self.numbers.integers(low, high, shape, dtype_of(type_name), endpoint=True)
+        values = self.numbers.integers(low, high, shape, dtype_of(type_name), endpoint=True)
+        return hostile.extreme_integers(self, values) if self.mood and self.chance(0.4) else values
 
     def float_data(self, type_name, shape):
         """Lopsided, so that a lost term shows. Eighths make ties and exact sums."""
         values = self.numbers.uniform(*self.pick((-1, 2), (-1, 2), (0.5, 2), (-3, -1)), shape)
         values = np.array(np.round(values * 8) / 8 if self.chance(0.5) else values)
+        if self.mood and self.chance(0.7):
+            values = np.array(self.pick(*self.mood)(self, values, type_name))
         if self.has_specials and values.size > 3 and self.chance(0.5):
             values.flat[self.numbers.integers(0, values.size, 2)] = self.pick(
                 np.nan, np.inf, -np.inf
             )
-        if type_name == "bf16":
-            return (values.astype("f4").view("u4") >> 16).astype("u2")
-        return values.astype(dtype_of(type_name))
+        return values
 
     def array(self, role, type_name, dims, data=None):
         stem = {"input": "X", "inout": "U", "output": "Y", "temporary": "T"}[role]
         if data is None and role != "temporary":
             data = self.data(type_name, tuple(dim.value for dim in dims))
         array = Array(self.name(stem), role, kind_of(type_name), tuple(dims), type_name)
-        array.data = None if data is None else np.array(data, dtype_of(type_name))
+        array.data = None if data is None else converted(data, type_name)
         self.arrays.append(array)
         return array
 
@@ -239,6 +251,15 @@ class Kernel:
         common = dict(zip(self.shuffled(names), "ijklmnpqr"))
         return INDEX.sub(lambda name: common.get(name[0], name[0]), line)
 
+    def random_layouts(self, signature):
+        """An array that has none is passed from the host."""
+        if self.chance(0.2):
+            return {array.name: self.pick(*LAYOUTS) for array in signature}
+        if self.chance(0.25):  # The fast paths stay open.
+            return {array.name: self.pick("aligned", "aligned", "plain") for array in signature}
+        outputs = [array for array in signature if array.role != "input" and self.chance(0.3)]
+        return {array.name: self.pick("aligned", "aligned", "window") for array in outputs}
+
     def finish(self):
         if self.chance(0.7):
             self.lines = [self.with_common_names(line) for line in self.lines]
@@ -260,7 +281,6 @@ class Kernel:
         case.fp32 = self.pick("tf32", "emulated", *["ieee"] * 8)
         if self.chance(0.25):
             case.switched_off = ",".join(sorted({self.pick(*SWITCHES), self.pick(*SWITCHES)}))
-        if self.chance(0.2):
-            layouts = ("plain", "transposed", "reversed", "offset", "padded")
-            case.layouts = {array.name: self.pick(*layouts) for array in signature}
+        case.layouts = {**self.random_layouts(signature), **self.layouts}
+        case.traits = [*dict.fromkeys(self.steps), *(each.__name__ for each in self.mood)]
         return case

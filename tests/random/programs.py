@@ -3,10 +3,17 @@ types and expressions left to chance. Later steps read what earlier ones stored.
 """
 
 import corners
+import delicate
 import formulas
 from expressions import at
 from kernel import Kernel
 from statements import use, writable
+
+
+def take_step(kernel, steps):
+    step = kernel.pick(*steps)
+    kernel.steps.append(step.__name__)
+    step(kernel)
 
 
 def loop(kernel):
@@ -18,7 +25,7 @@ def loop(kernel):
     )
     kernel.loops.append(name)
     for _ in range(kernel.pick(1, 1, 2)):
-        kernel.pick(*(step for step in STEPS if step is not loop or len(kernel.loops) < 2))(kernel)
+        take_step(kernel, [step for step in STEPS if step is not loop or len(kernel.loops) < 2])
     for array in [array for array in kernel.arrays[before:] if array.role == "temporary"]:
         if not array.is_read:
             publish(kernel, array, "max=" if array.kind == "bool" else "+=")
@@ -35,7 +42,9 @@ STEPS = (
     *(formulas.transpose, formulas.convolution, formulas.pooling, *[formulas.attention] * 3),
     *(formulas.sliding_scatter, formulas.chain, formulas.weighted_product, formulas.all_pairs),
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
-    formulas.long_filter,
+    *(formulas.long_filter, *[delicate.scaled_softmax] * 2, delicate.compared_quotient),
+    *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
+    *(delicate.whole_numbers, delicate.ragged_layer),
 )
 
 
@@ -49,7 +58,7 @@ def generate(seed, budget, only=None):
     """The case for a seed. No statement has many more points than `budget`."""
     kernel = Kernel(seed, budget)
     for _ in range(1 if only else kernel.pick(1, 1, 1, 2, 2, 3)):
-        kernel.pick(*(step for step in STEPS if only in (None, step.__name__)))(kernel)
+        take_step(kernel, [step for step in STEPS if only in (None, step.__name__)])
     for array in list(kernel.arrays):
         if array.role == "temporary" and (not array.is_read or kernel.chance(0.1)):
             publish(kernel, array, "=")

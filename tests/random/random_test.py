@@ -3,8 +3,14 @@
 import os
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
+
+import numpy as np
+from layouts import LAYOUTS, Buffer
+from programs import generate
+from saved import load, save
 
 HAS_DEVICE = os.environ.get("HIER_TEST_DEVICE", "none") != "none"
 
@@ -33,6 +39,39 @@ class RandomPrograms(unittest.TestCase):
     @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
     def test_a_schedule_changes_no_result(self):
         self.check("--count", "16", "--seed", "1000", "--schedules")
+
+    @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
+    def test_a_product_keeps_within_its_rows(self):
+        self.check("--count", "3", "--step", "ragged_layer")
+
+
+class Tools(unittest.TestCase):
+    def test_only_an_outputs_own_elements_may_change(self):
+        for layout in LAYOUTS:
+            for shape in ((), (0, 3), (5,), (2, 3, 5)):
+                data = np.arange(np.prod(shape), dtype="u2").reshape(shape)
+                buffer = Buffer(data, layout)
+                np.testing.assert_array_equal(buffer.view, data)
+                self.assertEqual(self.writable_bytes(buffer, is_output=True), data.nbytes)
+                self.assertEqual(self.writable_bytes(buffer, is_output=False), 0)
+
+    def writable_bytes(self, buffer, is_output):
+        flipped = buffer.memory ^ np.eye(buffer.memory.size, dtype="u1")
+        return sum(not buffer.damage(after, is_output) for after in flipped)
+
+    def test_a_saved_case_is_the_same_case(self):
+        for seed in range(40):
+            case = generate(seed, 500)
+            with tempfile.TemporaryDirectory() as folder:
+                save(case, Path(folder))
+                self.assertEqual(self.contents(load(Path(folder))), self.contents(case))
+
+    def contents(self, case):
+        arrays = [
+            (a.name, a.role, a.type, a.data.shape, a.role == "output" or a.data.tobytes())
+            for a in case.arrays
+        ]
+        return {**vars(case), "arrays": arrays}
 
 
 if __name__ == "__main__":

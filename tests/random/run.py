@@ -8,6 +8,7 @@ serves many programs, and one that crashes or hangs is replaced.
 import argparse
 import json
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -24,6 +25,9 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 LINES_SHOWN = 12
+SUMMARY_WIDTH = 220
+# The part of a report that says most, best first: a sanitizer's, an exception's, a wrong array's.
+TELLING = (r".*(ERROR|runtime error): .*", r"^[\w.]+Error: .*", r".* wrong among .*\n.*", r"\S.*")
 
 
 def parse_options(words):
@@ -44,19 +48,28 @@ def parse_options(words):
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     add("--timeout", type=float, default=300, help="seconds for one program")
     add("--deadline", type=float, default=float("inf"), help="start no program after these seconds")
-    add("--save", type=Path, metavar="FOLDER", help="write failing cases here, for hierc")
-    add("--verbose", action="store_true", help="print every program and what came of it")
+    add("--save", type=Path, metavar="FOLDER", help="write each failing case here")
+    add("--replay", type=Path, metavar="FOLDER", help="run the cases that --save wrote there")
+    add("--verbose", action="store_true", help="print every program and its whole report")
     add("--worker", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args(words)
 
 
+def case_for(seed, options):
+    from programs import generate
+    from saved import load
+
+    if options.replay:
+        return load(options.replay / str(seed))
+    return generate(seed, options.budget, options.step)
+
+
 def work(options):
     """Answers each seed with two lines: the schedule, and then the outcome."""
-    from programs import generate
     from trial import add_schedule, attempt
 
     for line in sys.stdin:
-        case = generate(int(line), options.budget, options.step)
+        case = case_for(int(line), options)
         if options.schedules:
             add_schedule(case, int(line), options.arch)
         print(json.dumps(case.schedule), flush=True)
@@ -100,45 +113,58 @@ class Worker(threading.local):
         return schedule or "", *(outcome or ("failed", self.stop()))
 
 
-def save(case, folder):
-    """Returns the options with which hierc checks the same case, if with contiguous arrays."""
-    import numpy as np
-
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "case.hd").write_text(case.source)
-    words = [str(folder / "case.hd"), "--check", "--fp32", case.fp32]
-    for name, value in {**case.fixed, **case.passed}.items():
-        words += ["-D", f"{name}={value}"]
-    for array in (array for array in case.arrays if array.role != "output"):
-        path = folder / f"{array.name}.npy"
-        np.save(path, array.data.view("V2") if array.type == "bf16" else array.data)
-        words += ["--in", f"{array.name}={path}"]
-    return words + ["--schedule", case.schedule] * bool(case.schedule)
+def reason(said):
+    """One line on why a case did not pass."""
+    found = (re.search(pattern, said, re.MULTILINE) for pattern in TELLING)
+    return next(("; ".join(map(str.strip, each[0].splitlines())) for each in found if each), "")
 
 
-def describe(seed, schedule, outcome, said, options):
-    from programs import generate
+def repeating(seed, options):
+    """The command that runs one seed again."""
+    if options.replay:
+        return f"{sys.argv[0]} --replay {options.replay} --verbose"
+    again = f"{sys.argv[0]} --seed {seed} --count 1 --budget {options.budget}"
+    again += (
+        f" --action {options.action} --arch {options.arch}" + " --schedules" * options.schedules
+    )
+    return again + f" --step {options.step}" * bool(options.step)
 
-    case = generate(seed, options.budget, options.step)
-    case.schedule = schedule
-    again = f"--seed {seed} --count 1 --budget {options.budget} --action {options.action}"
-    again += f" --arch {options.arch}" + " --schedules" * options.schedules
-    again += f" --step {options.step}" * bool(options.step)
+
+def details(case, said):
     facts = {
         "fixed": case.fixed,
         "passed": case.passed,
         "layouts": case.layouts,
-        "schedule": schedule,
+        "schedule": case.schedule,
         "fp32": case.fp32,
         "HIER_SWITCH_OFF": case.switched_off,
     }
-    lines = [f"{outcome.upper()}: {sys.argv[0]} {again}", case.source.rstrip()]
-    lines += [f"# {name}: {fact}" for name, fact in facts.items() if fact]
-    if options.save:
-        lines.append("hierc " + shlex.join(save(case, options.save / str(seed))))
+    lines = [case.source.rstrip(), *(f"# {name}: {fact}" for name, fact in facts.items() if fact)]
     said = said.strip().splitlines()
-    said = said[-3:] if said and said[0].startswith("Traceback") else said[:LINES_SHOWN]
-    return "\n".join([*lines, *said, ""])
+    return lines + (said[-3:] if said and said[0].startswith("Traceback") else said[:LINES_SHOWN])
+
+
+def report(seed, schedule, outcome, said, options):
+    from saved import save
+
+    case = case_for(seed, options)
+    case.schedule = schedule
+    print(f"{outcome.upper()} {seed} ({' '.join(case.traits)}): {reason(said)}"[:SUMMARY_WIDTH])
+    lines = details(case, said)
+    if options.save and outcome == "failed":
+        folder = options.save / str(seed)
+        lines.append("hierc " + shlex.join(save(case, folder)))
+        (folder / "report.txt").write_text("\n".join([*lines, ""]))
+    if options.verbose or options.count == 1:
+        print(*lines, "", sep="\n")
+    sys.stdout.flush()
+
+
+def seeds_of(options):
+    if not options.replay:
+        return range(options.seed, options.seed + options.count)
+    seeds = sorted(int(path.parent.name) for path in options.replay.glob("*/case.json"))
+    return seeds or sys.exit(f"{options.replay} holds no saved case")
 
 
 def main(words):
@@ -152,12 +178,14 @@ def main(words):
             return "", "skipped", ""
         return worker.try_seed(seed, options, words)
 
-    seeds = range(options.seed, options.seed + options.count)
+    seeds = seeds_of(options)
     with ThreadPoolExecutor(options.jobs) as pool:
         for seed, (schedule, outcome, said) in zip(seeds, pool.map(try_seed, seeds)):
             tally[outcome] += 1
             if outcome == "failed" or options.verbose:
-                print(describe(seed, schedule, outcome, said, options), flush=True)
+                report(seed, schedule, outcome, said, options)
+    if tally["failed"] and options.count > 1:
+        print(f"To see one in full: {repeating('SEED', options)}")
     if options.schedules:
         print(f"{tally['refused']} of the schedules were refused with a reason, which passes")
     passed = tally["passed"] + tally["refused"]

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import tempfile
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,44 +13,46 @@ import numpy as np
 from hierrt import dtypes, library
 from hierrt.binding import pack, scalar_arg
 from hierrt.library import check, lib
+from layouts import Buffer
 from schedules import random_schedule
 
 lib.hier_report_text.restype = ctypes.c_char_p
 warnings.simplefilter("ignore", SyntaxWarning)
 
 
-def laid_out(data, layout):
-    """The same elements in another arrangement, and the memory that holds them."""
-    if data.ndim == 0 or layout == "plain":
-        memory = data.copy()
-        return memory, memory
-    if layout in ("transposed", "reversed"):
-        turn = np.transpose if layout == "transposed" else np.flip
-        memory = turn(data).copy()
-        return turn(memory), memory
-    if layout == "offset":
-        memory = np.concatenate([np.zeros(1, data.dtype), data.ravel()])
-        return memory[1:].reshape(data.shape), memory
-    memory = np.concatenate([data, np.zeros((*data.shape[:-1], 8), data.dtype)], -1)
-    return memory[..., : data.shape[-1]], memory
+def upload(memory, cleanup):
+    device, size = ctypes.c_void_p(), ctypes.c_size_t(memory.nbytes)
+    check(lib.hier_device_alloc(size, ctypes.byref(device)))
+    cleanup.callback(lib.hier_device_free, device)
+    check(lib.hier_copy_to_device(device, ctypes.c_void_p(memory.ctypes.data), size, None))
+    return device
 
 
-def array_arg(array, layout, cleanup):
-    """A host array is copied to a contiguous one, so other layouts are put on the device here."""
-    view, memory = laid_out(array.data, layout or "plain")
-    address, longs = view.ctypes.data, ctypes.c_int64 * view.ndim
-    if layout and view.size:
-        device = ctypes.c_void_p()
-        check(lib.hier_device_alloc(ctypes.c_size_t(memory.nbytes), ctypes.byref(device)))
-        cleanup.callback(lib.hier_device_free, device)
-        host = ctypes.c_void_p(memory.ctypes.data)
-        check(lib.hier_copy_to_device(device, host, ctypes.c_size_t(memory.nbytes), None))
-        address += device.value - memory.ctypes.data
-    cleanup.callback(id, memory)  # This keeps it alive for as long as its address is in use.
+class Guarded(Buffer):
+    """An array with a layout. It is put on the device, since a host array would be repacked."""
+
+    def __init__(self, array, layout, cleanup):
+        super().__init__(array.data, layout)
+        self.array, self.device = array, upload(self.memory, cleanup)
+        self.address = self.device.value + self.view.ctypes.data - self.memory.ctypes.data
+
+    def complaint(self):
+        after = np.empty_like(self.memory)
+        host, size = ctypes.c_void_p(after.ctypes.data), ctypes.c_size_t(after.nbytes)
+        check(lib.hier_copy_to_host(host, self.device, size, None))
+        damage = self.damage(after, self.array.role != "input")
+        return damage and f"{self.array.name}, {self.layout}: {damage}\n"
+
+
+def array_arg(array, guarded, cleanup):
+    view = guarded.view if guarded else array.data.copy()
+    address = guarded.address if guarded else view.ctypes.data
+    longs = ctypes.c_int64 * view.ndim
+    cleanup.callback(id, view)  # This keeps it alive for as long as its address is in use.
     return library.Arg(
         struct_size=ctypes.sizeof(library.Arg),
         name=array.name.encode(),
-        kind=library.DEVICE_ARRAY if layout else library.HOST_ARRAY,
+        kind=library.DEVICE_ARRAY if guarded else library.HOST_ARRAY,
         type=dtypes.BY_NAME[array.type].code,
         rank=view.ndim,
         data=address if view.size else None,
@@ -58,14 +61,14 @@ def array_arg(array, layout, cleanup):
     )
 
 
-def compile_case(case, **options):
+def compile_case(case, disk_cache=False, **options):
     os.environ["HIER_SWITCH_OFF"] = case.switched_off
     return hierrt.compile(
         case.source,
         define=case.fixed,
         schedule=case.schedule or None,
         fp32=case.fp32,
-        disk_cache=False,
+        disk_cache=disk_cache,
         **options,
     )
 
@@ -75,8 +78,13 @@ def add_schedule(case, seed, arch):
     case.schedule = random_schedule(random.Random(seed), complete, case.source)
 
 
-def arguments(case, layouts, cleanup):
-    args = [array_arg(array, layouts.get(array.name), cleanup) for array in case.arrays]
+def guarded_arrays(case, cleanup):
+    laid_out = (array for array in case.arrays if array.name in case.layouts)
+    return {array.name: Guarded(array, case.layouts[array.name], cleanup) for array in laid_out}
+
+
+def arguments(case, guarded, cleanup):
+    args = [array_arg(array, guarded.get(array.name), cleanup) for array in case.arrays]
     return pack(args + [scalar_arg(name, value) for name, value in case.passed.items()])
 
 
@@ -92,11 +100,24 @@ def run(case, kernel, args):
     return not case.must_fault, "no access outside an array was reported"
 
 
+def run_guarded(case, kernel, cleanup):
+    """A check works on copies of the arrays, so it takes a run to test their guards."""
+    if not case.layouts and not case.must_fault:
+        return True, ""
+    guarded = guarded_arrays(case, cleanup)
+    has_passed, said = run(case, kernel, arguments(case, guarded, cleanup))
+    complaints = "".join(each.complaint() for each in guarded.values())
+    return has_passed and not complaints, complaints or said
+
+
 def compare(case, arch, cleanup):
-    kernel, report = compile_case(case, device="gpu", arch=arch), ctypes.c_void_p()
-    args, count = arguments(case, case.layouts, cleanup)
-    if case.must_fault:
-        return run(case, kernel, (args, count))
+    # A cache of its own lets the check and the run share one compilation.
+    os.environ["HIER_CACHE_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
+    kernel, report = compile_case(case, disk_cache=True, device="gpu", arch=arch), ctypes.c_void_p()
+    has_kept_within, said = run_guarded(case, kernel, cleanup)
+    if case.must_fault or not has_kept_within:
+        return has_kept_within, said
+    args, count = arguments(case, guarded_arrays(case, cleanup), cleanup)
     check(lib.hier_check(kernel._handle, args, ctypes.c_size_t(count), None, ctypes.byref(report)))
     cleanup.callback(lib.hier_report_free, report)
     return lib.hier_report_passed(report), lib.hier_report_text(report).decode()
