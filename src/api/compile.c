@@ -179,9 +179,9 @@ static hier_status read_assumptions(hier_kernel *kernel, const char *const *stri
   return HIER_OK;
 }
 
-// ---- Schedules ----
+// ---- Schedules, and the planner's warnings ----
 
-static bool check_schedule(Compilation *compilation, Unit *unit) {
+static bool check_unit(Compilation *compilation, Unit *unit) {
   const hier_options *options = &compilation->options;
   const hier_kernel *kernel = compilation->kernel;
   Arena *arena = compilation->diagnostics.arena;
@@ -191,12 +191,13 @@ static bool check_schedule(Compilation *compilation, Unit *unit) {
                                              unit->program->name, &compilation->diagnostics);
     if (!unit->schedule) return false;
   }
-  if (!unit->schedule) return true;
   PlanRequest request = pipeline_request(kernel, unit);
   request.target = kernel->arch == ARCH_NAMED ? kernel->named_target : target_portable();
   request.arguments = planner_typical_arguments(arena, unit->program, unit->assumptions.items,
                                                 unit->assumptions.count);
-  return planner_check_schedule(arena, &request, &compilation->diagnostics);
+  if (!planner_check_schedule(arena, &request, &compilation->diagnostics)) return false;
+  planner_warn(arena, &request, &compilation->diagnostics);
+  return true;
 }
 
 // ---- The entrances ----
@@ -212,7 +213,7 @@ static hier_status compile(void *context) {
   TRY(expose_temporaries(kernel, options->temporaries));
   TRY(read_assumptions(kernel, options->assumptions));
   for (int i = 0; i < kernel->units.count; i++)
-    if (!check_schedule(compilation, &kernel->units.items[i]))
+    if (!check_unit(compilation, &kernel->units.items[i]))
       return handle_fail(kernel, HIER_ERROR_PROGRAM, &compilation->diagnostics);
   parameters_describe(kernel);
 

@@ -8,6 +8,14 @@
 // proved in bounds, covered by a bounds test, or checked. A task may still read what it writes.
 // Reports a statement with more points than an index can count, and then the tasks are of no use.
 TaskList translate_program(Plan *plan, Diagnostics *diagnostics);
+bool task_has_countable_points(const Task *task);
+
+// Leaves a loop only around statements whose iterations depend on one another, and says why in it.
+void vectorise_loops(Plan *plan, TaskList *tasks);
+// Needs that done. Warns of the loops that are left, if they are long and have little parallel
+// work.
+void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
+                          Diagnostics *diagnostics);
 
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
 void recognise_prefixes(const TaskList *tasks);
@@ -46,6 +54,8 @@ void remove_dead_tasks(Plan *plan, TaskList *tasks);
 // Needs dead tasks gone, so that their reads do not count. Leaves cheap definitions computed where
 // they are read. Notes in `pins` an `inline` that cannot be honoured.
 void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks);
+// Whether its subscripts are too long to inline: a chain of them would grow exponentially.
+bool term_has_long_index(const Term *term);
 
 // Leaves an array cleared only where the stores that follow do not reach.
 void trim_clearing(Plan *plan, TaskList *tasks);

@@ -62,9 +62,10 @@ typedef struct {
 // fits only the statements as they were written.
 typedef enum {
   LIBERTY_NONE = 0,
-  LIBERTY_PARTING = 1 << 0,   // of a reduction over several indices, to uncover a contraction
-  LIBERTY_REWORKING = 1 << 1, // of a statement, into a form with less work or less scratch
-  LAST_LIBERTY = LIBERTY_REWORKING,
+  LIBERTY_PARTING = 1 << 0,     // of a reduction over several indices, to uncover a contraction
+  LIBERTY_REWORKING = 1 << 1,   // of a statement, into a form with less work or less scratch
+  LIBERTY_NORMALISING = 1 << 2, // of one spelling into another, such as a loop into an index
+  LAST_LIBERTY = LIBERTY_NORMALISING,
 } Liberty;
 
 struct Plan {

@@ -34,6 +34,7 @@ typedef struct {
 } Attempt;
 
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
+  vectorise_loops(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(&tasks);
     order_chains(plan, &tasks);
@@ -155,4 +156,19 @@ bool planner_check_schedule(Arena *arena, const PlanRequest *request, Diagnostic
     if (!plan_once(arena, request, schedule, true, diagnostics)) return false;
   }
   return true;
+}
+
+void planner_warn(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics) {
+  bool has_loop = false;
+  for (int i = 0; i < request->program->vars.count; i++)
+    has_loop |= request->program->vars.items[i]->kind == VAR_LOOP;
+  if (!has_loop) return;
+  Diagnostics ignored = {.arena = arena};
+  Pins pins = {.by_target = {.arena = arena}, .diagnostics = &ignored};
+  if (request->schedule) pins_read(arena, schedule_combination(arena, request->schedule, 0), &pins);
+  Plan *plan = plan_create(arena, request);
+  TaskList tasks = translate_program(plan, &ignored);
+  if (ignored.error_count) return;
+  vectorise_loops(plan, &tasks);
+  warn_of_serial_loops(plan, &pins, &tasks, diagnostics);
 }

@@ -42,6 +42,9 @@ const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *d
 // Checks only what needs no device: that the schedule's names and directives exist.
 bool planner_check_schedule(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics);
 
+// Warns of what will be slow on any GPU, at the request's sizes: a long loop on few threads.
+void planner_warn(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics);
+
 // A size or integer scalar to plan for, as by --assume.
 typedef struct {
   const Var *var;

@@ -140,6 +140,21 @@ Table task_axes_at(const Task *definition, const Term *read) {
   return subscripts;
 }
 
+const Term *task_value_at(const Task *definition, const Term *value, const Term *read) {
+  Table subscripts = task_axes_at(definition, read);
+  return term_named(term_substitute(value, &subscripts), read->read.tensor->name);
+}
+
+SymbolList task_point_symbols(const Task *task) {
+  Arena *arena = term_arena(task->effect);
+  SymbolList points = axes_symbols(arena, &task->axes);
+  TermList eaches = term_find(task->effect, TERM_EACH);
+  for (int i = 0; i < eaches.count; i++)
+    for (int n = 0; n < eaches.items[i]->bound.count; n++)
+      LIST_PUSH(arena, &points, eaches.items[i]->bound.items[n]);
+  return points;
+}
+
 bool task_only_clears(const Task *task) {
   return task->is_generated && task_defines_target(task) &&
          term_is_constant(task->effect->operands.items[0], 0);
@@ -243,12 +258,7 @@ bool task_has_hazard(const Task *task) {
   const Term *store = task_store(task);
   const Term *place = store->store.place;
   if (!term_reads(task->effect, place->read.tensor)) return false;
-  Arena *arena = term_arena(place);
-  SymbolList points = axes_symbols(arena, &task->axes);
-  TermList eaches = term_find(task->effect, TERM_EACH);
-  for (int i = 0; i < eaches.count; i++)
-    for (int n = 0; n < eaches.items[i]->bound.count; n++)
-      LIST_PUSH(arena, &points, eaches.items[i]->bound.items[n]);
+  SymbolList points = task_point_symbols(task);
   if (!points.count) return false;
   bool owns_place = !store->store.is_atomic && place_is_injective(place, &points);
   TermList reads = term_find(task->effect, TERM_READ);

@@ -44,7 +44,9 @@ struct Task {
   // A `for` of the source. Its symbol is a SYMBOL_VAR, so it counts as known to the host.
   const Symbol *counter;
   const Poly *start, *end;
+  const Poly *trips; // their difference, kept from overflowing; it may be negative
   TaskList body;
+  const char *why_serial; // why it did not become an index; or null
 };
 
 Axis axis_create(const char *name, const Poly *extent);
@@ -69,6 +71,10 @@ bool task_defines_target(const Task *task);
 bool task_overwrites_target(const Task *task);
 // For a task that defines its target: what its axes are at the element that `read` names.
 Table task_axes_at(const Task *definition, const Term *read);
+// A term over such a task's axes, at that element.
+const Term *task_value_at(const Task *definition, const Term *value, const Term *read);
+// The indices that tell its points apart: its axes, and those of the ranges that it walks.
+SymbolList task_point_symbols(const Task *task);
 // Whether it is the task that gives an array the zeros that it starts as.
 bool task_only_clears(const Task *task);
 // Whether a point may read what another point writes.

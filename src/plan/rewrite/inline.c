@@ -52,8 +52,7 @@ static const Term *replace_read(const Term *term, void *context) {
   const Replacement *replacement = context;
   const Term *place = replacement->definition->effect->store.place;
   if (term->kind != TERM_READ || term->read.tensor != place->read.tensor) return term;
-  Table subscripts = task_axes_at(replacement->definition, term);
-  return term_named(term_substitute(replacement->value, &subscripts), place->read.tensor->name);
+  return task_value_at(replacement->definition, replacement->value, term);
 }
 
 static const Term *with_value(const Task *reader, const Task *definition, const Term *value) {
@@ -279,9 +278,8 @@ static bool gains_misplaced(Inliner *inliner, const Task *definition, const Uses
   return task_misplaces_reduction(inliner->plan, &inlined);
 }
 
-// Inlining composes subscripts, and a chain of them would grow exponentially.
-static bool has_long_index(const Term *value) {
-  TermList parts = term_subterms(value);
+bool term_has_long_index(const Term *term) {
+  TermList parts = term_subterms(term);
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
     if (part->kind == TERM_INDEX && part->index->length > LONGEST_INLINED_INDEX) return true;
@@ -294,7 +292,7 @@ static bool has_long_index(const Term *value) {
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
-  if (has_long_index(value_of(definition))) return "its subscripts are very long";
+  if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
   Demand demand = measure_demand(inliner, definition, uses);
   // Every element that the definition checks must still be checked.
   if (value_of(definition)->has_check && !(demand.is_certain && demand.reads))

@@ -225,6 +225,10 @@ static Names find_index_names(const Plan *plan, const Pin *pin, const Task *task
   add_index_names(plan->arena, &names, task);
   for (int i = 0; knobs_has(&pin->knobs, KNOB_SKELETON) && i < plan->statements.count; i++)
     add_index_names(plan->arena, &names, plan->statements.items[i]);
+  // At other sizes, other loops become indices.
+  for (int i = 0; knobs_has(&pin->knobs, KNOB_SKELETON) && i < plan->program->vars.count; i++)
+    if (plan->program->vars.items[i]->kind == VAR_LOOP)
+      add_name(plan->arena, &names, plan->program->vars.items[i]->name);
   // At other sizes, other statements are inlined and have their indices numbered.
   for (int i = knobs_has(&pin->knobs, KNOB_SKELETON) ? names.count : 0; i > 0; i--)
     add_name(plan->arena, &names, text_format(plan->arena, "%s2", names.items[i - 1]));

@@ -33,7 +33,7 @@ static double points_of(const SymbolList *symbols) {
 }
 
 // A reduction counts only the indices around it that it uses, as it is hoisted out of the others.
-static bool has_few_enough(const Task *task) {
+bool task_has_countable_points(const Task *task) {
   SymbolList axes = axes_symbols(term_arena(task->effect), &task->axes);
   TermList parts = term_subterms(task->effect);
   for (int i = 0; i < parts.count; i++) {
@@ -48,7 +48,7 @@ static bool shrinks_enough(Plan *plan, Task *task) {
   if (!task || !plan_may(plan, LIBERTY_REWORKING)) return false;
   const Term *written = task->effect;
   task->effect = term_order_chains(plan, written);
-  return task->effect != written && has_few_enough(task);
+  return task->effect != written && task_has_countable_points(task);
 }
 
 void translate_limit_points(Translator *translator, Task *task) {

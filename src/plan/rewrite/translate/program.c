@@ -36,8 +36,8 @@ static Task *translate_loop(Translator *translator, const Statement *statement) 
   translator->values[var->id] = term_index(plan->terms, loop->counter->poly);
 
   Surroundings outside = translator->around;
-  translate_enter(translator, loop->counter,
-                  translate_extent(translator, var, loop->start, loop->end));
+  loop->trips = translate_extent(translator, var, loop->start, loop->end);
+  translate_enter(translator, loop->counter, loop->trips);
   translator->around.loop = loop->counter;
   loop->body = translate_block(translator, &statement->loop.body);
   translator->around = outside;
