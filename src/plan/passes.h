@@ -18,7 +18,10 @@ void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
                           Diagnostics *diagnostics);
 
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
-void recognise_prefixes(const TaskList *tasks);
+void recognise_prefixes(Plan *plan, const TaskList *tasks);
+void task_recognise_prefixes(Plan *plan, Task *task);
+// Whether it would do so for a task of this reduction alone. The extent may be null.
+bool reduction_can_scan(Plan *plan, const Term *reduction, const Axis *axis);
 
 // Leaves a sum over a product of several arrays nested, where that is much cheaper.
 // Returns whether there was one.

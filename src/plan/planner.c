@@ -36,7 +36,7 @@ typedef struct {
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   vectorise_loops(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
-    recognise_prefixes(&tasks);
+    recognise_prefixes(plan, &tasks);
     order_chains(plan, &tasks);
     if (plan_may(plan, LIBERTY_PARTING) && part_nests(plan, &tasks)) plan->taken |= LIBERTY_PARTING;
   }
@@ -71,7 +71,9 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   attempt->has_names = pins_check_names(plan, &pins, attempt->names_only);
   if (!attempt->has_names) return NULL;
   if (attempt->names_only) return plan;
-  if (!group_tasks(plan, &pins, &tasks)) return NULL;
+  bool is_grouped = group_tasks(plan, &pins, &tasks);
+  attempt->taken |= plan->taken;
+  if (!is_grouped) return NULL;
   place_tensors(plan);
   plan->class.arguments = NULL;
   return plan;

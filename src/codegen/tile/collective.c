@@ -44,6 +44,13 @@ void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, P
       slots_declare(b, suffixed(b, accumulator->name, "at"), type, slots, value_int(b, type, -1));
 }
 
+Accumulator accumulator_like(Builder *b, const char *name, Accumulator model) {
+  Accumulator copy =
+      accumulator_declare(b, name, model.monoid, model.partial.value->type, NO_POLYS);
+  if (model.partial.where) accumulator_add_position(b, &copy, model.partial.where->type, NO_POLYS);
+  return copy;
+}
+
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next) {
   partial_combine(b, accumulator.monoid, accumulator.partial, next, false);
 }
@@ -123,7 +130,9 @@ static const Value *shuffle_value(Builder *b, Shuffle how, const Value *value, c
 static Partial shuffle(Builder *b, Shuffle how, Partial partial) {
   Partial result = {shuffle_value(b, how, partial.value, how.none.value), NULL};
   how.name = suffixed(b, how.name, "at");
-  if (partial.where) result.where = shuffle_value(b, how, partial.where, how.none.where);
+  if (!partial.where) return result;
+  const Value *none = how.none.where ? value_cast(b, how.none.where, partial.where->type) : NULL;
+  result.where = shuffle_value(b, how, partial.where, none);
   return result;
 }
 

@@ -64,6 +64,8 @@ Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Typ
                                 PolyList slots);
 // Gives an argmax's or argmin's state its position, an i32 or an i64.
 void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, PolyList slots);
+// A new state of the same kind, with no slots.
+Accumulator accumulator_like(Builder *b, const char *name, Accumulator model);
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next);
 void partial_store(Builder *b, Partial to, Partial from);
 

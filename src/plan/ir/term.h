@@ -173,7 +173,8 @@ bool term_has_large_reduction(const Term *term);
 // wherever `term` is, before it and apart from it, are put in `separable`; returns whether all are.
 bool term_outer_reductions(const Term *term, TermList *separable);
 
-// A scan is a reduction over 0..c+1 of a body that does not use c. Returns that c, or null.
+// A scan is a reduction over 0..c+1 of a body that does not use c. Returns that c, or null. An
+// argmax or argmin may also run over the last c+1 values of c's range.
 const Symbol *term_scan_index(const Term *term);
 
 // Whether it can be evaluated anywhere in its symbols' ranges without a fault, an overrun or an

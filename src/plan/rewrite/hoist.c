@@ -41,6 +41,7 @@ typedef struct {
   bool is_certain;          // the term is evaluated at every point of them
   const Term *path;         // or else wherever this holds; null if no condition says that
   bool is_within_reduction; // a large one
+  bool is_within_scan;      // whose threads would each take a whole reduction alone
   Table *done;
 } Context;
 
@@ -163,11 +164,28 @@ static bool is_deep_nest(const Term *term, int64_t points_around) {
   return false;
 }
 
+// Whether it is a prefix that its task could not make a scan of: one along the index of another
+// reduction, or one that runs against another.
+static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const Context *context) {
+  if (term_scan_index(reduction) || reduction == task_store(hoister->task)->operands.items[0])
+    return false;
+  for (int i = 0; i < context->indices.count; i++) {
+    const Axis *index = &context->indices.items[i];
+    if (reduction_can_scan(hoister->plan, reduction, index) &&
+        poly_interval(index->extent).high > SMALL_REDUCTION)
+      return true;
+  }
+  return false;
+}
+
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (reduction->kind != TERM_REDUCE) return false;
+  Plan *plan = hoister->plan;
   bool is_large = term_is_large_reduction(reduction);
+  bool is_serial = is_large && context->is_within_scan && plan_may(plan, LIBERTY_REWORKING);
+  if (is_serial) plan->taken |= LIBERTY_REWORKING;
   if (hoister->misplaced) {
-    *hoister->misplaced += (is_large && is_stranded(hoister, reduction, context)) ||
+    *hoister->misplaced += is_serial || (is_large && is_stranded(hoister, reduction, context)) ||
                            is_worth_storing(hoister, reduction, context);
     return false;
   }
@@ -175,9 +193,9 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     return true;
   if (is_large && (is_repeated(reduction, context) || is_stranded(hoister, reduction, context)))
     return true;
-  Plan *plan = hoister->plan;
-  if (plan_may(plan, LIBERTY_REWORKING) && is_repeated(reduction, context) &&
-      is_deep_nest(reduction, 1)) {
+  if (plan_may(plan, LIBERTY_REWORKING) &&
+      (is_hidden_scan(hoister, reduction, context) || is_serial ||
+       (is_repeated(reduction, context) && is_deep_nest(reduction, 1)))) {
     plan->taken |= LIBERTY_REWORKING;
     return true;
   }
@@ -330,6 +348,7 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
   task->effect = term_store(term_read(plan->terms, tensor, own), value);
   if (!is_safe && context->is_certain)
     task->effect = term_when(others_exist(reduction, context), task->effect);
+  if (plan_may(plan, LIBERTY_REWORKING)) task_recognise_prefixes(plan, task);
   hoist_task(plan, task, hoister->loop, hoister->before);
   LIST_PUSH(plan->arena, &plan->rewrites,
             text_format(plan->arena, "A %s within %s is computed once, as %s.",
@@ -373,6 +392,7 @@ static Context enter_ranges(const Term *term, Context context) {
   LIST_DETACH(&context.indices);
   context.is_within_reduction |= term_is_large_reduction(term);
   const Symbol *scanned = term_scan_index(term);
+  context.is_within_scan |= scanned != NULL;
   for (int i = 0; i < term->bound.count; i++) {
     Range range = term_range(term, i);
     // Between them, the prefixes of a scan cover its whole axis.

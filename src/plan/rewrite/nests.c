@@ -4,6 +4,7 @@
 // An error over a whole product, or an energy over all pairs, has no free index to tile by. With
 // one of its indices taken alone, the others become the results of a contraction. A range that
 // varies, as a triangle's does, would otherwise be left to a single thread.
+#include "ir/scalar.h"
 #include "plan/analysis/factors.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
@@ -76,14 +77,58 @@ static const Term *nest_tail(const Term *reduction, int first) {
                     reduction->name);
 }
 
+// A triangle as the whole square with half of it masked, if its last range is one; or null. Tiles
+// reuse so much that they are faster in spite of that half.
+static const Term *as_square(const Term *reduction) {
+  RangeList ranges = term_ranges(reduction);
+  Range *last = &ranges.items[ranges.count - 1];
+  if (last->start->kind != TERM_INDEX || last->end->kind != TERM_INDEX) return NULL;
+  const Poly *start = last->start->index, *end = last->end->index;
+  const Poly *first = poly_host_bounds(start).low, *stop = poly_host_bounds(end).high;
+  const Poly *moving = poly_is_host(start) ? end : poly_is_host(end) ? start : NULL;
+  if (!moving || !poly_as_symbol(poly_add_int(moving, -moving->constant)) || !first || !stop ||
+      poly_length_may_overflow(first, stop))
+    return NULL;
+  Terms *terms = reduction->terms;
+  const Symbol *index = last->symbol;
+  *last = range_create(index->name, term_int(terms, TYPE_I64, 0),
+                       term_index(terms, poly_sub(stop, first)));
+  const Poly *value = poly_add(last->symbol->poly, first);
+  const Term *body = term_replace_symbol(reduction->operands.items[0], index, value);
+  const Term *is_inside = term_binary(OP_AND, term_less(terms, start, poly_add_int(value, 1)),
+                                      term_less(terms, value, end));
+  const Term *identity = term_constant(terms, monoid_identity(reduction->monoid, body->type));
+  return term_reduce(reduction->monoid, ranges, term_select(is_inside, body, identity));
+}
+
+static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction);
+
+// For one whose range number `varying` is no box.
+static const Term *part_ragged(Plan *plan, const Task *task, const Term *reduction, int varying) {
+  if (!varying || !task_has_few_points(plan, task)) return reduction;
+  const Term *square = varying == reduction->bound.count - 1 && plan_may(plan, LIBERTY_REWORKING)
+                           ? as_square(reduction)
+                           : NULL;
+  if (square) {
+    Task whole = *task;
+    whole.effect = term_replace(task->effect, reduction, square);
+    const Term *parted = part_reduction(plan, &whole, square);
+    if (parted != square) {
+      plan_note_rewrite(plan, LIBERTY_REWORKING, "A triangle of pairs in %s is tiled as a square.",
+                        task->name);
+      return parted;
+    }
+  }
+  return nest_tail(reduction, varying);
+}
+
 static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction) {
   int last = reduction->bound.count - 1;
   AxisList around = task->axes;
   LIST_DETACH(&around);
   for (int i = 0; i <= last; i++) {
     Range range = term_range(reduction, i);
-    if (!range_extent(range))
-      return i > 0 && task_has_few_points(plan, task) ? nest_tail(reduction, i) : reduction;
+    if (!range_extent(range)) return part_ragged(plan, task, reduction, i);
     LIST_PUSH(plan->arena, &around, (Axis){range.symbol, range_extent(range)});
   }
   // One that a contraction folds tile by tile is best, since nothing of it is stored.

@@ -28,6 +28,7 @@ static AccumulatorList declare_each(const Scanning *s, const char *name, PolyLis
   for (int i = 0; i < list.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
     list.items[i] = accumulator_declare(s->b, name, scan->term->monoid, scan->body->type, slots);
+    if (scan->position) accumulator_add_position(s->b, &list.items[i], scan->position->type, slots);
   }
   return list;
 }
@@ -36,6 +37,18 @@ static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from
   slots_open(s->b, slots);
   for (int i = 0; i < to.count; i++) accumulator_add(s->b, to.items[i], from.items[i].partial);
   slots_close(s->b, slots);
+}
+
+// What the point in `scope` adds to a scan.
+static Partial lower_point(Scope *scope, const Scan *scan) {
+  const Value *value = lower_term(scope, scan->body);
+  return (Partial){value, scan->position ? lower_term(scope, scan->position) : NULL};
+}
+
+static void bind_result(Scope *scope, const Scan *scan, Accumulator running) {
+  scope_bind_value(
+      scope, scan->handle,
+      value_cast(scope_builder(scope), partial_result(running.partial), scan->term->type));
 }
 
 static const Poly *row_length(const Scanning *s) { return range_extent(s->plan->space.column); }
@@ -90,14 +103,26 @@ static void load_points(const Scanning *s, Points *points) {
   if (s->plan->prefetch.ahead) prefetch_after(s, points->origin);
   Scope *scope = patch_open(patch);
   for (int i = 0; i < bodies.count; i++)
-    build_store(s->b, s->points.items[i].partial.value, lower_term(scope, bodies.items[i]));
+    partial_store(s->b, s->points.items[i].partial, lower_point(scope, &s->plan->scans.items[i]));
   patch_close(patch);
+}
+
+// The two states combined, in variables of its own.
+static Partial combined(Builder *b, const char *name, Accumulator first, Partial second) {
+  Partial partial = first.partial;
+  if (!partial.where)
+    return (Partial){
+        build_let(b, name, value_binary(b, monoid_op(first.monoid), partial.value, second.value)),
+        NULL};
+  Accumulator both = accumulator_like(b, name, first);
+  partial_store(b, both.partial, partial);
+  accumulator_add(b, both, second);
+  return both.partial;
 }
 
 static void scan_run(const Scanning *s, Accumulator points, Accumulator total) {
   Builder *b = s->b;
-  Type type = points.partial.value->type;
-  Accumulator run = accumulator_declare(b, "run", points.monoid, type, NO_POLYS);
+  Accumulator run = accumulator_like(b, "run", points);
   build_for_slot(b, s->tile.run_slot);
   accumulator_add(b, run, points.partial);
   partial_store(b, points.partial, run.partial);
@@ -106,12 +131,10 @@ static void scan_run(const Scanning *s, Accumulator points, Accumulator total) {
   Partial all_lanes;
   Partial lanes_before = team_scan_lanes(&s->tile.team, run, &all_lanes);
   if (s->tile.team.lanes > 1 || s->vector_slots.count) {
-    const Value *earlier = total.partial.value;
-    if (s->tile.team.lanes > 1)
-      earlier = build_let(b, "earlier",
-                          value_binary(b, monoid_op(points.monoid), earlier, lanes_before.value));
+    Partial earlier =
+        s->tile.team.lanes > 1 ? combined(b, "earlier", total, lanes_before) : total.partial;
     build_for_slot(b, s->tile.run_slot);
-    accumulator_add(b, points, (Partial){earlier, NULL});
+    accumulator_add(b, points, earlier);
     build_end(b);
   }
   accumulator_add(b, total, all_lanes);
@@ -144,8 +167,8 @@ static void scan_fringe(const Scanning *s, AccumulatorList running, const Poly *
   patch_load(&patch, bodies);
   Scope *scope = patch_open(&patch);
   for (int i = 0; i < running.count; i++) {
-    accumulator_add(b, running.items[i], (Partial){lower_term(scope, bodies.items[i]), NULL});
-    scope_bind_value(scope, s->plan->scans.items[i].handle, running.items[i].partial.value);
+    accumulator_add(b, running.items[i], lower_point(scope, &s->plan->scans.items[i]));
+    bind_result(scope, &s->plan->scans.items[i], running.items[i]);
   }
   build_if(b, value_less(b, team_member(&s->tile.team), build_int(b, 1)));
   lower_effect(scope, s->plan->effect);
@@ -199,8 +222,7 @@ static void finish_tile(const Scanning *s, Points *points) {
   build_blank_line(s->b);
   add_each(s, s->points, s->before, s->tile.slots);
   for (int i = 0; i < s->points.count; i++)
-    scope_bind_value(points->patch.scope, s->plan->scans.items[i].handle,
-                     s->points.items[i].partial.value);
+    bind_result(points->patch.scope, &s->plan->scans.items[i], s->points.items[i]);
   for_tile(s, points, store_points);
 }
 
@@ -248,6 +270,10 @@ static ValueList chain_arguments(const Scanning *s, const Poly *tile, int word,
   return arguments;
 }
 
+static int position_word(const Scan *scan) {
+  return scan->first_word + type_words(scan->body->type);
+}
+
 static void publish_total(const Scanning *s, const Poly *tile, const Value *condition) {
   Builder *b = s->b;
   const Value *is_first = value_less(b, team_member(&s->tile.team), build_int(b, 1));
@@ -256,8 +282,11 @@ static void publish_total(const Scanning *s, const Poly *tile, const Value *cond
   patch_open(&rows);
   for (int i = 0; i < s->total.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
-    const Value *total = s->total.items[i].partial.value;
-    build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, scan->first_word, total));
+    Partial total = s->total.items[i].partial;
+    build_call(b, "hd_publish", NO_POLYS, chain_arguments(s, tile, scan->first_word, total.value));
+    if (total.where)
+      build_call(b, "hd_publish", NO_POLYS,
+                 chain_arguments(s, tile, position_word(scan), total.where));
   }
   patch_close(&rows);
   build_end(b);
@@ -282,8 +311,10 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
   patch_open(&rows);
   for (int i = 0; i < earlier.count; i++) {
     const Scan *scan = &s->plan->scans.items[i];
-    const Value *next = await(s, source, scan->first_word, earlier.items[i].partial.value);
-    accumulator_add(b, earlier.items[i], (Partial){next, NULL});
+    Partial own = earlier.items[i].partial,
+            next = {await(s, source, scan->first_word, own.value), NULL};
+    if (own.where) next.where = await(s, source, position_word(scan), own.where);
+    accumulator_add(b, earlier.items[i], next);
   }
   patch_close(&rows);
   build_end(b);

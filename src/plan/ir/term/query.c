@@ -151,12 +151,16 @@ bool term_outer_reductions(const Term *term, TermList *separable) {
 }
 
 const Symbol *term_scan_index(const Term *term) {
-  if (term->kind != TERM_REDUCE || term->bound.count != 1 || monoid_finds_index(term->monoid))
-    return NULL;
+  if (term->kind != TERM_REDUCE || term->bound.count != 1) return NULL;
   Range range = term_range(term, 0);
-  if (!term_is_constant(range.start, 0) || range.end->kind != TERM_INDEX) return NULL;
-  const Symbol *index = poly_as_symbol(poly_add_int(range.end->index, -1));
-  bool is_scan = index && index->kind == SYMBOL_INDEX && !term_uses(term->operands.items[0], index);
+  bool is_forward = term_is_constant(range.start, 0);
+  if (range.start->kind != TERM_INDEX || range.end->kind != TERM_INDEX ||
+      !(is_forward || monoid_finds_index(term->monoid)))
+    return NULL;
+  const Poly *last = poly_add_int(range.end->index, -1);
+  const Symbol *index = poly_as_symbol(poly_sub(last, range.start->index));
+  bool is_scan = index && index->kind == SYMBOL_INDEX &&
+                 !term_uses(term->operands.items[0], index) && (is_forward || last == index->high);
   return is_scan ? index : NULL;
 }
 

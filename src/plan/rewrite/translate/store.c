@@ -2,14 +2,21 @@
 //
 // Its indices become the axes of a box. A range that depends on other indices is widened to a box
 // and masked, and one that depends on data is walked by a single thread. In a combining store, the
-// indices that the target does not use become a reduction, and atomics serve only for points that
-// can still collide after that.
+// indices that the target does not use become the reduction that `sum` would have been, over their
+// own ranges. Atomics serve only for points that can still collide after that.
 #include "plan/rewrite/translate/translator.h"
+
+// The range start..end, as the axis that counts from `first` and a mask.
+typedef struct {
+  const Poly *start, *end, *first;
+  const Term *mask;
+} Widening;
 
 typedef struct {
   AxisList axes;
   TermList masks;  // conditions on the axes that make the box the true domain
   RangeList walks; // ranges within it that depend on data
+  Table widened;   // a Widening for each axis that has a mask, by its symbol
 } Domain;
 
 // ---- The domain ----
@@ -50,6 +57,9 @@ static bool add_boxed_index(Translator *translator, const Var *index, const Poly
                                  term_less(terms, value, end));
   translate_assume(translator, mask, true);
   LIST_PUSH(translator->plan->arena, &domain->masks, mask);
+  Widening widening = {start, end, first, mask};
+  table_put_pointer(&domain->widened, domain->axes.items[domain->axes.count - 1].symbol,
+                    arena_copy(translator->plan->arena, &widening, 1, sizeof widening));
   return true;
 }
 
@@ -88,7 +98,7 @@ static bool is_never_empty(const Domain *summed) {
 static Domain split_summed(Domain *domain, const Term *destination) {
   Arena *arena = term_arena(destination);
   Domain kept = {0};
-  Domain summed = {0};
+  Domain summed = {.widened = domain->widened};
   bool keeps_walks = uses_walk(destination, domain);
   *(keeps_walks ? &kept.walks : &summed.walks) = domain->walks;
   const Term *anchor = term_each(kept.walks, destination);
@@ -108,17 +118,33 @@ static Domain split_summed(Domain *domain, const Term *destination) {
   return summed;
 }
 
-static const Term *reduce_over(const Domain *summed, Monoid monoid, const Term *value) {
-  Terms *terms = value->terms;
-  const Term *identity = term_constant(terms, monoid_identity(monoid, value->type));
-  value = term_reduce(monoid, summed->walks, value);
-  value = term_select(conjunction(terms, &summed->masks), value, identity);
+// The range of a summed axis. One that was widened gets its own ends back, and sheds its mask.
+static Range summed_range(Plan *plan, Domain *summed, Axis axis, Table *replacements) {
+  Terms *terms = plan->terms;
+  const Widening *widening = table_get_pointer(&summed->widened, axis.symbol);
+  if (!widening || !LIST_HAS(&summed->masks, widening->mask) || !plan_may(plan, LIBERTY_REWORKING))
+    return (Range){axis.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, axis.extent)};
+  plan->taken |= LIBERTY_REWORKING;
+  for (int i = 0; i < summed->masks.count; i++)
+    if (summed->masks.items[i] == widening->mask)
+      summed->masks.items[i] = term_int(terms, TYPE_BOOL, true);
+  Range range = range_create(axis.symbol->name,
+                             term_index(terms, poly_substitute(widening->start, replacements)),
+                             term_index(terms, poly_substitute(widening->end, replacements)));
+  table_put_pointer(replacements, axis.symbol, poly_sub(range.symbol->poly, widening->first));
+  return range;
+}
+
+static const Term *reduce_over(Plan *plan, Domain *summed, Monoid monoid, const Term *value) {
   RangeList ranges = {0};
-  for (int i = 0; i < summed->axes.count; i++) {
-    Axis axis = summed->axes.items[i];
-    LIST_PUSH(term_arena(value), &ranges,
-              (Range){axis.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, axis.extent)});
-  }
+  Table replacements = {.arena = plan->arena};
+  for (int i = 0; i < summed->axes.count; i++)
+    LIST_PUSH(plan->arena, &ranges,
+              summed_range(plan, summed, summed->axes.items[i], &replacements));
+  const Term *identity = term_constant(plan->terms, monoid_identity(monoid, value->type));
+  value = term_reduce(monoid, summed->walks, value);
+  value = term_select(conjunction(plan->terms, &summed->masks), value, identity);
+  if (replacements.count) value = term_substitute(value, &replacements);
   return term_reduce(monoid, ranges, value);
 }
 
@@ -171,7 +197,7 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   Plan *plan = translator->plan;
   const Store *store = &statement->store;
   Surroundings outside = translator->around;
-  Domain domain = {0};
+  Domain domain = {.widened = {.arena = plan->arena}};
   translate_limit_points(translator, NULL);
   for (int i = 0; i < store->indices.count; i++)
     add_index(translator, store->indices.items[i], &domain);
@@ -190,7 +216,7 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   if (store->combines) {
     const Term *probe = term_store(place, term_int(plan->terms, place->type, 0));
     Domain summed = split_summed(&domain, at_location(store, &location, probe));
-    value = reduce_over(&summed, store->monoid, value);
+    value = reduce_over(plan, &summed, store->monoid, value);
   }
   if (!store->combines) {
     effect = term_store(place, value);

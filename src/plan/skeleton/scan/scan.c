@@ -20,6 +20,21 @@ enum {
 
 // ---- Finding the scans ----
 
+static void add_scan(Plan *plan, const Term *term, const Axis *axis, ScanPlan *scan) {
+  Range range = term_range(term, 0);
+  const Poly *newest = term_is_constant(range.start, 0) ? axis->symbol->poly : range.start->index;
+  Scan one = {term, term_replace_symbol(term->operands.items[0], range.symbol, newest),
+              .first_word = scan->words};
+  scan->words += type_words(one.body->type);
+  if (monoid_finds_index(term->monoid)) {
+    bool is_short = class_require_within(&plan->class, axis->extent, INT64_MIN, INT32_MAX);
+    one.position = term_cast(term_index(plan->terms, newest), is_short ? TYPE_I32 : TYPE_I64);
+    scan->words += type_words(one.position->type);
+    plan->taken |= LIBERTY_REWORKING;
+  }
+  LIST_PUSH(plan->arena, &scan->scans, one);
+}
+
 // Puts the scans over the task's first scanned axis in `scan`, and returns that axis or null.
 static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
   TermList reductions = {0};
@@ -29,12 +44,11 @@ static const Axis *find_scans(Plan *plan, const Task *task, ScanPlan *scan) {
     const Term *term = reductions.items[i];
     const Symbol *index = term_scan_index(term);
     const Axis *found = index ? axes_find(&task->axes, index) : NULL;
-    if (!found || (axis && found != axis)) continue;
+    if (!found || (axis && found != axis) ||
+        (monoid_finds_index(term->monoid) && !plan_may(plan, LIBERTY_REWORKING)))
+      continue;
     axis = found;
-    const Term *body =
-        term_replace_symbol(term->operands.items[0], term->bound.items[0], index->poly);
-    LIST_PUSH(plan->arena, &scan->scans, (Scan){term, body, NULL, scan->words});
-    scan->words += type_words(body->type);
+    add_scan(plan, term, axis, scan);
   }
   return axis;
 }
@@ -63,6 +77,7 @@ static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan 
     scan->effect = term_replace(scan->effect, one->term, handle);
     one->handle = term_substitute(handle, merged);
     one->body = term_substitute(one->body, merged);
+    if (one->position) one->position = term_substitute(one->position, merged);
   }
   scan->effect = term_substitute(scan->effect, merged);
 }

@@ -15,6 +15,8 @@ typedef struct {
   const Term *body;   // what it combines at the current column
   const Term *handle; // what stands for it in the effect
   int first_word;     // of a tile's words for one row
+  // For an argmax or argmin, whose position's words follow its value's: the current column's.
+  const Term *position;
 } Scan;
 
 struct ScanPlan {
