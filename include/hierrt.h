@@ -462,8 +462,11 @@ HIER_API hier_status hier_bench(hier_kernel *kernel, const hier_arg *args, size_
 HIER_API hier_status hier_tune(hier_kernel *kernel, const hier_arg *args, size_t count,
                                const hier_trial_options *options, hier_report **report);
 
-/* 0 if any result was wrong. */
+/* 0 if any result was wrong, or if the report is inconclusive. */
 HIER_API int hier_report_passed(const hier_report *report);
+/* 1 if hier_check() found nothing wrong but could compare too little, as when the results are NaN
+ * or chaotic. The text says what to change. The reports of timings and searches never are. */
+HIER_API int hier_report_inconclusive(const hier_report *report);
 /* The findings, in the format asked for. This string and the next last as long as the report. */
 HIER_API const char *hier_report_text(const hier_report *report);
 /* The fastest schedule, complete, and the seconds that one run takes; "" and 0 for a check. */

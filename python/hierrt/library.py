@@ -128,6 +128,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hier_bench": _TRIAL,
     "hier_tune": _TRIAL,
     "hier_report_passed": (c_int, c_void_p),
+    "hier_report_inconclusive": (c_int, c_void_p),
     "hier_report_text": (c_char_p, c_void_p),
     "hier_report_schedule": (c_char_p, c_void_p),
     "hier_report_seconds": (c_double, c_void_p),

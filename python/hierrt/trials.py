@@ -14,10 +14,11 @@ from .library import lib
 
 @dataclass(frozen=True)
 class Report:
-    passed: bool  # False if any result was wrong.
+    passed: bool  # False if any result was wrong, or if the report is inconclusive.
     text: str
     schedule: str  # The fastest, complete; "" for a check.
     seconds: float  # One run of it; 0 for a check.
+    inconclusive: bool = False  # A check found nothing wrong, but could compare too little.
 
     def __str__(self) -> str:
         return self.text
@@ -60,6 +61,7 @@ def _trial(
             text=lib.hier_report_text(report).decode(errors="replace"),
             schedule=lib.hier_report_schedule(report).decode(),
             seconds=lib.hier_report_seconds(report),
+            inconclusive=bool(lib.hier_report_inconclusive(report)),
         )
     finally:
         lib.hier_report_free(report)

@@ -91,6 +91,7 @@ static const char *conduct(Session *session, const Call *call, TrialCall trial,
   require_success(call, trial(session->kernel, args.items, (size_t)args.count, options, &report));
   const char *text = text_format(session->arena, "%s", hier_report_text(report));
   session->has_failed |= !hier_report_passed(report);
+  session->is_wrong |= !hier_report_passed(report) && !hier_report_inconclusive(report);
   hier_report_free(report);
   return text;
 }
@@ -119,6 +120,7 @@ static void check_calls(Session *session, const Call *calls, int count, const Ar
   Json json = {.out = &session->text};
   json_open_object(&json, NULL);
   json_bool(&json, "passed", !session->has_failed);
+  json_bool(&json, "inconclusive", session->has_failed && !session->is_wrong);
   json_open_array(&json, "checks");
   for (int i = 0; i < count; i++) json_embed(&json, NULL, reports[i]);
   json_close(&json);

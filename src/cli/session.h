@@ -11,7 +11,8 @@ typedef struct {
   hier_kernel *kernel;
   Text text;            // for -o or standard output
   FileWriteList arrays; // for --out
-  bool has_failed;      // a comparison did, so the text is written but the arrays are not
+  bool has_failed;      // a comparison did not pass, so the text is written but the arrays are not
+  bool is_wrong;        // and it was not merely inconclusive
 } Session;
 
 // Fails unless a GPU can be used, and selects the one that --device names.

@@ -4,6 +4,8 @@
 
 // A range that depends on data is not looked at.
 enum { GUESSED_LENGTH = 32 };
+// Storing an element's uncertainty takes time, and five times the memory of an f64.
+enum { STEPS_TO_SETTLE = 6 };
 
 // Binds the index to the middle of its range, notes the range's length, and returns it.
 static double enter(Machine *machine, const Var *index, double *lengths) {
@@ -64,6 +66,18 @@ static double cost_of_expr(Machine *machine, const Expr *expr, double points, do
   return cost;
 }
 
+static double cost_of_settling(Machine *machine, const Store *store, const double *lengths) {
+  if (!machine->tracks_errors || !type_is_float(store->target->type)) return 0;
+  double elements = 1;
+  for (int i = 0; i < store->indices.count; i++) {
+    bool moves = false;
+    for (int axis = 0; axis < store->target->rank; axis++)
+      moves |= facts_depends(machine, store->subscripts[axis], store->indices.items[i]);
+    if (moves) elements *= lengths[store->indices.items[i]->id];
+  }
+  return STEPS_TO_SETTLE * elements;
+}
+
 static double cost_of_statements(Machine *machine, const StatementList *statements,
                                  double *lengths) {
   double cost = 1;
@@ -84,6 +98,7 @@ static double cost_of_statements(Machine *machine, const StatementList *statemen
                                ? facts_terms(machine, store->monoid, &store->indices, store->value)
                                : &plain;
       cost += cost_of_terms(machine, terms, 1, lengths);
+      cost += cost_of_settling(machine, store, lengths);
       break;
     }
     case STATEMENT_FOR: {

@@ -215,8 +215,8 @@ static Value search_element(Machine *machine, const Contents *contents, const in
   search_points(&search, 0);
   start_landing(&search);
   Value value = landing_result(machine, &search.landing, store);
-  if (search.is_in_doubt) value.error = INFINITY;
-  return value;
+  return search.is_in_doubt ? value_within(value.scalar, INFINITY)
+                            : drift_settled(value, &machine->random);
 }
 
 static Contents *run_whole(Machine *machine, const Contents *contents) {

@@ -84,7 +84,7 @@ static Value read_site(Machine *machine, const Expr *expr, const Contents *conte
   if (expr->read.fallback) return evaluate(machine, expr->read.fallback);
   if (!machine->speculation && !site->is_in_doubt)
     site_fault(machine, contents, expr->read.subscripts, site, false);
-  return (Value){{expr->type, .u = 0}, INFINITY};
+  return value_within((Scalar){expr->type, .u = 0}, INFINITY);
 }
 
 static Value evaluate_read(Machine *machine, const Expr *expr) {
@@ -95,7 +95,7 @@ static Value evaluate_read(Machine *machine, const Expr *expr) {
   if (!site.is_in_doubt) return value;
   DoubtfulRead read = {machine, contents, value};
   if (!site_visit(&site, contents, MOST_DOUBTFUL_READS, admit_element, &read))
-    read.value.error = INFINITY;
+    read.value = value_within(value.scalar, INFINITY);
   return expr->read.fallback ? value_either(read.value, speculate(machine, expr->read.fallback))
                              : read.value;
 }
@@ -132,6 +132,53 @@ static Value evaluate_cast(Machine *machine, const Expr *expr) {
   return is_size ? value_exact(value.scalar) : value;
 }
 
+static bool is_finite(Scalar scalar) { return !type_is_float(scalar.type) || isfinite(scalar.f); }
+static bool is_nan(Scalar scalar) { return type_is_float(scalar.type) && isnan(scalar.f); }
+
+static void note_loss(Machine *machine, const Expr *expr, const Value *operands, Scalar result) {
+  for (int i = 0; i < 2; i++)
+    if (is_nan(operands[i].scalar) || isinf(operands[i].error)) return;
+  bool were_finite = is_finite(operands[0].scalar) && is_finite(operands[1].scalar);
+  Loss loss = were_finite ? LOSS_OF_RANGE : LOSS_NONE;
+  if (is_nan(result)) loss = were_finite ? LOSS_OF_DOMAIN : LOSS_OF_INFINITIES;
+  if (loss <= machine->loss) return;
+  machine->loss = loss;
+  machine->loser = expr;
+}
+
+static Value apply(Machine *machine, const Expr *expr, const Value *values, bool is_decisive) {
+  Op op = expr->apply.op;
+  if (!machine->tracks_errors || (is_decisive && values[0].error == 0 && values[1].error == 0 &&
+                                  scalar_to_double(values[1].scalar) != 0))
+    return value_exact(scalar_apply(op, (Scalar[]){values[0].scalar, values[1].scalar}));
+  Value result = value_applied(op, values[0], values[1], machine->coarsest);
+  if (!type_is_float(expr->type) || isfinite(result.scalar.f + result.error)) return result;
+  note_loss(machine, expr, values, result.scalar);
+  // A sum may drop a term whose weight is zero, even if the other factor is NaN.
+  bool is_masked = op == OP_MUL && isnan(result.scalar.f) &&
+                   (values[0].scalar.f == 0 || values[1].scalar.f == 0);
+  return is_masked && machine->sums ? value_within(result.scalar, INFINITY) : result;
+}
+
+Value evaluate_factors(Machine *machine, const Expr *expr, Factors *factors) {
+  if (expr->kind != EXPR_APPLY || (expr->apply.op != OP_MUL && expr->apply.op != OP_DIV)) {
+    Value factor = evaluate(machine, expr);
+    factors_add(factors, factor.scalar.f);
+    return factor;
+  }
+  machine->steps++;
+  const Expr *const *operands = expr->apply.operands;
+  Value values[2];
+  values[0] = evaluate_factors(machine, operands[0], factors);
+  if (expr->apply.op == OP_MUL) {
+    values[1] = evaluate_factors(machine, operands[1], factors);
+  } else {
+    values[1] = evaluate(machine, operands[1]);
+    factors_add(factors, 1 / values[1].scalar.f);
+  }
+  return apply(machine, expr, values, false);
+}
+
 static Value evaluate_apply(Machine *machine, const Expr *expr, bool is_decisive) {
   Op op = expr->apply.op;
   const Expr *const *operands = expr->apply.operands;
@@ -142,17 +189,7 @@ static Value evaluate_apply(Machine *machine, const Expr *expr, bool is_decisive
   bool decides = op == OP_EQUAL || op == OP_NOT_EQUAL || (op >= OP_FLOOR && op <= OP_TRUNC);
   values[0] = evaluate_operand(machine, operands[0], decides);
   values[1] = op_info(op)->arity > 1 ? evaluate_operand(machine, operands[1], decides) : values[0];
-  Value result = value_exact(scalar_apply(op, (Scalar[]){values[0].scalar, values[1].scalar}));
-  if (!machine->tracks_errors) return result;
-  if (is_decisive && values[0].error == 0 && values[1].error == 0 &&
-      scalar_to_double(values[1].scalar) != 0)
-    return result;
-  result.error = value_error(op, values, result.scalar, machine->coarsest);
-  // A sum may drop a term whose weight is zero, even if the other factor is NaN.
-  bool is_masked = op == OP_MUL && type_is_float(expr->type) && isnan(result.scalar.f) &&
-                   (values[0].scalar.f == 0 || values[1].scalar.f == 0);
-  if (is_masked && machine->sums) result.error = INFINITY;
-  return result;
+  return apply(machine, expr, values, is_decisive);
 }
 
 Value evaluate(Machine *machine, const Expr *expr) {

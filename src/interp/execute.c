@@ -60,7 +60,7 @@ Value landing_result(Machine *machine, const Landing *landing, const Store *stor
   Value result = landing->value;
   if (store->combines && landing->is_hit) {
     const Terms *terms = facts_terms(machine, store->monoid, &store->indices, store->value);
-    result = value_converted(fold_result(&landing->fold, terms->rounding), store->target->type);
+    result = value_converted(reduce_result(machine, terms, &landing->fold), store->target->type);
   }
   return machine->tracks_errors ? result : value_exact(result.scalar);
 }

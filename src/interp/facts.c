@@ -1,5 +1,7 @@
 // What the interpreter works out about expressions before it evaluates them. It only looks: no
 // expression is rewritten, so a fault in the compiler's simplifier cannot be repeated here.
+#include <float.h>
+
 #include "interp/machine.h"
 
 enum { MAX_CHILDREN = MAX_RANK + 1 };
@@ -118,9 +120,19 @@ static bool is_function(const Expr *expr, const void *unused) {
   return expr->kind == EXPR_APPLY && expr->apply.op >= OP_SQRT && expr->apply.op <= OP_SIGMOID;
 }
 
-static bool is_exponential(const Expr *expr, const void *unused) {
-  (void)unused;
-  return applies(expr, OP_EXP) || applies(expr, OP_EXP2);
+// Whether it is made of an exponential, without a reduction in between.
+static bool is_weight(const Machine *machine, const Expr *expr) {
+  if (applies(expr, OP_EXP) || applies(expr, OP_EXP2)) return true;
+  if (expr->kind == EXPR_READ) return machine->holds_weights[expr->read.array->id];
+  if (expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN) return false;
+  const Expr *children[MAX_CHILDREN];
+  for (int i = children_of(expr, children) - 1; i >= 0; i--)
+    if (is_weight(machine, children[i])) return true;
+  return false;
+}
+
+static bool rounds_to(const Expr *expr, const void *type) {
+  return expr->kind == EXPR_CAST && expr->type == *(const Type *)type;
 }
 
 static void survey_statements(Machine *machine, const StatementList *statements) {
@@ -130,7 +142,11 @@ static void survey_statements(Machine *machine, const StatementList *statements)
     if (statement->kind != STATEMENT_STORE) continue;
     const Store *store = &statement->store;
     machine->has_functions |= any_within(store->value, is_function, NULL);
-    machine->has_exponentials |= any_within(store->value, is_exponential, NULL);
+    machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
+    static const Type HALVES[] = {TYPE_F16, TYPE_BF16};
+    for (int half = 0; half < COUNT_OF(HALVES); half++)
+      if (store->target->type == HALVES[half] || any_within(store->value, rounds_to, &HALVES[half]))
+        machine->grain = fmax(machine->grain, float_epsilon(HALVES[half]));
     Type type = store->target->type;
     if (type_is_float(type) && float_epsilon(type) > float_epsilon(machine->coarsest))
       machine->coarsest = type;
@@ -139,6 +155,7 @@ static void survey_statements(Machine *machine, const StatementList *statements)
 
 void facts_survey(Machine *machine) {
   machine->coarsest = TYPE_F64;
+  machine->holds_weights = NEW_ARRAY(&machine->arena, bool, machine->program->arrays.count);
   survey_statements(machine, &machine->program->body);
 }
 
@@ -164,11 +181,6 @@ static const Expr *half_factor(const Expr *expr, Type *type) {
   return *type == TYPE_F16 || *type == TYPE_BF16 ? expr : NULL;
 }
 
-static bool is_computed(const Expr *expr, const void *unused) {
-  return is_exponential(expr, unused) ||
-         (expr->kind == EXPR_READ && expr->read.array->role != ARRAY_INPUT);
-}
-
 static bool is_product(const Expr *expr, const void *unused) {
   (void)unused;
   return applies(expr, OP_MUL) && expr->type == TYPE_F32;
@@ -178,12 +190,29 @@ static bool is_product(const Expr *expr, const void *unused) {
 // the array that they multiply, and both factors to TF32 if the caller asks.
 static void find_rounding(Machine *machine, Terms *terms) {
   if (!any_within(terms->body, is_product, NULL)) return;
-  if (machine->allows_tf32) terms->rounding = 2 * float_epsilon(TYPE_F16);
+  if (machine->allows_tf32) {
+    terms->rounding = 2 * float_epsilon(TYPE_F16);
+    terms->smallest = FLT_MIN * float_epsilon(TYPE_F16);
+  }
+  if (!is_weight(machine, terms->body)) return;
+  // A weight that is rescaled may be flushed to zero on the way.
+  terms->smallest = FLT_MIN;
   Type type = TYPE_F32;
   const Expr *factor = half_factor(terms->body, &type);
-  if (!factor || !machine->has_exponentials || !any_within(terms->body, is_computed, NULL)) return;
+  if (!factor) return;
   terms->rounding += float_epsilon(type);
   if (type == TYPE_F16) terms->f16_factor = factor;
+}
+
+static int count_factors(const Expr *expr) {
+  if (!applies(expr, OP_MUL) && !applies(expr, OP_DIV)) return 1;
+  return count_factors(expr->apply.operands[0]) + count_factors(expr->apply.operands[1]);
+}
+
+static void find_regrouping(Terms *terms) {
+  if (count_factors(terms->body) < 3) return;
+  terms->smallest = fmax(terms->smallest, float_smallest(terms->body->type));
+  terms->is_chain = terms->indices->count > 1;
 }
 
 static void find_lines(Machine *machine, Terms *terms) {
@@ -206,7 +235,10 @@ const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices
   terms = NEW(&machine->arena, Terms);
   *terms = (Terms){.body = body, .indices = indices};
   if (monoid == MONOID_SUM && type_is_float(body->type)) {
-    if (machine->tracks_errors) find_rounding(machine, terms);
+    if (machine->tracks_errors) {
+      find_rounding(machine, terms);
+      find_regrouping(terms);
+    }
     if (indices->count > 0 && !terms->f16_factor) find_lines(machine, terms);
   }
   table_put_pointer(&machine->facts, indices, terms);

@@ -8,11 +8,23 @@
 
 // A GPU splits a very long sum into many chains, whose roundings tend to cancel. So past these
 // lengths the first part shrinks again, and the second grows only as the square root.
-enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 2304 };
+enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 32768 };
+
+void factors_add(Factors *factors, double factor) {
+  double size = fabs(factor);
+  if (size > 1)
+    factors->large *= size;
+  else if (size > 0)
+    factors->small *= size;
+}
+
+double factors_underflow(const Factors *factors, Type type, double smallest) {
+  return factors->small * float_epsilon(type) < smallest ? smallest * factors->large : 0;
+}
 
 Fold fold_start(Monoid monoid, Type type) {
-  Fold fold = {monoid, type, value_exact(monoid_identity(monoid, type)), .sum = {0, 0, 0}};
-  if (monoid == MONOID_PROD) fold.product.large = fold.product.small = 1;
+  Fold fold = {monoid, type, value_exact(monoid_identity(monoid, type)), .sum = {0}};
+  if (monoid == MONOID_PROD) fold.product.factors = (Factors){1, 1};
   if (!monoid_finds_index(monoid)) return fold;
   fold.search.index = -1;
   fold.search.rival = -INFINITY;
@@ -20,15 +32,13 @@ Fold fold_start(Monoid monoid, Type type) {
 }
 
 static Value combined(Op op, Value a, Value b) {
-  Scalar scalars[] = {a.scalar, b.scalar};
-  Value result = value_exact(scalar_apply(op, scalars));
-  if (a.error > 0 || b.error > 0)
-    result.error = value_error(op, (Value[]){a, b}, result.scalar, TYPE_F64);
-  return result;
+  if (a.error > 0 || b.error > 0) return value_applied(op, a, b, TYPE_F64);
+  return value_exact(scalar_apply(op, (Scalar[]){a.scalar, b.scalar}));
 }
 
 static void add_to_sum(Fold *fold, Value term) {
   fold->total.error += term.error;
+  deviation_add(&fold->sum.deviation, &term, 1);
   if (isfinite(term.scalar.f)) {
     fold_add_to_sum(fold, term.scalar.f);
     return;
@@ -42,11 +52,9 @@ static void add_to_sum(Fold *fold, Value term) {
 static void add_to_product(Fold *fold, Value term) {
   fold->total.scalar.type = term.scalar.type = TYPE_F64;
   fold->total = combined(OP_MUL, fold->total, term);
-  double size = fabs(term.scalar.f);
-  if (size > 1)
-    fold->product.large *= size;
-  else if (size > 0)
-    fold->product.small *= size;
+  factors_add(&fold->product.factors, term.scalar.f);
+  fold->product.is_zero |= term.scalar.f == 0 && term.error == 0 &&
+                           fold->product.factors.large <= float_largest(fold->type);
   fold->count++;
 }
 
@@ -76,7 +84,7 @@ static void add_to_search(Fold *fold, Value term, int64_t index) {
 void fold_add(Fold *fold, Value term, int64_t index) {
   bool is_float = type_is_float(fold->type);
   if (monoid_finds_index(fold->monoid))
-    add_to_search(fold, term, index);
+    add_to_search(fold, drift_capped(term), index);
   else if (is_float && fold->monoid == MONOID_SUM)
     add_to_sum(fold, term);
   else if (is_float && fold->monoid == MONOID_PROD)
@@ -85,12 +93,17 @@ void fold_add(Fold *fold, Value term, int64_t index) {
     fold->total = combined(monoid_op(fold->monoid), fold->total, term);
 }
 
+void fold_widen(Fold *fold, double error) {
+  fold->total.error += error;
+  fold->sum.deviation.fresh += error;
+}
+
 void fold_doubt(Fold *fold, Value term) {
   Value nothing = value_exact(monoid_identity(fold->monoid, fold->type));
   if (fold->monoid == MONOID_SUM)
-    fold->total.error += value_either(nothing, term).error;
+    fold_widen(fold, value_either(nothing, term).error);
   else
-    fold->total.error = INFINITY;
+    fold->total = value_within(fold->total.scalar, INFINITY);
 }
 
 static double sum_error(const Fold *fold, double term_rounding) {
@@ -99,9 +112,13 @@ static double sum_error(const Fold *fold, double term_rounding) {
   double count = (double)fold->count;
   double unbiased =
       (8 + sqrt(fmin(count, LONGEST_CHAIN / (count / LONGEST_CHAIN)))) * fold->sum.magnitude;
-  double biased = fmin(count, sqrt(count * LONGEST_BIASED_CHAIN)) / 4 * fold->sum.peak;
+  // The squares of f64 terms may overflow or underflow.
+  double norm = isnormal(fold->sum.squares) ? sqrt(fold->sum.squares) : fold->sum.magnitude;
+  // A running total is half the peak on average, unless one large term comes first.
+  double biased = fmin(count, sqrt(count * LONGEST_BIASED_CHAIN)) / 4 * (fold->sum.peak + norm);
+  // Terms that are equal are rounded alike, so not all of their errors cancel.
   double terms =
-      fmin(fold->sum.magnitude, 2 * sqrt(fold->sum.squares) + fabs(fold->total.scalar.f));
+      fmin(fold->sum.magnitude, 2 * norm + fabs(fold->total.scalar.f) + fold->sum.magnitude / 16);
   // An f64 sum has as much error here as it has anywhere else.
   double epsilon = float_epsilon(fold->type) * (fold->type == TYPE_F64 ? 2 : 1);
   return (unbiased + biased) * epsilon + terms * term_rounding + count * float_smallest(fold->type);
@@ -109,12 +126,11 @@ static double sum_error(const Fold *fold, double term_rounding) {
 
 // Another order may overflow, or underflow and lose what a large factor would have restored.
 static double product_error(const Fold *fold) {
-  if (fold->product.large > float_largest(fold->type)) return INFINITY;
-  double count = (double)fold->count;
-  double epsilon = float_epsilon(fold->type);
-  double smallest = float_smallest(fold->type);
-  double underflow = fold->product.small * epsilon < smallest ? smallest * fold->product.large : 0;
-  return count * (fabs(fold->total.scalar.f) * epsilon + underflow);
+  const Factors *factors = &fold->product.factors;
+  if (fold->product.is_zero && fold->total.scalar.f == 0) return 0;
+  if (factors->large > float_largest(fold->type)) return INFINITY;
+  return (double)fold->count * (fabs(fold->total.scalar.f) * float_epsilon(fold->type) +
+                                factors_underflow(factors, fold->type, float_smallest(fold->type)));
 }
 
 static Value search_result(const Fold *fold) {
@@ -123,7 +139,8 @@ static Value search_result(const Fold *fold) {
   bool is_close = isinf(extreme.error) || fold->search.rival > worst ||
                   (fold->search.rival == worst && worst > -INFINITY) ||
                   (is_nan(extreme.scalar) && fold->search.rival == INFINITY);
-  return (Value){{TYPE_I64, .i = fold->search.index}, is_close ? (double)(fold->count - 1) : 0};
+  return value_within(value_index(fold->search.index).scalar,
+                      is_close ? (double)(fold->count - 1) : 0);
 }
 
 Value fold_result(const Fold *fold, double term_rounding) {
@@ -131,7 +148,10 @@ Value fold_result(const Fold *fold, double term_rounding) {
   bool is_sum = fold->monoid == MONOID_SUM;
   if (!type_is_float(fold->type) || (!is_sum && fold->monoid != MONOID_PROD)) return fold->total;
   double own = is_sum ? sum_error(fold, term_rounding) : product_error(fold);
-  Value result = {scalar_from_double(fold->type, fold->total.scalar.f), fold->total.error + own};
-  if (!isfinite(result.scalar.f) && !isinf(result.error)) result.error = 0;
-  return result;
+  Value total = is_sum
+                    ? deviation_value(&fold->sum.deviation, fold->total.scalar, fold->total.error)
+                    : fold->total;
+  total.scalar = scalar_from_double(fold->type, total.scalar.f);
+  Value result = drift_widened(total, own);
+  return isfinite(result.scalar.f) || isinf(result.error) ? result : value_exact(result.scalar);
 }

@@ -3,7 +3,16 @@
 #ifndef INTERP_FOLD_H
 #define INTERP_FOLD_H
 
-#include "interp/value.h"
+#include "interp/drift.h"
+
+// The sizes that a product may pass through, if its factors are taken in any order.
+typedef struct {
+  double large, small; // the products of the |factors| above 1, and of the others except 0
+} Factors;
+
+void factors_add(Factors *factors, double factor);
+// What a large factor may fail to restore, if numbers below `smallest` are lost on the way.
+double factors_underflow(const Factors *factors, Type type, double smallest);
 
 typedef struct {
   Monoid monoid;
@@ -14,9 +23,11 @@ typedef struct {
     struct {
       double magnitude, squares; // the sums of |term| and of its square
       double peak;               // the largest |total| so far
+      Deviation deviation;       // of the terms, added up
     } sum;
     struct {
-      double large, small; // the products of the |terms| above 1, and of the others
+      Factors factors;
+      bool is_zero; // it met an exact zero before it could have overflowed
     } product;
     struct {
       int64_t index;
@@ -32,6 +43,9 @@ void fold_add(Fold *fold, Value term, int64_t index);
 
 // Allows for a term that another implementation may add, or may leave out.
 void fold_doubt(Fold *fold, Value term);
+
+// Gives a sum more error than its terms have.
+void fold_widen(Fold *fold, double error);
 
 // `term_rounding` is the relative error of any rounding that a sum's terms may each be given.
 Value fold_result(const Fold *fold, double term_rounding);

@@ -50,7 +50,12 @@ typedef struct {
   int64_t elements;
   int64_t compared; // fewer than `elements` for a sample
   int64_t wrong;
-  int64_t undetermined; // compared, but rounding leaves them free to have any value
+  // Of those compared:
+  int64_t undetermined; // rounding leaves them so free that agreeing says little
+  int64_t nans;
+  int64_t telling; // numbers that would be wrong if they were a little off
+  // If none is wrong, too few are telling for that to mean much.
+  bool is_inconclusive;
   // The element that used the largest share of its tolerance, if any was compared.
   struct {
     int64_t at[MAX_RANK];
@@ -65,6 +70,10 @@ typedef struct {
 // under the reference's tolerances. A sample grows by the elements that look most suspect.
 InterpStatus reference_compare(Reference *reference, const Array *array, const View *got,
                                const View *expected, Comparison *comparison);
+
+// Says why a comparison was inconclusive, and what to change.
+void reference_advise(const Reference *reference, const Array *array, const Comparison *comparison,
+                      Text *out);
 
 // The byte to fill an output with before another implementation runs, so that an element which it
 // fails to write is found.

@@ -1,5 +1,6 @@
 // The interpreter's one shortcut: a sum of floats, or of products of two, that lie along straight
 // lines through stored arrays. It gives what walking the tree would, about twenty times sooner.
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,7 +29,7 @@ static const char *address_at(Machine *machine, const Expr *read, const Var *ind
 static bool find_line(Machine *machine, const Expr *read, const Var *index, Range range,
                       Line *line) {
   const Contents *contents = machine->scope.arrays[read->read.array->id];
-  if (!contents->view.data || contents->recipe || contents->errors || contents->is_unknown)
+  if (!contents->view.data || contents->recipe || contents->uncertainties || contents->is_unknown)
     return false;
   const char *first = address_at(machine, read, index, range.start);
   const char *second = address_at(machine, read, index, range.start + 1);
@@ -48,6 +49,19 @@ static void load_batch(Line line, int64_t from, int count, double *values) {
       values[i] = scalar_load(line.type, address + i * line.step).f;
     }
   }
+}
+
+// What products may lose where they, or their factors, are too small to be normal f32 numbers.
+static double underflow_of(const Terms *terms, const double *a, const double *b, int count) {
+  double lost = 0;
+  for (int i = 0; i < count; i++) {
+    double term = fabs(a[i] * b[i]);
+    if (term == 0) continue;
+    if (term < FLT_MIN) lost += FLT_TRUE_MIN;
+    if (fabs(a[i]) < FLT_MIN || fabs(b[i]) < FLT_MIN)
+      lost += terms->smallest * (fabs(a[i]) + fabs(b[i]));
+  }
+  return lost;
 }
 
 bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
@@ -73,6 +87,8 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
       double term = is_pair ? values[0][i] * values[1][i] : values[0][i];
       fold_add_to_sum(&sum, sum.type == TYPE_F32 ? (float)term : term);
     }
+    if (machine->tracks_errors && is_pair && sum.type == TYPE_F32)
+      fold_widen(&sum, underflow_of(terms, values[0], values[1], count));
     machine->steps += is_scattered ? (int64_t)count * 2 : count / 2;
     machine_tick(machine);
   }

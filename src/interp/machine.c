@@ -121,10 +121,11 @@ void contents_allocate(Machine *machine, Contents *contents) {
     // A temporary may grow with every turn of a loop.
     contents->capacity = int_max(int_max(count, 1), 2 * contents->capacity);
     contents->view.data = arena_alloc(&machine->arena, (size_t)contents->capacity, bytes);
-    contents->errors = NULL;
+    contents->uncertainties = NULL;
   } else {
     memset(contents->view.data, 0, (size_t)count * bytes);
-    if (contents->errors) memset(contents->errors, 0, (size_t)count * sizeof(double));
+    if (contents->uncertainties)
+      memset(contents->uncertainties, 0, (size_t)count * sizeof(Uncertainty));
   }
   int64_t stride = count > 0;
   for (int axis = contents->array->rank - 1; axis >= 0; axis--) {
@@ -151,16 +152,19 @@ Value contents_get(Machine *machine, const Contents *contents, const int64_t *at
   if (contents->recipe) return demand_element(machine, contents, at);
   Type type = contents->array->type;
   if (!contents->view.data) return value_exact((Scalar){type, .u = 0});
-  Value value = {scalar_load(type, view_element(&contents->view, contents->array, at)), 0};
-  if (contents->errors) value.error = contents->errors[contents_place(contents, at)];
-  if (contents->is_unknown) value.error = INFINITY;
-  return value;
+  Scalar scalar = scalar_load(type, view_element(&contents->view, contents->array, at));
+  if (contents->is_unknown) return value_within(scalar, INFINITY);
+  if (!contents->uncertainties) return value_exact(scalar);
+  const Uncertainty *kept = &contents->uncertainties[contents_place(contents, at)];
+  return (Value){scalar, kept->error, drift_is_possible(type, kept->error), kept->drift};
 }
 
 void contents_set(Machine *machine, Contents *contents, const int64_t *at, Value value) {
   scalar_store(value.scalar, view_element(&contents->view, contents->array, at));
   if (!machine->tracks_errors) return;
-  if (!contents->errors && value.error > 0)
-    contents->errors = NEW_ARRAY(&machine->arena, double, contents->capacity);
-  if (contents->errors) contents->errors[contents_place(contents, at)] = value.error;
+  value = drift_settled(value, &machine->random);
+  if (!contents->uncertainties && value.error > 0)
+    contents->uncertainties = NEW_ARRAY(&machine->arena, Uncertainty, contents->capacity);
+  if (contents->uncertainties)
+    contents->uncertainties[contents_place(contents, at)] = (Uncertainty){value.error, value.drift};
 }

@@ -13,13 +13,19 @@
 
 typedef struct Recipe Recipe; // demand.c
 
+// What is kept of a stored element's Value, beside the element.
+typedef struct {
+  double error;
+  Drift drift;
+} Uncertainty;
+
 // An array's elements at one time. With neither data nor a recipe, they are all zero.
 typedef struct {
   const Array *array;
   View view;
-  int64_t capacity; // elements allocated here for the data, or 0 if it is the caller's
-  double *errors;   // in row-major order; null while every element is exact
-  bool is_unknown;  // a store that could have gone anywhere has left every element in doubt
+  int64_t capacity;           // elements allocated here for the data, or 0 if it is the caller's
+  Uncertainty *uncertainties; // in row-major order; null while every element is exact
+  bool is_unknown; // a store that could have gone anywhere has left every element in doubt
   Recipe *recipe;
 } Contents;
 
@@ -39,6 +45,14 @@ typedef struct {
   Fold fold;
 } Landing;
 
+// How an operation lost its operands' numbers. A later kind explains a useless result better.
+typedef enum {
+  LOSS_NONE,
+  LOSS_OF_INFINITIES, // NaN, from operands that are not finite
+  LOSS_OF_RANGE,      // an overflow or a pole
+  LOSS_OF_DOMAIN,     // NaN, from finite operands
+} Loss;
+
 typedef struct {
   const Program *program;
   Diagnostics *diagnostics;
@@ -48,10 +62,15 @@ typedef struct {
   Scope scope;
 
   bool tracks_errors, allows_tf32;
-  bool has_functions, has_exponentials;
-  Type coarsest;   // the least precise float type that the program stores
-  int speculation; // above 0 in code that another implementation may not evaluate at all
-  int sums;        // above 0 in the body of a sum
+  bool has_functions;
+  bool *holds_weights; // by Array.id: whether its elements may be a softmax's weights
+  Type coarsest;       // the least precise float type that the program stores
+  double grain;        // the largest relative error that one rounding, or one sum, may have
+  uint64_t random;     // for drift_settled()
+  Loss loss;           // the most telling so far
+  const Expr *loser;   // the operation that first had it
+  int speculation;     // above 0 in code that another implementation may not evaluate at all
+  int sums;            // above 0 in the body of a sum
 
   Table facts; // by Expr or Store
   // Results worth keeping, which may all be forgotten whenever more are added.
@@ -116,6 +135,9 @@ typedef struct {
   const VarList *indices;
   double rounding;        // for fold_result()
   const Expr *f16_factor; // a read whose softmax weight may be rounded to f16, or null
+  // If the factors of a term may be regrouped or rounded: what may underflow on the way. Or 0.
+  double smallest;
+  bool is_chain; // of contractions, which may overflow in another order
   // If it is a float sum of one read, or of the product of two, that move along a line as the last
   // index rises: those reads.
   int line_count;
@@ -126,6 +148,8 @@ const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices
 // ---- evaluate.c ----
 
 Value evaluate(Machine *machine, const Expr *expr);
+// The same, and notes each factor of a product.
+Value evaluate_factors(Machine *machine, const Expr *expr, Factors *factors);
 
 // Where an access goes. If a subscript is in doubt, it may go anywhere in low..high.
 typedef struct {
@@ -154,6 +178,7 @@ Range evaluate_range(Machine *machine, const Var *index);
 // Adds to `fold` the terms at every point of the indices from `level` inward.
 void reduce_points(Machine *machine, const Terms *terms, int level, Fold *fold);
 Value reduce_term(Machine *machine, const Terms *terms, Monoid monoid);
+Value reduce_result(Machine *machine, const Terms *terms, const Fold *fold);
 Value evaluate_reduction(Machine *machine, const Expr *expr);
 Value evaluate_scan(Machine *machine, const Expr *expr);
 
@@ -180,6 +205,11 @@ void demand_define(Machine *machine);
 // An element of defined contents: from within an evaluation, and from outside any.
 Value demand_element(Machine *machine, const Contents *contents, const int64_t *at);
 Value demand_result(Machine *machine, const Contents *contents, const int64_t *at);
+
+// ---- advice.c ----
+
+// Says why an array's values are NaN, or else why they are too uncertain, and what to change.
+void advice_print(const Machine *machine, const Array *array, bool is_nan, Text *out);
 
 // ---- cost.c ----
 

@@ -7,11 +7,13 @@
 #include "interp/machine.h"
 
 enum {
-  MAX_KEY = 64,
+  MAX_KEY = 96,
   // A scan leaves its state behind at this interval, for when it is sampled out of order.
   SCAN_STRIDE = 4096,
   // A cheaper reduction takes less time to repeat than to look up.
   STEPS_WORTH_KEEPING = 16,
+  // One link of a chain of contractions is taken to add up at most this many products.
+  TERMS_IN_A_LINK = 1 << 16,
 };
 
 typedef struct {
@@ -22,7 +24,7 @@ typedef struct {
 // Names the expression and what its variables are, apart from `except`. Fails if they are too many.
 static bool make_key(Machine *machine, const Expr *expr, const Var *except, Key *key) {
   const VarList *uses = facts_uses(machine, expr);
-  if (2 * uses->count + 3 > MAX_KEY) return false;
+  if (3 * uses->count + 3 > MAX_KEY) return false;
   key->count = 0;
   key->words[key->count++] = (int64_t)(intptr_t)expr;
   key->words[key->count++] = machine->scope.serial;
@@ -30,8 +32,10 @@ static bool make_key(Machine *machine, const Expr *expr, const Var *except, Key 
     if (uses->items[i] == except) continue;
     const Value *value = &machine->scope.vars[uses->items[i]->id];
     key->words[key->count++] = value->scalar.i;
-    if (uses->items[i]->kind == VAR_LET)
-      memcpy(&key->words[key->count++], &value->error, sizeof(int64_t));
+    if (uses->items[i]->kind != VAR_LET) continue;
+    memcpy(&key->words[key->count++], &value->error, sizeof(int64_t));
+    // Two runs' drifts are enough to tell it from another.
+    memcpy(&key->words[key->count++], value->drift.runs, sizeof(int64_t));
   }
   return true;
 }
@@ -42,17 +46,28 @@ Range evaluate_range(Machine *machine, const Var *index) {
   return (Range){start.scalar.i, end.scalar.i, start.error > 0 || end.error > 0};
 }
 
+// A term whose factors may be multiplied in another order, and some of them outside the sum.
+static Value regrouped_term(Machine *machine, const Terms *terms) {
+  Factors factors = {1, 1};
+  Value term = evaluate_factors(machine, terms->body, &factors);
+  Type type = term.scalar.type;
+  if (terms->is_chain && factors.large * TERMS_IN_A_LINK > float_largest(type))
+    return value_within(term.scalar, INFINITY);
+  return drift_widened(term, factors_underflow(&factors, type, terms->smallest));
+}
+
 Value reduce_term(Machine *machine, const Terms *terms, Monoid monoid) {
   machine_tick(machine);
   machine->sums += monoid == MONOID_SUM;
-  Value term = evaluate(machine, terms->body);
+  Value term =
+      terms->smallest > 0 ? regrouped_term(machine, terms) : evaluate(machine, terms->body);
   machine->sums -= monoid == MONOID_SUM;
   if (terms->f16_factor && term.scalar.f != 0) {
     // A small weight underflows when it is rounded to f16.
     machine->speculation++;
     double factor = fabs(evaluate(machine, terms->f16_factor).scalar.f);
     machine->speculation--;
-    term.error += fmin(fabs(term.scalar.f), factor * float_smallest(TYPE_F16));
+    term = drift_widened(term, fmin(fabs(term.scalar.f), factor * float_smallest(TYPE_F16)));
   }
   return term;
 }
@@ -72,17 +87,20 @@ void reduce_points(Machine *machine, const Terms *terms, int level, Fold *fold) 
     }
   }
   machine->scope.index_count--;
-  if (range.is_in_doubt) fold->total.error = INFINITY;
+  if (range.is_in_doubt) fold->total = value_within(fold->total.scalar, INFINITY);
 }
 
 static const Terms *terms_of(Machine *machine, const Expr *expr) {
   return facts_terms(machine, expr->reduce.monoid, &expr->reduce.indices, expr->reduce.body);
 }
 
-static Value finish(const Machine *machine, const Terms *terms, const Fold *fold) {
+Value reduce_result(Machine *machine, const Terms *terms, const Fold *fold) {
   Value result = fold_result(fold, terms->rounding);
-  if (isinf(fold->total.error)) result.error = INFINITY;
-  return machine->tracks_errors ? result : value_exact(result.scalar);
+  if (!machine->tracks_errors) return value_exact(result.scalar);
+  if (type_is_float(fold->type))
+    machine->grain =
+        fmax(machine->grain, terms->rounding + (double)fold->count * float_epsilon(fold->type));
+  return isinf(fold->total.error) ? value_within(result.scalar, INFINITY) : result;
 }
 
 Value evaluate_reduction(Machine *machine, const Expr *expr) {
@@ -96,7 +114,7 @@ Value evaluate_reduction(Machine *machine, const Expr *expr) {
   const Terms *terms = terms_of(machine, expr);
   Fold fold = fold_start(expr->reduce.monoid, expr->reduce.body->type);
   reduce_points(machine, terms, 0, &fold);
-  result = finish(machine, terms, &fold);
+  result = reduce_result(machine, terms, &fold);
   if (recurs && machine->steps - steps_before >= STEPS_WORTH_KEEPING)
     machine_remember(machine, key.words, key.count, &result, sizeof result);
   return result;
@@ -142,5 +160,5 @@ Value evaluate_scan(Machine *machine, const Expr *expr) {
     key.words[key.count - 1] = int_floor_div(i, SCAN_STRIDE);
     machine_remember(machine, key.words, key.count, &state, sizeof state);
   }
-  return finish(machine, terms, &state.fold);
+  return reduce_result(machine, terms, &state.fold);
 }

@@ -12,12 +12,18 @@ enum {
   DEFAULT_BUDGET = 90 * 1000 * 1000,
   MOST_SAMPLES = 1 << 16,
   MOST_SUSPECTS = 16,
+  // A comparison is inconclusive with more NaNs than this for each element that tells something.
+  MOST_NANS_EACH = 9,
   // A 16-bit result of a function may be this many units in its last place out.
   HALF_FUNCTION_ULPS = 2,
 };
 static const int64_t DEFAULT_LIMIT = 2000LL * 1000 * 1000;
-// A whole reference stores each element and its error.
-static const double MOST_WHOLE_ELEMENTS = 1 << 25;
+// A whole reference stores each element and its uncertainty.
+static const double MOST_WHOLE_ELEMENTS = 1 << 24;
+// A tolerance is too wide to tell much if it exceeds this many of the program's coarsest roundings,
+// as a share of the value. That share is kept within these two.
+static const double WIDEST_IN_GRAINS = 64;
+static const double FINEST_SHARE = 1.0 / 128, COARSEST_SHARE = 0.5;
 
 typedef struct {
   int64_t place;
@@ -181,6 +187,8 @@ typedef struct {
   const Contents *contents;
   const View *got, *expected;
   Comparison *comparison;
+  double typical; // the size of the array's values
+  int64_t infinities;
 } Judgement;
 
 static bool is_poison(Type type, const unsigned char *element) {
@@ -199,7 +207,32 @@ static double tolerance_of(const Machine *machine, Value value, bool is_against_
   return tolerance + ulps * fmax(fabs(value.scalar.f) * float_epsilon(type), float_smallest(type));
 }
 
-static void judge(const Judgement *judgement, int64_t place, Value value) {
+// A value that is small by chance has the tolerance of its neighbours, and counts neither way. Nor
+// does a float that must be zero, as the elements that no statement reaches are.
+static void weigh(Judgement *judgement, Scalar value, double tolerance) {
+  Comparison *comparison = judgement->comparison;
+  bool is_float = type_is_float(value.type);
+  double grain = is_float ? judgement->reference->machine.grain : 1;
+  double share = fmin(fmax(WIDEST_IN_GRAINS * grain, FINEST_SHARE), COARSEST_SHARE);
+  double size = fabs(scalar_to_double(value));
+  comparison->nans += isnan(size) != 0;
+  if (isinf(tolerance) || tolerance > share * fmax(size, judgement->typical))
+    comparison->undetermined++;
+  else if (isinf(size))
+    judgement->infinities++;
+  else
+    comparison->telling += tolerance < share * size || (!is_float && tolerance == 0);
+}
+
+static void conclude(const Judgement *judgement) {
+  Comparison *comparison = judgement->comparison;
+  bool has_no_number = comparison->compared > 0 && judgement->infinities == comparison->compared;
+  comparison->is_inconclusive =
+      !comparison->wrong && (comparison->undetermined > comparison->telling || has_no_number ||
+                             comparison->nans > MOST_NANS_EACH * comparison->telling);
+}
+
+static void judge(Judgement *judgement, int64_t place, Value value) {
   const Array *array = judgement->contents->array;
   Comparison *comparison = judgement->comparison;
   int64_t at[MAX_RANK] = {0};
@@ -216,7 +249,7 @@ static void judge(const Judgement *judgement, int64_t place, Value value) {
   bool is_malformed = array->type == TYPE_BOOL && *element > 1;
   if (is_malformed) share = INFINITY;
   comparison->wrong += share > 1;
-  comparison->undetermined += isinf(tolerance) || (array->type == TYPE_BOOL && tolerance >= 1);
+  weigh(judgement, value.scalar, tolerance);
   // Of elements that should have been exact, the farthest is the worst.
   bool is_worst =
       comparison->compared++ == 0 || share > comparison->worst.share ||
@@ -262,25 +295,57 @@ static void sample_suspects(Machine *machine, const Judgement *judgement, Sample
   }
 }
 
-static void compare(Machine *machine, void *context) {
-  const Judgement *judgement = context;
-  const Contents *contents = judgement->contents;
-  int64_t count = judgement->comparison->elements = contents_count(contents);
-  if (!judgement->reference->samples) {
-    for (int64_t place = 0; place < count; place++)
-      judge(judgement, place, value_at(machine, contents, place));
-    return;
+// One of the elements to compare, which are all of them if there are no samples.
+static Sample sample_at(Machine *machine, const Contents *contents, const Samples *samples,
+                        int64_t number) {
+  return samples ? samples->list.items[number]
+                 : (Sample){number, value_at(machine, contents, number)};
+}
+
+// The geometric mean of the sizes that are finite and not zero, which a few huge ones hardly move.
+static double typical_size(Machine *machine, const Contents *contents, const Samples *samples,
+                           int64_t count) {
+  double logarithms = 0;
+  int64_t counted = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double size = fabs(scalar_to_double(sample_at(machine, contents, samples, i).value.scalar));
+    if (size == 0 || !isfinite(size)) continue;
+    logarithms += log(size);
+    counted++;
   }
-  Samples *samples = &judgement->reference->samples[contents->array->id];
-  machine->step_limit = machine->steps + judgement->reference->limit;
-  sample_suspects(machine, judgement, samples);
-  for (int i = 0; i < samples->list.count; i++)
-    judge(judgement, samples->list.items[i].place, samples->list.items[i].value);
+  Type type = contents->array->type;
+  double least_normal = type_is_float(type) ? float_smallest(type) / float_epsilon(type) : 0;
+  return fmax(counted ? exp(logarithms / (double)counted) : 0, least_normal);
+}
+
+static void compare(Machine *machine, void *context) {
+  Judgement *judgement = context;
+  const Reference *reference = judgement->reference;
+  const Contents *contents = judgement->contents;
+  Samples *samples = reference->samples ? &reference->samples[contents->array->id] : NULL;
+  judgement->comparison->elements = contents_count(contents);
+  if (samples) {
+    machine->step_limit = machine->steps + reference->limit;
+    sample_suspects(machine, judgement, samples);
+  }
+  int64_t count = samples ? samples->list.count : judgement->comparison->elements;
+  judgement->typical = typical_size(machine, contents, samples, count);
+  for (int64_t i = 0; i < count; i++) {
+    Sample sample = sample_at(machine, contents, samples, i);
+    judge(judgement, sample.place, sample.value);
+  }
+  conclude(judgement);
 }
 
 InterpStatus reference_compare(Reference *reference, const Array *array, const View *got,
                                const View *expected, Comparison *comparison) {
   *comparison = (Comparison){0};
-  Judgement judgement = {reference, reference->results[array->id], got, expected, comparison};
+  Judgement judgement = {reference, reference->results[array->id], got, expected,
+                         .comparison = comparison};
   return machine_try(&reference->machine, compare, &judgement);
+}
+
+void reference_advise(const Reference *reference, const Array *array, const Comparison *comparison,
+                      Text *out) {
+  advice_print(&reference->machine, array, 2 * comparison->nans > comparison->undetermined, out);
 }

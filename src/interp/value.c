@@ -1,12 +1,10 @@
-// Carries errors through operations. The error that the operands bring is found by applying the
-// operation at the corners of their intervals, which is enough except near a pole or a jump. To
-// that is added what the operation itself may round away.
+// Carries errors through operations: the worst case from bound.c, and the drift by the slope.
 #include "interp/value.h"
 
 #include <float.h>
 
-// CUDA's least accurate functions are within 5 units in the last place.
-enum { FUNCTION_ULPS = 8, DIVISION_ULPS = 3 };
+#include "interp/bound.h"
+#include "interp/drift.h"
 
 double float_epsilon(Type type) {
   if (type == TYPE_F32) return FLT_EPSILON;
@@ -35,189 +33,134 @@ double scalar_distance(Scalar a, Scalar b) {
   return isnan(a.f) || isnan(b.f) ? INFINITY : fabs(a.f - b.f);
 }
 
-Value value_either(Value chosen, Value other) {
-  chosen.error = fmax(chosen.error, scalar_distance(chosen.scalar, other.scalar) + other.error);
-  return chosen;
+// `chosen`, where by this `chance`, from 0 to 1, `other` takes its place.
+static Value with_rival(const Value *chosen, const Value *other, double chance, double gap,
+                        double error) {
+  if (chosen->inherited == 0 && other->inherited == 0) return value_within(chosen->scalar, error);
+  Deviation deviation = {0};
+  deviation_add(&deviation, chosen, 1);
+  deviation.fresh =
+      fmax(deviation.fresh, gap + chance * (drift_spread(chosen) + drift_typical(other)));
+  return deviation_value(&deviation, chosen->scalar, error);
 }
 
-// `error`, unless it reaches an end of the type's range, where integers wrap and floats overflow.
-static double unless_near_the_ends(Scalar result, double error) {
-  double x = scalar_to_double(result);
-  if (error == 0 || result.type == TYPE_BOOL) return fmin(error, 1);
-  if (type_is_float(result.type))
-    return fabs(x) + error <= float_largest(result.type) ? error : INFINITY;
-  bool fits = x + error <= scalar_to_double(type_highest(result.type)) &&
-              x - error >= scalar_to_double(type_lowest(result.type));
-  return fits ? error : INFINITY;
+Value value_either(Value chosen, Value other) {
+  double gap = scalar_distance(chosen.scalar, other.scalar);
+  return with_rival(&chosen, &other, 1, gap, fmax(chosen.error, gap + other.error));
+}
+
+// The gap from a finite float to the next one that is farther from 0.
+static double step_at(Scalar x) {
+  double step = x.f == 0 ? 0 : ldexp(float_epsilon(x.type), ilogb(x.f));
+  return fmax(step, float_smallest(x.type));
 }
 
 Value value_converted(Value value, Type to) {
   Scalar result = scalar_cast(value.scalar, to);
   if (value.error == 0) return value_exact(result);
+  bool is_between_floats = type_is_float(to) && type_is_float(value.scalar.type);
+  if (is_between_floats &&
+      (to == value.scalar.type || type_bytes(to) > type_bytes(value.scalar.type))) {
+    value.scalar = result;
+    return value;
+  }
+  value = drift_capped(value);
   double x = scalar_to_double(value.scalar);
-  if (to == TYPE_BOOL) return (Value){result, isinf(value.error) || fabs(x) <= value.error};
-  if (isinf(value.error)) return (Value){result, value.error};
+  if (to == TYPE_BOOL) return value_within(result, isinf(value.error) || fabs(x) <= value.error);
+  if (isinf(value.error)) return value_within(result, value.error);
   if (!type_is_float(to) && !type_is_float(value.scalar.type))
-    return (Value){result, unless_near_the_ends(result, value.error)};
+    return value_within(result, bound_within_range(result, value.error));
   // Rounding is monotonic, so most intervals collapse to a point and the rest span one step.
   double below = scalar_distance(result, scalar_from_double(to, x - value.error));
   double above = scalar_distance(result, scalar_from_double(to, x + value.error));
-  return (Value){result, fmax(below, above)};
+  if (!is_between_floats || !isfinite(result.f)) return value_within(result, fmax(below, above));
+  // Two roundings of nearby numbers differ by 0.4 of a step, as a root mean square.
+  Deviation deviation = {.fresh = step_at(result) / 2};
+  deviation_add(&deviation, &value, 1);
+  return deviation_value(&deviation, result, fmax(below, above));
 }
 
-static double product_error(Value a, Value b) {
-  return fabs(scalar_to_double(a.scalar)) * b.error + fabs(scalar_to_double(b.scalar)) * a.error +
-         a.error * b.error;
-}
-
-static double integer_error(Op op, Value a, Value b) {
-  switch (op) {
-  case OP_ADD:
-  case OP_SUB: return a.error + b.error;
-  case OP_MUL: return product_error(a, b);
-  case OP_NEGATE:
-  case OP_ABS:
-  case OP_SIGN:
-  case OP_MIN:
-  case OP_MAX: return fmax(a.error, b.error);
-  case OP_FLOOR_DIV:
-  case OP_SHIFT_RIGHT: return b.error == 0 ? a.error : INFINITY;
-  default: return INFINITY;
+// Adds what one operand brings through a function. The slope is the steepest chord to a typical
+// error or to the worst, either way, so that neither a steep nor a saturating curve hides any.
+static void add_through_curve(Deviation *deviation, const Application *applied, bool is_second) {
+  const Value *operand = is_second ? &applied->b : &applied->a;
+  if (operand->error == 0) return;
+  double x = operand->scalar.f;
+  double centre = bound_moved(applied, 0, 0);
+  double typical = fmin(drift_typical(operand), operand->error);
+  double moves[] = {typical, -typical, operand->error, -operand->error};
+  double slope = 0;
+  double bend = 0; // as for abs() at 0, whose errors all have one sign
+  for (int i = 0; i < (typical < operand->error ? 4 : 2); i++) {
+    double move = (x + moves[i]) - x;
+    if (move == 0 || !isfinite(move)) continue;
+    double rise = bound_moved(applied, is_second ? 0 : move, is_second ? move : 0) - centre;
+    if (fabs(rise / move) > fabs(slope)) slope = rise / move;
+    if (i < 2) bend += rise;
   }
+  deviation_add(deviation, operand, slope);
+  deviation->fresh += fabs(bend);
 }
 
-static Scalar apply_as_double(Op op, double a, Scalar b) {
-  if (op != OP_POW_INT) b.type = TYPE_F64;
-  Scalar operands[] = {{TYPE_F64, .f = a}, b};
-  return scalar_apply(op, operands);
+// An operand that is fused into this operation, or is rescaled with it, is not rounded as it is
+// where it stands alone. So its drift never cancels to less than its last place.
+static double last_place(const Value *operand) {
+  if (operand->inherited == 0) return 0;
+  return fmin(operand->error, fabs(operand->scalar.f) * float_epsilon(operand->scalar.type));
 }
 
-// The farthest that the result moves when the operands go to the corners of their intervals.
-static double corner_error(Op op, Value a, Value b, Scalar result) {
-  Scalar centre = apply_as_double(op, a.scalar.f, b.scalar);
-  double farthest = 0;
-  for (int a_side = -1; a_side <= (a.error > 0); a_side += 2) {
-    for (int b_side = -1; b_side <= (b.error > 0); b_side += 2) {
-      Scalar b_corner = b.scalar;
-      if (b.error > 0) b_corner.f += b_side * b.error;
-      Scalar corner = apply_as_double(op, a.scalar.f + a_side * a.error, b_corner);
-      double distance = isfinite(result.f)
-                            ? scalar_distance(centre, corner)
-                            : scalar_distance(result, scalar_cast(corner, result.type));
-      farthest = fmax(farthest, distance);
-    }
+static Deviation deviation_of(const Application *applied) {
+  Op op = applied->op;
+  const Value *a = &applied->a;
+  const Value *b = &applied->b;
+  Deviation deviation = {.fresh = bound_rounding(applied)};
+  if (op == OP_ADD || op == OP_SUB) {
+    deviation_add(&deviation, a, 1);
+    deviation_add(&deviation, b, op == OP_ADD ? 1 : -1);
+    deviation.fresh += last_place(a) + last_place(b);
+  } else if (op == OP_MUL) {
+    deviation_add(&deviation, a, b->scalar.f);
+    deviation_add(&deviation, b, a->scalar.f);
+    if (a->error > 0 && b->error > 0) deviation.fresh += drift_typical(a) * drift_typical(b);
+  } else {
+    add_through_curve(&deviation, applied, false);
+    add_through_curve(&deviation, applied, true);
   }
-  return farthest;
+  return deviation;
 }
 
-// Zero counts even when it is exact, because the sign of a zero sum is unspecified.
-static bool may_be_zero(Value value) { return fabs(value.scalar.f) <= value.error; }
-
-static double remainder_jump(Op op, Value a, Value b) {
-  if (a.error == 0 && b.error == 0) return 0;
-  if (may_be_zero(b)) return INFINITY;
-  Scalar quotient = apply_as_double(OP_FLOOR_DIV, a.scalar.f, b.scalar);
-  if (corner_error(OP_FLOOR_DIV, a, b, quotient) == 0) return 0;
-  return (op == OP_FMOD ? 2 : 1) * (fabs(b.scalar.f) + b.error);
+// min() or max() of floats, which is one of them unless their intervals overlap.
+static Value extreme(const Application *applied, double error) {
+  bool is_first = applied->result.f == applied->a.scalar.f;
+  const Value *winner = is_first ? &applied->a : &applied->b;
+  const Value *loser = is_first ? &applied->b : &applied->a;
+  double overlap = 1 - fabs(winner->scalar.f - loser->scalar.f) / (winner->error + loser->error);
+  return overlap > 0 ? with_rival(winner, loser, overlap, 0, error) : *winner;
 }
 
-// What the corners miss: a pole, a jump or a turning point within the intervals.
-static double interior_error(Op op, Value a, Value b) {
-  const double full_turn = 6.3;
-  bool is_nan_anyway = isnan(a.scalar.f) || (a.scalar.f == 0 && a.error == 0 && b.error == 0);
-  switch (op) {
-  case OP_DIV:
-  case OP_FLOOR_DIV: return may_be_zero(b) && !is_nan_anyway ? INFINITY : 0;
-  case OP_RSQRT: return may_be_zero(a) ? INFINITY : 0;
-  case OP_POW: return may_be_zero(a) && b.scalar.f < b.error ? INFINITY : 0;
-  case OP_MOD:
-  case OP_FMOD: return remainder_jump(op, a, b);
-  case OP_SIN:
-  case OP_COS: return a.error > 1 ? 2 : 0;
-  case OP_TAN: return fabs(cos(a.scalar.f)) <= a.error ? INFINITY : 0;
-  case OP_ATAN2: return may_be_zero(a) && b.scalar.f <= b.error ? full_turn : 0;
-  case OP_COPYSIGN:
-    return may_be_zero(b) || isnan(b.scalar.f) ? 2 * (fabs(a.scalar.f) + a.error) : 0;
-  default: return 0;
+// Whether this subtracts a value from itself, as a softmax does at its maximum. That gives 0 unless
+// the value is a longer computation, such as a product on tensor cores, that may be rescaled.
+static bool cancels_exactly(const Application *applied) {
+  const Value *a = &applied->a;
+  return applied->op == OP_SUB && drift_is_shared(a, &applied->b) && a->error <= 4 * last_place(a);
+}
+
+Value value_applied(Op op, Value a, Value b, Type coarsest) {
+  Application applied = {op, a, op_info(op)->arity > 1 ? b : value_exact(a.scalar),
+                         scalar_apply(op, (Scalar[]){a.scalar, b.scalar}), coarsest};
+  if (a.inherited == 0 && b.inherited == 0)
+    return value_within(applied.result, bound_error(&applied));
+  if (cancels_exactly(&applied)) return value_exact(applied.result);
+  bool is_smooth = op == OP_ADD || op == OP_SUB || op == OP_MUL;
+  if (!is_smooth) {
+    applied.a = drift_capped(applied.a);
+    applied.b = drift_capped(applied.b);
   }
-}
-
-// The operation's own error, relative to its result.
-static double relative_rounding(Op op, Value a, Value b, Scalar result, Type coarsest) {
-  double epsilon = float_epsilon(result.type);
-  double stored = fmax(epsilon, coarsest == TYPE_F64 ? 0 : FLT_EPSILON);
-  switch (op) {
-  case OP_NEGATE:
-  case OP_ABS:
-  case OP_SIGN:
-  case OP_MIN:
-  case OP_MAX:
-  case OP_FLOOR:
-  case OP_CEIL:
-  case OP_ROUND:
-  case OP_TRUNC:
-  case OP_FMOD:
-  case OP_COPYSIGN: return 0;
-  case OP_ADD:
-  case OP_SUB:
-  case OP_MUL:
-  case OP_MOD: return epsilon;
-  case OP_DIV: return DIVISION_ULPS * epsilon;
-  case OP_FLOOR_DIV:
-    return fabs(result.f) * epsilon * DIVISION_ULPS < 0.5 ? 0 : DIVISION_ULPS * epsilon;
-  case OP_POW_INT: return (double)b.scalar.i * epsilon;
-  case OP_SQRT:
-  case OP_RSQRT:
-  case OP_EXP2: return FUNCTION_ULPS * stored;
-  // A softmax's exponentials are rescaled, and taken to base 2, which rounds the argument.
-  case OP_EXP: return (FUNCTION_ULPS + 2 * fabs(a.scalar.f)) * stored;
-  // For 16-bit results, the hardware's approximations with 11 good bits are enough.
-  default: return type_bytes(coarsest) == 2 ? float_epsilon(TYPE_F16) : FUNCTION_ULPS * stored;
-  }
-}
-
-// Whether a sum, difference or product needed no rounding, so that fusing it changes nothing.
-static bool is_exact(Op op, double a, double b, double result) {
-  if (op == OP_MUL) return fma(a, b, -result) == 0;
-  if (op == OP_SUB) b = -b;
-  return result - a == b && result - b == a;
-}
-
-static double basic_error(Op op, Value a, Value b, Scalar result) {
-  double error = op == OP_MUL ? product_error(a, b) : a.error + b.error;
-  if (error == 0 && is_exact(op, a.scalar.f, b.scalar.f, result.f)) return 0;
-  return error + (fabs(result.f) + error) * float_epsilon(result.type) +
-         float_smallest(result.type);
-}
-
-static double float_error(Op op, Value a, Value b, Scalar result, Type coarsest) {
-  if (isfinite(result.f) && (op == OP_ADD || op == OP_SUB || op == OP_MUL))
-    return basic_error(op, a, b, result);
-  double error = interior_error(op, a, b);
-  if (a.error > 0 || b.error > 0) error = fmax(error, corner_error(op, a, b, result));
-  if (!isfinite(result.f)) return error;
-  bool is_true_zero =
-      result.f == 0 && error == 0 && apply_as_double(op, a.scalar.f, b.scalar).f == 0;
-  double relative = is_true_zero ? 0 : relative_rounding(op, a, b, result, coarsest);
-  if (relative == 0) return error;
-  return error + (fabs(result.f) + error) * relative + FUNCTION_ULPS * float_smallest(result.type);
-}
-
-double value_error(Op op, const Value *operands, Scalar result, Type coarsest) {
-  const OpInfo *info = op_info(op);
-  Value a = operands[0];
-  Value b = info->arity > 1 ? operands[1] : value_exact(a.scalar);
-  double brought = a.error + b.error;
-  double error;
-  if (isinf(brought))
-    error = INFINITY;
-  else if (info->class == OP_CLASS_TEST)
-    error = 0;
-  else if (info->class == OP_CLASS_COMPARE)
-    error = brought > 0 && scalar_distance(a.scalar, b.scalar) <= brought;
-  else if (type_is_float(result.type))
-    error = float_error(op, a, b, result, coarsest);
-  else
-    error = brought == 0 ? 0 : integer_error(op, a, b);
-  return error == 0 ? 0 : unless_near_the_ends(result, error);
+  double error = bound_error(&applied);
+  if (error == 0 || isinf(error) || !type_is_float(applied.result.type) ||
+      (!is_smooth && bound_may_jump(&applied)))
+    return value_within(applied.result, error);
+  if (op == OP_MIN || op == OP_MAX) return extreme(&applied, error);
+  Deviation deviation = deviation_of(&applied);
+  return deviation_value(&deviation, applied.result, error);
 }

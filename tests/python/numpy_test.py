@@ -256,6 +256,8 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
     def test_trials_report_and_write_nothing(self):
         increment, x = hierrt.compile(INCREMENT), np.ones(300, np.float32)
         self.assertTrue(hierrt.check(increment, {"X": x}).passed)
+        report = hierrt.check(increment, {"X": x * np.float32("nan")})
+        self.assertEqual((report.passed, report.inconclusive), (False, True))
         self.assertGreater(hierrt.bench(increment, {"X": x}).seconds, 0)
         best = hierrt.tune(increment, {"X": x}, seconds=0.1).schedule
         self.assertIn("block(", best)

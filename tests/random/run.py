@@ -188,6 +188,8 @@ def main(words):
         print(f"To see one in full: {repeating('SEED', options)}")
     if options.schedules:
         print(f"{tally['refused']} of the schedules were refused with a reason, which passes")
+    if options.action == "check":
+        print(f"{tally['inconclusive']} were inconclusive, which neither passes nor fails")
     passed = tally["passed"] + tally["refused"]
     print(f"{passed} passed, {tally['failed']} failed, {tally['skipped']} skipped")
     return 1 if tally["failed"] else 0

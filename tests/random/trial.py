@@ -88,7 +88,7 @@ def arguments(case, guarded, cleanup):
     return pack(args + [scalar_arg(name, value) for name, value in case.passed.items()])
 
 
-# Each action returns whether it passed, and what it has to say.
+# Each action returns whether it passed (None if it cannot tell), and what it has to say.
 
 
 def run(case, kernel, args):
@@ -120,7 +120,8 @@ def compare(case, arch, cleanup):
     args, count = arguments(case, guarded_arrays(case, cleanup), cleanup)
     check(lib.hier_check(kernel._handle, args, ctypes.c_size_t(count), None, ctypes.byref(report)))
     cleanup.callback(lib.hier_report_free, report)
-    return lib.hier_report_passed(report), lib.hier_report_text(report).decode()
+    has_passed = None if lib.hier_report_inconclusive(report) else lib.hier_report_passed(report)
+    return has_passed, lib.hier_report_text(report).decode()
 
 
 def interpret(case, arch, cleanup):
@@ -139,7 +140,7 @@ def emit(case, arch, cleanup):
 
 
 def attempt(case, action, arch):
-    """Returns "passed", "refused" or "failed", and what was said."""
+    """Returns "passed", "inconclusive", "refused" or "failed", and what was said."""
     actions = {"check": compare, "interpret": interpret, "emit": emit}
     try:
         with ExitStack() as cleanup:
@@ -148,4 +149,6 @@ def attempt(case, action, arch):
         return "refused" if case.schedule else "failed", str(error)
     except hierrt.BoundsError as error:
         return "failed", str(error)
+    if has_passed is None:
+        return "inconclusive", said
     return "passed" if has_passed else "failed", said

@@ -1,4 +1,6 @@
 // hier_check(), hier_bench() and hier_tune(), as a program that links the library sees them.
+#include <math.h>
+
 #include "support.h"
 
 enum { N = 96 };
@@ -93,8 +95,21 @@ static void a_disagreement_is_reported(void **state) {
     hier_report *report = NULL;
     fixture->x[70] = 70;
     EXPECT_OK(TRIALS[i](fixture->kernel, fixture->args, 2, &fixture->options, &report));
-    assert_false(hier_report_passed(report));
+    assert_false(hier_report_passed(report) || hier_report_inconclusive(report));
     assert_non_null(strstr(hier_report_text(report), "Y[70] = 210.0; the interpreter has 68.0"));
+    hier_report_free(report);
+  }
+}
+
+static void only_a_check_is_held_up_by_nans(void **state) {
+  Fixture *fixture = *state;
+  for (int i = 0; i < N; i++) fixture->x[i] = NAN;
+  for (int i = 0; i < COUNT_OF(TRIALS); i++) {
+    hier_report *report = NULL;
+    EXPECT_OK(TRIALS[i](fixture->kernel, fixture->args, 2, &fixture->options, &report));
+    assert_int_equal(hier_report_passed(report), i > 0);
+    assert_int_equal(hier_report_inconclusive(report), i == 0);
+    assert_non_null(strstr(hier_report_text(report), "inconclusive"));
     hier_report_free(report);
   }
 }
@@ -155,6 +170,7 @@ int main(void) {
       TEST(trials_change_no_array_and_leak_nothing),
       TEST(device_arrays_keep_their_strides),
       TEST(a_disagreement_is_reported),
+      TEST(only_a_check_is_held_up_by_nans),
       TEST(only_a_search_survives_being_stopped),
       TEST(wrong_calls_are_refused),
       TEST(running_out_of_memory_is_survived),

@@ -51,6 +51,7 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(hier_status, hier_tune, hier_kernel *, ARGUMENTS, const hier_trial_options *,
            hier_report **);
   FUNCTION(int, hier_report_passed, const hier_report *);
+  FUNCTION(int, hier_report_inconclusive, const hier_report *);
   FUNCTION(const char *, hier_report_text, const hier_report *);
   FUNCTION(const char *, hier_report_schedule, const hier_report *);
   FUNCTION(double, hier_report_seconds, const hier_report *);

@@ -106,6 +106,12 @@ static void interpret(Call *call) {
       INTERP_OK);
 }
 
+static void assert_passes(Call *call) {
+  Comparison comparison = compare(call);
+  assert_int_equal(comparison.wrong, 0);
+  assert_false(comparison.is_inconclusive);
+}
+
 // ---- Sums ----
 
 enum { SIDE = 6, DEPTH = 4096 };
@@ -159,6 +165,32 @@ static void a_swapped_index_is_caught(void **state) {
   assert_int_equal(compare(call).wrong, SIDE * SIDE - SIDE);
 }
 
+// Each addition of the same term rounds the same way, as does each of a small term to a large one.
+static void a_serial_sum_with_biased_roundings_passes(void **state) {
+  static const double FIRST_AND_REST[][2] = {{0.8190918, 0.8190918}, {0.1, 0.1}, {0x1p24, 0.99}};
+  for (int i = 0; i < COUNT_OF(FIRST_AND_REST); i++) {
+    double rest = FIRST_AND_REST[i][1];
+    Call *call =
+        begin(state, "kernel k(X: f32[20000]) -> (Y: f32) { Y = sum[i](X[i]) }", rest, rest);
+    set(call, "X", 0, FIRST_AND_REST[i][0]);
+    float total = 0;
+    for (int k = 0; k < 20000; k++) total += get(call, "X", k);
+    set(call, "Y", 0, total);
+    assert_passes(call);
+  }
+}
+
+static void a_chain_may_underflow_in_another_order(void **state) {
+  Call *call = begin(state,
+                     "kernel k(A: f32[4], B: f32[4, 4]) -> (Y: f32) {"
+                     "  Y = sum[j, k](A[j] * B[j, k] * B[k, j]) }",
+                     1e-25, 2e-25);
+  for (int j = 0; j < 4; j++) set(call, "A", j, 1e30);
+  assert_int_equal(compare(call).wrong, 0);
+  set(call, "Y", 0, 1);
+  assert_int_equal(compare(call).wrong, 1);
+}
+
 static void tf32_passes_only_when_it_was_asked_for(void **state) {
   Call *call = begin(
       state, "kernel k(A: f32[64, 16]) -> (Y: f32[64]) { Y[i] = sum[k](A[i, k] * A[0, k]) }", 0, 1);
@@ -182,6 +214,136 @@ static void cancellation_keeps_the_error_of_what_cancelled(void **state) {
   Comparison comparison = compare(call);
   assert_int_equal(comparison.wrong, 0);
   assert_true(comparison.worst.share > 0.1);
+}
+
+// ---- Errors that build up ----
+
+// Y holds a right result.
+static void assert_only_it_passes(Call *call) {
+  assert_passes(call);
+  int64_t count = compare(call).elements;
+  static const double FACTORS[] = {1.01, 0};
+  for (int i = 0; i < COUNT_OF(FACTORS); i++) {
+    for (int64_t place = 0; place < count; place++)
+      set(call, "Y", place, FACTORS[i] * get(call, "Y", place));
+    assert_true(compare(call).wrong > count * 3 / 4);
+  }
+}
+
+static const char RNN[] =
+    "kernel k(X: f32[%d, 32], W: f32[32, 32]) -> (Y: f32[32]) {"
+    "  for t in 0..%d { Y[e] = tanh(X[t, e] + sum[d](Y[d] * W[d, e]) * %g) } }";
+
+// Runs it as a GPU might: in f32, fused, and last term first.
+static Call *recur(void **state, int steps, float gain) {
+  Call *call = *state;
+  call = begin(state, text_format(&call->arena, RNN, steps, steps, gain), -1, 1);
+  const float *x = data(call, "X");
+  const float *w = data(call, "W");
+  float *y = data(call, "Y");
+  for (int t = 0; t < steps; t++) {
+    float totals[32] = {0};
+    for (int d = 31; d >= 0; d--)
+      for (int e = 0; e < 32; e++) totals[e] = fmaf(y[d], w[32 * d + e], totals[e]);
+    for (int e = 0; e < 32; e++) y[e] = tanhf(fmaf(totals[e], gain, x[32 * t + e]));
+  }
+  return call;
+}
+
+static void a_recurrence_keeps_a_narrow_tolerance(void **state) {
+  assert_only_it_passes(recur(state, 60, 0.25F));
+}
+
+static void chaos_is_inconclusive(void **state) {
+  Comparison comparison = compare(recur(state, 200, 2));
+  assert_int_equal(comparison.wrong, 0);
+  assert_true(comparison.is_inconclusive);
+}
+
+static void errors_cancel_in_a_wave_whole_or_sampled(void **state) {
+  for (int64_t budget = 0; budget <= 1000; budget += 1000) {
+    Call *call =
+        begin(state,
+              "kernel k(X: f32[24]) -> (Y: f32[24]) { Y[i] = X[i]  B[i] = X[i]"
+              "  for t in 0..100 {"
+              "    N[i] = 2 * Y[i] - B[i] + 0.3 * (Y[i - 1] ?? 0 + Y[i + 1] ?? 0 - 2 * Y[i])"
+              "    B[i] = Y[i]  Y[i] = N[i] } }",
+              1, 2);
+    call->options.budget = budget;
+    // In f64, with a zero at each end.
+    double now[26] = {0};
+    double speed[26] = {0};
+    for (int i = 0; i < 24; i++) now[i + 1] = get(call, "X", i);
+    for (int t = 0; t < 100; t++) {
+      for (int i = 1; i <= 24; i++) speed[i] += 0.3F * (now[i - 1] + now[i + 1] - 2 * now[i]);
+      for (int i = 1; i <= 24; i++) now[i] += speed[i];
+    }
+    for (int i = 0; i < 24; i++) set(call, "Y", i, now[i + 1]);
+    assert_passes(call);
+    set(call, "Y", 0, 1.01 * now[1]);
+    assert_int_equal(compare(call).wrong, 1);
+  }
+}
+
+// Every one of many equal values may tip, so their errors add up and do not cancel.
+static void stored_ties_may_all_go_one_way(void **state) {
+  Call *call = begin(state,
+                     "kernel k(X: f32[5000]) -> (Y: f32) {"
+                     "  T[i] = floor(X[i] * 10 + 0) + 7  Y = sum[i](T[i]) }",
+                     0.7, 0.7);
+  for (int each = 13; each <= 14; each++) {
+    set(call, "Y", 0, 5000 * each);
+    assert_int_equal(compare(call).wrong, 0);
+  }
+}
+
+// ---- NaN ----
+
+static void too_many_nans_are_inconclusive(void **state) {
+  static const char ROOT[] = "kernel k(X: f32[100]) -> (Y: f32[100]) { Y[i] = sqrt(X[i]) }";
+  Call *call = begin(state, ROOT, -1, 1);
+  interpret(call);
+  assert_passes(call);
+  call = begin(state, ROOT, -1, 0.02);
+  interpret(call);
+  assert_true(compare(call).is_inconclusive);
+  set(call, "Y", 0, 5);
+  assert_false(compare(call).is_inconclusive);
+}
+
+static void a_nan_that_the_program_avoids_is_wrong(void **state) {
+  static const char *const BODIES[] = {
+      "Z[i] = X[i] * 7e11  top = max[i](Z[i])  Y[i] = exp(Z[i] - top)",
+      "Z[i] = X[i] * 0.3  top = max[i](Z[i])  Y[i] = sqrt(top - Z[i])",
+      "Z[i] = X[i] * 0.3 - 3.4028234e38  top = max[i](Z[i])  Y[i] = exp(Z[i] - top)",
+      "Y[i] = cumprod[i](i == 1 ? 0 : 1e9 * X[i])",
+      "Y[i] = sum[j](X[i] * 1e20 * 1e-20 * (X[j] * 1e20))",
+  };
+  for (int i = 0; i < COUNT_OF(BODIES); i++) {
+    Call *call = *state;
+    call = begin(
+        state, text_format(&call->arena, "kernel k(X: f32[20]) -> (Y: f32[20]) { %s }", BODIES[i]),
+        1, 2);
+    interpret(call);
+    assert_passes(call);
+    for (int place = 0; place < 20; place++) set(call, "Y", place, NAN);
+    assert_int_equal(compare(call).wrong, 20);
+  }
+}
+
+static void a_fused_product_may_escape_overflow(void **state) {
+  Call *call =
+      begin(state, "kernel k(X: f32[1]) -> (Y: f32[1]) { Y[i] = X[i] * 2 - X[i] }", 3e38, 3e38);
+  set(call, "Y", 0, 3e38);
+  assert_int_equal(compare(call).wrong, 0);
+}
+
+static void a_fused_product_may_escape_underflow(void **state) {
+  Call *call =
+      begin(state, "kernel k(X: f64[1]) -> (Y: f64[1]) { Y[i] = 0.5 * X[i] + X[i] }", 0, 0);
+  set(call, "X", 0, 0x1p-1074);
+  set(call, "Y", 0, fma(0.5, 0x1p-1074, 0x1p-1074));
+  assert_int_equal(compare(call).wrong, 0);
 }
 
 // ---- Elements that were not written ----
@@ -310,7 +472,7 @@ static void a_sample_needs_no_room_for_temporaries(void **state) {
   for (int i = 0; i < 20000; i++) set(call, "Y", i, 2500);
   Comparison comparison = compare(call);
   assert_true(comparison.wrong == 0 && comparison.compared > 2 && comparison.compared < 20000);
-  set(call, "Y", 19999, 2501);
+  set(call, "Y", 19999, 2502);
   assert_int_equal(compare(call).wrong, 1);
 }
 
@@ -398,8 +560,18 @@ int main(void) {
       TEST(a_reordered_sum_passes),
       TEST(a_dropped_last_term_is_caught),
       TEST(a_swapped_index_is_caught),
+      TEST(a_serial_sum_with_biased_roundings_passes),
+      TEST(a_chain_may_underflow_in_another_order),
       TEST(tf32_passes_only_when_it_was_asked_for),
       TEST(cancellation_keeps_the_error_of_what_cancelled),
+      TEST(a_recurrence_keeps_a_narrow_tolerance),
+      TEST(chaos_is_inconclusive),
+      TEST(errors_cancel_in_a_wave_whole_or_sampled),
+      TEST(stored_ties_may_all_go_one_way),
+      TEST(too_many_nans_are_inconclusive),
+      TEST(a_nan_that_the_program_avoids_is_wrong),
+      TEST(a_fused_product_may_escape_overflow),
+      TEST(a_fused_product_may_escape_underflow),
       TEST(an_unwritten_element_is_caught),
       TEST(near_ties_may_go_either_way),
       TEST(a_quotient_that_decides_is_exact),

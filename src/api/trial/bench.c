@@ -39,13 +39,14 @@ static void print_one(const Trial *trial, const Candidate *candidate, Text *out)
               figures.registers);
   if (figures.spill_bytes) text_printf(out, " and %d bytes spilled", figures.spill_bytes);
   text_printf(out, "\n  result      %s\n", findings_verdict(candidate->verdict));
-  if (candidate->verdict == VERDICT_WRONG) findings_print_mistakes(trial, candidate, out);
+  if (candidate->verdict >= VERDICT_INCONCLUSIVE) findings_print_mistakes(trial, candidate, out);
 }
 
 static void print_row(const Trial *trial, const Candidate *candidate, int rank, Text *out) {
   static const char *const CHECKED[] = {[VERDICT_NONE] = "no",
                                         [VERDICT_RIGHT] = "yes",
                                         [VERDICT_RIGHT_IN_SAMPLE] = "sample",
+                                        [VERDICT_INCONCLUSIVE] = "unclear",
                                         [VERDICT_WRONG] = "WRONG"};
   Figures figures = findings_figures(trial, candidate);
   text_printf(out, "%4d %10s %5.1f%% %6.0f %8.0f %7.0f%% %8.0f%% %4d%c %-7s  %s\n", rank,
@@ -89,24 +90,6 @@ static void write_json(const Trial *trial, const CandidateList *candidates, Text
   json_close(&json);
 }
 
-static void print_page(Trial *trial, const CandidateList *candidates, Text *out) {
-  static const char *const CHECKED[] = {[VERDICT_NONE] = "not checked",
-                                        [VERDICT_RIGHT] = "checked",
-                                        [VERDICT_RIGHT_IN_SAMPLE] = "sample checked",
-                                        [VERDICT_WRONG] = "WRONG"};
-  const Candidate *fastest = candidates->items[0];
-  Report page = {0};
-  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device, &fastest->binary);
-  for (int i = 0; i < count_timed(candidates); i++) {
-    const Candidate *candidate = candidates->items[i];
-    LIST_PUSH(&trial->arena, &page.sweep,
-              (SweepEntry){candidate->label, candidate->timing.seconds,
-                           findings_figures(trial, candidate).occupancy,
-                           CHECKED[candidate->verdict], candidate->verdict == VERDICT_WRONG});
-  }
-  report_print_page(&page, out);
-}
-
 static void write_page(Trial *trial, const CandidateList *candidates, Text *out) {
   Report page = {0};
   const Candidate *fastest = candidates->items[0];
@@ -128,11 +111,7 @@ static void write_report(Trial *trial, const CandidateList *candidates) {
   report->seconds = fastest->timing.seconds;
   text_add(&report->schedule, fastest->schedule);
   switch (trial->options.format) {
-  case HIER_REPORT_HTML:
-    write_page(trial, candidates, &report->text);
-    break;
-    print_page(trial, candidates, &report->text);
-    break;
+  case HIER_REPORT_HTML: write_page(trial, candidates, &report->text); break;
   case HIER_REPORT_TEXT:
     findings_print_call(trial, &report->text);
     if (candidates->count > 1)

@@ -179,6 +179,12 @@ hier_status candidate_run(Trial *trial, const Candidate *candidate) {
   return fault ? fail_outside(trial, fault, NULL) : buffers_download(trial);
 }
 
+static Verdict verdict_of(const Comparison *comparison) {
+  if (comparison->wrong) return VERDICT_WRONG;
+  if (comparison->is_inconclusive) return VERDICT_INCONCLUSIVE;
+  return comparison->compared < comparison->elements ? VERDICT_RIGHT_IN_SAMPLE : VERDICT_RIGHT;
+}
+
 hier_status candidate_check(Trial *trial, Candidate *candidate) {
   const Program *program = trial->unit->program;
   TRY(candidate_run(trial, candidate));
@@ -193,9 +199,7 @@ hier_status candidate_check(Trial *trial, Candidate *candidate) {
     InterpStatus status = reference_compare(trial->reference, array, &got, NULL, comparison);
     if (status == INTERP_TOO_LARGE) return HIER_OK;
     TRY(trial_fail_interpreting(trial, status));
-    if (comparison->compared < comparison->elements && verdict == VERDICT_RIGHT)
-      verdict = VERDICT_RIGHT_IN_SAMPLE;
-    if (comparison->wrong) verdict = VERDICT_WRONG;
+    if (verdict_of(comparison) > verdict) verdict = verdict_of(comparison);
   }
   candidate->verdict = verdict;
   trial->report->has_failed |= verdict == VERDICT_WRONG;

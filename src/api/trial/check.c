@@ -107,18 +107,22 @@ static void write_report(const Trial *trial, const NamedViewList *compared,
   Text *out = &trial->report->text;
   if (trial->options.format == HIER_REPORT_TEXT) {
     findings_print_call(trial, out);
-    text_printf(out, ": %s\n", trial->report->has_failed ? "FAILED" : "passed");
+    text_printf(out, ": %s\n",
+                trial->report->has_failed        ? "FAILED"
+                : trial->report->is_inconclusive ? "inconclusive"
+                                                 : "passed");
     const char *whose = trial->options.expected_count ? "the expected array" : "the interpreter";
     for (int i = 0; i < compared->count; i++)
-      findings_print_comparison(compared->items[i].array, &comparisons[i], whose, out);
+      findings_print_comparison(trial, compared->items[i].array, &comparisons[i], whose, out);
     return;
   }
   Json json = {.out = out};
   json_open_object(&json, NULL);
   findings_write_call(trial, &json);
+  json_bool(&json, "inconclusive", trial->report->is_inconclusive);
   json_open_array(&json, "arrays");
   for (int i = 0; i < compared->count; i++)
-    findings_write_comparison(compared->items[i].array, &comparisons[i], &json);
+    findings_write_comparison(trial, compared->items[i].array, &comparisons[i], &json);
   json_close(&json);
   json_close(&json);
 }
@@ -147,7 +151,9 @@ static hier_status check(Trial *trial) {
     TRY(trial_fail_interpreting(
         trial, reference_compare(trial->reference, named->array, &got, expected, &comparisons[i])));
     trial->report->has_failed |= comparisons[i].wrong > 0;
+    trial->report->is_inconclusive |= comparisons[i].is_inconclusive;
   }
+  if (trial->report->has_failed) trial->report->is_inconclusive = false;
   write_report(trial, &compared, comparisons);
   for (int i = 0; i < results.count; i++) deliver(trial, &results.items[i]);
   return HIER_OK;

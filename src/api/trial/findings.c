@@ -25,7 +25,7 @@ void findings_write_call(const Trial *trial, Json *json) {
                  trial->binding.arguments.vars[program->sizes.items[i]->id].i);
   json_close(json);
   json_string(json, "device", trial->device ? trial->device->model : "interpreter");
-  json_bool(json, "passed", !trial->report->has_failed);
+  json_bool(json, "passed", hier_report_passed(trial->report));
 }
 
 static void print_worst(const Array *array, const Comparison *comparison, const char *whose,
@@ -42,8 +42,15 @@ static void print_worst(const Array *array, const Comparison *comparison, const 
   text_add(out, "\n");
 }
 
-void findings_print_comparison(const Array *array, const Comparison *comparison, const char *whose,
-                               Text *out) {
+static const char *advice_on(const Trial *trial, const Array *array, const Comparison *comparison,
+                             Arena *arena) {
+  Text advice = {.arena = arena};
+  reference_advise(trial->reference, array, comparison, &advice);
+  return text_string(&advice);
+}
+
+void findings_print_comparison(const Trial *trial, const Array *array, const Comparison *comparison,
+                               const char *whose, Text *out) {
   long long compared = comparison->compared;
   bool is_sample = compared < comparison->elements;
   text_printf(out, "  %s: ", array->name);
@@ -51,37 +58,48 @@ void findings_print_comparison(const Array *array, const Comparison *comparison,
     text_add(out, "empty");
   else if (comparison->wrong)
     text_printf(out, "%lld wrong among %lld", (long long)comparison->wrong, compared);
+  else if (comparison->is_inconclusive)
+    text_printf(out, "inconclusive, as only %lld of %lld could be told from a wrong value",
+                (long long)comparison->telling, compared);
   else if (compared == 1)
     text_add(out, "agrees");
   else
     text_printf(out, "%s%lld elements agree", is_sample ? "" : "all ", compared);
   if (is_sample)
     text_printf(out, " (a sample of the %lld, edges included)", (long long)comparison->elements);
-  if (!comparison->wrong && comparison->worst.share > 0)
+  if (!comparison->wrong && !comparison->is_inconclusive && comparison->worst.share > 0)
     text_printf(out, ", using at most %.0f%% of the tolerance",
                 ceil(100 * comparison->worst.share));
   text_add(out, "\n");
   if (comparison->wrong) print_worst(array, comparison, whose, out);
+  if (comparison->nans) text_printf(out, "    %lld should be NaN\n", (long long)comparison->nans);
   if (comparison->undetermined)
-    text_printf(out, "    %lld could have any value, because rounding decides them\n",
+    text_printf(out, "    %lld could be far off, because rounding decides them\n",
                 (long long)comparison->undetermined);
+  if (comparison->is_inconclusive)
+    text_printf(out, "    %s\n", advice_on(trial, array, comparison, out->arena));
 }
 
 void findings_print_mistakes(const Trial *trial, const Candidate *candidate, Text *out) {
   const Program *program = trial->unit->program;
   for (int i = 0; i < program->signature_array_count; i++)
-    if (candidate->comparisons[i].wrong)
-      findings_print_comparison(program->arrays.items[i], &candidate->comparisons[i],
+    if (candidate->comparisons[i].wrong || candidate->comparisons[i].is_inconclusive)
+      findings_print_comparison(trial, program->arrays.items[i], &candidate->comparisons[i],
                                 "the interpreter", out);
 }
 
-void findings_write_comparison(const Array *array, const Comparison *comparison, Json *json) {
+void findings_write_comparison(const Trial *trial, const Array *array, const Comparison *comparison,
+                               Json *json) {
   json_open_object(json, NULL);
   json_string(json, "name", array->name);
   json_integer(json, "elements", comparison->elements);
   json_integer(json, "compared", comparison->compared);
   json_integer(json, "wrong", comparison->wrong);
   json_integer(json, "undetermined", comparison->undetermined);
+  json_integer(json, "nans", comparison->nans);
+  json_bool(json, "inconclusive", comparison->is_inconclusive);
+  if (comparison->is_inconclusive)
+    json_string(json, "advice", advice_on(trial, array, comparison, json->out->arena));
   if (comparison->compared) {
     json_open_object(json, "worst");
     json_open_array(json, "at");
@@ -134,6 +152,7 @@ void findings_write_candidate(const Trial *trial, const Candidate *candidate, co
   static const char *const VERDICTS[] = {[VERDICT_NONE] = "unchecked",
                                          [VERDICT_RIGHT] = "right",
                                          [VERDICT_RIGHT_IN_SAMPLE] = "sampled",
+                                         [VERDICT_INCONCLUSIVE] = "unchecked",
                                          [VERDICT_WRONG] = "wrong"};
   Figures figures = findings_figures(trial, candidate);
   json_open_object(json, key);
@@ -170,6 +189,7 @@ const char *findings_verdict(Verdict verdict) {
       [VERDICT_NONE] = "not checked, as the interpreter would take too long at these sizes",
       [VERDICT_RIGHT] = "agrees with the interpreter",
       [VERDICT_RIGHT_IN_SAMPLE] = "agrees with the interpreter on a sample",
+      [VERDICT_INCONCLUSIVE] = "inconclusive, as too little could be compared on these inputs",
       [VERDICT_WRONG] = "WRONG",
   };
   return WORDS[verdict];

@@ -91,7 +91,12 @@ hier_status trial_interpret(Trial *trial, int64_t budget, int64_t limit) {
   return status == INTERP_TOO_LARGE ? HIER_OK : trial_fail_interpreting(trial, status);
 }
 
-int hier_report_passed(const hier_report *report) { return report && !report->has_failed; }
+int hier_report_passed(const hier_report *report) {
+  return report && !report->has_failed && !report->is_inconclusive;
+}
+int hier_report_inconclusive(const hier_report *report) {
+  return report && report->is_inconclusive;
+}
 const char *hier_report_text(const hier_report *report) {
   return report ? text_string(&report->text) : "";
 }

@@ -13,6 +13,7 @@ struct hier_report {
   Arena arena;
   Text text, schedule;
   bool has_failed;
+  bool is_inconclusive; // a check found nothing wrong, but could compare too little
   double seconds;
 };
 
@@ -32,7 +33,14 @@ typedef struct {
   int batches, runs_per_batch;
 } Timing;
 
-typedef enum { VERDICT_NONE, VERDICT_RIGHT, VERDICT_RIGHT_IN_SAMPLE, VERDICT_WRONG } Verdict;
+typedef enum {
+  // Of its arrays' verdicts, a candidate has the one that comes last.
+  VERDICT_NONE,
+  VERDICT_RIGHT,
+  VERDICT_RIGHT_IN_SAMPLE,
+  VERDICT_INCONCLUSIVE,
+  VERDICT_WRONG,
+} Verdict;
 
 typedef struct {
   Arena arena;
@@ -144,10 +152,11 @@ void findings_print_call(const Trial *trial, Text *out);
 void findings_write_call(const Trial *trial, Json *json);
 
 // The comparison of one array with `whose` values.
-void findings_print_comparison(const Array *array, const Comparison *comparison, const char *whose,
-                               Text *out);
-void findings_write_comparison(const Array *array, const Comparison *comparison, Json *json);
-// Each array of a candidate that is wrong.
+void findings_print_comparison(const Trial *trial, const Array *array, const Comparison *comparison,
+                               const char *whose, Text *out);
+void findings_write_comparison(const Trial *trial, const Array *array, const Comparison *comparison,
+                               Json *json);
+// Each array of a candidate that is wrong or inconclusive.
 void findings_print_mistakes(const Trial *trial, const Candidate *candidate, Text *out);
 
 // What a candidate's time amounts to, and what its least occupied launch uses.
