@@ -65,6 +65,9 @@ void trim_clearing(Plan *plan, TaskList *tasks);
 
 // Leaves no task in which a point reads what another point writes.
 void resolve_hazards(Plan *plan, TaskList *tasks);
+// Whether a buffer for these points is so much smaller than a copy of their target that it may be
+// made instead.
+bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target);
 
 // Leaves reciprocals in place of repeated divisions, where the language allows them.
 void cheapen_floats(Plan *plan, TaskList *tasks);

@@ -226,7 +226,11 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   } else if (combines_in_place(place->type, value->type, store->monoid)) {
     effect = term_atomic(store->monoid, place, term_cast(value, place->type));
   } else {
-    effect = combine_in_wide_copy(plan, statement, place, value, tasks, &after);
+    Collisions collisions = {
+        statement->span, outside.loop,  &domain.axes, conjunction(plan->terms, &domain.masks),
+        &location,       store->monoid, value};
+    effect = domain.walks.count ? NULL : combine_in_wide_slots(plan, &collisions, tasks, &after);
+    if (!effect) effect = combine_in_wide_copy(plan, statement, place, value, tasks, &after);
   }
 
   Task *task = plan_add_task(plan, store->target->name, statement->span);

@@ -106,6 +106,24 @@ typedef struct {
 // ones.
 const Term *scatter_as_gather(Plan *plan, Scatter scatter);
 
+// ---- slots.c ----
+
+// A combining store from the points of a box where `mask` holds, some of which may collide.
+typedef struct {
+  Span span;
+  const Symbol *loop;
+  const AxisList *axes;
+  const Term *mask;
+  const Location *location;
+  Monoid monoid;
+  const Term *value;
+} Collisions;
+
+// If it touches little of its target, returns the effect that combines a point in a wide slot, adds
+// the tasks that must come first, and sets the one that converts the slots. Otherwise returns null.
+const Term *combine_in_wide_slots(Plan *plan, const Collisions *store, TaskList *tasks,
+                                  Task **after);
+
 // ---- store.c ----
 
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks);
