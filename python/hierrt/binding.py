@@ -8,8 +8,10 @@ first, since only a tensor can refuse a backward pass.
 from __future__ import annotations
 
 import ctypes
+import math
 import numbers
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -108,6 +110,7 @@ class Binding:
             _require_untraced(name, value)
             if parameters[name].role in ("scalar", "size"):
                 self._args.append(scalar_arg(name, value))
+                _warn_of_overflow(parameters[name], self._args[-1])
             elif value is not None or parameters[name].role != "output":
                 arrays[name] = _as_array(parameters[name], value)
         return arrays
@@ -198,6 +201,15 @@ def scalar_arg(name: str, value: Any) -> Arg:
     else:
         raise UsageError(f"'{name}' takes a number, not a {type(value).__name__}")
     return arg
+
+
+def _warn_of_overflow(parameter: Parameter, arg: Arg) -> None:
+    if parameter.type not in dtypes.OVERFLOWS:
+        return
+    value = {library.FLOAT: arg.value.f, library.INT: arg.value.i}.get(arg.kind, arg.value.u)
+    if dtypes.OVERFLOWS[parameter.type] <= abs(value) < math.inf:
+        note = f"'{parameter.name}' is {value}, which overflows {parameter.type} to infinity"
+        warnings.warn(note, RuntimeWarning, stacklevel=6)
 
 
 def _leader(arrays: Sequence[Any]) -> Framework:

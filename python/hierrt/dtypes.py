@@ -29,6 +29,8 @@ ALL = (
     Dtype(12, "f32", "float32", (_FLOAT, 32)),
     Dtype(13, "f64", "float64", (_FLOAT, 64)),
 )
+# Magnitudes from these on round to infinity.
+OVERFLOWS = {"f16": 2.0**16 - 2.0**4, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**128 - 2.0**103}
 BY_CODE = {dtype.code: dtype for dtype in ALL}
 BY_NAME = {dtype.name: dtype for dtype in ALL}
 BY_LIBRARY_NAME = {dtype.library_name: dtype for dtype in ALL}

@@ -67,6 +67,9 @@ HostArray call_load(const Call *call, const Argument *argument, const char *path
   if (result.converted_from)
     console_note("converted '%s' from %s to %s for '%s'", path, result.converted_from,
                  type_name(result.array.type), declared->name);
+  if (result.overflows)
+    console_note("%lld of its elements overflowed %s and became infinite; the first is %s",
+                 (long long)result.overflows, type_name(result.array.type), result.first_overflow);
   return result.array;
 }
 

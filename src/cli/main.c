@@ -120,6 +120,7 @@ static void protect_inputs(const Session *session) {
 static void check_destinations(const Session *session) {
   const Options *options = &session->options;
   protect_inputs(session);
+  options_check_file_names(options);
   LIST(const char *) paths = {0};
   if (options->output) LIST_PUSH(session->arena, &paths, options->output);
   for (int i = 0; i < options->outputs.count; i++)

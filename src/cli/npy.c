@@ -3,6 +3,7 @@
 #include "cli/npy.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "ir/scalar.h"
@@ -10,14 +11,25 @@
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_LENGTH = sizeof MAGIC - 1, DATA_ALIGNMENT = 64, LONGEST_QUOTE = 40 };
 
+// numpy.save() writes the code. Other writers use any spelling that numpy.dtype() takes, and those
+// that name a C type have its size on 64-bit Linux.
+enum { MOST_SYNONYMS = 9 };
 static const struct {
-  const char *code, *name;
+  const char *code, *name, *synonyms[MOST_SYNONYMS];
 } DTYPES[TYPE_COUNT] = {
-    [TYPE_BOOL] = {"b1", "bool"},   [TYPE_I8] = {"i1", "int8"},    [TYPE_U8] = {"u1", "uint8"},
-    [TYPE_I16] = {"i2", "int16"},   [TYPE_U16] = {"u2", "uint16"}, [TYPE_F16] = {"f2", "float16"},
-    [TYPE_BF16] = {"V2", "void16"}, [TYPE_I32] = {"i4", "int32"},  [TYPE_U32] = {"u4", "uint32"},
-    [TYPE_I64] = {"i8", "int64"},   [TYPE_U64] = {"u8", "uint64"}, [TYPE_F32] = {"f4", "float32"},
-    [TYPE_F64] = {"f8", "float64"},
+    [TYPE_BOOL] = {"b1", "bool", {"?", "bool_"}},
+    [TYPE_I8] = {"i1", "int8", {"b", "byte"}},
+    [TYPE_U8] = {"u1", "uint8", {"B", "ubyte"}},
+    [TYPE_I16] = {"i2", "int16", {"h", "short"}},
+    [TYPE_U16] = {"u2", "uint16", {"H", "ushort"}},
+    [TYPE_F16] = {"f2", "float16", {"e", "half"}},
+    [TYPE_BF16] = {"V2", "bfloat16", {NULL}},
+    [TYPE_I32] = {"i4", "int32", {"i", "intc"}},
+    [TYPE_U32] = {"u4", "uint32", {"I", "uintc"}},
+    [TYPE_I64] = {"i8", "int64", {"l", "q", "p", "n", "int", "int_", "intp", "long", "longlong"}},
+    [TYPE_U64] = {"u8", "uint64", {"L", "Q", "P", "N", "uint", "uintp", "ulong", "ulonglong"}},
+    [TYPE_F32] = {"f4", "float32", {"f", "single"}},
+    [TYPE_F64] = {"f8", "float64", {"d", "double", "float"}},
 };
 
 typedef struct {
@@ -28,6 +40,8 @@ typedef struct {
   bool has_order, has_shape;
   bool is_fortran, is_big_endian;
   HostArray stored; // the file's own type, shape and data
+  int64_t overflows;
+  const char *first_overflow;
 } Reader;
 
 static bool fail(Reader *reader, const char *error) {
@@ -102,6 +116,13 @@ static bool take_dictionary(Reader *reader) {
   return true;
 }
 
+static bool spells(const char *word, Type type) {
+  const char *const *synonyms = DTYPES[type].synonyms;
+  for (int i = 0; i < MOST_SYNONYMS && synonyms[i]; i++)
+    if (text_equal(word, synonyms[i])) return true;
+  return text_equal(word, DTYPES[type].code) || text_equal(word, DTYPES[type].name);
+}
+
 static bool find_type(Reader *reader, Type wanted) {
   const char *code = reader->descr;
   reader->is_big_endian = *code == '>';
@@ -113,7 +134,7 @@ static bool find_type(Reader *reader, Type wanted) {
                             type_name(wanted)));
   for (int type = 0; type < TYPE_COUNT; type++) {
     reader->stored.type = (Type)type;
-    if (text_equal(code, DTYPES[type].code)) return true;
+    if (spells(code, reader->stored.type)) return true;
   }
   const char *kind = "elements";
   if (*code == 'c') kind = "complex numbers";
@@ -176,13 +197,13 @@ static Scalar stored_element(const Reader *reader, int64_t place) {
   return scalar_load(reader->stored.type, swapped);
 }
 
-static bool refuse_element(Reader *reader, Scalar value, const int64_t *at, Type type) {
+static const char *describe_element(const Reader *reader, Scalar value, const int64_t *at) {
   Arena *arena = reader->arena;
-  return fail(reader,
-              text_format(arena, "holds %s at [%s], which %s cannot hold exactly",
-                          scalar_text(arena, value),
-                          text_of_integers(arena, at, reader->stored.rank), type_name(type)));
+  return text_format(arena, "%s at [%s]", scalar_text(arena, value),
+                     text_of_integers(arena, at, reader->stored.rank));
 }
+
+static bool is_infinite(Scalar value) { return type_is_float(value.type) && isinf(value.f); }
 
 static bool convert(Reader *reader, HostArray *array) {
   int64_t count = array_count(array);
@@ -195,7 +216,11 @@ static bool convert(Reader *reader, HostArray *array) {
     Scalar stored = stored_element(reader, stored_place);
     Scalar value = scalar_cast(stored, array->type);
     if (!type_is_float(array->type) && !scalar_fits(stored, array->type))
-      return refuse_element(reader, stored, at, array->type);
+      return fail(reader,
+                  text_format(reader->arena, "holds %s, which %s cannot hold exactly",
+                              describe_element(reader, stored, at), type_name(array->type)));
+    if (is_infinite(value) && !is_infinite(stored) && !reader->overflows++)
+      reader->first_overflow = describe_element(reader, stored, at);
     scalar_store(value, array->data + place * type_bytes(array->type));
     for (int axis = array->rank - 1; axis >= 0 && ++at[axis] == array->shape[axis]; axis--)
       at[axis] = 0;
@@ -214,6 +239,8 @@ NpyResult npy_parse(Arena *arena, char *bytes, size_t length, Type type) {
                   !reader.is_fortran &&
                   (uintptr_t)reader.stored.data % (uintptr_t)type_bytes(type) == 0;
   if (!is_ready && !convert(&reader, &result.array)) result.error = reader.error;
+  result.overflows = reader.overflows;
+  result.first_overflow = reader.first_overflow;
   return result;
 }
 

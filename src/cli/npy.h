@@ -8,6 +8,8 @@ typedef struct {
   const char *error;          // what is wrong with the file, to follow its name; null if nothing is
   HostArray array;            // its data may lie within the file's bytes
   const char *converted_from; // NumPy's name for the file's type, if that is not the one wanted
+  int64_t overflows;          // finite elements that the conversion made infinite
+  const char *first_overflow; // as in "1e+300 at [2, 0]"
 } NpyResult;
 
 // Reads a file of any format version, byte order and layout as a row-major array of `type`. It

@@ -276,13 +276,48 @@ static void set_file(Parser *parser, const char *word) {
   console_fail(EXIT_USAGE, "hierc takes one file, but was given '%s' and '%s'", earlier, word);
 }
 
-static bool goes_to(const Options *options, const char *extension) {
-  const char *own = options->output ? strrchr(options->output, '.') : NULL;
+static bool has_extension(const char *path, const char *extension) {
+  const char *own = path ? strrchr(path, '.') : NULL;
   return own && strcasecmp(own, extension) == 0;
+}
+
+static bool goes_to(const Options *options, const char *extension) {
+  return has_extension(options->output, extension);
 }
 
 bool options_want_page(const Options *options) {
   return goes_to(options, ".html") || goes_to(options, ".htm");
+}
+
+static bool names_another_format(const char *path) {
+  static const char *const EXTENSIONS[] = {
+      ".csv",     ".tsv",         ".txt",     ".json", ".jsonl", ".xml",  ".yaml",
+      ".yml",     ".md",          ".html",    ".htm",  ".xls",   ".xlsx", ".ods",
+      ".parquet", ".arrow",       ".feather", ".npz",  ".pt",    ".pth",  ".pkl",
+      ".pickle",  ".safetensors", ".gguf",    ".onnx", ".h5",    ".hdf5", ".nc",
+      ".mat",     ".mtx",         ".fits",    ".raw",  ".png",   ".jpg",  ".jpeg",
+      ".gif",     ".bmp",         ".tif",     ".tiff", ".pgm",   ".ppm",  ".wav",
+      ".gz",      ".bz2",         ".xz",      ".zst",  ".zip",   ".hd",   ".cu"};
+  for (int i = 0; i < COUNT_OF(EXTENSIONS); i++)
+    if (has_extension(path, EXTENSIONS[i])) return true;
+  return false;
+}
+
+void options_check_file_names(const Options *options) {
+  if (goes_to(options, ".npy"))
+    console_fail(EXIT_USAGE,
+                 "-o writes text, not the array that '%s' suggests\n"
+                 "save an array with --out NAME=%s",
+                 options->output, options->output);
+  for (int i = 0; i < options->outputs.count; i++) {
+    Pair output = options->outputs.items[i];
+    if (!names_another_format(output.value)) continue;
+    const char *extension = strrchr(output.value, '.');
+    console_fail(EXIT_USAGE,
+                 "--out writes .npy files, not %s\ngive --out %s=%.*s.npy, and convert what "
+                 "numpy.load() reads from it",
+                 extension, output.name, (int)(extension - output.value), output.value);
+  }
 }
 
 static void check_combination(const Parser *parser) {

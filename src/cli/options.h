@@ -49,4 +49,7 @@ const char *options_help(void);
 // The value bound to a name, or null.
 const char *pairs_find(const PairList *pairs, const char *name);
 
+// Fails if a file would get a name that makes other programs misread it.
+void options_check_file_names(const Options *options);
+
 #endif

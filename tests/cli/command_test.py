@@ -178,6 +178,27 @@ class Arrays(HiercTest):
         self.save(x=np.array([1, 2.5]))
         self.hierc(f"{RUN} --in X=x.npy", 1, ["'X'", "2.5 at [1]"])
 
+    def test_an_overflow_is_counted_and_located(self):
+        array = np.array([[np.inf, 1], [-1e300, 1e39]])
+        result = self.round_trip("f32", array, ["2 of its elements overflowed", "at [1, 0]"])
+        self.assertEqual(result.tolist(), [[np.inf, 1], [-np.inf, np.inf]])
+        self.round_trip("f16", np.array([65519, 65520]), ["1 of its", "65520 at [1]"])
+        self.save(x=np.array([np.inf, np.nan, 65504]))
+        self.assertNotIn("overflow", self.hierc(f"{RUN} --in X=x.npy").stderr)
+
+    def test_a_type_may_be_spelt_as_numpy_allows(self):
+        letters = "? b B h H i I l L q Q p P e f d <f >d =i |? >H"
+        names = "bool int8 uint16 float16 float32 float64 half single double float short int uint"
+        self.source(copy("f64"))
+        for spelling in f"{letters} {names}".split():
+            array = np.array([-3, 0, 100]).astype(spelling)
+            header = {"descr": spelling, "fortran_order": False, "shape": array.shape}
+            with open(self.folder / "x.npy", "wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                file.write(array.tobytes())
+            self.hierc(f"{RUN} --in X=x.npy --out Y=y.npy")
+            np.testing.assert_array_equal(self.load("y"), self.load("x").astype("f8"), spelling)
+
     def test_bf16_comes_from_void_and_goes_to_float32(self):
         result = self.round_trip("bf16", np.uint16([0x3FC0, 0xC000]).view("V2"))
         np.testing.assert_array_equal(result, np.float32([1.5, -2]), strict=True)
@@ -238,6 +259,15 @@ class Outputs(HiercTest):
         self.save(i=np.int32([2, 3, 0]))
         self.hierc(f"{self.line} --out Y=y.npy", 1, ["k.hd:2:", "'X'", "is 3"])
         self.assert_nothing_was_written()
+
+    def test_a_name_of_another_format_is_refused(self):
+        for name in ("y.csv", "Y.TXT", "y.npz", "y.npy.gz"):
+            self.hierc(f"{self.line} --out Y={name}", 2, ["writes .npy", Path(name).suffix])
+        self.hierc(f"{self.line} -o y.npy", 2, "--out")
+        self.assert_nothing_was_written()
+        for name in ("y", "y.step3", "y.csv.npy"):
+            self.hierc(f"{self.line} --out Y={name}")
+            self.assertEqual(np.load(self.folder / name).tolist(), [7, 5, 3])
 
     def test_a_full_disk_leaves_the_old_file(self):
         def limit_files():

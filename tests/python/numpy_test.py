@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import unittest
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -189,6 +190,16 @@ if os.fork() == 0:
     os._exit(int(kernel([0, 7], [1])[0]))
 print(os.waitstatus_to_exitcode(os.wait()[1]))"""
         self.assertEqual(subprocess.check_output([sys.executable, "-c", script], text=True), "7\n")
+
+    def test_a_scalar_that_overflows_says_so(self):
+        echo = hierrt.compile("kernel k(x: f16) -> (y: f32) { y = x }", device="cpu")
+        for value in (-65520.0, 65520):
+            with self.assertWarnsRegex(RuntimeWarning, "'x'.* overflows f16") as caught:
+                self.assertEqual(abs(echo(x=value)), np.inf)
+            self.assertEqual(caught.filename, __file__)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            self.assertEqual([echo(x=65519.0), echo(x=np.inf)], [65504, np.inf])
 
     def test_the_interpreter_cannot_be_timed(self):
         with self.assertRaisesRegex(hierrt.UsageError, "interpreter"):
