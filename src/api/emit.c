@@ -84,10 +84,12 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   TRY(pipeline_generate(emission->kernel, arena, fast ? fast : chosen, &launcher->fast));
   if (!has_required_conditions(&launcher->fast->launches)) return HIER_OK;
 
-  // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores.
+  // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores, or for
+  // more constant memory than two plans can each have.
   const Plan *general = NULL;
   complete.is_general = true;
-  if (!is_automatic(arena, request, chosen))
+  if (2 * module_constant_bytes(launcher->fast) <= MOST_CONSTANT_BYTES &&
+      !is_automatic(arena, request, chosen))
     general = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
   complete.schedule = NULL;
   if (!general) TRY(pipeline_plan(emission->kernel, arena, &complete, &general));
@@ -113,11 +115,23 @@ static hier_status emit_binary(Emission *emission, const Launcher *launchers, in
   return HIER_OK;
 }
 
+static hier_status require_constant_memory(const Launcher *launchers, int count) {
+  int64_t bytes = 0;
+  for (int i = 0; i < count; i++)
+    bytes += module_constant_bytes(launchers[i].fast) + module_constant_bytes(launchers[i].general);
+  if (bytes <= MOST_CONSTANT_BYTES) return HIER_OK;
+  return FAIL(HIER_ERROR_PROGRAM,
+              "together the kernels put %lld bytes in constant memory, and one file has %d; emit "
+              "them one at a time",
+              (long long)bytes, MOST_CONSTANT_BYTES);
+}
+
 static hier_status emit_launchers(Emission *emission) {
   const Unit *units = emission->kernel->units.items;
   int count = emission->kernel->units.count;
   Launcher *launchers = NEW_ARRAY(&emission->arena, Launcher, count);
   for (int i = 0; i < count; i++) TRY(plan_launcher(emission, &units[i], &launchers[i]));
+  if (emission->format != HIER_EMIT_HEADER) TRY(require_constant_memory(launchers, count));
   const char *source_name = units[0].program->span.source->name;
   if (emission->format == HIER_EMIT_CUDA)
     cuda_print_file(launchers, count, source_name, &emission->out);

@@ -16,9 +16,16 @@ typedef struct {
   bool needs_arch_features; // it must be compiled for sm_90a, not sm_90
 } Module;
 
-// Works in the plan's arena. The planner has made every decision, so it fails only if an index
-// outgrows the algebra. Then it reports that, and returns null.
+// Works in the plan's arena. The planner has made every decision, so it fails only if the module is
+// past a limit. Then it reports that, and returns null.
 const Module *codegen_lower(const Plan *plan, Diagnostics *diagnostics);
+
+// Reports an index that outgrew the algebra, too many parameters, or too much constant memory.
+bool module_check_limits(const Module *module, Diagnostics *diagnostics);
+
+// The modules that are compiled together share this much. A null module takes none.
+enum { MOST_CONSTANT_BYTES = 64 << 10 };
+int64_t module_constant_bytes(const Module *module);
 
 // Appends the kernels and the helpers they use, for NVRTC: no includes and no host code. Modules
 // that differ only in their launch lists give the same text, so they can share one binary.

@@ -138,14 +138,5 @@ const Module *codegen_lower(const Plan *plan, Diagnostics *diagnostics) {
                                   .scratch_bytes = plan->scratch_bytes}};
   Table names = {.arena = plan->arena};
   lower_groups((Lowering){plan, NULL, module, &module->launches.steps, &names}, &plan->groups);
-  for (int i = 0; i < module->kernels.count; i++) {
-    if (!module->kernels.items[i]->has_overflow) continue;
-    diagnostics_error(diagnostics, plan->program->span,
-                      "the sizes in '%s' are too large, or combine in too many ways, for its "
-                      "addresses to be computed",
-                      plan->program->name);
-    diagnostics_help(diagnostics, "if many sizes are open, fix some of them");
-    return NULL;
-  }
-  return module;
+  return module_check_limits(module, diagnostics) ? module : NULL;
 }

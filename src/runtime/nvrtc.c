@@ -250,6 +250,9 @@ static hier_status judge(const Compilation *compilation, const char *log) {
   if (compilation->result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
     return FAIL(HIER_ERROR_NO_GPU, "NVRTC needs libnvrtc-builtins.so.%d.%d; install it beside %s",
                 major, minor, nvrtc->path);
+  if (nvrtc->version < 12010 && strstr(log, "Formal parameter space overflowed"))
+    return FAIL(HIER_ERROR_NO_GPU, "a launch has more than the 4 KiB of parameters that NVRTC 12.0 "
+                                   "allows; install a later CUDA Toolkit");
   if (compilation->result == NVRTC_ERROR_COMPILATION)
     return FAIL(HIER_ERROR_DEVICE,
                 "NVRTC %d.%d refused the generated code, which is a bug in hierc:\n%.*s", major,
