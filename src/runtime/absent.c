@@ -18,6 +18,7 @@ hier_status gpu_describe(int ordinal, hier_gpu_info *info) { return absent(); }
 hier_status gpu_target(int ordinal, const Target **target) { return absent(); }
 const Target *gpu_target_below_cluster(int ordinal, int cluster) { return NULL; }
 hier_status gpu_choose(void *stream, int ordinal, Gpu *gpu) { return absent(); }
+bool gpu_stream_is_default(void *stream) { return true; }
 hier_status gpu_find_owner(const void *pointer, const char *name, int *ordinal) { return absent(); }
 hier_status gpu_select(int ordinal) { return absent(); }
 hier_status gpu_allocate(size_t bytes, void **pointer) { return absent(); }
