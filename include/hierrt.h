@@ -182,7 +182,8 @@ HIER_API hier_status hier_compile(const char *source, const hier_options *option
  * hier_free() after the graph is destroyed. */
 HIER_API void hier_free(hier_kernel *kernel);
 
-/* The source's warnings, worded like errors; "" if there are none. */
+/* The kernel's warnings, worded like errors; "" if there are none. A call that plans for new sizes
+ * adds to their end if it ignores a line of the schedule. Each text lasts as long as the kernel. */
 HIER_API const char *hier_warnings(const hier_kernel *kernel);
 
 /* ---- Looking at a kernel ----

@@ -70,8 +70,7 @@ def compile(
     handle = ctypes.c_void_p()
     check(lib.hier_compile(text, options, handle))
     compiled = Kernel(handle, device)
-    if advice := lib.hier_warnings(handle).decode(errors="replace"):
-        warnings.warn(advice, SyntaxWarning, stacklevel=2)
+    compiled._warn()
     return compiled
 
 
@@ -84,6 +83,7 @@ class Kernel:
         _alive.add(self)
         self._device, self._has_run, self._is_interpreted = device, False, device == "cpu"
         self._latest = threading.local()
+        self._warned_bytes = 0
         name = lib.hier_name(handle)
         self.name: str | None = name.decode() if name else None
         found = (_parameter(handle, index) for index in range(lib.hier_parameter_count(handle)))
@@ -115,6 +115,7 @@ class Kernel:
         if binding.on_gpu and not binding.must_wait:
             self._latest.framework = binding.framework
         _conclude(status, binding, lib.hier_wait, self._handle, binding.stream)
+        self._warn()
         return binding.result
 
     def wait(self) -> None:
@@ -134,7 +135,9 @@ class Kernel:
             raise ArgumentError(
                 f"to be prepared, '{name}' must need no copy: aligned, and in native byte order"
             )
-        return Call(self, binding)
+        call = Call(self, binding)
+        self._warn()
+        return call
 
     def shape(self, name: str, /, **sizes: float) -> tuple[int, ...]:
         """Returns the shape that the array `name` has at these sizes."""
@@ -184,6 +187,13 @@ class Kernel:
             note = f"running in the interpreter, which is slow: {library.error_message()}"
             warnings.warn(note, RuntimeWarning, stacklevel=4)
 
+    def _warn(self, stacklevel: int = 3) -> None:
+        """Issues the warnings that are new. Planning for further sizes can add some."""
+        text = lib.hier_warnings(self._handle)
+        if news := text[self._warned_bytes :]:
+            self._warned_bytes = len(text)
+            warnings.warn(news.decode(errors="replace").lstrip(), SyntaxWarning, stacklevel)
+
     def _interruptible(self) -> contextlib.AbstractContextManager[None]:
         return interrupts.deferred() if self._is_interpreted else contextlib.nullcontext()
 
@@ -192,6 +202,7 @@ class Kernel:
         text, length = ctypes.c_void_p(), ctypes.c_size_t()
         check(lib.hier_emit(self._handle, format, *args, text, length))
         try:
+            self._warn(stacklevel=4)
             return ctypes.string_at(text, length.value).decode(errors="replace")
         finally:
             lib.hier_text_free(text)

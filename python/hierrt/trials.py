@@ -56,6 +56,7 @@ def _trial(
     try:
         with interrupts.deferred(drops_ctrl_c=function is lib.hier_tune):
             library.check(function(kernel._handle, *binding.packed(), options, report))
+        kernel._warn(stacklevel=4)
         return Report(
             passed=bool(lib.hier_report_passed(report)),
             text=lib.hier_report_text(report).decode(errors="replace"),

@@ -217,11 +217,7 @@ static hier_status compile(void *context) {
       return handle_fail(kernel, HIER_ERROR_PROGRAM, &compilation->diagnostics);
   parameters_describe(kernel);
 
-  Text warnings = {.arena = &kernel->arena};
-  diagnostics_render(&compilation->diagnostics, &warnings, kernel->in_colour);
-  while (warnings.length && warnings.bytes[warnings.length - 1] == '\n')
-    warnings.bytes[--warnings.length] = '\0';
-  kernel->warnings = text_string(&warnings);
+  kernel->warnings = warnings_render(kernel, &compilation->diagnostics);
   return HIER_OK;
 }
 
@@ -250,8 +246,7 @@ void hier_free(hier_kernel *kernel) {
   if (!kernel) return;
   executor_free(&kernel->executor);
   variants_free(kernel);
+  warnings_free(kernel);
   arena_free(&kernel->arena);
   free(kernel);
 }
-
-const char *hier_warnings(const hier_kernel *kernel) { return kernel ? kernel->warnings : ""; }

@@ -14,6 +14,7 @@ typedef struct {
 } Unit;
 
 typedef struct Variant Variant;
+typedef struct Warnings Warnings;
 
 // The launch lists that have been read from the disk cache; see recall.h.
 typedef struct {
@@ -49,7 +50,8 @@ struct hier_kernel {
 
   pthread_mutex_t planning;
   Recollections recollections;
-  _Atomic(Variant *) variants; // newest first; none is ever removed
+  _Atomic(Variant *) variants;        // newest first; none is ever removed
+  _Atomic(Warnings *) later_warnings; // null until planning has added to `warnings`
   _Atomic uint64_t plans, compilations, cache_hits;
   Executor executor;
 };
@@ -69,6 +71,12 @@ hier_status handle_fail_stopped(void);
 // Fails as wrong usage with "<complaint> '<name>'", and then the likely fix or the choices.
 hier_status handle_fail_unknown(Arena *arena, const char *complaint, const char *name,
                                 const char *const *choices, int count);
+
+// The messages as the caller sees them, in the arena of `diagnostics`.
+const char *warnings_render(const hier_kernel *kernel, const Diagnostics *diagnostics);
+// Adds those that hier_warnings() does not have yet. `diagnostics` must hold no errors.
+hier_status warnings_add(hier_kernel *kernel, const Diagnostics *diagnostics);
+void warnings_free(hier_kernel *kernel);
 
 // Copy a struct that opens with `struct_size` from or to the caller, whose header may be older or
 // newer than ours. `name` is the struct's.

@@ -18,11 +18,12 @@ PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit) {
                        .switched_off = kernel->switched_off};
 }
 
-hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+hier_status pipeline_plan(hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                           const Plan **plan) {
   Diagnostics diagnostics = {.arena = arena};
   *plan = planner_run(arena, request, &diagnostics);
-  return *plan ? HIER_OK : handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+  if (!*plan) return handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
+  return warnings_add(kernel, &diagnostics);
 }
 
 hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
@@ -32,7 +33,7 @@ hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Pla
   return *module ? HIER_OK : handle_fail(kernel, HIER_ERROR_PROGRAM, &diagnostics);
 }
 
-hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+hier_status pipeline_lower(hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered) {
   TRY(pipeline_plan(kernel, arena, request, &lowered->plan));
   return pipeline_generate(kernel, arena, lowered->plan, &lowered->module);

@@ -21,10 +21,10 @@ typedef struct {
 
 // Plans and lowers, in `arena`. It fails only if the schedule cannot be honoured, or the sizes are
 // beyond what can be indexed.
-hier_status pipeline_lower(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+hier_status pipeline_lower(hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                            Lowered *lowered);
 // Its first half alone.
-hier_status pipeline_plan(const hier_kernel *kernel, Arena *arena, const PlanRequest *request,
+hier_status pipeline_plan(hier_kernel *kernel, Arena *arena, const PlanRequest *request,
                           const Plan **plan);
 // Its second half alone.
 hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,

@@ -52,7 +52,7 @@ static bool adopt(hier_kernel *kernel, Variant *variant, const Recalled *recalle
   return true;
 }
 
-static hier_status plan(const hier_kernel *kernel, Variant *variant, const Arguments *arguments) {
+static hier_status plan(hier_kernel *kernel, Variant *variant, const Arguments *arguments) {
   Lowered lowered;
   PlanRequest request = pipeline_request(kernel, &kernel->units.items[0]);
   request.arguments = arguments;
@@ -79,7 +79,9 @@ static hier_status recall_or_plan(void *context) {
   if (recalled.list && adopt(kernel, variant, &recalled)) return HIER_OK;
   TRY(plan(kernel, variant, planning->arguments));
   kernel->plans++;
-  if (variant->build) recall_keep(kernel, &recalled, variant->list, variant->build->key);
+  // A process that recalled the plan would miss its warnings.
+  if (variant->build && !kernel->later_warnings)
+    recall_keep(kernel, &recalled, variant->list, variant->build->key);
   return HIER_OK;
 }
 

@@ -70,6 +70,12 @@ static Utf8Character character_at(const Source *source, int at) {
 }
 
 // A line ends with LF, CRLF or a lone CR.
+void diagnostics_append(Diagnostics *diagnostics, const Diagnostics *more) {
+  for (int i = 0; i < more->list.count; i++)
+    LIST_PUSH(diagnostics->arena, &diagnostics->list, more->list.items[i]);
+  diagnostics->error_count += more->error_count;
+}
+
 int span_line(Span span) {
   if (!span.source) return 0;
   const char *text = span.source->text;

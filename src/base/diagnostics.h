@@ -40,6 +40,8 @@ void diagnostics_note(Diagnostics *diagnostics, Span span, const char *format, .
 // Says how to fix the last error or warning.
 void diagnostics_help(Diagnostics *diagnostics, const char *format, ...) PRINTF_LIKE(2);
 
+void diagnostics_append(Diagnostics *diagnostics, const Diagnostics *more);
+
 // Appends every message as `file:line:column: error: message`, its source line and a caret.
 void diagnostics_render(const Diagnostics *diagnostics, Text *out, bool in_colour);
 

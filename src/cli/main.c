@@ -169,6 +169,7 @@ static void act(Session *session) {
     compile(session);
     check_destinations(session);
   }
+  size_t warned = strlen(hier_warnings(session->kernel));
   switch (options->action) {
   case ACTION_NONE: break;
   case ACTION_EMIT: emit(session, options->format); break;
@@ -181,6 +182,8 @@ static void act(Session *session) {
   case ACTION_HELP: text_add(&session->text, options_help()); break;
   case ACTION_VERSION: text_printf(&session->text, "hierc %s\n", hier_version()); break;
   }
+  const char *later = hier_warnings(session->kernel) + warned;
+  console_show(later + (*later == '\n'));
   session_finish(session);
 }
 

@@ -46,6 +46,15 @@ const Schedule *schedule_combination(Arena *arena, const Schedule *schedule, int
   return chosen;
 }
 
+const Schedule *schedule_candidate(Arena *arena, const Schedule *schedule, int64_t number) {
+  const Schedule *chosen = schedule_combination(arena, schedule, number);
+  for (int l = 0; l < chosen->lines.count; l++) {
+    Schedule alone = {.lines = {&schedule->lines.items[l], 1}};
+    chosen->lines.items[l].is_strict |= schedule_combination_count(&alone) > 1;
+  }
+  return chosen;
+}
+
 static void print_setting(const ScheduleSetting *setting, Text *out) {
   if (setting->key) text_printf(out, "%s=", setting->key);
   for (int i = 0; i < setting->alternatives.count; i++) {

@@ -32,6 +32,7 @@ typedef struct {
   const char *target;
   int ordinal; // 1 if not written
   LIST(ScheduleDirective) directives;
+  bool is_strict; // it is being tried, so it must be honoured or refused, and never ignored
 } ScheduleLine;
 
 typedef struct {
@@ -42,6 +43,8 @@ typedef struct {
 // fastest. The count saturates at INT64_MAX.
 int64_t schedule_combination_count(const Schedule *schedule);
 const Schedule *schedule_combination(Arena *arena, const Schedule *schedule, int64_t number);
+// The same as one of several to try: the lines that listed alternatives are strict.
+const Schedule *schedule_candidate(Arena *arena, const Schedule *schedule, int64_t number);
 
 // Appends the lines in the language's syntax, each after `indent` and before `line_end`.
 void schedule_print(const Schedule *schedule, const char *indent, const char *line_end, Text *out);

@@ -1,6 +1,7 @@
 // The planner's whole pipeline.
 #include "base/integer.h"
 #include "plan/passes.h"
+#include "plan/schedule/stale.h"
 
 // A schedule's alternatives are tried in order, each with a fresh plan.
 enum { MOST_COMBINATIONS_TRIED = 4096 };
@@ -119,14 +120,16 @@ const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *d
   const Schedule *schedule = request->schedule ? request->schedule : &(Schedule){0};
   int64_t count = int_min(schedule_combination_count(schedule), MOST_COMBINATIONS_TRIED);
   for (int64_t n = 0; count > 1 && n < count; n++) {
-    Diagnostics ignored = {.arena = arena};
-    const Plan *plan =
-        plan_once(arena, request, schedule_combination(arena, schedule, n), false, &ignored);
-    if (plan) return plan;
+    Diagnostics own = {.arena = arena};
+    const Schedule *candidate = schedule_candidate(arena, schedule, n);
+    const Plan *plan = plan_despite_stale_lines(plan_once, arena, request, candidate, false, &own);
+    if (!plan) continue;
+    diagnostics_append(diagnostics, &own);
+    return plan;
   }
-  const Plan *plan =
-      plan_once(arena, request, schedule_combination(arena, schedule, 0), false, diagnostics);
-  if (count > 1)
+  const Schedule *first = schedule_combination(arena, schedule, 0);
+  const Plan *plan = plan_despite_stale_lines(plan_once, arena, request, first, false, diagnostics);
+  if (!plan && count > 1)
     diagnostics_help(diagnostics, "nor can any of its %d other combinations", (int)count - 1);
   return plan;
 }
@@ -155,7 +158,11 @@ bool planner_check_schedule(Arena *arena, const PlanRequest *request, Diagnostic
   for (int n = 0; has_more; n++) {
     has_more = false;
     const Schedule *schedule = nth_alternatives(arena, request->schedule, n, &has_more);
-    if (!plan_once(arena, request, schedule, true, diagnostics)) return false;
+    Diagnostics own = {.arena = arena};
+    bool is_sound = plan_despite_stale_lines(plan_once, arena, request, schedule, true, &own);
+    // The other alternatives would repeat the first's warnings.
+    if (!is_sound || n == 0) diagnostics_append(diagnostics, &own);
+    if (!is_sound) return false;
   }
   return true;
 }

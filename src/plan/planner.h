@@ -37,6 +37,7 @@ typedef struct {
 } PlanRequest;
 
 // Returns null after reporting why the schedule cannot be honoured. Without a schedule it succeeds.
+// It warns of each line that it ignores; see schedule/stale.h.
 const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics);
 
 // Checks only what needs no device: that the schedule's names and directives exist.

@@ -11,8 +11,8 @@ from .core import Failure, Skip, Test, run, unexpected
 ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
 
 
-def programs():
-    for path in sorted([*Path("examples").rglob("*.hd"), *Path("bench/programs").rglob("*.hd")]):
+def programs(*folders):
+    for path in sorted(path for folder in folders for path in Path(folder).rglob("*.hd")):
         sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
         yield path, shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
 
@@ -54,22 +54,32 @@ def check_build(machine, path, options, arch):
         raise Failure(serialized[0].decode())
 
 
-def check_round_trip(machine, path, options, arch):
+def check_round_trip(machine, path, options, arch, hierc=None):
     if lacks_hardware(machine, path, options, arch):
         return
-    words = [machine.hierc, path, *options, "--arch", arch]
+    words = [hierc or machine.hierc, path, *options, "--arch", arch]
     schedule = machine.new_folder() / "chosen.hd"
     run(*words, "--emit", "schedule", "-o", schedule)
     chosen = run(*words, "--emit", "cuda").stdout
-    if run(*words, "--emit", "cuda", "--schedule", schedule).stdout != chosen:
+    again = run(*words, "--emit", "cuda", "--schedule", schedule)
+    if "line is ignored" in again.stderr:
+        raise Failure(again.stderr)
+    if again.stdout != chosen:
         raise Failure(f"other CUDA comes of its own schedule:\n{schedule.read_text()}")
 
 
 def for_each(check, what, machine):
-    for path, options in programs():
+    for path, options in programs("examples", "bench/programs"):
         for arch in ARCHS:
             yield Test(f"{path} ({what}, {arch})", partial(check, machine, path, options, arch))
 
 
 builds = partial(for_each, check_build, "NVRTC")
-round_trips = partial(for_each, check_round_trip, "schedule")
+
+
+def round_trips(machine):
+    yield from for_each(check_round_trip, "schedule", machine)
+    # The field is large, so it gets one GPU, and the build without sanitizers.
+    for path, options in programs("bench/field"):
+        check = partial(check_round_trip, machine, path, options, "sm_90", machine.build / "hierc")
+        yield Test(f"{path} (schedule, sm_90)", check)

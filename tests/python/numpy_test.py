@@ -17,6 +17,7 @@ import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import hierrt
 import numpy as np
@@ -225,6 +226,23 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
             hierrt.compile(SCALE, device="tpu")
         with self.assertWarnsRegex(SyntaxWarning, r"\^"):
             hierrt.compile("kernel f(x: i32) -> (y: i32) { y = x ^ 2 }")
+
+    def test_a_line_that_a_call_ignores_is_a_warning_once_for_each_kernel(self):
+        def plan(kernel, device):
+            return kernel(A=X, B=X.T.copy()) if device == "gpu" else kernel.emit(M=4, K=6, N=4)
+
+        # The second kernel for a device could take its plan from the disk cache.
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            mock.patch.dict(os.environ, HIER_CACHE_DIR=cache),
+        ):
+            for device in DEVICES * 2:
+                kernel = hierrt.compile(MATMUL, schedule="C_sum: skeleton(map)", device=device)
+                with self.assertWarnsRegex(SyntaxWarning, "makes no statement 'C_sum'"):
+                    plan(kernel, device)
+                with warnings.catch_warnings():
+                    warnings.simplefilter("error")
+                    kernel.emit(M=4000, K=6000, N=4000)
 
     def test_a_file_is_named_by_a_path_and_never_by_a_str(self):
         with tempfile.TemporaryDirectory() as folder:

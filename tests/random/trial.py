@@ -133,8 +133,10 @@ def emit(case, arch, cleanup):
     kernel = compile_case(case, arch=arch)
     code, complete = (kernel.emit(form, **case.passed) for form in ("cuda", "schedule"))
     try:
-        again = compile_case(replace(case, schedule=complete), arch=arch).emit(**case.passed)
-    except hierrt.ProgramError as error:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "(?s).*line is ignored")
+            again = compile_case(replace(case, schedule=complete), arch=arch).emit(**case.passed)
+    except (hierrt.ProgramError, SyntaxWarning) as error:
         return False, f"its own schedule is refused: {error}"
     return again == code, "" if again == code else f"its own schedule gives other code:\n{complete}"
 

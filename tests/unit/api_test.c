@@ -221,6 +221,20 @@ static void wrong_options_are_told_from_wrong_programs(void **state) {
   assert_non_null(strstr(hier_warnings(kernel), "warning"));
 }
 
+static void planning_adds_to_the_warnings(void **state) {
+  (void)state;
+  const char *source = "kernel k(X: i32[N]) -> (Y: i32[N]) { Y[i] = X[i] ^ 2 }";
+  assert_int_equal(compile_with(source, (hier_options){.schedule = "Y_sum: skeleton(map)"}),
+                   HIER_OK);
+  const char *first = hier_warnings(kernel);
+  char *text = NULL;
+  assert_int_equal(hier_emit(kernel, HIER_EMIT_SCHEDULE, NULL, 0, &text, NULL), HIER_OK);
+  hier_text_free(text);
+  assert_null(strstr(first, "Y_sum"));
+  assert_memory_equal(hier_warnings(kernel), first, strlen(first));
+  assert_non_null(strstr(hier_warnings(kernel), "makes no statement 'Y_sum'"));
+}
+
 static void structs_may_be_older_or_newer(void **state) {
   (void)state;
   hier_options older = {.struct_size = offsetof(hier_options, kernel), .kernel = "unseen"};
@@ -303,6 +317,7 @@ int main(void) {
       cmocka_unit_test(parameters_are_listed),
       cmocka_unit_test(one_of_several_kernels_must_be_chosen),
       cmocka_unit_test(wrong_options_are_told_from_wrong_programs),
+      cmocka_unit_test(planning_adds_to_the_warnings),
       cmocka_unit_test(structs_may_be_older_or_newer),
       cmocka_unit_test(temporaries_become_outputs),
       cmocka_unit_test(progress_can_stop_the_interpreter),

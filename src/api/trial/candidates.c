@@ -67,6 +67,7 @@ hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **c
   if (made->lowered.plan) lower(trial, made);
   made->refusal = find_refusal(&made->diagnostics);
   if (made->refusal) return HIER_OK;
+  TRY(warnings_add(trial->kernel, &made->diagnostics));
   Overrun overrun;
   const BoundsTest *test =
       launch_list_find_overrun(&made->lowered.module->launches, &trial->on_device, &overrun);

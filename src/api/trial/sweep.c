@@ -38,7 +38,7 @@ hier_status sweep_plan(Trial *trial, CandidateList *candidates) {
   bool is_any_honoured = false;
   for (int64_t number = 0; number < count; number++) {
     const Schedule *combination =
-        count > 1 ? schedule_combination(&trial->arena, sweep, number) : sweep;
+        count > 1 ? schedule_candidate(&trial->arena, sweep, number) : sweep;
     Candidate *candidate = NULL;
     TRY(candidate_plan(trial, combination, &candidate));
     if (count > 1) candidate->label = label_of(&trial->arena, sweep, combination);

@@ -34,6 +34,12 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
 
 const KnobInfo *knob_info(Knob knob) { return &KNOBS[knob]; }
 
+Knob knob_named(const char *name) {
+  int knob = 0;
+  while (knob < KNOB_COUNT && !text_equal(KNOBS[knob].name, name)) knob++;
+  return knob;
+}
+
 bool knobs_has(const Knobs *knobs, Knob knob) { return knobs->settings[knob].is_set; }
 
 static KnobEntry *find(const KnobSetting *setting, const char *name) {
@@ -52,6 +58,11 @@ int knobs_get(const Knobs *knobs, Knob knob, const char *name, int otherwise) {
 bool knob_takes_indices(Knob knob) {
   return knob_info(knob)->form == KNOB_FORM_PER_INDEX ||
          knob_info(knob)->form == KNOB_FORM_INDEX_LIST;
+}
+
+bool knob_takes_arrays(Knob knob) {
+  return knob_info(knob)->form == KNOB_FORM_PER_ARRAY ||
+         knob_info(knob)->form == KNOB_FORM_ARRAY_LIST;
 }
 
 bool knobs_name_index(const Knobs *knobs, const char *name) {

@@ -49,7 +49,9 @@ typedef struct {
 } KnobInfo;
 
 const KnobInfo *knob_info(Knob knob);
+Knob knob_named(const char *name); // or KNOB_COUNT
 bool knob_takes_indices(Knob knob);
+bool knob_takes_arrays(Knob knob);
 
 // In the order of the words of `skeleton` and `unit`. Skeletons are tried in this order too.
 typedef enum {

@@ -1,27 +1,7 @@
-// Reading a schedule by the table of knobs, and checking its names.
+// Reading a schedule by the table of knobs.
 #include "plan/schedule/pins.h"
 
-#include <string.h>
-
-typedef LIST(const char *) Names;
-
-static void suggest(Diagnostics *diagnostics, const char *name, const Names *names,
-                    const char *plural) {
-  enum { MOST_LISTED = 20 };
-  const char *closest = spelling_closest(name, names->items, names->count);
-  if (closest) {
-    diagnostics_help(diagnostics, "did you mean '%s'?", closest);
-    return;
-  }
-  Text list = {.arena = diagnostics->arena};
-  Table listed = {.arena = diagnostics->arena};
-  for (int i = 0; i < names->count && listed.count < MOST_LISTED; i++) {
-    if (table_get_name(&listed, names->items[i])) continue;
-    text_printf(&list, "%s%s", listed.count ? ", " : "", names->items[i]);
-    table_put_name(&listed, names->items[i], names->items[i]);
-  }
-  if (listed.count) diagnostics_help(diagnostics, "the %s are %s", plural, text_string(&list));
-}
+#include "plan/schedule/names.h"
 
 bool knob_shapes_launch(Knob knob) { return knob != KNOB_INLINE && knob != KNOB_MATERIALIZE; }
 
@@ -62,7 +42,7 @@ static bool read_word(const KnobInfo *info, ScheduleValue value, Diagnostics *di
     LIST_PUSH(diagnostics->arena, &words, info->words[*number]);
   }
   diagnostics_error(diagnostics, value.span, "there is no %s '%s'", info->name, value.name);
-  suggest(diagnostics, value.name, &words, "choices");
+  names_suggest(diagnostics, value.name, &words, "choices");
   return false;
 }
 
@@ -94,12 +74,11 @@ static void read_setting(Pin *pin, Knob knob, const ScheduleSetting *setting,
 
 static void read_directive(Pin *pin, const ScheduleDirective *directive, Diagnostics *diagnostics) {
   Names names = {0};
-  int knob = 0;
-  for (; knob < KNOB_COUNT && !text_equal(knob_info(knob)->name, directive->name); knob++)
-    LIST_PUSH(diagnostics->arena, &names, knob_info(knob)->name);
+  Knob knob = knob_named(directive->name);
   if (knob == KNOB_COUNT) {
+    for (int i = 0; i < KNOB_COUNT; i++) LIST_PUSH(diagnostics->arena, &names, knob_info(i)->name);
     diagnostics_error(diagnostics, directive->span, "there is no directive '%s'", directive->name);
-    suggest(diagnostics, directive->name, &names, "directives");
+    names_suggest(diagnostics, directive->name, &names, "directives");
   } else if (!has_form(directive, knob_info(knob)->form)) {
     diagnostics_error(diagnostics, directive->span, "'%s' is written like %s", directive->name,
                       example(diagnostics->arena, knob_info(knob)));
@@ -190,120 +169,6 @@ const char *knob_text(Arena *arena, const Knobs *knobs, Knob knob) {
   }
   text_add(&text, ")");
   return text_string(&text);
-}
-
-// ---- Names ----
-
-// Whether `name` is one of `names`, or several joined by underscores as a merged axis is. With
-// `allows_suffix`, one of them followed by anything will do, as a skeleton's own buffer is named.
-static bool is_made_of(const char *name, const Names *names, bool allows_suffix, int parts) {
-  for (int i = 0; parts <= 2 * MAX_RANK && i < names->count; i++) {
-    size_t length = strlen(names->items[i]);
-    if (strncmp(name, names->items[i], length) != 0) continue;
-    if (!name[length]) return true;
-    if (name[length] == '_' &&
-        (allows_suffix || is_made_of(name + length + 1, names, false, parts + 1)))
-      return true;
-  }
-  return false;
-}
-
-static void add_name(Arena *arena, Names *names, const char *name) {
-  for (int i = 0; i < names->count; i++)
-    if (text_equal(names->items[i], name)) return;
-  LIST_PUSH(arena, names, name);
-}
-
-static void add_index_names(Arena *arena, Names *names, const Task *task) {
-  for (int i = 0; i < task->aliases.count; i++) add_name(arena, names, task->aliases.items[i].name);
-}
-
-// A line that names its skeleton describes a whole launch, whose axes may be named after any of the
-// statements in it. Which those are is not known until grouping, and that refuses a wrong one.
-static Names find_index_names(const Plan *plan, const Pin *pin, const Task *task) {
-  Names names = {0};
-  add_index_names(plan->arena, &names, task);
-  for (int i = 0; knobs_has(&pin->knobs, KNOB_SKELETON) && i < plan->statements.count; i++)
-    add_index_names(plan->arena, &names, plan->statements.items[i]);
-  // At other sizes, other loops become indices.
-  for (int i = 0; knobs_has(&pin->knobs, KNOB_SKELETON) && i < plan->program->vars.count; i++)
-    if (plan->program->vars.items[i]->kind == VAR_LOOP)
-      add_name(plan->arena, &names, plan->program->vars.items[i]->name);
-  // At other sizes, other statements are inlined and have their indices numbered.
-  for (int i = knobs_has(&pin->knobs, KNOB_SKELETON) ? names.count : 0; i > 0; i--)
-    add_name(plan->arena, &names, text_format(plan->arena, "%s2", names.items[i - 1]));
-  return names;
-}
-
-static void check_entries(const Plan *plan, const Pin *pin, const Task *task,
-                          Diagnostics *diagnostics) {
-  Names indices = find_index_names(plan, pin, task);
-  Names arrays = {0};
-  for (int i = 0; i < plan->tensors.count; i++)
-    LIST_PUSH(plan->arena, &arrays, plan->tensors.items[i]->name);
-  Table reported = {.arena = plan->arena};
-  for (int knob = 0; knob < KNOB_COUNT; knob++) {
-    KnobForm form = knob_info(knob)->form;
-    bool is_array = form == KNOB_FORM_PER_ARRAY || form == KNOB_FORM_ARRAY_LIST;
-    for (int i = 0; i < pin->knobs.settings[knob].entries.count; i++) {
-      const char *name = pin->knobs.settings[knob].entries.items[i].name;
-      if (!name || is_made_of(name, is_array ? &arrays : &indices, is_array, 1) ||
-          table_get_name(&reported, name))
-        continue;
-      table_put_name(&reported, name, name);
-      Span span = *(const Span *)table_get_name(&pin->name_spans, name);
-      if (is_array)
-        diagnostics_error(diagnostics, span, "the kernel has no array '%s'", name);
-      else
-        diagnostics_error(diagnostics, span, "the statement '%s' has no index '%s'",
-                          task_label(plan->arena, task), name);
-      suggest(diagnostics, name, is_array ? &arrays : &indices, is_array ? "arrays" : "indices");
-    }
-  }
-}
-
-static void report_unknown_statement(const Plan *plan, const Pin *pin, Diagnostics *diagnostics) {
-  const Task *last = table_get_name(&plan->ordinals, pin->target);
-  if (last) {
-    diagnostics_error(diagnostics, pin->span,
-                      "there is no '%s@%d': the kernel stores to '%s' %d time%s", pin->target,
-                      pin->ordinal, pin->target, last->ordinal, last->ordinal > 1 ? "s" : "");
-    return;
-  }
-  Names names = {0};
-  for (int i = 0; i < plan->statements.count; i++)
-    if (!plan->statements.items[i]->is_generated)
-      LIST_PUSH(plan->arena, &names, plan->statements.items[i]->name);
-  diagnostics_error(diagnostics, pin->span, "no statement stores to '%s'", pin->target);
-  suggest(diagnostics, pin->target, &names, "statements");
-}
-
-// Whether the line is for a statement that the compiler may make at other sizes, as `Y_before` is.
-static bool may_be_made(const Plan *plan, const Pin *pin) {
-  Names arrays = {0};
-  for (int i = 0; i < plan->program->arrays.count; i++)
-    LIST_PUSH(plan->arena, &arrays, plan->program->arrays.items[i]->name);
-  return knobs_has(&pin->knobs, KNOB_SKELETON) && !table_get_name(&plan->ordinals, pin->target) &&
-         is_made_of(pin->target, &arrays, true, 1);
-}
-
-bool pins_check_names(const Plan *plan, const Pins *pins, bool sizes_are_made_up) {
-  int errors = pins->diagnostics->error_count;
-  Table first_tasks = {.arena = plan->arena};
-  for (int i = plan->statements.count - 1; i >= 0; i--) {
-    const Task *task = plan->statements.items[i];
-    const Pin *pin = pins_find(pins, task);
-    if (pin) table_put_pointer(&first_tasks, pin, task);
-  }
-  for (int i = 0; i < pins->list.count; i++) {
-    const Pin *pin = pins->list.items[i];
-    const Task *task = table_get_pointer(&first_tasks, pin);
-    if (task)
-      check_entries(plan, pin, task, pins->diagnostics);
-    else if (!sizes_are_made_up || !may_be_made(plan, pin))
-      report_unknown_statement(plan, pin, pins->diagnostics);
-  }
-  return pins->diagnostics->error_count == errors;
 }
 
 // ---- Nothing is ignored ----

@@ -33,7 +33,8 @@ static ScheduleLine *line_for(Arena *arena, Schedule *schedule, const char *name
     ScheduleLine *line = &schedule->lines.items[i];
     if (line->ordinal == ordinal && text_equal(line->target, name)) return line;
   }
-  LIST_PUSH(arena, &schedule->lines, (ScheduleLine){.target = name, .ordinal = ordinal});
+  LIST_PUSH(arena, &schedule->lines,
+            (ScheduleLine){.target = name, .ordinal = ordinal, .is_strict = true});
   return &schedule->lines.items[schedule->lines.count - 1];
 }
 

@@ -1,0 +1,200 @@
+// The lines that the planner refuses are given up until it succeeds, and then each is tried again,
+// since a refusal may blame the wrong one. The plan that results shows whether any was stale.
+#include "plan/schedule/stale.h"
+
+#include "plan/schedule/names.h"
+
+// Each round plans afresh. A schedule that needs more is refused.
+enum { MOST_ROUNDS = 64 };
+
+// A line first loses its directives, but still keeps its statement from being inlined. Otherwise
+// `T: block(b_r=4096)` would look stale for having no `b_r`, when its only fault is the number.
+typedef enum { LINE_KEPT, LINE_EMPTIED, LINE_REMOVED } Fate;
+
+typedef struct {
+  const ScheduleLine *written;
+  Fate fate;
+  const char *refusal; // the first
+} Line;
+
+typedef struct {
+  Planner *planner;
+  Arena *arena;
+  const PlanRequest *request;
+  bool names_only;
+  const Vocabulary *vocabulary;
+  Line *lines;
+  int count;
+} Salvage;
+
+static const Plan *plan_the_rest(const Salvage *salvage, Diagnostics *diagnostics) {
+  Schedule rest = {0};
+  for (int i = 0; i < salvage->count; i++) {
+    ScheduleLine line = *salvage->lines[i].written;
+    if (salvage->lines[i].fate == LINE_EMPTIED) line.directives.count = 0;
+    if (salvage->lines[i].fate != LINE_REMOVED) LIST_PUSH(salvage->arena, &rest.lines, line);
+  }
+  *diagnostics = (Diagnostics){.arena = salvage->arena};
+  return salvage->planner(salvage->arena, salvage->request, &rest, salvage->names_only,
+                          diagnostics);
+}
+
+// ---- Giving lines up ----
+
+static bool line_holds(const ScheduleLine *line, Span span) {
+  int count = line->directives.count;
+  Span last = count ? line->directives.items[count - 1].span : line->span;
+  return span.source == line->span.source && span.start >= line->span.start &&
+         span.start < last.end;
+}
+
+static const char *find_error(const Diagnostics *diagnostics, const ScheduleLine *line) {
+  for (int i = 0; i < diagnostics->list.count; i++) {
+    const Diagnostic *diagnostic = &diagnostics->list.items[i];
+    if (diagnostic->severity == SEVERITY_ERROR && line_holds(line, diagnostic->span))
+      return diagnostic->message;
+  }
+  return NULL;
+}
+
+// Returns false if the errors blame no line, or one that must stand.
+static bool give_up_refused_lines(Salvage *salvage, const Diagnostics *errors) {
+  bool has_any = false;
+  for (int i = 0; i < salvage->count; i++) {
+    Line *line = &salvage->lines[i];
+    const char *error = find_error(errors, line->written);
+    if (!error) continue;
+    if (line->written->is_strict || vocabulary_finds_mistake(salvage->vocabulary, line->written))
+      return false;
+    if (!line->refusal) line->refusal = error;
+    line->fate = line->fate == LINE_KEPT ? LINE_EMPTIED : LINE_REMOVED;
+    has_any = true;
+  }
+  return has_any;
+}
+
+static const Plan *take_back_lines(Salvage *salvage, const Plan *plan) {
+  for (int i = 0, rounds = 0; i < salvage->count && rounds < MOST_ROUNDS; i++) {
+    Line *line = &salvage->lines[i];
+    Fate fate = line->fate;
+    if (fate == LINE_KEPT) continue;
+    rounds++;
+    line->fate = LINE_KEPT;
+    const Plan *fuller = plan_the_rest(salvage, &(Diagnostics){0});
+    if (fuller)
+      plan = fuller;
+    else
+      line->fate = fate;
+  }
+  return plan;
+}
+
+// ---- What is stale ----
+
+// The group that computes the line's statement, or null.
+static const Group *find_group(const GroupList *groups, const ScheduleLine *line,
+                               const Task **task) {
+  for (int i = 0; i < groups->count; i++) {
+    const Group *group = groups->items[i];
+    for (int n = 0; n < group->tasks.count; n++) {
+      *task = group->tasks.items[n];
+      if ((*task)->ordinal == line->ordinal && text_equal((*task)->name, line->target))
+        return group;
+    }
+    const Group *inner = find_group(&group->body, line, task);
+    if (inner) return inner;
+  }
+  return NULL;
+}
+
+static bool is_made(const Plan *plan, const Line *line, Mention mention) {
+  const Task *task = NULL;
+  const Group *group = find_group(&plan->groups, line->written, &task);
+  switch (mention.kind) {
+  case MENTION_STATEMENT: return line->fate != LINE_REMOVED; // or even an empty line is refused
+  case MENTION_INDEX:
+    return group && knobs_name_index(&group->chosen, task_symbol_name(task, mention.name));
+  case MENTION_ARRAY: return table_get_name(&plan->tensor_names, mention.name);
+  }
+  return false;
+}
+
+// The first of the compiler's names in the line that the plan lacks, as "index 'i_j'", or null.
+static const char *find_unmade(const Salvage *salvage, const Plan *plan, const Line *line) {
+  static const char *const KINDS[] = {
+      [MENTION_STATEMENT] = "statement", [MENTION_INDEX] = "index", [MENTION_ARRAY] = "array"};
+  if (line->fate == LINE_KEPT) return NULL;
+  MentionList mentions = vocabulary_mentions(salvage->vocabulary, line->written);
+  for (int i = 0; i < mentions.count; i++) {
+    Mention mention = mentions.items[i];
+    if (mention.author == AUTHOR_COMPILER && !is_made(plan, line, mention))
+      return text_format(salvage->arena, "%s '%s'", KINDS[mention.kind], mention.name);
+  }
+  return NULL;
+}
+
+static bool has_stale_line(const Salvage *salvage, const Plan *plan) {
+  for (int i = 0; i < salvage->count; i++)
+    if (find_unmade(salvage, plan, &salvage->lines[i])) return true;
+  return false;
+}
+
+static void warn(const Salvage *salvage, const Plan *plan, const Line *line,
+                 Diagnostics *diagnostics) {
+  const char *unmade = find_unmade(salvage, plan, line);
+  if (unmade)
+    diagnostics_warning(diagnostics, line->written->span,
+                        "this line is ignored: at these sizes the compiler makes no %s", unmade);
+  else
+    diagnostics_warning(diagnostics, line->written->span,
+                        "this line is ignored: its schedule was made for another plan");
+  if (line->fate == LINE_EMPTIED) diagnostics_help(diagnostics, "%s", line->refusal);
+}
+
+// ---- The whole ----
+
+static bool may_be_stale(const Vocabulary *vocabulary, const Schedule *schedule) {
+  for (int i = 0; i < schedule->lines.count; i++) {
+    MentionList mentions = vocabulary_mentions(vocabulary, &schedule->lines.items[i]);
+    for (int n = 0; n < mentions.count; n++)
+      if (mentions.items[n].author == AUTHOR_COMPILER) return true;
+  }
+  return false;
+}
+
+// Leaves in `errors` those of the last attempt.
+static const Plan *give_up_until_planned(Salvage *salvage, Diagnostics *errors) {
+  for (int round = 0; round < MOST_ROUNDS && give_up_refused_lines(salvage, errors); round++) {
+    const Plan *plan = plan_the_rest(salvage, errors);
+    if (plan) return take_back_lines(salvage, plan);
+  }
+  return NULL;
+}
+
+const Plan *plan_despite_stale_lines(Planner *planner, Arena *arena, const PlanRequest *request,
+                                     const Schedule *schedule, bool names_only,
+                                     Diagnostics *diagnostics) {
+  if (!pins_read(arena, schedule, &(Pins){.by_target.arena = arena, .diagnostics = diagnostics}))
+    return NULL;
+  Diagnostics first = {.arena = arena};
+  const Plan *plan = planner(arena, request, schedule, names_only, &first);
+  const Vocabulary *vocabulary = plan ? NULL : vocabulary_create(arena, request->program);
+  if (plan || !may_be_stale(vocabulary, schedule)) {
+    diagnostics_append(diagnostics, &first);
+    return plan;
+  }
+
+  int count = schedule->lines.count;
+  Salvage salvage = {planner, arena, request, names_only, vocabulary, NEW_ARRAY(arena, Line, count),
+                     count};
+  for (int i = 0; i < count; i++) salvage.lines[i].written = &schedule->lines.items[i];
+  Diagnostics last = first;
+  plan = give_up_until_planned(&salvage, &last);
+  if (!plan || !has_stale_line(&salvage, plan)) {
+    diagnostics_append(diagnostics, plan ? &first : &last);
+    return NULL;
+  }
+  for (int i = 0; i < count; i++)
+    if (salvage.lines[i].fate != LINE_KEPT) warn(&salvage, plan, &salvage.lines[i], diagnostics);
+  return plan;
+}
