@@ -30,11 +30,12 @@ class Guard:
 
     def __init__(self, tensors: Mapping[str, Any], written: Mapping[str, Any]) -> None:
         self._torch, self._tensors, self._written = sys.modules["torch"], tensors, written
+        self._forward_mode = self._torch.autograd.forward_ad
         self._recorded: list[object] = []
 
     def before_run(self) -> None:
         # Forward mode is seldom on, and asking each tensor would slow a prepared call.
-        if getattr(self._torch.autograd.forward_ad, "_current_level", 0) >= 0:
+        if getattr(self._forward_mode, "_current_level", 0) >= 0:
             self._refuse_tangents()
         if not self._torch.is_grad_enabled():
             return
@@ -51,7 +52,7 @@ class Guard:
 
     def _refuse_tangents(self) -> None:
         for name, tensor in self._tensors.items():
-            if self._written and self._torch.autograd.forward_ad.unpack_dual(tensor)[1] is not None:
+            if self._written and self._forward_mode.unpack_dual(tensor)[1] is not None:
                 raise GradientError(f"'{name}' has a tangent, but a kernel has no derivative")
 
     def _record(self, sources: list[Any]) -> None:

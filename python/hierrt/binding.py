@@ -64,6 +64,8 @@ class Binding:
         self.allocated = [output for output in outputs if output.name not in arrays]
         for output in self.allocated:
             arrays[output.name] = self._allocate(handle, output)
+        # Whether some array's library cannot be told that the run is still using it.
+        self.must_wait = bool(self._foreign)
         self._guard_gradients(parameters, {**values, **arrays})
         results = tuple(arrays[output.name] for output in outputs)
         self.result = results[0] if len(results) == 1 else results or None
@@ -71,11 +73,6 @@ class Binding:
     @property
     def all_mutable(self) -> bool:
         return all(framework_of(array).mutable for array in self._given)
-
-    @property
-    def must_wait(self) -> bool:
-        """Whether some array's library cannot be told that the run is still using it."""
-        return bool(self._foreign)
 
     def packed(self) -> Packed:
         return pack(self._args)
