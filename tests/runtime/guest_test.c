@@ -395,14 +395,19 @@ static CUgraphExec end_capture(CUstream stream) {
   return executable;
 }
 
+// Captures a plain run of the first problem, and then the call.
+static CUgraphExec capture_run_and(hier_call *call) {
+  begin_capture(streams[0]);
+  EXPECT_OK(run(&first, streams[0]));
+  EXPECT_OK(hier_call_run(call, streams[0]));
+  return end_capture(streams[0]);
+}
+
 static void captured_runs_replay_on_any_stream(void **state) {
   (void)state;
   hier_call *call = NULL;
   EXPECT_OK(hier_prepare(kernel, second.args, 3, &call));
-  begin_capture(streams[0]);
-  EXPECT_OK(run(&first, streams[0]));
-  EXPECT_OK(hier_call_run(call, streams[0]));
-  CUgraphExec graph = end_capture(streams[0]);
+  CUgraphExec graph = capture_run_and(call);
   for (int seed = 5; seed < 8; seed++) {
     CUstream stream = streams[seed % 2];
     EXPECT_OK(problem_fill(&first, seed, stream));
@@ -443,10 +448,7 @@ static void destroyed_graphs_give_their_memory_back(void **state) {
   for (int i = 0; i < COUNT_OF(live); i++) {
     hier_call *call = NULL;
     EXPECT_OK(hier_prepare(kernel, second.args, 3, &call));
-    begin_capture(streams[0]);
-    EXPECT_OK(run(&first, streams[0]));
-    EXPECT_OK(hier_call_run(call, streams[0]));
-    CUgraphExec graph = end_capture(streams[0]);
+    CUgraphExec graph = capture_run_and(call);
     hier_call_free(call);
     EXPECT_CU(cuGraphExecDestroy, graph);
     live[i] = heap_live_blocks();

@@ -96,6 +96,20 @@ static void a_prepared_call_falls_back_only_when_it_moves(void **state) {
   hier_free(kernel);
 }
 
+static void a_check_falls_back_too(void **state) {
+  (void)state;
+  hier_kernel *kernel = compile_centre(NULL);
+  hier_report *report = NULL;
+  CUcontext part = NULL;
+  EXPECT_CU(cuStreamGetCtx, small_stream, &part);
+  EXPECT_CU(cuCtxPushCurrent, part);
+  EXPECT_OK(hier_check(kernel, args, 2, NULL, &report));
+  EXPECT_CU(cuCtxPopCurrent, &part);
+  assert_true(hier_report_passed(report) && binaries_of(kernel) > 1);
+  hier_report_free(report);
+  hier_free(kernel);
+}
+
 static void a_schedule_that_asks_for_more_is_refused(void **state) {
   (void)state;
   hier_kernel *kernel = compile_centre("Y: cluster(8)");
@@ -113,6 +127,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_run_falls_back_to_smaller_clusters),
       cmocka_unit_test(a_prepared_call_falls_back_only_when_it_moves),
+      cmocka_unit_test(a_check_falls_back_too),
       cmocka_unit_test(a_schedule_that_asks_for_more_is_refused),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);

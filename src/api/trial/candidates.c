@@ -53,7 +53,7 @@ static void lower(const Trial *trial, Candidate *candidate) {
     candidate->request = pipeline_print(&candidate->arena, module, trial->device->sm);
 }
 
-hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **candidate) {
+static hier_status plan_once(Trial *trial, const Schedule *schedule, Candidate **candidate) {
   Candidate *made = *candidate = NEW(&trial->arena, Candidate);
   LIST_PUSH(&trial->arena, &trial->candidates, made);
   made->arena.out_of_memory = trial->arena.out_of_memory;
@@ -72,6 +72,34 @@ hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **c
   const BoundsTest *test =
       launch_list_find_overrun(&made->lowered.module->launches, &trial->on_device, &overrun);
   return test ? fail_outside(trial, &test->access, &overrun) : HIER_OK;
+}
+
+// Only the driver can say, and only of machine code. So the first candidate with clusters of a new
+// size is built at once.
+static hier_status ask_about_clusters(Trial *trial, Candidate *candidate, bool *fits) {
+  int driver_version = 0;
+  TRY(gpu_driver_version(&driver_version, NULL));
+  TRY(pipeline_build(trial->kernel, &candidate->request, driver_version, &candidate->binary));
+  candidate->is_built = true;
+  Invocation invocation = {trial->gpu, &candidate->lowered.module->launches,
+                           .binary = &candidate->binary};
+  return executor_fits_clusters(&trial->executor, &invocation, NULL, fits);
+}
+
+// The context may have only a part of its GPU, which lowers the trial's limit on clusters.
+hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **candidate) {
+  TRY(plan_once(trial, schedule, candidate));
+  if ((*candidate)->refusal) return HIER_OK;
+  int cluster = launch_list_largest_cluster(&(*candidate)->lowered.module->launches);
+  bool fits = cluster <= int_max(trial->fitting_cluster, 1);
+  if (!fits) TRY(ask_about_clusters(trial, *candidate, &fits));
+  if (fits) {
+    trial->fitting_cluster = (int)int_max(trial->fitting_cluster, cluster);
+    return HIER_OK;
+  }
+  trial->device = gpu_target_below_cluster(trial->gpu.ordinal, cluster);
+  TRY(pipeline_target(trial->kernel, trial->device, &trial->target));
+  return candidate_plan(trial, schedule, candidate);
 }
 
 hier_status candidate_fail(const Trial *trial, const Candidate *candidate) {

@@ -75,7 +75,8 @@ typedef struct {
   Gpu gpu;
   bool has_entered, was_pushed;
   const Target *device;
-  Target target; // that candidates are planned for
+  Target target;       // that candidates are planned for
+  int fitting_cluster; // the largest that the context is known to hold
   // Runs take turns through `set_count` sets of the arrays, so that none finds its data in cache.
   char *memory;
   size_t set_bytes;
