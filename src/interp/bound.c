@@ -128,15 +128,21 @@ double bound_rounding(const Application *applied) {
   return rounding_at(applied, fabs(applied->result.f));
 }
 
+static bool multiplies_exactly(double a, double b, double product) {
+  // What a tiny f64 product rounds away is too small for fma() to show.
+  bool is_tiny = a != 0 && b != 0 && fabs(product) < DBL_MIN / DBL_EPSILON;
+  return !is_tiny && fma(a, b, -product) == 0;
+}
+
 // Whether the result needed no rounding, so that every correct way to compute it gives the same.
 static bool is_exact(const Application *applied) {
   Op op = applied->op;
   double a = applied->a.scalar.f;
   double b = op == OP_SUB ? -applied->b.scalar.f : applied->b.scalar.f;
   double result = applied->result.f;
-  // What a tiny f64 product rounds away is too small for fma() to show.
-  bool is_tiny = a != 0 && b != 0 && fabs(result) < DBL_MIN / DBL_EPSILON;
-  if (op == OP_MUL) return !is_tiny && fma(a, b, -result) == 0;
+  if (op == OP_MUL) return multiplies_exactly(a, b, result);
+  if (op == OP_DIV && type_bytes(applied->coarsest) > 2 && multiplies_exactly(result, b, a))
+    return true;
   if (op == OP_ADD || op == OP_SUB) return result - a == b && result - b == a;
   return result == 0 && bound_moved(applied, 0, 0) == 0;
 }

@@ -164,8 +164,7 @@ static void try_point(Search *search) {
   if (!store->combines && !site.is_in_doubt) search->has_before = true;
   start_landing(search);
   machine->speculation += site.is_in_doubt;
-  Value value = search->terms ? reduce_term(machine, search->terms, store->monoid)
-                              : evaluate(machine, store->value);
+  Value value = execute_point(machine, store, search->terms);
   machine->speculation -= site.is_in_doubt;
   landing_add(&search->landing, store, value, is_here, site.is_in_doubt);
 }

@@ -65,9 +65,21 @@ Value landing_result(Machine *machine, const Landing *landing, const Store *stor
   return machine->tracks_errors ? result : value_exact(result.scalar);
 }
 
+Value execute_point(Machine *machine, const Store *store, const Terms *terms) {
+  if (terms) return reduce_term(machine, terms, store->monoid);
+  Value value = evaluate(machine, store->value);
+  const Expr *accumulator = facts_accumulator(machine, store);
+  if (!accumulator || !isfinite(value.scalar.f)) return value;
+  // The loop may become a sum in another order, which rounds even where this order does not.
+  machine->speculation++;
+  double before = evaluate(machine, accumulator).scalar.f;
+  machine->speculation--;
+  double size = fmax(fabs(value.scalar.f), isfinite(before) ? fabs(before) : 0);
+  return drift_widened(value, 2 * float_epsilon(value.scalar.type) * size);
+}
+
 static Value point_value(const StoreRun *run) {
-  return run->terms ? reduce_term(run->machine, run->terms, run->store->monoid)
-                    : evaluate(run->machine, run->store->value);
+  return execute_point(run->machine, run->store, run->terms);
 }
 
 static void scatter_to(const int64_t *at, void *context) {

@@ -135,28 +135,48 @@ static bool rounds_to(const Expr *expr, const void *type) {
   return expr->kind == EXPR_CAST && expr->type == *(const Type *)type;
 }
 
-static void survey_statements(Machine *machine, const StatementList *statements) {
+// A read of the array that is one of the terms which the expression may add up, or null.
+static const Expr *added_read(const Expr *expr, const Array *array) {
+  bool is_choice = applies(expr, OP_SELECT);
+  if (!applies(expr, OP_ADD) && !applies(expr, OP_SUB) && !is_choice) return NULL;
+  for (int i = 0; i < 2; i++) {
+    const Expr *term = expr->apply.operands[is_choice + i];
+    const Expr *read = !is_choice && is_read_of(term, array) ? term : added_read(term, array);
+    if (read) return read;
+  }
+  return NULL;
+}
+
+const Expr *facts_accumulator(const Machine *machine, const Store *store) {
+  return machine->tracks_errors ? table_get_pointer(&machine->facts, &store->value) : NULL;
+}
+
+static void survey_store(Machine *machine, const Store *store, bool is_in_loop) {
+  static const Type HALVES[] = {TYPE_F16, TYPE_BF16};
+  Type type = store->target->type;
+  machine->has_functions |= any_within(store->value, is_function, NULL);
+  machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
+  for (int i = 0; i < COUNT_OF(HALVES); i++)
+    if (type == HALVES[i] || any_within(store->value, rounds_to, &HALVES[i]))
+      machine->grain = fmax(machine->grain, float_epsilon(HALVES[i]));
+  if (!type_is_float(type)) return;
+  if (float_epsilon(type) > float_epsilon(machine->coarsest)) machine->coarsest = type;
+  const Expr *read = is_in_loop ? added_read(store->value, store->target) : NULL;
+  if (read) table_put_pointer(&machine->facts, &store->value, read);
+}
+
+static void survey_statements(Machine *machine, const StatementList *statements, bool is_in_loop) {
   for (int i = 0; i < statements->count; i++) {
     const Statement *statement = statements->items[i];
-    if (statement->kind == STATEMENT_FOR) survey_statements(machine, &statement->loop.body);
-    if (statement->kind != STATEMENT_STORE) continue;
-    const Store *store = &statement->store;
-    machine->has_functions |= any_within(store->value, is_function, NULL);
-    machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
-    static const Type HALVES[] = {TYPE_F16, TYPE_BF16};
-    for (int half = 0; half < COUNT_OF(HALVES); half++)
-      if (store->target->type == HALVES[half] || any_within(store->value, rounds_to, &HALVES[half]))
-        machine->grain = fmax(machine->grain, float_epsilon(HALVES[half]));
-    Type type = store->target->type;
-    if (type_is_float(type) && float_epsilon(type) > float_epsilon(machine->coarsest))
-      machine->coarsest = type;
+    if (statement->kind == STATEMENT_FOR) survey_statements(machine, &statement->loop.body, true);
+    if (statement->kind == STATEMENT_STORE) survey_store(machine, &statement->store, is_in_loop);
   }
 }
 
 void facts_survey(Machine *machine) {
   machine->coarsest = TYPE_F64;
   machine->holds_weights = NEW_ARRAY(&machine->arena, bool, machine->program->arrays.count);
-  survey_statements(machine, &machine->program->body);
+  survey_statements(machine, &machine->program->body, false);
 }
 
 // The read that an expression merely widens from one float type to another, or null.
@@ -209,10 +229,9 @@ static int count_factors(const Expr *expr) {
   return count_factors(expr->apply.operands[0]) + count_factors(expr->apply.operands[1]);
 }
 
-static void find_regrouping(Terms *terms) {
-  if (count_factors(terms->body) < 3) return;
-  terms->smallest = fmax(terms->smallest, float_smallest(terms->body->type));
-  terms->is_chain = terms->indices->count > 1;
+static void find_chain(Terms *terms) {
+  terms->is_chain = terms->indices->count > 1 && count_factors(terms->body) > 2;
+  if (terms->is_chain) terms->smallest = fmax(terms->smallest, float_smallest(terms->body->type));
 }
 
 static void find_lines(Machine *machine, Terms *terms) {
@@ -237,7 +256,7 @@ const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices
   if (monoid == MONOID_SUM && type_is_float(body->type)) {
     if (machine->tracks_errors) {
       find_rounding(machine, terms);
-      find_regrouping(terms);
+      find_chain(terms);
     }
     if (indices->count > 0 && !terms->f16_factor) find_lines(machine, terms);
   }

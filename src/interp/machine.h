@@ -126,6 +126,8 @@ bool facts_is_affine(Machine *machine, const Expr *expr, const Var *index);
 bool facts_reads(const Expr *expr, const Array *array);
 // Whether it reads no array and holds no reduction.
 bool facts_is_plain(const Expr *expr);
+// If errors are tracked and the store is `Y = Y + ...` in a loop, that read of Y; otherwise null.
+const Expr *facts_accumulator(const Machine *machine, const Store *store);
 // Sets what the machine knows of the program as a whole.
 void facts_survey(Machine *machine);
 
@@ -192,6 +194,9 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold);
 void execute_program(Machine *machine);
 // Runs one store into the stored contents that the scope has for its target.
 void execute_store(Machine *machine, const Store *store, Contents *target);
+
+// What a store gives at the current point. `terms` are its own if it combines, and otherwise null.
+Value execute_point(Machine *machine, const Store *store, const Terms *terms);
 
 Landing landing_start(const Store *store, Value before);
 // A point in doubt may or may not land here, whatever `is_here` says of the reference's.

@@ -46,7 +46,7 @@ Range evaluate_range(Machine *machine, const Var *index) {
   return (Range){start.scalar.i, end.scalar.i, start.error > 0 || end.error > 0};
 }
 
-// A term whose factors may be multiplied in another order, and some of them outside the sum.
+// A term whose factors may be rounded, or multiplied in another order.
 static Value regrouped_term(Machine *machine, const Terms *terms) {
   Factors factors = {1, 1};
   Value term = evaluate_factors(machine, terms->body, &factors);

@@ -191,6 +191,22 @@ static void a_chain_may_underflow_in_another_order(void **state) {
   assert_int_equal(compare(call).wrong, 1);
 }
 
+static void a_loop_that_accumulates_may_be_reordered(void **state) {
+  Call *call =
+      begin(state, "kernel k(X: f32[3]) -> (Y: f32) { for t in 0..3 { Y = Y + X[t] } }", 0, 0);
+  const float terms[] = {1, -1, 0.001F};
+  for (int t = 0; t < 3; t++) set(call, "X", t, terms[t]);
+  set(call, "Y", 0, terms[0] + (terms[1] + terms[2]));
+  assert_true(get(call, "Y", 0) != terms[2]);
+  assert_passes(call);
+}
+
+static void a_factor_may_not_leave_its_sum_to_underflow(void **state) {
+  Call *call = begin(state, "kernel k(X: f32[4]) -> (Y: f32) { Y = sum[k](X[k] * 1e24 * X[k]) }",
+                     1e-24, 2e-24);
+  assert_int_equal(compare(call).wrong, 1);
+}
+
 static void tf32_passes_only_when_it_was_asked_for(void **state) {
   Call *call = begin(
       state, "kernel k(A: f32[64, 16]) -> (Y: f32[64]) { Y[i] = sum[k](A[i, k] * A[0, k]) }", 0, 1);
@@ -405,6 +421,12 @@ static void a_quotient_that_decides_is_exact(void **state) {
   assert_int_equal(compare(call).wrong, 1);
 }
 
+static void a_quotient_that_needs_no_rounding_is_exact(void **state) {
+  Call *call =
+      begin(state, "kernel k(X: f32[1]) -> (Y: bool[1]) { Y[i] = X[i] / 82 >= 0.5 }", 41, 41);
+  assert_int_equal(compare(call).wrong, 1);
+}
+
 static void exact_ties_go_to_the_first(void **state) {
   Call *call = begin(state, "kernel k(X: f32[9]) -> (Y: i64) { Y = argmax[i](X[i]) }", 3, 3);
   assert_int_equal(compare(call).wrong, 0);
@@ -562,6 +584,8 @@ int main(void) {
       TEST(a_swapped_index_is_caught),
       TEST(a_serial_sum_with_biased_roundings_passes),
       TEST(a_chain_may_underflow_in_another_order),
+      TEST(a_loop_that_accumulates_may_be_reordered),
+      TEST(a_factor_may_not_leave_its_sum_to_underflow),
       TEST(tf32_passes_only_when_it_was_asked_for),
       TEST(cancellation_keeps_the_error_of_what_cancelled),
       TEST(a_recurrence_keeps_a_narrow_tolerance),
@@ -575,6 +599,7 @@ int main(void) {
       TEST(an_unwritten_element_is_caught),
       TEST(near_ties_may_go_either_way),
       TEST(a_quotient_that_decides_is_exact),
+      TEST(a_quotient_that_needs_no_rounding_is_exact),
       TEST(exact_ties_go_to_the_first),
       TEST(any_colliding_store_may_win),
       TEST(a_doubtful_bin_affects_only_its_neighbours),
