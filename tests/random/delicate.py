@@ -78,12 +78,12 @@ def factor_in_a_sum(kernel):
 
 
 def running_product(kernel):
-    """After an early zero or tiny factor, the rest alone would overflow."""
+    """After an early zero, the rest alone would overflow."""
     indices, rows, column = rows_and_column(kernel)
 
     def factors(shape):
-        values = np.full(shape, kernel.pick(40.0, -3.0, 1.01))
-        values[..., : kernel.pick(1, 2)] = kernel.pick(0, 0, 1e-15)
+        values = np.full(shape, kernel.pick(40.0, -1e6, 1e15))
+        values[..., :2] = (0.5, 0)[: shape[-1]]
         return values
 
     x = given(kernel, kernel.pick("f32", "f32", "f64", "bf16"), indices, factors)
