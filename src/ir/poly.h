@@ -88,6 +88,8 @@ Arena *algebra_arena(const Algebra *algebra);
 const Symbol *symbol_create(Algebra *algebra, Symbol description);
 // Records more about a host symbol. Null, null and 1 each add nothing.
 void symbol_narrow(const Symbol *symbol, const Poly *low, const Poly *high, int64_t multiple_of);
+// Takes that back: the symbol is again as it was when `earlier` was copied from it.
+void symbol_restore(const Symbol *earlier);
 bool symbol_is_host(const Symbol *symbol); // constants included
 
 const Poly *poly_int(Algebra *algebra, int64_t value);

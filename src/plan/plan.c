@@ -1,4 +1,4 @@
-// Adding rewrites, tensors and tasks to a plan.
+// Adding rewrites, tensors and tasks to a plan, and taking them back.
 #include "plan/plan.h"
 
 bool plan_may(const Plan *plan, Liberty liberty) {
@@ -15,13 +15,30 @@ void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) {
   plan->taken |= liberty;
 }
 
+PlanCheckpoint plan_checkpoint(const Plan *plan) {
+  return (PlanCheckpoint){class_checkpoint(&plan->class), plan->tensors.count, plan->rewrites.count,
+                          plan->given_names.count};
+}
+
+void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint) {
+  class_roll_back(&plan->class, checkpoint.class);
+  plan->tensors.count = checkpoint.tensors;
+  plan->rewrites.count = checkpoint.rewrites;
+  while (plan->given_names.count > checkpoint.given_names) {
+    GivenName given = plan->given_names.items[--plan->given_names.count];
+    table_put_name(&plan->tensor_names, given.name, NULL);
+    if (given.numbered) *given.numbered = given.numbered_before;
+  }
+}
+
 const char *plan_unique_name(Plan *plan, const char *wish) {
-  int *uses = table_get_name(&plan->tensor_names, wish);
-  const char *name = wish;
-  while (table_get_name(&plan->tensor_names, name))
-    name = text_format(plan->arena, "%s%d", wish, ++*uses + 1);
-  table_put_name(&plan->tensor_names, name, NEW(plan->arena, int));
-  return name;
+  int *numbered = table_get_name(&plan->tensor_names, wish);
+  GivenName given = {wish, numbered, numbered ? *numbered : 0};
+  while (numbered && table_get_name(&plan->tensor_names, given.name))
+    given.name = text_format(plan->arena, "%s%d", wish, ++*numbered + 1);
+  table_put_name(&plan->tensor_names, given.name, NEW(plan->arena, int));
+  LIST_PUSH(plan->arena, &plan->given_names, given);
+  return given.name;
 }
 
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims,

@@ -58,15 +58,22 @@ typedef struct {
   bool has_line; // in the schedule, which is enough to keep it from being inlined
 } Placement;
 
-// Rewrites that change a statement's indices or its skeleton. Each kind is given up if a schedule
-// fits only the statements as they were written.
+// Rewrites that change a statement's indices, its skeleton or its place. Each kind is given up if a
+// schedule fits only the statements as they were written.
 typedef enum {
   LIBERTY_NONE = 0,
-  LIBERTY_PARTING = 1 << 0,     // of a reduction over several indices, to uncover a contraction
-  LIBERTY_REWORKING = 1 << 1,   // of a statement, into a form with less work or less scratch
-  LIBERTY_NORMALISING = 1 << 2, // of one spelling into another, such as a loop into an index
+  LIBERTY_REORDERING = 1 << 0,  // of statements, to fuse some that are not next to each other
+  LIBERTY_PARTING = 1 << 1,     // of a reduction over several indices, to uncover a contraction
+  LIBERTY_REWORKING = 1 << 2,   // of a statement, into a form with less work or less scratch
+  LIBERTY_NORMALISING = 1 << 3, // of one spelling into another, such as a loop into an index
   LAST_LIBERTY = LIBERTY_NORMALISING,
 } Liberty;
+
+// A name that plan_unique_name() gave, and the count of numbered forms before it did.
+typedef struct {
+  const char *name;
+  int *numbered, numbered_before;
+} GivenName;
 
 struct Plan {
   Arena *arena;
@@ -83,6 +90,7 @@ struct Plan {
   SizeClass class;
   TensorList tensors;
   Table tensor_names;
+  LIST(GivenName) given_names;
   TaskList statements; // every task made before grouping, even if it was then removed
   Table ordinals;      // the last task of each name
   BoundsTestList bounds_tests;
@@ -100,6 +108,15 @@ struct Plan {
 bool plan_may(const Plan *plan, Liberty liberty);
 // Records that one was made, with a sentence for --explain.
 void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) PRINTF_LIKE(3);
+
+typedef struct {
+  ClassCheckpoint class;
+  int tensors, rewrites, given_names;
+} PlanCheckpoint;
+
+PlanCheckpoint plan_checkpoint(const Plan *plan);
+// Takes back the requirements, tensors, names and rewrites of what was tried since the checkpoint.
+void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint);
 
 // A new dense tensor in scratch. Its name is made unique.
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);

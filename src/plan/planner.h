@@ -67,7 +67,8 @@ void plan_print(const Plan *plan, Text *out);
 // The least that any implementation must do for a call, for rates and rooflines.
 typedef struct {
   double bytes, flops;
-  double peak_flops; // per second, of the units that the plan does its arithmetic on
+  double peak_flops;   // per second, of the units that the plan does its arithmetic on
+  bool guessed_ranges; // some are read from arrays, and their lengths were assumed
 } Work;
 Work plan_work(const Plan *plan, const Arguments *arguments);
 

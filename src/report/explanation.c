@@ -2,6 +2,8 @@
 // its first launch.
 #include "report/explanation.h"
 
+#include <assert.h>
+
 #include "base/integer.h"
 #include "codegen/kernel/walk.h"
 
@@ -156,6 +158,19 @@ static Roofline find_roofline(const Plan *plan, const Arguments *arguments) {
                     work.flops > 0 ? work.flops / work.peak_flops : 0};
 }
 
+// A group's kernels come one after another, in the order of its prices.
+static void predict(Explanation *explanation) {
+  Gauge gauge = {explanation->plan, .arguments = explanation->arguments};
+  explanation->predicted_seconds = price_groups(&gauge, &explanation->plan->groups);
+  for (int i = 0; i < explanation->module->kernels.count;) {
+    PriceList prices = price_launches(&gauge, explanation->kernels[i].group);
+    for (int n = 0; n < prices.count; n++) {
+      assert(i < explanation->module->kernels.count);
+      explanation->kernels[i++].price = prices.items[n];
+    }
+  }
+}
+
 const Explanation *explanation_create(const Plan *plan, const Module *module,
                                       const Arguments *arguments, const KernelUsage *usages) {
   Arena *arena = plan->arena;
@@ -174,6 +189,7 @@ const Explanation *explanation_create(const Plan *plan, const Module *module,
     const Kernel *kernel = module->kernels.items[i];
     explanation->kernels[i] = (KernelFigures){kernel, module->groups.items[i], .usage = usages[i]};
   }
+  predict(explanation);
   follow(explanation, &module->launches.steps, &(int){0});
   return explanation;
 }

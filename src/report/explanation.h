@@ -3,7 +3,7 @@
 #ifndef REPORT_EXPLANATION_H
 #define REPORT_EXPLANATION_H
 
-#include "plan/plan.h"
+#include "plan/choose/price.h"
 #include "report/report.h"
 #include "report/trace.h"
 
@@ -27,6 +27,7 @@ typedef struct {
   int threads;
   KernelUsage usage;
   Occupancy occupancy;
+  Price price; // within a loop on the host, at the mean of the sizes that change
   TrafficList traffic;
   double requested_bytes; // of global memory, in whole sectors; 0 if some are unknown
   Remarks guards;         // the comparisons of indices that remain
@@ -49,6 +50,7 @@ struct Explanation {
   bool has_more_launches;
   int64_t scratch_bytes;
   Roofline roofline;
+  double predicted_seconds;
 };
 
 // ---- wording.c ----
@@ -85,6 +87,7 @@ const char *wording_formula(const Explanation *explanation, const Group *group, 
 int64_t explanation_extent(const Explanation *explanation, const TiledAxis *axis);
 
 const char *traffic_kind_name(TrafficKind kind);
+const char *bound_name(Bound bound);
 const char *space_name(Space space);
 const char *occupancy_limit_name(OccupancyLimit limit);
 

@@ -60,6 +60,8 @@ static void write_kernel(Json *json, const Explanation *explanation) {
   json_string(json, "schedule", wording_schedule(explanation, "\n"));
   json_integer(json, "scratch_bytes", explanation->scratch_bytes);
   json_bool(json, "launches_omitted", explanation->has_more_launches);
+  json_number(json, "predicted_seconds", explanation->predicted_seconds);
+  json_bool(json, "ranges_assumed", explanation->roofline.work.guessed_ranges);
   write_roofline(json, &explanation->roofline);
   write_strings(json, "rewrites", &plan->rewrites);
   write_temporaries(json, plan);
@@ -163,6 +165,8 @@ static void write_launch(Json *json, const Explanation *explanation, const Occur
   json_string(json, "occupancy_limit", occupancy_limit_name(figures->occupancy.limit));
   json_integer(json, "blocks_per_multiprocessor", figures->occupancy.blocks);
   json_number(json, "waves", occurrence->waves);
+  json_number(json, "predicted_seconds", figures->price.seconds);
+  json_string(json, "predicted_bound", bound_name(figures->price.bound));
   json_bool(json, "repeat", is_repeat);
   if (!is_repeat) write_details(json, explanation, figures);
   json_close(json);

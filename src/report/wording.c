@@ -21,6 +21,11 @@ const char *occupancy_limit_name(OccupancyLimit limit) {
   return names[limit];
 }
 
+const char *bound_name(Bound bound) {
+  static const char *const names[] = {"launch", "memory", "instructions", "latency"};
+  return names[bound];
+}
+
 // ---- Quantities ----
 
 static const char *plural(double count) { return count == 1 ? "" : "s"; }
@@ -127,6 +132,12 @@ Findings wording_overview(const Explanation *explanation) {
   find(arena, &findings, "launches", "%s%d", explanation->has_more_launches ? "more than " : "",
        explanation->occurrences.count);
   find_roofline(explanation, &findings);
+  find(arena, &findings, "predicted", "%s",
+       wording_duration(arena, explanation->predicted_seconds));
+  if (explanation->roofline.work.guessed_ranges)
+    find(arena, &findings, "assumes",
+         "Ranges whose ends are both read from arrays share out their axis evenly. Those with one "
+         "such end cover half of it.");
   if (explanation->scratch_bytes > 0)
     find(arena, &findings, "scratch", "%s", scaled(arena, (double)explanation->scratch_bytes, "B"));
   for (int i = 0; i < plan->rewrites.count; i++)
@@ -244,6 +255,9 @@ static void find_traffic(const Explanation *explanation, const KernelFigures *fi
 Findings wording_resources(const Explanation *explanation, const KernelFigures *figures) {
   Arena *arena = explanation->arena;
   Findings findings = {0};
+  find(arena, &findings, "predicted", "%s%s, bound by %s",
+       wording_duration(arena, figures->price.seconds), figures->launches > 1 ? " each" : "",
+       bound_name(figures->price.bound));
   find_shape(arena, figures, &findings);
   find_shared(arena, figures->kernel, &findings);
   find_occupancy(explanation, figures, &findings);

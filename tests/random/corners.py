@@ -50,6 +50,37 @@ def in_place(kernel):
     kernel.say(f"{at(array, indices)} {sign} {other} + {value}")
 
 
+def tangle(kernel):
+    """Short statements over one matrix's points, rows and columns, which read and update each
+    other's arrays in no tidy order. Only their dependences say which may be moved and fused."""
+    row, column = kernel.indices(2, 0.8)
+    boxes = ([row, column], [row, column], [row], [column])
+    arrays = [(kernel.array("inout", "i32", [i.dim for i in box]), box) for box in boxes]
+
+    def read(scope):
+        array, box = kernel.pick(*(each for each in arrays if {*each[1]} <= {*scope}))
+        if not kernel.chance(0.2):
+            return use(array, box)
+        array.is_read = True
+        return f"{array.name}[{', '.join(f'{i.dim.text} - 1 - {i.name}' for i in box)}]"
+
+    for _ in range(kernel.pick(5, 7, 9)):
+        box = kernel.pick(*boxes)
+        whole, _ = arrays[kernel.pick(0, 1)]
+        value = f"{read(box)} - {read(box)}"
+        if len(box) == 1 and kernel.chance(0.7):
+            along = column if box[0] is row else row
+            terms = f"{use(whole, [row, column])} ^ {read([row, column])}"
+            value = f"i32({kernel.pick('sum', 'max')}[{along.name}]({terms}))"
+        target, _ = kernel.pick(*(each for each in arrays if each[1] == box))
+        if kernel.chance(0.5):
+            target = kernel.array(kernel.pick("output", "temporary"), "i32", target.dims)
+            if target.role == "temporary":
+                kernel.say(target.declaration())
+            arrays.append((target, box))
+        kernel.say(f"{at(target, box)} = {value}")
+
+
 def scatter(kernel):
     kind, indices = kernel.pick(*KINDS), some_indices(kernel, 1, 2)
     skips = kernel.chance(0.4)

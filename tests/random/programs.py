@@ -44,7 +44,7 @@ STEPS = (
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
     *(formulas.long_filter, *[delicate.scaled_softmax] * 2, delicate.compared_quotient),
     *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
-    *(delicate.whole_numbers, delicate.ragged_layer),
+    *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
 )
 
 

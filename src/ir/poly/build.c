@@ -45,6 +45,11 @@ void symbol_narrow(const Symbol *symbol, const Poly *low, const Poly *high, int6
   symbol->poly->algebra->epoch++;
 }
 
+void symbol_restore(const Symbol *earlier) {
+  *(Symbol *)poly_as_symbol(earlier->poly) = *earlier;
+  earlier->poly->algebra->epoch++;
+}
+
 bool symbol_is_host(const Symbol *symbol) {
   return symbol->kind != SYMBOL_INDEX && symbol->kind != SYMBOL_LOCAL;
 }

@@ -18,7 +18,7 @@ struct Algebra {
   Table results;             // of simplifying constructors
   Table fact_sets, verdicts; // of the prover
   int symbol_count, atom_count, poly_count;
-  int epoch;       // rises when a symbol is narrowed, which makes every cached answer too weak
+  int epoch; // rises when a symbol is narrowed or restored, which outdates every cached answer
   int proof_depth; // proofs make Polys, whose constructors start proofs
   const Poly *zero, *one, *overflow;
   LIST(Monomial) sum; // working space

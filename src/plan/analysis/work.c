@@ -1,119 +1,295 @@
-// Counting the least work that a call needs: each of the signature's arrays is read or written
-// once, and each float operation is done once for each point of the indices that it depends on.
-#include "plan/plan.h"
+#include "plan/analysis/work.h"
+
+#include <math.h>
+
+// ---- Sizes ----
+
+static double gauge_value(Gauge *gauge, const Poly *steady) {
+  int64_t value;
+  if (!poly_is_int(steady, &value))
+    value = gauge->arguments ? poly_evaluate(steady, gauge->arguments)
+                             : class_magnitude(gauge->class, steady);
+  return fmax((double)value, 0);
+}
+
+// Returns -1 if only data limits it.
+static double mean_extent(Gauge *gauge, const Poly *extent) {
+  PolyBounds bounds = poly_steady_bounds(extent);
+  if (!bounds.low || !bounds.high) return -1;
+  double least = gauge_value(gauge, bounds.low), most = gauge_value(gauge, bounds.high);
+  return least < most && most >= INT32_MAX ? -1 : (least + most) / 2;
+}
+
+double gauge_extent(Gauge *gauge, const Poly *extent) { return fabs(mean_extent(gauge, extent)); }
+
+double gauge_tiles(Gauge *gauge, const Poly *extent, int tile) {
+  return ceil(gauge_extent(gauge, extent) / tile);
+}
+
+double gauge_trips(Gauge *gauge, const Symbol *symbol) {
+  if (!symbol->low || !symbol->high) return 1;
+  return gauge_extent(gauge, poly_add_int(poly_sub(symbol->high, symbol->low), 1));
+}
+
+static double gauge_elements(Gauge *gauge, const Tensor *tensor) {
+  double elements = 1;
+  for (int d = 0; d < tensor->rank; d++) elements *= gauge_extent(gauge, tensor->dims[d]);
+  return elements;
+}
+
+double gauge_bytes(Gauge *gauge, const Tensor *tensor) {
+  return gauge_elements(gauge, tensor) * type_bytes(tensor->type);
+}
+
+// ---- The points of a term ----
+
+// A symbol that data gives its value, or the ends of its range.
+typedef struct {
+  const Symbol *symbol;
+  const Term *start, *end; // both are the value, if it has only one
+  double trips;
+} Lookup;
 
 typedef struct {
-  const Plan *plan;
-  const Arguments *arguments;
-  double *read, *written; // elements, by Array.id
-  double flops;
-  double peak_flops;
+  Gauge *gauge;
+  Arena *arena;
+  LIST(Lookup) lookups;
 } Counter;
 
-// A range that moves with a loop or another index counts as the mean of its least and greatest
-// lengths. One that is read from an array counts as a single point.
-static double length(const Counter *counter, const Poly *extent) {
-  PolyBounds bounds = poly_steady_bounds(extent);
-  if (!bounds.low || !bounds.high) return 1;
-  double least = (double)poly_evaluate(bounds.low, counter->arguments);
-  double most = (double)poly_evaluate(bounds.high, counter->arguments);
-  if (least < most && most >= INT32_MAX) return 1;
-  return ((least > 0 ? least : 0) + (most > 0 ? most : 0)) / 2;
+static const Lookup *find_lookup(const Counter *counter, const Symbol *symbol) {
+  for (int i = 0; i < counter->lookups.count; i++)
+    if (counter->lookups.items[i].symbol == symbol) return &counter->lookups.items[i];
+  return NULL;
 }
 
-static double symbol_length(const Counter *counter, const Symbol *symbol) {
-  if (!symbol->low || !symbol->high) return 1;
-  return length(counter, poly_add_int(poly_sub(symbol->high, symbol->low), 1));
-}
-
-// A term that ignores what moves a symbol's range meets every value of it, as a scan's read does.
-static double reach(const Counter *counter, const Symbol *symbol, const Term *term) {
-  PolyBounds bounds = poly_steady_bounds(symbol->poly);
-  if (!bounds.low || !bounds.high) return symbol_length(counter, symbol);
-  for (int i = 0; i < term->symbols.count; i++) {
-    const Symbol *other = term->symbols.items[i];
-    if (!symbol_is_host(other) && symbol->low && symbol->high &&
-        (poly_uses(symbol->low, other) || poly_uses(symbol->high, other)))
-      return symbol_length(counter, symbol);
-  }
-  double whole = length(counter, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
-  return whole < INT32_MAX ? whole : symbol_length(counter, symbol);
-}
-
-// The points of the indices and loops that a term depends on. A symbol that is bound to data counts
-// as the points of that data.
-static double points(const Counter *counter, const Term *term, const TermList *binds) {
-  double count = 1;
+// `X[Row[i], j]` depends on `i` and `j`, and so does `X[k]` for `k in Start[i]..End[j]`.
+static void add_indices(const Counter *counter, const Term *term, SymbolList *indices) {
   for (int i = 0; i < term->symbols.count; i++) {
     const Symbol *symbol = term->symbols.items[i];
-    const Term *data = NULL;
-    for (int n = 0; n < binds->count; n++)
-      if (LIST_HAS(&binds->items[n]->bound, symbol)) data = binds->items[n]->operands.items[1];
-    if (data)
-      count *= points(counter, data, binds);
-    else if (!symbol_is_host(symbol))
-      count *= reach(counter, symbol, term);
+    if (symbol_is_host(symbol) || LIST_HAS(indices, symbol)) continue;
+    LIST_PUSH(counter->arena, indices, symbol);
+    const Lookup *lookup = find_lookup(counter, symbol);
+    if (!lookup) continue;
+    add_indices(counter, lookup->start, indices);
+    add_indices(counter, lookup->end, indices);
   }
+}
+
+static double count_trips(const Counter *counter, const Symbol *symbol) {
+  const Lookup *lookup = find_lookup(counter, symbol);
+  return lookup ? lookup->trips : gauge_trips(counter->gauge, symbol);
+}
+
+// Without the indices that move its range, a symbol takes every value, as in a scan's read.
+static double count_values(const Counter *counter, const Symbol *symbol,
+                           const SymbolList *indices) {
+  if (find_lookup(counter, symbol) || !symbol->low || !symbol->high)
+    return count_trips(counter, symbol);
+  for (int i = 0; i < indices->count; i++)
+    if (poly_uses(symbol->low, indices->items[i]) || poly_uses(symbol->high, indices->items[i]))
+      return count_trips(counter, symbol);
+  PolyBounds bounds = poly_host_bounds(symbol->poly);
+  if (!bounds.low || !bounds.high) return count_trips(counter, symbol);
+  return gauge_extent(counter->gauge, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
+}
+
+static double count_indices(const Counter *counter, const SymbolList *indices) {
+  double count = 1;
+  for (int i = 0; i < indices->count; i++)
+    count *= count_values(counter, indices->items[i], indices);
   return count;
 }
 
-static void count_access(double *elements, const Term *access, double count) {
-  if (access->read.tensor->array) elements[access->read.tensor->array->id] += count;
+static double count_points(const Counter *counter, const Term *term) {
+  SymbolList indices = {0};
+  add_indices(counter, term, &indices);
+  return count_indices(counter, &indices);
 }
 
-static void count_task(Counter *counter, const Task *task, double trips) {
-  TermList binds = term_find(task->effect, TERM_BIND);
-  TermList parts = term_subterms(task->effect);
-  for (int i = 0; i < parts.count; i++) {
-    const Term *part = parts.items[i];
-    double count = trips * points(counter, part, &binds);
-    if (part->kind == TERM_READ) count_access(counter->read, part, count);
-    if (part->kind == TERM_STORE)
-      count_access(counter->written, part->store.place,
-                   trips * points(counter, part->store.place, &binds));
-    if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)
-      counter->flops += count;
-    if (part->kind != TERM_REDUCE || !type_is_float(part->operands.items[0]->type)) continue;
-    for (int n = 0; !term_scan_index(part) && n < part->bound.count; n++)
-      count *= symbol_length(counter, part->bound.items[n]);
-    counter->flops += count;
+// ---- Ranges that are read from arrays ----
+
+// The shortest dimension that the symbol subscripts, or else what its own ends allow.
+static double count_reachable(const Counter *counter, const Term *walk, const Symbol *symbol) {
+  double shortest = INFINITY;
+  TermList reads = term_find(walk, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    for (int d = 0; d < reads.items[i]->read.tensor->rank; d++)
+      if (poly_uses(reads.items[i]->read.subscripts[d], symbol))
+        shortest =
+            fmin(shortest, gauge_extent(counter->gauge, reads.items[i]->read.tensor->dims[d]));
+  return isinf(shortest) ? gauge_trips(counter->gauge, symbol) : shortest;
+}
+
+static bool is_from_data(const Counter *counter, const Term *end) {
+  for (int i = 0; i < end->symbols.count; i++) {
+    const Lookup *lookup = find_lookup(counter, end->symbols.items[i]);
+    if (lookup && lookup->start == lookup->end) return true;
+  }
+  return end->has_read;
+}
+
+// Ranges with both ends from data share out the dimension that they run along, as the rows of a
+// sparse matrix do. With one such end, a range reaches half way.
+static void add_range(Counter *counter, const Term *walk, Range range) {
+  int ends = is_from_data(counter, range.start) + is_from_data(counter, range.end);
+  if (!ends) return;
+  counter->gauge->guessed_ranges = true;
+  double shares = ends == 2 ? fmax(count_points(counter, range.start), 1) : 2;
+  double trips = fmax(count_reachable(counter, walk, range.symbol) / shares, 1);
+  LIST_PUSH(counter->arena, &counter->lookups,
+            (Lookup){range.symbol, range.start, range.end, trips});
+}
+
+// Outer terms come last among the parts.
+static void find_lookups(Counter *counter, const TermList *parts) {
+  for (int i = parts->count - 1; i >= 0; i--) {
+    const Term *part = parts->items[i];
+    for (int n = 0; n < part->bound.count; n++) {
+      const Term *value = part->operands.items[1];
+      if (part->kind == TERM_BIND)
+        LIST_PUSH(counter->arena, &counter->lookups,
+                  (Lookup){part->bound.items[n], value, value, 1});
+      else
+        add_range(counter, part, term_range(part, n));
+    }
   }
 }
 
-static void count_groups(Counter *counter, const GroupList *groups, double trips) {
+// ---- Tallies ----
+
+Tally tally_create(Gauge *gauge) { return (Tally){gauge, .by_tensor = {gauge->plan->arena}}; }
+
+static TensorWork *find_tensor(Tally *tally, const Tensor *tensor) {
+  TensorWork *work = table_get_pointer(&tally->by_tensor, tensor);
+  if (work) return work;
+  work = NEW(tally->by_tensor.arena, TensorWork);
+  work->tensor = tensor;
+  table_put_pointer(&tally->by_tensor, tensor, work);
+  LIST_PUSH(tally->by_tensor.arena, &tally->tensors, work);
+  return work;
+}
+
+static bool is_scattered(const Counter *counter, const Term *access) {
+  int rank = access->read.tensor->rank;
+  const SymbolList *last = rank ? &access->read.subscripts[rank - 1]->symbols : &(SymbolList){0};
+  bool is_looked_up = false;
+  for (int i = 0; i < last->count; i++) {
+    const Lookup *lookup = find_lookup(counter, last->items[i]);
+    if (lookup && lookup->start == lookup->end)
+      is_looked_up = true;
+    else if (!symbol_is_host(last->items[i]))
+      return false;
+  }
+  return is_looked_up;
+}
+
+static void tally_store(Tally *tally, const Counter *counter, const Term *store, double trips) {
+  const Term *place = store->store.place;
+  double count = trips * count_points(counter, store->store.is_atomic ? store : place);
+  TensorWork *work = find_tensor(tally, place->read.tensor);
+  work->is_written_first |= !work->read && !store->store.is_atomic;
+  work->written += count;
+  tally->instructions += count;
+  if (store->store.is_atomic) tally->atomics += count;
+  if (is_scattered(counter, place)) tally->scattered += count;
+}
+
+// Returns the steps that it takes for one point.
+static double count_steps(const Counter *counter, const Term *walk) {
+  double steps = 1;
+  for (int n = 0; !term_scan_index(walk) && n < walk->bound.count; n++)
+    steps *= count_trips(counter, walk->bound.items[n]);
+  return steps;
+}
+
+static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
+  double count = trips * count_points(counter, part);
+  if (part->kind == TERM_REDUCE) {
+    count *= count_steps(counter, part);
+    tally->instructions += count;
+    if (type_is_float(part->operands.items[0]->type)) tally->flops += count;
+    return;
+  }
+  tally->instructions += count * (double)term_own_cost(part);
+  if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)
+    tally->flops += count;
+  if (part->kind == TERM_STORE) tally_store(tally, counter, part, trips);
+  if (part->kind != TERM_READ) return;
+  find_tensor(tally, part->read.tensor)->read += count;
+  if (is_scattered(counter, part)) tally->scattered += count;
+}
+
+void tally_task(Tally *tally, const Task *task, double trips) {
+  Counter counter = {tally->gauge, tally->by_tensor.arena, {0}};
+  TermList parts = term_subterms(task->effect);
+  find_lookups(&counter, &parts);
+  double iterations = 1, longest = 1;
+  for (int i = 0; i < task->loops.count; i++)
+    iterations *= gauge_trips(tally->gauge, task->loops.items[i]);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    tally_part(tally, &counter, part, trips * iterations);
+    if (part->kind == TERM_EACH || (part->kind == TERM_REDUCE && term_is_large_reduction(part)))
+      longest = fmax(longest, count_steps(&counter, part));
+  }
+  tally->longest_walk = fmax(tally->longest_walk, iterations * longest);
+}
+
+static double bytes_once(const Tally *tally, const Tensor *tensor, double elements) {
+  return fmin(elements * type_bytes(tensor->type), gauge_bytes(tally->gauge, tensor));
+}
+
+double tally_bytes_read(const Tally *tally) {
+  double bytes = 0;
+  for (int i = 0; i < tally->tensors.count; i++) {
+    const TensorWork *work = tally->tensors.items[i];
+    if (!work->is_written_first) bytes += bytes_once(tally, work->tensor, work->read);
+  }
+  return bytes;
+}
+
+double tally_bytes_written(const Tally *tally) {
+  double bytes = 0;
+  for (int i = 0; i < tally->tensors.count; i++)
+    bytes += bytes_once(tally, tally->tensors.items[i]->tensor, tally->tensors.items[i]->written);
+  return bytes;
+}
+
+void tally_forget(Tally *tally, const Tensor *tensor) {
+  TensorWork *work = find_tensor(tally, tensor);
+  work->read = work->written = 0;
+}
+
+// ---- The least work of a call ----
+
+static void tally_groups(Tally *tally, const GroupList *groups, double trips, Work *work) {
   for (int i = 0; i < groups->count; i++) {
     const Group *group = groups->items[i];
     if (group->loop)
-      count_groups(counter, &group->body, trips * symbol_length(counter, group->loop->counter));
-    for (int n = 0; n < group->tasks.count; n++) {
-      const Task *task = group->tasks.items[n];
-      double own = 1;
-      for (int k = 0; k < task->loops.count; k++)
-        own *= symbol_length(counter, task->loops.items[k]);
-      count_task(counter, task, trips * own);
-    }
-    if (group->peak_flops > counter->peak_flops) counter->peak_flops = group->peak_flops;
+      tally_groups(tally, &group->body, trips * gauge_trips(tally->gauge, group->loop->counter),
+                   work);
+    for (int n = 0; n < group->tasks.count; n++) tally_task(tally, group->tasks.items[n], trips);
+    work->peak_flops = fmax(work->peak_flops, group->peak_flops);
   }
 }
 
+// Each of the signature's arrays is read and written at most once, and no temporary counts.
 Work plan_work(const Plan *plan, const Arguments *arguments) {
-  const Program *program = plan->program;
-  int arrays = program->signature_array_count;
-  Counter counter = {plan, arguments, NEW_ARRAY(plan->arena, double, arrays),
-                     .written = NEW_ARRAY(plan->arena, double, arrays)};
-  count_groups(&counter, &plan->groups, 1);
-  Work work = {.flops = counter.flops, .peak_flops = counter.peak_flops};
+  Gauge gauge = {plan, .arguments = arguments};
+  Tally tally = tally_create(&gauge);
+  Work work = {0};
+  tally_groups(&tally, &plan->groups, 1, &work);
+  for (int i = 0; i < tally.tensors.count; i++) {
+    TensorWork *touched = tally.tensors.items[i];
+    const Array *array = touched->tensor->array;
+    touched->is_written_first = array && array->role == ARRAY_OUTPUT;
+    if (!array) tally_forget(&tally, touched->tensor);
+  }
+  work.bytes = tally_bytes_read(&tally) + tally_bytes_written(&tally);
+  work.flops = tally.flops;
+  work.guessed_ranges = gauge.guessed_ranges;
   if (work.peak_flops == 0)
     work.peak_flops =
-        program->float_type == TYPE_F64 ? plan->target.f64_flops : plan->target.f32_flops;
-  for (int i = 0; i < arrays; i++) {
-    const Array *array = program->arrays.items[i];
-    double whole = 1;
-    for (int d = 0; d < array->rank; d++) whole *= (double)arguments->views[i].shape[d];
-    double read = array->role == ARRAY_OUTPUT ? 0 : counter.read[i];
-    work.bytes +=
-        type_bytes(array->type) *
-        ((read < whole ? read : whole) + (counter.written[i] < whole ? counter.written[i] : whole));
-  }
+        plan->program->float_type == TYPE_F64 ? plan->target.f64_flops : plan->target.f32_flops;
   return work;
 }

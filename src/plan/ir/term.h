@@ -185,6 +185,7 @@ void term_add_facts(const Term *condition, bool holds, PolyList *facts);
 
 // Rough f32 instructions to evaluate it once, counting the body of a large reduction once.
 int64_t term_cost(const Term *term);
+int64_t term_own_cost(const Term *term); // without its operands
 
 // In the language's syntax, abridged if it is very long.
 const char *term_text(const Term *term);

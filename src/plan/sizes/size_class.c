@@ -37,19 +37,28 @@ PolyBounds poly_steady_bounds(const Poly *poly) {
   return poly_bounds(poly, &varying);
 }
 
-static bool record(SizeClass *class, Condition condition) {
+static int find_condition(const SizeClass *class, const Condition *condition) {
   for (int i = 0; i < class->conditions.count; i++) {
-    Condition *known = &class->conditions.items[i];
-    if (known->kind == condition.kind && known->value == condition.value &&
-        known->low == condition.low && known->high == condition.high &&
-        known->divisor == condition.divisor) {
-      known->is_required |= condition.is_required;
-      return known->holds;
-    }
+    const Condition *known = &class->conditions.items[i];
+    if (known->kind == condition->kind && known->value == condition->value &&
+        known->low == condition->low && known->high == condition->high &&
+        known->divisor == condition->divisor)
+      return i;
   }
-  if (!poly_is_int(condition.value, NULL))
-    LIST_PUSH(algebra_arena(class->algebra), &class->conditions, condition);
-  return condition.holds;
+  return class->conditions.count;
+}
+
+static bool record(SizeClass *class, Condition condition) {
+  if (poly_is_int(condition.value, NULL)) return condition.holds;
+  Arena *arena = algebra_arena(class->algebra);
+  int place = find_condition(class, &condition);
+  bool is_new = place == class->conditions.count;
+  if (is_new) LIST_PUSH(arena, &class->conditions, condition);
+  Condition *known = &class->conditions.items[place];
+  if (condition.is_required && (is_new || !known->is_required))
+    LIST_PUSH(arena, &class->required, place);
+  known->is_required |= condition.is_required;
+  return known->holds;
 }
 
 static bool ask_within(SizeClass *class, const Poly *value, int64_t low, int64_t high,
@@ -58,6 +67,26 @@ static bool ask_within(SizeClass *class, const Poly *value, int64_t low, int64_t
   bool holds = low <= actual && actual <= high;
   return record(class, (Condition){CONDITION_WITHIN, value, low, high, .holds = holds,
                                    .is_required = holds && is_requirement});
+}
+
+// ---- Rolling back ----
+
+static void narrow(SizeClass *class, const Symbol *symbol, const Poly *low, const Poly *high,
+                   int64_t multiple_of) {
+  LIST_PUSH(algebra_arena(class->algebra), &class->unnarrowed, *symbol);
+  symbol_narrow(symbol, low, high, multiple_of);
+}
+
+ClassCheckpoint class_checkpoint(const SizeClass *class) {
+  return (ClassCheckpoint){class->facts.count, class->unnarrowed.count, class->required.count};
+}
+
+void class_roll_back(SizeClass *class, ClassCheckpoint checkpoint) {
+  class->facts.count = checkpoint.facts;
+  while (class->unnarrowed.count > checkpoint.unnarrowed)
+    symbol_restore(&class->unnarrowed.items[--class->unnarrowed.count]);
+  while (class->required.count > checkpoint.required)
+    class->conditions.items[class->required.items[--class->required.count]].is_required = false;
 }
 
 // ---- Questions about speed ----
@@ -108,8 +137,8 @@ static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64
   Algebra *algebra = class->algebra;
   const Symbol *symbol = poly_as_symbol(poly_add_int(value, -value->constant));
   if (symbol) {
-    symbol_narrow(symbol, low > INT64_MIN ? poly_int(algebra, low - value->constant) : NULL,
-                  high < INT64_MAX ? poly_int(algebra, high - value->constant) : NULL, 1);
+    narrow(class, symbol, low > INT64_MIN ? poly_int(algebra, low - value->constant) : NULL,
+           high < INT64_MAX ? poly_int(algebra, high - value->constant) : NULL, 1);
     return;
   }
   Arena *arena = algebra_arena(algebra);
@@ -160,7 +189,7 @@ static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int6
   bool holds = poly_evaluate(symbol->poly, class->arguments) % divisor == 0;
   record(class, (Condition){CONDITION_MULTIPLE, symbol->poly, .divisor = divisor, .holds = holds,
                             .is_required = holds});
-  if (holds) symbol_narrow(symbol, NULL, NULL, divisor);
+  if (holds) narrow(class, symbol, NULL, NULL, divisor);
   return holds;
 }
 

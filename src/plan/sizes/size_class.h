@@ -20,7 +20,20 @@ typedef struct {
   // multiple. Launches that serve another then split its classes no further.
   const Symbol *blurred;
   int64_t rounded;
+  // For class_roll_back(): symbols as they were before each was narrowed, and the places of the
+  // conditions in the order that they became requirements.
+  LIST(Symbol) unnarrowed;
+  LIST(int) required;
 } SizeClass;
+
+typedef struct {
+  int facts, unnarrowed, required;
+} ClassCheckpoint;
+
+ClassCheckpoint class_checkpoint(const SizeClass *class);
+// Takes back every requirement since the checkpoint, so nothing built since then may be used. The
+// answers stay in the class, because the decision to roll back may rest on them.
+void class_roll_back(SizeClass *class, ClassCheckpoint checkpoint);
 
 // Whether a host Poly has one value throughout a call, which one that uses a loop's counter has
 // not.

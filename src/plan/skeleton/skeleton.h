@@ -1,30 +1,39 @@
 // What a skeleton's planner is offered, and the services that all of them share.
 //
-// The grouping pass offers the next tasks of a block to each skeleton in turn. One that accepts
-// takes a prefix of them: it fills in the group and returns null. One that refuses returns the
-// reason, a phrase with the numbers in it, such as "needs 256 KiB of shared memory; sm_90 has 227".
-// `map` comes last and takes anything, unless a schedule forbids it.
+// The chooser offers each skeleton a seed, and the tasks that may join it, in an order that they
+// can run in. One that accepts passes over those that it cannot fuse, and takes a prefix of the
+// rest: it fills in the group and returns null. One that refuses returns the reason, a phrase with
+// the numbers in it, such as "needs 256 KiB of shared memory; sm_90 has 227". Whatever it required
+// is then rolled back. `map` takes anything, unless a schedule forbids it.
 #ifndef PLAN_SKELETON_H
 #define PLAN_SKELETON_H
 
 #include "plan/plan.h"
 
 typedef struct Grouping Grouping;
+typedef struct Shortlist Shortlist;
 
 typedef struct {
   Plan *plan;
   Task *const *tasks; // some may be loops
   int count;          // at least 1; just 1 when fusion is switched off
   Grouping *grouping;
+  Shortlist *shortlist;
 } Offer;
 
-const char *stream_plan(const Offer *offer, Group *group);
-const char *contract_plan(const Offer *offer, Group *group);
+const char *stream_plan(Offer *offer, Group *group);
+const char *contract_plan(Offer *offer, Group *group);
 // Whether it would take a task that no schedule governs, so that others should not fuse with it.
 bool contract_wants(Plan *plan, const Task *task);
-const char *scan_plan(const Offer *offer, Group *group);
-const char *reduce_plan(const Offer *offer, Group *group);
-const char *map_plan(const Offer *offer, Group *group);
+const char *scan_plan(Offer *offer, Group *group);
+const char *reduce_plan(Offer *offer, Group *group);
+const char *map_plan(Offer *offer, Group *group);
+
+// Withdraws a task other than the seed, and every later one that must then run after the group.
+// The tasks before it keep their numbers.
+void offer_pass_over(Offer *offer, int number);
+// Whether a task with a reduction reads what this one stores.
+bool offer_feeds_reduction(const Offer *offer, int number);
 
 // Takes the first `count` tasks offered. group->tasks must already hold them, renamed as the
 // skeleton likes, with a loop's body in place of the loop. Fills in group->pinned, by the names of

@@ -313,8 +313,6 @@ static void store_results(Reduction *r) {
 
 // ---- Launches ----
 
-static bool passes_partials(const ReducePlan *plan) { return plan->split > 1 && !plan->is_cluster; }
-
 typedef enum {
   JOB_SWEEP, // sweeps a level, and publishes each block's results
   JOB_MERGE, // merges those, and publishes them as one further part
@@ -371,23 +369,12 @@ static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   r->sweep = sweep_create(&r->tile, plan, part);
 }
 
-static int last_swept(const RowProgram *program) {
-  int level = program->levels - 1;
-  while (!row_program_sweeps(program, level)) level--;
-  return level;
-}
-
-// A last launch that only gathers has the merging shape itself.
-static bool is_merged(const ReducePlan *plan, int level) {
-  return plan->merges && (plan->program.point_effects.count || level < last_swept(&plan->program));
-}
-
 static void obtain_level(Reduction *r) {
   int split = r->plan->split;
   declare_level(r);
-  if (!passes_partials(r->plan))
+  if (!reduce_passes_partials(r->plan))
     sweep_level(r);
-  else if (is_merged(r->plan, r->level))
+  else if (reduce_merges_after(r->plan, r->level))
     gather_level(r, split, split + 1);
   else
     gather_level(r, 0, split);
@@ -427,11 +414,11 @@ void reduce_lower(const Lowering *lowering) {
   const Group *group = lowering->group;
   const ReducePlan *plan = group->reduce;
   Group merging = {.tiling = plan->merge_tiling, .layout = plan->merge_layout};
-  for (int level = 0; passes_partials(plan) && level < plan->program.levels; level++) {
+  for (int level = 0; reduce_passes_partials(plan) && level < plan->program.levels; level++) {
     if (!row_program_sweeps(&plan->program, level)) continue;
     lower_launch(lowering, (Job){JOB_SWEEP, level, group});
-    if (is_merged(plan, level)) lower_launch(lowering, (Job){JOB_MERGE, level, &merging});
+    if (reduce_merges_after(plan, level)) lower_launch(lowering, (Job){JOB_MERGE, level, &merging});
   }
-  bool only_gathers = passes_partials(plan) && !plan->program.point_effects.count;
+  bool only_gathers = reduce_passes_partials(plan) && !plan->program.point_effects.count;
   lower_launch(lowering, (Job){JOB_STORE, plan->program.levels, only_gathers ? &merging : group});
 }

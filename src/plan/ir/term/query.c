@@ -294,7 +294,7 @@ static bool divides_by_power_of_two(const Term *term) {
   return divisor->kind == TERM_CONSTANT && fabs(frexp(divisor->constant.f, &exponent)) == 0.5;
 }
 
-static int64_t own_cost(const Term *term) {
+int64_t term_own_cost(const Term *term) {
   enum { LOAD_COST = 2 };
   if (term->kind == TERM_READ) return LOAD_COST;
   if (term->kind == TERM_INDEX) return term->index->count;
@@ -316,7 +316,7 @@ int64_t term_cost(const Term *term) {
   }
   int64_t total = 0;
   for (int i = 0; i < parts.count; i++) {
-    int64_t cost = own_cost(parts.items[i]);
+    int64_t cost = term_own_cost(parts.items[i]);
     for (int n = 0; n < unrolled.count; n++)
       if (term_uses(parts.items[i], unrolled.items[n].symbol))
         cost = int_min(cost * constant_extent(unrolled.items[n]), INT32_MAX);

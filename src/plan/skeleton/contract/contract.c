@@ -291,7 +291,7 @@ bool contract_wants(Plan *plan, const Task *task) {
   return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
 }
 
-const char *contract_plan(const Offer *offer, Group *group) {
+const char *contract_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Task *task = offer->tasks[0];
   if (!task->effect) return "it is a loop";

@@ -5,6 +5,7 @@
 #define PLAN_CONTRACT_H
 
 #include "plan/analysis/tma.h"
+#include "plan/choose/cost.h"
 
 // The columns are whichever of the two groups the result is more nearly contiguous along.
 typedef enum { ROLE_COLUMN, ROLE_ROW, ROLE_BATCH, ROLE_REDUCED } Role;
@@ -86,6 +87,7 @@ struct ContractPlan {
   int step_axis;              // the one reduced axis that a step may cover several points of
   int split;                  // blocks that share a tile, each of which stores a partial result
   const Symbol *part;         // says in `effect` which of them this is
+  Demand demand;
   int threads, min_blocks, stages, vector;
   bool is_unrolled;    // a step's points are laid out in line
   bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers

@@ -60,7 +60,7 @@ Task *contraction_fold(const Contraction *contraction, Candidate *candidate);
 
 // The first task offered, and after it all the tasks that read its result, if they can share its
 // epilogue.
-TaskList contraction_readers(const Contraction *contraction, const Offer *offer);
+TaskList contraction_readers(const Contraction *contraction, Offer *offer);
 // Makes the group's further tasks the epilogue, in place of the store to the temporary.
 void contraction_fuse_readers(Contraction *contraction);
 

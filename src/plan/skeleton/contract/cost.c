@@ -1,13 +1,11 @@
-// Predicts how long a contraction takes, well enough to choose its tiles and its split. The
-// busiest multiprocessor sets the time, and it runs below its pace if it holds too few warps.
+// What a contraction demands of the GPU, by which its tiles and its split are chosen.
 #include "plan/skeleton/contract/contraction.h"
 
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/choose/price.h"
 
-// Combining partial results costs a launch, and a trip to L2 and back for each of them.
-static const double LAUNCH_SECONDS = 3e-6;
 enum { MOST_SPLIT = 1024, LEAST_STEPS_PER_PART = 4 };
 
 static bool can_split(const Contraction *c, const Candidate *candidate) {
@@ -22,21 +20,12 @@ static int64_t count_steps(const Contraction *c, const Candidate *candidate) {
   return int_max(1, contraction_points(c, ROLE_REDUCED) / line) * int_ceil_div(line, axis->block);
 }
 
-// The share of its pace that a multiprocessor keeps with this many warps. On an H100, one warp for
-// each of the four schedulers gives about three quarters.
-static double utilisation(double warps, int busy_warps) {
-  enum { SCHEDULERS = 4 };
-  if (warps >= busy_warps) return 1;
-  if (warps <= SCHEDULERS) return 0.75 * warps / SCHEDULERS;
-  return 0.75 + 0.25 * sqrt((warps - SCHEDULERS) / (busy_warps - SCHEDULERS));
-}
-
-// The least that a step takes on an H100, however little it holds: its share of a trip to L2, or
+// The least that a step takes, however little it holds: its share of a trip to L2, or
 // the wait for one wgmma after another.
 static double step_seconds(const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
-  return fmax(0.5e-6 / (double)int_max(contract->stages - 1, 1),
-              contract->unit == UNIT_WGMMA ? 0.25e-6 : 0);
+  return fmax(MEASURED.cache_trip_seconds / (double)int_max(contract->stages - 1, 1),
+              contract->unit == UNIT_WGMMA ? MEASURED.wgmma_step_seconds : 0);
 }
 
 // The bytes on their way for each point of a side's tile. What passes through registers is on its
@@ -49,16 +38,14 @@ static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Ro
   return contract->unit == UNIT_SIMT && contraction_is_thin(c) ? bytes / 2 : bytes;
 }
 
-// How many times slower than device memory loads are, with this many blocks on a multiprocessor. An
-// H100's needs 32 KiB in flight.
+// How many times slower than device memory loads are, with this many blocks on a multiprocessor.
 static double starvation(const Contraction *c, const Candidate *candidate, double blocks) {
-  enum { ENOUGH_IN_FLIGHT = 32 << 10 };
   double bytes = 0;
   for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
     bytes += bytes_ahead(c, &candidate->contract, side) *
              (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
   double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
-  return fmax(1, ENOUGH_IN_FLIGHT / in_flight);
+  return fmax(1, MEASURED.bytes_in_flight / in_flight);
 }
 
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
@@ -83,35 +70,33 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
                                                        : type_bytes(operand->type);
     bytes += starving * side * (operand->is_fixed ? 1 : depth) * each;
   }
-  return bytes * (double)contraction_points(c, ROLE_BATCH) /
-         (0.9 * c->plan->target.bytes_per_second);
+  return cost_of_bytes(&c->plan->target, bytes * (double)contraction_points(c, ROLE_BATCH));
 }
 
+static Demand find_demand(const Contraction *c, const Candidate *candidate, Pace pace, int split) {
+  double blocks = (double)(candidate_tiles(c, candidate) * split);
+  double steps = (double)int_ceil_div(count_steps(c, candidate), split);
+  int depth = candidate_block(candidate, ROLE_REDUCED);
+  return (Demand){blocks,
+                  (double)int_ceil_div(candidate->contract.threads, WARP_SIZE),
+                  pace.resident,
+                  pace.busy_warps,
+                  .block_seconds = steps * depth * pace.seconds_per_point + pace.seconds_per_tile,
+                  .chain_seconds = steps * step_seconds(candidate),
+                  .memory_seconds = memory_seconds(
+                      c, candidate, fmin(blocks / c->plan->target.multiprocessors, pace.resident))};
+}
+
+// Combining partial results costs a launch, and a trip to L2 and back for each of them.
 static double predict(const Contraction *c, const Candidate *candidate, Pace pace, int split) {
   const Target *target = &c->plan->target;
-  int depth = candidate_block(candidate, ROLE_REDUCED);
-  int64_t tiles = candidate_tiles(c, candidate);
-  int64_t blocks = int_ceil_div(tiles * split, target->multiprocessors);
-  int64_t steps = int_ceil_div(count_steps(c, candidate), split);
-  double warps = (double)int_ceil_div(candidate->contract.threads, WARP_SIZE);
-  double block_seconds = (double)steps * depth * pace.seconds_per_point + pace.seconds_per_tile;
-
-  int64_t last_wave = blocks % pace.resident;
-  double seconds = (double)(blocks - last_wave) * block_seconds /
-                   utilisation(warps * pace.resident, pace.busy_warps);
-  if (last_wave)
-    seconds +=
-        (double)last_wave * block_seconds / utilisation(warps * (double)last_wave, pace.busy_warps);
-  seconds = fmax(seconds, (double)int_ceil_div(blocks, pace.resident) * (double)steps *
-                              step_seconds(candidate));
-  double moving = memory_seconds(
-      c, candidate, fmin((double)(tiles * split) / target->multiprocessors, pace.resident));
-  seconds = fmax(seconds, moving) + 0.1 * fmin(seconds, moving);
+  Demand demand = find_demand(c, candidate, pace, split);
+  double seconds = cost_of_running(target, &demand).seconds;
   if (split == 1) return seconds;
-  double results = (double)tiles * candidate_block(candidate, ROLE_ROW) *
+  double results = (double)candidate_tiles(c, candidate) * candidate_block(candidate, ROLE_ROW) *
                    candidate_block(candidate, ROLE_COLUMN);
   double bytes = 2 * results * split * type_bytes(c->reduction->type);
-  return seconds + LAUNCH_SECONDS + bytes / target->bytes_per_second;
+  return seconds + MEASURED.dependent_launch_seconds + bytes / target->bytes_per_second;
 }
 
 // Scratch memory for partial results stays within a few waves of tiles.
@@ -142,6 +127,7 @@ void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
     best = split;
   }
   axis->split = candidate->contract.split = best;
+  candidate->contract.demand = find_demand(c, candidate, pace, best);
 }
 
 static bool same_tiles(const Candidate *a, const Candidate *b) {
@@ -161,4 +147,15 @@ void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candi
     list->items[i] = list->items[i - 1];
     list->items[i - 1] = *candidate;
   }
+}
+
+// Its tiles were chosen by this demand, which leaves out what only the epilogue reads.
+void contract_price(Pricer *pricer) {
+  const ContractPlan *contract = pricer->group->contract;
+  Demand demand = contract->demand;
+  demand.block_seconds /= MEASURED.sustained_share[contract->unit];
+  demand.memory_seconds =
+      fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
+  if (pricer_blocks(pricer) <= 0) demand.blocks = 0;
+  pricer_add(pricer, demand);
 }

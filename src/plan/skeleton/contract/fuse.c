@@ -38,7 +38,7 @@ static bool are_independent(const TaskList *tasks) {
   return true;
 }
 
-TaskList contraction_readers(const Contraction *c, const Offer *offer) {
+TaskList contraction_readers(const Contraction *c, Offer *offer) {
   enum { LEAST_RESULTS = 1 << 20 }; // so that the reduction need not be split
   Task *first = offer->tasks[0];
   TaskList tasks = {0}, alone = {0};
@@ -51,8 +51,10 @@ TaskList contraction_readers(const Contraction *c, const Offer *offer) {
   while (tasks.count < offer->count && tasks.count <= MOST_READERS &&
          offer_needs_stored(offer, tasks.count, task_target(first))) {
     Task *reader = as_reader(first, offer->tasks[tasks.count]);
-    if (!reader) return alone;
-    LIST_PUSH(c->plan->arena, &tasks, reader);
+    if (reader)
+      LIST_PUSH(c->plan->arena, &tasks, reader);
+    else
+      offer_pass_over(offer, tasks.count);
   }
   if (tasks.count == 1 || offer_needs_stored(offer, tasks.count, task_target(first)) ||
       !are_independent(&tasks))

@@ -207,28 +207,51 @@ static const char *add_first(Fusion *fusion, const Task *task, Task **added) {
   return add_task(fusion, unrolled, (SymbolList){0}, added) ? obstacle : NULL;
 }
 
-const char *map_fuse(Mapper *mapper) {
-  const Offer *offer = mapper->offer;
-  Fusion fusion = {.plan = mapper->plan};
-  for (; mapper->count < offer->count; mapper->count++) {
-    const Task *next = offer->tasks[mapper->count];
+// A task that is turned away leaves no trace.
+static const char *try_task(Fusion *fusion, const Task *task, Task **added) {
+  Fusion trial = *fusion;
+  PlanCheckpoint checkpoint = plan_checkpoint(fusion->plan);
+  const char *obstacle = add_task(&trial, task, (SymbolList){0}, added);
+  if (obstacle)
+    plan_roll_back(fusion->plan, checkpoint);
+  else
+    *fusion = trial;
+  return obstacle;
+}
+
+static void take(Mapper *mapper, Task *task) {
+  LIST_PUSH(mapper->plan->arena, &mapper->map->program, task);
+  mapper->map->has_loop |= !task->effect;
+  mapper->count++;
+}
+
+static void take_others(Mapper *mapper, Fusion *fusion) {
+  const char *first_obstacle = NULL;
+  while (mapper->count < mapper->offer->count) {
     Task *added;
-    const char *obstacle = mapper->count ? add_task(&fusion, next, (SymbolList){0}, &added)
-                                         : add_first(&fusion, next, &added);
-    if (obstacle && !mapper->count) return obstacle;
-    if (obstacle) {
-      group_remark(mapper->plan, mapper->group, "Fusion stops here: %s.", obstacle);
-      break;
-    }
-    LIST_PUSH(mapper->plan->arena, &mapper->map->program, added);
-    mapper->map->has_loop |= !next->effect;
-    mapper->group->tasks = fusion.leaves;
-    if (next->effect && term_has_large_reduction(next->effect)) {
-      group_remark(mapper->plan, mapper->group, "Each thread runs its reductions alone.");
-      mapper->count++;
-      break;
-    }
+    const char *obstacle = try_task(fusion, mapper->offer->tasks[mapper->count], &added);
+    if (!first_obstacle) first_obstacle = obstacle;
+    if (obstacle && fusion->leaves.count == MOST_FUSED) break;
+    if (obstacle)
+      offer_pass_over(mapper->offer, mapper->count);
+    else
+      take(mapper, added);
   }
+  if (first_obstacle)
+    group_remark(mapper->plan, mapper->group, "Not all is fused: %s.", first_obstacle);
+}
+
+const char *map_fuse(Mapper *mapper) {
+  Fusion fusion = {.plan = mapper->plan};
+  Task *first;
+  const char *obstacle = add_first(&fusion, mapper->offer->tasks[0], &first);
+  if (obstacle) return obstacle;
+  take(mapper, first);
+  if (first->effect && term_has_large_reduction(first->effect))
+    group_remark(mapper->plan, mapper->group, "Each thread runs its reductions alone.");
+  else
+    take_others(mapper, &fusion);
+  mapper->group->tasks = fusion.leaves;
   mapper->axes = fusion.axes;
   map_list_accesses(mapper);
   return NULL;

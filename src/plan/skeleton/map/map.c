@@ -37,7 +37,7 @@ static void choose_trivially(Mapper *mapper, Knob knob, int value) {
     knobs_set(mapper->plan->arena, &mapper->group->chosen, knob, NULL, value);
 }
 
-const char *map_plan(const Offer *offer, Group *group) {
+const char *map_plan(Offer *offer, Group *group) {
   Mapper mapper = {offer, offer->plan, group, .map = NEW(offer->plan->arena, MapPlan)};
   group->map = mapper.map;
   const char *refusal = map_fuse(&mapper);

@@ -9,7 +9,7 @@ enum { SHORT_AXIS = 8 };          // below this, the cache transposes well enoug
 enum { STENCIL_REGISTERS = 128 }; // that a thread is given for its window, and to work in
 
 typedef struct {
-  const Offer *offer;
+  Offer *offer;
   Plan *plan;
   Group *group;
   MapPlan *map;

@@ -324,30 +324,37 @@ static bool stores_slivers(const Frame *frame, const Task *task) {
                        poly_int(frame->class->algebra, 0));
 }
 
-// If it is, the later reduction would fuse with it and store the same slivers.
-static bool is_reduced_next(const Offer *offer, int number) {
-  const Term *effect = number + 1 < offer->count ? offer->tasks[number + 1]->effect : NULL;
-  return effect && effect->has_reduction && term_reads(effect, task_target(offer->tasks[number]));
+// A reduction that reads the slivers would fuse with their task, and store them just the same.
+static const char *try_next(Fuser *fuser, const Offer *offer) {
+  int number = fuser->members.count;
+  if (!offer->tasks[number]->effect) return "is a loop";
+  if (number == MOST_TASKS) return "would make too many statements for one launch";
+  Task *task;
+  Fit fit = frame_fit_task(&fuser->frame, offer->tasks[number], &task);
+  if (fit == FIT_NONE) return "runs over neither these rows nor their points";
+  if (fit == FIT_POINTS && !offer_feeds_reduction(offer, number) &&
+      stores_slivers(&fuser->frame, task))
+    return "would write parts of sectors";
+  return try_member(fuser, task, fit, false);
 }
 
-static const char *take_consumers(Fuser *fuser, const Offer *offer) {
-  while (fuser->members.count < offer->count && offer->tasks[fuser->members.count]->effect) {
-    const Task *next = offer->tasks[fuser->members.count];
-    Task *task;
-    Fit fit = frame_fit_task(&fuser->frame, next, &task);
-    const char *reason = "runs over neither these rows nor their points";
-    if (fuser->members.count == MOST_TASKS)
-      reason = "would make too many statements for one launch";
-    else if (fit == FIT_POINTS && !is_reduced_next(offer, fuser->members.count) &&
-             stores_slivers(&fuser->frame, task))
-      reason = "would write parts of sectors";
-    else if (fit != FIT_NONE)
-      reason = try_member(fuser, task, fit, false);
-    if (reason)
-      return text_format(fuser->plan->arena, "Fusion stopped before %s, which %s.", next->name,
-                         reason);
+// Returns why the first task that it passed over could not join, or null.
+static const char *take_others(Fuser *fuser, Offer *offer) {
+  const char *first_reason = NULL;
+  while (fuser->members.count < offer->count) {
+    Frame frame = fuser->frame;
+    PlanCheckpoint checkpoint = plan_checkpoint(fuser->plan);
+    const char *reason = try_next(fuser, offer);
+    if (!reason) continue;
+    fuser->frame = frame;
+    plan_roll_back(fuser->plan, checkpoint);
+    if (!first_reason)
+      first_reason = text_format(fuser->plan->arena, "Fusion left out %s, which %s.",
+                                 offer->tasks[fuser->members.count]->name, reason);
+    if (fuser->members.count == MOST_TASKS) break;
+    offer_pass_over(offer, fuser->members.count);
   }
-  return NULL;
+  return first_reason;
 }
 
 // ---- The program ----
@@ -420,12 +427,12 @@ static bool is_short_and_alone(const Fuser *fuser) {
   return points < SHORTEST_ALONE && fuser->members.count == 1;
 }
 
-const char *reduce_fuse(const Offer *offer, Fusion *fusion) {
+const char *reduce_fuse(Offer *offer, Fusion *fusion) {
   Fuser fuser = {.plan = offer->plan, .is_used = term_int(offer->plan->terms, TYPE_BOOL, false)};
   int anchor = find_anchor(offer, &fuser.frame);
   if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor))
     return "finds no reduction for threads to share";
-  *fusion = (Fusion){.why_not_more = take_consumers(&fuser, offer)};
+  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
   fusion->is_short = is_short_and_alone(&fuser);
 
   fusion->program = fuser.program;

@@ -37,6 +37,22 @@ int row_program_sweep_count(const RowProgram *program) {
   return count;
 }
 
+bool reduce_passes_partials(const ReducePlan *reduce) {
+  return reduce->split > 1 && !reduce->is_cluster;
+}
+
+static int last_swept(const RowProgram *program) {
+  int level = program->levels - 1;
+  while (!row_program_sweeps(program, level)) level--;
+  return level;
+}
+
+// A last launch that only gathers has the merging shape itself.
+bool reduce_merges_after(const ReducePlan *reduce, int level) {
+  return reduce->merges &&
+         (reduce->program.point_effects.count || level < last_swept(&reduce->program));
+}
+
 TermList row_program_point_terms(Arena *arena, const RowProgram *program) {
   TermList terms = {0};
   for (int i = 0; i < program->folds.count; i++)

@@ -379,7 +379,7 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   return apply_choice(plan, group, reduce, &running, choice, shape) ? refusal : NULL;
 }
 
-const char *reduce_plan(const Offer *offer, Group *group) {
+const char *reduce_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Fusion fusion;
   const char *refusal = reduce_fuse(offer, &fusion);

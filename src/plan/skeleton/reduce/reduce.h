@@ -96,7 +96,7 @@ typedef struct {
 } Fusion;
 
 // Returns why the first task offered cannot start a row program, or null.
-const char *reduce_fuse(const Offer *offer, Fusion *fusion);
+const char *reduce_fuse(Offer *offer, Fusion *fusion);
 
 // ---- reduce/program.c ----
 
@@ -108,6 +108,10 @@ bool row_program_sweeps(const RowProgram *program, int level);
 int row_program_sweep_count(const RowProgram *program);
 // The folds' bodies and the effects at the points.
 TermList row_program_point_terms(Arena *arena, const RowProgram *program);
+
+// Whether each sweep ends a launch, and whether a launch that merges its results comes next.
+bool reduce_passes_partials(const ReducePlan *reduce);
+bool reduce_merges_after(const ReducePlan *reduce, int level);
 
 // What the folds read from memory, and not from a cache.
 TermList row_program_streams(Arena *arena, const RowProgram *program);

@@ -279,7 +279,7 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   return plan_check_block(plan, layout_threads(&group->layout), shared_bytes(group, scan, *shape));
 }
 
-const char *scan_plan(const Offer *offer, Group *group) {
+const char *scan_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Task *task = offer->tasks[0];
   ScanPlan *scan = NEW(plan->arena, ScanPlan);

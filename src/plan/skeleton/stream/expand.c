@@ -85,19 +85,24 @@ static const Term *as_row_effect(const Expander *expander, int place, int last,
 
 static bool is_plain(const Task *task) { return task->effect && task_defines_target(task); }
 
+static bool is_row_result(Expander *expander, int last, const Task *task) {
+  if (!is_plain(task) || term_reads(task->effect, task_target(expander->expanded.items[last])))
+    return false;
+  int place = expander->expanded.count;
+  if (holds_running_maximum(expand_task(expander, task)->effect) &&
+      as_row_effect(expander, place, last, task))
+    return true;
+  expander->expanded.count = place;
+  expander->reads[place] = (TermList){0};
+  return false;
+}
+
 // Row results that follow the second product, such as a log-sum-exp, join the launch too.
 static int count_with_followers(const Streamer *streamer, Expander *expander, int last) {
-  const Offer *offer = streamer->offer;
-  const Tensor *result = task_target(offer->tasks[last]);
-  int count = last + 1;
-  for (; count < offer->count && count < MOST_TASKS; count++) {
-    const Task *task = offer->tasks[count];
-    if (!is_plain(task) || term_reads(task->effect, result)) break;
-    const Task *expanded = expand_task(expander, task);
-    if (!holds_running_maximum(expanded->effect) || !as_row_effect(expander, count, last, task))
-      break;
-  }
-  return count;
+  Offer *offer = streamer->offer;
+  for (int count; (count = expander->expanded.count) < offer->count && count < MOST_TASKS;)
+    if (!is_row_result(expander, last, offer->tasks[count])) offer_pass_over(offer, count);
+  return expander->expanded.count;
 }
 
 static const char *place_results(Streamer *streamer, const Expander *expander, int last) {

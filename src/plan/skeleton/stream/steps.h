@@ -6,7 +6,7 @@
 #include "plan/skeleton/stream/stream.h"
 
 typedef struct {
-  const Offer *offer;
+  Offer *offer;
   Plan *plan;
   Group *group;
   StreamPlan *stream;

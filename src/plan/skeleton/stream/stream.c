@@ -19,7 +19,7 @@ void stream_substitute(StreamPlan *stream, const Table *replacements) {
   substitute_polys(&stream->limits, replacements);
 }
 
-const char *stream_plan(const Offer *offer, Group *group) {
+const char *stream_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Streamer streamer = {offer, plan, group, .stream = NEW(plan->arena, StreamPlan)};
   group->stream = streamer.stream;

@@ -1,0 +1,210 @@
+// Weighing a region against the other ways to group its members.
+//
+// A task that the region passed over, or one that could as well have been written first, is a
+// rival. Members that its region would also hold go wherever the predicted time is less:
+//
+//     Z[r, c] = 2 * B[r, c]            the seed, whose map could take Y
+//     top[r] = max[c](X[r, c])         a rival
+//     Y[r, c] = X[r, c] - top[r]       goes to the rival, which has X in registers already
+#include <math.h>
+
+#include "plan/choose/price.h"
+#include "plan/choose/regions.h"
+
+enum { MOST_RIVALS = 8, MOST_WEIGHED_SINGLY = 4 };
+
+typedef struct {
+  Grouping *grouping;
+  Arena *arena;
+  Pool *pool;
+  NodeList members;
+} Contest;
+
+static NodeList select_nodes(Arena *arena, const NodeList *nodes, const NodeList *others,
+                             bool are_among) {
+  NodeList selected = {0};
+  for (int i = 0; i < nodes->count; i++)
+    if (LIST_HAS(others, nodes->items[i]) == are_among)
+      LIST_PUSH(arena, &selected, nodes->items[i]);
+  return selected;
+}
+
+static NodeList without(const Contest *contest, const NodeList *nodes, const NodeList *others) {
+  return select_nodes(contest->arena, nodes, others, false);
+}
+
+// ---- Trying ----
+
+// Adds the region's time to `seconds`, if that is given.
+static NodeList try_region(const Contest *contest, const Pool *pool, double *seconds) {
+  Plan *plan = contest->grouping->plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Proposal proposal = propose_region(contest->grouping, pool);
+  Gauge gauge = {plan, .class = &plan->class};
+  if (seconds) *seconds += proposal.group ? price_group(&gauge, proposal.group) : INFINITY;
+  plan_roll_back(plan, checkpoint);
+  return proposal.members;
+}
+
+static Pool pool_around(const Contest *contest, const Node *seed) {
+  return pool_create(contest->pool->agenda, agenda_place(contest->pool->agenda, seed));
+}
+
+// The time of these nodes, grouped among themselves.
+static double price_nodes(const Contest *contest, NodeList nodes) {
+  double seconds = 0;
+  while (nodes.count) {
+    Pool pool = pool_around(contest, nodes.items[0]);
+    pool.only = &nodes;
+    NodeList members = try_region(contest, &pool, &seconds);
+    nodes = without(contest, &nodes, &members);
+  }
+  return seconds;
+}
+
+static void give_up(Contest *contest, const NodeList *nodes) {
+  for (int i = 0; i < nodes->count; i++)
+    LIST_PUSH(contest->arena, &contest->pool->left_out, nodes->items[i]);
+  if (nodes->count) contest->members = try_region(contest, contest->pool, NULL);
+}
+
+// ---- Rivals ----
+
+static bool feeds_outside(const Node *node, const NodeList *members) {
+  for (int i = 0; i < node->consumers.count; i++)
+    if (!LIST_HAS(members, node->consumers.items[i])) return true;
+  return false;
+}
+
+// Whether the node could head a region with a member that stands at or after it.
+static bool could_draw(const Agenda *agenda, const Node *node, const NodeList *members) {
+  if (LIST_HAS(members, node)) return node_feeds_reduction(node) && feeds_outside(node, members);
+  for (int i = members->count - 1;
+       agenda_place(agenda, members->items[i]) > agenda_place(agenda, node); i--)
+    if (nodes_share_tensor(node, members->items[i])) return true;
+  return false;
+}
+
+// The nodes between the seed and the last member that have no group yet.
+static NodeList find_between(Arena *arena, const Agenda *agenda, const NodeList *members) {
+  NodeList between = {0};
+  int last = agenda_place(agenda, members->items[members->count - 1]);
+  for (int at = agenda_place(agenda, members->items[0]) + 1; at <= last; at++)
+    if (!agenda->order.items[at]->group)
+      LIST_PUSH(arena, &between, agenda->order.items[at]->nodes.items[0]);
+  return between;
+}
+
+static NodeList find_dependents(Arena *arena, const Agenda *agenda, const NodeList *members) {
+  return agenda_followers(arena, agenda, members, &(NodeList){members->items, 1, 0});
+}
+
+static bool feeds_any(const Node *node, const NodeList *nodes) {
+  for (int i = 0; i < node->consumers.count; i++)
+    if (LIST_HAS(nodes, node->consumers.items[i])) return true;
+  return false;
+}
+
+// What feeds a rival is one too, as attention's scores are if a member reads only its totals.
+static NodeList find_rivals(Arena *arena, const Agenda *agenda, const NodeList *members) {
+  NodeList between = find_between(arena, agenda, members), rivals = {0};
+  NodeList dependents = find_dependents(arena, agenda, members);
+  between = select_nodes(arena, &between, &dependents, false);
+  for (int i = between.count - 1; i >= 0; i--) {
+    const Node *node = between.items[i];
+    if (could_draw(agenda, node, members) || (!LIST_HAS(members, node) && feeds_any(node, &rivals)))
+      LIST_PUSH(arena, &rivals, node);
+  }
+  return select_nodes(arena, &between, &rivals, true);
+}
+
+// The time of both regions, if the rival gets `yielded` and none of the rest of `contested`.
+static double price_division(const Contest *contest, const NodeList *rival,
+                             const NodeList *contested, const NodeList *yielded) {
+  NodeList kept = without(contest, contested, yielded);
+  return price_nodes(contest, without(contest, &contest->members, yielded)) +
+         price_nodes(contest, without(contest, rival, &kept));
+}
+
+// The rival gets all that is contested, none of it, or one task. It wins a tie.
+static void divide(Contest *contest, const NodeList *rival) {
+  NodeList contested = select_nodes(contest->arena, rival, &contest->members, true);
+  if (!contested.count) return;
+  NodeList best = contested;
+  double least = price_division(contest, rival, &contested, &best);
+  int singles = contested.count > 1 && contested.count <= MOST_WEIGHED_SINGLY ? contested.count : 0;
+  for (int i = 0; i <= singles; i++) {
+    NodeList yielded = {contested.items + i, i < singles, 0};
+    double seconds = price_division(contest, rival, &contested, &yielded);
+    if (seconds >= least) continue;
+    least = seconds;
+    best = yielded;
+  }
+  give_up(contest, &best);
+}
+
+static double price_halves(const Contest *contest, const NodeList *nodes, const NodeList *later) {
+  return price_nodes(contest, without(contest, nodes, later)) + price_nodes(contest, *later);
+}
+
+// Where each of two regions feeds the other, one must run in two halves.
+static void break_cycle(Contest *contest, const NodeList *rival) {
+  const Agenda *agenda = contest->pool->agenda;
+  NodeList ours = contest->members, theirs = without(contest, rival, &ours);
+  NodeList our_later = agenda_followers(contest->arena, agenda, &ours, &theirs);
+  NodeList their_later = agenda_followers(contest->arena, agenda, &theirs, &ours);
+  if (our_later.count && their_later.count &&
+      price_halves(contest, &ours, &our_later) + price_nodes(contest, theirs) <
+          price_nodes(contest, ours) + price_halves(contest, &theirs, &their_later))
+    give_up(contest, &our_later);
+}
+
+// With too many rivals to weigh, the region does not reach past those that are left.
+static void face_rivals(Contest *contest) {
+  const Agenda *agenda = contest->pool->agenda;
+  NodeList faced = {0};
+  for (int count = 0;; count++) {
+    NodeList rivals = find_rivals(contest->arena, agenda, &contest->members);
+    rivals = without(contest, &rivals, &faced);
+    if (count == MOST_RIVALS) rivals = without(contest, &rivals, &contest->members);
+    if (!rivals.count) return;
+    if (count == MOST_RIVALS) {
+      contest->pool->end = agenda_place(agenda, rivals.items[0]);
+      return;
+    }
+    Pool pool = pool_around(contest, rivals.items[0]);
+    NodeList rival = try_region(contest, &pool, NULL);
+    for (int i = 0; i < rival.count; i++) LIST_PUSH(contest->arena, &faced, rival.items[i]);
+    divide(contest, &rival);
+    break_cycle(contest, &rival);
+  }
+}
+
+// ---- Members that gain nothing ----
+
+// Those that were fetched from a distance, though they do not depend on the seed.
+static NodeList find_strangers(Arena *arena, const Agenda *agenda, const NodeList *members) {
+  NodeList dependents = find_dependents(arena, agenda, members);
+  int adjacent = agenda_first_gap(agenda, members) - agenda_place(agenda, members->items[0]);
+  NodeList distant = {members->items + adjacent, members->count - adjacent, 0};
+  return select_nodes(arena, &distant, &dependents, false);
+}
+
+// They must save more than the model could be wrong by.
+static void weigh_strangers(Contest *contest) {
+  static const double LEAST_SAVING = 0.02;
+  NodeList strangers = find_strangers(contest->arena, contest->pool->agenda, &contest->members);
+  if (strangers.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &strangers) <
+                             price_nodes(contest, contest->members))
+    give_up(contest, &strangers);
+}
+
+bool is_contested(Arena *arena, const Agenda *agenda, const NodeList *members) {
+  return find_rivals(arena, agenda, members).count || find_strangers(arena, agenda, members).count;
+}
+
+void settle_contests(Grouping *grouping, Pool *pool, NodeList members) {
+  Contest contest = {grouping, grouping->plan->arena, pool, members};
+  weigh_strangers(&contest);
+  face_rivals(&contest);
+}

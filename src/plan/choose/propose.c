@@ -1,0 +1,172 @@
+// Proposing a region: the skeletons are asked in turn, and the first to accept the seed takes as
+// many tasks with it as it can run together.
+#include <assert.h>
+
+#include "plan/choose/regions.h"
+
+static const char *(*const PLANNERS[SKELETON_COUNT])(Offer *, Group *) = {
+    [SKELETON_STREAM] = stream_plan, [SKELETON_CONTRACT] = contract_plan,
+    [SKELETON_SCAN] = scan_plan,     [SKELETON_REDUCE] = reduce_plan,
+    [SKELETON_MAP] = map_plan,
+};
+
+// A stream, or a reduction that follows its seed, needs every task up to a certain one. It gets a
+// second offer without those that do not depend on the seed.
+typedef struct {
+  Skeleton skeleton;
+  Reach reach;
+} Turn;
+
+static const Turn TURNS[] = {
+    {SKELETON_STREAM, REACH_ANY},
+    {SKELETON_STREAM, REACH_DEPENDENTS},
+    {SKELETON_CONTRACT, REACH_DEPENDENTS},
+    {SKELETON_SCAN, REACH_DEPENDENTS},
+    {SKELETON_REDUCE, REACH_ANY},
+    {SKELETON_REDUCE, REACH_DEPENDENTS},
+    {SKELETON_MAP, REACH_ANY},
+};
+
+typedef struct {
+  Grouping *grouping;
+  Turn turn;
+  Shortlist shortlist; // as the skeleton left it
+  Group *group;
+} Asking;
+
+static const char *ask(Asking *asking, const Pool *pool) {
+  Grouping *grouping = asking->grouping;
+  Plan *plan = grouping->plan;
+  Group *group = asking->group;
+  Offer offer = offer_create(grouping, pool, asking->turn.reach, &asking->shortlist);
+  *group = (Group){.skeleton = asking->turn.skeleton};
+  knobs_set(plan->arena, &group->chosen, KNOB_SKELETON, NULL, group->skeleton);
+  grouping->taken = 0;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  const char *reason = PLANNERS[group->skeleton](&offer, group);
+  if (!reason) reason = group_find_ignored_pin(plan, group);
+  if (reason) plan_roll_back(plan, checkpoint);
+  return reason;
+}
+
+// ---- Parting from tasks that the schedule wants elsewhere ----
+
+// The last task taken that has a line of its own, and that is not next to the seed; or null.
+static const Node *find_distant_pinned(const Asking *asking, const Agenda *agenda) {
+  const Node *const *nodes = asking->shortlist.nodes;
+  for (int i = asking->grouping->taken - 1; i > 0; i--)
+    if (agenda_place(agenda, nodes[i]) > agenda_place(agenda, nodes[0]) + i &&
+        grouping_launch_pin(asking->grouping, nodes[i]->task))
+      return nodes[i];
+  return NULL;
+}
+
+// The first of the group's tasks whose schedule names another skeleton, or else the first that has
+// a schedule at all. Returns their count if none has.
+static int find_pinned(const Asking *asking) {
+  const Group *group = asking->group;
+  int first = group->tasks.count;
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Pin *pin = grouping_launch_pin(asking->grouping, asking->shortlist.tasks[i]);
+    if (pin && i < first) first = i;
+    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, group->skeleton) != (int)group->skeleton)
+      return i;
+  }
+  return first;
+}
+
+// A schedule for a later statement must not leave the reductions before it to a thread each, so
+// they are offered again without it.
+static const char *ask_before_pinned(Asking *asking, Pool pool, const char *reason) {
+  Grouping *grouping = asking->grouping;
+  int count = find_pinned(asking);
+  if (!count || count == asking->group->tasks.count) return reason;
+  const Node *pinned = asking->shortlist.nodes[count];
+  Pin *pin = grouping_launch_pin(grouping, pinned->task);
+  if (grouping->taken && !pin->fused_refusal) pin->fused_refusal = reason;
+  pool.end = agenda_place(pool.agenda, pinned);
+  if (ask(asking, &pool)) return reason;
+  group_remark(grouping->plan, asking->group,
+               "Fusion stopped before %s, because of its schedule: %s.", pin->target, reason);
+  return NULL;
+}
+
+static const char *ask_around_pins(Asking *asking, Pool pool) {
+  Skeleton skeleton = asking->turn.skeleton;
+  const char *reason = ask(asking, &pool);
+  LIST_DETACH(&pool.left_out);
+  while (reason && skeleton != SKELETON_STREAM) {
+    const Node *pinned = find_distant_pinned(asking, pool.agenda);
+    if (!pinned) break;
+    LIST_PUSH(asking->grouping->plan->arena, &pool.left_out, pinned);
+    reason = ask(asking, &pool);
+  }
+  return reason && skeleton == SKELETON_REDUCE ? ask_before_pinned(asking, pool, reason) : reason;
+}
+
+// ---- Refusals ----
+
+// Attention that `stream` refuses comes apart, and its last statement is then offered alone. If
+// that one names the skeleton, this is the reason to report.
+static void note_stream_refusal(Grouping *grouping, const Group *group, const char *reason) {
+  for (int i = 0; grouping->taken && i < group->tasks.count; i++) {
+    Pin *pin = grouping_launch_pin(grouping, group->tasks.items[i]);
+    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_STREAM)
+      pin->fused_refusal = reason;
+  }
+}
+
+static Span first_pinned_span(const Grouping *grouping, const Group *group, const Task *seed) {
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Pin *pin = pins_find(grouping->pins, group->tasks.items[i]);
+    if (pin && !knobs_has(&pin->knobs, KNOB_MATERIALIZE)) return pin->span;
+  }
+  const Pin *pin = pins_find(grouping->pins, seed);
+  return pin ? pin->span : seed->span;
+}
+
+// ---- Proposing ----
+
+static NodeList copy_nodes(Arena *arena, const Node *const *nodes, int count) {
+  return (NodeList){arena_copy(arena, nodes, (size_t)count, sizeof(Node *)), count, count};
+}
+
+// Of several refusals, the one to report comes from the first skeleton that wanted the tasks, or
+// from the one that the schedule names.
+Proposal propose_region(Grouping *grouping, const Pool *pool) {
+  Arena *arena = grouping->plan->arena;
+  const NodeList *seed = &pool->agenda->order.items[pool->seed]->nodes;
+  const Pin *pin = grouping_launch_pin(grouping, seed->items[0]->task);
+  int named = pin ? knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) : -1;
+  const char *refusals[SKELETON_COUNT] = {NULL};
+  Refusal refusal = {0};
+  Asking asking = {grouping, .group = NEW(arena, Group)};
+  for (int i = 0; i < COUNT_OF(TURNS); i++) {
+    Skeleton skeleton = (asking.turn = TURNS[i]).skeleton;
+    const char *reason = ask_around_pins(&asking, *pool);
+    if (!reason) {
+      for (Skeleton n = 0; n < skeleton; n++) asking.group->refusals[n] = refusals[n];
+      return (Proposal){asking.group,
+                        .members = copy_nodes(arena, asking.shortlist.nodes, grouping->taken)};
+    }
+    refusals[skeleton] = reason;
+    if (skeleton == SKELETON_STREAM) note_stream_refusal(grouping, asking.group, reason);
+    if (!refusal.reason && (grouping->taken || (int)skeleton == named || skeleton == SKELETON_MAP))
+      refusal = (Refusal){reason, first_pinned_span(grouping, asking.group, seed->items[0]->task)};
+    // The later skeletons would sum every prefix afresh, which only naming one may ask for.
+    if (skeleton == SKELETON_SCAN && grouping->taken && pin) break;
+  }
+  if (pin && pin->fused_refusal) refusal.reason = pin->fused_refusal;
+  return (Proposal){NULL, *seed, refusal};
+}
+
+Group *offer_plan_helper(const Offer *offer, Task *task) {
+  Grouping grouping = *offer->grouping;
+  grouping.is_helper = true;
+  grouping.heeds_pins = false;
+  NodeList nodes = graph_create(offer->plan->arena, &(TaskList){&task, 1, 0});
+  Agenda agenda = agenda_create(offer->plan->arena, &nodes);
+  Group *group = propose_region(&grouping, &(Pool){&agenda, .end = 1}).group;
+  assert(group && "with no pins, map takes anything");
+  return group;
+}
