@@ -20,8 +20,10 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import snapshot
-from snapshot import ROOT, cases
+import snapshot  # It puts hierrt on the path.
+
+# isort: split
+import cases
 
 TOLERANCE = 0.25
 CORE, FITTED, HELD_OUT = "core", "field, fitted", "field, held out"
@@ -76,11 +78,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--hierc", type=Path, default=ROOT / "build" / "hierc")
+    parser.add_argument("--hierc", type=Path, default=cases.HERE.parent / "build" / "hierc")
     parser.add_argument("--misses", action="store_true", help="list those that are not held out")
     options = parser.parse_args()
     table = csv.DictReader((cases.HERE / "measured.tsv").read_text().splitlines(), delimiter="\t")
-    known = {case.name: case for case in [*cases.load(), *cases.field_cases()]}
+    known = {case.name: case for case in cases.load()}
     rows = [predict(options.hierc, known[each["name"]], each) for each in table]
     for row in rows:
         if options.misses and row.part != HELD_OUT and row.is_current and row.error > TOLERANCE:
