@@ -27,6 +27,8 @@ bool reduction_can_scan(Plan *plan, const Term *reduction, const Axis *axis);
 // Returns whether there was one.
 bool order_chains(Plan *plan, const TaskList *tasks);
 const Term *term_order_chains(Plan *plan, const Term *term);
+// The same for a chain that is spelt with temporaries, which it leaves dead.
+void splice_chains(Plan *plan, const TaskList *tasks);
 // Leaves no minus sign on the terms of a large sum, or on their factors.
 void extract_signs(Plan *plan, const TaskList *tasks);
 

@@ -39,6 +39,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(plan, &tasks);
     order_chains(plan, &tasks);
+    splice_chains(plan, &tasks);
     if (plan_may(plan, LIBERTY_PARTING) && part_nests(plan, &tasks)) plan->taken |= LIBERTY_PARTING;
   }
   hoist_reductions(plan, &tasks);

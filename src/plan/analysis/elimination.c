@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { MOST_TABULATED = 10 };
-
 static uint64_t bit(int index) { return UINT64_C(1) << index; }
 
 // The indices that summing `index` runs over, once those in `gone` have been summed.

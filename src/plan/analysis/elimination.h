@@ -7,7 +7,8 @@
 
 #include "base/list.h"
 
-enum { MOST_NETWORK_INDICES = 64 };
+// With at most MOST_TABULATED summed indices, the order is the cheapest there is.
+enum { MOST_NETWORK_INDICES = 64, MOST_TABULATED = 10 };
 
 // A product as its shape alone. A set of indices has a bit for each, and the summed ones come
 // first.

@@ -37,10 +37,16 @@ typedef LIST(Chain) ChainList;
 
 // ---- Taking it apart ----
 
-static bool is_box_sum(const Term *term) {
+// Whether it is a sum whose ranges depend on no data, nor on one another or those of `around`. They
+// can then be taken in any order.
+static bool is_free_sum(const Term *term, const RangeList *around) {
   if (term->kind != TERM_REDUCE || term->monoid != MONOID_SUM) return false;
-  for (int i = 0; i < term->bound.count; i++)
-    if (!range_extent(term_range(term, i))) return false;
+  for (int i = 1; i < term->operands.count; i++) {
+    const Term *end = term->operands.items[i];
+    if (end->kind != TERM_INDEX || term_uses_any(end, &term->bound)) return false;
+    for (int n = 0; n < around->count; n++)
+      if (term_uses(end, around->items[n].symbol)) return false;
+  }
   return true;
 }
 
@@ -70,7 +76,7 @@ static void add_sum(Chain *chain, const Term *sum) {
   for (int i = 0; i < factors.count; i++) with_reduction += factors.items[i].term->has_reduction;
   for (int i = 0; i < factors.count; i++) {
     Factor factor = factors.items[i];
-    if (with_reduction == 1 && !factor.divides && is_box_sum(factor.term) &&
+    if (with_reduction == 1 && !factor.divides && is_free_sum(factor.term, &chain->ranges) &&
         !chain->sum->has_check) {
       LIST_PUSH(arena, &chain->inner, factor.term);
       add_sum(chain, factor.term);
@@ -80,7 +86,15 @@ static void add_sum(Chain *chain, const Term *sum) {
   }
 }
 
-// Returns false if it has too many indices.
+static uint64_t indices_used(const Chain *chain, const Term *term) {
+  uint64_t uses = 0;
+  for (int i = 0; i < chain->indices.count; i++)
+    uses |= (uint64_t)term_uses(term, chain->indices.items[i]) << i;
+  return uses;
+}
+
+// A range that varies ties its index to others as a factor does. Returns false if it has too many
+// indices.
 static bool describe_chain(Chain *chain) {
   const Term *sum = chain->sum;
   Arena *arena = term_arena(sum);
@@ -92,11 +106,12 @@ static bool describe_chain(Chain *chain) {
       LIST_PUSH(arena, &chain->indices, sum->symbols.items[i]);
   if (chain->indices.count > MOST_NETWORK_INDICES) return false;
   chain->network = (Network){.indices = chain->indices.count, .summed = chain->ranges.count};
-  for (int n = 0; n < chain->factors.count; n++) {
-    uint64_t uses = 0;
-    for (int i = 0; i < chain->indices.count; i++)
-      uses |= (uint64_t)term_uses(chain->factors.items[n].term, chain->indices.items[i]) << i;
-    LIST_PUSH(arena, &chain->network.factors, uses);
+  for (int n = 0; n < chain->factors.count; n++)
+    LIST_PUSH(arena, &chain->network.factors, indices_used(chain, chain->factors.items[n].term));
+  for (int n = 0; n < chain->ranges.count; n++) {
+    Range range = chain->ranges.items[n];
+    uint64_t uses = indices_used(chain, range.start) | indices_used(chain, range.end);
+    if (uses) LIST_PUSH(arena, &chain->network.factors, uses | UINT64_C(1) << n);
   }
   return true;
 }
@@ -243,18 +258,22 @@ static const Term *nest(const Chain *chain) {
                      term_int(terms, value->type, 0));
 }
 
-// A bare product of floats is ordered whatever the schedule, which names its parts.
+// A short, bare product of floats is ordered whatever the schedule, which names its parts.
 static bool is_bare(const Term *sum, const ChainList *chains) {
   const Chain *chain = &chains->items[0];
-  bool has_divisor = false;
-  for (int i = 0; i < chain->factors.count; i++) has_divisor |= chain->factors.items[i].divides;
+  for (int i = 0; i < chain->factors.count; i++)
+    if (chain->factors.items[i].divides) return false;
+  for (int i = 0; i < chain->ranges.count; i++)
+    if (!range_extent(chain->ranges.items[i])) return false;
   return term_applies(sum->operands.items[0], OP_MUL) && type_is_float(sum->type) &&
-         !sum->has_check && chains->count == 1 && !chain->inner.count && !has_divisor;
+         sum->bound.count <= MOST_TABULATED && !sum->has_check && chains->count == 1 &&
+         !chain->inner.count;
 }
 
 static const Term *order_sum(const Term *sum, void *context) {
   Plan *plan = context;
-  if (!is_box_sum(sum) || (sum->bound.count == 1 && !sum->operands.items[0]->has_reduction))
+  if (!is_free_sum(sum, &(RangeList){0}) ||
+      (sum->bound.count == 1 && !sum->operands.items[0]->has_reduction))
     return sum;
   ChainList chains = find_chains(sum);
   if (!chains.count) return sum;
