@@ -40,7 +40,10 @@ def stored(kind):
 def launches(schedule):
     """Each launch's directives by its line's target, less the names, which may be another's."""
     lines = re.findall(r"^ *(\S+):.*(skeleton.*)", schedule, re.MULTILINE)
-    return {target: re.sub(r"\w+=|order\(.*?\)", "", choices) for target, choices in lines}
+    return {
+        target: set(re.findall(r"\w+\(.*?\)", re.sub(r"\w+=|order\(.*?\)", "", choices)))
+        for target, choices in lines
+    }
 
 
 class OtherSizes(HiercTest):
@@ -119,7 +122,8 @@ class EarlierRelease(HiercTest):
                 names = re.findall(r"\w+", path.read_text())
                 for target, choices in launches(schedule).items():
                     if target.partition("@")[0] in names:
-                        self.assertIn(choices, chosen)
+                        # A launch that now takes in more statements may make further choices.
+                        self.assertTrue(any(choices <= each for each in chosen), target)
 
     @needs_device
     def test_they_give_right_results(self):
