@@ -17,6 +17,14 @@ void vectorise_loops(Plan *plan, TaskList *tasks);
 void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
                           Diagnostics *diagnostics);
 
+// Leaves a temporary that is a padded copy of an array with one definition, as by `??`.
+void merge_padding(Plan *plan, const TaskList *tasks);
+
+// Leaves a gather or a scatter in place of a large reduction whose terms an equality selects.
+void solve_equalities(Plan *plan, TaskList *tasks);
+// The term with those gathers.
+const Term *term_as_gather(Plan *plan, const Term *term);
+
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
 void recognise_prefixes(Plan *plan, const TaskList *tasks);
 void task_recognise_prefixes(Plan *plan, Task *task);

@@ -36,6 +36,8 @@ typedef struct {
 
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   vectorise_loops(plan, &tasks);
+  merge_padding(plan, &tasks);
+  solve_equalities(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     recognise_prefixes(plan, &tasks);
     order_chains(plan, &tasks);
@@ -45,6 +47,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   inline_definitions(plan, pins, &tasks);
+  solve_equalities(plan, &tasks);
   if (plan_may(plan, LIBERTY_REWORKING) && order_chains(plan, &tasks))
     hoist_reductions(plan, &tasks);
   extract_signs(plan, &tasks);

@@ -91,6 +91,7 @@ const Term *term_binary(Op op, const Term *x, const Term *y);
 const Term *term_times(const Term *x, const Term *y); // either may be null, for 1
 const Term *term_select(const Term *condition, const Term *yes, const Term *no);
 const Term *term_less(Terms *terms, const Poly *x, const Poly *y);
+const Term *term_is_within(Terms *terms, const Poly *index, const Poly *end); // 0..end
 const Term *term_cast(const Term *value, Type to);
 // With no symbol, it only makes sure that the value is evaluated first.
 const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body);
@@ -106,6 +107,8 @@ const Term *term_with_operands(const Term *term, const Term *const *operands);
 // Gives the term a name for the generated code, unless it has one.
 const Term *term_named(const Term *term, const char *name);
 
+// A new SYMBOL_INDEX to bind an i64 value to, which knows its interval.
+const Symbol *term_create_symbol(const Term *value);
 // A new SYMBOL_INDEX that knows what it can of its ends.
 Range range_create(const char *name, const Term *start, const Term *end);
 

@@ -48,7 +48,25 @@ typedef struct {
   const Term *value;
 } Replacement;
 
+// Whether it is `X[i - 1] ?? 0`, or a cast of the read in that.
+static bool is_padded_read(const Term *term) {
+  if (!term_applies(term, OP_SELECT)) return false;
+  const Term *const *operands = term->operands.items;
+  const Term *read = operands[1]->kind == TERM_CAST ? operands[1]->operands.items[0] : operands[1];
+  return read->kind == TERM_READ && !operands[0]->has_read && !operands[2]->symbols.count &&
+         !operands[2]->has_read && !term_is_safe(read);
+}
+
+// Skeletons know padding in the form that `??` gives it, with the conversion inside.
+static const Term *convert_within_padding(const Term *cast) {
+  const Term *const *operands = cast->operands.items[0]->operands.items;
+  return term_select(operands[0], term_cast(operands[1], cast->type),
+                     term_cast(operands[2], cast->type));
+}
+
 static const Term *replace_read(const Term *term, void *context) {
+  if (term->kind == TERM_CAST && is_padded_read(term->operands.items[0]))
+    return convert_within_padding(term);
   const Replacement *replacement = context;
   const Term *place = replacement->definition->effect->store.place;
   if (term->kind != TERM_READ || term->read.tensor != place->read.tensor) return term;
@@ -221,10 +239,17 @@ static Demand measure_demand(Inliner *inliner, const Task *definition, const Use
   return demand;
 }
 
-static bool is_plain_copy(const Term *value) {
+static const Term *without_widening(const Term *value) {
   while (value->kind == TERM_CAST && type_widened(value->operands.items[0]->type) == value->type)
     value = value->operands.items[0];
-  return value->kind == TERM_READ || !value->has_read;
+  return value;
+}
+
+// Padding counts for nothing: skeletons test the bounds once for a tile, or have the copy do it.
+static bool is_plain_copy(const Term *value) {
+  if (is_padded_read(without_widening(value))) value = without_widening(value)->operands.items[1];
+  return (without_widening(value)->kind == TERM_READ || !value->has_read) &&
+         term_cost(value) <= ROUND_TRIP_COST / 4;
 }
 
 // A scan is linear only at the top of a task, and a reduction must use every index around it.
@@ -244,9 +269,7 @@ static const char *cost_obstacle(Inliner *inliner, const Task *definition, const
   if (value->size > LARGEST_INLINED) return "it is a very long expression";
   if (term_has_large_reduction(value)) return reduction_obstacle(value, demand);
   int64_t cost = term_cost(value);
-  if ((is_plain_copy(value) && cost <= ROUND_TRIP_COST / 4) ||
-      (demand->shared - 1) * (double)cost <= ROUND_TRIP_COST)
-    return NULL;
+  if (is_plain_copy(value) || (demand->shared - 1) * (double)cost <= ROUND_TRIP_COST) return NULL;
   return text_format(plan->arena, "each element takes about %d instructions and is read %.0f times",
                      (int)cost, demand->raw);
 }
@@ -278,6 +301,19 @@ static bool gains_misplaced(Inliner *inliner, const Task *definition, const Uses
   return task_misplaces_reduction(inliner->plan, &inlined);
 }
 
+// A one-hot matrix is dear for each of its readers' terms, but with it in sight they have only one.
+static bool makes_gathers(Inliner *inliner, const Task *definition, const Uses *uses) {
+  const Term *value = value_of(definition);
+  if (inliner->plan->switched_off & SWITCH_OFF_INLINING || value->has_reduction ||
+      term_cost(value) > ROUND_TRIP_COST)
+    return false;
+  for (int i = 0; i < uses->readers.count; i++) {
+    const Term *effect = with_value(uses->readers.items[i], definition, value);
+    if (term_as_gather(inliner->plan, effect) == effect) return false;
+  }
+  return true;
+}
+
 bool term_has_long_index(const Term *term) {
   TermList parts = term_subterms(term);
   for (int i = 0; i < parts.count; i++) {
@@ -302,6 +338,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
                                                              : NULL;
   const char *obstacle =
       pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
+  if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
   if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
   return "its reduction would be slow where it is read";
 }

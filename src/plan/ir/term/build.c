@@ -245,6 +245,11 @@ const Term *term_less(Terms *terms, const Poly *x, const Poly *y) {
   return intern(terms, (Term){TERM_APPLY, TYPE_BOOL, .operands = operands, .op = OP_LESS});
 }
 
+const Term *term_is_within(Terms *terms, const Poly *index, const Poly *end) {
+  return term_binary(OP_AND, term_less(terms, poly_int(index->algebra, -1), index),
+                     term_less(terms, index, end));
+}
+
 static const Term *fold_indices(Op op, const Term *left, const Term *right) {
   const Poly *x = as_poly(left);
   const Poly *y = as_poly(right);
@@ -460,6 +465,15 @@ Interval term_interval(const Term *term) {
     return (Interval){0, right.i};
   }
   return whole;
+}
+
+const Symbol *term_create_symbol(const Term *value) {
+  Algebra *algebra = value->terms->algebra;
+  Interval interval = term_interval(value);
+  Symbol symbol = {.kind = SYMBOL_INDEX, .name = "at"};
+  if (interval.low >= INT32_MIN) symbol.low = poly_int(algebra, interval.low);
+  if (interval.high <= UINT32_MAX) symbol.high = poly_int(algebra, interval.high);
+  return symbol_create(algebra, symbol);
 }
 
 Range range_create(const char *name, const Term *start, const Term *end) {

@@ -11,13 +11,8 @@
 static const Poly *bind_value(Translator *translator, const Term *value, Location *location) {
   for (int i = 0; i < location->bindings.count; i++)
     if (location->bindings.items[i].start == value) return location->bindings.items[i].symbol->poly;
-  Plan *plan = translator->plan;
-  Interval interval = term_interval(value);
-  Symbol description = {.kind = SYMBOL_INDEX, .name = "at"};
-  if (interval.low >= INT32_MIN) description.low = poly_int(plan->algebra, interval.low);
-  if (interval.high <= UINT32_MAX) description.high = poly_int(plan->algebra, interval.high);
-  const Symbol *symbol = symbol_create(plan->algebra, description);
-  LIST_PUSH(plan->arena, &location->bindings, (Range){symbol, value, NULL});
+  const Symbol *symbol = term_create_symbol(value);
+  LIST_PUSH(translator->plan->arena, &location->bindings, (Range){symbol, value, NULL});
   return symbol->poly;
 }
 

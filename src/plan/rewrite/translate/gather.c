@@ -51,11 +51,6 @@ static bool find_slide(Plan *plan, const Term *place, int dimension, const AxisL
   return is_found;
 }
 
-static const Term *is_within(Terms *terms, const Poly *index, const Poly *end) {
-  return term_binary(OP_AND, term_less(terms, poly_int(index->algebra, -1), index),
-                     term_less(terms, index, end));
-}
-
 static void gather_dimension(Plan *plan, Scatter *scatter, int dimension, Slide slide) {
   Arena *arena = plan->arena;
   const Term *place = scatter->location->place;
@@ -87,8 +82,9 @@ static void gather_dimension(Plan *plan, Scatter *scatter, int dimension, Slide 
   table_put_pointer(&replacements, slide.position.symbol, old_position);
   table_put_pointer(&replacements, slide.tap.symbol, old_tap);
   scatter->value = term_substitute(scatter->value, &replacements);
-  LIST_PUSH(arena, scatter->masks, is_within(plan->terms, old_position, slide.position.extent));
-  LIST_PUSH(arena, scatter->masks, is_within(plan->terms, old_tap, slide.tap.extent));
+  LIST_PUSH(arena, scatter->masks,
+            term_is_within(plan->terms, old_position, slide.position.extent));
+  LIST_PUSH(arena, scatter->masks, term_is_within(plan->terms, old_tap, slide.tap.extent));
 
   const Poly **subscripts =
       arena_copy(arena, place->read.subscripts, (size_t)place->read.tensor->rank, sizeof(Poly *));
