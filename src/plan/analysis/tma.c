@@ -125,15 +125,17 @@ Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, cons
   const Tensor *tensor = access->read.tensor;
   Window *window = NEW(plan->arena, Window);
   *window = (Window){
-      tensor, {.type = tensor->type, .swizzle_bytes = box[0] * type_bytes(tensor->type)}, {0}};
+      tensor, .map = {.type = tensor->type, .swizzle_bytes = box[0] * type_bytes(tensor->type)}};
   unsigned taken = 0;
   for (int i = 0; i < axes->count; i++) {
     const TiledAxis *axis = &tiling->items[axes->items[i]];
     int d = dimension_along(access, axis->symbol);
     assert(d >= 0);
     const Poly *size = tensor->dims[d];
+    if (!i) window->row_end = size;
     if ((clips_all || axis->is_reduced) && window_can_clip(access, axis->symbol)) {
       const Poly *end = poly_add(start_along(access, axis->symbol), axis->extent);
+      if (!i) window->row_end = end;
       size = poly_max(poly_min(size, end), poly_min(size, poly_int(plan->algebra, 1)));
     }
     int step = step_along(access->read.subscripts[d], axis->symbol);
@@ -144,6 +146,11 @@ Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, cons
   for (int d = tensor->rank - 1; d >= 0; d--)
     if (!(taken & 1U << d)) add_dimension(window, access, d, tensor->dims[d], 1, 1);
   return window;
+}
+
+bool window_can_store(Plan *plan, const Window *window) {
+  return class_require_multiple(&plan->class, window->row_end,
+                                ALIGNMENT / type_bytes(window->map.type));
 }
 
 int window_box_bytes(const Window *window) {

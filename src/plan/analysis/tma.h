@@ -17,6 +17,7 @@ typedef struct {
   const Tensor *tensor;
   TensorMap map; // but for its base
   const Poly *subscripts[MAX_TENSOR_MAP_RANK];
+  const Poly *row_end; // where it ends along the contiguous dimension
 } Window;
 
 // The one dimension whose subscript has the index, or -1.
@@ -32,6 +33,9 @@ bool window_matches_guard(const Term *read, const Term *guard);
 // where each of them does; otherwise only where a reduced one does. Null if the box is too large.
 Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, const AxisNumbers *axes,
                       const int *box, bool clips_all);
+// Whether stores through the window stay inside it. They write whole pieces of 16 bytes, so a row
+// of 100 bf16 would lose the four elements after it.
+bool window_can_store(Plan *plan, const Window *window);
 // The bytes that one copy delivers.
 int window_box_bytes(const Window *window);
 

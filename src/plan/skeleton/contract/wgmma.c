@@ -183,9 +183,9 @@ static const Window *result_window(const Contraction *c, const Candidate *candid
     }
   }
   if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
-  return window_check(c->plan, place, &tiled)
-             ? NULL
-             : window_create(c->plan, &candidate->tiling, place, &axes, box, true);
+  if (window_check(c->plan, place, &tiled)) return NULL;
+  const Window *window = window_create(c->plan, &candidate->tiling, place, &axes, box, true);
+  return window && window_can_store(c->plan, window) ? window : NULL;
 }
 
 static WindowList result_windows(const Contraction *c, const Candidate *candidate) {

@@ -324,7 +324,8 @@ static void choose_result_window(Streamer *streamer) {
       !has_aligned_lines(plan, &(StreamOperand){place, .across = tiled[0]}) ||
       window_check(plan, place, &(AxisList){tiled, 2, 0}))
     return;
-  stream->result_window = window_over(plan, place, tiled[0], tiled[1], STREAM_WARP_ROWS);
+  const Window *window = window_over(plan, place, tiled[0], tiled[1], STREAM_WARP_ROWS);
+  if (window && window_can_store(plan, window)) stream->result_window = window;
 }
 
 // ---- Filling the GPU ----
