@@ -22,6 +22,10 @@ Type op_result_type(Op op, Type operand) {
 const char *monoid_name(Monoid monoid) { return MONOIDS[monoid].name; }
 Op monoid_op(Monoid monoid) { return MONOIDS[monoid].op; }
 
+bool monoid_needs_exponent(Monoid monoid, Type type) {
+  return monoid == MONOID_PROD && type_is_float(type);
+}
+
 bool monoid_finds_index(Monoid monoid) {
   return monoid == MONOID_ARGMAX || monoid == MONOID_ARGMIN;
 }

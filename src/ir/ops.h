@@ -114,6 +114,9 @@ typedef enum {
 
 const char *monoid_name(Monoid monoid);
 bool monoid_finds_index(Monoid monoid);
+// Whether its parts can leave the type's range although the whole does not. `0 * 1e30 * 1e30` is 0,
+// but NaN from the right. Threads that share such a product keep its exponent apart.
+bool monoid_needs_exponent(Monoid monoid, Type type);
 // The operation that combines two values, and the value that it leaves others unchanged by.
 Op monoid_op(Monoid monoid);
 Scalar monoid_identity(Monoid monoid, Type type);

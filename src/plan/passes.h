@@ -79,8 +79,12 @@ void resolve_hazards(Plan *plan, TaskList *tasks);
 // made instead.
 bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target);
 
-// Leaves reciprocals in place of repeated divisions, where the language allows them.
+// Leaves repeated divisions by one value using its reciprocal.
 void cheapen_floats(Plan *plan, TaskList *tasks);
+
+// Needs every copy of a value made. Leaves a Method on each addition whose fusing with a
+// multiplication could give a value two roundings.
+void fix_roundings(Plan *plan, const TaskList *tasks);
 
 // Leaves short integer sums in 32 bits, where their terms are too small to overflow that.
 void narrow_sums(const TaskList *tasks);

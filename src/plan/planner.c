@@ -55,6 +55,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   cheapen_floats(plan, &tasks);
+  fix_roundings(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) narrow_sums(&tasks);
   for (int i = 0; i < plan->statements.count; i++) task_add_aliases(plan->statements.items[i]);
   return tasks;

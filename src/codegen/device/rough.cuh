@@ -13,6 +13,10 @@ __device__ __forceinline__ float hd_rough_reciprocal(float x) {
   return y;
 }
 
+__device__ __forceinline__ float hd_rough_divide(float x, float y, float scaled_reciprocal) {
+  return x * hd_divisor_scale(y) * scaled_reciprocal;
+}
+
 __device__ __forceinline__ float hd_rough_sigmoid(float x) {
   const float small = hd_rough_exp(-fabsf(x));
   const float large = hd_rough_reciprocal(1.0f + small);

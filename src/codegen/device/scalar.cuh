@@ -122,6 +122,26 @@ __host__ __device__ inline double hd_log10(double x) {
   return is_near && hd_power(10.0, (int)whole) == x ? whole : logarithm;
 }
 
+// x is its fraction, from 0.5 to 1, times 2 to its exponent.
+template <class T> __device__ inline T hd_fraction(T x) {
+  int exponent;
+  return frexp(x, &exponent);
+}
+
+template <class T> __device__ inline int hd_exponent(T x) {
+  int exponent = 0;
+  frexp(x, &exponent);
+  return exponent;
+}
+
+// Multiplies one such pair into another. The exponent stops long after any float would.
+template <class T> __device__ inline void hd_multiply_apart(T &fraction, int &exponent, T by, int more) {
+  const T product = fraction * by;
+  const bool is_small = fabs(product) < T(0.5);
+  fraction = is_small ? product * 2 : product;
+  exponent = max(-(1 << 29), min(exponent + more - is_small, 1 << 29));
+}
+
 // Passes NaN on.
 template <class T> __host__ __device__ inline T hd_min(T a, T b) { return a < b || a != a ? a : b; }
 
@@ -148,6 +168,22 @@ __host__ __device__ inline float hd_fmax(float a, float b) {
 #else
   return a > b || a != a ? a : b;
 #endif
+}
+
+// The power of two that takes y toward 1, but not past it, so that its reciprocal is in range.
+__device__ inline float hd_divisor_scale(float y) {
+  const int exponent = __float_as_int(y) & 0x7f800000;
+  return __int_as_float(max((fabsf(y) < 1.0f ? 253 << 23 : 254 << 23) - exponent, 1 << 23));
+}
+
+__device__ inline float hd_scaled_reciprocal(float y) { return 1.0f / (y * hd_divisor_scale(y)); }
+
+// x / y, given y's scaled reciprocal. The product with that is corrected by its remainder, which
+// rounds it as a division would, unless the quotient is so small that the remainder underflows.
+__device__ inline float hd_divide(float x, float y, float reciprocal) {
+  const float scale = hd_divisor_scale(y), dividend = x * scale, quotient = dividend * reciprocal;
+  const float corrected = fmaf(fmaf(-quotient, y * scale, dividend), reciprocal, quotient);
+  return fabsf(corrected) > 0.0f ? corrected : quotient; // Zero keeps its sign, and infinity stays.
 }
 
 // Has the divisor's sign.

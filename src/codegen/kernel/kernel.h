@@ -98,6 +98,9 @@ const Value *value_select(Builder *b, const Value *condition, const Value *yes, 
 // own template arguments, as "hd_shuffle<float>" does.
 const Value *value_call(Builder *b, Type type, const char *name, PolyList template_arguments,
                         ValueList arguments);
+// A float OP_ADD, OP_SUB or OP_MUL that the CUDA compiler may not fuse with another, and x * y + z.
+const Value *value_unfused(Builder *b, Op op, const Value *x, const Value *y);
+const Value *value_fused(Builder *b, const Value *x, const Value *y, const Value *z);
 const Value *value_tensor_map(Builder *b, const char *name, const TensorMap *map);
 
 // Comparisons of indices become constants where the ranges and the enclosing ifs decide them.

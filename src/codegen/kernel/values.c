@@ -218,6 +218,16 @@ const Value *value_select(Builder *b, const Value *condition, const Value *yes, 
   return value_apply(b, OP_SELECT, (const Value *[]){value_and(b, condition, NULL), yes, no});
 }
 
+const Value *value_unfused(Builder *b, Op op, const Value *x, const Value *y) {
+  const char *name = op == OP_ADD ? "add" : op == OP_SUB ? "sub" : "mul";
+  name = text_format(b->arena, "__%c%s_rn", x->type == TYPE_F32 ? 'f' : 'd', name);
+  return value_call(b, x->type, name, NO_POLYS, VALUES(x, y));
+}
+
+const Value *value_fused(Builder *b, const Value *x, const Value *y, const Value *z) {
+  return value_call(b, x->type, x->type == TYPE_F32 ? "fmaf" : "fma", NO_POLYS, VALUES(x, y, z));
+}
+
 // ---- Conditions ----
 
 const Value *value_less(Builder *b, const Poly *x, const Poly *y) {

@@ -15,9 +15,22 @@ Partial partial_declare(Builder *b, const char *name, Monoid monoid, Type type) 
   return partial;
 }
 
-const Value *partial_result(Partial partial) {
-  return partial.where ? partial.where : partial.value;
+const Value *partial_result(Builder *b, Monoid monoid, Partial partial) {
+  if (!partial.where) return partial.value;
+  if (monoid_finds_index(monoid)) return partial.where;
+  return value_call(b, partial.value->type, "ldexp", NO_POLYS,
+                    VALUES(partial.value, partial.where));
 }
+
+// ---- Products ----
+
+Partial partial_of_factor(Builder *b, const Value *factor) {
+  factor = build_let(b, "factor", factor);
+  return (Partial){value_call(b, factor->type, "hd_fraction", NO_POLYS, VALUES(factor)),
+                   value_call(b, TYPE_I32, "hd_exponent", NO_POLYS, VALUES(factor))};
+}
+
+// ---- Extremes ----
 
 // Whether x is strictly further toward the monoid's extreme than y. NaN is the furthest of all.
 static const Value *is_beyond(Builder *b, Monoid monoid, const Value *x, const Value *y) {
@@ -52,6 +65,9 @@ static void combine_extremes(Builder *b, Monoid monoid, Partial total, Partial n
 void partial_combine(Builder *b, Monoid monoid, Partial total, Partial next, bool is_later) {
   if (monoid_finds_index(monoid))
     combine_extremes(b, monoid, total, next, is_later);
+  else if (total.where)
+    build_call(b, "hd_multiply_apart", NO_POLYS,
+               VALUES(total.value, total.where, next.value, value_cast(b, next.where, TYPE_I32)));
   else
     build_store(b, total.value, value_binary(b, monoid_op(monoid), total.value, next.value));
 }

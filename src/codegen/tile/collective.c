@@ -33,10 +33,19 @@ static const char *suffixed(Builder *b, const char *name, const char *suffix) {
   return text_format(builder_arena(b), "%s_%s", name, suffix);
 }
 
-Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Type type,
-                                PolyList slots) {
+Accumulator accumulator_in_order(Builder *b, const char *name, Monoid monoid, Type type,
+                                 PolyList slots) {
   const Value *identity = partial_identity(b, monoid, type).value;
   return (Accumulator){name, monoid, {slots_declare(b, name, type, slots, identity), NULL}};
+}
+
+Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Type type,
+                                PolyList slots) {
+  Accumulator accumulator = accumulator_in_order(b, name, monoid, type, slots);
+  if (monoid_needs_exponent(monoid, type))
+    accumulator.partial.where =
+        slots_declare(b, suffixed(b, name, "exponent"), TYPE_I32, slots, value_int(b, TYPE_I32, 0));
+  return accumulator;
 }
 
 void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, PolyList slots) {
@@ -47,7 +56,8 @@ void accumulator_add_position(Builder *b, Accumulator *accumulator, Type type, P
 Accumulator accumulator_like(Builder *b, const char *name, Accumulator model) {
   Accumulator copy =
       accumulator_declare(b, name, model.monoid, model.partial.value->type, NO_POLYS);
-  if (model.partial.where) accumulator_add_position(b, &copy, model.partial.where->type, NO_POLYS);
+  if (monoid_finds_index(model.monoid))
+    accumulator_add_position(b, &copy, model.partial.where->type, NO_POLYS);
   return copy;
 }
 
@@ -61,7 +71,10 @@ void partial_store(Builder *b, Partial to, Partial from) {
 }
 
 static Partial identity_of(Builder *b, Accumulator accumulator) {
-  return partial_identity(b, accumulator.monoid, accumulator.partial.value->type);
+  Type type = accumulator.partial.value->type;
+  Partial identity = partial_identity(b, accumulator.monoid, type);
+  if (monoid_needs_exponent(accumulator.monoid, type)) identity.where = value_int(b, TYPE_I32, 0);
+  return identity;
 }
 
 // ---- Teams ----

@@ -59,7 +59,10 @@ PolyList slots_extents(Builder *b, PolyList slots);
 // Declares an element for each value of the slots. `first` may be null.
 const Value *slots_declare(Builder *b, const char *name, Type type, PolyList slots,
                            const Value *first);
-// The same for a state, which starts as the identity.
+// The same for a state, which starts as the identity. One that only takes its points in order never
+// needs an exponent.
+Accumulator accumulator_in_order(Builder *b, const char *name, Monoid monoid, Type type,
+                                 PolyList slots);
 Accumulator accumulator_declare(Builder *b, const char *name, Monoid monoid, Type type,
                                 PolyList slots);
 // Gives an argmax's or argmin's state its position, an i32 or an i64.

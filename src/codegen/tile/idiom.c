@@ -7,6 +7,15 @@ static Idiom call_of(const char *helper, const Term *argument) {
   return idiom;
 }
 
+static Idiom division(const Term *term) {
+  if (term->method == METHOD_SCALED)
+    return call_of("hd_scaled_reciprocal", term->operands.items[1]);
+  const char *helper = term->method == METHOD_RECIPROCAL         ? "hd_divide"
+                       : term->method == METHOD_ROUGH_RECIPROCAL ? "hd_rough_divide"
+                                                                 : NULL;
+  return (Idiom){helper, .arguments = term->operands};
+}
+
 // Functions need only be accurate to the type that is finally stored.
 static Idiom rough_function(const Plan *plan, const Term *term) {
   if (!plan->is_low_precision || term->type != TYPE_F32) return (Idiom){0};
@@ -82,7 +91,8 @@ static Idiom converted_field(const Plan *plan, const Term *cast) {
 }
 
 Idiom idiom_find(const Plan *plan, const Term *term) {
-  Idiom idiom = cubed_rsqrt(term);
+  Idiom idiom = division(term);
+  if (!idiom.helper) idiom = cubed_rsqrt(term);
   if (!idiom.helper) idiom = raised_function(plan, term);
   if (!idiom.helper) idiom = rough_function(plan, term);
   return idiom.helper ? idiom : converted_field(plan, term);

@@ -85,8 +85,8 @@ const char *tensor_register_name(Arena *arena, const Tensor *tensor);
 
 // ---- Monoids (accumulate.c) ----
 
-// A monoid's state. `where` is an i64, and only argmax and argmin have it; it is -1 until something
-// has been seen.
+// A monoid's state. In an argmax or argmin, `where` is the position, or -1 until something has been
+// seen. In a product that monoid_needs_exponent(), the state stands for `value * 2^where`.
 typedef struct {
   const Value *value, *where;
 } Partial;
@@ -97,6 +97,8 @@ Partial partial_declare(Builder *b, const char *name, Monoid monoid, Type type);
 // Combines `next` into the elements `total`. `is_later` promises that `next` is a point further
 // along than any in `total`, which spares argmax a comparison.
 void partial_combine(Builder *b, Monoid monoid, Partial total, Partial next, bool is_later);
-const Value *partial_result(Partial partial);
+// One factor of a product, with its exponent apart.
+Partial partial_of_factor(Builder *b, const Value *factor);
+const Value *partial_result(Builder *b, Monoid monoid, Partial partial);
 
 #endif

@@ -109,6 +109,30 @@ static const Value *lower_check(Frame *frame, const Term *check) {
   return result;
 }
 
+// ---- Additions with a method ----
+
+// `other` plus or minus the term, which is fused into that if it `fuses` and is still a product.
+static const Value *add_term(Frame *frame, const Value *other, Op op, const Term *term,
+                             bool fuses) {
+  Builder *b = frame->b;
+  const Term *factors[2];
+  if (!fuses || !term_as_product(term, factors))
+    return value_unfused(b, op, other, lower(frame, term));
+  const Value *x = lower(frame, factors[0]);
+  if (factors[0] == factors[1]) x = build_let(b, name_for(factors[0]), x);
+  const Value *y = factors[0] == factors[1] ? x : lower(frame, factors[1]);
+  return value_fused(b, op == OP_SUB ? value_unary(b, OP_NEGATE, x) : x, y, other);
+}
+
+static const Value *lower_addition(Frame *frame, const Term *term) {
+  const Term *x = term->operands.items[0], *y = term->operands.items[1];
+  if (term->method != METHOD_FUSE_FIRST)
+    return add_term(frame, lower(frame, x), term->op, y, term->method == METHOD_FUSE_SECOND);
+  const Value *other = lower(frame, y);
+  if (term->op == OP_SUB) other = value_unary(frame->b, OP_NEGATE, other);
+  return add_term(frame, other, OP_ADD, x, true);
+}
+
 // ---- Binders ----
 
 static void lower_binding(Frame *frame, const Term *bind) {
@@ -166,8 +190,12 @@ static const Value *lower_reduction(Frame *frame, const Term *term) {
   Partial total = partial_declare(frame->b, name_for(term), term->monoid, term->type);
   Frame inner = enter(frame);
   for (int i = 0; i < term->bound.count; i++) open_range(&inner, term_range(term, i), unroll);
-  partial_combine(frame->b, term->monoid, total,
-                  (Partial){lower(&inner, term->operands.items[0]), NULL}, true);
+  const Term *body = term->operands.items[0];
+  if (term->method)
+    build_store(frame->b, total.value,
+                add_term(&inner, total.value, OP_ADD, body, term->method == METHOD_FUSE_FIRST));
+  else
+    partial_combine(frame->b, term->monoid, total, (Partial){lower(&inner, body), NULL}, true);
   for (int i = 0; i < term->bound.count; i++) build_end(frame->b);
   table_put_pointer(&frame->named, term, total.value);
   return total.value;
@@ -189,6 +217,7 @@ static const Value *lower_application(Frame *frame, const Term *term) {
     return lower_select(frame, term, operands[1], term_int(term->terms, TYPE_BOOL, false));
   if (term->op == OP_OR)
     return lower_select(frame, term, term_int(term->terms, TYPE_BOOL, true), operands[1]);
+  if (term->method) return lower_addition(frame, term);
   const Value *values[MAX_ARITY] = {NULL};
   for (int i = 0; i < term->operands.count; i++) values[i] = lower(frame, operands[i]);
   return value_apply(frame->b, term->op, values);

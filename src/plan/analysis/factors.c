@@ -51,16 +51,19 @@ FactorList term_factors(const Term *product, Factoring how) {
   return factoriser.factors;
 }
 
+const Term *term_with_factors(const Term *term, FactorList factors) {
+  for (int i = 0; i < factors.count; i++)
+    term = term_binary(factors.items[i].divides ? OP_DIV : OP_MUL, term, factors.items[i].term);
+  return term;
+}
+
 const Term *factors_product(FactorList factors) {
   int first = 0;
   while (first < factors.count && factors.items[first].divides) first++;
   if (first == factors.count) return NULL;
-  const Term *product = factors.items[first].term;
-  for (int i = 0; i < factors.count; i++)
-    if (i != first)
-      product =
-          term_binary(factors.items[i].divides ? OP_DIV : OP_MUL, product, factors.items[i].term);
-  return product;
+  FactorList before = {factors.items, first, 0};
+  FactorList after = {factors.items + first + 1, factors.count - first - 1, 0};
+  return term_with_factors(term_with_factors(factors.items[first].term, before), after);
 }
 
 const Term *factor_multiplier(Factor factor) {
@@ -78,7 +81,7 @@ static bool passes_sign(const Term *term, int operand) {
 }
 
 const Term *term_without_sign(const Term *product, bool *is_negative) {
-  if (product->size > LARGEST_SIGNED) return product;
+  if (product->size > LARGEST_SIGNED || product->method) return product;
   if (term_applies(product, OP_NEGATE)) {
     *is_negative = !*is_negative;
     return term_without_sign(product->operands.items[0], is_negative);

@@ -23,6 +23,8 @@ typedef struct {
 FactorList term_factors(const Term *product, Factoring how);
 // Multiplies and divides from left to right. Returns null if there is nothing to multiply.
 const Term *factors_product(FactorList factors);
+// The term, multiplied or divided by each factor in turn.
+const Term *term_with_factors(const Term *term, FactorList factors);
 // The factor, or its reciprocal if it divides.
 const Term *factor_multiplier(Factor factor);
 

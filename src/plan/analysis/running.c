@@ -6,23 +6,26 @@ static bool contains(const Term *term, const Term *part) {
   return LIST_HAS(&subterms, part);
 }
 
+static bool is_exponential(const Term *term, const Term *x, const Term *top) {
+  return term_applies(term, OP_EXP) &&
+         term_with_method(term->operands.items[0], METHOD_ANY) == term_binary(OP_SUB, x, top);
+}
+
 bool running_is_exponentials(const Term *body, const Term *x, const Term *top) {
   if (!type_is_float(x->type) || body->type != x->type) return false;
   const Term *const *operands = body->operands.items;
-  if (term_applies(body, OP_EXP)) return operands[0] == term_binary(OP_SUB, x, top);
-  if (!term_applies(body, OP_MUL) && !term_applies(body, OP_DIV)) return false;
-  if (!contains(operands[1], top)) return running_is_exponentials(operands[0], x, top);
-  return body->op == OP_MUL && !contains(operands[0], top) &&
-         running_is_exponentials(operands[1], x, top);
+  for (int i = 0; i < 2 && term_applies(body, OP_MUL); i++)
+    if (is_exponential(operands[i], x, top)) return !contains(operands[1 - i], top);
+  return is_exponential(body, x, top);
 }
 
 const Term *running_squares_centre(const Term *body, const Term *x) {
   if (!type_is_float(body->type)) return NULL;
-  const Term *const *operands = body->operands.items;
-  bool is_square = (term_applies(body, OP_POW_INT) && term_is_constant(operands[1], 2)) ||
-                   (term_applies(body, OP_MUL) && operands[0] == operands[1]);
-  if (!is_square || !term_applies(operands[0], OP_SUB)) return NULL;
-  const Term *const *sides = operands[0]->operands.items;
+  const Term *factors[2];
+  if (!term_as_product(body, factors) || factors[0] != factors[1] ||
+      !term_applies(factors[0], OP_SUB))
+    return NULL;
+  const Term *const *sides = factors[0]->operands.items;
   if (sides[0] == x) return sides[1];
   return sides[1] == x ? sides[0] : NULL;
 }

@@ -11,7 +11,9 @@
 
 typedef enum { RUNNING_NONE, RUNNING_EXPONENTIALS, RUNNING_SQUARES } Running;
 
-// Whether the sum of `body` has the first form, with `top` as its centre and the given `x`.
+// Whether the sum of `body` has the first form, with `top` as its centre and the given `x`. It has
+// one weight at most: `exp(x - top) * x * x` is 0 for a huge negative x, but not about an early
+// top.
 bool running_is_exponentials(const Term *body, const Term *x, const Term *top);
 // If it has the second form with the given `x`, returns its centre; otherwise null.
 const Term *running_squares_centre(const Term *body, const Term *x);

@@ -36,7 +36,8 @@ struct Task {
   AxisList axes; // in the order of the target's subscripts
   // One TERM_STORE, perhaps within selects, checks, binds and an each. Null for a loop.
   const Term *effect;
-  bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
+  bool is_literal;  // a skeleton made it, and it must be run as it stands, by one launch
+  bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
   SymbolList loops;   // the counters of the loops around it that run inside its kernel

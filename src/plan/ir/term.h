@@ -30,9 +30,24 @@ typedef enum {
   TERM_SKIP,
 } TermKind;
 
+// How a float operation must be carried out, where there is a choice that shows in its result.
+typedef enum {
+  METHOD_ANY,
+  // Of an addition, a subtraction or a short sum; see rewrite/roundings.c.
+  METHOD_UNFUSED,
+  METHOD_FUSE_FIRST, // with the multiplication that is that operand, or the sum's body
+  METHOD_FUSE_SECOND,
+  // Of an f32 division that multiplies by a reciprocal, and corrects the product or does not. That
+  // is a third operand, so that it is hoisted like any other term.
+  METHOD_RECIPROCAL,
+  METHOD_ROUGH_RECIPROCAL,
+  METHOD_SCALED, // of that operand, `1 / y`: a power of two keeps it in range
+} Method;
+
 struct Term {
   TermKind kind;
   Type type;
+  Method method;
   Terms *terms;
   int id; // rises with age
   TermList operands;
@@ -103,6 +118,7 @@ const Term *term_each(RangeList ranges, const Term *effect);
 const Term *term_when(const Term *condition, const Term *effect);
 // The same kind of term over other operands.
 const Term *term_with_operands(const Term *term, const Term *const *operands);
+const Term *term_with_method(const Term *term, Method method);
 
 // Gives the term a name for the generated code, unless it has one.
 const Term *term_named(const Term *term, const char *name);
@@ -114,8 +130,13 @@ Range range_create(const char *name, const Term *start, const Term *end);
 
 bool term_is_constant(const Term *term, int64_t value); // of any type; `true` is 1
 bool term_applies(const Term *term, Op op);
+bool term_applies_any(const Term *term, const Op *ops, int count);
+// Whether it is a product or a square. Its two factors go in `factors`, unless that is null.
+bool term_as_product(const Term *term, const Term **factors);
+bool term_is_power_of_two(const Term *term); // a float constant, of either sign
 bool term_uses(const Term *term, const Symbol *symbol);
 bool term_uses_any(const Term *term, const SymbolList *symbols);
+bool term_varies_more(const Term *x, const Term *y); // it uses an index that `y` does not
 // Whether arithmetic that gives this Poly cannot have wrapped.
 bool poly_is_tame(const Poly *poly);
 // Numbers that enclose an integer term.
@@ -138,6 +159,8 @@ double term_magnitude(const Term *term);
 // Whether it may lie so far out that its distance from another integer overflows.
 bool term_may_be_huge(const Term *term);
 bool poly_length_may_overflow(const Poly *start, const Poly *end);
+// Whether it is a positive float of constants and sizes, far from the type's ends, as `sqrt(D)` is.
+bool term_is_modest(const Term *term);
 
 // ---- Rewriting (term/rewrite.c) ----
 

@@ -123,6 +123,7 @@ static const Term *part_ragged(Plan *plan, const Task *task, const Term *reducti
 }
 
 static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction) {
+  if (monoid_needs_exponent(reduction->monoid, reduction->type)) return reduction;
   int last = reduction->bound.count - 1;
   AxisList around = task->axes;
   LIST_DETACH(&around);

@@ -36,6 +36,7 @@ EMU_UNARY(fabs) EMU_UNARY(floor) EMU_UNARY(ceil) EMU_UNARY(trunc) EMU_UNARY(roun
 EMU_UNARY(nearbyint) EMU_UNARY(sqrt)
 EMU_BINARY(fmod, double, float) EMU_BINARY(copysign, double, float) EMU_BINARY(fmin, double, float)
 EMU_BINARY(fmax, double, float) EMU_BINARY(nextafter, double, float) EMU_BINARY(ldexp, int, int)
+EMU_BINARY(frexp, int *, int *)
 extern "C" double fma(double, double, double) noexcept;
 // clang-format on
 extern "C" int ilogb(double) noexcept;

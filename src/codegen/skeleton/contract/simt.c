@@ -328,7 +328,8 @@ static void store_results(const Simt *simt) {
   const Poly **numbers = tile_zero_offsets(tile);
   for (int i = 0; i < simt->axes.count; i++)
     numbers[simt->axes.items[i]] = results_number(tile, &results, simt->axes.items[i]);
-  const Value *value = partial_result(total_at(simt, numbers));
+  const Value *value =
+      partial_result(tile->b, tile->plan->reduction->monoid, total_at(simt, numbers));
   if (needs_copies(tile->plan)) value = value_binary(b, OP_ADD, value, value_int(b, TYPE_F32, 0));
   results_store(tile, &results, value);
 }

@@ -38,8 +38,8 @@ static const Value *open_steps(Patch *step, Range range, int length) {
 void map_slide(Patch *points, const MapPlan *map) {
   Builder *b = scope_builder(points->scope);
   const Term *reduction = map->sliding, *body = reduction->operands.items[0];
-  Accumulator total = accumulator_declare(b, reduction->name ? reduction->name : "total",
-                                          reduction->monoid, reduction->type, points->slots);
+  Accumulator total = accumulator_in_order(b, reduction->name ? reduction->name : "total",
+                                           reduction->monoid, reduction->type, points->slots);
   Patch step = *points;
   step.scope = scope_child(points->scope);
   LIST_DETACH(&step.slots);

@@ -5,8 +5,8 @@
 // Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
 // the block's partial results. Later launches gather those in place of that sweep. If they are
 // many, a launch with a shape of its own first merges them into one.
-#include "codegen/skeleton/reduce/running.h"
 #include "codegen/skeleton/reduce/sweep.h"
+#include "codegen/tile/running.h"
 
 typedef struct {
   const Fold *fold;
@@ -66,9 +66,10 @@ static const Value *declare_beside(Reduction *r, const Fold *fold, const char *s
 }
 
 // Positions count from the row's start, which may be negative, so that -1 is free to mean none.
-static const Value *result_of(const Reduction *r, Partial total) {
+static const Value *result_of(const Reduction *r, Accumulator accumulator) {
   Builder *b = r->b;
-  if (!total.where) return total.value;
+  Partial total = accumulator.partial;
+  if (!monoid_finds_index(accumulator.monoid)) return partial_result(b, accumulator.monoid, total);
   total.where = value_cast(b, total.where, TYPE_I64);
   if (poly_equals_int(r->sweep.start, 0)) return total.where;
   const Value *is_none = value_binary(b, OP_LESS, total.where, value_int(b, TYPE_I64, 0));
@@ -85,7 +86,7 @@ static void declare_fold(Reduction *r, FoldState *state) {
   if (monoid_finds_index(fold->monoid))
     accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64,
                              r->tile.row_slots);
-  scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total.partial));
+  scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);
   state->basis.from =
@@ -157,8 +158,10 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
   for (int i = 0; i < states.count; i++) {
     Accumulator total = states.items[i]->total;
     Partial point = {lower_body(scope, states.items[i]->fold), NULL};
-    if (total.partial.where)
+    if (monoid_finds_index(total.monoid))
       point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
+    else if (total.partial.where)
+      point = partial_of_factor(r->b, point.value);
     partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
   }
   patch_close(&stretch->patch);

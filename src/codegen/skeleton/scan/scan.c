@@ -42,13 +42,15 @@ static void add_each(const Scanning *s, AccumulatorList to, AccumulatorList from
 // What the point in `scope` adds to a scan.
 static Partial lower_point(Scope *scope, const Scan *scan) {
   const Value *value = lower_term(scope, scan->body);
+  if (monoid_needs_exponent(scan->term->monoid, value->type))
+    return partial_of_factor(scope_builder(scope), value);
   return (Partial){value, scan->position ? lower_term(scope, scan->position) : NULL};
 }
 
 static void bind_result(Scope *scope, const Scan *scan, Accumulator running) {
-  scope_bind_value(
-      scope, scan->handle,
-      value_cast(scope_builder(scope), partial_result(running.partial), scan->term->type));
+  Builder *b = scope_builder(scope);
+  const Value *result = partial_result(b, running.monoid, running.partial);
+  scope_bind_value(scope, scan->handle, value_cast(b, result, scan->term->type));
 }
 
 static const Poly *row_length(const Scanning *s) { return range_extent(s->plan->space.column); }

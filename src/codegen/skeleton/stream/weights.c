@@ -1,11 +1,11 @@
 // The running reduction between a stream's two products.
 //
-// The weights of a row are exponentials about its `centre`: the greatest score so far times the
-// gain, rounded. Since every term and every correction uses that same rounded number, the gain can
-// be fused into the subtraction, and the rounding is undone once, at the end.
+// The weights of a row are exponentials about its greatest score so far. That is subtracted before
+// the gain is applied, so the greatest weight is exactly 1 however large the scores are.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 #include "codegen/tile/hopper/calls.h"
+#include "codegen/tile/running.h"
 
 enum { ROWS = 2, COLUMNS = 2, GROUP = 8 };
 
@@ -78,7 +78,6 @@ Weights weights_declare(const RowTile *tile) {
       declare_fragments(tile, "scores", type, stream_scored_keys(plan), value_int(b, type, 0));
   weights.sums = declare_fragments(tile, "sums", type, plan->values.width, value_int(b, type, 0));
   weights.top = build_registers(b, "top", type, rows, lowest);
-  weights.centre = build_registers(b, "centre", type, rows, lowest);
   weights.total = build_registers(b, "total", type, rows, value_int(b, type, 0));
   weights.correction = build_registers(b, "correction", type, rows, NULL);
   return weights;
@@ -143,33 +142,14 @@ static void mask_scores(const RowTile *tile, const Weights *weights, const Poly 
 
 // ---- Weights ----
 
-static const Value *power(const RowTile *tile, const Value *exponent) {
-  if (is_rough(tile))
-    return value_call(tile->b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(exponent));
-  return value_unary(tile->b, OP_EXP, exponent);
-}
-
-// These say exactly where the rounding happens, which the CUDA compiler is otherwise free to move.
-static const Value *rounded_product(Builder *b, const Value *x, const Value *y) {
-  return value_call(b, x->type, x->type == TYPE_F32 ? "__fmul_rn" : "__dmul_rn", NO_POLYS,
-                    VALUES(x, y));
-}
-
-static const Value *exponent_about(const RowTile *tile, const Weights *weights, const Value *score,
-                                   const Value *centre) {
+// exp(gain * (score - centre)). The score may be a product, which the maximum saw rounded.
+static const Value *weight_about(const RowTile *tile, const Weights *weights, const Value *score,
+                                 const Value *centre) {
   Builder *b = tile->b;
-  // A computed score may be a mask's -1e9, where what fusing leaves at the maximum overflows f16.
-  if (is_rough(tile) && tile->plan->score == tile->plan->product)
-    return value_call(b, TYPE_F32, "fmaf", NO_POLYS,
-                      VALUES(score, weights->gain, value_unary(b, OP_NEGATE, centre)));
-  return value_binary(b, OP_SUB, rounded_product(b, score, weights->gain), centre);
-}
-
-// While a row has seen only -inf, its exponentials are taken about 0.
-static const Value *finite_centre(Builder *b, const Value *centre) {
-  const Value *is_empty =
-      value_binary(b, OP_EQUAL, centre, value_constant(b, type_lowest(centre->type)));
-  return build_let(b, "about", value_select(b, is_empty, value_int(b, centre->type, 0), centre));
+  const Value *exponent =
+      value_binary(b, OP_MUL, value_unfused(b, OP_SUB, score, centre), weights->gain);
+  if (is_rough(tile)) return value_call(b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(exponent));
+  return value_unary(b, OP_EXP, exponent);
 }
 
 static void combine_across_row(const RowTile *tile, Memory *registers, Monoid monoid) {
@@ -190,22 +170,24 @@ void weights_update(const RowTile *tile, const Weights *weights, const Poly *fir
   Points points = points_of(tile, plan->keys_per_step);
   const Value *score = fragment_at(b, weights->scores, points.number);
   const Value *top = of_row(b, weights->top, points.half);
+  const Value *earlier_top = slots_declare(b, "earlier_top", top->type, POLYS(points.half), NULL);
+  build_for_slot(b, points.half);
+  build_store(b, earlier_top, top);
+  build_end(b);
   slots_open(b, slots_of(b, &points));
   build_store(b, top, value_binary(b, OP_MAX, top, score));
   slots_close(b, slots_of(b, &points));
   combine_across_row(tile, weights->top, MONOID_MAX);
 
-  const Value *centre = of_row(b, weights->centre, points.half);
   const Value *correction = of_row(b, weights->correction, points.half);
   const Value *total = of_row(b, weights->total, points.half);
   build_for_slot(b, points.half);
-  const Value *moved = build_let(b, "moved", rounded_product(b, top, weights->gain));
-  const Value *about = finite_centre(b, moved);
-  build_store(b, correction, power(tile, value_binary(b, OP_SUB, centre, about)));
-  build_store(b, centre, moved);
+  const Value *centre =
+      build_let(b, "centre", running_centre(b, RUNNING_EXPONENTIALS, (Basis){top, NULL}));
+  build_store(b, correction, weight_about(tile, weights, earlier_top, centre));
   build_store(b, total, value_binary(b, OP_MUL, total, correction));
   slots_open(b, POLYS(points.group, points.pair));
-  build_store(b, score, power(tile, exponent_about(tile, weights, score, about)));
+  build_store(b, score, weight_about(tile, weights, score, centre));
   build_store(b, total, value_binary(b, OP_ADD, total, score));
   slots_close(b, slots_of(b, &points));
   if (plan->weighting)
@@ -237,35 +219,18 @@ void weights_prepare(const RowTile *tile, const Weights *weights) {
 
 // ---- Results ----
 
-// Leaves in `correction` what moves the sums from the rounded centre to the true maximum. It is not
-// finite for a row that saw only -inf, which makes that row NaN, as exp(-inf - -inf) is.
-static void settle_rows(const RowTile *tile, const Weights *weights) {
-  Builder *b = tile->b;
-  combine_across_row(tile, weights->total, MONOID_SUM);
-  const Poly *half = build_slot(b, "half", build_int(b, ROWS));
-  build_for_slot(b, half);
-  const Value *about = finite_centre(b, of_row(b, weights->centre, half));
-  const Value *excess = exponent_about(tile, weights, of_row(b, weights->top, half), about);
-  build_store(b, of_row(b, weights->correction, half),
-              power(tile, value_unary(b, OP_NEGATE, excess)));
-  build_end(b);
-}
-
 static Patch row_patch(const RowTile *tile, const Weights *weights, const Points *points) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   Patch patch = patch_create(tile->scope, COLUMNS);
   patch_bind(&patch, plan->row.symbol, poly_add(tile->first_row, points->row), plan->row.extent);
-  const Value *correction = of_row(b, weights->correction, points->half);
-  scope_bind_value(patch.scope, plan->top,
-                   value_binary(b, OP_MUL, of_row(b, weights->top, points->half),
-                                lower_term(tile->scope, plan->scale)));
+  const Value *top = of_row(b, weights->top, points->half);
+  if (!term_is_constant(plan->scale, 1))
+    top = value_unfused(b, OP_MUL, top, lower_term(tile->scope, plan->scale));
+  scope_bind_value(patch.scope, plan->top, top);
   if (plan->total)
-    scope_bind_value(patch.scope, plan->total,
-                     value_binary(b, OP_MUL, of_row(b, weights->total, points->half), correction));
-  scope_bind_value(
-      patch.scope, plan->sum,
-      value_binary(b, OP_MUL, fragment_at(b, weights->sums, points->number), correction));
+    scope_bind_value(patch.scope, plan->total, of_row(b, weights->total, points->half));
+  scope_bind_value(patch.scope, plan->sum, fragment_at(b, weights->sums, points->number));
   return patch;
 }
 
@@ -307,7 +272,7 @@ void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes) 
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   build_blank_line(b);
-  settle_rows(tile, weights);
+  combine_across_row(tile, weights->total, MONOID_SUM);
   Points points = points_of(tile, plan->values.width);
   build_for_slot(b, points.half);
   Patch patch = row_patch(tile, weights, &points);

@@ -59,7 +59,7 @@ static uint64_t payload(const Term *term) {
 
 static void make_key(Terms *terms, const Term *term) {
   terms->key.count = 0;
-  add_to_key(terms, (uint64_t)term->kind << 8 | term->type);
+  add_to_key(terms, (uint64_t)term->method << 16 | (uint64_t)term->kind << 8 | term->type);
   add_to_key(terms, payload(term));
   for (int i = 0; i < term->operands.count; i++)
     add_to_key(terms, (uint64_t)term->operands.items[i]->id);
@@ -420,10 +420,27 @@ const Term *term_when(const Term *condition, const Term *effect) {
                 (Term){TERM_APPLY, TYPE_BOOL, .operands = operands, .op = OP_SELECT});
 }
 
-const Term *term_with_operands(const Term *term, const Term *const *operands) {
-  if (!term->operands.count ||
-      !memcmp(operands, term->operands.items, (size_t)term->operands.count * sizeof(Term *)))
-    return term;
+// The term's own operation over these operands, with nothing folded.
+static const Term *intern_like(const Term *term, Method method, TermList operands) {
+  Term draft = {term->kind, term->type, method, .operands = operands, .bound = term->bound};
+  if (term->kind == TERM_REDUCE)
+    draft.monoid = term->monoid;
+  else
+    draft.op = term->op;
+  return intern(term->terms, draft);
+}
+
+const Term *term_with_method(const Term *term, Method method) {
+  if (term->method == method) return term;
+  if (!term_applies(term, OP_DIV)) return intern_like(term, method, term->operands);
+  const Term *x = term->operands.items[0], *y = term->operands.items[1];
+  if (method == METHOD_ANY) return intern_like(term, method, OPERANDS(x, y));
+  const Term *one = term_int(term->terms, term->type, 1);
+  return intern_like(term, method,
+                     OPERANDS(x, y, intern_like(term, METHOD_SCALED, OPERANDS(one, y))));
+}
+
+static const Term *remake(const Term *term, const Term *const *operands) {
   Term draft = *term;
   draft.operands.items = (const Term **)operands;
   switch (term->kind) {
@@ -446,6 +463,19 @@ const Term *term_with_operands(const Term *term, const Term *const *operands) {
   case TERM_SKIP: break;
   }
   return term;
+}
+
+const Term *term_with_operands(const Term *term, const Term *const *operands) {
+  size_t bytes = (size_t)term->operands.count * sizeof(Term *);
+  if (!bytes || !memcmp(operands, term->operands.items, bytes)) return term;
+  if (!term->method) return remake(term, operands);
+  TermList list = {(const Term **)operands, term->operands.count, 0};
+  // A scaled reciprocal is not the quotient that folding would give.
+  if (term_applies(term, OP_DIV)) return intern_like(term, term->method, list);
+  const Term *remade = remake(term, operands);
+  bool is_folded =
+      remade->operands.count != list.count || memcmp(operands, remade->operands.items, bytes);
+  return is_folded ? remade : intern_like(remade, term->method, list);
 }
 
 // ---- Ranges ----

@@ -1,4 +1,5 @@
-// How large integers can be, which says whether 32 bits hold a sum, and 64 a range's length.
+// How large values can be, which says whether 32 bits hold a sum, whether 64 hold a range's length,
+// and whether a float can overflow.
 #include <math.h>
 
 #include "plan/ir/term.h"
@@ -52,4 +53,23 @@ bool poly_length_may_overflow(const Poly *start, const Poly *end) {
 bool term_may_be_huge(const Term *term) {
   if (term->kind == TERM_INDEX) return may_be_huge(term->index);
   return term_magnitude(term) >= (double)LONGEST_RANGE / 2;
+}
+
+// Sizes are far from overflowing or underflowing a float, and so are modest powers of them.
+bool term_is_modest(const Term *term) {
+  enum { LARGEST = 12 };
+  const Term *const *operands = term->operands.items;
+  if (term->kind == TERM_CONSTANT)
+    return type_is_float(term->type) && term->constant.f > 1e-9 && term->constant.f < 1e9;
+  if (term->kind == TERM_INDEX)
+    return poly_is_host(term->index) && poly_interval(term->index).low > 0;
+  if (term->kind == TERM_CAST) return type_is_float(term->type) && term_is_modest(operands[0]);
+  if (term->size > LARGEST) return false;
+  if (term_applies(term, OP_SQRT) || term_applies(term, OP_RSQRT))
+    return term_is_modest(operands[0]);
+  if (term_applies(term, OP_POW))
+    return term_is_modest(operands[0]) && operands[1]->kind == TERM_CONSTANT &&
+           fabs(operands[1]->constant.f) <= 1;
+  return (term_applies(term, OP_MUL) || term_applies(term, OP_DIV)) &&
+         term_is_modest(operands[0]) && term_is_modest(operands[1]);
 }

@@ -7,11 +7,36 @@
 
 bool term_applies(const Term *term, Op op) { return term->kind == TERM_APPLY && term->op == op; }
 
+bool term_applies_any(const Term *term, const Op *ops, int count) {
+  for (int i = 0; i < count; i++)
+    if (term_applies(term, ops[i])) return true;
+  return false;
+}
+
+bool term_as_product(const Term *term, const Term **factors) {
+  bool is_square = term_applies(term, OP_POW_INT) && term_is_constant(term->operands.items[1], 2);
+  if (!is_square && !term_applies(term, OP_MUL)) return false;
+  for (int i = 0; factors && i < 2; i++) factors[i] = term->operands.items[is_square ? 0 : i];
+  return true;
+}
+
+bool term_is_power_of_two(const Term *term) {
+  int exponent;
+  return term->kind == TERM_CONSTANT && type_is_float(term->type) &&
+         fabs(frexp(term->constant.f, &exponent)) == 0.5;
+}
+
 bool term_uses(const Term *term, const Symbol *symbol) { return LIST_HAS(&term->symbols, symbol); }
 
 bool term_uses_any(const Term *term, const SymbolList *symbols) {
   for (int i = 0; i < symbols->count; i++)
     if (term_uses(term, symbols->items[i])) return true;
+  return false;
+}
+
+bool term_varies_more(const Term *x, const Term *y) {
+  for (int i = 0; i < x->symbols.count; i++)
+    if (!symbol_is_host(x->symbols.items[i]) && !term_uses(y, x->symbols.items[i])) return true;
   return false;
 }
 
@@ -286,22 +311,17 @@ bool term_is_safe(const Term *term) {
 
 // ---- Cost ----
 
-// The CUDA compiler multiplies instead, which gives the same bits.
-static bool divides_by_power_of_two(const Term *term) {
-  if (!term_applies(term, OP_DIV)) return false;
-  const Term *divisor = term->operands.items[1];
-  int exponent;
-  return divisor->kind == TERM_CONSTANT && fabs(frexp(divisor->constant.f, &exponent)) == 0.5;
-}
-
 int64_t term_own_cost(const Term *term) {
-  enum { LOAD_COST = 2 };
+  enum { LOAD_COST = 2, CORRECTED_QUOTIENT_COST = 5, ROUGH_QUOTIENT_COST = 2 };
   if (term->kind == TERM_READ) return LOAD_COST;
   if (term->kind == TERM_INDEX) return term->index->count;
   if (term->kind == TERM_REDUCE && !term_is_large_reduction(term))
     return term_constant_points(term);
   if (term->kind != TERM_APPLY) return 0;
-  Op op = divides_by_power_of_two(term) ? OP_MUL : term->op;
+  if (term->method == METHOD_RECIPROCAL) return CORRECTED_QUOTIENT_COST;
+  if (term->method == METHOD_ROUGH_RECIPROCAL) return ROUGH_QUOTIENT_COST;
+  // A division by a power of two is a multiplication.
+  Op op = term->op == OP_DIV && term_is_power_of_two(term->operands.items[1]) ? OP_MUL : term->op;
   return (int64_t)op_info(op)->cost * (term->type == TYPE_F64 ? 2 : 1);
 }
 

@@ -84,8 +84,8 @@ static const Term *substitute_ranges(Substitution *substitution, const Term *ter
     ranges.items[i] = new;
   }
   const Term *body = substitute(&inner, term->operands.items[0]);
-  return term->kind == TERM_EACH ? term_each(ranges, body)
-                                 : term_reduce(term->monoid, ranges, body);
+  if (term->kind == TERM_EACH) return term_each(ranges, body);
+  return term_with_method(term_reduce(term->monoid, ranges, body), term->method);
 }
 
 static const Term *substitute_read(Substitution *substitution, const Term *read) {

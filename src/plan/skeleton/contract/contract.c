@@ -246,13 +246,14 @@ static void require_whole_tiles(const Contraction *c, const Candidate *best) {
   }
 }
 
-static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
+static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
   ContractPlan *contract = &best->contract;
   candidate_record(c, best);
   require_whole_tiles(c, best);
   if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
+  TaskList fallbacks = contraction_guard_provisos(c, contract);
   for (int i = 0; i < c->preparations.count; i++) {
     group_remark(plan, group, "%s is computed first, by a launch of its own.",
                  c->preparations.items[i]->name);
@@ -271,12 +272,12 @@ static void adopt(const Offer *offer, const Contraction *c, Candidate *best) {
                  monoid_name(c->outer->monoid));
     LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, contraction_fold(c, best)));
   }
-  if (c->fallback) {
+  if (fallbacks.count)
     group_remark(plan, group,
-                 "Terms that are left out are multiplied by zero. A last launch leaves them out "
-                 "properly, but only if an operand holds an infinity or a NaN.");
-    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, c->fallback));
-  }
+                 "This form is right only for operands that are not too large or small. If one is, "
+                 "a last launch computes the statement as it was written.");
+  for (int i = 0; i < fallbacks.count; i++)
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, fallbacks.items[i]));
   if (contract->unit != UNIT_SIMT)
     group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
                         (contract->pieces * (contract->pieces + 1) / 2.0);
@@ -307,6 +308,7 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (!refusal) refusal = check_worth(&c);
   if (refusal) return refusal;
 
+  if (c.as_written && !contraction_is_large(&c)) c = *c.as_written;
   compute_others_first(&c);
   contraction_fuse_readers(&c);
   CandidateList list = {0};

@@ -6,7 +6,13 @@
 #include "plan/skeleton/contract/contract.h"
 #include "plan/skeleton/skeleton.h"
 
+// That a value's magnitude is below `most` at all its points, or else is 0 or at least `least`.
 typedef struct {
+  const Term *value;
+  double least, most; // only one is set
+} Proviso;
+
+typedef struct Contraction {
   Plan *plan;
   Group *group;
   const Task *task;
@@ -25,7 +31,10 @@ typedef struct {
   // so, and the factors that such zeros then meet.
   const Term *zeroed_product;
   TermList must_be_finite;
-  Task *fallback;        // what must run after it, in case they are not
+  // If factors were moved out of the sum: its product with them, and the sum as it was written.
+  const Term *moved, *unmoved;
+  const struct Contraction *as_written; // if that is a contraction too, and moving needs provisos
+  LIST(Proviso) provisos;
   TaskList preparations; // copies that must be made before it runs
 } Contraction;
 
@@ -38,6 +47,12 @@ typedef struct {
   double seconds; // predicted
 } Candidate;
 typedef LIST(Candidate) CandidateList;
+
+// Whether threads or blocks can each take a part of the reduction, and combine just their values.
+static inline bool reduction_can_be_shared(const Term *reduction) {
+  return !monoid_finds_index(reduction->monoid) &&
+         !monoid_needs_exponent(reduction->monoid, reduction->type);
+}
 
 // ---- Buffers (contract.c) ----
 
@@ -80,8 +95,9 @@ void contraction_find_excerpts(Contraction *contraction);
 // ---- Rewriting (rewrite.c) ----
 
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
-// Moves the factors that a sum's indices do not change out of it, and into the epilogue.
-void contraction_move_factors(Contraction *contraction, const Term **reduction);
+// Moves the factors that a sum's indices do not change out of it, and into the epilogue. Returns
+// whether there were any. It adds provisos unless the sum is then sure to stay in range.
+bool contraction_move_factors(Contraction *contraction, const Term **reduction);
 // Turns whether any two conditions both hold into a count of them, which is a plain product.
 void contraction_count_matches(Contraction *contraction, const Term **reduction);
 // Sums integers in 32 bits if the statement keeps no more of the result than that.
@@ -104,11 +120,21 @@ bool indices_share_subscript(const Term *term, const Symbol *index, const AxisLi
 enum { UNUSED_INDEX = MAX_RANK + 2 };
 int read_distance(const Term *read, const Symbol *index);
 
+// ---- Provisos (provisos.c) ----
+
+// Whether it can have any. Only one that is large pays for testing them.
+bool contraction_takes_provisos(const Contraction *contraction);
+void contraction_add_proviso(Contraction *contraction, Proviso proviso);
+// Whether an effect must not run where one is broken.
+bool effect_waits_for_provisos(const Contraction *contraction, const Term *effect);
+// Adds the preparations that test them, and returns the tasks that run if one is broken.
+TaskList contraction_guard_provisos(Contraction *contraction, ContractPlan *contract);
+
 // ---- Masks (masks.c) ----
 
 // Sets `zeroed_product`, if the body leaves terms out by conditions that each keep to one factor.
 void contraction_mask_factors(Contraction *contraction);
-// Makes that product the body, if it has one and is large enough to pay for the checking.
+// Makes that product the body, if it has one and takes provisos.
 bool contraction_zero_masked_terms(Contraction *contraction);
 
 // ---- Axes (axes.c) ----
@@ -197,6 +223,9 @@ void simt_spend_registers(const Contraction *contraction, Candidate *candidate);
 // Puts the rows' operand first and gives both the type that the tensor cores multiply, or says why
 // they cannot.
 const char *tensor_cores_accept(Contraction *contraction, Unit unit);
+// Whether the body is one multiplication of two operands, and whether tensor cores could do that.
+bool contraction_is_plain_product(const Contraction *contraction);
+bool tensor_cores_could_take(const Contraction *contraction);
 double tensor_cores_flops(const Target *target, Type type);
 // Whether an operand's lines can run along its side, for the given unit.
 bool tensor_cores_transpose(Type type, Unit unit);

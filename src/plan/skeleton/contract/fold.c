@@ -7,7 +7,8 @@
 const Task *task_unfold(const Contraction *c, const Term *outer) {
   const Term *value = outer->operands.items[0];
   if (outer->bound.count != 1 || !value->has_reduction || !term_is_large_reduction(outer) ||
-      !contraction_can_buffer(c) || !term_is_safe(outer))
+      !contraction_can_buffer(c) || !term_is_safe(outer) ||
+      monoid_needs_exponent(outer->monoid, outer->type))
     return NULL;
   Axis folded = {outer->bound.items[0], range_extent(term_range(outer, 0))};
   if (!folded.extent || !poly_is_steady(folded.extent)) return NULL;

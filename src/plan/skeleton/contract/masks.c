@@ -1,11 +1,10 @@
 // Products that leave some terms out, by a condition or by a range that varies.
 //
 // Tensor cores cannot skip a term, but they can multiply it by zero. That gives the same sum unless
-// the other factor is infinite or NaN. So a launch first looks for such values, and if it finds
-// one, a last launch computes the statement as it was written.
+// the other factor is infinite or NaN, which a proviso rules out.
 #include "plan/skeleton/contract/contraction.h"
 
-#include <assert.h>
+#include <math.h>
 
 static bool uses_only(const Term *condition, const Term *factor) {
   for (int i = 0; i < condition->symbols.count; i++) {
@@ -84,57 +83,11 @@ void contraction_mask_factors(Contraction *c) {
   if (is_selected) c->body = term_select(c->body->operands.items[0], c->zeroed_product, zero);
 }
 
-// The largest magnitude that a factor has, which is NaN if any value is. A plain read stands for
-// its whole array, so that a convolution's elements are not each seen for every tap.
-static const Term *largest_magnitude(const Contraction *c, const Term *factor) {
-  Terms *terms = c->plan->terms;
-  const Term *read = term_main_read(factor);
-  Operand operand = {.term = factor, .type = read ? read->type : factor->type};
-  operand_find_read(&operand);
-  AxisList axes = contraction_used_axes(c, factor);
-  if (operand.read) {
-    assert(read);
-    const Poly *subscripts[MAX_RANK];
-    axes = (AxisList){0};
-    for (int d = 0; d < read->read.tensor->rank; d++) {
-      LIST_PUSH(c->plan->arena, &axes,
-                axis_create(text_format(c->plan->arena, "d%d", d), read->read.tensor->dims[d]));
-      subscripts[d] = axes.items[d].symbol->poly;
-    }
-    factor = term_cast(term_read(terms, read->read.tensor, subscripts), factor->type);
-  }
-  RangeList ranges = {0};
-  for (int i = 0; i < axes.count; i++)
-    LIST_PUSH(c->plan->arena, &ranges,
-              (Range){axes.items[i].symbol, term_int(terms, TYPE_I64, 0),
-                      term_index(terms, axes.items[i].extent)});
-  return term_reduce(MONOID_MAX, ranges, term_unary(OP_ABS, factor));
-}
-
-static const Term *check_finite(Contraction *c, const Term *factor) {
-  Plan *plan = c->plan;
-  const char *name = text_format(plan->arena, "%s_largest", c->task->name);
-  const Poly *none[1] = {NULL};
-  Tensor *tensor = group_add_scratch(plan, c->group, name, factor->type, none, 0);
-  const Term *largest = term_read(plan->terms, tensor, none);
-  Task *task = task_with(plan->arena, c->task, (AxisList){0},
-                         term_store(largest, largest_magnitude(c, factor)));
-  task->name = tensor->name;
-  LIST_PUSH(plan->arena, &c->preparations, task);
-  return term_binary(OP_LESS, largest, term_constant(plan->terms, type_highest(factor->type)));
-}
-
 bool contraction_zero_masked_terms(Contraction *c) {
-  if (!c->zeroed_product || c->task->is_literal || !contraction_is_large(c)) return false;
-  const Term *is_finite = term_int(c->plan->terms, TYPE_BOOL, true), *effect = c->task->effect;
+  if (!c->zeroed_product || !contraction_takes_provisos(c) || !contraction_is_large(c))
+    return false;
   for (int i = 0; i < c->must_be_finite.count; i++)
-    is_finite = term_binary(OP_AND, is_finite, check_finite(c, c->must_be_finite.items[i]));
-  c->fallback = task_with(c->plan->arena, c->task, c->task->axes,
-                          term_when(term_unary(OP_NOT, is_finite), effect));
-  c->fallback->is_literal = true;
-  // The fallback can simply store over the first results, unless it needs what was there before.
-  if (task_store(c->task)->store.is_atomic || term_reads(effect, task_target(c->task)))
-    c->task = task_with(c->plan->arena, c->task, c->task->axes, term_when(is_finite, effect));
+    contraction_add_proviso(c, (Proviso){c->must_be_finite.items[i], .most = INFINITY});
   c->body = c->zeroed_product;
   contraction_find_operands(c);
   return true;

@@ -6,6 +6,7 @@
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
+#include "plan/analysis/factors.h"
 
 const Term *term_main_read(const Term *term) {
   TermList reads = term_find(term, TERM_READ);
@@ -130,25 +131,28 @@ static void put_columns_along_result(Contraction *c) {
 
 // ---- Operands ----
 
-// Multiplies each factor of `term` into the product for its side. The last is for those with two.
-static void gather_factors(const Contraction *c, const Term *term, const Term **products) {
-  if (uses_both_sides(c, term) && term_applies(term, OP_MUL)) {
-    gather_factors(c, term->operands.items[0], products);
-    gather_factors(c, term->operands.items[1], products);
-    return;
-  }
-  Role side = uses_both_sides(c, term) ? ROLE_REDUCED : side_of(c, term);
-  products[side] = term_times(products[side], term);
+static bool keeps_to_one_side(const Term *term, const void *contraction) {
+  return !uses_both_sides(contraction, term);
 }
 
-// Reorders a product so that one multiplication is left for the inner loop.
+// Reorders a product so that one multiplication is left for the inner loop. With floats that is a
+// new order for a chain of contractions, and so only for a sum, and for factors that vary along it.
 static const Term *regroup_product(const Contraction *c, const Term *body) {
-  enum { MOST_FACTOR_DEPTH = 12 }; // shared subterms could unfold to 2^depth factors
-  if (!term_applies(body, OP_MUL) || body->depth > MOST_FACTOR_DEPTH) return body;
-  const Term *products[ROLE_COUNT] = {0};
-  gather_factors(c, body, products);
-  const Term *rows = term_times(products[ROLE_ROW], products[ROLE_BATCH]);
-  return term_times(term_times(rows, products[ROLE_COLUMN]), products[ROLE_REDUCED]);
+  bool is_float = type_is_float(body->type);
+  if (is_float && c->reduction->monoid != MONOID_SUM) return body;
+  Factoring how = {.opens_quotients = true, .is_whole = keeps_to_one_side, .context = c};
+  FactorList factors = term_factors(body, how), sides[ROLE_COUNT] = {{0}};
+  for (int i = 0; i < factors.count; i++) {
+    Factor factor = factors.items[i];
+    if (is_float && factors.count > 2 && !uses_role(c, factor.term, ROLE_REDUCED)) return body;
+    Role side = uses_both_sides(c, factor.term) ? ROLE_REDUCED : side_of(c, factor.term);
+    LIST_PUSH(c->plan->arena, &sides[side], factor);
+  }
+  const Term *rows = factors_product(sides[ROLE_ROW]);
+  const Term *columns = factors_product(sides[ROLE_COLUMN]);
+  if (!rows || !columns) return body;
+  rows = term_with_factors(rows, sides[ROLE_BATCH]);
+  return term_with_factors(term_binary(OP_MUL, rows, columns), sides[ROLE_REDUCED]);
 }
 
 static bool varies(const Contraction *c, const Term *term) {
@@ -247,10 +251,9 @@ static const char *find_reduced_axes(Contraction *c) {
   return NULL;
 }
 
-const char *contraction_match(Contraction *c, const Term *reduction) {
+static const char *match_as_it_stands(Contraction *c, const Term *reduction) {
   static const char NO_OPERAND[] = "it has no operand that can be read ahead of its use";
   contraction_count_matches(c, &reduction);
-  contraction_move_factors(c, &reduction);
   contraction_narrow_sum(c, &reduction);
   c->reduction = reduction;
   c->body = reduction->operands.items[0];
@@ -269,4 +272,28 @@ const char *contraction_match(Contraction *c, const Term *reduction) {
   contraction_mask_factors(c);
   contraction_find_operands(c);
   return has_streamed_operand(c) ? NULL : NO_OPERAND;
+}
+
+// Testing provisos takes a pass over the operands, which only a faster inner loop pays for.
+static bool pays_for_provisos(const Contraction *moved, const Contraction *written) {
+  for (int i = 0; i < moved->provisos.count; i++) {
+    const Term *value = moved->provisos.items[i].value;
+    if (uses_both_sides(moved, value) && uses_role(moved, value, ROLE_REDUCED)) return false;
+    if (value->kind == TERM_CONSTANT) return false;
+  }
+  return contraction_takes_provisos(moved) &&
+         (!contraction_is_plain_product(written) ||
+          (tensor_cores_could_take(moved) && !tensor_cores_could_take(written)));
+}
+
+const char *contraction_match(Contraction *c, const Term *reduction) {
+  Contraction moved = *c;
+  const Term *rest = reduction;
+  bool can_move = contraction_move_factors(&moved, &rest) && !match_as_it_stands(&moved, rest);
+  const char *refusal = match_as_it_stands(c, reduction);
+  if (!can_move || (moved.provisos.count && !pays_for_provisos(&moved, c))) return refusal;
+  if (moved.provisos.count && !refusal)
+    moved.as_written = arena_copy(c->plan->arena, c, 1, sizeof *c);
+  *c = moved;
+  return NULL;
 }

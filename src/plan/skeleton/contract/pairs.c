@@ -21,16 +21,20 @@ static const Term *unroll_onto(const Term *total, const Term *reduction) {
   for (int i = 0; i < term_constant_points(reduction); i++) {
     const Term *next = term_replace_symbol(reduction->operands.items[0], reduction->bound.items[0],
                                            poly_int(terms_algebra(reduction->terms), i));
-    total = total ? term_binary(monoid_op(reduction->monoid), total, next) : next;
+    const Term *both = total ? term_binary(monoid_op(reduction->monoid), total, next) : next;
+    Method method = reduction->method == METHOD_FUSE_FIRST ? METHOD_FUSE_SECOND : reduction->method;
+    total = both != next && both != total ? term_with_method(both, method) : both;
   }
   return total;
 }
 
-// What is added to a sum goes first, where it fuses with a multiplication.
+// What is added to a sum goes first, where it fuses with a multiplication. A sum with a method must
+// round as it does elsewhere.
 static const Term *unroll_added(const Term *term, void *context) {
   (void)context;
   for (int i = 0; i < 2 && term_applies(term, OP_ADD); i++)
-    if (is_short(term->operands.items[i]) && term->operands.items[i]->monoid == MONOID_SUM)
+    if (is_short(term->operands.items[i]) && term->operands.items[i]->monoid == MONOID_SUM &&
+        !term->operands.items[i]->method && !term->method)
       return unroll_onto(term->operands.items[1 - i], term->operands.items[i]);
   return term;
 }

@@ -1,6 +1,11 @@
 // Rewrites of a task that uncover a contraction, or leave less work in its inner loop.
 #include "plan/skeleton/contract/contraction.h"
 
+#include <float.h>
+#include <math.h>
+
+#include "plan/analysis/factors.h"
+
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect) {
   Task *copy = arena_copy(arena, task, 1, sizeof *task);
   copy->axes = axes;
@@ -10,21 +15,43 @@ Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effec
 
 // ---- Common factors ----
 
-typedef struct {
-  const SymbolList *reduced;
-  const Term *common;
-} Factoring;
+static bool is_steady(const Term *term, const void *sum) {
+  return !term_uses_any(term, &((const Term *)sum)->bound) && term_is_safe(term);
+}
 
-// Returns what is left of a product once its steady factors have joined the common one.
-static const Term *take_factors(Factoring *factoring, const Term *term, int depth) {
-  if (!term_uses_any(term, factoring->reduced) && term_is_safe(term)) {
-    factoring->common = factoring->common ? term_binary(OP_MUL, factoring->common, term) : term;
-    return NULL;
+// Whether it is converted from a type whose values, but for 0, lie within 2^-32..2^32.
+static bool has_narrow_range(const Term *term) {
+  if (term_applies(term, OP_SELECT) && term_is_constant(term->operands.items[2], 0))
+    return has_narrow_range(term->operands.items[1]);
+  if (term->kind == TERM_BIND || term->kind == TERM_CHECK)
+    return has_narrow_range(term->operands.items[term->kind == TERM_CHECK]);
+  if (term->kind != TERM_CAST) return false;
+  Type from = term->operands.items[0]->type;
+  return from == TYPE_F16 || (!type_is_float(from) && type_bytes(from) <= 4);
+}
+
+static bool never_shrinks(Factor factor) {
+  return !factor.divides && factor.term->kind == TERM_CONSTANT &&
+         fabs(factor.term->constant.f) >= 1;
+}
+
+// Without the moved factors the sum must not overflow, so the others share the exponent's range,
+// less 31 bits for their number. What it loses to underflow, they must not magnify much.
+static void keep_sum_in_range(Contraction *c, FactorList kept, FactorList moved) {
+  enum { COUNT_BITS = 31, MOST_MAGNIFIED = 24 };
+  int most_exponent = kept.items[0].term->type == TYPE_F32 ? FLT_MAX_EXP : DBL_MAX_EXP;
+  int share = (most_exponent - 1 - COUNT_BITS) / kept.count;
+  bool may_shrink = false, is_narrow = share >= 32;
+  for (int i = 0; i < moved.count; i++) may_shrink |= !never_shrinks(moved.items[i]);
+  for (int i = 0; i < kept.count; i++) {
+    const Term *factor = factor_multiplier(kept.items[i]);
+    if (share >= 32 && has_narrow_range(factor)) continue;
+    is_narrow = false;
+    if (may_shrink) contraction_add_proviso(c, (Proviso){factor, .most = ldexp(1, share)});
   }
-  if (!term_applies(term, OP_MUL) || depth == 0) return term;
-  const Term *x = take_factors(factoring, term->operands.items[0], depth - 1);
-  const Term *y = take_factors(factoring, term->operands.items[1], depth - 1);
-  return x && y ? term_binary(OP_MUL, x, y) : x ? x : y;
+  for (int i = 0; i < moved.count && !is_narrow; i++)
+    contraction_add_proviso(
+        c, (Proviso){factor_multiplier(moved.items[i]), .most = ldexp(1, MOST_MAGNIFIED)});
 }
 
 // An empty sum is 0 whatever its factors are, and one of them may well be infinite there.
@@ -38,19 +65,26 @@ static bool is_never_empty(const Term *sum) {
   return true;
 }
 
-void contraction_move_factors(Contraction *c, const Term **reduction) {
-  enum { DEEPEST_FACTOR = 6 };
+bool contraction_move_factors(Contraction *c, const Term **reduction) {
   const Term *sum = *reduction;
   if (sum->monoid != MONOID_SUM || !type_is_float(sum->type) ||
       c->plan->switched_off & SWITCH_OFF_REWRITES)
-    return;
-  Factoring factoring = {&sum->bound, NULL};
-  const Term *rest = take_factors(&factoring, sum->operands.items[0], DEEPEST_FACTOR);
-  if (!factoring.common || !rest || !is_never_empty(sum)) return;
+    return false;
+  Factoring how = {.opens_quotients = true, .is_whole = is_steady, .context = sum};
+  FactorList factors = term_factors(sum->operands.items[0], how), kept = {0}, moved = {0};
+  for (int i = 0; i < factors.count; i++) {
+    FactorList *side = is_steady(factors.items[i].term, sum) ? &moved : &kept;
+    LIST_PUSH(c->plan->arena, side, factors.items[i]);
+  }
+  const Term *rest = factors_product(kept);
+  if (!moved.count || !rest || !is_never_empty(sum)) return false;
   *reduction = term_reduce(MONOID_SUM, term_ranges(sum), rest);
-  const Term *scaled = term_binary(OP_MUL, *reduction, factoring.common);
-  c->task =
-      task_with(c->plan->arena, c->task, c->task->axes, term_replace(c->task->effect, sum, scaled));
+  c->unmoved = sum;
+  c->moved = term_with_factors(*reduction, moved);
+  c->task = task_with(c->plan->arena, c->task, c->task->axes,
+                      term_replace(c->task->effect, sum, c->moved));
+  keep_sum_in_range(c, kept, moved);
+  return true;
 }
 
 // ---- Narrow sums ----

@@ -59,7 +59,7 @@ static const char *choose_type(const Contraction *c, Type *type) {
 
 // ---- Accepting ----
 
-static bool is_plain_product(const Contraction *c) {
+bool contraction_is_plain_product(const Contraction *c) {
   const Term *body = c->body;
   if (body->kind == TERM_CAST && body->type == TYPE_I64) body = body->operands.items[0];
   if (c->reduction->monoid != MONOID_SUM || !term_applies(body, OP_MUL) || c->operands.count != 2 ||
@@ -73,6 +73,11 @@ static bool is_plain_product(const Contraction *c) {
       if (!term_uses(term, reduced->items[j].symbol)) return false;
   }
   return true;
+}
+
+bool tensor_cores_could_take(const Contraction *c) {
+  Type type;
+  return contraction_is_plain_product(c) && !choose_type(c, &type);
 }
 
 static const char *check_pins(const Contraction *c, Unit unit) {
@@ -129,7 +134,7 @@ const char *tensor_cores_accept(Contraction *c, Unit unit) {
   enum { MOST_I8_TERMS = (1 << 17) - 1 }; // of 128 * 128, before 32 bits overflow
   if (!contraction_zero_masked_terms(c) && (c->end || c->zeroed_product))
     return "tensor cores cannot leave terms out of a sum";
-  if (!is_plain_product(c)) return "tensor cores only sum products of two operands";
+  if (!contraction_is_plain_product(c)) return "tensor cores only sum products of two operands";
   Type type;
   const char *refusal = choose_type(c, &type);
   if (refusal) return refusal;

@@ -26,6 +26,9 @@ enum {
   MOST_CONSUMER_REGISTERS = 232,
 };
 
+// Below this, the last bits of an f32 are lost to a bf16 piece, whose least value is 2^-133.
+static const double LEAST_EMULATED = 0x1p-110;
+
 static bool is_emulated(const Contraction *c) {
   return c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED &&
          (c->operands.items[0].type == TYPE_F32 || c->operands.items[0].piece);
@@ -161,7 +164,8 @@ static bool stops_in_time(const Term *place, const TiledAxis *axis) {
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate,
                                    const Term *effect) {
-  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check)
+  if (c->outer || effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check ||
+      effect_waits_for_provisos(c, effect))
     return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
@@ -333,8 +337,13 @@ static const char *prepare(Contraction *c, const Axis **step) {
   *step = contraction_best_step(c);
   refusal = check_product(c, *step);
   bool splits = is_emulated(c);
-  for (int i = 0; i < 2 && !refusal; i++)
-    refusal = prepare_operand(c, &c->operands.items[i], *step, splits);
+  if (!refusal && splits && !contraction_takes_provisos(c))
+    return "f32 is not emulated within another reduction, nor for tiny values";
+  for (int i = 0; i < 2 && !refusal; i++) {
+    Operand *operand = &c->operands.items[i];
+    if (splits) contraction_add_proviso(c, (Proviso){operand->term, .least = LEAST_EMULATED});
+    refusal = prepare_operand(c, operand, *step, splits);
+  }
   return refusal;
 }
 

@@ -152,6 +152,31 @@ static const Term *find_centre(const RowProgram *program, const Fold *fold, cons
   return centre && !term_uses(centre, program->space.column.symbol) ? centre : NULL;
 }
 
+// About an early centre every term has its whole weight, so a weighted sum may overflow on the way
+// to a finite result. It is therefore also taken scaled down, and that copy stands in if it does.
+static void add_scaled_copy(Plan *plan, RowProgram *program, Fold *fold) {
+  Type type = fold->body->type;
+  const Term *scale = term_int(plan->terms, type, INT64_C(1) << 40), *result = fold->handle;
+  Fold *copy = arena_copy(plan->arena, fold, 1, sizeof *fold);
+  copy->name = text_format(plan->arena, "%s_scaled", fold->name);
+  copy->handle = new_handle(plan, program, copy->name, type);
+  copy->centre = new_handle(plan, program, "centre", type);
+  copy->body = term_binary(OP_DIV, term_replace(fold->body, fold->centre, copy->centre), scale);
+  LIST_PUSH(plan->arena, &program->folds, copy);
+
+  fold->handle = new_handle(plan, program, fold->name, type);
+  const Term *is_finite = term_binary(OP_LESS, term_unary(OP_ABS, fold->handle),
+                                      term_constant(plan->terms, type_highest(type)));
+  RowValue sum = {fold->name,
+                  term_select(is_finite, fold->handle, term_binary(OP_MUL, copy->handle, scale)),
+                  result, fold->level};
+  RowProgram before = *program;
+  program->values.count = program->values.capacity = 0;
+  LIST_PUSH(plan->arena, &program->values, sum);
+  for (int i = 0; i < before.values.count; i++)
+    LIST_PUSH(plan->arena, &program->values, before.values.items[i]);
+}
+
 static bool follow(Plan *plan, RowProgram *program, Fold *fold, const Fold *leader) {
   const Term *final_centre = find_centre(program, fold, leader);
   if (!final_centre) return false;
@@ -165,6 +190,8 @@ static bool follow(Plan *plan, RowProgram *program, Fold *fold, const Fold *lead
   fold->final_centre = final_centre;
   fold->running = leader->monoid == MONOID_MAX ? RUNNING_EXPONENTIALS : RUNNING_SQUARES;
   if (fold->running == RUNNING_SQUARES) fold->count = add_count(plan, program, leader);
+  if (fold->running == RUNNING_EXPONENTIALS && !term_applies(body, OP_EXP))
+    add_scaled_copy(plan, program, fold);
   return true;
 }
 

@@ -110,6 +110,11 @@ static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
   reduce->merges = reduce->split > MERGED_PARTS * (column->block / column->thread);
 }
 
+// Whether its state has a position or an exponent beside its value.
+static bool has_second_part(const Fold *fold) {
+  return monoid_finds_index(fold->monoid) || monoid_needs_exponent(fold->monoid, fold->body->type);
+}
+
 static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
   shape_merging(plan, group, reduce);
   const RowProgram *program = &reduce->program;
@@ -119,7 +124,7 @@ static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
     Fold *fold = program->folds.items[i];
     const char *name = text_format(plan->arena, "%s_parts", fold->name);
     fold->partials[0] = group_add_scratch(plan, group, name, fold->body->type, dims, 2);
-    if (!monoid_finds_index(fold->monoid)) continue;
+    if (!has_second_part(fold)) continue;
     name = text_format(plan->arena, "%s_places", fold->name);
     fold->partials[1] = group_add_scratch(plan, group, name, TYPE_I64, dims, 2);
   }
@@ -239,7 +244,7 @@ static int64_t exchange_bytes(const ReducePlan *reduce, const Group *group, RowS
   int64_t bytes = 0;
   for (int i = 0; i < reduce->program.folds.count; i++) {
     const Fold *fold = reduce->program.folds.items[i];
-    bytes += type_bytes(fold->body->type) + (monoid_finds_index(fold->monoid) ? 8 : 0);
+    bytes += type_bytes(fold->body->type) + (has_second_part(fold) ? 8 : 0);
   }
   int parts = count_parts(group, shape);
   if (reduce->is_cluster)

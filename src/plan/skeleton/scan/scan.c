@@ -25,7 +25,7 @@ static void add_scan(Plan *plan, const Term *term, const Axis *axis, ScanPlan *s
   const Poly *newest = term_is_constant(range.start, 0) ? axis->symbol->poly : range.start->index;
   Scan one = {term, term_replace_symbol(term->operands.items[0], range.symbol, newest),
               .first_word = scan->words};
-  scan->words += type_words(one.body->type);
+  scan->words += type_words(one.body->type) + monoid_needs_exponent(term->monoid, term->type);
   if (monoid_finds_index(term->monoid)) {
     bool is_short = class_require_within(&plan->class, axis->extent, INT64_MIN, INT32_MAX);
     one.position = term_cast(term_index(plan->terms, newest), is_short ? TYPE_I32 : TYPE_I64);

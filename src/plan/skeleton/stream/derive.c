@@ -5,6 +5,7 @@
 // 2. The maximum and the sums of exponentials about it become one running reduction (running.h).
 // 3. The innermost reduction becomes the first product, and whatever is done to its results before
 //    the maximum is that product's epilogue.
+#include "plan/analysis/factors.h"
 #include "plan/analysis/rows.h"
 #include "plan/skeleton/stream/steps.h"
 
@@ -119,8 +120,10 @@ static const Term *about_maximum(Deriver *deriver, const Term *factor, TermList 
       term_uses(centre, deriver->stream->key.symbol) || (deriver->gain && gain != deriver->gain))
     return NULL;
   deriver->gain = gain;
-  if (centre == top) return term_int(factor->terms, factor->type, 1);
-  return term_unary(OP_EXP, term_binary(OP_MUL, gain, term_binary(OP_SUB, top, centre)));
+  // About the maximum itself that is 1, or the NaN of exp(-inf - -inf).
+  const Term *shift = term_binary(OP_SUB, top, centre);
+  if (centre == top) return term_binary(OP_ADD, shift, term_int(top->terms, top->type, 1));
+  return term_unary(OP_EXP, term_binary(OP_MUL, gain, shift));
 }
 
 static bool uses_new_axis(const Deriver *deriver, const Term *term) {
@@ -148,32 +151,40 @@ static const Term *name_sum(Deriver *deriver, const Term *sum, const Term *value
   return is_same ? stream->sum : refuse(deriver, sum, "its weights multiply two different arrays");
 }
 
+// `product` may be null, for 1.
+static const Term *times_factor(const Term *product, Factor factor) {
+  return product ? term_with_factors(product, (FactorList){&factor, 1, 0})
+                 : factor_multiplier(factor);
+}
+
 static const Term *derive_sum(Deriver *deriver, const Term *sum) {
+  static const char NOT_WEIGHTED[] =
+      "a sum over the keys is not a multiple of exp(score - maximum)";
   TermList conditions = {0};
   const Term *body = share_key(deriver, sum, &conditions);
   if (!body) return sum;
-  TermList factors = {0};
-  product_factors(body, &factors);
-  const Term *outside = NULL;
+  FactorList factors = term_factors(body, (Factoring){.opens_quotients = true}), outside = {0};
   const Term *shift = NULL;
   const Term *value = NULL;
   const Term *weighting = NULL;
   for (int i = 0; i < factors.count; i++) {
-    const Term *factor = factors.items[i];
+    const Term *factor = factor_multiplier(factors.items[i]);
     if (!term_uses(factor, deriver->stream->key.symbol))
-      outside = term_times(outside, factor);
+      LIST_PUSH(term_arena(sum), &outside, factors.items[i]);
     else if (!shift && (shift = about_maximum(deriver, factor, conditions)))
       continue;
     else if (factor->has_reduction || !deriver->stream->top)
-      return refuse(deriver, sum, "a sum over the keys is not a multiple of exp(score - maximum)");
+      return refuse(deriver, sum, NOT_WEIGHTED);
     else if (uses_new_axis(deriver, factor))
-      value = term_times(value, factor);
+      value = times_factor(value, factors.items[i]);
     else
-      weighting = term_times(weighting, factor);
+      weighting = times_factor(weighting, factors.items[i]);
   }
-  deriver->has_moved_factors |= outside != NULL;
+  if (!shift) return refuse(deriver, sum, NOT_WEIGHTED);
+  deriver->has_moved_factors |= outside.count > 0;
+  // A total that has all but underflowed meets the shift that made it so, and not the sum.
   return term_binary(OP_MUL, name_sum(deriver, sum, value, weighting),
-                     term_times(outside, shift ? shift : sum));
+                     term_with_factors(shift, outside));
 }
 
 static const Term *derive_reduction(const Term *term, void *context) {
@@ -194,6 +205,37 @@ static bool reads_handle(const Term *term) {
   return false;
 }
 
+// Whether it only scales one operand, as `Q[i, d] * s` does.
+static bool is_scaled_operand(const Term *term, const void *depth) {
+  if (!term_applies(term, OP_MUL) && !term_applies(term, OP_DIV)) return true;
+  const Term *x = term->operands.items[0], *y = term->operands.items[1];
+  if (term_uses(x, depth) && term_uses(y, depth)) return false;
+  return is_scaled_operand(term_uses(x, depth) ? x : y, depth);
+}
+
+// A scale may be what keeps its operand's products in range, so it stays with that operand, unless
+// tensor cores could then not take it.
+static FactorList first_factors(const Term *body, const Symbol *depth) {
+  Factoring how = {.opens_quotients = true};
+  FactorList factors = term_factors(body, how);
+  bool are_narrow = true;
+  for (int i = 0; i < factors.count; i++) {
+    const Term *factor = factors.items[i].term;
+    bool is_narrow = factor->kind == TERM_CAST && type_bytes(factor->operands.items[0]->type) <= 2;
+    are_narrow &= is_narrow || !term_uses(factor, depth);
+  }
+  how.is_whole = is_scaled_operand;
+  how.context = depth;
+  return are_narrow ? factors : term_factors(body, how);
+}
+
+// A score is computed just once, so its additions may be fused in any way.
+static const Term *free_additions(const Term *term, void *product) {
+  bool is_part_of_score = term_reads(term, ((const Term *)product)->read.tensor);
+  return is_part_of_score && !term_applies(term, OP_DIV) ? term_with_method(term, METHOD_ANY)
+                                                         : term;
+}
+
 static const char *split_first_product(Deriver *deriver) {
   StreamPlan *stream = deriver->stream;
   TermList products = term_find(deriver->score, TERM_REDUCE);
@@ -205,21 +247,21 @@ static const char *split_first_product(Deriver *deriver) {
   TermList certain = term_certain_subterms(deriver->score);
   if (!LIST_HAS(&certain, product) && !term_is_safe(product))
     return "a condition guards the reads of the first product";
-  TermList factors = {0};
-  product_factors(product->operands.items[0], &factors);
+  FactorList factors = first_factors(product->operands.items[0], depth->symbol);
   const Term *outside = stream->product = handle_for(deriver, "product", product);
   for (int i = 0; i < factors.count; i++) {
-    const Term *factor = factors.items[i];
+    const Term *factor = factors.items[i].term;
     const Term **side = !term_uses(factor, depth->symbol)       ? &outside
                         : term_uses(factor, stream->key.symbol) ? &stream->keys.term
                                                                 : &stream->queries.term;
-    *side = term_times(*side, factor);
+    *side = times_factor(*side, factors.items[i]);
   }
   if (!stream->queries.term || !stream->keys.term)
     return "the first reduction is not a product of rows and keys";
   stream->keys.across = *depth;
-  stream->score =
-      plan_use_reciprocals(deriver->streamer->plan, term_replace(deriver->score, product, outside));
+  const Term *score = term_replace(deriver->score, product, outside);
+  score = term_rewrite(score, free_additions, (void *)stream->product);
+  stream->score = plan_use_reciprocals(deriver->streamer->plan, score);
   return NULL;
 }
 

@@ -33,7 +33,7 @@ static void add_launch(const Merger *merger, const AxisList *axes, const Term *e
             offer_plan_helper(streamer->offer, task));
 }
 
-// A part with no key of its own counts for nothing, unless the whole row has none.
+// A part with no key of its own counts for nothing.
 static const Term *merged(const Merger *merger, const Term *partial, const Term *own_top,
                           const Term *top) {
   const StreamPlan *stream = merger->streamer->stream;
@@ -44,9 +44,9 @@ static const Term *merged(const Merger *merger, const Term *partial, const Term 
       term_unary(OP_EXP, term_binary(OP_MUL, gain, term_binary(OP_SUB, own_top, top)));
   const Term *is_empty =
       term_binary(OP_EQUAL, own_top, term_constant(top->terms, type_lowest(top->type)));
-  const Term *own = term_select(is_empty, term_int(top->terms, partial->type, 0), partial);
+  const Term *weight = term_select(is_empty, term_int(top->terms, top->type, 0), factor);
   return term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, merger->parts),
-                     term_binary(OP_MUL, own, term_cast(factor, partial->type)));
+                     term_binary(OP_MUL, partial, term_cast(weight, partial->type)));
 }
 
 void stream_add_merge(Streamer *streamer) {

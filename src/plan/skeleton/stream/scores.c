@@ -1,55 +1,25 @@
 // Taking scores apart: the mask that makes some of them -inf, and the gain that scales them all.
 #include <math.h>
 
+#include "plan/analysis/factors.h"
 #include "plan/skeleton/stream/steps.h"
 
-// Shared subterms could unfold to 2^depth factors.
+// Shared subterms could unfold to 2^depth parts.
 enum { DEEPEST = 12 };
-
-static void add_factors(const Term *term, int depth, TermList *factors) {
-  const Term *const *operands = term->operands.items;
-  if (depth && term_applies(term, OP_MUL)) {
-    add_factors(operands[0], depth - 1, factors);
-    add_factors(operands[1], depth - 1, factors);
-  } else if (depth && term_applies(term, OP_DIV) && !term_is_constant(operands[0], 1)) {
-    add_factors(operands[0], depth - 1, factors);
-    LIST_PUSH(term_arena(term), factors,
-              term_binary(OP_DIV, term_int(term->terms, term->type, 1), operands[1]));
-  } else {
-    LIST_PUSH(term_arena(term), factors, term);
-  }
-}
-
-void product_factors(const Term *term, TermList *factors) { add_factors(term, DEEPEST, factors); }
 
 // ---- Gain ----
 
-// Sizes are far from overflowing or underflowing a float, and so are modest powers of them.
-static bool is_positive(const Term *term) {
-  const Term *const *operands = term->operands.items;
-  if (term->kind == TERM_CONSTANT)
-    return type_is_float(term->type) && term->constant.f > 1e-9 && term->constant.f < 1e9;
-  if (term->kind == TERM_INDEX)
-    return poly_is_host(term->index) && poly_interval(term->index).low > 0;
-  if (term->kind == TERM_CAST) return type_is_float(term->type) && is_positive(operands[0]);
-  if (term->size > DEEPEST) return false;
-  if (term_applies(term, OP_SQRT) || term_applies(term, OP_RSQRT)) return is_positive(operands[0]);
-  if (term_applies(term, OP_POW))
-    return is_positive(operands[0]) && operands[1]->kind == TERM_CONSTANT &&
-           fabs(operands[1]->constant.f) <= 1;
-  return (term_applies(term, OP_MUL) || term_applies(term, OP_DIV)) && is_positive(operands[0]) &&
-         is_positive(operands[1]);
-}
-
 const Term *score_without_gain(const Term *score, const Term **gain) {
-  TermList factors = {0};
-  product_factors(score, &factors);
-  const Term *rest = term_int(score->terms, score->type, 1);
+  FactorList factors = term_factors(score, (Factoring){.opens_quotients = true}), rest = {0};
   for (int i = 0; i < factors.count; i++) {
-    const Term **product = is_positive(factors.items[i]) ? gain : &rest;
-    *product = term_binary(OP_MUL, *product, factors.items[i]);
+    Factor factor = factors.items[i];
+    if (term_is_modest(factor.term))
+      *gain = term_binary(OP_MUL, *gain, factor_multiplier(factor));
+    else
+      LIST_PUSH(term_arena(score), &rest, factor);
   }
-  return rest;
+  if (rest.count == factors.count) return score;
+  return term_with_factors(term_int(score->terms, score->type, 1), rest);
 }
 
 // ---- Masks ----
@@ -87,12 +57,13 @@ static const Term *strip_mask(const Term *score, int depth, TermList *conditions
     return strip_mask(kept, depth - 1, conditions);
   }
   bool scales = score->op == OP_MUL || score->op == OP_DIV;
-  if (score->op == OP_ADD || score->op == OP_SUB || (scales && is_positive(y)))
+  if (score->op == OP_ADD || score->op == OP_SUB || (scales && term_is_modest(y)))
     x = strip_mask(x, depth - 1, conditions);
-  if (score->op == OP_ADD || (score->op == OP_MUL && is_positive(x)))
+  if (score->op == OP_ADD || (score->op == OP_MUL && term_is_modest(x)))
     y = strip_mask(y, depth - 1, conditions);
-  return scales || score->op == OP_ADD || score->op == OP_SUB ? term_binary(score->op, x, y)
-                                                              : score;
+  const Term *reciprocal = score->operands.items[score->operands.count - 1]; // if it has one
+  bool is_linear = scales || score->op == OP_ADD || score->op == OP_SUB;
+  return is_linear ? term_with_operands(score, (const Term *[]){x, y, reciprocal}) : score;
 }
 
 const Term *score_without_mask(const Term *score, TermList *conditions) {

@@ -29,8 +29,6 @@ const Term *score_without_mask(const Term *score, TermList *conditions);
 // Multiplies `gain` by the factors that are provably positive and the same everywhere, and returns
 // the product of the others.
 const Term *score_without_gain(const Term *score, const Term **gain);
-// Adds the factors of a product to the list, with a division as a reciprocal.
-void product_factors(const Term *term, TermList *factors);
 // Turns the conditions into the stream's mask and limits, or else puts them back into its score.
 void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 

@@ -35,7 +35,7 @@ struct StreamPlan {
   PolyList mask, limits;
 
   // The effects read these handles: scale * the greatest score, the sum of the weights without
-  // their weighting, and the second product.
+  // their weighting, and the second product. Both sums are 0 for a row whose scores are all -inf.
   const Term *top, *total, *sum;
   TermList row_effects;
   const Term *effect;

@@ -1,6 +1,6 @@
 // The arithmetic of running reductions (plan/analysis/running.h).
-#ifndef CODEGEN_REDUCE_RUNNING_H
-#define CODEGEN_REDUCE_RUNNING_H
+#ifndef CODEGEN_TILE_RUNNING_H
+#define CODEGEN_TILE_RUNNING_H
 
 #include "codegen/kernel/kernel.h"
 #include "plan/analysis/running.h"

@@ -1,4 +1,4 @@
-#include "codegen/skeleton/reduce/running.h"
+#include "codegen/tile/running.h"
 
 #include "ir/scalar.h"
 

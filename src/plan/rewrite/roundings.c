@@ -1,0 +1,184 @@
+// Gives each value one rounding, wherever it is used.
+//
+// The CUDA compiler fuses any multiplication into any addition that takes its result. In
+//
+//   top = max[c](x[c] * s)      Y[c] = exp(x[c] * s - top)
+//
+// that rounds the product in one place and not in the other, so the greatest exponent is the
+// rounding's error instead of 0. Here an addition gets a Method if it could do such harm:
+//
+// - It is unfused if its product is also used some other way.
+// - If it is itself computed in several places, all of them fuse the same product, or none.
+//
+// Values are told apart by their shapes, which leave out subscripts and ranges: `x[c]` and `x[k]`
+// may be one element.
+#include "plan/passes.h"
+
+typedef struct Shape Shape;
+struct Shape {
+  int copies;        // terms of this shape, over all tasks
+  bool is_stored;    // in an array that is read, so fusion may compute it anew for each reader
+  bool is_shared;    // it has several uses
+  const Shape *user; // its first use is as this operand of this shape
+  int operand;
+  bool is_hoistable; // as an addition's operand, some copy varies less often than that does
+};
+
+typedef struct {
+  Arena *arena;
+  Table shapes, shape_of; // by key, and by term
+  Table read, products;   // tensors that some task reads, and those that are given a product
+} Census;
+
+// ---- Shapes ----
+
+static uint64_t identity_of(const Term *term) {
+  if (term->kind == TERM_APPLY) return term->op;
+  if (term->kind == TERM_REDUCE) return term->monoid;
+  if (term->kind == TERM_READ) return (uintptr_t)term->read.tensor;
+  if (term->kind == TERM_STORE) return (uintptr_t)term->store.place->read.tensor;
+  return term->kind == TERM_CONSTANT || term->kind == TERM_SCALAR ? (uintptr_t)term : 0;
+}
+
+// Those of its operands that make up its value. A range's ends and a subscript do not.
+static int count_value_operands(const Term *term) {
+  if (term->kind == TERM_APPLY) return op_info(term->op)->arity;
+  return term->bound.count ? 1 : term->operands.count;
+}
+
+static Shape *shape_of(Census *census, const Term *term) {
+  Shape *shape = table_get_pointer(&census->shape_of, term);
+  if (shape) return shape;
+  uint64_t key[2 + MAX_ARITY] = {(uint64_t)term->kind << 8 | term->type, identity_of(term)};
+  for (int i = 0; i < count_value_operands(term); i++)
+    key[2 + i] = (uintptr_t)shape_of(census, term->operands.items[i]);
+  bool commutes = term_applies(term, OP_MUL);
+  if (commutes && key[2] > key[3]) {
+    uint64_t first = key[2];
+    key[2] = key[3];
+    key[3] = first;
+  }
+  shape = table_get(&census->shapes, key, sizeof key);
+  if (!shape) table_put(&census->shapes, key, sizeof key, shape = NEW(census->arena, Shape));
+  table_put_pointer(&census->shape_of, term, shape);
+  return shape;
+}
+
+// ---- Products ----
+
+// Whether the operand's value can be the term's, sign aside, with no instruction between them.
+static bool passes_on(const Term *term, int operand) {
+  if (term->kind == TERM_BIND || term_applies(term, OP_NEGATE)) return operand == 0;
+  return (term->kind == TERM_CHECK || term_applies(term, OP_SELECT)) && operand > 0;
+}
+
+// Any function that is not correctly rounded may. A product with a power of two has no rounding.
+static bool ends_in_multiplication(const Term *term) {
+  static const Op ROUNDED[] = {OP_DIV, OP_SQRT, OP_FLOOR, OP_CEIL, OP_ROUND, OP_TRUNC, OP_COPYSIGN};
+  if (term->kind == TERM_REDUCE) return term->monoid == MONOID_PROD;
+  if (term->kind != TERM_APPLY) return false;
+  const Term *const *operands = term->operands.items;
+  if (term->op == OP_MUL)
+    return !term_is_power_of_two(operands[0]) && !term_is_power_of_two(operands[1]);
+  if (term->op == OP_POW_INT || term->method == METHOD_ROUGH_RECIPROCAL) return true;
+  return op_info(term->op)->class == OP_CLASS_FLOAT &&
+         !term_applies_any(term, ROUNDED, COUNT_OF(ROUNDED));
+}
+
+typedef enum { PRODUCT_NONE, PRODUCT_OWN, PRODUCT_SHARED } Product;
+
+// Whether an addition that takes the term could fuse with something, and whether it may.
+static Product product_in(Census *census, const Term *term, int depth) {
+  if (!depth) return PRODUCT_SHARED;
+  if (term->kind == TERM_READ)
+    return table_get_pointer(&census->products, term->read.tensor) ? PRODUCT_SHARED : PRODUCT_NONE;
+  Product product = ends_in_multiplication(term) ? PRODUCT_OWN : PRODUCT_NONE;
+  for (int i = 0; i < term->operands.count; i++) {
+    Product inner =
+        passes_on(term, i) ? product_in(census, term->operands.items[i], depth - 1) : PRODUCT_NONE;
+    if (inner > product) product = inner;
+  }
+  return product && shape_of(census, term)->is_shared ? PRODUCT_SHARED : product;
+}
+
+// Selects that share their branches could unfold to 2^depth of them.
+enum { DEEPEST_SELECT = 8 };
+
+// ---- Counting ----
+
+static void count_term(Census *census, const Term *term) {
+  Shape *shape = shape_of(census, term);
+  shape->copies++;
+  if (term->kind == TERM_READ) table_put_pointer(&census->read, term->read.tensor, term);
+  for (int i = 0; i < count_value_operands(term); i++) {
+    Shape *used = shape_of(census, term->operands.items[i]);
+    used->is_shared |= used->user && (used->user != shape || used->operand != i);
+    used->is_hoistable |= term_varies_more(term, term->operands.items[i]);
+    used->user = shape;
+    used->operand = i;
+  }
+}
+
+static void count_terms(Census *census, Task *task) {
+  TermList parts = term_subterms(task->effect);
+  for (int i = 0; i < parts.count; i++) count_term(census, parts.items[i]);
+}
+
+static void note_stored(Census *census, Task *task) {
+  const Term *value = task_store(task)->operands.items[0];
+  if (!table_get_pointer(&census->read, task_target(task))) return;
+  if (product_in(census, value, DEEPEST_SELECT))
+    table_put_pointer(&census->products, task_target(task), task);
+  TermList parts = term_subterms(value);
+  for (int i = 0; i < parts.count; i++) shape_of(census, parts.items[i])->is_stored = true;
+}
+
+// ---- Choosing ----
+
+static bool is_addition(const Term *term) {
+  bool is_short_sum =
+      term->kind == TERM_REDUCE && term->monoid == MONOID_SUM && !term_is_large_reduction(term);
+  return type_is_float(term->type) &&
+         (is_short_sum || term_applies(term, OP_ADD) || term_applies(term, OP_SUB));
+}
+
+// A product that varies less often may be computed apart, and then costs nothing unfused.
+static Method choose_method(Census *census, const Term *addition) {
+  const Shape *shape = shape_of(census, addition);
+  bool has_product = false, has_shared = false;
+  Method method = METHOD_UNFUSED;
+  for (int i = count_value_operands(addition) - 1; i >= 0; i--) {
+    const Term *operand = addition->operands.items[i];
+    Product product = product_in(census, operand, DEEPEST_SELECT);
+    has_product |= product != PRODUCT_NONE;
+    has_shared |= product == PRODUCT_SHARED;
+    if (product == PRODUCT_OWN && term_as_product(operand, NULL) &&
+        !shape_of(census, operand)->is_hoistable)
+      method = i ? METHOD_FUSE_SECOND : METHOD_FUSE_FIRST;
+  }
+  bool is_repeated = shape->copies > 1 || shape->is_stored;
+  return has_shared || (has_product && is_repeated) ? method : METHOD_ANY;
+}
+
+static const Term *give_method(const Term *term, void *census) {
+  return is_addition(term) ? term_with_method(term, choose_method(census, term)) : term;
+}
+
+static void give_methods(Census *census, Task *task) {
+  task->effect = term_rewrite(task->effect, give_method, census);
+}
+
+static void visit_tasks(Census *census, const TaskList *tasks, void (*visit)(Census *, Task *)) {
+  for (int i = 0; i < tasks->count; i++) {
+    visit_tasks(census, &tasks->items[i]->body, visit);
+    if (tasks->items[i]->effect) visit(census, tasks->items[i]);
+  }
+}
+
+void fix_roundings(Plan *plan, const TaskList *tasks) {
+  Table empty = {.arena = plan->arena};
+  Census census = {plan->arena, empty, empty, empty, empty};
+  visit_tasks(&census, tasks, count_terms);
+  visit_tasks(&census, tasks, note_stored);
+  visit_tasks(&census, tasks, give_methods);
+}

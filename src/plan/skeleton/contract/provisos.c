@@ -1,0 +1,123 @@
+// Rewrites that are right only while the data keeps within some range.
+//
+// Moving `s` out of `sum[k](A[i, k] * s * B[k, j])` lets tensor cores take it, but the sum may
+// then overflow where the program's does not. Such a rewrite states a proviso. Launches before the
+// product look for a value that breaks one, and if they find it, a last launch computes the
+// statement as it was written. Otherwise that launch returns at once.
+#include "plan/skeleton/contract/contraction.h"
+
+#include <math.h>
+
+#include "ir/scalar.h"
+
+static const Term *is_below(const Term *x, double limit) {
+  return term_binary(OP_LESS, term_unary(OP_ABS, x),
+                     term_constant(x->terms, scalar_from_double(x->type, limit)));
+}
+
+static const Term *breaks(Proviso proviso, const Term *x) {
+  if (!proviso.least) return term_unary(OP_NOT, is_below(x, proviso.most));
+  const Term *is_zero = term_binary(OP_EQUAL, x, term_int(x->terms, x->type, 0));
+  return term_binary(OP_BIT_AND, is_below(x, proviso.least), term_unary(OP_NOT, is_zero));
+}
+
+void contraction_add_proviso(Contraction *c, Proviso proviso) {
+  if (term_is_constant(breaks(proviso, proviso.value), false)) return;
+  LIST_DETACH(&c->provisos);
+  LIST_PUSH(c->plan->arena, &c->provisos, proviso);
+}
+
+bool contraction_takes_provisos(const Contraction *c) {
+  return !c->task->is_fallback && !c->outer && c->axes[ROLE_ROW].count;
+}
+
+bool effect_waits_for_provisos(const Contraction *c, const Term *effect) {
+  const Term *store = effect_store(effect);
+  return c->provisos.count &&
+         (store->store.is_atomic || term_reads(effect, store->store.place->read.tensor));
+}
+
+// ---- Looking ----
+
+// A plain read stands for its whole array, so that a convolution's elements are not each seen for
+// every tap.
+static const Term *each_value(const Contraction *c, const Term *value, AxisList *axes) {
+  const Term *read = term_main_read(value);
+  Operand operand = {.term = value, .type = read ? read->type : value->type};
+  operand_find_read(&operand);
+  *axes = operand.read ? (AxisList){0} : contraction_used_axes(c, value);
+  if (!operand.read) return value;
+  Tensor *tensor = operand.read->read.tensor;
+  const Poly *subscripts[MAX_RANK];
+  for (int d = 0; d < tensor->rank; d++) {
+    const char *name = text_format(c->plan->arena, "d%d", d);
+    LIST_PUSH(c->plan->arena, axes, axis_create(name, tensor->dims[d]));
+    subscripts[d] = axes->items[d].symbol->poly;
+  }
+  return term_cast(term_read(c->plan->terms, tensor, subscripts), value->type);
+}
+
+static Task *flag_task(const Contraction *c, const Term *flag, AxisList axes, const Term *effect) {
+  Task *task = task_with(c->plan->arena, c->task, axes, effect);
+  task->name = flag->read.tensor->name;
+  return task;
+}
+
+// Makes the flag that a broken proviso raises, and lowers it before anything else runs.
+static const Term *add_flag(Contraction *c) {
+  Plan *plan = c->plan;
+  const char *name = text_format(plan->arena, "%s_unfit", c->task->name);
+  const Term *flag = group_add_buffer(plan, c->group, name, TYPE_BOOL, &(AxisList){0});
+  const Term *lowering = term_store(flag, term_int(plan->terms, TYPE_BOOL, false));
+  TaskList tasks = {0};
+  LIST_PUSH(plan->arena, &tasks, flag_task(c, flag, (AxisList){0}, lowering));
+  for (int i = 0; i < c->preparations.count; i++)
+    LIST_PUSH(plan->arena, &tasks, c->preparations.items[i]);
+  c->preparations = tasks;
+  return flag;
+}
+
+// Whether some proviso is broken. One on a scalar is tested on the spot.
+static const Term *look_for_breaches(Contraction *c) {
+  Terms *terms = c->plan->terms;
+  const Term *is_broken = term_int(terms, TYPE_BOOL, false), *flag = NULL;
+  for (int i = 0; i < c->provisos.count; i++) {
+    Proviso proviso = c->provisos.items[i];
+    AxisList axes;
+    const Term *breach = breaks(proviso, each_value(c, proviso.value, &axes));
+    if (!axes.count && !breach->has_read) {
+      is_broken = term_binary(OP_OR, is_broken, breach);
+      continue;
+    }
+    if (!flag) flag = add_flag(c);
+    const Term *raising = term_when(breach, term_store(flag, term_int(terms, TYPE_BOOL, true)));
+    LIST_PUSH(c->plan->arena, &c->preparations, flag_task(c, flag, axes, raising));
+  }
+  return flag ? term_binary(OP_OR, is_broken, flag) : is_broken;
+}
+
+// ---- Falling back ----
+
+// The fallback can simply store over the first results, unless it needs what was there before.
+static const Term *add_fallback(const Contraction *c, const Term *effect, const Term *is_broken,
+                                TaskList *fallbacks) {
+  const Term *written = c->moved ? term_replace(effect, c->moved, c->unmoved) : effect;
+  Task *task = task_with(c->plan->arena, c->task, c->task->axes, term_when(is_broken, written));
+  task->is_literal = task->is_fallback = true;
+  LIST_PUSH(c->plan->arena, fallbacks, task);
+  return effect_waits_for_provisos(c, effect) ? term_when(term_unary(OP_NOT, is_broken), effect)
+                                              : effect;
+}
+
+TaskList contraction_guard_provisos(Contraction *c, ContractPlan *contract) {
+  TaskList fallbacks = {0};
+  if (!c->provisos.count) return fallbacks;
+  const Term *is_broken = look_for_breaches(c);
+  contract->effect = add_fallback(c, c->task->effect, is_broken, &fallbacks);
+  contract->further_effects = (TermList){0};
+  for (int i = 0; i < c->further_effects.count; i++)
+    LIST_PUSH(c->plan->arena, &contract->further_effects,
+              add_fallback(c, c->further_effects.items[i], is_broken, &fallbacks));
+  c->task = task_with(c->plan->arena, c->task, c->task->axes, contract->effect);
+  return fallbacks;
+}
