@@ -137,5 +137,7 @@ static void vectorise_block(Plan *plan, TaskList *tasks, const Symbol *outer) {
 }
 
 void vectorise_loops(Plan *plan, TaskList *tasks) {
-  if (plan_may(plan, LIBERTY_NORMALISING)) vectorise_block(plan, tasks, NULL);
+  if (!plan_may(plan, LIBERTY_NORMALISING)) return;
+  privatise_temporaries(plan, tasks);
+  vectorise_block(plan, tasks, NULL);
 }

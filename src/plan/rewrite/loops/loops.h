@@ -27,6 +27,11 @@ static inline const Task *loop_last_statement(const Task *task) {
   return task;
 }
 
+// ---- private.c ----
+
+// Makes a loop declare the temporaries that carry nothing into its iterations or out of them.
+void privatise_temporaries(Plan *plan, TaskList *tasks);
+
 // ---- updates.c ----
 
 // A store of `element + amount`, or of their minimum or maximum, in a type in which several such

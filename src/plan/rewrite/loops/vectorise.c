@@ -5,6 +5,7 @@
 // does for a triangle: `for i in 0..N { L[i, j in 0..i] = ... }` runs over N x (N - 1) where j < i.
 #include "plan/passes.h"
 #include "plan/rewrite/loops/loops.h"
+#include "plan/skeleton/skeleton.h"
 
 // ---- What follows the counter ----
 
@@ -84,13 +85,33 @@ static const Term *in_own_slice(const Term *term, void *context) {
 // ---- Axes ----
 
 // Translation moves an index's range to start at 0. Where only its start follows the counter, as in
-// `U[i, j in i..N]`, the axis must be moved back, or it would run along a diagonal.
-static bool has_moving_start(const Task *loop, const Term *place, Axis axis) {
-  for (int d = 0; d < place->read.tensor->rank; d++) {
-    const Poly *start = poly_sub(place->read.subscripts[d], axis.symbol->poly);
+// `U[i, j in i..N]`, it must be moved back, or it would run along a diagonal.
+static bool has_moving_start(const Task *loop, const Term *access, Axis axis) {
+  for (int d = 0; poly_uses(axis.extent, loop->counter) && d < access->read.tensor->rank; d++) {
+    const Poly *start = poly_sub(access->read.subscripts[d], axis.symbol->poly);
     if (poly_is_host(start) && !poly_uses(poly_add(start, axis.extent), loop->counter)) return true;
   }
   return false;
+}
+
+// The same for a reduction, which can then be a scan of a suffix, or a triangular product.
+static const Term *restore_start(const Term *term, void *context) {
+  const Task *loop = context;
+  if (term->kind != TERM_REDUCE || term->bound.count != 1 || monoid_finds_index(term->monoid))
+    return term;
+  Axis old = {term->bound.items[0], range_extent(term_range(term, 0))};
+  const Poly *end = old.extent ? widen(loop, old.extent) : NULL;
+  TermList reads = end && end != old.extent ? term_find(term, TERM_READ) : (TermList){0};
+  for (int i = 0; i < reads.count; i++) {
+    if (!has_moving_start(loop, reads.items[i], old)) continue;
+    const Poly *start = poly_sub(end, old.extent);
+    Range range = range_create(old.symbol->name, term_index(term->terms, start),
+                               term_index(term->terms, end));
+    const Term *body = term_replace_symbol(term->operands.items[0], old.symbol,
+                                           poly_sub(range.symbol->poly, start));
+    return term_reduce(term->monoid, (RangeList){&range, 1, 0}, body);
+  }
+  return term;
 }
 
 // The box of a statement, as it is built.
@@ -108,7 +129,7 @@ static bool add_axis(const Task *loop, const Term *place, Axis old, Box *box) {
   const Poly *length = poly_substitute(old.extent, &box->replacements);
   const Poly *position = axis.symbol->poly;
   const Term *is_inside = term_less(place->terms, position, length);
-  if (extent != length && has_moving_start(loop, place, old)) {
+  if (has_moving_start(loop, place, old)) {
     position = poly_sub(position, poly_sub(extent, length));
     is_inside = term_less(place->terms, poly_int(extent->algebra, -1), position);
   }
@@ -142,35 +163,51 @@ static bool can_fill_box(const Task *loop, const Task *original, const Term *eff
          !effect->has_reduction && term_is_safe(effect);
 }
 
+static bool find_box(Vectoriser *vectoriser, const Task *task, Box *box) {
+  const Task *loop = vectoriser->loop;
+  Plan *plan = vectoriser->plan;
+  Axis axis = axis_create(loop->name, loop->trips);
+  *box = (Box){.replacements = {.arena = plan->arena}, term_int(plan->terms, TYPE_BOOL, true)};
+  LIST_PUSH(plan->arena, &box->axes, axis);
+  table_put_pointer(&box->replacements, loop->counter, poly_add(loop->start, axis.symbol->poly));
+  bool is_found = !needs_host(loop, &task->effect->symbols);
+  for (int i = 0; is_found && i < task->axes.count; i++)
+    is_found = add_axis(loop, task_store(task)->store.place, task->axes.items[i], box);
+  TensorList touched = task_tensors(plan->arena, task);
+  for (int i = 0; is_found && i < touched.count; i++)
+    is_found = expand_temporary(vectoriser, touched.items[i]);
+  return is_found;
+}
+
+// A launch for each iteration costs little beside a large product, and tiles gain a lot.
+static bool loses_contraction(Plan *plan, const Task *original, const Task *task) {
+  return contract_wants(plan, original) && !task_has_few_points(plan, original) &&
+         !contract_wants(plan, task);
+}
+
+// `task` starts as a copy of `original`.
 static const char *vectorise_statement(Vectoriser *vectoriser, const Task *original, Task *task) {
   Plan *plan = vectoriser->plan;
-  const Task *loop = vectoriser->loop;
   const char *label = task_label(plan->arena, task);
-  Axis axis = axis_create(loop->name, loop->trips);
-  Box box = {.replacements = {.arena = plan->arena}, term_int(plan->terms, TYPE_BOOL, true)};
-  LIST_PUSH(plan->arena, &box.axes, axis);
-  table_put_pointer(&box.replacements, loop->counter, poly_add(loop->start, axis.symbol->poly));
-  bool has_box = !needs_host(loop, &task->effect->symbols);
-  for (int i = 0; has_box && i < task->axes.count; i++)
-    has_box = add_axis(loop, task_store(task)->store.place, task->axes.items[i], &box);
-  TensorList touched = task_tensors(plan->arena, task);
-  for (int i = 0; has_box && i < touched.count; i++)
-    has_box = expand_temporary(vectoriser, touched.items[i]);
-  if (!has_box)
+  Box box;
+  if (!find_box(vectoriser, original, &box))
     return text_format(plan->arena, "the host works out a subscript or a size of '%s' from it",
                        label);
-
-  const Term *effect =
-      term_substitute(term_rewrite(task->effect, in_own_slice, vectoriser), &box.replacements);
-  task->effect = can_fill_box(loop, original, effect) ? effect : term_when(box.mask, effect);
+  const Term *effect = term_rewrite(original->effect, restore_start, (void *)vectoriser->loop);
+  effect = term_substitute(term_rewrite(effect, in_own_slice, vectoriser), &box.replacements);
+  task->effect =
+      can_fill_box(vectoriser->loop, original, effect) ? effect : term_when(box.mask, effect);
   task->axes = box.axes;
   if (!task_has_countable_points(task))
     return text_format(plan->arena, "'%s' would have more than 2^62 points", label);
-  const char *obstacle = NULL;
-  if (table_get_pointer(&vectoriser->accumulating, original))
-    obstacle = update_accumulate(task, axis);
+  Axis axis = box.axes.items[0];
+  const char *obstacle =
+      table_get_pointer(&vectoriser->accumulating, original) ? update_accumulate(task, axis) : NULL;
+  if (obstacle) return obstacle;
   if (axes_find(&task->axes, axis.symbol)) order_axes(&task->axes, task_store(task)->store.place);
-  return obstacle;
+  return loses_contraction(plan, original, task)
+             ? text_format(plan->arena, "'%s' is a contraction only an iteration at a time", label)
+             : NULL;
 }
 
 static const char *vectorise_tasks(Vectoriser *vectoriser, const TaskList *originals,
