@@ -28,7 +28,9 @@ const Term *term_as_gather(Plan *plan, const Term *term);
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
 void recognise_prefixes(Plan *plan, const TaskList *tasks);
 void task_recognise_prefixes(Plan *plan, Task *task);
-// Whether it would do so for a task of this reduction alone. The extent may be null.
+// Moves a mask such as `j <= i` into the range of j. No range may depend on another of its own.
+const Term *reduction_without_masks(const Term *reduction);
+// Whether a scan would be found in a task of this reduction alone. The extent may be null.
 bool reduction_can_scan(Plan *plan, const Term *reduction, const Axis *axis);
 
 // Leaves a sum over a product of several arrays nested, where that is much cheaper.

@@ -275,7 +275,8 @@ static const Term *order_sum(const Term *sum, void *context) {
   if (!is_free_sum(sum, &(RangeList){0}) ||
       (sum->bound.count == 1 && !sum->operands.items[0]->has_reduction))
     return sum;
-  ChainList chains = find_chains(sum);
+  bool is_masked = term_applies(sum->operands.items[0], OP_SELECT);
+  ChainList chains = find_chains(is_masked ? reduction_without_masks(sum) : sum);
   if (!chains.count) return sum;
   Liberty liberty = is_bare(sum, &chains) ? LIBERTY_NONE : LIBERTY_REWORKING;
   if (!plan_may(plan, liberty) || !order_pays(plan, sum, &chains)) return sum;

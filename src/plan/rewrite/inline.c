@@ -6,6 +6,7 @@
 // task is weighed it already holds whatever was inlined into it.
 #include "base/integer.h"
 #include "plan/passes.h"
+#include "plan/skeleton/skeleton.h"
 
 // Instructions that an H100 can issue in the time that it writes four bytes and reads them back.
 enum { ROUND_TRIP_COST = 64 };
@@ -325,6 +326,44 @@ bool term_has_long_index(const Term *term) {
   return false;
 }
 
+// The dimensions of the target along which a reader reduces it, a bit for each.
+static unsigned reduced_dimensions(const Task *reader, const Tensor *target) {
+  unsigned dimensions = 0;
+  TermList reads = term_find(reader->effect, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    for (int d = 0; reads.items[i]->read.tensor == target && d < target->rank; d++)
+      if (!axes_find(&reader->axes, poly_as_symbol(reads.items[i]->read.subscripts[d])))
+        dimensions |= 1U << d;
+  return dimensions;
+}
+
+// A product that is reduced along its rows and along its columns cannot share its tiles between the
+// two. If there is no room for it, each reader computes it again and folds its own tiles.
+static bool is_folded_each_way(Inliner *inliner, const Task *definition, const Uses *uses,
+                               const Demand *demand) {
+  Plan *plan = inliner->plan;
+  const Tensor *target = task_target(definition);
+  if (!plan_may(plan, LIBERTY_REWORKING) || plan->switched_off & SWITCH_OFF_INLINING ||
+      !value_of(definition)->has_reduction || demand->reads != uses->readers.count ||
+      demand->raw > demand->reads || demand->is_repeated)
+    return false;
+  bool ways_differ = false;
+  for (int i = 0; i < uses->readers.count; i++) {
+    Task inlined = *uses->readers.items[i];
+    unsigned way = reduced_dimensions(&inlined, target);
+    ways_differ |= way != reduced_dimensions(uses->readers.items[0], target);
+    inlined.effect = with_value(&inlined, definition, value_of(definition));
+    if (!way || !contract_wants(plan, &inlined)) return false;
+  }
+  if (!ways_differ ||
+      class_at_most(&plan->class, tensor_elements(plan->algebra, target), MOST_SPARE_RESULTS))
+    return false;
+  plan_note_rewrite(plan, LIBERTY_REWORKING,
+                    "%s is too large to store, so each reduction of it computes it again.",
+                    target->name);
+  return true;
+}
+
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
@@ -339,6 +378,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   const char *obstacle =
       pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
   if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
+  if (obstacle && !pin && is_folded_each_way(inliner, definition, uses, &demand)) return NULL;
   if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
   return "its reduction would be slow where it is read";
 }

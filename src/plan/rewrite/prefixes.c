@@ -112,6 +112,17 @@ static const Term *unmask(const Term *reduction, const Symbol *axis, Range *rang
                              range->symbol->poly);
 }
 
+const Term *reduction_without_masks(const Term *reduction) {
+  SymbolList around = reduction->symbols;
+  for (int n = 0; n < around.count; n++)
+    for (int i = 0; i < reduction->bound.count && !symbol_is_host(around.items[n]); i++) {
+      RangeList ranges = term_ranges(reduction);
+      const Term *body = unmask(reduction, around.items[n], &ranges.items[i]);
+      reduction = term_reduce(reduction->monoid, ranges, body);
+    }
+  return reduction;
+}
+
 // The reduction with range `number` outermost and alone, or null if the others' ends are not
 // indices.
 static const Term *nest_within(const Term *reduction, int number, const Symbol *axis) {
