@@ -61,7 +61,7 @@ static const char *slot_name(const Tile *tile, Digit digit) {
 
 typedef struct Folding {
   PolyList kept, folded; // the slots along the other axes and along the fold's, slowest first
-  Accumulator accumulator;
+  AccumulatorList accumulators;
 } Folding;
 
 // Columns past the edge are clamped for what the fold reads, and then count as the identity. They
@@ -76,29 +76,33 @@ static void open_fold(const Tile *tile, Results *results) {
     LIST_PUSH(builder_arena(b), digit.axis == fold->axis ? &folding->folded : &folding->kept,
               results->slots[i]);
   }
-  folding->accumulator =
-      accumulator_declare(b, "folded", fold->monoid, fold->value->type, folding->kept);
-  if (fold->where)
-    accumulator_add_position(b, &folding->accumulator, fold->where->type, folding->kept);
+  for (int i = 0; i < fold->states.count; i++) {
+    FoldState state = fold->states.items[i];
+    Accumulator accumulator =
+        accumulator_declare(b, "folded", state.monoid, state.value->type, folding->kept);
+    if (state.where) accumulator_add_position(b, &accumulator, state.where->type, folding->kept);
+    LIST_PUSH(builder_arena(b), &folding->accumulators, accumulator);
+  }
   bind_results(tile, results, true);
   slots_open(b, folding->kept);
   slots_open(b, folding->folded);
 }
 
-static void fold_point(const Tile *tile, const Results *results) {
+static void fold_point(const Tile *tile, const Results *results, int number) {
   Builder *b = tile->b;
   const Fold *fold = tile->plan->fold;
+  Accumulator total = results->folding->accumulators.items[number];
   Scope *scope = scope_child(results->patch.scope);
-  Partial next = {lower_term(scope, tile->plan->effect->operands.items[0]), NULL};
+  Partial next = {lower_term(scope, contract_effect(tile->plan, number)->operands.items[0]), NULL};
   Limit limit =
       tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
   // The CUDA compiler can see that a place within the tile is never the -1 of an empty state.
-  if (fold->where)
+  if (total.partial.where)
     next.where = value_index(b, poly_sub(limit.coordinate, tile->origins[fold->axis]));
   if (tile_overhangs(tile, fold->axis))
     next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
-                              partial_identity(b, fold->monoid, next.value->type).value);
-  partial_combine(b, fold->monoid, results->folding->accumulator.partial, next, true);
+                              partial_identity(b, total.monoid, next.value->type).value);
+  partial_combine(b, total.monoid, total.partial, next, true);
 }
 
 static void store_state(Scope *scope, const Term *place, const Value *value) {
@@ -113,7 +117,7 @@ static void close_fold(const Tile *tile, const Results *results) {
   slots_close(b, folding->folded);
   slots_close(b, folding->kept);
   Team team = team_create(b, tile->layout, fold->axis, tile->thread, folding->kept);
-  team_combine(&team, LIST_OF(AccumulatorList, Accumulator, folding->accumulator));
+  team_combine(&team, folding->accumulators);
 
   Patch rows = patch_create(tile->scope, 1);
   rows.slots = folding->kept;
@@ -123,12 +127,14 @@ static void close_fold(const Tile *tile, const Results *results) {
     if (axis != fold->axis) bind_exact(tile, results, &rows, axis);
   build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
   Scope *scope = patch_open(&rows);
-  store_state(scope, fold->value, folding->accumulator.partial.value);
-  if (fold->where) {
+  for (int i = 0; i < fold->states.count; i++) {
+    FoldState state = fold->states.items[i];
+    Partial partial = folding->accumulators.items[i].partial;
+    store_state(scope, state.value, partial.value);
+    if (!state.where) continue;
     const Value *origin =
-        value_cast(b, value_index(b, tile->origins[fold->axis]), fold->where->type);
-    store_state(scope, fold->where,
-                value_binary(b, OP_ADD, origin, folding->accumulator.partial.where));
+        value_cast(b, value_index(b, tile->origins[fold->axis]), state.where->type);
+    store_state(scope, state.where, value_binary(b, OP_ADD, origin, partial.where));
   }
   patch_close(&rows);
   build_end(b);
@@ -200,7 +206,7 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
   const Term *reduction = tile->plan->reduction;
   scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
   if (results->folding) {
-    fold_point(tile, results);
+    for (int i = 0; i < results->folding->accumulators.count; i++) fold_point(tile, results, i);
     close_fold(tile, results);
     return;
   }

@@ -36,8 +36,8 @@ static const char *find_contraction(Contraction *found);
 
 static bool find_folded(Contraction *found, const Term *outer) {
   Contraction c = *found;
-  c.whole = found->task;
-  c.outer = outer;
+  LIST_PUSH(c.plan->arena, &c.wholes, (Task *)found->task);
+  LIST_PUSH(c.plan->arena, &c.folds, outer);
   c.task = task_unfold(found, outer);
   if (!c.task || find_reductions(c.task, c.plan->arena).count != 1 || find_contraction(&c))
     return false;
@@ -54,7 +54,7 @@ static const char *find_contraction(Contraction *found) {
     Contraction c = *found;
     const char *refusal = contraction_match(&c, reductions.items[i]);
     if (!refusal) *found = c;
-    if (!refusal || (!found->outer && find_folded(found, reductions.items[i]))) return NULL;
+    if (!refusal || (!found->folds.count && find_folded(found, reductions.items[i]))) return NULL;
     if (!first_refusal) first_refusal = refusal;
   }
   return first_refusal ? first_refusal : "it has no reduction to tile";
@@ -246,6 +246,16 @@ static void require_whole_tiles(const Contraction *c, const Candidate *best) {
   }
 }
 
+static void add_fold(const Offer *offer, const Contraction *c, Candidate *best) {
+  for (int i = 0; i < c->folds.count; i++)
+    group_remark(c->plan, c->group,
+                 "Each block takes the %s of its own tile, and a further launch that of the tiles.",
+                 monoid_name(c->folds.items[i]->monoid));
+  TaskList finishing = contraction_fold(c, best);
+  for (int i = 0; i < finishing.count; i++)
+    LIST_PUSH(c->plan->arena, &c->group->after, plan_helper(offer, c, finishing.items[i]));
+}
+
 static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
@@ -266,12 +276,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
                  contract->split);
     LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, split_reduction(c, best)));
   }
-  if (c->outer) {
-    group_remark(plan, group,
-                 "Each block takes the %s of its own tile, and a further launch that of the tiles.",
-                 monoid_name(c->outer->monoid));
-    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, contraction_fold(c, best)));
-  }
+  if (c->folds.count) add_fold(offer, c, best);
   if (fallbacks.count)
     group_remark(plan, group,
                  "This form is right only for operands that are not too large or small. If one is, "
@@ -292,12 +297,55 @@ bool contract_wants(Plan *plan, const Task *task) {
   return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
 }
 
+static const char *choose_and_adopt(const Offer *offer, Contraction *c) {
+  CandidateList list = {0};
+  const char *refusal = choose_unit(c, &list);
+  if (refusal) return refusal;
+  candidates_record_neighbours(c, &list);
+  adopt(offer, c, &list.items[0]);
+  return NULL;
+}
+
+static bool take_folded_readers(const Offer *offer, const FoldedReaders *readers, Group *group) {
+  Plan *plan = offer->plan;
+  const Task *product = readers->tasks.items[0];
+  Contraction c = {.plan = plan, .group = group, .pinned = &group->pinned};
+  c.task = task_with(plan->arena, product, readers->tasks.items[1]->axes, product->effect);
+  if (!find_folded(&c, term_reduce(MONOID_MAX, term_ranges(readers->folds.items[0]),
+                                   product->effect->operands.items[0])))
+    return false;
+  contraction_fold_readers(&c, readers);
+  // A reader's own schedule is for a launch of its own, unless it names this skeleton.
+  group->tasks = c.wholes;
+  if (offer_take(offer, readers->tasks.count, group) ||
+      (has_pins(&group->pinned) && !knobs_has(&group->pinned, KNOB_SKELETON)))
+    return false;
+  group->tasks = readers->tasks;
+  plan->taken |= LIBERTY_REWORKING;
+  return !offer_take(offer, group->tasks.count, group) && !check_worth(&c) &&
+         !choose_and_adopt(offer, &c);
+}
+
+// Takes the seed with the reductions that read it, or else leaves all as it was.
+static bool plan_with_folded_readers(Offer *offer, Group *group) {
+  PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
+  Group untouched = *group;
+  FoldedReaders readers = {0};
+  if (contraction_find_folded_readers(offer, &readers) &&
+      take_folded_readers(offer, &readers, group))
+    return true;
+  *group = untouched;
+  plan_roll_back(offer->plan, checkpoint);
+  return false;
+}
+
 const char *contract_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Task *task = offer->tasks[0];
   if (!task->effect) return "it is a loop";
   Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
   if (!task->effect->has_reduction) return "it has no reduction";
+  if (plan_with_folded_readers(offer, group)) return NULL;
   const char *refusal = find_contraction(&c);
   if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) &&
       !find_contraction(&c))
@@ -311,10 +359,5 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (c.as_written && !contraction_is_large(&c)) c = *c.as_written;
   compute_others_first(&c);
   contraction_fuse_readers(&c);
-  CandidateList list = {0};
-  refusal = choose_unit(&c, &list);
-  if (refusal) return refusal;
-  candidates_record_neighbours(&c, &list);
-  adopt(offer, &c, &list.items[0]);
-  return NULL;
+  return choose_and_adopt(offer, &c);
 }

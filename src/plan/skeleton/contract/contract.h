@@ -52,12 +52,17 @@ typedef struct {
 } Operand;
 typedef LIST(Operand) OperandList;
 
-// An outer reduction over the columns, which each block makes of its own tile.
+// The places where a tile leaves one reduction's state. Only argmax and argmin have `where`.
 typedef struct {
   Monoid monoid;
+  const Term *value, *where;
+} FoldState;
+
+// Outer reductions over the columns, which each block makes of its own tile.
+typedef struct {
   int axis;
-  const Symbol *tile;        // the tile's number along that axis
-  const Term *value, *where; // the places for its state; only argmax and argmin have `where`
+  const Symbol *tile;     // the tile's number along that axis
+  LIST(FoldState) states; // one for each effect
 } Fold;
 
 // A term that is one point of an operand's fragment, as X[0, k] is of X[c, k].
@@ -82,7 +87,7 @@ struct ContractPlan {
   const Poly *start, *end;
   OperandList operands;
   ExcerptList excerpts;
-  const Fold *fold;           // if there is one, it takes the value that `effect` would store
+  const Fold *fold;           // if there is one, it takes the values that the effects would store
   LIST(Dimension) dimensions; // one for each axis of the tiling
   int step_axis;              // the one reduced axis that a step may cover several points of
   int split;                  // blocks that share a tile, each of which stores a partial result

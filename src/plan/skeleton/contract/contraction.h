@@ -16,9 +16,10 @@ typedef struct Contraction {
   Plan *plan;
   Group *group;
   const Task *task;
-  // If the contraction is folded: the statement, and its reduction that `task` gives the terms of.
-  const Task *whole;
-  const Term *outer;
+  // If the contraction is folded: the statements, and their reductions that `task` and
+  // `further_effects` give the terms of.
+  TaskList wholes;
+  TermList folds;
   TermList further_effects;
   const Knobs *pinned;
   const Term *reduction, *body;
@@ -68,8 +69,22 @@ const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis par
 // A task that would store each term of `outer`, or null if there can be none.
 const Task *task_unfold(const Contraction *contraction, const Term *outer);
 int64_t candidate_fold_bytes(const Contraction *contraction, const Candidate *candidate);
-// Makes the candidate fold its tiles, and returns the task that finishes the statement.
-Task *contraction_fold(const Contraction *contraction, Candidate *candidate);
+// Whether the state of `fold` holds the result of `reduction`: an argmin's holds the minimum too.
+bool fold_gives(const Term *fold, const Term *reduction);
+// Makes the candidate fold its tiles, and returns the tasks that finish the statements.
+TaskList contraction_fold(const Contraction *contraction, Candidate *candidate);
+
+// ---- Folding for several statements (fold_readers.c) ----
+
+typedef struct {
+  TaskList tasks; // the one that defines a temporary, and then all that read it, over its symbols
+  TermList folds; // the reductions of it whose states give all that they need
+} FoldedReaders;
+
+// Whether all the readers of the seed are offered, and only reduce it along one index.
+bool contraction_find_folded_readers(Offer *offer, FoldedReaders *found);
+// Gives a contraction that folds the temporary's value their reductions instead.
+void contraction_fold_readers(Contraction *contraction, const FoldedReaders *readers);
 
 // ---- Fusing (fuse.c) ----
 

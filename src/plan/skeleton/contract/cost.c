@@ -60,7 +60,7 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
   double stalling = layout_slots(&candidate->layout);
   if (candidate->contract.lead && count_steps(c, candidate) > candidate->contract.stages)
     stalling = fmin(stalling, STAGGERED_RESULTS);
-  double burst = c->outer ? 0 : 1 + stalling / STALLING_RESULTS;
+  double burst = c->folds.count ? 0 : 1 + stalling / STALLING_RESULTS;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
   double starving = starvation(c, candidate, blocks);
   for (int i = 0; i < c->operands.count; i++) {

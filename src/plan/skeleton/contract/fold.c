@@ -23,47 +23,78 @@ const Task *task_unfold(const Contraction *c, const Term *outer) {
 
 int64_t candidate_fold_bytes(const Contraction *c, const Candidate *candidate) {
   enum { STATE_BYTES = 16 };
-  if (!c->outer) return 0;
+  if (!c->folds.count) return 0;
   int axis = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
   int64_t sharing = 1;
   for (int i = 0; i < candidate->layout.thread.count; i++)
     if (candidate->layout.thread.items[i].axis == axis)
       sharing *= candidate->layout.thread.items[i].extent;
   return sharing / layout_lanes(&candidate->layout, axis) * candidate_block(candidate, ROLE_ROW) *
-         candidate_block(candidate, ROLE_BATCH) * STATE_BYTES;
+         candidate_block(candidate, ROLE_BATCH) * STATE_BYTES * c->folds.count;
+}
+
+bool fold_gives(const Term *fold, const Term *reduction) {
+  if (reduction->kind != TERM_REDUCE || reduction->bound.count != 1 ||
+      reduction->bound.items[0] != fold->bound.items[0] ||
+      reduction->operands.items[0] != fold->operands.items[0])
+    return false;
+  return reduction->monoid == fold->monoid ||
+         (monoid_finds_index(fold->monoid) &&
+          monoid_op(fold->monoid) == monoid_op(reduction->monoid));
 }
 
 // The position that the tile with the first extreme found, or -1 if there are no tiles.
-static const Term *winning_position(const Fold *fold, const Term *winner, const Poly *tiles) {
+static const Term *winning_position(FoldState state, Axis tile, const Term *winner) {
   Terms *terms = winner->terms;
-  const Symbol *tile = axis_create("winner", tiles).symbol;
-  const Term *where = term_replace_symbol(fold->where, fold->tile, tile->poly);
-  return term_select(term_less(terms, poly_int(tiles->algebra, 0), tiles),
-                     term_bind(tile, winner, term_cast(where, TYPE_I64)),
+  const Symbol *won = axis_create("winner", tile.extent).symbol;
+  const Term *where = term_replace_symbol(state.where, tile.symbol, won->poly);
+  return term_select(term_less(terms, poly_int(tile.extent->algebra, 0), tile.extent),
+                     term_bind(won, winner, term_cast(where, TYPE_I64)),
                      term_int(terms, TYPE_I64, -1));
 }
 
-Task *contraction_fold(const Contraction *c, Candidate *candidate) {
+static FoldState add_state(const Contraction *c, const Term *fold, Axis tile, const Poly *extent) {
+  const AxisList *rows = &c->wholes.items[0]->axes;
+  FoldState state = {fold->monoid, NULL, NULL};
+  state.value = contraction_add_parts(c, "tiles", fold->operands.items[0]->type, tile, rows);
+  if (monoid_finds_index(fold->monoid)) {
+    bool is_short = class_require_within(&c->plan->class, extent, INT64_MIN, INT32_MAX);
+    state.where = contraction_add_parts(c, "where", is_short ? TYPE_I32 : TYPE_I64, tile, rows);
+  }
+  return state;
+}
+
+// The statement, with the tiles' states combined in place of each reduction that they give.
+static Task *finish(const Contraction *c, const Fold *fold, Axis tile, const Task *whole) {
+  const Term *effect = whole->effect;
+  TermList reductions = term_find(effect, TERM_REDUCE);
+  for (int i = 0; i < reductions.count; i++) {
+    const Term *reduction = reductions.items[i];
+    int n = 0;
+    while (n < c->folds.count && !fold_gives(c->folds.items[n], reduction)) n++;
+    if (n == c->folds.count) continue;
+    FoldState state = fold->states.items[n];
+    const Term *total = contraction_combine_parts(reduction->monoid, state.value, tile);
+    if (monoid_finds_index(reduction->monoid)) total = winning_position(state, tile, total);
+    effect = term_replace(effect, reduction, total);
+  }
+  return task_with(c->plan->arena, whole, whole->axes, effect);
+}
+
+TaskList contraction_fold(const Contraction *c, Candidate *candidate) {
   Plan *plan = c->plan;
   Fold *fold = NEW(plan->arena, Fold);
   fold->axis = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
-  fold->monoid = c->outer->monoid;
   const TiledAxis *folded = &candidate->tiling.items[fold->axis];
   Axis tile =
       axis_create("tile", poly_ceil_div_int(poly_max(folded->extent, poly_int(plan->algebra, 0)),
                                             folded->block));
   fold->tile = tile.symbol;
-  const Term *value =
-      contraction_add_parts(c, "tiles", c->outer->operands.items[0]->type, tile, &c->whole->axes);
-  fold->value = value;
-  if (monoid_finds_index(fold->monoid)) {
-    bool is_short = class_require_within(&plan->class, folded->extent, INT64_MIN, INT32_MAX);
-    fold->where =
-        contraction_add_parts(c, "where", is_short ? TYPE_I32 : TYPE_I64, tile, &c->whole->axes);
-  }
+  for (int i = 0; i < c->folds.count; i++)
+    LIST_PUSH(plan->arena, &fold->states, add_state(c, c->folds.items[i], tile, folded->extent));
   candidate->contract.fold = fold;
-  const Term *total = contraction_combine_parts(fold->monoid, value, tile);
-  if (fold->where) total = winning_position(fold, total, tile.extent);
-  return task_with(plan->arena, c->whole, c->whole->axes,
-                   term_replace(c->whole->effect, c->outer, total));
+  TaskList tasks = {0};
+  for (int i = 0; i < c->wholes.count; i++)
+    LIST_PUSH(plan->arena, &tasks, finish(c, fold, tile, c->wholes.items[i]));
+  return tasks;
 }

@@ -45,8 +45,8 @@ TaskList contraction_readers(const Contraction *c, Offer *offer) {
   LIST_PUSH(c->plan->arena, &tasks, first);
   LIST_PUSH(c->plan->arena, &alone, first);
   if (first->effect->kind != TERM_STORE || first->effect->store.is_atomic ||
-      task_target(first)->array || term_reads(first->effect, task_target(first)) || c->outer ||
-      c->zeroed_product || c->task->axes.items != first->axes.items)
+      task_target(first)->array || term_reads(first->effect, task_target(first)) ||
+      c->folds.count || c->zeroed_product || c->task->axes.items != first->axes.items)
     return alone;
   while (tasks.count < offer->count && tasks.count <= MOST_READERS &&
          offer_needs_stored(offer, tasks.count, task_target(first))) {

@@ -71,7 +71,7 @@ bool contraction_find_pairs(Contraction *c) {
     LIST_PUSH(c->plan->arena, is_column ? &columns : &batch, axis);
     components += axis_is_component(&axis);
   }
-  if (!columns.count || components > 1 || c->end || c->outer || c->body->has_reduction)
+  if (!columns.count || components > 1 || c->end || c->folds.count || c->body->has_reduction)
     return false;
   // An axis that streamed values vary along, and the columns' own values do not, makes good rows.
   SymbolList column_symbols = axes_symbols(c->plan->arena, &columns);

@@ -28,7 +28,7 @@ void contraction_add_proviso(Contraction *c, Proviso proviso) {
 }
 
 bool contraction_takes_provisos(const Contraction *c) {
-  return !c->task->is_fallback && !c->outer && c->axes[ROLE_ROW].count;
+  return !c->task->is_fallback && !c->folds.count && c->axes[ROLE_ROW].count;
 }
 
 bool effect_waits_for_provisos(const Contraction *c, const Term *effect) {

@@ -75,7 +75,7 @@ static const char *share_step(const Contraction *c, Candidate *candidate) {
   if (!pin(c, KNOB_BLOCK, axis, 0))
     axis->block = (int)int_round_up(axis->block, axis->warp ? axis->warp : axis->thread);
   bool is_shared = axis->thread < axis->block || pin(c, KNOB_SPLIT, axis, 1) > 1;
-  if (is_shared && c->outer)
+  if (is_shared && c->folds.count)
     return text_format(c->plan->arena, "within another reduction, one thread keeps all of %s",
                        axis->symbol->name);
   if (is_shared && !reduction_can_be_shared(c->reduction))
@@ -109,7 +109,7 @@ static void shape_warps(const Contraction *c, Candidate *candidate, int slots) {
     if (axis->warp >= axis->thread) lanes = (int)int_max(1, lanes / (axis->warp / axis->thread));
   }
   // A fold that stays within a warp needs no shared memory, which is worth a tenth to a short sum.
-  int along_columns = c->outer ? WARP_SIZE : LANES_ALONG_COLUMNS;
+  int along_columns = c->folds.count ? WARP_SIZE : LANES_ALONG_COLUMNS;
   lanes /= share_lanes(c, candidate, ROLE_COLUMN, (int)int_gcd(lanes, along_columns));
   lanes /= share_lanes(c, candidate, ROLE_ROW, lanes);
   for (int role = 0; role < ROLE_COUNT; role++)
