@@ -59,7 +59,7 @@ void findings_print_comparison(const Trial *trial, const Array *array, const Com
   else if (comparison->wrong)
     text_printf(out, "%lld wrong among %lld", (long long)comparison->wrong, compared);
   else if (comparison->is_inconclusive)
-    text_printf(out, "inconclusive, as only %lld of %lld could be told from a wrong value",
+    text_printf(out, "inconclusive, as %lld of %lld could be told from a wrong value",
                 (long long)comparison->telling, compared);
   else if (compared == 1)
     text_add(out, "agrees");

@@ -102,7 +102,7 @@ double trial_now(void);
 
 // The interpreter's steps for the sample that checks a timed candidate, and about how many it takes
 // in a second.
-enum { SAMPLE_STEPS = 15 * 1000 * 1000, STEPS_PER_SECOND = 35 * 1000 * 1000 };
+enum { SAMPLE_STEPS = 15 * 1000 * 1000, STEPS_PER_SECOND = 28 * 1000 * 1000 };
 
 // Makes `reference`, unless that would take more than `limit` steps. See ReferenceOptions.
 hier_status trial_interpret(Trial *trial, int64_t budget, int64_t limit);
