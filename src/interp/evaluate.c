@@ -163,7 +163,7 @@ static Value apply(Machine *machine, const Expr *expr, const Value *values, bool
 Value evaluate_factors(Machine *machine, const Expr *expr, Factors *factors) {
   if (expr->kind != EXPR_APPLY || (expr->apply.op != OP_MUL && expr->apply.op != OP_DIV)) {
     Value factor = evaluate(machine, expr);
-    factors_add(factors, factor.scalar.f);
+    if (!facts_is_link(machine, expr)) factors_add(factors, factor.scalar.f);
     return factor;
   }
   machine->steps++;

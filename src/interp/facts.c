@@ -151,11 +151,18 @@ const Expr *facts_accumulator(const Machine *machine, const Store *store) {
   return machine->tracks_errors ? table_get_pointer(&machine->facts, &store->value) : NULL;
 }
 
+static bool is_sum(const Expr *expr) {
+  return expr->kind == EXPR_REDUCE && expr->reduce.monoid == MONOID_SUM;
+}
+
 static void survey_store(Machine *machine, const Store *store, bool is_in_loop) {
   static const Type HALVES[] = {TYPE_F16, TYPE_BF16};
   Type type = store->target->type;
   machine->has_functions |= any_within(store->value, is_function, NULL);
   machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
+  if (store->target->role == ARRAY_TEMPORARY)
+    machine->holds_sums[store->target->id] |=
+        is_sum(store->value) || (store->combines && store->monoid == MONOID_SUM);
   for (int i = 0; i < COUNT_OF(HALVES); i++)
     if (type == HALVES[i] || any_within(store->value, rounds_to, &HALVES[i]))
       machine->grain = fmax(machine->grain, float_epsilon(HALVES[i]));
@@ -175,6 +182,8 @@ static void survey_statements(Machine *machine, const StatementList *statements,
 
 void facts_survey(Machine *machine) {
   machine->coarsest = TYPE_F64;
+  machine->products = (Factors){1, 1};
+  machine->holds_sums = NEW_ARRAY(&machine->arena, bool, machine->program->arrays.count);
   machine->holds_weights = NEW_ARRAY(&machine->arena, bool, machine->program->arrays.count);
   survey_statements(machine, &machine->program->body, false);
 }
@@ -229,8 +238,21 @@ static int count_factors(const Expr *expr) {
   return count_factors(expr->apply.operands[0]) + count_factors(expr->apply.operands[1]);
 }
 
-static void find_chain(Terms *terms) {
-  terms->is_chain = terms->indices->count > 1 && count_factors(terms->body) > 2;
+bool facts_is_link(const Machine *machine, const Expr *expr) {
+  return expr->kind == EXPR_READ ? machine->holds_sums[expr->read.array->id] : is_sum(expr);
+}
+
+static bool has_link(const Machine *machine, const Expr *expr) {
+  if (!applies(expr, OP_MUL) && !applies(expr, OP_DIV)) return facts_is_link(machine, expr);
+  return has_link(machine, expr->apply.operands[0]) ||
+         (applies(expr, OP_MUL) && has_link(machine, expr->apply.operands[1]));
+}
+
+static void find_chain(const Machine *machine, Terms *terms) {
+  int factors = count_factors(terms->body);
+  terms->is_product = factors > 1;
+  terms->has_link = factors > 1 && has_link(machine, terms->body);
+  terms->is_chain = terms->has_link || (factors > 2 && terms->indices->count > 1);
   if (terms->is_chain) terms->smallest = fmax(terms->smallest, float_smallest(terms->body->type));
 }
 
@@ -256,7 +278,7 @@ const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices
   if (monoid == MONOID_SUM && type_is_float(body->type)) {
     if (machine->tracks_errors) {
       find_rounding(machine, terms);
-      find_chain(terms);
+      find_chain(machine, terms);
     }
     if (indices->count > 0 && !terms->f16_factor) find_lines(machine, terms);
   }

@@ -10,14 +10,6 @@
 // lengths the first part shrinks again, and the second grows only as the square root.
 enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 32768 };
 
-void factors_add(Factors *factors, double factor) {
-  double size = fabs(factor);
-  if (size > 1)
-    factors->large *= size;
-  else if (size > 0)
-    factors->small *= size;
-}
-
 double factors_underflow(const Factors *factors, Type type, double smallest) {
   return factors->small * float_epsilon(type) < smallest ? smallest * factors->large : 0;
 }

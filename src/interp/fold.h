@@ -10,7 +10,18 @@ typedef struct {
   double large, small; // the products of the |factors| above 1, and of the others except 0
 } Factors;
 
-void factors_add(Factors *factors, double factor);
+static inline void factors_add(Factors *factors, double factor) {
+  double size = fabs(factor);
+  factors->large *= size > 1 ? size : 1;
+  factors->small *= size < 1 && size > 0 ? size : 1;
+}
+
+// Widens `range` to take in another product.
+static inline void factors_admit(Factors *range, Factors other) {
+  if (other.large > range->large && isfinite(other.large)) range->large = other.large;
+  if (other.small < range->small) range->small = other.small;
+}
+
 // What a large factor may fail to restore, if numbers below `smallest` are lost on the way.
 double factors_underflow(const Factors *factors, Type type, double smallest);
 

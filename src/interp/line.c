@@ -1,6 +1,5 @@
 // The interpreter's one shortcut: a sum of floats, or of products of two, that lie along straight
 // lines through stored arrays. It gives what walking the tree would, about twenty times sooner.
-#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,17 +50,21 @@ static void load_batch(Line line, int64_t from, int count, double *values) {
   }
 }
 
-// What products may lose where they, or their factors, are too small to be normal f32 numbers.
-static double underflow_of(const Terms *terms, const double *a, const double *b, int count) {
-  double lost = 0;
+// Allows for products, or factors, that are too small to be normal numbers, and notes their range.
+static void weigh_products(Machine *machine, const Terms *terms, const double *a, const double *b,
+                           int count, Fold *sum) {
+  double smallest = float_smallest(sum->type);
+  double least_normal = smallest / float_epsilon(sum->type);
   for (int i = 0; i < count; i++) {
-    double term = fabs(a[i] * b[i]);
-    if (term == 0) continue;
-    if (term < FLT_MIN) lost += FLT_TRUE_MIN;
-    if (fabs(a[i]) < FLT_MIN || fabs(b[i]) < FLT_MIN)
-      lost += terms->smallest * (fabs(a[i]) + fabs(b[i]));
+    double x = fabs(a[i]);
+    double y = fabs(b[i]);
+    Factors factors = {1, 1};
+    factors_add(&factors, x);
+    factors_add(&factors, y);
+    factors_admit(&machine->products, factors);
+    if (factors.small < least_normal && x != 0 && y != 0)
+      fold_widen(sum, smallest + terms->smallest * factors.large);
   }
-  return lost;
 }
 
 bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
@@ -87,8 +90,7 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold) {
       double term = is_pair ? values[0][i] * values[1][i] : values[0][i];
       fold_add_to_sum(&sum, sum.type == TYPE_F32 ? (float)term : term);
     }
-    if (machine->tracks_errors && is_pair && sum.type == TYPE_F32)
-      fold_widen(&sum, underflow_of(terms, values[0], values[1], count));
+    if (terms->is_product) weigh_products(machine, terms, values[0], values[1], count, &sum);
     machine->steps += is_scattered ? (int64_t)count * 2 : count / 2;
     machine_tick(machine);
   }

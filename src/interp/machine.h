@@ -63,6 +63,8 @@ typedef struct {
 
   bool tracks_errors, allows_tf32;
   bool has_functions;
+  bool *holds_sums;    // by Array.id: whether it is a temporary that a sum was stored to
+  Factors products;    // the range of the terms of every sum of products so far
   bool *holds_weights; // by Array.id: whether its elements may be a softmax's weights
   Type coarsest;       // the least precise float type that the program stores
   double grain;        // the largest relative error that one rounding, or one sum, may have
@@ -128,6 +130,8 @@ bool facts_reads(const Expr *expr, const Array *array);
 bool facts_is_plain(const Expr *expr);
 // If errors are tracked and the store is `Y = Y + ...` in a loop, that read of Y; otherwise null.
 const Expr *facts_accumulator(const Machine *machine, const Store *store);
+// Whether a factor is itself a sum, and so may be a link in a chain of contractions.
+bool facts_is_link(const Machine *machine, const Expr *expr);
 // Sets what the machine knows of the program as a whole.
 void facts_survey(Machine *machine);
 
@@ -139,7 +143,9 @@ typedef struct {
   const Expr *f16_factor; // a read whose softmax weight may be rounded to f16, or null
   // If the factors of a term may be regrouped or rounded: what may underflow on the way. Or 0.
   double smallest;
-  bool is_chain; // of contractions, which may overflow in another order
+  bool is_product; // and errors are tracked
+  bool has_link;   // one of its factors is itself a sum, whose own factors may join the others
+  bool is_chain;   // of contractions, which may overflow in another order
   // If it is a float sum of one read, or of the product of two, that move along a line as the last
   // index rises: those reads.
   int line_count;
@@ -150,7 +156,7 @@ const Terms *facts_terms(Machine *machine, Monoid monoid, const VarList *indices
 // ---- evaluate.c ----
 
 Value evaluate(Machine *machine, const Expr *expr);
-// The same, and notes each factor of a product.
+// The same, and notes each factor of a product, apart from the links of a chain.
 Value evaluate_factors(Machine *machine, const Expr *expr, Factors *factors);
 
 // Where an access goes. If a subscript is in doubt, it may go anywhere in low..high.

@@ -51,6 +51,12 @@ static Value regrouped_term(Machine *machine, const Terms *terms) {
   Factors factors = {1, 1};
   Value term = evaluate_factors(machine, terms->body, &factors);
   Type type = term.scalar.type;
+  Factors own = factors;
+  if (terms->has_link) {
+    factors.large *= machine->products.large;
+    factors.small *= machine->products.small;
+  }
+  factors_admit(&machine->products, own);
   if (terms->is_chain && factors.large * TERMS_IN_A_LINK > float_largest(type))
     return value_within(term.scalar, INFINITY);
   return drift_widened(term, factors_underflow(&factors, type, terms->smallest));
@@ -59,8 +65,8 @@ static Value regrouped_term(Machine *machine, const Terms *terms) {
 Value reduce_term(Machine *machine, const Terms *terms, Monoid monoid) {
   machine_tick(machine);
   machine->sums += monoid == MONOID_SUM;
-  Value term =
-      terms->smallest > 0 ? regrouped_term(machine, terms) : evaluate(machine, terms->body);
+  Value term = terms->is_product || terms->smallest > 0 ? regrouped_term(machine, terms)
+                                                        : evaluate(machine, terms->body);
   machine->sums -= monoid == MONOID_SUM;
   if (terms->f16_factor && term.scalar.f != 0) {
     // A small weight underflows when it is rounded to f16.

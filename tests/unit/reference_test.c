@@ -180,15 +180,28 @@ static void a_serial_sum_with_biased_roundings_passes(void **state) {
   }
 }
 
-static void a_chain_may_underflow_in_another_order(void **state) {
-  Call *call = begin(state,
-                     "kernel k(A: f32[4], B: f32[4, 4]) -> (Y: f32) {"
-                     "  Y = sum[j, k](A[j] * B[j, k] * B[k, j]) }",
-                     1e-25, 2e-25);
-  for (int j = 0; j < 4; j++) set(call, "A", j, 1e30);
-  assert_int_equal(compare(call).wrong, 0);
-  set(call, "Y", 0, 1);
-  assert_int_equal(compare(call).wrong, 1);
+static void a_chain_may_leave_the_range_in_another_order(void **state) {
+  static const char *const SPELLINGS[] = {
+      "Y = sum[j, k](A[j] * B[j, k] * B[k, 0])",
+      "Y = sum[k](sum[j](A[j] * B[j, k]) * B[k, 0])",
+      "T[k] = sum[j](A[j] * B[j, k])  Y = sum[k](T[k] * B[k, 0])",
+  };
+  static const struct {
+    double a, b, reordered;
+    int wrong;
+  } CASES[] = {
+      {1e30, 1e-25, 0, 0}, {1e30, 1e-25, 1, 1}, {1e-30, 1e25, INFINITY, 0}, {1, 1, INFINITY, 1}};
+  for (int i = 0; i < COUNT_OF(SPELLINGS) * COUNT_OF(CASES); i++) {
+    Call *call = *state;
+    const char *text =
+        text_format(&call->arena, "kernel k(A: f32[8], B: f32[8, 8]) -> (Y: f32) { %s }",
+                    SPELLINGS[i / COUNT_OF(CASES)]);
+    int number = i % COUNT_OF(CASES);
+    call = begin(state, text, CASES[number].b, 2 * CASES[number].b);
+    for (int j = 0; j < 8; j++) set(call, "A", j, CASES[number].a);
+    set(call, "Y", 0, CASES[number].reordered);
+    assert_int_equal(compare(call).wrong, CASES[number].wrong);
+  }
 }
 
 static void a_loop_that_accumulates_may_be_reordered(void **state) {
@@ -583,7 +596,7 @@ int main(void) {
       TEST(a_dropped_last_term_is_caught),
       TEST(a_swapped_index_is_caught),
       TEST(a_serial_sum_with_biased_roundings_passes),
-      TEST(a_chain_may_underflow_in_another_order),
+      TEST(a_chain_may_leave_the_range_in_another_order),
       TEST(a_loop_that_accumulates_may_be_reordered),
       TEST(a_factor_may_not_leave_its_sum_to_underflow),
       TEST(tf32_passes_only_when_it_was_asked_for),
