@@ -164,6 +164,22 @@ static bool is_deep_nest(const Term *term, int64_t points_around) {
   return false;
 }
 
+// Counts its results among those that are stored only for speed, if there is room.
+static bool spare_room(Plan *plan, const Term *reduction, const Context *context) {
+  if (!reduction_can_be_stored(plan, reduction, &context->indices)) return false;
+  const Poly *results = count_results(reduction, &context->indices);
+  plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
+  return true;
+}
+
+// Whether it has results along one index, or along no more than its task has.
+static bool is_small_beside_task(const Hoister *hoister, const Term *reduction,
+                                 const Context *context) {
+  AxisList axes = {0};
+  return term_uses_only(reduction, &hoister->task->axes) ||
+         (reduction_result_axes(reduction, &context->indices, &axes) && axes.count == 1);
+}
+
 // Whether it is a prefix that its task could not make a scan of: one along the index of another
 // reduction, or one that runs against another.
 static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const Context *context) {
@@ -173,7 +189,8 @@ static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const 
     const Axis *index = &context->indices.items[i];
     if (reduction_can_scan(hoister->plan, reduction, index) &&
         poly_interval(index->extent).high > SMALL_REDUCTION)
-      return true;
+      return is_small_beside_task(hoister, reduction, context) ||
+             spare_room(hoister->plan, reduction, context);
   }
   return false;
 }
@@ -199,10 +216,7 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     plan->taken |= LIBERTY_REWORKING;
     return true;
   }
-  if (!is_worth_storing(hoister, reduction, context)) return false;
-  const Poly *results = count_results(reduction, &context->indices);
-  plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
-  return true;
+  return is_worth_storing(hoister, reduction, context) && spare_room(plan, reduction, context);
 }
 
 static bool is_read_along(const Term *reduction, const Symbol *index) {
@@ -380,6 +394,7 @@ static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
   LIST_DETACH(&wider.indices);
   for (int i = 0; i < coarse.axes.count; i++)
     LIST_PUSH(plan->arena, &wider.indices, coarse.axes.items[i]);
+  if (context->is_within_reduction && !spare_room(plan, coarse.term, &wider)) return NULL;
   const Term *read = hoist(hoister, coarse.term, &wider);
   if (!read) return NULL;
   plan_note_rewrite(plan, LIBERTY_REWORKING, "%s has one element for about %.0f points of %s.",

@@ -64,6 +64,7 @@ bool reduction_can_scan(Plan *plan, const Term *reduction, const Axis *axis) {
 typedef struct {
   Plan *plan;
   const Axis *axis;
+  const AxisList *axes; // all of the task's
 } Along;
 
 // ---- Uncovering a range that grows ----
@@ -243,6 +244,8 @@ static const Term *as_scan(const Term *term, void *context) {
   Growth growth;
   if (term_scan_index(term) || !can_scan(along->plan, term, axis, axis->symbol->poly, &growth))
     return term;
+  // One within another reduction must be stored, and hoisting knows whether there is room.
+  if (liberty_needed(term, growth) && !term_uses_only(term, along->axes)) return term;
   if (liberty_needed(term, growth))
     plan_note_rewrite(along->plan, LIBERTY_REWORKING, "A %s over a %s is a scan along %s.",
                       monoid_name(term->monoid), growth.is_suffix ? "suffix" : "prefix",
@@ -266,7 +269,7 @@ static bool should_reverse(Plan *plan, const Term *effect, const Axis *axis) {
 
 void task_recognise_prefixes(Plan *plan, Task *task) {
   for (int n = 0; plan_may(plan, LIBERTY_NONE) && n < task->axes.count; n++) {
-    Along along = {plan, &task->axes.items[n]};
+    Along along = {plan, &task->axes.items[n], &task->axes};
     if (plan_may(plan, LIBERTY_REWORKING))
       task->effect = term_rewrite(task->effect, uncover_scan, &along);
     if (should_reverse(plan, task->effect, along.axis))
