@@ -1,5 +1,6 @@
-// Stores that only accumulate, however they are spelt: `s += x`, `s = x + s - y`, `m = max(m, x)`
-// and `n = x > 0 ? n + 1 : n`. The iterations of such a store may be combined in any order.
+// Stores that only accumulate, however they are spelt: `s += x`, `s = x + s - y`, `m = max(m, x)`,
+// `m = x > m ? x : m` and `n = x > 0 ? n + 1 : n`. The iterations of such a store may be combined
+// in any order.
 #include "ir/scalar.h"
 #include "plan/rewrite/loops/loops.h"
 
@@ -21,15 +22,32 @@ static bool combines_by(const Term *value, Monoid monoid) {
           term_is_safe(value));
 }
 
+// `x > m ? x : m` is a maximum of the terms that are not NaN. `m > x ? m : x` would take a NaN and
+// then lose it, so that is one only for integers.
+static const Term *find_compared_amount(const Term *select, const Term *element, Monoid monoid) {
+  const Term *test = select->operands.items[0];
+  const Term *yes = select->operands.items[1], *no = select->operands.items[2];
+  bool is_less = term_applies(test, OP_LESS) || term_applies(test, OP_LESS_EQUAL);
+  if (monoid == MONOID_SUM ||
+      !(is_less || term_applies(test, OP_GREATER) || term_applies(test, OP_GREATER_EQUAL)))
+    return NULL;
+  int winner = is_less == (monoid == MONOID_MAX);
+  if (test->operands.items[winner] != yes || test->operands.items[1 - winner] != no) return NULL;
+  if (!type_is_float(select->type)) return no == element ? yes : yes == element ? no : NULL;
+  return no == element ? term_select(term_unary(OP_IS_NAN, yes), identity_of(monoid, yes), yes)
+                       : NULL;
+}
+
 // The term that `value` combines with the element at `place`, or null. It may still read that too.
 static const Term *find_amount(const Term *value, const Term *place, Monoid monoid) {
   const Term *identity = identity_of(monoid, value);
-  if (value == term_cast(place, value->type)) return identity;
+  const Term *element = term_cast(place, value->type);
+  if (value == element) return identity;
   const Term *const *operands = value->operands.items;
   if (term_applies(value, OP_SELECT)) {
     const Term *yes = find_amount(operands[1], place, monoid);
     const Term *no = yes ? find_amount(operands[2], place, monoid) : NULL;
-    return no ? term_select(operands[0], yes, no) : NULL;
+    return no ? term_select(operands[0], yes, no) : find_compared_amount(value, element, monoid);
   }
   bool subtracts = monoid == MONOID_SUM && term_applies(value, OP_SUB);
   if (!subtracts && !combines_by(value, monoid)) return NULL;

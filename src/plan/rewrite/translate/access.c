@@ -110,7 +110,7 @@ Location translate_location(Translator *translator, const Array *array, const Ex
   Location location = {0};
   const Poly *polys[MAX_RANK];
   for (int d = 0; d < array->rank; d++) {
-    polys[d] = lift(translator, translate_bound(translator, subscripts[d]), &location);
+    polys[d] = lift(translator, translate_subscript(translator, subscripts[d]), &location);
     const Term *condition = unproved_bounds(translator, polys[d], tensor->dims[d], false);
     Access access = {array, d, is_store, subscripts[d]->span};
     if (condition && !is_optional) {

@@ -71,14 +71,37 @@ static bool host_can_evaluate(const Translator *translator, const Expr *expr) {
   return false;
 }
 
-const Term *translate_bound(Translator *translator, const Expr *expr) {
-  const Term *term = translate_expr(translator, expr);
+static const Term *as_bound(Translator *translator, const Expr *expr, const Term *term) {
   Plan *plan = translator->plan;
   if (term->kind == TERM_CONSTANT)
     return term_index(plan->terms, poly_int(plan->algebra, term->constant.i));
   if (term->kind == TERM_INDEX || !is_size(term) || !host_can_evaluate(translator, expr))
     return term;
   return term_index(plan->terms, derived_size(translator, expr, term));
+}
+
+const Term *translate_bound(Translator *translator, const Expr *expr) {
+  return as_bound(translator, expr, translate_expr(translator, expr));
+}
+
+// Whether a GPU computes the very number that the host does. It may fuse a float multiply with an
+// add, and its functions round otherwise.
+static bool is_exact_on_device(const Term *term) {
+  TermList operations = term_find(term, TERM_APPLY);
+  for (int i = 0; i < operations.count; i++)
+    if (type_is_float(operations.items[i]->type) && operations.items[i]->op != OP_MUL) return false;
+  return true;
+}
+
+// The host would need a launch for each iteration to compute the subscript of `X[t ^ 1]`, and the
+// loop could not become an index. That is worth it only for a statement with points of its own.
+const Term *translate_subscript(Translator *translator, const Expr *expr) {
+  const Term *term = translate_expr(translator, expr);
+  const SymbolList *varying = &translator->around.varying;
+  bool is_for_device = term_uses_any(term, varying) && is_exact_on_device(term) &&
+                       plan_may(translator->plan, LIBERTY_NORMALISING);
+  for (int i = 0; i < varying->count; i++) is_for_device &= symbol_is_host(varying->items[i]);
+  return is_for_device ? term : as_bound(translator, expr, term);
 }
 
 const Poly *translate_size(Translator *translator, const Expr *expr) {

@@ -55,6 +55,8 @@ const Term *translate_expr(Translator *translator, const Expr *expr);
 const Poly *translate_size(Translator *translator, const Expr *expr);
 // The same as translate_expr(), but a size expression is a TERM_INDEX.
 const Term *translate_bound(Translator *translator, const Expr *expr);
+// The same, unless the GPU had better compute it.
+const Term *translate_subscript(Translator *translator, const Expr *expr);
 
 void translate_assume(Translator *translator, const Term *condition, bool holds);
 // The length of an index's or a loop's range, whose ends are given. It may be negative. Where the
