@@ -390,10 +390,11 @@ static bool inline_task(Inliner *inliner, Task **at) {
   const char *reason = "it does not define its whole target at once";
   if (task_defines_target(task)) {
     Uses uses = find_uses(inliner, at);
-    if (task_only_clears(task) && !pins_find(inliner->pins, task)) {
+    // A line in the schedule keeps the clearing, but changes nothing if that is needed anyway.
+    bool is_pinned = pins_find(inliner->pins, task);
+    if (task_only_clears(task) && !(is_pinned && uses.is_complete))
       substitute_everywhere(inliner, &uses, task, value_of(task));
-      return uses.is_complete;
-    }
+    if (task_only_clears(task) && !is_pinned) return uses.is_complete;
     reason = choose(inliner, task, &uses);
     if (reason)
       store_narrow(inliner, task, &uses);
