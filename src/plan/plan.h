@@ -28,6 +28,7 @@ struct Group {
 
   // Launches that only serve this group, such as one that packs an operand. No schedule names them.
   GroupList before, after;
+  bool is_standby; // its blocks end at once, unless the data is unusual
 
   Skeleton skeleton;
   TaskList tasks; // in order, over shared symbols

@@ -11,7 +11,8 @@ CANDIDATE = """schedule seconds spread bytes_per_second flops_per_second rooflin
     registers spill_bytes result"""
 LAUNCH = """kernel name grid block cluster shared_bytes registers registers_estimated spill_bytes
     occupancy occupancy_limit blocks_per_multiprocessor waves repeat skeleton statements remarks
-    refusals mapping accesses requested_bytes guards bounds_checks"""
+    refusals mapping accesses requested_bytes guards bounds_checks predicted_seconds
+    predicted_bound"""
 SIZES = "-D M=5 -D K=6 -D N=7"
 
 # A complete schedule of release 0.1.
@@ -33,7 +34,7 @@ class Compatibility(HiercTest):
         self.assert_has(
             report["kernels"][0],
             """name sizes schedule scratch_bytes roofline rewrites temporaries bounds_tests
-            launches_omitted""",
+            launches_omitted predicted_seconds ranges_assumed""",
         )
         launch = report["launches"][0]
         self.assert_has(launch, LAUNCH)

@@ -79,6 +79,42 @@ class Explain(HiercTest):
         text = self.hierc("k.hd --explain -D T=9000 -D N=1000000", env=NO_NVRTC).stdout
         self.assertIn("k_Last_kernel", text)
 
+    def test_a_copy_is_predicted_from_each_cards_bandwidth(self):
+        self.source("kernel k(X: f32[N]) -> (Y: f32[N]) { Y[i] = X[i] }")
+        for arch, bytes_per_second in {"sm_75": 320e9, "sm_90": 3352e9}.items():
+            (launch,) = self.explain(f"k.hd --arch {arch} -D N={2**28}")["launches"]
+            self.assertEqual(launch["predicted_bound"], "memory")
+            self.assertAlmostEqual(launch["predicted_seconds"] * bytes_per_second / 2**31, 1.1, 1)
+
+    def test_each_bound_is_named(self):
+        def bound(sizes):
+            return self.explain(f"k.hd --arch sm_90 {sizes}")["launches"][0]["predicted_bound"]
+
+        self.assertEqual(bound("-D M=4096 -D K=4096 -D N=4096"), "instructions")
+        self.assertEqual(bound("-D M=2 -D K=2 -D N=2"), "launch")
+        self.source("""kernel k(inout X: f32[N, 32]) {
+            for t in 1..N { X[t, i] = X[t - 1, i] * X[t - 1, i] } }""")
+        self.assertEqual(bound("-D N=1000"), "latency")
+
+    def test_a_kernels_time_is_the_sum_of_its_launches(self):
+        self.source("""kernel k(inout X: f32[N]) { for t in 0..3 {
+            top = max[i](X[i]); spread = sum[i](abs(X[i] - top)); X[i] = X[i] / spread } }""")
+        report = self.explain("k.hd --arch sm_90 -D N=100000000")
+        seconds = [launch["predicted_seconds"] for launch in report["launches"]]
+        self.assertGreaterEqual(len(seconds), 9)
+        self.assertAlmostEqual(report["kernels"][0]["predicted_seconds"] / sum(seconds), 1, 3)
+
+    def test_ranges_from_data_share_out_their_axis(self):
+        self.source("""kernel k(Start: i32[R + 1], At: i32[Z], A: f32[Z], X: f32[R])
+            -> (Y: f32[R]) {
+            Y[r] = sum[k in Start[r]..Start[r + 1]](A[k] * X[At[k]]) }""")
+        line = "k.hd --arch sm_90 -D R=1000000 -D Z=30000000"
+        (kernel,) = self.explain(line)["kernels"]
+        self.assertTrue(kernel["ranges_assumed"])
+        self.assertEqual(kernel["roofline"]["flops"], 2 * 30000000)
+        self.assertLess(kernel["predicted_seconds"], 1e-3)
+        self.assertIn("share out their axis", self.hierc(f"{line} --explain", env=NO_NVRTC).stdout)
+
     def test_the_helpers_that_it_traces_by_name_exist(self):
         helpers = "".join(path.read_text() for path in Path("src/codegen/device").iterdir())
         names = re.findall(r'"(hd_\w+)"', Path("src/report/trace.c").read_text())

@@ -169,7 +169,9 @@ static TensorWork *find_tensor(Tally *tally, const Tensor *tensor) {
   return work;
 }
 
+// A short row stays in the L1 cache.
 static bool is_scattered(const Counter *counter, const Term *access) {
+  enum { SHORT_ROW_BYTES = 1 << 16 };
   int rank = access->read.tensor->rank;
   const SymbolList *last = rank ? &access->read.subscripts[rank - 1]->symbols : &(SymbolList){0};
   bool is_looked_up = false;
@@ -180,7 +182,9 @@ static bool is_scattered(const Counter *counter, const Term *access) {
     else if (!symbol_is_host(last->items[i]))
       return false;
   }
-  return is_looked_up;
+  return is_looked_up && type_bytes(access->type) *
+                                 gauge_extent(counter->gauge, access->read.tensor->dims[rank - 1]) >
+                             SHORT_ROW_BYTES;
 }
 
 static void tally_store(Tally *tally, const Counter *counter, const Term *store, double trips) {
@@ -202,19 +206,30 @@ static double count_steps(const Counter *counter, const Term *walk) {
   return steps;
 }
 
+// Whether it is an addition that a multiplication makes for nothing.
+static bool is_fused_addition(const Term *term) {
+  bool adds = term->kind == TERM_REDUCE ? term->monoid == MONOID_SUM
+                                        : term_applies(term, OP_ADD) || term_applies(term, OP_SUB);
+  for (int i = 0; adds && i < term->operands.count; i++)
+    if (term_applies(term->operands.items[i], OP_MUL)) return true;
+  return false;
+}
+
 static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
   double count = trips * count_points(counter, part);
   if (part->kind == TERM_REDUCE) {
     count *= count_steps(counter, part);
-    tally->instructions += count;
+    if (!is_fused_addition(part)) tally->instructions += count;
     if (type_is_float(part->operands.items[0]->type)) tally->flops += count;
     return;
   }
-  tally->instructions += count * (double)term_own_cost(part);
+  double instructions = is_fused_addition(part) ? 0 : count * (double)term_own_cost(part);
+  tally->instructions += instructions;
   if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)
     tally->flops += count;
   if (part->kind == TERM_STORE) tally_store(tally, counter, part, trips);
   if (part->kind != TERM_READ) return;
+  tally->loading += instructions;
   find_tensor(tally, part->read.tensor)->read += count;
   if (is_scattered(counter, part)) tally->scattered += count;
 }

@@ -33,7 +33,8 @@ typedef struct {
   Table by_tensor;
   double flops;
   double instructions; // as term_cost() counts them, with the loads and stores
-  double scattered;    // accesses whose place in a row is read from an array
+  double loading;      // those of them that are for loads
+  double scattered;    // accesses whose place in a long row is read from an array
   double atomics;
   double longest_walk; // the steps that one point takes through its loops and large reductions
 } Tally;

@@ -5,13 +5,15 @@
 enum { USUAL_REGISTERS = 64, BUSY_WARPS = 16 };
 
 void pricer_add(Pricer *pricer, Demand demand) {
+  if (pricer->group->is_standby)
+    demand = (Demand){demand.blocks, demand.warps, demand.resident,
+                      .chain_seconds = MEASURED.cache_trip_seconds};
   LIST_PUSH(pricer->gauge->plan->arena, &pricer->prices, cost_of_launch(pricer->target, &demand));
 }
 
 // What is small enough is taken to be in the L2 cache already.
 double pricer_memory_seconds(const Pricer *pricer, double bytes) {
-  double room = MEASURED.cached_share * (double)pricer->target->l2_bytes;
-  bool is_cached = pricer->read + pricer->written <= room;
+  bool is_cached = cost_fits_cache(pricer->target, pricer->read + pricer->written);
   return cost_of_bytes(pricer->target, is_cached ? bytes / MEASURED.cache_speedup : bytes);
 }
 
@@ -25,30 +27,30 @@ double pricer_blocks(const Pricer *pricer) {
   return blocks;
 }
 
-Demand pricer_plain_demand(const Pricer *pricer, double bytes, double instructions) {
+Demand pricer_plain_demand(const Pricer *pricer, Pass pass) {
+  const Target *target = pricer->target;
   int threads = layout_threads(&pricer->group->layout);
-  Demand demand = {
-      pricer_blocks(pricer), ceil((double)threads / WARP_SIZE),
-      (int)fmax(target_occupancy(pricer->target, threads, USUAL_REGISTERS, 0).blocks, 1),
-      BUSY_WARPS, .memory_seconds = pricer_memory_seconds(pricer, bytes)};
-  double with_idle_lanes = instructions * demand.warps * WARP_SIZE / threads;
-  demand.block_seconds =
-      cost_of_instructions(pricer->target, with_idle_lanes / fmax(demand.blocks, 1));
+  int resident = target_occupancy(target, threads, USUAL_REGISTERS, 0).blocks;
+  Demand demand = {pass.blocks, ceil((double)threads / WARP_SIZE), resident ? resident : 1,
+                   .busy_warps = BUSY_WARPS};
+  double blocks = fmax(pass.blocks, 1);
+  double with_idle_lanes = pass.instructions * demand.warps * WARP_SIZE / threads;
+  demand.block_seconds = cost_of_instructions(target, with_idle_lanes / blocks);
+  double each = fmax(pass.bytes_ahead, MEASURED.thread_bytes_in_flight);
+  double starving = cost_of_starving(each * threads * blocks / target->multiprocessors);
+  demand.is_starved = starving > 2;
+  demand.memory_seconds =
+      pricer_memory_seconds(pricer, pass.bytes) * starving +
+      cost_of_bytes(target, pass.lone_sectors * SECTOR_BYTES / MEASURED.cache_speedup);
   return demand;
 }
 
-// Each scattered access moves a whole sector out of the L2 cache.
-double pricer_scattered_seconds(const Pricer *pricer) {
-  return cost_of_bytes(pricer->target,
-                       pricer->tally.scattered * SECTOR_BYTES / MEASURED.cache_speedup);
+Pass pricer_one_pass(const Pricer *pricer) {
+  return (Pass){pricer_blocks(pricer), pricer->read + pricer->written, pricer->tally.instructions,
+                .lone_sectors = pricer->tally.scattered};
 }
 
 // ---- Groups ----
-
-static void price_one_pass(Pricer *pricer) {
-  pricer_add(pricer, pricer_plain_demand(pricer, pricer->read + pricer->written,
-                                         pricer->tally.instructions));
-}
 
 PriceList price_launches(Gauge *gauge, const Group *group) {
   Pricer pricer = {gauge, &gauge->plan->target, group, .tally = tally_create(gauge)};
@@ -59,7 +61,7 @@ PriceList price_launches(Gauge *gauge, const Group *group) {
   switch (group->skeleton) {
   case SKELETON_STREAM: stream_price(&pricer); break;
   case SKELETON_CONTRACT: contract_price(&pricer); break;
-  case SKELETON_SCAN: price_one_pass(&pricer); break;
+  case SKELETON_SCAN: scan_price(&pricer); break;
   case SKELETON_REDUCE: reduce_price(&pricer); break;
   case SKELETON_MAP: map_price(&pricer); break;
   }

@@ -28,14 +28,22 @@ typedef struct {
 
 void stream_price(Pricer *pricer);
 void contract_price(Pricer *pricer);
+void scan_price(Pricer *pricer);
 void reduce_price(Pricer *pricer);
 void map_price(Pricer *pricer);
 
 void pricer_add(Pricer *pricer, Demand demand);
 double pricer_blocks(const Pricer *pricer); // that cover the group's tiling
-// A launch of that grid on the ordinary units.
-Demand pricer_plain_demand(const Pricer *pricer, double bytes, double instructions);
 double pricer_memory_seconds(const Pricer *pricer, double bytes);
-double pricer_scattered_seconds(const Pricer *pricer);
+
+// A launch of the group's blocks on the ordinary units.
+typedef struct {
+  double blocks, bytes, instructions;
+  double lone_sectors; // accesses that each fetch a sector from the L2 cache for one element
+  double bytes_ahead;  // that a thread asks for at once, if that is more than usual
+} Pass;
+
+Pass pricer_one_pass(const Pricer *pricer); // that does all of the group's work
+Demand pricer_plain_demand(const Pricer *pricer, Pass pass);
 
 #endif

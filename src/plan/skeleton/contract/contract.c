@@ -281,8 +281,11 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
     group_remark(plan, group,
                  "This form is right only for operands that are not too large or small. If one is, "
                  "a last launch computes the statement as it was written.");
-  for (int i = 0; i < fallbacks.count; i++)
-    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, fallbacks.items[i]));
+  for (int i = 0; i < fallbacks.count; i++) {
+    Group *fallback = plan_helper(offer, c, fallbacks.items[i]);
+    fallback->is_standby = true;
+    LIST_PUSH(plan->arena, &group->after, fallback);
+  }
   if (contract->unit != UNIT_SIMT)
     group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
                         (contract->pieces * (contract->pieces + 1) / 2.0);

@@ -93,6 +93,7 @@ struct ContractPlan {
   int split;                  // blocks that share a tile, each of which stores a partial result
   const Symbol *part;         // says in `effect` which of them this is
   Demand demand;
+  double steps; // that a block is expected to take
   int threads, min_blocks, stages, vector;
   bool is_unrolled;    // a step's points are laid out in line
   bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers

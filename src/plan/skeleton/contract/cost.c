@@ -45,7 +45,7 @@ static double starvation(const Contraction *c, const Candidate *candidate, doubl
     bytes += bytes_ahead(c, &candidate->contract, side) *
              (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
   double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
-  return fmax(1, MEASURED.bytes_in_flight / in_flight);
+  return cost_of_starving(in_flight);
 }
 
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
@@ -127,6 +127,7 @@ void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
     best = split;
   }
   axis->split = candidate->contract.split = best;
+  candidate->contract.steps = (double)int_ceil_div(count_steps(c, candidate), best);
   candidate->contract.demand = find_demand(c, candidate, pace, best);
 }
 
@@ -149,13 +150,49 @@ void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candi
   }
 }
 
+// Whether a tile's results lie apart from each other, as each phase of a transposed convolution's
+// do.
+static bool stores_apart(const Group *group) {
+  const Term *place = effect_store(group->contract->effect)->store.place;
+  bool is_strided = false;
+  for (int i = 0; i < group->tiling.count; i++) {
+    const Symbol *fastest = dimension_fastest(&group->contract->dimensions.items[i])->symbol;
+    if (group->tiling.items[i].block == 1 || !term_uses(place, fastest)) continue;
+    const Poly *step = access_step(place, fastest);
+    if (!step || access_is_contiguous(place, fastest)) return false;
+    is_strided = true;
+  }
+  return is_strided;
+}
+
+// The time for one block to fetch its operands' tiles from the L2 cache.
+static double staging_seconds(const Pricer *pricer) {
+  const ContractPlan *contract = pricer->group->contract;
+  const Tiling *tiling = &pricer->group->tiling;
+  double bytes = 0;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE || operand->is_fixed) continue;
+    bytes += operand_stored_bytes(operand) * axis_numbers_points(tiling, &operand->down) *
+             axis_numbers_points(tiling, &operand->across);
+  }
+  return cost_of_bytes(pricer->target, bytes * contract->steps) * pricer->target->multiprocessors /
+         MEASURED.tile_speedup;
+}
+
 // Its tiles were chosen by this demand, which leaves out what only the epilogue reads.
 void contract_price(Pricer *pricer) {
   const ContractPlan *contract = pricer->group->contract;
   Demand demand = contract->demand;
-  demand.block_seconds /= MEASURED.sustained_share[contract->unit];
+  demand.block_seconds = fmax(demand.block_seconds / MEASURED.sustained_share[contract->unit],
+                              staging_seconds(pricer));
   demand.memory_seconds =
       fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
+  if (stores_apart(pricer->group)) {
+    const Tensor *target = effect_store(contract->effect)->store.place->read.tensor;
+    demand.memory_seconds +=
+        cost_of_bytes(pricer->target, pricer->written / type_bytes(target->type) * SECTOR_BYTES);
+  }
   if (pricer_blocks(pricer) <= 0) demand.blocks = 0;
   pricer_add(pricer, demand);
 }

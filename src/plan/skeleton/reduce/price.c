@@ -10,30 +10,75 @@ static void add_merge(Pricer *pricer) {
   pricer_add(pricer, (Demand){1, 1, 1, .chain_seconds = MEASURED.cache_trip_seconds});
 }
 
-// Each sweep reads the row again, unless it stays on the chip.
-void reduce_price(Pricer *pricer) {
+static const Poly *last_subscript(const Term *read) {
+  return read->read.tensor->rank ? read->read.subscripts[read->read.tensor->rank - 1] : NULL;
+}
+
+// Reads at every point that run across the main one, as `A[j, i]` does beside `A[i, j]`.
+static int count_crossing_reads(const Pricer *pricer) {
+  const RowSpace *space = &pricer->group->reduce->program.space;
+  const Poly *last = space->main_read ? last_subscript(space->main_read) : NULL;
+  const Symbol *along = last ? poly_as_symbol(last) : NULL;
+  TermList crossing = {0};
+  for (int i = 0; along && i < pricer->group->tasks.count; i++) {
+    TermList reads = term_find(pricer->group->tasks.items[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++) {
+      const Term *read = reads.items[n];
+      if (term_uses(read, along) && !poly_uses(last_subscript(read), along) &&
+          !poly_is_host(last_subscript(read)) && !LIST_HAS(&crossing, read) &&
+          read->symbols.count >= space->main_read->symbols.count)
+        LIST_PUSH(term_arena(read), &crossing, read);
+    }
+  }
+  return crossing.count;
+}
+
+// Whether the rows of all the blocks that run together are still in the L2 cache for the next
+// sweep.
+static bool rows_stay_cached(const Pricer *pricer, Pass pass) {
+  const Target *target = pricer->target;
+  double together = (double)pricer_plain_demand(pricer, pass).resident * target->multiprocessors;
+  return cost_fits_cache(target, pricer->read * fmin(together / pass.blocks, 1));
+}
+
+// Each sweep reads again what did not stay on the chip.
+static void add_whole(Pricer *pricer, Pass pass) {
+  const ReducePlan *reduce = pricer->group->reduce;
+  const TiledAxis *column = tiling_column(&pricer->group->tiling);
+  double steps = fmax(ceil(pricer->tally.longest_walk / column->block / reduce->split), 1);
+  double held = reduce->residence == RESIDENCE_MEMORY ? 0 : fmin(reduce->steps / steps, 1);
+  if (!rows_stay_cached(pricer, pass))
+    pass.bytes += pricer->read * (1 - held) * (row_program_sweep_count(&reduce->program) - 1);
+  Demand demand = pricer_plain_demand(pricer, pass);
+  demand.chain_seconds = steps * MEASURED.cache_trip_seconds;
+  pricer_add(pricer, demand);
+}
+
+static void add_sweeps(Pricer *pricer, Pass pass) {
   const ReducePlan *reduce = pricer->group->reduce;
   const RowProgram *program = &reduce->program;
-  int sweeps = row_program_sweep_count(program);
-  double instructions = pricer->tally.instructions;
-  if (!reduce_passes_partials(reduce)) {
-    double read = pricer->read * (reduce->residence == RESIDENCE_MEMORY ? sweeps : 1);
-    Demand demand = pricer_plain_demand(pricer, read + pricer->written, instructions);
-    demand.memory_seconds = fmax(demand.memory_seconds, pricer_scattered_seconds(pricer));
-    const TiledAxis *column = tiling_column(&pricer->group->tiling);
-    double steps = ceil(pricer->tally.longest_walk / column->block / reduce->split);
-    demand.chain_seconds = steps * MEASURED.cache_trip_seconds;
-    pricer_add(pricer, demand);
-    return;
-  }
+  pass.instructions /= row_program_sweep_count(program);
+  Pass sweep = pass;
+  sweep.bytes = pricer->read;
   for (int level = 0; level < program->levels; level++) {
     if (!row_program_sweeps(program, level)) continue;
-    pricer_add(pricer, pricer_plain_demand(pricer, pricer->read, instructions / sweeps));
+    pricer_add(pricer, pricer_plain_demand(pricer, sweep));
     if (reduce_merges_after(reduce, level)) add_merge(pricer);
   }
   if (program->point_effects.count)
-    pricer_add(pricer,
-               pricer_plain_demand(pricer, pricer->read + pricer->written, instructions / sweeps));
+    pricer_add(pricer, pricer_plain_demand(pricer, pass));
   else
     add_merge(pricer);
+}
+
+void reduce_price(Pricer *pricer) {
+  const ReducePlan *reduce = pricer->group->reduce;
+  Pass pass = pricer_one_pass(pricer);
+  pass.lone_sectors += count_crossing_reads(pricer) * pricer->tally.longest_walk *
+                       gauge_extent(pricer->gauge, reduce->program.space.row.extent);
+  pass.bytes_ahead = layout_slots(&pricer->group->layout) * reduce->program.space.element_bytes;
+  if (reduce_passes_partials(reduce))
+    add_sweeps(pricer, pass);
+  else
+    add_whole(pricer, pass);
 }

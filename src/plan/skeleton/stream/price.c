@@ -18,7 +18,10 @@ void stream_price(Pricer *pricer) {
                  (stream->keys.width + stream->values.width);
   double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
   double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
-  pricer_add(pricer, (Demand){blocks, 1, 1, .block_seconds = flops / rate,
+  double scores = (double)stream->rows * stream->keys_per_step * steps;
+  double seconds = flops / rate + MEASURED.attention_tile_seconds +
+                   cost_of_instructions(target, scores * (double)term_cost(stream->score)) / 4;
+  pricer_add(pricer, (Demand){blocks, 1, 1, .block_seconds = seconds,
                               .memory_seconds =
                                   pricer_memory_seconds(pricer, pricer->read + pricer->written)});
 }
