@@ -1,6 +1,6 @@
 // Weighing a region against the other ways to group its members.
 //
-// A task that the region passed over, or one that could as well have been written first, is a
+// A task that the region passed over, or a member that could lead into a later reduction, is a
 // rival. Members that its region would also hold go wherever the predicted time is less:
 //
 //     Z[r, c] = 2 * B[r, c]            the seed, whose map could take Y
@@ -12,6 +12,9 @@
 #include "plan/choose/regions.h"
 
 enum { MOST_RIVALS = 8, MOST_WEIGHED_SINGLY = 4 };
+
+// The share of the time that a task must save to leave the launch of its neighbours in the source.
+static const double LEAST_SAVING = 0.02;
 
 typedef struct {
   Grouping *grouping;
@@ -70,15 +73,28 @@ static void give_up(Contest *contest, const NodeList *nodes) {
 
 // ---- Rivals ----
 
-static bool feeds_outside(const Node *node, const NodeList *members) {
-  for (int i = 0; i < node->consumers.count; i++)
-    if (!LIST_HAS(members, node->consumers.items[i])) return true;
+static bool has_reduction(const Node *node) {
+  return node->task->effect && node->task->effect->has_reduction;
+}
+
+// Whether a reduction soon after the member, outside its region, touches one of its tensors.
+static bool could_lead(const Agenda *agenda, const Node *member, const NodeList *members) {
+  enum { FURTHEST_REDUCTION = 16 };
+  if (has_reduction(member)) return false;
+  int place = agenda_place(agenda, member);
+  for (int at = place + 1; at < agenda->order.count && at <= place + FURTHEST_REDUCTION; at++) {
+    const Region *region = agenda->order.items[at];
+    const Node *node = region->nodes.items[0];
+    if (!region->group && has_reduction(node) && !LIST_HAS(members, node) &&
+        nodes_share_tensor(node, member))
+      return true;
+  }
   return false;
 }
 
-// Whether the node could head a region with a member that stands at or after it.
+// Whether the node could seed a region with a member that stands at or after it.
 static bool could_draw(const Agenda *agenda, const Node *node, const NodeList *members) {
-  if (LIST_HAS(members, node)) return node_feeds_reduction(node) && feeds_outside(node, members);
+  if (LIST_HAS(members, node)) return could_lead(agenda, node, members);
   for (int i = members->count - 1;
        agenda_place(agenda, members->items[i]) > agenda_place(agenda, node); i--)
     if (nodes_share_tensor(node, members->items[i])) return true;
@@ -95,10 +111,6 @@ static NodeList find_between(Arena *arena, const Agenda *agenda, const NodeList 
   return between;
 }
 
-static NodeList find_dependents(Arena *arena, const Agenda *agenda, const NodeList *members) {
-  return agenda_followers(arena, agenda, members, &(NodeList){members->items, 1, 0});
-}
-
 static bool feeds_any(const Node *node, const NodeList *nodes) {
   for (int i = 0; i < node->consumers.count; i++)
     if (LIST_HAS(nodes, node->consumers.items[i])) return true;
@@ -108,8 +120,6 @@ static bool feeds_any(const Node *node, const NodeList *nodes) {
 // What feeds a rival is one too, as attention's scores are if a member reads only its totals.
 static NodeList find_rivals(Arena *arena, const Agenda *agenda, const NodeList *members) {
   NodeList between = find_between(arena, agenda, members), rivals = {0};
-  NodeList dependents = find_dependents(arena, agenda, members);
-  between = select_nodes(arena, &between, &dependents, false);
   for (int i = between.count - 1; i >= 0; i--) {
     const Node *node = between.items[i];
     if (could_draw(agenda, node, members) || (!LIST_HAS(members, node) && feeds_any(node, &rivals)))
@@ -126,16 +136,18 @@ static double price_division(const Contest *contest, const NodeList *rival,
          price_nodes(contest, without(contest, rival, &kept));
 }
 
-// The rival gets all that is contested, none of it, or one task. It wins a tie.
+// The rival gets all that is contested, none of it, or one task. It wins a tie, unless it is
+// a member itself.
 static void divide(Contest *contest, const NodeList *rival) {
   NodeList contested = select_nodes(contest->arena, rival, &contest->members, true);
-  if (!contested.count) return;
+  if (!contested.count || contested.count == rival->count) return;
   NodeList best = contested;
   double least = price_division(contest, rival, &contested, &best);
   int singles = contested.count > 1 && contested.count <= MOST_WEIGHED_SINGLY ? contested.count : 0;
   for (int i = 0; i <= singles; i++) {
     NodeList yielded = {contested.items + i, i < singles, 0};
     double seconds = price_division(contest, rival, &contested, &yielded);
+    if (!yielded.count && rival->items[0] == contested.items[0]) seconds *= 1 - LEAST_SAVING;
     if (seconds >= least) continue;
     least = seconds;
     best = yielded;
@@ -184,15 +196,13 @@ static void face_rivals(Contest *contest) {
 
 // Those that were fetched from a distance, though they do not depend on the seed.
 static NodeList find_strangers(Arena *arena, const Agenda *agenda, const NodeList *members) {
-  NodeList dependents = find_dependents(arena, agenda, members);
+  NodeList dependents = agenda_followers(arena, agenda, members, &(NodeList){members->items, 1, 0});
   int adjacent = agenda_first_gap(agenda, members) - agenda_place(agenda, members->items[0]);
   NodeList distant = {members->items + adjacent, members->count - adjacent, 0};
   return select_nodes(arena, &distant, &dependents, false);
 }
 
-// They must save more than the model could be wrong by.
 static void weigh_strangers(Contest *contest) {
-  static const double LEAST_SAVING = 0.02;
   NodeList strangers = find_strangers(contest->arena, contest->pool->agenda, &contest->members);
   if (strangers.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &strangers) <
                              price_nodes(contest, contest->members))

@@ -17,7 +17,11 @@ static bool is_in_pool(const Pool *pool, const Region *region) {
          (!pool->only || LIST_HAS(pool->only, node));
 }
 
-static bool reads_offered(const Pool *pool, const Node *node, const bool *is_offered) {
+static bool is_within_reach(const Shortlist *shortlist, const Node *node, const bool *is_offered) {
+  const Pool *pool = &shortlist->pool;
+  if (agenda_place(pool->agenda, node) < shortlist->narrowed_from &&
+      (shortlist->reach == REACH_ANY || nodes_share_tensor(node, shortlist->nodes[0])))
+    return true;
   for (int i = 0; i < node->producers.count; i++) {
     int place = agenda_place(pool->agenda, node->producers.items[i]);
     if (place >= pool->seed && is_offered[place - pool->seed]) return true;
@@ -38,8 +42,7 @@ static void list_tasks(Offer *offer) {
     const Node *node = region->nodes.items[0];
     bool is_barred = agenda_follows(agenda, region, pool->seed, is_later);
     if (at == pool->seed ||
-        (!is_barred && is_in_pool(pool, region) &&
-         (at < shortlist->dependents_from || reads_offered(pool, node, is_offered)))) {
+        (!is_barred && is_in_pool(pool, region) && is_within_reach(shortlist, node, is_offered))) {
       is_offered[at - pool->seed] = true;
       shortlist->nodes[offer->count] = node;
       shortlist->tasks[offer->count++] = node->task;
@@ -55,7 +58,8 @@ static void list_tasks(Offer *offer) {
 Offer offer_create(Grouping *grouping, const Pool *pool, Reach reach, Shortlist *shortlist) {
   shortlist->pool = *pool;
   LIST_DETACH(&shortlist->pool.left_out);
-  shortlist->dependents_from = reach == REACH_DEPENDENTS ? pool->seed : pool->end;
+  shortlist->reach = reach;
+  shortlist->narrowed_from = reach == REACH_DEPENDENTS ? pool->seed : pool->end;
   shortlist->passes = 0;
   Offer offer = {grouping->plan, shortlist->tasks, 0, grouping, shortlist};
   list_tasks(&offer);
@@ -67,8 +71,8 @@ void offer_pass_over(Offer *offer, int number) {
   int place = agenda_place(shortlist->pool.agenda, shortlist->nodes[number]);
   LIST_PUSH(offer->plan->arena, &shortlist->pool.left_out, shortlist->nodes[number]);
   shortlist->passes++;
-  if (shortlist->passes == PASSES_AMONG_ALL && place < shortlist->dependents_from)
-    shortlist->dependents_from = place;
+  if (shortlist->passes == PASSES_AMONG_ALL && place < shortlist->narrowed_from)
+    shortlist->narrowed_from = place;
   if (shortlist->passes == MOST_PASSES) shortlist->pool.end = place;
   list_tasks(offer);
 }

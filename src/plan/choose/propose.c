@@ -11,7 +11,7 @@ static const char *(*const PLANNERS[SKELETON_COUNT])(Offer *, Group *) = {
 };
 
 // A stream, or a reduction that follows its seed, needs every task up to a certain one. It gets a
-// second offer without those that do not depend on the seed.
+// second offer without those that have nothing to do with the seed.
 typedef struct {
   Skeleton skeleton;
   Reach reach;
@@ -23,7 +23,7 @@ static const Turn TURNS[] = {
     {SKELETON_CONTRACT, REACH_DEPENDENTS},
     {SKELETON_SCAN, REACH_DEPENDENTS},
     {SKELETON_REDUCE, REACH_ANY},
-    {SKELETON_REDUCE, REACH_DEPENDENTS},
+    {SKELETON_REDUCE, REACH_RELATED},
     {SKELETON_MAP, REACH_ANY},
 };
 
@@ -101,7 +101,8 @@ static const char *ask_around_pins(Asking *asking, Pool pool) {
     LIST_PUSH(asking->grouping->plan->arena, &pool.left_out, pinned);
     reason = ask(asking, &pool);
   }
-  return reason && skeleton == SKELETON_REDUCE ? ask_before_pinned(asking, pool, reason) : reason;
+  bool shares_rows = skeleton == SKELETON_REDUCE || skeleton == SKELETON_SCAN;
+  return reason && shares_rows ? ask_before_pinned(asking, pool, reason) : reason;
 }
 
 // ---- Refusals ----

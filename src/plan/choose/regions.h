@@ -55,12 +55,17 @@ static inline int agenda_place(const Agenda *agenda, const Node *node) {
 
 // ---- offer.c ----
 
-typedef enum { REACH_ANY, REACH_DEPENDENTS } Reach;
+typedef enum {
+  REACH_ANY,
+  REACH_RELATED,    // dependents, and the nodes that share a tensor with the seed
+  REACH_DEPENDENTS, // the nodes that read what an offered one stores
+} Reach;
 
 // What stands behind an Offer.
 struct Shortlist {
   Pool pool;
-  int dependents_from; // from this place on, a node is offered only if it reads an offered one
+  Reach reach;
+  int narrowed_from; // the place from which it is REACH_DEPENDENTS
   int passes;
   const Node *nodes[FURTHEST_MEMBER];
   Task *tasks[FURTHEST_MEMBER];

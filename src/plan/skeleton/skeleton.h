@@ -35,6 +35,10 @@ void offer_pass_over(Offer *offer, int number);
 // Whether a task with a reduction reads what this one stores.
 bool offer_feeds_reduction(const Offer *offer, int number);
 
+// The seed, and after it all the readers of its temporary over the seed's own axes, if there are
+// at most so many and each is elementwise. Otherwise just the seed.
+TaskList offer_find_readers(Offer *offer, int most);
+
 // Takes the first `count` tasks offered. group->tasks must already hold them, renamed as the
 // skeleton likes, with a loop's body in place of the loop. Fills in group->pinned, by the names of
 // the group's own symbols. Returns why the schedule's lines conflict, or null.

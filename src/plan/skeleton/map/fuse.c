@@ -1,5 +1,6 @@
 // Fusion for a map. Tasks over the same box share a kernel when no thread needs what another has
 // written, and so do the iterations of a loop.
+#include "plan/analysis/overlap.h"
 #include "plan/skeleton/map/steps.h"
 
 // Beyond this a kernel only takes longer to compile.
@@ -53,27 +54,12 @@ static Task *share_axes(const Fusion *fusion, const Task *task) {
 
 // ---- Staying within a thread ----
 
-static bool uses_counter(const Poly *poly, const Task *task) {
-  for (int i = 0; i < task->loops.count; i++)
-    if (poly_uses(poly, task->loops.items[i])) return true;
-  return false;
-}
-
-// Two touches of one tensor are safe if they never meet, or meet only within a thread: the
-// subscripts that they have in common, in every iteration, say which point it is.
+// Outside loops, a task has no hazard of its own.
 static bool stay_within_thread(const Fusion *fusion, const Touch *a, const Touch *b) {
-  bool is_looped = a->task->loops.count || b->task->loops.count;
-  if (a->task == b->task && !is_looped) return true;
-  PolyList common = {0};
-  for (int d = 0; d < a->place->read.tensor->rank; d++) {
-    const Poly *subscript = a->place->read.subscripts[d];
-    if (subscript == b->place->read.subscripts[d] && !uses_counter(subscript, a->task))
-      LIST_PUSH(fusion->plan->arena, &common, subscript);
-  }
-  SymbolList points = axes_symbols(fusion->plan->arena, &fusion->axes);
-  if (subscripts_are_injective(&common, &points)) return true;
-  return !term_uses_any(a->place, &a->task->loops) && !term_uses_any(b->place, &b->task->loops) &&
-         places_are_disjoint(a->place, b->place);
+  return (a->task == b->task && !a->task->loops.count) ||
+         accesses_overlap((LoopedAccess){a->place, a->task->loops},
+                          (LoopedAccess){b->place, b->task->loops},
+                          &fusion->axes) < OVERLAP_ACROSS_POINTS;
 }
 
 static const char *add_touch(Fusion *fusion, Touch touch) {

@@ -5,6 +5,7 @@
 // Stores run last, and latest first, so that each reads memory as it was. A task is turned away if
 // that would change its result, or if one thread could write what another reads.
 #include "base/integer.h"
+#include "plan/analysis/overlap.h"
 #include "plan/analysis/separate.h"
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/reduce/frame.h"
@@ -167,13 +168,6 @@ static void name_value(Fuser *fuser, Member *member) {
 
 // ---- Hazards ----
 
-static bool reads_elsewhere(const Term *term, const Term *place) {
-  TermList reads = term_find(term, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (reads.items[i]->read.tensor == place->read.tensor && reads.items[i] != place) return true;
-  return false;
-}
-
 // Whether anything but the member's own store reads the handle.
 static bool is_value_used(const Fuser *fuser, const RowValue *value) {
   const RowProgram *program = &fuser->program;
@@ -185,31 +179,31 @@ static bool is_value_used(const Fuser *fuser, const RowValue *value) {
   return false;
 }
 
-// Whether something could see the store of member `number`, which it must not.
+// Whether something could see the store of member `number`, which it must not. A fold may read the
+// very element, since folds come before stores, and so may a later store over the same points.
 static bool is_store_seen(const Fuser *fuser, int number) {
   const RowProgram *program = &fuser->program;
   const Member *writer = &fuser->members.items[number];
-  const Term *place = place_of(writer);
-  const Tensor *tensor = place->read.tensor;
+  const Task *task = writer->task;
   Range column = fuser->frame.columns.items[0];
   if (fuser->members.count > 1 &&
-      (term_reads(column.start, tensor) || term_reads(column.end, tensor)))
+      (reads_overlap(column.start, task) || reads_overlap(column.end, task)))
     return true;
   for (int i = 0; i < program->folds.count; i++) {
-    const Term *body = program->folds.items[i]->body;
     bool is_own = writer->first_fold <= i && i < writer->end_fold;
-    if (!is_own && term_reads(body, tensor) && (!writer->value || reads_elsewhere(body, place)))
-      return true;
+    Overlap allowed = writer->value ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
+    if (!is_own && reads_overlap(program->folds.items[i]->body, task) > allowed) return true;
   }
   for (int i = 0; i < program->values.count; i++)
-    if (term_reads(program->values.items[i].value, tensor) &&
+    if (reads_overlap(program->values.items[i].value, task) &&
         is_value_used(fuser, &program->values.items[i]))
       return true;
   for (int i = 0; i < fuser->members.count; i++) {
     const Member *reader = &fuser->members.items[i];
-    if (i == number || reader->is_overwritten || !term_reads(reader->effect, tensor)) continue;
-    if (i < number || reader->fit != writer->fit || reads_elsewhere(reader->effect, place))
-      return true;
+    if (i == number || reader->is_overwritten) continue;
+    Overlap allowed =
+        i > number && reader->fit == writer->fit ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
+    if (reads_overlap(reader->effect, task) > allowed) return true;
   }
   return false;
 }
@@ -332,6 +326,8 @@ static const char *try_next(Fuser *fuser, const Offer *offer) {
   Task *task;
   Fit fit = frame_fit_task(&fuser->frame, offer->tasks[number], &task);
   if (fit == FIT_NONE) return "runs over neither these rows nor their points";
+  if (fit == FIT_POINTS && contract_wants(fuser->plan, offer->tasks[number]))
+    return "is a contraction";
   if (fit == FIT_POINTS && !offer_feeds_reduction(offer, number) &&
       stores_slivers(&fuser->frame, task))
     return "would write parts of sectors";

@@ -279,17 +279,28 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   return plan_check_block(plan, layout_threads(&group->layout), shared_bytes(group, scan, *shape));
 }
 
+// A lone elementwise reader of the result takes the place of its store. It might skip a check.
+static const Task *fuse_reader(Offer *offer, Group *group) {
+  const Task *task = offer->tasks[0];
+  group->tasks = offer_find_readers(offer, !task->effect->has_check);
+  if (group->tasks.count == 1) return task;
+  Task *fused = arena_copy(offer->plan->arena, task, 1, sizeof *task);
+  fused->effect = term_replace(group->tasks.items[1]->effect, task->effect->store.place,
+                               task->effect->operands.items[0]);
+  group_keep_local(offer->plan, group, task_target(task));
+  return fused;
+}
+
 const char *scan_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Task *task = offer->tasks[0];
   ScanPlan *scan = NEW(plan->arena, ScanPlan);
   const Axis *axis = task->effect ? find_scans(plan, task, scan) : NULL;
   if (!axis) return "finds no scan";
-  merge_rows(plan, task, axis, scan);
+  merge_rows(plan, fuse_reader(offer, group), axis, scan);
   group->scan = scan;
-  LIST_PUSH(plan->arena, &group->tasks, task);
   RowShape shape;
-  const char *refusal = offer_take(offer, 1, group);
+  const char *refusal = offer_take(offer, group->tasks.count, group);
   row_space_adopt_pins(plan, &scan->space, group);
   if (!refusal) refusal = shape_launch(plan, group, scan, &shape);
   if (refusal) return refusal;

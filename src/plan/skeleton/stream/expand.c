@@ -1,5 +1,6 @@
 // Finding the tasks of a stream. Each task's reads of the ones before it are replaced by their
 // definitions, so it makes no difference which steps the user gave names to.
+#include "plan/analysis/overlap.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
@@ -115,7 +116,7 @@ static const char *place_results(Streamer *streamer, const Expander *expander, i
       continue;
     }
     for (int n = 0; n < streamer->count; n++)
-      if (term_reads(expander->expanded.items[n]->effect, target) ||
+      if (reads_overlap(expander->expanded.items[n]->effect, offer->tasks[i]) ||
           (n > i && task_target(offer->tasks[n]) == target))
         return text_format(plan->arena, "%s is overwritten while it is still needed", target->name);
     if (i == last) continue;

@@ -1,0 +1,38 @@
+#include "plan/analysis/overlap.h"
+
+static bool uses_any(const Poly *poly, const SymbolList *symbols) {
+  for (int i = 0; i < symbols->count; i++)
+    if (poly_uses(poly, symbols->items[i])) return true;
+  return false;
+}
+
+// Accesses meet only within a point if the subscripts that they have in common, in every iteration,
+// say which point it is.
+Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points) {
+  if (a.place->read.tensor != b.place->read.tensor) return OVERLAP_NONE;
+  bool moves = term_uses_any(a.place, &a.loops) || term_uses_any(b.place, &b.loops);
+  if (!moves && a.place != b.place && places_are_disjoint(a.place, b.place)) return OVERLAP_NONE;
+  Arena *arena = term_arena(a.place);
+  PolyList common = {0};
+  for (int d = 0; d < a.place->read.tensor->rank; d++) {
+    const Poly *subscript = a.place->read.subscripts[d];
+    if (subscript == b.place->read.subscripts[d] && !uses_any(subscript, &a.loops))
+      LIST_PUSH(arena, &common, subscript);
+  }
+  SymbolList symbols = axes_symbols(arena, points);
+  if (!subscripts_are_injective(&common, &symbols)) return OVERLAP_ACROSS_POINTS;
+  return a.place == b.place && !moves ? OVERLAP_SAME_ELEMENT : OVERLAP_WITHIN_POINT;
+}
+
+Overlap reads_overlap(const Term *term, const Task *writer) {
+  LoopedAccess stored = {.place = task_store(writer)->store.place};
+  Overlap worst = OVERLAP_NONE;
+  if (!term_reads(term, stored.place->read.tensor)) return worst;
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    Overlap overlap =
+        accesses_overlap((LoopedAccess){.place = reads.items[i]}, stored, &writer->axes);
+    if (overlap > worst) worst = overlap;
+  }
+  return worst;
+}
