@@ -1,0 +1,78 @@
+"""How a program is spelt must not change its predicted time. Every program of the benchmark and the
+field has its statements shuffled, unrelated ones put among them, and temporaries named and nested.
+
+SEEDS=5 tries more spellings of each.
+"""
+
+import importlib
+import json
+import os
+import random
+import sys
+import unittest
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import respell
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
+snapshot, cases = map(importlib.import_module, ("snapshot", "cases"))
+
+HIERC = Path(os.environ.get("HIER_BUILD", "build"), "hierc")
+SEEDS = int(os.environ.get("SEEDS", "1"))
+TOLERANCE = 0.05
+# The rows that are made from tables differ only in their sizes and layouts.
+PROGRAMS = [case for case in cases.load() if "->" not in case.formula]
+
+# The planner's known faults. Only a program whose results are all 16 bits wide may use rougher
+# functions, so an unrelated f32 result slows the rest.
+LOSES_ROUGH_FUNCTIONS = ("linear_gelu", "attention_alibi", "attention_softcap")
+# A product within another is stored before its conversion to 16 bits, and not after.
+STORES_WIDE = ("llama_block_prefill", "values_projected_just_before_use", "narrow_mlp")
+
+
+@cache
+def predict(name, source):
+    """The seconds, less those of launches that only do the unrelated work."""
+    (case,) = (replace(each, source=source) for each in PROGRAMS if each.name == name)
+    report = json.loads(snapshot.ask(HIERC, case, False, "--explain", "--json"))
+    return report["kernels"][0]["predicted_seconds"] - sum(
+        launch["predicted_seconds"]
+        for launch in report["launches"]
+        if all(each.startswith(respell.SPARE) for each in launch.get("statements", ["repeated"]))
+    )
+
+
+class Spelling(unittest.TestCase):
+    def check(self, spell, least_changed, known=()):
+        changed, strays = 0, {}
+        for case in PROGRAMS:
+            for seed in range(SEEDS):
+                source = spell(case.source, random.Random(f"{case.name} {seed}"))
+                if respell.names(source) == respell.names(
+                    respell.joined(*respell.parts(case.source))
+                ):
+                    continue
+                changed += 1
+                ratio = predict(case.name, source) / predict(case.name, case.source)
+                if abs(ratio - 1) > TOLERANCE:
+                    strays[case.name] = round(ratio, 2)
+        self.assertGreaterEqual(changed, least_changed)
+        self.assertEqual({name: ratio for name, ratio in strays.items() if name not in known}, {})
+
+    def test_order(self):
+        self.check(respell.shuffled, 30)
+
+    def test_unrelated_statements(self):
+        self.check(respell.with_unrelated, len(PROGRAMS), LOSES_ROUGH_FUNCTIONS)
+
+    def test_named_temporaries(self):
+        self.check(respell.named, 100)
+
+    def test_nested_temporaries(self):
+        self.check(respell.nested, 20, STORES_WIDE)
+
+
+if __name__ == "__main__":
+    unittest.main()
