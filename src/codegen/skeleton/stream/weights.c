@@ -1,7 +1,9 @@
 // The running reduction between a stream's two products.
 //
-// The weights of a row are exponentials about its greatest score so far. That is subtracted before
-// the gain is applied, so the greatest weight is exactly 1 however large the scores are.
+// The weights of a row are exponentials about its greatest score so far. On tensor cores, each
+// exponent is one instruction, `score * gain - about`, where `about` is `top * gain` rounded. Every
+// weight then has the same small `excess` in its exponent, which is taken out once, at the end. For
+// huge scores the excess would be huge too, so those first have `top` subtracted.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 #include "codegen/tile/hopper/calls.h"
@@ -78,6 +80,7 @@ Weights weights_declare(const RowTile *tile) {
       declare_fragments(tile, "scores", type, stream_scored_keys(plan), value_int(b, type, 0));
   weights.sums = declare_fragments(tile, "sums", type, plan->values.width, value_int(b, type, 0));
   weights.top = build_registers(b, "top", type, rows, lowest);
+  weights.excess = build_registers(b, "excess", type, rows, value_int(b, type, 0));
   weights.total = build_registers(b, "total", type, rows, value_int(b, type, 0));
   weights.correction = build_registers(b, "correction", type, rows, NULL);
   return weights;
@@ -142,14 +145,10 @@ static void mask_scores(const RowTile *tile, const Weights *weights, const Poly 
 
 // ---- Weights ----
 
-// exp(gain * (score - centre)). The score may be a product, which the maximum saw rounded.
-static const Value *weight_about(const RowTile *tile, const Weights *weights, const Value *score,
-                                 const Value *centre) {
-  Builder *b = tile->b;
-  const Value *exponent =
-      value_binary(b, OP_MUL, value_unfused(b, OP_SUB, score, centre), weights->gain);
-  if (is_rough(tile)) return value_call(b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(exponent));
-  return value_unary(b, OP_EXP, exponent);
+static const Value *power(const RowTile *tile, const Value *exponent) {
+  if (is_rough(tile))
+    return value_call(tile->b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(exponent));
+  return value_unary(tile->b, OP_EXP, exponent);
 }
 
 static void combine_across_row(const RowTile *tile, Memory *registers, Monoid monoid) {
@@ -161,6 +160,77 @@ static void combine_across_row(const RowTile *tile, Memory *registers, Monoid mo
   team_combine(&team, (AccumulatorList){&state, 1, 0});
 }
 
+// Returns each row's maximum as it was before.
+static const Value *raise_tops(const RowTile *tile, const Weights *weights, const Points *points) {
+  Builder *b = tile->b;
+  const Value *top = of_row(b, weights->top, points->half);
+  const Value *earlier = slots_declare(b, "earlier_top", top->type, POLYS(points->half), NULL);
+  build_for_slot(b, points->half);
+  build_store(b, earlier, top);
+  slots_open(b, POLYS(points->group, points->pair));
+  build_store(b, top,
+              value_binary(b, OP_MAX, top, fragment_at(b, weights->scores, points->number)));
+  slots_close(b, slots_of(b, points));
+  combine_across_row(tile, weights->top, MONOID_MAX);
+  return earlier;
+}
+
+// What is taken off a row's scores before the gain, and what after. Just one of them is not 0.
+typedef struct {
+  const Value *before, *after;
+} Offsets;
+
+// Chooses them, and leaves in `correction` what moves the earlier weights to the new maximum.
+static Offsets move_rows(const RowTile *tile, const Weights *weights, const Poly *half,
+                         const Value *earlier_top) {
+  enum { LARGEST_ABOUT = 1 << 20 };
+  Builder *b = tile->b;
+  Type type = earlier_top->type;
+  const Value *zero = value_int(b, type, 0), *excess = of_row(b, weights->excess, half);
+  Offsets offsets = {slots_declare(b, "before_gain", type, POLYS(half), NULL),
+                     slots_declare(b, "about", type, POLYS(half), NULL)};
+  build_for_slot(b, half);
+  Basis basis = {of_row(b, weights->top, half), NULL};
+  const Value *centre = build_let(b, "centre", running_centre(b, RUNNING_EXPONENTIALS, basis));
+  const Value *exponent =
+      value_binary(b, OP_MUL, value_binary(b, OP_SUB, earlier_top, centre), weights->gain);
+  build_store(b, offsets.before, centre);
+  if (is_rough(tile)) {
+    const Value *scaled = build_let(b, "scaled", value_unfused(b, OP_MUL, centre, weights->gain));
+    const Value *is_small = build_let(b, "is_small",
+                                      value_binary(b, OP_LESS, value_unary(b, OP_ABS, scaled),
+                                                   value_int(b, type, LARGEST_ABOUT)));
+    const Value *rounding =
+        value_fused(b, centre, weights->gain, value_unary(b, OP_NEGATE, scaled));
+    build_store(b, offsets.before, value_select(b, is_small, zero, centre));
+    build_store(b, offsets.after, value_select(b, is_small, scaled, zero));
+    exponent = build_let(b, "exponent", value_binary(b, OP_SUB, exponent, excess));
+    build_store(b, excess, value_select(b, is_small, rounding, zero));
+    exponent = value_binary(b, OP_ADD, exponent, excess);
+  }
+  build_store(b, of_row(b, weights->correction, half), power(tile, exponent));
+  build_end(b);
+  return offsets;
+}
+
+// A score may be a product, which the maximum saw rounded.
+static void subtract_from_scores(const RowTile *tile, const Weights *weights, const Points *points,
+                                 const Value *offset) {
+  Builder *b = tile->b;
+  const Value *is_needed = value_int(b, TYPE_BOOL, !is_rough(tile));
+  for (int half = 0; half < ROWS; half++) {
+    const Value *own = of_row(b, offset->element.memory, build_int(b, half));
+    is_needed = value_binary(b, OP_OR, is_needed,
+                             value_binary(b, OP_NOT_EQUAL, own, value_int(b, own->type, 0)));
+  }
+  const Value *score = fragment_at(b, weights->scores, points->number);
+  build_if(b, is_needed);
+  slots_open(b, slots_of(b, points));
+  build_store(b, score, value_unfused(b, OP_SUB, score, offset));
+  slots_close(b, slots_of(b, points));
+  build_end(b);
+}
+
 void weights_update(const RowTile *tile, const Weights *weights, const Poly *first_key) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
@@ -168,26 +238,18 @@ void weights_update(const RowTile *tile, const Weights *weights, const Poly *fir
   mask_scores(tile, weights, first_key);
 
   Points points = points_of(tile, plan->keys_per_step);
+  Offsets offsets = move_rows(tile, weights, points.half, raise_tops(tile, weights, &points));
+  subtract_from_scores(tile, weights, &points, offsets.before);
   const Value *score = fragment_at(b, weights->scores, points.number);
-  const Value *top = of_row(b, weights->top, points.half);
-  const Value *earlier_top = slots_declare(b, "earlier_top", top->type, POLYS(points.half), NULL);
-  build_for_slot(b, points.half);
-  build_store(b, earlier_top, top);
-  build_end(b);
-  slots_open(b, slots_of(b, &points));
-  build_store(b, top, value_binary(b, OP_MAX, top, score));
-  slots_close(b, slots_of(b, &points));
-  combine_across_row(tile, weights->top, MONOID_MAX);
-
-  const Value *correction = of_row(b, weights->correction, points.half);
   const Value *total = of_row(b, weights->total, points.half);
+  const Value *exponent = is_rough(tile) ? value_fused(b, score, weights->gain,
+                                                       value_unary(b, OP_NEGATE, offsets.after))
+                                         : value_binary(b, OP_MUL, score, weights->gain);
   build_for_slot(b, points.half);
-  const Value *centre =
-      build_let(b, "centre", running_centre(b, RUNNING_EXPONENTIALS, (Basis){top, NULL}));
-  build_store(b, correction, weight_about(tile, weights, earlier_top, centre));
-  build_store(b, total, value_binary(b, OP_MUL, total, correction));
+  build_store(b, total,
+              value_binary(b, OP_MUL, total, of_row(b, weights->correction, points.half)));
   slots_open(b, POLYS(points.group, points.pair));
-  build_store(b, score, weight_about(tile, weights, score, centre));
+  build_store(b, score, power(tile, exponent));
   build_store(b, total, value_binary(b, OP_ADD, total, score));
   slots_close(b, slots_of(b, &points));
   if (plan->weighting)
@@ -219,6 +281,19 @@ void weights_prepare(const RowTile *tile, const Weights *weights) {
 
 // ---- Results ----
 
+// Leaves in `correction` what takes the excess out of the sums.
+static void settle_rows(const RowTile *tile, const Weights *weights) {
+  Builder *b = tile->b;
+  combine_across_row(tile, weights->total, MONOID_SUM);
+  const Poly *half = build_slot(b, "half", build_int(b, ROWS));
+  const Value *excess = of_row(b, weights->excess, half);
+  build_for_slot(b, half);
+  build_store(b, of_row(b, weights->correction, half),
+              is_rough(tile) ? power(tile, value_unary(b, OP_NEGATE, excess))
+                             : value_int(b, excess->type, 1));
+  build_end(b);
+}
+
 static Patch row_patch(const RowTile *tile, const Weights *weights, const Points *points) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
@@ -228,9 +303,13 @@ static Patch row_patch(const RowTile *tile, const Weights *weights, const Points
   if (!term_is_constant(plan->scale, 1))
     top = value_unfused(b, OP_MUL, top, lower_term(tile->scope, plan->scale));
   scope_bind_value(patch.scope, plan->top, top);
+  const Value *correction = of_row(b, weights->correction, points->half);
   if (plan->total)
-    scope_bind_value(patch.scope, plan->total, of_row(b, weights->total, points->half));
-  scope_bind_value(patch.scope, plan->sum, fragment_at(b, weights->sums, points->number));
+    scope_bind_value(patch.scope, plan->total,
+                     value_binary(b, OP_MUL, of_row(b, weights->total, points->half), correction));
+  scope_bind_value(
+      patch.scope, plan->sum,
+      value_binary(b, OP_MUL, fragment_at(b, weights->sums, points->number), correction));
   return patch;
 }
 
@@ -272,7 +351,7 @@ void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes) 
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   build_blank_line(b);
-  combine_across_row(tile, weights->total, MONOID_SUM);
+  settle_rows(tile, weights);
   Points points = points_of(tile, plan->values.width);
   build_for_slot(b, points.half);
   Patch patch = row_patch(tile, weights, &points);
