@@ -161,13 +161,13 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
   return (Proposal){NULL, *seed, refusal};
 }
 
-Group *offer_plan_helper(const Offer *offer, Task *task) {
+Group *offer_plan_helper(const Offer *offer, TaskList tasks) {
   Grouping grouping = *offer->grouping;
   grouping.is_helper = true;
   grouping.heeds_pins = false;
-  NodeList nodes = graph_create(offer->plan->arena, &(TaskList){&task, 1, 0});
+  NodeList nodes = graph_create(offer->plan->arena, &tasks);
   Agenda agenda = agenda_create(offer->plan->arena, &nodes);
-  Group *group = propose_region(&grouping, &(Pool){&agenda, .end = 1}).group;
+  Group *group = propose_region(&grouping, &(Pool){&agenda, .end = tasks.count}).group;
   assert(group && "with no pins, map takes anything");
   return group;
 }

@@ -48,8 +48,9 @@ const char *offer_take(const Offer *offer, int count, Group *group);
 // schedule is explained by a later skeleton.
 const char *offer_decline(const Offer *offer, const char *reason);
 
-// Plans a task that the skeleton made up, with no pins, for a group's `before` or `after`.
-Group *offer_plan_helper(const Offer *offer, Task *task);
+// Plans tasks that the skeleton made up, with no pins, for a group's `before` or `after`. The
+// result has the first, and as many after it as can share its launch.
+Group *offer_plan_helper(const Offer *offer, TaskList tasks);
 
 // Whether the elements of `tensor` matter to anything outside the first `count` tasks. A skeleton
 // that never puts such a tensor in memory calls group_keep_local(), and it then gets no scratch.

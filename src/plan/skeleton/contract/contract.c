@@ -199,7 +199,7 @@ static const char *choose_unit(Contraction *c, CandidateList *list) {
 }
 
 // A helper sees the number of rows only as coarsely as the tiles were chosen by it.
-static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) {
+static Group *plan_helpers(const Offer *offer, const Contraction *c, TaskList tasks) {
   SizeClass *class = &c->plan->class, outer = *class;
   const AxisList *rows = &c->axes[ROLE_ROW];
   const Symbol *size = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
@@ -207,9 +207,26 @@ static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) 
     class->rounded = contraction_points(c, ROLE_ROW);
     class->blurred = size;
   }
-  Group *group = offer_plan_helper(offer, task);
+  Group *group = offer_plan_helper(offer, tasks);
   class->blurred = outer.blurred;
   return group;
+}
+
+static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) {
+  return plan_helpers(offer, c, (TaskList){&task, 1, 0});
+}
+
+// A copy shares its launch with the test of what it copies, which has the same axes.
+static void plan_preparations(const Offer *offer, const Contraction *c) {
+  for (int at = 0; at < c->preparations.count;) {
+    Task **next = &c->preparations.items[at];
+    bool is_pair = at + 1 < c->preparations.count && next[1]->axes.items == next[0]->axes.items &&
+                   task_target(next[1])->rank == 0;
+    Group *group = plan_helpers(offer, c, (TaskList){next, 1 + is_pair, 0});
+    group_remark(c->plan, c->group, "%s is computed first, by a launch of its own.", next[0]->name);
+    LIST_PUSH(c->plan->arena, &c->group->before, group);
+    at += group->tasks.count;
+  }
 }
 
 // Whether its main loop tests a fallback, or reads something at every product.
@@ -264,11 +281,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   require_whole_tiles(c, best);
   if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
   TaskList fallbacks = contraction_guard_provisos(c, contract);
-  for (int i = 0; i < c->preparations.count; i++) {
-    group_remark(plan, group, "%s is computed first, by a launch of its own.",
-                 c->preparations.items[i]->name);
-    LIST_PUSH(plan->arena, &group->before, plan_helper(offer, c, c->preparations.items[i]));
-  }
+  plan_preparations(offer, c);
   if (contract->split > 1) {
     group_remark(plan, group,
                  "%d blocks share each tile's reduction, and a further launch combines "

@@ -10,6 +10,7 @@
 typedef struct {
   const Term *value;
   double least, most; // only one is set
+  const Task *copy;   // a preparation over whose axes the value is written, or null
 } Proviso;
 
 typedef struct Contraction {

@@ -179,6 +179,9 @@ static void pad_rows(const Contraction *c, Copy *copy, Type type) {
   *last = padded;
 }
 
+// Below this, the last bits of an f32 are lost to a bf16 piece, whose least value is 2^-133.
+static const double LEAST_IN_PIECES = 0x1p-110;
+
 static const Term *rounded_to_bf16(const Term *x) {
   return term_cast(term_cast(x, TYPE_BF16), TYPE_F32);
 }
@@ -223,6 +226,7 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
       is_array ? copy_of_array(c, operand->read, index) : copy_of_operand(c, operand, index);
   if (splits) operand->type = TYPE_BF16;
   pad_rows(c, &copy, operand->type);
+  const Term *whole = copy.value;
   if (splits) split_into_pieces(c, &copy, operand);
 
   const char *name =
@@ -233,6 +237,7 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
   *task = (Task){.name = tensor->name, .ordinal = 1, .span = c->task->span, .axes = copy.axes};
   task->effect = term_store(place, term_cast(copy.value, operand->type));
   LIST_PUSH(plan->arena, &c->preparations, task);
+  if (splits) contraction_add_proviso(c, (Proviso){whole, .least = LEAST_IN_PIECES, .copy = task});
 
   operand->read = term_read(plan->terms, tensor, copy.subscripts.items);
   operand->has_zero_padding = true;

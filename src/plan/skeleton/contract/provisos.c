@@ -63,17 +63,24 @@ static Task *flag_task(const Contraction *c, const Term *flag, AxisList axes, co
   return task;
 }
 
+// Puts a task among the preparations, after `earlier` or else first.
+static void insert_preparation(Contraction *c, const Task *earlier, Task *task) {
+  TaskList tasks = {0};
+  if (!earlier) LIST_PUSH(c->plan->arena, &tasks, task);
+  for (int i = 0; i < c->preparations.count; i++) {
+    LIST_PUSH(c->plan->arena, &tasks, c->preparations.items[i]);
+    if (c->preparations.items[i] == earlier) LIST_PUSH(c->plan->arena, &tasks, task);
+  }
+  c->preparations = tasks;
+}
+
 // Makes the flag that a broken proviso raises, and lowers it before anything else runs.
 static const Term *add_flag(Contraction *c) {
   Plan *plan = c->plan;
   const char *name = text_format(plan->arena, "%s_unfit", c->task->name);
   const Term *flag = group_add_buffer(plan, c->group, name, TYPE_BOOL, &(AxisList){0});
   const Term *lowering = term_store(flag, term_int(plan->terms, TYPE_BOOL, false));
-  TaskList tasks = {0};
-  LIST_PUSH(plan->arena, &tasks, flag_task(c, flag, (AxisList){0}, lowering));
-  for (int i = 0; i < c->preparations.count; i++)
-    LIST_PUSH(plan->arena, &tasks, c->preparations.items[i]);
-  c->preparations = tasks;
+  insert_preparation(c, NULL, flag_task(c, flag, (AxisList){0}, lowering));
   return flag;
 }
 
@@ -83,15 +90,17 @@ static const Term *look_for_breaches(Contraction *c) {
   const Term *is_broken = term_int(terms, TYPE_BOOL, false), *flag = NULL;
   for (int i = 0; i < c->provisos.count; i++) {
     Proviso proviso = c->provisos.items[i];
-    AxisList axes;
-    const Term *breach = breaks(proviso, each_value(c, proviso.value, &axes));
+    AxisList axes = proviso.copy ? proviso.copy->axes : (AxisList){0};
+    const Term *breach =
+        breaks(proviso, proviso.copy ? proviso.value : each_value(c, proviso.value, &axes));
     if (!axes.count && !breach->has_read) {
       is_broken = term_binary(OP_OR, is_broken, breach);
       continue;
     }
     if (!flag) flag = add_flag(c);
     const Term *raising = term_when(breach, term_store(flag, term_int(terms, TYPE_BOOL, true)));
-    LIST_PUSH(c->plan->arena, &c->preparations, flag_task(c, flag, axes, raising));
+    const Task *earlier = proviso.copy ? proviso.copy : c->preparations.items[0];
+    insert_preparation(c, earlier, flag_task(c, flag, axes, raising));
   }
   return flag ? term_binary(OP_OR, is_broken, flag) : is_broken;
 }

@@ -26,9 +26,6 @@ enum {
   MOST_CONSUMER_REGISTERS = 232,
 };
 
-// Below this, the last bits of an f32 are lost to a bf16 piece, whose least value is 2^-133.
-static const double LEAST_EMULATED = 0x1p-110;
-
 static bool is_emulated(const Contraction *c) {
   return c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED &&
          (c->operands.items[0].type == TYPE_F32 || c->operands.items[0].piece);
@@ -339,11 +336,8 @@ static const char *prepare(Contraction *c, const Axis **step) {
   bool splits = is_emulated(c);
   if (!refusal && splits && !contraction_takes_provisos(c))
     return "f32 is not emulated within another reduction, nor for tiny values";
-  for (int i = 0; i < 2 && !refusal; i++) {
-    Operand *operand = &c->operands.items[i];
-    if (splits) contraction_add_proviso(c, (Proviso){operand->term, .least = LEAST_EMULATED});
-    refusal = prepare_operand(c, operand, *step, splits);
-  }
+  for (int i = 0; i < 2 && !refusal; i++)
+    refusal = prepare_operand(c, &c->operands.items[i], *step, splits);
   return refusal;
 }
 

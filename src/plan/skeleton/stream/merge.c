@@ -30,7 +30,7 @@ static void add_launch(const Merger *merger, const AxisList *axes, const Term *e
   *task = (Task){effect_store(effect)->store.place->read.tensor->name, 1, .axes = *axes,
                  .effect = effect};
   LIST_PUSH(streamer->plan->arena, &streamer->group->after,
-            offer_plan_helper(streamer->offer, task));
+            offer_plan_helper(streamer->offer, (TaskList){&task, 1, 0}));
 }
 
 // A part with no key of its own counts for nothing.
