@@ -36,7 +36,7 @@ typedef struct {
   Memory *scores, *sums;                     // [register], or [8 columns][4]
   Memory *top, *excess, *total, *correction; // for each of the thread's two rows
   Memory *packed;                            // the weights in 16 bits: [16 keys][4]
-  const Value *gain;
+  const Value *gain, *headroom;
 } Weights;
 
 // Register `number` of scores or sums.

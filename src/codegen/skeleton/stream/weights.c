@@ -1,9 +1,9 @@
 // The running reduction between a stream's two products.
 //
 // The weights of a row are exponentials about its greatest score so far. On tensor cores, each
-// exponent is one instruction, `score * gain - about`, where `about` is `top * gain` rounded. Every
-// weight then has the same small `excess` in its exponent, which is taken out once, at the end. For
-// huge scores the excess would be huge too, so those first have `top` subtracted.
+// exponent is one instruction, `score * gain - about`, where `about` is `top * gain + headroom`
+// rounded. Every weight then has the same `excess` in its exponent, which is taken out at the end.
+// For huge scores the rounding would be huge too, so those first have `top` subtracted.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 #include "codegen/tile/hopper/calls.h"
@@ -76,6 +76,7 @@ Weights weights_declare(const RowTile *tile) {
                         POLYS(build_int(b, plan->keys_per_step / 16), build_int(b, QUAD)), NULL);
   }
   weights.gain = build_let(b, "gain", weights.gain);
+  weights.headroom = build_let(b, "headroom", lower_term(tile->scope, plan->headroom));
   weights.scores =
       declare_fragments(tile, "scores", type, stream_scored_keys(plan), value_int(b, type, 0));
   weights.sums = declare_fragments(tile, "sums", type, plan->values.width, value_int(b, type, 0));
@@ -160,6 +161,10 @@ static void combine_across_row(const RowTile *tile, Memory *registers, Monoid mo
   team_combine(&team, (AccumulatorList){&state, 1, 0});
 }
 
+static const Term *shrinking(const StreamPlan *plan) {
+  return term_unary(OP_EXP2, term_unary(OP_NEGATE, plan->headroom));
+}
+
 // Returns each row's maximum as it was before.
 static const Value *raise_tops(const RowTile *tile, const Weights *weights, const Points *points) {
   Builder *b = tile->b;
@@ -175,7 +180,8 @@ static const Value *raise_tops(const RowTile *tile, const Weights *weights, cons
   return earlier;
 }
 
-// What is taken off a row's scores before the gain, and what after. Just one of them is not 0.
+// What is taken off a row's scores before the gain, and what after. Only a huge top is taken off
+// before.
 typedef struct {
   const Value *before, *after;
 } Offsets;
@@ -196,16 +202,18 @@ static Offsets move_rows(const RowTile *tile, const Weights *weights, const Poly
       value_binary(b, OP_MUL, value_binary(b, OP_SUB, earlier_top, centre), weights->gain);
   build_store(b, offsets.before, centre);
   if (is_rough(tile)) {
-    const Value *scaled = build_let(b, "scaled", value_unfused(b, OP_MUL, centre, weights->gain));
+    const Value *scaled =
+        build_let(b, "scaled", value_fused(b, centre, weights->gain, weights->headroom));
     const Value *is_small = build_let(b, "is_small",
                                       value_binary(b, OP_LESS, value_unary(b, OP_ABS, scaled),
                                                    value_int(b, type, LARGEST_ABOUT)));
     const Value *rounding =
         value_fused(b, centre, weights->gain, value_unary(b, OP_NEGATE, scaled));
     build_store(b, offsets.before, value_select(b, is_small, zero, centre));
-    build_store(b, offsets.after, value_select(b, is_small, scaled, zero));
+    build_store(b, offsets.after, value_select(b, is_small, scaled, weights->headroom));
     exponent = build_let(b, "exponent", value_binary(b, OP_SUB, exponent, excess));
-    build_store(b, excess, value_select(b, is_small, rounding, zero));
+    build_store(b, excess,
+                value_select(b, is_small, rounding, value_unary(b, OP_NEGATE, weights->headroom)));
     exponent = value_binary(b, OP_ADD, exponent, excess);
   }
   build_store(b, of_row(b, weights->correction, half), power(tile, exponent));
@@ -252,8 +260,10 @@ void weights_update(const RowTile *tile, const Weights *weights, const Poly *fir
   build_store(b, score, power(tile, exponent));
   build_store(b, total, value_binary(b, OP_ADD, total, score));
   slots_close(b, slots_of(b, &points));
-  if (plan->weighting)
-    apply_to_scores(tile, weights, first_key, term_binary(OP_MUL, plan->product, plan->weighting));
+  const Term *weight =
+      is_rough(tile) ? plan->product : term_binary(OP_MUL, plan->product, shrinking(plan));
+  if (plan->weighting) weight = term_binary(OP_MUL, weight, plan->weighting);
+  if (weight != plan->product) apply_to_scores(tile, weights, first_key, weight);
 }
 
 // Results packed in pairs already have the layout of the next product's first operand.
@@ -307,6 +317,8 @@ static Patch row_patch(const RowTile *tile, const Weights *weights, const Points
   if (plan->total)
     scope_bind_value(patch.scope, plan->total,
                      value_binary(b, OP_MUL, of_row(b, weights->total, points->half), correction));
+  if (is_rough(tile) && !term_is_constant(plan->headroom, 0))
+    correction = value_binary(b, OP_MUL, correction, lower_term(tile->scope, shrinking(plan)));
   scope_bind_value(
       patch.scope, plan->sum,
       value_binary(b, OP_MUL, fragment_at(b, weights->sums, points->number), correction));

@@ -10,7 +10,8 @@ void stream_substitute(StreamPlan *stream, const Table *replacements) {
   const Term **terms[] = {&stream->queries.term, &stream->keys.term, &stream->values.term,
                           &stream->product,      &stream->score,     &stream->gain,
                           &stream->scale,        &stream->weighting, &stream->top,
-                          &stream->total,        &stream->sum,       &stream->effect};
+                          &stream->total,        &stream->sum,       &stream->effect,
+                          &stream->headroom};
   for (int i = 0; i < COUNT_OF(terms); i++)
     if (*terms[i]) *terms[i] = term_substitute(*terms[i], replacements);
   for (int i = 0; i < stream->row_effects.count; i++)

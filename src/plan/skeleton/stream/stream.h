@@ -30,6 +30,9 @@ struct StreamPlan {
   // product through a handle. `gain` and `scale` are positive, and the same along a row.
   const Term *product, *score, *gain, *scale;
   const Term *weighting; // or null
+  // Weights that the program normalises add up to 1, and these to the number of keys. So that the
+  // second product cannot overflow, it is taken 2^headroom times smaller.
+  const Term *headroom;
   // A key counts where every one of `mask` is not negative. None of `limits` is negative there
   // either, so whole steps that fail one are skipped.
   PolyList mask, limits;
