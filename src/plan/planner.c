@@ -184,5 +184,6 @@ void planner_warn(Arena *arena, const PlanRequest *request, Diagnostics *diagnos
   TaskList tasks = translate_program(plan, &ignored);
   if (ignored.error_count) return;
   vectorise_loops(plan, &tasks);
+  remove_dead_tasks(plan, &tasks);
   warn_of_serial_loops(plan, &pins, &tasks, diagnostics);
 }
