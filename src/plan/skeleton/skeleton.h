@@ -28,6 +28,8 @@ bool contract_wants(Plan *plan, const Task *task);
 const char *scan_plan(Offer *offer, Group *group);
 const char *reduce_plan(Offer *offer, Group *group);
 const char *map_plan(Offer *offer, Group *group);
+// Whether it would run all the iterations of a loop in one launch.
+bool map_takes_loop(Plan *plan, const Task *loop);
 
 // Withdraws a task other than the seed, and every later one that must then run after the group.
 // The tasks before it keep their numbers.

@@ -77,6 +77,7 @@ static const char *leave_loop(Plan *plan, const Task *loop, const Symbol *outer,
   TaskList copies = {0};
   const char *obstacle = find_carried_dependence(&vectoriser);
   if (!obstacle) obstacle = vectorise_body(&vectoriser, &copies);
+  if (!obstacle) obstacle = find_evicted_loop(&vectoriser, &copies);
   if (!obstacle) obstacle = fit_temporaries(&vectoriser, &copies);
   if (!obstacle) adopt(&body, &copies);
   return obstacle;
@@ -122,16 +123,31 @@ static void distribute(Plan *plan, Task *loop, const Symbol *outer, TaskList *ta
   if (loop->body.count) LIST_PUSH(arena, tasks, loop);
 }
 
+static void vectorise_block(Plan *plan, TaskList *tasks, const Symbol *outer);
+
+static void vectorise_nest(Plan *plan, Task *loop, const Symbol *outer, TaskList *tasks) {
+  Task written = *loop;
+  SavedTasks saved = save_inner_tasks(plan, loop);
+  int task_count = tasks->count, rewrite_count = plan->rewrites.count;
+  vectorise_block(plan, &loop->body, loop->counter);
+  distribute(plan, loop, outer, tasks);
+  if (!loop->body.count || !is_better_as_written(plan, loop, &saved)) return;
+  *loop = written;
+  restore_inner_tasks(&saved);
+  tasks->count = task_count;
+  plan->rewrites.count = rewrite_count;
+  plan_note_rewrite(plan, LIBERTY_NONE, "The short loops within the one over %s stay in a thread.",
+                    loop->name);
+  distribute(plan, loop, outer, tasks);
+}
+
 static void vectorise_block(Plan *plan, TaskList *tasks, const Symbol *outer) {
   TaskList result = {0};
   for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    if (task->effect) {
-      LIST_PUSH(plan->arena, &result, task);
-      continue;
-    }
-    vectorise_block(plan, &task->body, task->counter);
-    distribute(plan, task, outer, &result);
+    if (tasks->items[i]->effect)
+      LIST_PUSH(plan->arena, &result, tasks->items[i]);
+    else
+      vectorise_nest(plan, tasks->items[i], outer, &result);
   }
   *tasks = result;
 }

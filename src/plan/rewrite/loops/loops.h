@@ -58,6 +58,23 @@ const char *find_carried_dependence(Vectoriser *vectoriser);
 // Leaves in `tasks` a copy of the body in which every statement has an axis for the loop.
 const char *vectorise_body(Vectoriser *vectoriser, TaskList *tasks);
 
+// ---- short.c ----
+
+// A task within a loop, as it was before any of those loops became an index.
+typedef struct {
+  Task *task;
+  Task written;
+  const Poly *trips; // of the inner loops around it
+} SavedTask;
+typedef LIST(SavedTask) SavedTasks;
+
+SavedTasks save_inner_tasks(Plan *plan, const Task *loop);
+// For a loop that stays: whether the short loops within it had better stay too.
+bool is_better_as_written(Plan *plan, const Task *loop, const SavedTasks *saved);
+void restore_inner_tasks(const SavedTasks *saved);
+// Finds a loop among `tasks` that a short loop's index would take out of its thread.
+const char *find_evicted_loop(const Vectoriser *vectoriser, const TaskList *tasks);
+
 // ---- temporaries.c ----
 
 // Keeps the expanded temporaries within the memory that can be spared, by computing some of them

@@ -193,6 +193,14 @@ static const char *add_first(Fusion *fusion, const Task *task, Task **added) {
   return add_task(fusion, unrolled, (SymbolList){0}, added) ? obstacle : NULL;
 }
 
+bool map_takes_loop(Plan *plan, const Task *loop) {
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Task *added;
+  const char *obstacle = add_first(&(Fusion){.plan = plan}, loop, &added);
+  plan_roll_back(plan, checkpoint);
+  return !obstacle;
+}
+
 // A task that is turned away leaves no trace.
 static const char *try_task(Fusion *fusion, const Task *task, Task **added) {
   Fusion trial = *fusion;
