@@ -274,6 +274,13 @@ const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *
   return term_read(plan->terms, tensor, subscripts);
 }
 
+bool term_reads_memory(const Term *term) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (!term_is_handle(reads.items[i])) return true;
+  return term->has_check;
+}
+
 bool term_is_handle(const Term *term) {
   return term->kind == TERM_READ && term->read.tensor->id < 0;
 }

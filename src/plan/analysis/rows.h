@@ -66,6 +66,7 @@ const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, 
 // `axes`. It is a read of a local tensor that the plan does not list; lowering binds it.
 const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *axes);
 bool term_is_handle(const Term *term);
+bool term_reads_memory(const Term *term); // beside handles, or checks a subscript
 
 // How a block's threads share one of the two indices.
 typedef struct {

@@ -260,17 +260,10 @@ static void gather_level(Reduction *r, int first, int end) {
 
 // ---- Values and stores ----
 
-static bool reads_memory(const Term *term) {
-  TermList reads = term_find(term, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (!term_is_handle(reads.items[i])) return true;
-  return term->has_check;
-}
-
 static const Value *compute_value(Reduction *r, const RowValue *value) {
   Builder *b = r->b;
   Type type = value->value->type;
-  if (!r->tile.row_slots.count && !reads_memory(value->value))
+  if (!r->tile.row_slots.count && !term_reads_memory(value->value))
     return build_let(b, value->name, lower_term(r->tile.scope, value->value));
   const Value *element =
       slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));

@@ -33,10 +33,10 @@ const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key);
 // ---- The running reduction (weights.c) ----
 
 typedef struct {
-  Memory *scores, *sums;                     // [register], or [8 columns][4]
-  Memory *top, *excess, *total, *correction; // for each of the thread's two rows
-  Memory *packed;                            // the weights in 16 bits: [16 keys][4]
-  const Value *gain, *headroom;
+  Memory *scores, *sums;                    // [register], or [8 columns][4]
+  Memory *top, *about, *total, *correction; // for each of the thread's two rows
+  Memory *packed;                           // the weights in 16 bits: [16 keys][4]
+  const Value *gain, *exact_gain, *headroom;
 } Weights;
 
 // Register `number` of scores or sums.

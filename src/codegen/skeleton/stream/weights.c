@@ -1,9 +1,11 @@
 // The running reduction between a stream's two products.
 //
-// The weights of a row are exponentials about its greatest score so far. On tensor cores, each
-// exponent is one instruction, `score * gain - about`, where `about` is `top * gain + headroom`
-// rounded. Every weight then has the same `excess` in its exponent, which is taken out at the end.
-// For huge scores the rounding would be huge too, so those first have `top` subtracted.
+// The weights of a row are exponentials about its greatest score so far, 2^((score - top) * gain).
+//
+// A plan that `fuses_gain` takes that exponent in one instruction, `score * gain - about`, where
+// `about` is `top * gain + headroom` rounded. Every weight then has the same excess, which is taken
+// out at the end. Past 2^27 that rounding could overflow a weight, so the gain is raised to a
+// power of two, which needs none. Unequal scores are then too far apart for the gain to matter.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 #include "codegen/tile/hopper/calls.h"
@@ -76,12 +78,16 @@ Weights weights_declare(const RowTile *tile) {
                         POLYS(build_int(b, plan->keys_per_step / 16), build_int(b, QUAD)), NULL);
   }
   weights.gain = build_let(b, "gain", weights.gain);
+  const Value *bits = value_unary(b, OP_CEIL, value_unary(b, OP_LOG2, weights.gain));
+  weights.exact_gain =
+      build_let(b, "exact_gain",
+                value_unary(b, OP_EXP2, value_binary(b, OP_MAX, bits, value_int(b, type, 0))));
   weights.headroom = build_let(b, "headroom", lower_term(tile->scope, plan->headroom));
   weights.scores =
       declare_fragments(tile, "scores", type, stream_scored_keys(plan), value_int(b, type, 0));
   weights.sums = declare_fragments(tile, "sums", type, plan->values.width, value_int(b, type, 0));
   weights.top = build_registers(b, "top", type, rows, lowest);
-  weights.excess = build_registers(b, "excess", type, rows, value_int(b, type, 0));
+  weights.about = build_registers(b, "about", type, rows, lowest);
   weights.total = build_registers(b, "total", type, rows, value_int(b, type, 0));
   weights.correction = build_registers(b, "correction", type, rows, NULL);
   return weights;
@@ -165,78 +171,28 @@ static const Term *shrinking(const StreamPlan *plan) {
   return term_unary(OP_EXP2, term_unary(OP_NEGATE, plan->headroom));
 }
 
-// Returns each row's maximum as it was before.
-static const Value *raise_tops(const RowTile *tile, const Weights *weights, const Points *points) {
-  Builder *b = tile->b;
-  const Value *top = of_row(b, weights->top, points->half);
-  const Value *earlier = slots_declare(b, "earlier_top", top->type, POLYS(points->half), NULL);
-  build_for_slot(b, points->half);
-  build_store(b, earlier, top);
-  slots_open(b, POLYS(points->group, points->pair));
-  build_store(b, top,
-              value_binary(b, OP_MAX, top, fragment_at(b, weights->scores, points->number)));
-  slots_close(b, slots_of(b, points));
-  combine_across_row(tile, weights->top, MONOID_MAX);
-  return earlier;
+static const Value *finite_centre(Builder *b, const Value *centre) {
+  return build_let(b, "centre", running_centre(b, RUNNING_EXPONENTIALS, (Basis){centre, NULL}));
 }
 
-// What is taken off a row's scores before the gain, and what after. Only a huge top is taken off
-// before.
-typedef struct {
-  const Value *before, *after;
-} Offsets;
-
-// Chooses them, and leaves in `correction` what moves the earlier weights to the new maximum.
-static Offsets move_rows(const RowTile *tile, const Weights *weights, const Poly *half,
-                         const Value *earlier_top) {
-  enum { LARGEST_ABOUT = 1 << 20 };
+// The gain of a row with this maximum.
+static const Value *row_gain(const RowTile *tile, const Weights *weights, const Value *top) {
+  enum { LARGEST_SCALED = 1 << 27 };
   Builder *b = tile->b;
-  Type type = earlier_top->type;
-  const Value *zero = value_int(b, type, 0), *excess = of_row(b, weights->excess, half);
-  Offsets offsets = {slots_declare(b, "before_gain", type, POLYS(half), NULL),
-                     slots_declare(b, "about", type, POLYS(half), NULL)};
-  build_for_slot(b, half);
-  Basis basis = {of_row(b, weights->top, half), NULL};
-  const Value *centre = build_let(b, "centre", running_centre(b, RUNNING_EXPONENTIALS, basis));
-  const Value *exponent =
-      value_binary(b, OP_MUL, value_binary(b, OP_SUB, earlier_top, centre), weights->gain);
-  build_store(b, offsets.before, centre);
-  if (is_rough(tile)) {
-    const Value *scaled =
-        build_let(b, "scaled", value_fused(b, centre, weights->gain, weights->headroom));
-    const Value *is_small = build_let(b, "is_small",
-                                      value_binary(b, OP_LESS, value_unary(b, OP_ABS, scaled),
-                                                   value_int(b, type, LARGEST_ABOUT)));
-    const Value *rounding =
-        value_fused(b, centre, weights->gain, value_unary(b, OP_NEGATE, scaled));
-    build_store(b, offsets.before, value_select(b, is_small, zero, centre));
-    build_store(b, offsets.after, value_select(b, is_small, scaled, weights->headroom));
-    exponent = build_let(b, "exponent", value_binary(b, OP_SUB, exponent, excess));
-    build_store(b, excess,
-                value_select(b, is_small, rounding, value_unary(b, OP_NEGATE, weights->headroom)));
-    exponent = value_binary(b, OP_ADD, exponent, excess);
-  }
-  build_store(b, of_row(b, weights->correction, half), power(tile, exponent));
-  build_end(b);
-  return offsets;
+  if (!tile->plan->fuses_gain) return weights->gain;
+  const Value *limit =
+      value_binary(b, OP_DIV, value_int(b, top->type, LARGEST_SCALED), weights->gain);
+  const Value *is_small = value_binary(b, OP_LESS, value_unary(b, OP_ABS, top), limit);
+  return build_let(b, "row_gain", value_select(b, is_small, weights->gain, weights->exact_gain));
 }
 
 // A score may be a product, which the maximum saw rounded.
-static void subtract_from_scores(const RowTile *tile, const Weights *weights, const Points *points,
-                                 const Value *offset) {
+static const Value *exponent_of(const RowTile *tile, const Weights *weights, const Value *score,
+                                const Value *gain, const Value *centre) {
   Builder *b = tile->b;
-  const Value *is_needed = value_int(b, TYPE_BOOL, !is_rough(tile));
-  for (int half = 0; half < ROWS; half++) {
-    const Value *own = of_row(b, offset->element.memory, build_int(b, half));
-    is_needed = value_binary(b, OP_OR, is_needed,
-                             value_binary(b, OP_NOT_EQUAL, own, value_int(b, own->type, 0)));
-  }
-  const Value *score = fragment_at(b, weights->scores, points->number);
-  build_if(b, is_needed);
-  slots_open(b, slots_of(b, points));
-  build_store(b, score, value_unfused(b, OP_SUB, score, offset));
-  slots_close(b, slots_of(b, points));
-  build_end(b);
+  if (tile->plan->fuses_gain) return value_fused(b, score, gain, value_unary(b, OP_NEGATE, centre));
+  const Value *exponent = value_binary(b, OP_MUL, value_unfused(b, OP_SUB, score, centre), gain);
+  return is_rough(tile) ? value_binary(b, OP_SUB, exponent, weights->headroom) : exponent;
 }
 
 void weights_update(const RowTile *tile, const Weights *weights, const Poly *first_key) {
@@ -246,18 +202,27 @@ void weights_update(const RowTile *tile, const Weights *weights, const Poly *fir
   mask_scores(tile, weights, first_key);
 
   Points points = points_of(tile, plan->keys_per_step);
-  Offsets offsets = move_rows(tile, weights, points.half, raise_tops(tile, weights, &points));
-  subtract_from_scores(tile, weights, &points, offsets.before);
   const Value *score = fragment_at(b, weights->scores, points.number);
+  const Value *top = of_row(b, weights->top, points.half);
+  slots_open(b, slots_of(b, &points));
+  build_store(b, top, value_binary(b, OP_MAX, top, score));
+  slots_close(b, slots_of(b, &points));
+  combine_across_row(tile, weights->top, MONOID_MAX);
+
+  const Value *about = of_row(b, weights->about, points.half);
+  const Value *correction = of_row(b, weights->correction, points.half);
   const Value *total = of_row(b, weights->total, points.half);
-  const Value *exponent = is_rough(tile) ? value_fused(b, score, weights->gain,
-                                                       value_unary(b, OP_NEGATE, offsets.after))
-                                         : value_binary(b, OP_MUL, score, weights->gain);
   build_for_slot(b, points.half);
-  build_store(b, total,
-              value_binary(b, OP_MUL, total, of_row(b, weights->correction, points.half)));
+  const Value *gain = row_gain(tile, weights, top);
+  const Value *moved =
+      plan->fuses_gain ? build_let(b, "moved", value_fused(b, top, gain, weights->headroom)) : top;
+  const Value *centre = finite_centre(b, moved), *shift = value_binary(b, OP_SUB, about, centre);
+  build_store(b, correction,
+              power(tile, plan->fuses_gain ? shift : value_binary(b, OP_MUL, shift, gain)));
+  build_store(b, about, moved);
+  build_store(b, total, value_binary(b, OP_MUL, total, correction));
   slots_open(b, POLYS(points.group, points.pair));
-  build_store(b, score, power(tile, exponent));
+  build_store(b, score, power(tile, exponent_of(tile, weights, score, gain, centre)));
   build_store(b, total, value_binary(b, OP_ADD, total, score));
   slots_close(b, slots_of(b, &points));
   const Term *weight =
@@ -291,38 +256,47 @@ void weights_prepare(const RowTile *tile, const Weights *weights) {
 
 // ---- Results ----
 
-// Leaves in `correction` what takes the excess out of the sums.
-static void settle_rows(const RowTile *tile, const Weights *weights) {
-  Builder *b = tile->b;
-  combine_across_row(tile, weights->total, MONOID_SUM);
-  const Poly *half = build_slot(b, "half", build_int(b, ROWS));
-  const Value *excess = of_row(b, weights->excess, half);
-  build_for_slot(b, half);
-  build_store(b, of_row(b, weights->correction, half),
-              is_rough(tile) ? power(tile, value_unary(b, OP_NEGATE, excess))
-                             : value_int(b, excess->type, 1));
-  build_end(b);
-}
-
 static Patch row_patch(const RowTile *tile, const Weights *weights, const Points *points) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   Patch patch = patch_create(tile->scope, COLUMNS);
   patch_bind(&patch, plan->row.symbol, poly_add(tile->first_row, points->row), plan->row.extent);
-  const Value *top = of_row(b, weights->top, points->half);
-  if (!term_is_constant(plan->scale, 1))
-    top = value_unfused(b, OP_MUL, top, lower_term(tile->scope, plan->scale));
-  scope_bind_value(patch.scope, plan->top, top);
-  const Value *correction = of_row(b, weights->correction, points->half);
+  scope_bind_value(patch.scope, plan->top, of_row(b, weights->top, points->half));
   if (plan->total)
-    scope_bind_value(patch.scope, plan->total,
-                     value_binary(b, OP_MUL, of_row(b, weights->total, points->half), correction));
-  if (is_rough(tile) && !term_is_constant(plan->headroom, 0))
-    correction = value_binary(b, OP_MUL, correction, lower_term(tile->scope, shrinking(plan)));
-  scope_bind_value(
-      patch.scope, plan->sum,
-      value_binary(b, OP_MUL, fragment_at(b, weights->sums, points->number), correction));
+    scope_bind_value(patch.scope, plan->total, of_row(b, weights->total, points->half));
+  scope_bind_value(patch.scope, plan->sum,
+                   value_binary(b, OP_MUL, fragment_at(b, weights->sums, points->number),
+                                of_row(b, weights->correction, points->half)));
   return patch;
+}
+
+static void multiply_in_place(Builder *b, const Value *element, const Value *factor) {
+  build_store(b, element, value_binary(b, OP_MUL, element, factor));
+}
+
+// Leaves `top` and `total` as the effects mean them, and in `correction` what makes the sums so.
+static void settle_rows(const RowTile *tile, const Weights *weights, const Points *points) {
+  Builder *b = tile->b;
+  const StreamPlan *plan = tile->plan;
+  const Value *top = of_row(b, weights->top, points->half);
+  const Value *correction = of_row(b, weights->correction, points->half);
+  combine_across_row(tile, weights->total, MONOID_SUM);
+  build_for_slot(b, points->half);
+  if (is_rough(tile)) {
+    const Value *centre = finite_centre(b, top);
+    const Value *excess = exponent_of(tile, weights, centre, row_gain(tile, weights, centre),
+                                      finite_centre(b, of_row(b, weights->about, points->half)));
+    build_store(b, correction, power(tile, value_unary(b, OP_NEGATE, excess)));
+    multiply_in_place(b, of_row(b, weights->total, points->half), correction);
+    multiply_in_place(b, correction, lower_term(tile->scope, shrinking(plan)));
+  } else {
+    build_store(b, correction, value_int(b, top->type, 1));
+  }
+  build_store(b, top, value_unfused(b, OP_MUL, top, lower_term(tile->scope, plan->scale)));
+  if (plan->sum_factor)
+    multiply_in_place(b, correction,
+                      lower_term(row_patch(tile, weights, points).scope, plan->sum_factor));
+  build_end(b);
 }
 
 // A warp fills one box of 64 columns while the accelerator empties the other.
@@ -363,8 +337,8 @@ void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes) 
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   build_blank_line(b);
-  settle_rows(tile, weights);
   Points points = points_of(tile, plan->values.width);
+  settle_rows(tile, weights, &points);
   build_for_slot(b, points.half);
   Patch patch = row_patch(tile, weights, &points);
   build_if(b, patch_exists(&patch));

@@ -202,8 +202,21 @@ static const Term *derive_sum(Deriver *deriver, const Term *sum) {
                      term_with_factors(shift, outside));
 }
 
+static bool is_scaled_sum(const StreamPlan *stream, const Term *term) {
+  return term_applies(term, OP_MUL) && term->operands.items[0] == stream->sum;
+}
+
+// Dividing by the total afterwards is the same as normalising the weights, once for each row.
+static const Term *derive_quotient(const StreamPlan *stream, const Term *quotient) {
+  const Term *x = quotient->operands.items[0], *y = quotient->operands.items[1];
+  if (!is_scaled_sum(stream, x) || !stream->total || !term_reads(y, stream->total->read.tensor))
+    return quotient;
+  return term_binary(OP_MUL, stream->sum, term_binary(OP_DIV, x->operands.items[1], y));
+}
+
 static const Term *derive_reduction(const Term *term, void *context) {
   Deriver *deriver = context;
+  if (term_applies(term, OP_DIV)) return derive_quotient(deriver->stream, term);
   if (term->kind != TERM_REDUCE || deriver->refusal) return term;
   if (!term->operands.items[0]->has_reduction) return share_depth(deriver, term);
   if (term->monoid == MONOID_MAX) return derive_maximum(deriver, term);
@@ -327,6 +340,18 @@ static const char *derive_effect(Deriver *deriver, const Term **effect) {
     return "its results need a further long reduction";
   *effect = plan_use_reciprocals(deriver->streamer->plan, *effect);
   return deriver->refusal;
+}
+
+void stream_take_sum_factor(StreamPlan *stream) {
+  TermList parts = term_subterms(stream->effect), scaled = {0};
+  for (int i = 0; i < parts.count; i++)
+    if (LIST_HAS(&parts.items[i]->operands, stream->sum))
+      LIST_PUSH(term_arena(stream->sum), &scaled, parts.items[i]);
+  if (scaled.count != 1 || !is_scaled_sum(stream, scaled.items[0])) return;
+  const Term *factor = scaled.items[0]->operands.items[1];
+  if (term_reads_memory(factor) || term_varies_more(factor, stream->top)) return;
+  stream->sum_factor = factor;
+  stream->effect = term_replace(stream->effect, scaled.items[0], stream->sum);
 }
 
 // The sum may come from another statement, whose index has the name of one of this statement's.

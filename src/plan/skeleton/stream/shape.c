@@ -316,9 +316,7 @@ static void choose_result_window(Streamer *streamer) {
       shared_bytes(stream) + boxes > plan->target.shared_per_block)
     return;
   // Its points past an edge are computed too, so it must read nothing from memory.
-  TermList reads = term_find(value, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (!term_is_handle(reads.items[i])) return;
+  if (term_reads_memory(value)) return;
   Axis tiled[] = {stream->values.across, stream->row};
   if (!window_can_clip(place, tiled[0].symbol) || !window_can_clip(place, tiled[1].symbol) ||
       !has_aligned_lines(plan, &(StreamOperand){place, .across = tiled[0]}) ||

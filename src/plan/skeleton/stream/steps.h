@@ -22,6 +22,8 @@ const char *stream_expand(Streamer *streamer);
 
 // derive.c: rewrites those reductions into one running reduction between two products.
 const char *stream_derive(Streamer *streamer);
+// Takes out of the effect the one factor that a whole row of sums is multiplied by.
+void stream_take_sum_factor(StreamPlan *stream);
 
 // scores.c: takes a score apart. The conditions under which it is not -inf are added to
 // `conditions`, and what is left is returned.

@@ -11,13 +11,22 @@ void stream_substitute(StreamPlan *stream, const Table *replacements) {
                           &stream->product,      &stream->score,     &stream->gain,
                           &stream->scale,        &stream->weighting, &stream->top,
                           &stream->total,        &stream->sum,       &stream->effect,
-                          &stream->headroom};
+                          &stream->headroom,     &stream->sum_factor};
   for (int i = 0; i < COUNT_OF(terms); i++)
     if (*terms[i]) *terms[i] = term_substitute(*terms[i], replacements);
   for (int i = 0; i < stream->row_effects.count; i++)
     stream->row_effects.items[i] = term_substitute(stream->row_effects.items[i], replacements);
   substitute_polys(&stream->mask, replacements);
   substitute_polys(&stream->limits, replacements);
+}
+
+// Tensor cores round the weights, which hides what fusing changes. A computed score may be a mask's
+// -1e9 that absorbs the rest, and a gain above 1, as a power of 2, could overflow a bf16 product.
+static bool can_fuse_gain(const StreamPlan *stream) {
+  const double ln_2 = 0.6931471805599453;
+  bool magnifies = stream->gain->kind == TERM_CONSTANT && stream->gain->constant.f > ln_2;
+  return stream->unit != UNIT_SIMT && stream->score == stream->product &&
+         (!magnifies || stream->queries.term->type == TYPE_F16);
 }
 
 const char *stream_plan(Offer *offer, Group *group) {
@@ -32,7 +41,9 @@ const char *stream_plan(Offer *offer, Group *group) {
   refusal = offer_take(offer, streamer.count, group);
   if (!refusal) refusal = stream_choose_shape(&streamer);
   if (refusal) return refusal;
+  streamer.stream->fuses_gain = can_fuse_gain(streamer.stream);
   if (streamer.stream->split > 1) stream_add_merge(&streamer);
+  stream_take_sum_factor(streamer.stream);
   for (int i = 0; i < streamer.rewrites.count; i++)
     group_remark(plan, group, "%s", streamer.rewrites.items[i]);
   return NULL;

@@ -33,6 +33,7 @@ struct StreamPlan {
   // Weights that the program normalises add up to 1, and these to the number of keys. So that the
   // second product cannot overflow, it is taken 2^headroom times smaller.
   const Term *headroom;
+  bool fuses_gain; // with the subtraction of the maximum, which suits only some scores
   // A key counts where every one of `mask` is not negative. None of `limits` is negative there
   // either, so whole steps that fail one are skipped.
   PolyList mask, limits;
@@ -40,6 +41,7 @@ struct StreamPlan {
   // The effects read these handles: scale * the greatest score, the sum of the weights without
   // their weighting, and the second product. Both sums are 0 for a row whose scores are all -inf.
   const Term *top, *total, *sum;
+  const Term *sum_factor; // of the other two handles, or null; `sum` then stands for their product
   TermList row_effects;
   const Term *effect;
   const Window *result_window; // if its results leave through the tensor memory accelerator
