@@ -72,6 +72,10 @@ void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks);
 // Whether its subscripts are too long to inline: a chain of them would grow exponentially.
 bool term_has_long_index(const Term *term);
 
+// Needs dead tasks gone. Outside loops, leaves a reduction's results stored in the narrow type that
+// their one reader converts them to.
+void store_converted(Plan *plan, const TaskList *tasks);
+
 // Leaves an array cleared only where the stores that follow do not reach.
 void trim_clearing(Plan *plan, TaskList *tasks);
 

@@ -51,6 +51,13 @@ Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *con
   return tensor;
 }
 
+Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type) {
+  Tensor *tensor = plan_add_tensor(plan, old->name, type, old->dims, old->rank);
+  tensor->name = old->name;
+  tensor->loop = old->loop;
+  return tensor;
+}
+
 Task *plan_add_task(Plan *plan, const char *name, Span span) {
   const Task *last = table_get_name(&plan->ordinals, name);
   Task *task = NEW(plan->arena, Task);

@@ -63,7 +63,7 @@ typedef struct {
 // schedule fits only the statements as they were written.
 typedef enum {
   LIBERTY_NONE = 0,
-  LIBERTY_REORDERING = 1 << 0,  // of statements, to fuse some that are not next to each other
+  LIBERTY_REGROUPING = 1 << 0,  // into launches other than runs of neighbours that fit together
   LIBERTY_PARTING = 1 << 1,     // of a reduction over several indices, to uncover a contraction
   LIBERTY_REWORKING = 1 << 2,   // of a statement, into a form with less work or less scratch
   LIBERTY_NORMALISING = 1 << 3, // of one spelling into another, such as a loop into an index
@@ -122,6 +122,8 @@ void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint);
 
 // A new dense tensor in scratch. Its name is made unique.
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);
+// One that takes the place and the name of a temporary, in another type.
+Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type);
 // `wish`, or a numbered form of it, that no array or tensor has taken.
 const char *plan_unique_name(Plan *plan, const char *wish);
 // A new task with no axes or effect yet, which takes the next ordinal of its name.

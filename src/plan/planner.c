@@ -52,6 +52,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
     hoist_reductions(plan, &tasks);
   extract_signs(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
+  store_converted(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   cheapen_floats(plan, &tasks);

@@ -28,8 +28,9 @@ PROGRAMS = [case for case in cases.load() if "->" not in case.formula]
 # The planner's known faults. Only a program whose results are all 16 bits wide may use rougher
 # functions, so an unrelated f32 result slows the rest.
 LOSES_ROUGH_FUNCTIONS = ("linear_gelu", "attention_alibi", "attention_softcap")
-# A product within another is stored before its conversion to 16 bits, and not after.
-STORES_WIDE = ("llama_block_prefill", "values_projected_just_before_use", "narrow_mlp")
+# A nested operand that is made of two products is packed by a launch of its own, where a named one
+# is the epilogue of the second product.
+PACKS_APART = ("llama_block_prefill",)
 
 
 @cache
@@ -71,7 +72,7 @@ class Spelling(unittest.TestCase):
         self.check(respell.named, 100)
 
     def test_nested_temporaries(self):
-        self.check(respell.nested, 20, STORES_WIDE)
+        self.check(respell.nested, 20, PACKS_APART)
 
 
 if __name__ == "__main__":

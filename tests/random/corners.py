@@ -54,31 +54,43 @@ def tangle(kernel):
     """Short statements over one matrix's points, rows and columns, which read and update each
     other's arrays in no tidy order. Only their dependences say which may be moved and fused."""
     row, column = kernel.indices(2, 0.8)
-    boxes = ([row, column], [row, column], [row], [column])
-    arrays = [(kernel.array("inout", "i32", [i.dim for i in box]), box) for box in boxes]
+    both = [row, column]
+    arrays = []
+
+    def add(role, box):
+        """Some have a last dimension of 2, whose halves are used apart."""
+        dims = [index.dim for index in box] + [Dim("2", 2)] * kernel.chance(0.4)
+        arrays.append((kernel.array(role, "i32", dims), box))
+        if role == "temporary":
+            kernel.say(arrays[-1][0].declaration())
+        return arrays[-1]
+
+    def element(array, box, is_reversed=False):
+        subscripts = [f"{i.dim.text} - 1 - {i.name}" if is_reversed else i.name for i in box]
+        halves = [kernel.pick("0", "1") for _ in array.dims[len(box) :]]
+        return f"{array.name}[{', '.join(subscripts + halves)}]"
 
     def read(scope):
         array, box = kernel.pick(*(each for each in arrays if {*each[1]} <= {*scope}))
-        if not kernel.chance(0.2):
-            return use(array, box)
         array.is_read = True
-        return f"{array.name}[{', '.join(f'{i.dim.text} - 1 - {i.name}' for i in box)}]"
+        return element(array, box, kernel.chance(0.2))
 
+    boxes = [add("inout", box)[1] for box in (both, both, [row], [column])]
     for _ in range(kernel.pick(5, 7, 9)):
         box = kernel.pick(*boxes)
-        whole, _ = arrays[kernel.pick(0, 1)]
         value = f"{read(box)} - {read(box)}"
         if len(box) == 1 and kernel.chance(0.7):
             along = column if box[0] is row else row
-            terms = f"{use(whole, [row, column])} ^ {read([row, column])}"
-            value = f"i32({kernel.pick('sum', 'max')}[{along.name}]({terms}))"
-        target, _ = kernel.pick(*(each for each in arrays if each[1] == box))
+            terms = f"{element(*arrays[kernel.pick(0, 1)])} ^ {read(both)}"
+            monoid = kernel.pick("sum", "max")
+            value = f"i32({monoid}[{along.name}]({terms}))"
+        elif len(box) == 2 and kernel.chance(0.2):
+            value = f"i32(cumsum[{kernel.pick(*box).name}]({element(*arrays[0])}))"
         if kernel.chance(0.5):
-            target = kernel.array(kernel.pick("output", "temporary"), "i32", target.dims)
-            if target.role == "temporary":
-                kernel.say(target.declaration())
-            arrays.append((target, box))
-        kernel.say(f"{at(target, box)} = {value}")
+            target = add(kernel.pick("output", "temporary"), box)
+        else:
+            target = kernel.pick(*(each for each in arrays if each[1] == box))
+        kernel.say(f"{element(*target)} = {value}")
 
 
 def scatter(kernel):

@@ -33,20 +33,17 @@ static Proposal choose_region(Block *block, int seed) {
   Plan *plan = grouping->plan;
   Pool pool = pool_create(&block->agenda, seed);
   if (plan->switched_off & SWITCH_OFF_FUSION) pool.end = seed + 1;
-  int end = pool.end;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  grouping->heeds_pins = !plan_may(plan, LIBERTY_REORDERING) || pool.end == seed + 1;
+  grouping->heeds_pins = !plan_may(plan, LIBERTY_REGROUPING) || pool.end == seed + 1;
   Proposal proposal = propose_region(grouping, &pool);
   if (grouping->heeds_pins) return proposal;
+  plan->taken |= LIBERTY_REGROUPING;
   if (grouping->pins->list.count || is_contested(plan->arena, &block->agenda, &proposal.members)) {
     plan_roll_back(plan, checkpoint);
     settle_contests(grouping, &pool, proposal.members);
     grouping->heeds_pins = true;
     proposal = propose_region(grouping, &pool);
   }
-  if (pool.left_out.count || pool.end < end ||
-      agenda_first_gap(&block->agenda, &proposal.members) < seed + proposal.members.count)
-    plan->taken |= LIBERTY_REORDERING;
   if (fits_scratch(block, &proposal)) return proposal;
   plan_roll_back(plan, checkpoint);
   pool.end = agenda_first_gap(&block->agenda, &proposal.members);

@@ -46,7 +46,7 @@ static void list_tasks(Offer *offer) {
       is_offered[at - pool->seed] = true;
       shortlist->nodes[offer->count] = node;
       shortlist->tasks[offer->count++] = node->task;
-    } else if (!plan_may(offer->plan, LIBERTY_REORDERING)) {
+    } else if (!plan_may(offer->plan, LIBERTY_REGROUPING)) {
       return;
     } else {
       is_later[at - pool->seed] =

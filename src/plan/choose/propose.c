@@ -51,58 +51,45 @@ static const char *ask(Asking *asking, const Pool *pool) {
 
 // ---- Parting from tasks that the schedule wants elsewhere ----
 
-// The last task taken that has a line of its own, and that is not next to the seed; or null.
-static const Node *find_distant_pinned(const Asking *asking, const Agenda *agenda) {
+// The last of the group's tasks that has a line of its own, other than the seed; or null.
+static const Node *find_last_pinned(const Asking *asking) {
+  // A skeleton that declined its tasks still lists them. A map lists a loop by its body.
+  int count =
+      asking->turn.skeleton == SKELETON_MAP ? asking->grouping->taken : asking->group->tasks.count;
   const Node *const *nodes = asking->shortlist.nodes;
-  for (int i = asking->grouping->taken - 1; i > 0; i--)
-    if (agenda_place(agenda, nodes[i]) > agenda_place(agenda, nodes[0]) + i &&
-        grouping_launch_pin(asking->grouping, nodes[i]->task))
-      return nodes[i];
+  for (int i = count - 1; i > 0; i--)
+    if (grouping_launch_pin(asking->grouping, nodes[i]->task)) return nodes[i];
   return NULL;
 }
 
-// The first of the group's tasks whose schedule names another skeleton, or else the first that has
-// a schedule at all. Returns their count if none has.
-static int find_pinned(const Asking *asking) {
-  const Group *group = asking->group;
-  int first = group->tasks.count;
-  for (int i = 0; i < group->tasks.count; i++) {
-    const Pin *pin = grouping_launch_pin(asking->grouping, asking->shortlist.tasks[i]);
-    if (pin && i < first) first = i;
-    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, group->skeleton) != (int)group->skeleton)
-      return i;
-  }
-  return first;
-}
-
-// A schedule for a later statement must not leave the reductions before it to a thread each, so
-// they are offered again without it.
-static const char *ask_before_pinned(Asking *asking, Pool pool, const char *reason) {
-  Grouping *grouping = asking->grouping;
-  int count = find_pinned(asking);
-  if (!count || count == asking->group->tasks.count) return reason;
-  const Node *pinned = asking->shortlist.nodes[count];
-  Pin *pin = grouping_launch_pin(grouping, pinned->task);
-  if (grouping->taken && !pin->fused_refusal) pin->fused_refusal = reason;
-  pool.end = agenda_place(pool.agenda, pinned);
-  if (ask(asking, &pool)) return reason;
-  group_remark(grouping->plan, asking->group,
-               "Fusion stopped before %s, because of its schedule: %s.", pin->target, reason);
-  return NULL;
-}
-
-static const char *ask_around_pins(Asking *asking, Pool pool) {
+// A schedule for a later statement must not leave a reduction before it to a thread each. Other
+// launches part only from a statement that was not written next to them.
+static bool can_part(const Asking *asking, const Agenda *agenda, const Node *pinned) {
   Skeleton skeleton = asking->turn.skeleton;
+  if (skeleton == SKELETON_REDUCE || skeleton == SKELETON_SCAN) return true;
+  const Node *const *nodes = asking->shortlist.nodes;
+  int distance = agenda_place(agenda, pinned) - agenda_place(agenda, nodes[0]);
+  return skeleton != SKELETON_STREAM &&
+         (distance >= asking->grouping->taken || nodes[distance] != pinned);
+}
+
+// Asks again without one pinned task after another, until the skeleton accepts.
+static const char *ask_around_pins(Asking *asking, Pool pool) {
+  Grouping *grouping = asking->grouping;
   const char *reason = ask(asking, &pool);
+  if (!reason) return NULL;
   LIST_DETACH(&pool.left_out);
-  while (reason && skeleton != SKELETON_STREAM) {
-    const Node *pinned = find_distant_pinned(asking, pool.agenda);
-    if (!pinned) break;
-    LIST_PUSH(asking->grouping->plan->arena, &pool.left_out, pinned);
-    reason = ask(asking, &pool);
+  for (;;) {
+    const Node *pinned = find_last_pinned(asking);
+    if (!pinned || !can_part(asking, pool.agenda, pinned)) return reason;
+    Pin *pin = grouping_launch_pin(grouping, pinned->task);
+    if (grouping->taken && !pin->fused_refusal) pin->fused_refusal = reason;
+    LIST_PUSH(grouping->plan->arena, &pool.left_out, pinned);
+    if (ask(asking, &pool)) continue;
+    group_remark(grouping->plan, asking->group, "Fusion left out %s, because of its schedule: %s.",
+                 pin->target, reason);
+    return NULL;
   }
-  bool shares_rows = skeleton == SKELETON_REDUCE || skeleton == SKELETON_SCAN;
-  return reason && shares_rows ? ask_before_pinned(asking, pool, reason) : reason;
 }
 
 // ---- Refusals ----

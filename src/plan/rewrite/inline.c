@@ -286,9 +286,7 @@ static void store_narrow(Inliner *inliner, Task *definition, const Uses *uses) {
   const Term *narrow_value = value->operands.items[0];
   if (type_widened(narrow_value->type) != value->type) return;
   Plan *plan = inliner->plan;
-  Tensor *narrow = plan_add_tensor(plan, wide->name, narrow_value->type, wide->dims, wide->rank);
-  narrow->name = wide->name;
-  narrow->loop = wide->loop;
+  Tensor *narrow = plan_add_retyped_tensor(plan, wide, narrow_value->type);
   const Term *place =
       term_read(plan->terms, narrow, definition->effect->store.place->read.subscripts);
   substitute_everywhere(inliner, uses, definition, term_cast(place, wide->type));

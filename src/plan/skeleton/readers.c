@@ -14,6 +14,8 @@ static Task *as_reader(const Task *first, const Task *next) {
   Task *reader = task_rename(next, &pairs);
   for (int i = 0; i < first->axes.count; i++)
     if (!axes_find(&reader->axes, first->axes.items[i].symbol)) return NULL;
+  const Term *rest = term_replace(reader->effect, place, term_int(place->terms, place->type, 1));
+  if (term_reads(rest, place->read.tensor)) return NULL;
   SymbolList symbols = axes_symbols(pairs.arena, &first->axes);
   return place_is_injective(reader->effect->store.place, &symbols) ? reader : NULL;
 }

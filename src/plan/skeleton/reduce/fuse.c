@@ -73,10 +73,28 @@ static bool reads_own_rows(const Frame *frame) {
 
 // ---- Rewriting a task ----
 
-static const Member *find_writer(const Fuser *fuser, const Tensor *tensor) {
+// A schedule may be meant for a launch for each part of an array.
+static bool may_store_to(const Fuser *fuser, const Member *member, const Term *access) {
+  if (!plan_may(fuser->plan, LIBERTY_REGROUPING))
+    return place_of(member)->read.tensor == access->read.tensor;
+  return accesses_overlap((LoopedAccess){.place = access},
+                          (LoopedAccess){.place = place_of(member)},
+                          &member->task->axes) != OVERLAP_NONE;
+}
+
+// The last member that may store to an element of the access, or null.
+static Member *find_writer(const Fuser *fuser, const Term *access) {
   for (int i = fuser->members.count - 1; i >= 0; i--)
-    if (task_target(fuser->members.items[i].task) == tensor) return &fuser->members.items[i];
+    if (may_store_to(fuser, &fuser->members.items[i], access)) return &fuser->members.items[i];
   return NULL;
+}
+
+static int count_writers(const Fuser *fuser, const Tensor *tensor) {
+  int count = 0;
+  for (int i = 0; i < fuser->members.count; i++)
+    count += !fuser->members.items[i].is_overwritten &&
+             place_of(&fuser->members.items[i])->read.tensor == tensor;
+  return count;
 }
 
 typedef struct {
@@ -87,9 +105,9 @@ typedef struct {
 static const Term *forward_read(const Term *term, void *context) {
   Forwarding *forwarding = context;
   if (term->kind != TERM_READ) return term;
-  const Member *writer = find_writer(forwarding->fuser, term->read.tensor);
-  if (!writer) return term;
-  if (writer->value && term == place_of(writer)) return writer->value;
+  if (!count_writers(forwarding->fuser, term->read.tensor)) return term;
+  const Member *writer = find_writer(forwarding->fuser, term);
+  if (writer && writer->value && term == place_of(writer)) return writer->value;
   forwarding->unknown = term->read.tensor;
   return term;
 }
@@ -239,7 +257,7 @@ static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor)
   if (fuser->members.count && member.end_fold > MOST_FOLDS) return "would make too many reductions";
   if (is_plain(task) && member.effect->kind == TERM_STORE) name_value(fuser, &member);
 
-  Member *earlier = (Member *)find_writer(fuser, task_target(task));
+  Member *earlier = find_writer(fuser, place_of(&member));
   if (earlier && (!earlier->value || !member.value || place_of(earlier) != place_of(&member)))
     return text_format(arena, "stores to other elements of %s", task_target(task)->name);
   if (earlier) earlier->is_overwritten = true;
@@ -326,7 +344,8 @@ static const char *try_next(Fuser *fuser, const Offer *offer) {
   Task *task;
   Fit fit = frame_fit_task(&fuser->frame, offer->tasks[number], &task);
   if (fit == FIT_NONE) return "runs over neither these rows nor their points";
-  if (fit == FIT_POINTS && contract_wants(fuser->plan, offer->tasks[number]))
+  if (fit == FIT_POINTS && plan_may(fuser->plan, LIBERTY_REGROUPING) &&
+      contract_wants(fuser->plan, offer->tasks[number]))
     return "is a contraction";
   if (fit == FIT_POINTS && !offer_feeds_reduction(offer, number) &&
       stores_slivers(&fuser->frame, task))
@@ -362,7 +381,8 @@ static void collect_effects(Fuser *fuser, const Offer *offer, Fusion *fusion) {
     const Member *member = &fuser->members.items[i];
     Tensor *target = task_target(member->task);
     if (member->is_overwritten) continue;
-    if (member->value && !offer_needs_stored(offer, fuser->members.count, target)) {
+    if (member->value && count_writers(fuser, target) == 1 &&
+        !offer_needs_stored(offer, fuser->members.count, target)) {
       LIST_PUSH(arena, &fusion->locals, target);
       continue;
     }
