@@ -1,5 +1,6 @@
 // The caller's definitions, `-D name=value`. A value is a type's name, or an expression of literals
 // in the language's own syntax, so `1 << 20` and `-inf` work.
+#include <math.h>
 #include <string.h>
 
 #include "frontend/checker.h"
@@ -104,6 +105,10 @@ void definitions_apply_to_var(Checker *checker, Var *var) {
     var->is_fixed = true;
     var->fixed = value.i;
   } else {
+    if (type_is_float(var->type) && isinf(value.f) && !isinf(scalar_to_double(given->number)))
+      diagnostics_warning(checker->diagnostics, var->span,
+                          "'%s' is defined as %s, which overflows %s to infinity", var->name,
+                          given->definition->value, type_name(var->type));
     var->default_value = typed_constant(checker, var->span, value).expr;
   }
 }
