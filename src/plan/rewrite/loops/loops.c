@@ -18,8 +18,7 @@
 //   for a loop that never runs, unless it is provably there.
 // - Rounding. A sum that is rounded to a narrower type in each iteration stays serial. Any other is
 //   reordered as `sum` would be. A product stays serial, as its factors alone could overflow.
-// - The same bits on every run. Only integers are combined by atomics, and a sum that turns out to
-//   be a scan takes its tiles in order.
+// - The same bits on every run. Only integers are combined by atomics.
 #include "plan/rewrite/loops/loops.h"
 
 #include "plan/passes.h"
@@ -59,24 +58,14 @@ static int *find_components(Arena *arena, const TaskList *body) {
 
 // ---- One component ----
 
-static bool has_float_sum(const Term *effect) {
-  TermList reductions = term_find(effect, TERM_REDUCE);
-  for (int i = 0; i < reductions.count; i++)
-    if (type_is_float(reductions.items[i]->type) &&
-        (reductions.items[i]->monoid == MONOID_SUM || reductions.items[i]->monoid == MONOID_PROD))
-      return true;
-  return false;
-}
-
 // The plan knows a statement by its task, so each takes the place of its original.
-static void adopt(Plan *plan, TaskList *originals, const TaskList *copies) {
+static void adopt(TaskList *originals, const TaskList *copies) {
   for (int i = 0; i < originals->count; i++) {
     Task *original = originals->items[i];
     const Task *copy = copies->items[i];
-    adopt(plan, &original->body, &copy->body);
+    adopt(&original->body, &copy->body);
     original->axes = copy->axes;
     original->effect = copy->effect;
-    if (copy->effect) plan->has_sums_from_loops |= has_float_sum(copy->effect);
   }
 }
 
@@ -90,7 +79,7 @@ static const char *leave_loop(Plan *plan, const Task *loop, const Symbol *outer,
   if (!obstacle) obstacle = vectorise_body(&vectoriser, &copies);
   if (!obstacle) obstacle = find_evicted_loop(&vectoriser, &copies);
   if (!obstacle) obstacle = fit_temporaries(&vectoriser, &copies);
-  if (!obstacle) adopt(plan, &body, &copies);
+  if (!obstacle) adopt(&body, &copies);
   return obstacle;
 }
 

@@ -124,9 +124,7 @@ static RowShape choose_shape(const Plan *plan, const ScanPlan *scan, int vector,
                                    : shape_crosswise(plan, scan, vector, carry);
 }
 
-// A chain groups its totals by how far the other blocks have got, so floats may vary in their bits.
 static Carry choose_carry(const Plan *plan, const ScanPlan *scan, int vector) {
-  if (plan->has_sums_from_loops) return CARRY_LOOP;
   RowShape shape = choose_shape(plan, scan, vector, CARRY_LOOP);
   int64_t threads = int_min(scan->space.rows, INT32_MAX) / shape.row.each * shape.column.threads;
   int64_t steps = scan->space.length / (shape.column.threads * shape.column.each);
