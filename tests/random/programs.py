@@ -5,6 +5,7 @@ types and expressions left to chance. Later steps read what earlier ones stored.
 import corners
 import delicate
 import formulas
+import spellings
 from expressions import at
 from kernel import Kernel
 from statements import use, writable
@@ -45,6 +46,7 @@ STEPS = (
     *(formulas.long_filter, *[delicate.scaled_softmax] * 2, delicate.compared_quotient),
     *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
+    *(*[spellings.c_loops] * 3, spellings.under_equality, spellings.padded_copy),
 )
 
 
