@@ -171,19 +171,13 @@ static void break_cycle(Contest *contest, const NodeList *rival) {
     give_up(contest, &our_later);
 }
 
-// With too many rivals to weigh, the region does not reach past those that are left.
-static void face_rivals(Contest *contest) {
-  const Agenda *agenda = contest->pool->agenda;
+// Returns whether it weighed them all.
+static bool face_rivals(Contest *contest) {
   NodeList faced = {0};
   for (int count = 0;; count++) {
-    NodeList rivals = find_rivals(contest->arena, agenda, &contest->members);
+    NodeList rivals = find_rivals(contest->arena, contest->pool->agenda, &contest->members);
     rivals = without(contest, &rivals, &faced);
-    if (count == MOST_RIVALS) rivals = without(contest, &rivals, &contest->members);
-    if (!rivals.count) return;
-    if (count == MOST_RIVALS) {
-      contest->pool->end = agenda_place(agenda, rivals.items[0]);
-      return;
-    }
+    if (!rivals.count || count == MOST_RIVALS) return !rivals.count;
     Pool pool = pool_around(contest, rivals.items[0]);
     NodeList rival = try_region(contest, &pool, NULL);
     for (int i = 0; i < rival.count; i++) LIST_PUSH(contest->arena, &faced, rival.items[i]);
@@ -216,5 +210,8 @@ bool is_contested(Arena *arena, const Agenda *agenda, const NodeList *members) {
 void settle_contests(Grouping *grouping, Pool *pool, NodeList members) {
   Contest contest = {grouping, grouping->plan->arena, pool, members};
   weigh_strangers(&contest);
-  face_rivals(&contest);
+  if (face_rivals(&contest)) return;
+  // With too many rivals to weigh, it keeps only its neighbours and dependents.
+  NodeList strangers = find_strangers(contest.arena, pool->agenda, &contest.members);
+  give_up(&contest, &strangers);
 }

@@ -154,7 +154,8 @@ Group *offer_plan_helper(const Offer *offer, TaskList tasks) {
   grouping.heeds_pins = false;
   NodeList nodes = graph_create(offer->plan->arena, &tasks);
   Agenda agenda = agenda_create(offer->plan->arena, &nodes);
-  Group *group = propose_region(&grouping, &(Pool){&agenda, .end = tasks.count}).group;
-  assert(group && "with no pins, map takes anything");
-  return group;
+  Proposal proposal = propose_region(&grouping, &(Pool){&agenda, .end = tasks.count});
+  assert(proposal.group && "with no pins, map takes anything");
+  assert(agenda_first_gap(&agenda, &proposal.members) == proposal.members.count);
+  return proposal.group;
 }
