@@ -12,6 +12,8 @@
 #include "plan/choose/regions.h"
 
 enum { MOST_RIVALS = 8, MOST_WEIGHED_SINGLY = 4 };
+// Regions that a plan may try, beside one for each task. A trial costs as much as a real launch.
+enum { MOST_TRIALS = 1024 };
 
 // The share of the time that a task must save to leave the launch of its neighbours in the source.
 static const double LEAST_SAVING = 0.02;
@@ -42,11 +44,16 @@ static NodeList without(const Contest *contest, const NodeList *nodes, const Nod
 static NodeList try_region(const Contest *contest, const Pool *pool, double *seconds) {
   Plan *plan = contest->grouping->plan;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  contest->grouping->trials++;
   Proposal proposal = propose_region(contest->grouping, pool);
   Gauge gauge = {plan, .class = &plan->class};
   if (seconds) *seconds += proposal.group ? price_group(&gauge, proposal.group) : INFINITY;
   plan_roll_back(plan, checkpoint);
   return proposal.members;
+}
+
+static bool may_try_more(const Grouping *grouping) {
+  return grouping->trials < MOST_TRIALS + grouping->plan->statements.count;
 }
 
 static Pool pool_around(const Contest *contest, const Node *seed) {
@@ -177,7 +184,8 @@ static bool face_rivals(Contest *contest) {
   for (int count = 0;; count++) {
     NodeList rivals = find_rivals(contest->arena, contest->pool->agenda, &contest->members);
     rivals = without(contest, &rivals, &faced);
-    if (!rivals.count || count == MOST_RIVALS) return !rivals.count;
+    if (!rivals.count || count == MOST_RIVALS || !may_try_more(contest->grouping))
+      return !rivals.count;
     Pool pool = pool_around(contest, rivals.items[0]);
     NodeList rival = try_region(contest, &pool, NULL);
     for (int i = 0; i < rival.count; i++) LIST_PUSH(contest->arena, &faced, rival.items[i]);
@@ -209,9 +217,11 @@ bool is_contested(Arena *arena, const Agenda *agenda, const NodeList *members) {
 
 void settle_contests(Grouping *grouping, Pool *pool, NodeList members) {
   Contest contest = {grouping, grouping->plan->arena, pool, members};
-  weigh_strangers(&contest);
-  if (face_rivals(&contest)) return;
-  // With too many rivals to weigh, it keeps only its neighbours and dependents.
+  if (may_try_more(grouping)) {
+    weigh_strangers(&contest);
+    if (face_rivals(&contest)) return;
+  }
+  // With too much to weigh, it keeps only its neighbours and dependents.
   NodeList strangers = find_strangers(contest.arena, pool->agenda, &contest.members);
   give_up(&contest, &strangers);
 }

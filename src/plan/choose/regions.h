@@ -37,6 +37,7 @@ struct Grouping {
   bool *is_asked_for; // by Tensor.id: the schedule wants it stored
   Table tensors;      // by task: the TensorList that it touches
   int taken;          // by the skeleton now being asked; 0 if it has not got that far
+  int trials;         // regions that were planned only to be weighed
   bool heeds_pins;    // a proposal that is only priced does not, nor does a helper
   bool is_helper;     // the task is one that a skeleton made up
 };
