@@ -17,6 +17,10 @@ void vectorise_loops(Plan *plan, TaskList *tasks);
 void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
                           Diagnostics *diagnostics);
 
+// Needs the loops made indices, so that a scatter has all its points. Leaves none that adds so many
+// into one f32 that it could drift.
+void widen_crowded_sums(Plan *plan, TaskList *tasks);
+
 // Leaves a temporary that is a padded copy of an array with one definition, as by `??`.
 void merge_padding(Plan *plan, const TaskList *tasks);
 
@@ -91,6 +95,9 @@ void cheapen_floats(Plan *plan, TaskList *tasks);
 // Needs every copy of a value made. Leaves a Method on each addition whose fusing with a
 // multiplication could give a value two roundings.
 void fix_roundings(Plan *plan, const TaskList *tasks);
+
+// Leaves METHOD_COMPENSATED on each f32 sum that would drift if one thread took all its terms.
+void mark_long_sums(Plan *plan, const TaskList *tasks);
 
 // Leaves short integer sums in 32 bits, where their terms are too small to overflow that.
 void narrow_sums(const TaskList *tasks);

@@ -36,6 +36,7 @@ typedef struct {
 
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   vectorise_loops(plan, &tasks);
+  widen_crowded_sums(plan, &tasks);
   merge_padding(plan, &tasks);
   solve_equalities(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
@@ -57,6 +58,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   resolve_hazards(plan, &tasks);
   cheapen_floats(plan, &tasks);
   fix_roundings(plan, &tasks);
+  mark_long_sums(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) narrow_sums(&tasks);
   for (int i = 0; i < plan->statements.count; i++) task_add_aliases(plan->statements.items[i]);
   return tasks;

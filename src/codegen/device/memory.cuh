@@ -70,6 +70,12 @@ __device__ inline void hd_atomic_add_i64(long long *to, long long value) {
   atomicAdd((unsigned long long *)to, (unsigned long long)value);
 }
 
+// Returns what the counter held before.
+template <class T> __device__ inline T hd_count_up(T *counter) {
+  using Bits = typename hd_unsigned<sizeof(T)>::Type;
+  return (T)atomicAdd((Bits *)counter, Bits(1));
+}
+
 template <class T> __device__ inline void hd_atomic_min(T *to, T value) {
   hd_atomic_update(to, [=](T old) { return hd_min(old, value); });
 }

@@ -142,6 +142,13 @@ template <class T> __device__ inline void hd_multiply_apart(T &fraction, int &ex
   exponent = max(-(1 << 29), min(exponent + more - is_small, 1 << 29));
 }
 
+// Moves as much of `pending` into `total` as that can hold, and leaves what rounding lost (Kahan).
+__device__ inline void hd_carry(float &total, float &pending) {
+  const float sum = __fadd_rn(total, pending), lost = pending - (sum - total);
+  total = sum;
+  pending = fabsf(lost) < 0x1p127f ? lost : 0;
+}
+
 // Passes NaN on.
 template <class T> __host__ __device__ inline T hd_min(T a, T b) { return a < b || a != a ? a : b; }
 

@@ -344,3 +344,17 @@ void team_scan_parts(const Team *team, AccumulatorList accumulators, const Parti
   slots_close(b, team->slots);
   build_end(b);
 }
+
+// ---- Long sums ----
+
+LongSum long_sum_begin(Builder *b, const Value *total, PolyList slots, bool is_compensated) {
+  if (!is_compensated || total->type != TYPE_F32) return (LongSum){total, total};
+  return (LongSum){total, slots_declare(b, "pending", TYPE_F32, slots, value_int(b, TYPE_F32, 0))};
+}
+
+void long_sum_carry(Builder *b, LongSum sum, PolyList slots) {
+  if (sum.pending == sum.total) return;
+  slots_open(b, slots);
+  build_call(b, "hd_carry", NO_POLYS, VALUES(sum.total, sum.pending));
+  slots_close(b, slots);
+}

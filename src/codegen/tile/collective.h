@@ -72,4 +72,17 @@ Accumulator accumulator_like(Builder *b, const char *name, Accumulator model);
 void accumulator_add(Builder *b, Accumulator accumulator, Partial next);
 void partial_store(Builder *b, Partial to, Partial from);
 
+// ---- Long sums ----
+
+// Terms are added to `pending`, and carried into `total` every so often. What that rounds away
+// stays pending, so the total does not drift. Without compensation the two are one.
+typedef struct {
+  const Value *total, *pending;
+} LongSum;
+
+// `total` has an element for each value of the slots.
+LongSum long_sum_begin(Builder *b, const Value *total, PolyList slots, bool is_compensated);
+// Carries at each value of the slots whose loops are not open yet.
+void long_sum_carry(Builder *b, LongSum sum, PolyList slots);
+
 #endif

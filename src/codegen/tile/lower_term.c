@@ -4,6 +4,7 @@
 // it is used twice, and a select becomes an `if` only if a side needs statements of its own.
 #include <assert.h>
 
+#include "codegen/tile/collective.h"
 #include "codegen/tile/idiom.h"
 #include "codegen/tile/lower.h"
 
@@ -184,21 +185,34 @@ static const Value *lower_extreme(Frame *frame, const Term *term, int unroll) {
                       best.where, value_binary(b, OP_ADD, best.where, value_index(b, start)));
 }
 
+static LongSum declare_total(Builder *b, const Term *reduction) {
+  Partial total = partial_declare(b, name_for(reduction), reduction->monoid, reduction->type);
+  return long_sum_begin(b, total.value, NO_POLYS, reduction->method == METHOD_COMPENSATED);
+}
+
+// Combines the reduction's body, at the frame's coordinates, into its total.
+static void accumulate(Frame *frame, const Term *reduction, LongSum sum) {
+  const Term *body = reduction->operands.items[0];
+  Method method = reduction->method;
+  if (method == METHOD_ANY || method == METHOD_COMPENSATED)
+    partial_combine(frame->b, reduction->monoid, (Partial){sum.pending, NULL},
+                    (Partial){lower(frame, body), NULL}, true);
+  else
+    build_store(frame->b, sum.total,
+                add_term(frame, sum.total, OP_ADD, body, method == METHOD_FUSE_FIRST));
+  long_sum_carry(frame->b, sum, NO_POLYS);
+}
+
 static const Value *lower_reduction(Frame *frame, const Term *term) {
   int unroll = term_is_large_reduction(term) ? UNROLL_AUTO : UNROLL_FULLY;
   if (monoid_finds_index(term->monoid)) return lower_extreme(frame, term, unroll);
-  Partial total = partial_declare(frame->b, name_for(term), term->monoid, term->type);
+  LongSum sum = declare_total(frame->b, term);
   Frame inner = enter(frame);
   for (int i = 0; i < term->bound.count; i++) open_range(&inner, term_range(term, i), unroll);
-  const Term *body = term->operands.items[0];
-  if (term->method)
-    build_store(frame->b, total.value,
-                add_term(&inner, total.value, OP_ADD, body, term->method == METHOD_FUSE_FIRST));
-  else
-    partial_combine(frame->b, term->monoid, total, (Partial){lower(&inner, body), NULL}, true);
+  accumulate(&inner, term, sum);
   for (int i = 0; i < term->bound.count; i++) build_end(frame->b);
-  table_put_pointer(&frame->named, term, total.value);
-  return total.value;
+  table_put_pointer(&frame->named, term, sum.total);
+  return sum.total;
 }
 
 // ---- Values ----
@@ -223,6 +237,15 @@ static const Value *lower_application(Frame *frame, const Term *term) {
   return value_apply(frame->b, term->op, values);
 }
 
+static const Value *lower_ticket(Frame *frame, const Term *ticket) {
+  Builder *b = frame->b;
+  const Term *read = ticket->operands.items[0];
+  const Value *counter = scope_element(frame->scope, read->read.tensor, read->read.subscripts);
+  return build_call_result(
+      b, "ticket",
+      value_call(b, ticket->type, "hd_count_up", NO_POLYS, VALUES(value_address(b, counter))));
+}
+
 static const Value *lower_fresh(Frame *frame, const Term *term) {
   Builder *b = frame->b;
   Idiom idiom = idiom_find(scope_plan(frame->scope), term);
@@ -237,6 +260,7 @@ static const Value *lower_fresh(Frame *frame, const Term *term) {
   case TERM_BIND: lower_binding(frame, term); return lower(frame, term->operands.items[0]);
   case TERM_CHECK: return lower_check(frame, term);
   case TERM_REDUCE: return lower_reduction(frame, term);
+  case TERM_TICKET: return lower_ticket(frame, term);
   case TERM_STORE:
   case TERM_EACH:
   case TERM_SKIP: break;
@@ -296,20 +320,19 @@ static void run_each(Frame *frame, const Term *each) {
   Range last = term_range(each, each->bound.count - 1);
   TermList parts = term_certain_subterms(effect_store(each));
   TermList scans = {0};
+  LongSum *sums = NEW_ARRAY(inner.named.arena, LongSum, parts.count);
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
     if (!follows_walk(frame, part, last) || may_skip(each->operands.items[0])) continue;
+    sums[scans.count] = declare_total(b, part);
+    table_put_pointer(&inner.named, part, sums[scans.count].total);
     LIST_PUSH(inner.named.arena, &scans, part);
-    table_put_pointer(&inner.named, part,
-                      partial_declare(b, name_for(part), part->monoid, part->type).value);
   }
   const Poly *counter = open_range(&inner, last, UNROLL_AUTO);
   for (int i = 0; i < scans.count; i++) {
     Frame step = enter(&inner);
     scope_bind_index(step.scope, scans.items[i]->bound.items[0], counter);
-    Partial next = {lower(&step, scans.items[i]->operands.items[0]), NULL};
-    partial_combine(b, scans.items[i]->monoid, (Partial){find(&inner, scans.items[i]), NULL}, next,
-                    true);
+    accumulate(&step, scans.items[i], sums[i]);
   }
   run(&inner, each->operands.items[0]);
   for (int i = 0; i < each->bound.count; i++) build_end(b);
@@ -354,6 +377,11 @@ static Frame first_frame(Scope *scope, const Term *term) {
 const Value *lower_term(Scope *scope, const Term *term) {
   Frame frame = first_frame(scope, term);
   return lower(&frame, term);
+}
+
+void lower_range(Scope *scope, Range range) {
+  Frame frame = first_frame(scope, range.end);
+  scope_bind_index(scope, range.symbol, open_range(&frame, range, UNROLL_AUTO));
 }
 
 void lower_effect(Scope *scope, const Term *effect) {

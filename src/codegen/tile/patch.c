@@ -160,8 +160,9 @@ static const Value *read_subscript(const Patch *patch, const Symbol *symbol, con
 }
 
 // A subscript that is read from an array but is the same at every point is bound now, so that the
-// row it picks can be fetched like any other.
-static void bind_shared_subscripts(Loader *loader, const Term *term) {
+// row it picks can be fetched like any other. Returns whether there was one.
+static bool bind_shared_subscripts(Loader *loader, const Term *term) {
+  bool has_bound = false;
   Scope *scope = loader->patch->scope;
   TermList certain = term_certain_subterms(term);
   for (int i = 0; i < certain.count; i++) {
@@ -177,11 +178,13 @@ static void bind_shared_subscripts(Loader *loader, const Term *term) {
                      build_index_from(scope_builder(scope), symbol->name,
                                       read_subscript(loader->patch, symbol, value), symbol->low,
                                       symbol->high));
+    has_bound = true;
   }
+  return has_bound;
 }
 
 static void gather_reads(Loader *loader, const Term *term) {
-  if (!term->has_read || table_get_pointer(&loader->seen, term) ||
+  if (!term->has_read || term->kind == TERM_TICKET || table_get_pointer(&loader->seen, term) ||
       scope_has(loader->patch->scope, term))
     return;
   table_put_pointer(&loader->seen, term, term);
@@ -194,12 +197,34 @@ static void gather_reads(Loader *loader, const Term *term) {
     footprints_add(&loader->footprints, term, &loader->coordinates, &loader->varying);
 }
 
-void patch_load(Patch *patch, TermList terms) {
+static Loader create_loader(Patch *patch) {
   Arena *arena = patch_arena(patch);
   Loader loader = {patch, .coordinates = {.arena = arena}, .seen = {.arena = arena}};
   for (int i = 0; i < patch->slots.count; i++)
     if (poly_as_symbol(patch->slots.items[i]))
       LIST_PUSH(arena, &loader.varying, poly_as_symbol(patch->slots.items[i]));
+  return loader;
+}
+
+bool patch_shares(Patch *patch, const Term *term) {
+  Loader loader = create_loader(patch);
+  bool varies;
+  return is_placed(&loader, term, &varies) && !varies;
+}
+
+bool patch_knows(Patch *patch, const Term *term) {
+  Loader loader = create_loader(patch);
+  return is_placed(&loader, term, &(bool){false});
+}
+
+void patch_bind_shared(Patch *patch, const Term *term) {
+  Loader loader = create_loader(patch);
+  for (bool has_bound = true; has_bound;) has_bound = bind_shared_subscripts(&loader, term);
+}
+
+void patch_load(Patch *patch, TermList terms) {
+  Arena *arena = patch_arena(patch);
+  Loader loader = create_loader(patch);
   // With one point there is nothing to share or to widen.
   if (!loader.varying.count) return;
   for (int i = 0; i < terms.count; i++) {

@@ -32,6 +32,13 @@ void patch_bind(Patch *patch, const Symbol *index, const Poly *coordinate, const
 // has, and reads that depend on data or on a large reduction's index.
 void patch_load(Patch *patch, TermList terms);
 
+// Whether the term can be evaluated now, and has one value at all the points.
+bool patch_shares(Patch *patch, const Term *term);
+// Whether all the term's symbols have values.
+bool patch_knows(Patch *patch, const Term *term);
+// Gives values to the subscripts from data that are certain to be needed, and that it shares.
+void patch_bind_shared(Patch *patch, const Term *term);
+
 // After patch_load(): whether the term should be computed even at points that do not exist. It is
 // harmless if the term reads only registers and elements that surely exist, and ends soon whatever
 // they hold.

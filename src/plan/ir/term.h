@@ -24,6 +24,9 @@ typedef enum {
   TERM_BIND,   // operands: the body, and the i64 value of the one bound symbol
   TERM_CHECK,  // operands: a condition and a body; if it fails, reports a fault and gives 0
   TERM_REDUCE, // operands: the body, then the start and end of each bound symbol
+  // What a counter in memory held before this point added 1 to it. Operands: the read of the
+  // counter, which no other task may make, and a value that tells the points apart.
+  TERM_TICKET,
   // Effects, which have no value.
   TERM_STORE, // operands: the value
   TERM_EACH,  // runs an effect through ranges, in order; operands as for a reduction
@@ -41,7 +44,8 @@ typedef enum {
   // is a third operand, so that it is hoisted like any other term.
   METHOD_RECIPROCAL,
   METHOD_ROUGH_RECIPROCAL,
-  METHOD_SCALED, // of that operand, `1 / y`: a power of two keeps it in range
+  METHOD_SCALED,      // of that operand, `1 / y`: a power of two keeps it in range
+  METHOD_COMPENSATED, // of a sum that is too long for one thread to add plainly
 } Method;
 
 struct Term {
@@ -112,6 +116,7 @@ const Term *term_cast(const Term *value, Type to);
 const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body);
 const Term *term_check(int site, const Term *condition, const Term *body);
 const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body);
+const Term *term_ticket(const Term *counter, const Term *holder);
 const Term *term_store(const Term *place, const Term *value);
 const Term *term_atomic(Monoid monoid, const Term *place, const Term *value);
 const Term *term_each(RangeList ranges, const Term *effect);

@@ -62,6 +62,7 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
     map_run_loops(patch.scope, map);
   } else {
     if (map->sliding) map_slide(&patch, map);
+    if (map->shares_ranges) map_share_ranges(&patch, &group->tasks);
     TermList effects = {0};
     for (int i = 0; i < group->tasks.count; i++)
       LIST_PUSH(builder_arena(b), &effects, group->tasks.items[i]->effect);

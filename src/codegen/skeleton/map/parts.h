@@ -16,6 +16,9 @@ void map_merge_bins(Scope *scope, const PrivateBins *bins, Memory *shared, const
 // sliding.c: reduces the map's sliding window at the patch's points, and binds it to the results.
 void map_slide(Patch *points, const MapPlan *map);
 
+// ragged.c: runs the first task's ragged sums once for all the points, and binds their results.
+void map_share_ranges(Patch *points, const TaskList *tasks);
+
 // carries.c: the elements that an innermost loop's store wrote in the last few iterations.
 typedef struct {
   const Term *store;

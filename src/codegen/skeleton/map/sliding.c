@@ -40,6 +40,8 @@ void map_slide(Patch *points, const MapPlan *map) {
   const Term *reduction = map->sliding, *body = reduction->operands.items[0];
   Accumulator total = accumulator_in_order(b, reduction->name ? reduction->name : "total",
                                            reduction->monoid, reduction->type, points->slots);
+  LongSum sum = long_sum_begin(b, total.partial.value, points->slots, map->is_compensated);
+  total.partial.value = sum.pending;
   Patch step = *points;
   step.scope = scope_child(points->scope);
   LIST_DETACH(&step.slots);
@@ -48,7 +50,8 @@ void map_slide(Patch *points, const MapPlan *map) {
   for (int i = 0; i < reduction->bound.count; i++)
     is_whole = open_steps(&step, term_range(reduction, i), map->steps[i]);
   for (int copy = 0; build_both(b, is_whole, copy); copy++) add_step(step, points, body, total);
+  long_sum_carry(b, sum, points->slots);
   for (int i = 0; i < reduction->bound.count; i++) build_end(b);
   build_blank_line(b);
-  scope_bind_value(points->scope, reduction, total.partial.value);
+  scope_bind_value(points->scope, reduction, sum.total);
 }

@@ -11,6 +11,7 @@
 typedef struct {
   const Fold *fold;
   Accumulator total;
+  LongSum sum; // of the total's value, during a sweep
   // For a follower: the leader's state that `total` is about, and the centre that it gives.
   Basis basis;
   const Value *centre;
@@ -86,6 +87,7 @@ static void declare_fold(Reduction *r, FoldState *state) {
   if (monoid_finds_index(fold->monoid))
     accumulator_add_position(r->b, &state->total, is_short ? TYPE_I32 : TYPE_I64,
                              r->tile.row_slots);
+  state->sum = (LongSum){state->total.partial.value, state->total.partial.value};
   scope_bind_value(r->tile.scope, fold->handle, result_of(r, state->total));
   if (!fold->leader) return;
   const Value *zero = value_int(r->b, type, 0);
@@ -110,6 +112,9 @@ static void follow_leaders(Reduction *r, States followers) {
     Basis now = running_basis(b, total_of(r, fold->leader), total_of(r, fold->count));
     build_store(b, state->centre, running_centre(b, fold->running, now));
     build_store(b, total, running_move(b, fold->running, total, state->basis, state->centre));
+    if (state->sum.pending != total && fold->running == RUNNING_EXPONENTIALS)
+      build_store(b, state->sum.pending,
+                  running_move(b, fold->running, state->sum.pending, state->basis, state->centre));
     build_store(b, state->basis.from, now.from);
     if (now.count) build_store(b, state->basis.count, now.count);
   }
@@ -157,6 +162,7 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
   Scope *scope = patch_open(&stretch->patch);
   for (int i = 0; i < states.count; i++) {
     Accumulator total = states.items[i]->total;
+    total.partial.value = states.items[i]->sum.pending;
     Partial point = {lower_body(scope, states.items[i]->fold), NULL};
     if (monoid_finds_index(total.monoid))
       point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
@@ -165,6 +171,8 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
     partial_combine(r->b, total.monoid, total.partial, point, stretch->is_rising);
   }
   patch_close(&stretch->patch);
+  for (int i = 0; i < states.count; i++)
+    long_sum_carry(r->b, states.items[i]->sum, r->tile.row_slots);
 }
 
 static void fold_stretch(Stretch *stretch, void *context) {
@@ -192,8 +200,12 @@ static void declare_level(Reduction *r) {
 static void sweep_level(Reduction *r) {
   States states = both_roles(r);
   TermList bodies = {0};
-  for (int i = 0; i < states.count; i++)
-    LIST_PUSH(builder_arena(r->b), &bodies, states.items[i]->fold->body);
+  for (int i = 0; i < states.count; i++) {
+    FoldState *state = states.items[i];
+    LIST_PUSH(builder_arena(r->b), &bodies, state->fold->body);
+    state->sum = long_sum_begin(r->b, state->sum.total, r->tile.row_slots,
+                                r->plan->is_compensated && state->fold->monoid == MONOID_SUM);
+  }
   sweep_run(&r->sweep, bodies, fold_stretch, r);
 }
 

@@ -239,11 +239,21 @@ static void lower_loop(Scanning *s) {
     return;
   }
   AccumulatorList carry = declare_each(s, "carry", s->tile.row_slots);
+  LongSum *sums = NEW_ARRAY(builder_arena(b), LongSum, carry.count);
+  AccumulatorList pending = {0};
+  for (int i = 0; i < carry.count; i++) {
+    Accumulator own = carry.items[i];
+    sums[i] = long_sum_begin(b, own.partial.value, s->tile.row_slots,
+                             s->plan->is_compensated && own.monoid == MONOID_SUM);
+    own.partial.value = sums[i].pending;
+    LIST_PUSH(builder_arena(b), &pending, own);
+  }
   const Poly *end = row_length(s);
   Points points =
       begin_tile(s, build_for(b, "start", build_int(b, 0), end, s->tile.step, UNROLL_NEVER));
   add_each(s, s->before, carry, s->tile.row_slots);
-  add_each(s, carry, s->total, s->tile.row_slots);
+  add_each(s, pending, s->total, s->tile.row_slots);
+  for (int i = 0; i < carry.count; i++) long_sum_carry(b, sums[i], s->tile.row_slots);
   finish_tile(s, &points);
   if (s->tile.team.parts > 1) build_barrier(b);
   build_end(b);

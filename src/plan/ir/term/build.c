@@ -50,6 +50,7 @@ static uint64_t payload(const Term *term) {
   case TERM_STORE:
     return (uint64_t)term->store.place->id << 8 | term->store.monoid << 1 | term->store.is_atomic;
   case TERM_CAST:
+  case TERM_TICKET:
   case TERM_BIND:
   case TERM_EACH:
   case TERM_SKIP: break;
@@ -369,6 +370,11 @@ const Term *term_check(int site, const Term *condition, const Term *body) {
                                     .site = site});
 }
 
+const Term *term_ticket(const Term *counter, const Term *holder) {
+  return intern(counter->terms,
+                (Term){TERM_TICKET, counter->type, .operands = OPERANDS(counter, holder)});
+}
+
 static Term draft_over_ranges(TermKind kind, RangeList ranges, const Term *body) {
   Arena *arena = term_arena(body);
   Term draft = {.kind = kind, .type = body->type};
@@ -452,6 +458,7 @@ static const Term *remake(const Term *term, const Term *const *operands) {
   case TERM_BIND:
     return term_bind(term->bound.count ? term->bound.items[0] : NULL, operands[1], operands[0]);
   case TERM_CHECK: return term_check(term->site, operands[0], operands[1]);
+  case TERM_TICKET: return term_ticket(operands[0], operands[1]);
   case TERM_REDUCE: return term_reduce(term->monoid, term_ranges(&draft), operands[0]);
   case TERM_EACH: return term_each(term_ranges(&draft), operands[0]);
   case TERM_STORE:

@@ -127,6 +127,10 @@ static void print(const Term *term, Text *out) {
     print(operands[0], out);
     text_add(out, ")");
     break;
+  case TERM_TICKET:
+    print(operands[0], out);
+    text_add(out, "++");
+    break;
   case TERM_STORE: print_store(term, out); break;
   case TERM_EACH:
     print(operands[0], out);

@@ -291,6 +291,7 @@ static bool is_safe(const Term *term, PolyList *facts, Findings *findings) {
   if (!term->has_read && !term->is_effect) return true;
   for (const Findings *known = findings; known; known = known->outer)
     if (table_get_pointer(&known->safe, term)) return true;
+  if (term->kind == TERM_TICKET) return false;
   if (term->kind == TERM_READ && !read_is_inside(term, facts)) return false;
   if (term->kind == TERM_STORE && !read_is_inside(term->store.place, facts)) return false;
   for (int i = 0; term->kind == TERM_REDUCE && i < term->bound.count; i++)

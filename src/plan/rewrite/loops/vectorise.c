@@ -189,6 +189,8 @@ static bool loses_contraction(Plan *plan, const Task *original, const Task *task
 static const char *vectorise_statement(Vectoriser *vectoriser, const Task *original, Task *task) {
   Plan *plan = vectoriser->plan;
   const char *label = task_label(plan->arena, task);
+  if (term_find(original->effect, TERM_TICKET).count)
+    return text_format(plan->arena, "'%s' sorts the points of each iteration", label);
   Box box;
   if (!find_box(vectoriser, original, &box))
     return text_format(plan->arena, "the host works out a subscript or a size of '%s' from it",

@@ -144,6 +144,11 @@ const Term *location_check(const Location *location, const Term *body) {
   return body;
 }
 
+const Term *location_guard(const Location *location, bool skips_outside, const Term *effect) {
+  return skips_outside ? term_when(location_is_inside(location), effect)
+                       : location_check(location, effect);
+}
+
 const Term *location_bind(const Location *location, const Term *body) {
   for (int i = location->bindings.count - 1; i >= 0; i--)
     body = term_bind(location->bindings.items[i].symbol, location->bindings.items[i].start, body);

@@ -2,7 +2,7 @@
 #include "plan/passes.h"
 #include "plan/rewrite/translate/translator.h"
 
-static void add_clearing_task(Plan *plan, Tensor *tensor, Span span, TaskList *tasks) {
+void translate_clear(Plan *plan, Tensor *tensor, Span span, TaskList *tasks) {
   const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_zero", tensor->name));
   const Term *place;
   Task *task = plan_add_whole_task(plan, name, span, tensor, &place);
@@ -18,7 +18,7 @@ static void clear_outputs(Plan *plan, const TensorList *touched, Table *cleared,
     if (!tensor->array || tensor->array->role != ARRAY_OUTPUT || table_get_pointer(cleared, tensor))
       continue;
     table_put_pointer(cleared, tensor, tensor);
-    add_clearing_task(plan, tensor, tensor->array->span, tasks);
+    translate_clear(plan, tensor, tensor->array->span, tasks);
   }
 }
 
@@ -51,8 +51,8 @@ static TaskList translate_block(Translator *translator, const StatementList *sta
     const Statement *statement = statements->items[i];
     switch (statement->kind) {
     case STATEMENT_DECLARE:
-      add_clearing_task(plan, translate_array(translator, statement->declare), statement->span,
-                        &tasks);
+      translate_clear(plan, translate_array(translator, statement->declare), statement->span,
+                      &tasks);
       break;
     case STATEMENT_STORE: translate_store(translator, statement, &tasks); break;
     case STATEMENT_FOR:

@@ -162,35 +162,10 @@ static bool combines_in_place(Type element, Type value, Monoid monoid) {
           (monoid == MONOID_SUM && type_is_integer(element) && type_is_integer(value)));
 }
 
-static Task *conversion_task(Plan *plan, const char *name, Span span, Tensor *to, Tensor *from) {
-  const Term *place;
-  Task *task = plan_add_whole_task(plan, name, span, to, &place);
-  const Term *element = term_read(plan->terms, from, place->read.subscripts);
-  task->effect = term_store(place, term_cast(element, to->type));
-  return task;
-}
-
-// Collisions in an array too narrow for the sum are gathered in a wide copy, and converted once.
-static const Term *combine_in_wide_copy(Plan *plan, const Statement *statement, const Term *place,
-                                        const Term *value, TaskList *tasks, Task **after) {
-  Tensor *target = place->read.tensor;
-  Type type = type_widened(value->type);
-  Tensor *wide = plan_add_tensor(plan, text_format(plan->arena, "%s_wide", target->name), type,
-                                 target->dims, target->rank);
-  wide->loop = target->loop;
-  LIST_PUSH(plan->arena, tasks, conversion_task(plan, wide->name, statement->span, wide, target));
-  const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_narrow", target->name));
-  *after = conversion_task(plan, name, statement->span, target, wide);
-  return term_atomic(statement->store.monoid, term_read(plan->terms, wide, place->read.subscripts),
-                     term_cast(value, type));
-}
-
 // ---- The task ----
 
 static const Term *at_location(const Store *store, const Location *location, const Term *effect) {
-  return location_bind(location, store->skips_outside
-                                     ? term_when(location_is_inside(location), effect)
-                                     : location_check(location, effect));
+  return location_bind(location, location_guard(location, store->skips_outside, effect));
 }
 
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks) {
@@ -211,8 +186,7 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
     value = scatter_as_gather(
         plan, (Scatter){&domain.axes, &domain.masks, &location, value, store->skips_outside});
   const Term *place = location.place;
-  const Term *effect;
-  Task *after = NULL;
+  const Term *effect = NULL;
   if (store->combines) {
     const Term *probe = term_store(place, term_int(plan->terms, place->type, 0));
     Domain summed = split_summed(&domain, at_location(store, &location, probe));
@@ -225,18 +199,19 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
     effect = term_store(place, term_cast(value, place->type));
   } else if (combines_in_place(place->type, value->type, store->monoid)) {
     effect = term_atomic(store->monoid, place, term_cast(value, place->type));
-  } else {
-    Collisions collisions = {
-        statement->span, outside.loop,  &domain.axes, conjunction(plan->terms, &domain.masks),
-        &location,       store->monoid, value};
-    effect = domain.walks.count ? NULL : combine_in_wide_slots(plan, &collisions, tasks, &after);
-    if (!effect) effect = combine_in_wide_copy(plan, statement, place, value, tasks, &after);
   }
 
-  Task *task = plan_add_task(plan, store->target->name, statement->span);
+  Task *task = plan_add_task(plan, store->target->name, statement->span), *after = NULL;
+  const Term *mask = conjunction(plan->terms, &domain.masks);
   task->axes = domain.axes;
-  task->effect = term_when(conjunction(plan->terms, &domain.masks),
-                           term_each(domain.walks, at_location(store, &location, effect)));
+  if (effect) {
+    task->effect = term_when(mask, term_each(domain.walks, at_location(store, &location, effect)));
+  } else {
+    Collisions collisions = {statement->span,      outside.loop,  &domain.axes,
+                             domain.walks,         mask,          &location,
+                             store->skips_outside, store->monoid, .value = value};
+    after = combine_widely(plan, collisions, task, tasks);
+  }
   translate_limit_points(translator, task);
   LIST_PUSH(plan->arena, tasks, task);
   if (after) LIST_PUSH(plan->arena, tasks, after);

@@ -91,6 +91,8 @@ Location translate_location(Translator *translator, const Array *array, const Ex
                             bool is_store, bool is_optional);
 const Term *location_is_inside(const Location *location);
 const Term *location_check(const Location *location, const Term *body);
+// A store that is skipped, or else reported, where the location lies outside.
+const Term *location_guard(const Location *location, bool skips_outside, const Term *effect);
 const Term *location_bind(const Location *location, const Term *body);
 
 // ---- gather.c ----
@@ -108,23 +110,39 @@ typedef struct {
 // ones.
 const Term *scatter_as_gather(Plan *plan, Scatter scatter);
 
-// ---- slots.c ----
+// ---- collisions.c, slots.c and buckets.c ----
 
 // A combining store from the points of a box where `mask` holds, some of which may collide.
 typedef struct {
   Span span;
   const Symbol *loop;
   const AxisList *axes;
+  RangeList walks; // within the box; slots and buckets take none
   const Term *mask;
   const Location *location;
+  bool skips_outside;
   Monoid monoid;
   const Term *value;
+  Type wide; // in which colliding points are combined
 } Collisions;
+
+// Gives `task`, which has the store's axes, its effect, and adds the tasks that must come first.
+// Returns one that must follow it, or null.
+Task *combine_widely(Plan *plan, Collisions store, Task *task, TaskList *tasks);
 
 // If it touches little of its target, returns the effect that combines a point in a wide slot, adds
 // the tasks that must come first, and sets the one that converts the slots. Otherwise returns null.
 const Term *combine_in_wide_slots(Plan *plan, const Collisions *store, TaskList *tasks,
                                   Task **after);
+
+// If it is a large f32 sum of whole rows, makes `task` a gather of them and adds the tasks that
+// must come first. Returns whether it did.
+bool sum_by_buckets(Plan *plan, const Collisions *store, Task *task, TaskList *tasks);
+
+// ---- program.c ----
+
+// Adds the task that gives a tensor the zeros that it starts as.
+void translate_clear(Plan *plan, Tensor *tensor, Span span, TaskList *tasks);
 
 // ---- store.c ----
 

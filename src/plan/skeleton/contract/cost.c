@@ -1,4 +1,5 @@
 // What a contraction demands of the GPU, by which its tiles and its split are chosen.
+#include "plan/analysis/accuracy.h"
 #include "plan/skeleton/contract/contraction.h"
 
 #include <math.h>
@@ -108,19 +109,30 @@ static int most_split(const Contraction *c, const Candidate *candidate, Pace pac
                         1, MOST_SPLIT);
 }
 
+// An enormous sum is split at least so far that its parts do not drift.
+static int least_split(const Contraction *c, int most) {
+  enum { TERMS_IN_PART = 8192 };
+  int64_t terms = contraction_points(c, ROLE_REDUCED);
+  if (c->reduction->monoid != MONOID_SUM || c->reduction->type != TYPE_F32 ||
+      terms <= LONGEST_PLAIN_PRODUCT)
+    return 1;
+  return (int)int_min(terms / TERMS_IN_PART, most);
+}
+
 void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
   TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
   int pinned = contraction_can_buffer(c) && !c->task->is_literal
                    ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
                    : 1;
-  int best = pinned ? pinned : 1, most = pinned ? 0 : most_split(c, candidate, pace);
+  int most = pinned ? 0 : most_split(c, candidate, pace);
+  int best = pinned ? pinned : least_split(c, most);
   if (pace.waves && !pinned) {
     int64_t blocks = (int64_t)pace.waves * pace.resident * c->plan->target.multiprocessors;
-    best = (int)int_clamp(blocks / candidate_tiles(c, candidate), 1, most);
+    best = (int)int_clamp(blocks / candidate_tiles(c, candidate), best, most);
     most = 0;
   }
   candidate->seconds = predict(c, candidate, pace, best);
-  for (int split = 2; split <= most; split += (int)int_max(1, split / 8)) {
+  for (int split = best + 1; split <= most; split += (int)int_max(1, split / 8)) {
     double seconds = predict(c, candidate, pace, split);
     if (seconds > 0.97 * candidate->seconds) continue;
     candidate->seconds = seconds;

@@ -147,12 +147,23 @@ const Axis *map_across_short_rows(const Mapper *mapper, const Term *read) {
 }
 
 bool map_is_serial(const Mapper *mapper) {
-  if (mapper->map->sliding) return false;
+  if (mapper->map->sliding || mapper->map->shares_ranges) return false;
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const Term *effect = mapper->group->tasks.items[i]->effect;
     if (term_has_large_reduction(effect) || term_find(effect, TERM_EACH).count) return true;
   }
   return mapper->map->has_loop;
+}
+
+int map_stored_bytes(const Mapper *mapper, const Term *place) {
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    const Term *store = task_store(mapper->group->tasks.items[i]),
+               *value = store->operands.items[0];
+    if (store->store.place == place && store->store.is_atomic && value->kind == TERM_CAST &&
+        value->operands.items[0]->type == TYPE_F32)
+      return type_bytes(TYPE_F32);
+  }
+  return type_bytes(place->type);
 }
 
 bool map_streams(const Mapper *mapper, const Term *access) {

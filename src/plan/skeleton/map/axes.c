@@ -87,8 +87,9 @@ static bool is_worth_dividing(Mapper *mapper, Axis inner) {
   if (pinned->settings[KNOB_SHARED].entries.count && !knobs_has(pinned, KNOB_SKELETON))
     return false;
   const Term *place = mapper->places.items[mapper->places.count - 1];
-  int vector = WIDEST_ACCESS / type_bytes(place->type);
-  return !mapper->map->has_loop && access_is_contiguous(place, inner.symbol) &&
+  int vector = WIDEST_ACCESS / map_stored_bytes(mapper, place);
+  return !mapper->map->has_loop && !mapper->map->shares_ranges &&
+         access_is_contiguous(place, inner.symbol) &&
          !class_require_multiple(&mapper->plan->class, inner.extent, vector);
 }
 

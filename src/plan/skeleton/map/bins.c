@@ -47,10 +47,16 @@ static Type bin_type(const Mapper *mapper, const Term *store) {
   return class_require_within(class, points, INT64_MIN, most_points) ? TYPE_I32 : TYPE_I64;
 }
 
-static const char *choose_bins(Mapper *mapper, const Term *store) {
+// `private` names the array that the program stores to, or the wide one that stands in for it.
+static const char *bins_name(const Mapper *mapper, const Task *task) {
+  const char *own = task_target(task)->name;
+  return knobs_get(&mapper->group->pinned, KNOB_PRIVATE, own, -1) >= 0 ? own : task->name;
+}
+
+static const char *choose_bins(Mapper *mapper, const Term *store, const char *name) {
   Plan *plan = mapper->plan;
   const Tensor *tensor = store->store.place->read.tensor;
-  int copies = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, tensor->name, -1);
+  int copies = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, name, -1);
   bool is_alone = mapper->places.count == 1;
   int sliced = is_alone ? count_slice_axes(mapper, store->store.place) : 0;
   const Poly *elements = poly_int(plan->algebra, 1);
@@ -65,34 +71,36 @@ static const char *choose_bins(Mapper *mapper, const Term *store) {
                       sliced ? int_max(capacity * POINTS_FOR_EACH_SLICED_BIN, POINTS_IN_SLICE)
                              : capacity * POINTS_FOR_EACH_BIN));
   Type type = is_wanted ? bin_type(mapper, store) : tensor->type;
-  int most = BIN_BYTES / type_bytes(type);
+  // Sums of f32 are gathered in f64, and may take twice the room for it.
+  int bytes = type_bytes(type), room = type == TYPE_F64 ? 2 * BIN_BYTES : BIN_BYTES;
+  int most = (int)int_min(room, plan->target.shared_per_block) / bytes;
   bool is_possible = is_wanted && tensor->is_dense && capacity <= most && !mapper->map->has_loop &&
                      class_require_within(&plan->class, elements, INT64_MIN, capacity);
   if (copies > 0 && !is_possible && !plan->class.is_general)
     return text_format(plan->arena, "private(%s) needs a contiguous array of at most %d elements",
-                       tensor->name, most);
+                       name, most);
   if (copies < 0) copies = is_possible ? (int)int_min(most / capacity, WARP_SIZE) : 0;
-  knobs_set(plan->arena, &mapper->group->chosen, KNOB_PRIVATE, tensor->name, copies);
+  knobs_set(plan->arena, &mapper->group->chosen, KNOB_PRIVATE, name, copies);
   if (!copies || !is_possible) return NULL;
   LIST_PUSH(plan->arena, &mapper->map->bins,
             (PrivateBins){store, elements, type, (int)capacity, copies});
   mapper->map->slice_axes = sliced;
   group_remark(plan, mapper->group,
                "Each block gathers %s in %d shared cop%s, so that threads seldom wait for one bin.",
-               tensor->name, copies, copies > 1 ? "ies" : "y");
+               name, copies, copies > 1 ? "ies" : "y");
   return NULL;
 }
 
 const char *map_choose_bins(Mapper *mapper) {
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     const Term *store = task_store(mapper->group->tasks.items[i]);
-    const Tensor *tensor = store->store.place->read.tensor;
-    bool is_pinned = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, tensor->name, 0);
-    if (!store->store.is_atomic ||
-        knobs_get(&mapper->group->chosen, KNOB_PRIVATE, tensor->name, -1) >= 0)
+    const char *name = bins_name(mapper, mapper->group->tasks.items[i]);
+    bool is_pinned = knobs_get(&mapper->group->pinned, KNOB_PRIVATE, name, 0);
+    if (!store->store.is_atomic || knobs_get(&mapper->group->chosen, KNOB_PRIVATE, name, -1) >= 0)
       continue;
     // One set of bins is all that the default budget holds.
-    const char *refusal = mapper->map->bins.count && !is_pinned ? NULL : choose_bins(mapper, store);
+    const char *refusal =
+        mapper->map->bins.count && !is_pinned ? NULL : choose_bins(mapper, store, name);
     if (refusal) return refusal;
   }
   return NULL;

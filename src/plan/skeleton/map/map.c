@@ -1,4 +1,6 @@
 // Planning a map, step by step.
+#include "plan/analysis/accuracy.h"
+#include "plan/analysis/ragged.h"
 #include "plan/skeleton/map/steps.h"
 
 static bool only_clears(const Mapper *mapper) {
@@ -7,6 +9,14 @@ static bool only_clears(const Mapper *mapper) {
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knobs_has(&mapper->group->pinned, knob)) return false;
   return task_target(task)->is_dense;
+}
+
+static bool window_may_drift(Plan *plan, const Term *window) {
+  if (!window || window->method != METHOD_COMPENSATED) return false;
+  const Poly *points = poly_int(plan->algebra, 1);
+  for (int i = 0; i < window->bound.count; i++)
+    points = poly_mul(points, range_extent(term_range(window, i)));
+  return !class_at_most(&plan->class, points, LONGEST_PLAIN_PRODUCT);
 }
 
 // A neighbour keeps every choice but one of these, doubled or halved along one axis.
@@ -46,9 +56,12 @@ const char *map_plan(Offer *offer, Group *group) {
   mapper.map->only_clears = only_clears(&mapper);
   if (mapper.map->only_clears) return NULL;
 
+  mapper.map->shares_ranges =
+      !mapper.map->has_loop && ragged_row_axis(mapper.plan, group->tasks.items[0]);
   map_arrange_axes(&mapper);
   map_keep_in_registers(&mapper);
   mapper.map->sliding = map_choose_sliding(&mapper);
+  mapper.map->is_compensated = window_may_drift(mapper.plan, mapper.map->sliding);
   refusal = map_choose_bins(&mapper);
   if (!refusal && mapper.map->sliding) refusal = map_choose_steps(&mapper);
   if (!refusal) refusal = map_choose_tiling(&mapper);

@@ -41,6 +41,10 @@ struct MapPlan {
   // A long sliding window, or null; and how much of each of its indices one step takes.
   const Term *sliding;
   int *steps;
+  bool is_compensated; // that window is so long that a plain sum would drift
+
+  // The first task's ragged sums are the same loops for all of a thread's points.
+  bool shares_ranges;
 
   // The shared tiles' footprints speak of each axis of the tiling as `corner + offset`.
   LIST(SharedTile) tiles;

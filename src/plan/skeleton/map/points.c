@@ -217,7 +217,7 @@ static void shape_stream(Tiler *tiler) {
   for (int i = 0; i < mapper->reads.count; i++)
     if (map_streams(mapper, mapper->reads.items[i]))
       bytes += type_bytes(mapper->reads.items[i]->type);
-  bytes = int_max(bytes, type_bytes(mapper->places.items[0]->type)) * fastest->thread;
+  bytes = int_max(bytes, map_stored_bytes(mapper, mapper->places.items[0])) * fastest->thread;
   // A gather waits twice for memory, and a scatter's atomics hold its threads up.
   bool is_indirect = term_find(mapper->group->tasks.items[0]->effect, TERM_BIND).count > 0;
   int64_t wanted = is_indirect ? 2 * BYTES_IN_FLIGHT : BYTES_IN_FLIGHT;
@@ -249,12 +249,23 @@ static void trim_points(Tiler *tiler) {
   }
 }
 
+// A thread that shares a loop between its points takes them all from one row. If they are no
+// vector, it takes as many as leave the row a warp.
+static bool shape_ragged(Tiler *tiler) {
+  enum { MOST_POINTS = 8 };
+  if (!tiler->mapper->map->shares_ranges) return false;
+  TiledAxis *fastest = &tiler->tiling->items[0];
+  if (fastest->thread == 1)
+    fastest->thread = tiler_fit(tiler, poly_ceil_div_int(fastest->extent, WARP_SIZE), MOST_POINTS);
+  return true;
+}
+
 void tiler_wish_points(Tiler *tiler) {
   Mapper *mapper = tiler->mapper;
   if (!tiler->tiling->count || map_is_serial(mapper)) return;
   TiledAxis *fastest = &tiler->tiling->items[0];
   fastest->thread = mapper->map->vector;
-  if (shape_transpose(tiler)) return;
+  if (shape_ragged(tiler) || shape_transpose(tiler)) return;
   if (tiler_fills_gpu(tiler, fastest->thread) && !shape_correlation(tiler) &&
       !shape_interleaved(tiler) && !shape_channels_last(tiler) && !shape_stencil(tiler) &&
       !shape_repeated(tiler) && !shape_turned_rows(tiler) && !shape_shared_row(tiler))

@@ -50,6 +50,8 @@ int64_t map_window_registers(const Mapper *mapper);
 int64_t map_unrolled_cost(const Mapper *mapper);
 // A thread that loops or reduces alone has work enough in one point.
 bool map_is_serial(const Mapper *mapper);
+// The bytes that a thread holds for each store to the place. An f32 is widened only as it leaves.
+int map_stored_bytes(const Mapper *mapper, const Term *place);
 
 // axes.c: puts the axes in the order that memory has them, and merges those that it allows.
 void map_arrange_axes(Mapper *mapper);

@@ -7,6 +7,8 @@
 #include "plan/skeleton/reduce/reduce.h"
 
 #include "base/integer.h"
+#include "plan/analysis/accuracy.h"
+#include "plan/analysis/ragged.h"
 
 enum {
   MOST_HELD = 128,           // elements in each thread
@@ -233,6 +235,18 @@ static void require_whole_tiles(Plan *plan, const Group *group, const ReducePlan
                               column->block * (reduce->is_cluster ? reduce->split : 1));
 }
 
+static bool needs_compensation(Plan *plan, const ReducePlan *reduce, RowShape shape) {
+  const Poly *extent = range_extent(reduce->program.space.column);
+  int64_t threads = (int64_t)shape.column.threads * reduce->split;
+  bool has_sum = false;
+  for (int i = 0; i < reduce->program.folds.count; i++) {
+    const Fold *fold = reduce->program.folds.items[i];
+    has_sum |= fold->monoid == MONOID_SUM && fold->body->type == TYPE_F32;
+  }
+  return has_sum && !reduce->is_bounded &&
+         sum_may_drift(plan, extent ? poly_ceil_div_int(extent, threads) : NULL, TYPE_F32);
+}
+
 // The groups of a row's threads that shuffles cannot join.
 static int count_parts(const Group *group, RowShape shape) {
   int column = (int)(tiling_column(&group->tiling) - group->tiling.items);
@@ -321,7 +335,8 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 
 // ---- The skeleton ----
 
-static const char *leave_to_map(const Plan *plan, const Group *group, const Fusion *fusion) {
+static const char *leave_to_map(Plan *plan, const Task *task, const Group *group,
+                                const Fusion *fusion) {
   const RowProgram *program = &fusion->program;
   const RowSpace *space = &program->space;
   const char *column = space->column.symbol->name;
@@ -333,6 +348,9 @@ static const char *leave_to_map(const Plan *plan, const Group *group, const Fusi
     return "leaves so short a reduction to one thread";
   if (program->slides && space->rows >= reduce_threads_to_fill(plan) / 4)
     return "leaves windows that overlap to threads that can share their reads";
+  if (space->rows >= reduce_threads_to_fill(plan) &&
+      !knobs_get(&group->pinned, KNOB_BLOCK, column, 0) && ragged_row_axis(plan, task))
+    return "leaves a range that a whole row shares to threads that can load vectors of it";
   const Poly *extent = range_extent(space->column);
   bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
   if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
@@ -396,7 +414,7 @@ const char *reduce_plan(Offer *offer, Group *group) {
   RowShape shape;
   refusal = offer_take(offer, fusion.tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
-  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, group, &fusion));
+  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, &fusion));
   if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
 
@@ -404,6 +422,7 @@ const char *reduce_plan(Offer *offer, Group *group) {
     group_keep_local(plan, group, fusion.locals.items[i]);
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
   require_whole_tiles(plan, group, reduce);
+  reduce->is_compensated = needs_compensation(plan, reduce, shape);
   reduce->parts_whole_steps =
       shape.vector == 1 && row_program_divides_to_read(plan->arena, &reduce->program);
   record_choices(plan, group, reduce);

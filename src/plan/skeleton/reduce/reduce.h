@@ -76,6 +76,7 @@ struct ReducePlan {
   // each row's two ends is read by single elements. Otherwise it is 0.
   int peel;
   Prefetch prefetch;
+  bool is_compensated;    // a thread may take so many terms that a plain f32 sum would drift
   bool parts_whole_steps; // from the last, so that they need no guards
 
   Residence residence;

@@ -4,6 +4,7 @@
 #include "plan/skeleton/scan/scan.h"
 
 #include "base/integer.h"
+#include "plan/analysis/accuracy.h"
 #include "plan/skeleton/skeleton.h"
 
 // Measured on an H100.
@@ -270,6 +271,9 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
   const TiledAxis *column = tiling_column(&group->tiling);
   scan->is_one_step = scan->carry == CARRY_LOOP &&
                       class_require_within(&plan->class, column->extent, 0, column->block);
+  scan->is_compensated =
+      scan->carry == CARRY_LOOP && !scan->is_one_step &&
+      sum_may_drift(plan, poly_ceil_div_int(column->extent, column->block), TYPE_F32);
   int registers = shape->row.each * shape->column.each * scan->words + SPARE_REGISTERS;
   if (scan->carry == CARRY_CHAIN && scan->space.is_lengthwise)
     scan->min_blocks =

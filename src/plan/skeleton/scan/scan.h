@@ -28,8 +28,9 @@ struct ScanPlan {
   Prefetch prefetch;
   // Rows are not aligned, so the tiles leave out a head and a tail of less than a vector each.
   bool is_peeled;
-  int min_blocks;   // for each multiprocessor, which caps the registers
-  bool is_one_step; // a tile covers the whole row
+  int min_blocks;      // for each multiprocessor, which caps the registers
+  bool is_compensated; // the loop may have so many steps that a plain f32 carry would drift
+  bool is_one_step;    // a tile covers the whole row
 
   // CARRY_CHAIN: u64 words, cleared before the launch. The first deals out tickets, and the rest
   // are [tile, word, row]. Each holds 32 bits of a total and a flag, so no fence is needed.

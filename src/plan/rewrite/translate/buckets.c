@@ -1,0 +1,305 @@
+// A sum of whole rows through computed subscripts becomes a gather: a counting sort puts the points
+// in buckets by their row, and each row then adds up its own bucket. That reads the values once and
+// needs no atomics on floats. A crowded bucket is summed in chunks, so that it neither drifts nor
+// waits for one thread. With chunks of 64:
+//
+//   Y[Row[n], d] += X[n, d]
+//
+//   Y_count[Row[n] + 1] += 1
+//   Y_start[r]    = cumsum[r](Y_count[r])
+//   Y_cursor[r]   = Y_start[r]
+//   Y_order[Y_cursor[Row[n]]++] = n
+//   Y_chunk[c, d] = the sum of a bucket's second or later 64 points, if they start in 64c..64c + 64
+//   Y[r, d]      += the sum of X[Y_order[j], d] over the bucket's first 64 points, and its chunks
+//
+// Counting keeps the statement's checks on its subscripts. Only the last task writes the array, so
+// every read still comes before every write.
+#include "plan/rewrite/translate/keys.h"
+
+typedef struct {
+  Keys keys;
+  int chunk_points;
+  Tensor *start, *order, *chunks;
+} Buckets;
+
+// ---- Whether it pays ----
+
+static bool is_worth_sorting(const Keys *keys) {
+  // Measured on an H100, against atomics on f64.
+  enum {
+    SHORTEST_ROW = 16,
+    FEWEST_POINTS = 1 << 20,
+    POINTS_FOR_EACH_BUCKET = 4,
+    MOST_PRIVATE_BINS = 8192, // so small a target is gathered in shared memory
+  };
+  Plan *plan = keys->plan;
+  SizeClass *class = &plan->class;
+  const Poly *points = axes_points(plan->algebra, keys->store->axes);
+  const Poly *elements = tensor_elements(plan->algebra, keys->target);
+  if (!keys->axes.count || !poly_is_steady(points) || !poly_is_steady(elements)) return false;
+  for (int i = 0; i < keys->axes.count; i++)
+    if (!poly_proves_not_negative(keys->axes.items[i].extent, &class->facts)) return false;
+  return poly_proves_not_negative(keys->offsets, &class->facts) &&
+         !class_at_most(class, axes_points(plan->algebra, &keys->rest), SHORTEST_ROW - 1) &&
+         !class_at_most(class, points, FEWEST_POINTS - 1) &&
+         !class_at_most(class, elements, MOST_PRIVATE_BINS) &&
+         class_at_most(class, poly_sub(poly_mul_int(keys->offsets, POINTS_FOR_EACH_BUCKET), points),
+                       0);
+}
+
+// One thread runs through a chunk's points, and another through a bucket's chunks, so a chunk grows
+// as the square root of the fullest bucket that there could be.
+static int choose_chunk_points(const Keys *keys) {
+  enum { FEWEST = 64, MOST = 512, LIKELY_SHARE = 16 };
+  int64_t fullest = class_magnitude(&keys->plan->class, keys->key.extent) / LIKELY_SHARE;
+  int points = FEWEST;
+  while (points < MOST && 4 * (int64_t)points * points <= fullest) points *= 2;
+  return points;
+}
+
+// ---- Terms ----
+
+static const Term *element(const Buckets *buckets, Tensor *tensor, const Poly *at) {
+  return term_read(buckets->keys.plan->terms, tensor, &at);
+}
+
+static const Term *index_at(const Buckets *buckets, Tensor *tensor, const Poly *at) {
+  return term_cast(element(buckets, tensor, at), TYPE_I64);
+}
+
+static const Term *number(const Buckets *buckets, int64_t value) {
+  return term_int(buckets->keys.plan->terms, TYPE_I64, value);
+}
+
+// For a place in the sorted order, or the one after the last.
+static const Symbol *create_position(const Buckets *buckets, const char *name) {
+  return axis_create(name, poly_add_int(buckets->keys.key.extent, 1)).symbol;
+}
+
+// A term of the statement's keys, for the point at this place in the sorted order.
+static const Term *at_position(const Buckets *buckets, const Poly *position, const Term *term) {
+  const Keys *keys = &buckets->keys;
+  const Symbol *point = axis_create("point", keys->key.extent).symbol;
+  term = term_replace_symbol(term_substitute(term, &keys->merged), keys->key.symbol, point->poly);
+  return term_bind(point, index_at(buckets, buckets->order, position), term);
+}
+
+// Of the `count` points from `first` on, as many as a chunk holds.
+static const Term *sum_chunk(const Buckets *buckets, const Poly *first, const Term *count) {
+  Range range = range_create("member", number(buckets, 0),
+                             term_binary(OP_MIN, count, number(buckets, buckets->chunk_points)));
+  return term_reduce(
+      MONOID_SUM, (RangeList){&range, 1, 0},
+      at_position(buckets, poly_add(first, range.symbol->poly), buckets->keys.store->value));
+}
+
+static const Term *chunk_total(const Buckets *buckets, const Poly *chunk) {
+  const AxisList *rest = &buckets->keys.rest;
+  const Poly *subscripts[MAX_RANK] = {chunk};
+  for (int i = 0; i < rest->count; i++) subscripts[i + 1] = rest->items[i].symbol->poly;
+  return term_read(buckets->keys.plan->terms, buckets->chunks, subscripts);
+}
+
+static const Term *bucket_points(const Buckets *buckets, const Poly *row) {
+  return term_binary(OP_SUB, index_at(buckets, buckets->start, poly_add_int(row, 1)),
+                     index_at(buckets, buckets->start, row));
+}
+
+// `count` is all of the row's points, or none.
+static const Term *sum_bucket(const Buckets *buckets, const Poly *row, const Term *count) {
+  const Symbol *first = create_position(buckets, "first");
+  const Term *later = term_binary(OP_FLOOR_DIV, term_binary(OP_SUB, count, number(buckets, 1)),
+                                  number(buckets, buckets->chunk_points));
+  Range range = range_create("later", number(buckets, 0), later);
+  const Poly *second = poly_add_int(poly_div_int(first->poly, buckets->chunk_points), 1);
+  const Term *chunks = term_reduce(MONOID_SUM, (RangeList){&range, 1, 0},
+                                   chunk_total(buckets, poly_add(second, range.symbol->poly)));
+  return term_bind(first, index_at(buckets, buckets->start, row),
+                   term_binary(OP_ADD, sum_chunk(buckets, first->poly, count), chunks));
+}
+
+// ---- Sorting ----
+
+static Tensor *add_row_table(const Keys *keys, const char *suffix) {
+  const Poly *length = poly_add_int(keys->offsets, 1);
+  return keys_add_tensor(keys, suffix, type_to_count(keys->plan, keys->key.extent), &length, 1);
+}
+
+static void add_key_task(const Keys *keys, const Term *guarded, TaskList *tasks) {
+  const Term *effect =
+      term_when(keys_store_from(keys), location_bind(keys->store->location, guarded));
+  const char *name = effect_store(guarded)->store.place->read.tensor->name;
+  LIST_PUSH(keys->plan->arena, tasks, keys_add_task(keys, name, (AxisList){0}, effect));
+}
+
+// Adds a task over the whole tensor, whose effect is still to be set.
+static Task *add_whole_task(const Keys *keys, Tensor *tensor, const Term **place, TaskList *tasks) {
+  Task *task = plan_add_whole_task(keys->plan, tensor->name, keys->store->span, tensor, place);
+  LIST_PUSH(keys->plan->arena, tasks, task);
+  return task;
+}
+
+static Tensor *count_points(const Buckets *buckets, TaskList *tasks) {
+  const Keys *keys = &buckets->keys;
+  Tensor *count = add_row_table(keys, "count");
+  translate_clear(keys->plan, count, keys->store->span, tasks);
+  const Term *add = term_atomic(MONOID_SUM, element(buckets, count, poly_add_int(keys->offset, 1)),
+                                term_int(keys->plan->terms, count->type, 1));
+  add_key_task(keys, location_guard(keys->store->location, keys->store->skips_outside, add), tasks);
+  return count;
+}
+
+static void find_starts(Buckets *buckets, Tensor *count, TaskList *tasks) {
+  const Term *place;
+  buckets->start = add_row_table(&buckets->keys, "start");
+  Task *task = add_whole_task(&buckets->keys, buckets->start, &place, tasks);
+  Range earlier =
+      range_create("earlier", number(buckets, 0),
+                   term_index(place->terms, poly_add_int(place->read.subscripts[0], 1)));
+  task->effect = term_store(place, term_reduce(MONOID_SUM, (RangeList){&earlier, 1, 0},
+                                               element(buckets, count, earlier.symbol->poly)));
+}
+
+static void place_points(Buckets *buckets, TaskList *tasks) {
+  const Keys *keys = &buckets->keys;
+  Tensor *cursor = add_row_table(keys, "cursor");
+  cursor->gives_tickets = true;
+  const Term *place;
+  Task *copy = add_whole_task(keys, cursor, &place, tasks);
+  copy->effect = term_store(place, element(buckets, buckets->start, place->read.subscripts[0]));
+
+  buckets->order = keys_add_tensor(keys, "order", cursor->type, &keys->key.extent, 1);
+  const Symbol *position = axis_create("position", keys->key.extent).symbol;
+  const Term *own = term_cast(term_index(place->terms, keys_number(keys)), cursor->type);
+  const Term *ticket = term_ticket(element(buckets, cursor, keys->offset), own);
+  const Term *store = term_bind(position, term_cast(ticket, TYPE_I64),
+                                term_store(element(buckets, buckets->order, position->poly), own));
+  add_key_task(keys, term_when(location_is_inside(keys->store->location), store), tasks);
+}
+
+// ---- Summing ----
+
+// A later chunk that starts in 64c..64c + 64 follows a whole one, so its bucket holds place 64c.
+static const Term *store_chunk(const Buckets *buckets, const Poly *chunk) {
+  const Keys *keys = &buckets->keys;
+  Terms *terms = keys->plan->terms;
+  const Poly *edge = poly_mul_int(chunk, buckets->chunk_points);
+  const Symbol *row = axis_create("row", keys->offsets).symbol;
+  const Symbol *start = create_position(buckets, "start");
+  const Poly *first = poly_add(edge, poly_mod_int(start->poly, buckets->chunk_points));
+  const Term *end = index_at(buckets, buckets->start, poly_add_int(row->poly, 1));
+  const Term *count = term_binary(OP_SUB, end, term_index(terms, first));
+  const Term *is_chunk = term_binary(OP_AND, term_less(terms, start->poly, edge),
+                                     term_binary(OP_LESS, number(buckets, 0), count));
+  const Term *store = term_when(
+      is_chunk, term_store(chunk_total(buckets, chunk), sum_chunk(buckets, first, count)));
+  store = term_bind(start, index_at(buckets, buckets->start, row->poly), store);
+  const Term *own_row = location_bind(keys->store->location, term_index(terms, keys->offset));
+  return term_when(term_binary(OP_LESS, term_index(terms, edge),
+                               index_at(buckets, buckets->start, keys->offsets)),
+                   term_bind(row, at_position(buckets, edge, own_row), store));
+}
+
+static void sum_later_chunks(Buckets *buckets, TaskList *tasks) {
+  const Keys *keys = &buckets->keys;
+  Plan *plan = keys->plan;
+  Axis chunk = axis_create("chunk", poly_ceil_div_int(keys->key.extent, buckets->chunk_points));
+  AxisList axes = {0};
+  const Poly *dims[MAX_RANK];
+  for (int d = 0; d <= keys->rest.count; d++) {
+    LIST_PUSH(plan->arena, &axes, d ? keys->rest.items[d - 1] : chunk);
+    dims[d] = axes.items[d].extent;
+  }
+  buckets->chunks = keys_add_tensor(keys, "chunk", TYPE_F32, dims, axes.count);
+  Task *task = plan_add_task(plan, buckets->chunks->name, keys->store->span);
+  task->axes = axes;
+  task->effect = store_chunk(buckets, chunk.symbol->poly);
+  LIST_PUSH(plan->arena, tasks, task);
+}
+
+static const Term *add_into(const Term *place, const Term *sum) {
+  return term_store(place,
+                    term_cast(term_binary(OP_ADD, term_cast(place, sum->type), sum), place->type));
+}
+
+// Every row adds up its bucket. Returns false if the rest of its subscripts may lie outside, as
+// they may when there are no points.
+static bool sum_for_each_row(const Buckets *buckets, Task *task) {
+  const Keys *keys = &buckets->keys;
+  Plan *plan = keys->plan;
+  AxisList axes = {0};
+  const Poly *subscripts[MAX_RANK], *row = poly_int(plan->algebra, 0);
+  for (int d = 0; d < keys->target->rank; d++) {
+    subscripts[d] = keys->store->location->place->read.subscripts[d];
+    if (!keys->picks[d]) continue;
+    Axis axis = axis_create(axes.count ? text_format(plan->arena, "row%d", axes.count + 1) : "row",
+                            keys->target->dims[d]);
+    LIST_PUSH(plan->arena, &axes, axis);
+    subscripts[d] = axis.symbol->poly;
+    row = poly_add(poly_mul(row, axis.extent), subscripts[d]);
+  }
+  const Term *place = term_read(plan->terms, keys->target, subscripts);
+  if (!term_is_safe(place)) return false;
+  for (int i = 0; i < keys->rest.count; i++) LIST_PUSH(plan->arena, &axes, keys->rest.items[i]);
+  task->axes = axes;
+  task->effect = add_into(place, sum_bucket(buckets, row, bucket_points(buckets, row)));
+  return true;
+}
+
+static const Term *leads_bucket(const Buckets *buckets) {
+  const Keys *keys = &buckets->keys;
+  const Symbol *first = create_position(buckets, "first");
+  const Term *leader = term_bind(first, index_at(buckets, buckets->start, keys->offset),
+                                 index_at(buckets, buckets->order, first->poly));
+  return term_binary(OP_EQUAL, leader, term_index(leader->terms, keys_number(keys)));
+}
+
+// The points of a bucket that is no longer than a chunk add themselves, which waits for memory
+// least. Any other's leader adds them all.
+static const Term *add_atomically(const Buckets *buckets, const Term *place, const Term *count) {
+  const Term *own = buckets->keys.store->value;
+  const Term *is_short = term_binary(OP_LESS_EQUAL, count, number(buckets, buckets->chunk_points));
+  const Term *all =
+      sum_bucket(buckets, buckets->keys.offset, term_select(is_short, number(buckets, 0), count));
+  own = term_select(is_short, own, term_int(own->terms, own->type, 0));
+  return term_when(term_binary(OP_OR, is_short, leads_bucket(buckets)),
+                   term_atomic(MONOID_SUM, place, term_binary(OP_ADD, all, own)));
+}
+
+// The first point of each bucket, its leader, adds it up, so rows with no points cost nothing.
+static void sum_for_each_leader(const Buckets *buckets, Task *task) {
+  const Keys *keys = &buckets->keys;
+  const Location *location = keys->store->location;
+  const Term *place = location->place, *count = bucket_points(buckets, keys->offset);
+  const Term *effect = place->type == TYPE_F32
+                           ? add_atomically(buckets, place, count)
+                           : term_when(leads_bucket(buckets),
+                                       add_into(place, sum_bucket(buckets, keys->offset, count)));
+  effect = location_bind(location, term_when(location_is_inside(location), effect));
+  keys_fill_task(keys, keys->rest, term_when(keys->store->mask, effect), task);
+}
+
+// ---- The whole ----
+
+bool sum_by_buckets(Plan *plan, const Collisions *store, Task *task, TaskList *tasks) {
+  // A value with a long reduction would lose its tiles within a gather.
+  if (!plan_may(plan, LIBERTY_NORMALISING) || term_has_large_reduction(store->value)) return false;
+  Buckets buckets = {.keys = keys_find(plan, store)};
+  const Keys *keys = &buckets.keys;
+  if (!is_worth_sorting(keys)) return false;
+  buckets.chunk_points = choose_chunk_points(keys);
+  find_starts(&buckets, count_points(&buckets, tasks), tasks);
+  place_points(&buckets, tasks);
+  sum_later_chunks(&buckets, tasks);
+  // Leaders keep the statement's own indices, which a schedule may name.
+  if (plan_may(plan, LIBERTY_REWORKING) &&
+      class_at_most(&plan->class, poly_sub(keys->offsets, keys->key.extent), 0) &&
+      sum_for_each_row(&buckets, task))
+    plan->taken |= LIBERTY_REWORKING;
+  else
+    sum_for_each_leader(&buckets, task);
+  plan_note_rewrite(plan, LIBERTY_NORMALISING,
+                    "The points of %s are sorted by row into %s, and each row gathers its own.",
+                    keys->target->name, buckets.order->name);
+  return true;
+}
