@@ -137,7 +137,7 @@ static void start_landing(Search *search) {
   const Recipe *recipe = search->contents->recipe;
   Value before =
       contents_get(search->machine, recipe->arrays[search->contents->array->id], search->at);
-  search->landing = landing_start(recipe->store, before);
+  search->landing = landing_start(search->machine, recipe->store, before);
   search->has_before = true;
 }
 

@@ -34,10 +34,23 @@ typedef struct {
   Value value;
 } StoreRun;
 
-Landing landing_start(const Store *store, Value before) {
+// Whether it adds f32 values and every index helps to pick the element, so that none of its sums
+// can be a contraction.
+static bool only_scatters(Machine *machine, const Store *store) {
+  bool picks = store->target->type == TYPE_F32 && store->value->type == TYPE_F32;
+  for (int i = 0; i < store->indices.count && picks; i++) {
+    picks = false;
+    for (int axis = 0; axis < store->target->rank; axis++)
+      picks |= facts_depends(machine, store->subscripts[axis], store->indices.items[i]);
+  }
+  return picks;
+}
+
+Landing landing_start(Machine *machine, const Store *store, Value before) {
   Landing landing = {.value = before};
   if (!store->combines) return landing;
   landing.fold = fold_start(store->monoid, store->value->type);
+  landing.fold.never_drifts = only_scatters(machine, store);
   fold_add(&landing.fold, value_converted(before, store->value->type), 0);
   return landing;
 }
@@ -88,7 +101,7 @@ static void scatter_to(const int64_t *at, void *context) {
   struct Stores *stores = machine->stores;
   int64_t place = contents_place(run->target, at);
   if (!stores->slots[place]) {
-    Landing landing = landing_start(run->store, contents_get(machine, run->target, at));
+    Landing landing = landing_start(machine, run->store, contents_get(machine, run->target, at));
     landing.place = place;
     LIST_PUSH(&machine->arena, &stores->landings, landing);
     stores->slots[place] = stores->landings.count;
@@ -113,7 +126,8 @@ static bool has_point(const StoreRun *run, int level) {
 
 static Value direct_value(const StoreRun *run, const int64_t *at) {
   if (!run->store->combines) return point_value(run);
-  Landing landing = landing_start(run->store, contents_get(run->machine, run->target, at));
+  Landing landing =
+      landing_start(run->machine, run->store, contents_get(run->machine, run->target, at));
   if (run->outer < run->store->indices.count)
     reduce_points(run->machine, run->terms, run->outer, &landing.fold);
   else

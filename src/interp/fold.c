@@ -9,6 +9,8 @@
 // A GPU splits a very long sum into many chains, whose roundings tend to cancel. So past these
 // lengths the first part shrinks again, and the second grows only as the square root.
 enum { LONGEST_CHAIN = 16384, LONGEST_BIASED_CHAIN = 32768 };
+// No more points than this are added plainly into one element of an f32 array.
+enum { LONGEST_SCATTERED_CHAIN = 1024 };
 
 double factors_underflow(const Factors *factors, Type type, double smallest) {
   return factors->small * float_epsilon(type) < smallest ? smallest * factors->large : 0;
@@ -102,12 +104,13 @@ static double sum_error(const Fold *fold, double term_rounding) {
   if (fold->sum.magnitude == 0) return 0;
   if (fold->sum.magnitude > float_largest(fold->type)) return INFINITY;
   double count = (double)fold->count;
+  double chain = fold->never_drifts ? fmin(count, LONGEST_SCATTERED_CHAIN) : count;
   double unbiased =
-      (8 + sqrt(fmin(count, LONGEST_CHAIN / (count / LONGEST_CHAIN)))) * fold->sum.magnitude;
+      (8 + sqrt(fmin(chain, LONGEST_CHAIN / (chain / LONGEST_CHAIN)))) * fold->sum.magnitude;
   // The squares of f64 terms may overflow or underflow.
   double norm = isnormal(fold->sum.squares) ? sqrt(fold->sum.squares) : fold->sum.magnitude;
   // A running total is half the peak on average, unless one large term comes first.
-  double biased = fmin(count, sqrt(count * LONGEST_BIASED_CHAIN)) / 4 * (fold->sum.peak + norm);
+  double biased = fmin(chain, sqrt(chain * LONGEST_BIASED_CHAIN)) / 4 * (fold->sum.peak + norm);
   // Terms that are equal are rounded alike, so not all of their errors cancel.
   double terms =
       fmin(fold->sum.magnitude, 2 * norm + fabs(fold->total.scalar.f) + fold->sum.magnitude / 16);

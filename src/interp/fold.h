@@ -30,6 +30,7 @@ typedef struct {
   Type type;   // of the terms
   Value total; // for argmax and argmin, the extreme; its error is only what the terms brought
   int64_t count;
+  bool never_drifts; // it is a sum that no one f32 accumulator takes many terms of
   union {
     struct {
       double magnitude, squares; // the sums of |term| and of its square

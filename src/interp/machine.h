@@ -204,7 +204,7 @@ void execute_store(Machine *machine, const Store *store, Contents *target);
 // What a store gives at the current point. `terms` are its own if it combines, and otherwise null.
 Value execute_point(Machine *machine, const Store *store, const Terms *terms);
 
-Landing landing_start(const Store *store, Value before);
+Landing landing_start(Machine *machine, const Store *store, Value before);
 // A point in doubt may or may not land here, whatever `is_here` says of the reference's.
 void landing_add(Landing *landing, const Store *store, Value value, bool is_here, bool is_in_doubt);
 Value landing_result(Machine *machine, const Landing *landing, const Store *store);

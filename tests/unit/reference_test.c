@@ -180,6 +180,17 @@ static void a_serial_sum_with_biased_roundings_passes(void **state) {
   }
 }
 
+static void a_crowded_bin_may_not_drift(void **state) {
+  Call *call =
+      begin(state, "kernel k(X: f32[20000]) -> (Y: f32[1]) { Y[i32(X[i])] += X[i] }", 0.1, 0.1);
+  set(call, "Y", 0, 2000);
+  assert_passes(call);
+  float total = 0;
+  for (int k = 0; k < 20000; k++) total += get(call, "X", k);
+  set(call, "Y", 0, total);
+  assert_int_equal(compare(call).wrong, 1);
+}
+
 static void a_chain_may_leave_the_range_in_another_order(void **state) {
   static const char *const SPELLINGS[] = {
       "Y = sum[j, k](A[j] * B[j, k] * B[k, 0])",
@@ -596,6 +607,7 @@ int main(void) {
       TEST(a_dropped_last_term_is_caught),
       TEST(a_swapped_index_is_caught),
       TEST(a_serial_sum_with_biased_roundings_passes),
+      TEST(a_crowded_bin_may_not_drift),
       TEST(a_chain_may_leave_the_range_in_another_order),
       TEST(a_loop_that_accumulates_may_be_reordered),
       TEST(a_factor_may_not_leave_its_sum_to_underflow),
