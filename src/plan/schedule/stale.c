@@ -133,9 +133,38 @@ static const char *find_unmade(const Salvage *salvage, const Plan *plan, const L
   return NULL;
 }
 
+static bool names_unit(const ScheduleLine *line) {
+  for (int i = 0; i < line->directives.count; i++)
+    if (text_equal(line->directives.items[i].name, knob_info(KNOB_UNIT)->name)) return true;
+  return false;
+}
+
+// Whether keeping its promised accuracy leaves a reduction fewer units and splits than its
+// operands' types would: a sum widened to f64, a product of floats, or emulated f32 within another
+// reduction.
+static bool is_restricted(const Plan *plan, const Term *reduction) {
+  const Term *body = reduction->operands.items[0];
+  return monoid_needs_exponent(reduction->monoid, reduction->type) ||
+         (reduction->type == TYPE_F64 && body->kind == TERM_CAST) ||
+         (plan->fp32 == FP32_EMULATED && body->has_reduction);
+}
+
+static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
+  const Task *task = NULL;
+  if (line->fate == LINE_KEPT || !names_unit(line->written) ||
+      !find_group(&plan->groups, line->written, &task))
+    return false;
+  TermList reductions = term_find(task->effect, TERM_REDUCE);
+  for (int i = 0; i < reductions.count; i++)
+    if (is_restricted(plan, reductions.items[i])) return true;
+  return false;
+}
+
 static bool has_stale_line(const Salvage *salvage, const Plan *plan) {
   for (int i = 0; i < salvage->count; i++)
-    if (find_unmade(salvage, plan, &salvage->lines[i])) return true;
+    if (find_unmade(salvage, plan, &salvage->lines[i]) ||
+        asks_for_inaccuracy(plan, &salvage->lines[i]))
+      return true;
   return false;
 }
 
@@ -155,6 +184,7 @@ static void warn(const Salvage *salvage, const Plan *plan, const Line *line,
 
 static bool may_be_stale(const Vocabulary *vocabulary, const Schedule *schedule) {
   for (int i = 0; i < schedule->lines.count; i++) {
+    if (names_unit(&schedule->lines.items[i])) return true;
     MentionList mentions = vocabulary_mentions(vocabulary, &schedule->lines.items[i]);
     for (int n = 0; n < mentions.count; n++)
       if (mentions.items[n].author == AUTHOR_COMPILER) return true;

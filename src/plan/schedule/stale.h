@@ -1,6 +1,7 @@
 // A schedule outlives the sizes and the release that it was made for, and the compiler's own
 // statements and indices, such as `C_sum` and `i_j`, come and go with those. A line is stale if it
-// names one that is not made. Such a schedule is followed as far as it can be, with warnings.
+// names one that is not made, or a unit that would cost its statement the accuracy that the
+// language promises. Such a schedule is followed as far as it can be, with warnings.
 #ifndef PLAN_STALE_H
 #define PLAN_STALE_H
 

@@ -116,6 +116,8 @@ Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effec
 bool contraction_move_factors(Contraction *contraction, const Term **reduction);
 // Turns whether any two conditions both hold into a count of them, which is a plain product.
 void contraction_count_matches(Contraction *contraction, const Term **reduction);
+// Fuses the multiplication of two f32 into a sum in f64, by converting each of them instead.
+void contraction_widen_factors(Contraction *contraction, const Term **reduction);
 // Sums integers in 32 bits if the statement keeps no more of the result than that.
 void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
 

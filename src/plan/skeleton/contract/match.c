@@ -255,6 +255,7 @@ static const char *match_as_it_stands(Contraction *c, const Term *reduction) {
   static const char NO_OPERAND[] = "it has no operand that can be read ahead of its use";
   contraction_count_matches(c, &reduction);
   contraction_narrow_sum(c, &reduction);
+  contraction_widen_factors(c, &reduction);
   c->reduction = reduction;
   c->body = reduction->operands.items[0];
   const char *refusal = find_reduced_axes(c);

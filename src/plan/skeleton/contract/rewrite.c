@@ -109,6 +109,21 @@ void contraction_narrow_sum(Contraction *c, const Term **reduction) {
                       term_replace(c->task->effect, sum, term_cast(*reduction, sum->type)));
 }
 
+// ---- Wide sums ----
+
+void contraction_widen_factors(Contraction *c, const Term **reduction) {
+  const Term *sum = *reduction, *body = sum->operands.items[0];
+  if (sum->monoid != MONOID_SUM || sum->type != TYPE_F64 || body->kind != TERM_CAST ||
+      body->operands.items[0]->type != TYPE_F32 || !term_applies(body->operands.items[0], OP_MUL) ||
+      c->plan->switched_off & SWITCH_OFF_REWRITES)
+    return;
+  const Term *const *factors = body->operands.items[0]->operands.items;
+  body = term_binary(OP_MUL, term_cast(factors[0], TYPE_F64), term_cast(factors[1], TYPE_F64));
+  *reduction = term_reduce(MONOID_SUM, term_ranges(sum), body);
+  c->task = task_with(c->plan->arena, c->task, c->task->axes,
+                      term_replace(c->task->effect, sum, *reduction));
+}
+
 // ---- Any ----
 
 void contraction_count_matches(Contraction *c, const Term **reduction) {
