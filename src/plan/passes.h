@@ -89,7 +89,8 @@ void resolve_hazards(Plan *plan, TaskList *tasks);
 // made instead.
 bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target);
 
-// Leaves repeated divisions by one value using its reciprocal.
+// Leaves each task's precision set, rough functions where that allows, and repeated divisions by
+// one value using its reciprocal.
 void cheapen_floats(Plan *plan, TaskList *tasks);
 
 // Needs every copy of a value made. Leaves a Method on each addition whose fusing with a

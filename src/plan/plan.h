@@ -99,8 +99,6 @@ struct Plan {
   LIST(Placement) placements;
   Remarks rewrites;
   const Poly *spare_results; // elements stored only for speed so far, or null
-  bool is_low_precision;     // every float result is stored in 16 bits, so functions may be rougher
-  bool allows_rough_quotients; // and so may divisions, as no last bit decides anything
   GroupList groups;
   const Poly *scratch_bytes;
 };

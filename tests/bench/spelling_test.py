@@ -25,11 +25,8 @@ TOLERANCE = 0.05
 # The rows that are made from tables differ only in their sizes and layouts.
 PROGRAMS = [case for case in cases.load() if "->" not in case.formula]
 
-# The planner's known faults. Only a program whose results are all 16 bits wide may use rougher
-# functions, so an unrelated f32 result slows the rest.
-LOSES_ROUGH_FUNCTIONS = ("linear_gelu", "attention_alibi", "attention_softcap")
-# A nested operand that is made of two products is packed by a launch of its own, where a named one
-# is the epilogue of the second product.
+# A known fault of the planner: a nested operand that is made of two products is packed by a launch
+# of its own, where a named one is the epilogue of the second product.
 PACKS_APART = ("llama_block_prefill",)
 
 
@@ -66,7 +63,7 @@ class Spelling(unittest.TestCase):
         self.check(respell.shuffled, 30)
 
     def test_unrelated_statements(self):
-        self.check(respell.with_unrelated, len(PROGRAMS), LOSES_ROUGH_FUNCTIONS)
+        self.check(respell.with_unrelated, len(PROGRAMS))
 
     def test_named_temporaries(self):
         self.check(respell.named, 100)

@@ -16,9 +16,8 @@ static Idiom division(const Term *term) {
   return (Idiom){helper, .arguments = term->operands};
 }
 
-// Functions need only be accurate to the type that is finally stored.
-static Idiom rough_function(const Plan *plan, const Term *term) {
-  if (!plan->is_low_precision || term->type != TYPE_F32) return (Idiom){0};
+static Idiom rough_function(const Term *term) {
+  if (term->method != METHOD_ROUGH) return (Idiom){0};
   const char *helper = term_applies(term, OP_EXP)       ? "hd_rough_exp"
                        : term_applies(term, OP_ERF)     ? "hd_rough_erf"
                        : term_applies(term, OP_TANH)    ? "hd_rough_tanh"
@@ -38,7 +37,7 @@ static const Term *added_to_one(const Term *term) {
 static Idiom raised_function(const Plan *plan, const Term *term) {
   const Term *odd = added_to_one(term);
   if (!odd || !(term_applies(odd, OP_ERF) || term_applies(odd, OP_TANH))) return (Idiom){0};
-  Idiom idiom = rough_function(plan, odd);
+  Idiom idiom = rough_function(odd);
   if (idiom.helper) idiom.helper = text_format(plan->arena, "%s_plus_1", idiom.helper);
   return idiom;
 }
@@ -94,6 +93,6 @@ Idiom idiom_find(const Plan *plan, const Term *term) {
   Idiom idiom = division(term);
   if (!idiom.helper) idiom = cubed_rsqrt(term);
   if (!idiom.helper) idiom = raised_function(plan, term);
-  if (!idiom.helper) idiom = rough_function(plan, term);
+  if (!idiom.helper) idiom = rough_function(term);
   return idiom.helper ? idiom : converted_field(plan, term);
 }

@@ -407,6 +407,13 @@ bool tasks_rewrite_reductions(const TaskList *tasks,
   return has_changed;
 }
 
+void tasks_visit(const TaskList *tasks, void (*visit)(Task *, void *context), void *context) {
+  for (int i = 0; i < tasks->count; i++) {
+    tasks_visit(&tasks->items[i]->body, visit, context);
+    if (tasks->items[i]->effect) visit(tasks->items[i], context);
+  }
+}
+
 // ---- Printing ----
 
 const char *task_label(Arena *arena, const Task *task) {

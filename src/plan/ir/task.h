@@ -22,6 +22,13 @@ typedef struct {
   const Symbol *symbol;
 } Alias;
 
+// What a task's floats need. They are rough only if all that depends on them is stored in 16 bits.
+typedef enum {
+  PRECISION_FULL,
+  PRECISION_TRUE_QUOTIENTS, // functions may be rough
+  PRECISION_ROUGH,
+} Precision;
+
 typedef struct Task Task;
 typedef LIST(Task *) TaskList;
 
@@ -36,7 +43,8 @@ struct Task {
   AxisList axes; // in the order of the target's subscripts
   // One TERM_STORE, perhaps within selects, checks, binds and an each. Null for a loop.
   const Term *effect;
-  bool is_literal;  // a skeleton made it, and it must be run as it stands, by one launch
+  bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
+  Precision precision;
   bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
@@ -107,6 +115,9 @@ void task_match_indices(const Task *task, const TermList *accesses, const AxisLi
 // one changed.
 bool tasks_rewrite_reductions(const TaskList *tasks,
                               const Term *(*rewrite)(const Term *, void *context), void *context);
+
+// Visits each task that has an effect, in loops too.
+void tasks_visit(const TaskList *tasks, void (*visit)(Task *, void *context), void *context);
 
 // Its reads, and then the place that it stores to.
 TermList task_accesses(const Task *task);

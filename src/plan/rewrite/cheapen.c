@@ -1,18 +1,23 @@
 // Using the freedoms that the language gives over floats.
 //
-// A division by something that varies less often than its dividend uses the reciprocal, which is
-// then computed once. One correcting step makes the product the true quotient. That step is left
-// out where every result is stored in 16 bits, unless a last bit could decide something. Rather
-// than trace each quotient through memory, a program with any such decision corrects all of them.
+// A function is computed roughly where every result that depends on it is stored in 16 bits. A
+// division by something that varies less often than its dividend uses the reciprocal, which is then
+// computed once. One correcting step makes the product the true quotient, and that step is left out
+// on the same terms, unless a last bit could decide something.
+//
+// Tasks that pass values to one another are judged together, so that a value is never rough in one
+// and exact in another.
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
+// The tensors that tasks write, in disjoint sets. Both arrays go by Tensor.id.
 typedef struct {
-  bool decides_exactly; // it rounds a float, casts one to an integer, or tests two for equality
-  bool has_thresholds;  // it orders floats, or applies a function whose domain has an edge
-  bool has_wide_result;
+  Plan *plan;
+  int *parents;         // -1 for a tensor that no task writes
+  Precision *precision; // of a set's root
 } Survey;
 
+// It rounds a float, casts one to an integer, or tests two for equality.
 static bool is_exact_decision(const Term *term) {
   static const Op EXACT[] = {OP_FLOOR, OP_CEIL,  OP_ROUND,     OP_TRUNC, OP_FLOOR_DIV,
                              OP_MOD,   OP_EQUAL, OP_NOT_EQUAL, OP_FMOD};
@@ -30,23 +35,51 @@ static bool has_threshold(const Term *term) {
   return term->has_read && term_applies_any(term, EDGED, COUNT_OF(EDGED));
 }
 
-static void survey_tasks(const TaskList *tasks, Survey *survey) {
-  for (int i = 0; i < tasks->count; i++) {
-    const Task *task = tasks->items[i];
-    survey_tasks(&task->body, survey);
-    // Errors grow from one iteration to the next, so a loop's state gets full precision.
-    survey->has_wide_result |= !task->effect;
-    if (!task->effect) continue;
-    const Tensor *target = task_target(task);
-    survey->has_wide_result |=
-        target->array && target->type != TYPE_F16 && target->type != TYPE_BF16;
-    TermList parts = term_subterms(task->effect);
-    for (int n = 0; n < parts.count; n++) {
-      const Term *part = parts.items[n];
-      if (!part->operands.count || !type_is_float(part->operands.items[0]->type)) continue;
-      survey->decides_exactly |= is_exact_decision(part);
-      survey->has_thresholds |= has_threshold(part);
-    }
+static Precision precision_needed(const Task *task) {
+  const Tensor *target = task_target(task);
+  if (target->array && target->type != TYPE_F16 && target->type != TYPE_BF16) return PRECISION_FULL;
+  Precision precision = PRECISION_ROUGH;
+  TermList parts = term_subterms(task->effect);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    if (!part->operands.count || !type_is_float(part->operands.items[0]->type)) continue;
+    if (is_exact_decision(part)) return PRECISION_FULL;
+    if (has_threshold(part)) precision = PRECISION_TRUE_QUOTIENTS;
+  }
+  return precision;
+}
+
+static int root_of(const Survey *survey, int id) {
+  while (survey->parents[id] != id) id = survey->parents[id] = survey->parents[survey->parents[id]];
+  return id;
+}
+
+static void raise_precision(const Survey *survey, int root, Precision precision) {
+  if (precision < survey->precision[root]) survey->precision[root] = precision;
+}
+
+static void note_target(Task *task, void *context) {
+  const Survey *survey = context;
+  int id = task_target(task)->id;
+  if (survey->parents[id] < 0) survey->precision[id] = PRECISION_ROUGH;
+  survey->parents[id] = id;
+  raise_precision(survey, id, precision_needed(task));
+}
+
+// Errors grow from one iteration to the next.
+static void note_loop_state(Task *task, void *survey) {
+  raise_precision(survey, task_target(task)->id, PRECISION_FULL);
+}
+
+static void join_inputs(Task *task, void *context) {
+  const Survey *survey = context;
+  int root = root_of(survey, task_target(task)->id);
+  TensorList tensors = task_tensors(survey->plan->arena, task);
+  for (int i = 0; i < tensors.count; i++) {
+    if (survey->parents[tensors.items[i]->id] < 0) continue;
+    int other = root_of(survey, tensors.items[i]->id);
+    raise_precision(survey, root, survey->precision[other]);
+    survey->parents[other] = root;
   }
 }
 
@@ -54,37 +87,44 @@ static const Term *times_reciprocal(const Term *x, const Term *y) {
   return term_binary(OP_MUL, x, term_binary(OP_DIV, term_int(y->terms, y->type, 1), y));
 }
 
-static const Term *use_reciprocal(const Term *term, void *context) {
-  const Plan *plan = context;
-  if (!term_applies(term, OP_DIV) || term->method) return term;
+static const Term *cheapen_division(const Term *term, bool is_rough) {
   const Term *x = term->operands.items[0];
   const Term *y = term->operands.items[1];
   // One division after a whole reduction costs nothing.
   if (!term_varies_more(x, y) || term_is_large_reduction(x)) return term;
-  bool is_rough = plan->allows_rough_quotients;
   if ((is_rough || term_is_power_of_two(y)) && term_is_modest(y)) return times_reciprocal(x, y);
   if (term->type != TYPE_F32) return term;
   return term_with_method(term, is_rough ? METHOD_ROUGH_RECIPROCAL : METHOD_RECIPROCAL);
 }
 
-const Term *plan_use_reciprocals(const Plan *plan, const Term *term) {
-  if (plan->switched_off & SWITCH_OFF_REWRITES) return term;
-  return term_rewrite(term, use_reciprocal, (void *)plan);
+static const Term *cheapen(const Term *term, void *context) {
+  static const Op HAVE_ROUGH_FORMS[] = {OP_EXP, OP_ERF, OP_TANH, OP_SIGMOID};
+  Precision precision = *(Precision *)context;
+  if (term->method) return term;
+  if (term_applies(term, OP_DIV)) return cheapen_division(term, precision == PRECISION_ROUGH);
+  bool is_rough = precision != PRECISION_FULL && term->type == TYPE_F32 &&
+                  term_applies_any(term, HAVE_ROUGH_FORMS, COUNT_OF(HAVE_ROUGH_FORMS));
+  return is_rough ? term_with_method(term, METHOD_ROUGH) : term;
 }
 
-static void rewrite_tasks(const Plan *plan, const TaskList *tasks) {
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    rewrite_tasks(plan, &task->body);
-    if (task->effect) task->effect = plan_use_reciprocals(plan, task->effect);
-  }
+const Term *term_cheapen(const Term *term, Precision precision) {
+  return term_rewrite(term, cheapen, &precision);
+}
+
+static void cheapen_task(Task *task, void *context) {
+  const Survey *survey = context;
+  task->precision = survey->precision[root_of(survey, task_target(task)->id)];
+  task->effect = term_cheapen(task->effect, task->precision);
 }
 
 void cheapen_floats(Plan *plan, TaskList *tasks) {
   if (plan->switched_off & SWITCH_OFF_REWRITES) return;
-  Survey survey = {0};
-  survey_tasks(tasks, &survey);
-  plan->is_low_precision = !survey.has_wide_result && !survey.decides_exactly;
-  plan->allows_rough_quotients = plan->is_low_precision && !survey.has_thresholds;
-  rewrite_tasks(plan, tasks);
+  Survey survey = {plan, NEW_ARRAY(plan->arena, int, plan->tensors.count),
+                   NEW_ARRAY(plan->arena, Precision, plan->tensors.count)};
+  for (int i = 0; i < plan->tensors.count; i++) survey.parents[i] = -1;
+  tasks_visit(tasks, note_target, &survey);
+  for (int i = 0; i < tasks->count; i++)
+    tasks_visit(&tasks->items[i]->body, note_loop_state, &survey);
+  tasks_visit(tasks, join_inputs, &survey);
+  tasks_visit(tasks, cheapen_task, &survey);
 }

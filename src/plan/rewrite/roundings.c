@@ -119,12 +119,13 @@ static void count_term(Census *census, const Term *term) {
   }
 }
 
-static void count_terms(Census *census, Task *task) {
+static void count_terms(Task *task, void *census) {
   TermList parts = term_subterms(task->effect);
   for (int i = 0; i < parts.count; i++) count_term(census, parts.items[i]);
 }
 
-static void note_stored(Census *census, Task *task) {
+static void note_stored(Task *task, void *context) {
+  Census *census = context;
   const Term *value = task_store(task)->operands.items[0];
   if (!table_get_pointer(&census->read, task_target(task))) return;
   if (product_in(census, value, DEEPEST_SELECT))
@@ -164,21 +165,14 @@ static const Term *give_method(const Term *term, void *census) {
   return is_addition(term) ? term_with_method(term, choose_method(census, term)) : term;
 }
 
-static void give_methods(Census *census, Task *task) {
+static void give_methods(Task *task, void *census) {
   task->effect = term_rewrite(task->effect, give_method, census);
-}
-
-static void visit_tasks(Census *census, const TaskList *tasks, void (*visit)(Census *, Task *)) {
-  for (int i = 0; i < tasks->count; i++) {
-    visit_tasks(census, &tasks->items[i]->body, visit);
-    if (tasks->items[i]->effect) visit(census, tasks->items[i]);
-  }
 }
 
 void fix_roundings(Plan *plan, const TaskList *tasks) {
   Table empty = {.arena = plan->arena};
   Census census = {plan->arena, empty, empty, empty, empty};
-  visit_tasks(&census, tasks, count_terms);
-  visit_tasks(&census, tasks, note_stored);
-  visit_tasks(&census, tasks, give_methods);
+  tasks_visit(tasks, count_terms, &census);
+  tasks_visit(tasks, note_stored, &census);
+  tasks_visit(tasks, give_methods, &census);
 }

@@ -78,8 +78,8 @@ const Task *task_split_groups(Plan *plan, const Task *task, Table *replacements)
 // An element of an array that is never made, which is contiguous along the last of `axes`.
 const Term *plan_imaginary_place(Plan *plan, const AxisList *axes, Type type);
 
-// Multiplies by reciprocals where the plan allows, in a term whose reductions have become handles.
-const Term *plan_use_reciprocals(const Plan *plan, const Term *term);
+// What cheapen_floats() does, for a term whose reductions have since become handles.
+const Term *term_cheapen(const Term *term, Precision precision);
 
 // Why a block with these needs cannot run on the target, or null if it can.
 const char *plan_check_block(const Plan *plan, int64_t threads, int64_t shared_bytes);

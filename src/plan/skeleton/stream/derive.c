@@ -17,6 +17,7 @@ typedef struct {
   TermList conditions; // that mask
   const Term *gain;    // within the exponential
   bool has_moved_factors;
+  Precision precision;
 } Deriver;
 
 static const Term *refuse(Deriver *deriver, const Term *term, const char *reason) {
@@ -260,8 +261,8 @@ static FactorList first_factors(const Term *body, const Symbol *depth) {
 // A score is computed just once, so its additions may be fused in any way.
 static const Term *free_additions(const Term *term, void *product) {
   bool is_part_of_score = term_reads(term, ((const Term *)product)->read.tensor);
-  return is_part_of_score && !term_applies(term, OP_DIV) ? term_with_method(term, METHOD_ANY)
-                                                         : term;
+  bool is_addition = term_applies(term, OP_ADD) || term_applies(term, OP_SUB);
+  return is_part_of_score && is_addition ? term_with_method(term, METHOD_ANY) : term;
 }
 
 static const char *split_first_product(Deriver *deriver) {
@@ -289,7 +290,7 @@ static const char *split_first_product(Deriver *deriver) {
   stream->keys.across = *depth;
   const Term *score = term_replace(deriver->score, product, outside);
   score = term_rewrite(score, free_additions, (void *)stream->product);
-  stream->score = plan_use_reciprocals(deriver->streamer->plan, score);
+  stream->score = term_cheapen(score, deriver->precision);
   return NULL;
 }
 
@@ -338,7 +339,7 @@ static const char *derive_effect(Deriver *deriver, const Term **effect) {
   *effect = term_rewrite(*effect, derive_reduction, deriver);
   if (!deriver->refusal && term_has_large_reduction(*effect))
     return "its results need a further long reduction";
-  *effect = plan_use_reciprocals(deriver->streamer->plan, *effect);
+  *effect = term_cheapen(*effect, deriver->precision);
   return deriver->refusal;
 }
 
@@ -368,7 +369,8 @@ const char *stream_derive(Streamer *streamer) {
   if (streamer->axes.count >= MAX_RANK) return "it has too many indices";
   TermList reductions = term_find(stream->effect, TERM_REDUCE);
   const char *key_name = reductions.items[reductions.count - 1]->bound.items[0]->name;
-  Deriver deriver = {streamer, stream, .key_name = unused_index_name(streamer, key_name)};
+  Deriver deriver = {streamer, stream, .key_name = unused_index_name(streamer, key_name),
+                     .precision = streamer->offer->tasks[0]->precision};
   const char *refusal = derive_effect(&deriver, &stream->effect);
   for (int i = 0; !refusal && i < stream->row_effects.count; i++)
     refusal = derive_effect(&deriver, &stream->row_effects.items[i]);
