@@ -93,11 +93,12 @@ static const Term *sum_chunk(const Buckets *buckets, const Poly *first, const Te
       at_position(buckets, poly_add(first, range.symbol->poly), buckets->keys.store->value));
 }
 
-static const Term *chunk_total(const Buckets *buckets, const Poly *chunk) {
+// An element of a tensor that has a row for each chunk.
+static const Term *at_chunk(const Buckets *buckets, Tensor *tensor, const Poly *chunk) {
   const AxisList *rest = &buckets->keys.rest;
   const Poly *subscripts[MAX_RANK] = {chunk};
   for (int i = 0; i < rest->count; i++) subscripts[i + 1] = rest->items[i].symbol->poly;
-  return term_read(buckets->keys.plan->terms, buckets->chunks, subscripts);
+  return term_read(buckets->keys.plan->terms, tensor, subscripts);
 }
 
 static const Term *bucket_points(const Buckets *buckets, const Poly *row) {
@@ -105,15 +106,21 @@ static const Term *bucket_points(const Buckets *buckets, const Poly *row) {
                      index_at(buckets, buckets->start, row));
 }
 
-// `count` is all of the row's points, or none.
-static const Term *sum_bucket(const Buckets *buckets, const Poly *row, const Term *count) {
+static const Term *is_short(const Buckets *buckets, const Poly *row) {
+  return term_binary(OP_LESS_EQUAL, bucket_points(buckets, row),
+                     number(buckets, buckets->chunk_points));
+}
+
+static const Term *sum_bucket(const Buckets *buckets, const Poly *row) {
+  const Term *count = bucket_points(buckets, row);
   const Symbol *first = create_position(buckets, "first");
   const Term *later = term_binary(OP_FLOOR_DIV, term_binary(OP_SUB, count, number(buckets, 1)),
                                   number(buckets, buckets->chunk_points));
   Range range = range_create("later", number(buckets, 0), later);
   const Poly *second = poly_add_int(poly_div_int(first->poly, buckets->chunk_points), 1);
-  const Term *chunks = term_reduce(MONOID_SUM, (RangeList){&range, 1, 0},
-                                   chunk_total(buckets, poly_add(second, range.symbol->poly)));
+  const Term *chunks =
+      term_reduce(MONOID_SUM, (RangeList){&range, 1, 0},
+                  at_chunk(buckets, buckets->chunks, poly_add(second, range.symbol->poly)));
   return term_bind(first, index_at(buckets, buckets->start, row),
                    term_binary(OP_ADD, sum_chunk(buckets, first->poly, count), chunks));
 }
@@ -179,42 +186,66 @@ static void place_points(Buckets *buckets, TaskList *tasks) {
 
 // ---- Summing ----
 
-// A later chunk that starts in 64c..64c + 64 follows a whole one, so its bucket holds place 64c.
-static const Term *store_chunk(const Buckets *buckets, const Poly *chunk) {
+// The bucket that holds place 64c, the edge of chunk c, in the sorted order.
+typedef struct {
+  Axis chunk;
+  const Poly *place;
+  const Symbol *row, *start;
+} Edge;
+
+static Edge create_edge(const Buckets *buckets) {
   const Keys *keys = &buckets->keys;
-  Terms *terms = keys->plan->terms;
-  const Poly *edge = poly_mul_int(chunk, buckets->chunk_points);
-  const Symbol *row = axis_create("row", keys->offsets).symbol;
-  const Symbol *start = create_position(buckets, "start");
-  const Poly *first = poly_add(edge, poly_mod_int(start->poly, buckets->chunk_points));
-  const Term *end = index_at(buckets, buckets->start, poly_add_int(row->poly, 1));
-  const Term *count = term_binary(OP_SUB, end, term_index(terms, first));
-  const Term *is_chunk = term_binary(OP_AND, term_less(terms, start->poly, edge),
-                                     term_binary(OP_LESS, number(buckets, 0), count));
-  const Term *store = term_when(
-      is_chunk, term_store(chunk_total(buckets, chunk), sum_chunk(buckets, first, count)));
-  store = term_bind(start, index_at(buckets, buckets->start, row->poly), store);
-  const Term *own_row = location_bind(keys->store->location, term_index(terms, keys->offset));
-  return term_when(term_binary(OP_LESS, term_index(terms, edge),
-                               index_at(buckets, buckets->start, keys->offsets)),
-                   term_bind(row, at_position(buckets, edge, own_row), store));
+  Axis chunk = axis_create("chunk", poly_ceil_div_int(keys->key.extent, buckets->chunk_points));
+  return (Edge){chunk, poly_mul_int(chunk.symbol->poly, buckets->chunk_points),
+                axis_create("row", keys->offsets).symbol, create_position(buckets, "start")};
 }
 
-static void sum_later_chunks(Buckets *buckets, TaskList *tasks) {
+// Adds a tensor with a row for each edge, and the task that stores `value` where `condition` holds.
+static Tensor *store_at_edges(const Buckets *buckets, const char *suffix, Edge edge,
+                              const Term *condition, const Term *value, TaskList *tasks) {
   const Keys *keys = &buckets->keys;
   Plan *plan = keys->plan;
-  Axis chunk = axis_create("chunk", poly_ceil_div_int(keys->key.extent, buckets->chunk_points));
   AxisList axes = {0};
   const Poly *dims[MAX_RANK];
   for (int d = 0; d <= keys->rest.count; d++) {
-    LIST_PUSH(plan->arena, &axes, d ? keys->rest.items[d - 1] : chunk);
+    LIST_PUSH(plan->arena, &axes, d ? keys->rest.items[d - 1] : edge.chunk);
     dims[d] = axes.items[d].extent;
   }
-  buckets->chunks = keys_add_tensor(keys, "chunk", TYPE_F32, dims, axes.count);
-  Task *task = plan_add_task(plan, buckets->chunks->name, keys->store->span);
+  Tensor *tensor = keys_add_tensor(keys, suffix, TYPE_F32, dims, axes.count);
+  const Term *row = location_bind(keys->store->location, term_index(plan->terms, keys->offset));
+  const Term *exists = term_binary(OP_LESS, term_index(plan->terms, edge.place),
+                                   index_at(buckets, buckets->start, keys->offsets));
+  const Term *store = term_store(at_chunk(buckets, tensor, edge.chunk.symbol->poly), value);
+  store = term_bind(edge.start, index_at(buckets, buckets->start, edge.row->poly),
+                    term_when(condition, store));
+  Task *task = plan_add_task(plan, tensor->name, keys->store->span);
   task->axes = axes;
-  task->effect = store_chunk(buckets, chunk.symbol->poly);
+  task->effect =
+      term_when(exists, term_bind(edge.row, at_position(buckets, edge.place, row), store));
   LIST_PUSH(plan->arena, tasks, task);
+  return tensor;
+}
+
+// A later chunk that starts in 64c..64c + 64 follows a whole one, so its bucket holds that edge.
+static Tensor *sum_later_chunks(const Buckets *buckets, TaskList *tasks) {
+  Terms *terms = buckets->keys.plan->terms;
+  Edge edge = create_edge(buckets);
+  const Poly *first = poly_add(edge.place, poly_mod_int(edge.start->poly, buckets->chunk_points));
+  const Term *end = index_at(buckets, buckets->start, poly_add_int(edge.row->poly, 1));
+  const Term *count = term_binary(OP_SUB, end, term_index(terms, first));
+  const Term *is_chunk = term_binary(OP_AND, term_less(terms, edge.start->poly, edge.place),
+                                     term_binary(OP_LESS, number(buckets, 0), count));
+  return store_at_edges(buckets, "chunk", edge, is_chunk, sum_chunk(buckets, first, count), tasks);
+}
+
+// A bucket that is longer than a chunk holds an edge, and leaves its total at the first of those.
+static Tensor *sum_long_buckets(const Buckets *buckets, TaskList *tasks) {
+  Edge edge = create_edge(buckets);
+  const Term *is_first = term_less(buckets->keys.plan->terms, edge.place,
+                                   poly_add_int(edge.start->poly, buckets->chunk_points));
+  const Term *is_long = term_unary(OP_NOT, is_short(buckets, edge.row->poly));
+  return store_at_edges(buckets, "bucket", edge, term_binary(OP_AND, is_first, is_long),
+                        sum_bucket(buckets, edge.row->poly), tasks);
 }
 
 static const Term *add_into(const Term *place, const Term *sum) {
@@ -242,7 +273,7 @@ static bool sum_for_each_row(const Buckets *buckets, Task *task) {
   if (!term_is_safe(place)) return false;
   for (int i = 0; i < keys->rest.count; i++) LIST_PUSH(plan->arena, &axes, keys->rest.items[i]);
   task->axes = axes;
-  task->effect = add_into(place, sum_bucket(buckets, row, bucket_points(buckets, row)));
+  task->effect = add_into(place, sum_bucket(buckets, row));
   return true;
 }
 
@@ -254,27 +285,29 @@ static const Term *leads_bucket(const Buckets *buckets) {
   return term_binary(OP_EQUAL, leader, term_index(leader->terms, keys_number(keys)));
 }
 
-// The points of a bucket that is no longer than a chunk add themselves, which waits for memory
-// least. Any other's leader adds them all.
-static const Term *add_atomically(const Buckets *buckets, const Term *place, const Term *count) {
-  const Term *own = buckets->keys.store->value;
-  const Term *is_short = term_binary(OP_LESS_EQUAL, count, number(buckets, buckets->chunk_points));
-  const Term *all =
-      sum_bucket(buckets, buckets->keys.offset, term_select(is_short, number(buckets, 0), count));
-  own = term_select(is_short, own, term_int(own->terms, own->type, 0));
-  return term_when(term_binary(OP_OR, is_short, leads_bucket(buckets)),
-                   term_atomic(MONOID_SUM, place, term_binary(OP_ADD, all, own)));
+// The points of a short bucket add themselves, and a long one's leader adds its total. With no loop
+// in it, this launch has the registers to keep the memory busy.
+static const Term *add_atomically(const Buckets *buckets, TaskList *tasks) {
+  const Keys *keys = &buckets->keys;
+  const Symbol *first = create_position(buckets, "first");
+  const Term *total = at_chunk(buckets, sum_long_buckets(buckets, tasks),
+                               poly_ceil_div_int(first->poly, buckets->chunk_points));
+  total = term_bind(first, index_at(buckets, buckets->start, keys->offset), total);
+  const Term *adds_itself = is_short(buckets, keys->offset);
+  return term_when(term_binary(OP_OR, adds_itself, leads_bucket(buckets)),
+                   term_atomic(MONOID_SUM, keys->store->location->place,
+                               term_select(adds_itself, keys->store->value, total)));
 }
 
 // The first point of each bucket, its leader, adds it up, so rows with no points cost nothing.
-static void sum_for_each_leader(const Buckets *buckets, Task *task) {
+static void sum_for_each_leader(const Buckets *buckets, Task *task, TaskList *tasks) {
   const Keys *keys = &buckets->keys;
   const Location *location = keys->store->location;
-  const Term *place = location->place, *count = bucket_points(buckets, keys->offset);
-  const Term *effect = place->type == TYPE_F32
-                           ? add_atomically(buckets, place, count)
-                           : term_when(leads_bucket(buckets),
-                                       add_into(place, sum_bucket(buckets, keys->offset, count)));
+  const Term *effect =
+      location->place->type == TYPE_F32
+          ? add_atomically(buckets, tasks)
+          : term_when(leads_bucket(buckets),
+                      add_into(location->place, sum_bucket(buckets, keys->offset)));
   effect = location_bind(location, term_when(location_is_inside(location), effect));
   keys_fill_task(keys, keys->rest, term_when(keys->store->mask, effect), task);
 }
@@ -290,14 +323,14 @@ bool sum_by_buckets(Plan *plan, const Collisions *store, Task *task, TaskList *t
   buckets.chunk_points = choose_chunk_points(keys);
   find_starts(&buckets, count_points(&buckets, tasks), tasks);
   place_points(&buckets, tasks);
-  sum_later_chunks(&buckets, tasks);
+  buckets.chunks = sum_later_chunks(&buckets, tasks);
   // Leaders keep the statement's own indices, which a schedule may name.
   if (plan_may(plan, LIBERTY_REWORKING) &&
       class_at_most(&plan->class, poly_sub(keys->offsets, keys->key.extent), 0) &&
       sum_for_each_row(&buckets, task))
     plan->taken |= LIBERTY_REWORKING;
   else
-    sum_for_each_leader(&buckets, task);
+    sum_for_each_leader(&buckets, task, tasks);
   plan_note_rewrite(plan, LIBERTY_NORMALISING,
                     "The points of %s are sorted by row into %s, and each row gathers its own.",
                     keys->target->name, buckets.order->name);

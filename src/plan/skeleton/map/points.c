@@ -210,16 +210,32 @@ static bool shape_stencil(Tiler *tiler) {
   return true;
 }
 
+// Whether the term uses the index, itself or through a subscript that is read from an array.
+static bool follows_index(const Mapper *mapper, const Term *term, const Symbol *index) {
+  SymbolList followers = {0};
+  LIST_PUSH(mapper->plan->arena, &followers, index);
+  for (int i = 0; i < mapper->group->tasks.count; i++) {
+    TermList binds = term_find(mapper->group->tasks.items[i]->effect, TERM_BIND);
+    for (int n = binds.count - 1; n >= 0; n--)
+      if (binds.items[n]->bound.count &&
+          term_uses_any(binds.items[n]->operands.items[1], &followers))
+        LIST_PUSH(mapper->plan->arena, &followers, binds.items[n]->bound.items[0]);
+  }
+  return term_uses_any(term, &followers);
+}
+
 static void shape_stream(Tiler *tiler) {
   Mapper *mapper = tiler->mapper;
   TiledAxis *fastest = &tiler->tiling->items[0];
+  bool is_indirect = term_find(mapper->group->tasks.items[0]->effect, TERM_BIND).count > 0;
+  // What is looked up once for a whole row does not grow with the thread's points.
   int64_t bytes = 0;
   for (int i = 0; i < mapper->reads.count; i++)
-    if (map_streams(mapper, mapper->reads.items[i]))
+    if (map_streams(mapper, mapper->reads.items[i]) &&
+        (!is_indirect || follows_index(mapper, mapper->reads.items[i], fastest->symbol)))
       bytes += type_bytes(mapper->reads.items[i]->type);
   bytes = int_max(bytes, map_stored_bytes(mapper, mapper->places.items[0])) * fastest->thread;
   // A gather waits twice for memory, and a scatter's atomics hold its threads up.
-  bool is_indirect = term_find(mapper->group->tasks.items[0]->effect, TERM_BIND).count > 0;
   int64_t wanted = is_indirect ? 2 * BYTES_IN_FLIGHT : BYTES_IN_FLIGHT;
   int repeats = (int)int_floor_power_of_two(int_min(wanted / int_max(bytes, 1), 8));
   // Repeating along the fastest axis keeps a gathered row within one thread.
