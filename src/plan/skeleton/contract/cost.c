@@ -109,14 +109,17 @@ static int most_split(const Contraction *c, const Candidate *candidate, Pace pac
                         1, MOST_SPLIT);
 }
 
-// An enormous sum is split at least so far that its parts do not drift.
-static int least_split(const Contraction *c, int most) {
-  enum { TERMS_IN_PART = 8192 };
+// An enormous sum is split at least so far that its parts do not drift, if there is room for them.
+static int least_split(const Contraction *c, const Candidate *candidate) {
+  enum { TERMS_IN_PART = 8192, MOST_PARTIAL_RESULTS = 1 << 28 };
   int64_t terms = contraction_points(c, ROLE_REDUCED);
   if (c->reduction->monoid != MONOID_SUM || c->reduction->type != TYPE_F32 ||
-      terms <= LONGEST_PLAIN_PRODUCT)
+      terms <= LONGEST_PLAIN_PRODUCT || !can_split(c, candidate))
     return 1;
-  return (int)int_min(terms / TERMS_IN_PART, most);
+  int64_t room = MOST_PARTIAL_RESULTS / candidate_tiles(c, candidate) /
+                 candidate_block(candidate, ROLE_ROW) / candidate_block(candidate, ROLE_COLUMN);
+  int64_t steps = count_steps(c, candidate) / LEAST_STEPS_PER_PART;
+  return (int)int_clamp(int_min(terms / TERMS_IN_PART, int_min(room, steps)), 1, MOST_SPLIT);
 }
 
 void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
@@ -124,8 +127,8 @@ void candidate_predict(const Contraction *c, Candidate *candidate, Pace pace) {
   int pinned = contraction_can_buffer(c) && !c->task->is_literal
                    ? knobs_get(c->pinned, KNOB_SPLIT, axis->symbol->name, 0)
                    : 1;
-  int most = pinned ? 0 : most_split(c, candidate, pace);
-  int best = pinned ? pinned : least_split(c, most);
+  int best = pinned ? pinned : least_split(c, candidate);
+  int most = pinned ? 0 : (int)int_max(most_split(c, candidate, pace), best);
   if (pace.waves && !pinned) {
     int64_t blocks = (int64_t)pace.waves * pace.resident * c->plan->target.multiprocessors;
     best = (int)int_clamp(blocks / candidate_tiles(c, candidate), best, most);
