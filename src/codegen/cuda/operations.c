@@ -158,7 +158,9 @@ static Code to_half(Arena *arena, Code code, Type to, bool is_host) {
 static Code truncation(Arena *arena, Code code, Type to, bool is_host) {
   if (!is_host && code.type == TYPE_F32 && type_bytes(to) == 4)
     return code_call(arena, to, to == TYPE_I32 ? "__float2int_rz" : "__float2uint_rz", &code, 1);
-  return code_call(arena, to, text_format(arena, "hd_truncate<%s>", cuda_type(to)), &code, 1);
+  bool is_narrow = !is_host && code.type == TYPE_F32 && type_bytes(to) < 4;
+  const char *helper = is_narrow ? "hd_truncate_narrow" : "hd_truncate";
+  return code_call(arena, to, text_format(arena, "%s<%s>", helper, cuda_type(to)), &code, 1);
 }
 
 Code code_cast(Arena *arena, Code code, Type from, Type to, bool is_host) {

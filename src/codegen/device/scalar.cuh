@@ -135,7 +135,8 @@ template <class T> __device__ inline int hd_exponent(T x) {
 }
 
 // Multiplies one such pair into another. The exponent stops long after any float would.
-template <class T> __device__ inline void hd_multiply_apart(T &fraction, int &exponent, T by, int more) {
+template <class T>
+__device__ inline void hd_multiply_apart(T &fraction, int &exponent, T by, int more) {
   const T product = fraction * by;
   const bool is_small = fabs(product) < T(0.5);
   fraction = is_small ? product * 2 : product;
@@ -204,7 +205,8 @@ template <class T> __host__ __device__ inline T hd_float_mod(T a, T b) {
 template <class T> __host__ __device__ inline T hd_float_div(T a, T b) {
   if (b == 0) return a / b;
   const double remainder = fmod(a, b);
-  const double quotient = rint((a - remainder) / b) - (remainder != 0 && (remainder < 0) != (b < 0));
+  const double quotient =
+      rint((a - remainder) / b) - (remainder != 0 && (remainder < 0) != (b < 0));
   return quotient == 0 ? copysign(T(0), a / b) : (T)quotient;
 }
 
@@ -233,13 +235,15 @@ __device__ inline float hd_rsqrt_cubed(float x) {
   return root * root * root;
 }
 
-// The same with one instruction less, for an x that is not -0. A positive subnormal's cube overflows
-// whether it is flushed or not, and a negative one is made normal, so that it still gives NaN.
+// The same with one instruction less, for an x that is not -0. A positive subnormal's cube
+// overflows whether it is flushed or not, and a negative one is made normal, so that it still gives
+// NaN.
 __device__ inline float hd_rsqrt_cubed_of_sum(float x) {
   float root;
   const int least_negative = (int)0x80800000u;
   asm("rsqrt.approx.ftz.f32 %0, %1;"
-      : "=f"(root) : "f"(__int_as_float(max(__float_as_int(x), least_negative))));
+      : "=f"(root)
+      : "f"(__int_as_float(max(__float_as_int(x), least_negative))));
   return root * root * root;
 }
 
@@ -249,7 +253,8 @@ template <int MASK> __device__ inline float hd_field_to_float(int word, int shif
   const int exponent = (150 - shift % 16) << 23;
   int bits; // The compiler would take two instructions for this AND and OR.
   asm("lop3.b32 %0, %1, %2, %3, 0xea;"
-      : "=r"(bits) : "r"(word >> (shift & 16)), "r"(MASK << shift % 16), "r"(exponent));
+      : "=r"(bits)
+      : "r"(word >> (shift & 16)), "r"(MASK << shift % 16), "r"(exponent));
   return __int_as_float(bits) + (offset - __int_as_float(exponent));
 }
 
@@ -265,4 +270,10 @@ template <class T, class Float> __host__ __device__ inline T hd_truncate(Float x
   constexpr bool is_signed = T(-1) < T(0);
   constexpr T highest = (T)(~0ULL >> (64 - 8 * sizeof(T) + is_signed)), lowest = (T)~highest;
   return x != x ? T(0) : x <= (Float)lowest ? lowest : x >= (Float)highest ? highest : (T)x;
+}
+
+// Rounds toward zero, saturates to 8 or 16 bits, and turns NaN into 0, with no branch.
+template <class T> __device__ inline T hd_truncate_narrow(float x) {
+  constexpr int highest = (1 << (8 * sizeof(T) - (T(-1) < T(0)))) - 1, lowest = (T)~highest;
+  return (T)min(max(__float2int_rz(x), lowest), highest);
 }
