@@ -28,10 +28,17 @@ static const Poly *add_slot(RowTile *tile, const TiledAxis *axis, Digit digit) {
       text_format(builder_arena(b), "%s%s", is_run ? "e" : "v", axis->is_reduced ? "" : "_row");
   const Poly *slot = build_slot(b, name, build_int(b, digit.extent));
   LIST_PUSH(builder_arena(b), &tile->slots, slot);
-  if (!axis->is_reduced) LIST_PUSH(builder_arena(b), &tile->row_slots, slot);
+  LIST_PUSH(builder_arena(b), axis->is_reduced ? &tile->column_slots : &tile->row_slots, slot);
   if (axis->is_reduced && is_run) tile->run_slot = slot;
   if (axis->is_reduced == tile->space->is_lengthwise && is_run) tile->vector_slot = slot;
   return poly_mul_int(slot, digit.stride);
+}
+
+static void bind_row(RowTile *tile, const Poly *number) {
+  const Symbol *row = tile->space->row.symbol;
+  const Poly *first = poly_add(poly_mul(number, tile->rows), tile->thread_row);
+  tile->row = poly_add(build_index(tile->b, row->name, first), tile->slot_row);
+  scope_bind_index(tile->scope, row, tile->row);
 }
 
 RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space, int vector,
@@ -45,25 +52,39 @@ RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space
   RowTile tile = {b,           scope_child(parent), space,           vector,
                   .row = zero, .slot_column = zero, .run_slot = zero};
 
-  tile.vector_slot = zero;
+  tile.vector_slot = tile.slot_row = zero;
   tile.run = space->is_lengthwise || !row ? column->run : row->run;
 
   int axis = (int)(column - tiling->items);
   tile.step = tiling_constant(b, "BLOCK", column->symbol, column->block);
   tile.thread_column = layout_offset(&layout->thread, axis, thread);
   if (row) {
-    const Poly *first = poly_mul(number, tiling_constant(b, "BLOCK", row->symbol, row->block));
-    first = poly_add(first, layout_offset(&layout->thread, 1 - axis, thread));
-    tile.row = build_index(b, row->symbol->name, first);
+    tile.rows = tiling_constant(b, "BLOCK", row->symbol, row->block);
+    tile.thread_row = layout_offset(&layout->thread, 1 - axis, thread);
   }
   for (int i = layout->slot.count - 1; i >= 0; i--) {
     Digit digit = layout->slot.items[i];
-    const Poly **sum = digit.axis == axis ? &tile.slot_column : &tile.row;
+    const Poly **sum = digit.axis == axis ? &tile.slot_column : &tile.slot_row;
     *sum = poly_add(*sum, add_slot(&tile, &tiling->items[digit.axis], digit));
   }
-  if (row) scope_bind_index(tile.scope, row->symbol, tile.row);
+  if (row) bind_row(&tile, number);
   tile.team = team_create(b, layout, axis, thread, tile.row_slots);
   return tile;
+}
+
+RowTile row_tile_at(const RowTile *tile, const Poly *number) {
+  RowTile moved = *tile;
+  moved.scope = scope_child(tile->scope);
+  bind_row(&moved, number);
+  return moved;
+}
+
+Patch row_tile_columns(const RowTile *tile, const Poly *column) {
+  Patch patch = patch_create(tile->scope, tile->vector);
+  patch.slots = tile->column_slots;
+  LIST_DETACH(&patch.slots);
+  patch_bind(&patch, tile->space->column.symbol, column, range_extent(tile->space->column));
+  return patch;
 }
 
 static Patch patch_over(const RowTile *tile, PolyList slots) {

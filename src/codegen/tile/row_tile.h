@@ -14,9 +14,11 @@ typedef struct {
   const RowSpace *space;
   int vector;
 
-  PolyList slots, row_slots; // outermost first
-  const Poly *row;           // in the row slots
-  const Poly *step;          // the columns that a block covers at once
+  PolyList slots, row_slots, column_slots; // outermost first
+  const Poly *row;                         // in the row slots
+  const Poly *rows;                        // that a block covers at once
+  const Poly *thread_row, *slot_row;       // a row within those is their sum
+  const Poly *step;                        // the columns that a block covers at once
   // A column within a step is the sum of a Poly of the thread and one of the slots.
   const Poly *thread_column, *slot_column;
   const Poly *run_slot; // the part of the second that counts through a run
@@ -42,6 +44,11 @@ const char *row_tile_describe(const Plan *plan, const Group *group);
 RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space, int vector,
                         const Poly *number);
 
+// The same threads and slots, at another tile.
+RowTile row_tile_at(const RowTile *tile, const Poly *number);
+
+// A patch with one point for each of the thread's columns in a step. `column` is in the slots.
+Patch row_tile_columns(const RowTile *tile, const Poly *column);
 // A patch with one point for each of the thread's rows.
 Patch row_tile_rows(const RowTile *tile);
 // A patch of the thread's points in a step. `column` is in the slots.

@@ -38,6 +38,12 @@ static double points_used(Plan *plan, const Term *read, const AxisList *axes) {
   return points;
 }
 
+static double bytes_read(Plan *plan, const Term *read, const AxisList *rows,
+                         const AxisList *columns) {
+  double across = points_used(plan, read, rows);
+  return points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
+}
+
 static const Term *find_main_read(Plan *plan, TermList bodies, const AxisList *rows,
                                   const AxisList *columns) {
   const Term *best = NULL;
@@ -46,9 +52,7 @@ static const Term *find_main_read(Plan *plan, TermList bodies, const AxisList *r
     TermList reads = term_find(bodies.items[i], TERM_READ);
     for (int j = 0; j < reads.count; j++) {
       const Term *read = reads.items[j];
-      double across = points_used(plan, read, rows);
-      double bytes =
-          points_used(plan, read, columns) * (across ? across : 1) * type_bytes(read->type);
+      double bytes = bytes_read(plan, read, rows, columns);
       if (bytes <= most) continue;
       best = read;
       most = bytes;
@@ -65,6 +69,62 @@ static AxisList sort_axes(Arena *arena, const AxisList *axes, const Term *read) 
       if (closeness(read, axes->items[i].symbol) == rank) LIST_PUSH(arena, &sorted, axes->items[i]);
   return sorted;
 }
+
+// ---- What neighbouring rows share ----
+
+// Whether a read that is nearly as large as the main one does not use the index.
+static bool is_reused(Plan *plan, const RowSpace *space, TermList bodies, const Symbol *index) {
+  enum { SMALLEST_SHARE = 16 };
+  const AxisList *rows = &space->row_parts, *columns = &space->column_parts;
+  double least = bytes_read(plan, space->main_read, rows, columns) / SMALLEST_SHARE;
+  for (int i = 0; i < bodies.count; i++) {
+    TermList reads = term_find(bodies.items[i], TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      if (!term_uses(reads.items[n], index) &&
+          bytes_read(plan, reads.items[n], rows, columns) >= least)
+        return true;
+  }
+  return false;
+}
+
+// Moves such parts of the row to its end, in the order of `written`, which is the results'.
+static void find_reused(Plan *plan, RowSpace *space, const AxisList *written, TermList bodies) {
+  int64_t room = MOST_REUSED_ROWS / bodies.count, extent;
+  for (int i = 0; i < written->count; i++) {
+    Axis part = written->items[i];
+    if (!poly_is_int(part.extent, &extent) || extent < 2 || extent > room ||
+        !is_reused(plan, space, bodies, part.symbol))
+      continue;
+    LIST_PUSH(plan->arena, &space->reused, part);
+    room /= extent;
+  }
+  AxisList parts = {0};
+  for (int i = 0; i < written->count; i++)
+    if (!axes_find(&space->reused, space->row_parts.items[i].symbol))
+      LIST_PUSH(plan->arena, &parts, space->row_parts.items[i]);
+  for (int i = 0; i < space->reused.count; i++)
+    LIST_PUSH(plan->arena, &parts, space->reused.items[i]);
+  space->row_parts = parts;
+}
+
+const Term *find_crossing_read(TermList terms, const Symbol *along, const Symbol *across) {
+  for (int i = 0; i < terms.count; i++) {
+    TermList reads = term_find(terms.items[i], TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      if (access_steps_by(reads.items[n], across, 1) && term_uses(reads.items[n], along) &&
+          !access_is_contiguous(reads.items[n], along))
+        return reads.items[n];
+  }
+  return NULL;
+}
+
+int row_space_run(const RowSpace *space) {
+  if (space->reused.count)
+    return (int)poly_plain(axes_points(space->row.extent->algebra, &space->reused))->constant;
+  return space->crossing_read ? WIDEST_ACCESS / type_bytes(space->crossing_read->type) : 1;
+}
+
+// ---- The space ----
 
 // Where the ends come from data, as in a sparse matrix, the rows are taken to share the main read.
 static void estimate_sizes(Plan *plan, RowSpace *space,
@@ -116,11 +176,13 @@ static void require_quick_division(Plan *plan, const AxisList *parts) {
   }
 }
 
-RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies) {
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies,
+                          bool may_reuse) {
   AxisList columns = {0};
   for (int i = 0; i < ranges.count; i++)
     LIST_PUSH(plan->arena, &columns, (Axis){ranges.items[i].symbol, range_extent(ranges.items[i])});
   const Term *read = find_main_read(plan, bodies, &rows, &columns);
+  const AxisList written = rows;
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
 
@@ -134,9 +196,16 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   space.is_lengthwise = !rows.count || closeness(read, rows.items[rows.count - 1].symbol) <=
                                            closeness(read, columns.items[columns.count - 1].symbol);
   find_stretch(&space, space.is_lengthwise ? &columns : &rows);
+  const Axis *along = &columns.items[columns.count - 1];
+  if (rows.count && along->extent && read && access_steps_by(read, along->symbol, 1)) {
+    if (may_reuse) find_reused(plan, &space, &written, bodies);
+    if (!space.reused.count && term_uses(read, rows.items[rows.count - 1].symbol))
+      space.crossing_read =
+          find_crossing_read(bodies, along->symbol, rows.items[rows.count - 1].symbol);
+  }
 
   space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
-  if (rows.count) space.row = axes_merge(&rows, &space.merged);
+  if (rows.count) space.row = axes_merge(&space.row_parts, &space.merged);
   space.column = ranges.count > 1 ? merge_columns(plan, &columns, &space.merged) : ranges.items[0];
   estimate_sizes(plan, &space, class_magnitude);
   if (space.length > ROUGHLY_SIZED / space.rows) estimate_sizes(plan, &space, class_estimate);
@@ -301,6 +370,23 @@ Layout row_tiling_layout(Arena *arena, const Tiling *tiling) {
                    tiling->count, 0};
   tiling_column(&points)->is_reduced = false;
   return layout_from_tiling(arena, &points);
+}
+
+void row_space_part_slots(Arena *arena, const RowSpace *space, const Tiling *tiling,
+                          Layout *layout) {
+  DigitList slots = {0};
+  for (int i = 0; i < layout->slot.count; i++) {
+    Digit digit = layout->slot.items[i];
+    bool is_row_run = !tiling->items[digit.axis].is_reduced && digit.stride == 1;
+    for (int n = space->reused.count - 1; is_row_run && n >= 0; n--) {
+      int extent = (int)poly_plain(space->reused.items[n].extent)->constant;
+      if (digit.extent % extent) break;
+      digits_add(arena, &slots, digit.axis, extent, digit.stride);
+      digit = (Digit){digit.axis, digit.extent / extent, digit.stride * extent};
+    }
+    digits_add(arena, &slots, digit.axis, digit.extent, digit.stride);
+  }
+  layout->slot = slots;
 }
 
 static int find_part(const AxisList *parts, const char *name) {

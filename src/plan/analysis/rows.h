@@ -20,10 +20,27 @@ typedef struct {
   // How many of them are consecutive, or null if that varies; and the offset where they start.
   const Poly *stretch, *stretch_offset;
   int64_t rows, length; // estimates
+
+  // What a thread gains from having neighbouring rows, if they are lengthwise. In
+  // `sum[l](X[b, i, l] * X[b, j, l])`, rows that differ only in a short i and j share their reads:
+  // those are the last of the row's parts. In `sum[j](A[i, j] * B[j, i])`, B runs across the rows.
+  AxisList reused;
+  const Term *crossing_read; // or null
 } RowSpace;
 
 // The columns are one range of any kind, or several that all have a range_extent().
-RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies);
+// With `may_reuse`, it looks for parts of the row to be `reused`.
+RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies,
+                          bool may_reuse);
+
+// Each takes a register of its thread for every fold.
+enum { MOST_REUSED_ROWS = 64 };
+// The neighbouring rows that a thread had best take together.
+int row_space_run(const RowSpace *space);
+// With a shorter side than this, the caches serve such a read well enough.
+enum { SHORTEST_CROSSED = 128 };
+// A read of the terms that is contiguous along `across`, and moves with `along` too; or null.
+const Term *find_crossing_read(TermList terms, const Symbol *along, const Symbol *across);
 
 // Threads, measured on an H100. With more, a multiprocessor has no other block to run at a barrier.
 enum { SMALL_BLOCK = 128, USUAL_BLOCK = 256, LARGE_BLOCK = 512 };
@@ -88,6 +105,9 @@ TiledAxis *tiling_column(const Tiling *tiling);
 TiledAxis *tiling_row(const Tiling *tiling);
 // The layout of a step's points, not of its results.
 Layout row_tiling_layout(Arena *arena, const Tiling *tiling);
+// Gives each reused part of the row a slot of its own, so that subscripts are linear in the slots.
+void row_space_part_slots(Arena *arena, const RowSpace *space, const Tiling *tiling,
+                          Layout *layout);
 // Records the tiling and the vector width among the group's choices.
 void row_shape_choose(Plan *plan, Group *group, int vector);
 // Offers the tuner the group's choices with another share of the row or the columns.

@@ -77,8 +77,39 @@ void offer_pass_over(Offer *offer, int number) {
   list_tasks(offer);
 }
 
+Offer offer_copy(const Offer *offer) {
+  Offer copy = *offer;
+  copy.shortlist = NEW(offer->plan->arena, Shortlist);
+  copy.tasks = copy.shortlist->tasks;
+  offer_assign(&copy, offer);
+  return copy;
+}
+
+void offer_assign(Offer *offer, const Offer *copy) {
+  *offer->shortlist = *copy->shortlist;
+  LIST_DETACH(&offer->shortlist->pool.left_out);
+  offer->count = copy->count;
+}
+
 bool offer_feeds_reduction(const Offer *offer, int number) {
   return node_feeds_reduction(offer->shortlist->nodes[number]);
+}
+
+TaskList offer_find_plain_consumers(const Offer *offer, int count) {
+  const Pool *pool = &offer->shortlist->pool;
+  bool is_taken[FURTHEST_MEMBER] = {false};
+  for (int i = 0; i < count; i++)
+    is_taken[agenda_place(pool->agenda, offer->shortlist->nodes[i]) - pool->seed] = true;
+  TaskList consumers = {0};
+  for (int at = pool->seed; at < pool_create(pool->agenda, pool->seed).end; at++) {
+    const Region *region = pool->agenda->order.items[at];
+    Task *task = region->nodes.items[0]->task;
+    if (!is_taken[at - pool->seed] && !region->group && task->effect &&
+        !term_has_large_reduction(task->effect) &&
+        agenda_follows(pool->agenda, region, pool->seed, is_taken))
+      LIST_PUSH(offer->plan->arena, &consumers, task);
+  }
+  return consumers;
 }
 
 // ---- Which tensors must be stored ----

@@ -154,8 +154,12 @@ Group *offer_plan_helper(const Offer *offer, TaskList tasks) {
   grouping.heeds_pins = false;
   NodeList nodes = graph_create(offer->plan->arena, &tasks);
   Agenda agenda = agenda_create(offer->plan->arena, &nodes);
-  Proposal proposal = propose_region(&grouping, &(Pool){&agenda, .end = tasks.count});
-  assert(proposal.group && "with no pins, map takes anything");
-  assert(agenda_first_gap(&agenda, &proposal.members) == proposal.members.count);
-  return proposal.group;
+  PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
+  for (int end = tasks.count;;) {
+    Proposal proposal = propose_region(&grouping, &(Pool){&agenda, .end = end});
+    assert(proposal.group && "with no pins, map takes anything");
+    end = agenda_first_gap(&agenda, &proposal.members);
+    if (end == proposal.members.count) return proposal.group;
+    plan_roll_back(offer->plan, checkpoint);
+  }
 }

@@ -3,9 +3,11 @@
 //
 // An error over a whole product, or an energy over all pairs, has no free index to tile by. With
 // one of its indices taken alone, the others become the results of a contraction. A range that
-// varies, as a triangle's does, would otherwise be left to a single thread.
+// varies, as a triangle's does, would otherwise be left to a single thread. And one that reads
+// `A[i, j]` beside `B[j, i]` needs both indices apart, to tile them.
 #include "ir/scalar.h"
 #include "plan/analysis/factors.h"
+#include "plan/analysis/rows.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -122,6 +124,24 @@ static const Term *part_ragged(Plan *plan, const Task *task, const Term *reducti
   return nest_tail(reduction, varying);
 }
 
+static bool is_long(Plan *plan, Range range) {
+  return !class_at_most(&plan->class, range_extent(range), SHORTEST_CROSSED - 1);
+}
+
+// The last range along which one read is contiguous, while another is so along an earlier; or -1.
+static int find_crossed_range(Plan *plan, const Term *reduction) {
+  TermList body = {reduction->operands.items, 1, 0};
+  for (int i = reduction->bound.count - 1; i > 0; i--)
+    for (int n = 0; n < i; n++) {
+      Range inner = term_range(reduction, i), outer = term_range(reduction, n);
+      if (find_crossing_read(body, inner.symbol, outer.symbol) &&
+          find_crossing_read(body, outer.symbol, inner.symbol) && is_long(plan, inner) &&
+          is_long(plan, outer))
+        return i;
+    }
+  return -1;
+}
+
 static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction) {
   if (monoid_needs_exponent(reduction->monoid, reduction->type)) return reduction;
   int last = reduction->bound.count - 1;
@@ -145,7 +165,9 @@ static const Term *part_reduction(Plan *plan, const Task *task, const Term *redu
     if (best == reduction && reduction_can_be_stored(plan, parts.inner, &around))
       best = parts.whole;
   }
-  return best;
+  if (best != reduction || monoid_finds_index(reduction->monoid)) return best;
+  int crossed = find_crossed_range(plan, reduction);
+  return crossed < 0 || contract_wants(plan, task) ? best : nest(reduction, crossed).whole;
 }
 
 bool part_nests(Plan *plan, const TaskList *tasks) {

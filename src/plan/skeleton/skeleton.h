@@ -34,8 +34,14 @@ bool map_takes_loop(Plan *plan, const Task *loop);
 // Withdraws a task other than the seed, and every later one that must then run after the group.
 // The tasks before it keep their numbers.
 void offer_pass_over(Offer *offer, int number);
+// A copy to try a candidate on, which passes over tasks by itself; and making the original like it.
+Offer offer_copy(const Offer *offer);
+void offer_assign(Offer *offer, const Offer *copy);
 // Whether a task with a reduction reads what this one stores.
 bool offer_feeds_reduction(const Offer *offer, int number);
+// The tasks that wait for one of the first `count`, are not among those, and have no large
+// reduction. They need not be on offer.
+TaskList offer_find_plain_consumers(const Offer *offer, int count);
 
 // The seed, and after it all the readers of its temporary over the seed's own axes, if there are
 // at most so many and each is elementwise. Otherwise just the seed.

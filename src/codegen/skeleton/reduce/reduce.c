@@ -5,7 +5,7 @@
 // Where blocks that share a row are no cluster, a launch ends at its first new sweep by publishing
 // the block's partial results. Later launches gather those in place of that sweep. If they are
 // many, a launch with a shape of its own first merges them into one.
-#include "codegen/skeleton/reduce/sweep.h"
+#include "codegen/skeleton/reduce/columns.h"
 #include "codegen/tile/running.h"
 
 typedef struct {
@@ -182,6 +182,7 @@ static void fold_stretch(Stretch *stretch, void *context) {
   fold_points(r, stretch, states_of(r, r->level, LEADERS));
   follow_leaders(r, followers);
   fold_points(r, stretch, followers);
+  if (r->program->early_effects.count) patch_run(&stretch->patch, r->program->early_effects);
 }
 
 static States both_roles(const Reduction *r) {
@@ -346,6 +347,9 @@ static KernelShape launch_shape(const Lowering *lowering, Job job) {
   } else if (reduce->is_cluster) {
     shape.cluster = reduce->split;
     shape.grid[0] = poly_mul_int(shape.grid[0], reduce->split);
+  } else if (reduce->row_split) {
+    shape.grid[0] = poly_int(plan->algebra, reduce->row_split);
+    shape.min_blocks = reduce->resident;
   } else {
     shape.grid[1] = poly_int(plan->algebra, reduce->split);
   }
@@ -360,7 +364,8 @@ static void leave_missing_row(const RowTile *tile) {
     build_return_unless(tile->b, row_tile_exists(tile));
 }
 
-static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
+// Returns which of the blocks that share a row this is.
+static const Poly *begin_launch(Reduction *r, const Group *group, Scope *scope) {
   const ReducePlan *plan = r->plan;
   Builder *b = r->b = scope_builder(scope);
   const Poly *number = build_block_index(b, 0), *part = build_block_index(b, 1);
@@ -371,10 +376,10 @@ static void begin_launch(Reduction *r, const Group *group, Scope *scope) {
   r->tile = row_tile_create(scope, group, &r->program->space, plan->vector, number);
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
   r->tile.team.combines_blocks_first = plan->combines_blocks_first;
-  leave_missing_row(&r->tile);
+  if (!plan->row_split) leave_missing_row(&r->tile);
   r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
   for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
-  r->sweep = sweep_create(&r->tile, plan, part);
+  return part;
 }
 
 static void obtain_level(Reduction *r) {
@@ -404,17 +409,44 @@ static void finish_job(Reduction *r, JobKind kind) {
   }
 }
 
+static void settle_levels(Reduction *r, int first, int end) {
+  for (r->level = first; r->level < end; r->level++) {
+    if (row_program_sweeps(r->program, r->level)) obtain_level(r);
+    settle_level(r);
+  }
+}
+
+// The block takes tile after tile of rows, and folds their columns before it stores anything.
+static void walk_rows(Reduction *r, const Poly *tiles) {
+  Builder *b = r->b;
+  Columns columns = columns_begin(&r->tile, r->plan);
+  const Poly *number = build_for(b, "tile", build_block_index(b, 0), tiles,
+                                 build_int(b, r->plan->row_split), UNROLL_NEVER);
+  r->tile = row_tile_at(&r->tile, number);
+  r->sweep = sweep_create(&r->tile, r->plan, build_int(b, 0));
+  compute_values(r, -1);
+  // The last tile's results may still be being read from shared memory.
+  if (r->tile.team.parts > 1) build_barrier(b);
+  settle_levels(r, 0, r->program->levels);
+  columns_fold(&columns, &r->sweep);
+  store_results(r);
+  build_end(b);
+  columns_end(&columns);
+}
+
 static void lower_launch(const Lowering *lowering, Job job) {
   const ReducePlan *plan = lowering->group->reduce;
   Reduction r = {.plan = plan, .program = &plan->program};
   Scope *scope = lowering_begin_kernel(lowering, launch_shape(lowering, job));
-  begin_launch(&r, job.group, scope);
-  compute_values(&r, -1);
-  for (r.level = job.kind == JOB_MERGE ? job.level : 0; r.level < job.level; r.level++) {
-    if (row_program_sweeps(r.program, r.level)) obtain_level(&r);
-    settle_level(&r);
+  const Poly *part = begin_launch(&r, job.group, scope);
+  if (plan->row_split) {
+    walk_rows(&r, row_tile_count(lowering->plan, job.group));
+  } else {
+    r.sweep = sweep_create(&r.tile, plan, part);
+    compute_values(&r, -1);
+    settle_levels(&r, job.kind == JOB_MERGE ? job.level : 0, job.level);
+    finish_job(&r, job.kind);
   }
-  finish_job(&r, job.kind);
   lowering_end_kernel(lowering, scope);
 }
 

@@ -1,6 +1,7 @@
 // The contraction planner's entrance. It finds a contraction in a task, lets the fastest unit that
 // can take it choose the tiles, and plans the launches around it: copies of operands before it, and
 // the combining of a split reduction after it.
+#include "plan/analysis/rows.h"
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
@@ -82,6 +83,14 @@ static const char *check_pairs_worth(const Contraction *c) {
              : NULL;
 }
 
+// Whether a thread of `reduce` could hold all the results of one matrix.
+static bool fits_one_thread(const Contraction *c) {
+  const Poly *results = poly_mul(axes_points(c->plan->algebra, &c->axes[ROLE_ROW]),
+                                 axes_points(c->plan->algebra, &c->axes[ROLE_COLUMN]));
+  int64_t count;
+  return poly_is_int(results, &count) && count <= MOST_REUSED_ROWS;
+}
+
 // Why a contraction is better left to another skeleton, or null.
 static const char *check_worth(const Contraction *c) {
   enum { LEAST_TERMS = 12, LEAST_SIDE = 16, LEAST_RESULTS = 128 };
@@ -92,7 +101,8 @@ static const char *check_worth(const Contraction *c) {
     return "its reduction is short enough to unroll";
   if (has_pins(c->pinned)) return NULL;
   if (rows == 1 || columns == 1) return "with one row or column, no operand is reused";
-  if (rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS)
+  if ((rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS) ||
+      fits_one_thread(c))
     return "its matrices are too small to fill a tile";
   return NULL;
 }

@@ -35,6 +35,26 @@ Frame frame_create(SizeClass *class, const Task *task, const Term *reduction) {
   return frame;
 }
 
+bool frame_can_transpose(const Frame *frame) {
+  return frame->rows.count && range_extent(frame->columns.items[0]);
+}
+
+Frame frame_transposed(const Frame *frame) {
+  Frame transposed = {frame->arena, frame->class, .accesses = frame->accesses};
+  LIST_DETACH(&transposed.accesses);
+  Terms *terms = frame->columns.items[0].end->terms;
+  for (int i = 0; i < frame->columns.count; i++) {
+    Range column = frame->columns.items[i];
+    LIST_PUSH(frame->arena, &transposed.rows, (Axis){column.symbol, range_extent(column)});
+  }
+  for (int i = 0; i < frame->rows.count; i++) {
+    Axis row = frame->rows.items[i];
+    LIST_PUSH(frame->arena, &transposed.columns,
+              (Range){row.symbol, term_int(terms, TYPE_I64, 0), term_index(terms, row.extent)});
+  }
+  return transposed;
+}
+
 static bool uses_columns(const Frame *frame, const Term *term) {
   for (int i = 0; i < frame->columns.count; i++)
     if (term_uses(term, frame->columns.items[i].symbol)) return true;

@@ -18,7 +18,12 @@ typedef struct {
 // an extent, or else just the first.
 Frame frame_create(SizeClass *class, const Task *task, const Term *reduction);
 
-typedef enum { FIT_NONE, FIT_ROWS, FIT_POINTS } Fit;
+// Whether every column has an extent and there are rows, so that the two can change places.
+bool frame_can_transpose(const Frame *frame);
+Frame frame_transposed(const Frame *frame);
+
+// A task has FIT_COLUMNS if it runs once for each row of the transposed frame.
+typedef enum { FIT_NONE, FIT_ROWS, FIT_POINTS, FIT_COLUMNS } Fit;
 
 // Whether a task runs once for each row or once for each point. If so, `renamed` is the task over
 // the frame's indices, and the frame learns its accesses.

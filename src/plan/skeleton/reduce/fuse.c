@@ -4,6 +4,9 @@
 // written into it, and its reductions along the row taken out as folds. What is left is a store.
 // Stores run last, and latest first, so that each reads memory as it was. A task is turned away if
 // that would change its result, or if one thread could write what another reads.
+//
+// A task over the columns can join too, if its reductions run across the rows. Those become column
+// folds, and the rest of it runs after the launch.
 #include "base/integer.h"
 #include "plan/analysis/overlap.h"
 #include "plan/analysis/separate.h"
@@ -34,6 +37,7 @@ typedef struct {
   RowProgram program;
   LIST(Member) members;
   const Term *is_used; // whether the row uses any of the folds
+  bool folds_columns;  // it may
 } Fuser;
 
 static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
@@ -142,6 +146,13 @@ static const Term *add_fold(Fuser *fuser, const char *name, const Term *reductio
   return fold->handle;
 }
 
+static const char *name_fold(const Task *task, const Term *reduction) {
+  const Tensor *target = task_target(task);
+  if (reduction->name) return reduction->name;
+  if (task_store(task)->operands.items[0] == reduction && !target->array) return target->name;
+  return text_format(term_arena(reduction), "%s_%s", target->name, monoid_name(reduction->monoid));
+}
+
 // Replaces each reduction along the row by a fold's handle, and each read of what the group stores
 // by its value. Reductions are matched first, while their indices are still their own.
 static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
@@ -157,14 +168,34 @@ static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwar
     fuser->is_used = term_binary(OP_OR, fuser->is_used,
                                  use ? use : term_int(fuser->plan->terms, TYPE_BOOL, true));
     task->aliases = task_rename(task, &pairs)->aliases;
-    const char *name = task_target(task)->name;
-    if (task_store(task)->operands.items[0] != reduction || task_target(task)->array)
-      name = text_format(arena, "%s_%s", name, monoid_name(reduction->monoid));
-    if (reduction->name) name = reduction->name;
+    const char *name = name_fold(task, reduction);
     body = take_folds(fuser, task, body, forwarding);
     term = term_replace(term, reduction, add_fold(fuser, name, reduction, body));
   }
   return term_rewrite(term, forward_read, forwarding);
+}
+
+// Replaces each reduction across the rows by a column fold's handle, if its state is one value.
+static const Term *take_column_folds(Fuser *fuser, Task *task, Forwarding *forwarding) {
+  Arena *arena = fuser->plan->arena;
+  Frame across = frame_transposed(&fuser->frame);
+  const Term *effect = task->effect;
+  TermList reductions = separate_reductions(&effect, &across.rows, &(Table){.arena = arena});
+  for (int i = 0; i < reductions.count; i++) {
+    const Term *reduction = reductions.items[i];
+    const Term *body = frame_fit_reduction(&across, reduction, &(Table){.arena = arena});
+    if (!body || term_has_large_reduction(body) || monoid_finds_index(reduction->monoid) ||
+        monoid_needs_exponent(reduction->monoid, body->type))
+      continue;
+    TermList reads = term_find(body, TERM_READ);
+    for (int n = 0; n < reads.count; n++) LIST_PUSH(arena, &fuser->frame.accesses, reads.items[n]);
+    const char *name = name_fold(task, reduction);
+    ColumnFold fold = {name, reduction->monoid, term_rewrite(body, forward_read, forwarding),
+                       .handle = row_handle(fuser->plan, name, reduction->type, &across.rows)};
+    LIST_PUSH(arena, &fuser->program.column_folds, fold);
+    effect = term_replace(effect, reduction, fold.handle);
+  }
+  return effect;
 }
 
 static bool is_plain(const Task *task) {
@@ -192,6 +223,8 @@ static bool is_value_used(const Fuser *fuser, const RowValue *value) {
   const Tensor *handle = value->handle->read.tensor;
   for (int i = 0; i < program->folds.count; i++)
     if (term_reads(program->folds.items[i]->body, handle)) return true;
+  for (int i = 0; i < program->column_folds.count; i++)
+    if (term_reads(program->column_folds.items[i].body, handle)) return true;
   for (int i = 0; i < fuser->members.count; i++)
     if (term_reads(fuser->members.items[i].effect, handle)) return true;
   return false;
@@ -204,6 +237,7 @@ static bool is_store_seen(const Fuser *fuser, int number) {
   const Member *writer = &fuser->members.items[number];
   const Task *task = writer->task;
   Range column = fuser->frame.columns.items[0];
+  if (writer->fit == FIT_COLUMNS) return false;
   if (fuser->members.count > 1 &&
       (reads_overlap(column.start, task) || reads_overlap(column.end, task)))
     return true;
@@ -212,6 +246,11 @@ static bool is_store_seen(const Fuser *fuser, int number) {
     Overlap allowed = writer->value ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
     if (!is_own && reads_overlap(program->folds.items[i]->body, task) > allowed) return true;
   }
+  // No barrier parts a column fold from the stores, so only its own thread may overwrite its reads.
+  for (int i = 0; i < program->column_folds.count; i++)
+    if (reads_overlap(program->column_folds.items[i].body, task) >
+        (writer->value && writer->fit == FIT_POINTS ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE))
+      return true;
   for (int i = 0; i < program->values.count; i++)
     if (reads_overlap(program->values.items[i].value, task) &&
         is_value_used(fuser, &program->values.items[i]))
@@ -219,6 +258,7 @@ static bool is_store_seen(const Fuser *fuser, int number) {
   for (int i = 0; i < fuser->members.count; i++) {
     const Member *reader = &fuser->members.items[i];
     if (i == number || reader->is_overwritten) continue;
+    if (reader->fit == FIT_COLUMNS && term_reads(reader->effect, task_target(task))) return true;
     Overlap allowed =
         i > number && reader->fit == writer->fit ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
     if (reads_overlap(reader->effect, task) > allowed) return true;
@@ -248,14 +288,19 @@ static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor)
   Arena *arena = fuser->plan->arena;
   Forwarding forwarding = {.fuser = fuser};
   Member member = {.task = task, .fit = fit, .first_fold = fuser->program.folds.count};
-  member.effect = take_folds(fuser, task, task->effect, &forwarding);
+  int column_folds = fuser->program.column_folds.count;
+  member.effect = fit == FIT_COLUMNS ? take_column_folds(fuser, task, &forwarding)
+                                     : take_folds(fuser, task, task->effect, &forwarding);
+  if (fit == FIT_COLUMNS && fuser->program.column_folds.count == column_folds)
+    return "reduces nothing across these rows";
   member.end_fold = fuser->program.folds.count;
   if (forwarding.unknown)
     return text_format(arena, "reads elements of %s that other threads compute",
                        forwarding.unknown->name);
   if (!is_anchor && has_serial_work(fuser, &member)) return "reduces over something else";
   if (fuser->members.count && member.end_fold > MOST_FOLDS) return "would make too many reductions";
-  if (is_plain(task) && member.effect->kind == TERM_STORE) name_value(fuser, &member);
+  if (fit != FIT_COLUMNS && is_plain(task) && member.effect->kind == TERM_STORE)
+    name_value(fuser, &member);
 
   Member *earlier = find_writer(fuser, place_of(&member));
   if (earlier && (!earlier->value || !member.value || place_of(earlier) != place_of(&member)))
@@ -298,8 +343,15 @@ static int find_anchor(const Offer *offer, Frame *frame) {
   return -1;
 }
 
+static Fit fit_task(Fuser *fuser, const Task *task, Task **renamed) {
+  Fit fit = frame_fit_task(&fuser->frame, task, renamed);
+  if (fit != FIT_NONE || !fuser->folds_columns) return fit;
+  Frame across = frame_transposed(&fuser->frame);
+  return frame_fit_task(&across, task, renamed) == FIT_ROWS ? FIT_COLUMNS : FIT_NONE;
+}
+
 // Leading tasks are matched backwards, from the anchor's accesses.
-static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
+static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor, Fit fit) {
   Task *tasks[MOST_TASKS];
   Fit fits[MOST_TASKS];
   for (int i = anchor - 1; i >= 0; i--) {
@@ -309,8 +361,8 @@ static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor) {
   for (int i = 0; i < anchor; i++)
     if (try_member(fuser, tasks[i], fits[i], false)) return false;
   Task *task = arena_copy(fuser->plan->arena, offer->tasks[anchor], 1, sizeof(Task));
-
-  return !try_member(fuser, task, FIT_ROWS, true) && fuser->program.folds.count;
+  return !try_member(fuser, task, fit, fit == FIT_ROWS) &&
+         (fit == FIT_COLUMNS || fuser->program.folds.count);
 }
 
 // Whether a long row lies in slivers that share their sectors with other rows, as a group of a few
@@ -342,9 +394,9 @@ static const char *try_next(Fuser *fuser, const Offer *offer) {
   if (!offer->tasks[number]->effect) return "is a loop";
   if (number == MOST_TASKS) return "would make too many statements for one launch";
   Task *task;
-  Fit fit = frame_fit_task(&fuser->frame, offer->tasks[number], &task);
+  Fit fit = fit_task(fuser, offer->tasks[number], &task);
   if (fit == FIT_NONE) return "runs over neither these rows nor their points";
-  if (fit == FIT_POINTS && plan_may(fuser->plan, LIBERTY_REGROUPING) &&
+  if (fit != FIT_ROWS && plan_may(fuser->plan, LIBERTY_REGROUPING) &&
       contract_wants(fuser->plan, offer->tasks[number]))
     return "is a contraction";
   if (fit == FIT_POINTS && !offer_feeds_reduction(offer, number) &&
@@ -380,7 +432,7 @@ static void collect_effects(Fuser *fuser, const Offer *offer, Fusion *fusion) {
   for (int i = fuser->members.count - 1; i >= 0; i--) {
     const Member *member = &fuser->members.items[i];
     Tensor *target = task_target(member->task);
-    if (member->is_overwritten) continue;
+    if (member->is_overwritten || member->fit == FIT_COLUMNS) continue;
     if (member->value && count_writers(fuser, target) == 1 &&
         !offer_needs_stored(offer, fuser->members.count, target)) {
       LIST_PUSH(arena, &fusion->locals, target);
@@ -415,7 +467,11 @@ static void merge_all(TermList *terms, const Table *merged) {
 static void merge_indices(const Fuser *fuser, RowProgram *program) {
   Plan *plan = fuser->plan;
   TermList bodies = row_program_point_terms(plan->arena, program);
-  program->space = row_space_create(plan, fuser->frame.rows, fuser->frame.columns, bodies);
+  bool may_reuse = !program->has_own_rows && !program->slides && !program->point_effects.count &&
+                   plan_may(plan, LIBERTY_REWORKING);
+  program->space =
+      row_space_create(plan, fuser->frame.rows, fuser->frame.columns, bodies, may_reuse);
+  if (program->space.reused.count) plan->taken |= LIBERTY_REWORKING;
   const Table *merged = &program->space.merged;
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = program->folds.items[i];
@@ -427,6 +483,10 @@ static void merge_indices(const Fuser *fuser, RowProgram *program) {
     RowValue *value = &program->values.items[i];
     value->value = term_substitute(value->value, merged);
     value->handle = term_substitute(value->handle, merged);
+  }
+  for (int i = 0; i < program->column_folds.count; i++) {
+    ColumnFold *fold = &program->column_folds.items[i];
+    fold->body = term_substitute(fold->body, merged);
   }
   merge_all(&program->row_effects, merged);
   merge_all(&program->point_effects, merged);
@@ -443,26 +503,83 @@ static bool is_short_and_alone(const Fuser *fuser) {
   return points < SHORTEST_ALONE && fuser->members.count == 1;
 }
 
-const char *reduce_fuse(Offer *offer, Fusion *fusion) {
-  Fuser fuser = {.plan = offer->plan, .is_used = term_int(offer->plan->terms, TYPE_BOOL, false)};
-  int anchor = find_anchor(offer, &fuser.frame);
-  if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor))
-    return "finds no reduction for threads to share";
-  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
-  fusion->is_short = is_short_and_alone(&fuser);
+// A column task has no names for a schedule: a line for it asks for a launch of its own.
+static void collect_tasks(const Fuser *fuser, Fusion *fusion) {
+  Arena *arena = fuser->plan->arena;
+  for (int i = 0; i < fuser->members.count; i++) {
+    const Member *member = &fuser->members.items[i];
+    LIST_PUSH(arena, &fusion->tasks, member->task);
+    if (member->fit != FIT_COLUMNS) continue;
+    member->task->aliases.count = 0;
+    Task *finishing = arena_copy(arena, member->task, 1, sizeof(Task));
+    finishing->effect = member->effect;
+    LIST_PUSH(arena, &fusion->column_tasks, member->task);
+    LIST_PUSH(arena, &fusion->finishing, finishing);
+  }
+}
 
-  fusion->program = fuser.program;
-  fusion->program.has_own_rows = reads_own_rows(&fuser.frame);
-  const Task *first = fuser.members.items[0].task;
+static void make_program(Fuser *fuser, const Offer *offer, Fusion *fusion) {
+  fusion->is_short = is_short_and_alone(fuser);
+  fusion->program = fuser->program;
+  fusion->program.has_own_rows = reads_own_rows(&fuser->frame);
+  const Task *first = fuser->members.items[0].task;
   fusion->program.slides =
       !fusion->program.has_own_rows && map_find_sliding(first->effect, &first->axes);
-  fusion->program.gathers_rows = gathers_rows(&fuser.frame);
-  for (int i = 0; i < fuser.members.count; i++)
-    LIST_PUSH(offer->plan->arena, &fusion->tasks, fuser.members.items[i].task);
-  collect_effects(&fuser, offer, fusion);
-  collect_values(&fuser, &fusion->program);
-  skip_unused_rows(&fuser, &fusion->program);
-  merge_indices(&fuser, &fusion->program);
+  fusion->program.gathers_rows = gathers_rows(&fuser->frame);
+  collect_tasks(fuser, fusion);
+  collect_effects(fuser, offer, fusion);
+  collect_values(fuser, &fusion->program);
+  skip_unused_rows(fuser, &fusion->program);
+  merge_indices(fuser, &fusion->program);
+  row_program_store_early(&fusion->program);
   row_program_hoist_values(offer->plan, &fusion->program);
+}
+
+static Fuser fuser_create(Plan *plan) {
+  return (Fuser){.plan = plan, .is_used = term_int(plan->terms, TYPE_BOOL, false)};
+}
+
+const char *reduce_fuse(Offer *offer, Fusion *fusion) {
+  Fuser fuser = fuser_create(offer->plan);
+  int anchor = find_anchor(offer, &fuser.frame);
+  if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor, FIT_ROWS))
+    return "finds no reduction for threads to share";
+  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
+  make_program(&fuser, offer, fusion);
+  return NULL;
+}
+
+// ---- With column folds ----
+
+bool reduce_may_fold_columns(const Offer *offer) {
+  Frame frame;
+  bool may = offer->count > 1 && plan_may(offer->plan, LIBERTY_REGROUPING);
+  int anchor = may ? find_anchor(offer, &frame) : -1;
+  if (anchor < 0 || !frame_can_transpose(&frame) || !reads_own_rows(&frame)) return false;
+  for (int i = anchor + 1; i < offer->count && i < 2 * MOST_TASKS; i++) {
+    const Task *task = offer->tasks[i];
+    if (!task->effect || !term_has_large_reduction(task->effect)) continue;
+    Frame across = frame_transposed(&frame);
+    if (frame_fit_task(&across, task, &(Task *){NULL}) == FIT_ROWS) return true;
+  }
+  return false;
+}
+
+// A block holds whole rows, so they run along memory, whichever kind of reduction comes first.
+const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion) {
+  Fuser fuser = fuser_create(offer->plan);
+  Frame *frame = &fuser.frame;
+  fuser.folds_columns = true;
+  int anchor = find_anchor(offer, frame);
+  TermList reads = {frame->accesses.items, frame->accesses.count - 1, 0};
+  Fit fit = row_space_create(offer->plan, frame->rows, frame->columns, reads, false).is_lengthwise
+                ? FIT_ROWS
+                : FIT_COLUMNS;
+  if (fit == FIT_COLUMNS) *frame = frame_transposed(frame);
+  if (!take_through_anchor(&fuser, offer, anchor, fit)) return "cannot start from these tasks";
+  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
+  if (!fuser.program.folds.count || !fuser.program.column_folds.count)
+    return "finds reductions in only one direction";
+  make_program(&fuser, offer, fusion);
   return NULL;
 }

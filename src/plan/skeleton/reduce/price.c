@@ -54,12 +54,28 @@ static void add_whole(Pricer *pricer, Pass pass) {
   pricer_add(pricer, demand);
 }
 
+// Few blocks take the rows in turn, and each team leaves its share of every column fold.
+static void add_with_columns(Pricer *pricer, Pass pass) {
+  const ReducePlan *reduce = pricer->group->reduce;
+  const RowProgram *program = &reduce->program;
+  double turns = ceil(pass.blocks / reduce->row_split);
+  pass.blocks = reduce->row_split;
+  for (int i = 0; i < program->column_folds.count; i++)
+    pass.bytes += gauge_bytes(pricer->gauge, program->column_folds.items[i].partial->read.tensor);
+  pass.bytes_ahead *= row_program_streams(pricer->gauge->plan->arena, program).count *
+                      (reduce->prefetch.ahead ? 2 : 1);
+  Demand demand = pricer_plain_demand(pricer, pass);
+  demand.resident = reduce->resident;
+  demand.chain_seconds = turns * (program->levels + 1) * MEASURED.cache_trip_seconds;
+  pricer_add(pricer, demand);
+}
+
 static void add_sweeps(Pricer *pricer, Pass pass) {
   const ReducePlan *reduce = pricer->group->reduce;
   const RowProgram *program = &reduce->program;
   pass.instructions /= row_program_sweep_count(program);
   Pass sweep = pass;
-  sweep.bytes = pricer->read;
+  if (!program->early_effects.count) sweep.bytes = pricer->read;
   for (int level = 0; level < program->levels; level++) {
     if (!row_program_sweeps(program, level)) continue;
     pricer_add(pricer, pricer_plain_demand(pricer, sweep));
@@ -74,11 +90,15 @@ static void add_sweeps(Pricer *pricer, Pass pass) {
 void reduce_price(Pricer *pricer) {
   const ReducePlan *reduce = pricer->group->reduce;
   Pass pass = pricer_one_pass(pricer);
-  pass.lone_sectors += count_crossing_reads(pricer) * pricer->tally.longest_walk *
-                       gauge_extent(pricer->gauge, reduce->program.space.row.extent);
+  const TiledAxis *row = tiling_row(&pricer->group->tiling);
+  if (!row || row->run == 1 || !reduce->program.space.is_lengthwise)
+    pass.lone_sectors += count_crossing_reads(pricer) * pricer->tally.longest_walk *
+                         gauge_extent(pricer->gauge, reduce->program.space.row.extent);
   pass.bytes_ahead = layout_slots(&pricer->group->layout) * reduce->program.space.element_bytes;
   if (reduce_passes_partials(reduce))
     add_sweeps(pricer, pass);
+  else if (reduce->row_split)
+    add_with_columns(pricer, pass);
   else
     add_whole(pricer, pass);
 }

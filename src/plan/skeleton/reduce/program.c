@@ -32,7 +32,7 @@ bool row_program_sweeps(const RowProgram *program, int level) {
 }
 
 int row_program_sweep_count(const RowProgram *program) {
-  int count = program->point_effects.count > 0;
+  int count = (program->point_effects.count > 0) + (program->column_folds.count > 0);
   for (int level = 0; level < program->levels; level++) count += row_program_sweeps(program, level);
   return count;
 }
@@ -59,6 +59,10 @@ TermList row_program_point_terms(Arena *arena, const RowProgram *program) {
     LIST_PUSH(arena, &terms, program->folds.items[i]->body);
   for (int i = 0; i < program->point_effects.count; i++)
     LIST_PUSH(arena, &terms, program->point_effects.items[i]);
+  for (int i = 0; i < program->early_effects.count; i++)
+    LIST_PUSH(arena, &terms, program->early_effects.items[i]);
+  for (int i = 0; i < program->column_folds.count; i++)
+    LIST_PUSH(arena, &terms, program->column_folds.items[i].body);
   return terms;
 }
 
@@ -84,6 +88,15 @@ static const Term *new_handle(Plan *plan, const RowProgram *program, const char 
   return row_handle(plan, name, type, &(AxisList){&row, row.symbol != NULL, 0});
 }
 
+// A second level would read memory again, after those stores.
+void row_program_store_early(RowProgram *program) {
+  if (program->space.is_lengthwise || program->levels > 1 || program->column_folds.count) return;
+  for (int i = 0; i < program->point_effects.count; i++)
+    if (row_program_level(program, program->point_effects.items[i]) >= 0) return;
+  program->early_effects = program->point_effects;
+  program->point_effects = (TermList){0};
+}
+
 // ---- Values ----
 
 static bool is_row_value(const RowSpace *space, const Term *term) {
@@ -93,14 +106,27 @@ static bool is_row_value(const RowSpace *space, const Term *term) {
   return !term->is_effect && term->kind != TERM_INDEX && term_is_safe(term);
 }
 
-static void find_values(const RowSpace *space, const Term *term, TermList *found, Table *seen) {
+// A block that walks many rows would wait for memory twice in each, if it read what only the last
+// sweeps need after its barrier.
+static bool is_read_early(const RowProgram *program, const Term *term) {
+  return program->column_folds.count && term->kind == TERM_READ && !term_is_handle(term);
+}
+
+static void find_values(const RowProgram *program, const Term *term, TermList *found, Table *seen) {
   if (table_get_pointer(seen, term)) return;
   table_put_pointer(seen, term, term);
-  if (!is_row_value(space, term))
-    for (int i = 0; i < term->operands.count; i++)
-      find_values(space, term->operands.items[i], found, seen);
-  else if (term->operands.count && term_cost(term) >= WORTH_KEEPING)
+  if (is_row_value(&program->space, term) &&
+      (is_read_early(program, term) || (term->operands.count && term_cost(term) >= WORTH_KEEPING)))
     LIST_PUSH(seen->arena, found, term);
+  else
+    for (int i = 0; i < term->operands.count; i++)
+      find_values(program, term->operands.items[i], found, seen);
+}
+
+// The terms that are evaluated once every fold is known.
+static TermList last_terms(Arena *arena, const RowProgram *program) {
+  TermList terms = row_program_point_terms(arena, program);
+  return (TermList){terms.items + program->folds.count, terms.count - program->folds.count, 0};
 }
 
 // After what it is made from, as in `total_inverse` and `var_rsqrt`.
@@ -113,17 +139,22 @@ static const char *name_for(Arena *arena, const Term *term) {
 }
 
 void row_program_hoist_values(Plan *plan, RowProgram *program) {
-  TermList *effects = &program->point_effects, found = {0};
+  TermList *effects = &program->point_effects, last = last_terms(plan->arena, program), found = {0};
   Table seen = {.arena = plan->arena};
-  for (int i = 0; i < effects->count; i++)
-    find_values(&program->space, effects->items[i], &found, &seen);
+  for (int i = 0; !program->early_effects.count && i < last.count; i++)
+    find_values(program, last.items[i], &found, &seen);
   for (int n = 0; n < found.count; n++) {
     const Term *term = found.items[n];
     const char *name = name_for(plan->arena, term);
     RowValue value = {name, term, new_handle(plan, program, name, term->type), program->levels - 1};
+    if (program->column_folds.count) value.level = row_program_level(program, term);
     LIST_PUSH(plan->arena, &program->values, value);
     for (int i = 0; i < effects->count; i++)
       effects->items[i] = term_replace(effects->items[i], term, value.handle);
+    for (int i = 0; i < program->column_folds.count; i++) {
+      ColumnFold *fold = &program->column_folds.items[i];
+      fold->body = term_replace(fold->body, term, value.handle);
+    }
   }
 }
 
@@ -252,7 +283,7 @@ void reduce_plan_holding(Plan *plan, ReducePlan *reduce) {
     }
   }
   // What the stores need from memory is read with the rest, so that the block waits only once.
-  TermList reads = row_space_reads(&program->space, program->point_effects);
+  TermList reads = row_space_reads(&program->space, last_terms(plan->arena, program));
   for (int i = 0; i < reads.count; i++)
     if (row_space_streams(&program->space, reads.items[i]))
       LIST_PUSH(plan->arena, &reduce->held, reads.items[i]);

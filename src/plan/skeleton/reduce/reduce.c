@@ -32,7 +32,9 @@ static Aligned align_rows(Plan *plan, const RowProgram *program, int vector) {
   for (int i = 0; i < program->row_effects.count; i++)
     LIST_PUSH(plan->arena, &terms, program->row_effects.items[i]);
   if (row_space_align(plan, &program->space, terms, vector)) return ALIGNED_WHOLLY;
-  return row_space_can_peel(&program->space, vector) ? ALIGNED_MIDDLES : ALIGNED_NOT;
+  // Peeling would give a thread other columns in each row.
+  bool can_peel = !program->column_folds.count && row_space_can_peel(&program->space, vector);
+  return can_peel ? ALIGNED_MIDDLES : ALIGNED_NOT;
 }
 
 static int choose_vector(Plan *plan, const RowProgram *program) {
@@ -62,6 +64,13 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
         (int)int_min(int_floor_power_of_two(threads / 2), CACHE_LINE_BYTES / space->element_bytes);
   axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
   reduce->vector = shape.vector;
+  if (space->is_lengthwise && space->row.symbol)
+    tiling_row(&group->tiling)->run = (int)int_gcd(row_space_run(space), shape.row.each);
+  // A thread's results then lie side by side.
+  const TermList *stores = &reduce->program.row_effects;
+  for (int i = 0; space->reused.count && run > 1 && i < stores->count; i++)
+    class_align_tensor(&plan->class, effect_store(stores->items[i])->store.place->read.tensor,
+                       WIDEST_ACCESS);
 }
 
 // ---- Blocks that share a row ----
@@ -219,8 +228,15 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   int64_t columns = int_min(int_ceil_power_of_two(space->length), INT32_MAX);
   if (reduce->is_bounded)
     columns = (int64_t)shape.column.threads * shape.column.each * reduce->split * reduce->steps;
-  return row_space_prefetch(plan, group, space, terms, columns, is_wanted ? PREFETCH_KIB : 0,
-                            &reduce->prefetch);
+  const char *refusal = row_space_prefetch(plan, group, space, terms, columns,
+                                           is_wanted ? PREFETCH_KIB : 0, &reduce->prefetch);
+  // Blocks that take rows in turn ask for their own, as nearer ones are being read already.
+  if (reduce->row_split)
+    reduce->prefetch.ahead =
+        (int)int_min(int_round_up(reduce->prefetch.ahead,
+                                  (int64_t)reduce->row_split * tiling_row(&group->tiling)->block),
+                     SHORT_LOOP);
+  return refusal;
 }
 
 // Guards cost a row nothing while it streams from memory, and row lengths need few classes. They
@@ -316,18 +332,24 @@ static void add_neighbours(Plan *plan, Group *group, const ReducePlan *reduce, R
       {{row.threads, row.each * 2}, column, 0},
   };
   for (int i = 0; i < COUNT_OF(shapes); i++) row_shape_add_neighbour(plan, group, space, shapes[i]);
-  const int splits[] = {reduce->split * 2, reduce->split / 2};
+  int split = reduce->row_split ? reduce->row_split : reduce->split;
+  const Symbol *shared = reduce->row_split ? space->row.symbol : space->column.symbol;
+  const int splits[] = {split * 2, split / 2};
   for (int i = 0; i < COUNT_OF(splits) && splits[i]; i++) {
     Knobs knobs = knobs_copy(plan->arena, &group->chosen);
-    knobs_set(plan->arena, &knobs, KNOB_SPLIT, space->column.symbol->name, splits[i]);
-    knobs_set(plan->arena, &knobs, KNOB_CLUSTER, NULL,
-              splits[i] <= reduce_cluster_limit(plan) ? splits[i] : 1);
+    knobs_set(plan->arena, &knobs, KNOB_SPLIT, shared->name, splits[i]);
+    if (!reduce->row_split)
+      knobs_set(plan->arena, &knobs, KNOB_CLUSTER, NULL,
+                splits[i] <= reduce_cluster_limit(plan) ? splits[i] : 1);
     LIST_PUSH(plan->arena, &group->neighbours, knobs);
   }
 }
 
 static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
   row_shape_choose(plan, group, reduce->vector);
+  if (reduce->row_split)
+    knobs_set(plan->arena, &group->chosen, KNOB_SPLIT, reduce->program.space.row.symbol->name,
+              reduce->row_split);
   if (reduce->split > 1 || knobs_has(&group->pinned, KNOB_CLUSTER))
     knobs_set(plan->arena, &group->chosen, KNOB_CLUSTER, NULL,
               reduce->is_cluster ? reduce->split : 1);
@@ -373,11 +395,14 @@ static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
 
   set_runs(plan, group, reduce, *shape);
   group->layout = row_tiling_layout(plan->arena, &group->tiling);
+  row_space_part_slots(plan->arena, &program->space, &group->tiling, &group->layout);
   int parts = count_parts(group, *shape);
   reduce->combines_blocks_first =
       reduce->is_cluster && parts > 1 &&
       parts * shape->row.threads * shape->row.each > MOST_SENT_TO_CLUSTER;
   refusal = set_residence(plan, group, reduce, running, choice);
+  if (!refusal && program->column_folds.count)
+    refusal = columns_split_rows(plan, group, reduce, *shape);
   if (!refusal) refusal = set_prefetch(plan, group, reduce, *shape);
   if (refusal) return refusal;
   int64_t bytes =
@@ -402,24 +427,21 @@ static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   return apply_choice(plan, group, reduce, &running, choice, shape) ? refusal : NULL;
 }
 
-const char *reduce_plan(Offer *offer, Group *group) {
+static const char *plan_fusion(const Offer *offer, Group *group, const Fusion *fusion) {
   Plan *plan = offer->plan;
-  Fusion fusion;
-  const char *refusal = reduce_fuse(offer, &fusion);
-  if (refusal) return refusal;
   ReducePlan *reduce = NEW(plan->arena, ReducePlan);
-  reduce->program = fusion.program;
+  reduce->program = fusion->program;
   group->reduce = reduce;
-  group->tasks = fusion.tasks;
+  group->tasks = fusion->tasks;
   RowShape shape;
-  refusal = offer_take(offer, fusion.tasks.count, group);
+  const char *refusal = offer_take(offer, fusion->tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
-  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, &fusion));
+  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, fusion));
   if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
 
-  for (int i = 0; i < fusion.locals.count; i++)
-    group_keep_local(plan, group, fusion.locals.items[i]);
+  for (int i = 0; i < fusion->locals.count; i++)
+    group_keep_local(plan, group, fusion->locals.items[i]);
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
   require_whole_tiles(plan, group, reduce);
   reduce->is_compensated = needs_compensation(plan, reduce, shape);
@@ -428,6 +450,36 @@ const char *reduce_plan(Offer *offer, Group *group) {
   record_choices(plan, group, reduce);
   add_neighbours(plan, group, reduce, shape);
   remark(plan, group, reduce, shape);
-  if (fusion.why_not_more) group_remark(plan, group, "%s", fusion.why_not_more);
+  if (reduce->row_split) columns_finish(offer, group, reduce, fusion);
+  if (fusion->why_not_more) group_remark(plan, group, "%s", fusion->why_not_more);
   return NULL;
+}
+
+// Takes the reductions across the rows too, or else leaves all as it was.
+static bool plan_with_columns(Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  if (reduce_may_fold_columns(offer)) {
+    Offer trial = offer_copy(offer);
+    Group fused = *group;
+    fused.chosen = knobs_copy(plan->arena, &group->chosen);
+    Fusion fusion;
+    if (!reduce_fuse_with_columns(&trial, &fusion) && columns_may_join(&trial, &fusion) &&
+        !plan_fusion(&trial, &fused, &fusion) && columns_are_worthwhile(&trial, &fused, &fusion)) {
+      offer_assign(offer, &trial);
+      *group = fused;
+      plan->taken |= LIBERTY_REGROUPING;
+      return true;
+    }
+    offer_decline(offer, "takes no column folds");
+  }
+  plan_roll_back(plan, checkpoint);
+  return false;
+}
+
+const char *reduce_plan(Offer *offer, Group *group) {
+  if (plan_with_columns(offer, group)) return NULL;
+  Fusion fusion;
+  const char *refusal = reduce_fuse(offer, &fusion);
+  return refusal ? refusal : plan_fusion(offer, group, &fusion);
 }

@@ -37,11 +37,23 @@ typedef struct {
   int level;
 } RowValue;
 
+// A reduction across the rows, with a result for each column; see columns.c.
+typedef struct {
+  const char *name;
+  Monoid monoid;
+  const Term *body, *handle;
+  const Term *partial; // the element where a team leaves its share of the result
+  const Term
+      *pending; // and what a compensated sum has rounded away, if the row is not held; or null
+} ColumnFold;
+
 typedef struct {
   RowSpace space;
   LIST(Fold *) folds;
   LIST(RowValue) values;
+  LIST(ColumnFold) column_folds;
   TermList row_effects, point_effects; // each in the order to run them
+  TermList early_effects;              // at the points too, but in the folds' one sweep
   int levels;
   bool has_own_rows; // no element is read by two rows, as it is by windows and products
   bool slides;       // rows are windows that overlap
@@ -84,6 +96,12 @@ struct ReducePlan {
   LIST(Kept) kept; // RESIDENCE_REGISTERS
   int steps;       // that the place has room for
   bool is_bounded; // the row is known to fit; otherwise its further steps are read from memory
+
+  // With column folds, a fixed number of blocks take the tiles of rows in turn. Otherwise it is 0.
+  int row_split;
+  bool compensates_columns; // as `is_compensated` is for the folds along a row
+  int resident;             // of those blocks, on each multiprocessor
+  const Symbol *team;       // numbers the teams of all the blocks, in the folds' partial results
 };
 
 // ---- reduce/fuse.c ----
@@ -94,10 +112,31 @@ typedef struct {
   TensorList locals;        // that nothing stores
   const char *why_not_more; // a whole sentence, or null
   bool is_short;            // so that one thread had better unroll it
+  // Those of `tasks` that run over the columns, and the same with handles for their column folds.
+  TaskList column_tasks, finishing;
 } Fusion;
 
 // Returns why the first task offered cannot start a row program, or null.
 const char *reduce_fuse(Offer *offer, Fusion *fusion);
+// Whether the offer may hold reductions along both the rows and the columns of one array.
+bool reduce_may_fold_columns(const Offer *offer);
+// As reduce_fuse(), but it takes those too, and refuses if it finds only one kind.
+const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion);
+
+// ---- reduce/columns.c ----
+
+// Whether the fold is a sum that may drift.
+bool column_fold_rounds(const ColumnFold *fold);
+// The registers that a thread needs to walk rows in this shape.
+int columns_registers(Arena *arena, const RowProgram *program, RowShape shape);
+// Chooses the blocks that share the rows. Returns why they cannot, or null.
+const char *columns_split_rows(Plan *plan, Group *group, ReducePlan *reduce, RowShape shape);
+// Adds the partial results, and the launches that combine them.
+void columns_finish(const Offer *offer, Group *group, ReducePlan *reduce, const Fusion *fusion);
+// Whether the schedule leaves the column tasks to another statement's launch.
+bool columns_may_join(const Offer *offer, const Fusion *fusion);
+// Whether the group is asked for, or is cheaper than its two kinds of task are apart.
+bool columns_are_worthwhile(const Offer *offer, const Group *group, const Fusion *fusion);
 
 // ---- reduce/program.c ----
 
@@ -107,7 +146,7 @@ int row_program_level(const RowProgram *program, const Term *term);
 bool row_program_sweeps(const RowProgram *program, int level);
 // The walks along the row, including the one that stores to its points.
 int row_program_sweep_count(const RowProgram *program);
-// The folds' bodies and the effects at the points.
+// The folds' bodies, all the effects at the points, and the column folds' bodies.
 TermList row_program_point_terms(Arena *arena, const RowProgram *program);
 
 // Whether each sweep ends a launch, and whether a launch that merges its results comes next.
@@ -120,6 +159,9 @@ TermList row_program_streams(Arena *arena, const RowProgram *program);
 // guard, the CUDA compiler fetches that divisor anew for each.
 bool row_program_divides_to_read(Arena *arena, const RowProgram *program);
 
+// Moves the stores at the points into the folds' sweep, if they need no fold and the row would
+// otherwise be hard to hold.
+void row_program_store_early(RowProgram *program);
 // Makes row values of the costly parts of the stores that are the same all along the row.
 void row_program_hoist_values(Plan *plan, RowProgram *program);
 // A copy in which each fold that can be a follower is one.

@@ -47,6 +47,11 @@ int reduce_staging_limit(const Plan *plan) {
   return (int)int_floor_power_of_two(bytes - 1);
 }
 
+static int64_t exact_or(const Poly *extent, int64_t estimate) {
+  int64_t exact;
+  return extent && poly_is_int(extent, &exact) && exact > 0 ? exact : estimate;
+}
+
 static int power_within(int64_t wanted, int64_t least, int64_t most) {
   return (int)int_clamp(int_ceil_power_of_two(wanted), least, most);
 }
@@ -73,9 +78,11 @@ static bool is_small(const Chooser *c) {
 // Across rows their partial results would cost too much, so just one wave is launched.
 static int choose_split(const Chooser *c, RowShape shape) {
   const RowSpace *space = c->space;
-  int64_t to_fill = reduce_threads_to_fill(c->plan);
+  int block = shape.row.threads * shape.column.threads;
+  int64_t to_fill = (int64_t)c->plan->target.multiprocessors * (THREADS_TO_FILL / block * block);
   int64_t tile_rows = int_min(shape.row.threads * shape.row.each, space->rows);
   int64_t tiles = int_min(int_ceil_div(space->rows, tile_rows), INT32_MAX);
+  if (exact_or(space->row.extent, space->rows) <= tile_rows) tiles = 1;
   int64_t threads = tiles * shape.row.threads * shape.column.threads;
   int64_t tile_bytes = int_min(space->length, INT32_MAX) * tile_rows * space->element_bytes;
   int64_t steps = space->length / (shape.column.threads * shape.column.each);
@@ -153,7 +160,37 @@ static RowShape share_windows(const Chooser *c) {
   return (RowShape){{1, (int)rows}, {USUAL_BLOCK, each}, c->vector};
 }
 
+// A thread takes all the rows that share their reads. Each of them must then be combined across the
+// threads, so those are few unless the GPU needs more.
+static RowShape share_reused(const Chooser *c) {
+  enum { FEWEST_THREADS = 8, FEWEST_STEPS = 4 };
+  int rows = row_space_run(c->space);
+  int each = (int)int_clamp(2 * MOST_REUSED_ROWS / rows, c->vector, step_elements(c));
+  each = (int)int_min(int_floor_power_of_two(each), c->capacity);
+  int64_t steps = c->capacity / each, teams = int_max(c->space->rows / rows, 1);
+  int64_t threads = int_max(power_within(steps / FEWEST_STEPS, FEWEST_THREADS, WARP_SIZE),
+                            power_within(reduce_threads_to_fill(c->plan) / teams, 1, SMALL_BLOCK));
+  threads = int_min(threads, steps);
+  return (RowShape){{(int)int_min(SMALL_BLOCK / threads, int_ceil_power_of_two(teams)), rows},
+                    {(int)threads, each},
+                    c->vector};
+}
+
+// Square tiles, so that a read across the rows gets whole sectors too.
+static RowShape share_crossing(const Chooser *c) {
+  enum { SIDE = 16 };
+  int rows = row_space_run(c->space);
+  return (RowShape){{SIDE, rows}, {SIDE, (int)int_max(HELD_ELEMENTS / rows, c->vector)}, c->vector};
+}
+
+static bool wants_square_tiles(const Chooser *c) {
+  return c->space->crossing_read && !c->wants_holding && !c->slides &&
+         c->space->rows >= SHORTEST_CROSSED && c->space->length >= SHORTEST_CROSSED;
+}
+
 static ReduceChoice choose_lengthwise(const Chooser *c) {
+  if (c->space->reused.count) return (ReduceChoice){share_reused(c), .split = 0};
+  if (wants_square_tiles(c)) return (ReduceChoice){share_crossing(c), .split = 0};
   int64_t threads = threads_along(c, c->wants_holding ? held_elements(c) : step_elements(c));
   ReduceChoice choice = {.shape.vector = c->vector, .split = 1};
   Share *column = &choice.shape.column;
@@ -177,7 +214,36 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
   return choice;
 }
 
+// With column folds a block holds the whole row, and registers are too scarce to round its length
+// up far. So the threads are any number of warps.
+static ReduceChoice choose_for_columns(const Chooser *c, const RowProgram *program) {
+  enum { USUAL_EACH = 16, USUAL_REGISTERS = 128 };
+  RowShape shape = {{1, 1}, {1, USUAL_EACH}, c->vector};
+  Share *column = &shape.column;
+  while (column->each > c->vector &&
+         (columns_registers(c->plan->arena, program, shape) > USUAL_REGISTERS ||
+          (int64_t)column->each * CACHE_LINE_BYTES / WIDEST_ACCESS > c->capacity))
+    column->each /= 2;
+  int64_t length = int_min(c->space->length, LARGE_BLOCK * HELD_ELEMENTS);
+  int64_t runs = int_ceil_div(length, (int64_t)LARGE_BLOCK * c->vector);
+  column->each = (int)int_max(column->each, runs * c->vector);
+  int64_t threads = int_ceil_div(length, column->each);
+  column->threads = (int)int_min(int_ceil_power_of_two(threads), int_round_up(threads, WARP_SIZE));
+  shape.row = share_rows(c, *column);
+  return (ReduceChoice){shape, .split = 1};
+}
+
 // ---- Neighbouring threads across the rows ----
+
+// The threads that cover all the rows, if a power of two would leave some idle; or else 0. A warp
+// then reads whole lines, where the rows are all of an array's last axis.
+static int threads_for_all_rows(const Chooser *c) {
+  enum { FEWEST = 5 }; // fewer would leave too many results to combine without shuffles
+  int64_t runs = int_ceil_div(exact_or(c->space->row.extent, c->space->rows), c->vector);
+  return runs >= FEWEST && runs < WARP_SIZE && !int_is_power_of_two(runs) && !is_small(c)
+             ? (int)runs
+             : 0;
+}
 
 // The elements of a vector are in neighbouring rows too.
 static ReduceChoice choose_crosswise(const Chooser *c) {
@@ -199,6 +265,11 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
         {{for_lines, vector}, {LARGE_BLOCK / for_lines, (int)int_max(each / 2, 1)}, vector},
         split,
         .is_staged = true};
+  int all = threads_for_all_rows(c);
+  if (all)
+    return (ReduceChoice){
+        {{all, vector}, {(int)int_floor_power_of_two(LARGE_BLOCK / all), each}, vector},
+        .split = 0};
   along = power_within(4 * reduce_threads_to_fill(c->plan) / runs, 1, LARGE_BLOCK / across);
   // One wave leaves half of the GPU's threads idle, so each has twice as much in flight.
   bool is_one_wave = runs * along < reduce_threads_to_fill(c->plan);
@@ -221,6 +292,7 @@ ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const Ro
   c.divides = vector == 1 && row_program_divides_to_read(plan->arena, program);
   c.slides = program->slides && row_program_sweep_count(program) == 1;
   c.reads_again = row_program_sweep_count(running) > 1;
+  if (program->column_folds.count) return choose_for_columns(&c, program);
   ReduceChoice choice = space->is_lengthwise ? choose_lengthwise(&c) : choose_crosswise(&c);
   // The blocks of a cluster must start together, which leaves some multiprocessors short of work.
   choice.wants_cluster = choice.split || is_small(&c);

@@ -66,8 +66,8 @@ static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan 
     if (&task->axes.items[i] != axis) LIST_PUSH(plan->arena, &rows, task->axes.items[i]);
   Range column = {axis->symbol, term_int(plan->terms, TYPE_I64, 0),
                   term_index(plan->terms, axis->extent)};
-  scan->space =
-      row_space_create(plan, rows, (RangeList){&column, 1, 0}, scan_bodies(plan->arena, scan));
+  scan->space = row_space_create(plan, rows, (RangeList){&column, 1, 0},
+                                 scan_bodies(plan->arena, scan), false);
 
   // Handles stand in for the scans, as substitution may give a reduction new indices.
   const Table *merged = &scan->space.merged;
