@@ -481,7 +481,7 @@ const Term *term_with_operands(const Term *term, const Term *const *operands) {
   if (term_applies(term, OP_DIV)) return intern_like(term, term->method, list);
   const Term *remade = remake(term, operands);
   bool is_folded =
-      remade->operands.count != list.count || memcmp(operands, remade->operands.items, bytes);
+      remade->operands.count != list.count || memcmp(operands, remade->operands.items, bytes) != 0;
   return is_folded ? remade : intern_like(remade, term->method, list);
 }
 

@@ -39,7 +39,7 @@ static bool never_shrinks(Factor factor) {
 // less 31 bits for their number. What it loses to underflow, they must not magnify much.
 static void keep_sum_in_range(Contraction *c, FactorList kept, FactorList moved) {
   enum { COUNT_BITS = 31, MOST_MAGNIFIED = 24 };
-  int most_exponent = kept.items[0].term->type == TYPE_F32 ? FLT_MAX_EXP : DBL_MAX_EXP;
+  int most_exponent = c->moved->type == TYPE_F32 ? FLT_MAX_EXP : DBL_MAX_EXP;
   int share = (most_exponent - 1 - COUNT_BITS) / kept.count;
   bool may_shrink = false, is_narrow = share >= 32;
   for (int i = 0; i < moved.count; i++) may_shrink |= !never_shrinks(moved.items[i]);
@@ -77,7 +77,7 @@ bool contraction_move_factors(Contraction *c, const Term **reduction) {
     LIST_PUSH(c->plan->arena, side, factors.items[i]);
   }
   const Term *rest = factors_product(kept);
-  if (!moved.count || !rest || !is_never_empty(sum)) return false;
+  if (!moved.count || !kept.count || !rest || !is_never_empty(sum)) return false;
   *reduction = term_reduce(MONOID_SUM, term_ranges(sum), rest);
   c->unmoved = sum;
   c->moved = term_with_factors(*reduction, moved);
