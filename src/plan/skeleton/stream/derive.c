@@ -234,30 +234,6 @@ static bool reads_handle(const Term *term) {
   return false;
 }
 
-// Whether it only scales one operand, as `Q[i, d] * s` does.
-static bool is_scaled_operand(const Term *term, const void *depth) {
-  if (!term_applies(term, OP_MUL) && !term_applies(term, OP_DIV)) return true;
-  const Term *x = term->operands.items[0], *y = term->operands.items[1];
-  if (term_uses(x, depth) && term_uses(y, depth)) return false;
-  return is_scaled_operand(term_uses(x, depth) ? x : y, depth);
-}
-
-// A scale may be what keeps its operand's products in range, so it stays with that operand, unless
-// tensor cores could then not take it.
-static FactorList first_factors(const Term *body, const Symbol *depth) {
-  Factoring how = {.opens_quotients = true};
-  FactorList factors = term_factors(body, how);
-  bool are_narrow = true;
-  for (int i = 0; i < factors.count; i++) {
-    const Term *factor = factors.items[i].term;
-    bool is_narrow = factor->kind == TERM_CAST && type_bytes(factor->operands.items[0]->type) <= 2;
-    are_narrow &= is_narrow || !term_uses(factor, depth);
-  }
-  how.is_whole = is_scaled_operand;
-  how.context = depth;
-  return are_narrow ? factors : term_factors(body, how);
-}
-
 // A score is computed just once, so its additions may be fused in any way.
 static const Term *free_additions(const Term *term, void *product) {
   bool is_part_of_score = term_reads(term, ((const Term *)product)->read.tensor);
@@ -276,7 +252,7 @@ static const char *split_first_product(Deriver *deriver) {
   TermList certain = term_certain_subterms(deriver->score);
   if (!LIST_HAS(&certain, product) && !term_is_safe(product))
     return "a condition guards the reads of the first product";
-  FactorList factors = first_factors(product->operands.items[0], depth->symbol);
+  FactorList factors = stream_first_factors(deriver->streamer, product->operands.items[0]);
   const Term *outside = stream->product = handle_for(deriver, "product", product);
   for (int i = 0; i < factors.count; i++) {
     const Term *factor = factors.items[i].term;

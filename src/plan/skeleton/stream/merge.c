@@ -25,12 +25,7 @@ static const Term *add_buffer(const Merger *merger, const char *suffix, Type typ
 }
 
 static void add_launch(const Merger *merger, const AxisList *axes, const Term *effect) {
-  Streamer *streamer = merger->streamer;
-  Task *task = NEW(streamer->plan->arena, Task);
-  *task = (Task){effect_store(effect)->store.place->read.tensor->name, 1, .axes = *axes,
-                 .effect = effect};
-  LIST_PUSH(streamer->plan->arena, &streamer->group->after,
-            offer_plan_helper(streamer->offer, (TaskList){&task, 1, 0}));
+  stream_add_launch(merger->streamer, &merger->streamer->group->after, axes, effect);
 }
 
 // A part with no key of its own counts for nothing.

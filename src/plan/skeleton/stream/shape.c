@@ -37,10 +37,6 @@ static const char *fix_widths(Streamer *streamer) {
   return NULL;
 }
 
-static Type narrow_type(const Term *term) {
-  return term->kind == TERM_CAST ? term->operands.items[0]->type : term->type;
-}
-
 // Tensor cores take the operands if all three are widened from one 16-bit type.
 static const char *narrow_operands(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;

@@ -2,6 +2,7 @@
 #ifndef PLAN_STREAM_STEPS_H
 #define PLAN_STREAM_STEPS_H
 
+#include "plan/analysis/factors.h"
 #include "plan/skeleton/skeleton.h"
 #include "plan/skeleton/stream/stream.h"
 
@@ -17,6 +18,11 @@ typedef struct {
   Remarks rewrites;
 } Streamer;
 
+// The type that an operand was widened from.
+static inline Type narrow_type(const Term *term) {
+  return term->kind == TERM_CAST ? term->operands.items[0]->type : term->type;
+}
+
 // expand.c: writes the tasks out as effects that hold all of their reductions.
 const char *stream_expand(Streamer *streamer);
 
@@ -24,6 +30,9 @@ const char *stream_expand(Streamer *streamer);
 const char *stream_derive(Streamer *streamer);
 // Takes out of the effect the one factor that a whole row of sums is multiplied by.
 void stream_take_sum_factor(StreamPlan *stream);
+
+// scales.c: the factors of the first product's body. Those that lack its index move to the score.
+FactorList stream_first_factors(Streamer *streamer, const Term *body);
 
 // scores.c: takes a score apart. The conditions under which it is not -inf are added to
 // `conditions`, and what is left is returned.
@@ -41,7 +50,10 @@ const char *stream_choose_shape(Streamer *streamer);
 // them.
 void stream_add_merge(Streamer *streamer);
 
-// stream.c: substitutes in each of the stream's terms and Polys.
+// stream.c: plans a launch that runs the effect over the axes, and adds it to `launches`.
+void stream_add_launch(Streamer *streamer, GroupList *launches, const AxisList *axes,
+                       const Term *effect);
+// Substitutes in each of the stream's terms and Polys.
 void stream_substitute(StreamPlan *stream, const Table *replacements);
 
 #endif

@@ -1,6 +1,15 @@
 // Planning a stream, step by step.
 #include "plan/skeleton/stream/steps.h"
 
+void stream_add_launch(Streamer *streamer, GroupList *launches, const AxisList *axes,
+                       const Term *effect) {
+  Task *task = NEW(streamer->plan->arena, Task);
+  *task = (Task){effect_store(effect)->store.place->read.tensor->name, 1, .axes = *axes,
+                 .effect = effect};
+  LIST_PUSH(streamer->plan->arena, launches,
+            offer_plan_helper(streamer->offer, (TaskList){&task, 1, 0}));
+}
+
 static void substitute_polys(PolyList *polys, const Table *replacements) {
   for (int i = 0; i < polys->count; i++)
     polys->items[i] = poly_substitute(polys->items[i], replacements);
