@@ -179,7 +179,7 @@ typedef struct {
 } ReduceChoice;
 
 // The automatic choice. `running` is the program with its followers.
-ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
+ReduceChoice reduce_choose(Plan *plan, const RowProgram *program, const RowProgram *running,
                            int vector);
 int reduce_cluster_limit(const Plan *plan);
 // The most bytes of its rows that a block keeps in shared memory.

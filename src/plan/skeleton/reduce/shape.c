@@ -20,7 +20,7 @@ enum {
 };
 
 typedef struct {
-  const Plan *plan;
+  Plan *plan;
   const RowSpace *space;
   int vector;
   int64_t capacity;   // the row's length, rounded up
@@ -47,11 +47,6 @@ int reduce_staging_limit(const Plan *plan) {
   return (int)int_floor_power_of_two(bytes - 1);
 }
 
-static int64_t exact_or(const Poly *extent, int64_t estimate) {
-  int64_t exact;
-  return extent && poly_is_int(extent, &exact) && exact > 0 ? exact : estimate;
-}
-
 static int power_within(int64_t wanted, int64_t least, int64_t most) {
   return (int)int_clamp(int_ceil_power_of_two(wanted), least, most);
 }
@@ -73,6 +68,19 @@ static bool is_small(const Chooser *c) {
   return (double)c->space->rows * (double)c->space->length * c->space->element_bytes <= SMALL_BYTES;
 }
 
+// The threads that cover all the rows, if a power of two would leave some idle; or else 0. A warp
+// then reads whole lines, where the rows are all of an array's last axis.
+static int threads_for_all_rows(const Chooser *c) {
+  enum { FEWEST = 5 }; // fewer would leave too many results to combine without shuffles
+  int64_t runs = int_ceil_div(c->space->rows, c->vector);
+  if (runs > WARP_SIZE || is_small(c)) return 0;
+  // The estimate is not close enough: one idle thread in each row costs a fifth on an H100.
+  while (runs > FEWEST &&
+         class_at_most(&c->plan->class, c->space->row.extent, (runs - 1) * c->vector))
+    runs--;
+  return runs >= FEWEST && !int_is_power_of_two(runs) ? (int)runs : 0;
+}
+
 // Blocks to share each row, so that the GPU is full and each has enough to do. Memory is fastest
 // when what is being read at one time lies together. Along rows, many short-lived blocks do that.
 // Across rows their partial results would cost too much, so just one wave is launched.
@@ -82,7 +90,7 @@ static int choose_split(const Chooser *c, RowShape shape) {
   int64_t to_fill = (int64_t)c->plan->target.multiprocessors * (THREADS_TO_FILL / block * block);
   int64_t tile_rows = int_min(shape.row.threads * shape.row.each, space->rows);
   int64_t tiles = int_min(int_ceil_div(space->rows, tile_rows), INT32_MAX);
-  if (exact_or(space->row.extent, space->rows) <= tile_rows) tiles = 1;
+  if (!space->is_lengthwise && shape.row.threads == threads_for_all_rows(c)) tiles = 1;
   int64_t threads = tiles * shape.row.threads * shape.column.threads;
   int64_t tile_bytes = int_min(space->length, INT32_MAX) * tile_rows * space->element_bytes;
   int64_t steps = space->length / (shape.column.threads * shape.column.each);
@@ -188,6 +196,12 @@ static bool wants_square_tiles(const Chooser *c) {
          c->space->rows >= SHORTEST_CROSSED && c->space->length >= SHORTEST_CROSSED;
 }
 
+// A power of two within a warp, or else any number of warps.
+static int threads_to_hold(int64_t length, int each) {
+  int64_t threads = int_ceil_div(length, each);
+  return (int)int_min(int_ceil_power_of_two(threads), int_round_up(threads, WARP_SIZE));
+}
+
 static ReduceChoice choose_lengthwise(const Chooser *c) {
   if (c->space->reused.count) return (ReduceChoice){share_reused(c), .split = 0};
   if (wants_square_tiles(c)) return (ReduceChoice){share_crossing(c), .split = 0};
@@ -196,6 +210,11 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
   Share *column = &choice.shape.column;
   if (threads <= (c->wants_holding ? LARGE_BLOCK : USUAL_BLOCK)) {
     *column = (Share){(int)threads, (int)int_max(c->capacity / threads, c->vector)};
+    // A thread that holds so few bytes cannot spare registers for rounding up a known length.
+    int64_t length;
+    if (c->wants_holding && threads > WARP_SIZE && column->each * c->stream_bytes <= STEP_BYTES &&
+        poly_is_int(range_extent(c->space->column), &length))
+      column->threads = threads_to_hold(length, column->each);
   } else if (staging_split(c, 1)) {
     choice.split = staging_split(c, 1);
     bool is_partial = row_space_capacity(c->space) * c->stream_bytes / choice.split >
@@ -215,7 +234,7 @@ static ReduceChoice choose_lengthwise(const Chooser *c) {
 }
 
 // With column folds a block holds the whole row, and registers are too scarce to round its length
-// up far. So the threads are any number of warps.
+// up far.
 static ReduceChoice choose_for_columns(const Chooser *c, const RowProgram *program) {
   enum { USUAL_EACH = 16, USUAL_REGISTERS = 128 };
   RowShape shape = {{1, 1}, {1, USUAL_EACH}, c->vector};
@@ -227,23 +246,12 @@ static ReduceChoice choose_for_columns(const Chooser *c, const RowProgram *progr
   int64_t length = int_min(c->space->length, LARGE_BLOCK * HELD_ELEMENTS);
   int64_t runs = int_ceil_div(length, (int64_t)LARGE_BLOCK * c->vector);
   column->each = (int)int_max(column->each, runs * c->vector);
-  int64_t threads = int_ceil_div(length, column->each);
-  column->threads = (int)int_min(int_ceil_power_of_two(threads), int_round_up(threads, WARP_SIZE));
+  column->threads = threads_to_hold(length, column->each);
   shape.row = share_rows(c, *column);
   return (ReduceChoice){shape, .split = 1};
 }
 
 // ---- Neighbouring threads across the rows ----
-
-// The threads that cover all the rows, if a power of two would leave some idle; or else 0. A warp
-// then reads whole lines, where the rows are all of an array's last axis.
-static int threads_for_all_rows(const Chooser *c) {
-  enum { FEWEST = 5 }; // fewer would leave too many results to combine without shuffles
-  int64_t runs = int_ceil_div(exact_or(c->space->row.extent, c->space->rows), c->vector);
-  return runs >= FEWEST && runs < WARP_SIZE && !int_is_power_of_two(runs) && !is_small(c)
-             ? (int)runs
-             : 0;
-}
 
 // The elements of a vector are in neighbouring rows too.
 static ReduceChoice choose_crosswise(const Chooser *c) {
@@ -280,7 +288,7 @@ static ReduceChoice choose_crosswise(const Chooser *c) {
   return (ReduceChoice){{{across, vector}, {(int)along, each}, vector}, .split = 0};
 }
 
-ReduceChoice reduce_choose(const Plan *plan, const RowProgram *program, const RowProgram *running,
+ReduceChoice reduce_choose(Plan *plan, const RowProgram *program, const RowProgram *running,
                            int vector) {
   const RowSpace *space = &program->space;
   Chooser c = {plan, space, vector, .capacity = int_ceil_power_of_two(space->length)};
