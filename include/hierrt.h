@@ -175,12 +175,16 @@ static inline hier_options hier_default_options(void) {
 HIER_API hier_status hier_compile(const char *source, const hier_options *options,
                                   hier_kernel **kernel);
 
-/* Frees a kernel, after waiting for the GPU to finish its runs. Free its prepared calls first, and
- * ask hier_finish() about runs that nothing has waited for. Null is allowed.
+/* Frees a kernel, after waiting for the GPU to finish its runs. Free its prepared calls first.
+ * Null is allowed.
  *
  * A graph that captured a run can still be replayed. What it needs is freed by the first
  * hier_free() after the graph is destroyed. */
 HIER_API void hier_free(hier_kernel *kernel);
+
+/* The status of this thread's last hier_free(): HIER_ERROR_BOUNDS if the kernel had a fault that no
+ * wait had returned. Asking leaves hier_error_message() as it is, with the fault's place. */
+HIER_API hier_status hier_free_status(void);
 
 /* The kernel's warnings, worded like errors; "" if there are none. A call that plans for new sizes
  * adds to their end if it ignores a line of the schedule. Each text lasts as long as the kernel. */

@@ -242,8 +242,15 @@ hier_status hier_compile(const char *source, const hier_options *options, hier_k
   return status;
 }
 
+// hier_free() cannot return it, since programs hold that function in pointers of its released type.
+static _Thread_local hier_status status_of_free;
+
+hier_status hier_free_status(void) { return status_of_free; }
+
 void hier_free(hier_kernel *kernel) {
+  status_of_free = HIER_OK;
   if (!kernel) return;
+  if (executor_can_fault(&kernel->executor)) status_of_free = hier_finish(kernel);
   executor_free(&kernel->executor);
   variants_free(kernel);
   warnings_free(kernel);

@@ -52,6 +52,7 @@ hier_status executor_wait(Executor *executor, void *stream, const Access **fault
   return absent();
 }
 hier_status executor_finish(Executor *executor, const Access **fault) { return absent(); }
+bool executor_can_fault(const Executor *executor) { return false; }
 hier_status executor_fits_clusters(Executor *executor, const Invocation *invocation, void *stream,
                                    bool *fits) {
   return absent();

@@ -269,6 +269,12 @@ hier_status executor_finish(Executor *executor, const Access **fault) {
   return HIER_OK;
 }
 
+bool executor_can_fault(const Executor *executor) {
+  for (const Residence *at = executor->residences; at; at = at->next)
+    if (at->faults.first && gpu_lives(&at->gpu)) return true;
+  return false;
+}
+
 // ---- Prepared calls ----
 
 static hier_status equip_for_good(Prepared *call) {

@@ -43,6 +43,8 @@ hier_status executor_run(Executor *executor, Arena *arena, const Invocation *inv
 hier_status executor_wait(Executor *executor, void *stream, const Access **fault);
 // Waits for every run, of any stream or prepared call.
 hier_status executor_finish(Executor *executor, const Access **fault);
+// Whether finishing could find a fault. No other thread may be using the executor.
+bool executor_can_fault(const Executor *executor);
 
 // A call with resources of its own. It lives in `arena`, as the invocation's parts must.
 typedef struct Prepared Prepared;

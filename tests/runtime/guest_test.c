@@ -337,6 +337,19 @@ static void finishing_finds_the_faults_of_any_stream_and_any_call(void **state) 
   hier_call_free(call);
 }
 
+static void freeing_a_kernel_reports_the_fault_that_no_wait_returned(void **state) {
+  (void)state;
+  EXPECT_OK(problem_fill(&first, -1, NULL));
+  hier_kernel *unwaited = compile_gather(), *waited = compile_gather();
+  EXPECT_OK(hier_run(unwaited, first.args, 3, streams[0]));
+  hier_free(unwaited);
+  EXPECT_ERROR(hier_free_status(), HIER_ERROR_BOUNDS, "'Twice'");
+  EXPECT_OK(hier_run(waited, first.args, 3, streams[0]));
+  EXPECT_ERROR(hier_wait(waited, streams[0]), HIER_ERROR_BOUNDS, "'Twice'");
+  hier_free(waited);
+  EXPECT_OK(hier_free_status());
+}
+
 static void freeing_a_call_with_no_scratch_waits_for_it(void **state) {
   (void)state;
   hier_kernel *copy = NULL;
@@ -530,6 +543,7 @@ int main(void) {
       TEST(a_fault_comes_back_from_later_runs_until_a_wait_takes_it),
       TEST(a_freed_call_leaves_its_fault_to_the_kernel),
       TEST(finishing_finds_the_faults_of_any_stream_and_any_call),
+      TEST(freeing_a_kernel_reports_the_fault_that_no_wait_returned),
       TEST(freeing_a_call_with_no_scratch_waits_for_it),
       TEST(a_run_on_host_arrays_has_only_its_own_faults),
       TEST(an_affine_overrun_is_refused_before_compiling),

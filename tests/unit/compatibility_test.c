@@ -26,6 +26,7 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(const char *, hier_error_message, void);
   FUNCTION(hier_status, hier_compile, const char *, const hier_options *, hier_kernel **);
   FUNCTION(void, hier_free, hier_kernel *);
+  FUNCTION(hier_status, hier_free_status, void);
   FUNCTION(const char *, hier_warnings, const hier_kernel *);
   FUNCTION(const char *, hier_type_name, hier_type);
   FUNCTION(size_t, hier_type_bytes, hier_type);
@@ -37,6 +38,7 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(hier_status, hier_size, const hier_kernel *, ARGUMENTS, const char *, int64_t *);
   FUNCTION(hier_status, hier_run, hier_kernel *, ARGUMENTS, void *);
   FUNCTION(hier_status, hier_wait, hier_kernel *, void *);
+  FUNCTION(hier_status, hier_finish, hier_kernel *);
   FUNCTION(hier_status, hier_prepare, hier_kernel *, ARGUMENTS, hier_call **);
   FUNCTION(hier_status, hier_call_run, hier_call *, void *);
   FUNCTION(hier_status, hier_call_wait, hier_call *, void *);
