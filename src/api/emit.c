@@ -49,10 +49,11 @@ static hier_status lower(Emission *emission, const Unit *unit, PlanRequest *requ
   return pipeline_lower(emission->kernel, &emission->arena, request, lowered);
 }
 
-static bool has_required_conditions(const LaunchList *list) {
+// Whether some call could not run it. A stream may have too small a part of a GPU for any cluster.
+static bool needs_fallback(const LaunchList *list) {
   for (int i = 0; i < list->conditions.count; i++)
     if (list->conditions.items[i].is_required) return true;
-  return false;
+  return launch_list_largest_cluster(list) > 1;
 }
 
 static const char *schedule_text(Arena *arena, const Plan *plan) {
@@ -82,12 +83,13 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   complete.is_broad = true;
   const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
   TRY(pipeline_generate(emission->kernel, arena, fast ? fast : chosen, &launcher->fast));
-  if (!has_required_conditions(&launcher->fast->launches)) return HIER_OK;
+  if (!needs_fallback(&launcher->fast->launches)) return HIER_OK;
 
   // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores, or for
   // more constant memory than two plans can each have.
   const Plan *general = NULL;
   complete.is_general = true;
+  complete.target.cluster_limit = 1;
   if (2 * module_constant_bytes(launcher->fast) <= MOST_CONSTANT_BYTES &&
       !is_automatic(arena, request, chosen))
     general = planner_run(arena, &complete, &(Diagnostics){.arena = arena});

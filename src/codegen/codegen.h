@@ -31,8 +31,8 @@ int64_t module_constant_bytes(const Module *module);
 // that differ only in their launch lists give the same text, so they can share one binary.
 void cuda_print_kernels(const Module *module, Text *out);
 
-// One `extern "C"` launcher: it runs `fast` if the call meets that module's required conditions,
-// and otherwise `general`, which is null if there are none.
+// One `extern "C"` launcher: it runs `fast` if the call meets that module's required conditions
+// and its stream holds the clusters. Otherwise it runs `general`, which is null if it never would.
 typedef struct {
   const Module *fast, *general;
 } Launcher;

@@ -30,11 +30,13 @@ class Emitted(HiercTest):
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done.stdout + done.stderr
 
-    def run_main(self, cuda, body):
+    def run_main(self, cuda, body, *options):
         if DEVICE == "none":
             self.skipTest("there is no GPU, real or emulated")
         (self.folder / "main.cu").write_text(cuda + MAIN.replace("BODY", body))
-        self.call(EMULATED_NVCC if DEVICE == "emulated" else NVCC, "main.cu", "-o", "main")
+        self.call(
+            EMULATED_NVCC if DEVICE == "emulated" else NVCC, *options, "main.cu", "-o", "main"
+        )
         self.call(*HIERC[:-1], "./main")
 
     @unittest.skipUnless(NVCC, "needs nvcc")
@@ -83,6 +85,29 @@ class Emitted(HiercTest):
               CHECK(hd_launch(X, Y, 0, N, 0, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
             CHECK(hd_launch(X, Y, 0, 10, -1, nullptr, nullptr, nullptr) == cudaErrorInvalidValue);
             CHECK(!cudaDeviceSynchronize());""",
+        )
+
+    @unittest.skipUnless(DEVICE == "emulated", "it makes a part of the emulated device")
+    def test_a_launcher_does_without_clusters_on_a_small_part_of_a_gpu(self):
+        self.source("""kernel centre(X: i32[2, 131072]) -> (Y: i32[2, 131072]) {
+            top[r] = max[c](X[r, c])
+            Y[r, c] = X[r, c] - top[r] }""")
+        cuda = self.hierc("k.hd --emit cuda --arch sm_90").stdout
+        self.assertIn("__cluster_dims__(8", cuda)
+        self.run_main(
+            cuda + 'extern "C" { void *emulator_partition(int); int cuCtxSetCurrent(void *); }',
+            """static int values[2 << 17];
+            int *X, *Y;
+            void *scratch;
+            for (int **array : {&X, &Y}) CHECK(!cudaMalloc((void **)array, sizeof values));
+            CHECK(!cudaMalloc(&scratch, hd_centre_scratch_bytes()));
+            for (int i = 0; i < 2 << 17; i++) values[i] = i;
+            CHECK(!cudaMemcpy(X, values, sizeof values, cudaMemcpyHostToDevice));
+            CHECK(!cuCtxSetCurrent(emulator_partition(2)));
+            CHECK(!hd_centre(X, Y, scratch, nullptr, nullptr) && !cudaGetLastError());
+            CHECK(!cudaMemcpy(values, Y, sizeof values, cudaMemcpyDeviceToHost));
+            for (int i = 0; i < 2 << 17; i++) CHECK(values[i] == i % 131072 - 131071);""",
+            "-arch=sm_90",
         )
 
     def test_a_divisor_is_exact_at_the_extremes(self):

@@ -121,11 +121,40 @@ static bool is_implied(const ConditionList *conditions, const Condition *conditi
   return false;
 }
 
-static Code required_conditions(Printer *printer, const ConditionList *conditions) {
+static const char *braced_numbers(Printer *printer, const int *numbers, int count) {
+  Text text = {.arena = printer->arena};
+  for (int i = 0; i < count; i++) text_printf(&text, "%s%d", i ? ", " : "", numbers[i]);
+  return text_format(printer->arena, "{%s}", text_string(&text));
+}
+
+// The last arguments that describe a launch: its block, its shared memory and its stream.
+static const char *block_text(Printer *printer, const Launch *launch) {
+  int rank = 3;
+  while (rank > 1 && launch->block[rank - 1] == 1) rank--;
+  return text_format(printer->arena, "%s, %d, stream", braced_numbers(printer, launch->block, rank),
+                     launch->shared_bytes);
+}
+
+static void add_cluster_tests(Printer *printer, Chain *chain, const Listing *listing,
+                              const StepList *steps) {
+  for (int i = 0; i < steps->count; i++) {
+    const Step *step = steps->items[i];
+    if (step->kind == STEP_LOOP) add_cluster_tests(printer, chain, listing, &step->loop.body);
+    if (step->kind != STEP_LAUNCH || step->launch.cluster <= 1) continue;
+    const char *test = text_format(printer->arena, "hd_holds_cluster(%s, %d, %s)",
+                                   listing->kernel_names[step->launch.number], step->launch.cluster,
+                                   block_text(printer, &step->launch));
+    chain_add(printer, chain, code_primary(test, TYPE_BOOL));
+  }
+}
+
+static Code required_conditions(Printer *printer, const Listing *listing) {
+  const ConditionList *conditions = &listing->module->launches.conditions;
   Chain chain = {.symbol = "&&"};
   for (int i = 0; i < conditions->count; i++)
     if (conditions->items[i].is_required && !is_implied(conditions, &conditions->items[i]))
       add_condition(printer, &chain, &conditions->items[i]);
+  add_cluster_tests(printer, &chain, listing, &listing->module->launches.steps);
   return chain.code.text ? chain.code : code_primary("true", TYPE_BOOL);
 }
 
@@ -143,12 +172,6 @@ static const char *braced(Printer *printer, const Poly *const *polys, int count)
   Text text = {.arena = printer->arena};
   for (int i = 0; i < count; i++)
     text_printf(&text, "%s%s", i ? ", " : "", host_index(printer, polys[i]).text);
-  return text_format(printer->arena, "{%s}", text_string(&text));
-}
-
-static const char *braced_numbers(Printer *printer, const int *numbers, int count) {
-  Text text = {.arena = printer->arena};
-  for (int i = 0; i < count; i++) text_printf(&text, "%s%d", i ? ", " : "", numbers[i]);
   return text_format(printer->arena, "{%s}", text_string(&text));
 }
 
@@ -189,13 +212,11 @@ static const char *argument_text(Printer *printer, const Parameter *parameter) {
 
 static const char *launch_text(Printer *printer, const Listing *listing, const Launch *launch) {
   const Kernel *kernel = listing->module->kernels.items[launch->number];
-  int grid_rank = 3, block_rank = 3;
+  int grid_rank = 3;
   while (grid_rank > 1 && poly_equals_int(launch->grid[grid_rank - 1], 1)) grid_rank--;
-  while (block_rank > 1 && launch->block[block_rank - 1] == 1) block_rank--;
   Text text = {.arena = printer->arena};
-  text_printf(&text, "hd_launch(%s, %s, %s, %d, stream", listing->kernel_names[launch->number],
-              braced(printer, launch->grid, grid_rank),
-              braced_numbers(printer, launch->block, block_rank), launch->shared_bytes);
+  text_printf(&text, "hd_launch(%s, %s, %s", listing->kernel_names[launch->number],
+              braced(printer, launch->grid, grid_rank), block_text(printer, launch));
   for (int i = 0; i < kernel->parameters.count; i++)
     text_printf(&text, ", %s", argument_text(printer, &kernel->parameters.items[i]));
   text_add(&text, ")");
@@ -290,8 +311,7 @@ static void print_launcher(Printer *printer, const Launcher *launcher, const Lis
   printer->depth++;
   print_size_tests(printer, launcher->fast->program);
   if (launcher->general) {
-    print_line(printer, "if (%s) {",
-               required_conditions(printer, &launcher->fast->launches.conditions).text);
+    print_line(printer, "if (%s) {", required_conditions(printer, &listings->fast).text);
     printer->depth++;
     print_launch_list(printer, &listings->fast);
     print_close(printer);

@@ -25,16 +25,31 @@ struct hd_extent {
   long long x, y = 1, z = 1;
 };
 
+// A kernel has to opt in to more than 48 KiB.
+inline int hd_allow_shared(const void *kernel, int bytes) {
+  const auto limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
+  return bytes > 48 << 10 ? cudaFuncSetAttribute(kernel, limit, bytes) : cudaSuccess;
+}
+
+// Whether one of a kernel's clusters fits in the stream's share of the GPU, which may be small.
+template <class Kernel>
+bool hd_holds_cluster(Kernel *kernel, int cluster, dim3 block, int shared_bytes, void *stream) {
+  const cudaLaunchConfig_t config = {dim3(cluster), block, (size_t)shared_bytes,
+                                     (cudaStream_t)stream, nullptr, 0};
+  int count = 0;
+  if (hd_allow_shared((const void *)kernel, shared_bytes) ||
+      cudaOccupancyMaxActiveClusters(&count, (const void *)kernel, &config))
+    (void)cudaGetLastError(); // A refusal means no, and is not the caller's error.
+  return count > 0;
+}
+
 // Launches a kernel, unless its grid is empty. Each argument is cast to its parameter's type.
 template <class... Parameters, class... Arguments>
 int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
               void *stream, const Arguments &...arguments) {
   if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return cudaSuccess;
   if ((grid.x | grid.y | grid.z) > INT32_MAX) return cudaErrorInvalidConfiguration;
-  if (shared_bytes > 48 << 10) {
-    const auto limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
-    if (int error = cudaFuncSetAttribute(kernel, limit, shared_bytes)) return error;
-  }
+  if (int error = hd_allow_shared((const void *)kernel, shared_bytes)) return error;
   return [&](const Parameters &...values) {
     void *addresses[] = {(void *)&values..., nullptr};
     return cudaLaunchKernel((const void *)kernel, dim3(grid.x, grid.y, grid.z), block, addresses,

@@ -61,6 +61,15 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
 );
 
 #ifdef __cplusplus
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  struct cudaLaunchAttribute *attrs;
+  unsigned numAttrs;
+};
+cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *kernel,
+                                           const cudaLaunchConfig_t *config);
 // As in CUDA 12.0, no overload takes the kernel without a cast.
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream);

@@ -81,6 +81,15 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
   return cudaSuccess;
 }
 
+cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *kernel,
+                                           const cudaLaunchConfig_t *config) {
+  const auto [grid, block, shared, stream, attributes, attribute_count] = *config;
+  if (attribute_count) fault("launch attributes are not emulated");
+  const CUlaunchConfig same = {grid.x,  grid.y,           grid.z, block.x, block.y,
+                               block.z, unsigned(shared), stream, nullptr, 0};
+  return FORWARD(cuOccupancyMaxActiveClusters(count, find_linked_kernel(kernel), &same));
+}
+
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream) {
   return FORWARD(cuLaunchKernel(find_linked_kernel(kernel), grid.x, grid.y, grid.z, block.x,
