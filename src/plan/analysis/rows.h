@@ -85,6 +85,8 @@ const Term *row_handle(Plan *plan, const char *name, Type type, const AxisList *
 bool term_is_handle(const Term *term);
 bool term_reads_memory(const Term *term); // beside handles, or checks a subscript
 
+// ---- Shapes (row_shape.c) ----
+
 // How a block's threads share one of the two indices.
 typedef struct {
   int threads, each;

@@ -213,3 +213,36 @@ const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table
   if (rest.count) body = term_reduce(reduction->monoid, rest, body);
   return term_substitute(body, replacements);
 }
+
+// ---- Whose elements the rows read ----
+
+// Whether data picks a row of the read's tensor, which the frame's one column then runs along.
+static bool is_gathered_row(const Frame *frame, const Term *read) {
+  const Symbol *column = frame->columns.items[0].symbol;
+  int last = read->read.tensor->rank - 1;
+  if (frame->columns.count > 1 || last < 1 || read->read.subscripts[last] != column->poly)
+    return false;
+  bool is_gathered = false;
+  for (int i = 0; i < read->symbols.count; i++) {
+    const Symbol *symbol = read->symbols.items[i];
+    is_gathered |= !symbol_is_host(symbol) && symbol != column && !axes_find(&frame->rows, symbol);
+  }
+  return is_gathered;
+}
+
+bool frame_gathers_rows(const Frame *frame) {
+  for (int i = 0; i < frame->accesses.count; i++)
+    if (is_gathered_row(frame, frame->accesses.items[i])) return true;
+  return false;
+}
+
+bool frame_has_own_rows(const Frame *frame) {
+  for (int i = 0; i < frame->accesses.count; i++) {
+    const Term *read = frame->accesses.items[i];
+    SymbolList symbols = axes_symbols(frame->arena, &frame->rows);
+    for (int j = 0; j < frame->columns.count; j++)
+      LIST_PUSH(frame->arena, &symbols, frame->columns.items[j].symbol);
+    if (place_is_injective(read, &symbols)) return true;
+  }
+  return frame_gathers_rows(frame);
+}

@@ -33,4 +33,10 @@ Fit frame_fit_task(Frame *frame, const Task *task, Task **renamed);
 // `replacements` learns the reduction's indices as Polys of the frame's.
 const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table *replacements);
 
+// Whether data picks a row that the one column then runs along.
+bool frame_gathers_rows(const Frame *frame);
+// Whether some read has each of the frame's indices, and no two in one subscript unless they count
+// through it, or is gathered. So it is no window and no product: each element belongs to one row.
+bool frame_has_own_rows(const Frame *frame);
+
 #endif

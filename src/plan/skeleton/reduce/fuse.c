@@ -7,82 +7,23 @@
 //
 // A task over the columns can join too, if its reductions run across the rows. Those become column
 // folds, and the rest of it runs after the launch.
-#include "base/integer.h"
 #include "plan/analysis/overlap.h"
 #include "plan/analysis/separate.h"
-#include "plan/skeleton/map/map.h"
-#include "plan/skeleton/reduce/frame.h"
-#include "plan/skeleton/reduce/reduce.h"
+#include "plan/skeleton/reduce/fuser.h"
 
 enum {
   MOST_TASKS = 24, // bounds the planner's work, which is quadratic in them, and the kernel's size
   MOST_FOLDS = 32,
-  // A row known to be shorter than this is better unrolled in one thread, unless others fuse to it.
-  SHORTEST_ALONE = 8,
 };
-
-// A task that has been taken.
-typedef struct {
-  Task *task;
-  Fit fit;
-  const Term *effect; // over memory as it was, and handles
-  const Term *value;  // what later tasks get for reading its place, if that is known
-  int first_fold, end_fold;
-  bool is_overwritten;
-} Member;
-
-typedef struct {
-  Plan *plan;
-  Frame frame;
-  RowProgram program;
-  LIST(Member) members;
-  const Term *is_used; // whether the row uses any of the folds
-  bool folds_columns;  // it may
-} Fuser;
-
-static const Term *place_of(const Member *member) { return task_store(member->task)->store.place; }
-
-// Whether data picks a row of the read's tensor, which the frame's one column then runs along.
-static bool is_gathered_row(const Frame *frame, const Term *read) {
-  const Symbol *column = frame->columns.items[0].symbol;
-  int last = read->read.tensor->rank - 1;
-  if (frame->columns.count > 1 || last < 1 || read->read.subscripts[last] != column->poly)
-    return false;
-  bool is_gathered = false;
-  for (int i = 0; i < read->symbols.count; i++) {
-    const Symbol *symbol = read->symbols.items[i];
-    is_gathered |= !symbol_is_host(symbol) && symbol != column && !axes_find(&frame->rows, symbol);
-  }
-  return is_gathered;
-}
-
-static bool gathers_rows(const Frame *frame) {
-  for (int i = 0; i < frame->accesses.count; i++)
-    if (is_gathered_row(frame, frame->accesses.items[i])) return true;
-  return false;
-}
-
-// Whether some read has each of the frame's indices, and no two in one subscript unless they count
-// through it, or is gathered. So it is no window and no product: each element belongs to one row.
-static bool reads_own_rows(const Frame *frame) {
-  for (int i = 0; i < frame->accesses.count; i++) {
-    const Term *read = frame->accesses.items[i];
-    SymbolList symbols = axes_symbols(frame->arena, &frame->rows);
-    for (int j = 0; j < frame->columns.count; j++)
-      LIST_PUSH(frame->arena, &symbols, frame->columns.items[j].symbol);
-    if (place_is_injective(read, &symbols)) return true;
-  }
-  return gathers_rows(frame);
-}
 
 // ---- Rewriting a task ----
 
 // A schedule may be meant for a launch for each part of an array.
 static bool may_store_to(const Fuser *fuser, const Member *member, const Term *access) {
   if (!plan_may(fuser->plan, LIBERTY_REGROUPING))
-    return place_of(member)->read.tensor == access->read.tensor;
+    return member_place(member)->read.tensor == access->read.tensor;
   return accesses_overlap((LoopedAccess){.place = access},
-                          (LoopedAccess){.place = place_of(member)},
+                          (LoopedAccess){.place = member_place(member)},
                           &member->task->axes) != OVERLAP_NONE;
 }
 
@@ -93,14 +34,6 @@ static Member *find_writer(const Fuser *fuser, const Term *access) {
   return NULL;
 }
 
-static int count_writers(const Fuser *fuser, const Tensor *tensor) {
-  int count = 0;
-  for (int i = 0; i < fuser->members.count; i++)
-    count += !fuser->members.items[i].is_overwritten &&
-             place_of(&fuser->members.items[i])->read.tensor == tensor;
-  return count;
-}
-
 typedef struct {
   Fuser *fuser;
   const Tensor *unknown; // one that is read where no member is known to have stored
@@ -109,9 +42,9 @@ typedef struct {
 static const Term *forward_read(const Term *term, void *context) {
   Forwarding *forwarding = context;
   if (term->kind != TERM_READ) return term;
-  if (!count_writers(forwarding->fuser, term->read.tensor)) return term;
+  if (!fuser_count_writers(forwarding->fuser, term->read.tensor)) return term;
   const Member *writer = find_writer(forwarding->fuser, term);
-  if (writer && writer->value && term == place_of(writer)) return writer->value;
+  if (writer && writer->value && term == member_place(writer)) return writer->value;
   forwarding->unknown = term->read.tensor;
   return term;
 }
@@ -215,57 +148,6 @@ static void name_value(Fuser *fuser, Member *member) {
   LIST_PUSH(fuser->plan->arena, &fuser->program.values, named);
 }
 
-// ---- Hazards ----
-
-// Whether anything but the member's own store reads the handle.
-static bool is_value_used(const Fuser *fuser, const RowValue *value) {
-  const RowProgram *program = &fuser->program;
-  const Tensor *handle = value->handle->read.tensor;
-  for (int i = 0; i < program->folds.count; i++)
-    if (term_reads(program->folds.items[i]->body, handle)) return true;
-  for (int i = 0; i < program->column_folds.count; i++)
-    if (term_reads(program->column_folds.items[i].body, handle)) return true;
-  for (int i = 0; i < fuser->members.count; i++)
-    if (term_reads(fuser->members.items[i].effect, handle)) return true;
-  return false;
-}
-
-// Whether something could see the store of member `number`, which it must not. A fold may read the
-// very element, since folds come before stores, and so may a later store over the same points.
-static bool is_store_seen(const Fuser *fuser, int number) {
-  const RowProgram *program = &fuser->program;
-  const Member *writer = &fuser->members.items[number];
-  const Task *task = writer->task;
-  Range column = fuser->frame.columns.items[0];
-  if (writer->fit == FIT_COLUMNS) return false;
-  if (fuser->members.count > 1 &&
-      (reads_overlap(column.start, task) || reads_overlap(column.end, task)))
-    return true;
-  for (int i = 0; i < program->folds.count; i++) {
-    bool is_own = writer->first_fold <= i && i < writer->end_fold;
-    Overlap allowed = writer->value ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
-    if (!is_own && reads_overlap(program->folds.items[i]->body, task) > allowed) return true;
-  }
-  // No barrier parts a column fold from the stores, so only its own thread may overwrite its reads.
-  for (int i = 0; i < program->column_folds.count; i++)
-    if (reads_overlap(program->column_folds.items[i].body, task) >
-        (writer->value && writer->fit == FIT_POINTS ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE))
-      return true;
-  for (int i = 0; i < program->values.count; i++)
-    if (reads_overlap(program->values.items[i].value, task) &&
-        is_value_used(fuser, &program->values.items[i]))
-      return true;
-  for (int i = 0; i < fuser->members.count; i++) {
-    const Member *reader = &fuser->members.items[i];
-    if (i == number || reader->is_overwritten) continue;
-    if (reader->fit == FIT_COLUMNS && term_reads(reader->effect, task_target(task))) return true;
-    Overlap allowed =
-        i > number && reader->fit == writer->fit ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
-    if (reads_overlap(reader->effect, task) > allowed) return true;
-  }
-  return false;
-}
-
 // ---- Taking tasks ----
 
 static bool has_serial_work(const Fuser *fuser, const Member *member) {
@@ -302,15 +184,16 @@ static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor)
   if (fit != FIT_COLUMNS && is_plain(task) && member.effect->kind == TERM_STORE)
     name_value(fuser, &member);
 
-  Member *earlier = find_writer(fuser, place_of(&member));
-  if (earlier && (!earlier->value || !member.value || place_of(earlier) != place_of(&member)))
+  Member *earlier = find_writer(fuser, member_place(&member));
+  if (earlier &&
+      (!earlier->value || !member.value || member_place(earlier) != member_place(&member)))
     return text_format(arena, "stores to other elements of %s", task_target(task)->name);
   if (earlier) earlier->is_overwritten = true;
   LIST_PUSH(arena, &fuser->members, member);
   if (range_is_unbounded(fuser->frame.columns.items[0]) && !knows_use_at_start(fuser))
     return "would learn too late which rows to skip";
   for (int i = 0; i < fuser->members.count; i++)
-    if (!fuser->members.items[i].is_overwritten && is_store_seen(fuser, i))
+    if (!fuser->members.items[i].is_overwritten && fuser_sees_store(fuser, i))
       return text_format(arena, "would have %s overwritten while it is still being read",
                          task_target(fuser->members.items[i].task)->name);
   return NULL;
@@ -338,7 +221,7 @@ static int find_anchor(const Offer *offer, Frame *frame) {
     if (!reductions.count) return -1;
     *frame = frame_create(&offer->plan->class, task, reductions.items[0]);
     bool is_large = term_is_large_reduction(reductions.items[0]);
-    return (i == 0 && is_large) || reads_own_rows(frame) ? i : -1;
+    return (i == 0 && is_large) || frame_has_own_rows(frame) ? i : -1;
   }
   return -1;
 }
@@ -424,116 +307,7 @@ static const char *take_others(Fuser *fuser, Offer *offer) {
   return first_reason;
 }
 
-// ---- The program ----
-
-static void collect_effects(Fuser *fuser, const Offer *offer, Fusion *fusion) {
-  Arena *arena = fuser->plan->arena;
-  RowProgram *program = &fusion->program;
-  for (int i = fuser->members.count - 1; i >= 0; i--) {
-    const Member *member = &fuser->members.items[i];
-    Tensor *target = task_target(member->task);
-    if (member->is_overwritten || member->fit == FIT_COLUMNS) continue;
-    if (member->value && count_writers(fuser, target) == 1 &&
-        !offer_needs_stored(offer, fuser->members.count, target)) {
-      LIST_PUSH(arena, &fusion->locals, target);
-      continue;
-    }
-    TermList *effects = member->fit == FIT_ROWS ? &program->row_effects : &program->point_effects;
-    LIST_PUSH(arena, effects, member->effect);
-  }
-}
-
-// A value that only its own store uses is left to the one thread that stores it.
-static void collect_values(const Fuser *fuser, RowProgram *program) {
-  program->values.items = NULL;
-  program->values.count = program->values.capacity = 0;
-  for (int i = 0; i < fuser->program.values.count; i++)
-    if (is_value_used(fuser, &fuser->program.values.items[i]))
-      LIST_PUSH(fuser->plan->arena, &program->values, fuser->program.values.items[i]);
-}
-
-// Masking the terms of an unbounded row would not end its loop, so the row is made empty.
-static void skip_unused_rows(Fuser *fuser, const RowProgram *program) {
-  Range *column = &fuser->frame.columns.items[0];
-  if (range_is_unbounded(*column) && !program->point_effects.count)
-    column->end = term_select(fuser->is_used, column->end, column->start);
-}
-
-static void merge_all(TermList *terms, const Table *merged) {
-  for (int i = 0; i < terms->count; i++) terms->items[i] = term_substitute(terms->items[i], merged);
-}
-
-// Rewrites the program over one row index and one column index.
-static void merge_indices(const Fuser *fuser, RowProgram *program) {
-  Plan *plan = fuser->plan;
-  TermList bodies = row_program_point_terms(plan->arena, program);
-  bool may_reuse = !program->has_own_rows && !program->slides && !program->point_effects.count &&
-                   plan_may(plan, LIBERTY_REWORKING);
-  program->space =
-      row_space_create(plan, fuser->frame.rows, fuser->frame.columns, bodies, may_reuse);
-  if (program->space.reused.count) plan->taken |= LIBERTY_REWORKING;
-  const Table *merged = &program->space.merged;
-  for (int i = 0; i < program->folds.count; i++) {
-    Fold *fold = program->folds.items[i];
-    fold->body = term_substitute(fold->body, merged);
-    fold->handle = term_substitute(fold->handle, merged);
-    program->levels = (int)int_max(program->levels, fold->level + 1);
-  }
-  for (int i = 0; i < program->values.count; i++) {
-    RowValue *value = &program->values.items[i];
-    value->value = term_substitute(value->value, merged);
-    value->handle = term_substitute(value->handle, merged);
-  }
-  for (int i = 0; i < program->column_folds.count; i++) {
-    ColumnFold *fold = &program->column_folds.items[i];
-    fold->body = term_substitute(fold->body, merged);
-  }
-  merge_all(&program->row_effects, merged);
-  merge_all(&program->point_effects, merged);
-}
-
-static bool is_short_and_alone(const Fuser *fuser) {
-  int64_t points = 1;
-  for (int i = 0; i < fuser->frame.columns.count; i++) {
-    const Poly *extent = range_extent(fuser->frame.columns.items[i]);
-    int64_t length;
-    if (!extent || !poly_is_int(extent, &length) || length >= SHORTEST_ALONE) return false;
-    points = int_min(points * length, SHORTEST_ALONE);
-  }
-  return points < SHORTEST_ALONE && fuser->members.count == 1;
-}
-
-// A column task has no names for a schedule: a line for it asks for a launch of its own.
-static void collect_tasks(const Fuser *fuser, Fusion *fusion) {
-  Arena *arena = fuser->plan->arena;
-  for (int i = 0; i < fuser->members.count; i++) {
-    const Member *member = &fuser->members.items[i];
-    LIST_PUSH(arena, &fusion->tasks, member->task);
-    if (member->fit != FIT_COLUMNS) continue;
-    member->task->aliases.count = 0;
-    Task *finishing = arena_copy(arena, member->task, 1, sizeof(Task));
-    finishing->effect = member->effect;
-    LIST_PUSH(arena, &fusion->column_tasks, member->task);
-    LIST_PUSH(arena, &fusion->finishing, finishing);
-  }
-}
-
-static void make_program(Fuser *fuser, const Offer *offer, Fusion *fusion) {
-  fusion->is_short = is_short_and_alone(fuser);
-  fusion->program = fuser->program;
-  fusion->program.has_own_rows = reads_own_rows(&fuser->frame);
-  const Task *first = fuser->members.items[0].task;
-  fusion->program.slides =
-      !fusion->program.has_own_rows && map_find_sliding(first->effect, &first->axes);
-  fusion->program.gathers_rows = gathers_rows(&fuser->frame);
-  collect_tasks(fuser, fusion);
-  collect_effects(fuser, offer, fusion);
-  collect_values(fuser, &fusion->program);
-  skip_unused_rows(fuser, &fusion->program);
-  merge_indices(fuser, &fusion->program);
-  row_program_store_early(&fusion->program);
-  row_program_hoist_values(offer->plan, &fusion->program);
-}
+// ---- The whole ----
 
 static Fuser fuser_create(Plan *plan) {
   return (Fuser){.plan = plan, .is_used = term_int(plan->terms, TYPE_BOOL, false)};
@@ -545,7 +319,7 @@ const char *reduce_fuse(Offer *offer, Fusion *fusion) {
   if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor, FIT_ROWS))
     return "finds no reduction for threads to share";
   *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
-  make_program(&fuser, offer, fusion);
+  fuser_make_program(&fuser, offer, fusion);
   return NULL;
 }
 
@@ -555,7 +329,7 @@ bool reduce_may_fold_columns(const Offer *offer) {
   Frame frame;
   bool may = offer->count > 1 && plan_may(offer->plan, LIBERTY_REGROUPING);
   int anchor = may ? find_anchor(offer, &frame) : -1;
-  if (anchor < 0 || !frame_can_transpose(&frame) || !reads_own_rows(&frame)) return false;
+  if (anchor < 0 || !frame_can_transpose(&frame) || !frame_has_own_rows(&frame)) return false;
   for (int i = anchor + 1; i < offer->count && i < 2 * MOST_TASKS; i++) {
     const Task *task = offer->tasks[i];
     if (!task->effect || !term_has_large_reduction(task->effect)) continue;
@@ -580,6 +354,6 @@ const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion) {
   *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
   if (!fuser.program.folds.count || !fuser.program.column_folds.count)
     return "finds reductions in only one direction";
-  make_program(&fuser, offer, fusion);
+  fuser_make_program(&fuser, offer, fusion);
   return NULL;
 }
