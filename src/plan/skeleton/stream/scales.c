@@ -44,13 +44,14 @@ static void add_apart(Streamer *streamer, const Term *scaled, FactorList *result
   Arena *arena = streamer->plan->arena;
   const Symbol *depth = streamer->stream->queries.across.symbol;
   FactorList factors = term_factors(scaled, (Factoring){.opens_quotients = true}), scales = {0};
-  const Term *operand = NULL;
+  const Term *operand = scaled;
   for (int i = 0; i < factors.count; i++) {
     Factor factor = factors.items[i];
+    FactorList *side = term_is_modest(factor.term) ? result : &scales;
     if (term_uses(factor.term, depth))
       operand = factor.term;
     else
-      LIST_PUSH(arena, term_is_modest(factor.term) ? result : &scales, factor);
+      LIST_PUSH(arena, side, factor);
   }
   const Term *scale = term_with_factors(term_int(scaled->terms, scaled->type, 1), scales);
   if (scales.count && narrow_type(operand) == TYPE_BF16 && operand->has_read &&
