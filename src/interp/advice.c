@@ -88,7 +88,20 @@ static void print_loss(const Machine *machine, const Array *array, Text *out) {
   print_inputs(&sources, safe_range(machine), out);
 }
 
-void advice_print(const Machine *machine, const Array *array, bool is_nan, Text *out) {
+static void print_underflow(const Machine *machine, const Array *array, Text *out) {
+  Sources sources = find_sources(machine->program, array, NULL, out->arena);
+  text_add(out, "the results underflow: ");
+  if (sources.loop) print_fewer_steps(sources.loop, out);
+  print_inputs(&sources, "0.9..1.1", out);
+}
+
+void advice_print(const Machine *machine, const Array *array, const Comparison *comparison,
+                  Text *out) {
+  if (comparison->vanished > comparison->nans + comparison->undetermined) {
+    print_underflow(machine, array, out);
+    return;
+  }
+  bool is_nan = 2 * comparison->nans > comparison->undetermined;
   if (machine->loser && (is_nan || machine->loss == LOSS_OF_RANGE)) {
     print_loss(machine, array, out);
     return;

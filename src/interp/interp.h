@@ -53,7 +53,8 @@ typedef struct {
   // Of those compared:
   int64_t undetermined; // rounding leaves them so free that agreeing says little
   int64_t nans;
-  int64_t telling; // numbers that would be wrong if they were a little off
+  int64_t vanished; // they underflowed, as nearly any wrong way to compute them would too
+  int64_t telling;  // numbers that would be wrong if they were a little off
   // If none is wrong, too few are telling for that to mean much.
   bool is_inconclusive;
   // The element that used the largest share of its tolerance, if any was compared.

@@ -219,8 +219,9 @@ Value demand_result(Machine *machine, const Contents *contents, const int64_t *a
 
 // ---- advice.c ----
 
-// Says why an array's values are NaN, or else why they are too uncertain, and what to change.
-void advice_print(const Machine *machine, const Array *array, bool is_nan, Text *out);
+// Says why an array's values are NaN, have underflowed or are too uncertain, and what to change.
+void advice_print(const Machine *machine, const Array *array, const Comparison *comparison,
+                  Text *out);
 
 // ---- cost.c ----
 

@@ -207,26 +207,35 @@ static double tolerance_of(const Machine *machine, Value value, bool is_against_
   return tolerance + ulps * fmax(fabs(value.scalar.f) * float_epsilon(type), float_smallest(type));
 }
 
+static double least_normal(Type type) {
+  return type_is_float(type) ? float_smallest(type) / float_epsilon(type) : 0;
+}
+
 // A value that is small by chance has the tolerance of its neighbours, and counts neither way. Nor
 // does a float that must be zero, as the elements that no statement reaches are.
-static void weigh(Judgement *judgement, Scalar value, double tolerance) {
+static void weigh(Judgement *judgement, Value value, double tolerance) {
   Comparison *comparison = judgement->comparison;
-  bool is_float = type_is_float(value.type);
+  bool is_float = type_is_float(value.scalar.type);
   double grain = is_float ? judgement->reference->machine.grain : 1;
   double share = fmin(fmax(WIDEST_IN_GRAINS * grain, FINEST_SHARE), COARSEST_SHARE);
-  double size = fabs(scalar_to_double(value));
+  double size = fabs(scalar_to_double(value.scalar));
   comparison->nans += isnan(size) != 0;
   if (isinf(tolerance) || tolerance > share * fmax(size, judgement->typical))
     comparison->undetermined++;
   else if (isinf(size))
     judgement->infinities++;
+  else if (tolerance < share * size || (!is_float && tolerance == 0))
+    comparison->telling++;
   else
-    comparison->telling += tolerance < share * size || (!is_float && tolerance == 0);
+    comparison->vanished +=
+        value.error > 0 && size <= fmin(tolerance, least_normal(value.scalar.type));
 }
 
 static void conclude(const Judgement *judgement) {
   Comparison *comparison = judgement->comparison;
-  bool has_no_number = comparison->compared > 0 && judgement->infinities == comparison->compared;
+  bool has_no_number =
+      (comparison->compared > 0 && judgement->infinities == comparison->compared) ||
+      (2 * comparison->vanished > comparison->compared && !comparison->telling);
   comparison->is_inconclusive =
       !comparison->wrong && (comparison->undetermined > comparison->telling || has_no_number ||
                              comparison->nans > MOST_NANS_EACH * comparison->telling);
@@ -249,7 +258,7 @@ static void judge(Judgement *judgement, int64_t place, Value value) {
   bool is_malformed = array->type == TYPE_BOOL && *element > 1;
   if (is_malformed) share = INFINITY;
   comparison->wrong += share > 1;
-  weigh(judgement, value.scalar, tolerance);
+  weigh(judgement, value, tolerance);
   // Of elements that should have been exact, the farthest is the worst.
   bool is_worst =
       comparison->compared++ == 0 || share > comparison->worst.share ||
@@ -313,9 +322,7 @@ static double typical_size(Machine *machine, const Contents *contents, const Sam
     logarithms += log(size);
     counted++;
   }
-  Type type = contents->array->type;
-  double least_normal = type_is_float(type) ? float_smallest(type) / float_epsilon(type) : 0;
-  return fmax(counted ? exp(logarithms / (double)counted) : 0, least_normal);
+  return fmax(counted ? exp(logarithms / (double)counted) : 0, least_normal(contents->array->type));
 }
 
 static void compare(Machine *machine, void *context) {
@@ -347,5 +354,5 @@ InterpStatus reference_compare(Reference *reference, const Array *array, const V
 
 void reference_advise(const Reference *reference, const Array *array, const Comparison *comparison,
                       Text *out) {
-  advice_print(&reference->machine, array, 2 * comparison->nans > comparison->undetermined, out);
+  advice_print(&reference->machine, array, comparison, out);
 }

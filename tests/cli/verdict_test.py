@@ -121,6 +121,15 @@ class Verdicts(HiercTest):
         self.assertIn(array["advice"], said)
         self.against_itself(f"{line}:0..1", 0)
 
+    def test_results_that_all_underflow_are_inconclusive_but_exact_zeros_are_not(self):
+        self.source("kernel k(X: f32[8, N]) -> (Y: f32[8]) { Y[r] = prod[i](X[r, i]) }")
+        line = f"{RUN} -D N=384 --in X=random"
+        said = self.against_itself(line, 1)
+        self.assertRegex(said, "(?s): inconclusive\n.*underflow.* --in X=random:0.9..1.1\n")
+        self.against_itself(f"{line}:0.9..1.1", 0)
+        self.save(x=np.zeros((8, 384), np.float32))
+        self.against_itself(f"{RUN} --in X=x.npy", 0)
+
     def test_the_advice_on_chaos_names_the_loop_and_works(self):
         self.source(LOGISTIC_MAP)
         line = f"{RUN} -D N=40 --in X=random:0.1..0.9"
