@@ -214,6 +214,11 @@ static bool repeats_read(const Term *loop, const Term *read, const Term *value) 
   return LIST_HAS(&reads, read) && (loop->kind == TERM_REDUCE || !term_is_safe(value));
 }
 
+// A tile is filled element by element, so long windows in it would share none of their loads.
+static bool suits_tile(const Term *value) {
+  return !value->has_reduction || term_cost(value) <= ROUND_TRIP_COST;
+}
+
 static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {
   Demand demand = {.is_certain = true};
   for (int i = 0; i < uses->readers.count; i++) {
@@ -233,7 +238,8 @@ static Demand measure_demand(Inliner *inliner, const Task *definition, const Use
         demand.is_repeated |= repeats_read(parts.items[k], part, value_of(definition));
       demand.reads++;
       demand.raw += times;
-      demand.shared += is_reduced && times > 1 && times <= TILE_REUSE ? 1 : times;
+      bool fills_tile = is_reduced && suits_tile(value_of(definition));
+      demand.shared += fills_tile && times > 1 && times <= TILE_REUSE ? 1 : times;
       demand.is_certain &= reaches_every_element(part);
     }
   }
