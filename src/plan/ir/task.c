@@ -91,17 +91,23 @@ TensorList task_tensors(Arena *arena, const Task *task) {
   return tensors;
 }
 
+static bool is_product(const Poly *dim, const Poly *count, const Poly *stride) {
+  if (!poly_is_int(stride, NULL))
+    return dim == poly_mul(count, stride) && poly_proves_not_negative(stride, NULL);
+  return count == poly_div(dim, stride) && poly_equals_int(poly_mod(dim, stride), 0);
+}
+
 // Whether a subscript is `stride * position + phase`, of two new axes that cover `dim` between
 // them.
 static bool covers_by_phases(const Task *task, const Poly *subscript, const Poly *dim,
                              SymbolList *seen) {
-  for (int i = 0; i < 2 && subscript->symbols.count == 2; i++) {
-    const Axis *position = axes_find(&task->axes, subscript->symbols.items[i]);
-    const Axis *phase = axes_find(&task->axes, subscript->symbols.items[1 - i]);
-    if (!position || !phase || !poly_is_int(phase->extent, NULL) ||
-        LIST_HAS(seen, position->symbol) || LIST_HAS(seen, phase->symbol) ||
-        position->extent != poly_div(dim, phase->extent) ||
-        !poly_equals_int(poly_mod(dim, phase->extent), 0) ||
+  // Sizes are older than axes, and so come first.
+  int first = subscript->symbols.count - 2;
+  for (int i = 0; i < 2 && first >= 0; i++) {
+    const Axis *position = axes_find(&task->axes, subscript->symbols.items[first + i]);
+    const Axis *phase = axes_find(&task->axes, subscript->symbols.items[first + 1 - i]);
+    if (!position || !phase || LIST_HAS(seen, position->symbol) || LIST_HAS(seen, phase->symbol) ||
+        !is_product(dim, position->extent, phase->extent) ||
         subscript != poly_add(poly_mul(position->symbol->poly, phase->extent), phase->symbol->poly))
       continue;
     LIST_PUSH(term_arena(task->effect), seen, position->symbol);
