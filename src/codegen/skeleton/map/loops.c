@@ -27,6 +27,38 @@ static bool streams_input(const MapPlan *map, const Task *loop) {
   return false;
 }
 
+// Whether each iteration of the body's task `number` replaces an element of its own, which nothing
+// else writes, and which is read before that and not after.
+static bool updates_in_place(const Task *loop, int number) {
+  const Term *store = loop->body.items[number]->effect;
+  if (store->kind != TERM_STORE || store->store.is_atomic) return false;
+  const Term *place = store->store.place;
+  SymbolList counter = LIST_OF(SymbolList, const Symbol *, loop->counter);
+  bool is_read = false;
+  for (int i = 0; i < loop->body.count; i++) {
+    TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
+    if (i != number && task_target(loop->body.items[i]) == place->read.tensor) return false;
+    if (i > number && LIST_HAS(&reads, place)) return false;
+    is_read |= LIST_HAS(&reads, place);
+  }
+  return is_read && place_is_injective(place, &counter);
+}
+
+// The elements that such tasks read, which can be fetched ahead like inputs. Where an array's size
+// is a number, nvcc sees that for itself.
+static TermList updated_places(const Task *loop) {
+  TermList places = {0};
+  for (int i = 0; i < loop->body.count; i++) {
+    if (!updates_in_place(loop, i)) continue;
+    const Term *place = loop->body.items[i]->effect->store.place;
+    const Tensor *tensor = place->read.tensor;
+    if (!tensor->is_local &&
+        !poly_is_int(tensor_elements(terms_algebra(place->terms), tensor), NULL))
+      LIST_PUSH(term_arena(place), &places, place);
+  }
+  return places;
+}
+
 static void run_iteration(Scope *scope, const Task *loop, const Carries *carries) {
   carries_bind(scope, carries);
   for (int i = 0; i < loop->body.count; i++) lower_effect(scope, loop->body.items[i]->effect);
@@ -81,6 +113,9 @@ static void run_stretch(Scope *scope, const MapPlan *map, const Task *loop, cons
   for (int i = 0; i < loop->body.count; i++)
     LIST_PUSH(arena, &effects, loop->body.items[i]->effect);
   patch_load(&patch, effects);
+  patch.unsettled = (TensorList){0};
+  patch_load(&patch, updated_places(loop));
+  patch.unsettled = map->written;
   Patch after = patch;
   after.scope = scope_child(patch.scope);
   patch.scope = scope_child(patch.scope);
@@ -125,7 +160,7 @@ static void look_ahead(Scope *outer, const MapPlan *map, const Task *loop, const
 static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   Builder *b = scope_builder(scope);
   Carries carries = carries_declare(scope, loop);
-  bool is_streaming = streams_input(map, loop);
+  bool is_streaming = streams_input(map, loop) || updated_places(loop).count;
   const Poly *steps = is_streaming
                           ? tiling_constant(b, "STEPS", loop->counter, map->prefetched_steps)
                           : build_int(b, 1);
