@@ -155,8 +155,7 @@ static bool separate_scales(const Poly *a, const Poly *d, Scales *scales) {
     }
     return best > 1;
   }
-  if (d->count != 1 || d->constant) return false;
-  for (int k = 0; k < d->monomials->degree; k++)
+  for (int k = 0; d->count == 1 && !d->constant && k < d->monomials->degree; k++)
     if (separate_by_atom(a, d->monomials->atoms[k], scales)) return true;
   // The elements of an aligned vector stay together under a divisor that is as aligned.
   for (int64_t unit = poly_alignment(d, WIDEST_VECTOR); unit > 1; unit /= 2)

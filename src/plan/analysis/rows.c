@@ -158,13 +158,13 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   space->stretch_offset = offset;
 }
 
-// Dividing a merged index is quick only if it is known to fit 32 bits, and its parts' extents to be
-// positive. That follows for lone sizes, but is not seen of differences such as N - 1.
-static void require_quick_division(Plan *plan, const AxisList *parts) {
+void require_quick_merging(Plan *plan, const AxisList *parts) {
   enum { QUICK_BITS = 30 };
+  bool has_difference = false;
   for (int i = 0; parts->count > 1 && i < parts->count; i++) {
     const Poly *extent = parts->items[i].extent;
     if (extent->constant >= 0 || !extent->symbols.count) continue;
+    has_difference = true;
     // The prover takes no roots, so a size that several parts share is given a bound of its own.
     int sharers = 0;
     for (int n = 0; n < parts->count; n++)
@@ -172,6 +172,7 @@ static void require_quick_division(Plan *plan, const AxisList *parts) {
     class_require_within(&plan->class, extent, 1,
                          sharers > 1 ? INT64_C(1) << QUICK_BITS / sharers : INT64_MAX);
   }
+  if (has_difference) class_require_magnitudes(&plan->class, axes_points(plan->algebra, parts));
 }
 
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies,
@@ -184,8 +185,8 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   rows = sort_axes(plan->arena, &rows, read);
   columns = sort_axes(plan->arena, &columns, read);
 
-  require_quick_division(plan, &rows);
-  require_quick_division(plan, &columns);
+  require_quick_merging(plan, &rows);
+  require_quick_merging(plan, &columns);
 
   RowSpace space = {.merged = {.arena = plan->arena}, .main_read = read};
   space.row_parts = rows;

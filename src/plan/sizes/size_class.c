@@ -133,6 +133,20 @@ void class_tell_apart(SizeClass *class, const Poly *value, int64_t limit) {
 
 // ---- Requirements ----
 
+// From `(H + 1) // 4 - 1 >= 1` it follows that H >= 7. Unlike a fact, that simplifies Polys.
+static void learn_least(SizeClass *class, const Poly *value, int64_t low) {
+  enum { MODEST = 1 << 30 };
+  const Atom *atom = poly_as_atom(poly_add_int(value, -value->constant));
+  int64_t divisor;
+  if (!atom || fabs((double)low - (double)value->constant) > MODEST) return;
+  low -= value->constant;
+  if (atom->kind == ATOM_SYMBOL)
+    narrow(class, atom->symbol, poly_int(class->algebra, low), NULL, 1);
+  else if (atom->kind == ATOM_DIV && poly_is_int(atom->right, &divisor) && divisor > 0 &&
+           divisor <= MODEST)
+    learn_least(class, atom->left, low * divisor);
+}
+
 static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64_t high) {
   Algebra *algebra = class->algebra;
   const Symbol *symbol = poly_as_symbol(poly_add_int(value, -value->constant));
@@ -141,6 +155,7 @@ static void learn_within(SizeClass *class, const Poly *value, int64_t low, int64
            high < INT64_MAX ? poly_int(algebra, high - value->constant) : NULL, 1);
     return;
   }
+  learn_least(class, value, low);
   Arena *arena = algebra_arena(algebra);
   if (low > INT64_MIN) LIST_PUSH(arena, &class->facts, poly_add_int(value, -low));
   if (high < INT64_MAX) LIST_PUSH(arena, &class->facts, poly_sub(poly_int(algebra, high), value));
@@ -272,6 +287,13 @@ bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int
   if (!can_refine(class, value) || !ask_within(class, value, least, most, false)) return false;
   int64_t round = class_estimate(class, value);
   return require_steady_within(class, value, round, round);
+}
+
+void class_require_magnitudes(SizeClass *class, const Poly *value) {
+  for (int i = 0; i < value->symbols.count && can_refine(class, value); i++) {
+    const Poly *size = value->symbols.items[i]->poly;
+    require_steady_within(class, size, INT64_MIN, class_magnitude(class, size));
+  }
 }
 
 // The terms of a bound could cancel once they have overflowed, and so seem to pass the test.

@@ -84,6 +84,9 @@ bool class_require_at_least(SizeClass *class, const Poly *value, int64_t least);
 // That a Poly in least..most is the number that it is. It must be round, one of class_estimate()'s
 // four in each doubling, so that a sweep through every size meets few.
 bool class_require_round(SizeClass *class, const Poly *value, int64_t least, int64_t most);
+// That each size in a Poly is at most the power of two that covers it. The algebra then bounds a
+// product such as (H - 2) * (W - 2) by intervals, where a proof would have to factor it.
+void class_require_magnitudes(SizeClass *class, const Poly *value);
 // That a Poly of indices fits 32 bits.
 bool class_require_narrow(SizeClass *class, const Poly *value);
 

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/analysis/rows.h"
 
 bool dimension_is_used(const Dimension *dimension, const Term *term) {
   for (int i = 0; i < dimension->parts.count; i++)
@@ -78,6 +79,7 @@ static const Term *leading_access(const Contraction *c, Role role) {
 static void add_axis(const Contraction *c, Candidate *candidate, Role role, AxisList parts) {
   Arena *arena = c->plan->arena;
   if (!parts.count) return;
+  require_quick_merging(c->plan, &parts);
   Table unused = {.arena = arena};
   Axis axis = axes_merge(&parts, &unused);
   TiledAxis tiled = {.symbol = axis.symbol,
