@@ -143,11 +143,21 @@ static void multiply_step(const Tile *step, const Engine *engine, const Poly *bu
   build_end(step->b);
 }
 
+// Open sizes make a step's code longer. Of many such steps nvcc unrolls only a few, and then spills
+// what it has hoisted out of the loop.
+static bool can_unroll_steps(const Pipeline *pipeline) {
+  enum { MOST_OPEN_STEPS = 8 };
+  const Poly *steps = poly_sub(pipeline->steps.end, pipeline->steps.first);
+  return poly_interval(steps).high <= MOST_OPEN_STEPS ||
+         poly_is_int(tiling_blocks(steps->algebra, pipeline->tile->tiling), NULL);
+}
+
 static const Poly *open_steps(const Pipeline *pipeline) {
   Builder *b = pipeline->tile->b;
   const ContractPlan *plan = pipeline->tile->plan;
   int unroll = stages_anything(pipeline) ? UNROLL_NEVER : UNROLL_AUTO;
-  if (contract_gathers(plan) && plan->split == 1 && !plan->end) unroll = UNROLL_FULLY;
+  if (contract_gathers(plan) && plan->split == 1 && !plan->end && can_unroll_steps(pipeline))
+    unroll = UNROLL_FULLY;
   return build_for(b, "step", pipeline->steps.first, pipeline->steps.end, build_int(b, 1), unroll);
 }
 
