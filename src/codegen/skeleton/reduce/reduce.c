@@ -335,11 +335,18 @@ typedef struct {
   const Group *group; // whose tiling it has
 } Job;
 
+// A row whose ends are read from arrays is checked at each column. With two tests for each, the
+// predicates run out, and the loads wait for one another.
+static bool checks_columns(const ReducePlan *reduce) {
+  return reduce->program.space.column.start->has_read;
+}
+
 static KernelShape launch_shape(const Lowering *lowering, Job job) {
   const Plan *plan = lowering->plan;
   const ReducePlan *reduce = lowering->group->reduce;
   KernelShape shape = {.comment = row_tile_describe(plan, job.group),
                        .grid = {row_tile_count(plan, job.group)},
+                       .states_signs = checks_columns(reduce),
                        .block = {layout_threads(&job.group->layout)}};
   if (job.kind != JOB_STORE) shape.name = job.kind == JOB_SWEEP ? "parts" : "merge";
   if (job.group != lowering->group) {
