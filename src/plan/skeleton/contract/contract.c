@@ -48,6 +48,17 @@ static bool find_folded(Contraction *found, const Term *outer) {
   return true;
 }
 
+// A fold that is short enough to unroll still needs a tile if the reduction within it is long.
+static bool find_short_fold(Contraction *found) {
+  const Task *task = found->task;
+  TermList all = term_find(task->effect, TERM_REDUCE);
+  for (int i = 0; i < all.count && !task->effect->has_check; i++)
+    if (!term_is_large_reduction(all.items[i]) && term_uses_only(all.items[i], &task->axes) &&
+        term_has_large_reduction(all.items[i]) && find_folded(found, all.items[i]))
+      return true;
+  return false;
+}
+
 static const char *find_contraction(Contraction *found) {
   TermList reductions = find_reductions(found->task, found->plan->arena);
   const char *first_refusal = NULL;
@@ -58,6 +69,7 @@ static const char *find_contraction(Contraction *found) {
     if (!refusal || (!found->folds.count && find_folded(found, reductions.items[i]))) return NULL;
     if (!first_refusal) first_refusal = refusal;
   }
+  if (!found->folds.count && find_short_fold(found)) return NULL;
   return first_refusal ? first_refusal : "it has no reduction to tile";
 }
 

@@ -6,7 +6,7 @@
 
 const Task *task_unfold(const Contraction *c, const Term *outer) {
   const Term *value = outer->operands.items[0];
-  if (outer->bound.count != 1 || !value->has_reduction || !term_is_large_reduction(outer) ||
+  if (outer->bound.count != 1 || !value->has_reduction || !term_has_large_reduction(outer) ||
       !contraction_can_buffer(c) || !term_is_safe(outer) ||
       monoid_needs_exponent(outer->monoid, outer->type))
     return NULL;
