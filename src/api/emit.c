@@ -70,10 +70,29 @@ static bool is_automatic(Arena *arena, PlanRequest request, const Plan *plan) {
   return text_equal(schedule_text(arena, automatic), schedule_text(arena, plan));
 }
 
+static int64_t launcher_constant_bytes(const Launcher *launcher) {
+  int64_t bytes = 0;
+  for (int tier = 0; tier < TIER_COUNT; tier++)
+    bytes += module_constant_bytes(launcher->modules[tier]);
+  return bytes;
+}
+
+// A plan for the calls that the fast one does not serve. The request's schedule may ask for what
+// only the fast plan's conditions allow, such as tensor cores, and is then left out.
+static hier_status add_fallback(Emission *emission, PlanRequest request, const Module **module) {
+  Arena *arena = &emission->arena;
+  const Plan *plan =
+      request.schedule ? planner_run(arena, &request, &(Diagnostics){.arena = arena}) : NULL;
+  request.schedule = NULL;
+  if (!plan) TRY(pipeline_plan(emission->kernel, arena, &request, &plan));
+  return pipeline_generate(emission->kernel, arena, plan, module);
+}
+
 // A plan also requires what it only asked about while choosing. So the file is made from the
 // complete schedule, whatever led to that, and feeding the schedule back gives the same file.
 static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher *launcher) {
   Arena *arena = &emission->arena;
+  const Module **modules = launcher->modules;
   PlanRequest request;
   const Plan *chosen;
   TRY(make_request(emission, unit, &request));
@@ -82,20 +101,20 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   complete.schedule = plan_schedule(chosen);
   complete.is_broad = true;
   const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
-  TRY(pipeline_generate(emission->kernel, arena, fast ? fast : chosen, &launcher->fast));
-  if (!needs_fallback(&launcher->fast->launches)) return HIER_OK;
+  if (!fast) fast = chosen;
+  TRY(pipeline_generate(emission->kernel, arena, fast, &modules[TIER_FAST]));
+  if (!needs_fallback(&modules[TIER_FAST]->launches)) return HIER_OK;
 
-  // A schedule may ask for what only the fast plan's conditions allow, such as tensor cores, or for
-  // more constant memory than two plans can each have.
-  const Plan *general = NULL;
+  // A schedule may ask for more constant memory than the plans can each have.
+  int plans = 2 + plan_builds_in_much(fast);
+  if (plans * launcher_constant_bytes(launcher) > MOST_CONSTANT_BYTES ||
+      is_automatic(arena, request, chosen))
+    complete.schedule = NULL;
+  complete.builds_in_little = true;
+  if (plan_builds_in_much(fast)) TRY(add_fallback(emission, complete, &modules[TIER_OPEN]));
   complete.is_general = true;
   complete.target.cluster_limit = 1;
-  if (2 * module_constant_bytes(launcher->fast) <= MOST_CONSTANT_BYTES &&
-      !is_automatic(arena, request, chosen))
-    general = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
-  complete.schedule = NULL;
-  if (!general) TRY(pipeline_plan(emission->kernel, arena, &complete, &general));
-  return pipeline_generate(emission->kernel, arena, general, &launcher->general);
+  return add_fallback(emission, complete, &modules[TIER_GENERAL]);
 }
 
 // ---- CUDA, and what NVRTC makes of it ----
@@ -104,12 +123,9 @@ static hier_status emit_binary(Emission *emission, const Launcher *launchers, in
   Text text = {.arena = &emission->arena};
   cuda_print_all_kernels(launchers, count, &text);
   NvrtcRequest request = {.text = text_string(&text),
-                          .sm = launchers[0].fast->target.sm,
+                          .sm = launchers[0].modules[TIER_FAST]->target.sm,
+                          .needs_arch_features = launchers_need_arch_features(launchers, count),
                           .wants_ptx = emission->format == HIER_EMIT_PTX};
-  for (int i = 0; i < count; i++)
-    request.needs_arch_features |=
-        launchers[i].fast->needs_arch_features ||
-        (launchers[i].general && launchers[i].general->needs_arch_features);
   TRY(pipeline_build(emission->kernel, &request, 0, &emission->binary));
   const NvrtcOutput *output = &emission->binary.output;
   text_add_bytes(&emission->out, output->code,
@@ -119,8 +135,7 @@ static hier_status emit_binary(Emission *emission, const Launcher *launchers, in
 
 static hier_status require_constant_memory(const Launcher *launchers, int count) {
   int64_t bytes = 0;
-  for (int i = 0; i < count; i++)
-    bytes += module_constant_bytes(launchers[i].fast) + module_constant_bytes(launchers[i].general);
+  for (int i = 0; i < count; i++) bytes += launcher_constant_bytes(&launchers[i]);
   if (bytes <= MOST_CONSTANT_BYTES) return HIER_OK;
   return FAIL(HIER_ERROR_PROGRAM,
               "together the kernels put %lld bytes in constant memory, and one file has %d; emit "

@@ -31,11 +31,22 @@ int64_t module_constant_bytes(const Module *module);
 // that differ only in their launch lists give the same text, so they can share one binary.
 void cuda_print_kernels(const Module *module, Text *out);
 
-// One `extern "C"` launcher: it runs `fast` if the call meets that module's required conditions
-// and its stream holds the clusters. Otherwise it runs `general`, which is null if it never would.
+// A launcher's modules, from the one that serves the fewest calls.
+typedef enum {
+  TIER_FAST,    // for the sizes that were planned for
+  TIER_OPEN,    // for other values of the larger sizes that that one has built in
+  TIER_GENERAL, // for any call
+  TIER_COUNT,
+} Tier;
+
+// One `extern "C"` launcher: it runs the first module whose required conditions the call meets,
+// and whose clusters its stream holds. Any but the fast one is null where it is not needed, and the
+// last has no conditions.
 typedef struct {
-  const Module *fast, *general;
+  const Module *modules[TIER_COUNT];
 } Launcher;
+
+bool launchers_need_arch_features(const Launcher *launchers, int count);
 
 // Append a whole .cu file for nvcc, or the header that declares its launchers.
 void cuda_print_file(const Launcher *launchers, int count, const char *source_name, Text *out);

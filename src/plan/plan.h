@@ -84,8 +84,9 @@ struct Plan {
   Target target;
   Fp32Mode fp32;
   unsigned switched_off;
-  // Whether some small size or scalar was made a constant, and whether none may be.
-  bool has_built_in, builds_in_nothing;
+  int64_t largest_built_in; // of the sizes and scalars that were made constants, or -1
+  bool builds_in_nothing;   // none may be
+  bool builds_in_little;    // as in the PlanRequest
   unsigned withheld, taken; // sets of Liberty
 
   SizeClass class;

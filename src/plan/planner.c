@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "plan/passes.h"
 #include "plan/schedule/stale.h"
+#include "plan/sizes/built_in.h"
 
 // A schedule's alternatives are tried in order, each with a fresh plan.
 enum { MOST_COMBINATIONS_TRIED = 4096 };
@@ -16,6 +17,8 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
       .target = request->target,
       .fp32 = request->fp32,
       .switched_off = request->switched_off,
+      .largest_built_in = -1,
+      .builds_in_little = request->builds_in_little,
       .class = {algebra, request->arguments,
                 .is_general =
                     request->is_general || request->switched_off & SWITCH_OFF_REQUIREMENTS,
@@ -30,7 +33,7 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
 typedef struct {
   bool names_only;                      // the result says only whether the schedule's names exist
   unsigned withheld, taken;             // sets of Liberty
-  bool builds_in_nothing, has_built_in; // as in the Plan
+  bool builds_in_nothing, has_built_in; // of sizes and scalars
   bool has_names;                       // the schedule's names exist
 } Attempt;
 
@@ -74,7 +77,7 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   int errors = diagnostics->error_count;
   TaskList tasks = translate_program(plan, diagnostics);
   if (diagnostics->error_count > errors) return NULL;
-  attempt->has_built_in = plan->has_built_in;
+  attempt->has_built_in = plan->largest_built_in >= 0;
   tasks = rewrite_tasks(plan, &pins, tasks);
   attempt->taken |= plan->taken;
   attempt->has_names = pins_check_names(plan, &pins, attempt->names_only);
@@ -141,6 +144,8 @@ const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *d
     diagnostics_help(diagnostics, "nor can any of its %d other combinations", (int)count - 1);
   return plan;
 }
+
+bool plan_builds_in_much(const Plan *plan) { return plan->largest_built_in > LARGEST_BUILT_IN_ROW; }
 
 // Alternative n of every setting at once, so that a few schedules show every value.
 static const Schedule *nth_alternatives(Arena *arena, const Schedule *schedule, int n,

@@ -33,12 +33,16 @@ typedef struct {
   bool is_general;
   // The plan must serve as many calls as it can, as a launcher's does, for no other can be made.
   bool is_broad;
+  bool builds_in_little; // no larger size than a row would be; see sizes/built_in.h
   unsigned switched_off;
 } PlanRequest;
 
 // Returns null after reporting why the schedule cannot be honoured. Without a schedule it succeeds.
 // It warns of each line that it ignores; see schedule/stale.h.
 const Plan *planner_run(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics);
+
+// Whether the plan would differ if its request had `builds_in_little`.
+bool plan_builds_in_much(const Plan *plan);
 
 // Checks only what needs no device: that the schedule's names and directives exist.
 bool planner_check_schedule(Arena *arena, const PlanRequest *request, Diagnostics *diagnostics);

@@ -86,26 +86,79 @@ class Classes(HiercTest):
         self.source("""kernel k(X: f32[N, K]) -> (Y: i32[N, K]) {
             Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
         self.assertIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
-        self.assertNotIn("requires K is from 33 to 33", self.forms("N=400000 K=33"))
+        self.assertNotIn("requires K is from 49 to 49", self.forms("N=400000 K=49"))
         self.assertIn("thread(k=4, n=1)", self.schedule("N=400000 K=21"))
         merged = self.hierc(
             "k.hd --emit schedule -D N=400000 -D K=21 --schedule 'Y: thread(n_k=2)'"
         )
         self.assertIn("thread(n_k=2)", merged.stdout)
-        self.check(*(f"N={BATCH * 501} K={length}" for length in (10, 21, 32, 33)))
-        self.source("""kernel k(X: f64[N, K]) -> (Y: i32[N, K]) {
-            Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
-        self.assertNotIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
+        self.check(*(f"N={BATCH * 501} K={length}" for length in (10, 21, 32, 33, 49)))
 
-    def test_products_and_nested_reductions_are_no_rows_whose_elements_all_meet(self):
-        for value in (
-            "sum[k](A[i, k] * A[k, j])",
-            "sum[k](A[i, k] * sum[l](A[k, l] * A[l, j]))",
-            "A[i, j] / sum[k](exp(A[i, k] - max[l](A[i, l])))",
+    def built_in(self, sizes):
+        return set(re.findall(r"requires (\w+) is from (\d+) to \2\n", self.forms(sizes)))
+
+    def test_a_length_is_built_in_up_to_48_unless_it_is_a_rows(self):
+        for value, limit in (
+            ("sum[k](A[i, k] * A[k, j])", 48),
+            ("sum[k](X[0, i] > A[0, k])", 48),
+            ("sum[k](A[0, k] * X[0, i + k] ?? 0) / sum[k](A[0, k])", 48),
+            ("sum[k](A[0, k])", 8),
+            ("sum[k](A[i, k] * A[0, k])", 8),
+            ("A[i, j] / sum[k](exp(A[i, k] - max[l](A[i, l])))", 8),
+            ("sum[k](A[i, k] * A[k, j]) / sum[k](A[i, k])", 8),
         ):
             with self.subTest(value):
-                self.source(f"kernel k(A: f32[N, N]) -> (Y: f32[N, N]) {{ Y[i, j] = {value} }}")
-                self.assertNotIn("requires N is from 21 to 21", self.forms("N=21"))
+                self.source(f"""kernel k(A: f32[N, N], X: f32[M, N]) -> (Y: f32[N, N]) {{
+                    Y[i, j] = {value} }}""")
+                self.assertEqual(self.built_in(f"M=99 N={limit}"), {("N", str(limit))})
+                self.assertEqual(self.built_in(f"M=99 N={limit + 1}"), set())
+
+    def test_a_launcher_serves_other_values_of_a_size_that_is_built_in(self):
+        self.source("""kernel k(A: bf16[M, K], B: bf16[K, N]) -> (C: f32[M, N]) {
+            C[i, j] = sum[k](A[i, k] * B[k, j]) }""")
+        fast, other = self.launcher("K=32").split("int hd_k(")[1].split("hd_launch(k_kernel,")
+        self.assertIn("K == 32", fast)
+        self.assertNotIn("K == 32", other)
+        self.assertRegex(other, r"(?s)K % 8 == 0.*tensor_map.*k_kernel_open.*k_kernel_general")
+        self.assertNotIn("k_kernel_open", self.launcher("K=64"))
+
+    def test_a_product_of_differences_is_divided_quickly_and_in_vectors(self):
+        self.source("""kernel k(X: f32[N, C, H - 2, W - 2], Z: f32[H, W]) -> (Y: f32[C]) {
+            Y[c] = sum[n, y, x](X[n, c, y, x]) + Z[0, 0] }""")
+        self.assertIn("vector(4)", self.schedule("N=32 C=128 H=128 W=128"))
+        self.assertIn("divisor", self.forms("N=32 C=128 H=128 W=128"))
+        self.check("N=5 C=3 H=12 W=20", "N=5 C=3 H=13 W=20", "N=5 C=3 H=3 W=3")
+
+    def test_a_side_that_is_a_quotient_is_known_to_be_positive(self):
+        self.source("""kernel k(X: f32[N, C, H, W], K: f32[O, C, 11, 11])
+                -> (Y: f32[N, O, (H - 11) // 4 + 1, (W - 11) // 4 + 1]) {
+            Y[n, o, y, x] = sum[c, r, s](X[n, c, 4 * y + r, 4 * x + s] * K[o, c, r, s]) }""")
+        self.assertNotIn("max((H", self.forms("N=256 C=3 H=227 W=227 O=96"))
+        self.check("N=2 C=3 H=27 W=31 O=20", "N=40 C=3 H=11 W=14 O=20")
+
+    def test_a_store_with_an_open_stride_clears_nothing(self):
+        self.source("""kernel k(A: f32[M], B: f32[P]) -> (C: f32[M * P]) {
+            C[i * P + p] = A[i] * B[p] }""")
+        self.assertNotIn("bytes at C", self.forms("M=1000 P=90"))
+        self.check("M=7 P=90")
+        self.source("""kernel k(A: f32[M], B: f32[P]) -> (C: f32[M * P]) {
+            C[i * P + p] = A[i] * B[p] where p in 0..P - 1 }""")
+        self.assertIn("bytes at C", self.forms("M=1000 P=90"))
+
+    def test_a_depthwise_filter_is_not_computed_within_a_product(self):
+        self.source("""kernel k(X: f32[C, H, W], D: f32[C, 3, 3], P: f32[O, C])
+                -> (Y: f32[O, H, W]) {
+            Z[c, y in 0..H, x in 0..W] = sum[r, s]((X[c, y + r - 1, x + s - 1] ?? 0) * D[c, r, s])
+            Y[o, y, x] = sum[c](Z[c, y, x] * P[o, c]) }""")
+        for channels in (64, 128):
+            self.assertIn("Z: materialize", self.schedule(f"C={channels} H=512 W=512 O=128"))
+
+    def test_a_loop_fetches_ahead_the_elements_that_it_replaces(self):
+        self.source("""kernel k(inout Y: f32[T, D], inout Z: f32[D, T]) {
+            for t in 1..T { Y[t, d] = 0.5 * Y[t - 1, d] + Y[t, d] }
+            for t in 1..T { Z[d, T - 1 - t] = 0.5 * Z[d, T - t] + Z[d, T - 1 - t] } }""")
+        self.assertIn("STEPS_T", self.launcher("T=4096 D=1000"))
+        self.check("T=150 D=70", "T=1 D=70")
 
     def test_the_stores_of_a_loop_share_the_registers_for_earlier_results(self):
         stores = "\n".join(
@@ -185,7 +238,7 @@ class Classes(HiercTest):
             Z[b, i, j] = sum[k](X[b, i, k] * Y[b, k, j]) }""")
         fixed = self.hierc("k.hd --emit schedule --arch sm_90 --assume B=100000 -D M=12").stdout
         self.assertEqual(self.schedule("B=100000 M=12"), fixed)
-        self.assertNotIn("requires M is from 17 to 17", self.forms("B=100000 M=17"))
+        self.assertNotIn("requires M is from 49 to 49", self.forms("B=100000 M=49"))
         self.check(f"B={9 * BATCH} M=12")
 
     def test_the_side_of_a_square_temporary_stays_open(self):

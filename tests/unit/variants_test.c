@@ -144,13 +144,49 @@ static void other_programs_at_every_size(void **state) {
         DIMS(10000, 0, 0), 256, 30);
   sweep("kernel square(X: f32[B, N, N]) -> (Y: f32[B, N, N]) {\n"
         "  Y[b, i, j] = sum[k](X[b, i, k] * X[b, k, j])\n}",
-        3, DIMS(100, 0, 0), 512, 70);
+        3, DIMS(100, 0, 0), 512, 95);
   sweep("kernel centre(X: f32[R, C]) -> (Y: f32[R, C]) {\n"
         "  m[c] = mean[r](X[r, c])\n  Y[r, c] = X[r, c] - m[c]\n}",
         2, DIMS(0, 1024), 10000, 30);
   sweep("kernel smooth(X: f32[T, D]) -> (Y: f32[T, D]) {\n"
         "  for t in 0..T { Y[t, d] = 0.5 * (Y[t - 1, d] ?? 0) + X[t, d] }\n}",
         2, DIMS(0, 0), 4096, 10);
+}
+
+// Decoding calls attention once for each length of the context.
+static void attention_at_every_context_length_to_4096(void **state) {
+  (void)state;
+  Census census;
+  begin(&census,
+        "kernel attend(Q: f32[T, H, D], K: f32[L, H, D], V: f32[L, H, D]) -> (Y: f32[T, H, D]) {\n"
+        "  S[h, t, j] = sum[d](Q[t, h, d] * K[j, h, d])\n"
+        "  top[h, t] = max[j](S[h, t, j])\n"
+        "  P[h, t, j] = exp(S[h, t, j] - top[h, t])\n"
+        "  Y[t, h, d] = sum[j](P[h, t, j] * V[j, h, d]) / sum[j](P[h, t, j])\n}",
+        NULL);
+  for (int64_t length = 1; length <= 4096; length++)
+    visit(&census, ARGS(hier_device_array("Q", (void *)4096, HIER_F32, 3, DIMS(1, 12, 64)),
+                        hier_device_array("K", (void *)4096, HIER_F32, 3, DIMS(length, 12, 64)),
+                        hier_device_array("V", (void *)4096, HIER_F32, 3, DIMS(length, 12, 64)),
+                        hier_device_array("Y", (void *)4096, HIER_F32, 3, DIMS(1, 12, 64))));
+  end(&census, "attention", 20);
+}
+
+// Its results' sides are differences, whose classes are finer.
+static void a_convolution_at_every_image_size_to_512(void **state) {
+  (void)state;
+  Census census;
+  begin(
+      &census,
+      "kernel convolve(X: f32[N, C, H, W], K: f32[O, C, 3, 3]) -> (Y: f32[N, O, H - 2, W - 2]) {\n"
+      "  Y[n, o, y, x] = sum[c, r, s](X[n, c, y + r, x + s] * K[o, c, r, s])\n}",
+      NULL);
+  for (int64_t side = 3; side <= 512; side++)
+    visit(&census,
+          ARGS(hier_device_array("X", (void *)4096, HIER_F32, 4, DIMS(8, 64, side, side)),
+               hier_device_array("K", (void *)4096, HIER_F32, 4, DIMS(64, 64, 3, 3)),
+               hier_device_array("Y", (void *)4096, HIER_F32, 4, DIMS(8, 64, side - 2, side - 2))));
+  end(&census, "convolution", 45);
 }
 
 static void the_code_for_a_call_does_not_depend_on_earlier_calls(void **state) {
@@ -174,6 +210,8 @@ int main(void) {
       cmocka_unit_test(softmax_at_every_row_length_to_100000),
       cmocka_unit_test(a_star_on_planes_of_every_shape),
       cmocka_unit_test(other_programs_at_every_size),
+      cmocka_unit_test(attention_at_every_context_length_to_4096),
+      cmocka_unit_test(a_convolution_at_every_image_size_to_512),
       cmocka_unit_test(the_code_for_a_call_does_not_depend_on_earlier_calls),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

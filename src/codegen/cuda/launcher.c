@@ -1,5 +1,5 @@
 // The .cu file for nvcc: helpers and kernels, private to the file, and then the launchers. Each
-// launcher checks its sizes, tests what the fast module assumes, and follows a launch list.
+// launcher checks its sizes, tests what each module assumes, and follows a launch list.
 #include "base/integer.h"
 #include "codegen/cuda/printer.h"
 
@@ -283,22 +283,26 @@ static void print_launch_list(Printer *printer, const Listing *listing) {
 // ---- Functions and files ----
 
 typedef struct {
-  Listing fast, general;
+  Listing tiers[TIER_COUNT];
 } Listings;
+
+static Code greater_bytes(Arena *arena, Code a, Code b) {
+  if (!a.high && b.low >= 0) return b;
+  if (text_equal(a.text, b.text) || (!b.high && a.low >= 0)) return a;
+  return code_apply(arena, OP_MAX, TYPE_I64, (Code[]){a, b}, true);
+}
 
 static void print_scratch_function(Printer *printer, const Launcher *launcher) {
   int mark = printer->names.order.count;
   print_gap(printer);
   cuda_print_scratch_head(printer, launcher, "extern \"C\" ", " {");
   printer->depth++;
-  Code bytes[] = {host_index(printer, launcher->fast->launches.scratch_bytes),
-                  code_integer(printer->arena, 0)};
-  if (launcher->general) bytes[1] = host_index(printer, launcher->general->launches.scratch_bytes);
-  if (!bytes[0].high && bytes[1].low >= 0) bytes[0] = bytes[1];
-  bool is_one = text_equal(bytes[0].text, bytes[1].text) || (!bytes[1].high && bytes[0].low >= 0);
-  print_line(printer, "return %s;",
-             is_one ? bytes[0].text
-                    : code_apply(printer->arena, OP_MAX, TYPE_I64, bytes, true).text);
+  Code bytes = code_integer(printer->arena, 0);
+  for (int tier = 0; tier < TIER_COUNT; tier++)
+    if (launcher->modules[tier])
+      bytes = greater_bytes(printer->arena, bytes,
+                            host_index(printer, launcher->modules[tier]->launches.scratch_bytes));
+  print_line(printer, "return %s;", bytes.text);
   print_close(printer);
   names_release(printer, mark);
 }
@@ -309,35 +313,35 @@ static void print_launcher(Printer *printer, const Launcher *launcher, const Lis
   cuda_print_launcher_comment(printer, launcher);
   cuda_print_launcher_head(printer, launcher, "extern \"C\" ", " {");
   printer->depth++;
-  print_size_tests(printer, launcher->fast->program);
-  if (launcher->general) {
-    print_line(printer, "if (%s) {", required_conditions(printer, &listings->fast).text);
+  print_size_tests(printer, launcher->modules[TIER_FAST]->program);
+  int last = TIER_COUNT - 1;
+  while (!launcher->modules[last]) last--;
+  for (int tier = 0; tier < last; tier++) {
+    if (!launcher->modules[tier]) continue;
+    print_line(printer, "if (%s) {", required_conditions(printer, &listings->tiers[tier]).text);
     printer->depth++;
-    print_launch_list(printer, &listings->fast);
+    print_launch_list(printer, &listings->tiers[tier]);
     print_close(printer);
   }
-  print_launch_list(printer, launcher->general ? &listings->general : &listings->fast);
+  print_launch_list(printer, &listings->tiers[last]);
   print_close(printer);
   names_release(printer, mark);
   print_scratch_function(printer, launcher);
 }
 
-static Listing print_module(Printer *printer, const Launcher *launcher, const Module *module,
-                            bool is_exported) {
-  Listing listing = {module, module == launcher->fast ? "" : "_general", is_exported,
-                     .fault_codes = launcher_fault_codes(printer->arena, launcher, module)};
-  cuda_print_module(printer, &listing);
-  return listing;
-}
-
 static Listings *print_modules(Printer *printer, const Launcher *launchers, int count,
                                bool is_exported) {
+  static const char *const SUFFIXES[TIER_COUNT] = {"", "_open", "_general"};
   Listings *listings = NEW_ARRAY(printer->arena, Listings, count);
   for (int i = 0; i < count; i++) {
-    const Launcher *launcher = &launchers[i];
-    listings[i].fast = print_module(printer, launcher, launcher->fast, is_exported);
-    if (launcher->general)
-      listings[i].general = print_module(printer, launcher, launcher->general, is_exported);
+    for (int tier = 0; tier < TIER_COUNT; tier++) {
+      const Module *module = launchers[i].modules[tier];
+      if (!module) continue;
+      listings[i].tiers[tier] =
+          (Listing){module, SUFFIXES[tier], is_exported,
+                    .fault_codes = launcher_fault_codes(printer->arena, &launchers[i], module)};
+      cuda_print_module(printer, &listings[i].tiers[tier]);
+    }
   }
   return listings;
 }
@@ -350,13 +354,19 @@ void cuda_print_all_kernels(const Launcher *launchers, int count, Text *out) {
   text_add(out, text_string(&kernels));
 }
 
-static const char *architecture_option(Arena *arena, const Launcher *launchers, int count) {
-  if (!count || launchers->fast->target.is_portable) return "";
-  int sm = launchers->fast->target.sm;
+bool launchers_need_arch_features(const Launcher *launchers, int count) {
   for (int i = 0; i < count; i++)
-    if (launchers[i].fast->needs_arch_features ||
-        (launchers[i].general && launchers[i].general->needs_arch_features))
-      return text_format(arena, "-gencode arch=compute_%da,code=sm_%da ", sm, sm);
+    for (int tier = 0; tier < TIER_COUNT; tier++)
+      if (launchers[i].modules[tier] && launchers[i].modules[tier]->needs_arch_features)
+        return true;
+  return false;
+}
+
+static const char *architecture_option(Arena *arena, const Launcher *launchers, int count) {
+  if (!count || launchers->modules[TIER_FAST]->target.is_portable) return "";
+  int sm = launchers->modules[TIER_FAST]->target.sm;
+  if (launchers_need_arch_features(launchers, count))
+    return text_format(arena, "-gencode arch=compute_%da,code=sm_%da ", sm, sm);
   return text_format(arena, "-arch=sm_%d ", sm);
 }
 
@@ -373,7 +383,7 @@ void cuda_print_file(const Launcher *launchers, int count, const char *source_na
   print_comment(&printer,
                 text_format(arena, "Generated by hierc from %s. Build it with:", source_name));
   text_printf(out, "//   nvcc %s-c %s.cu\n", architecture_option(arena, launchers, count),
-              count ? launchers->fast->program->name : "kernels");
+              count ? launchers->modules[TIER_FAST]->program->name : "kernels");
   text_add(out, "#include <cuda_runtime.h>\n#include <stdint.h>\n\nnamespace {\n\n");
   cuda_print_helpers(text_string(&body), out);
   text_add(out, text_string(&body));

@@ -1,6 +1,8 @@
 // The first questions about a call: how large its sizes are, which are small enough to be worth
 // building into the code, and how its arrays lie in memory.
+#include "base/integer.h"
 #include "plan/rewrite/translate/translator.h"
+#include "plan/sizes/built_in.h"
 
 // Below this, sums of a few sizes fit 32 bits.
 enum { NARROW_SIZE = 1 << 30 };
@@ -19,44 +21,24 @@ static bool require_narrow(Plan *plan, const Poly *value, int64_t limit) {
 static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, int largest) {
   const bool *is_guessed = plan->class.arguments->is_guessed;
   if (largest < 0 || (is_guessed && is_guessed[symbol->var->id])) return symbol->poly;
+  if (plan->builds_in_little && largest > LARGEST_BUILT_IN_ROW) largest = LARGEST_BUILT_IN_ROW;
   if (plan->builds_in_nothing) {
     class_tell_apart(&plan->class, symbol->poly, largest);
     return symbol->poly;
   }
   int64_t value;
   if (!class_require_constant(&plan->class, symbol->poly, largest, &value)) return symbol->poly;
-  plan->has_built_in = true;
+  plan->largest_built_in = int_max(plan->largest_built_in, value);
   return poly_int(plan->algebra, value);
 }
 
-static const Poly *size_symbol(Plan *plan, const Var *size) {
+static const Poly *size_value(Plan *plan, const Var *size, VarUse use) {
   if (size->is_fixed) return poly_int(plan->algebra, size->fixed);
   Symbol description = {SYMBOL_VAR, size->name, poly_int(plan->algebra, 0), .var = size};
   const Symbol *symbol = symbol_create(plan->algebra, description);
   if (!require_narrow(plan, symbol->poly, NARROW_SIZE))
     class_require_within(&plan->class, symbol->poly, 1, INT64_MAX);
-  return symbol->poly;
-}
-
-// Nested reductions, such as a search among a few centres, unroll only if all of them are short.
-static void translate_sizes(Translator *translator, const VarUse *uses) {
-  Plan *plan = translator->plan;
-  const VarList *sizes = &plan->program->sizes;
-  const Poly **values = NEW_ARRAY(plan->arena, const Poly *, sizes->count);
-  bool has_short_nests = true;
-  for (int i = 0; i < sizes->count; i++) {
-    values[i] = size_symbol(plan, sizes->items[i]);
-    if (has_short_nests && uses[sizes->items[i]->id].is_in_nest)
-      has_short_nests = class_at_most(&plan->class, values[i], BUILT_IN_SIDE);
-  }
-  for (int i = 0; i < sizes->count; i++) {
-    const Var *size = sizes->items[i];
-    int largest = uses[size->id].largest_built_in;
-    if (has_short_nests && uses[size->id].is_in_nest && largest < BUILT_IN_SIDE)
-      largest = BUILT_IN_SIDE;
-    if (!size->is_fixed) values[i] = built_in_or_symbol(plan, poly_as_symbol(values[i]), largest);
-    translator->values[size->id] = term_index(plan->terms, values[i]);
-  }
+  return built_in_or_symbol(plan, symbol, use.largest_built_in);
 }
 
 // An integer parameter is a symbol when its range is known, from its type or from the class.
@@ -133,12 +115,15 @@ static void translate_parameter(Translator *translator, const Array *array) {
 void translate_signature(Translator *translator) {
   Plan *plan = translator->plan;
   const Program *program = plan->program;
-  const VarUse *uses = translate_find_uses(plan->arena, program);
+  const VarUse *uses = program_var_uses(plan->arena, program);
   for (int i = 0; i < program->scalars.count; i++) {
     const Var *scalar = program->scalars.items[i];
     translator->values[scalar->id] = scalar_value(plan, scalar, uses[scalar->id]);
   }
-  translate_sizes(translator, uses);
+  for (int i = 0; i < program->sizes.count; i++) {
+    const Var *size = program->sizes.items[i];
+    translator->values[size->id] = term_index(plan->terms, size_value(plan, size, uses[size->id]));
+  }
   for (int i = 0; i < program->signature_array_count; i++)
     translate_parameter(translator, program->arrays.items[i]);
 }

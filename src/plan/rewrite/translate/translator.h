@@ -27,20 +27,6 @@ typedef struct {
   const Var *excess; // the index that gave the statement too many points, or null
 } Translator;
 
-// ---- uses.c ----
-
-// Up to this side, tiles would be mostly empty, and a strided scatter can become a gather.
-enum { BUILT_IN_SIDE = 16 };
-
-typedef struct {
-  bool is_in_index;     // within a subscript, a range or a dimension
-  bool is_in_nest;      // it sets the length of a reduction that holds another, or stands in one
-  int largest_built_in; // the largest value that is made a constant, or -1
-} VarUse;
-
-// One for each of the program's variables, by its id.
-const VarUse *translate_find_uses(Arena *arena, const Program *program);
-
 // ---- signature.c ----
 
 // Gives the sizes and scalars their values, and the signature's arrays their tensors.
