@@ -57,7 +57,8 @@ static void drop_strays(Arena *arena, TaskList *tasks, SymbolList loops) {
       drop_strays(arena, &task->body, inner);
     }
     const Symbol *home = task->effect ? task_target(task)->loop : NULL;
-    if (!home || LIST_HAS(&loops, home)) LIST_PUSH(arena, &kept, task);
+    bool is_empty_loop = !task->effect && !task->body.count;
+    if (!is_empty_loop && (!home || LIST_HAS(&loops, home))) LIST_PUSH(arena, &kept, task);
   }
   *tasks = kept;
 }
