@@ -210,6 +210,7 @@ const Term *frame_fit_reduction(const Frame *frame, const Term *reduction, Table
   int count = count_columns(&ranges);
   if (!pair_ranges(frame, (RangeList){ranges.items, count, 0}, body, replacements)) return NULL;
   RangeList rest = {ranges.items + count, ranges.count - count, 0};
+  if (rest.count && monoid_needs_exponent(reduction->monoid, reduction->type)) return NULL;
   if (rest.count) body = term_reduce(reduction->monoid, rest, body);
   return term_substitute(body, replacements);
 }
