@@ -158,14 +158,14 @@ static const Term *times_factor(const Term *product, Factor factor) {
                  : factor_multiplier(factor);
 }
 
-// Enough bits to count the keys, unless f16 values cannot overflow or nothing scales the weights.
-static const Term *headroom_for(Deriver *deriver, const Term *value, bool is_scaled) {
+// Enough bits to count the keys, unless the values are f16 and cannot overflow.
+static const Term *headroom_for(Deriver *deriver, const Term *value) {
   StreamPlan *stream = deriver->stream;
   if (stream->headroom) return stream->headroom;
   bool is_f16 = value->kind == TERM_CAST && value->operands.items[0]->type == TYPE_F16;
   const Term *keys = term_cast(term_index(value->terms, stream->key.extent), value->type);
-  return stream->headroom = is_scaled && !is_f16 ? term_unary(OP_CEIL, term_unary(OP_LOG2, keys))
-                                                 : term_int(value->terms, value->type, 0);
+  return stream->headroom = !is_f16 ? term_unary(OP_CEIL, term_unary(OP_LOG2, keys))
+                                    : term_int(value->terms, value->type, 0);
 }
 
 static const Term *derive_sum(Deriver *deriver, const Term *sum) {
@@ -193,11 +193,7 @@ static const Term *derive_sum(Deriver *deriver, const Term *sum) {
   }
   if (!shift) return refuse(deriver, sum, NOT_WEIGHTED);
   deriver->has_moved_factors |= outside.count > 0;
-  if (value)
-    shift = term_binary(
-        OP_MUL, shift,
-        term_unary(OP_EXP2,
-                   headroom_for(deriver, value, outside.count > 0 || term_applies(shift, OP_EXP))));
+  if (value) shift = term_binary(OP_MUL, shift, term_unary(OP_EXP2, headroom_for(deriver, value)));
   // A total that has all but underflowed meets the shift that made it so, and not the sum.
   return term_binary(OP_MUL, name_sum(deriver, sum, value, weighting),
                      term_with_factors(shift, outside));
