@@ -7,6 +7,8 @@
 //
 // Tasks that pass values to one another are judged together, so that a value is never rough in one
 // and exact in another.
+#include "base/sets.h"
+#include "plan/analysis/shapes.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -15,6 +17,8 @@ typedef struct {
   Plan *plan;
   int *parents;         // -1 for a tensor that no task writes
   Precision *precision; // of a set's root
+  Shapes *shapes;
+  Table divisions; // by shape: one that uses no reciprocal
 } Survey;
 
 // It rounds a float, casts one to an integer, or tests two for equality.
@@ -35,7 +39,30 @@ static bool has_threshold(const Term *term) {
   return term->has_read && term_applies_any(term, EDGED, COUNT_OF(EDGED));
 }
 
-static Precision precision_needed(const Task *task) {
+// One division after a whole reduction costs nothing.
+static bool wants_reciprocal(const Term *division) {
+  const Term *x = division->operands.items[0];
+  return term_varies_more(x, division->operands.items[1]) && !term_is_large_reduction(x);
+}
+
+static void note_divisions(Task *task, void *context) {
+  Survey *survey = context;
+  TermList parts = term_find(task->effect, TERM_APPLY);
+  for (int i = 0; i < parts.count; i++) {
+    if (parts.items[i]->op != OP_DIV || wants_reciprocal(parts.items[i])) continue;
+    int shape = shape_number(survey->shapes, parts.items[i]);
+    table_put(&survey->divisions, &shape, sizeof shape, parts.items[i]);
+  }
+}
+
+// In `x[r, c] / t[r] - top[r] / t[r]`, the first quotient must round as the second does.
+static bool must_match_division(const Survey *survey, const Term *term) {
+  if (!term_applies(term, OP_DIV) || !wants_reciprocal(term)) return false;
+  int shape = shape_number(survey->shapes, term);
+  return table_get(&survey->divisions, &shape, sizeof shape);
+}
+
+static Precision precision_needed(const Survey *survey, const Task *task) {
   const Tensor *target = task_target(task);
   if (target->array && target->type != TYPE_F16 && target->type != TYPE_BF16) return PRECISION_FULL;
   Precision precision = PRECISION_ROUGH;
@@ -44,14 +71,10 @@ static Precision precision_needed(const Task *task) {
     const Term *part = parts.items[i];
     if (!part->operands.count || !type_is_float(part->operands.items[0]->type)) continue;
     if (is_exact_decision(part)) return PRECISION_FULL;
-    if (has_threshold(part)) precision = PRECISION_TRUE_QUOTIENTS;
+    if (has_threshold(part) || must_match_division(survey, part))
+      precision = PRECISION_TRUE_QUOTIENTS;
   }
   return precision;
-}
-
-static int root_of(const Survey *survey, int id) {
-  while (survey->parents[id] != id) id = survey->parents[id] = survey->parents[survey->parents[id]];
-  return id;
 }
 
 static void raise_precision(const Survey *survey, int root, Precision precision) {
@@ -63,7 +86,7 @@ static void note_target(Task *task, void *context) {
   int id = task_target(task)->id;
   if (survey->parents[id] < 0) survey->precision[id] = PRECISION_ROUGH;
   survey->parents[id] = id;
-  raise_precision(survey, id, precision_needed(task));
+  raise_precision(survey, id, precision_needed(survey, task));
 }
 
 // Errors grow from one iteration to the next.
@@ -73,11 +96,11 @@ static void note_loop_state(Task *task, void *survey) {
 
 static void join_inputs(Task *task, void *context) {
   const Survey *survey = context;
-  int root = root_of(survey, task_target(task)->id);
+  int root = set_root(survey->parents, task_target(task)->id);
   TensorList tensors = task_tensors(survey->plan->arena, task);
   for (int i = 0; i < tensors.count; i++) {
     if (survey->parents[tensors.items[i]->id] < 0) continue;
-    int other = root_of(survey, tensors.items[i]->id);
+    int other = set_root(survey->parents, tensors.items[i]->id);
     raise_precision(survey, root, survey->precision[other]);
     survey->parents[other] = root;
   }
@@ -90,8 +113,7 @@ static const Term *times_reciprocal(const Term *x, const Term *y) {
 static const Term *cheapen_division(const Term *term, bool is_rough) {
   const Term *x = term->operands.items[0];
   const Term *y = term->operands.items[1];
-  // One division after a whole reduction costs nothing.
-  if (!term_varies_more(x, y) || term_is_large_reduction(x)) return term;
+  if (!wants_reciprocal(term)) return term;
   if ((is_rough || term_is_power_of_two(y)) && term_is_modest(y)) return times_reciprocal(x, y);
   if (term->type != TYPE_F32) return term;
   return term_with_method(term, is_rough ? METHOD_ROUGH_RECIPROCAL : METHOD_RECIPROCAL);
@@ -113,15 +135,19 @@ const Term *term_cheapen(const Term *term, Precision precision) {
 
 static void cheapen_task(Task *task, void *context) {
   const Survey *survey = context;
-  task->precision = survey->precision[root_of(survey, task_target(task)->id)];
+  task->precision = survey->precision[set_root(survey->parents, task_target(task)->id)];
   task->effect = term_cheapen(task->effect, task->precision);
 }
 
 void cheapen_floats(Plan *plan, TaskList *tasks) {
   if (plan->switched_off & SWITCH_OFF_REWRITES) return;
-  Survey survey = {plan, NEW_ARRAY(plan->arena, int, plan->tensors.count),
-                   NEW_ARRAY(plan->arena, Precision, plan->tensors.count)};
+  Survey survey = {plan,
+                   NEW_ARRAY(plan->arena, int, plan->tensors.count),
+                   NEW_ARRAY(plan->arena, Precision, plan->tensors.count),
+                   shapes_by_value(plan->arena, tasks),
+                   {.arena = plan->arena}};
   for (int i = 0; i < plan->tensors.count; i++) survey.parents[i] = -1;
+  tasks_visit(tasks, note_divisions, &survey);
   tasks_visit(tasks, note_target, &survey);
   for (int i = 0; i < tasks->count; i++)
     tasks_visit(&tasks->items[i]->body, note_loop_state, &survey);

@@ -10,8 +10,10 @@
 // - It is unfused if its product is also used some other way.
 // - If it is itself computed in several places, all of them fuse the same product, or none.
 //
-// Values are told apart by their shapes, which leave out subscripts and ranges: `x[c]` and `x[k]`
-// may be one element.
+// Terms that may be one value count as one (analysis/shapes.h), so `x[c] * s - max[k](x[k]) * s` is
+// unfused too.
+#include "plan/analysis/factors.h"
+#include "plan/analysis/shapes.h"
 #include "plan/passes.h"
 
 typedef struct Shape Shape;
@@ -26,56 +28,38 @@ struct Shape {
 
 typedef struct {
   Arena *arena;
-  Table shapes, shape_of; // by key, and by term
-  Table read, products;   // tensors that some task reads, and those that are given a product
+  Shapes *spellings, *values;
+  Table shapes;         // by the number of a spelling
+  Table spelt_as;       // by the number of a value: the Shape of the first product that has it
+  Table read, products; // tensors that some task reads, and those that are given a product
 } Census;
 
-// ---- Shapes ----
-
-static uint64_t identity_of(const Term *term) {
-  if (term->kind == TERM_APPLY) return term->op;
-  if (term->kind == TERM_REDUCE) return term->monoid;
-  if (term->kind == TERM_READ) return (uintptr_t)term->read.tensor;
-  if (term->kind == TERM_STORE) return (uintptr_t)term->store.place->read.tensor;
-  return term->kind == TERM_CONSTANT || term->kind == TERM_SCALAR ? (uintptr_t)term : 0;
-}
-
-// Those of its operands that make up its value. A range's ends and a subscript do not.
-static int count_value_operands(const Term *term) {
-  if (term->kind == TERM_APPLY) return op_info(term->op)->arity;
-  return term->bound.count ? 1 : term->operands.count;
-}
-
 static Shape *shape_of(Census *census, const Term *term) {
-  Shape *shape = table_get_pointer(&census->shape_of, term);
-  if (shape) return shape;
-  uint64_t key[2 + MAX_ARITY] = {(uint64_t)term->kind << 8 | term->type, identity_of(term)};
-  for (int i = 0; i < count_value_operands(term); i++)
-    key[2 + i] = (uintptr_t)shape_of(census, term->operands.items[i]);
-  bool commutes = term_applies(term, OP_MUL);
-  if (commutes && key[2] > key[3]) {
-    uint64_t first = key[2];
-    key[2] = key[3];
-    key[3] = first;
-  }
-  shape = table_get(&census->shapes, key, sizeof key);
-  if (!shape) table_put(&census->shapes, key, sizeof key, shape = NEW(census->arena, Shape));
-  table_put_pointer(&census->shape_of, term, shape);
+  int number = shape_number(census->spellings, term);
+  Shape *shape = table_get(&census->shapes, &number, sizeof number);
+  if (!shape) table_put(&census->shapes, &number, sizeof number, shape = NEW(census->arena, Shape));
   return shape;
 }
 
 // ---- Products ----
 
-// Whether the operand's value can be the term's, sign aside, with no instruction between them.
-static bool passes_on(const Term *term, int operand) {
-  if (term->kind == TERM_BIND || term_applies(term, OP_NEGATE)) return operand == 0;
-  return (term->kind == TERM_CHECK || term_applies(term, OP_SELECT)) && operand > 0;
+// A contraction multiplies its sum by such a factor.
+static bool has_common_factor(const Term *sum) {
+  FactorList factors = term_factors(sum->operands.items[0], (Factoring){.opens_quotients = true});
+  for (int i = 0; i < factors.count; i++) {
+    Factor factor = factors.items[i];
+    if (!factor.divides && !term_uses_any(factor.term, &sum->bound) &&
+        !term_is_power_of_two(factor.term))
+      return true;
+  }
+  return false;
 }
 
 // Any function that is not correctly rounded may. A product with a power of two has no rounding.
 static bool ends_in_multiplication(const Term *term) {
   static const Op ROUNDED[] = {OP_DIV, OP_SQRT, OP_FLOOR, OP_CEIL, OP_ROUND, OP_TRUNC, OP_COPYSIGN};
-  if (term->kind == TERM_REDUCE) return term->monoid == MONOID_PROD;
+  if (term->kind == TERM_REDUCE)
+    return term->monoid == MONOID_PROD || (term->monoid == MONOID_SUM && has_common_factor(term));
   if (term->kind != TERM_APPLY) return false;
   const Term *const *operands = term->operands.items;
   if (term->op == OP_MUL)
@@ -94,8 +78,8 @@ static Product product_in(Census *census, const Term *term, int depth) {
     return table_get_pointer(&census->products, term->read.tensor) ? PRODUCT_SHARED : PRODUCT_NONE;
   Product product = ends_in_multiplication(term) ? PRODUCT_OWN : PRODUCT_NONE;
   for (int i = 0; i < term->operands.count; i++) {
-    Product inner =
-        passes_on(term, i) ? product_in(census, term->operands.items[i], depth - 1) : PRODUCT_NONE;
+    Product inner = term_passes_on(term, i) ? product_in(census, term->operands.items[i], depth - 1)
+                                            : PRODUCT_NONE;
     if (inner > product) product = inner;
   }
   return product && shape_of(census, term)->is_shared ? PRODUCT_SHARED : product;
@@ -106,11 +90,22 @@ enum { DEEPEST_SELECT = 8 };
 
 // ---- Counting ----
 
+static void share_respelt_product(Census *census, const Term *product) {
+  int value = shape_number(census->values, product);
+  Shape *shape = shape_of(census, product);
+  Shape *first = table_get(&census->spelt_as, &value, sizeof value);
+  if (!first)
+    table_put(&census->spelt_as, &value, sizeof value, shape);
+  else if (first != shape)
+    first->is_shared = shape->is_shared = true;
+}
+
 static void count_term(Census *census, const Term *term) {
   Shape *shape = shape_of(census, term);
   shape->copies++;
+  if (ends_in_multiplication(term)) share_respelt_product(census, term);
   if (term->kind == TERM_READ) table_put_pointer(&census->read, term->read.tensor, term);
-  for (int i = 0; i < count_value_operands(term); i++) {
+  for (int i = 0; i < term_count_value_operands(term); i++) {
     Shape *used = shape_of(census, term->operands.items[i]);
     used->is_shared |= used->user && (used->user != shape || used->operand != i);
     used->is_hoistable |= term_varies_more(term, term->operands.items[i]);
@@ -148,7 +143,7 @@ static Method choose_method(Census *census, const Term *addition) {
   const Shape *shape = shape_of(census, addition);
   bool has_product = false, has_shared = false;
   Method method = METHOD_UNFUSED;
-  for (int i = count_value_operands(addition) - 1; i >= 0; i--) {
+  for (int i = term_count_value_operands(addition) - 1; i >= 0; i--) {
     const Term *operand = addition->operands.items[i];
     Product product = product_in(census, operand, DEEPEST_SELECT);
     has_product |= product != PRODUCT_NONE;
@@ -171,7 +166,13 @@ static void give_methods(Task *task, void *census) {
 
 void fix_roundings(Plan *plan, const TaskList *tasks) {
   Table empty = {.arena = plan->arena};
-  Census census = {plan->arena, empty, empty, empty, empty};
+  Census census = {plan->arena,
+                   shapes_by_spelling(plan->arena),
+                   shapes_by_value(plan->arena, tasks),
+                   empty,
+                   empty,
+                   empty,
+                   empty};
   tasks_visit(tasks, count_terms, &census);
   tasks_visit(tasks, note_stored, &census);
   tasks_visit(tasks, give_methods, &census);

@@ -21,14 +21,10 @@
 // - The same bits on every run. Only integers are combined by atomics.
 #include "plan/rewrite/loops/loops.h"
 
+#include "base/sets.h"
 #include "plan/passes.h"
 
 // ---- Statements that must stay together ----
-
-static int find_root(int *parents, int at) {
-  while (parents[at] != at) at = parents[at] = parents[parents[at]];
-  return at;
-}
 
 static void note_targets(const Task *task, const int *position, Table *writers) {
   if (task->effect) table_put_pointer(writers, task_target(task), position);
@@ -48,11 +44,11 @@ static int *find_components(Arena *arena, const TaskList *body) {
     for (int n = 0; n < touched.count; n++) {
       const int *writer = table_get_pointer(&writers, touched.items[n]);
       if (!writer) continue;
-      int root = find_root(parents, i);
-      parents[root] = find_root(parents, (int)(writer - parents));
+      int root = set_root(parents, i);
+      parents[root] = set_root(parents, (int)(writer - parents));
     }
   }
-  for (int i = 0; i < body->count; i++) parents[i] = find_root(parents, i);
+  for (int i = 0; i < body->count; i++) parents[i] = set_root(parents, i);
   return parents;
 }
 
