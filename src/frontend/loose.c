@@ -33,7 +33,7 @@ bool op_rounds(Op op) {
 }
 
 bool op_decides(Op op) {
-  return op_rounds(op) || op == OP_FLOOR_DIV || op == OP_MOD || op == OP_FMOD ||
+  return op_rounds(op) || op == OP_FLOOR_DIV || op == OP_MOD || op == OP_FMOD || op == OP_SIGN ||
          op_info(op)->class == OP_CLASS_COMPARE;
 }
 

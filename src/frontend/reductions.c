@@ -49,7 +49,8 @@ static Typed check_body(Checker *checker, const Node *node, Monoid monoid, bool 
 
 // Converts a body to the type that it accumulates in.
 static Typed accumulated(Checker *checker, Typed body, Monoid monoid) {
-  if (!typed_is_valid(body) || (body.is_loose && !monoid_finds_index(monoid))) return body;
+  if (!typed_is_valid(body)) return body;
+  if (body.is_loose) return monoid_finds_index(monoid) ? typed_cast(checker, body, TYPE_F64) : body;
   Type type = typed_meet_or_bool(checker, &body, 1);
   if (monoid_finds_index(monoid)) type = type_widened(type);
   if (monoid_rounds(monoid) && !type_is_float(type))
