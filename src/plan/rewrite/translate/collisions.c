@@ -38,6 +38,13 @@ static bool may_drift(Plan *plan, const Collisions *store) {
   LIST_DETACH(&indices);
   for (int i = 0; i < store->walks.count; i++)
     LIST_PUSH(plan->arena, &indices, (Axis){store->walks.items[i].symbol, NULL});
+  const Poly *points = most_points_at_place(plan, &indices, place);
+  if (sum_may_drift(plan, points, place->type)) return true;
+  // A loop rounds once in each iteration anyway, and a few more times make little difference.
+  enum { FEW_POINTS = 16 };
+  if (!store->repeats.count || class_at_most(&plan->class, points, FEW_POINTS)) return false;
+  for (int i = 0; i < store->repeats.count; i++)
+    LIST_PUSH(plan->arena, &indices, store->repeats.items[i]);
   return sum_may_drift(plan, most_points_at_place(plan, &indices, place), place->type);
 }
 
@@ -98,16 +105,37 @@ static bool adds_to_own_array(const Task *task) {
          text_equal(task->name, target->name);
 }
 
-static void widen_in_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
+// Whether the task, or one in it, stores to the tensor without regard to what that held.
+static bool starts_afresh(const Task *task, const Tensor *tensor) {
+  for (int i = 0; i < task->body.count; i++)
+    if (starts_afresh(task->body.items[i], tensor)) return true;
+  return task->effect && task_target(task) == tensor && task_overwrites_target(task) &&
+         !term_reads(task->effect, tensor);
+}
+
+// `loops` runs from the outermost in.
+static AxisList find_repeats(Arena *arena, const TaskList *loops, const Tensor *target) {
+  AxisList repeats = {0};
+  for (int i = loops->count - 1; i >= 0 && !starts_afresh(loops->items[i], target); i--)
+    LIST_PUSH(arena, &repeats, (Axis){loops->items[i]->counter, loops->items[i]->trips});
+  return repeats;
+}
+
+static void widen_in_block(Plan *plan, TaskList *tasks, TaskList loops) {
+  const Symbol *loop = loops.count ? loops.items[loops.count - 1]->counter : NULL;
   TaskList result = {0};
   for (int i = 0; i < tasks->count; i++) {
     Task *task = tasks->items[i], *after = NULL;
     if (!task->effect) {
-      widen_in_block(plan, &task->body, task->counter);
+      TaskList inner = loops;
+      LIST_DETACH(&inner);
+      LIST_PUSH(plan->arena, &inner, task);
+      widen_in_block(plan, &task->body, inner);
     } else if (adds_to_own_array(task)) {
       Location location;
       const Task written = *task;
       Collisions store = find_collisions(&written, loop, &location);
+      store.repeats = find_repeats(plan->arena, &loops, task_target(task));
       if (may_drift(plan, &store)) after = combine_widely(plan, store, task, &result);
     }
     LIST_PUSH(plan->arena, &result, task);
@@ -116,4 +144,4 @@ static void widen_in_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
   *tasks = result;
 }
 
-void widen_crowded_sums(Plan *plan, TaskList *tasks) { widen_in_block(plan, tasks, NULL); }
+void widen_crowded_sums(Plan *plan, TaskList *tasks) { widen_in_block(plan, tasks, (TaskList){0}); }

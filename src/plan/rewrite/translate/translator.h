@@ -109,7 +109,8 @@ typedef struct {
   bool skips_outside;
   Monoid monoid;
   const Term *value;
-  Type wide; // in which colliding points are combined
+  AxisList repeats; // the loops around it whose iterations all add to the same array
+  Type wide;        // in which colliding points are combined
 } Collisions;
 
 // Gives `task`, which has the store's axes, its effect, and adds the tasks that must come first.
