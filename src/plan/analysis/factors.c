@@ -71,6 +71,16 @@ const Term *factor_multiplier(Factor factor) {
   return factor.divides ? term_binary(OP_DIV, term_int(term->terms, term->type, 1), term) : term;
 }
 
+bool sum_can_lose_factors(const Term *sum) {
+  for (int i = 0; i < sum->bound.count; i++) {
+    Range range = term_range(sum, i);
+    if (range.start->kind != TERM_INDEX || range.end->kind != TERM_INDEX ||
+        !poly_proves_less(range.start->index, range.end->index, terms_facts(sum->terms)))
+      return false;
+  }
+  return true;
+}
+
 // ---- Signs ----
 
 // Whether negating this operand negates the term.

@@ -27,6 +27,8 @@ const Term *factors_product(FactorList factors);
 const Term *term_with_factors(const Term *term, FactorList factors);
 // The factor, or its reciprocal if it divides.
 const Term *factor_multiplier(Factor factor);
+// Whether a factor may move out of the sum. An empty one is 0, even if that factor is infinite.
+bool sum_can_lose_factors(const Term *sum);
 
 // The same product less its minus signs, each of which flips `is_negative`. It has the same
 // magnitude to the last bit: `(-a * b) / c` gives `(a * b) / c`.

@@ -41,12 +41,18 @@ typedef struct {
 
 static bool lacks_index(const Term *term, const void *index) { return !term_uses(term, index); }
 
+// A scalar may be what keeps the inner sum in range.
+static bool stays_inside(const Term *factor, const Symbol *index) {
+  return term_uses(factor, index) ||
+         (term_uses_only(factor, &(AxisList){0}) && !term_is_modest(factor));
+}
+
 static void part_factors(const Term *product, const Symbol *index, const Term **inside,
                          const Term **outside) {
   FactorList factors =
       term_factors(product, (Factoring){.is_whole = lacks_index, .context = index});
   for (int i = 0; i < factors.count; i++) {
-    const Term **side = term_uses(factors.items[i].term, index) ? inside : outside;
+    const Term **side = stays_inside(factors.items[i].term, index) ? inside : outside;
     *side = term_times(*side, factors.items[i].term);
   }
 }
@@ -60,7 +66,8 @@ static Nest nest(const Term *reduction, int inner) {
     if (i != inner) LIST_PUSH(term_arena(reduction), &others, term_range(reduction, i));
   Range range = term_range(reduction, inner);
   const Term *body = reduction->operands.items[0], *inside = NULL, *outside = NULL;
-  if (reduction->monoid == MONOID_SUM && type_is_float(reduction->type) && !reduction->has_check)
+  if (reduction->monoid == MONOID_SUM && type_is_float(reduction->type) && !reduction->has_check &&
+      sum_can_lose_factors(reduction))
     part_factors(body, range.symbol, &inside, &outside);
   bool is_factored = inside && outside;
   const Term *part =

@@ -54,17 +54,6 @@ static void keep_sum_in_range(Contraction *c, FactorList kept, FactorList moved)
         c, (Proviso){factor_multiplier(moved.items[i]), .most = ldexp(1, MOST_MAGNIFIED)});
 }
 
-// An empty sum is 0 whatever its factors are, and one of them may well be infinite there.
-static bool is_never_empty(const Term *sum) {
-  for (int i = 0; i < sum->bound.count; i++) {
-    Range range = term_range(sum, i);
-    if (range.start->kind != TERM_INDEX || range.end->kind != TERM_INDEX ||
-        !poly_proves_less(range.start->index, range.end->index, terms_facts(sum->terms)))
-      return false;
-  }
-  return true;
-}
-
 bool contraction_move_factors(Contraction *c, const Term **reduction) {
   const Term *sum = *reduction;
   if (sum->monoid != MONOID_SUM || !type_is_float(sum->type) ||
@@ -77,7 +66,7 @@ bool contraction_move_factors(Contraction *c, const Term **reduction) {
     LIST_PUSH(c->plan->arena, side, factors.items[i]);
   }
   const Term *rest = factors_product(kept);
-  if (!moved.count || !kept.count || !rest || !is_never_empty(sum)) return false;
+  if (!moved.count || !kept.count || !rest || !sum_can_lose_factors(sum)) return false;
   *reduction = term_reduce(MONOID_SUM, term_ranges(sum), rest);
   c->unmoved = sum;
   c->moved = term_with_factors(*reduction, moved);
