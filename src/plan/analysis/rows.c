@@ -160,19 +160,20 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
 
 void require_quick_merging(Plan *plan, const AxisList *parts) {
   enum { QUICK_BITS = 30 };
-  bool has_difference = false;
+  bool is_hard_to_bound = false;
   for (int i = 0; parts->count > 1 && i < parts->count; i++) {
     const Poly *extent = parts->items[i].extent;
-    if (extent->constant >= 0 || !extent->symbols.count) continue;
-    has_difference = true;
+    if (!extent->symbols.count) continue;
     // The prover takes no roots, so a size that several parts share is given a bound of its own.
     int sharers = 0;
     for (int n = 0; n < parts->count; n++)
       sharers += poly_uses(parts->items[n].extent, extent->symbols.items[0]);
+    is_hard_to_bound |= sharers > 1 || !poly_as_symbol(extent);
+    if (extent->constant >= 0) continue;
     class_require_within(&plan->class, extent, 1,
                          sharers > 1 ? INT64_C(1) << QUICK_BITS / sharers : INT64_MAX);
   }
-  if (has_difference) class_require_magnitudes(&plan->class, axes_points(plan->algebra, parts));
+  if (is_hard_to_bound) class_require_magnitudes(&plan->class, axes_points(plan->algebra, parts));
 }
 
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies,

@@ -116,7 +116,8 @@ void row_shape_choose(Plan *plan, Group *group, int vector);
 void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape);
 
 // Dividing a merged index is quick only if it is known to fit 32 bits, and its parts' extents to be
-// positive. That follows for lone sizes, but is not seen of differences such as N - 1.
+// positive. That follows for lone sizes, but is not seen of differences such as N - 1, or of a
+// size that several parts share.
 void require_quick_merging(Plan *plan, const AxisList *parts);
 
 #endif

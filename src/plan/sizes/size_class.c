@@ -7,8 +7,6 @@
 
 // What a quantity with no bound is taken to be, such as a range that is read from an array.
 enum { UNKNOWN_ESTIMATE = 256 };
-// The largest divisor, such as a pooling's stride, that alignment is followed through.
-enum { QUOTIENT_ALLOWANCE = 8 };
 
 static bool symbol_is_steady(const Symbol *symbol) {
   return symbol_is_host(symbol) && !(symbol->var && symbol->var->kind == VAR_LOOP);
@@ -208,11 +206,18 @@ static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int6
   return holds;
 }
 
-static bool poly_has_division(const Poly *poly) {
-  for (int i = 0; i < poly->count; i++)
-    for (int n = 0; n < poly->monomials[i].degree; n++)
-      if (poly->monomials[i].atoms[n]->kind == ATOM_DIV) return true;
-  return false;
+// How many times more of a dividend's alignment a quotient in the Poly may need: 128 for K // 128.
+static int64_t quotient_allowance(const Poly *poly) {
+  enum { LEAST = 8, MOST = 1024 };
+  int64_t allowance = 1;
+  for (int i = 0; i < poly->count; i++) {
+    for (int n = 0; n < poly->monomials[i].degree; n++) {
+      const Atom *atom = poly->monomials[i].atoms[n];
+      if (atom->kind == ATOM_DIV)
+        allowance = int_max(allowance, int_max(poly_alignment(atom->right, MOST), LEAST));
+    }
+  }
+  return allowance;
 }
 
 static bool is_multiple(const Poly *value, int64_t divisor) {
@@ -231,7 +236,7 @@ bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor
   // The youngest size is the innermost dimension, the one most likely to be round. A product may
   // need a share from several sizes, and a quotient needs more of its dividend.
   int64_t missing = divisor / poly_alignment(poly_add_int(value, -value->constant), divisor);
-  int64_t most = poly_has_division(value) ? QUOTIENT_ALLOWANCE * divisor : divisor;
+  int64_t most = quotient_allowance(value) * divisor;
   for (int64_t share = missing; share > 1; share /= 2) {
     for (int i = value->symbols.count - 1; i >= 0; i--) {
       const Symbol *symbol = value->symbols.items[i];
