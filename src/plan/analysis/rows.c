@@ -2,6 +2,7 @@
 #include "plan/analysis/rows.h"
 
 #include "base/integer.h"
+#include "plan/sizes/built_in.h"
 #include "plan/skeleton/skeleton.h"
 
 enum {
@@ -158,6 +159,13 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   space->stretch_offset = offset;
 }
 
+// A divisor such as `KV * 4`, for a few groups of heads, is then a number.
+static void require_short_factors(Plan *plan, const Poly *divisor) {
+  if (poly_as_symbol(divisor) || divisor->count != 1 || divisor->constant) return;
+  for (int i = 0; i < divisor->symbols.count; i++)
+    class_require_round(&plan->class, divisor->symbols.items[i]->poly, 1, LARGEST_BUILT_IN_ROW);
+}
+
 void require_quick_merging(Plan *plan, const AxisList *parts) {
   enum { QUICK_BITS = 30 };
   bool is_hard_to_bound = false;
@@ -173,7 +181,9 @@ void require_quick_merging(Plan *plan, const AxisList *parts) {
     class_require_within(&plan->class, extent, 1,
                          sharers > 1 ? INT64_C(1) << QUICK_BITS / sharers : INT64_MAX);
   }
-  if (is_hard_to_bound) class_require_magnitudes(&plan->class, axes_points(plan->algebra, parts));
+  if (!is_hard_to_bound) return;
+  class_require_magnitudes(&plan->class, axes_points(plan->algebra, parts));
+  for (int i = 1; i < parts->count; i++) require_short_factors(plan, parts->items[i].extent);
 }
 
 RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList bodies,
