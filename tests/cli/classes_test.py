@@ -129,6 +129,19 @@ class Classes(HiercTest):
         self.assertIn("divisor", self.forms("N=32 C=128 H=128 W=128"))
         self.check("N=5 C=3 H=12 W=20", "N=5 C=3 H=13 W=20", "N=5 C=3 H=3 W=3")
 
+    def test_rows_of_a_large_quotient_are_read_in_vectors(self):
+        self.source("""kernel k(W: bf16[N, K], S: bf16[N, K // 128]) -> (Y: f32[N]) {
+            Y[n] = sum[k](W[n, k] * S[n, k // 128]) }""")
+        self.assertIn("vector(8)", self.schedule("N=8192 K=4096"))
+        self.check("N=5 K=1024", "N=5 K=1152")
+
+    def test_a_few_groups_are_built_in_where_they_divide(self):
+        self.source("""kernel k(X: f32[B, L, G * 4, D], K: f32[G]) -> (S: f32[B, L, G * 4]) {
+            S[b, j, h] = max[d](X[b, j, h, d] * K[h // 4]) }""")
+        self.assertIn("requires G is from 8 to", self.forms("B=32 G=8 L=2048 D=128"))
+        self.assertNotIn("requires G is from 9 to", self.forms("B=32 G=9 L=2048 D=128"))
+        self.check("B=2 G=3 L=9 D=128")
+
     def test_a_side_that_is_a_quotient_is_known_to_be_positive(self):
         self.source("""kernel k(X: f32[N, C, H, W], K: f32[O, C, 11, 11])
                 -> (Y: f32[N, O, (H - 11) // 4 + 1, (W - 11) // 4 + 1]) {
