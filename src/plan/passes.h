@@ -29,6 +29,9 @@ void solve_equalities(Plan *plan, TaskList *tasks);
 // The term with those gathers.
 const Term *term_as_gather(Plan *plan, const Term *term);
 
+// Leaves a large sum of floats that is spelt several times computed once.
+void share_common_sums(Plan *plan, TaskList *tasks);
+
 // Leaves a reduction over a prefix or a suffix of an axis in the form that term_scan_index() knows.
 void recognise_prefixes(Plan *plan, const TaskList *tasks);
 void task_recognise_prefixes(Plan *plan, Task *task);

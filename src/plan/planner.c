@@ -43,6 +43,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   merge_padding(plan, &tasks);
   solve_equalities(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
+    share_common_sums(plan, &tasks);
     recognise_prefixes(plan, &tasks);
     order_chains(plan, &tasks);
     splice_chains(plan, &tasks);
