@@ -29,14 +29,16 @@ static bool is_exact_decision(const Term *term) {
   return term_applies_any(term, EXACT, COUNT_OF(EXACT));
 }
 
-// Such as `x / n >= 0.5`, or the NaN of `sqrt(0.5 - x / n)`.
+// Such as `x / n >= 0.5`, the NaN of `sqrt(0.5 - x / n)`, the pole of `1 / (1 - x / n)`, or the
+// phase of a far `sin(x / n)`.
 static bool has_threshold(const Term *term) {
-  static const Op EDGED[] = {OP_LESS, OP_LESS_EQUAL, OP_GREATER,  OP_GREATER_EQUAL,
-                             OP_SIGN, OP_SQRT,       OP_RSQRT,    OP_LOG,
-                             OP_LOG2, OP_LOG10,      OP_LOG1P,    OP_POW,
-                             OP_ASIN, OP_ACOS,       OP_COPYSIGN, OP_ATAN2};
+  static const Op EDGED[] = {
+      OP_LESS,     OP_LESS_EQUAL, OP_GREATER, OP_GREATER_EQUAL, OP_SIGN, OP_SQRT, OP_RSQRT,
+      OP_LOG,      OP_LOG2,       OP_LOG10,   OP_LOG1P,         OP_POW,  OP_ASIN, OP_ACOS,
+      OP_COPYSIGN, OP_ATAN2,      OP_SIN,     OP_COS,           OP_TAN};
   if (term->kind == TERM_REDUCE) return monoid_finds_index(term->monoid);
-  return term->has_read && term_applies_any(term, EDGED, COUNT_OF(EDGED));
+  bool has_pole = term_applies(term, OP_DIV) && term_applies(term->operands.items[1], OP_SUB);
+  return term->has_read && (has_pole || term_applies_any(term, EDGED, COUNT_OF(EDGED)));
 }
 
 // One division after a whole reduction costs nothing.
