@@ -92,12 +92,13 @@ static bool may_yield(const Term *term, int operand) {
          (term->kind == TERM_REDUCE && is_extreme(term->monoid));
 }
 
-// The term that may have the operand's value, or null. Arrays that hold arithmetic stay apart, or
-// an image's two gradients would be alike.
+// The term that may have the operand's value, or null. Arrays of pointwise arithmetic stay apart,
+// or an image's two gradients would be alike.
 static const Term *receiver_of(const Term *term, int operand) {
   if (term->kind != TERM_STORE) return may_yield(term, operand) ? term : NULL;
   const Term *value = term->operands.items[0];
-  bool is_arithmetic = value->kind == TERM_APPLY && !may_yield(value, value->operands.count - 1);
+  bool is_arithmetic = value->kind == TERM_APPLY && !term_has_large_reduction(value) &&
+                       !may_yield(value, value->operands.count - 1);
   bool accumulates = term->store.is_atomic && !is_extreme(term->store.monoid);
   return is_arithmetic || accumulates ? NULL : term->store.place;
 }

@@ -110,11 +110,19 @@ static Copies *alike_sums(Finder *finder, const Term *sum) {
   return copies_at(&finder->alike, &shape, sizeof shape);
 }
 
+// Makes `b * a` the `a * b` that it equals.
+static const Term *order_factors(const Term *term, void *shapes) {
+  if (!term_applies(term, OP_MUL)) return term;
+  const Term *x = term->operands.items[0], *y = term->operands.items[1];
+  return shape_number(shapes, x) > shape_number(shapes, y) ? term_binary(OP_MUL, y, x) : term;
+}
+
 static void add_copy(Finder *finder, Task *task, const Term *sum, CopyList *found) {
+  if (alike_sums(finder, sum)->count < 2 || !term_is_safe(sum)) return;
   Copy copy = {task, .sum = sum};
-  if (alike_sums(finder, sum)->count < 2 || !find_axes(sum, &copy.axes) || !term_is_safe(sum))
-    return;
-  const Term *standard = standard_form(finder, sum, copy.axes);
+  const Term *ordered = term_rewrite(sum, order_factors, finder->shapes);
+  const Term *standard =
+      find_axes(ordered, &copy.axes) ? standard_form(finder, ordered, copy.axes) : NULL;
   if (!standard) return;
   int key[] = {standard->id, latest_write(finder, sum)};
   copy.copies = copies_at(&finder->copies, key, sizeof key);
