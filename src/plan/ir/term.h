@@ -102,6 +102,7 @@ Arena *term_arena(const Term *term);
 
 const Term *term_constant(Terms *terms, Scalar constant);
 const Term *term_int(Terms *terms, Type type, int64_t value); // of any type
+const Term *term_identity(Monoid monoid, const Term *like);   // of that one's type
 const Term *term_index(Terms *terms, const Poly *index);
 const Term *term_scalar(Terms *terms, const Var *scalar);
 const Term *term_read(Terms *terms, Tensor *tensor, const Poly *const *subscripts);

@@ -11,14 +11,9 @@
 // - Faults. The terms that are left out have no checks. A key that may fault is gathered by only if
 //   the program evaluates it for every term, and not if there are none. A scatter must be safe.
 // - The same bits on every run. A gather has one term, and only integers are scattered.
-#include "ir/scalar.h"
 #include "plan/passes.h"
 
 // ---- Finding the equality ----
-
-static const Term *identity_of(const Term *reduction) {
-  return term_constant(reduction->terms, monoid_identity(reduction->monoid, reduction->type));
-}
 
 static bool is_zero_product(const Term *term) {
   const Term *const *operands = term->operands.items;
@@ -41,8 +36,9 @@ static bool selects_terms(const Term *reduction, const Term *comparison) {
   for (int i = 0; i < comparison->symbols.count; i++)
     if (!term_uses(body, comparison->symbols.items[i])) return false;
   const Term *rest = body_where(reduction, comparison, false);
-  return rest == identity_of(reduction) || (reduction->monoid == MONOID_SUM && !rest->has_check &&
-                                            rest->size <= LARGEST_PRODUCT && is_zero_product(rest));
+  return rest == term_identity(reduction->monoid, reduction) ||
+         (reduction->monoid == MONOID_SUM && !rest->has_check && rest->size <= LARGEST_PRODUCT &&
+          is_zero_product(rest));
 }
 
 // The comparisons of indices within a large reduction that leave no term where their sides differ.
@@ -120,7 +116,7 @@ static const Term *gather_along(const Term *reduction, const Term *comparison, i
   }
   Solution solution = solve(comparison, axis.symbol);
   if (!solution.position) return NULL;
-  const Term *identity = identity_of(reduction);
+  const Term *identity = term_identity(reduction->monoid, reduction);
   const Term *term = at_solution(solution, axis, body_where(reduction, comparison, true), identity);
   const Term *has_terms = term_binary(OP_LESS, solved.start, solved.end);
   return term_reduce(reduction->monoid, others, term_select(has_terms, term, identity));
@@ -199,7 +195,7 @@ static const Term *add_results(Plan *plan, const Task *task, const Term *reducti
   const Term *place;
   name = plan_unique_name(plan, text_format(plan->arena, "%s_zero", results->name));
   Task *fill = plan_add_whole_task(plan, name, task->span, results, &place);
-  fill->effect = term_store(place, identity_of(reduction));
+  fill->effect = term_store(place, term_identity(reduction->monoid, reduction));
   LIST_PUSH(plan->arena, tasks, fill);
   return term_read(plan->terms, results, subscripts);
 }

@@ -326,8 +326,7 @@ static const Term *only_where_needed(const Term *reduction, const Context *conte
     if (range_is_unbounded(*range)) range->end = term_select(is_needed, range->end, range->start);
   }
   const Term *body = reduction->operands.items[0];
-  const Term *identity =
-      term_constant(reduction->terms, monoid_identity(reduction->monoid, body->type));
+  const Term *identity = term_identity(reduction->monoid, body);
   return term_reduce(reduction->monoid, ranges, term_select(is_needed, body, identity));
 }
 

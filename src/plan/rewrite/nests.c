@@ -5,7 +5,6 @@
 // one of its indices taken alone, the others become the results of a contraction. A range that
 // varies, as a triangle's does, would otherwise be left to a single thread. And one that reads
 // `A[i, j]` beside `B[j, i]` needs both indices apart, to tile them.
-#include "ir/scalar.h"
 #include "plan/analysis/factors.h"
 #include "plan/analysis/rows.h"
 #include "plan/passes.h"
@@ -106,7 +105,7 @@ static const Term *as_square(const Term *reduction) {
   const Term *body = term_replace_symbol(reduction->operands.items[0], index, value);
   const Term *is_inside = term_binary(OP_AND, term_less(terms, start, poly_add_int(value, 1)),
                                       term_less(terms, value, end));
-  const Term *identity = term_constant(terms, monoid_identity(reduction->monoid, body->type));
+  const Term *identity = term_identity(reduction->monoid, body);
   return term_reduce(reduction->monoid, ranges, term_select(is_inside, body, identity));
 }
 

@@ -9,7 +9,6 @@
 // A task with a suffix runs along its axis backwards. Its points may run in any order, and the
 // language lets a reduction's. Each form evaluates the body at just the points that it did, so it
 // raises the same faults, and an empty range still gives the identity.
-#include "ir/scalar.h"
 #include "plan/passes.h"
 
 // A range with one fixed end, whose length is `axis + 1 + excess`.
@@ -108,7 +107,7 @@ static const Term *unmask(const Term *reduction, const Symbol *axis, Range *rang
   const Term *body = reduction->operands.items[0];
   if (!term_applies(body, OP_SELECT) || !range_extent(*range)) return body;
   const Term *const *operands = body->operands.items;
-  const Term *identity = term_constant(body->terms, monoid_identity(reduction->monoid, body->type));
+  const Term *identity = term_identity(reduction->monoid, body);
   bool holds = operands[2] == identity;
   if (!holds && operands[1] != identity) return body;
   Range narrowed = *range;
@@ -180,8 +179,7 @@ static const Term *masked(Monoid monoid, const Symbol *step, const Term *conditi
   if (is_nest)
     return term_reduce(monoid, term_ranges(body),
                        masked(monoid, step, condition, body->operands.items[0]));
-  return term_select(condition, body,
-                     term_constant(body->terms, monoid_identity(monoid, body->type)));
+  return term_select(condition, body, term_identity(monoid, body));
 }
 
 // The element that is `taken` steps from the fixed end.

@@ -145,6 +145,10 @@ const Term *term_int(Terms *terms, Type type, int64_t value) {
   return term_constant(terms, scalar_from_int(type, value));
 }
 
+const Term *term_identity(Monoid monoid, const Term *like) {
+  return term_constant(like->terms, monoid_identity(monoid, like->type));
+}
+
 const Term *term_index(Terms *terms, const Poly *index) {
   return intern(terms, (Term){TERM_INDEX, TYPE_I64, .index = index});
 }

@@ -11,10 +11,6 @@ static bool holds_read(const Term *term, const Term *read) {
   return LIST_HAS(&reads, read);
 }
 
-static const Term *identity_of(Monoid monoid, const Term *like) {
-  return term_constant(like->terms, monoid_identity(monoid, like->type));
-}
-
 // `found || x` is a maximum too, if nothing is lost by evaluating x when it is not needed.
 static bool combines_by(const Term *value, Monoid monoid) {
   return term_applies(value, monoid_op(monoid)) ||
@@ -34,13 +30,13 @@ static const Term *find_compared_amount(const Term *select, const Term *element,
   int winner = is_less == (monoid == MONOID_MAX);
   if (test->operands.items[winner] != yes || test->operands.items[1 - winner] != no) return NULL;
   if (!type_is_float(select->type)) return no == element ? yes : yes == element ? no : NULL;
-  return no == element ? term_select(term_unary(OP_IS_NAN, yes), identity_of(monoid, yes), yes)
+  return no == element ? term_select(term_unary(OP_IS_NAN, yes), term_identity(monoid, yes), yes)
                        : NULL;
 }
 
 // The term that `value` combines with the element at `place`, or null. It may still read that too.
 static const Term *find_amount(const Term *value, const Term *place, Monoid monoid) {
-  const Term *identity = identity_of(monoid, value);
+  const Term *identity = term_identity(monoid, value);
   const Term *element = term_cast(place, value->type);
   if (value == element) return identity;
   const Term *const *operands = value->operands.items;
@@ -174,7 +170,7 @@ static const Term *as_reduction(const Term *effect, Update update, Axis axis) {
     masks.without = term_binary(OP_AND, runs, masks.without);
   }
   const Term *amount =
-      term_select(masks.with, update.amount, identity_of(update.monoid, update.amount));
+      term_select(masks.with, update.amount, term_identity(update.monoid, update.amount));
   const Term *combined =
       store_combined(store, update.monoid, reduce_along(axis, update.monoid, amount));
   return term_when(masks.without, term_replace(effect, store, combined));

@@ -141,7 +141,7 @@ static const Term *reduce_over(Plan *plan, Domain *summed, Monoid monoid, const 
   for (int i = 0; i < summed->axes.count; i++)
     LIST_PUSH(plan->arena, &ranges,
               summed_range(plan, summed, summed->axes.items[i], &replacements));
-  const Term *identity = term_constant(plan->terms, monoid_identity(monoid, value->type));
+  const Term *identity = term_identity(monoid, value);
   value = term_reduce(monoid, summed->walks, value);
   value = term_select(conjunction(plan->terms, &summed->masks), value, identity);
   if (replacements.count) value = term_substitute(value, &replacements);
