@@ -143,13 +143,11 @@ static void multiply_step(const Tile *step, const Engine *engine, const Poly *bu
   build_end(step->b);
 }
 
-// Open sizes make a step's code longer. Of many such steps nvcc unrolls only a few, and then spills
-// what it has hoisted out of the loop.
+// Of many steps nvcc unrolls only a few, and then spills what it has hoisted out of the loop.
 static bool can_unroll_steps(const Pipeline *pipeline) {
-  enum { MOST_OPEN_STEPS = 8 };
-  const Poly *steps = poly_sub(pipeline->steps.end, pipeline->steps.first);
-  return poly_interval(steps).high <= MOST_OPEN_STEPS ||
-         poly_is_int(tiling_blocks(steps->algebra, pipeline->tile->tiling), NULL);
+  enum { MOST_UNROLLED_STEPS = 8 };
+  return poly_interval(poly_sub(pipeline->steps.end, pipeline->steps.first)).high <=
+         MOST_UNROLLED_STEPS;
 }
 
 static const Poly *open_steps(const Pipeline *pipeline) {

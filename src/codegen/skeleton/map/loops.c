@@ -44,17 +44,13 @@ static bool updates_in_place(const Task *loop, int number) {
   return is_read && place_is_injective(place, &counter);
 }
 
-// The elements that such tasks read, which can be fetched ahead like inputs. Where an array's size
-// is a number, nvcc sees that for itself.
+// The elements that such tasks read, which can be fetched ahead like inputs.
 static TermList updated_places(const Task *loop) {
   TermList places = {0};
   for (int i = 0; i < loop->body.count; i++) {
     if (!updates_in_place(loop, i)) continue;
     const Term *place = loop->body.items[i]->effect->store.place;
-    const Tensor *tensor = place->read.tensor;
-    if (!tensor->is_local &&
-        !poly_is_int(tensor_elements(terms_algebra(place->terms), tensor), NULL))
-      LIST_PUSH(term_arena(place), &places, place);
+    if (!place->read.tensor->is_local) LIST_PUSH(term_arena(place), &places, place);
   }
   return places;
 }
