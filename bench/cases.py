@@ -110,6 +110,13 @@ def load() -> list[Case]:
     return [*_programs(), *_matmuls(), *_tensor_contractions(), *_field()]
 
 
+def tilings() -> Iterator[Case]:
+    """Further maps, which have no peers. tilings.py times them in many ways."""
+    for path in sorted((HERE / "tilings").glob("*.hd")):
+        row = {"name": path.stem, "suite": "tilings", "peers": "eager", "tolerance": "-"}
+        yield _program(row, path.parent)
+
+
 def select(words: list[str]) -> list[Case]:
     """A word is "all", "core", "field", a suite, a group, a row or a pattern of rows. It may end in
     ":N=8,M=4"."""

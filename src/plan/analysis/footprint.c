@@ -207,6 +207,15 @@ const Term *padded_read(const Term *term) {
   return is_padded && term_is_safe(term) ? read : NULL;
 }
 
+static const Term *without_fallback(const Term *term, void *context) {
+  (void)context;
+  return padded_read(term) ? term->operands.items[1] : term;
+}
+
+const Term *term_without_fallbacks(const Term *term) {
+  return term_rewrite(term, without_fallback, NULL);
+}
+
 // Joined dimensions no longer say where each one ends, so the read must stay within those.
 static bool knows_edges(const Footprint *footprint, const Term *read) {
   const Tensor *tensor = read->read.tensor;

@@ -45,6 +45,8 @@ void footprints_add(FootprintList *footprints, const Term *read, const Table *co
 const Term *padded_read(const Term *term);
 // That constant, in the type of the read.
 const Term *padded_fill(const Term *padded, const Term *read);
+// A window holds such constants, so their tests cost nothing at each point. This leaves them out.
+const Term *term_without_fallbacks(const Term *term);
 // Lets the footprint that holds the read stand for the whole of such a term, where it can.
 void footprints_pad(const FootprintList *footprints, const Term *padded);
 

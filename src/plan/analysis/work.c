@@ -5,11 +5,13 @@
 // ---- Sizes ----
 
 static double gauge_value(Gauge *gauge, const Poly *steady) {
+  enum { LONGEST_SHORT = 64, VERY_LONG = 1 << 24 };
   int64_t value;
-  if (!poly_is_int(steady, &value))
-    value = gauge->arguments ? poly_evaluate(steady, gauge->arguments)
-                             : class_magnitude(gauge->class, steady);
-  return fmax((double)value, 0);
+  if (poly_is_int(steady, &value)) return fmax((double)value, 0);
+  if (gauge->arguments) return fmax((double)poly_evaluate(steady, gauge->arguments), 0);
+  if (gauge->is_coarse && poly_is_known(steady, &value)) return fmax((double)value, 0);
+  if (gauge->is_coarse && !class_at_most(gauge->class, steady, LONGEST_SHORT)) return VERY_LONG;
+  return (double)class_magnitude(gauge->class, steady);
 }
 
 // Returns -1 if only data limits it.
@@ -50,11 +52,11 @@ typedef struct {
   double trips;
 } Lookup;
 
-typedef struct {
+struct Counter {
   Gauge *gauge;
   Arena *arena;
   LIST(Lookup) lookups;
-} Counter;
+};
 
 static const Lookup *find_lookup(const Counter *counter, const Symbol *symbol) {
   for (int i = 0; i < counter->lookups.count; i++)
@@ -62,20 +64,25 @@ static const Lookup *find_lookup(const Counter *counter, const Symbol *symbol) {
   return NULL;
 }
 
-// `X[Row[i], j]` depends on `i` and `j`, and so does `X[k]` for `k in Start[i]..End[j]`.
-static void add_indices(const Counter *counter, const Term *term, SymbolList *indices) {
-  for (int i = 0; i < term->symbols.count; i++) {
-    const Symbol *symbol = term->symbols.items[i];
+static void add_indices(const Counter *counter, const SymbolList *symbols, SymbolList *indices) {
+  for (int i = 0; i < symbols->count; i++) {
+    const Symbol *symbol = symbols->items[i];
     if (symbol_is_host(symbol) || LIST_HAS(indices, symbol)) continue;
     LIST_PUSH(counter->arena, indices, symbol);
     const Lookup *lookup = find_lookup(counter, symbol);
     if (!lookup) continue;
-    add_indices(counter, lookup->start, indices);
-    add_indices(counter, lookup->end, indices);
+    add_indices(counter, &lookup->start->symbols, indices);
+    add_indices(counter, &lookup->end->symbols, indices);
   }
 }
 
-static double count_trips(const Counter *counter, const Symbol *symbol) {
+SymbolList counter_indices(const Counter *counter, const SymbolList *symbols) {
+  SymbolList indices = {0};
+  add_indices(counter, symbols, &indices);
+  return indices;
+}
+
+double counter_trips(const Counter *counter, const Symbol *symbol) {
   const Lookup *lookup = find_lookup(counter, symbol);
   return lookup ? lookup->trips : gauge_trips(counter->gauge, symbol);
 }
@@ -84,12 +91,12 @@ static double count_trips(const Counter *counter, const Symbol *symbol) {
 static double count_values(const Counter *counter, const Symbol *symbol,
                            const SymbolList *indices) {
   if (find_lookup(counter, symbol) || !symbol->low || !symbol->high)
-    return count_trips(counter, symbol);
+    return counter_trips(counter, symbol);
   for (int i = 0; i < indices->count; i++)
     if (poly_uses(symbol->low, indices->items[i]) || poly_uses(symbol->high, indices->items[i]))
-      return count_trips(counter, symbol);
+      return counter_trips(counter, symbol);
   PolyBounds bounds = poly_host_bounds(symbol->poly);
-  if (!bounds.low || !bounds.high) return count_trips(counter, symbol);
+  if (!bounds.low || !bounds.high) return counter_trips(counter, symbol);
   return gauge_extent(counter->gauge, poly_add_int(poly_sub(bounds.high, bounds.low), 1));
 }
 
@@ -101,8 +108,7 @@ static double count_indices(const Counter *counter, const SymbolList *indices) {
 }
 
 static double count_points(const Counter *counter, const Term *term) {
-  SymbolList indices = {0};
-  add_indices(counter, term, &indices);
+  SymbolList indices = counter_indices(counter, &term->symbols);
   return count_indices(counter, &indices);
 }
 
@@ -141,7 +147,9 @@ static void add_range(Counter *counter, const Term *walk, Range range) {
 }
 
 // Outer terms come last among the parts.
-static void find_lookups(Counter *counter, const TermList *parts) {
+const Counter *counter_create(Gauge *gauge, const TermList *parts) {
+  Counter *counter = NEW(gauge->plan->arena, Counter);
+  *counter = (Counter){gauge, gauge->plan->arena, {0}};
   for (int i = parts->count - 1; i >= 0; i--) {
     const Term *part = parts->items[i];
     for (int n = 0; n < part->bound.count; n++) {
@@ -153,6 +161,7 @@ static void find_lookups(Counter *counter, const TermList *parts) {
         add_range(counter, part, term_range(part, n));
     }
   }
+  return counter;
 }
 
 // ---- Tallies ----
@@ -202,7 +211,7 @@ static void tally_store(Tally *tally, const Counter *counter, const Term *store,
 static double count_steps(const Counter *counter, const Term *walk) {
   double steps = 1;
   for (int n = 0; !term_scan_index(walk) && n < walk->bound.count; n++)
-    steps *= count_trips(counter, walk->bound.items[n]);
+    steps *= counter_trips(counter, walk->bound.items[n]);
   return steps;
 }
 
@@ -215,37 +224,35 @@ static bool is_fused_addition(const Term *term) {
   return false;
 }
 
+double counter_instructions(const Counter *counter, const Term *part) {
+  if (is_fused_addition(part)) return 0;
+  return part->kind == TERM_REDUCE ? count_steps(counter, part) : (double)term_own_cost(part);
+}
+
 static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
   double count = trips * count_points(counter, part);
-  if (part->kind == TERM_REDUCE) {
-    count *= count_steps(counter, part);
-    if (!is_fused_addition(part)) tally->instructions += count;
-    if (type_is_float(part->operands.items[0]->type)) tally->flops += count;
-    return;
-  }
-  double instructions = is_fused_addition(part) ? 0 : count * (double)term_own_cost(part);
-  tally->instructions += instructions;
+  tally->instructions += count * counter_instructions(counter, part);
+  if (part->kind == TERM_REDUCE && type_is_float(part->operands.items[0]->type))
+    tally->flops += count * count_steps(counter, part);
   if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)
     tally->flops += count;
   if (part->kind == TERM_STORE) tally_store(tally, counter, part, trips);
   if (part->kind != TERM_READ) return;
-  tally->loading += instructions;
   find_tensor(tally, part->read.tensor)->read += count;
   if (is_scattered(counter, part)) tally->scattered += count;
 }
 
 void tally_task(Tally *tally, const Task *task, double trips) {
-  Counter counter = {tally->gauge, tally->by_tensor.arena, {0}};
   TermList parts = term_subterms(task->effect);
-  find_lookups(&counter, &parts);
+  const Counter *counter = counter_create(tally->gauge, &parts);
   double iterations = 1, longest = 1;
   for (int i = 0; i < task->loops.count; i++)
     iterations *= gauge_trips(tally->gauge, task->loops.items[i]);
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
-    tally_part(tally, &counter, part, trips * iterations);
+    tally_part(tally, counter, part, trips * iterations);
     if (part->kind == TERM_EACH || (part->kind == TERM_REDUCE && term_is_large_reduction(part)))
-      longest = fmax(longest, count_steps(&counter, part));
+      longest = fmax(longest, count_steps(counter, part));
   }
   tally->longest_walk = fmax(tally->longest_walk, iterations * longest);
 }

@@ -9,6 +9,7 @@ typedef struct {
   const Plan *plan;
   const Arguments *arguments;
   SizeClass *class;    // only without arguments
+  bool is_coarse;      // the class is asked only about short extents, and the rest are very long
   bool guessed_ranges; // some range is read from an array, so its length had to be assumed
 } Gauge;
 
@@ -18,6 +19,15 @@ double gauge_tiles(Gauge *gauge, const Poly *extent, int tile);
 // The number of values that an index or a loop's counter takes.
 double gauge_trips(Gauge *gauge, const Symbol *symbol);
 double gauge_bytes(Gauge *gauge, const Tensor *tensor);
+
+// Follows what a task's terms depend on, through subscripts and ranges that are read from arrays.
+typedef struct Counter Counter;
+const Counter *counter_create(Gauge *gauge, const TermList *parts); // all of an effect's
+// `X[Row[i], j]` depends on `i` and `j`, and so does `X[k]` for `k in Start[i]..End[j]`.
+SymbolList counter_indices(const Counter *counter, const SymbolList *symbols);
+double counter_trips(const Counter *counter, const Symbol *symbol);
+// For one evaluation of a part, without its operands.
+double counter_instructions(const Counter *counter, const Term *part);
 
 // Elements of one tensor, each counted as often as a distinct access reaches it.
 typedef struct {
@@ -33,7 +43,6 @@ typedef struct {
   Table by_tensor;
   double flops;
   double instructions; // as term_cost() counts them, with the loads and stores
-  double loading;      // those of them that are for loads
   double scattered;    // accesses whose place in a long row is read from an array
   double atomics;
   double longest_walk; // the steps that one point takes through its loops and large reductions

@@ -21,6 +21,43 @@ const Measured MEASURED = {
     .sustained_share = {1, 0.88, 0.9},
     .attention_share = {0.4, 0.35, 0.7},
     .attention_tile_seconds = 2.5e-6,
+    .overlap_power = 3.4,
+    .last_wave_loss = 0.16,
+    .vacancy_loss = 0.11,
+    .map.thread = 15,
+    .map.arithmetic = 0.34,
+    .map.guard = 1.2,
+    .map.load = 4.5,
+    .map.store = 2.8,
+    .map.shared = 0.84,
+    .map.lookup = 15,
+    .map.widen = 2.7,
+    .map.word_cycles = 0.65,
+    .map.line_cycles = 0.08,
+    .map.sector_cycles = 0.19,
+    .map.bank_cycles = 0.4,
+    .map.bin_cycles = 0.56,
+    .map.stream_weight = 0.95,
+    .map.fetch_weight = 0.47,
+    .map.store_weight = 0.21,
+    .map.gap_weight = 0.67,
+    .map.atomic_weight = 1.1,
+    .map.run_bytes = 12,
+    .map.split_bytes = 26,
+    .map.round_seconds = 0.67e-6,
+    .map.lookup_seconds = 0.063e-6,
+    .map.instruction_seconds = 1.6e-9,
+    .map.base_registers = 18,
+    .map.held_share = 0.6,
+    .map.point_registers = 0.25,
+    .map.margins.point = 0.011,
+    .map.margins.repeat = 0.015,
+    .map.margins.unshared = 0.024,
+    .map.margins.inner_halo = 0.004,
+    .map.margins.narrow = 0.03,
+    .map.margins.narrow_halo = 0.15,
+    .map.margins.part_row = 0.047,
+    .map.margins.small_block = 0.0057,
 };
 
 double cost_of_bytes(const Target *target, double bytes) {
@@ -57,7 +94,26 @@ static double issue_seconds(const Demand *demand, double blocks) {
   return seconds;
 }
 
+double cost_overlapped(double seconds, double others) {
+  double power = MEASURED.overlap_power;
+  return pow(pow(seconds, power) + pow(others, power), 1 / power);
+}
+
+// Each multiprocessor has blocks at every stage, so it computes, waits and moves all at once.
+static Price cost_of_staggered(const Target *target, const Demand *demand) {
+  double blocks = fmax(demand->blocks / target->multiprocessors, 1);
+  double waves = fmax(blocks / demand->resident, 1);
+  double issuing = blocks * demand->block_seconds, waiting = waves * demand->chain_seconds;
+  // The time for a launch that does little has one trip to memory in it already.
+  if (waves == 1) waiting = fmax(waiting - MEASURED.cache_trip_seconds, 0);
+  double seconds = cost_overlapped(cost_overlapped(issuing, waiting), demand->memory_seconds);
+  seconds *= 1 + MEASURED.last_wave_loss / waves + MEASURED.vacancy_loss / demand->resident;
+  if (demand->memory_seconds >= fmax(issuing, waiting)) return (Price){seconds, BOUND_MEMORY};
+  return (Price){seconds, issuing >= waiting ? BOUND_ISSUE : BOUND_LATENCY};
+}
+
 Price cost_of_running(const Target *target, const Demand *demand) {
+  if (demand->is_staggered) return cost_of_staggered(target, demand);
   double blocks = ceil(demand->blocks / target->multiprocessors);
   double issuing = issue_seconds(demand, blocks);
   double waiting = ceil(blocks / demand->resident) * demand->chain_seconds;

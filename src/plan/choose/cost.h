@@ -6,6 +6,40 @@
 
 #include "ir/target.h"
 
+// The share of its price that a map's tiling must save for each step away from the plainest.
+typedef struct {
+  double point;      // each doubling of a thread's points, except within a run that has a halo
+  double repeat;     // besides, for each doubling of its runs along the fastest axis
+  double unshared;   // or of its points along another axis that has no reuse
+  double inner_halo; // each doubling of a run with a halo, if the next axis has one to take instead
+  double narrow, narrow_halo; // each halving of its vector, and of one that has a halo
+  double part_row;            // a block that has parts of several rows or planes
+  double small_block;
+} MeasuredMargins;
+
+// Fitted to bench/tilings.tsv, but for a few that it does not settle.
+typedef struct {
+  // Instructions: for a thread to start and for each open axis, for each that term_cost() counts,
+  // and for a point's guard.
+  double thread, arithmetic, guard;
+  double load, store, shared; // for an access, with its address
+  double lookup, widen;       // more for a subscript from an array, and for each narrow element
+  // Cycles of the L1 cache for a warp: for each word and line loaded, each sector stored, each turn
+  // of the shared banks, and each that an atomic takes there.
+  double word_cycles, line_cycles, sector_cycles, bank_cycles, bin_cycles;
+  // The time for a byte, over that of cost_of_bytes(): in device memory; and in the L2 cache,
+  // fetched, stored, left out of a sector that is stored, and updated atomically.
+  double stream_weight, fetch_weight, store_weight, gap_weight, atomic_weight;
+  // Bytes that could be streamed instead of starting a run, and of storing parts of its end
+  // sectors.
+  double run_bytes, split_bytes;
+  // That a thread waits: for a round of loads, for a subscript first, and for each instruction.
+  double round_seconds, lookup_seconds, instruction_seconds;
+  // What ptxas gives a thread: always, for each register that loads fill, and for each point.
+  double base_registers, held_share, point_registers;
+  MeasuredMargins margins;
+} MeasuredMap;
+
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
 // peaks, so another architecture is priced from its own limits.
 typedef struct {
@@ -27,6 +61,10 @@ typedef struct {
   double sustained_share[3];            // of a contraction's pace in a short burst, by Unit
   double attention_share[3];            // of the unit's peak that `stream` reaches, by Unit
   double attention_tile_seconds;        // to load its queries and store its results
+  // For staggered blocks: how sharply the greatest time wins, the share of a wave that the end of a
+  // launch wastes, and the share of a block's time that its place stands empty.
+  double overlap_power, last_wave_loss, vacancy_loss;
+  MeasuredMap map;
 } Measured;
 extern const Measured MEASURED;
 
@@ -39,6 +77,7 @@ typedef struct {
   double chain_seconds;  // that one block's dependent steps take, however idle the GPU is
   double memory_seconds; // for the whole grid
   bool is_starved;       // most of that is for want of loads in flight
+  bool is_staggered;     // its blocks are short, and soon drift out of whole waves
 } Demand;
 
 typedef enum { BOUND_LAUNCH, BOUND_MEMORY, BOUND_ISSUE, BOUND_LATENCY } Bound;
@@ -52,6 +91,8 @@ typedef struct {
 Price cost_of_running(const Target *target, const Demand *demand);
 Price cost_of_launch(const Target *target, const Demand *demand);
 
+// The time for two kinds of work that go on side by side, in staggered blocks.
+double cost_overlapped(double seconds, double others);
 // The time to stream bytes to or from device memory.
 double cost_of_bytes(const Target *target, double bytes);
 // How many times longer that takes, if a multiprocessor has only so many on their way at once.

@@ -52,12 +52,17 @@ Pass pricer_one_pass(const Pricer *pricer) {
 
 // ---- Groups ----
 
-PriceList price_launches(Gauge *gauge, const Group *group) {
+Pricer pricer_create(Gauge *gauge, const Group *group) {
   Pricer pricer = {gauge, &gauge->plan->target, group, .tally = tally_create(gauge)};
   for (int i = 0; i < group->tasks.count; i++) tally_task(&pricer.tally, group->tasks.items[i], 1);
   for (int i = 0; i < group->locals.count; i++) tally_forget(&pricer.tally, group->locals.items[i]);
   pricer.read = tally_bytes_read(&pricer.tally);
   pricer.written = tally_bytes_written(&pricer.tally);
+  return pricer;
+}
+
+PriceList price_launches(Gauge *gauge, const Group *group) {
+  Pricer pricer = pricer_create(gauge, group);
   switch (group->skeleton) {
   case SKELETON_STREAM: stream_price(&pricer); break;
   case SKELETON_CONTRACT: contract_price(&pricer); break;

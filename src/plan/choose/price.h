@@ -26,6 +26,8 @@ typedef struct {
   PriceList prices;
 } Pricer;
 
+Pricer pricer_create(Gauge *gauge, const Group *group);
+
 void stream_price(Pricer *pricer);
 void contract_price(Pricer *pricer);
 void scan_price(Pricer *pricer);

@@ -4,9 +4,6 @@
 #include "codegen/skeleton/map/parts.h"
 #include "codegen/tile/window.h"
 
-// Above this many chunks for each thread, a tile is fetched in several rounds.
-enum { MOST_IN_FLIGHT = 8 };
-
 typedef struct {
   const SharedTile *tile;
   Memory *shared;
@@ -61,7 +58,7 @@ static void store_chunk(Builder *b, const Stager *stager, const Poly *chunk, Mem
 static void copy_tile(Scope *scope, const Stager *stager) {
   Builder *b = scope_builder(scope);
   const SharedTile *tile = stager->tile;
-  int64_t in_flight = int_min(int_ceil_div(stager->chunks, stager->threads), MOST_IN_FLIGHT);
+  int64_t in_flight = int_min(int_ceil_div(stager->chunks, stager->threads), STAGED_IN_FLIGHT);
   const Poly *round = build_for(b, "first", build_int(b, 0), build_int(b, stager->chunks),
                                 build_int(b, in_flight * stager->threads), UNROLL_NEVER);
   const char *name = tensor_register_name(builder_arena(b), tile->footprint.tensor);

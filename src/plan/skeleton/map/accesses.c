@@ -1,6 +1,4 @@
 // What a map's accesses look like: along which axes they run, and which of them overlap.
-#include <stdlib.h>
-
 #include "base/integer.h"
 #include "plan/skeleton/map/steps.h"
 
@@ -58,25 +56,22 @@ static int64_t unrolled_span(const Mapper *mapper, const Symbol *symbol) {
   return is_window_index(mapper, symbol) ? int_max(poly_interval(symbol->high).high + 1, 1) : 1;
 }
 
-// How many values of a subscript it covers; `has_gaps` counts those that a stride steps over too.
-static int64_t subscript_span(const Mapper *mapper, const Poly *subscript, bool has_gaps) {
+// How many values of a subscript it covers.
+static int64_t subscript_span(const Mapper *mapper, const Poly *subscript) {
   int64_t box = 1, points = 1;
   for (int n = 0; n < subscript->symbols.count; n++) {
-    const Poly *step = poly_coefficient(subscript, subscript->symbols.items[n]);
-    int64_t stride = 1, span = unrolled_span(mapper, subscript->symbols.items[n]);
-    if (has_gaps && step) poly_is_int(step, &stride);
-    box += (span - 1) * llabs(int_clamp(stride, -LARGEST_WINDOW, LARGEST_WINDOW));
+    int64_t span = unrolled_span(mapper, subscript->symbols.items[n]);
+    box += span - 1;
     points = int_min(points * span, INT32_MAX);
   }
   return int_min(box, points);
 }
 
-static int64_t elements_read(const Mapper *mapper, const Term *term, bool has_gaps) {
+static int64_t elements_read(const Mapper *mapper, const Term *term) {
   const Term *read = read_without_edges(term);
   int64_t elements = 1;
   for (int d = 0; d < read->read.tensor->rank; d++)
-    elements =
-        int_min(elements * subscript_span(mapper, read->read.subscripts[d], has_gaps), INT32_MAX);
+    elements = int_min(elements * subscript_span(mapper, read->read.subscripts[d]), INT32_MAX);
   return elements;
 }
 
@@ -89,17 +84,10 @@ bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner) {
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
     if (term_uses(read, outer.symbol) && !term_uses(read, inner.symbol) &&
-        type_bytes(read->type) < 8 && elements_read(mapper, read, false) >= FEWEST_SHARED)
+        type_bytes(read->type) < 8 && elements_read(mapper, read) >= FEWEST_SHARED)
       return true;
   }
   return false;
-}
-
-int64_t map_window_elements(const Mapper *mapper) {
-  int64_t most = 0;
-  for (int i = 0; i < mapper->reads.count; i++)
-    most = int_max(most, elements_read(mapper, mapper->reads.items[i], true));
-  return most;
 }
 
 int64_t map_window_registers(const Mapper *mapper) {
@@ -107,20 +95,12 @@ int64_t map_window_registers(const Mapper *mapper) {
   int64_t registers = 0;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
-    registers += elements_read(mapper, read, false) * int_max(type_words(read->type), least_words);
+    registers += elements_read(mapper, read) * int_max(type_words(read->type), least_words);
   }
   return registers;
 }
 
-static const Term *without_fallback(const Term *term, void *context) {
-  (void)context;
-  return padded_read(term) ? term->operands.items[1] : term;
-}
-
-// A window holds the fallbacks, so their tests cost nothing at each point.
-static int64_t cost_in_window(const Term *term) {
-  return term_cost(term_rewrite(term, without_fallback, NULL));
-}
+static int64_t cost_in_window(const Term *term) { return term_cost(term_without_fallbacks(term)); }
 
 int64_t map_unrolled_cost(const Mapper *mapper) {
   const Term *sliding = mapper->map->sliding;
@@ -131,19 +111,6 @@ int64_t map_unrolled_cost(const Mapper *mapper) {
   for (int i = 0; i < mapper->group->tiling.count; i++)
     cost = int_min(cost, INT32_MAX) * mapper->group->tiling.items[i].thread;
   return cost;
-}
-
-const Axis *map_across_short_rows(const Mapper *mapper, const Term *read) {
-  const AxisList *axes = &mapper->axes;
-  if (axes->count < 3 || !map_streams(mapper, read) || !term_uses_only(read, axes) ||
-      !access_is_contiguous(read, axes->items[0].symbol))
-    return NULL;
-  for (int i = 1; i < axes->count; i++) {
-    const Poly *step = access_step(read, axes->items[i].symbol);
-    if (step == axes->items[0].extent || step == poly_mul_int(axes->items[0].extent, -1))
-      return i > 1 ? &axes->items[i] : NULL;
-  }
-  return NULL;
 }
 
 bool map_is_serial(const Mapper *mapper) {

@@ -29,8 +29,20 @@ static void add_neighbour(Mapper *mapper, const TiledAxis *axis, int block, int 
   LIST_PUSH(arena, &mapper->group->neighbours, knobs);
 }
 
+static void add_runner_up(Mapper *mapper, const Tiling *tiling) {
+  Arena *arena = mapper->plan->arena;
+  Knobs knobs = knobs_copy(arena, &mapper->group->chosen);
+  for (int i = 0; i < tiling->count; i++) {
+    knobs_set(arena, &knobs, KNOB_BLOCK, tiling->items[i].symbol->name, tiling->items[i].block);
+    knobs_set(arena, &knobs, KNOB_THREAD, tiling->items[i].symbol->name, tiling->items[i].thread);
+  }
+  LIST_PUSH(arena, &mapper->group->neighbours, knobs);
+}
+
 static void add_neighbours(Mapper *mapper) {
   enum { VARIED_AXES = 3 };
+  for (int i = 0; i < mapper->runners_up.count; i++)
+    add_runner_up(mapper, &mapper->runners_up.items[i]);
   const Tiling *tiling = &mapper->group->tiling;
   for (int i = 0; i < tiling->count && i < VARIED_AXES; i++) {
     const TiledAxis *axis = &tiling->items[i];
@@ -62,6 +74,7 @@ const char *map_plan(Offer *offer, Group *group) {
   map_keep_in_registers(&mapper);
   mapper.map->sliding = map_choose_sliding(&mapper);
   mapper.map->is_compensated = window_may_drift(mapper.plan, mapper.map->sliding);
+  mapper.map->is_serial = map_is_serial(&mapper);
   refusal = map_choose_bins(&mapper);
   if (!refusal && mapper.map->sliding) refusal = map_choose_steps(&mapper);
   if (!refusal) refusal = map_choose_tiling(&mapper);

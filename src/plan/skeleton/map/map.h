@@ -7,6 +7,8 @@
 #include "plan/analysis/footprint.h"
 #include "plan/plan.h"
 
+enum { STAGED_IN_FLIGHT = 8 }; // loads for each thread; a larger tile is fetched in several rounds
+
 // A block's footprint of one tensor, kept in shared memory as rows of `pitch` elements.
 typedef struct {
   Footprint footprint;
@@ -34,6 +36,7 @@ struct MapPlan {
   bool only_clears; // so it is a fill of its one task's target, and no kernel
   TaskList program; // the group's tasks, within their loops
   bool has_loop;
+  bool is_serial;  // each thread loops or reduces alone
   bool is_stencil; // a thread's points along some axis read the same elements
   int vector;
   int min_blocks; // on a multiprocessor, which tells ptxas how many registers it may use; or 0

@@ -145,30 +145,39 @@ static int64_t shared_bytes(const MapPlan *map) {
   return bytes;
 }
 
-static const char *choose_tiles(Mapper *mapper) {
-  enum { MOST_BY_DEFAULT = 48 << 10 };
+static bool is_asked_for(const Knobs *pinned, const char *name) {
+  if (knobs_has(pinned, KNOB_SHARED)) return knobs_get(pinned, KNOB_SHARED, name, 0);
+  return knobs_get(pinned, KNOB_PAD, name, -1) >= 0 || knobs_get(pinned, KNOB_SWIZZLE, name, 0);
+}
+
+TensorList map_staged_tensors(Mapper *mapper) {
   const Knobs *pinned = &mapper->group->pinned;
-  bool is_pinned = knobs_has(pinned, KNOB_SHARED);
+  TensorList staged = {0};
+  for (int i = 0; i < mapper->reads.count; i++) {
+    const Term *read = mapper->reads.items[i];
+    if (!LIST_HAS(&staged, read->read.tensor) &&
+        (is_asked_for(pinned, read->read.tensor->name) ||
+         (!knobs_has(pinned, KNOB_SHARED) && map_wants_shared_tile(mapper, read))))
+      LIST_PUSH(mapper->plan->arena, &staged, read->read.tensor);
+  }
+  return staged;
+}
+
+static const char *choose_tiles(Mapper *mapper) {
+  TensorList staged = map_staged_tensors(mapper);
   SymbolList varying = {0};
   Table coordinates = split_axes(mapper, &varying);
   knobs_set_empty(&mapper->group->chosen, KNOB_SHARED);
-  for (int i = 0; i < mapper->reads.count; i++) {
-    const Term *read = mapper->reads.items[i];
-    const char *name = read->read.tensor->name;
-    bool is_asked = knobs_get(pinned, KNOB_SHARED, name, 0) ||
-                    (!is_pinned && (knobs_get(pinned, KNOB_PAD, name, -1) >= 0 ||
-                                    knobs_get(pinned, KNOB_SWIZZLE, name, 0)));
-    if (knobs_get(&mapper->group->chosen, KNOB_SHARED, name, 0) ||
-        !(is_asked || (!is_pinned && map_wants_shared_tile(mapper, read))))
-      continue;
+  for (int i = 0; i < staged.count; i++) {
+    const Tensor *tensor = staged.items[i];
+    bool is_asked = is_asked_for(&mapper->group->pinned, tensor->name);
     FootprintList footprints = {0};
-    const char *refusal =
-        find_footprints(mapper, read->read.tensor, &coordinates, &varying, &footprints);
+    const char *refusal = find_footprints(mapper, tensor, &coordinates, &varying, &footprints);
     if (refusal && is_asked) return refusal;
     int64_t bytes = shared_bytes(mapper->map);
     for (int n = 0; n < footprints.count; n++)
-      bytes += footprint_elements(&footprints.items[n]) * type_bytes(read->type);
-    if (is_asked || (!refusal && bytes < MOST_BY_DEFAULT)) add_tiles(mapper, &footprints);
+      bytes += footprint_elements(&footprints.items[n]) * type_bytes(tensor->type);
+    if (is_asked || (!refusal && bytes < MOST_STAGED_BYTES)) add_tiles(mapper, &footprints);
   }
   return NULL;
 }

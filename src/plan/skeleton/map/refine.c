@@ -2,6 +2,31 @@
 // a budget of registers. The numbers were measured on an H100.
 #include "plan/skeleton/map/steps.h"
 
+// With a halo along the second axis and none along the fastest, as when channels come last, every
+// load is so many channels from the last. As a constant that costs no instruction, which gains a
+// 7 x 7 filter with narrow loads a quarter. The limits are those of the usual networks.
+static void require_round_channels(const Mapper *mapper) {
+  enum { FEWEST_BUILT_IN = 32, MOST_BUILT_IN = 2048 };
+  const Axis *axes = mapper->axes.items;
+  int count = mapper->axes.count;
+  int run = mapper->group->tiling.items[0].run;
+  if (count > 1 && run * type_bytes(mapper->places.items[0]->type) < WIDEST_ACCESS &&
+      !map_has_overlap(mapper, axes[0].symbol) && map_has_overlap(mapper, axes[1].symbol) &&
+      (mapper->map->sliding || (count > 2 && map_has_overlap(mapper, axes[2].symbol))))
+    class_require_round(&mapper->plan->class, axes[0].extent, FEWEST_BUILT_IN, MOST_BUILT_IN);
+}
+
+// Whether it is a stencil in three dimensions whose point reads as much as a long star's.
+static bool is_long_star(const Mapper *mapper) {
+  enum { MOST_IN_SHORT_STAR = 10 };
+  int halos = 0;
+  for (int i = 0; i < mapper->axes.count; i++)
+    halos += map_has_overlap(mapper, mapper->axes.items[i].symbol);
+  int64_t words = type_words(mapper->plan->program->float_type);
+  return halos > 2 && map_window_registers(mapper) >
+                          MOST_IN_SHORT_STAR * words * layout_slots(&mapper->group->layout);
+}
+
 // Each row of a window in three dimensions takes an address of its own, unless the distances
 // between them are constants. Only square planes are built in, so that few grids need a build.
 static void require_round_planes(const Mapper *mapper) {
@@ -40,6 +65,7 @@ static void require_single_wraps(const Mapper *mapper) {
 void map_refine(const Mapper *mapper) {
   SizeClass *class = &mapper->plan->class;
   const Tiling *tiling = &mapper->group->tiling;
+  require_round_channels(mapper);
   for (int i = 0; i < tiling->count; i++) {
     const TiledAxis *axis = &tiling->items[i];
     const Poly *extent = poly_add_int(axis->extent, axis->shift);
@@ -47,7 +73,7 @@ void map_refine(const Mapper *mapper) {
     if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
     if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
   }
-  if (mapper->is_long_star && tiling->items[0].thread > 1) require_round_planes(mapper);
+  if (is_long_star(mapper) && tiling->items[0].thread > 1) require_round_planes(mapper);
   require_single_wraps(mapper);
   if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
 }
@@ -77,7 +103,7 @@ static bool wraps(const Mapper *mapper) {
 // once. Edges take too many registers beside that.
 static bool is_streamed_star(const Mapper *mapper) {
   enum { LARGEST_STAR = 600 };
-  return mapper->is_long_star && mapper->group->tiling.items[0].run > 1 &&
+  return is_long_star(mapper) && mapper->group->tiling.items[0].run > 1 &&
          map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper);
 }
 
@@ -96,7 +122,7 @@ static int wanted_registers(const Mapper *mapper) {
   if (window <= STENCIL_REGISTERS) return STENCIL_REGISTERS;
   if (is_streamed_star(mapper))
     return type_bytes(mapper->places.items[0]->type) < 8 ? STENCIL_REGISTERS : MORE_REGISTERS;
-  return wraps(mapper) && !mapper->is_long_star && window <= 2 * (int64_t)STENCIL_REGISTERS
+  return wraps(mapper) && !is_long_star(mapper) && window <= 2 * (int64_t)STENCIL_REGISTERS
              ? MORE_REGISTERS
              : 0;
 }

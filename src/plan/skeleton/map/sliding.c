@@ -166,7 +166,9 @@ static bool has_own_taps(const Mapper *mapper, const Term *reduction, const Symb
   return false;
 }
 
-bool map_slides_long_rows(const Mapper *mapper) {
+// Once the last index has its step: whether the window is a depthwise filter with long rows along
+// the second axis. Its points share more within one row than between several.
+static bool slides_long_rows(const Mapper *mapper) {
   const Term *reduction = mapper->map->sliding;
   if (!reduction || reduction->bound.count < 2 || mapper->axes.count < 2) return false;
   int last = reduction->bound.count - 1;
@@ -188,7 +190,7 @@ const char *map_choose_steps(Mapper *mapper) {
     int wish = 1;
     if (i == reduction->bound.count - 1)
       wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction) : CORRELATION_STEP;
-    else if (slides(reduction, range.symbol, &mapper->axes) && !map_slides_long_rows(mapper))
+    else if (slides(reduction, range.symbol, &mapper->axes) && !slides_long_rows(mapper))
       wish = even_step(&plan->class, range_extent(range),
                        int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));
     steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);

@@ -5,8 +5,9 @@
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/skeleton.h"
 
-enum { SHORT_AXIS = 8 };          // below this, the cache transposes well enough
-enum { STENCIL_REGISTERS = 128 }; // that a thread is given for its window, and to work in
+enum { SHORT_AXIS = 8 };               // below this, the cache transposes well enough
+enum { STENCIL_REGISTERS = 128 };      // that a thread is given for its window, and to work in
+enum { MOST_STAGED_BYTES = 48 << 10 }; // in a block, unless a schedule asks for more
 
 typedef struct {
   Offer *offer;
@@ -15,8 +16,8 @@ typedef struct {
   MapPlan *map;
   int count; // of the offered tasks that it takes
   AxisList axes;
-  TermList reads, places; // the distinct ones in all of its tasks
-  bool is_long_star;      // it is a stencil in three dimensions that reads as much as a long star
+  TermList reads, places;  // the distinct ones in all of its tasks
+  LIST(Tiling) runners_up; // to the chosen tiling, the cheapest first
 } Mapper;
 
 // fuse.c: takes the tasks that can share threads, and keeps in registers what only they need.
@@ -31,8 +32,6 @@ const Task *map_unroll_state(Plan *plan, const Task *loop);
 // accesses.c: questions that several steps ask.
 // The axis along which a read is contiguous, if the threads of a warp would stride across it.
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read);
-// The same for one that is contiguous along the fastest axis too, as a pixel's colours are.
-const Axis *map_across_short_rows(const Mapper *mapper, const Term *read);
 bool map_wants_shared_tile(Mapper *mapper, const Term *read);
 // Whether neighbouring points along the axis read some of the same elements.
 bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
@@ -42,10 +41,8 @@ bool map_has_overlap(const Mapper *mapper, const Symbol *axis);
 bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner);
 // Whether the access touches memory, and other elements at every point.
 bool map_streams(const Mapper *mapper, const Term *access);
-// For the tiling so far: about the most elements of one array that a thread holds at once, and
-// about the instructions that its points unroll to.
-int64_t map_window_elements(const Mapper *mapper);
-// The registers that all its reads would take once widened, if none shared any with another.
+// For the tiling so far: the registers that a thread's reads would take once widened, if none
+// shared any with another, and about the instructions that its points unroll to.
 int64_t map_window_registers(const Mapper *mapper);
 int64_t map_unrolled_cost(const Mapper *mapper);
 // A thread that loops or reduces alone has work enough in one point.
@@ -59,9 +56,6 @@ void map_arrange_axes(Mapper *mapper);
 // sliding.c: finds the window to take in steps, or null; and then chooses those.
 const Term *map_choose_sliding(const Mapper *mapper);
 const char *map_choose_steps(Mapper *mapper);
-// Once the last index has its step: whether the window is a depthwise filter with long rows along
-// the second axis. Its points share more within one row than between several.
-bool map_slides_long_rows(const Mapper *mapper);
 // Whether some window of more than a few points slides along the axis.
 bool map_has_long_window(const Mapper *mapper, Axis axis);
 // Whether the window has one index, and slides along the fastest axis.
@@ -70,8 +64,8 @@ bool map_slides_in_line(const Mapper *mapper, const Term *reduction);
 // bins.c: chooses which scatters have private bins.
 const char *map_choose_bins(Mapper *mapper);
 
-// vector.c and tile.c: the second takes the first's width, and with points.c chooses the tiling and
-// the layout.
+// vector.c and tile.c: the second takes the first's width, and with candidates.c chooses the tiling
+// and the layout.
 int map_choose_vector(Mapper *mapper);
 const char *map_choose_tiling(Mapper *mapper);
 
@@ -82,6 +76,8 @@ void map_budget_registers(const Mapper *mapper);
 
 // memory.c: chooses what goes into shared and constant memory.
 const char *map_choose_staging(Mapper *mapper);
+// Before the tiling is chosen: those that will have shared tiles, if there is room.
+TensorList map_staged_tensors(Mapper *mapper);
 
 // loops.c
 void map_plan_loops(Mapper *mapper);

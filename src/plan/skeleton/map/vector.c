@@ -64,7 +64,7 @@ int map_choose_vector(Mapper *mapper) {
     return pinned ? pinned : 1;
   const Symbol *fastest = mapper->axes.items[0].symbol;
   const Term *sliding = mapper->map->sliding;
-  int vector = pinned ? pinned : map_is_serial(mapper) ? 1 : natural_vector(mapper);
+  int vector = pinned ? pinned : mapper->map->is_serial ? 1 : natural_vector(mapper);
   // Stores are a small part of a long window's work. With no rows to share, it takes a longer run.
   if (sliding && !pinned && map_slides_in_line(mapper, sliding))
     vector = (int)int_clamp(2 * (int64_t)natural_vector(mapper), SHORTEST_SLIDING_RUN,

@@ -1,0 +1,16 @@
+// The price of a map's tiling, which need not be the group's own.
+#ifndef PLAN_MAP_PRICE_H
+#define PLAN_MAP_PRICE_H
+
+#include "plan/choose/price.h"
+#include "plan/skeleton/map/pattern.h"
+
+typedef struct {
+  Demand demand;
+  double held; // registers that a thread's loads fill at once
+  double shared_bytes;
+} MapPrice;
+
+MapPrice map_price_tiling(const Pricer *pricer, const Pattern *pattern, const Tiling *tiling);
+
+#endif
