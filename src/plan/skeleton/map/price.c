@@ -35,7 +35,7 @@ typedef struct {
   double shared_bytes;
 } Usage;
 
-static Shape shape_of(const Pattern *pattern, const Tiling *tiling, int vector) {
+static Shape measure_tiling(const Pattern *pattern, const Tiling *tiling, int vector) {
   size_t axes = (size_t)pattern->axes;
   double *room = pattern->room;
   Shape shape = {pattern,         vector,      room,         room + axes, room + 2 * axes,
@@ -294,7 +294,7 @@ static Demand demand_of(const Pricer *pricer, const Shape *shape, const Usage *u
 }
 
 MapPrice map_price_tiling(const Pricer *pricer, const Pattern *pattern, const Tiling *tiling) {
-  Shape shape = shape_of(pattern, tiling, pricer->group->map->vector);
+  Shape shape = measure_tiling(pattern, tiling, pricer->group->map->vector);
   Usage usage = usage_of(&shape);
   return (MapPrice){demand_of(pricer, &shape, &usage), usage.held, usage.shared_bytes};
 }
