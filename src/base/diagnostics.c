@@ -26,10 +26,8 @@ static const char BOLD[] = "\033[1m", PLAIN[] = "\033[0m";
 
 static void add(Diagnostics *diagnostics, Severity severity, Span span, const char *format,
                 va_list arguments) {
-  Text message = {.arena = diagnostics->arena};
-  text_vprintf(&message, format, arguments);
-  LIST_PUSH(diagnostics->arena, &diagnostics->list,
-            (Diagnostic){severity, span, text_string(&message)});
+  const char *message = text_vformat(diagnostics->arena, format, arguments);
+  LIST_PUSH(diagnostics->arena, &diagnostics->list, (Diagnostic){severity, span, message});
   diagnostics->error_count += severity == SEVERITY_ERROR;
 }
 

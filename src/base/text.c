@@ -41,13 +41,18 @@ void text_printf(Text *text, const char *format, ...) {
 
 const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
 
-const char *text_format(Arena *arena, const char *format, ...) {
+const char *text_vformat(Arena *arena, const char *format, va_list arguments) {
   Text text = {.arena = arena};
+  text_vprintf(&text, format, arguments);
+  return text_string(&text);
+}
+
+const char *text_format(Arena *arena, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  text_vprintf(&text, format, arguments);
+  const char *text = text_vformat(arena, format, arguments);
   va_end(arguments);
-  return text_string(&text);
+  return text;
 }
 
 const char *text_of_integers(Arena *arena, const int64_t *values, int count) {

@@ -25,6 +25,7 @@ void text_vprintf(Text *text, const char *format, va_list arguments);
 const char *text_string(const Text *text);
 
 const char *text_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
+const char *text_vformat(Arena *arena, const char *format, va_list arguments);
 // As in "3, 0, 12": a shape, or an element's subscripts.
 const char *text_of_integers(Arena *arena, const int64_t *values, int count);
 const char *text_copy(Arena *arena, const char *bytes, size_t length);

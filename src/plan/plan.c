@@ -6,12 +6,11 @@ bool plan_may(const Plan *plan, Liberty liberty) {
 }
 
 void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) {
-  Text text = {.arena = plan->arena};
   va_list arguments;
   va_start(arguments, format);
-  text_vprintf(&text, format, arguments);
+  const char *text = text_vformat(plan->arena, format, arguments);
   va_end(arguments);
-  LIST_PUSH(plan->arena, &plan->rewrites, text_string(&text));
+  LIST_PUSH(plan->arena, &plan->rewrites, text);
   plan->taken |= liberty;
 }
 

@@ -67,15 +67,14 @@ static void find(Arena *arena, Findings *findings, const char *label, const char
     PRINTF_LIKE(4);
 
 static void find(Arena *arena, Findings *findings, const char *label, const char *format, ...) {
-  Text text = {.arena = arena};
   va_list arguments;
   va_start(arguments, format);
-  text_vprintf(&text, format, arguments);
+  const char *text = text_vformat(arena, format, arguments);
   va_end(arguments);
   int last = findings->count - 1;
   while (last > 0 && !*findings->items[last].label) last--;
   if (last >= 0 && text_equal(findings->items[last].label, label)) label = "";
-  LIST_PUSH(arena, findings, (Finding){label, text_string(&text)});
+  LIST_PUSH(arena, findings, (Finding){label, text});
 }
 
 const char *wording_title(const Explanation *explanation) {

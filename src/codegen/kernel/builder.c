@@ -154,12 +154,11 @@ void build_fault(Builder *b, int site) {
 }
 
 void build_comment(Builder *b, const char *format, ...) {
-  Text text = {.arena = b->arena};
   va_list arguments;
   va_start(arguments, format);
-  text_vprintf(&text, format, arguments);
+  const char *text = text_vformat(b->arena, format, arguments);
   va_end(arguments);
-  builder_append(b, (Instruction){INSTRUCTION_COMMENT, .comment = text_string(&text)});
+  builder_append(b, (Instruction){INSTRUCTION_COMMENT, .comment = text});
 }
 
 void build_blank_line(Builder *b) {

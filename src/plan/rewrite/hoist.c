@@ -363,9 +363,8 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
     task->effect = term_when(others_exist(reduction, context), task->effect);
   if (plan_may(plan, LIBERTY_REWORKING)) task_recognise_prefixes(plan, task);
   hoist_task(plan, task, hoister->loop, hoister->before);
-  LIST_PUSH(plan->arena, &plan->rewrites,
-            text_format(plan->arena, "A %s within %s is computed once, as %s.",
-                        monoid_name(reduction->monoid), hoister->task->name, tensor->name));
+  plan_note_rewrite(plan, LIBERTY_NONE, "A %s within %s is computed once, as %s.",
+                    monoid_name(reduction->monoid), hoister->task->name, tensor->name);
 
   const Term *read = term_read(plan->terms, tensor, subscripts);
   if (is_safe) table_put_pointer(&hoister->hoisted, reduction, read);

@@ -26,12 +26,11 @@ const Term *group_add_buffer(Plan *plan, Group *group, const char *name, Type ty
 }
 
 void group_remark(Plan *plan, Group *group, const char *format, ...) {
-  Text text = {.arena = plan->arena};
   va_list arguments;
   va_start(arguments, format);
-  text_vprintf(&text, format, arguments);
+  const char *text = text_vformat(plan->arena, format, arguments);
   va_end(arguments);
-  LIST_PUSH(plan->arena, &group->remarks, text_string(&text));
+  LIST_PUSH(plan->arena, &group->remarks, text);
 }
 
 void group_choose_tiling(Plan *plan, Group *group) {

@@ -89,10 +89,9 @@ static void note_outcome(Plan *plan, const Task *loop, const TaskList *tasks, in
                       task_label(plan->arena, loop_last_statement(tasks->items[tasks->count - 1])),
                       left > 1 ? " and the statements before it" : "");
   if (loop->body.count)
-    LIST_PUSH(plan->arena, &plan->rewrites,
-              text_format(plan->arena, "The loop over %s around %s runs in order, because %s.",
-                          loop->name, task_label(plan->arena, loop_last_statement(loop)),
-                          loop->why_serial));
+    plan_note_rewrite(plan, LIBERTY_NONE, "The loop over %s around %s runs in order, because %s.",
+                      loop->name, task_label(plan->arena, loop_last_statement(loop)),
+                      loop->why_serial);
 }
 
 // Appends the tasks that leave the loop, and then the loop if any remain in it.

@@ -103,12 +103,10 @@ const Term *scatter_as_gather(Plan *plan, Scatter scatter) {
     bool may_fault = location->tests[d].condition && !scatter.skips_outside;
     if (may_fault || !find_slide(plan, location->place, d, scatter.axes, &slide)) continue;
     gather_dimension(plan, &scatter, d, slide);
-    LIST_PUSH(
-        plan->arena, &plan->rewrites,
-        text_format(
-            plan->arena,
-            "Each element of %s gathers its terms along %s, in place of their being scattered.",
-            location->place->read.tensor->name, slide.tap.symbol->name));
+    plan_note_rewrite(
+        plan, LIBERTY_NONE,
+        "Each element of %s gathers its terms along %s, in place of their being scattered.",
+        location->place->read.tensor->name, slide.tap.symbol->name);
   }
   return scatter.value;
 }
