@@ -131,6 +131,7 @@ bool poly_overflowed(const Poly *poly);
 const Symbol *poly_as_symbol(const Poly *poly); // null unless it is one symbol alone
 const Atom *poly_as_atom(const Poly *poly);     // null unless it is one atom alone
 bool poly_uses(const Poly *poly, const Symbol *symbol);
+bool poly_uses_any(const Poly *poly, const SymbolList *symbols);
 bool poly_is_host(const Poly *poly); // the host can evaluate it
 
 // If poly = coefficient * symbol + rest, with the symbol in neither, returns the coefficient (which

@@ -57,6 +57,10 @@ Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type) {
   return tensor;
 }
 
+Type plan_type_to_count(Plan *plan, const Poly *count) {
+  return class_require_within(&plan->class, count, INT64_MIN, INT32_MAX) ? TYPE_I32 : TYPE_I64;
+}
+
 Task *plan_add_task(Plan *plan, const char *name, Span span) {
   const Task *last = table_get_name(&plan->ordinals, name);
   Task *task = NEW(plan->arena, Task);

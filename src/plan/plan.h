@@ -122,6 +122,8 @@ void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint);
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);
 // One that takes the place and the name of a temporary, in another type.
 Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type);
+// The narrower of i32 and i64 that holds the count.
+Type plan_type_to_count(Plan *plan, const Poly *count);
 // `wish`, or a numbered form of it, that no array or tensor has taken.
 const char *plan_unique_name(Plan *plan, const char *wish);
 // A new task with no axes or effect yet, which takes the next ordinal of its name.

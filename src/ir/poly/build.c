@@ -210,6 +210,12 @@ bool poly_uses(const Poly *poly, const Symbol *symbol) {
   return false;
 }
 
+bool poly_uses_any(const Poly *poly, const SymbolList *symbols) {
+  for (int i = 0; i < symbols->count; i++)
+    if (poly_uses(poly, symbols->items[i])) return true;
+  return false;
+}
+
 bool poly_is_host(const Poly *poly) {
   for (int i = 0; i < poly->symbols.count; i++)
     if (!symbol_is_host(poly->symbols.items[i])) return false;

@@ -83,7 +83,7 @@ NodeList graph_create(Arena *arena, const TaskList *tasks) {
   return nodes;
 }
 
-bool node_touches(const Node *node, const Tensor *tensor) {
+static bool node_touches(const Node *node, const Tensor *tensor) {
   return LIST_HAS(&node->reads, tensor) || LIST_HAS(&node->writes, tensor);
 }
 

@@ -21,7 +21,6 @@ struct Node {
 // The nodes, in the order written.
 NodeList graph_create(Arena *arena, const TaskList *tasks);
 
-bool node_touches(const Node *node, const Tensor *tensor);
 bool nodes_share_tensor(const Node *a, const Node *b);
 bool node_feeds_reduction(const Node *node);
 

@@ -1,11 +1,5 @@
 #include "plan/analysis/overlap.h"
 
-static bool uses_any(const Poly *poly, const SymbolList *symbols) {
-  for (int i = 0; i < symbols->count; i++)
-    if (poly_uses(poly, symbols->items[i])) return true;
-  return false;
-}
-
 // Accesses meet only within a point if the subscripts that they have in common, in every iteration,
 // say which point it is.
 Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points) {
@@ -16,7 +10,7 @@ Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points)
   PolyList common = {0};
   for (int d = 0; d < a.place->read.tensor->rank; d++) {
     const Poly *subscript = a.place->read.subscripts[d];
-    if (subscript == b.place->read.subscripts[d] && !uses_any(subscript, &a.loops))
+    if (subscript == b.place->read.subscripts[d] && !poly_uses_any(subscript, &a.loops))
       LIST_PUSH(arena, &common, subscript);
   }
   SymbolList symbols = axes_symbols(arena, points);

@@ -1,11 +1,6 @@
 // Recognises the sums that can be taken about a running centre.
 #include "plan/analysis/running.h"
 
-static bool contains(const Term *term, const Term *part) {
-  TermList subterms = term_subterms(term);
-  return LIST_HAS(&subterms, part);
-}
-
 static bool is_exponential(const Term *term, const Term *x, const Term *top) {
   return term_applies(term, OP_EXP) &&
          term_with_method(term->operands.items[0], METHOD_ANY) == term_binary(OP_SUB, x, top);
@@ -15,7 +10,7 @@ bool running_is_exponentials(const Term *body, const Term *x, const Term *top) {
   if (!type_is_float(x->type) || body->type != x->type) return false;
   const Term *const *operands = body->operands.items;
   for (int i = 0; i < 2 && term_applies(body, OP_MUL); i++)
-    if (is_exponential(operands[i], x, top)) return !contains(operands[1 - i], top);
+    if (is_exponential(operands[i], x, top)) return !term_contains(operands[1 - i], top);
   return is_exponential(body, x, top);
 }
 

@@ -184,6 +184,7 @@ const Term *term_rewrite(const Term *term, const Term *(*rewrite)(const Term *, 
 // The distinct subterms, operands first. A store's place is not among them.
 TermList term_subterms(const Term *term);
 TermList term_find(const Term *term, TermKind kind);
+bool term_contains(const Term *term, const Term *part);
 // The subterms that are evaluated whenever the term is, short of those within reductions.
 TermList term_certain_subterms(const Term *term);
 // Whether a condition, or a range, decides if an operand is evaluated.

@@ -88,6 +88,11 @@ TermList term_certain_subterms(const Term *term) {
 
 TermList term_find(const Term *term, TermKind kind) { return search_subterms(term, NULL, &kind); }
 
+bool term_contains(const Term *term, const Term *part) {
+  TermList parts = term_find(term, part->kind);
+  return LIST_HAS(&parts, part);
+}
+
 static bool finds_read(const Term *term, const Tensor *tensor, uint64_t visit) {
   if (!(term->read_mask >> (tensor->id & 63) & 1) || !is_first_visit(term, visit, false))
     return false;

@@ -6,11 +6,6 @@
 
 // ---- Recognising one ----
 
-static bool holds_read(const Term *term, const Term *read) {
-  TermList reads = term_find(term, TERM_READ);
-  return LIST_HAS(&reads, read);
-}
-
 // `found || x` is a maximum too, if nothing is lost by evaluating x when it is not needed.
 static bool combines_by(const Term *value, Monoid monoid) {
   return term_applies(value, monoid_op(monoid)) ||
@@ -47,7 +42,7 @@ static const Term *find_amount(const Term *value, const Term *place, Monoid mono
   }
   bool subtracts = monoid == MONOID_SUM && term_applies(value, OP_SUB);
   if (!subtracts && !combines_by(value, monoid)) return NULL;
-  int own = subtracts || holds_read(operands[0], place) ? 0 : 1;
+  int own = subtracts || term_contains(operands[0], place) ? 0 : 1;
   const Term *amount = find_amount(operands[own], place, monoid);
   if (amount != identity) return amount ? term_binary(value->op, amount, operands[1 - own]) : NULL;
   return subtracts ? term_unary(OP_NEGATE, operands[1]) : operands[1 - own];

@@ -129,7 +129,8 @@ static const Term *sum_bucket(const Buckets *buckets, const Poly *row) {
 
 static Tensor *add_row_table(const Keys *keys, const char *suffix) {
   const Poly *length = poly_add_int(keys->offsets, 1);
-  return keys_add_tensor(keys, suffix, type_to_count(keys->plan, keys->key.extent), &length, 1);
+  return keys_add_tensor(keys, suffix, plan_type_to_count(keys->plan, keys->key.extent), &length,
+                         1);
 }
 
 static void add_key_task(const Keys *keys, const Term *guarded, TaskList *tasks) {

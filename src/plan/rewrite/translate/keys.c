@@ -8,12 +8,6 @@ static void add_symbols(Arena *arena, const SymbolList *more, SymbolList *symbol
       LIST_PUSH(arena, symbols, more->items[i]);
 }
 
-static bool uses_any(const Poly *poly, const SymbolList *symbols) {
-  for (int i = 0; i < symbols->count; i++)
-    if (poly_uses(poly, symbols->items[i])) return true;
-  return false;
-}
-
 // Those that data or a condition depends on, and those that share a subscript with them.
 static SymbolList key_symbols(const Keys *keys) {
   Arena *arena = keys->plan->arena;
@@ -28,7 +22,7 @@ static SymbolList key_symbols(const Keys *keys) {
   for (int known = 0; known < symbols.count;) {
     known = symbols.count;
     for (int d = 0; d < keys->target->rank; d++)
-      if (uses_any(location->place->read.subscripts[d], &symbols))
+      if (poly_uses_any(location->place->read.subscripts[d], &symbols))
         add_symbols(arena, &location->place->read.subscripts[d]->symbols, &symbols);
   }
   return symbols;
@@ -48,7 +42,7 @@ static bool part_axes(Keys *keys, const SymbolList *symbols) {
   keys->offsets = poly_int(plan->algebra, 1);
   for (int d = 0; d < keys->target->rank; d++) {
     const Poly *subscript = keys->store->location->place->read.subscripts[d];
-    keys->picks[d] = uses_any(subscript, symbols);
+    keys->picks[d] = poly_uses_any(subscript, symbols);
     if (keys->picks[d]) {
       keys->offset = poly_add(poly_mul(keys->offset, keys->target->dims[d]), subscript);
       keys->offsets = poly_mul(keys->offsets, keys->target->dims[d]);
@@ -113,8 +107,4 @@ const Poly *keys_number(const Keys *keys) {
     number =
         poly_add(poly_mul(number, keys->axes.items[i].extent), keys->axes.items[i].symbol->poly);
   return number;
-}
-
-Type type_to_count(Plan *plan, const Poly *count) {
-  return class_require_within(&plan->class, count, INT64_MIN, INT32_MAX) ? TYPE_I32 : TYPE_I64;
 }

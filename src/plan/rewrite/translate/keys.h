@@ -29,7 +29,5 @@ Task *keys_add_task(const Keys *keys, const char *name, AxisList rest, const Ter
 const Term *keys_store_from(const Keys *keys);
 // The merged key, as a Poly of the statement's own axes.
 const Poly *keys_number(const Keys *keys);
-// The narrower of i32 and i64 that holds the count.
-Type type_to_count(Plan *plan, const Poly *count);
 
 #endif

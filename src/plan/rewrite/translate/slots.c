@@ -75,7 +75,8 @@ enum { MOST_SEARCHED = 8192 };
 
 static const Term *define_owners(const Keys *keys, TaskList *tasks) {
   Plan *plan = keys->plan;
-  Type key_type = type_to_count(plan, keys->offsets), type = type_to_count(plan, keys->key.extent);
+  Type key_type = plan_type_to_count(plan, keys->offsets);
+  Type type = plan_type_to_count(plan, keys->key.extent);
   const Term *offset = term_cast(term_index(plan->terms, keys->offset), key_type);
   const Term *key =
       define(keys, "key", where_stored(keys, offset, term_int(plan->terms, key_type, -1)), tasks);

@@ -58,8 +58,8 @@ static FoldState add_state(const Contraction *c, const Term *fold, Axis tile, co
   FoldState state = {fold->monoid, NULL, NULL};
   state.value = contraction_add_parts(c, "tiles", fold->operands.items[0]->type, tile, rows);
   if (monoid_finds_index(fold->monoid)) {
-    bool is_short = class_require_within(&c->plan->class, extent, INT64_MIN, INT32_MAX);
-    state.where = contraction_add_parts(c, "where", is_short ? TYPE_I32 : TYPE_I64, tile, rows);
+    Type position = plan_type_to_count(c->plan, extent);
+    state.where = contraction_add_parts(c, "where", position, tile, rows);
   }
   return state;
 }

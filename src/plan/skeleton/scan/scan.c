@@ -28,8 +28,8 @@ static void add_scan(Plan *plan, const Term *term, const Axis *axis, ScanPlan *s
               .first_word = scan->words};
   scan->words += type_words(one.body->type) + monoid_needs_exponent(term->monoid, term->type);
   if (monoid_finds_index(term->monoid)) {
-    bool is_short = class_require_within(&plan->class, axis->extent, INT64_MIN, INT32_MAX);
-    one.position = term_cast(term_index(plan->terms, newest), is_short ? TYPE_I32 : TYPE_I64);
+    Type position = plan_type_to_count(plan, axis->extent);
+    one.position = term_cast(term_index(plan->terms, newest), position);
     scan->words += type_words(one.position->type);
     plan->taken |= LIBERTY_REWORKING;
   }
