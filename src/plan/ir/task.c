@@ -362,6 +362,13 @@ Task *task_rename(const Task *task, const Table *replacements) {
   return copy;
 }
 
+Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect) {
+  Task *copy = arena_copy(arena, task, 1, sizeof *task);
+  copy->axes = axes;
+  copy->effect = effect;
+  return copy;
+}
+
 // Two of the task's indices may share a symbol only if they are never in scope together, as those
 // of two reductions side by side are not.
 static bool is_taken(const Task *task, const AxisList *indices, const Symbol *own,

@@ -104,6 +104,8 @@ bool places_are_disjoint(const Term *a, const Term *b);
 // A copy in which axes and reductions' indices go by other symbols of the same extents.
 // `replacements` maps each Symbol to the new one's Poly.
 Task *task_rename(const Task *task, const Table *replacements);
+// A copy of the task, with these axes and this effect.
+Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
 
 // Adds to `replacements` the pairs that make `task` touch the same elements as `accesses` do: where
 // both have a lone index at one subscript of one tensor, and the extents are equal, the task's

@@ -63,12 +63,8 @@ static const Term *filling_of(const Task *task) {
   return value->kind == TERM_CONSTANT || term_is_constant(value, 0) ? value : NULL;
 }
 
-static void note_last_stores(const TaskList *tasks, Table *last_stores) {
-  for (int i = 0; i < tasks->count; i++) {
-    const Task *task = tasks->items[i];
-    note_last_stores(&task->body, last_stores);
-    if (task->effect) table_put_pointer(last_stores, task_target(task), task);
-  }
+static void note_last_store(Task *task, void *last_stores) {
+  table_put_pointer(last_stores, task_target(task), task);
 }
 
 // An array that is stored to again would not be inlined, so it is left as it is.
@@ -90,6 +86,6 @@ static void merge_block(Plan *plan, const TaskList *tasks, const Table *last_sto
 void merge_padding(Plan *plan, const TaskList *tasks) {
   if (!plan_may(plan, LIBERTY_NORMALISING)) return;
   Table last_stores = {.arena = plan->arena};
-  note_last_stores(tasks, &last_stores);
+  tasks_visit(tasks, note_last_store, &last_stores);
   merge_block(plan, tasks, &last_stores);
 }

@@ -282,10 +282,10 @@ void task_recognise_prefixes(Plan *plan, Task *task) {
   }
 }
 
+static void recognise_in_task(Task *task, void *plan) {
+  if (task->effect->has_reduction) task_recognise_prefixes(plan, task);
+}
+
 void recognise_prefixes(Plan *plan, const TaskList *tasks) {
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    recognise_prefixes(plan, &task->body);
-    if (task->effect && task->effect->has_reduction) task_recognise_prefixes(plan, task);
-  }
+  tasks_visit(tasks, recognise_in_task, plan);
 }

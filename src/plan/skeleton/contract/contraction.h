@@ -110,7 +110,6 @@ void contraction_find_excerpts(Contraction *contraction);
 
 // ---- Rewriting (rewrite.c) ----
 
-Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
 // Moves the factors that a sum's indices do not change out of it, and into the epilogue. Returns
 // whether there were any. It adds provisos unless the sum is then sure to stay in range.
 bool contraction_move_factors(Contraction *contraction, const Term **reduction);

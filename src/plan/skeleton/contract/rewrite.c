@@ -6,13 +6,6 @@
 
 #include "plan/analysis/factors.h"
 
-Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect) {
-  Task *copy = arena_copy(arena, task, 1, sizeof *task);
-  copy->axes = axes;
-  copy->effect = effect;
-  return copy;
-}
-
 // ---- Common factors ----
 
 static bool is_steady(const Term *term, const void *sum) {

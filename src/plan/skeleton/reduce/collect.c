@@ -91,8 +91,7 @@ static void collect_tasks(const Fuser *fuser, Fusion *fusion) {
     LIST_PUSH(arena, &fusion->tasks, member->task);
     if (member->fit != FIT_COLUMNS) continue;
     member->task->aliases.count = 0;
-    Task *finishing = arena_copy(arena, member->task, 1, sizeof(Task));
-    finishing->effect = member->effect;
+    Task *finishing = task_with(arena, member->task, member->task->axes, member->effect);
     LIST_PUSH(arena, &fusion->column_tasks, member->task);
     LIST_PUSH(arena, &fusion->finishing, finishing);
   }

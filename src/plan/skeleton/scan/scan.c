@@ -288,11 +288,10 @@ static const Task *fuse_reader(Offer *offer, Group *group) {
   const Task *task = offer->tasks[0];
   group->tasks = offer_find_readers(offer, !task->effect->has_check);
   if (group->tasks.count == 1) return task;
-  Task *fused = arena_copy(offer->plan->arena, task, 1, sizeof *task);
-  fused->effect = term_replace(group->tasks.items[1]->effect, task->effect->store.place,
-                               task->effect->operands.items[0]);
+  const Term *fused = term_replace(group->tasks.items[1]->effect, task->effect->store.place,
+                                   task->effect->operands.items[0]);
   group_keep_local(offer->plan, group, task_target(task));
-  return fused;
+  return task_with(offer->plan->arena, task, task->axes, fused);
 }
 
 const char *scan_plan(Offer *offer, Group *group) {
