@@ -240,7 +240,6 @@ Typed let_close(Checker *checker, const Let *let, Span span, Typed body);
 
 // ---- loose.c, signs.c, whole_powers.c ----
 
-bool op_rounds(Op op);
 // Whether the least error in an operand can change the result by a whole step.
 bool op_decides(Op op);
 bool loose_is_literal(Typed value);

@@ -28,10 +28,6 @@ Typed loose_from(Checker *checker, Typed value) {
   return value;
 }
 
-bool op_rounds(Op op) {
-  return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
-}
-
 bool op_decides(Op op) {
   return op_rounds(op) || op == OP_FLOOR_DIV || op == OP_MOD || op == OP_FMOD || op == OP_SIGN ||
          op_info(op)->class == OP_CLASS_COMPARE;

@@ -87,12 +87,9 @@ static double interior_error(const Application *applied) {
   return may_flip ? 2 * (fabs(a->scalar.f) + a->error) : 0;
 }
 
-static bool is_rounding_function(Op op) { return op >= OP_FLOOR && op <= OP_TRUNC; }
-
 bool bound_may_jump(const Application *applied) {
   Op op = applied->op;
-  return is_rounding_function(op) || op == OP_SIGN || op == OP_FLOOR_DIV ||
-         interior_error(applied) > 0;
+  return op_rounds(op) || op == OP_SIGN || op == OP_FLOOR_DIV || interior_error(applied) > 0;
 }
 
 static bool is_basic(Op op) { return op == OP_ADD || op == OP_SUB || op == OP_MUL; }
@@ -102,8 +99,8 @@ static double relative_rounding(const Application *applied) {
   Op op = applied->op;
   double epsilon = float_epsilon(applied->result.type);
   if (is_basic(op) || op == OP_MOD) return epsilon;
-  if (is_rounding_function(op) || op == OP_NEGATE || op == OP_ABS || op == OP_SIGN ||
-      op == OP_MIN || op == OP_MAX || op == OP_FMOD || op == OP_COPYSIGN)
+  if (op_rounds(op) || op == OP_NEGATE || op == OP_ABS || op == OP_SIGN || op == OP_MIN ||
+      op == OP_MAX || op == OP_FMOD || op == OP_COPYSIGN)
     return 0;
   if (op == OP_FLOOR_DIV && fabs(applied->result.f) * epsilon * DIVISION_ULPS < 0.5) return 0;
   if (op == OP_DIV || op == OP_FLOOR_DIV) return DIVISION_ULPS * epsilon;

@@ -14,6 +14,10 @@ static const struct {
 
 const OpInfo *op_info(Op op) { return &OP_TABLE[op]; }
 
+bool op_rounds(Op op) {
+  return op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
+}
+
 Type op_result_type(Op op, Type operand) {
   OpClass class = OP_TABLE[op].class;
   return class == OP_CLASS_COMPARE || class == OP_CLASS_TEST ? TYPE_BOOL : operand;

@@ -98,6 +98,7 @@ typedef struct {
 } OpInfo;
 
 const OpInfo *op_info(Op op);
+bool op_rounds(Op op); // to a whole number
 
 // The type that `op` gives when its first operand, or for a select its second, has `operand`.
 Type op_result_type(Op op, Type operand);
