@@ -80,6 +80,7 @@ static TokenKind scan(Scanner *scanner) {
       "="  { return TOKEN_ASSIGN; }
       "+=" { return TOKEN_PLUS_ASSIGN; }
       "-=" { return TOKEN_MINUS_ASSIGN; }
+      "*=" { return TOKEN_STAR_ASSIGN; }
       "!"  { return TOKEN_NOT; }
       "~"  { return TOKEN_TILDE; }
       "?"  { return TOKEN_QUESTION; }

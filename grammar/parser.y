@@ -44,7 +44,7 @@
 %token COMMA "," COLON ":" SEMICOLON ";" AT "@" DOTS ".." ARROW "->"
 %token OPEN_PAREN "(" CLOSE_PAREN ")" OPEN_BRACKET "[" CLOSE_BRACKET "]"
 %token OPEN_BRACE "{" CLOSE_BRACE "}"
-%token ASSIGN "=" PLUS_ASSIGN "+=" MINUS_ASSIGN "-=" NOT "!" TILDE "~"
+%token ASSIGN "=" PLUS_ASSIGN "+=" MINUS_ASSIGN "-=" STAR_ASSIGN "*=" NOT "!" TILDE "~"
 // The operators that follow an operand come last, from QUESTION on.
 %token QUESTION "?" FALLBACK "??" POWER "**" STAR "*" SLASH "/" SLASHES "//" PERCENT "%"
 %token PLUS "+" MINUS "-" SHIFT_LEFT "<<" SHIFT_RIGHT ">>" AMPERSAND "&" CARET "^" BAR "|"
@@ -65,7 +65,7 @@
 %type <Name> name
 %type <Op> prefix
 %type <Node *> expr binary unary power fallback signed primary subscript binder target type default
-%type <NodeList> exprs expr_list subscripts subscript_list names name_list where binder_list
+%type <NodeList> exprs expr_list subscripts subscript_list names name_list where locals
 %type <Parameter *> parameter output
 %type <ParameterList> parameters parameter_list results outputs output_list
 %type <StoreOperator> store
@@ -153,10 +153,11 @@ store
   : "="                      { $$ = STORE_ASSIGN; }
   | "+="                     { $$ = STORE_ADD; }
   | "-="                     { $$ = STORE_SUBTRACT; }
+  | "*="                     { $$ = STORE_MULTIPLY; }
   | name "="                 { $$ = syntax_named_store(parser, $1); }
   ;
 
-where: %empty { $$ = (NodeList){0}; } | "where" binder_list { $$ = $2; };
+where: %empty { $$ = (NodeList){0}; } | "where" subscript_list { $$ = $2; };
 binder: name "in" expr ".." expr { $$ = node_binder(parser, $1, $3, $5); };
 subscript: expr | binder;
 
@@ -212,6 +213,18 @@ primary
   | name "[" subscripts "]"  { $$ = node_named(parser, NODE_SUBSCRIPTED, @$, $1, $3); }
   | name "[" subscripts "]" "(" expr ")"
                              { $$ = node_reduction(parser, @$, $1, $3, $6); }
+  | "[" exprs "]"            { $$ = node_named(parser, NODE_TABLE, @$, (Name){.span = @1}, $2); }
+  | "(" locals expr ")"      { $$ = node_parenthesized(@$, node_locals(parser, $2, $3)); }
+  | name "(" locals exprs ")"
+                             { Node *call = node_named(parser, NODE_CALL, @$, $1, $4);
+                               $$ = node_parenthesized(@$, node_locals(parser, $3, call)); }
+  | name "[" subscripts "]" "(" locals expr ")"
+                             { $$ = node_reduction(parser, @$, $1, $3, node_locals(parser, $6, $7)); }
+  ;
+
+locals
+  : name "=" expr ";"        { $$ = (NodeList){0}; PUSH($$, node_local(parser, $1, $3)); }
+  | locals name "=" expr ";" { $$ = $1; PUSH($$, node_local(parser, $2, $4)); }
   ;
 
 name: NAME                   { $$ = syntax_name(parser, @1); };
@@ -268,10 +281,6 @@ expr_list
 subscript_list
   : subscript                    { $$ = (NodeList){0}; PUSH($$, $1); }
   | subscript_list "," subscript { $$ = $1; PUSH($$, $3); }
-  ;
-binder_list
-  : binder                       { $$ = (NodeList){0}; PUSH($$, $1); }
-  | binder_list "," binder       { $$ = $1; PUSH($$, $3); }
   ;
 name_list
   : name                         { $$ = (NodeList){0};

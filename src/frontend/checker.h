@@ -264,7 +264,7 @@ Typed signs_saturated(Checker *checker, Typed value, Type to);
 Typed remember_power(Checker *checker, Typed folded, const Expr *operation);
 Typed cast_with_whole_powers(Checker *checker, Span span, Typed value, Type to);
 
-// ---- expressions.c, operators.c, calls.c, reductions.c ----
+// ---- expressions.c, operators.c, locals.c, calls.c, reductions.c ----
 
 Typed check_expression(Checker *checker, const Node *node);
 // The same for a value that goes straight to `type`, in which a sum may then accumulate.
@@ -284,11 +284,15 @@ void check_constant(Checker *checker, const Node *node, Typed values[FLOAT_MODE_
 
 Typed check_unary(Checker *checker, const Node *node);
 Typed check_binary(Checker *checker, const Node *node, Typed left);
+Typed check_condition(Checker *checker, const Node *node);
 Typed check_select(Checker *checker, const Node *node);
 // Checks a side that is evaluated only if `condition` is `when`.
 Typed check_branch(Checker *checker, const Node *node, Typed condition, bool when);
 // Converts the operands to the type that they meet in, or to a float type if `op` needs one.
 Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands);
+
+// `type` is as for check_expression_for().
+Typed check_locals(Checker *checker, const Node *node, Type type);
 
 Typed check_call(Checker *checker, const Node *node);
 void check_function(Checker *checker, const Declaration *function, Callable *callable);

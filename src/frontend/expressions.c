@@ -159,6 +159,14 @@ static Typed report_misplaced_binder(Checker *checker, const Node *node) {
   return (Typed){0};
 }
 
+static Typed report_misplaced_table(Checker *checker, const Node *node) {
+  diagnostics_error(checker->diagnostics, node->span, "a table must be the whole of a constant");
+  diagnostics_help(checker->diagnostics,
+                   "name it, as in 'const TAPS = %s', and read it as 'TAPS[k]'",
+                   node_quote(checker, node));
+  return (Typed){0};
+}
+
 static Typed recheck_if_size(Checker *checker, const Node *node, Typed value) {
   bool is_size =
       typed_is_valid(value) && type_is_integer(typed_type(value)) && typed_is_uniform(value);
@@ -183,18 +191,21 @@ static Typed check_chain(Checker *checker, const Node *node) {
   return value;
 }
 
-static Typed check_by_kind(Checker *checker, const Node *node, bool is_for_f64) {
+static Typed check_by_kind(Checker *checker, const Node *node, Type type) {
   switch (node->kind) {
   case NODE_LITERAL: return check_literal(checker, node);
   case NODE_NAME: return check_name(checker, node);
   case NODE_SUBSCRIPTED: return check_read(checker, node, NULL);
   case NODE_CALL: return check_call(checker, node);
-  case NODE_REDUCTION: return check_reduction(checker, node, is_for_f64);
+  case NODE_REDUCTION: return check_reduction(checker, node, type == TYPE_F64);
   case NODE_BINDER: return report_misplaced_binder(checker, node);
   case NODE_UNARY: return check_unary(checker, node);
   case NODE_BINARY: return check_chain(checker, node);
   case NODE_FALLBACK: return check_fallback(checker, node);
   case NODE_SELECT: return check_select(checker, node);
+  case NODE_TABLE: return report_misplaced_table(checker, node);
+  case NODE_LOCALS: return check_locals(checker, node, type);
+  case NODE_LOCAL: break; // check_locals() takes these.
   }
   return (Typed){0};
 }
@@ -205,7 +216,7 @@ Typed check_expression_for(Checker *checker, const Node *node, Type type) {
     checker_pass_limit(checker, node->span, "this is nested more than %d levels deep", MAX_NESTING);
   if (checker_has_stopped(checker)) return (Typed){0};
   checker->nesting++;
-  Typed value = check_by_kind(checker, node, type == TYPE_F64);
+  Typed value = check_by_kind(checker, node, type);
   checker->nesting--;
   return recheck_if_size(checker, node, value);
 }

@@ -37,10 +37,13 @@ Typed check_branch(Checker *checker, const Node *node, Typed condition, bool whe
   return value;
 }
 
+Typed check_condition(Checker *checker, const Node *node) {
+  return require_bool(checker, check_expression(checker, node), node, "a condition");
+}
+
 Typed check_select(Checker *checker, const Node *node) {
-  const Node *condition = node->children[0];
   Typed parts[3];
-  parts[0] = require_bool(checker, check_expression(checker, condition), condition, "a condition");
+  parts[0] = check_condition(checker, node->children[0]);
   parts[1] = check_branch(checker, node->children[1], parts[0], true);
   parts[2] = check_branch(checker, node->children[2], parts[0], false);
   if (!typed_are_valid(parts, 3)) return (Typed){0};

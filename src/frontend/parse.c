@@ -25,7 +25,7 @@ void grammar_error(const Span *span, Parser *parser, const char *message) {
 // ---- Going on after an error ----
 
 static bool is_store_operator(TokenKind kind) {
-  return kind == TOKEN_ASSIGN || kind == TOKEN_PLUS_ASSIGN || kind == TOKEN_MINUS_ASSIGN;
+  return kind >= TOKEN_ASSIGN && kind <= TOKEN_STAR_ASSIGN;
 }
 
 // Whether a target and a store operator stand at `at`, on one line.
@@ -38,7 +38,7 @@ static bool starts_store(const Parser *parser, int at) {
   }
   at += token_kind(parser, at) == TOKEN_QUESTION;
   at += token_kind(parser, at) == TOKEN_NAME ||
-        token_kind(parser, at) > TOKEN_QUESTION; // `max=`, `*=`
+        token_kind(parser, at) > TOKEN_QUESTION; // `max=`, `/=`
   return is_store_operator(token_kind(parser, at));
 }
 

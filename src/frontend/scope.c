@@ -150,6 +150,8 @@ static void collect(Checker *checker, const Node *node, bool is_in_brackets, Fre
   for (int i = 0; i < node->count; i++) {
     bool is_subscript = node->kind == NODE_SUBSCRIPTED || (is_reduction && i < node->count - 1);
     collect(checker, node->children[i], is_in_brackets || is_subscript, names);
+    if (node->children[i]->kind == NODE_LOCAL)
+      scope_define(checker, BINDING_BROKEN, node->children[i]->name, NULL);
   }
   scope_release(checker, mark);
 }

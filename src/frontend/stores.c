@@ -109,8 +109,13 @@ static bool check_binders(Draft *draft) {
   for (int i = 0; i < clause->target->count; i++)
     if (clause->target->children[i]->kind == NODE_BINDER)
       is_valid &= check_binder(draft, clause->target->children[i]);
-  for (int i = 0; i < clause->where.count; i++)
-    is_valid &= check_binder(draft, clause->where.items[i]);
+  for (int i = 0; i < clause->where.count; i++) {
+    const Node *item = clause->where.items[i];
+    if (item->kind != NODE_BINDER)
+      diagnostics_error(draft->checker->diagnostics, item->span,
+                        "expected a range, as in 'k in 0..N'");
+    is_valid &= item->kind == NODE_BINDER && check_binder(draft, item);
+  }
   return is_valid;
 }
 
@@ -232,7 +237,7 @@ static void make_temporary(Draft *draft, const Typed *dims, StatementList *block
 
 // ---- The value ----
 
-// The type in which the points are added to the element that they land on.
+// The type in which the points are added to, or multiplied into, the element that they land on.
 static Type summing_type(const Draft *draft, const Typed *both) {
   Type target = draft->target->array->type;
   // A sum of integers wraps to the same element in any type that is at least as wide.
@@ -244,11 +249,11 @@ static Type summing_type(const Draft *draft, const Typed *both) {
 }
 
 // The value, in the type in which it is combined with an element.
-static Typed combined_value(const Draft *draft, bool adds) {
+static Typed combined_value(const Draft *draft, bool accumulates) {
   Checker *checker = draft->checker;
   Expr element = {.kind = EXPR_READ, .type = draft->target->array->type};
   Typed both[] = {{.expr = &element}, draft->value};
-  if (adds) return typed_cast(checker, draft->value, summing_type(draft, both));
+  if (accumulates) return typed_cast(checker, draft->value, summing_type(draft, both));
   if (signs_differ(checker, both))
     return signs_saturated(checker, draft->value, element.type == TYPE_U64 ? TYPE_U64 : TYPE_I64);
   return typed_cast(checker, draft->value, typed_meet_or_bool(checker, both, 2));
@@ -260,10 +265,12 @@ static Typed convert_value(const Draft *draft) {
   Array *array = draft->target->array;
   if (draft->target->is_loose)
     return (Typed){.expr = loose_hold(checker, array, &array->type, draft->value)};
-  bool adds = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT;
-  if (adds && array->type == TYPE_BOOL) {
+  bool multiplies = clause->store == STORE_MULTIPLY;
+  bool accumulates = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT || multiplies;
+  if (accumulates && array->type == TYPE_BOOL) {
     diagnostics_error(checker->diagnostics, clause->target->span,
-                      "'%s' holds bool, and cannot be added to", array->name);
+                      "'%s' holds bool, and cannot be %s", array->name,
+                      multiplies ? "multiplied" : "added to");
     diagnostics_help(checker->diagnostics,
                      "'max=' stores whether any is true, and 'min=' whether all are");
     return (Typed){0};
@@ -271,7 +278,7 @@ static Typed convert_value(const Draft *draft) {
   if (!require_storable(checker, draft->value, clause->value, array->type, array->name))
     return (Typed){0};
   if (clause->store == STORE_ASSIGN) return typed_cast(checker, draft->value, array->type);
-  Typed value = combined_value(draft, adds);
+  Typed value = combined_value(draft, accumulates);
   if (clause->store != STORE_SUBTRACT) return value;
   value.holds |= HOLDS_VARIABLE; // The negation is not the user's, so it may wrap.
   return typed_apply(checker, clause->value->span, OP_NEGATE, &value);
@@ -289,7 +296,8 @@ static void charge_for(const Draft *draft) {
 }
 
 static void add_store(const Draft *draft, StatementList *block) {
-  static const Monoid MONOIDS[] = {[STORE_MAX] = MONOID_MAX, [STORE_MIN] = MONOID_MIN};
+  static const Monoid MONOIDS[] = {
+      [STORE_MULTIPLY] = MONOID_PROD, [STORE_MAX] = MONOID_MAX, [STORE_MIN] = MONOID_MIN};
   const Clause *clause = draft->clause;
   Typed value = convert_value(draft);
   if (!typed_is_valid(value)) return;

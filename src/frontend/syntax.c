@@ -106,6 +106,16 @@ Node *node_select(Parser *parser, Span at, const Node *condition, const Node *ye
                       3);
 }
 
+Node *node_local(Parser *parser, Name name, const Node *value) {
+  return add_operator(parser, NODE_LOCAL, name, &value, 1);
+}
+
+Node *node_locals(Parser *parser, NodeList locals, const Node *body) {
+  LIST_PUSH(parser->arena, &locals, body);
+  Name at = {.span = locals.items[0]->name.span};
+  return add_operator(parser, NODE_LOCALS, at, locals.items, locals.count);
+}
+
 Node *node_parenthesized(Span span, Node *node) {
   node->span = span;
   node->is_parenthesized = true;
@@ -118,7 +128,7 @@ StoreOperator syntax_named_store(Parser *parser, Name name) {
   if (text_equal(name.text, "max")) return STORE_MAX;
   if (text_equal(name.text, "min")) return STORE_MIN;
   diagnostics_error(parser->diagnostics, name.span,
-                    "expected '=', '+=', '-=', 'max=' or 'min=', but found '%s'", name.text);
+                    "expected '=', '+=', '-=', '*=', 'max=' or 'min=', but found '%s'", name.text);
   diagnostics_help(parser->diagnostics,
                    "a temporary needs no keyword or type before it: write '%s = ...'", name.text);
   return STORE_ASSIGN;

@@ -21,6 +21,9 @@ typedef enum {
   NODE_BINARY,      // `**` is OP_POW_INT
   NODE_FALLBACK,
   NODE_SELECT,
+  NODE_TABLE,  // [children]
+  NODE_LOCALS, // (all children but the last, each a NODE_LOCAL; the last)
+  NODE_LOCAL,  // name = child;
 } NodeKind;
 
 typedef struct Node Node;
@@ -38,7 +41,14 @@ struct Node {
   Scalar literal; // a float is f64 until the checker decides
 };
 
-typedef enum { STORE_ASSIGN, STORE_ADD, STORE_SUBTRACT, STORE_MAX, STORE_MIN } StoreOperator;
+typedef enum {
+  STORE_ASSIGN,
+  STORE_ADD,
+  STORE_SUBTRACT,
+  STORE_MULTIPLY,
+  STORE_MAX,
+  STORE_MIN,
+} StoreOperator;
 typedef enum {
   CLAUSE_STORE,
   CLAUSE_DECLARE,
@@ -61,7 +71,7 @@ struct Clause {
   const Node *target;
   bool skips_outside;
   StoreOperator store;
-  NodeList where;
+  NodeList where; // binders and conditions
 };
 
 typedef struct {
@@ -137,6 +147,8 @@ Node *node_unary(Parser *parser, Op op, Span at, const Node *operand);
 Node *node_binary(Parser *parser, Op op, Span at, const Node *left, const Node *right);
 Node *node_fallback(Parser *parser, Span at, const Node *read, const Node *fallback);
 Node *node_select(Parser *parser, Span at, const Node *condition, const Node *yes, const Node *no);
+Node *node_local(Parser *parser, Name name, const Node *value);
+Node *node_locals(Parser *parser, NodeList locals, const Node *body);
 Node *node_parenthesized(Span span, Node *node);
 
 StoreOperator syntax_named_store(Parser *parser, Name name);

@@ -5,8 +5,8 @@
 // Stands for any token in a pattern. The lexer never makes this one.
 #define ANY TOKEN_START_FILE
 
-static const char STORES[] = "the stores are '=', '+=', '-=', 'max=' and 'min='; "
-                             "write others out, as in 'Y[i] = Y[i] * x'";
+static const char STORES[] = "the stores are '=', '+=', '-=', '*=', 'max=' and 'min='; "
+                             "write others out, as in 'Y[i] = Y[i] / x'";
 static const char SLICES[] = "there are no slices: give the dimension an index, as in 'A[i, j]', "
                              "and a range if need be, as in 'where j in 1..N'";
 static const char CONDITIONS[] = "choose between values with 'condition ? a : b'";
@@ -22,7 +22,6 @@ static const struct {
      "subscripts share one pair of brackets: 'A[i, j]'"},
     {TOKEN_OPEN_BRACKET, TOKEN_COLON, ANY, SLICES},
     {TOKEN_COMMA, TOKEN_COLON, ANY, SLICES},
-    {ANY, TOKEN_STAR, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_SLASH, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_BAR, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_AMPERSAND, TOKEN_ASSIGN, STORES},
@@ -156,7 +155,14 @@ static const char *list_expected(const Mistake *mistake) {
   return text_string(&text);
 }
 
+// Only there is a ';' not optional.
+static bool is_in_local(const Mistake *mistake) {
+  return expects(mistake, TOKEN_SEMICOLON) &&
+         token_kind(mistake->parser, open_bracket(mistake)) == TOKEN_OPEN_PAREN;
+}
+
 static const char *describe_expected(const Mistake *mistake) {
+  if (is_in_local(mistake)) return "';'";
   if (expects(mistake, TOKEN_FLOAT)) return "an expression";
   if (expects(mistake, TOKEN_FOR)) return "a statement or '}'";
   if (expects(mistake, TOKEN_KERNEL)) return "'kernel', 'fn', 'const', 'type' or 'schedule'";
@@ -238,6 +244,8 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_COLON && bracket == TOKEN_OPEN_BRACKET &&
       expects(mistake, TOKEN_CLOSE_BRACKET))
     return SLICES;
+  if (is_in_local(mistake))
+    return "a local name is written '(a = x + 1; a * a)'; to compare, write '=='";
   if (found == TOKEN_FOR && bracket == TOKEN_OPEN_PAREN)
     return "a reduction names its index first: 'sum[k](A[i, k])'";
   if (found == TOKEN_ASSIGN && bracket == TOKEN_OPEN_BRACKET)

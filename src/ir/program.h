@@ -20,7 +20,7 @@ typedef enum {
   VAR_SCALAR, // a parameter passed by value
   VAR_INDEX,  // i64; belongs to exactly one store or reduction
   VAR_LOOP,   // i64
-  VAR_LET,    // a function's argument, in one expansion
+  VAR_LET,    // a local name, or a function's argument in one expansion
 } VarKind;
 
 typedef struct {
