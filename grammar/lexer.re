@@ -60,6 +60,9 @@ static TokenKind scan(Scanner *scanner) {
       "nan"      { return TOKEN_NAN; }
       name       { return TOKEN_NAME; }
 
+      "import" [ \t]* ["] [^"\r\n\x00]* ["] { return TOKEN_IMPORT; }
+      (name ("@" digits)? ".")+ name        { return TOKEN_QUALIFIED; }
+
       integer                { return TOKEN_INTEGER; }
       digits ".."            { scanner->cursor -= 2; return TOKEN_INTEGER; }
       float                  { return TOKEN_FLOAT; }

@@ -38,6 +38,8 @@
 %token START_FILE START_REST START_SCHEDULE START_EXPRESSION
 %token SKIPPED // stands for the rest of a store that had a syntax error
 %token BAD_CHARACTER BAD_NUMBER BLOCK_COMMENT
+%token IMPORT // with its path, so that the word is no keyword
+%token QUALIFIED // `attend@2.P`, which only a schedule takes
 %token NAME "a name" INTEGER "a whole number" FLOAT "a number"
 %token KERNEL "kernel" SCHEDULE "schedule" FN "fn" CONST "const" TYPE "type" INOUT "inout"
 %token FOR "for" IN "in" WHERE "where" TRUE "true" FALSE "false" INF "inf" NAN "nan"
@@ -62,7 +64,9 @@
 %left "+" "-"
 %left "*" "/" "//" "%"
 
-%type <Name> name
+%type <Name> name qualified
+%type <Node *> argument call destination
+%type <NodeList> arguments argument_list destinations
 %type <Op> prefix
 %type <Node *> expr binary unary power fallback signed primary subscript binder target type default
 %type <NodeList> exprs expr_list subscripts subscript_list names name_list where locals
@@ -106,6 +110,7 @@ declaration
                              { $$ = syntax_function(parser, $2, $4, $7); }
   | "kernel" name "(" parameters ")" results block
                              { $$ = syntax_kernel(parser, $2, $4, $6, $7); }
+  | IMPORT                   { $$ = syntax_import(parser, @1); }
   | schedule
   ;
 
@@ -141,6 +146,9 @@ statement
   | target store expr where  { $$ = syntax_store(parser, @$, $1, false, $2, $3, $4); }
   | target "?" store expr where
                              { $$ = syntax_store(parser, @$, $1, true, $3, $4, $5); }
+  | call where               { $$ = syntax_call(parser, @$, (NodeList){0}, $1, $2); }
+  | destinations "=" expr where
+                             { $$ = syntax_call(parser, @$, $1, $3, $4); }
   | name ":" type            { $$ = syntax_clause(parser, CLAUSE_DECLARE, @$, $1, $3); }
   | name SKIPPED             { $$ = syntax_clause(parser, CLAUSE_SKIPPED, @$, $1, NULL); }
   | "for" binder block       { $$ = syntax_loop(parser, @$, $2, $3); }
@@ -148,6 +156,14 @@ statement
   ;
 
 target: name "[" subscripts "]" { $$ = node_named(parser, NODE_SUBSCRIPTED, @$, $1, $3); };
+
+destination: target | name   { $$ = node_named(parser, NODE_NAME, @1, $1, (NodeList){0}); };
+
+// Two or more. With one, a call looks like a store, and the checker tells them apart.
+destinations
+  : destination "," destination  { $$ = (NodeList){0}; PUSH($$, $1); PUSH($$, $3); }
+  | destinations "," destination { $$ = $1; PUSH($$, $3); }
+  ;
 
 store
   : "="                      { $$ = STORE_ASSIGN; }
@@ -159,7 +175,7 @@ store
 
 where: %empty { $$ = (NodeList){0}; } | "where" subscript_list { $$ = $2; };
 binder: name "in" expr ".." expr { $$ = node_binder(parser, $1, $3, $5); };
-subscript: expr | binder;
+subscript: expr | binder | ":" { $$ = node_colon(parser, @1); };
 
 // ---- Expressions ----
 
@@ -209,7 +225,7 @@ primary
   | "nan"                    { $$ = node_literal(parser, @1, literal_nan()); }
   | "(" expr ")"             { $$ = node_parenthesized(@$, $2); }
   | name                     { $$ = node_named(parser, NODE_NAME, @$, $1, (NodeList){0}); }
-  | name "(" exprs ")"       { $$ = node_named(parser, NODE_CALL, @$, $1, $3); }
+  | call
   | name "[" subscripts "]"  { $$ = node_named(parser, NODE_SUBSCRIPTED, @$, $1, $3); }
   | name "[" subscripts "]" "(" expr ")"
                              { $$ = node_reduction(parser, @$, $1, $3, $6); }
@@ -227,6 +243,9 @@ locals
   | locals name "=" expr ";" { $$ = $1; PUSH($$, node_local(parser, $2, $4)); }
   ;
 
+call: name "(" arguments ")" { $$ = node_named(parser, NODE_CALL, @$, $1, $3); };
+argument: expr | name "=" expr { $$ = node_keyword_argument(parser, $1, $3); };
+
 name: NAME                   { $$ = syntax_name(parser, @1); };
 
 // ---- Schedules ----
@@ -242,8 +261,8 @@ schedule: "schedule" name "{" lines "}" { $$ = syntax_schedule(parser, $2, $4); 
 lines
   : %empty                   { $$ = NEW(parser->arena, Schedule); }
   | lines ";"
-  | lines name ":"           { $$ = syntax_line(parser, $1, $2, NULL); }
-  | lines name "@" INTEGER ":"
+  | lines qualified ":"      { $$ = syntax_line(parser, $1, $2, NULL); }
+  | lines qualified "@" INTEGER ":"
                              { $$ = syntax_line(parser, $1, $2, &@4); }
   | lines name               { $$ = syntax_directive(parser, $1, $2, @2, NULL); }
   | lines name "(" settings ")"
@@ -252,7 +271,8 @@ lines
 
 setting
   : alternatives
-  | name "=" alternatives    { $$ = $3; $$->key = $1.text; $$->span = @$; }
+  | qualified "=" alternatives
+                             { $$ = $3; $$->key = $1.text; $$->span = @$; }
   ;
 
 alternatives
@@ -262,12 +282,15 @@ alternatives
 
 value
   : INTEGER                  { $$ = (ScheduleValue){@1, NULL, literal_count(parser, @1)}; }
-  | name                     { $$ = (ScheduleValue){@1, $1.text, 0}; }
+  | qualified                { $$ = (ScheduleValue){@1, $1.text, 0}; }
   ;
+
+qualified: name | QUALIFIED  { $$ = syntax_qualified_name(parser, @1); };
 
 // ---- Lists: those in brackets may be empty, and may end with a comma ----
 
 exprs:      %empty { $$ = (NodeList){0}; }      | expr_list      | expr_list ",";
+arguments:  %empty { $$ = (NodeList){0}; }      | argument_list  | argument_list ",";
 subscripts: %empty { $$ = (NodeList){0}; }      | subscript_list | subscript_list ",";
 names:      %empty { $$ = (NodeList){0}; }      | name_list      | name_list ",";
 parameters: %empty { $$ = (ParameterList){0}; } | parameter_list | parameter_list ",";
@@ -277,6 +300,10 @@ settings:   %empty { $$ = NULL; }               | setting_list   | setting_list 
 expr_list
   : expr                         { $$ = (NodeList){0}; PUSH($$, $1); }
   | expr_list "," expr           { $$ = $1; PUSH($$, $3); }
+  ;
+argument_list
+  : argument                     { $$ = (NodeList){0}; PUSH($$, $1); }
+  | argument_list "," argument   { $$ = $1; PUSH($$, $3); }
   ;
 subscript_list
   : subscript                    { $$ = (NodeList){0}; PUSH($$, $1); }

@@ -167,6 +167,20 @@ static Typed report_misplaced_table(Checker *checker, const Node *node) {
   return (Typed){0};
 }
 
+static Typed report_misplaced_colon(Checker *checker, const Node *node) {
+  diagnostics_error(checker->diagnostics, node->span,
+                    "':' keeps a dimension only in an argument or a target of a kernel's call");
+  diagnostics_help(checker->diagnostics, "give the dimension an index, as in 'A[i, j]'");
+  return (Typed){0};
+}
+
+static Typed report_misplaced_keyword(Checker *checker, const Node *node) {
+  diagnostics_error(checker->diagnostics, node->name.span, "only a kernel takes arguments by name");
+  diagnostics_help(checker->diagnostics, "leave out '%s='; to compare, write '=='",
+                   node->name.text);
+  return (Typed){0};
+}
+
 static Typed recheck_if_size(Checker *checker, const Node *node, Typed value) {
   bool is_size =
       typed_is_valid(value) && type_is_integer(typed_type(value)) && typed_is_uniform(value);
@@ -199,6 +213,8 @@ static Typed check_by_kind(Checker *checker, const Node *node, Type type) {
   case NODE_CALL: return check_call(checker, node);
   case NODE_REDUCTION: return check_reduction(checker, node, type == TYPE_F64);
   case NODE_BINDER: return report_misplaced_binder(checker, node);
+  case NODE_COLON: return report_misplaced_colon(checker, node);
+  case NODE_KEYWORD: return report_misplaced_keyword(checker, node);
   case NODE_UNARY: return check_unary(checker, node);
   case NODE_BINARY: return check_chain(checker, node);
   case NODE_FALLBACK: return check_fallback(checker, node);

@@ -91,6 +91,10 @@ static void check_declarations(Checker *checker, CheckedFile *file) {
     case DECLARATION_TYPE:
     case DECLARATION_FUNCTION: check_callable(checker, declaration); break;
     case DECLARATION_KERNEL: add_kernel(checker, declaration, &schedules, file); break;
+    case DECLARATION_IMPORT:
+      diagnostics_error(checker->diagnostics, declaration->name.span,
+                        "files cannot be imported yet");
+      break;
     case DECLARATION_SCHEDULE: require_kernel(checker, &kernels, declaration->name); break;
     }
   }

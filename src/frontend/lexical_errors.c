@@ -90,6 +90,9 @@ bool lexical_error_report(Parser *parser, int at) {
   Span span = token_span(parser, at);
   if (kind == TOKEN_BAD_CHARACTER) {
     report_character(parser->diagnostics, span);
+  } else if (kind == TOKEN_QUALIFIED) {
+    int dot = span.start + (int)strcspn(span.source->text + span.start, ".");
+    report_character(parser->diagnostics, (Span){span.source, dot, dot + 1});
   } else if (kind == TOKEN_BAD_NUMBER) {
     report_number(parser->diagnostics, span);
   } else if (kind == TOKEN_BLOCK_COMMENT) {

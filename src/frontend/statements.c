@@ -125,6 +125,9 @@ void check_statement(Checker *checker, const Clause *clause, StatementList *bloc
   if (checker_has_stopped(checker)) return;
   switch (clause->kind) {
   case CLAUSE_STORE: check_store(checker, clause, block); break;
+  case CLAUSE_CALL:
+    diagnostics_error(checker->diagnostics, clause->span, "a kernel cannot be called yet");
+    break;
   case CLAUSE_DECLARE: check_declaration(checker, clause, block); break;
   case CLAUSE_CONST: check_local_constant(checker, clause); break;
   case CLAUSE_FOR: check_loop(checker, clause, block); break;

@@ -27,13 +27,21 @@ bool span_is_set_apart(Span slashes) {
   return at == 0 || strchr(" \t\r\n", text[at - 1]);
 }
 
+static Name name_at(Parser *parser, Span span) {
+  const char *text = parser->source->text + span.start;
+  return (Name){text_copy(parser->arena, text, (size_t)(span.end - span.start)), span};
+}
+
 Name syntax_name(Parser *parser, Span span) {
   int length = span.end - span.start;
   if (length > MAX_NAME_BYTES)
     diagnostics_error(parser->diagnostics, span, "this name has %d characters; the limit is %d",
                       length, MAX_NAME_BYTES);
-  return (Name){text_copy(parser->arena, parser->source->text + span.start, (size_t)length), span};
+  return name_at(parser, span);
 }
+
+// It has a name for each call that it passes through, so the limit on names does not apply.
+Name syntax_qualified_name(Parser *parser, Span span) { return name_at(parser, span); }
 
 // ---- Expressions ----
 
@@ -81,6 +89,14 @@ Node *node_reduction(Parser *parser, Span span, Name name, NodeList indices, con
 
 Node *node_binder(Parser *parser, Name name, const Node *start, const Node *end) {
   return add_operator(parser, NODE_BINDER, name, (const Node *[]){start, end}, 2);
+}
+
+Node *node_colon(Parser *parser, Span span) {
+  return node_named(parser, NODE_COLON, span, (Name){":", span}, (NodeList){0});
+}
+
+Node *node_keyword_argument(Parser *parser, Name name, const Node *value) {
+  return add_operator(parser, NODE_KEYWORD, name, &value, 1);
 }
 
 Node *node_unary(Parser *parser, Op op, Span at, const Node *operand) {
@@ -150,6 +166,13 @@ Clause *syntax_store(Parser *parser, Span span, const Node *target, bool skips_o
   return clause;
 }
 
+Clause *syntax_call(Parser *parser, Span span, NodeList targets, const Node *call, NodeList where) {
+  Clause *clause = syntax_clause(parser, CLAUSE_CALL, span, (Name){"", span}, call);
+  clause->targets = targets;
+  clause->where = where;
+  return clause;
+}
+
 Clause *syntax_loop(Parser *parser, Span span, const Node *binder, ClauseList body) {
   Clause *clause = syntax_clause(parser, CLAUSE_FOR, span, binder->name, binder);
   clause->body = body;
@@ -191,6 +214,13 @@ Declaration *syntax_kernel(Parser *parser, Name name, ParameterList parameters,
 
 Declaration *syntax_schedule(Parser *parser, Name name, const Schedule *schedule) {
   return declare(parser, (Declaration){DECLARATION_SCHEDULE, name, .schedule = schedule});
+}
+
+Declaration *syntax_import(Parser *parser, Span span) {
+  const char *text = parser->source->text;
+  Span quoted = {span.source, (int)(strchr(text + span.start, '"') - text), span.end};
+  Name path = name_at(parser, (Span){span.source, quoted.start + 1, quoted.end - 1});
+  return declare(parser, (Declaration){DECLARATION_IMPORT, .name = {path.text, quoted}});
 }
 
 void syntax_add(Parser *parser, const Declaration *declaration) {

@@ -17,6 +17,8 @@ typedef enum {
   NODE_CALL,        // name(children)
   NODE_REDUCTION,   // name[all children but the last](the last); scans too
   NODE_BINDER,      // name in first..second
+  NODE_COLON,       // the subscript `:`
+  NODE_KEYWORD,     // the argument `name=first`
   NODE_UNARY,       // `+` is OP_ADD
   NODE_BINARY,      // `**` is OP_POW_INT
   NODE_FALLBACK,
@@ -51,6 +53,7 @@ typedef enum {
 } StoreOperator;
 typedef enum {
   CLAUSE_STORE,
+  CLAUSE_CALL, // with no target or several
   CLAUSE_DECLARE,
   CLAUSE_CONST,
   CLAUSE_FOR,
@@ -67,6 +70,7 @@ struct Clause {
   Name name;         // what it stores to or defines
   const Node *value; // of a declaration, the type; of a loop, the binder
   ClauseList body;   // for
+  NodeList targets;  // call
   // Of a store:
   const Node *target;
   bool skips_outside;
@@ -88,6 +92,7 @@ typedef enum {
   DECLARATION_FUNCTION,
   DECLARATION_KERNEL,
   DECLARATION_SCHEDULE,
+  DECLARATION_IMPORT, // its name is the path
 } DeclarationKind;
 
 typedef struct {
@@ -139,10 +144,13 @@ Scalar literal_nan(void);
 int64_t literal_count(Parser *parser, Span span);
 
 Name syntax_name(Parser *parser, Span span);
+Name syntax_qualified_name(Parser *parser, Span span);
 Node *node_literal(Parser *parser, Span span, Scalar value);
 Node *node_named(Parser *parser, NodeKind kind, Span span, Name name, NodeList children);
 Node *node_reduction(Parser *parser, Span span, Name name, NodeList indices, const Node *body);
 Node *node_binder(Parser *parser, Name name, const Node *start, const Node *end);
+Node *node_colon(Parser *parser, Span span);
+Node *node_keyword_argument(Parser *parser, Name name, const Node *value);
 Node *node_unary(Parser *parser, Op op, Span at, const Node *operand);
 Node *node_binary(Parser *parser, Op op, Span at, const Node *left, const Node *right);
 Node *node_fallback(Parser *parser, Span at, const Node *read, const Node *fallback);
@@ -155,6 +163,7 @@ StoreOperator syntax_named_store(Parser *parser, Name name);
 Clause *syntax_clause(Parser *parser, ClauseKind kind, Span span, Name name, const Node *value);
 Clause *syntax_store(Parser *parser, Span span, const Node *target, bool skips_outside,
                      StoreOperator store, const Node *value, NodeList where);
+Clause *syntax_call(Parser *parser, Span span, NodeList targets, const Node *call, NodeList where);
 Clause *syntax_loop(Parser *parser, Span span, const Node *binder, ClauseList body);
 
 Parameter *syntax_parameter(Parser *parser, ArrayRole role, Name name, const Node *type,
@@ -165,6 +174,7 @@ Declaration *syntax_function(Parser *parser, Name name, NodeList arguments, cons
 Declaration *syntax_kernel(Parser *parser, Name name, ParameterList parameters,
                            ParameterList outputs, ClauseList body);
 Declaration *syntax_schedule(Parser *parser, Name name, const Schedule *schedule);
+Declaration *syntax_import(Parser *parser, Span span);
 void syntax_add(Parser *parser, const Declaration *declaration);
 
 // These add to their second argument and return it. `ordinal`, `settings` and `setting` may be

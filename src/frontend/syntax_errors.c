@@ -20,8 +20,10 @@ static const struct {
 } PATTERNS[] = {
     {TOKEN_CLOSE_BRACKET, TOKEN_OPEN_BRACKET, ANY,
      "subscripts share one pair of brackets: 'A[i, j]'"},
-    {TOKEN_OPEN_BRACKET, TOKEN_COLON, ANY, SLICES},
-    {TOKEN_COMMA, TOKEN_COLON, ANY, SLICES},
+    {TOKEN_COLON, TOKEN_INTEGER, TOKEN_CLOSE_BRACKET, SLICES},
+    {TOKEN_COLON, TOKEN_NAME, TOKEN_CLOSE_BRACKET, SLICES},
+    {TOKEN_COLON, TOKEN_MINUS, ANY, SLICES},
+    {TOKEN_COLON, TOKEN_COLON, ANY, SLICES},
     {ANY, TOKEN_SLASH, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_BAR, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_AMPERSAND, TOKEN_ASSIGN, STORES},
@@ -141,7 +143,7 @@ static const char *list_expected(const Mistake *mistake) {
   for (int i = 0; i < mistake->count; i++) {
     Expectation item = mistake->expected[i];
     // That an expression or a schedule could also go on is no help.
-    if (item.kind >= TOKEN_QUESTION || item.kind == TOKEN_SEMICOLON || item.kind == TOKEN_SKIPPED)
+    if (item.kind >= TOKEN_QUESTION || item.kind == TOKEN_SEMICOLON || item.kind < TOKEN_NAME)
       continue;
     bool is_literal = item.kind >= TOKEN_KERNEL;
     LIST_PUSH(arena, &words,
@@ -232,6 +234,12 @@ static const char *help_at_top_level(const Mistake *mistake) {
   return "statements belong in a kernel: 'kernel name(X: f32[N]) -> (Y: f32[N]) { ... }'";
 }
 
+// `Y(i) = ...` starts as a call does.
+static bool follows_call_statement(const Mistake *mistake) {
+  return token_kind(mistake->parser, mistake->at - 1) == TOKEN_CLOSE_PAREN &&
+         expects(mistake, TOKEN_WHERE) && !expects(mistake, TOKEN_PLUS);
+}
+
 static const char *help_from_context(const Mistake *mistake, TokenKind bracket) {
   const Parser *parser = mistake->parser;
   TokenKind found = token_kind(parser, mistake->at);
@@ -256,9 +264,8 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_COMMA && expects(mistake, TOKEN_SEMICOLON))
     return "statements and directives have no commas between them";
   if (found == TOKEN_EQUAL && expects(mistake, TOKEN_PLUS_ASSIGN)) return "to store, write '='";
+  if (follows_call_statement(mistake)) return "subscripts go in square brackets, as in 'Y[i]'";
   if (found == TOKEN_ASSIGN && !expects(mistake, TOKEN_FLOAT)) return "to compare, write '=='";
-  if (found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_PLUS_ASSIGN))
-    return "subscripts go in square brackets, as in 'Y[i]'";
   if (found == TOKEN_NAME && expects(mistake, TOKEN_KERNEL) && !expects(mistake, TOKEN_FOR))
     return help_at_top_level(mistake);
   return NULL;
