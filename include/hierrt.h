@@ -206,7 +206,9 @@ typedef enum hier_type {
   HIER_I64 = 10,
   HIER_U64 = 11,
   HIER_F32 = 12,
-  HIER_F64 = 13
+  HIER_F64 = 13,
+  HIER_F8E4M3 = 14, /* with no infinity: PyTorch's float8_e4m3fn */
+  HIER_F8E5M2 = 15
 } hier_type;
 
 /* The language's name for a type, and an element's bytes; null and 0 for what is no type. */

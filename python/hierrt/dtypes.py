@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-_INT, _UINT, _FLOAT, _BFLOAT, _BOOL = 0, 1, 2, 4, 6
+_INT, _UINT, _FLOAT, _BFLOAT, _BOOL, _E4M3, _E5M2 = 0, 1, 2, 4, 6, 10, 12
 
 
 class Dtype(NamedTuple):
@@ -28,7 +28,10 @@ ALL = (
     Dtype(11, "u64", "uint64", (_UINT, 64)),
     Dtype(12, "f32", "float32", (_FLOAT, 32)),
     Dtype(13, "f64", "float64", (_FLOAT, 64)),
+    Dtype(14, "f8e4m3", "float8_e4m3fn", (_E4M3, 8)),
+    Dtype(15, "f8e5m2", "float8_e5m2", (_E5M2, 8)),
 )
+NOT_IN_NUMPY = ("bf16", "f8e4m3", "f8e5m2")
 # Magnitudes from these on round to infinity.
 OVERFLOWS = {"f16": 2.0**16 - 2.0**4, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**128 - 2.0**103}
 BY_CODE = {dtype.code: dtype for dtype in ALL}

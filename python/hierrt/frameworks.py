@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import dlpack
-from .dtypes import Dtype
+from .dtypes import NOT_IN_NUMPY, Dtype
 from .errors import ArgumentError, UsageError
 
 
@@ -130,10 +130,11 @@ def framework_of(array: Any) -> Framework:
 
 
 def numpy_dtype(name: str, dtype: Dtype) -> Any:
-    if dtype.name != "bf16":
+    if dtype.name not in NOT_IN_NUMPY:
         return np.dtype(dtype.library_name)
     try:
         import ml_dtypes
     except ImportError:
-        raise ArgumentError(f"'{name}' is bf16, which NumPy lacks: pip install ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+        lack = f"'{name}' is {dtype.name}, which NumPy lacks: pip install ml_dtypes"
+        raise ArgumentError(lack) from None
+    return np.dtype(getattr(ml_dtypes, dtype.library_name))

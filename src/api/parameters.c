@@ -5,7 +5,8 @@
 #include <assert.h>
 
 static_assert(HIER_MAX_RANK == MAX_RANK, "the header states the highest rank");
-static_assert(HIER_BOOL == TYPE_BOOL + 1 && HIER_BF16 == TYPE_BF16 + 1 && HIER_F64 == TYPE_F64 + 1,
+static_assert(HIER_BOOL == TYPE_BOOL + 1 && HIER_F64 == TYPE_F64 + 1 &&
+                  (int)HIER_F8E5M2 == TYPE_COUNT,
               "hier_type follows Type");
 
 void parameters_print_type(const Array *array, Text *out) {
@@ -80,7 +81,7 @@ const char *hier_source_kernel(const hier_kernel *kernel, size_t index) {
   return kernel && index < (size_t)kernel->names.count ? kernel->names.items[index] : NULL;
 }
 
-static bool is_type(hier_type type) { return type >= HIER_BOOL && type <= HIER_F64; }
+static bool is_type(hier_type type) { return type >= HIER_BOOL && type <= HIER_F8E5M2; }
 
 const char *hier_type_name(hier_type type) {
   return is_type(type) ? type_name((Type)(type - 1)) : NULL;

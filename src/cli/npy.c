@@ -30,6 +30,8 @@ static const struct {
     [TYPE_U64] = {"u8", "uint64", {"L", "Q", "P", "N", "uint", "uintp", "ulong", "ulonglong"}},
     [TYPE_F32] = {"f4", "float32", {"f", "single"}},
     [TYPE_F64] = {"f8", "float64", {"d", "double", "float"}},
+    [TYPE_F8E4M3] = {"V1", "float8_e4m3fn", {NULL}},
+    [TYPE_F8E5M2] = {"f1", "float8_e5m2", {NULL}},
 };
 
 typedef struct {
@@ -132,6 +134,15 @@ static bool find_type(Reader *reader, Type wanted) {
                 text_format(reader->arena,
                             "holds two-byte void data, which can be read as bf16 but not as %s",
                             type_name(wanted)));
+  if (text_equal(code, "V1")) {
+    reader->stored.type = wanted;
+    return wanted == TYPE_F8E4M3 || wanted == TYPE_F8E5M2 ||
+           fail(reader,
+                text_format(
+                    reader->arena,
+                    "holds one-byte void data, which can be read as f8e4m3 or f8e5m2 but not as %s",
+                    type_name(wanted)));
+  }
   for (int type = 0; type < TYPE_COUNT; type++) {
     reader->stored.type = (Type)type;
     if (spells(code, reader->stored.type)) return true;
@@ -248,13 +259,16 @@ static HostArray widened(Arena *arena, const HostArray *array) {
   HostArray wide = *array;
   wide.type = TYPE_F32;
   array_allocate(arena, &wide);
+  int bytes = type_bytes(array->type);
   for (int64_t i = array_count(array) - 1; i >= 0; i--)
-    memcpy(wide.data + 4 * i + 2, array->data + 2 * i, 2);
+    scalar_store(scalar_cast(scalar_load(array->type, array->data + bytes * i), TYPE_F32),
+                 wide.data + 4 * i);
   return wide;
 }
 
 NpyFile npy_format(Arena *arena, const HostArray *array) {
-  HostArray stored = array->type == TYPE_BF16 ? widened(arena, array) : *array;
+  bool is_foreign = type_is_narrow_float(array->type) && array->type != TYPE_F16;
+  HostArray stored = is_foreign ? widened(arena, array) : *array;
   int bytes = type_bytes(stored.type);
   Text header = {.arena = arena};
   text_add(&header, MAGIC);

@@ -16,7 +16,7 @@ typedef struct {
 // allocates no more than a small multiple of `length`, whatever the header claims.
 NpyResult npy_parse(Arena *arena, char *bytes, size_t length, Type type);
 
-// A file is its header and then its data. NumPy has no bf16, so that is written as float32.
+// A file is its header and then its data. The floats that NumPy lacks are written as float32.
 typedef struct {
   const char *header, *data;
   size_t header_length, data_length;

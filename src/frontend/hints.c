@@ -7,14 +7,39 @@ typedef struct {
 } Translation;
 
 static const Translation TYPES[] = {
-    {"float", "f32"},    {"float32", "f32"},  {"fp32", "f32"},      {"single", "f32"},
-    {"double", "f64"},   {"float64", "f64"},  {"fp64", "f64"},      {"half", "f16"},
-    {"float16", "f16"},  {"fp16", "f16"},     {"bfloat16", "bf16"}, {"int", "i32"},
-    {"int8", "i8"},      {"int16", "i16"},    {"int32", "i32"},     {"int64", "i64"},
-    {"uint8", "u8"},     {"uint16", "u16"},   {"uint32", "u32"},    {"uint64", "u64"},
-    {"uint", "u32"},     {"unsigned", "u32"}, {"long", "i64"},      {"short", "i16"},
-    {"char", "i8"},      {"byte", "u8"},      {"size_t", "i64"},    {"usize", "i64"},
+    {"float", "f32"},
+    {"float32", "f32"},
+    {"fp32", "f32"},
+    {"single", "f32"},
+    {"double", "f64"},
+    {"float64", "f64"},
+    {"fp64", "f64"},
+    {"half", "f16"},
+    {"float16", "f16"},
+    {"fp16", "f16"},
+    {"bfloat16", "bf16"},
+    {"int", "i32"},
+    {"int8", "i8"},
+    {"int16", "i16"},
+    {"int32", "i32"},
+    {"int64", "i64"},
+    {"uint8", "u8"},
+    {"uint16", "u16"},
+    {"uint32", "u32"},
+    {"uint64", "u64"},
+    {"uint", "u32"},
+    {"unsigned", "u32"},
+    {"long", "i64"},
+    {"short", "i16"},
+    {"char", "i8"},
+    {"byte", "u8"},
+    {"size_t", "i64"},
+    {"usize", "i64"},
     {"boolean", "bool"},
+    {"fp8", "f8e4m3"},
+    {"f8", "f8e4m3"},
+    {"float8_e4m3fn", "f8e4m3"},
+    {"float8_e5m2", "f8e5m2"},
 };
 
 static const Translation FUNCTIONS[] = {
@@ -244,7 +269,6 @@ void report_undefined_type(Checker *checker, Name name) {
   if (!explain_in_file(checker, name, DECLARATION_TYPE) &&
       !translate(checker, name.text, TYPES, COUNT_OF(TYPES)) &&
       !suggest_among(checker->diagnostics, name.text, &names))
-    diagnostics_help(
-        checker->diagnostics,
-        "the types are bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32 and f64");
+    diagnostics_help(checker->diagnostics, "the types are bool, i8, i16, i32, i64, u8, u16, u32, "
+                                           "u64, f8e4m3, f8e5m2, f16, bf16, f32 and f64");
 }

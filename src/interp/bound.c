@@ -11,6 +11,7 @@ enum { FUNCTION_ULPS = 8, DIVISION_ULPS = 3 };
 double bound_within_range(Scalar result, double error) {
   double x = scalar_to_double(result);
   if (error == 0 || result.type == TYPE_BOOL) return fmin(error, 1);
+  if (float_format(result.type)->saturates) return fabs(x) + error <= FLT_MAX ? error : INFINITY;
   if (type_is_float(result.type))
     return fabs(x) + error <= float_largest(result.type) ? error : INFINITY;
   bool fits = x + error <= scalar_to_double(type_highest(result.type)) &&
@@ -111,7 +112,7 @@ static double relative_rounding(const Application *applied) {
   if (op == OP_EXP)
     return (FUNCTION_ULPS + 2 * fmin(fabs(applied->a.scalar.f), DBL_MAX_EXP)) * stored;
   // For 16-bit results, the hardware's approximations with 11 good bits are enough.
-  return type_bytes(applied->coarsest) == 2 ? float_epsilon(TYPE_F16) : FUNCTION_ULPS * stored;
+  return type_is_narrow_float(applied->coarsest) ? float_epsilon(TYPE_F16) : FUNCTION_ULPS * stored;
 }
 
 // What rounding may do to a result of this size.

@@ -156,16 +156,16 @@ static bool is_sum(const Expr *expr) {
 }
 
 static void survey_store(Machine *machine, const Store *store, bool is_in_loop) {
-  static const Type HALVES[] = {TYPE_F16, TYPE_BF16};
   Type type = store->target->type;
   machine->has_functions |= any_within(store->value, is_function, NULL);
   machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
   if (store->target->role == ARRAY_TEMPORARY)
     machine->holds_sums[store->target->id] |=
         is_sum(store->value) || (store->combines && store->monoid == MONOID_SUM);
-  for (int i = 0; i < COUNT_OF(HALVES); i++)
-    if (type == HALVES[i] || any_within(store->value, rounds_to, &HALVES[i]))
-      machine->grain = fmax(machine->grain, float_epsilon(HALVES[i]));
+  for (Type narrow = TYPE_BOOL; (int)narrow < TYPE_COUNT; narrow++)
+    if (type_is_narrow_float(narrow) &&
+        (type == narrow || any_within(store->value, rounds_to, &narrow)))
+      machine->grain = fmax(machine->grain, float_epsilon(narrow));
   if (!type_is_float(type)) return;
   if (float_epsilon(type) > float_epsilon(machine->coarsest)) machine->coarsest = type;
   const Expr *read = is_in_loop ? added_read(store->value, store->target) : NULL;

@@ -1,28 +1,8 @@
 // Carries errors through operations: the worst case from bound.c, and the drift by the slope.
 #include "interp/value.h"
 
-#include <float.h>
-
 #include "interp/bound.h"
 #include "interp/drift.h"
-
-double float_epsilon(Type type) {
-  if (type == TYPE_F32) return FLT_EPSILON;
-  if (type == TYPE_F64) return DBL_EPSILON;
-  return type == TYPE_F16 ? 0x1p-10 : 0x1p-7;
-}
-
-double float_smallest(Type type) {
-  if (type == TYPE_F32) return FLT_TRUE_MIN;
-  if (type == TYPE_F64) return DBL_TRUE_MIN;
-  return type == TYPE_F16 ? 0x1p-24 : 0x1p-133;
-}
-
-double float_largest(Type type) {
-  if (type == TYPE_F32) return FLT_MAX;
-  if (type == TYPE_F64) return DBL_MAX;
-  return type == TYPE_F16 ? 0x1.ffcp15 : 0x1.fep127;
-}
 
 double scalar_distance(Scalar a, Scalar b) {
   if (!type_is_float(a.type)) {

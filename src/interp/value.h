@@ -34,11 +34,6 @@ static inline Value value_index(int64_t index) {
   return value_exact((Scalar){TYPE_I64, .i = index});
 }
 
-// The gap between 1 and the next value of a float type, and between 0 and the next.
-double float_epsilon(Type type);
-double float_smallest(Type type);
-double float_largest(Type type);
-
 // How far apart two values of one type are: 0 for two NaNs, and infinite for one.
 double scalar_distance(Scalar a, Scalar b);
 

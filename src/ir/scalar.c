@@ -12,48 +12,49 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-// A 16-bit float: a sign, then the biased exponent, then `fraction_bits`.
-typedef struct {
-  int fraction_bits, bias;
-} HalfFormat;
+// ---- Narrow floats ----
 
-static HalfFormat half_format(Type type) {
-  return type == TYPE_F16 ? (HalfFormat){10, 15} : (HalfFormat){7, 127};
+static int bias_of(const FloatFormat *format) { return (1 << format->exponent_bits) / 2 - 1; }
+
+static unsigned sign_bit(const FloatFormat *format) {
+  return 1U << (format->exponent_bits + format->fraction_bits);
 }
 
 // The power of two that scales the last place of a finite number.
-static int half_last_place(HalfFormat format, double value) {
-  int exponent = value == 0 ? 1 - format.bias : (int)int_max(ilogb(value), 1 - format.bias);
-  return exponent - format.fraction_bits;
+static int last_place(const FloatFormat *format, double value) {
+  int least = 1 - bias_of(format);
+  return (value == 0 ? least : (int)int_max(ilogb(value), least)) - format->fraction_bits;
 }
 
-static double half_round(HalfFormat format, double value) {
-  if (!isfinite(value)) return value;
-  int place = half_last_place(format, value);
+static double narrow_round(const FloatFormat *format, double value) {
+  if (isnan(value) || (isinf(value) && format->has_infinity)) return value;
+  if (format->saturates && fabs(value) > format->largest) return copysign(format->largest, value);
+  int place = last_place(format, value);
   double rounded = ldexp(rint(ldexp(value, -place)), place);
-  return fabs(rounded) < ldexp(2, format.bias) ? rounded : copysign(INFINITY, value);
+  return fabs(rounded) <= format->largest ? rounded : copysign(INFINITY, value);
 }
 
-static uint16_t half_encode(HalfFormat format, double value) {
-  unsigned sign = signbit(value) ? 0x8000 : 0;
-  unsigned infinity = (2U * format.bias + 1) << format.fraction_bits;
-  if (isnan(value)) return (uint16_t)(infinity | 1U << (format.fraction_bits - 1));
-  if (isinf(value)) return (uint16_t)(sign | infinity);
+static unsigned narrow_encode(const FloatFormat *format, double value) {
+  unsigned sign = signbit(value) ? sign_bit(format) : 0, one = 1U << format->fraction_bits;
+  unsigned infinity = sign_bit(format) - one;
+  if (isnan(value)) return infinity | (format->has_infinity ? one / 2 : one - 1);
+  if (isinf(value)) return sign | infinity;
   // A normal number's leading 1 carries into the exponent, which is why that is one too low here.
-  int place = half_last_place(format, value);
-  unsigned exponent = (unsigned)(place + format.fraction_bits + format.bias - 1);
-  return (uint16_t)(sign |
-                    ((exponent << format.fraction_bits) + (unsigned)ldexp(fabs(value), -place)));
+  int place = last_place(format, value);
+  unsigned exponent = (unsigned)(place + format->fraction_bits + bias_of(format) - 1);
+  return sign | (exponent * one + (unsigned)ldexp(fabs(value), -place));
 }
 
-static double f16_decode(uint16_t bits) {
-  int exponent = bits >> 10 & 31;
-  int fraction = bits & 1023;
-  double magnitude =
-      exponent ? (fraction + 1024) * (double)(1U << exponent) * 0x1p-25 : fraction * 0x1p-24;
-  if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
-  return bits >> 15 ? -magnitude : magnitude;
+static double narrow_decode(const FloatFormat *format, unsigned bits) {
+  unsigned one = 1U << format->fraction_bits, fraction = bits % one;
+  int exponent = (int)(bits % sign_bit(format) >> format->fraction_bits);
+  double magnitude = ldexp(exponent ? fraction + one : 2 * fraction,
+                           exponent - bias_of(format) - format->fraction_bits);
+  if (magnitude > format->largest) magnitude = fraction ? NAN : INFINITY;
+  return bits & sign_bit(format) ? -magnitude : magnitude;
 }
+
+// ---- Any scalar ----
 
 static double f32_decode(uint32_t bits) {
   float value;
@@ -63,7 +64,7 @@ static double f32_decode(uint32_t bits) {
 
 static Scalar rounded(Type type, double value) {
   if (type == TYPE_F32) return (Scalar){type, .f = (float)value};
-  return (Scalar){type, .f = type == TYPE_F64 ? value : half_round(half_format(type), value)};
+  return (Scalar){type, .f = type == TYPE_F64 ? value : narrow_round(float_format(type), value)};
 }
 
 static Scalar wrapped(Type type, uint64_t bits) {
@@ -268,7 +269,8 @@ Scalar scalar_load(Type type, const void *address) {
   uint64_t bits = load_bits(address, type_bytes(type));
   if (type == TYPE_F32) return (Scalar){type, .f = f32_decode((uint32_t)bits)};
   if (type == TYPE_BF16) return (Scalar){type, .f = f32_decode((uint32_t)bits << 16)};
-  if (type == TYPE_F16) return (Scalar){type, .f = f16_decode((uint16_t)bits)};
+  if (type_is_narrow_float(type))
+    return (Scalar){type, .f = narrow_decode(float_format(type), (unsigned)bits)};
   return type == TYPE_F64 ? (Scalar){type, .u = bits} : wrapped(type, bits);
 }
 
@@ -278,8 +280,8 @@ void scalar_store(Scalar value, void *address) {
     memcpy(address, &single, sizeof single);
     return;
   }
-  bool is_half = value.type == TYPE_F16 || value.type == TYPE_BF16;
-  uint64_t bits = is_half ? half_encode(half_format(value.type), value.f) : value.u;
+  uint64_t bits =
+      type_is_narrow_float(value.type) ? narrow_encode(float_format(value.type), value.f) : value.u;
   memcpy(address, &bits, (size_t)type_bytes(value.type));
 }
 
@@ -289,7 +291,9 @@ static int shortest_digits(Scalar value, Text *digits) {
   char printed[48];
   for (int decimals = 0; decimals <= 16; decimals++) {
     (void)snprintf(printed, sizeof printed, "%.*e", decimals, fabs(value.f));
-    if (rounded(value.type, strtod(printed, NULL)).f == fabs(value.f)) break;
+    double read = strtod(printed, NULL);
+    bool has_saturated = float_format(value.type)->saturates && read > float_largest(value.type);
+    if (!has_saturated && rounded(value.type, read).f == fabs(value.f)) break;
   }
   const char *exponent = strrchr(printed, 'e');
   for (const char *c = printed; c < exponent; c++)

@@ -20,8 +20,19 @@ typedef enum {
   TYPE_U64,
   TYPE_F32,
   TYPE_F64,
+  // More types that are only stored.
+  TYPE_F8E4M3,
+  TYPE_F8E5M2,
 } Type;
-enum { TYPE_COUNT = TYPE_F64 + 1 };
+enum { TYPE_COUNT = TYPE_F8E5M2 + 1 };
+
+// A float's bits are a sign, the biased exponent, and the fraction.
+typedef struct {
+  int exponent_bits, fraction_bits;
+  double largest;    // of the finite values
+  bool has_infinity; // else only all ones is NaN, and the rest of that exponent is finite
+  bool saturates;    // a finite value that is too large becomes `largest`
+} FloatFormat;
 
 // A value, always one that its type holds exactly. Floats of every width use `f`. Integers and
 // bools use `i`, sign- or zero-extended as their type says; `u` is the same bits.
@@ -42,11 +53,23 @@ bool type_is_float(Type type);
 bool type_is_integer(Type type); // bool is not
 bool type_is_signed(Type type);  // floats are
 
+// A float that is only stored and converted: one of 8 or 16 bits.
+bool type_is_narrow_float(Type type);
+
+const FloatFormat *float_format(Type type);
+double float_epsilon(Type type);  // the gap above 1
+double float_smallest(Type type); // the least subnormal
+double float_largest(Type type);
+// The bits that a value of the type can span, from its highest one to its lowest.
+int type_significant_bits(Type type);
+// Whether converting to the float type `to` never changes a value.
+bool float_holds_type(Type to, Type from);
+
 // The type that arithmetic on a value of this type happens in.
 Type type_widened(Type type);
 Type type_meet(Type a, Type b);
 
-// The ends of a type's range: infinities for floats.
+// The ends of a type's range: infinities for the floats that have them.
 Scalar type_lowest(Type type);
 Scalar type_highest(Type type);
 

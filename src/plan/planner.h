@@ -8,7 +8,7 @@
 
 typedef struct Plan Plan;
 
-typedef enum { FP32_IEEE, FP32_TF32, FP32_EMULATED } Fp32Mode;
+typedef enum { FP32_IEEE, FP32_TF32, FP32_EMULATED, FP32_AUTO } Fp32Mode;
 
 // Each optimisation has an off switch, for tests. HIER_SWITCH_OFF sets them; see docs/testing.md.
 typedef enum {

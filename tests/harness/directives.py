@@ -1,6 +1,7 @@
 """Reads a language test's `#:` comments, which tests/language/README.md describes."""
 
 import copy
+import functools
 import re
 import shlex
 import zlib
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 import numpy as np
+
+from . import fp8
 
 from .core import Failure
 
@@ -94,6 +97,7 @@ def builtins(seed):
         "inf": np.inf,
         "nan": np.nan,
         "bf16": bf16,
+        **{name: functools.partial(fp8.rounded, name) for name in fp8.VALUES},
         "random": lambda *shape: generator.integers(-128, 128, shape) / 128,
         "integers": lambda low, high, *shape: generator.integers(low, high, shape),
     }

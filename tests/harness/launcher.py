@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from . import fp8
 from .core import Failure, run, unexpected
 from .directives import bf16, evaluate_first_ready
 
@@ -85,17 +86,23 @@ def solve(kernel, inputs):
 def storage_type(parameter):
     from hierrt import dtypes
 
+    if parameter.type in fp8.VALUES:
+        return np.dtype("uint8")
     is_bf16 = parameter.type == "bf16"
     return np.dtype("uint16" if is_bf16 else dtypes.BY_NAME[parameter.type].library_name)
 
 
 def to_bytes(parameter, array):
+    if parameter.type in fp8.VALUES:
+        return fp8.encode(parameter.type, array).tobytes()
     stored = bf16(array).view(np.uint32) >> 16 if parameter.type == "bf16" else array
     return stored.astype(storage_type(parameter)).tobytes()
 
 
 def from_bytes(parameter, data, shape):
     array = np.frombuffer(data, storage_type(parameter))
+    if parameter.type in fp8.VALUES:
+        array = fp8.VALUES[parameter.type][array]
     if parameter.type == "bf16":
         array = (array.astype(np.uint32) << 16).view(np.float32)
     return array.reshape(shape)

@@ -22,6 +22,8 @@ const char *cuda_type(Type type) {
       [TYPE_U64] = "unsigned long long",
       [TYPE_F32] = "float",
       [TYPE_F64] = "double",
+      [TYPE_F8E4M3] = "hd_f8e4m3",
+      [TYPE_F8E5M2] = "hd_f8e5m2",
   };
   return names[type];
 }

@@ -9,8 +9,6 @@
 // Beyond this, repeated multiplication would lose more than a few units in the last place.
 enum { MAX_MULTIPLIED_POWER = 8 };
 
-static bool is_half(Type type) { return type == TYPE_F16 || type == TYPE_BF16; }
-
 // Calls a function whose arguments and result all have one type.
 static Code call(Arena *arena, const char *name, Type type, const Code *operands, int count) {
   Code arguments[MAX_ARITY];
@@ -142,17 +140,22 @@ Code code_apply(Arena *arena, Op op, Type type, const Code *operands, bool is_ho
 
 // ---- Casts ----
 
+static Code conversion(Arena *arena, Type result, const char *verb, Type narrow, Code code) {
+  return code_call(arena, result, text_format(arena, "hd_%s_%s", verb, type_name(narrow)), &code,
+                   1);
+}
+
 // Rounding to a float on the way would round twice, so what a float cannot hold is rounded to odd.
-static Code to_half(Arena *arena, Code code, Type to, bool is_host) {
+static Code to_narrow_float(Arena *arena, Code code, Type to, bool is_host) {
   const double exact = 0x1p24;
   bool fits_float = code.type == TYPE_F32 || (code.low >= -exact && code.high <= exact);
   if (!fits_float && type_is_integer(code.type) && type_bytes(code.type) == 8)
     code = code_call(arena, TYPE_F64, "hd_sticky_double", &code, 1);
-  if (is_host) // There a 16-bit value lives in a float.
-    return code_call(arena, TYPE_F32, to == TYPE_F16 ? "hd_round_f16" : "hd_round_bf16", &code, 1);
+  if (is_host) // There a narrow value lives in a float.
+    return conversion(arena, TYPE_F32, "round", to, code);
   code = fits_float ? code_as(arena, code, TYPE_F32)
                     : code_call(arena, TYPE_F32, "hd_sticky_float", &code, 1);
-  return code_call(arena, to, to == TYPE_F16 ? "hd_to_f16" : "hd_to_bf16", &code, 1);
+  return conversion(arena, to, "to", to, code);
 }
 
 static Code truncation(Arena *arena, Code code, Type to, bool is_host) {
@@ -165,10 +168,9 @@ static Code truncation(Arena *arena, Code code, Type to, bool is_host) {
 
 Code code_cast(Arena *arena, Code code, Type from, Type to, bool is_host) {
   if (from == to) return code;
-  if (is_half(code.type))
-    code = code_call(arena, TYPE_F32, from == TYPE_F16 ? "hd_from_f16" : "hd_from_bf16", &code, 1);
+  if (type_is_narrow_float(code.type)) code = conversion(arena, TYPE_F32, "from", from, code);
   if (to == TYPE_BOOL) return code_binary(arena, code, "!=", code_integer(arena, 0));
-  if (is_half(to)) return to_half(arena, code, to, is_host);
+  if (type_is_narrow_float(to)) return to_narrow_float(arena, code, to, is_host);
   if (type_is_float(to)) return code_as(arena, code, to);
   if (type_is_float(from)) return truncation(arena, code, to, is_host);
   // What C promotes to an int can stand for an i32 or an i64 as it is.

@@ -1,7 +1,7 @@
 // A launcher as its callers see it: its C signature, the comment that documents it, and the header.
 #include "codegen/cuda/printer.h"
 
-// C has no 16-bit floats, so such arrays are untyped and such scalars are floats.
+// C has no narrow floats, so such arrays are untyped and such scalars are floats.
 static const char *c_type(Type type, bool is_array) {
   static const char *const names[TYPE_COUNT] = {
       [TYPE_BOOL] = "bool",    [TYPE_I8] = "int8_t",    [TYPE_U8] = "uint8_t",

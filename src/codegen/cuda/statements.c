@@ -66,9 +66,9 @@ static const char *store_text(Printer *printer, const Value *to, const Value *fr
 }
 
 static const char *copy_text(Printer *printer, const Value *to, const Value *from, int count) {
-  const char *helper = to->type == from->type ? "hd_copy"
-                       : to->type == TYPE_F16 ? "hd_copy_to_f16"
-                                              : "hd_copy_to_bf16";
+  const char *helper = to->type == from->type
+                           ? "hd_copy"
+                           : text_format(printer->arena, "hd_copy_to_%s", type_name(to->type));
   return text_format(printer->arena, "%s<%d>(%s, %s);", helper, count,
                      cuda_address(printer, to).text, cuda_address(printer, from).text);
 }

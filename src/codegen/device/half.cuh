@@ -64,7 +64,7 @@ template <int COUNT> __device__ inline void hd_copy_to_bf16(hd_bf16 *to, const f
   hd_copy<COUNT / 2>((unsigned *)to, pairs);
 }
 
-// Sets the last bit if anything was lost, so that rounding again, to 16 bits, is still right.
+// Sets the last bit if anything was lost, so that rounding again, to fewer bits, is still right.
 __device__ inline float hd_sticky_float(double x) {
   const float nearest = (float)x;
   return __uint_as_float((__float_as_uint(nearest) - (fabsf(nearest) > fabs(x))) | (nearest != x));

@@ -97,3 +97,12 @@ inline float hd_round_to_bits(double x, int bits, int lowest, double overflow) {
 inline float hd_round_f16(double x) { return hd_round_to_bits(x, 11, -24, 0x1p16); }
 
 inline float hd_round_bf16(double x) { return hd_round_to_bits(x, 8, -133, 0x1p128); }
+
+inline float hd_round_f8e4m3(double x) {
+  return fabs(x) > 448 ? copysign(448, x) : hd_round_to_bits(x, 4, -9, 0x1p9);
+}
+
+inline float hd_round_f8e5m2(double x) {
+  const bool saturates = fabs(x) > 57344 && fabs(x) < hd_infinity();
+  return saturates ? copysign(57344, x) : hd_round_to_bits(x, 3, -16, 0x1p16);
+}

@@ -66,7 +66,7 @@ static bool must_match_division(const Survey *survey, const Term *term) {
 
 static Precision precision_needed(const Survey *survey, const Task *task) {
   const Tensor *target = task_target(task);
-  if (target->array && target->type != TYPE_F16 && target->type != TYPE_BF16) return PRECISION_FULL;
+  if (target->array && !type_is_narrow_float(target->type)) return PRECISION_FULL;
   Precision precision = PRECISION_ROUGH;
   TermList parts = term_subterms(task->effect);
   for (int i = 0; i < parts.count; i++) {

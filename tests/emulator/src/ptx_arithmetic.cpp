@@ -144,7 +144,8 @@ Action convert(const Instruction &in) {
   const NumberType to = in.type(0), from = in.type(1);
   const Rounding rounding = rounding_of(in);
   const bool is_integral = in.has("rni") || in.has("rzi") || in.has("rmi") || in.has("rpi");
-  if (in.has("relu") || in.has("satfinite") || (in.has("sat") && to.kind == NumberType::FLOAT))
+  if (in.has("relu") || in.has("satfinite") != (to.kind == NumberType::FLOAT && to.bits == 8) ||
+      (in.has("sat") && to.kind == NumberType::FLOAT))
     in.refuse();
   const auto one = [=, wraps = !in.has("sat")](uint64_t raw) {
     const bool is_float = from.kind == NumberType::FLOAT;
@@ -153,6 +154,11 @@ Action convert(const Instruction &in) {
     if (is_integral) value = round_to_integer(value, rounding);
     return to.kind == NumberType::FLOAT ? to.encode(value, rounding) : saturate(to, from, value);
   };
+  if (from.count == 2)
+    return [&in, one, to, from](Frame &frame) {
+      const uint64_t pair = frame.get(in[1]);
+      frame.set(in[0], one(pair >> from.bits) << to.bits | one(pair));
+    };
   // Of two inputs, the first goes to the high half.
   return [&in, one, to](Frame &frame) {
     const uint64_t first = one(frame.get(in[1]));

@@ -11,8 +11,8 @@ struct FloatFormat {
 };
 
 constexpr FloatFormat FLOAT_FORMATS[] = {
-    {"f16", 16, 5, 10}, {"bf16", 16, 8, 7},  {"tf32", 32, 8, 10},
-    {"f32", 32, 8, 23}, {"f64", 64, 11, 52},
+    {"f16", 16, 5, 10},  {"bf16", 16, 8, 7}, {"tf32", 32, 8, 10}, {"f32", 32, 8, 23},
+    {"f64", 64, 11, 52}, {"e4m3", 8, 4, 3},  {"e5m2", 8, 5, 2},
 };
 
 template <class To, class From> To reinterpret(From from) { return __builtin_bit_cast(To, from); }
@@ -67,6 +67,12 @@ double NumberType::decode(uint64_t raw) const {
   if (bits == 64) return reinterpret<double>(raw);
   if (exponent_bits == 8)
     return reinterpret<float>(uint32_t(raw << (32 - bits)) & ~0U << (23 - fraction_bits));
+  if (exponent_bits == 4) {
+    const uint32_t magnitude = raw & 0x7f;
+    const double value = magnitude == 0x7f ? NAN : reinterpret<float>(magnitude << 20) * 0x1p120;
+    return raw & 0x80 ? -value : value;
+  }
+  raw <<= 16 - bits;
   const uint32_t magnitude = raw & 0x7fff;
   const double value = magnitude > 0x7c00    ? NAN
                        : magnitude == 0x7c00 ? INFINITY
@@ -81,6 +87,12 @@ uint64_t NumberType::encode(long double value, Rounding rounding) const {
   const uint64_t sign = uint64_t{1} << (bits - 1);
   if (std::isnan(value)) return (sign - 1) >> padding << padding;
   const uint64_t infinity = ((uint64_t{1} << exponent_bits) - 1) << fraction_bits;
+  if (bits == 8) { // Every conversion to these is .satfinite.
+    const uint64_t largest = exponent_bits == 4 ? sign - 2 : infinity - 1;
+    return (std::signbit(value) ? sign : 0) |
+           (std::isinf(value) ? largest
+                              : std::min(encode_magnitude(*this, value, rounding), largest));
+  }
   const bool shrinks = rounding == TOWARD_ZERO || rounding == (value > 0 ? DOWN : UP);
   const uint64_t magnitude =
       std::isinf(value) ? infinity
