@@ -3,14 +3,13 @@
 #include "codegen/skeleton/contract/tile.h"
 
 #include "base/integer.h"
-#include "codegen/tile/collective.h"
 
 static bool is_free_digit(const Tile *tile, int digit) {
   return !tile->tiling->items[tile->layout->slot.items[digit].axis].is_reduced;
 }
 
 // A digit of stride 1 is the run along its axis.
-static Spot spot_of(const Tile *tile, const Results *results, int axis) {
+Spot results_spot(const Tile *tile, const Results *results, int axis) {
   Spot spot = spot_at(tile->thread_offsets[axis]);
   for (int i = 0; i < tile->layout->slot.count; i++) {
     Digit digit = tile->layout->slot.items[i];
@@ -39,108 +38,28 @@ static bool is_tiled(const Tile *tile, int axis) {
   return !tile->tiling->items[axis].is_reduced && tile->tiling->items[axis].block > 1;
 }
 
-static void bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis) {
+void results_bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis) {
   if (!is_tiled(tile, axis)) return;
-  Limit limit = tile_bind_exact(tile, patch->scope, axis, spot_of(tile, results, axis));
+  Limit limit = tile_bind_exact(tile, patch->scope, axis, results_spot(tile, results, axis));
   if (tile_overhangs(tile, axis)) LIST_PUSH(builder_arena(tile->b), &patch->limits, limit);
 }
 
-static void bind_results(const Tile *tile, Results *results, bool is_clamped) {
+void results_bind(const Tile *tile, Results *results, bool is_clamped) {
   for (int axis = 0; axis < tile->tiling->count; axis++)
     if (!is_clamped)
-      bind_exact(tile, results, &results->patch, axis);
+      results_bind_exact(tile, results, &results->patch, axis);
     else if (is_tiled(tile, axis))
-      tile_bind_clamped(tile, results->patch.scope, axis, spot_of(tile, results, axis));
+      tile_bind_clamped(tile, results->patch.scope, axis, results_spot(tile, results, axis));
 }
 
 static const char *slot_name(const Tile *tile, Digit digit) {
   return tile_name(tile, digit.stride == 1 ? "%s_lane" : "%s_run", digit.axis);
 }
 
-// ---- Folding ----
-
-typedef struct Folding {
-  PolyList kept, folded; // the slots along the other axes and along the fold's, slowest first
-  AccumulatorList accumulators;
-} Folding;
-
-// Columns past the edge are clamped for what the fold reads, and then count as the identity. They
-// come last, and so lose every tie.
-static void open_fold(const Tile *tile, Results *results) {
-  Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
-  Folding *folding = results->folding = NEW(builder_arena(b), Folding);
-  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
-    Digit digit = tile->layout->slot.items[i];
-    results->slots[i] = build_slot(b, slot_name(tile, digit), build_int(b, digit.extent));
-    LIST_PUSH(builder_arena(b), digit.axis == fold->axis ? &folding->folded : &folding->kept,
-              results->slots[i]);
-  }
-  for (int i = 0; i < fold->states.count; i++) {
-    FoldState state = fold->states.items[i];
-    Accumulator accumulator =
-        accumulator_declare(b, "folded", state.monoid, state.value->type, folding->kept);
-    if (state.where) accumulator_add_position(b, &accumulator, state.where->type, folding->kept);
-    LIST_PUSH(builder_arena(b), &folding->accumulators, accumulator);
-  }
-  bind_results(tile, results, true);
-  slots_open(b, folding->kept);
-  slots_open(b, folding->folded);
+const Poly *results_slot(const Tile *tile, int number) {
+  Digit digit = tile->layout->slot.items[number];
+  return build_slot(tile->b, slot_name(tile, digit), build_int(tile->b, digit.extent));
 }
-
-static void fold_point(const Tile *tile, const Results *results, int number) {
-  Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
-  Accumulator total = results->folding->accumulators.items[number];
-  Scope *scope = scope_child(results->patch.scope);
-  Partial next = {lower_term(scope, contract_effect(tile->plan, number)->operands.items[0]), NULL};
-  Limit limit =
-      tile_bind_exact(tile, scope_child(scope), fold->axis, spot_of(tile, results, fold->axis));
-  // The CUDA compiler can see that a place within the tile is never the -1 of an empty state.
-  if (total.partial.where)
-    next.where = value_index(b, poly_sub(limit.coordinate, tile->origins[fold->axis]));
-  if (tile_overhangs(tile, fold->axis))
-    next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
-                              partial_identity(b, total.monoid, next.value->type).value);
-  partial_combine(b, total.monoid, total.partial, next, true);
-}
-
-static void store_state(Scope *scope, const Term *place, const Value *value) {
-  build_store(scope_builder(scope),
-              scope_element(scope, place->read.tensor, place->read.subscripts), value);
-}
-
-static void close_fold(const Tile *tile, const Results *results) {
-  Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
-  const Folding *folding = results->folding;
-  slots_close(b, folding->folded);
-  slots_close(b, folding->kept);
-  Team team = team_create(b, tile->layout, fold->axis, tile->thread, folding->kept);
-  team_combine(&team, folding->accumulators);
-
-  Patch rows = patch_create(tile->scope, 1);
-  rows.slots = folding->kept;
-  scope_bind_index(rows.scope, fold->tile,
-                   poly_div(tile->origins[fold->axis], tile_block(tile, fold->axis)));
-  for (int axis = 0; axis < tile->tiling->count; axis++)
-    if (axis != fold->axis) bind_exact(tile, results, &rows, axis);
-  build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
-  Scope *scope = patch_open(&rows);
-  for (int i = 0; i < fold->states.count; i++) {
-    FoldState state = fold->states.items[i];
-    Partial partial = folding->accumulators.items[i].partial;
-    store_state(scope, state.value, partial.value);
-    if (!state.where) continue;
-    const Value *origin =
-        value_cast(b, value_index(b, tile->origins[fold->axis]), state.where->type);
-    store_state(scope, state.where, value_binary(b, OP_ADD, origin, partial.where));
-  }
-  patch_close(&rows);
-  build_end(b);
-}
-
-// ---- Storing ----
 
 Results results_open(const Tile *tile, int most_points, bool is_clamped) {
   Builder *b = tile->b;
@@ -148,24 +67,24 @@ Results results_open(const Tile *tile, int most_points, bool is_clamped) {
   Results results = {.patch = patch_create(tile->scope, tile->plan->vector),
                      .slots = NEW_ARRAY(builder_arena(b), const Poly *, digits->count)};
   if (tile->plan->fold) {
-    open_fold(tile, &results);
+    fold_open(tile, &results);
     return results;
   }
   int inner = patch_digits(tile, most_points);
   for (int i = digits->count - 1; i >= 0; i--) {
     Digit digit = digits->items[i];
-    const char *name = slot_name(tile, digit);
     if (!is_free_digit(tile, i)) {
       results.slots[i] = build_int(b, 0);
     } else if (i < inner) {
-      results.slots[i] = patch_add_slot(&results.patch, name, build_int(b, digit.extent));
+      results.slots[i] =
+          patch_add_slot(&results.patch, slot_name(tile, digit), build_int(b, digit.extent));
     } else {
-      results.slots[i] = build_slot(b, name, build_int(b, digit.extent));
+      results.slots[i] = results_slot(tile, i);
       build_for_slot(b, results.slots[i]);
       results.outer_loops++;
     }
   }
-  bind_results(tile, &results, is_clamped);
+  results_bind(tile, &results, is_clamped);
   return results;
 }
 
@@ -206,8 +125,7 @@ void results_store(const Tile *tile, Results *results, const Value *value) {
   const Term *reduction = tile->plan->reduction;
   scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
   if (results->folding) {
-    for (int i = 0; i < results->folding->accumulators.count; i++) fold_point(tile, results, i);
-    close_fold(tile, results);
+    fold_close(tile, results);
     return;
   }
   TermList effects = {0};

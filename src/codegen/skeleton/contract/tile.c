@@ -177,7 +177,23 @@ void tile_place(Tile *tile, const Poly *const *origins, const Poly *part) {
   tile->part = part;
   if (tile->plan->part) scope_bind_index(tile->scope, tile->plan->part, part);
   for (int axis = 0; axis < tile->tiling->count; axis++)
-    if (!tile->tiling->items[axis].is_reduced) enter_axis(tile, axis, origins[axis]);
+    if (tile->plan->fold && tile->plan->fold->spans && axis == tile->plan->fold->axis)
+      tile->origins[axis] = origins[axis];
+    else if (!tile->tiling->items[axis].is_reduced)
+      enter_axis(tile, axis, origins[axis]);
+}
+
+const Poly **tile_origins_with(const Tile *tile, int axis, const Poly *origin) {
+  const Poly **origins = arena_copy(builder_arena(tile->b), tile->origins,
+                                    (size_t)tile->tiling->count, sizeof(const Poly *));
+  origins[axis] = origin;
+  return origins;
+}
+
+void tile_move(Tile *tile, int axis, const Poly *origin) {
+  tile->scope = scope_child(tile->scope);
+  tile->origins = tile_origins_with(tile, axis, origin);
+  enter_axis(tile, axis, origin);
 }
 
 void tile_name_thread_offsets(Tile *tile) {
@@ -245,17 +261,19 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   Algebra *algebra = lowering->plan->algebra;
   const Group *group = lowering->group;
   int split = group->contract->split;
+  Tiling blocks = tiling_of_blocks(lowering->plan->arena, group);
   KernelShape shape = {.comment = comment,
-                       .grid = {tiling_blocks(algebra, &group->tiling), poly_int(algebra, split)}};
+                       .grid = {tiling_blocks(algebra, &blocks), poly_int(algebra, split)}};
   Tile tile = tile_begin(lowering, shape);
   const Poly *block = build_block_index(tile.b, 0), *last = poly_add_int(shape.grid[0], -1);
   // A range whose end varies is usually longest in the last tiles, which had better start first.
   if (tile.plan->end && !poly_is_host(tile.plan->end))
     block = build_share(tile.b, "tile", poly_sub(last, block), shape.grid[0], block);
-  PolyList origins = tiling_origins(tile.b, tile.tiling, block, band_rows(&tile));
+  PolyList origins = tiling_origins(tile.b, &blocks, block, band_rows(&tile));
   tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
   build_return_unless(tile.b, tile_is_needed(&tile));
   tile_name_thread_offsets(&tile);
+  span_open(&tile);
   return tile;
 }
 
@@ -326,11 +344,8 @@ Steps tile_steps(const Tile *tile, bool is_padded) {
 
 static Tile enter_step(const Tile *outer, const Poly *line, const Poly *origin, bool is_ragged) {
   Tile tile = *outer;
-  tile.scope = scope_child(outer->scope);
-  tile.origins = arena_copy(builder_arena(tile.b), outer->origins, (size_t)tile.tiling->count,
-                            sizeof(const Poly *));
   tile.is_ragged = is_ragged;
-  enter_axis(&tile, tile.plan->step_axis, origin);
+  tile_move(&tile, tile.plan->step_axis, origin);
   int last = tile.tiling->count - 1;
   while (last >= 0 && !is_line_axis(&tile, last)) last--;
   for (int axis = 0; axis <= last; axis++) {

@@ -17,6 +17,7 @@ typedef struct {
   const Poly **thread_offsets; // by axis: where the thread's first result lies in the tile
   const Poly *part;            // of a split reduction; else 0
   bool is_ragged;              // the step may run past the end of its axis
+  struct Folding *folding;     // the states that are carried from tile to tile, or null
 } Tile;
 
 // Starts the kernel. The tile has no place yet.
@@ -24,6 +25,9 @@ Tile tile_begin(const Lowering *lowering, KernelShape shape);
 // Starts a kernel that has a block for each tile and part, and places the tile.
 Tile tile_begin_placed(const Lowering *lowering, const char *comment);
 void tile_place(Tile *tile, const Poly *const *origins, const Poly *part);
+// The origins with one changed, and moving the tile there.
+const Poly **tile_origins_with(const Tile *tile, int axis, const Poly *origin);
+void tile_move(Tile *tile, int axis, const Poly *origin);
 void tile_name_thread_offsets(Tile *tile);
 // Finds the thread and its offsets anew, so that nothing that follows keeps a register until here.
 void tile_forget_thread(Tile *tile);
@@ -98,5 +102,24 @@ const Poly *results_number(const Tile *tile, const Results *results, int axis);
 void results_close(const Tile *tile, const Results *results);
 // Runs the epilogue or the fold on `value`, which may use the slots, and closes the loops.
 void results_store(const Tile *tile, Results *results, const Value *value);
+
+// The slot of one of the layout's digits, and where along an axis the slots stand.
+const Poly *results_slot(const Tile *tile, int number);
+Spot results_spot(const Tile *tile, const Results *results, int axis);
+// Binds every index in the results' own patch, or those of one axis in another.
+void results_bind(const Tile *tile, Results *results, bool is_clamped);
+void results_bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis);
+
+// ---- Folds (fold.c) ----
+
+// The group's tiling, but with one tile for each span of a fold that has them.
+Tiling tiling_of_blocks(Arena *arena, const Group *group);
+// If the fold has spans, opens the loop over the one that the tile was placed at. It is closed by
+// results_store(), or else by span_close().
+void span_open(Tile *tile);
+void span_close(const Tile *tile);
+// What results_open() and results_store() do for a plan with a fold.
+void fold_open(const Tile *tile, Results *results);
+void fold_close(const Tile *tile, const Results *results);
 
 #endif

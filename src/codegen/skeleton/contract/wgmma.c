@@ -26,7 +26,8 @@ typedef struct {
 
 typedef struct {
   const Lowering *lowering;
-  Tile block; // with no place
+  Group blocks; // the group, tiled as its blocks take it
+  Tile block;   // with no place
   Feed feeds[2];
   Ring ring;
   const Poly *warp;
@@ -52,13 +53,13 @@ static const Poly *count_all_tiles(const Group *group) {
 
 // Opens a loop and a branch that reach each tile that this block must compute.
 static Tile open_tiles(const Wgmma *wgmma) {
-  const Group *group = wgmma->lowering->group;
+  const Group *group = &wgmma->blocks;
   Tile tile = wgmma->block;
   Builder *b = tile.b;
   const Poly *number =
       build_for(b, "tile", build_block_index(b, 0), count_all_tiles(group),
                 build_constant(b, "BLOCKS", tile.plan->resident_blocks), UNROLL_NEVER);
-  tiling_assume_tiles(b, tile.tiling);
+  tiling_assume_tiles(b, &group->tiling);
   GridPlace size = {count_tiles(group, ROLE_ROW), count_tiles(group, ROLE_COLUMN)};
   const Poly *matrix = poly_mul(size.row, size.column);
   const Poly *batches = count_tiles(group, ROLE_BATCH), *rest = poly_div(number, matrix);
@@ -73,7 +74,7 @@ static Tile open_tiles(const Wgmma *wgmma) {
 
   const Poly **origins = tile_zero_offsets(&tile);
   for (int axis = 0; axis < tile.tiling->count; axis++) {
-    const TiledAxis *tiled = &tile.tiling->items[axis];
+    const TiledAxis *tiled = &group->tiling.items[axis];
     if (tiled->is_reduced) continue;
     const Poly **left = &numbers[tile.plan->dimensions.items[axis].role];
     const Poly *origin = poly_mul(poly_mod(*left, tiles_along(tiled)), tile_block(&tile, axis));
@@ -85,6 +86,7 @@ static Tile open_tiles(const Wgmma *wgmma) {
              tile.plan->split > 1 ? tiling_index(b, "part", poly_div(rest, batches), split)
                                   : build_int(b, 0));
   build_if(b, tile_is_needed(&tile));
+  span_open(&tile);
   return tile;
 }
 
@@ -182,7 +184,9 @@ static void produce(const Wgmma *wgmma) {
   const Poly *slot = ring_acquire(&wgmma->ring, bytes);
   for (int i = 0; i < 2; i++) load_feed(wgmma, &step, &wgmma->feeds[i], slot);
   ring_advance(&wgmma->ring);
-  for (int blocks = 0; blocks < 4; blocks++) build_end(b);
+  build_end(b);
+  span_close(&tile);
+  for (int blocks = 0; blocks < 3; blocks++) build_end(b);
 }
 
 // ---- Multiplying ----
@@ -424,9 +428,12 @@ static const char *describe(const Lowering *lowering) {
 void wgmma_lower(const Lowering *lowering) {
   const ContractPlan *plan = lowering->group->contract;
   const Poly *resident = poly_int(lowering->plan->algebra, plan->resident_blocks);
+  Group blocks = *lowering->group;
+  blocks.tiling = tiling_of_blocks(lowering->plan->arena, lowering->group);
   KernelShape shape = {.comment = describe(lowering),
-                       .grid = {poly_min(count_all_tiles(lowering->group), resident)}};
+                       .grid = {poly_min(count_all_tiles(&blocks), resident)}};
   Wgmma wgmma = {.lowering = lowering,
+                 .blocks = blocks,
                  .block = tile_begin(lowering, shape),
                  .consumer_warps = (plan->threads - WARPGROUP_THREADS) / WARP_SIZE};
   Builder *b = wgmma.block.b;

@@ -286,11 +286,12 @@ static void require_whole_tiles(const Contraction *c, const Candidate *best) {
 }
 
 static void add_fold(const Offer *offer, const Contraction *c, Candidate *best) {
+  TaskList finishing = contraction_fold(c, best);
+  const char *piece = best->contract.fold->spans ? "span" : "tile";
   for (int i = 0; i < c->folds.count; i++)
     group_remark(c->plan, c->group,
-                 "Each block takes the %s of its own tile, and a further launch that of the tiles.",
-                 monoid_name(c->folds.items[i]->monoid));
-  TaskList finishing = contraction_fold(c, best);
+                 "Each block takes the %s of its own %s, and a further launch that of the %ss.",
+                 monoid_name(c->folds.items[i]->monoid), piece, piece);
   for (int i = 0; i < finishing.count; i++)
     LIST_PUSH(c->plan->arena, &c->group->after, plan_helper(offer, c, finishing.items[i]));
 }

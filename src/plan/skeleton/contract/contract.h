@@ -56,12 +56,16 @@ typedef LIST(Operand) OperandList;
 typedef struct {
   Monoid monoid;
   const Term *value, *where;
+  // For a sum of `weight * exp(x - top)`, the number of the state that holds `top`, the maximum of
+  // x so far (running.h). This state's effect then gives just the weight. Otherwise -1.
+  int about;
 } FoldState;
 
-// Outer reductions over the columns, which each block makes of its own tile.
+// Outer reductions over the columns, which each block makes of its own tile or span of tiles.
 typedef struct {
   int axis;
-  const Symbol *tile;     // the tile's number along that axis
+  int spans;          // that the axis is cut into, however long it is; 0 for a block to each tile
+  const Symbol *tile; // the number of the tile or span along that axis
   LIST(FoldState) states; // one for each effect
 } Fold;
 

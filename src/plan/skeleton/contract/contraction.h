@@ -72,6 +72,14 @@ const Task *task_unfold(const Contraction *contraction, const Term *outer);
 int64_t candidate_fold_bytes(const Contraction *contraction, const Candidate *candidate);
 // Whether the state of `fold` holds the result of `reduction`: an argmin's holds the minimum too.
 bool fold_gives(const Term *fold, const Term *reduction);
+// The parts of `sum[j](weight * exp(score - centre))`, where the centre does not depend on j.
+typedef struct {
+  const Term *weight, *score, *centre;
+  const Term *maximum; // of the score over j
+} Exponentials;
+bool reduction_as_exponentials(const Term *reduction, Exponentials *parts);
+// What a tile folds at each point for one of `folds`.
+const Term *fold_term(const TermList *folds, const Term *fold);
 // Makes the candidate fold its tiles, and returns the tasks that finish the statements.
 TaskList contraction_fold(const Contraction *contraction, Candidate *candidate);
 

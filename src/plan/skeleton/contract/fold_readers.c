@@ -39,6 +39,19 @@ static void add_fold(FoldedReaders *found, const Term *reduction) {
   LIST_PUSH(term_arena(reduction), &found->folds, reduction);
 }
 
+// A sum of exponentials about what is known only afterwards is taken about a running maximum.
+static bool add_exponentials(FoldedReaders *found, const Term *sum, const Task *reader) {
+  Exponentials parts;
+  if (!reduction_as_exponentials(sum, &parts) ||
+      term_reads(parts.centre, task_target(found->tasks.items[0])) ||
+      !is_foldable(found, parts.maximum, reader) ||
+      !is_foldable(found, term_reduce(MONOID_SUM, term_ranges(sum), parts.weight), reader))
+    return false;
+  add_fold(found, parts.maximum);
+  add_fold(found, sum);
+  return true;
+}
+
 // Adds `next`, over the product's symbols, if it has one point for each row and reads the product
 // only within such reductions.
 static bool add_reader(Plan *plan, FoldedReaders *found, const Task *next) {
@@ -58,8 +71,10 @@ static bool add_reader(Plan *plan, FoldedReaders *found, const Task *next) {
   for (int i = 0; i < reductions.count; i++) {
     const Term *reduction = reductions.items[i];
     if (!term_reads(reduction, place->read.tensor)) continue;
-    if (!is_foldable(found, reduction, reader)) return false;
-    add_fold(found, reduction);
+    if (is_foldable(found, reduction, reader))
+      add_fold(found, reduction);
+    else if (!add_exponentials(found, reduction, reader))
+      return false;
     rest =
         term_replace(rest, reduction, plan_imaginary_place(plan, &reader->axes, reduction->type));
   }
@@ -95,7 +110,7 @@ void contraction_fold_readers(Contraction *c, const FoldedReaders *readers) {
   c->wholes = (TaskList){readers->tasks.items + 1, readers->tasks.count - 1, 0};
   c->folds = readers->folds;
   for (int i = 0; i < c->folds.count; i++) {
-    const Term *body = term_replace(c->folds.items[i]->operands.items[0], place, value);
+    const Term *body = term_replace(fold_term(&c->folds, c->folds.items[i]), place, value);
     const Term *effect =
         term_store(plan_imaginary_place(c->plan, &c->task->axes, body->type), body);
     if (i)
