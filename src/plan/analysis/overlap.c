@@ -17,16 +17,3 @@ Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points)
   if (!subscripts_are_injective(&common, &symbols)) return OVERLAP_ACROSS_POINTS;
   return a.place == b.place && !moves ? OVERLAP_SAME_ELEMENT : OVERLAP_WITHIN_POINT;
 }
-
-Overlap reads_overlap(const Term *term, const Task *writer) {
-  LoopedAccess stored = {.place = task_store(writer)->store.place};
-  Overlap worst = OVERLAP_NONE;
-  if (!term_reads(term, stored.place->read.tensor)) return worst;
-  TermList reads = term_find(term, TERM_READ);
-  for (int i = 0; i < reads.count; i++) {
-    Overlap overlap =
-        accesses_overlap((LoopedAccess){.place = reads.items[i]}, stored, &writer->axes);
-    if (overlap > worst) worst = overlap;
-  }
-  return worst;
-}

@@ -1,4 +1,4 @@
-// The hazard test of every fuser: where two accesses of tasks over the same points can meet.
+// Where two accesses of tasks over the same points can meet.
 #ifndef PLAN_OVERLAP_H
 #define PLAN_OVERLAP_H
 
@@ -19,7 +19,5 @@ typedef struct {
 } LoopedAccess;
 
 Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points);
-// The worst overlap of a term's reads with what a task outside any such loop stores.
-Overlap reads_overlap(const Term *term, const Task *writer);
 
 #endif

@@ -22,6 +22,13 @@ const Axis *axes_find(const AxisList *axes, const Symbol *symbol) {
   return NULL;
 }
 
+AxisList axes_without(Arena *arena, const AxisList *axes, const AxisList *others) {
+  AxisList rest = {0};
+  for (int i = 0; i < axes->count; i++)
+    if (!axes_find(others, axes->items[i].symbol)) LIST_PUSH(arena, &rest, axes->items[i]);
+  return rest;
+}
+
 bool term_uses_only(const Term *term, const AxisList *axes) {
   for (int i = 0; i < term->symbols.count; i++)
     if (!symbol_is_host(term->symbols.items[i]) && !axes_find(axes, term->symbols.items[i]))
@@ -131,6 +138,12 @@ static bool covers_target(const Task *task, bool allows_phases) {
     LIST_PUSH(term_arena(place), &seen, axis->symbol);
   }
   return seen.count == task->axes.count;
+}
+
+bool task_stores_plainly(const Task *task) {
+  SymbolList symbols = axes_symbols(term_arena(task->effect), &task->axes);
+  return task->effect->kind == TERM_STORE && !task->effect->store.is_atomic &&
+         place_is_injective(task->effect->store.place, &symbols);
 }
 
 bool task_defines_target(const Task *task) { return covers_target(task, false); }
@@ -367,42 +380,6 @@ Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effec
   copy->axes = axes;
   copy->effect = effect;
   return copy;
-}
-
-// Two of the task's indices may share a symbol only if they are never in scope together, as those
-// of two reductions side by side are not.
-static bool is_taken(const Task *task, const AxisList *indices, const Symbol *own,
-                     const Symbol *other, const Table *replacements) {
-  TermList reductions = term_find(task->effect, TERM_REDUCE);
-  for (int i = 0; i < indices->count; i++) {
-    const Symbol *rival = indices->items[i].symbol;
-    if (table_get_pointer(replacements, rival) != other->poly) continue;
-    if (axes_find(&task->axes, rival) || axes_find(&task->axes, own)) return true;
-    for (int n = 0; n < reductions.count; n++) {
-      const Term *body = reductions.items[n]->operands.items[0];
-      if (term_uses(body, own) && term_uses(body, rival)) return true;
-    }
-  }
-  return false;
-}
-
-void task_match_indices(const Task *task, const TermList *accesses, const AxisList *axes,
-                        Table *replacements) {
-  AxisList indices = task_indices(task);
-  TermList own = task_accesses(task);
-  for (int i = 0; i < own.count; i++) {
-    const Tensor *tensor = own.items[i]->read.tensor;
-    for (int n = 0; n < accesses->count; n++) {
-      for (int d = 0; accesses->items[n]->read.tensor == tensor && d < tensor->rank; d++) {
-        const Axis *from = axes_find(&indices, poly_as_symbol(own.items[i]->read.subscripts[d]));
-        const Axis *to = axes_find(axes, poly_as_symbol(accesses->items[n]->read.subscripts[d]));
-        if (from && to && from->extent == to->extent &&
-            !table_get_pointer(replacements, from->symbol) &&
-            !is_taken(task, &indices, from->symbol, to->symbol, replacements))
-          table_put_pointer(replacements, from->symbol, to->symbol->poly);
-      }
-    }
-  }
 }
 
 // ---- Rewriting ----

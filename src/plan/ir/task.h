@@ -62,6 +62,7 @@ Axis axis_create(const char *name, const Poly *extent);
 SymbolList axes_symbols(Arena *arena, const AxisList *axes);
 const Axis *axes_find(const AxisList *axes, const Symbol *symbol); // or null
 bool term_uses_only(const Term *term, const AxisList *axes);       // beside what the host knows
+AxisList axes_without(Arena *arena, const AxisList *axes, const AxisList *others);
 const Poly *axes_points(Algebra *algebra, const AxisList *axes);
 
 // One axis that counts through several, the last fastest, named `a_b`. `replacements` learns each
@@ -74,6 +75,8 @@ const Term *task_store(const Task *task);
 Tensor *task_target(const Task *task);
 // The tensors that it reads or writes, for a loop too.
 TensorList task_tensors(Arena *arena, const Task *task);
+// Whether its effect is one plain store, to another element at each point.
+bool task_stores_plainly(const Task *task);
 // Whether its effect is one plain store that reaches every element of its target once.
 bool task_defines_target(const Task *task);
 // The same, but a subscript may also be `stride * position + phase`.
@@ -106,12 +109,6 @@ bool places_are_disjoint(const Term *a, const Term *b);
 Task *task_rename(const Task *task, const Table *replacements);
 // A copy of the task, with these axes and this effect.
 Task *task_with(Arena *arena, const Task *task, AxisList axes, const Term *effect);
-
-// Adds to `replacements` the pairs that make `task` touch the same elements as `accesses` do: where
-// both have a lone index at one subscript of one tensor, and the extents are equal, the task's
-// index (an axis, or a reduction's) is paired with the other, which must be one of `axes`.
-void task_match_indices(const Task *task, const TermList *accesses, const AxisList *axes,
-                        Table *replacements);
 
 // Passes each effect that holds a reduction through term_rewrite(), in loops too. Returns whether
 // one changed.

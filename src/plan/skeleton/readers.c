@@ -1,55 +1,68 @@
 // The elementwise readers of a temporary, which can be the epilogue of the launch that computes it.
-#include "plan/analysis/overlap.h"
-#include "plan/skeleton/skeleton.h"
+#include "plan/choose/fuser.h"
 
-// A copy of `next` over the first task's axes, if it is elementwise in that task's result.
-static Task *as_reader(const Task *first, const Task *next) {
-  const Term *place = first->effect->store.place;
-  if (!next->effect || next->effect->kind != TERM_STORE || next->effect->store.is_atomic ||
-      next->effect->has_reduction || next->axes.count != first->axes.count ||
-      !term_reads(next->effect, place->read.tensor))
-    return NULL;
-  Table pairs = {.arena = term_arena(place)};
-  task_match_indices(next, &LIST_OF(TermList, const Term *, place), &first->axes, &pairs);
-  Task *reader = task_rename(next, &pairs);
-  for (int i = 0; i < first->axes.count; i++)
-    if (!axes_find(&reader->axes, first->axes.items[i].symbol)) return NULL;
-  const Term *rest = term_replace(reader->effect, place, term_int(place->terms, place->type, 1));
-  if (term_reads(rest, place->read.tensor)) return NULL;
-  SymbolList symbols = axes_symbols(pairs.arena, &first->axes);
-  return place_is_injective(reader->effect->store.place, &symbols) ? reader : NULL;
+static const Tensor *seed_target(const Fuser *fuser) { return task_target(fuser->offer->tasks[0]); }
+
+// A handle stands for its value, which the skeleton may yet rewrite.
+static const char *admit_seed(Fuser *fuser, const Task *task) {
+  const Term *place = task->effect->store.place;
+  fuser->axes = task->axes;
+  fuser_learn(fuser, LIST_OF(TermList, const Term *, place));
+  fuser_evaluate(fuser, task->effect, TIMING_REPEATED);
+  const Term *handle = plan_imaginary_place(fuser->plan, &task->axes, place->type);
+  return fuser_add(fuser,
+                   (Member){(Task *)task, term_store(place, handle), handle, .timing = TIMING_ANY});
 }
 
-// Whether no task sees another's store, apart from the readers at the very element of the first.
-static bool are_independent(const TaskList *tasks) {
-  for (int i = 0; i < tasks->count; i++) {
-    const Task *writer = tasks->items[i];
-    for (int j = 0; j < tasks->count; j++) {
-      const Task *other = tasks->items[j];
-      Overlap allowed = i == 0 || i == j ? OVERLAP_SAME_ELEMENT : OVERLAP_NONE;
-      if (reads_overlap(other->effect, writer) > allowed ||
-          (i != j && task_target(other) == task_target(writer)))
-        return false;
-    }
-  }
-  return true;
+static const char *admit(Fuser *fuser, const Task *task) {
+  if (!fuser->count) return admit_seed(fuser, task);
+  if (!task->effect || task->effect->has_reduction || !term_reads(task->effect, seed_target(fuser)))
+    return "is no elementwise reader";
+  Task *own = fuser_fit(fuser, task, &fuser->axes);
+  if (!own || own->axes.count < fuser->axes.count) return "runs over other points";
+  if (!task_stores_plainly(own)) return "may not store one element at each point";
+  const Term *effect = fuser_forward(fuser, own->effect);
+  return fuser_add(fuser, (Member){own, effect, effect->operands.items[0], .timing = TIMING_ANY});
 }
 
-TaskList offer_find_readers(Offer *offer, int most) {
-  Task *first = offer->tasks[0];
-  const Tensor *target = task_target(first);
-  TaskList tasks = {0};
-  LIST_PUSH(offer->plan->arena, &tasks, first);
-  if (!task_defines_target(first) || target->array || term_reads(first->effect, target))
-    return tasks;
-  while (tasks.count < offer->count && tasks.count <= most &&
-         offer_needs_stored(offer, tasks.count, target)) {
-    Task *reader = as_reader(first, offer->tasks[tasks.count]);
-    if (reader)
-      LIST_PUSH(offer->plan->arena, &tasks, reader);
-    else
-      offer_pass_over(offer, tasks.count);
+static bool has_all_readers(const Fuser *fuser) {
+  return !offer_needs_stored(fuser->offer, fuser->count, seed_target(fuser));
+}
+
+static Epilogue collect(const Fuser *fuser) {
+  Arena *arena = fuser->plan->arena;
+  Epilogue epilogue = {fuser_tasks(fuser), .result = fuser->members.items[0].value};
+  for (int i = 0; i < fuser->members.count; i++) {
+    const Member *member = &fuser->members.items[i];
+    if (fuser_is_local(fuser, member))
+      LIST_PUSH(arena, &epilogue.locals, task_target(member->task));
+    else if (!member->is_overwritten)
+      LIST_PUSH(arena, &epilogue.effects, member->effect);
   }
-  if (offer_needs_stored(offer, tasks.count, target) || !are_independent(&tasks)) tasks.count = 1;
-  return tasks;
+  return epilogue;
+}
+
+Epilogue offer_find_epilogue(Offer *offer, int most_readers) {
+  Task *seed = offer->tasks[0];
+  const Tensor *target = task_target(seed);
+  Epilogue alone = {0};
+  LIST_PUSH(offer->plan->arena, &alone.tasks, seed);
+  if (!most_readers || !task_defines_target(seed) || target->array) return alone;
+  Holder holder = {sizeof(Fuser), 1 + most_readers, admit, has_all_readers};
+  Fuser fuser = fuser_create(&holder, offer);
+  if (fuser_take_next(&fuser)) return alone;
+  fuser_take_all(&fuser);
+  Epilogue epilogue = collect(&fuser);
+  return has_all_readers(&fuser) && epilogue.effects.count ? epilogue : alone;
+}
+
+TermList group_adopt_epilogue(Plan *plan, Group *group, const Epilogue *epilogue,
+                              const Term *value) {
+  for (int i = 0; i < epilogue->locals.count; i++)
+    group_keep_local(plan, group, epilogue->locals.items[i]);
+  TermList effects = {0};
+  for (int i = 0; i < epilogue->effects.count; i++)
+    LIST_PUSH(plan->arena, &effects,
+              term_replace(epilogue->effects.items[i], epilogue->result, value));
+  return effects;
 }

@@ -43,9 +43,19 @@ bool offer_feeds_reduction(const Offer *offer, int number);
 // reduction. They need not be on offer.
 TaskList offer_find_plain_consumers(const Offer *offer, int count);
 
-// The seed, and after it all the readers of its temporary over the seed's own axes, if there are
-// at most so many and each is elementwise. Otherwise just the seed.
-TaskList offer_find_readers(Offer *offer, int most);
+// A seed and its elementwise readers, as stores over the seed's axes.
+typedef struct {
+  TaskList tasks;
+  const Term *result; // a handle for the seed's value
+  TermList effects;   // none if the seed is alone
+  TensorList locals;
+} Epilogue;
+
+// It has all the readers of the seed's temporary, if there are at most so many. Otherwise none.
+Epilogue offer_find_epilogue(Offer *offer, int most_readers);
+// Keeps its locals out of memory, and returns its effects with `value` as the seed's.
+TermList group_adopt_epilogue(Plan *plan, Group *group, const Epilogue *epilogue,
+                              const Term *value);
 
 // Takes the first `count` tasks offered. group->tasks must already hold them, renamed as the
 // skeleton likes, with a loop's body in place of the loop. Fills in group->pinned, by the names of

@@ -390,13 +390,14 @@ const char *contract_plan(Offer *offer, Group *group) {
       !find_contraction(&c))
     refusal = NULL;
   if (refusal) return refusal;
-  group->tasks = contraction_readers(&c, offer);
+  Epilogue epilogue = contraction_find_epilogue(&c, offer);
+  group->tasks = epilogue.tasks;
   refusal = offer_take(offer, group->tasks.count, group);
   if (!refusal) refusal = check_worth(&c);
   if (refusal) return refusal;
 
   if (c.as_written && !contraction_is_large(&c)) c = *c.as_written;
   compute_others_first(&c);
-  contraction_fuse_readers(&c);
+  contraction_adopt_epilogue(&c, &epilogue);
   return choose_and_adopt(offer, &c);
 }

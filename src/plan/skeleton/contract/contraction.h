@@ -99,9 +99,9 @@ void contraction_fold_readers(Contraction *contraction, const FoldedReaders *rea
 
 // The first task offered, and after it all the tasks that read its result, if they can share its
 // epilogue.
-TaskList contraction_readers(const Contraction *contraction, Offer *offer);
-// Makes the group's further tasks the epilogue, in place of the store to the temporary.
-void contraction_fuse_readers(Contraction *contraction);
+Epilogue contraction_find_epilogue(const Contraction *contraction, Offer *offer);
+// Makes those the epilogue, in place of the store to the temporary.
+void contraction_adopt_epilogue(Contraction *contraction, const Epilogue *epilogue);
 
 // ---- All pairs (pairs.c) ----
 

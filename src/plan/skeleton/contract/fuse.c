@@ -5,30 +5,24 @@
 
 enum { MOST_READERS = 4 };
 
-TaskList contraction_readers(const Contraction *c, Offer *offer) {
+Epilogue contraction_find_epilogue(const Contraction *c, Offer *offer) {
   enum { LEAST_RESULTS = 1 << 20 }; // so that the reduction need not be split
-  Task *first = offer->tasks[0];
-  TaskList alone = {0};
-  LIST_PUSH(c->plan->arena, &alone, first);
-  if (c->folds.count || c->zeroed_product || c->task->axes.items != first->axes.items) return alone;
-  TaskList tasks = offer_find_readers(offer, MOST_READERS);
-  if (tasks.count == 1) return alone;
+  bool is_plain =
+      !c->folds.count && !c->zeroed_product && c->task->axes.items == offer->tasks[0]->axes.items;
+  Epilogue epilogue = offer_find_epilogue(offer, is_plain ? MOST_READERS : 0);
+  if (!epilogue.effects.count) return epilogue;
   double results = (double)contraction_points(c, ROLE_ROW) *
                    (double)contraction_points(c, ROLE_COLUMN) *
                    (double)contraction_points(c, ROLE_BATCH);
-  return results >= LEAST_RESULTS ? tasks : alone;
+  return results >= LEAST_RESULTS ? epilogue : offer_find_epilogue(offer, 0);
 }
 
-void contraction_fuse_readers(Contraction *c) {
-  const TaskList *tasks = &c->group->tasks;
-  if (tasks->count == 1) return;
-  const Term *place = c->task->effect->store.place, *value = c->task->effect->operands.items[0];
-  group_keep_local(c->plan, c->group, place->read.tensor);
-  Task *task = task_with(c->plan->arena, c->task, c->task->axes,
-                         term_replace(tasks->items[1]->effect, place, value));
+void contraction_adopt_epilogue(Contraction *c, const Epilogue *epilogue) {
+  if (!epilogue->effects.count) return;
+  TermList effects =
+      group_adopt_epilogue(c->plan, c->group, epilogue, c->task->effect->operands.items[0]);
+  Task *task = task_with(c->plan->arena, c->task, c->task->axes, effects.items[0]);
   task->is_literal = true;
   c->task = task;
-  for (int i = 2; i < tasks->count; i++)
-    LIST_PUSH(c->plan->arena, &c->further_effects,
-              term_replace(tasks->items[i]->effect, place, value));
+  c->further_effects = (TermList){effects.items + 1, effects.count - 1, 0};
 }

@@ -1,89 +1,17 @@
 // Fusion for a map. Tasks over the same box share a kernel when no thread needs what another has
 // written, and so do the iterations of a loop.
-#include "plan/analysis/overlap.h"
+#include "plan/choose/fuser.h"
 #include "plan/skeleton/map/steps.h"
 
 // Beyond this a kernel only takes longer to compile.
 enum { MOST_FUSED = 64 };
 
-// One task's use of one element.
 typedef struct {
-  const Term *place;
-  const Task *task;
-  bool is_store;
-} Touch;
+  Fuser fuser;
+  TaskList program; // the members, within their loops
+} MapFuser;
 
-typedef struct {
-  Plan *plan;
-  AxisList axes;
-  TaskList leaves;
-  TermList accesses;
-  LIST(Touch) touches;
-} Fusion;
-
-// ---- Sharing axes ----
-
-static bool is_paired(const Task *task, const Table *replacements, const Symbol *axis) {
-  for (int i = 0; i < task->axes.count; i++)
-    if (table_get_pointer(replacements, task->axes.items[i].symbol) == axis->poly) return true;
-  return false;
-}
-
-// Returns the task over the fusion's axes, or null if its box is another.
-static Task *share_axes(const Fusion *fusion, const Task *task) {
-  if (task->axes.count != fusion->axes.count) return NULL;
-  Table matched = {.arena = fusion->plan->arena};
-  task_match_indices(task, &fusion->accesses, &fusion->axes, &matched);
-  Table replacements = {.arena = fusion->plan->arena};
-  for (int i = 0; i < task->axes.count; i++) {
-    const Symbol *own = task->axes.items[i].symbol;
-    const Poly *other = table_get_pointer(&matched, own);
-    if (other) table_put_pointer(&replacements, own, other);
-  }
-  for (int i = 0; i < task->axes.count; i++) {
-    Axis own = task->axes.items[i];
-    for (int n = 0; n < fusion->axes.count && !table_get_pointer(&replacements, own.symbol); n++) {
-      Axis other = fusion->axes.items[n];
-      if (other.extent == own.extent && !is_paired(task, &replacements, other.symbol))
-        table_put_pointer(&replacements, own.symbol, other.symbol->poly);
-    }
-    if (!table_get_pointer(&replacements, own.symbol)) return NULL;
-  }
-  return task_rename(task, &replacements);
-}
-
-// ---- Staying within a thread ----
-
-// Outside loops, a task has no hazard of its own.
-static bool stay_within_thread(const Fusion *fusion, const Touch *a, const Touch *b) {
-  return (a->task == b->task && !a->task->loops.count) ||
-         accesses_overlap((LoopedAccess){a->place, a->task->loops},
-                          (LoopedAccess){b->place, b->task->loops},
-                          &fusion->axes) < OVERLAP_ACROSS_POINTS;
-}
-
-static const char *add_touch(Fusion *fusion, Touch touch) {
-  Arena *arena = fusion->plan->arena;
-  LIST_PUSH(arena, &fusion->touches, touch);
-  if (!LIST_HAS(&fusion->accesses, touch.place)) LIST_PUSH(arena, &fusion->accesses, touch.place);
-  for (int i = 0; i < fusion->touches.count; i++) {
-    const Touch *other = &fusion->touches.items[i];
-    if (other->place->read.tensor != touch.place->read.tensor ||
-        (!other->is_store && !touch.is_store))
-      continue;
-    // Atomics of one task may come in any order, whichever iteration they belong to.
-    if (other->task == touch.task && other->is_store && touch.is_store &&
-        task_store(touch.task)->store.is_atomic)
-      continue;
-    if (!stay_within_thread(fusion, &touch, other))
-      return text_format(arena, "%s needs elements of %s that other threads %s",
-                         task_label(arena, touch.task), touch.place->read.tensor->name,
-                         other->is_store ? "write" : "read");
-  }
-  return NULL;
-}
-
-// ---- Growing the group ----
+// ---- What a map can hold ----
 
 static bool follows_counters(const Poly *poly, const SymbolList *counters, bool only_derived) {
   for (int i = 0; i < poly->symbols.count; i++) {
@@ -108,12 +36,12 @@ static bool needs_host_loop(const Task *task) {
 }
 
 // The long axis along which the task stores consecutive elements of one of the caller's arrays.
-static const Axis *stored_along(Fusion *fusion, const Task *task) {
+static const Axis *stored_along(const Fuser *fuser, const Task *task) {
   const Term *place = task_store(task)->store.place;
-  for (int i = 0; place->read.tensor->array && i < fusion->axes.count; i++) {
-    const Axis *axis = &fusion->axes.items[i];
+  for (int i = 0; place->read.tensor->array && i < fuser->axes.count; i++) {
+    const Axis *axis = &fuser->axes.items[i];
     if (access_is_contiguous(place, axis->symbol) &&
-        !class_at_most(&fusion->plan->class, axis->extent, SHORT_AXIS - 1))
+        !class_at_most(&fuser->plan->class, axis->extent, SHORT_AXIS - 1))
       return axis;
   }
   return NULL;
@@ -121,56 +49,75 @@ static const Axis *stored_along(Fusion *fusion, const Task *task) {
 
 // Neighbouring threads can follow only one axis, and stores across it would waste most of each
 // sector.
-static bool stores_across(Fusion *fusion, const Task *task) {
+static bool stores_across(const Fuser *fuser, const Task *task) {
   const Axis *own =
-      fusion->leaves.count && fusion->axes.count > 1 ? stored_along(fusion, task) : NULL;
-  for (int i = 0; own && i < fusion->leaves.count; i++) {
-    const Axis *other = stored_along(fusion, fusion->leaves.items[i]);
+      fuser->members.count && fuser->axes.count > 1 ? stored_along(fuser, task) : NULL;
+  for (int i = 0; own && i < fuser->members.count; i++) {
+    const Axis *other = stored_along(fuser, fuser->members.items[i].task);
     if (other) return other != own;
   }
   return false;
 }
 
-static const char *add_leaf(Fusion *fusion, const Task *task, SymbolList loops, Task **added) {
-  Arena *arena = fusion->plan->arena;
-  const char *label = task_label(arena, task);
-  if (fusion->leaves.count == MOST_FUSED)
-    return text_format(arena, "a launch takes at most %d statements", MOST_FUSED);
-  if ((fusion->leaves.count || loops.count) && term_has_large_reduction(task->effect))
-    return text_format(arena, "%s holds a long reduction", label);
-  if ((fusion->leaves.count || loops.count) && contract_wants(fusion->plan, task))
-    return text_format(arena, "%s is a contraction", label);
-  if (!fusion->leaves.count) fusion->axes = task->axes;
-  Task *own = *added =
-      fusion->leaves.count ? share_axes(fusion, task) : arena_copy(arena, task, 1, sizeof *task);
-  if (!own) return text_format(arena, "%s runs over other points", label);
-  if (!loops.count && stores_across(fusion, own))
-    return text_format(arena, "%s is stored along another axis", label);
-  own->loops = loops;
-  if (needs_host_loop(own))
-    return text_format(arena, "the sizes of %s change from one iteration to the next", label);
-  LIST_PUSH(arena, &fusion->leaves, own);
-  TermList accesses = task_accesses(own);
-  const char *obstacle = NULL;
-  for (int i = 0; i < accesses.count && !obstacle; i++)
-    obstacle = add_touch(fusion, (Touch){accesses.items[i], own, i == accesses.count - 1});
-  return obstacle;
+// The task over all of the region's axes, or null. The first one gives them.
+static Task *fit_leaf(Fuser *fuser, const Task *task) {
+  if (!fuser->members.count) {
+    fuser->axes = task->axes;
+    fuser_learn(fuser, task_accesses(task));
+    return task_with(fuser->plan->arena, task, task->axes, task->effect);
+  }
+  return task->axes.count == fuser->axes.count ? fuser_fit(fuser, task, &fuser->axes) : NULL;
 }
 
-static const char *add_task(Fusion *fusion, const Task *task, SymbolList loops, Task **added) {
-  if (task->effect) return add_leaf(fusion, task, loops, added);
-  Arena *arena = fusion->plan->arena;
+static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
+  bool has_company = fuser->members.count || loops.count;
+  if (has_company && term_has_large_reduction(task->effect)) return "holds a long reduction";
+  if (has_company && contract_wants(fuser->plan, task)) return "is a contraction";
+  Task *own = *added = fit_leaf(fuser, task);
+  if (!own) return "runs over other points";
+  if (!loops.count && stores_across(fuser, own)) return "is stored along another axis";
+  own->loops = loops;
+  if (needs_host_loop(own)) return "has sizes that change from one iteration to the next";
+  return fuser_add(fuser, (Member){own, own->effect, .timing = TIMING_IN_ORDER});
+}
+
+static const char *add_task(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
+  if (task->effect) return add_leaf(fuser, task, loops, added);
+  Arena *arena = fuser->plan->arena;
   if (follows_counters(poly_add(task->start, task->end), &loops, true))
-    return text_format(arena, "the host computes the range of %s", task->name);
+    return text_format(arena, "needs the host to compute the range of %s", task->name);
   Task *loop = *added = arena_copy(arena, task, 1, sizeof *task);
   loop->body.items = NEW_ARRAY(arena, Task *, task->body.count);
   LIST_DETACH(&loops);
   LIST_PUSH(arena, &loops, task->counter);
-  const char *obstacle = NULL;
-  for (int i = 0; i < task->body.count && !obstacle; i++)
-    obstacle = add_task(fusion, task->body.items[i], loops, &loop->body.items[i]);
-  return obstacle;
+  for (int i = 0; i < task->body.count; i++) {
+    const Task *inner = task->body.items[i];
+    const char *reason = add_task(fuser, inner, loops, &loop->body.items[i]);
+    if (reason && inner->effect)
+      return text_format(arena, "holds %s, and that %s", task_label(arena, inner), reason);
+    if (reason) return reason;
+  }
+  return NULL;
 }
+
+// A loop that cannot start a kernel as it stands may do so with its short axes unrolled.
+static const char *admit(Fuser *fuser, const Task *task) {
+  Fuser before = *fuser;
+  Task *added;
+  const char *reason = add_task(fuser, task, (SymbolList){0}, &added);
+  const Task *unrolled =
+      reason && !task->effect && !fuser->count ? map_unroll_state(fuser->plan, task) : NULL;
+  if (unrolled) {
+    *fuser = before;
+    if (!add_task(fuser, unrolled, (SymbolList){0}, &added)) reason = NULL;
+  }
+  if (!reason) LIST_PUSH(fuser->plan->arena, &((MapFuser *)fuser)->program, added);
+  return reason;
+}
+
+static const Holder HOLDER = {sizeof(MapFuser), MOST_FUSED, .admit = admit};
+
+// ---- The group ----
 
 void map_list_accesses(Mapper *mapper) {
   Arena *arena = mapper->plan->arena;
@@ -184,69 +131,31 @@ void map_list_accesses(Mapper *mapper) {
   }
 }
 
-// A loop that cannot run in a kernel as it stands may do so with its short axes unrolled.
-static const char *add_first(Fusion *fusion, const Task *task, Task **added) {
-  const char *obstacle = add_task(fusion, task, (SymbolList){0}, added);
-  const Task *unrolled = obstacle && !task->effect ? map_unroll_state(fusion->plan, task) : NULL;
-  if (!unrolled) return obstacle;
-  *fusion = (Fusion){.plan = fusion->plan};
-  return add_task(fusion, unrolled, (SymbolList){0}, added) ? obstacle : NULL;
-}
-
 bool map_takes_loop(Plan *plan, const Task *loop) {
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  Task *added;
-  const char *obstacle = add_first(&(Fusion){.plan = plan}, loop, &added);
+  MapFuser trial = {.fuser = {&HOLDER, .plan = plan}};
+  const char *reason = admit(&trial.fuser, loop);
   plan_roll_back(plan, checkpoint);
-  return !obstacle;
-}
-
-// A task that is turned away leaves no trace.
-static const char *try_task(Fusion *fusion, const Task *task, Task **added) {
-  Fusion trial = *fusion;
-  PlanCheckpoint checkpoint = plan_checkpoint(fusion->plan);
-  const char *obstacle = add_task(&trial, task, (SymbolList){0}, added);
-  if (obstacle)
-    plan_roll_back(fusion->plan, checkpoint);
-  else
-    *fusion = trial;
-  return obstacle;
-}
-
-static void take(Mapper *mapper, Task *task) {
-  LIST_PUSH(mapper->plan->arena, &mapper->map->program, task);
-  mapper->map->has_loop |= !task->effect;
-  mapper->count++;
-}
-
-static void take_others(Mapper *mapper, Fusion *fusion) {
-  const char *first_obstacle = NULL;
-  while (mapper->count < mapper->offer->count) {
-    Task *added;
-    const char *obstacle = try_task(fusion, mapper->offer->tasks[mapper->count], &added);
-    if (!first_obstacle) first_obstacle = obstacle;
-    if (obstacle && fusion->leaves.count == MOST_FUSED) break;
-    if (obstacle)
-      offer_pass_over(mapper->offer, mapper->count);
-    else
-      take(mapper, added);
-  }
-  if (first_obstacle)
-    group_remark(mapper->plan, mapper->group, "Not all is fused: %s.", first_obstacle);
+  return !reason;
 }
 
 const char *map_fuse(Mapper *mapper) {
-  Fusion fusion = {.plan = mapper->plan};
-  Task *first;
-  const char *obstacle = add_first(&fusion, mapper->offer->tasks[0], &first);
-  if (obstacle) return obstacle;
-  take(mapper, first);
-  if (first->effect && term_has_large_reduction(first->effect))
+  MapFuser fused = {.fuser = fuser_create(&HOLDER, mapper->offer)};
+  Fuser *fuser = &fused.fuser;
+  const Task *seed = mapper->offer->tasks[0];
+  const char *reason = fuser_take_next(fuser);
+  if (reason) return text_format(mapper->plan->arena, "it %s", reason);
+  if (seed->effect && term_has_large_reduction(seed->effect))
     group_remark(mapper->plan, mapper->group, "Each thread runs its reductions alone.");
   else
-    take_others(mapper, &fusion);
-  mapper->group->tasks = fusion.leaves;
-  mapper->axes = fusion.axes;
+    fuser_take_all(fuser);
+  if (fuser->remark) group_remark(mapper->plan, mapper->group, "%s", fuser->remark);
+  mapper->map->program = fused.program;
+  for (int i = 0; i < fused.program.count; i++)
+    mapper->map->has_loop |= !fused.program.items[i]->effect;
+  mapper->group->tasks = fuser_tasks(fuser);
+  mapper->count = fuser->count;
+  mapper->axes = fuser->axes;
   map_list_accesses(mapper);
   return NULL;
 }

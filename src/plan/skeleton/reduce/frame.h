@@ -11,12 +11,15 @@ typedef struct {
   SizeClass *class;
   AxisList rows;
   RangeList columns;
-  TermList accesses; // those known so far, over the frame's indices
+  const TermList *accesses; // those known so far, over the frame's indices
 } Frame;
 
 // The frame of one of a task's reductions. Its columns are the reduction's leading ranges that have
-// an extent, or else just the first.
-Frame frame_create(SizeClass *class, const Task *task, const Term *reduction);
+// an extent, or else just the first. `accesses` starts as the reduction's reads and the task's
+// place.
+Frame frame_create(SizeClass *class, const Task *task, const Term *reduction, TermList *accesses);
+// The rows, and then the columns that have an extent.
+AxisList frame_axes(const Frame *frame);
 
 // Whether every column has an extent and there are rows, so that the two can change places.
 bool frame_can_transpose(const Frame *frame);
@@ -25,9 +28,8 @@ Frame frame_transposed(const Frame *frame);
 // A task has FIT_COLUMNS if it runs once for each row of the transposed frame.
 typedef enum { FIT_NONE, FIT_ROWS, FIT_POINTS, FIT_COLUMNS } Fit;
 
-// Whether a task runs once for each row or once for each point. If so, `renamed` is the task over
-// the frame's indices, and the frame learns its accesses.
-Fit frame_fit_task(Frame *frame, const Task *task, Task **renamed);
+// Whether a task over some of the frame's axes runs once for each row, or once for each point.
+Fit frame_fit_of(const Frame *frame, const Task *task);
 
 // If a reduction runs along the frame's columns, returns what it combines at each; otherwise null.
 // `replacements` learns the reduction's indices as Polys of the frame's.

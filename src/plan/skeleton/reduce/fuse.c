@@ -7,75 +7,40 @@
 //
 // A task over the columns can join too, if its reductions run across the rows. Those become column
 // folds, and the rest of it runs after the launch.
-#include "plan/analysis/overlap.h"
 #include "plan/analysis/separate.h"
-#include "plan/skeleton/reduce/fuser.h"
+#include "plan/skeleton/reduce/row_fuser.h"
 
-enum {
-  MOST_TASKS = 24, // bounds the planner's work, which is quadratic in them, and the kernel's size
-  MOST_FOLDS = 32,
-};
+enum { MOST_FOLDS = 32 };
 
 // ---- Rewriting a task ----
 
-// A schedule may be meant for a launch for each part of an array.
-static bool may_store_to(const Fuser *fuser, const Member *member, const Term *access) {
-  if (!plan_may(fuser->plan, LIBERTY_REGROUPING))
-    return member_place(member)->read.tensor == access->read.tensor;
-  return accesses_overlap((LoopedAccess){.place = access},
-                          (LoopedAccess){.place = member_place(member)},
-                          &member->task->axes) != OVERLAP_NONE;
-}
-
-// The last member that may store to an element of the access, or null.
-static Member *find_writer(const Fuser *fuser, const Term *access) {
-  for (int i = fuser->members.count - 1; i >= 0; i--)
-    if (may_store_to(fuser, &fuser->members.items[i], access)) return &fuser->members.items[i];
-  return NULL;
-}
-
-typedef struct {
-  Fuser *fuser;
-  const Tensor *unknown; // one that is read where no member is known to have stored
-} Forwarding;
-
-static const Term *forward_read(const Term *term, void *context) {
-  Forwarding *forwarding = context;
-  if (term->kind != TERM_READ) return term;
-  if (!fuser_count_writers(forwarding->fuser, term->read.tensor)) return term;
-  const Member *writer = find_writer(forwarding->fuser, term);
-  if (writer && writer->value && term == member_place(writer)) return writer->value;
-  forwarding->unknown = term->read.tensor;
-  return term;
-}
-
-static bool is_normalised(const Fuser *fuser, const Fold *fold) {
-  if (fuser->plan->switched_off & SWITCH_OFF_REWRITES || fold->monoid != MONOID_SUM ||
+static bool is_normalised(const RowFuser *rows, const Fold *fold) {
+  if (rows->fuser.plan->switched_off & SWITCH_OFF_REWRITES || fold->monoid != MONOID_SUM ||
       !term_applies(fold->body, OP_EXP) || fold->body->type != TYPE_F32)
     return false;
-  for (int i = 0; i < fuser->program.folds.count; i++) {
-    const Fold *top = fuser->program.folds.items[i];
+  for (int i = 0; i < rows->program.folds.count; i++) {
+    const Fold *top = rows->program.folds.items[i];
     if (top->monoid == MONOID_MAX && running_is_exponentials(fold->body, top->body, top->handle))
       return true;
   }
   return false;
 }
 
-static const Term *add_fold(Fuser *fuser, const char *name, const Term *reduction,
+static const Term *add_fold(RowFuser *rows, const char *name, const Term *reduction,
                             const Term *body) {
-  RowProgram *program = &fuser->program;
+  RowProgram *program = &rows->program;
   for (int i = 0; i < program->folds.count; i++)
     if (program->folds.items[i]->body == body &&
         program->folds.items[i]->monoid == reduction->monoid)
       return program->folds.items[i]->handle;
-  Fold *fold = NEW(fuser->plan->arena, Fold);
+  Fold *fold = NEW(rows->fuser.plan->arena, Fold);
   *fold = (Fold){.name = name,
                  .monoid = reduction->monoid,
                  .body = body,
-                 .handle = row_handle(fuser->plan, name, reduction->type, &fuser->frame.rows),
+                 .handle = row_handle(rows->fuser.plan, name, reduction->type, &rows->frame.rows),
                  .level = row_program_level(program, body) + 1};
-  fold->is_normalised = is_normalised(fuser, fold);
-  LIST_PUSH(fuser->plan->arena, &program->folds, fold);
+  fold->is_normalised = is_normalised(rows, fold);
+  LIST_PUSH(rows->fuser.plan->arena, &program->folds, fold);
   return fold->handle;
 }
 
@@ -88,30 +53,30 @@ static const char *name_fold(const Task *task, const Term *reduction) {
 
 // Replaces each reduction along the row by a fold's handle, and each read of what the group stores
 // by its value. Reductions are matched first, while their indices are still their own.
-static const Term *take_folds(Fuser *fuser, Task *task, const Term *term, Forwarding *forwarding) {
-  Arena *arena = fuser->plan->arena;
+static const Term *take_folds(RowFuser *rows, Task *task, const Term *term) {
+  Arena *arena = rows->fuser.plan->arena;
   Table uses = {.arena = arena};
-  TermList reductions = separate_reductions(&term, &fuser->frame.rows, &uses);
+  TermList reductions = separate_reductions(&term, &rows->frame.rows, &uses);
   for (int i = 0; i < reductions.count; i++) {
     const Term *reduction = reductions.items[i];
     Table pairs = {.arena = arena};
-    const Term *body = frame_fit_reduction(&fuser->frame, reduction, &pairs);
+    const Term *body = frame_fit_reduction(&rows->frame, reduction, &pairs);
     if (!body) continue;
     const Term *use = table_get_pointer(&uses, reduction);
-    fuser->is_used = term_binary(OP_OR, fuser->is_used,
-                                 use ? use : term_int(fuser->plan->terms, TYPE_BOOL, true));
+    rows->is_used = term_binary(OP_OR, rows->is_used,
+                                use ? use : term_int(rows->fuser.plan->terms, TYPE_BOOL, true));
     task->aliases = task_rename(task, &pairs)->aliases;
     const char *name = name_fold(task, reduction);
-    body = take_folds(fuser, task, body, forwarding);
-    term = term_replace(term, reduction, add_fold(fuser, name, reduction, body));
+    body = take_folds(rows, task, body);
+    term = term_replace(term, reduction, add_fold(rows, name, reduction, body));
   }
-  return term_rewrite(term, forward_read, forwarding);
+  return fuser_forward(&rows->fuser, term);
 }
 
 // Replaces each reduction across the rows by a column fold's handle, if its state is one value.
-static const Term *take_column_folds(Fuser *fuser, Task *task, Forwarding *forwarding) {
-  Arena *arena = fuser->plan->arena;
-  Frame across = frame_transposed(&fuser->frame);
+static const Term *take_column_folds(RowFuser *rows, Task *task) {
+  Arena *arena = rows->fuser.plan->arena;
+  Frame across = frame_transposed(&rows->frame);
   const Term *effect = task->effect;
   TermList reductions = separate_reductions(&effect, &across.rows, &(Table){.arena = arena});
   for (int i = 0; i < reductions.count; i++) {
@@ -120,132 +85,114 @@ static const Term *take_column_folds(Fuser *fuser, Task *task, Forwarding *forwa
     if (!body || term_has_large_reduction(body) || monoid_finds_index(reduction->monoid) ||
         monoid_needs_exponent(reduction->monoid, body->type))
       continue;
-    TermList reads = term_find(body, TERM_READ);
-    for (int n = 0; n < reads.count; n++) LIST_PUSH(arena, &fuser->frame.accesses, reads.items[n]);
+    fuser_learn(&rows->fuser, term_find(body, TERM_READ));
     const char *name = name_fold(task, reduction);
-    ColumnFold fold = {name, reduction->monoid, term_rewrite(body, forward_read, forwarding),
-                       .handle = row_handle(fuser->plan, name, reduction->type, &across.rows)};
-    LIST_PUSH(arena, &fuser->program.column_folds, fold);
+    ColumnFold fold = {name, reduction->monoid, fuser_forward(&rows->fuser, body),
+                       .handle = row_handle(rows->fuser.plan, name, reduction->type, &across.rows)};
+    LIST_PUSH(arena, &rows->program.column_folds, fold);
     effect = term_replace(effect, reduction, fold.handle);
   }
   return effect;
 }
 
-static bool is_plain(const Task *task) {
-  SymbolList symbols = axes_symbols(term_arena(task->effect), &task->axes);
-  return task->effect->kind == TERM_STORE && !task->effect->store.is_atomic &&
-         place_is_injective(task->effect->store.place, &symbols);
-}
-
 // Gives a row's value a handle, so that it is computed once for the row and not at each point.
-static void name_value(Fuser *fuser, Member *member) {
+static void name_value(RowFuser *rows, Member *member, Fit fit) {
   const Term *value = member->effect->operands.items[0];
   member->value = value;
-  if (member->fit == FIT_POINTS || term_is_handle(value) || value->kind == TERM_CONSTANT) return;
+  if (fit == FIT_POINTS || term_is_handle(value) || value->kind == TERM_CONSTANT) return;
   const char *name = task_target(member->task)->name;
-  member->value = row_handle(fuser->plan, name, value->type, &fuser->frame.rows);
-  RowValue named = {name, value, member->value, row_program_level(&fuser->program, value)};
-  LIST_PUSH(fuser->plan->arena, &fuser->program.values, named);
+  member->value = row_handle(rows->fuser.plan, name, value->type, &rows->frame.rows);
+  RowValue named = {name, value, member->value, row_program_level(&rows->program, value)};
+  LIST_PUSH(rows->fuser.plan->arena, &rows->program.values, named);
 }
 
 // ---- Taking tasks ----
 
-static bool has_serial_work(const Fuser *fuser, const Member *member) {
-  for (int i = member->first_fold; i < member->end_fold; i++)
-    if (term_has_large_reduction(fuser->program.folds.items[i]->body)) return true;
-  return term_has_large_reduction(member->effect);
+static bool has_serial_work(const RowFuser *rows, int first_fold, const Term *effect) {
+  for (int i = first_fold; i < rows->program.folds.count; i++)
+    if (term_has_large_reduction(rows->program.folds.items[i]->body)) return true;
+  return term_has_large_reduction(effect);
 }
 
 // Whether a row can tell, before it starts, that no fold is used. A lone task stores only after
 // that.
-static bool knows_use_at_start(const Fuser *fuser) {
-  const Term *is_used = fuser->is_used;
+static bool knows_use_at_start(const RowFuser *rows) {
+  const Fuser *fuser = &rows->fuser;
   for (int i = 0; fuser->members.count > 1 && i < fuser->members.count; i++)
-    if (term_reads(is_used, task_target(fuser->members.items[i].task))) return false;
-  return term_uses_only(is_used, &fuser->frame.rows) && !term_has_large_reduction(is_used);
+    if (term_reads(rows->is_used, task_target(fuser->members.items[i].task))) return false;
+  return term_uses_only(rows->is_used, &rows->frame.rows) &&
+         !term_has_large_reduction(rows->is_used);
 }
 
-// Returns why the task cannot join, as the rest of a sentence about it, or null.
-static const char *add_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor) {
-  Arena *arena = fuser->plan->arena;
-  Forwarding forwarding = {.fuser = fuser};
-  Member member = {.task = task, .fit = fit, .first_fold = fuser->program.folds.count};
-  int column_folds = fuser->program.column_folds.count;
-  member.effect = fit == FIT_COLUMNS ? take_column_folds(fuser, task, &forwarding)
-                                     : take_folds(fuser, task, task->effect, &forwarding);
-  if (fit == FIT_COLUMNS && fuser->program.column_folds.count == column_folds)
+// Each of a row's threads computes the values that it uses.
+static void evaluate_values(RowFuser *rows, const Term *user) {
+  for (int i = 0; i < rows->program.values.count; i++) {
+    const RowValue *value = &rows->program.values.items[i];
+    if (term_reads(user, value->handle->read.tensor))
+      fuser_evaluate(&rows->fuser, value->value, TIMING_REPEATED);
+  }
+}
+
+static void evaluate(RowFuser *rows, const Term *term, Timing timing) {
+  fuser_evaluate(&rows->fuser, term, timing);
+  evaluate_values(rows, term);
+}
+
+// Tells the fuser when the kernel evaluates what the program has gained since `before`.
+static void evaluate_additions(RowFuser *rows, const RowProgram *before) {
+  const RowProgram *program = &rows->program;
+  for (int i = before->folds.count; i < program->folds.count; i++)
+    evaluate(rows, program->folds.items[i]->body, TIMING_FIRST);
+  for (int i = before->column_folds.count; i < program->column_folds.count; i++)
+    evaluate(rows, program->column_folds.items[i].body, TIMING_POINT_FIRST);
+  if (rows->fuser.members.count != 1) return;
+  evaluate(rows, rows->frame.columns.items[0].start, TIMING_REPEATED);
+  evaluate(rows, rows->frame.columns.items[0].end, TIMING_REPEATED);
+}
+
+static const char *add_member(RowFuser *rows, Task *task, Fit fit) {
+  Fuser *fuser = &rows->fuser;
+  const RowProgram *program = &rows->program, before = *program;
+  bool is_across = fit == FIT_COLUMNS;
+  Member member = {task,
+                   is_across ? take_column_folds(rows, task) : take_folds(rows, task, task->effect),
+                   .timing = is_across ? TIMING_AFTER : TIMING_LATEST_FIRST};
+  if (is_across && program->column_folds.count == before.column_folds.count)
     return "reduces nothing across these rows";
-  member.end_fold = fuser->program.folds.count;
-  if (forwarding.unknown)
-    return text_format(arena, "reads elements of %s that other threads compute",
-                       forwarding.unknown->name);
-  if (!is_anchor && has_serial_work(fuser, &member)) return "reduces over something else";
-  if (fuser->members.count && member.end_fold > MOST_FOLDS) return "would make too many reductions";
-  if (fit != FIT_COLUMNS && is_plain(task) && member.effect->kind == TERM_STORE)
-    name_value(fuser, &member);
-
-  Member *earlier = find_writer(fuser, member_place(&member));
-  if (earlier &&
-      (!earlier->value || !member.value || member_place(earlier) != member_place(&member)))
-    return text_format(arena, "stores to other elements of %s", task_target(task)->name);
-  if (earlier) earlier->is_overwritten = true;
-  LIST_PUSH(arena, &fuser->members, member);
-  if (range_is_unbounded(fuser->frame.columns.items[0]) && !knows_use_at_start(fuser))
+  if ((fuser->count != rows->anchor || is_across) &&
+      has_serial_work(rows, before.folds.count, member.effect))
+    return "reduces over something else";
+  if (fuser->count && program->folds.count > MOST_FOLDS) return "would make too many reductions";
+  evaluate_additions(rows, &before);
+  evaluate_values(rows, member.effect);
+  if (!is_across && task_stores_plainly(task) && member.effect->kind == TERM_STORE)
+    name_value(rows, &member, fit);
+  const char *reason = fuser_add(fuser, member);
+  if (!reason && range_is_unbounded(rows->frame.columns.items[0]) && !knows_use_at_start(rows))
     return "would learn too late which rows to skip";
-  for (int i = 0; i < fuser->members.count; i++)
-    if (!fuser->members.items[i].is_overwritten && fuser_sees_store(fuser, i))
-      return text_format(arena, "would have %s overwritten while it is still being read",
-                         task_target(fuser->members.items[i].task)->name);
-  return NULL;
-}
-
-// The same, but a task that is turned away leaves no trace.
-static const char *try_member(Fuser *fuser, Task *task, Fit fit, bool is_anchor) {
-  Fuser trial = *fuser;
-  trial.members.items =
-      arena_copy(fuser->plan->arena, fuser->members.items, fuser->members.count, sizeof(Member));
-  trial.members.capacity = trial.members.count;
-  const char *reason = add_member(&trial, task, fit, is_anchor);
-  if (!reason) *fuser = trial;
   return reason;
 }
 
-// The first task with a reduction, after any that have none. Returns -1 if there is none.
-static int find_anchor(const Offer *offer, Frame *frame) {
-  for (int i = 0; i < offer->count && i < MOST_TASKS && offer->tasks[i]->effect; i++) {
-    const Task *task = offer->tasks[i];
-    if (!task->effect->has_reduction) continue;
-    const Term *effect = task->effect;
-    TermList reductions =
-        separate_reductions(&effect, &task->axes, &(Table){.arena = offer->plan->arena});
-    if (!reductions.count) return -1;
-    *frame = frame_create(&offer->plan->class, task, reductions.items[0]);
-    bool is_large = term_is_large_reduction(reductions.items[0]);
-    return (i == 0 && is_large) || frame_has_own_rows(frame) ? i : -1;
-  }
-  return -1;
+// The task over the frame's axes, if it runs once for each row or for each point; or null.
+static Task *fit_frame(Fuser *fuser, const Frame *frame, const Task *task, bool may_have_points) {
+  int known = fuser->accesses.count;
+  AxisList axes = frame_axes(frame);
+  Task *own = fuser_fit(fuser, task, &axes);
+  Fit fit = own ? frame_fit_of(frame, own) : FIT_NONE;
+  if (fit == FIT_ROWS || (fit == FIT_POINTS && may_have_points)) return own;
+  fuser->accesses.count = known;
+  return NULL;
 }
 
-static Fit fit_task(Fuser *fuser, const Task *task, Task **renamed) {
-  Fit fit = frame_fit_task(&fuser->frame, task, renamed);
-  if (fit != FIT_NONE || !fuser->folds_columns) return fit;
-  Frame across = frame_transposed(&fuser->frame);
-  return frame_fit_task(&across, task, renamed) == FIT_ROWS ? FIT_COLUMNS : FIT_NONE;
+static Task *fit_across(RowFuser *rows, const Task *task) {
+  Frame across = frame_transposed(&rows->frame);
+  return fit_frame(&rows->fuser, &across, task, false);
 }
 
-// Leading tasks are matched backwards, from the anchor's accesses.
-static bool take_through_anchor(Fuser *fuser, const Offer *offer, int anchor, Fit fit) {
-  Task *tasks[MOST_TASKS];
-  Fit fits[MOST_TASKS];
-  for (int i = anchor - 1; i >= 0; i--) {
-    fits[i] = frame_fit_task(&fuser->frame, offer->tasks[i], &tasks[i]);
-    if (fits[i] == FIT_NONE) return false;
-  }
-  for (int i = 0; i < anchor; i++)
-    if (try_member(fuser, tasks[i], fits[i], false)) return false;
-  Task *task = arena_copy(fuser->plan->arena, offer->tasks[anchor], 1, sizeof(Task));
-  return !try_member(fuser, task, fit, fit == FIT_ROWS) &&
-         (fit == FIT_COLUMNS || fuser->program.folds.count);
+// Of a task that has been fitted, to the frame or across it.
+static Fit fit_of(const RowFuser *rows, const Task *task) {
+  Fit fit = frame_fit_of(&rows->frame, task);
+  return fit == FIT_NONE ? FIT_COLUMNS : fit;
 }
 
 // Whether a long row lies in slivers that share their sectors with other rows, as a group of a few
@@ -272,88 +219,98 @@ static bool stores_slivers(const Frame *frame, const Task *task) {
 }
 
 // A reduction that reads the slivers would fuse with their task, and store them just the same.
-static const char *try_next(Fuser *fuser, const Offer *offer) {
-  int number = fuser->members.count;
-  if (!offer->tasks[number]->effect) return "is a loop";
-  if (number == MOST_TASKS) return "would make too many statements for one launch";
-  Task *task;
-  Fit fit = fit_task(fuser, offer->tasks[number], &task);
-  if (fit == FIT_NONE) return "runs over neither these rows nor their points";
+static const char *admit(Fuser *fuser, const Task *task) {
+  RowFuser *rows = (RowFuser *)fuser;
+  if (fuser->count <= rows->anchor)
+    return add_member(rows, rows->leading[fuser->count], fit_of(rows, rows->leading[fuser->count]));
+  if (!task->effect) return "cannot run within a row";
+  Task *own = fit_frame(fuser, &rows->frame, task, true);
+  if (!own && rows->folds_columns) own = fit_across(rows, task);
+  if (!own) return "runs over neither these rows nor their points";
+  Fit fit = fit_of(rows, own);
   if (fit != FIT_ROWS && plan_may(fuser->plan, LIBERTY_REGROUPING) &&
-      contract_wants(fuser->plan, offer->tasks[number]))
+      contract_wants(fuser->plan, task))
     return "is a contraction";
-  if (fit == FIT_POINTS && !offer_feeds_reduction(offer, number) &&
-      stores_slivers(&fuser->frame, task))
+  if (fit == FIT_POINTS && !offer_feeds_reduction(fuser->offer, fuser->count) &&
+      stores_slivers(&rows->frame, own))
     return "would write parts of sectors";
-  return try_member(fuser, task, fit, false);
-}
-
-// Returns why the first task that it passed over could not join, or null.
-static const char *take_others(Fuser *fuser, Offer *offer) {
-  const char *first_reason = NULL;
-  while (fuser->members.count < offer->count) {
-    Frame frame = fuser->frame;
-    PlanCheckpoint checkpoint = plan_checkpoint(fuser->plan);
-    const char *reason = try_next(fuser, offer);
-    if (!reason) continue;
-    fuser->frame = frame;
-    plan_roll_back(fuser->plan, checkpoint);
-    if (!first_reason)
-      first_reason = text_format(fuser->plan->arena, "Fusion left out %s, which %s.",
-                                 offer->tasks[fuser->members.count]->name, reason);
-    if (fuser->members.count == MOST_TASKS) break;
-    offer_pass_over(offer, fuser->members.count);
-  }
-  return first_reason;
+  return add_member(rows, own, fit);
 }
 
 // ---- The whole ----
 
-static Fuser fuser_create(Plan *plan) {
-  return (Fuser){.plan = plan, .is_used = term_int(plan->terms, TYPE_BOOL, false)};
+// Finds the first task with a reduction, after any that have none, and takes its frame.
+static bool find_anchor(RowFuser *rows, Offer *offer) {
+  static const Holder HOLDER = {sizeof(RowFuser), MOST_ROW_TASKS, .admit = admit};
+  Plan *plan = offer->plan;
+  *rows =
+      (RowFuser){fuser_create(&HOLDER, offer), .is_used = term_int(plan->terms, TYPE_BOOL, false)};
+  for (int i = 0; i < offer->count && i < MOST_ROW_TASKS && offer->tasks[i]->effect; i++) {
+    const Task *task = offer->tasks[i];
+    if (!task->effect->has_reduction) continue;
+    const Term *effect = task->effect;
+    TermList reductions = separate_reductions(&effect, &task->axes, &(Table){.arena = plan->arena});
+    if (!reductions.count) return false;
+    rows->frame = frame_create(&plan->class, task, reductions.items[0], &rows->fuser.accesses);
+    rows->anchor = i;
+    rows->leading[i] = task_with(plan->arena, task, task->axes, task->effect);
+    return (i == 0 && term_is_large_reduction(reductions.items[0])) ||
+           frame_has_own_rows(&rows->frame);
+  }
+  return false;
+}
+
+// Leading tasks are fitted backwards, from the anchor's accesses.
+static bool take_through_anchor(RowFuser *rows) {
+  Fuser *fuser = &rows->fuser;
+  fuser->axes = frame_axes(&rows->frame);
+  for (int i = rows->anchor - 1; i >= 0; i--) {
+    rows->leading[i] = fit_frame(fuser, &rows->frame, fuser->offer->tasks[i], true);
+    if (!rows->leading[i]) return false;
+  }
+  while (fuser->count <= rows->anchor)
+    if (fuser_take_next(fuser)) return false;
+  return rows->program.folds.count || rows->program.column_folds.count;
 }
 
 const char *reduce_fuse(Offer *offer, Fusion *fusion) {
-  Fuser fuser = fuser_create(offer->plan);
-  int anchor = find_anchor(offer, &fuser.frame);
-  if (anchor < 0 || !take_through_anchor(&fuser, offer, anchor, FIT_ROWS))
+  RowFuser rows;
+  if (!find_anchor(&rows, offer) || !take_through_anchor(&rows))
     return "finds no reduction for threads to share";
-  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
-  fuser_make_program(&fuser, offer, fusion);
+  fuser_take_all(&rows.fuser);
+  row_fuser_collect(&rows, fusion);
   return NULL;
 }
 
 // ---- With column folds ----
 
-bool reduce_may_fold_columns(const Offer *offer) {
-  Frame frame;
-  bool may = offer->count > 1 && plan_may(offer->plan, LIBERTY_REGROUPING);
-  int anchor = may ? find_anchor(offer, &frame) : -1;
-  if (anchor < 0 || !frame_can_transpose(&frame) || !frame_has_own_rows(&frame)) return false;
-  for (int i = anchor + 1; i < offer->count && i < 2 * MOST_TASKS; i++) {
+bool reduce_may_fold_columns(Offer *offer) {
+  RowFuser rows;
+  if (offer->count == 1 || !plan_may(offer->plan, LIBERTY_REGROUPING) ||
+      !find_anchor(&rows, offer) || !frame_can_transpose(&rows.frame) ||
+      !frame_has_own_rows(&rows.frame))
+    return false;
+  for (int i = rows.anchor + 1; i < offer->count && i < 2 * MOST_ROW_TASKS; i++) {
     const Task *task = offer->tasks[i];
-    if (!task->effect || !term_has_large_reduction(task->effect)) continue;
-    Frame across = frame_transposed(&frame);
-    if (frame_fit_task(&across, task, &(Task *){NULL}) == FIT_ROWS) return true;
+    if (task->effect && term_has_large_reduction(task->effect) && fit_across(&rows, task))
+      return true;
   }
   return false;
 }
 
 // A block holds whole rows, so they run along memory, whichever kind of reduction comes first.
 const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion) {
-  Fuser fuser = fuser_create(offer->plan);
-  Frame *frame = &fuser.frame;
-  fuser.folds_columns = true;
-  int anchor = find_anchor(offer, frame);
-  TermList reads = {frame->accesses.items, frame->accesses.count - 1, 0};
-  Fit fit = row_space_create(offer->plan, frame->rows, frame->columns, reads, false).is_lengthwise
-                ? FIT_ROWS
-                : FIT_COLUMNS;
-  if (fit == FIT_COLUMNS) *frame = frame_transposed(frame);
-  if (!take_through_anchor(&fuser, offer, anchor, fit)) return "cannot start from these tasks";
-  *fusion = (Fusion){.why_not_more = take_others(&fuser, offer)};
-  if (!fuser.program.folds.count || !fuser.program.column_folds.count)
+  RowFuser rows;
+  Frame *frame = &rows.frame;
+  if (!find_anchor(&rows, offer)) return "finds no reduction for threads to share";
+  rows.folds_columns = true;
+  TermList reads = {frame->accesses->items, frame->accesses->count - 1, 0};
+  if (!row_space_create(offer->plan, frame->rows, frame->columns, reads, false).is_lengthwise)
+    *frame = frame_transposed(frame);
+  if (!take_through_anchor(&rows)) return "cannot start from these tasks";
+  fuser_take_all(&rows.fuser);
+  if (!rows.program.folds.count || !rows.program.column_folds.count)
     return "finds reductions in only one direction";
-  fuser_make_program(&fuser, offer, fusion);
+  row_fuser_collect(&rows, fusion);
   return NULL;
 }

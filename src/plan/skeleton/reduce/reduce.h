@@ -119,7 +119,7 @@ typedef struct {
 // Returns why the first task offered cannot start a row program, or null.
 const char *reduce_fuse(Offer *offer, Fusion *fusion);
 // Whether the offer may hold reductions along both the rows and the columns of one array.
-bool reduce_may_fold_columns(const Offer *offer);
+bool reduce_may_fold_columns(Offer *offer);
 // As reduce_fuse(), but it takes those too, and refuses if it finds only one kind.
 const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion);
 

@@ -286,12 +286,12 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
 // A lone elementwise reader of the result takes the place of its store. It might skip a check.
 static const Task *fuse_reader(Offer *offer, Group *group) {
   const Task *task = offer->tasks[0];
-  group->tasks = offer_find_readers(offer, !task->effect->has_check);
-  if (group->tasks.count == 1) return task;
-  const Term *fused = term_replace(group->tasks.items[1]->effect, task->effect->store.place,
-                                   task->effect->operands.items[0]);
-  group_keep_local(offer->plan, group, task_target(task));
-  return task_with(offer->plan->arena, task, task->axes, fused);
+  Epilogue epilogue = offer_find_epilogue(offer, !task->effect->has_check);
+  group->tasks = epilogue.tasks;
+  if (!epilogue.effects.count) return task;
+  TermList effects =
+      group_adopt_epilogue(offer->plan, group, &epilogue, task->effect->operands.items[0]);
+  return task_with(offer->plan->arena, task, task->axes, effects.items[0]);
 }
 
 const char *scan_plan(Offer *offer, Group *group) {

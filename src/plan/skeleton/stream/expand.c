@@ -1,44 +1,14 @@
 // Finding the tasks of a stream. Each task's reads of the ones before it are replaced by their
 // definitions, so it makes no difference which steps the user gave names to.
-#include "plan/analysis/overlap.h"
+#include "plan/choose/fuser.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
 
 typedef struct {
-  Plan *plan;
-  TaskList expanded; // by place in the offer
-  TermList *reads;   // what each expansion read of the tasks before it, in its own symbols
+  Fuser fuser;
+  int last; // the member with the second product, or -1 until there is one
 } Expander;
-
-typedef struct {
-  const Expander *expander;
-  TermList *reads;
-} Expansion;
-
-static const Term *expand_read(const Term *term, void *context) {
-  const Expansion *expansion = context;
-  const Expander *expander = expansion->expander;
-  for (int i = expander->expanded.count - 1; term->kind == TERM_READ && i >= 0; i--) {
-    const Task *definition = expander->expanded.items[i];
-    if (task_target(definition) != term->read.tensor) continue;
-    Table subscripts = task_axes_at(definition, term);
-    LIST_PUSH(subscripts.arena, expansion->reads, term);
-    for (int n = 0; n < expander->reads[i].count; n++)
-      LIST_PUSH(subscripts.arena, expansion->reads,
-                term_substitute(expander->reads[i].items[n], &subscripts));
-    return term_substitute(definition->effect->operands.items[0], &subscripts);
-  }
-  return term;
-}
-
-static Task *expand_task(Expander *expander, const Task *task) {
-  Expansion expansion = {expander, &expander->reads[expander->expanded.count]};
-  Task *copy = arena_copy(expander->plan->arena, task, 1, sizeof *task);
-  copy->effect = term_rewrite(task->effect, expand_read, &expansion);
-  LIST_PUSH(expander->plan->arena, &expander->expanded, copy);
-  return copy;
-}
 
 static bool holds_running_maximum(const Term *term) {
   TermList reductions = term_find(term, TERM_REDUCE);
@@ -66,66 +36,71 @@ static bool has_second_product(const Task *task) {
   return false;
 }
 
-// The effect of a task with one result for each row, over the axes of the last task; or null.
-static const Term *as_row_effect(const Expander *expander, int place, int last,
-                                 const Task *original) {
-  Arena *arena = expander->plan->arena;
-  const Task *task = expander->expanded.items[place];
-  const AxisList *axes = &expander->expanded.items[last]->axes;
-  TermList accesses = expander->reads[last];
-  Table matched = {.arena = arena};
-  task_match_indices(original, &accesses, axes, &matched);
-  Table replacements = {.arena = arena};
-  for (int i = 0; i < task->axes.count; i++) {
-    const Poly *other = table_get_pointer(&matched, task->axes.items[i].symbol);
-    if (!other) return NULL;
-    table_put_pointer(&replacements, task->axes.items[i].symbol, other);
-  }
-  return task->axes.count == axes->count - 1 ? term_substitute(task->effect, &replacements) : NULL;
+// The effect of a member with one result for each row, over the axes of the last one; or null.
+static const Term *as_row_effect(const Expander *expander, const Member *member) {
+  const Fuser *fuser = &expander->fuser;
+  const Member *last = &fuser->members.items[expander->last];
+  Table replacements = {.arena = fuser->plan->arena};
+  Pairing pairing =
+      pairing_create(&fuser->plan->class, &last->task->axes, &last->forwarded, &replacements);
+  TermList accesses = task_accesses(member->task);
+  if (!pair_by_accesses(&pairing, &member->task->axes, &accesses) || pairing.free.count != 1)
+    return NULL;
+  return term_substitute(member->effect, &replacements);
 }
 
 static bool is_plain(const Task *task) { return task->effect && task_defines_target(task); }
 
-static bool is_row_result(Expander *expander, int last, const Task *task) {
-  if (!is_plain(task) || term_reads(task->effect, task_target(expander->expanded.items[last])))
-    return false;
-  int place = expander->expanded.count;
-  if (holds_running_maximum(expand_task(expander, task)->effect) &&
-      as_row_effect(expander, place, last, task))
-    return true;
-  expander->expanded.count = place;
-  expander->reads[place] = (TermList){0};
-  return false;
-}
-
 // Row results that follow the second product, such as a log-sum-exp, join the launch too.
-static int count_with_followers(const Streamer *streamer, Expander *expander, int last) {
-  Offer *offer = streamer->offer;
-  for (int count; (count = expander->expanded.count) < offer->count && count < MOST_TASKS;)
-    if (!is_row_result(expander, last, offer->tasks[count])) offer_pass_over(offer, count);
-  return expander->expanded.count;
+static bool is_row_result(const Expander *expander, const Member *member) {
+  const Task *last = expander->fuser.members.items[expander->last].task;
+  return !term_reads(member->task->effect, task_target(last)) &&
+         task_target(member->task) != task_target(last) && holds_running_maximum(member->effect) &&
+         as_row_effect(expander, member);
 }
 
-static const char *place_results(Streamer *streamer, const Expander *expander, int last) {
-  const Offer *offer = streamer->offer;
+static const char *admit(Fuser *fuser, const Task *task) {
+  const Expander *expander = (Expander *)fuser;
+  if (!is_plain(task)) return "does not define its whole target at once";
+  const Term *effect = fuser_forward(fuser, task->effect);
+  Member member = {(Task *)task, effect, effect->operands.items[0], TIMING_REPEATED,
+                   .is_recomputed = true};
+  if (expander->last >= 0 && !is_row_result(expander, &member)) return "is no result of a row";
+  if (effect->size > LARGEST_EXPANSION) return "would be a very long expression";
+  return fuser_add(fuser, member);
+}
+
+static const char *place_results(Streamer *streamer, const Expander *expander) {
+  const Fuser *fuser = &expander->fuser;
   Plan *plan = streamer->plan;
-  for (int i = 0; i < streamer->count; i++) {
-    Tensor *target = task_target(offer->tasks[i]);
-    if (i != last && !offer_needs_stored(offer, streamer->count, target)) {
+  for (int i = 0; i < fuser->members.count; i++) {
+    const Member *member = &fuser->members.items[i];
+    Tensor *target = task_target(member->task);
+    if (i == expander->last || member->is_overwritten) continue;
+    if (fuser_is_local(fuser, member)) {
       group_keep_local(plan, streamer->group, target);
       continue;
     }
-    for (int n = 0; n < streamer->count; n++)
-      if (reads_overlap(expander->expanded.items[n]->effect, offer->tasks[i]) ||
-          (n > i && task_target(offer->tasks[n]) == target))
-        return text_format(plan->arena, "%s is overwritten while it is still needed", target->name);
-    if (i == last) continue;
-    const Term *effect = as_row_effect(expander, i, last, offer->tasks[i]);
+    const Term *effect = as_row_effect(expander, member);
     if (!effect)
       return text_format(plan->arena,
                          "%s must be stored, and has more than one element for each row",
                          target->name);
     LIST_PUSH(plan->arena, &streamer->stream->row_effects, effect);
+  }
+  return NULL;
+}
+
+// Takes every task up to the one with the second product, and returns that expanded; or null.
+static const Task *take_through_product(Expander *expander) {
+  Fuser *fuser = &expander->fuser;
+  while (fuser->count < fuser->offer->count && !fuser_take_next(fuser)) {
+    const Member *member = &fuser->members.items[fuser->count - 1];
+    const Task *task =
+        task_with(fuser->plan->arena, member->task, member->task->axes, member->effect);
+    if (!has_second_product(task)) continue;
+    expander->last = fuser->count - 1;
+    return task;
   }
   return NULL;
 }
@@ -142,27 +117,24 @@ static bool takes_maximum(const Offer *offer) {
 }
 
 const char *stream_expand(Streamer *streamer) {
-  const Offer *offer = streamer->offer;
+  static const Holder HOLDER = {sizeof(Expander), MOST_TASKS, .admit = admit};
+  Offer *offer = streamer->offer;
   Plan *plan = streamer->plan;
   if (!offer->tasks[0]->effect || !offer->tasks[0]->effect->has_reduction)
     return "it does not start with a product";
   if (!takes_maximum(offer)) return "no maximum is taken over its results";
-  Expander expander = {plan, .reads = NEW_ARRAY(plan->arena, TermList, MOST_TASKS)};
-  for (int last = 0; last < offer->count && last < MOST_TASKS && is_plain(offer->tasks[last]);
-       last++) {
-    const Task *task = expand_task(&expander, offer->tasks[last]);
-    if (task->effect->size > LARGEST_EXPANSION) break;
-    if (!has_second_product(task)) continue;
-    streamer->count = count_with_followers(streamer, &expander, last);
-    const char *refusal = place_results(streamer, &expander, last);
-    if (refusal) return refusal;
+  Expander expander = {fuser_create(&HOLDER, offer), .last = -1};
+  const Task *task = take_through_product(&expander);
+  if (!task) return "no second product follows a maximum over its results";
+  fuser_take_all(&expander.fuser);
+  streamer->count = expander.fuser.count;
+  const char *refusal = place_results(streamer, &expander);
+  if (refusal) return refusal;
 
-    Table groups = {.arena = plan->arena};
-    const Task *split = task_split_groups(plan, task, &groups);
-    streamer->axes = (split ? split : task)->axes;
-    streamer->stream->effect = task->effect;
-    stream_substitute(streamer->stream, &groups);
-    return NULL;
-  }
-  return "no second product follows a maximum over its results";
+  Table groups = {.arena = plan->arena};
+  const Task *split = task_split_groups(plan, task, &groups);
+  streamer->axes = (split ? split : task)->axes;
+  streamer->stream->effect = task->effect;
+  stream_substitute(streamer->stream, &groups);
+  return NULL;
 }
