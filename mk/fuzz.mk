@@ -7,8 +7,8 @@ FUZZ_FLAGS := -O1 -g $(FLAGS_asan)
 FUZZ_NAMES := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_BUILD := build/fuzz
 
-FUZZ_SOURCES := $(wildcard src/base/*.c src/ir/*.c src/ir/*/*.c src/frontend/*.c) \
-  src/cli/npy.c src/cli/array.c tests/unit/program_rules.c
+FUZZ_SOURCES := $(wildcard src/base/*.c src/ir/*.c src/ir/*/*.c src/frontend/*.c \
+  src/frontend/*/*.c) src/cli/npy.c src/cli/array.c tests/unit/program_rules.c
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/lexer.o \
   $(BUILD)/generated/parser.o
 

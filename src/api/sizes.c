@@ -9,6 +9,7 @@
 
 #include "api/parameters.h"
 #include "base/integer.h"
+#include "ir/expr.h"
 #include "ir/scalar.h"
 
 static bool is_known(const Binding *binding, const Var *var) {
@@ -17,88 +18,35 @@ static bool is_known(const Binding *binding, const Var *var) {
 
 // ---- What a size expression depends on ----
 
-enum { CONSTANT, LINEAR, UNSOLVABLE };
-
 typedef struct {
   const Binding *binding;
-  const Var *unknown; // the first variable met that has no value
-  VarList *known;     // collects those that have one, unless it is null
+  const VarList *granted; // count as known
+  VarList known;
 } Survey;
 
-// A function's argument, and its degree.
-typedef struct Scope Scope;
-struct Scope {
-  const Scope *outer;
-  const Var *var;
-  int degree;
-};
-
-static int degree_of(Survey *survey, const Expr *expr, const Scope *scope);
-
-static void collect(Survey *survey, const Var *var) {
-  if (!LIST_HAS(survey->known, var)) LIST_PUSH(survey->binding->arena, survey->known, var);
+// Indices and local names are bound within the expression.
+static bool is_unknown(const Expr *expr, void *context) {
+  const Survey *survey = context;
+  return expr->kind == EXPR_VAR && expr->var->kind != VAR_INDEX && expr->var->kind != VAR_LET &&
+         !is_known(survey->binding, expr->var) && !LIST_HAS(survey->granted, expr->var);
 }
 
-static int degree_of_var(Survey *survey, const Var *var, const Scope *scope) {
-  for (; scope; scope = scope->outer)
-    if (scope->var == var) return scope->degree;
-  if (var->kind == VAR_INDEX) return CONSTANT;
-  if (is_known(survey->binding, var)) {
-    if (survey->known) collect(survey, var);
-    return CONSTANT;
-  }
-  if (!survey->unknown) survey->unknown = var;
-  return var == survey->unknown && var->kind == VAR_SIZE ? LINEAR : UNSOLVABLE;
+// A variable that `expr` needs, that has no value yet and that is not granted; or null.
+static const Var *first_unknown_but(const Binding *binding, const Expr *expr, VarList granted) {
+  const Expr *found = expr_find(expr, is_unknown, &(Survey){binding, .granted = &granted});
+  return found ? found->var : NULL;
 }
 
-static int degree_of_apply(Survey *survey, const Expr *expr, const Scope *scope) {
-  Op op = expr->apply.op;
-  int degrees[MAX_ARITY] = {0}, highest = CONSTANT;
-  for (int i = 0; i < op_info(op)->arity; i++) {
-    degrees[i] = degree_of(survey, expr->apply.operands[i], scope);
-    if (degrees[i] > highest) highest = degrees[i];
-  }
-  if (op == OP_ADD || op == OP_SUB || op == OP_NEGATE) return highest;
-  if (op == OP_MUL) return (int)int_min(degrees[0] + degrees[1], UNSOLVABLE);
-  if (op == OP_SHIFT_LEFT && degrees[1] == CONSTANT) return degrees[0];
-  return highest == CONSTANT ? CONSTANT : UNSOLVABLE;
-}
-
-static int degree_of_reduction(Survey *survey, const Expr *expr, const Scope *scope) {
-  int sum = degree_of(survey, expr->reduce.body, scope);
-  for (int i = 0; i < expr->reduce.indices.count; i++) {
-    sum += degree_of(survey, expr->reduce.indices.items[i]->start, scope);
-    sum += degree_of(survey, expr->reduce.indices.items[i]->end, scope);
-  }
-  return sum == CONSTANT ? CONSTANT : UNSOLVABLE;
-}
-
-// The expression's degree in `survey->unknown`.
-static int degree_of(Survey *survey, const Expr *expr, const Scope *scope) {
-  switch (expr->kind) {
-  case EXPR_CONSTANT: return CONSTANT;
-  case EXPR_VAR: return degree_of_var(survey, expr->var, scope);
-  case EXPR_APPLY: return degree_of_apply(survey, expr, scope);
-  case EXPR_CAST: {
-    int degree = degree_of(survey, expr->cast, scope);
-    return degree == CONSTANT || expr->type == expr->cast->type ? degree : UNSOLVABLE;
-  }
-  case EXPR_LET: {
-    Scope inner = {scope, expr->let.var, degree_of(survey, expr->let.value, scope)};
-    return degree_of(survey, expr->let.body, &inner);
-  }
-  case EXPR_REDUCE: return degree_of_reduction(survey, expr, scope);
-  case EXPR_READ:
-  case EXPR_SCAN: break;
-  }
-  return UNSOLVABLE;
-}
-
-// A variable that `expr` needs and that has no value yet, or null.
 static const Var *first_unknown(const Binding *binding, const Expr *expr) {
-  Survey survey = {.binding = binding};
-  degree_of(&survey, expr, NULL);
-  return survey.unknown;
+  return first_unknown_but(binding, expr, (VarList){0});
+}
+
+static bool collect_known(const Expr *expr, void *context) {
+  Survey *survey = context;
+  if (expr->kind == EXPR_VAR && is_known(survey->binding, expr->var) &&
+      !LIST_HAS(&survey->known, expr->var))
+    LIST_PUSH(survey->binding->arena, &survey->known, expr->var);
+  return false;
 }
 
 // ---- Messages ----
@@ -124,6 +72,16 @@ static void print_origin(const Binding *binding, const Var *var, Text *out) {
   }
 }
 
+// As ", with K = 5 from the shape of 'B', [5, 2]; N = 2 as given".
+static void print_origins(const Binding *binding, const Expr *expr, Text *out) {
+  Survey survey = {.binding = binding};
+  expr_find(expr, collect_known, &survey);
+  for (int i = 0; i < survey.known.count; i++) {
+    text_add(out, i ? "; " : ", with ");
+    print_origin(binding, survey.known.items[i], out);
+  }
+}
+
 // Fails with "'A' is declared f32[M, K] and has shape [3, 4], but <problem> (K = 5 from ...)".
 static hier_status fail_dimension(const Binding *binding, const Array *array, int axis,
                                   const char *problem) {
@@ -135,12 +93,7 @@ static hier_status fail_dimension(const Binding *binding, const Array *array, in
     print_shape(binding, array, &text);
   }
   text_printf(&text, ", but %s", problem);
-  VarList known = {0};
-  degree_of(&(Survey){.binding = binding, .known = &known}, array->dims[axis], NULL);
-  for (int i = 0; i < known.count; i++) {
-    text_add(&text, i ? "; " : ", with ");
-    print_origin(binding, known.items[i], &text);
-  }
+  print_origins(binding, array->dims[axis], &text);
   return FAIL(HIER_ERROR_ARGUMENTS, "%s", text_string(&text));
 }
 
@@ -186,9 +139,10 @@ static void solve_plain_dimensions(Binding *binding, const Array *array) {
 
 static hier_status solve_dimension(Binding *binding, const Array *array, int axis, bool *learnt) {
   const Expr *dim = array->dims[axis];
-  Survey survey = {.binding = binding};
-  if (degree_of(&survey, dim, NULL) != LINEAR || !survey.unknown) return HIER_OK;
-  const Var *size = survey.unknown;
+  const Var *size = first_unknown(binding, dim);
+  if (!size || size->kind != VAR_SIZE || !expr_is_linear(dim, size) ||
+      first_unknown_but(binding, dim, (VarList){&size, 1, 0}))
+    return HIER_OK;
   int64_t given = binding->arguments.views[array->id].shape[axis], slope = 0, rise = 0;
   int64_t base = evaluate_at(binding, dim, size, 0);
   if (__builtin_sub_overflow(evaluate_at(binding, dim, size, 1), base, &slope) || slope == 0 ||
@@ -252,6 +206,40 @@ static hier_status check_dimension(const Binding *binding, const Array *array, i
   return fail_dimension(binding, array, axis, problem);
 }
 
+static hier_status check_arrays(const Binding *binding, int first, int end) {
+  const Array *const *arrays = binding->program->arrays.items;
+  for (int i = first; i < end; i++)
+    for (int axis = 0; axis < arrays[i]->rank; axis++)
+      TRY(check_dimension(binding, arrays[i], axis));
+  return HIER_OK;
+}
+
+static bool can_evaluate(const Binding *binding, const Precondition *precondition) {
+  const VarList *loops = &precondition->loops;
+  for (int i = 0; i < loops->count; i++)
+    if (first_unknown_but(binding, loops->items[i]->start, *loops) ||
+        first_unknown_but(binding, loops->items[i]->end, *loops))
+      return false;
+  return !first_unknown_but(binding, precondition->condition, *loops);
+}
+
+static hier_status check_precondition(const Binding *binding, const Precondition *precondition) {
+  Scalar *vars = binding->arguments.vars;
+  if (!can_evaluate(binding, precondition) || precondition_holds(precondition, vars))
+    return HIER_OK;
+  Text problem = {.arena = binding->arena}, rendered = {.arena = binding->arena};
+  for (int i = 0; i < COUNT_OF(precondition->complaint); i++) {
+    Phrase phrase = precondition->complaint[i];
+    if (phrase.text) text_add(&problem, phrase.text);
+    if (phrase.value) text_printf(&problem, "%" PRId64, expr_evaluate(phrase.value, vars).i);
+  }
+  print_origins(binding, precondition->condition, &problem);
+  Diagnostics diagnostics = {.arena = binding->arena};
+  diagnostics_error(&diagnostics, precondition->span, "%s", text_string(&problem));
+  diagnostics_render(&diagnostics, &rendered, false);
+  return FAIL(HIER_ERROR_ARGUMENTS, "%.*s", (int)rendered.length - 1, text_string(&rendered));
+}
+
 hier_status sizes_solve(Binding *binding) {
   const Program *program = binding->program;
   const Array *const *arrays = program->arrays.items;
@@ -263,10 +251,10 @@ hier_status sizes_solve(Binding *binding) {
       for (int axis = 0; axis < arrays[i]->rank && binding->kinds[i]; axis++)
         TRY(solve_dimension(binding, arrays[i], axis, &learnt));
   }
-  for (int i = 0; i < program->arrays.count; i++)
-    for (int axis = 0; axis < arrays[i]->rank; axis++)
-      TRY(check_dimension(binding, arrays[i], axis));
-  return HIER_OK;
+  TRY(check_arrays(binding, 0, program->signature_array_count));
+  for (int i = 0; i < program->preconditions.count; i++)
+    TRY(check_precondition(binding, &program->preconditions.items[i]));
+  return check_arrays(binding, program->signature_array_count, program->arrays.count);
 }
 
 // ---- Answers ----

@@ -5,7 +5,7 @@
 #include "api/binding.h"
 
 // Gives a value to every size and defaulted scalar that the arguments determine, and checks every
-// dimension that can then be evaluated.
+// dimension and precondition that can then be evaluated.
 hier_status sizes_solve(Binding *binding);
 
 // Fails if a size or a scalar is still without a value.

@@ -67,13 +67,13 @@ static Utf8Character character_at(const Source *source, int at) {
   return utf8_decode(source->text + at, source->length - (size_t)at);
 }
 
-// A line ends with LF, CRLF or a lone CR.
 void diagnostics_append(Diagnostics *diagnostics, const Diagnostics *more) {
   for (int i = 0; i < more->list.count; i++)
     LIST_PUSH(diagnostics->arena, &diagnostics->list, more->list.items[i]);
   diagnostics->error_count += more->error_count;
 }
 
+// A line ends with LF, CRLF or a lone CR.
 int span_line(Span span) {
   if (!span.source) return 0;
   const char *text = span.source->text;
@@ -100,6 +100,12 @@ int span_column(Span span) {
   for (int at = line_around(span).start; at < span.start; column++)
     at += character_at(span.source, at).length;
   return column;
+}
+
+const char *span_place(Arena *arena, Span span) {
+  if (!span.source || !span.source->is_imported)
+    return text_format(arena, "line %d", span_line(span));
+  return text_format(arena, "line %d of %s", span_line(span), span.source->name);
 }
 
 // ---- Rendering ----
@@ -192,6 +198,13 @@ static void render(const Diagnostic *diagnostic, Text *out, bool in_colour) {
   if (span.source && span.source->length > 0) render_excerpt(diagnostic, out, in_colour);
 }
 
+static void render_calls(Span span, Text *out, bool in_colour) {
+  for (; span.source && span.source->callee; span = span.source->call) {
+    const char *message = text_format(out->arena, "in this call of '%s'", span.source->callee);
+    render(&(Diagnostic){SEVERITY_NOTE, span.source->call, message}, out, in_colour);
+  }
+}
+
 void diagnostics_render(const Diagnostics *diagnostics, Text *out, bool in_colour) {
   // Errors and warnings are counted apart, so that no number of warnings hides an error.
   int counts[SEVERITY_WARNING + 1] = {0};
@@ -204,6 +217,7 @@ void diagnostics_render(const Diagnostics *diagnostics, Text *out, bool in_colou
       left_out += !is_shown;
     }
     if (is_shown) render(diagnostic, out, in_colour);
+    if (is_shown && starts_a_group(diagnostic)) render_calls(diagnostic->span, out, in_colour);
   }
   if (left_out) text_printf(out, "note: %d more left out\n", left_out);
 }

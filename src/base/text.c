@@ -67,4 +67,11 @@ const char *text_copy(Arena *arena, const char *bytes, size_t length) {
   return text_string(&text);
 }
 
+const char *text_as_identifier(Arena *arena, const char *string) {
+  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  char *name = arena_copy(arena, string, strlen(string) + 1, 1);
+  for (char *at = name; *(at += strspn(at, letters));) *at = '_';
+  return name;
+}
+
 bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

@@ -29,6 +29,8 @@ const char *text_vformat(Arena *arena, const char *format, va_list arguments);
 // As in "3, 0, 12": a shape, or an element's subscripts.
 const char *text_of_integers(Arena *arena, const int64_t *values, int count);
 const char *text_copy(Arena *arena, const char *bytes, size_t length);
+// With `_` for each character that a name in C cannot have.
+const char *text_as_identifier(Arena *arena, const char *string);
 bool text_equal(const char *a, const char *b);
 
 #endif

@@ -23,6 +23,7 @@ Address tensor_address(const Plan *plan, const Tensor *tensor) {
 
 static const char *unique_name(const Lowering *lowering, const char *stem, const char *ending) {
   Arena *arena = lowering->plan->arena;
+  stem = text_as_identifier(arena, stem);
   int *uses = table_get_name(lowering->kernel_names, stem);
   if (!uses) table_put_name(lowering->kernel_names, stem, uses = NEW(arena, int));
   const char *name;

@@ -128,6 +128,7 @@ typedef struct Holder Holder;
 typedef struct {
   Arena *arena;
   Diagnostics *diagnostics;
+  SourceList *sources;
   DeclarationList declarations;
   Table file_values, callables; // by name
   Table local_values;           // by name: the innermost

@@ -22,7 +22,7 @@ static void refuse(Checker *checker, Given *given, const char *reason) {
 
 // A checker of its own sees none of the file's names, and keeps its messages to itself.
 static bool evaluate(Arena *arena, const char *text, Scalar *number) {
-  Source source = {"", text, strlen(text)};
+  Source source = {"", text, .length = strlen(text)};
   Diagnostics unheard = {.arena = arena};
   DeclarationList parsed = {0};
   if (!syntax_parse(arena, &source, PARSE_EXPRESSION, &unheard, &parsed)) return false;

@@ -109,6 +109,7 @@ FrontendStatus frontend_check(Arena *arena, const Source *source, const Definiti
     return FRONTEND_BAD_SOURCE;
   Checker checker = checker_create(arena, diagnostics, declarations);
   checker.earlier_errors = earlier_errors;
+  LIST_PUSH(arena, checker.sources, source);
   definitions_load(&checker, definitions, definition_count);
   check_declarations(&checker, file);
   if (diagnostics->error_count == checker.earlier_errors && file->kernels.count == 0) {

@@ -7,6 +7,7 @@ Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList d
   return (Checker){
       .arena = arena,
       .diagnostics = diagnostics,
+      .sources = NEW(arena, SourceList),
       .declarations = declarations,
       .file_values = empty,
       .callables = empty,

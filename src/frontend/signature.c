@@ -157,8 +157,10 @@ static void check_signature_and_body(Checker *checker, const Declaration *kernel
 const Program *check_kernel(Checker *checker, const Declaration *kernel) {
   Program *outside = checker->program;
   Program *program = NEW(checker->arena, Program);
-  *program =
-      (Program){.name = kernel->name.text, .span = kernel->name.span, .float_type = TYPE_F32};
+  *program = (Program){.name = kernel->name.text,
+                       .span = kernel->name.span,
+                       .float_type = TYPE_F32,
+                       .sources = checker->sources};
   checker->kernel = kernel;
   checker->program = program;
   Scope outer = scope_enter_frame(checker, checker->scope.horizon);

@@ -77,7 +77,8 @@ static const char *safe_range(const Machine *machine) {
 
 static void print_loss(const Machine *machine, const Array *array, Text *out) {
   const Expr *loser = machine->loser;
-  text_printf(out, "'%s' on line %d ", op_info(loser->apply.op)->name, span_line(loser->span));
+  text_printf(out, "'%s' on %s ", op_info(loser->apply.op)->name,
+              span_place(out->arena, loser->span));
   if (machine->loss == LOSS_OF_INFINITIES) {
     text_add(out, "makes NaN of infinities: give finite inputs, and mask no row entirely");
     return;

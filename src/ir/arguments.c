@@ -50,6 +50,21 @@ Scalar expr_evaluate(const Expr *expr, Scalar *vars) {
   return (Scalar){expr->type, .i = 0};
 }
 
+static bool holds_within(const Precondition *precondition, int level, Scalar *vars) {
+  if (level == precondition->loops.count) return expr_evaluate(precondition->condition, vars).i;
+  const Var *loop = precondition->loops.items[level];
+  int64_t end = expr_evaluate(loop->end, vars).i;
+  for (int64_t i = expr_evaluate(loop->start, vars).i; i < end; i++) {
+    vars[loop->id] = (Scalar){TYPE_I64, .i = i};
+    if (!holds_within(precondition, level + 1, vars)) return false;
+  }
+  return true;
+}
+
+bool precondition_holds(const Precondition *precondition, Scalar *vars) {
+  return holds_within(precondition, 0, vars);
+}
+
 void access_report(const Access *access, const Overrun *overrun, Diagnostics *diagnostics) {
   Arena *arena = diagnostics->arena;
   const char *action = access->is_store ? "store" : "read";

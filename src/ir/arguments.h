@@ -21,6 +21,9 @@ typedef struct {
 // that the expression itself binds are overwritten. It may hold a reduction, but no argmax.
 Scalar expr_evaluate(const Expr *expr, Scalar *vars);
 
+// If it does not, `vars` is left at the iteration that fails.
+bool precondition_holds(const Precondition *precondition, Scalar *vars);
+
 // One subscript of a read or store in the source.
 typedef struct {
   const Array *array;

@@ -219,8 +219,9 @@ static void walk_access(Walk *walk, const Access *access) {
   CARRY(access->is_store);
   CARRY(access->span.start);
   CARRY(access->span.end);
-  if (carry_number(walk, access->span.source != NULL))
-    point(walk, (const void *)&access->span.source, walk->program->span.source);
+  int source = carry_number(walk, access->span.source ? access->span.source->number : -1);
+  if (source >= 0)
+    point(walk, (const void *)&access->span.source, walk->program->sources->items[source]);
 }
 
 static void walk_bounds_test(Walk *walk, const BoundsTest *test) {

@@ -2,9 +2,9 @@
 // explicit. The frontend makes it and nothing changes it afterwards, so the interpreter sees it
 // before any rewrite, and many threads may read it at once.
 //
-// Constants and functions are expanded, `mean` is a sum and a division, `clamp` a max and a min,
-// and `-=` adds the negated value. One Expr may have several parents (a constant's does), but the
-// frontend's limits bound the size and depth of the tree that it unfolds to.
+// Constants, functions and calls are expanded, `mean` is a sum and a division, `clamp` a max and a
+// min, and `-=` adds the negated value. One Expr may have several parents (a constant's does), but
+// the frontend's limits bound the size and depth of the tree that it unfolds to.
 #ifndef IR_PROGRAM_H
 #define IR_PROGRAM_H
 
@@ -131,6 +131,21 @@ struct Statement {
   };
 };
 
+// Part of a message: the text, and then the value of an i64. Either may be null.
+typedef struct {
+  const char *text;
+  const Expr *value;
+} Phrase;
+
+// What a call of another kernel needs of the sizes, where the frontend could not prove it. It is
+// tested before anything runs.
+typedef struct {
+  Span span;
+  const Expr *condition; // a bool that reads no array
+  VarList loops;         // those that it depends on, outermost first; it holds in every iteration
+  Phrase complaint[2];
+} Precondition;
+
 typedef struct {
   const char *name;
   Span span;
@@ -142,6 +157,8 @@ typedef struct {
   VarList scalars; // in the signature's order
   VarList sizes;   // in order of first appearance in the signature
   StatementList body;
+  LIST(Precondition) preconditions;
+  const SourceList *sources; // that its spans may lie in, by Source.number
 } Program;
 
 // Appends the program in the language's own syntax, with its conversions and ranges spelt out.

@@ -229,6 +229,11 @@ void program_print(const Program *program, Text *out) {
     const Var *size = program->sizes.items[i];
     if (size->is_fixed) text_printf(out, "# %s is fixed at %" PRId64 "\n", size->name, size->fixed);
   }
+  for (int i = 0; i < program->preconditions.count; i++) {
+    text_add(out, "# needs ");
+    expr_print(program->preconditions.items[i].condition, out);
+    text_add(out, "\n");
+  }
   print_signature(program, out);
   print_block(&program->body, 0, out);
   text_add(out, "\n");

@@ -17,6 +17,7 @@ static void write_access(Json *json, const Access *access) {
   json_string(json, "array", access->array->name);
   json_integer(json, "axis", access->axis);
   json_integer(json, "line", span_line(access->span));
+  if (access->span.source->is_imported) json_string(json, "file", access->span.source->name);
   json_close(json);
 }
 

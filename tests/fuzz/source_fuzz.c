@@ -43,7 +43,7 @@ static void check_definitions(Arena *arena, const char *value) {
                              "kernel k(X: T[N], s: i8) -> (Y: T[N + C]) { Y[i] = T(s * C) }";
   static const char *const NAMES[] = {"C", "T", "N", "s"};
   Definition definition = {NAMES[strlen(value) % (size_t)COUNT_OF(NAMES)], value, NULL};
-  check_file(arena, &(Source){"fixed.hd", TEXT, strlen(TEXT)}, &definition, 1);
+  check_file(arena, &(Source){"fixed.hd", TEXT, .length = strlen(TEXT)}, &definition, 1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   char *text = calloc(size + 1, 1);
   if (!text) return 0;
   memcpy(text, data, size);
-  Source source = {"fuzz.hd", text, size};
+  Source source = {"fuzz.hd", text, .length = size};
   Arena arena = {0};
   check_file(&arena, &source, NULL, 0);
   Diagnostics diagnostics = {.arena = &arena};

@@ -11,7 +11,7 @@
 
 // Renders an error at the first `word` in `text`.
 static const char *render_at(Arena *arena, const char *text, const char *word, bool in_colour) {
-  Source source = {"a.hd", text, strlen(text)};
+  Source source = {"a.hd", text, .length = strlen(text)};
   int start = (int)(strstr(text, word) - text);
   Diagnostics diagnostics = {.arena = arena};
   diagnostics_error(&diagnostics, (Span){&source, start, start + (int)strlen(word)}, "no");

@@ -50,8 +50,10 @@ static void run_on_small_stack(Outcome *outcome) {
 static const Outcome *check_defining(Arena *arena, const char *text, const char *name,
                                      const char *value) {
   Outcome *outcome = NEW(arena, Outcome);
-  *outcome = (Outcome){
-      arena, {"a.hd", text, strlen(text)}, {name, value, NULL}, .diagnostics.arena = arena};
+  *outcome = (Outcome){arena,
+                       {"a.hd", text, .length = strlen(text)},
+                       {name, value, NULL},
+                       .diagnostics.arena = arena};
   run_on_small_stack(outcome);
   Text out = {.arena = arena};
   diagnostics_render(&outcome->diagnostics, &out, false);
@@ -203,7 +205,7 @@ static void definitions_are_checked_against_their_names(void **state) {
 
 static const Schedule *parse_schedule(Arena *arena, const char *text) {
   Source *source = NEW(arena, Source);
-  *source = (Source){"schedule", text, strlen(text)};
+  *source = (Source){"schedule", text, .length = strlen(text)};
   return frontend_parse_schedule(arena, source, "k", &(Diagnostics){.arena = arena});
 }
 

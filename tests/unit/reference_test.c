@@ -63,7 +63,7 @@ static float get(const Call *call, const char *name, int64_t place) {
 static Call *begin(void **state, const char *text, double low, double high) {
   Call *call = *state;
   Source *source = NEW(&call->arena, Source);
-  *source = (Source){"test", text, strlen(text)};
+  *source = (Source){"test", text, .length = strlen(text)};
   CheckedFile file;
   if (frontend_check(&call->arena, source, NULL, 0, &call->diagnostics, &file) != FRONTEND_OK)
     fail_msg("%s: %s", text, call->diagnostics.list.items[0].message);

@@ -66,6 +66,17 @@ static void print_size_tests(Printer *printer, const Program *program) {
   if (chain.code.text) print_line(printer, "if (%s) %s", chain.code.text, REFUSAL);
 }
 
+static void print_precondition(Printer *printer, const Precondition *precondition) {
+  Arena *arena = printer->arena;
+  Expr always = {EXPR_REDUCE, TYPE_BOOL,
+                 .reduce = {MONOID_MIN, precondition->loops, precondition->condition}};
+  Code holds =
+      cuda_host_expr(printer, precondition->loops.count ? &always : precondition->condition);
+  print_comment(printer,
+                text_format(arena, "The call at %s.", span_place(arena, precondition->span)));
+  print_line(printer, "if (%s) %s", code_unary(arena, "!", holds).text, REFUSAL);
+}
+
 static void print_bounds_test(Printer *printer, const BoundsTest *test) {
   Arena *arena = printer->arena;
   Code zero = code_integer(arena, 0), low = host_index(printer, test->low);
@@ -80,8 +91,8 @@ static void print_bounds_test(Printer *printer, const BoundsTest *test) {
                         ">=", host_index(printer, test->dimension)));
   chain_add(printer, &runs, overruns.code);
   print_comment(printer,
-                text_format(arena, "Subscript %d of %s, at line %d.", test->access.axis + 1,
-                            test->access.array->name, span_line(test->access.span)));
+                text_format(arena, "Subscript %d of %s, at %s.", test->access.axis + 1,
+                            test->access.array->name, span_place(arena, test->access.span)));
   print_line(printer, "if (%s) %s", runs.code.text, REFUSAL);
 }
 
@@ -313,7 +324,10 @@ static void print_launcher(Printer *printer, const Launcher *launcher, const Lis
   cuda_print_launcher_comment(printer, launcher);
   cuda_print_launcher_head(printer, launcher, "extern \"C\" ", " {");
   printer->depth++;
-  print_size_tests(printer, launcher->modules[TIER_FAST]->program);
+  const Program *program = launcher->modules[TIER_FAST]->program;
+  print_size_tests(printer, program);
+  for (int i = 0; i < program->preconditions.count; i++)
+    print_precondition(printer, &program->preconditions.items[i]);
   int last = TIER_COUNT - 1;
   while (!launcher->modules[last]) last--;
   for (int tier = 0; tier < last; tier++) {

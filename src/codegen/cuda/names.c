@@ -72,10 +72,8 @@ static bool is_reserved(const char *name) {
 }
 
 static const char *legal_name(Arena *arena, const char *wish) {
-  static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
   if (!wish || !*wish) return "value";
-  char *name = arena_copy(arena, wish, strlen(wish) + 1, 1);
-  for (char *at = name; *(at += strspn(at, letters));) *at = '_';
+  const char *name = text_as_identifier(arena, wish);
   const char *legal = name;
   if (has_reserved_prefix(legal)) legal = text_format(arena, *name == '_' ? "v%s" : "v_%s", name);
   return is_reserved(legal) ? text_format(arena, "%s_", legal) : legal;

@@ -1,5 +1,6 @@
 // A launcher as its callers see it: its C signature, the comment that documents it, and the header.
 #include "codegen/cuda/printer.h"
+#include "ir/expr.h"
 
 // C has no narrow floats, so such arrays are untyped and such scalars are floats.
 static const char *c_type(Type type, bool is_array) {
@@ -13,29 +14,6 @@ static const char *c_type(Type type, bool is_array) {
 }
 
 // ---- What the sizes of scratch depend on ----
-
-static bool expr_uses(const Expr *expr, const Var *var) {
-  bool uses = false;
-  switch (expr->kind) {
-  case EXPR_VAR: return expr->var == var;
-  case EXPR_CAST: return expr_uses(expr->cast, var);
-  case EXPR_LET: return expr_uses(expr->let.value, var) || expr_uses(expr->let.body, var);
-  case EXPR_APPLY:
-    for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
-      uses |= expr_uses(expr->apply.operands[i], var);
-    return uses;
-  case EXPR_REDUCE:
-    for (int i = 0; i < expr->reduce.indices.count; i++) {
-      const Var *index = expr->reduce.indices.items[i];
-      uses |= expr_uses(index->start, var) || expr_uses(index->end, var);
-    }
-    return uses || expr_uses(expr->reduce.body, var);
-  case EXPR_CONSTANT:
-  case EXPR_READ:
-  case EXPR_SCAN: break;
-  }
-  return false;
-}
 
 static bool symbol_uses(const Symbol *symbol, const Var *var) {
   for (int d = symbol->axis + 1; symbol->kind == SYMBOL_STRIDE && d < symbol->array->rank; d++)
@@ -124,7 +102,8 @@ static int find_site(const AccessList *sites, const Access *access) {
   for (int i = 0; i < sites->count; i++) {
     const Access *site = &sites->items[i];
     if (site->array == access->array && site->axis == access->axis &&
-        site->is_store == access->is_store && site->span.start == access->span.start)
+        site->is_store == access->is_store && site->span.source == access->span.source &&
+        site->span.start == access->span.start)
       return i;
   }
   return -1;
@@ -171,9 +150,9 @@ static void describe_faults(Text *text, const AccessList *sites) {
                  "one of these there:\n");
   for (int i = 0; i < sites->count; i++) {
     const Access *site = &sites->items[i];
-    text_printf(text, "  %d: subscript %d of the %s %s, at line %d, column %d\n", i + 1,
-                site->axis + 1, site->is_store ? "store to" : "read of", site->array->name,
-                span_line(site->span), span_column(site->span));
+    text_printf(text, "  %d: subscript %d of the %s %s, at %s, column %d\n", i + 1, site->axis + 1,
+                site->is_store ? "store to" : "read of", site->array->name,
+                span_place(text->arena, site->span), span_column(site->span));
   }
 }
 

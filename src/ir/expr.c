@@ -1,0 +1,123 @@
+#include "ir/expr.h"
+
+#include "base/integer.h"
+
+// ---- Searching ----
+
+static const Expr *find_among(const Expr *const *exprs, int count, ExprTest *test, void *context) {
+  const Expr *found = NULL;
+  for (int i = 0; i < count && !found; i++)
+    found = exprs[i] ? expr_find(exprs[i], test, context) : NULL;
+  return found;
+}
+
+static const Expr *find_in_pair(const Expr *a, const Expr *b, ExprTest *test, void *context) {
+  return find_among((const Expr *[]){a, b}, 2, test, context);
+}
+
+static const Expr *find_in_ranges(const VarList *indices, ExprTest *test, void *context) {
+  const Expr *found = NULL;
+  for (int i = 0; i < indices->count && !found; i++)
+    found = find_in_pair(indices->items[i]->start, indices->items[i]->end, test, context);
+  return found;
+}
+
+const Expr *expr_find(const Expr *expr, ExprTest *test, void *context) {
+  if (test(expr, context)) return expr;
+  const Expr *found = NULL;
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: break;
+  case EXPR_READ:
+    found = find_among(expr->read.subscripts, expr->read.array->rank, test, context);
+    return found ? found : find_among(&expr->read.fallback, 1, test, context);
+  case EXPR_APPLY:
+    return find_among(expr->apply.operands, op_info(expr->apply.op)->arity, test, context);
+  case EXPR_CAST: return expr_find(expr->cast, test, context);
+  case EXPR_LET: return find_in_pair(expr->let.value, expr->let.body, test, context);
+  case EXPR_SCAN: return expr_find(expr->reduce.body, test, context);
+  case EXPR_REDUCE:
+    found = find_in_ranges(&expr->reduce.indices, test, context);
+    return found ? found : expr_find(expr->reduce.body, test, context);
+  }
+  return NULL;
+}
+
+const Expr *statement_find(const Statement *statement, ExprTest *test, void *context) {
+  const Expr *found = NULL;
+  switch (statement->kind) {
+  case STATEMENT_DECLARE:
+    return find_among(statement->declare->dims, statement->declare->rank, test, context);
+  case STATEMENT_STORE: {
+    const Store *store = &statement->store;
+    found = find_in_ranges(&store->indices, test, context);
+    if (!found) found = find_among(store->subscripts, store->target->rank, test, context);
+    return found ? found : expr_find(store->value, test, context);
+  }
+  case STATEMENT_FOR: {
+    const Var *var = statement->loop.var;
+    found = find_among((const Expr *[]){var->start, var->end}, 2, test, context);
+    for (int i = 0; i < statement->loop.body.count && !found; i++)
+      found = statement_find(statement->loop.body.items[i], test, context);
+  }
+  }
+  return found;
+}
+
+static bool is_var(const Expr *expr, void *var) {
+  return expr->kind == EXPR_VAR && expr->var == var;
+}
+
+bool expr_uses(const Expr *expr, const Var *var) { return expr_find(expr, is_var, (void *)var); }
+
+// ---- Linearity ----
+
+enum { CONSTANT, LINEAR, NONLINEAR };
+
+// The variable in question, and within it the local names, each with its degree.
+typedef struct Degrees Degrees;
+struct Degrees {
+  const Degrees *outer;
+  const Var *var;
+  int degree;
+};
+
+static int degree_of(const Expr *expr, const Degrees *degrees);
+
+static int degree_of_var(const Var *var, const Degrees *degrees) {
+  for (; degrees; degrees = degrees->outer)
+    if (degrees->var == var) return degrees->degree;
+  return CONSTANT;
+}
+
+static bool varies(const Expr *expr, void *degrees) {
+  return expr->kind == EXPR_VAR && degree_of_var(expr->var, degrees) != CONSTANT;
+}
+
+static int degree_of_operation(const Expr *expr, const Degrees *degrees) {
+  Op op = expr->apply.op;
+  int operands[MAX_ARITY] = {0}, highest = CONSTANT;
+  for (int i = 0; i < op_info(op)->arity; i++) {
+    operands[i] = degree_of(expr->apply.operands[i], degrees);
+    if (operands[i] > highest) highest = operands[i];
+  }
+  if (op == OP_ADD || op == OP_SUB || op == OP_NEGATE) return highest;
+  if (op == OP_MUL) return (int)int_min(operands[0] + operands[1], NONLINEAR);
+  if (op == OP_SHIFT_LEFT && operands[1] == CONSTANT) return operands[0];
+  return highest == CONSTANT ? CONSTANT : NONLINEAR;
+}
+
+static int degree_of(const Expr *expr, const Degrees *degrees) {
+  if (expr->kind == EXPR_VAR) return degree_of_var(expr->var, degrees);
+  if (expr->kind == EXPR_APPLY) return degree_of_operation(expr, degrees);
+  if (expr->kind == EXPR_LET)
+    return degree_of(expr->let.body,
+                     &(Degrees){degrees, expr->let.var, degree_of(expr->let.value, degrees)});
+  if (expr->kind == EXPR_CAST && expr->type == expr->cast->type)
+    return degree_of(expr->cast, degrees);
+  return expr_find(expr, varies, (void *)degrees) ? NONLINEAR : CONSTANT;
+}
+
+bool expr_is_linear(const Expr *expr, const Var *var) {
+  return degree_of(expr, &(Degrees){NULL, var, LINEAR}) != NONLINEAR;
+}
