@@ -73,7 +73,7 @@
 %type <Parameter *> parameter output
 %type <ParameterList> parameters parameter_list results outputs output_list
 %type <StoreOperator> store
-%type <Clause *> statement constant
+%type <Clause *> loop statement constant
 %type <ClauseList> block statements
 %type <Declaration *> declaration schedule
 %type <Schedule *> lines
@@ -151,8 +151,14 @@ statement
                              { $$ = syntax_call(parser, @$, $1, $3, $4); }
   | name ":" type            { $$ = syntax_clause(parser, CLAUSE_DECLARE, @$, $1, $3); }
   | name SKIPPED             { $$ = syntax_clause(parser, CLAUSE_SKIPPED, @$, $1, NULL); }
-  | "for" binder block       { $$ = syntax_loop(parser, @$, $2, $3); }
+  | loop block               { $$ = $1; $$->span = @$; $$->body = $2; }
   | constant
+  ;
+
+// `by` and `while` are plain names.
+loop
+  : "for" binder             { $$ = syntax_clause(parser, CLAUSE_FOR, @$, $2->name, $2); }
+  | loop name expr           { $$ = syntax_loop_part(parser, $1, $2, $3); }
   ;
 
 target: name "[" subscripts "]" { $$ = node_named(parser, NODE_SUBSCRIPTED, @$, $1, $3); };

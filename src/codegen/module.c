@@ -62,12 +62,26 @@ static const char *kernel_comment(const Lowering *lowering, const char *mapping)
   return text_string(&comment);
 }
 
+// The counter is read from memory, so that one graph node serves every iteration.
+static void return_if_ended(Scope *scope, const Group *loop) {
+  Builder *b = scope_builder(scope);
+  const Symbol *counter = loop->loop->counter;
+  const Value *now = build_let(b, "now", lower_term(scope_child(scope), loop->progress));
+  build_return_unless(b, value_binary(b, OP_NOT_EQUAL, now, value_int(b, TYPE_I64, LOOP_ENDED)));
+  scope_bind_index(scope, counter,
+                   build_index_from(b, counter->name, now, scope_poly(scope, counter->low),
+                                    scope_poly(scope, counter->high)));
+}
+
 Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
   const Plan *plan = lowering->plan;
   shape.name = kernel_name(lowering, shape.name);
   shape.comment = kernel_comment(lowering, shape.comment);
   shape.facts = plan->class.facts;
-  return scope_create(plan, builder_create(plan->algebra, &plan->target, shape));
+  Scope *scope = scope_create(plan, builder_create(plan->algebra, &plan->target, shape));
+  for (int i = 0; i < lowering->whiles.count; i++)
+    return_if_ended(scope, lowering->whiles.items[i]);
+  return scope;
 }
 
 void lowering_end_kernel(const Lowering *lowering, Scope *scope) {
@@ -114,20 +128,32 @@ Memory *lowering_constant_copy(const Lowering *lowering, Scope *scope, const Ten
 
 // ---- Groups ----
 
+static void lower_groups(Lowering lowering, const GroupList *groups);
+
+static void lower_loop(const Lowering *lowering) {
+  const Group *group = lowering->group;
+  const Task *loop = group->loop;
+  Step step = {STEP_LOOP, .loop = {loop->counter->var, loop->start, loop->end, {0}}};
+  Lowering inner = *lowering;
+  inner.steps = &step.loop.body;
+  LIST_DETACH(&inner.whiles);
+  if (group->progress) LIST_PUSH(lowering->plan->arena, &inner.whiles, (Group *)group);
+  lower_groups(inner, &group->body);
+  if (group->progress && !steps_follow_loop(&step.loop.body, step.loop.var)) {
+    step.loop.progress = tensor_address(lowering->plan, group->progress->read.tensor);
+    lowering->module->launches.repeats_on_gpu = true;
+  }
+  add_step(lowering, step);
+}
+
 static void lower_groups(Lowering lowering, const GroupList *groups) {
   for (int i = 0; i < groups->count; i++) {
     const Group *group = lowering.group = groups->items[i];
-    if (group->loop) {
-      Step step = {STEP_LOOP,
-                   .loop = {group->loop->counter->var, group->loop->start, group->loop->end, {0}}};
-      Lowering inner = lowering;
-      inner.steps = &step.loop.body;
-      lower_groups(inner, &group->body);
-      add_step(&lowering, step);
-      continue;
-    }
     lower_groups(lowering, &group->before);
-    LOWERINGS[group->skeleton](&lowering);
+    if (group->loop)
+      lower_loop(&lowering);
+    else
+      LOWERINGS[group->skeleton](&lowering);
     lower_groups(lowering, &group->after);
   }
 }
@@ -138,6 +164,7 @@ const Module *codegen_lower(const Plan *plan, Diagnostics *diagnostics) {
                      .launches = {plan->class.conditions, plan->bounds_tests, plan->fault_sites,
                                   .scratch_bytes = plan->scratch_bytes}};
   Table names = {.arena = plan->arena};
-  lower_groups((Lowering){plan, NULL, module, &module->launches.steps, &names}, &plan->groups);
+  lower_groups((Lowering){plan, NULL, module, &module->launches.steps, .kernel_names = &names},
+               &plan->groups);
   return module_check_limits(module, diagnostics) ? module : NULL;
 }

@@ -326,11 +326,12 @@ Dimensions *dimensions_create(Arena *arena);
 bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b);
 bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Expr *b);
 
-// ---- stores.c, statements.c, signature.c, definitions.c ----
+// ---- stores.c, loops.c, statements.c, signature.c, definitions.c ----
 
 // Fills Checker.stored_again for a kernel's body.
 void find_repeated_stores(Checker *checker, const ClauseList *body);
 void check_store(Checker *checker, const Clause *clause, StatementList *block);
+void check_loop(Checker *checker, const Clause *clause, StatementList *block);
 void check_statement(Checker *checker, const Clause *clause, StatementList *block);
 // Defines an array whose dimensions are still invalid; it is broken if its rank is too large.
 Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, int rank);
@@ -368,7 +369,7 @@ const char *expr_quote(Checker *checker, const Expr *expr);
 void warn_of_operator(Checker *checker, const Node *node, Typed result);
 // `literal` is a constant, about to become a `type`.
 void warn_of_literal(Checker *checker, const Expr *literal, Type type);
-void warn_of_range(Checker *checker, const Node *binder);
+void warn_of_range(Checker *checker, const Node *binder, bool is_loop);
 void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
                    const IndexGroup *group, IndexSet summed);
 void warn_of_misspelt_outputs(Checker *checker);

@@ -31,7 +31,7 @@ void indices_set_range(Checker *checker, Index *index, const Node *binder) {
   index->start = check_integer(checker, binder->children[0], "the start of a range");
   index->end = check_integer(checker, binder->children[1], "the end of a range");
   convert_range(checker, &index->start, &index->end);
-  warn_of_range(checker, binder);
+  warn_of_range(checker, binder, false);
 }
 
 // No name hides another, so wherever an index's name occurs, it is that index.

@@ -88,32 +88,6 @@ static void check_local_constant(Checker *checker, const Clause *clause) {
     binding->constant.values[mode] = reads ? (Typed){0} : values[mode];
 }
 
-static void check_loop(Checker *checker, const Clause *clause, StatementList *block) {
-  const Node *binder = clause->value;
-  if (checker->loop_nesting == MAX_LOOP_NESTING) {
-    checker_pass_limit(checker, binder->span, "loops are nested more than %d deep",
-                       MAX_LOOP_NESTING);
-    return;
-  }
-  int mark = checker->locals.count;
-  Var *var = checker_add_var(checker, VAR_LOOP, binder->name, TYPE_I64);
-  Typed start = check_size_expression(checker, binder->children[0], "a loop's bound");
-  Typed end = check_size_expression(checker, binder->children[1], "a loop's bound");
-  convert_range(checker, &start, &end);
-  var->start = start.expr;
-  var->end = end.expr;
-  warn_of_range(checker, binder);
-  Typed value = typed_of_var(checker, var->span, var);
-  scope_define(checker, BINDING_VALUE, binder->name, "a loop's variable")->value = value;
-  Statement *loop = add_statement(checker, block, STATEMENT_FOR, clause->span);
-  loop->loop.var = var;
-  checker->loop_nesting++;
-  for (int i = 0; i < clause->body.count; i++)
-    check_statement(checker, clause->body.items[i], &loop->loop.body);
-  checker->loop_nesting--;
-  scope_release(checker, mark);
-}
-
 // Does what keeps later statements from being blamed for the store's absence.
 static void skip_store(Checker *checker, const Clause *clause) {
   Binding *target = scope_find(checker, clause->name.text);

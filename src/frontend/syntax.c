@@ -173,10 +173,22 @@ Clause *syntax_call(Parser *parser, Span span, NodeList targets, const Node *cal
   return clause;
 }
 
-Clause *syntax_loop(Parser *parser, Span span, const Node *binder, ClauseList body) {
-  Clause *clause = syntax_clause(parser, CLAUSE_FOR, span, binder->name, binder);
-  clause->body = body;
-  return clause;
+Clause *syntax_loop_part(Parser *parser, Clause *loop, Name word, const Node *value) {
+  bool is_step = text_equal(word.text, "by"), is_condition = text_equal(word.text, "while");
+  if (is_step && !loop->step && !loop->condition) {
+    loop->step = value;
+  } else if (is_condition && !loop->condition) {
+    loop->condition = value;
+  } else {
+    diagnostics_error(parser->diagnostics, word.span, "expected %s'{', but found '%s'",
+                      loop->condition ? ""
+                      : loop->step    ? "'while' or "
+                                      : "'by', 'while' or ",
+                      word.text);
+    diagnostics_help(parser->diagnostics,
+                     "a loop with both is written 'for t in 0..T by 2 while error > 1e-6 { ... }'");
+  }
+  return loop;
 }
 
 // ---- Declarations ----

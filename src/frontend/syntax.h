@@ -69,8 +69,10 @@ struct Clause {
   Span span;
   Name name;         // what it stores to or defines
   const Node *value; // of a declaration, the type; of a loop, the binder
-  ClauseList body;   // for
-  NodeList targets;  // call
+  // Of a loop:
+  const Node *step, *condition; // or null
+  ClauseList body;
+  NodeList targets; // call
   // Of a store:
   const Node *target;
   bool skips_outside;
@@ -164,7 +166,7 @@ Clause *syntax_clause(Parser *parser, ClauseKind kind, Span span, Name name, con
 Clause *syntax_store(Parser *parser, Span span, const Node *target, bool skips_outside,
                      StoreOperator store, const Node *value, NodeList where);
 Clause *syntax_call(Parser *parser, Span span, NodeList targets, const Node *call, NodeList where);
-Clause *syntax_loop(Parser *parser, Span span, const Node *binder, ClauseList body);
+Clause *syntax_loop_part(Parser *parser, Clause *loop, Name word, const Node *value);
 
 Parameter *syntax_parameter(Parser *parser, ArrayRole role, Name name, const Node *type,
                             const Node *default_value);

@@ -11,6 +11,7 @@ static const char SLICES[] = "there are no slices: give the dimension an index, 
                              "and a range if need be, as in 'where j in 1..N'";
 static const char CONDITIONS[] = "choose between values with 'condition ? a : b'";
 static const char LOOPS[] = "a loop is written 'for t in 0..T { ... }'";
+static const char WHILE[] = "a loop has a limit: 'for t in 0..1000 while condition { ... }'";
 static const char DECLARATIONS[] = "write 'kernel name(...) { ... }' or 'fn name(x) = ...'";
 
 // The token before the error, the one that caused it, and the one after.
@@ -53,7 +54,7 @@ static const struct {
     {"or", "write '||' for 'or'"},
     {"not", "write '!' for 'not'"},
     {"mod", "write '%' for 'mod'"},
-    {"while", LOOPS},
+    {"while", WHILE},
     {"range", "a range is written 'a..b'"},
     {"return", "a kernel gives its results by storing to the outputs named after '->'"},
     {"let", "a temporary needs no keyword: write 'T[i] = ...'"},

@@ -96,7 +96,7 @@ static bool starts_high(const Checker *checker, const Node *start) {
   return value.expr->kind != EXPR_VAR || value.expr->var->kind != VAR_LOOP;
 }
 
-void warn_of_range(Checker *checker, const Node *binder) {
+void warn_of_range(Checker *checker, const Node *binder, bool is_loop) {
   const Node *start = binder->children[0];
   const Node *end = binder->children[1];
   bool is_negative =
@@ -108,9 +108,12 @@ void warn_of_range(Checker *checker, const Node *binder) {
   if (!falls || !is_news(checker, binder)) return;
   diagnostics_warning(checker->diagnostics, span_join(start->span, end->span),
                       "this range is empty: ranges only count up");
-  diagnostics_help(checker->diagnostics,
-                   "to count down, let '%s' rise from 0 and use '%s - %s' in its place",
-                   binder->name.text, node_quote(checker, start), binder->name.text);
+  if (is_loop)
+    diagnostics_help(checker->diagnostics, "to count down, add 'by -1'");
+  else
+    diagnostics_help(checker->diagnostics,
+                     "to count down, let '%s' rise from 0 and use '%s - %s' in its place",
+                     binder->name.text, node_quote(checker, start), binder->name.text);
 }
 
 // ---- Stores ----

@@ -103,6 +103,7 @@ static double cost_of_statements(Machine *machine, const StatementList *statemen
     }
     case STATEMENT_FOR: {
       double turns = enter(machine, statement->loop.var, lengths);
+      if (statement->loop.var->condition) turns = fmin(turns, 1);
       if (turns > 0) cost += turns * cost_of_statements(machine, &statement->loop.body, lengths);
       break;
     }

@@ -249,7 +249,7 @@ void execute_store(Machine *machine, const Store *store, Contents *target) {
   commit(machine, &run);
 }
 
-static void execute_statements(Machine *machine, const StatementList *statements) {
+void execute_statements(Machine *machine, const StatementList *statements) {
   Scope *scope = &machine->scope;
   for (int i = 0; i < statements->count; i++) {
     const Statement *statement = statements->items[i];
@@ -263,16 +263,7 @@ static void execute_statements(Machine *machine, const StatementList *statements
       execute_store(machine, &statement->store, scope->arrays[statement->store.target->id]);
       machine_forget(machine);
       break;
-    case STATEMENT_FOR: {
-      Range range = evaluate_range(machine, statement->loop.var);
-      for (int64_t turn = range.start; turn < range.end; turn++) {
-        scope->vars[statement->loop.var->id] = value_index(turn);
-        machine->steps++;
-        machine_tick(machine);
-        execute_statements(machine, &statement->loop.body);
-      }
-      break;
-    }
+    case STATEMENT_FOR: execute_loop(machine, statement); break;
     }
   }
 }

@@ -175,8 +175,10 @@ static void survey_store(Machine *machine, const Store *store, bool is_in_loop) 
 static void survey_statements(Machine *machine, const StatementList *statements, bool is_in_loop) {
   for (int i = 0; i < statements->count; i++) {
     const Statement *statement = statements->items[i];
-    if (statement->kind == STATEMENT_FOR) survey_statements(machine, &statement->loop.body, true);
     if (statement->kind == STATEMENT_STORE) survey_store(machine, &statement->store, is_in_loop);
+    if (statement->kind != STATEMENT_FOR) continue;
+    machine->has_while |= statement->loop.var->condition != NULL;
+    survey_statements(machine, &statement->loop.body, true);
   }
 }
 

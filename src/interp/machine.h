@@ -63,6 +63,7 @@ typedef struct {
 
   bool tracks_errors, allows_tf32;
   bool has_functions;
+  bool has_while;      // which cannot be followed on demand
   bool *holds_sums;    // by Array.id: whether it is a temporary that a sum was stored to
   Factors products;    // the range of the terms of every sum of products so far
   bool *holds_weights; // by Array.id: whether its elements may be a softmax's weights
@@ -198,6 +199,7 @@ bool line_sum(Machine *machine, const Terms *terms, Range range, Fold *fold);
 // ---- execute.c ----
 
 void execute_program(Machine *machine);
+void execute_statements(Machine *machine, const StatementList *statements);
 // Runs one store into the stored contents that the scope has for its target.
 void execute_store(Machine *machine, const Store *store, Contents *target);
 
@@ -208,6 +210,10 @@ Landing landing_start(Machine *machine, const Store *store, Value before);
 // A point in doubt may or may not land here, whatever `is_here` says of the reference's.
 void landing_add(Landing *landing, const Store *store, Value value, bool is_here, bool is_in_doubt);
 Value landing_result(Machine *machine, const Landing *landing, const Store *store);
+
+// ---- loop.c ----
+
+void execute_loop(Machine *machine, const Statement *loop);
 
 // ---- demand.c ----
 
@@ -225,7 +231,7 @@ void advice_print(const Machine *machine, const Array *array, const Comparison *
 
 // ---- cost.c ----
 
-// Roughly how many steps execute_program() would take.
+// Roughly how many steps execute_program() would take, if each `while` ran one iteration.
 double cost_of_program(Machine *machine);
 
 #endif

@@ -1,6 +1,7 @@
 // The comparison behind --check and --expect. A call that fits the budget is interpreted whole. A
 // larger one is sampled: its corners first, then elements along its edges and at the seams between
-// likely tiles, mixed with elements from anywhere, until the budget is spent.
+// likely tiles, mixed with elements from anywhere, until the budget is spent. A `while` may depend
+// on every element, so a call with one is interpreted whole or not at all.
 #include <stdlib.h>
 #include <string.h>
 
@@ -151,7 +152,13 @@ static void create(Machine *machine, void *context) {
     result_count++;
   }
   machine->expected_steps = cost_of_program(machine);
-  if (machine->expected_steps <= (double)reference->budget && elements <= MOST_WHOLE_ELEMENTS)
+  if (machine->has_while) {
+    if (machine->expected_steps > (double)reference->limit) machine_stop(machine, INTERP_TOO_LARGE);
+    machine->step_limit = reference->limit;
+    machine->expected_steps = (double)reference->limit;
+  }
+  if (machine->has_while ||
+      (machine->expected_steps <= (double)reference->budget && elements <= MOST_WHOLE_ELEMENTS))
     interpret_whole(machine);
   else
     interpret_sample(machine, reference, result_count);

@@ -66,3 +66,53 @@ const BoundsTest *launch_list_find_overrun(const LaunchList *list, const Argumen
   }
   return NULL;
 }
+
+// ---- What follows a loop ----
+
+static bool follows(const Poly *poly, const Var *var) {
+  for (int i = 0; poly && i < poly->symbols.count; i++) {
+    const Symbol *symbol = poly->symbols.items[i];
+    // A derived size names only the innermost loop that it follows.
+    if (symbol->var == var ||
+        (symbol->kind == SYMBOL_DERIVED && symbol->var && symbol->var->id > var->id))
+      return true;
+  }
+  return false;
+}
+
+static bool argument_follows(const LaunchArgument *argument, const Var *var) {
+  switch (argument->kind) {
+  case ARGUMENT_POINTER: return follows(argument->pointer.offset, var);
+  case ARGUMENT_INDEX: return follows(argument->index.value, var);
+  case ARGUMENT_DIVISOR: return follows(argument->divisor, var);
+  case ARGUMENT_SCALAR:
+  case ARGUMENT_FAULT: return false;
+  case ARGUMENT_TENSOR_MAP: break;
+  }
+  const TensorMap *map = argument->tensor_map;
+  for (int axis = 0; axis < map->rank; axis++)
+    if (follows(map->dims[axis], var) || follows(map->strides[axis], var)) return true;
+  return follows(map->base.offset, var);
+}
+
+static bool step_follows(const Step *step, const Var *var) {
+  switch (step->kind) {
+  case STEP_ZERO: return follows(step->zero.at.offset, var) || follows(step->zero.bytes, var);
+  case STEP_SET_CONSTANT: return follows(step->constant.from.offset, var);
+  case STEP_LOOP:
+    return follows(step->loop.start, var) || follows(step->loop.end, var) ||
+           steps_follow_loop(&step->loop.body, var);
+  case STEP_LAUNCH: break;
+  }
+  const Launch *launch = &step->launch;
+  for (int i = 0; i < launch->arguments.count; i++)
+    if (argument_follows(&launch->arguments.items[i], var)) return true;
+  return follows(launch->grid[0], var) || follows(launch->grid[1], var) ||
+         follows(launch->grid[2], var);
+}
+
+bool steps_follow_loop(const StepList *steps, const Var *var) {
+  for (int i = 0; i < steps->count; i++)
+    if (step_follows(steps->items[i], var)) return true;
+  return false;
+}

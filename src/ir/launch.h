@@ -94,9 +94,18 @@ struct Step {
       const Var *var;
       const Poly *start, *end;
       StepList body;
+      // Of a `while` whose steps are the same in every iteration, so that the GPU can repeat them
+      // by itself: an i64 that they set to LOOP_ENDED after the last. Otherwise its offset is null.
+      Address progress;
     } loop;
   };
 };
+
+// No iteration has this number, as a range leaves out its end.
+#define LOOP_ENDED INT64_MAX
+
+// Whether any number that the host works out for these steps may depend on a loop's variable.
+bool steps_follow_loop(const StepList *steps, const Var *var);
 
 // One answer that the planner got about the sizes, strides or addresses. Calls that give the same
 // answers form a class: they would get the same plan, so they share this one.
@@ -128,6 +137,7 @@ typedef struct {
   const Poly *scratch_bytes; // uses no loop variable
   int kernel_count;
   bool sets_constants; // so two streams must not share one loaded module
+  bool repeats_on_gpu; // some loop has a `progress`
   StepList steps;      // outputs need no clearing beforehand, nor scratch
 } LaunchList;
 

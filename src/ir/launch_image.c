@@ -195,6 +195,7 @@ static void walk_steps(Walk *walk, const StepList *steps) {
       walk_var(walk, &step->loop.var);
       walk_poly(walk, &step->loop.start);
       walk_poly(walk, &step->loop.end);
+      walk_address(walk, &step->loop.progress);
       walk_steps(walk, &step->loop.body);
       break;
     }
@@ -243,6 +244,7 @@ static void walk_list(Walk *walk, const LaunchList *list) {
   for (int i = 0; i < list->fault_sites.count; i++) walk_access(walk, &list->fault_sites.items[i]);
   CARRY(list->kernel_count);
   CARRY(list->sets_constants);
+  CARRY(list->repeats_on_gpu);
   walk_poly(walk, &list->scratch_bytes);
   walk_steps(walk, &list->steps);
 }

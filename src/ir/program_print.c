@@ -193,6 +193,10 @@ static void print_block(const StatementList *block, int indent, Text *out) {
     case STATEMENT_FOR:
       text_add(out, "for ");
       print_ranges(&statement->loop.var, 1, out);
+      if (statement->loop.var->condition) {
+        text_add(out, " while ");
+        expr_print(statement->loop.var->condition, out);
+      }
       print_block(&statement->loop.body, indent + 2, out);
       break;
     }

@@ -23,8 +23,9 @@ typedef struct StreamPlan StreamPlan;
 
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
-  const Task *loop; // if it is one, and then only `body` matters
+  const Task *loop; // if it is one, and then it has no tasks
   GroupList body;
+  const Term *progress; // of a `while`: the i64 in which the GPU keeps its counter, or LOOP_ENDED
 
   // Launches that only serve this group, such as one that packs an operand. No schedule names them.
   GroupList before, after;

@@ -68,6 +68,9 @@ const Schedule *plan_schedule(const Plan *plan);
 // Appends the plan for people who work on the compiler.
 void plan_print(const Plan *plan, Text *out);
 
+// A `while` is priced as if it ran this often, unless its limit is lower.
+enum { ASSUMED_WHILE_TRIPS = 100 };
+
 // The least that any implementation must do for a call, for rates and rooflines.
 typedef struct {
   double bytes, flops;

@@ -137,6 +137,10 @@ Findings wording_overview(const Explanation *explanation) {
     find(arena, &findings, "assumes",
          "Ranges whose ends are both read from arrays share out their axis evenly. Those with one "
          "such end cover half of it.");
+  for (int i = 0; i < plan->program->vars.count; i++)
+    if (plan->program->vars.items[i]->condition)
+      find(arena, &findings, "assumes", "The loop over %s runs %d times, or to its limit if less.",
+           plan->program->vars.items[i]->name, ASSUMED_WHILE_TRIPS);
   if (explanation->scratch_bytes > 0)
     find(arena, &findings, "scratch", "%s", scaled(arena, (double)explanation->scratch_bytes, "B"));
   for (int i = 0; i < plan->rewrites.count; i++)

@@ -11,23 +11,24 @@
 #include <stdalign.h>
 
 #include "ir/scalar.h"
+#include "runtime/repeat.h"
 
-typedef struct {
-  CUfunction function;
-  unsigned grid[3];
-  void **parameters;
-} LaunchCommand;
+// Building a graph takes about as long as issuing this many iterations of a loop.
+enum { TRIPS_WORTH_A_GRAPH = 16 };
 
 struct Command {
   const Step *step;
   bool is_skipped;
   union {
-    LaunchCommand launch;
+    KernelCall launch;
     struct {
       CUdeviceptr to, from;
       size_t bytes;
     } memory;
-    CommandList body;
+    struct {
+      CommandList body;
+      CUgraphExec graph; // of a `while`, for the numbers that were last filled in; or null
+    } loop;
   };
 };
 
@@ -62,7 +63,7 @@ CommandList commands_create(Arena *arena, const StepList *steps) {
     const Step *step = command->step = steps->items[i];
     if (step->kind == STEP_LAUNCH)
       command->launch.parameters = new_parameters(arena, &step->launch);
-    if (step->kind == STEP_LOOP) command->body = commands_create(arena, &step->loop.body);
+    if (step->kind == STEP_LOOP) command->loop.body = commands_create(arena, &step->loop.body);
   }
   return commands;
 }
@@ -150,7 +151,9 @@ static hier_status fill_launch(Command *command, const CommandInputs *inputs) {
                   "these sizes need %" PRId64 " blocks along %c, more than a GPU can launch",
                   grid[axis], "xyz"[axis]);
     command->launch.grid[axis] = (unsigned)grid[axis];
+    command->launch.block[axis] = (unsigned)launch->block[axis];
   }
+  command->launch.shared_bytes = (unsigned)launch->shared_bytes;
   command->launch.function = inputs->module->functions[launch->number].handle;
   for (int i = 0; i < launch->arguments.count; i++)
     TRY(fill_parameter(&launch->arguments.items[i], inputs, command->launch.parameters[i]));
@@ -174,7 +177,7 @@ static hier_status fill(Command *command, const CommandInputs *inputs) {
     command->memory.bytes = (size_t)step->constant.bytes;
     return DRIVER(ModuleGetGlobal, &command->memory.to, NULL, inputs->module->handle,
                   step->constant.name);
-  case STEP_LOOP: break;
+  case STEP_LOOP: commands_release((CommandList){command, 1}); break;
   }
   return HIER_OK;
 }
@@ -184,47 +187,69 @@ hier_status commands_fill(CommandList commands, const CommandInputs *inputs) {
   return HIER_OK;
 }
 
+void commands_release(CommandList commands) {
+  for (int i = 0; i < commands.count; i++) {
+    Command *command = &commands.items[i];
+    if (command->step->kind != STEP_LOOP) continue;
+    if (command->loop.graph) driver()->GraphExecDestroy(command->loop.graph);
+    command->loop.graph = NULL;
+    commands_release(command->loop.body);
+  }
+}
+
 // ---- Issuing ----
 
-static hier_status issue_loop(const Command *command, const CommandInputs *inputs,
-                              CUstream stream) {
+static hier_status issue_all(CommandList commands, const CommandInputs *inputs, Queue *queue);
+
+typedef struct {
+  CommandList body;
+  const CommandInputs *inputs;
+} Iteration;
+
+static hier_status issue_iteration(Queue *queue, const void *context) {
+  const Iteration *iteration = context;
+  TRY(commands_fill(iteration->body, iteration->inputs));
+  return issue_all(iteration->body, iteration->inputs, queue);
+}
+
+static hier_status issue_loop(Command *command, const CommandInputs *inputs, Queue *queue) {
   const Step *step = command->step;
+  const Iteration iteration = {command->loop.body, inputs};
   int64_t start = poly_evaluate(step->loop.start, inputs->arguments);
   int64_t end = poly_evaluate(step->loop.end, inputs->arguments);
+  bool is_long = end > start && (uint64_t)end - (uint64_t)start > TRIPS_WORTH_A_GRAPH;
+  if (step->loop.progress.offset && inputs->loop_tester && is_long) {
+    const Repetition repetition = {inputs->loop_tester, locate(step->loop.progress, inputs),
+                                   issue_iteration, &iteration};
+    return repeat_on(queue, &repetition, &command->loop.graph);
+  }
   for (int64_t at = start; at < end; at++) {
     inputs->arguments->vars[step->loop.var->id] = (Scalar){.type = TYPE_I64, .i = at};
-    TRY(commands_fill(command->body, inputs));
-    TRY(commands_issue(command->body, inputs, stream));
+    TRY(issue_iteration(queue, &iteration));
   }
   return HIER_OK;
 }
 
-static hier_status issue_launch(const LaunchCommand *command, const Launch *launch,
-                                CUstream stream) {
-  const unsigned *grid = command->grid;
-  return DRIVER(LaunchKernel, command->function, grid[0], grid[1], grid[2],
-                (unsigned)launch->block[0], (unsigned)launch->block[1], (unsigned)launch->block[2],
-                (unsigned)launch->shared_bytes, stream, command->parameters, NULL);
-}
-
-static hier_status issue(const Command *command, const CommandInputs *inputs, CUstream stream) {
+static hier_status issue(Command *command, const CommandInputs *inputs, Queue *queue) {
   switch (command->step->kind) {
-  case STEP_LAUNCH: return issue_launch(&command->launch, &command->step->launch, stream);
-  case STEP_ZERO:
-    return DRIVER(MemsetD8Async, command->memory.to, 0, command->memory.bytes, stream);
+  case STEP_LAUNCH: return queue_launch(queue, &command->launch);
+  case STEP_ZERO: return queue_zero(queue, command->memory.to, command->memory.bytes);
   case STEP_SET_CONSTANT:
-    return DRIVER(MemcpyDtoDAsync, command->memory.to, command->memory.from, command->memory.bytes,
-                  stream);
-  case STEP_LOOP: return issue_loop(command, inputs, stream);
+    return queue_copy(queue, command->memory.to, command->memory.from, command->memory.bytes);
+  case STEP_LOOP: return issue_loop(command, inputs, queue);
   }
   assert(!"a step of no kind");
   return HIER_OK;
 }
 
-hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream) {
+static hier_status issue_all(CommandList commands, const CommandInputs *inputs, Queue *queue) {
   for (int i = 0; i < commands.count; i++)
-    if (!commands.items[i].is_skipped) TRY(issue(&commands.items[i], inputs, stream));
+    if (!commands.items[i].is_skipped) TRY(issue(&commands.items[i], inputs, queue));
   return HIER_OK;
+}
+
+hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream) {
+  return issue_all(commands, inputs, &(Queue){.stream = stream});
 }
 
 #endif

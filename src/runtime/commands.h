@@ -15,11 +15,14 @@ typedef struct {
   const Arguments *arguments; // its loop variables change as the commands are issued
   const LoadedModule *module;
   CUdeviceptr scratch, fault;
+  CUfunction loop_tester; // or null
 } CommandInputs;
 
 // Only this allocates. The others need the context to be current.
 CommandList commands_create(Arena *arena, const StepList *steps);
 hier_status commands_fill(CommandList commands, const CommandInputs *inputs);
 hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream);
+// Destroys the graphs that issuing made for loops. Their work may still be running.
+void commands_release(CommandList commands);
 
 #endif

@@ -71,6 +71,7 @@ static void load(void) {
   }
   library_find_path(library, process.path);
   process.driver.path = process.path;
+  process.driver.library = library;
   const char *missing = library_bind(library, symbols, COUNT_OF(symbols), &process.driver);
   if (missing)
     COMPLAIN("the NVIDIA driver lacks %s; install GPU driver 525 or later, for CUDA 12", missing);

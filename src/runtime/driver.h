@@ -36,6 +36,15 @@
   X(ThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010)                     \
   X(UserObjectCreate, cuUserObjectCreate, 11030)                                                   \
   X(GraphRetainUserObject, cuGraphRetainUserObject, 11030)                                         \
+  X(StreamUpdateCaptureDependencies, cuStreamUpdateCaptureDependencies, 11030)                     \
+  X(GraphCreate, cuGraphCreate, 10000)                                                             \
+  X(GraphAddKernelNode, cuGraphAddKernelNode_v2, 12000)                                            \
+  X(GraphAddMemsetNode, cuGraphAddMemsetNode, 10000)                                               \
+  X(GraphAddMemcpyNode, cuGraphAddMemcpyNode, 10000)                                               \
+  X(GraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040)                                 \
+  X(GraphLaunch, cuGraphLaunch, 10000)                                                             \
+  X(GraphExecDestroy, cuGraphExecDestroy, 10000)                                                   \
+  X(GraphDestroy, cuGraphDestroy, 10000)                                                           \
   X(PointerGetAttributes, cuPointerGetAttributes, 7000)                                            \
   X(MemAlloc, cuMemAlloc_v2, 3020)                                                                 \
   X(MemFree, cuMemFree_v2, 3020)                                                                   \
@@ -66,6 +75,7 @@ typedef struct {
   DRIVER_FUNCTIONS(DRIVER_MEMBER)
   int version;
   const char *path;
+  void *library; // for functions that only newer drivers have
 } Driver;
 #undef DRIVER_MEMBER
 

@@ -60,6 +60,8 @@ static hier_status equip(Prepared *call, const void *reader) {
   if (invocation->binary) TRY(modules_get(modules, invocation->binary, list, &call->inputs.module));
   if (list->fault_sites.count)
     TRY(faults_get_word(&call->residence->faults, reader, list, &call->fault));
+  if (list->repeats_on_gpu)
+    call->inputs.loop_tester = loop_tester_get(&call->residence->loop_tester);
   call->inputs.fault = call->fault.on_device;
   call->inputs.scratch = call->workspace ? call->workspace->memory : 0;
   staging_place(&invocation->staging, driver_pointer(call->inputs.scratch + call->scratch_bytes));
@@ -198,6 +200,7 @@ static hier_status run_in_context(Prepared *call, CUstream stream, const Access 
   unlock(call->executor, mode);
   if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
   if (status == HIER_OK) status = issue(call, stream, reader_of_run(call, stream), fault);
+  commands_release(call->commands);
   bool has_waited = call->invocation.staging.has_host_arrays;
   if (call->workspace || (has_waited && call->residence)) {
     mode = lock(call->executor);
@@ -342,6 +345,7 @@ void prepared_free(Prepared *prepared) {
   }
   if (prepared->has_run) gpu_drain(gpu);
   Cleaning cleaning = gpu_begin_cleaning(gpu);
+  if (cleaning.context_lives) commands_release(prepared->commands);
   pthread_mutex_lock(&prepared->executor->lock);
   workspace_pool_adopt(&prepared->residence->workspaces, prepared->workspace);
   residence_sweep(prepared->residence, cleaning.context_lives);

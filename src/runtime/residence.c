@@ -46,6 +46,7 @@ static void free_residence(Residence *residence) {
   Cleaning cleaning = gpu_begin_cleaning(&residence->gpu);
   workspace_pool_free(&residence->workspaces, cleaning.context_lives);
   modules_free(&residence->modules, cleaning.context_lives);
+  loop_tester_free(&residence->loop_tester, cleaning.context_lives);
   faults_free(&residence->faults, cleaning.context_lives);
   gpu_end_cleaning(cleaning);
   free(residence);

@@ -4,6 +4,7 @@
 
 #include "runtime/executor.h"
 #include "runtime/faults.h"
+#include "runtime/repeat.h"
 #include "runtime/workspace.h"
 
 // Its executor's lock guards it. Faults that no stream or call can claim, which are those of graphs
@@ -15,6 +16,7 @@ struct Residence {
   WorkspacePool workspaces;
   FaultTable faults;
   GraphCount graphs;
+  LoopTester loop_tester;
   // A run came here on a default stream because of its arrays, while the thread's context was
   // another or none. So waiting for a default stream must come here too.
   _Atomic bool has_visitors;

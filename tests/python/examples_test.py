@@ -61,6 +61,16 @@ def attention(q, k, v):
     return softmax(np.where(np.tri(q.shape[1]), scores, -np.inf)) @ v
 
 
+def mandelbrot():
+    rows, columns = np.indices((4, 8))
+    c = 3 * columns / 8 - 2 + (2 * rows / 4 - 1) * 1j
+    z, steps = 0 * c, 0 * rows
+    for _ in range(20):
+        is_near = z.real**2 + z.imag**2 <= 4
+        z, steps = np.where(is_near, z * z + c, z), steps + is_near
+    return steps
+
+
 PRODUCT = ([random(33, 20), random(20, 19)], np.matmul)
 CHAIN = np.where(np.eye(11, k=1), 1, 99) * (1 - np.eye(11))
 
@@ -85,6 +95,8 @@ CASES = {
     "spmv": ([np.array([0, 2, 2, 5]), np.array([3, 0, 1, 2, 3]), random(5), random(4)], spmv),
     "heat": ([random(9, 14)], heat),
     "recurrence": ([random(6, 40), random(40, 6).T], recurrence),
+    "conjugate_gradients": ([4 * np.eye(30) + np.ones((30, 30)), random(30)], np.linalg.solve),
+    "mandelbrot": ([], mandelbrot),
     "linear_relu": (
         [random(20, 32), random(24, 32), random(24)],
         lambda x, w, bias: np.maximum(x @ w.T + bias, 0),
@@ -101,7 +113,7 @@ CASES = {
     ),
     "attention": ([random(2, 9, 128), random(128, 9, 2).T, random(2, 9, 128)[::-1]], attention),
 }
-SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}}
+SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}, "mandelbrot": {"H": 4, "W": 8, "limit": 20}}
 
 
 def check(path, device):
@@ -112,6 +124,7 @@ def check(path, device):
     dtypes = [numpy_dtype("", hierrt.dtypes.BY_NAME[name]) for name in types]
     arrays = [x.astype(dtype, order="C") for x, dtype in zip(inputs, dtypes)]
     result = kernel(*arrays, **SIZES.get(path.stem, {}))
+    result = result[0] if isinstance(result, tuple) else result
     found = (arrays[0] if result is None else result).astype(np.float64)
     tolerance = TOLERANCES.get(types[0], 1e-5)
     assert_allclose(found, function(*(x.copy() for x in inputs)), tolerance, tolerance)

@@ -5,10 +5,11 @@ types and expressions left to chance. Later steps read what earlier ones stored.
 import corners
 import delicate
 import formulas
+import numpy as np
 import spellings
 from expressions import at
-from kernel import Kernel
-from statements import use, writable
+from kernel import Dim, Kernel
+from statements import stepped, use, writable
 
 
 def take_step(kernel, steps):
@@ -21,9 +22,13 @@ def loop(kernel):
     """A loop over other steps. What they leave in its temporaries is added to outputs."""
     name, before = kernel.name("t"), len(kernel.arrays)
     count = kernel.pick(0, 1, 2, 3, 3)
-    kernel.say(
-        f"for {name} in 0..{kernel.scalar('i32', count) if kernel.chance(0.5) else count} {{"
-    )
+    limit, condition = count, ""
+    if kernel.chance(0.35):
+        limit = kernel.pick(2, 3, 20, 20)
+        stops = kernel.subscript_array([Dim("2", 2)], np.array([count, 1])).name
+        condition = f" while {name} < {kernel.pick(f'{stops}[0]', f'sum[n]({stops}[n]) - 1')}"
+    span = f"0..{kernel.scalar('i32', limit) if kernel.chance(0.5) else limit}"
+    kernel.say(f"for {name} in {span if condition else stepped(kernel, span)}{condition} {{")
     kernel.loops.append(name)
     for _ in range(kernel.pick(1, 1, 2)):
         take_step(kernel, [step for step in STEPS if step is not loop or len(kernel.loops) < 2])

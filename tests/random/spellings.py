@@ -4,11 +4,15 @@ import re
 
 from expressions import at, operand
 from kernel import Dim
-from statements import again, some_indices, store, temporary, use, where
+from statements import again, some_indices, stepped, store, temporary, use, where
 
 # Arrays are this much longer than the loops over them, so that a subscript may be shifted.
 MARGIN = 2
 COUNTER = re.compile(r"\b[tcr]\d+")
+
+
+def at_counters(array, counters):
+    return f"{array.name}[{', '.join((counters * 2)[: len(array.dims)])}]"
 
 
 class Nest:
@@ -92,10 +96,19 @@ class Nest:
         self.kernel.say(f"{name} = {self.kernel.type_of(self.kind)}({self.value()})")
         return self.scalars.append(name)
 
+    def condition(self, counter):
+        """It may read what the loop stores, and differ from one outer iteration to the next."""
+        if not self.kernel.chance(0.2):
+            return ""
+        keys = [f"{self.keys}[{self.kernel.pick(counter, *self.counters)}]"]
+        stored = [at_counters(array, [counter, *self.counters]) for array in self.targets]
+        tested = self.kernel.pick(*keys, *self.scalars, *stored)
+        return f" while {tested} {self.kernel.pick('< 6', '!= 2', '> -3')}"
+
     def loop(self):
         kernel, known = self.kernel, len(self.scalars)
         counter = kernel.name("t")
-        kernel.say(f"for {counter} in {self.span()} {{")
+        kernel.say(f"for {counter} in {stepped(kernel, self.span())}{self.condition(counter)} {{")
         self.counters.append(counter)
         inner = [self.loop] * 2 * (len(self.counters) < 3)
         for _ in range(kernel.pick(0, 1, 1, 2)):

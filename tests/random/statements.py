@@ -75,3 +75,13 @@ def decorate(kernel, value, indices):
         f"max({value} - {other}, 0)",
         f"tanh({value} * {other})",
     )
+
+
+def stepped(kernel, span):
+    """A loop's range, or at times some of its values, rising or falling."""
+    if not kernel.chance(0.25):
+        return span
+    start, end = span.split("..")
+    step = kernel.pick(-1, -1, -2, 2, 3)
+    by = kernel.scalar("i32", step) if kernel.chance(0.3) else step
+    return f"{span} by {by}" if step > 0 else f"{end} - 1..{start} - 1 by {by}"

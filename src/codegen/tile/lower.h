@@ -17,6 +17,7 @@ typedef struct {
   Module *module;
   StepList *steps;
   Table *kernel_names;
+  GroupList whiles; // the loops around the group that may have ended, outermost first
 } Lowering;
 
 void map_lower(const Lowering *lowering);

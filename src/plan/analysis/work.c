@@ -30,7 +30,8 @@ double gauge_tiles(Gauge *gauge, const Poly *extent, int tile) {
 
 double gauge_trips(Gauge *gauge, const Symbol *symbol) {
   if (!symbol->low || !symbol->high) return 1;
-  return gauge_extent(gauge, poly_add_int(poly_sub(symbol->high, symbol->low), 1));
+  double trips = gauge_extent(gauge, poly_add_int(poly_sub(symbol->high, symbol->low), 1));
+  return symbol->var && symbol->var->condition ? fmin(trips, ASSUMED_WHILE_TRIPS) : trips;
 }
 
 static double gauge_elements(Gauge *gauge, const Tensor *tensor) {

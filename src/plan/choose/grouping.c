@@ -71,7 +71,9 @@ static Group *group_refused(Grouping *grouping, const Task *seed, Refusal refusa
   Group *group = NEW(plan->arena, Group);
   group->loop = seed;
   group_remark(plan, group, "The loop over %s runs on the host: %s.", seed->name, refusal.reason);
-  return group_block(grouping, &seed->body, &group->body) ? group : NULL;
+  if (!group_block(grouping, &seed->body, &group->body)) return NULL;
+  if (seed->goes_on) add_loop_progress(grouping, group);
+  return group;
 }
 
 static bool group_block(Grouping *grouping, const TaskList *tasks, GroupList *groups) {

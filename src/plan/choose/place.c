@@ -65,8 +65,10 @@ static void follow(Timeline *timeline, const GroupList *groups) {
     }
     carried.count = count;
     touch(timeline, &carried, timeline->now);
+    touch_group(timeline, group);
     follow(timeline, &group->body);
     touch(timeline, &carried, timeline->now);
+    touch_group(timeline, group);
   }
 }
 

@@ -74,9 +74,9 @@ PriceList price_launches(Gauge *gauge, const Group *group) {
 }
 
 double price_group(Gauge *gauge, const Group *group) {
-  if (group->loop)
-    return gauge_trips(gauge, group->loop->counter) * price_groups(gauge, &group->body);
   double seconds = price_groups(gauge, &group->before) + price_groups(gauge, &group->after);
+  if (group->loop)
+    return seconds + gauge_trips(gauge, group->loop->counter) * price_groups(gauge, &group->body);
   PriceList prices = price_launches(gauge, group);
   for (int i = 0; i < prices.count; i++) seconds += prices.items[i].seconds;
   return seconds;

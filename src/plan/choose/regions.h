@@ -54,6 +54,12 @@ static inline int agenda_place(const Agenda *agenda, const Node *node) {
   return agenda->region_of[node->number]->place;
 }
 
+// ---- progress.c ----
+
+// For a `while` on the host whose body is grouped: sets `progress`, and adds the helpers that keep
+// it.
+void add_loop_progress(Grouping *grouping, Group *group);
+
 // ---- offer.c ----
 
 typedef enum {

@@ -414,6 +414,7 @@ void task_print(const Task *task, int indent, Text *out) {
   if (!task->effect) {
     text_printf(out, "%*sfor %s in %s..%s\n", indent, "", task->counter->name,
                 poly_text(task->start), poly_text(task->end));
+    if (task->goes_on) text_printf(out, "%*swhile %s\n", indent + 2, "", task->goes_on->name);
     for (int i = 0; i < task->body.count; i++) task_print(task->body.items[i], indent + 2, out);
     return;
   }

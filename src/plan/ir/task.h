@@ -55,6 +55,10 @@ struct Task {
   const Poly *start, *end;
   const Poly *trips; // their difference, kept from overflowing; it may be negative
   TaskList body;
+  // Of a `while`: a bool that is stored before the loop and last in its body, and says whether the
+  // next iteration runs. Each loop around it that becomes an index adds a dimension. The loop then
+  // runs while any element is true, and its statements are masked by their own.
+  Tensor *goes_on;
   const char *why_serial; // why it did not become an index; or null
 };
 

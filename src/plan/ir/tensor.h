@@ -18,6 +18,7 @@ typedef struct {
   bool is_small;                 // it spans at most 2^30 elements
   bool is_local;                 // it lives only in the registers of one group
   bool gives_tickets;            // a TERM_TICKET changes it, so it is never inlined
+  bool ends_loop;                // it is a Task.goes_on, so it is always live and never inlined
   const Poly *scratch_offset;    // in bytes, for one that is in scratch
 } Tensor;
 typedef LIST(Tensor *) TensorList;

@@ -61,7 +61,7 @@ static void sweep_loop(Plan *plan, Task *loop, bool *is_live) {
   for (int i = 0; i < touched.count; i++) was_live[i] = is_live[touched.items[i]->id];
   sweep(plan, &loop->body, is_live);
   for (int i = 0; i < touched.count; i++) is_live[touched.items[i]->id] |= was_live[i];
-  for (int i = 0; i < loop->body.count; i++) {
+  for (int i = 0; i < loop->body.count && !loop->goes_on; i++) {
     const Task *task = loop->body.items[i];
     int dimension = swept_dimension(loop, task);
     if (dimension >= 0 && stays_behind(loop, &loop->body, task, dimension))
@@ -76,7 +76,8 @@ static bool is_needed(Plan *plan, Task *task, bool *is_live) {
   }
   const Tensor *target = task_target(task);
   // A fault must be reported even in a store to an output that is then overwritten.
-  if (!is_live[target->id] && !(target->array && task->effect->has_check)) return false;
+  if (!is_live[target->id] && !target->ends_loop && !(target->array && task->effect->has_check))
+    return false;
   if (task_overwrites_target(task)) is_live[target->id] = false;
   mark_reads(task, is_live);
   return true;

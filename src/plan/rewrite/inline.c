@@ -371,6 +371,7 @@ static bool is_folded_each_way(Inliner *inliner, const Task *definition, const U
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
+  if (task_target(definition)->ends_loop) return "a loop tests it";
   if (task_target(definition)->gives_tickets) return "its readers count in it";
   if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
   Demand demand = measure_demand(inliner, definition, uses);

@@ -254,6 +254,7 @@ static void examine_block(const Finder *finder, const StatementList *statements)
     if (statement->kind == STATEMENT_STORE) examine_store(finder, &statement->store);
     if (statement->kind != STATEMENT_FOR) continue;
     examine_range(finder, statement->loop.var);
+    if (statement->loop.var->condition) examine_value(&inside, statement->loop.var->condition);
     examine_block(&inside, &statement->loop.body);
   }
 }

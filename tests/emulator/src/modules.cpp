@@ -107,8 +107,21 @@ unsigned resident_blocks(dim3 block, unsigned shared) {
                                           card.shared_per_sm / std::max(shared, 1U)});
 }
 
+// PTX modules are not emulated, but for the runtime's one, which tells a conditional node to go on.
+bool load_loop_tester(CUmod_st &module, const char *text) {
+  static const EmuParameter PARAMETERS[] = {{8, false}, {8, true}, {0, false}};
+  const auto invoke = [](void **arguments) {
+    **static_cast<unsigned **>(arguments[0]) = **static_cast<int64_t **>(arguments[1]) != INT64_MAX;
+  };
+  module.functions.push_back(
+      {{"hd_test_loop", nullptr, invoke, PARAMETERS, 1, {}}, module.context});
+  return strstr(text, ".entry hd_test_loop");
+}
+
 bool load_library(CUmod_st &module, const void *image) {
   Elf64_Ehdr header;
+  if (*static_cast<const char *>(image) == '.')
+    return load_loop_tester(module, static_cast<const char *>(image));
   if (memcmp(image, ELFMAG, SELFMAG) != 0) return false;
   memcpy(&header, image, sizeof header);
   const ssize_t size = header.e_shoff + header.e_shnum * header.e_shentsize;

@@ -44,6 +44,7 @@ struct CUuserObject_st {
 struct CUgraph_st {
   std::vector<Work> work;
   std::vector<std::shared_ptr<CUuserObject_st>> objects;
+  std::vector<std::shared_ptr<void>> parts; // the values of its conditional nodes
 };
 
 struct CUgraphExec_st : CUgraph_st {};
@@ -321,11 +322,13 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 
 extern "C" __attribute__((visibility("default"))) CUresult
 cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                          CUgraph *graph, const CUgraphNode **, size_t *) {
+                          CUgraph *graph, const CUgraphNode **tails, size_t *tail_count) {
   ENTER(DRIVER);
   TRY(resolve(stream));
   *status = capture_status(stream);
   if (id && stream->capture) *id = stream->capture->id;
+  if (tails) *tails = nullptr;
+  if (tail_count) *tail_count = 0;
   if (graph && stream->capture) *graph = &stream->capture->graph;
   return CUDA_SUCCESS;
 }
@@ -349,6 +352,96 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned co
   return CUDA_SUCCESS;
 }
 
+// ---- Nodes, which run in the order that they are added ----
+
+namespace {
+
+// Makes a node of the work that `call` gives a stream.
+CUresult add_node(CUgraph graph, const std::function<CUresult(CUstream)> &call) {
+  CUstream stream = streams.add(new CUstream_st{current_context(), false});
+  stream->capture.reset(new Capture{CU_STREAM_CAPTURE_MODE_RELAXED, {}, 0});
+  const CUresult result = call(stream);
+  for (Work &work : stream->capture->graph.work) graph->work.push_back(std::move(work));
+  streams.destroy(stream);
+  return result;
+}
+
+} // namespace
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned) {
+  ENTER(DRIVER);
+  *graph = graphs.add(new CUgraph_st);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *, CUgraph graph, const CUgraphNode *, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS *kernel) {
+  ENTER(CONTEXT);
+  return add_node(graph, [&](CUstream stream) {
+    return cuLaunchKernel(kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
+                          kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ,
+                          kernel->sharedMemBytes, stream, kernel->kernelParams, nullptr);
+  });
+}
+
+CUresult cuGraphAddMemsetNode(CUgraphNode *, CUgraph graph, const CUgraphNode *, size_t,
+                              const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext) {
+  ENTER(CONTEXT);
+  return add_node(graph, [&](CUstream stream) {
+    return cuMemsetD8Async(fill->dst, fill->value, fill->width * fill->elementSize, stream);
+  });
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *, CUgraph graph, const CUgraphNode *, size_t,
+                              const CUDA_MEMCPY3D *copy, CUcontext) {
+  ENTER(CONTEXT);
+  return add_node(graph, [&](CUstream stream) {
+    return cuMemcpyDtoDAsync(copy->dstDevice, copy->srcDevice, copy->WidthInBytes, stream);
+  });
+}
+
+// Newer headers rename these two.
+#undef cuStreamUpdateCaptureDependencies
+extern "C" __attribute__((visibility("default"))) CUresult
+cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *, size_t, unsigned) {
+  ENTER(DRIVER);
+  TRY(resolve(stream));
+  return stream->capture ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+}
+
+#if CUDA_VERSION >= 12040
+#undef cuGraphAddNode
+extern "C" __attribute__((visibility("default"))) CUresult
+cuGraphAddNode(CUgraphNode *, CUgraph graph, const CUgraphNode *, size_t, CUgraphNodeParams *node) {
+  ENTER(CONTEXT);
+  if (node->type != CU_GRAPH_NODE_TYPE_CONDITIONAL ||
+      node->conditional.type != CU_GRAPH_COND_TYPE_WHILE)
+    fault("only a while node is emulated");
+  struct Body {
+    CUgraph_st graph;
+    CUgraph handle = &graph;
+  };
+  const auto body = std::make_shared<Body>();
+  const auto *value = reinterpret_cast<const unsigned *>(node->conditional.handle);
+  node->conditional.phGraph_out = &body->handle;
+  graph->work.emplace_back([body, value] {
+    while (*value)
+      for (const Work &work : body->graph.work) work();
+  });
+  return CUDA_SUCCESS;
+}
+
+// A handle is the address of its value.
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgraph graph, CUcontext,
+                                        unsigned, unsigned) {
+  ENTER(CONTEXT);
+  if (!setting("HIER_EMULATOR_CONDITIONAL_NODES", 1)) return CUDA_ERROR_NOT_SUPPORTED;
+  graph->parts.push_back(std::make_shared<unsigned>(0));
+  *handle = reinterpret_cast<uintptr_t>(graph->parts.back().get());
+  return CUDA_SUCCESS;
+}
+#endif
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long) {
   ENTER(CONTEXT);
   if (!graphs.has(graph)) return CUDA_ERROR_INVALID_VALUE;
@@ -362,7 +455,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   if (!executables.has(executable)) return CUDA_ERROR_INVALID_VALUE;
   for (const Work &work : executable->work) TRY(add_work(stream, work));
   // A replay holds the graph's objects until it has run.
-  return add_work(stream, [objects = executable->objects] {});
+  return add_work(stream, [objects = executable->objects, parts = executable->parts] {});
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

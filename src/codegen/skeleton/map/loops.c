@@ -171,8 +171,15 @@ static void run_innermost(Scope *scope, const MapPlan *map, const Task *loop) {
   build_end(b);
 }
 
+// The thread's own element of a loop's condition.
+static const Term *condition_of(const Task *loop) {
+  for (int i = loop->body.count - 1;; i--)
+    if (loop->body.items[i]->effect && task_target(loop->body.items[i]) == loop->goes_on)
+      return task_store(loop->body.items[i])->store.place;
+}
+
 static void run_loop(Scope *scope, const MapPlan *map, const Task *loop) {
-  if (is_innermost(loop)) {
+  if (is_innermost(loop) && !loop->goes_on) {
     run_innermost(scope, map, loop);
     return;
   }
@@ -180,7 +187,9 @@ static void run_loop(Scope *scope, const MapPlan *map, const Task *loop) {
   const Poly *counter = build_for(b, loop->name, scope_poly(scope, loop->start),
                                   scope_poly(scope, loop->end), build_int(b, 1), UNROLL_AUTO);
   scope_bind_index(scope, loop->counter, counter);
+  if (loop->goes_on) build_while(b, lower_term(scope_child(scope), condition_of(loop)));
   run_tasks(scope, map, &loop->body);
+  if (loop->goes_on) build_end(b);
   build_end(b);
 }
 

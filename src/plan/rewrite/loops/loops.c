@@ -16,6 +16,8 @@
 // - Faults and empty ranges. Every term is evaluated at the points where it was, with its checks,
 //   and at no others: a range that depends on the counter is masked, and an element is not touched
 //   for a loop that never runs, unless it is provably there.
+// - A `while` stays a loop. When an index passes through it, each point has a condition of its own,
+//   which masks the statements.
 // - Rounding. A sum that is rounded to a narrower type in each iteration stays serial. Any other is
 //   reordered as `sum` would be. A product stays serial, as its factors alone could overflow.
 // - The same bits on every run. Only integers are combined by atomics.
@@ -62,6 +64,7 @@ static void adopt(TaskList *originals, const TaskList *copies) {
     adopt(&original->body, &copy->body);
     original->axes = copy->axes;
     original->effect = copy->effect;
+    original->goes_on = copy->goes_on;
   }
 }
 
@@ -97,6 +100,10 @@ static void note_outcome(Plan *plan, const Task *loop, const TaskList *tasks, in
 // Appends the tasks that leave the loop, and then the loop if any remain in it.
 static void distribute(Plan *plan, Task *loop, const Symbol *outer, TaskList *tasks) {
   Arena *arena = plan->arena;
+  if (loop->goes_on) {
+    LIST_PUSH(arena, tasks, loop);
+    return;
+  }
   TaskList body = loop->body;
   const int *component_of = find_components(arena, &body);
   TaskList *components = NEW_ARRAY(arena, TaskList, body.count);

@@ -22,8 +22,9 @@ static void claim_temporaries(Plan *plan, const Task *loop, const int *reads_out
   for (int i = 0; i < loop->body.count; i++) {
     const Task *task = loop->body.items[i];
     Tensor *target = task_defines_target(task) ? task_target(task) : NULL;
-    if (target && !target->array && !loop_declares(loop, target) && !reads_outside[target->id] &&
-        !table_get_pointer(&touched, target) && !term_reads(task->effect, target)) {
+    if (target && !target->array && !target->ends_loop && !loop_declares(loop, target) &&
+        !reads_outside[target->id] && !table_get_pointer(&touched, target) &&
+        !term_reads(task->effect, target)) {
       target->loop = loop->counter;
       plan_note_rewrite(plan, LIBERTY_NORMALISING,
                         "Each iteration of the loop over %s has %s to itself.", loop->name,

@@ -52,7 +52,7 @@ static bool is_modest(const Survey *survey, const Tensor *tensor) {
 static bool can_recompute(const Survey *survey, Task **at) {
   enum { LARGEST = 1024, DEAREST = 512 };
   const Task *task = *at;
-  if (!task_defines_target(task)) return false;
+  if (!task_defines_target(task) || task_target(task)->ends_loop) return false;
   const Term *value = task->effect->operands.items[0];
   Task **first_read = table_get_pointer(&survey->first_read, task_target(task));
   if (table_get_pointer(&survey->last_write, task_target(task)) != at ||

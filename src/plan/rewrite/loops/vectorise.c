@@ -60,6 +60,7 @@ static bool expand_temporary(Vectoriser *vectoriser, const Tensor *tensor) {
   Tensor *expanded =
       plan_add_tensor(vectoriser->plan, tensor->name, tensor->type, dims, tensor->rank + 1);
   expanded->name = tensor->name;
+  expanded->ends_loop = tensor->ends_loop;
   expanded->loop = tensor->loop == loop->counter ? vectoriser->outer : tensor->loop;
   table_put_pointer(&vectoriser->expanded, tensor, expanded);
   return true;
@@ -160,7 +161,7 @@ static void order_axes(AxisList *axes, const Term *place) {
 // A temporary may be filled beyond the mask, where nothing reads it. It can then be inlined.
 static bool can_fill_box(const Task *loop, const Task *original, const Term *effect) {
   return loop_declares(loop, task_target(original)) && task_defines_target(original) &&
-         !effect->has_reduction && term_is_safe(effect);
+         !task_target(original)->ends_loop && !effect->has_reduction && term_is_safe(effect);
 }
 
 static bool find_box(Vectoriser *vectoriser, const Task *task, Box *box) {
@@ -185,8 +186,29 @@ static bool loses_contraction(Plan *plan, const Task *original, const Task *task
          !contract_wants(plan, task);
 }
 
-// `task` starts as a copy of `original`.
-static const char *vectorise_statement(Vectoriser *vectoriser, const Task *original, Task *task) {
+// A loop's condition is false where the mask is, so that no stale element keeps the loop going.
+static const Term *masked(const Term *mask, const Term *effect) {
+  const Term *place = effect_store(effect)->store.place;
+  if (!place->read.tensor->ends_loop) return term_when(mask, effect);
+  return term_store(place, term_binary(OP_AND, mask, effect->operands.items[0]));
+}
+
+// The effect, but not at points whose `while` has ended. It does no harm to fill the loop's own
+// temporaries there, and they can then be inlined.
+static const Term *while_running(const Task *original, const TaskList *whiles) {
+  const Term *effect = original->effect;
+  const Tensor *target = task_target(original);
+  bool is_harmless = !target->ends_loop && task_defines_target(original) && term_is_safe(effect);
+  for (int i = whiles->count - 1; i >= 0; i--)
+    if (!is_harmless || !loop_declares(whiles->items[i], target))
+      effect = masked(term_read(effect->terms, whiles->items[i]->goes_on, NULL), effect);
+  return effect;
+}
+
+// `task` starts as a copy of `original`. `whiles` are those around it that had one condition so
+// far.
+static const char *vectorise_statement(Vectoriser *vectoriser, const Task *original,
+                                       const TaskList *whiles, Task *task) {
   Plan *plan = vectoriser->plan;
   const char *label = task_label(plan->arena, task);
   if (term_find(original->effect, TERM_TICKET).count)
@@ -195,10 +217,11 @@ static const char *vectorise_statement(Vectoriser *vectoriser, const Task *origi
   if (!find_box(vectoriser, original, &box))
     return text_format(plan->arena, "the host works out a subscript or a size of '%s' from it",
                        label);
-  const Term *effect = term_rewrite(original->effect, restore_start, (void *)vectoriser->loop);
+  const Term *effect =
+      term_rewrite(while_running(original, whiles), restore_start, (void *)vectoriser->loop);
   effect = term_substitute(term_rewrite(effect, in_own_slice, vectoriser), &box.replacements);
   task->effect =
-      can_fill_box(vectoriser->loop, original, effect) ? effect : term_when(box.mask, effect);
+      can_fill_box(vectoriser->loop, original, effect) ? effect : masked(box.mask, effect);
   task->axes = box.axes;
   if (!task_has_countable_points(task))
     return text_format(plan->arena, "'%s' would have more than 2^62 points", label);
@@ -213,25 +236,37 @@ static const char *vectorise_statement(Vectoriser *vectoriser, const Task *origi
 }
 
 static const char *vectorise_tasks(Vectoriser *vectoriser, const TaskList *originals,
-                                   TaskList *tasks) {
+                                   TaskList whiles, TaskList *tasks);
+
+static const char *vectorise_inner_loop(Vectoriser *vectoriser, Task *original, TaskList whiles,
+                                        Task *task) {
   Arena *arena = vectoriser->plan->arena;
   const Task *loop = vectoriser->loop;
+  if (widen(loop, task->start) != task->start || widen(loop, task->end) != task->end)
+    return text_format(arena, "the range of the loop over %s depends on it", task->name);
+  if (task->goes_on && !task->goes_on->rank) {
+    LIST_DETACH(&whiles);
+    LIST_PUSH(arena, &whiles, original);
+  }
+  if (task->goes_on) task->goes_on = table_get_pointer(&vectoriser->expanded, task->goes_on);
+  return vectorise_tasks(vectoriser, &original->body, whiles, &task->body);
+}
+
+static const char *vectorise_tasks(Vectoriser *vectoriser, const TaskList *originals,
+                                   TaskList whiles, TaskList *tasks) {
+  Arena *arena = vectoriser->plan->arena;
   *tasks = (TaskList){0};
   const char *obstacle = NULL;
   for (int i = 0; i < originals->count && !obstacle; i++) {
-    const Task *original = originals->items[i];
+    Task *original = originals->items[i];
     Task *task = arena_copy(arena, original, 1, sizeof *original);
     LIST_PUSH(arena, tasks, task);
-    if (task->effect)
-      obstacle = vectorise_statement(vectoriser, original, task);
-    else if (widen(loop, task->start) != task->start || widen(loop, task->end) != task->end)
-      obstacle = text_format(arena, "the range of the loop over %s depends on it", task->name);
-    else
-      obstacle = vectorise_tasks(vectoriser, &original->body, &task->body);
+    obstacle = task->effect ? vectorise_statement(vectoriser, original, &whiles, task)
+                            : vectorise_inner_loop(vectoriser, original, whiles, task);
   }
   return obstacle;
 }
 
 const char *vectorise_body(Vectoriser *vectoriser, TaskList *tasks) {
-  return vectorise_tasks(vectoriser, &vectoriser->body, tasks);
+  return vectorise_tasks(vectoriser, &vectoriser->body, (TaskList){0}, tasks);
 }

@@ -54,8 +54,9 @@ static bool host_can_evaluate(const Translator *translator, const Expr *expr) {
   switch (expr->kind) {
   case EXPR_CONSTANT: return true;
   case EXPR_VAR:
-    return expr->var->kind == VAR_LET ? !translator->values[expr->var->id]
-                                      : expr->var->kind != VAR_INDEX;
+    return expr->var->kind == VAR_LET
+               ? !translator->values[expr->var->id]
+               : expr->var->kind != VAR_INDEX && expr->var != translator->tested_loop;
   case EXPR_CAST: return host_can_evaluate(translator, expr->cast);
   case EXPR_LET:
     return host_can_evaluate(translator, expr->let.value) &&

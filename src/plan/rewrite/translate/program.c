@@ -22,29 +22,7 @@ static void clear_outputs(Plan *plan, const TensorList *touched, Table *cleared,
   }
 }
 
-static TaskList translate_block(Translator *translator, const StatementList *statements);
-
-static Task *translate_loop(Translator *translator, const Statement *statement) {
-  Plan *plan = translator->plan;
-  const Var *var = statement->loop.var;
-  Task *loop = NEW(plan->arena, Task);
-  *loop = (Task){.name = var->name, .span = statement->span};
-  loop->start = translate_size(translator, var->start);
-  loop->end = translate_size(translator, var->end);
-  Symbol counter = {SYMBOL_VAR, var->name, loop->start, poly_add_int(loop->end, -1), .var = var};
-  loop->counter = symbol_create(plan->algebra, counter);
-  translator->values[var->id] = term_index(plan->terms, loop->counter->poly);
-
-  Surroundings outside = translator->around;
-  loop->trips = translate_extent(translator, var, loop->start, loop->end);
-  translate_enter(translator, loop->counter, loop->trips);
-  translator->around.loop = loop->counter;
-  loop->body = translate_block(translator, &statement->loop.body);
-  translator->around = outside;
-  return loop;
-}
-
-static TaskList translate_block(Translator *translator, const StatementList *statements) {
+TaskList translate_block(Translator *translator, const StatementList *statements) {
   Plan *plan = translator->plan;
   TaskList tasks = {0};
   for (int i = 0; i < statements->count; i++) {
@@ -55,9 +33,7 @@ static TaskList translate_block(Translator *translator, const StatementList *sta
                       &tasks);
       break;
     case STATEMENT_STORE: translate_store(translator, statement, &tasks); break;
-    case STATEMENT_FOR:
-      LIST_PUSH(plan->arena, &tasks, translate_loop(translator, statement));
-      break;
+    case STATEMENT_FOR: translate_loop(translator, statement, &tasks); break;
     }
   }
   return tasks;

@@ -24,7 +24,8 @@ typedef struct {
   Tensor **tensors;     // by Array.id
   Table derived;        // symbols, by the term that they stand for
   Surroundings around;
-  const Var *excess; // the index that gave the statement too many points, or null
+  const Var *tested_loop; // whose condition this is: it has a value that the host does not know
+  const Var *excess;      // the index that gave the statement too many points, or null
 } Translator;
 
 // ---- signature.c ----
@@ -131,7 +132,11 @@ bool sum_by_buckets(Plan *plan, const Collisions *store, Task *task, TaskList *t
 // Adds the task that gives a tensor the zeros that it starts as.
 void translate_clear(Plan *plan, Tensor *tensor, Span span, TaskList *tasks);
 
-// ---- store.c ----
+TaskList translate_block(Translator *translator, const StatementList *statements);
+
+// ---- loop.c and store.c ----
+
+void translate_loop(Translator *translator, const Statement *statement, TaskList *tasks);
 
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks);
 

@@ -156,6 +156,7 @@ const char *map_fuse(Mapper *mapper) {
   mapper->group->tasks = fuser_tasks(fuser);
   mapper->count = fuser->count;
   mapper->axes = fuser->axes;
+  map_unmask_whiles(&mapper->map->program);
   map_list_accesses(mapper);
   return NULL;
 }

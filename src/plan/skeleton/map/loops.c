@@ -106,3 +106,20 @@ void map_plan_loops(Mapper *mapper) {
                                 poly_add_int(poly_sub(counter->high, counter->low), 1), steps);
   }
 }
+
+static const Term *as_going_on(const Term *term, void *goes_on) {
+  bool is_mask = term->kind == TERM_READ && term->read.tensor == goes_on;
+  return is_mask ? term_int(term->terms, TYPE_BOOL, true) : term;
+}
+
+static void drop_mask(Task *task, void *goes_on) {
+  task->effect = term_rewrite(task->effect, as_going_on, goes_on);
+}
+
+void map_unmask_whiles(const TaskList *tasks) {
+  for (int i = 0; i < tasks->count; i++) {
+    const Task *task = tasks->items[i];
+    if (task->goes_on) tasks_visit(&task->body, drop_mask, task->goes_on);
+    map_unmask_whiles(&task->body);
+  }
+}

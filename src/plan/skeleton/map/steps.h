@@ -81,5 +81,7 @@ TensorList map_staged_tensors(Mapper *mapper);
 
 // loops.c
 void map_plan_loops(Mapper *mapper);
+// A thread leaves a `while` when its own point's condition fails, so the statements need no mask.
+void map_unmask_whiles(const TaskList *tasks);
 
 #endif
