@@ -133,8 +133,9 @@ typedef struct hier_options {
   const char *source_name;
   /* The source's length in bytes; 0 if it ends at its first zero byte. */
   size_t source_length;
-  /* Which of the source's kernels to take. Without it, a source with several can be checked and
-   * emitted whole, but not run. */
+  /* Which of the source's kernels to take, imported ones included. By default it is the only one
+   * that no other calls; a source with several such can be checked and emitted whole, but not run.
+   */
   const char *kernel;
   /* "NAME=VALUE": overrides a `const` or `type`, fixes a size, or gives a scalar its default. */
   const char *const *definitions;
@@ -159,6 +160,9 @@ typedef struct hier_options {
   hier_device device;
   hier_fp32 fp32;
   uint64_t flags;
+  /* The folder that the source's imports are relative to. Without it, no file is read and an import
+   * is an error. With it, the source can import any file that the process can read. */
+  const char *import_dir;
 } hier_options;
 
 static inline hier_options hier_default_options(void) {
@@ -220,6 +224,9 @@ HIER_API const char *hier_name(const hier_kernel *kernel);
 
 /* The name of the source's index'th kernel, counting from 0; null past the last. */
 HIER_API const char *hier_source_kernel(const hier_kernel *kernel, size_t index);
+
+/* The path of the index'th file that the source imports, directly or not; null past the last. */
+HIER_API const char *hier_source_import(const hier_kernel *kernel, size_t index);
 
 typedef enum hier_role {
   HIER_INPUT = 1,

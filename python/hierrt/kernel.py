@@ -43,14 +43,17 @@ def compile(
     fp32: str = "ieee",
     arch: str | None = None,
     disk_cache: bool = True,
+    import_dir: str | os.PathLike[str] | None = None,
 ) -> Kernel:
     """Checks a program, given as text or as a Path. Machine code is made by the first run.
 
     `kernel` picks one of several. `define` overrides constants and types, and fixes sizes.
     `device` is "gpu", "cpu" for the interpreter, or "auto", which warns if it finds no GPU.
     `fp32` is "ieee", "tf32" or "emulated". `schedule` is text or a Path too.
+    `import_dir` is the folder that imports are relative to. A Path has its own; text has none.
     """
     name, text = _read(source)
+    folder = name and os.path.dirname(name) if import_dir is None else os.fsencode(import_dir)
     schedule_name, schedule_text = (None, None) if schedule is None else _read(schedule)
     definitions = [_c_string(f"{key}={_spell(value)}") for key, value in (define or {}).items()]
     options = library.Options(
@@ -66,6 +69,7 @@ def compile(
         device=_choose("device", device, library.DEVICES),
         fp32=_choose("fp32", fp32, library.FP32_MODES),
         flags=0 if disk_cache else library.NO_DISK_CACHE,
+        import_dir=_c_string(folder),
     )
     handle = ctypes.c_void_p()
     check(lib.hier_compile(text, options, handle))

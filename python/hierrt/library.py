@@ -45,6 +45,7 @@ class Options(ctypes.Structure):
         ("device", c_int),
         ("fp32", c_int),
         ("flags", c_uint64),
+        ("import_dir", c_char_p),
     )
 
 

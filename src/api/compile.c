@@ -25,7 +25,7 @@ static const char *copy_string(Arena *arena, const char *string) {
   return text_copy(arena, string, strlen(string));
 }
 
-static const Source *copy_source(Arena *arena, const char *name, const char *text, size_t length) {
+static Source *copy_source(Arena *arena, const char *name, const char *text, size_t length) {
   Source *source = NEW(arena, Source);
   source->name = copy_string(arena, name);
   source->length = length ? length : strlen(text);
@@ -102,29 +102,35 @@ static hier_status check_source(Compilation *compilation, CheckedFile *file) {
   DefinitionList definitions = {0};
   TRY(split_pairs(arena, options->definitions, &definitions));
   for (int i = 0; i < definitions.count; i++) definitions.items[i].kernel = options->kernel;
-  const Source *source =
-      copy_source(arena, options->source_name ? options->source_name : "<source>",
-                  compilation->text, options->source_length);
-  kernel->recipe = recall_recipe(source, options);
+  Source *source = copy_source(arena, options->source_name ? options->source_name : "<source>",
+                               compilation->text, options->source_length);
+  if (options->import_dir) source->folder = copy_string(arena, options->import_dir);
   FrontendStatus status = frontend_check(arena, source, definitions.items, definitions.count,
                                          &compilation->diagnostics, file);
+  kernel->imports = file->imports.files;
+  kernel->recipe = recall_recipe(source, &file->imports, options);
   if (status == FRONTEND_OK) return HIER_OK;
   return handle_fail(kernel, status == FRONTEND_BAD_SOURCE ? HIER_ERROR_PROGRAM : HIER_ERROR_USAGE,
                      &compilation->diagnostics);
 }
 
 static hier_status choose_units(hier_kernel *kernel, const CheckedFile *file, const char *chosen) {
+  const char **choices = NEW_ARRAY(&kernel->arena, const char *, file->kernels.count);
   for (int i = 0; i < file->kernels.count; i++) {
     CheckedKernel checked = file->kernels.items[i];
-    LIST_PUSH(&kernel->arena, &kernel->names, checked.program->name);
-    if (chosen && !text_equal(chosen, checked.program->name)) continue;
+    choices[i] = checked.program->name;
+    if (!checked.is_imported) LIST_PUSH(&kernel->arena, &kernel->names, checked.program->name);
+    if (!kernel_is_run(&checked, chosen)) continue;
     Unit unit = {.program = checked.program};
     if (checked.schedule && checked.schedule->lines.count) unit.schedule = checked.schedule;
     LIST_PUSH(&kernel->arena, &kernel->units, unit);
   }
   if (kernel->units.count) return HIER_OK;
-  return handle_fail_unknown(&kernel->arena, "the source has no kernel", chosen,
-                             kernel->names.items, kernel->names.count);
+  if (!chosen)
+    return FAIL(HIER_ERROR_USAGE, "the source has only imported kernels; choose one, such as '%s'",
+                choices[0]);
+  return handle_fail_unknown(&kernel->arena, "the source has no kernel", chosen, choices,
+                             file->kernels.count);
 }
 
 static hier_status expose_temporaries(hier_kernel *kernel, const char *const *names) {

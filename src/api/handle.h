@@ -33,7 +33,8 @@ typedef struct {
 struct hier_kernel {
   Arena arena;
   LIST(const char *) names; // of all the source's kernels
-  LIST(Unit) units;         // the chosen one, or all
+  LIST(Unit) units;         // the chosen or default one, or all
+  SourceList imports;
   LIST(hier_parameter) parameters;
   const char *warnings;
 

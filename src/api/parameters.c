@@ -81,6 +81,11 @@ const char *hier_source_kernel(const hier_kernel *kernel, size_t index) {
   return kernel && index < (size_t)kernel->names.count ? kernel->names.items[index] : NULL;
 }
 
+const char *hier_source_import(const hier_kernel *kernel, size_t index) {
+  return kernel && index < (size_t)kernel->imports.count ? kernel->imports.items[index]->name
+                                                         : NULL;
+}
+
 static bool is_type(hier_type type) { return type >= HIER_BOOL && type <= HIER_F8E5M2; }
 
 const char *hier_type_name(hier_type type) {

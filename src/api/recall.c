@@ -21,8 +21,16 @@ static CacheKey add_strings(CacheKey key, const char *const *strings) {
   return add_string(key, NULL);
 }
 
-CacheKey recall_recipe(const Source *source, const hier_options *options) {
-  CacheKey key = cache_key_add((CacheKey){0}, source->text, source->length);
+static CacheKey add_imports(CacheKey key, const Imports *imports) {
+  for (int i = 0; i < imports->files.count; i++)
+    key = cache_key_add(key, imports->files.items[i]->text, imports->files.items[i]->length);
+  for (int i = 0; i < imports->links.count; i++)
+    key = cache_key_add(key, &imports->links.items[i], sizeof(int));
+  return key;
+}
+
+CacheKey recall_recipe(const Source *source, const Imports *imports, const hier_options *options) {
+  CacheKey key = add_imports(cache_key_add((CacheKey){0}, source->text, source->length), imports);
   key = add_strings(key, options->definitions);
   key = add_strings(key, options->temporaries);
   key = add_string(key, options->kernel);

@@ -4,9 +4,10 @@
 #define API_RECALL_H
 
 #include "api/handle.h"
+#include "frontend/frontend.h"
 
 // Stands for everything given to hier_compile() that a plan depends on.
-CacheKey recall_recipe(const Source *source, const hier_options *options);
+CacheKey recall_recipe(const Source *source, const Imports *imports, const hier_options *options);
 
 typedef struct {
   const LaunchList *list; // null if none was found

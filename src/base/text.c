@@ -74,4 +74,9 @@ const char *text_as_identifier(Arena *arena, const char *string) {
   return name;
 }
 
+const char *text_folder_of(Arena *arena, const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? text_copy(arena, path, (size_t)(slash + 1 - path)) : "./";
+}
+
 bool text_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }

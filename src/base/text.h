@@ -31,6 +31,8 @@ const char *text_of_integers(Arena *arena, const int64_t *values, int count);
 const char *text_copy(Arena *arena, const char *bytes, size_t length);
 // With `_` for each character that a name in C cannot have.
 const char *text_as_identifier(Arena *arena, const char *string);
+// The folder that a path lies in, with its final slash.
+const char *text_folder_of(Arena *arena, const char *path);
 bool text_equal(const char *a, const char *b);
 
 #endif

@@ -65,23 +65,17 @@ static bool is_replaceable(const char *path) {
   return descriptor_of(path) < 0 && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
 }
 
-// With its final slash.
-static const char *folder_of(Arena *arena, const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? text_copy(arena, path, (size_t)(slash + 1 - path)) : "./";
-}
-
 // Where the file really is or would be, once every link is followed.
 static const char *resolve(Arena *arena, const char *path) {
   char buffer[PATH_MAX];
   for (int links = 0; links < MOST_LINKS; links++) {
     ssize_t length = readlink(path, buffer, sizeof buffer);
     if (length <= 0) break;
-    path = text_format(arena, "%s%.*s", buffer[0] == '/' ? "" : folder_of(arena, path), (int)length,
-                       buffer);
+    path = text_format(arena, "%s%.*s", buffer[0] == '/' ? "" : text_folder_of(arena, path),
+                       (int)length, buffer);
   }
   const char *slash = strrchr(path, '/');
-  return realpath(folder_of(arena, path), buffer)
+  return realpath(text_folder_of(arena, path), buffer)
              ? text_format(arena, "%s/%s", buffer, slash ? slash + 1 : path)
              : path;
 }
@@ -103,7 +97,7 @@ void file_require_writable(Arena *arena, const char *path) {
   if (!exists && errno != ENOENT) fail_to_write(path, errno);
   if (exists && S_ISDIR(status.st_mode)) fail_to_write(path, EISDIR);
   if (exists && access(path, W_OK) != 0) fail_to_write(path, errno);
-  if (is_replaceable(path) && access(folder_of(arena, resolve(arena, path)), W_OK) != 0)
+  if (is_replaceable(path) && access(text_folder_of(arena, resolve(arena, path)), W_OK) != 0)
     fail_to_write(path, errno);
 }
 
@@ -168,7 +162,7 @@ void files_write(Arena *arena, const FileWrite *writes, int count) {
     if (is_replaceable(path)) {
       replacements[i] = (Replacement){resolve(arena, path), .draft = {.arena = arena}};
       text_printf(&replacements[i].draft, "%s.hierc-XXXXXX",
-                  folder_of(arena, replacements[i].target));
+                  text_folder_of(arena, replacements[i].target));
       continue;
     }
     int descriptor = descriptor_of(path);

@@ -35,7 +35,10 @@ static void set_schedule(Arena *arena, const char *schedule, hier_options *setti
 
 static hier_options compile_options(Arena *arena, const Options *options) {
   hier_options settings = hier_default_options();
-  settings.source_name = text_equal(options->file, "-") ? "<stdin>" : options->file;
+  bool is_piped = text_equal(options->file, "-");
+  settings.source_name = is_piped ? "<stdin>" : options->file;
+  settings.import_dir =
+      options->import_dir || is_piped ? options->import_dir : text_folder_of(arena, options->file);
   settings.kernel = options->kernel;
   settings.definitions = as_strings(arena, &options->definitions);
   settings.assumptions = as_strings(arena, &options->assumptions);
@@ -116,6 +119,14 @@ static void protect_inputs(const Session *session) {
     protect_from_text(session, "--schedule", options->schedule);
 }
 
+static void protect_sources(const Session *session, const char *path) {
+  if (files_are_same(session->arena, path, session->options.file))
+    console_fail(EXIT_USAGE, "'%s' is the source file, and would be overwritten", path);
+  for (size_t i = 0; hier_source_import(session->kernel, i); i++)
+    if (files_are_same(session->arena, path, hier_source_import(session->kernel, i)))
+      console_fail(EXIT_USAGE, "'%s' is imported, and would be overwritten", path);
+}
+
 // No file may be written twice, nor the source overwritten.
 static void check_destinations(const Session *session) {
   const Options *options = &session->options;
@@ -126,8 +137,7 @@ static void check_destinations(const Session *session) {
   for (int i = 0; i < options->outputs.count; i++)
     LIST_PUSH(session->arena, &paths, options->outputs.items[i].value);
   for (int i = 0; i < paths.count; i++) {
-    if (files_are_same(session->arena, paths.items[i], options->file))
-      console_fail(EXIT_USAGE, "'%s' is the source file, and would be overwritten", paths.items[i]);
+    protect_sources(session, paths.items[i]);
     for (int j = 0; j < i; j++)
       if (files_are_same(session->arena, paths.items[i], paths.items[j]))
         console_fail(EXIT_USAGE, "two results would both go to '%s'", paths.items[i]);

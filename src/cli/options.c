@@ -32,6 +32,7 @@ static const char HELP[] =
     "\n"
     "The program:\n"
     "  --kernel NAME         which of the file's kernels\n"
+    "  --import-dir DIR      what FILE's imports are relative to; by default, its own folder\n"
     "  -D NAME=VALUE         set a size, a scalar parameter, a const or a type\n"
     "  --assume NAME=VALUE   plan for a size without fixing it\n"
     "  --schedule FILE|TEXT  replace the file's schedule: 'C: block(i=64, j=64|128)'\n"
@@ -65,6 +66,7 @@ typedef enum {
   OPTION_EMIT,
   OPTION_OUTPUT,
   OPTION_KERNEL,
+  OPTION_IMPORT_DIR,
   OPTION_DEFINE,
   OPTION_ASSUME,
   OPTION_IN,
@@ -108,6 +110,7 @@ static const Option OPTIONS[] = {
     {"-o", OPTION_OUTPUT, "FILE", .only_with = REPORTS | 1 << ACTION_EMIT,
      "an action, such as --emit cuda"},
     {"--kernel", OPTION_KERNEL, .example = "NAME"},
+    {"--import-dir", OPTION_IMPORT_DIR, .example = "DIR"},
     {"-D", OPTION_DEFINE, .example = "N=1024"},
     {"--assume", OPTION_ASSUME, .example = "N=4096"},
     {"--in", OPTION_IN, "A=a.npy", .only_with = REPORTS | 1 << ACTION_EMIT,
@@ -219,6 +222,7 @@ static void apply(Parser *parser, const Option *option, const char *value) {
   case OPTION_EXPECT: add_pair(arena, &options->expectations, option, value); break;
   case OPTION_DEVICE: set_device(parser, option, value); break;
   case OPTION_ARCH: options->arch = value; break;
+  case OPTION_IMPORT_DIR: options->import_dir = value; break;
   case OPTION_SCHEDULE: options->schedule = value; break;
   case OPTION_FP32:
     options->fp32 = HIER_FP32_IEEE + choose(arena, option, value, MODES, COUNT_OF(MODES));

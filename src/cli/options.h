@@ -29,7 +29,7 @@ typedef struct {
   hier_format format; // of --emit
   const char *file;   // "-" for standard input
   const char *output; // or null for standard output
-  const char *kernel, *arch, *schedule;
+  const char *kernel, *import_dir, *arch, *schedule;
   PairList definitions, assumptions, inputs, outputs, expectations;
   hier_device device;
   int gpu; // -1 unless --device names one

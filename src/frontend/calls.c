@@ -15,8 +15,8 @@ static bool require_count(Checker *checker, const Node *call, int count, bool or
 // ---- Casts ----
 
 bool check_type_name(Checker *checker, Name name, Type *type) {
-  const Callable *alias = scope_find_callable(checker, name.text);
-  if (alias && alias->declaration->kind == DECLARATION_TYPE) {
+  const Callable *alias = scope_find_alias(checker, name.text);
+  if (alias) {
     *type = alias->type;
     return !alias->is_broken;
   }

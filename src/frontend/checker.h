@@ -4,7 +4,7 @@
 #ifndef FRONTEND_CHECKER_H
 #define FRONTEND_CHECKER_H
 
-#include "base/table.h"
+#include "frontend/files.h"
 #include "frontend/frontend.h"
 #include "frontend/limits.h"
 #include "frontend/syntax.h"
@@ -107,19 +107,33 @@ struct Binding {
   };
 };
 
-// What `name(...)` and `x: name` can refer to, beside the built-ins.
+// A kernel, as other kernels see it.
 typedef struct {
-  const Declaration *declaration; // a function or a type
+  const Declaration *declaration;
   int order;
+  const Schedule *schedule;
+  const Program *program; // with the file's own types
+  bool is_called;
+} Callee;
+
+// What `name(...)` and `x: name` can refer to, beside the built-ins.
+typedef struct Callable Callable;
+struct Callable {
+  const Declaration *declaration; // a function, a type or a kernel
+  int order;
+  int since; // the same, or that of the import which made it visible
   bool is_broken;
   Type type;
-} Callable;
+  const Callable *aliased; // of a type: the file's type that it is another name for, or null
+  Callee *kernel;
+};
 
 // A kernel's body and each expansion of a function is a frame, which sees its own names and those
 // of the file's declarations that come before `horizon`.
 typedef struct {
   int frame, horizon;
-  int mark; // where its names start in Checker.locals
+  int mark;   // where its names start in Checker.locals
+  File *file; // that `horizon` lies in
 } Scope;
 
 typedef struct Dimensions Dimensions;
@@ -128,10 +142,8 @@ typedef struct Holder Holder;
 typedef struct {
   Arena *arena;
   Diagnostics *diagnostics;
-  SourceList *sources;
-  DeclarationList declarations;
-  Table file_values, callables; // by name
-  Table local_values;           // by name: the innermost
+  Files files;
+  Table local_values; // by name: the innermost
   LIST(Binding *) locals;
   Scope scope;
 
@@ -159,7 +171,7 @@ typedef struct {
 
 // ---- scope.c ----
 
-Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList declarations);
+Checker checker_create(Arena *arena, Diagnostics *diagnostics, Files files);
 // Whether there is any point in going on.
 bool checker_has_stopped(const Checker *checker);
 // Reports that a limit was passed, and stops. `what` has one %d, for `limit`.
@@ -169,6 +181,8 @@ Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type);
 
 Binding *scope_find(const Checker *checker, const char *name);
 const Callable *scope_find_callable(const Checker *checker, const char *name);
+const Callable *scope_find_alias(const Checker *checker, const char *name);
+Callee *scope_find_kernel(const Checker *checker, const char *name);
 // Reports a name that hides another; the binding is then made all the same, but is not found.
 Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char *role);
 Binding *scope_define_in_file(Checker *checker, Name name);
@@ -341,13 +355,14 @@ void set_dimension(Binding *array, int axis, Typed dimension);
 void check_dimensions(Checker *checker, Binding *array, const Node *type);
 Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);
 
-const Program *check_kernel(Checker *checker, const Declaration *kernel);
+const Program *check_kernel(Checker *checker, const Callee *kernel);
 
 void definitions_load(Checker *checker, const Definition *definitions, int count);
 // Each of these changes its last argument if the caller defined the name.
-void definitions_apply_to_type(Checker *checker, Name name, Type *type);
+bool definitions_apply_to_type(Checker *checker, Name name, Type *type);
 void definitions_apply_to_const(Checker *checker, Binding *constant);
-void definitions_apply_to_var(Checker *checker, Var *var);
+// Fixes sizes and sets defaults. Calls must be expanded by then, as they see neither.
+void definitions_apply_to_kernels(Checker *checker, const CheckedFile *file);
 void definitions_report_unused(Checker *checker, const Definition *definitions, int count,
                                const CheckedFile *file);
 

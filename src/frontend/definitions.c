@@ -26,7 +26,7 @@ static bool evaluate(Arena *arena, const char *text, Scalar *number) {
   Diagnostics unheard = {.arena = arena};
   DeclarationList parsed = {0};
   if (!syntax_parse(arena, &source, PARSE_EXPRESSION, &unheard, &parsed)) return false;
-  Checker checker = checker_create(arena, &unheard, (DeclarationList){0});
+  Checker checker = checker_create(arena, &unheard, (Files){.root = file_create(arena, &source)});
   checker.floats = FLOATS_OF_SIZE;
   Typed value = check_expression(&checker, parsed.items[0]->value);
   if (!typed_is_constant(value)) return false;
@@ -46,15 +46,17 @@ void definitions_load(Checker *checker, const Definition *definitions, int count
 // Types and values have separate names, so the value says which of the two is meant.
 static Given *take(Checker *checker, const char *name, bool is_number) {
   Given *given = table_get_name(&checker->definitions, name);
-  if (!given || given->is_number != is_number) return NULL;
+  if (!given || given->is_number != is_number || checker->scope.file != checker->files.root)
+    return NULL;
   given->is_used = true;
   return given;
 }
 
-void definitions_apply_to_type(Checker *checker, Name name, Type *type) {
+bool definitions_apply_to_type(Checker *checker, Name name, Type *type) {
   Given *given = take(checker, name.text, false);
   if (given && !type_from_name(given->definition->value, type))
     refuse(checker, given, "it is a type, such as f32, bf16 or i32");
+  return given != NULL;
 }
 
 // A constant keeps its type, so that the arithmetic around it stays the same. Only an integer gives
@@ -93,10 +95,14 @@ static const char *describe_range(Arena *arena, const Var *var) {
                      scalar_text(arena, type_highest(var->type)));
 }
 
-void definitions_apply_to_var(Checker *checker, Var *var) {
-  Given *given = take(checker, var->name, true);
-  const char *kernel = given ? given->definition->kernel : NULL;
-  if (!given || (kernel && !text_equal(kernel, checker->program->name))) return;
+// A name of a kernel that is not run is let pass, so that one list of definitions can serve
+// several. Not so that of a callee, as it would seem to have an effect on the call.
+static void apply_to_var(Checker *checker, const CheckedKernel *kernel, Var *var) {
+  Given *given = table_get_name(&checker->definitions, var->name);
+  if (!given || !given->is_number) return;
+  bool is_run = kernel_is_run(kernel, given->definition->kernel);
+  given->is_used |= is_run || !(kernel->is_called || kernel->is_imported);
+  if (!is_run) return;
   Scalar value = scalar_cast(given->number, var->type);
   bool is_negative_size = var->kind == VAR_SIZE && value.i < 0;
   if (!type_is_float(var->type) && (is_negative_size || !scalar_fits(given->number, var->type))) {
@@ -113,6 +119,19 @@ void definitions_apply_to_var(Checker *checker, Var *var) {
   }
 }
 
+static bool is_parameter(const Var *var) {
+  return var->kind == VAR_SIZE || var->kind == VAR_SCALAR;
+}
+
+void definitions_apply_to_kernels(Checker *checker, const CheckedFile *file) {
+  for (int k = 0; k < file->kernels.count; k++) {
+    const VarList *vars = &file->kernels.items[k].program->vars;
+    for (int i = 0; i < vars->count; i++)
+      if (is_parameter(vars->items[i]))
+        apply_to_var(checker, &file->kernels.items[k], (Var *)vars->items[i]);
+  }
+}
+
 // ---- Definitions that nothing took ----
 
 typedef struct {
@@ -125,24 +144,49 @@ static void add_definable(Arena *arena, Definable *definable, const char *name, 
   table_put_name(&definable->kinds, name, kind);
 }
 
-static Definable find_definable(Checker *checker, const CheckedFile *file) {
+static void add_declarations(Checker *checker, Definable *definable) {
   Arena *arena = checker->arena;
-  Definable definable = {.kinds.arena = arena};
-  for (int i = 0; i < checker->declarations.count; i++) {
-    const Declaration *declaration = checker->declarations.items[i];
-    if (declaration->kind == DECLARATION_CONST)
-      add_definable(arena, &definable, declaration->name.text, "it is a number, or true or false");
-    if (declaration->kind == DECLARATION_TYPE)
-      add_definable(arena, &definable, declaration->name.text,
-                    "it is a type, such as f32, bf16 or i32");
+  for (int i = 0; i < checker->files.declarations.count; i++) {
+    const Declaration *declaration = checker->files.declarations.items[i];
+    const Source *source = declaration->name.span.source;
+    const char *name = declaration->name.text;
+    bool is_type = declaration->kind == DECLARATION_TYPE;
+    if (!is_type && declaration->kind != DECLARATION_CONST) continue;
+    if (source->is_imported)
+      table_put_name(&definable->kinds, name,
+                     text_format(arena,
+                                 "it belongs to %s, and an imported file's constants and "
+                                 "types stay its own",
+                                 source->name));
+    else
+      add_definable(arena, definable, name,
+                    is_type ? "it is a type, such as f32, bf16 or i32"
+                            : "it is a number, or true or false");
   }
-  for (int k = 0; k < file->kernels.count; k++) {
-    const VarList *vars = &file->kernels.items[k].program->vars;
-    for (int i = 0; i < vars->count; i++) {
-      const Var *var = vars->items[i];
-      if (var->kind == VAR_SIZE || var->kind == VAR_SCALAR)
-        add_definable(arena, &definable, var->name, describe_range(arena, var));
-    }
+}
+
+static void add_parameters(Arena *arena, const CheckedKernel *kernel, bool is_run,
+                           Definable *definable) {
+  const VarList *vars = &kernel->program->vars;
+  for (int i = 0; i < vars->count; i++) {
+    const Var *var = vars->items[i];
+    if (!is_parameter(var)) continue;
+    if (is_run || !(kernel->is_called || kernel->is_imported))
+      add_definable(arena, definable, var->name, describe_range(arena, var));
+    else if (!table_get_name(&definable->kinds, var->name))
+      table_put_name(&definable->kinds, var->name,
+                     text_format(arena, "it belongs to '%s', which takes it from each call",
+                                 kernel->program->name));
+  }
+}
+
+static Definable find_definable(Checker *checker, const CheckedFile *file,
+                                const Definition *definition) {
+  Definable definable = {.kinds.arena = checker->arena};
+  add_declarations(checker, &definable);
+  for (int i = 0; i < file->kernels.count; i++) {
+    const CheckedKernel *kernel = &file->kernels.items[i];
+    add_parameters(checker->arena, kernel, kernel_is_run(kernel, definition->kernel), &definable);
   }
   return definable;
 }
@@ -168,7 +212,7 @@ void definitions_report_unused(Checker *checker, const Definition *definitions, 
     Given *given = table_get_name(&checker->definitions, definitions[i].name);
     if (given->is_used) continue;
     given->is_used = true;
-    Definable definable = find_definable(checker, file);
+    Definable definable = find_definable(checker, file, &definitions[i]);
     const char *kind = table_get_name(&definable.kinds, definitions[i].name);
     if (kind)
       refuse(checker, given, kind);

@@ -8,16 +8,30 @@
 // `-D name=value`: overrides a file's const or type, fixes a size, or gives a scalar its default.
 typedef struct {
   const char *name, *value;
-  const char *kernel; // the only one whose sizes and scalars it sets, or null for all
+  const char *kernel; // the only one whose sizes and scalars it sets, or null for the defaults
 } Definition;
 
 typedef struct {
   const Program *program;
   const Schedule *schedule; // the file's; it has no lines if there is none
+  bool is_imported;
+  bool is_called;  // by another kernel
+  bool is_default; // the only one of the source that is not called; if there are several, all are
 } CheckedKernel;
 
+// `chosen` is the name that the caller gave, or null.
+static inline bool kernel_is_run(const CheckedKernel *kernel, const char *chosen) {
+  return chosen ? text_equal(chosen, kernel->program->name) : kernel->is_default;
+}
+
 typedef struct {
-  LIST(CheckedKernel) kernels; // at least one, in the file's order
+  SourceList files; // each once, whether the source imports it directly or not
+  LIST(int) links;  // for every `import` in any of them, the Source.number that it led to
+} Imports;
+
+typedef struct {
+  LIST(CheckedKernel) kernels; // at least one: the source's own in order, then imported ones
+  Imports imports;
 } CheckedFile;
 
 typedef enum {

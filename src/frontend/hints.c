@@ -119,8 +119,12 @@ bool suggest_among(Diagnostics *diagnostics, const char *name, const NameList *c
 
 static void add_declared(Checker *checker, DeclarationKind kind, NameList *names) {
   for (int i = 0; i < checker->scope.horizon; i++) {
-    const Declaration *declaration = checker->declarations.items[i];
-    if (declaration->kind == kind) LIST_PUSH(checker->arena, names, declaration->name.text);
+    const Declaration *declaration = checker->files.declarations.items[i];
+    const char *name = declaration->name.text;
+    if (declaration->kind == kind &&
+        (i >= checker->scope.file->first || scope_find_callable(checker, name) ||
+         scope_find_kernel(checker, name)))
+      LIST_PUSH(checker->arena, names, name);
   }
 }
 
@@ -162,14 +166,36 @@ static bool explain_in_kernel(Checker *checker, Name name) {
   return true;
 }
 
+static bool imports_later(const Checker *checker, const File *other) {
+  const File *file = checker->scope.file;
+  for (int i = checker->scope.horizon; i < file->end; i++)
+    if (table_get_pointer(&file->imports, checker->files.declarations.items[i]) == other)
+      return true;
+  return false;
+}
+
+// Why the declaration at this place is not visible, or null if it has nothing to do with the scope.
+static const char *why_unseen(const Checker *checker, int place) {
+  const File *owner = checker->files.owners.items[place];
+  DeclarationKind kind = checker->files.declarations.items[place]->kind;
+  if (place == checker->scope.horizon) return "'%s' cannot be used in its own definition";
+  if (owner == checker->scope.file)
+    return place > checker->scope.horizon ? "'%s' is defined here, after it is used" : NULL;
+  if (kind == DECLARATION_CONST || kind == DECLARATION_TYPE)
+    return "'%s' is defined here, but a file's constants and types stay its own";
+  return imports_later(checker, owner) ? "'%s' is defined here, but is imported after it is used"
+                                       : "'%s' is defined here, in a file that is not imported";
+}
+
 static bool explain_in_file(Checker *checker, Name name, DeclarationKind kind) {
-  for (int i = checker->scope.horizon; i < checker->declarations.count; i++) {
-    const Declaration *declaration = checker->declarations.items[i];
+  const File *file = checker->scope.file;
+  for (int n = 0; n < file->end; n++) {
+    int i = (n + checker->scope.horizon) % file->end;
+    const Declaration *declaration = checker->files.declarations.items[i];
     if (declaration->kind != kind || !text_equal(declaration->name.text, name.text)) continue;
-    diagnostics_note(checker->diagnostics, declaration->name.span,
-                     i == checker->scope.horizon ? "'%s' cannot be used in its own definition"
-                                                 : "'%s' is defined here, after it is used",
-                     name.text);
+    const char *why = why_unseen(checker, i);
+    if (!why) continue;
+    diagnostics_note(checker->diagnostics, declaration->name.span, why, name.text);
     return true;
   }
   return false;

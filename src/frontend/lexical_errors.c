@@ -5,7 +5,8 @@
 #include "base/utf8.h"
 #include "frontend/parser_state.h"
 
-static const char NO_STRINGS[] = "the language has no strings; remove the quotes";
+static const char NO_STRINGS[] =
+    "the language has no strings but the path in 'import \"layers.hd\"'";
 static const char PLAIN_SPACE[] = "it may have been pasted in; replace it with a plain space";
 
 static const struct {

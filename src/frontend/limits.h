@@ -5,8 +5,13 @@
 #define FRONTEND_LIMITS_H
 
 enum {
-  // Some 30,000 statements. The syntax tree can take a hundred times the size of its text.
+  // Some 30,000 statements, imported ones included. The syntax tree can take a hundred times the
+  // size of its text.
   MAX_SOURCE_BYTES = 2 << 20,
+
+  // Files within files, which the loader recurses on, and files in all.
+  MAX_IMPORT_DEPTH = 32,
+  MAX_IMPORTS = 1024,
 
   // Names are copied into messages, tables and generated code at every use.
   MAX_NAME_BYTES = 255,

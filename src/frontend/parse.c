@@ -46,6 +46,7 @@ static bool is_fresh_start(const Parser *parser, int at) {
   if (!parser->tokens.items[at].starts_line) return false;
   TokenKind kind = token_kind(parser, at);
   bool is_keyword = (kind >= TOKEN_KERNEL && kind <= TOKEN_TYPE) || kind == TOKEN_FOR;
+  if (kind == TOKEN_IMPORT) return true;
   if (is_keyword) return token_kind(parser, at + 1) == TOKEN_NAME;
   return token_kind(parser, at - 1) != TOKEN_COMMA && starts_store(parser, at);
 }

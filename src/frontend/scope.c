@@ -2,15 +2,13 @@
 // and leaving a block removes the ones that it added.
 #include "frontend/checker.h"
 
-Checker checker_create(Arena *arena, Diagnostics *diagnostics, DeclarationList declarations) {
+Checker checker_create(Arena *arena, Diagnostics *diagnostics, Files files) {
   Table empty = {.arena = arena};
   return (Checker){
       .arena = arena,
       .diagnostics = diagnostics,
-      .sources = NEW(arena, SourceList),
-      .declarations = declarations,
-      .file_values = empty,
-      .callables = empty,
+      .files = files,
+      .scope.file = files.root,
       .local_values = empty,
       .definitions = empty,
       .program = NEW(arena, Program), // It owns the variables made outside any kernel.
@@ -50,13 +48,27 @@ Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type) {
 Binding *scope_find(const Checker *checker, const char *name) {
   Binding *local = table_get_name(&checker->local_values, name);
   if (local && local->frame == checker->scope.frame) return local;
-  Binding *constant = table_get_name(&checker->file_values, name);
+  Binding *constant = table_get_name(&checker->scope.file->values, name);
   return constant && constant->order < checker->scope.horizon ? constant : NULL;
 }
 
+static const Callable *find_visible(const Checker *checker, const Table *table, const char *name) {
+  const Callable *callable = table_get_name(table, name);
+  return callable && callable->since < checker->scope.horizon ? callable : NULL;
+}
+
 const Callable *scope_find_callable(const Checker *checker, const char *name) {
-  const Callable *callable = table_get_name(&checker->callables, name);
-  return callable && callable->order < checker->scope.horizon ? callable : NULL;
+  return find_visible(checker, &checker->scope.file->callables, name);
+}
+
+const Callable *scope_find_alias(const Checker *checker, const char *name) {
+  const Callable *callable = scope_find_callable(checker, name);
+  return callable && callable->declaration->kind == DECLARATION_TYPE ? callable : NULL;
+}
+
+Callee *scope_find_kernel(const Checker *checker, const char *name) {
+  const Callable *callable = find_visible(checker, &checker->scope.file->kernels, name);
+  return callable ? callable->kernel : NULL;
 }
 
 static void report_hiding(Checker *checker, const Binding *binding, const Binding *hidden) {
@@ -102,7 +114,8 @@ Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char 
 Binding *scope_define_in_file(Checker *checker, Name name) {
   Binding *binding = NEW(checker->arena, Binding);
   *binding = (Binding){BINDING_CONST, name, "a constant", .order = checker->scope.horizon};
-  if (is_available(checker, binding)) table_put_name(&checker->file_values, name.text, binding);
+  if (is_available(checker, binding))
+    table_put_name(&checker->scope.file->values, name.text, binding);
   return binding;
 }
 
@@ -115,7 +128,8 @@ void scope_release(Checker *checker, int mark) {
 
 Scope scope_enter_frame(Checker *checker, int horizon) {
   Scope outer = checker->scope;
-  checker->scope = (Scope){outer.frame + 1, horizon, checker->locals.count};
+  File *file = horizon == outer.horizon ? outer.file : checker->files.owners.items[horizon];
+  checker->scope = (Scope){outer.frame + 1, horizon, checker->locals.count, file};
   return outer;
 }
 

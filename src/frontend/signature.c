@@ -62,7 +62,6 @@ static void define_sizes(Signature *signature) {
   for (int i = 0; i < names.list.count; i++) {
     Name name = names.list.items[i]->name;
     Var *size = checker_add_var(checker, VAR_SIZE, name, TYPE_I64);
-    definitions_apply_to_var(checker, size);
     LIST_PUSH(checker->arena, &checker->program->sizes, size);
     Typed value = typed_of_var(checker, name.span, size);
     scope_define(checker, BINDING_VALUE, name, "a size")->value = value;
@@ -126,7 +125,6 @@ static void check_inputs(Signature *signature) {
     check_dimensions(signature->checker, entry->binding, entry->syntax->type);
     check_default(signature->checker, entry);
     require_no_circle(signature, entry);
-    if (entry->scalar) definitions_apply_to_var(signature->checker, entry->scalar);
   }
 }
 
@@ -154,16 +152,17 @@ static void check_signature_and_body(Checker *checker, const Declaration *kernel
     check_statement(checker, kernel->body.items[i], &program->body);
 }
 
-const Program *check_kernel(Checker *checker, const Declaration *kernel) {
+const Program *check_kernel(Checker *checker, const Callee *callee) {
+  const Declaration *kernel = callee->declaration;
   Program *outside = checker->program;
   Program *program = NEW(checker->arena, Program);
   *program = (Program){.name = kernel->name.text,
                        .span = kernel->name.span,
                        .float_type = TYPE_F32,
-                       .sources = checker->sources};
+                       .sources = checker->files.sources};
   checker->kernel = kernel;
   checker->program = program;
-  Scope outer = scope_enter_frame(checker, checker->scope.horizon);
+  Scope outer = scope_enter_frame(checker, callee->order);
   find_repeated_stores(checker, &kernel->body);
   check_signature_and_body(checker, kernel);
   loose_settle_holders(checker);

@@ -62,7 +62,8 @@ static const struct {
     {"func", DECLARATIONS},
     {"void", DECLARATIONS},
     {"__global__", DECLARATIONS},
-    {"import", "there is nothing to import: every function is built in"},
+    {"import",
+     "every function is built in; a file of kernels is imported as 'import \"layers.hd\"'"},
 };
 
 typedef struct {
@@ -168,7 +169,8 @@ static const char *describe_expected(const Mistake *mistake) {
   if (is_in_local(mistake)) return "';'";
   if (expects(mistake, TOKEN_FLOAT)) return "an expression";
   if (expects(mistake, TOKEN_FOR)) return "a statement or '}'";
-  if (expects(mistake, TOKEN_KERNEL)) return "'kernel', 'fn', 'const', 'type' or 'schedule'";
+  if (expects(mistake, TOKEN_KERNEL))
+    return "'kernel', 'fn', 'const', 'type', 'import' or 'schedule'";
   if (expects(mistake, TOKEN_PLUS_ASSIGN)) return "'=' or another store operator";
   const char *list = list_expected(mistake);
   if (!follows_separator(mistake) || expects(mistake, TOKEN_NAME)) return list;
@@ -265,6 +267,7 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_COMMA && expects(mistake, TOKEN_SEMICOLON))
     return "statements and directives have no commas between them";
   if (found == TOKEN_EQUAL && expects(mistake, TOKEN_PLUS_ASSIGN)) return "to store, write '='";
+  if (found == TOKEN_IMPORT) return "an import stands outside any kernel";
   if (follows_call_statement(mistake)) return "subscripts go in square brackets, as in 'Y[i]'";
   if (found == TOKEN_ASSIGN && !expects(mistake, TOKEN_FLOAT)) return "to compare, write '=='";
   if (found == TOKEN_NAME && expects(mistake, TOKEN_KERNEL) && !expects(mistake, TOKEN_FOR))

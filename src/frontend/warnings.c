@@ -166,7 +166,7 @@ static bool is_subscript_of_read(const Node *node, const char *name) {
 static void warn_of_capture(Checker *checker, const Clause *clause, const Node *parent,
                             const Node *node) {
   const char *name = node->name.text;
-  const Binding *constant = table_get_name(&checker->file_values, name);
+  const Binding *constant = table_get_name(&checker->scope.file->values, name);
   if (!constant || constant != scope_find(checker, name) ||
       strpbrk(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
     return;

@@ -32,6 +32,7 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(size_t, hier_type_bytes, hier_type);
   FUNCTION(const char *, hier_name, const hier_kernel *);
   FUNCTION(const char *, hier_source_kernel, const hier_kernel *, size_t);
+  FUNCTION(const char *, hier_source_import, const hier_kernel *, size_t);
   FUNCTION(size_t, hier_parameter_count, const hier_kernel *);
   FUNCTION(hier_status, hier_get_parameter, const hier_kernel *, size_t, hier_parameter *);
   FUNCTION(hier_status, hier_shape, const hier_kernel *, ARGUMENTS, const char *, int *, int64_t *);
@@ -107,7 +108,8 @@ static void members_keep_their_places(void **state) {
   MEMBER(hier_options, device, 104);
   MEMBER(hier_options, fp32, 108);
   MEMBER(hier_options, flags, 112);
-  ENDS_WITH(hier_options, flags);
+  MEMBER(hier_options, import_dir, 120);
+  ENDS_WITH(hier_options, import_dir);
   MEMBER(hier_parameter, name, 8);
   MEMBER(hier_parameter, declaration, 16);
   MEMBER(hier_parameter, role, 24);
