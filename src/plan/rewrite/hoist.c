@@ -60,16 +60,40 @@ static bool is_repeated(const Term *reduction, const Context *context) {
   return repeats > (context->is_within_reduction ? TOLERATED_REPEATS : 1);
 }
 
+// The indices that tell the points of `read` apart. A subscript from an array stands for those that
+// it is looked up by, and the index of a reduction around the read joins them.
+static SymbolList points_of_read(const Term *reduction, const Term *read, const Context *context) {
+  Arena *arena = term_arena(reduction);
+  SymbolList all = axes_symbols(arena, &context->indices), points = {0};
+  TermList parts = term_subterms(reduction), lookups = {0};
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    if (part != reduction && !term_uses_any(read, &part->bound)) continue;
+    for (int n = 0; n < part->bound.count; n++) LIST_PUSH(arena, &all, part->bound.items[n]);
+    if (part->kind == TERM_BIND) LIST_PUSH(arena, &lookups, part->operands.items[1]);
+  }
+  for (int i = 0; i < all.count; i++) {
+    bool is_looked_up = false;
+    for (int n = 0; n < lookups.count; n++)
+      is_looked_up |= term_uses(lookups.items[n], all.items[i]);
+    if (!is_looked_up && !LIST_HAS(&points, all.items[i])) LIST_PUSH(arena, &points, all.items[i]);
+  }
+  return points;
+}
+
 // Whether some read has a different element for each point, around the reduction and within it.
 // Otherwise it is a product or a window, which other skeletons fuse with what stands around it.
-static bool reads_each_once(const Term *reduction, const Context *context) {
-  Arena *arena = term_arena(reduction);
-  SymbolList symbols = axes_symbols(arena, &context->indices);
-  for (int i = 0; i < reduction->bound.count; i++)
-    LIST_PUSH(arena, &symbols, reduction->bound.items[i]);
+// Gathered rows may repeat, so their array sets no limit to the results.
+static bool reads_each_once(Plan *plan, const Term *reduction, const Context *context) {
   TermList reads = term_find(reduction, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (place_is_injective(reads.items[i], &symbols)) return true;
+  for (int i = 0; i < reads.count; i++) {
+    SymbolList points = points_of_read(reduction, reads.items[i], context);
+    if (!place_is_injective(reads.items[i], &points)) continue;
+    bool is_gathered = false;
+    for (int n = 0; n < context->indices.count; n++)
+      is_gathered |= !LIST_HAS(&points, context->indices.items[n].symbol);
+    if (!is_gathered || reduction_can_be_stored(plan, reduction, &context->indices)) return true;
+  }
   return false;
 }
 
@@ -84,13 +108,40 @@ static const Poly *count_points(const Term *reduction) {
   return points;
 }
 
+static bool is_read_along(const Term *reduction, const Symbol *index) {
+  if (term_scan_index(reduction) == index) index = reduction->bound.items[0];
+  TermList reads = term_find(reduction, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (access_steps_by(reads.items[i], index, 1)) return true;
+  return false;
+}
+
+// Within a short reduction it is a loop in each thread. That wastes the GPU if the threads are few,
+// and its loads if each thread has rows of its own.
+static bool is_slow_in_short(const Hoister *hoister, const Term *reduction,
+                             const Context *context) {
+  if (term_uses_only(reduction, &hoister->task->axes) || hoister->loop ||
+      !plan_may(hoister->plan, LIBERTY_REWORKING))
+    return false;
+  for (int i = 0; i < context->indices.count; i++)
+    if (!context->indices.items[i].extent) return false;
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (is_read_along(reduction, reduction->bound.items[i])) return true;
+  return task_has_few_points(hoister->plan, hoister->task);
+}
+
 static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
+  Plan *plan = hoister->plan;
   const Poly *points = count_points(reduction);
   if (!points || poly_overflowed(points)) return false;
-  if (!context->is_within_reduction && (!hoister->first || count_points(hoister->first) == points))
+  bool is_apart =
+      context->is_within_reduction || (hoister->first && count_points(hoister->first) != points);
+  if ((!is_apart && !is_slow_in_short(hoister, reduction, context)) ||
+      (hoister->task->axes.count && !reads_each_once(plan, reduction, context)) ||
+      class_at_most(&plan->class, points, SHORTEST_SHARED - 1))
     return false;
-  return (!hoister->task->axes.count || reads_each_once(reduction, context)) &&
-         !class_at_most(&hoister->plan->class, points, SHORTEST_SHARED - 1);
+  if (!is_apart) plan->taken |= LIBERTY_REWORKING;
+  return true;
 }
 
 // Null if the indices around it that it uses are no box.
@@ -217,14 +268,6 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     return true;
   }
   return is_worth_storing(hoister, reduction, context) && spare_room(plan, reduction, context);
-}
-
-static bool is_read_along(const Term *reduction, const Symbol *index) {
-  if (term_scan_index(reduction) == index) index = reduction->bound.items[0];
-  TermList reads = term_find(reduction, TERM_READ);
-  for (int i = 0; i < reads.count; i++)
-    if (access_steps_by(reads.items[i], index, 1)) return true;
-  return false;
 }
 
 // The indices that the reduction uses. One along which it reads consecutive elements goes last, so
