@@ -397,9 +397,10 @@ Tile tile_open_edges(const Tile *tile, const Steps *steps) {
   Builder *b = tile->b;
   int axis = tile->plan->step_axis;
   const Poly *done = poly_mul(steps->per_line, tile_block(tile, axis));
-  const Value *is_last_part = value_less(b, build_int(b, tile->plan->split - 2), tile->part);
-  build_if(b, value_and(b, is_last_part, value_less(b, done, tile->tiling->items[axis].extent)));
-  const Poly *line =
-      build_for(b, "line", build_int(b, 0), tile_lines(tile), build_int(b, 1), UNROLL_NEVER);
+  build_if(b, value_less(b, done, tile->tiling->items[axis].extent));
+  // The parts take the lines in turn, from the last part on.
+  int split = tile->plan->split;
+  const Poly *line = build_for(b, "line", poly_sub(build_int(b, split - 1), tile->part),
+                               tile_lines(tile), build_int(b, split), UNROLL_NEVER);
   return enter_edge(tile, line, steps->per_line);
 }
