@@ -26,6 +26,8 @@ void merge_padding(Plan *plan, const TaskList *tasks);
 
 // Leaves a gather or a scatter in place of a large reduction whose terms an equality selects.
 void solve_equalities(Plan *plan, TaskList *tasks);
+// Whether a reduction has no term where the two sides of a comparison in it differ.
+bool equality_selects_terms(const Term *reduction, const Term *comparison);
 // The term with those gathers.
 const Term *term_as_gather(Plan *plan, const Term *term);
 
@@ -82,6 +84,11 @@ bool term_has_long_index(const Term *term);
 // Needs dead tasks gone. Outside loops, leaves a reduction's results stored in the narrow type that
 // their one reader converts them to.
 void store_converted(Plan *plan, const TaskList *tasks);
+
+// Needs inlining done. Leaves a sum whose taps depend on a free index modulo a stride with an axis
+// for that phase, and only the taps that it has.
+void split_phases(Plan *plan, const TaskList *tasks);
+enum { MOST_PHASES = 16 };
 
 // Leaves an array cleared only where the stores that follow do not reach.
 void trim_clearing(Plan *plan, TaskList *tasks);

@@ -60,6 +60,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   store_converted(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
+  if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);
   cheapen_floats(plan, &tasks);
   fix_roundings(plan, &tasks);
   mark_long_sums(plan, &tasks);

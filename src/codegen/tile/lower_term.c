@@ -136,19 +136,19 @@ static const Value *lower_addition(Frame *frame, const Term *term) {
 
 // ---- Binders ----
 
-static void lower_binding(Frame *frame, const Term *bind) {
-  const Term *term = bind->operands.items[1];
-  if (!bind->bound.count) {
-    if (!find(frame, term))
-      table_put_pointer(&frame->named, term,
-                        build_let(frame->b, name_for(term), lower(frame, term)));
-    return;
-  }
-  const Symbol *symbol = bind->bound.items[0];
+static void look_up(Frame *frame, const Symbol *symbol, const Term *term) {
   if (scope_binds(frame->scope, symbol)) return;
   const Value *value = lower(frame, term);
   scope_bind_index(frame->scope, symbol,
                    build_index_from(frame->b, name_for(term), value, symbol->low, symbol->high));
+}
+
+static void lower_binding(Frame *frame, const Term *bind) {
+  const Term *term = bind->operands.items[1];
+  if (bind->bound.count)
+    look_up(frame, bind->bound.items[0], term);
+  else if (!find(frame, term))
+    table_put_pointer(&frame->named, term, build_let(frame->b, name_for(term), lower(frame, term)));
 }
 
 static const Poly *lower_end(Frame *frame, const Term *end, const char *name) {
@@ -377,6 +377,12 @@ static Frame first_frame(Scope *scope, const Term *term) {
 const Value *lower_term(Scope *scope, const Term *term) {
   Frame frame = first_frame(scope, term);
   return lower(&frame, term);
+}
+
+void lower_lookup(Scope *scope, const Symbol *symbol, const Term *value) {
+  Frame frame = first_frame(scope, value);
+  look_up(&frame, symbol, value);
+  scope_bind_index(scope, symbol, scope_poly(frame.scope, symbol->poly));
 }
 
 void lower_range(Scope *scope, Range range) {

@@ -174,9 +174,25 @@ static const Poly *outer_modulus(const Poly *a, const Poly *d) {
   return is_positive(division.quotient, a) ? division.quotient : NULL;
 }
 
+// (x - x % d + rest) // d is x // d + rest // d. Returns null if `a` has another form.
+static const Poly *divide_rounded(const Poly *a, const Poly *d) {
+  for (int i = 0; i < a->count; i++) {
+    const Atom *atom = a->monomials[i].atoms[0];
+    if (a->monomials[i].coefficient != -1 || a->monomials[i].degree != 1 ||
+        atom->kind != ATOM_MOD || atom->right != d)
+      continue;
+    const Poly *rest = terms_add(terms_add(a, -1, poly_term(a, i)), -1, atom->left);
+    if (rest->count == a->count - 1 - atom->left->count)
+      return poly_add(poly_div(atom->left, d), poly_div(rest, d));
+  }
+  return NULL;
+}
+
 static const Poly *divide_by_positive(const Poly *a, const Poly *d) {
   Division division;
   if (divide_by_range(a, d, &division)) return division.quotient;
+  const Poly *rounded = divide_rounded(a, d);
+  if (rounded) return rounded;
   if (is_worth_taking(a, division))
     return poly_add(division.quotient, poly_div(division.remainder, d));
   const Poly *modulus = outer_modulus(a, d);

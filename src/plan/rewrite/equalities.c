@@ -30,7 +30,7 @@ static const Term *body_where(const Term *reduction, const Term *comparison, boo
   return term_replace(reduction->operands.items[0], comparison, outcome);
 }
 
-static bool selects_terms(const Term *reduction, const Term *comparison) {
+bool equality_selects_terms(const Term *reduction, const Term *comparison) {
   enum { LARGEST_PRODUCT = 1024 };
   const Term *body = reduction->operands.items[0];
   for (int i = 0; i < comparison->symbols.count; i++)
@@ -45,7 +45,9 @@ static bool selects_terms(const Term *reduction, const Term *comparison) {
 static TermList find_equalities(const Term *reduction) {
   enum { MOST_TRIED = 8 };
   TermList found = {0};
-  if (!term_is_large_reduction(reduction) || monoid_finds_index(reduction->monoid)) return found;
+  if (reduction->kind != TERM_REDUCE || !term_has_large_reduction(reduction) ||
+      monoid_finds_index(reduction->monoid))
+    return found;
   TermList parts = term_find(reduction->operands.items[0], TERM_APPLY);
   for (int i = 0, tried = 0; i < parts.count && tried < MOST_TRIED; i++) {
     const Term *part = parts.items[i];
@@ -53,7 +55,7 @@ static TermList find_equalities(const Term *reduction) {
         part->operands.items[0]->type != TYPE_I64)
       continue;
     tried++;
-    if (selects_terms(reduction, part)) LIST_PUSH(term_arena(part), &found, part);
+    if (equality_selects_terms(reduction, part)) LIST_PUSH(term_arena(part), &found, part);
   }
   return found;
 }

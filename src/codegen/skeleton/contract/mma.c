@@ -5,6 +5,7 @@
 // A thread then wants its points of a step side by side, so each of the four that share a line
 // takes a quarter of the step. A sum does not mind that order, if both operands follow it.
 #include "codegen/skeleton/contract/engines.h"
+#include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/pipeline.h"
 
 enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
@@ -224,6 +225,9 @@ void mma_lower(const Lowering *lowering) {
   PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));
   mma.totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
   pipeline_run(&mma.pipeline, &mma.engine);
-  store_results(&mma);
+  if (plan->exchange.columns)
+    results_exchange(&tile, mma.totals);
+  else
+    store_results(&mma);
   lowering_end_kernel(lowering, tile.scope);
 }

@@ -4,6 +4,7 @@
 //
 // The accelerator clips at the edges and fills with zeros, so no loop has a tail.
 #include "codegen/skeleton/contract/engines.h"
+#include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/staging.h"
 #include "codegen/tile/hopper/calls.h"
 #include "codegen/tile/hopper/ring.h"
@@ -399,6 +400,8 @@ static void consume(Wgmma *wgmma) {
   build_comment(b, "Meanwhile the producer fills the ring for the next tile.");
   if (plan->result_windows.count) {
     store_boxes(wgmma, &tile, totals, turn);
+  } else if (plan->exchange.columns) {
+    results_exchange(&tile, totals);
   } else {
     Results results = results_open(&tile, BOX_RESULTS, false);
     results_store(&tile, &results, total_of(&tile, totals, results_number(&tile, &results, -1)));

@@ -1,15 +1,22 @@
 // Turns a sliding scatter into a gather, which needs no atomics and may be a contraction.
 //
-// In a transposed convolution, `Y[2 * x + r - 1]? += X[x] * F[r]`, several points land on each
-// element. Writing the subscript as `2 * x + phase` instead, each element sums the taps r that are
-// congruent to its phase, and a mask leaves out the points that the program does not have.
+// In a transposed convolution several points land on each element. Each element instead sums the
+// taps that reach it, so that one task defines the array and its readers can be an epilogue:
+//
+//   Y[2 * x + r - 1]? += X[x] * F[r]
+//   Y[x] += sum[r]((x + 1 - r) % 2 == 0 && inside ? X[(x + 1 - r) // 2] * F[r] : 0)
+//
+// rewrite/phases.c then takes away the taps that the first condition leaves out.
+#include <stdlib.h>
+
 #include "base/integer.h"
+#include "plan/passes.h"
 #include "plan/rewrite/translate/translator.h"
 
-// A subscript `stride * position + tap + shift`.
+// A subscript `stride * position + dilation * tap + shift`.
 typedef struct {
   Axis position, tap;
-  int64_t stride;
+  int64_t stride, dilation;
   const Poly *shift;
 } Slide;
 
@@ -19,32 +26,73 @@ static bool is_only_in(const Term *place, int dimension, const Symbol *index) {
   return true;
 }
 
-static bool match_slide(Plan *plan, const Term *place, int dimension, Slide *slide) {
-  enum { MOST_STRIDE = 16, MOST_TAPS = 64 };
+static bool find_step(const Poly *subscript, Axis axis, int64_t *step) {
+  const Poly *coefficient = poly_coefficient(subscript, axis.symbol);
+  return coefficient && poly_is_int(coefficient, step) && *step != 0;
+}
+
+static bool reads_one_without_other(const Term *value, Axis one, Axis other) {
+  TermList reads = term_find(value, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (term_uses(reads.items[i], one.symbol) && !term_uses(reads.items[i], other.symbol))
+      return true;
+  return false;
+}
+
+static bool sums_channels(const Scatter *scatter) {
+  for (int i = 0; i < scatter->axes->count; i++)
+    if (!term_uses(scatter->location->place, scatter->axes->items[i].symbol)) return true;
+  return false;
+}
+
+static bool taps_overlap(Slide slide) {
+  const Poly *period =
+      poly_int(slide.shift->algebra, slide.stride / int_gcd(slide.stride, llabs(slide.dilation)));
+  return !poly_proves_at_most(slide.tap.extent, period, NULL);
+}
+
+// A schedule for such a statement may name its tap as a free index.
+static Liberty liberty_needed(Slide slide) {
+  return slide.dilation == 1 && taps_overlap(slide) ? LIBERTY_NONE : LIBERTY_REWORKING;
+}
+
+// Taps that never meet need no atomics as they are, and gain only if a filter has them.
+static bool is_worth_gathering(Plan *plan, const Scatter *scatter, Slide slide) {
+  enum { MOST_TAPS = 64 };
+  bool is_filtered = sums_channels(scatter) &&
+                     reads_one_without_other(scatter->value, slide.position, slide.tap) &&
+                     reads_one_without_other(scatter->value, slide.tap, slide.position);
+  return (taps_overlap(slide) || (is_filtered && slide.stride > 1)) &&
+         plan_may(plan, liberty_needed(slide)) &&
+         class_at_most(&plan->class, slide.tap.extent, MOST_TAPS);
+}
+
+static bool match_slide(const Term *place, int dimension, Slide *slide) {
+  enum { MOST_DILATION = 1 << 16 };
   const Poly *subscript = place->read.subscripts[dimension];
-  const Poly *stride = poly_coefficient(subscript, slide->position.symbol);
-  const Poly *tap_stride = poly_coefficient(subscript, slide->tap.symbol);
-  if (!stride || !poly_is_int(stride, &slide->stride) || slide->stride < 1 ||
-      slide->stride > MOST_STRIDE || !tap_stride || !poly_equals_int(tap_stride, 1))
+  if (!find_step(subscript, slide->position, &slide->stride) || slide->stride < 1 ||
+      slide->stride > MOST_PHASES || !find_step(subscript, slide->tap, &slide->dilation) ||
+      slide->dilation < -MOST_DILATION || slide->dilation > MOST_DILATION)
     return false;
-  slide->shift = poly_sub(poly_sub(subscript, poly_mul(stride, slide->position.symbol->poly)),
-                          slide->tap.symbol->poly);
+  slide->shift =
+      poly_sub(subscript, poly_add(poly_mul_int(slide->position.symbol->poly, slide->stride),
+                                   poly_mul_int(slide->tap.symbol->poly, slide->dilation)));
   return poly_is_host(slide->shift) && is_only_in(place, dimension, slide->position.symbol) &&
-         is_only_in(place, dimension, slide->tap.symbol) &&
-         !poly_proves_at_most(slide->tap.extent, stride, NULL) &&
-         class_at_most(&plan->class, slide->tap.extent, MOST_TAPS);
+         is_only_in(place, dimension, slide->tap.symbol);
 }
 
 // Where either index could be the tap, the one with a constant extent is.
-static bool find_slide(Plan *plan, const Term *place, int dimension, const AxisList *axes,
-                       Slide *found) {
+static bool find_slide(Plan *plan, const Scatter *scatter, int dimension, Slide *found) {
+  const AxisList *axes = scatter->axes;
   bool is_found = false;
   for (int i = 0; i < axes->count; i++)
     for (int j = 0; j < axes->count; j++) {
       Slide slide = {.position = axes->items[i], .tap = axes->items[j]};
       bool is_better =
           !is_found || poly_interval(slide.tap.extent).high < poly_interval(found->tap.extent).high;
-      if (i == j || !is_better || !match_slide(plan, place, dimension, &slide)) continue;
+      if (i == j || !is_better || !match_slide(scatter->location->place, dimension, &slide) ||
+          !is_worth_gathering(plan, scatter, slide))
+        continue;
       *found = slide;
       is_found = true;
     }
@@ -53,45 +101,26 @@ static bool find_slide(Plan *plan, const Term *place, int dimension, const AxisL
 
 static void gather_dimension(Plan *plan, Scatter *scatter, int dimension, Slide slide) {
   Arena *arena = plan->arena;
+  Terms *terms = plan->terms;
   const Term *place = scatter->location->place;
-  const Poly *size = place->read.tensor->dims[dimension];
-  bool is_whole =
-      int_is_power_of_two(slide.stride) && class_require_multiple(&plan->class, size, slide.stride);
-  Axis position =
-      axis_create(slide.position.symbol->name, is_whole ? poly_div_int(size, slide.stride)
-                                                        : poly_ceil_div_int(size, slide.stride));
-  Axis tap = axis_create(slide.tap.symbol->name, poly_ceil_div_int(slide.tap.extent, slide.stride));
-  Axis phase = axis_create(text_format(arena, "%s_%s", position.symbol->name, tap.symbol->name),
-                           poly_int(plan->algebra, slide.stride));
-  AxisList axes = {0};
-  for (int i = 0; i < scatter->axes->count; i++) {
-    Axis axis = scatter->axes->items[i];
-    bool is_position = axis.symbol == slide.position.symbol;
-    LIST_PUSH(arena, &axes, is_position ? position : axis.symbol == slide.tap.symbol ? tap : axis);
-    if (is_position && slide.stride > 1) LIST_PUSH(arena, &axes, phase);
-  }
-  *scatter->axes = axes;
+  Axis element = axis_create(slide.position.symbol->name, place->read.tensor->dims[dimension]);
+  for (int i = 0; i < scatter->axes->count; i++)
+    if (scatter->axes->items[i].symbol == slide.position.symbol) scatter->axes->items[i] = element;
 
-  const Poly *offset = slide.stride > 1 ? phase.symbol->poly : poly_int(plan->algebra, 0);
-  const Poly *lead = poly_sub(offset, slide.shift);
-  const Poly *old_position =
-      poly_sub(poly_add(position.symbol->poly, poly_div_int(lead, slide.stride)), tap.symbol->poly);
-  const Poly *old_tap =
-      poly_add(poly_mul_int(tap.symbol->poly, slide.stride), poly_mod_int(lead, slide.stride));
-  Table replacements = {.arena = arena};
-  table_put_pointer(&replacements, slide.position.symbol, old_position);
-  table_put_pointer(&replacements, slide.tap.symbol, old_tap);
-  scatter->value = term_substitute(scatter->value, &replacements);
+  const Poly *lead = poly_sub(poly_sub(element.symbol->poly, slide.shift),
+                              poly_mul_int(slide.tap.symbol->poly, slide.dilation));
+  const Poly *position = poly_div_int(lead, slide.stride);
+  scatter->value = term_replace_symbol(scatter->value, slide.position.symbol, position);
   LIST_PUSH(arena, scatter->masks,
-            term_is_within(plan->terms, old_position, slide.position.extent));
-  LIST_PUSH(arena, scatter->masks, term_is_within(plan->terms, old_tap, slide.tap.extent));
+            term_binary(OP_EQUAL, term_index(terms, poly_mod_int(lead, slide.stride)),
+                        term_int(terms, TYPE_I64, 0)));
+  LIST_PUSH(arena, scatter->masks, term_is_within(terms, position, slide.position.extent));
 
   const Poly **subscripts =
       arena_copy(arena, place->read.subscripts, (size_t)place->read.tensor->rank, sizeof(Poly *));
-  subscripts[dimension] = poly_add(poly_mul_int(position.symbol->poly, slide.stride), offset);
-  scatter->location->place = term_read(plan->terms, place->read.tensor, subscripts);
-  scatter->location->tests[dimension].condition =
-      term_less(plan->terms, subscripts[dimension], size);
+  subscripts[dimension] = element.symbol->poly;
+  scatter->location->place = term_read(terms, place->read.tensor, subscripts);
+  scatter->location->tests[dimension].condition = NULL;
 }
 
 const Term *scatter_as_gather(Plan *plan, Scatter scatter) {
@@ -101,10 +130,10 @@ const Term *scatter_as_gather(Plan *plan, Scatter scatter) {
   for (int d = 0; d < location->place->read.tensor->rank; d++) {
     Slide slide = {0};
     bool may_fault = location->tests[d].condition && !scatter.skips_outside;
-    if (may_fault || !find_slide(plan, location->place, d, scatter.axes, &slide)) continue;
+    if (may_fault || !find_slide(plan, &scatter, d, &slide)) continue;
     gather_dimension(plan, &scatter, d, slide);
     plan_note_rewrite(
-        plan, LIBERTY_NONE,
+        plan, liberty_needed(slide),
         "Each element of %s gathers its terms along %s, in place of their being scattered.",
         location->place->read.tensor->name, slide.tap.symbol->name);
   }

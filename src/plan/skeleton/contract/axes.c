@@ -39,6 +39,15 @@ bool contraction_is_thin(const Contraction *c) {
   return c->axes[ROLE_ROW].count && contraction_points(c, ROLE_ROW) <= THIN_ROWS;
 }
 
+bool axis_is_phase(const Contraction *c, Axis axis) {
+  const Term *place = task_store(c->task)->store.place;
+  int d = access_dimension(place, axis.symbol);
+  for (int i = 0; i < c->task->axes.count && d >= 0; i++)
+    if (poly_coefficient(place->read.subscripts[d], c->task->axes.items[i].symbol) == axis.extent)
+      return true;
+  return false;
+}
+
 // ---- Order ----
 
 static const Term *side_read(const Contraction *c, Role side) {
@@ -273,7 +282,9 @@ static void share_box(const Contraction *c, Candidate *candidate, Role role,
   int blocks[MAX_TENSOR_MAP_RANK];
   for (int i = 0; i < axes->count; i++)
     extents[i] = contraction_extent(c, candidate->tiling.items[axes->items[i]].extent, role);
-  pad_least(extents, axes->count, points, role == ROLE_COLUMN ? LEAST_COLUMNS : 1, blocks);
+  int64_t least =
+      int_min(role == ROLE_COLUMN ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
+  pad_least(extents, axes->count, points, (int)least, blocks);
   for (int i = 0; i < axes->count; i++) candidate->tiling.items[axes->items[i]].block = blocks[i];
 }
 

@@ -182,6 +182,7 @@ static Task *split_reduction(const Contraction *c, Candidate *candidate) {
   contract->part = part.symbol;
   contract->effect = term_store(place, c->reduction);
   contract->result_windows = (WindowList){0};
+  contract->exchange = (Exchange){0};
   const Term *total = contraction_combine_parts(c->reduction->monoid, place, part);
   return task_like(c, c->task->name, c->task->axes,
                    term_replace(c->task->effect, c->reduction, total));
@@ -238,13 +239,15 @@ static Group *plan_helper(const Offer *offer, const Contraction *c, Task *task) 
   return plan_helpers(offer, c, (TaskList){&task, 1, 0});
 }
 
-// A copy shares its launch with the test of what it copies, which has the same axes.
+// A copy shares its launch with the tests of what it copies, which have the same axes.
 static void plan_preparations(const Offer *offer, const Contraction *c) {
   for (int at = 0; at < c->preparations.count;) {
     Task **next = &c->preparations.items[at];
-    bool is_pair = at + 1 < c->preparations.count && next[1]->axes.items == next[0]->axes.items &&
-                   task_target(next[1])->rank == 0;
-    Group *group = plan_helpers(offer, c, (TaskList){next, 1 + is_pair, 0});
+    int count = 1;
+    while (at + count < c->preparations.count && next[count]->axes.items == next[0]->axes.items &&
+           task_target(next[count])->rank == 0)
+      count++;
+    Group *group = plan_helpers(offer, c, (TaskList){next, count, 0});
     group_remark(c->plan, c->group, "%s is computed first, by a launch of its own.", next[0]->name);
     LIST_PUSH(c->plan->arena, &c->group->before, group);
     at += group->tasks.count;

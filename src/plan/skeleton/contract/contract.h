@@ -80,6 +80,22 @@ typedef LIST(Excerpt) ExcerptList;
 
 typedef LIST(const Window *) WindowList;
 
+// How a warp's results change hands in shared memory, in pieces of 16 rows by `columns`.
+typedef struct {
+  int columns; // 0 if they do not
+  int lead;    // columns that come before the next row does, in the target
+  int run;     // neighbours that a thread then has
+} Exchange;
+enum { EXCHANGE_PAD = 8 }; // after each line, so that a warp's pairs span the banks
+
+static inline int exchange_line_length(Exchange exchange) {
+  return exchange.lead < exchange.columns ? exchange.lead * FRAGMENT : exchange.columns;
+}
+
+static inline int exchange_lines(Exchange exchange) {
+  return FRAGMENT * exchange.columns / exchange_line_length(exchange);
+}
+
 struct ContractPlan {
   Unit unit;
   const Term *effect;       // the epilogue, which holds `reduction` somewhere
@@ -111,6 +127,7 @@ struct ContractPlan {
   int resident_blocks;    // on the whole device, each of which takes tile after tile
   bool is_one_band;       // the rows are expected to fit one, so the kernel need not look for it
   WindowList result_windows; // one for each effect, if results leave through the accelerator
+  Exchange exchange;
 };
 
 enum {

@@ -150,6 +150,9 @@ int read_distance(const Term *read, const Symbol *index);
 // Whether it can have any. Only one that is large pays for testing them.
 bool contraction_takes_provisos(const Contraction *contraction);
 void contraction_add_proviso(Contraction *contraction, Proviso proviso);
+// Has those on `value` tested by the launch that copies it, as `copied`, and so saves a pass.
+void contraction_test_in_copy(Contraction *contraction, const Term *value, const Term *copied,
+                              const Task *copy);
 // Whether an effect must not run where one is broken.
 bool effect_waits_for_provisos(const Contraction *contraction, const Term *effect);
 // Adds the preparations that test them, and returns the tasks that run if one is broken.
@@ -171,6 +174,9 @@ int64_t contraction_extent(const Contraction *contraction, const Poly *extent, R
 // Whether it has rows, but so few that it mostly waits for memory.
 enum { THIN_ROWS = 16 };
 bool contraction_is_thin(const Contraction *contraction);
+
+// Whether the target interleaves the axis with another, as `Y[2 * x + p]` does p with x.
+bool axis_is_phase(const Contraction *contraction, Axis axis);
 
 // The index among `axes` that a read is contiguous along, or null.
 const Symbol *read_contiguous_index(const Term *read, const AxisList *axes);
@@ -268,6 +274,12 @@ void tensor_cores_orient(const Contraction *contraction, const Candidate *candid
                          Operand *operand, bool is_k_major);
 Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidate,
                        double efficiency);
+
+// ---- Results (exchange.c) ----
+
+// Decides whether the results of tensor cores change hands. It needs the layout and the windows.
+void candidate_plan_exchange(const Contraction *contraction, Candidate *candidate);
+int64_t candidate_exchange_bytes(const Candidate *candidate);
 
 // ---- Packing (pack.c) ----
 

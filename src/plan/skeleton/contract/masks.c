@@ -19,7 +19,7 @@ static void add_conditions(const Term *mask, TermList *conditions) {
   if (term_applies(mask, OP_AND) && !mask->has_read) {
     add_conditions(mask->operands.items[0], conditions);
     add_conditions(mask->operands.items[1], conditions);
-  } else if (!term_is_constant(mask, true)) {
+  } else if (!term_is_constant(mask, true) && !LIST_HAS(conditions, mask)) {
     LIST_PUSH(term_arena(mask), conditions, mask);
   }
 }
@@ -35,7 +35,7 @@ static const Term *masked(const Term *factor, const TermList *conditions, unsign
 // Gives each condition to a factor that varies wherever it does, and to both only if both need it
 // to stay within their arrays.
 static bool share_mask(const Term *mask, const Term *const *factors, const Term **results) {
-  enum { MOST_CONDITIONS = 16 };
+  enum { MOST_CONDITIONS = 31 };
   TermList conditions = {0};
   add_conditions(mask, &conditions);
   if (conditions.count > MOST_CONDITIONS) return false;

@@ -109,9 +109,11 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
       (int)int_clamp(target_occupancy(target, contract->threads, registers, 0).blocks, 1, 2);
   int64_t room =
       int_min(target->shared_per_sm / wanted - target->shared_reserved, target->shared_per_block);
+  room -= candidate_exchange_bytes(candidate);
   int stages = (int)int_min(int_max(room / int_max(bytes, 1), 2), useful_stages(candidate));
   contract->stages = knobs_get(c->pinned, KNOB_STAGES, NULL, stages);
   candidate->shared_bytes = bytes * contract->stages + candidate_fold_bytes(c, candidate);
+  candidate->shared_bytes += candidate_exchange_bytes(candidate);
   const char *refusal = plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
   if (refusal) return refusal;
   contract->min_blocks =
@@ -129,6 +131,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
     return text_format(c->plan->arena, "a thread's results would take %d registers; the most is %d",
                        accumulator_words(c, candidate), MOST_ACCUMULATOR_WORDS);
   lay_out(c, candidate);
+  candidate_plan_exchange(c, candidate);
   for (int i = 0; i < 2 && !refusal; i++) refusal = mma_stage_operand(c, candidate, i);
   return refusal ? refusal : choose_stages(c, candidate);
 }

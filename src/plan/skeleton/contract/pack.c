@@ -107,8 +107,26 @@ bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   return (term_has_window(operand->term) || uses > LEAST_REUSE) && has_many_products(c);
 }
 
+static bool is_affine(const Term *read) {
+  for (int i = 0; i < read->symbols.count; i++)
+    if (!symbol_is_host(read->symbols.items[i]) && !access_step(read, read->symbols.items[i]))
+      return false;
+  return true;
+}
+
+// A window is not unrolled, unless a copy of its array would not serve and the unrolled one is
+// small beside the results, as a filter with phases is.
+static bool packs_as_array(const Contraction *c, const Operand *operand) {
+  enum { LEAST_GROWTH = 4 };
+  if (!term_has_window(operand->term)) return false;
+  const Term *read = operand->read;
+  Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
+  return (read && is_affine(read) && window_matches_guard(read, operand->guard)) ||
+         LEAST_GROWTH * contraction_points(c, ROLE_REDUCED) > contraction_points(c, other);
+}
+
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
-  if (term_has_window(operand->term))
+  if (packs_as_array(c, operand))
     return operand->read && access_dimension(operand->read, index) >= 0 &&
            operand->read->read.tensor->rank < MAX_RANK;
   AxisList axes = contraction_used_axes(c, operand->term);
@@ -131,12 +149,36 @@ static void copy_add(Arena *arena, Copy *copy, Axis axis, const Poly *subscript)
   LIST_PUSH(arena, &copy->subscripts, subscript);
 }
 
+// Gives the indices that no tile runs along one dimension, and returns the others.
+static AxisList merge_untiled(const Contraction *c, Copy *copy, AxisList axes,
+                              const Symbol *index) {
+  Arena *arena = c->plan->arena;
+  AxisList tiled = {0}, untiled = {0};
+  const Symbol *step = contraction_best_step(c)->symbol;
+  const Poly *number = poly_int(c->plan->algebra, 0);
+  for (int i = 0; i < axes.count; i++) {
+    Axis axis = axes.items[i];
+    bool is_tiled = axis.symbol == index || axis.symbol == step ||
+                    axes_find(&c->axes[ROLE_ROW], axis.symbol) ||
+                    axes_find(&c->axes[ROLE_COLUMN], axis.symbol);
+    AxisList *side = is_tiled ? &tiled : &untiled;
+    LIST_PUSH(arena, side, axis);
+    if (!is_tiled) number = poly_add(poly_mul(number, axis.extent), axis.symbol->poly);
+  }
+  if (untiled.count < 2) return axes;
+  Table parts = {.arena = arena};
+  copy_add(arena, copy, axes_merge(&untiled, &parts), number);
+  copy->value = term_substitute(copy->value, &parts);
+  return tiled;
+}
+
 // The operand itself, at every point of its indices. They keep the order that the array has.
 static Copy copy_of_operand(const Contraction *c, const Operand *operand, const Symbol *index) {
   Arena *arena = c->plan->arena;
   AxisList axes = contraction_used_axes(c, operand->term);
   const Term *read = term_main_read(operand->term);
   Copy copy = {.value = operand->term};
+  if (axes.count >= MAX_TENSOR_MAP_RANK) axes = merge_untiled(c, &copy, axes, index);
   for (int distance = UNUSED_INDEX; distance >= 0; distance--)
     for (int i = 0; i < axes.count; i++)
       if (axes.items[i].symbol != index && read_distance(read, axes.items[i].symbol) == distance)
@@ -221,7 +263,7 @@ static void split_into_pieces(const Contraction *c, Copy *copy, Operand *operand
 
 void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool splits) {
   Plan *plan = c->plan;
-  bool is_array = term_has_window(operand->term);
+  bool is_array = packs_as_array(c, operand);
   Copy copy =
       is_array ? copy_of_array(c, operand->read, index) : copy_of_operand(c, operand, index);
   if (splits) operand->type = TYPE_BF16;
@@ -237,6 +279,7 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
   *task = (Task){.name = tensor->name, .ordinal = 1, .span = c->task->span, .axes = copy.axes};
   task->effect = term_store(place, term_cast(copy.value, operand->type));
   LIST_PUSH(plan->arena, &c->preparations, task);
+  contraction_test_in_copy(c, operand->term, whole, task);
   if (splits) contraction_add_proviso(c, (Proviso){whole, .least = LEAST_IN_PIECES, .copy = task});
 
   operand->read = term_read(plan->terms, tensor, copy.subscripts.items);

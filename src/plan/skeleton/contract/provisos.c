@@ -27,6 +27,18 @@ void contraction_add_proviso(Contraction *c, Proviso proviso) {
   LIST_PUSH(c->plan->arena, &c->provisos, proviso);
 }
 
+void contraction_test_in_copy(Contraction *c, const Term *value, const Term *copied,
+                              const Task *copy) {
+  Proviso *provisos =
+      arena_copy(c->plan->arena, c->provisos.items, (size_t)c->provisos.count, sizeof *provisos);
+  for (int i = 0; i < c->provisos.count; i++)
+    if (provisos[i].value == value && !provisos[i].copy)
+      provisos[i] =
+          (Proviso){term_cast(copied, value->type), provisos[i].least, provisos[i].most, copy};
+  c->provisos.items = provisos;
+  LIST_DETACH(&c->provisos);
+}
+
 bool contraction_takes_provisos(const Contraction *c) {
   return !c->task->is_fallback && !c->folds.count && c->axes[ROLE_ROW].count;
 }

@@ -104,7 +104,7 @@ static bool is_tap(const Contraction *c, Axis axis) {
   for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
     Axis summed = c->axes[ROLE_REDUCED].items[i];
     if (indices_share_subscript(c->body, axis.symbol, &(AxisList){&summed, 1, 0}) &&
-        class_at_most(class, axis.extent, MOST_TAPS) &&
+        !axis_is_phase(c, axis) && class_at_most(class, axis.extent, MOST_TAPS) &&
         !class_at_most(class, poly_sub(summed.extent, axis.extent), -1))
       return true;
   }

@@ -259,6 +259,7 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
                                       operand_tile_bytes(candidate, &contract->operands.items[1]));
   int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
   int64_t fixed = (contract->result_windows.count ? boxes : 0) + 16 * MOST_STAGES;
+  fixed += candidate_exchange_bytes(candidate);
   int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
   // ptxas needs each instruction to fit the registers that a thread starts with.
   bool can_pair = consumers == 1 && contract->warp_columns < 256;
@@ -303,6 +304,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
     refusal = stage_operand(c, candidate, &contract->operands.items[i]);
   if (refusal) return refusal;
   contract->result_windows = result_windows(c, candidate);
+  candidate_plan_exchange(c, candidate);
   refusal = choose_stages(c, candidate);
   contract->lead = choose_lead(candidate);
   return refusal;
