@@ -31,6 +31,12 @@ bool equality_selects_terms(const Term *reduction, const Term *comparison);
 // The term with those gathers.
 const Term *term_as_gather(Plan *plan, const Term *term);
 
+// Leaves a sum of products over groups that own ranges of rows walking only the groups of its row.
+void find_owners(Plan *plan, TaskList *tasks);
+// Needs the hazards resolved. Leaves a product whose rows each pick a matrix as one over tiles of
+// rows that pick the same, where that pays.
+void sort_rows(Plan *plan, const Pins *pins, TaskList *tasks);
+
 // Leaves a large sum of floats that is spelt several times computed once.
 void share_common_sums(Plan *plan, TaskList *tasks);
 

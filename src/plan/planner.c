@@ -42,6 +42,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   widen_crowded_sums(plan, &tasks);
   merge_padding(plan, &tasks);
   solve_equalities(plan, &tasks);
+  find_owners(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) {
     share_common_sums(plan, &tasks);
     recognise_prefixes(plan, &tasks);
@@ -61,6 +62,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);
+  sort_rows(plan, pins, &tasks);
   cheapen_floats(plan, &tasks);
   fix_roundings(plan, &tasks);
   mark_long_sums(plan, &tasks);

@@ -104,3 +104,12 @@ const Term *term_without_sign(const Term *product, bool *is_negative) {
   }
   return term_named(term_with_operands(product, operands), product->name);
 }
+
+bool term_is_zero_product(const Term *term) {
+  const Term *const *operands = term->operands.items;
+  if (term->kind == TERM_CAST || term_applies(term, OP_NEGATE))
+    return term_is_zero_product(operands[0]);
+  if (term_applies(term, OP_MUL))
+    return term_is_zero_product(operands[0]) || term_is_zero_product(operands[1]);
+  return term_is_constant(term, 0);
+}

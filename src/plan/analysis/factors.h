@@ -27,6 +27,7 @@ const Term *factors_product(FactorList factors);
 const Term *term_with_factors(const Term *term, FactorList factors);
 // The factor, or its reciprocal if it divides.
 const Term *factor_multiplier(Factor factor);
+bool term_is_zero_product(const Term *term); // one of its factors is the constant 0
 // Whether a factor may move out of the sum. An empty one is 0, even if that factor is infinite.
 bool sum_can_lose_factors(const Term *sum);
 

@@ -100,6 +100,7 @@ static bool is_edge(const Term *read, const Poly *fact) {
 
 bool window_matches_guard(const Term *read, const Term *guard) {
   if (!guard) return true;
+  if (guard->kind == TERM_CHECK) return window_matches_guard(read, guard->operands.items[0]);
   if (term_applies(guard, OP_AND))
     return window_matches_guard(read, guard->operands.items[0]) &&
            window_matches_guard(read, guard->operands.items[1]);

@@ -134,6 +134,7 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
     const char *reason = ask_around_pins(&asking, *pool);
     if (!reason) {
       for (Skeleton n = 0; n < skeleton; n++) asking.group->refusals[n] = refusals[n];
+      asking.group->is_standby = seed->items[0]->task->is_fallback && grouping->taken == 1;
       return (Proposal){asking.group,
                         .members = copy_nodes(arena, asking.shortlist.nodes, grouping->taken)};
     }

@@ -19,6 +19,7 @@ typedef struct {
   bool is_local;                 // it lives only in the registers of one group
   bool gives_tickets;            // a TERM_TICKET changes it, so it is never inlined
   bool ends_loop;                // it is a Task.goes_on, so it is always live and never inlined
+  bool is_table;                 // a rewrite made it to be looked up, so it is never inlined
   const Poly *scratch_offset;    // in bytes, for one that is in scratch
 } Tensor;
 typedef LIST(Tensor *) TensorList;

@@ -11,17 +11,10 @@
 // - Faults. The terms that are left out have no checks. A key that may fault is gathered by only if
 //   the program evaluates it for every term, and not if there are none. A scatter must be safe.
 // - The same bits on every run. A gather has one term, and only integers are scattered.
+#include "plan/analysis/factors.h"
 #include "plan/passes.h"
 
 // ---- Finding the equality ----
-
-static bool is_zero_product(const Term *term) {
-  const Term *const *operands = term->operands.items;
-  if (term->kind == TERM_CAST || term_applies(term, OP_NEGATE)) return is_zero_product(operands[0]);
-  if (term_applies(term, OP_MUL))
-    return is_zero_product(operands[0]) || is_zero_product(operands[1]);
-  return term_is_constant(term, 0);
-}
 
 // The reduction's body where the comparison's two sides are equal, or where they are not.
 static const Term *body_where(const Term *reduction, const Term *comparison, bool are_equal) {
@@ -38,7 +31,7 @@ bool equality_selects_terms(const Term *reduction, const Term *comparison) {
   const Term *rest = body_where(reduction, comparison, false);
   return rest == term_identity(reduction->monoid, reduction) ||
          (reduction->monoid == MONOID_SUM && !rest->has_check && rest->size <= LARGEST_PRODUCT &&
-          is_zero_product(rest));
+          term_is_zero_product(rest));
 }
 
 // The comparisons of indices within a large reduction that leave no term where their sides differ.

@@ -270,18 +270,31 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
   return is_worth_storing(hoister, reduction, context) && spare_room(plan, reduction, context);
 }
 
+static bool looks_up_by(const Term *reduction, const Symbol *index) {
+  TermList binds = term_find(reduction, TERM_BIND);
+  for (int i = 0; i < binds.count; i++)
+    if (term_uses(binds.items[i]->operands.items[1], index) &&
+        !term_uses_any(binds.items[i]->operands.items[1], &reduction->bound))
+      return true;
+  return false;
+}
+
 // The indices that the reduction uses. One along which it reads consecutive elements goes last, so
-// that it stores along that too.
+// that it stores along that too. Those that pick its rows go first.
 static SymbolList indices_of(const Term *reduction) {
   SymbolList indices = {0};
   const Symbol *fastest = NULL;
   for (int i = 0; i < reduction->symbols.count; i++) {
     const Symbol *symbol = reduction->symbols.items[i];
-    if (!symbol_is_host(symbol) && is_read_along(reduction, symbol)) fastest = symbol;
+    if (symbol_is_host(symbol)) continue;
+    if (looks_up_by(reduction, symbol))
+      LIST_PUSH(term_arena(reduction), &indices, symbol);
+    else if (is_read_along(reduction, symbol))
+      fastest = symbol;
   }
   for (int i = 0; i < reduction->symbols.count; i++) {
     const Symbol *symbol = reduction->symbols.items[i];
-    if (!symbol_is_host(symbol) && symbol != fastest)
+    if (!symbol_is_host(symbol) && symbol != fastest && !LIST_HAS(&indices, symbol))
       LIST_PUSH(term_arena(reduction), &indices, symbol);
   }
   if (fastest) LIST_PUSH(term_arena(reduction), &indices, fastest);

@@ -373,6 +373,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   if (uses->obstacle) return uses->obstacle;
   if (task_target(definition)->ends_loop) return "a loop tests it";
   if (task_target(definition)->gives_tickets) return "its readers count in it";
+  if (task_target(definition)->is_table) return "its readers look it up";
   if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
   Demand demand = measure_demand(inliner, definition, uses);
   // Every element that the definition checks must still be checked.

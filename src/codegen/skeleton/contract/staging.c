@@ -306,6 +306,24 @@ static const Poly *distance_from_first(const Stage *stage, const Poly *offset) {
                                         : poly_int(offset->algebra, 0);
 }
 
+// Binds the subscripts that a run looks up, and returns whether it is to be read. A run that does
+// not exist looks up those of the last that does.
+static const Value *look_up_run(const Tile *step, const Stage *stage, Scope *scope,
+                                const Value *exists) {
+  const Operand *operand = stage->operand;
+  Scope *clamped = scope_child(step->scope);
+  for (int i = 0; i < operand->copy_order.count; i++) {
+    int axis = operand->copy_order.items[i];
+    tile_bind_clamped(step, clamped, axis, spot_at(stage->offsets[axis]));
+  }
+  const Value *is_inside = operand_look_up(clamped, operand);
+  for (int i = 0; i < operand->lookups.count; i++) {
+    const Symbol *symbol = operand->lookups.items[i].symbol;
+    scope_bind_index(scope, symbol, scope_poly(clamped, symbol->poly));
+  }
+  return value_and(step->b, exists, is_inside);
+}
+
 // A run that does not exist is filled with zeros, and its address is never used.
 void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
                       const Value *is_needed, const Poly *turn, const Poly *turns) {
@@ -324,7 +342,10 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
     if (tile_overhangs(step, axis))
       exists = value_and(b, exists, value_less(b, limit.coordinate, limit.end));
   }
-  if (operand->guard) exists = value_and(b, exists, lower_term(scope, operand->guard));
+  if (operand->lookups.count)
+    exists = look_up_run(step, stage, scope, exists);
+  else if (operand->guard)
+    exists = value_and(b, exists, lower_term(scope, operand->guard));
   const Value *to = run_element(step, stage, buffer, build_int(b, 0));
   const Tensor *tensor = operand->read->read.tensor;
   const Poly *offset =

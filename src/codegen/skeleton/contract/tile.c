@@ -181,6 +181,7 @@ void tile_place(Tile *tile, const Poly *const *origins, const Poly *part) {
       tile->origins[axis] = origins[axis];
     else if (!tile->tiling->items[axis].is_reduced)
       enter_axis(tile, axis, origins[axis]);
+  tile_look_up(tile);
 }
 
 const Poly **tile_origins_with(const Tile *tile, int axis, const Poly *origin) {
@@ -213,43 +214,6 @@ void tile_forget_thread(Tile *tile) {
   tile_name_thread_offsets(tile);
 }
 
-// Bounds on a Poly of the task's free indices, over the tile.
-static PolyBounds bounds_in_tile(const Tile *tile, const Poly *poly) {
-  Arena *arena = builder_arena(tile->b);
-  SymbolList varying = {0};
-  for (int axis = 0; axis < tile->tiling->count; axis++) {
-    const TiledAxis *tiled = &tile->tiling->items[axis];
-    const AxisList *parts = &tile->plan->dimensions.items[axis].parts;
-    for (int i = 0; i < parts->count && parts->count > 1; i++)
-      LIST_PUSH(arena, &varying, parts->items[i].symbol);
-    if (tiled->is_reduced || parts->count > 1) continue;
-    Axis offset = axis_create(tiled->symbol->name, build_int(tile->b, tiled->block));
-    poly = poly_replace(poly, tiled->symbol, poly_add(tile->origins[axis], offset.symbol->poly));
-    LIST_PUSH(arena, &varying, offset.symbol);
-  }
-  return poly_bounds(poly, &varying);
-}
-
-const Value *tile_is_needed(const Tile *tile) {
-  const Value *is_needed = value_int(tile->b, TYPE_BOOL, true);
-  const Term *effect = tile->plan->effect;
-  PolyList facts = {0};
-  for (; term_applies(effect, OP_SELECT) && effect->operands.items[2]->kind == TERM_SKIP;
-       effect = effect->operands.items[1]) {
-    const Term *condition = effect->operands.items[0];
-    term_add_facts(condition, true, &facts);
-    if (!condition->symbols.count && term_is_safe(condition) && !condition->has_reduction)
-      is_needed = value_and(tile->b, is_needed, lower_term(tile->scope, condition));
-  }
-  for (int i = 0; i < facts.count; i++) {
-    const Poly *highest = bounds_in_tile(tile, facts.items[i]).high;
-    if (highest)
-      is_needed =
-          value_and(tile->b, is_needed, value_less(tile->b, build_int(tile->b, -1), highest));
-  }
-  return is_needed;
-}
-
 // The rows of tiles in a band, or 0. The ordinary units are slow enough to need no bands.
 static int band_rows(const Tile *tile) {
   const Dimension *dimensions = tile->plan->dimensions.items;
@@ -279,10 +243,6 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
 
 // ---- Steps ----
 
-static const Poly *at_least_zero(const Poly *value) {
-  return poly_max(value, poly_int(value->algebra, 0));
-}
-
 static bool is_line_axis(const Tile *tile, int axis) {
   return tile->tiling->items[axis].is_reduced && axis != tile->plan->step_axis;
 }
@@ -296,30 +256,6 @@ static const Poly *tile_lines(const Tile *tile) {
   return lines;
 }
 
-// The steps that are within some result's range.
-static Steps covering_steps(const Tile *tile, Steps steps) {
-  const Poly *block = tile_block(tile, tile->plan->step_axis);
-  const Poly *extent = tile->tiling->items[tile->plan->step_axis].extent;
-  const Poly *start = bounds_in_tile(tile, tile->plan->start).low;
-  const Poly *end = bounds_in_tile(tile, tile->plan->end).high;
-  steps.first = start ? poly_div(at_least_zero(start), block) : build_int(tile->b, 0);
-  steps.end = poly_ceil_div(at_least_zero(end ? poly_min(end, extent) : extent), block);
-  return steps;
-}
-
-// Narrows the steps to those within every result's range.
-static void keep_common_steps(const Tile *tile, Steps *steps) {
-  Builder *b = tile->b;
-  const Poly *block = tile_block(tile, tile->plan->step_axis), *zero = build_int(b, 0),
-             *all = steps->end;
-  const Poly *start = bounds_in_tile(tile, tile->plan->start).high;
-  const Poly *end = bounds_in_tile(tile, tile->plan->end).low;
-  const Poly *first = start ? poly_min(poly_ceil_div(at_least_zero(start), block), all) : all;
-  steps->first = build_ranged_index(b, "first_step", first, zero, all);
-  const Poly *last = end ? poly_min(poly_div(at_least_zero(end), block), all) : zero;
-  steps->end = build_ranged_index(b, "end_step", poly_max(last, steps->first), steps->first, all);
-}
-
 Steps tile_steps(const Tile *tile, bool is_padded) {
   Builder *b = tile->b;
   int axis = tile->plan->step_axis;
@@ -330,14 +266,18 @@ Steps tile_steps(const Tile *tile, bool is_padded) {
                  .is_padded = is_padded};
   steps.end = build_index(b, "steps", poly_mul(tile_lines(tile), steps.per_line));
   if (poly_equals_int(tile_lines(tile), 1)) steps.per_line = steps.end;
-  if (tile->plan->end && is_padded) return covering_steps(tile, steps);
-  if (tile->plan->end) keep_common_steps(tile, &steps);
+  const Poly *all = steps.end;
+  if (tile->plan->end && is_padded) steps = tile_covering_steps(tile, steps);
+  if (tile->plan->end && !is_padded) tile_keep_common_steps(tile, &steps);
+  tile_keep_visited_steps(tile, &steps);
   if (tile->plan->split == 1) return steps;
-  const Poly *all = steps.end, *split = build_constant(b, "SPLIT", tile->plan->split);
+  const Poly *first = steps.first, *count = poly_sub(steps.end, first);
+  const Poly *split = build_constant(b, "SPLIT", tile->plan->split);
   const Poly *next_part = poly_add_int(tile->part, 1);
-  steps.first = build_ranged_index(b, "first_step", poly_div(poly_mul(all, tile->part), split),
-                                   steps.first, all);
-  steps.end = build_ranged_index(b, "end_step", poly_div(poly_mul(all, next_part), split),
+  steps.first = build_ranged_index(
+      b, "first_step", poly_add(first, poly_div(poly_mul(count, tile->part), split)), first, all);
+  steps.end = build_ranged_index(b, "end_step",
+                                 poly_add(first, poly_div(poly_mul(count, next_part), split)),
                                  steps.first, all);
   return steps;
 }
@@ -385,7 +325,7 @@ static Tile enter_edge(const Tile *tile, const Poly *line, const Poly *step) {
 // The steps that are within some result's range, and not among the common ones.
 static Tile open_range_edges(const Tile *tile, const Steps *steps) {
   Builder *b = tile->b;
-  Steps all = covering_steps(tile, *steps);
+  Steps all = tile_covering_steps(tile, *steps);
   const Poly *step = build_for(b, "step", all.first, all.end, build_int(b, 1), UNROLL_NEVER);
   build_if(b, value_binary(b, OP_OR, value_less(b, step, steps->first),
                            value_less(b, poly_add_int(steps->end, -1), step)));

@@ -41,9 +41,6 @@ bool tile_overhangs(const Tile *tile, int axis);
 // The sizes of the free axes or of the step, as "128 x 128 (i x j)", slowest first.
 const char *tiling_describe(Arena *arena, const Tiling *tiling, bool of_thread);
 
-// Whether a condition on the statement leaves any of the tile's results to store.
-const Value *tile_is_needed(const Tile *tile);
-
 // ---- Steps ----
 
 // The steps that this block takes. With `is_padded` the last along the axis may be ragged;
@@ -59,6 +56,26 @@ Steps tile_steps(const Tile *tile, bool is_padded);
 Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const char *prefix);
 // Opens a loop and a branch that reach each step that was left out.
 Tile tile_open_edges(const Tile *tile, const Steps *steps);
+
+// ---- Which tiles and steps are visited (visits.c) ----
+
+// Binds the subscripts from arrays that are the same for the whole tile.
+void tile_look_up(Tile *tile);
+// Binds those of an operand, and returns its guard.
+const Value *operand_look_up(Scope *scope, const Operand *operand);
+// The same for a box, which the accelerator fills with zeros where the guard fails.
+void operand_look_up_box(Scope *scope, const Operand *operand);
+// Whether a condition on the statement leaves any of the tile's results to store.
+const Value *tile_is_needed(const Tile *tile);
+// For a range that varies within a tile: the steps within some result's range, and within all.
+Steps tile_covering_steps(const Tile *tile, Steps steps);
+void tile_keep_common_steps(const Tile *tile, Steps *steps);
+// Leaves out those that the plan's visits do.
+void tile_keep_visited_steps(const Tile *tile, Steps *steps);
+
+static inline const Poly *at_least_zero(const Poly *value) {
+  return poly_max(value, poly_int(value->algebra, 0));
+}
 
 // ---- Coordinates ----
 

@@ -143,6 +143,7 @@ static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, co
   if (operand->piece) scope_bind_index(scope, operand->piece, piece);
   bind_point(step, scope, operand->side, point);
   bind_point(step, scope, ROLE_REDUCED, build_int(b, 0));
+  if (operand->lookups.count) operand_look_up_box(scope, operand);
   build_for_slot(b, piece);
   build_for_slot(b, panel);
   window_call(scope, "hd_load_box",

@@ -182,9 +182,14 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   const Term *value = translate_expr(translator, store->value);
   translator->around = outside;
 
-  if (store->combines && store->monoid == MONOID_SUM && !domain.walks.count && !value->has_check)
-    value = scatter_as_gather(
-        plan, (Scatter){&domain.axes, &domain.masks, &location, value, store->skips_outside});
+  Scatter scatter = {&domain.axes, &domain.masks, &location, value, store->skips_outside};
+  bool is_sum = store->combines && store->monoid == MONOID_SUM;
+  if (is_sum && !domain.walks.count && !value->has_check) value = scatter_as_gather(plan, scatter);
+  if ((is_sum || !store->combines) && domain.walks.count == 1 &&
+      (scatter.value = walk_as_axis(plan, scatter, domain.walks.items[0]))) {
+    value = scatter.value;
+    domain.walks.count = 0;
+  }
   const Term *place = location.place;
   const Term *effect = NULL;
   if (store->combines) {

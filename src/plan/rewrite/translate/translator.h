@@ -97,6 +97,12 @@ typedef struct {
 // ones.
 const Term *scatter_as_gather(Plan *plan, Scatter scatter);
 
+// ---- walks.c ----
+
+// Makes the one range that is read from an array an axis with a mask, if the value is a product.
+// Returns the value at that axis, or else null.
+const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk);
+
 // ---- collisions.c, slots.c and buckets.c ----
 
 // A combining store from the points of a box where `mask` holds, some of which may collide.

@@ -23,6 +23,9 @@ int64_t contraction_extent(const Contraction *c, const Poly *extent, Role role) 
   if (role == ROLE_ROW && c->axes[ROLE_ROW].count == 1)
     for (int i = 0; i < COUNT_OF(ROW_STEPS); i++)
       if (class_at_most(&c->plan->class, extent, ROW_STEPS[i])) return ROW_STEPS[i];
+  // Ranges with two ends from arrays usually share their axis out among the batches.
+  if (role == ROLE_REDUCED && c->visited.end && c->visited.start->has_read)
+    return int_max(1, class_estimate(&c->plan->class, extent) / contraction_points(c, ROLE_BATCH));
   // Waves of tiles need a closer figure than the usual estimate.
   int64_t points = int_max(1, class_estimate(&c->plan->class, extent));
   int64_t step = int_ceil_power_of_two(points) / 16;

@@ -141,6 +141,14 @@ bool contraction_can_buffer(const Contraction *c) {
   return axes->count < MAX_RANK;
 }
 
+// The store under those conditions on an effect that come first, and can be tested twice.
+static const Term *under_conditions_of(const Term *effect, const Term *store) {
+  if (!term_applies(effect, OP_SELECT)) return store;
+  const Term *condition = effect->operands.items[0];
+  if (condition->has_reduction || condition->has_check) return store;
+  return term_when(condition, under_conditions_of(effect->operands.items[1], store));
+}
+
 // Any other long reduction would be a serial loop in the epilogue, so it gets a launch of its own.
 static void compute_others_first(Contraction *c) {
   TermList reductions = find_reductions(c->task, c->plan->arena);
@@ -148,7 +156,8 @@ static void compute_others_first(Contraction *c) {
     const Term *other = reductions.items[i];
     if (other == c->reduction || !term_is_large_reduction(other)) continue;
     const Term *place = add_buffer(c, monoid_name(other->monoid), other->type, &c->task->axes);
-    Task *task = task_like(c, place->read.tensor->name, c->task->axes, term_store(place, other));
+    const Term *store = under_conditions_of(c->task->effect, term_store(place, other));
+    Task *task = task_like(c, place->read.tensor->name, c->task->axes, store);
     LIST_PUSH(c->plan->arena, &c->preparations, task);
     c->task =
         task_like(c, c->task->name, c->task->axes, term_replace(c->task->effect, other, place));
@@ -306,6 +315,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   candidate_record(c, best);
   require_whole_tiles(c, best);
   if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
+  candidate_plan_visits(c, best);
   TaskList fallbacks = contraction_guard_provisos(c, contract);
   plan_preparations(offer, c);
   if (contract->split > 1) {
@@ -315,16 +325,15 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
                  contract->split);
     LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, split_reduction(c, best)));
   }
+  if (contract->exchange.columns)
+    group_remark(plan, group, "Its results change hands in shared memory before they are stored.");
   if (c->folds.count) add_fold(offer, c, best);
   if (fallbacks.count)
     group_remark(plan, group,
                  "This form is right only for operands that are not too large or small. If one is, "
                  "a last launch computes the statement as it was written.");
-  for (int i = 0; i < fallbacks.count; i++) {
-    Group *fallback = plan_helper(offer, c, fallbacks.items[i]);
-    fallback->is_standby = true;
-    LIST_PUSH(plan->arena, &group->after, fallback);
-  }
+  for (int i = 0; i < fallbacks.count; i++)
+    LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, fallbacks.items[i]));
   if (contract->unit != UNIT_SIMT)
     group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
                         (contract->pieces * (contract->pieces + 1) / 2.0);

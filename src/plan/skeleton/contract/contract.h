@@ -46,6 +46,7 @@ typedef struct {
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
   const Term *read, *guard;
+  RangeList lookups; // subscripts from arrays that those use: each symbol's value is its `start`
   bool has_zero_padding; // its rows end in zeros, up to a whole run
   const Symbol *piece;   // which of ContractPlan.pieces `read` is
   const Window *window;
@@ -80,6 +81,14 @@ typedef LIST(Excerpt) ExcerptList;
 
 typedef LIST(const Window *) WindowList;
 
+// What arrays say of the work that a block may leave out. The terms have one value for a tile, and
+// in them each of the tiling's symbols stands for the tile's origin.
+typedef struct {
+  Range range;           // outside of which the reduction has no terms; its ends may be null
+  const Term *is_needed; // whether anything uses the tile's sums; null if that is always so
+  bool skips_epilogue;   // a tile that is not needed stores nothing either
+} Visits;
+
 // How a warp's results change hands in shared memory, in pieces of 16 rows by `columns`.
 typedef struct {
   int columns; // 0 if they do not
@@ -105,6 +114,7 @@ struct ContractPlan {
   // The range of the one reduced index, if it differs from one result to the next; else null. The
   // index's axis then covers all of those ranges.
   const Poly *start, *end;
+  Visits visits;
   OperandList operands;
   ExcerptList excerpts;
   const Fold *fold;           // if there is one, it takes the values that the effects would store

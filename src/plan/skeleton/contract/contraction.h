@@ -25,6 +25,7 @@ typedef struct Contraction {
   const Knobs *pinned;
   const Term *reduction, *body;
   const Poly *start, *end; // as in ContractPlan
+  Range visited;           // as in Visits
   OperandList operands;
   ExcerptList excerpts;
   // With no rows it is a sum over all pairs: the columns meet only values that no column changes.
@@ -165,6 +166,15 @@ void contraction_mask_factors(Contraction *contraction);
 // Makes that product the body, if it has one and takes provisos.
 bool contraction_zero_masked_terms(Contraction *contraction);
 
+// ---- Visits (visits.c) ----
+
+// Makes a reduction over a range from arrays, or under a mask that says one, run over a box with
+// masked terms, and sets `visited`.
+void contraction_look_range_up(Contraction *contraction, const Term **reduction);
+bool contraction_visits_by_batch(const Contraction *contraction); // and so alike for a whole tile
+// Sets the candidate's visits, and adds the preparation that they may need.
+void candidate_plan_visits(Contraction *contraction, Candidate *candidate);
+
 // ---- Axes (axes.c) ----
 
 // The points of a role, rounded up so that few sizes are told apart.
@@ -211,6 +221,8 @@ void operand_plan_runs(const Contraction *contraction, const Candidate *candidat
                        int run);
 // How many neighbouring points of an index read one element of the operand's main array.
 int operand_packing(const Operand *operand, const Symbol *index);
+// The share of its points that are distinct, where lookups may repeat some.
+double operand_share(const Contraction *contraction, const Operand *operand);
 // What each point of an operand takes in global memory.
 double operand_stored_bytes(const Operand *operand);
 // Requires what lets the reads and stores of `term` take up to `run` points of an axis at once.
@@ -283,8 +295,9 @@ int64_t candidate_exchange_bytes(const Candidate *candidate);
 
 // ---- Packing (pack.c) ----
 
-// Sets the operand's `read` and `guard`, if it is one.
+// Sets the operand's `read`, `guard` and `lookups`, if it is one.
 void operand_find_read(Operand *operand);
+bool operand_looks_up_along(const Operand *operand, const AxisList *axes);
 AxisList contraction_used_axes(const Contraction *contraction, const Term *term);
 // Whether further launches are lost in its time, or its unit is pinned.
 bool contraction_is_large(const Contraction *contraction);

@@ -69,7 +69,7 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
     double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
     double each = candidate->contract.unit == UNIT_MMA ? operand_stored_bytes(operand)
                                                        : type_bytes(operand->type);
-    bytes += starving * side * (operand->is_fixed ? 1 : depth) * each;
+    bytes += starving * side * (operand->is_fixed ? 1 : depth) * each * operand_share(c, operand);
   }
   return cost_of_bytes(&c->plan->target, bytes * (double)contraction_points(c, ROLE_BATCH));
 }

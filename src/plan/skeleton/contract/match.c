@@ -287,7 +287,7 @@ static bool pays_for_provisos(const Contraction *moved, const Contraction *writt
           (tensor_cores_could_take(moved) && !tensor_cores_could_take(written)));
 }
 
-const char *contraction_match(Contraction *c, const Term *reduction) {
+static const char *match_with_factors(Contraction *c, const Term *reduction) {
   Contraction moved = *c;
   const Term *rest = reduction;
   bool can_move = contraction_move_factors(&moved, &rest) && !match_as_it_stands(&moved, rest);
@@ -296,5 +296,16 @@ const char *contraction_match(Contraction *c, const Term *reduction) {
   if (moved.provisos.count && !refusal)
     moved.as_written = arena_copy(c->plan->arena, c, 1, sizeof *c);
   *c = moved;
+  return NULL;
+}
+
+const char *contraction_match(Contraction *c, const Term *reduction) {
+  Contraction boxed = *c;
+  const Term *masked = reduction;
+  contraction_look_range_up(&boxed, &masked);
+  if (masked == reduction || match_as_it_stands(&boxed, masked) || !boxed.axes[ROLE_ROW].count ||
+      !contraction_visits_by_batch(&boxed))
+    return match_with_factors(c, reduction);
+  *c = boxed;
   return NULL;
 }

@@ -15,6 +15,7 @@ enum { LEAST_ASYNC_BYTES = 4 };
 static int async_run(const Contraction *c, const Operand *operand, const Axis *axis) {
   const Term *read = operand->read;
   if (!read || read_distance(read, axis->symbol) != 0) return 0;
+  if (operand_looks_up_along(operand, &(AxisList){(Axis *)axis, 1, 0})) return 0;
   if (operand->guard && term_uses(operand->guard, axis->symbol)) return 0;
   SizeClass *class = &c->plan->class;
   const Tensor *tensor = read->read.tensor;

@@ -2,6 +2,8 @@
 // the class of sizes must promise for those copies to be wide.
 #include "plan/skeleton/contract/contraction.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 
 int dimension_align(const Contraction *c, const Dimension *dimension, const Term *term, int run) {
@@ -56,6 +58,15 @@ int operand_packing(const Operand *operand, const Symbol *index) {
   for (int d = 0; read && d < read->read.tensor->rank && packing == 1; d++)
     packing = packing_of(read->read.subscripts[d], index);
   return packing;
+}
+
+double operand_share(const Contraction *c, const Operand *operand) {
+  if (!operand->lookups.count || c->visited.end) return 1;
+  const Poly *elements = tensor_elements(c->plan->algebra, operand->read->read.tensor);
+  double points = (double)contraction_points(c, operand->side) *
+                  (double)contraction_points(c, ROLE_REDUCED) *
+                  (double)contraction_points(c, ROLE_BATCH);
+  return fmin(1, (double)class_estimate(&c->plan->class, elements) / points);
 }
 
 double operand_stored_bytes(const Operand *operand) {

@@ -21,17 +21,48 @@ static const Term *before_widening(const Term *term) {
   return term;
 }
 
+// A check that fails gives zero, as a guard does.
+static const Term *guard_of(const Term *term) {
+  const Term *condition = term->operands.count ? term->operands.items[0] : NULL;
+  if (!condition || condition->has_read) return NULL;
+  if (term->kind == TERM_CHECK)
+    return term_check(term->site, condition, term_int(term->terms, TYPE_BOOL, true));
+  bool is_guarded = term_applies(term, OP_SELECT) && term_is_constant(term->operands.items[2], 0);
+  return is_guarded ? condition : NULL;
+}
+
 void operand_find_read(Operand *operand) {
   const Term *term = before_widening(operand->term), *guard = NULL;
-  while (term_applies(term, OP_SELECT) && term_is_constant(term->operands.items[2], 0) &&
-         !term->operands.items[0]->has_read) {
-    const Term *condition = term->operands.items[0];
-    guard = guard ? term_binary(OP_AND, guard, condition) : condition;
-    term = before_widening(term->operands.items[1]);
+  RangeList lookups = {0};
+  for (;;) {
+    const Term *const *parts = term->operands.items, *condition = guard_of(term);
+    if (condition)
+      guard = guard ? term_binary(OP_AND, guard, condition) : condition;
+    else if (term->kind == TERM_BIND && term->bound.count && !parts[1]->has_check &&
+             term_is_safe(parts[1]))
+      LIST_PUSH(term_arena(term), &lookups, (Range){term->bound.items[0], parts[1], NULL});
+    else
+      break;
+    term = before_widening(parts[condition != NULL]);
   }
-  bool is_read = term->kind == TERM_READ && term->type == operand->type;
+  bool is_read = term->kind == TERM_READ && term->type == operand->type &&
+                 (lookups.count || !guard || !guard->has_check);
   operand->read = is_read ? term : NULL;
   operand->guard = is_read ? guard : NULL;
+  operand->lookups = is_read ? lookups : (RangeList){0};
+}
+
+bool operand_looks_up_along(const Operand *operand, const AxisList *axes) {
+  for (int i = 0; i < operand->lookups.count; i++)
+    for (int n = 0; n < axes->count; n++)
+      if (term_uses(operand->lookups.items[i].start, axes->items[n].symbol)) return true;
+  return false;
+}
+
+// Whether a whole tile of it has the same lookups, which pick among an array's matrices.
+static bool picks_matrix(const Contraction *c, const Operand *operand) {
+  return operand->lookups.count && !operand_looks_up_along(operand, &c->axes[operand->side]) &&
+         !operand_looks_up_along(operand, &c->axes[ROLE_REDUCED]);
 }
 
 const Symbol *operand_contiguous_index(const Contraction *c, const Operand *operand, Role role) {
@@ -104,7 +135,8 @@ bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
     if (!term_uses(operand->term, axis->symbol))
       uses *= (double)contraction_extent(c, axis->extent, ROLE_BATCH);
   }
-  return (term_has_window(operand->term) || uses > LEAST_REUSE) && has_many_products(c);
+  return (term_has_window(operand->term) || picks_matrix(c, operand) || uses > LEAST_REUSE) &&
+         has_many_products(c);
 }
 
 static bool is_affine(const Term *read) {
@@ -118,6 +150,7 @@ static bool is_affine(const Term *read) {
 // small beside the results, as a filter with phases is.
 static bool packs_as_array(const Contraction *c, const Operand *operand) {
   enum { LEAST_GROWTH = 4 };
+  if (operand->lookups.count) return picks_matrix(c, operand);
   if (!term_has_window(operand->term)) return false;
   const Term *read = operand->read;
   Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
@@ -126,6 +159,7 @@ static bool packs_as_array(const Contraction *c, const Operand *operand) {
 }
 
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
+  if (c->visited.end) return false;
   if (packs_as_array(c, operand))
     return operand->read && access_dimension(operand->read, index) >= 0 &&
            operand->read->read.tensor->rank < MAX_RANK;
@@ -285,8 +319,12 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
   operand->read = term_read(plan->terms, tensor, copy.subscripts.items);
   operand->has_zero_padding = true;
   if (!is_array) operand->guard = NULL;
+  if (!is_array) operand->lookups = (RangeList){0};
   Type type = operand->term->type;
   operand->term = term_cast(operand->read, type);
   if (operand->guard)
     operand->term = term_select(operand->guard, operand->term, term_int(plan->terms, type, 0));
+  for (int i = operand->lookups.count - 1; i >= 0; i--)
+    operand->term =
+        term_bind(operand->lookups.items[i].symbol, operand->lookups.items[i].start, operand->term);
 }

@@ -57,6 +57,7 @@ static const Term *each_value(const Contraction *c, const Term *value, AxisList 
   const Term *read = term_main_read(value);
   Operand operand = {.term = value, .type = read ? read->type : value->type};
   operand_find_read(&operand);
+  if (operand.lookups.count) operand.read = NULL;
   *axes = operand.read ? (AxisList){0} : contraction_used_axes(c, value);
   if (!operand.read) return value;
   Tensor *tensor = operand.read->read.tensor;

@@ -57,6 +57,7 @@ static const char *check_operand(const Contraction *c, const Operand *operand, c
   for (int i = 0; i < c->axes[operand->side].count; i++)
     LIST_PUSH(arena, &tiled, c->axes[operand->side].items[i]);
   LIST_PUSH(arena, &tiled, *step);
+  if (operand_looks_up_along(operand, &tiled)) return text_format(arena, "%s is gathered", name);
   return window_check(c->plan, operand->read, &tiled);
 }
 

@@ -1,0 +1,59 @@
+#include "plan/analysis/intervals.h"
+
+const Term *range_has(Range range, const Poly *index) {
+  const Term *at = term_index(range.end->terms, index);
+  return term_binary(OP_AND, term_binary(OP_LESS_EQUAL, range.start, at),
+                     term_binary(OP_LESS, at, range.end));
+}
+
+const Term *range_has_one(Range range) {
+  const Term *one = term_int(range.end->terms, TYPE_I64, 1);
+  return term_binary(OP_EQUAL, term_binary(OP_SUB, range.end, range.start), one);
+}
+
+const Poly *poly_clamp(const Poly *index, const Poly *size) {
+  return poly_min(poly_max(index, poly_int(index->algebra, 0)), poly_add_int(size, -1));
+}
+
+const Term *range_is_inside(Range range, const Poly *size) {
+  Terms *terms = range.end->terms;
+  const Term *fits =
+      term_binary(OP_AND, term_binary(OP_LESS_EQUAL, term_int(terms, TYPE_I64, 0), range.start),
+                  term_binary(OP_LESS_EQUAL, range.end, term_index(terms, size)));
+  return term_binary(OP_OR, term_binary(OP_LESS_EQUAL, range.end, range.start), fits);
+}
+
+static bool is_index(const Term *term, const Symbol *index) {
+  return term->kind == TERM_INDEX && term->index == index->poly;
+}
+
+// Sets the end that one comparison gives, unless there is one already.
+static bool add_end(const Term *comparison, Range *range) {
+  static const Op ORDERS[] = {OP_LESS, OP_LESS_EQUAL, OP_GREATER, OP_GREATER_EQUAL};
+  if (term_applies(comparison, OP_AND))
+    return add_end(comparison->operands.items[0], range) &&
+           add_end(comparison->operands.items[1], range);
+  if (!term_applies_any(comparison, ORDERS, COUNT_OF(ORDERS))) return false;
+  Op op = comparison->op;
+  bool is_rising = op == OP_LESS || op == OP_LESS_EQUAL;
+  bool is_strict = op == OP_LESS || op == OP_GREATER;
+  const Term *lower = comparison->operands.items[!is_rising];
+  const Term *upper = comparison->operands.items[is_rising];
+  bool is_end = is_index(lower, range->symbol);
+  const Term *limit = is_end ? upper : lower, **end = is_end ? &range->end : &range->start;
+  if (*end || !is_index(is_end ? lower : upper, range->symbol) || term_uses(limit, range->symbol))
+    return false;
+  if (is_strict == is_end) {
+    *end = limit;
+    return true;
+  }
+  *end = term_binary(OP_ADD, limit, term_int(limit->terms, TYPE_I64, 1));
+  return !term_may_be_huge(limit);
+}
+
+bool mask_as_range(const Term *mask, const Symbol *index, Range *range) {
+  *range = (Range){index, NULL, NULL};
+  if (mask->kind == TERM_CHECK) mask = mask->operands.items[1];
+  return mask->has_read && add_end(mask, range) && (!range->start || term_is_safe(range->start)) &&
+         (!range->end || term_is_safe(range->end));
+}
