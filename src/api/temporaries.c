@@ -34,7 +34,8 @@ static hier_status refuse(Arena *arena, const Program *program, const char *name
     if (!text_equal(array->name, name)) continue;
     if (array->role == ARRAY_OUTPUT) return HIER_OK;
     if (array->role != ARRAY_TEMPORARY)
-      return FAIL(HIER_ERROR_USAGE, "'%s' is a parameter, not a temporary", name);
+      return FAIL(HIER_ERROR_USAGE, "'%s' is a %s, not a temporary", name,
+                  array->role == ARRAY_TABLE ? "table" : "parameter");
     return FAIL(HIER_ERROR_USAGE,
                 "the temporary '%s' lasts for one iteration of its loop; to see its last value, "
                 "declare it before the loop",

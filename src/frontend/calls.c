@@ -2,7 +2,7 @@
 // types of their own, so the body is checked afresh at each call, with the arguments' types.
 #include "frontend/checker.h"
 
-static bool require_count(Checker *checker, const Node *call, int count, bool or_more) {
+bool require_count(Checker *checker, const Node *call, int count, bool or_more) {
   if (call->count == count || (or_more && call->count > count)) return true;
   const char *name = call->name.text;
   diagnostics_error(checker->diagnostics, call->span, "'%s' takes %d%s argument%s, but is given %d",
@@ -45,6 +45,9 @@ static bool find_builtin(const char *name, Op *op) {
 void builtin_names(Arena *arena, NameList *names) {
   for (int op = OP_SELECT + 1; op < OP_COUNT; op++) LIST_PUSH(arena, names, op_info((Op)op)->name);
   LIST_PUSH(arena, names, "clamp");
+  LIST_PUSH(arena, names, "random");
+  LIST_PUSH(arena, names, "normal");
+  activation_names(arena, names);
   for (int type = 0; type < TYPE_COUNT; type++) LIST_PUSH(arena, names, type_name((Type)type));
 }
 
@@ -86,16 +89,71 @@ static Typed passed(Checker *checker, Typed value) {
   return value.is_loose ? value : typed_settled(checker, value);
 }
 
+// The array or the index that an argument passes by name, or null.
+static Binding *passed_by_name(const Checker *checker, const Node *argument, ArgumentUse use) {
+  Binding *binding = argument->kind == NODE_NAME ? scope_find(checker, argument->name.text) : NULL;
+  if (!binding) return NULL;
+  bool is_array = binding->kind == BINDING_ARRAY || binding->kind == BINDING_TABLE;
+  return binding->use || (use.is_array ? is_array : binding->kind == BINDING_INDEX) ? binding
+                                                                                    : NULL;
+}
+
+static void report_not_array(Checker *checker, const Node *call, const Callable *function, int at) {
+  const Node *argument = call->children[at];
+  Name name = function->declaration->arguments.items[at]->name;
+  diagnostics_error(checker->diagnostics, argument->span,
+                    "'%s' reads its argument '%s' as an array, so this must be an array's name",
+                    call->name.text, name.text);
+  if (argument->kind == NODE_SUBSCRIPTED)
+    diagnostics_help(checker->diagnostics, "pass '%s' whole, and its subscripts as more arguments",
+                     argument->name.text);
+  else
+    diagnostics_note(checker->diagnostics, name.span, "'%s' is defined here", name.text);
+}
+
+// What is passed to a function: a value, or what `named` names.
+typedef struct {
+  Binding *named;
+  Typed value;
+} Argument;
+
+// Returns false unless it is known and valid.
+static bool check_argument(Checker *checker, const Node *call, const Callable *function, int at,
+                           Argument *argument) {
+  ArgumentUse use = function->uses[at];
+  argument->named = passed_by_name(checker, call->children[at], use);
+  ArgumentUse *outer = argument->named ? argument->named->use : NULL;
+  if (outer)
+    *outer =
+        (ArgumentUse){outer->is_array || use.is_array, outer->is_subscript || use.is_subscript};
+  if (argument->named) return !outer;
+  const Node *node = call->children[at];
+  const Binding *binding = node->kind == NODE_NAME ? scope_find(checker, node->name.text) : NULL;
+  bool is_unknown = node->kind == NODE_NAME && (!binding || binding->kind == BINDING_BROKEN);
+  if (use.is_array && !is_unknown)
+    report_not_array(checker, call, function, at);
+  else
+    argument->value = passed(checker, check_expression(checker, node));
+  return typed_is_valid(argument->value);
+}
+
 static Typed expand(Checker *checker, const Node *call, const Callable *function,
-                    const Typed *arguments) {
+                    const Argument *arguments) {
+  bool takes_array = false;
+  for (int i = 0; i < call->count; i++) takes_array |= function->uses[i].is_array;
   Let *lets = NEW_ARRAY(checker->arena, Let, call->count);
   int holds = 0;
   checker_charge(checker, call->span, call->count);
   Scope outer = scope_enter_frame(checker, function->order);
   for (int i = 0; i < call->count; i++) {
     Name name = function->declaration->arguments.items[i]->name;
-    holds |= arguments[i].holds;
-    lets[i] = let_open(checker, name, arguments[i]);
+    if (arguments[i].named) {
+      scope_define_alias(checker, name, "an argument", arguments[i].named);
+      holds |= HOLDS_VARIABLE | (function->uses[i].is_array ? 0 : HOLDS_INDEX);
+      continue;
+    }
+    holds |= arguments[i].value.holds;
+    lets[i] = (takes_array ? let_open_subscript : let_open)(checker, name, arguments[i].value);
     lets[i].name.holds |= HOLDS_VARIABLE;
     scope_define(checker, BINDING_VALUE, name, "an argument")->value = lets[i].name;
   }
@@ -110,16 +168,18 @@ static Typed expand(Checker *checker, const Node *call, const Callable *function
   return typed_moved(checker, result, call->span);
 }
 
-static Typed call_function(Checker *checker, const Node *call, const Callable *function,
-                           Typed *arguments) {
+static Typed call_function(Checker *checker, const Node *call, const Callable *function) {
   const Declaration *declaration = function->declaration;
   if (!require_count(checker, call, declaration->arguments.count, false)) {
     diagnostics_note(checker->diagnostics, declaration->name.span, "'%s' is defined here",
                      call->name.text);
     return (Typed){0};
   }
-  for (int i = 0; i < call->count; i++) arguments[i] = passed(checker, arguments[i]);
-  if (function->is_broken || !typed_are_valid(arguments, call->count)) return (Typed){0};
+  Argument *arguments = NEW_ARRAY(checker->arena, Argument, call->count);
+  bool is_valid = !function->is_broken;
+  for (int i = 0; i < call->count; i++)
+    is_valid &= check_argument(checker, call, function, i, &arguments[i]);
+  if (!is_valid) return (Typed){0};
   int errors = checker->diagnostics->error_count;
   Typed result = expand(checker, call, function, arguments);
   if (checker->diagnostics->error_count > errors && checker->scope.frame <= 1)
@@ -131,8 +191,10 @@ static Typed call_function(Checker *checker, const Node *call, const Callable *f
 void check_function(Checker *checker, const Declaration *function, Callable *callable) {
   int errors = checker->diagnostics->error_count;
   Scope outer = scope_enter_frame(checker, callable->order);
+  callable->uses = NEW_ARRAY(checker->arena, ArgumentUse, function->arguments.count);
   for (int i = 0; i < function->arguments.count; i++)
-    scope_define(checker, BINDING_VALUE, function->arguments.items[i]->name, "an argument");
+    scope_define(checker, BINDING_VALUE, function->arguments.items[i]->name, "an argument")->use =
+        &callable->uses[i];
   check_expression(checker, function->value);
   scope_leave_frame(checker, outer);
   callable->is_broken = checker->diagnostics->error_count > errors;
@@ -140,23 +202,32 @@ void check_function(Checker *checker, const Declaration *function, Callable *cal
 
 // ---- Any call ----
 
-Typed check_call(Checker *checker, const Node *node) {
+static Typed check_numeric_call(Checker *checker, const Node *node) {
   const char *name = node->name.text;
-  const Callable *callable = scope_find_callable(checker, name);
   Op op = OP_ADD;
-  Type type = TYPE_BOOL;
-  bool is_cast =
-      callable ? callable->declaration->kind == DECLARATION_TYPE : type_from_name(name, &type);
+  const Activation *activation = activation_named(name);
   bool is_clamp = text_equal(name, "clamp");
-  if (!callable && !is_cast && !is_clamp && !find_builtin(name, &op)) {
+  if (!activation && !is_clamp && !find_builtin(name, &op)) {
     report_undefined_function(checker, node);
     return (Typed){0};
   }
-  if (is_cast) return check_cast(checker, node);
   Typed *arguments = NEW_ARRAY(checker->arena, Typed, node->count);
   for (int i = 0; i < node->count; i++) arguments[i] = check_expression(checker, node->children[i]);
-  if (callable) return call_function(checker, node, callable, arguments);
-  if (!is_clamp) return check_builtin(checker, node, op, arguments);
-  if (!require_count(checker, node, 3, false)) return (Typed){0};
-  return extremes(checker, node, arguments, OP_MAX, OP_MIN);
+  if (!activation && !is_clamp) return check_builtin(checker, node, op, arguments);
+  if (!require_count(checker, node, is_clamp ? 3 : 1, false)) return (Typed){0};
+  return is_clamp ? extremes(checker, node, arguments, OP_MAX, OP_MIN)
+                  : apply_activation(checker, node->span, activation, arguments[0]);
+}
+
+Typed check_call(Checker *checker, const Node *node) {
+  const char *name = node->name.text;
+  const Callable *callable = scope_find_callable(checker, name);
+  Type type = TYPE_BOOL;
+  if (callable && callable->declaration->kind == DECLARATION_FUNCTION)
+    return call_function(checker, node, callable);
+  if (callable || type_from_name(name, &type)) return check_cast(checker, node);
+  if (text_equal(name, "bitcast")) return check_bitcast(checker, node);
+  if (text_equal(name, "random") || text_equal(name, "normal") || text_equal(name, "philox"))
+    return check_random(checker, node);
+  return check_numeric_call(checker, node);
 }

@@ -11,12 +11,15 @@
 
 // ---- Values ----
 
+#define PI 3.14159265358979323846
+
 // What an expression holds anywhere within it, folded or not.
 enum {
   HOLDS_READ = 1,
   HOLDS_INDEX = 2,
   HOLDS_VARIABLE = 4,     // anything but literals and constants
   HOLDS_NARROW_FLOAT = 8, // a float that would be f64 in a size expression
+  HOLDS_BINDING = 16,     // a reduction, a scan or a let
 };
 
 // A checked expression. All zeros is the invalid one.
@@ -42,6 +45,7 @@ enum { FLOAT_MODE_COUNT = FLOATS_OF_SIZE + 1 };
 // ---- Names ----
 
 typedef struct Binding Binding;
+typedef struct ConstantTable ConstantTable;
 
 typedef enum {
   USE_TARGET,
@@ -60,6 +64,14 @@ typedef struct {
 
 typedef struct IndexGroup IndexGroup;
 
+// An unconditional read at `scale * index + offset`, with scale > 0 and offset >= 0.
+typedef struct {
+  Typed dimension;
+  int64_t scale, offset;
+  const IndexGroup *within; // the innermost indices around it
+} AffineUse;
+typedef LIST(AffineUse) AffineUseList;
+
 typedef struct {
   Var *var;
   const IndexGroup *group;
@@ -67,22 +79,32 @@ typedef struct {
   const Node *binder; // its `in`, or null
   Typed start, end;
   LIST(IndexUse) uses;
+  AffineUseList affine_uses; // only of a new temporary's index
 } Index;
 
 // The free indices of a statement, or those of one reduction.
 struct IndexGroup {
   const Node *reduction; // null for free indices
   LIST(Index *) indices;
+  const IndexGroup *outer;
+  bool makes_temporary;
 };
 typedef uint64_t IndexSet; // by position in a group
 
 typedef enum {
   BINDING_BROKEN, // something already reported
   BINDING_CONST,
-  BINDING_VALUE, // a size, a scalar, a loop's variable or a function's argument
+  BINDING_VALUE, // a size, a scalar, a loop's variable, a local name or a function's argument
   BINDING_INDEX,
   BINDING_ARRAY,
+  BINDING_TABLE,
 } BindingKind;
+
+// What a function does with one of its arguments.
+typedef struct {
+  bool is_array;     // it is read with subscripts
+  bool is_subscript; // it is a whole one, or a scan's index
+} ArgumentUse;
 
 struct Binding {
   BindingKind kind;
@@ -90,6 +112,8 @@ struct Binding {
   const char *role;  // for messages: "a size"
   int frame, order;  // see Scope
   Binding *shadowed; // the same name in a caller's frame
+  Binding *alias;    // the index or array that it is another name for, which is found in its place
+  ArgumentUse *use;  // of an argument, while its function is checked apart from any call
   union {
     struct {
       Typed values[FLOAT_MODE_COUNT];
@@ -97,6 +121,7 @@ struct Binding {
     } constant;
     Typed value;
     Index *index;
+    ConstantTable *table;
     struct {
       Array *array;
       Typed *dims;
@@ -124,6 +149,7 @@ struct Callable {
   int since; // the same, or that of the import which made it visible
   bool is_broken;
   Type type;
+  ArgumentUse *uses;       // a function's, for each argument
   const Callable *aliased; // of a type: the file's type that it is another name for, or null
   Callee *kernel;
 };
@@ -159,8 +185,9 @@ typedef struct {
 
   // Where the expression being checked stands.
   FloatMode floats;
-  bool is_conditional; // it may not be evaluated
-  bool is_dead;        // it is never evaluated
+  const IndexGroup *indices; // the innermost
+  bool is_conditional;       // it may not be evaluated
+  bool is_dead;              // it is never evaluated
   int nesting, index_count, loop_nesting;
 
   int earlier_errors; // in `diagnostics`, before this file
@@ -185,6 +212,7 @@ const Callable *scope_find_alias(const Checker *checker, const char *name);
 Callee *scope_find_kernel(const Checker *checker, const char *name);
 // Reports a name that hides another; the binding is then made all the same, but is not found.
 Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char *role);
+void scope_define_alias(Checker *checker, Name name, const char *role, Binding *meant);
 Binding *scope_define_in_file(Checker *checker, Name name);
 // Forgets the names defined since `locals` had `mark` items.
 void scope_release(Checker *checker, int mark);
@@ -195,6 +223,7 @@ void scope_leave_frame(Checker *checker, Scope outer);
 typedef struct {
   Name name;           // where it first occurs
   bool is_in_brackets; // somewhere, as every index must be
+  bool can_have_range; // somewhere it is a whole subscript, or has an `in`
 } FreeName;
 
 // Start one as `FreeNames names = {.seen.arena = arena}`.
@@ -205,6 +234,7 @@ typedef struct {
 
 // Adds the undefined names in `node` that no reduction binds.
 void scope_collect_free_names(Checker *checker, const Node *node, FreeNames *names);
+bool free_name_is_index(const FreeName *name);
 
 // ---- typed.c ----
 
@@ -218,6 +248,8 @@ static inline bool typed_is_uniform(Typed value) {
 }
 bool typed_are_valid(const Typed *values, int count);
 
+// Reports an expression that unfolds to too large a tree.
+bool require_within_limits(Checker *checker, Span span, int64_t size, int64_t depth);
 // Makes `expr` a Typed that holds `parts`. Every function here passes invalid ones on.
 Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int count);
 Typed typed_constant(Checker *checker, Span span, Scalar constant);
@@ -225,6 +257,8 @@ Typed typed_int(Checker *checker, Span span, int64_t number);
 Typed typed_of_var(Checker *checker, Span span, const Var *var);
 // The same variable or constant at another place in the source; anything else is left as it is.
 Typed typed_moved(Checker *checker, Typed value, Span span);
+// A float literal.
+Typed typed_float(Checker *checker, Span span, double number);
 // The operands must have the types that ops.h asks for. Constants are folded.
 Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands);
 Typed typed_cast(Checker *checker, Typed value, Type type);
@@ -251,6 +285,8 @@ typedef struct {
   const Var *var; // null where the value is a variable or a constant, and so is its own name
 } Let;
 Let let_open(Checker *checker, Name name, Typed value);
+// The same, but short arithmetic on indices is its own name, so subscripts show what they are.
+Let let_open_subscript(Checker *checker, Name name, Typed value);
 Typed let_close(Checker *checker, const Let *let, Span span, Typed body);
 
 // ---- loose.c, signs.c, whole_powers.c ----
@@ -305,12 +341,17 @@ Typed check_select(Checker *checker, const Node *node);
 Typed check_branch(Checker *checker, const Node *node, Typed condition, bool when);
 // Converts the operands to the type that they meet in, or to a float type if `op` needs one.
 Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands);
+Typed apply_unary(Checker *checker, Span span, Op op, Typed x);
+Typed apply_binary(Checker *checker, Span span, Op op, Typed x, Typed y);
+Typed apply_select(Checker *checker, Span span, Typed condition, Typed yes, Typed no);
 
 // `type` is as for check_expression_for().
 Typed check_locals(Checker *checker, const Node *node, Type type);
 
 Typed check_call(Checker *checker, const Node *node);
 void check_function(Checker *checker, const Declaration *function, Callable *callable);
+// Reports a call that does not have `count` arguments, or at least so many.
+bool require_count(Checker *checker, const Node *call, int count, bool or_more);
 // Reports an unknown type.
 bool check_type_name(Checker *checker, Name name, Type *type);
 
@@ -321,7 +362,44 @@ typedef LIST(const char *) NameList;
 void builtin_names(Arena *arena, NameList *names);
 void reduction_names(Arena *arena, NameList *names);
 
-// ---- ranges.c, dimensions.c ----
+// ---- tables.c, edges.c, activations.c, random.c, bitcast.c, copies.c, rows.c ----
+
+// Checks the NODE_TABLE of a constant. Returns null after an error.
+ConstantTable *check_table(Checker *checker, Name name, const Node *node);
+// Makes a constant's binding that of a table, or a broken one if `table` is null.
+void table_bind(Binding *binding, ConstantTable *table);
+// The table as an array of the current kernel.
+Binding *table_array(Checker *checker, const Binding *named);
+// The element of a read whose subscripts are constants within a table, and otherwise the read.
+Typed table_folded(Checker *checker, Typed read, const Typed *subscripts);
+
+typedef enum { EDGE_RULE_NONE, EDGE_RULE_EDGE, EDGE_RULE_WRAP, EDGE_RULE_MIRROR } EdgeRule;
+EdgeRule edge_rule_named(const char *name);
+// The subscript within `dimension` that the rule reads in place of this one.
+Typed edge_rule_apply(Checker *checker, EdgeRule rule, Typed subscript, Typed dimension);
+
+// A built-in function that is spelt out in simpler ones.
+typedef struct {
+  const char *name;
+  Typed (*expand)(Checker *checker, Span span, Typed x);
+} Activation;
+const Activation *activation_named(const char *name);
+void activation_names(Arena *arena, NameList *names);
+Typed apply_activation(Checker *checker, Span span, const Activation *activation, Typed x);
+
+// `random`, `normal` or `philox`.
+Typed check_random(Checker *checker, const Node *call);
+Typed check_bitcast(Checker *checker, const Node *call);
+
+// A copy that binds variables of its own. `renamed` maps a Var to the one to use in its place, and
+// may be null. It reports an expression that has grown past the limits, and returns it as it is.
+const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed);
+// A new variable like `var`, which `renamed` then maps it to. Its range is copied.
+const Var *copy_var(Checker *checker, const Var *var, Table *renamed);
+// Finishes a kernel's scans, softmaxes and logsumexps, once every type and range is known.
+void expand_rows(Checker *checker);
+
+// ---- ranges.c, shrinking.c, dimensions.c ----
 
 // Brings an index into scope. Returns null after an error.
 Index *indices_add(Checker *checker, IndexGroup *group, Name name);
@@ -335,9 +413,20 @@ IndexSet indices_used_by(const Checker *checker, const IndexGroup *group, const 
 // Those that the index's range uses, among its own group.
 IndexSet indices_needed_by(const Checker *checker, const Index *index);
 
+// Notes an unconditional read's subscript, if it is affine in an index of a new temporary.
+void shrinking_note(Checker *checker, Typed subscript, Typed dimension);
+// Gives the index the range that keeps it within those reads. Returns false if there are none.
+bool shrinking_apply(Checker *checker, Index *index);
+// Whether the index's range overruns one of them at all large sizes.
+bool shrinking_is_needed(Checker *checker, const Index *index);
+
 Dimensions *dimensions_create(Arena *arena);
 // Whether they are equal as expressions, once terms are collected.
 bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b);
+// Whether `scale * a + offset >= b` provably holds once all the `sizes` are large. With no sizes,
+// whether it always does.
+bool dimensions_reach(Dimensions *dimensions, const VarList *sizes, int64_t scale, const Expr *a,
+                      int64_t offset, const Expr *b);
 bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Expr *b);
 
 // ---- stores.c, loops.c, statements.c, signature.c, definitions.c ----

@@ -158,6 +158,8 @@ static void add_declarations(Checker *checker, Definable *definable) {
                                  "it belongs to %s, and an imported file's constants and "
                                  "types stay its own",
                                  source->name));
+    else if (!is_type && declaration->value->kind == NODE_TABLE)
+      table_put_name(&definable->kinds, name, "it is a table, which only the file can set");
     else
       add_definable(arena, definable, name,
                     is_type ? "it is a type, such as f32, bf16 or i32"

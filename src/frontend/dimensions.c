@@ -108,6 +108,11 @@ static const Poly *poly_of_cast(Dimensions *dimensions, const Expr *expr) {
                 : opaque(dimensions, &(OpaqueKey){EXPR_CAST, expr->type, from, {operand}});
 }
 
+static const Poly *poly_of_var(Dimensions *dimensions, const Var *var) {
+  const Poly *value = table_get_pointer(&dimensions->polys, var);
+  return value ? value : opaque(dimensions, &(OpaqueKey){EXPR_VAR, 0, var->id, {NULL}});
+}
+
 static const Poly *convert(Dimensions *dimensions, const Expr *expr) {
   if (expr->kind == EXPR_APPLY) return poly_of_operation(dimensions, expr);
   if (expr->kind == EXPR_CAST) return poly_of_cast(dimensions, expr);
@@ -115,10 +120,7 @@ static const Poly *convert(Dimensions *dimensions, const Expr *expr) {
     table_put_pointer(&dimensions->polys, expr->let.var, poly_of(dimensions, expr->let.value));
     return poly_of(dimensions, expr->let.body);
   }
-  if (expr->kind == EXPR_VAR) {
-    const Poly *value = table_get_pointer(&dimensions->polys, expr->var);
-    return value ? value : opaque(dimensions, &(OpaqueKey){EXPR_VAR, 0, expr->var->id, {NULL}});
-  }
+  if (expr->kind == EXPR_VAR) return poly_of_var(dimensions, expr->var);
   if (type_is_integer(expr->type)) return poly_int(dimensions->algebra, expr->constant.i);
   return opaque(dimensions, &(OpaqueKey){EXPR_CONSTANT, expr->type, expr->constant.i, {NULL}});
 }
@@ -133,6 +135,18 @@ static const Poly *poly_of(Dimensions *dimensions, const Expr *expr) {
 
 bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b) {
   return a == b || poly_of(dimensions, a) == poly_of(dimensions, b);
+}
+
+bool dimensions_reach(Dimensions *dimensions, const VarList *sizes, int64_t scale, const Expr *a,
+                      int64_t offset, const Expr *b) {
+  const int64_t large = INT64_C(1) << 40;
+  PolyList facts = {0};
+  for (int i = 0; sizes && i < sizes->count; i++) {
+    const Poly *size = poly_of_var(dimensions, sizes->items[i]);
+    LIST_PUSH(dimensions->arena, &facts, poly_add_int(size, -large));
+  }
+  const Poly *reach = poly_add_int(poly_mul_int(poly_of(dimensions, a), scale), offset);
+  return poly_proves_at_most(poly_of(dimensions, b), reach, &facts);
 }
 
 // ---- Shared variables ----

@@ -31,6 +31,7 @@ static Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
     if (use.array) LIST_PUSH(checker->arena, &binding->index->uses, use);
     return typed_of_var(checker, node->name.span, binding->index->var);
   }
+  if (binding && binding->use) binding->use->is_subscript = true;
   // A target's binder that names no index is reported along with its range.
   if (node->kind == NODE_BINDER) return (Typed){0};
   return typed_cast(checker, check_integer(checker, node, "a subscript"), TYPE_I64);
@@ -45,6 +46,7 @@ Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array
     const Node *subscript = node->children[axis];
     IndexUse use = {kind, has_wrong_rank ? NULL : array, axis, subscript->span};
     values[axis] = check_subscript(checker, subscript, use);
+    if (use.array && kind == USE_READ) shrinking_note(checker, values[axis], array->dims[axis]);
   }
   return has_wrong_rank ? NULL : values;
 }
@@ -59,8 +61,11 @@ const Expr **typed_exprs(Checker *checker, const Typed *values, int count) {
 static Binding *find_array(Checker *checker, const Node *node) {
   Binding *binding = scope_find(checker, node->name.text);
   if (binding && binding->kind == BINDING_ARRAY) return binding;
+  if (binding && binding->kind == BINDING_TABLE) return table_array(checker, binding);
   if (!binding)
     report_undefined_value(checker, node);
+  else if (binding->use)
+    binding->use->is_array = true;
   else if (binding->kind != BINDING_BROKEN)
     diagnostics_error(checker->diagnostics, node->name.span, "'%s' is %s, not an array",
                       node->name.text, binding->role);
@@ -86,7 +91,8 @@ static Typed make_read(Checker *checker, Span span, const Binding *binding, Type
   read.read.subscripts = typed_exprs(checker, parts, array->rank);
   Typed element = {&read, .is_loose = binding->is_loose, .has_elements = binding->has_elements};
   if (count == array->rank)
-    return typed_as_loose_as(typed_make(checker, &read, parts, count), &element, 1);
+    return table_folded(
+        checker, typed_as_loose_as(typed_make(checker, &read, parts, count), &element, 1), parts);
   add_fallback(checker, &read, element, &parts[array->rank]);
   Typed value = typed_as_loose_as(typed_make(checker, &read, parts, count), &parts[array->rank], 1);
   value.has_elements |= value.is_loose && (binding->has_elements || !binding->is_loose);
@@ -98,10 +104,17 @@ static Typed check_read(Checker *checker, const Node *node, const Node *fallback
   Binding *array = find_array(checker, node);
   UseKind kind = checker->is_conditional ? USE_CONDITIONAL_READ : USE_READ;
   Typed *parts = check_subscripts(checker, node, array, fallback ? USE_GUARDED_READ : kind);
+  EdgeRule rule =
+      fallback && fallback->kind == NODE_NAME && !scope_find(checker, fallback->name.text)
+          ? edge_rule_named(fallback->name.text)
+          : EDGE_RULE_NONE;
+  if (rule) fallback = NULL;
   Typed otherwise = fallback ? check_branch(checker, fallback, (Typed){0}, true) : (Typed){0};
   if (!array || !parts) return (Typed){0};
   array->is_read = true;
   parts[node->count] = otherwise;
+  for (int axis = 0; rule && axis < node->count; axis++)
+    parts[axis] = edge_rule_apply(checker, rule, parts[axis], array->dims[axis]);
   return make_read(checker, node->span, array, parts, node->count + (fallback != NULL));
 }
 
@@ -129,6 +142,7 @@ static Typed constant_value(Checker *checker, const Binding *binding, Span span)
 
 static Typed check_name(Checker *checker, const Node *node) {
   const Binding *binding = scope_find(checker, node->name.text);
+  if (!binding && text_equal(node->name.text, "pi")) return typed_float(checker, node->span, PI);
   if (!binding) {
     report_undefined_value(checker, node);
     return (Typed){0};
@@ -138,7 +152,8 @@ static Typed check_name(Checker *checker, const Node *node) {
   case BINDING_CONST: return constant_value(checker, binding, node->span);
   case BINDING_VALUE: return typed_moved(checker, binding->value, node->span);
   case BINDING_INDEX: return typed_of_var(checker, node->span, binding->index->var);
-  case BINDING_ARRAY: return check_read(checker, node, NULL);
+  case BINDING_ARRAY:
+  case BINDING_TABLE: return check_read(checker, node, NULL);
   }
   return (Typed){0};
 }

@@ -81,7 +81,18 @@ static void check_import(Checker *checker, const Declaration *import) {
 
 // ---- Declarations ----
 
+static void check_file_table(Checker *checker, const Declaration *declaration) {
+  Scope outer = scope_enter_frame(checker, checker->scope.horizon);
+  ConstantTable *table = check_table(checker, declaration->name, declaration->value);
+  scope_leave_frame(checker, outer);
+  table_bind(scope_define_in_file(checker, declaration->name), table);
+}
+
 static void check_file_constant(Checker *checker, const Declaration *declaration) {
+  if (declaration->value->kind == NODE_TABLE) {
+    check_file_table(checker, declaration);
+    return;
+  }
   Typed values[FLOAT_MODE_COUNT];
   Scope outer = scope_enter_frame(checker, checker->scope.horizon);
   check_constant(checker, declaration->value, values);

@@ -56,7 +56,12 @@ static const Translation FUNCTIONS[] = {
     {"rint", "round(x)"},
     {"power", "a ** b"},
     {"square", "x ** 2"},
-    {"relu", "max(x, 0)"},
+    {"swish", "silu(x)"},
+    {"rand", "random(seed, i)"},
+    {"uniform", "random(seed, i)"},
+    {"randn", "normal(seed, i)"},
+    {"reinterpret", "bitcast(u32, x)"},
+    {"log_softmax", "X[r, c] - logsumexp[k](X[r, k])"},
     {"mod", "a % b"},
     {"select", "c ? a : b"},
     {"fma", "a * b + c"},
@@ -69,23 +74,30 @@ static const Translation FUNCTIONS[] = {
 };
 
 static const Translation REDUCTIONS[] = {
-    {"avg", "mean"},    {"average", "mean"}, {"product", "prod"}, {"any", "max"},
-    {"all", "min"},     {"amax", "max"},     {"amin", "min"},     {"maximum", "max"},
-    {"minimum", "min"}, {"count", "sum"},    {"scan", "cumsum"},
+    {"avg", "mean"},
+    {"average", "mean"},
+    {"product", "prod"},
+    {"any", "max"},
+    {"all", "min"},
+    {"amax", "max"},
+    {"amin", "min"},
+    {"maximum", "max"},
+    {"minimum", "min"},
+    {"count", "sum"},
+    {"scan", "cumsum"},
+    {"lse", "logsumexp"},
+    {"log_softmax", "X[r, c] - logsumexp[k](X[r, k])"},
 };
 
 static const Translation VALUES[] = {
-    {"True", "true"},
-    {"False", "false"},
-    {"Inf", "inf"},
-    {"INF", "inf"},
-    {"INFINITY", "inf"},
-    {"infinity", "inf"},
-    {"NaN", "nan"},
-    {"NAN", "nan"},
-    {"pi", "const pi = 3.141592653589793"},
-    {"PI", "const PI = 3.141592653589793"},
-    {"M_PI", "const M_PI = 3.141592653589793"},
+    {"True", "true"},    {"False", "false"}, {"Inf", "inf"}, {"INF", "inf"}, {"INFINITY", "inf"},
+    {"infinity", "inf"}, {"NaN", "nan"},     {"NAN", "nan"}, {"PI", "pi"},   {"M_PI", "pi"},
+};
+
+static const Translation EDGES[] = {
+    {"clamp", "?? edge"},    {"nearest", "?? edge"},  {"replicate", "?? edge"},
+    {"periodic", "?? wrap"}, {"circular", "?? wrap"}, {"reflect", "?? mirror"},
+    {"zero", "?? 0"},        {"zeros", "?? 0"},
 };
 
 static bool translate(Checker *checker, const char *name, const Translation *table, int count) {
@@ -211,29 +223,39 @@ static bool is_function(Checker *checker, const char *name) {
   return scope_find_callable(checker, name) != NULL;
 }
 
-static bool follows_slashes(Span span) {
+// Whether it comes after `//`, say, for a `symbol` of '/'.
+static bool follows_pair(Span span, char symbol) {
   const char *text = span.source->text;
   int at = span.start;
   while (at > 0 && text[at - 1] == ' ') at--;
-  return at >= 2 && text[at - 1] == '/' && text[at - 2] == '/';
+  return at >= 2 && text[at - 1] == symbol && text[at - 2] == symbol;
 }
 
 static void explain_value(Checker *checker, const Node *node) {
   Diagnostics *diagnostics = checker->diagnostics;
   const char *name = node->name.text;
+  bool is_fallback = follows_pair(node->name.span, '?');
   if (explain_in_kernel(checker, node->name) ||
       explain_in_file(checker, node->name, DECLARATION_CONST) ||
-      translate(checker, name, VALUES, COUNT_OF(VALUES)) || suggest_value(checker, name))
+      translate(checker, name, VALUES, COUNT_OF(VALUES)) ||
+      (is_fallback && translate(checker, name, EDGES, COUNT_OF(EDGES))) ||
+      suggest_value(checker, name))
     return;
-  if (name_is_reduction(name))
+  if (edge_rule_named(name))
+    diagnostics_help(diagnostics, "as a rule for edges, it stands alone: 'X[i - 1] ?? %s'", name);
+  else if (is_fallback && node->kind == NODE_NAME)
+    diagnostics_help(diagnostics, "after '?\?' comes a value, or 'edge', 'wrap' or 'mirror'");
+  else if (name_is_reduction(name))
     diagnostics_help(diagnostics, "a reduction has its body in parentheses: '%s[k](...)'", name);
   else if (is_function(checker, name))
     diagnostics_help(diagnostics, "a function is called with parentheses: '%s(...)'", name);
-  else if (follows_slashes(node->span))
+  else if (follows_pair(node->span, '/'))
     diagnostics_help(diagnostics, "'//' divides; a comment starts with '#'");
   else if (!checker->kernel)
-    diagnostics_help(diagnostics,
-                     "outside a kernel there are no arrays or sizes, only arguments and constants");
+    diagnostics_help(
+        diagnostics,
+        "outside a kernel there are no arrays or sizes, only arguments and constants%s",
+        node->kind == NODE_SUBSCRIPTED ? "; pass the array as an argument" : "");
   else if (node->kind == NODE_NAME && name[1] == '\0' && name[0] >= 'i' && name[0] <= 'k')
     diagnostics_help(diagnostics, "if it is an index, give it a range: 'where %s in 0..N'", name);
   else if (node->kind == NODE_NAME)
@@ -283,8 +305,10 @@ void report_undefined_reduction(Checker *checker, const Node *reduction) {
     diagnostics_help(diagnostics, "to multiply, write '%s[...] * (...)'", name);
   else if (!translate(checker, name, REDUCTIONS, COUNT_OF(REDUCTIONS)) &&
            !suggest_among(diagnostics, name, &names))
-    diagnostics_help(diagnostics, "there are sum, prod, mean, max, min, argmax and argmin, and the "
-                                  "scans cumsum, cumprod, cummax and cummin");
+    diagnostics_help(
+        diagnostics,
+        "there are sum, prod, mean, max, min, argmax, argmin, logsumexp and softmax, and the "
+        "scans cumsum, cumprod, cummax and cummin");
 }
 
 void report_undefined_type(Checker *checker, Name name) {

@@ -38,6 +38,9 @@ enum {
   MAX_EXPRESSION_SIZE = 100 * 1000,
   MAX_FILE_SIZE = 4 * 1000 * 1000,
 
+  // Each GPU kernel that reads a table holds a copy in its source. This covers every 16-bit value.
+  MAX_TABLE_ELEMENTS = 1 << 16,
+
   // Looking for what a misspelt name meant takes time in proportion to the file.
   MAX_ERRORS = 25,
 };

@@ -9,7 +9,13 @@ Typed check_locals(Checker *checker, const Node *node, Type type) {
   bool is_valid = true;
   for (int i = 0; i < count; i++) {
     const Node *local = node->children[i];
-    lets[i] = let_open(checker, local->name, check_expression(checker, local->children[0]));
+    const Node *value = local->children[0];
+    Binding *named = value->kind == NODE_NAME ? scope_find(checker, value->name.text) : NULL;
+    if (named && (named->kind == BINDING_INDEX || named->use)) {
+      scope_define_alias(checker, local->name, "a local name", named);
+      continue;
+    }
+    lets[i] = let_open_subscript(checker, local->name, check_expression(checker, value));
     is_valid &= typed_is_valid(lets[i].value);
     scope_define(checker, BINDING_VALUE, local->name, "a local name")->value = lets[i].name;
   }

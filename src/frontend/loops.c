@@ -58,7 +58,7 @@ static const Expr *check_loop_condition(Checker *checker, const Node *node) {
   FreeNames names = {.seen.arena = checker->arena};
   scope_collect_free_names(checker, node, &names);
   for (int i = 0; i < names.list.count; i++) {
-    if (!names.list.items[i]->is_in_brackets) continue;
+    if (!free_name_is_index(names.list.items[i])) continue;
     Name name = names.list.items[i]->name;
     diagnostics_error(checker->diagnostics, name.span,
                       "a loop's condition is one bool, so it cannot have the free index '%s'",

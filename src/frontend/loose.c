@@ -16,8 +16,14 @@ struct Holder {
   LIST(Expr *) casts; // of its reads, to f32
 };
 
+static bool is_table_element(const Expr *expr) {
+  return expr->kind == EXPR_READ && expr->read.array->role == ARRAY_TABLE && !expr->read.fallback;
+}
+
 bool loose_is_literal(Typed value) {
-  return value.is_loose && typed_is_constant(value) && !(value.holds & HOLDS_VARIABLE);
+  if (!value.is_loose) return false;
+  return is_table_element(value.expr) ||
+         (typed_is_constant(value) && !(value.holds & HOLDS_VARIABLE));
 }
 
 Typed loose_from(Checker *checker, Typed value) {
@@ -73,9 +79,10 @@ static int find_loose_parts(Expr *expr, const Expr **parts[MAX_ARITY]) {
   return count;
 }
 
-// Whether it is f64 whatever its use: it has rounded something, or it is the sum of a mean of
-// 64-bit integers.
+// Whether it is f64 whatever its use: it has rounded something, or it is a table's element or the
+// sum of a mean of 64-bit integers.
 static bool is_always_wide(const Expr *expr) {
+  if (is_table_element(expr)) return true;
   if (expr->kind == EXPR_REDUCE) return expr->reduce.body->kind == EXPR_CAST;
   return expr->kind == EXPR_APPLY && op_decides(expr->apply.op);
 }

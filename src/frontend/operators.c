@@ -16,6 +16,14 @@ Typed apply_promoted(Checker *checker, Span span, Op op, const Typed *operands) 
   return typed_apply(checker, span, op, converted);
 }
 
+Typed apply_unary(Checker *checker, Span span, Op op, Typed x) {
+  return apply_promoted(checker, span, op, (Typed[MAX_ARITY]){x});
+}
+
+Typed apply_binary(Checker *checker, Span span, Op op, Typed x, Typed y) {
+  return apply_promoted(checker, span, op, (Typed[MAX_ARITY]){x, y});
+}
+
 // ---- Conditions ----
 
 static Typed require_bool(Checker *checker, Typed value, const Node *node, const char *what) {
@@ -41,15 +49,19 @@ Typed check_condition(Checker *checker, const Node *node) {
   return require_bool(checker, check_expression(checker, node), node, "a condition");
 }
 
-Typed check_select(Checker *checker, const Node *node) {
-  Typed parts[3];
-  parts[0] = check_condition(checker, node->children[0]);
-  parts[1] = check_branch(checker, node->children[1], parts[0], true);
-  parts[2] = check_branch(checker, node->children[2], parts[0], false);
+Typed apply_select(Checker *checker, Span span, Typed condition, Typed yes, Typed no) {
+  Typed parts[MAX_ARITY] = {condition, yes, no};
   if (!typed_are_valid(parts, 3)) return (Typed){0};
   if (typed_meet_or_bool(checker, &parts[1], 2) != TYPE_BOOL)
     typed_unify(checker, &parts[1], 2, false);
-  return typed_apply(checker, node->span, OP_SELECT, parts);
+  return typed_apply(checker, span, OP_SELECT, parts);
+}
+
+Typed check_select(Checker *checker, const Node *node) {
+  Typed condition = check_condition(checker, node->children[0]);
+  Typed yes = check_branch(checker, node->children[1], condition, true);
+  Typed no = check_branch(checker, node->children[2], condition, false);
+  return apply_select(checker, node->span, condition, yes, no);
 }
 
 static Typed check_logic(Checker *checker, const Node *node, Typed left) {

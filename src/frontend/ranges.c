@@ -121,7 +121,7 @@ static void infer_range(Checker *checker, Index *index) {
     if (!deciding || rule_of(use) < rule_of(deciding)) deciding = use;
   }
   if (!deciding) {
-    report_no_range(checker, index);
+    if (!shrinking_apply(checker, index)) report_no_range(checker, index);
     return;
   }
   for (int i = 0; i < index->uses.count; i++) {
@@ -177,9 +177,15 @@ bool indices_resolve(Checker *checker, const IndexGroup *group, VarList *ordered
   for (int i = 0; i < group->indices.count; i++) {
     Index *index = group->indices.items[i];
     if (!index->binder) infer_range(checker, index);
+    is_valid &= typed_is_valid(index->start) && typed_is_valid(index->end);
+  }
+  for (int i = 0; i < group->indices.count; i++) {
+    Index *index = group->indices.items[i];
+    if (is_valid && !index->binder && shrinking_is_needed(checker, index))
+      shrinking_apply(checker, index);
     index->var->start = index->start.expr;
     index->var->end = index->end.expr;
-    is_valid &= typed_is_valid(index->start) && typed_is_valid(index->end);
+    is_valid &= typed_is_valid(index->end);
   }
   Ordering ordering = {.checker = checker, .group = group, .ordered = ordered};
   for (int i = 0; is_valid && i < group->indices.count; i++)

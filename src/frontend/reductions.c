@@ -2,7 +2,7 @@
 // free index of their statement.
 #include "frontend/checker.h"
 
-typedef enum { FORM_REDUCTION, FORM_MEAN, FORM_SCAN } Form;
+typedef enum { FORM_REDUCTION, FORM_MEAN, FORM_LOGSUMEXP, FORM_SCAN, FORM_SOFTMAX } Form;
 
 typedef struct {
   const char *name;
@@ -16,7 +16,8 @@ static const Reduction REDUCTIONS[] = {
     {"argmax", FORM_REDUCTION, MONOID_ARGMAX}, {"argmin", FORM_REDUCTION, MONOID_ARGMIN},
     {"mean", FORM_MEAN, MONOID_SUM},           {"cumsum", FORM_SCAN, MONOID_SUM},
     {"cumprod", FORM_SCAN, MONOID_PROD},       {"cummax", FORM_SCAN, MONOID_MAX},
-    {"cummin", FORM_SCAN, MONOID_MIN},
+    {"cummin", FORM_SCAN, MONOID_MIN},         {"logsumexp", FORM_LOGSUMEXP, MONOID_MAX},
+    {"softmax", FORM_SOFTMAX, MONOID_MAX},
 };
 
 static const Reduction *find_reduction(const char *name) {
@@ -29,7 +30,7 @@ bool name_is_reduction(const char *name) { return find_reduction(name) != NULL; 
 
 bool name_is_scan(const char *name) {
   const Reduction *reduction = find_reduction(name);
-  return reduction && reduction->form == FORM_SCAN;
+  return reduction && (reduction->form == FORM_SCAN || reduction->form == FORM_SOFTMAX);
 }
 
 void reduction_names(Arena *arena, NameList *names) {
@@ -58,36 +59,55 @@ static Typed accumulated(Checker *checker, Typed body, Monoid monoid) {
   return typed_cast(checker, body, type);
 }
 
-// ---- Scans ----
+// The body of a softmax or a logsumexp, as a float with a type of its own.
+static Typed check_soft_body(Checker *checker, const Node *node) {
+  Typed body = check_expression(checker, node->children[node->count - 1]);
+  if (typed_is_valid(body)) typed_unify(checker, &body, 1, true);
+  return typed_settled(checker, body);
+}
 
-static const Index *find_scan_index(Checker *checker, const Node *node) {
+// ---- Scans and softmax ----
+
+// A softmax may also run along the index of a reduction around it.
+static const Index *find_scan_index(Checker *checker, const Node *node, bool is_softmax) {
+  const char *what = is_softmax ? "softmax" : "scan";
   const Node *subscript = node->children[0];
   const Binding *binding = scope_find(checker, subscript->name.text);
   if (subscript->kind == NODE_BINDER) {
     diagnostics_error(checker->diagnostics, subscript->span,
-                      "a scan takes its range from the statement, and has no 'in' of its own");
+                      "a %s takes its range from the statement, and has no 'in' of its own", what);
     diagnostics_help(checker->diagnostics, "write '%s[%s](...) where %s'", node->name.text,
                      subscript->name.text, node_quote(checker, subscript));
     return NULL;
   }
-  if (binding && binding->kind == BINDING_INDEX && !binding->index->group->reduction)
+  if (binding && binding->kind == BINDING_INDEX &&
+      (is_softmax || !binding->index->group->reduction))
     return binding->index;
-  if (binding && binding->kind == BINDING_BROKEN) return NULL;
+  if (binding && binding->use) {
+    binding->use->is_subscript = true;
+    check_expression(checker, node->children[1]);
+  }
+  if (binding && (binding->kind == BINDING_BROKEN || binding->use)) return NULL;
   diagnostics_error(checker->diagnostics, subscript->span,
-                    "a scan runs along a free index of its statement, and '%s' is %s",
+                    "a %s runs along a free index of its statement, and '%s' is %s", what,
                     subscript->name.text, binding ? binding->role : "not one");
-  diagnostics_help(checker->diagnostics, "store the scan first, as in 'T[k] = %s[k](...)'",
+  diagnostics_help(checker->diagnostics, "store the %s first, as in 'T[k] = %s[k](...)'", what,
                    node->name.text);
   return NULL;
 }
 
-static Typed check_scan(Checker *checker, const Node *node, Monoid monoid, bool is_for_f64) {
-  const Index *index = find_scan_index(checker, node);
+static Typed check_scan(Checker *checker, const Node *node, const Reduction *form,
+                        bool is_for_f64) {
+  bool is_softmax = form->form == FORM_SOFTMAX;
+  Monoid monoid = form->monoid;
+  const Index *index = find_scan_index(checker, node, is_softmax);
   if (!index) return (Typed){0};
-  Typed body = accumulated(checker, check_body(checker, node, monoid, is_for_f64), monoid);
+  Typed body = is_softmax
+                   ? check_soft_body(checker, node)
+                   : accumulated(checker, check_body(checker, node, monoid, is_for_f64), monoid);
   if (!typed_is_valid(body)) return body;
   Expr scan = {EXPR_SCAN, typed_type(body), node->span,
-               .reduce = {.monoid = monoid, .body = body.expr}};
+               .reduce = {.monoid = monoid, .body = body.expr, .is_soft = is_softmax}};
   LIST_PUSH(checker->arena, &scan.reduce.indices, index->var);
   return typed_as_loose_as(typed_make(checker, &scan, &body, 1), &body, 1);
 }
@@ -98,6 +118,7 @@ static Typed check_scan(Checker *checker, const Node *node, Monoid monoid, bool 
 static IndexGroup *open_indices(Checker *checker, const Node *node) {
   IndexGroup *group = NEW(checker->arena, IndexGroup);
   group->reduction = node;
+  group->outer = checker->indices;
   for (int i = 0; i < node->count - 1; i++)
     if (!indices_add(checker, group, node->children[i]->name)) return NULL;
   for (int i = 0; i < node->count - 1; i++)
@@ -117,6 +138,7 @@ static Typed make_reduction(Checker *checker, const IndexGroup *group, Monoid mo
   }
   Expr reduce = {EXPR_REDUCE, monoid_finds_index(monoid) ? TYPE_I64 : typed_type(body),
                  group->reduction->span, .reduce = {monoid, ordered, body.expr}};
+  reduce.reduce.is_soft = find_reduction(group->reduction->name.text)->form == FORM_LOGSUMEXP;
   return typed_as_loose_as(typed_make(checker, &reduce, parts.items, parts.count), &body, 1);
 }
 
@@ -175,7 +197,7 @@ static Typed check_mean(Checker *checker, const IndexGroup *group, Typed body, i
 static bool check_indices_are_names(Checker *checker, const Node *node,
                                     const Reduction *reduction) {
   int count = node->count - 1;
-  bool takes_one = reduction->form == FORM_SCAN || monoid_finds_index(reduction->monoid);
+  bool takes_one = name_is_scan(reduction->name) || monoid_finds_index(reduction->monoid);
   if (count == 0 || (takes_one && count > 1)) {
     diagnostics_error(checker->diagnostics, node->name.span, "'%s' takes %s, but is given %d",
                       reduction->name, takes_one ? "one index" : "one or more indices", count);
@@ -196,13 +218,17 @@ Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {
   const Reduction *reduction = find_reduction(node->name.text);
   if (!reduction) report_undefined_reduction(checker, node);
   if (!reduction || !check_indices_are_names(checker, node, reduction)) return (Typed){0};
-  if (reduction->form == FORM_SCAN) return check_scan(checker, node, reduction->monoid, is_for_f64);
+  if (name_is_scan(reduction->name)) return check_scan(checker, node, reduction, is_for_f64);
   int mark = checker->locals.count;
   int index_count = checker->index_count;
   IndexGroup *group = open_indices(checker, node);
   Typed result = {0};
   if (group) {
-    Typed body = check_body(checker, node, reduction->monoid, is_for_f64);
+    checker->indices = group;
+    Typed body = reduction->form == FORM_LOGSUMEXP
+                     ? check_soft_body(checker, node)
+                     : check_body(checker, node, reduction->monoid, is_for_f64);
+    checker->indices = group->outer;
     result = reduction->form == FORM_MEAN
                  ? check_mean(checker, group, body, mark)
                  : make_reduction(checker, group, reduction->monoid,

@@ -45,11 +45,16 @@ Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type) {
   return var;
 }
 
-Binding *scope_find(const Checker *checker, const char *name) {
+static Binding *find_as_written(const Checker *checker, const char *name) {
   Binding *local = table_get_name(&checker->local_values, name);
   if (local && local->frame == checker->scope.frame) return local;
   Binding *constant = table_get_name(&checker->scope.file->values, name);
   return constant && constant->order < checker->scope.horizon ? constant : NULL;
+}
+
+Binding *scope_find(const Checker *checker, const char *name) {
+  Binding *binding = find_as_written(checker, name);
+  return binding && binding->alias ? binding->alias : binding;
 }
 
 static const Callable *find_visible(const Checker *checker, const Table *table, const char *name) {
@@ -91,7 +96,7 @@ static void report_hiding(Checker *checker, const Binding *binding, const Bindin
 
 // Returns false if the name is taken.
 static bool is_available(Checker *checker, const Binding *binding) {
-  const Binding *hidden = scope_find(checker, binding->name.text);
+  const Binding *hidden = find_as_written(checker, binding->name.text);
   if (!hidden || hidden->kind == BINDING_BROKEN) return true;
   if (binding->kind != BINDING_BROKEN && !checker_has_stopped(checker))
     report_hiding(checker, binding, hidden);
@@ -109,6 +114,10 @@ Binding *scope_define(Checker *checker, BindingKind kind, Name name, const char 
   table_put_name(&checker->local_values, name.text, binding);
   LIST_PUSH(checker->arena, &checker->locals, binding);
   return binding;
+}
+
+void scope_define_alias(Checker *checker, Name name, const char *role, Binding *meant) {
+  scope_define(checker, BINDING_VALUE, name, role)->alias = meant;
 }
 
 Binding *scope_define_in_file(Checker *checker, Name name) {
@@ -138,7 +147,10 @@ void scope_leave_frame(Checker *checker, Scope outer) {
   checker->scope = outer;
 }
 
-static void add_free_name(Checker *checker, Name name, bool is_in_brackets, FreeNames *names) {
+// Where a name stands.
+typedef enum { PLACE_OUTSIDE, PLACE_IN_BRACKETS, PLACE_WHOLE_SUBSCRIPT } Place;
+
+static void add_free_name(Checker *checker, Name name, Place place, FreeNames *names) {
   if (scope_find(checker, name.text)) return;
   FreeName *known = table_get_name(&names->seen, name.text);
   if (!known) {
@@ -147,24 +159,40 @@ static void add_free_name(Checker *checker, Name name, bool is_in_brackets, Free
     table_put_name(&names->seen, name.text, known);
     LIST_PUSH(checker->arena, &names->list, known);
   }
-  known->is_in_brackets |= is_in_brackets;
+  known->is_in_brackets |= place != PLACE_OUTSIDE;
+  known->can_have_range |= place == PLACE_WHOLE_SUBSCRIPT;
 }
 
-static void collect(Checker *checker, const Node *node, bool is_in_brackets, FreeNames *names) {
+static Place place_of_child(const Checker *checker, const Node *node, int child, Place place) {
+  // A name in a bound must get its range elsewhere, so standing there does not make it an index.
+  if (node->kind == NODE_BINDER) return PLACE_OUTSIDE;
+  const Callable *function =
+      node->kind == NODE_CALL ? scope_find_callable(checker, node->name.text) : NULL;
+  bool is_passed = function && child < function->declaration->arguments.count &&
+                   function->uses[child].is_subscript;
+  if (is_passed || node->kind == NODE_SUBSCRIPTED ||
+      (node->kind == NODE_REDUCTION && child < node->count - 1))
+    return PLACE_WHOLE_SUBSCRIPT;
+  return place == PLACE_OUTSIDE ? place : PLACE_IN_BRACKETS;
+}
+
+static bool takes_type_first(const Checker *checker, const Node *node) {
+  return node->kind == NODE_CALL && text_equal(node->name.text, "bitcast") &&
+         !scope_find_callable(checker, node->name.text);
+}
+
+static void collect(Checker *checker, const Node *node, Place place, FreeNames *names) {
   int mark = checker->locals.count;
   bool is_reduction = node->kind == NODE_REDUCTION;
-  if (node->kind == NODE_NAME) add_free_name(checker, node->name, is_in_brackets, names);
-  if (node->kind == NODE_BINDER) add_free_name(checker, node->name, true, names);
+  if (node->kind == NODE_NAME) add_free_name(checker, node->name, place, names);
+  if (node->kind == NODE_BINDER) add_free_name(checker, node->name, PLACE_WHOLE_SUBSCRIPT, names);
   for (int i = 0; is_reduction && !name_is_scan(node->name.text) && i < node->count - 1; i++) {
     const Node *index = node->children[i];
     if (index->kind == NODE_NAME || index->kind == NODE_BINDER)
       scope_define(checker, BINDING_BROKEN, index->name, NULL);
   }
-  // A name in a bound must get its range elsewhere, so standing there does not make it an index.
-  if (node->kind == NODE_BINDER) is_in_brackets = false;
-  for (int i = 0; i < node->count; i++) {
-    bool is_subscript = node->kind == NODE_SUBSCRIPTED || (is_reduction && i < node->count - 1);
-    collect(checker, node->children[i], is_in_brackets || is_subscript, names);
+  for (int i = takes_type_first(checker, node); i < node->count; i++) {
+    collect(checker, node->children[i], place_of_child(checker, node, i, place), names);
     if (node->children[i]->kind == NODE_LOCAL)
       scope_define(checker, BINDING_BROKEN, node->children[i]->name, NULL);
   }
@@ -172,5 +200,12 @@ static void collect(Checker *checker, const Node *node, bool is_in_brackets, Fre
 }
 
 void scope_collect_free_names(Checker *checker, const Node *node, FreeNames *names) {
-  collect(checker, node, false, names);
+  collect(checker, node, PLACE_OUTSIDE, names);
+}
+
+// A name that is in no brackets could get no range, so it is left to be reported. A built-in one
+// keeps its meaning unless it could.
+bool free_name_is_index(const FreeName *name) {
+  bool is_builtin = text_equal(name->name.text, "pi") || edge_rule_named(name->name.text);
+  return is_builtin ? name->can_have_range : name->is_in_brackets;
 }

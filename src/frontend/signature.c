@@ -166,6 +166,7 @@ const Program *check_kernel(Checker *checker, const Callee *callee) {
   find_repeated_stores(checker, &kernel->body);
   check_signature_and_body(checker, kernel);
   loose_settle_holders(checker);
+  expand_rows(checker);
   warn_of_misspelt_outputs(checker);
   scope_leave_frame(checker, outer);
   checker->kernel = NULL;

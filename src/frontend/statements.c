@@ -72,7 +72,18 @@ static void check_declaration(Checker *checker, const Clause *clause, StatementL
     add_statement(checker, block, STATEMENT_DECLARE, clause->span)->declare = binding->array;
 }
 
+static void check_local_table(Checker *checker, const Clause *clause) {
+  int mark = checker->locals.count;
+  ConstantTable *table = check_table(checker, clause->name, clause->value);
+  scope_release(checker, mark);
+  table_bind(scope_define(checker, BINDING_CONST, clause->name, "a table"), table);
+}
+
 static void check_local_constant(Checker *checker, const Clause *clause) {
+  if (clause->value->kind == NODE_TABLE) {
+    check_local_table(checker, clause);
+    return;
+  }
   Typed values[FLOAT_MODE_COUNT];
   int mark = checker->locals.count;
   check_constant(checker, clause->value, values);

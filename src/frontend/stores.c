@@ -12,7 +12,7 @@ typedef struct {
   IndexSet alone;     // those that are a whole subscript
   VarList ordered;
   Typed *subscripts;
-  Typed value;
+  Typed condition, value; // the condition is valid only if there is one
 } Draft;
 
 static IndexSet all_indices(const Draft *draft) {
@@ -68,7 +68,6 @@ static void find_indices_in_target(Draft *draft) {
 
 // ---- Free indices ----
 
-// An undefined name that is in no brackets could get no range, so it is left to be reported.
 static bool open_free_indices(Draft *draft) {
   Checker *checker = draft->checker;
   const Clause *clause = draft->clause;
@@ -80,7 +79,7 @@ static bool open_free_indices(Draft *draft) {
     scope_collect_free_names(checker, clause->where.items[i], &names);
   for (int i = 0; i < names.list.count; i++) {
     const FreeName *name = names.list.items[i];
-    if (name->is_in_brackets && !indices_add(checker, &draft->group, name->name)) return false;
+    if (free_name_is_index(name) && !indices_add(checker, &draft->group, name->name)) return false;
   }
   return true;
 }
@@ -109,12 +108,25 @@ static bool check_binders(Draft *draft) {
   for (int i = 0; i < clause->target->count; i++)
     if (clause->target->children[i]->kind == NODE_BINDER)
       is_valid &= check_binder(draft, clause->target->children[i]);
-  for (int i = 0; i < clause->where.count; i++) {
-    const Node *item = clause->where.items[i];
-    if (item->kind != NODE_BINDER)
-      diagnostics_error(draft->checker->diagnostics, item->span,
-                        "expected a range, as in 'k in 0..N'");
-    is_valid &= item->kind == NODE_BINDER && check_binder(draft, item);
+  for (int i = 0; i < clause->where.count; i++)
+    if (clause->where.items[i]->kind == NODE_BINDER)
+      is_valid &= check_binder(draft, clause->where.items[i]);
+  return is_valid;
+}
+
+// Joins the conditions of `where` as by `&&`. All that is checked after one is conditional.
+static bool check_conditions(Draft *draft) {
+  Checker *checker = draft->checker;
+  bool is_valid = true;
+  for (int i = 0; i < draft->clause->where.count; i++) {
+    const Node *node = draft->clause->where.items[i];
+    if (node->kind == NODE_BINDER) continue;
+    Typed both[] = {draft->condition, check_condition(checker, node)};
+    draft->condition =
+        checker->is_conditional ? typed_apply(checker, node->span, OP_AND, both) : both[1];
+    is_valid &= typed_is_valid(draft->condition);
+    checker->is_conditional = true;
+    checker->is_dead |= typed_is_constant(both[1]) && !both[1].expr->constant.i;
   }
   return is_valid;
 }
@@ -287,7 +299,7 @@ static Typed convert_value(const Draft *draft) {
 // ---- The whole ----
 
 static void charge_for(const Draft *draft) {
-  int size = draft->value.size;
+  int size = draft->value.size + draft->condition.size;
   for (int axis = 0; axis < draft->clause->target->count; axis++)
     size += draft->subscripts[axis].size;
   for (int i = 0; i < draft->group.indices.count; i++)
@@ -310,6 +322,7 @@ static void add_store(const Draft *draft, StatementList *block) {
       .combines = clause->store != STORE_ASSIGN,
       .monoid = MONOIDS[clause->store],
       .indices = draft->ordered,
+      .condition = draft->condition.expr,
       .value = value.expr,
   };
 }
@@ -319,8 +332,9 @@ static bool check_parts(Draft *draft) {
   Checker *checker = draft->checker;
   const Clause *clause = draft->clause;
   if (!open_free_indices(draft)) return false;
-  draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
   bool has_ranges = check_binders(draft);
+  has_ranges &= check_conditions(draft);
+  draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
   draft->value = draft->target
                      ? check_expression_for(checker, clause->value, draft->target->array->type)
                      : check_expression(checker, clause->value);
@@ -340,7 +354,11 @@ void check_store(Checker *checker, const Clause *clause, StatementList *block) {
   Draft draft = {.checker = checker, .clause = clause};
   int mark = checker->locals.count;
   find_target(&draft);
+  draft.group.makes_temporary = draft.is_new;
+  checker->indices = &draft.group;
   bool is_valid = check_parts(&draft);
+  checker->indices = NULL;
+  checker->is_conditional = checker->is_dead = false;
   const Typed *dims = is_valid && draft.is_new ? find_new_dimensions(&draft) : NULL;
   scope_release(checker, mark);
   checker->index_count = 0;

@@ -2,6 +2,7 @@
 // limits on the tree that an expression unfolds to.
 #include "base/integer.h"
 #include "frontend/checker.h"
+#include "ir/expr.h"
 #include "ir/scalar.h"
 
 bool typed_are_valid(const Typed *values, int count) {
@@ -16,9 +17,24 @@ static int own_holdings(const Checker *checker, const Expr *expr) {
   if (expr->kind == EXPR_READ) holds |= HOLDS_READ | HOLDS_VARIABLE;
   if (expr->kind == EXPR_VAR) holds |= HOLDS_VARIABLE;
   bool is_index = expr->kind == EXPR_VAR && expr->var->kind == VAR_INDEX;
-  if (is_index || expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN)
-    holds |= HOLDS_INDEX | HOLDS_VARIABLE;
+  bool reduces = expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+  if (is_index || reduces || expr_needs_device(expr)) holds |= HOLDS_INDEX | HOLDS_VARIABLE;
+  if (reduces || expr->kind == EXPR_LET) holds |= HOLDS_BINDING;
   return holds;
+}
+
+bool require_within_limits(Checker *checker, Span span, int64_t size, int64_t depth) {
+  if (size > MAX_EXPRESSION_SIZE)
+    checker_pass_limit(
+        checker, span,
+        "with its constants and functions expanded, this has more than %d operations",
+        MAX_EXPRESSION_SIZE);
+  if (depth > MAX_DEPTH)
+    checker_pass_limit(
+        checker, span,
+        "with its constants and functions expanded, this is more than %d operations deep",
+        MAX_DEPTH);
+  return !checker->is_over_limit;
 }
 
 Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int count) {
@@ -32,17 +48,7 @@ Typed typed_make(Checker *checker, const Expr *expr, const Typed *parts, int cou
     size += parts[i].size;
     depth = int_max(depth, parts[i].depth + 1);
   }
-  if (size > MAX_EXPRESSION_SIZE)
-    checker_pass_limit(
-        checker, expr->span,
-        "with its constants and functions expanded, this has more than %d operations",
-        MAX_EXPRESSION_SIZE);
-  if (depth > MAX_DEPTH)
-    checker_pass_limit(
-        checker, expr->span,
-        "with its constants and functions expanded, this is more than %d operations deep",
-        MAX_DEPTH);
-  if (checker->is_over_limit) return (Typed){0};
+  if (!require_within_limits(checker, expr->span, size, depth)) return (Typed){0};
   return (Typed){arena_copy(checker->arena, expr, 1, sizeof *expr), (int)size, (short)depth,
                  .holds = (unsigned char)holds};
 }
@@ -58,6 +64,12 @@ Typed typed_constant(Checker *checker, Span span, Scalar constant) {
 
 Typed typed_int(Checker *checker, Span span, int64_t number) {
   return typed_constant(checker, span, (Scalar){TYPE_I64, .i = number});
+}
+
+Typed typed_float(Checker *checker, Span span, double number) {
+  Typed value = typed_constant(checker, span, (Scalar){TYPE_F64, .f = number});
+  value.is_loose = typed_is_valid(value);
+  return value;
 }
 
 Typed typed_of_var(Checker *checker, Span span, const Var *var) {
@@ -168,6 +180,13 @@ Let let_open(Checker *checker, Name name, Typed value) {
   Let let = {typed_as_loose_as(typed_of_var(checker, name.span, var), &value, 1), value, var};
   let.name.holds |= value.holds;
   return let;
+}
+
+Let let_open_subscript(Checker *checker, Name name, Typed value) {
+  enum { SHORT = 24 };
+  bool is_short = typed_is_valid(value) && type_is_integer(typed_type(value)) &&
+                  value.size <= SHORT && !(value.holds & (HOLDS_READ | HOLDS_BINDING));
+  return is_short ? (Let){value, value, NULL} : let_open(checker, name, value);
 }
 
 Typed let_close(Checker *checker, const Let *let, Span span, Typed body) {

@@ -131,6 +131,13 @@ static void warn_of_zeros(Checker *checker, const Clause *clause, const Binding 
                    is_max ? "max" : "min");
 }
 
+static void warn_of_zero_product(Checker *checker, const Clause *clause, const Binding *target) {
+  if (target->array->role == ARRAY_INOUT || target->store_count > 0) return;
+  diagnostics_warning(checker->diagnostics, clause->target->span,
+                      "'%s' is still all zeros, so multiplying leaves it so", target->array->name);
+  diagnostics_help(checker->diagnostics, "store 1 to it first, or write '= prod[k](...)'");
+}
+
 static bool is_addition(const Node *node) {
   return node->kind == NODE_BINARY && (node->op == OP_ADD || node->op == OP_SUB);
 }
@@ -193,6 +200,7 @@ void warn_of_store(Checker *checker, const Clause *clause, const Binding *target
   bool adds = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT;
   if (clause->store == STORE_MAX || clause->store == STORE_MIN)
     warn_of_zeros(checker, clause, target);
+  if (clause->store == STORE_MULTIPLY) warn_of_zero_product(checker, clause, target);
   if (adds && summed && is_addition(clause->value))
     warn_of_term(checker, clause->value, group, summed);
   warn_of_captures(checker, clause, clause->target);

@@ -98,6 +98,9 @@ static double cost_of_statements(Machine *machine, const StatementList *statemen
                                ? facts_terms(machine, store->monoid, &store->indices, store->value)
                                : &plain;
       cost += cost_of_terms(machine, terms, 1, lengths);
+      if (store->condition)
+        cost += cost_of_terms(machine, &(Terms){store->condition, &store->indices, .rounding = 0},
+                              1, lengths);
       cost += cost_of_settling(machine, store, lengths);
       break;
     }

@@ -159,7 +159,14 @@ static void try_point(Search *search) {
   Site site;
   bool is_here;
   machine_tick(machine);
-  if (!may_land(search, &site, &is_here)) return;
+  Value condition = execute_condition(machine, store);
+  if (!condition.scalar.i && condition.error == 0) return;
+  machine->speculation += condition.error > 0;
+  bool is_near = may_land(search, &site, &is_here);
+  machine->speculation -= condition.error > 0;
+  if (!is_near) return;
+  is_here &= condition.scalar.i != 0;
+  site.is_in_doubt |= condition.error > 0;
   // An element that is surely overwritten has no need of its history.
   if (!store->combines && !site.is_in_doubt) search->has_before = true;
   start_landing(search);
@@ -197,7 +204,10 @@ static void search_points(Search *search, int level) {
   Range range = evaluate_range(machine, index);
   search->is_in_doubt |= range.is_in_doubt;
   int axis = recipe->solving_axes[level];
+  // The condition, which is not known yet, may be what keeps the subscript's reads in bounds.
+  machine->speculation += store->condition != NULL;
   if (axis >= 0) solve(machine, store->subscripts[axis], index, search->at[axis], &range);
+  machine->speculation -= store->condition != NULL;
   machine->scope.index_count++;
   for (int64_t i = range.start; i < range.end; i++) {
     machine->scope.vars[index->id] = value_index(i);

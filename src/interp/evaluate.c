@@ -179,12 +179,31 @@ Value evaluate_factors(Machine *machine, const Expr *expr, Factors *factors) {
   return apply(machine, expr, values, false);
 }
 
+static Value evaluate_philox(Machine *machine, const Expr *expr) {
+  Scalar operands[MAX_ARITY];
+  bool is_in_doubt = false;
+  for (int i = 0; i < op_info(OP_PHILOX)->arity; i++) {
+    Value operand = evaluate(machine, expr->apply.operands[i]);
+    operands[i] = operand.scalar;
+    is_in_doubt |= operand.error > 0;
+  }
+  return value_within(scalar_apply(OP_PHILOX, operands), is_in_doubt ? INFINITY : 0);
+}
+
+static Value evaluate_bitcast(Machine *machine, const Expr *expr) {
+  Value result =
+      value_bitcast(evaluate_operand(machine, expr->apply.operands[1], true), expr->type);
+  return machine->tracks_errors ? result : value_exact(result.scalar);
+}
+
 static Value evaluate_apply(Machine *machine, const Expr *expr, bool is_decisive) {
   Op op = expr->apply.op;
   const Expr *const *operands = expr->apply.operands;
   if (op == OP_SELECT) return evaluate_choice(machine, operands[0], operands[1], operands[2]);
   if (op == OP_AND) return evaluate_choice(machine, operands[0], operands[1], NULL);
   if (op == OP_OR) return evaluate_choice(machine, operands[0], NULL, operands[1]);
+  if (op == OP_PHILOX) return evaluate_philox(machine, expr);
+  if (op == OP_BITCAST) return evaluate_bitcast(machine, expr);
   Value values[2];
   bool decides = op == OP_EQUAL || op == OP_NOT_EQUAL || (op >= OP_FLOOR && op <= OP_TRUNC);
   values[0] = evaluate_operand(machine, operands[0], decides);

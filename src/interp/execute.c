@@ -30,7 +30,9 @@ typedef struct {
   bool is_direct, reads_target;
   int outer;
   bool is_in_doubt; // about where its points are
-  const Site *site; // of the current point
+  // Of the current point:
+  const Site *site;
+  bool meets_condition; // in the reference; if not, it is only tried because that is in doubt
   Value value;
 } StoreRun;
 
@@ -78,6 +80,11 @@ Value landing_result(Machine *machine, const Landing *landing, const Store *stor
   return machine->tracks_errors ? result : value_exact(result.scalar);
 }
 
+Value execute_condition(Machine *machine, const Store *store) {
+  return store->condition ? evaluate(machine, store->condition)
+                          : value_exact((Scalar){TYPE_BOOL, .i = true});
+}
+
 Value execute_point(Machine *machine, const Store *store, const Terms *terms) {
   if (terms) return reduce_term(machine, terms, store->monoid);
   Value value = evaluate(machine, store->value);
@@ -106,8 +113,9 @@ static void scatter_to(const int64_t *at, void *context) {
     LIST_PUSH(&machine->arena, &stores->landings, landing);
     stores->slots[place] = stores->landings.count;
   }
-  bool is_here = !run->site->is_in_doubt ||
-                 !memcmp(at, run->site->at, (size_t)run->target->array->rank * sizeof *at);
+  bool is_here = run->meets_condition &&
+                 (!run->site->is_in_doubt ||
+                  !memcmp(at, run->site->at, (size_t)run->target->array->rank * sizeof *at));
   landing_add(&stores->landings.items[stores->slots[place] - 1], run->store, run->value, is_here,
               run->site->is_in_doubt);
 }
@@ -140,8 +148,14 @@ static void run_point(StoreRun *run) {
   Machine *machine = run->machine;
   machine_tick(machine);
   if (!has_point(run, run->outer)) return;
+  Value condition = execute_condition(machine, run->store);
+  if (!condition.scalar.i && condition.error == 0) return;
+  run->meets_condition = condition.scalar.i;
   Site site;
+  machine->speculation += condition.error > 0;
   evaluate_site(machine, run->target, run->store->subscripts, &site);
+  machine->speculation -= condition.error > 0;
+  site.is_in_doubt |= condition.error > 0;
   if (site.outside >= 0 && !site.is_in_doubt) {
     if (run->store->skips_outside) return;
     site_fault(machine, run->target, run->store->subscripts, &site, true);
@@ -192,7 +206,7 @@ static bool is_subscript(const Store *store, const Var *index) {
 }
 
 static StoreRun analyse(Machine *machine, const Store *store) {
-  StoreRun run = {machine, store, .is_direct = true,
+  StoreRun run = {machine, store, .is_direct = !store->condition,
                   .reads_target = facts_reads(store->value, store->target)};
   if (store->combines)
     run.terms = facts_terms(machine, store->monoid, &store->indices, store->value);

@@ -158,6 +158,7 @@ static bool is_sum(const Expr *expr) {
 static void survey_store(Machine *machine, const Store *store, bool is_in_loop) {
   Type type = store->target->type;
   machine->has_functions |= any_within(store->value, is_function, NULL);
+  machine->has_functions |= store->condition && any_within(store->condition, is_function, NULL);
   machine->holds_weights[store->target->id] |= is_weight(machine, store->value);
   if (store->target->role == ARRAY_TEMPORARY)
     machine->holds_sums[store->target->id] |=

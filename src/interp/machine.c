@@ -66,6 +66,7 @@ void machine_bind(Machine *machine, const Arguments *arguments) {
     Contents *contents = machine->scope.arrays[i] = NEW(arena, Contents);
     contents->array = program->arrays.items[i];
     if (i < program->signature_array_count) contents->view = arguments->views[i];
+    if (contents->array->role == ARRAY_TABLE) contents_shape(machine, contents);
   }
   facts_survey(machine);
 }
@@ -150,6 +151,8 @@ void contents_locate(const Contents *contents, int64_t place, int64_t *at) {
 
 Value contents_get(Machine *machine, const Contents *contents, const int64_t *at) {
   if (contents->recipe) return demand_element(machine, contents, at);
+  const Scalar *table = contents->array->elements;
+  if (table) return value_exact(table[contents_place(contents, at)]);
   Type type = contents->array->type;
   if (!contents->view.data) return value_exact((Scalar){type, .u = 0});
   Scalar scalar = scalar_load(type, view_element(&contents->view, contents->array, at));

@@ -19,7 +19,7 @@ typedef struct {
   Drift drift;
 } Uncertainty;
 
-// An array's elements at one time. With neither data nor a recipe, they are all zero.
+// An array's elements at one time. With no data, recipe or table, they are all zero.
 typedef struct {
   const Array *array;
   View view;
@@ -203,6 +203,8 @@ void execute_statements(Machine *machine, const StatementList *statements);
 // Runs one store into the stored contents that the scope has for its target.
 void execute_store(Machine *machine, const Store *store, Contents *target);
 
+// Whether the current point meets the store's condition. It has an error if that is in doubt.
+Value execute_condition(Machine *machine, const Store *store);
 // What a store gives at the current point. `terms` are its own if it combines, and otherwise null.
 Value execute_point(Machine *machine, const Store *store, const Terms *terms);
 

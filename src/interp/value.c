@@ -60,6 +60,23 @@ Value value_converted(Value value, Type to) {
   return deviation_value(&deviation, result, fmax(below, above));
 }
 
+// Floats of one sign are ordered as their bits are. Where the ends of the interval differ in sign,
+// their bits lie about as far apart as any can. The bits of a NaN are not specified.
+Value value_bitcast(Value value, Type to) {
+  Scalar result = scalar_bitcast(value.scalar, to);
+  double x = scalar_to_double(value.scalar), error = drift_capped(value).error;
+  if (isnan(x) || isinf(error)) return value_within(result, INFINITY);
+  if (error == 0) return value_exact(result);
+  double farthest = 0;
+  for (int side = -1; side <= 1; side += 2) {
+    // A double may drop the last eleven bits of an integer.
+    double reach = error + fabs(x) * float_epsilon(TYPE_F64);
+    Scalar end = scalar_from_double(value.scalar.type, x + side * reach);
+    farthest = fmax(farthest, scalar_distance(result, scalar_bitcast(end, to)));
+  }
+  return value_within(result, bound_within_range(result, farthest));
+}
+
 // Adds what one operand brings through a function. The slope is the steepest chord to a typical
 // error or to the worst, either way, so that neither a steep nor a saturating curve hides any.
 static void add_through_curve(Deviation *deviation, const Application *applied, bool is_second) {

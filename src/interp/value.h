@@ -42,6 +42,7 @@ double scalar_distance(Scalar a, Scalar b);
 Value value_applied(Op op, Value a, Value b, Type coarsest);
 
 Value value_converted(Value value, Type to);
+Value value_bitcast(Value value, Type to);
 
 // `chosen`, with an error that also admits `other`.
 Value value_either(Value chosen, Value other);

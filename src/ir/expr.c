@@ -51,6 +51,7 @@ const Expr *statement_find(const Statement *statement, ExprTest *test, void *con
   case STATEMENT_STORE: {
     const Store *store = &statement->store;
     found = find_in_ranges(&store->indices, test, context);
+    if (!found) found = find_among(&store->condition, 1, test, context);
     if (!found) found = find_among(store->subscripts, store->target->rank, test, context);
     return found ? found : expr_find(store->value, test, context);
   }
@@ -69,6 +70,52 @@ static bool is_var(const Expr *expr, void *var) {
 }
 
 bool expr_uses(const Expr *expr, const Var *var) { return expr_find(expr, is_var, (void *)var); }
+
+bool expr_needs_device(const Expr *expr) {
+  return expr->kind == EXPR_APPLY && expr->apply.op == OP_BITCAST && type_bytes(expr->type) < 4;
+}
+
+// ---- Rebuilding ----
+
+// Returns whether any changed. Some may be null.
+static bool change_each(const Expr **operands, int count, ExprChange *change, void *context) {
+  bool has_changed = false;
+  for (int i = 0; i < count; i++) {
+    const Expr *old = operands[i];
+    if (old) operands[i] = change(old, context);
+    has_changed |= operands[i] != old;
+  }
+  return has_changed;
+}
+
+const Expr *expr_with_operands(Arena *arena, const Expr *expr, ExprChange *change, void *context) {
+  Expr copy = *expr;
+  bool has_changed = false;
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: break;
+  case EXPR_READ: {
+    int rank = expr->read.array->rank;
+    copy.read.subscripts = (const Expr **)arena_copy(arena, (const void *)expr->read.subscripts,
+                                                     (size_t)rank, sizeof(Expr *));
+    has_changed = change_each(copy.read.subscripts, rank, change, context);
+    has_changed |= change_each(&copy.read.fallback, 1, change, context);
+    break;
+  }
+  case EXPR_APPLY:
+    has_changed = change_each(copy.apply.operands, op_info(expr->apply.op)->arity, change, context);
+    break;
+  case EXPR_CAST: has_changed = change_each(&copy.cast, 1, change, context); break;
+  case EXPR_LET:
+    has_changed = change_each(&copy.let.value, 1, change, context);
+    has_changed |= change_each(&copy.let.body, 1, change, context);
+    copy.let.written = NULL;
+    break;
+  case EXPR_REDUCE:
+  case EXPR_SCAN: has_changed = change_each(&copy.reduce.body, 1, change, context); break;
+  }
+  return has_changed ? arena_copy(arena, &copy, 1, sizeof copy) : expr;
+}
 
 // ---- Linearity ----
 

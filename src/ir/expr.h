@@ -1,4 +1,4 @@
-// Questions about a Program's expressions.
+// Searching and rebuilding a Program's expressions.
 #ifndef IR_EXPR_H
 #define IR_EXPR_H
 
@@ -13,6 +13,14 @@ const Expr *expr_find(const Expr *expr, ExprTest *test, void *context);
 const Expr *statement_find(const Statement *statement, ExprTest *test, void *context);
 
 bool expr_uses(const Expr *expr, const Var *var);
+
+// Whether it is a bitcast of a narrow float, which a launcher keeps in an f32. No size holds one.
+bool expr_needs_device(const Expr *expr);
+
+// The expression with each operand replaced by what `change` makes of it, in the order that they
+// are evaluated. The ranges of its indices are not operands. It is copied only if one changes.
+typedef const Expr *ExprChange(const Expr *operand, void *context);
+const Expr *expr_with_operands(Arena *arena, const Expr *expr, ExprChange *change, void *context);
 
 // Whether it is `a * var + b` as written, with the variable in neither `a` nor `b`. `a` may be 0.
 bool expr_is_linear(const Expr *expr, const Var *var);

@@ -20,6 +20,7 @@ bool op_rounds(Op op) {
 
 Type op_result_type(Op op, Type operand) {
   OpClass class = OP_TABLE[op].class;
+  if (class == OP_CLASS_PHILOX) return TYPE_U32;
   return class == OP_CLASS_COMPARE || class == OP_CLASS_TEST ? TYPE_BOOL : operand;
 }
 

@@ -16,6 +16,8 @@ typedef enum {
   OP_CLASS_TEST,    // a float; gives bool
   OP_CLASS_LOGIC,   // bools; the second is evaluated only if the first does not decide
   OP_CLASS_SELECT,  // a bool, then two values of the result's type; only one is evaluated
+  OP_CLASS_BITCAST, // a zero of the result's type, and a value as wide; one of them is a float
+  OP_CLASS_PHILOX,  // u64s: a key and a counter's low and high halves; an i64 in 0..4. Gives u32.
 } OpClass;
 
 // X(constant, spelling in the language, arity, class, rough cost in f32 instructions)
@@ -82,13 +84,15 @@ typedef enum {
   X(OP_FMOD, "fmod", 2, FLOAT, 40)                                                                 \
   X(OP_COPYSIGN, "copysign", 2, FLOAT, 1)                                                          \
   X(OP_SIGMOID, "sigmoid", 1, FLOAT, 16)                                                           \
+  X(OP_BITCAST, "bitcast", 2, BITCAST, 0)                                                          \
+  X(OP_PHILOX, "philox", 4, PHILOX, 16)                                                            \
   X(OP_IS_NAN, "isnan", 1, TEST, 1)                                                                \
   X(OP_IS_INF, "isinf", 1, TEST, 1)
 
 #define OP_CONSTANT(constant, ...) constant,
 typedef enum { OPS(OP_CONSTANT) } Op;
 #undef OP_CONSTANT
-enum { OP_COUNT = OP_IS_INF + 1, MAX_ARITY = 3 };
+enum { OP_COUNT = OP_IS_INF + 1, MAX_ARITY = 4 };
 
 typedef struct {
   const char *name;

@@ -3,8 +3,11 @@
 // before any rewrite, and many threads may read it at once.
 //
 // Constants, functions and calls are expanded, `mean` is a sum and a division, `clamp` a max and a
-// min, and `-=` adds the negated value. One Expr may have several parents (a constant's does), but
-// the frontend's limits bound the size and depth of the tree that it unfolds to.
+// min,
+// `-=` adds the negated value, and `?? wrap` is a remainder in each subscript. The activations,
+// `softmax`, `logsumexp`, `random` and `normal` are spelt out too. One Expr may have several
+// parents (a constant's does), but the frontend's limits bound the size and depth of the tree that
+// it unfolds to.
 #ifndef IR_PROGRAM_H
 #define IR_PROGRAM_H
 
@@ -37,7 +40,7 @@ typedef struct {
 } Var;
 typedef LIST(const Var *) VarList;
 
-typedef enum { ARRAY_INPUT, ARRAY_INOUT, ARRAY_OUTPUT, ARRAY_TEMPORARY } ArrayRole;
+typedef enum { ARRAY_INPUT, ARRAY_INOUT, ARRAY_OUTPUT, ARRAY_TEMPORARY, ARRAY_TABLE } ArrayRole;
 
 typedef struct {
   ArrayRole role;
@@ -48,6 +51,7 @@ typedef struct {
   int rank;
   const Expr *dims[MAX_RANK]; // size expressions, as i64; a temporary is empty if one is negative
   bool is_implicit;           // a temporary made by storing to it, so its dims may be negative
+  const Scalar *elements;     // of a table, in row-major order; its dims are constants
 } Array;
 
 typedef enum {
@@ -92,6 +96,7 @@ struct Expr {
       Monoid monoid;
       VarList indices;
       const Expr *body;
+      bool is_soft; // a logsumexp or a softmax, which the frontend expands before it is done
     } reduce;
   };
 };
@@ -116,6 +121,8 @@ typedef struct {
   Monoid monoid;
   // Each range uses only indices before it. Within that rule, the target's come first, in order.
   VarList indices;
+  // Or null. A point that fails it evaluates nothing else. The scans in `value` hold it themselves.
+  const Expr *condition;
   const Expr *value;
 } Store;
 
@@ -151,7 +158,7 @@ typedef struct {
   const char *name;
   Span span;
   Type float_type;
-  // The signature's arrays in order, outputs last, and then the temporaries.
+  // The signature's arrays in order, outputs last, and then the temporaries and tables.
   LIST(const Array *) arrays;
   int signature_array_count;
   VarList vars;    // every variable, by id
@@ -161,6 +168,8 @@ typedef struct {
   LIST(Precondition) preconditions;
   const SourceList *sources; // that its spans may lie in, by Source.number
 } Program;
+
+int64_t table_element_count(const Array *table);
 
 // Appends the program in the language's own syntax, with its conversions and ranges spelt out.
 void program_print(const Program *program, Text *out);

@@ -1,6 +1,6 @@
 // Prints a Program in the language's own syntax, with as few parentheses as its operators allow.
-// Two things have no spelling in the language: a function's argument is `let x = a in b`, and a
-// constant of another type than its digits suggest is shown without its cast.
+// A function's argument is shown as a local name, and a constant of another type than its digits
+// suggest is shown without its cast.
 #include <inttypes.h>
 
 #include "ir/program.h"
@@ -57,7 +57,7 @@ static Binding binding_of(const Expr *expr) {
   if (expr->kind == EXPR_APPLY && expr->apply.op <= OP_SELECT) return OPERATORS[expr->apply.op];
   if (expr->kind == EXPR_READ && expr->read.fallback) return BINDS_FALLBACK;
   if (expr->kind == EXPR_CONSTANT && scalar_to_double(expr->constant) < 0) return BINDS_UNARY;
-  return expr->kind == EXPR_LET && !expr->let.written ? BINDS_SELECT : BINDS_PRIMARY;
+  return BINDS_PRIMARY;
 }
 
 static void print_list(const Expr *const *items, int count, Text *out) {
@@ -86,7 +86,11 @@ static void print_apply(const Expr *expr, Text *out) {
   const OpInfo *info = op_info(expr->apply.op);
   const Expr *const *operands = expr->apply.operands;
   Binding binding = binding_of(expr);
-  if (binding == BINDS_PRIMARY) {
+  if (expr->apply.op == OP_BITCAST) {
+    text_printf(out, "bitcast(%s, ", type_name(expr->type));
+    expr_print(operands[1], out);
+    text_add(out, ")");
+  } else if (binding == BINDS_PRIMARY) {
     text_printf(out, "%s(", info->name);
     print_list(operands, info->arity, out);
     text_add(out, ")");
@@ -119,10 +123,14 @@ static void print_let(const Expr *expr, Text *out) {
     expr_print(expr->let.written, out);
     return;
   }
-  text_printf(out, "let %s = ", expr->let.var->name);
-  print_operand(expr->let.value, BINDS_OR, out);
-  text_add(out, " in ");
-  expr_print(expr->let.body, out);
+  text_add(out, "(");
+  for (; expr->kind == EXPR_LET && !expr->let.written; expr = expr->let.body) {
+    text_printf(out, "%s = ", expr->let.var->name);
+    expr_print(expr->let.value, out);
+    text_add(out, "; ");
+  }
+  expr_print(expr, out);
+  text_add(out, ")");
 }
 
 static void print_reduction(const Expr *expr, Text *out) {
@@ -171,6 +179,7 @@ static void print_declaration(const Array *array, Text *out) {
 static const char *store_operator(const Store *store) {
   if (!store->combines) return "=";
   if (store->monoid == MONOID_SUM) return "+=";
+  if (store->monoid == MONOID_PROD) return "*=";
   return store->monoid == MONOID_MAX ? "max=" : "min=";
 }
 
@@ -178,8 +187,30 @@ static void print_store(const Store *store, Text *out) {
   print_subscripted(store->target->name, store->subscripts, store->target->rank, out);
   text_printf(out, "%s %s ", store->skips_outside ? "?" : "", store_operator(store));
   expr_print(store->value, out);
-  if (store->indices.count > 0) text_add(out, " where ");
+  if (store->indices.count > 0 || store->condition) text_add(out, " where ");
   print_ranges(store->indices.items, store->indices.count, out);
+  if (store->indices.count > 0 && store->condition) text_add(out, ", ");
+  if (store->condition) expr_print(store->condition, out);
+}
+
+// Returns the element after the last that it printed.
+static const Scalar *print_rows(const Array *table, int axis, const Scalar *next, Text *out) {
+  if (axis == table->rank) {
+    text_add(out, scalar_text(out->arena, *next));
+    return next + 1;
+  }
+  for (int64_t i = 0; i < table->dims[axis]->constant.i; i++) {
+    text_add(out, i > 0 ? ", " : "[");
+    next = print_rows(table, axis + 1, next, out);
+  }
+  text_add(out, "]");
+  return next;
+}
+
+static void print_table(const Array *table, Text *out) {
+  text_printf(out, "const %s = ", table->name);
+  print_rows(table, 0, table->elements, out);
+  text_add(out, "\n");
 }
 
 static void print_block(const StatementList *block, int indent, Text *out) {
@@ -238,6 +269,8 @@ void program_print(const Program *program, Text *out) {
     expr_print(program->preconditions.items[i].condition, out);
     text_add(out, "\n");
   }
+  for (int i = 0; i < program->arrays.count; i++)
+    if (program->arrays.items[i]->role == ARRAY_TABLE) print_table(program->arrays.items[i], out);
   print_signature(program, out);
   print_block(&program->body, 0, out);
   text_add(out, "\n");

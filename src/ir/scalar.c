@@ -234,6 +234,28 @@ static uint64_t integer_result(Op op, Scalar a, Scalar b) {
   }
 }
 
+Scalar scalar_bitcast(Scalar value, Type to) {
+  uint64_t bits = 0;
+  scalar_store(value, &bits);
+  return scalar_load(to, &bits);
+}
+
+// One word of Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
+static Scalar philox(uint64_t key, uint64_t low, uint64_t high, uint64_t word) {
+  uint32_t keys[] = {(uint32_t)key, (uint32_t)(key >> 32)};
+  uint32_t x[] = {(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high, (uint32_t)(high >> 32)};
+  for (int round = 0; round < 10; round++) {
+    uint64_t first = UINT64_C(0xD2511F53) * x[0], second = UINT64_C(0xCD9E8D57) * x[2];
+    x[0] = (uint32_t)(second >> 32) ^ x[1] ^ keys[0];
+    x[1] = (uint32_t)second;
+    x[2] = (uint32_t)(first >> 32) ^ x[3] ^ keys[1];
+    x[3] = (uint32_t)first;
+    keys[0] += 0x9E3779B9;
+    keys[1] += 0xBB67AE85;
+  }
+  return (Scalar){TYPE_U32, .u = x[word % 4]};
+}
+
 Scalar scalar_apply(Op op, const Scalar *operands) {
   Scalar a = operands[0];
   Scalar b = op_info(op)->arity > 1 ? operands[1] : a;
@@ -245,6 +267,8 @@ Scalar scalar_apply(Op op, const Scalar *operands) {
   case OP_GREATER_EQUAL: return truth(is_less(b, a) || is_equal(a, b));
   case OP_EQUAL: return truth(is_equal(a, b));
   case OP_NOT_EQUAL: return truth(!is_equal(a, b));
+  case OP_BITCAST: return scalar_bitcast(b, a.type);
+  case OP_PHILOX: return philox(a.u, b.u, operands[2].u, operands[3].u);
   case OP_IS_NAN: return truth(isnan(a.f));
   case OP_IS_INF: return truth(isinf(a.f));
   default: break;

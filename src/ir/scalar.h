@@ -12,6 +12,8 @@ double scalar_to_double(Scalar value);
 
 // The language's cast: rounds to nearest even, wraps between integers, saturates from floats.
 Scalar scalar_cast(Scalar value, Type to);
+// The same bits, in a type of the same width.
+Scalar scalar_bitcast(Scalar value, Type to);
 // Whether an integer type, or bool, holds the number exactly.
 bool scalar_fits(Scalar number, Type type);
 

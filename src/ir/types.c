@@ -82,3 +82,8 @@ Scalar type_lowest(Type type) {
   if (type_is_float(type)) return (Scalar){type, .f = -type_highest(type).f};
   return (Scalar){type, .u = type_is_signed(type) ? ~type_highest(type).u : 0};
 }
+
+Type type_unsigned(Type type) {
+  static const Type BY_BYTES[] = {[1] = TYPE_U8, [2] = TYPE_U16, [4] = TYPE_U32, [8] = TYPE_U64};
+  return BY_BYTES[type_bytes(type)];
+}

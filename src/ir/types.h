@@ -68,6 +68,7 @@ bool float_holds_type(Type to, Type from);
 // The type that arithmetic on a value of this type happens in.
 Type type_widened(Type type);
 Type type_meet(Type a, Type b);
+Type type_unsigned(Type type); // the unsigned integer of the same width
 
 // The ends of a type's range: infinities for the floats that have them.
 Scalar type_lowest(Type type);

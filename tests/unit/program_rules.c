@@ -1,6 +1,8 @@
 // Walks a Program with the set of variables and arrays in scope, and checks every type.
 #include "program_rules.h"
 
+#include "ir/expr.h"
+
 #define REQUIRE(walk, condition) require(walk, condition, #condition)
 
 typedef struct {
@@ -47,12 +49,27 @@ static bool suits(Op op, Type type) {
   case OP_CLASS_SHIFT: return type_is_integer(type) || (type == TYPE_BOOL && takes_bool);
   case OP_CLASS_LOGIC: return type == TYPE_BOOL;
   case OP_CLASS_SELECT: return true;
+  case OP_CLASS_PHILOX: return type == TYPE_U64;
+  case OP_CLASS_BITCAST: break;
   }
   return false;
 }
 
+static void walk_bitcast(Walk *walk, const Expr *expr) {
+  const Expr *value = expr->apply.operands[1];
+  REQUIRE(walk, type_bytes(value->type) == type_bytes(expr->type));
+  REQUIRE(walk, type_is_float(value->type) || type_is_float(expr->type));
+  REQUIRE(walk, walk->store || !expr_needs_device(expr));
+  walk_expr(walk, expr->apply.operands[0], expr->type);
+  walk_expr(walk, value, value->type);
+}
+
 static void walk_apply(Walk *walk, const Expr *expr) {
   Op op = expr->apply.op;
+  if (op == OP_BITCAST) {
+    walk_bitcast(walk, expr);
+    return;
+  }
   const Expr *const *operands = expr->apply.operands;
   Type type = operands[op == OP_SELECT]->type;
   REQUIRE(walk, is_operand_type(type) && suits(op, type));
@@ -62,11 +79,12 @@ static void walk_apply(Walk *walk, const Expr *expr) {
   bool has_count = op == OP_POW_INT || op_info(op)->class == OP_CLASS_SHIFT;
   walk_expr(walk, operands[0], op == OP_SELECT ? TYPE_BOOL : type);
   for (int i = 1; i < op_info(op)->arity; i++)
-    walk_expr(walk, operands[i], has_count ? TYPE_I64 : type);
+    walk_expr(walk, operands[i], has_count || i == 3 ? TYPE_I64 : type);
 }
 
 static void walk_access(Walk *walk, const Array *array, const Expr *const *subscripts) {
-  REQUIRE(walk, walk->store && walk->array_in_scope[array->id]);
+  REQUIRE(walk, walk->store && (walk->array_in_scope[array->id] || array->role == ARRAY_TABLE));
+  REQUIRE(walk, walk->program->arrays.items[array->id] == array);
   for (int axis = 0; axis < array->rank; axis++) walk_expr(walk, subscripts[axis], TYPE_I64);
 }
 
@@ -88,6 +106,7 @@ static void walk_reduction(Walk *walk, const Expr *expr) {
   bool finds_index = monoid_finds_index(expr->reduce.monoid);
   REQUIRE(walk, walk->store && is_operand_type(expr->reduce.body->type));
   REQUIRE(walk, !finds_index || (expr->type == TYPE_I64 && expr->reduce.indices.count == 1));
+  REQUIRE(walk, !expr->reduce.is_soft);
   bind_all(walk, &expr->reduce.indices, VAR_INDEX);
   walk_expr(walk, expr->reduce.body, finds_index ? expr->reduce.body->type : expr->type);
   release_all(walk, &expr->reduce.indices);
@@ -99,6 +118,7 @@ static void walk_scan(Walk *walk, const Expr *expr) {
   for (int i = 0; walk->store && i < walk->store->indices.count; i++)
     is_free |= walk->store->indices.items[i] == index;
   REQUIRE(walk, expr->reduce.indices.count == 1 && is_free && walk->var_in_scope[index->id]);
+  REQUIRE(walk, !expr->reduce.is_soft);
   walk_expr(walk, expr->reduce.body, expr->type);
 }
 
@@ -128,6 +148,7 @@ static void walk_store(Walk *walk, const Store *store) {
   REQUIRE(walk, store->target->role != ARRAY_INPUT && store->ordinal >= 1);
   REQUIRE(walk, !store->combines || is_operand_type(store->value->type));
   bind_all(walk, &store->indices, VAR_INDEX);
+  if (store->condition) walk_expr(walk, store->condition, TYPE_BOOL);
   walk_access(walk, store->target, store->subscripts);
   walk_expr(walk, store->value, store->combines ? store->value->type : store->target->type);
   release_all(walk, &store->indices);

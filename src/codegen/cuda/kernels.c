@@ -1,8 +1,10 @@
 // Whole kernels in CUDA: their comments, parameters, constants and shared arrays.
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/integer.h"
 #include "codegen/cuda/printer.h"
+#include "ir/scalar.h"
 
 static const char *pointer_parameter(Printer *printer, const Memory *memory) {
   return text_format(printer->arena, "%s%s *%s%s", memory->is_written ? "" : "const ",
@@ -122,6 +124,37 @@ static void print_dynamic_shared(Printer *printer) {
   }
 }
 
+// An initialiser must be constant, so a table with an infinity or a NaN is given by its bits.
+static bool has_literals(const Memory *memory) {
+  for (int64_t i = table_element_count(memory->table) - 1; i >= 0; i--)
+    if (!isfinite(scalar_to_double(scalar_cast(memory->table->elements[i], memory->type))))
+      return false;
+  return true;
+}
+
+static void print_table(Printer *printer, const Memory *memory) {
+  enum { ELEMENTS_ON_A_LINE = 8 };
+  Arena *arena = printer->arena;
+  Type type = has_literals(memory) ? memory->type : type_unsigned(memory->type);
+  const char *name = printer_name(printer, memory, memory->name, memory->type);
+  const char *stored =
+      type == memory->type ? name : names_claim(printer, text_format(arena, "%s_bits", name));
+  print_line(printer, "static const %s %s%s = {", cuda_type(type), stored,
+             cuda_dimensions(printer, memory));
+  int64_t count = table_element_count(memory->table);
+  for (int64_t first = 0; first < count; first += ELEMENTS_ON_A_LINE) {
+    Text line = {.arena = arena};
+    for (int64_t i = first; i < int_min(first + ELEMENTS_ON_A_LINE, count); i++) {
+      Scalar element = scalar_bitcast(scalar_cast(memory->table->elements[i], memory->type), type);
+      text_printf(&line, " %s,", code_constant(arena, element).text);
+    }
+    print_line(printer, " %s", text_string(&line));
+  }
+  print_line(printer, "};");
+  if (stored != name)
+    print_line(printer, "const auto %s = (const %s *)%s;", name, cuda_type(memory->type), stored);
+}
+
 static void print_kernel(Printer *printer, const Kernel *kernel, const char *linkage,
                          const char *name) {
   int mark = printer->names.order.count;
@@ -139,6 +172,7 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
   printer->depth++;
   explain_divisors(printer);
   print_constants(printer);
+  for (int i = 0; i < kernel->tables.count; i++) print_table(printer, kernel->tables.items[i]);
   if (kernel->has_dynamic_shared) print_dynamic_shared(printer);
   for (int i = 0; !kernel->has_dynamic_shared && i < kernel->shared.count; i++)
     print_static_shared(printer, kernel->shared.items[i]);

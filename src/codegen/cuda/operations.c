@@ -127,9 +127,17 @@ static Code on_host(Arena *arena, Op op, Type type, const Code *x) {
   return code;
 }
 
+// An integer's C type may be narrower or wider than its own.
+static Code bitcast(Arena *arena, Type to, Code code) {
+  if (!type_is_float(code.type)) code = code_as(arena, code, type_unsigned(to));
+  return code_call(arena, to, text_format(arena, "hd_bitcast<%s>", cuda_type(to)), &code, 1);
+}
+
 Code code_apply(Arena *arena, Op op, Type type, const Code *operands, bool is_host) {
   OpClass class = op_info(op)->class;
   if (op == OP_SELECT) return code_select(arena, operands[0], operands[1], operands[2]);
+  if (op == OP_BITCAST) return bitcast(arena, type, operands[1]);
+  if (op == OP_PHILOX) return code_call(arena, TYPE_U32, "hd_philox", operands, op_info(op)->arity);
   if (op == OP_NOT) return code_unary(arena, "!", operands[0]);
   if (class == OP_CLASS_COMPARE || class == OP_CLASS_LOGIC)
     return code_binary(arena, operands[0], op_info(op)->name, operands[1]);

@@ -51,3 +51,12 @@ __device__ __forceinline__ float hd_rough_erf_plus_1(float x) {
   const float tail = hd_rough_erf_tail(x);
   return x < 0.0f ? tail : 2.0f - tail;
 }
+
+// erfc |x| = 2^(-|x| p(|x|)) squared. This fit holds until the result underflows a bf16.
+__device__ __forceinline__ float hd_rough_erfc(float x) {
+  const float a = fabsf(x);
+  float p = ((1.8922138e-8f * a - 1.0092375e-6f) * a + 2.3596256e-5f) * a - 3.1986425e-4f;
+  p = ((p * a + 2.8125577e-3f) * a - 0.01711438f) * a + 0.075962416f;
+  const float root = hd_fast_exp2(-a * ((p * a + 0.45902865f) * a + 0.81383924f));
+  return x < 0.0f ? 2.0f - root * root : root * root;
+}

@@ -78,6 +78,27 @@ template <class T> __host__ __device__ inline T hd_popcount(T x) {
 #endif
 }
 
+template <class To, class From> __host__ __device__ inline To hd_bitcast(From x) {
+  To same;
+  memcpy(&same, &x, sizeof same);
+  return same;
+}
+
+// One word of Philox4x32-10. Calls that differ only in `word` share their work once inlined.
+__host__ __device__ __forceinline__ unsigned hd_philox(unsigned long long key, unsigned long long low,
+                                                       unsigned long long high, int word) {
+  unsigned a = (unsigned)low, b = low >> 32, c = (unsigned)high, d = high >> 32;
+#pragma unroll
+  for (unsigned round = 0; round < 10; round++) {
+    const unsigned long long first = 0xD2511F53ULL * a, second = 0xCD9E8D57ULL * c;
+    a = (unsigned)(second >> 32) ^ b ^ ((unsigned)key + round * 0x9E3779B9u);
+    b = (unsigned)second;
+    c = (unsigned)(first >> 32) ^ d ^ ((unsigned)(key >> 32) + round * 0xBB67AE85u);
+    d = (unsigned)first;
+  }
+  return word & 2 ? (word & 1 ? d : c) : (word & 1 ? b : a);
+}
+
 template <class T> __host__ __device__ inline T hd_integer_power(T x, long long n) {
   T power = 1;
   for (; n > 0; n /= 2, x = hd_mul(x, x))

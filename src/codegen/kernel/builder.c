@@ -122,7 +122,7 @@ void build_atomic(Builder *b, Monoid monoid, const Value *element, const Value *
 
 static bool is_read_only(const Memory *memory) {
   const Array *array = memory->address.array;
-  return memory->definition || memory->space == SPACE_CONSTANT ||
+  return memory->definition || memory->table || memory->space == SPACE_CONSTANT ||
          (array && array->role == ARRAY_INPUT);
 }
 

@@ -38,6 +38,7 @@ struct Memory {
   bool may_alias;    // SPACE_GLOBAL: not __restrict__, as other blocks write what this one reads
   // Of a name made by build_let() or build_call_result(), which is never stored to.
   const Value *definition;
+  const Array *table; // whose elements it holds; see build_table()
 };
 
 // Of any array but a global one.
@@ -204,7 +205,7 @@ struct Kernel {
   KernelShape shape;
   const Symbol *thread_index[3], *block_index[3];
   SymbolList constants; // the named ones that it uses, and the sizes that its class fixes
-  LIST(Memory *) shared, constant_arrays;
+  LIST(Memory *) shared, constant_arrays, tables;
   int shared_bytes;
   bool has_dynamic_shared; // else it fits the static limit, and is printed as plain arrays
   bool has_overflow;       // some index outgrew the algebra, so the kernel must not be used
@@ -254,6 +255,9 @@ Memory *build_shared(Builder *b, const char *name, Type type, PolyList dims, int
 Memory *build_global(Builder *b, const char *name, Type type, Address address, bool is_small);
 // Its name is unique in the module, and is the one that a STEP_SET_CONSTANT must give.
 Memory *build_constant_array(Builder *b, const char *name, Type type, int64_t count);
+// A table's elements as `type`, in rank 1. It counts as registers, since the CUDA compiler folds
+// what it can into instructions. The rest is read through the cache.
+Memory *build_table(Builder *b, const Array *table, Type type);
 
 // ---- Statements ----
 

@@ -148,3 +148,15 @@ Memory *build_constant_array(Builder *b, const char *name, Type type, int64_t co
   LIST_PUSH(b->arena, &b->kernel->constant_arrays, memory);
   return memory;
 }
+
+Memory *build_table(Builder *b, const Array *table, Type type) {
+  for (int i = 0; i < b->kernel->tables.count; i++) {
+    Memory *known = b->kernel->tables.items[i];
+    if (known->table == table && known->type == type) return known;
+  }
+  Memory *memory = create_memory(b, SPACE_REGISTER, table->name, type,
+                                 POLYS(build_int(b, table_element_count(table))));
+  memory->table = table;
+  LIST_PUSH(b->arena, &b->kernel->tables, memory);
+  return memory;
+}

@@ -37,9 +37,15 @@ static bool is_plain(const Value *value) {
 static void check_operation(Verifier *verifier, const Value *value) {
   const OpInfo *info = op_info(value->op);
   const Value *const *operands = value->operands.items;
+  if (info->class == OP_CLASS_BITCAST) {
+    require(verifier, type_bytes(operands[1]->type) == type_bytes(value->type), info->name,
+            "changes the width");
+    return;
+  }
   int first = value->op == OP_SELECT;
   Type type = operands[first]->type;
-  bool has_count = info->class == OP_CLASS_SHIFT || value->op == OP_POW_INT;
+  bool has_count =
+      info->class == OP_CLASS_SHIFT || value->op == OP_POW_INT || value->op == OP_PHILOX;
   require(verifier, !first || operands[0]->type == TYPE_BOOL, info->name, "needs a bool");
   require(verifier, first || type == TYPE_BOOL || type == type_widened(type), info->name,
           "is applied to a type that has no arithmetic");
@@ -142,6 +148,8 @@ const char *kernel_verify(Arena *arena, const Kernel *kernel) {
     set_visible(&verifier, kernel->shared.items[i], true);
   for (int i = 0; i < kernel->constant_arrays.count; i++)
     set_visible(&verifier, kernel->constant_arrays.items[i], true);
+  for (int i = 0; i < kernel->tables.count; i++)
+    set_visible(&verifier, kernel->tables.items[i], true);
   check_block(&verifier, &kernel->body);
   return verifier.problem;
 }

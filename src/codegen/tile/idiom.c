@@ -20,6 +20,7 @@ static Idiom rough_function(const Term *term) {
   if (term->method != METHOD_ROUGH) return (Idiom){0};
   const char *helper = term_applies(term, OP_EXP)       ? "hd_rough_exp"
                        : term_applies(term, OP_ERF)     ? "hd_rough_erf"
+                       : term_applies(term, OP_ERFC)    ? "hd_rough_erfc"
                        : term_applies(term, OP_TANH)    ? "hd_rough_tanh"
                        : term_applies(term, OP_SIGMOID) ? "hd_rough_sigmoid"
                                                         : NULL;

@@ -7,6 +7,7 @@
 #include "codegen/tile/collective.h"
 #include "codegen/tile/idiom.h"
 #include "codegen/tile/lower.h"
+#include "plan/analysis/edge.h"
 
 // Naming a value at this interval keeps the expressions of a long chain short.
 enum { NAMING_DEPTH = 12 };
@@ -43,6 +44,7 @@ static bool deserves_name(const Frame *frame, const Term *term) {
 static const char *name_for(const Term *term) {
   if (term->name) return term->name;
   if (term->kind == TERM_READ) return tensor_register_name(term_arena(term), term->read.tensor);
+  if (term->kind == TERM_TABLE) return "entry";
   if (term->kind == TERM_CAST) return name_for(term->operands.items[0]);
   if (term->kind == TERM_REDUCE)
     return term->monoid == MONOID_SUM ? "sum" : term->monoid == MONOID_PROD ? "product" : "best";
@@ -246,6 +248,13 @@ static const Value *lower_ticket(Frame *frame, const Term *ticket) {
       value_call(b, ticket->type, "hd_count_up", NO_POLYS, VALUES(value_address(b, counter))));
 }
 
+static const Value *lower_table(Frame *frame, const Term *lookup) {
+  Builder *b = frame->b;
+  const Poly *place = scope_poly(frame->scope, lookup->operands.items[0]->index);
+  Memory *table = build_table(b, lookup->table, lookup->type);
+  return value_element(b, table, POLYS(edge_apply(EDGE_CLAMP, place, table->dims[0])));
+}
+
 static const Value *lower_fresh(Frame *frame, const Term *term) {
   Builder *b = frame->b;
   Idiom idiom = idiom_find(scope_plan(frame->scope), term);
@@ -255,6 +264,7 @@ static const Value *lower_fresh(Frame *frame, const Term *term) {
   case TERM_INDEX: return value_index(b, scope_poly(frame->scope, term->index));
   case TERM_SCALAR: return value_scalar(b, term->scalar);
   case TERM_READ: return scope_element(frame->scope, term->read.tensor, term->read.subscripts);
+  case TERM_TABLE: return lower_table(frame, term);
   case TERM_APPLY: return lower_application(frame, term);
   case TERM_CAST: return value_cast(b, lower(frame, term->operands.items[0]), term->type);
   case TERM_BIND: lower_binding(frame, term); return lower(frame, term->operands.items[0]);

@@ -25,6 +25,27 @@ static const Poly *unwrapped(const Poly *subscript, const Poly *size) {
   return llabs(lower->constant) < llabs(atom->left->constant) ? lower : atom->left;
 }
 
+static const Poly *mirror_period(const Poly *size) {
+  return poly_add_int(poly_mul_int(size, 2), -2);
+}
+
+static const Poly *mirrored(const Poly *subscript, const Poly *size) {
+  const Poly *period = mirror_period(size), *phase = poly_mod(subscript, period);
+  return poly_min(phase, poly_sub(period, phase));
+}
+
+// The x of min(x % period, period - x % period), or null. The algebra may have dropped the `%`.
+static const Poly *unmirrored(const Poly *subscript, const Poly *size) {
+  const Atom *atom = poly_as_atom(subscript);
+  if (!atom || atom->kind != ATOM_MIN) return NULL;
+  const Poly *period = mirror_period(size);
+  if (poly_add(atom->left, atom->right) != period) return NULL;
+  const Poly *phase = atom->left->constant < atom->right->constant ? atom->left : atom->right;
+  const Poly *inner = unwrapped(atom->left, period);
+  if (!inner) inner = unwrapped(atom->right, period);
+  return inner ? inner : mirrored(phase, size) == subscript ? phase : NULL;
+}
+
 static bool is_affine(const Poly *poly) {
   for (int i = 0; i < poly->symbols.count; i++)
     if (!symbol_is_host(poly->symbols.items[i]) && !poly_coefficient(poly, poly->symbols.items[i]))
@@ -46,7 +67,12 @@ Edge edge_remove(const Poly **subscript, const Poly *size) {
   if (inner && poly_as_symbol(inner)) return EDGE_NONE;
   for (const Poly *next = *subscript; edge == EDGE_CLAMP && (next = unclamped(next, size));)
     inner = next;
-  if (!inner || !is_affine(inner) || (edge == EDGE_WRAP && !stays_near(inner, size)))
+  const Poly *reflected = edge == EDGE_CLAMP ? unmirrored(inner ? inner : *subscript, size) : NULL;
+  if (reflected) {
+    inner = reflected;
+    edge = EDGE_MIRROR;
+  }
+  if (!inner || !is_affine(inner) || (edge != EDGE_CLAMP && !stays_near(inner, size)))
     return EDGE_NONE;
   *subscript = inner;
   return edge;
@@ -57,6 +83,8 @@ const Poly *edge_apply(Edge edge, const Poly *subscript, const Poly *size) {
   case EDGE_WRAP: return poly_mod(subscript, size);
   case EDGE_CLAMP:
     return poly_min(poly_max(subscript, poly_int(size->algebra, 0)), poly_add_int(size, -1));
+  // The clamp changes nothing, but lets the algebra see that the result is in bounds.
+  case EDGE_MIRROR: return edge_apply(EDGE_CLAMP, mirrored(subscript, size), size);
   case EDGE_NONE: break;
   }
   return subscript;

@@ -1,12 +1,12 @@
-// Edge rules: subscripts that stay inside an array by wrapping round or by clamping, as periodic
-// and replicated boundaries do. Away from the ends such a subscript is affine, so its reads can
-// share a window like any stencil's.
+// Edge rules: subscripts that stay inside an array by wrapping round, clamping or mirroring, as
+// periodic, replicated and reflected boundaries do. Away from the ends such a subscript is affine,
+// so its reads can share a window like any stencil's.
 #ifndef PLAN_EDGE_H
 #define PLAN_EDGE_H
 
 #include "plan/ir/term.h"
 
-typedef enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP } Edge;
+typedef enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP, EDGE_MIRROR } Edge;
 
 // Finds the rule of a subscript into a dimension of `size`, and replaces it by what the rule is
 // applied to. Wherever the subscript was in bounds, edge_apply() gives it back.

@@ -29,6 +29,7 @@ static uint64_t identity_of(const Shapes *shapes, const Term *term) {
   if (term->kind == TERM_APPLY) return term->op;
   if (term->kind == TERM_REDUCE) return term->monoid;
   if (term->kind == TERM_READ) return (uintptr_t)term->read.tensor;
+  if (term->kind == TERM_TABLE) return (uintptr_t)term->table;
   if (term->kind == TERM_STORE) return (uintptr_t)term->store.place->read.tensor;
   if (term->kind == TERM_CONSTANT && shapes->is_by_value && type_is_float(term->type))
     return term->constant.u << 1; // less its sign

@@ -19,6 +19,9 @@ typedef enum {
   TERM_INDEX,  // an i64
   TERM_SCALAR, // a scalar parameter that is not a symbol, as type_widened() of its type
   TERM_READ,
+  // An element of a table, converted to the term's type. Operands: its place in row-major order.
+  // Outside the table it is some other element, so it is always safe.
+  TERM_TABLE,
   TERM_APPLY,  // a select may also choose between two effects
   TERM_CAST,   // operands: the value
   TERM_BIND,   // operands: the body, and the i64 value of the one bound symbol
@@ -72,6 +75,7 @@ struct Term {
       Tensor *tensor;
       const Poly **subscripts;
     } read;
+    const Array *table;
     Op op;
     int site;      // TERM_CHECK: its place among the plan's fault sites
     Monoid monoid; // TERM_REDUCE
@@ -106,6 +110,7 @@ const Term *term_identity(Monoid monoid, const Term *like);   // of that one's t
 const Term *term_index(Terms *terms, const Poly *index);
 const Term *term_scalar(Terms *terms, const Var *scalar);
 const Term *term_read(Terms *terms, Tensor *tensor, const Poly *const *subscripts);
+const Term *term_table(const Array *table, Type type, const Term *place);
 const Term *term_apply(Op op, const Term *const *operands);
 const Term *term_unary(Op op, const Term *x);
 const Term *term_binary(Op op, const Term *x, const Term *y);

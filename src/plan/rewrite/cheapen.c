@@ -71,6 +71,7 @@ static Precision precision_needed(const Survey *survey, const Task *task) {
   TermList parts = term_subterms(task->effect);
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
+    if (term_applies(part, OP_BITCAST) && !type_is_float(part->type)) return PRECISION_FULL;
     if (!part->operands.count || !type_is_float(part->operands.items[0]->type)) continue;
     if (is_exact_decision(part)) return PRECISION_FULL;
     if (has_threshold(part) || must_match_division(survey, part))
@@ -122,7 +123,7 @@ static const Term *cheapen_division(const Term *term, bool is_rough) {
 }
 
 static const Term *cheapen(const Term *term, void *context) {
-  static const Op HAVE_ROUGH_FORMS[] = {OP_EXP, OP_ERF, OP_TANH, OP_SIGMOID};
+  static const Op HAVE_ROUGH_FORMS[] = {OP_EXP, OP_ERF, OP_ERFC, OP_TANH, OP_SIGMOID};
   Precision precision = *(Precision *)context;
   if (term->method) return term;
   if (term_applies(term, OP_DIV)) return cheapen_division(term, precision == PRECISION_ROUGH);

@@ -243,6 +243,7 @@ static void examine_store(const Finder *finder, const Store *store) {
     examine_subscript(finder, store->subscripts[d]);
     examine_value(finder, store->subscripts[d]);
   }
+  if (store->condition) examine_value(finder, store->condition);
   examine_value(finder, store->value);
 }
 

@@ -44,6 +44,7 @@ static uint64_t payload(const Term *term) {
   case TERM_INDEX: return (uint64_t)term->index->id;
   case TERM_SCALAR: return (uint64_t)term->scalar->id;
   case TERM_READ: return (uintptr_t)term->read.tensor;
+  case TERM_TABLE: return (uint64_t)term->table->id;
   case TERM_APPLY: return term->op;
   case TERM_CHECK: return (uint64_t)term->site;
   case TERM_REDUCE: return term->monoid;
@@ -160,6 +161,16 @@ const Term *term_scalar(Terms *terms, const Var *scalar) {
 const Term *term_read(Terms *terms, Tensor *tensor, const Poly *const *subscripts) {
   return intern(terms,
                 (Term){TERM_READ, tensor->type, .read = {tensor, (const Poly **)subscripts}});
+}
+
+const Term *term_table(const Array *table, Type type, const Term *place) {
+  int64_t at;
+  assert(place->kind == TERM_INDEX);
+  if (!poly_is_int(place->index, &at))
+    return intern(place->terms,
+                  (Term){TERM_TABLE, type, .operands = OPERANDS(place), .table = table});
+  Scalar element = table->elements[int_clamp(at, 0, table_element_count(table) - 1)];
+  return term_constant(place->terms, scalar_cast(element, type));
 }
 
 static bool as_scalar(const Term *term, Scalar *value) {
@@ -350,6 +361,8 @@ const Term *term_cast(const Term *value, Type to) {
   if (value->type == to) return value;
   Scalar constant;
   if (as_scalar(value, &constant)) return term_constant(value->terms, scalar_cast(constant, to));
+  if (value->kind == TERM_TABLE && value->type == value->table->type && to == type_widened(to))
+    return term_table(value->table, to, value->operands.items[0]);
   if (value->kind == TERM_CAST) {
     const Term *inner = value->operands.items[0];
     if (converts_exactly(inner->type, value->type) || as_poly(value)) return term_cast(inner, to);
@@ -363,6 +376,8 @@ const Term *term_cast(const Term *value, Type to) {
 
 const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body) {
   if (symbol && !term_uses(body, symbol)) symbol = NULL;
+  if (symbol && value->kind == TERM_INDEX && poly_is_int(value->index, NULL) && !body->is_effect)
+    return term_replace_symbol(body, symbol, value->index);
   if (!symbol && !value->has_read && !value->has_check) return body;
   return intern(body->terms, (Term){TERM_BIND, body->type, .operands = OPERANDS(body, value),
                                     .bound = {&symbol, symbol != NULL, 0}});
@@ -458,6 +473,7 @@ static const Term *remake(const Term *term, const Term *const *operands) {
     if (term->is_effect && operands[2]->kind == TERM_SKIP)
       return term_when(operands[0], operands[1]);
     return term_apply(term->op, operands);
+  case TERM_TABLE: return term_table(term->table, term->type, operands[0]);
   case TERM_CAST: return term_cast(operands[0], term->type);
   case TERM_BIND:
     return term_bind(term->bound.count ? term->bound.items[0] : NULL, operands[1], operands[0]);
@@ -491,9 +507,19 @@ const Term *term_with_operands(const Term *term, const Term *const *operands) {
 
 // ---- Ranges ----
 
+static Interval table_interval(const Term *lookup) {
+  Interval interval = {INT64_MAX, INT64_MIN};
+  for (int64_t i = table_element_count(lookup->table) - 1; i >= 0; i--) {
+    int64_t element = scalar_cast(lookup->table->elements[i], lookup->type).i;
+    interval = (Interval){int_min(interval.low, element), int_max(interval.high, element)};
+  }
+  return interval;
+}
+
 Interval term_interval(const Term *term) {
   if (term->kind == TERM_INDEX) return poly_interval(term->index);
   if (term->type == TYPE_U64 || type_is_float(term->type)) return (Interval){INT64_MIN, INT64_MAX};
+  if (term->kind == TERM_TABLE) return table_interval(term);
   Interval whole = {type_lowest(term->type).i, type_highest(term->type).i};
   const Term *const *operands = term->operands.items;
   Scalar right;

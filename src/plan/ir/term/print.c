@@ -103,6 +103,9 @@ static void print(const Term *term, Text *out) {
   case TERM_INDEX: text_add(out, poly_text(term->index)); break;
   case TERM_SCALAR: text_add(out, term->scalar->name); break;
   case TERM_READ: print_read(term, out); break;
+  case TERM_TABLE:
+    text_printf(out, "%s[%s]", term->table->name, poly_text(operands[0]->index));
+    break;
   case TERM_APPLY: print_application(term, out); break;
   case TERM_CAST:
     if (type_widened(operands[0]->type) == term->type)

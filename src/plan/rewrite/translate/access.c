@@ -4,6 +4,7 @@
 // 2. Its extremes are known exactly, so the host tests them before anything is launched.
 // 3. Bounds on it that are not exact happen to fit in this call, and become part of the class.
 // 4. The kernel checks it.
+#include "plan/analysis/edge.h"
 #include "plan/rewrite/translate/translator.h"
 
 // ---- Subscripts that depend on data ----
@@ -103,14 +104,25 @@ static bool uses_binding(const Poly *poly, const Location *location) {
   return false;
 }
 
+// A mirror is part of every subscript of its read, though few need it.
+static const Poly *without_idle_mirror(Translator *translator, const Poly *subscript,
+                                       const Poly *dimension) {
+  const Poly *inner = subscript;
+  bool is_idle = edge_remove(&inner, dimension) == EDGE_MIRROR &&
+                 !unproved_bounds(translator, inner, dimension, false);
+  return is_idle ? inner : subscript;
+}
+
 Location translate_location(Translator *translator, const Array *array, const Expr **subscripts,
                             bool is_store, bool is_optional) {
   Plan *plan = translator->plan;
-  Tensor *tensor = translator->tensors[array->id];
+  Tensor *tensor = array->role == ARRAY_TABLE ? translate_table(translator, array)
+                                              : translator->tensors[array->id];
   Location location = {0};
   const Poly *polys[MAX_RANK];
   for (int d = 0; d < array->rank; d++) {
     polys[d] = lift(translator, translate_subscript(translator, subscripts[d]), &location);
+    polys[d] = without_idle_mirror(translator, polys[d], tensor->dims[d]);
     const Term *condition = unproved_bounds(translator, polys[d], tensor->dims[d], false);
     Access access = {array, d, is_store, subscripts[d]->span};
     if (condition && !is_optional) {

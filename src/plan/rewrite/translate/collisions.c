@@ -50,7 +50,9 @@ static bool may_drift(Plan *plan, const Collisions *store) {
 
 Task *combine_widely(Plan *plan, Collisions store, Task *task, TaskList *tasks) {
   bool drifts = may_drift(plan, &store), is_box = !store.walks.count;
-  store.wide = drifts ? TYPE_F64 : type_widened(store.value->type);
+  store.wide = drifts || monoid_needs_exponent(store.monoid, store.value->type)
+                   ? TYPE_F64
+                   : type_widened(store.value->type);
   if (drifts && is_box && store.location->place->type != TYPE_F64 &&
       sum_by_buckets(plan, &store, task, tasks))
     return NULL;

@@ -1,6 +1,7 @@
 // From the Program's expressions to terms.
 #include <assert.h>
 
+#include "ir/expr.h"
 #include "plan/rewrite/translate/translator.h"
 
 // A function's argument that unfolds to more than this is evaluated before the function's body, so
@@ -62,6 +63,7 @@ static bool host_can_evaluate(const Translator *translator, const Expr *expr) {
     return host_can_evaluate(translator, expr->let.value) &&
            host_can_evaluate(translator, expr->let.body);
   case EXPR_APPLY:
+    if (expr_needs_device(expr)) return false;
     for (int i = 0; i < op_info(expr->apply.op)->arity; i++)
       if (!host_can_evaluate(translator, expr->apply.operands[i])) return false;
     return true;
@@ -161,13 +163,14 @@ static const Term *translate_under(Translator *translator, const Term *condition
 
 static const Term *translate_read(Translator *translator, const Expr *expr) {
   const Expr *fallback = expr->read.fallback;
-  Location location =
-      translate_location(translator, expr->read.array, expr->read.subscripts, false, fallback);
-  if (!fallback) return location_bind(&location, location_check(&location, location.place));
+  const Array *array = expr->read.array;
+  Location location = translate_location(translator, array, expr->read.subscripts, false, fallback);
+  const Term *element =
+      array->role == ARRAY_TABLE ? translate_table_read(array, location.place) : location.place;
+  if (!fallback) return location_bind(&location, location_check(&location, element));
   const Term *inside = location_is_inside(&location);
   const Term *otherwise = translate_under(translator, inside, false, fallback);
-  return location_bind(&location,
-                       term_select(inside, term_cast(location.place, expr->type), otherwise));
+  return location_bind(&location, term_select(inside, term_cast(element, expr->type), otherwise));
 }
 
 // Division is quick in 32 bits. A product of indices, as in `f * t % N`, may not fit them.
@@ -233,7 +236,7 @@ static const Term *translate_reduction(Translator *translator, const Expr *expr)
                               monoid_finds_index(expr->reduce.monoid)));
   const Term *body = translate_expr(translator, expr->reduce.body);
   translator->around = outside;
-  return term_reduce(expr->reduce.monoid, ranges, body);
+  return unroll_table_reduction(term_reduce(expr->reduce.monoid, ranges, body));
 }
 
 // A scan is the reduction over its index's earlier values. Where the index's range starts after its

@@ -17,6 +17,10 @@ typedef struct {
   TermList masks;  // conditions on the axes that make the box the true domain
   RangeList walks; // ranges within it that depend on data
   Table widened;   // a Widening for each axis that has a mask, by its symbol
+  // The store's own condition: the last so many masks, and then what must be tested within the
+  // walks, or null.
+  int condition_count;
+  const Term *within;
 } Domain;
 
 // ---- The domain ----
@@ -82,6 +86,24 @@ static const Term *conjunction(Terms *terms, const TermList *conditions) {
   return all;
 }
 
+static void add_condition(const Term *condition, Domain *domain) {
+  if (term_applies(condition, OP_AND)) {
+    add_condition(condition->operands.items[0], domain);
+    add_condition(condition->operands.items[1], domain);
+  } else if (domain->within || uses_walk(condition, domain)) {
+    domain->within = domain->within ? term_binary(OP_AND, domain->within, condition) : condition;
+  } else if (!term_is_constant(condition, true)) {
+    LIST_PUSH(term_arena(condition), &domain->masks, condition);
+    domain->condition_count++;
+  }
+}
+
+static const Term *take_conditions(Terms *terms, Domain *domain) {
+  domain->masks.count -= domain->condition_count;
+  return conjunction(
+      terms, &(TermList){domain->masks.items + domain->masks.count, domain->condition_count, 0});
+}
+
 // ---- Combining stores ----
 
 // Whether there is provably a point of `summed` for each point of the rest. If there may not be,
@@ -110,7 +132,9 @@ static Domain split_summed(Domain *domain, const Term *destination) {
   SymbolList summed_symbols = axes_symbols(arena, &summed.axes);
   for (int i = 0; i < domain->masks.count; i++) {
     const Term *mask = domain->masks.items[i];
-    TermList *side = term_uses_any(mask, &summed_symbols) ? &summed.masks : &kept.masks;
+    // A mask that reads or checks may rely on those before it.
+    bool follows = summed.masks.count && (mask->has_read || mask->has_check);
+    TermList *side = follows || term_uses_any(mask, &summed_symbols) ? &summed.masks : &kept.masks;
     LIST_PUSH(arena, side, mask);
   }
   if (!is_never_empty(&summed) && !term_is_safe(anchor)) return (Domain){0};
@@ -155,9 +179,10 @@ static bool points_collide(const Domain *domain, const Term *place) {
   return !place_is_injective(place, &points);
 }
 
-// An atomic on the element itself gives what combining in the value's type would.
+// An atomic on the element itself gives what combining in the value's type would. A part of an f32
+// product may overflow where the whole does not.
 static bool combines_in_place(Type element, Type value, Monoid monoid) {
-  return element == type_widened(element) &&
+  return element == type_widened(element) && !(monoid == MONOID_PROD && element == TYPE_F32) &&
          (element == value ||
           (monoid == MONOID_SUM && type_is_integer(element) && type_is_integer(value)));
 }
@@ -168,6 +193,35 @@ static const Term *at_location(const Store *store, const Location *location, con
   return location_bind(location, location_guard(location, store->skips_outside, effect));
 }
 
+static bool is_always_inside(const Location *location) {
+  return !location->bindings.count && term_is_safe(location->place) &&
+         term_is_constant(location_is_inside(location), true);
+}
+
+// Whether a point that fails the condition may store what its element holds, so that the store
+// takes in the zeros or the values before it, and can be inlined. That would only add traffic for
+// an array that comes from the caller, or from an earlier iteration.
+static bool may_store_back(const Domain *domain, const Location *location, const Symbol *loop) {
+  const Tensor *target = location->place->read.tensor;
+  return !domain->walks.count && target->loop == loop &&
+         !(target->array && target->array->role == ARRAY_INOUT) && is_always_inside(location) &&
+         !points_collide(domain, location->place);
+}
+
+// The value of a combining store, under a condition that is tested within its walks. A point that
+// fails it gives the identity if its element is surely there. If not, it is a walk of no steps.
+static const Term *combine_where(const Store *store, const Location *location, const Term *value,
+                                 Domain *domain) {
+  const Term *condition = domain->within;
+  domain->within = NULL;
+  if (is_always_inside(location))
+    return term_select(condition, value, term_identity(store->monoid, value));
+  LIST_PUSH(
+      term_arena(value), &domain->walks,
+      range_create("holds", term_int(value->terms, TYPE_I64, 0), term_cast(condition, TYPE_I64)));
+  return value;
+}
+
 void translate_store(Translator *translator, const Statement *statement, TaskList *tasks) {
   Plan *plan = translator->plan;
   const Store *store = &statement->store;
@@ -176,16 +230,23 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   translate_limit_points(translator, NULL);
   for (int i = 0; i < store->indices.count; i++)
     add_index(translator, store->indices.items[i], &domain);
+  if (store->condition) {
+    const Term *condition = translate_expr(translator, store->condition);
+    translate_assume(translator, condition, true);
+    add_condition(condition, &domain);
+  }
   Location location =
       translate_location(translator, store->target, store->subscripts, true, store->skips_outside);
   if (store->skips_outside) translate_assume(translator, location_is_inside(&location), true);
   const Term *value = translate_expr(translator, store->value);
   translator->around = outside;
 
+  if (domain.within && store->combines) value = combine_where(store, &location, value, &domain);
   Scatter scatter = {&domain.axes, &domain.masks, &location, value, store->skips_outside};
   bool is_sum = store->combines && store->monoid == MONOID_SUM;
   if (is_sum && !domain.walks.count && !value->has_check) value = scatter_as_gather(plan, scatter);
-  if ((is_sum || !store->combines) && domain.walks.count == 1 &&
+  if ((is_sum || !store->combines) && domain.walks.count == 1 && !domain.within &&
+      !domain.condition_count &&
       (scatter.value = walk_as_axis(plan, scatter, domain.walks.items[0]))) {
     value = scatter.value;
     domain.walks.count = 0;
@@ -197,6 +258,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
     Domain summed = split_summed(&domain, at_location(store, &location, probe));
     value = reduce_over(plan, &summed, store->monoid, value);
   }
+  if (!store->combines && domain.condition_count &&
+      may_store_back(&domain, &location, outside.loop))
+    value = term_select(take_conditions(plan->terms, &domain), value, place);
   if (!store->combines) {
     effect = term_store(place, value);
   } else if (!points_collide(&domain, place)) {
@@ -210,7 +274,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   const Term *mask = conjunction(plan->terms, &domain.masks);
   task->axes = domain.axes;
   if (effect) {
-    task->effect = term_when(mask, term_each(domain.walks, at_location(store, &location, effect)));
+    effect = at_location(store, &location, effect);
+    if (domain.within) effect = term_when(domain.within, effect);
+    task->effect = term_when(mask, term_each(domain.walks, effect));
   } else {
     Collisions collisions = {statement->span,      outside.loop,  &domain.axes,
                              domain.walks,         mask,          &location,

@@ -53,6 +53,15 @@ const Poly *translate_extent(Translator *translator, const Var *index, const Pol
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
 
+// ---- tables.c ----
+
+// A tensor with the table's shape, for settling subscripts. No task ever reads it.
+Tensor *translate_table(Translator *translator, const Array *table);
+// The element at a place in that tensor.
+const Term *translate_table_read(const Array *table, const Term *place);
+// Spells out a short reduction, if that turns subscripts or the whole of it into constants.
+const Term *unroll_table_reduction(const Term *reduction);
+
 // ---- points.c ----
 
 // Counts the extent of an index among the points, and notes if they are then too many.

@@ -45,8 +45,8 @@ static void require_round_planes(const Mapper *mapper) {
 
 static bool wraps_along(const Term *read, int dimension) {
   const Poly *subscript = read->read.subscripts[dimension];
-  return edge_remove(&subscript, read->read.tensor->dims[dimension]) == EDGE_WRAP &&
-         !poly_proves_not_negative(subscript, NULL);
+  Edge edge = edge_remove(&subscript, read->read.tensor->dims[dimension]);
+  return (edge == EDGE_WRAP || edge == EDGE_MIRROR) && !poly_proves_not_negative(subscript, NULL);
 }
 
 // A periodic edge needs no division if the array is wider than a thread reaches beyond it.

@@ -1,0 +1,111 @@
+// Copies of checked expressions. A variable is bound in one place, so a copy binds its own.
+#include "frontend/checker.h"
+#include "ir/expr.h"
+
+typedef struct {
+  Checker *checker;
+  Table *renamed;
+  VarList reduced; // the first index of each reduction so far
+  int size, depth;
+} Copier;
+
+static const Expr *copy(const Expr *expr, void *copier);
+
+static const Var *renamed_var(const Copier *copier, const Var *var) {
+  const Var *renamed = table_get_pointer(copier->renamed, var);
+  return renamed ? renamed : var;
+}
+
+static const Var *bind_anew(Copier *copier, const Var *var) {
+  Var *own = checker_add_var(copier->checker, var->kind, (Name){var->name, var->span}, var->type);
+  if (var->start) {
+    own->start = copy(var->start, copier);
+    own->end = copy(var->end, copier);
+  }
+  table_put_pointer(copier->renamed, var, own);
+  return own;
+}
+
+static const Expr *kept(const Copier *copier, Expr expr) {
+  return arena_copy(copier->checker->arena, &expr, 1, sizeof expr);
+}
+
+static const Expr *copy_let(Copier *copier, Expr let) {
+  const Var *old = let.let.var, *outside = renamed_var(copier, old);
+  let.let.value = copy(let.let.value, copier);
+  let.let.var = bind_anew(copier, old);
+  let.let.body = copy(let.let.body, copier);
+  let.let.written = NULL;
+  table_put_pointer(copier->renamed, old, outside);
+  return kept(copier, let);
+}
+
+static const Expr *copy_reduction(Copier *copier, Expr reduction) {
+  Arena *arena = copier->checker->arena;
+  VarList old = reduction.reduce.indices, outside = {0};
+  reduction.reduce.indices = (VarList){0};
+  for (int i = 0; i < old.count; i++) {
+    LIST_PUSH(arena, &outside, renamed_var(copier, old.items[i]));
+    LIST_PUSH(arena, &reduction.reduce.indices, bind_anew(copier, old.items[i]));
+  }
+  LIST_PUSH(arena, &copier->reduced, reduction.reduce.indices.items[0]);
+  reduction.reduce.body = copy(reduction.reduce.body, copier);
+  for (int i = 0; i < old.count; i++)
+    table_put_pointer(copier->renamed, old.items[i], outside.items[i]);
+  return kept(copier, reduction);
+}
+
+// A scan runs along a free index. Along a reduction's, it is a reduction over a prefix.
+static const Expr *copy_scan(Copier *copier, Expr scan) {
+  const Var *along = renamed_var(copier, scan.reduce.indices.items[0]);
+  if (!LIST_HAS(&copier->reduced, along)) {
+    scan.reduce.indices = (VarList){0};
+    LIST_PUSH(copier->checker->arena, &scan.reduce.indices, along);
+    scan.reduce.body = copy(scan.reduce.body, copier);
+    return kept(copier, scan);
+  }
+  scan.kind = EXPR_REDUCE;
+  const Expr *prefix = copy_reduction(copier, scan);
+  const Expr *here = kept(copier, (Expr){EXPR_VAR, TYPE_I64, scan.span, .var = along});
+  const Expr *one =
+      kept(copier, (Expr){EXPR_CONSTANT, TYPE_I64, scan.span, .constant = {TYPE_I64, .i = 1}});
+  ((Var *)prefix->reduce.indices.items[0])->end =
+      kept(copier, (Expr){EXPR_APPLY, TYPE_I64, scan.span, .apply = {OP_ADD, {here, one}}});
+  return prefix;
+}
+
+static const Expr *copy_by_kind(Copier *copier, const Expr *expr) {
+  switch (expr->kind) {
+  case EXPR_VAR:
+    return kept(copier,
+                (Expr){EXPR_VAR, expr->type, expr->span, .var = renamed_var(copier, expr->var)});
+  case EXPR_LET: return copy_let(copier, *expr);
+  case EXPR_REDUCE: return copy_reduction(copier, *expr);
+  case EXPR_SCAN: return copy_scan(copier, *expr);
+  case EXPR_CONSTANT:
+  case EXPR_READ:
+  case EXPR_APPLY:
+  case EXPR_CAST: break;
+  }
+  return expr_with_operands(copier->checker->arena, expr, copy, copier);
+}
+
+static const Expr *copy(const Expr *expr, void *context) {
+  Copier *copier = context;
+  checker_charge(copier->checker, expr->span, 1);
+  if (!require_within_limits(copier->checker, expr->span, ++copier->size, copier->depth))
+    return expr;
+  copier->depth++;
+  expr = copy_by_kind(copier, expr);
+  copier->depth--;
+  return expr;
+}
+
+const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed) {
+  Table none = {.arena = checker->arena};
+  return copy(expr, &(Copier){checker, .renamed = renamed ? renamed : &none});
+}
+
+const Var *copy_var(Checker *checker, const Var *var, Table *renamed) {
+  return bind_anew(&(Copier){checker, .renamed = renamed}, var);
+}

@@ -1,0 +1,66 @@
+// Tables. A read of one becomes a lookup, which touches no tensor and folds where its place is
+// known.
+#include "plan/rewrite/translate/translator.h"
+
+Tensor *translate_table(Translator *translator, const Array *table) {
+  if (translator->tensors[table->id]) return translator->tensors[table->id];
+  Plan *plan = translator->plan;
+  const Poly *dims[MAX_RANK];
+  for (int d = 0; d < table->rank; d++) dims[d] = translate_size(translator, table->dims[d]);
+  Tensor *tensor = NEW(plan->arena, Tensor);
+  *tensor = (Tensor){-1, table->name, table->type, .rank = table->rank};
+  tensor_set_shape(plan->algebra, tensor, dims);
+  return translator->tensors[table->id] = tensor;
+}
+
+const Term *translate_table_read(const Array *table, const Term *place) {
+  return term_table(table, table->type, term_index(place->terms, access_offset(place)));
+}
+
+// ---- Unrolling ----
+
+static bool looks_up_by(const Term *term, const SymbolList *indices) {
+  TermList lookups = term_find(term, TERM_TABLE);
+  for (int i = 0; i < lookups.count; i++)
+    if (term_uses_any(lookups.items[i], indices)) return true;
+  return false;
+}
+
+static bool gains_by_unrolling(const Term *reduction) {
+  const Term *body = reduction->operands.items[0];
+  if (!body->has_read) return looks_up_by(body, &reduction->bound);
+  TermList binds = term_find(body, TERM_BIND);
+  for (int i = 0; i < binds.count; i++) {
+    const Term *subscript = binds.items[i]->operands.items[1];
+    if (!subscript->has_read && looks_up_by(subscript, &reduction->bound)) return true;
+  }
+  return false;
+}
+
+// Combines `body` into `total`, which may be null, at each point of the ranges from `number` on.
+static const Term *unroll(const Term *reduction, int number, const Term *body, const Term *total) {
+  if (number == reduction->bound.count)
+    return total ? term_binary(monoid_op(reduction->monoid), total, body) : body;
+  Range range = term_range(reduction, number);
+  for (int64_t i = 0; i < poly_interval(range_extent(range)).high; i++) {
+    const Poly *at = poly_int(terms_algebra(body->terms), i);
+    total = unroll(reduction, number + 1, term_replace_symbol(body, range.symbol, at), total);
+  }
+  return total;
+}
+
+//   const AT = [-2, 3]
+//   sum[k](X[i + AT[k]])   ->   X[i - 2] + X[i + 3]
+const Term *unroll_table_reduction(const Term *reduction) {
+  enum { LARGEST_UNROLLED = 1 << 12 };
+  if (reduction->kind != TERM_REDUCE || monoid_finds_index(reduction->monoid) ||
+      monoid_needs_exponent(reduction->monoid, reduction->type) ||
+      term_has_large_reduction(reduction))
+    return reduction;
+  for (int i = 0; i < reduction->bound.count; i++)
+    if (!range_extent(term_range(reduction, i))) return reduction;
+  int64_t points = term_constant_points(reduction);
+  if (points < 1 || points * reduction->size > LARGEST_UNROLLED || !gains_by_unrolling(reduction))
+    return reduction;
+  return unroll(reduction, 0, reduction->operands.items[0], NULL);
+}
