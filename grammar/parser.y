@@ -65,7 +65,7 @@
 %left "*" "/" "//" "%"
 
 %type <Name> name qualified
-%type <Node *> argument call destination
+%type <Node *> argument call destination reduction
 %type <NodeList> arguments argument_list destinations
 %type <Op> prefix
 %type <Node *> expr binary unary power fallback signed primary subscript binder target type default
@@ -233,13 +233,18 @@ primary
   | name                     { $$ = node_named(parser, NODE_NAME, @$, $1, (NodeList){0}); }
   | call
   | name "[" subscripts "]"  { $$ = node_named(parser, NODE_SUBSCRIPTED, @$, $1, $3); }
-  | name "[" subscripts "]" "(" expr ")"
-                             { $$ = node_reduction(parser, @$, $1, $3, $6); }
+  | reduction
+  | reduction "[" expr "]"   { $$ = node_ranked(parser, @$, $1, $3); }
   | "[" exprs "]"            { $$ = node_named(parser, NODE_TABLE, @$, (Name){.span = @1}, $2); }
   | "(" locals expr ")"      { $$ = node_parenthesized(@$, node_locals(parser, $2, $3)); }
   | name "(" locals exprs ")"
                              { Node *call = node_named(parser, NODE_CALL, @$, $1, $4);
                                $$ = node_parenthesized(@$, node_locals(parser, $3, call)); }
+  ;
+
+reduction
+  : name "[" subscripts "]" "(" expr ")"
+                             { $$ = node_reduction(parser, @$, $1, $3, $6); }
   | name "[" subscripts "]" "(" locals expr ")"
                              { $$ = node_reduction(parser, @$, $1, $3, node_locals(parser, $6, $7)); }
   ;

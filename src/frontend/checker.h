@@ -357,6 +357,7 @@ bool check_type_name(Checker *checker, Name name, Type *type);
 
 // `is_for_f64` says that the result goes straight to f64.
 Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64);
+Typed check_ranked(Checker *checker, const Node *node);
 
 typedef LIST(const char *) NameList;
 void builtin_names(Arena *arena, NameList *names);

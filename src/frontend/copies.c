@@ -52,6 +52,7 @@ static const Expr *copy_reduction(Copier *copier, Expr reduction) {
   reduction.reduce.body = copy(reduction.reduce.body, copier);
   for (int i = 0; i < old.count; i++)
     table_put_pointer(copier->renamed, old.items[i], outside.items[i]);
+  if (reduction.reduce.rank) reduction.reduce.rank = copy(reduction.reduce.rank, copier);
   return kept(copier, reduction);
 }
 
@@ -80,6 +81,7 @@ static const Expr *copy_by_kind(Copier *copier, const Expr *expr) {
     return kept(copier,
                 (Expr){EXPR_VAR, expr->type, expr->span, .var = renamed_var(copier, expr->var)});
   case EXPR_LET: return copy_let(copier, *expr);
+  case EXPR_SORT:
   case EXPR_REDUCE: return copy_reduction(copier, *expr);
   case EXPR_SCAN: return copy_scan(copier, *expr);
   case EXPR_CONSTANT:

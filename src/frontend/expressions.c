@@ -227,6 +227,7 @@ static Typed check_by_kind(Checker *checker, const Node *node, Type type) {
   case NODE_SUBSCRIPTED: return check_read(checker, node, NULL);
   case NODE_CALL: return check_call(checker, node);
   case NODE_REDUCTION: return check_reduction(checker, node, type == TYPE_F64);
+  case NODE_RANKED: return check_ranked(checker, node);
   case NODE_BINDER: return report_misplaced_binder(checker, node);
   case NODE_COLON: return report_misplaced_colon(checker, node);
   case NODE_KEYWORD: return report_misplaced_keyword(checker, node);

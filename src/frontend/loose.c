@@ -74,6 +74,7 @@ static int find_loose_parts(Expr *expr, const Expr **parts[MAX_ARITY]) {
     break;
   case EXPR_LET: parts[count++] = &expr->let.body; break;
   case EXPR_REDUCE:
+  case EXPR_SORT:
   case EXPR_SCAN: parts[count++] = &expr->reduce.body; break;
   }
   return count;

@@ -1,8 +1,8 @@
 // Checks `name[indices](body)`: reductions, which bind their indices, and scans, which run along a
-// free index of their statement.
+// free index of their statement. A sort binds its indices too, and has a rank after it.
 #include "frontend/checker.h"
 
-typedef enum { FORM_REDUCTION, FORM_MEAN, FORM_LOGSUMEXP, FORM_SCAN, FORM_SOFTMAX } Form;
+typedef enum { FORM_REDUCTION, FORM_MEAN, FORM_LOGSUMEXP, FORM_SCAN, FORM_SOFTMAX, FORM_SORT } Form;
 
 typedef struct {
   const char *name;
@@ -17,7 +17,8 @@ static const Reduction REDUCTIONS[] = {
     {"mean", FORM_MEAN, MONOID_SUM},           {"cumsum", FORM_SCAN, MONOID_SUM},
     {"cumprod", FORM_SCAN, MONOID_PROD},       {"cummax", FORM_SCAN, MONOID_MAX},
     {"cummin", FORM_SCAN, MONOID_MIN},         {"logsumexp", FORM_LOGSUMEXP, MONOID_MAX},
-    {"softmax", FORM_SOFTMAX, MONOID_MAX},
+    {"softmax", FORM_SOFTMAX, MONOID_MAX},     {"sort", FORM_SORT, MONOID_MIN},
+    {"argsort", FORM_SORT, MONOID_ARGMIN},
 };
 
 static const Reduction *find_reduction(const char *name) {
@@ -214,7 +215,7 @@ static bool check_indices_are_names(Checker *checker, const Node *node,
   return true;
 }
 
-Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {
+static Typed check_form(Checker *checker, const Node *node, bool is_for_f64) {
   const Reduction *reduction = find_reduction(node->name.text);
   if (!reduction) report_undefined_reduction(checker, node);
   if (!reduction || !check_indices_are_names(checker, node, reduction)) return (Typed){0};
@@ -237,4 +238,37 @@ Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {
   scope_release(checker, mark);
   checker->index_count = index_count;
   return result;
+}
+
+static bool name_is_sort(const char *name) {
+  const Reduction *reduction = find_reduction(name);
+  return reduction && reduction->form == FORM_SORT;
+}
+
+Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {
+  Typed result = check_form(checker, node, is_for_f64);
+  if (!typed_is_valid(result) || !name_is_sort(node->name.text)) return result;
+  diagnostics_error(checker->diagnostics, node->span, "'%s' needs the rank of the element to give",
+                    node->name.text);
+  diagnostics_help(checker->diagnostics,
+                   "write it after the key, from 0 for the smallest: 'Y[k] = %s[j](X[j])[k]'",
+                   node->name.text);
+  return (Typed){0};
+}
+
+// A sort is checked as the `min` or `argmin` that its rank 0 would be.
+Typed check_ranked(Checker *checker, const Node *node) {
+  Typed least = check_form(checker, node->children[0], false);
+  Typed rank = check_integer(checker, node->children[1], "a rank");
+  if (typed_is_valid(least) && !name_is_sort(node->name.text)) {
+    diagnostics_error(checker->diagnostics, node->children[1]->span,
+                      "'%s' gives one value, and takes no subscript", node->name.text);
+    diagnostics_help(checker->diagnostics, "only 'sort' and 'argsort' have a rank after them");
+    return (Typed){0};
+  }
+  Typed parts[] = {least, signs_saturated(checker, rank, TYPE_I64)};
+  if (!typed_are_valid(parts, COUNT_OF(parts))) return (Typed){0};
+  Expr sort = {EXPR_SORT, typed_type(least), node->span, .reduce = least.expr->reduce};
+  sort.reduce.rank = parts[1].expr;
+  return typed_as_loose_as(typed_make(checker, &sort, parts, COUNT_OF(parts)), &least, 1);
 }

@@ -139,7 +139,7 @@ static bool varies_in_store(const Expr *expr, void *unused) {
   (void)unused;
   return expr->kind == EXPR_READ || expr_needs_device(expr) ||
          (expr->kind == EXPR_VAR && (expr->var->kind == VAR_INDEX || expr->var->kind == VAR_LET)) ||
-         expr->kind == EXPR_REDUCE;
+         expr_binds_indices(expr);
 }
 
 static bool can_be_dimension(const Var *index) {
@@ -220,7 +220,7 @@ static const Expr *weight_of(const Rows *rows, const Expr *score, const Expr *to
 
 static bool is_reduction(const Expr *expr, void *unused) {
   (void)unused;
-  return expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+  return expr_binds_indices(expr) || expr->kind == EXPR_SCAN;
 }
 
 // A logsumexp may run over far more points than memory holds, so cheap scores are computed twice.
@@ -332,7 +332,7 @@ static const Expr *finish(const Expr *expr, void *context) {
   if (rows->checker->is_over_limit) return expr;
   if (expr->kind == EXPR_LET) return finish_let(rows, expr);
   int outside = rows->scope.count;
-  if (expr->kind == EXPR_REDUCE) enter_indices(rows, &expr->reduce.indices);
+  if (expr_binds_indices(expr)) enter_indices(rows, &expr->reduce.indices);
   Operands operands = {rows, count_eager_operands(expr)};
   expr = expr_with_operands(rows->checker->arena, expr, finish_operand, &operands);
   rows->scope.count = outside;

@@ -173,6 +173,7 @@ static Place place_of_child(const Checker *checker, const Node *node, int child,
   if (is_passed || node->kind == NODE_SUBSCRIPTED ||
       (node->kind == NODE_REDUCTION && child < node->count - 1))
     return PLACE_WHOLE_SUBSCRIPT;
+  if (node->kind == NODE_RANKED && child == 1) return PLACE_IN_BRACKETS;
   return place == PLACE_OUTSIDE ? place : PLACE_IN_BRACKETS;
 }
 

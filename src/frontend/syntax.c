@@ -87,6 +87,13 @@ Node *node_reduction(Parser *parser, Span span, Name name, NodeList indices, con
   return node_named(parser, NODE_REDUCTION, span, name, indices);
 }
 
+Node *node_ranked(Parser *parser, Span span, const Node *reduction, const Node *rank) {
+  NodeList children = {0};
+  LIST_PUSH(parser->arena, &children, reduction);
+  LIST_PUSH(parser->arena, &children, rank);
+  return node_named(parser, NODE_RANKED, span, reduction->name, children);
+}
+
 Node *node_binder(Parser *parser, Name name, const Node *start, const Node *end) {
   return add_operator(parser, NODE_BINDER, name, (const Node *[]){start, end}, 2);
 }

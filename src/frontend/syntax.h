@@ -16,6 +16,7 @@ typedef enum {
   NODE_SUBSCRIPTED, // name[children]: a read, a target or a type
   NODE_CALL,        // name(children)
   NODE_REDUCTION,   // name[all children but the last](the last); scans too
+  NODE_RANKED,      // a NODE_REDUCTION[the second], as a sort is written
   NODE_BINDER,      // name in first..second
   NODE_COLON,       // the subscript `:`
   NODE_KEYWORD,     // the argument `name=first`
@@ -150,6 +151,7 @@ Name syntax_qualified_name(Parser *parser, Span span);
 Node *node_literal(Parser *parser, Span span, Scalar value);
 Node *node_named(Parser *parser, NodeKind kind, Span span, Name name, NodeList children);
 Node *node_reduction(Parser *parser, Span span, Name name, NodeList indices, const Node *body);
+Node *node_ranked(Parser *parser, Span span, const Node *reduction, const Node *rank);
 Node *node_binder(Parser *parser, Name name, const Node *start, const Node *end);
 Node *node_colon(Parser *parser, Span span);
 Node *node_keyword_argument(Parser *parser, Name name, const Node *value);

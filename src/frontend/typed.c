@@ -17,7 +17,7 @@ static int own_holdings(const Checker *checker, const Expr *expr) {
   if (expr->kind == EXPR_READ) holds |= HOLDS_READ | HOLDS_VARIABLE;
   if (expr->kind == EXPR_VAR) holds |= HOLDS_VARIABLE;
   bool is_index = expr->kind == EXPR_VAR && expr->var->kind == VAR_INDEX;
-  bool reduces = expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+  bool reduces = expr_binds_indices(expr) || expr->kind == EXPR_SCAN;
   if (is_index || reduces || expr_needs_device(expr)) holds |= HOLDS_INDEX | HOLDS_VARIABLE;
   if (reduces || expr->kind == EXPR_LET) holds |= HOLDS_BINDING;
   return holds;

@@ -67,6 +67,7 @@ static const Expr *in_integers(Twin *twin, const Expr *expr) {
   case EXPR_VAR:
   case EXPR_READ:
   case EXPR_REDUCE:
+  case EXPR_SORT:
   case EXPR_SCAN: break;
   }
   return NULL;

@@ -28,15 +28,29 @@ static double cost_of_terms(Machine *machine, const Terms *terms, double points,
   return is_line ? points * 0.6 : cost_of_expr(machine, terms->body, points, lengths);
 }
 
-static double cost_of_reduction(Machine *machine, const Expr *expr, double points,
-                                double *lengths) {
-  const VarList *uses = facts_uses(machine, expr);
+// At how many of the points the variables have new values.
+static double count_distinct(const VarList *uses, double points, const double *lengths) {
   double distinct = 1;
   for (int i = 0; i < uses->count; i++)
     distinct *= uses->items[i]->kind == VAR_INDEX ? lengths[uses->items[i]->id] : points;
+  return fmin(points, distinct);
+}
+
+static double cost_of_sort(Machine *machine, const Expr *expr, double points, double *lengths) {
+  double length = 1;
+  for (int i = 0; i < expr->reduce.indices.count; i++)
+    length *= enter(machine, expr->reduce.indices.items[i], lengths);
+  double keys = length * count_distinct(facts_key_uses(machine, expr), points, lengths);
+  return 2 * points + cost_of_expr(machine, expr->reduce.rank, points, lengths) +
+         cost_of_expr(machine, expr->reduce.body, keys, lengths) + keys * steps_to_sort(length);
+}
+
+static double cost_of_reduction(Machine *machine, const Expr *expr, double points,
+                                double *lengths) {
+  double distinct = count_distinct(facts_uses(machine, expr), points, lengths);
   const Terms *terms =
       facts_terms(machine, expr->reduce.monoid, &expr->reduce.indices, expr->reduce.body);
-  return 2 * points + cost_of_terms(machine, terms, fmin(points, distinct), lengths);
+  return 2 * points + cost_of_terms(machine, terms, distinct, lengths);
 }
 
 // The steps that evaluating the expression at `points` points takes.
@@ -61,6 +75,7 @@ static double cost_of_expr(Machine *machine, const Expr *expr, double points, do
             cost_of_expr(machine, expr->let.body, points, lengths);
     break;
   case EXPR_REDUCE: cost += cost_of_reduction(machine, expr, points, lengths); break;
+  case EXPR_SORT: cost += cost_of_sort(machine, expr, points, lengths); break;
   case EXPR_SCAN: cost += points + cost_of_expr(machine, expr->reduce.body, points, lengths); break;
   }
   return cost;

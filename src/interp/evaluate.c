@@ -223,6 +223,7 @@ Value evaluate(Machine *machine, const Expr *expr) {
     machine->scope.vars[expr->let.var->id] = evaluate(machine, expr->let.value);
     return evaluate(machine, expr->let.body);
   case EXPR_REDUCE: return evaluate_reduction(machine, expr);
+  case EXPR_SORT: return evaluate_sort(machine, expr);
   case EXPR_SCAN: break;
   }
   return evaluate_scan(machine, expr);

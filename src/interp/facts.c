@@ -27,8 +27,16 @@ static int children_of(const Expr *expr, const Expr **children) {
     break;
   case EXPR_REDUCE:
   case EXPR_SCAN: children[count++] = expr->reduce.body; break;
+  case EXPR_SORT:
+    children[count++] = expr->reduce.body;
+    children[count++] = expr->reduce.rank;
+    break;
   }
   return count;
+}
+
+static bool has_indices(const Expr *expr) {
+  return expr_binds_indices(expr) || expr->kind == EXPR_SCAN;
 }
 
 // Whether `test` holds of the expression or of any within it, ranges included.
@@ -38,7 +46,7 @@ static bool any_within(const Expr *expr, bool (*test)(const Expr *, const void *
   const Expr *children[MAX_CHILDREN];
   for (int i = children_of(expr, children) - 1; i >= 0; i--)
     if (any_within(children[i], test, context)) return true;
-  for (int i = 0; expr->kind == EXPR_REDUCE && i < expr->reduce.indices.count; i++) {
+  for (int i = 0; expr_binds_indices(expr) && i < expr->reduce.indices.count; i++) {
     const Var *index = expr->reduce.indices.items[i];
     if (any_within(index->start, test, context) || any_within(index->end, test, context))
       return true;
@@ -48,7 +56,7 @@ static bool any_within(const Expr *expr, bool (*test)(const Expr *, const void *
 
 static bool binds(const Expr *expr, const Var *var) {
   if (expr->kind == EXPR_LET) return var == expr->let.var;
-  return expr->kind == EXPR_REDUCE && LIST_HAS(&expr->reduce.indices, var);
+  return expr_binds_indices(expr) && LIST_HAS(&expr->reduce.indices, var);
 }
 
 static void add_uses(Machine *machine, VarList *uses, const Expr *parent, const Expr *child) {
@@ -56,6 +64,13 @@ static void add_uses(Machine *machine, VarList *uses, const Expr *parent, const 
   for (int i = 0; i < more->count; i++)
     if (!binds(parent, more->items[i]) && !LIST_HAS(uses, more->items[i]))
       LIST_PUSH(&machine->arena, uses, more->items[i]);
+}
+
+static void add_range_uses(Machine *machine, VarList *uses, const Expr *expr) {
+  for (int i = 0; i < expr->reduce.indices.count; i++) {
+    add_uses(machine, uses, expr, expr->reduce.indices.items[i]->start);
+    if (expr_binds_indices(expr)) add_uses(machine, uses, expr, expr->reduce.indices.items[i]->end);
+  }
 }
 
 const VarList *facts_uses(Machine *machine, const Expr *expr) {
@@ -68,13 +83,18 @@ const VarList *facts_uses(Machine *machine, const Expr *expr) {
   const Expr *children[MAX_CHILDREN];
   for (int i = children_of(expr, children) - 1; i >= 0; i--)
     add_uses(machine, uses, expr, children[i]);
-  bool has_indices = expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
-  for (int i = 0; has_indices && i < expr->reduce.indices.count; i++) {
-    add_uses(machine, uses, expr, expr->reduce.indices.items[i]->start);
-    if (expr->kind == EXPR_REDUCE)
-      add_uses(machine, uses, expr, expr->reduce.indices.items[i]->end);
-  }
+  if (has_indices(expr)) add_range_uses(machine, uses, expr);
   table_put_pointer(&machine->facts, expr, uses);
+  return uses;
+}
+
+const VarList *facts_key_uses(Machine *machine, const Expr *sort) {
+  VarList *uses = table_get_pointer(&machine->facts, &sort->reduce.body);
+  if (uses) return uses;
+  uses = NEW(&machine->arena, VarList);
+  add_uses(machine, uses, sort, sort->reduce.body);
+  add_range_uses(machine, uses, sort);
+  table_put_pointer(&machine->facts, &sort->reduce.body, uses);
   return uses;
 }
 
@@ -106,7 +126,7 @@ bool facts_reads(const Expr *expr, const Array *array) {
 
 static bool needs_data_or_a_loop(const Expr *expr, const void *unused) {
   (void)unused;
-  return expr->kind == EXPR_READ || expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN;
+  return expr->kind == EXPR_READ || has_indices(expr);
 }
 
 bool facts_is_plain(const Expr *expr) { return !any_within(expr, needs_data_or_a_loop, NULL); }
@@ -124,7 +144,7 @@ static bool is_function(const Expr *expr, const void *unused) {
 static bool is_weight(const Machine *machine, const Expr *expr) {
   if (applies(expr, OP_EXP) || applies(expr, OP_EXP2)) return true;
   if (expr->kind == EXPR_READ) return machine->holds_weights[expr->read.array->id];
-  if (expr->kind == EXPR_REDUCE || expr->kind == EXPR_SCAN) return false;
+  if (has_indices(expr)) return false;
   const Expr *children[MAX_CHILDREN];
   for (int i = children_of(expr, children) - 1; i >= 0; i--)
     if (is_weight(machine, children[i])) return true;

@@ -81,8 +81,12 @@ void machine_tick(Machine *machine) {
     machine_stop(machine, INTERP_STOPPED);
 }
 
+const void *machine_peek(Machine *machine, const int64_t *key, int words) {
+  return table_get(&machine->cache, key, (size_t)words * sizeof *key);
+}
+
 bool machine_recall(Machine *machine, const int64_t *key, int words, void *entry, size_t size) {
-  const void *kept = table_get(&machine->cache, key, (size_t)words * sizeof *key);
+  const void *kept = machine_peek(machine, key, words);
   if (kept) memcpy(entry, kept, size);
   return kept != NULL;
 }

@@ -86,6 +86,7 @@ typedef struct {
   double expected_steps;
 
   struct Stores *stores;   // execute.c's working memory
+  struct Sorts *sorts;     // sort.c's
   struct Demands *demands; // demand.c's
 } Machine;
 
@@ -106,6 +107,8 @@ void machine_tick(Machine *machine);
 bool machine_recall(Machine *machine, const int64_t *key, int words, void *entry, size_t size);
 void machine_remember(Machine *machine, const int64_t *key, int words, const void *entry,
                       size_t size);
+// The same entry where it lies, which lasts until the next is added; or null.
+const void *machine_peek(Machine *machine, const int64_t *key, int words);
 void machine_forget(Machine *machine);
 
 // Sets the shape to the array's declared one, in the current scope.
@@ -123,6 +126,8 @@ void contents_set(Machine *machine, Contents *contents, const int64_t *at, Value
 
 // The indices and function arguments that an expression uses and does not bind.
 const VarList *facts_uses(Machine *machine, const Expr *expr);
+// The same for all of a sort but its rank.
+const VarList *facts_key_uses(Machine *machine, const Expr *sort);
 bool facts_depends(Machine *machine, const Expr *expr, const Var *var);
 // Whether an i64 expression is a * index + b, where a and b do not depend on the index.
 bool facts_is_affine(Machine *machine, const Expr *expr, const Var *index);
@@ -184,12 +189,27 @@ typedef struct {
 } Range;
 Range evaluate_range(Machine *machine, const Var *index);
 
+enum { MAX_KEY = 96 };
+typedef struct {
+  int64_t words[MAX_KEY];
+  int count;
+} Key;
+// For the cache: names the expression and what its variables are, apart from `except` and a sort's
+// rank. Fails if they are too many.
+bool key_create(Machine *machine, const Expr *expr, const Var *except, Key *key);
+
 // Adds to `fold` the terms at every point of the indices from `level` inward.
 void reduce_points(Machine *machine, const Terms *terms, int level, Fold *fold);
 Value reduce_term(Machine *machine, const Terms *terms, Monoid monoid);
 Value reduce_result(Machine *machine, const Terms *terms, const Fold *fold);
 Value evaluate_reduction(Machine *machine, const Expr *expr);
 Value evaluate_scan(Machine *machine, const Expr *expr);
+
+// ---- sort.c ----
+
+Value evaluate_sort(Machine *machine, const Expr *expr);
+// For each of so many keys.
+static inline double steps_to_sort(double length) { return log2(length + 1) / 2; }
 
 // ---- line.c ----
 

@@ -7,7 +7,6 @@
 #include "interp/machine.h"
 
 enum {
-  MAX_KEY = 96,
   // A scan leaves its state behind at this interval, for when it is sampled out of order.
   SCAN_STRIDE = 4096,
   // A cheaper reduction takes less time to repeat than to look up.
@@ -16,14 +15,9 @@ enum {
   TERMS_IN_A_LINK = 1 << 16,
 };
 
-typedef struct {
-  int64_t words[MAX_KEY];
-  int count;
-} Key;
-
-// Names the expression and what its variables are, apart from `except`. Fails if they are too many.
-static bool make_key(Machine *machine, const Expr *expr, const Var *except, Key *key) {
-  const VarList *uses = facts_uses(machine, expr);
+bool key_create(Machine *machine, const Expr *expr, const Var *except, Key *key) {
+  const VarList *uses =
+      expr->kind == EXPR_SORT ? facts_key_uses(machine, expr) : facts_uses(machine, expr);
   if (3 * uses->count + 3 > MAX_KEY) return false;
   key->count = 0;
   key->words[key->count++] = (int64_t)(intptr_t)expr;
@@ -113,7 +107,7 @@ Value evaluate_reduction(Machine *machine, const Expr *expr) {
   Key key;
   Value result;
   bool recurs = facts_uses(machine, expr)->count < machine->scope.index_count &&
-                make_key(machine, expr, NULL, &key);
+                key_create(machine, expr, NULL, &key);
   if (recurs && machine_recall(machine, key.words, key.count, &result, sizeof result))
     return result;
   int64_t steps_before = machine->steps;
@@ -153,7 +147,7 @@ Value evaluate_scan(Machine *machine, const Expr *expr) {
   ScanState state = {start.scalar.i, fold_start(expr->reduce.monoid, expr->type)};
   if (start.error > 0) state.fold.total.error = INFINITY;
   Key key;
-  bool has_key = make_key(machine, expr, index, &key);
+  bool has_key = key_create(machine, expr, index, &key);
   if (has_key) {
     key.count++;
     resume_scan(machine, &key, last, &state);

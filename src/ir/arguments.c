@@ -44,6 +44,7 @@ Scalar expr_evaluate(const Expr *expr, Scalar *vars) {
     assert(!monoid_finds_index(expr->reduce.monoid));
     return accumulate(expr, 0, monoid_identity(expr->reduce.monoid, expr->type), vars);
   case EXPR_READ:
+  case EXPR_SORT:
   case EXPR_SCAN: break;
   }
   assert(!"the host cannot evaluate a read or a scan");
@@ -65,7 +66,26 @@ bool precondition_holds(const Precondition *precondition, Scalar *vars) {
   return holds_within(precondition, 0, vars);
 }
 
+const char *access_name(const Access *access) {
+  return access->array ? access->array->name : "sort";
+}
+
+static void report_rank(const Access *access, const Overrun *overrun, Diagnostics *diagnostics) {
+  if (overrun)
+    diagnostics_error(diagnostics, access->span,
+                      "read outside a sort: the rank is %lld, but its range is 0..%lld",
+                      (long long)overrun->subscript, (long long)overrun->dimension);
+  else
+    diagnostics_error(diagnostics, access->span, "read outside a sort: the rank is out of range");
+  diagnostics_help(diagnostics,
+                   "to give such ranks a value, write 'k < n ? sort[...](...)[k] : 0'");
+}
+
 void access_report(const Access *access, const Overrun *overrun, Diagnostics *diagnostics) {
+  if (!access->array) {
+    report_rank(access, overrun, diagnostics);
+    return;
+  }
   Arena *arena = diagnostics->arena;
   const char *action = access->is_store ? "store" : "read";
   const char *name = access->array->name;

@@ -26,11 +26,14 @@ bool precondition_holds(const Precondition *precondition, Scalar *vars);
 
 // One subscript of a read or store in the source.
 typedef struct {
-  const Array *array;
+  const Array *array; // null for the rank of a sort
   int axis;
   bool is_store;
   Span span; // of the subscript
 } Access;
+
+// The array's name, or "sort".
+const char *access_name(const Access *access);
 
 // What is known of a subscript that fell outside its array. A kernel reports only that it did.
 typedef struct {

@@ -37,8 +37,9 @@ const Expr *expr_find(const Expr *expr, ExprTest *test, void *context) {
   case EXPR_LET: return find_in_pair(expr->let.value, expr->let.body, test, context);
   case EXPR_SCAN: return expr_find(expr->reduce.body, test, context);
   case EXPR_REDUCE:
+  case EXPR_SORT:
     found = find_in_ranges(&expr->reduce.indices, test, context);
-    return found ? found : expr_find(expr->reduce.body, test, context);
+    return found ? found : find_in_pair(expr->reduce.body, expr->reduce.rank, test, context);
   }
   return NULL;
 }
@@ -112,7 +113,11 @@ const Expr *expr_with_operands(Arena *arena, const Expr *expr, ExprChange *chang
     copy.let.written = NULL;
     break;
   case EXPR_REDUCE:
-  case EXPR_SCAN: has_changed = change_each(&copy.reduce.body, 1, change, context); break;
+  case EXPR_SCAN:
+  case EXPR_SORT:
+    has_changed = change_each(&copy.reduce.body, 1, change, context);
+    has_changed |= change_each(&copy.reduce.rank, 1, change, context);
+    break;
   }
   return has_changed ? arena_copy(arena, &copy, 1, sizeof copy) : expr;
 }

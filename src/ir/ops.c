@@ -31,6 +31,10 @@ bool monoid_needs_exponent(Monoid monoid, Type type) {
   return monoid == MONOID_PROD && type_is_float(type);
 }
 
+const char *monoid_sort_name(Monoid monoid) {
+  return monoid_finds_index(monoid) ? "argsort" : "sort";
+}
+
 bool monoid_finds_index(Monoid monoid) {
   return monoid == MONOID_ARGMAX || monoid == MONOID_ARGMIN;
 }

@@ -22,7 +22,8 @@ typedef enum {
 
 // X(constant, spelling in the language, arity, class, rough cost in f32 instructions)
 // OP_POW_INT raises to an i64 power. A float's is a constant of 0 or more. An integer's may be any,
-// and counts as 0 if it is negative.
+// and counts as 0 if it is negative. OP_FMIN is a minimum that drops NaN; only the planner makes
+// it.
 #define OPS(X)                                                                                     \
   X(OP_ADD, "+", 2, NUMERIC, 1)                                                                    \
   X(OP_SUB, "-", 2, NUMERIC, 1)                                                                    \
@@ -32,6 +33,7 @@ typedef enum {
   X(OP_MOD, "%", 2, NUMERIC, 20)                                                                   \
   X(OP_NEGATE, "-", 1, NUMERIC, 0)                                                                 \
   X(OP_POW_INT, "**", 2, NUMERIC, 2)                                                               \
+  X(OP_FMIN, "fmin", 2, FLOAT, 1)                                                                  \
   X(OP_BIT_AND, "&", 2, BITS, 1)                                                                   \
   X(OP_BIT_OR, "|", 2, BITS, 1)                                                                    \
   X(OP_BIT_XOR, "^", 2, BITS, 1)                                                                   \
@@ -118,6 +120,7 @@ typedef enum {
 } Monoid;
 
 const char *monoid_name(Monoid monoid);
+const char *monoid_sort_name(Monoid monoid); // of the sort whose rank 0 it gives
 bool monoid_finds_index(Monoid monoid);
 // Whether its parts can leave the type's range although the whole does not. `0 * 1e30 * 1e30` is 0,
 // but NaN from the right. Threads that share such a product keep its exponent apart.

@@ -63,6 +63,7 @@ typedef enum {
   EXPR_LET,
   EXPR_REDUCE,
   EXPR_SCAN,
+  EXPR_SORT,
 } ExprKind;
 
 struct Expr {
@@ -91,12 +92,14 @@ struct Expr {
     } let;
     // A reduction or scan accumulates in its body's type, which is its own type too, except that
     // argmax and argmin give i64. Each index's range uses only indices before it or further out.
-    // A scan has one index, which is a free index of its statement.
+    // A scan has one index, which is a free index of its statement. A sort has MONOID_MIN, and
+    // an argsort MONOID_ARGMIN; their body is the key.
     struct {
       Monoid monoid;
       VarList indices;
       const Expr *body;
-      bool is_soft; // a logsumexp or a softmax, which the frontend expands before it is done
+      const Expr *rank; // of a sort: an i64 that uses none of its indices
+      bool is_soft;     // a logsumexp or a softmax, which the frontend expands before it is done
     } reduce;
   };
 };
@@ -170,6 +173,11 @@ typedef struct {
 } Program;
 
 int64_t table_element_count(const Array *table);
+
+// Whether it has indices of its own, which a scan has not.
+static inline bool expr_binds_indices(const Expr *expr) {
+  return expr->kind == EXPR_REDUCE || expr->kind == EXPR_SORT;
+}
 
 // Appends the program in the language's own syntax, with its conversions and ranges spelt out.
 void program_print(const Program *program, Text *out);

@@ -133,6 +133,16 @@ static void print_let(const Expr *expr, Text *out) {
   text_add(out, ")");
 }
 
+static void print_sort(const Expr *expr, Text *out) {
+  text_printf(out, "%s[", monoid_sort_name(expr->reduce.monoid));
+  print_ranges(expr->reduce.indices.items, expr->reduce.indices.count, out);
+  text_add(out, "](");
+  expr_print(expr->reduce.body, out);
+  text_add(out, ")[");
+  expr_print(expr->reduce.rank, out);
+  text_add(out, "]");
+}
+
 static void print_reduction(const Expr *expr, Text *out) {
   const VarList *indices = &expr->reduce.indices;
   text_printf(out, "%s%s[", expr->kind == EXPR_SCAN ? "cum" : "", monoid_name(expr->reduce.monoid));
@@ -161,6 +171,7 @@ void expr_print(const Expr *expr, Text *out) {
   case EXPR_LET: print_let(expr, out); break;
   case EXPR_REDUCE:
   case EXPR_SCAN: print_reduction(expr, out); break;
+  case EXPR_SORT: print_sort(expr, out); break;
   }
 }
 

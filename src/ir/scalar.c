@@ -178,6 +178,7 @@ static double float_result(Op op, double a, double b) {
   case OP_ERFC: return erfc(a);
   case OP_HYPOT: return hypot(a, b);
   case OP_FMOD: return fmod(a, b);
+  case OP_FMIN: return fmin(a, b);
   case OP_COPYSIGN: return copysign(a, b);
   case OP_SIGMOID: return sigmoid(a);
   default: assert(!"the operation takes no floats"); return NAN;

@@ -68,8 +68,12 @@ bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList 
 // Whether its points alone are far too few to keep a GPU busy.
 bool task_has_few_points(Plan *plan, const Task *task);
 
+// Leaves a network of comparisons in place of each sort of a few keys, where that is cheaper.
+void expand_short_sorts(Plan *plan, const Pins *pins, const TaskList *tasks);
+
 // Leaves no large reduction that is recomputed for an index that it does not use, unless moving it
-// could raise a fault that the program does not.
+// could raise a fault that the program does not. On the same terms, leaves each sort in a task that
+// the sort skeleton takes.
 void hoist_reductions(Plan *plan, TaskList *tasks);
 // Whether the task has a reduction that would run much faster as a task of its own.
 bool task_misplaces_reduction(Plan *plan, const Task *task);

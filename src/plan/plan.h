@@ -20,6 +20,7 @@ typedef struct ReducePlan ReducePlan;
 typedef struct ScanPlan ScanPlan;
 typedef struct ContractPlan ContractPlan;
 typedef struct StreamPlan StreamPlan;
+typedef struct SortPlan SortPlan;
 
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
@@ -48,6 +49,7 @@ struct Group {
     const ScanPlan *scan;
     const ContractPlan *contract;
     const StreamPlan *stream;
+    const SortPlan *sort;
   };
 };
 

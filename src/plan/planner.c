@@ -50,6 +50,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
     splice_chains(plan, &tasks);
     if (plan_may(plan, LIBERTY_PARTING) && part_nests(plan, &tasks)) plan->taken |= LIBERTY_PARTING;
   }
+  expand_short_sorts(plan, pins, &tasks);
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   inline_definitions(plan, pins, &tasks);

@@ -14,7 +14,7 @@ static void write_strings(Json *json, const char *key, const Remarks *strings) {
 
 static void write_access(Json *json, const Access *access) {
   json_open_object(json, NULL);
-  json_string(json, "array", access->array->name);
+  json_string(json, "array", access_name(access));
   json_integer(json, "axis", access->axis);
   json_integer(json, "line", span_line(access->span));
   if (access->span.source->is_imported) json_string(json, "file", access->span.source->name);

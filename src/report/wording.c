@@ -57,7 +57,7 @@ static const char *extents(Arena *arena, int64_t x, int64_t y, int64_t z) {
 }
 
 static const char *wording_access(Arena *arena, const Access *access) {
-  return text_format(arena, "subscript %d of %s, %s", access->axis + 1, access->array->name,
+  return text_format(arena, "subscript %d of %s, %s", access->axis + 1, access_name(access),
                      span_place(arena, access->span));
 }
 

@@ -69,6 +69,7 @@ Code cuda_host_expr(Printer *printer, const Expr *expr) {
   case EXPR_LET: return let_code(printer, expr);
   case EXPR_REDUCE: return reduction_code(printer, expr);
   case EXPR_READ:
+  case EXPR_SORT:
   case EXPR_SCAN: break;
   }
   assert(false && "a size expression reads no array");

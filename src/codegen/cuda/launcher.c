@@ -92,7 +92,7 @@ static void print_bounds_test(Printer *printer, const BoundsTest *test) {
   chain_add(printer, &runs, overruns.code);
   print_comment(printer,
                 text_format(arena, "Subscript %d of %s, at %s.", test->access.axis + 1,
-                            test->access.array->name, span_place(arena, test->access.span)));
+                            access_name(&test->access), span_place(arena, test->access.span)));
   print_line(printer, "if (%s) %s", runs.code.text, REFUSAL);
 }
 

@@ -151,7 +151,7 @@ static void describe_faults(Text *text, const AccessList *sites) {
   for (int i = 0; i < sites->count; i++) {
     const Access *site = &sites->items[i];
     text_printf(text, "  %d: subscript %d of the %s %s, at %s, column %d\n", i + 1, site->axis + 1,
-                site->is_store ? "store to" : "read of", site->array->name,
+                site->is_store ? "store to" : "read of", access_name(site),
                 span_place(text->arena, site->span), span_column(site->span));
   }
 }

@@ -190,7 +190,7 @@ void module_print(const Module *module, Text *out) {
   for (int i = 0; i < list->conditions.count; i++) add_condition(out, &list->conditions.items[i]);
   for (int i = 0; i < list->bounds_tests.count; i++) {
     const BoundsTest *test = &list->bounds_tests.items[i];
-    text_printf(out, "  test %s axis %d: %s to %s within %s\n", test->access.array->name,
+    text_printf(out, "  test %s axis %d: %s to %s within %s\n", access_name(&test->access),
                 test->access.axis, poly_text(test->low), poly_text(test->high),
                 poly_text(test->dimension));
   }

@@ -25,6 +25,7 @@ void reduce_lower(const Lowering *lowering);
 void scan_lower(const Lowering *lowering);
 void contract_lower(const Lowering *lowering);
 void stream_lower(const Lowering *lowering);
+void sort_lower(const Lowering *lowering);
 
 typedef struct Scope Scope;
 
@@ -54,6 +55,13 @@ void scope_bind_value(Scope *scope, const Term *term, const Value *value);
 void scope_bind_place(Scope *scope, const Term *place, Memory *memory, PolyList indices);
 // The same for a copy of the element, which serves reads but is not stored to.
 void scope_bind_copy(Scope *scope, const Term *read, Memory *memory, PolyList indices);
+// Every sort that is lowered here is of one row, which `read` looks an i64 rank up in.
+typedef struct {
+  const Value *(*read)(const void *context, const Term *sort, const Value *rank);
+  const void *context;
+} SortedRow;
+void scope_bind_sorted(Scope *scope, SortedRow row);
+SortedRow scope_sorted(const Scope *scope); // all zeros if there is none
 // Whether the term has been given a value or a place.
 bool scope_has(const Scope *scope, const Term *term);
 

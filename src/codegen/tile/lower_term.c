@@ -7,6 +7,7 @@
 #include "codegen/tile/collective.h"
 #include "codegen/tile/idiom.h"
 #include "codegen/tile/lower.h"
+#include "codegen/tile/sort_code.h"
 #include "plan/analysis/edge.h"
 
 // Naming a value at this interval keeps the expressions of a long chain short.
@@ -58,7 +59,7 @@ static bool needs_block(const Frame *frame, const Term *term) {
   if ((!term->has_read && !term->has_reduction && !term->has_check) || find(frame, term))
     return false;
   if (term->kind == TERM_BIND || term->kind == TERM_CHECK || term->kind == TERM_REDUCE ||
-      deserves_name(frame, term))
+      term->kind == TERM_SORT || deserves_name(frame, term))
     return true;
   for (int i = 0; i < term->operands.count; i++)
     if (needs_block(frame, term->operands.items[i])) return true;
@@ -255,6 +256,13 @@ static const Value *lower_table(Frame *frame, const Term *lookup) {
   return value_element(b, table, POLYS(edge_apply(EDGE_CLAMP, place, table->dims[0])));
 }
 
+static const Value *lower_sort(Frame *frame, const Term *sort) {
+  const Value *rank = lower(frame, sort_rank(sort));
+  SortedRow row = scope_sorted(frame->scope);
+  if (row.read) return row.read(row.context, sort, rank);
+  return search_for_rank(frame->scope, sort, lower_end(frame, sort_length(sort), "length"), rank);
+}
+
 static const Value *lower_fresh(Frame *frame, const Term *term) {
   Builder *b = frame->b;
   Idiom idiom = idiom_find(scope_plan(frame->scope), term);
@@ -270,6 +278,7 @@ static const Value *lower_fresh(Frame *frame, const Term *term) {
   case TERM_BIND: lower_binding(frame, term); return lower(frame, term->operands.items[0]);
   case TERM_CHECK: return lower_check(frame, term);
   case TERM_REDUCE: return lower_reduction(frame, term);
+  case TERM_SORT: return lower_sort(frame, term);
   case TERM_TICKET: return lower_ticket(frame, term);
   case TERM_STORE:
   case TERM_EACH:

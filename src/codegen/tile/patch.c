@@ -101,7 +101,8 @@ bool patch_can_overrun(const Patch *patch, const Term *term) {
   enum { LARGEST_WALKED = 1 << 12 };
   if (!patch->overruns || term->size > LARGEST_WALKED) return false;
   if (scope_has(patch->scope, term)) return true;
-  if (term->kind == TERM_BIND || term->kind == TERM_CHECK || term_is_large_reduction(term))
+  if (term->kind == TERM_BIND || term->kind == TERM_CHECK || term->has_sort ||
+      term_is_large_reduction(term))
     return false;
   for (int i = 0; term->kind == TERM_READ && i < term->symbols.count; i++)
     if (!symbol_is_host(term->symbols.items[i])) return false;

@@ -23,6 +23,7 @@ struct Scope {
   Builder *builder;
   Table *memories; // the kernel's global arrays, by tensor
   Table coordinates, bindings, last_stores;
+  SortedRow sorted;
 };
 
 Scope *scope_create(const Plan *plan, Builder *builder) {
@@ -36,7 +37,8 @@ Scope *scope_create(const Plan *plan, Builder *builder) {
 Scope *scope_child(Scope *parent) {
   Table empty = {.arena = parent->plan->arena};
   Scope *scope = NEW(empty.arena, Scope);
-  *scope = (Scope){parent, parent->plan, parent->builder, parent->memories, empty, empty, empty};
+  *scope = (Scope){parent, parent->plan, parent->builder, parent->memories,
+                   empty,  empty,        empty,           parent->sorted};
   return scope;
 }
 
@@ -87,6 +89,9 @@ void scope_bind_place(Scope *scope, const Term *place, Memory *memory, PolyList 
 void scope_bind_copy(Scope *scope, const Term *read, Memory *memory, PolyList indices) {
   bind(scope, read, (Binding){NULL, memory, indices, true});
 }
+
+void scope_bind_sorted(Scope *scope, SortedRow row) { scope->sorted = row; }
+SortedRow scope_sorted(const Scope *scope) { return scope->sorted; }
 
 void scope_note_store(Scope *scope, const Term *place, const Value *value) {
   LastStore store = {place, value};

@@ -27,7 +27,7 @@ typedef struct {
 
 static uint64_t identity_of(const Shapes *shapes, const Term *term) {
   if (term->kind == TERM_APPLY) return term->op;
-  if (term->kind == TERM_REDUCE) return term->monoid;
+  if (term->kind == TERM_REDUCE || term->kind == TERM_SORT) return term->monoid;
   if (term->kind == TERM_READ) return (uintptr_t)term->read.tensor;
   if (term->kind == TERM_TABLE) return (uintptr_t)term->table;
   if (term->kind == TERM_STORE) return (uintptr_t)term->store.place->read.tensor;

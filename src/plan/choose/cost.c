@@ -58,6 +58,18 @@ const Measured MEASURED = {
     .map.margins.narrow_halo = 0.15,
     .map.margins.part_row = 0.047,
     .map.margins.small_block = 0.0057,
+    .sort.load = 10,
+    .sort.result = 12,
+    .sort.compare = {3.2, 6},
+    .sort.merge = {15, 12},
+    .sort.search = 20,
+    .sort.filter = {3, 3},
+    .sort.count = 10,
+    .sort.radix = {100, 25},
+    .sort.thread = 60,
+    .sort.step_seconds = 30e-9,
+    .sort.look_back_seconds = 4e-6,
+    .sort.scatter_weight = 1.25,
 };
 
 double cost_of_bytes(const Target *target, double bytes) {

@@ -40,6 +40,23 @@ typedef struct {
   MeasuredMargins margins;
 } MeasuredMap;
 
+// Instructions for each key, which stand for turns of the shared banks too. A pair is for records
+// of one word, and for each further word.
+typedef struct {
+  double load;              // to fetch a key and encode it
+  double result;            // to decode a rank's record and store it
+  double compare[2];        // for a comparison in a network
+  double merge[2];          // for a round of merging
+  double search;            // for a thread's step towards the start of its share of a merge
+  double filter[2];         // to test it against the bound
+  double count;             // to count one digit
+  double radix[2];          // for a pass of a radix sort
+  double thread;            // for a thread, apart from its keys
+  double step_seconds;      // that a thread waits for a dependent read of shared memory
+  double look_back_seconds; // that a tile of a radix sort waits, beside its loads
+  double scatter_weight;    // the time for a byte of such a pass, over that of cost_of_bytes()
+} MeasuredSort;
+
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
 // peaks, so another architecture is priced from its own limits.
 typedef struct {
@@ -65,6 +82,7 @@ typedef struct {
   // launch wastes, and the share of a block's time that its place stands empty.
   double overlap_power, last_wave_loss, vacancy_loss;
   MeasuredMap map;
+  MeasuredSort sort;
 } Measured;
 extern const Measured MEASURED;
 

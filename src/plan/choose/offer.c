@@ -11,10 +11,12 @@ Pool pool_create(const Agenda *agenda, int seed) {
   return (Pool){agenda, seed, .end = (int)int_min(agenda->order.count, seed + FURTHEST_MEMBER)};
 }
 
+// Tasks that sort share a launch with no others.
 static bool is_in_pool(const Pool *pool, const Region *region) {
+  const Task *seed = pool->agenda->order.items[pool->seed]->nodes.items[0]->task;
   const Node *node = region->nodes.items[0];
   return !region->group && !LIST_HAS(&pool->left_out, node) &&
-         (!pool->only || LIST_HAS(pool->only, node));
+         task_sorts(node->task) == task_sorts(seed) && (!pool->only || LIST_HAS(pool->only, node));
 }
 
 static bool is_within_reach(const Shortlist *shortlist, const Node *node, const bool *is_offered) {

@@ -64,6 +64,7 @@ Pricer pricer_create(Gauge *gauge, const Group *group) {
 PriceList price_launches(Gauge *gauge, const Group *group) {
   Pricer pricer = pricer_create(gauge, group);
   switch (group->skeleton) {
+  case SKELETON_SORT: sort_price(&pricer); break;
   case SKELETON_STREAM: stream_price(&pricer); break;
   case SKELETON_CONTRACT: contract_price(&pricer); break;
   case SKELETON_SCAN: scan_price(&pricer); break;

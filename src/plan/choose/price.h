@@ -28,6 +28,7 @@ typedef struct {
 
 Pricer pricer_create(Gauge *gauge, const Group *group);
 
+void sort_price(Pricer *pricer);
 void stream_price(Pricer *pricer);
 void contract_price(Pricer *pricer);
 void scan_price(Pricer *pricer);

@@ -7,7 +7,7 @@
 static const char *(*const PLANNERS[SKELETON_COUNT])(Offer *, Group *) = {
     [SKELETON_STREAM] = stream_plan, [SKELETON_CONTRACT] = contract_plan,
     [SKELETON_SCAN] = scan_plan,     [SKELETON_REDUCE] = reduce_plan,
-    [SKELETON_MAP] = map_plan,
+    [SKELETON_MAP] = map_plan,       [SKELETON_SORT] = sort_plan,
 };
 
 // A stream, or a reduction that follows its seed, needs every task up to a certain one. It gets a
@@ -18,13 +18,10 @@ typedef struct {
 } Turn;
 
 static const Turn TURNS[] = {
-    {SKELETON_STREAM, REACH_ANY},
-    {SKELETON_STREAM, REACH_DEPENDENTS},
-    {SKELETON_CONTRACT, REACH_DEPENDENTS},
-    {SKELETON_SCAN, REACH_DEPENDENTS},
-    {SKELETON_REDUCE, REACH_ANY},
-    {SKELETON_REDUCE, REACH_RELATED},
-    {SKELETON_MAP, REACH_ANY},
+    {SKELETON_SORT, REACH_ANY},          {SKELETON_STREAM, REACH_ANY},
+    {SKELETON_STREAM, REACH_DEPENDENTS}, {SKELETON_CONTRACT, REACH_DEPENDENTS},
+    {SKELETON_SCAN, REACH_DEPENDENTS},   {SKELETON_REDUCE, REACH_ANY},
+    {SKELETON_REDUCE, REACH_RELATED},    {SKELETON_MAP, REACH_ANY},
 };
 
 typedef struct {
@@ -119,6 +116,12 @@ static NodeList copy_nodes(Arena *arena, const Node *const *nodes, int count) {
   return (NodeList){arena_copy(arena, nodes, (size_t)count, sizeof(Node *)), count, count};
 }
 
+// Beside `sort`, only a map's thread can find a rank.
+static bool is_candidate(Skeleton skeleton, const Task *seed) {
+  bool has_sort = seed->effect && seed->effect->has_sort;
+  return skeleton == SKELETON_MAP || (skeleton == SKELETON_SORT) == has_sort;
+}
+
 // Of several refusals, the one to report comes from the first skeleton that wanted the tasks, or
 // from the one that the schedule names.
 Proposal propose_region(Grouping *grouping, const Pool *pool) {
@@ -131,6 +134,7 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
   Asking asking = {grouping, .group = NEW(arena, Group)};
   for (int i = 0; i < COUNT_OF(TURNS); i++) {
     Skeleton skeleton = (asking.turn = TURNS[i]).skeleton;
+    if (!is_candidate(skeleton, seed->items[0]->task)) continue;
     const char *reason = ask_around_pins(&asking, *pool);
     if (!reason) {
       for (Skeleton n = 0; n < skeleton; n++) asking.group->refusals[n] = refusals[n];
@@ -142,8 +146,9 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
     if (skeleton == SKELETON_STREAM) note_stream_refusal(grouping, asking.group, reason);
     if (!refusal.reason && (grouping->taken || (int)skeleton == named || skeleton == SKELETON_MAP))
       refusal = (Refusal){reason, first_pinned_span(grouping, asking.group, seed->items[0]->task)};
-    // The later skeletons would sum every prefix afresh, which only naming one may ask for.
-    if (skeleton == SKELETON_SCAN && grouping->taken && pin) break;
+    // The later skeletons would sum every prefix, or search for every rank, afresh. Only naming one
+    // may ask for that.
+    if ((skeleton == SKELETON_SCAN || skeleton == SKELETON_SORT) && grouping->taken && pin) break;
   }
   if (pin && pin->fused_refusal) refusal.reason = pin->fused_refusal;
   return (Proposal){NULL, *seed, refusal};

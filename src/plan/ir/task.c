@@ -174,6 +174,12 @@ SymbolList task_point_symbols(const Task *task) {
   return points;
 }
 
+bool task_sorts(const Task *task) {
+  for (int i = 0; i < task->body.count; i++)
+    if (task_sorts(task->body.items[i])) return true;
+  return task->effect && task->effect->has_sort;
+}
+
 bool task_only_clears(const Task *task) {
   return task->is_generated && task_defines_target(task) &&
          term_is_constant(task->effect->operands.items[0], 0);
@@ -295,6 +301,8 @@ static AxisList task_indices(const Task *task) {
   AxisList indices = task->axes;
   LIST_DETACH(&indices);
   TermList reductions = term_find(task->effect, TERM_REDUCE);
+  TermList sorts = task->effect->has_sort ? term_find(task->effect, TERM_SORT) : (TermList){0};
+  for (int i = 0; i < sorts.count; i++) LIST_PUSH(arena, &reductions, sorts.items[i]);
   for (int i = reductions.count - 1; i >= 0; i--) {
     for (int n = 0; n < reductions.items[i]->bound.count; n++) {
       Range range = term_range(reductions.items[i], n);

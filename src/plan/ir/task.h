@@ -91,6 +91,7 @@ Table task_axes_at(const Task *definition, const Term *read);
 const Term *task_value_at(const Task *definition, const Term *value, const Term *read);
 // The indices that tell its points apart: its axes, and those of the ranges that it walks.
 SymbolList task_point_symbols(const Task *task);
+bool task_sorts(const Task *task); // for a loop too
 // Whether it is the task that gives an array the zeros that it starts as.
 bool task_only_clears(const Task *task);
 // Whether a point may read what another point writes.

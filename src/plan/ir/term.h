@@ -27,6 +27,9 @@ typedef enum {
   TERM_BIND,   // operands: the body, and the i64 value of the one bound symbol
   TERM_CHECK,  // operands: a condition and a body; if it fails, reports a fault and gives 0
   TERM_REDUCE, // operands: the body, then the start and end of each bound symbol
+  // The key of some rank in a row, or under MONOID_ARGMIN its place there. Operands: the key, the
+  // row's start (0) and end, and the rank. At a rank outside the row it has any value.
+  TERM_SORT,
   // What a counter in memory held before this point added 1 to it. Operands: the read of the
   // counter, which no other task may make, and a value that tells the points apart.
   TERM_TICKET,
@@ -60,8 +63,8 @@ struct Term {
   int id; // rises with age
   TermList operands;
   SymbolList bound;
-  SymbolList symbols; // the free ones, oldest first
-  bool is_effect, has_read, has_check, has_reduction;
+  SymbolList symbols;                                           // the free ones, oldest first
+  bool is_effect, has_read, has_check, has_reduction, has_sort; // a sort counts as a reduction too
   uint64_t read_mask; // bit id % 64 of each tensor that it reads
   int depth;
   int size;                // nodes in the tree that it unfolds to; it saturates
@@ -78,7 +81,7 @@ struct Term {
     const Array *table;
     Op op;
     int site;      // TERM_CHECK: its place among the plan's fault sites
-    Monoid monoid; // TERM_REDUCE
+    Monoid monoid; // TERM_REDUCE, TERM_SORT
     struct {
       const Term *place; // the TERM_READ that would read the element back
       bool is_atomic;    // points collide, and are combined into the element by `monoid`
@@ -123,6 +126,7 @@ const Term *term_cast(const Term *value, Type to);
 const Term *term_bind(const Symbol *symbol, const Term *value, const Term *body);
 const Term *term_check(int site, const Term *condition, const Term *body);
 const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body);
+const Term *term_sort(Monoid monoid, Range row, const Term *key, const Term *rank);
 const Term *term_ticket(const Term *counter, const Term *holder);
 const Term *term_store(const Term *place, const Term *value);
 const Term *term_atomic(Monoid monoid, const Term *place, const Term *value);
@@ -153,8 +157,15 @@ bool term_varies_more(const Term *x, const Term *y); // it uses an index that `y
 bool poly_is_tame(const Poly *poly);
 // Numbers that enclose an integer term.
 Interval term_interval(const Term *term);
-Range term_range(const Term *term, int number); // of a reduction or an each
+bool term_has_ranges(const Term *term); // it is a reduction, a sort or an each
+Range term_range(const Term *term, int number);
 RangeList term_ranges(const Term *term);
+static inline const Term *sort_key(const Term *sort) { return sort->operands.items[0]; }
+static inline const Term *sort_length(const Term *sort) { return sort->operands.items[2]; }
+static inline const Term *sort_rank(const Term *sort) { return sort->operands.items[3]; }
+const Term *sort_at_rank(const Term *sort, const Term *rank);
+// Whether the symbol tells its rows apart, which one that only its rank uses does not.
+bool sort_row_uses(const Term *sort, const Symbol *symbol);
 // The end of a range that starts at 0 and that the host can evaluate; otherwise null.
 const Poly *range_extent(Range range);
 // Whether only data limits its length. Where a condition masks it, that may be a sentinel, and the

@@ -36,7 +36,7 @@ static bool has_threshold(const Term *term) {
       OP_LESS,     OP_LESS_EQUAL, OP_GREATER, OP_GREATER_EQUAL, OP_SIGN, OP_SQRT, OP_RSQRT,
       OP_LOG,      OP_LOG2,       OP_LOG10,   OP_LOG1P,         OP_POW,  OP_ASIN, OP_ACOS,
       OP_COPYSIGN, OP_ATAN2,      OP_SIN,     OP_COS,           OP_TAN};
-  if (term->kind == TERM_REDUCE) return monoid_finds_index(term->monoid);
+  if (term->kind == TERM_REDUCE || term->kind == TERM_SORT) return monoid_finds_index(term->monoid);
   bool has_pole = term_applies(term, OP_DIV) && term_applies(term->operands.items[1], OP_SUB);
   return term->has_read && (has_pole || term_applies_any(term, EDGED, COUNT_OF(EDGED)));
 }

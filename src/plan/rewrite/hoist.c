@@ -3,12 +3,14 @@
 // large reduction, since a scan is linear only at the top of a task. And so does a reduction that
 // threads should share but could not where it stands: within another, or beside one of other
 // ranges. The same goes for a contraction that no tile would serve there. A reduction that sees an
-// index only through `i // 64` or `i % 64` lacks the rest of it.
+// index only through `i // 64` or `i % 64` lacks the rest of it. A sort gets a task unless its own
+// suits the sort skeleton, and so does a large reduction in that task.
 //
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction is safe everywhere in the box. Otherwise a task
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/analysis/coarsen.h"
+#include "plan/analysis/sorts.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -33,6 +35,7 @@ typedef struct {
   bool is_shared;    // the task has several large reductions
   const Term *first; // of those, or null
   int *misplaced;    // if set, nothing is hoisted, and those that would gain are only counted
+  TermList sorts;    // that stay in the task
 } Hoister;
 
 // The ranges around a term.
@@ -45,7 +48,8 @@ typedef struct {
   Table *done;
 } Context;
 
-static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks);
+static void hoist_task(Plan *plan, Task *task, const Term *sort, const Symbol *loop,
+                       TaskList *tasks);
 
 static bool is_repeated(const Term *reduction, const Context *context) {
   int64_t repeats = 1;
@@ -247,9 +251,15 @@ static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const 
 }
 
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
+  if (reduction->kind == TERM_SORT)
+    return !hoister->misplaced && !LIST_HAS(&hoister->sorts, reduction);
   if (reduction->kind != TERM_REDUCE) return false;
   Plan *plan = hoister->plan;
   bool is_large = term_is_large_reduction(reduction);
+  if (is_large && hoister->sorts.count) {
+    if (hoister->misplaced) ++*hoister->misplaced;
+    return !hoister->misplaced && spare_room(plan, reduction, context);
+  }
   bool is_serial = is_large && context->is_within_scan && plan_may(plan, LIBERTY_REWORKING);
   if (is_serial) plan->taken |= LIBERTY_REWORKING;
   if (hoister->misplaced) {
@@ -373,6 +383,8 @@ static const Term *where_needed(const Term *reduction, const Context *context) {
 static const Term *only_where_needed(const Term *reduction, const Context *context) {
   const Term *is_needed = where_needed(reduction, context);
   if (!is_needed) return NULL;
+  if (reduction->kind == TERM_SORT)
+    return term_select(is_needed, reduction, term_int(reduction->terms, reduction->type, 0));
   RangeList ranges = term_ranges(reduction);
   for (int i = 0; i < ranges.count; i++) {
     Range *range = &ranges.items[i];
@@ -384,6 +396,12 @@ static const Term *only_where_needed(const Term *reduction, const Context *conte
   const Term *body = reduction->operands.items[0];
   const Term *identity = term_identity(reduction->monoid, body);
   return term_reduce(reduction->monoid, ranges, term_select(is_needed, body, identity));
+}
+
+static const char *hoisted_name(const Term *reduction) {
+  if (reduction->kind == TERM_SORT) return monoid_sort_name(reduction->monoid);
+  return text_format(term_arena(reduction), "%s%s", term_scan_index(reduction) ? "cum" : "",
+                     monoid_name(reduction->monoid));
 }
 
 // Returns a read of the new task's tensor, or null if the reduction must stay.
@@ -408,8 +426,7 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
     own[d] = axes.items[d].symbol->poly;
   }
   const char *name =
-      text_format(plan->arena, "%s_%s%s", hoister->task->name,
-                  term_scan_index(reduction) ? "cum" : "", monoid_name(reduction->monoid));
+      text_format(plan->arena, "%s_%s", hoister->task->name, hoisted_name(reduction));
   Tensor *tensor = plan_add_tensor(plan, name, reduction->type, dims, axes.count);
   tensor->loop = hoister->loop;
   Task *task = plan_add_task(plan, tensor->name, hoister->task->span);
@@ -418,9 +435,11 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
   if (!is_safe && context->is_certain)
     task->effect = term_when(others_exist(reduction, context), task->effect);
   if (plan_may(plan, LIBERTY_REWORKING)) task_recognise_prefixes(plan, task);
-  hoist_task(plan, task, hoister->loop, hoister->before);
+  const Term *sort = term_applies(value, OP_SELECT) ? value->operands.items[1] : value;
+  hoist_task(plan, task, sort->kind == TERM_SORT ? sort : NULL, hoister->loop, hoister->before);
   plan_note_rewrite(plan, LIBERTY_NONE, "A %s within %s is computed once, as %s.",
-                    monoid_name(reduction->monoid), hoister->task->name, tensor->name);
+                    reduction->kind == TERM_SORT ? "sort" : monoid_name(reduction->monoid),
+                    hoister->task->name, tensor->name);
 
   const Term *read = term_read(plan->terms, tensor, subscripts);
   if (is_safe) table_put_pointer(&hoister->hoisted, reduction, read);
@@ -456,6 +475,28 @@ static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
   return term_substitute(read, &coarse.values);
 }
 
+static const Term *visit(Hoister *hoister, const Term *term, const Context *context);
+
+// Stores every rank of a sort whose own ranks are no box, or returns null.
+static const Term *hoist_whole_rows(Hoister *hoister, const Term *sort, const Context *context) {
+  Terms *terms = sort->terms;
+  const Poly *length = range_extent(term_range(sort, 0));
+  if (!length) return NULL;
+  Axis all = axis_create("rank", length);
+  Context wider = *context;
+  LIST_DETACH(&wider.indices);
+  LIST_PUSH(term_arena(sort), &wider.indices, all);
+  const Term *read =
+      hoist(hoister, sort_at_rank(sort, term_index(terms, all.symbol->poly)), &wider);
+  if (!read) return NULL;
+  const Term *rank = visit(hoister, sort_rank(sort), context);
+  const Symbol *at = term_create_symbol(rank);
+  return term_bind(at, rank,
+                   term_select(term_is_within(terms, at->poly, length),
+                               term_replace_symbol(read, all.symbol, at->poly),
+                               term_int(terms, sort->type, 0)));
+}
+
 static Context enter_ranges(const Term *term, Context context) {
   Arena *arena = term_arena(term);
   LIST_DETACH(&context.indices);
@@ -480,18 +521,16 @@ static Context enter_ranges(const Term *term, Context context) {
 // The path to a lazy operand of `term`, whose condition is `first`. Each has its own visit.
 static const Term *path_to(const Term *term, int operand, const Term *first, const Term *path) {
   if (!path || term->size > LARGEST_UNFOLDED) return NULL;
-  if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand == 0 ? path : NULL;
+  if (term_has_ranges(term)) return operand == 0 ? path : NULL;
   // Where a store is out of bounds the run faults anyway, and its value never relies on that check.
   if (term->kind == TERM_CHECK && term->is_effect) return path;
   bool holds = operand == 1 && !term_applies(term, OP_OR);
   return term_binary(OP_AND, path, holds ? first : term_unary(OP_NOT, first));
 }
 
-static const Term *visit(Hoister *hoister, const Term *term, const Context *context);
-
 static const Term *visit_operands(Hoister *hoister, const Term *term, const Context *context) {
   Arena *arena = hoister->plan->arena;
-  bool has_ranges = term->kind == TERM_REDUCE || term->kind == TERM_EACH;
+  bool has_ranges = term_has_ranges(term);
   const Term **operands = NEW_ARRAY(arena, const Term *, term->operands.count);
   for (int i = 0; i < term->operands.count; i++) {
     Context inner = *context;
@@ -512,7 +551,10 @@ static const Term *visit(Hoister *hoister, const Term *term, const Context *cont
   const Term *result = table_get_pointer(context->done, term);
   if (!result) result = table_get_pointer(&hoister->hoisted, term);
   if (!result) result = hoist_coarsened(hoister, term, context);
-  if (!result && wants_hoisting(hoister, term, context)) result = hoist(hoister, term, context);
+  if (!result && wants_hoisting(hoister, term, context)) {
+    result = hoist(hoister, term, context);
+    if (!result && term->kind == TERM_SORT) result = hoist_whole_rows(hoister, term, context);
+  }
   if (!result) result = visit_operands(hoister, term, context);
   table_put_pointer(context->done, term, result);
   return result;
@@ -523,6 +565,8 @@ static const Term *visit_task(Hoister hoister) {
   TermList outer = {0};
   term_outer_reductions(hoister.task->effect, &outer);
   hoister.hoisted.arena = arena;
+  if (!hoister.sorts.count && (hoister.misplaced || !task_sort_obstacle(hoister.task)))
+    hoister.sorts = term_outer_sorts(hoister.task->effect);
   hoister.is_shared = outer.count > 1;
   hoister.first = outer.count ? outer.items[0] : NULL;
   Table done = {.arena = arena};
@@ -531,9 +575,15 @@ static const Term *visit_task(Hoister hoister) {
   return visit(&hoister, hoister.task->effect, &context);
 }
 
-// Appends the task, after those that are hoisted out of it.
-static void hoist_task(Plan *plan, Task *task, const Symbol *loop, TaskList *tasks) {
-  task->effect = visit_task((Hoister){.plan = plan, .task = task, .loop = loop, .before = tasks});
+// Appends the task, after those that are hoisted out of it. `sort` is the one that it was made for,
+// or null.
+static void hoist_task(Plan *plan, Task *task, const Term *sort, const Symbol *loop,
+                       TaskList *tasks) {
+  task->effect = visit_task((Hoister){.plan = plan,
+                                      .task = task,
+                                      .loop = loop,
+                                      .before = tasks,
+                                      .sorts = {&sort, sort != NULL, 0}});
   LIST_PUSH(plan->arena, tasks, task);
 }
 
@@ -548,7 +598,7 @@ static void hoist_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
   for (int i = 0; i < tasks->count; i++) {
     Task *task = tasks->items[i];
     if (task->effect) {
-      hoist_task(plan, task, loop, &result);
+      hoist_task(plan, task, NULL, loop, &result);
       continue;
     }
     hoist_block(plan, &task->body, task->counter);

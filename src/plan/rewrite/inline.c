@@ -155,6 +155,7 @@ static PolyList read_extents(const Task *reader, const Term *read, bool *is_redu
   Arena *arena = term_arena(read);
   PolyList extents = {0};
   const Symbol *scanned = NULL;
+  const Term *sort = NULL;
   TermList parts = term_subterms(reader->effect);
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
@@ -164,11 +165,14 @@ static PolyList read_extents(const Task *reader, const Term *read, bool *is_redu
       add_extent(arena, &range, &extents);
       *is_reduced |= term_is_large_reduction(part);
       if (term_scan_index(part)) scanned = term_scan_index(part);
+      if (part->kind == TERM_SORT) sort = part;
     }
   }
-  for (int i = 0; i < reader->axes.count; i++)
-    if (reader->axes.items[i].symbol != scanned)
-      LIST_PUSH(arena, &extents, reader->axes.items[i].extent);
+  for (int i = 0; i < reader->axes.count; i++) {
+    Axis axis = reader->axes.items[i];
+    if (axis.symbol != scanned && (!sort || sort_row_uses(sort, axis.symbol)))
+      LIST_PUSH(arena, &extents, axis.extent);
+  }
   return extents;
 }
 
@@ -374,6 +378,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   if (task_target(definition)->ends_loop) return "a loop tests it";
   if (task_target(definition)->gives_tickets) return "its readers count in it";
   if (task_target(definition)->is_table) return "its readers look it up";
+  if (value_of(definition)->has_sort) return "it holds a sort";
   if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
   Demand demand = measure_demand(inliner, definition, uses);
   // Every element that the definition checks must still be checked.

@@ -6,13 +6,16 @@
 // only keep their arithmetic within an int.
 enum { LARGEST_TILE = 1 << 20 };
 
-static const char *const SKELETONS[] = {"stream", "contract", "scan", "reduce", "map", NULL};
+static const char *const SKELETONS[] = {"sort",   "stream", "contract", "scan",
+                                        "reduce", "map",    NULL};
 static const char *const CARRIES[] = {"loop", "chain", NULL};
+static const char *const METHODS[] = {"merge", "filter", "histogram", "radix", NULL};
 static const char *const UNITS[] = {"simt", "mma", "wgmma", NULL};
 
 static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_SKELETON] = {"skeleton", KNOB_FORM_WORD, .words = SKELETONS},
     [KNOB_UNIT] = {"unit", KNOB_FORM_WORD, .words = UNITS},
+    [KNOB_METHOD] = {"method", KNOB_FORM_WORD, .words = METHODS},
     [KNOB_BLOCK] = {"block", KNOB_FORM_PER_INDEX, 1, LARGEST_TILE},
     [KNOB_WARP] = {"warp", KNOB_FORM_PER_INDEX, 1, LARGEST_TILE},
     [KNOB_THREAD] = {"thread", KNOB_FORM_PER_INDEX, 1, LARGEST_TILE},

@@ -11,6 +11,7 @@
 typedef enum {
   KNOB_SKELETON,
   KNOB_UNIT,
+  KNOB_METHOD,
   KNOB_BLOCK,
   KNOB_WARP,
   KNOB_THREAD,
@@ -55,6 +56,7 @@ bool knob_takes_arrays(Knob knob);
 
 // In the order of the words of `skeleton` and `unit`. Skeletons are tried in this order too.
 typedef enum {
+  SKELETON_SORT,
   SKELETON_STREAM,
   SKELETON_CONTRACT,
   SKELETON_SCAN,

@@ -45,6 +45,10 @@ static void add_parts(Arena *arena, const Expr *expr, ExprList *parts) {
     break;
   case EXPR_REDUCE:
   case EXPR_SCAN: add_parts(arena, expr->reduce.body, parts); break;
+  case EXPR_SORT:
+    add_parts(arena, expr->reduce.body, parts);
+    add_parts(arena, expr->reduce.rank, parts);
+    break;
   }
 }
 
@@ -154,7 +158,7 @@ static VarList reduction_vars(Arena *arena, VarList indices, ExprList body) {
   }
   for (int i = 0; i < body.count; i++) {
     const Expr *part = body.items[i];
-    for (int n = 0; part->kind == EXPR_REDUCE && n < part->reduce.indices.count; n++)
+    for (int n = 0; expr_binds_indices(part) && n < part->reduce.indices.count; n++)
       LIST_PUSH(arena, &inner, part->reduce.indices.items[n]);
     if (part->kind == EXPR_VAR && is_counter(part->var) && !LIST_HAS(&inner, part->var))
       add_vars(arena, part, &vars);
@@ -215,7 +219,8 @@ static void examine_value(const Finder *finder, const Expr *value) {
     const Expr *part = parts.items[i];
     for (int d = 0; part->kind == EXPR_READ && d < part->read.array->rank; d++)
       examine_subscript(finder, part->read.subscripts[d]);
-    if (part->kind != EXPR_REDUCE) continue;
+    if (!expr_binds_indices(part)) continue;
+    if (part->kind == EXPR_SORT) examine_index(finder, part->reduce.rank);
     for (int n = 0; n < part->reduce.indices.count; n++)
       examine_range(finder, part->reduce.indices.items[n]);
     examine_reduction(finder, part->reduce.indices, part->reduce.body);

@@ -21,6 +21,7 @@ typedef struct {
   Shortlist *shortlist;
 } Offer;
 
+const char *sort_plan(Offer *offer, Group *group);
 const char *stream_plan(Offer *offer, Group *group);
 const char *contract_plan(Offer *offer, Group *group);
 // Whether it would take a task that no schedule governs, so that others should not fuse with it.

@@ -157,6 +157,11 @@ inline float __double2float_rn(double x) { return x; }
 #define __popcll __builtin_popcountll
 #define __ffs __builtin_ffs
 #define __ffsll __builtin_ffsll
+inline unsigned long long __brevll(unsigned long long x) {
+  unsigned long long reversed = 0;
+  for (int bit = 0; bit < 64; bit++) reversed |= (x >> bit & 1) << (63 - bit);
+  return reversed;
+}
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline int __mulhi(int a, int b) { return (long long)a * b >> 32; }

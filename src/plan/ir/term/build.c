@@ -47,6 +47,7 @@ static uint64_t payload(const Term *term) {
   case TERM_TABLE: return (uint64_t)term->table->id;
   case TERM_APPLY: return term->op;
   case TERM_CHECK: return (uint64_t)term->site;
+  case TERM_SORT:
   case TERM_REDUCE: return term->monoid;
   case TERM_STORE:
     return (uint64_t)term->store.place->id << 8 | term->store.monoid << 1 | term->store.is_atomic;
@@ -85,7 +86,8 @@ static void add_free_symbols(Term *term, const SymbolList *symbols) {
 static void summarise(Term *term) {
   term->size = 1;
   term->has_check = term->kind == TERM_CHECK;
-  term->has_reduction = term->kind == TERM_REDUCE;
+  term->has_sort = term->kind == TERM_SORT;
+  term->has_reduction = term->kind == TERM_REDUCE || term->has_sort;
   if (term->kind == TERM_INDEX) add_free_symbols(term, &term->index->symbols);
   if (term->kind == TERM_STORE) add_free_symbols(term, &term->store.place->symbols);
   if (term->kind == TERM_READ) {
@@ -99,6 +101,7 @@ static void summarise(Term *term) {
     term->is_effect |= operand->is_effect;
     term->has_check |= operand->has_check;
     term->has_reduction |= operand->has_reduction;
+    term->has_sort |= operand->has_sort;
     term->read_mask |= operand->read_mask;
     term->depth = (int)int_max(term->depth, operand->depth + 1);
     term->size = (int)int_min((int64_t)term->size + operand->size, SIZE_CEILING);
@@ -414,6 +417,18 @@ const Term *term_reduce(Monoid monoid, RangeList ranges, const Term *body) {
   return intern(body->terms, draft);
 }
 
+const Term *term_sort(Monoid monoid, Range row, const Term *key, const Term *rank) {
+  Term draft = draft_over_ranges(TERM_SORT, (RangeList){&row, 1, 0}, key);
+  LIST_PUSH(term_arena(key), &draft.operands, rank);
+  draft.monoid = monoid;
+  if (monoid_finds_index(monoid)) draft.type = TYPE_I64;
+  return intern(key->terms, draft);
+}
+
+const Term *sort_at_rank(const Term *sort, const Term *rank) {
+  return term_sort(sort->monoid, term_range(sort, 0), sort_key(sort), rank);
+}
+
 const Term *term_each(RangeList ranges, const Term *effect) {
   return ranges.count ? intern(effect->terms, draft_over_ranges(TERM_EACH, ranges, effect))
                       : effect;
@@ -480,6 +495,7 @@ static const Term *remake(const Term *term, const Term *const *operands) {
   case TERM_CHECK: return term_check(term->site, operands[0], operands[1]);
   case TERM_TICKET: return term_ticket(operands[0], operands[1]);
   case TERM_REDUCE: return term_reduce(term->monoid, term_ranges(&draft), operands[0]);
+  case TERM_SORT: return term_sort(term->monoid, term_range(&draft, 0), operands[0], operands[3]);
   case TERM_EACH: return term_each(term_ranges(&draft), operands[0]);
   case TERM_STORE:
     return make_store(term->store.place, operands[0], term->store.is_atomic, term->store.monoid);
@@ -557,6 +573,10 @@ Range range_create(const char *name, const Term *start, const Term *end) {
   else if (highest <= UINT32_MAX)
     symbol.high = poly_int(algebra, highest - 1);
   return (Range){symbol_create(algebra, symbol), start, end};
+}
+
+bool term_has_ranges(const Term *term) {
+  return term->kind == TERM_REDUCE || term->kind == TERM_SORT || term->kind == TERM_EACH;
 }
 
 Range term_range(const Term *term, int number) {

@@ -130,6 +130,15 @@ static void print(const Term *term, Text *out) {
     print(operands[0], out);
     text_add(out, ")");
     break;
+  case TERM_SORT:
+    text_printf(out, "%s[", monoid_sort_name(term->monoid));
+    print_ranges(term, out);
+    text_add(out, "](");
+    print(sort_key(term), out);
+    text_add(out, ")[");
+    print(sort_rank(term), out);
+    text_add(out, "]");
+    break;
   case TERM_TICKET:
     print(operands[0], out);
     text_add(out, "++");

@@ -75,6 +75,7 @@ static TermList search_subterms(const Term *term, OperandFilter *skips, const Te
 
 bool term_operand_is_lazy(const Term *term, int operand) {
   if (term->kind == TERM_REDUCE || term->kind == TERM_EACH) return operand != 1 && operand != 2;
+  if (term->kind == TERM_SORT) return operand == 0;
   bool has_condition = term->kind == TERM_CHECK || term_applies(term, OP_SELECT) ||
                        term_applies(term, OP_AND) || term_applies(term, OP_OR);
   return has_condition && operand > 0;
@@ -194,6 +195,11 @@ const Symbol *term_scan_index(const Term *term) {
   return is_scan ? index : NULL;
 }
 
+bool sort_row_uses(const Term *sort, const Symbol *symbol) {
+  return symbol != sort->bound.items[0] &&
+         (term_uses(sort_key(sort), symbol) || term_uses(sort_length(sort), symbol));
+}
+
 // ---- Addresses ----
 
 const Poly *access_offset(const Term *access) {
@@ -299,7 +305,8 @@ static bool is_safe(const Term *term, PolyList *facts, Findings *findings) {
   if (term->kind == TERM_TICKET) return false;
   if (term->kind == TERM_READ && !read_is_inside(term, facts)) return false;
   if (term->kind == TERM_STORE && !read_is_inside(term->store.place, facts)) return false;
-  for (int i = 0; term->kind == TERM_REDUCE && i < term->bound.count; i++)
+  for (int i = 0; (term->kind == TERM_REDUCE || term->kind == TERM_SORT) && i < term->bound.count;
+       i++)
     if (range_is_unbounded(term_range(term, i))) return false;
   // A bind's value comes last among its operands, but is evaluated first.
   for (int i = 0; i < term->operands.count; i++)

@@ -85,6 +85,9 @@ static const Term *substitute_ranges(Substitution *substitution, const Term *ter
   }
   const Term *body = substitute(&inner, term->operands.items[0]);
   if (term->kind == TERM_EACH) return term_each(ranges, body);
+  if (term->kind == TERM_SORT)
+    return term_sort(term->monoid, ranges.items[0], body,
+                     substitute(substitution, sort_rank(term)));
   return term_with_method(term_reduce(term->monoid, ranges, body), term->method);
 }
 

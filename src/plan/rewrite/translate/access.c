@@ -139,6 +139,25 @@ Location translate_location(Translator *translator, const Array *array, const Ex
   return location;
 }
 
+const Term *translate_rank(Translator *translator, const Expr *rank, const Term *count) {
+  Plan *plan = translator->plan;
+  const Term *term = translate_subscript(translator, rank);
+  Access access = {.span = rank->span};
+  const Term *condition;
+  if (term->kind == TERM_INDEX && count->kind == TERM_INDEX) {
+    if (!unproved_bounds(translator, term->index, count->index, false) ||
+        (poly_is_host(count->index) && test_on_host(translator, access, term->index, count->index)))
+      return term;
+    condition = unproved_bounds(translator, term->index, count->index, true);
+    if (!condition) return term;
+  } else {
+    condition = term_binary(OP_AND, term_binary(OP_LESS, term_int(plan->terms, TYPE_I64, -1), term),
+                            term_binary(OP_LESS, term, count));
+  }
+  LIST_PUSH(plan->arena, &plan->fault_sites, access);
+  return term_check(plan->fault_sites.count - 1, condition, term);
+}
+
 // ---- Using a location ----
 
 const Term *location_is_inside(const Location *location) {

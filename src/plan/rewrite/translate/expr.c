@@ -69,6 +69,7 @@ static bool host_can_evaluate(const Translator *translator, const Expr *expr) {
     return true;
   case EXPR_READ:
   case EXPR_REDUCE:
+  case EXPR_SORT:
   case EXPR_SCAN: break;
   }
   return false;
@@ -208,7 +209,7 @@ static const Term *translate_let(Translator *translator, const Expr *expr) {
 
 // ---- Reductions and scans ----
 
-static Range translate_range(Translator *translator, const Var *index, bool keeps_start) {
+Range translate_range(Translator *translator, const Var *index, bool keeps_start) {
   Terms *terms = translator->plan->terms;
   const Term *start = translate_bound(translator, index->start);
   const Term *end = translate_bound(translator, index->end);
@@ -275,6 +276,7 @@ const Term *translate_expr(Translator *translator, const Expr *expr) {
   case EXPR_CAST: return term_cast(translate_expr(translator, expr->cast), expr->type);
   case EXPR_LET: return translate_let(translator, expr);
   case EXPR_REDUCE: return translate_reduction(translator, expr);
+  case EXPR_SORT: return translate_sort(translator, expr);
   case EXPR_SCAN: break;
   }
   return translate_scan(translator, expr);

@@ -53,6 +53,13 @@ const Poly *translate_extent(Translator *translator, const Var *index, const Pol
 // Enters an index's range. `extent` is null if the range is not a box.
 void translate_enter(Translator *translator, const Symbol *symbol, const Poly *extent);
 
+// Enters the range of a reduction's index. A box is moved to start at 0, unless it `keeps_start`.
+Range translate_range(Translator *translator, const Var *index, bool keeps_start);
+
+// ---- sort.c ----
+
+const Term *translate_sort(Translator *translator, const Expr *expr);
+
 // ---- tables.c ----
 
 // A tensor with the table's shape, for settling subscripts. No task ever reads it.
@@ -85,6 +92,8 @@ typedef struct {
 // An optional access (`??` or `?`) is never a fault, and its tests have no sites.
 Location translate_location(Translator *translator, const Array *array, const Expr **subscripts,
                             bool is_store, bool is_optional);
+// The rank of a sort of `count` keys, settled as a subscript is.
+const Term *translate_rank(Translator *translator, const Expr *rank, const Term *count);
 const Term *location_is_inside(const Location *location);
 const Term *location_check(const Location *location, const Term *body);
 // A store that is skipped, or else reported, where the location lies outside.

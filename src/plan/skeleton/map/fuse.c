@@ -72,6 +72,7 @@ static Task *fit_leaf(Fuser *fuser, const Task *task) {
 static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
   bool has_company = fuser->members.count || loops.count;
   if (has_company && term_has_large_reduction(task->effect)) return "holds a long reduction";
+  if (has_company && task->effect->has_sort) return "sorts";
   if (has_company && contract_wants(fuser->plan, task)) return "is a contraction";
   Task *own = *added = fit_leaf(fuser, task);
   if (!own) return "runs over other points";

@@ -1,0 +1,271 @@
+// A radix sort in one sweep for each digit (Adinets and Merrill's "Onesweep"). A first launch
+// counts every digit of every row. In each pass after it, a block orders a tile by one digit in
+// shared memory, learns from the tiles before it where each digit's keys go, and stores them there.
+#include "codegen/skeleton/sort/parts.h"
+#include "codegen/tile/collective.h"
+#include "codegen/tile/patch.h"
+
+static int count_passes(const SortPlan *plan) { return digits_in(plan->rows.format.bits); }
+
+static const Poly *most_tiles(const SortPlan *plan) {
+  return poly_ceil_div_int(plan->rows.longest, sort_tile(plan));
+}
+
+// ---- Scratch ----
+
+// The counts come in lines of a word for each digit. A pass has a line for its ticket, and then for
+// each row one for its totals and one for each tile.
+static const Poly *line_offset(const Sorting *s, int pass, const Poly *line) {
+  return poly_add(poly_mul_int(radix_counts_in_pass(s->plan), pass),
+                  poly_mul_int(line, DIGIT_COUNT));
+}
+
+static const Poly *totals_line(const Sorting *s) {
+  return poly_add_int(poly_mul(s->row, poly_add_int(most_tiles(s->plan), 1)), 1);
+}
+
+static const Value *line_address(const Sorting *s, int pass, const Poly *line) {
+  Memory *counts = scope_memory(s->scope, s->plan->counts);
+  counts->may_alias = true;
+  return value_address(s->b, value_element(s->b, counts, POLYS(line_offset(s, pass, line))));
+}
+
+// What pass number `pass` wrote at a place in the row. Counting is pass -1.
+static Keyed stored_at(const Sorting *s, int pass, const Poly *place) {
+  const Tensor *codes = s->plan->codes[(pass + 2) % 2],
+               *tags = pass < 0 ? NULL : s->plan->tags[pass % 2];
+  const Poly *at[] = {s->row, place};
+  return (Keyed){scope_element(s->scope, codes, at),
+                 tags ? scope_element(s->scope, tags, at) : NULL};
+}
+
+static Keyed widened(const Sorting *s, Keyed keyed) {
+  return (Keyed){value_cast(s->b, keyed.code, key_code_type(s->rows->format)),
+                 keyed.tag ? value_cast(s->b, keyed.tag, sorting_tag_type(s)) : NULL};
+}
+
+// ---- Counting ----
+
+static void count_key(const Sorting *s, Keyed key, const Poly *column, const void *counts) {
+  Builder *b = s->b;
+  for (int pass = 0; pass < count_passes(s->plan); pass++)
+    counts_add_one(s, (Memory *)counts, pass,
+                   code_digit(b, key.code, build_int(b, pass * DIGIT_BITS)));
+  if (s->plan->stores_codes)
+    keyed_store(b, stored_at(s, -1, column), (Keyed){key_untagged(s, key), NULL});
+}
+
+static void lower_counting(const Lowering *lowering) {
+  const SortPlan *plan = lowering->group->sort;
+  const Poly *parts = poly_min(most_tiles(plan), poly_int(lowering->plan->algebra, plan->split));
+  Sorting s =
+      sorting_begin(lowering, (KernelShape){"count", .grid = {poly_mul(plan->rows.rows, parts)}});
+  const Poly *part = sorting_enter_part(&s, build_block_index(s.b, 0), parts);
+  Memory *counts = counts_declare(&s, count_passes(plan));
+  counts_clear(&s, counts);
+  keys_visit(&s, part, count_key, counts);
+  for (int pass = 0; pass < count_passes(plan); pass++)
+    counts_flush(&s, counts, pass, scope_memory(s.scope, plan->counts),
+                 line_offset(&s, pass, totals_line(&s)));
+  lowering_end_kernel(lowering, s.scope);
+}
+
+// ---- A pass ----
+
+typedef struct {
+  Sorting s;
+  int number;
+  const Poly *tile, *origin;
+  const Value *is_whole;
+  Memory *codes, *tags; // the tile, in order of the digit
+  Memory *offsets;      // for each digit, from a place in that to one in the row
+} Sweep;
+
+static const Poly *take_ticket(const Sweep *sweep, const Poly *blocks) {
+  const Sorting *s = &sweep->s;
+  Builder *b = s->b;
+  const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
+  Type type = s->rows->count_type;
+  const Value *shared =
+      value_element(b, build_shared(b, "ticket", type, POLYS(one), 0), POLYS(zero));
+  build_if(b, value_less(b, s->member, one));
+  const Value *call =
+      value_call(b, type, "hd_count_up", NO_POLYS, VALUES(line_address(s, sweep->number, zero)));
+  build_store(b, shared, build_call_result(b, "taken", call));
+  build_end(b);
+  build_barrier(b);
+  return build_index_from(b, "block", shared, zero, poly_add_int(blocks, -1));
+}
+
+// Each warp takes a stretch of the tile, with its lanes side by side.
+static Keys load_tile(const Sweep *sweep) {
+  const Sorting *s = &sweep->s;
+  Builder *b = s->b;
+  const Poly *stretch =
+      poly_mul_int(poly_div_int(s->member, WARP_SIZE), WARP_SIZE * s->plan->items);
+  Keys keys = keys_declare(
+      s, poly_add(poly_add(sweep->origin, stretch), poly_mod_int(s->member, WARP_SIZE)), WARP_SIZE);
+  if (sweep->number == 0 && !s->plan->stores_codes) {
+    keys_compute(s, keys);
+    return keys;
+  }
+  for (int copy = 0; build_both(b, sweep->is_whole, copy); copy++) {
+    slots_open(b, keys.slots);
+    build_if(b, copy ? value_less(b, keys.column, s->length) : value_int(b, TYPE_BOOL, true));
+    Keyed keyed = widened(s, stored_at(s, sweep->number - 1, keys.column));
+    keyed_store(b, keys_item(s, keys),
+                sweep->number ? keyed : key_tagged(s, keyed.code, keys.column));
+    build_end(b);
+    slots_close(b, keys.slots);
+  }
+  return keys;
+}
+
+static Keyed held_at(const Sweep *sweep, const Poly *place) {
+  Builder *b = sweep->s.b;
+  return (Keyed){value_element(b, sweep->codes, POLYS(place)),
+                 sweep->tags ? value_element(b, sweep->tags, POLYS(place)) : NULL};
+}
+
+static void order_tile(Sweep *sweep, Keys keys) {
+  const Sorting *s = &sweep->s;
+  Builder *b = s->b;
+  Type type = s->rows->count_type;
+  const Poly *tile = build_int(b, sort_tile(s->plan)), *digits = build_int(b, DIGIT_COUNT);
+  sweep->codes = build_shared(b, "tile_codes", keys.codes->type, POLYS(tile), 0);
+  if (keys.tags) sweep->tags = build_shared(b, "tile_tags", keys.tags->type, POLYS(tile), 0);
+  sweep->offsets = build_shared(b, "offsets", type, POLYS(digits), 0);
+  Memory *counters = build_shared(b, "counters", TYPE_I32,
+                                  POLYS(build_int(b, s->plan->threads / WARP_SIZE), digits), 0);
+  Memory *sums = build_shared(b, "warp_sums", type,
+                              POLYS(build_int(b, 2), build_int(b, DIGIT_COUNT / WARP_SIZE)), 0);
+  Memory *places =
+      build_registers(b, "places", TYPE_I32, POLYS(build_int(b, s->plan->items)), NULL);
+  const Value *offsets = value_element(b, sweep->offsets, NO_POLYS);
+  const Value *link =
+      line_address(s, sweep->number, poly_add_int(poly_add(totals_line(s), sweep->tile), 1));
+  const Value *count = build_call_result(
+      b, "count",
+      value_call(b, TYPE_I32, "hd_rank_digits", NO_POLYS,
+                 VALUES(value_element(b, keys.codes, NO_POLYS),
+                        value_int(b, TYPE_I32, sweep->number * DIGIT_BITS),
+                        value_element(b, places, NO_POLYS), value_element(b, counters, NO_POLYS),
+                        value_element(b, sums, NO_POLYS), offsets,
+                        line_address(s, sweep->number, totals_line(s)), link,
+                        value_less(b, sweep->tile, build_int(b, 1)))));
+  slots_open(b, keys.slots);
+  const Poly *place = build_index_from(b, "place", value_element(b, places, POLYS(keys.item)),
+                                       build_int(b, 0), poly_add_int(tile, -1));
+  keyed_store(b, held_at(sweep, place), keys_item(s, keys));
+  slots_close(b, keys.slots);
+  build_call(b, "hd_look_back", NO_POLYS,
+             VALUES(link, value_index(b, sweep->tile), count, offsets));
+}
+
+static Keyed known_at(const Results *results, const Term *sort, const Value *place) {
+  (void)sort, (void)place;
+  return *(const Keyed *)results->context;
+}
+
+static void run_readers_of(const Sorting *s, Keyed keyed, const Poly *place) {
+  for (int i = 0; i < s->rows->readers.count; i++) {
+    const SortReader *reader = &s->rows->readers.items[i];
+    Scope *scope = scope_child(s->scope);
+    scope_bind_index(scope, s->rows->place, place);
+    const Poly *point = scope_poly(scope, reader->point_of_place);
+    scope_bind_index(scope, reader->point.symbol, point);
+    build_if(s->b, value_within(s->b, point, reader->point.extent));
+    reader_run(scope, reader, &(Results){s, known_at, &keyed, NULL, NULL});
+    build_end(s->b);
+  }
+}
+
+static void store_key(const Sweep *sweep, const Poly *held) {
+  const Sorting *s = &sweep->s;
+  Builder *b = s->b;
+  const Poly *zero = build_int(b, 0);
+  Keyed keyed = held_at(sweep, held);
+  keyed.code = build_let(b, "code", keyed.code);
+  if (keyed.tag) keyed.tag = build_let(b, "tag", keyed.tag);
+  const Poly *digit = build_index_from(
+      b, "digit", code_digit(b, keyed.code, build_int(b, sweep->number * DIGIT_BITS)), zero,
+      build_int(b, DIGIT_COUNT - 1));
+  const Value *offset = value_element(b, sweep->offsets, POLYS(digit));
+  const Poly *place = build_index_from(
+      b, "place",
+      value_binary(b, OP_ADD, offset, value_cast(b, value_index(b, held), offset->type)), zero,
+      poly_add_int(s->length, -1));
+  if (sweep->number == count_passes(s->plan) - 1 && s->plan->reads_at_once)
+    run_readers_of(s, keyed, place);
+  else
+    keyed_store(b, stored_at(s, sweep->number, place), keyed);
+}
+
+static void store_tile(const Sweep *sweep) {
+  const Sorting *s = &sweep->s;
+  Builder *b = s->b;
+  const Poly *item = build_slot(b, "n", build_int(b, s->plan->items));
+  const Poly *held = poly_add(s->member, poly_mul_int(item, s->plan->threads));
+  for (int copy = 0; build_both(b, sweep->is_whole, copy); copy++) {
+    build_for_slot(b, item);
+    build_if(b, copy ? value_less(b, poly_add(sweep->origin, held), s->length)
+                     : value_int(b, TYPE_BOOL, true));
+    store_key(sweep, held);
+    build_end(b);
+    build_end(b);
+  }
+}
+
+static void lower_pass(const Lowering *lowering, int number) {
+  const SortPlan *plan = lowering->group->sort;
+  const Poly *blocks = poly_mul(plan->rows.rows, most_tiles(plan));
+  KernelShape shape = {"pass", .grid = {blocks}, .min_blocks = plan->min_blocks};
+  Sweep sweep = {sorting_begin(lowering, shape), .number = number};
+  Sorting *s = &sweep.s;
+  sweep.tile = sorting_enter_part(s, take_ticket(&sweep, blocks), most_tiles(plan));
+  sweep.origin = poly_mul_int(sweep.tile, sort_tile(plan));
+  build_return_unless(s->b, value_less(s->b, sweep.origin, s->length));
+  sweep.is_whole = value_less(s->b, poly_add_int(sweep.origin, sort_tile(plan) - 1), s->length);
+  order_tile(&sweep, load_tile(&sweep));
+  store_tile(&sweep);
+  lowering_end_kernel(lowering, s->scope);
+}
+
+// ---- Readers in a launch of their own ----
+
+static Keyed sorted_at(const Results *results, const Term *sort, const Value *place) {
+  (void)sort;
+  const Sorting *s = results->s;
+  Builder *b = s->b;
+  Keyed keyed = {build_variable(b, "code", key_code_type(s->rows->format),
+                                value_int(b, key_code_type(s->rows->format), 0)),
+                 NULL};
+  if (s->plan->record.tag_bits)
+    keyed.tag = build_variable(b, "tag", sorting_tag_type(s), value_int(b, sorting_tag_type(s), 0));
+  build_if(b, value_less(b, build_int(b, 0), s->length));
+  keyed_store(b, keyed, stored_at(s, count_passes(s->plan) - 1, place_within(s, place, s->length)));
+  build_end(b);
+  return keyed;
+}
+
+static void lower_readers(const Lowering *lowering) {
+  const SortPlan *plan = lowering->group->sort;
+  const Poly *points = sort_points(&plan->rows);
+  for (int i = 0; i < plan->rows.readers.count; i++)
+    if (plan->rows.readers.items[i].walk.symbol) points = poly_add(points, plan->rows.longest);
+  const Poly *parts = poly_ceil_div_int(points, sort_tile(plan));
+  Sorting s = sorting_begin(lowering, (KernelShape){.grid = {poly_mul(plan->rows.rows, parts)}});
+  const Poly *part = sorting_enter_part(&s, build_block_index(s.b, 0), parts);
+  readers_run(&(Results){&s, sorted_at, NULL, NULL, NULL},
+              poly_add(poly_mul_int(part, plan->threads), s.member),
+              poly_mul_int(parts, plan->threads));
+  lowering_end_kernel(lowering, s.scope);
+}
+
+void radix_lower(const Lowering *lowering) {
+  const SortPlan *plan = lowering->group->sort;
+  lowering_zero(lowering, plan->counts);
+  lower_counting(lowering);
+  for (int pass = 0; pass < count_passes(plan); pass++) lower_pass(lowering, pass);
+  if (!plan->reads_at_once) lower_readers(lowering);
+}

@@ -1,0 +1,149 @@
+// A sort of a few keys becomes a network of comparisons, where that is cheaper than a launch that
+// sorts. It is then an expression like any other, which fuses and shares its loads, and only the
+// comparisons that lead to the rank are kept:
+//
+//   sort[j in 0..3](X[i + j])[1]     fmin(max(X[i], X[i + 2]), max(fmin(X[i], X[i + 2]), X[i + 1]))
+//
+// `fmin` drops a NaN and `max` keeps it, so NaN sorts last. An argsort counts the keys that precede
+// each one instead.
+#include "base/integer.h"
+#include "plan/choose/price.h"
+#include "plan/passes.h"
+#include "plan/skeleton/sort/sort.h"
+
+enum { MOST_KEYS = 128, MOST_COUNTED_KEYS = 32 };
+
+typedef struct {
+  Plan *plan;
+  const Task *task;
+  int skeleton; // that the schedule names for the sort, or -1
+} Expander;
+
+// ---- Networks ----
+
+static void order(const Term **low, const Term **high) {
+  const Term *a = *low, *b = *high;
+  *low = term_binary(type_is_float(a->type) ? OP_FMIN : OP_MIN, a, b);
+  *high = term_binary(OP_MAX, a, b);
+}
+
+// Batcher's merge exchange.
+static void sort_terms(const Term **keys, int count) {
+  int top = (int)int_ceil_power_of_two(count) / 2;
+  for (int bit = top; bit; bit /= 2)
+    for (int span = top, side = 0, gap = bit; gap; gap = span - bit, span /= 2, side = bit)
+      for (int i = 0; i + gap < count; i++)
+        if ((i & bit) == side) order(&keys[i], &keys[i + gap]);
+}
+
+// The keys are all evaluated before the choice, whose sides would otherwise each repeat the
+// network.
+static const Term *key_of_rank(const Term **keys, int count, const Term *rank) {
+  sort_terms(keys, count);
+  Interval reach = term_tight_interval(rank);
+  int first = (int)int_clamp(reach.low, 0, count - 1),
+      last = (int)int_clamp(reach.high, first, count - 1);
+  const Term *result = keys[last];
+  for (int i = last - 1; i >= first; i--)
+    result = term_select(term_binary(OP_EQUAL, rank, term_int(rank->terms, TYPE_I64, i)), keys[i],
+                         result);
+  for (int i = last; first < last && i >= first; i--) result = term_bind(NULL, keys[i], result);
+  return result;
+}
+
+// 1 if `later` sorts before `earlier`, and otherwise 0.
+static const Term *overtakes(const Term *later, const Term *earlier) {
+  const Term *holds = term_binary(OP_LESS, later, earlier);
+  if (type_is_float(later->type))
+    holds = term_binary(OP_BIT_AND, term_unary(OP_NOT, term_binary(OP_LESS_EQUAL, earlier, later)),
+                        term_unary(OP_NOT, term_unary(OP_IS_NAN, later)));
+  return term_cast(holds, TYPE_I32);
+}
+
+static const Term *position_of_rank(const Term **keys, int count, const Term *rank) {
+  Terms *terms = rank->terms;
+  const Term *position = term_int(terms, TYPE_I32, 0);
+  for (int i = 1; i < count; i++) {
+    const Term *own = term_int(terms, TYPE_I32, i);
+    for (int other = 0; other < count; other++)
+      if (other != i)
+        own = other < i ? term_binary(OP_SUB, own, overtakes(keys[i], keys[other]))
+                        : term_binary(OP_ADD, own, overtakes(keys[other], keys[i]));
+    const Term *is_it = term_cast(term_binary(OP_EQUAL, own, term_cast(rank, TYPE_I32)), TYPE_I32);
+    position =
+        term_binary(OP_ADD, position, term_binary(OP_MUL, is_it, term_int(terms, TYPE_I32, i)));
+  }
+  return term_bind(NULL, keys[0], term_cast(position, TYPE_I64));
+}
+
+static const Term *network_of(const Term *sort, int count) {
+  const Term *keys[MOST_KEYS], *rank = sort_rank(sort);
+  for (int i = 0; i < count; i++)
+    keys[i] = term_replace_symbol(sort_key(sort), sort->bound.items[0],
+                                  poly_int(terms_algebra(sort->terms), i));
+  const Term *result = !count                             ? term_int(sort->terms, sort->type, 0)
+                       : monoid_finds_index(sort->monoid) ? position_of_rank(keys, count, rank)
+                                                          : key_of_rank(keys, count, rank);
+  return rank->has_check ? term_bind(NULL, rank, result) : result;
+}
+
+// ---- Whether it pays ----
+
+// A network is evaluated at each point. The sort skeleton sorts each row once, but takes a launch,
+// and its results a trip through memory.
+static bool is_cheaper(const Expander *expander, const Term *sort, const Term *network, int count) {
+  Plan *plan = expander->plan;
+  Gauge gauge = {plan, .class = &plan->class};
+  double points = 1, rows = 1, results = 1;
+  for (int i = 0; i < expander->task->axes.count; i++)
+    if (!term_uses(sort, expander->task->axes.items[i].symbol))
+      points *= gauge_extent(&gauge, expander->task->axes.items[i].extent);
+  for (int i = 0; i < sort->symbols.count; i++) {
+    const Symbol *symbol = sort->symbols.items[i];
+    double trips = symbol_is_host(symbol) ? 1 : gauge_trips(&gauge, symbol);
+    results *= trips;
+    if (sort_row_uses(sort, symbol)) rows *= trips;
+  }
+  int words = type_words(sort_key(sort)->type) + monoid_finds_index(sort->monoid);
+  double each = merge_instructions(1, count, words) + MEASURED.sort.thread +
+                count * (MEASURED.sort.load + (double)term_cost(sort_key(sort)));
+  double apart = MEASURED.launch_seconds +
+                 cost_of_bytes(&plan->target, results * type_bytes(sort->type)) +
+                 cost_of_instructions(&plan->target, rows * each + results * MEASURED.sort.result);
+  double comparing = MEASURED.sort.compare[0] / 2 * (double)term_cost(network);
+  return cost_of_instructions(&plan->target, points * results * comparing) <= apart;
+}
+
+static const Term *expand(const Term *term, void *context) {
+  const Expander *expander = context;
+  if (term->kind != TERM_SORT || expander->skeleton == SKELETON_SORT) return term;
+  int64_t count = term_constant_points(term);
+  const Term *key = sort_key(term);
+  if (count < 0 || count > (monoid_finds_index(term->monoid) ? MOST_COUNTED_KEYS : MOST_KEYS) ||
+      key->has_sort || term_has_large_reduction(key))
+    return term;
+  const Term *network = network_of(term, (int)count);
+  return expander->skeleton >= 0 || count < 2 || is_cheaper(expander, term, network, (int)count)
+             ? network
+             : term;
+}
+
+typedef struct {
+  Plan *plan;
+  const Pins *pins;
+} Context;
+
+static void expand_task(Task *task, void *context) {
+  const Context *pass = context;
+  if (!task->effect->has_sort) return;
+  const Pin *pin = task_sort_obstacle(task) ? NULL : pins_find(pass->pins, task);
+  Expander expander = {pass->plan, task, -1};
+  if (pin)
+    expander.skeleton = knobs_get(&pin->knobs, KNOB_SKELETON, NULL,
+                                  knobs_has(&pin->knobs, KNOB_METHOD) ? SKELETON_SORT : -1);
+  task->effect = term_rewrite(task->effect, expand, &expander);
+}
+
+void expand_short_sorts(Plan *plan, const Pins *pins, const TaskList *tasks) {
+  tasks_visit(tasks, expand_task, &(Context){plan, pins});
+}

@@ -1,0 +1,389 @@
+// Lists the ways to sort a group's rows, as a method and a shape, and takes the cheapest.
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "plan/choose/price.h"
+#include "plan/skeleton/skeleton.h"
+#include "plan/skeleton/sort/sort.h"
+
+enum {
+  MOST_ITEMS = 64,      // that a thread's network sorts
+  MOST_FILTERED = 32,   // a thread notes those that pass in the bits of a word
+  MOST_HELD_WORDS = 72, // of records in a thread's registers
+  SMALLEST_BLOCK = 128, // that is made of several teams
+  MOST_RANKS = 8,       // that histograms follow at once
+  MOST_NEIGHBOURS = 7,
+};
+
+typedef struct {
+  SortPlan sort;
+  double seconds;
+  int number;
+} Candidate;
+
+typedef struct {
+  Plan *plan;
+  Group *group;
+  const SortRows *rows;
+  int block, items, split; // as the schedule pins them, or 0
+  int64_t longest;         // a number that covers the rows' length, or -1
+  LIST(Candidate) candidates;
+  const char *refusal; // the latest
+} Chooser;
+
+// ---- What every method needs ----
+
+const Poly *radix_counts_in_pass(const SortPlan *sort) {
+  const Poly *links = poly_add_int(poly_ceil_div_int(sort->rows.longest, sort_tile(sort)), 1);
+  const Poly *rows = poly_steady_bounds(sort->rows.row.extent).high;
+  return poly_mul_int(poly_add_int(poly_mul(rows, links), 1), DIGIT_COUNT);
+}
+
+int sort_shared_bytes(const SortPlan *sort) {
+  int counts = DIGIT_COUNT * type_bytes(sort->rows.count_type);
+  int code = type_bytes(key_code_type(sort->rows.format));
+  int tag = sort->record.tag_bits ? type_bytes(sort->rows.count_type) : 0;
+  switch (sort->method) {
+  case SORT_MERGE: return sort->teams * (sort_tile(sort) | 1) * record_bytes(sort->record);
+  case SORT_FILTER: return sort->room * record_bytes(sort->record) + WIDEST_ACCESS;
+  case SORT_HISTOGRAM: return sort_most_ranks(&sort->rows) * counts;
+  case SORT_RADIX: break;
+  }
+  return sort_tile(sort) * (code + tag) + sort->threads / WARP_SIZE * DIGIT_COUNT * 4 + 2 * counts;
+}
+
+static int bits_for(int64_t count) {
+  return count > 1 ? 64 - __builtin_clzll((uint64_t)count - 1) : 1;
+}
+
+// Tags are cut to the rows' length only where that spares a word, or a pass over the keys.
+static RecordFormat choose_record(const Chooser *chooser, SortMethod method, bool needs_tags) {
+  const SortRows *rows = chooser->rows;
+  Type code = key_code_type(rows->format);
+  if (!needs_tags) return (RecordFormat){0, false, code, 1};
+  bool marks_zeros = rows->gives_keys && type_is_float(rows->format.type);
+  int bits = chooser->longest < 0 ? 64 : bits_for(chooser->longest + 1) + marks_zeros;
+  if (chooser->longest > 0 && method != SORT_FILTER)
+    bits = bits_for(chooser->longest) + marks_zeros;
+  if (rows->format.bits + bits <= 32 && method != SORT_HISTOGRAM && method != SORT_RADIX)
+    return (RecordFormat){32 - rows->format.bits, marks_zeros, TYPE_U32, 1};
+  int whole = 8 * type_bytes(rows->count_type);
+  if (method == SORT_HISTOGRAM)
+    bits = (int)int_min(int_round_up(bits, DIGIT_BITS), whole);
+  else
+    bits = method == SORT_RADIX && bits <= 16 ? 16 : whole;
+  return (RecordFormat){bits, marks_zeros, TYPE_U64, code == TYPE_U64 || whole > 32 ? 2 : 1};
+}
+
+static SortPlan begin(const Chooser *chooser, SortMethod method, int threads, int items) {
+  if (chooser->items) items = chooser->items;
+  if (chooser->block) threads = (int)int_max(chooser->block / items, 1);
+  return (SortPlan){
+      *chooser->rows, method,    choose_record(chooser, method, chooser->rows->gives_positions),
+      threads,        items,     .vector = 1,
+      .teams = 1,     .split = 1};
+}
+
+static const char *check_shape(const Chooser *chooser, const SortPlan *sort) {
+  Plan *plan = chooser->plan;
+  if (chooser->block && chooser->block != sort_tile(sort))
+    return text_format(plan->arena, "a thread's %d keys do not divide a tile of %d", sort->items,
+                       chooser->block);
+  if (sort->items > (sort->method == SORT_FILTER ? MOST_FILTERED : MOST_ITEMS))
+    return text_format(plan->arena, "a thread cannot sort %d keys in registers", sort->items);
+  bool is_part_warp = sort->method == SORT_MERGE && WARP_SIZE % sort->threads == 0;
+  if (sort->threads % WARP_SIZE && !is_part_warp)
+    return text_format(plan->arena, "%d threads are not whole warps", sort->threads);
+  if (chooser->split && chooser->split != sort->split) return "this method does not split its rows";
+  return plan_check_block(plan, (int64_t)sort->threads * sort->teams, sort_shared_bytes(sort));
+}
+
+static bool is_same(const SortPlan *a, const SortPlan *b) {
+  return a->method == b->method && a->threads == b->threads && a->items == b->items &&
+         a->split == b->split;
+}
+
+static void offer(Chooser *chooser, SortPlan sort) {
+  const char *refusal = check_shape(chooser, &sort);
+  if (refusal) {
+    chooser->refusal = refusal;
+    return;
+  }
+  for (int i = 0; i < chooser->candidates.count; i++)
+    if (is_same(&chooser->candidates.items[i].sort, &sort)) return;
+  Gauge gauge = {chooser->plan, .class = &chooser->plan->class};
+  chooser->group->sort = &sort;
+  Candidate candidate = {sort, price_group(&gauge, chooser->group), chooser->candidates.count};
+  chooser->group->sort = NULL;
+  LIST_PUSH(chooser->plan->arena, &chooser->candidates, candidate);
+}
+
+// The splits of a row into shares of at least a tile, up to enough to fill the GPU several times.
+static void offer_splits(Chooser *chooser, SortPlan sort) {
+  enum { BLOCKS_TO_FILL = 16 };
+  Plan *plan = chooser->plan;
+  int64_t rows = int_max(class_magnitude(&plan->class, sort.rows.row.extent), 1);
+  int64_t most = int_min(plan->target.multiprocessors * BLOCKS_TO_FILL / rows,
+                         class_magnitude(&plan->class, sort.rows.longest) / sort_tile(&sort));
+  if (chooser->split) sort.split = chooser->split;
+  do offer(chooser, sort);
+  while (!chooser->split && (sort.split *= 2) <= most);
+}
+
+static bool has_steady_rows(const SortRows *rows) {
+  return rows->longest && !rows->is_packed && poly_steady_bounds(rows->row.extent).high &&
+         poly_steady_bounds(sort_points(rows)).high;
+}
+
+// ---- Merging ----
+
+static void offer_merges(Chooser *chooser) {
+  const Target *target = &chooser->plan->target;
+  chooser->refusal = "its rows may be too long for a block to hold";
+  for (int threads = 1; chooser->longest >= 0 && threads <= target->threads_per_block;
+       threads *= 2) {
+    int team = chooser->block && chooser->items ? (int)int_max(chooser->block / chooser->items, 1)
+                                                : threads;
+    int64_t items = int_ceil_div(int_max(chooser->longest, 1), team) | (team > 1);
+    if (chooser->block && !chooser->items) items = int_max(chooser->block / team, 1);
+    if (items > MOST_ITEMS && !chooser->items) continue;
+    SortPlan sort = begin(chooser, SORT_MERGE, team, (int)items);
+    int words = sort.items * record_bytes(sort.record) / 4;
+    int registers = target->registers_per_sm / sort.threads;
+    if (sort_tile(&sort) < chooser->longest ||
+        (!chooser->items && (words > MOST_HELD_WORDS || words + 24 > registers)))
+      continue;
+    int abreast =
+        sort.rows.is_crosswise ? 2 * SECTOR_BYTES * 8 / (int)int_max(sort.rows.format.bits, 16) : 1;
+    sort.teams = (int)int_max(SMALLEST_BLOCK / sort.threads, 1);
+    if (!int_is_power_of_two(sort.threads) || (!sort.rows.row.symbol && sort.threads >= WARP_SIZE))
+      sort.teams = 1;
+    while (sort.teams < abreast && 2 * sort.teams * (words + 32) <= registers &&
+           2 * sort.teams * sort.threads <= target->threads_per_block &&
+           2 * sort_shared_bytes(&sort) <= target->shared_per_block)
+      sort.teams *= 2;
+    offer(chooser, sort);
+  }
+}
+
+// ---- Filtering ----
+
+static const Term *unchecked(const Term *rank) {
+  return rank->kind == TERM_CHECK ? rank->operands.items[1] : rank;
+}
+
+// A steady bound on how many ranks from one end a sort reads, or null.
+static const Poly *depth_of(const Term *sort, bool is_reversed) {
+  const Term *rank = unchecked(sort_rank(sort));
+  if (is_reversed)
+    rank = term_binary(
+        OP_SUB, term_binary(OP_SUB, sort_length(sort), term_int(sort->terms, TYPE_I64, 1)), rank);
+  const Poly *highest = rank->kind == TERM_INDEX ? poly_host_bounds(rank->index).high : NULL;
+  if (highest) highest = poly_steady_bounds(highest).high;
+  if (highest) return poly_add_int(highest, 1);
+  int64_t most = term_tight_interval(rank).high;
+  return most < INT32_MAX ? poly_int(terms_algebra(sort->terms), most + 1) : NULL;
+}
+
+static const Poly *filter_depth(const SortRows *rows, bool is_reversed) {
+  const Poly *deepest = poly_int(rows->rows->algebra, 1);
+  for (int i = 0; i < rows->readers.count; i++) {
+    const TermList *sorts = &rows->readers.items[i].sorts;
+    for (int n = 0; n < sorts->count; n++) {
+      const Poly *depth = depth_of(sorts->items[n], is_reversed);
+      if (!depth) return NULL;
+      deepest = poly_max(deepest, depth);
+    }
+  }
+  return deepest;
+}
+
+// A number that the class could require to cover the Poly, or -1.
+static int64_t covering(Plan *plan, const Poly *poly) {
+  int64_t value;
+  if (!poly) return -1;
+  if (poly_is_known(poly, &value)) return int_max(value, 0);
+  return plan->class.is_general ? -1 : class_estimate(&plan->class, poly);
+}
+
+// With more room the candidates are sorted less often, and each sort is dearer.
+static int choose_room(const SortPlan *sort) {
+  enum { AMPLE = 8, FEWEST_EACH = 3, MOST_WORDS = 36 };
+  int64_t each = int_ceil_div((int64_t)AMPLE * sort->wanted, sort->threads);
+  return (int)(int_clamp(each, FEWEST_EACH, MOST_WORDS * 4 / record_bytes(sort->record) - 1) | 1) *
+         sort->threads;
+}
+
+static int keys_at_once(const SortRows *rows) { return rows->format.bits > 32 ? 8 : 16; }
+
+static void offer_filters(Chooser *chooser, bool is_reversed) {
+  enum { MOST_WANTED = 1 << 14 };
+  int64_t wanted = covering(chooser->plan, filter_depth(chooser->rows, is_reversed));
+  for (int threads = WARP_SIZE; wanted > 0 && wanted <= MOST_WANTED && threads <= 512;
+       threads *= 2) {
+    SortPlan sort = begin(chooser, SORT_FILTER, threads, keys_at_once(chooser->rows));
+    sort.is_reversed = is_reversed;
+    sort.wanted = (int)wanted;
+    sort.room = choose_room(&sort);
+    if (sort.room < 2 * wanted) continue;
+    if (has_steady_rows(chooser->rows))
+      offer_splits(chooser, sort);
+    else
+      offer(chooser, sort);
+  }
+}
+
+// Rounds need no bound on anything, and no scratch.
+static void offer_rounds(Chooser *chooser) {
+  enum { EACH = 9 };
+  for (int i = 0; i < chooser->rows->readers.count; i++)
+    if (!chooser->rows->readers.items[i].rank) return;
+  for (int threads = WARP_SIZE; threads <= 512; threads *= 2) {
+    SortPlan sort = begin(chooser, SORT_FILTER, threads, 8);
+    sort.record = choose_record(chooser, SORT_FILTER, true);
+    sort.has_rounds = true;
+    sort.room = EACH * sort.threads;
+    sort.wanted = sort.room / 2;
+    offer(chooser, sort);
+  }
+}
+
+// ---- Counting digits ----
+
+static void offer_histograms(Chooser *chooser) {
+  const SortRows *rows = chooser->rows;
+  chooser->refusal = "histograms follow only a few ranks at each point of a box";
+  for (int i = 0; i < rows->readers.count; i++)
+    if (rows->readers.items[i].walk.symbol ||
+        term_find(rows->readers.items[i].effects.items[0], TERM_EACH).count)
+      return;
+  for (int threads = WARP_SIZE; sort_most_ranks(rows) <= MOST_RANKS && threads <= 512;
+       threads *= 2) {
+    SortPlan sort = begin(chooser, SORT_HISTOGRAM, threads, keys_at_once(rows));
+    if (has_steady_rows(rows))
+      offer_splits(chooser, sort);
+    else
+      offer(chooser, sort);
+  }
+}
+
+// Whether every launch surely finds the same bits for the key, and soon. The digits that a pass
+// meets must be those that were counted.
+static bool is_repeatable(const Term *key) {
+  enum { DEAREST = 16 };
+  TermList parts = term_subterms(key);
+  for (int i = 0; i < parts.count; i++)
+    if (type_is_float(parts.items[i]->type) && parts.items[i]->kind == TERM_APPLY &&
+        !term_applies_any(parts.items[i], (Op[]){OP_NEGATE, OP_ABS, OP_SELECT}, 3))
+      return false;
+  return !key->has_reduction && term_cost(key) <= DEAREST;
+}
+
+static void offer_radix(Chooser *chooser) {
+  enum { COUNTING_BLOCKS = 4 };
+  static const int SHAPES[][2] = {{256, 16}, {256, 8}, {512, 16}, {512, 8}};
+  const SortRows *rows = chooser->rows;
+  Plan *plan = chooser->plan;
+  chooser->refusal = "a radix sort needs scratch for every row, and their lengths come from data";
+  for (int i = 0; has_steady_rows(rows) && i < COUNT_OF(SHAPES); i++) {
+    SortPlan sort = begin(chooser, SORT_RADIX, SHAPES[i][0], SHAPES[i][1]);
+    int64_t count = int_max(class_magnitude(&plan->class, rows->row.extent), 1);
+    sort.split = (int)int_ceil_div(plan->target.multiprocessors * COUNTING_BLOCKS, count);
+    if (chooser->split) sort.split = chooser->split;
+    sort.stores_codes = !is_repeatable(rows->key);
+    sort.reads_at_once = true;
+    for (int n = 0; n < rows->readers.count; n++)
+      sort.reads_at_once &= rows->readers.items[n].point_of_place != NULL;
+    if (sort.threads < DIGIT_COUNT)
+      chooser->refusal = "a radix sort needs a thread for each of 256 digits";
+    else
+      offer(chooser, sort);
+  }
+}
+
+// ---- Choosing ----
+
+static void offer_method(Chooser *chooser, SortMethod method) {
+  switch (method) {
+  case SORT_MERGE: offer_merges(chooser); break;
+  case SORT_FILTER:
+    chooser->refusal = "its ranks are not near one end of the row";
+    offer_filters(chooser, false);
+    offer_filters(chooser, true);
+    offer_rounds(chooser);
+    break;
+  case SORT_HISTOGRAM: offer_histograms(chooser); break;
+  case SORT_RADIX: offer_radix(chooser); break;
+  }
+}
+
+static int compare_candidates(const void *first, const void *second) {
+  const Candidate *a = first, *b = second;
+  return a->seconds != b->seconds ? (a->seconds > b->seconds) - (a->seconds < b->seconds)
+                                  : a->number - b->number;
+}
+
+static void set_knobs(Arena *arena, const SortPlan *sort, Knobs *knobs) {
+  const char *name = sort->rows.column->name;
+  knobs_set(arena, knobs, KNOB_METHOD, NULL, sort->method);
+  knobs_set(arena, knobs, KNOB_BLOCK, name, sort_tile(sort));
+  knobs_set(arena, knobs, KNOB_THREAD, name, sort->items);
+  knobs_set(arena, knobs, KNOB_SPLIT, name, sort->split);
+}
+
+// Keys that lie side by side are loaded as vectors, by the methods that take them in any order.
+static int choose_vector(Plan *plan, const SortPlan *sort) {
+  bool streams = sort->method == SORT_FILTER || sort->method == SORT_HISTOGRAM;
+  if (!streams || sort->rows.length->kind != TERM_INDEX || plan->switched_off & SWITCH_OFF_VECTORS)
+    return 1;
+  int64_t vector = 1;
+  TermList reads = term_find(sort->rows.key, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = reads.items[i];
+    if (access_steps_by(read, sort->rows.column, 1))
+      vector = int_max(vector, class_align_rows(&plan->class, read->read.tensor, WIDEST_ACCESS) /
+                                   type_bytes(read->type));
+  }
+  return (int)int_gcd(vector, sort->items);
+}
+
+// Makes what the candidate counts on part of the class.
+static void require(const Chooser *chooser, const SortPlan *sort) {
+  SizeClass *class = &chooser->plan->class;
+  int whole = 8 * type_bytes(sort->rows.count_type), bits = sort->record.tag_bits;
+  if (sort->method == SORT_MERGE)
+    class_require_within(class, sort->rows.longest, 0, sort_tile(sort));
+  if (bits && bits < whole)
+    class_require_within(class, sort->rows.longest, 0,
+                         (INT64_C(1) << (bits - sort->record.marks_zeros)) - sort->has_rounds);
+  if (sort->method == SORT_FILTER && !sort->has_rounds)
+    class_require_within(class, filter_depth(&sort->rows, sort->is_reversed), 0, sort->wanted);
+}
+
+const char *sort_choose(Plan *plan, Group *group, const SortRows *rows) {
+  const Knobs *pinned = &group->pinned;
+  const char *name = rows->column->name;
+  Chooser chooser = {plan,
+                     group,
+                     rows,
+                     knobs_get(pinned, KNOB_BLOCK, name, 0),
+                     knobs_get(pinned, KNOB_THREAD, name, 0),
+                     knobs_get(pinned, KNOB_SPLIT, name, 0),
+                     .longest = covering(plan, rows->longest)};
+  for (int method = SORT_MERGE; method <= SORT_RADIX; method++)
+    if (knobs_get(pinned, KNOB_METHOD, NULL, method) == method) offer_method(&chooser, method);
+  Candidate *candidates = chooser.candidates.items;
+  if (!chooser.candidates.count) return chooser.refusal;
+  qsort(candidates, (size_t)chooser.candidates.count, sizeof *candidates, compare_candidates);
+  SortPlan *best = &candidates[0].sort;
+  require(&chooser, best);
+  best->vector = choose_vector(plan, best);
+  group->sort = best;
+  set_knobs(plan->arena, best, &group->chosen);
+  for (int i = 1; i < chooser.candidates.count && i <= MOST_NEIGHBOURS; i++) {
+    Knobs knobs = {0};
+    set_knobs(plan->arena, &candidates[i].sort, &knobs);
+    LIST_PUSH(plan->arena, &group->neighbours, knobs);
+  }
+  return NULL;
+}

@@ -1,0 +1,249 @@
+// What each method of the sort skeleton demands of the GPU.
+#include "plan/choose/price.h"
+
+#include <math.h>
+
+#include "plan/skeleton/sort/sort.h"
+
+enum { SPARE_REGISTERS = 28, BUSY_WARPS = 16 };
+
+// A group's work in numbers.
+typedef struct {
+  Pricer *pricer;
+  const SortPlan *sort;
+  double rows, length, points; // the last two are a typical row's
+  double longest;              // the row that ends last
+  double key;                  // instructions to compute and encode one
+  double read, written;        // bytes for the keys, and for the results
+  int words;                   // of 32 bits, in a record
+} Job;
+
+static double for_words(const double pair[2], int words) { return pair[0] + pair[1] * (words - 1); }
+
+// Unlike gauge_extent(), it tells 1,280 from 2,048 while planning.
+static double gauge_finely(Gauge *gauge, const Poly *steady) {
+  int64_t value;
+  if (gauge->arguments || poly_is_known(steady, &value)) return gauge_extent(gauge, steady);
+  return (double)class_estimate(gauge->class, steady);
+}
+
+static void measure_lengths(Job *job) {
+  enum { GUESSED_LENGTH = 1024 };
+  const SortRows *rows = &job->sort->rows;
+  Gauge *gauge = job->pricer->gauge;
+  job->length = job->longest =
+      fmax(rows->longest ? gauge_finely(gauge, rows->longest) : GUESSED_LENGTH, 1);
+  gauge->guessed_ranges |= !rows->longest || rows->is_packed;
+  if (!rows->is_packed) return;
+  job->length = fmax(job->longest / fmax(job->rows, 1), 1);
+  job->longest = sqrt(job->longest * job->length);
+}
+
+static Job measure(Pricer *pricer) {
+  const SortPlan *sort = pricer->group->sort;
+  const SortRows *rows = &sort->rows;
+  Job job = {pricer,
+             sort,
+             gauge_extent(pricer->gauge, rows->row.extent),
+             .read = pricer->read,
+             .written = pricer->written,
+             .words = record_bytes(sort->record) / 4};
+  measure_lengths(&job);
+  job.key = MEASURED.sort.load + (double)term_cost(rows->key);
+  for (int i = 0; i < rows->readers.count; i++) {
+    const SortReader *reader = &rows->readers.items[i];
+    job.points +=
+        gauge_extent(pricer->gauge, reader->point.extent) * (reader->walk.symbol ? job.length : 1);
+  }
+  return job;
+}
+
+typedef struct {
+  double blocks;
+  int threads, held;   // registers that hold keys
+  double instructions; // for each thread
+  double waiting;      // seconds, in a block
+  double bytes;
+  double slowest; // seconds that the block with the longest row waits
+} Stage;
+
+static void add(const Job *job, Stage stage) {
+  const Target *target = job->pricer->target;
+  int registers =
+      (int)fmin(stage.held + SPARE_REGISTERS, (double)target->registers_per_sm / stage.threads);
+  int resident =
+      target_occupancy(target, stage.threads, registers, sort_shared_bytes(job->sort)).blocks;
+  double instructions = stage.instructions + MEASURED.sort.thread;
+  Demand demand = {stage.blocks,
+                   (double)stage.threads / WARP_SIZE,
+                   resident ? resident : 1,
+                   BUSY_WARPS,
+                   cost_of_instructions(target, instructions * stage.threads),
+                   stage.waiting + instructions * MEASURED.map.instruction_seconds,
+                   pricer_memory_seconds(job->pricer, stage.bytes),
+                   .is_staggered = true};
+  double waves = fmax(stage.blocks / target->multiprocessors / demand.resident, 1);
+  demand.chain_seconds += fmax(stage.slowest - stage.waiting, 0) / waves;
+  pricer_add(job->pricer, demand);
+}
+
+// Keys that lie across the rows each bring a sector, of which the block's other rows use a share.
+static double key_bytes(const Job *job) {
+  if (!job->sort->rows.is_crosswise) return job->read;
+  double sectors = job->rows * job->length / job->sort->teams;
+  return fmax(job->read + job->written, 2 * sectors * SECTOR_BYTES / MEASURED.cache_speedup);
+}
+
+// ---- Merging ----
+
+static double search_steps(double threads, int items) {
+  double rounds = ceil(log2(threads));
+  return rounds * (log2(items) + (rounds + 1) / 2);
+}
+
+double merge_instructions(double threads, int items, int words) {
+  const MeasuredSort *measured = &MEASURED.sort;
+  double depth = log2(items), comparisons = items * (depth * (depth - 1) / 4 + 1) - 1;
+  return comparisons * for_words(measured->compare, words) +
+         (ceil(log2(threads)) + 0.25) * items * for_words(measured->merge, words) +
+         search_steps(threads, items) * measured->search;
+}
+
+static double merge_seconds(double threads, int items) {
+  return (search_steps(threads, items) + ceil(log2(threads)) * (items + 2)) *
+         MEASURED.sort.step_seconds;
+}
+
+static double result_instructions(const Job *job) {
+  return ceil(job->points / job->sort->threads) * MEASURED.sort.result;
+}
+
+static void price_merge(const Job *job) {
+  const SortPlan *sort = job->sort;
+  // The fewer threads share a row, the more lines each of a warp's accesses touches.
+  double spread = sort->rows.is_crosswise ? 1 : fmax(1, 8.0 / sort->threads);
+  add(job,
+      (Stage){ceil(job->rows / sort->teams), sort->threads * sort->teams, sort->items * job->words,
+              (sort->items * job->key + result_instructions(job)) * spread +
+                  merge_instructions(sort->threads, sort->items, job->words),
+              MEASURED.map.round_seconds + merge_seconds(sort->threads, sort->items),
+              key_bytes(job) + job->written, 0});
+}
+
+// ---- Filtering ----
+
+// A block's walk along so many keys. Each sort of the candidates makes them rarer by the share of
+// them that it keeps.
+static Stage filter_stage(const Job *job, double length, double key) {
+  const SortPlan *sort = job->sort;
+  int each = sort->room / sort->threads;
+  double tiles = ceil(length / sort_tile(sort)), ample = (double)sort->room / sort->wanted;
+  double sorts = length > sort->room ? 1.5 + log(length / sort->room) / log(ample) : 1;
+  double members = fmin(fmax(ceil(length / each), 1), sort->threads);
+  double busy = ceil(members / WARP_SIZE) * WARP_SIZE / sort->threads;
+  return (Stage){
+      .threads = sort->threads,
+      .held = (sort->items + each) * job->words,
+      .instructions = tiles * (sort->items * (key + for_words(MEASURED.sort.filter, job->words)) +
+                               MEASURED.sort.thread) +
+                      sorts * busy * merge_instructions(members, each, job->words),
+      .waiting = tiles * MEASURED.map.round_seconds + sorts * merge_seconds(members, each)};
+}
+
+static double count_rounds(const SortPlan *sort, double length) {
+  return sort->has_rounds && length > sort->room ? ceil(1.5 * length / sort->room) : 1;
+}
+
+static void price_filter(const Job *job) {
+  const SortPlan *sort = job->sort;
+  double rounds = count_rounds(sort, job->length);
+  Stage stage = filter_stage(job, job->length / sort->split, job->key);
+  stage.blocks = job->rows * sort->split;
+  stage.instructions *= rounds;
+  stage.waiting *= rounds;
+  stage.bytes = key_bytes(job);
+  stage.slowest = count_rounds(sort, job->longest) *
+                  filter_stage(job, job->longest / sort->split, job->key).waiting;
+  if (sort->split > 1) {
+    add(job, stage);
+    stage = filter_stage(job, (double)sort->split * sort->wanted, MEASURED.sort.load);
+    stage.blocks = job->rows;
+  }
+  stage.instructions += rounds * result_instructions(job);
+  stage.bytes += job->written;
+  add(job, stage);
+}
+
+// ---- Counting digits ----
+
+// A block's share of a row, with so many digits counted for each key.
+static Stage counting_stage(const Job *job, double length, double digits) {
+  const SortPlan *sort = job->sort;
+  double tiles = ceil(length / sort->split / sort_tile(sort));
+  return (Stage){.threads = sort->threads,
+                 .held = sort->items * job->words,
+                 .instructions = tiles * sort->items * (job->key + digits * MEASURED.sort.count) +
+                                 2 * MEASURED.sort.thread,
+                 .waiting = tiles * MEASURED.map.round_seconds + 8 * MEASURED.sort.step_seconds};
+}
+
+static void price_histogram(const Job *job) {
+  const SortPlan *sort = job->sort;
+  int passes = digits_in(sort->rows.format.bits) + digits_in(sort->record.tag_bits);
+  int ranks = sort_most_ranks(&sort->rows);
+  Stage stage = counting_stage(job, job->length, ranks);
+  stage.blocks = job->rows * job->points * sort->split;
+  stage.bytes = key_bytes(job) * fmax(job->points / MEASURED.cache_speedup, 1);
+  stage.slowest = counting_stage(job, job->longest, ranks).waiting;
+  if (sort->split == 1) {
+    add(job, (Stage){stage.blocks, stage.threads, stage.held, passes * stage.instructions,
+                     passes * stage.waiting, passes * stage.bytes + job->written,
+                     passes * stage.slowest});
+    return;
+  }
+  for (int pass = 0; pass < passes; pass++, stage.waiting += MEASURED.cache_trip_seconds)
+    add(job, stage);
+  add(job,
+      (Stage){job->rows * job->points, WARP_SIZE, .waiting = passes * MEASURED.cache_trip_seconds});
+}
+
+static void price_radix(const Job *job) {
+  const SortPlan *sort = job->sort;
+  int passes = digits_in(sort->rows.format.bits);
+  double keys = job->rows * job->length, tiles = job->rows * ceil(job->length / sort_tile(sort));
+  double codes = keys * exp2(ceil(log2(passes))),
+         records = codes + keys * sort->record.tag_bits / 8;
+  Stage counting = counting_stage(job, job->length, passes);
+  counting.blocks = job->rows * fmin(sort->split, ceil(job->length / sort_tile(sort)));
+  counting.bytes =
+      key_bytes(job) + (sort->stores_codes ? codes : 0) + passes * tiles * DIGIT_COUNT * 4;
+  counting.waiting += MEASURED.dependent_launch_seconds;
+  add(job, counting);
+  // A tile's keys of one digit are stored together, and waste part of a sector at each end.
+  double gaps = tiles * DIGIT_COUNT * SECTOR_BYTES * (sort->record.tag_bits ? 1 : 0.5) /
+                MEASURED.cache_speedup;
+  for (int pass = 0; pass < passes; pass++) {
+    bool reads = pass == passes - 1 && sort->reads_at_once;
+    double bytes = (pass                 ? records
+                    : sort->stores_codes ? codes
+                                         : key_bytes(job)) +
+                   (reads ? job->written : records);
+    add(job,
+        (Stage){tiles, sort->threads, sort->items * (job->words + 1),
+                sort->items * for_words(MEASURED.sort.radix, job->words) + 4 * MEASURED.sort.thread,
+                MEASURED.sort.look_back_seconds, bytes * MEASURED.sort.scatter_weight + gaps, 0});
+  }
+  if (!sort->reads_at_once)
+    add(job, (Stage){job->rows * ceil(job->points / sort->threads), sort->threads, 0,
+                     MEASURED.sort.result, MEASURED.map.round_seconds, 2 * job->written, 0});
+}
+
+void sort_price(Pricer *pricer) {
+  Job job = measure(pricer);
+  switch (job.sort->method) {
+  case SORT_MERGE: price_merge(&job); break;
+  case SORT_FILTER: price_filter(&job); break;
+  case SORT_HISTOGRAM: price_histogram(&job); break;
+  case SORT_RADIX: price_radix(&job); break;
+  }
+}

@@ -1,0 +1,153 @@
+// Plans the sort skeleton. It takes the seed, and every task on offer that sorts the same rows, as
+// a `sort` and an `argsort` of one key do.
+#include "plan/skeleton/sort/sort.h"
+
+#include "plan/analysis/overlap.h"
+#include "plan/skeleton/skeleton.h"
+
+// ---- Tasks that share the work ----
+
+static const Term *first_sort(const Task *task) { return term_outer_sorts(task->effect).items[0]; }
+
+static bool touches_target(const Task *task, const Task *writer) {
+  return task_target(task) == task_target(writer) || term_reads(task->effect, task_target(writer));
+}
+
+// A copy of `task` over the seed's rows, or null if it sorts others or depends on a member.
+static Task *as_member(const Group *group, const AxisList *rows, const Task *task) {
+  if (!task->effect || task_sort_obstacle(task)) return NULL;
+  for (int i = 0; i < group->tasks.count; i++)
+    if (touches_target(task, group->tasks.items[i]) || touches_target(group->tasks.items[i], task))
+      return NULL;
+  const Term *sort = first_sort(task), *own = first_sort(group->tasks.items[0]);
+  AxisList axes = task_row_axes(task, sort);
+  Table pairs = {.arena = term_arena(sort)};
+  for (int i = 0; i < axes.count && i < rows->count; i++)
+    if (axes.items[i].extent == rows->items[i].extent)
+      table_put_pointer(&pairs, axes.items[i].symbol, rows->items[i].symbol->poly);
+  if (axes.count != rows->count || (int)pairs.count != axes.count ||
+      !sorts_share_row(sort, own, &pairs))
+    return NULL;
+  table_put_pointer(&pairs, sort->bound.items[0], own->bound.items[0]->poly);
+  return task_rename(task, &pairs);
+}
+
+static void gather_members(Offer *offer, Group *group, const AxisList *rows) {
+  while (group->tasks.count < offer->count) {
+    Task *member = as_member(group, rows, offer->tasks[group->tasks.count]);
+    if (member)
+      LIST_PUSH(offer->plan->arena, &group->tasks, member);
+    else
+      offer_pass_over(offer, group->tasks.count);
+  }
+}
+
+// ---- Scratch ----
+
+#define ADD_SCRATCH(name, type, ...)                                                               \
+  group_add_scratch(plan, group, name, type, (const Poly *[]){__VA_ARGS__},                        \
+                    COUNT_OF(((const Poly *[]){__VA_ARGS__})))
+
+static Type narrowest_unsigned(int bits) {
+  return bits <= 8 ? TYPE_U8 : bits <= 16 ? TYPE_U16 : bits <= 32 ? TYPE_U32 : TYPE_U64;
+}
+
+static void add_radix_scratch(Plan *plan, Group *group, SortPlan *sort) {
+  const SortRows *rows = &sort->rows;
+  const Poly *count = poly_steady_bounds(rows->row.extent).high;
+  int passes = digits_in(rows->format.bits), written = passes - sort->reads_at_once;
+  sort->counts = ADD_SCRATCH("counts", rows->count_type, poly_int(plan->algebra, passes),
+                             radix_counts_in_pass(sort));
+  for (int i = 0; i < 2; i++) {
+    if (i < written || (i == 1 && sort->stores_codes))
+      sort->codes[i] =
+          ADD_SCRATCH("codes", narrowest_unsigned(rows->format.bits), count, rows->longest);
+    if (i < written && sort->record.tag_bits)
+      sort->tags[i] =
+          ADD_SCRATCH("tags", narrowest_unsigned(sort->record.tag_bits), count, rows->longest);
+  }
+}
+
+static void add_scratch(Plan *plan, Group *group, SortPlan *sort) {
+  const SortRows *rows = &sort->rows;
+  Algebra *algebra = plan->algebra;
+  const Poly *count = poly_steady_bounds(rows->row.extent).high;
+  if (sort->method == SORT_RADIX) add_radix_scratch(plan, group, sort);
+  if (sort->method == SORT_FILTER && sort->split > 1)
+    sort->finalists = ADD_SCRATCH("finalists", sort->record.word, count,
+                                  poly_int(algebra, (int64_t)sort->split * sort->wanted),
+                                  poly_int(algebra, sort->record.words));
+  if (sort->method == SORT_HISTOGRAM && sort->split > 1)
+    sort->counts = ADD_SCRATCH(
+        "counts", rows->count_type, count, poly_steady_bounds(sort_points(rows)).high,
+        poly_int(algebra, sort_most_ranks(rows)),
+        poly_int(algebra, digits_in(rows->format.bits) + digits_in(sort->record.tag_bits)),
+        poly_int(algebra, DIGIT_COUNT));
+}
+
+// ---- The skeleton ----
+
+static void remark_on_method(Plan *plan, Group *group, const SortPlan *sort) {
+  const char *name = sort->rows.column->name;
+  int digits = digits_in(sort->rows.format.bits);
+  switch (sort->method) {
+  case SORT_MERGE:
+    group_remark(plan, group,
+                 "Each of %d threads sorts %d of %s in registers, and they merge in shared memory.",
+                 sort->threads, sort->items, name);
+    break;
+  case SORT_FILTER:
+    group_remark(plan, group, "The keys along %s stream past the %s %d so far, %s.", name,
+                 sort->is_reversed ? "greatest" : "least", sort->wanted,
+                 sort->has_rounds ? "and again for the next ranks" : "and only those are sorted");
+    break;
+  case SORT_HISTOGRAM:
+    group_remark(plan, group,
+                 "Nothing is sorted: %d counts of a digit along %s close in on each rank.",
+                 digits + digits_in(sort->record.tag_bits), name);
+    break;
+  case SORT_RADIX:
+    group_remark(plan, group,
+                 "One launch counts the keys' digits, and %d more each order %s by one of them.",
+                 digits, name);
+    break;
+  }
+}
+
+static void set_tiling(Plan *plan, Group *group, const SortPlan *sort) {
+  const SortRows *rows = &sort->rows;
+  const Poly *extent = rows->longest ? rows->longest : poly_int(plan->algebra, -1);
+  LIST_PUSH(plan->arena, &group->tiling,
+            (TiledAxis){rows->column, extent, true, sort_tile(sort), .thread = sort->items,
+                        .run = sort->vector, .split = sort->split});
+  if (sort->method != SORT_RADIX) {
+    group->layout = layout_from_tiling(plan->arena, &group->tiling);
+    return;
+  }
+  digits_add(plan->arena, &group->layout.thread, 0, WARP_SIZE, 1);
+  digits_add(plan->arena, &group->layout.thread, 0, sort->threads / WARP_SIZE,
+             WARP_SIZE * sort->items);
+  digits_add(plan->arena, &group->layout.slot, 0, sort->items, WARP_SIZE);
+}
+
+const char *sort_plan(Offer *offer, Group *group) {
+  Plan *plan = offer->plan;
+  Task *seed = offer->tasks[0];
+  const char *refusal = task_sort_obstacle(seed);
+  if (refusal) return refusal;
+  AxisList axes = task_row_axes(seed, first_sort(seed));
+  LIST_PUSH(plan->arena, &group->tasks, seed);
+  gather_members(offer, group, &axes);
+  refusal = offer_take(offer, group->tasks.count, group);
+  if (refusal) return refusal;
+  SortRows rows = sort_rows_create(plan, &group->tasks, &axes);
+  refusal = sort_choose(plan, group, &rows);
+  if (refusal) return refusal;
+
+  SortPlan *sort = arena_copy(plan->arena, group->sort, 1, sizeof *sort);
+  group->sort = sort;
+  add_scratch(plan, group, sort);
+  set_tiling(plan, group, sort);
+  remark_on_method(plan, group, sort);
+  return NULL;
+}
