@@ -6,6 +6,7 @@ import corners
 import delicate
 import formulas
 import numpy as np
+import sorts
 import spellings
 from expressions import at
 from kernel import Dim, Kernel
@@ -52,6 +53,7 @@ STEPS = (
     *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
     *(*[spellings.c_loops] * 3, spellings.under_equality, spellings.padded_copy),
+    *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
 )
 
 

@@ -57,6 +57,8 @@ def random_line(random, target, text, arrays):
     directives = {
         name: changed(random, value) for name, value in chosen.items() if random.random() < share
     }
+    if "method" in chosen and random.random() < 0.7:
+        return f"method({random.choice(('merge', 'filter', 'histogram', 'radix'))})"
     if indices and random.random() < 0.6:
         directives.pop("warp", None)
         directives.update(tiles(random, indices))
