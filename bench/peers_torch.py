@@ -63,6 +63,10 @@ def conv_grouped(x: Tensor, w: Tensor) -> Tensor:
     return nhwc(y).unflatten(3, w.shape[:2])
 
 
+def stable_top_k(x: Tensor, k: int) -> tuple[Tensor, ...]:
+    return tuple(each[:, :k] for each in x.sort(descending=True, stable=True))
+
+
 def spmv(start: Tensor, column: Tensor, value: Tensor, x: Tensor) -> Tensor:
     return torch.sparse_csr_tensor(start, column, value, (len(start) - 1, len(x))) @ x
 
@@ -136,6 +140,9 @@ FORMULAS: dict[str, Function] = {
     "conv_nchw": lambda x, w: F.conv2d(x, w, padding=1),
     "conv_grouped": conv_grouped,
     "conv_transposed": lambda x, w: nhwc(F.conv_transpose2d(nchw(x), nchw(w), stride=2, padding=1)),
+    "sort": lambda x: tuple(x.sort()),
+    "top_k": lambda x, k: tuple(x.topk(k)),
+    "median": lambda x: tuple(x.median(1)),
 }
 
 LIBRARY_CALLS: dict[str, Function] = {
@@ -146,12 +153,15 @@ LIBRARY_CALLS: dict[str, Function] = {
     "kmeans_assign": lambda a, b: torch.cdist(a, b).argmin(1),
 }
 
-# Where the formula would fill the GPU's memory, or cannot take wider inputs.
+# Where the formula would fill the GPU's memory, cannot take wider inputs, or breaks ties anyhow.
 REFERENCES: dict[str, Function] = {
     "min_plus": lambda a, b: torch.cat([FORMULAS["min_plus"](rows, b) for rows in a.split(128)]),
     "l1_distance": LIBRARY_CALLS["l1_distance"],
     "kmeans_assign": LIBRARY_CALLS["kmeans_assign"],
     "matmul_i8": lambda a, b: (a.double() @ b.double().t()).int(),
+    **dict.fromkeys(("sort", "sort_rows"), lambda x: tuple(x.sort(stable=True))),
+    **dict.fromkeys(("top_k", "top_k_rows"), stable_top_k),
+    "median": lambda x: tuple(a[:, (x.shape[1] - 1) // 2] for a in x.sort(stable=True)),
     **peers_attention.REFERENCES,
 }
 

@@ -385,6 +385,7 @@ PEERS = {
         {"W": fan_in("K"), "Start": uneven_offsets},
     ),
     "top_k_top_p_sample": Peer(top_k_sample, {"Logit": normal(3), "Coin": uniform(0, 1)}),
+    "top_k_top_p_sorted": Peer(top_k_sample, {"Logit": normal(3), "Coin": uniform(0, 1)}),
     "lora_linear": Peer(
         lambda X, W, Down, Up, alpha: F.linear(X, W).addmm_(F.linear(X, Down), Up.t(), alpha=alpha),
         {"W": fan_in("K"), "Down": fan_in("K"), "Up": fan_in("R")},
