@@ -25,26 +25,58 @@ static const Poly *unwrapped(const Poly *subscript, const Poly *size) {
   return llabs(lower->constant) < llabs(atom->left->constant) ? lower : atom->left;
 }
 
+static const Poly *without_clamps(const Poly *subscript, const Poly *size) {
+  for (const Poly *inner; (inner = unclamped(subscript, size));) subscript = inner;
+  return subscript;
+}
+
+// ---- Mirrors ----
+
 static const Poly *mirror_period(const Poly *size) {
   return poly_add_int(poly_mul_int(size, 2), -2);
 }
 
-static const Poly *mirrored(const Poly *subscript, const Poly *size) {
-  const Poly *period = mirror_period(size), *phase = poly_mod(subscript, period);
-  return poly_min(phase, poly_sub(period, phase));
+static bool is_atom(const Poly *poly, AtomKind kind) {
+  return poly_as_atom(poly) && poly_as_atom(poly)->kind == kind;
 }
 
-// The x of min(x % period, period - x % period), or null. The algebra may have dropped the `%`.
-static const Poly *unmirrored(const Poly *subscript, const Poly *size) {
-  const Atom *atom = poly_as_atom(subscript);
-  if (!atom || atom->kind != ATOM_MIN) return NULL;
-  const Poly *period = mirror_period(size);
-  if (poly_add(atom->left, atom->right) != period) return NULL;
-  const Poly *phase = atom->left->constant < atom->right->constant ? atom->left : atom->right;
-  const Poly *inner = unwrapped(atom->left, period);
-  if (!inner) inner = unwrapped(atom->right, period);
-  return inner ? inner : mirrored(phase, size) == subscript ? phase : NULL;
+// Of `i - 1` and `1 - i`, the first.
+static bool rises(const Poly *poly) {
+  for (int i = 0; i < poly->count; i++)
+    if (!poly_is_host(poly_term(poly, i))) return poly->monomials[i].coefficient > 0;
+  return false;
 }
+
+// The x of min(x, period - x), or null.
+static const Poly *unfolded(const Poly *subscript, const Poly *size) {
+  const Atom *atom = poly_as_atom(subscript);
+  if (!is_atom(subscript, ATOM_MIN) || poly_add(atom->left, atom->right) != mirror_period(size))
+    return NULL;
+  return rises(atom->left) ? atom->left : atom->right;
+}
+
+// The x of min(abs(x), period - abs(x)), or null. The algebra drops what it finds needless.
+static const Poly *unmirrored(const Poly *subscript, const Poly *size) {
+  const Poly *distance = unfolded(subscript, size), *magnitude = distance ? distance : subscript;
+  const Atom *atom = poly_as_atom(magnitude);
+  if (!is_atom(magnitude, ATOM_MAX) || !poly_equals_int(poly_add(atom->left, atom->right), 0))
+    return distance && poly_proves_not_negative(distance, NULL) ? distance : NULL;
+  if (!distance && !poly_proves_less(magnitude, size, NULL)) return NULL;
+  return rises(atom->left) ? atom->left : atom->right;
+}
+
+const Poly *far_mirror_operand(const Poly *subscript, const Poly *size) {
+  const Poly *phase = unfolded(without_clamps(subscript, size), size);
+  return phase ? unwrapped(phase, mirror_period(size)) : NULL;
+}
+
+// The clamp keeps in bounds the points that are too far, and shows the algebra that all are.
+static const Poly *mirrored(const Poly *subscript, const Poly *size) {
+  const Poly *distance = poly_max(subscript, poly_mul_int(subscript, -1));
+  return edge_apply(EDGE_CLAMP, poly_min(distance, poly_sub(mirror_period(size), distance)), size);
+}
+
+// ---- Any rule ----
 
 static bool is_affine(const Poly *poly) {
   for (int i = 0; i < poly->symbols.count; i++)
@@ -60,21 +92,25 @@ static bool stays_near(const Poly *subscript, const Poly *size) {
                              NULL);
 }
 
-Edge edge_remove(const Poly **subscript, const Poly *size) {
+static Edge find_edge(const Poly **subscript, const Poly *size) {
   const Poly *inner = unwrapped(*subscript, size);
-  Edge edge = inner ? EDGE_WRAP : EDGE_CLAMP;
-  // A remainder of a merged index is no boundary, however short the index is.
-  if (inner && poly_as_symbol(inner)) return EDGE_NONE;
-  for (const Poly *next = *subscript; edge == EDGE_CLAMP && (next = unclamped(next, size));)
-    inner = next;
-  const Poly *reflected = edge == EDGE_CLAMP ? unmirrored(inner ? inner : *subscript, size) : NULL;
-  if (reflected) {
-    inner = reflected;
-    edge = EDGE_MIRROR;
+  if (inner) {
+    *subscript = inner;
+    // A remainder of a merged index is no boundary, however short the index is.
+    return !poly_as_symbol(inner) && is_affine(inner) && stays_near(inner, size) ? EDGE_WRAP
+                                                                                 : EDGE_NONE;
   }
-  if (!inner || !is_affine(inner) || (edge != EDGE_CLAMP && !stays_near(inner, size)))
-    return EDGE_NONE;
-  *subscript = inner;
+  inner = without_clamps(*subscript, size);
+  const Poly *reflected = unmirrored(inner, size);
+  Edge edge = reflected ? EDGE_MIRROR : inner != *subscript ? EDGE_CLAMP : EDGE_NONE;
+  *subscript = reflected ? reflected : inner;
+  return is_affine(*subscript) ? edge : EDGE_NONE;
+}
+
+Edge edge_remove(const Poly **subscript, const Poly *size) {
+  const Poly *inner = *subscript;
+  Edge edge = find_edge(&inner, size);
+  if (edge) *subscript = inner;
   return edge;
 }
 
@@ -83,8 +119,7 @@ const Poly *edge_apply(Edge edge, const Poly *subscript, const Poly *size) {
   case EDGE_WRAP: return poly_mod(subscript, size);
   case EDGE_CLAMP:
     return poly_min(poly_max(subscript, poly_int(size->algebra, 0)), poly_add_int(size, -1));
-  // The clamp changes nothing, but lets the algebra see that the result is in bounds.
-  case EDGE_MIRROR: return edge_apply(EDGE_CLAMP, mirrored(subscript, size), size);
+  case EDGE_MIRROR: return mirrored(subscript, size);
   case EDGE_NONE: break;
   }
   return subscript;

@@ -104,13 +104,27 @@ static bool uses_binding(const Poly *poly, const Location *location) {
   return false;
 }
 
-// A mirror is part of every subscript of its read, though few need it.
-static const Poly *without_idle_mirror(Translator *translator, const Poly *subscript,
-                                       const Poly *dimension) {
+// Whether the subscript lies no further than `reach` beyond either end, for this class of sizes.
+static bool stays_within(Translator *translator, const Poly *subscript, const Poly *dimension,
+                         const Poly *reach) {
+  const Poly *last = poly_add_int(poly_add(dimension, reach), -1);
+  return has_room(translator, poly_add(subscript, reach), true) &&
+         has_room(translator, poly_sub(last, subscript), true);
+}
+
+// A subscript that wraps or reflects at most once needs no division. `?? mirror` applies to every
+// subscript of its read, and most need nothing at all.
+static const Poly *shorten_edge(Translator *translator, const Poly *subscript,
+                                const Poly *dimension) {
   const Poly *inner = subscript;
-  bool is_idle = edge_remove(&inner, dimension) == EDGE_MIRROR &&
-                 !unproved_bounds(translator, inner, dimension, false);
-  return is_idle ? inner : subscript;
+  if (edge_remove(&inner, dimension) == EDGE_WRAP && !has_room(translator, inner, false))
+    stays_within(translator, inner, dimension, dimension);
+  inner = far_mirror_operand(subscript, dimension);
+  if (!inner) return subscript;
+  if (!unproved_bounds(translator, inner, dimension, false)) return inner;
+  return stays_within(translator, inner, dimension, poly_add_int(dimension, -1))
+             ? edge_apply(EDGE_MIRROR, inner, dimension)
+             : subscript;
 }
 
 Location translate_location(Translator *translator, const Array *array, const Expr **subscripts,
@@ -122,7 +136,7 @@ Location translate_location(Translator *translator, const Array *array, const Ex
   const Poly *polys[MAX_RANK];
   for (int d = 0; d < array->rank; d++) {
     polys[d] = lift(translator, translate_subscript(translator, subscripts[d]), &location);
-    polys[d] = without_idle_mirror(translator, polys[d], tensor->dims[d]);
+    polys[d] = shorten_edge(translator, polys[d], tensor->dims[d]);
     const Term *condition = unproved_bounds(translator, polys[d], tensor->dims[d], false);
     Access access = {array, d, is_store, subscripts[d]->span};
     if (condition && !is_optional) {

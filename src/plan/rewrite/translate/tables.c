@@ -1,4 +1,4 @@
-// Tables. A read of one becomes a lookup, which touches no tensor and folds where its place is
+// Tables. A read of one becomes a TERM_TABLE, which touches no tensor and folds where its place is
 // known.
 #include "plan/rewrite/translate/translator.h"
 
@@ -19,20 +19,14 @@ const Term *translate_table_read(const Array *table, const Term *place) {
 
 // ---- Unrolling ----
 
-static bool looks_up_by(const Term *term, const SymbolList *indices) {
-  TermList lookups = term_find(term, TERM_TABLE);
-  for (int i = 0; i < lookups.count; i++)
-    if (term_uses_any(lookups.items[i], indices)) return true;
-  return false;
-}
-
-static bool gains_by_unrolling(const Term *reduction) {
-  const Term *body = reduction->operands.items[0];
-  if (!body->has_read) return looks_up_by(body, &reduction->bound);
-  TermList binds = term_find(body, TERM_BIND);
-  for (int i = 0; i < binds.count; i++) {
-    const Term *subscript = binds.items[i]->operands.items[1];
-    if (!subscript->has_read && looks_up_by(subscript, &reduction->bound)) return true;
+// Whether some element becomes a constant once the reduction's indices are.
+static bool has_element_to_fold(const Term *reduction) {
+  TermList elements = term_find(reduction, TERM_TABLE);
+  for (int i = 0; i < elements.count; i++) {
+    const SymbolList *symbols = &elements.items[i]->symbols;
+    int own = 0;
+    while (own < symbols->count && LIST_HAS(&reduction->bound, symbols->items[own])) own++;
+    if (own == symbols->count) return true;
   }
   return false;
 }
@@ -50,7 +44,8 @@ static const Term *unroll(const Term *reduction, int number, const Term *body, c
 }
 
 //   const AT = [-2, 3]
-//   sum[k](X[i + AT[k]])   ->   X[i - 2] + X[i + 3]
+//   const TAPS = [1, 4]
+//   sum[k](TAPS[k] * X[i + AT[k]])   ->   X[i - 2] + 4 * X[i + 3]
 const Term *unroll_table_reduction(const Term *reduction) {
   enum { LARGEST_UNROLLED = 1 << 12 };
   if (reduction->kind != TERM_REDUCE || monoid_finds_index(reduction->monoid) ||
@@ -60,7 +55,7 @@ const Term *unroll_table_reduction(const Term *reduction) {
   for (int i = 0; i < reduction->bound.count; i++)
     if (!range_extent(term_range(reduction, i))) return reduction;
   int64_t points = term_constant_points(reduction);
-  if (points < 1 || points * reduction->size > LARGEST_UNROLLED || !gains_by_unrolling(reduction))
+  if (points < 1 || points * reduction->size > LARGEST_UNROLLED || !has_element_to_fold(reduction))
     return reduction;
   return unroll(reduction, 0, reduction->operands.items[0], NULL);
 }

@@ -66,7 +66,7 @@ const Term *translate_sort(Translator *translator, const Expr *expr);
 Tensor *translate_table(Translator *translator, const Array *table);
 // The element at a place in that tensor.
 const Term *translate_table_read(const Array *table, const Term *place);
-// Spells out a short reduction, if that turns subscripts or the whole of it into constants.
+// Spells out a short reduction, if that turns a table's elements into constants.
 const Term *unroll_table_reduction(const Term *reduction);
 
 // ---- points.c ----

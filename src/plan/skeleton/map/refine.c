@@ -45,18 +45,22 @@ static void require_round_planes(const Mapper *mapper) {
 
 static bool wraps_along(const Term *read, int dimension) {
   const Poly *subscript = read->read.subscripts[dimension];
-  Edge edge = edge_remove(&subscript, read->read.tensor->dims[dimension]);
-  return (edge == EDGE_WRAP || edge == EDGE_MIRROR) && !poly_proves_not_negative(subscript, NULL);
+  return edge_remove(&subscript, read->read.tensor->dims[dimension]) == EDGE_WRAP &&
+         !poly_proves_not_negative(subscript, NULL);
 }
 
-// A periodic edge needs no division if the array is wider than a thread reaches beyond it.
+// A periodic edge needs no division if the array is wider than a thread reaches beyond it. That
+// is worth a requirement even of a launcher, which asks for no refinements.
 static void require_single_wraps(const Mapper *mapper) {
-  enum { WIDE_ARRAY = 64 };
+  enum { WIDE_ARRAY = 64, NARROW_ARRAY = 32 };
+  SizeClass *class = &mapper->plan->class;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
-    for (int d = 0; d < read->read.tensor->rank; d++)
-      if (wraps_along(read, d))
-        class_require_at_least(&mapper->plan->class, read->read.tensor->dims[d], WIDE_ARRAY);
+    for (int d = 0; d < read->read.tensor->rank; d++) {
+      const Poly *size = read->read.tensor->dims[d];
+      if (wraps_along(read, d) && !class_require_at_least(class, size, WIDE_ARRAY))
+        class_require_within(class, size, NARROW_ARRAY, INT64_MAX);
+    }
   }
 }
 
