@@ -17,7 +17,8 @@ bool require_count(Checker *checker, const Node *call, int count, bool or_more) 
 bool check_type_name(Checker *checker, Name name, Type *type) {
   const Callable *alias = scope_find_alias(checker, name.text);
   if (alias) {
-    *type = alias->type;
+    *type = alias_type(checker, alias);
+    checker->has_invalid_part |= alias->is_broken;
     return !alias->is_broken;
   }
   if (type_from_name(name.text, type)) return true;
@@ -182,7 +183,7 @@ static Typed call_function(Checker *checker, const Node *call, const Callable *f
   if (!is_valid) return (Typed){0};
   int errors = checker->diagnostics->error_count;
   Typed result = expand(checker, call, function, arguments);
-  if (checker->diagnostics->error_count > errors && checker->scope.frame <= 1)
+  if (checker->diagnostics->error_count > errors && checker->scope.frame <= checker->kernel_frame)
     diagnostics_note(checker->diagnostics, call->span, "in this call of '%s'", call->name.text);
   return result;
 }

@@ -137,7 +137,9 @@ typedef struct {
   const Declaration *declaration;
   int order;
   const Schedule *schedule;
-  const Program *program; // with the file's own types
+  const Program *program; // with the file's own types; null after an error
+  Table instances;        // by the type bindings in force: the same with those
+  int depth;              // of the calls within it
   bool is_called;
 } Callee;
 
@@ -164,6 +166,21 @@ typedef struct {
 
 typedef struct Dimensions Dimensions;
 typedef struct Holder Holder;
+typedef struct Call Call;
+
+// A kernel's calls of others.
+typedef struct {
+  LIST(Call *) list; // in the order of the source
+  int depth;
+  Table counts;     // by Callee
+  Table conditions; // by text: those of the Program's preconditions
+  Table tables;     // by their elements: the callees' that it has taken over
+} Calls;
+
+// A `type` name, by its Callable's order, and the type that a call gives it.
+typedef struct {
+  int order, type;
+} TypeBinding;
 
 typedef struct {
   Arena *arena;
@@ -177,7 +194,12 @@ typedef struct {
   bool has_bad_definition;
 
   const Declaration *kernel; // or null
+  int kernel_frame;
   Program *program;
+  Calls *calls;
+  LIST(TypeBinding) type_bindings; // of the calls whose callees are being checked, outermost first
+  int errors_before_kernel;
+  bool has_invalid_part; // which is not reported again if a function or a callee was at fault
   Dimensions *dimensions;
   Table stored_again;     // by Clause: the first stores to names that have another
   LIST(Holder *) holders; // of loose values, oldest first
@@ -192,6 +214,7 @@ typedef struct {
 
   int earlier_errors; // in `diagnostics`, before this file
   int64_t work;       // counted against MAX_FILE_SIZE
+  int called_statements;
   bool is_over_limit;
   Table warned; // by node, or by place in the text
 } Checker;
@@ -201,6 +224,8 @@ typedef struct {
 Checker checker_create(Arena *arena, Diagnostics *diagnostics, Files files);
 // Whether there is any point in going on.
 bool checker_has_stopped(const Checker *checker);
+// Whether the current kernel's Program is of no use.
+bool checker_kernel_has_failed(const Checker *checker);
 // Reports that a limit was passed, and stops. `what` has one %d, for `limit`.
 void checker_pass_limit(Checker *checker, Span span, const char *what, int limit);
 void checker_charge(Checker *checker, Span span, int work);
@@ -327,6 +352,10 @@ Typed check_size_expression(Checker *checker, const Node *node, const char *what
 bool require_uniform(Checker *checker, Typed value, Span span, const char *what);
 // Reports a value that a store cannot convert without a cast.
 bool require_storable(Checker *checker, Typed value, const Node *node, Type type, const char *name);
+// Null, after any error that is due, unless the node's name is that of an array or a table.
+Binding *find_array(Checker *checker, const Node *node);
+void report_rank(Checker *checker, const Node *node, const Array *array);
+Typed check_subscript(Checker *checker, const Node *node, IndexUse use);
 // Checks the subscripts of a read or a target, as i64. `array` may be null.
 Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind);
 const Expr **typed_exprs(Checker *checker, const Typed *values, int count);
@@ -369,6 +398,7 @@ void reduction_names(Arena *arena, NameList *names);
 ConstantTable *check_table(Checker *checker, Name name, const Node *node);
 // Makes a constant's binding that of a table, or a broken one if `table` is null.
 void table_bind(Binding *binding, ConstantTable *table);
+int table_rank(const ConstantTable *table);
 // The table as an array of the current kernel.
 Binding *table_array(Checker *checker, const Binding *named);
 // The element of a read whose subscripts are constants within a table, and otherwise the read.
@@ -428,12 +458,51 @@ bool dimensions_are_equal(Dimensions *dimensions, const Expr *a, const Expr *b);
 // whether it always does.
 bool dimensions_reach(Dimensions *dimensions, const VarList *sizes, int64_t scale, const Expr *a,
                       int64_t offset, const Expr *b);
+// Whether `a >= b + gap` is proved.
+bool dimensions_exceed(Dimensions *dimensions, const Expr *a, const Expr *b, int gap);
+// Takes it as proved from now on.
+void dimensions_assume_not_negative(Dimensions *dimensions, const Expr *expr);
+// Whether it is a number, once terms are collected.
+bool dimensions_find_number(Dimensions *dimensions, const Expr *expr, int64_t *number);
 bool dimensions_share_a_variable(Dimensions *dimensions, const Expr *a, const Expr *b);
+
+// ---- free_indices.c ----
+
+// Brings those of a store or a call into scope. These return false after an error.
+bool free_indices_open(Checker *checker, const Clause *clause, IndexGroup *group);
+// Checks their `in`s and the conditions of `where`. `condition` stays invalid if there is none.
+bool free_indices_limit(Checker *checker, const Clause *clause, Typed *condition);
+void free_indices_close(Checker *checker, int mark);
+// The index that a subscript or a binder names, or null.
+Index *index_named_by(const Checker *checker, const Node *node);
+
+// ---- call/: calls of kernels ----
+
+// Whether a store's right side calls a kernel.
+bool clause_is_call(Checker *checker, const Clause *clause);
+// The targets of a store or a call, and the inout arguments. It needs no local name in scope.
+NodeList clause_written_arrays(Checker *checker, const Clause *clause);
+void check_kernel_call(Checker *checker, const Clause *clause, StatementList *block);
+// Puts the callees' statements into the kernel, once its loose floats have their types.
+void expand_calls(Checker *checker);
+// What a `type` name stands for, within the calls being checked.
+Type alias_type(Checker *checker, const Callable *alias);
 
 // ---- stores.c, loops.c, statements.c, signature.c, definitions.c ----
 
 // Fills Checker.stored_again for a kernel's body.
 void find_repeated_stores(Checker *checker, const ClauseList *body);
+// The array that a store to this name goes to. Null after an error, or if it sets `is_new`.
+Binding *find_target(Checker *checker, Name name, StoreOperator store, bool *is_new);
+// These two are for the target of a new temporary, and pass over a `:`. They need its free indices
+// in scope, and the second their ranges; it returns null after an error.
+bool require_distinct_indices(Checker *checker, const Node *target);
+const Typed *find_new_dimensions(Checker *checker, const Node *target);
+// Gives `store` the clause's operator, and the value converted for it: null after an error.
+void store_set_value(Checker *checker, const Clause *clause, Binding *target, Typed value,
+                     bool may_collide, Store *store);
+// Keeps later statements from being blamed for the absence of a store to this name.
+void skip_store(Checker *checker, Name name);
 void check_store(Checker *checker, const Clause *clause, StatementList *block);
 void check_loop(Checker *checker, const Clause *clause, StatementList *block);
 void check_statement(Checker *checker, const Clause *clause, StatementList *block);
@@ -445,7 +514,8 @@ void set_dimension(Binding *array, int axis, Typed dimension);
 void check_dimensions(Checker *checker, Binding *array, const Node *type);
 Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);
 
-const Program *check_kernel(Checker *checker, const Callee *kernel);
+// Returns null after an error.
+const Program *check_kernel(Checker *checker, Callee *callee);
 
 void definitions_load(Checker *checker, const Definition *definitions, int count);
 // Each of these changes its last argument if the caller defined the name.
@@ -460,8 +530,13 @@ void definitions_report_unused(Checker *checker, const Definition *definitions, 
 
 void report_undefined_value(Checker *checker, const Node *node);
 void report_undefined_function(Checker *checker, const Node *call);
+void report_undefined_kernel(Checker *checker, const Node *call);
 void report_undefined_reduction(Checker *checker, const Node *reduction);
 void report_undefined_type(Checker *checker, Name name);
+// Whether `name(...)` is a cast or a function, built in or not.
+bool name_is_function(Checker *checker, const char *name);
+// Whether any file has a kernel of this name, visible or not.
+bool kernel_is_declared(const Checker *checker, const char *name);
 // Each adds a help and returns true if it finds a name that is spelt much like `name`.
 bool suggest_among(Diagnostics *diagnostics, const char *name, const NameList *candidates);
 bool suggest_value(Checker *checker, const char *name);

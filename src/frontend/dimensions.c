@@ -14,6 +14,7 @@ struct Dimensions {
   Table opaque;    // by OpaqueKey
   Table variables; // by dimension: its VarList
   Table mentions;  // by Mention
+  Table assumed;   // by Poly: those that are not negative
 };
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
 Dimensions *dimensions_create(Arena *arena) {
   Dimensions *dimensions = NEW(arena, Dimensions);
   Table empty = {.arena = arena};
-  *dimensions = (Dimensions){arena, algebra_create(arena), empty, empty, empty, empty};
+  *dimensions = (Dimensions){arena, algebra_create(arena), empty, empty, empty, empty, empty};
   return dimensions;
 }
 
@@ -109,8 +110,27 @@ static const Poly *poly_of_cast(Dimensions *dimensions, const Expr *expr) {
 }
 
 static const Poly *poly_of_var(Dimensions *dimensions, const Var *var) {
-  const Poly *value = table_get_pointer(&dimensions->polys, var);
-  return value ? value : opaque(dimensions, &(OpaqueKey){EXPR_VAR, 0, var->id, {NULL}});
+  const Poly *poly = table_get_pointer(&dimensions->polys, var);
+  if (poly) return poly;
+  Symbol symbol = {.kind = SYMBOL_DERIVED, .name = "?"};
+  if (var->kind == VAR_SIZE || (var->kind == VAR_LOOP && var->start &&
+                                poly_proves_not_negative(poly_of(dimensions, var->start), NULL)))
+    symbol.low = poly_int(dimensions->algebra, 0);
+  poly = symbol_create(dimensions->algebra, symbol)->poly;
+  table_put_pointer(&dimensions->polys, var, poly);
+  return poly;
+}
+
+// Only a call's subscripts bring reads and reductions here. All of them see the same contents.
+static const Poly *poly_of_data(Dimensions *dimensions, const Expr *expr) {
+  bool is_element = expr->kind == EXPR_READ && !expr->read.fallback;
+  const void *identity = is_element ? (const void *)expr->read.array : expr;
+  const Poly *poly = opaque(dimensions, &(OpaqueKey){expr->kind, 0, (intptr_t)identity, {NULL}});
+  for (int axis = 0; is_element && axis < expr->read.array->rank; axis++)
+    poly = opaque(
+        dimensions,
+        &(OpaqueKey){EXPR_READ, 0, 0, {poly, poly_of(dimensions, expr->read.subscripts[axis])}});
+  return poly;
 }
 
 static const Poly *convert(Dimensions *dimensions, const Expr *expr) {
@@ -121,6 +141,7 @@ static const Poly *convert(Dimensions *dimensions, const Expr *expr) {
     return poly_of(dimensions, expr->let.body);
   }
   if (expr->kind == EXPR_VAR) return poly_of_var(dimensions, expr->var);
+  if (expr->kind != EXPR_CONSTANT) return poly_of_data(dimensions, expr);
   if (type_is_integer(expr->type)) return poly_int(dimensions->algebra, expr->constant.i);
   return opaque(dimensions, &(OpaqueKey){EXPR_CONSTANT, expr->type, expr->constant.i, {NULL}});
 }
@@ -147,6 +168,19 @@ bool dimensions_reach(Dimensions *dimensions, const VarList *sizes, int64_t scal
   }
   const Poly *reach = poly_add_int(poly_mul_int(poly_of(dimensions, a), scale), offset);
   return poly_proves_at_most(poly_of(dimensions, b), reach, &facts);
+}
+
+bool dimensions_exceed(Dimensions *dimensions, const Expr *a, const Expr *b, int gap) {
+  const Poly *room = poly_add_int(poly_sub(poly_of(dimensions, a), poly_of(dimensions, b)), -gap);
+  return table_get_pointer(&dimensions->assumed, room) || poly_proves_not_negative(room, NULL);
+}
+
+void dimensions_assume_not_negative(Dimensions *dimensions, const Expr *expr) {
+  table_put_pointer(&dimensions->assumed, poly_of(dimensions, expr), expr);
+}
+
+bool dimensions_find_number(Dimensions *dimensions, const Expr *expr, int64_t *number) {
+  return poly_is_int(poly_of(dimensions, expr), number);
 }
 
 // ---- Shared variables ----

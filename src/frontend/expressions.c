@@ -8,7 +8,7 @@
 
 // ---- Reads ----
 
-static void report_rank(Checker *checker, const Node *node, const Array *array) {
+void report_rank(Checker *checker, const Node *node, const Array *array) {
   Diagnostics *diagnostics = checker->diagnostics;
   const char *plural = array->rank == 1 ? "" : "s";
   if (node->kind == NODE_NAME) {
@@ -23,7 +23,7 @@ static void report_rank(Checker *checker, const Node *node, const Array *array) 
   diagnostics_note(diagnostics, array->span, "'%s' is defined here", array->name);
 }
 
-static Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
+Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
   if (node->kind == NODE_BINDER && use.kind != USE_TARGET) return check_expression(checker, node);
   bool is_alone = node->kind == NODE_NAME || node->kind == NODE_BINDER;
   const Binding *binding = is_alone ? scope_find(checker, node->name.text) : NULL;
@@ -57,8 +57,7 @@ const Expr **typed_exprs(Checker *checker, const Typed *values, int count) {
   return exprs;
 }
 
-// Null, after any error that is due, unless the node's name is that of an array.
-static Binding *find_array(Checker *checker, const Node *node) {
+Binding *find_array(Checker *checker, const Node *node) {
   Binding *binding = scope_find(checker, node->name.text);
   if (binding && binding->kind == BINDING_ARRAY) return binding;
   if (binding && binding->kind == BINDING_TABLE) return table_array(checker, binding);
@@ -250,6 +249,7 @@ Typed check_expression_for(Checker *checker, const Node *node, Type type) {
   checker->nesting++;
   Typed value = check_by_kind(checker, node, type);
   checker->nesting--;
+  checker->has_invalid_part |= !typed_is_valid(value);
   return recheck_if_size(checker, node, value);
 }
 

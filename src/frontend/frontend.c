@@ -128,7 +128,8 @@ static void add_kernel(Checker *checker, const Declaration *declaration, const T
   Callable *callable = create_callable(checker, declaration);
   Callee *kernel = callable->kernel = NEW(checker->arena, Callee);
   *kernel = (Callee){declaration, callable->order,
-                     .schedule = block ? block->schedule : NEW(checker->arena, Schedule)};
+                     .schedule = block ? block->schedule : NEW(checker->arena, Schedule),
+                     .instances.arena = checker->arena};
   kernel->program = check_kernel(checker, kernel);
   define_callable(checker, callable);
 }

@@ -215,7 +215,7 @@ static bool explain_in_file(Checker *checker, Name name, DeclarationKind kind) {
 
 // ---- Undefined names ----
 
-static bool is_function(Checker *checker, const char *name) {
+bool name_is_function(Checker *checker, const char *name) {
   NameList names = {0};
   builtin_names(checker->arena, &names);
   for (int i = 0; i < names.count; i++)
@@ -247,7 +247,7 @@ static void explain_value(Checker *checker, const Node *node) {
     diagnostics_help(diagnostics, "after '?\?' comes a value, or 'edge', 'wrap' or 'mirror'");
   else if (name_is_reduction(name))
     diagnostics_help(diagnostics, "a reduction has its body in parentheses: '%s[k](...)'", name);
-  else if (is_function(checker, name))
+  else if (name_is_function(checker, name))
     diagnostics_help(diagnostics, "a function is called with parentheses: '%s(...)'", name);
   else if (follows_pair(node->span, '/'))
     diagnostics_help(diagnostics, "'//' divides; a comment starts with '#'");
@@ -272,7 +272,16 @@ void report_undefined_function(Checker *checker, const Node *call) {
   Diagnostics *diagnostics = checker->diagnostics;
   const char *name = call->name.text;
   const Binding *value = scope_find(checker, name);
-  if (name_is_reduction(name)) {
+  if (scope_find_kernel(checker, name)) {
+    diagnostics_error(diagnostics, call->name.span,
+                      "'%s' is a kernel, so its call must be a whole statement or right side",
+                      name);
+    diagnostics_help(diagnostics,
+                     checker->scope.frame == checker->kernel_frame && checker->kernel
+                         ? "name its output first, as in 'T = %s(...)', and read that"
+                         : "a function works on elements, and cannot call '%s'",
+                     name);
+  } else if (name_is_reduction(name)) {
     diagnostics_error(diagnostics, call->name.span, "'%s' needs the index that it runs over", name);
     diagnostics_help(diagnostics, "name it in square brackets: '%s[k](A[i, k])'", name);
   } else if (value && value->kind != BINDING_BROKEN) {
@@ -287,12 +296,48 @@ void report_undefined_function(Checker *checker, const Node *call) {
     NameList names = {0};
     builtin_names(checker->arena, &names);
     add_declared(checker, DECLARATION_FUNCTION, &names);
+    add_declared(checker, DECLARATION_KERNEL, &names);
     if (!explain_in_file(checker, call->name, DECLARATION_FUNCTION) &&
+        !explain_in_file(checker, call->name, DECLARATION_KERNEL) &&
         !translate(checker, name, FUNCTIONS, COUNT_OF(FUNCTIONS)) &&
         !translate(checker, name, TYPES, COUNT_OF(TYPES)) &&
         !suggest_among(diagnostics, name, &names))
       diagnostics_help(diagnostics, "define it above, as in 'fn %s(x) = ...'", name);
   }
+}
+
+bool kernel_is_declared(const Checker *checker, const char *name) {
+  for (int i = 0; i < checker->files.declarations.count; i++) {
+    const Declaration *declaration = checker->files.declarations.items[i];
+    if (declaration->kind == DECLARATION_KERNEL && text_equal(declaration->name.text, name))
+      return true;
+  }
+  return false;
+}
+
+void report_undefined_kernel(Checker *checker, const Node *call) {
+  Diagnostics *diagnostics = checker->diagnostics;
+  const char *name = call->name.text;
+  if (text_equal(name, checker->kernel->name.text)) {
+    diagnostics_error(diagnostics, call->name.span, "'%s' cannot call itself", name);
+    diagnostics_help(diagnostics, "there is no recursion; repeat statements with 'for'");
+    return;
+  }
+  diagnostics_error(diagnostics, call->name.span, "there is no kernel '%s'", name);
+  NameList names = {0};
+  add_declared(checker, DECLARATION_KERNEL, &names);
+  if (explain_in_file(checker, call->name, DECLARATION_KERNEL)) return;
+  if (name_is_function(checker, name))
+    diagnostics_help(diagnostics, "'%s' is a function, whose one value is stored: 'Y[i] = %s(...)'",
+                     name, name);
+  else if (scope_find(checker, name))
+    diagnostics_help(diagnostics, "subscripts go in square brackets: '%s[...]'", name);
+  else if (text_equal(name, "return"))
+    diagnostics_help(diagnostics,
+                     "a kernel gives its results by storing to the outputs named after '->'");
+  else if (!translate(checker, name, FUNCTIONS, COUNT_OF(FUNCTIONS)) &&
+           !suggest_among(diagnostics, name, &names))
+    diagnostics_help(diagnostics, "define it above, or import the file that has it");
 }
 
 void report_undefined_reduction(Checker *checker, const Node *reduction) {

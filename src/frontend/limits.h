@@ -41,6 +41,12 @@ enum {
   // Each GPU kernel that reads a table holds a copy in its source. This covers every 16-bit value.
   MAX_TABLE_ELEMENTS = 1 << 16,
 
+  // Calls within calls, which the checker recurses on, and the statements that a file's calls
+  // expand
+  // to: as many as its text could hold. Kernels that each call the last twice would unfold too.
+  MAX_CALL_DEPTH = 32,
+  MAX_CALLED_STATEMENTS = 1 << 16,
+
   // Looking for what a misspelt name meant takes time in proportion to the file.
   MAX_ERRORS = 25,
 };

@@ -367,7 +367,9 @@ static void finish_block(Rows *rows, StatementList *block) {
     Statement *statement = (Statement *)written.items[i]; // The checker made it.
     rows->block = block;
     rows->statement = statement;
-    if (statement->kind == STATEMENT_STORE && statement_find(statement, is_row, NULL))
+    bool is_callees = statement->span.source->callee; // and so finished already
+    if (statement->kind == STATEMENT_STORE && !is_callees &&
+        statement_find(statement, is_row, NULL))
       finish_store(rows, &statement->store);
     if (statement->kind == STATEMENT_FOR) {
       Var *counter = (Var *)statement->loop.var;

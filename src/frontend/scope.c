@@ -8,6 +8,7 @@ Checker checker_create(Arena *arena, Diagnostics *diagnostics, Files files) {
       .arena = arena,
       .diagnostics = diagnostics,
       .files = files,
+      .kernel_frame = 1,
       .scope.file = files.root,
       .local_values = empty,
       .definitions = empty,
@@ -24,6 +25,11 @@ bool checker_has_stopped(const Checker *checker) {
          checker->diagnostics->error_count - checker->earlier_errors >= MAX_ERRORS;
 }
 
+bool checker_kernel_has_failed(const Checker *checker) {
+  return checker_has_stopped(checker) || checker->has_invalid_part ||
+         checker->diagnostics->error_count > checker->errors_before_kernel;
+}
+
 void checker_pass_limit(Checker *checker, Span span, const char *what, int limit) {
   if (!checker->is_over_limit) diagnostics_error(checker->diagnostics, span, what, limit);
   checker->is_over_limit = true;
@@ -32,9 +38,10 @@ void checker_pass_limit(Checker *checker, Span span, const char *what, int limit
 void checker_charge(Checker *checker, Span span, int work) {
   checker->work += work;
   if (checker->work > MAX_FILE_SIZE)
-    checker_pass_limit(checker, span,
-                       "the file's constants and functions expand to more than %d operations",
-                       MAX_FILE_SIZE);
+    checker_pass_limit(
+        checker, span,
+        "the file's constants, functions and calls expand to more than %d operations",
+        MAX_FILE_SIZE);
 }
 
 Var *checker_add_var(Checker *checker, VarKind kind, Name name, Type type) {

@@ -152,25 +152,44 @@ static void check_signature_and_body(Checker *checker, const Declaration *kernel
     check_statement(checker, kernel->body.items[i], &program->body);
 }
 
-const Program *check_kernel(Checker *checker, const Callee *callee) {
+// A call may have its callee checked in the midst of the caller, whose state must then wait.
+static void set_kernel_state(Checker *checker, const Checker *outside) {
+  checker->kernel = outside->kernel;
+  checker->kernel_frame = outside->kernel_frame;
+  checker->program = outside->program;
+  checker->calls = outside->calls;
+  checker->holders = outside->holders;
+  checker->floats = outside->floats;
+  checker->errors_before_kernel = outside->errors_before_kernel;
+  checker->has_invalid_part = outside->has_invalid_part;
+}
+
+const Program *check_kernel(Checker *checker, Callee *callee) {
   const Declaration *kernel = callee->declaration;
-  Program *outside = checker->program;
+  const Checker *outside = arena_copy(checker->arena, checker, 1, sizeof *checker);
   Program *program = NEW(checker->arena, Program);
   *program = (Program){.name = kernel->name.text,
                        .span = kernel->name.span,
                        .float_type = TYPE_F32,
                        .sources = checker->files.sources};
-  checker->kernel = kernel;
-  checker->program = program;
+  Calls calls = {.counts.arena = checker->arena,
+                 .conditions.arena = checker->arena,
+                 .tables.arena = checker->arena};
   Scope outer = scope_enter_frame(checker, callee->order);
+  set_kernel_state(checker, &(Checker){.kernel = kernel,
+                                       .kernel_frame = checker->scope.frame,
+                                       .program = program,
+                                       .calls = &calls,
+                                       .errors_before_kernel = checker->diagnostics->error_count});
   find_repeated_stores(checker, &kernel->body);
   check_signature_and_body(checker, kernel);
   loose_settle_holders(checker);
+  expand_calls(checker);
   expand_rows(checker);
   warn_of_misspelt_outputs(checker);
   scope_leave_frame(checker, outer);
-  checker->kernel = NULL;
-  checker->program = outside;
-  checker->floats = FLOATS_F32;
-  return program;
+  bool has_failed = checker_kernel_has_failed(checker);
+  callee->depth = calls.depth;
+  set_kernel_state(checker, outside);
+  return has_failed ? NULL : program;
 }

@@ -99,23 +99,22 @@ static void check_local_constant(Checker *checker, const Clause *clause) {
     binding->constant.values[mode] = reads ? (Typed){0} : values[mode];
 }
 
-// Does what keeps later statements from being blamed for the store's absence.
-static void skip_store(Checker *checker, const Clause *clause) {
-  Binding *target = scope_find(checker, clause->name.text);
-  if (!target) scope_define(checker, BINDING_BROKEN, clause->name, NULL);
+void skip_store(Checker *checker, Name name) {
+  Binding *target = scope_find(checker, name.text);
+  if (!target) scope_define(checker, BINDING_BROKEN, name, NULL);
   if (target && target->kind == BINDING_ARRAY) target->store_count++;
 }
 
 void check_statement(Checker *checker, const Clause *clause, StatementList *block) {
   if (checker_has_stopped(checker)) return;
   switch (clause->kind) {
-  case CLAUSE_STORE: check_store(checker, clause, block); break;
-  case CLAUSE_CALL:
-    diagnostics_error(checker->diagnostics, clause->span, "a kernel cannot be called yet");
+  case CLAUSE_STORE:
+    (clause_is_call(checker, clause) ? check_kernel_call : check_store)(checker, clause, block);
     break;
+  case CLAUSE_CALL: check_kernel_call(checker, clause, block); break;
   case CLAUSE_DECLARE: check_declaration(checker, clause, block); break;
   case CLAUSE_CONST: check_local_constant(checker, clause); break;
   case CLAUSE_FOR: check_loop(checker, clause, block); break;
-  case CLAUSE_SKIPPED: skip_store(checker, clause); break;
+  case CLAUSE_SKIPPED: skip_store(checker, clause->name); break;
   }
 }

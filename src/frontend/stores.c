@@ -1,5 +1,4 @@
-// Checks a store: finds its free indices and their ranges, makes its target if that is a new name,
-// and converts the value for it.
+// Checks a store: makes its target if that is a new name, and converts the value for it.
 #include "frontend/checker.h"
 
 typedef struct {
@@ -9,7 +8,7 @@ typedef struct {
   bool is_new;
   IndexGroup group;
   IndexSet in_target; // the indices that occur in its subscripts
-  IndexSet alone;     // those that are a whole subscript
+  bool may_collide;   // some index is not a whole subscript
   VarList ordered;
   Typed *subscripts;
   Typed condition, value; // the condition is valid only if there is one
@@ -22,12 +21,10 @@ static IndexSet all_indices(const Draft *draft) {
 
 // ---- The target ----
 
-static void find_target(Draft *draft) {
-  Checker *checker = draft->checker;
-  Name name = draft->clause->name;
+Binding *find_target(Checker *checker, Name name, StoreOperator store, bool *is_new) {
   Binding *binding = scope_find(checker, name.text);
-  if (!binding && draft->clause->store == STORE_ASSIGN) {
-    draft->is_new = true;
+  if (!binding && store == STORE_ASSIGN) {
+    *is_new = true;
   } else if (!binding) {
     diagnostics_error(checker->diagnostics, name.span,
                       "'%s' is not defined, and only '=' makes a temporary", name.text);
@@ -39,96 +36,27 @@ static void find_target(Draft *draft) {
     diagnostics_help(checker->diagnostics, "to change it in place, declare it 'inout %s'",
                      name.text);
   } else if (binding->kind == BINDING_ARRAY) {
-    draft->target = binding;
+    return binding;
   } else if (binding->kind != BINDING_BROKEN) {
     diagnostics_error(checker->diagnostics, name.span, "'%s' is %s, and cannot be stored to",
                       name.text, binding->role);
     diagnostics_note(checker->diagnostics, binding->name.span, "'%s' is defined here", name.text);
   }
-}
-
-// The free index that a subscript or a binder names, or null.
-static Index *index_named_by(const Draft *draft, const Node *node) {
-  if (node->kind != NODE_NAME && node->kind != NODE_BINDER) return NULL;
-  const Binding *binding = scope_find(draft->checker, node->name.text);
-  return binding && binding->kind == BINDING_INDEX ? binding->index : NULL;
+  return NULL;
 }
 
 static void find_indices_in_target(Draft *draft) {
   const Node *target = draft->clause->target;
+  IndexSet alone = 0;
   for (int axis = 0; axis < target->count; axis++) {
-    const Index *index = index_named_by(draft, target->children[axis]);
+    const Index *index = index_named_by(draft->checker, target->children[axis]);
     if (index)
-      draft->alone |= (IndexSet)1 << index->position;
+      alone |= (IndexSet)1 << index->position;
     else
       draft->in_target |= indices_used_by(draft->checker, &draft->group, target->children[axis]);
   }
-  draft->in_target |= draft->alone;
-}
-
-// ---- Free indices ----
-
-static bool open_free_indices(Draft *draft) {
-  Checker *checker = draft->checker;
-  const Clause *clause = draft->clause;
-  FreeNames names = {.seen.arena = checker->arena};
-  if (clause->target->kind == NODE_SUBSCRIPTED)
-    scope_collect_free_names(checker, clause->target, &names);
-  scope_collect_free_names(checker, clause->value, &names);
-  for (int i = 0; i < clause->where.count; i++)
-    scope_collect_free_names(checker, clause->where.items[i], &names);
-  for (int i = 0; i < names.list.count; i++) {
-    const FreeName *name = names.list.items[i];
-    if (free_name_is_index(name) && !indices_add(checker, &draft->group, name->name)) return false;
-  }
-  return true;
-}
-
-static bool check_binder(Draft *draft, const Node *binder) {
-  Checker *checker = draft->checker;
-  Index *index = index_named_by(draft, binder);
-  if (!index) {
-    // The name is taken by something else, which defining it reports.
-    scope_define(checker, BINDING_INDEX, binder->name, NULL)->kind = BINDING_BROKEN;
-    return false;
-  }
-  if (index->binder) {
-    diagnostics_error(checker->diagnostics, binder->span, "'%s' is given a range twice",
-                      binder->name.text);
-    diagnostics_note(checker->diagnostics, index->binder->span, "the first is here");
-    return false;
-  }
-  indices_set_range(checker, index, binder);
-  return true;
-}
-
-static bool check_binders(Draft *draft) {
-  const Clause *clause = draft->clause;
-  bool is_valid = true;
-  for (int i = 0; i < clause->target->count; i++)
-    if (clause->target->children[i]->kind == NODE_BINDER)
-      is_valid &= check_binder(draft, clause->target->children[i]);
-  for (int i = 0; i < clause->where.count; i++)
-    if (clause->where.items[i]->kind == NODE_BINDER)
-      is_valid &= check_binder(draft, clause->where.items[i]);
-  return is_valid;
-}
-
-// Joins the conditions of `where` as by `&&`. All that is checked after one is conditional.
-static bool check_conditions(Draft *draft) {
-  Checker *checker = draft->checker;
-  bool is_valid = true;
-  for (int i = 0; i < draft->clause->where.count; i++) {
-    const Node *node = draft->clause->where.items[i];
-    if (node->kind == NODE_BINDER) continue;
-    Typed both[] = {draft->condition, check_condition(checker, node)};
-    draft->condition =
-        checker->is_conditional ? typed_apply(checker, node->span, OP_AND, both) : both[1];
-    is_valid &= typed_is_valid(draft->condition);
-    checker->is_conditional = true;
-    checker->is_dead |= typed_is_constant(both[1]) && !both[1].expr->constant.i;
-  }
-  return is_valid;
+  draft->in_target |= alone;
+  draft->may_collide = alone != all_indices(draft);
 }
 
 static void add_reduction_indices(Arena *arena, const Node *node, NameList *names) {
@@ -165,44 +93,41 @@ static bool require_indices_in_target(Draft *draft) {
 
 // ---- New temporaries ----
 
-static void suggest_declaration(const Draft *draft) {
-  Checker *checker = draft->checker;
-  const char *name = draft->clause->name.text;
+static void suggest_declaration(Checker *checker, const char *name) {
   if (!suggest_value(checker, name))
     diagnostics_help(checker->diagnostics, "declare it first, as in '%s: f32[N]'", name);
 }
 
-static bool require_distinct_indices(const Draft *draft) {
-  const Node *target = draft->clause->target;
+bool require_distinct_indices(Checker *checker, const Node *target) {
   IndexSet seen = 0;
   for (int axis = 0; axis < target->count; axis++) {
-    const Index *index = index_named_by(draft, target->children[axis]);
+    if (target->children[axis]->kind == NODE_COLON) continue;
+    const Index *index = index_named_by(checker, target->children[axis]);
     if (index && !(seen >> index->position & 1)) {
       seen |= (IndexSet)1 << index->position;
       continue;
     }
-    diagnostics_error(draft->checker->diagnostics, target->children[axis]->span,
+    diagnostics_error(checker->diagnostics, target->children[axis]->span,
                       "'%s' is a new temporary, so its subscripts must be distinct indices",
                       target->name.text);
-    suggest_declaration(draft);
+    suggest_declaration(checker, target->name.text);
     return false;
   }
   return true;
 }
 
-// Null after an error.
-static const Typed *find_new_dimensions(const Draft *draft) {
-  const Node *target = draft->clause->target;
-  Typed *dims = NEW_ARRAY(draft->checker->arena, Typed, target->count);
+const Typed *find_new_dimensions(Checker *checker, const Node *target) {
+  Typed *dims = NEW_ARRAY(checker->arena, Typed, target->count);
   for (int axis = 0; axis < target->count; axis++) {
-    const Index *index = index_named_by(draft, target->children[axis]);
+    if (target->children[axis]->kind == NODE_COLON) continue;
+    const Index *index = index_named_by(checker, target->children[axis]);
     dims[axis] = index->end;
     if (typed_is_uniform(index->end)) continue;
-    diagnostics_error(draft->checker->diagnostics, index->binder->children[1]->span,
+    diagnostics_error(checker->diagnostics, index->binder->children[1]->span,
                       "this is a dimension of the new temporary '%s', so it cannot %s",
                       target->name.text,
                       index->end.holds & HOLDS_READ ? "read an array" : "use an index");
-    suggest_declaration(draft);
+    suggest_declaration(checker, target->name.text);
     return NULL;
   }
   return dims;
@@ -212,11 +137,13 @@ static void find_repeats(Checker *checker, const ClauseList *body, Table *first_
   for (int i = 0; i < body->count; i++) {
     const Clause *clause = body->items[i];
     if (clause->kind == CLAUSE_FOR) find_repeats(checker, &clause->body, first_stores);
-    if (clause->kind != CLAUSE_STORE) continue;
-    const Clause *first = table_get_name(first_stores, clause->name.text);
-    if (first)
-      table_put_pointer(&checker->stored_again, first, clause);
-    else
+    if (clause->kind != CLAUSE_STORE && clause->kind != CLAUSE_CALL) continue;
+    NodeList written = clause_written_arrays(checker, clause);
+    for (int n = 0; n < written.count; n++) {
+      const Clause *first = table_get_name(first_stores, written.items[n]->name.text);
+      if (first) table_put_pointer(&checker->stored_again, first, clause);
+    }
+    if (clause->kind == CLAUSE_STORE && !table_get_name(first_stores, clause->name.text))
       table_put_name(first_stores, clause->name.text, clause);
   }
   for (int i = 0; i < body->count; i++) {
@@ -255,8 +182,7 @@ static Type summing_type(const Draft *draft, const Typed *both) {
   // A sum of integers wraps to the same element in any type that is at least as wide.
   if (!type_is_float(target)) return type_widened(target);
   // It is also exact, which f32 would not keep it past 2^24.
-  bool sums_integers =
-      !type_is_float(typed_type(draft->value)) && draft->alone != all_indices(draft);
+  bool sums_integers = !type_is_float(typed_type(draft->value)) && draft->may_collide;
   return sums_integers ? TYPE_F64 : typed_meet(draft->checker, both, 2);
 }
 
@@ -296,6 +222,18 @@ static Typed convert_value(const Draft *draft) {
   return typed_apply(checker, clause->value->span, OP_NEGATE, &value);
 }
 
+void store_set_value(Checker *checker, const Clause *clause, Binding *target, Typed value,
+                     bool may_collide, Store *store) {
+  static const Monoid MONOIDS[] = {
+      [STORE_MULTIPLY] = MONOID_PROD, [STORE_MAX] = MONOID_MAX, [STORE_MIN] = MONOID_MIN};
+  store->skips_outside = clause->skips_outside;
+  store->combines = clause->store != STORE_ASSIGN;
+  store->monoid = MONOIDS[clause->store];
+  store->value =
+      convert_value(&(Draft){checker, clause, target, .may_collide = may_collide, .value = value})
+          .expr;
+}
+
 // ---- The whole ----
 
 static void charge_for(const Draft *draft) {
@@ -308,32 +246,26 @@ static void charge_for(const Draft *draft) {
 }
 
 static void add_store(const Draft *draft, StatementList *block) {
-  static const Monoid MONOIDS[] = {
-      [STORE_MULTIPLY] = MONOID_PROD, [STORE_MAX] = MONOID_MAX, [STORE_MIN] = MONOID_MIN};
   const Clause *clause = draft->clause;
-  Typed value = convert_value(draft);
-  if (!typed_is_valid(value)) return;
-  charge_for(draft);
-  add_statement(draft->checker, block, STATEMENT_STORE, clause->span)->store = (Store){
+  Store store = {
       .target = draft->target->array,
       .subscripts = typed_exprs(draft->checker, draft->subscripts, clause->target->count),
       .ordinal = draft->target->store_count,
-      .skips_outside = clause->skips_outside,
-      .combines = clause->store != STORE_ASSIGN,
-      .monoid = MONOIDS[clause->store],
       .indices = draft->ordered,
       .condition = draft->condition.expr,
-      .value = value.expr,
   };
+  store_set_value(draft->checker, clause, draft->target, draft->value, draft->may_collide, &store);
+  if (!store.value) return;
+  charge_for(draft);
+  add_statement(draft->checker, block, STATEMENT_STORE, clause->span)->store = store;
 }
 
 // Everything that needs the free indices in scope.
 static bool check_parts(Draft *draft) {
   Checker *checker = draft->checker;
   const Clause *clause = draft->clause;
-  if (!open_free_indices(draft)) return false;
-  bool has_ranges = check_binders(draft);
-  has_ranges &= check_conditions(draft);
+  if (!free_indices_open(checker, clause, &draft->group)) return false;
+  bool has_ranges = free_indices_limit(checker, clause, &draft->condition);
   draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
   draft->value = draft->target
                      ? check_expression_for(checker, clause->value, draft->target->array->type)
@@ -342,7 +274,7 @@ static bool check_parts(Draft *draft) {
       !draft->subscripts || !typed_are_valid(draft->subscripts, clause->target->count))
     return false;
   find_indices_in_target(draft);
-  if (draft->is_new && !require_distinct_indices(draft)) return false;
+  if (draft->is_new && !require_distinct_indices(checker, clause->target)) return false;
   if (clause->store == STORE_ASSIGN && !require_indices_in_target(draft)) return false;
   if (!indices_resolve(checker, &draft->group, &draft->ordered)) return false;
   warn_of_store(checker, clause, draft->target, &draft->group,
@@ -353,15 +285,12 @@ static bool check_parts(Draft *draft) {
 void check_store(Checker *checker, const Clause *clause, StatementList *block) {
   Draft draft = {.checker = checker, .clause = clause};
   int mark = checker->locals.count;
-  find_target(&draft);
+  draft.target = find_target(checker, clause->name, clause->store, &draft.is_new);
   draft.group.makes_temporary = draft.is_new;
-  checker->indices = &draft.group;
   bool is_valid = check_parts(&draft);
-  checker->indices = NULL;
-  checker->is_conditional = checker->is_dead = false;
-  const Typed *dims = is_valid && draft.is_new ? find_new_dimensions(&draft) : NULL;
-  scope_release(checker, mark);
-  checker->index_count = 0;
+  const Typed *dims =
+      is_valid && draft.is_new ? find_new_dimensions(checker, clause->target) : NULL;
+  free_indices_close(checker, mark);
   if (dims) make_temporary(&draft, dims, block);
   if (!draft.target) {
     scope_define(checker, BINDING_BROKEN, clause->name, NULL);

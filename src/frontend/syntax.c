@@ -167,6 +167,7 @@ Clause *syntax_store(Parser *parser, Span span, const Node *target, bool skips_o
                      StoreOperator store, const Node *value, NodeList where) {
   Clause *clause = syntax_clause(parser, CLAUSE_STORE, span, target->name, value);
   clause->target = target;
+  LIST_PUSH(parser->arena, &clause->targets, target);
   clause->skips_outside = skips_outside;
   clause->store = store;
   clause->where = where;

@@ -73,7 +73,7 @@ struct Clause {
   // Of a loop:
   const Node *step, *condition; // or null
   ClauseList body;
-  NodeList targets; // call
+  NodeList targets; // call, store
   // Of a store:
   const Node *target;
   bool skips_outside;

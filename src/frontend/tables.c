@@ -113,6 +113,8 @@ void table_bind(Binding *binding, ConstantTable *table) {
 
 // ---- Reading ----
 
+int table_rank(const ConstantTable *table) { return table->array.rank; }
+
 Binding *table_array(Checker *checker, const Binding *named) {
   ConstantTable *table = named->table;
   Program *program = checker->program;

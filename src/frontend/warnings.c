@@ -6,7 +6,7 @@
 #include "frontend/checker.h"
 #include "ir/scalar.h"
 
-// A function's body is checked at every call, but is warned of once.
+// A function's body is checked at every call, and a callee's for each type, but is warned of once.
 static bool is_news(Checker *checker, const void *subject) {
   if (checker_has_stopped(checker) || table_get_pointer(&checker->warned, subject)) return false;
   table_put_pointer(&checker->warned, subject, subject);
@@ -122,7 +122,9 @@ static void warn_of_zeros(Checker *checker, const Clause *clause, const Binding 
   const Array *array = target->array;
   bool is_max = clause->store == STORE_MAX;
   bool zero_is_lowest = is_max && !type_is_signed(array->type);
-  if (array->role == ARRAY_INOUT || target->store_count > 0 || zero_is_lowest) return;
+  if (array->role == ARRAY_INOUT || target->store_count > 0 || zero_is_lowest ||
+      !is_news(checker, clause))
+    return;
   diagnostics_warning(checker->diagnostics, clause->target->span,
                       "'%s' is still all zeros, so this never stores anything %s 0", array->name,
                       is_max ? "below" : "above");
@@ -148,7 +150,7 @@ static bool warn_of_term(Checker *checker, const Node *term, const IndexGroup *g
     return warn_of_term(checker, term->children[0], group, summed) ||
            warn_of_term(checker, term->children[1], group, summed);
   IndexSet lacking = summed & ~indices_used_by(checker, group, term);
-  if (!lacking) return false;
+  if (!lacking || !is_news(checker, term)) return lacking;
   const char *name = group->indices.items[__builtin_ctzll(lacking)]->var->name;
   diagnostics_warning(checker->diagnostics, term->span,
                       "this term does not use '%s', so it is added once for every '%s'", name,
@@ -220,7 +222,7 @@ void warn_of_misspelt_outputs(Checker *checker) {
     if (role != ARRAY_TEMPORARY || binding->is_read || checker->diagnostics->error_count > 0)
       continue;
     const char *meant = spelling_closest(binding->name.text, unwritten.items, unwritten.count);
-    if (!meant) continue;
+    if (!meant || !is_news(checker, binding->name.text)) continue;
     diagnostics_warning(checker->diagnostics, binding->name.span,
                         "nothing reads the temporary '%s', and nothing stores to the output '%s'",
                         binding->name.text, meant);

@@ -58,7 +58,7 @@ const Expr *statement_find(const Statement *statement, ExprTest *test, void *con
   }
   case STATEMENT_FOR: {
     const Var *var = statement->loop.var;
-    found = find_among((const Expr *[]){var->start, var->end}, 2, test, context);
+    found = find_among((const Expr *[]){var->start, var->end, var->condition}, 3, test, context);
     for (int i = 0; i < statement->loop.body.count && !found; i++)
       found = statement_find(statement->loop.body.items[i], test, context);
   }

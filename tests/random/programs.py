@@ -2,6 +2,7 @@
 types and expressions left to chance. Later steps read what earlier ones stored.
 """
 
+import calls
 import corners
 import delicate
 import formulas
@@ -65,6 +66,12 @@ def publish(kernel, array, sign):
 
 def generate(seed, budget, only=None):
     """The case for a seed. No statement has many more points than `budget`."""
+    if only == "call" or (not only and seed % 6 == 5):
+        return calls.map_over(generate_kernel(seed, budget // 2), seed).case
+    return generate_kernel(seed, budget, only)
+
+
+def generate_kernel(seed, budget, only=None):
     kernel = Kernel(seed, budget)
     for _ in range(1 if only else kernel.pick(1, 1, 1, 2, 2, 3)):
         take_step(kernel, [step for step in STEPS if only in (None, step.__name__)])

@@ -44,11 +44,9 @@ class Guarded(Buffer):
         return damage and f"{self.array.name}, {self.layout}: {damage}\n"
 
 
-def array_arg(array, guarded, cleanup):
-    view = guarded.view if guarded else array.data.copy()
+def view_arg(array, view, guarded=None):
     address = guarded.address if guarded else view.ctypes.data
     longs = ctypes.c_int64 * view.ndim
-    cleanup.callback(id, view)  # This keeps it alive for as long as its address is in use.
     return library.Arg(
         struct_size=ctypes.sizeof(library.Arg),
         name=array.name.encode(),
@@ -59,6 +57,12 @@ def array_arg(array, guarded, cleanup):
         shape=longs(*view.shape),
         strides=longs(*(stride // view.itemsize for stride in view.strides)),
     )
+
+
+def array_arg(array, guarded, cleanup):
+    view = guarded.view if guarded else array.data.copy()
+    cleanup.callback(id, view)  # This keeps it alive for as long as its address is in use.
+    return view_arg(array, view, guarded)
 
 
 def compile_case(case, disk_cache=False, **options):

@@ -279,7 +279,7 @@ static void expansion_is_bounded(void **state) {
   const char *large = chained(*state, "const c0 = s\n", "const c%d = c%d * c%d\n", 15);
   assert_says(check_body(*state, "",
                          text_format(*state, "%s%s", large, repeated(*state, "Y[i] = c15\n", 100))),
-              "the file's constants and functions expand");
+              "the file's constants, functions and calls expand");
 }
 
 static void sizes_are_bounded(void **state) {
