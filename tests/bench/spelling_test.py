@@ -25,10 +25,6 @@ TOLERANCE = 0.05
 # The rows that are made from tables differ only in their sizes and layouts.
 PROGRAMS = [case for case in cases.load() if "->" not in case.formula]
 
-# A known fault of the planner: a nested operand that is made of two products is packed by a launch
-# of its own, where a named one is the epilogue of the second product.
-PACKS_APART = ("llama_block_prefill",)
-
 
 @cache
 def predict(name, source):
@@ -43,7 +39,7 @@ def predict(name, source):
 
 
 class Spelling(unittest.TestCase):
-    def check(self, spell, least_changed, known=()):
+    def check(self, spell, least_changed):
         changed, strays = 0, {}
         for case in PROGRAMS:
             for seed in range(SEEDS):
@@ -57,7 +53,7 @@ class Spelling(unittest.TestCase):
                 if abs(ratio - 1) > TOLERANCE:
                     strays[case.name] = round(ratio, 2)
         self.assertGreaterEqual(changed, least_changed)
-        self.assertEqual({name: ratio for name, ratio in strays.items() if name not in known}, {})
+        self.assertEqual(strays, {})
 
     def test_order(self):
         self.check(respell.shuffled, 30)
@@ -69,7 +65,7 @@ class Spelling(unittest.TestCase):
         self.check(respell.named, 100)
 
     def test_nested_temporaries(self):
-        self.check(respell.nested, 20, PACKS_APART)
+        self.check(respell.nested, 20)
 
 
 if __name__ == "__main__":

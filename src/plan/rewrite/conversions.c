@@ -8,7 +8,8 @@
 //   H[n, h] = f16(max(sum[k](X[n, k] * A[k, h]) + B[h], 0))
 //   Y[n, j] = sum[h](H[n, h] * W[h, j])
 //
-// That moves fewer bytes, and leaves its reader a plain operand for the tensor cores.
+// That moves fewer bytes, and leaves its reader a plain operand for the tensor cores. A conversion
+// of several results, as in a gated layer, moves to the last of them.
 #include "plan/analysis/graph.h"
 #include "plan/passes.h"
 
@@ -24,12 +25,13 @@ static const Term *find_lone_read(const Task *task, const Tensor *tensor) {
   return found;
 }
 
-// Whether the term has the same value wherever in the program it is computed, given the read's.
-static bool reads_only_inputs(const Term *term, const Term *read) {
+// Whether what else the term reads has its final value before the read's tensor gets its own.
+static bool reads_only_earlier(const Term *term, const Term *read, const Table *last_writers) {
+  const Node *definition = table_get_pointer(last_writers, read->read.tensor);
   TermList reads = term_find(term, TERM_READ);
   for (int i = 0; i < reads.count; i++) {
-    const Array *array = reads.items[i]->read.tensor->array;
-    if (reads.items[i] != read && !(array && array->role == ARRAY_INPUT)) return false;
+    const Node *writer = table_get_pointer(last_writers, reads.items[i]->read.tensor);
+    if (reads.items[i] != read && writer && writer->number >= definition->number) return false;
   }
   return true;
 }
@@ -58,22 +60,25 @@ static const Term *find_conversion(const Task *reader, const Term *read) {
     const Term *cast = casts.items[i];
     if (type_bytes(cast->type) < type_bytes(read->type) && type_is_float(cast->type) &&
         !cast->has_reduction && term_reads(cast, read->read.tensor))
-      return reads_only_inputs(cast, read) ? cast : NULL;
+      return cast;
   }
   return NULL;
 }
 
-static void convert_early(Plan *plan, Task *definition, Task *reader) {
+static void convert_early(Plan *plan, const Node *node, Table *last_writers) {
+  Task *definition = node->task, *reader = node->consumers.items[0]->task;
   Tensor *wide = task_target(definition);
   const Term *read = find_lone_read(reader, wide);
   const Term *conversion = read ? find_conversion(reader, read) : NULL;
-  const Term *moved = conversion ? over_definition(conversion, read, definition) : NULL;
+  if (!conversion || !reads_only_earlier(conversion, read, last_writers)) return;
+  const Term *moved = over_definition(conversion, read, definition);
   if (!moved || term_reads(term_replace(reader->effect, conversion,
                                         term_int(plan->terms, conversion->type, 1)),
                            wide))
     return;
   const Term *place = definition->effect->store.place;
   Tensor *narrow = plan_add_retyped_tensor(plan, wide, conversion->type);
+  table_put_pointer(last_writers, narrow, node);
   reader->effect = term_replace(reader->effect, conversion,
                                 term_read(plan->terms, narrow, read->read.subscripts));
   definition->effect =
@@ -99,11 +104,14 @@ void store_converted(Plan *plan, const TaskList *tasks) {
   if (!plan_may(plan, LIBERTY_REWORKING)) return;
   NodeList nodes = graph_create(plan->arena, tasks);
   int *touches = NEW_ARRAY(plan->arena, int, plan->tensors.count);
+  Table last_writers = {.arena = plan->arena};
   for (int i = 0; i < nodes.count; i++) {
+    for (int n = 0; n < nodes.items[i]->writes.count; n++)
+      table_put_pointer(&last_writers, nodes.items[i]->writes.items[n], nodes.items[i]);
     count_touches(&nodes.items[i]->reads, touches);
     count_touches(&nodes.items[i]->writes, touches);
   }
   for (int i = 0; i < nodes.count; i++)
     if (can_be_converted(nodes.items[i], touches))
-      convert_early(plan, nodes.items[i]->task, nodes.items[i]->consumers.items[0]->task);
+      convert_early(plan, nodes.items[i], &last_writers);
 }
