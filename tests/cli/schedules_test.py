@@ -66,6 +66,12 @@ class OtherSizes(HiercTest):
             done = self.hierc(f"{action} --schedule 'C_max: block(i=32|64) C: block(i=32|64)'")
             self.assertEqual(done.stderr.count(IGNORED), 1)
 
+    def test_a_printed_line_is_judged_only_at_the_sizes_of_a_call(self):
+        self.source(PAIRS)
+        for line in ("C_max: inline", "C_max: materialize", "C: skeleton(reduce) block(i2_j2=64)"):
+            self.assertEqual(self.hierc(f"k.hd --schedule '{line}'").stderr, "")
+            self.hierc(f"{EMIT} {FEW} --schedule '{line}'", says=IGNORED)
+
     def test_a_misspelt_name_is_an_error_even_beside_a_stale_line(self):
         self.source(PAIRS)
         for line, says in {

@@ -133,9 +133,9 @@ static const char *find_unmade(const Salvage *salvage, const Plan *plan, const L
   return NULL;
 }
 
-static bool names_unit(const ScheduleLine *line) {
+static bool names_knob(const ScheduleLine *line, Knob knob) {
   for (int i = 0; i < line->directives.count; i++)
-    if (text_equal(line->directives.items[i].name, knob_info(KNOB_UNIT)->name)) return true;
+    if (knob_named(line->directives.items[i].name) == knob) return true;
   return false;
 }
 
@@ -151,7 +151,7 @@ static bool is_restricted(const Plan *plan, const Term *reduction) {
 
 static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
   const Task *task = NULL;
-  if (line->fate == LINE_KEPT || !names_unit(line->written) ||
+  if (line->fate == LINE_KEPT || !names_knob(line->written, KNOB_UNIT) ||
       !find_group(&plan->groups, line->written, &task))
     return false;
   TermList reductions = term_find(task->effect, TERM_REDUCE);
@@ -168,8 +168,19 @@ static bool has_stale_line(const Salvage *salvage, const Plan *plan) {
   return false;
 }
 
+// A printed line has all of a launch's choices, or none.
+static bool may_be_printed(const ScheduleLine *line) {
+  for (int i = 0; i < line->directives.count; i++)
+    if (knob_shapes_launch(knob_named(line->directives.items[i].name)))
+      return names_knob(line, KNOB_SKELETON);
+  return true;
+}
+
+// Names are checked at sizes that are made up. A printed line may well fit those of a real call,
+// which warns of it if it does not.
 static void warn(const Salvage *salvage, const Plan *plan, const Line *line,
                  Diagnostics *diagnostics) {
+  if (salvage->names_only && may_be_printed(line->written)) return;
   const char *unmade = find_unmade(salvage, plan, line);
   if (unmade)
     diagnostics_warning(diagnostics, line->written->span,
@@ -184,7 +195,7 @@ static void warn(const Salvage *salvage, const Plan *plan, const Line *line,
 
 static bool may_be_stale(const Vocabulary *vocabulary, const Schedule *schedule) {
   for (int i = 0; i < schedule->lines.count; i++) {
-    if (names_unit(&schedule->lines.items[i])) return true;
+    if (names_knob(&schedule->lines.items[i], KNOB_UNIT)) return true;
     MentionList mentions = vocabulary_mentions(vocabulary, &schedule->lines.items[i]);
     for (int n = 0; n < mentions.count; n++)
       if (mentions.items[n].author == AUTHOR_COMPILER) return true;
