@@ -102,12 +102,18 @@ enum { MOST_PHASES = 16 };
 
 // Leaves an array cleared only where the stores that follow do not reach.
 void trim_clearing(Plan *plan, TaskList *tasks);
+// Whether plain stores to one array reach all of its elements between them.
+bool stores_cover_target(Plan *plan, const TaskList *stores);
 
 // Leaves no task in which a point reads what another point writes.
 void resolve_hazards(Plan *plan, TaskList *tasks);
 // Whether a buffer for these points is so much smaller than a copy of their target that it may be
 // made instead.
 bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target);
+
+// Needs hazards resolved. Leaves one task for the stores to the parts of an array, where that is
+// cheaper.
+void merge_parts(Plan *plan, TaskList *tasks);
 
 // Leaves each task's precision set, rough functions where that allows, and repeated divisions by
 // one value using its reciprocal.

@@ -64,6 +64,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   resolve_hazards(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);
   sort_rows(plan, pins, &tasks);
+  merge_parts(plan, &tasks);
   cheapen_floats(plan, &tasks);
   fix_roundings(plan, &tasks);
   mark_long_sums(plan, &tasks);

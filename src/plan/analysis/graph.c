@@ -83,6 +83,14 @@ NodeList graph_create(Arena *arena, const TaskList *tasks) {
   return nodes;
 }
 
+NodeList nodes_select(Arena *arena, const NodeList *nodes, const NodeList *others, bool are_among) {
+  NodeList selected = {0};
+  for (int i = 0; i < nodes->count; i++)
+    if (LIST_HAS(others, nodes->items[i]) == are_among)
+      LIST_PUSH(arena, &selected, nodes->items[i]);
+  return selected;
+}
+
 static bool node_touches(const Node *node, const Tensor *tensor) {
   return LIST_HAS(&node->reads, tensor) || LIST_HAS(&node->writes, tensor);
 }

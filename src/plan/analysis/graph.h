@@ -21,6 +21,8 @@ struct Node {
 // The nodes, in the order written.
 NodeList graph_create(Arena *arena, const TaskList *tasks);
 
+// Those of `nodes` that are among the others, or those that are not.
+NodeList nodes_select(Arena *arena, const NodeList *nodes, const NodeList *others, bool are_among);
 bool nodes_share_tensor(const Node *a, const Node *b);
 bool node_feeds_reduction(const Node *node);
 

@@ -11,7 +11,7 @@ static double gauge_value(Gauge *gauge, const Poly *steady) {
   if (gauge->arguments) return fmax((double)poly_evaluate(steady, gauge->arguments), 0);
   if (gauge->is_coarse && poly_is_known(steady, &value)) return fmax((double)value, 0);
   if (gauge->is_coarse && !class_at_most(gauge->class, steady, LONGEST_SHORT)) return VERY_LONG;
-  return (double)class_magnitude(gauge->class, steady);
+  return (double)(gauge->is_fine ? class_estimate : class_magnitude)(gauge->class, steady);
 }
 
 // Returns -1 if only data limits it.

@@ -10,6 +10,7 @@ typedef struct {
   const Arguments *arguments;
   SizeClass *class;    // only without arguments
   bool is_coarse;      // the class is asked only about short extents, and the rest are very long
+  bool is_fine;        // it is asked to a quarter of a doubling, not just for a power of two
   bool guessed_ranges; // some range is read from an array, so its length had to be assumed
 } Gauge;
 

@@ -6,17 +6,12 @@
 //     Z[r, c] = 2 * B[r, c]            the seed, whose map could take Y
 //     top[r] = max[c](X[r, c])         a rival
 //     Y[r, c] = X[r, c] - top[r]       goes to the rival, which has X in registers already
-#include <math.h>
-
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
 
 enum { MOST_RIVALS = 8, MOST_WEIGHED_SINGLY = 4 };
 // Regions that a plan may try, beside one for each task. A trial costs as much as a real launch.
 enum { MOST_TRIALS = 1024 };
-
-// The share of the time that a task must save to leave the launch of its neighbours in the source.
-static const double LEAST_SAVING = 0.02;
 
 typedef struct {
   Grouping *grouping;
@@ -25,32 +20,11 @@ typedef struct {
   NodeList members;
 } Contest;
 
-static NodeList select_nodes(Arena *arena, const NodeList *nodes, const NodeList *others,
-                             bool are_among) {
-  NodeList selected = {0};
-  for (int i = 0; i < nodes->count; i++)
-    if (LIST_HAS(others, nodes->items[i]) == are_among)
-      LIST_PUSH(arena, &selected, nodes->items[i]);
-  return selected;
-}
-
 static NodeList without(const Contest *contest, const NodeList *nodes, const NodeList *others) {
-  return select_nodes(contest->arena, nodes, others, false);
+  return nodes_select(contest->arena, nodes, others, false);
 }
 
 // ---- Trying ----
-
-// Adds the region's time to `seconds`, if that is given.
-static NodeList try_region(const Contest *contest, const Pool *pool, double *seconds) {
-  Plan *plan = contest->grouping->plan;
-  PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  contest->grouping->trials++;
-  Proposal proposal = propose_region(contest->grouping, pool);
-  Gauge gauge = {plan, .class = &plan->class};
-  if (seconds) *seconds += proposal.group ? price_group(&gauge, proposal.group) : INFINITY;
-  plan_roll_back(plan, checkpoint);
-  return proposal.members;
-}
 
 static bool may_try_more(const Grouping *grouping) {
   return grouping->trials < MOST_TRIALS + grouping->plan->statements.count;
@@ -60,22 +34,14 @@ static Pool pool_around(const Contest *contest, const Node *seed) {
   return pool_create(contest->pool->agenda, agenda_place(contest->pool->agenda, seed));
 }
 
-// The time of these nodes, grouped among themselves.
-static double price_nodes(const Contest *contest, NodeList nodes) {
-  double seconds = 0;
-  while (nodes.count) {
-    Pool pool = pool_around(contest, nodes.items[0]);
-    pool.only = &nodes;
-    NodeList members = try_region(contest, &pool, &seconds);
-    nodes = without(contest, &nodes, &members);
-  }
-  return seconds;
+static double price_among(const Contest *contest, NodeList nodes) {
+  return price_nodes(contest->grouping, contest->pool->agenda, nodes);
 }
 
 static void give_up(Contest *contest, const NodeList *nodes) {
   for (int i = 0; i < nodes->count; i++)
     LIST_PUSH(contest->arena, &contest->pool->left_out, nodes->items[i]);
-  if (nodes->count) contest->members = try_region(contest, contest->pool, NULL);
+  if (nodes->count) contest->members = try_region(contest->grouping, contest->pool, NULL);
 }
 
 // ---- Rivals ----
@@ -132,21 +98,21 @@ static NodeList find_rivals(Arena *arena, const Agenda *agenda, const NodeList *
     if (could_draw(agenda, node, members) || (!LIST_HAS(members, node) && feeds_any(node, &rivals)))
       LIST_PUSH(arena, &rivals, node);
   }
-  return select_nodes(arena, &between, &rivals, true);
+  return nodes_select(arena, &between, &rivals, true);
 }
 
 // The time of both regions, if the rival gets `yielded` and none of the rest of `contested`.
 static double price_division(const Contest *contest, const NodeList *rival,
                              const NodeList *contested, const NodeList *yielded) {
   NodeList kept = without(contest, contested, yielded);
-  return price_nodes(contest, without(contest, &contest->members, yielded)) +
-         price_nodes(contest, without(contest, rival, &kept));
+  return price_among(contest, without(contest, &contest->members, yielded)) +
+         price_among(contest, without(contest, rival, &kept));
 }
 
 // The rival gets all that is contested, none of it, or one task. It wins a tie, unless it is
 // a member itself.
 static void divide(Contest *contest, const NodeList *rival) {
-  NodeList contested = select_nodes(contest->arena, rival, &contest->members, true);
+  NodeList contested = nodes_select(contest->arena, rival, &contest->members, true);
   if (!contested.count || contested.count == rival->count) return;
   NodeList best = contested;
   double least = price_division(contest, rival, &contested, &best);
@@ -163,7 +129,7 @@ static void divide(Contest *contest, const NodeList *rival) {
 }
 
 static double price_halves(const Contest *contest, const NodeList *nodes, const NodeList *later) {
-  return price_nodes(contest, without(contest, nodes, later)) + price_nodes(contest, *later);
+  return price_among(contest, without(contest, nodes, later)) + price_among(contest, *later);
 }
 
 // Where each of two regions feeds the other, one must run in two halves.
@@ -173,8 +139,8 @@ static void break_cycle(Contest *contest, const NodeList *rival) {
   NodeList our_later = agenda_followers(contest->arena, agenda, &ours, &theirs);
   NodeList their_later = agenda_followers(contest->arena, agenda, &theirs, &ours);
   if (our_later.count && their_later.count &&
-      price_halves(contest, &ours, &our_later) + price_nodes(contest, theirs) <
-          price_nodes(contest, ours) + price_halves(contest, &theirs, &their_later))
+      price_halves(contest, &ours, &our_later) + price_among(contest, theirs) <
+          price_among(contest, ours) + price_halves(contest, &theirs, &their_later))
     give_up(contest, &our_later);
 }
 
@@ -187,7 +153,7 @@ static bool face_rivals(Contest *contest) {
     if (!rivals.count || count == MOST_RIVALS || !may_try_more(contest->grouping))
       return !rivals.count;
     Pool pool = pool_around(contest, rivals.items[0]);
-    NodeList rival = try_region(contest, &pool, NULL);
+    NodeList rival = try_region(contest->grouping, &pool, NULL);
     for (int i = 0; i < rival.count; i++) LIST_PUSH(contest->arena, &faced, rival.items[i]);
     divide(contest, &rival);
     break_cycle(contest, &rival);
@@ -201,13 +167,13 @@ static NodeList find_strangers(Arena *arena, const Agenda *agenda, const NodeLis
   NodeList dependents = agenda_followers(arena, agenda, members, &(NodeList){members->items, 1, 0});
   int adjacent = agenda_first_gap(agenda, members) - agenda_place(agenda, members->items[0]);
   NodeList distant = {members->items + adjacent, members->count - adjacent, 0};
-  return select_nodes(arena, &distant, &dependents, false);
+  return nodes_select(arena, &distant, &dependents, false);
 }
 
 static void weigh_strangers(Contest *contest) {
   NodeList strangers = find_strangers(contest->arena, contest->pool->agenda, &contest->members);
   if (strangers.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &strangers) <
-                             price_nodes(contest, contest->members))
+                             price_among(contest, contest->members))
     give_up(contest, &strangers);
 }
 

@@ -161,6 +161,8 @@ static int count_touches(Grouping *grouping, Task *const *tasks, int count, cons
 
 bool offer_needs_stored(const Offer *offer, int count, const Tensor *tensor) {
   Grouping *grouping = offer->grouping;
+  if (tensor == grouping->temporary && !tensor->array)
+    return count_touches(grouping, offer->tasks, count, tensor) < grouping->temporary_touches;
   return tensor->array || grouping->is_helper || tensor->id >= grouping->counted ||
          (grouping->heeds_pins && grouping->is_asked_for[tensor->id]) ||
          count_touches(grouping, offer->tasks, count, tensor) < grouping->touches[tensor->id];

@@ -14,6 +14,12 @@ PriceList price_launches(Gauge *gauge, const Group *group);
 // The seconds for everything that the groups run.
 double price_group(Gauge *gauge, const Group *group);
 double price_groups(Gauge *gauge, const GroupList *groups);
+// The seconds for tasks that would be grouped among themselves, with no schedule. They hold no
+// hazard, nor a loop that would run on the host. Nothing else needs `temporary`, which may be null.
+double price_tasks(Plan *plan, const TaskList *tasks, const Tensor *temporary);
+
+// The share of its time that a change must save, so that a near tie keeps what was written.
+static const double LEAST_SAVING = 0.02;
 
 // ---- For the skeletons, each of which adds its launches in order ----
 

@@ -39,7 +39,11 @@ struct Grouping {
   int taken;          // by the skeleton now being asked; 0 if it has not got that far
   int trials;         // regions that were planned only to be weighed
   bool heeds_pins;    // a proposal that is only priced does not, nor does a helper
-  bool is_helper;     // the task is one that a skeleton made up
+  bool is_fine;       // as in a Gauge, for its trials
+  bool is_helper;     // the tasks are made up, so all that they store is needed
+  // Apart from this tensor, if a region has all the tasks that touch it.
+  const Tensor *temporary;
+  int temporary_touches;
 };
 
 // The nodes that a proposal may draw on.
@@ -121,6 +125,13 @@ NodeList agenda_followers(Arena *arena, const Agenda *agenda, const NodeList *no
 RegionList agenda_arrange(Arena *arena, const Agenda *agenda, Region *joined);
 // Puts that order in place. Returns its first place.
 int agenda_join(Arena *arena, Agenda *agenda, Region *joined);
+
+// ---- trial.c ----
+
+// The members of the region that would be proposed. Adds its time to `seconds`, if that is given.
+NodeList try_region(Grouping *grouping, const Pool *pool, double *seconds);
+// The time of these nodes, grouped among themselves.
+double price_nodes(Grouping *grouping, const Agenda *agenda, NodeList nodes);
 
 // ---- contest.c ----
 

@@ -98,6 +98,18 @@ TensorList task_tensors(Arena *arena, const Task *task) {
   return tensors;
 }
 
+bool task_touches(const Task *task, const Tensor *tensor) {
+  for (int i = 0; i < task->body.count; i++)
+    if (task_touches(task->body.items[i], tensor)) return true;
+  return task->effect && (task_target(task) == tensor || term_reads(task->effect, tensor));
+}
+
+bool task_writes_input(const Task *task, const Term *term) {
+  for (int i = 0; i < task->body.count; i++)
+    if (task_writes_input(task->body.items[i], term)) return true;
+  return task->effect && term_reads(term, task_target(task));
+}
+
 static bool is_product(const Poly *dim, const Poly *count, const Poly *stride) {
   if (!poly_is_int(stride, NULL))
     return dim == poly_mul(count, stride) && poly_proves_not_negative(stride, NULL);

@@ -79,6 +79,9 @@ const Term *task_store(const Task *task);
 Tensor *task_target(const Task *task);
 // The tensors that it reads or writes, for a loop too.
 TensorList task_tensors(Arena *arena, const Task *task);
+bool task_touches(const Task *task, const Tensor *tensor);
+// Whether it stores to a tensor that the term reads, for a loop too.
+bool task_writes_input(const Task *task, const Term *term);
 // Whether its effect is one plain store, to another element at each point.
 bool task_stores_plainly(const Task *task);
 // Whether its effect is one plain store that reaches every element of its target once.

@@ -2,6 +2,7 @@
 // anything reads it, is cleared just in the slabs that those boxes leave: the border of a stencil's
 // result, or nothing at all when two halves make the whole.
 #include "base/integer.h"
+#include "plan/analysis/box.h"
 #include "plan/passes.h"
 
 // Each slab is a launch, so they must be few and the array large.
@@ -21,39 +22,22 @@ typedef struct {
   int rank; // of the boxes
 } Clearing;
 
-// The first axis that moves a subscript by a positive constant or by -1, and that step; or null.
-static const Axis *moving_axis(const Task *task, const Poly *subscript, int64_t *stride) {
-  for (int i = 0; i < task->axes.count; i++) {
-    const Axis *axis = &task->axes.items[i];
-    const Poly *step =
-        poly_uses(subscript, axis->symbol) ? poly_coefficient(subscript, axis->symbol) : NULL;
-    if (step && poly_is_int(step, stride) && (*stride > 0 || *stride == -1)) return axis;
-  }
-  return NULL;
-}
-
 static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
-  Algebra *algebra = clearing->plan->algebra;
-  const Term *place = task->effect->store.place;
-  SymbolList used = {0};
+  const Poly *one = poly_int(clearing->plan->algebra, 1);
+  BoxSide sides[MAX_RANK];
+  if (!task_stores_box(task, sides)) return false;
   for (int d = 0; d < clearing->tensor->rank; d++) {
+    BoxSide side = sides[d];
     int64_t stride = clearing->strides[d];
-    const Poly *first = place->read.subscripts[d];
-    const Axis *axis = moving_axis(task, first, &stride);
-    if (axis)
-      first = poly_replace(first, axis->symbol,
-                           stride > 0 ? poly_int(algebra, 0) : poly_add_int(axis->extent, -1));
-    stride = int_max(stride, 1);
-    if (stride != clearing->strides[d] || !poly_is_host(first) ||
-        (axis && LIST_HAS(&used, axis->symbol)))
-      return false;
-    if (axis) LIST_PUSH(clearing->plan->arena, &used, axis->symbol);
+    if (side.axis && int_max(side.step, 1) != stride) return false;
+    const Poly *extent = side.axis ? side.axis->extent : one;
+    const Poly *first = side.step < 0 ? poly_sub(poly_add(side.start, one), extent) : side.start;
     box->low[2 * d] = poly_div_int(first, stride);
-    box->end[2 * d] = poly_add(box->low[2 * d], axis ? axis->extent : poly_int(algebra, 1));
+    box->end[2 * d] = poly_add(box->low[2 * d], extent);
     box->low[2 * d + 1] = poly_mod_int(first, stride);
-    box->end[2 * d + 1] = poly_add_int(box->low[2 * d + 1], 1);
+    box->end[2 * d + 1] = poly_add(box->low[2 * d + 1], one);
   }
-  return used.count == task->axes.count;
+  return true;
 }
 
 static bool is_large(const Clearing *clearing) {
@@ -99,10 +83,11 @@ static void subtract(const Clearing *clearing, Box region, const Box *box, Boxes
 // The first store decides how each dimension is split.
 static bool whole_box(Clearing *clearing, const Task *first, Box *whole) {
   Algebra *algebra = clearing->plan->algebra;
+  BoxSide sides[MAX_RANK] = {0};
+  task_stores_box(first, sides);
   for (int d = 0; d < clearing->tensor->rank; d++) {
     int64_t *stride = &clearing->strides[d];
-    if (!moving_axis(first, first->effect->store.place->read.subscripts[d], stride)) *stride = 1;
-    *stride = int_max(*stride, 1);
+    *stride = int_max(sides[d].step, 1);
     if (int_is_power_of_two(*stride))
       class_require_multiple(&clearing->plan->class, clearing->tensor->dims[d], *stride);
     if (!poly_equals_int(poly_mod_int(clearing->tensor->dims[d], *stride), 0)) return false;
@@ -118,8 +103,7 @@ static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *
   Arena *arena = clearing->plan->arena;
   bool has_begun = false;
   for (int i = 0; i < count && i < FURTHEST_STORE && slabs->count <= MOST_SLABS; i++) {
-    TensorList touched = task_tensors(arena, next[i]);
-    if (!LIST_HAS(&touched, clearing->tensor)) continue;
+    if (!task_touches(next[i], clearing->tensor)) continue;
     const Term *effect = next[i]->effect;
     if (!effect || effect->kind != TERM_STORE || effect->store.is_atomic ||
         term_reads(effect, clearing->tensor))
@@ -134,6 +118,19 @@ static bool find_slabs(Clearing *clearing, Task *const *next, int count, Boxes *
     *slabs = rest;
   }
   return has_begun;
+}
+
+// The slabs that trimming left come first, and only the statements' own strides explain them.
+bool stores_cover_target(Plan *plan, const TaskList *stores) {
+  TaskList reversed = {0};
+  for (int i = stores->count - 1; i >= 0; i--) {
+    if (task_defines_target(stores->items[i])) return true;
+    LIST_PUSH(plan->arena, &reversed, stores->items[i]);
+  }
+  const Tensor *target = task_target(stores->items[0]);
+  Clearing clearing = {plan, target, .rank = 2 * target->rank};
+  Boxes slabs = {0};
+  return find_slabs(&clearing, reversed.items, reversed.count, &slabs) && !slabs.count;
 }
 
 static bool are_worthwhile(const Clearing *clearing, const Boxes *slabs) {

@@ -95,14 +95,8 @@ static void substitute_everywhere(Inliner *inliner, const Uses *uses, const Task
 
 // ---- Finding the readers ----
 
-static bool writes_input(const Task *task, const Term *value) {
-  for (int i = 0; i < task->body.count; i++)
-    if (writes_input(task->body.items[i], value)) return true;
-  return task->effect && term_reads(value, task_target(task));
-}
-
 static bool gains_hazard(const Task *reader, const Task *definition) {
-  if (!writes_input(reader, value_of(definition))) return false;
+  if (!task_writes_input(reader, value_of(definition))) return false;
   Task inlined = *reader;
   inlined.effect = with_value(reader, definition, value_of(definition));
   return task_has_hazard(&inlined);
@@ -121,8 +115,7 @@ static Uses find_uses(Inliner *inliner, Task **at) {
     if (next - at > FURTHEST_READER)
       return (Uses){uses.readers, "its readers are far apart", false};
     if (!task->effect) {
-      TensorList touched = task_tensors(arena, task);
-      if (LIST_HAS(&touched, tensor)) return (Uses){uses.readers, "a loop uses it", false};
+      if (task_touches(task, tensor)) return (Uses){uses.readers, "a loop uses it", false};
     } else if (term_reads(task->effect, tensor)) {
       LIST_PUSH(arena, &uses.readers, task);
       if (!uses.obstacle && (is_stale || gains_hazard(task, definition)))
@@ -133,7 +126,7 @@ static Uses find_uses(Inliner *inliner, Task **at) {
       uses.is_complete = true;
       return uses;
     }
-    is_stale = is_stale || writes_input(task, value_of(definition));
+    is_stale = is_stale || task_writes_input(task, value_of(definition));
   }
   uses.is_complete = !tensor->array && tensor->loop == inliner->loop;
   if (!uses.is_complete) uses.obstacle = "it is needed afterwards";

@@ -7,53 +7,30 @@
 // The definition stands where the copy did, and nothing touches the array between the fill and
 // that. The copy lies within the array and no two of its points collide, so its value is evaluated
 // at the same points as before, with the same faults; at none, if the box is empty.
+#include "plan/analysis/box.h"
 #include "plan/passes.h"
 
-// The axis that runs along a dimension, which it alone moves, one element at a time; or null.
-static const Axis *axis_along(const Task *copy, const Poly *subscript) {
-  for (int i = 0; i < copy->axes.count; i++)
-    if (poly_is_host(poly_sub(subscript, copy->axes.items[i].symbol->poly)))
-      return &copy->axes.items[i];
-  return NULL;
-}
-
 static bool copies_box(const Task *task) {
-  if (!task->effect || task->effect->kind != TERM_STORE || task->effect->store.is_atomic ||
-      task->effect->has_reduction || task_defines_target(task))
+  BoxSide sides[MAX_RANK];
+  if (!task->effect || !task_stores_box(task, sides) || task->effect->has_reduction ||
+      task_defines_target(task))
     return false;
-  const Term *place = task->effect->store.place;
-  SymbolList seen = {0};
-  for (int d = 0; d < place->read.tensor->rank; d++) {
-    const Axis *axis = axis_along(task, place->read.subscripts[d]);
-    if (!axis || LIST_HAS(&seen, axis->symbol)) return false;
-    LIST_PUSH(term_arena(place), &seen, axis->symbol);
-  }
-  return seen.count == task->axes.count && !term_reads(task->effect, place->read.tensor);
+  for (int d = 0; d < task_target(task)->rank; d++)
+    if (!sides[d].axis || sides[d].step != 1) return false;
+  return !term_reads(task->effect, task_target(task));
 }
 
 static void define_whole(Plan *plan, Task *copy, const Term *padding) {
-  const Term *place = copy->effect->store.place;
-  Tensor *tensor = place->read.tensor;
-  AxisList axes = {0};
-  const Poly *subscripts[MAX_RANK];
-  Table replacements = {.arena = plan->arena};
+  const Task box = *copy;
+  const Term *place = task_widen_box(copy);
+  BoxElement element = task_box_element(&box, place);
+  const Term *const *bounds = element.conditions.items;
   const Term *is_inside = term_int(plan->terms, TYPE_BOOL, true);
-  for (int d = 0; d < tensor->rank; d++) {
-    const Axis *old = axis_along(copy, place->read.subscripts[d]);
-    Axis axis = axis_create(old->symbol->name, tensor->dims[d]);
-    LIST_PUSH(plan->arena, &axes, axis);
-    subscripts[d] = axis.symbol->poly;
-    const Poly *margin = poly_sub(place->read.subscripts[d], old->symbol->poly);
-    const Poly *position = poly_sub(axis.symbol->poly, margin);
-    table_put_pointer(&replacements, old->symbol, position);
-    is_inside = term_binary(OP_AND, is_inside, term_is_within(plan->terms, position, old->extent));
-  }
-  const Term *value = term_substitute(copy->effect->operands.items[0], &replacements);
-  copy->axes = axes;
-  copy->effect = term_store(term_read(plan->terms, tensor, subscripts),
-                            term_select(is_inside, value, padding));
+  for (int i = 0; i < element.conditions.count; i += 2)
+    is_inside = term_binary(OP_AND, is_inside, term_binary(OP_AND, bounds[i], bounds[i + 1]));
+  copy->effect = term_store(place, term_select(is_inside, element.value, padding));
   plan_note_rewrite(plan, LIBERTY_NORMALISING, "%s is padded as it is computed, as if by '?\?'.",
-                    tensor->name);
+                    place->read.tensor->name);
 }
 
 // The constant that the task fills a temporary with, or null.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "plan/analysis/box.h"
+
 void names_suggest(Diagnostics *diagnostics, const char *name, const Names *names,
                    const char *plural) {
   enum { MOST_LISTED = 20 };
@@ -160,7 +162,7 @@ struct Vocabulary {
   Arena *arena;
   Table stores; // by an array's name: the last Store to it
   Names arrays, indices;
-  Names parts; // of the compiler's indices: the user's, loops' counters, and `k2` for each `k`
+  Names parts; // of the compiler's indices: the user's, loops' counters, `k2` for each `k`, `dim0`
 };
 
 static void add_stores(Vocabulary *vocabulary, const StatementList *statements) {
@@ -184,6 +186,7 @@ const Vocabulary *vocabulary_create(Arena *arena, const Program *program) {
     if (var->kind == VAR_INDEX) add_name(arena, &vocabulary->indices, var->name);
     if (var->kind == VAR_INDEX || var->kind == VAR_LOOP) add_name(arena, &stems, var->name);
   }
+  for (int d = 0; d < MAX_RANK; d++) LIST_PUSH(arena, &vocabulary->parts, box_side_name(arena, d));
   for (int i = 0; i < stems.count; i++) {
     LIST_PUSH(arena, &vocabulary->parts, stems.items[i]);
     for (int number = 2; number <= HIGHEST_NUMBER; number++)

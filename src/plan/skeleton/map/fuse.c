@@ -178,9 +178,8 @@ static Standing standing_of(const Mapper *mapper, const Term *place) {
     if (task_target(task) == place->read.tensor &&
         (task->effect->kind != TERM_STORE || task->effect->store.is_atomic))
       return PLACE_IN_MEMORY;
-    bool touches =
-        task_target(task) == place->read.tensor || term_reads(task->effect, place->read.tensor);
-    TermList accesses = touches ? task_accesses(task) : (TermList){0};
+    TermList accesses =
+        task_touches(task, place->read.tensor) ? task_accesses(task) : (TermList){0};
     for (int n = 0; n < accesses.count; n++) {
       const Term *other = accesses.items[n];
       if (other->read.tensor != place->read.tensor) continue;
