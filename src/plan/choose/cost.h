@@ -57,6 +57,24 @@ typedef struct {
   double scatter_weight;    // the time for a byte of such a pass, over that of cost_of_bytes()
 } MeasuredSort;
 
+// What decides a rewrite or a fusion before a skeleton has planned it; see estimate.h.
+typedef struct {
+  double estimate_margin;     // how many times less a rewritten sum's estimate must be
+  double atomic_instructions; // that take as long as one atomic on a bin
+  int tile_reuse;             // points of a contraction's tile that share an operand
+  int address_instructions;   // that a copy may spend on its subscripts, and be as good as a read
+  // A reduction is cheaper repeated than stored: within another, or if it could be unrolled.
+  int nested_repeats, unrolled_repeats;
+  int shortest_stored;      // terms; fewer cost less than a trip to memory
+  int shortest_shared;      // terms; one thread takes fewer without wasting much of what it loads
+  int few_points;           // far too few to keep a GPU busy
+  int statements_in_launch; // that one thread runs, each needing the last, in a launch's time
+  int large_clearing;       // elements, whose clearing takes as long as a launch for each slab
+  int large_copy;           // elements, below which copying an array costs little beside its launch
+  int unsplit_results;      // of a product, that fill the GPU with no need to split its reduction
+  int close_columns;        // in rows so short that neighbours meet in the L2 cache
+} MeasuredRewrites;
+
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
 // peaks, so another architecture is priced from its own limits.
 typedef struct {
@@ -81,6 +99,10 @@ typedef struct {
   // For staggered blocks: how sharply the greatest time wins, the share of a wave that the end of a
   // launch wastes, and the share of a block's time that its place stands empty.
   double overlap_power, last_wave_loss, vacancy_loss;
+  double
+      part_sector_bytes; // that could be streamed instead of sharing a stored sector with another
+  int unrolled_steps;    // of a contraction, past which nvcc spills what it hoists out of them
+  MeasuredRewrites rewrites;
   MeasuredMap map;
   MeasuredSort sort;
 } Measured;

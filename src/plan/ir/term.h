@@ -234,6 +234,7 @@ bool term_is_safe(const Term *term);
 void term_add_facts(const Term *condition, bool holds, PolyList *facts);
 
 // Rough f32 instructions to evaluate it once, counting the body of a large reduction once.
+enum { LOAD_COST = 2 };
 int64_t term_cost(const Term *term);
 int64_t term_own_cost(const Term *term); // without its operands
 

@@ -17,9 +17,9 @@
 //   exact where the two sums are not.
 #include <math.h>
 
-#include "base/integer.h"
 #include "plan/analysis/elimination.h"
 #include "plan/analysis/factors.h"
+#include "plan/choose/estimate.h"
 #include "plan/passes.h"
 
 // A sum of one product.
@@ -160,35 +160,20 @@ static ChainList find_chains(const Term *sum) {
 
 // ---- Weighing ----
 
-static double index_points(Plan *plan, const Symbol *index) {
-  return (double)int_max(1, class_estimate(&plan->class, poly_add_int(index->poly, 1)));
+static void choose_order(Gauge *gauge, Chain *chain) {
+  for (int i = 0; i < chain->indices.count; i++)
+    chain->network.extents[i] = fmax(gauge_trips(gauge, chain->indices.items[i]), 1);
+  network_order(gauge->plan->arena, &chain->network, chain->order);
 }
 
-// Those of a sum within it are not among them: that is hoisted out of the indices that it lacks.
-static double sum_points(Plan *plan, const Term *sum) {
-  double points = 1;
-  for (int i = 0; i < sum->bound.count; i++) points *= index_points(plan, sum->bound.items[i]);
-  for (int i = 0; i < sum->symbols.count; i++)
-    if (!symbol_is_host(sum->symbols.items[i])) points *= index_points(plan, sum->symbols.items[i]);
-  return points;
-}
-
-// Sets the order of each chain. Sums that the program nests itself already run as contractions,
-// perhaps on tensor cores, so they must save more, and enough to pay for further launches.
-static bool order_pays(Plan *plan, const Term *sum, const ChainList *chains) {
-  enum { LEAST_POINTS = 1 << 12, SAVING = 3, LEAST_NESTED_POINTS = 1 << 22, NESTED_SAVING = 16 };
-  double written = sum_points(plan, sum), ordered = 0;
-  bool is_nested = false;
-  for (int n = 0; n < chains->count; n++) {
-    Chain *chain = &chains->items[n];
-    for (int i = 0; i < chain->indices.count; i++)
-      chain->network.extents[i] = index_points(plan, chain->indices.items[i]);
-    ordered += network_order(plan->arena, &chain->network, chain->order);
-    for (int i = 0; i < chain->inner.count; i++) written += sum_points(plan, chain->inner.items[i]);
-    is_nested |= chain->inner.count > 0;
-  }
-  return is_nested ? written >= LEAST_NESTED_POINTS && written >= NESTED_SAVING * ordered
-                   : written >= LEAST_POINTS && written >= SAVING * ordered;
+// A schedule names the parts of a flat sum, at sizes too where launches would outweigh them. So
+// those count only for sums that the program nests itself.
+static bool order_pays(Gauge *gauge, const Term *sum, const Term *ordered) {
+  Estimate before = estimate_reductions(gauge, sum), after = estimate_reductions(gauge, ordered);
+  double margin = MEASURED.rewrites.estimate_margin;
+  if (sum->operands.items[0]->has_reduction)
+    return margin * estimate_with_launches(after) <= estimate_with_launches(before);
+  return before.terms >= MEASURED.rewrites.few_points && margin * after.seconds <= before.seconds;
 }
 
 // ---- Nesting ----
@@ -279,13 +264,16 @@ static const Term *order_sum(const Term *sum, void *context) {
   ChainList chains = find_chains(is_masked ? reduction_without_masks(sum) : sum);
   if (!chains.count) return sum;
   Liberty liberty = is_bare(sum, &chains) ? LIBERTY_NONE : LIBERTY_REWORKING;
-  if (!plan_may(plan, liberty) || !order_pays(plan, sum, &chains)) return sum;
+  if (!plan_may(plan, liberty)) return sum;
+  Gauge gauge = {plan, .class = &plan->class, .is_fine = true};
   const Term *total = NULL;
   for (int i = 0; i < chains.count; i++) {
+    choose_order(&gauge, &chains.items[i]);
     const Term *part = nest(&chains.items[i]);
     if (!part) return sum;
     total = total ? term_binary(OP_ADD, total, part) : part;
   }
+  if (!order_pays(&gauge, sum, total)) return sum;
   const Chain *first = &chains.items[0];
   plan_note_rewrite(plan, liberty, "A sum over %d indices is taken in parts, starting with %s.",
                     first->ranges.count, first->indices.items[first->order[0]]->name);

@@ -3,10 +3,11 @@
 // result, or nothing at all when two halves make the whole.
 #include "base/integer.h"
 #include "plan/analysis/box.h"
+#include "plan/choose/cost.h"
 #include "plan/passes.h"
 
 // Each slab is a launch, so they must be few and the array large.
-enum { MOST_SLABS = 6, LEAST_ELEMENTS_SAVED = 1 << 22, FURTHEST_STORE = 64 };
+enum { MOST_SLABS = 6, FURTHEST_STORE = 64 };
 
 // A dimension that is stored with a stride, as in Y[2 * i + 1], counts as two: the quotient and the
 // remainder.
@@ -43,7 +44,7 @@ static bool find_box(const Clearing *clearing, const Task *task, Box *box) {
 static bool is_large(const Clearing *clearing) {
   Plan *plan = clearing->plan;
   return !class_at_most(&plan->class, tensor_elements(plan->algebra, clearing->tensor),
-                        LEAST_ELEMENTS_SAVED);
+                        MEASURED.rewrites.large_clearing);
 }
 
 // A large array is worth a class, such as that it is wider than its border.

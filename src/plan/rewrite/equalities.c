@@ -12,6 +12,7 @@
 //   the program evaluates it for every term, and not if there are none. A scatter must be safe.
 // - The same bits on every run. A gather has one term, and only integers are scattered.
 #include "plan/analysis/factors.h"
+#include "plan/choose/estimate.h"
 #include "plan/passes.h"
 
 // ---- Finding the equality ----
@@ -150,11 +151,10 @@ const Term *term_as_gather(Plan *plan, const Term *term) {
 // ---- Scatters ----
 
 // With few bins or few terms, trying every bin costs less than atomics and two more launches.
-static bool is_worth_scattering(Plan *plan, Axis bins, const AxisList *points) {
-  enum { FEW_BINS = 8, FEW_TERMS = 1 << 22 };
-  return !class_at_most(&plan->class, bins.extent, FEW_BINS) &&
-         !class_at_most(&plan->class, poly_mul(bins.extent, axes_points(plan->algebra, points)),
-                        FEW_TERMS);
+static bool is_worth_scattering(Plan *plan, const Term *reduction, const AxisList *points) {
+  Gauge gauge = {plan, .class = &plan->class};
+  return estimate_with_launches(estimate_scatter(&gauge, reduction->operands.items[0], points)) <
+         estimate_with_launches(estimate_reductions(&gauge, reduction));
 }
 
 // The task's axes that the reduction uses, but for the bins, and then its own indices.
@@ -213,7 +213,8 @@ static void scatter(Plan *plan, Task *task, const Term *reduction, const Symbol 
     Solution solution = solve(comparison, bins.symbol);
     AxisList points = {0};
     if (!solution.position || !term_is_safe(comparison) ||
-        !find_points(task, reduction, bins, &points) || !is_worth_scattering(plan, bins, &points))
+        !find_points(task, reduction, bins, &points) ||
+        !is_worth_scattering(plan, reduction, &points))
       continue;
     const Term *result = add_results(plan, task, reduction, loop, tasks);
     const Term *store =

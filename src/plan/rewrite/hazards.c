@@ -4,14 +4,16 @@
 //
 // Each part keeps the masks and checks around the store, so it skips and reports the same points,
 // and no part reads an element of a buffer that was not written.
+#include "plan/choose/cost.h"
 #include "plan/passes.h"
 
 bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target) {
-  enum { LEAST_ELEMENTS = 1 << 20, ELEMENTS_FOR_EACH_POINT = 4 };
+  enum { ELEMENTS_FOR_EACH_POINT = 4 };
   const Poly *points = axes_points(plan->algebra, axes);
   const Poly *elements = tensor_elements(plan->algebra, target);
   return plan_may(plan, LIBERTY_REWORKING) && axes->count && poly_is_steady(points) &&
-         poly_is_steady(elements) && !class_at_most(&plan->class, elements, LEAST_ELEMENTS - 1) &&
+         poly_is_steady(elements) &&
+         !class_at_most(&plan->class, elements, MEASURED.rewrites.large_copy - 1) &&
          class_at_most(&plan->class,
                        poly_sub(poly_mul_int(points, ELEMENTS_FOR_EACH_POINT), elements), 0);
 }

@@ -11,18 +11,10 @@
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/analysis/coarsen.h"
 #include "plan/analysis/sorts.h"
+#include "plan/choose/cost.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
-// Repeating a reduction this few times within another is cheaper than storing it, and the three
-// components of a vector then share it in registers.
-enum { TOLERATED_REPEATS = 4 };
-// The same for one that could be unrolled, wherever it stands.
-enum { TOLERATED_SHORT_REPEATS = 8 };
-// One thread can take a shorter reduction than this without wasting much of what it loads.
-enum { SHORTEST_SHARED = 64 };
-// A shorter one than this costs less than storing it and reading it back.
-enum { SHORTEST_STORED = 24 };
 // Walks that follow every path through a term are not tried on one that unfolds to more.
 enum { LARGEST_UNFOLDED = 1024 };
 
@@ -57,11 +49,12 @@ static bool is_repeated(const Term *reduction, const Context *context) {
     Axis index = context->indices.items[i];
     int64_t extent;
     if (term_uses(reduction, index.symbol)) continue;
-    if (!index.extent || !poly_is_int(index.extent, &extent) || extent > TOLERATED_REPEATS)
+    if (!index.extent || !poly_is_int(index.extent, &extent) ||
+        extent > MEASURED.rewrites.nested_repeats)
       return true;
     repeats *= extent > 0 ? extent : 1;
   }
-  return repeats > (context->is_within_reduction ? TOLERATED_REPEATS : 1);
+  return repeats > (context->is_within_reduction ? MEASURED.rewrites.nested_repeats : 1);
 }
 
 // The indices that tell the points of `read` apart. A subscript from an array stands for those that
@@ -142,7 +135,7 @@ static bool is_stranded(const Hoister *hoister, const Term *reduction, const Con
       context->is_within_reduction || (hoister->first && count_points(hoister->first) != points);
   if ((!is_apart && !is_slow_in_short(hoister, reduction, context)) ||
       (hoister->task->axes.count && !reads_each_once(plan, reduction, context)) ||
-      class_at_most(&plan->class, points, SHORTEST_SHARED - 1))
+      class_at_most(&plan->class, points, MEASURED.rewrites.shortest_shared - 1))
     return false;
   if (!is_apart) plan->taken |= LIBERTY_REWORKING;
   return true;
@@ -183,7 +176,8 @@ static bool is_often_repeated(const Hoister *hoister, const Term *reduction,
     if (term_uses(reduction, index.symbol))
       uses_any = true;
     else
-      is_often |= index.extent && poly_interval(index.extent).high > TOLERATED_SHORT_REPEATS;
+      is_often |=
+          index.extent && poly_interval(index.extent).high > MEASURED.rewrites.unrolled_repeats;
   }
   return uses_any && is_often && !hoister->loop;
 }
@@ -199,7 +193,8 @@ static bool is_buried(const Hoister *hoister, const Term *reduction, const Conte
 static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
                              const Context *context) {
   bool is_large = term_is_large_reduction(reduction);
-  if (!is_large && term_constant_points(reduction) < SHORTEST_STORED) return false;
+  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored)
+    return false;
   bool gains = is_large ? is_lonely(hoister, reduction, context)
                         : is_often_repeated(hoister, reduction, context);
   return (gains || is_buried(hoister, reduction, context)) &&
@@ -455,11 +450,12 @@ static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
   if (reduction->kind != TERM_REDUCE || hoister->misplaced || !plan_may(plan, LIBERTY_REWORKING))
     return NULL;
   bool is_large = term_is_large_reduction(reduction);
-  if (!is_large && (term_constant_points(reduction) < SHORTEST_STORED || hoister->loop))
+  if (!is_large &&
+      (term_constant_points(reduction) < MEASURED.rewrites.shortest_stored || hoister->loop))
     return NULL;
   Coarsening coarse = term_coarsen(&plan->class, reduction, &context->indices);
-  int tolerated = !is_large                      ? TOLERATED_SHORT_REPEATS
-                  : context->is_within_reduction ? TOLERATED_REPEATS
+  int tolerated = !is_large                      ? MEASURED.rewrites.unrolled_repeats
+                  : context->is_within_reduction ? MEASURED.rewrites.nested_repeats
                                                  : 1;
   if (coarse.repeats <= tolerated) return NULL;
   Context wider = *context;

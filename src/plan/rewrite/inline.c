@@ -5,13 +5,10 @@
 // A definition is inlined everywhere or nowhere. It goes forward to its readers, so by the time a
 // task is weighed it already holds whatever was inlined into it.
 #include "base/integer.h"
+#include "plan/choose/estimate.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
-// Instructions that an H100 can issue in the time that it writes four bytes and reads them back.
-enum { ROUND_TRIP_COST = 64 };
-// A tile of a contraction shares each operand among about this many of its points.
-enum { TILE_REUSE = 256 };
 // These keep the pass near linear. Longer chains are still fused, through registers.
 enum { LARGEST_INLINED = 256, LONGEST_INLINED_INDEX = 100, FURTHEST_READER = 1024 };
 
@@ -140,7 +137,8 @@ static void add_extent(Arena *arena, const Range *range, PolyList *extents) {
   const Poly *extent = range_extent(*range);
   if (!extent && symbol->low && symbol->high && range->end->kind == TERM_INDEX)
     extent = poly_host_bounds(poly_add_int(poly_sub(symbol->high, symbol->low), 1)).high;
-  LIST_PUSH(arena, extents, extent ? extent : poly_int(symbol->poly->algebra, TILE_REUSE));
+  LIST_PUSH(arena, extents,
+            extent ? extent : poly_int(symbol->poly->algebra, MEASURED.rewrites.tile_reuse));
 }
 
 // The extents of the points at which `reader` evaluates `read`.
@@ -189,7 +187,7 @@ typedef struct {
   double raw, shared; // evaluations for each element; the second allows for a contraction's tiles
   bool is_repeated;   // a reduction reads the same element at all of its points
   bool is_certain;    // every read reaches every element, whatever the data
-} Demand;
+} Reuse;
 
 static bool reaches_every_element(const Term *read) {
   for (int d = 0; d < read->read.tensor->rank; d++) {
@@ -212,12 +210,12 @@ static bool repeats_read(const Term *loop, const Term *read, const Term *value) 
 }
 
 // A tile is filled element by element, so long windows in it would share none of their loads.
-static bool suits_tile(const Term *value) {
-  return !value->has_reduction || term_cost(value) <= ROUND_TRIP_COST;
+static bool suits_tile(const Plan *plan, const Term *value) {
+  return !value->has_reduction || recomputing_pays(plan, value, 1);
 }
 
-static Demand measure_demand(Inliner *inliner, const Task *definition, const Uses *uses) {
-  Demand demand = {.is_certain = true};
+static Reuse measure_reuse(Inliner *inliner, const Task *definition, const Uses *uses) {
+  Reuse reuse = {.is_certain = true};
   for (int i = 0; i < uses->readers.count; i++) {
     const Task *reader = uses->readers.items[i];
     TermList parts = term_subterms(reader->effect);
@@ -226,21 +224,21 @@ static Demand measure_demand(Inliner *inliner, const Task *definition, const Use
       for (int k = 0; part->kind != TERM_REDUCE && k < part->operands.count; k++)
         if (term_operand_is_lazy(part, k) && value_of(definition)->has_check &&
             term_reads(part->operands.items[k], task_target(definition)))
-          demand.is_certain = false;
+          reuse.is_certain = false;
       if (part->kind != TERM_READ || part->read.tensor != task_target(definition)) continue;
       bool is_reduced = false;
       double times =
           ratio(&inliner->plan->class, read_extents(reader, part, &is_reduced), &definition->axes);
       for (int k = n + 1; value_of(definition)->has_reduction && k < parts.count; k++)
-        demand.is_repeated |= repeats_read(parts.items[k], part, value_of(definition));
-      demand.reads++;
-      demand.raw += times;
-      bool fills_tile = is_reduced && suits_tile(value_of(definition));
-      demand.shared += fills_tile && times > 1 && times <= TILE_REUSE ? 1 : times;
-      demand.is_certain &= reaches_every_element(part);
+        reuse.is_repeated |= repeats_read(parts.items[k], part, value_of(definition));
+      reuse.reads++;
+      reuse.raw += times;
+      bool fills_tile = is_reduced && suits_tile(inliner->plan, value_of(definition));
+      reuse.shared += fills_tile && times > 1 && times <= MEASURED.rewrites.tile_reuse ? 1 : times;
+      reuse.is_certain &= reaches_every_element(part);
     }
   }
-  return demand;
+  return reuse;
 }
 
 static const Term *without_widening(const Term *value) {
@@ -253,29 +251,28 @@ static const Term *without_widening(const Term *value) {
 static bool is_plain_copy(const Term *value) {
   if (is_padded_read(without_widening(value))) value = without_widening(value)->operands.items[1];
   return (without_widening(value)->kind == TERM_READ || !value->has_read) &&
-         term_cost(value) <= ROUND_TRIP_COST / 4;
+         term_cost(value) <= MEASURED.rewrites.address_instructions;
 }
 
 // A scan is linear only at the top of a task, and a reduction must use every index around it.
-static const char *reduction_obstacle(const Term *value, const Demand *demand) {
+static const char *reduction_obstacle(const Term *value, const Reuse *reuse) {
   TermList reductions = term_find(value, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++)
     if (term_scan_index(reductions.items[i])) return "it holds a scan";
-  if (demand->reads > 1 || demand->is_repeated || demand->raw > 1)
+  if (reuse->reads > 1 || reuse->is_repeated || reuse->raw > 1)
     return "it holds a reduction, and is read more than once";
   return NULL;
 }
 
-static const char *cost_obstacle(Inliner *inliner, const Task *definition, const Demand *demand) {
+static const char *cost_obstacle(Inliner *inliner, const Task *definition, const Reuse *reuse) {
   Plan *plan = inliner->plan;
   const Term *value = value_of(definition);
   if (plan->switched_off & SWITCH_OFF_INLINING) return "inlining is switched off";
   if (value->size > LARGEST_INLINED) return "it is a very long expression";
-  if (term_has_large_reduction(value)) return reduction_obstacle(value, demand);
-  int64_t cost = term_cost(value);
-  if (is_plain_copy(value) || (demand->shared - 1) * (double)cost <= ROUND_TRIP_COST) return NULL;
+  if (term_has_large_reduction(value)) return reduction_obstacle(value, reuse);
+  if (is_plain_copy(value) || recomputing_pays(plan, value, reuse->shared - 1)) return NULL;
   return text_format(plan->arena, "each element takes about %d instructions and is read %.0f times",
-                     (int)cost, demand->raw);
+                     (int)term_cost(value), reuse->raw);
 }
 
 // ---- Deciding ----
@@ -307,7 +304,7 @@ static bool gains_misplaced(Inliner *inliner, const Task *definition, const Uses
 static bool makes_gathers(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Term *value = value_of(definition);
   if (inliner->plan->switched_off & SWITCH_OFF_INLINING || value->has_reduction ||
-      term_cost(value) > ROUND_TRIP_COST)
+      !recomputing_pays(inliner->plan, value, 1))
     return false;
   for (int i = 0; i < uses->readers.count; i++) {
     const Term *effect = with_value(uses->readers.items[i], definition, value);
@@ -341,12 +338,12 @@ static unsigned reduced_dimensions(const Task *reader, const Tensor *target) {
 // A product that is reduced along its rows and along its columns cannot share its tiles between the
 // two. If there is no room for it, each reader computes it again and folds its own tiles.
 static bool is_folded_each_way(Inliner *inliner, const Task *definition, const Uses *uses,
-                               const Demand *demand) {
+                               const Reuse *reuse) {
   Plan *plan = inliner->plan;
   const Tensor *target = task_target(definition);
   if (!plan_may(plan, LIBERTY_REWORKING) || plan->switched_off & SWITCH_OFF_INLINING ||
-      !value_of(definition)->has_reduction || demand->reads != uses->readers.count ||
-      demand->raw > demand->reads || demand->is_repeated)
+      !value_of(definition)->has_reduction || reuse->reads != uses->readers.count ||
+      reuse->raw > reuse->reads || reuse->is_repeated)
     return false;
   bool ways_differ = false;
   for (int i = 0; i < uses->readers.count; i++) {
@@ -373,17 +370,17 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   if (task_target(definition)->is_table) return "its readers look it up";
   if (value_of(definition)->has_sort) return "it holds a sort";
   if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
-  Demand demand = measure_demand(inliner, definition, uses);
+  Reuse reuse = measure_reuse(inliner, definition, uses);
   // Every element that the definition checks must still be checked.
-  if (value_of(definition)->has_check && !(demand.is_certain && demand.reads))
+  if (value_of(definition)->has_check && !(reuse.is_certain && reuse.reads))
     return "its subscripts are checked, and its readers might not reach them all";
   if (pin && knobs_has(&pin->knobs, KNOB_INLINE))
     return value_of(definition)->size > 64 * LARGEST_INLINED ? "it is a very long expression"
                                                              : NULL;
   const char *obstacle =
-      pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &demand);
+      pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &reuse);
   if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
-  if (obstacle && !pin && is_folded_each_way(inliner, definition, uses, &demand)) return NULL;
+  if (obstacle && !pin && is_folded_each_way(inliner, definition, uses, &reuse)) return NULL;
   if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
   return "its reduction would be slow where it is read";
 }

@@ -7,6 +7,7 @@
 // `A[i, j]` beside `B[j, i]` needs both indices apart, to tile them.
 #include "plan/analysis/factors.h"
 #include "plan/analysis/rows.h"
+#include "plan/choose/cost.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -29,8 +30,8 @@ bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList 
 }
 
 bool task_has_few_points(Plan *plan, const Task *task) {
-  enum { FEW_POINTS = 4096 };
-  return class_at_most(&plan->class, axes_points(plan->algebra, &task->axes), FEW_POINTS);
+  return class_at_most(&plan->class, axes_points(plan->algebra, &task->axes),
+                       MEASURED.rewrites.few_points);
 }
 
 // A reduction in two parts.

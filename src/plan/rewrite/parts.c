@@ -26,7 +26,8 @@ typedef struct {
 static bool is_part(const Task *task, const Tensor *target) {
   return task_stores_box(task, (BoxSide[MAX_RANK]){0}) && task_target(task) == target &&
          !term_reads(task->effect, target) && !task->effect->has_check && !task->is_fallback &&
-         !term_has_large_reduction(task->effect) && !term_find(task->effect, TERM_TICKET).count;
+         !task->effect->has_sort && !term_has_large_reduction(task->effect) &&
+         !term_find(task->effect, TERM_TICKET).count;
 }
 
 static bool changes_inputs(const Task *task, const Run *run) {

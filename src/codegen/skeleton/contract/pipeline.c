@@ -5,6 +5,7 @@
 // this one. The last slice is multiplied after that barrier, to hide the next step's first loads.
 // A carried operand is loaded earlier still: as soon as the step before it has left the registers.
 #include "codegen/skeleton/contract/pipeline.h"
+#include "plan/choose/cost.h"
 
 #include "base/integer.h"
 
@@ -145,9 +146,8 @@ static void multiply_step(const Tile *step, const Engine *engine, const Poly *bu
 
 // Of many steps nvcc unrolls only a few, and then spills what it has hoisted out of the loop.
 static bool can_unroll_steps(const Pipeline *pipeline) {
-  enum { MOST_UNROLLED_STEPS = 8 };
   return poly_interval(poly_sub(pipeline->steps.end, pipeline->steps.first)).high <=
-         MOST_UNROLLED_STEPS;
+         MEASURED.unrolled_steps;
 }
 
 static const Poly *open_steps(const Pipeline *pipeline) {

@@ -325,7 +325,7 @@ bool term_is_safe(const Term *term) {
 // ---- Cost ----
 
 int64_t term_own_cost(const Term *term) {
-  enum { LOAD_COST = 2, CORRECTED_QUOTIENT_COST = 5, ROUGH_QUOTIENT_COST = 2 };
+  enum { CORRECTED_QUOTIENT_COST = 5, ROUGH_QUOTIENT_COST = 2 };
   if (term->kind == TERM_READ) return LOAD_COST;
   if (term->kind == TERM_INDEX) return term->index->count;
   if (term->kind == TERM_REDUCE && !term_is_large_reduction(term))

@@ -7,11 +7,9 @@
 //   }
 //
 // The same goes for a short loop around a serial one.
+#include "plan/choose/cost.h"
 #include "plan/rewrite/loops/loops.h"
 #include "plan/skeleton/skeleton.h"
-
-// A thread runs about this many dependent statements in the time of a launch.
-enum { STEPS_IN_LAUNCH = 64 };
 
 static void save_body(Arena *arena, const Task *loop, const Poly *trips, SavedTasks *saved) {
   for (int i = 0; i < loop->body.count; i++) {
@@ -38,7 +36,7 @@ bool is_better_as_written(Plan *plan, const Task *loop, const SavedTasks *saved)
   for (int i = 0; has_inner_loop && i < saved->count; i++) {
     const SavedTask *entry = &saved->items[i];
     if (entry->written.effect != entry->task->effect &&
-        !class_at_most(&plan->class, entry->trips, STEPS_IN_LAUNCH))
+        !class_at_most(&plan->class, entry->trips, MEASURED.rewrites.statements_in_launch))
       return false;
   }
   return has_inner_loop && !map_takes_loop(plan, loop);
@@ -52,7 +50,9 @@ const char *find_evicted_loop(const Vectoriser *vectoriser, const TaskList *task
   Plan *plan = vectoriser->plan;
   for (int i = 0; i < tasks->count; i++) {
     const Task *inner = vectoriser->body.items[i];
-    if (!inner->effect && class_at_most(&plan->class, vectoriser->loop->trips, STEPS_IN_LAUNCH) &&
+    if (!inner->effect &&
+        class_at_most(&plan->class, vectoriser->loop->trips,
+                      MEASURED.rewrites.statements_in_launch) &&
         map_takes_loop(plan, inner) && !map_takes_loop(plan, tasks->items[i]))
       return text_format(plan->arena, "it is short, and the loop over %s would leave its thread",
                          inner->name);

@@ -7,6 +7,7 @@
 // Inlining would compute it for each of them. Instead each tile is folded for them all, and P is
 // never stored. The statements then finish in their order, after the product; only the bodies of
 // their reductions run early, so those must be safe, and read nothing that the statements write.
+#include "plan/choose/cost.h"
 #include "plan/choose/fuser.h"
 #include "plan/skeleton/contract/contraction.h"
 
@@ -129,7 +130,6 @@ static bool has_all_readers(const Fuser *fuser) {
 }
 
 bool contraction_find_folded_readers(Offer *offer, FoldedReaders *found) {
-  enum { LEAST_RESULTS = 1 << 20 }; // so that the reduction need not be split
   static const Holder HOLDER = {sizeof(Folder), 1 + MOST_READERS, admit, has_all_readers};
   Plan *plan = offer->plan;
   Task *product = offer->tasks[0];
@@ -142,7 +142,8 @@ bool contraction_find_folded_readers(Offer *offer, FoldedReaders *found) {
   if (fuser_take_next(&folder.fuser)) return false;
   fuser_take_all(&folder.fuser);
   if (!has_all_readers(&folder.fuser) || !folder.folds.count ||
-      class_at_most(&plan->class, axes_points(plan->algebra, &product->axes), LEAST_RESULTS - 1))
+      class_at_most(&plan->class, axes_points(plan->algebra, &product->axes),
+                    MEASURED.rewrites.unsplit_results - 1))
     return false;
   offer_assign(offer, &trial);
   *found = (FoldedReaders){fuser_tasks(&folder.fuser), folder.folds};

@@ -1,12 +1,12 @@
 // A contraction's result that several statements read, such as a layer that keeps both its sum and
 // its activation. Inlining would compute it for each of them, so instead they share one epilogue,
 // and the temporary is never stored.
+#include "plan/choose/cost.h"
 #include "plan/skeleton/contract/contraction.h"
 
 enum { MOST_READERS = 4 };
 
 Epilogue contraction_find_epilogue(const Contraction *c, Offer *offer) {
-  enum { LEAST_RESULTS = 1 << 20 }; // so that the reduction need not be split
   bool is_plain =
       !c->folds.count && !c->zeroed_product && c->task->axes.items == offer->tasks[0]->axes.items;
   Epilogue epilogue = offer_find_epilogue(offer, is_plain ? MOST_READERS : 0);
@@ -14,7 +14,7 @@ Epilogue contraction_find_epilogue(const Contraction *c, Offer *offer) {
   double results = (double)contraction_points(c, ROLE_ROW) *
                    (double)contraction_points(c, ROLE_COLUMN) *
                    (double)contraction_points(c, ROLE_BATCH);
-  return results >= LEAST_RESULTS ? epilogue : offer_find_epilogue(offer, 0);
+  return results >= MEASURED.rewrites.unsplit_results ? epilogue : offer_find_epilogue(offer, 0);
 }
 
 void contraction_adopt_epilogue(Contraction *c, const Epilogue *epilogue) {

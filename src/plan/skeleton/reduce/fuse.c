@@ -8,6 +8,7 @@
 // A task over the columns can join too, if its reductions run across the rows. Those become column
 // folds, and the rest of it runs after the launch.
 #include "plan/analysis/separate.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/reduce/row_fuser.h"
 
 enum { MOST_FOLDS = 32 };
@@ -196,10 +197,9 @@ static Fit fit_of(const RowFuser *rows, const Task *task) {
 }
 
 // Whether a long row lies in slivers that share their sectors with other rows, as a group of a few
-// channels does when channels come last. Writing parts of sectors is so slow that a launch of its
-// own, which reads everything again, is up to twice as fast on an H100.
+// channels does when channels come last, and so short that a launch of its own, which reads each
+// again, costs less than writing parts of sectors.
 static bool stores_slivers(const Frame *frame, const Task *task) {
-  enum { LONG_ROW = 1024 };
   if (frame->columns.count == 1) return false;
   const Term *place = task_store(task)->store.place;
   const Poly *points = poly_int(frame->class->algebra, 1), *sliver = NULL;
@@ -212,8 +212,9 @@ static bool stores_slivers(const Frame *frame, const Task *task) {
   for (int i = 0; sliver && i < frame->rows.count; i++)
     is_shared |= access_step(place, frame->rows.items[i].symbol) == sliver;
   int bytes = type_bytes(place->type);
-  return is_shared && class_at_most(frame->class, sliver, CACHE_LINE_BYTES / bytes) &&
-         !class_at_most(frame->class, points, LONG_ROW) &&
+  return is_shared &&
+         class_at_most(frame->class, sliver, (int64_t)MEASURED.part_sector_bytes / bytes) &&
+         !class_at_most(frame->class, points, MEASURED.rewrites.close_columns) &&
          !class_equals(frame->class, poly_mod_int(sliver, SECTOR_BYTES / bytes),
                        poly_int(frame->class->algebra, 0));
 }

@@ -1,0 +1,26 @@
+// Prices of work that no skeleton has planned yet, by which rewrites are weighed. They are the cost
+// model's seconds for a GPU that is kept busy, with no overlap between computing and moving.
+#ifndef PLAN_ESTIMATE_H
+#define PLAN_ESTIMATE_H
+
+#include "plan/analysis/work.h"
+#include "plan/choose/cost.h"
+
+// Whether computing a value so many more times takes no longer than storing it and reading it back.
+// That is the same for every element, so it asks nothing of the class.
+bool recomputing_pays(const Plan *plan, const Term *value, double repeats);
+
+typedef struct {
+  double seconds; // without the launches' own
+  double launches;
+  double terms; // that its reductions combine
+} Estimate;
+
+// Of a term at every point of its indices, if each large reduction in it is a task of its own.
+Estimate estimate_reductions(Gauge *gauge, const Term *term);
+// Of a reduction's terms, if each of `points` adds its own to a result by an atomic.
+Estimate estimate_scatter(Gauge *gauge, const Term *body, const AxisList *points);
+
+double estimate_with_launches(Estimate estimate);
+
+#endif
