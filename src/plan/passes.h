@@ -119,6 +119,10 @@ void merge_parts(Plan *plan, TaskList *tasks);
 // one value using its reciprocal.
 void cheapen_floats(Plan *plan, TaskList *tasks);
 
+// Needs the precisions. Leaves a product that only further products and sums read computed within
+// each of them, where `stream` then runs them faster.
+void recompute_products(Plan *plan, Pins *pins, TaskList *tasks);
+
 // Needs every copy of a value made. Leaves a Method on each addition whose fusing with a
 // multiplication could give a value two roundings.
 void fix_roundings(Plan *plan, const TaskList *tasks);

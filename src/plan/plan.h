@@ -60,6 +60,7 @@ typedef struct {
   bool is_inlined;
   const char *reason;
   bool has_line; // in the schedule, which is enough to keep it from being inlined
+  int strips;    // that it is computed in, or 0
 } Placement;
 
 // Rewrites that change a statement's indices, its skeleton or its place. Each kind is given up if a

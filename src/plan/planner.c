@@ -66,6 +66,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   sort_rows(plan, pins, &tasks);
   merge_parts(plan, &tasks);
   cheapen_floats(plan, &tasks);
+  recompute_products(plan, pins, &tasks);
   fix_roundings(plan, &tasks);
   mark_long_sums(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) narrow_sums(&tasks);

@@ -134,6 +134,7 @@ class Kernel:
         self.scalars, self.preamble, self.lines = {}, {}, []
         self.names = 0
         self.must_fault = False
+        self.schedule = ""
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -277,7 +278,7 @@ class Kernel:
         passed.update({name: value for name, (_, value) in scalars.items()})
         share = self.pick(0, 0, 0.5, 1)
         fixed = {name: passed.pop(name) for name in list(passed) if self.chance(share)}
-        case = Case(source, signature, fixed, passed, must_fault=self.must_fault)
+        case = Case(source, signature, fixed, passed, self.schedule, must_fault=self.must_fault)
         case.fp32 = self.pick("tf32", "emulated", *["ieee"] * 8)
         if self.chance(0.25):
             case.switched_off = ",".join(sorted({self.pick(*SWITCHES), self.pick(*SWITCHES)}))

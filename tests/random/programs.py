@@ -3,6 +3,7 @@ types and expressions left to chance. Later steps read what earlier ones stored.
 """
 
 import calls
+import chains
 import corners
 import delicate
 import formulas
@@ -53,6 +54,7 @@ STEPS = (
     *(formulas.long_filter, *[delicate.scaled_softmax] * 2, delicate.compared_quotient),
     *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
+    *(chains.mlp, chains.weighted, chains.attention_backward, chains.folded_product),
     *(*[spellings.c_loops] * 3, spellings.under_equality, spellings.padded_copy),
     *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
 )

@@ -226,22 +226,24 @@ __device__ inline void hd_wgmma_256(T (&d)[128], unsigned long long a, unsigned 
 }
 
 // Starts d += a b for 16 points of the reduction, where `a` is in registers, laid out as a product's
-// results are, and the lines of `b` cross the reduction.
-template <hd_format FORMAT, int COUNT>
+// results are.
+template <hd_format FORMAT, int B_CROSSES, int COUNT>
 __device__ inline void hd_wgmma_chained(float (&d)[COUNT], const unsigned (&a)[4], unsigned long long b) {
 #define HD_CHAIN_AS(TYPES, N, D, OPERANDS)                                                         \
   asm volatile("{ .reg .pred p; setp.eq.u32 p, 0, 0; wgmma.mma_async.sync.aligned.m64" N           \
-               "k16.f32." TYPES " " OPERANDS ", p, 1, 1, 1; }" : D("+f", 0)                        \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+               "k16.f32." TYPES " " OPERANDS "; }" : D("+f", 0)                                   \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(B_CROSSES))
 #define HD_CHAIN(SIZE, ...)                                                                        \
   if constexpr (COUNT == SIZE && FORMAT == hd_format::f16) HD_CHAIN_AS("f16.f16", __VA_ARGS__);    \
   if constexpr (COUNT == SIZE && FORMAT == hd_format::bf16) HD_CHAIN_AS("bf16.bf16", __VA_ARGS__)
-  HD_CHAIN(32, "n64", HD_32, "{" HD_THIRTY(, 1, 2) "%30,%31}, {%32,%33,%34,%35}, %36");
+  HD_CHAIN(32, "n64", HD_32, "{" HD_THIRTY(, 1, 2) "%30,%31}, {%32,%33,%34,%35}, %36, p, 1, 1, %37");
   HD_CHAIN(64, "n128", HD_64,
-           "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) "%60,%61,%62,%63}, {%64,%65,%66,%67}, %68");
+           "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5)
+           "%60,%61,%62,%63}, {%64,%65,%66,%67}, %68, p, 1, 1, %69");
   HD_CHAIN(128, "n256", HD_128,
            "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) HD_THIRTY(6, 7, 8) HD_THIRTY(9, 10, 11)
-               HD_FIVE(12, 0, 1, 2, 3, 4) "%125,%126,%127}, {%128,%129,%130,%131}, %132");
+               HD_FIVE(12, 0, 1, 2, 3, 4)
+           "%125,%126,%127}, {%128,%129,%130,%131}, %132, p, 1, 1, %133");
 #undef HD_CHAIN
 #undef HD_CHAIN_AS
 }

@@ -45,6 +45,8 @@ struct Task {
   const Term *effect;
   bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
   Precision precision;
+  bool recomputes_products; // its reductions hold products that only `stream` computes quickly
+  const char *why_stored;   // why its readers do not so hold this one; or null
   bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null

@@ -407,7 +407,7 @@ static bool inline_task(Inliner *inliner, Task **at) {
     LIST_PUSH(plan->arena, &plan->placements,
               (Placement){task->name, task->ordinal, !reason,
                           reason ? reason : "it is cheaper to compute where it is read",
-                          pins_find(inliner->pins, task) != NULL});
+                          .has_line = pins_find(inliner->pins, task) != NULL});
   pins_settle_inlining(inliner->pins, task, reason);
   return !reason;
 }

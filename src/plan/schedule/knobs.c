@@ -33,6 +33,7 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_VECTOR] = {"vector", KNOB_FORM_NUMBER, 1, 16},
     [KNOB_INLINE] = {"inline", KNOB_FORM_FLAG},
     [KNOB_MATERIALIZE] = {"materialize", KNOB_FORM_FLAG},
+    [KNOB_STRIPS] = {"strips", KNOB_FORM_NUMBER, 2, 64},
 };
 
 const KnobInfo *knob_info(Knob knob) { return &KNOBS[knob]; }

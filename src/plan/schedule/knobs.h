@@ -29,6 +29,7 @@ typedef enum {
   KNOB_VECTOR,
   KNOB_INLINE,
   KNOB_MATERIALIZE,
+  KNOB_STRIPS,
   KNOB_COUNT,
 } Knob;
 

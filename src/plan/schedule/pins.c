@@ -3,7 +3,9 @@
 
 #include "plan/schedule/names.h"
 
-bool knob_shapes_launch(Knob knob) { return knob != KNOB_INLINE && knob != KNOB_MATERIALIZE; }
+bool knob_shapes_launch(Knob knob) {
+  return knob != KNOB_INLINE && knob != KNOB_MATERIALIZE && knob != KNOB_STRIPS;
+}
 
 // ---- From directives to knobs ----
 
@@ -186,7 +188,8 @@ bool pins_check_honoured(Arena *arena, const Pins *pins) {
     const Pin *pin = pins->list.items[i];
     const char *label = task_label(arena, &(Task){.name = pin->target, .ordinal = pin->ordinal});
     if (pin->refusal)
-      diagnostics_error(pins->diagnostics, pin->span, "'%s' cannot be inlined: %s", label,
+      diagnostics_error(pins->diagnostics, pin->span, "'%s' cannot be %s: %s", label,
+                        knobs_has(&pin->knobs, KNOB_STRIPS) ? "computed in strips" : "inlined",
                         pin->refusal);
     else if (!pin->is_honoured)
       diagnostics_error(

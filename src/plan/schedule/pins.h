@@ -11,7 +11,7 @@ typedef struct {
   Knobs knobs;
   // Where each index and array name stands, by the name.
   Table name_spans;
-  const char *refusal;       // why its statement could not be inlined as it asks
+  const char *refusal;       // why its statement could not be inlined, or cut, as it asks
   const char *fused_refusal; // why it could not be honoured in the launch of earlier statements
   bool is_honoured;
 } Pin;

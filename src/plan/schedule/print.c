@@ -45,6 +45,13 @@ static void add_flag(Arena *arena, Schedule *schedule, const char *name, int ord
   LIST_PUSH(arena, &line->directives, (ScheduleDirective){.name = knob_info(knob)->name});
 }
 
+static void add_strips_line(Arena *arena, Schedule *schedule, Placement placement) {
+  Knobs knobs = {0};
+  knobs_set(arena, &knobs, KNOB_STRIPS, NULL, placement.strips);
+  ScheduleLine *line = line_for(arena, schedule, placement.name, placement.ordinal);
+  LIST_PUSH(arena, &line->directives, knob_directive(arena, &knobs, KNOB_STRIPS));
+}
+
 static void add_launch_line(Arena *arena, Schedule *schedule, const Group *group,
                             const Knobs *knobs) {
   const Task *task = leader(group);
@@ -85,6 +92,7 @@ static const Schedule *make_schedule(const Plan *plan, const Group *varied, cons
     Placement placement = plan->placements.items[i];
     if (placement.is_inlined)
       add_flag(plan->arena, schedule, placement.name, placement.ordinal, KNOB_INLINE);
+    if (placement.strips) add_strips_line(plan->arena, schedule, placement);
   }
   add_groups(plan->arena, schedule, &plan->groups, varied, instead);
   for (int i = 0; i < plan->placements.count; i++) {

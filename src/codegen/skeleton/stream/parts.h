@@ -1,8 +1,8 @@
 // The parts that a stream's kernel is put together from.
 //
-// Every unit keeps scores and sums as tensor cores lay them out: a warp has 16 rows, and a thread
-// has two of them, 8 apart, and two neighbouring columns in each 8. So the running reduction
-// between the products is the same for all.
+// Every unit keeps products and sums as tensor cores lay them out: a warp has 16 rows, and a thread
+// has two of them, 8 apart, and two neighbouring columns in each 8. So the maps and folds between
+// the products are the same for all.
 #ifndef CODEGEN_STREAM_PARTS_H
 #define CODEGEN_STREAM_PARTS_H
 
@@ -15,54 +15,118 @@ typedef struct {
   const Group *group;
   const StreamPlan *plan;
   Builder *b;
-  Scope *scope; // knows the batch and the part
-  const Poly *warp, *lane;
-  const Poly *rows, *keys; // the named sizes of a tile and of a step
+  Scope *scope;                   // knows the batch and the part
+  const Poly *warp, *team, *lane; // the warp is numbered within its team
+  const Poly *rows, *keys;        // the named sizes of a tile and of a step
   const Poly *first_row;
   const Poly *first_step, *end_step; // there is always at least one
 } RowTile;
 
 // Starts the kernel. The tile has no place yet.
 RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks);
+// Tells it the thread's warp, among all that compute.
+void row_tile_set_warp(RowTile *block, const Poly *warp);
 // Opens and closes the loops over the tiles that this block takes.
 RowTile row_tile_open(const RowTile *block);
 void row_tile_close(const RowTile *tile);
 // Whether the mask leaves all of a step's keys to all of the warp's rows.
 const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key);
 
-// ---- The running reduction (weights.c) ----
+// ---- Fragments (fragments.c) ----
+
+enum { THREAD_ROWS = 2, THREAD_COLUMNS = 2, FRAGMENT_GROUP = 8 };
+
+// A thread's share of a tile `width` wide: [register], or [8 columns][4]. `first` may be null.
+Memory *fragment_declare(const RowTile *tile, const char *name, int width, const Value *first);
+const Value *fragment_at(Builder *b, Memory *registers, const Poly *number);
+// An element for each of the thread's rows.
+Memory *rows_declare(const RowTile *tile, const char *name, const Value *first);
+const Value *of_row(Builder *b, Memory *registers, const Poly *half);
+// Combines those among the four threads that share the rows.
+void rows_combine(const RowTile *tile, Memory *registers, Monoid monoid);
+
+// The thread's points of such a tile, by row, then by group of 8, then by pair.
+typedef struct {
+  const Poly *half, *group, *pair;
+  PolyList slots;           // those three
+  const Poly *number;       // of the register
+  const Poly *row, *column; // in the tile
+} Points;
+
+Points points_of(const RowTile *tile, int width);
+void multiply_in_place(Builder *b, const Value *element, const Value *factor);
+
+// ---- Between the products (weights.c) ----
 
 typedef struct {
-  Memory *scores, *sums;                    // [register], or [8 columns][4]
+  Memory *scores;
   Memory *top, *about, *total, *correction; // for each of the thread's two rows
-  Memory *packed;                           // the weights in 16 bits: [16 keys][4]
   const Value *gain, *exact_gain, *headroom;
-} Weights;
+} RunningSoftmax;
 
-// Register `number` of scores or sums.
-const Value *fragment_at(Builder *b, Memory *registers, const Poly *number);
+// What a thread holds through a tile's steps.
+typedef struct {
+  Memory **products; // by first product
+  // By sum. Sums of one weight share its registers, and the first weights take the products'.
+  Memory **weights;
+  Memory **packed; // in 16 bits, [16 keys][4]; null for a fold, and on simt
+  Memory **sums;   // a fragment, or for a fold an element for each row
+  Memory **row_terms;
+  RunningSoftmax softmax;
+} Registers;
 
-Weights weights_declare(const RowTile *tile);
-// Turns a step's products into weights, in place.
-void weights_update(const RowTile *tile, const Weights *weights, const Poly *first_key);
-// Moves the sums to the new maximum and, on tensor cores, packs the weights.
-void weights_prepare(const RowTile *tile, const Weights *weights);
-// Runs the effects. `boxes`, [warp][box][row][column], serves a plan with a result window.
-void weights_finish(const RowTile *tile, const Weights *weights, Memory *boxes);
+// One step of the keys.
+typedef struct {
+  const Poly *first_key;
+  Memory *const *key_terms; // [slot][key]
+  const Poly *slot;
+} KeyStep;
+
+// Declares what lasts for a tile, and what lasts for one step.
+Registers registers_declare(const RowTile *tile);
+void registers_declare_step(const RowTile *tile, Registers *registers);
+// Turns a step's products into weights.
+void weights_update(const RowTile *tile, const Registers *registers, const KeyStep *step);
+// Readies the sums for them, adds them to the folds and, on tensor cores, packs them.
+void weights_prepare(const RowTile *tile, const Registers *registers);
+// Sets each of `to` to its term, at all of a step's points.
+void weights_map(const RowTile *tile, const Registers *registers, const KeyStep *step,
+                 Memory *const *to, TermList terms);
+// Gives the points that the mask leaves out, or that lie past the last key, this value.
+void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragments, int count,
+                  const Value *value);
+
+// ---- The running softmax (softmax.c) ----
+
+RunningSoftmax softmax_declare(const RowTile *tile);
+// Leaves a step's exponentials in `scores`, and in `correction` what moves the sums to their
+// centre.
+void softmax_update(const RowTile *tile, const Registers *registers, const KeyStep *step);
+// What a weight is multiplied by for the headroom, if the exponential has not been; or null.
+const Term *softmax_shrinking(const StreamPlan *plan);
+// Leaves `top` and `total` as the effects mean them, and in `correction` what makes the sums so.
+void softmax_settle(const RowTile *tile, const RunningSoftmax *softmax);
+void softmax_bind(const RowTile *tile, const RunningSoftmax *softmax, Scope *scope,
+                  const Poly *half);
+
+// ---- Results (results.c) ----
+
+// Runs the effects. `boxes`, [warp][box][row][column], serves the results that have a window.
+void results_finish(const RowTile *tile, const Registers *registers, Memory *boxes);
 
 // ---- The units ----
 
 void stream_lower_staged(const Lowering *lowering); // staged.c: simt and mma
 void stream_lower_wgmma(const Lowering *lowering);
 
-// products.c: the two products of a warp, from shared tiles indexed [stage][line][column].
+// products.c: a warp's products, from shared tiles indexed [stage][line][column].
 typedef struct {
-  Memory *queries, *keys, *values;
-  Memory *weights; // simt: where a row's weights reach all of its threads
+  Memory **operands;
+  Memory **weights; // by sum, on simt: where a row's weights reach all of its threads
 } StagedTiles;
-void staged_multiply_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                          const Weights *weights);
-void staged_multiply_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                            const Weights *weights);
+void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                            const Registers *registers);
+void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                             const Registers *registers);
 
 #endif

@@ -1,9 +1,9 @@
-// A warp's two products over staged tiles: by mma.sync, or by ordinary multiply-adds that leave
+// A warp's products over staged tiles: by mma.sync, or by ordinary multiply-adds that leave
 // their results in the same places.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 
-enum { GROUP = 8, CHUNK_BYTES = 16 };
+enum { GROUP = FRAGMENT_GROUP, CHUNK_BYTES = 16 };
 
 static const Poly *warp_row(const RowTile *tile) {
   return poly_mul_int(tile->warp, STREAM_WARP_ROWS);
@@ -15,12 +15,23 @@ static const Poly *scaled_slot(Builder *b, const char *name, int extent, int str
   return poly_mul_int(*slot, stride);
 }
 
-static void clear_scores(const RowTile *tile, const Weights *weights) {
+static void clear_products(const RowTile *tile, Memory *products) {
   Builder *b = tile->b;
   const Poly *number = build_slot(b, "n", build_int(b, tile->plan->keys_per_step / 2));
   build_for_slot(b, number);
-  build_store(b, fragment_at(b, weights->scores, number), value_int(b, weights->scores->type, 0));
+  build_store(b, fragment_at(b, products, number), value_int(b, products->type, 0));
   build_end(b);
+}
+
+// One product: results += left * right. A second product's left is its weights.
+typedef struct {
+  Memory *results, *left, *right;
+  const StreamOperand *operand; // the right one
+  const Poly *stage;
+} Product;
+
+static const Poly *first_column(const RowTile *tile, const Product *product) {
+  return poly_mul_int(tile->team, product->operand->width / tile->plan->teams);
 }
 
 // ---- Tensor cores ----
@@ -47,8 +58,8 @@ static Memory *load_fragment(const RowTile *tile, const char *name, Memory *shar
 static void multiply_fragments(const RowTile *tile, Memory *results, const Poly *pair,
                                const Value *rows, Memory *columns) {
   Builder *b = tile->b;
-  const char *name =
-      text_format(builder_arena(b), "hd_mma_%s", type_name(tile->plan->keys.term->type));
+  const char *name = text_format(builder_arena(b), "hd_mma_%s",
+                                 type_name(tile->plan->operands.items[0].term->type));
   for (int64_t half = 0; half < 2; half++)
     build_call(b, name, NO_POLYS,
                VALUES(value_element(b, results, POLYS(poly_add_int(poly_mul_int(pair, 2), half))),
@@ -56,34 +67,38 @@ static void multiply_fragments(const RowTile *tile, Memory *results, const Poly 
                       value_element(b, columns, POLYS(build_int(b, 2 * half + 1)))));
 }
 
-static void mma_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                     const Weights *weights) {
+// The right operand's fragment at a point of the reduction and a column of the results.
+static Memory *load_right(const RowTile *tile, const Product *product, const Poly *depth,
+                          const Poly *column, bool crosses) {
+  PolyList corner = POLYS(product->stage, crosses ? depth : column, crosses ? column : depth);
+  return load_fragment(tile, "columns", product->right, corner, crosses, crosses);
+}
+
+static void mma_first(const RowTile *tile, const Product *product, int width) {
   Builder *b = tile->b;
   const Poly *slice;
   const Poly *pair;
-  const Poly *depth = scaled_slot(b, "slice", tile->plan->keys.width, FRAGMENT, &slice);
+  const Poly *depth = scaled_slot(b, "slice", width, FRAGMENT, &slice);
   const Poly *key = scaled_slot(b, "pair", tile->plan->keys_per_step, FRAGMENT, &pair);
   build_for_slot(b, slice);
-  Memory *rows = load_fragment(tile, "rows", tiles->queries,
+  Memory *rows = load_fragment(tile, "rows", product->left,
                                POLYS(build_int(b, 0), warp_row(tile), depth), true, false);
   build_for_slot(b, pair);
-  Memory *columns =
-      load_fragment(tile, "columns", tiles->keys, POLYS(stage, key, depth), false, false);
-  multiply_fragments(tile, weights->scores, pair, value_element(b, rows, NO_POLYS), columns);
+  Memory *columns = load_right(tile, product, depth, key, product->operand->is_transposed);
+  multiply_fragments(tile, product->results, pair, value_element(b, rows, NO_POLYS), columns);
   slots_close(b, POLYS(slice, pair));
 }
 
-static void mma_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                       const Weights *weights) {
+static void mma_second(const RowTile *tile, const Product *product, int width) {
   Builder *b = tile->b;
   const Poly *slice;
   const Poly *pair;
   const Poly *key = scaled_slot(b, "slice", tile->plan->keys_per_step, FRAGMENT, &slice);
-  const Poly *column = scaled_slot(b, "pair", tile->plan->values.width, FRAGMENT, &pair);
+  const Poly *column = scaled_slot(b, "pair", width, FRAGMENT, &pair);
   slots_open(b, POLYS(slice, pair));
-  Memory *columns =
-      load_fragment(tile, "columns", tiles->values, POLYS(stage, key, column), true, true);
-  multiply_fragments(tile, weights->sums, pair, value_element(b, weights->packed, POLYS(slice)),
+  Memory *columns = load_right(tile, product, key, poly_add(first_column(tile, product), column),
+                               !product->operand->is_transposed);
+  multiply_fragments(tile, product->results, pair, value_element(b, product->left, POLYS(slice)),
                      columns);
   slots_close(b, POLYS(slice, pair));
 }
@@ -126,23 +141,22 @@ static Memory *open_chunks(const RowTile *tile, Memory *shared, int width, const
   return rows;
 }
 
-static void simt_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                      const Weights *weights) {
+static void simt_first(const RowTile *tile, const Product *product, int width) {
   Builder *b = tile->b;
   const Poly *first;
-  Memory *rows = open_chunks(tile, tiles->queries, tile->plan->keys.width, &first);
+  Memory *rows = open_chunks(tile, product->left, width, &first);
   const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
   const Poly *pair = build_slot(b, "e", build_int(b, 2));
   const Poly *within = build_slot(b, "within", rows->dims[1]);
   const Poly *half = build_slot(b, "half", rows->dims[0]);
   slots_open(b, POLYS(group, pair));
   Memory *column = build_registers(b, "column", rows->type, POLYS(rows->dims[1]), NULL);
-  build_copy(
-      b, value_element(b, column, POLYS(build_int(b, 0))),
-      value_element(b, tiles->keys, POLYS(stage, poly_add(own_column(tile, group), pair), first)),
-      CHUNK_BYTES / type_bytes(rows->type));
+  build_copy(b, value_element(b, column, POLYS(build_int(b, 0))),
+             value_element(b, product->right,
+                           POLYS(product->stage, poly_add(own_column(tile, group), pair), first)),
+             CHUNK_BYTES / type_bytes(rows->type));
   slots_open(b, POLYS(within, half));
-  multiply_add(b, result_at(b, weights->scores, group, half, pair),
+  multiply_add(b, result_at(b, product->results, group, half, pair),
                value_element(b, rows, POLYS(half, within)),
                value_element(b, column, POLYS(within)));
   slots_close(b, POLYS(group, pair, within, half));
@@ -150,38 +164,34 @@ static void simt_keys(const RowTile *tile, const StagedTiles *tiles, const Poly 
 }
 
 // Four threads share a row, and each needs all of its weights.
-static void share_weights(const RowTile *tile, const StagedTiles *tiles, const Weights *weights) {
+static void share_weights(const RowTile *tile, Memory *shared, Memory *weights) {
   Builder *b = tile->b;
   const Poly *zero = build_int(b, 0);
   const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
   const Poly *half = build_slot(b, "half", build_int(b, 2));
   slots_open(b, POLYS(group, half));
-  build_copy(
-      b,
-      value_element(b, tiles->weights, POLYS(zero, own_row(tile, half), own_column(tile, group))),
-      result_at(b, weights->scores, group, half, zero), 2);
+  build_copy(b, value_element(b, shared, POLYS(zero, own_row(tile, half), own_column(tile, group))),
+             result_at(b, weights, group, half, zero), 2);
   slots_close(b, POLYS(group, half));
   build_call(b, "__syncwarp", NO_POLYS, NO_VALUES);
 }
 
-static void simt_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                        const Weights *weights) {
+static void simt_second(const RowTile *tile, const Product *product, int width) {
   Builder *b = tile->b;
-  share_weights(tile, tiles, weights);
   const Poly *first;
-  Memory *rows = open_chunks(tile, tiles->weights, tile->plan->keys_per_step, &first);
+  Memory *rows = open_chunks(tile, product->left, tile->plan->keys_per_step, &first);
   const Poly *within = build_slot(b, "within", rows->dims[1]);
-  const Poly *group = build_slot(b, "group", build_int(b, tile->plan->values.width / GROUP));
+  const Poly *group = build_slot(b, "group", build_int(b, width / GROUP));
   const Poly *half = build_slot(b, "half", rows->dims[0]);
   const Poly *pair = build_slot(b, "e", build_int(b, 2));
   slots_open(b, POLYS(within, group));
   Memory *columns = build_registers(b, "columns", rows->type, POLYS(build_int(b, 2)), NULL);
   build_copy(b, value_element(b, columns, POLYS(build_int(b, 0))),
-             value_element(b, tiles->values,
-                           POLYS(stage, poly_add(first, within), own_column(tile, group))),
+             value_element(b, product->right,
+                           POLYS(product->stage, poly_add(first, within), own_column(tile, group))),
              2);
   slots_open(b, POLYS(half, pair));
-  multiply_add(b, result_at(b, weights->sums, group, half, pair),
+  multiply_add(b, result_at(b, product->results, group, half, pair),
                value_element(b, rows, POLYS(half, within)), value_element(b, columns, POLYS(pair)));
   slots_close(b, POLYS(within, group, half, pair));
   build_end(b);
@@ -189,13 +199,29 @@ static void simt_values(const RowTile *tile, const StagedTiles *tiles, const Pol
 
 // ---- Either ----
 
-void staged_multiply_keys(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                          const Weights *weights) {
-  clear_scores(tile, weights);
-  (tile->plan->unit == UNIT_MMA ? mma_keys : simt_keys)(tile, tiles, stage, weights);
+void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                            const Registers *registers) {
+  const StreamPlan *plan = tile->plan;
+  for (int i = 0; i < plan->firsts.count; i++) {
+    FirstProduct first = plan->firsts.items[i];
+    Product product = {registers->products[i], tiles->operands[first.rows],
+                       tiles->operands[first.keys], &plan->operands.items[first.keys], stage};
+    clear_products(tile, product.results);
+    (plan->unit == UNIT_MMA ? mma_first : simt_first)(tile, &product,
+                                                      plan->operands.items[first.rows].width);
+  }
 }
 
-void staged_multiply_values(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
-                            const Weights *weights) {
-  (tile->plan->unit == UNIT_MMA ? mma_values : simt_values)(tile, tiles, stage, weights);
+void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+                             const Registers *registers) {
+  const StreamPlan *plan = tile->plan;
+  bool is_mma = plan->unit == UNIT_MMA;
+  for (int i = 0; i < plan->sums.count; i++) {
+    const StreamSum *sum = &plan->sums.items[i];
+    if (sum->values < 0) continue;
+    Product product = {registers->sums[i], is_mma ? registers->packed[i] : tiles->weights[i],
+                       tiles->operands[sum->values], &plan->operands.items[sum->values], stage};
+    if (!is_mma) share_weights(tile, product.left, registers->weights[i]);
+    (is_mma ? mma_second : simt_second)(tile, &product, stream_team_columns(plan, sum));
+  }
 }

@@ -28,16 +28,36 @@ static const Poly *count_tiles(const StreamPlan *plan) {
   return poly_mul(count_batch(plan), count_pieces(plan));
 }
 
+static const char *describe(Arena *arena, const StreamPlan *plan) {
+  const StreamOperand *operands = plan->operands.items;
+  Text text = {.arena = arena};
+  text_printf(
+      &text,
+      "A block takes %d of %s, 16 to a warp, and walks %s in steps of %d. Each step multiplies",
+      plan->rows, plan->row.symbol->name, plan->key.symbol->name, plan->keys_per_step);
+  for (int i = 0; i < plan->firsts.count; i++)
+    text_printf(&text, "%s %s by %s", i ? " and" : "", operands[plan->firsts.items[i].rows].name,
+                operands[plan->firsts.items[i].keys].name);
+  text_printf(&text, ", turns the products into weights%s, and sums those",
+              plan->softmax ? " about their running maximum" : "");
+  for (int i = 0, named = 0; i < plan->sums.count; i++)
+    if (plan->sums.items[i].values >= 0)
+      text_printf(&text, "%s times %s", named++ ? " and" : "",
+                  operands[plan->sums.items[i].values].name);
+  text_add(&text, ".");
+  return text_string(&text);
+}
+
+void row_tile_set_warp(RowTile *block, const Poly *warp) {
+  int warps = block->plan->rows / STREAM_WARP_ROWS;
+  bool has_teams = block->plan->teams > 1;
+  block->warp = has_teams ? poly_mod_int(warp, warps) : warp;
+  block->team = has_teams ? poly_div_int(warp, warps) : build_int(block->b, 0);
+}
+
 RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
   const StreamPlan *plan = lowering->group->stream;
-  const char *comment =
-      text_format(lowering->plan->arena,
-                  "A block takes %d of %s, 16 to a warp, and walks %s in steps of %d. Each step "
-                  "multiplies %s by %s, turns the "
-                  "products into weights about their running maximum, and adds the weights' "
-                  "product with %s to the sums.",
-                  plan->rows, plan->row.symbol->name, plan->key.symbol->name, plan->keys_per_step,
-                  plan->queries.name, plan->keys.name, plan->values.name);
+  const char *comment = describe(lowering->plan->arena, plan);
   const Poly *blocks = count_tiles(plan);
   if (plan->resident_blocks)
     blocks = poly_min(blocks, poly_int(blocks->algebra, plan->resident_blocks));
@@ -131,8 +151,8 @@ static void find_steps(RowTile *tile, const Poly *part) {
 
 // ---- Tiles in turn ----
 
-// Within a band, the last rows come first: under a causal mask they take longest, and the short
-// ones then fill the gaps.
+// Within a band, the rows that take longest come first, and the short ones then fill the gaps.
+// Under a causal mask those are the last.
 static void open_rows(RowTile *tile, const Poly *from_last) {
   Builder *b = tile->b;
   const Poly *last = poly_add_int(count_row_tiles(tile->plan), -1);
@@ -144,9 +164,9 @@ static void open_rows(RowTile *tile, const Poly *from_last) {
   const Poly *partner =
       build_for(b, "partner", build_int(b, 0), count, build_int(b, 1), UNROLL_NEVER);
   const char *name = text_format(builder_arena(b), "block_%s", tile->plan->row.symbol->name);
-  tile->first_row =
-      tiling_index(b, name, poly_mul(poly_sub(place, poly_mul(partner, apart)), tile->rows),
-                   tile->plan->row.extent);
+  place = poly_sub(place, poly_mul(partner, apart));
+  if (tile->plan->ascends) place = poly_sub(last, place);
+  tile->first_row = tiling_index(b, name, poly_mul(place, tile->rows), tile->plan->row.extent);
 }
 
 void row_tile_close(const RowTile *tile) {

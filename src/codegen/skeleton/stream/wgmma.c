@@ -1,245 +1,375 @@
-// A stream on wgmma. One producer thread keeps three rings full, as the operands are freed at
+// A stream on wgmma. One producer thread keeps a ring full for each operand, as they are freed at
 // different times, and each warpgroup of consumers owns 64 rows.
 //
-// With two warpgroups the second product lags a step behind the first, so that a step's weights are
-// computed while the tensor cores work on the last one's. Three have too few registers for that,
-// and hide it behind one another instead.
+// In a plan that `overlaps`, the second products lag a step behind the first, so that a step's
+// weights are computed while the tensor cores work on the last one's. Where that would take too
+// many registers, the warpgroups hide their weights behind one another's products instead.
 #include "codegen/skeleton/stream/parts.h"
-#include "codegen/tile/hopper/calls.h"
+#include "codegen/tile/hopper/feed.h"
 #include "codegen/tile/hopper/ring.h"
 
-enum { SLICE = 16 };
-
-// An operand's tiles: [slot][panel * lines + line][column], in panels 64 wide.
 typedef struct {
-  const StreamOperand *operand;
-  Axis line_axis;
-  int lines;
-  Memory *memory;
-  const Value *map;
+  Feed feed;
   Ring ring;
-} Feed;
+  const Poly *slot; // that the consumers last waited for
+} Supply;
 
 typedef struct {
   RowTile block;
-  Feed queries, keys, values;
+  const Poly *warp;   // in the block
+  Supply *supplies;   // by operand
+  Memory **key_terms; // [slot][key]
+  Ring key_ring;      // of those
   Memory *boxes;
   int groups;
 } Streaming;
 
-static Feed declare_feed(const Lowering *lowering, Builder *b, const StreamOperand *operand,
-                         Axis line_axis, int lines, const Poly *slots) {
-  Arena *arena = builder_arena(b);
-  PolyList dims = POLYS(slots, build_int(b, (int64_t)operand->width / STREAM_PANEL * lines),
-                        build_int(b, STREAM_PANEL));
-  Memory *memory = build_shared(b, text_format(arena, "%s_tile", operand->name),
-                                operand->term->type, dims, SWIZZLE_PERIOD);
-  return (Feed){operand, line_axis, lines, memory,
-                .map = window_map(lowering->plan, b, operand->window)};
+static Supply declare_supply(const Lowering *lowering, Builder *b, const StreamOperand *operand) {
+  const StreamPlan *plan = lowering->group->stream;
+  int points = stream_tile_points(plan, operand);
+  FeedShape shape = operand->is_transposed
+                        ? (FeedShape){points / STREAM_PANEL, operand->width, STREAM_PANEL}
+                        : (FeedShape){operand->width / STREAM_PANEL, points, STREAM_PANEL};
+  const Poly *slots = operand->is_walked ? build_constant(b, "STAGES", plan->stages)
+                                         : build_int(b, plan->row_stages);
+  return (Supply){.feed = feed_declare(lowering->plan, b, operand->name, operand->term->type,
+                                       operand->window, slots, shape)};
 }
 
-// ---- The producer ----
+// ---- The producers ----
 
-static void load_tile(const RowTile *tile, const Feed *feed, const Poly *first) {
+static void load_tile(const Streaming *streaming, const RowTile *tile, int number,
+                      const Poly *first) {
   Builder *b = tile->b;
-  int panels = feed->operand->width / STREAM_PANEL;
-  const Poly *slot = ring_acquire(&feed->ring, panels * feed->lines * PANEL_BYTES);
-  const Poly *panel = build_slot(b, "panel", build_int(b, panels));
+  const StreamOperand *operand = &tile->plan->operands.items[number];
+  const Supply *supply = &streaming->supplies[number];
+  const Poly *slot = ring_acquire(&supply->ring, feed_bytes(&supply->feed));
+  const Poly *panel = build_slot(b, "panel", build_int(b, supply->feed.shape.panels));
+  const Poly *column = poly_mul_int(panel, STREAM_PANEL);
   Scope *scope = scope_child(tile->scope);
-  scope_bind_index(scope, feed->line_axis.symbol, first);
-  scope_bind_index(scope, feed->operand->across.symbol, poly_mul_int(panel, STREAM_PANEL));
+  scope_bind_index(scope, stream_line_axis(tile->plan, operand).symbol,
+                   operand->is_transposed ? poly_add(first, column) : first);
+  scope_bind_index(scope, operand->across.symbol,
+                   operand->is_transposed ? build_int(b, 0) : column);
   build_for_slot(b, panel);
-  window_call(scope, "hd_load_box",
-              VALUES(tile_line_address(b, feed->memory, slot, poly_mul_int(panel, feed->lines)),
-                     ring_barrier(&feed->ring, slot), feed->map),
-              feed->operand->window);
+  feed_load(&supply->feed, scope, slot, panel, ring_barrier(&supply->ring, slot));
   build_end(b);
-  ring_advance(&feed->ring);
+  ring_advance(&supply->ring);
+}
+
+static void load_tiles(const Streaming *streaming, const RowTile *tile, bool are_walked,
+                       const Poly *first) {
+  for (int i = 0; i < tile->plan->operands.count; i++)
+    if (tile->plan->operands.items[i].is_walked == are_walked) load_tile(streaming, tile, i, first);
+}
+
+static const Poly *open_steps(const RowTile *tile, int skipped) {
+  return build_for(tile->b, "step", poly_add_int(tile->first_step, skipped), tile->end_step,
+                   build_int(tile->b, 1), UNROLL_NEVER);
+}
+
+static void produce_tiles(const Streaming *streaming) {
+  RowTile tile = row_tile_open(&streaming->block);
+  load_tiles(streaming, &tile, false, tile.first_row);
+  load_tiles(streaming, &tile, true, poly_mul(open_steps(&tile, 0), tile.keys));
+  build_end(tile.b);
+  row_tile_close(&tile);
+}
+
+// Each lane of a warp takes some of a step's keys.
+static void produce_key_terms(const Streaming *streaming) {
+  RowTile tile = row_tile_open(&streaming->block);
+  Builder *b = tile.b;
+  const StreamPlan *plan = tile.plan;
+  const Poly *step = open_steps(&tile, 0), *slot = ring_wait_empty(&streaming->key_ring);
+  const Poly *turn =
+      build_slot(b, "turn", poly_ceil_div_int(build_int(b, plan->keys_per_step), WARP_SIZE));
+  const Poly *place = poly_add(poly_mul_int(turn, WARP_SIZE), tile.lane);
+  Scope *scope = scope_child(tile.scope);
+  scope_bind_index(
+      scope, plan->key.symbol,
+      poly_min(poly_add(poly_mul(step, tile.keys), place), poly_add_int(plan->key.extent, -1)));
+  build_for_slot(b, turn);
+  build_if(b, value_less(b, place, tile.keys));
+  for (int i = 0; i < plan->key_terms.count; i++)
+    build_store(b, value_element(b, streaming->key_terms[i], POLYS(slot, place)),
+                lower_term(scope, plan->key_terms.items[i]));
+  build_end(b);
+  build_end(b);
+  ring_publish(&streaming->key_ring, slot);
+  ring_advance(&streaming->key_ring);
+  build_end(b);
+  row_tile_close(&tile);
+}
+
+static int producer_registers(const Streaming *streaming) {
+  return streaming->groups == 2 ? 40 : 32;
 }
 
 static void produce(const Streaming *streaming) {
   Builder *b = streaming->block.b;
   if (streaming->groups > 1)
-    build_call(b, "hd_give_up_registers", POLYS(build_int(b, streaming->groups == 2 ? 40 : 32)),
+    build_call(b, "hd_give_up_registers", POLYS(build_int(b, producer_registers(streaming))),
                NO_VALUES);
   build_if(b, value_less(b, build_thread_index(b, 0),
                          build_int(b, streaming->groups * WARPGROUP_THREADS + 1)));
-  RowTile tile = row_tile_open(&streaming->block);
-  load_tile(&tile, &streaming->queries, tile.first_row);
-  const Poly *step =
-      build_for(b, "step", tile.first_step, tile.end_step, build_int(b, 1), UNROLL_NEVER);
-  load_tile(&tile, &streaming->keys, poly_mul(step, tile.keys));
-  load_tile(&tile, &streaming->values, poly_mul(step, tile.keys));
+  produce_tiles(streaming);
   build_end(b);
-  row_tile_close(&tile);
+  if (!streaming->block.plan->key_terms.count) return;
+  build_if(b,
+           value_less(b, build_int(b, (streaming->groups + 1) * GROUP_WARPS - 2), streaming->warp));
+  produce_key_terms(streaming);
   build_end(b);
 }
 
 // ---- The products ----
 
-static const Value *describe(Builder *b, const Feed *feed, const Poly *slot, const Poly *line,
-                             int panel_bytes) {
-  return wgmma_describe(b, text_format(builder_arena(b), "%s_now", feed->operand->name),
-                        tile_line_address(b, feed->memory, slot, line), PANEL_BYTES, panel_bytes);
+static const Poly *count_slices(Builder *b, const Poly *extent) {
+  return build_slot(b, "slice", poly_ceil_div_int(extent, FRAGMENT));
 }
 
-static const Value *along_lines(Builder *b, const Feed *feed, const Value *descriptor,
-                                const Poly *slice) {
-  int per_panel = STREAM_PANEL / SLICE;
-  return wgmma_move(
-      b, descriptor,
-      poly_add(poly_mul_int(poly_div_int(slice, per_panel), (int64_t)feed->lines * PANEL_BYTES),
-               poly_mul_int(poly_mod_int(slice, per_panel), PANEL_BYTES / per_panel)));
+static void wait_for(const Streaming *streaming, int number) {
+  streaming->supplies[number].slot = ring_wait(&streaming->supplies[number].ring);
 }
 
-// Each of these starts a product, and returns the slot that it reads.
-static const Poly *start_keys(const Streaming *streaming, const Value *queries,
-                              const Weights *weights) {
-  Builder *b = streaming->block.b;
-  const Feed *feed = &streaming->keys;
+static void release(const Streaming *streaming, int number) {
+  const Supply *supply = &streaming->supplies[number];
+  ring_release(&supply->ring, supply->slot);
+  ring_advance(&supply->ring);
+}
+
+static bool is_first_user(const StreamPlan *plan, int product) {
+  for (int i = 0; i < product; i++)
+    if (plan->firsts.items[i].keys == plan->firsts.items[product].keys) return false;
+  return true;
+}
+
+static void issue_first(const Streaming *streaming, const RowTile *tile, int number,
+                        Memory *results) {
+  Builder *b = tile->b;
+  const StreamPlan *plan = tile->plan;
+  FirstProduct product = plan->firsts.items[number];
+  const Supply *rows = &streaming->supplies[product.rows],
+               *keys = &streaming->supplies[product.keys];
+  const StreamOperand *operand = &plan->operands.items[product.keys];
   const Poly *zero = build_int(b, 0);
-  const Poly *slot = ring_wait(&feed->ring);
-  const Value *keys = describe(b, feed, slot, zero, 0);
-  const char *name = text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, 0, 0>", feed->lines,
-                                 type_name(feed->memory->type));
-  const Poly *slice =
-      build_slot(b, "slice", poly_ceil_div_int(feed->operand->across.extent, SLICE));
+  if (is_first_user(plan, number)) wait_for(streaming, product.keys);
+  FeedReader left = feed_read(&rows->feed, false, rows->slot, zero,
+                              poly_mul_int(poly_div_int(tile->warp, GROUP_WARPS), GROUP_ROWS));
+  FeedReader right = feed_read(&keys->feed, operand->is_transposed, keys->slot, zero, zero);
+  const char *name =
+      text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, 0, %d>", stream_scored_keys(plan),
+                  type_name(operand->term->type), right.crosses);
+  const Poly *slice = count_slices(b, operand->across.extent);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
   build_for_slot(b, slice);
   build_call(b, name, NO_POLYS,
-             VALUES(value_element(b, weights->scores, NO_POLYS),
-                    along_lines(b, &streaming->queries, queries, slice),
-                    along_lines(b, feed, keys, slice), value_less(b, zero, slice)));
+             VALUES(value_element(b, results, NO_POLYS), feed_slice(&left, zero, zero, slice),
+                    feed_slice(&right, zero, zero, slice), value_less(b, zero, slice)));
   build_end(b);
-  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
-  return slot;
 }
 
-static const Poly *start_values(const Streaming *streaming, const Weights *weights) {
-  Builder *b = streaming->block.b;
-  const Feed *feed = &streaming->values;
-  const Poly *slot = ring_wait(&feed->ring);
-  const Value *values = describe(b, feed, slot, build_int(b, 0), feed->lines * PANEL_BYTES);
-  const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s>",
-                                 type_name(feed->memory->type));
-  const Poly *slice = build_slot(b, "slice", build_int(b, feed->lines / SLICE));
-  wgmma_pin(b, weights->sums);
-  wgmma_pin(b, weights->packed);
-  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
+static void issue_second(const Streaming *streaming, const RowTile *tile,
+                         const Registers *registers, int number) {
+  Builder *b = tile->b;
+  const StreamSum *sum = &tile->plan->sums.items[number];
+  const StreamOperand *operand = &tile->plan->operands.items[sum->values];
+  const Supply *values = &streaming->supplies[sum->values];
+  const Poly *zero = build_int(b, 0);
+  const Poly *panel = poly_mul_int(tile->team, stream_team_columns(tile->plan, sum) / STREAM_PANEL);
+  FeedReader right = feed_read(&values->feed, !operand->is_transposed, values->slot, panel, zero);
+  const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s, %d>",
+                                 type_name(operand->term->type), right.crosses);
+  const Poly *slice = count_slices(b, build_int(b, tile->plan->keys_per_step));
   build_for_slot(b, slice);
   build_call(b, name, NO_POLYS,
-             VALUES(value_element(b, weights->sums, NO_POLYS),
-                    value_element(b, weights->packed, POLYS(slice)),
-                    wgmma_move(b, values, poly_mul_int(slice, (int64_t)SLICE * PANEL_BYTES))));
+             VALUES(value_element(b, registers->sums[number], NO_POLYS),
+                    value_element(b, registers->packed[number], POLYS(slice)),
+                    feed_slice(&right, zero, zero, slice)));
   build_end(b);
-  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
-  return slot;
 }
 
-// Waits until at most `pending` later products are running, and frees the slot.
-static void finish_product(const Feed *feed, const Poly *slot, Memory *results, int pending) {
-  wgmma_wait(feed->ring.b, pending);
-  wgmma_pin(feed->ring.b, results);
-  ring_release(&feed->ring, slot);
-  ring_advance(&feed->ring);
+static void start_firsts(const Streaming *streaming, const RowTile *tile,
+                         const Registers *registers) {
+  for (int i = 0; i < tile->plan->firsts.count; i++)
+    issue_first(streaming, tile, i, registers->products[i]);
+  build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+}
+
+static void start_seconds(const Streaming *streaming, const RowTile *tile,
+                          const Registers *registers) {
+  const StreamPlan *plan = tile->plan;
+  for (int i = 0; i < plan->operands.count; i++)
+    if (!plan->operands.items[i].in_first) wait_for(streaming, i);
+  for (int i = 0; i < plan->sums.count; i++) {
+    if (!registers->packed[i]) continue;
+    wgmma_pin(tile->b, registers->sums[i]);
+    wgmma_pin(tile->b, registers->packed[i]);
+  }
+  build_call(tile->b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
+  for (int i = 0; i < plan->sums.count; i++)
+    if (registers->packed[i]) issue_second(streaming, tile, registers, i);
+  build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+}
+
+// Waits until at most `pending` later groups of products are running.
+static void finish_firsts(const Streaming *streaming, const Registers *registers, int pending) {
+  const StreamPlan *plan = streaming->block.plan;
+  wgmma_wait(streaming->block.b, pending);
+  for (int i = 0; i < plan->firsts.count; i++)
+    wgmma_pin(streaming->block.b, registers->products[i]);
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].is_walked && !plan->operands.items[i].in_second)
+      release(streaming, i);
+}
+
+static void finish_seconds(const Streaming *streaming, const Registers *registers) {
+  const StreamPlan *plan = streaming->block.plan;
+  wgmma_wait(streaming->block.b, 0);
+  for (int i = 0; i < plan->sums.count; i++)
+    if (registers->packed[i]) wgmma_pin(streaming->block.b, registers->sums[i]);
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].in_second) release(streaming, i);
 }
 
 // ---- The consumers ----
-
-static void weigh_step(const Streaming *streaming, const RowTile *tile, const Value *queries,
-                       const Weights *weights, const Poly *step) {
-  finish_product(&streaming->keys, start_keys(streaming, queries, weights), weights->scores, 0);
-  weights_update(tile, weights, poly_mul(step, tile->keys));
-  weights_prepare(tile, weights);
-}
-
-static void add_step(const Streaming *streaming, const Weights *weights) {
-  finish_product(&streaming->values, start_values(streaming, weights), weights->sums, 0);
-}
 
 // Two warpgroups issue their products in turn, so that one's weights meet the other's products.
 static void call_with_group(const Streaming *streaming, const char *helper) {
   Builder *b = streaming->block.b;
   if (streaming->groups == 2)
     build_call(b, helper, NO_POLYS,
-               VALUES(value_index(b, poly_div_int(streaming->block.warp, GROUP_WARPS))));
+               VALUES(value_index(b, poly_div_int(streaming->warp, GROUP_WARPS))));
 }
 
-static void overlap_step(const Streaming *streaming, const RowTile *tile, const Value *queries,
-                         const Weights *weights, const Poly *step) {
-  Builder *b = tile->b;
+static void update_weights(const Streaming *streaming, const RowTile *tile,
+                           const Registers *registers, const Poly *step) {
+  const Ring *ring = tile->plan->key_terms.count ? &streaming->key_ring : NULL;
+  KeyStep keys = {poly_mul(step, tile->keys), streaming->key_terms, ring ? ring_wait(ring) : NULL};
+  weights_update(tile, registers, &keys);
+  if (!ring) return;
+  build_call(tile->b, "__syncwarp", NO_POLYS, NO_VALUES);
+  ring_release(ring, keys.slot);
+  ring_advance(ring);
+}
+
+static void plain_step(const Streaming *streaming, const RowTile *tile, Registers *registers,
+                       const Poly *step) {
+  registers_declare_step(tile, registers);
   call_with_group(streaming, "hd_take_turn");
-  const Poly *keys = start_keys(streaming, queries, weights);
-  const Poly *values = start_values(streaming, weights);
+  start_firsts(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_product(&streaming->keys, keys, weights->scores, 1);
-  weights_update(tile, weights, poly_mul(step, tile->keys));
+  finish_firsts(streaming, registers, 0);
+  update_weights(streaming, tile, registers, step);
+  weights_prepare(tile, registers);
+  if (!stream_count_second_products(tile->plan)) return;
+  call_with_group(streaming, "hd_take_turn");
+  start_seconds(streaming, tile, registers);
+  call_with_group(streaming, "hd_pass_turn");
+  finish_seconds(streaming, registers);
+}
+
+static void overlapped_step(const Streaming *streaming, const RowTile *tile,
+                            const Registers *registers, const Poly *step) {
+  Builder *b = tile->b;
+  const StreamPlan *plan = tile->plan;
+  call_with_group(streaming, "hd_take_turn");
+  start_firsts(streaming, tile, registers);
+  start_seconds(streaming, tile, registers);
+  call_with_group(streaming, "hd_pass_turn");
+  finish_firsts(streaming, registers, 1);
+  update_weights(streaming, tile, registers, step);
   build_comment(
       b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
-  wgmma_pin(b, weights->scores);
-  ring_wait(&streaming->values.ring);
-  finish_product(&streaming->values, values, weights->sums, 0);
-  weights_prepare(tile, weights);
+  for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
+  ring_wait(&streaming->supplies[plan->operands.count - 1].ring);
+  finish_seconds(streaming, registers);
+  weights_prepare(tile, registers);
 }
 
-static void consume(const Streaming *streaming) {
+static void consume_tile(const Streaming *streaming, const RowTile *tile) {
+  const StreamPlan *plan = tile->plan;
+  Registers registers = registers_declare(tile);
+  for (int i = 0; i < plan->operands.count; i++)
+    if (!plan->operands.items[i].is_walked) wait_for(streaming, i);
+  build_blank_line(tile->b);
+  if (plan->overlaps) {
+    registers_declare_step(tile, &registers);
+    start_firsts(streaming, tile, &registers);
+    finish_firsts(streaming, &registers, 0);
+    update_weights(streaming, tile, &registers, tile->first_step);
+    weights_prepare(tile, &registers);
+    overlapped_step(streaming, tile, &registers, open_steps(tile, 1));
+  } else {
+    plain_step(streaming, tile, &registers, open_steps(tile, 0));
+  }
+  build_end(tile->b);
+  for (int i = 0; i < plan->operands.count; i++)
+    if (!plan->operands.items[i].is_walked) release(streaming, i);
+  if (plan->overlaps) {
+    start_seconds(streaming, tile, &registers);
+    finish_seconds(streaming, &registers);
+  }
+  results_finish(tile, &registers, streaming->boxes);
+}
+
+static void consume(Streaming *streaming) {
   Builder *b = streaming->block.b;
-  const Poly *one = build_int(b, 1);
-  bool overlaps = streaming->groups < 3;
+  row_tile_set_warp(&streaming->block, streaming->warp);
   if (streaming->groups > 1)
-    build_call(b, "hd_claim_registers", POLYS(build_int(b, overlaps ? 232 : 160)), NO_VALUES);
+    build_call(b, "hd_claim_registers", POLYS(build_int(b, streaming->groups == 2 ? 232 : 160)),
+               NO_VALUES);
   call_with_group(streaming, "hd_first_turn");
   RowTile tile = row_tile_open(&streaming->block);
-  Weights weights = weights_declare(&tile);
-  const Poly *slot = ring_wait(&streaming->queries.ring);
-  const Value *queries =
-      describe(b, &streaming->queries, slot,
-               poly_mul_int(poly_div_int(tile.warp, GROUP_WARPS), GROUP_ROWS), 0);
-  build_blank_line(b);
-  if (overlaps) weigh_step(streaming, &tile, queries, &weights, tile.first_step);
-  const Poly *step = build_for(b, "step", poly_add_int(tile.first_step, overlaps), tile.end_step,
-                               one, UNROLL_NEVER);
-  (overlaps ? overlap_step : weigh_step)(streaming, &tile, queries, &weights, step);
-  if (!overlaps) add_step(streaming, &weights);
-  build_end(b);
-  ring_release(&streaming->queries.ring, slot);
-  ring_advance(&streaming->queries.ring);
-  if (overlaps) add_step(streaming, &weights);
-  weights_finish(&tile, &weights, streaming->boxes);
+  consume_tile(streaming, &tile);
   row_tile_close(&tile);
   if (!streaming->boxes) return;
   build_comment(b, "Shared memory must outlive the last store.");
   build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
 }
 
+// ---- The kernel ----
+
+static void declare_shared(const Lowering *lowering, Streaming *streaming) {
+  Builder *b = streaming->block.b;
+  Arena *arena = builder_arena(b);
+  const StreamPlan *plan = streaming->block.plan;
+  int warps = stream_warps(plan);
+  streaming->supplies = NEW_ARRAY(arena, Supply, plan->operands.count);
+  for (int i = 0; i < plan->operands.count; i++)
+    streaming->supplies[i] = declare_supply(lowering, b, &plan->operands.items[i]);
+  for (int i = 0; i < plan->results.count && !streaming->boxes; i++)
+    if (plan->results.items[i].window)
+      streaming->boxes =
+          build_shared(b, "boxes", TYPE_U16,
+                       POLYS(build_int(b, warps), build_int(b, STREAM_RESULT_BOXES),
+                             build_int(b, STREAM_WARP_ROWS), build_int(b, STREAM_PANEL)),
+                       SWIZZLE_PERIOD);
+  const Poly *stages = build_constant(b, "STAGES", plan->stages);
+  streaming->key_terms = NEW_ARRAY(arena, Memory *, plan->key_terms.count);
+  for (int i = 0; i < plan->key_terms.count; i++)
+    streaming->key_terms[i] = build_shared(b, "of_key", plan->key_terms.items[i]->type,
+                                           POLYS(stages, streaming->block.keys), 16);
+  for (int i = 0; i < plan->operands.count; i++) {
+    Supply *supply = &streaming->supplies[i];
+    supply->ring = ring_create(b, text_format(arena, "%s_", supply->feed.name),
+                               supply->feed.memory->dims[0], warps);
+  }
+  if (plan->key_terms.count) streaming->key_ring = ring_create(b, "of_key_", stages, warps);
+}
+
 void stream_lower_wgmma(const Lowering *lowering) {
-  const StreamPlan *plan = lowering->group->stream;
-  Streaming streaming = {.groups = plan->rows / GROUP_ROWS};
-  streaming.block = row_tile_begin(lowering, (streaming.groups + 1) * WARPGROUP_THREADS, 1);
+  int warps = stream_warps(lowering->group->stream);
+  Streaming streaming = {row_tile_begin(lowering, (warps + GROUP_WARPS) * WARP_SIZE, 1),
+                         .groups = warps / GROUP_WARPS};
   lowering->module->needs_arch_features = true;
   Builder *b = streaming.block.b;
-  const Poly *stages = build_constant(b, "STAGES", plan->stages);
-  streaming.queries =
-      declare_feed(lowering, b, &plan->queries, plan->row, plan->rows, build_int(b, 1));
-  streaming.keys =
-      declare_feed(lowering, b, &plan->keys, plan->key, stream_scored_keys(plan), stages);
-  streaming.values =
-      declare_feed(lowering, b, &plan->values, plan->key, plan->keys_per_step, stages);
-  int warps = streaming.groups * GROUP_WARPS;
-  if (plan->result_window) {
-    PolyList dims = POLYS(build_int(b, warps), build_int(b, STREAM_RESULT_BOXES),
-                          build_int(b, STREAM_WARP_ROWS), build_int(b, STREAM_PANEL));
-    streaming.boxes = build_shared(b, "boxes", plan->result_window->map.type, dims, SWIZZLE_PERIOD);
-  }
-  Feed *feeds[] = {&streaming.queries, &streaming.keys, &streaming.values};
-  for (int i = 0; i < COUNT_OF(feeds); i++)
-    feeds[i]->ring = ring_create(b, text_format(builder_arena(b), "%s_", feeds[i]->operand->name),
-                                 feeds[i]->memory->dims[0], warps);
+  declare_shared(lowering, &streaming);
   build_barrier(b);
 
   build_blank_line(b);
-  streaming.block.warp = hopper_warp(b, warps + GROUP_WARPS);
-  build_if(b, value_less(b, build_int(b, warps - 1), streaming.block.warp));
+  streaming.warp = hopper_warp(b, warps + GROUP_WARPS);
+  build_if(b, value_less(b, build_int(b, warps - 1), streaming.warp));
   produce(&streaming);
   build_else(b);
   consume(&streaming);

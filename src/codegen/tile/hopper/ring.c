@@ -35,12 +35,23 @@ const Value *ring_barrier(const Ring *ring, const Poly *slot) {
   return barrier_at(ring, ring->full, slot);
 }
 
-const Poly *ring_acquire(const Ring *ring, int bytes) {
+const Poly *ring_wait_empty(const Ring *ring) {
   Builder *b = ring->b;
   const Poly *slot = name_cursor(ring);
   const Value *lap_before = value_binary(b, OP_BIT_XOR, ring->lap, value_int(b, TYPE_I32, 1));
   build_call(b, "hd_mbarrier_wait", NO_POLYS,
              VALUES(barrier_at(ring, ring->empty, slot), lap_before));
+  return slot;
+}
+
+void ring_publish(const Ring *ring, const Poly *slot) {
+  build_call(ring->b, "__syncwarp", NO_POLYS, NO_VALUES);
+  build_call(ring->b, "hd_mbarrier_arrive", NO_POLYS, VALUES(ring_barrier(ring, slot)));
+}
+
+const Poly *ring_acquire(const Ring *ring, int bytes) {
+  Builder *b = ring->b;
+  const Poly *slot = ring_wait_empty(ring);
   build_call(b, "hd_mbarrier_expect", NO_POLYS,
              VALUES(ring_barrier(ring, slot), value_int(b, TYPE_I32, bytes)));
   return slot;

@@ -19,6 +19,9 @@ Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer
 // The producer waits for its next slot to be empty, and promises to fill it with this many bytes.
 // Returns the slot.
 const Poly *ring_acquire(const Ring *ring, int bytes);
+// Or else a warp waits for it, fills it with ordinary stores, and says so.
+const Poly *ring_wait_empty(const Ring *ring);
+void ring_publish(const Ring *ring, const Poly *slot);
 // The barrier that the slot's copies must count against.
 const Value *ring_barrier(const Ring *ring, const Poly *slot);
 

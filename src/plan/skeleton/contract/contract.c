@@ -6,11 +6,11 @@
 
 #include "base/integer.h"
 #include "plan/analysis/footprint.h"
+#include "plan/schedule/pins.h"
 
 static bool has_pins(const Knobs *pinned) {
   for (int knob = 0; knob < KNOB_COUNT; knob++)
-    if (knobs_has(pinned, (Knob)knob) && knob != KNOB_INLINE && knob != KNOB_MATERIALIZE)
-      return true;
+    if (knobs_has(pinned, (Knob)knob) && knob_shapes_launch((Knob)knob)) return true;
   return false;
 }
 

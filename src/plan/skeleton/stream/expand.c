@@ -1,5 +1,9 @@
 // Finding the tasks of a stream. Each task's reads of the ones before it are replaced by their
 // definitions, so it makes no difference which steps the user gave names to.
+//
+// One of them, the lead, gives the stream its rows. It is the seed, if that computes its products
+// again (rewrite/recompute.c). Otherwise it is the first task with a second product after a
+// maximum. Later tasks over the same rows follow it, such as a log-sum-exp or a second gradient.
 #include "plan/choose/fuser.h"
 #include "plan/skeleton/stream/steps.h"
 
@@ -7,102 +11,188 @@ enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
 
 typedef struct {
   Fuser fuser;
-  int last; // the member with the second product, or -1 until there is one
+  int lead;                 // its member, or -1 until there is one
+  AxisList axes;            // the lead's, but for its column
+  StreamResultList results; // of the lead and its followers
 } Expander;
 
-static bool holds_running_maximum(const Term *term) {
-  TermList reductions = term_find(term, TERM_REDUCE);
-  for (int i = 0; i < reductions.count; i++)
-    if (reductions.items[i]->monoid == MONOID_MAX &&
-        reductions.items[i]->operands.items[0]->has_reduction)
-      return true;
+// ---- Rows and columns ----
+
+// The reductions that hold another, and so run over the keys.
+static TermList find_key_reductions(const Term *term) {
+  TermList all = term_find(term, TERM_REDUCE), found = {0};
+  for (int i = 0; i < all.count; i++)
+    if (all.items[i]->operands.items[0]->has_reduction)
+      LIST_PUSH(term_arena(term), &found, all.items[i]);
+  return found;
+}
+
+static bool has_maximum(const TermList *reductions) {
+  for (int i = 0; i < reductions->count; i++)
+    if (reductions->items[i]->monoid == MONOID_MAX) return true;
   return false;
 }
 
-// The second product is a sum that holds the maximum, and has an axis that the maximum lacks.
-static bool has_second_product(const Task *task) {
-  TermList reductions = term_find(task->effect, TERM_REDUCE);
-  for (int i = 0; i < reductions.count; i++) {
-    const Term *maximum = reductions.items[i];
-    if (maximum->monoid != MONOID_MAX) continue;
-    for (int n = i + 1; n < reductions.count; n++) {
-      const Term *sum = reductions.items[n];
-      for (int k = 0; k < task->axes.count && holds_running_maximum(sum); k++)
-        if (term_uses(sum, task->axes.items[k].symbol) &&
-            !term_uses(maximum, task->axes.items[k].symbol))
-          return true;
-    }
+// Whether a sum over the keys uses the axis, but only in factors that no product is part of.
+static bool is_column(const TermList *reductions, const Symbol *axis) {
+  bool is_used = false;
+  for (int i = 0; i < reductions->count; i++) {
+    const Term *reduction = reductions->items[i];
+    if (!term_uses(reduction, axis)) continue;
+    FactorList factors =
+        term_factors(reduction->operands.items[0], (Factoring){.opens_quotients = true});
+    for (int n = 0; n < factors.count; n++)
+      if (factors.items[n].term->has_reduction && term_uses(factors.items[n].term, axis))
+        return false;
+    is_used |= reduction->monoid == MONOID_SUM;
+  }
+  return is_used;
+}
+
+static AxisList select_axes(const Member *member, bool are_columns) {
+  TermList reductions = find_key_reductions(member->effect);
+  const AxisList *axes = &member->task->axes;
+  AxisList selected = {0};
+  for (int i = 0; i < axes->count; i++)
+    if (is_column(&reductions, axes->items[i].symbol) == are_columns)
+      LIST_PUSH(term_arena(member->effect), &selected, axes->items[i]);
+  return selected;
+}
+
+// Writes a member over the lead's axes, if it has a point for each row and at most one column.
+static bool as_result(const Expander *expander, const Member *member, StreamResult *result) {
+  Plan *plan = expander->fuser.plan;
+  const Member *lead = &expander->fuser.members.items[expander->lead];
+  TermList known = term_find(lead->effect, TERM_READ), accesses = task_accesses(member->task);
+  for (int i = 0; i < lead->forwarded.count; i++)
+    LIST_PUSH(plan->arena, &known, lead->forwarded.items[i]);
+  LIST_PUSH(plan->arena, &known, member_place(lead));
+  TermList reads = term_find(member->effect, TERM_READ);
+  for (int i = 0; i < reads.count; i++) LIST_PUSH(plan->arena, &accesses, reads.items[i]);
+
+  AxisList rows = select_axes(member, false), columns = select_axes(member, true);
+  Table replacements = {.arena = plan->arena};
+  Pairing pairing = pairing_create(&plan->class, &expander->axes, &known, &replacements);
+  if (!pair_by_accesses(&pairing, &rows, &accesses) || pairing.free.count || columns.count > 1)
+    return false;
+  *result = (StreamResult){term_substitute(member->effect, &replacements),
+                           .column = columns.count ? columns.items[0] : (Axis){0}};
+  return true;
+}
+
+// ---- Handing them on ----
+
+static void set_results(Streamer *streamer, const Expander *expander, StreamResultList results) {
+  Plan *plan = streamer->plan;
+  const Member *lead = &expander->fuser.members.items[expander->lead];
+  Table groups = {.arena = plan->arena};
+  const Task *split = task_split_groups(
+      plan, task_with(plan->arena, lead->task, expander->axes, lead->effect), &groups);
+  streamer->axes = split ? split->axes : expander->axes;
+  streamer->has_16_bit_results = true;
+  for (int i = 0; i < results.count; i++) {
+    const StreamResult *result = &results.items[i];
+    LIST_PUSH(plan->arena, &streamer->stream->results, *result);
+    if (result->column.symbol && lead->task->precision == PRECISION_FULL)
+      streamer->has_16_bit_results &= is_16_bit_float(result->effect->store.place->type);
+  }
+  stream_substitute(streamer->stream, &groups);
+}
+
+// The unit that would run the results with no schedule, or -1.
+static int try_results(const Expander *expander, StreamResultList results) {
+  Plan *plan = expander->fuser.plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Streamer trial = {expander->fuser.offer, plan, NEW(plan->arena, Group),
+                    .stream = NEW(plan->arena, StreamPlan)};
+  set_results(&trial, expander, results);
+  bool fits = !stream_derive(&trial) && !stream_choose_unit(&trial) && !stream_choose_shape(&trial);
+  plan_roll_back(plan, checkpoint);
+  return fits ? (int)trial.stream->unit : -1;
+}
+
+// ---- The walk ----
+
+static bool is_plain(const Task *task) { return task->effect && task_defines_target(task); }
+
+// Reading a second product would compute it again, and overwriting a result would lose it.
+static bool meets_results(const Expander *expander, const Task *task) {
+  for (int i = 0; i < expander->results.count; i++) {
+    const StreamResult *result = &expander->results.items[i];
+    const Tensor *target = result->effect->store.place->read.tensor;
+    if (task_target(task) == target || (result->column.symbol && term_reads(task->effect, target)))
+      return true;
   }
   return false;
 }
 
-// The effect of a member with one result for each row, over the axes of the last one; or null.
-static const Term *as_row_effect(const Expander *expander, const Member *member) {
-  const Fuser *fuser = &expander->fuser;
-  const Member *last = &fuser->members.items[expander->last];
-  Table replacements = {.arena = fuser->plan->arena};
-  Pairing pairing =
-      pairing_create(&fuser->plan->class, &last->task->axes, &last->forwarded, &replacements);
-  TermList accesses = task_accesses(member->task);
-  if (!pair_by_accesses(&pairing, &member->task->axes, &accesses) || pairing.free.count != 1)
-    return NULL;
-  return term_substitute(member->effect, &replacements);
-}
-
-static bool is_plain(const Task *task) { return task->effect && task_defines_target(task); }
-
-// Row results that follow the second product, such as a log-sum-exp, join the launch too.
-static bool is_row_result(const Expander *expander, const Member *member) {
-  const Task *last = expander->fuser.members.items[expander->last].task;
-  return !term_reads(member->task->effect, task_target(last)) &&
-         task_target(member->task) != task_target(last) && holds_running_maximum(member->effect) &&
-         as_row_effect(expander, member);
+static const char *follow(Expander *expander, const Member *member) {
+  StreamResult result;
+  if (meets_results(expander, member->task) || !find_key_reductions(member->effect).count ||
+      !as_result(expander, member, &result))
+    return "is no sum over the same keys for each row";
+  StreamResultList before = expander->results;
+  LIST_PUSH(expander->fuser.plan->arena, &expander->results, result);
+  int unit = try_results(expander, expander->results);
+  return unit < 0 || unit < try_results(expander, before) ? "does not fit in the same stream"
+                                                          : NULL;
 }
 
 static const char *admit(Fuser *fuser, const Task *task) {
-  const Expander *expander = (Expander *)fuser;
+  Expander *expander = (Expander *)fuser;
   if (!is_plain(task)) return "does not define its whole target at once";
   const Term *effect = fuser_forward(fuser, task->effect);
   Member member = {(Task *)task, effect, effect->operands.items[0], TIMING_REPEATED,
                    .is_recomputed = true};
-  if (expander->last >= 0 && !is_row_result(expander, &member)) return "is no result of a row";
   if (effect->size > LARGEST_EXPANSION) return "would be a very long expression";
-  return fuser_add(fuser, member);
+  const char *reason = expander->lead < 0 ? NULL : follow(expander, &member);
+  return reason ? reason : fuser_add(fuser, member);
+}
+
+static bool can_lead(const Member *member) {
+  TermList reductions = find_key_reductions(member->effect);
+  return has_maximum(&reductions) && select_axes(member, true).count;
+}
+
+static const char *take_through_lead(Expander *expander, const char *if_none) {
+  Fuser *fuser = &expander->fuser;
+  while (fuser->count < fuser->offer->count && !fuser_take_next(fuser)) {
+    const Member *member = &fuser->members.items[fuser->count - 1];
+    if (!fuser->offer->tasks[0]->recomputes_products && !can_lead(member)) continue;
+    AxisList columns = select_axes(member, true);
+    if (columns.count > 1) return "the second product has several indices that its weights lack";
+    expander->lead = fuser->count - 1;
+    expander->axes = select_axes(member, false);
+    LIST_PUSH(
+        fuser->plan->arena, &expander->results,
+        (StreamResult){member->effect, .column = columns.count ? columns.items[0] : (Axis){0}});
+    return NULL;
+  }
+  return if_none;
 }
 
 static const char *place_results(Streamer *streamer, const Expander *expander) {
   const Fuser *fuser = &expander->fuser;
   Plan *plan = streamer->plan;
-  for (int i = 0; i < fuser->members.count; i++) {
+  StreamResultList results = {0};
+  for (int n = 0; n < fuser->members.count; n++) {
+    int i = (expander->lead + n) % fuser->members.count;
     const Member *member = &fuser->members.items[i];
     Tensor *target = task_target(member->task);
-    if (i == expander->last || member->is_overwritten) continue;
-    if (fuser_is_local(fuser, member)) {
+    StreamResult result = {0};
+    if (n < expander->results.count) result = expander->results.items[n];
+    if (member->is_overwritten) continue;
+    if (fuser_is_local(fuser, member) && !result.column.symbol)
       group_keep_local(plan, streamer->group, target);
-      continue;
-    }
-    const Term *effect = as_row_effect(expander, member);
-    if (!effect)
+    else if (result.effect || (as_result(expander, member, &result) && !result.column.symbol))
+      LIST_PUSH(plan->arena, &results, result);
+    else
       return text_format(plan->arena,
                          "%s must be stored, and has more than one element for each row",
                          target->name);
-    LIST_PUSH(plan->arena, &streamer->stream->row_effects, effect);
   }
-  return NULL;
-}
-
-// Takes every task up to the one with the second product, and returns that expanded; or null.
-static const Task *take_through_product(Expander *expander) {
-  Fuser *fuser = &expander->fuser;
-  while (fuser->count < fuser->offer->count && !fuser_take_next(fuser)) {
-    const Member *member = &fuser->members.items[fuser->count - 1];
-    const Task *task =
-        task_with(fuser->plan->arena, member->task, member->task->axes, member->effect);
-    if (!has_second_product(task)) continue;
-    expander->last = fuser->count - 1;
-    return task;
-  }
-  return NULL;
+  set_results(streamer, expander, results);
+  return results.count ? NULL : "it stores nothing";
 }
 
 // Most programs are told apart by this, before anything is expanded.
@@ -110,8 +200,7 @@ static bool takes_maximum(const Offer *offer) {
   for (int i = 0; i < offer->count && i < MOST_TASKS && is_plain(offer->tasks[i]); i++) {
     const Term *effect = offer->tasks[i]->effect;
     TermList reductions = effect->has_reduction ? term_find(effect, TERM_REDUCE) : (TermList){0};
-    for (int n = 0; n < reductions.count; n++)
-      if (reductions.items[n]->monoid == MONOID_MAX) return true;
+    if (has_maximum(&reductions)) return true;
   }
   return false;
 }
@@ -119,22 +208,14 @@ static bool takes_maximum(const Offer *offer) {
 const char *stream_expand(Streamer *streamer) {
   static const Holder HOLDER = {sizeof(Expander), MOST_TASKS, .admit = admit};
   Offer *offer = streamer->offer;
-  Plan *plan = streamer->plan;
-  if (!offer->tasks[0]->effect || !offer->tasks[0]->effect->has_reduction)
-    return "it does not start with a product";
-  if (!takes_maximum(offer)) return "no maximum is taken over its results";
-  Expander expander = {fuser_create(&HOLDER, offer), .last = -1};
-  const Task *task = take_through_product(&expander);
-  if (!task) return "no second product follows a maximum over its results";
+  const Task *seed = offer->tasks[0];
+  if (!seed->effect || !seed->effect->has_reduction) return "it does not start with a product";
+  const char *if_none = seed->why_stored ? seed->why_stored : "no second product follows it";
+  if (!seed->recomputes_products && !takes_maximum(offer)) return if_none;
+  Expander expander = {fuser_create(&HOLDER, offer), .lead = -1};
+  const char *refusal = take_through_lead(&expander, if_none);
+  if (refusal) return refusal;
   fuser_take_all(&expander.fuser);
   streamer->count = expander.fuser.count;
-  const char *refusal = place_results(streamer, &expander);
-  if (refusal) return refusal;
-
-  Table groups = {.arena = plan->arena};
-  const Task *split = task_split_groups(plan, task, &groups);
-  streamer->axes = (split ? split : task)->axes;
-  streamer->stream->effect = task->effect;
-  stream_substitute(streamer->stream, &groups);
-  return NULL;
+  return place_results(streamer, &expander);
 }

@@ -3,24 +3,51 @@
 
 #include <math.h>
 
-#include "plan/skeleton/stream/stream.h"
+#include "plan/analysis/rows.h"
+#include "plan/skeleton/stream/steps.h"
+
+// The columns of all its products, each team's counted apart.
+static double count_multiplied(const StreamPlan *stream) {
+  double columns = 0;
+  for (int i = 0; i < stream->firsts.count; i++)
+    columns += stream->teams * stream->operands.items[stream->firsts.items[i].keys].width;
+  for (int i = 0; i < stream->sums.count; i++)
+    if (stream->sums.items[i].values >= 0)
+      columns += stream->teams * stream_team_columns(stream, &stream->sums.items[i]);
+  return columns;
+}
+
+// A quarter of the map's instructions shows beside the products.
+static double step_seconds(const Pricer *pricer, double blocks) {
+  const StreamPlan *stream = pricer->group->stream;
+  const Target *target = pricer->target;
+  double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
+  double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
+  double points = (double)stream->rows * stream->keys_per_step, cost = 0, bytes = 0;
+  TermList mapped = stream_mapped_terms(stream, pricer->gauge->plan->arena);
+  for (int i = 0; i < mapped.count; i++)
+    if (!term_is_handle(mapped.items[i]) || !i) cost += (double)term_cost(mapped.items[i]);
+  for (int i = 0; i < stream->operands.count; i++) {
+    const StreamOperand *operand = &stream->operands.items[i];
+    if (operand->is_walked)
+      bytes += stream->keys_per_step * operand->width * type_bytes(operand->term->type);
+  }
+  return fmax(2 * points * count_multiplied(stream) / rate +
+                  cost_of_instructions(target, points * stream->teams * cost) / 4,
+              cost_of_bytes(target, bytes) / MEASURED.tile_speedup *
+                  fmin(blocks, target->multiprocessors));
+}
 
 // Where limits skip steps, half are taken to be left, as under a causal mask.
 void stream_price(Pricer *pricer) {
   const StreamPlan *stream = pricer->group->stream;
-  const Target *target = pricer->target;
   double blocks = pricer_blocks(pricer);
   for (int i = 0; i < stream->batch.count; i++)
     blocks *= gauge_extent(pricer->gauge, stream->batch.items[i].extent);
   double steps = gauge_tiles(pricer->gauge, stream->key.extent, stream->keys_per_step);
   steps = ceil(steps / stream->split / (stream->limits.count ? 2 : 1));
-  double flops = 2.0 * stream->rows * stream->keys_per_step * steps *
-                 (stream->keys.width + stream->values.width);
-  double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
-  double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
-  double scores = (double)stream->rows * stream->keys_per_step * steps;
-  double seconds = flops / rate + MEASURED.attention_tile_seconds +
-                   cost_of_instructions(target, scores * (double)term_cost(stream->score)) / 4;
+  double seconds =
+      steps * step_seconds(pricer, blocks) + MEASURED.attention_tile_seconds / stream->row_stages;
   pricer_add(pricer, (Demand){blocks, 1, 1, .block_seconds = seconds,
                               .memory_seconds =
                                   pricer_memory_seconds(pricer, pricer->read + pricer->written)});

@@ -22,7 +22,7 @@ static const Term *power_within(const Term *x) {
 }
 
 // The read of a new copy of the value, which a launch before the stream fills.
-static const Term *copy_first(Streamer *streamer, const Term *value) {
+static const Term *copy_first(Streamer *streamer, const Term *value, Axis depth) {
   Axis key = streamer->stream->key;
   Plan *plan = streamer->plan;
   AxisList axes = {0};
@@ -30,7 +30,7 @@ static const Term *copy_first(Streamer *streamer, const Term *value) {
     if (term_uses(value, streamer->axes.items[i].symbol))
       LIST_PUSH(plan->arena, &axes, streamer->axes.items[i]);
   if (term_uses(value, key.symbol)) LIST_PUSH(plan->arena, &axes, key);
-  LIST_PUSH(plan->arena, &axes, streamer->stream->queries.across);
+  LIST_PUSH(plan->arena, &axes, depth);
   const Tensor *source = term_find(value, TERM_READ).items[0]->read.tensor;
   const char *name = text_format(plan->arena, "%s_scaled", source->name);
   const Term *place = group_add_buffer(plan, streamer->group, name, TYPE_BF16, &axes);
@@ -40,15 +40,14 @@ static const Term *copy_first(Streamer *streamer, const Term *value) {
 }
 
 // Adds the factors of an operand and its scales, all of them apart.
-static void add_apart(Streamer *streamer, const Term *scaled, FactorList *result) {
+static void add_apart(Streamer *streamer, const Term *scaled, Axis depth, FactorList *result) {
   Arena *arena = streamer->plan->arena;
-  const Symbol *depth = streamer->stream->queries.across.symbol;
   FactorList factors = term_factors(scaled, (Factoring){.opens_quotients = true}), scales = {0};
   const Term *operand = scaled;
   for (int i = 0; i < factors.count; i++) {
     Factor factor = factors.items[i];
     FactorList *side = term_is_modest(factor.term) ? result : &scales;
-    if (term_uses(factor.term, depth))
+    if (term_uses(factor.term, depth.symbol))
       operand = factor.term;
     else
       LIST_PUSH(arena, side, factor);
@@ -57,7 +56,7 @@ static void add_apart(Streamer *streamer, const Term *scaled, FactorList *result
   if (scales.count && narrow_type(operand) == TYPE_BF16 && operand->has_read &&
       term_is_safe(scaled)) {
     const Term *power = power_within(scale);
-    operand = copy_first(streamer, term_binary(OP_MUL, operand, power));
+    operand = copy_first(streamer, term_binary(OP_MUL, operand, power), depth);
     scale = term_binary(OP_DIV, scale, power);
   }
   LIST_PUSH(arena, result, (Factor){operand, false});
@@ -73,15 +72,15 @@ static bool is_16_bit_operand(const Term *scaled, const Symbol *depth) {
   return true;
 }
 
-FactorList stream_first_factors(Streamer *streamer, const Term *body) {
-  const Symbol *depth = streamer->stream->queries.across.symbol;
+FactorList stream_first_factors(Streamer *streamer, const Term *body, Axis across) {
+  const Symbol *depth = across.symbol;
   Factoring how = {.opens_quotients = true, .is_whole = is_scaled_operand, .context = depth};
   FactorList whole = term_factors(body, how), apart = {0};
   for (int i = 0; i < whole.count; i++)
     if (!is_16_bit_operand(whole.items[i].term, depth)) return whole;
   for (int i = 0; i < whole.count; i++) {
     if (term_uses(whole.items[i].term, depth) && !whole.items[i].divides)
-      add_apart(streamer, whole.items[i].term, &apart);
+      add_apart(streamer, whole.items[i].term, across, &apart);
     else
       LIST_PUSH(streamer->plan->arena, &apart, whole.items[i]);
   }

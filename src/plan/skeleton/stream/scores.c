@@ -1,4 +1,5 @@
-// Taking scores apart: the mask that makes some of them -inf, and the gain that scales them all.
+// Taking scores and weights apart: the mask that makes some of them -inf or 0, and the gain that
+// scales them all.
 #include <math.h>
 
 #include "plan/analysis/factors.h"
@@ -91,17 +92,78 @@ static bool is_index_order(const Term *condition) {
          condition->operands.items[1]->kind == TERM_INDEX;
 }
 
+// ---- Masks within weights ----
+
+static bool is_lowest(const Term *term, int depth) {
+  if (is_minus_infinity(term) || term->kind != TERM_APPLY || !depth) return is_minus_infinity(term);
+  const Term *x = term->operands.items[0], *y = term->operands.items[term->operands.count > 1];
+  bool scales = (term->op == OP_MUL || term->op == OP_DIV) && term_is_modest(y);
+  if ((scales || term->op == OP_ADD || term->op == OP_SUB) && is_lowest(x, depth - 1)) return true;
+  return (term->op == OP_ADD || (term->op == OP_MUL && term_is_modest(x))) &&
+         is_lowest(y, depth - 1);
+}
+
+// Whether it is zero, if a product with a zero is taken to be one whatever its other factor.
+static bool vanishes(const Term *term, int depth) {
+  static const Op OF_LOWEST[] = {OP_EXP, OP_EXP2, OP_SIGMOID};
+  static const Op OF_FIRST[] = {OP_NEGATE, OP_DIV, OP_ABS, OP_TANH};
+  static const Op OF_LAST_TWO[] = {OP_ADD, OP_SUB, OP_MIN, OP_MAX, OP_SELECT};
+  if (!term->operands.count || !depth) return term_is_constant(term, 0);
+  const Term *const *operands = term->operands.items;
+  int last = term->operands.count - 1;
+  if (term_applies_any(term, OF_LOWEST, COUNT_OF(OF_LOWEST))) return is_lowest(operands[0], depth);
+  if (term->kind == TERM_CAST || term_applies_any(term, OF_FIRST, COUNT_OF(OF_FIRST)))
+    return vanishes(operands[0], depth - 1);
+  if (term_applies(term, OP_MUL))
+    return vanishes(operands[0], depth - 1) || vanishes(operands[1], depth - 1);
+  return term_applies_any(term, OF_LAST_TWO, COUNT_OF(OF_LAST_TWO)) &&
+         vanishes(operands[last - 1], depth - 1) && vanishes(operands[last], depth - 1);
+}
+
+static const Term *assuming(const Term *term, const Term *comparison, bool holds) {
+  return term_replace(term, comparison, term_int(term->terms, TYPE_BOOL, holds));
+}
+
+// What the mask hides is computed too, so that must be harmless.
+static bool masks_weights(const StreamPlan *stream, const Term *comparison, bool holds) {
+  for (int i = 0; i < stream->sums.count; i++) {
+    const Term *weight = stream->sums.items[i].weight;
+    if (!vanishes(assuming(weight, comparison, !holds), DEEPEST) ||
+        !term_is_safe(assuming(weight, comparison, holds)))
+      return false;
+  }
+  return true;
+}
+
+TermList stream_unmask_weights(StreamPlan *stream) {
+  TermList parts = term_subterms(stream->sums.items[0].weight), conditions = {0};
+  for (int i = 0; i < parts.count; i++) {
+    const Term *comparison = parts.items[i];
+    if (!term_applies(comparison, OP_LESS) || !is_index_order(comparison)) continue;
+    bool holds = masks_weights(stream, comparison, true);
+    if (!holds && !masks_weights(stream, comparison, false)) continue;
+    add_condition(comparison, holds, &conditions);
+    for (int n = 0; n < stream->sums.count; n++)
+      stream->sums.items[n].weight = assuming(stream->sums.items[n].weight, comparison, holds);
+  }
+  return conditions;
+}
+
+// ---- The stream's mask ----
+
 void stream_set_mask(StreamPlan *stream, const TermList *conditions) {
-  Arena *arena = term_arena(stream->score);
-  const Term *lowest = term_constant(stream->score->terms, type_lowest(stream->score->type));
   for (int i = conditions->count - 1; i >= 0; i--) {
     const Term *condition = conditions->items[i];
+    Arena *arena = term_arena(condition);
     PolyList facts = {0};
     term_add_facts(condition, true, &facts);
     for (int n = 0; n < facts.count; n++) {
       add_split_facts(arena, facts.items[n], &stream->limits);
       if (is_index_order(condition)) add_split_facts(arena, facts.items[n], &stream->mask);
     }
-    if (!is_index_order(condition)) stream->score = term_select(condition, stream->score, lowest);
+    if (is_index_order(condition)) continue;
+    const Term **score = &stream->softmax->score;
+    *score = term_select(condition, *score,
+                         term_constant(condition->terms, type_lowest((*score)->type)));
   }
 }

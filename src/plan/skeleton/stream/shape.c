@@ -1,11 +1,10 @@
-// A stream's unit, tiles and split. The numbers were measured on an H100.
+// A stream's tiles and split. The numbers were measured on an H100.
 
 #include "base/integer.h"
 #include "plan/analysis/rows.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum {
-  WIDEST_LINE = 256,             // a thread holds half as many sums, in registers
   MOST_REGISTER_BYTES = 4 * 208, // for a thread's scores, weights and sums together
   LEAST_STEPS_IN_PART = 8,
   MOST_PARTS = 64,
@@ -13,162 +12,30 @@ enum {
   PAIRED_ROUNDS = 8, // enough that a last round with idle multiprocessors does
 };
 
-static StreamOperand *operand_at(StreamPlan *stream, int number) {
-  return (StreamOperand *[]){&stream->queries, &stream->keys, &stream->values}[number];
-}
-
-// ---- Operands ----
-
-// A tile holds each line whole, so its length is built into the code.
-static const char *fix_widths(Streamer *streamer) {
-  for (int i = 0; i < 3; i++) {
-    StreamOperand *operand = operand_at(streamer->stream, i);
-    int64_t width;
-    if (!class_require_constant(&streamer->plan->class, operand->across.extent, WIDEST_LINE,
-                                &width) ||
-        width < 1)
-      return text_format(streamer->plan->arena,
-                         "%s is not known to have 1 to %d points, so a tile cannot hold it",
-                         operand->across.symbol->name, WIDEST_LINE);
-    operand->across.extent = poly_int(streamer->plan->algebra, width);
-    TermList reads = term_find(operand->term, TERM_READ);
-    operand->name = reads.count ? reads.items[0]->read.tensor->name : "operand";
-  }
-  return NULL;
-}
-
-// Tensor cores take the operands if all three are widened from one 16-bit type.
-static const char *narrow_operands(Streamer *streamer) {
-  StreamPlan *stream = streamer->stream;
-  Type type = narrow_type(stream->queries.term);
-  for (int i = 0; i < 3; i++) {
-    const StreamOperand *operand = operand_at(stream, i);
-    if (operand->term->type != TYPE_F32 || narrow_type(operand->term) != type ||
-        (type != TYPE_F16 && type != TYPE_BF16))
-      return text_format(
-          streamer->plan->arena,
-          "tensor cores need all three operands cast to f16, or all to bf16, and %s is %s",
-          operand->name, type_name(narrow_type(operand->term)));
-  }
-  for (int i = 0; i < 3; i++)
-    operand_at(stream, i)->term = operand_at(stream, i)->term->operands.items[0];
-  return NULL;
-}
-
-static bool has_aligned_lines(Plan *plan, const StreamOperand *operand) {
-  enum { CHUNK_BYTES = 16 };
-  const Term *read = operand->term;
-  if (read->kind != TERM_READ) return false;
-  const Tensor *tensor = read->read.tensor;
-  int chunk = CHUNK_BYTES / type_bytes(tensor->type);
-  if (class_align_rows(&plan->class, tensor, CHUNK_BYTES) < CHUNK_BYTES) return false;
-  const Poly *start = poly_sub(tensor_offset(plan->algebra, tensor, read->read.subscripts),
-                               operand->across.symbol->poly);
-  return !poly_uses(start, operand->across.symbol) && poly_alignment(start, chunk) == chunk &&
-         poly_alignment(operand->across.extent, chunk) == chunk;
-}
-
-static void pad_widths(StreamPlan *stream) {
-  for (int i = 0; i < 3; i++) {
-    StreamOperand *operand = operand_at(stream, i);
-    int64_t width = poly_interval(operand->across.extent).high;
-    operand->width = (int)int_round_up(width, stream->unit == UNIT_WGMMA ? STREAM_PANEL : FRAGMENT);
-  }
-  // wgmma has these widths of result alone.
-  if (stream->unit == UNIT_WGMMA)
-    stream->values.width = (int)int_ceil_power_of_two(stream->values.width);
-}
-
-// ---- Rows ----
-
-// One long index fills a tile by itself. Short ones are merged, so that all the queries of a group
-// share one pass over its keys.
-static void choose_row_axis(Streamer *streamer) {
-  Plan *plan = streamer->plan;
-  StreamPlan *stream = streamer->stream;
-  const AxisList *rows = &streamer->rows;
-  int longest = -1;
-  for (int i = 0; i < rows->count; i++)
-    if (!class_at_most(&plan->class, rows->items[i].extent, GROUP_ROWS / 2) &&
-        (longest < 0 || class_estimate(&plan->class, rows->items[i].extent) >=
-                            class_estimate(&plan->class, rows->items[longest].extent)))
-      longest = i;
-  if (longest >= 0) {
-    stream->row = rows->items[longest];
-    for (int i = 0; i < rows->count; i++)
-      if (i != longest) LIST_PUSH(plan->arena, &stream->batch, rows->items[i]);
-    return;
-  }
-  Table parts = {.arena = plan->arena};
-  stream->row = rows->count
-                    ? axes_merge(rows, &parts)
-                    : axis_create(text_format(plan->arena, "%s_row", stream->key.symbol->name),
-                                  poly_int(plan->algebra, 1));
-  stream_substitute(stream, &parts);
-}
-
-// ---- Units ----
-
-static Axis line_axis(const StreamPlan *stream, int number) {
-  return number ? stream->key : stream->row;
-}
-
-static bool wgmma_takes_tile(int rows, int keys) {
-  return rows % GROUP_ROWS == 0 && rows <= 3 * GROUP_ROWS && keys % FRAGMENT == 0 &&
-         keys <= 2 * STREAM_PANEL;
-}
-
-static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
-  const Knobs *pinned = &streamer->group->pinned;
-  const StreamPlan *stream = streamer->stream;
-  return wgmma_takes_tile(knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, GROUP_ROWS),
-                          knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, 64));
-}
-
-static const char *wgmma_obstacle(Streamer *streamer) {
-  Plan *plan = streamer->plan;
-  if (plan->target.sm != 90 || plan->target.is_portable) return "wgmma needs sm_90";
-  for (int i = 0; i < 3; i++) {
-    const StreamOperand *operand = operand_at(streamer->stream, i);
-    Axis tiled[] = {operand->across, line_axis(streamer->stream, i)};
-    if (!has_aligned_lines(plan, operand) || !window_can_clip(operand->term, tiled[0].symbol) ||
-        !window_can_clip(operand->term, tiled[1].symbol))
-      return text_format(plan->arena, "%s is not a plain read of lines aligned to 16 bytes",
-                         operand->name);
-    const char *obstacle = window_check(plan, operand->term, &(AxisList){tiled, 2, 0});
-    if (obstacle) return obstacle;
-  }
-  return NULL;
-}
-
-static const char *choose_unit(Streamer *streamer) {
-  Plan *plan = streamer->plan;
-  StreamPlan *stream = streamer->stream;
-  int pinned = knobs_get(&streamer->group->pinned, KNOB_UNIT, NULL, -1);
-  stream->unit = UNIT_SIMT;
-  const char *obstacle = pinned == UNIT_SIMT ? NULL : narrow_operands(streamer);
-  if (!obstacle && pinned != UNIT_SIMT) {
-    stream->unit = UNIT_MMA;
-    bool is_short = class_at_most(&plan->class, stream->row.extent, GROUP_ROWS / 2);
-    if (pinned == UNIT_WGMMA || (pinned < 0 && !is_short && wgmma_takes_pinned_tile(streamer))) {
-      obstacle = wgmma_obstacle(streamer);
-      if (!obstacle) stream->unit = UNIT_WGMMA;
-    }
-  }
-  if (obstacle && pinned > (int)stream->unit) return obstacle;
-  if (obstacle)
-    group_remark(plan, streamer->group, "It runs on %s: %s.",
-                 knob_info(KNOB_UNIT)->words[stream->unit], obstacle);
-  for (int i = 0; i < 3; i++)
-    operand_at(stream, i)->is_async = has_aligned_lines(plan, operand_at(stream, i));
-  pad_widths(stream);
-  return NULL;
-}
-
 // ---- Tiles ----
 
 int stream_scored_keys(const StreamPlan *stream) {
   return (int)int_round_up(stream->keys_per_step, stream->unit == UNIT_WGMMA ? STREAM_PANEL : 1);
+}
+
+int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand) {
+  if (!operand->is_walked) return stream->rows;
+  return operand->in_first || operand->is_transposed ? stream_scored_keys(stream)
+                                                     : stream->keys_per_step;
+}
+
+int stream_warps(const StreamPlan *stream) {
+  return stream->rows / STREAM_WARP_ROWS * stream->teams;
+}
+
+int stream_team_columns(const StreamPlan *stream, const StreamSum *sum) {
+  return stream->operands.items[sum->values].width / stream->teams;
+}
+
+int stream_count_second_products(const StreamPlan *stream) {
+  int count = 0;
+  for (int i = 0; i < stream->sums.count; i++) count += stream->sums.items[i].values >= 0;
+  return count;
 }
 
 static int64_t tile_bytes(const StreamPlan *stream, int lines, int width, Type type) {
@@ -176,22 +43,58 @@ static int64_t tile_bytes(const StreamPlan *stream, int lines, int width, Type t
          (width * type_bytes(type) + (stream->unit == UNIT_WGMMA ? 0 : STREAM_PAD_BYTES));
 }
 
+static int64_t operand_bytes(const StreamPlan *stream, const StreamOperand *operand) {
+  int points = stream_tile_points(stream, operand);
+  Type type = operand->term->type;
+  return (operand->is_walked ? stream->stages : stream->row_stages) *
+         (operand->is_transposed ? tile_bytes(stream, operand->width, points, type)
+                                 : tile_bytes(stream, points, operand->width, type));
+}
+
 static int64_t shared_bytes(const StreamPlan *stream) {
-  enum { BARRIER_BYTES = 256 };
-  Type type = stream->queries.term->type;
-  int64_t step =
-      tile_bytes(stream, stream_scored_keys(stream), stream->keys.width, type) +
-      tile_bytes(stream, stream->keys_per_step, stream->values.width, stream->values.term->type);
-  int64_t bytes =
-      tile_bytes(stream, stream->rows, stream->queries.width, type) + stream->stages * step;
+  enum { BARRIER_BYTES = 256, SLOT_BARRIER_BYTES = 16 };
+  int64_t bytes = 0;
+  for (int i = 0; i < stream->operands.count; i++)
+    bytes += operand_bytes(stream, &stream->operands.items[i]);
+  for (int i = 0; i < stream->key_terms.count; i++)
+    bytes += (int64_t)stream->stages * stream->keys_per_step *
+             type_bytes(stream->key_terms.items[i]->type);
   if (stream->unit == UNIT_SIMT)
-    bytes += tile_bytes(stream, stream->rows, stream->keys_per_step, stream->sum->type);
-  return bytes + (stream->unit == UNIT_WGMMA ? BARRIER_BYTES + stream->stages * 32 : 0);
+    bytes += stream_count_second_products(stream) *
+             tile_bytes(stream, stream->rows, stream->keys_per_step, stream_type(stream));
+  if (stream->unit != UNIT_WGMMA) return bytes;
+  return bytes + BARRIER_BYTES +
+         (int64_t)stream->stages * SLOT_BARRIER_BYTES *
+             (stream->operands.count - !stream->key_terms.count);
+}
+
+// For a thread's products, weights and sums. Weights that are packed as they are made take the
+// place of the products.
+static int64_t register_bytes(const StreamPlan *stream, bool overlaps) {
+  int keys = stream->keys_per_step, seconds = stream_count_second_products(stream);
+  int64_t count = int_max(stream->firsts.count, seconds) * keys / 2;
+  if (overlaps || stream->softmax) count += seconds * keys / 4;
+  for (int i = 0; i < stream->sums.count; i++)
+    if (stream->sums.items[i].values >= 0)
+      count += stream_team_columns(stream, &stream->sums.items[i]) / 2;
+  return count * type_bytes(stream_type(stream));
 }
 
 static int threads_of(const StreamPlan *stream) {
-  int consumers = stream->rows / STREAM_WARP_ROWS * WARP_SIZE;
-  return consumers + (stream->unit == UNIT_WGMMA ? GROUP_ROWS / STREAM_WARP_ROWS * WARP_SIZE : 0);
+  return stream_warps(stream) * WARP_SIZE + (stream->unit == UNIT_WGMMA ? WARPGROUP_THREADS : 0);
+}
+
+static bool is_wide(const StreamPlan *stream) {
+  for (int i = 0; i < stream->operands.count; i++)
+    if (stream->operands.items[i].width > 128) return true;
+  return false;
+}
+
+static bool maps_nothing(const Streamer *streamer) {
+  TermList mapped = stream_mapped_terms(streamer->stream, streamer->plan->arena);
+  for (int i = 0; i < mapped.count; i++)
+    if (!term_is_handle(mapped.items[i])) return false;
+  return streamer->stream->firsts.count == 1 && streamer->stream->sums.count == 1;
 }
 
 static const Poly *count_tiles(const Streamer *streamer) {
@@ -203,23 +106,27 @@ static const Poly *count_tiles(const Streamer *streamer) {
 static void wish_tiles(Streamer *streamer) {
   SizeClass *class = &streamer->plan->class;
   StreamPlan *stream = streamer->stream;
-  bool is_wide = stream->values.width > 128 || stream->keys.width > 128;
   int least = stream->unit == UNIT_WGMMA ? GROUP_ROWS : STREAM_WARP_ROWS;
-  stream->rows = stream->unit == UNIT_SIMT || (stream->unit == UNIT_MMA && is_wide) ? 64 : 128;
+  stream->rows = stream->unit == UNIT_SIMT || (stream->unit == UNIT_MMA && is_wide(stream)) ||
+                         stream->teams > 1
+                     ? 64
+                     : 128;
   while (stream->rows > least && class_at_most(class, stream->row.extent, stream->rows / 2))
     stream->rows /= 2;
   // A third warpgroup gains 9% on plain scores. Under a mask its taller tiles waste that.
-  bool is_plain = !stream->limits.count && stream->score == stream->product && !stream->weighting;
-  if (stream->unit == UNIT_WGMMA && is_plain && !is_wide &&
+  bool is_plain = !stream->limits.count && maps_nothing(streamer);
+  if (stream->unit == UNIT_WGMMA && is_plain && !is_wide(stream) &&
       !class_at_most(class, stream->row.extent, TALL_ROWS - 1) &&
       !class_at_most(class, count_tiles(streamer),
                      2 * (int64_t)streamer->plan->target.multiprocessors))
     stream->rows = 3 * GROUP_ROWS;
   stream->stages = 2;
+  stream->row_stages = 1;
   if (stream->unit == UNIT_WGMMA)
-    stream->keys_per_step = is_wide ? 64 : 128;
+    stream->keys_per_step = is_wide(stream) ? 64 : 128;
   else
-    stream->keys_per_step = stream->unit == UNIT_SIMT || is_wide || stream->rows < 64 ? 32 : 64;
+    stream->keys_per_step =
+        stream->unit == UNIT_SIMT || is_wide(stream) || stream->rows < 64 ? 32 : 64;
 }
 
 // Shrinks whatever the schedule leaves open until the tiles fit.
@@ -232,11 +139,16 @@ static void fit_tiles(Streamer *streamer) {
   if (rows) stream->rows = rows;
   if (keys) stream->keys_per_step = keys;
   stream->stages = knobs_get(pinned, KNOB_STAGES, NULL, stream->stages);
+  while (!keys && stream->keys_per_step > least &&
+         register_bytes(stream, false) > MOST_REGISTER_BYTES)
+    stream->keys_per_step /= 2;
   while (shared_bytes(stream) > streamer->plan->target.shared_per_block) {
     if (!keys && stream->keys_per_step > least)
       stream->keys_per_step /= 2;
     else if (!rows && stream->rows > least)
       stream->rows /= 2;
+    else if (stream->unit == UNIT_WGMMA && stream->stages > 1 && !knobs_has(pinned, KNOB_STAGES))
+      stream->stages = 1;
     else
       break;
   }
@@ -263,7 +175,7 @@ static const char *check_tiles(const Streamer *streamer) {
   const char *row = stream->row.symbol->name;
   const char *key = stream->key.symbol->name;
   int keys = stream->keys_per_step;
-  if (stream->unit == UNIT_WGMMA && !wgmma_takes_tile(stream->rows, keys))
+  if (stream->unit == UNIT_WGMMA && !stream_wgmma_takes_tile(stream->rows * stream->teams, keys))
     return text_format(
         plan->arena,
         "wgmma streams 64, 128 or 192 of %s and a multiple of 16 up to 128 of %s, not %d and %d",
@@ -272,9 +184,8 @@ static const char *check_tiles(const Streamer *streamer) {
     return text_format(plan->arena,
                        "a stream's block covers multiples of 16 of %s and %s, not %d and %d", row,
                        key, stream->rows, keys);
-  if (stream->stages < 2) return "a stream needs at least 2 stages";
-  int64_t bytes =
-      (int64_t)(keys * 3 / 4 + stream->values.width / 2) * type_bytes(stream->sum->type);
+  if (stream->stages < 2 && stream->unit != UNIT_WGMMA) return "a stream needs at least 2 stages";
+  int64_t bytes = register_bytes(stream, false);
   if (bytes > MOST_REGISTER_BYTES)
     return text_format(plan->arena, "needs %lld registers for its scores and sums; the most is %d",
                        (long long)bytes / 4, MOST_REGISTER_BYTES / 4);
@@ -291,49 +202,111 @@ static const Window *window_over(Plan *plan, const Term *access, Axis across, Ax
 
 static void create_windows(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
-  for (int i = 0; i < 3; i++) {
-    StreamOperand *operand = operand_at(stream, i);
-    int lines = (int[]){stream->rows, stream_scored_keys(stream), stream->keys_per_step}[i];
+  for (int i = 0; i < stream->operands.count; i++) {
+    StreamOperand *operand = &stream->operands.items[i];
+    Axis line = stream_line_axis(stream, operand);
     operand->window =
-        window_over(streamer->plan, operand->term, operand->across, line_axis(stream, i), lines);
+        operand->is_transposed
+            ? window_over(streamer->plan, operand->term, line, operand->across, operand->width)
+            : window_over(streamer->plan, operand->term, operand->across, line,
+                          stream_tile_points(stream, operand));
   }
+}
+
+static int64_t box_bytes(const StreamPlan *stream) {
+  return (int64_t)stream_warps(stream) * STREAM_RESULT_BOXES * STREAM_WARP_ROWS * PANEL_BYTES;
 }
 
 // A result that is just rounded to 16 bits leaves through the tensor memory accelerator, in whole
 // lines, if there is room for its boxes.
-static void choose_result_window(Streamer *streamer) {
+static const Window *result_window(Streamer *streamer, const StreamResult *result) {
   Plan *plan = streamer->plan;
-  StreamPlan *stream = streamer->stream;
-  const Term *place = stream->effect->store.place;
-  const Term *value = stream->effect->operands.items[0];
-  int64_t boxes = (int64_t)stream->rows * STREAM_RESULT_BOXES * STREAM_PANEL * 2;
-  if (!type_is_float(place->type) || type_bytes(place->type) != 2 || value->kind != TERM_CAST ||
+  const StreamPlan *stream = streamer->stream;
+  const Term *place = result->effect->store.place, *value = result->effect->operands.items[0];
+  if (!result->column.symbol || !is_16_bit_float(place->type) || value->kind != TERM_CAST ||
       value->operands.items[0]->type != TYPE_F32 ||
-      shared_bytes(stream) + boxes > plan->target.shared_per_block)
-    return;
+      shared_bytes(stream) + box_bytes(stream) > plan->target.shared_per_block)
+    return NULL;
   // Its points past an edge are computed too, so it must read nothing from memory.
-  if (term_reads_memory(value)) return;
-  Axis tiled[] = {stream->values.across, stream->row};
+  if (term_reads_memory(value)) return NULL;
+  Axis tiled[] = {result->column, stream->row};
   if (!window_can_clip(place, tiled[0].symbol) || !window_can_clip(place, tiled[1].symbol) ||
-      !has_aligned_lines(plan, &(StreamOperand){place, .across = tiled[0]}) ||
+      !has_aligned_lines(plan, place, tiled[0]) ||
       window_check(plan, place, &(AxisList){tiled, 2, 0}))
-    return;
+    return NULL;
   const Window *window = window_over(plan, place, tiled[0], tiled[1], STREAM_WARP_ROWS);
-  if (window && window_can_store(plan, window)) stream->result_window = window;
+  return window && window_can_store(plan, window) ? window : NULL;
+}
+
+// ---- What the weights read ----
+
+// Lists the largest parts of the term that read memory, and go by `axis` and the batch alone.
+static void find_terms_along(const StreamPlan *stream, const Term *term, Axis axis, Table *seen,
+                             TermList *found) {
+  if (!term_uses(term, axis.symbol) || !term_reads_memory(term) || table_get_pointer(seen, term))
+    return;
+  table_put_pointer(seen, term, term);
+  AxisList axes = axes_with_column(seen->arena, &stream->batch, axis);
+  bool is_mapped = stream_reads_products(stream, term) ||
+                   (stream->softmax && term_contains(term, stream->softmax->exponential));
+  if (!is_mapped && term_uses_only(term, &axes) && term_is_safe(term)) {
+    LIST_PUSH(seen->arena, found, term);
+    return;
+  }
+  for (int i = 0; i < term->operands.count; i++)
+    find_terms_along(stream, term->operands.items[i], axis, seen, found);
+}
+
+static TermList terms_along(const Streamer *streamer, Axis axis) {
+  enum { MOST_TERMS = 6 };
+  TermList mapped = stream_mapped_terms(streamer->stream, streamer->plan->arena), found = {0};
+  Table seen = {.arena = streamer->plan->arena};
+  for (int i = 0; i < mapped.count; i++)
+    find_terms_along(streamer->stream, mapped.items[i], axis, &seen, &found);
+  found.count = (int)int_min(found.count, MOST_TERMS);
+  return found;
+}
+
+// ---- The pipeline of wgmma ----
+
+// A tile that both products read would be held for two steps, and leave no slot to fill.
+static bool can_overlap(const StreamPlan *stream) {
+  for (int i = 0; i < stream->operands.count; i++)
+    if (stream->operands.items[i].in_first && stream->operands.items[i].in_second) return false;
+  return stream_count_second_products(stream) && stream->stages > 1 &&
+         stream_warps(stream) * WARP_SIZE < 3 * WARPGROUP_THREADS &&
+         register_bytes(stream, true) <= MOST_REGISTER_BYTES;
+}
+
+// A block that takes tile after tile fetches the next one's rows early, if there is room.
+static void shape_pipeline(Streamer *streamer) {
+  StreamPlan *stream = streamer->stream;
+  stream->overlaps = can_overlap(stream);
+  bool has_boxes = false;
+  for (int i = 0; i < stream->results.count && stream->split == 1; i++)
+    if ((stream->results.items[i].window = result_window(streamer, &stream->results.items[i])))
+      has_boxes = true;
+  if (!stream->resident_blocks || stream->softmax) return;
+  stream->row_stages = 2;
+  if (shared_bytes(stream) + has_boxes * box_bytes(stream) >
+      streamer->plan->target.shared_per_block)
+    stream->row_stages = 1;
 }
 
 // ---- Filling the GPU ----
 
-// Whether the mask gives each row a first key, which leaves it too few to share out.
-static bool is_windowed(const StreamPlan *stream) {
+// Whether the mask gives each row a first key, or else a last one.
+static bool limits_keys(const StreamPlan *stream, bool from_below) {
   for (int i = 0; i < stream->limits.count; i++) {
     const Poly *slope = poly_coefficient(stream->limits.items[i], stream->key.symbol);
-    if (slope && poly_interval(slope).low > 0) return true;
+    if (slope && (from_below ? poly_interval(slope).low > 0 : poly_interval(slope).high < 0))
+      return true;
   }
   return false;
 }
 
-// Too few tiles of rows leave multiprocessors idle, so the keys are shared out as well.
+// Too few tiles of rows leave multiprocessors idle, so the keys are shared out as well. A
+// window leaves too few for that.
 static void choose_split(Streamer *streamer) {
   Plan *plan = streamer->plan;
   StreamPlan *stream = streamer->stream;
@@ -344,7 +317,7 @@ static void choose_split(Streamer *streamer) {
   int64_t slots = (int64_t)plan->target.multiprocessors * int_max(resident, 1);
   const Poly *tiles = count_tiles(streamer);
   int split = 1;
-  while (split < MOST_PARTS && !is_windowed(stream) &&
+  while (split < MOST_PARTS && !limits_keys(stream, true) &&
          class_at_most(&plan->class, tiles, slots / split / 2) &&
          !class_at_most(&plan->class, stream->key.extent,
                         (int64_t)2 * split * LEAST_STEPS_IN_PART * stream->keys_per_step - 1))
@@ -357,6 +330,7 @@ static void choose_split(Streamer *streamer) {
   // Masked tiles differ in length. With enough of them, pairs of a long and a short one even out;
   // otherwise the hardware shares them out better than a fixed stride.
   int resident_blocks = plan->target.multiprocessors;
+  stream->ascends = limits_keys(stream, true) && !limits_keys(stream, false);
   stream->is_paired =
       stream->unit == UNIT_WGMMA && stream->limits.count &&
       !class_at_most(&plan->class, tiles, 2 * (int64_t)PAIRED_ROUNDS * resident_blocks);
@@ -415,21 +389,21 @@ static void add_neighbours(Streamer *streamer) {
 
 const char *stream_choose_shape(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
-  const char *refusal = fix_widths(streamer);
-  if (refusal) return refusal;
-  choose_row_axis(streamer);
-  refusal = choose_unit(streamer);
-  if (refusal) return refusal;
+  stream->row_terms = terms_along(streamer, stream->row);
+  if (stream->unit == UNIT_WGMMA) stream->key_terms = terms_along(streamer, stream->key);
   wish_tiles(streamer);
   fit_tiles(streamer);
   fit_few_keys(streamer);
-  refusal = check_tiles(streamer);
+  const char *refusal = check_tiles(streamer);
   if (refusal) return refusal;
   if (stream->unit == UNIT_WGMMA) create_windows(streamer);
   choose_split(streamer);
-  if (stream->unit == UNIT_WGMMA && stream->split == 1) choose_result_window(streamer);
-  const Tensor *result = effect_store(stream->effect)->store.place->read.tensor;
-  class_align_rows(&streamer->plan->class, result, 2 * type_bytes(result->type));
+  if (stream->unit == UNIT_WGMMA) shape_pipeline(streamer);
+  for (int i = 0; i < stream->results.count; i++) {
+    const Tensor *target = stream->results.items[i].effect->store.place->read.tensor;
+    if (stream->results.items[i].column.symbol)
+      class_align_rows(&streamer->plan->class, target, 2 * type_bytes(target->type));
+  }
   record_choices(streamer);
   add_neighbours(streamer);
   return NULL;

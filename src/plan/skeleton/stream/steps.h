@@ -11,10 +11,10 @@ typedef struct {
   Plan *plan;
   Group *group;
   StreamPlan *stream;
-  int count;         // of the offered tasks that it takes
-  AxisList axes;     // of the task with the second product
-  AxisList rows;     // those among them that only the first operand uses
-  const Term *value; // before its factors are sorted out
+  int count;               // of the offered tasks that it takes
+  AxisList axes;           // that all the results have, beside their columns
+  AxisList rows;           // those among them that no walked operand uses
+  bool has_16_bit_results; // so that one more rounding of a weight is lost in theirs
   Remarks rewrites;
 } Streamer;
 
@@ -23,37 +23,76 @@ static inline Type narrow_type(const Term *term) {
   return term->kind == TERM_CAST ? term->operands.items[0]->type : term->type;
 }
 
-// expand.c: writes the tasks out as effects that hold all of their reductions.
+static inline bool is_16_bit_float(Type type) { return type == TYPE_F16 || type == TYPE_BF16; }
+
+// ---- Finding the tasks (expand.c) ----
+
+// Writes them out as results whose effects hold all of their reductions.
 const char *stream_expand(Streamer *streamer);
 
-// derive.c: rewrites those reductions into one running reduction between two products.
+// ---- The sums over the keys (derive.c, sums.c) ----
+
+// Replaces the results' reductions by handles, and lists what each sums.
 const char *stream_derive(Streamer *streamer);
 // Takes out of the effect the one factor that a whole row of sums is multiplied by.
 void stream_take_sum_factor(StreamPlan *stream);
 
-// scales.c: the factors of the first product's body. Those that lack its index move to the score.
-FactorList stream_first_factors(Streamer *streamer, const Term *body);
+// ---- The products (products.c) ----
 
-// scores.c: takes a score apart. The conditions under which it is not -inf are added to
-// `conditions`, and what is left is returned.
+// A handle for the term, with those of the stream's indices that it uses. `column` may be null.
+const Term *stream_handle(const Streamer *streamer, const char *name, const Term *term,
+                          const Axis *column);
+// The number of the operand with this term, which is added unless another product has it too.
+int stream_add_operand(Streamer *streamer, StreamOperand operand);
+// Replaces the first products within a score or a weight by their handles.
+const char *stream_take_first_products(Streamer *streamer, const Term **term);
+// Sorts the axes into the batch and the rows.
+void stream_assign_roles(Streamer *streamer);
+
+// scales.c: the factors of a first product's body. Those that lack its index move out of it.
+FactorList stream_first_factors(Streamer *streamer, const Term *body, Axis across);
+
+// ---- Masks and gains (scores.c) ----
+
+// The conditions under which a score is not -inf are added to `conditions`, and what is left is
+// returned.
 const Term *score_without_mask(const Term *score, TermList *conditions);
 // Multiplies `gain` by the factors that are provably positive and the same everywhere, and returns
 // the product of the others.
 const Term *score_without_gain(const Term *score, const Term **gain);
+// Takes out of the weights the comparisons of indices without which all are zero, and lists them.
+TermList stream_unmask_weights(StreamPlan *stream);
 // Turns the conditions into the stream's mask and limits, or else puts them back into its score.
 void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 
-// shape.c: chooses the unit, the tiles and the split.
+// ---- The unit and its operands (unit.c) ----
+
+// Chooses the row's axis and the unit, and lays out the operands' tiles.
+const char *stream_choose_unit(Streamer *streamer);
+bool stream_wgmma_takes_tile(int rows, int keys);
+// Whether a read or a place has lines along the axis that are aligned to 16 bytes.
+bool has_aligned_lines(Plan *plan, const Term *access, Axis along);
+
+// ---- The tiles (shape.c) ----
+
+// Chooses the tiles and the split.
 const char *stream_choose_shape(Streamer *streamer);
 
-// merge.c: makes the effects store each block's partial results, and adds the launches that merge
-// them.
+// ---- Merging (merge.c) ----
+
+// Makes the effects store each block's partial results, and adds the launches that merge them.
 void stream_add_merge(Streamer *streamer);
 
-// stream.c: plans a launch that runs the effect over the axes, and adds it to `launches`.
+// ---- Shared by the steps (stream.c) ----
+
+// Plans a launch that runs the effect over the axes, and adds it to `launches`.
 void stream_add_launch(Streamer *streamer, GroupList *launches, const AxisList *axes,
                        const Term *effect);
+// A copy of `axes`, with the column if it has a symbol.
+AxisList axes_with_column(Arena *arena, const AxisList *axes, Axis column);
 // Substitutes in each of the stream's terms and Polys.
 void stream_substitute(StreamPlan *stream, const Table *replacements);
+// The score, if there is one, and the weights.
+TermList stream_mapped_terms(const StreamPlan *stream, Arena *arena);
 
 #endif

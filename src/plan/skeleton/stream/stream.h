@@ -1,64 +1,119 @@
-// The plan of a `stream`: a contraction, a running reduction over one of its indices, and a second
-// contraction over that same index, with nothing of the first one's size ever stored.
+// The plan of a `stream`: a chain of products, with nothing between them ever stored. A block owns
+// a tile of rows and walks the keys in steps:
 //
-// A block owns a tile of rows and walks the keys in steps. At each step it multiplies the rows'
-// operand by the keys', turns the products into scores and the scores into weights about their
-// running maximum, and adds the weights' product with the values to its sums. Whenever the maximum
-// moves, what has been summed so far is rescaled (running.h).
+//   for each step of the keys:
+//     each first product = its rows' operand times its keys' operand       a fragment, rows x keys
+//     each weight = a term of those fragments                              a map
+//     each sum += its weight times its values, or just its weight          a product, or a fold
+//   run the effects on the sums
+//
+// An MLP has one of each. Attention's backward pass has two first products, and one or two sums.
+// In attention itself a Softmax stands before the weights.
 #ifndef PLAN_STREAM_H
 #define PLAN_STREAM_H
 
 #include "plan/analysis/tma.h"
 
-// One of the three factors. Its tile has a line for each row or key.
+// A factor of some products. Its tile holds all of `across`, for the block's rows or a step's keys.
 typedef struct {
   const Term *term; // in the type that its tile holds
   const char *name;
-  Axis across;          // the index along a line, which a tile holds whole
-  int width;            // of a line: that index's extent, padded with zeros
-  bool is_async;        // it is a plain read of aligned lines
-  const Window *window; // for UNIT_WGMMA
+  Axis across;
+  int width;                // that index's extent, padded with zeros
+  bool is_walked;           // it goes by key, and not by row
+  bool is_transposed;       // its tile's lines run along the keys, and not along `across`
+  bool is_async;            // it is a plain read of aligned lines
+  bool in_first, in_second; // the products that use it
+  const Window *window;     // for UNIT_WGMMA
 } StreamOperand;
+
+typedef struct {
+  int rows, keys; // its operands
+  const Term *handle;
+} FirstProduct;
+
+// A sum over the keys: a second product, or else a fold, which has one result for each row.
+typedef struct {
+  const Term *weight;
+  int values; // its operand, or -1
+  Axis column;
+  const Term *handle;
+} StreamSum;
+
+// An effect at each row, and at each point of `column` if that has a symbol.
+typedef struct {
+  const Term *effect;
+  Axis column;
+  const Window *window; // if it leaves through the tensor memory accelerator
+} StreamResult;
+typedef LIST(StreamResult) StreamResultList;
+
+// Every weight has a factor exp(gain * (score - the greatest score so far)). Whenever that maximum
+// moves, the sums are rescaled (running.h).
+typedef struct {
+  const Term *score;        // of the first products
+  const Term *gain, *scale; // positive, and the same along a row
+  const Term *exponential;  // the handle of that factor
+  // Weights that the program normalises add up to 1, and these to the number of keys. So that the
+  // sums cannot overflow, they are taken 2^headroom times smaller.
+  const Term *headroom;
+  bool fuses_gain; // with the subtraction of the maximum, which suits only some scores
+  // Handles for the effects: scale * the greatest score, and the sum of the exponentials or null.
+  // All sums are 0 for a row whose scores are all -inf.
+  const Term *top, *total;
+  const Term *sum_factor; // of those two, or null; the one sum's handle stands for their product
+} Softmax;
 
 struct StreamPlan {
   Unit unit;
   AxisList batch;
   Axis row, key;
-  StreamOperand queries, keys, values;
+  LIST(StreamOperand) operands;
+  LIST(FirstProduct) firsts;
+  Softmax *softmax; // or null
+  LIST(StreamSum) sums;
+  StreamResultList results;
 
-  // A weight is weighting * exp(gain * (score - the greatest score)). `score` reads the first
-  // product through a handle. `gain` and `scale` are positive, and the same along a row.
-  const Term *product, *score, *gain, *scale;
-  const Term *weighting; // or null
-  // Weights that the program normalises add up to 1, and these to the number of keys. So that the
-  // second product cannot overflow, it is taken 2^headroom times smaller.
-  const Term *headroom;
-  bool fuses_gain; // with the subtraction of the maximum, which suits only some scores
   // A key counts where every one of `mask` is not negative. None of `limits` is negative there
   // either, so whole steps that fail one are skipped.
   PolyList mask, limits;
-
-  // The effects read these handles: scale * the greatest score, the sum of the weights without
-  // their weighting, and the second product. Both sums are 0 for a row whose scores are all -inf.
-  const Term *top, *total, *sum;
-  const Term *sum_factor; // of the other two handles, or null; `sum` then stands for their product
-  TermList row_effects;
-  const Term *effect;
-  const Window *result_window; // if its results leave through the tensor memory accelerator
+  // Parts of the score and the weights that read memory, and go by row alone or by key alone. The
+  // first are kept in registers, and the producer stages the second.
+  TermList row_terms, key_terms;
 
   int rows, keys_per_step, stages;
+  int row_stages;      // tiles of the rows' operands in flight
+  int teams;           // of warps that have the same rows, and each a share of the columns
+  bool overlaps;       // a step's weights are computed during the last step's second products
   int split;           // blocks that share a tile of rows
   const Symbol *part;  // says in the effects which of them this is
   int resident_blocks; // each of which takes tile after tile; 0 for a block to each tile
   bool is_paired;      // a block takes tile n from the start together with tile n from the end
+  bool ascends;        // the first rows have the most keys, and so start first
 };
 
 enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64, STREAM_RESULT_BOXES = 2 };
 // Places in the group's tiling.
 enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 
-// The keys that a step's first product covers. That of wgmma takes whole panels, and the scores
+// The keys that a step's first products cover. Those of wgmma take whole panels, and the results
 // past the step's end go unused.
 int stream_scored_keys(const StreamPlan *stream);
+// The rows or keys in an operand's tile.
+int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand);
+int stream_count_second_products(const StreamPlan *stream);
+int stream_warps(const StreamPlan *stream); // that compute
+// The columns of a second product that one team holds.
+int stream_team_columns(const StreamPlan *stream, const StreamSum *sum);
+bool stream_reads_products(const StreamPlan *stream, const Term *term);
+
+static inline Axis stream_line_axis(const StreamPlan *stream, const StreamOperand *operand) {
+  return operand->is_walked ? stream->key : stream->row;
+}
+
+// That of the products' results.
+static inline Type stream_type(const StreamPlan *stream) {
+  return stream->firsts.items[0].handle->type;
+}
 
 #endif

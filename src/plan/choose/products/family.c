@@ -1,0 +1,122 @@
+// Finds a product's family, and moves its values.
+#include "plan/choose/products/family.h"
+
+static bool defines_temporary(const Family *family, const Task *task) {
+  return task->effect && task_defines_target(task) && !task_target(task)->array &&
+         task_target(task)->loop == family->loop && !task->effect->has_check;
+}
+
+static bool has_points_of(const Family *family, const Task *task, const Node *root) {
+  Algebra *algebra = family->plan->algebra;
+  return defines_temporary(family, task) &&
+         axes_points(algebra, &task->axes) == axes_points(algebra, &root->task->axes);
+}
+
+static bool is_map_of(const Family *family, const Task *task, const Node *producer) {
+  if (!has_points_of(family, task, producer)) return false;
+  TermList reads = term_find(task->effect, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (reads.items[i]->read.tensor == task_target(producer->task) &&
+        !term_uses_only(reads.items[i], &task->axes))
+      return false;
+  return true;
+}
+
+static void add_in_order(Arena *arena, NodeList *nodes, const Node *node) {
+  if (LIST_HAS(nodes, node)) return;
+  LIST_PUSH(arena, nodes, node);
+  for (int i = nodes->count - 1; i > 0 && nodes->items[i - 1]->number > node->number; i--) {
+    nodes->items[i] = nodes->items[i - 1];
+    nodes->items[i - 1] = node;
+  }
+}
+
+static void add_definition(Family *family, const Node *node, bool is_map) {
+  enum { MOST_DEFINITIONS = 16 };
+  Arena *arena = family->plan->arena;
+  if (LIST_HAS(&family->definitions, node)) return;
+  add_in_order(arena, &family->definitions, node);
+  for (int i = 0; i < node->consumers.count; i++) {
+    const Node *consumer = node->consumers.items[i];
+    if (family->definitions.count < MOST_DEFINITIONS && is_map_of(family, consumer->task, node))
+      add_definition(family, consumer, true);
+    else if (!LIST_HAS(&family->definitions, consumer))
+      add_in_order(arena, &family->readers, consumer);
+  }
+  for (int i = 0; i < node->producers.count && is_map; i++) {
+    const Node *producer = node->producers.items[i];
+    if (has_points_of(family, producer->task, node) && producer->task->effect->has_reduction &&
+        is_map_of(family, node->task, producer) && !LIST_HAS(&family->readers, producer))
+      add_definition(family, producer, false);
+  }
+}
+
+bool family_find(Family *family, const Node *root) {
+  family->definitions = family->readers = (NodeList){0};
+  if (!defines_temporary(family, root->task) || root->task->recomputes_products ||
+      !root->task->effect->has_reduction || !contract_wants(family->plan, root->task))
+    return false;
+  add_definition(family, root, false);
+  return family->readers.count > 0;
+}
+
+// Whether a definition has the same value as late as the last reader, and nothing else stores to
+// it.
+static bool can_move(const Family *family, const Node *definition) {
+  int last = family->readers.items[family->readers.count - 1]->number;
+  for (int at = 0; at < family->nodes.count; at++) {
+    const Node *node = family->nodes.items[at];
+    for (int i = 0; i < node->writes.count && node != definition; i++)
+      if (node->writes.items[i] == task_target(definition->task) ||
+          (at > definition->number && at <= last &&
+           LIST_HAS(&definition->reads, node->writes.items[i])))
+        return false;
+  }
+  return !LIST_HAS(&family->readers, definition) &&
+         !LIST_HAS(&definition->reads, task_target(definition->task));
+}
+
+const char *family_find_obstacle(const Family *family) {
+  Arena *arena = family->plan->arena;
+  for (int i = 0; i < family->readers.count; i++)
+    if (!family->readers.items[i]->task->effect) return "a loop reads its results";
+  for (int i = 0; i < family->definitions.count; i++) {
+    const Node *definition = family->definitions.items[i];
+    if (!can_move(family, definition))
+      return text_format(arena, "%s, or an array that it reads, changes before it is used",
+                         definition->task->name);
+  }
+  return NULL;
+}
+
+const Task *family_find_pinned(const Family *family, int first, int end) {
+  for (int i = first; i < end; i++)
+    if (pins_find(family->pins, family->definitions.items[i]->task))
+      return family->definitions.items[i]->task;
+  return NULL;
+}
+
+static const Term *expand_read(const Term *term, void *context) {
+  const Task *definition = context;
+  if (term->kind != TERM_READ || term->read.tensor != task_target(definition)) return term;
+  return task_value_at(definition, definition->effect->operands.items[0], term);
+}
+
+const Term *family_expand(const Family *family, const Term *term) {
+  for (int i = family->definitions.count - 1; i >= 0; i--)
+    term = term_rewrite(term, expand_read, family->definitions.items[i]->task);
+  return term;
+}
+
+void family_note_removal(const Family *family, const Task *definition, const char *instead) {
+  Plan *plan = family->plan;
+  int kept = 0;
+  for (int i = 0; i < plan->placements.count; i++) {
+    Placement placement = plan->placements.items[i];
+    if (placement.ordinal != definition->ordinal || !text_equal(placement.name, definition->name))
+      plan->placements.items[kept++] = placement;
+  }
+  plan->placements.count = kept;
+  plan_note_rewrite(plan, LIBERTY_REWORKING, "%s is not stored whole: %s.", definition->name,
+                    instead);
+}

@@ -1,0 +1,57 @@
+// A product's family: the product, the maps of it, and the other products that those read. These
+// are the largest temporaries of most programs, and there are three ways to avoid storing them.
+#ifndef PLAN_PRODUCTS_FAMILY_H
+#define PLAN_PRODUCTS_FAMILY_H
+
+#include "plan/choose/regions.h"
+
+typedef struct {
+  Plan *plan;
+  Pins *pins;
+  const TaskList *program;
+  TaskList *block;
+  const Symbol *loop;            // that the block is the body of, or null
+  NodeList nodes;                // of the block
+  NodeList definitions, readers; // in order
+} Family;
+
+// ---- family.c ----
+
+// Sets the definitions and the readers. Returns whether the root is a product that has any.
+bool family_find(Family *family, const Node *root);
+// Why the definitions cannot be computed in their readers' places, or null.
+const char *family_find_obstacle(const Family *family);
+// The first definition in this range that the schedule has a line for, or null.
+const Task *family_find_pinned(const Family *family, int first, int end);
+// The term, with the definitions' values in place of their reads.
+const Term *family_expand(const Family *family, const Term *term);
+// Says that a definition is no longer a task.
+void family_note_removal(const Family *family, const Task *definition, const char *instead);
+
+// ---- streams.c: each reader computes the family again, within a `stream` ----
+
+// Whether its statements are one stream as they stand, as attention's are.
+bool family_is_one_stream(const Family *family);
+// Returns whether it rewrote the block. Otherwise it may say in the tasks why not.
+bool family_stream(Family *family);
+
+// ---- picks.c: a reader of one element in each row folds the row instead ----
+
+// Appends the task to `tasks`, after a fold for each such read of the product. Unless `commits`,
+// all of them are only drafts. Returns whether there was one.
+bool add_with_picks(const Family *family, Task *task, bool commits, TaskList *tasks);
+
+// ---- strips.c: the family is computed a strip at a time, for readers that no stream holds ----
+
+typedef struct {
+  int count;        // 0 if there are to be none
+  const Task *map;  // the definition that is cut
+  int dimension;    // of its target
+  NodeList readers; // of it
+} Strips;
+
+Strips family_find_strips(const Family *family);
+// Appends the tasks that take the place of the map and its readers.
+void add_strips(const Family *family, const Strips *strips, TaskList *tasks);
+
+#endif

@@ -1,0 +1,102 @@
+// A read of one element in each row of a product would need all of it stored. A fold does not:
+//
+//   loss = sum[t](Lse[t] - Z[t, Label[t]])
+//
+// becomes
+//
+//   Z_picked[t] = max[v](v == Label[t] ? Z[t, v] : -inf)
+//   loss = sum[t](Lse[t] - Z_picked[t])
+//
+// A maximum keeps every value as it is, NaN too. The reader still checks the subscript.
+#include "plan/choose/products/family.h"
+
+// The value of a subscript, as a term of indices that the reader runs through; or null.
+static const Term *subscript_value(const Task *reader, const Poly *subscript) {
+  TermList binds = term_find(reader->effect, TERM_BIND);
+  for (int i = 0; i < binds.count; i++)
+    if (binds.items[i]->bound.count && binds.items[i]->bound.items[0]->poly == subscript)
+      return binds.items[i]->operands.items[1];
+  return term_index(reader->effect->terms, subscript);
+}
+
+// Whether the read's other subscripts are distinct indices. `rows` learns the product's for each.
+static bool goes_by_rows(const Task *product, const Term *read, int dimension, Table *rows) {
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const Symbol *index = poly_as_symbol(read->read.subscripts[d]);
+    if (d == dimension) continue;
+    if (!index || symbol_is_host(index) || table_get_pointer(rows, index)) return false;
+    table_put_pointer(rows, index, task_store(product)->store.place->read.subscripts[d]);
+  }
+  return true;
+}
+
+// The column that the read takes of each row, over the product's axes; or null.
+static const Term *find_column(const Task *product, const Task *reader, const Term *read,
+                               int dimension) {
+  Table rows = {.arena = term_arena(read)};
+  const Term *column = subscript_value(reader, read->read.subscripts[dimension]);
+  if (!goes_by_rows(product, read, dimension, &rows) || column->has_reduction ||
+      term_reads(column, task_target(reader)))
+    return NULL;
+  for (int i = 0; i < column->symbols.count; i++)
+    if (!symbol_is_host(column->symbols.items[i]) &&
+        !table_get_pointer(&rows, column->symbols.items[i]))
+      return NULL;
+  column = term_substitute(column, &rows);
+  return term_is_safe(column) ? column : NULL;
+}
+
+// Appends the fold, and returns the read of its result that takes the place of `read`.
+static const Term *add_pick(const Family *family, const Term *read, int dimension,
+                            const Term *column, bool commits, TaskList *tasks) {
+  Plan *plan = family->plan;
+  const Task *product = family->definitions.items[0]->task;
+  const Term *place = task_store(product)->store.place;
+  const Poly *dims[MAX_RANK], *own[MAX_RANK], *theirs[MAX_RANK];
+  AxisList rows = {0};
+  for (int d = 0; d < place->read.tensor->rank; d++) {
+    if (d == dimension) continue;
+    dims[rows.count] = place->read.tensor->dims[d];
+    own[rows.count] = place->read.subscripts[d];
+    theirs[rows.count] = read->read.subscripts[d];
+    LIST_PUSH(plan->arena, &rows,
+              *axes_find(&product->axes, poly_as_symbol(place->read.subscripts[d])));
+  }
+  const Axis *along = axes_find(&product->axes, poly_as_symbol(place->read.subscripts[dimension]));
+  Range range = {along->symbol, term_int(plan->terms, TYPE_I64, 0),
+                 term_index(plan->terms, along->extent)};
+  const Term *is_picked =
+      term_binary(OP_EQUAL, term_index(plan->terms, along->symbol->poly), column);
+  const Term *value = term_reduce(MONOID_MAX, LIST_OF(RangeList, Range, range),
+                                  term_select(is_picked, place, term_identity(MONOID_MAX, place)));
+  Tensor *picked = plan_add_tensor(plan, text_format(plan->arena, "%s_picked", product->name),
+                                   place->type, dims, rows.count);
+  picked->loop = family->loop;
+  Task *task = commits ? plan_add_task(plan, picked->name, product->span) : NEW(plan->arena, Task);
+  *task = (Task){picked->name, task->ordinal, product->span, .axes = rows,
+                 .effect = term_store(term_read(plan->terms, picked, own), value)};
+  LIST_PUSH(plan->arena, tasks, task);
+  if (commits)
+    plan_note_rewrite(plan, LIBERTY_REWORKING,
+                      "The elements of %s that are picked from each row are folded, as %s.",
+                      product->name, picked->name);
+  return term_read(plan->terms, picked, theirs);
+}
+
+bool add_with_picks(const Family *family, Task *task, bool commits, TaskList *tasks) {
+  const Task *product = family->definitions.items[0]->task;
+  const Term *written = task->effect;
+  if (!commits) task = task_with(family->plan->arena, task, task->axes, written);
+  TermList reads = term_find(written, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Term *read = reads.items[i], *column = NULL;
+    if (read->read.tensor != task_target(product)) continue;
+    int dimension = read->read.tensor->rank;
+    while (!column && dimension) column = find_column(product, task, read, --dimension);
+    if (column)
+      task->effect = term_replace(task->effect, read,
+                                  add_pick(family, read, dimension, column, commits, tasks));
+  }
+  LIST_PUSH(family->plan->arena, tasks, task);
+  return task->effect != written;
+}

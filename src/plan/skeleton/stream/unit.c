@@ -1,0 +1,225 @@
+// Which unit a stream runs on, and how its operands lie in their tiles.
+#include "base/integer.h"
+#include "plan/skeleton/stream/steps.h"
+
+enum {
+  WIDEST_SUMS = 256, // a thread holds half as many, in registers
+  MOST_TEAMS = 2,
+  WIDEST_LINE = MOST_TEAMS * WIDEST_SUMS,
+};
+
+// ---- Operands ----
+
+// A tile holds all of `across`, so its length is built into the code.
+static const char *fix_width(Plan *plan, Axis *across, int most) {
+  int64_t width;
+  if (!class_require_constant(&plan->class, across->extent, most, &width) || width < 1)
+    return text_format(plan->arena,
+                       "%s is not known to have 1 to %d points, so a tile cannot hold it",
+                       across->symbol->name, most);
+  across->extent = poly_int(plan->algebra, width);
+  return NULL;
+}
+
+static const char *fix_widths(Streamer *streamer, int most) {
+  StreamPlan *stream = streamer->stream;
+  const char *refusal = NULL;
+  for (int i = 0; i < stream->operands.count && !refusal; i++)
+    refusal = fix_width(streamer->plan, &stream->operands.items[i].across, most);
+  for (int i = 0; i < stream->sums.count && !refusal; i++)
+    if (stream->sums.items[i].column.symbol)
+      refusal = fix_width(streamer->plan, &stream->sums.items[i].column, most);
+  for (int i = 0; i < stream->results.count && !refusal; i++)
+    if (stream->results.items[i].column.symbol)
+      refusal = fix_width(streamer->plan, &stream->results.items[i].column, most);
+  return refusal;
+}
+
+static bool is_held_exactly(const Term *weight, Type type) {
+  if (!term_applies(weight, OP_SELECT))
+    return narrow_type(weight) == type || term_is_constant(weight, 0);
+  return is_held_exactly(weight->operands.items[1], type) &&
+         is_held_exactly(weight->operands.items[2], type);
+}
+
+static bool has_exponential_factor(const Term *weight) {
+  if (term_applies(weight, OP_SELECT) && term_is_constant(weight->operands.items[2], 0))
+    return has_exponential_factor(weight->operands.items[1]);
+  FactorList factors = term_factors(weight, (Factoring){.opens_quotients = true});
+  for (int i = 0; i < factors.count; i++)
+    if (!factors.items[i].divides && (term_applies(factors.items[i].term, OP_EXP) ||
+                                      term_applies(factors.items[i].term, OP_EXP2)))
+      return true;
+  return false;
+}
+
+// The language lets a softmax's weights be rounded. With no maximum, only bf16 has their range.
+static bool may_round(const Streamer *streamer, const Term *weight, Type type) {
+  return streamer->stream->softmax || is_held_exactly(weight, type) ||
+         (type == TYPE_BF16 && streamer->has_16_bit_results && has_exponential_factor(weight));
+}
+
+// Tensor cores take the operands if all are widened from one 16-bit type.
+static const char *tensor_cores_obstacle(const Streamer *streamer) {
+  const StreamPlan *stream = streamer->stream;
+  Arena *arena = streamer->plan->arena;
+  Type type = narrow_type(stream->operands.items[0].term);
+  for (int i = 0; i < stream->operands.count; i++) {
+    const StreamOperand *operand = &stream->operands.items[i];
+    if (operand->term->type != TYPE_F32 || narrow_type(operand->term) != type ||
+        !is_16_bit_float(type))
+      return text_format(
+          arena, "tensor cores need all the operands cast to f16, or all to bf16, and %s is %s",
+          operand->name, type_name(narrow_type(operand->term)));
+  }
+  for (int i = 0; i < stream->sums.count; i++) {
+    const StreamSum *sum = &stream->sums.items[i];
+    if (sum->values >= 0 && !may_round(streamer, sum->weight, type))
+      return text_format(arena, "tensor cores need the weights of %s cast to %s",
+                         stream->operands.items[sum->values].name, type_name(type));
+  }
+  return NULL;
+}
+
+// Packing the weights rounds them, so a cast that does the same is dropped.
+static void narrow_operands(StreamPlan *stream) {
+  for (int i = 0; i < stream->operands.count; i++)
+    stream->operands.items[i].term = stream->operands.items[i].term->operands.items[0];
+  for (int i = 0; i < stream->sums.count; i++) {
+    StreamSum *sum = &stream->sums.items[i];
+    if (sum->values >= 0 && narrow_type(sum->weight) == stream->operands.items[0].term->type &&
+        narrow_type(sum->weight->operands.items[0]) == TYPE_F32)
+      sum->weight = sum->weight->operands.items[0]->operands.items[0];
+  }
+}
+
+bool has_aligned_lines(Plan *plan, const Term *access, Axis along) {
+  enum { CHUNK_BYTES = 16 };
+  if (access->kind != TERM_READ) return false;
+  const Tensor *tensor = access->read.tensor;
+  int chunk = CHUNK_BYTES / type_bytes(tensor->type);
+  if (class_align_rows(&plan->class, tensor, CHUNK_BYTES) < CHUNK_BYTES) return false;
+  const Poly *start =
+      poly_sub(tensor_offset(plan->algebra, tensor, access->read.subscripts), along.symbol->poly);
+  return !poly_uses(start, along.symbol) && poly_alignment(start, chunk) == chunk &&
+         class_require_multiple(&plan->class, along.extent, chunk);
+}
+
+static int extent_of(Axis axis) { return (int)poly_interval(axis.extent).high; }
+
+// Tensor cores read a walked tile either way round, so it lies as its array does.
+static void orient_operands(Streamer *streamer) {
+  StreamPlan *stream = streamer->stream;
+  for (int i = 0; i < stream->operands.count; i++) {
+    StreamOperand *operand = &stream->operands.items[i];
+    operand->is_async = has_aligned_lines(streamer->plan, operand->term, operand->across);
+    operand->is_transposed = !operand->is_async && operand->is_walked &&
+                             stream->unit != UNIT_SIMT &&
+                             extent_of(operand->across) <= WIDEST_SUMS &&
+                             has_aligned_lines(streamer->plan, operand->term, stream->key);
+    operand->is_async |= operand->is_transposed;
+  }
+}
+
+// Each team of wgmma has 64, 128 or 256 columns of a second product.
+static void pad_widths(StreamPlan *stream) {
+  stream->teams = 1;
+  for (int i = 0; i < stream->operands.count; i++)
+    if (stream->operands.items[i].in_second &&
+        extent_of(stream->operands.items[i].across) > WIDEST_SUMS)
+      stream->teams = MOST_TEAMS;
+  for (int i = 0; i < stream->operands.count; i++) {
+    StreamOperand *operand = &stream->operands.items[i];
+    int unit = (stream->unit == UNIT_WGMMA ? STREAM_PANEL : FRAGMENT) *
+               (operand->in_second ? stream->teams : 1);
+    operand->width = (int)int_round_up(extent_of(operand->across), unit);
+    if (stream->unit == UNIT_WGMMA && operand->in_second)
+      operand->width = (int)int_ceil_power_of_two(operand->width);
+  }
+}
+
+// ---- Rows ----
+
+// One long index fills a tile by itself. Short ones are merged, so that all the queries of a group
+// share one pass over its keys.
+static void choose_row_axis(Streamer *streamer) {
+  Plan *plan = streamer->plan;
+  StreamPlan *stream = streamer->stream;
+  const AxisList *rows = &streamer->rows;
+  int longest = -1;
+  for (int i = 0; i < rows->count; i++)
+    if (!class_at_most(&plan->class, rows->items[i].extent, GROUP_ROWS / 2) &&
+        (longest < 0 || class_estimate(&plan->class, rows->items[i].extent) >=
+                            class_estimate(&plan->class, rows->items[longest].extent)))
+      longest = i;
+  if (longest >= 0) {
+    stream->row = rows->items[longest];
+    for (int i = 0; i < rows->count; i++)
+      if (i != longest) LIST_PUSH(plan->arena, &stream->batch, rows->items[i]);
+    return;
+  }
+  Table parts = {.arena = plan->arena};
+  stream->row = rows->count
+                    ? axes_merge(rows, &parts)
+                    : axis_create(text_format(plan->arena, "%s_row", stream->key.symbol->name),
+                                  poly_int(plan->algebra, 1));
+  stream_substitute(stream, &parts);
+}
+
+// ---- Units ----
+
+bool stream_wgmma_takes_tile(int rows, int keys) {
+  return rows % GROUP_ROWS == 0 && rows <= 3 * GROUP_ROWS && keys % FRAGMENT == 0 &&
+         keys <= 2 * STREAM_PANEL;
+}
+
+static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
+  const Knobs *pinned = &streamer->group->pinned;
+  const StreamPlan *stream = streamer->stream;
+  return stream_wgmma_takes_tile(
+      knobs_get(pinned, KNOB_BLOCK, stream->row.symbol->name, GROUP_ROWS),
+      knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, 64));
+}
+
+static const char *wgmma_obstacle(Streamer *streamer) {
+  Plan *plan = streamer->plan;
+  const StreamPlan *stream = streamer->stream;
+  if (plan->target.sm != 90 || plan->target.is_portable) return "wgmma needs sm_90";
+  for (int i = 0; i < stream->operands.count; i++) {
+    const StreamOperand *operand = &stream->operands.items[i];
+    Axis tiled[] = {operand->across, stream_line_axis(stream, operand)};
+    if (!operand->is_async || !window_can_clip(operand->term, tiled[0].symbol) ||
+        !window_can_clip(operand->term, tiled[1].symbol))
+      return text_format(plan->arena, "%s is not a plain read of lines aligned to 16 bytes",
+                         operand->name);
+    const char *obstacle = window_check(plan, operand->term, &(AxisList){tiled, 2, 0});
+    if (obstacle) return obstacle;
+  }
+  return NULL;
+}
+
+static bool wants_wgmma(Streamer *streamer, int pinned) {
+  if (streamer->stream->unit == UNIT_SIMT || pinned >= 0) return pinned == UNIT_WGMMA;
+  return !class_at_most(&streamer->plan->class, streamer->stream->row.extent, GROUP_ROWS / 2) &&
+         wgmma_takes_pinned_tile(streamer);
+}
+
+const char *stream_choose_unit(Streamer *streamer) {
+  StreamPlan *stream = streamer->stream;
+  int pinned = knobs_get(&streamer->group->pinned, KNOB_UNIT, NULL, -1);
+  const char *obstacle = pinned == UNIT_SIMT ? NULL : tensor_cores_obstacle(streamer);
+  stream->unit = obstacle || pinned == UNIT_SIMT ? UNIT_SIMT : UNIT_MMA;
+  const char *refusal = fix_widths(streamer, stream->unit == UNIT_SIMT ? WIDEST_SUMS : WIDEST_LINE);
+  if (refusal) return refusal;
+  choose_row_axis(streamer);
+  if (stream->unit != UNIT_SIMT) narrow_operands(stream);
+  orient_operands(streamer);
+  if (!obstacle && wants_wgmma(streamer, pinned) && !(obstacle = wgmma_obstacle(streamer)))
+    stream->unit = UNIT_WGMMA;
+  if (obstacle && pinned > (int)stream->unit) return obstacle;
+  if (obstacle)
+    group_remark(streamer->plan, streamer->group, "It runs on %s: %s.",
+                 knob_info(KNOB_UNIT)->words[stream->unit], obstacle);
+  pad_widths(stream);
+  return NULL;
+}

@@ -1,0 +1,119 @@
+"""Steps in which a product feeds further products or folds, so that it need not be stored."""
+
+from expressions import gather, operand
+from formulas import attention_input
+from kernel import Dim
+from statements import decorate, store, temporary, use
+
+
+class Chain:
+    """The indices that a chain's products share, and its 16-bit or 32-bit type."""
+
+    def __init__(self, kernel):
+        self.kernel = kernel
+        self.row, self.key = kernel.indices(2, 0.85)
+        self.heads = kernel.indices_of([kernel.dim(3) for _ in range(kernel.pick(0, 0, 1, 2))])
+        self.points = [*self.heads, self.row, self.key]
+        self.type = kernel.pick("f16", "bf16", "bf16", "bf16", "f32")
+
+    def width(self):
+        widths = [Dim(str(width), width) for width in (16, 24, 32, 64, 64, 128, 272)]
+        return self.kernel.indices_of([self.kernel.pick(*widths, self.kernel.dim(100))])[0]
+
+    def input(self, line, across):
+        if self.kernel.chance(0.2):
+            line, across = across, line
+        return attention_input(self.kernel, self.type, self.heads, line, across, False)
+
+    def product(self, depth, rows=None):
+        rows = rows or self.input(self.row, depth)
+        return f"sum[{depth.name}]({rows} * {self.input(self.key, depth)})"
+
+    def rounded(self, value):
+        return f"{self.type}({value})" if self.kernel.chance(0.8) else f"({value})"
+
+    def masked(self, value):
+        i, j = self.row.name, self.key.name
+        condition = self.kernel.pick(
+            *(None, None, f"{j} <= {i}", f"{j} > {i}", f"{j} <= {i} && {i} - {j} < 40"),
+            *(f"abs({j} - {i}) < 9", f"{j} // 16 == {i} // 16"),
+        )
+        if self.kernel.chance(0.1):
+            condition = operand(self.kernel, "bool", [self.row, self.key])
+        return f"({condition} ? {value} : 0)" if condition else value
+
+    def named(self, value):
+        return use(temporary(self.kernel, "float", self.points, value), self.points)
+
+    def second(self, weight, values, summed, column, divisor=""):
+        free = [*self.heads, self.key if summed is self.row else self.row, column]
+        value = f"sum[{summed.name}]({weight} * {values}){divisor}"
+        if self.kernel.chance(0.3):
+            value = decorate(self.kernel, value, free)
+        result = store(self.kernel, "float", free, value)
+        # At these sizes a stream is seldom the faster way.
+        if self.kernel.chance(0.5):
+            self.kernel.schedule = f"{result.name}: skeleton(stream)"
+
+
+def mlp(kernel):
+    chain = Chain(kernel)
+    depth, out = chain.width(), chain.width()
+    rows = chain.input(chain.row, depth)
+    hidden = chain.product(depth, rows)
+    if kernel.chance(0.5):
+        hidden += f" + {operand(kernel, 'float', [chain.key], 'f32')}"
+    hidden = kernel.pick("max({}, 0)", "tanh({})", "sigmoid({})").format(hidden)
+    if kernel.chance(0.4):
+        hidden += f" * {chain.product(depth, rows)}"
+    chain.second(chain.named(chain.rounded(hidden)), chain.input(chain.key, out), chain.key, out)
+
+
+def weighted(kernel):
+    """Attention with no maximum, or with weights that the program rounds."""
+    chain = Chain(kernel)
+    out, key, rows = chain.width(), chain.key.name, [*chain.heads, chain.row]
+    score = f"{chain.product(chain.width())} * 0.0625"
+    values = chain.input(chain.key, out)
+    if kernel.chance(0.4):
+        score = chain.named(score)
+        top = use(temporary(kernel, "float", rows, f"max[{key}]({score})"), rows)
+        weight = chain.named(f"exp({score} - {top})")
+        total = use(temporary(kernel, "float", rows, f"sum[{key}]({weight})"), rows)
+        chain.second(chain.named(f"{chain.type}({weight} / {total})"), values, chain.key, out)
+        return
+    form = kernel.pick("exp({})", "exp({})", "sigmoid({})", "{}")
+    weight = chain.named(chain.rounded(chain.masked(form.format(score))))
+    divisor = f" / (1 + sum[{key}]({weight}))" if form != "{}" and kernel.chance(0.6) else ""
+    chain.second(weight, values, chain.key, out, divisor)
+
+
+def attention_backward(kernel):
+    chain = Chain(kernel)
+    depth, out, rows = chain.width(), chain.width(), [*chain.heads, chain.row]
+    q, k = chain.input(chain.row, depth), chain.input(chain.key, depth)
+    gradient = chain.input(chain.row, out)
+    centre, delta = (operand(kernel, "float", rows, "f32") for _ in range(2))
+    weight = chain.named(chain.masked(f"exp(sum[{depth.name}]({q} * {k}) * 0.0625 - {centre})"))
+    change = chain.named(chain.rounded(f"{weight} * ({chain.product(out, gradient)} - {delta})"))
+    seconds = [
+        (change, k, chain.key, depth),
+        (change, q, chain.row, depth),
+        (chain.rounded(weight), gradient, chain.row, out),
+    ]
+    for second in kernel.shuffled(seconds):
+        chain.second(*second)
+
+
+def folded_product(kernel):
+    """A log-sum-exp, perhaps less one element of each row."""
+    chain = Chain(kernel)
+    key, rows = chain.key, [*chain.heads, chain.row]
+    logits = temporary(kernel, "float", chain.points, chain.product(chain.width()))
+    logit = use(logits, chain.points)
+    top = use(temporary(kernel, "float", rows, f"max[{key.name}]({logit})"), rows)
+    value = f"{top} + log(sum[{key.name}](exp({logit} - {top})))"
+    if kernel.chance(0.5):
+        names = ", ".join(index.name for index in rows)
+        value += f" - {logits.name}[{names}, {gather(kernel, rows, key.dim)}]"
+    store(kernel, "float", rows, value)
