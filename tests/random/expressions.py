@@ -18,6 +18,8 @@ FLOAT_FUNCTIONS = (
     *("exp(-abs({}))", "exp2(min({}, 4))", "sin(clamp({}, -9, 9))", "cos(tanh({}))", "sign({})"),
     *("floor({})", "round({})", "trunc({})", "max({}, 0)", "({} * 0.5)", "({} / 3)", "({} + 1)"),
     *("f16(clamp({}, -99, 99))", "bf16({})", "f32({})", "f64({})", "pow(abs({}) + 1, -0.5)"),
+    *("relu({})", "gelu({})", "gelu_tanh({})", "silu({})", "softplus({})", "mish({})", "({} / pi)"),
+    "bitcast(f32, bitcast(u32, f32({})) ^ 0x80000000)",
 )
 FLOAT_OPERATORS = (
     *("({} + {})", "({} - {})", "({} * {})", "({} + {})", "({} * {})", "({} / (abs({}) + 1))"),
@@ -56,6 +58,7 @@ FUNCTIONS = {
     "soft": "fn soft(x) = abs(x) < 1 ? x * x / 2 : abs(x) - 0.5",
     "series": "fn series(x) = sum[n in 1..4](tanh(x / n))",
 }
+EDGE_RULES = ("edge", "wrap", "mirror")
 LITERALS = {
     "float": ("0.0", "1.0", "-2.5", "0.1"),
     "int": ("0", "1", "-3"),
@@ -151,6 +154,8 @@ def guarded_read(kernel, array, scope):
     subscripts = [loose_subscript(kernel, scope, dim) for dim in array.dims]
     text = f"{array.name}[{', '.join(subscripts)}]"
     fallback = kernel.pick(*LITERALS[array.kind])
+    if kernel.chance(0.3) and all(dim.value for dim in array.dims):
+        return f"({text} ?? {kernel.pick(*EDGE_RULES)})"
     if kernel.chance(0.7):
         return f"({text} ?? {fallback})"
     tests = [f"{s} >= 0 && {s} < {dim.text}" for s, dim in zip(subscripts, array.dims)]
@@ -174,8 +179,40 @@ def read(kernel, kind, scope):
     return operand(kernel, kind, scope if kernel.chance(0.5) else kernel.some(scope))
 
 
+def table(kernel, elements, shape):
+    """Defines a table of some of these elements, and returns its name."""
+
+    def rows(shape):
+        if not shape:
+            return str(kernel.pick(*elements))
+        return f"[{', '.join(rows(shape[1:]) for _ in range(shape[0]))}]"
+
+    name = kernel.name("TABLE")
+    kernel.preamble[name] = f"const {name} = {rows(shape)}"
+    return name
+
+
+def table_read(kernel, kind, scope):
+    dims = [Dim(str(n), n) for n in kernel.some([kernel.pick(1, 3, 5), kernel.pick(2, 16)])]
+    name = table(kernel, LITERALS[kind], [dim.value for dim in dims])
+    if scope and kernel.chance(0.4):
+        subscripts = ", ".join(loose_subscript(kernel, scope, dim) for dim in dims)
+        return f"({name}[{subscripts}] ?? {kernel.pick(*EDGE_RULES, *LITERALS[kind])})"
+    return f"{name}[{', '.join(safe_subscript(kernel, scope, dim) for dim in dims)}]"
+
+
+def draw(kernel, scope):
+    seed = kernel.pick("7", "-1", None) or kernel.scalar("i64", 2**40 + 3)
+    counters = [index.name for index in kernel.some(scope, 0)] + kernel.loops
+    return f"{kernel.pick('random', 'normal')}({', '.join([seed, *counters[:3]])})"
+
+
 def leaf(kernel, kind, scope):
     names = [index.name for index in scope] + kernel.loops + [dim.text for dim in kernel.sizes]
+    if kernel.chance(0.04):
+        return table_read(kernel, kind, scope)
+    if kind == "float" and kernel.chance(0.03):
+        return draw(kernel, scope)
     if kind == "int" and names and kernel.chance(0.2):
         return kernel.pick(*names)
     if kind == "int" and kernel.chance(0.07):
@@ -208,9 +245,15 @@ class Expressions:
 
     def __init__(self, kernel, free):
         self.kernel, self.free = kernel, list(free)
+        self.locals = []  # the names in scope, each with its kind
 
     def make(self, kind, scope, depth):
         kernel = self.kernel
+        named = [name for name, its_kind in self.locals if its_kind == kind]
+        if named and kernel.chance(0.5 if depth <= 0 else 0.1):
+            return kernel.pick(*named)
+        if depth > 0 and kernel.chance(0.05):
+            return self.with_local(kind, scope, depth)
         if depth <= 0 or kernel.chance(0.1):
             return leaf(kernel, kind, scope)
         if kernel.chance(0.17) and 2 * points(scope) <= kernel.budget:
@@ -221,6 +264,14 @@ class Expressions:
             parts = [self.make(each, scope, depth - 1) for each in ("bool", kind, kind)]
             return "({} ? {} : {})".format(*parts)
         return getattr(self, f"{kind}_operation")(scope, depth - 1)
+
+    def with_local(self, kind, scope, depth):
+        name, own_kind = self.kernel.name("v"), self.kernel.pick(kind, kind, "bool")
+        value = self.make(own_kind, scope, depth - 1)
+        self.locals.append((name, own_kind))
+        body = self.make(kind, scope, depth)
+        self.locals.pop()
+        return f"({name} = {value}; {body})"
 
     def fill(self, templates, kind, scope, depth):
         template = self.kernel.pick(*templates)
@@ -268,7 +319,7 @@ class Expressions:
         name, body_kind = kernel.pick(
             *[(each, kind) for each in ("max", "min")],
             *[(each, kind) for each in ("sum", "sum", "sum", "prod") if kind != "bool"],
-            *[("mean", "float"), ("mean", "float")] * (kind == "float"),
+            *[("mean", "float"), ("mean", "float"), ("logsumexp", "float")] * (kind == "float"),
             *[("argmax", "float"), ("argmin", "int"), ("sum", "bool")] * (kind == "int"),
         )
         bound = []
@@ -283,6 +334,8 @@ class Expressions:
     def scan(self, kind, scope, depth):
         name = self.kernel.pick("max", "min", *("sum", "sum", "sum", "prod") * (kind != "bool"))
         index = self.kernel.pick(*self.free)
+        if kind == "float" and self.kernel.chance(0.3):
+            return f"softmax[{index.name}]({self.make(kind, scope, depth)})"
         return f"cum{name}[{index.name}]({self.accumulated(name, kind, scope, depth)})"
 
     def accumulated(self, name, kind, scope, depth):

@@ -6,6 +6,7 @@ import calls
 import chains
 import corners
 import delicate
+import forms
 import formulas
 import numpy as np
 import sorts
@@ -56,6 +57,8 @@ STEPS = (
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
     *(chains.mlp, chains.weighted, chains.attention_backward, chains.folded_product),
     *(*[spellings.c_loops] * 3, spellings.under_equality, spellings.padded_copy),
+    *(*[forms.conditional] * 3, forms.product, forms.shrinking, *[forms.table_filter] * 2),
+    *(forms.array_function, forms.softmax_attention),
     *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
 )
 
