@@ -148,6 +148,7 @@ bool suggest_value(Checker *checker, const char *name) {
     const Binding *binding = checker->locals.items[i];
     // Sizes are often named after their indices, so `k` is no misspelling of `K`.
     if (is_index && binding->kind == BINDING_VALUE && name[0] != binding->name.text[0]) continue;
+    if (is_index && binding->kind == BINDING_ARRAY && binding->array->rank > 0) continue;
     if (binding->kind != BINDING_BROKEN) LIST_PUSH(checker->arena, &names, binding->name.text);
   }
   add_declared(checker, DECLARATION_CONST, &names);

@@ -42,13 +42,29 @@ static bool starts_store(const Parser *parser, int at) {
   return is_store_operator(token_kind(parser, at));
 }
 
+// Whether the store at `at` is a local name's definition, which a `)` soon closes.
+static bool starts_local(const Parser *parser, int at) {
+  enum { FURTHEST = 256 };
+  if (token_kind(parser, at + 1) != TOKEN_ASSIGN) return false;
+  bool has_semicolon = false;
+  for (int open = 0, next = at + 2; next < at + FURTHEST; next++) {
+    TokenKind kind = token_kind(parser, next);
+    if (kind == TOKEN_END || kind == TOKEN_OPEN_BRACE || kind == TOKEN_CLOSE_BRACE) break;
+    has_semicolon |= kind == TOKEN_SEMICOLON;
+    open += (kind == TOKEN_OPEN_PAREN) - (kind == TOKEN_CLOSE_PAREN);
+    if (open < 0) return has_semicolon;
+  }
+  return false;
+}
+
 static bool is_fresh_start(const Parser *parser, int at) {
   if (!parser->tokens.items[at].starts_line) return false;
   TokenKind kind = token_kind(parser, at);
   bool is_keyword = (kind >= TOKEN_KERNEL && kind <= TOKEN_TYPE) || kind == TOKEN_FOR;
   if (kind == TOKEN_IMPORT) return true;
   if (is_keyword) return token_kind(parser, at + 1) == TOKEN_NAME;
-  return token_kind(parser, at - 1) != TOKEN_COMMA && starts_store(parser, at);
+  return token_kind(parser, at - 1) != TOKEN_COMMA && starts_store(parser, at) &&
+         !starts_local(parser, at);
 }
 
 // Prepares another attempt, and returns false if nothing is left to try.

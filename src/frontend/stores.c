@@ -82,12 +82,20 @@ static bool require_indices_in_target(Draft *draft) {
   if (!first) return true;
   diagnostics_error(checker->diagnostics, first->span,
                     "index '%s' is neither in the target nor bound by a reduction", first->name);
+  const Node *value = draft->clause->value;
+  if (value->kind == NODE_REDUCTION && name_is_scan(value->name.text) &&
+      text_equal(value->children[0]->name.text, first->name)) {
+    diagnostics_help(checker->diagnostics,
+                     "a %s has a value for each '%s', so the target needs that subscript",
+                     value->name.text, first->name);
+    return false;
+  }
   NameList bound = {0};
-  add_reduction_indices(checker->arena, draft->clause->value, &bound);
+  add_reduction_indices(checker->arena, value, &bound);
   if (suggest_among(checker->diagnostics, first->name, &bound)) return false;
   suggest_value(checker, first->name);
   diagnostics_help(checker->diagnostics, "to add up over it, write 'sum[%s](%s)'",
-                   text_string(&missing), span_quote(checker->arena, draft->clause->value->span));
+                   text_string(&missing), node_quote(checker, value));
   return false;
 }
 

@@ -12,6 +12,8 @@ static const char SLICES[] = "there are no slices: give the dimension an index, 
 static const char CONDITIONS[] = "choose between values with 'condition ? a : b'";
 static const char LOOPS[] = "a loop is written 'for t in 0..T { ... }'";
 static const char WHILE[] = "a loop has a limit: 'for t in 0..1000 while condition { ... }'";
+static const char LOCALS[] = "local names stand in parentheses, each ended by ';', and then comes "
+                             "the value: '(a = x + 1; a * a)'";
 static const char DECLARATIONS[] = "write 'kernel name(...) { ... }' or 'fn name(x) = ...'";
 
 // The token before the error, the one that caused it, and the one after.
@@ -48,7 +50,7 @@ static const struct {
 static const struct {
   const char *word, *help;
 } WORDS[] = {
-    {"if", CONDITIONS},
+    {"if", "choose between values with 'condition ? a : b', or skip points with 'where condition'"},
     {"else", CONDITIONS},
     {"and", "write '&&' for 'and'"},
     {"or", "write '||' for 'or'"},
@@ -57,7 +59,8 @@ static const struct {
     {"while", WHILE},
     {"range", "a range is written 'a..b'"},
     {"return", "a kernel gives its results by storing to the outputs named after '->'"},
-    {"let", "a temporary needs no keyword: write 'T[i] = ...'"},
+    {"let",
+     "a temporary needs no keyword: write 'T[i] = ...'. Nor does a local name: '(a = x; a * a)'"},
     {"def", DECLARATIONS},
     {"func", DECLARATIONS},
     {"void", DECLARATIONS},
@@ -214,6 +217,14 @@ static const char *help_with_bare_reduction(const Mistake *mistake) {
   return NULL;
 }
 
+// As in `{1, 2}`, `(1, 2)` and `[1 2]`.
+static bool starts_table(const Mistake *mistake) {
+  TokenKind found = token_kind(mistake->parser, mistake->at);
+  TokenKind first = token_kind(mistake->parser, mistake->line_start + 3);
+  return first == TOKEN_OPEN_BRACE || first == TOKEN_OPEN_BRACKET ||
+         (first == TOKEN_OPEN_PAREN && found == TOKEN_COMMA);
+}
+
 // For an error in the head of a declaration or loop.
 static const char *help_from_keyword(const Mistake *mistake) {
   TokenKind keyword = token_kind(mistake->parser, mistake->line_start);
@@ -221,6 +232,9 @@ static const char *help_from_keyword(const Mistake *mistake) {
   if (keyword == TOKEN_FN &&
       (found == TOKEN_COLON || found == TOKEN_OPEN_BRACE || found == TOKEN_ARROW))
     return "a function has no types and no block: 'fn square(x) = x * x'";
+  if (keyword == TOKEN_FN && found == TOKEN_ASSIGN && open_bracket(mistake) < 0) return LOCALS;
+  if (keyword == TOKEN_CONST && starts_table(mistake))
+    return "a table is written 'const TAPS = [1, 2, 1]'";
   if (keyword == TOKEN_CONST && found == TOKEN_COLON)
     return "a constant has its value's type; to choose one, cast: 'const N = i64(3)'";
   if (keyword == TOKEN_KERNEL && found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_CLOSE_PAREN))
@@ -255,8 +269,10 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   if (found == TOKEN_COLON && bracket == TOKEN_OPEN_BRACKET &&
       expects(mistake, TOKEN_CLOSE_BRACKET))
     return SLICES;
-  if (is_in_local(mistake))
-    return "a local name is written '(a = x + 1; a * a)'; to compare, write '=='";
+  if (is_in_local(mistake) && found == TOKEN_CLOSE_PAREN)
+    return "to compare, write '=='; a local name is written '(a = x + 1; a * a)'";
+  if (is_in_local(mistake) || (found == TOKEN_SEMICOLON && after == TOKEN_CLOSE_PAREN))
+    return LOCALS;
   if (found == TOKEN_FOR && bracket == TOKEN_OPEN_PAREN)
     return "a reduction names its index first: 'sum[k](A[i, k])'";
   if (found == TOKEN_ASSIGN && bracket == TOKEN_OPEN_BRACKET)
