@@ -54,30 +54,6 @@ static TaskList rewrite_block(const Family *family, bool in_place) {
 
 // ---- Trying ----
 
-static NodeList nodes_select(Arena *arena, const NodeList *nodes, const NodeList *others,
-                             bool are_among) {
-  NodeList selected = {0};
-  for (int i = 0; i < nodes->count; i++)
-    if (LIST_HAS(others, nodes->items[i]) == are_among)
-      LIST_PUSH(arena, &selected, nodes->items[i]);
-  return selected;
-}
-
-static double price_nodes(Grouping *grouping, const Agenda *agenda, NodeList nodes) {
-  double seconds = 0;
-  while (nodes.count) {
-    Pool pool = pool_create(agenda, agenda_place(agenda, nodes.items[0]));
-    pool.only = &nodes;
-    PlanCheckpoint checkpoint = plan_checkpoint(grouping->plan);
-    Proposal proposal = propose_region(grouping, &pool);
-    seconds +=
-        price_group(&(Gauge){grouping->plan, .class = &grouping->plan->class}, proposal.group);
-    plan_roll_back(grouping->plan, checkpoint);
-    nodes = nodes_select(grouping->plan->arena, &nodes, &proposal.members, false);
-  }
-  return seconds;
-}
-
 // Returns why `stream` refuses the pool's seed, or else sets the proposal.
 static const char *ask_stream(Grouping *grouping, const Pool *pool, Reach reach,
                               Proposal *proposal) {
