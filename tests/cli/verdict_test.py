@@ -103,6 +103,20 @@ class Verdicts(HiercTest):
         self.assertIn("passed", self.against_itself(f"{line} -D T=bf16", 0))
         self.assert_fails(f"{line} -D T=bf16", 0 * right)
 
+    def test_keys_within_rounding_of_a_tie_may_sort_either_way(self):
+        self.source("kernel k(X: f32[N]) -> (Y: f32[N]) { Y[k] = argsort[j](exp(X[j]))[k] }")
+        self.save(x=np.r_[np.float32([2e-8, 1e-8]), np.arange(1, 9, dtype="f4")])
+        line = f"{RUN} --in X=x.npy"
+        for pair in ([0, 1], [1, 0]):
+            self.save(y=np.float32([*pair, *range(2, 10)]))
+            self.assertIn("passed", self.hierc(f"{line} --expect Y=y.npy").stdout)
+        self.assert_fails(line, [0, 1, 3, 2, *range(4, 10)])
+
+    def test_exact_ties_must_keep_their_order(self):
+        self.source("kernel k(X: f32[N]) -> (Y: f32[N]) { Y[k] = argsort[j](-X[j])[k] }")
+        self.save(x=np.float32([3, 3, 2, 1]))
+        self.assert_fails(f"{RUN} --in X=x.npy", [1, 0, 2, 3])
+
     def test_conjugate_gradients(self):
         self.source(CONJUGATE_GRADIENTS)
         self.save(b=uniform(60))

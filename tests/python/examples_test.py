@@ -71,6 +71,17 @@ def mandelbrot():
     return steps
 
 
+def nearest_neighbours(queries, points):
+    return ((queries[:, None] - points) ** 2).sum(2).argsort(kind="stable")[:, :5]
+
+
+def density(position):
+    squared = ((position[:, None] - position) ** 2).sum(2)
+    return (np.maximum(1 - 32**2 * squared, 0) ** 3).sum(1)
+
+
+# Crowded about two corners of the unit cube.
+PARTICLES = np.abs(random(400, 3)) / 8 + np.arange(400)[:, None] % 2 * 0.875
 PRODUCT = ([random(33, 20), random(20, 19)], np.matmul)
 CHAIN = np.where(np.eye(11, k=1), 1, 99) * (1 - np.eye(11))
 
@@ -111,9 +122,15 @@ CASES = {
         [random(50, 6), random(9, 6)],
         lambda points, centres: ((points[:, None] - centres) ** 2).sum(2).argmin(1),
     ),
+    "nearest_neighbours": ([random(7, 3), random(300, 3)], nearest_neighbours),
+    "cell_lists": ([PARTICLES], density),
     "attention": ([random(2, 9, 128), random(128, 9, 2).T, random(2, 9, 128)[::-1]], attention),
 }
-SIZES = {"3_index_3d": {"D": 3, "H": 5, "W": 7}, "mandelbrot": {"H": 4, "W": 8, "limit": 20}}
+SIZES = {
+    "3_index_3d": {"D": 3, "H": 5, "W": 7},
+    "mandelbrot": {"H": 4, "W": 8, "limit": 20},
+    "nearest_neighbours": {"K": 5},
+}
 
 
 def check(path, device):
