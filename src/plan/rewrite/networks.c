@@ -2,7 +2,8 @@
 // sorts. It is then an expression like any other, which fuses and shares its loads, and only the
 // comparisons that lead to the rank are kept:
 //
-//   sort[j in 0..3](X[i + j])[1]     fmin(max(X[i], X[i + 2]), max(fmin(X[i], X[i + 2]), X[i + 1]))
+//   sort[j in 0..3](X[i + j])[1]   fmin(max(X[i], fmin(X[i + 1], X[i + 2])), max(X[i + 1], X[i +
+//   2]))
 //
 // `fmin` drops a NaN and `max` keeps it, so NaN sorts last. An argsort counts the keys that precede
 // each one instead.
@@ -27,19 +28,74 @@ static void order(const Term **low, const Term **high) {
   *high = term_binary(OP_MAX, a, b);
 }
 
-// Batcher's merge exchange.
-static void sort_terms(const Term **keys, int count) {
-  int top = (int)int_ceil_power_of_two(count) / 2;
-  for (int bit = top; bit; bit /= 2)
-    for (int span = top, side = 0, gap = bit; gap; gap = span - bit, span /= 2, side = bit)
-      for (int i = 0; i + gap < count; i++)
-        if ((i & bit) == side) order(&keys[i], &keys[i + gap]);
+// Every `step`th of some terms.
+typedef struct {
+  const Term **first;
+  int count, step;
+} Run;
+
+static Run alternate(Run run, int start) {
+  return (Run){run.first + (ptrdiff_t)start * run.step, (run.count + 1 - start) / 2, 2 * run.step};
+}
+
+// Batcher's odd-even merge, for sorted runs of any lengths.
+static void merge_runs(Arena *arena, Run a, Run b, const Term **merged) {
+  int count = a.count + b.count;
+  if (!a.count || !b.count || count == 2) {
+    for (int i = 0; i < count; i++)
+      merged[i] =
+          i < a.count ? a.first[(ptrdiff_t)i * a.step] : b.first[(ptrdiff_t)(i - a.count) * b.step];
+    if (a.count && b.count) order(&merged[0], &merged[1]);
+    return;
+  }
+  const Term **evens = NEW_ARRAY(arena, const Term *, count),
+             **odds = evens + alternate(a, 0).count + alternate(b, 0).count;
+  merge_runs(arena, alternate(a, 0), alternate(b, 0), evens);
+  merge_runs(arena, alternate(a, 1), alternate(b, 1), odds);
+  int odd_count = a.count / 2 + b.count / 2;
+  for (int i = 0; i < count; i++)
+    merged[i] = i % 2 && i / 2 < odd_count ? odds[i / 2] : evens[(i + 1) / 2];
+  for (int i = 1; i + 1 < count && i / 2 < odd_count; i += 2) order(&merged[i], &merged[i + 1]);
+}
+
+// Each line of a window is sorted by itself first, since the next point's window has it too.
+static void sort_terms(const Term **keys, int count, int line) {
+  if (count < 2) return;
+  Arena *arena = term_arena(keys[0]);
+  int half = count > line ? count / line / 2 * line : count / 2;
+  sort_terms(keys, half, line);
+  sort_terms(keys + half, count - half, line);
+  const Term **runs = arena_copy(arena, keys, (size_t)count, sizeof(Term *));
+  merge_runs(arena, (Run){runs, half, 1}, (Run){runs + half, count - half, 1}, keys);
+}
+
+// The length of a line, where the index counts through a window as `j // 3` and `j % 3`; or 0.
+static int64_t line_in(const Poly *poly, const Symbol *index) {
+  int64_t line = 0;
+  for (int i = 0; i < poly->count && !line; i++) {
+    const Atom *atom = poly->monomials[i].atoms[0];
+    if (atom->kind == ATOM_SYMBOL) continue;
+    if (atom->kind == ATOM_MOD && atom->left == index->poly && poly_is_int(atom->right, &line))
+      break;
+    line = int_max(line_in(atom->left, index), line_in(atom->right, index));
+  }
+  return line;
+}
+
+static int find_line(const Term *sort, int count) {
+  TermList reads = term_find(sort_key(sort), TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    int64_t line = line_in(access_offset(reads.items[i]), sort->bound.items[0]);
+    if (line > 0 && count % line == 0) return (int)line;
+  }
+  return count;
 }
 
 // The keys are all evaluated before the choice, whose sides would otherwise each repeat the
 // network.
-static const Term *key_of_rank(const Term **keys, int count, const Term *rank) {
-  sort_terms(keys, count);
+static const Term *key_of_rank(const Term *sort, const Term **keys, int count) {
+  const Term *rank = sort_rank(sort);
+  sort_terms(keys, count, find_line(sort, count));
   Interval reach = term_tight_interval(rank);
   int first = (int)int_clamp(reach.low, 0, count - 1),
       last = (int)int_clamp(reach.high, first, count - 1);
@@ -83,7 +139,7 @@ static const Term *network_of(const Term *sort, int count) {
                                   poly_int(terms_algebra(sort->terms), i));
   const Term *result = !count                             ? term_int(sort->terms, sort->type, 0)
                        : monoid_finds_index(sort->monoid) ? position_of_rank(keys, count, rank)
-                                                          : key_of_rank(keys, count, rank);
+                                                          : key_of_rank(sort, keys, count);
   return rank->has_check ? term_bind(NULL, rank, result) : result;
 }
 
