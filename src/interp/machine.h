@@ -209,7 +209,7 @@ Value evaluate_scan(Machine *machine, const Expr *expr);
 
 Value evaluate_sort(Machine *machine, const Expr *expr);
 // For each of so many keys.
-static inline double steps_to_sort(double length) { return log2(length + 1) / 2; }
+static inline double steps_to_sort(double length) { return 1.5 * log2(length + 1); }
 
 // ---- line.c ----
 

@@ -38,6 +38,9 @@ static bool gather(Machine *machine, const Expr *expr, int level) {
   const Var *index = expr->reduce.indices.items[level];
   Range range = evaluate_range(machine, index);
   bool is_certain = !range.is_in_doubt;
+  // Sorting is counted first, so that a row that is too long to check is refused at once.
+  double length = fmin(fmax((double)range.end - (double)range.start, 0), INT32_MAX);
+  machine->steps += (int64_t)(length * steps_to_sort(machine->sorts->gathering.count + length));
   machine->scope.index_count++;
   for (int64_t i = range.start; i < range.end; i++) {
     machine->scope.vars[index->id] = value_index(i);
@@ -119,8 +122,6 @@ static const Entry *sort_row(Machine *machine, const Expr *expr) {
   int count = stack->count - mark - 1;
   stack->count = mark;
   *header = (Entry){.error = is_certain ? 0 : INFINITY, .position = count};
-  machine->steps += (int64_t)(count * steps_to_sort(count));
-  machine_tick(machine);
   qsort(header + 1, (size_t)count, sizeof *header, compare_entries);
   if (machine->tracks_errors)
     settle_errors(machine, header + 1, count, monoid_finds_index(expr->reduce.monoid));

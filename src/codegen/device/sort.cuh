@@ -29,15 +29,35 @@ __device__ __forceinline__ void hd_assign(Word (&to)[WORDS], const Word (&from)[
   for (int w = 0; w < WORDS; w++) to[w] = from[w];
 }
 
-// Leaves the lesser record in `a`.
+// Leaves the lesser in `a`, and returns whether that took a swap. It chooses halves, because the
+// compiler would see a minimum and a maximum in whole words, and compare them twice.
+__device__ __forceinline__ bool hd_order_words(unsigned long long &a, unsigned long long &b) {
+  unsigned swaps, least[2], most[2];
+  asm("{ .reg .pred p; setp.lt.u64 p, %6, %5; selp.b32 %0, 1, 0, p;"
+      "  selp.b32 %1, %9, %7, p; selp.b32 %2, %10, %8, p;"
+      "  selp.b32 %3, %7, %9, p; selp.b32 %4, %8, %10, p; }"
+      : "=r"(swaps), "=r"(least[0]), "=r"(least[1]), "=r"(most[0]), "=r"(most[1])
+      : "l"(a), "l"(b), "r"((unsigned)a), "r"((unsigned)(a >> 32)), "r"((unsigned)b),
+        "r"((unsigned)(b >> 32)));
+  a = (unsigned long long)least[1] << 32 | least[0];
+  b = (unsigned long long)most[1] << 32 | most[0];
+  return swaps;
+}
+
+// The same for records.
 template <class Word, int WORDS>
-__device__ __forceinline__ void hd_order(Word (&a)[WORDS], Word (&b)[WORDS]) {
-  const bool swaps = hd_precedes(b, a);
+__device__ __forceinline__ bool hd_order(Word (&a)[WORDS], Word (&b)[WORDS]) {
+  if constexpr (sizeof a == 8) {
+    return hd_order_words(a[0], b[0]);
+  } else {
+    const bool swaps = hd_precedes(b, a);
 #pragma unroll
-  for (int w = 0; w < WORDS; w++) {
-    const Word first = a[w], second = b[w];
-    a[w] = sizeof a == 4 ? min(first, second) : swaps ? second : first;
-    b[w] = sizeof a == 4 ? max(first, second) : swaps ? first : second;
+    for (int w = 0; w < WORDS; w++) {
+      const Word first = a[w], second = b[w];
+      a[w] = WORDS == 1 ? min(first, second) : swaps ? second : first;
+      b[w] = WORDS == 1 ? max(first, second) : swaps ? first : second;
+    }
+    return swaps;
   }
 }
 
@@ -57,36 +77,30 @@ template <bool IS_IN_WARP> __device__ __forceinline__ void hd_team_sync() {
   else __syncthreads();
 }
 
-// Takes the records that follow the first `skipped` in the merge of two runs. The first rises from
-// `rising`, and the second from `falling` backwards to meet it. A run that is used up thus offers
-// the other's greatest record, so the loop tests for no end.
+// Takes the records that follow the first `skipped` in the merge of two runs. One rises from
+// `first` to `middle`, and the other from `end` backwards to meet it. A run that is used up thus
+// offers the other's greatest record, so the loop tests for no end.
 template <class Record, int ITEMS>
-__device__ __forceinline__ void hd_merge(Record (&records)[ITEMS], const Record *rising,
-                                         int rising_count, const Record *falling, int falling_count,
-                                         int skipped) {
-  int low = max(skipped - falling_count, 0), high = min(skipped, rising_count);
+__device__ __forceinline__ void hd_merge(Record (&records)[ITEMS], const Record *row, int first,
+                                         int middle, int end, int skipped) {
+  const int apart = end - 1 - first - skipped; // the two runs' next records, at the start
+  int low = max(middle - 1 - apart, first), high = min(first + skipped, middle);
   while (low < high) {
-    const int middle = (low + high) >> 1;
-    if (hd_precedes(falling[middle + 1 - skipped], rising[middle])) high = middle;
-    else low = middle + 1;
+    const int probe = (low + high) >> 1;
+    if (hd_precedes(row[probe + apart + 1], row[probe])) high = probe;
+    else low = probe + 1;
   }
-  int left = low, right = (int)(falling - rising) + low - skipped;
-  Record a, b;
-  hd_assign(a, rising[left]);
-  hd_assign(b, rising[right]);
+  // `at` is the place of the record just read, negated in the falling run, so it always goes up.
+  // The other run's is held, and the two places add up to i - apart.
+  Record held;
+  hd_assign(held, row[low + apart]);
+  int at = low;
 #pragma unroll
   for (int i = 0; i < ITEMS; i++) {
-    const bool takes_right = hd_precedes(b, a);
-    right -= takes_right;
-    left += !takes_right;
-    Record next;
-    hd_assign(next, rising[i + 1 == ITEMS ? 0 : takes_right ? right : left]);
-#pragma unroll
-    for (int w = 0; w < (int)(sizeof a / sizeof *a); w++) {
-      records[i][w] = takes_right ? b[w] : a[w];
-      a[w] = takes_right ? a[w] : next[w];
-      b[w] = takes_right ? next[w] : b[w];
-    }
+    int place; // abs() would become three instructions.
+    asm("abs.s32 %0, %1;" : "=r"(place) : "r"(at));
+    hd_assign(records[i], row[place]);
+    at = hd_order(records[i], held) ? i + 1 - apart - at : at + 1;
   }
 }
 
@@ -110,8 +124,7 @@ __device__ __forceinline__ void hd_sort_team(Record (&records)[ITEMS], Record *r
     hd_team_sync<IS_IN_WARP>();
     if (width >= members) break;
     if (takes_part)
-      hd_merge(records, row + first * ITEMS, (middle - first) * ITEMS, row + end * ITEMS - 1,
-               (end - middle) * ITEMS, (member - first) * ITEMS);
+      hd_merge(records, row, first * ITEMS, middle * ITEMS, end * ITEMS, (member - first) * ITEMS);
     hd_team_sync<IS_IN_WARP>();
   }
 }
@@ -223,9 +236,11 @@ __device__ __forceinline__ unsigned hd_lanes_with_digit(unsigned digit) {
   unsigned lanes = ~0u;
 #pragma unroll
   for (int bit = 0; bit < 8; bit++) {
-    const bool is_set = digit & 1 << bit;
-    const unsigned set = __ballot_sync(~0u, is_set);
-    lanes &= is_set ? set : ~set;
+    unsigned own; // Left to itself, the compiler tests the bit twice, in six instructions.
+    asm("and.b32 %0, %1, %2;" : "=r"(own) : "r"(digit), "r"(1u << bit));
+    unsigned alike = __ballot_sync(~0u, own != 0);
+    asm("{ .reg .pred p; setp.eq.u32 p, %1, 0; @p not.b32 %0, %0; }" : "+r"(alike) : "r"(own));
+    lanes &= alike;
   }
   return lanes;
 }
@@ -270,9 +285,10 @@ __device__ __forceinline__ int hd_rank_digits(const Code (&codes)[ITEMS], int sh
   for (int i = 0; i < ITEMS; i++) {
     const unsigned digit = codes[i] >> shift & 255, peers = hd_lanes_with_digit(digit);
     const int earlier = __popc(peers & ((1u << lane) - 1));
-    int first = 0;
-    if (!earlier) first = atomicAdd(&own[digit], __popc(peers));
-    places[i] = __shfl_sync(~0u, first, __ffs(peers) - 1) + earlier;
+    places[i] = own[digit] + earlier;
+    __syncwarp();
+    if (peers >> lane == 1) own[digit] = places[i] + 1;
+    __syncwarp();
   }
   return count;
 }
@@ -280,7 +296,7 @@ __device__ __forceinline__ int hd_rank_digits(const Code (&codes)[ITEMS], int sh
 // Adds to each digit's offset the keys that precede the tile's in the sorted row. Tiles are numbered
 // by ticket, so those that it waits for are running.
 template <class Count>
-__device__ __forceinline__ void hd_look_back(Count *link, Count tile, int count, Count *offsets) {
+__device__ __forceinline__ void hd_look_back(Count *link, int tile, int count, Count *offsets) {
   constexpr int AT_ONCE = 4;
   if (tile > 0 && threadIdx.x < 256) {
     volatile Count *own = link + threadIdx.x, *earlier = own;

@@ -62,6 +62,7 @@ constexpr Named<uint64_t(Wide, Wide, Wide)> INTEGER_OPERATIONS[] = {
     ON_INTEGERS("sub", a - b),
     ON_INTEGERS("min", std::min(a, b)),
     ON_INTEGERS("max", std::max(a, b)),
+    ON_INTEGERS("abs", a < 0 ? -a : a),
     ON_INTEGERS("and", (a & b)),
     ON_INTEGERS("or", a | b),
     ON_INTEGERS("xor", a ^ b),

@@ -21,7 +21,7 @@ static Filter begin_filter(const Lowering *lowering, const char *name, int parts
   const SortPlan *plan = lowering->group->sort;
   KernelShape shape = {name, .grid = {poly_mul_int(plan->rows.rows, parts)},
                        .min_blocks = plan->min_blocks};
-  Filter f = {.s = sorting_begin(lowering, shape)};
+  Filter f = {.s = sorting_begin(lowering, plan, shape)};
   Builder *b = f.s.b;
   f.candidates = build_shared(b, "candidates", plan->record.word,
                               POLYS(build_int(b, plan->room), build_int(b, plan->record.words)),

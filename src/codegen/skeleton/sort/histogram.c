@@ -63,7 +63,7 @@ static Finder begin_finder(const Lowering *lowering, const char *name, int parts
   const SortPlan *plan = lowering->group->sort;
   const Poly *points = sort_points(&plan->rows), *each = poly_mul_int(points, parts);
   KernelShape shape = {name, .grid = {poly_mul(plan->rows.rows, each)}, .block = {threads}};
-  Finder f = {sorting_begin(lowering, shape), .count = sort_most_ranks(&plan->rows)};
+  Finder f = {sorting_begin(lowering, plan, shape), .count = sort_most_ranks(&plan->rows)};
   Builder *b = f.s.b;
   const Poly *share = sorting_enter_part(&f.s, build_block_index(b, 0), each);
   f.part = poly_mod_int(share, parts);

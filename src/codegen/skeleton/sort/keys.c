@@ -5,7 +5,7 @@
 
 void sort_lower(const Lowering *lowering) {
   switch (lowering->group->sort->method) {
-  case SORT_MERGE: merge_lower(lowering); break;
+  case SORT_MERGE: merge_lower(lowering, lowering->group->sort); break;
   case SORT_FILTER: filter_lower(lowering); break;
   case SORT_HISTOGRAM: histogram_lower(lowering); break;
   case SORT_RADIX: radix_lower(lowering); break;
@@ -14,8 +14,7 @@ void sort_lower(const Lowering *lowering) {
 
 // ---- Rows ----
 
-Sorting sorting_begin(const Lowering *lowering, KernelShape shape) {
-  const SortPlan *plan = lowering->group->sort;
+Sorting sorting_begin(const Lowering *lowering, const SortPlan *plan, KernelShape shape) {
   if (!shape.block[0]) shape.block[0] = plan->threads * plan->teams;
   Scope *scope = lowering_begin_kernel(lowering, shape);
   Builder *b = scope_builder(scope);

@@ -16,11 +16,11 @@ static Keyed held_at(const Results *results, const Term *sort, const Value *plac
       POLYS(held->team, place_within(s, place, build_int(s->b, sort_tile(s->plan)))));
 }
 
-void merge_lower(const Lowering *lowering) {
-  const SortPlan *plan = lowering->group->sort;
+void merge_lower(const Lowering *lowering, const SortPlan *plan) {
   const Poly *rows = plan->rows.rows;
-  Sorting s = sorting_begin(lowering, (KernelShape){.grid = {poly_ceil_div_int(rows, plan->teams)},
-                                                    .min_blocks = plan->min_blocks});
+  Sorting s = sorting_begin(lowering, plan,
+                            (KernelShape){.grid = {poly_ceil_div_int(rows, plan->teams)},
+                                          .min_blocks = plan->min_blocks});
   Builder *b = s.b;
   const Poly *thread = s.member, *teams = build_int(b, plan->teams),
              *threads = build_constant(b, "TEAM", plan->threads);

@@ -28,7 +28,7 @@ typedef struct {
   const Poly *item, *column; // in the slots: a key's number in the thread, and in the row
 } Keys;
 
-void merge_lower(const Lowering *lowering);
+void merge_lower(const Lowering *lowering, const SortPlan *plan);
 void filter_lower(const Lowering *lowering);
 void histogram_lower(const Lowering *lowering);
 void radix_lower(const Lowering *lowering);
@@ -36,7 +36,7 @@ void radix_lower(const Lowering *lowering);
 // ---- keys.c ----
 
 // `shape.block` defaults to the plan's.
-Sorting sorting_begin(const Lowering *lowering, KernelShape shape);
+Sorting sorting_begin(const Lowering *lowering, const SortPlan *plan, KernelShape shape);
 void sorting_enter_row(Sorting *s, const Poly *row);
 // The same for block number `block`, of `parts` for each row. Returns which of them it is.
 const Poly *sorting_enter_part(Sorting *s, const Poly *block, const Poly *parts);
@@ -88,7 +88,7 @@ struct Results {
 // The index that is nearest to `place` among 0..count.
 const Poly *place_within(const Sorting *s, const Value *place, const Poly *count);
 // Runs one reader's effect, in a scope that has its point.
-void reader_run(Scope *scope, const SortReader *reader, const Results *results);
+void reader_run(Scope *outer, const SortReader *reader, const Results *results);
 // Runs every reader at the points from `first` on, `step` apart.
 void readers_run(const Results *results, const Poly *first, const Poly *step);
 

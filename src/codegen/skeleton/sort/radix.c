@@ -58,8 +58,8 @@ static void count_key(const Sorting *s, Keyed key, const Poly *column, const voi
 static void lower_counting(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
   const Poly *parts = poly_min(most_tiles(plan), poly_int(lowering->plan->algebra, plan->split));
-  Sorting s =
-      sorting_begin(lowering, (KernelShape){"count", .grid = {poly_mul(plan->rows.rows, parts)}});
+  Sorting s = sorting_begin(lowering, plan,
+                            (KernelShape){"count", .grid = {poly_mul(plan->rows.rows, parts)}});
   const Poly *part = sorting_enter_part(&s, build_block_index(s.b, 0), parts);
   Memory *counts = counts_declare(&s, count_passes(plan));
   counts_clear(&s, counts);
@@ -220,7 +220,7 @@ static void lower_pass(const Lowering *lowering, int number) {
   const SortPlan *plan = lowering->group->sort;
   const Poly *blocks = poly_mul(plan->rows.rows, most_tiles(plan));
   KernelShape shape = {"pass", .grid = {blocks}, .min_blocks = plan->min_blocks};
-  Sweep sweep = {sorting_begin(lowering, shape), .number = number};
+  Sweep sweep = {sorting_begin(lowering, plan, shape), .number = number};
   Sorting *s = &sweep.s;
   sweep.tile = sorting_enter_part(s, take_ticket(&sweep, blocks), most_tiles(plan));
   sweep.origin = poly_mul_int(sweep.tile, sort_tile(plan));
@@ -254,7 +254,8 @@ static void lower_readers(const Lowering *lowering) {
   for (int i = 0; i < plan->rows.readers.count; i++)
     if (plan->rows.readers.items[i].walk.symbol) points = poly_add(points, plan->rows.longest);
   const Poly *parts = poly_ceil_div_int(points, sort_tile(plan));
-  Sorting s = sorting_begin(lowering, (KernelShape){.grid = {poly_mul(plan->rows.rows, parts)}});
+  Sorting s =
+      sorting_begin(lowering, plan, (KernelShape){.grid = {poly_mul(plan->rows.rows, parts)}});
   const Poly *part = sorting_enter_part(&s, build_block_index(s.b, 0), parts);
   readers_run(&(Results){&s, sorted_at, NULL, NULL, NULL},
               poly_add(poly_mul_int(part, plan->threads), s.member),
@@ -264,6 +265,7 @@ static void lower_readers(const Lowering *lowering) {
 
 void radix_lower(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
+  if (plan->if_short) merge_lower(lowering, plan->if_short);
   lowering_zero(lowering, plan->counts);
   lower_counting(lowering);
   for (int pass = 0; pass < count_passes(plan); pass++) lower_pass(lowering, pass);

@@ -5,6 +5,8 @@
 //   sort[i in 0..N, j in 0..i](X[i, j])    sort[i_j in 0..N * (N - 1)](j < i ? X[i, j] : nan)
 //
 // The padding of the last sorts after every key, and the rank's check keeps it from being read.
+#include <assert.h>
+
 #include "ir/scalar.h"
 #include "plan/rewrite/translate/translator.h"
 
@@ -81,6 +83,12 @@ static Row flatten(Arena *arena, RangeList ranges, const Term *key) {
   return row;
 }
 
+// `index` is the range's symbol, plus what was taken off the range to make it start at 0.
+static const Term *first_value(const Term *index, Range range) {
+  const Term *moved = term_index(index->terms, poly_sub(index->index, range.symbol->poly));
+  return term_binary(OP_ADD, range.start, moved);
+}
+
 const Term *translate_sort(Translator *translator, const Expr *expr) {
   Arena *arena = translator->plan->arena;
   const VarList *indices = &expr->reduce.indices;
@@ -95,9 +103,7 @@ const Term *translate_sort(Translator *translator, const Expr *expr) {
   const Term *rank = translate_rank(translator, expr->reduce.rank, row.count);
   const Term *sort = term_sort(expr->reduce.monoid, row.range, row.key, rank);
   if (!monoid_finds_index(expr->reduce.monoid)) return sort;
+  assert(ranges.count == 1);
   const Term *index = translator->values[indices->items[0]->id];
-  const Term *first = term_binary(
-      OP_ADD, ranges.items[0].start,
-      term_replace_symbol(index, ranges.items[0].symbol, poly_int(translator->plan->algebra, 0)));
-  return term_binary(OP_ADD, first, sort);
+  return term_binary(OP_ADD, first_value(index, ranges.items[0]), sort);
 }

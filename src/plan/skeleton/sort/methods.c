@@ -12,6 +12,7 @@ enum {
   MOST_HELD_WORDS = 72, // of records in a thread's registers
   SMALLEST_BLOCK = 128, // that is made of several teams
   MOST_RANKS = 8,       // that histograms follow at once
+  SHORT_ROW = 1152,     // would take more scratch for the counts of a radix sort than for its keys
   MOST_NEIGHBOURS = 7,
 };
 
@@ -23,7 +24,7 @@ typedef struct {
 
 typedef struct {
   Plan *plan;
-  Group *group;
+  Pricer pricer;
   const SortRows *rows;
   int block, items, split; // as the schedule pins them, or 0
   int64_t longest;         // a number that covers the rows' length, or -1
@@ -35,8 +36,7 @@ typedef struct {
 
 const Poly *radix_counts_in_pass(const SortPlan *sort) {
   const Poly *links = poly_add_int(poly_ceil_div_int(sort->rows.longest, sort_tile(sort)), 1);
-  const Poly *rows = poly_steady_bounds(sort->rows.row.extent).high;
-  return poly_mul_int(poly_add_int(poly_mul(rows, links), 1), DIGIT_COUNT);
+  return poly_mul_int(poly_add_int(poly_mul(sort->rows.most_rows, links), 1), DIGIT_COUNT);
 }
 
 int sort_shared_bytes(const SortPlan *sort) {
@@ -100,7 +100,7 @@ static const char *check_shape(const Chooser *chooser, const SortPlan *sort) {
 
 static bool is_same(const SortPlan *a, const SortPlan *b) {
   return a->method == b->method && a->threads == b->threads && a->items == b->items &&
-         a->split == b->split;
+         a->split == b->split && a->is_reversed == b->is_reversed && a->has_rounds == b->has_rounds;
 }
 
 static void offer(Chooser *chooser, SortPlan sort) {
@@ -111,10 +111,10 @@ static void offer(Chooser *chooser, SortPlan sort) {
   }
   for (int i = 0; i < chooser->candidates.count; i++)
     if (is_same(&chooser->candidates.items[i].sort, &sort)) return;
-  Gauge gauge = {chooser->plan, .class = &chooser->plan->class};
-  chooser->group->sort = &sort;
-  Candidate candidate = {sort, price_group(&gauge, chooser->group), chooser->candidates.count};
-  chooser->group->sort = NULL;
+  Pricer pricer = chooser->pricer;
+  sort_price_plan(&pricer, &sort);
+  Candidate candidate = {sort, 0, chooser->candidates.count};
+  for (int i = 0; i < pricer.prices.count; i++) candidate.seconds += pricer.prices.items[i].seconds;
   LIST_PUSH(chooser->plan->arena, &chooser->candidates, candidate);
 }
 
@@ -131,7 +131,7 @@ static void offer_splits(Chooser *chooser, SortPlan sort) {
 }
 
 static bool has_steady_rows(const SortRows *rows) {
-  return rows->longest && !rows->is_packed && poly_steady_bounds(rows->row.extent).high &&
+  return rows->longest && !rows->is_packed && rows->most_rows &&
          poly_steady_bounds(sort_points(rows)).high;
 }
 
@@ -214,14 +214,23 @@ static int choose_room(const SortPlan *sort) {
          sort->threads;
 }
 
-static int keys_at_once(const SortRows *rows) { return rows->format.bits > 32 ? 8 : 16; }
+// As many as keep memory busy, unless a warp's share would then be longer than the rows.
+static int keys_at_once(const Chooser *chooser) {
+  const SortRows *rows = chooser->rows;
+  int most = rows->format.bits > 32 ? 8 : 16;
+  int64_t length = chooser->longest < 0 ? INT32_MAX : chooser->longest;
+  if (rows->is_packed)
+    length = class_magnitude(&chooser->plan->class, rows->longest) /
+             int_max(class_magnitude(&chooser->plan->class, rows->row.extent), 1);
+  return (int)int_clamp(int_ceil_power_of_two(length) / WARP_SIZE, 2, most);
+}
 
 static void offer_filters(Chooser *chooser, bool is_reversed) {
   enum { MOST_WANTED = 1 << 14 };
   int64_t wanted = covering(chooser->plan, filter_depth(chooser->rows, is_reversed));
   for (int threads = WARP_SIZE; wanted > 0 && wanted <= MOST_WANTED && threads <= 512;
        threads *= 2) {
-    SortPlan sort = begin(chooser, SORT_FILTER, threads, keys_at_once(chooser->rows));
+    SortPlan sort = begin(chooser, SORT_FILTER, threads, keys_at_once(chooser));
     sort.is_reversed = is_reversed;
     sort.wanted = (int)wanted;
     sort.room = choose_room(&sort);
@@ -233,13 +242,13 @@ static void offer_filters(Chooser *chooser, bool is_reversed) {
   }
 }
 
-// Rounds need no bound on anything, and no scratch.
+// Rounds need no bound on anything, and no scratch. But they are quadratic in long rows.
 static void offer_rounds(Chooser *chooser) {
   enum { EACH = 9 };
   for (int i = 0; i < chooser->rows->readers.count; i++)
     if (!chooser->rows->readers.items[i].rank) return;
   for (int threads = WARP_SIZE; threads <= 512; threads *= 2) {
-    SortPlan sort = begin(chooser, SORT_FILTER, threads, 8);
+    SortPlan sort = begin(chooser, SORT_FILTER, threads, (int)int_min(keys_at_once(chooser), 8));
     sort.record = choose_record(chooser, SORT_FILTER, true);
     sort.has_rounds = true;
     sort.room = EACH * sort.threads;
@@ -259,7 +268,7 @@ static void offer_histograms(Chooser *chooser) {
       return;
   for (int threads = WARP_SIZE; sort_most_ranks(rows) <= MOST_RANKS && threads <= 512;
        threads *= 2) {
-    SortPlan sort = begin(chooser, SORT_HISTOGRAM, threads, keys_at_once(rows));
+    SortPlan sort = begin(chooser, SORT_HISTOGRAM, threads, keys_at_once(chooser));
     if (has_steady_rows(rows))
       offer_splits(chooser, sort);
     else
@@ -303,14 +312,14 @@ static void offer_radix(Chooser *chooser) {
 
 // ---- Choosing ----
 
-static void offer_method(Chooser *chooser, SortMethod method) {
+static void offer_method(Chooser *chooser, SortMethod method, bool is_named) {
   switch (method) {
   case SORT_MERGE: offer_merges(chooser); break;
   case SORT_FILTER:
     chooser->refusal = "its ranks are not near one end of the row";
     offer_filters(chooser, false);
     offer_filters(chooser, true);
-    offer_rounds(chooser);
+    if (is_named || !has_steady_rows(chooser->rows)) offer_rounds(chooser);
     break;
   case SORT_HISTOGRAM: offer_histograms(chooser); break;
   case SORT_RADIX: offer_radix(chooser); break;
@@ -353,6 +362,8 @@ static void require(const Chooser *chooser, const SortPlan *sort) {
   int whole = 8 * type_bytes(sort->rows.count_type), bits = sort->record.tag_bits;
   if (sort->method == SORT_MERGE)
     class_require_within(class, sort->rows.longest, 0, sort_tile(sort));
+  if (sort->method == SORT_RADIX && chooser->longest > SHORT_ROW)
+    class_require_within(class, sort->rows.longest, SHORT_ROW / 2, INT64_MAX);
   if (bits && bits < whole)
     class_require_within(class, sort->rows.longest, 0,
                          (INT64_C(1) << (bits - sort->record.marks_zeros)) - sort->has_rounds);
@@ -360,23 +371,45 @@ static void require(const Chooser *chooser, const SortPlan *sort) {
     class_require_within(class, filter_depth(&sort->rows, sort->is_reversed), 0, sort->wanted);
 }
 
+static void merge_short_rows(const Chooser *chooser, SortPlan *radix) {
+  Algebra *algebra = chooser->plan->algebra;
+  SortRows *rows = &radix->rows;
+  const Poly *excess = poly_max(poly_add_int(rows->longest, -SHORT_ROW), poly_int(algebra, 0));
+  const Poly *is_long = poly_min(excess, poly_int(algebra, 1));
+  SortPlan merge = {*rows,
+                    SORT_MERGE,
+                    choose_record(chooser, SORT_MERGE, rows->gives_positions),
+                    SMALLEST_BLOCK,
+                    SHORT_ROW / SMALLEST_BLOCK,
+                    .vector = 1,
+                    .teams = 1,
+                    .split = 1};
+  merge.rows.rows = poly_mul(rows->rows, poly_sub(poly_int(algebra, 1), is_long));
+  rows->rows = poly_mul(rows->rows, is_long);
+  rows->most_rows = poly_mul(rows->most_rows, is_long);
+  radix->if_short = arena_copy(chooser->plan->arena, &merge, 1, sizeof merge);
+}
+
 const char *sort_choose(Plan *plan, Group *group, const SortRows *rows) {
   const Knobs *pinned = &group->pinned;
   const char *name = rows->column->name;
+  Gauge gauge = {plan, .class = &plan->class};
   Chooser chooser = {plan,
-                     group,
+                     pricer_create(&gauge, group),
                      rows,
                      knobs_get(pinned, KNOB_BLOCK, name, 0),
                      knobs_get(pinned, KNOB_THREAD, name, 0),
                      knobs_get(pinned, KNOB_SPLIT, name, 0),
                      .longest = covering(plan, rows->longest)};
   for (int method = SORT_MERGE; method <= SORT_RADIX; method++)
-    if (knobs_get(pinned, KNOB_METHOD, NULL, method) == method) offer_method(&chooser, method);
+    if (knobs_get(pinned, KNOB_METHOD, NULL, method) == method)
+      offer_method(&chooser, method, knobs_has(pinned, KNOB_METHOD));
   Candidate *candidates = chooser.candidates.items;
   if (!chooser.candidates.count) return chooser.refusal;
   qsort(candidates, (size_t)chooser.candidates.count, sizeof *candidates, compare_candidates);
   SortPlan *best = &candidates[0].sort;
   require(&chooser, best);
+  if (best->method == SORT_RADIX && chooser.longest < 0) merge_short_rows(&chooser, best);
   best->vector = choose_vector(plan, best);
   group->sort = best;
   set_knobs(plan->arena, best, &group->chosen);

@@ -39,12 +39,11 @@ static void measure_lengths(Job *job) {
   job->longest = sqrt(job->longest * job->length);
 }
 
-static Job measure(Pricer *pricer) {
-  const SortPlan *sort = pricer->group->sort;
+static Job measure(Pricer *pricer, const SortPlan *sort) {
   const SortRows *rows = &sort->rows;
   Job job = {pricer,
              sort,
-             gauge_extent(pricer->gauge, rows->row.extent),
+             gauge_extent(pricer->gauge, rows->rows),
              .read = pricer->read,
              .written = pricer->written,
              .words = record_bytes(sort->record) / 4};
@@ -201,8 +200,10 @@ static void price_histogram(const Job *job) {
                      passes * stage.slowest});
     return;
   }
-  for (int pass = 0; pass < passes; pass++, stage.waiting += MEASURED.cache_trip_seconds)
+  for (int pass = 0; pass < passes; pass++) {
     add(job, stage);
+    stage.waiting += MEASURED.cache_trip_seconds;
+  }
   add(job,
       (Stage){job->rows * job->points, WARP_SIZE, .waiting = passes * MEASURED.cache_trip_seconds});
 }
@@ -238,8 +239,9 @@ static void price_radix(const Job *job) {
                      MEASURED.sort.result, MEASURED.map.round_seconds, 2 * job->written, 0});
 }
 
-void sort_price(Pricer *pricer) {
-  Job job = measure(pricer);
+void sort_price_plan(Pricer *pricer, const SortPlan *sort) {
+  if (sort->if_short) sort_price_plan(pricer, sort->if_short);
+  Job job = measure(pricer, sort);
   switch (job.sort->method) {
   case SORT_MERGE: price_merge(&job); break;
   case SORT_FILTER: price_filter(&job); break;
@@ -247,3 +249,5 @@ void sort_price(Pricer *pricer) {
   case SORT_RADIX: price_radix(&job); break;
   }
 }
+
+void sort_price(Pricer *pricer) { sort_price_plan(pricer, pricer->group->sort); }

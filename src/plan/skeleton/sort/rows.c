@@ -1,4 +1,6 @@
 // Describes a group's sorts apart from any method: how long their rows are, and who reads them.
+#include <assert.h>
+
 #include "base/integer.h"
 #include "plan/skeleton/sort/sort.h"
 
@@ -195,7 +197,6 @@ static void bound_length(Plan *plan, SortRows *rows, const AxisList *axes) {
 // A key that may fault, or run past its array, is computed only for rows that the program sorts.
 static void skip_unread_rows(Plan *plan, SortRows *rows, const Term *sort) {
   const Term *zero = term_int(plan->terms, TYPE_I64, 0), *is_read = NULL;
-  rows->rows = rows->row.extent;
   if (term_is_safe(sort_at_rank(sort, zero))) return;
   for (int i = 0; i < rows->readers.count; i++) {
     const Term *reads = reads_row(&rows->readers.items[i]);
@@ -221,9 +222,11 @@ static bool is_crosswise(const Term *sort, const AxisList *axes) {
 
 SortRows sort_rows_create(Plan *plan, const TaskList *tasks, const AxisList *axes) {
   Table merged = {.arena = plan->arena};
-  SortRows rows = {merge(plan, axes, &merged), .rows = poly_int(plan->algebra, 0)};
+  Axis row = merge(plan, axes, &merged);
+  SortRows rows = {row, row.extent, .most_rows = poly_steady_bounds(row.extent).high};
   for (int i = 0; i < tasks->count; i++)
     add_reader(plan, &rows, create_reader(plan, tasks->items[i], axes, &merged));
+  assert(rows.readers.count);
   const Term *sort = rows.readers.items[0].sorts.items[0];
   rows.column = sort->bound.items[0];
   rows.place = symbol_create(plan->algebra, *rows.column);

@@ -54,7 +54,7 @@ static Type narrowest_unsigned(int bits) {
 
 static void add_radix_scratch(Plan *plan, Group *group, SortPlan *sort) {
   const SortRows *rows = &sort->rows;
-  const Poly *count = poly_steady_bounds(rows->row.extent).high;
+  const Poly *count = rows->most_rows;
   int passes = digits_in(rows->format.bits), written = passes - sort->reads_at_once;
   sort->counts = ADD_SCRATCH("counts", rows->count_type, poly_int(plan->algebra, passes),
                              radix_counts_in_pass(sort));
@@ -71,7 +71,7 @@ static void add_radix_scratch(Plan *plan, Group *group, SortPlan *sort) {
 static void add_scratch(Plan *plan, Group *group, SortPlan *sort) {
   const SortRows *rows = &sort->rows;
   Algebra *algebra = plan->algebra;
-  const Poly *count = poly_steady_bounds(rows->row.extent).high;
+  const Poly *count = rows->most_rows;
   if (sort->method == SORT_RADIX) add_radix_scratch(plan, group, sort);
   if (sort->method == SORT_FILTER && sort->split > 1)
     sort->finalists = ADD_SCRATCH("finalists", sort->record.word, count,

@@ -4,7 +4,7 @@
 #define PLAN_SORT_H
 
 #include "plan/analysis/sorts.h"
-#include "plan/plan.h"
+#include "plan/choose/price.h"
 
 enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
 
@@ -31,9 +31,10 @@ typedef struct {
 // The work, whatever the method.
 typedef struct {
   Axis row; // the axes that tell the rows apart, merged; the symbol is null if there is one row
-  const Poly *rows;     // 0 if nothing reads them
-  const Symbol *column; // a position in a row
-  const Symbol *place;  // a position in a sorted row
+  const Poly *rows;      // 0 if nothing reads them
+  const Poly *most_rows; // a steady bound on those, for scratch; or null
+  const Symbol *column;  // a position in a row
+  const Symbol *place;   // a position in a sorted row
   const Term *key;
   const Term *length;  // not negative, and 0 for a row that nothing reads
   const Poly *longest; // a steady bound on that, or null
@@ -78,6 +79,8 @@ struct SortPlan {
   const Tensor *codes[2], *tags[2];
   bool stores_codes;  // counting leaves them for the first pass, which does not compute keys again
   bool reads_at_once; // the last pass runs the readers, which otherwise take a launch of their own
+  // Where the rows' length could be anything: the plan for short ones. One of the two has no rows.
+  const SortPlan *if_short;
 };
 
 static inline int digits_in(int bits) { return (bits + DIGIT_BITS - 1) / DIGIT_BITS; }
@@ -91,8 +94,8 @@ static inline int record_bytes(RecordFormat record) {
 
 // ---- rows.c ----
 
-// Describes tasks that sort the same rows. `rows` has each one's axes that tell those apart.
-SortRows sort_rows_create(Plan *plan, const TaskList *tasks, const AxisList *rows);
+// Describes tasks that sort the same rows. They share the `axes` that tell those apart.
+SortRows sort_rows_create(Plan *plan, const TaskList *tasks, const AxisList *axes);
 AxisList task_row_axes(const Task *task, const Term *sort);
 // The points of all the readers, for one row. A walk counts as one.
 const Poly *sort_points(const SortRows *rows);
@@ -110,6 +113,7 @@ const Poly *radix_counts_in_pass(const SortPlan *sort);
 
 // ---- price.c ----
 
+void sort_price_plan(Pricer *pricer, const SortPlan *sort);
 // What each thread of a merge sort issues, with records of so many 32-bit words.
 double merge_instructions(double threads, int items, int words);
 
