@@ -98,8 +98,11 @@ static const char *compute_others_first(Streamer *streamer, StreamResult *result
     const char *name = text_format(plan->arena, "%s_%s",
                                    effect_store(result->effect)->store.place->read.tensor->name,
                                    monoid_name(other->monoid));
-    const Term *place = group_add_buffer(plan, streamer->group, name, other->type, &axes);
-    stream_add_launch(streamer, &streamer->group->before, &axes, term_store(place, other));
+    AxisList own = {0};
+    for (int n = 0; n < axes.count; n++)
+      if (term_uses(other, axes.items[n].symbol)) LIST_PUSH(plan->arena, &own, axes.items[n]);
+    const Term *place = group_add_buffer(plan, streamer->group, name, other->type, &own);
+    stream_add_launch(streamer, &streamer->group->before, &own, term_store(place, other));
     result->effect = term_replace(result->effect, other, place);
   }
   return NULL;

@@ -29,14 +29,14 @@ static bool is_minus_infinity(const Term *term) {
   return term->kind == TERM_CONSTANT && type_is_float(term->type) && term->constant.f == -INFINITY;
 }
 
-static void add_condition(const Term *condition, bool holds, TermList *conditions) {
+void mask_add_conditions(const Term *condition, bool holds, TermList *conditions) {
   const Term *const *operands = condition->operands.items;
   if (term_applies(condition, OP_NOT)) {
-    add_condition(operands[0], !holds, conditions);
+    mask_add_conditions(operands[0], !holds, conditions);
   } else if (term_applies(condition, holds ? OP_AND : OP_OR) && !condition->has_read &&
              condition->size < 1 << DEEPEST) {
-    add_condition(operands[0], holds, conditions);
-    add_condition(operands[1], holds, conditions);
+    mask_add_conditions(operands[0], holds, conditions);
+    mask_add_conditions(operands[1], holds, conditions);
   } else {
     condition = holds ? condition : term_unary(OP_NOT, condition);
     if (!term_is_constant(condition, true) && !LIST_HAS(conditions, condition))
@@ -54,7 +54,7 @@ static const Term *strip_mask(const Term *score, int depth, TermList *conditions
     const Term *kept = score->operands.items[holds ? 1 : 2];
     // What the mask hides is computed too, so that must be harmless.
     if ((!holds && !is_minus_infinity(y)) || x->has_reduction || !term_is_safe(kept)) return score;
-    add_condition(x, holds, conditions);
+    mask_add_conditions(x, holds, conditions);
     return strip_mask(kept, depth - 1, conditions);
   }
   bool scales = score->op == OP_MUL || score->op == OP_DIV;
@@ -142,7 +142,7 @@ TermList stream_unmask_weights(StreamPlan *stream) {
     if (!term_applies(comparison, OP_LESS) || !is_index_order(comparison)) continue;
     bool holds = masks_weights(stream, comparison, true);
     if (!holds && !masks_weights(stream, comparison, false)) continue;
-    add_condition(comparison, holds, &conditions);
+    mask_add_conditions(comparison, holds, &conditions);
     for (int n = 0; n < stream->sums.count; n++)
       stream->sums.items[n].weight = assuming(stream->sums.items[n].weight, comparison, holds);
   }

@@ -57,6 +57,8 @@ FactorList stream_first_factors(Streamer *streamer, const Term *body, Axis acros
 // The conditions under which a score is not -inf are added to `conditions`, and what is left is
 // returned.
 const Term *score_without_mask(const Term *score, TermList *conditions);
+// Adds the parts of the condition, or of its opposite, as that finds them.
+void mask_add_conditions(const Term *condition, bool holds, TermList *conditions);
 // Multiplies `gain` by the factors that are provably positive and the same everywhere, and returns
 // the product of the others.
 const Term *score_without_gain(const Term *score, const Term **gain);

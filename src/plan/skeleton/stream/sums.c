@@ -140,6 +140,7 @@ typedef struct {
   const Term *shift;   // from about_maximum()
   FactorList outside;  // the sum
   const Term *rounded; // a factor that was opened although the program rounds it, or null
+  const Term *kept;    // the condition of a `?:` that was opened, or null
 } Sorted;
 
 static void multiply_by(const Term **product, Factor factor) {
@@ -156,6 +157,34 @@ static bool is_rounded(const Term *factor) {
          narrow_type(factor->operands.items[0]) == factor->type;
 }
 
+// Whether it is `kept ? weight : 0`, where the scores' mask makes the weight 0 anyway.
+static bool repeats_mask(const Deriver *deriver, const Term *factor) {
+  if (!term_applies(factor, OP_SELECT) || !term_is_constant(factor->operands.items[2], 0))
+    return false;
+  const Term *top = deriver->stream->softmax->top;
+  TermList conditions = {0};
+  mask_add_conditions(factor->operands.items[0], true, &conditions);
+  for (int i = 0; i < conditions.count; i++)
+    if (!LIST_HAS(&deriver->conditions, conditions.items[i])) return false;
+  return term_contains(factor->operands.items[1], top);
+}
+
+// Whether the sum has a key that is kept. The weights of a row that has none are NaN.
+static const Term *keeps_any(const Deriver *deriver, const Term *sum, const Term *kept) {
+  const Axis *key = &deriver->stream->key;
+  Range range = term_range(sum, 0);
+  const Term *first = term_replace_symbol(kept, key->symbol, range.start->index);
+  if (term_is_constant(first, true)) return first;
+  const AxisList *axes = &deriver->streamer->axes;
+  for (int i = 0; i < axes->count && range_extent(range); i++) {
+    if (axes->items[i].extent != key->extent) continue;
+    const Term *diagonal = term_replace_symbol(kept, key->symbol, axes->items[i].symbol->poly);
+    if (term_is_constant(diagonal, true)) return diagonal;
+  }
+  return term_reduce(MONOID_MAX, term_ranges(sum),
+                     term_replace_symbol(kept, key->symbol, range.symbol->poly));
+}
+
 // In `bf16(E / total) * V` the rounding moves to E, where the tensor cores do it anyway.
 static void sort_about_maximum(Deriver *deriver, const Term *product, TermList conditions,
                                Sorted *sorted) {
@@ -166,6 +195,9 @@ static void sort_about_maximum(Deriver *deriver, const Term *product, TermList c
       LIST_PUSH(term_arena(product), &sorted->outside, factors.items[i]);
     } else if (!sorted->shift && (sorted->shift = about_maximum(deriver, factor, conditions))) {
       continue;
+    } else if (!sorted->shift && !sorted->kept && repeats_mask(deriver, factor)) {
+      sorted->kept = factor->operands.items[0];
+      sort_about_maximum(deriver, factor->operands.items[1], conditions, sorted);
     } else if (is_rounded(factor) && term_contains(factor, deriver->stream->softmax->top)) {
       sorted->rounded = factor;
       sort_about_maximum(deriver, factor->operands.items[0]->operands.items[0], conditions, sorted);
@@ -210,7 +242,10 @@ static const Term *derive_running_sum(Deriver *deriver, const Term *sum, const T
     handle = softmax->total;
   }
   // A total that has all but underflowed meets the shift that made it so, and not the sum.
-  return term_binary(OP_MUL, handle, term_with_factors(sorted.shift, sorted.outside));
+  const Term *result = term_binary(OP_MUL, handle, term_with_factors(sorted.shift, sorted.outside));
+  if (!sorted.kept) return result;
+  return term_select(keeps_any(deriver, sum, sorted.kept), result,
+                     term_int(sum->terms, sum->type, 0));
 }
 
 // Tensor cores leave a term out by multiplying it by zero, which a range does not allow.
