@@ -89,6 +89,8 @@ static bool is_certain(Checker *checker, const AffineUse *use) {
 bool shrinking_is_needed(Checker *checker, const Index *index) {
   for (int i = 0; i < index->affine_uses.count; i++) {
     const AffineUse *use = &index->affine_uses.items[i];
+    // A fixed array, such as 1,024 positions, limits the sizes that a kernel takes. It crops none.
+    if (typed_is_constant(use->dimension) && !typed_is_constant(index->end)) continue;
     if (holds_when_large(checker, use->scale, index->end, use->offset - use->scale,
                          use->dimension) &&
         holds_when_large(checker, 1, index->end, -1, index->start) && is_certain(checker, use))

@@ -282,6 +282,24 @@ static void expansion_is_bounded(void **state) {
               "the file's constants, functions and calls expand");
 }
 
+static void tables_and_rows_are_bounded(void **state) {
+  const char *row = repeated(*state, "1,", MAX_TABLE_ELEMENTS);
+  assert_says(check_body(*state, text_format(*state, "const T = [%s]\n", row), "Y[i] = T[i]"),
+              "T[i]");
+  assert_says(check_body(*state, text_format(*state, "const T = [%s 1]\n", row), ""),
+              "more than 65536 elements");
+  const char *deep = text_format(*state, "const T = %s1%s\n", repeated(*state, "[", MAX_RANK + 1),
+                                 repeated(*state, "]", MAX_RANK + 1));
+  assert_says(check_body(*state, deep, ""), "more than 16 dimensions");
+  const char *nested = text_format(*state, "Y[i] = s > 0 ? %sX[i]%s : 0",
+                                   repeated(*state, "softmax[i](", 60), repeated(*state, ")", 60));
+  assert_says(check_body(*state, "", nested), "expanded");
+  const char *scans = chained(*state, "a0 = X[i];", "a%d = cumsum[i](a%d) + cumsum[i](a%d);", 60);
+  assert_says(check_body(*state, "", text_format(*state, "Y[i] = (%s a60)", scans)), "expanded");
+  const char *names = chained(*state, "a0 = X[i];", "a%d = a%d * a%d;", 2 * MAX_DEPTH);
+  assert_says(check_body(*state, "", text_format(*state, "Y[i] = (%s a0)", names)), "deep");
+}
+
 static void sizes_are_bounded(void **state) {
   assert_says(check(*state, repeated(*state, "#234567\n", MAX_SOURCE_BYTES / 8 + 1)),
               "larger than");
@@ -327,6 +345,7 @@ int main(void) {
       cmocka_unit_test_prestate(nesting_is_bounded, &arena),
       cmocka_unit_test_prestate(the_deepest_dimensions_can_be_compared, &arena),
       cmocka_unit_test_prestate(expansion_is_bounded, &arena),
+      cmocka_unit_test_prestate(tables_and_rows_are_bounded, &arena),
       cmocka_unit_test_prestate(sizes_are_bounded, &arena),
       cmocka_unit_test(memory_grows_linearly),
   };
