@@ -133,6 +133,10 @@ static void walk_expr(Walk *walk, const Expr *expr, Type type) {
   case EXPR_LET: walk_let(walk, expr); break;
   case EXPR_REDUCE: walk_reduction(walk, expr); break;
   case EXPR_SCAN: walk_scan(walk, expr); break;
+  case EXPR_SORT:
+    walk_reduction(walk, expr);
+    walk_expr(walk, expr->reduce.rank, TYPE_I64);
+    break;
   }
 }
 
@@ -185,6 +189,12 @@ const char *program_broken_rule(Arena *arena, const Program *program) {
   }
   for (int i = 0; i < program->signature_array_count; i++)
     walk_array(&walk, program->arrays.items[i]);
+  for (int i = 0; i < program->preconditions.count; i++) {
+    const Precondition *precondition = &program->preconditions.items[i];
+    bind_all(&walk, &precondition->loops, VAR_LOOP);
+    walk_expr(&walk, precondition->condition, TYPE_BOOL);
+    release_all(&walk, &precondition->loops);
+  }
   walk_block(&walk, &program->body);
   return walk.broken;
 }
