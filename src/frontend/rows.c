@@ -142,9 +142,14 @@ static bool varies_in_store(const Expr *expr, void *unused) {
          expr_binds_indices(expr);
 }
 
+static bool is_size(const Expr *expr) { return !expr_find(expr, varies_in_store, NULL); }
+
+static bool starts_at_zero(const Var *index) {
+  return index->start->kind == EXPR_CONSTANT && index->start->constant.i == 0;
+}
+
 static bool can_be_dimension(const Var *index) {
-  return index->start->kind == EXPR_CONSTANT && index->start->constant.i == 0 &&
-         !expr_find(index->end, varies_in_store, NULL);
+  return starts_at_zero(index) && is_size(index->end);
 }
 
 static bool can_store_parts(const Rows *rows, const Expr *row) {
@@ -345,9 +350,53 @@ static const Expr *finish_whole(Rows *rows, const Expr *expr) {
   return finished == expr ? expr : copy_expression(rows->checker, finished, NULL);
 }
 
+// ---- Triangles ----
+
+// The greatest value of `i + 1`, `i + 1 + S - L` or the like, as a size; or null.
+static const Expr *greatest_end(const Rows *rows, const Expr *end) {
+  if (end->kind == EXPR_VAR && end->var->kind == VAR_INDEX && can_be_dimension(end->var))
+    return make_apply(rows, OP_SUB, end->var->end, typed_int(rows->checker, end->span, 1).expr);
+  Op op = end->kind == EXPR_APPLY ? end->apply.op : OP_SELECT;
+  if (op != OP_ADD && op != OP_SUB && op != OP_MIN) return NULL;
+  const Expr *x = end->apply.operands[0], *y = end->apply.operands[1];
+  if (is_size(y))
+    x = greatest_end(rows, x);
+  else
+    y = op != OP_SUB && is_size(x) ? greatest_end(rows, y) : NULL;
+  return x && y ? make_apply(rows, op, x, y) : NULL;
+}
+
+static bool is_softmax_along(const Expr *expr, void *index) {
+  return expr->kind == EXPR_SCAN && expr->reduce.is_soft && expr->reduce.indices.items[0] == index;
+}
+
+static bool is_scan_across(const Expr *expr, void *index) {
+  return expr->kind == EXPR_SCAN && expr->reduce.indices.items[0] != index;
+}
+
+// A causal softmax over `j in 0..i + 1` becomes one over `j in 0..L, j < i + 1`, whose parts can be
+// stored, and so fused.
+static void square_triangle(const Rows *rows, Store *store, Var *index) {
+  if (!starts_at_zero(index) || !expr_find(store->value, is_softmax_along, index)) return;
+  for (int i = 0; i < store->indices.count; i++)
+    if (store->indices.items[i] != index && !can_be_dimension(store->indices.items[i])) return;
+  // A condition hides points from a scan across the rows, which a range does not. And it hides none
+  // from a scan within the conditions.
+  const Expr *end = greatest_end(rows, index->end);
+  if (!end || statement_find(rows->statement, is_scan_across, index) ||
+      (store->condition && expr_find(store->condition, is_row, NULL)))
+    return;
+  const Expr *is_within = make_apply(rows, OP_LESS, make_var(rows, index), index->end);
+  store->condition =
+      store->condition ? make_apply(rows, OP_AND, is_within, store->condition) : is_within;
+  index->end = end;
+}
+
 // ---- Statements ----
 
 static void finish_store(Rows *rows, Store *store) {
+  for (int i = 0; i < store->indices.count; i++)
+    square_triangle(rows, store, (Var *)store->indices.items[i]); // The checker made it.
   enter_indices(rows, &store->indices);
   rows->is_certain = true;
   rows->condition = store->condition = finish_whole(rows, store->condition);
