@@ -392,7 +392,7 @@ typedef LIST(const char *) NameList;
 void builtin_names(Arena *arena, NameList *names);
 void reduction_names(Arena *arena, NameList *names);
 
-// ---- tables.c, edges.c, activations.c, random.c, bitcast.c, copies.c, rows.c ----
+// ---- tables.c, edges.c, activations.c, random.c, bitcast.c, copies.c, rows/ ----
 
 // Checks the NODE_TABLE of a constant. Returns null after an error.
 ConstantTable *check_table(Checker *checker, Name name, const Node *node);

@@ -5,11 +5,11 @@
 typedef struct {
   Checker *checker;
   Table *renamed;
-  VarList reduced; // the first index of each reduction so far
+  VarList reduced; // the indices of the reductions so far
   int size, depth;
 } Copier;
 
-static const Expr *copy(const Expr *expr, void *copier);
+static const Expr *copy(const Expr *expr, void *context);
 
 static const Var *renamed_var(const Copier *copier, const Var *var) {
   const Var *renamed = table_get_pointer(copier->renamed, var);
@@ -46,9 +46,10 @@ static const Expr *copy_reduction(Copier *copier, Expr reduction) {
   reduction.reduce.indices = (VarList){0};
   for (int i = 0; i < old.count; i++) {
     LIST_PUSH(arena, &outside, renamed_var(copier, old.items[i]));
-    LIST_PUSH(arena, &reduction.reduce.indices, bind_anew(copier, old.items[i]));
+    const Var *own = bind_anew(copier, old.items[i]);
+    LIST_PUSH(arena, &reduction.reduce.indices, own);
+    LIST_PUSH(arena, &copier->reduced, own);
   }
-  LIST_PUSH(arena, &copier->reduced, reduction.reduce.indices.items[0]);
   reduction.reduce.body = copy(reduction.reduce.body, copier);
   for (int i = 0; i < old.count; i++)
     table_put_pointer(copier->renamed, old.items[i], outside.items[i]);

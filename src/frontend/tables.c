@@ -1,5 +1,7 @@
 // Checks a table, `const TAPS = [1, 4, 6, 4, 1]`. Its elements take one type as literals would, so
 // a table of plain floats is loose. A kernel that reads one has it among its arrays.
+#include <assert.h>
+
 #include "frontend/checker.h"
 #include "ir/scalar.h"
 
@@ -71,6 +73,7 @@ static bool convert_elements(TableDraft *draft) {
   Checker *checker = draft->checker;
   Typed *values = draft->elements.items;
   int count = draft->elements.count;
+  assert(count > 0 && values);
   Type type = typed_meet_or_bool(checker, values, count);
   for (int i = 0; i < count && type_is_integer(type); i++)
     if (type == TYPE_U32 && !scalar_fits(values[i].expr->constant, type)) type = TYPE_I64;
