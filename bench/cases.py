@@ -200,6 +200,7 @@ def _field() -> Iterator[Case]:
         case = _program(row, HERE / "field" / row["suite"])
         yield replace(
             case,
+            formula=case.name.removesuffix("_composed"),  # It shares its original's peer.
             group=row["group"],
             small={name: int(value) for name, value in _definitions("small", case.source)},
             scalars={name: float(value) for name, value in _definitions("scalars", case.source)},

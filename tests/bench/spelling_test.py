@@ -5,6 +5,7 @@ SEEDS=5 tries more spellings of each.
 """
 
 import importlib
+import itertools
 import json
 import os
 import random
@@ -22,8 +23,10 @@ snapshot, cases = map(importlib.import_module, ("snapshot", "cases"))
 HIERC = Path(os.environ.get("HIER_BUILD", "build"), "hierc")
 SEEDS = int(os.environ.get("SEEDS", "1"))
 TOLERANCE = 0.05
-# The rows that are made from tables differ only in their sizes and layouts.
-PROGRAMS = [case for case in cases.load() if "->" not in case.formula]
+# The rows that are made from tables differ only in their sizes and layouts, and the composed ones
+# are spellings of others already.
+ROWS = {case.name: case for case in cases.load() if "->" not in case.formula}
+PROGRAMS = [case for case in ROWS.values() if case.suite != "composed"]
 
 
 @cache
@@ -66,6 +69,25 @@ class Spelling(unittest.TestCase):
 
     def test_nested_temporaries(self):
         self.check(respell.nested, 20)
+
+
+class Composition(unittest.TestCase):
+    def test_calls_cost_nothing(self):
+        composed = [case for case in ROWS.values() if case.suite == "composed"]
+        self.assertGreaterEqual(len(composed), 10)
+        for case, is_open in itertools.product(composed, (False, True)):
+            with self.subTest(case.name, is_open=is_open):
+                called, spelt = (
+                    json.loads(snapshot.ask(HIERC, each, is_open, "--explain", "--json"))
+                    for each in (case, ROWS[case.formula])
+                )
+                self.assertEqual(self.skeletons(called), self.skeletons(spelt))
+                self.assertLessEqual(called["scratch_bytes"], spelt["scratch_bytes"])
+                seconds = [each["kernels"][0]["predicted_seconds"] for each in (called, spelt)]
+                self.assertAlmostEqual(seconds[0] / seconds[1], 1, delta=0.03)
+
+    def skeletons(self, report):
+        return [launch.get("skeleton") for launch in report["launches"]]
 
 
 if __name__ == "__main__":
