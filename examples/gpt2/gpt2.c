@@ -12,9 +12,8 @@
 __asm__(".pushsection .rodata\ngpt2_source: .incbin \"gpt2.hd\"\n.byte 0\n.popsection");
 extern const char gpt2_source[];
 
-typedef enum Kernel { EMBED, NORMALISE, ATTEND, FEED_FORWARD, PREDICT, KERNEL_COUNT } Kernel;
-static const char *const kernel_names[] = {"embed", "normalise", "attend", "feed_forward",
-                                           "predict"};
+typedef enum Kernel { EMBED, LAYER, PREDICT, KERNEL_COUNT } Kernel;
+static const char *const kernel_names[] = {"embed", "layer", "predict"};
 
 typedef struct Affine {
   float *weight, *bias;
@@ -33,9 +32,9 @@ typedef struct Model {
   float *words, *places;
   Layer *layers;
   Affine final_norm;
-  // The running state: the residual stream, its normalised copy, and the latest logits.
+  // The running state: the tokens, the residual stream, and the latest logits.
   int32_t *tokens;
-  float *x, *y, *logits;
+  float *x, *logits;
 } Model;
 
 // ---- Loading ----
@@ -89,7 +88,6 @@ static void load_model(Model *m, const Checkpoint *checkpoint) {
   for (int i = 0; i < m->layer_count; i++) m->layers[i] = load_layer(m, checkpoint, i);
   m->tokens = buffer_new(m->device, (size_t)m->positions * sizeof(int32_t));
   m->x = new_floats(m, m->positions * m->width);
-  m->y = new_floats(m, m->positions * m->width);
   m->logits = new_floats(m, m->vocabulary);
 
   hier_options options = hier_default_options();
@@ -106,36 +104,24 @@ static void load_model(Model *m, const Checkpoint *checkpoint) {
 #define F32(name, buffer, ...) buffer_arg(m->device, name, buffer, SHAPE(HIER_F32, __VA_ARGS__))
 #define I32(name, buffer, ...) buffer_arg(m->device, name, buffer, SHAPE(HIER_I32, __VA_ARGS__))
 
-static void normalise(const Model *m, Affine norm, const float *x, int64_t t) {
-  int64_t e = m->width;
-  hier_arg args[] = {F32("X", x, t, e), F32("Gain", norm.weight, e), F32("Bias", norm.bias, e),
-                     hier_float("eps", m->eps), F32("Y", m->y, t, e)};
-  check(hier_run(m->kernels[NORMALISE], args, COUNT(args), NULL));
-}
-
-static void attend(const Model *m, const Layer *layer, int64_t t, int64_t length) {
-  int64_t e = m->width, h = m->heads, d = e / h;
-  normalise(m, layer->attention_norm, m->x, t);
-  hier_arg args[] = {F32("Y", m->y, t, e),
+static void run_layer(const Model *m, const Layer *layer, int64_t t, int64_t length) {
+  int64_t e = m->width, h = m->heads, d = e / h, f = 4 * e;
+  hier_arg args[] = {F32("X", m->x, t, e),
+                     F32("Cache", layer->cache, length, 3, h, d),
+                     hier_float("eps", m->eps),
+                     F32("Gain1", layer->attention_norm.weight, e),
+                     F32("Bias1", layer->attention_norm.bias, e),
                      F32("In", layer->attention_in.weight, e, 3, h, d),
                      F32("InBias", layer->attention_in.bias, 3, h, d),
                      F32("Out", layer->attention_out.weight, h, d, e),
                      F32("OutBias", layer->attention_out.bias, e),
-                     F32("Cache", layer->cache, length, 3, h, d),
-                     F32("X", m->x, t, e)};
-  check(hier_run(m->kernels[ATTEND], args, COUNT(args), NULL));
-}
-
-static void feed_forward(const Model *m, const Layer *layer, int64_t t) {
-  int64_t e = m->width, f = 4 * e;
-  normalise(m, layer->forward_norm, m->x, t);
-  hier_arg args[] = {F32("Y", m->y, t, e),
-                     F32("In", layer->forward_in.weight, e, f),
-                     F32("InBias", layer->forward_in.bias, f),
-                     F32("Out", layer->forward_out.weight, f, e),
-                     F32("OutBias", layer->forward_out.bias, e),
-                     F32("X", m->x, t, e)};
-  check(hier_run(m->kernels[FEED_FORWARD], args, COUNT(args), NULL));
+                     F32("Gain2", layer->forward_norm.weight, e),
+                     F32("Bias2", layer->forward_norm.bias, e),
+                     F32("Up", layer->forward_in.weight, e, f),
+                     F32("UpBias", layer->forward_in.bias, f),
+                     F32("Down", layer->forward_out.weight, f, e),
+                     F32("DownBias", layer->forward_out.bias, e)};
+  check(hier_run(m->kernels[LAYER], args, COUNT(args), NULL));
 }
 
 // Takes in the tokens from `start` up to `length`, and writes the next at `length`.
@@ -144,12 +130,10 @@ static void step(const Model *m, int64_t start, int64_t length) {
   hier_arg embed[] = {I32("Token", m->tokens + start, t), F32("Words", m->words, v, e),
                       F32("Places", m->places + start * e, t, e), F32("X", m->x, t, e)};
   check(hier_run(m->kernels[EMBED], embed, COUNT(embed), NULL));
-  for (int i = 0; i < m->layer_count; i++) {
-    attend(m, &m->layers[i], t, length);
-    feed_forward(m, &m->layers[i], t);
-  }
-  normalise(m, m->final_norm, m->x + (t - 1) * e, 1);
-  hier_arg predict[] = {F32("Y", m->y, e), F32("Words", m->words, v, e), F32("Logit", m->logits, v),
+  for (int i = 0; i < m->layer_count; i++) run_layer(m, &m->layers[i], t, length);
+  hier_arg predict[] = {F32("X", m->x + (t - 1) * e, e),    F32("Gain", m->final_norm.weight, e),
+                        F32("Bias", m->final_norm.bias, e), hier_float("eps", m->eps),
+                        F32("Words", m->words, v, e),       F32("Logit", m->logits, v),
                         I32("Next", m->tokens + length, 1)};
   check(hier_run(m->kernels[PREDICT], predict, COUNT(predict), NULL));
 }

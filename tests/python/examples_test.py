@@ -1,5 +1,6 @@
 """Every program in examples/ and examples/learn/, against NumPy."""
 
+import math
 import unittest
 import warnings
 
@@ -59,6 +60,13 @@ def floyd_warshall(distance):
 def attention(q, k, v):
     scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
     return softmax(np.where(np.tri(q.shape[1]), scores, -np.inf)) @ v
+
+
+def decoder_block(x, gain, bias, inward, outward, up, down):
+    heads = np.einsum("bte,whde->wbhtd", layer_norm(x, gain[0], bias[0]), inward)
+    x = x + np.einsum("bhtd,hed->bte", [attention(*each) for each in zip(*heads)], outward)
+    wide = layer_norm(x, gain[1], bias[1]) @ up.T
+    return x + wide * (1 + np.vectorize(math.erf)(wide / 2**0.5)) / 2 @ down.T
 
 
 def mandelbrot():
@@ -124,6 +132,11 @@ CASES = {
     ),
     "nearest_neighbours": ([random(7, 3), random(300, 3)], nearest_neighbours),
     "cell_lists": ([PARTICLES], density),
+    "decoder_block": (
+        [random(2, 5, 16), random(2, 16), random(2, 16), random(3, 2, 128, 16) / 8]
+        + [random(2, 16, 128) / 16, random(24, 16) / 4, random(16, 24) / 4],
+        decoder_block,
+    ),
     "attention": ([random(2, 9, 128), random(128, 9, 2).T, random(2, 9, 128)[::-1]], attention),
 }
 SIZES = {
