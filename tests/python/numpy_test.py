@@ -37,6 +37,15 @@ def run_without_gpu(code):
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
+class ImportTest(unittest.TestCase):
+    def test_text_imports_only_from_a_folder_that_is_named(self):
+        source = 'import "softmax.hd"\nkernel k(X: f32[R, C]) -> (Y: f32[R, C]) { Y = softmax(X) }'
+        with self.assertRaisesRegex(hierrt.ProgramError, "import_dir"):
+            hierrt.compile(source)
+        kernel = hierrt.compile(source, import_dir=ROOT / "examples", device="cpu")
+        assert_array_equal(kernel(np.ones((1, 2), np.float32)), [[0.5, 0.5]])
+
+
 class NumPyTest(unittest.TestCase):
     def test_outputs_are_allocated_or_written_in_place(self):
         for device in DEVICES:

@@ -58,7 +58,8 @@ static const Outcome *check_defining(Arena *arena, const char *text, const char 
   Text out = {.arena = arena};
   diagnostics_render(&outcome->diagnostics, &out, false);
   if (outcome->status == FRONTEND_OK) {
-    assert_null(program_broken_rule(arena, outcome->file.kernels.items[0].program));
+    for (int i = 0; i < outcome->file.kernels.count; i++)
+      assert_null(program_broken_rule(arena, outcome->file.kernels.items[i].program));
     program_print(outcome->file.kernels.items[0].program, &out);
   }
   outcome->text = text_string(&out);
@@ -300,6 +301,42 @@ static void tables_and_rows_are_bounded(void **state) {
   assert_says(check_body(*state, "", text_format(*state, "Y[i] = (%s a0)", names)), "deep");
 }
 
+// Each kernel calls the one before, as `body` says.
+static const Outcome *check_calls(Arena *arena, const char *first, const char *body, int count) {
+  const char *format = text_format(arena, "kernel k%%d(inout X: T[N], A: f64[M]) { %s }\n", body);
+  return check(
+      arena, chained(arena,
+                     text_format(arena, "type T = f32 kernel k0(inout X: T[N], A: f64[M]) { %s }\n",
+                                 first),
+                     format, count));
+}
+
+static void calls_are_bounded(void **state) {
+  const char *deep = text_format(*state, "X[i] = X[i]%s", repeated(*state, " + 1", MAX_DEPTH - 2));
+  assert_int_equal(check_calls(*state, deep, "k%d(X, A)", MAX_CALL_DEPTH)->status, FRONTEND_OK);
+  assert_says(check_calls(*state, "X[i] = 1", "k%d(X, A)", MAX_CALL_DEPTH + 1),
+              "calls are nested more than 32 deep");
+  assert_says(check_calls(*state, "X[i] = 1", "k%d(X, A) k%d(X, A)", 30),
+              "more than 65536 statements");
+  assert_says(check_calls(*state, "X[i] = 1", "for t in 0..2 { for u in 0..2 { k%d(X, A) } }", 17),
+              "loops are nested more than 32 deep");
+  assert_says(check_calls(*state, "V[i] = X[i]", "B[b in 0..2, i] = X[i] k%d(B[b], A)", MAX_RANK),
+              "more than 16 dimensions");
+}
+
+// The innermost is checked at the greatest depth, with a type that it has not had before.
+static void instances_fit_the_stack(void **state) {
+  const char *nested =
+      text_format(*state, "V = T(1) X[i] = %sX[i]%s", repeated(*state, "abs(", MAX_NESTING - 2),
+                  repeated(*state, ")", MAX_NESTING - 2));
+  const char *source = text_format(
+      *state, "%s kernel last(inout X: f64[N]) { k%d(X) }",
+      chained(*state, text_format(*state, "type T = f32 kernel k0(inout X: T[N]) { %s }\n", nested),
+              "kernel k%d(inout X: T[N]) { k%d(X) }\n", MAX_CALL_DEPTH - 1),
+      MAX_CALL_DEPTH - 1);
+  assert_int_equal(check(*state, source)->status, FRONTEND_OK);
+}
+
 static void sizes_are_bounded(void **state) {
   assert_says(check(*state, repeated(*state, "#234567\n", MAX_SOURCE_BYTES / 8 + 1)),
               "larger than");
@@ -346,6 +383,8 @@ int main(void) {
       cmocka_unit_test_prestate(the_deepest_dimensions_can_be_compared, &arena),
       cmocka_unit_test_prestate(expansion_is_bounded, &arena),
       cmocka_unit_test_prestate(tables_and_rows_are_bounded, &arena),
+      cmocka_unit_test_prestate(calls_are_bounded, &arena),
+      cmocka_unit_test_prestate(instances_fit_the_stack, &arena),
       cmocka_unit_test_prestate(sizes_are_bounded, &arena),
       cmocka_unit_test(memory_grows_linearly),
   };

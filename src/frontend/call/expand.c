@@ -218,7 +218,7 @@ static const Expr *test_any(const Site *site, const Var *loop, IndexSet indices)
   Checker *checker = call->checker;
   Span span = copy_span(call, loop->condition->span);
   Expr any = {EXPR_REDUCE, TYPE_BOOL, span,
-              .reduce = {MONOID_MAX, points_open(call, indices), NULL}};
+              .reduce = {.monoid = MONOID_MAX, .indices = points_open(call, indices)}};
   Typed test = points_masked(site, span, copy_expr(call, loop->condition));
   points_close(call);
   any.reduce.body = test.expr;

@@ -160,16 +160,20 @@ static bool make_targets(Call *call, const Typed *const *dims, StatementList *bl
 
 // ---- The whole ----
 
+// Everything that needs the free indices in scope.
+static bool check_at_points(Call *call, const Typed **dims) {
+  if (!free_indices_open(call->checker, call->clause, &call->group)) return false;
+  bool has_ranges = free_indices_limit(call->checker, call->clause, &call->condition);
+  return operands_check(call) && has_ranges && order_indices(call) && check_targets(call, dims);
+}
+
 static bool check_call_parts(Call *call, StatementList *block) {
   Checker *checker = call->checker;
   if (!find_callee(call) || !operands_match(call)) return false;
   const Typed **dims = NEW_ARRAY(checker->arena, const Typed *, call->count);
   operands_find_targets(call);
   int mark = checker->locals.count;
-  bool is_valid =
-      free_indices_open(checker, call->clause, &call->group) &&
-      (free_indices_limit(checker, call->clause, &call->condition) & operands_check(call)) &&
-      order_indices(call) && check_targets(call, dims);
+  bool is_valid = check_at_points(call, dims);
   free_indices_close(checker, mark);
   if (is_valid) call->program = instance_for(call);
   return call->program && operands_convert(call) && sizes_bind(call) &&
