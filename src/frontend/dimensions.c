@@ -91,9 +91,9 @@ static const Poly *collect_terms(Op op, const Poly *a, const Poly *b) {
 
 static const Poly *poly_of_operation(Dimensions *dimensions, const Expr *expr) {
   Op op = expr->apply.op;
-  OpaqueKey key = {EXPR_APPLY, expr->type, op, {NULL}};
+  OpaqueKey key = {EXPR_APPLY, expr->type, op, {poly_of(dimensions, expr->apply.operands[0])}};
   const Poly **operands = key.operands;
-  for (int i = 0; i < op_info(op)->arity; i++)
+  for (int i = 1; i < op_info(op)->arity; i++)
     operands[i] = poly_of(dimensions, expr->apply.operands[i]);
   const Poly *poly =
       type_is_integer(expr->type) ? collect_terms(op, operands[0], operands[1]) : NULL;

@@ -26,7 +26,7 @@ def softmax(x):
 
 
 def layer_norm(x, gain, bias):
-    return (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + 1e-5)[:, None] * gain + bias
+    return (x - x.mean(-1)[..., None]) / np.sqrt(x.var(-1) + 1e-5)[..., None] * gain + bias
 
 
 def spmv(start, column, value, x):
@@ -90,6 +90,7 @@ def density(position):
 
 # Crowded about two corners of the unit cube.
 PARTICLES = np.abs(random(400, 3)) / 8 + np.arange(400)[:, None] % 2 * 0.875
+WEIGHTS = ((3, 2, 128, 16), (2, 16, 128), (24, 16), (16, 24))
 PRODUCT = ([random(33, 20), random(20, 19)], np.matmul)
 CHAIN = np.where(np.eye(11, k=1), 1, 99) * (1 - np.eye(11))
 
@@ -133,8 +134,12 @@ CASES = {
     "nearest_neighbours": ([random(7, 3), random(300, 3)], nearest_neighbours),
     "cell_lists": ([PARTICLES], density),
     "decoder_block": (
-        [random(2, 5, 16), random(2, 16), random(2, 16), random(3, 2, 128, 16) / 8]
-        + [random(2, 16, 128) / 16, random(24, 16) / 4, random(16, 24) / 4],
+        [
+            random(2, 5, 16),
+            random(2, 16),
+            random(2, 16),
+            *(random(*shape) / 8 for shape in WEIGHTS),
+        ],
         decoder_block,
     ),
     "attention": ([random(2, 9, 128), random(128, 9, 2).T, random(2, 9, 128)[::-1]], attention),

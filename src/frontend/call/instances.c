@@ -4,13 +4,14 @@
 #include "frontend/call/call.h"
 
 Type alias_type(Checker *checker, const Callable *alias) {
+  Type own = alias->type;
   for (const Callable *at = alias; at && checker->type_bindings.count > 0; at = at->aliased) {
     checker_charge(checker, at->declaration->name.span, checker->type_bindings.count);
     for (int i = checker->type_bindings.count - 1; i >= 0; i--)
       if (checker->type_bindings.items[i].order == at->order)
         return (Type)checker->type_bindings.items[i].type;
   }
-  return alias->type;
+  return own;
 }
 
 // ---- Binding the names ----

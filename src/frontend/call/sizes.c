@@ -292,7 +292,8 @@ static bool require_dimension(Call *call, const Operand *operand, int axis) {
   Span span = operand->node->span;
   const char *found = text_format(checker->arena, "dimension %d of '%s' is ",
                                   slice_axis(operand->slice, axis) + 1, operand->node->name.text);
-  const char *needed = text_format(checker->arena, ", but '%s' needs ", call_name(call));
+  const char *needed = text_format(checker->arena, ", but '%s' of '%s' needs ",
+                                   operand->formal->name, call_name(call));
   if (dim->kind != EXPR_CONSTANT && dim->kind != EXPR_VAR)
     needed = text_format(checker->arena, "%s%s = ", needed, expr_quote(checker, dim));
   Typed holds = size_apply(checker, span, OP_EQUAL, given.value, wanted);
