@@ -89,5 +89,5 @@ def map_over(case, seed):
             "}\n",
         ]
     )
-    caller = replace(case, source=source, arrays=arrays, traits=[*case.traits, "call"])
+    caller = replace(case, source=source, arrays=arrays, schedule="", traits=[*case.traits, "call"])
     return Mapping(caller, count, axes)

@@ -113,7 +113,7 @@ def folded_product(kernel):
     logit = use(logits, chain.points)
     top = use(temporary(kernel, "float", rows, f"max[{key.name}]({logit})"), rows)
     value = f"{top} + log(sum[{key.name}](exp({logit} - {top})))"
-    if kernel.chance(0.5):
+    if kernel.chance(0.5) and key.dim.value:
         names = ", ".join(index.name for index in rows)
         value += f" - {logits.name}[{names}, {gather(kernel, rows, key.dim)}]"
     store(kernel, "float", rows, value)

@@ -170,27 +170,30 @@ bool overlap_check(Call *call);
 typedef struct {
   Call *call;
   StatementList *block;
-  Typed mask; // if it is valid, the points that fail it do nothing
+  Typed mask;      // if it is valid, the points that fail it do nothing
+  IndexSet looped; // the indices that have become loops around it
+  int depth;       // of those loops and the callee's
 } Site;
 
 // The call's indices that an expression of the caller uses, with those that their ranges do.
 IndexSet points_used_by(const Call *call, Typed value);
 IndexSet points_used_by_slice(const Call *call, const Slice *slice);
-// Starts a statement: gives these of the call's indices new variables.
-VarList points_open(Call *call, IndexSet indices);
-void points_close(Call *call);
-// The condition, which may be invalid for none, and the site's mask.
-Typed points_masked(const Site *site, Span span, Typed condition);
-// Ends it as a store. `store` has all but its target, subscripts and condition.
+// Starts a statement: gives these of the call's indices new variables, until points_close().
+VarList points_open(const Site *site, IndexSet indices);
+void points_close(const Site *site);
+// The site's mask and the condition, which may be invalid for none.
+Typed points_masked(const Site *site, Typed condition);
+// Ends the statement as a store. `store` has all but its target, subscripts and condition.
 void points_store(const Site *site, Span span, Store store, const Slice *target, const Typed *kept,
                   Typed condition);
-Statement *points_add_statement(const Site *site, StatementKind kind, Span span);
 // Declares a temporary with a dimension for each of the indices, and then those of `shape`, an
 // array of the callee's.
-const Slice *points_declare(const Site *site, const Array *shape, IndexSet indices,
-                            bool is_in_loop);
+const Slice *points_declare(const Site *site, const Array *shape, IndexSet indices);
 // Declares one that has just a value at each point, and stores that.
-const Slice *points_hold(const Site *site, const char *name, Typed value, IndexSet indices);
+const Slice *points_hold(const Site *site, const char *name, Typed value);
+// These move the site into the loops that they add. Closing the site outside ends them.
+void points_add_loop(Site *site, Span span, const Var *var);
+void points_open_loops(Site *site, IndexSet indices);
 
 // ---- expand.c ----
 

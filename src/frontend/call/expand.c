@@ -96,7 +96,7 @@ static void evaluate_first(const Site *site, const char *name, const char *endin
   if (!typed_is_valid(*value) || typed_is_uniform(*value)) return;
   if (value->size <= LARGEST_REPEATED && !expr_find(value->expr, cannot_wait, site->call)) return;
   name = text_format(site->call->checker->arena, "%s%s", name, ending);
-  Typed held = read_slice(site->call, value->expr->span, points_hold(site, name, *value, 0), NULL);
+  Typed held = read_slice(site->call, value->expr->span, points_hold(site, name, *value), NULL);
   if (typed_is_valid(held)) *value = held;
 }
 
@@ -189,18 +189,17 @@ static bool spread_indices(Expansion *expansion, const StatementList *block, Ind
 
 // ---- The callee's statements ----
 
-static const Slice *declare(Expansion *expansion, const Site *site, const Array *array,
-                            bool is_in_loop) {
+static const Slice *declare(Expansion *expansion, const Site *site, const Array *array) {
   Array shape = *array;
   shape.span = copy_span(site->call, array->span);
-  return points_declare(site, &shape, expansion->usage[array->id].indices, is_in_loop);
+  return points_declare(site, &shape, expansion->usage[array->id].indices);
 }
 
 static void expand_store(Expansion *expansion, const Site *site, const Statement *statement) {
   Call *call = site->call;
   const Store *theirs = &statement->store;
   Store store = *theirs;
-  store.indices = points_open(call, expansion->usage[theirs->target->id].indices);
+  store.indices = points_open(site, expansion->usage[theirs->target->id].indices);
   for (int i = 0; i < theirs->indices.count; i++)
     LIST_PUSH(call->checker->arena, &store.indices,
               copy_counter(call, theirs->indices.items[i], true));
@@ -212,78 +211,39 @@ static void expand_store(Expansion *expansion, const Site *site, const Statement
                kept, theirs->condition ? copy_expr(call, theirs->condition) : (Typed){0});
 }
 
-// Whether the loop goes on at any of the points.
-static const Expr *test_any(const Site *site, const Var *loop, IndexSet indices) {
-  Call *call = site->call;
-  Checker *checker = call->checker;
-  Span span = copy_span(call, loop->condition->span);
-  Expr any = {EXPR_REDUCE, TYPE_BOOL, span,
-              .reduce = {.monoid = MONOID_MAX, .indices = points_open(call, indices)}};
-  Typed test = points_masked(site, span, copy_expr(call, loop->condition));
-  points_close(call);
-  any.reduce.body = test.expr;
-  return indices ? typed_make(checker, &any, &test, 1).expr : test.expr;
-}
+static void expand_statement(Expansion *expansion, const Site *site, const Statement *statement);
 
-// Where the condition differs between points, each leaves the loop in its own time:
+// Where a `while` has a condition for each point, the points become loops around it, which the
+// planner makes indices again:
 //
-//   for t in 0..n while r > 0 {      t_runs[b] = true
-//     ...                            for t in 0..n while max[b](t_runs[b] && r[b] > 0) {
-//   }                                  t_runs[b] = r[b] > 0 where t_runs[b]
-//                                      ... where t_runs[b]
-//                                    }
-//
-// Returns the site of the body.
-static Site open_loop(const Site *site, const Statement *theirs, IndexSet indices) {
+//   for t in 0..n while r > 0 { ... }      for b in 0..B { for t in 0..n while r[b] > 0 { ... } }
+static void expand_loop(Expansion *expansion, const Site *site, const Statement *statement) {
   Call *call = site->call;
-  Checker *checker = call->checker;
-  const Var *counter = theirs->loop.var;
-  Span span = copy_span(call, theirs->span);
+  const Var *theirs = statement->loop.var;
+  Span span = copy_span(call, statement->span);
   Site inside = *site;
-  const Slice *runs = NULL;
-  Var *var = copy_counter(call, counter, true);
-  Typed yes = typed_constant(checker, span, type_highest(TYPE_BOOL));
-  if (indices && typed_is_valid(yes)) {
-    runs = points_hold(site, text_format(checker->arena, "%s_runs", counter->name), yes, indices);
-    inside.mask = read_slice(call, span, runs, NULL);
+  if (theirs->condition)
+    points_open_loops(&inside,
+                      indices_of_condition(expansion, theirs, points_used_by(call, site->mask)));
+  Var *var = copy_counter(call, theirs, true);
+  if (theirs->condition) {
+    var->condition = points_masked(&inside, copy_expr(call, theirs->condition)).expr;
+    inside.mask = (Typed){0};
   }
-  Statement *loop = points_add_statement(site, STATEMENT_FOR, span);
-  loop->loop.var = var;
-  inside.block = &loop->loop.body;
-  if (counter->condition) var->condition = test_any(&inside, counter, indices);
-  if (!runs) return inside;
-  Store store = {.indices = points_open(call, indices)};
-  store.value = copy_expr(call, counter->condition).expr;
-  points_store(&inside, span, store, runs, NULL, (Typed){0});
-  return inside;
-}
-
-static void expand_statement(Expansion *expansion, const Site *site, const Statement *statement,
-                             int depth);
-
-static void expand_loop(Expansion *expansion, const Site *site, const Statement *statement,
-                        int depth) {
-  Call *call = site->call;
-  const Var *counter = statement->loop.var;
-  if (call->loops.count + depth == MAX_LOOP_NESTING)
-    checker_pass_limit(call->checker, copy_span(call, counter->span),
-                       "loops are nested more than %d deep", MAX_LOOP_NESTING);
-  IndexSet indices = indices_of_condition(expansion, counter, points_used_by(call, site->mask));
-  Site inside = open_loop(site, statement, counter->condition ? indices : 0);
+  points_add_loop(&inside, span, var);
   for (int i = 0; i < statement->loop.body.count; i++)
-    expand_statement(expansion, &inside, statement->loop.body.items[i], depth + 1);
+    expand_statement(expansion, &inside, statement->loop.body.items[i]);
+  points_close(site);
 }
 
-static void expand_statement(Expansion *expansion, const Site *site, const Statement *statement,
-                             int depth) {
+static void expand_statement(Expansion *expansion, const Site *site, const Statement *statement) {
   if (checker_kernel_has_failed(site->call->checker)) return;
   switch (statement->kind) {
   case STATEMENT_DECLARE:
-    site->call->slices[statement->declare->id] =
-        declare(expansion, site, statement->declare, depth > 0);
+    site->call->slices[statement->declare->id] = declare(expansion, site, statement->declare);
     break;
   case STATEMENT_STORE: expand_store(expansion, site, statement); break;
-  case STATEMENT_FOR: expand_loop(expansion, site, statement, depth); break;
+  case STATEMENT_FOR: expand_loop(expansion, site, statement); break;
   }
 }
 
@@ -314,7 +274,7 @@ static void fill(const Site *site, const Operand *operand, const Slice *to, cons
   if (checker_kernel_has_failed(checker)) return;
   IndexSet indices = to == operand->slice ? call_all_indices(call) : points_used_by_slice(call, to);
   bool collides = from && formal->role == ARRAY_OUTPUT && !overlap_keeps_points_apart(call, to);
-  Store store = {.indices = points_open(call, indices)};
+  Store store = {.indices = points_open(site, indices)};
   Typed kept[MAX_RANK];
   for (int axis = 0; axis < formal->rank; axis++) {
     Var *index = NEW(checker->arena, Var);
@@ -355,7 +315,7 @@ static void place_operands(Expansion *expansion, const Site *site) {
     const Operand *operand = &call->operands[i];
     if (!operand->slice || call->slices[operand->formal->id]) continue;
     const Slice *own = call->slices[operand->formal->id] =
-        declare(expansion, site, operand->formal, false);
+        declare(expansion, site, operand->formal);
     if (operand->formal->role != ARRAY_OUTPUT) fill(site, operand, own, operand->slice);
   }
 }
@@ -387,7 +347,7 @@ void call_expand(Call *call, StatementList *block) {
   place_operands(&expansion, &site);
   for (int i = 0; i < program->body.count; i++) {
     clear_targets(&expansion, &site, i);
-    expand_statement(&expansion, &site, program->body.items[i], 0);
+    expand_statement(&expansion, &site, program->body.items[i]);
   }
   clear_targets(&expansion, &site, -1);
   for (int i = 0; i < call->count; i++) {

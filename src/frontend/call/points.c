@@ -38,7 +38,7 @@ IndexSet points_used_by_slice(const Call *call, const Slice *slice) {
 
 // ---- Statements ----
 
-Statement *points_add_statement(const Site *site, StatementKind kind, Span span) {
+static Statement *add_called_statement(const Site *site, StatementKind kind, Span span) {
   Checker *checker = site->call->checker;
   if (++checker->called_statements > MAX_CALLED_STATEMENTS)
     checker_pass_limit(checker, site->call->node->span,
@@ -46,18 +46,21 @@ Statement *points_add_statement(const Site *site, StatementKind kind, Span span)
   return add_statement(checker, site->block, kind, span);
 }
 
-VarList points_open(Call *call, IndexSet indices) {
+VarList points_open(const Site *site, IndexSet indices) {
+  Call *call = site->call;
   VarList vars = {0};
   for (int i = 0; i < call->indices.count; i++)
-    if (indices >> i & 1)
+    if ((indices & ~site->looped) >> i & 1)
       LIST_PUSH(call->checker->arena, &vars,
                 copy_counter(call, call->indices.items[i]->var, false));
   return vars;
 }
 
-void points_close(Call *call) {
+void points_close(const Site *site) {
+  Call *call = site->call;
   for (int i = 0; i < call->indices.count; i++)
-    table_put_pointer(&call->meanings, call->indices.items[i]->var, NULL);
+    if (!(site->looped >> i & 1))
+      table_put_pointer(&call->meanings, call->indices.items[i]->var, NULL);
   call->checker->index_count = 0;
 }
 
@@ -81,10 +84,15 @@ static VarList in_target_order(Arena *arena, const Store *store) {
   return ordered;
 }
 
-Typed points_masked(const Site *site, Span span, Typed condition) {
-  Typed both[] = {copy_own(site->call, site->mask), condition};
-  if (typed_are_valid(both, 2)) return typed_apply(site->call->checker, span, OP_AND, both);
-  return both[typed_is_valid(condition)];
+// Either may be invalid, for no condition.
+static Typed both_hold(const Call *call, Typed first, Typed second) {
+  Typed both[] = {first, second};
+  if (typed_are_valid(both, 2)) return typed_apply(call->checker, call->node->span, OP_AND, both);
+  return both[typed_is_valid(second)];
+}
+
+Typed points_masked(const Site *site, Typed condition) {
+  return both_hold(site->call, copy_own(site->call, site->mask), condition);
 }
 
 void points_store(const Site *site, Span span, Store store, const Slice *target, const Typed *kept,
@@ -93,16 +101,16 @@ void points_store(const Site *site, Span span, Store store, const Slice *target,
   Checker *checker = call->checker;
   store.target = target->array;
   store.subscripts = typed_exprs(checker, copy_subscripts(call, target, kept), target->array->rank);
-  store.condition = points_masked(site, span, condition).expr;
-  Statement *statement = points_add_statement(site, STATEMENT_STORE, span);
+  store.condition = points_masked(site, condition).expr;
+  Statement *statement = add_called_statement(site, STATEMENT_STORE, span);
   if (!checker_kernel_has_failed(checker)) store.indices = in_target_order(checker->arena, &store);
   statement->store = store;
-  points_close(call);
+  points_close(site);
 }
 
 // ---- Temporaries ----
 
-// A range that varies still lies within any operand that has the index as a subscript.
+// A range that varies still lies within any array that has the index as a subscript at each point.
 static Typed bounding_dimension(const Call *call, const Index *index) {
   Checker *checker = call->checker;
   for (int i = 0; i < call->count; i++) {
@@ -115,10 +123,14 @@ static Typed bounding_dimension(const Call *call, const Index *index) {
         return operand->binding->dims[axis];
     }
   }
+  for (int i = 0; i < index->uses.count; i++) {
+    const IndexUse *use = &index->uses.items[i];
+    if (use->kind == USE_READ) return use->array->dims[use->axis];
+  }
   if (checker_kernel_has_failed(checker)) return (Typed){0};
   diagnostics_error(checker->diagnostics, index->binder->span,
-                    "'%s' needs a temporary for each '%s', but no size bounds this range",
-                    call_name(call), index->var->name);
+                    "'%s' needs room for each '%s', but no size bounds this range", call_name(call),
+                    index->var->name);
   diagnostics_help(checker->diagnostics,
                    "let '%s' run over 0..N, and skip the rest with a condition after 'where'",
                    index->var->name);
@@ -137,10 +149,10 @@ static void add_dimension_for(Call *call, const Index *index, Array *array, Slic
              : bounding_dimension(call, index).expr;
 }
 
-const Slice *points_declare(const Site *site, const Array *shape, IndexSet indices,
-                            bool is_in_loop) {
+const Slice *points_declare(const Site *site, const Array *shape, IndexSet indices) {
   Call *call = site->call;
   Checker *checker = call->checker;
+  indices &= ~site->looped;
   Span span = shape->span;
   const char *name = text_format(checker->arena, "%s.%s", call->label, shape->name);
   Array *array = NEW(checker->arena, Array);
@@ -159,19 +171,62 @@ const Slice *points_declare(const Site *site, const Array *shape, IndexSet indic
     if (indices >> i & 1) add_dimension_for(call, call->indices.items[i], array, slice);
   for (int axis = 0; axis < shape->rank; axis++)
     array->dims[array->rank++] =
-        sizes_dimension(call, shape, axis, !shape->is_implicit && !is_in_loop).expr;
-  points_add_statement(site, STATEMENT_DECLARE, span)->declare = array;
+        sizes_dimension(call, shape, axis, !shape->is_implicit && site->depth == 0).expr;
+  add_called_statement(site, STATEMENT_DECLARE, span)->declare = array;
   return slice;
 }
 
-const Slice *points_hold(const Site *site, const char *name, Typed value, IndexSet indices) {
+const Slice *points_hold(const Site *site, const char *name, Typed value) {
   Call *call = site->call;
   Span span = value.expr->span;
-  indices |= points_used_by(call, value) | points_used_by(call, site->mask);
+  IndexSet indices = points_used_by(call, value) | points_used_by(call, site->mask);
   const Slice *slice = points_declare(
-      site, &(Array){.name = name, .type = typed_type(value), .span = span}, indices, false);
-  Store store = {.indices = points_open(call, indices)};
+      site, &(Array){.name = name, .type = typed_type(value), .span = span}, indices);
+  Store store = {.indices = points_open(site, indices)};
   store.value = copy_own(call, value).expr;
   points_store(site, call->node->span, store, slice, NULL, (Typed){0});
   return slice;
+}
+
+// ---- Loops ----
+
+void points_add_loop(Site *site, Span span, const Var *var) {
+  if (site->call->loops.count + site->depth++ == MAX_LOOP_NESTING)
+    checker_pass_limit(site->call->checker, var->span, "loops are nested more than %d deep",
+                       MAX_LOOP_NESTING);
+  Statement *loop = add_called_statement(site, STATEMENT_FOR, span);
+  loop->loop.var = var;
+  site->block = &loop->loop.body;
+}
+
+// A loop's bounds read no array, so a range that does becomes part of the mask.
+static void open_loop(Site *site, const Index *index) {
+  Call *call = site->call;
+  Checker *checker = call->checker;
+  Span span = index->var->span;
+  Typed start = copy_own(call, index->start), end = copy_own(call, index->end);
+  Var *var = checker_add_var(checker, VAR_LOOP, (Name){index->var->name, span}, TYPE_I64);
+  Typed at = typed_of_var(checker, span, var);
+  if (!typed_is_uniform(start) || !typed_is_uniform(end)) {
+    Typed within =
+        size_apply(checker, span, OP_AND, size_apply(checker, span, OP_LESS_EQUAL, start, at),
+                   size_apply(checker, span, OP_LESS, at, end));
+    site->mask = both_hold(call, site->mask, within);
+    start = typed_int(checker, span, 0);
+    end = bounding_dimension(call, index);
+  }
+  var->start = start.expr;
+  var->end = end.expr;
+  copy_bind(call, index->var, (Meaning){.value = at});
+  points_add_loop(site, call->node->span, var);
+}
+
+void points_open_loops(Site *site, IndexSet indices) {
+  Call *call = site->call;
+  Typed mask = site->mask;
+  site->mask = (Typed){0};
+  for (int i = 0; i < call->indices.count; i++)
+    if ((indices & ~site->looped) >> i & 1) open_loop(site, call->indices.items[i]);
+  site->looped |= indices;
+  site->mask = both_hold(call, site->mask, mask);
 }
