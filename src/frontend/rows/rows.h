@@ -46,8 +46,8 @@ static inline const Expr *make_select(const Rows *rows, const Expr *test, const 
 }
 
 static inline const Expr *make_let(const Rows *rows, Local local, const Expr *body) {
-  return make(rows,
-              (Expr){EXPR_LET, body->type, body->span, .let = {local.var, local.value, body}});
+  return make(
+      rows, (Expr){EXPR_LET, body->type, body->span, .let = {local.var, local.value, body, NULL}});
 }
 
 // ---- finish.c ----

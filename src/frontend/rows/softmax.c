@@ -29,6 +29,8 @@ static bool can_be_dimension(const Var *index) {
 }
 
 bool can_store_parts(const Rows *rows, const Expr *row) {
+  // The parts would take the condition's indices too, and a logsumexp be repeated for each.
+  if (rows->condition && row->kind != EXPR_SCAN) return false;
   int count = row->reduce.indices.count;
   for (int i = 0; i < count; i++)
     if (!can_be_dimension(row->reduce.indices.items[i])) return false;
@@ -87,7 +89,7 @@ static const Expr *store_part(Rows *rows, const char *part, const VarList *indic
   store.value = copy_expression(checker, value, &renamed);
   add_statement(checker, rows->block, STATEMENT_STORE, rows->statement->span)->store = store;
   return make(rows, (Expr){EXPR_READ, value->type, value->span,
-                           .read = {store.target, subscripts_of(rows, indices)}});
+                           .read = {store.target, subscripts_of(rows, indices), NULL}});
 }
 
 // ---- Softmax and logsumexp ----
@@ -96,7 +98,7 @@ static const Expr *store_part(Rows *rows, const char *part, const VarList *indic
 static const Expr *make_reduction(const Rows *rows, const Expr *row, Monoid monoid,
                                   const Expr *body) {
   return make(rows, (Expr){EXPR_REDUCE, body->type, row->span,
-                           .reduce = {monoid, row->reduce.indices, body}});
+                           .reduce = {monoid, row->reduce.indices, .body = body}});
 }
 
 // A row's total is NaN where its top is infinite, and the top is then the answer.
