@@ -23,7 +23,7 @@ void report_rank(Checker *checker, const Node *node, const Array *array) {
   diagnostics_note(diagnostics, array->span, "'%s' is defined here", array->name);
 }
 
-Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
+static Typed subscript_value(Checker *checker, const Node *node, IndexUse use) {
   if (node->kind == NODE_BINDER && use.kind != USE_TARGET) return check_expression(checker, node);
   bool is_alone = node->kind == NODE_NAME || node->kind == NODE_BINDER;
   const Binding *binding = is_alone ? scope_find(checker, node->name.text) : NULL;
@@ -37,6 +37,12 @@ Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
   return typed_cast(checker, check_integer(checker, node, "a subscript"), TYPE_I64);
 }
 
+Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
+  Typed value = subscript_value(checker, node, use);
+  if (use.array && use.kind == USE_READ) shrinking_note(checker, value, use.array->dims[use.axis]);
+  return value;
+}
+
 Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind) {
   bool has_wrong_rank = array && array->array->rank != node->count;
   if (has_wrong_rank) report_rank(checker, node, array->array);
@@ -46,7 +52,6 @@ Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array
     const Node *subscript = node->children[axis];
     IndexUse use = {kind, has_wrong_rank ? NULL : array, axis, subscript->span};
     values[axis] = check_subscript(checker, subscript, use);
-    if (use.array && kind == USE_READ) shrinking_note(checker, values[axis], array->dims[axis]);
   }
   return has_wrong_rank ? NULL : values;
 }

@@ -161,6 +161,8 @@ static const Clause *find_clause(const ClauseList *block, const char *name) {
   for (int i = 0; i < block->count; i++) {
     const Clause *clause = block->items[i];
     if (text_equal(clause->name.text, name)) return clause;
+    for (int n = 0; n < clause->targets.count; n++)
+      if (text_equal(clause->targets.items[n]->name.text, name)) return clause;
     const Clause *inner = find_clause(&clause->body, name);
     if (inner) return inner;
   }
@@ -324,11 +326,16 @@ void report_undefined_kernel(Checker *checker, const Node *call) {
     diagnostics_help(diagnostics, "there is no recursion; repeat statements with 'for'");
     return;
   }
-  diagnostics_error(diagnostics, call->name.span, "there is no kernel '%s'", name);
+  bool is_function = name_is_function(checker, name);
+  diagnostics_error(diagnostics, call->name.span, "there is no kernel %s'%s'",
+                    is_function ? "" : "or function ", name);
   NameList names = {0};
   add_declared(checker, DECLARATION_KERNEL, &names);
-  if (explain_in_file(checker, call->name, DECLARATION_KERNEL)) return;
-  if (name_is_function(checker, name))
+  add_declared(checker, DECLARATION_FUNCTION, &names);
+  if (explain_in_file(checker, call->name, DECLARATION_KERNEL) ||
+      (!is_function && explain_in_file(checker, call->name, DECLARATION_FUNCTION)))
+    return;
+  if (is_function)
     diagnostics_help(diagnostics, "'%s' is a function, whose one value is stored: 'Y[i] = %s(...)'",
                      name, name);
   else if (scope_find(checker, name))

@@ -72,7 +72,7 @@ def map_over(case, seed):
     index = chance.choice("bij")
     if chance.random() < 0.2:
         lines = [
-            f"for {index} in 0..POINTS {{",
+            f"for {index} in 0..{count} {{",
             call_line(chance, "inner", case, axes, index, scalars),
             "}",
         ]

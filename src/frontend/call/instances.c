@@ -23,13 +23,15 @@ static const Callable *alias_of(const Call *call, const Operand *operand) {
   return alias;
 }
 
-// How firmly an operand has its type. Those that have none of their own convert to any.
-typedef enum { GRIP_NONE, GRIP_LOOSE_ARRAY, GRIP_SCALAR, GRIP_ARRAY } Grip;
+// How firmly an operand has its type. The firmest decides, and only the rest can convert.
+typedef enum { GRIP_NONE, GRIP_WHOLE_NUMBER, GRIP_LOOSE_ARRAY, GRIP_FIRM } Grip;
 
 static Grip grip_of(const Operand *operand) {
   if (!operand->node || operand->parameter->role == ARRAY_OUTPUT) return GRIP_NONE;
-  if (operand->slice) return operand->binding->is_loose ? GRIP_LOOSE_ARRAY : GRIP_ARRAY;
-  return operand->value.is_loose || typed_is_constant(operand->value) ? GRIP_NONE : GRIP_SCALAR;
+  if (operand->slice) return operand->binding->is_loose ? GRIP_LOOSE_ARRAY : GRIP_FIRM;
+  if (type_is_float(typed_type(operand->value)))
+    return operand->value.is_loose ? GRIP_NONE : GRIP_FIRM;
+  return typed_is_constant(operand->value) ? GRIP_NONE : GRIP_WHOLE_NUMBER;
 }
 
 static Type type_of(const Call *call, const Operand *operand) {
@@ -42,13 +44,17 @@ static void report_disagreement(const Call *call, const Operand *first, const Op
   Checker *checker = call->checker;
   const char *name = first->parameter->type->name.text;
   diagnostics_error(checker->diagnostics, second->node->span,
-                    "'%s' holds %s and '%s' holds %s, but '%s' declares both '%s' and '%s' as %s",
-                    second->node->name.text, type_name(type_of(call, second)),
-                    first->node->name.text, type_name(type_of(call, first)), call_name(call),
-                    first->parameter->name.text, second->parameter->name.text, name);
+                    "'%s' is %s and '%s' is %s, but '%s' declares both '%s' and '%s' as %s",
+                    node_quote(checker, second->node), type_name(type_of(call, second)),
+                    node_quote(checker, first->node), type_name(type_of(call, first)),
+                    call_name(call), first->parameter->name.text, second->parameter->name.text,
+                    name);
   note_parameter(call, second);
-  diagnostics_help(checker->diagnostics,
-                   "give the parameters a type name each, or pass a temporary of the other's type");
+  diagnostics_help(
+      checker->diagnostics,
+      first->slice && second->slice
+          ? "give the parameters a type name each, or pass a temporary of the other's type"
+          : "cast the scalar, or give its parameter another type");
 }
 
 // Leaves in `deciders`, by alias, the operand whose type it takes.
@@ -60,7 +66,7 @@ static bool find_deciders(const Call *call, Table *deciders) {
     const Operand *first = table_get_pointer(deciders, alias);
     if (!first || grip_of(first) < grip_of(operand)) {
       table_put_pointer(deciders, alias, operand);
-    } else if (grip_of(operand) == GRIP_ARRAY && type_of(call, first) != type_of(call, operand)) {
+    } else if (grip_of(operand) == GRIP_FIRM && type_of(call, first) != type_of(call, operand)) {
       report_disagreement(call, first, operand);
       return false;
     }

@@ -242,10 +242,12 @@ static bool check_scalar(Call *call, Operand *operand) {
 }
 
 void operands_find_targets(Call *call) {
+  call->group.makes_temporary = call->clause->targets.count > 0;
   for (int i = call->count - call->clause->targets.count; i < call->count; i++) {
     Operand *target = &call->operands[i];
     target->binding =
         find_target(call->checker, target->node->name, call->clause->store, &target->is_new);
+    call->group.makes_temporary &= target->is_new;
   }
 }
 
