@@ -2,7 +2,7 @@
 
 // The error is at most about 2^-25 of the sum for each term.
 static int64_t longest_plain_sum(Type result) {
-  return result == TYPE_BF16 ? 1 << 15 : result == TYPE_F16 ? 1 << 12 : 1 << 10;
+  return result == TYPE_BF16 ? 1 << 15 : result == TYPE_F16 ? 1 << 12 : LONGEST_PLAIN_SUM;
 }
 
 // A launcher's plan also serves calls that would answer otherwise, so there only a proof will do.

@@ -5,6 +5,8 @@
 
 #include "plan/plan.h"
 
+enum { LONGEST_PLAIN_SUM = 1 << 10 }; // for a result in f32
+
 // Whether a plain sum of so many terms may lose accuracy that a result of this type would show.
 // `terms` is null if nothing bounds them.
 bool sum_may_drift(Plan *plan, const Poly *terms, Type result);

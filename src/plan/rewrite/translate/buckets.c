@@ -5,15 +5,15 @@
 //
 //   Y[Row[n], d] += X[n, d]
 //
-//   Y_count[Row[n] + 1] += 1
+//   Y_count[Row[n] + 2] += 1
 //   Y_start[r]    = cumsum[r](Y_count[r])
-//   Y_cursor[r]   = Y_start[r]
-//   Y_order[Y_cursor[Row[n]]++] = n
+//   Y_order[Y_start[Row[n] + 1]++] = n        after which bucket r starts at Y_start[r]
 //   Y_chunk[c, d] = the sum of a bucket's second or later 64 points, if they start in 64c..64c + 64
 //   Y[r, d]      += the sum of X[Y_order[j], d] over the bucket's first 64 points, and its chunks
 //
 // Counting keeps the statement's checks on its subscripts. Only the last task writes the array, so
 // every read still comes before every write.
+#include "plan/analysis/accuracy.h"
 #include "plan/rewrite/translate/keys.h"
 
 typedef struct {
@@ -84,13 +84,17 @@ static const Term *at_position(const Buckets *buckets, const Poly *position, con
   return term_bind(point, index_at(buckets, buckets->order, position), term);
 }
 
-// Of the `count` points from `first` on, as many as a chunk holds.
-static const Term *sum_chunk(const Buckets *buckets, const Poly *first, const Term *count) {
-  Range range = range_create("member", number(buckets, 0),
-                             term_binary(OP_MIN, count, number(buckets, buckets->chunk_points)));
+static const Term *sum_points(const Buckets *buckets, const Poly *first, const Term *count) {
+  Range range = range_create("member", number(buckets, 0), count);
   return term_reduce(
       MONOID_SUM, (RangeList){&range, 1, 0},
       at_position(buckets, poly_add(first, range.symbol->poly), buckets->keys.store->value));
+}
+
+// Of the `count` points from `first` on, as many as a chunk holds.
+static const Term *sum_chunk(const Buckets *buckets, const Poly *first, const Term *count) {
+  return sum_points(buckets, first,
+                    term_binary(OP_MIN, count, number(buckets, buckets->chunk_points)));
 }
 
 // An element of a tensor that has a row for each chunk.
@@ -101,14 +105,15 @@ static const Term *at_chunk(const Buckets *buckets, Tensor *tensor, const Poly *
   return term_read(buckets->keys.plan->terms, tensor, subscripts);
 }
 
+// Masks and failed checks may leave the last places of the order empty.
+static const Term *is_filled(const Buckets *buckets, const Poly *place) {
+  return term_binary(OP_LESS, term_index(buckets->keys.plan->terms, place),
+                     index_at(buckets, buckets->start, buckets->keys.offsets));
+}
+
 static const Term *bucket_points(const Buckets *buckets, const Poly *row) {
   return term_binary(OP_SUB, index_at(buckets, buckets->start, poly_add_int(row, 1)),
                      index_at(buckets, buckets->start, row));
-}
-
-static const Term *is_short(const Buckets *buckets, const Poly *row) {
-  return term_binary(OP_LESS_EQUAL, bucket_points(buckets, row),
-                     number(buckets, buckets->chunk_points));
 }
 
 static const Term *sum_bucket(const Buckets *buckets, const Poly *row) {
@@ -128,7 +133,7 @@ static const Term *sum_bucket(const Buckets *buckets, const Poly *row) {
 // ---- Sorting ----
 
 static Tensor *add_row_table(const Keys *keys, const char *suffix) {
-  const Poly *length = poly_add_int(keys->offsets, 1);
+  const Poly *length = poly_add_int(keys->offsets, 2);
   return keys_add_tensor(keys, suffix, plan_type_to_count(keys->plan, keys->key.extent), &length,
                          1);
 }
@@ -140,18 +145,11 @@ static void add_key_task(const Keys *keys, const Term *guarded, TaskList *tasks)
   LIST_PUSH(keys->plan->arena, tasks, keys_add_task(keys, name, (AxisList){0}, effect));
 }
 
-// Adds a task over the whole tensor, whose effect is still to be set.
-static Task *add_whole_task(const Keys *keys, Tensor *tensor, const Term **place, TaskList *tasks) {
-  Task *task = plan_add_whole_task(keys->plan, tensor->name, keys->store->span, tensor, place);
-  LIST_PUSH(keys->plan->arena, tasks, task);
-  return task;
-}
-
 static Tensor *count_points(const Buckets *buckets, TaskList *tasks) {
   const Keys *keys = &buckets->keys;
   Tensor *count = add_row_table(keys, "count");
   translate_clear(keys->plan, count, keys->store->span, tasks);
-  const Term *add = term_atomic(MONOID_SUM, element(buckets, count, poly_add_int(keys->offset, 1)),
+  const Term *add = term_atomic(MONOID_SUM, element(buckets, count, poly_add_int(keys->offset, 2)),
                                 term_int(keys->plan->terms, count->type, 1));
   add_key_task(keys, location_guard(keys->store->location, keys->store->skips_outside, add), tasks);
   return count;
@@ -160,7 +158,10 @@ static Tensor *count_points(const Buckets *buckets, TaskList *tasks) {
 static void find_starts(Buckets *buckets, Tensor *count, TaskList *tasks) {
   const Term *place;
   buckets->start = add_row_table(&buckets->keys, "start");
-  Task *task = add_whole_task(&buckets->keys, buckets->start, &place, tasks);
+  buckets->start->gives_tickets = true;
+  Task *task = plan_add_whole_task(buckets->keys.plan, buckets->start->name,
+                                   buckets->keys.store->span, buckets->start, &place);
+  LIST_PUSH(term_arena(place), tasks, task);
   Range earlier =
       range_create("earlier", number(buckets, 0),
                    term_index(place->terms, poly_add_int(place->read.subscripts[0], 1)));
@@ -168,18 +169,15 @@ static void find_starts(Buckets *buckets, Tensor *count, TaskList *tasks) {
                                                element(buckets, count, earlier.symbol->poly)));
 }
 
+// Whatever reads the starts from here on reads the order too, and so comes after.
 static void place_points(Buckets *buckets, TaskList *tasks) {
   const Keys *keys = &buckets->keys;
-  Tensor *cursor = add_row_table(keys, "cursor");
-  cursor->gives_tickets = true;
-  const Term *place;
-  Task *copy = add_whole_task(keys, cursor, &place, tasks);
-  copy->effect = term_store(place, element(buckets, buckets->start, place->read.subscripts[0]));
-
-  buckets->order = keys_add_tensor(keys, "order", cursor->type, &keys->key.extent, 1);
+  Type type = buckets->start->type;
+  buckets->order = keys_add_tensor(keys, "order", type, &keys->key.extent, 1);
   const Symbol *position = axis_create("position", keys->key.extent).symbol;
-  const Term *own = term_cast(term_index(place->terms, keys_number(keys)), cursor->type);
-  const Term *ticket = term_ticket(element(buckets, cursor, keys->offset), own);
+  const Term *own = term_cast(term_index(keys->plan->terms, keys_number(keys)), type);
+  const Term *ticket =
+      term_ticket(element(buckets, buckets->start, poly_add_int(keys->offset, 1)), own);
   const Term *store = term_bind(position, term_cast(ticket, TYPE_I64),
                                 term_store(element(buckets, buckets->order, position->poly), own));
   add_key_task(keys, term_when(location_is_inside(keys->store->location), store), tasks);
@@ -201,52 +199,35 @@ static Edge create_edge(const Buckets *buckets) {
                 axis_create("row", keys->offsets).symbol, create_position(buckets, "start")};
 }
 
-// Adds a tensor with a row for each edge, and the task that stores `value` where `condition` holds.
-static Tensor *store_at_edges(const Buckets *buckets, const char *suffix, Edge edge,
-                              const Term *condition, const Term *value, TaskList *tasks) {
+// A later chunk that starts in 64c..64c + 64 follows a whole one, so its bucket holds that edge.
+static void sum_later_chunks(Buckets *buckets, TaskList *tasks) {
   const Keys *keys = &buckets->keys;
   Plan *plan = keys->plan;
+  Terms *terms = plan->terms;
+  Edge edge = create_edge(buckets);
   AxisList axes = {0};
   const Poly *dims[MAX_RANK];
   for (int d = 0; d <= keys->rest.count; d++) {
     LIST_PUSH(plan->arena, &axes, d ? keys->rest.items[d - 1] : edge.chunk);
     dims[d] = axes.items[d].extent;
   }
-  Tensor *tensor = keys_add_tensor(keys, suffix, TYPE_F32, dims, axes.count);
-  const Term *row = location_bind(keys->store->location, term_index(plan->terms, keys->offset));
-  const Term *exists = term_binary(OP_LESS, term_index(plan->terms, edge.place),
-                                   index_at(buckets, buckets->start, keys->offsets));
-  const Term *store = term_store(at_chunk(buckets, tensor, edge.chunk.symbol->poly), value);
-  store = term_bind(edge.start, index_at(buckets, buckets->start, edge.row->poly),
-                    term_when(condition, store));
-  Task *task = plan_add_task(plan, tensor->name, keys->store->span);
-  task->axes = axes;
-  task->effect =
-      term_when(exists, term_bind(edge.row, at_position(buckets, edge.place, row), store));
-  LIST_PUSH(plan->arena, tasks, task);
-  return tensor;
-}
+  buckets->chunks = keys_add_tensor(keys, "chunk", TYPE_F32, dims, axes.count);
 
-// A later chunk that starts in 64c..64c + 64 follows a whole one, so its bucket holds that edge.
-static Tensor *sum_later_chunks(const Buckets *buckets, TaskList *tasks) {
-  Terms *terms = buckets->keys.plan->terms;
-  Edge edge = create_edge(buckets);
   const Poly *first = poly_add(edge.place, poly_mod_int(edge.start->poly, buckets->chunk_points));
   const Term *end = index_at(buckets, buckets->start, poly_add_int(edge.row->poly, 1));
   const Term *count = term_binary(OP_SUB, end, term_index(terms, first));
   const Term *is_chunk = term_binary(OP_AND, term_less(terms, edge.start->poly, edge.place),
                                      term_binary(OP_LESS, number(buckets, 0), count));
-  return store_at_edges(buckets, "chunk", edge, is_chunk, sum_chunk(buckets, first, count), tasks);
-}
-
-// A bucket that is longer than a chunk holds an edge, and leaves its total at the first of those.
-static Tensor *sum_long_buckets(const Buckets *buckets, TaskList *tasks) {
-  Edge edge = create_edge(buckets);
-  const Term *is_first = term_less(buckets->keys.plan->terms, edge.place,
-                                   poly_add_int(edge.start->poly, buckets->chunk_points));
-  const Term *is_long = term_unary(OP_NOT, is_short(buckets, edge.row->poly));
-  return store_at_edges(buckets, "bucket", edge, term_binary(OP_AND, is_first, is_long),
-                        sum_bucket(buckets, edge.row->poly), tasks);
+  const Term *store = term_store(at_chunk(buckets, buckets->chunks, edge.chunk.symbol->poly),
+                                 sum_chunk(buckets, first, count));
+  store = term_bind(edge.start, index_at(buckets, buckets->start, edge.row->poly),
+                    term_when(is_chunk, store));
+  const Term *row = location_bind(keys->store->location, term_index(terms, keys->offset));
+  Task *task = plan_add_task(plan, buckets->chunks->name, keys->store->span);
+  task->axes = axes;
+  task->effect = term_when(is_filled(buckets, edge.place),
+                           term_bind(edge.row, at_position(buckets, edge.place, row), store));
+  LIST_PUSH(plan->arena, tasks, task);
 }
 
 static const Term *add_into(const Term *place, const Term *sum) {
@@ -286,31 +267,42 @@ static const Term *leads_bucket(const Buckets *buckets) {
   return term_binary(OP_EQUAL, leader, term_index(leader->terms, keys_number(keys)));
 }
 
-// The points of a short bucket add themselves, and a long one's leader adds its total. With no loop
-// in it, this launch has the registers to keep the memory busy.
-static const Term *add_atomically(const Buckets *buckets, TaskList *tasks) {
-  const Keys *keys = &buckets->keys;
-  const Symbol *first = create_position(buckets, "first");
-  const Term *total = at_chunk(buckets, sum_long_buckets(buckets, tasks),
-                               poly_ceil_div_int(first->poly, buckets->chunk_points));
-  total = term_bind(first, index_at(buckets, buckets->start, keys->offset), total);
-  const Term *adds_itself = is_short(buckets, keys->offset);
-  return term_when(term_binary(OP_OR, adds_itself, leads_bucket(buckets)),
-                   term_atomic(MONOID_SUM, keys->store->location->place,
-                               term_select(adds_itself, keys->store->value, total)));
-}
-
 // The first point of each bucket, its leader, adds it up, so rows with no points cost nothing.
-static void sum_for_each_leader(const Buckets *buckets, Task *task, TaskList *tasks) {
+static void sum_for_each_leader(const Buckets *buckets, Task *task) {
   const Keys *keys = &buckets->keys;
   const Location *location = keys->store->location;
-  const Term *effect =
-      location->place->type == TYPE_F32
-          ? add_atomically(buckets, tasks)
-          : term_when(leads_bucket(buckets),
-                      add_into(location->place, sum_bucket(buckets, keys->offset)));
+  const Term *effect = term_when(leads_bucket(buckets),
+                                 add_into(location->place, sum_bucket(buckets, keys->offset)));
   effect = location_bind(location, term_when(location_is_inside(location), effect));
   keys_fill_task(keys, keys->rest, term_when(keys->store->mask, effect), task);
+}
+
+// Each bucket is cut into pieces, whose sums are added atomically. They are as short as they can be
+// without so many landing on one element that it drifts. The key counts through the sorted order,
+// and a piece's first place does its work.
+static void add_each_piece(const Buckets *buckets, Task *task) {
+  enum { SHORTEST_PIECE = 8 };
+  const Keys *keys = &buckets->keys;
+  Plan *plan = keys->plan;
+  const Location *location = keys->store->location;
+  const Poly *length = poly_max(poly_ceil_div_int(keys->key.extent, LONGEST_PLAIN_SUM),
+                                poly_int(plan->algebra, SHORTEST_PIECE));
+  const Symbol *start = create_position(buckets, "start");
+  const Symbol *place = axis_create("place", keys->key.extent).symbol;
+  const Term *left =
+      term_binary(OP_SUB, index_at(buckets, buckets->start, poly_add_int(keys->offset, 1)),
+                  term_index(plan->terms, place->poly));
+  const Term *sum =
+      sum_points(buckets, place->poly, term_binary(OP_MIN, left, term_index(plan->terms, length)));
+  const Term *is_first =
+      term_less(plan->terms, poly_mod(poly_sub(place->poly, start->poly), length),
+                poly_int(plan->algebra, 1));
+  const Term *effect = term_when(is_first, term_atomic(MONOID_SUM, location->place, sum));
+  effect = location_bind(location,
+                         term_bind(start, index_at(buckets, buckets->start, keys->offset), effect));
+  effect = term_when(is_filled(buckets, place->poly), at_position(buckets, place->poly, effect));
+  keys_fill_task(keys, keys->rest, term_replace_symbol(effect, place, keys->key.symbol->poly),
+                 task);
 }
 
 // ---- The whole ----
@@ -324,14 +316,19 @@ bool sum_by_buckets(Plan *plan, const Collisions *store, Task *task, TaskList *t
   buckets.chunk_points = choose_chunk_points(keys);
   find_starts(&buckets, count_points(&buckets, tasks), tasks);
   place_points(&buckets, tasks);
-  buckets.chunks = sum_later_chunks(&buckets, tasks);
-  // Leaders keep the statement's own indices, which a schedule may name.
-  if (plan_may(plan, LIBERTY_REWORKING) &&
-      class_at_most(&plan->class, poly_sub(keys->offsets, keys->key.extent), 0) &&
-      sum_for_each_row(&buckets, task))
-    plan->taken |= LIBERTY_REWORKING;
-  else
-    sum_for_each_leader(&buckets, task, tasks);
+  // Visiting every row pays unless most are empty. The other ways keep the statement's own indices,
+  // which a schedule may name.
+  bool visits_rows = plan_may(plan, LIBERTY_REWORKING) &&
+                     class_at_most(&plan->class, poly_sub(keys->offsets, keys->key.extent), 0);
+  if (!visits_rows && keys->target->type == TYPE_F32) {
+    add_each_piece(&buckets, task);
+  } else {
+    sum_later_chunks(&buckets, tasks);
+    if (visits_rows && sum_for_each_row(&buckets, task))
+      plan->taken |= LIBERTY_REWORKING;
+    else
+      sum_for_each_leader(&buckets, task);
+  }
   plan_note_rewrite(plan, LIBERTY_NORMALISING,
                     "The points of %s are sorted by row into %s, and each row gathers its own.",
                     keys->target->name, buckets.order->name);
