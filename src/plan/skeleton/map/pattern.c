@@ -230,6 +230,13 @@ static void note_reuse(Pattern *pattern, const MapAccess *access, int axis) {
   }
 }
 
+// Arithmetic that other axes move, and this one does not, is done once for a thread's points on it.
+static void note_shared_arithmetic(Pattern *pattern, const Arithmetic *arithmetic) {
+  bool uses_any = false;
+  for (int i = 0; i < pattern->axes; i++) uses_any |= arithmetic->uses[i];
+  for (int i = 0; i < pattern->axes; i++) pattern->has_reuse[i] |= uses_any && !arithmetic->uses[i];
+}
+
 static double count_inherited(Describer *d, const Task *task, const Symbol *axis) {
   Table next = {.arena = d->arena}, known = {.arena = d->arena};
   table_put_pointer(&next, axis, poly_add_int(axis->poly, 1));
@@ -265,6 +272,8 @@ Pattern pattern_create(Gauge *gauge, const Group *group, const TensorList *stage
     d.pattern.window_steps = fmax(d.pattern.window_steps, d.pattern.accesses.items[i].steps);
     for (int n = 0; n < axes; n++) note_reuse(&d.pattern, &d.pattern.accesses.items[i], n);
   }
+  for (int i = 0; i < d.pattern.arithmetic.count; i++)
+    note_shared_arithmetic(&d.pattern, &d.pattern.arithmetic.items[i]);
   for (int i = 0; i < axes; i++)
     for (int n = 0; d.pattern.has_halo[i] && n < group->tasks.count; n++)
       d.pattern.inherited[i] +=
