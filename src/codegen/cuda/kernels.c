@@ -97,6 +97,16 @@ static void print_signs(Printer *printer) {
   }
 }
 
+// The note is known by the kernel's body.
+static void print_fault_note(Printer *printer) {
+  const Kernel *kernel = printer->kernel;
+  for (int i = 0; i < kernel->parameters.count; i++)
+    if (kernel->parameters.items[i].argument.kind == ARGUMENT_FAULT)
+      print_line(printer, "hd_fault_note %s = {%s, 0};",
+                 printer_name(printer, &kernel->body, "note", TYPE_I32),
+                 printer_code(printer, kernel).text);
+}
+
 static void print_static_shared(Printer *printer, const Memory *memory) {
   const char *alignment = memory->alignment > type_bytes(memory->type)
                               ? text_format(printer->arena, "__align__(%d) ", memory->alignment)
@@ -177,6 +187,7 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
   for (int i = 0; !kernel->has_dynamic_shared && i < kernel->shared.count; i++)
     print_static_shared(printer, kernel->shared.items[i]);
   if (kernel->shape.states_signs) print_signs(printer);
+  print_fault_note(printer);
   if (kernel->body.count) print_gap(printer);
   cuda_print_block(printer, &kernel->body);
   print_close(printer);

@@ -88,7 +88,8 @@ static const char *atomic_text(Printer *printer, const Instruction *atomic) {
 }
 
 static const char *fault_text(const Printer *printer, int site) {
-  return text_format(printer->arena, "*%s = %d;", printer_code(printer, printer->kernel).text,
+  return text_format(printer->arena, "%s.site = %d;",
+                     printer_code(printer, &printer->kernel->body).text,
                      printer->fault_codes ? printer->fault_codes[site] : site + 1);
 }
 

@@ -4,16 +4,24 @@
 // doubles as four words would be followed by moves, which wait for it and so hold up the next.
 template <int COUNT, class T> __device__ inline void hd_copy(T *to, const T *from) {
   constexpr int bytes = COUNT * sizeof(T);
-  struct alignas(16) Pair { T first, second; };
-  if constexpr (bytes == 16 && COUNT == 2) *(Pair *)to = *(const Pair *)from;
-  else if constexpr (bytes == 16) *(uint4 *)to = *(const uint4 *)from;
-  else if constexpr (bytes == 8) *(uint2 *)to = *(const uint2 *)from;
-  else if constexpr (bytes == 4) *(unsigned *)to = *(const unsigned *)from;
-  else *(unsigned short *)to = *(const unsigned short *)from;
+  struct alignas(16) Pair {
+    T first, second;
+  };
+  if constexpr (bytes == 16 && COUNT == 2)
+    *(Pair *)to = *(const Pair *)from;
+  else if constexpr (bytes == 16)
+    *(uint4 *)to = *(const uint4 *)from;
+  else if constexpr (bytes == 8)
+    *(uint2 *)to = *(const uint2 *)from;
+  else if constexpr (bytes == 4)
+    *(unsigned *)to = *(const unsigned *)from;
+  else
+    *(unsigned short *)to = *(const unsigned short *)from;
 }
 
 template <class T> __device__ inline void hd_fill(T &element, T value) { element = value; }
-template <class Row, int COUNT, class T> __device__ inline void hd_fill(Row (&rows)[COUNT], T value) {
+template <class Row, int COUNT, class T>
+__device__ inline void hd_fill(Row (&rows)[COUNT], T value) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++) hd_fill(rows[i], value);
 }
@@ -41,12 +49,8 @@ struct alignas(128) hd_tensor_map {
   unsigned long long opaque[16];
 };
 
-template <int BYTES> struct hd_unsigned {
-  using Type = unsigned;
-};
-template <> struct hd_unsigned<8> {
-  using Type = unsigned long long;
-};
+template <int BYTES> struct hd_unsigned { using Type = unsigned; };
+template <> struct hd_unsigned<8> { using Type = unsigned long long; };
 
 // Replaces *to by update(*to), atomically.
 template <class T, class Update> __device__ inline void hd_atomic_update(T *to, Update update) {
@@ -62,8 +66,10 @@ template <class T, class Update> __device__ inline void hd_atomic_update(T *to, 
 
 // atomicAdd flushes subnormals to zero, which a value that is not tiny would swamp anyway.
 __device__ inline void hd_atomic_add(float *to, float value) {
-  if (!(fabsf(value) < 0x1p-100f)) atomicAdd(to, value);
-  else if (value != 0) hd_atomic_update(to, [=](float old) { return old + value; });
+  if (!(fabsf(value) < 0x1p-100f))
+    atomicAdd(to, value);
+  else if (value != 0)
+    hd_atomic_update(to, [=](float old) { return old + value; });
 }
 
 __device__ inline void hd_atomic_add_i64(long long *to, long long value) {
@@ -87,8 +93,10 @@ template <class T> __device__ inline void hd_atomic_max(T *to, T value) {
 template <class T> __device__ inline void hd_atomic_multiply(T *to, T value) {
   constexpr bool is_integer = T(0.5) == T(0);
   hd_atomic_update(to, [=](T old) {
-    if constexpr (is_integer) return hd_mul(old, value);
-    else return old * value;
+    if constexpr (is_integer)
+      return hd_mul(old, value);
+    else
+      return old * value;
   });
 }
 
@@ -123,3 +131,12 @@ template <class T> __device__ inline void hd_copy_shifted(T *to, const T *from) 
     words[i] = ((unsigned long long)words[i + 1] << 32 | words[i]) >> shift % 4 * 8;
   *(uint4 *)to = {words[0], words[1], words[2], words[3]};
 }
+
+// Keeps a failed bounds check in a register until its thread ends. A store at each check would be a
+// branch, which the loads around it could not pass.
+struct hd_fault_note {
+  int *word, site;
+  __device__ ~hd_fault_note() {
+    if (site) *word = site;
+  }
+};

@@ -85,8 +85,8 @@ template <class To, class From> __host__ __device__ inline To hd_bitcast(From x)
 }
 
 // One word of Philox4x32-10. Calls that differ only in `word` share their work once inlined.
-__host__ __device__ __forceinline__ unsigned hd_philox(unsigned long long key, unsigned long long low,
-                                                       unsigned long long high, int word) {
+__host__ __device__ __forceinline__ unsigned
+hd_philox(unsigned long long key, unsigned long long low, unsigned long long high, int word) {
   unsigned a = (unsigned)low, b = low >> 32, c = (unsigned)high, d = high >> 32;
 #pragma unroll
   for (unsigned round = 0; round < 10; round++) {
@@ -290,7 +290,9 @@ __device__ inline float hd_fast_exp2(float x) {
 template <class T, class Float> __host__ __device__ inline T hd_truncate(Float x) {
   constexpr bool is_signed = T(-1) < T(0);
   constexpr T highest = (T)(~0ULL >> (64 - 8 * sizeof(T) + is_signed)), lowest = (T)~highest;
-  return x != x ? T(0) : x <= (Float)lowest ? lowest : x >= (Float)highest ? highest : (T)x;
+  const bool is_low = x <= (Float)lowest, is_high = x >= (Float)highest;
+  const T within = (T)((x > (Float)lowest) & (x < (Float)highest) ? x : 0);
+  return is_high ? highest : is_low ? lowest : within;
 }
 
 // Rounds toward zero, saturates to 8 or 16 bits, and turns NaN into 0, with no branch.

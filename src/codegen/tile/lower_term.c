@@ -92,14 +92,30 @@ static const Value *lower_select(Frame *frame, const Term *term, const Term *yes
   return result;
 }
 
+// Reports the failures of a check and of those directly within it, which test the other subscripts
+// of one access. Returns whether all hold. Apart from the access like this, they need no branches.
+static const Value *report_failures(Frame *frame, const Term *check, const Term **body) {
+  Builder *b = frame->b;
+  const Value *holds = lower(frame, check->operands.items[0]), *all = holds;
+  *body = check->operands.items[1];
+  if ((*body)->kind == TERM_CHECK && !(*body)->operands.items[0]->has_read && !find(frame, *body))
+    all = value_and(b, holds, report_failures(frame, *body, body));
+  // The outermost is reported last, so it prevails.
+  build_if(b, value_unary(b, OP_NOT, holds));
+  build_fault(b, check->site);
+  build_end(b);
+  return all;
+}
+
 // Returns null for an effect.
 static const Value *lower_check(Frame *frame, const Term *check) {
   Builder *b = frame->b;
-  const Term *body = check->operands.items[1];
+  const Term *body;
+  const Value *holds = report_failures(frame, check, &body);
   const Value *result = check->is_effect ? NULL
                                          : build_variable(b, name_for(body), check->type,
                                                           value_int(b, check->type, 0));
-  build_if(b, lower(frame, check->operands.items[0]));
+  build_if(b, holds);
   if (result) {
     assign_in_block(frame, result, body);
     table_put_pointer(&frame->named, check, result);
@@ -107,8 +123,6 @@ static const Value *lower_check(Frame *frame, const Term *check) {
     Frame inner = enter(frame);
     run(&inner, body);
   }
-  build_else(b);
-  build_fault(b, check->site);
   build_end(b);
   return result;
 }
