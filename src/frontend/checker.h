@@ -210,7 +210,8 @@ typedef struct {
   const IndexGroup *indices; // the innermost
   bool is_conditional;       // it may not be evaluated
   bool is_dead;              // it is never evaluated
-  int nesting, index_count, loop_nesting;
+  int nesting, index_count;
+  VarList loops;
 
   int earlier_errors; // in `diagnostics`, before this file
   int64_t work;       // counted against MAX_FILE_SIZE
@@ -504,6 +505,8 @@ void store_set_value(Checker *checker, const Clause *clause, Binding *target, Ty
 // Keeps later statements from being blamed for the absence of a store to this name.
 void skip_store(Checker *checker, Name name);
 void check_store(Checker *checker, const Clause *clause, StatementList *block);
+// Keeps those of the loops around it that the condition uses, and those that their bounds do.
+void precondition_set_loops(Arena *arena, Precondition *precondition, const VarList *all);
 void check_loop(Checker *checker, const Clause *clause, StatementList *block);
 void check_statement(Checker *checker, const Clause *clause, StatementList *block);
 // Defines an array whose dimensions are still invalid; it is broken if its rank is too large.

@@ -2,6 +2,7 @@
 //
 //   for t in a..b by s { ... t ... }      for t in 0..ceil((b - a) / s) { ... a + t * s ... }
 #include "frontend/checker.h"
+#include "ir/expr.h"
 
 static Typed apply(Checker *checker, Span span, Op op, Typed x, Typed y) {
   return typed_apply(checker, span, op, (Typed[]){x, y});
@@ -11,12 +12,33 @@ static bool is_int(Typed value, int64_t number) {
   return typed_is_constant(value) && value.expr->constant.i == number;
 }
 
+void precondition_set_loops(Arena *arena, Precondition *precondition, const VarList *all) {
+  VarList used = {0};
+  for (int i = all->count - 1; i >= 0; i--) {
+    bool is_used = expr_uses(precondition->condition, all->items[i]);
+    for (int n = 0; n < used.count; n++)
+      is_used |= expr_uses(used.items[n]->start, all->items[i]) ||
+                 expr_uses(used.items[n]->end, all->items[i]);
+    if (is_used) LIST_PUSH(arena, &used, all->items[i]);
+  }
+  precondition->loops = (VarList){0};
+  for (int i = used.count - 1; i >= 0; i--) LIST_PUSH(arena, &precondition->loops, used.items[i]);
+}
+
 static Typed check_step(Checker *checker, const Node *node) {
+  static const char COMPLAINT[] = "a loop's step cannot be 0";
   Typed step =
       signs_saturated(checker, check_size_expression(checker, node, "a loop's step"), TYPE_I64);
-  if (!is_int(step, 0)) return step;
-  diagnostics_error(checker->diagnostics, node->span, "a loop's step cannot be 0");
-  return (Typed){0};
+  if (is_int(step, 0)) {
+    diagnostics_error(checker->diagnostics, node->span, "%s", COMPLAINT);
+    return (Typed){0};
+  }
+  if (!typed_is_valid(step) || typed_is_constant(step) || checker_has_stopped(checker)) return step;
+  Typed moves = apply(checker, node->span, OP_NOT_EQUAL, step, typed_int(checker, node->span, 0));
+  Precondition precondition = {node->span, moves.expr, .complaint[0].text = COMPLAINT};
+  precondition_set_loops(checker->arena, &precondition, &checker->loops);
+  LIST_PUSH(checker->arena, &checker->program->preconditions, precondition);
+  return step;
 }
 
 // ceil((end - start) / step), of either sign. Nothing is lost if that is negative.
@@ -72,7 +94,7 @@ static const Expr *check_loop_condition(Checker *checker, const Node *node) {
 
 void check_loop(Checker *checker, const Clause *clause, StatementList *block) {
   const Node *binder = clause->value;
-  if (checker->loop_nesting == MAX_LOOP_NESTING) {
+  if (checker->loops.count == MAX_LOOP_NESTING) {
     checker_pass_limit(checker, binder->span, "loops are nested more than %d deep",
                        MAX_LOOP_NESTING);
     return;
@@ -84,9 +106,9 @@ void check_loop(Checker *checker, const Clause *clause, StatementList *block) {
   Statement *loop = add_statement(checker, block, STATEMENT_FOR, clause->span);
   loop->loop.var = var;
   if (clause->condition) var->condition = check_loop_condition(checker, clause->condition);
-  checker->loop_nesting++;
+  LIST_PUSH(checker->arena, &checker->loops, var);
   for (int i = 0; i < clause->body.count; i++)
     check_statement(checker, clause->body.items[i], &loop->loop.body);
-  checker->loop_nesting--;
+  checker->loops.count--;
   scope_release(checker, mark);
 }

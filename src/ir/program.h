@@ -148,8 +148,8 @@ typedef struct {
   const Expr *value;
 } Phrase;
 
-// What a call of another kernel needs of the sizes, where the frontend could not prove it. It is
-// tested before anything runs.
+// What a call of another kernel or a loop's step needs of the sizes, where the frontend could not
+// prove it. It is tested before anything runs.
 typedef struct {
   Span span;
   const Expr *condition; // a bool that reads no array

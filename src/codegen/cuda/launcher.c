@@ -73,7 +73,7 @@ static void print_precondition(Printer *printer, const Precondition *preconditio
   Code holds =
       cuda_host_expr(printer, precondition->loops.count ? &always : precondition->condition);
   print_comment(printer,
-                text_format(arena, "The call at %s.", span_place(arena, precondition->span)));
+                text_format(arena, "What is needed at %s.", span_place(arena, precondition->span)));
   print_line(printer, "if (%s) %s", code_unary(arena, "!", holds).text, REFUSAL);
 }
 

@@ -9,6 +9,7 @@ Verdict sizes_decide(const Call *call, const Expr *condition) {
   Dimensions *dimensions = call->checker->dimensions;
   if (condition->kind == EXPR_CONSTANT) return condition->constant.i ? VERDICT_TRUE : VERDICT_FALSE;
   Op op = condition->apply.op;
+  if (op == OP_NOT_EQUAL) return VERDICT_OPEN;
   const Expr *a = condition->apply.operands[0], *b = condition->apply.operands[1];
   if (op == OP_OR) {
     Verdict first = sizes_decide(call, a), second = sizes_decide(call, b);
@@ -51,20 +52,6 @@ static bool require_not_negative(Call *call, Span span, const char *subject, Typ
   return true;
 }
 
-// Keeps the loops that the condition uses, and those that their bounds do.
-static void narrow_loops(Arena *arena, Precondition *precondition, const VarList *all) {
-  VarList used = {0};
-  for (int i = all->count - 1; i >= 0; i--) {
-    bool is_used = expr_uses(precondition->condition, all->items[i]);
-    for (int n = 0; n < used.count; n++)
-      is_used |= expr_uses(used.items[n]->start, all->items[i]) ||
-                 expr_uses(used.items[n]->end, all->items[i]);
-    if (is_used) LIST_PUSH(arena, &used, all->items[i]);
-  }
-  precondition->loops = (VarList){0};
-  for (int i = used.count - 1; i >= 0; i--) LIST_PUSH(arena, &precondition->loops, used.items[i]);
-}
-
 static void inherit(Call *call, const Precondition *theirs) {
   Precondition ours = *theirs;
   ours.span = copy_span(call, theirs->span);
@@ -99,7 +86,7 @@ void sizes_add_preconditions(Call *call) {
     for (int n = 0; n < precondition->loops.count; n++)
       LIST_PUSH(checker->arena, &loops,
                 copy_meaning(call, precondition->loops.items[n])->value.expr->var);
-    narrow_loops(checker->arena, precondition, &loops);
+    precondition_set_loops(checker->arena, precondition, &loops);
     if (!is_repeat(checker, precondition))
       LIST_PUSH(checker->arena, &checker->program->preconditions, *precondition);
   }

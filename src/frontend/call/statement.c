@@ -153,7 +153,7 @@ static bool make_targets(Call *call, const Typed *const *dims, StatementList *bl
     if (operand->parameter->role != ARRAY_OUTPUT) continue;
     operand->is_zero =
         operand->is_new || (operand->binding->array->role != ARRAY_INOUT &&
-                            operand->binding->store_count == 0 && call->checker->loop_nesting == 0);
+                            operand->binding->store_count == 0 && call->checker->loops.count == 0);
   }
   return true;
 }
