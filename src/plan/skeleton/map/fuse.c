@@ -59,6 +59,12 @@ static bool stores_across(const Fuser *fuser, const Task *task) {
   return false;
 }
 
+static bool uses_every_axis(const Term *access, const AxisList *axes) {
+  for (int i = 0; i < axes->count; i++)
+    if (!term_uses(access, axes->items[i].symbol)) return false;
+  return true;
+}
+
 // The task over all of the region's axes, or null. The first one gives them.
 static Task *fit_leaf(Fuser *fuser, const Task *task) {
   if (!fuser->members.count) {
@@ -66,7 +72,16 @@ static Task *fit_leaf(Fuser *fuser, const Task *task) {
     fuser_learn(fuser, task_accesses(task));
     return task_with(fuser->plan->arena, task, task->axes, task->effect);
   }
-  return task->axes.count == fuser->axes.count ? fuser_fit(fuser, task, &fuser->axes) : NULL;
+  if (task->axes.count != fuser->axes.count) return NULL;
+  TermList known = fuser->accesses;
+  Task *own = fuser_fit(fuser, task, &fuser->axes);
+  if (!own || !stores_across(fuser, own) || !plan_may(fuser->plan, LIBERTY_REGROUPING)) return own;
+  // A small table, as D is in D[i, l] and D[j, l], is no reason to cross the stores.
+  fuser->accesses = (TermList){0};
+  for (int i = 0; i < known.count; i++)
+    if (uses_every_axis(known.items[i], &fuser->axes))
+      LIST_PUSH(fuser->plan->arena, &fuser->accesses, known.items[i]);
+  return fuser_fit(fuser, task, &fuser->axes);
 }
 
 static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
