@@ -114,6 +114,9 @@ bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target)
 // Needs hazards resolved. Leaves one task for the stores to the parts of an array, where that is
 // cheaper.
 void merge_parts(Plan *plan, TaskList *tasks);
+// Needs hazards resolved. Leaves a reduction over rows and columns taken row by row first, where it
+// then shares a pass over the rows that is cheaper.
+void reduce_by_rows(Plan *plan, TaskList *tasks);
 
 // Leaves each task's precision set, rough functions where that allows, and repeated divisions by
 // one value using its reciprocal.

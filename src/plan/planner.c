@@ -65,6 +65,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);
   sort_rows(plan, pins, &tasks);
   merge_parts(plan, &tasks);
+  reduce_by_rows(plan, &tasks);
   cheapen_floats(plan, &tasks);
   recompute_products(plan, pins, &tasks);
   fix_roundings(plan, &tasks);

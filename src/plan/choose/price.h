@@ -18,6 +18,8 @@ double price_groups(Gauge *gauge, const GroupList *groups);
 // hazard, nor a loop that would run on the host. Nothing else needs `temporary`, which may be null.
 double price_tasks(Plan *plan, const TaskList *tasks, const Tensor *temporary);
 
+// A rewrite is priced with the tasks within so many places that it concerns.
+enum { NEIGHBOURHOOD = 8 };
 // The share of its time that a change must save, so that a near tie keeps what was written.
 static const double LEAST_SAVING = 0.02;
 

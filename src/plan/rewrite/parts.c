@@ -12,7 +12,7 @@
 #include "plan/skeleton/skeleton.h"
 
 // These keep the pass linear.
-enum { MOST_PARTS = 32, FURTHEST_PART = 128, NEIGHBOURHOOD = 8 };
+enum { MOST_PARTS = 32, FURTHEST_PART = 128 };
 
 // Tasks that store to one array, with nothing between them that touches it or changes their inputs.
 typedef struct {
