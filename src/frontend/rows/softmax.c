@@ -101,12 +101,15 @@ static const Expr *make_reduction(const Rows *rows, const Expr *row, Monoid mono
                            .reduce = {monoid, row->reduce.indices, .body = body}});
 }
 
-// A row's total is NaN where its top is infinite, and the top is then the answer.
+// A row's total is NaN where its top is infinite, and the top is then the answer. The logarithm
+// stays outside the choice, where the points that read it can share it.
 static const Expr *soft_result(const Rows *rows, const Expr *row, const Expr *top,
                                const Expr *weight, const Expr *total) {
   if (row->kind == EXPR_SCAN) return make_apply(rows, OP_DIV, weight, total);
-  return make_select(rows, make_apply(rows, OP_IS_NAN, total, NULL), top,
-                     make_apply(rows, OP_ADD, top, make_apply(rows, OP_LOG, total, NULL)));
+  const Expr *one =
+      make(rows, (Expr){EXPR_CONSTANT, total->type, row->span, .constant = {total->type, .f = 1}});
+  total = make_select(rows, make_apply(rows, OP_IS_NAN, total, NULL), one, total);
+  return make_apply(rows, OP_ADD, top, make_apply(rows, OP_LOG, total, NULL));
 }
 
 static const Expr *weight_of(const Rows *rows, const Expr *score, const Expr *top) {
