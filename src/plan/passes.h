@@ -99,6 +99,8 @@ void store_converted(Plan *plan, const TaskList *tasks);
 // for that phase, and only the taps that it has.
 void split_phases(Plan *plan, const TaskList *tasks);
 enum { MOST_PHASES = 16 };
+// Leaves a convolution with few channels as one over blocks of its image, where that is cheaper.
+void convolve_blocks(Plan *plan, const Pins *pins, TaskList *tasks);
 
 // Leaves an array cleared only where the stores that follow do not reach.
 void trim_clearing(Plan *plan, TaskList *tasks);

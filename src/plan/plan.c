@@ -85,3 +85,23 @@ Task *plan_add_whole_task(Plan *plan, const char *name, Span span, Tensor *targe
   *place = term_read(plan->terms, target, subscripts);
   return task;
 }
+
+static void insert_in_block(Insertion at, TaskList *tasks, void (*visit)(Insertion *, Task *)) {
+  for (int i = 0; i < tasks->count; i++) {
+    Task *task = tasks->items[i];
+    if (task->effect)
+      visit(&at, task);
+    else
+      insert_in_block((Insertion){at.plan, task->counter, .context = at.context}, &task->body,
+                      visit);
+    LIST_PUSH(at.plan->arena, &at.before, task);
+    if (at.after) LIST_PUSH(at.plan->arena, &at.before, at.after);
+    at.after = NULL;
+  }
+  *tasks = at.before;
+}
+
+void plan_insert_tasks(Plan *plan, TaskList *tasks, void (*visit)(Insertion *, Task *),
+                       const void *context) {
+  insert_in_block((Insertion){plan, .context = context}, tasks, visit);
+}

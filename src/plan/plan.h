@@ -132,6 +132,19 @@ Type plan_type_to_count(Plan *plan, const Poly *count);
 const char *plan_unique_name(Plan *plan, const char *wish);
 // A new task with no axes or effect yet, which takes the next ordinal of its name.
 Task *plan_add_task(Plan *plan, const char *name, Span span);
+
+// Where a pass stands: the innermost loop's counter or null, and the tasks before the present one.
+typedef struct {
+  Plan *plan;
+  const Symbol *loop;
+  TaskList before;
+  Task *after; // one to follow the present one, or null
+  const void *context;
+} Insertion;
+// Visits each task that has an effect, in loops too. The visitor may append to `before`.
+void plan_insert_tasks(Plan *plan, TaskList *tasks, void (*visit)(Insertion *, Task *),
+                       const void *context);
+
 // A task over the whole of `target` whose effect is still to be set, and the place it stores to.
 Task *plan_add_whole_task(Plan *plan, const char *name, Span span, Tensor *target,
                           const Term **place);

@@ -63,6 +63,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);
+  convolve_blocks(plan, pins, &tasks);
   sort_rows(plan, pins, &tasks);
   merge_parts(plan, &tasks);
   reduce_by_rows(plan, &tasks);

@@ -247,6 +247,12 @@ __host__ __device__ inline double hd_sigmoid(double x) {
   return (x < 0 ? small : 1.0) / (1.0 + small);
 }
 
+// tanh(log1p(exp(x))). From 20 on that is 1, and the square would soon overflow.
+__device__ inline float hd_tanh_softplus(float x) {
+  const float u = expf(x > 20.0f ? 20.0f : x), n = u * (u + 2.0f);
+  return n * __fdividef(1.0f, n + 2.0f);
+}
+
 // rsqrtf tests for a subnormal before it scales one. This scales always, since whatever then
 // overflows has a cube that underflows anyway.
 __device__ inline float hd_rsqrt_cubed(float x) {

@@ -43,6 +43,16 @@ static Idiom raised_function(const Plan *plan, const Term *term) {
   return idiom;
 }
 
+// tanh(log(1 + u)) is a quotient of polynomials in u, so after an exponential it needs no more.
+static Idiom tanh_of_softplus(const Term *term) {
+  if (!term_applies(term, OP_TANH) || term->type != TYPE_F32) return (Idiom){0};
+  const Term *log = term->operands.items[0];
+  const Term *power = term_applies(log, OP_LOG1P) ? log->operands.items[0] : NULL;
+  return power && term_applies(power, OP_EXP)
+             ? call_of("hd_tanh_softplus", power->operands.items[0])
+             : (Idiom){0};
+}
+
 // A sum is -0 only if all its terms are, and no square is.
 static bool sums_a_square(const Term *term) {
   // This walks the term as a tree.
@@ -93,6 +103,7 @@ static Idiom converted_field(const Plan *plan, const Term *cast) {
 Idiom idiom_find(const Plan *plan, const Term *term) {
   Idiom idiom = division(term);
   if (!idiom.helper) idiom = cubed_rsqrt(term);
+  if (!idiom.helper) idiom = tanh_of_softplus(term);
   if (!idiom.helper) idiom = raised_function(plan, term);
   if (!idiom.helper) idiom = rough_function(term);
   return idiom.helper ? idiom : converted_field(plan, term);

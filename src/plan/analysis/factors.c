@@ -111,5 +111,7 @@ bool term_is_zero_product(const Term *term) {
     return term_is_zero_product(operands[0]);
   if (term_applies(term, OP_MUL))
     return term_is_zero_product(operands[0]) || term_is_zero_product(operands[1]);
+  if (term_applies(term, OP_SELECT))
+    return term_is_zero_product(operands[1]) && term_is_zero_product(operands[2]);
   return term_is_constant(term, 0);
 }

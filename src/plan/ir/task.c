@@ -43,6 +43,13 @@ const Poly *axes_points(Algebra *algebra, const AxisList *axes) {
   return points;
 }
 
+const Poly *axes_number(Algebra *algebra, const AxisList *axes) {
+  const Poly *number = poly_int(algebra, 0);
+  for (int i = 0; i < axes->count; i++)
+    number = poly_add(poly_mul(number, axes->items[i].extent), axes->items[i].symbol->poly);
+  return number;
+}
+
 Axis axes_merge(const AxisList *parts, Table *replacements) {
   if (parts->count == 1) return parts->items[0];
   Text name = {.arena = replacements->arena};

@@ -71,6 +71,9 @@ bool term_uses_only(const Term *term, const AxisList *axes);       // beside wha
 AxisList axes_without(Arena *arena, const AxisList *axes, const AxisList *others);
 const Poly *axes_points(Algebra *algebra, const AxisList *axes);
 
+// A point's place in the order of those axes, the last fastest.
+const Poly *axes_number(Algebra *algebra, const AxisList *axes);
+
 // One axis that counts through several, the last fastest, named `a_b`. `replacements` learns each
 // part as a Poly of it, for term_substitute(). One part alone comes back as it is.
 Axis axes_merge(const AxisList *parts, Table *replacements);

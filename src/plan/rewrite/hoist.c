@@ -9,6 +9,7 @@
 // The new task evaluates the reduction at every point of a box. That is allowed if the statement
 // would have done so too, or if the reduction is safe everywhere in the box. Otherwise a task
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
+#include "base/integer.h"
 #include "plan/analysis/coarsen.h"
 #include "plan/analysis/sorts.h"
 #include "plan/choose/cost.h"
@@ -38,6 +39,7 @@ typedef struct {
   bool is_within_reduction; // a large one
   bool is_within_scan;      // whose threads would each take a whole reduction alone
   Table *done;
+  int64_t copies; // that the reductions around it unroll it into; 0 for none
 } Context;
 
 static void hoist_task(Plan *plan, Task *task, const Term *sort, const Symbol *loop,
@@ -189,18 +191,6 @@ static bool is_buried(const Hoister *hoister, const Term *reduction, const Conte
          !contract_wants(hoister->plan, hoister->task);
 }
 
-// Whether it would run faster apart, and the memory for its results can be spared.
-static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
-                             const Context *context) {
-  bool is_large = term_is_large_reduction(reduction);
-  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored)
-    return false;
-  bool gains = is_large ? is_lonely(hoister, reduction, context)
-                        : is_often_repeated(hoister, reduction, context);
-  return (gains || is_buried(hoister, reduction, context)) &&
-         reduction_can_be_stored(hoister->plan, reduction, &context->indices);
-}
-
 // Short reductions within one another are all unrolled, and their points multiply: a chain of tiny
 // matrices would take exponential time.
 static bool is_deep_nest(const Term *term, int64_t points_around) {
@@ -212,6 +202,28 @@ static bool is_deep_nest(const Term *term, int64_t points_around) {
     if (points_around > MOST_UNROLLED || is_deep_nest(term->operands.items[i], points_around))
       return true;
   return false;
+}
+
+// Thousands of copies of a term take the CUDA compiler many seconds, as pools within pools do.
+static bool bloats_code(const Hoister *hoister, const Term *reduction, const Context *context) {
+  enum { TOLERATED_DEPTH = 8 }; // times what makes a nest deep
+  if (context->copies < TOLERATED_DEPTH || !plan_may(hoister->plan, LIBERTY_REWORKING) ||
+      !is_deep_nest(reduction, context->copies / TOLERATED_DEPTH))
+    return false;
+  hoister->plan->taken |= LIBERTY_REWORKING;
+  return true;
+}
+
+// Whether it would run faster apart, and the memory for its results can be spared.
+static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
+                             const Context *context) {
+  bool is_large = term_is_large_reduction(reduction);
+  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored) return false;
+  bool gains = is_large ? is_lonely(hoister, reduction, context)
+                        : is_often_repeated(hoister, reduction, context) ||
+                              bloats_code(hoister, reduction, context);
+  return (gains || is_buried(hoister, reduction, context)) &&
+         reduction_can_be_stored(hoister->plan, reduction, &context->indices);
 }
 
 // Counts its results among those that are stored only for speed, if there is room.
@@ -497,6 +509,12 @@ static Context enter_ranges(const Term *term, Context context) {
   Arena *arena = term_arena(term);
   LIST_DETACH(&context.indices);
   context.is_within_reduction |= term_is_large_reduction(term);
+  enum { THREAD_SHARE = 16 }; // of a large reduction, at a time
+  if (term->kind == TERM_REDUCE)
+    context.copies =
+        term_is_large_reduction(term)
+            ? THREAD_SHARE
+            : int_min(int_max(context.copies, 1) * term_constant_points(term), INT32_MAX);
   const Symbol *scanned = term_scan_index(term);
   context.is_within_scan |= scanned != NULL;
   for (int i = 0; i < term->bound.count; i++) {

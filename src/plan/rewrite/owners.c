@@ -88,25 +88,17 @@ static const Term *walk_owners(const Owners *owners, const Term *sum) {
   return term_named(term_reduce(MONOID_SUM, (RangeList){&range, 1, 0}, term), sum->name);
 }
 
-static void find_in_block(Plan *plan, TaskList *tasks, const Symbol *loop) {
-  TaskList result = {0};
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    if (!task->effect) find_in_block(plan, &task->body, task->counter);
-    TermList parts = task->effect && task->effect->has_reduction
-                         ? term_certain_subterms(task->effect)
-                         : (TermList){0};
-    for (int n = 0; n < parts.count; n++) {
-      Owners owners = {plan, task, loop, .before = &result};
-      const Term *sum = parts.items[n];
-      if (sum->kind == TERM_REDUCE && owns_rows(&owners, sum) && holds_product(&owners, sum))
-        task->effect = term_replace(task->effect, sum, walk_owners(&owners, sum));
-    }
-    LIST_PUSH(plan->arena, &result, task);
+static void find_in_task(Insertion *at, Task *task) {
+  if (!task->effect->has_reduction) return;
+  TermList parts = term_certain_subterms(task->effect);
+  for (int i = 0; i < parts.count; i++) {
+    Owners owners = {at->plan, task, at->loop, .before = &at->before};
+    const Term *sum = parts.items[i];
+    if (sum->kind == TERM_REDUCE && owns_rows(&owners, sum) && holds_product(&owners, sum))
+      task->effect = term_replace(task->effect, sum, walk_owners(&owners, sum));
   }
-  *tasks = result;
 }
 
 void find_owners(Plan *plan, TaskList *tasks) {
-  if (plan_may(plan, LIBERTY_REWORKING)) find_in_block(plan, tasks, NULL);
+  if (plan_may(plan, LIBERTY_REWORKING)) plan_insert_tasks(plan, tasks, find_in_task, NULL);
 }

@@ -13,6 +13,8 @@
 //
 // The phases are then more channels of the filter. One tile of X serves them all, and its results
 // are neighbours in Y. At each step, masks leave out the taps that the program does not have.
+#include "plan/rewrite/phases.h"
+
 #include <stdlib.h>
 
 #include "base/integer.h"
@@ -28,9 +30,6 @@ typedef struct {
   const Poly *rest;
 } Congruence;
 
-typedef struct {
-  Axis position, phase;
-} Split;
 typedef LIST(Split) SplitList;
 
 // ---- Sums ----
@@ -75,13 +74,15 @@ static const Term *with_edges(const Term *sum, void *context) {
                     sum->name);
 }
 
-// The sum with its range number `tap` walked by a new index. `value` gives the old from the new.
-static const Term *with_tap(const Term *sum, int tap, Axis axis, const Poly *value) {
+// The sum with its range number `tap` walked by a new index. `value` gives the old from the new,
+// where `is_tap` holds.
+static const Term *with_tap(const Term *sum, int tap, Axis axis, const Poly *value,
+                            const Term *is_tap) {
   Terms *terms = sum->terms;
   RangeList ranges = term_ranges(sum);
   Range old = ranges.items[tap];
   ranges.items[tap] = (Range){axis.symbol, old.start, term_index(terms, axis.extent)};
-  const Term *mask = term_is_within(terms, value, range_extent(old));
+  const Term *mask = term_binary(OP_AND, is_tap, term_is_within(terms, value, range_extent(old)));
   const Term *body = term_replace_symbol(sum->operands.items[0], old.symbol, value);
   if (term_applies(body, OP_SELECT) && term_is_constant(body->operands.items[2], 0)) {
     mask = with_condition(body->operands.items[0], mask);
@@ -146,9 +147,8 @@ static const Term *skip_taps(const Term *term, void *context) {
   Axis tap = axis_create(range.symbol->name, poly_ceil_div_int(range_extent(range), period));
   const Term *sum = term_reduce(MONOID_SUM, term_ranges(term),
                                 term_replace(term->operands.items[0], found.condition, any_fits));
-  return skip_taps(
-      with_tap(sum, found.tap, tap, poly_add(poly_mul_int(tap.symbol->poly, period), first)),
-      context);
+  const Poly *value = poly_add(poly_mul_int(tap.symbol->poly, period), first);
+  return skip_taps(with_tap(sum, found.tap, tap, value, term_int(terms, TYPE_BOOL, true)), context);
 }
 
 // ---- Splitting ----
@@ -182,7 +182,7 @@ static int64_t find_stride(const Term *effect, const Symbol *index, const Symbol
   return 0;
 }
 
-static Split split_axis(Plan *plan, Task *task, Axis axis, int64_t stride, const Symbol *tap) {
+Split task_split_axis(Plan *plan, Task *task, Axis axis, int64_t stride, const Symbol *tap) {
   const char *name = axis.symbol->name;
   if (int_is_power_of_two(stride)) class_require_multiple(&plan->class, axis.extent, stride);
   Split split = {axis_create(name, poly_ceil_div_int(axis.extent, stride)),
@@ -192,25 +192,25 @@ static Split split_axis(Plan *plan, Task *task, Axis axis, int64_t stride, const
       poly_add(poly_mul_int(split.position.symbol->poly, stride), split.phase.symbol->poly);
   task->effect = term_when(term_less(plan->terms, value, axis.extent),
                            term_replace_symbol(task->effect, axis.symbol, value));
+  AxisList axes = {0};
+  for (int i = 0; i < task->axes.count; i++) {
+    bool is_split = task->axes.items[i].symbol == axis.symbol;
+    LIST_PUSH(plan->arena, &axes, is_split ? split.position : task->axes.items[i]);
+    if (is_split) LIST_PUSH(plan->arena, &axes, split.phase);
+  }
+  task->axes = axes;
   return split;
 }
 
 static SplitList split_axes(Plan *plan, Task *task) {
   SplitList splits = {0};
-  AxisList axes = {0};
-  for (int i = 0; i < task->axes.count; i++) {
-    Axis axis = task->axes.items[i];
+  const AxisList axes = task->axes;
+  for (int i = 0; i < axes.count; i++) {
     const Symbol *tap;
-    int64_t stride = find_stride(task->effect, axis.symbol, &tap);
-    if (stride) {
-      Split split = split_axis(plan, task, axis, stride, tap);
-      LIST_PUSH(plan->arena, &splits, split);
-      LIST_PUSH(plan->arena, &axes, split.position);
-      axis = split.phase;
-    }
-    LIST_PUSH(plan->arena, &axes, axis);
+    int64_t stride = find_stride(task->effect, axes.items[i].symbol, &tap);
+    if (stride)
+      LIST_PUSH(plan->arena, &splits, task_split_axis(plan, task, axes.items[i], stride, tap));
   }
-  task->axes = axes;
   if (splits.count) task->effect = term_rewrite(task->effect, with_edges, NULL);
   return splits;
 }
@@ -241,7 +241,7 @@ static bool find_reach(const Term *sum, Split split, Reach *reach) {
   for (; reach->tap < sum->bound.count; reach->tap++) {
     Range range = term_range(sum, reach->tap);
     const Poly *step = poly_coefficient(reach->offset, range.symbol);
-    if (step && poly_is_int(step, &reach->step) && llabs(reach->step) == 1 && range_extent(range))
+    if (step && poly_is_int(step, &reach->step) && reach->step && range_extent(range))
       return poly_is_int(range_extent(range), &reach->taps) && reach->taps <= MOST_TAPS;
   }
   return false;
@@ -264,6 +264,25 @@ static bool find_offsets(Reach reach, Split split, Interval *offsets) {
   return offsets->low <= offsets->high;
 }
 
+// Two subscripts of the image that are equal wherever there is a tap.
+typedef struct {
+  const Poly *old, *new;
+  const Symbol *position;
+} Moved;
+
+static const Poly *moved_poly(const Moved *moved, const Poly *poly) {
+  return poly_uses(poly, moved->position) ? poly_add(poly_sub(poly, moved->old), moved->new) : poly;
+}
+
+static const Term *move_subscript(const Term *term, void *moved) {
+  if (term->kind == TERM_INDEX) return term_index(term->terms, moved_poly(moved, term->index));
+  if (term->kind != TERM_READ) return term;
+  const Poly *subscripts[MAX_RANK];
+  for (int d = 0; d < term->read.tensor->rank; d++)
+    subscripts[d] = moved_poly(moved, term->read.subscripts[d]);
+  return term_read(term->terms, term->read.tensor, subscripts);
+}
+
 // A phase that is contiguous in the target is worth further taps, since its results would
 // otherwise leave in parts of sectors. Any other is worth none.
 static const Term *share_taps(const Term *sum, Split split, bool is_contiguous) {
@@ -271,17 +290,23 @@ static const Term *share_taps(const Term *sum, Split split, bool is_contiguous) 
   Interval offsets;
   if (!find_reach(sum, split, &reach) || !find_offsets(reach, split, &offsets)) return sum;
   int64_t count = offsets.high - offsets.low + 1;
-  if (count > reach.taps * (is_contiguous ? 2 : 1)) return sum;
+  if (count > (is_contiguous ? 2 * reach.taps + 1 : reach.taps)) return sum;
   const Symbol *old = sum->bound.items[reach.tap];
   Axis tap = axis_create(old->name, poly_int(reach.offset->algebra, count));
   const Poly *of_phase = poly_sub(reach.offset, poly_mul_int(old->poly, reach.step));
   const Poly *value = poly_sub(poly_add_int(tap.symbol->poly, offsets.low), of_phase);
-  return with_edges(with_tap(sum, reach.tap, tap, poly_mul_int(value, reach.step)), NULL);
+  Terms *terms = sum->terms;
+  const Term *is_tap =
+      term_binary(OP_EQUAL, term_index(terms, poly_mod_int(value, llabs(reach.step))),
+                  term_int(terms, TYPE_I64, 0));
+  Moved moved = {poly_add(split.position.symbol->poly, reach.offset),
+                 poly_add(split.position.symbol->poly, poly_add_int(tap.symbol->poly, offsets.low)),
+                 split.position.symbol};
+  sum = term_rewrite(sum, move_subscript, &moved);
+  return with_edges(with_tap(sum, reach.tap, tap, poly_div_int(value, reach.step), is_tap), NULL);
 }
 
-// The filter's channels and phases become one index, as a copy engine follows only a few. One along
-// which the target is contiguous stays apart.
-static void merge_channels(Plan *plan, Task *task, const Term *image) {
+void task_merge_channels(Plan *plan, Task *task, const Term *image) {
   AxisList channels = {0}, axes = {0};
   for (int i = 0; i < task->axes.count; i++) {
     Axis axis = task->axes.items[i];
@@ -310,7 +335,7 @@ static void give_phases_to_filter(Plan *plan, Task *task, SplitList splits) {
     shared.effect = term_replace(shared.effect, sums.items[i], sum);
   }
   if (!image || shared.effect == task->effect) return;
-  merge_channels(plan, &shared, image);
+  task_merge_channels(plan, &shared, image);
   if (!contract_wants(plan, &shared)) return;
   *task = shared;
   plan_note_rewrite(plan, LIBERTY_REWORKING,
@@ -330,8 +355,12 @@ static void split_task(Task *task, void *context) {
   SplitList splits = split_axes(plan, &split);
   bool may_rework = splits.count && plan_may(plan, LIBERTY_REWORKING);
   bool is_contraction = may_rework && contract_wants(plan, &split);
+  const Task *grouped = may_rework && !is_contraction
+                            ? task_split_groups(plan, &split, &(Table){.arena = plan->arena})
+                            : NULL;
+  if (grouped && (is_contraction = contract_wants(plan, grouped))) split = *grouped;
   if (!has_skipped && !is_contraction) return;
-  if (!has_skipped) plan->taken |= LIBERTY_REWORKING;
+  if (is_contraction) plan->taken |= LIBERTY_REWORKING;
   *task = split;
   if (is_contraction) give_phases_to_filter(plan, task, splits);
 }

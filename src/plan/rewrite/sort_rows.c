@@ -205,13 +205,6 @@ static const Term *slots_before(const Sorter *s, Tensor *count) {
   return term_binary(OP_SUB, through, own);
 }
 
-static const Poly *row_number(const Sorter *s) {
-  const Poly *row = poly_int(s->plan->algebra, 0);
-  for (int i = 0; i < s->rows.count; i++)
-    row = poly_add(poly_mul(row, s->rows.items[i].extent), s->rows.items[i].symbol->poly);
-  return row;
-}
-
 // Returns the table of rows in their sorted order.
 static Tensor *sort(const Sorter *s, Axis tile, TaskList *tasks) {
   const Poly *group = s->group.symbol->poly;
@@ -223,7 +216,8 @@ static Tensor *sort(const Sorter *s, Axis tile, TaskList *tasks) {
   fill_table(s, order, slot, number(s, -1), tasks);
   add_row_task(s, term_atomic(MONOID_SUM, entry(s, count, group), number(s, 1)), tasks);
   fill_table(s, cursor, s->group, slots_before(s, count), tasks);
-  const Term *row = term_cast(term_index(s->plan->terms, row_number(s)), TYPE_I32);
+  const Term *row =
+      term_cast(term_index(s->plan->terms, axes_number(s->plan->algebra, &s->rows)), TYPE_I32);
   const Term *ticket = term_cast(term_ticket(entry(s, cursor, group), row), TYPE_I64);
   const Symbol *position = term_create_symbol(ticket);
   add_row_task(s, term_bind(position, ticket, term_store(entry(s, order, position->poly), row)),
@@ -333,8 +327,8 @@ static void add_rest(Sorter *s, TaskList *tasks) {
   Terms *terms = plan->terms;
   const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_rest", s->task->name));
   Task *rest = plan_add_task(plan, name, s->task->span);
-  Axis last = {0};
-  for (int i = 0; i < s->task->axes.count; i++)
+  Axis last = s->task->axes.items[0];
+  for (int i = 1; i < s->task->axes.count; i++)
     if (term_uses(s->matrix, s->task->axes.items[i].symbol)) last = s->task->axes.items[i];
   for (int i = 0; i < s->task->axes.count; i++)
     if (s->task->axes.items[i].symbol != last.symbol)
@@ -387,35 +381,22 @@ static bool asks_for_tiles(const Pin *pin) {
                  knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_CONTRACT);
 }
 
-static void sort_task(Plan *plan, const Pins *pins, Task *task, const Symbol *loop,
-                      TaskList *tasks) {
+static void sort_task(Insertion *at, Task *task) {
+  Plan *plan = at->plan;
   if (!term_has_large_reduction(task->effect)) return;
   TermList parts = term_subterms(task->effect);
   Sorter best = {0};
   for (int i = 0; i < parts.count; i++) {
-    Sorter s = {plan, task, loop, .is_wanted = asks_for_tiles(pins_find(pins, task))};
+    Sorter s = {plan, task, at->loop, .is_wanted = asks_for_tiles(pins_find(at->context, task))};
     if (take_key(&s, parts.items[i]) &&
         (!best.matrix || s.matrix->read.tensor->rank > best.matrix->read.tensor->rank))
       best = s;
   }
   if (!best.matrix || contract_wants(plan, task)) return;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  if (!try_sorting(&best, tasks)) plan_roll_back(plan, checkpoint);
-}
-
-static void sort_in_block(Plan *plan, const Pins *pins, TaskList *tasks, const Symbol *loop) {
-  TaskList result = {0};
-  for (int i = 0; i < tasks->count; i++) {
-    Task *task = tasks->items[i];
-    if (task->effect)
-      sort_task(plan, pins, task, loop, &result);
-    else
-      sort_in_block(plan, pins, &task->body, task->counter);
-    LIST_PUSH(plan->arena, &result, task);
-  }
-  *tasks = result;
+  if (!try_sorting(&best, &at->before)) plan_roll_back(plan, checkpoint);
 }
 
 void sort_rows(Plan *plan, const Pins *pins, TaskList *tasks) {
-  if (plan_may(plan, LIBERTY_REWORKING)) sort_in_block(plan, pins, tasks, NULL);
+  if (plan_may(plan, LIBERTY_REWORKING)) plan_insert_tasks(plan, tasks, sort_task, pins);
 }

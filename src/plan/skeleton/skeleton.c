@@ -2,6 +2,7 @@
 #include "plan/skeleton/skeleton.h"
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 void group_keep_local(Plan *plan, Group *group, Tensor *tensor) {
   if (!LIST_HAS(&group->locals, tensor)) LIST_PUSH(plan->arena, &group->locals, tensor);
@@ -23,6 +24,12 @@ const Term *group_add_buffer(Plan *plan, Group *group, const char *name, Type ty
   }
   return term_read(plan->terms, group_add_scratch(plan, group, name, type, dims, axes->count),
                    subscripts);
+}
+
+double cost_of_copy(Plan *plan, const Tensor *tensor) {
+  int64_t elements = class_estimate(&plan->class, tensor_elements(plan->algebra, tensor));
+  return MEASURED.launch_seconds +
+         cost_of_bytes(&plan->target, 2.0 * (double)elements * type_bytes(tensor->type));
 }
 
 void group_remark(Plan *plan, Group *group, const char *format, ...) {

@@ -26,6 +26,10 @@ const char *stream_plan(Offer *offer, Group *group);
 const char *contract_plan(Offer *offer, Group *group);
 // Whether it would take a task that no schedule governs, so that others should not fuse with it.
 bool contract_wants(Plan *plan, const Task *task);
+// The seconds that it would take over such a task, with the copies of its operands; or infinity.
+double contract_estimate(Plan *plan, const Task *task);
+// Those of a launch that fills a tensor from one as large.
+double cost_of_copy(Plan *plan, const Tensor *tensor);
 const char *scan_plan(Offer *offer, Group *group);
 const char *reduce_plan(Offer *offer, Group *group);
 const char *map_plan(Offer *offer, Group *group);

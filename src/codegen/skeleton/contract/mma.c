@@ -229,5 +229,5 @@ void mma_lower(const Lowering *lowering) {
     results_exchange(&tile, mma.totals);
   else
     store_results(&mma);
-  lowering_end_kernel(lowering, tile.scope);
+  tile_end_placed(lowering, &tile);
 }

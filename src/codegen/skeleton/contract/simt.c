@@ -408,5 +408,5 @@ void simt_lower(const Lowering *lowering) {
   if (tile.plan->forgets_thread) tile_forget_thread(&tile);
   if (shares_step(&tile)) combine_threads(&simt);
   store_results(&simt);
-  lowering_end_kernel(lowering, tile.scope);
+  tile_end_placed(lowering, &tile);
 }

@@ -221,6 +221,16 @@ static int band_rows(const Tile *tile) {
   return BAND_POINTS / tile->tiling->items[1].block;
 }
 
+// A launch that usually has nothing to do has few blocks, so that it is soon over.
+static const Poly *open_standby_tiles(const Tile *tile, const Poly *tiles) {
+  Builder *b = tile->b;
+  const Term *is_needed = tile->plan->effect->operands.items[0];
+  if (term_applies(tile->plan->effect, OP_SELECT) && term_uses_only(is_needed, &(AxisList){0}))
+    build_return_unless(b, lower_term(tile->scope, is_needed));
+  return build_for(b, "number", build_block_index(b, 0), tiles,
+                   build_constant(b, "BLOCKS", tile->plan->resident_blocks), UNROLL_NEVER);
+}
+
 Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   Algebra *algebra = lowering->plan->algebra;
   const Group *group = lowering->group;
@@ -228,17 +238,32 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   Tiling blocks = tiling_of_blocks(lowering->plan->arena, group);
   KernelShape shape = {.comment = comment,
                        .grid = {tiling_blocks(algebra, &blocks), poly_int(algebra, split)}};
+  const Poly *tiles = shape.grid[0], *last = poly_add_int(tiles, -1);
+  int resident = group->contract->resident_blocks;
+  if (resident) shape.grid[0] = poly_min(tiles, poly_int(algebra, resident));
   Tile tile = tile_begin(lowering, shape);
-  const Poly *block = build_block_index(tile.b, 0), *last = poly_add_int(shape.grid[0], -1);
+  const Poly *block = resident ? open_standby_tiles(&tile, tiles) : build_block_index(tile.b, 0);
   // A range whose end varies is usually longest in the last tiles, which had better start first.
   if (tile.plan->end && !poly_is_host(tile.plan->end))
-    block = build_share(tile.b, "tile", poly_sub(last, block), shape.grid[0], block);
+    block = build_share(tile.b, "tile", poly_sub(last, block), tiles, block);
   PolyList origins = tiling_origins(tile.b, &blocks, block, band_rows(&tile));
   tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
-  build_return_unless(tile.b, tile_is_needed(&tile));
+  if (resident)
+    build_if(tile.b, tile_is_needed(&tile));
+  else
+    build_return_unless(tile.b, tile_is_needed(&tile));
   tile_name_thread_offsets(&tile);
   span_open(&tile);
   return tile;
+}
+
+void tile_end_placed(const Lowering *lowering, const Tile *tile) {
+  if (tile->plan->resident_blocks) {
+    build_end(tile->b);
+    build_barrier(tile->b);
+    build_end(tile->b);
+  }
+  lowering_end_kernel(lowering, tile->scope);
 }
 
 // ---- Steps ----

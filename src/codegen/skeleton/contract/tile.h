@@ -24,6 +24,7 @@ typedef struct {
 Tile tile_begin(const Lowering *lowering, KernelShape shape);
 // Starts a kernel that has a block for each tile and part, and places the tile.
 Tile tile_begin_placed(const Lowering *lowering, const char *comment);
+void tile_end_placed(const Lowering *lowering, const Tile *tile);
 void tile_place(Tile *tile, const Poly *const *origins, const Poly *part);
 // The origins with one changed, and moving the tile there.
 const Poly **tile_origins_with(const Tile *tile, int axis, const Poly *origin);

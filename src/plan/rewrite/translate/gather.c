@@ -45,10 +45,12 @@ static bool sums_channels(const Scatter *scatter) {
   return false;
 }
 
+// Two points meet only if they lie `stride` taps and `dilation` positions apart, in lowest terms.
 static bool taps_overlap(Slide slide) {
-  const Poly *period =
-      poly_int(slide.shift->algebra, slide.stride / int_gcd(slide.stride, llabs(slide.dilation)));
-  return !poly_proves_at_most(slide.tap.extent, period, NULL);
+  Algebra *algebra = slide.shift->algebra;
+  int64_t dilation = llabs(slide.dilation), common = int_gcd(slide.stride, dilation);
+  return !poly_proves_at_most(slide.tap.extent, poly_int(algebra, slide.stride / common), NULL) &&
+         !poly_proves_at_most(slide.position.extent, poly_int(algebra, dilation / common), NULL);
 }
 
 // A schedule for such a statement may name its tap as a free index.

@@ -285,8 +285,11 @@ static void share_box(const Contraction *c, Candidate *candidate, Role role,
   int blocks[MAX_TENSOR_MAP_RANK];
   for (int i = 0; i < axes->count; i++)
     extents[i] = contraction_extent(c, candidate->tiling.items[axes->items[i]].extent, role);
-  int64_t least =
-      int_min(role == ROLE_COLUMN ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
+  // Where the columns begin with a few phases, the rows go on from those in the result.
+  const Symbol *first = candidate->tiling.items[axes->items[0]].symbol;
+  bool is_stored_along =
+      role == ROLE_COLUMN || read_distance(task_store(c->task)->store.place, first) <= 1;
+  int64_t least = int_min(is_stored_along ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
   pad_least(extents, axes->count, points, (int)least, blocks);
   for (int i = 0; i < axes->count; i++) candidate->tiling.items[axes->items[i]].block = blocks[i];
 }

@@ -4,6 +4,8 @@
 #include "plan/analysis/rows.h"
 #include "plan/skeleton/contract/contraction.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/analysis/footprint.h"
 #include "plan/schedule/pins.h"
@@ -44,6 +46,7 @@ static bool find_folded(Contraction *found, const Term *outer) {
     return false;
   const AxisList *columns = &c.axes[ROLE_COLUMN];
   if (columns->count != 1 || columns->items[0].symbol != outer->bound.items[0]) return false;
+  if (contraction_needs_provisos(&c)) return false;
   *found = c;
   return true;
 }
@@ -208,12 +211,13 @@ static const char *list_candidates(Contraction *c, Unit unit, CandidateList *lis
   return wgmma_candidates(c, list);
 }
 
-// Tries the units from the fastest down. One that refuses leaves no copies behind.
+// Tries the units from the fastest down. One that refuses leaves no copies behind. A fallback
+// has the ordinary unit, which needs no copies made at every run.
 static const char *choose_unit(Contraction *c, CandidateList *list) {
   int pinned = knobs_get(c->pinned, KNOB_UNIT, NULL, -1);
   const char *refusal = NULL, *remarked = NULL;
   for (int unit = UNIT_WGMMA; unit >= UNIT_SIMT; unit--) {
-    if (pinned >= 0 && unit != pinned) continue;
+    if (pinned >= 0 ? unit != pinned : c->task->is_fallback && unit != UNIT_SIMT) continue;
     Contraction trial = *c;
     int buffers = c->group->scratch.count;
     refusal = list_candidates(&trial, (Unit)unit, list);
@@ -314,6 +318,10 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   ContractPlan *contract = &best->contract;
   candidate_record(c, best);
   require_whole_tiles(c, best);
+  if (c->task->is_fallback && contract->unit == UNIT_SIMT && !c->folds.count) {
+    contract->resident_blocks = contract->demand.resident * plan->target.multiprocessors;
+    contract->demand.blocks = fmin(contract->demand.blocks, contract->resident_blocks);
+  }
   if (contract->resident_blocks) plan_require_few_tiles(plan, &best->tiling, contract->split);
   candidate_plan_visits(c, best);
   TaskList fallbacks = contraction_guard_provisos(c, contract);
@@ -346,6 +354,21 @@ bool contract_wants(Plan *plan, const Task *task) {
   static const Knobs NO_PINS;
   Contraction c = {.plan = plan, .task = task, .pinned = &NO_PINS};
   return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
+}
+
+double contract_estimate(Plan *plan, const Task *task) {
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Group group = {0};
+  Contraction c = {.plan = plan, .group = &group, .task = task, .pinned = &group.pinned};
+  CandidateList list = {0};
+  double seconds = INFINITY;
+  if (!find_contraction(&c) && !check_worth(&c) && !choose_unit(&c, &list)) {
+    seconds = candidate_whole_seconds(&c, &list.items[0]);
+    for (int i = 0; i < c.preparations.count; i++)
+      seconds += cost_of_copy(plan, task_target(c.preparations.items[i]));
+  }
+  plan_roll_back(plan, checkpoint);
+  return seconds;
 }
 
 static const char *choose_and_adopt(const Offer *offer, Contraction *c) {

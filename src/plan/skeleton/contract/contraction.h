@@ -163,6 +163,8 @@ TaskList contraction_guard_provisos(Contraction *contraction, ContractPlan *cont
 
 // Sets `zeroed_product`, if the body leaves terms out by conditions that each keep to one factor.
 void contraction_mask_factors(Contraction *contraction);
+// Whether tensor cores would take that product, which they cannot within another reduction.
+bool contraction_needs_provisos(const Contraction *contraction);
 // Makes that product the body, if it has one and takes provisos.
 bool contraction_zero_masked_terms(Contraction *contraction);
 
@@ -247,6 +249,8 @@ typedef struct {
 
 // Sets the split, unless that is pinned, and the predicted time.
 void candidate_predict(const Contraction *contraction, Candidate *candidate, Pace pace);
+// That time, or the time that the L2 cache needs to deliver its tiles if that is longer.
+double candidate_whole_seconds(const Contraction *contraction, const Candidate *candidate);
 // Adds a candidate after those that are no slower, unless it is there already.
 void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candidate);
 

@@ -181,9 +181,8 @@ static bool stores_apart(const Group *group) {
 }
 
 // The time for one block to fetch its operands' tiles from the L2 cache.
-static double staging_seconds(const Pricer *pricer) {
-  const ContractPlan *contract = pricer->group->contract;
-  const Tiling *tiling = &pricer->group->tiling;
+static double staging_seconds(const Target *target, const ContractPlan *contract,
+                              const Tiling *tiling) {
   double bytes = 0;
   for (int i = 0; i < contract->operands.count; i++) {
     const Operand *operand = &contract->operands.items[i];
@@ -191,8 +190,15 @@ static double staging_seconds(const Pricer *pricer) {
     bytes += operand_stored_bytes(operand) * axis_numbers_points(tiling, &operand->down) *
              axis_numbers_points(tiling, &operand->across);
   }
-  return cost_of_bytes(pricer->target, bytes * contract->steps) * pricer->target->multiprocessors /
+  return cost_of_bytes(target, bytes * contract->steps) * target->multiprocessors /
          MEASURED.tile_speedup;
+}
+
+double candidate_whole_seconds(const Contraction *c, const Candidate *candidate) {
+  const Target *target = &c->plan->target;
+  double each = staging_seconds(target, &candidate->contract, &candidate->tiling);
+  return fmax(candidate->seconds,
+              each * candidate->contract.demand.blocks / target->multiprocessors);
 }
 
 // Its tiles were chosen by this demand, which leaves out what only the epilogue reads.
@@ -200,7 +206,7 @@ void contract_price(Pricer *pricer) {
   const ContractPlan *contract = pricer->group->contract;
   Demand demand = contract->demand;
   demand.block_seconds = fmax(demand.block_seconds / MEASURED.sustained_share[contract->unit],
-                              staging_seconds(pricer));
+                              staging_seconds(pricer->target, contract, &pricer->group->tiling));
   demand.memory_seconds =
       fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
   if (stores_apart(pricer->group)) {

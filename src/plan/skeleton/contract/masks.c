@@ -83,6 +83,14 @@ void contraction_mask_factors(Contraction *c) {
   if (is_selected) c->body = term_select(c->body->operands.items[0], c->zeroed_product, zero);
 }
 
+bool contraction_needs_provisos(const Contraction *c) {
+  if (!c->zeroed_product || !contraction_is_large(c)) return false;
+  Contraction zeroed = *c;
+  zeroed.body = c->zeroed_product;
+  contraction_find_operands(&zeroed);
+  return tensor_cores_could_take(&zeroed);
+}
+
 bool contraction_zero_masked_terms(Contraction *c) {
   if (!c->zeroed_product || !contraction_takes_provisos(c) || !contraction_is_large(c))
     return false;

@@ -189,7 +189,6 @@ static AxisList merge_untiled(const Contraction *c, Copy *copy, AxisList axes,
   Arena *arena = c->plan->arena;
   AxisList tiled = {0}, untiled = {0};
   const Symbol *step = contraction_best_step(c)->symbol;
-  const Poly *number = poly_int(c->plan->algebra, 0);
   for (int i = 0; i < axes.count; i++) {
     Axis axis = axes.items[i];
     bool is_tiled = axis.symbol == index || axis.symbol == step ||
@@ -197,11 +196,10 @@ static AxisList merge_untiled(const Contraction *c, Copy *copy, AxisList axes,
                     axes_find(&c->axes[ROLE_COLUMN], axis.symbol);
     AxisList *side = is_tiled ? &tiled : &untiled;
     LIST_PUSH(arena, side, axis);
-    if (!is_tiled) number = poly_add(poly_mul(number, axis.extent), axis.symbol->poly);
   }
   if (untiled.count < 2) return axes;
   Table parts = {.arena = arena};
-  copy_add(arena, copy, axes_merge(&untiled, &parts), number);
+  copy_add(arena, copy, axes_merge(&untiled, &parts), axes_number(c->plan->algebra, &untiled));
   copy->value = term_substitute(copy->value, &parts);
   return tiled;
 }
