@@ -86,6 +86,14 @@ Task *plan_add_whole_task(Plan *plan, const char *name, Span span, Tensor *targe
   return task;
 }
 
+Task *insert_task(Insertion *at, const char *name, Span span, AxisList axes, const Term *effect) {
+  Task *task = plan_add_task(at->plan, name, span);
+  task->axes = axes;
+  task->effect = effect;
+  LIST_PUSH(at->plan->arena, &at->before, task);
+  return task;
+}
+
 static void insert_in_block(Insertion at, TaskList *tasks, void (*visit)(Insertion *, Task *)) {
   for (int i = 0; i < tasks->count; i++) {
     Task *task = tasks->items[i];

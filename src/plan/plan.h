@@ -141,7 +141,9 @@ typedef struct {
   Task *after; // one to follow the present one, or null
   const void *context;
 } Insertion;
-// Visits each task that has an effect, in loops too. The visitor may append to `before`.
+// Appends a new task to those before the present one.
+Task *insert_task(Insertion *at, const char *name, Span span, AxisList axes, const Term *effect);
+// Visits each task that has an effect, in loops too.
 void plan_insert_tasks(Plan *plan, TaskList *tasks, void (*visit)(Insertion *, Task *),
                        const void *context);
 

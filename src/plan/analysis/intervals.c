@@ -15,6 +15,16 @@ const Poly *poly_clamp(const Poly *index, const Poly *size) {
   return poly_min(poly_max(index, poly_int(index->algebra, 0)), poly_add_int(size, -1));
 }
 
+static const Term *cut_end(const Term *end, const Poly *size) {
+  const Term *zero = term_int(end->terms, TYPE_I64, 0);
+  if (term_is_constant(end, 0)) return end;
+  return term_binary(OP_MAX, term_binary(OP_MIN, end, term_index(end->terms, size)), zero);
+}
+
+Range range_cut(Range range, const Poly *size) {
+  return (Range){range.symbol, cut_end(range.start, size), cut_end(range.end, size)};
+}
+
 const Term *range_is_inside(Range range, const Poly *size) {
   Terms *terms = range.end->terms;
   const Term *fits =

@@ -9,6 +9,8 @@ const Term *range_has(Range range, const Poly *index);
 const Term *range_has_one(Range range); // point, and no more
 // The nearest place in 0..size, for a subscript that is known to be there but not provably so.
 const Poly *poly_clamp(const Poly *index, const Poly *size);
+// Its part within 0..size.
+Range range_cut(Range range, const Poly *size);
 // Whether a range is empty, or else lies within 0..size.
 const Term *range_is_inside(Range range, const Poly *size);
 // Whether a mask only compares the index with ends that do not use it, one of them from an array.

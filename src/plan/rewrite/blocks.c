@@ -283,14 +283,6 @@ static bool may_gain(const Convolution *c) {
          !class_at_most(&plan->class, terms, LEAST_TERMS);
 }
 
-static Task *create_task(Plan *plan, const char *name, Span span, AxisList axes,
-                         const Term *effect) {
-  Task *task = plan_add_task(plan, name, span);
-  task->axes = axes;
-  task->effect = effect;
-  return task;
-}
-
 // A zero of the filter must not meet an infinity or a NaN. The copy looks for one, and if it finds
 // any, a last task stores the statement's results again as it was written.
 static void add_copy(Insertion *at, const Task *written, const Task *copy) {
@@ -306,13 +298,13 @@ static void add_copy(Insertion *at, const Task *written, const Task *copy) {
   const Term *raising =
       term_when(term_unary(OP_NOT, is_finite), term_store(flag, term_int(terms, TYPE_BOOL, true)));
   Span span = written->span;
-  LIST_PUSH(plan->arena, &at->before,
-            create_task(plan, unfit->name, span, (AxisList){0}, lowering));
-  LIST_PUSH(plan->arena, &at->before,
-            create_task(plan, task_target(copy)->name, span, copy->axes, copy->effect));
-  LIST_PUSH(plan->arena, &at->before, create_task(plan, unfit->name, span, copy->axes, raising));
+  insert_task(at, unfit->name, span, (AxisList){0}, lowering);
+  insert_task(at, task_target(copy)->name, span, copy->axes, copy->effect);
+  insert_task(at, unfit->name, span, copy->axes, raising);
   const char *name = plan_unique_name(plan, text_format(plan->arena, "%s_rest", written->name));
-  at->after = create_task(plan, name, span, written->axes, term_when(flag, written->effect));
+  at->after = plan_add_task(plan, name, span);
+  at->after->axes = written->axes;
+  at->after->effect = term_when(flag, written->effect);
   at->after->is_fallback = at->after->is_literal = true;
 }
 

@@ -218,7 +218,8 @@ static bool bloats_code(const Hoister *hoister, const Term *reduction, const Con
 static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
                              const Context *context) {
   bool is_large = term_is_large_reduction(reduction);
-  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored) return false;
+  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored)
+    return false;
   bool gains = is_large ? is_lonely(hoister, reduction, context)
                         : is_often_repeated(hoister, reduction, context) ||
                               bloats_code(hoister, reduction, context);

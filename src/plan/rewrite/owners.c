@@ -11,10 +11,8 @@
 #include "plan/passes.h"
 
 typedef struct {
-  Plan *plan;
+  Insertion *at;
   const Task *task;
-  const Symbol *loop;
-  TaskList *before;
   Range groups;
   Axis rows;
   const Term *mask;
@@ -40,7 +38,7 @@ static bool owns_rows(Owners *owners, const Term *sum) {
 }
 
 static bool holds_product(const Owners *owners, const Term *sum) {
-  Plan *plan = owners->plan;
+  Plan *plan = owners->at->plan;
   AxisList around = owners->task->axes;
   LIST_DETACH(&around);
   LIST_PUSH(plan->arena, &around, (Axis){owners->groups.symbol, range_extent(owners->groups)});
@@ -56,24 +54,24 @@ static bool holds_product(const Owners *owners, const Term *sum) {
 // A table of the least or greatest `value` among each row's groups, and the read of it.
 static const Term *tabulate(const Owners *owners, const char *suffix, Monoid monoid,
                             const Poly *value, const Poly *otherwise) {
-  Plan *plan = owners->plan;
+  Plan *plan = owners->at->plan;
   const char *name = text_format(plan->arena, "%s_%s", owners->task->name, suffix);
   Tensor *table = plan_add_tensor(plan, name, TYPE_I32, &owners->rows.extent, 1);
-  table->loop = owners->loop;
+  table->loop = owners->at->loop;
   const Term *place = term_read(plan->terms, table, &owners->rows.symbol->poly);
   const Term *each = term_select(owners->mask, term_cast(term_index(plan->terms, value), TYPE_I32),
                                  term_cast(term_index(plan->terms, otherwise), TYPE_I32));
-  Task *task = plan_add_task(plan, table->name, owners->task->span);
-  LIST_PUSH(plan->arena, &task->axes, owners->rows);
+  AxisList axes = {0};
+  LIST_PUSH(plan->arena, &axes, owners->rows);
   Range groups = owners->groups;
-  task->effect = term_store(place, term_reduce(monoid, (RangeList){&groups, 1, 0}, each));
   table->is_table = true;
-  LIST_PUSH(plan->arena, owners->before, task);
+  insert_task(owners->at, table->name, owners->task->span, axes,
+              term_store(place, term_reduce(monoid, (RangeList){&groups, 1, 0}, each)));
   return term_cast(place, TYPE_I64);
 }
 
 static const Term *walk_owners(const Owners *owners, const Term *sum) {
-  Plan *plan = owners->plan;
+  Plan *plan = owners->at->plan;
   const Poly *group = owners->groups.symbol->poly, *count = range_extent(owners->groups);
   const Term *first = tabulate(owners, "first", MONOID_MIN, group, count);
   const Term *end =
@@ -92,7 +90,7 @@ static void find_in_task(Insertion *at, Task *task) {
   if (!task->effect->has_reduction) return;
   TermList parts = term_certain_subterms(task->effect);
   for (int i = 0; i < parts.count; i++) {
-    Owners owners = {at->plan, task, at->loop, .before = &at->before};
+    Owners owners = {at, .task = task};
     const Term *sum = parts.items[i];
     if (sum->kind == TERM_REDUCE && owns_rows(&owners, sum) && holds_product(&owners, sum))
       task->effect = term_replace(task->effect, sum, walk_owners(&owners, sum));

@@ -32,8 +32,8 @@ static const Term *within_range(Range range, const Poly *index, const Term *term
   const Symbol *symbols[2];
   const Poly *values[2];
   for (int i = 0; i < 2; i++) {
-    symbols[i] = ends[i]->kind == TERM_INDEX ? NULL : term_create_symbol(ends[i]);
-    values[i] = symbols[i] ? symbols[i]->poly : ends[i]->index;
+    symbols[i] = term_is_constant(ends[i], 0) ? NULL : term_create_symbol(ends[i]);
+    values[i] = symbols[i] ? symbols[i]->poly : poly_int(index->algebra, 0);
   }
   const Term *mask = term_binary(OP_AND, term_less(terms, values[0], poly_add_int(index, 1)),
                                  term_less(terms, index, values[1]));
@@ -51,18 +51,6 @@ static const Term *mask_terms(const Term *reduction, Range range, const Poly *in
   const Term *zero = term_int(body->terms, body->type, 0);
   return term_binary(OP_MUL, within_range(range, index, body->operands.items[0], zero),
                      within_range(range, index, body->operands.items[1], zero));
-}
-
-static const Term *as_index(const Term *end) {
-  return end->kind == TERM_CONSTANT
-             ? term_index(end->terms, poly_int(terms_algebra(end->terms), end->constant.i))
-             : end;
-}
-
-static const Term *clamped(const Term *end, const Poly *size) {
-  const Term *zero = term_int(end->terms, TYPE_I64, 0), *most = term_index(end->terms, size);
-  if (!end->has_read) return as_index(end);
-  return term_binary(OP_MAX, term_binary(OP_MIN, end, most), zero);
 }
 
 // The range that a mask around all of the body gives an index, which it takes off the body.
@@ -96,7 +84,7 @@ void contraction_look_range_up(Contraction *c, const Term **reduction) {
   body = term_replace_symbol(body, written.symbol, axis.symbol->poly);
   if (!term_is_safe(body)) return;
 
-  c->visited = (Range){axis.symbol, clamped(range.start, size), clamped(range.end, size)};
+  c->visited = range_cut(range, size);
   Range box = {axis.symbol, term_int(c->plan->terms, TYPE_I64, 0),
                term_index(c->plan->terms, size)};
   *reduction = term_reduce(whole->monoid, (RangeList){&box, 1, 0},
