@@ -412,18 +412,35 @@ static bool inline_task(Inliner *inliner, Task **at) {
   return !reason;
 }
 
-static void inline_block(Plan *plan, Pins *pins, TaskList *tasks, const Symbol *loop) {
+static Inliner create_inliner(Plan *plan, Pins *pins, TaskList *tasks, const Symbol *loop) {
   Inliner inliner = {plan, pins, tasks, loop, {.arena = plan->arena}};
-  for (int i = 0; i < tasks->count; i++) {
+  for (int i = 0; i < tasks->count; i++) note_touches(&inliner, &tasks->items[i]);
+  return inliner;
+}
+
+static bool is_shared_reduction(Inliner *inliner, Task **at) {
+  const Task *task = *at;
+  return task_defines_target(task) && !task_target(task)->array && !pins_find(inliner->pins, task) &&
+         term_has_large_reduction(value_of(task)) && find_uses(inliner, at).readers.count > 1;
+}
+
+// A reduction with several readers is weighed last, since those may have become one by then.
+static void inline_block(Plan *plan, Pins *pins, TaskList *tasks, const Symbol *loop) {
+  for (int i = 0; i < tasks->count; i++)
     if (!tasks->items[i]->effect)
       inline_block(plan, pins, &tasks->items[i]->body, tasks->items[i]->counter);
-    note_touches(&inliner, &tasks->items[i]);
+  Table is_later = {.arena = plan->arena};
+  for (int sweep = 0; sweep == 0 || (sweep == 1 && is_later.count); sweep++) {
+    Inliner inliner = create_inliner(plan, pins, tasks, loop);
+    TaskList kept = {0};
+    for (int i = 0; i < tasks->count; i++) {
+      Task **at = &tasks->items[i];
+      if (sweep == 0 && is_shared_reduction(&inliner, at)) table_put_pointer(&is_later, *at, *at);
+      bool is_due = (*at)->effect && (table_get_pointer(&is_later, *at) != NULL) == sweep;
+      if (!is_due || !inline_task(&inliner, at)) LIST_PUSH(plan->arena, &kept, *at);
+    }
+    *tasks = kept;
   }
-  TaskList kept = {0};
-  for (int i = 0; i < tasks->count; i++)
-    if (!tasks->items[i]->effect || !inline_task(&inliner, &tasks->items[i]))
-      LIST_PUSH(plan->arena, &kept, tasks->items[i]);
-  *tasks = kept;
 }
 
 void inline_definitions(Plan *plan, Pins *pins, TaskList *tasks) {
