@@ -57,8 +57,10 @@ static bool add_end(const Term *comparison, Range *range) {
     *end = limit;
     return true;
   }
+  if (term_may_be_huge(limit))
+    limit = term_binary(OP_MIN, limit, term_int(limit->terms, TYPE_I64, LONGEST_RANGE));
   *end = term_binary(OP_ADD, limit, term_int(limit->terms, TYPE_I64, 1));
-  return !term_may_be_huge(limit);
+  return true;
 }
 
 bool mask_as_range(const Term *mask, const Symbol *index, Range *range) {
@@ -66,4 +68,30 @@ bool mask_as_range(const Term *mask, const Symbol *index, Range *range) {
   if (mask->kind == TERM_CHECK) mask = mask->operands.items[1];
   return mask->has_read && add_end(mask, range) && (!range->start || term_is_safe(range->start)) &&
          (!range->end || term_is_safe(range->end));
+}
+
+const Term *term_at_extreme(const Term *term, const AxisList *axes, bool is_greatest) {
+  static const Op RISING[] = {OP_ADD, OP_MIN, OP_MAX, OP_AND};
+  static const Op FALLING[] = {OP_SUB, OP_GREATER, OP_GREATER_EQUAL};
+  static const Op RISING_LAST[] = {OP_LESS, OP_LESS_EQUAL};
+  enum { LARGEST_WALKED = 64 };
+  SymbolList symbols = axes_symbols(term_arena(term), axes);
+  if (!term_uses_any(term, &symbols)) return term;
+  if (term->kind == TERM_INDEX) {
+    PolyBounds bounds = poly_bounds(term->index, &symbols);
+    const Poly *bound = is_greatest ? bounds.high : bounds.low;
+    return bound ? term_index(term->terms, bound) : NULL;
+  }
+  bool first_falls = term_applies_any(term, RISING_LAST, COUNT_OF(RISING_LAST));
+  bool last_falls = term_applies_any(term, FALLING, COUNT_OF(FALLING));
+  if (term->size > LARGEST_WALKED ||
+      !(first_falls || last_falls || term_applies_any(term, RISING, COUNT_OF(RISING))))
+    return NULL;
+  const Term *const *operands = term->operands.items;
+  bool may_wrap =
+      (term->op == OP_ADD || term->op == OP_SUB) &&
+      (term->type != TYPE_I64 || term_may_be_huge(operands[0]) || term_may_be_huge(operands[1]));
+  const Term *first = term_at_extreme(operands[0], axes, is_greatest != first_falls);
+  const Term *last = term_at_extreme(operands[1], axes, is_greatest != last_falls);
+  return first && last && !may_wrap ? term_binary(term->op, first, last) : NULL;
 }

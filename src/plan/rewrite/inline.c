@@ -420,8 +420,9 @@ static Inliner create_inliner(Plan *plan, Pins *pins, TaskList *tasks, const Sym
 
 static bool is_shared_reduction(Inliner *inliner, Task **at) {
   const Task *task = *at;
-  return task_defines_target(task) && !task_target(task)->array && !pins_find(inliner->pins, task) &&
-         term_has_large_reduction(value_of(task)) && find_uses(inliner, at).readers.count > 1;
+  return task_defines_target(task) && !task_target(task)->array &&
+         !pins_find(inliner->pins, task) && term_has_large_reduction(value_of(task)) &&
+         find_uses(inliner, at).readers.count > 1;
 }
 
 // A reduction with several readers is weighed last, since those may have become one by then.

@@ -20,6 +20,7 @@ typedef struct {
   const Poly *rows, *keys;        // the named sizes of a tile and of a step
   const Poly *first_row;
   const Poly *first_step, *end_step; // there is always at least one
+  const Poly *all_start, *all_end;   // as in StreamVisits, or null
 } RowTile;
 
 // Starts the kernel. The tile has no place yet.
@@ -31,6 +32,9 @@ RowTile row_tile_open(const RowTile *block);
 void row_tile_close(const RowTile *tile);
 // Whether the mask leaves all of a step's keys to all of the warp's rows.
 const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key);
+
+// Whether the pattern leaves at least this share of a step. It is true if there is none.
+const Value *row_tile_has_share(const RowTile *tile, const Poly *first_key, int share);
 
 // ---- Fragments (fragments.c) ----
 

@@ -93,6 +93,30 @@ static PolyBounds bounds_over(const RowTile *tile, const Poly *poly, const Poly 
   return poly_bounds(scope_poly(scope, poly), &varying);
 }
 
+static const Value *lower_at_origin(const RowTile *tile, const Term *term, const Poly *first_key) {
+  const StreamPlan *plan = tile->plan;
+  Scope *scope = scope_child(tile->scope);
+  scope_bind_index(scope, plan->row.symbol, tile->first_row);
+  scope_bind_index(scope, plan->key.symbol,
+                   poly_min(first_key, poly_add_int(plan->key.extent, -1)));
+  return lower_term(scope, term);
+}
+
+// An end of one of the visits' ranges, or null.
+static const Poly *look_up_key(const RowTile *tile, const char *name, const Term *end) {
+  const Poly *zero = build_int(tile->b, 0);
+  if (!end) return NULL;
+  return build_index_from(tile->b, name, lower_at_origin(tile, end, zero), zero,
+                          poly_add_int(tile->plan->key.extent, tile->plan->keys_per_step));
+}
+
+const Value *row_tile_has_share(const RowTile *tile, const Poly *first_key, int share) {
+  Builder *b = tile->b;
+  if (!tile->plan->visits.share) return value_int(b, TYPE_BOOL, true);
+  return value_binary(b, OP_LESS_EQUAL, value_int(b, TYPE_I32, share),
+                      lower_at_origin(tile, tile->plan->visits.share, first_key));
+}
+
 const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
@@ -106,7 +130,12 @@ const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key) {
     sees = value_and(
         b, sees, least ? value_less(b, build_int(b, -1), least) : value_int(b, TYPE_BOOL, false));
   }
-  return sees;
+  if (tile->all_start)
+    sees = value_and(b, sees, value_less(b, tile->all_start, poly_add_int(first_key, 1)));
+  if (tile->all_end)
+    sees = value_and(
+        b, sees, value_less(b, poly_add_int(poly_add(first_key, tile->keys), -1), tile->all_end));
+  return value_and(b, sees, row_tile_has_share(tile, first_key, SHARE_ALL));
 }
 
 // A limit `slope * key + rest >= 0` bounds the keys by the greatest `rest` among the tile's rows.
@@ -129,8 +158,12 @@ static void find_steps(RowTile *tile, const Poly *part) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   const Poly *zero = build_int(b, 0);
-  const Poly *start = zero;
-  const Poly *end = plan->key.extent;
+  const Poly *start = look_up_key(tile, "start", plan->visits.some.start);
+  const Poly *end = look_up_key(tile, "end", plan->visits.some.end);
+  start = start ? start : zero;
+  end = end ? poly_min(end, plan->key.extent) : plan->key.extent;
+  tile->all_start = look_up_key(tile, "all_start", plan->visits.all.start);
+  tile->all_end = look_up_key(tile, "all_end", plan->visits.all.end);
   for (int i = 0; i < plan->limits.count; i++)
     narrow_keys(tile, plan->limits.items[i], &start, &end);
   const Poly *first = poly_div(poly_min(start, plan->key.extent), tile->keys);

@@ -175,6 +175,9 @@ void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragm
   for (int i = 0; i < plan->mask.count; i++)
     counts = value_and(b, counts,
                        value_less(b, build_int(b, -1), scope_poly(scope, plan->mask.items[i])));
+  if (plan->visits.mask)
+    counts =
+        value_and(b, counts, lower_term(scope_at(tile, &points, step, true), plan->visits.mask));
   for (int i = 0; i < count; i++) {
     const Value *point = fragment_at(b, fragments[i], points.number);
     build_store(b, point, value_select(b, counts, point, value));

@@ -63,16 +63,27 @@ static void load_tiles(const Streaming *streaming, const RowTile *tile, bool are
     if (tile->plan->operands.items[i].is_walked == are_walked) load_tile(streaming, tile, i, first);
 }
 
+// A step that the pattern leaves nothing of is passed over, unless it is the first.
 static const Poly *open_steps(const RowTile *tile, int skipped) {
-  return build_for(tile->b, "step", poly_add_int(tile->first_step, skipped), tile->end_step,
-                   build_int(tile->b, 1), UNROLL_NEVER);
+  Builder *b = tile->b;
+  const Poly *step = build_for(b, "step", poly_add_int(tile->first_step, skipped), tile->end_step,
+                               build_int(b, 1), UNROLL_NEVER);
+  const Value *has_keys = row_tile_has_share(tile, poly_mul(step, tile->keys), SHARE_SOME);
+  const Value *is_first = value_less(b, step, poly_add_int(tile->first_step, 1));
+  build_if(b, value_is_true(has_keys) ? has_keys : value_binary(b, OP_OR, is_first, has_keys));
+  return step;
+}
+
+static void close_steps(const RowTile *tile) {
+  build_end(tile->b);
+  build_end(tile->b);
 }
 
 static void produce_tiles(const Streaming *streaming) {
   RowTile tile = row_tile_open(&streaming->block);
   load_tiles(streaming, &tile, false, tile.first_row);
   load_tiles(streaming, &tile, true, poly_mul(open_steps(&tile, 0), tile.keys));
-  build_end(tile.b);
+  close_steps(&tile);
   row_tile_close(&tile);
 }
 
@@ -98,7 +109,7 @@ static void produce_key_terms(const Streaming *streaming) {
   build_end(b);
   ring_publish(&streaming->key_ring, slot);
   ring_advance(&streaming->key_ring);
-  build_end(b);
+  close_steps(&tile);
   row_tile_close(&tile);
 }
 
@@ -303,7 +314,7 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   } else {
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
-  build_end(tile->b);
+  close_steps(tile);
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) release(streaming, i);
   if (plan->overlaps) {

@@ -4,6 +4,7 @@
 // leave without effect: steps outside a range, and tiles whose sums nothing uses.
 #include "plan/analysis/factors.h"
 #include "plan/analysis/intervals.h"
+#include "plan/analysis/survey.h"
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
@@ -150,63 +151,42 @@ static const Term *where_stored(const Contraction *c, const Term *effect) {
   return stored;
 }
 
-// A condition's points in one tile, by the tile's number and the place in it along each axis.
-typedef struct {
-  AxisList tiles;
-  PolyList numbers; // of the block's own tile, from the tiling's symbols at its origin
-  RangeList places;
-  const Term *condition;
-  double points;
-} Survey;
-
-static void survey_axis(const Contraction *c, const Candidate *candidate, int number,
-                        Survey *survey) {
-  Arena *arena = c->plan->arena;
-  Terms *terms = c->plan->terms;
+// Returns the points that it takes to survey this axis.
+static double survey_axis(const Contraction *c, const Candidate *candidate, int number,
+                          Survey *survey) {
   const TiledAxis *tiled = &candidate->tiling.items[number];
   const Dimension *dimension = &candidate->contract.dimensions.items[number];
-  Axis tile = axis_create(tiled->symbol->name, tiles_along(tiled));
-  Range place = range_create("place", term_int(terms, TYPE_I64, 0),
-                             term_index(terms, poly_int(c->plan->algebra, tiled->block)));
-  const Poly *point = poly_mul_int(tile.symbol->poly, tiled->block);
-  if (tiled->block > 1)
-    point = poly_min(poly_add(point, place.symbol->poly), poly_add_int(tiled->extent, -1));
-  Table parts = {.arena = arena};
+  Table parts = {.arena = c->plan->arena};
   Axis merged = axes_merge(&dimension->parts, &parts);
-  survey->condition =
-      term_replace_symbol(term_substitute(survey->condition, &parts), merged.symbol, point);
-  LIST_PUSH(arena, &survey->tiles, tile);
-  LIST_PUSH(arena, &survey->numbers, poly_div_int(tiled->symbol->poly, tiled->block));
-  bool varies = term_uses(survey->condition, place.symbol);
-  if (varies) LIST_PUSH(arena, &survey->places, place);
-  survey->points *= (double)int_ceil_div(contraction_extent(c, tiled->extent, dimension->role),
-                                         varies ? 1 : tiled->block);
+  survey->term = term_substitute(survey->term, &parts);
+  bool varies = survey_add_axis(survey, merged, tiled->block, tiled->symbol);
+  return (double)int_ceil_div(contraction_extent(c, tiled->extent, dimension->role),
+                              varies ? 1 : tiled->block);
 }
 
 // Whether the condition holds anywhere in a tile, from a table that a launch fills first. Returns
 // null if that would cost more than a tenth of the product.
 static const Term *tabulate(Contraction *c, const Candidate *candidate, const Term *condition) {
   Plan *plan = c->plan;
-  Survey survey = {.condition = condition, .points = 1};
+  Survey survey = {.term = condition};
+  double points = 1;
   for (int i = candidate->tiling.count - 1; i >= 0; i--)
     if (dimension_is_used(&candidate->contract.dimensions.items[i], condition))
-      survey_axis(c, candidate, i, &survey);
+      points *= survey_axis(c, candidate, i, &survey);
   if (!survey.places.count && term_uses_only(condition, &c->axes[ROLE_BATCH]) &&
       candidate_block(candidate, ROLE_BATCH) == 1)
     return condition;
-  double seconds =
-      MEASURED.dependent_launch_seconds +
-      cost_of_instructions(&plan->target, survey.points * (double)term_cost(condition)) /
-          plan->target.multiprocessors;
+  double seconds = MEASURED.dependent_launch_seconds +
+                   cost_of_instructions(&plan->target, points * (double)term_cost(condition)) /
+                       plan->target.multiprocessors;
   if (10 * seconds > candidate->seconds || !contraction_can_buffer(c)) return NULL;
   const char *name = text_format(plan->arena, "%s_needed", c->task->name);
   const Term *place = group_add_buffer(plan, c->group, name, TYPE_BOOL, &survey.tiles);
-  Task *task =
-      task_with(plan->arena, c->task, survey.tiles,
-                term_store(place, term_reduce(MONOID_MAX, survey.places, survey.condition)));
+  Task *task = task_with(plan->arena, c->task, survey.tiles,
+                         term_store(place, term_reduce(MONOID_MAX, survey.places, survey.term)));
   task->name = place->read.tensor->name;
   LIST_PUSH(plan->arena, &c->preparations, task);
-  return term_read(plan->terms, place->read.tensor, survey.numbers.items);
+  return survey_look_up(&survey, place);
 }
 
 void candidate_plan_visits(Contraction *c, Candidate *candidate) {

@@ -45,7 +45,7 @@ void stream_price(Pricer *pricer) {
   for (int i = 0; i < stream->batch.count; i++)
     blocks *= gauge_extent(pricer->gauge, stream->batch.items[i].extent);
   double steps = gauge_tiles(pricer->gauge, stream->key.extent, stream->keys_per_step);
-  steps = ceil(steps / stream->split / (stream->limits.count ? 2 : 1));
+  steps = ceil(steps / stream->split / (stream_is_masked(stream) ? 2 : 1));
   double seconds =
       steps * step_seconds(pricer, blocks) + MEASURED.attention_tile_seconds / stream->row_stages;
   pricer_add(pricer, (Demand){blocks, 1, 1, .block_seconds = seconds,

@@ -33,8 +33,8 @@ void mask_add_conditions(const Term *condition, bool holds, TermList *conditions
   const Term *const *operands = condition->operands.items;
   if (term_applies(condition, OP_NOT)) {
     mask_add_conditions(operands[0], !holds, conditions);
-  } else if (term_applies(condition, holds ? OP_AND : OP_OR) && !condition->has_read &&
-             condition->size < 1 << DEEPEST) {
+  } else if (term_applies(condition, holds ? OP_AND : OP_OR) && condition->size < 1 << DEEPEST &&
+             !condition->has_check && term_is_safe(operands[1])) {
     mask_add_conditions(operands[0], holds, conditions);
     mask_add_conditions(operands[1], holds, conditions);
   } else {
@@ -161,9 +161,6 @@ void stream_set_mask(StreamPlan *stream, const TermList *conditions) {
       add_split_facts(arena, facts.items[n], &stream->limits);
       if (is_index_order(condition)) add_split_facts(arena, facts.items[n], &stream->mask);
     }
-    if (is_index_order(condition)) continue;
-    const Term **score = &stream->softmax->score;
-    *score = term_select(condition, *score,
-                         term_constant(condition->terms, type_lowest((*score)->type)));
+    if (!is_index_order(condition)) LIST_PUSH(arena, &stream->conditions, condition);
   }
 }

@@ -114,7 +114,7 @@ static void wish_tiles(Streamer *streamer) {
   while (stream->rows > least && class_at_most(class, stream->row.extent, stream->rows / 2))
     stream->rows /= 2;
   // A third warpgroup gains 9% on plain scores. Under a mask its taller tiles waste that.
-  bool is_plain = !stream->limits.count && maps_nothing(streamer);
+  bool is_plain = !stream_is_masked(stream) && maps_nothing(streamer);
   if (stream->unit == UNIT_WGMMA && is_plain && !is_wide(stream) &&
       !class_at_most(class, stream->row.extent, TALL_ROWS - 1) &&
       !class_at_most(class, count_tiles(streamer),
@@ -332,9 +332,9 @@ static void choose_split(Streamer *streamer) {
   int resident_blocks = plan->target.multiprocessors;
   stream->ascends = limits_keys(stream, true) && !limits_keys(stream, false);
   stream->is_paired =
-      stream->unit == UNIT_WGMMA && stream->limits.count &&
+      stream->unit == UNIT_WGMMA && stream_is_masked(stream) &&
       !class_at_most(&plan->class, tiles, 2 * (int64_t)PAIRED_ROUNDS * resident_blocks);
-  if (stream->unit == UNIT_WGMMA && (stream->is_paired || !stream->limits.count))
+  if (stream->unit == UNIT_WGMMA && (stream->is_paired || !stream_is_masked(stream)))
     stream->resident_blocks = resident_blocks;
 }
 
@@ -389,6 +389,7 @@ static void add_neighbours(Streamer *streamer) {
 
 const char *stream_choose_shape(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
+  stream_sort_conditions(streamer);
   stream->row_terms = terms_along(streamer, stream->row);
   if (stream->unit == UNIT_WGMMA) stream->key_terms = terms_along(streamer, stream->key);
   wish_tiles(streamer);

@@ -15,6 +15,8 @@ typedef struct {
   AxisList axes;           // that all the results have, beside their columns
   AxisList rows;           // those among them that no walked operand uses
   bool has_16_bit_results; // so that one more rounding of a weight is lost in theirs
+  Range range;             // of a row's keys, from arrays; its ends may be null
+  const Term *pattern;     // the rest of the visits' mask, or null
   Remarks rewrites;
 } Streamer;
 
@@ -64,7 +66,7 @@ void mask_add_conditions(const Term *condition, bool holds, TermList *conditions
 const Term *score_without_gain(const Term *score, const Term **gain);
 // Takes out of the weights the comparisons of indices without which all are zero, and lists them.
 TermList stream_unmask_weights(StreamPlan *stream);
-// Turns the conditions into the stream's mask and limits, or else puts them back into its score.
+// Turns the conditions into the stream's mask and limits, and keeps the others.
 void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 
 // ---- The unit and its operands (unit.c) ----
@@ -79,6 +81,13 @@ bool has_aligned_lines(Plan *plan, const Term *access, Axis along);
 
 // Chooses the tiles and the split.
 const char *stream_choose_shape(Streamer *streamer);
+
+// ---- Masks from arrays (visits.c) ----
+
+// Needs the row's axis. Gives each condition that is left to the visits, or back to the score.
+void stream_sort_conditions(Streamer *streamer);
+// Needs the tiles. Adds the launches that the visits rely on.
+void stream_add_visits(Streamer *streamer);
 
 // ---- Merging (merge.c) ----
 

@@ -37,6 +37,8 @@ void stream_substitute(StreamPlan *stream, const Table *replacements) {
   }
   for (int i = 0; i < stream->results.count; i++)
     substitute(&stream->results.items[i].effect, replacements);
+  for (int i = 0; i < stream->conditions.count; i++)
+    substitute(&stream->conditions.items[i], replacements);
   substitute_polys(&stream->mask, replacements);
   substitute_polys(&stream->limits, replacements);
   Softmax *softmax = stream->softmax;
@@ -85,6 +87,7 @@ const char *stream_plan(Offer *offer, Group *group) {
   if (!refusal) refusal = stream_choose_shape(&streamer);
   if (refusal) return refusal;
   if (stream->softmax) stream->softmax->fuses_gain = can_fuse_gain(stream);
+  stream_add_visits(&streamer);
   if (stream->split > 1) stream_add_merge(&streamer);
   stream_take_sum_factor(stream);
   for (int i = 0; i < streamer.rewrites.count; i++)

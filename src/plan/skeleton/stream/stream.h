@@ -64,6 +64,17 @@ typedef struct {
   const Term *sum_factor; // of those two, or null; the one sum's handle stands for their product
 } Softmax;
 
+// How much of a step a pattern leaves to a tile's rows.
+enum { SHARE_NONE, SHARE_SOME, SHARE_ALL };
+
+// The part of the mask that is no comparison of indices. In the other terms, the row's and the
+// key's symbols stand for the first of a tile and of a step. Any may be null.
+typedef struct {
+  const Term *mask;
+  Range some, all;   // the keys that its ranges leave to some of a tile's rows, and to all of them
+  const Term *share; // of its pattern
+} StreamVisits;
+
 struct StreamPlan {
   Unit unit;
   AxisList batch;
@@ -77,6 +88,8 @@ struct StreamPlan {
   // A key counts where every one of `mask` is not negative. None of `limits` is negative there
   // either, so whole steps that fail one are skipped.
   PolyList mask, limits;
+  TermList conditions; // the other ones, until they join the score or the visits
+  StreamVisits visits;
   // Parts of the score and the weights that read memory, and go by row alone or by key alone. The
   // first are kept in registers, and the producer stages the second.
   TermList row_terms, key_terms;
@@ -106,6 +119,11 @@ int stream_warps(const StreamPlan *stream); // that compute
 // The columns of a second product that one team holds.
 int stream_team_columns(const StreamPlan *stream, const StreamSum *sum);
 bool stream_reads_products(const StreamPlan *stream, const Term *term);
+
+// Whether tiles may take different numbers of steps.
+static inline bool stream_is_masked(const StreamPlan *stream) {
+  return stream->limits.count || stream->visits.mask;
+}
 
 static inline Axis stream_line_axis(const StreamPlan *stream, const StreamOperand *operand) {
   return operand->is_walked ? stream->key : stream->row;
