@@ -84,7 +84,8 @@ class Composition(unittest.TestCase):
                 self.assertEqual(self.skeletons(called), self.skeletons(spelt))
                 self.assertLessEqual(called["scratch_bytes"], spelt["scratch_bytes"])
                 seconds = [each["kernels"][0]["predicted_seconds"] for each in (called, spelt)]
-                self.assertAlmostEqual(seconds[0] / seconds[1], 1, delta=0.03)
+                # A built-in may save work: `x - logsumexp` has one subtraction for two.
+                self.assertLessEqual(seconds[0] / seconds[1], 1.03)
 
     def skeletons(self, report):
         return [launch.get("skeleton") for launch in report["launches"]]
