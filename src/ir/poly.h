@@ -117,6 +117,8 @@ const Poly *poly_expand(const Poly *poly);
 // Replaces only the named constants, so that equal values written with different names compare
 // equal.
 const Poly *poly_plain(const Poly *poly);
+// Splits `(i + di) // 4` into `i // 4 + di // 4` where i is a multiple of 4, and likewise for `%`.
+const Poly *poly_split_divisions(const Poly *index);
 // One of the Poly's terms, without its constant.
 const Poly *poly_term(const Poly *poly, int index);
 

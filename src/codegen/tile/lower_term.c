@@ -241,6 +241,18 @@ static const Value *lower_idiom(Frame *frame, const Term *term, const Idiom *idi
   return value_call(frame->b, term->type, idiom->helper, idiom->template_arguments, arguments);
 }
 
+// A thread's points share a Philox block only if the CUDA compiler sees that their counters agree.
+static void split_counters(Frame *frame, const Term *philox) {
+  for (int i = 1; i < philox->operands.count; i++) {
+    const Term *counter = philox->operands.items[i];
+    while (counter->kind == TERM_CAST || term_applies(counter, OP_ADD))
+      counter = counter->operands.items[0];
+    if (counter->kind != TERM_INDEX) continue;
+    const Poly *index = poly_split_divisions(scope_poly(frame->scope, counter->index));
+    table_put_pointer(&frame->named, counter, value_index(frame->b, index));
+  }
+}
+
 static const Value *lower_application(Frame *frame, const Term *term) {
   const Term *const *operands = term->operands.items;
   if (term->op == OP_SELECT) return lower_select(frame, term, operands[1], operands[2]);
@@ -249,6 +261,7 @@ static const Value *lower_application(Frame *frame, const Term *term) {
   if (term->op == OP_OR)
     return lower_select(frame, term, term_int(term->terms, TYPE_BOOL, true), operands[1]);
   if (term->method) return lower_addition(frame, term);
+  if (term->op == OP_PHILOX) split_counters(frame, term);
   const Value *values[MAX_ARITY] = {NULL};
   for (int i = 0; i < term->operands.count; i++) values[i] = lower(frame, operands[i]);
   return value_apply(frame->b, term->op, values);

@@ -308,3 +308,27 @@ const Poly *poly_recombine(const Poly *poly) {
   }
   return poly;
 }
+
+const Poly *poly_split_divisions(const Poly *index) {
+  const Poly *parted = poly_int(index->algebra, index->constant);
+  for (int i = 0; i < index->count; i++) {
+    const Monomial *monomial = &index->monomials[i];
+    const Atom *atom = monomial->atoms[0];
+    int64_t divisor;
+    if (monomial->degree > 1 || (atom->kind != ATOM_DIV && atom->kind != ATOM_MOD) ||
+        !poly_is_int(atom->right, &divisor) || !int_is_power_of_two(divisor)) {
+      parted = poly_add(parted, poly_term(index, i));
+      continue;
+    }
+    const Poly *dividend = poly_split_divisions(atom->left), *rest = dividend;
+    for (int n = 0; n < dividend->count; n++)
+      if (poly_alignment(poly_term(dividend, n), divisor) == divisor)
+        rest = poly_sub(rest, poly_term(dividend, n));
+    const Poly *result = atom->kind == ATOM_MOD
+                             ? poly_mod_int(rest, divisor)
+                             : poly_add(poly_div_int(poly_sub(dividend, rest), divisor),
+                                        poly_div_int(rest, divisor));
+    parted = poly_add(parted, poly_mul_int(result, monomial->coefficient));
+  }
+  return parted;
+}
