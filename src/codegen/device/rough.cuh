@@ -52,11 +52,24 @@ __device__ __forceinline__ float hd_rough_erf_plus_1(float x) {
   return x < 0.0f ? tail : 2.0f - tail;
 }
 
-// erfc |x| = 2^(-|x| p(|x|)) squared. This fit holds until the result underflows a bf16.
-__device__ __forceinline__ float hd_rough_erfc(float x) {
+// The root of the normal distribution's tail beyond |x|, as 2 to a minimax fit. It holds until the
+// tail underflows a bf16.
+__device__ __forceinline__ float hd_rough_tail_root(float x) {
   const float a = fabsf(x);
-  float p = ((1.8922138e-8f * a - 1.0092375e-6f) * a + 2.3596256e-5f) * a - 3.1986425e-4f;
-  p = ((p * a + 2.8125577e-3f) * a - 0.01711438f) * a + 0.075962416f;
-  const float root = hd_fast_exp2(-a * ((p * a + 0.45902865f) * a + 0.81383924f));
-  return x < 0.0f ? 2.0f - root * root : root * root;
+  float p = ((8.3624827e-10f * a - 6.3077345e-08f) * a + 2.085634e-06f) * a - 3.9983031e-05f;
+  p = ((p * a + 0.00049719465f) * a - 0.0042785949f) * a + 0.02685677f;
+  return hd_fast_exp2(-a * ((p * a + 0.22951432f) * a + 0.57547124f) - 0.5f);
 }
+
+// The chance that a normal variable is below x, which must not be -0.
+__device__ __forceinline__ float hd_rough_normal_cdf(float x) {
+  const float root = hd_rough_tail_root(x);
+  return fmaf(-copysignf(root, x), root, x >= 0.0f ? 1.0f : 0.0f);
+}
+
+__device__ __forceinline__ float hd_rough_erfc(float x) {
+  return 2.0f * hd_rough_normal_cdf(fmaf(x, -1.41421356f, 0.0f));
+}
+
+// At -0 the product is -0 all the same.
+__device__ __forceinline__ float hd_rough_gelu(float x) { return x * hd_rough_normal_cdf(x); }

@@ -1,6 +1,10 @@
 // Recognises idioms. Each function here takes one form, and returns no helper for any other.
 #include "codegen/tile/idiom.h"
 
+#include <math.h>
+
+#include "ir/scalar.h"
+
 static Idiom call_of(const char *helper, const Term *argument) {
   Idiom idiom = {.helper = helper};
   LIST_PUSH(term_arena(argument), &idiom.arguments, argument);
@@ -51,6 +55,22 @@ static Idiom tanh_of_softplus(const Term *term) {
   return power && term_applies(power, OP_EXP)
              ? call_of("hd_tanh_softplus", power->operands.items[0])
              : (Idiom){0};
+}
+
+// The x of `factor * x`, or null.
+static const Term *multiplied_by(const Term *term, double factor) {
+  const Term *constant = term_constant(term->terms, scalar_from_double(TYPE_F32, factor));
+  return term_applies(term, OP_MUL) && term->operands.items[0] == constant ? term->operands.items[1]
+                                                                           : NULL;
+}
+
+// `0.5 * x * erfc(-x / sqrt(2))`, whose constants fold into the fit.
+static Idiom rough_gelu(const Term *term) {
+  if (!term_applies(term, OP_MUL)) return (Idiom){0};
+  const Term *x = multiplied_by(term->operands.items[0], 0.5), *tail = term->operands.items[1];
+  bool is_gelu = x && term_applies(tail, OP_ERFC) && tail->method == METHOD_ROUGH &&
+                 multiplied_by(tail->operands.items[0], -sqrt(0.5)) == x;
+  return is_gelu ? call_of("hd_rough_gelu", x) : (Idiom){0};
 }
 
 // A sum is -0 only if all its terms are, and no square is.
@@ -105,6 +125,7 @@ Idiom idiom_find(const Plan *plan, const Term *term) {
   if (!idiom.helper) idiom = cubed_rsqrt(term);
   if (!idiom.helper) idiom = tanh_of_softplus(term);
   if (!idiom.helper) idiom = raised_function(plan, term);
+  if (!idiom.helper) idiom = rough_gelu(term);
   if (!idiom.helper) idiom = rough_function(term);
   return idiom.helper ? idiom : converted_field(plan, term);
 }
