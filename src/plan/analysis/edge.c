@@ -4,9 +4,6 @@
 
 #include "plan/ir/task.h"
 
-// A subscript that runs further than this past the ends mostly lies there, as a broadcast's does.
-enum { WIDEST_HALO = 256 };
-
 // The operand of max(x, 0) or min(x, size - 1), or null.
 static const Poly *unclamped(const Poly *subscript, const Poly *size) {
   const Atom *atom = poly_as_atom(subscript);
@@ -90,6 +87,13 @@ static bool stays_near(const Poly *subscript, const Poly *size) {
   return bounds.low && bounds.high &&
          poly_proves_at_most(poly_sub(bounds.high, bounds.low), poly_add_int(size, WIDEST_HALO),
                              NULL);
+}
+
+const Poly *wrap_halo(const Poly *subscript, const Poly *size) {
+  const Poly *inner = unwrapped(subscript, size);
+  if (!inner || !is_affine(inner) || poly_proves_not_negative(inner, NULL)) return NULL;
+  PolyBounds bounds = poly_host_bounds(inner);
+  return bounds.low && bounds.high ? poly_sub(poly_sub(bounds.high, bounds.low), size) : NULL;
 }
 
 static Edge find_edge(const Poly **subscript, const Poly *size) {

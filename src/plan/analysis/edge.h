@@ -6,6 +6,9 @@
 
 #include "plan/ir/term.h"
 
+// A subscript that runs further than this past the ends mostly lies there, as a broadcast's does.
+enum { WIDEST_HALO = 256 };
+
 // A mirror reflects once, so it reaches size - 1 beyond each end.
 typedef enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP, EDGE_MIRROR } Edge;
 
@@ -14,6 +17,8 @@ typedef enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP, EDGE_MIRROR } Edge;
 Edge edge_remove(const Poly **subscript, const Poly *size);
 const Poly *edge_apply(Edge edge, const Poly *subscript, const Poly *size);
 
+// How much more than `size` a subscript spans before it wraps, if it starts below 0; or null.
+const Poly *wrap_halo(const Poly *subscript, const Poly *size);
 // What `?? mirror` is applied to, in the form with a remainder that holds at any distance; or null.
 const Poly *far_mirror_operand(const Poly *subscript, const Poly *size);
 

@@ -30,6 +30,8 @@ static bool is_bounded(const Poly *poly) {
 static const Poly *lift(Translator *translator, const Term *term, Location *location) {
   enum { LARGEST_LIFTED = 64 };
   if (term->kind == TERM_INDEX) return term->index;
+  const Poly *element = term->kind == TERM_TABLE ? table_as_poly(translator, term) : NULL;
+  if (element) return element;
   if (term->kind != TERM_APPLY || term->size > LARGEST_LIFTED)
     return bind_value(translator, term, location);
   Op op = term->op;
@@ -116,7 +118,9 @@ static bool stays_within(Translator *translator, const Poly *subscript, const Po
 // subscript of its read, and most need nothing at all.
 static const Poly *shorten_edge(Translator *translator, const Poly *subscript,
                                 const Poly *dimension) {
-  const Poly *inner = subscript;
+  const Poly *inner = subscript, *halo = wrap_halo(subscript, dimension);
+  if (halo && !poly_uses_any(halo, &dimension->symbols))
+    class_require_within(&translator->plan->class, halo, INT64_MIN, WIDEST_HALO);
   if (edge_remove(&inner, dimension) == EDGE_WRAP && !has_room(translator, inner, false))
     stays_within(translator, inner, dimension, dimension);
   inner = far_mirror_operand(subscript, dimension);

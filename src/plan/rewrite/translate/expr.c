@@ -225,6 +225,7 @@ Range translate_range(Translator *translator, const Var *index, bool keeps_start
   const Poly *value = is_shifted ? poly_add(range.symbol->poly, start->index) : range.symbol->poly;
   translator->values[index->id] = term_index(terms, value);
   translate_enter(translator, range.symbol, extent);
+  LIST_PUSH(translator->plan->arena, &translator->around.reduced, range.symbol);
   return range;
 }
 

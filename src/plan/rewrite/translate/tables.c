@@ -17,6 +17,33 @@ const Term *translate_table_read(const Array *table, const Term *place) {
   return term_table(table, table->type, term_index(place->terms, access_offset(place)));
 }
 
+// The line through the elements bends at some of them. A subscript that is a Poly is planned as
+// `y - (q // 3 - 1)` would be, and not as a gather.
+//
+//   [0, 1, 2, 0]   ->   q - 3 * max(q - 2, 0)
+const Poly *table_as_poly(const Translator *translator, const Term *element) {
+  enum { MOST_ELEMENTS = 32, LARGEST_ELEMENT = 1 << 16 };
+  const Array *table = element->table;
+  const Poly *place = element->operands.items[0]->index;
+  int64_t count = table_element_count(table);
+  // A reduction over the table is better unrolled.
+  if (count > MOST_ELEMENTS || !type_is_integer(table->type) || !poly_as_symbol(place) ||
+      term_uses_any(element, &translator->around.reduced))
+    return NULL;
+  Interval values = term_interval(element);
+  if (values.low < -LARGEST_ELEMENT || values.high > LARGEST_ELEMENT) return NULL;
+  Algebra *algebra = place->algebra;
+  const Poly *line = poly_int(algebra, table->elements[0].i);
+  int64_t slope = 0;
+  for (int64_t i = 0; i + 1 < count; i++) {
+    int64_t bend = table->elements[i + 1].i - table->elements[i].i - slope;
+    line =
+        poly_add(line, poly_mul_int(poly_max(poly_add_int(place, -i), poly_int(algebra, 0)), bend));
+    slope += bend;
+  }
+  return poly_min(poly_max(line, poly_int(algebra, values.low)), poly_int(algebra, values.high));
+}
+
 // ---- Unrolling ----
 
 // Whether some element becomes a constant once the reduction's indices are.

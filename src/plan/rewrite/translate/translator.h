@@ -8,6 +8,7 @@
 typedef struct {
   PolyList facts;     // from the class and the enclosing conditions
   SymbolList varying; // the enclosing indices and loops
+  SymbolList reduced; // those among them that reductions bind
   PolyList extents;   // of those among them that run through boxes
   // It is evaluated at every point of those boxes and no other: there is no condition around it,
   // and no range that depends on another.
@@ -66,6 +67,8 @@ const Term *translate_sort(Translator *translator, const Expr *expr);
 Tensor *translate_table(Translator *translator, const Array *table);
 // The element at a place in that tensor.
 const Term *translate_table_read(const Array *table, const Term *place);
+// An element of a short table of integers, as a Poly of its place; or null.
+const Poly *table_as_poly(const Translator *translator, const Term *element);
 // Spells out a short reduction, if that turns a table's elements into constants.
 const Term *unroll_table_reduction(const Term *reduction);
 
