@@ -85,6 +85,7 @@ const Measured MEASURED = {
     .sort.thread = 60,
     .sort.step_seconds = 30e-9,
     .sort.look_back_seconds = 4e-6,
+    .sort.crosswise_weight = 0.8,
     .sort.scatter_weight = 1.25,
 };
 

@@ -55,6 +55,7 @@ typedef struct {
   double step_seconds;      // that a thread waits for a dependent read of shared memory
   double look_back_seconds; // that a tile of a radix sort waits, beside its loads
   double scatter_weight;    // the time for a byte of such a pass, over that of cost_of_bytes()
+  double crosswise_weight;  // the same, for a sector that moves for a few of its elements
 } MeasuredSort;
 
 // What decides a rewrite or a fusion before a skeleton has planned it; see estimate.h.

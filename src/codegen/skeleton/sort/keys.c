@@ -37,6 +37,10 @@ void sorting_enter_row(Sorting *s, const Poly *row) {
 }
 
 const Poly *sorting_enter_part(Sorting *s, const Poly *block, const Poly *parts) {
+  if (rows_run_abreast(s->rows)) {
+    sorting_enter_row(s, poly_mod(block, s->rows->row.extent));
+    return tiling_index(s->b, "part", poly_div(block, s->rows->row.extent), parts);
+  }
   sorting_enter_row(s, poly_div(block, parts));
   return tiling_index(s->b, "part", s->rows->row.symbol ? poly_mod(block, parts) : block, parts);
 }

@@ -24,7 +24,7 @@ void merge_lower(const Lowering *lowering, const SortPlan *plan) {
   Builder *b = s.b;
   const Poly *thread = s.member, *teams = build_int(b, plan->teams),
              *threads = build_constant(b, "TEAM", plan->threads);
-  bool is_crosswise = plan->rows.is_crosswise;
+  bool is_crosswise = rows_run_abreast(&plan->rows);
   Held held = {.team = build_index(
                    b, "team", is_crosswise ? poly_mod(thread, teams) : poly_div(thread, threads))};
   s.member =

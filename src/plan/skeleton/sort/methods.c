@@ -2,8 +2,6 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
-#include "plan/choose/price.h"
-#include "plan/skeleton/skeleton.h"
 #include "plan/skeleton/sort/sort.h"
 
 enum {
@@ -153,8 +151,9 @@ static void offer_merges(Chooser *chooser) {
     if (sort_tile(&sort) < chooser->longest ||
         (!chooser->items && (words > MOST_HELD_WORDS || words + 24 > registers)))
       continue;
-    int abreast =
-        sort.rows.is_crosswise ? 2 * SECTOR_BYTES * 8 / (int)int_max(sort.rows.format.bits, 16) : 1;
+    int abreast = rows_run_abreast(&sort.rows)
+                      ? 2 * SECTOR_BYTES * 8 / (int)int_max(sort.rows.format.bits, 16)
+                      : 1;
     sort.teams = (int)int_max(SMALLEST_BLOCK / sort.threads, 1);
     if (!int_is_power_of_two(sort.threads) || (!sort.rows.row.symbol && sort.threads >= WARP_SIZE))
       sort.teams = 1;
@@ -279,13 +278,12 @@ static void offer_histograms(Chooser *chooser) {
 // Whether every launch surely finds the same bits for the key, and soon. The digits that a pass
 // meets must be those that were counted.
 static bool is_repeatable(const Term *key) {
-  enum { DEAREST = 16 };
   TermList parts = term_subterms(key);
   for (int i = 0; i < parts.count; i++)
     if (type_is_float(parts.items[i]->type) && parts.items[i]->kind == TERM_APPLY &&
         !term_applies_any(parts.items[i], (Op[]){OP_NEGATE, OP_ABS, OP_SELECT}, 3))
       return false;
-  return !key->has_reduction && term_cost(key) <= DEAREST;
+  return !key->has_reduction && term_cost(key) <= CHEAP_KEY;
 }
 
 static void offer_radix(Chooser *chooser) {

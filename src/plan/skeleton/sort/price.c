@@ -39,6 +39,12 @@ static void measure_lengths(Job *job) {
   job->longest = sqrt(job->longest * job->length);
 }
 
+// Elements that lie across the rows each move a sector of the L2 cache, which the block's rows
+// share.
+static double crosswise_bytes(const Job *job, double bytes, double elements) {
+  return fmax(bytes, elements / job->sort->teams * SECTOR_BYTES * MEASURED.sort.crosswise_weight);
+}
+
 static Job measure(Pricer *pricer, const SortPlan *sort) {
   const SortRows *rows = &sort->rows;
   Job job = {pricer,
@@ -54,6 +60,9 @@ static Job measure(Pricer *pricer, const SortPlan *sort) {
     job.points +=
         gauge_extent(pricer->gauge, reader->point.extent) * (reader->walk.symbol ? job.length : 1);
   }
+  if (rows->is_crosswise) job.read = crosswise_bytes(&job, job.read, job.rows * job.length);
+  if (rows->is_stored_crosswise)
+    job.written = crosswise_bytes(&job, job.written, job.rows * job.points);
   return job;
 }
 
@@ -86,13 +95,6 @@ static void add(const Job *job, Stage stage) {
   pricer_add(job->pricer, demand);
 }
 
-// Keys that lie across the rows each bring a sector, of which the block's other rows use a share.
-static double key_bytes(const Job *job) {
-  if (!job->sort->rows.is_crosswise) return job->read;
-  double sectors = job->rows * job->length / job->sort->teams;
-  return fmax(job->read + job->written, 2 * sectors * SECTOR_BYTES / MEASURED.cache_speedup);
-}
-
 // ---- Merging ----
 
 static double search_steps(double threads, int items) {
@@ -120,13 +122,13 @@ static double result_instructions(const Job *job) {
 static void price_merge(const Job *job) {
   const SortPlan *sort = job->sort;
   // The fewer threads share a row, the more lines each of a warp's accesses touches.
-  double spread = sort->rows.is_crosswise ? 1 : fmax(1, 8.0 / sort->threads);
+  double spread = rows_run_abreast(&sort->rows) ? 1 : fmax(1, 8.0 / sort->threads);
   add(job,
       (Stage){ceil(job->rows / sort->teams), sort->threads * sort->teams, sort->items * job->words,
               (sort->items * job->key + result_instructions(job)) * spread +
                   merge_instructions(sort->threads, sort->items, job->words),
               MEASURED.map.round_seconds + merge_seconds(sort->threads, sort->items),
-              key_bytes(job) + job->written, 0});
+              job->read + job->written, 0});
 }
 
 // ---- Filtering ----
@@ -160,7 +162,7 @@ static void price_filter(const Job *job) {
   stage.blocks = job->rows * sort->split;
   stage.instructions *= rounds;
   stage.waiting *= rounds;
-  stage.bytes = key_bytes(job);
+  stage.bytes = job->read;
   stage.slowest = count_rounds(sort, job->longest) *
                   filter_stage(job, job->longest / sort->split, job->key).waiting;
   if (sort->split > 1) {
@@ -192,7 +194,7 @@ static void price_histogram(const Job *job) {
   int ranks = sort_most_ranks(&sort->rows);
   Stage stage = counting_stage(job, job->length, ranks);
   stage.blocks = job->rows * job->points * sort->split;
-  stage.bytes = key_bytes(job) * fmax(job->points / MEASURED.cache_speedup, 1);
+  stage.bytes = job->read * fmax(job->points / MEASURED.cache_speedup, 1);
   stage.slowest = counting_stage(job, job->longest, ranks).waiting;
   if (sort->split == 1) {
     add(job, (Stage){stage.blocks, stage.threads, stage.held, passes * stage.instructions,
@@ -216,8 +218,7 @@ static void price_radix(const Job *job) {
          records = codes + keys * sort->record.tag_bits / 8;
   Stage counting = counting_stage(job, job->length, passes);
   counting.blocks = job->rows * fmin(sort->split, ceil(job->length / sort_tile(sort)));
-  counting.bytes =
-      key_bytes(job) + (sort->stores_codes ? codes : 0) + passes * tiles * DIGIT_COUNT * 4;
+  counting.bytes = job->read + (sort->stores_codes ? codes : 0) + passes * tiles * DIGIT_COUNT * 4;
   counting.waiting += MEASURED.dependent_launch_seconds;
   add(job, counting);
   // A tile's keys of one digit are stored together, and waste part of a sector at each end.
@@ -227,7 +228,7 @@ static void price_radix(const Job *job) {
     bool reads = pass == passes - 1 && sort->reads_at_once;
     double bytes = (pass                 ? records
                     : sort->stores_codes ? codes
-                                         : key_bytes(job)) +
+                                         : job->read) +
                    (reads ? job->written : records);
     add(job,
         (Stage){tiles, sort->threads, sort->items * (job->words + 1),

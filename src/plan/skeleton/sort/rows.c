@@ -236,6 +236,9 @@ SortRows sort_rows_create(Plan *plan, const TaskList *tasks, const AxisList *axe
   rows.is_crosswise = is_crosswise(term_outer_sorts(tasks->items[0]->effect).items[0], axes);
   for (int i = 0; i < rows.readers.count; i++)
     rows.readers.items[i].point_of_place = find_point_of_place(&rows.readers.items[i], rows.place);
+  const Term *place = task_store(tasks->items[0])->store.place;
+  rows.is_stored_crosswise = axes->count && tasks->items[0]->axes.count > axes->count &&
+                             access_is_contiguous(place, axes->items[axes->count - 1].symbol);
   bound_length(plan, &rows, axes);
   skip_unread_rows(plan, &rows, sort);
   bool is_short = rows.longest && class_require_within(&plan->class, rows.longest, 0, SHORT_LOOP);

@@ -2,8 +2,7 @@
 // a `sort` and an `argsort` of one key do.
 #include "plan/skeleton/sort/sort.h"
 
-#include "plan/analysis/overlap.h"
-#include "plan/skeleton/skeleton.h"
+#include <math.h>
 
 // ---- Tasks that share the work ----
 
@@ -130,6 +129,19 @@ static void set_tiling(Plan *plan, Group *group, const SortPlan *sort) {
   digits_add(plan->arena, &group->layout.slot, 0, sort->items, WARP_SIZE);
 }
 
+static double seconds_of(Offer *offer, const Group *model, const AxisList *axes, bool stages) {
+  Plan *plan = offer->plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Group group = {.skeleton = SKELETON_SORT, .tasks = model->tasks, .pinned = model->pinned};
+  if (stages) sort_stage_keys(offer, &group, axes);
+  SortRows rows = sort_rows_create(plan, &group.tasks, axes);
+  double seconds = sort_choose(plan, &group, &rows)
+                       ? INFINITY
+                       : price_group(&(Gauge){plan, .class = &plan->class}, &group);
+  plan_roll_back(plan, checkpoint);
+  return seconds;
+}
+
 const char *sort_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Task *seed = offer->tasks[0];
@@ -141,6 +153,11 @@ const char *sort_plan(Offer *offer, Group *group) {
   refusal = offer_take(offer, group->tasks.count, group);
   if (refusal) return refusal;
   SortRows rows = sort_rows_create(plan, &group->tasks, &axes);
+  if (sort_can_stage(&rows, &axes) &&
+      seconds_of(offer, group, &axes, true) < seconds_of(offer, group, &axes, false)) {
+    sort_stage_keys(offer, group, &axes);
+    rows = sort_rows_create(plan, &group->tasks, &axes);
+  }
   refusal = sort_choose(plan, group, &rows);
   if (refusal) return refusal;
 

@@ -5,8 +5,10 @@
 
 #include "plan/analysis/sorts.h"
 #include "plan/choose/price.h"
+#include "plan/skeleton/skeleton.h"
 
 enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
+enum { CHEAP_KEY = 16 }; // instructions that cost less to repeat than to store
 
 // In the order of the words of the knob `method`.
 typedef enum {
@@ -36,10 +38,11 @@ typedef struct {
   const Symbol *column;  // a position in a row
   const Symbol *place;   // a position in a sorted row
   const Term *key;
-  const Term *length;  // not negative, and 0 for a row that nothing reads
-  const Poly *longest; // a steady bound on that, or null
-  bool is_packed;      // the rows share out `longest` between them, as a sparse matrix's do
-  bool is_crosswise;   // neighbouring rows, not columns, are neighbours in memory
+  const Term *length;       // not negative, and 0 for a row that nothing reads
+  const Poly *longest;      // a steady bound on that, or null
+  bool is_packed;           // the rows share out `longest` between them, as a sparse matrix's do
+  bool is_crosswise;        // neighbouring rows, not columns, are neighbours in memory
+  bool is_stored_crosswise; // so are their results
   KeyFormat format;
   bool gives_keys, gives_positions;
   Type count_type; // holds a row's length, and twice that without its sign
@@ -87,6 +90,10 @@ static inline int digits_in(int bits) { return (bits + DIGIT_BITS - 1) / DIGIT_B
 static inline int reader_ranks(const SortReader *reader) {
   return reader->rank ? 1 : reader->sorts.count;
 }
+// Whether neighbouring threads, or blocks, had better take neighbouring rows.
+static inline bool rows_run_abreast(const SortRows *rows) {
+  return rows->is_crosswise || rows->is_stored_crosswise;
+}
 static inline int sort_tile(const SortPlan *sort) { return sort->threads * sort->items; }
 static inline int record_bytes(RecordFormat record) {
   return record.words * type_bytes(record.word);
@@ -101,6 +108,13 @@ AxisList task_row_axes(const Task *task, const Term *sort);
 const Poly *sort_points(const SortRows *rows);
 // The most ranks that a reader reads at one point.
 int sort_most_ranks(const SortRows *rows);
+
+// ---- staging.c ----
+
+// Whether storing the keys first is possible, and could pay.
+bool sort_can_stage(const SortRows *rows, const AxisList *axes);
+// Adds the helper that does it, and makes the group's tasks sort what that stores.
+void sort_stage_keys(Offer *offer, Group *group, const AxisList *rows);
 
 // ---- methods.c ----
 
