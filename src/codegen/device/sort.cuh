@@ -6,7 +6,9 @@ template <class Code, class Float> __device__ inline Code hd_float_code(Float ke
   constexpr Code sign = Code(1) << (8 * sizeof key - 1), ones = sign | (sign - 1);
   Code bits = 0;
   memcpy(&bits, &key, sizeof key);
-  return (bits & ~sign) > infinity ? ones : bits ^ (bits & sign ? ones : sign);
+  const Code code = bits ^ (((0 - (bits >> (8 * sizeof key - 1))) & ones) | sign);
+  if constexpr (sizeof key == 4) return key != key ? ones : code;
+  else return (bits & ~sign) > infinity ? ones : code;
 }
 
 // The float, of the second argument's type, that has this code.
@@ -245,23 +247,25 @@ __device__ __forceinline__ unsigned hd_lanes_with_digit(unsigned digit) {
   return lanes;
 }
 
-// A radix sort's chain has a cleared word for each tile and digit. The tile first leaves its own
-// count there, plus 1. Later it leaves, complemented, where its keys of that digit end in the row.
+// Stores a block's records to `tile` in order of one digit, and otherwise as they were: by warp, item
+// and lane. Each digit's offset then leads from a place in the tile to one among the keys of that
+// digit, or for a row's first tile to one in the row. It returns the count of the thread's digit.
 //
-// This finds each code's place in its tile, which is in order of one digit and otherwise as it was:
-// by warp, item and lane. It returns the count of the thread's digit, for hd_look_back().
-template <class Code, int ITEMS, int WARPS, class Count>
-__device__ __forceinline__ int hd_rank_digits(const Code (&codes)[ITEMS], int shift,
-                                              int (&places)[ITEMS], int (&counters)[WARPS][256],
-                                              Count (&warp_sums)[2][8], Count *offsets,
-                                              const Count *row_counts, Count *link, bool is_first) {
+// The chain has a cleared word for each tile and digit. A tile first leaves its own count there,
+// plus 1. Later it leaves, complemented, where its keys of that digit end in the row.
+template <class Record, int ITEMS, int WARPS, class Count>
+__device__ __forceinline__ int hd_order_by_digit(const Record (&records)[ITEMS], int shift,
+                                                 Record *tile, int (&counters)[WARPS][256],
+                                                 Count (&warp_sums)[2][8], Count *offsets,
+                                                 const Count *row_counts, Count *link,
+                                                 bool is_first) {
   const int thread = threadIdx.x, lane = thread % 32;
   int *own = counters[thread / 32];
 #pragma unroll
   for (int i = 0; i < 8; i++) own[32 * i + lane] = 0;
   __syncwarp();
 #pragma unroll
-  for (int i = 0; i < ITEMS; i++) atomicAdd(&own[codes[i] >> shift & 255], 1);
+  for (int i = 0; i < ITEMS; i++) atomicAdd(&own[records[i][0] >> shift & 255], 1);
   __syncthreads();
   const bool has_digit = WARPS == 8 || thread < 256;
   int count = 0;
@@ -283,12 +287,12 @@ __device__ __forceinline__ int hd_rank_digits(const Code (&codes)[ITEMS], int sh
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < ITEMS; i++) {
-    const unsigned digit = codes[i] >> shift & 255, peers = hd_lanes_with_digit(digit);
-    const int earlier = __popc(peers & ((1u << lane) - 1));
-    places[i] = own[digit] + earlier;
+    const unsigned digit = records[i][0] >> shift & 255, peers = hd_lanes_with_digit(digit);
+    const int place = own[digit] + __popc(peers & ((1u << lane) - 1));
     __syncwarp();
-    if (peers >> lane == 1) own[digit] = places[i] + 1;
+    if (peers >> lane == 1) own[digit] = place + 1;
     __syncwarp();
+    hd_assign(tile[place], records[i]);
   }
   return count;
 }

@@ -85,8 +85,11 @@ const Measured MEASURED = {
     .sort.thread = 60,
     .sort.step_seconds = 30e-9,
     .sort.look_back_seconds = 4e-6,
-    .sort.crosswise_weight = 0.8,
-    .sort.scatter_weight = 1.25,
+    .sort.instruction_seconds = 1.6e-9,
+    .sort.line = 2,
+    .sort.fetch_weight = 0.8,
+    .sort.store_weight = 1.5,
+    .sort.run_bytes = 100,
 };
 
 double cost_of_bytes(const Target *target, double bytes) {

@@ -40,22 +40,25 @@ typedef struct {
   MeasuredMargins margins;
 } MeasuredMap;
 
-// Instructions for each key, which stand for turns of the shared banks too. A pair is for records
-// of one word, and for each further word.
 typedef struct {
-  double load;              // to fetch a key and encode it
-  double result;            // to decode a rank's record and store it
-  double compare[2];        // for a comparison in a network
-  double merge[2];          // for a round of merging
-  double search;            // for a thread's step towards the start of its share of a merge
-  double filter[2];         // to test it against the bound
-  double count;             // to count one digit
-  double radix[2];          // for a pass of a radix sort
-  double thread;            // for a thread, apart from its keys
-  double step_seconds;      // that a thread waits for a dependent read of shared memory
-  double look_back_seconds; // that a tile of a radix sort waits, beside its loads
-  double scatter_weight;    // the time for a byte of such a pass, over that of cost_of_bytes()
-  double crosswise_weight;  // the same, for a sector that moves for a few of its elements
+  // Instructions, which stand for turns of the shared banks too. A pair is for records of one
+  // word, and for each further word.
+  double load;       // to fetch a key and encode it
+  double line;       // more, for each further line that its warp's load touches
+  double result;     // to decode a rank's record and store it
+  double compare[2]; // for a comparison in a network
+  double merge[2];   // for a key in a round of merging
+  double search;     // for a thread's step towards the start of its share of a merge
+  double filter[2];  // to test a key against the bound
+  double count;      // to count one digit
+  double radix[2];   // for a key in a pass of a radix sort
+  double thread;     // for a thread, apart from its keys
+  // That a thread waits: for each instruction, for a dependent read of shared memory, and for
+  // a radix sort's ticket, tile and chain.
+  double instruction_seconds, step_seconds, look_back_seconds;
+  // The time for a sector that holds few wanted elements, over that of cost_of_bytes().
+  double fetch_weight, store_weight;
+  double run_bytes; // that could be streamed instead of starting a run of one digit's keys
 } MeasuredSort;
 
 // What decides a rewrite or a fusion before a skeleton has planned it; see estimate.h.

@@ -13,8 +13,6 @@ typedef struct {
   const Poly *done;   // and how many have
 } Filter;
 
-static const Value *whole(Builder *b, Memory *memory) { return value_element(b, memory, NO_POLYS); }
-
 static const Value *padding(const Sorting *s) { return value_int(s->b, s->plan->record.word, -1); }
 
 static Filter begin_filter(const Lowering *lowering, const char *name, int parts) {
@@ -23,9 +21,7 @@ static Filter begin_filter(const Lowering *lowering, const char *name, int parts
                        .min_blocks = plan->min_blocks};
   Filter f = {.s = sorting_begin(lowering, plan, shape)};
   Builder *b = f.s.b;
-  f.candidates = build_shared(b, "candidates", plan->record.word,
-                              POLYS(build_int(b, plan->room), build_int(b, plan->record.words)),
-                              WIDEST_ACCESS);
+  f.candidates = records_share(&f.s, "candidates", POLYS(build_int(b, plan->room)));
   f.done = build_int(b, 0);
   f.count = value_element(b, build_shared(b, "count", TYPE_I32, POLYS(build_int(b, 1)), 0),
                           POLYS(f.done));
@@ -46,12 +42,13 @@ static void clear_candidates(Filter *f) {
 static void offer_records(const Filter *f, Memory *records) {
   Builder *b = f->s.b;
   if (f->last)
-    build_call(
-        b, "hd_drop_up_to", NO_POLYS,
-        VALUES(whole(b, records), whole(b, f->last), value_less(b, build_int(b, 0), f->done)));
+    build_call(b, "hd_drop_up_to", NO_POLYS,
+               VALUES(whole_array(b, records), whole_array(b, f->last),
+                      value_less(b, build_int(b, 0), f->done)));
   build_call(b, "hd_filter", POLYS(build_int(b, f->s.plan->threads)),
-             VALUES(whole(b, records), whole(b, f->bound), whole(b, f->candidates),
-                    value_address(b, f->count), value_int(b, TYPE_I32, f->s.plan->wanted)));
+             VALUES(whole_array(b, records), whole_array(b, f->bound),
+                    whole_array(b, f->candidates), value_address(b, f->count),
+                    value_int(b, TYPE_I32, f->s.plan->wanted)));
 }
 
 // Returns how many there are.
@@ -61,7 +58,7 @@ static const Poly *sort_candidates(const Filter *f) {
   const Poly *count =
       build_index_from(b, "held", f->count, build_int(b, 0), build_int(b, plan->room));
   build_call(b, "hd_sort_candidates", POLYS(build_int(b, plan->threads)),
-             VALUES(whole(b, f->candidates), value_index(b, count),
+             VALUES(whole_array(b, f->candidates), value_index(b, count),
                     value_int(b, TYPE_I32, plan->has_rounds ? 1 : plan->wanted)));
   return count;
 }
@@ -132,7 +129,7 @@ static void offer_finalists(const Filter *f) {
   const Poly *count = build_int(b, (int64_t)plan->split * plan->wanted);
   const Poly *origin =
       build_for(b, "origin", build_int(b, 0), count, build_int(b, sort_tile(plan)), UNROLL_NEVER);
-  Memory *records = records_declare(&f->s, "records", padding(&f->s));
+  Memory *records = records_declare(&f->s, "records", plan->items, padding(&f->s));
   const Poly *item = build_slot(b, "n", build_int(b, plan->items));
   const Poly *number = poly_add(poly_add(origin, f->s.member), poly_mul_int(item, plan->threads));
   build_for_slot(b, item);
@@ -179,7 +176,7 @@ static void lower_rounds(Filter *f) {
   build_store(b, done, value_index(b, poly_add(f->done, count)));
   build_call(
       b, "hd_assign", NO_POLYS,
-      VALUES(whole(b, f->last),
+      VALUES(whole_array(b, f->last),
              value_element(b, f->candidates, POLYS(poly_max(poly_add_int(count, -1), zero)))));
   build_end(b);
   build_end(b);

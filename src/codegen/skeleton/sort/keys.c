@@ -55,14 +55,13 @@ Type sorting_tag_type(const Sorting *s) {
 
 // ---- Keys ----
 
-Keys keys_declare(const Sorting *s, const Poly *first, int step) {
+static Keys keys_declare(const Sorting *s, const Poly *first, int step) {
   Builder *b = s->b;
   int vector = s->plan->vector;
   PolyList dims = POLYS(build_int(b, s->plan->items));
   Type code = key_code_type(s->rows->format), tag = sorting_tag_type(s);
-  Keys keys = {build_registers(b, "codes", code, dims, value_int(b, code, -1)), .tags = NULL};
-  if (s->plan->record.tag_bits)
-    keys.tags = build_registers(b, "tags", tag, dims, value_int(b, tag, -1));
+  Keys keys = {build_registers(b, "codes", code, dims, NULL), .tags = NULL};
+  if (s->plan->record.tag_bits) keys.tags = build_registers(b, "tags", tag, dims, NULL);
   const Poly *run = build_slot(b, "n", build_int(b, s->plan->items / vector));
   const Poly *within = build_slot(b, "v", build_int(b, vector));
   LIST_PUSH(builder_arena(b), &keys.slots, run);
@@ -77,12 +76,15 @@ Keyed keys_item(const Sorting *s, Keys keys) {
                  keys.tags ? value_element(s->b, keys.tags, POLYS(keys.item)) : NULL};
 }
 
-void keyed_store(Builder *b, Keyed to, Keyed from) {
-  build_store(b, to.code, value_cast(b, from.code, to.code->type));
-  if (to.tag) build_store(b, to.tag, value_cast(b, from.tag, to.tag->type));
+static void store_or_pad(const Sorting *s, const Value *element, const Value *word,
+                         const Value *exists) {
+  Builder *b = s->b;
+  if (s->plan->is_reversed) word = value_unary(b, OP_BIT_NOT, word);
+  build_store(b, element, value_select(b, exists, word, value_int(b, word->type, -1)));
 }
 
-Keyed key_tagged(const Sorting *s, const Value *code, const Poly *column) {
+// Gives the key at `column` its tag, and so makes the codes of -0 and 0 one.
+static Keyed key_tagged(const Sorting *s, const Value *code, const Poly *column) {
   Builder *b = s->b;
   const RecordFormat *record = &s->plan->record;
   if (!record->tag_bits) return (Keyed){code, NULL};
@@ -105,20 +107,29 @@ const Value *key_untagged(const Sorting *s, Keyed keyed) {
   return value_binary(b, OP_SUB, keyed.code, mark);
 }
 
+// Only the key stands under a guard. With more there, ptxas makes a branch for each, and spills.
 static void compute_each(const Sorting *s, Keys keys, Patch patch) {
   Builder *b = s->b;
+  const Term *term = s->rows->key;
+  Memory *all = build_registers(b, "keys", term->type, POLYS(keys.codes->dims[0]),
+                                value_int(b, term->type, 0));
+  const Value *key = value_element(b, all, POLYS(keys.item));
   patch.scope = scope_child(patch.scope);
-  patch_load(&patch, TERMS(s->rows->key));
-  const Value *key = lower_term(patch_open(&patch), s->rows->key);
-  Keyed keyed = key_tagged(s, key_encode(b, s->rows->format, key), keys.column);
-  if (s->plan->is_reversed)
-    keyed = (Keyed){value_unary(b, OP_BIT_NOT, keyed.code),
-                    keyed.tag ? value_unary(b, OP_BIT_NOT, keyed.tag) : NULL};
-  keyed_store(b, keys_item(s, keys), keyed);
+  patch_load(&patch, TERMS(term));
+  build_store(b, key, lower_term(patch_open(&patch), term));
   patch_close(&patch);
+
+  slots_open(b, keys.slots);
+  Keyed keyed = key_tagged(s, key_encode(b, s->rows->format, key), keys.column),
+        item = keys_item(s, keys);
+  const Value *exists = value_less(b, keys.column, s->length);
+  store_or_pad(s, item.code, keyed.code, exists);
+  if (item.tag) store_or_pad(s, item.tag, keyed.tag, exists);
+  slots_close(b, keys.slots);
 }
 
-void keys_compute(const Sorting *s, Keys keys) {
+Keys keys_compute(const Sorting *s, const Poly *first, int step) {
+  Keys keys = keys_declare(s, first, step);
   Patch patch = patch_create(s->scope, s->plan->vector);
   patch.slots = keys.slots;
   patch_bind(&patch, s->rows->column, keys.column, s->length);
@@ -126,14 +137,13 @@ void keys_compute(const Sorting *s, Keys keys) {
   const Value *is_whole =
       s->plan->method == SORT_MERGE ? value_int(s->b, TYPE_BOOL, true) : patch_is_whole(&patch);
   for (int copy = 0; build_both(s->b, is_whole, copy); copy++) compute_each(s, keys, patch);
+  return keys;
 }
 
 Keys keys_of_tile(const Sorting *s, const Poly *origin) {
   int vector = s->plan->vector;
-  Keys keys =
-      keys_declare(s, poly_add(origin, poly_mul_int(s->member, vector)), s->plan->threads * vector);
-  keys_compute(s, keys);
-  return keys;
+  return keys_compute(s, poly_add(origin, poly_mul_int(s->member, vector)),
+                      s->plan->threads * vector);
 }
 
 const Value *code_digit(Builder *b, const Value *code, const Poly *shift) {
@@ -143,34 +153,42 @@ const Value *code_digit(Builder *b, const Value *code, const Poly *shift) {
 
 // ---- Records ----
 
-Memory *records_declare(const Sorting *s, const char *name, const Value *first) {
+Memory *records_declare(const Sorting *s, const char *name, int count, const Value *first) {
   const RecordFormat *record = &s->plan->record;
   return build_registers(s->b, name, record->word,
-                         POLYS(build_int(s->b, s->plan->items), build_int(s->b, record->words)),
-                         first);
+                         POLYS(build_int(s->b, count), build_int(s->b, record->words)), first);
+}
+
+Memory *records_share(const Sorting *s, const char *name, PolyList dims) {
+  LIST_DETACH(&dims);
+  LIST_PUSH(builder_arena(s->b), &dims, build_int(s->b, s->plan->record.words));
+  return build_shared(s->b, name, s->plan->record.word, dims, WIDEST_ACCESS);
 }
 
 static const Value *tag_mask(const Sorting *s) {
   return value_int(s->b, s->plan->record.word, (INT64_C(1) << s->plan->record.tag_bits) - 1);
 }
 
-Memory *records_pack(const Sorting *s, Keys keys) {
+void record_pack(const Sorting *s, Memory *records, const Poly *number, Keyed keyed) {
   Builder *b = s->b;
   const RecordFormat *record = &s->plan->record;
-  Memory *records = records_declare(s, "records", NULL);
-  slots_open(b, keys.slots);
-  Keyed keyed = keys_item(s, keys);
   const Value *word = value_cast(b, keyed.code, record->word);
   const Value *tag = keyed.tag ? value_cast(b, keyed.tag, record->word) : NULL;
   if (record->words > 1)
-    build_store(b, value_element(b, records, POLYS(keys.item, build_int(b, 1))), tag);
+    build_store(b, value_element(b, records, POLYS(number, build_int(b, 1))), tag);
   else if (tag)
     word =
         value_binary(b, OP_BIT_OR,
                      value_binary(b, OP_SHIFT_LEFT, word, value_int(b, TYPE_I64, record->tag_bits)),
                      value_binary(b, OP_BIT_AND, tag, tag_mask(s)));
-  build_store(b, value_element(b, records, POLYS(keys.item, build_int(b, 0))), word);
-  slots_close(b, keys.slots);
+  build_store(b, value_element(b, records, POLYS(number, build_int(b, 0))), word);
+}
+
+Memory *records_pack(const Sorting *s, Keys keys) {
+  Memory *records = records_declare(s, "records", s->plan->items, NULL);
+  slots_open(s->b, keys.slots);
+  record_pack(s, records, keys.item, keys_item(s, keys));
+  slots_close(s->b, keys.slots);
   return records;
 }
 

@@ -36,15 +36,11 @@ void merge_lower(const Lowering *lowering, const SortPlan *plan) {
                     plan->teams > 1 ? poly_min(row, poly_add_int(plan->rows.row.extent, -1)) : row);
 
   Memory *records = records_pack(&s, keys_of_tile(&s, build_int(b, 0)));
-  held.sorted = build_shared(
-      b, "sorted", plan->record.word,
-      POLYS(teams, build_int(b, sort_tile(plan) | 1), build_int(b, plan->record.words)),
-      WIDEST_ACCESS);
+  held.sorted = records_share(&s, "sorted", POLYS(teams, build_int(b, sort_tile(plan) | 1)));
   bool is_in_warp = plan->threads == 1 || (plan->threads <= WARP_SIZE && !is_crosswise);
   build_call(b, "hd_sort_team", POLYS(build_int(b, is_in_warp)),
-             VALUES(value_element(b, records, NO_POLYS),
-                    value_element(b, held.sorted, POLYS(held.team)), value_index(b, s.member),
-                    value_index(b, threads)));
+             VALUES(whole_array(b, records), value_element(b, held.sorted, POLYS(held.team)),
+                    value_index(b, s.member), value_index(b, threads)));
   if (plan->teams > 1) build_return_unless(b, value_less(b, row, rows));
   readers_run(&(Results){&s, held_at, &held, NULL, NULL}, s.member, threads);
   lowering_end_kernel(lowering, s.scope);

@@ -43,22 +43,26 @@ const Poly *sorting_enter_part(Sorting *s, const Poly *block, const Poly *parts)
 const Poly *sorting_tiles(const Sorting *s); // that cover the row
 Type sorting_tag_type(const Sorting *s);
 
-// Padding for a thread whose first key is at `first`, and whose vectors lie `step` apart.
-Keys keys_declare(const Sorting *s, const Poly *first, int step);
-// Computes the keys of a tile that all the threads share evenly.
+// Computes the keys of a thread whose first is at `first`, and whose vectors lie `step` apart.
+Keys keys_compute(const Sorting *s, const Poly *first, int step);
+// The same for a tile that all the threads share evenly.
 Keys keys_of_tile(const Sorting *s, const Poly *origin);
-void keys_compute(const Sorting *s, Keys keys);
 Keyed keys_item(const Sorting *s, Keys keys);
-// Gives the key at `column` its tag, and so makes the codes of -0 and 0 one.
-Keyed key_tagged(const Sorting *s, const Value *code, const Poly *column);
-const Value *key_untagged(const Sorting *s, Keyed keyed); // its own code again
-void keyed_store(Builder *b, Keyed to, Keyed from);
+// The key's own code, which for -0 differs from the one that it is sorted by.
+const Value *key_untagged(const Sorting *s, Keyed keyed);
 const Value *code_digit(Builder *b, const Value *code, const Poly *shift);
 
-// An array of records has their words as its last dimension.
-Memory *records_declare(const Sorting *s, const char *name, const Value *first);
+// An array of records, in registers or in shared memory, has their words as its last dimension.
+Memory *records_declare(const Sorting *s, const char *name, int count, const Value *first);
+Memory *records_share(const Sorting *s, const char *name, PolyList dims);
+void record_pack(const Sorting *s, Memory *records, const Poly *number, Keyed keyed);
 Memory *records_pack(const Sorting *s, Keys keys);
 Keyed record_unpack(const Sorting *s, Memory *records, PolyList indices);
+
+// As an argument of a helper.
+static inline const Value *whole_array(Builder *b, Memory *memory) {
+  return value_element(b, memory, NO_POLYS);
+}
 
 // ---- counting.c ----
 

@@ -30,18 +30,23 @@ static const Value *line_address(const Sorting *s, int pass, const Poly *line) {
   return value_address(s->b, value_element(s->b, counts, POLYS(line_offset(s, pass, line))));
 }
 
-// What pass number `pass` wrote at a place in the row. Counting is pass -1.
-static Keyed stored_at(const Sorting *s, int pass, const Poly *place) {
-  const Tensor *codes = s->plan->codes[(pass + 2) % 2],
-               *tags = pass < 0 ? NULL : s->plan->tags[pass % 2];
-  const Poly *at[] = {s->row, place};
-  return (Keyed){scope_element(s->scope, codes, at),
-                 tags ? scope_element(s->scope, tags, at) : NULL};
+// The first word of what pass number `pass` wrote at a place in the row. Counting is pass -1.
+static const Value *stored_at(const Sorting *s, int pass, const Poly *place) {
+  const Tensor *records = s->plan->records[(pass + 2) % 2];
+  return scope_element(s->scope, records, (const Poly *[]){s->row, place, build_int(s->b, 0)});
 }
 
-static Keyed widened(const Sorting *s, Keyed keyed) {
-  return (Keyed){value_cast(s->b, keyed.code, key_code_type(s->rows->format)),
-                 keyed.tag ? value_cast(s->b, keyed.tag, sorting_tag_type(s)) : NULL};
+static void move_record(const Sorting *s, const Value *to, const Value *from) {
+  build_copy(s->b, to, from, s->plan->record.words);
+}
+
+static const Value *first_word(const Sorting *s, Memory *records, const Poly *number) {
+  return value_element(s->b, records, POLYS(number, build_int(s->b, 0)));
+}
+
+// Of the pass's digit, in a record's first word.
+static int digit_shift(const SortPlan *plan, int pass) {
+  return pass * DIGIT_BITS + (plan->record.words == 1 ? plan->record.tag_bits : 0);
 }
 
 // ---- Counting ----
@@ -51,8 +56,10 @@ static void count_key(const Sorting *s, Keyed key, const Poly *column, const voi
   for (int pass = 0; pass < count_passes(s->plan); pass++)
     counts_add_one(s, (Memory *)counts, pass,
                    code_digit(b, key.code, build_int(b, pass * DIGIT_BITS)));
-  if (s->plan->stores_codes)
-    keyed_store(b, stored_at(s, -1, column), (Keyed){key_untagged(s, key), NULL});
+  if (!s->plan->stores_records) return;
+  Memory *record = records_declare(s, "record", 1, NULL);
+  record_pack(s, record, build_int(b, 0), key);
+  move_record(s, stored_at(s, -1, column), first_word(s, record, build_int(b, 0)));
 }
 
 static void lower_counting(const Lowering *lowering) {
@@ -77,8 +84,8 @@ typedef struct {
   int number;
   const Poly *tile, *origin;
   const Value *is_whole;
-  Memory *codes, *tags; // the tile, in order of the digit
-  Memory *offsets;      // for each digit, from a place in that to one in the row
+  Memory *ordered; // the tile, in order of the digit
+  Memory *offsets; // for each digit, from a place in that to one in the row
 } Sweep;
 
 static const Poly *take_ticket(const Sweep *sweep, const Poly *blocks) {
@@ -98,66 +105,50 @@ static const Poly *take_ticket(const Sweep *sweep, const Poly *blocks) {
 }
 
 // Each warp takes a stretch of the tile, with its lanes side by side.
-static Keys load_tile(const Sweep *sweep) {
+static Memory *load_tile(const Sweep *sweep) {
   const Sorting *s = &sweep->s;
   Builder *b = s->b;
   const Poly *stretch =
       poly_mul_int(poly_div_int(s->member, WARP_SIZE), WARP_SIZE * s->plan->items);
-  Keys keys = keys_declare(
-      s, poly_add(poly_add(sweep->origin, stretch), poly_mod_int(s->member, WARP_SIZE)), WARP_SIZE);
-  if (sweep->number == 0 && !s->plan->stores_codes) {
-    keys_compute(s, keys);
-    return keys;
-  }
+  const Poly *first =
+      poly_add(poly_add(sweep->origin, stretch), poly_mod_int(s->member, WARP_SIZE));
+  if (sweep->number == 0 && !s->plan->stores_records)
+    return records_pack(s, keys_compute(s, first, WARP_SIZE));
+  Memory *records =
+      records_declare(s, "records", s->plan->items, value_int(b, s->plan->record.word, -1));
+  const Poly *item = build_slot(b, "n", build_int(b, s->plan->items));
+  const Poly *column = poly_add(build_index(b, "first", first), poly_mul_int(item, WARP_SIZE));
   for (int copy = 0; build_both(b, sweep->is_whole, copy); copy++) {
-    slots_open(b, keys.slots);
-    build_if(b, copy ? value_less(b, keys.column, s->length) : value_int(b, TYPE_BOOL, true));
-    Keyed keyed = widened(s, stored_at(s, sweep->number - 1, keys.column));
-    keyed_store(b, keys_item(s, keys),
-                sweep->number ? keyed : key_tagged(s, keyed.code, keys.column));
+    build_for_slot(b, item);
+    build_if(b, copy ? value_less(b, column, s->length) : value_int(b, TYPE_BOOL, true));
+    move_record(s, first_word(s, records, item), stored_at(s, sweep->number - 1, column));
     build_end(b);
-    slots_close(b, keys.slots);
+    build_end(b);
   }
-  return keys;
+  return records;
 }
 
-static Keyed held_at(const Sweep *sweep, const Poly *place) {
-  Builder *b = sweep->s.b;
-  return (Keyed){value_element(b, sweep->codes, POLYS(place)),
-                 sweep->tags ? value_element(b, sweep->tags, POLYS(place)) : NULL};
-}
-
-static void order_tile(Sweep *sweep, Keys keys) {
+static void order_tile(Sweep *sweep, Memory *records) {
   const Sorting *s = &sweep->s;
+  const SortPlan *plan = s->plan;
   Builder *b = s->b;
   Type type = s->rows->count_type;
-  const Poly *tile = build_int(b, sort_tile(s->plan)), *digits = build_int(b, DIGIT_COUNT);
-  sweep->codes = build_shared(b, "tile_codes", keys.codes->type, POLYS(tile), 0);
-  if (keys.tags) sweep->tags = build_shared(b, "tile_tags", keys.tags->type, POLYS(tile), 0);
+  const Poly *digits = build_int(b, DIGIT_COUNT), *warps = build_int(b, plan->threads / WARP_SIZE);
+  const Poly *digit_warps = build_int(b, DIGIT_COUNT / WARP_SIZE);
+  sweep->ordered = records_share(s, "ordered", POLYS(build_int(b, sort_tile(plan))));
   sweep->offsets = build_shared(b, "offsets", type, POLYS(digits), 0);
-  Memory *counters = build_shared(b, "counters", TYPE_I32,
-                                  POLYS(build_int(b, s->plan->threads / WARP_SIZE), digits), 0);
-  Memory *sums = build_shared(b, "warp_sums", type,
-                              POLYS(build_int(b, 2), build_int(b, DIGIT_COUNT / WARP_SIZE)), 0);
-  Memory *places =
-      build_registers(b, "places", TYPE_I32, POLYS(build_int(b, s->plan->items)), NULL);
-  const Value *offsets = value_element(b, sweep->offsets, NO_POLYS);
+  Memory *counters = build_shared(b, "counters", TYPE_I32, POLYS(warps, digits), 0);
+  Memory *sums = build_shared(b, "warp_sums", type, POLYS(build_int(b, 2), digit_warps), 0);
+  const Value *totals = line_address(s, sweep->number, totals_line(s));
   const Value *link =
       line_address(s, sweep->number, poly_add_int(poly_add(totals_line(s), sweep->tile), 1));
+  const Value *offsets = whole_array(b, sweep->offsets);
+  ValueList arguments =
+      VALUES(whole_array(b, records), value_int(b, TYPE_I32, digit_shift(plan, sweep->number)),
+             whole_array(b, sweep->ordered), whole_array(b, counters), whole_array(b, sums),
+             offsets, totals, link, value_less(b, sweep->tile, build_int(b, 1)));
   const Value *count = build_call_result(
-      b, "count",
-      value_call(b, TYPE_I32, "hd_rank_digits", NO_POLYS,
-                 VALUES(value_element(b, keys.codes, NO_POLYS),
-                        value_int(b, TYPE_I32, sweep->number * DIGIT_BITS),
-                        value_element(b, places, NO_POLYS), value_element(b, counters, NO_POLYS),
-                        value_element(b, sums, NO_POLYS), offsets,
-                        line_address(s, sweep->number, totals_line(s)), link,
-                        value_less(b, sweep->tile, build_int(b, 1)))));
-  slots_open(b, keys.slots);
-  const Poly *place = build_index_from(b, "place", value_element(b, places, POLYS(keys.item)),
-                                       build_int(b, 0), poly_add_int(tile, -1));
-  keyed_store(b, held_at(sweep, place), keys_item(s, keys));
-  slots_close(b, keys.slots);
+      b, "count", value_call(b, TYPE_I32, "hd_order_by_digit", NO_POLYS, arguments));
   build_call(b, "hd_look_back", NO_POLYS,
              VALUES(link, value_index(b, sweep->tile), count, offsets));
 }
@@ -184,21 +175,21 @@ static void store_key(const Sweep *sweep, const Poly *held) {
   const Sorting *s = &sweep->s;
   Builder *b = s->b;
   const Poly *zero = build_int(b, 0);
-  Keyed keyed = held_at(sweep, held);
-  keyed.code = build_let(b, "code", keyed.code);
-  if (keyed.tag) keyed.tag = build_let(b, "tag", keyed.tag);
-  const Poly *digit = build_index_from(
-      b, "digit", code_digit(b, keyed.code, build_int(b, sweep->number * DIGIT_BITS)), zero,
-      build_int(b, DIGIT_COUNT - 1));
+  Memory *record = records_declare(s, "record", 1, NULL);
+  const Value *word = first_word(s, record, zero);
+  move_record(s, word, first_word(s, sweep->ordered, held));
+  const Poly *shift = build_int(b, digit_shift(s->plan, sweep->number));
+  const Poly *digit =
+      build_index_from(b, "digit", code_digit(b, word, shift), zero, build_int(b, DIGIT_COUNT - 1));
   const Value *offset = value_element(b, sweep->offsets, POLYS(digit));
   const Poly *place = build_index_from(
       b, "place",
       value_binary(b, OP_ADD, offset, value_cast(b, value_index(b, held), offset->type)), zero,
       poly_add_int(s->length, -1));
   if (sweep->number == count_passes(s->plan) - 1 && s->plan->reads_at_once)
-    run_readers_of(s, keyed, place);
+    run_readers_of(s, record_unpack(s, record, POLYS(zero)), place);
   else
-    keyed_store(b, stored_at(s, sweep->number, place), keyed);
+    move_record(s, stored_at(s, sweep->number, place), word);
 }
 
 static void store_tile(const Sweep *sweep) {
@@ -237,15 +228,13 @@ static Keyed sorted_at(const Results *results, const Term *sort, const Value *pl
   (void)sort;
   const Sorting *s = results->s;
   Builder *b = s->b;
-  Keyed keyed = {build_variable(b, "code", key_code_type(s->rows->format),
-                                value_int(b, key_code_type(s->rows->format), 0)),
-                 NULL};
-  if (s->plan->record.tag_bits)
-    keyed.tag = build_variable(b, "tag", sorting_tag_type(s), value_int(b, sorting_tag_type(s), 0));
-  build_if(b, value_less(b, build_int(b, 0), s->length));
-  keyed_store(b, keyed, stored_at(s, count_passes(s->plan) - 1, place_within(s, place, s->length)));
+  const Poly *zero = build_int(b, 0);
+  Memory *record = records_declare(s, "record", 1, value_int(b, s->plan->record.word, 0));
+  build_if(b, value_less(b, zero, s->length));
+  move_record(s, first_word(s, record, zero),
+              stored_at(s, count_passes(s->plan) - 1, place_within(s, place, s->length)));
   build_end(b);
-  return keyed;
+  return record_unpack(s, record, POLYS(zero));
 }
 
 static void lower_readers(const Lowering *lowering) {

@@ -39,15 +39,14 @@ const Poly *radix_counts_in_pass(const SortPlan *sort) {
 
 int sort_shared_bytes(const SortPlan *sort) {
   int counts = DIGIT_COUNT * type_bytes(sort->rows.count_type);
-  int code = type_bytes(key_code_type(sort->rows.format));
-  int tag = sort->record.tag_bits ? type_bytes(sort->rows.count_type) : 0;
   switch (sort->method) {
   case SORT_MERGE: return sort->teams * (sort_tile(sort) | 1) * record_bytes(sort->record);
   case SORT_FILTER: return sort->room * record_bytes(sort->record) + WIDEST_ACCESS;
   case SORT_HISTOGRAM: return sort_most_ranks(&sort->rows) * counts;
   case SORT_RADIX: break;
   }
-  return sort_tile(sort) * (code + tag) + sort->threads / WARP_SIZE * DIGIT_COUNT * 4 + 2 * counts;
+  return sort_tile(sort) * record_bytes(sort->record) +
+         sort->threads / WARP_SIZE * DIGIT_COUNT * 4 + 2 * counts;
 }
 
 static int bits_for(int64_t count) {
@@ -63,13 +62,10 @@ static RecordFormat choose_record(const Chooser *chooser, SortMethod method, boo
   int bits = chooser->longest < 0 ? 64 : bits_for(chooser->longest + 1) + marks_zeros;
   if (chooser->longest > 0 && method != SORT_FILTER)
     bits = bits_for(chooser->longest) + marks_zeros;
-  if (rows->format.bits + bits <= 32 && method != SORT_HISTOGRAM && method != SORT_RADIX)
+  if (rows->format.bits + bits <= 32 && method != SORT_HISTOGRAM)
     return (RecordFormat){32 - rows->format.bits, marks_zeros, TYPE_U32, 1};
   int whole = 8 * type_bytes(rows->count_type);
-  if (method == SORT_HISTOGRAM)
-    bits = (int)int_min(int_round_up(bits, DIGIT_BITS), whole);
-  else
-    bits = method == SORT_RADIX && bits <= 16 ? 16 : whole;
+  bits = method == SORT_HISTOGRAM ? (int)int_min(int_round_up(bits, DIGIT_BITS), whole) : whole;
   return (RecordFormat){bits, marks_zeros, TYPE_U64, code == TYPE_U64 || whole > 32 ? 2 : 1};
 }
 
@@ -297,7 +293,7 @@ static void offer_radix(Chooser *chooser) {
     int64_t count = int_max(class_magnitude(&plan->class, rows->row.extent), 1);
     sort.split = (int)int_ceil_div(plan->target.multiprocessors * COUNTING_BLOCKS, count);
     if (chooser->split) sort.split = chooser->split;
-    sort.stores_codes = !is_repeatable(rows->key);
+    sort.stores_records = !is_repeatable(rows->key);
     sort.reads_at_once = true;
     for (int n = 0; n < rows->readers.count; n++)
       sort.reads_at_once &= rows->readers.items[n].point_of_place != NULL;
@@ -408,6 +404,7 @@ const char *sort_choose(Plan *plan, Group *group, const SortRows *rows) {
   SortPlan *best = &candidates[0].sort;
   require(&chooser, best);
   if (best->method == SORT_RADIX && chooser.longest < 0) merge_short_rows(&chooser, best);
+  best->min_blocks = sort_resident_blocks(&plan->target, best);
   best->vector = choose_vector(plan, best);
   group->sort = best;
   set_knobs(plan->arena, best, &group->chosen);

@@ -3,9 +3,10 @@
 
 #include <math.h>
 
+#include "base/integer.h"
 #include "plan/skeleton/sort/sort.h"
 
-enum { SPARE_REGISTERS = 28, BUSY_WARPS = 16 };
+enum { BUSY_WARPS = 16 };
 
 // A group's work in numbers.
 typedef struct {
@@ -39,10 +40,25 @@ static void measure_lengths(Job *job) {
   job->longest = sqrt(job->longest * job->length);
 }
 
-// Elements that lie across the rows each move a sector of the L2 cache, which the block's rows
-// share.
-static double crosswise_bytes(const Job *job, double bytes, double elements) {
-  return fmax(bytes, elements / job->sort->teams * SECTOR_BYTES * MEASURED.sort.crosswise_weight);
+// An access moves a whole sector of the L2 cache for so few of its elements.
+static double bytes_in_sectors(double elements, double in_each, double weight) {
+  return elements / in_each * SECTOR_BYTES * weight;
+}
+
+static void measure_sectors(Job *job, int effects) {
+  const SortPlan *sort = job->sort;
+  const MeasuredSort *measured = &MEASURED.sort;
+  if (sort->rows.is_crosswise)
+    job->read = fmax(
+        job->read, bytes_in_sectors(job->rows * job->length, sort->teams, measured->fetch_weight));
+  double each = job->points / sort->rows.readers.count;
+  double together =
+      rows_run_abreast(&sort->rows)
+          ? (sort->rows.is_stored_crosswise ? sort->teams
+                                            : fmax(1, (double)WARP_SIZE / sort->teams))
+          : fmax(fmin(sort->threads, each), SECTOR_BYTES / 4.0 / fmax(each, 1));
+  job->written = fmax(
+      job->written, bytes_in_sectors(job->rows * each * effects, together, measured->store_weight));
 }
 
 static Job measure(Pricer *pricer, const SortPlan *sort) {
@@ -55,20 +71,38 @@ static Job measure(Pricer *pricer, const SortPlan *sort) {
              .words = record_bytes(sort->record) / 4};
   measure_lengths(&job);
   job.key = MEASURED.sort.load + (double)term_cost(rows->key);
+  int effects = 0;
   for (int i = 0; i < rows->readers.count; i++) {
+    effects += rows->readers.items[i].effects.count;
     const SortReader *reader = &rows->readers.items[i];
     job.points +=
         gauge_extent(pricer->gauge, reader->point.extent) * (reader->walk.symbol ? job.length : 1);
   }
-  if (rows->is_crosswise) job.read = crosswise_bytes(&job, job.read, job.rows * job.length);
-  if (rows->is_stored_crosswise)
-    job.written = crosswise_bytes(&job, job.written, job.rows * job.points);
+  measure_sectors(&job, effects);
   return job;
 }
 
+// What ptxas needs for a thread's records and all else, without spilling.
+static int count_registers(const SortPlan *sort) {
+  int words = record_bytes(sort->record) / 4;
+  switch (sort->method) {
+  case SORT_MERGE: return sort->items * words + 22;
+  case SORT_FILTER: return (sort->items + sort->room / sort->threads) * words + 34;
+  case SORT_HISTOGRAM: return sort->items + 24;
+  case SORT_RADIX: break;
+  }
+  return sort->items * words + 32;
+}
+
+int sort_resident_blocks(const Target *target, const SortPlan *sort) {
+  int threads = sort->threads * sort->teams;
+  return (int)int_max(
+      target_occupancy(target, threads, count_registers(sort), sort_shared_bytes(sort)).blocks, 1);
+}
+
+// A launch, or a part of one.
 typedef struct {
   double blocks;
-  int threads, held;   // registers that hold keys
   double instructions; // for each thread
   double waiting;      // seconds, in a block
   double bytes;
@@ -77,17 +111,14 @@ typedef struct {
 
 static void add(const Job *job, Stage stage) {
   const Target *target = job->pricer->target;
-  int registers =
-      (int)fmin(stage.held + SPARE_REGISTERS, (double)target->registers_per_sm / stage.threads);
-  int resident =
-      target_occupancy(target, stage.threads, registers, sort_shared_bytes(job->sort)).blocks;
+  int threads = job->sort->threads * job->sort->teams;
   double instructions = stage.instructions + MEASURED.sort.thread;
   Demand demand = {stage.blocks,
-                   (double)stage.threads / WARP_SIZE,
-                   resident ? resident : 1,
+                   (double)threads / WARP_SIZE,
+                   sort_resident_blocks(target, job->sort),
                    BUSY_WARPS,
-                   cost_of_instructions(target, instructions * stage.threads),
-                   stage.waiting + instructions * MEASURED.map.instruction_seconds,
+                   cost_of_instructions(target, instructions * threads),
+                   stage.waiting + instructions * MEASURED.sort.instruction_seconds,
                    pricer_memory_seconds(job->pricer, stage.bytes),
                    .is_staggered = true};
   double waves = fmax(stage.blocks / target->multiprocessors / demand.resident, 1);
@@ -121,14 +152,15 @@ static double result_instructions(const Job *job) {
 
 static void price_merge(const Job *job) {
   const SortPlan *sort = job->sort;
-  // The fewer threads share a row, the more lines each of a warp's accesses touches.
-  double spread = rows_run_abreast(&sort->rows) ? 1 : fmax(1, 8.0 / sort->threads);
-  add(job,
-      (Stage){ceil(job->rows / sort->teams), sort->threads * sort->teams, sort->items * job->words,
-              (sort->items * job->key + result_instructions(job)) * spread +
-                  merge_instructions(sort->threads, sort->items, job->words),
-              MEASURED.map.round_seconds + merge_seconds(sort->threads, sort->items),
-              job->read + job->written, 0});
+  // The fewer threads share a row, the more lines each of a warp's loads touches.
+  double lines =
+      rows_run_abreast(&sort->rows) ? 1 : fmin((double)WARP_SIZE / sort->threads, job->length);
+  double loading = sort->items * (job->key + fmax(lines - 1, 0) * MEASURED.sort.line);
+  add(job, (Stage){ceil(job->rows / sort->teams),
+                   loading + merge_instructions(sort->threads, sort->items, job->words) +
+                       result_instructions(job),
+                   2 * MEASURED.map.round_seconds + merge_seconds(sort->threads, sort->items),
+                   job->read + job->written, 0});
 }
 
 // ---- Filtering ----
@@ -143,8 +175,7 @@ static Stage filter_stage(const Job *job, double length, double key) {
   double members = fmin(fmax(ceil(length / each), 1), sort->threads);
   double busy = ceil(members / WARP_SIZE) * WARP_SIZE / sort->threads;
   return (Stage){
-      .threads = sort->threads,
-      .held = (sort->items + each) * job->words,
+
       .instructions = tiles * (sort->items * (key + for_words(MEASURED.sort.filter, job->words)) +
                                MEASURED.sort.thread) +
                       sorts * busy * merge_instructions(members, each, job->words),
@@ -181,9 +212,7 @@ static void price_filter(const Job *job) {
 static Stage counting_stage(const Job *job, double length, double digits) {
   const SortPlan *sort = job->sort;
   double tiles = ceil(length / sort->split / sort_tile(sort));
-  return (Stage){.threads = sort->threads,
-                 .held = sort->items * job->words,
-                 .instructions = tiles * sort->items * (job->key + digits * MEASURED.sort.count) +
+  return (Stage){.instructions = tiles * sort->items * (job->key + digits * MEASURED.sort.count) +
                                  2 * MEASURED.sort.thread,
                  .waiting = tiles * MEASURED.map.round_seconds + 8 * MEASURED.sort.step_seconds};
 }
@@ -197,47 +226,47 @@ static void price_histogram(const Job *job) {
   stage.bytes = job->read * fmax(job->points / MEASURED.cache_speedup, 1);
   stage.slowest = counting_stage(job, job->longest, ranks).waiting;
   if (sort->split == 1) {
-    add(job, (Stage){stage.blocks, stage.threads, stage.held, passes * stage.instructions,
-                     passes * stage.waiting, passes * stage.bytes + job->written,
-                     passes * stage.slowest});
+    const Target *target = job->pricer->target;
+    double running =
+        fmin(stage.blocks, target->multiprocessors * sort_resident_blocks(target, sort));
+    double again =
+        cost_fits_cache(target, job->read / stage.blocks * running) ? 1 / MEASURED.tile_speedup : 1;
+    add(job,
+        (Stage){stage.blocks, passes * stage.instructions, passes * stage.waiting,
+                stage.bytes * (1 + (passes - 1) * again) + job->written, passes * stage.slowest});
     return;
   }
   for (int pass = 0; pass < passes; pass++) {
     add(job, stage);
     stage.waiting += MEASURED.cache_trip_seconds;
   }
-  add(job,
-      (Stage){job->rows * job->points, WARP_SIZE, .waiting = passes * MEASURED.cache_trip_seconds});
+  add(job, (Stage){job->rows * job->points, .waiting = passes * MEASURED.cache_trip_seconds});
 }
 
 static void price_radix(const Job *job) {
   const SortPlan *sort = job->sort;
+  const MeasuredSort *measured = &MEASURED.sort;
   int passes = digits_in(sort->rows.format.bits);
-  double keys = job->rows * job->length, tiles = job->rows * ceil(job->length / sort_tile(sort));
-  double codes = keys * exp2(ceil(log2(passes))),
-         records = codes + keys * sort->record.tag_bits / 8;
+  double tiles = job->rows * ceil(job->length / sort_tile(sort));
+  double records = job->rows * job->length * record_bytes(sort->record);
+  double chain = tiles * DIGIT_COUNT * type_bytes(sort->rows.count_type);
   Stage counting = counting_stage(job, job->length, passes);
-  counting.blocks = job->rows * fmin(sort->split, ceil(job->length / sort_tile(sort)));
-  counting.bytes = job->read + (sort->stores_codes ? codes : 0) + passes * tiles * DIGIT_COUNT * 4;
-  counting.waiting += MEASURED.dependent_launch_seconds;
+  counting.blocks = fmin(job->rows * sort->split, tiles);
+  counting.bytes = job->read + (sort->stores_records ? records : 0) + passes * chain;
+  counting.waiting += MEASURED.launch_seconds;
   add(job, counting);
-  // A tile's keys of one digit are stored together, and waste part of a sector at each end.
-  double gaps = tiles * DIGIT_COUNT * SECTOR_BYTES * (sort->record.tag_bits ? 1 : 0.5) /
-                MEASURED.cache_speedup;
-  for (int pass = 0; pass < passes; pass++) {
-    bool reads = pass == passes - 1 && sort->reads_at_once;
-    double bytes = (pass                 ? records
-                    : sort->stores_codes ? codes
-                                         : job->read) +
-                   (reads ? job->written : records);
-    add(job,
-        (Stage){tiles, sort->threads, sort->items * (job->words + 1),
-                sort->items * for_words(MEASURED.sort.radix, job->words) + 4 * MEASURED.sort.thread,
-                MEASURED.sort.look_back_seconds, bytes * MEASURED.sort.scatter_weight + gaps, 0});
+  // A tile's keys of one digit are stored together, and split a sector at each end.
+  Stage pass = {tiles, sort->items * for_words(measured->radix, job->words) + 4 * measured->thread,
+                .waiting = measured->look_back_seconds};
+  for (int number = 0; number < passes; number++) {
+    bool reads = number == passes - 1 && sort->reads_at_once;
+    pass.bytes = (number || sort->stores_records ? records : job->read) +
+                 (reads ? job->written : records) + tiles * DIGIT_COUNT * measured->run_bytes;
+    add(job, pass);
   }
   if (!sort->reads_at_once)
-    add(job, (Stage){job->rows * ceil(job->points / sort->threads), sort->threads, 0,
-                     MEASURED.sort.result, MEASURED.map.round_seconds, 2 * job->written, 0});
+    add(job, (Stage){job->rows * ceil(job->points / sort->threads), measured->result,
+                     MEASURED.map.round_seconds, 2 * job->written, 0});
 }
 
 void sort_price_plan(Pricer *pricer, const SortPlan *sort) {

@@ -47,24 +47,15 @@ static void gather_members(Offer *offer, Group *group, const AxisList *rows) {
   group_add_scratch(plan, group, name, type, (const Poly *[]){__VA_ARGS__},                        \
                     COUNT_OF(((const Poly *[]){__VA_ARGS__})))
 
-static Type narrowest_unsigned(int bits) {
-  return bits <= 8 ? TYPE_U8 : bits <= 16 ? TYPE_U16 : bits <= 32 ? TYPE_U32 : TYPE_U64;
-}
-
 static void add_radix_scratch(Plan *plan, Group *group, SortPlan *sort) {
   const SortRows *rows = &sort->rows;
-  const Poly *count = rows->most_rows;
   int passes = digits_in(rows->format.bits), written = passes - sort->reads_at_once;
   sort->counts = ADD_SCRATCH("counts", rows->count_type, poly_int(plan->algebra, passes),
                              radix_counts_in_pass(sort));
-  for (int i = 0; i < 2; i++) {
-    if (i < written || (i == 1 && sort->stores_codes))
-      sort->codes[i] =
-          ADD_SCRATCH("codes", narrowest_unsigned(rows->format.bits), count, rows->longest);
-    if (i < written && sort->record.tag_bits)
-      sort->tags[i] =
-          ADD_SCRATCH("tags", narrowest_unsigned(sort->record.tag_bits), count, rows->longest);
-  }
+  for (int i = 0; i < 2; i++)
+    if (i < written || (i == 1 && sort->stores_records))
+      sort->records[i] = ADD_SCRATCH("records", sort->record.word, rows->most_rows, rows->longest,
+                                     poly_int(plan->algebra, sort->record.words));
 }
 
 static void add_scratch(Plan *plan, Group *group, SortPlan *sort) {

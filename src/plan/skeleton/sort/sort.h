@@ -78,10 +78,10 @@ struct SortPlan {
   // SORT_RADIX: for each pass, a ticket, then [row, digit], then the chain, [row, tile, digit].
   const Tensor *counts;
 
-  // SORT_RADIX: [row, column] of each. Pass p writes number p % 2.
-  const Tensor *codes[2], *tags[2];
-  bool stores_codes;  // counting leaves them for the first pass, which does not compute keys again
-  bool reads_at_once; // the last pass runs the readers, which otherwise take a launch of their own
+  // SORT_RADIX: [row, column, word]. Pass p writes number p % 2.
+  const Tensor *records[2];
+  bool stores_records; // counting leaves them for the first pass, which computes no key again
+  bool reads_at_once;  // the last pass runs the readers, which otherwise take a launch of their own
   // Where the rows' length could be anything: the plan for short ones. One of the two has no rows.
   const SortPlan *if_short;
 };
@@ -127,6 +127,8 @@ const Poly *radix_counts_in_pass(const SortPlan *sort);
 
 // ---- price.c ----
 
+// Of its main kernel, on a multiprocessor.
+int sort_resident_blocks(const Target *target, const SortPlan *sort);
 void sort_price_plan(Pricer *pricer, const SortPlan *sort);
 // What each thread of a merge sort issues, with records of so many 32-bit words.
 double merge_instructions(double threads, int items, int words);
