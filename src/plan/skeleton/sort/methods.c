@@ -1,53 +1,16 @@
-// Lists the ways to sort a group's rows, as a method and a shape, and takes the cheapest.
-#include <stdlib.h>
-
+// Lists the ways to sort a group's rows, as a method and a shape, each with its price.
 #include "base/integer.h"
-#include "plan/skeleton/sort/sort.h"
+#include "plan/skeleton/sort/chooser.h"
 
 enum {
-  MOST_ITEMS = 64,      // that a thread's network sorts
-  MOST_FILTERED = 32,   // a thread notes those that pass in the bits of a word
-  MOST_HELD_WORDS = 72, // of records in a thread's registers
-  SMALLEST_BLOCK = 128, // that is made of several teams
-  MOST_RANKS = 8,       // that histograms follow at once
-  SHORT_ROW = 1152,     // would take more scratch for the counts of a radix sort than for its keys
-  MOST_NEIGHBOURS = 7,
+  MOST_ITEMS = 64,       // that a thread's network sorts
+  MOST_FILTERED = 32,    // a thread notes those that pass in the bits of a word
+  MOST_HELD_BYTES = 288, // of records in a thread's registers
+  SMALLEST_BLOCK = 128,  // that is made of several teams
+  MOST_RANKS = 8,        // that histograms follow at once
 };
 
-typedef struct {
-  SortPlan sort;
-  double seconds;
-  int number;
-} Candidate;
-
-typedef struct {
-  Plan *plan;
-  Pricer pricer;
-  const SortRows *rows;
-  int block, items, split; // as the schedule pins them, or 0
-  int64_t longest;         // a number that covers the rows' length, or -1
-  LIST(Candidate) candidates;
-  const char *refusal; // the latest
-} Chooser;
-
 // ---- What every method needs ----
-
-const Poly *radix_counts_in_pass(const SortPlan *sort) {
-  const Poly *links = poly_add_int(poly_ceil_div_int(sort->rows.longest, sort_tile(sort)), 1);
-  return poly_mul_int(poly_add_int(poly_mul(sort->rows.most_rows, links), 1), DIGIT_COUNT);
-}
-
-int sort_shared_bytes(const SortPlan *sort) {
-  int counts = DIGIT_COUNT * type_bytes(sort->rows.count_type);
-  switch (sort->method) {
-  case SORT_MERGE: return sort->teams * (sort_tile(sort) | 1) * record_bytes(sort->record);
-  case SORT_FILTER: return sort->room * record_bytes(sort->record) + WIDEST_ACCESS;
-  case SORT_HISTOGRAM: return sort_most_ranks(&sort->rows) * counts;
-  case SORT_RADIX: break;
-  }
-  return sort_tile(sort) * record_bytes(sort->record) +
-         sort->threads / WARP_SIZE * DIGIT_COUNT * 4 + 2 * counts;
-}
 
 static int bits_for(int64_t count) {
   return count > 1 ? 64 - __builtin_clzll((uint64_t)count - 1) : 1;
@@ -131,34 +94,39 @@ static bool has_steady_rows(const SortRows *rows) {
 
 // ---- Merging ----
 
+// Short rows share a block. So do enough of those that lie side by side to fill two sectors.
+static void choose_teams(const Target *target, SortPlan *sort) {
+  const SortRows *rows = &sort->rows;
+  if (!int_is_power_of_two(sort->threads) || (!rows->row.symbol && sort->threads >= WARP_SIZE))
+    return;
+  sort->teams = (int)int_max(SMALLEST_BLOCK / sort->threads, 1);
+  int abreast = 2 * SECTOR_BYTES * 8 / (int)int_max(rows->format.bits, 16);
+  for (SortPlan wider = *sort; rows_run_abreast(rows) && sort->teams < abreast; *sort = wider) {
+    wider.teams *= 2;
+    if (!sort_resident_blocks(target, &wider)) break;
+  }
+}
+
+// An odd number of items keeps a team's threads in different banks.
 static void offer_merges(Chooser *chooser) {
   const Target *target = &chooser->plan->target;
   chooser->refusal = "its rows may be too long for a block to hold";
   for (int threads = 1; chooser->longest >= 0 && threads <= target->threads_per_block;
        threads *= 2) {
-    int team = chooser->block && chooser->items ? (int)int_max(chooser->block / chooser->items, 1)
-                                                : threads;
-    int64_t items = int_ceil_div(int_max(chooser->longest, 1), team) | (team > 1);
-    if (chooser->block && !chooser->items) items = int_max(chooser->block / team, 1);
-    if (items > MOST_ITEMS && !chooser->items) continue;
-    SortPlan sort = begin(chooser, SORT_MERGE, team, (int)items);
-    int words = sort.items * record_bytes(sort.record) / 4;
-    int registers = target->registers_per_sm / sort.threads;
-    if (sort_tile(&sort) < chooser->longest ||
-        (!chooser->items && (words > MOST_HELD_WORDS || words + 24 > registers)))
-      continue;
-    int abreast = rows_run_abreast(&sort.rows)
-                      ? 2 * SECTOR_BYTES * 8 / (int)int_max(sort.rows.format.bits, 16)
-                      : 1;
-    sort.teams = (int)int_max(SMALLEST_BLOCK / sort.threads, 1);
-    if (!int_is_power_of_two(sort.threads) || (!sort.rows.row.symbol && sort.threads >= WARP_SIZE))
-      sort.teams = 1;
-    while (sort.teams < abreast && 2 * sort.teams * (words + 32) <= registers &&
-           2 * sort.teams * sort.threads <= target->threads_per_block &&
-           2 * sort_shared_bytes(&sort) <= target->shared_per_block)
-      sort.teams *= 2;
+    int64_t items = chooser->block ? chooser->block / threads
+                                   : int_ceil_div(chooser->longest, threads) | (threads > 1);
+    SortPlan sort = begin(chooser, SORT_MERGE, threads, (int)int_clamp(items, 1, MOST_ITEMS));
+    bool spills = sort.items * record_bytes(sort.record) > MOST_HELD_BYTES ||
+                  !sort_resident_blocks(target, &sort);
+    if (sort_tile(&sort) < chooser->longest || (spills && !chooser->items)) continue;
+    choose_teams(target, &sort);
     offer(chooser, sort);
   }
+}
+
+SortPlan chooser_merge_up_to(const Chooser *chooser, int length) {
+  Chooser unpinned = {.rows = chooser->rows, .longest = chooser->longest};
+  return begin(&unpinned, SORT_MERGE, SMALLEST_BLOCK, (int)int_ceil_div(length, SMALLEST_BLOCK));
 }
 
 // ---- Filtering ----
@@ -180,7 +148,7 @@ static const Poly *depth_of(const Term *sort, bool is_reversed) {
   return most < INT32_MAX ? poly_int(terms_algebra(sort->terms), most + 1) : NULL;
 }
 
-static const Poly *filter_depth(const SortRows *rows, bool is_reversed) {
+const Poly *filter_depth(const SortRows *rows, bool is_reversed) {
   const Poly *deepest = poly_int(rows->rows->algebra, 1);
   for (int i = 0; i < rows->readers.count; i++) {
     const TermList *sorts = &rows->readers.items[i].sorts;
@@ -193,8 +161,7 @@ static const Poly *filter_depth(const SortRows *rows, bool is_reversed) {
   return deepest;
 }
 
-// A number that the class could require to cover the Poly, or -1.
-static int64_t covering(Plan *plan, const Poly *poly) {
+int64_t covering_number(Plan *plan, const Poly *poly) {
   int64_t value;
   if (!poly) return -1;
   if (poly_is_known(poly, &value)) return int_max(value, 0);
@@ -222,7 +189,7 @@ static int keys_at_once(const Chooser *chooser) {
 
 static void offer_filters(Chooser *chooser, bool is_reversed) {
   enum { MOST_WANTED = 1 << 14 };
-  int64_t wanted = covering(chooser->plan, filter_depth(chooser->rows, is_reversed));
+  int64_t wanted = covering_number(chooser->plan, filter_depth(chooser->rows, is_reversed));
   for (int threads = WARP_SIZE; wanted > 0 && wanted <= MOST_WANTED && threads <= 512;
        threads *= 2) {
     SortPlan sort = begin(chooser, SORT_FILTER, threads, keys_at_once(chooser));
@@ -304,9 +271,9 @@ static void offer_radix(Chooser *chooser) {
   }
 }
 
-// ---- Choosing ----
+// ---- Any method ----
 
-static void offer_method(Chooser *chooser, SortMethod method, bool is_named) {
+void chooser_offer_method(Chooser *chooser, SortMethod method, bool is_named) {
   switch (method) {
   case SORT_MERGE: offer_merges(chooser); break;
   case SORT_FILTER:
@@ -318,100 +285,4 @@ static void offer_method(Chooser *chooser, SortMethod method, bool is_named) {
   case SORT_HISTOGRAM: offer_histograms(chooser); break;
   case SORT_RADIX: offer_radix(chooser); break;
   }
-}
-
-static int compare_candidates(const void *first, const void *second) {
-  const Candidate *a = first, *b = second;
-  return a->seconds != b->seconds ? (a->seconds > b->seconds) - (a->seconds < b->seconds)
-                                  : a->number - b->number;
-}
-
-static void set_knobs(Arena *arena, const SortPlan *sort, Knobs *knobs) {
-  const char *name = sort->rows.column->name;
-  knobs_set(arena, knobs, KNOB_METHOD, NULL, sort->method);
-  knobs_set(arena, knobs, KNOB_BLOCK, name, sort_tile(sort));
-  knobs_set(arena, knobs, KNOB_THREAD, name, sort->items);
-  knobs_set(arena, knobs, KNOB_SPLIT, name, sort->split);
-}
-
-// Keys that lie side by side are loaded as vectors, by the methods that take them in any order.
-static int choose_vector(Plan *plan, const SortPlan *sort) {
-  bool streams = sort->method == SORT_FILTER || sort->method == SORT_HISTOGRAM;
-  if (!streams || sort->rows.length->kind != TERM_INDEX || plan->switched_off & SWITCH_OFF_VECTORS)
-    return 1;
-  int64_t vector = 1;
-  TermList reads = term_find(sort->rows.key, TERM_READ);
-  for (int i = 0; i < reads.count; i++) {
-    const Term *read = reads.items[i];
-    if (access_steps_by(read, sort->rows.column, 1))
-      vector = int_max(vector, class_align_rows(&plan->class, read->read.tensor, WIDEST_ACCESS) /
-                                   type_bytes(read->type));
-  }
-  return (int)int_gcd(vector, sort->items);
-}
-
-// Makes what the candidate counts on part of the class.
-static void require(const Chooser *chooser, const SortPlan *sort) {
-  SizeClass *class = &chooser->plan->class;
-  int whole = 8 * type_bytes(sort->rows.count_type), bits = sort->record.tag_bits;
-  if (sort->method == SORT_MERGE)
-    class_require_within(class, sort->rows.longest, 0, sort_tile(sort));
-  if (sort->method == SORT_RADIX && chooser->longest > SHORT_ROW)
-    class_require_within(class, sort->rows.longest, SHORT_ROW / 2, INT64_MAX);
-  if (bits && bits < whole)
-    class_require_within(class, sort->rows.longest, 0,
-                         (INT64_C(1) << (bits - sort->record.marks_zeros)) - sort->has_rounds);
-  if (sort->method == SORT_FILTER && !sort->has_rounds)
-    class_require_within(class, filter_depth(&sort->rows, sort->is_reversed), 0, sort->wanted);
-}
-
-static void merge_short_rows(const Chooser *chooser, SortPlan *radix) {
-  Algebra *algebra = chooser->plan->algebra;
-  SortRows *rows = &radix->rows;
-  const Poly *excess = poly_max(poly_add_int(rows->longest, -SHORT_ROW), poly_int(algebra, 0));
-  const Poly *is_long = poly_min(excess, poly_int(algebra, 1));
-  SortPlan merge = {*rows,
-                    SORT_MERGE,
-                    choose_record(chooser, SORT_MERGE, rows->gives_positions),
-                    SMALLEST_BLOCK,
-                    SHORT_ROW / SMALLEST_BLOCK,
-                    .vector = 1,
-                    .teams = 1,
-                    .split = 1};
-  merge.rows.rows = poly_mul(rows->rows, poly_sub(poly_int(algebra, 1), is_long));
-  rows->rows = poly_mul(rows->rows, is_long);
-  rows->most_rows = poly_mul(rows->most_rows, is_long);
-  radix->if_short = arena_copy(chooser->plan->arena, &merge, 1, sizeof merge);
-}
-
-const char *sort_choose(Plan *plan, Group *group, const SortRows *rows) {
-  const Knobs *pinned = &group->pinned;
-  const char *name = rows->column->name;
-  Gauge gauge = {plan, .class = &plan->class};
-  Chooser chooser = {plan,
-                     pricer_create(&gauge, group),
-                     rows,
-                     knobs_get(pinned, KNOB_BLOCK, name, 0),
-                     knobs_get(pinned, KNOB_THREAD, name, 0),
-                     knobs_get(pinned, KNOB_SPLIT, name, 0),
-                     .longest = covering(plan, rows->longest)};
-  for (int method = SORT_MERGE; method <= SORT_RADIX; method++)
-    if (knobs_get(pinned, KNOB_METHOD, NULL, method) == method)
-      offer_method(&chooser, method, knobs_has(pinned, KNOB_METHOD));
-  Candidate *candidates = chooser.candidates.items;
-  if (!chooser.candidates.count) return chooser.refusal;
-  qsort(candidates, (size_t)chooser.candidates.count, sizeof *candidates, compare_candidates);
-  SortPlan *best = &candidates[0].sort;
-  require(&chooser, best);
-  if (best->method == SORT_RADIX && chooser.longest < 0) merge_short_rows(&chooser, best);
-  best->min_blocks = sort_resident_blocks(&plan->target, best);
-  best->vector = choose_vector(plan, best);
-  group->sort = best;
-  set_knobs(plan->arena, best, &group->chosen);
-  for (int i = 1; i < chooser.candidates.count && i <= MOST_NEIGHBOURS; i++) {
-    Knobs knobs = {0};
-    set_knobs(plan->arena, &candidates[i].sort, &knobs);
-    LIST_PUSH(plan->arena, &group->neighbours, knobs);
-  }
-  return NULL;
 }

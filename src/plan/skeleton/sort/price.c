@@ -82,24 +82,6 @@ static Job measure(Pricer *pricer, const SortPlan *sort) {
   return job;
 }
 
-// What ptxas needs for a thread's records and all else, without spilling.
-static int count_registers(const SortPlan *sort) {
-  int words = record_bytes(sort->record) / 4;
-  switch (sort->method) {
-  case SORT_MERGE: return sort->items * words + 22;
-  case SORT_FILTER: return (sort->items + sort->room / sort->threads) * words + 34;
-  case SORT_HISTOGRAM: return sort->items + 24;
-  case SORT_RADIX: break;
-  }
-  return sort->items * words + 32;
-}
-
-int sort_resident_blocks(const Target *target, const SortPlan *sort) {
-  int threads = sort->threads * sort->teams;
-  return (int)int_max(
-      target_occupancy(target, threads, count_registers(sort), sort_shared_bytes(sort)).blocks, 1);
-}
-
 // A launch, or a part of one.
 typedef struct {
   double blocks;
@@ -115,7 +97,7 @@ static void add(const Job *job, Stage stage) {
   double instructions = stage.instructions + MEASURED.sort.thread;
   Demand demand = {stage.blocks,
                    (double)threads / WARP_SIZE,
-                   sort_resident_blocks(target, job->sort),
+                   (int)int_max(sort_resident_blocks(target, job->sort), 1),
                    BUSY_WARPS,
                    cost_of_instructions(target, instructions * threads),
                    stage.waiting + instructions * MEASURED.sort.instruction_seconds,

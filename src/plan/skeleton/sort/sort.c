@@ -41,40 +41,6 @@ static void gather_members(Offer *offer, Group *group, const AxisList *rows) {
   }
 }
 
-// ---- Scratch ----
-
-#define ADD_SCRATCH(name, type, ...)                                                               \
-  group_add_scratch(plan, group, name, type, (const Poly *[]){__VA_ARGS__},                        \
-                    COUNT_OF(((const Poly *[]){__VA_ARGS__})))
-
-static void add_radix_scratch(Plan *plan, Group *group, SortPlan *sort) {
-  const SortRows *rows = &sort->rows;
-  int passes = digits_in(rows->format.bits), written = passes - sort->reads_at_once;
-  sort->counts = ADD_SCRATCH("counts", rows->count_type, poly_int(plan->algebra, passes),
-                             radix_counts_in_pass(sort));
-  for (int i = 0; i < 2; i++)
-    if (i < written || (i == 1 && sort->stores_records))
-      sort->records[i] = ADD_SCRATCH("records", sort->record.word, rows->most_rows, rows->longest,
-                                     poly_int(plan->algebra, sort->record.words));
-}
-
-static void add_scratch(Plan *plan, Group *group, SortPlan *sort) {
-  const SortRows *rows = &sort->rows;
-  Algebra *algebra = plan->algebra;
-  const Poly *count = rows->most_rows;
-  if (sort->method == SORT_RADIX) add_radix_scratch(plan, group, sort);
-  if (sort->method == SORT_FILTER && sort->split > 1)
-    sort->finalists = ADD_SCRATCH("finalists", sort->record.word, count,
-                                  poly_int(algebra, (int64_t)sort->split * sort->wanted),
-                                  poly_int(algebra, sort->record.words));
-  if (sort->method == SORT_HISTOGRAM && sort->split > 1)
-    sort->counts = ADD_SCRATCH(
-        "counts", rows->count_type, count, poly_steady_bounds(sort_points(rows)).high,
-        poly_int(algebra, sort_most_ranks(rows)),
-        poly_int(algebra, digits_in(rows->format.bits) + digits_in(sort->record.tag_bits)),
-        poly_int(algebra, DIGIT_COUNT));
-}
-
 // ---- The skeleton ----
 
 static void remark_on_method(Plan *plan, Group *group, const SortPlan *sort) {
@@ -154,7 +120,7 @@ const char *sort_plan(Offer *offer, Group *group) {
 
   SortPlan *sort = arena_copy(plan->arena, group->sort, 1, sizeof *sort);
   group->sort = sort;
-  add_scratch(plan, group, sort);
+  sort_add_scratch(plan, group, sort);
   set_tiling(plan, group, sort);
   remark_on_method(plan, group, sort);
   return NULL;

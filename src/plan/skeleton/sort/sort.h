@@ -26,7 +26,7 @@ typedef struct {
   TermList sorts; // of the first
   // At each point, the one rank that all its sorts read, or -1 for none. Null if they read several.
   const Term *rank;
-  // The point that reads rank `SortPlan.place`, if each rank has at most one; otherwise null.
+  // The point that reads rank `SortRows.place`, if each rank has at most one; otherwise null.
   const Poly *point_of_place;
 } SortReader;
 
@@ -116,19 +116,23 @@ bool sort_can_stage(const SortRows *rows, const AxisList *axes);
 // Adds the helper that does it, and makes the group's tasks sort what that stores.
 void sort_stage_keys(Offer *offer, Group *group, const AxisList *rows);
 
-// ---- methods.c ----
+// ---- choose.c ----
 
 // Sets group->sort to the cheapest method and shape that the schedule allows, and the knobs that
 // describe it. Returns why there is none, or null.
 const char *sort_choose(Plan *plan, Group *group, const SortRows *rows);
+
+// ---- resources.c ----
+
+// Of its main kernel. No block is resident if one would have to spill.
 int sort_shared_bytes(const SortPlan *sort);
+int sort_resident_blocks(const Target *target, const SortPlan *sort);
 // The counts that one pass of a radix sort has.
 const Poly *radix_counts_in_pass(const SortPlan *sort);
+void sort_add_scratch(Plan *plan, Group *group, SortPlan *sort);
 
 // ---- price.c ----
 
-// Of its main kernel, on a multiprocessor.
-int sort_resident_blocks(const Target *target, const SortPlan *sort);
 void sort_price_plan(Pricer *pricer, const SortPlan *sort);
 // What each thread of a merge sort issues, with records of so many 32-bit words.
 double merge_instructions(double threads, int items, int words);
