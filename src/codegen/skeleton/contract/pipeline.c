@@ -31,6 +31,7 @@ Pipeline pipeline_create(const Tile *tile, int slices, bool is_padded) {
   bool overlaps = plan->stages > 1 && plan->is_unrolled && slices % 2 == 0 &&
                   !has_staging(&pipeline, STAGING_NONE);
   pipeline.sets = overlaps ? 2 : 1;
+  pipeline.awaits_copies = has_staging(&pipeline, STAGING_ASYNC);
   return pipeline;
 }
 
@@ -93,7 +94,7 @@ static void transfer_share(const Pipeline *pipeline, const Transfer *transfer, c
 }
 
 static void commit(const Pipeline *pipeline) {
-  if (has_staging(pipeline, STAGING_ASYNC))
+  if (pipeline->awaits_copies)
     build_call(pipeline->tile->b, "hd_commit_copies", NO_POLYS, NO_VALUES);
 }
 
@@ -113,7 +114,7 @@ static void transfer_end(const Pipeline *pipeline, const Transfer *transfer) {
 // Makes every step but the `pending` latest visible to the whole block.
 static void publish(const Pipeline *pipeline, int pending) {
   Builder *b = pipeline->tile->b;
-  if (has_staging(pipeline, STAGING_ASYNC))
+  if (pipeline->awaits_copies)
     build_call(b, "hd_wait_copies", POLYS(build_int(b, pending)), NO_VALUES);
   build_barrier(b);
 }
@@ -128,6 +129,16 @@ void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
   publish(pipeline, 0);
 }
 
+void pipeline_stage_before(const Pipeline *pipeline, const Tile *step, Pipeline *next) {
+  build_if(step->b, value_less(step->b, next->steps.first, next->steps.end));
+  Transfer transfer = transfer_begin(pipeline, step, build_int(step->b, 0),
+                                     value_int(step->b, TYPE_BOOL, true), false);
+  transfer_at_once(pipeline, &transfer);
+  transfer_end(pipeline, &transfer);
+  build_end(step->b);
+  next->awaits_copies |= pipeline->awaits_copies;
+}
+
 // ---- Loops ----
 
 static const Poly *open_slices(const Tile *step, const Engine *engine) {
@@ -138,6 +149,7 @@ static const Poly *open_slices(const Tile *step, const Engine *engine) {
 
 static void multiply_step(const Tile *step, const Engine *engine, const Poly *buffer) {
   if (engine->begin_step) engine->begin_step(engine, step, buffer);
+  if (!engine->slices) return;
   const Poly *slice = open_slices(step, engine), *set = build_int(step->b, 0);
   engine->load(engine, step, buffer, slice, set);
   engine->multiply(engine, step, slice, set);
@@ -266,8 +278,7 @@ static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
     publish(pipeline, tile->plan->stages - 2);
   }
   build_end(b);
-  if (has_staging(pipeline, STAGING_ASYNC))
-    build_call(b, "hd_wait_copies", POLYS(build_int(b, 0)), NO_VALUES);
+  if (pipeline->awaits_copies) build_call(b, "hd_wait_copies", POLYS(build_int(b, 0)), NO_VALUES);
   build_end(b);
 }
 

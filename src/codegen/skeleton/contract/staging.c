@@ -162,8 +162,17 @@ void stage_carry(const Tile *step, const Stage *stage) {
   close_both(step);
 }
 
-static bool is_padded(const Tile *step) {
-  return step->plan->unit != UNIT_SIMT && tile_overhangs(step, step->plan->step_axis);
+static bool is_padded_along(const Tile *step, const Operand *operand, int axis) {
+  bool is_filled = axis == step->plan->step_axis && step->plan->unit != UNIT_SIMT;
+  for (int i = 0; i < operand->copy_order.count && operand->is_zero_filled; i++)
+    is_filled |= operand->copy_order.items[i] == axis;
+  return is_filled && tile_overhangs(step, axis);
+}
+
+static bool is_padded(const Tile *step, const Operand *operand) {
+  for (int axis = 0; axis < step->tiling->count; axis++)
+    if (is_padded_along(step, operand, axis)) return true;
+  return false;
 }
 
 static const Value *staged_value(const Tile *step, const Stage *stage, Scope *loaded,
@@ -171,17 +180,19 @@ static const Value *staged_value(const Tile *step, const Stage *stage, Scope *lo
   Builder *b = step->b;
   const Operand *operand = stage->operand;
   const Value *value = value_cast(b, lower_term(scope_child(loaded), term), type);
-  int axis = step->plan->step_axis;
-  if (!is_padded(step)) return value;
-  const Poly *point = poly_add(step->origins[axis], stage->offsets[axis]);
-  if (operand->copy_order.items[0] == axis) point = poly_add(point, stage->lane);
-  return value_select(b, value_less(b, point, step->tiling->items[axis].extent), value,
-                      value_int(b, type, 0));
+  for (int axis = 0; axis < step->tiling->count; axis++) {
+    if (!is_padded_along(step, operand, axis)) continue;
+    const Poly *point = poly_add(step->origins[axis], stage->offsets[axis]);
+    if (operand->copy_order.items[0] == axis) point = poly_add(point, stage->lane);
+    value = value_select(b, value_less(b, point, step->tiling->items[axis].extent), value,
+                         value_int(b, type, 0));
+  }
+  return value;
 }
 
 // The registers that a run was loaded into, if they hold it just as it must be stored.
 static const Value *loaded_run(const Tile *step, const Stage *stage, Scope *loaded, int width) {
-  if (is_padded(step) || stage->operand->packing > 1) return NULL;
+  if (is_padded(step, stage->operand) || stage->operand->packing > 1) return NULL;
   const Value *value = scope_value(loaded, stage->operand->term);
   if (!value || value->kind != VALUE_ELEMENT || value->type != stage->operand->type) return NULL;
   const PolyList *indices = &value->element.indices;

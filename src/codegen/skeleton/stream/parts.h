@@ -6,7 +6,7 @@
 #ifndef CODEGEN_STREAM_PARTS_H
 #define CODEGEN_STREAM_PARTS_H
 
-#include "codegen/tile/patch.h"
+#include "codegen/skeleton/contract/pipeline.h"
 #include "plan/skeleton/stream/stream.h"
 
 // ---- Where a block stands (tile.c) ----
@@ -123,14 +123,14 @@ void results_finish(const RowTile *tile, const Registers *registers, Memory *box
 void stream_lower_staged(const Lowering *lowering); // staged.c: simt and mma
 void stream_lower_wgmma(const Lowering *lowering);
 
-// products.c: a warp's products, from shared tiles indexed [stage][line][column].
+// products.c: a warp's products, from the shared tiles.
 typedef struct {
-  Memory **operands;
+  Pipeline rows, keys;
   Memory **weights; // by sum, on simt: where a row's weights reach all of its threads
 } StagedTiles;
-void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                             const Registers *registers);
-void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                              const Registers *registers);
 
 #endif

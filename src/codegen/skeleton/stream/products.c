@@ -25,10 +25,18 @@ static void clear_products(const RowTile *tile, Memory *products) {
 
 // One product: results += left * right. A second product's left is its weights.
 typedef struct {
-  Memory *results, *left, *right;
+  Memory *results;
+  Memory *left;                 // a shared tile, [line][column], or packed weights
   const StreamOperand *operand; // the right one
-  const Poly *stage;
+  const Pipeline *pipeline;     // that stages it
+  const Poly *buffer;
 } Product;
+
+static const Value *right_element(const Product *product, const Poly *line, const Poly *column) {
+  const Pipeline *pipeline = product->pipeline;
+  return stage_element(pipeline->tile, &pipeline->stages[product->operand->staged], product->buffer,
+                       line, column);
+}
 
 static const Poly *first_column(const RowTile *tile, const Product *product) {
   return poly_mul_int(tile->team, product->operand->width / tile->plan->teams);
@@ -36,21 +44,22 @@ static const Poly *first_column(const RowTile *tile, const Product *product) {
 
 // ---- Tensor cores ----
 
-// Loads a 16 x 16 piece of a tile. Each lane names a line of one of four 8 x 8 matrices, which come
-// down the lines first or else across them first.
-static Memory *load_fragment(const RowTile *tile, const char *name, Memory *shared, PolyList corner,
-                             bool is_down_first, bool is_transposed) {
-  Builder *b = tile->b;
+// For a 16 x 16 piece of a tile, each lane names a line of one of four 8 x 8 matrices. They come
+// down the lines first, or else across them first.
+static GridPlace lane_place(const RowTile *tile, const Poly *line, const Poly *column,
+                            bool is_down_first) {
   const Poly *first = poly_mul_int(poly_mod_int(poly_div_int(tile->lane, GROUP), 2), GROUP);
   const Poly *second = poly_mul_int(poly_div_int(tile->lane, FRAGMENT), GROUP);
-  const Poly *line = poly_add(poly_add(corner.items[1], poly_mod_int(tile->lane, GROUP)),
-                              is_down_first ? first : second);
-  const Poly *column = poly_add(corner.items[2], is_down_first ? second : first);
+  line = poly_add(line, poly_mod_int(tile->lane, GROUP));
+  return (GridPlace){poly_add(line, is_down_first ? first : second),
+                     poly_add(column, is_down_first ? second : first)};
+}
+
+static Memory *load_fragment(Builder *b, const char *name, const Value *element,
+                             bool is_transposed) {
   Memory *registers = build_registers(b, name, TYPE_U32, POLYS(build_int(b, QUAD)), NULL);
-  build_call(
-      b, is_transposed ? "hd_load_matrices_transposed" : "hd_load_matrices", NO_POLYS,
-      VALUES(value_element(b, registers, NO_POLYS),
-             value_address(b, value_element(b, shared, POLYS(corner.items[0], line, column)))));
+  build_call(b, is_transposed ? "hd_load_matrices_transposed" : "hd_load_matrices", NO_POLYS,
+             VALUES(value_element(b, registers, NO_POLYS), value_address(b, element)));
   return registers;
 }
 
@@ -70,8 +79,9 @@ static void multiply_fragments(const RowTile *tile, Memory *results, const Poly 
 // The right operand's fragment at a point of the reduction and a column of the results.
 static Memory *load_right(const RowTile *tile, const Product *product, const Poly *depth,
                           const Poly *column, bool crosses) {
-  PolyList corner = POLYS(product->stage, crosses ? depth : column, crosses ? column : depth);
-  return load_fragment(tile, "columns", product->right, corner, crosses, crosses);
+  GridPlace place = lane_place(tile, crosses ? depth : column, crosses ? column : depth, crosses);
+  return load_fragment(tile->b, "columns", right_element(product, place.row, place.column),
+                       crosses);
 }
 
 static void mma_first(const RowTile *tile, const Product *product, int width) {
@@ -81,8 +91,9 @@ static void mma_first(const RowTile *tile, const Product *product, int width) {
   const Poly *depth = scaled_slot(b, "slice", width, FRAGMENT, &slice);
   const Poly *key = scaled_slot(b, "pair", tile->plan->keys_per_step, FRAGMENT, &pair);
   build_for_slot(b, slice);
-  Memory *rows = load_fragment(tile, "rows", product->left,
-                               POLYS(build_int(b, 0), warp_row(tile), depth), true, false);
+  GridPlace place = lane_place(tile, warp_row(tile), depth, true);
+  Memory *rows = load_fragment(
+      b, "rows", value_element(b, product->left, POLYS(place.row, place.column)), false);
   build_for_slot(b, pair);
   Memory *columns = load_right(tile, product, depth, key, product->operand->is_transposed);
   multiply_fragments(tile, product->results, pair, value_element(b, rows, NO_POLYS), columns);
@@ -136,7 +147,7 @@ static Memory *open_chunks(const RowTile *tile, Memory *shared, int width, const
   const Poly *half = build_slot(b, "half", rows->dims[0]);
   build_for_slot(b, half);
   build_copy(b, value_element(b, rows, POLYS(half, zero)),
-             value_element(b, shared, POLYS(zero, own_row(tile, half), *first)), chunk);
+             value_element(b, shared, POLYS(own_row(tile, half), *first)), chunk);
   build_end(b);
   return rows;
 }
@@ -152,8 +163,7 @@ static void simt_first(const RowTile *tile, const Product *product, int width) {
   slots_open(b, POLYS(group, pair));
   Memory *column = build_registers(b, "column", rows->type, POLYS(rows->dims[1]), NULL);
   build_copy(b, value_element(b, column, POLYS(build_int(b, 0))),
-             value_element(b, product->right,
-                           POLYS(product->stage, poly_add(own_column(tile, group), pair), first)),
+             right_element(product, poly_add(own_column(tile, group), pair), first),
              CHUNK_BYTES / type_bytes(rows->type));
   slots_open(b, POLYS(within, half));
   multiply_add(b, result_at(b, product->results, group, half, pair),
@@ -170,7 +180,7 @@ static void share_weights(const RowTile *tile, Memory *shared, Memory *weights) 
   const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
   const Poly *half = build_slot(b, "half", build_int(b, 2));
   slots_open(b, POLYS(group, half));
-  build_copy(b, value_element(b, shared, POLYS(zero, own_row(tile, half), own_column(tile, group))),
+  build_copy(b, value_element(b, shared, POLYS(own_row(tile, half), own_column(tile, group))),
              result_at(b, weights, group, half, zero), 2);
   slots_close(b, POLYS(group, half));
   build_call(b, "__syncwarp", NO_POLYS, NO_VALUES);
@@ -187,9 +197,7 @@ static void simt_second(const RowTile *tile, const Product *product, int width) 
   slots_open(b, POLYS(within, group));
   Memory *columns = build_registers(b, "columns", rows->type, POLYS(build_int(b, 2)), NULL);
   build_copy(b, value_element(b, columns, POLYS(build_int(b, 0))),
-             value_element(b, product->right,
-                           POLYS(product->stage, poly_add(first, within), own_column(tile, group))),
-             2);
+             right_element(product, poly_add(first, within), own_column(tile, group)), 2);
   slots_open(b, POLYS(half, pair));
   multiply_add(b, result_at(b, product->results, group, half, pair),
                value_element(b, rows, POLYS(half, within)), value_element(b, columns, POLYS(pair)));
@@ -199,20 +207,21 @@ static void simt_second(const RowTile *tile, const Product *product, int width) 
 
 // ---- Either ----
 
-void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                             const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->firsts.count; i++) {
     FirstProduct first = plan->firsts.items[i];
-    Product product = {registers->products[i], tiles->operands[first.rows],
-                       tiles->operands[first.keys], &plan->operands.items[first.keys], stage};
+    Product product = {registers->products[i],
+                       tiles->rows.stages[plan->operands.items[first.rows].staged].memory,
+                       &plan->operands.items[first.keys], &tiles->keys, buffer};
     clear_products(tile, product.results);
     (plan->unit == UNIT_MMA ? mma_first : simt_first)(tile, &product,
                                                       plan->operands.items[first.rows].width);
   }
 }
 
-void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *stage,
+void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                              const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   bool is_mma = plan->unit == UNIT_MMA;
@@ -220,7 +229,7 @@ void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, cons
     const StreamSum *sum = &plan->sums.items[i];
     if (sum->values < 0) continue;
     Product product = {registers->sums[i], is_mma ? registers->packed[i] : tiles->weights[i],
-                       tiles->operands[sum->values], &plan->operands.items[sum->values], stage};
+                       &plan->operands.items[sum->values], &tiles->keys, buffer};
     if (!is_mma) share_weights(tile, product.left, registers->weights[i]);
     (is_mma ? mma_second : simt_second)(tile, &product, stream_team_columns(plan, sum));
   }

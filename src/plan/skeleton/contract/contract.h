@@ -40,8 +40,9 @@ typedef struct {
   // Neighbouring threads copy neighbouring runs of `run` elements, in this order.
   AxisNumbers copy_order;
   int run;
-  bool is_gathered; // instead, neighbouring threads take the same run of neighbouring lines
-  bool is_carried;  // a plain read that waits in registers from one step until the next stores it
+  bool is_gathered;    // instead, neighbouring threads take the same run of neighbouring lines
+  bool is_zero_filled; // past the end of every axis, and not just of a padded step
+  bool is_carried; // a plain read that waits in registers from one step until the next stores it
   int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.

@@ -89,6 +89,9 @@ void stream_sort_conditions(Streamer *streamer);
 // Needs the tiles. Adds the launches that the visits rely on.
 void stream_add_visits(Streamer *streamer);
 
+// stagers.c: needs the tiles.
+void stream_add_stagers(Streamer *streamer);
+
 // ---- Merging (merge.c) ----
 
 // Makes the effects store each block's partial results, and adds the launches that merge them.

@@ -12,7 +12,7 @@
 #ifndef PLAN_STREAM_H
 #define PLAN_STREAM_H
 
-#include "plan/analysis/tma.h"
+#include "plan/skeleton/contract/contract.h"
 
 // A factor of some products. Its tile holds all of `across`, for the block's rows or a step's keys.
 typedef struct {
@@ -25,6 +25,7 @@ typedef struct {
   bool is_async;            // it is a plain read of aligned lines
   bool in_first, in_second; // the products that use it
   const Window *window;     // for UNIT_WGMMA
+  int staged;               // on the other units, its number among its stager's operands
 } StreamOperand;
 
 typedef struct {
@@ -75,6 +76,12 @@ typedef struct {
   const Term *share; // of its pattern
 } StreamVisits;
 
+// Some of the operands, as those of a contraction that only stages them.
+typedef struct {
+  ContractPlan contract;
+  Tiling tiling;
+} Stager;
+
 struct StreamPlan {
   Unit unit;
   AxisList batch;
@@ -94,6 +101,7 @@ struct StreamPlan {
   // first are kept in registers, and the producer stages the second.
   TermList row_terms, key_terms;
 
+  Stager row_stager, key_stager; // unless on UNIT_WGMMA
   int rows, keys_per_step, stages;
   int row_stages;      // tiles of the rows' operands in flight
   int teams;           // of warps that have the same rows, and each a share of the columns
