@@ -106,13 +106,17 @@ def attention_backward(kernel):
 
 
 def folded_product(kernel):
-    """A log-sum-exp, perhaps less one element of each row."""
+    """A log-sum-exp, perhaps less one element of each row, or taken from all of them."""
     chain = Chain(kernel)
     key, rows = chain.key, [*chain.heads, chain.row]
     logits = temporary(kernel, "float", chain.points, chain.product(chain.width()))
     logit = use(logits, chain.points)
     top = use(temporary(kernel, "float", rows, f"max[{key.name}]({logit})"), rows)
     value = f"{top} + log(sum[{key.name}](exp({logit} - {top})))"
+    if kernel.chance(0.5):
+        total = use(temporary(kernel, "float", rows, value), rows)
+        store(kernel, "float", chain.points, f"{logit} - {total}")
+        return
     if kernel.chance(0.5) and key.dim.value:
         names = ", ".join(index.name for index in rows)
         value += f" - {logits.name}[{names}, {gather(kernel, rows, key.dim)}]"

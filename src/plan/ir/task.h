@@ -46,7 +46,8 @@ struct Task {
   bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
   Precision precision;
   bool recomputes_products; // its reductions hold products that only `stream` computes quickly
-  const char *why_stored;   // why its readers do not so hold this one; or null
+  bool holds_rows; // it is a product whose readers are cheaper within its tiles, as whole rows
+  const char *why_stored; // why its readers do not compute it again; or null
   bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null

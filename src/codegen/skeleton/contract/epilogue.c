@@ -3,6 +3,7 @@
 #include "codegen/skeleton/contract/tile.h"
 
 #include "base/integer.h"
+#include "codegen/tile/collective.h"
 
 static bool is_free_digit(const Tile *tile, int digit) {
   return !tile->tiling->items[tile->layout->slot.items[digit].axis].is_reduced;
@@ -80,10 +81,10 @@ Results results_open(const Tile *tile, int most_points, bool is_clamped) {
           patch_add_slot(&results.patch, slot_name(tile, digit), build_int(b, digit.extent));
     } else {
       results.slots[i] = results_slot(tile, i);
-      build_for_slot(b, results.slots[i]);
-      results.outer_loops++;
+      LIST_PUSH(builder_arena(b), &results.outer, results.slots[i]);
     }
   }
+  if (!tile->plan->row_folds.count) slots_open(b, results.outer);
   results_bind(tile, &results, is_clamped);
   return results;
 }
@@ -99,7 +100,15 @@ const Poly *results_number(const Tile *tile, const Results *results, int axis) {
 }
 
 void results_close(const Tile *tile, const Results *results) {
-  for (int i = 0; i < results->outer_loops; i++) build_end(tile->b);
+  slots_close(tile->b, results->outer);
+}
+
+void results_take(const Tile *tile, Results *results, const Value *value) {
+  value = value_cast(tile->b, value, tile->plan->reduction->type);
+  scope_bind_value(results->patch.scope, tile->plan->reduction, value);
+  if (!tile->plan->row_folds.count) return;
+  fold_whole_rows(tile, results, value);
+  slots_open(tile->b, results->outer);
 }
 
 static bool reads_only_results(const Tile *tile, TermList effects) {
@@ -122,8 +131,7 @@ static bool divides_at_each_point(const Tile *tile) {
 }
 
 void results_store(const Tile *tile, Results *results, const Value *value) {
-  const Term *reduction = tile->plan->reduction;
-  scope_bind_value(results->patch.scope, reduction, value_cast(tile->b, value, reduction->type));
+  results_take(tile, results, value);
   if (results->folding) {
     fold_close(tile, results);
     return;

@@ -16,18 +16,43 @@ typedef struct Folding {
   AccumulatorList accumulators;
 } Folding;
 
+static int column_axis(const Tile *tile) {
+  int axis = 0;
+  while (tile->plan->dimensions.items[axis].role != ROLE_COLUMN) axis++;
+  return axis;
+}
+
+static Folding *sort_slots(const Tile *tile, const Poly **slots) {
+  Folding *folding = NEW(builder_arena(tile->b), Folding);
+  *folding = (Folding){*tile, .slots = slots};
+  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
+    bool is_folded = tile->layout->slot.items[i].axis == column_axis(tile);
+    LIST_PUSH(builder_arena(tile->b), is_folded ? &folding->folded : &folding->kept, slots[i]);
+  }
+  return folding;
+}
+
+static Team team_of_row(const Tile *tile, const Folding *folding) {
+  return team_create(tile->b, tile->layout, column_axis(tile), tile->thread, folding->kept);
+}
+
+// Columns past the edge are clamped for what a fold reads, and then count as the identity.
+static const Value *within_edge(const Tile *tile, const Results *results, int axis, Monoid monoid,
+                                const Value *value) {
+  if (!tile_overhangs(tile, axis)) return value;
+  Limit limit =
+      tile_bind_exact(tile, scope_child(tile->scope), axis, results_spot(tile, results, axis));
+  return value_select(tile->b, value_less(tile->b, limit.coordinate, limit.end), value,
+                      partial_identity(tile->b, monoid, value->type).value);
+}
+
 static Folding *declare_states(const Tile *tile) {
   Builder *b = tile->b;
   Arena *arena = builder_arena(b);
   const Fold *fold = tile->plan->fold;
-  Folding *folding = NEW(arena, Folding);
-  *folding = (Folding){*tile, .slots = NEW_ARRAY(arena, const Poly *, tile->layout->slot.count)};
-  for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
-    folding->slots[i] = results_slot(tile, i);
-    LIST_PUSH(arena,
-              tile->layout->slot.items[i].axis == fold->axis ? &folding->folded : &folding->kept,
-              folding->slots[i]);
-  }
+  const Poly **slots = NEW_ARRAY(arena, const Poly *, tile->layout->slot.count);
+  for (int i = tile->layout->slot.count - 1; i >= 0; i--) slots[i] = results_slot(tile, i);
+  Folding *folding = sort_slots(tile, slots);
   for (int i = 0; i < fold->states.count; i++) {
     FoldState state = fold->states.items[i];
     Accumulator accumulator =
@@ -85,8 +110,7 @@ void fold_open(const Tile *tile, Results *results) {
   slots_open(tile->b, results->folding->kept);
 }
 
-// Columns past the edge are clamped for what the fold reads, and then count as the identity. They
-// come last, and so lose every tie.
+// Columns past the edge come last, and so lose every tie.
 static Partial lower_point(const Tile *tile, const Results *results, Scope *scope, int number) {
   Builder *b = tile->b;
   const Fold *fold = tile->plan->fold;
@@ -98,9 +122,7 @@ static Partial lower_point(const Tile *tile, const Results *results, Scope *scop
   if (state.where)
     next.where =
         value_index(b, poly_sub(limit.coordinate, results->folding->span.origins[fold->axis]));
-  if (tile_overhangs(tile, fold->axis))
-    next.value = value_select(b, value_less(b, limit.coordinate, limit.end), next.value,
-                              partial_identity(b, state.monoid, next.value->type).value);
+  next.value = within_edge(tile, results, fold->axis, state.monoid, next.value);
   return next;
 }
 
@@ -178,7 +200,7 @@ static void combine_threads(const Tile *tile, const Folding *folding) {
   AccumulatorList plain = {0}, running = {0};
   for (int i = 0; i < folding->accumulators.count; i++)
     LIST_PUSH(builder_arena(b), before[i] ? &running : &plain, folding->accumulators.items[i]);
-  Team team = team_create(b, tile->layout, tile->plan->fold->axis, tile->thread, folding->kept);
+  Team team = team_of_row(tile, folding);
   team_combine(&team, plain);
   for (int i = 0; i < folding->accumulators.count; i++) {
     if (!before[i]) continue;
@@ -226,4 +248,36 @@ void fold_close(const Tile *tile, const Results *results) {
   span_close(tile);
   combine_threads(&results->folding->span, results->folding);
   store_states(&results->folding->span, results);
+}
+
+// ---- Whole rows ----
+
+static const Value *fold_whole_row(const Tile *tile, const Results *results, const Folding *slots,
+                                   const Term *fold) {
+  Builder *b = tile->b;
+  int axis = column_axis(tile);
+  Accumulator total = accumulator_declare(b, "folded", fold->monoid, fold->type, slots->kept);
+  slots_open(b, slots->kept);
+  slots_open(b, slots->folded);
+  Scope *scope = scope_child(results->patch.scope);
+  const Value *value = lower_term(scope, fold->operands.items[0]);
+  accumulator_add(b, total, (Partial){within_edge(tile, results, axis, fold->monoid, value), NULL});
+  slots_close(b, slots->folded);
+  slots_close(b, slots->kept);
+  Team team = team_of_row(tile, slots);
+  team_combine(&team, (AccumulatorList){&total, 1, 0});
+  return total.partial.value;
+}
+
+void fold_whole_rows(const Tile *tile, const Results *results, const Value *value) {
+  const ContractPlan *plan = tile->plan;
+  Results clamped = {patch_create(tile->scope, 1), .slots = results->slots};
+  results_bind(tile, &clamped, true);
+  scope_bind_value(clamped.patch.scope, plan->reduction, value);
+  const Folding *slots = sort_slots(tile, results->slots);
+  for (int i = 0; i < plan->row_folds.count; i++) {
+    const Value *total = fold_whole_row(tile, &clamped, slots, plan->row_folds.items[i]);
+    scope_bind_value(clamped.patch.scope, plan->row_handles.items[i], total);
+    scope_bind_value(results->patch.scope, plan->row_handles.items[i], total);
+  }
 }

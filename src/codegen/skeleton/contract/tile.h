@@ -108,8 +108,8 @@ const Poly **tile_zero_offsets(const Tile *tile);
 // A walk over the thread's results, a patch of them at a time.
 typedef struct {
   Patch patch;
-  const Poly **slots; // one for each slot digit of the layout; 0 along a reduced axis
-  int outer_loops;
+  const Poly **slots;      // one for each slot digit of the layout; 0 along a reduced axis
+  PolyList outer;          // the slots that no patch has
   struct Folding *folding; // if the plan has a fold
 } Results;
 
@@ -118,6 +118,8 @@ Results results_open(const Tile *tile, int most_points, bool is_clamped);
 // The number of the slot among those that move along `axis`, or among all if it is negative.
 const Poly *results_number(const Tile *tile, const Results *results, int axis);
 void results_close(const Tile *tile, const Results *results);
+// Says what the slots' result is, which results_store() does by itself.
+void results_take(const Tile *tile, Results *results, const Value *value);
 // Runs the epilogue or the fold on `value`, which may use the slots, and closes the loops.
 void results_store(const Tile *tile, Results *results, const Value *value);
 
@@ -139,5 +141,7 @@ void span_close(const Tile *tile);
 // What results_open() and results_store() do for a plan with a fold.
 void fold_open(const Tile *tile, Results *results);
 void fold_close(const Tile *tile, const Results *results);
+// Computes the plan's folds of whole rows, and binds their handles. No slot's loop may be open.
+void fold_whole_rows(const Tile *tile, const Results *results, const Value *value);
 
 #endif

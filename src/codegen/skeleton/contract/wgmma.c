@@ -368,8 +368,7 @@ static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, co
   const ContractPlan *plan = tile->plan;
   Results results = results_open(tile, BOX_RESULTS, true);
   const Poly *number = results_number(tile, &results, -1);
-  scope_bind_value(results.patch.scope, plan->reduction,
-                   value_cast(tile->b, total_of(tile, totals, number), plan->reduction->type));
+  results_take(tile, &results, total_of(tile, totals, number));
   for (int i = 0; i < plan->result_windows.count; i++) {
     Memory *values =
         compute_box(&results.patch, contract_effect(plan, i), poly_mod_int(number, BOX_RESULTS));

@@ -1,5 +1,5 @@
 // A product's family: the product, the maps of it, and the other products that those read. These
-// are the largest temporaries of most programs, and there are three ways to avoid storing them.
+// are the largest temporaries of most programs, and there are several ways to avoid storing them.
 #ifndef PLAN_PRODUCTS_FAMILY_H
 #define PLAN_PRODUCTS_FAMILY_H
 

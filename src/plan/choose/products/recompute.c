@@ -1,6 +1,8 @@
 // Tries, for each product's family, the ways not to store it.
+#include "plan/choose/price.h"
 #include "plan/choose/products/family.h"
 #include "plan/passes.h"
+#include "plan/skeleton/contract/contract.h"
 
 static bool replace_all(const Family *family, const Strips *strips) {
   return strips->readers.count == family->readers.count;
@@ -63,6 +65,39 @@ static bool fold_family(Family *family) {
   return true;
 }
 
+static bool has_fold(const Family *family) {
+  for (int i = 0; i < family->nodes.count; i++) {
+    const Node *node = family->nodes.items[i];
+    if (node == family->definitions.items[0] || !node->task->effect ||
+        !node->task->effect->has_reduction)
+      continue;
+    if ((LIST_HAS(&family->readers, node) || LIST_HAS(&family->definitions, node)) &&
+        !contract_wants(family->plan, node->task))
+      return true;
+  }
+  return false;
+}
+
+// Marks a product whose tiles could take all its readers as whole rows, if that is cheaper.
+static void weigh_whole_rows(const Family *family) {
+  Plan *plan = family->plan;
+  const Node *product = family->definitions.items[0];
+  if (!has_fold(family)) return;
+  Grouping grouping = grouping_create(plan, family->pins, family->program);
+  Agenda agenda = agenda_create(plan->arena, &family->nodes);
+  Pool pool = pool_create(&agenda, product->number);
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  product->task->holds_rows = true;
+  Proposal proposal = propose_region(&grouping, &pool);
+  product->task->holds_rows = false;
+  const Group *group = proposal.group;
+  bool holds = group->skeleton == SKELETON_CONTRACT && group->contract->row_folds.count;
+  double seconds = holds ? price_group(&(Gauge){plan, .class = &plan->class}, group) : 0;
+  plan_roll_back(plan, checkpoint);
+  product->task->holds_rows =
+      holds && seconds < (1 - LEAST_SAVING) * price_nodes(&grouping, &agenda, proposal.members);
+}
+
 // A product too short to be a task of its own is within its reader already.
 static void heed_stream_pin(const Family *family, Task *task) {
   const Pin *pin = pins_find(family->pins, task);
@@ -83,8 +118,11 @@ static void weigh_families(Family family) {
     if (table_get_pointer(&weighed, root->task) || !family_find(&family, root)) continue;
     for (int i = 0; i < family.definitions.count; i++)
       table_put_pointer(&weighed, family.definitions.items[i]->task, root);
-    if (family_is_one_stream(&family) || (!family_stream(&family) && !fold_family(&family)))
+    if (family_is_one_stream(&family)) continue;
+    if (!family_stream(&family) && !fold_family(&family)) {
+      weigh_whole_rows(&family);
       continue;
+    }
     family.nodes = graph_create(arena, family.block);
     at = family.definitions.items[0]->number - 1;
   }

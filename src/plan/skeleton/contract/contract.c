@@ -312,6 +312,12 @@ static void add_fold(const Offer *offer, const Contraction *c, Candidate *best) 
     LIST_PUSH(c->plan->arena, &c->group->after, plan_helper(offer, c, finishing.items[i]));
 }
 
+static void add_row_folds(const Contraction *c, ContractPlan *contract) {
+  contract->row_folds = c->folds;
+  contract->row_handles = c->fold_handles;
+  group_remark(c->plan, c->group, "A tile holds whole rows, and reduces them before its epilogue.");
+}
+
 static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
@@ -335,7 +341,10 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   }
   if (contract->exchange.columns)
     group_remark(plan, group, "Its results change hands in shared memory before they are stored.");
-  if (c->folds.count) add_fold(offer, c, best);
+  if (c->fold_handles.count)
+    add_row_folds(c, contract);
+  else if (c->folds.count)
+    add_fold(offer, c, best);
   if (fallbacks.count)
     group_remark(plan, group,
                  "This form is right only for operands that are not too large or small. If one is, "
@@ -380,34 +389,51 @@ static const char *choose_and_adopt(const Offer *offer, Contraction *c) {
   return NULL;
 }
 
-static bool take_folded_readers(const Offer *offer, const FoldedReaders *readers, Group *group) {
-  Plan *plan = offer->plan;
-  const Task *product = readers->tasks.items[0];
-  Contraction c = {.plan = plan, .group = group, .pinned = &group->pinned};
-  c.task = task_with(plan->arena, product, readers->tasks.items[1]->axes, product->effect);
-  if (!find_folded(&c, term_reduce(MONOID_MAX, term_ranges(readers->folds.items[0]),
-                                   product->effect->operands.items[0])))
-    return false;
-  contraction_fold_readers(&c, readers);
-  // A reader's own schedule is for a launch of its own, unless it names this skeleton.
-  group->tasks = c.wholes;
-  if (offer_take(offer, readers->tasks.count, group) ||
+// Finds the first task's contraction, with the index of `fold` as its columns.
+static bool find_along(Contraction *c, const Task *product, const Term *fold) {
+  Arena *arena = c->plan->arena;
+  Axis column = {fold->bound.items[0], NULL};
+  c->task =
+      task_with(arena, product, axes_without(arena, &product->axes, &(AxisList){&column, 1, 0}),
+                product->effect);
+  return find_folded(
+      c, term_reduce(MONOID_MAX, term_ranges(fold), product->effect->operands.items[0]));
+}
+
+// A reader's own schedule is for a launch of its own, unless it names this skeleton.
+static bool take_readers(const Offer *offer, const Contraction *c, TaskList tasks) {
+  Group *group = c->group;
+  group->tasks = (TaskList){tasks.items + 1, tasks.count - 1, 0};
+  if (offer_take(offer, tasks.count, group) ||
       (has_pins(&group->pinned) && !knobs_has(&group->pinned, KNOB_SKELETON)))
     return false;
-  group->tasks = readers->tasks;
-  plan->taken |= LIBERTY_REWORKING;
-  return !offer_take(offer, group->tasks.count, group) && !check_worth(&c) &&
-         !choose_and_adopt(offer, &c);
+  group->tasks = tasks;
+  c->plan->taken |= LIBERTY_REWORKING;
+  return !offer_take(offer, tasks.count, group) && !check_worth(c);
+}
+
+static bool take_folded_readers(Offer *offer, Contraction *c) {
+  FoldedReaders readers = {0};
+  if (!contraction_find_folded_readers(offer, &readers) ||
+      !find_along(c, readers.tasks.items[0], readers.folds.items[0]))
+    return false;
+  contraction_fold_readers(c, &readers);
+  return take_readers(offer, c, readers.tasks);
+}
+
+static bool take_whole_rows(Offer *offer, Contraction *c) {
+  WholeRows rows;
+  return contraction_find_whole_rows(offer, &rows) &&
+         find_along(c, rows.tasks.items[0], rows.folds.items[0]) &&
+         take_readers(offer, c, rows.tasks) && contraction_hold_rows(c, &rows);
 }
 
 // Takes the seed with the reductions that read it, or else leaves all as it was.
-static bool plan_with_folded_readers(Offer *offer, Group *group) {
+static bool plan_with_readers(Offer *offer, Group *group, bool (*take)(Offer *, Contraction *)) {
   PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
   Group untouched = *group;
-  FoldedReaders readers = {0};
-  if (contraction_find_folded_readers(offer, &readers) &&
-      take_folded_readers(offer, &readers, group))
-    return true;
+  Contraction c = {.plan = offer->plan, .group = group, .pinned = &group->pinned};
+  if (take(offer, &c) && !choose_and_adopt(offer, &c)) return true;
   *group = untouched;
   plan_roll_back(offer->plan, checkpoint);
   return false;
@@ -419,7 +445,9 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (!task->effect) return "it is a loop";
   Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
   if (!task->effect->has_reduction) return "it has no reduction";
-  if (plan_with_folded_readers(offer, group)) return NULL;
+  if (plan_with_readers(offer, group, take_whole_rows) ||
+      plan_with_readers(offer, group, take_folded_readers))
+    return NULL;
   const char *refusal = find_contraction(&c);
   if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) &&
       !find_contraction(&c))

@@ -118,7 +118,10 @@ struct ContractPlan {
   Visits visits;
   OperandList operands;
   ExcerptList excerpts;
-  const Fold *fold;           // if there is one, it takes the values that the effects would store
+  const Fold *fold; // if there is one, it takes the values that the effects would store
+  // Or else reductions of whole rows, which come before the effects. Those read them by the
+  // handles.
+  TermList row_folds, row_handles;
   LIST(Dimension) dimensions; // one for each axis of the tiling
   int step_axis;              // the one reduced axis that a step may cover several points of
   int split;                  // blocks that share a tile, each of which stores a partial result

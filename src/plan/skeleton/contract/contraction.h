@@ -21,6 +21,7 @@ typedef struct Contraction {
   // `further_effects` give the terms of.
   TaskList wholes;
   TermList folds;
+  TermList fold_handles; // if the effects instead read the folds of whole rows, by these
   TermList further_effects;
   const Knobs *pinned;
   const Term *reduction, *body;
@@ -95,6 +96,21 @@ typedef struct {
 bool contraction_find_folded_readers(Offer *offer, FoldedReaders *found);
 // Gives a contraction that folds the temporary's value their reductions instead.
 void contraction_fold_readers(Contraction *contraction, const FoldedReaders *readers);
+
+// ---- Folds of whole rows, within the epilogue (whole_rows.c) ----
+
+typedef struct {
+  TaskList tasks; // the product and its readers
+  Axis column;
+  TermList folds, handles; // each fold may read the handles of those before it
+  TermList effects;
+  TensorList locals;
+} WholeRows;
+
+// Whether all the readers of the seed are offered, and are maps or reductions of its rows.
+bool contraction_find_whole_rows(Offer *offer, WholeRows *found);
+// Gives them to a contraction that folds the seed's value. Returns whether a tile can hold a row.
+bool contraction_hold_rows(Contraction *contraction, const WholeRows *rows);
 
 // ---- Fusing (fuse.c) ----
 

@@ -162,8 +162,8 @@ static bool stops_in_time(const Term *place, const TiledAxis *axis) {
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate,
                                    const Term *effect) {
-  if (c->folds.count || effect->kind != TERM_STORE || effect->store.is_atomic ||
-      effect->has_check || effect_waits_for_provisos(c, effect))
+  if (c->folds.count > c->fold_handles.count || effect->kind != TERM_STORE ||
+      effect->store.is_atomic || effect->has_check || effect_waits_for_provisos(c, effect))
     return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
