@@ -9,11 +9,19 @@
 
 enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
 
+// What the stream computes of a member, over the member's own indices.
+typedef struct {
+  AxisList axes;
+  const Term *effect;
+} Share;
+
 typedef struct {
   Fuser fuser;
   int lead;                 // its member, or -1 until there is one
   AxisList axes;            // the lead's, but for its column
   StreamResultList results; // of the lead and its followers
+  Share lead_share;
+  TaskList totals; // that add up the shares of those with several keys
 } Expander;
 
 // ---- Rows and columns ----
@@ -49,18 +57,54 @@ static bool is_column(const TermList *reductions, const Symbol *axis) {
   return is_used;
 }
 
-static AxisList select_axes(const Member *member, bool are_columns) {
-  TermList reductions = find_key_reductions(member->effect);
-  const AxisList *axes = &member->task->axes;
+static AxisList select_axes(Share share, bool are_columns) {
+  TermList reductions = find_key_reductions(share.effect);
+  const AxisList *axes = &share.axes;
   AxisList selected = {0};
   for (int i = 0; i < axes->count; i++)
     if (is_column(&reductions, axes->items[i].symbol) == are_columns)
-      LIST_PUSH(term_arena(member->effect), &selected, axes->items[i]);
+      LIST_PUSH(term_arena(share.effect), &selected, axes->items[i]);
   return selected;
 }
 
+static Share whole_share(const Member *member) {
+  return (Share){member->task->axes, member->effect};
+}
+
+// A stream walks one index. Of `dK[g, j, d] = sum[r, i](...)` it takes the longest, and leaves a
+// result for each r to a further launch.
+static Share take_share(Expander *expander, const Member *member) {
+  Plan *plan = expander->fuser.plan;
+  TermList sums = find_key_reductions(member->effect);
+  const Term *sum = sums.count == 1 ? sums.items[0] : NULL;
+  Share share = whole_share(member);
+  if (!sum || sum->monoid != MONOID_SUM || sum->bound.count != 2 ||
+      share.axes.count + 1 >= MAX_RANK || !term_uses_only(sum, &share.axes) || !term_is_safe(sum))
+    return share;
+  const Poly *extents[] = {range_extent(term_range(sum, 0)), range_extent(term_range(sum, 1))};
+  if (!extents[0] || !extents[1] || !poly_is_steady(extents[0]) || !poly_is_steady(extents[1]))
+    return share;
+  int key = class_magnitude(&plan->class, extents[1]) >= class_magnitude(&plan->class, extents[0]);
+  share.axes = (AxisList){0};
+  LIST_PUSH(plan->arena, &share.axes, (Axis){sum->bound.items[!key], extents[!key]});
+  for (int i = 0; i < member->task->axes.count; i++)
+    LIST_PUSH(plan->arena, &share.axes, member->task->axes.items[i]);
+  const char *name = text_format(plan->arena, "%s_shares", member->task->name);
+  const Term *place = group_add_buffer(plan, NEW(plan->arena, Group), name, sum->type, &share.axes);
+  share.effect =
+      term_store(place, term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, term_range(sum, key)),
+                                    sum->operands.items[0]));
+  const Term *total =
+      term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, term_range(sum, !key)), place);
+  LIST_PUSH(plan->arena, &expander->totals,
+            task_with(plan->arena, member->task, member->task->axes,
+                      term_replace(member->effect, sum, total)));
+  return share;
+}
+
 // Writes a member over the lead's axes, if it has a point for each row and at most one column.
-static bool as_result(const Expander *expander, const Member *member, StreamResult *result) {
+static bool as_result(const Expander *expander, const Member *member, Share share,
+                      StreamResult *result) {
   Plan *plan = expander->fuser.plan;
   const Member *lead = &expander->fuser.members.items[expander->lead];
   TermList known = term_find(lead->effect, TERM_READ), accesses = task_accesses(member->task);
@@ -70,32 +114,42 @@ static bool as_result(const Expander *expander, const Member *member, StreamResu
   TermList reads = term_find(member->effect, TERM_READ);
   for (int i = 0; i < reads.count; i++) LIST_PUSH(plan->arena, &accesses, reads.items[i]);
 
-  AxisList rows = select_axes(member, false), columns = select_axes(member, true);
+  AxisList rows = select_axes(share, false), columns = select_axes(share, true);
   Table replacements = {.arena = plan->arena};
   Pairing pairing = pairing_create(&plan->class, &expander->axes, &known, &replacements);
-  if (!pair_by_accesses(&pairing, &rows, &accesses) || pairing.free.count || columns.count > 1)
+  if (!pair_indices(&pairing, &rows, &accesses) || pairing.free.count || columns.count > 1)
     return false;
-  *result = (StreamResult){term_substitute(member->effect, &replacements),
+  *result = (StreamResult){term_substitute(share.effect, &replacements),
                            .column = columns.count ? columns.items[0] : (Axis){0}};
   return true;
 }
 
 // ---- Handing them on ----
 
+static Tensor *final_target(const Expander *expander, const StreamResult *result) {
+  Tensor *target = result->effect->store.place->read.tensor;
+  for (int i = 0; i < expander->totals.count; i++)
+    if (term_reads(expander->totals.items[i]->effect, target))
+      return task_target(expander->totals.items[i]);
+  return target;
+}
+
 static void set_results(Streamer *streamer, const Expander *expander, StreamResultList results) {
   Plan *plan = streamer->plan;
   const Member *lead = &expander->fuser.members.items[expander->lead];
   Table groups = {.arena = plan->arena};
   const Task *split = task_split_groups(
-      plan, task_with(plan->arena, lead->task, expander->axes, lead->effect), &groups);
+      plan, task_with(plan->arena, lead->task, expander->axes, expander->lead_share.effect),
+      &groups);
   streamer->axes = split ? split->axes : expander->axes;
   streamer->has_16_bit_results = true;
   for (int i = 0; i < results.count; i++) {
     const StreamResult *result = &results.items[i];
     LIST_PUSH(plan->arena, &streamer->stream->results, *result);
     if (result->column.symbol && lead->task->precision == PRECISION_FULL)
-      streamer->has_16_bit_results &= is_16_bit_float(result->effect->store.place->type);
+      streamer->has_16_bit_results &= is_16_bit_float(final_target(expander, result)->type);
   }
+  streamer->totals = expander->totals;
   stream_substitute(streamer->stream, &groups);
 }
 
@@ -119,7 +173,7 @@ static bool is_plain(const Task *task) { return task->effect && task_defines_tar
 static bool meets_results(const Expander *expander, const Task *task) {
   for (int i = 0; i < expander->results.count; i++) {
     const StreamResult *result = &expander->results.items[i];
-    const Tensor *target = result->effect->store.place->read.tensor;
+    const Tensor *target = final_target(expander, result);
     if (task_target(task) == target || (result->column.symbol && term_reads(task->effect, target)))
       return true;
   }
@@ -129,7 +183,7 @@ static bool meets_results(const Expander *expander, const Task *task) {
 static const char *follow(Expander *expander, const Member *member) {
   StreamResult result;
   if (meets_results(expander, member->task) || !find_key_reductions(member->effect).count ||
-      !as_result(expander, member, &result))
+      !as_result(expander, member, take_share(expander, member), &result))
     return "is no sum over the same keys for each row";
   StreamResultList before = expander->results;
   LIST_PUSH(expander->fuser.plan->arena, &expander->results, result);
@@ -151,7 +205,7 @@ static const char *admit(Fuser *fuser, const Task *task) {
 
 static bool can_lead(const Member *member) {
   TermList reductions = find_key_reductions(member->effect);
-  return has_maximum(&reductions) && select_axes(member, true).count;
+  return has_maximum(&reductions) && select_axes(whole_share(member), true).count;
 }
 
 static const char *take_through_lead(Expander *expander, const char *if_none) {
@@ -159,13 +213,13 @@ static const char *take_through_lead(Expander *expander, const char *if_none) {
   while (fuser->count < fuser->offer->count && !fuser_take_next(fuser)) {
     const Member *member = &fuser->members.items[fuser->count - 1];
     if (!fuser->offer->tasks[0]->recomputes_products && !can_lead(member)) continue;
-    AxisList columns = select_axes(member, true);
+    Share share = expander->lead_share = take_share(expander, member);
+    AxisList columns = select_axes(share, true);
     if (columns.count > 1) return "the second product has several indices that its weights lack";
     expander->lead = fuser->count - 1;
-    expander->axes = select_axes(member, false);
-    LIST_PUSH(
-        fuser->plan->arena, &expander->results,
-        (StreamResult){member->effect, .column = columns.count ? columns.items[0] : (Axis){0}});
+    expander->axes = select_axes(share, false);
+    LIST_PUSH(fuser->plan->arena, &expander->results,
+              (StreamResult){share.effect, .column = columns.count ? columns.items[0] : (Axis){0}});
     return NULL;
   }
   return if_none;
@@ -182,15 +236,22 @@ static const char *place_results(Streamer *streamer, const Expander *expander) {
     StreamResult result = {0};
     if (n < expander->results.count) result = expander->results.items[n];
     if (member->is_overwritten) continue;
-    if (fuser_is_local(fuser, member) && !result.column.symbol)
+    if (fuser_is_local(fuser, member) && !result.column.symbol &&
+        (!result.effect || result.effect->store.place->read.tensor == target))
       group_keep_local(plan, streamer->group, target);
-    else if (result.effect || (as_result(expander, member, &result) && !result.column.symbol))
+    else if (result.effect ||
+             (as_result(expander, member, whole_share(member), &result) && !result.column.symbol))
       LIST_PUSH(plan->arena, &results, result);
     else
       return text_format(plan->arena,
                          "%s must be stored, and has more than one element for each row",
                          target->name);
   }
+  for (int i = 0; i < results.count; i++)
+    if (final_target(expander, &results.items[i]) !=
+        results.items[i].effect->store.place->read.tensor)
+      LIST_PUSH(plan->arena, &streamer->group->scratch,
+                results.items[i].effect->store.place->read.tensor);
   set_results(streamer, expander, results);
   return results.count ? NULL : "it stores nothing";
 }

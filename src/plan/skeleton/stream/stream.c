@@ -92,6 +92,9 @@ const char *stream_plan(Offer *offer, Group *group) {
   if (stream->unit != UNIT_WGMMA) stream_add_stagers(&streamer);
   if (stream->split > 1) stream_add_merge(&streamer);
   stream_take_sum_factor(stream);
+  for (int i = 0; i < streamer.totals.count; i++)
+    stream_add_launch(&streamer, &group->after, &streamer.totals.items[i]->axes,
+                      streamer.totals.items[i]->effect);
   for (int i = 0; i < streamer.rewrites.count; i++)
     group_remark(plan, group, "%s", streamer.rewrites.items[i]);
   return NULL;
