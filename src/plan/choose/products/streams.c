@@ -8,6 +8,7 @@
 #include "plan/choose/price.h"
 #include "plan/choose/products/family.h"
 #include "plan/passes.h"
+#include "plan/skeleton/stream/stream.h"
 
 // The model knows a stream less well than a product, so a near tie stays stored.
 static const double LEAST_STREAM_SAVING = 0.1;
@@ -95,7 +96,8 @@ static const char *price_streams(const Family *family, double *seconds) {
   }
   Grouping grouping = grouping_create(plan, family->pins, family->program);
   Agenda agenda = agenda_create(plan->arena, &nodes);
-  while (left.count) {
+  int simt_streams = 0;
+  for (int streams = 1; left.count; streams++) {
     Pool pool = pool_create(&agenda, left.items[0]->number);
     pool.only = &left;
     PlanCheckpoint checkpoint = plan_checkpoint(plan);
@@ -104,6 +106,9 @@ static const char *price_streams(const Family *family, double *seconds) {
     if (!refusal) *seconds += price_group(&(Gauge){plan, .class = &plan->class}, proposal.group);
     plan_roll_back(plan, checkpoint);
     if (refusal) return text_format(plan->arena, "in %s, %s", left.items[0]->task->name, refusal);
+    simt_streams += proposal.group->stream->unit == UNIT_SIMT;
+    if (simt_streams % streams)
+      return "tensor cores take only some of its readers, and would round the product otherwise";
     left = nodes_select(plan->arena, &left, &proposal.members, false);
   }
   return NULL;

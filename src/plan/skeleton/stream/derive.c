@@ -21,10 +21,30 @@ static const Term *free_additions(const Term *term, void *stream) {
                                                             : term;
 }
 
+static bool reads_only_inputs(const Term *term) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    const Array *array = reads.items[i]->read.tensor->array;
+    if (!array || array->role != ARRAY_INPUT) return false;
+  }
+  return true;
+}
+
+// In `score - top[i]`, another stream may have taken the maximum of these very scores, rounded.
+static const Term *round_before_subtracting(const Term *term, void *stream) {
+  if (!term_applies(term, OP_SUB) || term->method) return term;
+  const Term *const *sides = term->operands.items;
+  return stream_reads_products(stream, sides[0]) && !stream_reads_products(stream, sides[1]) &&
+                 !reads_only_inputs(sides[1])
+             ? term_with_method(term, METHOD_UNFUSED)
+             : term;
+}
+
 static const char *derive_mapped(Deriver *deriver, const Term **term) {
   if (reads_whole_row(deriver->stream, *term)) return "a key's weight depends on the whole row";
   const char *refusal = stream_take_first_products(deriver->streamer, term);
-  *term = term_cheapen(*term, deriver->precision);
+  *term = term_rewrite(term_cheapen(*term, deriver->precision), round_before_subtracting,
+                       deriver->stream);
   return refusal;
 }
 
@@ -77,8 +97,11 @@ static void finish_softmax(Deriver *deriver) {
         term_replace(stream->results.items[i].effect, softmax->headroom, headroom);
   softmax->headroom = headroom;
   softmax->scale = term_int(headroom->terms, headroom->type, 1);
-  softmax->score =
-      score_without_gain(term_rewrite(deriver->score, free_additions, stream), &softmax->scale);
+  softmax->score = deriver->score;
+  // Where other streams compute the scores again, their maximum must be one of them to the bit.
+  if (!deriver->streamer->offer->tasks[0]->recomputes_products)
+    softmax->score =
+        score_without_gain(term_rewrite(deriver->score, free_additions, stream), &softmax->scale);
   softmax->gain = term_times(deriver->gain, softmax->scale);
 }
 
