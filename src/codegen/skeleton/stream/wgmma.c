@@ -139,6 +139,12 @@ static const Poly *count_slices(Builder *b, const Poly *extent) {
   return build_slot(b, "slice", poly_ceil_div_int(extent, FRAGMENT));
 }
 
+// Whether second products read the operand's tile a step after the first ones have moved on.
+static bool lags(const StreamPlan *plan, int number) {
+  return plan->overlaps && plan->operands.items[number].in_first &&
+         plan->operands.items[number].in_second;
+}
+
 static void wait_for(const Streaming *streaming, int number) {
   streaming->supplies[number].slot = ring_wait(&streaming->supplies[number].ring);
 }
@@ -146,7 +152,7 @@ static void wait_for(const Streaming *streaming, int number) {
 static void release(const Streaming *streaming, int number) {
   const Supply *supply = &streaming->supplies[number];
   ring_release(&supply->ring, supply->slot);
-  ring_advance(&supply->ring);
+  if (!lags(streaming->block.plan, number)) ring_advance(&supply->ring);
 }
 
 static bool is_first_user(const StreamPlan *plan, int product) {
@@ -210,8 +216,10 @@ static void start_firsts(const Streaming *streaming, const RowTile *tile,
 static void start_seconds(const Streaming *streaming, const RowTile *tile,
                           const Registers *registers) {
   const StreamPlan *plan = tile->plan;
-  for (int i = 0; i < plan->operands.count; i++)
+  for (int i = 0; i < plan->operands.count; i++) {
     if (!plan->operands.items[i].in_first) wait_for(streaming, i);
+    if (lags(plan, i)) streaming->supplies[i].slot = ring_previous(&streaming->supplies[i].ring);
+  }
   for (int i = 0; i < plan->sums.count; i++) {
     if (!registers->packed[i]) continue;
     wgmma_pin(tile->b, registers->sums[i]);
@@ -230,7 +238,9 @@ static void finish_firsts(const Streaming *streaming, const Registers *registers
   for (int i = 0; i < plan->firsts.count; i++)
     wgmma_pin(streaming->block.b, registers->products[i]);
   for (int i = 0; i < plan->operands.count; i++)
-    if (plan->operands.items[i].is_walked && !plan->operands.items[i].in_second)
+    if (lags(plan, i))
+      ring_advance(&streaming->supplies[i].ring);
+    else if (plan->operands.items[i].is_walked && !plan->operands.items[i].in_second)
       release(streaming, i);
 }
 
@@ -293,7 +303,8 @@ static void overlapped_step(const Streaming *streaming, const RowTile *tile,
   build_comment(
       b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
   for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
-  ring_wait(&streaming->supplies[plan->operands.count - 1].ring);
+  int last = plan->operands.count - 1;
+  ring_wait(&streaming->supplies[plan->operands.items[last].in_first ? 0 : last].ring);
   finish_seconds(streaming, registers);
   weights_prepare(tile, registers);
 }

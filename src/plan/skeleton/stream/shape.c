@@ -269,10 +269,12 @@ static TermList terms_along(const Streamer *streamer, Axis axis) {
 
 // ---- The pipeline of wgmma ----
 
-// A tile that both products read would be held for two steps, and leave no slot to fill.
+// A tile that both products read is held for two steps, so it takes a third slot to fill.
 static bool can_overlap(const StreamPlan *stream) {
   for (int i = 0; i < stream->operands.count; i++)
-    if (stream->operands.items[i].in_first && stream->operands.items[i].in_second) return false;
+    if (stream->operands.items[i].in_first && stream->operands.items[i].in_second &&
+        stream->stages < 3)
+      return false;
   return stream_count_second_products(stream) && stream->stages > 1 &&
          stream_warps(stream) * WARP_SIZE < 3 * WARPGROUP_THREADS &&
          register_bytes(stream, true) <= MOST_REGISTER_BYTES;
@@ -305,6 +307,18 @@ static bool limits_keys(const StreamPlan *stream, bool from_below) {
   return false;
 }
 
+// Whether pairs of tiles leave few multiprocessors idle in their last round. Attention's length
+// changes from call to call, so only other streams ask about fewer rounds.
+static bool pairs_fill_rounds(Streamer *streamer) {
+  SizeClass *class = &streamer->plan->class;
+  int64_t round = 2 * (int64_t)streamer->plan->target.multiprocessors;
+  const Poly *tiles = count_tiles(streamer);
+  if (!class_at_most(class, tiles, PAIRED_ROUNDS * round)) return true;
+  if (streamer->stream->softmax) return false;
+  int64_t count = class_estimate(class, tiles);
+  return count && int_round_up(count, round) - count <= count / (2 * PAIRED_ROUNDS);
+}
+
 // Too few tiles of rows leave multiprocessors idle, so the keys are shared out as well. A
 // window leaves too few for that.
 static void choose_split(Streamer *streamer) {
@@ -332,8 +346,7 @@ static void choose_split(Streamer *streamer) {
   int resident_blocks = plan->target.multiprocessors;
   stream->ascends = limits_keys(stream, true) && !limits_keys(stream, false);
   stream->is_paired =
-      stream->unit == UNIT_WGMMA && stream_is_masked(stream) &&
-      !class_at_most(&plan->class, tiles, 2 * (int64_t)PAIRED_ROUNDS * resident_blocks);
+      stream->unit == UNIT_WGMMA && stream_is_masked(stream) && pairs_fill_rounds(streamer);
   if (stream->unit == UNIT_WGMMA && (stream->is_paired || !stream_is_masked(stream)))
     stream->resident_blocks = resident_blocks;
 }

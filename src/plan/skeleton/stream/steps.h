@@ -17,7 +17,6 @@ typedef struct {
   bool has_16_bit_results; // so that one more rounding of a weight is lost in theirs
   Range range;             // of a row's keys, from arrays; its ends may be null
   const Term *pattern;     // the rest of the visits' mask, or null
-
   TaskList totals;         // that finish results, in launches of their own
   Remarks rewrites;
 } Streamer;
