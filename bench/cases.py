@@ -35,7 +35,7 @@ class Array:
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * int(self.type.lstrip("bfiu")) // 8
+        return math.prod(self.shape) * int(self.type.lstrip("bfiu").partition("e")[0]) // 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Case:
     target: float | None = None
     floor: str = "-"  # Microseconds, "bytes" for every array moved once, or "-".
     fills: dict[str, Fill] = field(default_factory=dict)
-    fp32: str = "ieee"
+    fp32: str = "auto"
     schedule: str | None = None
     tolerance: float | None = None
     reference: str = "f32"  # The least precise float type that the reference is computed in.
@@ -168,7 +168,7 @@ def _program(row: dict[str, str], folder: Path) -> Case:
     parser = argparse.ArgumentParser()
     parser.add_argument("-D", dest="sizes", action="append")
     parser.add_argument("--in", dest="fills", action="append", default=[])
-    parser.add_argument("--fp32", default="ieee")
+    parser.add_argument("--fp32", default="auto")
     parser.add_argument("--schedule")
     given = parser.parse_args(shlex.split(line))
     return Case(

@@ -28,6 +28,8 @@ def poisoned(array: Array, device: str) -> Tensor:
 
 
 def filled(tensor: Tensor, fill: Fill | None) -> Tensor:
+    if tensor.is_floating_point() and tensor.element_size() == 1:  # PyTorch cannot draw these.
+        return tensor.copy_(filled(torch.empty_like(tensor, dtype=torch.float16), fill))
     if fill is None:
         return tensor.normal_()
     if tensor.is_floating_point():

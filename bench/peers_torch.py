@@ -75,6 +75,12 @@ def matmul_i8(a: Tensor, b: Tensor) -> Tensor:
     return torch._int_mm(a, b.t())
 
 
+def matmul_fp8(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor:
+    if not a.is_cuda:  # Only a GPU has scales by row.
+        return ((a.float() @ b.float().t()) * scale_a[:, None] * scale_b).bfloat16()
+    return torch._scaled_mm(a, b.t(), scale_a[:, None], scale_b[None], out_dtype=torch.bfloat16)
+
+
 def matmul_int4(x: Tensor, packed: Tensor, scale: Tensor) -> Tensor:
     codes = torch.stack([packed >> 4, packed & 15], -1).view(*scale.shape, -1)
     weights = ((codes.to(x.dtype) - 8) * scale[..., None]).bfloat16()
@@ -136,6 +142,7 @@ FORMULAS: dict[str, Function] = {
     "spmv": spmv,
     "cumsum_rows": lambda x: x.cumsum(1),
     "matmul_i8": matmul_i8,
+    "matmul_fp8": matmul_fp8,
     "matmul_int4": matmul_int4,
     "conv_nchw": lambda x, w: F.conv2d(x, w, padding=1),
     "conv_grouped": conv_grouped,
@@ -162,6 +169,7 @@ REFERENCES: dict[str, Function] = {
     **dict.fromkeys(("sort", "sort_rows"), lambda x: tuple(x.sort(stable=True))),
     **dict.fromkeys(("top_k", "top_k_rows"), stable_top_k),
     "median": lambda x: tuple(a[:, (x.shape[1] - 1) // 2] for a in x.sort(stable=True)),
+    "matmul_fp8": lambda a, b, scale_a, scale_b: (a @ b.t()) * scale_a[:, None] * scale_b,
     **peers_attention.REFERENCES,
 }
 

@@ -103,7 +103,7 @@ class CoreProblem(Problem):
     def reference(self, inputs: Inputs) -> list[Tensor]:
         least = data.dtype(self.case.reference)
         wide = {
-            name: t.to(torch.promote_types(t.dtype, least)) if t.is_floating_point() else t
+            name: t.to(least) if t.is_floating_point() and t.dtype != torch.float64 else t
             for name, t in inputs.items()
         }
         allow_tf32(False)

@@ -113,9 +113,10 @@ typedef enum hier_device {
 
 /* How contractions of f32 values multiply. */
 typedef enum hier_fp32 {
-  HIER_FP32_IEEE = 0,    /* in f32 */
-  HIER_FP32_TF32 = 1,    /* on tensor cores, with 10 bits of mantissa */
-  HIER_FP32_EMULATED = 2 /* on tensor cores, split into parts that keep f32's accuracy */
+  HIER_FP32_AUTO = 0,     /* emulated where that is predicted to be faster, and otherwise in f32 */
+  HIER_FP32_TF32 = 1,     /* on tensor cores, with 10 bits of mantissa */
+  HIER_FP32_EMULATED = 2, /* on tensor cores, split into parts that keep f32's accuracy */
+  HIER_FP32_IEEE = 3      /* in f32 */
 } hier_fp32;
 
 /* Called now and then during long work, in the thread that asked for it, with a few words on what

@@ -40,7 +40,7 @@ def compile(
     define: Mapping[str, object] | None = None,
     schedule: str | os.PathLike[str] | None = None,
     device: str = "auto",
-    fp32: str = "ieee",
+    fp32: str = "auto",
     arch: str | None = None,
     disk_cache: bool = True,
     import_dir: str | os.PathLike[str] | None = None,
@@ -49,7 +49,7 @@ def compile(
 
     `kernel` picks one of several. `define` overrides constants and types, and fixes sizes.
     `device` is "gpu", "cpu" for the interpreter, or "auto", which warns if it finds no GPU.
-    `fp32` is "ieee", "tf32" or "emulated". `schedule` is text or a Path too.
+    `fp32` is "auto", "ieee", "tf32" or "emulated". `schedule` is text or a Path too.
     `import_dir` is the folder that imports are relative to. A Path has its own; text has none.
     """
     name, text = _read(source)

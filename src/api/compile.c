@@ -73,7 +73,8 @@ static unsigned read_switches(void) {
 }
 
 static hier_status read_options(hier_kernel *kernel, const hier_options *options) {
-  static const Fp32Mode modes[] = {[HIER_FP32_IEEE] = FP32_IEEE,
+  static const Fp32Mode modes[] = {[HIER_FP32_AUTO] = FP32_AUTO,
+                                   [HIER_FP32_IEEE] = FP32_IEEE,
                                    [HIER_FP32_TF32] = FP32_TF32,
                                    [HIER_FP32_EMULATED] = FP32_EMULATED};
   if ((unsigned)options->device > HIER_DEVICE_AUTO)
@@ -234,6 +235,10 @@ hier_status hier_compile(const char *source, const hier_options *options, hier_k
   Compilation compilation = {.text = source};
   if (options)
     TRY(handle_read_struct(&compilation.options, sizeof *options, options, "hier_options"));
+  // In the header that ended before `import_dir`, HIER_FP32_IEEE was zero.
+  if (options && options->struct_size <= offsetof(hier_options, import_dir) &&
+      !compilation.options.fp32)
+    compilation.options.fp32 = HIER_FP32_IEEE;
 
   hier_kernel *made = compilation.kernel = malloc(sizeof *made);
   if (!made) return FAIL_OUT_OF_MEMORY();

@@ -37,7 +37,8 @@ static const char HELP[] =
     "  --assume NAME=VALUE   plan for a size without fixing it\n"
     "  --schedule FILE|TEXT  replace the file's schedule: 'C: block(i=64, j=64|128)'\n"
     "  --arch sm_90          the GPU to plan for; native means this machine's\n"
-    "  --fp32 MODE           how f32 contractions multiply: ieee (default), tf32 or emulated\n"
+    "  --fp32 MODE           how f32 contractions multiply: auto (default), ieee, tf32 or "
+    "emulated\n"
     "\n"
     "Data:\n"
     "  --in A=a.npy          an input or inout array; also A=random, A=random:0..100\n"
@@ -204,7 +205,7 @@ static void set_action(Parser *parser, const Option *option) {
 
 static void apply(Parser *parser, const Option *option, const char *value) {
   static const char *const FORMATS[] = {"cuda", "header", "ptx", "cubin", "schedule", "ir"};
-  static const char *const MODES[] = {"ieee", "tf32", "emulated"};
+  static const char *const MODES[] = {"auto", "tf32", "emulated", "ieee"};
   Arena *arena = parser->arena;
   Options *options = &parser->options;
   if (option->action != ACTION_NONE) set_action(parser, option);
@@ -225,7 +226,7 @@ static void apply(Parser *parser, const Option *option, const char *value) {
   case OPTION_IMPORT_DIR: options->import_dir = value; break;
   case OPTION_SCHEDULE: options->schedule = value; break;
   case OPTION_FP32:
-    options->fp32 = HIER_FP32_IEEE + choose(arena, option, value, MODES, COUNT_OF(MODES));
+    options->fp32 = HIER_FP32_AUTO + choose(arena, option, value, MODES, COUNT_OF(MODES));
     break;
   case OPTION_JSON: options->as_json = true; break;
   case OPTION_BUDGET: options->seconds = parse_seconds(value); break;

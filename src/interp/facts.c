@@ -238,14 +238,24 @@ static bool is_product(const Expr *expr, const void *unused) {
   return applies(expr, OP_MUL) && expr->type == TYPE_F32;
 }
 
-// The language lets a sum's factors be rounded in two cases: a softmax's weights, to the type of
-// the array that they multiply, and both factors to TF32 if the caller asks.
+static bool is_eight_bit_float(const Expr *expr, const void *unused) {
+  (void)unused;
+  Type type = expr->kind == EXPR_READ ? expr->read.array->type : expr->type;
+  return type_is_float(type) && type_bytes(type) == 1;
+}
+
+// The language lets a sum's terms be rounded in three cases: a softmax's weights, to the type of
+// the array that they multiply; both factors to TF32 if the caller asks; and products of 8-bit
+// floats, where the result has no more bits than a bf16.
 static void find_rounding(Machine *machine, Terms *terms) {
   if (!any_within(terms->body, is_product, NULL)) return;
   if (machine->allows_tf32) {
     terms->rounding = 2 * float_epsilon(TYPE_F16);
     terms->smallest = FLT_MIN * float_epsilon(TYPE_F16);
   }
+  if (float_epsilon(machine->coarsest) >= float_epsilon(TYPE_BF16) &&
+      any_within(terms->body, is_eight_bit_float, NULL))
+    terms->rounding += float_epsilon(TYPE_BF16);
   if (!is_weight(machine, terms->body)) return;
   // A weight that is rescaled may be flushed to zero on the way.
   terms->smallest = FLT_MIN;

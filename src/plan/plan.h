@@ -11,6 +11,12 @@
 
 typedef LIST(const char *) Remarks; // whole sentences, for --explain
 
+// A warning that the program could be much faster, and the change that would make it so.
+typedef struct {
+  Span span;
+  const char *warning, *help;
+} Advice;
+
 typedef struct Group Group;
 typedef LIST(Group *) GroupList;
 
@@ -42,6 +48,7 @@ struct Group {
   TensorList locals;                    // tensors that it never puts in memory
   Remarks remarks;                      // why these choices, and why fusion stopped
   const char *refusals[SKELETON_COUNT]; // why each skeleton tried earlier would not take it
+  Advice advice;                        // if it has a warning
   double peak_flops;                    // of the units it computes on; 0 for the ordinary ones
   union {
     const MapPlan *map;

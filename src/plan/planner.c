@@ -76,6 +76,16 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   return tasks;
 }
 
+static void give_advice(const GroupList *groups, Diagnostics *diagnostics) {
+  for (int i = 0; i < groups->count; i++) {
+    const Group *group = groups->items[i];
+    give_advice(&group->body, diagnostics);
+    if (!group->advice.warning) continue;
+    diagnostics_warning(diagnostics, group->advice.span, "%s", group->advice.warning);
+    diagnostics_help(diagnostics, "%s", group->advice.help);
+  }
+}
+
 static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const Schedule *schedule,
                                 Attempt *attempt, Diagnostics *diagnostics) {
   Pins pins = {.by_target = {.arena = arena}, .diagnostics = diagnostics};
@@ -96,6 +106,7 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   attempt->taken |= plan->taken;
   if (!is_grouped) return NULL;
   place_tensors(plan);
+  give_advice(&plan->groups, diagnostics);
   plan->class.arguments = NULL;
   return plan;
 }

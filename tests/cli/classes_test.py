@@ -273,7 +273,8 @@ class Classes(HiercTest):
 
     def test_a_guard_that_divides_has_no_branches(self):
         self.source("""kernel k(X: f32[N, C, H, W], K: f32[O, C, 3, 3]) -> (Y: f32[N, O, H, W]) {
-            Y[n, o, y, x] = sum[c, r, s]((X[n, c, y + r - 1, x + s - 1] ?? 0) * K[o, c, r, s]) }""")
+            Y[n, o, y, x] = sum[c, r, s]((X[n, c, y + r - 1, x + s - 1] ?? 0) * K[o, c, r, s]) }
+            schedule k { Y: unit(simt) }""")
         sizes = "N=32 C=64 O=64 H=56 W=56"
         self.assertRegex(self.launcher(sizes), r"< H\)+\s+&\s+\(")
         self.assertIn("requires N is a multiple of 32", self.forms(sizes))

@@ -88,7 +88,7 @@ class Explain(HiercTest):
 
     def test_each_bound_is_named(self):
         def bound(sizes):
-            return self.explain(f"k.hd --arch sm_90 {sizes}")["launches"][0]["predicted_bound"]
+            return self.explain(f"k.hd --arch sm_90 {sizes}")["launches"][-1]["predicted_bound"]
 
         self.assertEqual(bound("-D M=4096 -D K=4096 -D N=4096"), "instructions")
         self.assertEqual(bound("-D M=2 -D K=2 -D N=2"), "launch")

@@ -11,7 +11,6 @@ from typing import Optional
 import numpy as np
 
 from . import fp8
-
 from .core import Failure
 
 DIRECTIVE = re.compile(rb"(.*?)#:[ \t]*(\w+)[ \t]*([^\r\n]*)")

@@ -112,7 +112,7 @@ class Case:
     layouts: dict = field(default_factory=dict)
     switched_off: str = ""
     must_fault: bool = False
-    fp32: str = "ieee"
+    fp32: str = "auto"
     traits: list = field(default_factory=list)  # its steps and its kinds of hostile data
 
 
@@ -279,7 +279,7 @@ class Kernel:
         share = self.pick(0, 0, 0.5, 1)
         fixed = {name: passed.pop(name) for name in list(passed) if self.chance(share)}
         case = Case(source, signature, fixed, passed, self.schedule, must_fault=self.must_fault)
-        case.fp32 = self.pick("tf32", "emulated", *["ieee"] * 8)
+        case.fp32 = self.pick("tf32", "emulated", "ieee", *["auto"] * 7)
         if self.chance(0.25):
             case.switched_off = ",".join(sorted({self.pick(*SWITCHES), self.pick(*SWITCHES)}))
         case.layouts = {**self.random_layouts(signature), **self.layouts}

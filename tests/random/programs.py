@@ -6,6 +6,7 @@ import calls
 import chains
 import corners
 import delicate
+import formats
 import forms
 import formulas
 import numpy as np
@@ -47,6 +48,7 @@ def loop(kernel):
 STEPS = (
     *[corners.general] * 7,
     *[formulas.contraction] * 4,
+    *[formats.formatted_product] * 2,
     *[corners.combine, corners.scatter, formulas.stencil, formulas.row_program, formulas.scan] * 2,
     *(corners.in_place, corners.permute, corners.reshape, corners.concatenate, corners.borders),
     *(formulas.transpose, formulas.convolution, formulas.pooling, *[formulas.attention] * 3),

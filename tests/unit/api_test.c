@@ -235,6 +235,29 @@ static void planning_adds_to_the_warnings(void **state) {
   assert_non_null(strstr(hier_warnings(kernel), "makes no statement 'Y_sum'"));
 }
 
+static bool plans_multiply_adds(hier_options options, size_t struct_size) {
+  static const char *const SIZES[] = {"N=4096", NULL};
+  options.struct_size = struct_size;
+  options.arch = "sm_90";
+  options.definitions = SIZES;
+  hier_free(kernel);
+  EXPECT_OK(hier_compile(
+      "kernel k(A: f32[N, N]) -> (C: f32[N, N]) { C[i, j] = sum[k](A[i, k] * A[k, j]) }", &options,
+      &kernel));
+  char *schedule = NULL;
+  EXPECT_OK(hier_emit(kernel, HIER_EMIT_SCHEDULE, NULL, 0, &schedule, NULL));
+  bool is_simt = strstr(schedule, "unit(simt)");
+  hier_text_free(schedule);
+  return is_simt;
+}
+
+static void zero_is_auto_unless_the_header_called_it_ieee(void **state) {
+  (void)state;
+  assert_false(plans_multiply_adds((hier_options){0}, sizeof(hier_options)));
+  assert_true(plans_multiply_adds((hier_options){.fp32 = HIER_FP32_IEEE}, sizeof(hier_options)));
+  assert_true(plans_multiply_adds((hier_options){0}, offsetof(hier_options, import_dir)));
+}
+
 static void structs_may_be_older_or_newer(void **state) {
   (void)state;
   hier_options older = {.struct_size = offsetof(hier_options, kernel), .kernel = "unseen"};
@@ -318,6 +341,7 @@ int main(void) {
       cmocka_unit_test(one_of_several_kernels_must_be_chosen),
       cmocka_unit_test(wrong_options_are_told_from_wrong_programs),
       cmocka_unit_test(planning_adds_to_the_warnings),
+      cmocka_unit_test(zero_is_auto_unless_the_header_called_it_ieee),
       cmocka_unit_test(structs_may_be_older_or_newer),
       cmocka_unit_test(temporaries_become_outputs),
       cmocka_unit_test(progress_can_stop_the_interpreter),

@@ -27,6 +27,11 @@ __device__ inline void hd_first_turn(int group) {
   if (group == 1) hd_pass_turn(group);
 }
 
+// A barrier for all the threads that multiply, which the producer does not wait at.
+template <int THREADS> __device__ inline void hd_sync_consumers() {
+  asm volatile("bar.sync 3, %0;" ::"n"(THREADS) : "memory");
+}
+
 // ---- Barriers ----
 
 __device__ inline void hd_mbarrier_init(unsigned long long *barrier, int arrivals) {
@@ -170,7 +175,7 @@ template <int PENDING_GROUPS> __device__ inline void hd_wgmma_wait() {
 }
 
 // An instruction names each of its accumulators, so the lists of them are made by macros.
-enum class hd_format { f16, bf16, f32, i8 };
+enum class hd_format { f16, bf16, f32, i8, f8e4m3, f8e5m2, f8e4m3_f8e5m2, f8e5m2_f8e4m3 };
 #define HD_4(C, i) C(d[i]), C(d[i + 1]), C(d[i + 2]), C(d[i + 3])
 #define HD_16(C, i) HD_4(C, i), HD_4(C, i + 4), HD_4(C, i + 8), HD_4(C, i + 12)
 #define HD_32(C, i) HD_16(C, i), HD_16(C, i + 16)
@@ -191,6 +196,14 @@ enum class hd_format { f16, bf16, f32, i8 };
     HD_ISSUE(N "k16.f32.bf16.bf16", ADDS, OPERANDS ", p, 1, 1, " CROSSINGS, D("+f", 0));           \
   else if constexpr (FORMAT == hd_format::f32)                                                     \
     HD_ISSUE(N "k8.f32.tf32.tf32", ADDS, OPERANDS ", p, 1, 1", D("+f", 0));                        \
+  else if constexpr (FORMAT == hd_format::f8e4m3)                                                  \
+    HD_ISSUE(N "k32.f32.e4m3.e4m3", ADDS, OPERANDS ", p, 1, 1", D("+f", 0));                       \
+  else if constexpr (FORMAT == hd_format::f8e5m2)                                                  \
+    HD_ISSUE(N "k32.f32.e5m2.e5m2", ADDS, OPERANDS ", p, 1, 1", D("+f", 0));                       \
+  else if constexpr (FORMAT == hd_format::f8e4m3_f8e5m2)                                           \
+    HD_ISSUE(N "k32.f32.e4m3.e5m2", ADDS, OPERANDS ", p, 1, 1", D("+f", 0));                       \
+  else if constexpr (FORMAT == hd_format::f8e5m2_f8e4m3)                                           \
+    HD_ISSUE(N "k32.f32.e5m2.e4m3", ADDS, OPERANDS ", p, 1, 1", D("+f", 0));                       \
   else                                                                                             \
     HD_ISSUE(N "k32.s32.s8.s8", ADDS, OPERANDS ", p", D("+r", 0))
 
@@ -225,25 +238,26 @@ __device__ inline void hd_wgmma_256(T (&d)[128], unsigned long long a, unsigned 
            "%130", "%131, %132");
 }
 
-// Starts d += a b for 16 points of the reduction, where `a` is in registers, laid out as a product's
-// results are.
+// Starts d = a b, or d += a b, for 16 points of the reduction, where `a` is in registers, laid out
+// as a product's results are.
 template <hd_format FORMAT, int B_CROSSES, int COUNT>
-__device__ inline void hd_wgmma_chained(float (&d)[COUNT], const unsigned (&a)[4], unsigned long long b) {
-#define HD_CHAIN_AS(TYPES, N, D, OPERANDS)                                                         \
-  asm volatile("{ .reg .pred p; setp.eq.u32 p, 0, 0; wgmma.mma_async.sync.aligned.m64" N           \
-               "k16.f32." TYPES " " OPERANDS "; }" : D("+f", 0)                                   \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(B_CROSSES))
+__device__ inline void hd_wgmma_chained(float (&d)[COUNT], const unsigned (&a)[4], unsigned long long b,
+                                        bool adds = true) {
+#define HD_CHAIN_AS(TYPES, N, D, OPERANDS, ADDS, CROSSING)                                         \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, " ADDS ", 0; wgmma.mma_async.sync.aligned.m64" N    \
+               "k16.f32." TYPES " " OPERANDS ", p, 1, 1, " CROSSING "; }" : D("+f", 0)             \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"((int)adds), "n"(B_CROSSES))
 #define HD_CHAIN(SIZE, ...)                                                                        \
   if constexpr (COUNT == SIZE && FORMAT == hd_format::f16) HD_CHAIN_AS("f16.f16", __VA_ARGS__);    \
   if constexpr (COUNT == SIZE && FORMAT == hd_format::bf16) HD_CHAIN_AS("bf16.bf16", __VA_ARGS__)
-  HD_CHAIN(32, "n64", HD_32, "{" HD_THIRTY(, 1, 2) "%30,%31}, {%32,%33,%34,%35}, %36, p, 1, 1, %37");
+  HD_CHAIN(32, "n64", HD_32, "{" HD_THIRTY(, 1, 2) "%30,%31}, {%32,%33,%34,%35}, %36", "%37", "%38");
   HD_CHAIN(64, "n128", HD_64,
-           "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5)
-           "%60,%61,%62,%63}, {%64,%65,%66,%67}, %68, p, 1, 1, %69");
+           "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) "%60,%61,%62,%63}, {%64,%65,%66,%67}, %68",
+           "%69", "%70");
   HD_CHAIN(128, "n256", HD_128,
            "{" HD_THIRTY(, 1, 2) HD_THIRTY(3, 4, 5) HD_THIRTY(6, 7, 8) HD_THIRTY(9, 10, 11)
-               HD_FIVE(12, 0, 1, 2, 3, 4)
-           "%125,%126,%127}, {%128,%129,%130,%131}, %132, p, 1, 1, %133");
+               HD_FIVE(12, 0, 1, 2, 3, 4) "%125,%126,%127}, {%128,%129,%130,%131}, %132",
+           "%133", "%134");
 #undef HD_CHAIN
 #undef HD_CHAIN_AS
 }

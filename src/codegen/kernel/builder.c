@@ -216,6 +216,11 @@ void build_while(Builder *b, const Value *condition) {
   if (innermost(b)->owner) innermost(b)->owner->branch.ends_loop = opposite;
 }
 
+void build_rarely(Builder *b, const Value *condition) {
+  build_if(b, condition);
+  if (innermost(b)->owner) innermost(b)->owner->branch.is_rare = true;
+}
+
 void build_else(Builder *b) {
   Frame yes = *innermost(b);
   assert(yes.condition && "an else needs an if");

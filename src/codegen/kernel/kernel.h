@@ -170,6 +170,7 @@ struct Instruction {
       const Value *condition;
       Block yes, no;
       const Value *ends_loop; // of a build_while(): the opposite of its condition
+      bool is_rare;           // only unusual data takes it, so reports leave it out
     } branch;
     int fault_site;      // its place in LaunchList.fault_sites
     const char *comment; // empty for just a blank line
@@ -279,6 +280,7 @@ void build_return_unless(Builder *b, const Value *condition);
 // Each of these opens a block, which build_end() closes.
 void build_if(Builder *b, const Value *condition);
 void build_else(Builder *b);
+void build_rarely(Builder *b, const Value *condition); // an if that only unusual data takes
 // An if that is a loop's whole body. It promises that once the condition fails, it fails in every
 // later trip. The loop then ends there, and an unrolled trip may reuse what those before it
 // computed.

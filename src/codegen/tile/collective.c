@@ -250,6 +250,13 @@ static void send_to_cluster(Team *team, AccumulatorList accumulators, const Exch
   build_call(b, "hd_cluster_sync", NO_POLYS, NO_VALUES);
 }
 
+void team_barrier(const Team *team) {
+  if (team->consumers)
+    build_call(team->b, "hd_sync_consumers", POLYS(build_int(team->b, team->consumers)), NO_VALUES);
+  else
+    build_barrier(team->b);
+}
+
 static void send_to_block(const Team *team, AccumulatorList accumulators,
                           const Exchange *exchanges) {
   Builder *b = team->b;
@@ -260,7 +267,7 @@ static void send_to_block(const Team *team, AccumulatorList accumulators,
                   accumulators.items[i].partial);
   slots_close(b, team->slots);
   build_end(b);
-  build_barrier(b);
+  team_barrier(team);
 }
 
 static Exchange *exchanges_declare(const Team *team, AccumulatorList accumulators) {

@@ -24,6 +24,7 @@ typedef struct {
   // those) and seat (the teams).
   int lanes, parts, seats;
   const Poly *thread, *lane, *part, *seat;
+  int consumers;       // the threads that meet at its barrier, if not all of the block do; else 0
   LIST(int) lane_bits; // of a thread's number, lowest first
 
   int blocks; // of a cluster, if the team spans one; otherwise 1
@@ -38,6 +39,8 @@ void team_span_cluster(Team *team, int blocks, const Poly *block);
 // The members in one block, and this thread's place among them.
 int team_size(const Team *team);
 const Poly *team_member(const Team *team);
+
+void team_barrier(const Team *team);
 
 // Leaves the combination of all the members' states in each. It takes at most one barrier, and
 // shared memory of its own, so within a loop it needs another barrier before it comes round again.

@@ -5,6 +5,8 @@
 
 #include "ir/scalar.h"
 
+#include "plan/analysis/fields.h"
+
 static Idiom call_of(const char *helper, const Term *argument) {
   Idiom idiom = {.helper = helper};
   LIST_PUSH(term_arena(argument), &idiom.arguments, argument);
@@ -92,31 +94,13 @@ static Idiom cubed_rsqrt(const Term *term) {
   return call_of(sums_a_square(x) ? "hd_rsqrt_cubed_of_sum" : "hd_rsqrt_cubed", x);
 }
 
-static bool is_byte_constant(const Term *term) {
-  return term->kind == TERM_CONSTANT && term->constant.i >= 0 && term->constant.i <= UINT8_MAX;
-}
-
-// `f32((word >> shift & mask) - zero)`, the form of a quantised weight.
 static Idiom converted_field(const Plan *plan, const Term *cast) {
-  if (cast->kind != TERM_CAST || cast->type != TYPE_F32) return (Idiom){0};
-  const Term *field = cast->operands.items[0];
-  if (field->type != TYPE_I32) return (Idiom){0};
-  int64_t zero = 0;
-  if (term_applies(field, OP_SUB) && is_byte_constant(field->operands.items[1])) {
-    zero = field->operands.items[1]->constant.i;
-    field = field->operands.items[0];
-  }
-  if (!term_applies(field, OP_BIT_AND) || !term_applies(field->operands.items[0], OP_SHIFT_RIGHT) ||
-      !is_byte_constant(field->operands.items[1]))
-    return (Idiom){0};
-  const Term *const *shifted = field->operands.items[0]->operands.items;
-  Interval shifts = term_interval(shifted[1]);
-  if (shifts.low < 0 || shifts.high > 31) return (Idiom){0};
-  Idiom idiom = call_of("hd_field_to_float", shifted[0]);
-  LIST_PUSH(plan->arena, &idiom.arguments, term_cast(shifted[1], TYPE_I32));
-  LIST_PUSH(plan->arena, &idiom.arguments, term_int(plan->terms, TYPE_F32, -zero));
-  LIST_PUSH(plan->arena, &idiom.template_arguments,
-            poly_int(plan->algebra, field->operands.items[1]->constant.i));
+  Field field = term_as_field(cast);
+  if (!field.word) return (Idiom){0};
+  Idiom idiom = call_of("hd_field_to_float", field.word);
+  LIST_PUSH(plan->arena, &idiom.arguments, field.shift);
+  LIST_PUSH(plan->arena, &idiom.arguments, term_cast(term_unary(OP_NEGATE, field.zero), TYPE_F32));
+  LIST_PUSH(plan->arena, &idiom.template_arguments, poly_int(plan->algebra, field.mask));
   return idiom;
 }
 

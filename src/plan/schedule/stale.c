@@ -140,13 +140,11 @@ static bool names_knob(const ScheduleLine *line, Knob knob) {
 }
 
 // Whether keeping its promised accuracy leaves a reduction fewer units and splits than its
-// operands' types would: a sum widened to f64, a product of floats, or emulated f32 within another
-// reduction.
-static bool is_restricted(const Plan *plan, const Term *reduction) {
+// operands' types would: a sum widened to f64, or a product of floats.
+static bool is_restricted(const Term *reduction) {
   const Term *body = reduction->operands.items[0];
   return monoid_needs_exponent(reduction->monoid, reduction->type) ||
-         (reduction->type == TYPE_F64 && body->kind == TERM_CAST) ||
-         (plan->fp32 == FP32_EMULATED && body->has_reduction);
+         (reduction->type == TYPE_F64 && body->kind == TERM_CAST);
 }
 
 static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
@@ -156,7 +154,7 @@ static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
     return false;
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++)
-    if (is_restricted(plan, reductions.items[i])) return true;
+    if (is_restricted(reductions.items[i])) return true;
   return false;
 }
 

@@ -35,15 +35,6 @@ static Place place_in_order(const Exchanger *e, const Poly *number) {
                  poly_add(later, poly_mod_int(number, lead))};
 }
 
-static const Value *total_at(Builder *b, Memory *totals, const Poly *number) {
-  PolyList indices = {NEW_ARRAY(builder_arena(b), const Poly *, totals->rank), totals->rank, 0};
-  for (int d = totals->rank - 1; d >= 0; d--) {
-    indices.items[d] = poly_mod(number, totals->dims[d]);
-    number = poly_div(number, totals->dims[d]);
-  }
-  return value_element(b, totals, indices);
-}
-
 // Registers cannot be indexed by the loop's counter, so each piece has a branch of its own.
 static void give_piece(const Exchanger *e, Memory *totals, const Poly *piece, const Poly *pieces) {
   Builder *b = e->tile->b;
@@ -58,7 +49,7 @@ static void give_piece(const Exchanger *e, Memory *totals, const Poly *piece, co
   build_for_slot(b, own);
   build_if(b, value_binary(b, OP_EQUAL, value_index(b, own), value_index(b, piece)));
   build_for_slot(b, pair);
-  build_copy(b, shared_element(e, place), total_at(b, totals, number), 2);
+  build_copy(b, shared_element(e, place), registers_at(b, totals, number), 2);
   build_end(b);
   build_end(b);
   build_end(b);

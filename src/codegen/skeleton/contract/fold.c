@@ -33,7 +33,12 @@ static Folding *sort_slots(const Tile *tile, const Poly **slots) {
 }
 
 static Team team_of_row(const Tile *tile, const Folding *folding) {
-  return team_create(tile->b, tile->layout, column_axis(tile), tile->thread, folding->kept);
+  Team team = team_create(tile->b, tile->layout, column_axis(tile), tile->thread, folding->kept);
+  if (tile->plan->unit == UNIT_WGMMA && team.parts > 1) {
+    team.consumers = tile->plan->threads - WARPGROUP_THREADS;
+    team_barrier(&team); // some may still be reading the last tile's states
+  }
+  return team;
 }
 
 // Columns past the edge are clamped for what a fold reads, and then count as the identity.

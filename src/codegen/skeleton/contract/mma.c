@@ -7,29 +7,36 @@
 #include "codegen/skeleton/contract/engines.h"
 #include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/pipeline.h"
+#include "codegen/skeleton/contract/promotion.h"
 
 enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
 
 // One operand's fragments: [set][fragment][register].
 typedef struct {
   const Stage *stage;
-  bool is_rows, is_k_major;
+  bool is_tall, is_k_major;
   const Poly *count;
   const Poly *side, *depth; // where in the tile this thread reads its first fragment
   Memory *registers;
+  Memory *pieces; // if f32 is emulated: what one set is split into, [fragment][piece][register]
   Stage quarters; // if either operand is not staged: the thread's runs of a whole step
 } Fragments;
 
 typedef struct {
   Engine engine;
   Pipeline pipeline;
-  Fragments sides[2];
-  Memory *totals; // [16 rows][8 columns][register]
+  Fragments sides[2]; // the tall one first
+  Memory *totals;     // [16 tall lines][8 wide ones][register]
 } Mma;
 
 // Elements of one or two bytes come packed in words, four matrices to an instruction.
 static bool is_packed(const ContractPlan *plan) {
   return type_bytes(plan->operands.items[0].type) <= 2;
+}
+
+// An emulated f32 has a register to itself, where each of its pieces will share one.
+static int elements_per_register(const ContractPlan *plan) {
+  return operands_are_emulated(&plan->operands) ? 2 : 1;
 }
 
 static bool takes_quarters(const ContractPlan *plan) {
@@ -50,18 +57,20 @@ typedef struct {
   const Poly *side, *depth;
 } Corner;
 
-// The registers of a fragment of rows step down 8 rows first; those of columns, along the slice.
+// The registers of a tall fragment step down 8 lines first; the other's go along the slice first.
 static Corner corner_of(const Fragments *fragments, const Poly *slot) {
   const Poly *fast = poly_mod_int(slot, 2), *slow = poly_div_int(slot, 2);
-  return fragments->is_rows ? (Corner){fast, slow} : (Corner){slow, fast};
+  return fragments->is_tall ? (Corner){fast, slow} : (Corner){slow, fast};
 }
 
 static void load_elements(const Tile *tile, const Fragments *fragments, const Poly *buffer,
                           const Poly *side, const Poly *depth, const Poly *set,
                           const Poly *number) {
   Builder *b = tile->b;
-  const Poly *slot = build_slot(b, "element", build_int(b, FRAGMENT_REGISTERS));
-  Corner corner = corner_of(fragments, slot);
+  int each = elements_per_register(tile->plan);
+  const Poly *slot = build_slot(b, "element", fragments->registers->dims[2]);
+  Corner corner = corner_of(fragments, poly_div_int(slot, each));
+  corner.depth = poly_add(poly_mul_int(corner.depth, each), poly_mod_int(slot, each));
   build_for_slot(b, slot);
   build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
               tile_element(tile, fragments, buffer,
@@ -114,28 +123,74 @@ static void load(const Engine *engine, const Tile *step, const Poly *buffer, con
 
 // ---- Multiplying ----
 
+static void split_fragment(Builder *b, const Fragments *fragments, const Poly *set,
+                           const Poly *number) {
+  if (!fragments->pieces) return;
+  const Poly *slot = build_slot(b, "pair", build_int(b, FRAGMENT_REGISTERS));
+  const Value *pair[2];
+  for (int i = 0; i < 2; i++)
+    pair[i] = value_element(b, fragments->registers,
+                            POLYS(set, number, poly_add_int(poly_mul_int(slot, 2), i)));
+  build_for_slot(b, slot);
+  build_call(b, "hd_split", NO_POLYS,
+             VALUES(value_element(b, fragments->pieces, POLYS(number)), value_index(b, slot),
+                    pair[0], pair[1]));
+  build_end(b);
+}
+
+// A fragment's registers, or with a `place` one of them.
+static const Value *fragment_at(Builder *b, const Fragments *fragments, const Poly *set, int piece,
+                                const Poly *number, const Poly *place) {
+  const Poly *indices[] = {fragments->pieces ? number : set,
+                           fragments->pieces ? build_int(b, piece) : number, place};
+  return value_element(b, fragments->pieces ? fragments->pieces : fragments->registers,
+                       (PolyList){indices, place ? 3 : 2, 0});
+}
+
+// Adds the products of one fragment of rows to `sums`, which may hold those of all the rows.
+static void multiply_row(const Mma *mma, const Poly *set, const Poly *row, Memory *sums) {
+  const Tile *tile = mma->pipeline.tile;
+  Builder *b = tile->b;
+  const char *name = text_format(builder_arena(b), "hd_mma_%s", type_name(tile->plan->format));
+  const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
+  const Poly *number = poly_div_int(column, 2), *first = poly_mul_int(poly_mod_int(column, 2), 2);
+  PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
+  for (int i = 0; i < pairs.count; i++) {
+    const int *pieces = pairs.pieces[i];
+    build_for_slot(b, column);
+    build_call(
+        b, name, NO_POLYS,
+        VALUES(value_element(b, sums, sums == mma->totals ? POLYS(row, column) : POLYS(column)),
+               fragment_at(b, &mma->sides[0], set, pieces[0], row, NULL),
+               fragment_at(b, &mma->sides[1], set, pieces[1], number, first),
+               fragment_at(b, &mma->sides[1], set, pieces[1], number, poly_add_int(first, 1))));
+    build_end(b);
+  }
+}
+
 static void multiply(const Engine *engine, const Tile *step, const Poly *slice, const Poly *set) {
   (void)slice;
   const Mma *mma = (const Mma *)engine;
+  const Poly *row = build_slot(step->b, "row", mma->totals->dims[0]);
+  build_for_slot(step->b, row);
+  multiply_row(mma, set, row, mma->totals);
+  build_end(step->b);
+}
+
+static void multiply_and_promote(const Engine *engine, const Tile *step, const Poly *slice,
+                                 const Poly *set) {
+  (void)slice;
+  const Mma *mma = (const Mma *)engine;
   Builder *b = step->b;
-  Arena *arena = builder_arena(b);
-  const Poly *row = build_slot(b, "row", mma->totals->dims[0]);
-  const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
-  ValueList arguments = {0};
-  LIST_PUSH(arena, &arguments, value_element(b, mma->totals, POLYS(row, column)));
-  LIST_PUSH(arena, &arguments, value_element(b, mma->sides[0].registers, POLYS(set, row)));
-  for (int i = 0; i < 2; i++) {
-    const Poly *place = poly_add_int(poly_mul_int(poly_mod_int(column, 2), 2), i);
-    LIST_PUSH(
-        arena, &arguments,
-        value_element(b, mma->sides[1].registers, POLYS(set, poly_div_int(column, 2), place)));
-  }
-  build_for_slot(b, row);
-  build_for_slot(b, column);
-  build_call(b, text_format(arena, "hd_mma_%s", type_name(step->plan->operands.items[0].type)),
-             NO_POLYS, arguments);
+  Promotion promotion = promotion_create(step, mma->totals);
+  const Poly *number = build_slot(b, "fragment", mma->sides[1].count);
+  build_for_slot(b, number);
+  split_fragment(b, &mma->sides[1], set, number);
   build_end(b);
-  build_end(b);
+  Memory *latest = promotion_open(&promotion, value_int(b, TYPE_F32, 0));
+  split_fragment(b, &mma->sides[0], set, promotion.band);
+  multiply_row(mma, set, promotion.band, latest);
+  promotion_close(&promotion, latest);
 }
 
 // ---- The kernel ----
@@ -151,8 +206,8 @@ static void place_lane(const Tile *tile, Fragments *fragments) {
   }
   const Poly *first = poly_mod_int(poly_div_int(lane, 8), 2), *second = poly_div_int(lane, 16);
   const Poly *line = poly_mod_int(lane, 8);
-  fragments->side = poly_mul_int(fragments->is_rows ? first : second, HALF_FRAGMENT);
-  fragments->depth = poly_mul_int(fragments->is_rows ? second : first, tile->plan->slice / 2);
+  fragments->side = poly_mul_int(fragments->is_tall ? first : second, HALF_FRAGMENT);
+  fragments->depth = poly_mul_int(fragments->is_tall ? second : first, tile->plan->slice / 2);
   if (fragments->is_k_major)
     fragments->side = poly_add(fragments->side, line);
   else
@@ -166,21 +221,27 @@ static Fragments declare_fragments(const Pipeline *pipeline, int number) {
   Arena *arena = builder_arena(b);
   const Operand *operand = &plan->operands.items[number];
   Fragments fragments = {.stage = &pipeline->stages[number],
-                         .is_rows = operand->side == ROLE_ROW,
+                         .is_tall = operand->side == contract_tall_side(plan),
                          .is_k_major = operand_is_k_major(plan, operand)};
-  int points = fragments.is_rows ? plan->warp_rows : plan->warp_columns;
+  bool is_rows = operand->side == ROLE_ROW;
+  int points = contract_warp_points(plan, operand->side);
   int across = tile_role_points(tile, ROLE_COLUMN) / plan->warp_columns;
   const Poly *warp = poly_div_int(tile->thread, WARP_SIZE);
-  warp = fragments.is_rows ? poly_div_int(warp, across) : poly_mod_int(warp, across);
+  warp = is_rows ? poly_div_int(warp, across) : poly_mod_int(warp, across);
   place_lane(tile, &fragments);
-  fragments.side = build_index(b, fragments.is_rows ? "lane_row" : "lane_column",
+  fragments.side = build_index(b, is_rows ? "lane_row" : "lane_column",
                                poly_add(poly_mul_int(warp, points), fragments.side));
   fragments.depth = build_index(b, operand_name(arena, operand, "depth"), fragments.depth);
   fragments.count = build_int(b, points / FRAGMENT);
-  PolyList dims =
-      POLYS(build_int(b, pipeline->sets), fragments.count, build_int(b, FRAGMENT_REGISTERS));
+  PolyList dims = POLYS(build_int(b, pipeline->sets), fragments.count,
+                        build_int(b, (int64_t)FRAGMENT_REGISTERS * elements_per_register(plan)));
   fragments.registers = build_registers(b, operand_name(arena, operand, "part"),
                                         is_packed(plan) ? TYPE_U32 : operand->type, dims, NULL);
+  if (operands_are_emulated(&plan->operands))
+    fragments.pieces = build_registers(
+        b, operand_name(arena, operand, "pieces"), TYPE_U32,
+        POLYS(fragments.count, build_int(b, operand->pieces), build_int(b, FRAGMENT_REGISTERS)),
+        NULL);
   if (takes_quarters(plan))
     fragments.quarters = stage_in_registers(tile, operand, points / HALF_FRAGMENT, fragments.side,
                                             HALF_FRAGMENT, fragments.depth, QUAD);
@@ -190,13 +251,10 @@ static Fragments declare_fragments(const Pipeline *pipeline, int number) {
 static void store_results(const Mma *mma) {
   enum { PATCH_POINTS = 32 };
   const Tile *tile = mma->pipeline.tile;
-  int across = tile->plan->warp_columns / HALF_FRAGMENT;
   build_blank_line(tile->b);
   Results results = results_open(tile, PATCH_POINTS, false);
-  const Poly *number = results_number(tile, &results, -1), *fragment = poly_div_int(number, 4);
-  PolyList place = POLYS(poly_div_int(fragment, across), poly_mod_int(fragment, across),
-                         poly_mod_int(number, 4));
-  results_store(tile, &results, value_element(tile->b, mma->totals, place));
+  results_store(tile, &results,
+                registers_at(tile->b, mma->totals, results_number(tile, &results, -1)));
 }
 
 static const char *describe(const Lowering *lowering) {
@@ -217,14 +275,17 @@ void mma_lower(const Lowering *lowering) {
   const ContractPlan *plan = tile.plan;
   Builder *b = tile.b;
   int slices = tile.tiling->items[plan->step_axis].block / plan->slice;
-  Mma mma = {.engine = {"slice", build_int(b, slices), load, multiply, NULL},
+  Mma mma = {.engine = {"slice", build_int(b, slices), load,
+                        plan->step_scale ? multiply_and_promote : multiply, NULL},
              .pipeline = pipeline_create(&tile, slices, true)};
   if (takes_quarters(plan)) mma.engine.begin_step = load_quarters;
-  for (int i = 0; i < 2; i++) mma.sides[i] = declare_fragments(&mma.pipeline, i);
+  int tall = contract_tall_side(plan) == ROLE_COLUMN;
+  for (int i = 0; i < 2; i++) mma.sides[i ^ tall] = declare_fragments(&mma.pipeline, i);
   Type type = tensor_cores_total_type(plan);
   PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));
   mma.totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
   pipeline_run(&mma.pipeline, &mma.engine);
+  promotion_recompute(&tile, &mma.pipeline.steps, mma.totals);
   if (plan->exchange.columns)
     results_exchange(&tile, mma.totals);
   else

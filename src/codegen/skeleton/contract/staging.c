@@ -6,6 +6,7 @@
 #include "codegen/skeleton/contract/staging.h"
 
 #include "base/integer.h"
+#include "plan/analysis/fields.h"
 
 enum { NARROWEST_COPY = 4, WIDEST_COPY = 16 };
 
@@ -230,10 +231,76 @@ static const Value *computed_run(const Tile *step, const Stage *stage, Scope *lo
   return element;
 }
 
+static const Value *bits_of(Builder *b, const Value *element) {
+  int bytes = type_bytes(element->type);
+  return value_cast(b,
+                    value_cast(b, element,
+                               bytes == 1   ? TYPE_U8
+                               : bytes == 2 ? TYPE_U16
+                                            : TYPE_U32),
+                    TYPE_U32);
+}
+
+// The elements of a packed run, side by side in words as they were loaded.
+static Memory *join_words(const Tile *step, const Stage *stage, Scope *loaded, const Term *read) {
+  Builder *b = step->b;
+  int each = NARROWEST_COPY / type_bytes(read->type);
+  int64_t count = int_ceil_div(stage->run / stage->operand->packing, each);
+  Memory *words =
+      build_registers(b, "words", TYPE_U32, POLYS(build_int(b, count)), value_int(b, TYPE_U32, 0));
+  const Value *word = value_element(b, words, POLYS(poly_div_int(stage->element, each)));
+  const Value *place = value_index(b, poly_mul_int(poly_mod_int(stage->element, each), 32 / each));
+  open_lanes(step, stage);
+  const Value *bits =
+      value_binary(b, OP_SHIFT_LEFT, bits_of(b, lower_term(scope_child(loaded), read)),
+                   value_cast(b, place, TYPE_U32));
+  build_store(b, word, value_binary(b, OP_BIT_OR, word, bits));
+  close_both(step);
+  return words;
+}
+
+// With `is_staged`, they are zero where the tile must be.
+static Memory *values_in_run(const Tile *step, const Stage *stage, Scope *loaded, const char *name,
+                             const Term *term, bool is_staged) {
+  Builder *b = step->b;
+  Memory *values = build_registers(b, name, term->type, POLYS(build_int(b, stage->run)), NULL);
+  open_lanes(step, stage);
+  build_store(b, value_element(b, values, POLYS(stage->lane)),
+              is_staged ? staged_value(step, stage, loaded, term, term->type)
+                        : lower_term(scope_child(loaded), term));
+  close_both(step);
+  return values;
+}
+
+// Quantised weights are widened two at a time, by 16-bit arithmetic. Null for any other operand.
+static const Value *unpacked_run(const Tile *step, const Stage *stage, Scope *loaded) {
+  Builder *b = step->b;
+  const Operand *operand = stage->operand;
+  NarrowField narrow = term_as_narrow_field(operand->term, operand->type);
+  if (!narrow.read || narrow.read != operand->packed_read) return NULL;
+  const Term *scale = narrow.scale ? narrow.scale : term_int(operand->term->terms, TYPE_F32, 1);
+  Memory *parts[] = {join_words(step, stage, loaded, narrow.read),
+                     values_in_run(step, stage, loaded, "shifts", narrow.field.shift, false),
+                     values_in_run(step, stage, loaded, "zeros", narrow.field.zero, false),
+                     values_in_run(step, stage, loaded, "scales", scale, true),
+                     build_registers(b, operand_name(builder_arena(b), operand, "run"),
+                                     operand->type, POLYS(build_int(b, stage->run)), NULL)};
+  ValueList arguments = {0};
+  for (int i = 0; i < COUNT_OF(parts); i++)
+    LIST_PUSH(builder_arena(b), &arguments, value_element(b, parts[i], NO_POLYS));
+  build_call(b, "hd_unpack",
+             POLYS(build_int(b, narrow.field.mask), build_int(b, type_bytes(narrow.read->type)),
+                   build_int(b, operand->packing),
+                   build_int(b, narrow.scale || is_padded(step, operand))),
+             arguments);
+  return value_element(b, parts[COUNT_OF(parts) - 1], POLYS(stage->lane));
+}
+
 static void store_runs(const Tile *step, const Stage *stage, Scope *loaded, const Poly *buffer,
                        int width) {
   Builder *b = step->b;
   const Value *run = loaded_run(step, stage, loaded, width);
+  if (!run) run = unpacked_run(step, stage, loaded);
   if (!run) run = computed_run(step, stage, loaded);
   const Poly *part = build_slot(b, "part", build_int(b, stage->run / width));
   PolyList from = run->element.indices;

@@ -130,6 +130,9 @@ Spot results_spot(const Tile *tile, const Results *results, int axis);
 void results_bind(const Tile *tile, Results *results, bool is_clamped);
 void results_bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis);
 
+// Counts through an array of registers in order, and then starts again.
+const Value *registers_at(Builder *b, Memory *registers, const Poly *number);
+
 // ---- Folds (fold.c) ----
 
 // The group's tiling, but with one tile for each span of a fold that has them.

@@ -5,7 +5,9 @@
 // The accelerator clips at the edges and fills with zeros, so no loop has a tail.
 #include "codegen/skeleton/contract/engines.h"
 #include "codegen/skeleton/contract/exchange.h"
+#include "codegen/skeleton/contract/promotion.h"
 #include "codegen/skeleton/contract/staging.h"
+#include "codegen/tile/collective.h"
 #include "codegen/tile/hopper/calls.h"
 #include "codegen/tile/hopper/ring.h"
 
@@ -15,12 +17,13 @@ enum {
   BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
 };
 
-// An operand's shared tiles: [slot][line][column]. Lines run along the reduction, or else across it
-// in panels of 64 points. The lines of each piece follow those of the one before.
+// An operand's shared tiles: [slot][line][column]. Lines run along the reduction, or else across
+// it, in panels that are at most 128 bytes wide. The lines of each piece follow those of the one
+// before.
 typedef struct {
   const Operand *operand;
   bool is_k_major;
-  int points, lines, line_bytes;
+  int points, lines, width, line_bytes;
   Memory *memory;
   const Value *map;
 } Feed;
@@ -112,12 +115,12 @@ static Feed declare_feed(const Wgmma *wgmma, const Operand *operand) {
                .is_k_major = operand_is_k_major(tile->plan, operand),
                .points = tile_role_points(tile, operand->side),
                .map = window_map(wgmma->lowering->plan, wgmma->block.b, operand->window)};
-  int width = feed.is_k_major ? depth : GROUP_ROWS;
-  feed.lines = feed.points * depth / width;
-  feed.line_bytes = width * type_bytes(operand->type);
+  feed.width = operand->window->map.box[0];
+  feed.lines = feed.points * depth / feed.width;
+  feed.line_bytes = feed.width * type_bytes(operand->type);
   PolyList dims =
       POLYS(build_constant(b, "STAGES", tile->plan->stages),
-            build_int(b, (int64_t)tile->plan->pieces * feed.lines), build_int(b, width));
+            build_int(b, (int64_t)operand_tiles(operand) * feed.lines), build_int(b, feed.width));
   feed.memory = build_shared(b, operand_name(builder_arena(b), operand, "tile"), operand->type,
                              dims, SWIZZLE_PERIOD);
   return feed;
@@ -130,24 +133,26 @@ static const Poly *line_of(const Feed *feed, const Poly *piece, const Poly *poin
 }
 
 static int count_panels(const Feed *feed) {
-  return feed->is_k_major ? 1 : feed->points / GROUP_ROWS;
+  return feed->is_k_major ? feed->lines / feed->points : feed->points / feed->width;
 }
 
 static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, const Poly *slot) {
   Builder *b = step->b;
   const Operand *operand = feed->operand;
-  const Poly *piece = build_slot(b, "piece", build_int(b, step->plan->pieces));
+  const Poly *piece = build_slot(b, "piece", build_int(b, operand_tiles(operand)));
   const Poly *panel = build_slot(b, "panel", build_int(b, count_panels(feed)));
-  const Poly *point = poly_mul_int(panel, GROUP_ROWS);
+  const Poly *along = poly_mul_int(panel, feed->width), *zero = build_int(b, 0);
+  const Poly *line =
+      poly_add(line_of(feed, piece, zero), poly_mul_int(panel, feed->lines / count_panels(feed)));
   Scope *scope = scope_child(step->scope);
   if (operand->piece) scope_bind_index(scope, operand->piece, piece);
-  bind_point(step, scope, operand->side, point);
-  bind_point(step, scope, ROLE_REDUCED, build_int(b, 0));
+  bind_point(step, scope, operand->side, feed->is_k_major ? zero : along);
+  bind_point(step, scope, ROLE_REDUCED, feed->is_k_major ? along : zero);
   if (operand->lookups.count) operand_look_up_box(scope, operand);
   build_for_slot(b, piece);
   build_for_slot(b, panel);
   window_call(scope, "hd_load_box",
-              VALUES(tile_line_address(b, feed->memory, slot, line_of(feed, piece, point)),
+              VALUES(tile_line_address(b, feed->memory, slot, line),
                      ring_barrier(&wgmma->ring, slot), feed->map),
               operand->window);
   build_end(b);
@@ -181,7 +186,7 @@ static void produce(const Wgmma *wgmma) {
   Tile step = tile_at_step(&tile, &steps, number, "");
   int bytes = 0;
   for (int i = 0; i < 2; i++)
-    bytes += plan->pieces * count_panels(&wgmma->feeds[i]) *
+    bytes += operand_tiles(wgmma->feeds[i].operand) * count_panels(&wgmma->feeds[i]) *
              window_box_bytes(wgmma->feeds[i].operand->window);
   const Poly *slot = ring_acquire(&wgmma->ring, bytes);
   for (int i = 0; i < 2; i++) load_feed(wgmma, &step, &wgmma->feeds[i], slot);
@@ -194,14 +199,16 @@ static void produce(const Wgmma *wgmma) {
 // ---- Multiplying ----
 
 static const Poly *group_row(const Wgmma *wgmma) {
+  const ContractPlan *plan = wgmma->block.plan;
   return poly_mul_int(poly_div_int(wgmma->warp, GROUP_WARPS),
-                      (int64_t)GROUP_WARPS * wgmma->block.plan->warp_rows);
+                      (int64_t)GROUP_WARPS * contract_warp_points(plan, contract_tall_side(plan)));
 }
 
 static const Value *describe_feed(const Wgmma *wgmma, const Feed *feed, const Poly *slot) {
   Builder *b = wgmma->block.b;
   const Poly *zero = build_int(b, 0);
-  const Poly *line = line_of(feed, zero, feed->operand->side == ROLE_ROW ? group_row(wgmma) : zero);
+  bool is_tall = feed->operand->side == contract_tall_side(wgmma->block.plan);
+  const Poly *line = line_of(feed, zero, is_tall ? group_row(wgmma) : zero);
   int panel_bytes =
       feed->is_k_major ? 0 : tile_role_points(&wgmma->block, ROLE_REDUCED) * feed->line_bytes;
   return wgmma_describe(b, operand_name(builder_arena(b), feed->operand, "now"),
@@ -220,42 +227,40 @@ static const Value *slice_of(const Tile *tile, const Feed *feed, const Value *de
   return wgmma_move(b, descriptor, bytes);
 }
 
-// Issues the product of two pieces. Unless it `adds`, the first slice overwrites the accumulators.
-static void multiply_pieces(const Wgmma *wgmma, Memory *totals, const Value *const *descriptors,
-                            const int *pieces, bool adds) {
+static const Poly *slice_slot(const Tile *tile) {
+  return build_slot(tile->b, "slice",
+                    build_int(tile->b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice));
+}
+
+// Issues one slice of one band, from shared memory alone.
+static void multiply_slice(const Wgmma *wgmma, const Value *sums, const Value *const *descriptors,
+                           const Poly *band, const Poly *slice, const Value *adds) {
   const Tile *tile = &wgmma->block;
   const Feed *rows = &wgmma->feeds[0], *columns = &wgmma->feeds[1];
   Builder *b = tile->b;
-  const char *name =
-      text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>", columns->points,
-                  type_name(rows->operand->type), !rows->is_k_major, !columns->is_k_major);
-  const Poly *slice = build_slot(
-      b, "slice", build_int(b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice));
-  const Poly *band = build_slot(b, "band", totals->dims[0]), *zero = build_int(b, 0);
-  build_for_slot(b, slice);
-  build_for_slot(b, band);
-  build_call(
-      b, name, NO_POLYS,
-      VALUES(value_element(b, totals, POLYS(band)),
-             slice_of(tile, rows, descriptors[0], pieces[0], poly_mul_int(band, GROUP_ROWS), slice),
-             slice_of(tile, columns, descriptors[1], pieces[1], zero, slice),
-             adds ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice)));
-  build_end(b);
-  build_end(b);
+  const char *format = type_name(rows->operand->type);
+  if (columns->operand->type != rows->operand->type)
+    format = text_format(builder_arena(b), "%s_%s", format, type_name(columns->operand->type));
+  const char *name = text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>",
+                                 columns->points, format, !rows->is_k_major, !columns->is_k_major);
+  build_call(b, name, NO_POLYS,
+             VALUES(sums,
+                    slice_of(tile, rows, descriptors[0], 0, poly_mul_int(band, GROUP_ROWS), slice),
+                    slice_of(tile, columns, descriptors[1], 0, build_int(b, 0), slice), adds));
 }
 
-// Of the products of pieces, the smallest lie below f32's rounding and are left out. The rest go
-// from small to large, since tensor cores truncate to the size of what they have accumulated.
 static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
   Builder *b = wgmma->block.b;
-  int pieces = wgmma->block.plan->pieces;
   const Value *descriptors[2];
   for (int i = 0; i < 2; i++) descriptors[i] = describe_feed(wgmma, &wgmma->feeds[i], slot);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  for (int rank = pieces - 1; rank >= 0; rank--)
-    for (int first = 0; first <= rank; first++)
-      multiply_pieces(wgmma, totals, descriptors, (int[]){first, rank - first},
-                      pieces == 1 || rank < pieces - 1 || first > 0);
+  const Poly *slice = slice_slot(&wgmma->block), *band = build_slot(b, "band", totals->dims[0]);
+  build_for_slot(b, slice);
+  build_for_slot(b, band);
+  multiply_slice(wgmma, value_element(b, totals, POLYS(band)), descriptors, band, slice,
+                 value_int(b, TYPE_BOOL, true));
+  build_end(b);
+  build_end(b);
   build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
 }
 
@@ -300,36 +305,120 @@ static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   build_end(b);
 }
 
-// Truncation is a bias that grows with every wgmma, so for f32's accuracy each step starts from
-// zero and is added to the totals with ordinary rounding.
-static void accumulate_exactly(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
+// ---- A step at a time ----
+
+static const Value *feed_element(Builder *b, const Feed *feed, const Poly *slot, const Poly *point,
+                                 const Poly *depth) {
+  int run = WIDEST_ACCESS / type_bytes(feed->operand->type);
+  Swizzle swizzle = {run, PANEL_BYTES / feed->line_bytes, feed->width / run};
+  const Poly *along = feed->is_k_major ? depth : point, *line = feed->is_k_major ? point : depth;
+  const Poly *panel =
+      poly_mul_int(poly_div_int(along, feed->width), feed->lines / count_panels(feed));
+  return value_element(b, feed->memory,
+                       POLYS(slot, poly_add(panel, line),
+                             swizzle_column(swizzle, line, poly_mod_int(along, feed->width))));
+}
+
+// Takes a band of the held operand into registers, and splits it: [slice][piece][register]. In each
+// half of a slice a thread has a square of two lines by two points, which it reads in pairs.
+static Memory *hold_band(const Wgmma *wgmma, const Feed *feed, const Poly *slot, const Poly *band) {
+  const Tile *tile = &wgmma->block;
+  Builder *b = tile->b;
+  const Poly *zero = build_int(b, 0), *one = build_int(b, 1), *two = build_int(b, 2);
+  const Poly *slice = slice_slot(tile), *half = build_slot(b, "half", two),
+             *pair = build_slot(b, "pair", two);
+  Memory *pieces =
+      build_registers(b, operand_name(builder_arena(b), feed->operand, "pieces"), TYPE_U32,
+                      POLYS(build_int(b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice),
+                            build_int(b, feed->operand->pieces), build_int(b, QUAD)),
+                      NULL);
+  const Poly *point =
+      poly_add(poly_add(group_row(wgmma), poly_mul_int(band, GROUP_ROWS)),
+               poly_mul_int(poly_div_int(poly_mod_int(tile->thread, WARPGROUP_THREADS), QUAD), 2));
+  const Poly *depth = poly_add(poly_mul_int(poly_add(poly_mul_int(slice, 2), half), FRAGMENT / 2),
+                               poly_mul_int(poly_mod_int(tile->thread, QUAD), 2));
+  slots_open(b, POLYS(slice, half));
+  Memory *square = build_registers(b, "square", TYPE_F32, POLYS(two, two), NULL);
+  build_for_slot(b, pair);
+  build_copy(b, value_element(b, square, POLYS(pair, zero)),
+             feed->is_k_major ? feed_element(b, feed, slot, poly_add(point, pair), depth)
+                              : feed_element(b, feed, slot, point, poly_add(depth, pair)),
+             2);
+  build_end(b);
+  build_for_slot(b, pair);
+  build_call(
+      b, "hd_split", NO_POLYS,
+      VALUES(value_element(b, pieces, POLYS(slice)),
+             value_index(b, poly_add(poly_mul_int(half, 2), pair)),
+             value_element(b, square, feed->is_k_major ? POLYS(pair, zero) : POLYS(zero, pair)),
+             value_element(b, square, feed->is_k_major ? POLYS(pair, one) : POLYS(one, pair))));
+  build_end(b);
+  slots_close(b, POLYS(slice, half));
+  return pieces;
+}
+
+static void issue_emulated(const Wgmma *wgmma, Memory *latest, const Poly *slot, const Poly *band) {
+  const Tile *tile = &wgmma->block;
+  Builder *b = tile->b;
+  int held = contract_tall_side(tile->plan) == ROLE_COLUMN;
+  const Feed *other = &wgmma->feeds[1 - held];
+  Memory *pieces = hold_band(wgmma, &wgmma->feeds[held], slot, band);
+  const Value *descriptor = describe_feed(wgmma, other, slot);
+  const char *name =
+      text_format(builder_arena(b), "hd_wgmma_chained<hd_format::bf16, %d>", !other->is_k_major);
+  const Poly *slice = slice_slot(tile), *zero = build_int(b, 0);
+  wgmma_pin(b, pieces);
+  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
+  PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
+  for (int i = 0; i < pairs.count; i++) {
+    build_for_slot(b, slice);
+    build_call(b, name, NO_POLYS,
+               VALUES(value_element(b, latest, NO_POLYS),
+                      value_element(b, pieces, POLYS(slice, build_int(b, pairs.pieces[i][held]))),
+                      slice_of(tile, other, descriptor, pairs.pieces[i][1 - held], zero, slice),
+                      i ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice)));
+    build_end(b);
+  }
+}
+
+static void issue_band(const Wgmma *wgmma, Memory *latest, const Poly *slot, const Poly *band) {
   Builder *b = wgmma->block.b;
-  Memory *latest = build_registers(b, "latest", TYPE_F32, POLYS(totals->dims[0], totals->dims[1]),
-                                   value_int(b, TYPE_F32, 0));
-  build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
+  const Value *descriptors[2];
+  for (int i = 0; i < 2; i++) descriptors[i] = describe_feed(wgmma, &wgmma->feeds[i], slot);
+  const Poly *slice = slice_slot(&wgmma->block);
+  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
+  build_for_slot(b, slice);
+  multiply_slice(wgmma, value_element(b, latest, NO_POLYS), descriptors, band, slice,
+                 value_less(b, build_int(b, 0), slice));
+  build_end(b);
+}
+
+// While one warpgroup waits and promotes, the other has the tensor cores.
+static void accumulate_by_steps(const Wgmma *wgmma, const Tile *tile, const Steps *steps,
+                                Memory *totals) {
+  Builder *b = tile->b;
+  const Poly *number =
+      build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
+  Tile step = tile_at_step(tile, steps, number, "");
+  Promotion promotion = promotion_create(&step, totals);
   const Poly *slot = ring_wait(&wgmma->ring);
-  wgmma_pin(b, latest);
-  issue_step(wgmma, latest, slot);
+  Memory *latest = promotion_open(&promotion, NULL);
+  if (operands_are_emulated(&tile->plan->operands))
+    issue_emulated(wgmma, latest, slot, promotion.band);
+  else
+    issue_band(wgmma, latest, slot, promotion.band);
+  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
   wgmma_wait(b, 0);
   wgmma_pin(b, latest);
+  build_if(b, value_less(b, poly_add_int(totals->dims[0], -2), promotion.band));
   ring_release(&wgmma->ring, slot);
+  build_end(b);
+  promotion_close(&promotion, latest);
   ring_advance(&wgmma->ring);
-  PolyList place =
-      POLYS(build_slot(b, "band", totals->dims[0]), build_slot(b, "n", totals->dims[1]));
-  build_for_slot(b, place.items[0]);
-  build_for_slot(b, place.items[1]);
-  partial_combine(b, MONOID_SUM, (Partial){value_element(b, totals, place), NULL},
-                  (Partial){value_element(b, latest, place), NULL}, true);
-  for (int blocks = 0; blocks < 3; blocks++) build_end(b);
+  build_end(b);
 }
 
 // ---- Results ----
-
-static const Value *total_of(const Tile *tile, Memory *totals, const Poly *number) {
-  int each = tile->plan->warp_columns / 2;
-  return value_element(tile->b, totals,
-                       POLYS(poly_div_int(number, each), poly_mod_int(number, each)));
-}
 
 // A warp has two boxes, and fills one while the accelerator empties the other.
 static void send_box(const Wgmma *wgmma, const Tile *tile, const Window *window, Memory *values,
@@ -368,7 +457,7 @@ static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, co
   const ContractPlan *plan = tile->plan;
   Results results = results_open(tile, BOX_RESULTS, true);
   const Poly *number = results_number(tile, &results, -1);
-  results_take(tile, &results, total_of(tile, totals, number));
+  results_take(tile, &results, registers_at(tile->b, totals, number));
   for (int i = 0; i < plan->result_windows.count; i++) {
     Memory *values =
         compute_box(&results.patch, contract_effect(plan, i), poly_mod_int(number, BOX_RESULTS));
@@ -388,13 +477,15 @@ static void consume(Wgmma *wgmma) {
   Tile tile = open_tiles(wgmma);
   Steps steps = tile_steps(&tile, true);
   Type type = tensor_cores_total_type(plan);
-  PolyList dims =
-      POLYS(build_int(b, plan->warp_rows / RESULT_BOX_ROWS), build_int(b, plan->warp_columns / 2));
+  Role tall = contract_tall_side(plan);
+  PolyList dims = POLYS(build_int(b, contract_warp_points(plan, tall) / FRAGMENT),
+                        build_int(b, contract_warp_points(plan, other_side(tall)) / 2));
   Memory *totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
-  if (plan->pieces > 1)
-    accumulate_exactly(wgmma, &steps, totals);
+  if (plan->step_scale)
+    accumulate_by_steps(wgmma, &tile, &steps, totals);
   else
     accumulate(wgmma, &steps, totals);
+  promotion_recompute(&tile, &steps, totals);
 
   build_blank_line(b);
   build_comment(b, "Meanwhile the producer fills the ring for the next tile.");
@@ -404,7 +495,7 @@ static void consume(Wgmma *wgmma) {
     results_exchange(&tile, totals);
   } else {
     Results results = results_open(&tile, BOX_RESULTS, false);
-    results_store(&tile, &results, total_of(&tile, totals, results_number(&tile, &results, -1)));
+    results_store(&tile, &results, registers_at(b, totals, results_number(&tile, &results, -1)));
   }
   build_end(b);
   build_end(b);

@@ -539,6 +539,7 @@ Interval term_interval(const Term *term) {
   Interval whole = {type_lowest(term->type).i, type_highest(term->type).i};
   const Term *const *operands = term->operands.items;
   Scalar right;
+  if (term->kind == TERM_CONSTANT) return (Interval){term->constant.i, term->constant.i};
   if (term->kind == TERM_CAST) {
     Interval inner = term_interval(operands[0]);
     if (inner.low >= whole.low && inner.high <= whole.high) return inner;

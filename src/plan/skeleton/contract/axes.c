@@ -187,8 +187,7 @@ Candidate candidate_create(const Contraction *c, Unit unit, const Symbol *step) 
                                       .start = c->start,
                                       .end = c->end,
                                       .operands = c->operands,
-                                      .excerpts = c->excerpts,
-                                      .pieces = 1}};
+                                      .excerpts = c->excerpts}};
   bool merges = unit != UNIT_WGMMA;
   add_role(c, &candidate, ROLE_COLUMN, unit == UNIT_SIMT ? contested_column(c) : NULL, merges);
   add_role(c, &candidate, ROLE_ROW, NULL, merges);
@@ -260,20 +259,22 @@ static int fitting_block(const Contraction *c, const Poly *extent, Role role, in
 }
 
 // Shares `points` among some axes in powers of two, so that they are padded least. Earlier axes
-// take what they can, and the first at least `least`. Returns the padded points; `blocks` may be
-// null.
-static double pad_least(const int64_t *extents, int count, int points, int least, int *blocks) {
+// take what they can, and the first at least `least`. A narrower block must pad less than `margin`
+// times as much. Returns the padded points; `blocks` may be null.
+static double pad_least(const int64_t *extents, int count, int points, int least, double margin,
+                        int *blocks) {
   int best = points;
   double fewest = INFINITY;
   for (int block = points; block >= (count > 1 ? int_min(least, points) : points); block /= 2) {
-    double padded = (double)int_round_up(extents[0], block) *
-                    (count > 1 ? pad_least(extents + 1, count - 1, points / block, 1, NULL) : 1);
-    if (padded >= 0.97 * fewest) continue;
+    double padded =
+        (double)int_round_up(extents[0], block) *
+        (count > 1 ? pad_least(extents + 1, count - 1, points / block, 1, margin, NULL) : 1);
+    if (padded >= margin * fewest) continue;
     fewest = padded;
     best = block;
   }
   if (blocks) blocks[0] = best;
-  if (blocks && count > 1) pad_least(extents + 1, count - 1, points / best, 1, blocks + 1);
+  if (blocks && count > 1) pad_least(extents + 1, count - 1, points / best, 1, margin, blocks + 1);
   return fewest;
 }
 
@@ -283,14 +284,20 @@ static void share_box(const Contraction *c, Candidate *candidate, Role role,
   enum { LEAST_COLUMNS = 8 };
   int64_t extents[MAX_TENSOR_MAP_RANK];
   int blocks[MAX_TENSOR_MAP_RANK];
-  for (int i = 0; i < axes->count; i++)
-    extents[i] = contraction_extent(c, candidate->tiling.items[axes->items[i]].extent, role);
+  bool is_open = false;
+  for (int i = 0; i < axes->count; i++) {
+    const Poly *extent = candidate->tiling.items[axes->items[i]].extent;
+    extents[i] = contraction_extent(c, extent, role);
+    is_open |= !poly_is_int(extent, &(int64_t){0});
+  }
+  // Each box is a compilation, and emulation has many already. The narrowest box suits most sizes.
+  double margin = is_open && operands_are_emulated(&c->operands) ? 1.05 : 0.97;
   // Where the columns begin with a few phases, the rows go on from those in the result.
   const Symbol *first = candidate->tiling.items[axes->items[0]].symbol;
   bool is_stored_along =
       role == ROLE_COLUMN || read_distance(task_store(c->task)->store.place, first) <= 1;
   int64_t least = int_min(is_stored_along ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
-  pad_least(extents, axes->count, points, (int)least, blocks);
+  pad_least(extents, axes->count, points, (int)least, margin, blocks);
   for (int i = 0; i < axes->count; i++) candidate->tiling.items[axes->items[i]].block = blocks[i];
 }
 

@@ -46,8 +46,7 @@ static void record_staging(Arena *arena, const ContractPlan *contract, Knobs *kn
     if (operand->swizzle.period || operand->staging == STAGING_TMA)
       knobs_set(arena, knobs, KNOB_SWIZZLE, operand->name, 1);
   }
-  knobs_set(arena, knobs, KNOB_VECTOR, NULL,
-            contract->pieces > 1 ? 16 / type_bytes(TYPE_F32) : contract->vector);
+  knobs_set(arena, knobs, KNOB_VECTOR, NULL, contract->vector);
 }
 
 void candidate_record(const Contraction *c, const Candidate *candidate) {

@@ -10,9 +10,9 @@
 #include "plan/analysis/footprint.h"
 #include "plan/schedule/pins.h"
 
-static bool has_pins(const Knobs *pinned) {
+bool contraction_has_pins(const Contraction *c) {
   for (int knob = 0; knob < KNOB_COUNT; knob++)
-    if (knobs_has(pinned, (Knob)knob) && knob_shapes_launch((Knob)knob)) return true;
+    if (knobs_has(c->pinned, (Knob)knob) && knob_shapes_launch((Knob)knob)) return true;
   return false;
 }
 
@@ -92,7 +92,7 @@ static const char *check_pairs_worth(const Contraction *c) {
   enum { LEAST_COLUMNS = 256 };
   if (knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_STAGES)) return NULL;
   if (!term_is_large_reduction(c->reduction)) return "its reduction is short enough to unroll";
-  if (has_pins(c->pinned)) return "a sum over all pairs is tiled only with skeleton(contract)";
+  if (contraction_has_pins(c)) return "a sum over all pairs is tiled only with skeleton(contract)";
   return contraction_points(c, ROLE_COLUMN) < LEAST_COLUMNS
              ? "it has too few results to fill a tile"
              : NULL;
@@ -114,7 +114,7 @@ static const char *check_worth(const Contraction *c) {
   if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
       (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
     return "its reduction is short enough to unroll";
-  if (has_pins(c->pinned)) return NULL;
+  if (contraction_has_pins(c)) return NULL;
   if (rows == 1 || columns == 1) return "with one row or column, no operand is reused";
   if ((rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS) ||
       fits_one_thread(c))
@@ -202,7 +202,7 @@ static Task *split_reduction(const Contraction *c, Candidate *candidate) {
 
 // ---- Choosing ----
 
-static const char *list_candidates(Contraction *c, Unit unit, CandidateList *list) {
+const char *contraction_list_candidates(Contraction *c, Unit unit, CandidateList *list) {
   switch (unit) {
   case UNIT_SIMT: return simt_candidates(c, list);
   case UNIT_MMA: return mma_candidates(c, list);
@@ -216,11 +216,13 @@ static const char *list_candidates(Contraction *c, Unit unit, CandidateList *lis
 static const char *choose_unit(Contraction *c, CandidateList *list) {
   int pinned = knobs_get(c->pinned, KNOB_UNIT, NULL, -1);
   const char *refusal = NULL, *remarked = NULL;
+  contraction_choose_emulation(c);
+  contraction_advise_cast(c);
   for (int unit = UNIT_WGMMA; unit >= UNIT_SIMT; unit--) {
     if (pinned >= 0 ? unit != pinned : c->task->is_fallback && unit != UNIT_SIMT) continue;
     Contraction trial = *c;
     int buffers = c->group->scratch.count;
-    refusal = list_candidates(&trial, (Unit)unit, list);
+    refusal = contraction_list_candidates(&trial, (Unit)unit, list);
     if (!refusal) {
       *c = trial;
       return NULL;
@@ -234,13 +236,22 @@ static const char *choose_unit(Contraction *c, CandidateList *list) {
   return refusal;
 }
 
+// Emulation's copies are a small part of its time, so they tell rows apart only by factors of 8.
+static int64_t rows_for_helper(const Contraction *c, const Task *task) {
+  int64_t rows = contraction_points(c, ROLE_ROW), coarse = THIN_ROWS;
+  if (!operands_are_emulated(&c->operands) || !LIST_HAS(&c->preparations, (Task *)task))
+    return rows;
+  while (coarse < rows) coarse *= 8;
+  return coarse;
+}
+
 // A helper sees the number of rows only as coarsely as the tiles were chosen by it.
 static Group *plan_helpers(const Offer *offer, const Contraction *c, TaskList tasks) {
   SizeClass *class = &c->plan->class, outer = *class;
   const AxisList *rows = &c->axes[ROLE_ROW];
   const Symbol *size = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
   if (size && !class->blurred && poly_is_steady(size->poly)) {
-    class->rounded = contraction_points(c, ROLE_ROW);
+    class->rounded = rows_for_helper(c, tasks.items[0]);
     class->blurred = size;
   }
   Group *group = offer_plan_helper(offer, tasks);
@@ -351,9 +362,10 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
                  "a last launch computes the statement as it was written.");
   for (int i = 0; i < fallbacks.count; i++)
     LIST_PUSH(plan->arena, &group->after, plan_helper(offer, c, fallbacks.items[i]));
-  if (contract->unit != UNIT_SIMT)
-    group->peak_flops = tensor_cores_flops(&plan->target, contract->operands.items[0].type) /
-                        (contract->pieces * (contract->pieces + 1) / 2.0);
+  if (contract->unit != UNIT_SIMT) group->peak_flops = tensor_cores_flops(&plan->target, contract);
+  if (operands_are_emulated(&contract->operands))
+    group_remark(plan, group, "It emulates f32 by %d products of bf16 pieces.",
+                 operands_piece_pairs(&contract->operands).count);
   group->tiling = best->tiling;
   group->layout = best->layout;
   group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);
@@ -405,7 +417,7 @@ static bool take_readers(const Offer *offer, const Contraction *c, TaskList task
   Group *group = c->group;
   group->tasks = (TaskList){tasks.items + 1, tasks.count - 1, 0};
   if (offer_take(offer, tasks.count, group) ||
-      (has_pins(&group->pinned) && !knobs_has(&group->pinned, KNOB_SKELETON)))
+      (contraction_has_pins(c) && !knobs_has(&group->pinned, KNOB_SKELETON)))
     return false;
   group->tasks = tasks;
   c->plan->taken |= LIBERTY_REWORKING;
@@ -459,7 +471,10 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (!refusal) refusal = check_worth(&c);
   if (refusal) return refusal;
 
-  if (c.as_written && !contraction_is_large(&c)) c = *c.as_written;
+  if (c.as_written && !contraction_is_large(&c)) {
+    c = *c.as_written;
+    c.keeps_factors = true;
+  }
   compute_others_first(&c);
   contraction_adopt_epilogue(&c, &epilogue);
   return choose_and_adopt(offer, &c);

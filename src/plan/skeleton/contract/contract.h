@@ -44,13 +44,18 @@ typedef struct {
   bool is_zero_filled; // past the end of every axis, and not just of a padded step
   bool is_carried; // a plain read that waits in registers from one step until the next stores it
   int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
+  const Term *packed_read; // of that element, if there are several
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
   const Term *read, *guard;
   RangeList lookups; // subscripts from arrays that those use: each symbol's value is its `start`
   bool has_zero_padding; // its rows end in zeros, up to a whole run
-  const Symbol *piece;   // which of ContractPlan.pieces `read` is
   const Window *window;
+
+  // On tensor cores.
+  int pieces;          // bf16 values that each element is the sum of; 1 unless f32 is emulated
+  const Symbol *piece; // which of them `read` is, if they were packed; else threads split it
+  bool is_held;        // threads compute its fragments, so it is on the tall side
 } Operand;
 typedef LIST(Operand) OperandList;
 
@@ -134,8 +139,11 @@ struct ContractPlan {
 
   // On tensor cores there are two operands, the rows' and then the columns'.
   int warp_rows, warp_columns;
-  int slice;              // points of the reduction in one instruction
-  int pieces;             // that each operand is the sum of; 1 unless f32 is emulated
+  int slice;   // points of the reduction in one instruction
+  Type format; // that they multiply
+  // Tensor cores truncate as they add. With this, their sum starts from zero at each step, and is
+  // then multiplied by it and added to the totals with ordinary rounding. Else it is null.
+  const Term *step_scale;
   int consumer_registers; // taken over from the producer; 0 to leave registers alone
   int lead;               // steps by which one of two consumers ends a tile before the other, or 0
   int resident_blocks;    // on the whole device, each of which takes tile after tile
@@ -151,6 +159,9 @@ enum {
   // Each warp stores results by two boxes of this many lines.
   RESULT_BOX_ROWS = 16,
   RESULT_BOXES = 2,
+  // An emulated operand is multiplied by 2^23 and split into up to three pieces.
+  PIECE_SHIFT = 23,
+  MOST_PIECES = 3,
 };
 
 static inline const Term *contract_effect(const ContractPlan *plan, int number) {
@@ -178,6 +189,39 @@ static inline bool contract_gathers(const ContractPlan *plan) {
     if (plan->operands.items[i].is_gathered) return true;
   return false;
 }
+
+static inline bool operands_are_emulated(const OperandList *operands) {
+  return operands->items[0].pieces > 1 || (operands->count > 1 && operands->items[1].pieces > 1);
+}
+
+// The tiles that it has in each buffer of shared memory.
+static inline int operand_tiles(const Operand *operand) {
+  return operand->piece ? operand->pieces : 1;
+}
+
+// The side of an instruction's first operand. It has 16 lines in mma.sync, and 64 in wgmma.
+static inline Role contract_tall_side(const ContractPlan *plan) {
+  return plan->operands.items[1].is_held ? ROLE_COLUMN : ROLE_ROW;
+}
+
+static inline Role other_side(Role side) { return side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW; }
+
+static inline int contract_warp_points(const ContractPlan *plan, Role side) {
+  return side == ROLE_ROW ? plan->warp_rows : plan->warp_columns;
+}
+
+// Whether scaling may overflow where the program does not. Results that are not finite are then
+// computed again, as they were written.
+static inline bool contract_recomputes(const ContractPlan *plan) {
+  return plan->step_scale && !term_is_constant(plan->step_scale, 1);
+}
+
+// The products that tensor cores take for each term: a piece of each operand, smallest first.
+typedef struct {
+  int count;
+  int pieces[2 * MOST_PIECES][2];
+} PiecePairs;
+PiecePairs operands_piece_pairs(const OperandList *list);
 
 // Tensor cores sum integers in 32 bits, where the planner has shown that they fit.
 static inline Type tensor_cores_total_type(const ContractPlan *plan) {

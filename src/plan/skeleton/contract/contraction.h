@@ -6,12 +6,19 @@
 #include "plan/skeleton/contract/contract.h"
 #include "plan/skeleton/skeleton.h"
 
-// That a value's magnitude is below `most` at all its points, or else is 0 or at least `least`.
+// That a value's magnitude is below `most` at all its points.
 typedef struct {
   const Term *value;
-  double least, most; // only one is set
-  const Task *copy;   // a preparation over whose axes the value is written, or null
+  double most;
+  const Task *copy; // a preparation over whose axes the value is written, or null
 } Proviso;
+
+// How f32 operands reach tensor cores.
+typedef struct {
+  Unit unit;           // UNIT_SIMT if they do not
+  Role held;           // the side whose operand wgmma takes from registers
+  const char *refusal; // for any other unit
+} Emulation;
 
 typedef struct Contraction {
   Plan *plan;
@@ -38,8 +45,16 @@ typedef struct Contraction {
   // If factors were moved out of the sum: its product with them, and the sum as it was written.
   const Term *moved, *unmoved;
   const struct Contraction *as_written; // if that is a contraction too, and moving needs provisos
+  bool keeps_factors; // it is that one. A schedule that names tensor cores would get the other.
   LIST(Proviso) provisos;
   TaskList preparations; // copies that must be made before it runs
+  Emulation emulation;
+  // On tensor cores, as in ContractPlan. A scale from the program holds for steps along
+  // `scaled_step` that divide `longest_step`.
+  Type format;
+  const Term *step_scale;
+  const Axis *scaled_step;
+  int longest_step;
 } Contraction;
 
 // One way to run a contraction.
@@ -58,7 +73,11 @@ static inline bool reduction_can_be_shared(const Term *reduction) {
          !monoid_needs_exponent(reduction->monoid, reduction->type);
 }
 
-// ---- Buffers (contract.c) ----
+// ---- Units and buffers (contract.c) ----
+
+// Whether a schedule fixes anything about its launch.
+bool contraction_has_pins(const Contraction *contraction);
+const char *contraction_list_candidates(Contraction *contraction, Unit unit, CandidateList *list);
 
 // Whether a buffer can have an element for each result.
 bool contraction_can_buffer(const Contraction *contraction);
@@ -151,7 +170,7 @@ void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
 const char *contraction_match(Contraction *contraction, const Term *reduction);
 // Sets the operands from the body.
 void contraction_find_operands(Contraction *contraction);
-// The read of the array with the most dimensions, or null.
+// The read of the array with the most dimensions, and of those the least shared; or null.
 const Term *term_main_read(const Term *term);
 // Its reads, and the terms that look a subscript up, which vary with whatever that subscript does.
 TermList term_accesses(const Term *term);
@@ -281,15 +300,29 @@ Pace simt_pace(const Contraction *contraction, Candidate *candidate);
 // Decides what it keeps in registers through the main loop.
 void simt_spend_registers(const Contraction *contraction, Candidate *candidate);
 
+// ---- Number formats (formats.c) ----
+
+// Sets the format, the step's scale, and the operands' types and pieces, or says why it cannot.
+const char *contraction_choose_format(Contraction *contraction, Unit unit);
+// Whether tensor cores could multiply its operands as they are.
+bool tensor_cores_could_take(const Contraction *contraction);
+// The bf16 values that it takes to sum to any value of an f32 term.
+int term_pieces(const Term *term);
+
+// ---- Emulating f32 (emulation.c) ----
+
+void contraction_choose_emulation(Contraction *contraction);
+// After that, gives the group a warning if one cast would at least double its speed.
+void contraction_advise_cast(const Contraction *contraction);
+
 // ---- Tensor cores (tensor_cores.c) ----
 
-// Puts the rows' operand first and gives both the type that the tensor cores multiply, or says why
-// they cannot.
+// Puts the rows' operand first and chooses the format, or says why they cannot take it.
 const char *tensor_cores_accept(Contraction *contraction, Unit unit);
-// Whether the body is one multiplication of two operands, and whether tensor cores could do that.
+// Whether the body is one multiplication of two operands.
 bool contraction_is_plain_product(const Contraction *contraction);
-bool tensor_cores_could_take(const Contraction *contraction);
-double tensor_cores_flops(const Target *target, Type type);
+// The peak rate, in the program's own operations.
+double tensor_cores_flops(const Target *target, const ContractPlan *contract);
 // Whether an operand's lines can run along its side, for the given unit.
 bool tensor_cores_transpose(Type type, Unit unit);
 // Gives the candidate its blocks and warps, by the pins or else by these sizes.
@@ -319,14 +352,16 @@ int64_t candidate_exchange_bytes(const Candidate *candidate);
 void operand_find_read(Operand *operand);
 bool operand_looks_up_along(const Operand *operand, const AxisList *axes);
 AxisList contraction_used_axes(const Contraction *contraction, const Term *term);
-// Whether further launches are lost in its time, or its unit is pinned.
+// Whether further launches are lost in its time, or it is pinned to tensor cores.
 bool contraction_is_large(const Contraction *contraction);
 // Whether copying the operand first would cost less than staging it slowly.
 bool operand_is_worth_packing(const Contraction *contraction, const Operand *operand);
 // Whether it can be copied with no element repeated, so that `index` is contiguous.
 bool operand_can_pack(const Contraction *contraction, const Operand *operand, const Symbol *index);
-// Makes the operand a read of such a copy, with aligned rows. With `splits`, the copy holds three
-// bf16 pieces of each f32.
+// Whether a copy would be far larger than anything that the operand reads.
+bool operand_would_swell(const Contraction *contraction, const Operand *operand);
+// Makes the operand a read of such a copy, with aligned rows. With `splits`, the copy holds its
+// pieces.
 void operand_pack(Contraction *contraction, Operand *operand, const Symbol *index, bool splits);
 // Whether several points of its indices read one element, as a convolution's do.
 bool term_has_window(const Term *term);
@@ -339,6 +374,8 @@ const Axis *contraction_best_step(const Contraction *contraction);
 // ---- Staging for mma.sync (mma_staging.c) ----
 
 void mma_pack_awkward_operands(Contraction *contraction);
+// Makes the columns the tall side, if their operand will skip shared memory.
+void mma_hold_operand(const Contraction *contraction, Candidate *candidate);
 // Decides how an operand reaches its fragments, or says why it cannot as the schedule asks.
 const char *mma_stage_operand(const Contraction *contraction, Candidate *candidate, int number);
 

@@ -33,9 +33,11 @@ static double step_seconds(const Candidate *candidate) {
 // way for about half of each step, which shows where there is little arithmetic to hide it.
 static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Role side) {
   bool is_mma = contract->unit == UNIT_MMA;
-  const Operand *operand = &contract->operands.items[is_mma && side == ROLE_COLUMN];
+  const Operand *operand =
+      &contract->operands.items[contract->unit != UNIT_SIMT && side == ROLE_COLUMN];
   if (is_mma && operand->staging != STAGING_ASYNC) return operand_stored_bytes(operand) / 2;
-  double bytes = type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
+  double bytes =
+      operand_tiles(operand) * type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
   return contract->unit == UNIT_SIMT && contraction_is_thin(c) ? bytes / 2 : bytes;
 }
 
@@ -67,8 +69,8 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
   for (int i = 0; i < c->operands.count; i++) {
     const Operand *operand = &candidate->contract.operands.items[i];
     double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
-    double each = candidate->contract.unit == UNIT_MMA ? operand_stored_bytes(operand)
-                                                       : type_bytes(operand->type);
+    double each = candidate->contract.unit != UNIT_SIMT ? operand_stored_bytes(operand)
+                                                        : type_bytes(operand->type);
     bytes += starving * side * (operand->is_fixed ? 1 : depth) * each * operand_share(c, operand);
   }
   return cost_of_bytes(&c->plan->target, bytes * (double)contraction_points(c, ROLE_BATCH));

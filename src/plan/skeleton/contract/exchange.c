@@ -69,7 +69,8 @@ void candidate_plan_exchange(const Contraction *c, Candidate *candidate) {
   enum { MOST_COLUMNS = 32 };
   ContractPlan *contract = &candidate->contract;
   const Term *place = task_store(c->task)->store.place;
-  if (c->folds.count || contract->result_windows.count ||
+  bool holds = contract->operands.items[0].is_held || contract->operands.items[1].is_held;
+  if (c->folds.count || contract->result_windows.count || holds ||
       read_distance(place, first_column(c, candidate)->symbol) != 0)
     return;
   int columns = (int)int_gcd(contract->warp_columns, MOST_COLUMNS);

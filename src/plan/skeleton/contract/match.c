@@ -8,12 +8,26 @@
 #include "base/integer.h"
 #include "plan/analysis/factors.h"
 
+// How many points share an element through subscripts such as `k // 128`.
+static double read_sharing(const Term *read) {
+  double points = 1;
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const Poly *subscript = read->read.subscripts[d];
+    const Atom *atom = subscript->count == 1 ? subscript->monomials[0].atoms[0] : NULL;
+    int64_t divisor;
+    if (atom && atom->kind == ATOM_DIV && poly_is_int(atom->right, &divisor))
+      points *= (double)divisor;
+  }
+  return points;
+}
+
 const Term *term_main_read(const Term *term) {
   TermList reads = term_find(term, TERM_READ);
   const Term *main = NULL;
   for (int i = 0; i < reads.count; i++) {
     const Term *read = reads.items[i];
-    if (!main || read->read.tensor->rank > main->read.tensor->rank) main = read;
+    int more = main ? read->read.tensor->rank - main->read.tensor->rank : 1;
+    if (more > 0 || (more == 0 && read_sharing(read) < read_sharing(main))) main = read;
   }
   return main;
 }

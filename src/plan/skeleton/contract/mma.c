@@ -22,14 +22,28 @@ enum {
   MOST_ACCUMULATOR_WORDS = 128
 };
 
+// The share of the tensor cores' peak that mma.sync can reach.
+static double share_of_peak(const Contraction *c) {
+  int sm = c->plan->target.sm;
+  return (sm == 90 || sm == 100) && c->reduction->type != TYPE_F64 ? 0.62 : 0.9;
+}
+
+// Each warp splits its own fragments, which on an H100 takes nearly as long as multiplying them.
+static bool emulates_too_slowly(const Contraction *c) {
+  const Target *target = &c->plan->target;
+  return operands_are_emulated(&c->operands) && c->plan->fp32 == FP32_AUTO &&
+         share_of_peak(c) * target->tensor_16_flops <
+             2 * target->f32_flops * operands_piece_pairs(&c->operands).count;
+}
+
 static const char *check_target(const Contraction *c, Type type) {
   const Target *target = &c->plan->target;
   Arena *arena = c->plan->arena;
-  if (type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED) return "only unit(wgmma) emulates f32";
   if (type == TYPE_F16 || (type == TYPE_BF16 && target->is_portable)) return NULL;
   if (target->is_portable || target->sm < 80)
     return text_format(arena, "tensor cores for %s need --arch sm_80 or later", type_name(type));
   bool is_wanted = knobs_has(c->pinned, KNOB_UNIT);
+  if (!is_wanted && emulates_too_slowly(c)) return "mma.sync is too slow to emulate f32";
   if (type == TYPE_F64 && !is_wanted && 4 * target->f64_flops < target->f32_flops)
     return text_format(arena, "sm_%d has no fast f64 tensor cores", target->sm);
   return NULL;
@@ -37,18 +51,22 @@ static const char *check_target(const Contraction *c, Type type) {
 
 // ---- Candidates ----
 
+// The instruction takes 16 lines of the tall side, and 8 of the other.
 static void lay_out(const Contraction *c, Candidate *candidate) {
-  int rows = candidate->contract.warp_rows, columns = candidate->contract.warp_columns;
-  tensor_cores_add_digit(c, candidate, false, ROLE_COLUMN, 4, 2);
-  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 8, 1);
-  tensor_cores_add_digit(c, candidate, false, ROLE_COLUMN,
-                         candidate_block(candidate, ROLE_COLUMN) / columns, columns);
-  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, candidate_block(candidate, ROLE_ROW) / rows,
-                         rows);
-  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 2, 1);
-  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, 2, 8);
-  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, columns / 8, 8);
-  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, rows / 16, 16);
+  Role tall = contract_tall_side(&candidate->contract), wide = other_side(tall);
+  int height = contract_warp_points(&candidate->contract, tall);
+  int width = contract_warp_points(&candidate->contract, wide);
+  tensor_cores_add_digit(c, candidate, false, wide, 4, 2);
+  tensor_cores_add_digit(c, candidate, false, tall, 8, 1);
+  for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++) {
+    int points = contract_warp_points(&candidate->contract, side);
+    tensor_cores_add_digit(c, candidate, false, side, candidate_block(candidate, side) / points,
+                           points);
+  }
+  tensor_cores_add_digit(c, candidate, true, wide, 2, 1);
+  tensor_cores_add_digit(c, candidate, true, tall, 2, 8);
+  tensor_cores_add_digit(c, candidate, true, wide, width / 8, 8);
+  tensor_cores_add_digit(c, candidate, true, tall, height / 16, 16);
   candidate->contract.threads = layout_threads(&candidate->layout);
 }
 
@@ -63,8 +81,8 @@ static int handled_points(const Candidate *candidate, const Operand *operand) {
   if (operand->staging == STAGING_ASYNC) return 0;
   if (operand->staging == STAGING_REGISTERS)
     return axis_numbers_points(&candidate->tiling, &operand->copy_order) / contract->threads;
-  return (operand->side == ROLE_ROW ? contract->warp_rows : contract->warp_columns) *
-         candidate_block(candidate, ROLE_REDUCED) / WARP_SIZE;
+  return contract_warp_points(contract, operand->side) * candidate_block(candidate, ROLE_REDUCED) /
+         WARP_SIZE;
 }
 
 // Registers that hold them as they were loaded.
@@ -81,6 +99,9 @@ static int staged_words(const Candidate *candidate) {
 static int needed_registers(const Contraction *c, const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
   int fragments = 2 * (contract->warp_rows + contract->warp_columns) / 4;
+  if (operands_are_emulated(&contract->operands))
+    fragments += fragments / 2 + contract->warp_columns / 2;
+  if (contract->step_scale) fragments += contract->warp_columns / 2;
   return accumulator_words(c, candidate) + fragments + staged_words(candidate) + 40;
 }
 
@@ -130,6 +151,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
   if (accumulator_words(c, candidate) > MOST_ACCUMULATOR_WORDS)
     return text_format(c->plan->arena, "a thread's results would take %d registers; the most is %d",
                        accumulator_words(c, candidate), MOST_ACCUMULATOR_WORDS);
+  mma_hold_operand(c, candidate);
   lay_out(c, candidate);
   candidate_plan_exchange(c, candidate);
   for (int i = 0; i < 2 && !refusal; i++) refusal = mma_stage_operand(c, candidate, i);
@@ -144,12 +166,25 @@ static double shared_traffic(const Candidate *candidate) {
   for (int i = 0; i < 2; i++) {
     const Operand *operand = &contract->operands.items[i];
     if (operand->staging == STAGING_NONE) continue;
-    double warp = operand->side == ROLE_ROW ? contract->warp_rows : contract->warp_columns;
+    double warp = contract_warp_points(contract, operand->side);
     if (contract->operands.items[1 - i].staging == STAGING_NONE) warp *= 2;
     points +=
         warp * contract->threads / WARP_SIZE + 1.25 * candidate_block(candidate, operand->side);
   }
   return points * type_bytes(contract->operands.items[0].type);
+}
+
+// What a block's threads spend for each point of the reduction, on splitting and on promoting.
+static double side_instructions(const Candidate *candidate) {
+  const ContractPlan *contract = &candidate->contract;
+  double count = contract->step_scale
+                     ? contract->warp_rows * contract->warp_columns / (double)contract->slice
+                     : 0;
+  for (int i = 0; i < 2 && operands_are_emulated(&contract->operands); i++) {
+    const Operand *operand = &contract->operands.items[i];
+    count += 2.5 * operand->pieces * contract_warp_points(contract, operand->side);
+  }
+  return count * contract->threads / WARP_SIZE;
 }
 
 // On an H100, mma.sync has under two thirds of wgmma's rate, and shared memory moves a byte for
@@ -158,11 +193,11 @@ static Pace find_pace(const Contraction *c, const Candidate *candidate) {
   const Target *target = &c->plan->target;
   const ContractPlan *contract = &candidate->contract;
   int depth = candidate_block(candidate, ROLE_REDUCED);
-  bool is_second_best = (target->sm == 90 || target->sm == 100) && c->reduction->type != TYPE_F64;
   double lane_seconds = 2 / target->f32_flops * target->multiprocessors;
-  Pace pace = tensor_cores_pace(c, candidate, is_second_best ? 0.62 : 0.9);
+  Pace pace = tensor_cores_pace(c, candidate, share_of_peak(c));
   double sharing = shared_traffic(candidate) * lane_seconds / (target->sm == 80 ? 2 : 1);
   pace.seconds_per_point = hypot(pace.seconds_per_point, sharing);
+  pace.seconds_per_point += side_instructions(candidate) * lane_seconds;
   if (contract->stages < 3) pace.seconds_per_point /= 0.9;
   if (depth * type_bytes(contract->operands.items[0].type) < STEP_BYTES)
     pace.seconds_per_point /= 0.85;
@@ -197,8 +232,10 @@ const char *mma_candidates(Contraction *c, CandidateList *list) {
   if (reason) return reason;
   mma_pack_awkward_operands(c);
   int bytes = type_bytes(c->operands.items[0].type), depth = STEP_BYTES / bytes;
-  Candidate base = candidate_create(c, UNIT_MMA, contraction_step_index(c, depth / 2));
-  base.contract.slice = (int)int_max(SLICE_BYTES / bytes, LEAST_SLICE);
+  const Symbol *step =
+      c->scaled_step ? c->scaled_step->symbol : contraction_step_index(c, depth / 2);
+  Candidate base = candidate_create(c, UNIT_MMA, step);
+  base.contract.slice = (int)int_max(SLICE_BYTES / type_bytes(c->format), LEAST_SLICE);
   for (int i = 0; i < COUNT_OF(SHAPES); i++) add_shape(c, &base, SHAPES[i], list, &reason);
   if (!list->count) return reason;
   candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);

@@ -134,6 +134,12 @@ static void gather_lines(const Contraction *c, const Candidate *candidate, Opera
 
 // ---- Choosing ----
 
+// The tall side's four registers must be neighbours. That costs nothing if they are computed, and
+// a move for each if they come from runs along the step.
+void mma_hold_operand(const Contraction *c, Candidate *candidate) {
+  candidate->contract.operands.items[1].is_held = wants_no_staging(c, candidate, 1);
+}
+
 const char *mma_stage_operand(const Contraction *c, Candidate *candidate, int number) {
   const ContractPlan *contract = &candidate->contract;
   Operand *operand = &contract->operands.items[number];

@@ -71,7 +71,8 @@ double operand_share(const Contraction *c, const Operand *operand) {
 
 double operand_stored_bytes(const Operand *operand) {
   const Term *read = term_main_read(operand->term);
-  return type_bytes(read ? read->type : operand->type) / (double)int_max(operand->packing, 1);
+  return operand_tiles(operand) * type_bytes(read ? read->type : operand->type) /
+         (double)int_max(operand->packing, 1);
 }
 
 // A run of packed values is as long as fills the widest load, or as a thread's share of the tile.
@@ -90,6 +91,7 @@ static void plan_packed_run(const Contraction *c, const Candidate *candidate, Op
   class_align_rows(&c->plan->class, tensor, (int)run / packing * type_bytes(tensor->type));
   operand->run = (int)run;
   operand->packing = packing;
+  operand->packed_read = term_main_read(operand->term);
 }
 
 void operand_plan_copy(const Contraction *c, const Candidate *candidate, Operand *operand,
@@ -126,6 +128,7 @@ void operand_plan_runs(const Contraction *c, const Candidate *candidate, Operand
   bool is_whole =
       packing > 1 && packing <= run && class_require_multiple(&c->plan->class, axis->extent, run);
   operand->packing = is_whole ? packing : 1;
+  operand->packed_read = is_whole ? term_main_read(operand->term) : NULL;
   if (is_whole)
     class_align_rows(&c->plan->class, term_main_read(operand->term)->read.tensor,
                      (int)int_min((int64_t)(run * operand_stored_bytes(operand)), WIDEST_ACCESS));

@@ -6,7 +6,6 @@
 #include "plan/skeleton/contract/contraction.h"
 
 #include <assert.h>
-#include <math.h>
 
 #include "base/integer.h"
 
@@ -123,13 +122,12 @@ static bool has_many_products(const Contraction *c) {
 }
 
 bool contraction_is_large(const Contraction *c) {
-  return knobs_has(c->pinned, KNOB_UNIT) || has_many_products(c);
+  return knobs_get(c->pinned, KNOB_UNIT, NULL, UNIT_SIMT) != UNIT_SIMT || has_many_products(c);
 }
 
 bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   enum { LEAST_REUSE = 256 };
-  Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
-  double uses = (double)contraction_points(c, other);
+  double uses = (double)contraction_points(c, other_side(operand->side));
   for (int i = 0; i < c->axes[ROLE_BATCH].count; i++) {
     const Axis *axis = &c->axes[ROLE_BATCH].items[i];
     if (!term_uses(operand->term, axis->symbol))
@@ -156,6 +154,17 @@ static bool packs_as_array(const Contraction *c, const Operand *operand) {
   Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
   return (read && is_affine(read) && window_matches_guard(read, operand->guard)) ||
          LEAST_GROWTH * contraction_points(c, ROLE_REDUCED) > contraction_points(c, other);
+}
+
+bool operand_would_swell(const Contraction *c, const Operand *operand) {
+  enum { HARMLESS_POINTS = 1 << 26 };
+  const Term *read = term_main_read(operand->term);
+  AxisList axes = contraction_used_axes(c, operand->term);
+  bool has_new_axis = !read;
+  for (int i = 0; read && i < axes.count; i++)
+    has_new_axis |= !term_uses(read, axes.items[i].symbol);
+  return has_new_axis &&
+         !class_at_most(&c->plan->class, axes_points(c->plan->algebra, &axes), HARMLESS_POINTS);
 }
 
 bool operand_can_pack(const Contraction *c, const Operand *operand, const Symbol *index) {
@@ -242,9 +251,11 @@ static void pad_rows(const Contraction *c, Copy *copy, Type type) {
   Terms *terms = c->plan->terms;
   assert(copy->axes.count > 0);
   Axis *last = &copy->axes.items[copy->axes.count - 1];
-  int multiple =
-      (class_at_most(&c->plan->class, last->extent, LONG_ROW) ? RUN : LINE) / type_bytes(type);
-  if (class_require_multiple(&c->plan->class, last->extent, multiple)) return;
+  // Emulation always copies, so asking about an open length would cost it many compilations.
+  bool asks = !operands_are_emulated(&c->operands) || poly_is_int(last->extent, &(int64_t){0});
+  bool is_short = class_at_most(&c->plan->class, last->extent, asks ? LONG_ROW : LONG_ROW / 2);
+  int multiple = (is_short ? RUN : LINE) / type_bytes(type);
+  if ((asks || is_short) && class_require_multiple(&c->plan->class, last->extent, multiple)) return;
   Axis padded = axis_create(last->symbol->name,
                             poly_mul_int(poly_ceil_div_int(last->extent, multiple), multiple));
   copy->value = term_select(term_less(terms, padded.symbol->poly, last->extent),
@@ -253,43 +264,33 @@ static void pad_rows(const Contraction *c, Copy *copy, Type type) {
   *last = padded;
 }
 
-// Below this, the last bits of an f32 are lost to a bf16 piece, whose least value is 2^-133.
-static const double LEAST_IN_PIECES = 0x1p-110;
-
 static const Term *rounded_to_bf16(const Term *x) {
   return term_cast(term_cast(x, TYPE_BF16), TYPE_F32);
 }
 
-// An f32 is exactly the sum of three bf16, each at least 2^8 times smaller than the one before.
-// Infinity is split as (1, 0, infinity): as a first piece it would meet the other operand's small
-// pieces, which are zero or of either sign, and give NaN. A last piece meets only a first one.
-static const Term *piece_of(const Term *x, const Poly *number) {
-  static const double LARGEST_BF16 = 0x1.FEp127;
+// Each piece is what the ones before it leave over, rounded. The caller rounds the last.
+static const Term *piece_of(const Term *x, Axis piece, int pieces) {
   Terms *terms = x->terms;
-  const Term *limit = term_constant(terms, (Scalar){TYPE_F32, .f = LARGEST_BF16});
-  const Term *is_finite =
-      term_binary(OP_LESS, term_unary(OP_ABS, x), term_constant(terms, type_highest(TYPE_F32)));
-  const Term *size = term_select(is_finite, term_binary(OP_MIN, term_unary(OP_ABS, x), limit),
-                                 term_int(terms, TYPE_F32, 1));
-  const Term *first = rounded_to_bf16(term_binary(OP_COPYSIGN, size, x));
-  const Term *rest = term_binary(OP_SUB, x, first);
-  const Term *second = rounded_to_bf16(term_select(is_finite, rest, term_int(terms, TYPE_F32, 0)));
-  const Term *third = term_binary(OP_SUB, rest, second);
-  Algebra *algebra = number->algebra;
-  return term_select(term_less(terms, number, poly_int(algebra, 1)), first,
-                     term_select(term_less(terms, number, poly_int(algebra, 2)), second, third));
+  const Term *scale = term_int(terms, TYPE_F32, INT64_C(1) << PIECE_SHIFT);
+  const Term *rest = term_binary(OP_MUL, term_cast(x, TYPE_F32), scale), *value = rest;
+  for (int n = 1; n < pieces; n++) {
+    rest = term_binary(OP_SUB, rest, rounded_to_bf16(rest));
+    const Poly *number = poly_int(piece.extent->algebra, n);
+    value = term_select(term_less(terms, piece.symbol->poly, number), value, rest);
+  }
+  return value;
 }
 
 // The pieces of a row lie together, so that the row is read from memory only once.
 static void split_into_pieces(const Contraction *c, Copy *copy, Operand *operand) {
-  Axis piece = axis_create("piece", poly_int(c->plan->algebra, 3));
+  Axis piece = axis_create("piece", poly_int(c->plan->algebra, operand->pieces));
   int last = copy->axes.count - 1;
   Axis row = copy->axes.items[last];
   const Poly *subscript = copy->subscripts.items[last];
   copy->axes.items[last] = piece;
   copy->subscripts.items[last] = piece.symbol->poly;
   copy_add(c->plan->arena, copy, row, subscript);
-  copy->value = piece_of(copy->value, piece.symbol->poly);
+  copy->value = piece_of(copy->value, piece, operand->pieces);
   operand->piece = piece.symbol;
 }
 
@@ -312,7 +313,6 @@ void operand_pack(Contraction *c, Operand *operand, const Symbol *index, bool sp
   task->effect = term_store(place, term_cast(copy.value, operand->type));
   LIST_PUSH(plan->arena, &c->preparations, task);
   contraction_test_in_copy(c, operand->term, whole, task);
-  if (splits) contraction_add_proviso(c, (Proviso){whole, .least = LEAST_IN_PIECES, .copy = task});
 
   operand->read = term_read(plan->terms, tensor, copy.subscripts.items);
   operand->has_zero_padding = true;

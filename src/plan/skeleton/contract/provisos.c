@@ -16,9 +16,7 @@ static const Term *is_below(const Term *x, double limit) {
 }
 
 static const Term *breaks(Proviso proviso, const Term *x) {
-  if (!proviso.least) return term_unary(OP_NOT, is_below(x, proviso.most));
-  const Term *is_zero = term_binary(OP_EQUAL, x, term_int(x->terms, x->type, 0));
-  return term_binary(OP_BIT_AND, is_below(x, proviso.least), term_unary(OP_NOT, is_zero));
+  return term_unary(OP_NOT, is_below(x, proviso.most));
 }
 
 void contraction_add_proviso(Contraction *c, Proviso proviso) {
@@ -33,8 +31,7 @@ void contraction_test_in_copy(Contraction *c, const Term *value, const Term *cop
       arena_copy(c->plan->arena, c->provisos.items, (size_t)c->provisos.count, sizeof *provisos);
   for (int i = 0; i < c->provisos.count; i++)
     if (provisos[i].value == value && !provisos[i].copy)
-      provisos[i] =
-          (Proviso){term_cast(copied, value->type), provisos[i].least, provisos[i].most, copy};
+      provisos[i] = (Proviso){term_cast(copied, value->type), provisos[i].most, copy};
   c->provisos.items = provisos;
   LIST_DETACH(&c->provisos);
 }

@@ -20,7 +20,8 @@ static bool has_narrow_range(const Term *term) {
     return has_narrow_range(term->operands.items[term->kind == TERM_CHECK]);
   if (term->kind != TERM_CAST) return false;
   Type from = term->operands.items[0]->type;
-  return from == TYPE_F16 || (!type_is_float(from) && type_bytes(from) <= 4);
+  return (type_is_float(from) && float_holds_type(TYPE_F16, from)) ||
+         (!type_is_float(from) && type_bytes(from) <= 4);
 }
 
 static bool never_shrinks(Factor factor) {

@@ -1,61 +1,9 @@
 // What the two tensor-core engines share: which products they can take, and how warps tile them.
-//
-// Tensor cores multiply only values that their type holds exactly, so an operand qualifies by what
-// it was converted from, whatever type the program's arithmetic has.
 #include "plan/skeleton/contract/contraction.h"
 
 #include <math.h>
 
 #include "base/integer.h"
-
-// ---- Types ----
-
-enum { EXACT_I8 = 1 << TYPE_I8, EXACT_F16 = 1 << TYPE_F16, EXACT_BF16 = 1 << TYPE_BF16 };
-enum { EXACT_FLOATS = EXACT_F16 | EXACT_BF16, EXACT_ALL = EXACT_I8 | EXACT_FLOATS };
-
-static int exact_for_type(Type type) {
-  if (type == TYPE_BOOL || type == TYPE_I8) return EXACT_ALL;
-  if (type == TYPE_U8) return EXACT_FLOATS;
-  return type == TYPE_F16 || type == TYPE_BF16 ? 1 << type : 0;
-}
-
-static bool is_small_whole(Scalar constant) {
-  if (!type_is_float(constant.type)) return constant.u <= INT8_MAX;
-  return constant.f == floor(constant.f) && fabs(constant.f) <= INT8_MAX;
-}
-
-// The narrow types that hold every value of a term, looking `depth` operations deep.
-static int exact_types(const Term *term, int depth) {
-  if (term->kind == TERM_CONSTANT && is_small_whole(term->constant)) return EXACT_ALL;
-  if (exact_for_type(term->type) || depth == 0) return exact_for_type(term->type);
-  const Term *const *operands = term->operands.items;
-  if (term->kind == TERM_BIND) return exact_types(operands[0], depth - 1);
-  if (term->kind == TERM_CHECK) return exact_types(operands[1], depth - 1);
-  if (term_applies(term, OP_SELECT))
-    return exact_types(operands[1], depth - 1) & exact_types(operands[2], depth - 1);
-  bool keeps_value = term->kind == TERM_CAST && type_is_signed(term->type) &&
-                     (type_is_float(term->type) || !type_is_float(operands[0]->type));
-  return keeps_value ? exact_types(operands[0], depth - 1) : 0;
-}
-
-static const char *choose_type(const Contraction *c, Type *type) {
-  enum { DEEPEST_CONVERSION = 8 };
-  const Operand *operands = c->operands.items;
-  int exact = exact_types(operands[0].term, DEEPEST_CONVERSION) &
-              exact_types(operands[1].term, DEEPEST_CONVERSION);
-  *type = c->reduction->type;
-  if (*type == TYPE_F64) return NULL;
-  if (*type != TYPE_F32) {
-    *type = TYPE_I8;
-    return exact & EXACT_I8 && type_is_signed(c->reduction->type)
-               ? NULL
-               : "tensor cores multiply no integers but i8";
-  }
-  if (exact & EXACT_FLOATS) *type = exact & EXACT_F16 ? TYPE_F16 : TYPE_BF16;
-  if (*type != TYPE_F32 || c->plan->fp32 != FP32_IEEE) return NULL;
-  return "tensor cores would round its f32 operands: cast both with bf16(...) or f16(...), or pass "
-         "--fp32 tf32 or --fp32 emulated";
-}
 
 // ---- Accepting ----
 
@@ -75,9 +23,9 @@ bool contraction_is_plain_product(const Contraction *c) {
   return true;
 }
 
-bool tensor_cores_could_take(const Contraction *c) {
-  Type type;
-  return contraction_is_plain_product(c) && !choose_type(c, &type);
+// The elements in 16 bytes. Emulation counts them as f32, whatever it stages.
+static int vector_of(const Contraction *c) {
+  return WIDEST_ACCESS / type_bytes(operands_are_emulated(&c->operands) ? TYPE_F32 : c->format);
 }
 
 static const char *check_pins(const Contraction *c, Unit unit) {
@@ -90,7 +38,7 @@ static const char *check_pins(const Contraction *c, Unit unit) {
     if (array && !knobs_get(c->pinned, KNOB_SHARED, array, 0))
       return text_format(c->plan->arena, "unit(%s) needs %s in shared memory", name, array);
   }
-  int vector = 16 / type_bytes(c->operands.items[0].type);
+  int vector = vector_of(c);
   if (knobs_get(c->pinned, KNOB_VECTOR, NULL, vector) != vector)
     return text_format(c->plan->arena, "unit(%s) copies 16 bytes at a time, which is vector(%d)",
                        name, vector);
@@ -132,32 +80,44 @@ static void make_taps_a_batch(Contraction *c, Role side) {
 
 const char *tensor_cores_accept(Contraction *c, Unit unit) {
   enum { MOST_I8_TERMS = (1 << 17) - 1 }; // of 128 * 128, before 32 bits overflow
+  if (c->keeps_factors) return "it is too small to pay for moving its scales out of the sum";
   if (!contraction_zero_masked_terms(c) && (c->end || c->zeroed_product))
     return "tensor cores cannot leave terms out of a sum";
   if (!contraction_is_plain_product(c)) return "tensor cores only sum products of two operands";
-  Type type;
-  const char *refusal = choose_type(c, &type);
+  OperandList given = c->operands;
+  c->operands = (OperandList){0};
+  for (int i = 0; i < 2; i++)
+    LIST_PUSH(c->plan->arena, &c->operands,
+              given.items[given.items[0].side == ROLE_ROW ? i : 1 - i]);
+  const char *refusal = contraction_choose_format(c, unit);
   if (refusal) return refusal;
   const Poly *terms = axes_points(c->plan->algebra, &c->axes[ROLE_REDUCED]);
   if (c->reduction->type == TYPE_I64 &&
       !class_require_within(&c->plan->class, terms, INT64_MIN, MOST_I8_TERMS))
     return "tensor cores sum integers in 32 bits, which more than 131071 terms could overflow";
-  OperandList given = c->operands;
-  c->operands = (OperandList){0};
-  for (int i = 0; i < 2; i++) {
-    Operand operand = given.items[given.items[0].side == ROLE_ROW ? i : 1 - i];
-    operand.type = type;
-    operand_find_read(&operand);
-    LIST_PUSH(c->plan->arena, &c->operands, operand);
-  }
+  for (int i = 0; i < 2; i++) operand_find_read(&c->operands.items[i]);
   make_taps_a_batch(c, ROLE_ROW);
   make_taps_a_batch(c, ROLE_COLUMN);
   return check_pins(c, unit);
 }
 
-double tensor_cores_flops(const Target *target, Type type) {
-  if (type == TYPE_F64) return 2 * target->f64_flops;
-  return target->tensor_16_flops * 2 / type_bytes(type);
+// The small products come first, since tensor cores truncate to the size of what they have summed.
+PiecePairs operands_piece_pairs(const OperandList *list) {
+  const Operand *operands = list->items;
+  PiecePairs pairs = {0};
+  for (int rank = MOST_PIECES - 1; rank >= 0; rank--)
+    for (int first = 0; first <= rank; first++) {
+      if (first >= operands[0].pieces || rank - first >= operands[1].pieces) continue;
+      pairs.pieces[pairs.count][0] = first;
+      pairs.pieces[pairs.count++][1] = rank - first;
+    }
+  return pairs;
+}
+
+double tensor_cores_flops(const Target *target, const ContractPlan *contract) {
+  if (contract->format == TYPE_F64) return 2 * target->f64_flops;
+  return target->tensor_16_flops * 2 / type_bytes(contract->format) /
+         operands_piece_pairs(&contract->operands).count;
 }
 
 bool tensor_cores_transpose(Type type, Unit unit) {
@@ -211,7 +171,9 @@ const char *tensor_cores_shape(const Contraction *c, Candidate *candidate, WarpS
   if (candidate_block(candidate, ROLE_BATCH) > 1) return "tensor cores take one batch to a block";
   contract->warp_columns = share_warp(c, candidate, ROLE_COLUMN, shape.warp_columns);
   contract->warp_rows = share_warp(c, candidate, ROLE_ROW, shape.warp_rows);
-  contract->vector = 16 / type_bytes(contract->operands.items[0].type);
+  contract->vector = vector_of(c);
+  contract->format = c->format;
+  contract->step_scale = c->step_scale;
   contract->is_unrolled = true;
   const char *refusal = check_side(c, candidate, ROLE_COLUMN, contract->warp_columns);
   if (!refusal) refusal = check_side(c, candidate, ROLE_ROW, contract->warp_rows);
@@ -221,6 +183,9 @@ const char *tensor_cores_shape(const Contraction *c, Candidate *candidate, WarpS
   if (step->block % contract->slice != 0)
     return text_format(c->plan->arena, "tensor cores take %s in multiples of %d, and not %d",
                        step->symbol->name, contract->slice, step->block);
+  if (c->scaled_step && (step->symbol != c->scaled_step->symbol || c->longest_step % step->block))
+    return text_format(c->plan->arena, "its scales need steps along %s that divide %d",
+                       c->scaled_step->symbol->name, c->longest_step);
   return NULL;
 }
 
@@ -252,15 +217,17 @@ void tensor_cores_orient(const Contraction *c, const Candidate *candidate, Opera
 Pace tensor_cores_pace(const Contraction *c, const Candidate *candidate, double efficiency) {
   const Target *target = &c->plan->target;
   const ContractPlan *contract = &candidate->contract;
-  Type type = contract->operands.items[0].type;
   double rows = candidate_block(candidate, ROLE_ROW);
   double columns = candidate_block(candidate, ROLE_COLUMN);
-  double products = contract->pieces * (contract->pieces + 1) / 2.0;
-  double computing =
-      2 * rows * columns * products / (efficiency * tensor_cores_flops(target, type));
-  double fetched = fmin(rows, (double)contraction_points(c, ROLE_ROW)) +
-                   fmin(columns, (double)contraction_points(c, ROLE_COLUMN));
-  double copying = fetched * contract->pieces * type_bytes(type) / (3 * target->bytes_per_second);
+  double computing = 2 * rows * columns / (efficiency * tensor_cores_flops(target, contract));
+  double fetched = 0;
+  for (int i = 0; i < 2; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    fetched += operand_tiles(operand) * type_bytes(operand->type) *
+               (double)int_min(candidate_block(candidate, operand->side),
+                               contraction_points(c, operand->side));
+  }
+  double copying = fetched / (3 * target->bytes_per_second);
   // The warps that multiply also issue mma's copies, which therefore never hide completely.
   if (contract->unit == UNIT_MMA) computing += 0.1 * copying;
   double epilogue = (double)(term_cost(contract->effect) - term_cost(c->reduction)) + 4;

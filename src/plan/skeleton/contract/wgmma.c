@@ -6,11 +6,13 @@
 
 #include "base/integer.h"
 
-// With what each reached of an H100's peak on large products.
-static const struct {
+// With what each reached of an H100's peak on large products. The rows are the tall side.
+typedef struct {
   WarpShape shape;
   double efficiency;
-} SHAPES[] = {
+} RatedShape;
+
+static const RatedShape SHAPES[] = {
     {{128, 256, 16, 256}, 0.80}, {{256, 128, 32, 128}, 0.78}, {{128, 192, 16, 192}, 0.77},
     {{192, 192, 16, 192}, 0.78}, {{192, 128, 16, 128}, 0.74}, {{128, 128, 16, 128}, 0.70},
     {{128, 128, 32, 128}, 0.64}, {{256, 64, 32, 64}, 0.55},   {{128, 64, 16, 64}, 0.50},
@@ -18,29 +20,34 @@ static const struct {
     {{64, 64, 16, 64}, 0.40},
 };
 
+// Emulation multiplies each tile up to six times, so small tiles lose less.
+static const RatedShape EMULATING_SHAPES[] = {
+    {{128, 128, 16, 128}, 0.85}, {{256, 64, 32, 64}, 0.70}, {{128, 64, 16, 64}, 0.67},
+    {{64, 128, 16, 128}, 0.70},  {{64, 64, 16, 64}, 0.55},
+};
+
 enum {
   SLICE_BYTES = 32,
   MOST_STAGES = 8,
   MOST_ACCUMULATORS = 128,
+  MOST_PROMOTED_ACCUMULATORS = 192, // with those of the band that is being multiplied
   MOST_CONSUMERS = 3,
   MOST_CONSUMER_REGISTERS = 232,
 };
 
-static bool is_emulated(const Contraction *c) {
-  return c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_EMULATED &&
-         (c->operands.items[0].type == TYPE_F32 || c->operands.items[0].piece);
-}
-
 // ---- Operands ----
+
+// The elements in the longest line of a tile.
+static int panel_width(Type type) { return PANEL_BYTES / type_bytes(type); }
 
 // The side's contiguous index, if the operand's lines can run along it in whole panels.
 static const Symbol *transposed_index(const Contraction *c, const Operand *operand, Type type) {
   const AxisList *side = &c->axes[operand->side];
   const Symbol *index = operand_contiguous_index(c, operand, operand->side);
-  if (!index || !tensor_cores_transpose(type, UNIT_WGMMA)) return NULL;
+  if (!index || !(operand->is_held || tensor_cores_transpose(type, UNIT_WGMMA))) return NULL;
   bool is_whole =
       side->count == 1 ||
-      class_require_multiple(&c->plan->class, axes_find(side, index)->extent, GROUP_ROWS);
+      class_require_multiple(&c->plan->class, axes_find(side, index)->extent, panel_width(type));
   return is_whole ? index : NULL;
 }
 
@@ -61,15 +68,21 @@ static const char *check_operand(const Contraction *c, const Operand *operand, c
   return window_check(c->plan, operand->read, &tiled);
 }
 
-static const char *prepare_operand(Contraction *c, Operand *operand, const Axis *step,
-                                   bool splits) {
-  const char *refusal = splits ? "f32 is emulated only for large products of arrays"
-                               : check_operand(c, operand, step);
+// Emulation is chosen by a price that counts its copies.
+static bool may_pack(const Contraction *c, const Operand *operand) {
+  if (knobs_has(c->pinned, KNOB_UNIT)) return true;
+  return operands_are_emulated(&c->operands) ? !operand_would_swell(c, operand)
+                                             : operand_is_worth_packing(c, operand);
+}
+
+static const char *prepare_operand(Contraction *c, Operand *operand, const Axis *step) {
+  bool splits = operand->pieces > 1 && !operand->is_held;
+  const char *refusal =
+      splits ? "an operand cannot be copied into pieces" : check_operand(c, operand, step);
   if (!refusal) return NULL;
   const Symbol *index = transposed_index(c, operand, splits ? TYPE_BF16 : operand->type);
   if (!index || term_has_window(operand->term)) index = step->symbol;
-  bool is_wanted = knobs_has(c->pinned, KNOB_UNIT) || operand_is_worth_packing(c, operand);
-  if (!is_wanted || !operand_can_pack(c, operand, index)) return refusal;
+  if (!may_pack(c, operand) || !operand_can_pack(c, operand, index)) return refusal;
   const Term *read = operand->read;
   bool is_masked = read && !window_matches_guard(read, operand->guard);
   operand_pack(c, operand, index, splits);
@@ -79,12 +92,11 @@ static const char *prepare_operand(Contraction *c, Operand *operand, const Axis 
 // A step covers a panel's line, or less of a short index. If a window cannot end where the index
 // does, steps must.
 static int choose_depth(const Contraction *c, const Axis *step, bool *must_divide) {
-  int bytes = type_bytes(c->operands.items[0].type), least = SLICE_BYTES / bytes;
-  // Emulation's error grows with the step, and f32's with the whole sum. Where that allows a whole
-  // line, it saves 5% of the time on an H100.
-  enum { LONG_SUM = 2048 };
-  bool needs_short_steps = is_emulated(c) && contraction_points(c, ROLE_REDUCED) < LONG_SUM;
-  int depth = PANEL_BYTES / bytes / (needs_short_steps ? 2 : 1);
+  int least = SLICE_BYTES / type_bytes(c->format);
+  // Under emulation it is long enough for one warpgroup's products to hide the other's splitting.
+  bool has_many_products = operands_piece_pairs(&c->operands).count > MOST_PIECES;
+  int depth = panel_width(has_many_products ? TYPE_F32 : c->format);
+  if (c->scaled_step) depth = (int)int_min(depth, c->longest_step);
   int64_t points = contraction_extent(c, step->extent, ROLE_REDUCED);
   while (depth > least && int_round_up(points, depth) > points + points / 3) depth /= 2;
   *must_divide = !window_can_clip(c->operands.items[0].read, step->symbol) ||
@@ -107,21 +119,22 @@ static const char *stage_operand(const Contraction *c, const Candidate *candidat
     return "unit(wgmma) swizzles both its tiles and cannot pad them";
 
   AxisNumbers axes = {0};
-  int box[MAX_TENSOR_MAP_RANK] = {is_k_major ? step->block : GROUP_ROWS};
+  int width = panel_width(operand->type);
+  int box[MAX_TENSOR_MAP_RANK] = {is_k_major ? (int)int_min(step->block, width) : width};
   LIST_PUSH(c->plan->arena, &axes, operand->across.items[0]);
   for (int i = 0; i < operand->down.count; i++) {
     box[axes.count] = tiling->items[operand->down.items[i]].block;
     LIST_PUSH(c->plan->arena, &axes, operand->down.items[i]);
   }
   const TiledAxis *first = &tiling->items[axes.items[0]];
-  if (!is_k_major && (first->block % GROUP_ROWS || read_distance(operand->read, first->symbol)))
+  if (!is_k_major && (first->block % width || read_distance(operand->read, first->symbol)))
     return text_format(c->plan->arena,
-                       "unit(wgmma) needs a multiple of %d points along the rows of %s", GROUP_ROWS,
+                       "unit(wgmma) needs a multiple of %d points along the rows of %s", width,
                        operand->read->read.tensor->name);
   Window *window = window_create(c->plan, &candidate->tiling, operand->read, &axes, box, false);
   if (!window) return "a strided tile would span more than 256 elements";
   // wgmma itself would truncate.
-  window->map.rounds_to_tf32 = operand->type == TYPE_F32;
+  window->map.rounds_to_tf32 = c->format == TYPE_F32;
   operand->window = window;
   return NULL;
 }
@@ -131,10 +144,11 @@ static bool has_short_box(const Contraction *c, const Operand *operand, const Sy
 }
 
 // The accelerator fills a line with zeros more slowly than it loads one. So the box of a thin
-// operand stops short, and the rest of its tile holds anything.
+// operand stops short, and the rest of its tile holds anything. That might be taken for overflow.
 static void shorten_box(const Contraction *c, const Candidate *candidate, Operand *operand) {
   enum { CORE_LINES = 8 };
-  if (!has_short_box(c, operand, candidate->tiling.items[candidate->contract.step_axis].symbol))
+  if (contract_recomputes(&candidate->contract) ||
+      !has_short_box(c, operand, candidate->tiling.items[candidate->contract.step_axis].symbol))
     return;
   const TiledAxis *side = &candidate->tiling.items[operand->down.items[0]];
   int64_t lines = int_round_up(contraction_points(c, operand->side), CORE_LINES);
@@ -162,8 +176,9 @@ static bool stops_in_time(const Term *place, const TiledAxis *axis) {
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate,
                                    const Term *effect) {
-  if (c->folds.count > c->fold_handles.count || effect->kind != TERM_STORE ||
-      effect->store.is_atomic || effect->has_check || effect_waits_for_provisos(c, effect))
+  if (c->folds.count > c->fold_handles.count || operands_are_emulated(&c->operands) ||
+      effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check ||
+      effect_waits_for_provisos(c, effect))
     return NULL;
   const Term *place = effect->store.place, *value = effect->operands.items[0];
   if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
@@ -203,32 +218,52 @@ static WindowList result_windows(const Contraction *c, const Candidate *candidat
 // ---- Candidates ----
 
 static int consumers_of(const Candidate *candidate) {
-  return candidate_block(candidate, ROLE_ROW) / (4 * candidate->contract.warp_rows);
+  Role tall = contract_tall_side(&candidate->contract);
+  return candidate_block(candidate, tall) / (4 * contract_warp_points(&candidate->contract, tall));
 }
 
 static int accumulators_of(const ContractPlan *contract) {
-  return contract->warp_rows * contract->warp_columns / WARP_SIZE * (contract->pieces > 1 ? 2 : 1);
+  int band = contract_warp_points(contract, other_side(contract_tall_side(contract))) / 2;
+  return contract->warp_rows * contract->warp_columns / WARP_SIZE +
+         (contract->step_scale ? band : 0);
+}
+
+static int most_accumulators(const Contraction *c, const Candidate *candidate) {
+  if (consumers_of(candidate) == MOST_CONSUMERS) return MOST_ACCUMULATORS * 3 / 4;
+  return c->step_scale && !operands_are_emulated(&c->operands) ? MOST_PROMOTED_ACCUMULATORS
+                                                               : MOST_ACCUMULATORS;
+}
+
+static const char *check_sides(const Contraction *c, const Candidate *candidate) {
+  static const char *const NAMES[] = {[ROLE_ROW] = "rows", [ROLE_COLUMN] = "columns"};
+  Arena *arena = c->plan->arena;
+  const ContractPlan *contract = &candidate->contract;
+  Role tall = contract_tall_side(contract), wide = other_side(tall);
+  int height = candidate_block(candidate, tall), width = candidate_block(candidate, wide);
+  int warp = contract_warp_points(contract, tall);
+  if (width % GROUP_ROWS || width > 256)
+    return text_format(arena, "unit(wgmma) takes 64, 128, 192 or 256 %s, and not %d", NAMES[wide],
+                       width);
+  if (contract_warp_points(contract, wide) != width)
+    return text_format(arena, "a warp of unit(wgmma) covers all %d %s of its block", width,
+                       NAMES[wide]);
+  if (height > 256 || height % (4 * warp) || consumers_of(candidate) > MOST_CONSUMERS)
+    return text_format(
+        arena, "unit(wgmma) takes up to 256 %s in 4, 8 or 12 warps, and not %d in warps of %d",
+        NAMES[tall], height, warp);
+  return NULL;
 }
 
 static const char *check_shape(const Contraction *c, const Candidate *candidate, bool must_divide) {
   Arena *arena = c->plan->arena;
   const ContractPlan *contract = &candidate->contract;
   const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
-  int rows = candidate_block(candidate, ROLE_ROW),
-      columns = candidate_block(candidate, ROLE_COLUMN);
-  int line = step->block * type_bytes(contract->operands.items[0].type);
-  if (columns % GROUP_ROWS || columns > 256)
-    return text_format(arena, "unit(wgmma) takes 64, 128, 192 or 256 columns, and not %d", columns);
-  if (contract->warp_columns != columns)
-    return text_format(arena, "a warp of unit(wgmma) covers all %d columns of its block", columns);
-  if (rows > 256 || rows % (4 * contract->warp_rows) || consumers_of(candidate) > MOST_CONSUMERS)
-    return text_format(
-        arena, "unit(wgmma) takes up to 256 rows in 4, 8 or 12 warps, and not %d in warps of %d",
-        rows, contract->warp_rows);
-  int most = consumers_of(candidate) < 3 ? MOST_ACCUMULATORS : MOST_ACCUMULATORS * 3 / 4;
-  if (accumulators_of(contract) > most)
+  int line = step->block * type_bytes(contract->format);
+  const char *refusal = check_sides(c, candidate);
+  if (refusal) return refusal;
+  if (accumulators_of(contract) > most_accumulators(c, candidate))
     return text_format(arena, "a thread's results would take %d registers; the most is %d",
-                       accumulators_of(contract), most);
+                       accumulators_of(contract), most_accumulators(c, candidate));
   if (line > PANEL_BYTES || !int_is_power_of_two(line))
     return text_format(arena, "unit(wgmma) takes steps of 32, 64 or 128 bytes, and not %d", line);
   if (must_divide && poly_alignment(step->extent, step->block) < step->block)
@@ -236,17 +271,22 @@ static const char *check_shape(const Contraction *c, const Candidate *candidate,
   return NULL;
 }
 
+// A thread's two lines of a fragment are 8 apart. An operand that it holds may come from any two,
+// and neighbours can be read and stored together.
 static void lay_out(const Contraction *c, Candidate *candidate) {
-  int rows = candidate->contract.warp_rows, columns = candidate->contract.warp_columns;
-  tensor_cores_add_digit(c, candidate, false, ROLE_COLUMN, 4, 2);
-  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 8, 1);
-  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, 4, 16);
-  tensor_cores_add_digit(c, candidate, false, ROLE_ROW, consumers_of(candidate), 4 * rows);
-  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 2, 1);
-  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, 2, 8);
-  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, 8, 8);
-  tensor_cores_add_digit(c, candidate, true, ROLE_COLUMN, columns / 64, 64);
-  tensor_cores_add_digit(c, candidate, true, ROLE_ROW, rows / 16, GROUP_ROWS);
+  const ContractPlan *contract = &candidate->contract;
+  Role tall = contract_tall_side(contract), wide = other_side(tall);
+  int height = contract_warp_points(contract, tall), width = contract_warp_points(contract, wide);
+  bool holds = contract->operands.items[tall == ROLE_COLUMN].is_held;
+  tensor_cores_add_digit(c, candidate, false, wide, 4, 2);
+  tensor_cores_add_digit(c, candidate, false, tall, 8, holds ? 2 : 1);
+  tensor_cores_add_digit(c, candidate, false, tall, 4, 16);
+  tensor_cores_add_digit(c, candidate, false, tall, consumers_of(candidate), 4 * height);
+  tensor_cores_add_digit(c, candidate, true, wide, 2, 1);
+  tensor_cores_add_digit(c, candidate, true, tall, 2, holds ? 1 : 8);
+  tensor_cores_add_digit(c, candidate, true, wide, 8, 8);
+  tensor_cores_add_digit(c, candidate, true, wide, width / 64, 64);
+  tensor_cores_add_digit(c, candidate, true, tall, height / 16, GROUP_ROWS);
   candidate->contract.threads = (consumers_of(candidate) + 1) * WARPGROUP_THREADS;
 }
 
@@ -256,14 +296,18 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   const Target *target = &c->plan->target;
   ContractPlan *contract = &candidate->contract;
   int consumers = consumers_of(candidate);
-  int64_t stage = contract->pieces * (operand_tile_bytes(candidate, &contract->operands.items[0]) +
-                                      operand_tile_bytes(candidate, &contract->operands.items[1]));
+  int64_t stage = 0;
+  for (int i = 0; i < 2; i++)
+    stage += operand_tiles(&contract->operands.items[i]) *
+             operand_tile_bytes(candidate, &contract->operands.items[i]);
   int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
   int64_t fixed = (contract->result_windows.count ? boxes : 0) + 16 * MOST_STAGES;
   fixed += candidate_exchange_bytes(candidate);
+  if (contract_tall_side(contract) == ROLE_COLUMN) fixed += candidate_fold_bytes(c, candidate);
   int64_t half = target->shared_per_sm / 2 - target->shared_reserved - fixed;
   // ptxas needs each instruction to fit the registers that a thread starts with.
-  bool can_pair = consumers == 1 && contract->warp_columns < 256;
+  bool can_pair = consumers == 1 && contract->warp_columns < 256 &&
+                  accumulators_of(contract) <= MOST_ACCUMULATORS;
   int64_t room = can_pair && half >= 3 * stage ? half : target->shared_per_block - fixed;
   contract->stages =
       knobs_get(c->pinned, KNOB_STAGES, NULL, (int)int_clamp(room / stage, 2, MOST_STAGES));
@@ -285,7 +329,7 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
 static int choose_lead(const Candidate *candidate) {
   enum { LEAST_ACCUMULATORS = 96 };
   const ContractPlan *contract = &candidate->contract;
-  bool staggers = consumers_of(candidate) == 2 && contract->pieces == 1 &&
+  bool staggers = consumers_of(candidate) == 2 && !contract->step_scale &&
                   contract->result_windows.count && accumulators_of(contract) >= LEAST_ACCUMULATORS;
   return staggers ? contract->stages - 1 : 0;
 }
@@ -322,10 +366,23 @@ static const char *check_product(const Contraction *c, const Axis *step) {
   enum { WIDE_TILE = 192 };
   int64_t columns = contraction_points(c, ROLE_COLUMN);
   if (contraction_is_thin(c) && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
-      !is_emulated(c) && !has_short_box(c, &c->operands.items[0], step->symbol))
+      !operands_are_emulated(&c->operands) &&
+      !has_short_box(c, &c->operands.items[0], step->symbol))
     return "it has too few rows to fill one wgmma";
   if (c->axes[ROLE_REDUCED].count > 1 && class_at_most(&c->plan->class, step->extent, 15))
     return "its reduced indices are each shorter than one wgmma";
+  return NULL;
+}
+
+// Threads split one operand as they take it into registers. The other's pieces are copied first.
+static const char *hold_operand(Contraction *c) {
+  Operand *held = &c->operands.items[c->emulation.held == ROLE_COLUMN];
+  Operand *other = &c->operands.items[c->emulation.held == ROLE_ROW];
+  if (held->pieces == 1) return "the operand that its warps share out needs no splitting";
+  held->is_held = true;
+  if (other->pieces > 1) return NULL;
+  other->type = TYPE_BF16;
+  operand_find_read(other);
   return NULL;
 }
 
@@ -334,13 +391,11 @@ static const char *prepare(Contraction *c, const Axis **step) {
   const char *refusal = tensor_cores_accept(c, UNIT_WGMMA);
   if (refusal) return refusal;
   if (target->sm != 90 || target->is_portable) return "only sm_90 has wgmma";
-  *step = contraction_best_step(c);
+  *step = c->scaled_step ? c->scaled_step : contraction_best_step(c);
   refusal = check_product(c, *step);
-  bool splits = is_emulated(c);
-  if (!refusal && splits && !contraction_takes_provisos(c))
-    return "f32 is not emulated within another reduction, nor for tiny values";
+  if (!refusal && operands_are_emulated(&c->operands)) refusal = hold_operand(c);
   for (int i = 0; i < 2 && !refusal; i++)
-    refusal = prepare_operand(c, &c->operands.items[i], *step, splits);
+    refusal = prepare_operand(c, &c->operands.items[i], *step);
   return refusal;
 }
 
@@ -349,14 +404,18 @@ const char *wgmma_candidates(Contraction *c, CandidateList *list) {
   const char *reason = prepare(c, &step);
   if (reason) return reason;
   Candidate base = candidate_create(c, UNIT_WGMMA, step->symbol);
-  base.contract.slice = SLICE_BYTES / type_bytes(c->operands.items[0].type);
-  base.contract.pieces = is_emulated(c) ? 3 : 1;
-  for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+  base.contract.slice = SLICE_BYTES / type_bytes(c->format);
+  bool emulates = operands_are_emulated(&c->operands);
+  for (int i = 0; i < (emulates ? COUNT_OF(EMULATING_SHAPES) : COUNT_OF(SHAPES)); i++) {
+    RatedShape rated = emulates ? EMULATING_SHAPES[i] : SHAPES[i];
+    WarpShape shape = rated.shape;
+    if (contract_tall_side(&base.contract) == ROLE_COLUMN)
+      shape = (WarpShape){shape.columns, shape.rows, shape.warp_columns, shape.warp_rows};
     Candidate candidate = candidate_copy(c, &base);
-    const char *refusal = fit_shape(c, &candidate, SHAPES[i].shape, step);
+    const char *refusal = fit_shape(c, &candidate, shape, step);
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
     if (refusal) continue;
-    candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, SHAPES[i].efficiency));
+    candidate_predict(c, &candidate, tensor_cores_pace(c, &candidate, rated.efficiency));
     candidates_insert(c->plan->arena, list, &candidate);
   }
   if (!list->count) return reason;
