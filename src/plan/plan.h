@@ -36,6 +36,7 @@ struct Group {
 
   // Launches that only serve this group, such as one that packs an operand. No schedule names them.
   GroupList before, after;
+  bool may_part;   // the tasks after the first save only their reads, so a launch apart is weighed
   bool is_standby; // its blocks end at once, unless the data is unusual
 
   Skeleton skeleton;

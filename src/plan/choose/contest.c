@@ -170,21 +170,28 @@ static NodeList find_strangers(Arena *arena, const Agenda *agenda, const NodeLis
   return nodes_select(arena, &distant, &dependents, false);
 }
 
-static void weigh_strangers(Contest *contest) {
-  NodeList strangers = find_strangers(contest->arena, contest->pool->agenda, &contest->members);
-  if (strangers.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &strangers) <
-                             price_among(contest, contest->members))
-    give_up(contest, &strangers);
+static void weigh_parting(Contest *contest, NodeList nodes) {
+  if (nodes.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &nodes) <
+                         price_among(contest, contest->members))
+    give_up(contest, &nodes);
 }
 
-bool is_contested(Arena *arena, const Agenda *agenda, const NodeList *members) {
-  return find_rivals(arena, agenda, members).count || find_strangers(arena, agenda, members).count;
+static bool may_part(const Proposal *proposal) {
+  return proposal->group && proposal->group->may_part;
 }
 
-void settle_contests(Grouping *grouping, Pool *pool, NodeList members) {
+bool is_contested(Arena *arena, const Agenda *agenda, const Proposal *proposal) {
+  return may_part(proposal) || find_rivals(arena, agenda, &proposal->members).count ||
+         find_strangers(arena, agenda, &proposal->members).count;
+}
+
+void settle_contests(Grouping *grouping, Pool *pool, const Proposal *proposal) {
+  NodeList members = proposal->members;
   Contest contest = {grouping, grouping->plan->arena, pool, members};
   if (may_try_more(grouping)) {
-    weigh_strangers(&contest);
+    if (may_part(proposal))
+      weigh_parting(&contest, (NodeList){members.items + 1, members.count - 1, 0});
+    weigh_parting(&contest, find_strangers(contest.arena, pool->agenda, &contest.members));
     if (face_rivals(&contest)) return;
   }
   // With too much to weigh, it keeps only its neighbours and dependents.

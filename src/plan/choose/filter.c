@@ -8,6 +8,10 @@ Pin *grouping_launch_pin(const Grouping *grouping, const Task *task) {
   return NULL;
 }
 
+bool offer_is_pinned(const Offer *offer, const Task *task) {
+  return grouping_launch_pin(offer->grouping, task);
+}
+
 static bool is_list(Knob knob) {
   return knob_info(knob)->form == KNOB_FORM_INDEX_LIST ||
          knob_info(knob)->form == KNOB_FORM_ARRAY_LIST;

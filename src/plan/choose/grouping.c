@@ -38,9 +38,9 @@ static Proposal choose_region(Block *block, int seed) {
   Proposal proposal = propose_region(grouping, &pool);
   if (grouping->heeds_pins) return proposal;
   plan->taken |= LIBERTY_REGROUPING;
-  if (grouping->pins->list.count || is_contested(plan->arena, &block->agenda, &proposal.members)) {
+  if (grouping->pins->list.count || is_contested(plan->arena, &block->agenda, &proposal)) {
     plan_roll_back(plan, checkpoint);
-    settle_contests(grouping, &pool, proposal.members);
+    settle_contests(grouping, &pool, &proposal);
     grouping->heeds_pins = true;
     proposal = propose_region(grouping, &pool);
   }

@@ -136,9 +136,9 @@ double price_nodes(Grouping *grouping, const Agenda *agenda, NodeList nodes);
 // ---- contest.c ----
 
 // Whether there is another way to group these members that is worth pricing.
-bool is_contested(Arena *arena, const Agenda *agenda, const NodeList *members);
+bool is_contested(Arena *arena, const Agenda *agenda, const Proposal *proposal);
 // Leaves out of the pool those that would save more time in other launches.
-void settle_contests(Grouping *grouping, Pool *pool, NodeList members);
+void settle_contests(Grouping *grouping, Pool *pool, const Proposal *proposal);
 
 // ---- peak.c ----
 

@@ -1,4 +1,4 @@
-// The elementwise readers of a temporary, which can be the epilogue of the launch that computes it.
+// The elementwise readers of a result, which can be the epilogue of the launch that computes it.
 #include "plan/choose/fuser.h"
 
 static const Tensor *seed_target(const Fuser *fuser) { return task_target(fuser->offer->tasks[0]); }
@@ -25,6 +25,11 @@ static const char *admit(Fuser *fuser, const Task *task) {
   return fuser_add(fuser, (Member){own, effect, effect->operands.items[0], .timing = TIMING_ANY});
 }
 
+// One with a line of its own may have been given it for a launch of its own.
+static const char *admit_unless_pinned(Fuser *fuser, const Task *task) {
+  return fuser->count && offer_is_pinned(fuser->offer, task) ? "has a schedule" : admit(fuser, task);
+}
+
 static bool has_all_readers(const Fuser *fuser) {
   return !offer_needs_stored(fuser->offer, fuser->count, seed_target(fuser));
 }
@@ -42,18 +47,35 @@ static Epilogue collect(const Fuser *fuser) {
   return epilogue;
 }
 
-Epilogue offer_find_epilogue(Offer *offer, int most_readers) {
-  Task *seed = offer->tasks[0];
-  const Tensor *target = task_target(seed);
+Epilogue offer_seed_alone(const Offer *offer) {
   Epilogue alone = {0};
-  LIST_PUSH(offer->plan->arena, &alone.tasks, seed);
-  if (!most_readers || !task_defines_target(seed) || target->array) return alone;
-  Holder holder = {sizeof(Fuser), 1 + most_readers, admit, has_all_readers};
-  Fuser fuser = fuser_create(&holder, offer);
-  if (fuser_take_next(&fuser)) return alone;
+  LIST_PUSH(offer->plan->arena, &alone.tasks, offer->tasks[0]);
+  return alone;
+}
+
+static Epilogue gather_readers(Offer *offer, const Holder *holder) {
+  Offer trial = offer_copy(offer);
+  Fuser fuser = fuser_create(holder, &trial);
+  if (!task_defines_target(offer->tasks[0]) || fuser_take_next(&fuser))
+    return offer_seed_alone(offer);
   fuser_take_all(&fuser);
   Epilogue epilogue = collect(&fuser);
-  return has_all_readers(&fuser) && epilogue.effects.count ? epilogue : alone;
+  if (fuser.count == 1 || !epilogue.effects.count ||
+      (holder->is_complete && !holder->is_complete(&fuser)))
+    return offer_seed_alone(offer);
+  offer_assign(offer, &trial);
+  return epilogue;
+}
+
+Epilogue offer_find_epilogue(Offer *offer, int most_readers) {
+  if (offer->count == 1 || task_target(offer->tasks[0])->array) return offer_seed_alone(offer);
+  return gather_readers(offer, &(Holder){sizeof(Fuser), 1 + most_readers, admit, has_all_readers});
+}
+
+Epilogue offer_find_further_stores(Offer *offer, int most_readers) {
+  if (offer->count == 1 || !plan_may(offer->plan, LIBERTY_REGROUPING)) return offer_seed_alone(offer);
+  return gather_readers(offer,
+                        &(Holder){sizeof(Fuser), 1 + most_readers, .admit = admit_unless_pinned});
 }
 
 TermList group_adopt_epilogue(Plan *plan, Group *group, const Epilogue *epilogue,

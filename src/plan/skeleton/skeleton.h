@@ -42,6 +42,8 @@ void offer_pass_over(Offer *offer, int number);
 // A copy to try a candidate on, which passes over tasks by itself; and making the original like it.
 Offer offer_copy(const Offer *offer);
 void offer_assign(Offer *offer, const Offer *copy);
+// Whether the schedule has a line for the task's launch.
+bool offer_is_pinned(const Offer *offer, const Task *task);
 // Whether a task with a reduction reads what this one stores.
 bool offer_feeds_reduction(const Offer *offer, int number);
 // The tasks that wait for one of the first `count`, are not among those, and have no large
@@ -56,8 +58,11 @@ typedef struct {
   TensorList locals;
 } Epilogue;
 
-// It has all the readers of the seed's temporary, if there are at most so many. Otherwise none.
+Epilogue offer_seed_alone(const Offer *offer);
+// With all the readers of the seed's temporary, if there are at most so many. Otherwise with none.
 Epilogue offer_find_epilogue(Offer *offer, int most_readers);
+// With some of the readers of a result that is stored as well.
+Epilogue offer_find_further_stores(Offer *offer, int most_readers);
 // Keeps its locals out of memory, and returns its effects with `value` as the seed's.
 TermList group_adopt_epilogue(Plan *plan, Group *group, const Epilogue *epilogue,
                               const Term *value);

@@ -1,20 +1,24 @@
 // A contraction's result that several statements read, such as a layer that keeps both its sum and
 // its activation. Inlining would compute it for each of them, so instead they share one epilogue,
-// and the temporary is never stored.
+// and a temporary that nothing else reads is never stored.
 #include "plan/choose/cost.h"
 #include "plan/skeleton/contract/contraction.h"
 
 enum { MOST_READERS = 4 };
 
 Epilogue contraction_find_epilogue(const Contraction *c, Offer *offer) {
-  bool is_plain =
-      !c->folds.count && !c->zeroed_product && c->task->axes.items == offer->tasks[0]->axes.items;
-  Epilogue epilogue = offer_find_epilogue(offer, is_plain ? MOST_READERS : 0);
+  if (c->folds.count || c->zeroed_product || c->task->axes.items != offer->tasks[0]->axes.items)
+    return offer_seed_alone(offer);
+  Epilogue epilogue = offer_find_epilogue(offer, MOST_READERS);
+  bool stores_result = !epilogue.effects.count;
+  if (stores_result) epilogue = offer_find_further_stores(offer, MOST_READERS);
   if (!epilogue.effects.count) return epilogue;
   double results = (double)contraction_points(c, ROLE_ROW) *
                    (double)contraction_points(c, ROLE_COLUMN) *
                    (double)contraction_points(c, ROLE_BATCH);
-  return results >= MEASURED.rewrites.unsplit_results ? epilogue : offer_find_epilogue(offer, 0);
+  if (results < MEASURED.rewrites.unsplit_results) return offer_seed_alone(offer);
+  c->group->may_part = stores_result;
+  return epilogue;
 }
 
 void contraction_adopt_epilogue(Contraction *c, const Epilogue *epilogue) {

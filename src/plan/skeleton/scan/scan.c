@@ -286,7 +286,7 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
 // A lone elementwise reader of the result takes the place of its store. It might skip a check.
 static const Task *fuse_reader(Offer *offer, Group *group) {
   const Task *task = offer->tasks[0];
-  Epilogue epilogue = offer_find_epilogue(offer, !task->effect->has_check);
+  Epilogue epilogue = task->effect->has_check ? offer_seed_alone(offer) : offer_find_epilogue(offer, 1);
   group->tasks = epilogue.tasks;
   if (!epilogue.effects.count) return task;
   TermList effects =
