@@ -101,6 +101,10 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   complete.schedule = plan_schedule(chosen);
   complete.is_broad = true;
   const Plan *fast = planner_run(arena, &complete, &(Diagnostics){.arena = arena});
+  // The schedule may name a statement that is made only with a refinement.
+  PlanRequest refined = complete;
+  refined.is_broad = request.is_broad;
+  if (!fast) fast = planner_run(arena, &refined, &(Diagnostics){.arena = arena});
   if (!fast) fast = chosen;
   TRY(pipeline_generate(emission->kernel, arena, fast, &modules[TIER_FAST]));
   if (!needs_fallback(&modules[TIER_FAST]->launches)) return HIER_OK;
