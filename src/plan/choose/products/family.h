@@ -12,6 +12,8 @@ typedef struct {
   TaskList *block;
   const Symbol *loop;            // that the block is the body of, or null
   NodeList nodes;                // of the block
+  Agenda agenda;                 // of those
+  Grouping *grouping;            // for trials
   NodeList definitions, readers; // in order
 } Family;
 

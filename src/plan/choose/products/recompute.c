@@ -83,19 +83,18 @@ static void weigh_whole_rows(const Family *family) {
   Plan *plan = family->plan;
   const Node *product = family->definitions.items[0];
   if (!has_fold(family)) return;
-  Grouping grouping = grouping_create(plan, family->pins, family->program);
-  Agenda agenda = agenda_create(plan->arena, &family->nodes);
-  Pool pool = pool_create(&agenda, product->number);
+  Pool pool = pool_create(&family->agenda, product->number);
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   product->task->holds_rows = true;
-  Proposal proposal = propose_region(&grouping, &pool);
+  Proposal proposal = propose_region(family->grouping, &pool);
   product->task->holds_rows = false;
   const Group *group = proposal.group;
   bool holds = group->skeleton == SKELETON_CONTRACT && group->contract->row_folds.count;
   double seconds = holds ? price_group(&(Gauge){plan, .class = &plan->class}, group) : 0;
   plan_roll_back(plan, checkpoint);
   product->task->holds_rows =
-      holds && seconds < (1 - LEAST_SAVING) * price_nodes(&grouping, &agenda, proposal.members);
+      holds && seconds < (1 - LEAST_SAVING) *
+                             price_nodes(family->grouping, &family->agenda, proposal.members);
 }
 
 // A product too short to be a task of its own is within its reader already.
@@ -108,22 +107,33 @@ static void heed_stream_pin(const Family *family, Task *task) {
                                  reductions.items[i]->operands.items[0]->has_reduction;
 }
 
+static void survey_block(Family *family) {
+  Arena *arena = family->plan->arena;
+  family->nodes = graph_create(arena, family->block);
+  family->agenda = agenda_create(arena, &family->nodes);
+  family->grouping = NULL;
+}
+
 // A rewrite changes nothing before the family's first task, so the walk goes on from there.
 static void weigh_families(Family family) {
   Arena *arena = family.plan->arena;
   Table weighed = {.arena = arena};
-  family.nodes = graph_create(arena, family.block);
+  survey_block(&family);
   for (int at = 0; at < family.nodes.count; at++) {
     const Node *root = family.nodes.items[at];
     if (table_get_pointer(&weighed, root->task) || !family_find(&family, root)) continue;
     for (int i = 0; i < family.definitions.count; i++)
       table_put_pointer(&weighed, family.definitions.items[i]->task, root);
+    if (!family.grouping) {
+      family.grouping = NEW(arena, Grouping);
+      *family.grouping = grouping_create(family.plan, family.pins, family.program);
+    }
     if (family_is_one_stream(&family)) continue;
     if (!family_stream(&family) && !fold_family(&family)) {
       weigh_whole_rows(&family);
       continue;
     }
-    family.nodes = graph_create(arena, family.block);
+    survey_block(&family);
     at = family.definitions.items[0]->number - 1;
   }
 }

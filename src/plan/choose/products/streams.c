@@ -40,10 +40,11 @@ static Task *recomputing(const Family *family, const Task *reader) {
   return copy;
 }
 
-// The block without the definitions. With `in_place`, the readers themselves change.
-static TaskList rewrite_block(const Family *family, bool in_place) {
+// The block's tasks from place `first` up to `end`, without the definitions. With `in_place`, the
+// readers themselves change.
+static TaskList rewrite_block(const Family *family, int first, int end, bool in_place) {
   TaskList tasks = {0};
-  for (int at = 0; at < family->nodes.count; at++) {
+  for (int at = first; at < end; at++) {
     const Node *node = family->nodes.items[at];
     Task *task = LIST_HAS(&family->readers, node) ? recomputing(family, node->task) : node->task;
     if (in_place) *node->task = *task;
@@ -71,14 +72,12 @@ static const char *ask_stream(Grouping *grouping, const Pool *pool, Reach reach,
 bool family_is_one_stream(const Family *family) {
   if (!has_second_product(family)) return false;
   Plan *plan = family->plan;
-  Grouping grouping = grouping_create(plan, family->pins, family->program);
-  Agenda agenda = agenda_create(plan->arena, &family->nodes);
-  Pool pool = pool_create(&agenda, family->definitions.items[0]->number);
+  Pool pool = pool_create(&family->agenda, family->definitions.items[0]->number);
   bool streams = false;
   for (int i = 0; i < 2 && !streams; i++) {
     PlanCheckpoint checkpoint = plan_checkpoint(plan);
     Proposal proposal;
-    streams = !ask_stream(&grouping, &pool, i ? REACH_DEPENDENTS : REACH_ANY, &proposal);
+    streams = !ask_stream(family->grouping, &pool, i ? REACH_DEPENDENTS : REACH_ANY, &proposal);
     plan_roll_back(plan, checkpoint);
   }
   return streams;
@@ -87,14 +86,15 @@ bool family_is_one_stream(const Family *family) {
 // Adds the time of the readers' streams to `seconds`, or returns why there can be none.
 static const char *price_streams(const Family *family, double *seconds) {
   Plan *plan = family->plan;
-  TaskList tasks = rewrite_block(family, false);
+  int first = family->definitions.items[0]->number;
+  int end = family->readers.items[family->readers.count - 1]->number + 1;
+  TaskList tasks = rewrite_block(family, first, end, false);
   NodeList nodes = graph_create(plan->arena, &tasks), left = {0};
-  for (int at = 0, number = 0; at < family->nodes.count; at++) {
+  for (int at = first, number = 0; at < end; at++) {
     const Node *node = family->nodes.items[at];
     if (LIST_HAS(&family->readers, node)) LIST_PUSH(plan->arena, &left, nodes.items[number]);
     number += !LIST_HAS(&family->definitions, node);
   }
-  Grouping grouping = grouping_create(plan, family->pins, family->program);
   Agenda agenda = agenda_create(plan->arena, &nodes);
   int simt_streams = 0;
   for (int streams = 1; left.count; streams++) {
@@ -102,7 +102,7 @@ static const char *price_streams(const Family *family, double *seconds) {
     pool.only = &left;
     PlanCheckpoint checkpoint = plan_checkpoint(plan);
     Proposal proposal;
-    const char *refusal = ask_stream(&grouping, &pool, REACH_ANY, &proposal);
+    const char *refusal = ask_stream(family->grouping, &pool, REACH_ANY, &proposal);
     if (!refusal) *seconds += price_group(&(Gauge){plan, .class = &plan->class}, proposal.group);
     plan_roll_back(plan, checkpoint);
     if (refusal) return text_format(plan->arena, "in %s, %s", left.items[0]->task->name, refusal);
@@ -117,13 +117,12 @@ static const char *price_streams(const Family *family, double *seconds) {
 static double price_stored(const Family *family) {
   Plan *plan = family->plan;
   NodeList members = {0};
-  for (int at = 0; at < family->nodes.count; at++)
+  int last = family->readers.items[family->readers.count - 1]->number;
+  for (int at = family->definitions.items[0]->number; at <= last; at++)
     if (LIST_HAS(&family->definitions, family->nodes.items[at]) ||
         LIST_HAS(&family->readers, family->nodes.items[at]))
       LIST_PUSH(plan->arena, &members, family->nodes.items[at]);
-  Grouping grouping = grouping_create(plan, family->pins, family->program);
-  Agenda agenda = agenda_create(plan->arena, &family->nodes);
-  return price_nodes(&grouping, &agenda, members);
+  return price_nodes(family->grouping, &family->agenda, members);
 }
 
 // Returns why the family is stored, or null. One that there may be no room for never is by price.
@@ -158,6 +157,6 @@ bool family_stream(Family *family) {
     if (!reason)
       family_note_removal(family, definition, "each sum of it computes it again, tile by tile");
   }
-  if (!reason) *family->block = rewrite_block(family, true);
+  if (!reason) *family->block = rewrite_block(family, 0, family->nodes.count, true);
   return !reason;
 }

@@ -256,6 +256,21 @@ static const char *place_results(Streamer *streamer, const Expander *expander) {
   return results.count ? NULL : "it stores nothing";
 }
 
+// Whether it sums a product of two factors that both move along the sum.
+static bool holds_product(const Term *effect) {
+  TermList parts = term_subterms(effect);
+  SymbolList summed = {0};
+  for (int i = parts.count - 1; i >= 0; i--) {
+    const Term *part = parts.items[i], *factors[2];
+    for (int n = 0; part->kind == TERM_REDUCE && n < part->bound.count; n++)
+      LIST_PUSH(term_arena(effect), &summed, part->bound.items[n]);
+    if (term_as_product(part, factors) && term_uses_any(factors[0], &summed) &&
+        term_uses_any(factors[1], &summed))
+      return true;
+  }
+  return false;
+}
+
 // Most programs are told apart by this, before anything is expanded.
 static bool takes_maximum(const Offer *offer) {
   for (int i = 0; i < offer->count && i < MOST_TASKS && is_plain(offer->tasks[i]); i++) {
@@ -270,7 +285,8 @@ const char *stream_expand(Streamer *streamer) {
   static const Holder HOLDER = {sizeof(Expander), MOST_TASKS, .admit = admit};
   Offer *offer = streamer->offer;
   const Task *seed = offer->tasks[0];
-  if (!seed->effect || !seed->effect->has_reduction) return "it does not start with a product";
+  if (!seed->effect || !seed->effect->has_reduction || !holds_product(seed->effect))
+    return "it does not start with a product";
   const char *if_none = seed->why_stored ? seed->why_stored : "no second product follows it";
   if (!seed->recomputes_products && !takes_maximum(offer)) return if_none;
   Expander expander = {fuser_create(&HOLDER, offer), .lead = -1};
