@@ -19,7 +19,8 @@ const Measured MEASURED = {
     .dependent_instruction_seconds = 2.5e-9,
     .atomic_seconds = 0.3e-9,
     .sustained_share = {1, 0.88, 0.9},
-    .attention_share = {0.4, 0.35, 0.7},
+    .attention_share = {0.4, 0.56, 0.7},
+    .mma_share = {0.9, 0.62},
     .attention_tile_seconds = 2.5e-6,
     .overlap_power = 3.4,
     .last_wave_loss = 0.16,
@@ -102,6 +103,10 @@ bool cost_fits_cache(const Target *target, double bytes) {
 
 double cost_of_starving(double bytes_in_flight) {
   return fmax(1, MEASURED.bytes_in_flight / bytes_in_flight);
+}
+
+double cost_mma_share(const Target *target) {
+  return MEASURED.mma_share[target->sm == 90 || target->sm == 100];
 }
 
 double cost_of_instructions(const Target *target, double instructions) {

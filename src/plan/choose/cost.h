@@ -98,8 +98,9 @@ typedef struct {
   double dependent_instruction_seconds; // in a thread that has its scheduler to itself
   double atomic_seconds;                // for one to global memory, on a multiprocessor's own path
   double sustained_share[3];            // of a contraction's pace in a short burst, by Unit
-  double attention_share[3];            // of the unit's peak that `stream` reaches, by Unit
-  double attention_tile_seconds;        // to load its queries and store its results
+  double attention_share[3];     // of what the unit can reach, that `stream` reaches, by Unit
+  double mma_share[2];           // where mma.sync is the fastest instruction, and where it is not
+  double attention_tile_seconds; // to load its queries and store its results
   // For staggered blocks: how sharply the greatest time wins, the share of a wave that the end of a
   // launch wastes, and the share of a block's time that its place stands empty.
   double overlap_power, last_wave_loss, vacancy_loss;
@@ -142,6 +143,8 @@ double cost_of_bytes(const Target *target, double bytes);
 // How many times longer that takes, if a multiprocessor has only so many on their way at once.
 double cost_of_starving(double bytes_in_flight);
 bool cost_fits_cache(const Target *target, double bytes); // the L2
+// The share of the tensor cores' peak that mma.sync can reach, for types narrower than f64.
+double cost_mma_share(const Target *target);
 // The time for one busy multiprocessor to issue an instruction for so many threads.
 double cost_of_instructions(const Target *target, double instructions);
 

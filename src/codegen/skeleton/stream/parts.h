@@ -76,6 +76,7 @@ typedef struct {
   Memory **packed; // in 16 bits, [16 keys][4]; null for a fold, and on simt
   Memory **sums;   // a fragment, or for a fold an element for each row
   Memory **row_terms;
+  Memory **row_products;
   RunningSoftmax softmax;
 } Registers;
 
@@ -89,6 +90,8 @@ typedef struct {
 // Declares what lasts for a tile, and what lasts for one step.
 Registers registers_declare(const RowTile *tile);
 void registers_declare_step(const RowTile *tile, Registers *registers);
+// The same for the row products, which come after the last step.
+void registers_declare_end(const RowTile *tile, Registers *registers);
 // Turns a step's products into weights.
 void weights_update(const RowTile *tile, const Registers *registers, const KeyStep *step);
 // Readies the sums for them, adds them to the folds and, on tensor cores, packs them.
@@ -130,6 +133,8 @@ typedef struct {
 } StagedTiles;
 void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                             const Registers *registers);
+void staged_multiply_rows(const RowTile *tile, const StagedTiles *tiles,
+                          const Registers *registers);
 void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
                              const Registers *registers);
 

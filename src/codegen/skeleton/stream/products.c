@@ -84,19 +84,21 @@ static Memory *load_right(const RowTile *tile, const Product *product, const Pol
                        crosses);
 }
 
-static void mma_first(const RowTile *tile, const Product *product, int width) {
+// Of two shared tiles.
+static void mma_tiles(const RowTile *tile, const Product *product, int width, int columns,
+                      bool crosses) {
   Builder *b = tile->b;
   const Poly *slice;
   const Poly *pair;
   const Poly *depth = scaled_slot(b, "slice", width, FRAGMENT, &slice);
-  const Poly *key = scaled_slot(b, "pair", tile->plan->keys_per_step, FRAGMENT, &pair);
+  const Poly *key = scaled_slot(b, "pair", columns, FRAGMENT, &pair);
   build_for_slot(b, slice);
   GridPlace place = lane_place(tile, warp_row(tile), depth, true);
   Memory *rows = load_fragment(
       b, "rows", value_element(b, product->left, POLYS(place.row, place.column)), false);
   build_for_slot(b, pair);
-  Memory *columns = load_right(tile, product, depth, key, product->operand->is_transposed);
-  multiply_fragments(tile, product->results, pair, value_element(b, rows, NO_POLYS), columns);
+  Memory *right = load_right(tile, product, depth, key, crosses);
+  multiply_fragments(tile, product->results, pair, value_element(b, rows, NO_POLYS), right);
   slots_close(b, POLYS(slice, pair));
 }
 
@@ -186,10 +188,10 @@ static void share_weights(const RowTile *tile, Memory *shared, Memory *weights) 
   build_call(b, "__syncwarp", NO_POLYS, NO_VALUES);
 }
 
-static void simt_second(const RowTile *tile, const Product *product, int width) {
+static void simt_second(const RowTile *tile, const Product *product, int depth, int width) {
   Builder *b = tile->b;
   const Poly *first;
-  Memory *rows = open_chunks(tile, product->left, tile->plan->keys_per_step, &first);
+  Memory *rows = open_chunks(tile, product->left, depth, &first);
   const Poly *within = build_slot(b, "within", rows->dims[1]);
   const Poly *group = build_slot(b, "group", build_int(b, width / GROUP));
   const Poly *half = build_slot(b, "half", rows->dims[0]);
@@ -216,8 +218,11 @@ void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const
                        tiles->rows.stages[plan->operands.items[first.rows].staged].memory,
                        &plan->operands.items[first.keys], &tiles->keys, buffer};
     clear_products(tile, product.results);
-    (plan->unit == UNIT_MMA ? mma_first : simt_first)(tile, &product,
-                                                      plan->operands.items[first.rows].width);
+    int width = plan->operands.items[first.rows].width;
+    if (plan->unit == UNIT_MMA)
+      mma_tiles(tile, &product, width, plan->keys_per_step, product.operand->is_transposed);
+    else
+      simt_first(tile, &product, width);
   }
 }
 
@@ -230,7 +235,27 @@ void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, cons
     if (sum->values < 0) continue;
     Product product = {registers->sums[i], is_mma ? registers->packed[i] : tiles->weights[i],
                        &plan->operands.items[sum->values], &tiles->keys, buffer};
-    if (!is_mma) share_weights(tile, product.left, registers->weights[i]);
-    (is_mma ? mma_second : simt_second)(tile, &product, stream_team_columns(plan, sum));
+    if (is_mma) {
+      mma_second(tile, &product, stream_team_columns(plan, sum));
+    } else {
+      share_weights(tile, product.left, registers->weights[i]);
+      simt_second(tile, &product, plan->keys_per_step, stream_team_columns(plan, sum));
+    }
+  }
+}
+
+void staged_multiply_rows(const RowTile *tile, const StagedTiles *tiles,
+                          const Registers *registers) {
+  const StreamPlan *plan = tile->plan;
+  for (int i = 0; i < plan->row_products.count; i++) {
+    RowProduct own = plan->row_products.items[i];
+    const StreamOperand *matrix = &plan->operands.items[own.matrix];
+    Product product = {registers->row_products[i],
+                       tiles->rows.stages[plan->operands.items[own.rows].staged].memory, matrix,
+                       &tiles->rows, NULL};
+    if (plan->unit == UNIT_MMA)
+      mma_tiles(tile, &product, stream_tile_points(plan, matrix), matrix->width, true);
+    else
+      simt_second(tile, &product, stream_tile_points(plan, matrix), matrix->width);
   }
 }

@@ -29,6 +29,9 @@ static Patch row_patch(const RowTile *tile, const Registers *registers, const Po
       sum = value_binary(b, OP_MUL, sum, of_row(b, registers->softmax.correction, points->half));
     scope_bind_value(patch.scope, plan->sums.items[i].handle, sum);
   }
+  for (int i = 0; i < plan->row_products.count; i++)
+    scope_bind_value(patch.scope, plan->row_products.items[i].handle,
+                     fragment_at(b, registers->row_products[i], points->number));
   return patch;
 }
 

@@ -53,6 +53,9 @@ void stream_lower_staged(const Lowering *lowering) {
                        declare_weight_tiles(&tile)};
   tiles.keys.steps.first = tile.first_step;
   tiles.keys.steps.end = poly_min(tile.end_step, tiles.keys.steps.end);
+  // A row product needs its tiles even if the mask leaves no key.
+  if (plan->row_products.count)
+    tiles.keys.steps.first = poly_min(tile.first_step, poly_add_int(tiles.keys.steps.end, -1));
 
   build_blank_line(b);
   Tile own_rows = tile_at_step(&rows, &tiles.rows.steps, poly_div(tile.first_row, tile.rows), "");
@@ -60,6 +63,8 @@ void stream_lower_staged(const Lowering *lowering) {
   Registers registers = registers_declare(&tile);
   Stepper stepper = {{.begin_step = take_step}, &tile, &tiles, &registers};
   pipeline_run(&tiles.keys, &stepper.engine);
+  registers_declare_end(&tile, &registers);
+  staged_multiply_rows(&tile, &tiles, &registers);
   results_finish(&tile, &registers, NULL);
   row_tile_close(&tile);
   lowering_end_kernel(lowering, block.scope);

@@ -93,6 +93,15 @@ void registers_declare_step(const RowTile *tile, Registers *registers) {
   }
 }
 
+void registers_declare_end(const RowTile *tile, Registers *registers) {
+  const StreamPlan *plan = tile->plan;
+  registers->row_products = memory_array(tile, plan->row_products.count);
+  for (int i = 0; i < plan->row_products.count; i++)
+    registers->row_products[i] = fragment_declare(
+        tile, "of_rows", plan->operands.items[plan->row_products.items[i].matrix].width,
+        value_int(tile->b, stream_type(plan), 0));
+}
+
 // ---- Maps ----
 
 static Scope *scope_at(const RowTile *tile, const Points *points, const KeyStep *step,

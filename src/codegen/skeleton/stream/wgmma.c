@@ -47,6 +47,7 @@ static void load_tile(const Streaming *streaming, const RowTile *tile, int numbe
   const Poly *panel = build_slot(b, "panel", build_int(b, supply->feed.shape.panels));
   const Poly *column = poly_mul_int(panel, STREAM_PANEL);
   Scope *scope = scope_child(tile->scope);
+  if (operand->depth.symbol) first = build_int(b, 0);
   scope_bind_index(scope, stream_line_axis(tile->plan, operand).symbol,
                    operand->is_transposed ? poly_add(first, column) : first);
   scope_bind_index(scope, operand->across.symbol,
@@ -161,28 +162,20 @@ static bool is_first_user(const StreamPlan *plan, int product) {
   return true;
 }
 
-static void issue_first(const Streaming *streaming, const RowTile *tile, int number,
-                        Memory *results) {
+// Starts the product of an operand by row and another, by their numbers.
+static void issue_from_tiles(const Streaming *streaming, const RowTile *tile, int rows, int other,
+                             bool crosses, Memory *results) {
   Builder *b = tile->b;
-  const StreamPlan *plan = tile->plan;
-  FirstProduct product = plan->firsts.items[number];
-  const Supply *rows = &streaming->supplies[product.rows],
-               *keys = &streaming->supplies[product.keys];
-  const StreamOperand *operand = &plan->operands.items[product.keys];
+  const Supply *supplies = streaming->supplies;
   const Poly *zero = build_int(b, 0);
-  if (is_first_user(plan, number)) wait_for(streaming, product.keys);
-  FeedReader left = feed_read(&rows->feed, false, rows->slot, zero,
+  FeedReader left = feed_read(&supplies[rows].feed, false, supplies[rows].slot, zero,
                               poly_mul_int(poly_div_int(tile->warp, GROUP_WARPS), GROUP_ROWS));
-  FeedReader right = feed_read(&keys->feed, operand->is_transposed, keys->slot, zero, zero);
-  const char *name =
-      text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, 0, %d>", stream_scored_keys(plan),
-                  type_name(operand->term->type), right.crosses);
-  const Poly *slice = count_slices(b, operand->across.extent);
+  FeedReader right = feed_read(&supplies[other].feed, crosses, supplies[other].slot, zero, zero);
+  const Poly *slice = count_slices(b, tile->plan->operands.items[rows].across.extent);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
   build_for_slot(b, slice);
-  build_call(b, name, NO_POLYS,
-             VALUES(value_element(b, results, NO_POLYS), feed_slice(&left, zero, zero, slice),
-                    feed_slice(&right, zero, zero, slice), value_less(b, zero, slice)));
+  feed_multiply(value_element(b, results, NO_POLYS), feed_slice(&left, zero, zero, slice),
+                feed_slice(&right, zero, zero, slice), value_less(b, zero, slice));
   build_end(b);
 }
 
@@ -195,21 +188,23 @@ static void issue_second(const Streaming *streaming, const RowTile *tile,
   const Poly *zero = build_int(b, 0);
   const Poly *panel = poly_mul_int(tile->team, stream_team_columns(tile->plan, sum) / STREAM_PANEL);
   FeedReader right = feed_read(&values->feed, !operand->is_transposed, values->slot, panel, zero);
-  const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s, %d>",
-                                 type_name(operand->term->type), right.crosses);
   const Poly *slice = count_slices(b, build_int(b, tile->plan->keys_per_step));
   build_for_slot(b, slice);
-  build_call(b, name, NO_POLYS,
-             VALUES(value_element(b, registers->sums[number], NO_POLYS),
-                    value_element(b, registers->packed[number], POLYS(slice)),
-                    feed_slice(&right, zero, zero, slice)));
+  feed_multiply_held(value_element(b, registers->sums[number], NO_POLYS),
+                     value_element(b, registers->packed[number], POLYS(slice)),
+                     feed_slice(&right, zero, zero, slice), value_int(b, TYPE_BOOL, true));
   build_end(b);
 }
 
 static void start_firsts(const Streaming *streaming, const RowTile *tile,
                          const Registers *registers) {
-  for (int i = 0; i < tile->plan->firsts.count; i++)
-    issue_first(streaming, tile, i, registers->products[i]);
+  const StreamPlan *plan = tile->plan;
+  for (int i = 0; i < plan->firsts.count; i++) {
+    FirstProduct product = plan->firsts.items[i];
+    if (is_first_user(plan, i)) wait_for(streaming, product.keys);
+    issue_from_tiles(streaming, tile, product.rows, product.keys,
+                     plan->operands.items[product.keys].is_transposed, registers->products[i]);
+  }
   build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
 }
 
@@ -217,7 +212,8 @@ static void start_seconds(const Streaming *streaming, const RowTile *tile,
                           const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->operands.count; i++) {
-    if (!plan->operands.items[i].in_first) wait_for(streaming, i);
+    if (plan->operands.items[i].in_second && !plan->operands.items[i].in_first)
+      wait_for(streaming, i);
     if (lags(plan, i)) streaming->supplies[i].slot = ring_previous(&streaming->supplies[i].ring);
   }
   for (int i = 0; i < plan->sums.count; i++) {
@@ -251,6 +247,19 @@ static void finish_seconds(const Streaming *streaming, const Registers *register
     if (registers->packed[i]) wgmma_pin(streaming->block.b, registers->sums[i]);
   for (int i = 0; i < plan->operands.count; i++)
     if (plan->operands.items[i].in_second) release(streaming, i);
+}
+
+static void multiply_rows(const Streaming *streaming, const RowTile *tile, Registers *registers) {
+  registers_declare_end(tile, registers);
+  for (int i = 0; i < tile->plan->row_products.count; i++) {
+    RowProduct product = tile->plan->row_products.items[i];
+    wgmma_pin(tile->b, registers->row_products[i]);
+    issue_from_tiles(streaming, tile, product.rows, product.matrix, true,
+                     registers->row_products[i]);
+    build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+    wgmma_wait(tile->b, 0);
+    wgmma_pin(tile->b, registers->row_products[i]);
+  }
 }
 
 // ---- The consumers ----
@@ -304,7 +313,9 @@ static void overlapped_step(const Streaming *streaming, const RowTile *tile,
       b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
   for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
   int last = plan->operands.count - 1;
-  ring_wait(&streaming->supplies[plan->operands.items[last].in_first ? 0 : last].ring);
+  ring_wait(
+      &streaming->supplies[lags(plan, last) || !plan->operands.items[last].in_second ? 0 : last]
+           .ring);
   finish_seconds(streaming, registers);
   weights_prepare(tile, registers);
 }
@@ -326,6 +337,7 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
   close_steps(tile);
+  multiply_rows(streaming, tile, &registers);
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) release(streaming, i);
   if (plan->overlaps) {

@@ -49,8 +49,8 @@ FeedReader feed_read(const Feed *feed, bool crosses, const Poly *slot, const Pol
   return (FeedReader){feed, crosses, build_let(b, name, descriptor)};
 }
 
-const Value *feed_slice(const FeedReader *reader, const Poly *panel, const Poly *line,
-                        const Poly *slice) {
+FeedSlice feed_slice(const FeedReader *reader, const Poly *panel, const Poly *line,
+                     const Poly *slice) {
   const Feed *feed = reader->feed;
   const Poly *within = build_int(feed->b, 0);
   int per_line = line_bytes(feed) / SLICE_BYTES;
@@ -62,6 +62,26 @@ const Value *feed_slice(const FeedReader *reader, const Poly *panel, const Poly 
   }
   const Poly *bytes =
       poly_add(poly_mul_int(line_in_tile(feed, panel, line), line_bytes(feed)), within);
-  return value_call(feed->b, TYPE_U64, "hd_tile_at", NO_POLYS,
-                    VALUES(reader->descriptor, value_index(feed->b, bytes)));
+  return (FeedSlice){feed, reader->crosses,
+                     value_call(feed->b, TYPE_U64, "hd_tile_at", NO_POLYS,
+                                VALUES(reader->descriptor, value_index(feed->b, bytes)))};
+}
+
+void feed_multiply(const Value *sums, FeedSlice rows, FeedSlice columns, const Value *adds) {
+  Builder *b = rows.feed->b;
+  const Memory *memory = sums->element.memory;
+  const char *format = type_name(rows.feed->memory->type);
+  const char *name = text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>",
+                                 2 * (int)poly_interval(memory->dims[memory->rank - 1]).high,
+                                 format, rows.crosses, columns.crosses);
+  build_call(b, name, NO_POLYS, VALUES(sums, rows.descriptor, columns.descriptor, adds));
+}
+
+void feed_multiply_held(const Value *sums, const Value *rows, FeedSlice columns,
+                        const Value *adds) {
+  Builder *b = columns.feed->b;
+  const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s, %d>",
+                                 type_name(columns.feed->memory->type), columns.crosses);
+  (void)adds;
+  build_call(b, name, NO_POLYS, VALUES(sums, rows, columns.descriptor));
 }

@@ -40,8 +40,16 @@ typedef struct {
 
 FeedReader feed_read(const Feed *feed, bool crosses, const Poly *slot, const Poly *panel,
                      const Poly *line);
-// The descriptor for one instruction, so many panels, lines and slices of the reduction further on.
-const Value *feed_slice(const FeedReader *reader, const Poly *panel, const Poly *line,
-                        const Poly *slice);
+// What one instruction reads of a tile.
+typedef FeedReader FeedSlice;
+// The slice, so many panels, lines and slices of the reduction further on.
+FeedSlice feed_slice(const FeedReader *reader, const Poly *panel, const Poly *line,
+                     const Poly *slice);
+
+// Starts one wgmma, which has two columns for each of the `sums` of a thread. Unless it `adds`, it
+// overwrites them.
+void feed_multiply(const Value *sums, FeedSlice rows, FeedSlice columns, const Value *adds);
+// The same for rows that are in registers.
+void feed_multiply_held(const Value *sums, const Value *rows, FeedSlice columns, const Value *adds);
 
 #endif

@@ -118,6 +118,11 @@ static const char *compute_others_first(Streamer *streamer, StreamResult *result
     if (reads_whole_row(streamer->stream, other) || !term_is_safe(other) ||
         !term_uses_only(other, &axes))
       return "its results need a further long reduction";
+    const Term *handle = stream_take_row_product(streamer, other, result->column);
+    if (handle) {
+      result->effect = term_replace(result->effect, other, handle);
+      continue;
+    }
     const char *name = text_format(plan->arena, "%s_%s",
                                    effect_store(result->effect)->store.place->read.tensor->name,
                                    monoid_name(other->monoid));

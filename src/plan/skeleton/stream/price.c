@@ -22,6 +22,7 @@ static double step_seconds(const Pricer *pricer, double blocks) {
   const StreamPlan *stream = pricer->group->stream;
   const Target *target = pricer->target;
   double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
+  if (stream->unit == UNIT_MMA) peak *= cost_mma_share(target);
   double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
   double points = (double)stream->rows * stream->keys_per_step, cost = 0, bytes = 0;
   TermList mapped = stream_mapped_terms(stream, pricer->gauge->plan->arena);

@@ -21,6 +21,7 @@ int stream_add_operand(Streamer *streamer, StreamOperand operand) {
   for (int i = 0; i < stream->operands.count; i++) {
     StreamOperand *known = &stream->operands.items[i];
     if (known->across.extent != operand.across.extent ||
+        known->depth.symbol != operand.depth.symbol ||
         known->term !=
             term_replace_symbol(operand.term, operand.across.symbol, known->across.symbol->poly))
       continue;
@@ -92,14 +93,57 @@ const char *stream_take_first_products(Streamer *streamer, const Term **term) {
                      MOST_FIRST_PRODUCTS);
 }
 
+static bool is_batch(const StreamPlan *stream, const Symbol *axis) {
+  for (int i = 0; i < stream->operands.count; i++)
+    if (stream->operands.items[i].is_walked && term_uses(stream->operands.items[i].term, axis))
+      return true;
+  return false;
+}
+
+// It must leave the stream its unit, and most of its shared memory.
+static bool suits_matrix(const Streamer *streamer, const Term *term, Axis depth, Axis column) {
+  enum { LONGEST_SIDE = 128 };
+  Plan *plan = streamer->plan;
+  for (int i = 0; i < streamer->axes.count; i++) {
+    const Symbol *axis = streamer->axes.items[i].symbol;
+    if (term_uses(term, axis) && !is_batch(streamer->stream, axis)) return false;
+  }
+  return term->kind == TERM_CAST &&
+         narrow_type(term) == narrow_type(streamer->stream->operands.items[0].term) &&
+         class_at_most(&plan->class, depth.extent, LONGEST_SIDE) &&
+         class_at_most(&plan->class, column.extent, LONGEST_SIDE) &&
+         has_aligned_lines(plan, term->operands.items[0], column);
+}
+
+const Term *stream_take_row_product(Streamer *streamer, const Term *sum, Axis column) {
+  StreamPlan *stream = streamer->stream;
+  const Term *body = sum->operands.items[0];
+  Axis depth = {sum->bound.items[0], range_extent(term_range(sum, 0))};
+  if (!column.symbol || sum->monoid != MONOID_SUM || sum->bound.count > 1 || !depth.extent ||
+      !term_applies(body, OP_MUL) || sum->type != stream_type(stream) || stream->row_products.count)
+    return NULL;
+  bool is_second = term_uses(body->operands.items[1], column.symbol);
+  const Term *rows = body->operands.items[!is_second], *matrix = body->operands.items[is_second];
+  for (int i = 0; i < stream->operands.count; i++) {
+    const StreamOperand *known = &stream->operands.items[i];
+    if (known->is_walked || known->across.extent != depth.extent ||
+        known->term != term_replace_symbol(rows, depth.symbol, known->across.symbol->poly) ||
+        !term_uses(matrix, depth.symbol) || !suits_matrix(streamer, matrix, depth, column))
+      continue;
+    RowProduct product = {
+        i, stream_add_operand(streamer, (StreamOperand){matrix, .across = column, .depth = depth}),
+        column, stream_handle(streamer, "product", sum, &column)};
+    LIST_PUSH(streamer->plan->arena, &stream->row_products, product);
+    return product.handle;
+  }
+  return NULL;
+}
+
 void stream_assign_roles(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   for (int i = 0; i < streamer->axes.count; i++) {
     Axis axis = streamer->axes.items[i];
-    bool is_batch = false;
-    for (int n = 0; n < stream->operands.count; n++)
-      is_batch |= stream->operands.items[n].is_walked &&
-                  term_uses(stream->operands.items[n].term, axis.symbol);
-    LIST_PUSH(streamer->plan->arena, is_batch ? &stream->batch : &streamer->rows, axis);
+    LIST_PUSH(streamer->plan->arena,
+              is_batch(stream, axis.symbol) ? &stream->batch : &streamer->rows, axis);
   }
 }

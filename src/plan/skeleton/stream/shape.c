@@ -19,6 +19,8 @@ int stream_scored_keys(const StreamPlan *stream) {
 }
 
 int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand) {
+  if (operand->depth.symbol)
+    return (int)int_round_up(poly_interval(operand->depth.extent).high, FRAGMENT);
   if (!operand->is_walked) return stream->rows;
   return operand->in_first || operand->is_transposed ? stream_scored_keys(stream)
                                                      : stream->keys_per_step;
@@ -73,11 +75,15 @@ static int64_t shared_bytes(const StreamPlan *stream) {
 static int64_t register_bytes(const StreamPlan *stream, bool overlaps) {
   int keys = stream->keys_per_step, seconds = stream_count_second_products(stream);
   int64_t count = int_max(stream->firsts.count, seconds) * keys / 2;
+  int64_t sums = 0;
   if (overlaps || stream->softmax) count += seconds * keys / 4;
   for (int i = 0; i < stream->sums.count; i++)
     if (stream->sums.items[i].values >= 0)
-      count += stream_team_columns(stream, &stream->sums.items[i]) / 2;
-  return count * type_bytes(stream_type(stream));
+      sums += stream_team_columns(stream, &stream->sums.items[i]) / 2;
+  int64_t at_end = 0;
+  for (int i = 0; i < stream->row_products.count; i++)
+    at_end += stream->operands.items[stream->row_products.items[i].matrix].width / 2;
+  return (sums + int_max(count, at_end)) * type_bytes(stream_type(stream));
 }
 
 static int threads_of(const StreamPlan *stream) {
@@ -341,6 +347,7 @@ static void choose_split(Streamer *streamer) {
       class_at_most(&plan->class, tiles, slots / (split * 3 / 2)))
     split = split * 3 / 2;
   stream->split = knobs_get(&streamer->group->pinned, KNOB_SPLIT, stream->key.symbol->name, split);
+  if (stream->row_products.count) stream->split = 1;
   // Masked tiles differ in length. With enough of them, pairs of a long and a short one even out;
   // otherwise the hardware shares them out better than a fixed stride.
   int resident_blocks = plan->target.multiprocessors;

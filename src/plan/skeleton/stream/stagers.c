@@ -15,13 +15,19 @@ static int add_axis(Arena *arena, Stager *stager, const Symbol *name, Axis axis,
   return stager->tiling.count - 1;
 }
 
-// Each has an axis of its own, since two may pad one index to different widths.
-static void add_operand(Arena *arena, Stager *stager, StreamOperand *own, int number) {
+// Each operand has axes of its own, since two may pad one index to different widths.
+static int add_own_axis(Arena *arena, Stager *stager, Axis axis, int block, int operand) {
+  const char *name = text_format(arena, "%s_%d", axis.symbol->name, operand);
+  return add_axis(arena, stager, axis_create(name, axis.extent).symbol, axis, block, ROLE_COLUMN);
+}
+
+static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int number) {
   enum { CHUNK_BYTES = 16 };
-  const char *name = text_format(arena, "%s_%d", own->across.symbol->name, number);
-  int across = add_axis(arena, stager, axis_create(name, own->across.extent).symbol, own->across,
-                        own->width, ROLE_COLUMN);
-  int bytes = type_bytes(own->term->type);
+  StreamOperand *own = &stream->operands.items[number];
+  int across = add_own_axis(arena, stager, own->across, own->width, number);
+  int down = LINE_AXIS, bytes = type_bytes(own->term->type);
+  if (own->depth.symbol)
+    down = add_own_axis(arena, stager, own->depth, stream_tile_points(stream, own), number);
   Operand operand = {own->term,
                      own->name,
                      .type = own->term->type,
@@ -31,8 +37,8 @@ static void add_operand(Arena *arena, Stager *stager, StreamOperand *own, int nu
                      .packing = 1,
                      .read = own->is_async ? own->term : NULL,
                      .is_zero_filled = true};
-  LIST_PUSH(arena, &operand.across, own->is_transposed ? LINE_AXIS : across);
-  LIST_PUSH(arena, &operand.down, own->is_transposed ? across : LINE_AXIS);
+  LIST_PUSH(arena, &operand.across, own->is_transposed ? down : across);
+  LIST_PUSH(arena, &operand.down, own->is_transposed ? across : down);
   LIST_PUSH(arena, &operand.copy_order, operand.across.items[0]);
   LIST_PUSH(arena, &operand.copy_order, operand.down.items[0]);
   own->staged = stager->contract.operands.count;
@@ -51,6 +57,6 @@ void stream_add_stagers(Streamer *streamer) {
   add_axis(arena, keys, stream->key.symbol, stream->key, stream->keys_per_step, ROLE_REDUCED);
   for (int i = 0; i < stream->operands.count; i++) {
     StreamOperand *operand = &stream->operands.items[i];
-    add_operand(arena, operand->is_walked ? keys : rows, operand, i);
+    add_operand(arena, stream, operand->is_walked ? keys : rows, i);
   }
 }

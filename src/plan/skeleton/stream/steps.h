@@ -49,6 +49,8 @@ const Term *stream_handle(const Streamer *streamer, const char *name, const Term
 int stream_add_operand(Streamer *streamer, StreamOperand operand);
 // Replaces the first products within a score or a weight by their handles.
 const char *stream_take_first_products(Streamer *streamer, const Term **term);
+// Makes a reduction in a result a row product, if it is one. Returns its handle, or null.
+const Term *stream_take_row_product(Streamer *streamer, const Term *sum, Axis column);
 // Sorts the axes into the batch and the rows.
 void stream_assign_roles(Streamer *streamer);
 

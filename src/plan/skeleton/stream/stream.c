@@ -35,6 +35,8 @@ void stream_substitute(StreamPlan *stream, const Table *replacements) {
     substitute(&stream->sums.items[i].weight, replacements);
     substitute(&stream->sums.items[i].handle, replacements);
   }
+  for (int i = 0; i < stream->row_products.count; i++)
+    substitute(&stream->row_products.items[i].handle, replacements);
   for (int i = 0; i < stream->results.count; i++)
     substitute(&stream->results.items[i].effect, replacements);
   for (int i = 0; i < stream->conditions.count; i++)

@@ -19,7 +19,8 @@ typedef struct {
   const Term *term; // in the type that its tile holds
   const char *name;
   Axis across;
-  int width;                // that index's extent, padded with zeros
+  Axis depth; // of a row product's matrix, whose tile holds all of this too; else it has no symbol
+  int width;  // that index's extent, padded with zeros
   bool is_walked;           // it goes by key, and not by row
   bool is_transposed;       // its tile's lines run along the keys, and not along `across`
   bool is_async;            // it is a plain read of aligned lines
@@ -32,6 +33,14 @@ typedef struct {
   int rows, keys; // its operands
   const Term *handle;
 } FirstProduct;
+
+// A product that the keys have no part in, of an operand by row and a matrix that all rows share.
+// Linear attention adds one to its sums: `sum[d](Q[i, d] * State[d, e])`.
+typedef struct {
+  int rows, matrix; // its operands
+  Axis column;
+  const Term *handle;
+} RowProduct;
 
 // A sum over the keys: a second product, or else a fold, which has one result for each row.
 typedef struct {
@@ -90,6 +99,7 @@ struct StreamPlan {
   LIST(FirstProduct) firsts;
   Softmax *softmax; // or null
   LIST(StreamSum) sums;
+  LIST(RowProduct) row_products;
   StreamResultList results;
 
   // A key counts where every one of `mask` is not negative. None of `limits` is negative there
@@ -120,7 +130,7 @@ enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 // The keys that a step's first products cover. Those of wgmma take whole panels, and the results
 // past the step's end go unused.
 int stream_scored_keys(const StreamPlan *stream);
-// The rows or keys in an operand's tile.
+// The rows, keys or depth in an operand's tile.
 int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand);
 int stream_count_second_products(const StreamPlan *stream);
 int stream_warps(const StreamPlan *stream); // that compute
@@ -134,6 +144,7 @@ static inline bool stream_is_masked(const StreamPlan *stream) {
 }
 
 static inline Axis stream_line_axis(const StreamPlan *stream, const StreamOperand *operand) {
+  if (operand->depth.symbol) return operand->depth;
   return operand->is_walked ? stream->key : stream->row;
 }
 

@@ -26,6 +26,9 @@ static const char *fix_widths(Streamer *streamer, int most) {
   const char *refusal = NULL;
   for (int i = 0; i < stream->operands.count && !refusal; i++)
     refusal = fix_width(streamer->plan, &stream->operands.items[i].across, most);
+  for (int i = 0; i < stream->row_products.count && !refusal; i++)
+    refusal = fix_width(streamer->plan,
+                        &stream->operands.items[stream->row_products.items[i].matrix].depth, most);
   for (int i = 0; i < stream->sums.count && !refusal; i++)
     if (stream->sums.items[i].column.symbol)
       refusal = fix_width(streamer->plan, &stream->sums.items[i].column, most);
