@@ -153,8 +153,8 @@ static void set_results(Streamer *streamer, const Expander *expander, StreamResu
   stream_substitute(streamer->stream, &groups);
 }
 
-// The unit that would run the results with no schedule, or -1.
-static int try_results(const Expander *expander, StreamResultList results) {
+// The stream that would run the results with no schedule, or null. Only its counts may be used.
+static const StreamPlan *try_results(const Expander *expander, StreamResultList results) {
   Plan *plan = expander->fuser.plan;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Streamer trial = {expander->fuser.offer, plan, NEW(plan->arena, Group),
@@ -162,7 +162,7 @@ static int try_results(const Expander *expander, StreamResultList results) {
   set_results(&trial, expander, results);
   bool fits = !stream_derive(&trial) && !stream_choose_unit(&trial) && !stream_choose_shape(&trial);
   plan_roll_back(plan, checkpoint);
-  return fits ? (int)trial.stream->unit : -1;
+  return fits ? trial.stream : NULL;
 }
 
 // ---- The walk ----
@@ -187,9 +187,15 @@ static const char *follow(Expander *expander, const Member *member) {
     return "is no sum over the same keys for each row";
   StreamResultList before = expander->results;
   LIST_PUSH(expander->fuser.plan->arena, &expander->results, result);
-  int unit = try_results(expander, expander->results);
-  return unit < 0 || unit < try_results(expander, before) ? "does not fit in the same stream"
-                                                          : NULL;
+  const StreamPlan *both = try_results(expander, expander->results);
+  const StreamPlan *others = both ? try_results(expander, before) : NULL;
+  if (!others || both->unit < others->unit || both->limits.count < others->limits.count)
+    return "does not fit in the same stream";
+  if (both->firsts.count == others->firsts.count) return NULL;
+  const StreamPlan *alone = try_results(expander, (StreamResultList){&result, 1, 0});
+  return alone && both->firsts.count == others->firsts.count + alone->firsts.count
+             ? "shares no product with the stream"
+             : NULL;
 }
 
 static const char *admit(Fuser *fuser, const Task *task) {
