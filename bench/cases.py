@@ -74,7 +74,9 @@ class Case:
         return self.group is not None
 
     def is_among(self, pattern: str) -> bool:
-        sets = ("all", "field" if self.is_in_field else "core", self.suite, self.group)
+        sets = ["all", self.suite]
+        if self.suite != "composed":  # Its rows repeat others, so they count in no mean.
+            sets += ["field" if self.is_in_field else "core", self.group or "core"]
         names = (self.name, f"{self.suite}/{self.name}")
         return pattern in sets or any(fnmatchcase(name, pattern) for name in names)
 

@@ -66,8 +66,9 @@ def _split(rows: list[Row], key: str) -> dict[str, list[Row]]:
 
 def _sets(rows: list[Row]) -> dict[str, list[Row]]:
     """The suites, the field's groups, and the core and the field as wholes."""
-    core, field = ([r for r in rows if bool(r.get("group")) == each] for each in (False, True))
-    sets = {**_split(rows, "suite"), **_split(rows, "group"), "core": core, "field": field}
+    counted = [row for row in rows if row["suite"] != "composed"]
+    core, field = ([r for r in counted if bool(r.get("group")) == each] for each in (False, True))
+    sets = {**_split(rows, "suite"), **_split(counted, "group"), "core": core, "field": field}
     return {name: members for name, members in sets.items() if members}
 
 
