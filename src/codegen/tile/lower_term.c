@@ -220,9 +220,22 @@ static void accumulate(Frame *frame, const Term *reduction, LongSum sum) {
   long_sum_carry(frame->b, sum, NO_POLYS);
 }
 
+static const Value *lower_product(Frame *frame, const Term *term, int unroll) {
+  Builder *b = frame->b;
+  Partial total = {build_variable(b, name_for(term), term->type, value_int(b, term->type, 1)),
+                   build_variable(b, "exponent", TYPE_I32, value_int(b, TYPE_I32, 0))};
+  Frame inner = enter(frame);
+  for (int i = 0; i < term->bound.count; i++) open_range(&inner, term_range(term, i), unroll);
+  partial_combine(b, term->monoid, total,
+                  partial_of_factor(b, lower(&inner, term->operands.items[0])), true);
+  for (int i = 0; i < term->bound.count; i++) build_end(b);
+  return partial_result(b, term->monoid, total);
+}
+
 static const Value *lower_reduction(Frame *frame, const Term *term) {
   int unroll = term_is_large_reduction(term) ? UNROLL_AUTO : UNROLL_FULLY;
   if (monoid_finds_index(term->monoid)) return lower_extreme(frame, term, unroll);
+  if (monoid_needs_exponent(term->monoid, term->type)) return lower_product(frame, term, unroll);
   LongSum sum = declare_total(frame->b, term);
   Frame inner = enter(frame);
   for (int i = 0; i < term->bound.count; i++) open_range(&inner, term_range(term, i), unroll);

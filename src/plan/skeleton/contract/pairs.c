@@ -10,7 +10,8 @@ enum { MOST_COMPONENTS = 4, MOST_UNROLLED_POINTS = 8 };
 static bool is_short(const Term *term) {
   enum { LARGEST_BODY = 256 };
   if (term->kind != TERM_REDUCE || term->bound.count != 1 || monoid_finds_index(term->monoid) ||
-      !range_extent(term_range(term, 0)) || term->operands.items[0]->has_reduction)
+      monoid_needs_exponent(term->monoid, term->type) || !range_extent(term_range(term, 0)) ||
+      term->operands.items[0]->has_reduction)
     return false;
   int64_t points = term_constant_points(term);
   return points >= 1 && points <= MOST_UNROLLED_POINTS && term->size <= LARGEST_BODY;

@@ -68,6 +68,7 @@ static bool is_correlation(const Term *reduction, const AxisList *axes) {
 
 static bool is_sliding(const Term *reduction, const AxisList *axes) {
   if (monoid_finds_index(reduction->monoid) ||
+      monoid_needs_exponent(reduction->monoid, reduction->type) ||
       term_has_large_reduction(reduction->operands.items[0]))
     return false;
   for (int i = 0; i < reduction->bound.count; i++)

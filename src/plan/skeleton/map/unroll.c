@@ -28,7 +28,8 @@ static const Term *unroll_reduction(const Term *term, void *context) {
   Unroller *unroller = context;
   int64_t extent;
   if (term->kind != TERM_REDUCE || term->bound.count != 1 || monoid_finds_index(term->monoid) ||
-      type_widened(term->type) != term->type || term->type == TYPE_BOOL)
+      monoid_needs_exponent(term->monoid, term->type) || type_widened(term->type) != term->type ||
+      term->type == TYPE_BOOL)
     return term;
   Range range = term_range(term, 0);
   if (!range_extent(range) || !poly_is_known(range_extent(range), &extent) || extent < 1 ||
