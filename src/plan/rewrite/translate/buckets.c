@@ -13,6 +13,7 @@
 //
 // Counting keeps the statement's checks on its subscripts. Only the last task writes the array, so
 // every read still comes before every write.
+#include "base/integer.h"
 #include "plan/analysis/accuracy.h"
 #include "plan/rewrite/translate/keys.h"
 
@@ -277,16 +278,26 @@ static void sum_for_each_leader(const Buckets *buckets, Task *task) {
   keys_fill_task(keys, keys->rest, term_when(keys->store->mask, effect), task);
 }
 
-// Each bucket is cut into pieces, whose sums are added atomically. They are as short as they can be
-// without so many landing on one element that it drifts. The key counts through the sorted order,
-// and a piece's first place does its work.
-static void add_each_piece(const Buckets *buckets, Task *task) {
+// As short as it can be without so many landing on one element that it drifts. A constant spares a
+// piece's own sum the compensation.
+static const Poly *piece_length(const Keys *keys) {
   enum { SHORTEST_PIECE = 8 };
+  Plan *plan = keys->plan;
+  int64_t most = int_max(class_magnitude(&plan->class, keys->key.extent),
+                         (int64_t)SHORTEST_PIECE * LONGEST_PLAIN_SUM);
+  if (class_require_within(&plan->class, keys->key.extent, 0, most))
+    return poly_int(plan->algebra, most / LONGEST_PLAIN_SUM);
+  return poly_max(poly_ceil_div_int(keys->key.extent, LONGEST_PLAIN_SUM),
+                  poly_int(plan->algebra, SHORTEST_PIECE));
+}
+
+// Each bucket is cut into pieces, whose sums are added atomically. The key counts through the
+// sorted order, and a piece's first place does its work.
+static void add_each_piece(const Buckets *buckets, Task *task) {
   const Keys *keys = &buckets->keys;
   Plan *plan = keys->plan;
   const Location *location = keys->store->location;
-  const Poly *length = poly_max(poly_ceil_div_int(keys->key.extent, LONGEST_PLAIN_SUM),
-                                poly_int(plan->algebra, SHORTEST_PIECE));
+  const Poly *length = piece_length(keys);
   const Symbol *start = create_position(buckets, "start");
   const Symbol *place = axis_create("place", keys->key.extent).symbol;
   const Term *left =

@@ -75,7 +75,8 @@ void map_refine(const Mapper *mapper) {
     const Poly *extent = poly_add_int(axis->extent, axis->shift);
     if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
     if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
-    if (mapper->map->bins.count) class_require_whole_tiles(class, extent, axis->block);
+    if (mapper->map->bins.count || (mapper->map->shares_ranges && !i))
+      class_require_whole_tiles(class, extent, axis->block);
   }
   if (is_long_star(mapper) && tiling->items[0].thread > 1) require_round_planes(mapper);
   require_single_wraps(mapper);
