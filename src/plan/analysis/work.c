@@ -83,6 +83,15 @@ SymbolList counter_indices(const Counter *counter, const SymbolList *symbols) {
   return indices;
 }
 
+bool counter_reads_value(const Counter *counter, const Symbol *symbol) {
+  const Lookup *lookup = find_lookup(counter, symbol);
+  if (!lookup) return false;
+  if (lookup->start->has_read || lookup->end->has_read) return true;
+  for (int i = 0; i < lookup->start->symbols.count; i++)
+    if (counter_reads_value(counter, lookup->start->symbols.items[i])) return true;
+  return false;
+}
+
 double counter_trips(const Counter *counter, const Symbol *symbol) {
   const Lookup *lookup = find_lookup(counter, symbol);
   return lookup ? lookup->trips : gauge_trips(counter->gauge, symbol);

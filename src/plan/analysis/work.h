@@ -26,6 +26,8 @@ typedef struct Counter Counter;
 const Counter *counter_create(Gauge *gauge, const TermList *parts); // all of an effect's
 // `X[Row[i], j]` depends on `i` and `j`, and so does `X[k]` for `k in Start[i]..End[j]`.
 SymbolList counter_indices(const Counter *counter, const SymbolList *symbols);
+// Whether the symbol's value or range comes from an array, and not from arithmetic alone.
+bool counter_reads_value(const Counter *counter, const Symbol *symbol);
 double counter_trips(const Counter *counter, const Symbol *symbol);
 // For one evaluation of a part, without its operands.
 double counter_instructions(const Counter *counter, const Term *part);

@@ -90,19 +90,23 @@ static Stride describe_dimension(Describer *d, const FootprintDimension *dimensi
                    .low = (double)dimension->low,
                    .high = (double)dimension->high};
   SymbolList indices = counter_indices(d->counter, &stride.base->symbols);
+  bool is_read = false;
+  for (int i = 0; i < indices.count; i++)
+    is_read |= counter_reads_value(d->counter, indices.items[i]);
   for (int i = 0; i < indices.count; i++) {
     const Symbol *index = indices.items[i];
-    // A subscript that is read from an array may go anywhere.
-    bool is_looked_up = !poly_uses(dimension->origin, index);
-    Motion motion = is_looked_up ? (Motion){stride.size, INFINITY}
-                                 : motion_along(d->gauge, dimension->origin, index);
+    // A subscript that is read from an array may go anywhere. One that is computed, as a resize's
+    // `i32(x * scale)` is, is taken to move with its indices.
+    bool is_affine = poly_uses(dimension->origin, index), is_looked_up = !is_affine && is_read;
+    Motion motion = is_affine ? motion_along(d->gauge, dimension->origin, index)
+                              : (Motion){is_looked_up ? stride.size : 1, INFINITY};
     int axis = find_axis(d, index);
     d->pattern.has_lookups |= is_looked_up;
     access->is_looked_up |= is_looked_up;
     access->divides |= !poly_coefficient(dimension->origin, index);
     if (axis >= 0)
       stride.motions[axis] = motion;
-    else if (!is_looked_up)
+    else if (is_affine)
       widen_by_index(d, &stride, index, motion.step);
   }
   return stride;
