@@ -63,7 +63,8 @@ static const Node *find_last_pinned(const Asking *asking) {
 // launches part only from a statement that was not written next to them.
 static bool can_part(const Asking *asking, const Agenda *agenda, const Node *pinned) {
   Skeleton skeleton = asking->turn.skeleton;
-  if (skeleton == SKELETON_REDUCE || skeleton == SKELETON_SCAN) return true;
+  if (skeleton == SKELETON_REDUCE || skeleton == SKELETON_SCAN || skeleton == SKELETON_SORT)
+    return true;
   const Node *const *nodes = asking->shortlist.nodes;
   int distance = agenda_place(agenda, pinned) - agenda_place(agenda, nodes[0]);
   return skeleton != SKELETON_STREAM &&

@@ -47,6 +47,8 @@ static void require(const Chooser *chooser, const SortPlan *sort) {
     class_require_within(class, sort->rows.longest, 0, sort_tile(sort));
   if (sort->method == SORT_RADIX && chooser->longest > SHORT_ROW)
     class_require_within(class, sort->rows.longest, SHORT_ROW / 2, INT64_MAX);
+  if (sort->method == SORT_RADIX && sort->rows.is_packed)
+    class_require_within(class, poly_mul(sort->rows.most_rows, sort->rows.longest), 0, SPARE_KEYS);
   if (bits && bits < whole)
     class_require_within(class, sort->rows.longest, 0,
                          (INT64_C(1) << (bits - sort->record.marks_zeros)) - sort->has_rounds);

@@ -4,6 +4,8 @@
 
 #include "plan/skeleton/sort/sort.h"
 
+enum { SPARE_KEYS = 1 << 26 }; // that a radix sort always has room for
+
 typedef struct {
   SortPlan sort;
   double seconds;

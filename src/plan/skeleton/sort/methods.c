@@ -1,4 +1,6 @@
 // Lists the ways to sort a group's rows, as a method and a shape, each with its price.
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/skeleton/sort/chooser.h"
 
@@ -88,8 +90,7 @@ static void offer_splits(Chooser *chooser, SortPlan sort) {
 }
 
 static bool has_steady_rows(const SortRows *rows) {
-  return rows->longest && !rows->is_packed && rows->most_rows &&
-         poly_steady_bounds(sort_points(rows)).high;
+  return rows->longest && rows->most_rows && poly_steady_bounds(sort_points(rows)).high;
 }
 
 // ---- Merging ----
@@ -206,10 +207,10 @@ static void offer_filters(Chooser *chooser, bool is_reversed) {
 
 // Rounds need no bound on anything, and no scratch. But they are quadratic in long rows.
 static void offer_rounds(Chooser *chooser) {
-  enum { EACH = 9 };
+  enum { EACH = 9, MOST_THREADS = 1024 };
   for (int i = 0; i < chooser->rows->readers.count; i++)
     if (!chooser->rows->readers.items[i].rank) return;
-  for (int threads = WARP_SIZE; threads <= 512; threads *= 2) {
+  for (int threads = WARP_SIZE; threads <= MOST_THREADS; threads *= 2) {
     SortPlan sort = begin(chooser, SORT_FILTER, threads, (int)int_min(keys_at_once(chooser), 8));
     sort.record = choose_record(chooser, SORT_FILTER, true);
     sort.has_rounds = true;
@@ -249,13 +250,26 @@ static bool is_repeatable(const Term *key) {
   return !key->has_reduction && term_cost(key) <= CHEAP_KEY;
 }
 
+// Rows whose keys are computed, or whose lengths come from data, may need far more scratch than
+// their arrays take.
+static bool has_room_for_radix(const Chooser *chooser) {
+  enum { KEYS_FOR_EACH_BYTE = 2 };
+  const Pricer *pricer = &chooser->pricer;
+  if (!has_steady_rows(chooser->rows)) return false;
+  SizeClass *class = &chooser->plan->class;
+  const Poly *keys = poly_mul(chooser->rows->most_rows, chooser->rows->longest);
+  if (chooser->rows->is_packed) return !class->is_general && class_at_most(class, keys, SPARE_KEYS);
+  return gauge_extent(pricer->gauge, keys) <=
+         fmax(SPARE_KEYS, KEYS_FOR_EACH_BYTE * (pricer->read + pricer->written));
+}
+
 static void offer_radix(Chooser *chooser) {
   enum { COUNTING_BLOCKS = 4 };
   static const int SHAPES[][2] = {{256, 16}, {256, 8}, {512, 16}, {512, 8}};
   const SortRows *rows = chooser->rows;
   Plan *plan = chooser->plan;
-  chooser->refusal = "a radix sort needs scratch for every row, and their lengths come from data";
-  for (int i = 0; has_steady_rows(rows) && i < COUNT_OF(SHAPES); i++) {
+  chooser->refusal = "a radix sort would need scratch for every row at the most that it could hold";
+  for (int i = 0; has_room_for_radix(chooser) && i < COUNT_OF(SHAPES); i++) {
     SortPlan sort = begin(chooser, SORT_RADIX, SHAPES[i][0], SHAPES[i][1]);
     int64_t count = int_max(class_magnitude(&plan->class, rows->row.extent), 1);
     sort.split = (int)int_ceil_div(plan->target.multiprocessors * COUNTING_BLOCKS, count);
@@ -280,7 +294,7 @@ void chooser_offer_method(Chooser *chooser, SortMethod method, bool is_named) {
     chooser->refusal = "its ranks are not near one end of the row";
     offer_filters(chooser, false);
     offer_filters(chooser, true);
-    if (is_named || !has_steady_rows(chooser->rows)) offer_rounds(chooser);
+    if (is_named || chooser->rows->is_packed || !has_room_for_radix(chooser)) offer_rounds(chooser);
     break;
   case SORT_HISTOGRAM: offer_histograms(chooser); break;
   case SORT_RADIX: offer_radix(chooser); break;

@@ -229,9 +229,11 @@ static void price_radix(const Job *job) {
   const SortPlan *sort = job->sort;
   const MeasuredSort *measured = &MEASURED.sort;
   int passes = digits_in(sort->rows.format.bits);
-  double tiles = job->rows * ceil(job->length / sort_tile(sort));
+  double tiles = fmax(job->rows, 1) * ceil(job->length / sort_tile(sort));
   double records = job->rows * job->length * record_bytes(sort->record);
-  double chain = tiles * DIGIT_COUNT * type_bytes(sort->rows.count_type);
+  double blocks = job->rows * gauge_tiles(job->pricer->gauge, sort->rows.longest, sort_tile(sort));
+  double idle = sort->rows.is_packed ? fmax(blocks - tiles, 0) : 0;
+  double chain = (tiles + idle) * DIGIT_COUNT * type_bytes(sort->rows.count_type);
   Stage counting = counting_stage(job, job->length, passes);
   counting.blocks = fmin(job->rows * sort->split, tiles);
   counting.bytes = job->read + (sort->stores_records ? records : 0) + passes * chain;
@@ -239,7 +241,7 @@ static void price_radix(const Job *job) {
   add(job, counting);
   // A tile's keys of one digit are stored together, and split a sector at each end.
   Stage pass = {tiles, sort->items * for_words(measured->radix, job->words) + 4 * measured->thread,
-                .waiting = measured->look_back_seconds};
+                .waiting = measured->look_back_seconds + idle / tiles * MEASURED.map.round_seconds};
   for (int number = 0; number < passes; number++) {
     bool reads = number == passes - 1 && sort->reads_at_once;
     pass.bytes = (number || sort->stores_records ? records : job->read) +

@@ -136,6 +136,8 @@ int sort_most_ranks(const SortRows *rows) {
 
 // ---- Lengths ----
 
+enum { LONGEST_WINDOW = 1 << 16 };
+
 // A read that every key makes, and its dimension that moves by one from each key to the next.
 typedef struct {
   const Term *read;
@@ -178,17 +180,34 @@ static void bound_by_dimension(Plan *plan, SortRows *rows, const AxisList *axes,
   rows->is_packed = axes->count && !term_uses(stride.read, rows->row.symbol);
 }
 
+// A window that is clipped at the array's ends is no longer for that. Returns null if it is none.
+static const Poly *window_bound(Plan *plan, const Poly *length) {
+  if (poly_is_host(length) ||
+      !poly_proves_at_most(length, poly_int(plan->algebra, LONGEST_WINDOW), NULL))
+    return NULL;
+  int64_t low = 0, high = LONGEST_WINDOW;
+  while (low < high) {
+    int64_t middle = (low + high) / 2;
+    if (poly_proves_at_most(length, poly_int(plan->algebra, middle), NULL))
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  return poly_int(plan->algebra, high);
+}
+
 static void bound_length(Plan *plan, SortRows *rows, const AxisList *axes) {
-  enum { DEEPEST_READ = 12, LONGEST_BY_TYPE = 1 << 16 };
+  enum { DEEPEST_READ = 12 };
   if (rows->length->kind == TERM_INDEX) {
-    const Poly *longest = poly_host_bounds(rows->length->index).high;
+    const Poly *longest = window_bound(plan, rows->length->index);
+    if (!longest) longest = poly_host_bounds(rows->length->index).high;
     if (longest) longest = poly_steady_bounds(longest).high;
     if (longest) rows->longest = not_negative(plan, longest);
     if (longest) return;
   }
   int64_t most = term_tight_interval(rows->length).high;
   Stride stride = find_stride(rows->key, rows->column, DEEPEST_READ);
-  if (most <= LONGEST_BY_TYPE)
+  if (most <= LONGEST_WINDOW)
     rows->longest = poly_int(plan->algebra, int_max(most, 0));
   else if (stride.read && poly_is_steady(stride.dimension))
     bound_by_dimension(plan, rows, axes, stride);
