@@ -91,7 +91,8 @@ static bool match(Matcher *matcher, const Term *a, const Term *b) {
   return true;
 }
 
-bool sorts_share_row(const Term *sort, const Term *other, const Table *replacements) {
+// `replacements` gives the first the second's axes, and may be null.
+static bool sorts_share_row(const Term *sort, const Term *other, const Table *replacements) {
   Matcher matcher = {{.arena = term_arena(sort)}, {.arena = term_arena(sort)}};
   for (int i = 0; replacements && i < sort->symbols.count; i++) {
     const Poly *value = table_get_pointer(replacements, sort->symbols.items[i]);
@@ -100,6 +101,26 @@ bool sorts_share_row(const Term *sort, const Term *other, const Table *replaceme
   table_put_pointer(&matcher.symbols, sort->bound.items[0], other->bound.items[0]->poly);
   return match(&matcher, sort_length(sort), sort_length(other)) &&
          match(&matcher, sort_key(sort), sort_key(other));
+}
+
+AxisList task_row_axes(const Task *task, const Term *sort) {
+  AxisList axes = {0};
+  for (int i = 0; i < task->axes.count; i++)
+    if (sort_row_uses(sort, task->axes.items[i].symbol))
+      LIST_PUSH(term_arena(sort), &axes, task->axes.items[i]);
+  return axes;
+}
+
+bool task_sorts_rows_of(const Task *task, const Term *sort, const Term *other, const AxisList *axes,
+                        Table *pairs) {
+  AxisList own = task_row_axes(task, sort);
+  if (own.count != axes->count) return false;
+  for (int i = 0; i < own.count; i++) {
+    if (own.items[i].extent != axes->items[i].extent) return false;
+    table_put_pointer(pairs, own.items[i].symbol, axes->items[i].symbol->poly);
+  }
+  table_put_pointer(pairs, sort->bound.items[0], other->bound.items[0]->poly);
+  return sorts_share_row(sort, other, pairs);
 }
 
 // ---- Whether the skeleton can run them ----

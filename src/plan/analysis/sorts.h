@@ -11,8 +11,12 @@ TermList term_outer_sorts(const Term *term);
 // Why the sort skeleton could not run the task as it stands, or null. It needs sorts of one row for
 // each point of some axes, whose ranks can be found before any of them is read.
 const char *task_sort_obstacle(const Task *task);
-// Whether two sorts have one row, once `replacements` has given the first the second's axes.
-bool sorts_share_row(const Term *sort, const Term *other, const Table *replacements);
+// The task's axes that tell the sort's rows apart.
+AxisList task_row_axes(const Task *task, const Term *sort);
+// Whether a sort has the rows of another, over those `axes`. `pairs` learns the symbols that
+// differ.
+bool task_sorts_rows_of(const Task *task, const Term *sort, const Term *other, const AxisList *axes,
+                        Table *pairs);
 // An i64: the highest rank of these sorts that evaluating `term` reads, or -1 if it reads none.
 const Term *term_highest_rank(const Term *term, const TermList *sorts);
 

@@ -40,6 +40,7 @@ typedef struct {
   MeasuredMargins margins;
 } MeasuredMap;
 
+// Fitted to 59 timed sorts, which they predict to about 12%.
 typedef struct {
   // Instructions, which stand for turns of the shared banks too. A pair is for records of one
   // word, and for each further word.

@@ -7,6 +7,8 @@
 //
 // `fmin` drops a NaN and `max` keeps it, so NaN sorts last. An argsort counts the keys that precede
 // each one instead.
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/choose/price.h"
 #include "plan/passes.h"
@@ -14,10 +16,19 @@
 
 enum { MOST_KEYS = 128, MOST_COUNTED_KEYS = 32 };
 
+// An argsort that is left to the skeleton.
+typedef struct {
+  const Term *sort;
+  AxisList axes;
+} Kept;
+
 typedef struct {
   Plan *plan;
+  const Pins *pins;
+  Monoid monoid; // of the sorts that are expanded in this round
+  LIST(Kept) kept;
   const Task *task;
-  int skeleton; // that the schedule names for the sort, or -1
+  int skeleton; // that the schedule names for its sorts, or -1
 } Expander;
 
 // ---- Networks ----
@@ -163,43 +174,62 @@ static bool is_cheaper(const Expander *expander, const Term *sort, const Term *n
   int words = type_words(sort_key(sort)->type) + monoid_finds_index(sort->monoid);
   double each = merge_instructions(1, count, words) + MEASURED.sort.thread +
                 count * (MEASURED.sort.load + (double)term_cost(sort_key(sort)));
-  double apart = MEASURED.launch_seconds +
-                 cost_of_bytes(&plan->target, results * type_bytes(sort->type)) +
-                 cost_of_instructions(&plan->target, rows * each + results * MEASURED.sort.result);
   double comparing = MEASURED.sort.compare[0] / 2 * (double)term_cost(network);
-  return cost_of_instructions(&plan->target, points * results * comparing) <= apart;
+  double more = points * results * comparing - rows * each - results * MEASURED.sort.result;
+  double throughput = cost_of_instructions(&plan->target, more / plan->target.multiprocessors);
+  double latency = (double)term_cost(network) * MEASURED.dependent_instruction_seconds;
+  double apart =
+      MEASURED.launch_seconds + cost_of_bytes(&plan->target, results * type_bytes(sort->type));
+  return throughput <= apart && latency <= apart + fmax(-throughput, 0);
+}
+
+// The skeleton gives a sort for next to nothing beside an argsort of the same key.
+static bool is_sorted_anyway(const Expander *expander, const Term *sort) {
+  for (int i = 0; i < expander->kept.count; i++) {
+    const Kept *kept = &expander->kept.items[i];
+    if (task_sorts_rows_of(expander->task, sort, kept->sort, &kept->axes,
+                           &(Table){.arena = term_arena(sort)}))
+      return true;
+  }
+  return false;
+}
+
+// Returns null if the sort had better stay.
+static const Term *choose_network(const Expander *expander, const Term *sort) {
+  int64_t count = term_constant_points(sort);
+  const Term *key = sort_key(sort);
+  if (count < 0 || count > (monoid_finds_index(sort->monoid) ? MOST_COUNTED_KEYS : MOST_KEYS) ||
+      key->has_sort || term_has_large_reduction(key) || expander->skeleton == SKELETON_SORT)
+    return NULL;
+  const Term *network = network_of(sort, (int)count);
+  if (expander->skeleton >= 0 || count < 2) return network;
+  return !is_sorted_anyway(expander, sort) && is_cheaper(expander, sort, network, (int)count)
+             ? network
+             : NULL;
 }
 
 static const Term *expand(const Term *term, void *context) {
-  const Expander *expander = context;
-  if (term->kind != TERM_SORT || expander->skeleton == SKELETON_SORT) return term;
-  int64_t count = term_constant_points(term);
-  const Term *key = sort_key(term);
-  if (count < 0 || count > (monoid_finds_index(term->monoid) ? MOST_COUNTED_KEYS : MOST_KEYS) ||
-      key->has_sort || term_has_large_reduction(key))
-    return term;
-  const Term *network = network_of(term, (int)count);
-  return expander->skeleton >= 0 || count < 2 || is_cheaper(expander, term, network, (int)count)
-             ? network
-             : term;
+  Expander *expander = context;
+  if (term->kind != TERM_SORT || term->monoid != expander->monoid) return term;
+  const Term *network = choose_network(expander, term);
+  if (!network && monoid_finds_index(term->monoid))
+    LIST_PUSH(term_arena(term), &expander->kept, (Kept){term, task_row_axes(expander->task, term)});
+  return network ? network : term;
 }
 
-typedef struct {
-  Plan *plan;
-  const Pins *pins;
-} Context;
-
 static void expand_task(Task *task, void *context) {
-  const Context *pass = context;
+  Expander *expander = context;
   if (!task->effect->has_sort) return;
-  const Pin *pin = task_sort_obstacle(task) ? NULL : pins_find(pass->pins, task);
-  Expander expander = {pass->plan, task, -1};
-  if (pin)
-    expander.skeleton = knobs_get(&pin->knobs, KNOB_SKELETON, NULL,
-                                  knobs_has(&pin->knobs, KNOB_METHOD) ? SKELETON_SORT : -1);
-  task->effect = term_rewrite(task->effect, expand, &expander);
+  const Pin *pin = task_sort_obstacle(task) ? NULL : pins_find(expander->pins, task);
+  int implied = pin && knobs_has(&pin->knobs, KNOB_METHOD) ? SKELETON_SORT : -1;
+  expander->skeleton = pin ? knobs_get(&pin->knobs, KNOB_SKELETON, NULL, implied) : -1;
+  expander->task = task;
+  task->effect = term_rewrite(task->effect, expand, expander);
 }
 
 void expand_short_sorts(Plan *plan, const Pins *pins, const TaskList *tasks) {
-  tasks_visit(tasks, expand_task, &(Context){plan, pins});
+  Expander expander = {plan, pins, .monoid = MONOID_ARGMIN};
+  tasks_visit(tasks, expand_task, &expander);
+  expander.monoid = MONOID_MIN;
+  tasks_visit(tasks, expand_task, &expander);
 }

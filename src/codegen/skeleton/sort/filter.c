@@ -15,10 +15,9 @@ typedef struct {
 
 static const Value *padding(const Sorting *s) { return value_int(s->b, s->plan->record.word, -1); }
 
-static Filter begin_filter(const Lowering *lowering, const char *name, int parts) {
+static Filter begin_filter(const Lowering *lowering, const char *name, const Poly *blocks) {
   const SortPlan *plan = lowering->group->sort;
-  KernelShape shape = {name, .grid = {poly_mul_int(plan->rows.rows, parts)},
-                       .min_blocks = plan->min_blocks};
+  KernelShape shape = {name, .grid = {blocks}, .min_blocks = plan->min_blocks};
   Filter f = {.s = sorting_begin(lowering, plan, shape)};
   Builder *b = f.s.b;
   f.candidates = records_share(&f.s, "candidates", POLYS(build_int(b, plan->room)));
@@ -145,7 +144,7 @@ static void offer_finalists(const Filter *f) {
 
 static void lower_parts(const Lowering *lowering) {
   int split = lowering->group->sort->split;
-  Filter f = begin_filter(lowering, "parts", split);
+  Filter f = begin_filter(lowering, "parts", poly_mul_int(lowering->group->sort->rows.rows, split));
   const Poly *part = sorting_enter_part(&f.s, build_block_index(f.s.b, 0), build_int(f.s.b, split));
   clear_candidates(&f);
   offer_keys(&f, part);
@@ -182,10 +181,28 @@ static void lower_rounds(Filter *f) {
   build_end(b);
 }
 
+static void lower_long_rows(const Lowering *lowering) {
+  const SortPlan *plan = lowering->group->sort;
+  Filter f = begin_filter(lowering, "long", poly_ceil_div_int(plan->rows.rows, ROWS_SEARCHED));
+  Builder *b = f.s.b;
+  const Poly *first = poly_mul_int(build_block_index(b, 0), ROWS_SEARCHED);
+  const Poly *end = poly_min(poly_add_int(first, ROWS_SEARCHED), plan->rows.rows);
+  sorting_enter_row(&f.s, build_for(b, "row", first, end, build_int(b, 1), UNROLL_NEVER));
+  build_if(b, value_less(b, build_int(b, sort_tile(plan->if_short)), f.s.length));
+  lower_rounds(&f);
+  build_end(b);
+  build_end(b);
+  lowering_end_kernel(lowering, f.s.scope);
+}
+
 void filter_lower(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
+  if (plan->if_short) {
+    lower_long_rows(lowering);
+    return;
+  }
   if (plan->split > 1) lower_parts(lowering);
-  Filter f = begin_filter(lowering, NULL, 1);
+  Filter f = begin_filter(lowering, NULL, plan->rows.rows);
   sorting_enter_row(&f.s, build_block_index(f.s.b, 0));
   if (plan->has_rounds) {
     lower_rounds(&f);

@@ -4,8 +4,10 @@
 #include "codegen/tile/patch.h"
 
 void sort_lower(const Lowering *lowering) {
-  switch (lowering->group->sort->method) {
-  case SORT_MERGE: merge_lower(lowering, lowering->group->sort); break;
+  const SortPlan *plan = lowering->group->sort;
+  if (plan->if_short) merge_lower(lowering, plan->if_short);
+  switch (plan->method) {
+  case SORT_MERGE: merge_lower(lowering, plan); break;
   case SORT_FILTER: filter_lower(lowering); break;
   case SORT_HISTOGRAM: histogram_lower(lowering); break;
   case SORT_RADIX: radix_lower(lowering); break;

@@ -34,6 +34,8 @@ void merge_lower(const Lowering *lowering, const SortPlan *plan) {
       build_index(b, "own", poly_add(poly_mul(build_block_index(b, 0), teams), held.team));
   sorting_enter_row(&s,
                     plan->teams > 1 ? poly_min(row, poly_add_int(plan->rows.row.extent, -1)) : row);
+  if (plan->skips_long_rows)
+    build_return_unless(b, value_less(b, s.length, build_int(b, sort_tile(plan) + 1)));
 
   Memory *records = records_pack(&s, keys_of_tile(&s, build_int(b, 0)));
   held.sorted = records_share(&s, "sorted", POLYS(teams, build_int(b, sort_tile(plan) | 1)));

@@ -254,7 +254,6 @@ static void lower_readers(const Lowering *lowering) {
 
 void radix_lower(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
-  if (plan->if_short) merge_lower(lowering, plan->if_short);
   lowering_zero(lowering, plan->counts);
   lower_counting(lowering);
   for (int pass = 0; pass < count_passes(plan); pass++) lower_pass(lowering, pass);

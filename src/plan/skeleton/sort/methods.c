@@ -59,7 +59,8 @@ static const char *check_shape(const Chooser *chooser, const SortPlan *sort) {
 
 static bool is_same(const SortPlan *a, const SortPlan *b) {
   return a->method == b->method && a->threads == b->threads && a->items == b->items &&
-         a->split == b->split && a->is_reversed == b->is_reversed && a->has_rounds == b->has_rounds;
+         a->split == b->split && a->is_reversed == b->is_reversed &&
+         a->has_rounds == b->has_rounds && !a->if_short == !b->if_short;
 }
 
 static void offer(Chooser *chooser, SortPlan sort) {
@@ -126,8 +127,15 @@ static void offer_merges(Chooser *chooser) {
 }
 
 SortPlan chooser_merge_up_to(const Chooser *chooser, int length) {
-  Chooser unpinned = {.rows = chooser->rows, .longest = chooser->longest};
-  return begin(&unpinned, SORT_MERGE, SMALLEST_BLOCK, (int)int_ceil_div(length, SMALLEST_BLOCK));
+  enum { USUAL_ITEMS = 9 };
+  int threads = (int)int_max(int_ceil_power_of_two(int_ceil_div(length, USUAL_ITEMS)), WARP_SIZE);
+  int items = (int)int_ceil_div(length, threads) | 1;
+  Chooser unpinned = {.rows = chooser->rows, .longest = (int64_t)threads * items};
+  SortPlan sort = begin(&unpinned, SORT_MERGE, threads, items);
+  if (threads == WARP_SIZE && !rows_run_abreast(&sort.rows))
+    sort.teams = SMALLEST_BLOCK / WARP_SIZE;
+  sort.skips_long_rows = true;
+  return sort;
 }
 
 // ---- Filtering ----
@@ -177,20 +185,24 @@ static int choose_room(const SortPlan *sort) {
          sort->threads;
 }
 
+static int64_t usual_length(const Chooser *chooser) {
+  const SortRows *rows = chooser->rows;
+  SizeClass *class = &chooser->plan->class;
+  if (!rows->is_packed) return chooser->longest < 0 ? INT32_MAX : chooser->longest;
+  return class_magnitude(class, rows->longest) /
+         int_max(class_magnitude(class, rows->row.extent), 1);
+}
+
 // As many as keep memory busy, unless a warp's share would then be longer than the rows.
 static int keys_at_once(const Chooser *chooser) {
-  const SortRows *rows = chooser->rows;
-  int most = rows->format.bits > 32 ? 8 : 16;
-  int64_t length = chooser->longest < 0 ? INT32_MAX : chooser->longest;
-  if (rows->is_packed)
-    length = class_magnitude(&chooser->plan->class, rows->longest) /
-             int_max(class_magnitude(&chooser->plan->class, rows->row.extent), 1);
-  return (int)int_clamp(int_ceil_power_of_two(length) / WARP_SIZE, 2, most);
+  int most = chooser->rows->format.bits > 32 ? 8 : 16;
+  return (int)int_clamp(int_ceil_power_of_two(usual_length(chooser)) / WARP_SIZE, 2, most);
 }
 
 static void offer_filters(Chooser *chooser, bool is_reversed) {
   enum { MOST_WANTED = 1 << 14 };
   int64_t wanted = covering_number(chooser->plan, filter_depth(chooser->rows, is_reversed));
+  if (chooser->longest >= 0 && wanted >= chooser->longest) return;
   for (int threads = WARP_SIZE; wanted > 0 && wanted <= MOST_WANTED && threads <= 512;
        threads *= 2) {
     SortPlan sort = begin(chooser, SORT_FILTER, threads, keys_at_once(chooser));
@@ -205,17 +217,23 @@ static void offer_filters(Chooser *chooser, bool is_reversed) {
   }
 }
 
-// Rounds need no bound on anything, and no scratch. But they are quadratic in long rows.
+// Rounds need no bound on anything, and no scratch. But they are quadratic in long rows, and so
+// want large blocks, while most ranges from data are short. A merge may then take those.
 static void offer_rounds(Chooser *chooser) {
-  enum { EACH = 9, MOST_THREADS = 1024 };
+  enum { EACH = 9, AT_ONCE = 8, MOST_THREADS = 1024, MARGIN = 4, LONGEST_SHORT = 4096 };
+  int64_t usual = int_clamp(usual_length(chooser), 1, LONGEST_SHORT);
   for (int i = 0; i < chooser->rows->readers.count; i++)
     if (!chooser->rows->readers.items[i].rank) return;
   for (int threads = WARP_SIZE; threads <= MOST_THREADS; threads *= 2) {
-    SortPlan sort = begin(chooser, SORT_FILTER, threads, (int)int_min(keys_at_once(chooser), 8));
+    SortPlan sort = begin(chooser, SORT_FILTER, threads, AT_ONCE);
     sort.record = choose_record(chooser, SORT_FILTER, true);
     sort.has_rounds = true;
     sort.room = EACH * sort.threads;
     sort.wanted = sort.room / 2;
+    offer(chooser, sort);
+    if (!chooser->rows->is_packed || MARGIN * usual > LONGEST_SHORT) continue;
+    SortPlan merge = chooser_merge_up_to(chooser, (int)(MARGIN * usual));
+    sort.if_short = arena_copy(chooser->plan->arena, &merge, 1, sizeof merge);
     offer(chooser, sort);
   }
 }
@@ -265,7 +283,7 @@ static bool has_room_for_radix(const Chooser *chooser) {
 
 static void offer_radix(Chooser *chooser) {
   enum { COUNTING_BLOCKS = 4 };
-  static const int SHAPES[][2] = {{256, 16}, {256, 8}, {512, 16}, {512, 8}};
+  static const int SHAPES[][2] = {{256, 16}, {256, 8}, {512, 16}, {256, 32}, {512, 32}};
   const SortRows *rows = chooser->rows;
   Plan *plan = chooser->plan;
   chooser->refusal = "a radix sort would need scratch for every row at the most that it could hold";
@@ -280,7 +298,7 @@ static void offer_radix(Chooser *chooser) {
       sort.reads_at_once &= rows->readers.items[n].point_of_place != NULL;
     if (sort.threads < DIGIT_COUNT)
       chooser->refusal = "a radix sort needs a thread for each of 256 digits";
-    else
+    else if (chooser->items || sort_resident_blocks(&plan->target, &sort))
       offer(chooser, sort);
   }
 }

@@ -178,6 +178,11 @@ static void price_filter(const Job *job) {
   stage.bytes = job->read;
   stage.slowest = count_rounds(sort, job->longest) *
                   filter_stage(job, job->longest / sort->split, job->key).waiting;
+  if (sort->if_short) {
+    add(job, (Stage){ceil(job->rows / ROWS_SEARCHED), ROWS_SEARCHED * MEASURED.sort.load,
+                     ROWS_SEARCHED * 2 * MEASURED.sort.step_seconds, .slowest = stage.slowest});
+    return;
+  }
   if (sort->split > 1) {
     add(job, stage);
     stage = filter_stage(job, (double)sort->split * sort->wanted, MEASURED.sort.load);

@@ -4,14 +4,6 @@
 #include "base/integer.h"
 #include "plan/skeleton/sort/sort.h"
 
-AxisList task_row_axes(const Task *task, const Term *sort) {
-  AxisList axes = {0};
-  for (int i = 0; i < task->axes.count; i++)
-    if (sort_row_uses(sort, task->axes.items[i].symbol))
-      LIST_PUSH(term_arena(sort), &axes, task->axes.items[i]);
-  return axes;
-}
-
 static const Poly *not_negative(Plan *plan, const Poly *poly) {
   if (poly_proves_not_negative(poly, &plan->class.facts)) return poly;
   return poly_max(poly, poly_int(plan->algebra, 0));

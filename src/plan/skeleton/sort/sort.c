@@ -18,17 +18,10 @@ static Task *as_member(const Group *group, const AxisList *rows, const Task *tas
   for (int i = 0; i < group->tasks.count; i++)
     if (touches_target(task, group->tasks.items[i]) || touches_target(group->tasks.items[i], task))
       return NULL;
-  const Term *sort = first_sort(task), *own = first_sort(group->tasks.items[0]);
-  AxisList axes = task_row_axes(task, sort);
-  Table pairs = {.arena = term_arena(sort)};
-  for (int i = 0; i < axes.count && i < rows->count; i++)
-    if (axes.items[i].extent == rows->items[i].extent)
-      table_put_pointer(&pairs, axes.items[i].symbol, rows->items[i].symbol->poly);
-  if (axes.count != rows->count || (int)pairs.count != axes.count ||
-      !sorts_share_row(sort, own, &pairs))
-    return NULL;
-  table_put_pointer(&pairs, sort->bound.items[0], own->bound.items[0]->poly);
-  return task_rename(task, &pairs);
+  Table pairs = {.arena = term_arena(task->effect)};
+  const Term *own = first_sort(group->tasks.items[0]);
+  return task_sorts_rows_of(task, first_sort(task), own, rows, &pairs) ? task_rename(task, &pairs)
+                                                                       : NULL;
 }
 
 static void gather_members(Offer *offer, Group *group, const AxisList *rows) {

@@ -8,7 +8,8 @@
 #include "plan/skeleton/skeleton.h"
 
 enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
-enum { CHEAP_KEY = 16 }; // instructions that cost less to repeat than to store
+enum { ROWS_SEARCHED = 32 }; // by a block of rounds, for those that a merge has left
+enum { CHEAP_KEY = 16 };     // instructions that cost less to repeat than to store
 
 // In the order of the words of the knob `method`.
 typedef enum {
@@ -82,8 +83,10 @@ struct SortPlan {
   const Tensor *records[2];
   bool stores_records; // counting leaves them for the first pass, which computes no key again
   bool reads_at_once;  // the last pass runs the readers, which otherwise take a launch of their own
-  // Where the rows' length could be anything: the plan for short ones. One of the two has no rows.
+
+  // Where the rows' length could be anything, a merge that runs first and takes the short ones.
   const SortPlan *if_short;
+  bool skips_long_rows; // it is that merge
 };
 
 static inline int digits_in(int bits) { return (bits + DIGIT_BITS - 1) / DIGIT_BITS; }
@@ -103,7 +106,6 @@ static inline int record_bytes(RecordFormat record) {
 
 // Describes tasks that sort the same rows. They share the `axes` that tell those apart.
 SortRows sort_rows_create(Plan *plan, const TaskList *tasks, const AxisList *axes);
-AxisList task_row_axes(const Task *task, const Term *sort);
 // The points of all the readers, for one row. A walk counts as one.
 const Poly *sort_points(const SortRows *rows);
 // The most ranks that a reader reads at one point.
