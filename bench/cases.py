@@ -103,7 +103,7 @@ class Case:
         return replace(self, name=name, sizes={**self.sizes, **sizes}, fills=fills, floor=floor)
 
     def shrunk(self) -> Case:
-        if self.is_in_field:
+        if self.is_in_field or self.small:
             return self.resized(self.name, self.small)
         return self.resized(self.name, {key: min(n, 5 + n % 3) for key, n in self.sizes.items()})
 
@@ -184,6 +184,7 @@ def _program(row: dict[str, str], folder: Path) -> Case:
         fp32=given.fp32,
         schedule=given.schedule,
         tolerance=_number(row["tolerance"]),
+        small={name: int(value) for name, value in _definitions("small", source)},
     )
 
 
@@ -204,7 +205,6 @@ def _field() -> Iterator[Case]:
             case,
             formula=case.name.removesuffix("_composed"),  # It shares its original's peer.
             group=row["group"],
-            small={name: int(value) for name, value in _definitions("small", case.source)},
             scalars={name: float(value) for name, value in _definitions("scalars", case.source)},
         )
 
