@@ -365,3 +365,16 @@ void long_sum_carry(Builder *b, LongSum sum, PolyList slots) {
   build_call(b, "hd_carry", NO_POLYS, VALUES(sum.total, sum.pending));
   slots_close(b, slots);
 }
+
+// ---- Tickets ----
+
+const Poly *block_take_ticket(Builder *b, const Value *call, const Poly *blocks) {
+  const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
+  const Value *shared =
+      value_element(b, build_shared(b, "ticket", call->type, POLYS(one), 0), POLYS(zero));
+  build_if(b, value_less(b, build_thread_index(b, 0), one));
+  build_store(b, shared, build_call_result(b, "taken", call));
+  build_end(b);
+  build_barrier(b);
+  return build_index_from(b, "block", shared, zero, poly_add_int(blocks, -1));
+}

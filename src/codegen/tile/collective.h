@@ -53,6 +53,9 @@ Partial team_scan_lanes(const Team *team, Accumulator accumulator, Partial *tota
 // leaves the combination of them all in the state. Its barrier is as team_combine()'s.
 void team_scan_parts(const Team *team, AccumulatorList accumulators, const Partial *before);
 
+// One thread makes the call, which counts up, and all learn its number among so many blocks.
+const Poly *block_take_ticket(Builder *b, const Value *call, const Poly *blocks);
+
 // ---- States in registers ----
 
 // Opens and closes the loops over some slots.

@@ -87,6 +87,8 @@ const Value *scope_element(Scope *scope, const Tensor *tensor, const Poly *const
 const Value *lower_term(Scope *scope, const Term *term);
 // Binds a symbol to the value that a TERM_BIND gives it, unless the scope has done so.
 void lower_lookup(Scope *scope, const Symbol *symbol, const Term *value);
+// An i64 term, such as the end of a range, which gets the name unless it is a Poly already.
+const Poly *lower_index(Scope *scope, const Term *term, const char *name);
 // Opens the loop over a range, which build_end() closes, and binds its symbol in the scope.
 void lower_range(Scope *scope, Range range);
 // After a plain store, a read of the same place in the same scope gives the stored value. That is

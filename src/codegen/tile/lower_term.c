@@ -444,6 +444,11 @@ void lower_lookup(Scope *scope, const Symbol *symbol, const Term *value) {
   scope_bind_index(scope, symbol, scope_poly(frame.scope, symbol->poly));
 }
 
+const Poly *lower_index(Scope *scope, const Term *term, const char *name) {
+  Frame frame = first_frame(scope, term);
+  return lower_end(&frame, term, name);
+}
+
 void lower_range(Scope *scope, Range range) {
   Frame frame = first_frame(scope, range.end);
   scope_bind_index(scope, range.symbol, open_range(&frame, range, UNROLL_AUTO));

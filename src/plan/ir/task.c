@@ -304,7 +304,10 @@ bool task_has_hazard(const Task *task) {
   if (!term_reads(task->effect, place->read.tensor)) return false;
   SymbolList points = task_point_symbols(task);
   if (!points.count) return false;
+  // A sort may read its row again after some of its points have stored.
+  TermList sorts = task->effect->has_sort ? term_find(task->effect, TERM_SORT) : (TermList){0};
   bool owns_place = !store->store.is_atomic && place_is_injective(place, &points);
+  for (int i = 0; i < sorts.count; i++) owns_place &= !term_contains(sorts.items[i], place);
   TermList reads = term_find(task->effect, TERM_READ);
   for (int i = 0; i < reads.count; i++)
     if (!(owns_place && reads.items[i] == place) && !places_are_disjoint(reads.items[i], place))

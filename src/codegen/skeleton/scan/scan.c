@@ -336,16 +336,9 @@ static AccumulatorList await_earlier(Scanning *s, const Poly *tile) {
 
 static const Poly *take_ticket(const Scanning *s, Scope *scope, const Poly *blocks) {
   Builder *b = s->b;
-  const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
-  const Value *shared =
-      value_element(b, build_shared(b, "ticket", TYPE_I32, POLYS(one), 0), POLYS(zero));
-  build_if(b, value_less(b, build_thread_index(b, 0), one));
-  const Value *call =
-      value_call(b, TYPE_I32, "hd_take_ticket", NO_POLYS, VALUES(chain_word(s, scope, zero)));
-  build_store(b, shared, build_call_result(b, "taken", call));
-  build_end(b);
-  build_barrier(b);
-  return build_index_from(b, "block", shared, zero, poly_add_int(blocks, -1));
+  const Value *counter = chain_word(s, scope, build_int(b, 0));
+  return block_take_ticket(b, value_call(b, TYPE_I32, "hd_take_ticket", NO_POLYS, VALUES(counter)),
+                           blocks);
 }
 
 static void lower_chain(Scanning *s, const Poly *tile) {

@@ -126,7 +126,7 @@ static void compute_each(const Sorting *s, Keys keys, Patch patch) {
         item = keys_item(s, keys);
   const Value *exists = value_less(b, keys.column, s->length);
   store_or_pad(s, item.code, keyed.code, exists);
-  if (item.tag) store_or_pad(s, item.tag, keyed.tag, exists);
+  if (item.tag && keyed.tag) store_or_pad(s, item.tag, keyed.tag, exists);
   slots_close(b, keys.slots);
 }
 

@@ -91,17 +91,9 @@ typedef struct {
 static const Poly *take_ticket(const Sweep *sweep, const Poly *blocks) {
   const Sorting *s = &sweep->s;
   Builder *b = s->b;
-  const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
-  Type type = s->rows->count_type;
-  const Value *shared =
-      value_element(b, build_shared(b, "ticket", type, POLYS(one), 0), POLYS(zero));
-  build_if(b, value_less(b, s->member, one));
-  const Value *call =
-      value_call(b, type, "hd_count_up", NO_POLYS, VALUES(line_address(s, sweep->number, zero)));
-  build_store(b, shared, build_call_result(b, "taken", call));
-  build_end(b);
-  build_barrier(b);
-  return build_index_from(b, "block", shared, zero, poly_add_int(blocks, -1));
+  const Value *counter = line_address(s, sweep->number, build_int(b, 0));
+  return block_take_ticket(
+      b, value_call(b, s->rows->count_type, "hd_count_up", NO_POLYS, VALUES(counter)), blocks);
 }
 
 // Each warp takes a stretch of the tile, with its lanes side by side.

@@ -16,14 +16,10 @@ static const Value *read_rank(const void *context, const Term *sort, const Value
   const Sorting *s = results->s;
   Builder *b = s->b;
   Keyed keyed = results->at(results, sort, rank);
-  bool marks_zeros = s->plan->record.marks_zeros;
-  if (monoid_finds_index(sort->monoid))
-    return value_cast(b,
-                      marks_zeros
-                          ? value_binary(b, OP_SHIFT_RIGHT, keyed.tag, value_int(b, TYPE_I64, 1))
-                          : keyed.tag,
-                      TYPE_I64);
-  return key_decode(b, s->rows->format, key_untagged(s, keyed), sort->type);
+  if (!monoid_finds_index(sort->monoid))
+    return key_decode(b, s->rows->format, key_untagged(s, keyed), sort->type);
+  const Value *marks = value_int(b, TYPE_I64, s->plan->record.marks_zeros);
+  return value_cast(b, value_binary(b, OP_SHIFT_RIGHT, keyed.tag, marks), TYPE_I64);
 }
 
 // A point whose rank is outside the row is run with the first ranks, and reports that.
@@ -50,11 +46,6 @@ void reader_run(Scope *outer, const SortReader *reader, const Results *results) 
   build_end(b);
 }
 
-static const Poly *lower_end(Scope *scope, const Term *end, const char *name) {
-  if (end->kind == TERM_INDEX) return scope_poly(scope, end->index);
-  return build_index_from(scope_builder(scope), name, lower_term(scope, end), NULL, NULL);
-}
-
 static void open_shared(Scope *scope, const Symbol *index, const Poly *start, const Poly *end,
                         const Poly *step) {
   enum { UNROLLED = 4 };
@@ -75,8 +66,8 @@ void readers_run(const Results *results, const Poly *first, const Poly *step) {
     open_shared(scope, reader->point.symbol, walk.symbol ? build_int(b, 0) : first,
                 reader->point.extent, walk.symbol ? build_int(b, 1) : step);
     if (walk.symbol) {
-      const Poly *start = lower_end(scope, walk.start, "start"),
-                 *end = lower_end(scope, walk.end, "end");
+      const Poly *start = lower_index(scope, walk.start, "start"),
+                 *end = lower_index(scope, walk.end, "end");
       open_shared(scope, walk.symbol, poly_add(start, first), end, step);
     }
     reader_run(scope, reader, results);
