@@ -95,3 +95,26 @@ const Term *term_at_extreme(const Term *term, const AxisList *axes, bool is_grea
   const Term *last = term_at_extreme(operands[1], axes, is_greatest != last_falls);
   return first && last && !may_wrap ? term_binary(term->op, first, last) : NULL;
 }
+
+// The size that a check's condition compares the index itself with, or null.
+static const Poly *compared_size(const Term *condition, const Symbol *index) {
+  PolyList facts = {0};
+  term_add_facts(condition, true, &facts);
+  for (int i = 0; i < facts.count; i++) {
+    const Poly *size = poly_add_int(poly_add(facts.items[i], index->poly), 1);
+    if (poly_is_host(size)) return size;
+  }
+  return NULL;
+}
+
+const Poly *term_checked_size(const Term *body, const Symbol *index, int *site) {
+  TermList certain = term_certain_subterms(body);
+  for (int i = 0; i < certain.count; i++) {
+    const Term *check = certain.items[i];
+    if (check->kind != TERM_CHECK || !term_uses(check->operands.items[0], index)) continue;
+    const Poly *size = compared_size(check->operands.items[0], index);
+    *site = check->site;
+    if (size) return size;
+  }
+  return NULL;
+}

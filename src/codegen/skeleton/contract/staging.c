@@ -420,7 +420,7 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
     if (tile_overhangs(step, axis))
       exists = value_and(b, exists, value_less(b, limit.coordinate, limit.end));
   }
-  if (operand->lookups.count)
+  if (operand->lookups.count || (operand->guard && operand->guard->has_read))
     exists = look_up_run(step, stage, scope, exists);
   else if (operand->guard)
     exists = value_and(b, exists, lower_term(scope, operand->guard));

@@ -11,20 +11,6 @@
 
 // ---- Steps ----
 
-// The size of a dimension that the index is checked against, and the site of that check.
-static const Poly *find_checked_size(const Term *body, const Symbol *index, int *site) {
-  TermList certain = term_certain_subterms(body);
-  for (int i = 0; i < certain.count; i++) {
-    const Term *check = certain.items[i];
-    if (check->kind != TERM_CHECK || !term_uses(check->operands.items[0], index)) continue;
-    const Term *read = term_main_read(check->operands.items[1]);
-    int d = read ? access_dimension(read, index) : -1;
-    *site = check->site;
-    if (d >= 0 && read->read.subscripts[d] == index->poly) return read->read.tensor->dims[d];
-  }
-  return NULL;
-}
-
 // The term where the index is within the range, and otherwise `outside`.
 static const Term *within_range(Range range, const Poly *index, const Term *term,
                                 const Term *outside) {
@@ -77,7 +63,7 @@ void contraction_look_range_up(Contraction *c, const Term **reduction) {
   int site = -1;
   if (size ? !take_mask(whole, written, &body, &range)
            : !(range.start->has_read || range.end->has_read) ||
-                 !(size = find_checked_size(body, range.symbol, &site)))
+                 !(size = term_checked_size(body, range.symbol, &site)))
     return;
   const Term *ends = term_binary(OP_SUB, range.end, range.start);
   if (!term_is_safe(ends) || ends->has_check || !term_uses_only(ends, &c->task->axes)) return;

@@ -48,6 +48,17 @@ static const char *derive_mapped(Deriver *deriver, const Term **term) {
   return refusal;
 }
 
+// The part of the mask that is the same for all the rows that share a value, or null.
+static const Term *guard_of_value(const Deriver *deriver, const Term *value) {
+  const Term *guard = NULL;
+  for (int i = 0; i < deriver->conditions.count && deriver->guards_values; i++) {
+    const Term *condition = deriver->conditions.items[i];
+    if (term_varies_more(condition, value) || !term_is_safe(condition)) continue;
+    guard = guard ? term_binary(OP_AND, guard, condition) : condition;
+  }
+  return guard;
+}
+
 static const char *derive_values(Deriver *deriver, StreamSum *sum, const Term *value) {
   if (!value) return NULL;
   if (reads_whole_row(deriver->stream, value) || value->has_reduction)
@@ -56,13 +67,15 @@ static const char *derive_values(Deriver *deriver, StreamSum *sum, const Term *v
   sum->values =
       stream_add_operand(deriver->streamer, (StreamOperand){value, .across = sum->column,
                                                             .is_walked = true, .in_second = true});
+  deriver->stream->operands.items[sum->values].guard = guard_of_value(deriver, value);
   return NULL;
 }
 
 static const char *derive_products(Deriver *deriver) {
   StreamPlan *stream = deriver->stream;
-  const char *refusal = stream->softmax ? derive_mapped(deriver, &deriver->score) : NULL;
   if (!stream->softmax) deriver->conditions = stream_unmask_weights(stream);
+  const char *refusal = derive_page_tests(deriver);
+  if (!refusal && stream->softmax) refusal = derive_mapped(deriver, &deriver->score);
   for (int i = 0; i < stream->sums.count && !refusal; i++)
     refusal = derive_mapped(deriver, &stream->sums.items[i].weight);
   for (int i = 0; i < deriver->values.count && !refusal; i++)

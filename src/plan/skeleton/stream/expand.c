@@ -47,8 +47,11 @@ static bool is_column(const TermList *reductions, const Symbol *axis) {
   for (int i = 0; i < reductions->count; i++) {
     const Term *reduction = reductions->items[i];
     if (!term_uses(reduction, axis)) continue;
-    FactorList factors =
-        term_factors(reduction->operands.items[0], (Factoring){.opens_quotients = true});
+    const Term *body = reduction->operands.items[0];
+    if (term_applies(body, OP_SELECT) && term_is_constant(body->operands.items[2], 0) &&
+        !term_uses(body->operands.items[0], axis))
+      body = body->operands.items[1];
+    FactorList factors = term_factors(body, (Factoring){.opens_quotients = true});
     for (int n = 0; n < factors.count; n++)
       if (factors.items[n].term->has_reduction && term_uses(factors.items[n].term, axis))
         return false;

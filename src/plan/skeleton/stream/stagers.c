@@ -15,6 +15,17 @@ static int add_axis(Arena *arena, Stager *stager, const Symbol *name, Axis axis,
   return stager->tiling.count - 1;
 }
 
+static void add_conditions(Operand *operand, const StreamOperand *own) {
+  if (own->paged) {
+    operand->read = own->paged->read;
+    operand->guard = own->paged->guard;
+    operand->lookups = own->paged->lookups;
+  }
+  if (!own->guard) return;
+  operand->guard = operand->guard ? term_binary(OP_AND, operand->guard, own->guard) : own->guard;
+  operand->term = term_select(own->guard, own->term, term_int(own->term->terms, operand->type, 0));
+}
+
 // Each operand has axes of its own, since two may pad one index to different widths.
 static int add_own_axis(Arena *arena, Stager *stager, Axis axis, int block, int operand) {
   const char *name = text_format(arena, "%s_%d", axis.symbol->name, operand);
@@ -37,6 +48,7 @@ static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int nu
                      .packing = 1,
                      .read = own->is_async ? own->term : NULL,
                      .is_zero_filled = true};
+  add_conditions(&operand, own);
   LIST_PUSH(arena, &operand.across, own->is_transposed ? down : across);
   LIST_PUSH(arena, &operand.down, own->is_transposed ? across : down);
   LIST_PUSH(arena, &operand.copy_order, operand.across.items[0]);

@@ -27,8 +27,10 @@ static void substitute_polys(PolyList *polys, const Table *replacements) {
 }
 
 void stream_substitute(StreamPlan *stream, const Table *replacements) {
-  for (int i = 0; i < stream->operands.count; i++)
+  for (int i = 0; i < stream->operands.count; i++) {
     substitute(&stream->operands.items[i].term, replacements);
+    substitute(&stream->operands.items[i].guard, replacements);
+  }
   for (int i = 0; i < stream->firsts.count; i++)
     substitute(&stream->firsts.items[i].handle, replacements);
   for (int i = 0; i < stream->sums.count; i++) {

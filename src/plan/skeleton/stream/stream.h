@@ -18,12 +18,14 @@
 typedef struct {
   const Term *term; // in the type that its tile holds
   const char *name;
+  const Term *guard; // its tile holds zeros for a key that fails this; or null
   Axis across;
   Axis depth; // of a row product's matrix, whose tile holds all of this too; else it has no symbol
   int width;  // that index's extent, padded with zeros
   bool is_walked;           // it goes by key, and not by row
   bool is_transposed;       // its tile's lines run along the keys, and not along `across`
-  bool is_async;            // it is a plain read of aligned lines
+  bool is_async;            // it is a read of aligned lines: a plain one, or `paged`
+  const Operand *paged;     // its read, guard and lookups, if it has those
   bool in_first, in_second; // the products that use it
   const Window *window;     // for UNIT_WGMMA
   int staged;               // on the other units, its number among its stager's operands

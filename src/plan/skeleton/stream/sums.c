@@ -5,6 +5,7 @@
 // 2. The maximum and the sums of exponentials about it become one running reduction (running.h).
 //
 // Without one, each sum's factors are just sorted into its weight and its values.
+#include "plan/analysis/intervals.h"
 #include "plan/analysis/rows.h"
 #include "plan/skeleton/stream/deriver.h"
 
@@ -31,10 +32,58 @@ static const Term *share_depth(Deriver *deriver, const Term *product) {
   return share_depth(deriver, product);
 }
 
+// A size that the end of a range never passes, or null.
+static const Poly *bound_of(const Term *end) {
+  if (end->kind == TERM_INDEX) return poly_host_bounds(end->index).high;
+  if (end->kind == TERM_CAST && end->type == TYPE_I64) return bound_of(end->operands.items[0]);
+  if (!term_applies(end, OP_MIN)) return NULL;
+  const Poly *bound = bound_of(end->operands.items[0]);
+  return bound ? bound : bound_of(end->operands.items[1]);
+}
+
+static bool is_from_arrays(Range range) { return range.start->has_read || range.end->has_read; }
+
+// `key < min(a, b)` is two conditions, and so is `max(a, b) <= key`.
+static void add_end(const Term *end, bool is_start, const Term *key, TermList *conditions) {
+  if (term_applies(end, is_start ? OP_MAX : OP_MIN)) {
+    add_end(end->operands.items[0], is_start, key, conditions);
+    add_end(end->operands.items[1], is_start, key, conditions);
+    return;
+  }
+  mask_add_conditions(is_start ? term_binary(OP_LESS_EQUAL, end, key)
+                               : term_binary(OP_LESS, key, end),
+                      true, conditions);
+}
+
+// A range from arrays is a mask, and the checks that its keys exist become one test of its ends.
+static const Term *share_key_of_range(Deriver *deriver, const Term *reduction,
+                                      TermList *conditions) {
+  Range range = term_range(reduction, 0);
+  const Term *body = reduction->operands.items[0];
+  int site = -1;
+  const Poly *extent = term_checked_size(body, range.symbol, &site);
+  bool is_checked = extent || term_interval(range.start).low < 0;
+  if (!extent) extent = bound_of(range.end);
+  if (!extent || (is_checked && (site < 0 || deriver->is_conditional)) ||
+      !term_is_safe(term_binary(OP_SUB, range.end, range.start)))
+    return refuse(deriver, NULL, "no size is known to hold the range of its keys");
+  Axis *key = &deriver->stream->key;
+  if (!key->symbol) *key = axis_create(deriver->key_name, extent);
+  if (extent != key->extent) return refuse(deriver, NULL, "its reductions run over different keys");
+  if (is_checked) derive_range_test(deriver, site, range_is_inside(range, extent));
+  add_end(range.start, true, term_index(body->terms, key->symbol->poly), conditions);
+  add_end(range.end, false, term_index(body->terms, key->symbol->poly), conditions);
+  body = derive_pages(deriver, term_replace_symbol(body, range.symbol, key->symbol->poly));
+  return term_is_safe(body) ? body
+                            : refuse(deriver, NULL, "keys outside a row's range may not exist");
+}
+
 // Returns the body over the shared key. A range that is not the whole axis becomes conditions.
 static const Term *share_key(Deriver *deriver, const Term *reduction, TermList *conditions) {
   Plan *plan = deriver->streamer->plan;
   Range range = term_range(reduction, 0);
+  if (reduction->bound.count == 1 && is_from_arrays(range))
+    return share_key_of_range(deriver, reduction, conditions);
   if (reduction->bound.count > 1 || range.start->kind != TERM_INDEX ||
       range.end->kind != TERM_INDEX)
     return refuse(deriver, NULL, "the keys are not one index with a range that sizes give");
@@ -55,6 +104,7 @@ static const Term *share_key(Deriver *deriver, const Term *reduction, TermList *
     if (!term_is_constant(ends[i], true)) LIST_PUSH(plan->arena, conditions, ends[i]);
   const Term *body =
       term_replace_symbol(reduction->operands.items[0], range.symbol, key->symbol->poly);
+  body = derive_pages(deriver, body);
   if (conditions->count && !term_is_safe(body))
     return refuse(deriver, NULL, "keys outside a row's range may not exist");
   return body;
@@ -141,6 +191,7 @@ typedef struct {
   FactorList outside;  // the sum
   const Term *rounded; // a factor that was opened although the program rounds it, or null
   const Term *kept;    // the condition of a `?:` that was opened, or null
+  const Term *guard;   // such a condition that the value stood under, or null
 } Sorted;
 
 static void multiply_by(const Term **product, Factor factor) {
@@ -157,23 +208,23 @@ static bool is_rounded(const Term *factor) {
          narrow_type(factor->operands.items[0]) == factor->type;
 }
 
-// Whether it is `kept ? weight : 0`, where the scores' mask makes the weight 0 anyway.
+// Whether it is `kept ? x : 0`, where the scores' mask makes the weight 0 anyway.
 static bool repeats_mask(const Deriver *deriver, const Term *factor) {
   if (!term_applies(factor, OP_SELECT) || !term_is_constant(factor->operands.items[2], 0))
     return false;
-  const Term *top = deriver->stream->softmax->top;
   TermList conditions = {0};
   mask_add_conditions(factor->operands.items[0], true, &conditions);
   for (int i = 0; i < conditions.count; i++)
     if (!LIST_HAS(&deriver->conditions, conditions.items[i])) return false;
-  return term_contains(factor->operands.items[1], top);
+  return true;
 }
 
 // Whether the sum has a key that is kept. The weights of a row that has none are NaN.
 static const Term *keeps_any(const Deriver *deriver, const Term *sum, const Term *kept) {
   const Axis *key = &deriver->stream->key;
   Range range = term_range(sum, 0);
-  const Term *first = term_replace_symbol(kept, key->symbol, range.start->index);
+  const Term *first =
+      is_from_arrays(range) ? kept : term_replace_symbol(kept, key->symbol, range.start->index);
   if (term_is_constant(first, true)) return first;
   const AxisList *axes = &deriver->streamer->axes;
   for (int i = 0; i < axes->count && range_extent(range); i++) {
@@ -195,8 +246,13 @@ static void sort_about_maximum(Deriver *deriver, const Term *product, TermList c
       LIST_PUSH(term_arena(product), &sorted->outside, factors.items[i]);
     } else if (!sorted->shift && (sorted->shift = about_maximum(deriver, factor, conditions))) {
       continue;
-    } else if (!sorted->shift && !sorted->kept && repeats_mask(deriver, factor)) {
+    } else if (!sorted->shift && !sorted->kept && repeats_mask(deriver, factor) &&
+               term_contains(factor, deriver->stream->softmax->top)) {
       sorted->kept = factor->operands.items[0];
+      if (is_value(deriver, factor)) sorted->guard = sorted->kept;
+      sort_about_maximum(deriver, factor->operands.items[1], conditions, sorted);
+    } else if (!sorted->guard && is_value(deriver, factor) && repeats_mask(deriver, factor)) {
+      sorted->guard = factor->operands.items[0];
       sort_about_maximum(deriver, factor->operands.items[1], conditions, sorted);
     } else if (is_rounded(factor) && term_contains(factor, deriver->stream->softmax->top)) {
       sorted->rounded = factor;
@@ -231,6 +287,9 @@ static const Term *derive_running_sum(Deriver *deriver, const Term *sum, const T
       (!deriver->streamer->has_16_bit_results ||
        (sorted.value && narrow_type(sorted.value) != narrow_type(sorted.rounded))))
     return refuse(deriver, sum, "its weights are rounded, and its values or results are not alike");
+  if (sorted.guard && (!sorted.value || term_varies_more(sorted.guard, sorted.value)))
+    return refuse(deriver, sum, "a value is left out for only some of the rows that share it");
+  deriver->guards_values |= sorted.guard || is_from_arrays(term_range(sum, 0));
   deriver->has_moved_factors |= sorted.outside.count > 0;
   const Term *handle;
   if (sorted.weight || sorted.value) {
@@ -243,9 +302,11 @@ static const Term *derive_running_sum(Deriver *deriver, const Term *sum, const T
   }
   // A total that has all but underflowed meets the shift that made it so, and not the sum.
   const Term *result = term_binary(OP_MUL, handle, term_with_factors(sorted.shift, sorted.outside));
-  if (!sorted.kept) return result;
-  return term_select(keeps_any(deriver, sum, sorted.kept), result,
-                     term_int(sum->terms, sum->type, 0));
+  const Term *zero = term_int(sum->terms, sum->type, 0);
+  if (sorted.kept) return term_select(keeps_any(deriver, sum, sorted.kept), result, zero);
+  Range range = term_range(sum, 0);
+  if (!is_from_arrays(range)) return result;
+  return term_select(term_binary(OP_LESS, range.start, range.end), result, zero);
 }
 
 // Tensor cores leave a term out by multiplying it by zero, which a range does not allow.
@@ -331,6 +392,7 @@ const char *derive_sums(Deriver *deriver) {
   for (int i = 0; i < stream->results.count; i++) {
     StreamResult *result = &stream->results.items[i];
     deriver->column = result->column;
+    derive_reach(deriver, result->effect);
     result->effect = term_rewrite(result->effect, derive_reduction, deriver);
   }
   if (deriver->refusal) return deriver->refusal;

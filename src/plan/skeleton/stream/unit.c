@@ -1,5 +1,6 @@
 // Which unit a stream runs on, and how its operands lie in their tiles.
 #include "base/integer.h"
+#include "plan/skeleton/contract/contraction.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum {
@@ -110,17 +111,30 @@ bool has_aligned_lines(Plan *plan, const Term *access, Axis along) {
 
 static int extent_of(Axis axis) { return (int)poly_interval(axis.extent).high; }
 
+// The operand as a read of aligned lines, each of which is looked up; or null.
+static const Operand *as_paged(Plan *plan, const StreamOperand *operand) {
+  Operand *paged = NEW(plan->arena, Operand);
+  *paged = (Operand){.term = operand->term, .type = operand->term->type};
+  operand_find_read(paged);
+  if (!paged->lookups.count || (paged->guard && paged->guard->has_check) ||
+      (paged->guard && term_uses(paged->guard, operand->across.symbol)) ||
+      operand_looks_up_along(paged, &(AxisList){(Axis *)&operand->across, 1, 0}))
+    return NULL;
+  return has_aligned_lines(plan, paged->read, operand->across) ? paged : NULL;
+}
+
 // Tensor cores read a walked tile either way round, so it lies as its array does.
 static void orient_operands(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   for (int i = 0; i < stream->operands.count; i++) {
     StreamOperand *operand = &stream->operands.items[i];
     operand->is_async = has_aligned_lines(streamer->plan, operand->term, operand->across);
-    operand->is_transposed = !operand->is_async && operand->is_walked &&
+    operand->is_transposed = !operand->is_async && operand->is_walked && !operand->guard &&
                              stream->unit != UNIT_SIMT &&
                              extent_of(operand->across) <= WIDEST_SUMS &&
                              has_aligned_lines(streamer->plan, operand->term, stream->key);
-    operand->is_async |= operand->is_transposed;
+    operand->paged = as_paged(streamer->plan, operand);
+    operand->is_async |= operand->is_transposed || operand->paged;
   }
 }
 
@@ -191,6 +205,8 @@ static const char *wgmma_obstacle(Streamer *streamer) {
   for (int i = 0; i < stream->operands.count; i++) {
     const StreamOperand *operand = &stream->operands.items[i];
     Axis tiled[] = {operand->across, stream_line_axis(stream, operand)};
+    if (operand->paged) return text_format(plan->arena, "%s is looked up", operand->name);
+    if (operand->guard) return text_format(plan->arena, "%s is masked", operand->name);
     if (!operand->is_async || !window_can_clip(operand->term, tiled[0].symbol) ||
         !window_can_clip(operand->term, tiled[1].symbol))
       return text_format(plan->arena, "%s is not a plain read of lines aligned to 16 bytes",
