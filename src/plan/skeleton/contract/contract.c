@@ -167,6 +167,24 @@ static void compute_others_first(Contraction *c) {
   }
 }
 
+// If the target interleaves the batch's matrices, each result would take a sector. They go to a
+// buffer instead, and the task that is returned carries them over.
+static Task *store_by_matrix(Contraction *c) {
+  const Task *task = c->task;
+  const Term *place = task_store(task)->store.place;
+  const Symbol *inner = read_contiguous_index(place, &c->axes[ROLE_BATCH]);
+  if (!inner || c->folds.count || c->further_effects.count || task->is_fallback ||
+      task->effect->kind != TERM_STORE || !contraction_can_buffer(c) || !contraction_is_large(c) ||
+      class_at_most(&c->plan->class, axes_find(&task->axes, inner)->extent, 3))
+    return NULL;
+  AxisList axes = contraction_used_axes(c, c->reduction);
+  if (axes.count != task->axes.count) return NULL;
+  const Term *buffer = add_buffer(c, "matrices", c->reduction->type, &axes);
+  c->task = task_like(c, task->name, axes, term_store(buffer, c->reduction));
+  return task_with(c->plan->arena, task, task->axes,
+                   term_replace(task->effect, c->reduction, buffer));
+}
+
 const Term *contraction_add_parts(const Contraction *c, const char *suffix, Type type, Axis part,
                                   const AxisList *axes) {
   AxisList all = {0};
@@ -477,5 +495,10 @@ const char *contract_plan(Offer *offer, Group *group) {
   }
   compute_others_first(&c);
   contraction_adopt_epilogue(&c, &epilogue);
-  return choose_and_adopt(offer, &c);
+  Task *carrier = store_by_matrix(&c);
+  refusal = choose_and_adopt(offer, &c);
+  if (refusal || !carrier) return refusal;
+  group_remark(plan, group, "A further launch interleaves its matrices.");
+  LIST_PUSH(plan->arena, &group->after, plan_helper(offer, &c, carrier));
+  return NULL;
 }

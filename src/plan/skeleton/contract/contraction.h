@@ -345,6 +345,9 @@ Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidat
 // Decides whether the results of tensor cores change hands. It needs the layout and the windows.
 void candidate_plan_exchange(const Contraction *contraction, Candidate *candidate);
 int64_t candidate_exchange_bytes(const Candidate *candidate);
+bool contraction_has_misaligned_rows(const Contraction *contraction); // in its target
+// The traffic, for each result, that cutting such rows into tiles adds.
+double candidate_cutting_bytes(const Contraction *contraction, const Candidate *candidate);
 
 // ---- Packing (pack.c) ----
 

@@ -65,6 +65,7 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
     stalling = fmin(stalling, STAGGERED_RESULTS);
   double burst = c->folds.count ? 0 : 1 + stalling / STALLING_RESULTS;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
+  bytes += rows * columns * candidate_cutting_bytes(c, candidate);
   double starving = starvation(c, candidate, blocks);
   for (int i = 0; i < c->operands.count; i++) {
     const Operand *operand = &candidate->contract.operands.items[i];
@@ -165,4 +166,57 @@ void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candi
     list->items[i] = list->items[i - 1];
     list->items[i - 1] = *candidate;
   }
+}
+
+// Whether a tile's results lie apart from each other, as each phase of a transposed convolution's
+// do.
+static bool stores_apart(const Group *group) {
+  const Term *place = effect_store(group->contract->effect)->store.place;
+  bool is_strided = false;
+  for (int i = 0; i < group->tiling.count; i++) {
+    const Symbol *fastest = dimension_fastest(&group->contract->dimensions.items[i])->symbol;
+    if (group->tiling.items[i].block == 1 || !term_uses(place, fastest)) continue;
+    const Poly *step = access_step(place, fastest);
+    if (!step || access_is_contiguous(place, fastest)) return false;
+    is_strided = true;
+  }
+  return is_strided;
+}
+
+// The time for one block to fetch its operands' tiles from the L2 cache.
+static double staging_seconds(const Target *target, const ContractPlan *contract,
+                              const Tiling *tiling) {
+  double bytes = 0;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE || operand->is_fixed) continue;
+    bytes += operand_stored_bytes(operand) * axis_numbers_points(tiling, &operand->down) *
+             axis_numbers_points(tiling, &operand->across);
+  }
+  return cost_of_bytes(target, bytes * contract->steps) * target->multiprocessors /
+         MEASURED.tile_speedup;
+}
+
+double candidate_whole_seconds(const Contraction *c, const Candidate *candidate) {
+  const Target *target = &c->plan->target;
+  double each = staging_seconds(target, &candidate->contract, &candidate->tiling);
+  return fmax(candidate->seconds,
+              each * candidate->contract.demand.blocks / target->multiprocessors);
+}
+
+// Its tiles were chosen by this demand, which leaves out what only the epilogue reads.
+void contract_price(Pricer *pricer) {
+  const ContractPlan *contract = pricer->group->contract;
+  Demand demand = contract->demand;
+  demand.block_seconds = fmax(demand.block_seconds / MEASURED.sustained_share[contract->unit],
+                              staging_seconds(pricer->target, contract, &pricer->group->tiling));
+  demand.memory_seconds =
+      fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
+  if (stores_apart(pricer->group)) {
+    const Tensor *target = effect_store(contract->effect)->store.place->read.tensor;
+    demand.memory_seconds +=
+        cost_of_bytes(pricer->target, pricer->written / type_bytes(target->type) * SECTOR_BYTES);
+  }
+  if (pricer_blocks(pricer) <= 0) demand.blocks = 0;
+  pricer_add(pricer, demand);
 }

@@ -82,6 +82,24 @@ void candidate_plan_exchange(const Contraction *c, Candidate *candidate) {
   contract->exchange = (Exchange){columns, lead, count_aligned(c, candidate, widest)};
 }
 
+bool contraction_has_misaligned_rows(const Contraction *c) {
+  return class_align_rows(&c->plan->class, task_target(c->task), WIDEST_ACCESS) < WIDEST_ACCESS;
+}
+
+// Two blocks each write a part of the sector between them, and L2 fetches it to merge the parts.
+double candidate_cutting_bytes(const Contraction *c, const Candidate *candidate) {
+  enum { BYTES_AT_ENDS = 150 }; // what that costs on an H100
+  const Exchange *exchange = &candidate->contract.exchange;
+  if (!exchange->columns || exchange->lead < exchange->columns ||
+      !contraction_has_misaligned_rows(c))
+    return 0;
+  int block = candidate->tiling.items[candidate_axes(c, candidate, ROLE_COLUMN).items[0]].block;
+  // Whole rows leave an eighth faster there from four warps than from eight.
+  bool is_gentle = block >= contraction_points(c, ROLE_COLUMN) &&
+                   layout_threads(&candidate->layout) <= WARPGROUP_THREADS;
+  return (is_gentle ? 0.5 : 1) * BYTES_AT_ENDS / block;
+}
+
 int64_t candidate_exchange_bytes(const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
   if (!contract->exchange.columns) return 0;

@@ -125,6 +125,27 @@ bool contraction_is_large(const Contraction *c) {
   return knobs_get(c->pinned, KNOB_UNIT, NULL, UNIT_SIMT) != UNIT_SIMT || has_many_products(c);
 }
 
+// Whether neighbouring results share what they read, which they do not if the stride is as large as
+// the number of taps.
+static bool has_overlapping_windows(const Contraction *c, const Operand *operand) {
+  const Term *read = term_main_read(operand->term);
+  const AxisList *side = &c->axes[operand->side], *reduced = &c->axes[ROLE_REDUCED];
+  for (int d = 0; read && d < read->read.tensor->rank; d++) {
+    const Poly *subscript = read->read.subscripts[d];
+    if (indices_in(subscript) < 2) continue;
+    int64_t stride = 0, taps = INT64_MAX;
+    for (int i = 0; i < side->count; i++) {
+      const Poly *step = poly_coefficient(subscript, side->items[i].symbol);
+      if (step && poly_uses(subscript, side->items[i].symbol)) poly_is_int(step, &stride);
+    }
+    for (int i = 0; i < reduced->count; i++)
+      if (poly_uses(subscript, reduced->items[i].symbol))
+        poly_is_int(reduced->items[i].extent, &taps);
+    if (indices_in(subscript) > 2 || taps > stride) return true;
+  }
+  return false;
+}
+
 bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   enum { LEAST_REUSE = 256 };
   double uses = (double)contraction_points(c, other_side(operand->side));
@@ -133,7 +154,9 @@ bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
     if (!term_uses(operand->term, axis->symbol))
       uses *= (double)contraction_extent(c, axis->extent, ROLE_BATCH);
   }
-  return (term_has_window(operand->term) || picks_matrix(c, operand) || uses > LEAST_REUSE) &&
+  bool is_interleaved = operand_contiguous_index(c, operand, ROLE_BATCH) != NULL;
+  return (has_overlapping_windows(c, operand) || picks_matrix(c, operand) || is_interleaved ||
+          uses > LEAST_REUSE) &&
          has_many_products(c);
 }
 
