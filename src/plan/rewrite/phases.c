@@ -18,6 +18,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "plan/analysis/factors.h"
 #include "plan/analysis/tma.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
@@ -54,24 +55,65 @@ static const Term *with_condition(const Term *mask, const Term *condition) {
   return has_condition(mask, condition) ? mask : term_binary(OP_AND, condition, mask);
 }
 
-// The same sum, with a mask that says in so many words that its reads are inside their arrays. They
+static const Term *with_edges_of(const Term *mask, const Term *read) {
+  for (int d = 0; d < read->read.tensor->rank; d++)
+    if (!poly_as_symbol(read->read.subscripts[d]))
+      mask = with_condition(
+          mask, term_is_within(read->terms, read->read.subscripts[d], read->read.tensor->dims[d]));
+  return mask;
+}
+
+static const Term *guard_all_edges(const Term *term, void *context) {
+  (void)context;
+  const Term *const *parts = term->operands.items;
+  if (!term_applies(term, OP_SELECT) || parts[0]->has_read) return term;
+  const Term *read = parts[1]->kind == TERM_CAST ? parts[1]->operands.items[0] : parts[1];
+  if (read->kind != TERM_READ) return term;
+  return term_select(with_edges_of(parts[0], read), parts[1], parts[2]);
+}
+
+// An index that both sides of a comparison have would tie it to both operands.
+static const Term *cancel_indices(const Term *term, void *context) {
+  (void)context;
+  const Term *const *sides = term->operands.items;
+  if (!term_applies(term, OP_LESS) || sides[0]->kind != TERM_INDEX || sides[1]->kind != TERM_INDEX)
+    return term;
+  const Poly *gap = poly_sub(sides[1]->index, sides[0]->index);
+  return gap->symbols.count < term->symbols.count
+             ? term_less(term->terms, poly_int(gap->algebra, 0), gap)
+             : term;
+}
+
+// The same sum, with masks that say in so many words that its reads are inside their arrays. They
 // can then be read ahead, also for the points that a split adds past the end.
 static const Term *with_edges(const Term *sum, void *context) {
-  (void)context;
-  if (!is_masked_sum(sum)) return sum;
+  if (sum->kind != TERM_REDUCE) return sum;
+  if (!is_masked_sum(sum)) return term_rewrite(sum, guard_all_edges, context);
   const Term *const *body = sum->operands.items[0]->operands.items;
-  const Term *mask = body[0];
-  TermList parts = term_certain_subterms(body[1]);
-  for (int i = 0; i < parts.count && !body[1]->has_check; i++) {
-    const Term *read = parts.items[i];
-    if (read->kind != TERM_READ || term_varies_more(read, body[1])) continue;
-    for (int d = 0; d < read->read.tensor->rank; d++)
-      if (!poly_as_symbol(read->read.subscripts[d]))
-        mask = with_condition(
-            mask, term_is_within(sum->terms, read->read.subscripts[d], read->read.tensor->dims[d]));
-  }
-  return term_named(term_reduce(MONOID_SUM, term_ranges(sum), term_select(mask, body[1], body[2])),
+  const Term *mask = term_rewrite(body[0], cancel_indices, context);
+  const Term *value = term_rewrite(body[1], guard_all_edges, context);
+  TermList parts = term_certain_subterms(value);
+  for (int i = 0; i < parts.count && !value->has_check; i++)
+    if (parts.items[i]->kind == TERM_READ && !term_varies_more(parts.items[i], value))
+      mask = with_edges_of(mask, parts.items[i]);
+  return term_named(term_reduce(MONOID_SUM, term_ranges(sum), term_select(mask, value, body[2])),
                     sum->name);
+}
+
+typedef struct {
+  const Poly *(*change)(const Poly *poly, const void *context);
+  const void *context;
+} PolyChange;
+
+static const Term *change_polys(const Term *term, void *context) {
+  const PolyChange *how = context;
+  if (term->kind == TERM_INDEX)
+    return term_index(term->terms, how->change(term->index, how->context));
+  if (term->kind != TERM_READ) return term;
+  const Poly *subscripts[MAX_RANK];
+  for (int d = 0; d < term->read.tensor->rank; d++)
+    subscripts[d] = how->change(term->read.subscripts[d], how->context);
+  return term_read(term->terms, term->read.tensor, subscripts);
 }
 
 // The sum with its range number `tap` walked by a new index. `value` gives the old from the new,
@@ -92,6 +134,81 @@ static const Term *with_tap(const Term *sum, int tap, Axis axis, const Poly *val
   return term_named(term_reduce(MONOID_SUM, ranges, body), sum->name);
 }
 
+// ---- Walking the filter ----
+
+// A sum's index `step * index + rest` as a subscript of a short dimension.
+typedef struct {
+  int range;
+  int64_t step;
+  const Poly *subscript;
+  Axis tap;
+} Filter;
+
+static bool subscripts_filter(Plan *plan, const Term *sum, const Term *read, int d,
+                              Filter *filter) {
+  enum { MOST_TAPS = 256 };
+  const Poly *subscript = read->read.subscripts[d], *size = read->read.tensor->dims[d];
+  for (int i = 0; i < sum->bound.count; i++) {
+    const Poly *extent = range_extent(term_range(sum, i));
+    const Poly *step = poly_coefficient(subscript, sum->bound.items[i]);
+    if (!extent || !step || !poly_is_int(step, &filter->step) || !filter->step) continue;
+    const Poly *rest = poly_sub(subscript, poly_mul(step, sum->bound.items[i]->poly));
+    int64_t taps;
+    if (poly_is_host(rest) || poly_uses_any(rest, &sum->bound) ||
+        llabs(filter->step) > MOST_PHASES || class_at_most(&plan->class, extent, SMALL_REDUCTION) ||
+        class_at_most(&plan->class, poly_sub(extent, poly_mul_int(size, 2)), 0) ||
+        !class_require_constant(&plan->class, size, MOST_TAPS, &taps) || taps < 1)
+      return false;
+    *filter = (Filter){i, filter->step, subscript,
+                       axis_create(sum->bound.items[i]->name, poly_int(plan->algebra, taps))};
+    return true;
+  }
+  return false;
+}
+
+// A read with no check lies inside its array, so the guard around it fails wherever it would not.
+static bool find_filter(Plan *plan, const Term *sum, Filter *filter) {
+  if (sum->kind != TERM_REDUCE || sum->monoid != MONOID_SUM || !term_is_safe(sum)) return false;
+  FactorList factors = term_factors(sum->operands.items[0], (Factoring){0});
+  for (int i = 0; i < factors.count; i++) {
+    const Term *factor = factors.items[i].term;
+    if (!term_applies(factor, OP_SELECT) || !term_is_constant(factor->operands.items[2], 0))
+      continue;
+    TermList parts = term_certain_subterms(factor->operands.items[1]);
+    for (int n = 0; n < parts.count; n++)
+      for (int d = 0; parts.items[n]->kind == TERM_READ && d < parts.items[n]->read.tensor->rank;
+           d++)
+        if (!term_varies_more(parts.items[n], factor) &&
+            subscripts_filter(plan, sum, parts.items[n], d, filter))
+          return true;
+  }
+  return false;
+}
+
+static const Poly *by_tap(const Poly *poly, const void *context) {
+  const Filter *filter = context;
+  const Poly *gap = poly_sub(poly, filter->subscript);
+  return poly_is_host(gap) ? poly_add(gap, filter->tap.symbol->poly) : poly;
+}
+
+// `sum[w](X[w] * (F[x - 2 * w] ?? 0))` has a term only for each element of F.
+static const Term *walk_filter(const Term *sum, void *context) {
+  Plan *plan = context;
+  Filter filter;
+  if (!plan_may(plan, LIBERTY_REWORKING) || !find_filter(plan, sum, &filter)) return sum;
+  plan->taken |= LIBERTY_REWORKING;
+  Terms *terms = sum->terms;
+  const Poly *walked = poly_mul_int(sum->bound.items[filter.range]->poly, filter.step);
+  const Poly *lead = poly_sub(filter.tap.symbol->poly, poly_sub(filter.subscript, walked));
+  if (filter.step < 0) lead = poly_mul_int(lead, -1);
+  const Term *is_tap =
+      term_binary(OP_EQUAL, term_index(terms, poly_mod_int(lead, llabs(filter.step))),
+                  term_int(terms, TYPE_I64, 0));
+  sum = term_rewrite(sum, change_polys, &(PolyChange){by_tap, &filter});
+  sum = with_tap(sum, filter.range, filter.tap, poly_div_int(lead, llabs(filter.step)), is_tap);
+  return walk_filter(sum, context);
+}
+
 // ---- Skipping taps ----
 
 static const Atom *as_small_remainder(const Poly *poly, int64_t *stride) {
@@ -103,7 +220,7 @@ static const Atom *as_small_remainder(const Poly *poly, int64_t *stride) {
 }
 
 static bool match_congruence(const Term *sum, const Term *condition, Congruence *found) {
-  if (!term_applies(condition, OP_EQUAL)) return false;
+  if (!term_applies(condition, OP_EQUAL) && !term_applies(condition, OP_NOT_EQUAL)) return false;
   const Term *const *sides = condition->operands.items;
   const Term *left = sides[term_is_constant(sides[0], 0)];
   if (left->kind != TERM_INDEX || !term_is_constant(sides[left == sides[0]], 0)) return false;
@@ -141,8 +258,9 @@ static const Term *skip_taps(const Term *term, void *context) {
   int64_t inverse = 1;
   while ((found.step / common % period * inverse + 1) % period) inverse++;
   const Poly *first = poly_mod_int(poly_mul_int(poly_div_int(found.rest, common), inverse), period);
-  const Term *any_fits = term_binary(OP_EQUAL, term_index(terms, poly_mod_int(found.rest, common)),
-                                     term_int(terms, TYPE_I64, 0));
+  const Term *any_fits =
+      term_binary(found.condition->op, term_index(terms, poly_mod_int(found.rest, common)),
+                  term_int(terms, TYPE_I64, 0));
   Range range = term_range(term, found.tap);
   Axis tap = axis_create(range.symbol->name, poly_ceil_div_int(range_extent(range), period));
   const Term *sum = term_reduce(MONOID_SUM, term_ranges(term),
@@ -270,17 +388,9 @@ typedef struct {
   const Symbol *position;
 } Moved;
 
-static const Poly *moved_poly(const Moved *moved, const Poly *poly) {
+static const Poly *moved_poly(const Poly *poly, const void *context) {
+  const Moved *moved = context;
   return poly_uses(poly, moved->position) ? poly_add(poly_sub(poly, moved->old), moved->new) : poly;
-}
-
-static const Term *move_subscript(const Term *term, void *moved) {
-  if (term->kind == TERM_INDEX) return term_index(term->terms, moved_poly(moved, term->index));
-  if (term->kind != TERM_READ) return term;
-  const Poly *subscripts[MAX_RANK];
-  for (int d = 0; d < term->read.tensor->rank; d++)
-    subscripts[d] = moved_poly(moved, term->read.subscripts[d]);
-  return term_read(term->terms, term->read.tensor, subscripts);
 }
 
 // A phase that is contiguous in the target is worth further taps, since its results would
@@ -302,7 +412,7 @@ static const Term *share_taps(const Term *sum, Split split, bool is_contiguous) 
   Moved moved = {poly_add(split.position.symbol->poly, reach.offset),
                  poly_add(split.position.symbol->poly, poly_add_int(tap.symbol->poly, offsets.low)),
                  split.position.symbol};
-  sum = term_rewrite(sum, move_subscript, &moved);
+  sum = term_rewrite(sum, change_polys, &(PolyChange){moved_poly, &moved});
   return with_edges(with_tap(sum, reach.tap, tap, poly_div_int(value, reach.step), is_tap), NULL);
 }
 
@@ -350,7 +460,7 @@ static void split_task(Task *task, void *context) {
   Plan *plan = context;
   if (!task->effect->has_reduction) return;
   Task split = *task;
-  split.effect = term_rewrite(task->effect, skip_taps, NULL);
+  split.effect = term_rewrite(term_rewrite(task->effect, walk_filter, plan), skip_taps, NULL);
   bool has_skipped = split.effect != task->effect;
   SplitList splits = split_axes(plan, &split);
   bool may_rework = splits.count && plan_may(plan, LIBERTY_REWORKING);
