@@ -10,6 +10,7 @@ import formats
 import forms
 import formulas
 import numpy as np
+import ragged
 import sorts
 import spellings
 from expressions import at
@@ -62,6 +63,8 @@ STEPS = (
     *(*[forms.conditional] * 3, forms.product, forms.shrinking, *[forms.table_filter] * 2),
     *(forms.array_function, forms.softmax_attention),
     *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
+    *(ragged.grouped_product, ragged.experts, ragged.product_over_ranges, ragged.masked_product),
+    *(ragged.interleaved_product, *[ragged.spread_convolution] * 2, ragged.cached_attention),
 )
 
 
