@@ -327,8 +327,7 @@ static void trace_loop(Tracer *tracer, const Instruction *loop) {
 }
 
 static void trace_branch(Tracer *tracer, const Instruction *branch) {
-  if (branch->branch.is_rare) return;
-  LaneMask yes = may_be(tracer, branch->branch.condition, true);
+  LaneMask yes = branch->branch.is_rare ? 0 : may_be(tracer, branch->branch.condition, true);
   LaneMask no = may_be(tracer, branch->branch.condition, false), returned = tracer->returned;
   trace_value(tracer, branch->branch.condition);
   trace_block(tracer, &branch->branch.yes, yes);

@@ -5,13 +5,17 @@ __device__ inline unsigned hd_shared_address(const void *pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-// Starts copying BYTES at from[further] to shared memory, or zeros if they do not exist.
-template <int BYTES, class T>
+// Starts copying BYTES at from[further] to shared memory, or zeros if they do not exist. With
+// LOOKS_AHEAD, the L2 cache fetches all the 256 bytes around them, which device memory prefers.
+template <int BYTES, bool LOOKS_AHEAD = false, class T>
 __device__ inline void hd_copy_async(void *to, const T *from, bool exists, long long further = 0) {
   from += further;
 #if __CUDA_ARCH__ >= 800
   const unsigned address = hd_shared_address(to), bytes = exists ? BYTES : 0;
-  if constexpr (BYTES == 16)
+  if constexpr (LOOKS_AHEAD)
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+                 "r"(bytes) : "memory");
+  else if constexpr (BYTES == 16)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(bytes) : "memory");
   else

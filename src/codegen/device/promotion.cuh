@@ -12,7 +12,7 @@ __device__ inline void hd_split(unsigned (&pieces)[PIECES][4], int slot, float l
   }
 }
 
-// Each of these takes a float, or an array of them of any rank.
+// Takes a float, or an array of them of any rank.
 __device__ inline bool hd_are_finite(float x) { return fabsf(x) <= 0x1.fffffep127f; }
 template <class Row, int COUNT> __device__ inline bool hd_are_finite(const Row (&rows)[COUNT]) {
   bool all = true;
@@ -21,31 +21,28 @@ template <class Row, int COUNT> __device__ inline bool hd_are_finite(const Row (
   return all;
 }
 
-__device__ inline bool hd_are_nan(float x) { return x != x; }
-template <class Row, int COUNT> __device__ inline bool hd_are_nan(const Row (&rows)[COUNT]) {
+template <class Array> __device__ inline bool hd_warp_is_finite(const Array &values) {
+  return !__ballot_sync(~0u, !hd_are_finite(values));
+}
+
+template <int COUNT> __device__ inline bool hd_are_nan(const float (&values)[COUNT]) {
   bool all = true;
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) all &= hd_are_nan(rows[i]);
+  for (int i = 0; i < COUNT; i++) all &= values[i] != values[i];
   return all;
 }
 
-// Keeps the totals in local memory, since registers are short: ptxas cannot see that threadIdx.y is
-// 0. A new sum starts in the place of each that is not finite, and the others become NaN.
-__device__ inline void hd_begin_again(float &total, float &kept) {
-  (&kept)[threadIdx.y] = total;
-  total = hd_are_finite(total) ? __uint_as_float(0x7fffffff) : 0.0f;
-}
-template <class Row, int COUNT>
-__device__ inline void hd_begin_again(Row (&totals)[COUNT], Row (&kept)[COUNT]) {
+// Starts a new sum for each total that is not finite, and makes the other sums NaN.
+template <int COUNT>
+__device__ inline void hd_begin_again(const float (&totals)[COUNT], float (&sums)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) hd_begin_again(totals[i], kept[i]);
+  for (int i = 0; i < COUNT; i++)
+    sums[i] = hd_are_finite(totals[i]) ? __uint_as_float(0x7fffffff) : 0.0f;
 }
 
-__device__ inline void hd_end_again(float &total, float kept) {
-  if (hd_are_finite(kept)) total = kept;
-}
-template <class Row, int COUNT>
-__device__ inline void hd_end_again(Row (&totals)[COUNT], const Row (&kept)[COUNT]) {
+template <int COUNT>
+__device__ inline void hd_end_again(float (&totals)[COUNT], const float (&sums)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; i++) hd_end_again(totals[i], kept[i]);
+  for (int i = 0; i < COUNT; i++)
+    if (!hd_are_finite(totals[i])) totals[i] = sums[i];
 }

@@ -93,6 +93,11 @@ const Measured MEASURED = {
     .sort.run_bytes = 96,
 };
 
+// Where there is a newer instruction, it alone has the whole rate.
+double cost_of_mma_share(const Target *target, bool is_f64) {
+  return (target->sm == 90 || target->sm == 100) && !is_f64 ? 0.62 : 0.9;
+}
+
 double cost_of_bytes(const Target *target, double bytes) {
   return bytes / (MEASURED.memory_share * target->bytes_per_second);
 }

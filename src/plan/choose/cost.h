@@ -139,6 +139,8 @@ Price cost_of_launch(const Target *target, const Demand *demand);
 
 // The time for two kinds of work that go on side by side, in staggered blocks.
 double cost_overlapped(double seconds, double others);
+// The share of the tensor cores' peak that mma.sync can reach.
+double cost_of_mma_share(const Target *target, bool is_f64);
 // The time to stream bytes to or from device memory.
 double cost_of_bytes(const Target *target, double bytes);
 // How many times longer that takes, if a multiprocessor has only so many on their way at once.

@@ -3,9 +3,7 @@
 
 Pin *grouping_launch_pin(const Grouping *grouping, const Task *task) {
   Pin *pin = task->effect && grouping->heeds_pins ? pins_find(grouping->pins, task) : NULL;
-  for (int knob = 0; pin && knob < KNOB_COUNT; knob++)
-    if (knob_shapes_launch(knob) && knobs_has(&pin->knobs, knob)) return pin;
-  return NULL;
+  return pin && knobs_shape_launch(&pin->knobs) ? pin : NULL;
 }
 
 bool offer_is_pinned(const Offer *offer, const Task *task) {

@@ -25,7 +25,7 @@ void names_suggest(Diagnostics *diagnostics, const char *name, const Names *name
 // Whether `name` is one of `names`, or several joined by underscores as a merged axis is. With
 // `allows_suffix`, one of them followed by anything will do, as a skeleton's own buffer is named.
 static bool is_made_of(const char *name, const Names *names, bool allows_suffix, int parts) {
-  // Attention with no index for its queries is given one, `j_row`.
+  // Attention with no index for its queries is given one, `j_row`, and so may be a lone vector.
   if (parts > 1 && text_equal(name, "row")) return true;
   for (int i = 0; parts <= 2 * MAX_RANK && i < names->count; i++) {
     size_t length = strlen(names->items[i]);

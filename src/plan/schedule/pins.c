@@ -3,6 +3,12 @@
 
 #include "plan/schedule/names.h"
 
+bool knobs_shape_launch(const Knobs *knobs) {
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knobs_has(knobs, (Knob)knob) && knob_shapes_launch((Knob)knob)) return true;
+  return false;
+}
+
 bool knob_shapes_launch(Knob knob) {
   return knob != KNOB_INLINE && knob != KNOB_MATERIALIZE && knob != KNOB_STRIPS;
 }

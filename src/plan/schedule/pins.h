@@ -35,6 +35,7 @@ bool pins_check_honoured(Arena *arena, const Pins *pins);
 
 // Whether a knob is about a launch, and not about where a temporary lives.
 bool knob_shapes_launch(Knob knob);
+bool knobs_shape_launch(const Knobs *knobs); // whether any of them does
 // `block(i=64, j=64)`.
 const char *knob_text(Arena *arena, const Knobs *knobs, Knob knob);
 ScheduleDirective knob_directive(Arena *arena, const Knobs *knobs, Knob knob);

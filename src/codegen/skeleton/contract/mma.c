@@ -1,9 +1,10 @@
 // The engine for mma.sync. For each slice of the reduction, a warp loads fragments of 16 rows and
 // of 16 columns from the shared tiles, and multiplies every pair of them.
 //
-// An operand that is not staged goes from global memory, through its prologue, into the fragments.
-// A thread then wants its points of a step side by side, so each of the four that share a line
-// takes a quarter of the step. A sum does not mind that order, if both operands follow it.
+// An operand that skips its tile goes from global memory or a raw tile, through its prologue, into
+// the fragments. A thread then wants its points of a step side by side, so each of the four that
+// share a line takes a quarter of the step. A sum does not mind that order, if both operands follow
+// it.
 #include "codegen/skeleton/contract/engines.h"
 #include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/pipeline.h"
@@ -25,8 +26,9 @@ typedef struct {
 typedef struct {
   Engine engine;
   Pipeline pipeline;
-  Fragments sides[2]; // the tall one first
-  Memory *totals;     // [16 tall lines][8 wide ones][register]
+  Fragments sides[2];  // the tall one first
+  Memory *totals;      // [16 tall lines][8 wide ones][register]
+  Promotion promotion; // if the plan has a step scale
 } Mma;
 
 // Elements of one or two bytes come packed in words, four matrices to an instruction.
@@ -40,8 +42,8 @@ static int elements_per_register(const ContractPlan *plan) {
 }
 
 static bool takes_quarters(const ContractPlan *plan) {
-  return plan->operands.items[0].staging == STAGING_NONE ||
-         plan->operands.items[1].staging == STAGING_NONE;
+  return operand_skips_tile(&plan->operands.items[0]) ||
+         operand_skips_tile(&plan->operands.items[1]);
 }
 
 // ---- Loading ----
@@ -179,18 +181,20 @@ static void multiply(const Engine *engine, const Tile *step, const Poly *slice, 
 
 static void multiply_and_promote(const Engine *engine, const Tile *step, const Poly *slice,
                                  const Poly *set) {
-  (void)slice;
   const Mma *mma = (const Mma *)engine;
   Builder *b = step->b;
-  Promotion promotion = promotion_create(step, mma->totals);
+  const Promotion *promotion = &mma->promotion;
+  build_if(b, value_less(b, slice, build_int(b, 1)));
+  promotion_begin_step(promotion, step->step);
+  build_end(b);
   const Poly *number = build_slot(b, "fragment", mma->sides[1].count);
   build_for_slot(b, number);
   split_fragment(b, &mma->sides[1], set, number);
   build_end(b);
-  Memory *latest = promotion_open(&promotion, value_int(b, TYPE_F32, 0));
-  split_fragment(b, &mma->sides[0], set, promotion.band);
-  multiply_row(mma, set, promotion.band, latest);
-  promotion_close(&promotion, latest);
+  Memory *latest = promotion_open(promotion, value_int(b, TYPE_F32, 0));
+  split_fragment(b, &mma->sides[0], set, promotion->band);
+  multiply_row(mma, set, promotion->band, latest);
+  promotion_close(promotion, step, latest);
 }
 
 // ---- The kernel ----
@@ -278,12 +282,16 @@ void mma_lower(const Lowering *lowering) {
   Mma mma = {.engine = {"slice", build_int(b, slices), load,
                         plan->step_scale ? multiply_and_promote : multiply, NULL},
              .pipeline = pipeline_create(&tile, slices, true)};
-  if (takes_quarters(plan)) mma.engine.begin_step = load_quarters;
+  if (takes_quarters(plan)) {
+    mma.engine.begin_step = load_quarters;
+    mma.pipeline.sets = 1;
+  }
   int tall = contract_tall_side(plan) == ROLE_COLUMN;
   for (int i = 0; i < 2; i++) mma.sides[i ^ tall] = declare_fragments(&mma.pipeline, i);
   Type type = tensor_cores_total_type(plan);
   PolyList dims = POLYS(mma.sides[0].count, poly_mul_int(mma.sides[1].count, 2), build_int(b, 4));
   mma.totals = build_registers(b, "total", type, dims, value_int(b, type, 0));
+  if (plan->step_scale) mma.promotion = promotion_create(&tile, &mma.pipeline.steps, mma.totals);
   pipeline_run(&mma.pipeline, &mma.engine);
   promotion_recompute(&tile, &mma.pipeline.steps, mma.totals);
   if (plan->exchange.columns)

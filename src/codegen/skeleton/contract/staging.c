@@ -21,8 +21,12 @@ static Memory *declare_tile(const Tile *tile, const Operand *operand) {
   if (tile->plan->stages > 1)
     LIST_PUSH(arena, &dims, build_constant(b, "STAGES", tile->plan->stages));
   LIST_PUSH(arena, &dims, tile_points(tile, &operand->down));
-  LIST_PUSH(arena, &dims, poly_add_int(tile_points(tile, &operand->across), operand->pad));
-  return build_shared(b, operand_name(arena, operand, "tile"), operand->type, dims, WIDEST_COPY);
+  LIST_PUSH(
+      arena, &dims,
+      poly_add_int(poly_div_int(tile_points(tile, &operand->across), operand_tile_packing(operand)),
+                   operand->pad));
+  return build_shared(b, operand_name(arena, operand, "tile"), operand_tile_type(operand), dims,
+                      WIDEST_COPY);
 }
 
 // Where run `number` starts along the axis at `place` in the copy's order.
@@ -73,7 +77,14 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
 
 const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buffer,
                            const Poly *line, const Poly *column) {
-  column = swizzle_column(stage->operand->swizzle, line, column);
+  const Operand *operand = stage->operand;
+  const Poly *part = line;
+  column = poly_div_int(column, operand_tile_packing(operand));
+  if (operand->swizzled_parts)
+    part =
+        poly_add(poly_mul_int(line, operand->swizzled_parts),
+                 poly_div_int(column, (int64_t)operand->swizzle.chunk * operand->swizzle.period));
+  column = swizzle_column(operand->swizzle, part, column);
   return value_element(tile->b, stage->memory,
                        tile->plan->stages > 1 ? POLYS(buffer, line, column) : POLYS(line, column));
 }
@@ -134,7 +145,8 @@ Scope *stage_carried(const Tile *step, const Stage *stage) {
   return scope;
 }
 
-Scope *stage_load(const Tile *step, const Stage *stage) {
+// `raw` is the operand's packed element, if the thread has that already.
+static Scope *load_run(const Tile *step, const Stage *stage, const Value *raw) {
   const Operand *operand = stage->operand;
   Arena *arena = builder_arena(step->b);
   Patch patch = patch_create(step->scope, stage->run);
@@ -149,9 +161,12 @@ Scope *stage_load(const Tile *step, const Stage *stage) {
     else
       tile_bind_clamped(step, patch.scope, axis, spot_of(stage, i));
   }
+  if (raw) scope_bind_value(patch.scope, operand->packed_read, raw);
   patch_load(&patch, TERMS(operand->term));
   return patch.scope;
 }
+
+Scope *stage_load(const Tile *step, const Stage *stage) { return load_run(step, stage, NULL); }
 
 void stage_carry(const Tile *step, const Stage *stage) {
   Scope *loaded = stage_load(step, stage);
@@ -341,7 +356,7 @@ Stage stage_in_registers(const Tile *tile, const Operand *operand, int pieces,
                  .run = tile_role_points(tile, ROLE_REDUCED) / shares};
   stage.memory = build_registers(b, operand_name(builder_arena(b), operand, "held"), operand->type,
                                  POLYS(build_int(b, pieces), build_int(b, stage.run)), NULL);
-  add_slots(b, &stage, pieces, operand->staging == STAGING_NONE ? operand->packing : 1);
+  add_slots(b, &stage, pieces, operand_skips_tile(operand) ? operand->packing : 1);
   stage.number = stage.piece;
   tile_unflatten(tile, &operand->down, poly_add(first_line, poly_mul_int(stage.piece, line_stride)),
                  stage.offsets);
@@ -349,27 +364,45 @@ Stage stage_in_registers(const Tile *tile, const Operand *operand, int pieces,
   return stage;
 }
 
+// Copies the thread's runs of a shared tile into `registers`, as the tile has them.
 static void hold_shared(const Tile *step, const Stage *held, const Stage *shared,
-                        const Poly *buffer, int width) {
+                        const Poly *buffer, Memory *registers) {
   Builder *b = step->b;
-  const Poly *part = build_slot(b, "part", build_int(b, held->run / width));
+  int packing = operand_tile_packing(held->operand), elements = held->run / packing;
+  int width = (int)int_min(WIDEST_COPY / type_bytes(registers->type), elements);
+  if (width * type_bytes(registers->type) < NARROWEST_COPY) width = 1;
+  const Poly *part = build_slot(b, "part", build_int(b, elements / width));
   const Poly *lane = poly_mul_int(part, width);
   const Value *from =
       stage_element(step, shared, buffer, tile_flatten(step, &held->operand->down, held->offsets),
-                    poly_add(held->offsets[step->plan->step_axis], lane));
+                    poly_add(held->offsets[step->plan->step_axis], poly_mul_int(lane, packing)));
+  build_for_slot(b, held->piece);
   build_for_slot(b, part);
-  build_copy(b, run_element(step, held, buffer, lane), from, width);
-  build_end(b);
+  build_copy(b, value_element(b, registers, POLYS(held->piece, lane)), from, width);
+  close_both(step);
+}
+
+static const Value *hold_raw(const Tile *step, const Stage *held, const Stage *shared,
+                             const Poly *buffer) {
+  Builder *b = step->b;
+  const Operand *operand = held->operand;
+  Memory *raw = build_registers(
+      b, operand_name(builder_arena(b), operand, "raw"), operand_tile_type(operand),
+      POLYS(held->memory->dims[0], build_int(b, held->run / operand->packing)), NULL);
+  hold_shared(step, held, shared, buffer, raw);
+  return value_element(b, raw, POLYS(held->piece, held->element));
 }
 
 void stage_hold(const Tile *step, const Stage *held, const Stage *shared, const Poly *buffer) {
-  int width = WIDEST_COPY / type_bytes(held->operand->type);
-  Scope *loaded = shared->memory ? NULL : stage_load(step, held);
+  const Operand *operand = held->operand;
+  if (!operand_skips_tile(operand)) {
+    hold_shared(step, held, shared, buffer, held->memory);
+    return;
+  }
+  Scope *loaded =
+      load_run(step, held, operand->is_raw ? hold_raw(step, held, shared, buffer) : NULL);
   build_for_slot(step->b, held->piece);
-  if (loaded)
-    store_runs(step, held, loaded, buffer, width);
-  else
-    hold_shared(step, held, shared, buffer, width);
+  store_runs(step, held, loaded, buffer, WIDEST_COPY / type_bytes(operand->type));
   build_end(step->b);
 }
 
@@ -425,14 +458,15 @@ void stage_copy_async(const Tile *step, const Stage *stage, const Poly *buffer,
   else if (operand->guard)
     exists = value_and(b, exists, lower_term(scope, operand->guard));
   const Value *to = run_element(step, stage, buffer, build_int(b, 0));
-  const Tensor *tensor = operand->read->read.tensor;
-  const Poly *offset =
-      scope_poly(scope, tensor_offset(builder_algebra(b), tensor, operand->read->read.subscripts));
+  const Term *read = operand->is_raw ? operand->packed_read : operand->read;
+  const Tensor *tensor = read->read.tensor;
+  const Poly *offset = scope_poly(scope, access_offset(read));
   const Poly *further = distance_from_first(stage, offset);
   const Value *from =
       value_element(b, scope_memory(scope, tensor), POLYS(poly_sub(offset, further)));
-  const Poly *bytes = build_int(b, (int64_t)operand->run * type_bytes(operand->type));
-  build_call(b, "hd_copy_async", POLYS(bytes),
+  const Poly *bytes =
+      build_int(b, (int64_t)operand->run / operand_tile_packing(operand) * type_bytes(read->type));
+  build_call(b, "hd_copy_async", operand->is_raw ? POLYS(bytes, build_int(b, true)) : POLYS(bytes),
              VALUES(value_address(b, to), value_address(b, from), exists, value_index(b, further)));
   build_end(b);
   close_both(step);

@@ -326,7 +326,7 @@ Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const 
   Builder *b = tile->b;
   int axis = tile->plan->step_axis;
   const TiledAxis *tiled = &tile->tiling->items[axis];
-  const Poly *line = build_int(b, 0);
+  const Poly *line = build_int(b, 0), *number = step;
   if (!poly_equals_int(tile_lines(tile), 1)) {
     line = poly_div(step, steps->per_line);
     step = poly_mod(step, steps->per_line);
@@ -336,7 +336,9 @@ Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const 
   const Poly *origin =
       build_ranged_index(b, name, poly_mul(step, tile_block(tile, axis)), build_int(b, 0),
                          poly_add_int(tiled->extent, is_ragged ? -1 : -tiled->block));
-  return enter_step(tile, line, origin, is_ragged);
+  Tile entered = enter_step(tile, line, origin, is_ragged);
+  entered.step = number;
+  return entered;
 }
 
 static Tile enter_edge(const Tile *tile, const Poly *line, const Poly *step) {

@@ -15,6 +15,7 @@ typedef struct {
   const Poly *thread;
   const Poly **origins;        // by axis; null for a reduced one outside a step
   const Poly **thread_offsets; // by axis: where the thread's first result lies in the tile
+  const Poly *step;            // its number, within a step that is not an edge
   const Poly *part;            // of a split reduction; else 0
   bool is_ragged;              // the step may run past the end of its axis
   struct Folding *folding;     // the states that are carried from tile to tile, or null

@@ -397,10 +397,11 @@ static void issue_band(const Wgmma *wgmma, Memory *latest, const Poly *slot, con
 static void accumulate_by_steps(const Wgmma *wgmma, const Tile *tile, const Steps *steps,
                                 Memory *totals) {
   Builder *b = tile->b;
+  Promotion promotion = promotion_create(tile, steps, totals);
   const Poly *number =
       build_for(b, "step", steps->first, steps->end, build_int(b, 1), UNROLL_NEVER);
   Tile step = tile_at_step(tile, steps, number, "");
-  Promotion promotion = promotion_create(&step, totals);
+  promotion_begin_step(&promotion, number);
   const Poly *slot = ring_wait(&wgmma->ring);
   Memory *latest = promotion_open(&promotion, NULL);
   if (operands_are_emulated(&tile->plan->operands))
@@ -413,7 +414,7 @@ static void accumulate_by_steps(const Wgmma *wgmma, const Tile *tile, const Step
   build_if(b, value_less(b, poly_add_int(totals->dims[0], -2), promotion.band));
   ring_release(&wgmma->ring, slot);
   build_end(b);
-  promotion_close(&promotion, latest);
+  promotion_close(&promotion, &step, latest);
   ring_advance(&wgmma->ring);
   build_end(b);
 }

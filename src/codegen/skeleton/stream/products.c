@@ -1,21 +1,18 @@
 // A warp's products over staged tiles: by mma.sync, or by ordinary multiply-adds that leave
 // their results in the same places.
-#include "codegen/skeleton/stream/parts.h"
+#include "codegen/skeleton/stream/products.h"
 #include "codegen/tile/collective.h"
 
 enum { GROUP = FRAGMENT_GROUP, CHUNK_BYTES = 16 };
 
-static const Poly *warp_row(const RowTile *tile) {
-  return poly_mul_int(tile->warp, STREAM_WARP_ROWS);
-}
+const Poly *warp_row(const RowTile *tile) { return poly_mul_int(tile->warp, STREAM_WARP_ROWS); }
 
-static const Poly *scaled_slot(Builder *b, const char *name, int extent, int stride,
-                               const Poly **slot) {
+const Poly *scaled_slot(Builder *b, const char *name, int extent, int stride, const Poly **slot) {
   *slot = build_slot(b, name, build_int(b, extent / stride));
   return poly_mul_int(*slot, stride);
 }
 
-static void clear_products(const RowTile *tile, Memory *products) {
+void clear_products(const RowTile *tile, Memory *products) {
   Builder *b = tile->b;
   const Poly *number = build_slot(b, "n", build_int(b, tile->plan->keys_per_step / 2));
   build_for_slot(b, number);
@@ -23,16 +20,7 @@ static void clear_products(const RowTile *tile, Memory *products) {
   build_end(b);
 }
 
-// One product: results += left * right. A second product's left is its weights.
-typedef struct {
-  Memory *results;
-  Memory *left;                 // a shared tile, [line][column], or packed weights
-  const StreamOperand *operand; // the right one
-  const Pipeline *pipeline;     // that stages it
-  const Poly *buffer;
-} Product;
-
-static const Value *right_element(const Product *product, const Poly *line, const Poly *column) {
+const Value *right_element(const Product *product, const Poly *line, const Poly *column) {
   const Pipeline *pipeline = product->pipeline;
   return stage_element(pipeline->tile, &pipeline->stages[product->operand->staged], product->buffer,
                        line, column);
@@ -123,12 +111,12 @@ static const Poly *own_row(const RowTile *tile, const Poly *half) {
                   poly_mul_int(half, GROUP));
 }
 
-static const Poly *own_column(const RowTile *tile, const Poly *group) {
+const Poly *own_column(const RowTile *tile, const Poly *group) {
   return poly_add(poly_mul_int(group, GROUP), poly_mul_int(poly_mod_int(tile->lane, QUAD), 2));
 }
 
-static const Value *result_at(Builder *b, Memory *results, const Poly *group, const Poly *half,
-                              const Poly *pair) {
+const Value *result_at(Builder *b, Memory *results, const Poly *group, const Poly *half,
+                       const Poly *pair) {
   return fragment_at(b, results,
                      poly_add(poly_add(poly_mul_int(group, QUAD), poly_mul_int(half, 2)), pair));
 }
@@ -154,7 +142,7 @@ static Memory *open_chunks(const RowTile *tile, Memory *shared, int width, const
   return rows;
 }
 
-static void simt_first(const RowTile *tile, const Product *product, int width) {
+void simt_first(const RowTile *tile, const Product *product, int width) {
   Builder *b = tile->b;
   const Poly *first;
   Memory *rows = open_chunks(tile, product->left, width, &first);
@@ -176,7 +164,7 @@ static void simt_first(const RowTile *tile, const Product *product, int width) {
 }
 
 // Four threads share a row, and each needs all of its weights.
-static void share_weights(const RowTile *tile, Memory *shared, Memory *weights) {
+void share_weights(const RowTile *tile, Memory *shared, Memory *weights) {
   Builder *b = tile->b;
   const Poly *zero = build_int(b, 0);
   const Poly *group = build_slot(b, "group", build_int(b, tile->plan->keys_per_step / GROUP));
@@ -188,7 +176,7 @@ static void share_weights(const RowTile *tile, Memory *shared, Memory *weights) 
   build_call(b, "__syncwarp", NO_POLYS, NO_VALUES);
 }
 
-static void simt_second(const RowTile *tile, const Product *product, int depth, int width) {
+void simt_second(const RowTile *tile, const Product *product, int depth, int width) {
   Builder *b = tile->b;
   const Poly *first;
   Memory *rows = open_chunks(tile, product->left, depth, &first);
@@ -221,6 +209,8 @@ void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const
     int width = plan->operands.items[first.rows].width;
     if (plan->unit == UNIT_MMA)
       mma_tiles(tile, &product, width, plan->keys_per_step, product.operand->is_transposed);
+    else if (plan->is_emulated)
+      emulated_first(tile, &product, &plan->operands.items[first.rows]);
     else
       simt_first(tile, &product, width);
   }
@@ -237,6 +227,8 @@ void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, cons
                        &plan->operands.items[sum->values], &tiles->keys, buffer};
     if (is_mma) {
       mma_second(tile, &product, stream_team_columns(plan, sum));
+    } else if (plan->is_emulated) {
+      emulated_second(tile, &product, registers->weights[i], stream_team_columns(plan, sum));
     } else {
       share_weights(tile, product.left, registers->weights[i]);
       simt_second(tile, &product, plan->keys_per_step, stream_team_columns(plan, sum));

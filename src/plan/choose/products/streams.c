@@ -18,8 +18,7 @@ static bool has_pinned_reader(const Family *family, bool names_stream) {
   for (int i = 0; i < family->readers.count; i++) {
     const Pin *pin = pins_find(family->pins, family->readers.items[i]->task);
     bool is_stream = pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_STREAM;
-    for (int knob = 0; pin && is_stream == names_stream && knob < KNOB_COUNT; knob++)
-      if (knob_shapes_launch(knob) && knobs_has(&pin->knobs, knob)) return true;
+    if (pin && is_stream == names_stream && knobs_shape_launch(&pin->knobs)) return true;
   }
   return false;
 }

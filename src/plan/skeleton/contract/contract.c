@@ -10,12 +10,6 @@
 #include "plan/analysis/footprint.h"
 #include "plan/schedule/pins.h"
 
-bool contraction_has_pins(const Contraction *c) {
-  for (int knob = 0; knob < KNOB_COUNT; knob++)
-    if (knobs_has(c->pinned, (Knob)knob) && knob_shapes_launch((Knob)knob)) return true;
-  return false;
-}
-
 // ---- Finding ----
 
 // The reductions that could be computed apart from the rest of the effect, long ones first.
@@ -92,7 +86,8 @@ static const char *check_pairs_worth(const Contraction *c) {
   enum { LEAST_COLUMNS = 256 };
   if (knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_STAGES)) return NULL;
   if (!term_is_large_reduction(c->reduction)) return "its reduction is short enough to unroll";
-  if (contraction_has_pins(c)) return "a sum over all pairs is tiled only with skeleton(contract)";
+  if (knobs_shape_launch(c->pinned))
+    return "a sum over all pairs is tiled only with skeleton(contract)";
   return contraction_points(c, ROLE_COLUMN) < LEAST_COLUMNS
              ? "it has too few results to fill a tile"
              : NULL;
@@ -114,8 +109,9 @@ static const char *check_worth(const Contraction *c) {
   if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
       (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
     return "its reduction is short enough to unroll";
-  if (contraction_has_pins(c)) return NULL;
-  if (rows == 1 || columns == 1) return "with one row or column, no operand is reused";
+  if (knobs_shape_launch(c->pinned)) return NULL;
+  if ((rows == 1 && !contraction_unpacks_weights(c)) || columns == 1)
+    return "with one row or column, no operand is reused";
   if ((rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS) ||
       fits_one_thread(c))
     return "its matrices are too small to fill a tile";
@@ -435,7 +431,7 @@ static bool take_readers(const Offer *offer, const Contraction *c, TaskList task
   Group *group = c->group;
   group->tasks = (TaskList){tasks.items + 1, tasks.count - 1, 0};
   if (offer_take(offer, tasks.count, group) ||
-      (contraction_has_pins(c) && !knobs_has(&group->pinned, KNOB_SKELETON)))
+      (knobs_shape_launch(c->pinned) && !knobs_has(&group->pinned, KNOB_SKELETON)))
     return false;
   group->tasks = tasks;
   c->plan->taken |= LIBERTY_REWORKING;
@@ -482,10 +478,13 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (refusal && (c.task = task_split_groups(plan, task, &(Table){.arena = plan->arena})) &&
       !find_contraction(&c))
     refusal = NULL;
-  if (refusal) return refusal;
+  bool adds_row = refusal && (c.task = task_add_row(plan, task)) && !find_contraction(&c);
+  if (refusal && !adds_row) return refusal;
   Epilogue epilogue = contraction_find_epilogue(&c, offer);
   group->tasks = epilogue.tasks;
   refusal = offer_take(offer, group->tasks.count, group);
+  if (!refusal && adds_row && knobs_shape_launch(c.pinned) && !knobs_has(c.pinned, KNOB_SKELETON))
+    return offer_decline(offer, "a product with one vector is tiled only with skeleton(contract)");
   if (!refusal) refusal = check_worth(&c);
   if (refusal) return refusal;
 

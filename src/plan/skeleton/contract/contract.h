@@ -4,6 +4,7 @@
 #ifndef PLAN_CONTRACT_H
 #define PLAN_CONTRACT_H
 
+#include "plan/analysis/pieces.h"
 #include "plan/analysis/tma.h"
 #include "plan/choose/cost.h"
 
@@ -37,6 +38,8 @@ typedef struct {
   AxisNumbers down, across;
   int pad;
   Swizzle swizzle;
+  int swizzled_parts; // of a line, if the swizzle takes each as a line of its own; else 0
+  bool is_raw;        // the tile holds `packed_read` as it is stored, and the prologue comes after
   // Neighbouring threads copy neighbouring runs of `run` elements, in this order.
   AxisNumbers copy_order;
   int run;
@@ -44,7 +47,7 @@ typedef struct {
   bool is_zero_filled; // past the end of every axis, and not just of a padded step
   bool is_carried; // a plain read that waits in registers from one step until the next stores it
   int packing; // neighbours in a run that read one element, as two halves of a byte do; at least 1
-  const Term *packed_read; // of that element, if there are several
+  const Term *packed_read; // of that element, if there are several or it is raw
 
   // For copies that no thread sees: the term is this read, or zero where `guard` is false.
   const Term *read, *guard;
@@ -111,6 +114,12 @@ static inline int exchange_lines(Exchange exchange) {
   return FRAGMENT * exchange.columns / exchange_line_length(exchange);
 }
 
+// A factor of a step's scale that reads memory, and whether it varies along each side of a tile.
+typedef struct {
+  const Term *term;
+  bool varies[ROLE_ROW + 1];
+} Scale;
+
 struct ContractPlan {
   Unit unit;
   const Term *effect;       // the epilogue, which holds `reduction` somewhere
@@ -144,6 +153,7 @@ struct ContractPlan {
   // Tensor cores truncate as they add. With this, their sum starts from zero at each step, and is
   // then multiplied by it and added to the totals with ordinary rounding. Else it is null.
   const Term *step_scale;
+  LIST(Scale) scales;
   int consumer_registers; // taken over from the producer; 0 to leave registers alone
   int lead;               // steps by which one of two consumers ends a tile before the other, or 0
   int resident_blocks;    // on the whole device, each of which takes tile after tile
@@ -159,9 +169,6 @@ enum {
   // Each warp stores results by two boxes of this many lines.
   RESULT_BOX_ROWS = 16,
   RESULT_BOXES = 2,
-  // An emulated operand is multiplied by 2^23 and split into up to three pieces.
-  PIECE_SHIFT = 23,
-  MOST_PIECES = 3,
 };
 
 static inline const Term *contract_effect(const ContractPlan *plan, int number) {
@@ -194,6 +201,20 @@ static inline bool operands_are_emulated(const OperandList *operands) {
   return operands->items[0].pieces > 1 || (operands->count > 1 && operands->items[1].pieces > 1);
 }
 
+// Whether each thread applies its prologue to the points of its own fragments.
+static inline bool operand_skips_tile(const Operand *operand) {
+  return operand->staging == STAGING_NONE || operand->is_raw;
+}
+
+// What its shared tile holds, and the points that share each element of that.
+static inline Type operand_tile_type(const Operand *operand) {
+  return operand->is_raw ? operand->packed_read->type : operand->type;
+}
+
+static inline int operand_tile_packing(const Operand *operand) {
+  return operand->is_raw ? operand->packing : 1;
+}
+
 // The tiles that it has in each buffer of shared memory.
 static inline int operand_tiles(const Operand *operand) {
   return operand->piece ? operand->pieces : 1;
@@ -216,12 +237,9 @@ static inline bool contract_recomputes(const ContractPlan *plan) {
   return plan->step_scale && !term_is_constant(plan->step_scale, 1);
 }
 
-// The products that tensor cores take for each term: a piece of each operand, smallest first.
-typedef struct {
-  int count;
-  int pieces[2 * MOST_PIECES][2];
-} PiecePairs;
-PiecePairs operands_piece_pairs(const OperandList *list);
+static inline PiecePairs operands_piece_pairs(const OperandList *operands) {
+  return piece_pairs(operands->items[0].pieces, operands->items[1].pieces);
+}
 
 // Tensor cores sum integers in 32 bits, where the planner has shown that they fit.
 static inline Type tensor_cores_total_type(const ContractPlan *plan) {

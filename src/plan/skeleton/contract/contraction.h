@@ -75,8 +75,6 @@ static inline bool reduction_can_be_shared(const Term *reduction) {
 
 // ---- Units and buffers (contract.c) ----
 
-// Whether a schedule fixes anything about its launch.
-bool contraction_has_pins(const Contraction *contraction);
 const char *contraction_list_candidates(Contraction *contraction, Unit unit, CandidateList *list);
 
 // Whether a buffer can have an element for each result.
@@ -151,6 +149,13 @@ bool axis_is_component(const Axis *axis);
 bool contraction_find_pairs(Contraction *contraction);
 // Turns operands that are points of another into excerpts.
 void contraction_find_excerpts(Contraction *contraction);
+
+// ---- Products with one vector (vectors.c) ----
+
+// Whether a product would gain from tensor cores even if it had only one row.
+bool contraction_unpacks_weights(const Contraction *contraction);
+// The task with a second row, if that would take it to the tensor cores with gain; else null.
+const Task *task_add_row(Plan *plan, const Task *task);
 
 // ---- Rewriting (rewrite.c) ----
 
@@ -304,10 +309,11 @@ void simt_spend_registers(const Contraction *contraction, Candidate *candidate);
 
 // Sets the format, the step's scale, and the operands' types and pieces, or says why it cannot.
 const char *contraction_choose_format(Contraction *contraction, Unit unit);
+// Once the candidate has its blocks, lists the factors of its step's scale.
+void candidate_list_scales(const Contraction *contraction, Candidate *candidate);
+int contract_scale_registers(const ContractPlan *contract);
 // Whether tensor cores could multiply its operands as they are.
 bool tensor_cores_could_take(const Contraction *contraction);
-// The bf16 values that it takes to sum to any value of an f32 term.
-int term_pieces(const Term *term);
 
 // ---- Emulating f32 (emulation.c) ----
 
@@ -377,8 +383,8 @@ const Axis *contraction_best_step(const Contraction *contraction);
 // ---- Staging for mma.sync (mma_staging.c) ----
 
 void mma_pack_awkward_operands(Contraction *contraction);
-// Makes the columns the tall side, if their operand will skip shared memory.
-void mma_hold_operand(const Contraction *contraction, Candidate *candidate);
+// Decides which operands are widened in registers, and so which side is the tall one.
+void mma_route_operands(const Contraction *contraction, Candidate *candidate);
 // Decides how an operand reaches its fragments, or says why it cannot as the schedule asks.
 const char *mma_stage_operand(const Contraction *contraction, Candidate *candidate, int number);
 

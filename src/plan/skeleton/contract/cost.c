@@ -35,6 +35,8 @@ static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Ro
   bool is_mma = contract->unit == UNIT_MMA;
   const Operand *operand =
       &contract->operands.items[contract->unit != UNIT_SIMT && side == ROLE_COLUMN];
+  if (operand->is_raw)
+    return operand_stored_bytes(operand) * (double)int_max(contract->stages - 1, 1);
   if (is_mma && operand->staging != STAGING_ASYNC) return operand_stored_bytes(operand) / 2;
   double bytes =
       operand_tiles(operand) * type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);

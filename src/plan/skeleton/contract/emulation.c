@@ -1,13 +1,9 @@
 // Decides whether and how tensor cores emulate a product of f32, by pricing each way.
-//
-// An f32 is exactly the sum of three bf16 pieces, each at least 2^8 times smaller than the one
-// before. Of the nine products of pieces, the three smallest lie below f32's rounding, and are zero
-// wherever the whole product is exact. The pieces are those of x * 2^23, so that none is subnormal.
-// A value that is huge, infinite or NaN leaves results that are not finite, and the kernel then
-// computes those again as they were written.
 #include "plan/skeleton/contract/contraction.h"
 
 #include <math.h>
+
+#include "plan/schedule/pins.h"
 
 // wgmma holds one operand in registers and splits it there, while the other's pieces are packed.
 static const Emulation WAYS[] = {
@@ -54,49 +50,31 @@ static bool needs_emulation(const Contraction *c) {
   return is_emulated;
 }
 
-// Why the mode leaves it on the ordinary units, whatever the prices are; or null.
-static const char *check_mode(const Contraction *c) {
-  if (c->plan->fp32 == FP32_IEEE)
-    return "--fp32 ieee keeps f32 operands off tensor cores: cast both with bf16(...) or f16(...), "
-           "or pass another mode";
-  if (c->task->is_fallback) return "it runs only for unusual data";
-  if (c->plan->fp32 == FP32_EMULATED || knobs_has(c->pinned, KNOB_UNIT)) return NULL;
-  if (c->plan->target.is_portable) return "f32 is emulated only for a known GPU: pass --arch";
-  return contraction_has_pins(c) ? "a schedule for f32 is for unit(simt), unless it names another"
-                                 : NULL;
-}
-
-// The ordinary units' time at their peak, which is all that emulation can save.
-static double arithmetic_seconds(const Contraction *c) {
-  double seconds = 2 / c->plan->target.f32_flops;
-  for (int role = 0; role < ROLE_COUNT; role++)
-    seconds *= (double)contraction_points(c, (Role)role);
-  return seconds;
-}
-
-// What emulation must beat. The margin covers the model's error, and a longer compilation.
-static double seconds_to_beat(const Contraction *c) {
-  static const double MARGIN = 0.85;
-  bool is_asked_for = knobs_has(c->pinned, KNOB_UNIT) ||
-                      (c->plan->fp32 == FP32_EMULATED && contraction_is_large(c));
-  if (is_asked_for) return INFINITY;
-  if (arithmetic_seconds(c) < 2 * MEASURED.dependent_launch_seconds) return 0;
-  return MARGIN * price_on(c, UNIT_SIMT);
+// The ordinary units' time: infinite if emulation is asked for, and 0 if it cannot pay.
+static double ordinary_seconds(const Contraction *c) {
+  if (knobs_has(c->pinned, KNOB_UNIT) ||
+      (c->plan->fp32 == FP32_EMULATED && contraction_is_large(c)))
+    return INFINITY;
+  double terms = 1;
+  for (int role = 0; role < ROLE_COUNT; role++) terms *= (double)contraction_points(c, (Role)role);
+  return emulation_may_pay(&c->plan->target, terms) ? price_on(c, UNIT_SIMT) : 0;
 }
 
 void contraction_choose_emulation(Contraction *c) {
   int pinned = knobs_get(c->pinned, KNOB_UNIT, NULL, -1);
-  c->emulation = (Emulation){UNIT_SIMT, .refusal = check_mode(c)};
+  c->emulation = (Emulation){UNIT_SIMT, .refusal = c->task->is_fallback
+                                                       ? "it runs only for unusual data"
+                                                       : emulation_obstacle(c->plan, c->pinned)};
   if (c->emulation.refusal || pinned == UNIT_SIMT || !needs_emulation(c)) return;
   // A pinned unit that can take it in no way must still say why.
   if (pinned >= 0) c->emulation = (Emulation){(Unit)pinned, .held = ROLE_ROW};
-  double least = seconds_to_beat(c);
-  for (int i = 0; i < COUNT_OF(WAYS) && least > 0; i++) {
+  double ordinary = ordinary_seconds(c), least = INFINITY;
+  for (int i = 0; i < COUNT_OF(WAYS) && ordinary > 0; i++) {
     if (pinned >= 0 && (int)WAYS[i].unit != pinned) continue;
     Contraction trial = *c;
     trial.emulation = WAYS[i];
     double seconds = price_on(&trial, WAYS[i].unit);
-    if (seconds >= least) continue;
+    if (seconds >= least || !emulation_pays(seconds, ordinary)) continue;
     least = seconds;
     c->emulation = WAYS[i];
   }
@@ -116,7 +94,7 @@ static Contraction with_cast(const Contraction *c, int number, Type type) {
 void contraction_advise_cast(const Contraction *c) {
   static const double NOTICEABLE_SECONDS = 50e-6;
   if (c->reduction->type != TYPE_F32 || !contraction_is_plain_product(c) ||
-      tensor_cores_could_take(c) || contraction_has_pins(c) || c->task->is_fallback)
+      tensor_cores_could_take(c) || knobs_shape_launch(c->pinned) || c->task->is_fallback)
     return;
   int pieces[2] = {term_pieces(c->operands.items[0].term), term_pieces(c->operands.items[1].term)};
   if ((pieces[0] == MOST_PIECES) == (pieces[1] == MOST_PIECES) || !needs_emulation(c)) return;

@@ -6,80 +6,28 @@
 //   as it is      f32(A[i, k]) * f32(B[k, j]), where one format holds both
 //   scaled        (f32(A[i, k]) * S[i, k // 128]) * f32(B[k, j]): S multiplies each step's sum
 //   rounded       to TF32, if the caller asks
-//   emulated      each operand is a sum of bf16 pieces; see emulation.c
+//   emulated      each operand is a sum of bf16 pieces; see pieces.h
 #include "plan/skeleton/contract/contraction.h"
 
-#include <math.h>
-
-#include "ir/scalar.h"
 #include "plan/analysis/factors.h"
-#include "plan/analysis/fields.h"
 
-typedef unsigned TypeSet;
-
-static const Type FORMATS[] = {TYPE_I8, TYPE_F8E4M3, TYPE_F8E5M2, TYPE_F16, TYPE_BF16};
-
-static bool has(TypeSet set, Type type) { return set >> type & 1; }
-
-// ---- What holds an operand ----
-
-static bool holds_interval(Type format, Interval interval) {
-  int64_t most = INT64_C(1) << type_significant_bits(format);
-  return interval.low >= -most && interval.high <= most - !type_is_float(format);
-}
-
-static bool holds(Type format, const Term *term) {
-  Field field = term_as_field(term);
-  if (field.word)
-    return holds_interval(format, (Interval){-term_interval(field.zero).high, field.mask});
-  if (term->kind == TERM_CONSTANT && type_is_float(term->type))
-    return scalar_to_double(scalar_cast(term->constant, format)) == term->constant.f;
-  if (!type_is_float(term->type)) return holds_interval(format, term_interval(term));
-  return type_is_float(format) && float_holds_type(format, term->type);
-}
-
-// The formats that hold every value of a term, looking `depth` operations deep.
-static TypeSet formats_within(const Term *term, int depth) {
-  TypeSet set = 0;
-  for (int i = 0; i < COUNT_OF(FORMATS); i++) set |= (TypeSet)holds(FORMATS[i], term) << FORMATS[i];
-  if (depth == 0) return set;
-  const Term *const *operands = term->operands.items;
-  if (term->kind == TERM_BIND) return set | formats_within(operands[0], depth - 1);
-  if (term->kind == TERM_CHECK) return set | formats_within(operands[1], depth - 1);
-  if (term_applies(term, OP_SELECT))
-    return set | (formats_within(operands[1], depth - 1) & formats_within(operands[2], depth - 1));
-  bool keeps_value = !set && term->kind == TERM_CAST && type_is_signed(term->type) &&
-                     (type_is_float(term->type) || !type_is_float(operands[0]->type));
-  return keeps_value ? formats_within(operands[0], depth - 1) : set;
-}
-
-static TypeSet formats_of(const Term *term) {
-  enum { DEEPEST_CONVERSION = 8 };
-  return formats_within(term, DEEPEST_CONVERSION);
-}
-
-static TypeSet common_formats(const Contraction *c) {
-  return formats_of(c->operands.items[0].term) & formats_of(c->operands.items[1].term);
+static bool holds_both(Type format, const Contraction *c) {
+  return format_holds(format, c->operands.items[0].term) &&
+         format_holds(format, c->operands.items[1].term);
 }
 
 // The format that holds both operands as they are, or TYPE_F32 if there is none.
 static Type common_format(const Contraction *c) {
   if (c->reduction->type == TYPE_F64) return TYPE_F64;
-  TypeSet set = common_formats(c);
   if (c->reduction->type != TYPE_F32)
-    return has(set, TYPE_I8) && type_is_signed(c->reduction->type) ? TYPE_I8 : TYPE_F32;
-  return has(set, TYPE_F16) ? TYPE_F16 : has(set, TYPE_BF16) ? TYPE_BF16 : TYPE_F32;
+    return holds_both(TYPE_I8, c) && type_is_signed(c->reduction->type) ? TYPE_I8 : TYPE_F32;
+  return holds_both(TYPE_F16, c) ? TYPE_F16 : holds_both(TYPE_BF16, c) ? TYPE_BF16 : TYPE_F32;
 }
 
 bool tensor_cores_could_take(const Contraction *c) {
   return contraction_is_plain_product(c) &&
          (common_format(c) != TYPE_F32 ||
           (c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_TF32));
-}
-
-int term_pieces(const Term *term) {
-  TypeSet set = formats_of(term);
-  return has(set, TYPE_BF16) ? 1 : has(set, TYPE_F16) ? 2 : MOST_PIECES;
 }
 
 // ---- Scales ----
@@ -114,7 +62,7 @@ static bool try_scales(Contraction *c, const Axis *step, int points) {
   LIST_PUSH(c->plan->arena, &scales, (Factor){term_int(c->plan->terms, TYPE_F32, 1), false});
   for (int i = 0; i < 2; i++) take_scales(c, &operands[i], step, points, &scales);
   if (!operands[0].term || !operands[1].term || common_format(&bare) == TYPE_F32 ||
-      !has(formats_of(operands[0].term) | formats_of(operands[1].term), TYPE_F16))
+      !(format_holds(TYPE_F16, operands[0].term) || format_holds(TYPE_F16, operands[1].term)))
     return false;
   *c = bare;
   c->step_scale = factors_product(scales);
@@ -129,6 +77,40 @@ static void find_scales(Contraction *c) {
   const Axis *step = contraction_best_step(c);
   int points = LONGEST_STEP;
   while (points >= SHORTEST_STEP && !try_scales(c, step, points)) points /= 2;
+}
+
+static bool varies_in_tile(const Candidate *candidate, const Term *factor, Role side) {
+  for (int i = 0; i < candidate->tiling.count; i++) {
+    const Dimension *dimension = &candidate->contract.dimensions.items[i];
+    int block = candidate->tiling.items[i].block;
+    if (dimension->role == side && block > 1 && dimension_is_used(dimension, factor) &&
+        (dimension->parts.count > 1 || !is_steady_for(factor, dimension->parts.items, block)))
+      return true;
+  }
+  return false;
+}
+
+void candidate_list_scales(const Contraction *c, Candidate *candidate) {
+  if (!c->scaled_step) return;
+  FactorList factors = term_factors(c->step_scale, (Factoring){.opens_quotients = true});
+  for (int i = 0; i < factors.count; i++) {
+    Scale scale = {factors.items[i].term, {false}};
+    for (Role side = ROLE_COLUMN; side <= ROLE_ROW; side++)
+      scale.varies[side] = varies_in_tile(candidate, scale.term, side);
+    if (scale.term->has_read) LIST_PUSH(c->plan->arena, &candidate->contract.scales, scale);
+  }
+}
+
+// A thread has an eighth of its warp's tall lines, and a quarter of the others.
+int contract_scale_registers(const ContractPlan *contract) {
+  Role tall = contract_tall_side(contract), wide = other_side(tall);
+  int count = 0;
+  for (int i = 0; i < contract->scales.count; i++) {
+    const bool *varies = contract->scales.items[i].varies;
+    count += (varies[tall] ? contract_warp_points(contract, tall) / 8 : 1) *
+             (varies[wide] ? contract_warp_points(contract, wide) / QUAD : 1);
+  }
+  return 2 * count; // for this step and the next
 }
 
 // ---- Choosing ----
@@ -146,9 +128,9 @@ static bool take_fp8(Contraction *c) {
     if (!is_lost_in_rounding(c->further_effects.items[i])) return false;
   Type types[2];
   for (int i = 0; i < 2; i++) {
-    TypeSet set = formats_of(c->operands.items[i].term);
-    if (has(set, TYPE_I8) || !(has(set, TYPE_F8E4M3) || has(set, TYPE_F8E5M2))) return false;
-    types[i] = has(set, TYPE_F8E4M3) ? TYPE_F8E4M3 : TYPE_F8E5M2;
+    const Term *term = c->operands.items[i].term;
+    types[i] = format_holds(TYPE_F8E4M3, term) ? TYPE_F8E4M3 : TYPE_F8E5M2;
+    if (!format_holds(types[i], term) || format_holds(TYPE_I8, term)) return false;
   }
   for (int i = 0; i < 2; i++) c->operands.items[i].type = types[i];
   c->format = types[0];
@@ -157,14 +139,10 @@ static bool take_fp8(Contraction *c) {
 }
 
 static void emulate(Contraction *c) {
-  double scale = 1;
-  for (int i = 0; i < 2; i++) {
-    Operand *operand = &c->operands.items[i];
-    operand->pieces = term_pieces(operand->term);
-    if (operand->pieces > 1) scale = ldexp(scale, -PIECE_SHIFT);
-  }
+  for (int i = 0; i < 2; i++) c->operands.items[i].pieces = term_pieces(c->operands.items[i].term);
   c->format = TYPE_BF16;
-  c->step_scale = term_constant(c->plan->terms, (Scalar){TYPE_F32, .f = scale});
+  c->step_scale = term_constant(c->plan->terms,
+                                (Scalar){TYPE_F32, .f = operands_piece_pairs(&c->operands).scale});
 }
 
 const char *contraction_choose_format(Contraction *c, Unit unit) {

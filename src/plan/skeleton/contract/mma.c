@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/analysis/fields.h"
 
 static const WarpShape SHAPES[] = {
     {128, 128, 64, 64}, {128, 256, 64, 64}, {256, 128, 64, 64}, {128, 128, 32, 64},
@@ -22,10 +23,8 @@ enum {
   MOST_ACCUMULATOR_WORDS = 128
 };
 
-// The share of the tensor cores' peak that mma.sync can reach.
 static double share_of_peak(const Contraction *c) {
-  int sm = c->plan->target.sm;
-  return (sm == 90 || sm == 100) && c->reduction->type != TYPE_F64 ? 0.62 : 0.9;
+  return cost_of_mma_share(&c->plan->target, c->reduction->type == TYPE_F64);
 }
 
 // Each warp splits its own fragments, which on an H100 takes nearly as long as multiplying them.
@@ -78,7 +77,7 @@ static int accumulator_words(const Contraction *c, const Candidate *candidate) {
 // The points of an operand that each thread takes through its registers in a step.
 static int handled_points(const Candidate *candidate, const Operand *operand) {
   const ContractPlan *contract = &candidate->contract;
-  if (operand->staging == STAGING_ASYNC) return 0;
+  if (operand->staging == STAGING_ASYNC && !operand->is_raw) return 0;
   if (operand->staging == STAGING_REGISTERS)
     return axis_numbers_points(&candidate->tiling, &operand->copy_order) / contract->threads;
   return contract_warp_points(contract, operand->side) * candidate_block(candidate, ROLE_REDUCED) /
@@ -101,7 +100,8 @@ static int needed_registers(const Contraction *c, const Candidate *candidate) {
   int fragments = 2 * (contract->warp_rows + contract->warp_columns) / 4;
   if (operands_are_emulated(&contract->operands))
     fragments += fragments / 2 + contract->warp_columns / 2;
-  if (contract->step_scale) fragments += contract->warp_columns / 2;
+  if (contract->step_scale)
+    fragments += contract->warp_columns / 2 + contract_scale_registers(contract);
   return accumulator_words(c, candidate) + fragments + staged_words(candidate) + 40;
 }
 
@@ -151,7 +151,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
   if (accumulator_words(c, candidate) > MOST_ACCUMULATOR_WORDS)
     return text_format(c->plan->arena, "a thread's results would take %d registers; the most is %d",
                        accumulator_words(c, candidate), MOST_ACCUMULATOR_WORDS);
-  mma_hold_operand(c, candidate);
+  mma_route_operands(c, candidate);
   lay_out(c, candidate);
   candidate_plan_exchange(c, candidate);
   for (int i = 0; i < 2 && !refusal; i++) refusal = mma_stage_operand(c, candidate, i);
@@ -165,13 +165,17 @@ static double shared_traffic(const Candidate *candidate) {
   double points = 0;
   for (int i = 0; i < 2; i++) {
     const Operand *operand = &contract->operands.items[i];
-    if (operand->staging == STAGING_NONE) continue;
+    if (operand_skips_tile(operand)) continue;
     double warp = contract_warp_points(contract, operand->side);
-    if (contract->operands.items[1 - i].staging == STAGING_NONE) warp *= 2;
     points +=
         warp * contract->threads / WARP_SIZE + 1.25 * candidate_block(candidate, operand->side);
   }
   return points * type_bytes(contract->operands.items[0].type);
+}
+
+// For each point, roughly. Quantised weights are widened in pairs.
+static double prologue_instructions(const Operand *operand) {
+  return term_as_narrow_field(operand->term, operand->type).read ? 2.5 : 5;
 }
 
 // What a block's threads spend for each point of the reduction, on splitting and on promoting.
@@ -188,7 +192,7 @@ static double side_instructions(const Candidate *candidate) {
 }
 
 // On an H100, mma.sync has under two thirds of wgmma's rate, and shared memory moves a byte for
-// each f32 lane in a cycle. The two overlap only in part. A prologue takes about five instructions.
+// each f32 lane in a cycle. The two overlap only in part.
 static Pace find_pace(const Contraction *c, const Candidate *candidate) {
   const Target *target = &c->plan->target;
   const ContractPlan *contract = &candidate->contract;
@@ -203,20 +207,31 @@ static Pace find_pace(const Contraction *c, const Candidate *candidate) {
     pace.seconds_per_point /= 0.85;
   if (needed_registers(c, candidate) > target->registers_per_thread) pace.seconds_per_point *= 2;
   for (int i = 0; i < 2; i++)
-    pace.seconds_per_point += 5.0 * handled_points(candidate, &contract->operands.items[i]) *
+    pace.seconds_per_point += prologue_instructions(&contract->operands.items[i]) *
+                              handled_points(candidate, &contract->operands.items[i]) *
                               contract->threads / depth * lane_seconds;
-  pace.busy_warps = 8;
+  // Widening in registers is a long chain, which starts with loads.
+  bool widens = operand_skips_tile(&contract->operands.items[0]) ||
+                operand_skips_tile(&contract->operands.items[1]);
+  pace.busy_warps = widens ? 16 : 8;
   return pace;
 }
 
-// A thin tile may take longer steps, as its short ones would each wait for memory.
+static bool has_packed_operand(const Contraction *c) {
+  const Symbol *step = contraction_best_step(c)->symbol;
+  return operand_packing(&c->operands.items[0], step) > 1 ||
+         operand_packing(&c->operands.items[1], step) > 1;
+}
+
+// A thin tile may take longer steps, as its short ones would each wait for memory. Packed weights
+// need longer ones still to fill a cache line.
 static void add_shape(const Contraction *c, const Candidate *base, WarpShape shape,
                       CandidateList *list, const char **reason) {
   enum { THIN = 64 };
   int depth = STEP_BYTES / type_bytes(c->operands.items[0].type);
   bool is_thin = int_min(shape.rows, shape.columns) <= THIN;
-  int depths[] = {depth, depth / 2, depth * 2};
-  for (int i = 0; i < (is_thin ? 3 : 2); i++) {
+  int depths[] = {depth, depth / 2, depth * 2, depth * 4};
+  for (int i = 0; i < (is_thin ? 3 + has_packed_operand(c) : 2); i++) {
     Candidate candidate = candidate_copy(c, base);
     const char *refusal = fit_shape(c, &candidate, shape, depths[i]);
     if (refusal && (!*reason || candidate.shared_bytes)) *reason = refusal;

@@ -1,8 +1,8 @@
 // How the operands of mma.sync reach their fragments.
 //
 // Threads stage them, so any index pattern and any prologue will do. Plain aligned reads go by
-// cp.async, and narrow weights may skip shared memory. Lines of a shared tile are swizzled so that
-// a warp's fragments span every bank.
+// cp.async, and narrow weights are widened only once they are in registers. Lines of a shared tile
+// are swizzled so that a warp's fragments span every bank.
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
@@ -50,14 +50,20 @@ void mma_pack_awkward_operands(Contraction *c) {
 static const char *spread_over_banks(const Contraction *c, const Candidate *candidate,
                                      Operand *operand) {
   enum { ALL_BANKS = 128 };
-  int bytes = type_bytes(operand->type);
+  int bytes = type_bytes(operand_tile_type(operand));
   bool is_wide = bytes == 8 || (bytes == 4 && !operand_is_k_major(&candidate->contract, operand));
   int chunk = (is_wide ? 32 : 16) / bytes, lines = ALL_BANKS / bytes / chunk;
-  int chunks = axis_numbers_points(&candidate->tiling, &operand->across) / chunk;
+  int chunks = axis_numbers_points(&candidate->tiling, &operand->across) /
+               operand_tile_packing(operand) / chunk;
   int period = (int)int_gcd(chunks, lines);
   bool swizzles = !knobs_has(c->pinned, KNOB_PAD) && !knobs_has(c->pinned, KNOB_SWIZZLE);
   swizzles |= !operand->name || knobs_get(c->pinned, KNOB_SWIZZLE, operand->name, 0);
   if (swizzles) operand->swizzle = (Swizzle){chunk, lines / period, period};
+  // Each thread of a quad reads its own quarter of a line, and those would share their banks.
+  bool is_quartered =
+      operand->is_raw ||
+      operand_skips_tile(&candidate->contract.operands.items[operand->side == ROLE_ROW]);
+  if (swizzles && is_quartered && chunks > lines) operand->swizzled_parts = chunks / lines;
   operand->pad = swizzles ? 0 : 32 / bytes / (bytes > 2 ? 1 : 2);
   if (operand->name) operand->pad = knobs_get(c->pinned, KNOB_PAD, operand->name, operand->pad);
   if (operand->pad * bytes % 16 != 0)
@@ -86,12 +92,10 @@ static bool can_skip_staging(const Contraction *c, const Candidate *candidate, i
 
 // Narrow weights are widened by their prologue, and would then be most of shared memory's traffic.
 // They gain nothing there if only one warp wants them, and each of its threads reads whole words.
-static bool wants_no_staging(const Contraction *c, const Candidate *candidate, int number) {
+static bool widens_in_registers(const Contraction *c, const Candidate *candidate, int number) {
   enum { WORD = 4 };
   const ContractPlan *contract = &candidate->contract;
   const Operand *operand = &contract->operands.items[number];
-  if (knobs_has(c->pinned, KNOB_SHARED))
-    return operand->name && !knobs_get(c->pinned, KNOB_SHARED, operand->name, 0);
   const Term *read = term_main_read(operand->term);
   const Dimension *step = &contract->dimensions.items[contract->step_axis];
   if (!read || step->parts.count > 1 || !contract->operands.items[1 - number].read) return false;
@@ -104,6 +108,46 @@ static bool wants_no_staging(const Contraction *c, const Candidate *candidate, i
          (runs_along_step(c, candidate, operand) || type_bytes(read->type) >= WORD);
 }
 
+// Whether cp.async can take the operand's stored elements along the step, 16 bytes at a time.
+static bool can_copy_raw(const Contraction *c, const Candidate *candidate, const Operand *operand) {
+  SizeClass *class = &c->plan->class;
+  const Term *read = term_main_read(operand->term);
+  const Axis *step =
+      dimension_fastest(&candidate->contract.dimensions.items[candidate->contract.step_axis]);
+  int packing = operand_packing(operand, step->symbol),
+      depth = candidate_block(candidate, ROLE_REDUCED);
+  int elements = WIDEST_ACCESS / type_bytes(read->type), run = elements * packing;
+  if (c->plan->target.sm < 80 || depth % run || depth < QUAD * packing || !term_is_safe(read) ||
+      operand->term->has_check || term_find(operand->term, TERM_BIND).count)
+    return false;
+  const Poly *rest = poly_sub(access_offset(read), poly_div_int(step->symbol->poly, packing));
+  return !poly_uses(rest, step->symbol) &&
+         class_require_multiple(class, step->extent, int_max(run, depth / QUAD)) &&
+         class_align_rows(class, read->read.tensor, WIDEST_ACCESS) == WIDEST_ACCESS &&
+         poly_alignment(poly_sub(access_offset(read), poly_div_int(step->symbol->poly, packing)),
+                        elements) == elements;
+}
+
+typedef enum { ROUTE_TILE, ROUTE_RAW_TILE, ROUTE_DIRECT } Route;
+
+static Route choose_route(const Contraction *c, const Candidate *candidate, int number) {
+  const Operand *operand = &candidate->contract.operands.items[number];
+  bool is_pinned = knobs_has(c->pinned, KNOB_SHARED);
+  if (is_pinned && operand->name && !knobs_get(c->pinned, KNOB_SHARED, operand->name, 0))
+    return ROUTE_DIRECT;
+  if (!widens_in_registers(c, candidate, number)) return ROUTE_TILE;
+  if (can_copy_raw(c, candidate, operand)) return ROUTE_RAW_TILE;
+  return is_pinned ? ROUTE_TILE : ROUTE_DIRECT;
+}
+
+static void stage_raw(const Contraction *c, const Candidate *candidate, Operand *operand) {
+  tensor_cores_orient(c, candidate, operand, true);
+  operand_plan_runs(c, candidate, operand, candidate_block(candidate, ROLE_REDUCED) / QUAD);
+  operand->staging = STAGING_ASYNC;
+  operand->packed_read = term_main_read(operand->term);
+  operand->run = WIDEST_ACCESS / type_bytes(operand->packed_read->type) * operand->packing;
+}
+
 static const char *skip_staging(const Contraction *c, Candidate *candidate, int number) {
   Operand *operand = &candidate->contract.operands.items[number];
   if (!can_skip_staging(c, candidate, number))
@@ -111,7 +155,6 @@ static const char *skip_staging(const Contraction *c, Candidate *candidate, int 
                        "unit(mma) needs %s in shared memory, unless it has 16 bits, the other "
                        "operand runs along the step, and a step is a power of two from 32",
                        operand->name);
-  operand->staging = STAGING_NONE;
   tensor_cores_orient(c, candidate, operand, true);
   operand_plan_runs(c, candidate, operand, candidate_block(candidate, ROLE_REDUCED) / QUAD);
   return NULL;
@@ -136,14 +179,24 @@ static void gather_lines(const Contraction *c, const Candidate *candidate, Opera
 
 // The tall side's four registers must be neighbours. That costs nothing if they are computed, and
 // a move for each if they come from runs along the step.
-void mma_hold_operand(const Contraction *c, Candidate *candidate) {
-  candidate->contract.operands.items[1].is_held = wants_no_staging(c, candidate, 1);
+void mma_route_operands(const Contraction *c, Candidate *candidate) {
+  Operand *operands = candidate->contract.operands.items;
+  for (int i = 0; i < 2; i++) {
+    Route route = choose_route(c, candidate, i);
+    operands[i].staging = route == ROUTE_DIRECT ? STAGING_NONE : STAGING_REGISTERS;
+    operands[i].is_raw = route == ROUTE_RAW_TILE;
+  }
+  operands[1].is_held = operand_skips_tile(&operands[1]);
 }
 
 const char *mma_stage_operand(const Contraction *c, Candidate *candidate, int number) {
   const ContractPlan *contract = &candidate->contract;
   Operand *operand = &contract->operands.items[number];
-  if (wants_no_staging(c, candidate, number)) return skip_staging(c, candidate, number);
+  if (operand->staging == STAGING_NONE) return skip_staging(c, candidate, number);
+  if (operand->is_raw) {
+    stage_raw(c, candidate, operand);
+    return spread_over_banks(c, candidate, operand);
+  }
   tensor_cores_orient(c, candidate, operand, runs_along_step(c, candidate, operand));
   operand_plan_copy(c, candidate, operand, contract->vector);
 

@@ -137,6 +137,8 @@ void operand_plan_runs(const Contraction *c, const Candidate *candidate, Operand
 int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand) {
   if (operand->staging == STAGING_NONE) return 0;
   int64_t lines = axis_numbers_points(&candidate->tiling, &operand->down);
-  int64_t width = (int64_t)axis_numbers_points(&candidate->tiling, &operand->across) + operand->pad;
-  return int_round_up(lines * width * type_bytes(operand->type), WIDEST_ACCESS);
+  int64_t width = (int64_t)axis_numbers_points(&candidate->tiling, &operand->across) /
+                      operand_tile_packing(operand) +
+                  operand->pad;
+  return int_round_up(lines * width * type_bytes(operand_tile_type(operand)), WIDEST_ACCESS);
 }

@@ -101,19 +101,6 @@ const char *tensor_cores_accept(Contraction *c, Unit unit) {
   return check_pins(c, unit);
 }
 
-// The small products come first, since tensor cores truncate to the size of what they have summed.
-PiecePairs operands_piece_pairs(const OperandList *list) {
-  const Operand *operands = list->items;
-  PiecePairs pairs = {0};
-  for (int rank = MOST_PIECES - 1; rank >= 0; rank--)
-    for (int first = 0; first <= rank; first++) {
-      if (first >= operands[0].pieces || rank - first >= operands[1].pieces) continue;
-      pairs.pieces[pairs.count][0] = first;
-      pairs.pieces[pairs.count++][1] = rank - first;
-    }
-  return pairs;
-}
-
 double tensor_cores_flops(const Target *target, const ContractPlan *contract) {
   if (contract->format == TYPE_F64) return 2 * target->f64_flops;
   return target->tensor_16_flops * 2 / type_bytes(contract->format) /
@@ -186,6 +173,7 @@ const char *tensor_cores_shape(const Contraction *c, Candidate *candidate, WarpS
   if (c->scaled_step && (step->symbol != c->scaled_step->symbol || c->longest_step % step->block))
     return text_format(c->plan->arena, "its scales need steps along %s that divide %d",
                        c->scaled_step->symbol->name, c->longest_step);
+  candidate_list_scales(c, candidate);
   return NULL;
 }
 

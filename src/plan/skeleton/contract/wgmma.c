@@ -22,15 +22,15 @@ static const RatedShape SHAPES[] = {
 
 // Emulation multiplies each tile up to six times, so small tiles lose less.
 static const RatedShape EMULATING_SHAPES[] = {
-    {{128, 128, 16, 128}, 0.85}, {{256, 64, 32, 64}, 0.70}, {{128, 64, 16, 64}, 0.67},
-    {{64, 128, 16, 128}, 0.70},  {{64, 64, 16, 64}, 0.55},
+    {{128, 128, 16, 128}, 0.85}, {{256, 64, 32, 64}, 0.68}, {{128, 64, 16, 64}, 0.62},
+    {{64, 128, 16, 128}, 0.62},  {{64, 64, 16, 64}, 0.50},
 };
 
 enum {
   SLICE_BYTES = 32,
   MOST_STAGES = 8,
   MOST_ACCUMULATORS = 128,
-  MOST_PROMOTED_ACCUMULATORS = 192, // with those of the band that is being multiplied
+  MOST_PROMOTED_ACCUMULATORS = 204, // with the band that is being multiplied, and the scales
   MOST_CONSUMERS = 3,
   MOST_CONSUMER_REGISTERS = 232,
 };
@@ -225,7 +225,7 @@ static int consumers_of(const Candidate *candidate) {
 static int accumulators_of(const ContractPlan *contract) {
   int band = contract_warp_points(contract, other_side(contract_tall_side(contract))) / 2;
   return contract->warp_rows * contract->warp_columns / WARP_SIZE +
-         (contract->step_scale ? band : 0);
+         (contract->step_scale ? band : 0) + contract_scale_registers(contract);
 }
 
 static int most_accumulators(const Contraction *c, const Candidate *candidate) {

@@ -17,6 +17,14 @@ static double count_multiplied(const StreamPlan *stream) {
   return columns;
 }
 
+// Every warp splits the keys and values for itself, which does not overlap with multiplying.
+double stream_emulated_flops(const Target *target) {
+  static const double SPLITTING_INSTRUCTIONS = 0.625; // for each multiply-add
+  double tensor_flops = cost_of_mma_share(target, false) * target->tensor_16_flops;
+  return MEASURED.issue_share / (piece_pairs(MOST_PIECES, MOST_PIECES).count / tensor_flops +
+                                 SPLITTING_INSTRUCTIONS / target->f32_flops);
+}
+
 // A quarter of the map's instructions shows beside the products.
 static double step_seconds(const Pricer *pricer, double blocks) {
   const StreamPlan *stream = pricer->group->stream;
@@ -24,6 +32,7 @@ static double step_seconds(const Pricer *pricer, double blocks) {
   double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
   if (stream->unit == UNIT_MMA) peak *= cost_mma_share(target);
   double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
+  if (stream->is_emulated) rate = stream_emulated_flops(target) / target->multiprocessors;
   double points = (double)stream->rows * stream->keys_per_step, cost = 0, bytes = 0;
   TermList mapped = stream_mapped_terms(stream, pricer->gauge->plan->arena);
   for (int i = 0; i < mapped.count; i++)

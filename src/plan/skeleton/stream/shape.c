@@ -380,9 +380,12 @@ static void record_choices(Streamer *streamer) {
     LIST_PUSH(arena, &group->layout.slot, slots[i]);
   }
   group_choose_tiling(plan, group);
-  knobs_set(arena, &group->chosen, KNOB_UNIT, NULL, (int)stream->unit);
+  knobs_set(arena, &group->chosen, KNOB_UNIT, NULL,
+            stream->is_emulated ? UNIT_MMA : (int)stream->unit);
   knobs_set(arena, &group->chosen, KNOB_STAGES, NULL, stream->stages);
   if (stream->unit != UNIT_SIMT) group->peak_flops = plan->target.tensor_16_flops;
+  if (stream->is_emulated)
+    group->peak_flops = plan->target.tensor_16_flops / piece_pairs(MOST_PIECES, MOST_PIECES).count;
 }
 
 static void add_neighbour(Streamer *streamer, Knob knob, const char *name, int value) {

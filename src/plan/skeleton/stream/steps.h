@@ -75,6 +75,8 @@ void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 // ---- The unit and its operands (unit.c) ----
 
 // Chooses the row's axis and the unit, and lays out the operands' tiles.
+// The rate at which a stream multiplies f32 in pieces.
+double stream_emulated_flops(const Target *target);
 const char *stream_choose_unit(Streamer *streamer);
 bool stream_wgmma_takes_tile(int rows, int keys);
 // Whether a read or a place has lines along the axis that are aligned to 16 bytes.

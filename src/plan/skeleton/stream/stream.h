@@ -95,6 +95,7 @@ typedef struct {
 
 struct StreamPlan {
   Unit unit;
+  bool is_emulated; // it is laid out for UNIT_SIMT, but mma.sync multiplies its f32 in pieces
   AxisList batch;
   Axis row, key;
   LIST(StreamOperand) operands;

@@ -223,6 +223,26 @@ static bool wants_wgmma(Streamer *streamer, int pinned) {
          wgmma_takes_pinned_tile(streamer);
 }
 
+static bool emulates(const Streamer *streamer, int pinned) {
+  enum { WIDEST_EMULATED = 128 }; // a step's sums wait in registers beside the totals
+  Plan *plan = streamer->plan;
+  const StreamPlan *stream = streamer->stream;
+  if (stream_type(stream) != TYPE_F32 || plan->target.sm < 80 ||
+      (pinned >= 0 && pinned != UNIT_MMA) || emulation_obstacle(plan, &streamer->group->pinned))
+    return false;
+  int width = 0;
+  for (int i = 0; i < stream->operands.count; i++)
+    width = (int)int_max(width, extent_of(stream->operands.items[i].across));
+  if (width > WIDEST_EMULATED || pinned >= 0) return width <= WIDEST_EMULATED;
+  if (class_at_most(&plan->class, stream->row.extent, GROUP_ROWS / 2)) return false;
+  const Poly *points = poly_mul(axes_points(plan->algebra, &stream->batch),
+                                poly_mul(stream->row.extent, stream->key.extent));
+  return emulation_pays(1 / stream_emulated_flops(&plan->target),
+                        1 / (MEASURED.attention_share[UNIT_SIMT] * plan->target.f32_flops)) &&
+         emulation_may_pay(&plan->target,
+                           2.0 * width * (double)class_magnitude(&plan->class, points));
+}
+
 const char *stream_choose_unit(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   int pinned = knobs_get(&streamer->group->pinned, KNOB_UNIT, NULL, -1);
@@ -235,6 +255,11 @@ const char *stream_choose_unit(Streamer *streamer) {
   orient_operands(streamer);
   if (!obstacle && wants_wgmma(streamer, pinned) && !(obstacle = wgmma_obstacle(streamer)))
     stream->unit = UNIT_WGMMA;
+  stream->is_emulated = stream->unit == UNIT_SIMT && emulates(streamer, pinned);
+  if (stream->is_emulated) {
+    group_remark(streamer->plan, streamer->group, "It emulates f32 by products of bf16 pieces.");
+    obstacle = NULL;
+  }
   if (obstacle && pinned > (int)stream->unit) return obstacle;
   if (obstacle)
     group_remark(streamer->plan, streamer->group, "It runs on %s: %s.",
