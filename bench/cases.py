@@ -113,16 +113,16 @@ def load() -> list[Case]:
 
 
 def tilings() -> Iterator[Case]:
-    """Further maps, which have no peers. tilings.py times them in many ways."""
+    """Further programs, which have no peers. tilings.py times them in many ways."""
     for path in sorted((HERE / "tilings").glob("*.hd")):
         row = {"name": path.stem, "suite": "tilings", "peers": "eager", "tolerance": "-"}
         yield _program(row, path.parent)
 
 
-def select(words: list[str]) -> list[Case]:
+def select(words: list[str], known: list[Case] | None = None) -> list[Case]:
     """A word is "all", "core", "field", a suite, a group, a row or a pattern of rows. It may end in
     ":N=8,M=4"."""
-    known, chosen = load(), {}
+    known, chosen = known or load(), {}
     for word in words:
         pattern, _, changes = word.partition(":")
         found = [case for case in known if case.is_among(pattern)]

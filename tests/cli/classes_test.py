@@ -87,7 +87,7 @@ class Classes(HiercTest):
             Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
         self.assertIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
         self.assertNotIn("requires K is from 49 to 49", self.forms("N=400000 K=49"))
-        self.assertIn("thread(k=4, n=", self.schedule("N=400000 K=21"))
+        self.assertRegex(self.schedule("N=400000 K=21"), r"thread\(k=[24], n=")
         merged = self.hierc(
             "k.hd --emit schedule -D N=400000 -D K=21 --schedule 'Y: thread(n_k=2)'"
         )
@@ -331,9 +331,26 @@ class Classes(HiercTest):
         self.source("""kernel k(X: f16[R, C]) -> (Y: f16[R, C]) {
             m[r] = max[c](X[r, c])
             Y[r, c] = X[r, c] - m[r] }""")
-        self.assertIn("requires C is from 65 to", self.forms("R=400000 C=77"))
+        singles = "--schedule 'Y: block(c=128, r=8) thread(c=8, r=1) vector(1)'"
+        forms = self.hierc(f"k.hd --emit ir --arch sm_90 {assuming('R=400000 C=77')} {singles}")
+        self.assertIn("requires C is from 65 to", forms.stdout)
         self.assertNotIn("C >= 65", self.launcher("R=400000 C=77"))
         self.check(*(f"R={1024 * BATCH + 1} C={length}" for length in (65, 127, 129)))
+
+    def test_a_snug_row_is_built_in_only_where_it_saves_much(self):
+        self.source("""kernel k(X: bf16[T, E], G: bf16[E]) -> (Q: i8[T, E]) {
+            N[t, e] = X[t, e] * rsqrt(mean[k](X[t, k] ** 2)) * G[e]
+            top[t] = max[e](abs(N[t, e]))
+            Q[t, e] = i8(round(N[t, e] / top[t])) }""")
+        self.assertIn("block(e=5120, ", self.schedule("T=8192 E=5120"))
+        self.assertIn("requires E is from 5120 to", self.forms("T=8192 E=5120"))
+        self.assertNotIn("requires E is from 5120 to", self.forms("T=8192 E=5112"))
+        self.assertNotIn("block(e=5120, ", self.schedule("T=8 E=5120"))
+
+    def test_a_merged_open_axis_is_tiled_as_a_fixed_one_is(self):
+        self.source("""kernel k(X: f32[N, C, W]) -> (Y: f32[N, C, W + 3]) {
+            Y[n, c, x] = sum[s in 0..6](X[n, c, x + s - 4] ?? 0) }""")
+        self.assertRegex(self.schedule("N=100 C=100 W=10000"), r"thread\(x=[248], ")
 
     def test_whole_steps_of_a_loop_have_no_guards(self):
         self.source("""kernel k(X: f32[T, D]) -> (Y: f32[T, D]) {

@@ -115,6 +115,24 @@ class Explain(HiercTest):
         self.assertLess(kernel["predicted_seconds"], 1e-3)
         self.assertIn("share out their axis", self.hierc(f"{line} --explain", env=NO_NVRTC).stdout)
 
+    def predicted(self, sizes):
+        return self.explain(f"k.hd --arch sm_90 {sizes}")["kernels"][0]["predicted_seconds"]
+
+    def test_a_sorted_scatter_is_predicted_near_the_time_of_its_bytes(self):
+        self.source("""kernel k(X: f32[N, D], Row: i32[N]) -> (Y: f32[V, D]) {
+            Y[Row[n], d] += X[n, d] }""")
+        self.assertLess(self.predicted("-D N=1000000 -D D=256 -D V=50000"), 3 * 1024e6 / 3e12)
+
+    def test_attention_in_a_band_is_predicted_by_its_width(self):
+        self.source("""const W = 256
+            kernel k(Q: bf16[H, L, 64], K: bf16[H, L, 64], V: bf16[H, L, 64])
+            -> (O: bf16[H, L, 64]) {
+            S[h, i, j] = j <= i && i - j < W ? sum[d](Q[h, i, d] * K[h, j, d]) : -inf
+            E[h, i, j] = exp(S[h, i, j] - max[k](S[h, i, k]))
+            O[h, i, d] = sum[j](E[h, i, j] * V[h, j, d]) / sum[j](E[h, i, j]) }""")
+        short, long = (self.predicted(f"-D H=64 -D L={length}") for length in (4096, 16384))
+        self.assertLess(long, 5 * short)
+
     def test_the_helpers_that_it_traces_by_name_exist(self):
         helpers = "".join(path.read_text() for path in Path("src/codegen/device").iterdir())
         names = re.findall(r'"(hd_\w+)"', Path("src/report/trace.c").read_text())

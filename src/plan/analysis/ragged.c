@@ -1,5 +1,7 @@
 #include "plan/analysis/ragged.h"
 
+#include "plan/choose/cost.h"
+
 bool term_is_ragged_sum(const Term *term) {
   if (term->kind != TERM_REDUCE || term->monoid != MONOID_SUM || term->bound.count != 1)
     return false;
@@ -28,14 +30,13 @@ static bool shares_every_range(const TermList *reductions, const Symbol *index) 
 }
 
 const Axis *ragged_row_axis(Plan *plan, const Task *task) {
-  enum { SHORTEST_ROW = 16 };
   if (!task->effect->has_reduction || term_find(task->effect, TERM_EACH).count) return NULL;
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   for (int i = 0; i < task->axes.count; i++) {
     const Axis *axis = &task->axes.items[i];
     if (access_is_contiguous(task_store(task)->store.place, axis->symbol) &&
         shares_every_range(&reductions, axis->symbol) &&
-        !class_at_most(&plan->class, axis->extent, SHORTEST_ROW - 1))
+        !class_at_most(&plan->class, axis->extent, MEASURED.limits.shortest_shared_row - 1))
       return axis;
   }
   return NULL;

@@ -88,13 +88,25 @@ static TiledAxis tile_axis(const Knobs *pins, const Symbol *symbol, Share share,
 
 static int threads_of(const TiledAxis *axis) { return (int)int_max(axis->block / axis->thread, 1); }
 
+RowShape row_tiling_shape(const Tiling *tiling, int vector) {
+  const TiledAxis *row = tiling_row(tiling), *column = tiling_column(tiling);
+  return (RowShape){row ? (Share){threads_of(row), row->thread} : (Share){1, 1},
+                    {threads_of(column), column->thread},
+                    vector};
+}
+
+bool row_shape_can_peel(RowShape shape, int split) {
+  return shape.row.each == 1 &&
+         (int64_t)shape.column.threads * split >= 2 * int_gcd(shape.vector, shape.column.each);
+}
+
 static bool has_columns_first(const Knobs *pins, const RowSpace *space) {
   const KnobSetting *order = &pins->settings[KNOB_ORDER];
   if (!order->entries.count) return space->is_lengthwise;
   return text_equal(order->entries.items[0].name, space->column.symbol->name);
 }
 
-static int row_lanes(const Knobs *pins, const RowSpace *space) {
+static int pinned_row_lanes(const Knobs *pins, const RowSpace *space) {
   const char *name = space->row.symbol ? space->row.symbol->name : "";
   return (int)int_max(knobs_get(pins, KNOB_WARP, name, 1) / knobs_get(pins, KNOB_THREAD, name, 1),
                       1);
@@ -118,7 +130,7 @@ static TiledAxis tile_columns(const Plan *plan, const Knobs *pins, const RowSpac
   // Once a schedule has `thread`, threads share a reduced index only if it is named there.
   if (knobs_has(pins, KNOB_THREAD) && !knobs_get(pins, KNOB_THREAD, symbol->name, 0)) room = 1;
   int warp = knobs_get(pins, KNOB_WARP, symbol->name, 0);
-  if (warp) share.each = (int)int_max((int64_t)warp * row_lanes(pins, space) / WARP_SIZE, 1);
+  if (warp) share.each = (int)int_max((int64_t)warp * pinned_row_lanes(pins, space) / WARP_SIZE, 1);
   TiledAxis axis = tile_axis(pins, symbol, share, room);
   axis.is_reduced = true;
   axis.extent = range_extent(space->column);
@@ -143,9 +155,7 @@ const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowS
   LIST_PUSH(plan->arena, &group->tiling, column);
   if (row.symbol && columns_first) LIST_PUSH(plan->arena, &group->tiling, row);
 
-  *shape = (RowShape){{threads_of(&row), row.thread},
-                      {threads_of(&column), column.thread},
-                      knobs_get(pins, KNOB_VECTOR, NULL, shape->vector)};
+  *shape = row_tiling_shape(&group->tiling, knobs_get(pins, KNOB_VECTOR, NULL, shape->vector));
   int64_t elements = (int64_t)row.thread * column.thread;
   if (elements > MOST_PER_THREAD)
     return text_format(plan->arena, "gives each thread %lld elements at once; the most is %d",
@@ -166,20 +176,4 @@ void row_shape_choose(Plan *plan, Group *group, int vector) {
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, vector);
   if (knobs_has(&group->pinned, KNOB_UNIT))
     knobs_set(plan->arena, &group->chosen, KNOB_UNIT, NULL, UNIT_SIMT);
-}
-
-static void set_share(Arena *arena, Knobs *knobs, const Symbol *symbol, Share share) {
-  knobs_set(arena, knobs, KNOB_BLOCK, symbol->name, share.threads * share.each);
-  knobs_set(arena, knobs, KNOB_THREAD, symbol->name, share.each);
-}
-
-void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape) {
-  int threads = shape.row.threads * shape.column.threads;
-  if (threads < WARP_SIZE || threads > plan->target.threads_per_block) return;
-  if (!shape.row.each || !shape.column.each) return;
-  if (!space->row.symbol && shape.row.threads * shape.row.each > 1) return;
-  Knobs knobs = knobs_copy(plan->arena, &group->chosen);
-  if (space->row.symbol) set_share(plan->arena, &knobs, space->row.symbol, shape.row);
-  set_share(plan->arena, &knobs, space->column.symbol, shape.column);
-  LIST_PUSH(plan->arena, &group->neighbours, knobs);
 }

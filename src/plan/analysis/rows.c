@@ -2,6 +2,7 @@
 #include "plan/analysis/rows.h"
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/sizes/built_in.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -9,9 +10,6 @@ enum {
   FINELY_ROUNDED = 32768,
   // Beyond so many points, 64-bit indices make classes of their own, in place of the finer ones.
   FINELY_ROUNDED_POINTS = 1 << 30,
-  // So few points take the time of a launch, whatever their shape, and are not worth many plans.
-  ROUGHLY_SIZED = 1 << 20,
-  LEAST_PREFETCH_BYTES = 1024,
 };
 
 // ---- The main read ----
@@ -73,9 +71,8 @@ static AxisList sort_axes(Arena *arena, const AxisList *axes, const Term *read) 
 
 // Whether a read that is nearly as large as the main one does not use the index.
 static bool is_reused(Plan *plan, const RowSpace *space, TermList bodies, const Symbol *index) {
-  enum { SMALLEST_SHARE = 16 };
   const AxisList *rows = &space->row_parts, *columns = &space->column_parts;
-  double least = bytes_read(plan, space->main_read, rows, columns) / SMALLEST_SHARE;
+  double least = bytes_read(plan, space->main_read, rows, columns) / MEASURED.limits.reused_share;
   for (int i = 0; i < bodies.count; i++) {
     TermList reads = term_find(bodies.items[i], TERM_READ);
     for (int n = 0; n < reads.count; n++)
@@ -317,6 +314,10 @@ bool row_space_streams(const RowSpace *space, const Term *read) {
          (!main || read->read.tensor->rank >= main->read.tensor->rank);
 }
 
+bool plan_can_prefetch(const Plan *plan) {
+  return plan->target.sm >= 90 || plan->target.is_portable;
+}
+
 const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
                                int64_t columns, int wanted_kib, Prefetch *prefetch) {
   TermList reads = row_space_reads(space, terms);
@@ -327,7 +328,7 @@ const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, 
     LIST_PUSH(plan->arena, &prefetch->reads, reads.items[i]);
     bytes += columns * type_bytes(reads.items[i]->type);
   }
-  bool can_prefetch = plan->target.sm >= 90 || plan->target.is_portable;
+  bool can_prefetch = plan_can_prefetch(plan);
   if (!can_prefetch || bytes < LEAST_PREFETCH_BYTES) wanted_kib = 0;
   int kib = knobs_get(&group->pinned, KNOB_PREFETCH, NULL, wanted_kib);
   if (kib && !can_prefetch)

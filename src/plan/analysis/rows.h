@@ -37,13 +37,11 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
 enum { MOST_REUSED_ROWS = 64 };
 // The neighbouring rows that a thread had best take together.
 int row_space_run(const RowSpace *space);
-// With a shorter side than this, the caches serve such a read well enough.
-enum { SHORTEST_CROSSED = 128 };
 // A read of the terms that is contiguous along `across`, and moves with `along` too; or null.
 const Term *find_crossing_read(TermList terms, const Symbol *along, const Symbol *across);
 
-// Threads, measured on an H100. With more, a multiprocessor has no other block to run at a barrier.
-enum { SMALL_BLOCK = 128, USUAL_BLOCK = 256, LARGE_BLOCK = 512 };
+// So few points take the time of a launch, whatever their shape, and are not worth many plans.
+enum { ROUGHLY_SIZED = 1 << 20 };
 
 // The length, rounded up to a power of two or, if it is long, to three quarters of one.
 int64_t row_space_capacity(const RowSpace *space);
@@ -54,8 +52,6 @@ int row_space_widest(const RowSpace *space);
 bool row_space_align(Plan *plan, const RowSpace *space, TermList terms, int vector);
 // Whether the main read's rows have aligned middles, even if their ends are not.
 bool row_space_can_peel(const RowSpace *space, int vector);
-// A misaligned row that is no longer than this is better read element by element.
-enum { SHORTEST_PEELED = 256 };
 // The offset at which a read has column 0, if its columns are consecutive; otherwise null.
 const Poly *row_space_offset(const RowSpace *space, const Term *read);
 // Whether a term has one value at each point, which can be computed whatever stands around it.
@@ -72,8 +68,9 @@ typedef struct {
   int ahead; // in pieces of work: rows, or the tiles of a chain
 } Prefetch;
 
-// How far ahead, measured on an H100: this gains 3% on a softmax, and four times it loses 10%.
-enum { PREFETCH_KIB = 2048 };
+enum { LEAST_PREFETCH_BYTES = 1024 }; // in a piece
+
+bool plan_can_prefetch(const Plan *plan);
 
 // Chooses it for pieces of `columns`, and records the choice. Returns why a pin cannot be honoured.
 const char *row_space_prefetch(Plan *plan, Group *group, const RowSpace *space, TermList terms,
@@ -105,6 +102,9 @@ const char *row_shape_tile(Plan *plan, Group *group, const RowSpace *space, RowS
 // The axis of the tiling that is reduced, or the one that is not; null if there is none.
 TiledAxis *tiling_column(const Tiling *tiling);
 TiledAxis *tiling_row(const Tiling *tiling);
+RowShape row_tiling_shape(const Tiling *tiling, int vector);
+// Whether `split` such blocks have a thread for each element of a row's fringe.
+bool row_shape_can_peel(RowShape shape, int split);
 // The layout of a step's points, not of its results.
 Layout row_tiling_layout(Arena *arena, const Tiling *tiling);
 // Gives each reused part of the row a slot of its own, so that subscripts are linear in the slots.
@@ -112,8 +112,6 @@ void row_space_part_slots(Arena *arena, const RowSpace *space, const Tiling *til
                           Layout *layout);
 // Records the tiling and the vector width among the group's choices.
 void row_shape_choose(Plan *plan, Group *group, int vector);
-// Offers the tuner the group's choices with another share of the row or the columns.
-void row_shape_add_neighbour(Plan *plan, Group *group, const RowSpace *space, RowShape shape);
 
 // Dividing a merged index is quick only if it is known to fit 32 bits, and its parts' extents to be
 // positive. That follows for lone sizes, but is not seen of differences such as N - 1, or of a

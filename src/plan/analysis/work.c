@@ -4,13 +4,33 @@
 
 // ---- Sizes ----
 
+enum { LONGEST_SHORT = 64, VERY_LONG = 1 << 24 };
+
+static double gauge_value(Gauge *gauge, const Poly *steady);
+
+// `H * W` is the product of what H and W count as, so that a merged axis has its array's elements.
+static double long_value(Gauge *gauge, const Poly *steady) {
+  double greatest = 0;
+  for (int i = 0; i < steady->count; i++) {
+    const Monomial *monomial = &steady->monomials[i];
+    double product = monomial->degree > 1 ? (double)monomial->coefficient : VERY_LONG;
+    for (int n = 0; monomial->degree > 1 && n < monomial->degree; n++) {
+      const Atom *atom = monomial->atoms[n];
+      product *= atom->kind == ATOM_SYMBOL ? gauge_value(gauge, atom->symbol->poly) : VERY_LONG;
+    }
+    greatest = fmax(greatest, product);
+  }
+  return fmax(greatest, VERY_LONG);
+}
+
 static double gauge_value(Gauge *gauge, const Poly *steady) {
-  enum { LONGEST_SHORT = 64, VERY_LONG = 1 << 24 };
   int64_t value;
   if (poly_is_int(steady, &value)) return fmax((double)value, 0);
   if (gauge->arguments) return fmax((double)poly_evaluate(steady, gauge->arguments), 0);
-  if (gauge->is_coarse && poly_is_known(steady, &value)) return fmax((double)value, 0);
-  if (gauge->is_coarse && !class_at_most(gauge->class, steady, LONGEST_SHORT)) return VERY_LONG;
+  if ((gauge->is_coarse || gauge->is_fine) && poly_is_known(steady, &value))
+    return fmax((double)value, 0);
+  if (gauge->is_coarse && !class_at_most(gauge->class, steady, LONGEST_SHORT))
+    return long_value(gauge, steady);
   return (double)(gauge->is_fine ? class_estimate : class_magnitude)(gauge->class, steady);
 }
 
@@ -136,22 +156,41 @@ static double count_reachable(const Counter *counter, const Term *walk, const Sy
   return isinf(shortest) ? gauge_trips(counter->gauge, symbol) : shortest;
 }
 
-static bool is_from_data(const Counter *counter, const Term *end) {
-  for (int i = 0; i < end->symbols.count; i++) {
-    const Lookup *lookup = find_lookup(counter, end->symbols.items[i]);
-    if (lookup && lookup->start == lookup->end) return true;
+// The reads that a term's value comes from, directly or through a symbol.
+static TermList find_sources(const Counter *counter, const Term *term) {
+  TermList sources = term_find(term, TERM_READ);
+  LIST_DETACH(&sources);
+  for (int i = 0; i < term->symbols.count; i++) {
+    const Lookup *lookup = find_lookup(counter, term->symbols.items[i]);
+    if (!lookup || lookup->start != lookup->end) continue;
+    TermList further = find_sources(counter, lookup->start);
+    for (int n = 0; n < further.count; n++)
+      if (!LIST_HAS(&sources, further.items[n]))
+        LIST_PUSH(counter->arena, &sources, further.items[n]);
   }
-  return end->has_read;
+  return sources;
+}
+
+// The table in an end such as `Start[i + 1] - Start[i]`, which is a length; or null.
+static const Tensor *find_offsets(const TermList *sources) {
+  for (int i = 0; i < sources->count; i++)
+    for (int n = 0; n < i; n++)
+      if (sources->items[i]->read.tensor == sources->items[n]->read.tensor)
+        return sources->items[i]->read.tensor;
+  return NULL;
 }
 
 // Ranges with both ends from data share out the dimension that they run along, as the rows of a
 // sparse matrix do. With one such end, a range reaches half way.
 static void add_range(Counter *counter, const Term *walk, Range range) {
-  int ends = is_from_data(counter, range.start) + is_from_data(counter, range.end);
-  if (!ends) return;
+  TermList starts = find_sources(counter, range.start), ends = find_sources(counter, range.end);
+  if (!starts.count && !ends.count) return;
   counter->gauge->guessed_ranges = true;
-  double shares = ends == 2 ? fmax(count_points(counter, range.start), 1) : 2;
-  double trips = fmax(count_reachable(counter, walk, range.symbol) / shares, 1);
+  const Tensor *offsets = find_offsets(&ends);
+  double shares = starts.count && ends.count ? count_points(counter, range.start)
+                  : offsets                  ? gauge_elements(counter->gauge, offsets)
+                                             : 2;
+  double trips = fmax(count_reachable(counter, walk, range.symbol) / fmax(shares, 1), 1);
   LIST_PUSH(counter->arena, &counter->lookups,
             (Lookup){range.symbol, range.start, range.end, trips});
 }
@@ -239,6 +278,14 @@ double counter_instructions(const Counter *counter, const Term *part) {
   return part->kind == TERM_REDUCE ? count_steps(counter, part) : (double)term_own_cost(part);
 }
 
+static bool is_looked_up(const Counter *counter, const Term *read) {
+  for (int i = 0; i < read->symbols.count; i++) {
+    const Lookup *lookup = find_lookup(counter, read->symbols.items[i]);
+    if (lookup && lookup->start == lookup->end && !is_scattered(counter, read)) return true;
+  }
+  return false;
+}
+
 static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
   double count = trips * count_points(counter, part);
   tally->instructions += count * counter_instructions(counter, part);
@@ -248,7 +295,9 @@ static void tally_part(Tally *tally, const Counter *counter, const Term *part, d
     tally->flops += count;
   if (part->kind == TERM_STORE) tally_store(tally, counter, part, trips);
   if (part->kind != TERM_READ) return;
-  find_tensor(tally, part->read.tensor)->read += count;
+  TensorWork *work = find_tensor(tally, part->read.tensor);
+  work->read += count;
+  if (is_looked_up(counter, part)) work->looked_up += count;
   if (is_scattered(counter, part)) tally->scattered += count;
 }
 
@@ -280,6 +329,18 @@ double tally_bytes_read(const Tally *tally) {
   return bytes;
 }
 
+double tally_bytes_read_again(const Tally *tally, double cached_bytes) {
+  double bytes = 0;
+  for (int i = 0; i < tally->tensors.count; i++) {
+    const TensorWork *work = tally->tensors.items[i];
+    double size = gauge_bytes(tally->gauge, work->tensor);
+    if (size > cached_bytes)
+      bytes += fmax(work->looked_up * type_bytes(work->tensor->type) - size, 0) *
+               (1 - cached_bytes / size);
+  }
+  return bytes;
+}
+
 double tally_bytes_written(const Tally *tally) {
   double bytes = 0;
   for (int i = 0; i < tally->tensors.count; i++)
@@ -289,7 +350,7 @@ double tally_bytes_written(const Tally *tally) {
 
 void tally_forget(Tally *tally, const Tensor *tensor) {
   TensorWork *work = find_tensor(tally, tensor);
-  work->read = work->written = 0;
+  work->read = work->written = work->looked_up = 0;
 }
 
 // ---- The least work of a call ----

@@ -36,6 +36,7 @@ double counter_instructions(const Counter *counter, const Term *part);
 typedef struct {
   const Tensor *tensor;
   double read, written;
+  double looked_up;      // of those read, in rows that data picks
   bool is_written_first; // so what is read of it was never in memory before
 } TensorWork;
 
@@ -59,5 +60,7 @@ void tally_forget(Tally *tally, const Tensor *tensor);
 // The bytes of memory that are read, or written, if each is moved only once.
 double tally_bytes_read(const Tally *tally);
 double tally_bytes_written(const Tally *tally);
+// Rows that data picks come in no order, so those that a cache has no room for are read again.
+double tally_bytes_read_again(const Tally *tally, double cached_bytes);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
 const Measured MEASURED = {
     .launch_seconds = 1.4e-6,
     .dependent_launch_seconds = 3e-6,
@@ -14,16 +16,22 @@ const Measured MEASURED = {
     .bytes_in_flight = 32 << 10,
     .thread_bytes_in_flight = 64,
     .cache_trip_seconds = 0.5e-6,
+    .prefetched_trip_seconds = 0.1e-6,
+    .f64_latency = 2.5,
     .wgmma_step_seconds = 0.25e-6,
     .issue_share = 0.8,
-    .dependent_instruction_seconds = 2.5e-9,
+    .dependent_instruction_seconds = 1.4e-9,
+    .lone_sector_weight = 0.85,
+    .misaligned_sectors = 0.37,
+    .f64_mma_pace = 1.1,
+    .gather_instructions = 25,
     .atomic_seconds = 0.3e-9,
     .sustained_share = {1, 0.88, 0.9},
     .attention_share = {0.4, 0.56, 0.7},
     .mma_share = {0.9, 0.62},
     .attention_tile_seconds = 2.5e-6,
-    .overlap_power = 3.4,
-    .last_wave_loss = 0.16,
+    .overlap_power = 3.52,
+    .last_wave_loss = 0.2,
     .vacancy_loss = 0.11,
     .part_sector_bytes = 128,
     .unrolled_steps = 8,
@@ -41,40 +49,141 @@ const Measured MEASURED = {
     .rewrites.large_copy = 1 << 20,
     .rewrites.unsplit_results = 1 << 20,
     .rewrites.close_columns = 1024,
-    .map.thread = 15,
-    .map.arithmetic = 0.34,
-    .map.guard = 1.2,
-    .map.load = 4.5,
-    .map.store = 2.8,
-    .map.shared = 0.84,
-    .map.lookup = 15,
-    .map.widen = 2.7,
-    .map.word_cycles = 0.65,
-    .map.line_cycles = 0.08,
-    .map.sector_cycles = 0.19,
-    .map.bank_cycles = 0.4,
-    .map.bin_cycles = 0.56,
-    .map.stream_weight = 0.95,
-    .map.fetch_weight = 0.47,
-    .map.store_weight = 0.21,
-    .map.gap_weight = 0.67,
-    .map.atomic_weight = 1.1,
-    .map.run_bytes = 12,
-    .map.split_bytes = 26,
-    .map.round_seconds = 0.67e-6,
-    .map.lookup_seconds = 0.063e-6,
-    .map.instruction_seconds = 1.6e-9,
-    .map.base_registers = 18,
-    .map.held_share = 0.6,
-    .map.point_registers = 0.25,
-    .map.margins.point = 0.011,
+    .access.guard = 1.05,
+    .access.load = 2.73,
+    .access.store = 3.09,
+    .access.shared = 0.809,
+    .access.lookup = 13.1,
+    .access.padding = 2.42,
+    .access.widen = 2.63,
+    .access.word_cycles = 0.918,
+    .access.line_cycles = 0.0749,
+    .access.sector_cycles = 0.209,
+    .access.bank_cycles = 0.376,
+    .access.bin_cycles = 0.601,
+    .access.fetch_weight = 0.424,
+    .access.store_weight = 0.39,
+    .access.gap_weight = 0.568,
+    .access.atomic_weight = 0.999,
+    .access.run_bytes = 9.53,
+    .access.split_bytes = 21.7,
+    .map.thread = 15.2,
+    .map.arithmetic = 0.423,
+    .map.stream_weight = 0.936,
+    .map.round_seconds = 7.57e-7,
+    .map.lookup_seconds = 6.00e-8,
+    .map.instruction_seconds = 1.44e-9,
+    .map.base_registers = 18.6,
+    .map.held_share = 0.59,
+    .map.point_registers = 0.211,
+    .map.margins.point = 0.01,
     .map.margins.repeat = 0.015,
-    .map.margins.unshared = 0.024,
-    .map.margins.inner_halo = 0.004,
-    .map.margins.narrow = 0.03,
-    .map.margins.narrow_halo = 0.15,
-    .map.margins.part_row = 0.047,
-    .map.margins.small_block = 0.0057,
+    .map.margins.unshared = 0.0199,
+    .map.margins.inner_halo = 0.00404,
+    .map.margins.narrow = 0.022,
+    .map.margins.narrow_halo = 0.1,
+    .map.margins.part_row = 0.0337,
+    .map.margins.small_block = 0.00648,
+    .rows.thread = 23.1,
+    .rows.step = 3.87,
+    .rows.fringe = 20,
+    .rows.access = 0.307,
+    .rows.arithmetic = 0.369,
+    .rows.row = 0.698,
+    .rows.fold = 0.659,
+    .rows.scan = 2.18,
+    .rows.follow = 4.57,
+    .rows.shuffle = 2.57,
+    .rows.exchange = 3.56,
+    .rows.cluster_exchange = 2.8,
+    .rows.fill = 6.13,
+    .rows.staged = 2.04,
+    .rows.division = 5.53,
+    .rows.ragged_point = 13.3,
+    .rows.dead_share = 0.29,
+    .rows.ragged_spread = 0.358,
+    .rows.round_seconds = 3.43e-7,
+    .rows.cached_seconds = 3.93e-7,
+    .rows.prefetched_seconds = 2.97e-7,
+    .rows.word_seconds = 1.72e-9,
+    .rows.lookup_seconds = 2.79e-7,
+    .rows.checked_seconds = 7.72e-8,
+    .rows.loads_in_flight = 11.5,
+    .rows.instruction_seconds = 1.30e-9,
+    .rows.shuffle_seconds = 9.81e-9,
+    .rows.barrier_seconds = 2.91e-8,
+    .rows.cluster_seconds = 9.17e-7,
+    .rows.fill_seconds = 3.67e-12,
+    .rows.staged_seconds = 3.35e-8,
+    .rows.relay_seconds = 1.73e-6,
+    .rows.link_seconds = 6.42e-7,
+    .rows.merge_seconds = 1.74e-7,
+    .rows.start_seconds = 6.35e-8,
+    .rows.cluster_loss = 0.199,
+    .rows.cluster_drag = 0.0324,
+    .rows.read_weight = 0.94,
+    .rows.write_weight = 1.06,
+    .rows.partial_weight = 2.43,
+    .rows.cached_weight = 0.386,
+    .rows.along_loss = 0.0103,
+    .rows.across_loss = 0.00201,
+    .rows.drift_loss = 0.00738,
+    .rows.stream_loss = 0.00119,
+    .rows.line_cycles = 1.06,
+    .rows.lookup_weight = 1.07,
+    .rows.cached_share = 0.704,
+    .rows.cache_weight = 0.628,
+    .rows.fetch_weight = 0.653,
+    .rows.along_weight = 0.577,
+    .rows.across_weight = 0.547,
+    .rows.unaligned_bytes = 12.2,
+    .rows.reread_share = 0.557,
+    .rows.base_registers = 27.2,
+    .rows.held_share = 0.754,
+    .rows.point_registers = 0.671,
+    .rows.scan_registers = 0.972,
+    .rows.division_registers = 0.772,
+    .rows.follower_registers = 3.11,
+    .rows.state_registers = 0.69,
+    .rows.waiting_power = 3.6,
+    .rows.moving_power = 2.37,
+    .rows.wave_drift = 0.882,
+    .rows.last_wave_loss = 0.474,
+    .rows.vacancy_loss = 0.0212,
+    .rows.margins.fewer = 0.00406,
+    .rows.margins.more = 0.00813,
+    .rows.margins.many = 0.0308,
+    .rows.margins.open = 0.01,
+    .rows.margins.heavy = 0.05,
+    .rows.margins.ragged = 0.02,
+    .rows.margins.overflow = 0.03,
+    .rows.margins.row = 0.00528,
+    .rows.margins.team = 0.013,
+    .rows.margins.split_along = 0.00227,
+    .rows.margins.split_across = 0.00941,
+    .rows.margins.cluster = 0.011,
+    .rows.margins.staged = 0.00377,
+    .rows.margins.chain = 0.00361,
+    .rows.margins.narrow = 0.0268,
+    .rows.margins.snug = 0.05,
+    .rows.margins.snug_seconds = 1.5e-6,
+    .simt.load = 2.2,
+    .simt.hidden_loads = 0.25,
+    .simt.staged = 3,
+    .simt.step = 40,
+    .simt.issue_share = 0.85,
+    .simt.tile_cycles = 1000,
+    .simt.result_cycles = 8,
+    .simt.long_step_margin = 0.04,
+    .limits.threads_to_fill = 1024,
+    .limits.longest_left_to_map = 64,
+    .limits.shortest_peeled = 257,
+    .limits.shortest_shared_row = 16,
+    .limits.shortest_crossed = 128,
+    .limits.reused_share = 16,
+    .limits.prefetch_kib = 2048,
+    .limits.streamed_words = 10,
+    .limits.addresses_per_byte = 0.32,
     .sort.load = 5.3,
     .sort.line = 2.8,
     .sort.result = 9.7,
@@ -102,6 +211,10 @@ double cost_of_bytes(const Target *target, double bytes) {
   return bytes / (MEASURED.memory_share * target->bytes_per_second);
 }
 
+double cost_of_lone_sectors(const Target *target, double sectors) {
+  return cost_of_bytes(target, MEASURED.lone_sector_weight * SECTOR_BYTES * sectors);
+}
+
 bool cost_fits_cache(const Target *target, double bytes) {
   return bytes <= MEASURED.cached_share * (double)target->l2_bytes;
 }
@@ -116,6 +229,21 @@ double cost_mma_share(const Target *target) {
 
 double cost_of_instructions(const Target *target, double instructions) {
   return instructions * 2 * target->multiprocessors / (MEASURED.issue_share * target->f32_flops);
+}
+
+double cost_of_block(const Target *target, double warps, double instructions, double cache_cycles) {
+  enum { INSTRUCTIONS_IN_CYCLE = 4 * WARP_SIZE };
+  return cost_overlapped(
+      cost_of_instructions(target, warps * WARP_SIZE * instructions),
+      cost_of_instructions(target, warps * INSTRUCTIONS_IN_CYCLE * cache_cycles));
+}
+
+int cost_resident(const Target *target, double threads, double registers, double shared_bytes) {
+  double most = fmin((double)target->registers_per_sm / WARP_SIZE / ceil(threads / WARP_SIZE),
+                     target->registers_per_thread);
+  int shared = (int)fmin(shared_bytes, target->shared_per_block);
+  return (int)int_max(
+      target_occupancy(target, (int)threads, (int)fmin(registers, most), shared).blocks, 1);
 }
 
 // The share of its pace that a multiprocessor keeps with so many blocks.
@@ -136,9 +264,17 @@ static double issue_seconds(const Demand *demand, double blocks) {
   return seconds;
 }
 
-double cost_overlapped(double seconds, double others) {
-  double power = MEASURED.overlap_power;
+static double overlapped(double seconds, double others, double power) {
   return pow(pow(seconds, power) + pow(others, power), 1 / power);
+}
+
+double cost_overlapped(double seconds, double others) {
+  return overlapped(seconds, others, MEASURED.overlap_power);
+}
+
+static Bound greatest_bound(double moving, double issuing, double waiting) {
+  if (moving >= fmax(issuing, waiting)) return BOUND_MEMORY;
+  return issuing >= waiting ? BOUND_ISSUE : BOUND_LATENCY;
 }
 
 // Each multiprocessor has blocks at every stage, so it computes, waits and moves all at once.
@@ -150,12 +286,37 @@ static Price cost_of_staggered(const Target *target, const Demand *demand) {
   if (waves == 1) waiting = fmax(waiting - MEASURED.cache_trip_seconds, 0);
   double seconds = cost_overlapped(cost_overlapped(issuing, waiting), demand->memory_seconds);
   seconds *= 1 + MEASURED.last_wave_loss / waves + MEASURED.vacancy_loss / demand->resident;
-  if (demand->memory_seconds >= fmax(issuing, waiting)) return (Price){seconds, BOUND_MEMORY};
-  return (Price){seconds, issuing >= waiting ? BOUND_ISSUE : BOUND_LATENCY};
+  return (Price){seconds, greatest_bound(demand->memory_seconds, issuing, waiting)};
 }
 
-Price cost_of_running(const Target *target, const Demand *demand) {
-  if (demand->is_staggered) return cost_of_staggered(target, demand);
+// For so many of the launch's blocks, which all have places at once.
+static double wave_seconds(const Target *target, const Demand *demand, double blocks) {
+  double issuing = ceil(blocks / target->multiprocessors) * demand->block_seconds;
+  double moving = demand->memory_seconds * blocks / demand->blocks;
+  return overlapped(overlapped(issuing, demand->chain_seconds, MEASURED.rows.waiting_power), moving,
+                    MEASURED.rows.moving_power);
+}
+
+// A last wave that is nearly empty still takes a block's whole life. After many waves the blocks
+// end at all times, and a share of that is lost whatever their number.
+static Price cost_of_drifting(const Target *target, const Demand *demand) {
+  const MeasuredRows *measured = &MEASURED.rows;
+  double places = (double)demand->resident * target->multiprocessors;
+  double waves = demand->blocks / places, whole = ceil(waves) - 1;
+  double seconds = wave_seconds(target, demand, demand->blocks - whole * places);
+  if (whole > 0) {
+    double full = wave_seconds(target, demand, places);
+    double drifted = waves * full + measured->last_wave_loss * demand->chain_seconds;
+    seconds = drifted + (whole * full + seconds - drifted) / (1 + measured->wave_drift * whole);
+  }
+  seconds *= 1 + measured->vacancy_loss / demand->resident;
+  double issuing = ceil(demand->blocks / target->multiprocessors) * demand->block_seconds;
+  return (Price){
+      fmax(seconds - MEASURED.cache_trip_seconds, seconds / 2),
+      greatest_bound(demand->memory_seconds, issuing, ceil(waves) * demand->chain_seconds)};
+}
+
+static Price cost_of_waves(const Target *target, const Demand *demand) {
   double blocks = ceil(demand->blocks / target->multiprocessors);
   double issuing = issue_seconds(demand, blocks);
   double waiting = ceil(blocks / demand->resident) * demand->chain_seconds;
@@ -164,6 +325,15 @@ Price cost_of_running(const Target *target, const Demand *demand) {
                  issuing >= waiting ? BOUND_ISSUE : BOUND_LATENCY};
   if (moving >= computing) price.bound = demand->is_starved ? BOUND_LATENCY : BOUND_MEMORY;
   return price;
+}
+
+Price cost_of_running(const Target *target, const Demand *demand) {
+  switch (demand->arrival) {
+  case ARRIVAL_WAVES: break;
+  case ARRIVAL_DRIFTING: return cost_of_drifting(target, demand);
+  case ARRIVAL_STAGGERED: return cost_of_staggered(target, demand);
+  }
+  return cost_of_waves(target, demand);
 }
 
 Price cost_of_launch(const Target *target, const Demand *demand) {

@@ -17,22 +17,29 @@ typedef struct {
   double small_block;
 } MeasuredMargins;
 
-// Fitted to bench/tilings.tsv, but for a few that it does not settle.
+// For one access of a tile; see usage.h. The constants for accesses, maps and rows are fitted to
+// bench/tilings.tsv without the held-out half of the field, but for a few that it does not settle.
 typedef struct {
-  // Instructions: for a thread to start and for each open axis, for each that term_cost() counts,
-  // and for a point's guard.
-  double thread, arithmetic, guard;
-  double load, store, shared; // for an access, with its address
-  double lookup, widen;       // more for a subscript from an array, and for each narrow element
+  // Instructions: for a point's guard, and for an access with its address.
+  double guard, load, store, shared;
+  // More for a subscript from an array, for a padded read, and for each narrow element.
+  double lookup, padding, widen;
   // Cycles of the L1 cache for a warp: for each word and line loaded, each sector stored, each turn
   // of the shared banks, and each that an atomic takes there.
   double word_cycles, line_cycles, sector_cycles, bank_cycles, bin_cycles;
-  // The time for a byte, over that of cost_of_bytes(): in device memory; and in the L2 cache,
-  // fetched, stored, left out of a sector that is stored, and updated atomically.
-  double stream_weight, fetch_weight, store_weight, gap_weight, atomic_weight;
+  // The time for a byte in the L2 cache, over that of cost_of_bytes(): fetched, stored, left out of
+  // a sector that is stored, and updated atomically.
+  double fetch_weight, store_weight, gap_weight, atomic_weight;
   // Bytes that could be streamed instead of starting a run, and of storing parts of its end
   // sectors.
   double run_bytes, split_bytes;
+} MeasuredAccess;
+
+typedef struct {
+  // Instructions: for a thread to start and for each open axis, and for each that term_cost()
+  // counts.
+  double thread, arithmetic;
+  double stream_weight; // the time for a byte of device memory, over that of cost_of_bytes()
   // That a thread waits: for a round of loads, for a subscript first, and for each instruction.
   double round_seconds, lookup_seconds, instruction_seconds;
   // What ptxas gives a thread: always, for each register that loads fill, and for each point.
@@ -80,6 +87,111 @@ typedef struct {
   int close_columns;        // in rows so short that neighbours meet in the L2 cache
 } MeasuredRewrites;
 
+// The share of its price that a candidate for `reduce` or `scan` must save, for each step away from
+// the plainest.
+typedef struct {
+  double fewer, more; // each halving or doubling of a thread's points
+  double many;        // besides, each doubling after the first
+  double open;        // and each along a rounded length, where points have guards
+  double heavy;       // each doubling of the bytes that they read, past what registers hold easily
+  double ragged; // each halving of a warp's threads on a row that may be far longer than the mean
+  double row, team;                 // each doubling of the rows in a thread, and in a large block
+  double split_along, split_across; // each doubling of the blocks that share a row
+  double cluster, staged, chain;
+  double overflow;           // a staged row that does not all fit
+  double narrow;             // single elements, where it could have vectors
+  double snug, snug_seconds; // a compilation for one open length; and a time besides
+} MeasuredRowMargins;
+
+// For `reduce` and `scan`, whose blocks walk along rows.
+typedef struct {
+  // Instructions.
+  double thread, step, fringe; // to start each
+  double access, arithmetic;   // for each that a Usage counts
+  double division;             // more, for an access whose subscript divides the column
+  double ragged_point;         // more, for a point of a row whose ends vary
+  double row;                  // for each operation on a whole row's values
+  double fold, scan;           // for each word of a state, at each point
+  double follow;               // to move each word of a follower, at each step
+  double shuffle, exchange;    // to pass a word between lanes, or read it from shared memory
+  double cluster_exchange;     // to send it to each block of a cluster
+  double fill, staged;         // for a load that stages a row, and one that reads it back
+  double dead_share;           // of a point's, that one past the row's end takes
+
+  // Waiting.
+  double round_seconds;      // for loads from device memory
+  double cached_seconds;     // or from the L2 cache
+  double prefetched_seconds; // or that were asked for earlier
+  double word_seconds;       // more, for each word of them
+  double loads_in_flight;    // the most in one such round
+  double lookup_seconds;     // for a subscript from an array
+  double checked_seconds;    // more, for each point that has its own
+  double instruction_seconds, shuffle_seconds, cluster_seconds;
+  double barrier_seconds;              // for each doubling of its warps
+  double fill_seconds, staged_seconds; // for each byte that a block stages, and each staged step
+  double link_seconds, relay_seconds;  // for a chain's earlier tiles, and from link to link
+  double merge_seconds;                // for each turn of a launch that combines partial results
+  double start_seconds;                // that a multiprocessor takes to start a block
+  double ragged_spread;                // how much longer than the mean the longer of two rows is
+
+  // The time for a byte, over that of cost_of_bytes().
+  double read_weight, write_weight, partial_weight;
+  double cached_weight; // the share of that, if the L2 cache has them all
+  // More, for each halving of a stretch along or across rows, and for each doubling of the steps
+  // and of the rows under way.
+  double along_loss, across_loss, drift_loss, stream_loss;
+
+  // Times what a Usage counts.
+  double cache_weight, line_cycles;   // of the L1 cache, and more for each line
+  double fetch_weight, lookup_weight; // from the L2 cache, and more for what is looked up
+  double along_weight, across_weight; // wasted, by how the rows lie
+  double unaligned_bytes;             // wasted by each run that starts within a sector
+
+  // Shares of the L2 cache. Of so many bytes, a launch finds half there, and so does a later sweep.
+  double cached_share, reread_share;
+
+  // What ptxas gives a thread.
+  double base_registers, held_share;          // always, and for each that its loads fill
+  double point_registers, scan_registers;     // for a word that is held between sweeps, or scanned
+  double state_registers, follower_registers; // for a word of a state, and more for a follower's
+  double division_registers;
+
+  // Waves.
+  double waiting_power;  // how sharply the greater wins, of issuing and waiting
+  double moving_power;   // and of those and moving
+  double wave_drift;     // how soon blocks drift out of whole waves
+  double last_wave_loss; // of a block's life, that the end of a launch then wastes
+  double vacancy_loss;   // of that, for which its place stands empty
+  // For each doubling of a cluster whose blocks have a multiprocessor each: how much longer they
+  // wait, and memory does.
+  double cluster_loss, cluster_drag;
+  MeasuredRowMargins margins;
+} MeasuredRows;
+
+// For a contraction on the ordinary units, fitted to matrix products.
+typedef struct {
+  // Instructions: for each word that a thread loads in a slice, beyond the share of its results
+  // that those hide; for each that it stages; and for a step.
+  double load, hidden_loads, staged, step;
+  double issue_share;                // of the peak
+  double tile_cycles, result_cycles; // to start and end a tile, and for each of a thread's results
+  double long_step_margin;           // of its price, that a step longer than the usual must save
+} MeasuredSimt;
+
+// Where one way of doing something overtakes another, for choices that come before any price.
+typedef struct {
+  int threads_to_fill;       // on a multiprocessor, to keep the memory busy
+  int longest_left_to_map;   // a window or strided sum that one thread does best, given threads
+                             // enough
+  int shortest_peeled;       // a misaligned row that a scan should read by vectors
+  int shortest_shared_row;   // whose threads should load vectors of it in a range that they share
+  int shortest_crossed;      // side of a read across the rows that the caches no longer serve
+  int reused_share;          // a read gains from reuse if it is 1 / this of the largest
+  int prefetch_kib;          // ahead: this gains 3% on a softmax, and four times it loses 10%
+  int streamed_words;        // loaded for each point, past which ptxas holds only part of a window
+  double addresses_per_byte; // stored, past which a thread gains a tenth from constant distances
+} MeasuredLimits;
+
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
 // peaks, so another architecture is priced from its own limits.
 typedef struct {
@@ -94,25 +206,41 @@ typedef struct {
   double bytes_in_flight; // for a multiprocessor to draw its share of memory
   double thread_bytes_in_flight;        // that a thread usually has
   double cache_trip_seconds;            // to the L2 cache and back
+  double prefetched_trip_seconds;       // to a line that the thread asked for earlier
+  double f64_latency;                   // of an instruction, over that in f32
   double wgmma_step_seconds;            // from one wgmma to the next that needs its result
   double issue_share;                   // of the peak, for instructions as term_cost() counts them
   double dependent_instruction_seconds; // in a thread that has its scheduler to itself
-  double atomic_seconds;                // for one to global memory, on a multiprocessor's own path
-  double sustained_share[3];            // of a contraction's pace in a short burst, by Unit
+  double lone_sector_weight;            // the time for its bytes, over that of cost_of_bytes()
+  double misaligned_sectors;     // such sectors that a fragment's result costs, in a misaligned row
+  double f64_mma_pace;           // over that of the 16-bit types, whose loads show more
+  double gather_instructions;    // to find, test and stage a single element for the tensor cores
+  double atomic_seconds;         // for one to global memory, on a multiprocessor's own path
+  double sustained_share[3];     // of a contraction's pace in a short burst, by Unit
   double attention_share[3];     // of what the unit can reach, that `stream` reaches, by Unit
   double mma_share[2];           // where mma.sync is the fastest instruction, and where it is not
   double attention_tile_seconds; // to load its queries and store its results
   // For staggered blocks: how sharply the greatest time wins, the share of a wave that the end of a
   // launch wastes, and the share of a block's time that its place stands empty.
   double overlap_power, last_wave_loss, vacancy_loss;
-  double
-      part_sector_bytes; // that could be streamed instead of sharing a stored sector with another
-  int unrolled_steps;    // of a contraction, past which nvcc spills what it hoists out of them
+  double part_sector_bytes; // that could be streamed instead of sharing a stored sector
+  int unrolled_steps;       // of a contraction, past which nvcc spills what it hoists out of them
   MeasuredRewrites rewrites;
+  MeasuredAccess access;
   MeasuredMap map;
   MeasuredSort sort;
+  MeasuredRows rows;
+  MeasuredSimt simt;
+  MeasuredLimits limits;
 } Measured;
 extern const Measured MEASURED;
+
+// How a launch's blocks take their places.
+typedef enum {
+  ARRIVAL_WAVES,     // together
+  ARRIVAL_DRIFTING,  // together at first, and less so with each wave
+  ARRIVAL_STAGGERED, // they are short, and soon at every stage
+} Arrival;
 
 typedef struct {
   double blocks;         // in the grid
@@ -123,7 +251,7 @@ typedef struct {
   double chain_seconds;  // that one block's dependent steps take, however idle the GPU is
   double memory_seconds; // for the whole grid
   bool is_starved;       // most of that is for want of loads in flight
-  bool is_staggered;     // its blocks are short, and soon drift out of whole waves
+  Arrival arrival;
 } Demand;
 
 typedef enum { BOUND_LAUNCH, BOUND_MEMORY, BOUND_ISSUE, BOUND_LATENCY } Bound;
@@ -145,10 +273,17 @@ double cost_of_mma_share(const Target *target, bool is_f64);
 double cost_of_bytes(const Target *target, double bytes);
 // How many times longer that takes, if a multiprocessor has only so many on their way at once.
 double cost_of_starving(double bytes_in_flight);
+// The time to fetch sectors from the L2 cache for one element each.
+double cost_of_lone_sectors(const Target *target, double sectors);
 bool cost_fits_cache(const Target *target, double bytes); // the L2
 // The share of the tensor cores' peak that mma.sync can reach, for types narrower than f64.
 double cost_mma_share(const Target *target);
 // The time for one busy multiprocessor to issue an instruction for so many threads.
 double cost_of_instructions(const Target *target, double instructions);
+// The same for a block, whose threads each issue `instructions` and whose warps each take
+// `cache_cycles` of the L1 cache.
+double cost_of_block(const Target *target, double warps, double instructions, double cache_cycles);
+// The blocks that a multiprocessor holds, if ptxas keeps to what one of them may have.
+int cost_resident(const Target *target, double threads, double registers, double shared_bytes);
 
 #endif

@@ -39,15 +39,16 @@ Demand pricer_plain_demand(const Pricer *pricer, Pass pass) {
   double each = fmax(pass.bytes_ahead, MEASURED.thread_bytes_in_flight);
   double starving = cost_of_starving(each * threads * blocks / target->multiprocessors);
   demand.is_starved = starving > 2;
-  demand.memory_seconds =
-      pricer_memory_seconds(pricer, pass.bytes) * starving +
-      cost_of_bytes(target, pass.lone_sectors * SECTOR_BYTES / MEASURED.cache_speedup);
+  demand.memory_seconds = pricer_memory_seconds(pricer, pass.bytes) * starving +
+                          cost_of_lone_sectors(target, pass.lone_sectors);
   return demand;
 }
 
 Pass pricer_one_pass(const Pricer *pricer) {
-  return (Pass){pricer_blocks(pricer), pricer->read + pricer->written, pricer->tally.instructions,
-                .lone_sectors = pricer->tally.scattered};
+  double again = tally_bytes_read_again(&pricer->tally,
+                                        MEASURED.cached_share * (double)pricer->target->l2_bytes);
+  return (Pass){pricer_blocks(pricer), pricer->read + again + pricer->written,
+                pricer->tally.instructions, .lone_sectors = pricer->tally.scattered};
 }
 
 // ---- Groups ----

@@ -132,7 +132,7 @@ static const Term *part_ragged(Plan *plan, const Task *task, const Term *reducti
 }
 
 static bool is_long(Plan *plan, Range range) {
-  return !class_at_most(&plan->class, range_extent(range), SHORTEST_CROSSED - 1);
+  return !class_at_most(&plan->class, range_extent(range), MEASURED.limits.shortest_crossed - 1);
 }
 
 // The last range along which one read is contiguous, while another is so along an earlier; or -1.

@@ -17,13 +17,8 @@ static bool is_innermost(const Task *loop) {
 }
 
 static bool streams_input(const MapPlan *map, const Task *loop) {
-  for (int i = 0; i < loop->body.count; i++) {
-    TermList reads = term_find(loop->body.items[i]->effect, TERM_READ);
-    for (int n = 0; n < reads.count; n++)
-      if (term_uses(reads.items[n], loop->counter) &&
-          !LIST_HAS(&map->written, reads.items[n]->read.tensor))
-        return true;
-  }
+  for (int i = 0; i < loop->body.count; i++)
+    if (map_streams_input(map, loop->body.items[i]->effect, loop->counter)) return true;
   return false;
 }
 

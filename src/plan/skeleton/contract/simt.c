@@ -2,8 +2,11 @@
 //
 // Each thread keeps a small tile of results in registers. A scheduler issues one instruction a
 // cycle and the multiplications can use every one, so the aim is the fewest loads for each of them
-// that still leaves every multiprocessor busy. A few shapes are bent to the pins and costed.
+// that still leaves every multiprocessor busy. A few tiles and lengths of a step are fitted to the
+// pins and priced.
 #include "plan/skeleton/contract/contraction.h"
+
+#include <math.h>
 
 #include "base/integer.h"
 
@@ -22,7 +25,8 @@ static const Shape PAIR_SHAPES[] = {
     {1, 1024, 1, 8}, {1, 512, 1, 4}, {1, 256, 1, 2}, {1, 128, 1, 1}, {1, 32, 1, 1}};
 
 enum {
-  DEPTH = 16,             // of a step; at 8, barriers cost a tenth on an H100
+  USUAL_DEPTH = 16,       // words of a step
+  LEAST_DEPTH = 4,        // points
   MOST_UNROLLED = 4096,   // instructions in a step, which must fit the instruction cache
   MOST_SLOTS = 1024,      // results in a thread; far more than registers hold
   MOST_POINTS = 1 << 20,  // in a block's step; far more than shared memory holds
@@ -100,7 +104,7 @@ static int share_lanes(const Contraction *c, Candidate *candidate, Role role, in
 }
 
 // Threads with register tiles form warps that are nearly square, to share what they load.
-static void shape_warps(const Contraction *c, Candidate *candidate, int slots) {
+static void arrange_warps(const Contraction *c, Candidate *candidate, int slots) {
   bool is_pinned = knobs_has(c->pinned, KNOB_WARP);
   if (!is_pinned && (slots == 1 || knobs_has(c->pinned, KNOB_ORDER))) return;
   int lanes = WARP_SIZE;
@@ -173,7 +177,7 @@ static bool is_transposed(const Operand *operand) {
   return operand->across.count && operand->copy_order.items[0] != operand->across.items[0];
 }
 
-static void shape_tile(const Contraction *c, const Candidate *candidate, Operand *operand) {
+static void lay_out_tile(const Contraction *c, const Candidate *candidate, Operand *operand) {
   operand->staging = STAGING_REGISTERS;
   operand->down = candidate_tiled_axes(c, candidate, ROLE_REDUCED, operand->term);
   AxisNumbers batch = candidate_tiled_axes(c, candidate, ROLE_BATCH, operand->term);
@@ -219,7 +223,7 @@ static const char *stage_operands(const Contraction *c, Candidate *candidate) {
   ContractPlan *contract = &candidate->contract;
   for (int i = 0; i < contract->operands.count; i++)
     if (is_staged(c, &contract->operands.items[i]))
-      shape_tile(c, candidate, &contract->operands.items[i]);
+      lay_out_tile(c, candidate, &contract->operands.items[i]);
   int64_t bytes = 0;
   for (int i = 0; i < contract->operands.count; i++) {
     Operand *operand = &contract->operands.items[i];
@@ -257,20 +261,7 @@ static void align_accesses(const Contraction *c, const Candidate *candidate) {
 
 // ---- Candidates ----
 
-static int choose_depth(const Contraction *c, const Candidate *candidate) {
-  if (stages_nothing(c)) return 1;
-  int step_axis = candidate_axes(c, candidate, ROLE_REDUCED).items[0];
-  int64_t points = contraction_extent(c, candidate->tiling.items[step_axis].extent, ROLE_REDUCED);
-  int64_t cost = simt_slice_cost(c, candidate);
-  // A thin product waits for memory, and a longer step keeps more of it on the way.
-  bool is_thin = !c->axes[ROLE_ROW].count ||
-                 (contraction_is_thin(c) && candidate_block(candidate, ROLE_ROW) <= THIN_ROWS);
-  int depth = (is_thin ? 2 * DEPTH : DEPTH) / type_words(c->body->type);
-  while (depth > 4 && (cost * depth > MOST_UNROLLED || points % depth * 16 > points)) depth /= 2;
-  return depth;
-}
-
-static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape shape) {
+static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape shape, int depth) {
   ContractPlan *contract = &candidate->contract;
   candidate_share_block(c, candidate, ROLE_COLUMN, shape.columns);
   candidate_share_block(c, candidate, ROLE_ROW, shape.rows);
@@ -279,10 +270,10 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, Shape s
   share_threads(c, candidate, ROLE_ROW, shape.thread_rows);
   share_threads(c, candidate, ROLE_BATCH, 1);
   if (!c->axes[ROLE_ROW].count) hold_components(c, candidate);
-  const char *refusal = candidate_set_depth(c, candidate, choose_depth(c, candidate));
+  const char *refusal = candidate_set_depth(c, candidate, depth);
   if (!refusal) refusal = share_step(c, candidate);
   if (refusal) return refusal;
-  shape_warps(c, candidate, (int)simt_thread_points(candidate, NULL));
+  arrange_warps(c, candidate, (int)simt_thread_points(candidate, NULL));
   refusal = check_size(c, candidate);
   if (refusal) return refusal;
 
@@ -318,23 +309,62 @@ static void pack_scattered_operands(Contraction *c) {
   }
 }
 
+// The steps of `depth` points, or the longest shorter ones that can be unrolled.
+static const char *fit_steps(const Contraction *c, const Candidate *base, Shape shape, int depth,
+                             Candidate *candidate) {
+  for (;; depth /= 2) {
+    *candidate = candidate_copy(c, base);
+    const char *refusal = fit_shape(c, candidate, shape, stages_nothing(c) ? 1 : depth);
+    if (refusal) return refusal;
+    if (candidate->contract.is_unrolled || depth <= LEAST_DEPTH) break;
+  }
+  candidate_predict(c, candidate, simt_pace(c, candidate));
+  return NULL;
+}
+
+// Whether the last step runs past the index's end by a sixteenth of its points, and need not.
+static bool overshoots(const Contraction *c, const Candidate *candidate) {
+  const TiledAxis *step = &candidate->tiling.items[candidate->contract.step_axis];
+  int64_t points = contraction_extent(c, step->extent, ROLE_REDUCED);
+  return step->block > LEAST_DEPTH &&
+         16 * (int_round_up(points, step->block) - int_round_up(points, LEAST_DEPTH)) > points;
+}
+
+// Lists a tile with the usual step, and with shorter ones while those overshoot the index.
+static const char *consider(const Contraction *c, const Candidate *base, Shape shape, int depth,
+                            Candidate *candidate, CandidateList *list) {
+  const char *refusal = fit_steps(c, base, shape, depth, candidate);
+  if (refusal) return refusal;
+  candidates_insert(c->plan->arena, list, candidate);
+  if (depth > LEAST_DEPTH && overshoots(c, candidate))
+    consider(c, base, shape, depth / 2, candidate, list);
+  return NULL;
+}
+
 const char *simt_candidates(Contraction *c, CandidateList *list) {
   int vector = knobs_get(c->pinned, KNOB_VECTOR, NULL, 1);
   if (!int_is_power_of_two(vector))
     return text_format(c->plan->arena, "vector(%d) is not a power of two", vector);
   pack_scattered_operands(c);
-  Candidate base = candidate_create(c, UNIT_SIMT, contraction_step_index(c, DEPTH));
+  Candidate base = candidate_create(c, UNIT_SIMT, contraction_step_index(c, USUAL_DEPTH));
   const char *reason = NULL;
   bool has_rows = c->axes[ROLE_ROW].count > 0;
+  const Shape *shapes = has_rows ? SHAPES : PAIR_SHAPES, *best = NULL;
+  int depth = USUAL_DEPTH / type_words(c->body->type);
   for (int i = 0; i < (has_rows ? COUNT_OF(SHAPES) : COUNT_OF(PAIR_SHAPES)); i++) {
-    Candidate candidate = candidate_copy(c, &base);
-    const char *refusal = fit_shape(c, &candidate, has_rows ? SHAPES[i] : PAIR_SHAPES[i]);
+    double least = best ? list->items[0].seconds : INFINITY;
+    Candidate candidate;
+    const char *refusal = consider(c, &base, shapes[i], depth, &candidate, list);
     if (refusal && (!reason || candidate.shared_bytes)) reason = refusal;
-    if (refusal) continue;
-    candidate_predict(c, &candidate, simt_pace(c, &candidate));
-    candidates_insert(c->plan->arena, list, &candidate);
+    if (!refusal && list->items[0].seconds < least) best = &shapes[i];
   }
-  if (!list->count) return reason;
+  if (!best) return reason;
+  // A longer step keeps more of a thin product's operands on their way.
+  Candidate longer;
+  if (!fit_steps(c, &base, *best, 2 * depth, &longer)) {
+    longer.seconds *= 1 + MEASURED.simt.long_step_margin;
+    candidates_insert(c->plan->arena, list, &longer);
+  }
   align_accesses(c, &list->items[0]);
   simt_spend_registers(c, &list->items[0]);
   return NULL;

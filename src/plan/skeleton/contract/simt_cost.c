@@ -109,10 +109,9 @@ static int resident_blocks(const Contraction *c, const Candidate *candidate, int
 
 // ---- Pace ----
 
-// The figures are fitted to matrix products on an H100: a thread's tile of 8 x 8 hides its loads,
-// 4 x 4 runs at 0.62 of that, and staging an element costs about three instructions.
+// A thread's tile of 8 x 8 hides its loads, and one of 4 x 4 runs at 0.62 of that.
 Pace simt_pace(const Contraction *c, Candidate *candidate) {
-  enum { TILE_CYCLES = 1000 };
+  const MeasuredSimt *measured = &MEASURED.simt;
   const Target *target = &c->plan->target;
   ContractPlan *contract = &candidate->contract;
   const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
@@ -124,13 +123,17 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
   double rate = (c->body->type == TYPE_F64 ? target->f64_flops : target->f32_flops) / 2 /
                 target->multiprocessors;
   double work = (double)simt_slice_cost(c, candidate) +
-                2.2 * fmax(0, (double)loaded / type_words(c->body->type) - 0.25 * (double)slots);
-  double instructions = (work * step->thread + 3.0 * (double)staged + 40) / step->block;
+                measured->load * fmax(0, (double)loaded / type_words(c->body->type) -
+                                             measured->hidden_loads * (double)slots);
+  double instructions =
+      (work * step->thread + measured->staged * (double)staged + measured->step) / step->block;
   if (!resident || needed > target->registers_per_thread) instructions *= 4; // it spills
   // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
   return (Pace){.waves = c->axes[ROLE_ROW].count ? 0 : 2,
-                .seconds_per_point = instructions * contract->threads / rate / 0.85,
-                .seconds_per_tile = (TILE_CYCLES + 8.0 * (double)slots) * 128 / rate,
+                .seconds_per_point =
+                    instructions * contract->threads / rate / measured->issue_share,
+                .seconds_per_tile =
+                    (measured->tile_cycles + measured->result_cycles * (double)slots) * 128 / rate,
                 .resident = contract->min_blocks,
                 .busy_warps = slots >= MANY_SLOTS ? 12 : 16};
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/choose/ranking.h"
 #include "plan/skeleton/map/price.h"
 #include "plan/skeleton/map/tiler.h"
 
@@ -16,14 +17,7 @@ enum { MOST_UNROLLED_COST = 10000 }; // which compiles in a second or two
 enum { LONGEST_STAGED_ROW = 256 };   // bytes; a longer one gains nothing, and takes more builds
 // ptxas may give a thread that holds more so many registers that only one such block fits.
 enum { MOST_HELD_IN_LARGE_BLOCK = 112 };
-enum { RANKED = 8 };
 static const int ROW_THREADS[] = {32, 16, 8, 64, 128};
-
-typedef struct {
-  TileCandidate candidate;
-  double seconds;
-} Priced;
-typedef LIST(Priced) Ranking; // cheapest first
 
 typedef struct {
   const Tiler *tiler;
@@ -82,20 +76,13 @@ static double price_candidate(Search *search, const TileCandidate *candidate) {
   return cost_of_launch(search->pricer.target, &price.demand).seconds * (1 + margin(search));
 }
 
-// Many candidates come to the same tiling, and so to the same price. The first stands for them all.
-static void rank(Search *search, Ranking *ranking, Priced priced) {
-  int place = 0;
-  while (place < ranking->count && ranking->items[place].seconds < priced.seconds) place++;
-  if (isinf(priced.seconds) || place == RANKED ||
-      (place < ranking->count && ranking->items[place].seconds == priced.seconds))
-    return;
-  if (ranking->count < RANKED) LIST_PUSH(search->arena, ranking, priced);
-  for (int i = ranking->count - 1; i > place; i--) ranking->items[i] = ranking->items[i - 1];
-  ranking->items[place] = priced;
+static void consider(Search *search, Ranking *ranking, TileCandidate candidate) {
+  ranking_add(search->arena, ranking, &candidate, sizeof candidate,
+              price_candidate(search, &candidate));
 }
 
-static void consider(Search *search, Ranking *ranking, TileCandidate candidate) {
-  rank(search, ranking, (Priced){candidate, price_candidate(search, &candidate)});
+static const TileCandidate *ranked(const Ranking *ranking, int place) {
+  return ranking->items[place].candidate;
 }
 
 // ---- Listing ----
@@ -114,13 +101,12 @@ static void consider_blocks(Search *search, Ranking *ranking, const int *points,
 }
 
 static void consider_points(Search *search, const int *points) {
-  Priced places[RANKED];
-  Ranking own = {places, .capacity = RANKED};
+  Ranking own = {0};
   consider_blocks(search, &own, points, search->tiler->staged.count ? 3 : 1);
   if (!own.count) return;
-  places[0].candidate.points =
-      arena_copy(search->arena, points, (size_t)search->pattern.axes, sizeof *points);
-  rank(search, &search->finalists, places[0]);
+  TileCandidate best = *ranked(&own, 0);
+  best.points = arena_copy(search->arena, points, (size_t)search->pattern.axes, sizeof *points);
+  ranking_add(search->arena, &search->finalists, &best, sizeof best, own.items[0].seconds);
 }
 
 // Tries each power of two along the varied axes from the `depth`th on, with `most` points in all.
@@ -152,7 +138,7 @@ static void list_varied_axes(Search *search) {
 
 static Ranking search_all(Search *search, int *points) {
   const Mapper *mapper = search->tiler->mapper;
-  search->pattern = pattern_create(search->pricer.gauge, mapper->group, &search->tiler->staged);
+  search->pattern = map_pattern(search->pricer.gauge, mapper->group, search->tiler->staged);
   for (int i = 0; i < mapper->axes.count; i++) {
     int64_t extent = (int64_t)fmin(search->pattern.extents[i], 0x1p60);
     LIST_PUSH(search->arena, &search->trial,
@@ -165,8 +151,7 @@ static Ranking search_all(Search *search, int *points) {
       int_min(search->most_points, search->tiler->staged.count ? MOST_STAGED_POINTS : MOST_POINTS));
   Ranking best = {0};
   for (int i = 0; i < search->finalists.count; i++)
-    consider_blocks(search, &best, search->finalists.items[i].candidate.points,
-                    COUNT_OF(ROW_THREADS));
+    consider_blocks(search, &best, ranked(&search->finalists, i)->points, COUNT_OF(ROW_THREADS));
   return best;
 }
 
@@ -174,7 +159,7 @@ static void list_runners_up(const Search *search, const Ranking *best) {
   for (int i = 1; i < best->count; i++) {
     Tiling tiling = search->trial;
     tiling.items = arena_copy(search->arena, tiling.items, (size_t)tiling.count, sizeof(TiledAxis));
-    tiler_fit(search->tiler, &best->items[i].candidate, &tiling);
+    tiler_fit(search->tiler, ranked(best, i), &tiling);
     LIST_PUSH(search->arena, &search->tiler->mapper->runners_up, tiling);
   }
 }
@@ -217,7 +202,7 @@ TileCandidate tiler_choose(const Tiler *tiler) {
                      .most_points = most_points};
     Ranking best = search_all(&search, points);
     list_runners_up(&search, &best);
-    return best.count ? best.items[0].candidate : plain;
+    return best.count ? *ranked(&best, 0) : plain;
   }
   points[0] = (int)int_min(mapper->map->vector, int_floor_power_of_two(most_points));
   return plain;

@@ -94,6 +94,14 @@ static int choose_min_blocks(const Mapper *mapper) {
   return mapper->reads.count > MANY_READS ? target_occupancy(target, threads, BUDGET, 0).blocks : 0;
 }
 
+bool map_streams_input(const MapPlan *map, const Term *effect, const Symbol *counter) {
+  TermList reads = term_find(effect, TERM_READ);
+  for (int i = 0; i < reads.count; i++)
+    if (term_uses(reads.items[i], counter) && !LIST_HAS(&map->written, reads.items[i]->read.tensor))
+      return true;
+  return false;
+}
+
 void map_plan_loops(Mapper *mapper) {
   int steps = mapper->map->prefetched_steps = choose_steps(mapper);
   mapper->map->min_blocks = choose_min_blocks(mapper);

@@ -5,9 +5,8 @@
 #define PLAN_MAP_H
 
 #include "plan/analysis/footprint.h"
+#include "plan/choose/usage.h"
 #include "plan/plan.h"
-
-enum { STAGED_IN_FLIGHT = 8 }; // loads for each thread; a larger tile is fetched in several rounds
 
 // A block's footprint of one tensor, kept in shared memory as rows of `pitch` elements.
 typedef struct {
@@ -68,6 +67,8 @@ struct MapPlan {
 
 // The effect's one large reduction, if its windows overlap along one of the axes; otherwise null.
 const Term *map_find_sliding(const Term *effect, const AxisList *axes);
+// Whether the effect reads, as a loop's counter moves, an array that the map does not write.
+bool map_streams_input(const MapPlan *map, const Term *effect, const Symbol *counter);
 // Whether the axis slides past another in what a reduction reads, as `d` does in `R[c, x - d]`,
 // while none of the reduction's own indices slides.
 bool map_correlates(const Term *reduction, const AxisList *axes, const Symbol *axis);

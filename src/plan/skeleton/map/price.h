@@ -3,7 +3,11 @@
 #define PLAN_MAP_PRICE_H
 
 #include "plan/choose/price.h"
-#include "plan/skeleton/map/pattern.h"
+#include "plan/choose/usage.h"
+
+// The group is not serial, and needs only its tiling's axes. `staged` are the tensors that go
+// through shared tiles.
+Pattern map_pattern(Gauge *gauge, const Group *group, TensorList staged);
 
 typedef struct {
   Demand demand;

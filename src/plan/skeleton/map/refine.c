@@ -1,46 +1,59 @@
 // What a tiled map needs for open sizes to be as fast as fixed ones: refinements of its class, and
 // a budget of registers. The numbers were measured on an H100.
+#include "base/integer.h"
+#include "plan/skeleton/map/price.h"
 #include "plan/skeleton/map/steps.h"
 
-// With a halo along the second axis and none along the fastest, as when channels come last, every
-// load is so many channels from the last. As a constant that costs no instruction, which gains a
-// 7 x 7 filter with narrow loads a quarter. The limits are those of the usual networks.
-static void require_round_channels(const Mapper *mapper) {
-  enum { FEWEST_BUILT_IN = 32, MOST_BUILT_IN = 2048 };
-  const Axis *axes = mapper->axes.items;
-  int count = mapper->axes.count;
-  int run = mapper->group->tiling.items[0].run;
-  if (count > 1 && run * type_bytes(mapper->places.items[0]->type) < WIDEST_ACCESS &&
-      !map_has_overlap(mapper, axes[0].symbol) && map_has_overlap(mapper, axes[1].symbol) &&
-      (mapper->map->sliding || (count > 2 && map_has_overlap(mapper, axes[2].symbol))))
-    class_require_round(&mapper->plan->class, axes[0].extent, FEWEST_BUILT_IN, MOST_BUILT_IN);
+// The slowest dimension along which the access has a halo, or 0.
+static int slowest_halo(const PatternAccess *access) {
+  int slowest = access->route == ROUTE_LOAD ? (int)int_max(access->rank - 1, 0) : 0;
+  while (slowest && access->strides[slowest].high == access->strides[slowest].low) slowest--;
+  return slowest;
 }
 
-// Whether it is a stencil in three dimensions whose point reads as much as a long star's.
-static bool is_long_star(const Mapper *mapper) {
-  enum { MOST_IN_SHORT_STAR = 10 };
-  int halos = 0;
-  for (int i = 0; i < mapper->axes.count; i++)
-    halos += map_has_overlap(mapper, mapper->axes.items[i].symbol);
-  int64_t words = type_words(mapper->plan->program->float_type);
-  return halos > 2 && map_window_registers(mapper) >
-                          MOST_IN_SHORT_STAR * words * layout_slots(&mapper->group->layout);
-}
-
-// Each row of a window in three dimensions takes an address of its own, unless the distances
-// between them are constants. Only square planes are built in, so that few grids need a build.
-static void require_round_planes(const Mapper *mapper) {
-  enum { SMALLEST_SIDE = 128, LARGEST_SIDE = 2048 };
-  SizeClass *class = &mapper->plan->class;
-  for (int i = 0; i < mapper->reads.count; i++) {
-    const Tensor *tensor = mapper->reads.items[i]->read.tensor;
-    if (tensor->rank < 3) continue;
-    const Poly *height = tensor->dims[tensor->rank - 2], *width = tensor->dims[tensor->rank - 1];
-    if (!poly_is_steady(height) || !poly_is_steady(width) || !class_equals(class, height, width))
-      continue;
-    class_require_round(class, height, SMALLEST_SIDE, LARGEST_SIDE);
-    class_require_round(class, width, SMALLEST_SIDE, LARGEST_SIDE);
+// Each row that a thread's window spans takes an address of its own, as `X[y + 1, x]` lies an open
+// distance from `X[y, x]`.
+static double count_addresses(const Mapper *mapper, const Pattern *pattern) {
+  enum { LONG_ROW = 1024 };
+  const Tiling *tiling = &mapper->group->tiling;
+  double *counts = pattern->room, addresses = 0;
+  for (int i = 0; i < tiling->count; i++) counts[i] = tiling->items[i].thread;
+  counts[0] = pattern->has_halo[0] ? LONG_ROW : 1; // so that the arms along it add no rows
+  for (int i = 0; i < pattern->accesses.count; i++) {
+    const PatternAccess *access = &pattern->accesses.items[i];
+    if (slowest_halo(access))
+      addresses += access_runs(pattern, access, (Points){counts, NULL}, COVER_HALO, 1).count;
   }
+  return addresses;
+}
+
+// A build is for one round number, so that few calls need one. Where no two loads share a row, the
+// row's length settles most of their distances. Otherwise it takes all the sizes within the slowest
+// halo, which must then be equal.
+static void require_round_distances(SizeClass *class, const PatternAccess *access) {
+  enum { SHORTEST_ROW = 32, SHORTEST_SIDE = 128, LONGEST = 2048 };
+  const Stride *row = &access->strides[0];
+  bool shares_rows = row->high > row->low;
+  int sizes = shares_rows ? slowest_halo(access) : (int)int_min(slowest_halo(access), 1);
+  for (int d = 0; d < sizes; d++)
+    if (!poly_is_steady(access->strides[d].extent) ||
+        !class_equals(class, access->strides[d].extent, row->extent))
+      return;
+  for (int d = 0; d < sizes; d++)
+    class_require_round(class, access->strides[d].extent,
+                        shares_rows ? SHORTEST_SIDE : SHORTEST_ROW, LONGEST);
+}
+
+// A constant distance costs no instruction and no register.
+static void build_in_distances(const Mapper *mapper, TensorList staged) {
+  const Group *group = mapper->group;
+  if (!mapper->map->is_stencil) return;
+  Gauge gauge = {mapper->plan, .class = &mapper->plan->class, .is_coarse = true};
+  Pattern pattern = map_pattern(&gauge, group, staged);
+  double stored = layout_slots(&group->layout) * type_bytes(mapper->places.items[0]->type);
+  if (count_addresses(mapper, &pattern) <= MEASURED.limits.addresses_per_byte * stored) return;
+  for (int i = 0; i < pattern.accesses.count; i++)
+    require_round_distances(gauge.class, &pattern.accesses.items[i]);
 }
 
 static bool wraps_along(const Term *read, int dimension) {
@@ -66,10 +79,10 @@ static void require_single_wraps(const Mapper *mapper) {
 
 // With fixed sizes the algebra sees for itself which blocks need no division to find their place,
 // and which of a stencil's points need no guard.
-void map_refine(const Mapper *mapper) {
+void map_refine(const Mapper *mapper, TensorList staged) {
   SizeClass *class = &mapper->plan->class;
   const Tiling *tiling = &mapper->group->tiling;
-  require_round_channels(mapper);
+  build_in_distances(mapper, staged);
   for (int i = 0; i < tiling->count; i++) {
     const TiledAxis *axis = &tiling->items[i];
     const Poly *extent = poly_add_int(axis->extent, axis->shift);
@@ -78,7 +91,6 @@ void map_refine(const Mapper *mapper) {
     if (mapper->map->bins.count || (mapper->map->shares_ranges && !i))
       class_require_whole_tiles(class, extent, axis->block);
   }
-  if (is_long_star(mapper) && tiling->items[0].thread > 1) require_round_planes(mapper);
   require_single_wraps(mapper);
   if (mapper->map->bins.count && tiling->count > 1) plan_require_few_tiles(mapper->plan, tiling, 1);
 }
@@ -104,12 +116,18 @@ static bool wraps(const Mapper *mapper) {
   return false;
 }
 
-// A star uses each of its vectors soon after loading it, so only a part of its window is held at
-// once. Edges take too many registers beside that.
-static bool is_streamed_star(const Mapper *mapper) {
-  enum { LARGEST_STAR = 600 };
-  return is_long_star(mapper) && mapper->group->tiling.items[0].run > 1 &&
-         map_window_registers(mapper) <= LARGEST_STAR && !has_edges(mapper);
+// Whether a thread's points share so little that each word is used soon after it is loaded.
+static bool has_little_reuse(const Mapper *mapper) {
+  int64_t words = type_words(mapper->plan->program->float_type);
+  return map_window_registers(mapper) >
+         MEASURED.limits.streamed_words * words * layout_slots(&mapper->group->layout);
+}
+
+// Only a part of such a window is held at once. Edges take too many registers beside that.
+static bool is_streamed(const Mapper *mapper) {
+  enum { LARGEST_STREAMED = 600 };
+  return has_little_reuse(mapper) && mapper->group->tiling.items[0].run > 1 &&
+         map_window_registers(mapper) <= LARGEST_STREAMED && !has_edges(mapper);
 }
 
 static bool is_cheap(const Mapper *mapper) {
@@ -125,9 +143,9 @@ static int wanted_registers(const Mapper *mapper) {
   enum { MORE_REGISTERS = 168 };
   int64_t window = map_window_registers(mapper);
   if (window <= STENCIL_REGISTERS) return STENCIL_REGISTERS;
-  if (is_streamed_star(mapper))
+  if (is_streamed(mapper))
     return type_bytes(mapper->places.items[0]->type) < 8 ? STENCIL_REGISTERS : MORE_REGISTERS;
-  return wraps(mapper) && !is_long_star(mapper) && window <= 2 * (int64_t)STENCIL_REGISTERS
+  return wraps(mapper) && !has_little_reuse(mapper) && window <= 2 * (int64_t)STENCIL_REGISTERS
              ? MORE_REGISTERS
              : 0;
 }

@@ -71,7 +71,7 @@ const char *map_choose_tiling(Mapper *mapper);
 
 // refine.c: for the chosen tiling, asks for the sizes that make its code simpler, and gives ptxas
 // a budget of registers.
-void map_refine(const Mapper *mapper);
+void map_refine(const Mapper *mapper, TensorList staged);
 void map_budget_registers(const Mapper *mapper);
 
 // memory.c: chooses what goes into shared and constant memory.

@@ -231,7 +231,7 @@ const char *map_choose_tiling(Mapper *mapper) {
   mapper->map->is_stencil = is_stencil(&tiler);
   group->layout = layout_from_tiling(plan->arena, &group->tiling);
   if (group->tiling.count && tiler_fills_gpu(&tiler, group->tiling.items[0].thread))
-    map_refine(mapper);
+    map_refine(mapper, tiler.staged);
   map_budget_registers(mapper);
   group_choose_tiling(plan, group);
   knobs_set(plan->arena, &group->chosen, KNOB_VECTOR, NULL, mapper->map->vector);

@@ -16,7 +16,6 @@
 enum {
   SPARE_REGISTERS = 32, // for addresses, the row's values and what is being computed
   MOST_RESIDENT_THREADS = 1024,
-  LEAST_ROWS = 8, // for each team, or its partial results would cost as much as they do
 };
 
 // ---- The blocks ----
@@ -42,29 +41,15 @@ static int pinned_row_split(const Group *group) {
   return knobs_get(&group->pinned, KNOB_SPLIT, tiling_row(&group->tiling)->symbol->name, 0);
 }
 
-// The blocks that a multiprocessor should hold, or 0 if their registers are too many.
-static int count_resident(const Plan *plan, const ReducePlan *reduce, RowShape shape) {
-  const RowProgram *program = &reduce->program;
+int columns_resident(const Plan *plan, const RowProgram *program, RowShape shape,
+                     bool compensates) {
   int threads = shape.row.threads * shape.column.threads;
   int registers = columns_registers(plan->arena, program, shape);
-  for (int i = 0; reduce->compensates_columns && i < program->column_folds.count; i++)
+  for (int i = 0; compensates && i < program->column_folds.count; i++)
     registers += column_fold_rounds(&program->column_folds.items[i]) * shape.column.each;
   if (registers > plan->target.registers_per_thread) return 0;
   return (int)int_min(target_occupancy(&plan->target, threads, registers, 0).blocks,
                       MOST_RESIDENT_THREADS / threads);
-}
-
-// One wave of blocks, if there are rows enough.
-static void choose_blocks(const Plan *plan, const Group *group, ReducePlan *reduce,
-                          RowShape shape) {
-  int multiprocessors = plan->target.multiprocessors;
-  int64_t room = int_max(count_resident(plan, reduce, shape), 1);
-  int64_t tiles =
-      int_ceil_power_of_two(reduce->program.space.rows) / tiling_row(&group->tiling)->block;
-  reduce->row_split = pinned_row_split(group);
-  if (!reduce->row_split)
-    reduce->row_split = (int)int_clamp(tiles / LEAST_ROWS, 1, room * multiprocessors);
-  reduce->resident = (int)int_min(room, int_ceil_div(reduce->row_split, multiprocessors));
 }
 
 static bool may_drift(Plan *plan, const ReducePlan *reduce, RowShape shape) {
@@ -76,17 +61,19 @@ static bool may_drift(Plan *plan, const ReducePlan *reduce, RowShape shape) {
   return false;
 }
 
-const char *columns_split_rows(Plan *plan, Group *group, ReducePlan *reduce, RowShape shape) {
+const char *columns_split_rows(Plan *plan, Group *group, ReducePlan *reduce,
+                               RowCandidate candidate) {
   if (reduce->split > 1 || reduce->residence == RESIDENCE_SHARED)
     return "folds columns only where a block has whole rows, and stages none";
-  choose_blocks(plan, group, reduce, shape);
-  reduce->compensates_columns = may_drift(plan, reduce, shape);
+  int multiprocessors = plan->target.multiprocessors, pinned = pinned_row_split(group);
+  reduce->row_split = pinned ? pinned : (int)int_max(candidate.row_split, 1);
+  reduce->compensates_columns = may_drift(plan, reduce, candidate.shape);
   // Compensation takes registers, which may leave room for fewer blocks.
-  choose_blocks(plan, group, reduce, shape);
-  bool is_held = reduce->residence == RESIDENCE_REGISTERS && count_resident(plan, reduce, shape);
-  return is_held || pinned_row_split(group)
-             ? NULL
-             : "has too few registers for a row and its column folds";
+  int room = columns_resident(plan, &reduce->program, candidate.shape, reduce->compensates_columns);
+  if (!pinned) reduce->row_split = (int)int_clamp(room * multiprocessors, 1, reduce->row_split);
+  reduce->resident = (int)int_clamp(room, 1, int_ceil_div(reduce->row_split, multiprocessors));
+  bool is_held = reduce->residence == RESIDENCE_REGISTERS && room;
+  return is_held || pinned ? NULL : "has too few registers for a row and its column folds";
 }
 
 // ---- The further launch ----

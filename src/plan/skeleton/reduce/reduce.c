@@ -11,13 +11,10 @@
 #include "plan/analysis/ragged.h"
 
 enum {
-  MOST_HELD = 128,           // elements in each thread
   MOST_SENT_TO_CLUSTER = 64, // results from each block, for each fold
   MERGING_BLOCK = 512,
   MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
   MERGED_PARTS = 4, // that one thread takes in turn
-  // A window or a short strided sum is better left in one thread, if there are threads enough.
-  LONGEST_LEFT_TO_MAP = 64,
 };
 
 // ---- Vectors ----
@@ -37,11 +34,12 @@ static Aligned align_rows(Plan *plan, const RowProgram *program, int vector) {
   return can_peel ? ALIGNED_MIDDLES : ALIGNED_NOT;
 }
 
-static int choose_vector(Plan *plan, const RowProgram *program) {
+static int choose_vector(Plan *plan, const RowProgram *program, bool *is_peeled) {
   if (!program->space.is_lengthwise && !range_extent(program->space.column)) return 1;
   int widest = row_space_widest(&program->space);
   Aligned aligned = align_rows(plan, program, widest);
-  if (aligned == ALIGNED_MIDDLES) return program->space.length > SHORTEST_PEELED ? widest : 1;
+  *is_peeled = aligned == ALIGNED_MIDDLES;
+  if (*is_peeled) return widest;
   // Short stretches cannot be peeled, but may hold whole narrower vectors.
   int vector = widest;
   while (aligned != ALIGNED_WHOLLY && vector > 1) {
@@ -59,7 +57,7 @@ static void set_runs(Plan *plan, Group *group, ReducePlan *reduce, RowShape shap
   Aligned aligned = align_rows(plan, &reduce->program, run);
   // Each element of the fringe needs a thread. With enough of them, steps start on whole lines.
   int64_t threads = (int64_t)shape.column.threads * reduce->split;
-  if (aligned == ALIGNED_MIDDLES && shape.row.each == 1 && threads >= 2 * run)
+  if (aligned == ALIGNED_MIDDLES && row_shape_can_peel(shape, reduce->split))
     reduce->peel =
         (int)int_min(int_floor_power_of_two(threads / 2), CACHE_LINE_BYTES / space->element_bytes);
   axis->run = aligned == ALIGNED_WHOLLY || reduce->peel ? run : 1;
@@ -82,12 +80,12 @@ static const char *limiter_of_clusters(const Plan *plan) {
   return text_format(plan->arena, "sm_%d", target->sm);
 }
 
-static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, ReduceChoice choice) {
+static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, RowCandidate choice) {
   const Knobs *pins = &group->pinned;
   TiledAxis *column = tiling_column(&group->tiling);
   int cluster = knobs_get(pins, KNOB_CLUSTER, NULL, 0);
   int split = knobs_has(pins, KNOB_THREAD) ? 1 : choice.split;
-  bool wants_cluster = choice.wants_cluster || knobs_has(pins, KNOB_SPLIT);
+  bool wants_cluster = choice.is_cluster || knobs_has(pins, KNOB_SPLIT);
   split = knobs_get(pins, KNOB_SPLIT, column->symbol->name, cluster > 1 ? cluster : split);
   if (!cluster) cluster = wants_cluster && split <= reduce_cluster_limit(plan) ? split : 1;
   if (cluster > reduce_cluster_limit(plan))
@@ -104,30 +102,38 @@ static const char *set_split(Plan *plan, Group *group, ReducePlan *reduce, Reduc
 }
 
 // Few rows to a block and many threads along the parts, as this launch is all latency.
-static void shape_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
-  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
-  int across = (int)int_min(int_ceil_power_of_two(reduce->program.space.rows), MERGED_ROWS);
-  int along = (int)int_clamp(int_ceil_power_of_two(reduce->split) / MERGED_PARTS, 1,
-                             MERGING_BLOCK / across);
-  if (row) {
-    across = (int)int_max(across, MERGING_BLOCK / 4 / along);
-    LIST_PUSH(plan->arena, &reduce->merge_tiling,
-              (TiledAxis){row->symbol, row->extent, .block = across, .thread = 1, .run = 1});
-  }
-  LIST_PUSH(
-      plan->arena, &reduce->merge_tiling,
-      (TiledAxis){column->symbol, column->extent, true, .block = along, .thread = 1, .run = 1});
-  reduce->merge_layout = row_tiling_layout(plan->arena, &reduce->merge_tiling);
-  reduce->merges = reduce->split > MERGED_PARTS * (column->block / column->thread);
+RowShape reduce_merging_shape(const RowSpace *space, int split) {
+  int across = (int)int_min(int_ceil_power_of_two(space->rows), MERGED_ROWS);
+  int along =
+      (int)int_clamp(int_ceil_power_of_two(split) / MERGED_PARTS, 1, MERGING_BLOCK / across);
+  if (space->row.symbol) across = (int)int_max(across, MERGING_BLOCK / 4 / along);
+  return (RowShape){{across, 1}, {along, 1}, 1};
 }
 
-// Whether its state has a position or an exponent beside its value.
-static bool has_second_part(const Fold *fold) {
+bool reduce_needs_merging(RowShape shape, int split) {
+  return split > MERGED_PARTS * shape.column.threads;
+}
+
+static void plan_merging(Plan *plan, const Group *group, ReducePlan *reduce) {
+  const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  RowShape shape = reduce_merging_shape(&reduce->program.space, reduce->split);
+  if (row)
+    LIST_PUSH(
+        plan->arena, &reduce->merge_tiling,
+        (TiledAxis){row->symbol, row->extent, .block = shape.row.threads, .thread = 1, .run = 1});
+  LIST_PUSH(plan->arena, &reduce->merge_tiling,
+            (TiledAxis){column->symbol, column->extent, true, .block = shape.column.threads,
+                        .thread = 1, .run = 1});
+  reduce->merge_layout = row_tiling_layout(plan->arena, &reduce->merge_tiling);
+  reduce->merges = reduce_needs_merging(row_tiling_shape(&group->tiling, 1), reduce->split);
+}
+
+bool fold_has_second_part(const Fold *fold) {
   return monoid_finds_index(fold->monoid) || monoid_needs_exponent(fold->monoid, fold->body->type);
 }
 
 static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
-  shape_merging(plan, group, reduce);
+  plan_merging(plan, group, reduce);
   const RowProgram *program = &reduce->program;
   const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges),
                         program->space.row.extent};
@@ -135,7 +141,7 @@ static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
     Fold *fold = program->folds.items[i];
     const char *name = text_format(plan->arena, "%s_parts", fold->name);
     fold->partials[0] = group_add_scratch(plan, group, name, fold->body->type, dims, 2);
-    if (!has_second_part(fold)) continue;
+    if (!fold_has_second_part(fold)) continue;
     name = text_format(plan->arena, "%s_places", fold->name);
     fold->partials[1] = group_add_scratch(plan, group, name, TYPE_I64, dims, 2);
   }
@@ -198,7 +204,7 @@ static void stage_row(Plan *plan, ReducePlan *reduce, RowShape shape) {
 }
 
 static const char *set_residence(Plan *plan, Group *group, ReducePlan *reduce,
-                                 const RowProgram *running, ReduceChoice choice) {
+                                 const RowProgram *running, RowCandidate choice) {
   RowShape shape = choice.shape;
   bool is_one_launch = reduce->split == 1 || reduce->is_cluster;
   reduce->steps = 1;
@@ -228,8 +234,9 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
   int64_t columns = int_min(int_ceil_power_of_two(space->length), INT32_MAX);
   if (reduce->is_bounded)
     columns = (int64_t)shape.column.threads * shape.column.each * reduce->split * reduce->steps;
-  const char *refusal = row_space_prefetch(plan, group, space, terms, columns,
-                                           is_wanted ? PREFETCH_KIB : 0, &reduce->prefetch);
+  const char *refusal =
+      row_space_prefetch(plan, group, space, terms, columns,
+                         is_wanted ? MEASURED.limits.prefetch_kib : 0, &reduce->prefetch);
   // Blocks that take rows in turn ask for their own, as nearer ones are being read already.
   if (reduce->row_split)
     reduce->prefetch.ahead =
@@ -240,11 +247,14 @@ static const char *set_prefetch(Plan *plan, Group *group, ReducePlan *reduce, Ro
 }
 
 // Guards cost a row nothing while it streams from memory, and row lengths need few classes. They
-// show where a cache feeds the rows, and where a thread holds many.
+// show where a cache feeds the rows, where a thread holds many, and where a snug shape was worth a
+// class of its own.
 static void require_whole_tiles(Plan *plan, const Group *group, const ReducePlan *reduce) {
   const RowProgram *program = &reduce->program;
-  if (program->has_own_rows && !program->gathers_rows && program->space.is_lengthwise) return;
   const TiledAxis *row = tiling_row(&group->tiling), *column = tiling_column(&group->tiling);
+  if (reduce->residence == RESIDENCE_REGISTERS && !int_is_power_of_two(column->block))
+    class_require_round(&plan->class, column->extent, column->block, column->block);
+  if (program->has_own_rows && !program->gathers_rows && program->space.is_lengthwise) return;
   if (row) class_require_whole_tiles(&plan->class, row->extent, row->block);
   if (range_extent(program->space.column))
     class_require_whole_tiles(&plan->class, column->extent,
@@ -269,18 +279,26 @@ static int count_parts(const Group *group, RowShape shape) {
   return shape.column.threads / layout_lanes(&group->layout, column);
 }
 
-// An upper bound: each fold has a slot for each row and each warp's worth of its threads.
-static int64_t exchange_bytes(const ReducePlan *reduce, const Group *group, RowShape shape) {
+static bool combines_blocks_first(RowCandidate candidate, int parts) {
+  Share rows = candidate.shape.row;
+  return candidate.is_cluster && parts > 1 &&
+         parts * rows.threads * rows.each > MOST_SENT_TO_CLUSTER;
+}
+
+// Each fold has a slot for each row and each of the parts.
+int64_t reduce_exchange_bytes(const RowProgram *program, RowCandidate candidate, int parts) {
   int64_t bytes = 0;
-  for (int i = 0; i < reduce->program.folds.count; i++) {
-    const Fold *fold = reduce->program.folds.items[i];
-    bytes += type_bytes(fold->body->type) + (has_second_part(fold) ? 8 : 0);
+  for (int i = 0; i < program->folds.count; i++) {
+    const Fold *fold = program->folds.items[i];
+    bytes += type_bytes(fold->body->type) + (fold_has_second_part(fold) ? 8 : 0);
   }
-  int parts = count_parts(group, shape);
-  if (reduce->is_cluster)
-    parts = reduce->combines_blocks_first ? parts + reduce->split : parts * reduce->split;
-  int64_t padding = 32 * reduce->program.folds.count;
-  return parts > 1 ? bytes * parts * shape.row.threads * shape.row.each + padding : 0;
+  if (candidate.is_cluster)
+    parts =
+        combines_blocks_first(candidate, parts) ? parts + candidate.split : parts * candidate.split;
+  int64_t padding = 32 * program->folds.count;
+  return parts > 1
+             ? bytes * parts * candidate.shape.row.threads * candidate.shape.row.each + padding
+             : 0;
 }
 
 // ---- Reports ----
@@ -319,19 +337,27 @@ static void remark(Plan *plan, Group *group, const ReducePlan *reduce, RowShape 
   remark_on_followers(plan, group, &reduce->program);
 }
 
-static void add_neighbours(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape) {
+static void add_runner_up(Plan *plan, Group *group, const ReducePlan *reduce,
+                          RowCandidate candidate) {
   const RowSpace *space = &reduce->program.space;
-  Share row = shape.row, column = shape.column;
-  const RowShape shapes[] = {
-      {row, {column.threads / 2, column.each * 2}, 0},
-      {row, {column.threads * 2, column.each / 2}, 0},
-      {{row.threads * 2, row.each}, column, 0},
-      {{row.threads / 2, row.each}, column, 0},
-      {row, {column.threads * 2, column.each}, 0},
-      {row, {column.threads, column.each * 2}, 0},
-      {{row.threads, row.each * 2}, column, 0},
-  };
-  for (int i = 0; i < COUNT_OF(shapes); i++) row_shape_add_neighbour(plan, group, space, shapes[i]);
+  Knobs knobs = row_shape_knobs(plan->arena, group, space, candidate.shape);
+  knobs_set(plan->arena, &knobs, KNOB_SPLIT, space->column.symbol->name, candidate.split);
+  if (candidate.row_split)
+    knobs_set(plan->arena, &knobs, KNOB_SPLIT, space->row.symbol->name, candidate.row_split);
+  knobs_set(plan->arena, &knobs, KNOB_CLUSTER, NULL, candidate.is_cluster ? candidate.split : 1);
+  knobs_set_empty(&knobs, KNOB_SHARED);
+  TermList streams = row_program_streams(plan->arena, &reduce->program);
+  for (int i = 0; candidate.is_staged && i < streams.count; i++)
+    knobs_set(plan->arena, &knobs, KNOB_SHARED, streams.items[i]->read.tensor->name, 1);
+  LIST_PUSH(plan->arena, &group->neighbours, knobs);
+}
+
+static void add_neighbours(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape,
+                           const Ranking *ranking) {
+  const RowSpace *space = &reduce->program.space;
+  for (int i = 1; i < ranking->count; i++)
+    add_runner_up(plan, group, reduce, row_ranked(ranking, i));
+  row_shape_add_neighbours(plan, group, space, shape);
   int split = reduce->row_split ? reduce->row_split : reduce->split;
   const Symbol *shared = reduce->row_split ? space->row.symbol : space->column.symbol;
   const int splits[] = {split * 2, split / 2};
@@ -357,6 +383,10 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 
 // ---- The skeleton ----
 
+static int64_t threads_to_fill(const Plan *plan) {
+  return (int64_t)plan->target.multiprocessors * MEASURED.limits.threads_to_fill;
+}
+
 static const char *leave_to_map(Plan *plan, const Task *task, const Group *group,
                                 const Fusion *fusion) {
   const RowProgram *program = &fusion->program;
@@ -368,22 +398,22 @@ static const char *leave_to_map(Plan *plan, const Task *task, const Group *group
     return NULL;
   if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
     return "leaves so short a reduction to one thread";
-  if (program->slides && space->rows >= reduce_threads_to_fill(plan) / 4)
+  if (program->slides && space->rows >= threads_to_fill(plan) / 4)
     return "leaves windows that overlap to threads that can share their reads";
-  if (space->rows >= reduce_threads_to_fill(plan) &&
-      !knobs_get(&group->pinned, KNOB_BLOCK, column, 0) && ragged_row_axis(plan, task))
+  if (space->rows >= threads_to_fill(plan) && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0) &&
+      ragged_row_axis(plan, task))
     return "leaves a range that a whole row shares to threads that can load vectors of it";
   const Poly *extent = range_extent(space->column);
   bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
   if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
-      space->length > LONGEST_LEFT_TO_MAP || space->rows < reduce_threads_to_fill(plan))
+      space->length > MEASURED.limits.longest_left_to_map || space->rows < threads_to_fill(plan))
     return NULL;
   return text_format(plan->arena, "leaves about %lld windows of %lld elements to a thread each",
                      (long long)space->rows, (long long)space->length);
 }
 
 static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
-                                const RowProgram *running, ReduceChoice choice, RowShape *shape) {
+                                const RowProgram *running, RowCandidate choice, RowShape *shape) {
   const RowProgram *program = &reduce->program;
   const char *refusal = row_shape_tile(plan, group, &program->space, &choice.shape);
   if (!refusal) refusal = set_split(plan, group, reduce, choice);
@@ -397,32 +427,35 @@ static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
   group->layout = row_tiling_layout(plan->arena, &group->tiling);
   row_space_part_slots(plan->arena, &program->space, &group->tiling, &group->layout);
   int parts = count_parts(group, *shape);
-  reduce->combines_blocks_first =
-      reduce->is_cluster && parts > 1 &&
-      parts * shape->row.threads * shape->row.each > MOST_SENT_TO_CLUSTER;
+  choice.split = reduce->split;
+  choice.is_cluster = reduce->is_cluster;
+  reduce->combines_blocks_first = combines_blocks_first(choice, parts);
   refusal = set_residence(plan, group, reduce, running, choice);
   if (!refusal && program->column_folds.count)
-    refusal = columns_split_rows(plan, group, reduce, *shape);
+    refusal = columns_split_rows(plan, group, reduce, choice);
   if (!refusal) refusal = set_prefetch(plan, group, reduce, *shape);
   if (refusal) return refusal;
-  int64_t bytes =
-      exchange_bytes(reduce, group, *shape) + staged_step_bytes(reduce, *shape) * reduce->steps;
+  int64_t bytes = reduce_exchange_bytes(program, choice, parts) +
+                  staged_step_bytes(reduce, *shape) * reduce->steps;
   return plan_check_block(plan, layout_threads(&group->layout), bytes);
 }
 
-// Many folds may not fit the shared memory of the automatic choice. A plainer one is still far
+// Many folds may not fit the shared memory of the cheapest candidate. A plainer one is still far
 // faster than the thread for each row that refusing would lead to.
-static const char *shape_launch(Plan *plan, Group *group, ReducePlan *reduce, RowShape *shape) {
+static const char *choose_launch(Plan *plan, Group *group, ReducePlan *reduce, RowShape *shape,
+                                 Ranking *ranking) {
   RowProgram running = row_program_with_followers(plan, &reduce->program);
-  ReduceChoice choice =
-      reduce_choose(plan, &reduce->program, &running, choose_vector(plan, &reduce->program));
+  bool is_peeled = false;
+  int vector = choose_vector(plan, &reduce->program, &is_peeled);
+  *ranking = reduce_search(plan, group, &reduce->program, &running, vector, is_peeled);
+  RowCandidate choice = row_ranked(ranking, 0);
   const ReducePlan untouched = *reduce;
   const Knobs chosen = knobs_copy(plan->arena, &group->chosen);
   const char *refusal = apply_choice(plan, group, reduce, &running, choice, shape);
   if (!refusal) return NULL;
   *reduce = untouched;
   group->chosen = chosen;
-  choice.is_staged = choice.wants_cluster = false;
+  choice.is_staged = choice.is_cluster = false;
   choice.shape.vector = choice.shape.row.each = 1;
   return apply_choice(plan, group, reduce, &running, choice, shape) ? refusal : NULL;
 }
@@ -434,21 +467,23 @@ static const char *plan_fusion(const Offer *offer, Group *group, const Fusion *f
   group->reduce = reduce;
   group->tasks = fusion->tasks;
   RowShape shape;
+  Ranking ranking;
   const char *refusal = offer_take(offer, fusion->tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
   if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, fusion));
-  if (!refusal) refusal = shape_launch(plan, group, reduce, &shape);
   if (refusal) return refusal;
-
   for (int i = 0; i < fusion->locals.count; i++)
     group_keep_local(plan, group, fusion->locals.items[i]);
+  refusal = choose_launch(plan, group, reduce, &shape, &ranking);
+  if (refusal) return refusal;
+
   if (reduce->split > 1 && !reduce->is_cluster) add_partials(plan, group, reduce);
   require_whole_tiles(plan, group, reduce);
   reduce->is_compensated = needs_compensation(plan, reduce, shape);
   reduce->parts_whole_steps =
       shape.vector == 1 && row_program_divides_to_read(plan->arena, &reduce->program);
   record_choices(plan, group, reduce);
-  add_neighbours(plan, group, reduce, shape);
+  add_neighbours(plan, group, reduce, shape, &ranking);
   remark(plan, group, reduce, shape);
   if (reduce->row_split) columns_finish(offer, group, reduce, fusion);
   if (fusion->why_not_more) group_remark(plan, group, "%s", fusion->why_not_more);

@@ -7,8 +7,8 @@
 #ifndef PLAN_REDUCE_H
 #define PLAN_REDUCE_H
 
-#include "plan/analysis/rows.h"
 #include "plan/analysis/running.h"
+#include "plan/skeleton/rows/candidates.h"
 #include "plan/skeleton/skeleton.h"
 
 typedef struct Fold Fold;
@@ -129,8 +129,11 @@ const char *reduce_fuse_with_columns(Offer *offer, Fusion *fusion);
 bool column_fold_rounds(const ColumnFold *fold);
 // The registers that a thread needs to walk rows in this shape.
 int columns_registers(Arena *arena, const RowProgram *program, RowShape shape);
-// Chooses the blocks that share the rows. Returns why they cannot, or null.
-const char *columns_split_rows(Plan *plan, Group *group, ReducePlan *reduce, RowShape shape);
+// The blocks that a multiprocessor should hold, or 0 if their registers are too many.
+int columns_resident(const Plan *plan, const RowProgram *program, RowShape shape, bool compensates);
+// Lets the candidate's blocks take the rows in turn. Returns why they cannot, or null.
+const char *columns_split_rows(Plan *plan, Group *group, ReducePlan *reduce,
+                               RowCandidate candidate);
 // Adds the partial results, and the launches that combine them.
 void columns_finish(const Offer *offer, Group *group, ReducePlan *reduce, const Fusion *fusion);
 // Whether the schedule leaves the column tasks to another statement's launch.
@@ -169,22 +172,27 @@ RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
 // Chooses what a held row reads at once, and which subterms it keeps.
 void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
 
-// ---- reduce/shape.c ----
+// ---- reduce/reduce.c ----
 
-typedef struct {
-  RowShape shape;
-  int split;
-  bool wants_cluster;
-  bool is_staged; // in shared memory
-} ReduceChoice;
+enum { MOST_HELD = 128 }; // elements in each thread
 
-// The automatic choice. `running` is the program with its followers.
-ReduceChoice reduce_choose(Plan *plan, const RowProgram *program, const RowProgram *running,
-                           int vector);
+// Whether its state has a position or an exponent beside its value.
+bool fold_has_second_part(const Fold *fold);
+// An upper bound on the shared memory through which a row's `parts` of a block meet.
+int64_t reduce_exchange_bytes(const RowProgram *program, RowCandidate candidate, int parts);
+// Of a launch that only combines partial results, and whether they are so many as to need one
+// between sweeps.
+RowShape reduce_merging_shape(const RowSpace *space, int split);
+bool reduce_needs_merging(RowShape shape, int split);
+
+// ---- reduce/candidates.c ----
+
+// Ranks the ways to run the program that the group's pins allow. `running` is it with its
+// followers.
+Ranking reduce_search(Plan *plan, const Group *group, const RowProgram *program,
+                      const RowProgram *running, int vector, bool is_peeled);
 int reduce_cluster_limit(const Plan *plan);
 // The most bytes of its rows that a block keeps in shared memory.
 int reduce_staging_limit(const Plan *plan);
-// The threads that it takes to keep the GPU's memory busy.
-int64_t reduce_threads_to_fill(const Plan *plan);
 
 #endif

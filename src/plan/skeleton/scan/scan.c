@@ -5,15 +5,14 @@
 
 #include "base/integer.h"
 #include "plan/analysis/accuracy.h"
+#include "plan/skeleton/rows/candidates.h"
+#include "plan/skeleton/scan/price.h"
 #include "plan/skeleton/skeleton.h"
 
-// Measured on an H100.
 enum {
-  LOOP_BYTES = 64,       // of totals in each thread
-  CHAIN_BYTES = 256,     // more, because a block that waits has no loads in flight
-  SPARE_REGISTERS = 32,  // that a thread needs beside its totals
-  THREADS_TO_FILL = 384, // on each multiprocessor
-  LEAST_CHAINED_STEPS = 8,
+  MOST_EACH = 64,         // elements of a row in a thread
+  MOST_VECTOR_BYTES = 64, // of totals, for the elements of one vector
+  SPARE_REGISTERS = 32,   // that a thread needs beside its totals
   // Links finish one after another, a trip to memory each, so each must span many blocks. But every
   // tile reads a word for each earlier one in its link.
   LINK_BLOCKS = 128,
@@ -60,6 +59,12 @@ TermList scan_bodies(Arena *arena, const ScanPlan *scan) {
   return bodies;
 }
 
+TermList scan_terms(Arena *arena, const ScanPlan *scan) {
+  TermList terms = scan_bodies(arena, scan);
+  LIST_PUSH(arena, &terms, scan->effect);
+  return terms;
+}
+
 static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan *scan) {
   AxisList rows = {0};
   for (int i = 0; i < task->axes.count; i++)
@@ -85,61 +90,46 @@ static void merge_rows(Plan *plan, const Task *task, const Axis *axis, ScanPlan 
 
 // ---- The automatic choice ----
 
-static int64_t threads_to_fill(const Plan *plan) {
-  return (int64_t)plan->target.multiprocessors * THREADS_TO_FILL;
+// A chain's words must be cleared first.
+static double price(const RowSearch *search, RowCandidate candidate) {
+  Demand demand = scan_demand(search->context, candidate);
+  return cost_of_launch(&search->plan->target, &demand).seconds +
+         (candidate.is_chained ? MEASURED.launch_seconds : 0);
 }
 
-static int elements_in(const ScanPlan *scan, int bytes) {
-  return (int)int_floor_power_of_two(bytes / (4 * scan->words));
+static void consider_shape(RowSearch *search, RowShape shape) {
+  int pinned = knobs_get(search->pinned, KNOB_CARRY, NULL, -1);
+  if (pinned != CARRY_CHAIN) row_search_add(search, (RowCandidate){shape, .split = 1});
+  if (pinned == CARRY_CHAIN || (pinned < 0 && row_steps(search->pricer, shape, 1) > 1))
+    row_search_add(search, (RowCandidate){shape, 1, .is_chained = true});
 }
 
-static RowShape shape_lengthwise(const ScanPlan *scan, int vector, Carry carry) {
-  const RowSpace *space = &scan->space;
-  int64_t capacity = int_ceil_power_of_two(space->length);
-  if (carry == CARRY_CHAIN)
-    return (RowShape){{1, 1}, {SMALL_BLOCK, elements_in(scan, CHAIN_BYTES)}, vector};
-  int64_t for_lines =
-      int_clamp(capacity / vector, 1, CACHE_LINE_BYTES / (vector * space->element_bytes));
-  int most = (int)int_max(elements_in(scan, LOOP_BYTES), vector);
-  if (capacity > most * USUAL_BLOCK && capacity <= 2 * most * LARGE_BLOCK)
-    return (RowShape){{1, 1}, {(int)(capacity / most / 2), 2 * most}, vector};
-  int threads = (int)int_clamp(capacity / most, for_lines, USUAL_BLOCK);
-  int rows = space->row.symbol ? (int)int_max(SMALL_BLOCK / threads, 1) : 1;
-  return (RowShape){{rows, 1}, {threads, (int)int_clamp(capacity / threads, 1, most)}, vector};
-}
-
-static RowShape shape_crosswise(const Plan *plan, const ScanPlan *scan, int vector, Carry carry) {
-  const RowSpace *space = &scan->space;
-  int64_t capacity = int_ceil_power_of_two(space->length), runs = int_ceil_div(space->rows, vector);
-  int bytes = carry == CARRY_CHAIN ? CHAIN_BYTES : 2 * LOOP_BYTES;
-  int each = (int)int_clamp(elements_in(scan, bytes) / int_max(vector, 2), 1, capacity);
-  int64_t narrowest = int_min(CACHE_LINE_BYTES / (vector * space->element_bytes), WARP_SIZE);
-  narrowest = int_min(narrowest, int_ceil_power_of_two(runs));
-  int64_t along = int_ceil_power_of_two(2 * threads_to_fill(plan) / runs);
-  along = int_min(int_min(along, USUAL_BLOCK / narrowest), capacity / each);
-  return (RowShape){{(int)(USUAL_BLOCK / along), vector}, {(int)along, each}, vector};
-}
-
-static RowShape choose_shape(const Plan *plan, const ScanPlan *scan, int vector, Carry carry) {
-  return scan->space.is_lengthwise ? shape_lengthwise(scan, vector, carry)
-                                   : shape_crosswise(plan, scan, vector, carry);
-}
-
-static Carry choose_carry(const Plan *plan, const ScanPlan *scan, int vector) {
-  RowShape shape = choose_shape(plan, scan, vector, CARRY_LOOP);
-  int64_t threads = int_min(scan->space.rows, INT32_MAX) / shape.row.each * shape.column.threads;
-  int64_t steps = scan->space.length / (shape.column.threads * shape.column.each);
-  return threads < threads_to_fill(plan) && steps >= LEAST_CHAINED_STEPS ? CARRY_CHAIN : CARRY_LOOP;
+static Ranking search_shapes(Plan *plan, const Group *group, const ScanPlan *scan, int vector) {
+  ClassCheckpoint checkpoint = class_checkpoint(&plan->class);
+  Gauge gauge = row_search_gauge(plan, &scan->space, vector);
+  Pricer pricer = pricer_create(&gauge, group);
+  ScanPricer own = scan_pricer_create(&pricer, scan);
+  RowSearch search = {plan,
+                      &group->pinned,
+                      &own.rows,
+                      vector,
+                      .takes_one_row = scan->space.is_lengthwise,
+                      .wants_one_step = true,
+                      .most_each = MOST_EACH,
+                      .consider = consider_shape,
+                      .price = price,
+                      .context = &own};
+  return row_search_run(&search, checkpoint);
 }
 
 // Along a row, runs save shuffles even where they cannot be loaded whole.
 static int choose_vector(Plan *plan, ScanPlan *scan) {
   if (plan->switched_off & SWITCH_OFF_VECTORS) return 1;
-  TermList terms = scan_bodies(plan->arena, scan);
-  LIST_PUSH(plan->arena, &terms, scan->effect);
-  int vector = (int)int_min(row_space_widest(&scan->space), elements_in(scan, LOOP_BYTES));
+  TermList terms = scan_terms(plan->arena, scan);
+  int vector = (int)int_min(row_space_widest(&scan->space),
+                            int_floor_power_of_two(MOST_VECTOR_BYTES / (WORD_BYTES * scan->words)));
   bool is_aligned = row_space_align(plan, &scan->space, terms, vector);
-  scan->is_peeled = !is_aligned && scan->space.length > SHORTEST_PEELED &&
+  scan->is_peeled = !is_aligned && scan->space.length >= MEASURED.limits.shortest_peeled &&
                     row_space_can_peel(&scan->space, vector);
   return is_aligned || scan->space.is_lengthwise ? vector : 1;
 }
@@ -183,16 +173,19 @@ static void set_runs(Group *group, ScanPlan *scan) {
 
 // ---- The skeleton ----
 
+int scan_link(const RowSpace *space, RowShape shape) {
+  int64_t abreast =
+      int_ceil_power_of_two(int_ceil_div(space->rows, shape.row.threads * shape.row.each));
+  return (int)int_max(int_clamp(shape.column.threads, LINK_BLOCKS / abreast, LINK_BLOCKS), 2);
+}
+
 static void add_chain(Plan *plan, Group *group, ScanPlan *scan) {
   const TiledAxis *column = tiling_column(&group->tiling);
   const Poly *zero = poly_int(plan->algebra, 0);
   const Poly *tiles = poly_ceil_div_int(poly_max(column->extent, zero), column->block);
   const Poly *words = poly_mul(tiles, poly_max(scan->space.row.extent, zero));
   words = poly_add_int(poly_mul_int(words, scan->words), 1);
-  const TiledAxis *row = tiling_row(&group->tiling);
-  int64_t abreast = int_ceil_power_of_two(row ? int_ceil_div(scan->space.rows, row->block) : 1);
-  scan->link = (int)int_clamp(column->block / column->thread, LINK_BLOCKS / abreast, LINK_BLOCKS);
-  scan->link = (int)int_max(scan->link, 2);
+  scan->link = scan_link(&scan->space, row_tiling_shape(&group->tiling, scan->vector));
   scan->chain = group_add_scratch(plan, group, "chain", TYPE_U64, &words, 1);
 }
 
@@ -203,18 +196,15 @@ static int64_t shared_bytes(const Group *group, const ScanPlan *scan, RowShape s
   return parts > 1 ? 2 * parts * shape.row.threads * shape.row.each * 4 * scan->words + 16 : 16;
 }
 
-static void add_neighbours(Plan *plan, Group *group, const ScanPlan *scan, RowShape shape) {
-  Share row = shape.row, column = shape.column;
-  const RowShape shapes[] = {
-      {row, {column.threads * 2, column.each / 2}, 0},
-      {row, {column.threads / 2, column.each * 2}, 0},
-      {row, {column.threads * 2, column.each}, 0},
-      {row, {column.threads, column.each * 2}, 0},
-      {row, {column.threads, column.each / 2}, 0},
-      {{row.threads * 2, row.each}, column, 0},
-  };
-  for (int i = 0; i < COUNT_OF(shapes); i++)
-    row_shape_add_neighbour(plan, group, &scan->space, shapes[i]);
+static void add_neighbours(Plan *plan, Group *group, const ScanPlan *scan, RowShape shape,
+                           const Ranking *ranking) {
+  for (int i = 1; i < ranking->count; i++) {
+    RowCandidate candidate = row_ranked(ranking, i);
+    Knobs knobs = row_shape_knobs(plan->arena, group, &scan->space, candidate.shape);
+    knobs_set(plan->arena, &knobs, KNOB_CARRY, NULL, candidate.is_chained);
+    LIST_PUSH(plan->arena, &group->neighbours, knobs);
+  }
+  row_shape_add_neighbours(plan, group, &scan->space, shape);
   Knobs other = {0};
   knobs_set(plan->arena, &other, KNOB_CARRY, NULL, scan->carry == CARRY_LOOP);
   if (!scan->is_one_step) LIST_PUSH(plan->arena, &group->neighbours, other);
@@ -236,13 +226,12 @@ static void remark(Plan *plan, Group *group, const ScanPlan *scan) {
 
 // It looks ahead along the row, or to a later row if one step covers them.
 static const char *set_prefetch(Plan *plan, Group *group, ScanPlan *scan) {
-  TermList terms = scan_bodies(plan->arena, scan);
-  LIST_PUSH(plan->arena, &terms, scan->effect);
+  TermList terms = scan_terms(plan->arena, scan);
   int64_t columns = tiling_column(&group->tiling)->block;
   if (!scan->is_one_step) columns *= int_min(int_ceil_power_of_two(scan->space.rows), 1 << 20);
   bool is_wanted = scan->space.is_lengthwise &&
                    (scan->carry == CARRY_CHAIN || (scan->is_one_step && scan->space.row.symbol));
-  int kib = scan->carry == CARRY_CHAIN ? 2 * PREFETCH_KIB : PREFETCH_KIB;
+  int kib = MEASURED.limits.prefetch_kib * (scan->carry == CARRY_CHAIN ? 2 : 1);
   return row_space_prefetch(plan, group, &scan->space, terms, columns, is_wanted ? kib : 0,
                             &scan->prefetch);
 }
@@ -254,14 +243,16 @@ static bool is_split(const Knobs *knobs) {
   return false;
 }
 
-static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowShape *shape) {
-  int vector = choose_vector(plan, scan);
-  scan->carry = knobs_get(&group->pinned, KNOB_CARRY, NULL, choose_carry(plan, scan, vector));
-  *shape = choose_shape(plan, scan, vector, scan->carry);
+static const char *choose_launch(Plan *plan, Group *group, ScanPlan *scan, RowShape *shape,
+                                 Ranking *ranking) {
   if (knobs_has(&group->pinned, KNOB_WARP))
     return "a scan gives each warp one stretch of a row, and so takes no `warp`";
   if (is_split(&group->pinned))
     return "a scan shares a row among blocks by `carry(chain)`, and so takes no `split`";
+  *ranking = search_shapes(plan, group, scan, choose_vector(plan, scan));
+  RowCandidate choice = row_ranked(ranking, 0);
+  *shape = choice.shape;
+  scan->carry = choice.is_chained ? CARRY_CHAIN : CARRY_LOOP;
   const char *refusal = row_shape_tile(plan, group, &scan->space, shape);
   if (refusal) return refusal;
 
@@ -286,7 +277,8 @@ static const char *shape_launch(Plan *plan, Group *group, ScanPlan *scan, RowSha
 // A lone elementwise reader of the result takes the place of its store. It might skip a check.
 static const Task *fuse_reader(Offer *offer, Group *group) {
   const Task *task = offer->tasks[0];
-  Epilogue epilogue = task->effect->has_check ? offer_seed_alone(offer) : offer_find_epilogue(offer, 1);
+  Epilogue epilogue =
+      task->effect->has_check ? offer_seed_alone(offer) : offer_find_epilogue(offer, 1);
   group->tasks = epilogue.tasks;
   if (!epilogue.effects.count) return task;
   TermList effects =
@@ -303,16 +295,17 @@ const char *scan_plan(Offer *offer, Group *group) {
   merge_rows(plan, fuse_reader(offer, group), axis, scan);
   group->scan = scan;
   RowShape shape;
+  Ranking ranking;
   const char *refusal = offer_take(offer, group->tasks.count, group);
   row_space_adopt_pins(plan, &scan->space, group);
-  if (!refusal) refusal = shape_launch(plan, group, scan, &shape);
+  if (!refusal) refusal = choose_launch(plan, group, scan, &shape, &ranking);
   if (refusal) return refusal;
 
   if (scan->carry == CARRY_CHAIN) add_chain(plan, group, scan);
   row_shape_choose(plan, group, scan->vector);
   knobs_set(plan->arena, &group->chosen, KNOB_CARRY, NULL, scan->carry);
   knobs_set_empty(&group->chosen, KNOB_SHARED);
-  add_neighbours(plan, group, scan, shape);
+  add_neighbours(plan, group, scan, shape, &ranking);
   remark(plan, group, scan);
   return NULL;
 }

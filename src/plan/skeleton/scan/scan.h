@@ -40,5 +40,8 @@ struct ScanPlan {
 };
 
 TermList scan_bodies(Arena *arena, const ScanPlan *scan);
+TermList scan_terms(Arena *arena, const ScanPlan *scan); // those and the effect
+// The tiles in each link of a chain.
+int scan_link(const RowSpace *space, RowShape shape);
 
 #endif

@@ -102,7 +102,7 @@ static void add(const Job *job, Stage stage) {
                    cost_of_instructions(target, instructions * threads),
                    stage.waiting + instructions * MEASURED.sort.instruction_seconds,
                    pricer_memory_seconds(job->pricer, stage.bytes),
-                   .is_staggered = true};
+                   .arrival = ARRIVAL_STAGGERED};
   double waves = fmax(stage.blocks / target->multiprocessors / demand.resident, 1);
   demand.chain_seconds += fmax(stage.slowest - stage.waiting, 0) / waves;
   pricer_add(job->pricer, demand);

@@ -48,14 +48,29 @@ static double step_seconds(const Pricer *pricer, double blocks) {
                   fmin(blocks, target->multiprocessors));
 }
 
-// Where limits skip steps, half are taken to be left, as under a causal mask.
+// Where limits skip steps, half are taken to be left, as under a causal mask. Two that face each
+// other, as `j <= i` and `i - j < 1024` do, leave only their band.
+static double count_steps(const Pricer *pricer) {
+  const StreamPlan *stream = pricer->group->stream;
+  const PolyList *limits = &stream->limits;
+  double steps = gauge_tiles(pricer->gauge, stream->key.extent, stream->keys_per_step);
+  if (stream_is_masked(stream)) steps /= 2;
+  for (int i = 0; i < limits->count; i++)
+    for (int n = 0; n < i; n++) {
+      const Poly *band = poly_add(limits->items[i], limits->items[n]);
+      if (poly_is_host(band) && poly_uses(limits->items[i], stream->key.symbol))
+        steps = fmin(steps, gauge_tiles(pricer->gauge, poly_add_int(band, stream->rows),
+                                        stream->keys_per_step));
+    }
+  return ceil(steps / stream->split);
+}
+
 void stream_price(Pricer *pricer) {
   const StreamPlan *stream = pricer->group->stream;
   double blocks = pricer_blocks(pricer);
   for (int i = 0; i < stream->batch.count; i++)
     blocks *= gauge_extent(pricer->gauge, stream->batch.items[i].extent);
-  double steps = gauge_tiles(pricer->gauge, stream->key.extent, stream->keys_per_step);
-  steps = ceil(steps / stream->split / (stream_is_masked(stream) ? 2 : 1));
+  double steps = count_steps(pricer);
   double seconds =
       steps * step_seconds(pricer, blocks) + MEASURED.attention_tile_seconds / stream->row_stages;
   pricer_add(pricer, (Demand){blocks, 1, 1, .block_seconds = seconds,

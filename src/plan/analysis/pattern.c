@@ -1,43 +1,43 @@
-#include "plan/skeleton/map/pattern.h"
+#include "plan/analysis/pattern.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
-#include "plan/skeleton/map/map.h"
+#include "plan/analysis/footprint.h"
 
 typedef struct {
   Gauge *gauge;
   Arena *arena;
-  const Group *group;
-  const TensorList *staged;
+  const PatternSource *source;
   Pattern pattern;
   Table seen; // terms
-  // Of the task being described:
+  // Of the term being described:
   const Counter *counter;
   SymbolList unrolled;
+  TermList padded; // reads
 } Describer;
 
 // ---- Indices ----
 
 static int find_axis(const Describer *d, const Symbol *symbol) {
   for (int i = 0; i < d->pattern.axes; i++)
-    if (d->group->tiling.items[i].symbol == symbol) return i;
+    if (d->source->axes.items[i].symbol == symbol) return i;
   return -1;
 }
 
 // How many values of an index that is no axis are unrolled.
 static double unrolled_values(const Describer *d, const Symbol *index) {
-  const MapPlan *map = d->group->map;
-  for (int i = 0; map->sliding && i < map->sliding->bound.count; i++)
-    if (map->sliding->bound.items[i] == index) return map->steps[i];
+  const Term *sliding = d->source->sliding;
+  for (int i = 0; sliding && i < sliding->bound.count; i++)
+    if (sliding->bound.items[i] == index) return d->source->steps[i];
   return LIST_HAS(&d->unrolled, index) ? fmax(counter_trips(d->counter, index), 1) : 1;
 }
 
 static bool *axes_among(const Describer *d, const SymbolList *indices) {
   bool *uses = NEW_ARRAY(d->arena, bool, d->pattern.axes + 1);
   for (int i = 0; i < d->pattern.axes; i++)
-    uses[i] = LIST_HAS(indices, d->group->tiling.items[i].symbol);
+    uses[i] = LIST_HAS(indices, d->source->axes.items[i].symbol);
   return uses;
 }
 
@@ -50,7 +50,8 @@ static Motion atom_motion(Gauge *gauge, const Atom *atom, const Symbol *index) {
   Motion motion = motion_along(gauge, atom->left, index);
   if (motion.step == 0) return motion_along(gauge, atom->right, index);
   if (atom->kind == ATOM_DIV) motion.step /= fmax(gauge_extent(gauge, atom->right), 1);
-  if (atom->kind == ATOM_MOD) motion.period = fmax(gauge_extent(gauge, atom->right), 1);
+  if (atom->kind == ATOM_MOD)
+    motion.period = fmax(gauge_extent(gauge, atom->right), 1) / fmin(motion.step, 1);
   return motion;
 }
 
@@ -82,8 +83,9 @@ static void widen_by_index(const Describer *d, Stride *stride, const Symbol *ind
 }
 
 static Stride describe_dimension(Describer *d, const FootprintDimension *dimension,
-                                 MapAccess *access) {
+                                 PatternAccess *access) {
   Stride stride = {NEW_ARRAY(d->arena, Motion, d->pattern.axes + 1),
+                   dimension->size,
                    .size = fmax(gauge_extent(d->gauge, dimension->size), 1),
                    .pitch = access->bytes * gauge_extent(d->gauge, dimension->stride),
                    .base = dimension->origin,
@@ -114,7 +116,7 @@ static Stride describe_dimension(Describer *d, const FootprintDimension *dimensi
 
 // ---- Accesses ----
 
-static void describe_dimensions(Describer *d, const Term *term, MapAccess *access) {
+static void describe_dimensions(Describer *d, const Term *term, PatternAccess *access) {
   FootprintList footprints = {0};
   footprints_add(&footprints, term, &(Table){.arena = d->arena}, &(SymbolList){0});
   const Footprint *footprint = &footprints.items[0];
@@ -126,12 +128,13 @@ static void describe_dimensions(Describer *d, const Term *term, MapAccess *acces
     const FootprintDimension *dimension = &footprint->dims[i];
     Stride *stride = &access->strides[access->rank - 1 - i];
     *stride = describe_dimension(d, dimension, access);
+    access->is_padded |= dimension->edge != EDGE_NONE;
     alignment = poly_alignment(poly_mul_int(dimension->stride, access->bytes), alignment);
     stride->alignment = (int)alignment;
   }
 }
 
-static bool differ_by_constants(const MapAccess *a, const MapAccess *b) {
+static bool differ_by_constants(const PatternAccess *a, const PatternAccess *b) {
   if (a->tensor != b->tensor || a->route != b->route || a->route > ROUTE_STAGED ||
       a->rank != b->rank)
     return false;
@@ -140,8 +143,9 @@ static bool differ_by_constants(const MapAccess *a, const MapAccess *b) {
   return true;
 }
 
-static void join_accesses(MapAccess *into, const MapAccess *next) {
+static void join_accesses(PatternAccess *into, const PatternAccess *next) {
   into->elements += next->elements;
+  into->is_padded |= next->is_padded;
   for (int i = 0; i < into->rank; i++) {
     into->strides[i].low = fmin(into->strides[i].low, next->strides[i].low);
     into->strides[i].high = fmax(into->strides[i].high, next->strides[i].high);
@@ -150,10 +154,11 @@ static void join_accesses(MapAccess *into, const MapAccess *next) {
 
 static void add_access(Describer *d, const Term *term, Route route, const Term *made_by) {
   SymbolList indices = counter_indices(d->counter, &made_by->symbols);
-  MapAccess access = {term->read.tensor,      route,
-                      type_bytes(term->type), .uses = axes_among(d, &indices),
-                      .elements = 1,          .steps = 1};
+  PatternAccess access = {term->read.tensor,      route,
+                          type_bytes(term->type), .uses = axes_among(d, &indices),
+                          .elements = 1,          .steps = 1};
   if (access.tensor->is_local) return;
+  access.is_padded = LIST_HAS(&d->padded, term);
   describe_dimensions(d, term, &access);
   for (int i = 0; i < indices.count; i++) {
     if (find_axis(d, indices.items[i]) >= 0) continue;
@@ -170,12 +175,9 @@ static void add_access(Describer *d, const Term *term, Route route, const Term *
 }
 
 static void add_store(Describer *d, const Term *store) {
-  const MapPlan *map = d->group->map;
   const Term *place = store->store.place;
   Route route = store->store.is_atomic ? ROUTE_ATOMIC : ROUTE_STORE;
-  for (int i = 0; i < map->bins.count; i++)
-    if (map->bins.items[i].store->store.place->read.tensor == place->read.tensor)
-      route = ROUTE_BINNED;
+  if (LIST_HAS(&d->source->binned, place->read.tensor)) route = ROUTE_BINNED;
   add_access(d, place, route, store->store.is_atomic ? store : place);
   // Later tasks find its value in a register.
   table_put_pointer(&d->seen, place, place);
@@ -200,17 +202,20 @@ static void add_arithmetic(Describer *d, const Term *part) {
   LIST_PUSH(d->arena, &d->pattern.arithmetic, (Arithmetic){uses, instructions});
 }
 
-static void add_task(Describer *d, const Task *task) {
-  TermList parts = term_subterms(task->effect);
+static void add_term(Describer *d, const Term *term) {
+  TermList parts = term_subterms(term);
   d->counter = counter_create(d->gauge, &parts);
-  d->unrolled = unrolled_indices(task->effect);
-  parts = term_subterms(term_without_fallbacks(task->effect));
+  d->unrolled = unrolled_indices(term);
+  for (int i = 0; i < parts.count; i++)
+    if (padded_read(parts.items[i])) LIST_PUSH(d->arena, &d->padded, padded_read(parts.items[i]));
+  parts = term_subterms(term_without_fallbacks(term));
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
     if (table_get_pointer(&d->seen, part)) continue;
     table_put_pointer(&d->seen, part, part);
     if (part->kind == TERM_READ)
-      add_access(d, part, LIST_HAS(d->staged, part->read.tensor) ? ROUTE_STAGED : ROUTE_LOAD, part);
+      add_access(d, part,
+                 LIST_HAS(&d->source->staged, part->read.tensor) ? ROUTE_STAGED : ROUTE_LOAD, part);
     else if (part->kind == TERM_STORE)
       add_store(d, part);
     else
@@ -220,7 +225,7 @@ static void add_task(Describer *d, const Task *task) {
 
 // ---- Reuse ----
 
-static void note_reuse(Pattern *pattern, const MapAccess *access, int axis) {
+static void note_reuse(Pattern *pattern, const PatternAccess *access, int axis) {
   bool uses_any = false;
   for (int i = 0; i < pattern->axes; i++) uses_any |= access->uses[i];
   pattern->has_reuse[axis] |= uses_any && !access->uses[axis];
@@ -241,12 +246,12 @@ static void note_shared_arithmetic(Pattern *pattern, const Arithmetic *arithmeti
   for (int i = 0; i < pattern->axes; i++) pattern->has_reuse[i] |= uses_any && !arithmetic->uses[i];
 }
 
-static double count_inherited(Describer *d, const Task *task, const Symbol *axis) {
+static double count_inherited(Describer *d, const Term *term, const Symbol *axis) {
   Table next = {.arena = d->arena}, known = {.arena = d->arena};
   table_put_pointer(&next, axis, poly_add_int(axis->poly, 1));
-  TermList parts = term_subterms(task->effect);
-  for (int i = 0; i < parts.count; i++) table_put_pointer(&known, parts.items[i], task);
-  parts = term_subterms(term_substitute(task->effect, &next));
+  TermList parts = term_subterms(term);
+  for (int i = 0; i < parts.count; i++) table_put_pointer(&known, parts.items[i], term);
+  parts = term_subterms(term_substitute(term, &next));
   double instructions = 0;
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
@@ -256,10 +261,10 @@ static double count_inherited(Describer *d, const Task *task, const Symbol *axis
   return instructions;
 }
 
-Pattern pattern_create(Gauge *gauge, const Group *group, const TensorList *staged) {
+Pattern pattern_create(Gauge *gauge, const PatternSource *source) {
   Arena *arena = gauge->plan->arena;
-  int axes = group->tiling.count;
-  Describer d = {gauge, arena, group, staged, .seen = {.arena = arena}};
+  int axes = source->axes.count;
+  Describer d = {gauge, arena, source, .seen = {.arena = arena}};
   d.pattern = (Pattern){axes,
                         NEW_ARRAY(arena, double, axes + 1),
                         .has_halo = NEW_ARRAY(arena, bool, axes + 1),
@@ -268,10 +273,10 @@ Pattern pattern_create(Gauge *gauge, const Group *group, const TensorList *stage
                         .window_steps = 1,
                         .room = NEW_ARRAY(arena, double, 4 * axes + 1)};
   for (int i = 0; i < axes; i++) {
-    d.pattern.extents[i] = fmax(gauge_extent(gauge, group->tiling.items[i].extent), 1);
-    d.pattern.open_axes += !poly_is_known(group->tiling.items[i].extent, NULL);
+    d.pattern.extents[i] = fmax(gauge_extent(gauge, source->axes.items[i].extent), 1);
+    d.pattern.open_axes += !poly_is_known(source->axes.items[i].extent, NULL);
   }
-  for (int i = 0; i < group->tasks.count; i++) add_task(&d, group->tasks.items[i]);
+  for (int i = 0; i < source->terms.count; i++) add_term(&d, source->terms.items[i]);
   for (int i = 0; i < d.pattern.accesses.count; i++) {
     d.pattern.window_steps = fmax(d.pattern.window_steps, d.pattern.accesses.items[i].steps);
     for (int n = 0; n < axes; n++) note_reuse(&d.pattern, &d.pattern.accesses.items[i], n);
@@ -279,9 +284,9 @@ Pattern pattern_create(Gauge *gauge, const Group *group, const TensorList *stage
   for (int i = 0; i < d.pattern.arithmetic.count; i++)
     note_shared_arithmetic(&d.pattern, &d.pattern.arithmetic.items[i]);
   for (int i = 0; i < axes; i++)
-    for (int n = 0; d.pattern.has_halo[i] && n < group->tasks.count; n++)
+    for (int n = 0; d.pattern.has_halo[i] && n < source->terms.count; n++)
       d.pattern.inherited[i] +=
-          count_inherited(&d, group->tasks.items[n], group->tiling.items[i].symbol);
+          count_inherited(&d, source->terms.items[n], source->axes.items[i].symbol);
   return d.pattern;
 }
 
@@ -309,7 +314,7 @@ static Spread spread_of(const Pattern *pattern, const Stride *stride, Points poi
 
 // The share of its box that a stencil reads. A star has only arms, so with 4 x 4 points and a halo
 // of 2 it reads 16 + 8 + 8 elements of the 36. One with more elements has some of the corners too.
-static double share_of_box(const MapAccess *access, const Spread *spreads) {
+static double share_of_box(const PatternAccess *access, const Spread *spreads) {
   double point_box = 1, point_star = 1, body = 1, arms = 0;
   for (int i = 0; i < access->rank; i++) {
     double halo = access->strides[i].high - access->strides[i].low;
@@ -325,7 +330,7 @@ static double share_of_box(const MapAccess *access, const Spread *spreads) {
   return star + (1 - star) * (access->elements - point_star) / (point_box - point_star);
 }
 
-Runs access_runs(const Pattern *pattern, const MapAccess *access, Points points, Cover cover,
+Runs access_runs(const Pattern *pattern, const PatternAccess *access, Points points, Cover cover,
                  int granule) {
   Spread spreads[MAX_RANK];
   Runs runs = {1, access->bytes, access->strides[0].alignment};
