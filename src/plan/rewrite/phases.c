@@ -300,6 +300,35 @@ static int64_t find_stride(const Term *effect, const Symbol *index, const Symbol
   return 0;
 }
 
+// Whether some read sees only the index's quotient by the stride, and `other` only its remainder.
+static bool has_quotient(const TermList *reads, const Symbol *index, int64_t stride,
+                         const Term *other) {
+  Algebra *algebra = index->poly->algebra;
+  Axis position = axis_create(index->name, poly_int(algebra, INT32_MAX));
+  Axis phase = axis_create(index->name, poly_int(algebra, stride));
+  const Poly *value = poly_add(poly_mul_int(position.symbol->poly, stride), phase.symbol->poly);
+  for (int i = 0; i < reads->count; i++) {
+    const Term *read = term_replace_symbol(reads->items[i], index, value);
+    if (term_uses(read, position.symbol) && !term_uses(read, phase.symbol))
+      return !term_uses(term_replace_symbol(other, index, value), position.symbol);
+  }
+  return false;
+}
+
+// The stride of an axis whose remainder picks a sum's filter, as after a pixel shuffle; or 0.
+static int64_t find_bare_stride(const Term *effect, const Symbol *index) {
+  TermList sums = term_find(effect, TERM_REDUCE);
+  for (int i = 0; i < sums.count; i++) {
+    TermList reads = term_find(sums.items[i], TERM_READ);
+    for (int n = 0; n < reads.count && sums.items[i]->monoid == MONOID_SUM; n++)
+      for (int d = 0; d < reads.items[n]->read.tensor->rank; d++) {
+        int64_t stride = stride_in(reads.items[n]->read.subscripts[d], index);
+        if (stride && has_quotient(&reads, index, stride, reads.items[n])) return stride;
+      }
+  }
+  return 0;
+}
+
 Split task_split_axis(Plan *plan, Task *task, Axis axis, int64_t stride, const Symbol *tap) {
   const char *name = axis.symbol->name;
   if (int_is_power_of_two(stride)) class_require_multiple(&plan->class, axis.extent, stride);
@@ -326,6 +355,8 @@ static SplitList split_axes(Plan *plan, Task *task) {
   for (int i = 0; i < axes.count; i++) {
     const Symbol *tap;
     int64_t stride = find_stride(task->effect, axes.items[i].symbol, &tap);
+    if (!stride && (stride = find_bare_stride(task->effect, axes.items[i].symbol)))
+      tap = axis_create("phase", axes.items[i].extent).symbol;
     if (stride)
       LIST_PUSH(plan->arena, &splits, task_split_axis(plan, task, axes.items[i], stride, tap));
   }
@@ -444,7 +475,8 @@ static void give_phases_to_filter(Plan *plan, Task *task, SplitList splits) {
     for (int n = 0; n < splits.count && !image; n++) image = find_image(sum, splits.items[n]);
     shared.effect = term_replace(shared.effect, sums.items[i], sum);
   }
-  if (!image || shared.effect == task->effect) return;
+  bool is_shared = image && !term_uses(image, splits.items[0].phase.symbol);
+  if (!image || (shared.effect == task->effect && !is_shared)) return;
   task_merge_channels(plan, &shared, image);
   if (!contract_wants(plan, &shared)) return;
   *task = shared;

@@ -175,6 +175,13 @@ static bool packs_as_array(const Contraction *c, const Operand *operand) {
   if (!term_has_window(operand->term)) return false;
   const Term *read = operand->read;
   Role other = operand->side == ROLE_ROW ? ROLE_COLUMN : ROLE_ROW;
+  bool has_taps = false;
+  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
+    const Symbol *tap = c->axes[ROLE_REDUCED].items[i].symbol;
+    has_taps |= indices_share_subscript(operand->term, tap, &c->axes[operand->side]) ||
+                indices_share_subscript(operand->term, tap, &c->axes[ROLE_BATCH]);
+  }
+  if (!has_taps && read && is_affine(read)) return false;
   return (read && is_affine(read) && window_matches_guard(read, operand->guard)) ||
          LEAST_GROWTH * contraction_points(c, ROLE_REDUCED) > contraction_points(c, other);
 }
