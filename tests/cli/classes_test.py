@@ -87,7 +87,7 @@ class Classes(HiercTest):
             Y[n, k] = sum[j](X[n, j] < X[n, k]) }""")
         self.assertIn("requires K is from 21 to 21", self.forms("N=400000 K=21"))
         self.assertNotIn("requires K is from 49 to 49", self.forms("N=400000 K=49"))
-        self.assertRegex(self.schedule("N=400000 K=21"), r"thread\(k=[24], n=")
+        self.assertIn("thread(k=4, n=", self.schedule("N=400000 K=21"))
         merged = self.hierc(
             "k.hd --emit schedule -D N=400000 -D K=21 --schedule 'Y: thread(n_k=2)'"
         )
