@@ -118,7 +118,7 @@ static void offer_merges(Chooser *chooser) {
     int64_t items = chooser->block ? chooser->block / threads
                                    : int_ceil_div(chooser->longest, threads) | (threads > 1);
     SortPlan sort = begin(chooser, SORT_MERGE, threads, (int)int_clamp(items, 1, MOST_ITEMS));
-    bool spills = sort.items * record_bytes(sort.record) > MOST_HELD_BYTES ||
+    bool spills = items > MOST_ITEMS || sort.items * record_bytes(sort.record) > MOST_HELD_BYTES ||
                   !sort_resident_blocks(target, &sort);
     if (sort_tile(&sort) < chooser->longest || (spills && !chooser->items)) continue;
     choose_teams(target, &sort);

@@ -91,25 +91,37 @@ static void add_reader(Plan *plan, SortRows *rows, SortReader next) {
   LIST_PUSH(plan->arena, &rows->readers, next);
 }
 
+// A store that fails its check ends the run, so it does no harm to sort for one.
+static bool always_reads(const SortReader *reader) {
+  const Term *effect = reader->effects.items[0];
+  for (;; effect = effect->operands.items[effect->kind == TERM_CHECK]) {
+    TermList certain = term_certain_subterms(effect);
+    for (int i = 0; i < reader->sorts.count; i++)
+      if (LIST_HAS(&certain, reader->sorts.items[i])) return true;
+    if (effect->kind != TERM_BIND && effect->kind != TERM_CHECK) return false;
+  }
+}
+
+// Every thread evaluates it, so it first tries the range's start, where it usually holds.
+static const Term *holds_somewhere(const Term *condition, Range range) {
+  const Term *has_points = term_binary(OP_LESS, range.start, range.end);
+  if (!term_uses(condition, range.symbol)) return term_binary(OP_AND, has_points, condition);
+  const Term *anywhere = term_reduce(MONOID_MAX, (RangeList){&range, 1, 0}, condition);
+  if (range.start->kind != TERM_INDEX) return anywhere;
+  const Term *at_start = term_replace_symbol(condition, range.symbol, range.start->index);
+  return term_binary(OP_AND, has_points, term_binary(OP_OR, at_start, anywhere));
+}
+
 // Whether some point of the reader reads a rank of the row.
 static const Term *reads_row(const SortReader *reader) {
   Terms *terms = reader->effects.items[0]->terms;
-  const Term *zero = term_int(terms, TYPE_I64, 0);
-  const Term *reads =
-      term_binary(OP_LESS_EQUAL, zero, term_highest_rank(reader->effects.items[0], &reader->sorts));
-  TermList certain = term_certain_subterms(reader->effects.items[0]);
-  for (int i = 0; i < reader->sorts.count; i++)
-    if (LIST_HAS(&certain, reader->sorts.items[i])) reads = term_int(terms, TYPE_BOOL, true);
-  Range ranges[] = {reader->walk,
-                    {reader->point.symbol, zero, term_index(terms, reader->point.extent)}};
-  for (int i = 0; i < COUNT_OF(ranges); i++) {
-    if (!ranges[i].symbol) continue;
-    if (term_uses(reads, ranges[i].symbol))
-      reads = term_reduce(MONOID_MAX, (RangeList){&ranges[i], 1, 0}, reads);
-    else
-      reads = term_binary(OP_AND, term_binary(OP_LESS, ranges[i].start, ranges[i].end), reads);
-  }
-  return reads;
+  const Term *zero = term_int(terms, TYPE_I64, 0), *reads = term_int(terms, TYPE_BOOL, true);
+  if (!always_reads(reader))
+    reads = term_binary(OP_LESS_EQUAL, zero,
+                        term_highest_rank(reader->effects.items[0], &reader->sorts));
+  if (reader->walk.symbol) reads = holds_somewhere(reads, reader->walk);
+  Range points = {reader->point.symbol, zero, term_index(terms, reader->point.extent)};
+  return points.symbol ? holds_somewhere(reads, points) : reads;
 }
 
 const Poly *sort_points(const SortRows *rows) {
@@ -215,10 +227,14 @@ static void skip_unread_rows(Plan *plan, SortRows *rows, const Term *sort) {
   }
   const Poly *points = sort_points(rows);
   const Term *has_points = term_less(plan->terms, zero->index, rows->readers.items[0].point.extent);
-  if (is_read != has_points)
-    rows->length = term_select(is_read, rows->length, zero);
-  else
+  if (is_read == has_points) {
     rows->rows = poly_mul(rows->rows, poly_min(points, poly_int(plan->algebra, 1)));
+    return;
+  }
+  // No point reads an empty row, and it would take all of them to find that out.
+  if (term_has_large_reduction(is_read) && term_is_safe(sort_length(sort)))
+    is_read = term_binary(OP_AND, term_binary(OP_LESS, zero, sort_length(sort)), is_read);
+  rows->length = term_select(is_read, rows->length, zero);
 }
 
 static bool is_crosswise(const Term *sort, const AxisList *axes) {
@@ -226,7 +242,8 @@ static bool is_crosswise(const Term *sort, const AxisList *axes) {
   TermList reads = term_find(sort_key(sort), TERM_READ);
   for (int i = 0; axes->count && i < reads.count; i++) {
     if (access_is_contiguous(reads.items[i], sort->bound.items[0])) return false;
-    crosses |= access_is_contiguous(reads.items[i], axes->items[axes->count - 1].symbol);
+    crosses |= term_uses(reads.items[i], sort->bound.items[0]) &&
+               access_is_contiguous(reads.items[i], axes->items[axes->count - 1].symbol);
   }
   return crosses;
 }
