@@ -225,6 +225,11 @@ typedef struct {
   double overlap_power, last_wave_loss, vacancy_loss;
   double part_sector_bytes; // that could be streamed instead of sharing a stored sector
   int unrolled_steps;       // of a contraction, past which nvcc spills what it hoists out of them
+  // Instructions that take as long as a lone thread's load: of what other threads load too, and of
+  // a line that no other lane shares.
+  double repeated_load_instructions, own_line_instructions;
+  // What a skeleton must save to take a region from its default: a share, and seconds beside.
+  double bid_margin, bid_seconds, open_bid_seconds;
   MeasuredRewrites rewrites;
   MeasuredAccess access;
   MeasuredMap map;

@@ -71,7 +71,10 @@ static Group *group_refused(Grouping *grouping, const Task *seed, Refusal refusa
   Group *group = NEW(plan->arena, Group);
   group->loop = seed;
   group_remark(plan, group, "The loop over %s runs on the host: %s.", seed->name, refusal.reason);
-  if (!group_block(grouping, &seed->body, &group->body)) return NULL;
+  grouping->loop_depth++;
+  bool is_grouped = group_block(grouping, &seed->body, &group->body);
+  grouping->loop_depth--;
+  if (!is_grouped) return NULL;
   if (seed->goes_on) add_loop_progress(grouping, group);
   return group;
 }

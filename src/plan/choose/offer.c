@@ -63,7 +63,7 @@ Offer offer_create(Grouping *grouping, const Pool *pool, Reach reach, Shortlist 
   shortlist->reach = reach;
   shortlist->narrowed_from = reach == REACH_DEPENDENTS ? pool->seed : pool->end;
   shortlist->passes = 0;
-  Offer offer = {grouping->plan, shortlist->tasks, 0, grouping, shortlist};
+  Offer offer = {grouping->plan, shortlist->tasks, 0, grouping, .shortlist = shortlist};
   list_tasks(&offer);
   return offer;
 }

@@ -29,6 +29,7 @@ typedef struct {
   Turn turn;
   Shortlist shortlist; // as the skeleton left it
   Group *group;
+  bool is_bid;
 } Asking;
 
 static const char *ask(Asking *asking, const Pool *pool) {
@@ -36,6 +37,7 @@ static const char *ask(Asking *asking, const Pool *pool) {
   Plan *plan = grouping->plan;
   Group *group = asking->group;
   Offer offer = offer_create(grouping, pool, asking->turn.reach, &asking->shortlist);
+  offer.is_bid = asking->is_bid;
   *group = (Group){.skeleton = asking->turn.skeleton};
   knobs_set(plan->arena, &group->chosen, KNOB_SKELETON, NULL, group->skeleton);
   grouping->taken = 0;
@@ -113,8 +115,11 @@ static Span first_pinned_span(const Grouping *grouping, const Group *group, cons
 
 // ---- Proposing ----
 
-static NodeList copy_nodes(Arena *arena, const Node *const *nodes, int count) {
-  return (NodeList){arena_copy(arena, nodes, (size_t)count, sizeof(Node *)), count, count};
+static Proposal accepted(const Asking *asking) {
+  int count = asking->grouping->taken;
+  const Node **nodes = arena_copy(asking->grouping->plan->arena, asking->shortlist.nodes,
+                                  (size_t)count, sizeof(Node *));
+  return (Proposal){asking->group, .members = {nodes, count, count}};
 }
 
 // Beside `sort`, only a map's thread can find a rank.
@@ -125,7 +130,7 @@ static bool is_candidate(Skeleton skeleton, const Task *seed) {
 
 // Of several refusals, the one to report comes from the first skeleton that wanted the tasks, or
 // from the one that the schedule names.
-Proposal propose_region(Grouping *grouping, const Pool *pool) {
+Proposal propose_default(Grouping *grouping, const Pool *pool) {
   Arena *arena = grouping->plan->arena;
   const NodeList *seed = &pool->agenda->order.items[pool->seed]->nodes;
   const Pin *pin = grouping_launch_pin(grouping, seed->items[0]->task);
@@ -140,8 +145,7 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
     if (!reason) {
       for (Skeleton n = 0; n < skeleton; n++) asking.group->refusals[n] = refusals[n];
       asking.group->is_standby = seed->items[0]->task->is_fallback && grouping->taken == 1;
-      return (Proposal){asking.group,
-                        .members = copy_nodes(arena, asking.shortlist.nodes, grouping->taken)};
+      return accepted(&asking);
     }
     refusals[skeleton] = reason;
     if (skeleton == SKELETON_STREAM) note_stream_refusal(grouping, asking.group, reason);
@@ -153,6 +157,14 @@ Proposal propose_region(Grouping *grouping, const Pool *pool) {
   }
   if (pin && pin->fused_refusal) refusal.reason = pin->fused_refusal;
   return (Proposal){NULL, *seed, refusal};
+}
+
+Proposal propose_bid(Grouping *grouping, const Pool *pool, Skeleton skeleton) {
+  Asking asking = {grouping, .group = NEW(grouping->plan->arena, Group), .is_bid = true};
+  for (int i = 0; i < COUNT_OF(TURNS); i++)
+    if ((asking.turn = TURNS[i]).skeleton == skeleton && !ask(&asking, pool))
+      return accepted(&asking);
+  return (Proposal){0};
 }
 
 Group *offer_plan_helper(const Offer *offer, TaskList tasks) {

@@ -37,8 +37,10 @@ struct Grouping {
   bool *is_asked_for; // by Tensor.id: the schedule wants it stored
   Table tensors;      // by task: the TensorList that it touches
   int taken;          // by the skeleton now being asked; 0 if it has not got that far
+  int loop_depth;     // of the block being grouped, in loops on the host
   int trials;         // regions that were planned only to be weighed
   bool heeds_pins;    // a proposal that is only priced does not, nor does a helper
+  bool is_bidding;    // it prices what a bid leaves, for which there are no more bids
   bool is_fine;       // as in a Gauge, for its trials
   bool is_helper;     // the tasks are made up, so all that they store is needed
   // Apart from this tensor, if a region has all the tasks that touch it.
@@ -106,8 +108,15 @@ typedef struct {
   Refusal refusal;
 } Proposal;
 
-// Plans the largest region that a skeleton will grow from the seed. Its requirements stay in the
-// plan until they are rolled back.
+// Plans the largest region that the first skeleton to accept the seed will grow from it. Its
+// requirements stay in the plan until they are rolled back.
+Proposal propose_default(Grouping *grouping, const Pool *pool);
+// The same for one skeleton, whatever its rules of thumb say. A refusal has no members.
+Proposal propose_bid(Grouping *grouping, const Pool *pool, Skeleton skeleton);
+
+// ---- bids.c ----
+
+// The default proposal, or a bid for its tasks that is cheaper.
 Proposal propose_region(Grouping *grouping, const Pool *pool);
 
 // ---- agenda.c ----

@@ -19,6 +19,7 @@ typedef struct {
   int count;          // at least 1; just 1 when fusion is switched off
   Grouping *grouping;
   Shortlist *shortlist;
+  bool is_bid; // its price will decide, so the skeleton refuses only what it cannot run
 } Offer;
 
 const char *sort_plan(Offer *offer, Group *group);

@@ -485,7 +485,7 @@ const char *contract_plan(Offer *offer, Group *group) {
   refusal = offer_take(offer, group->tasks.count, group);
   if (!refusal && adds_row && knobs_shape_launch(c.pinned) && !knobs_has(c.pinned, KNOB_SKELETON))
     return offer_decline(offer, "a product with one vector is tiled only with skeleton(contract)");
-  if (!refusal) refusal = check_worth(&c);
+  if (!refusal && (!offer->is_bid || adds_row)) refusal = check_worth(&c);
   if (refusal) return refusal;
 
   if (c.as_written && !contraction_is_large(&c)) {

@@ -103,6 +103,8 @@ static Demand serial_demand(const Pricer *pricer) {
   Pass pass = pricer_one_pass(pricer);
   double threads = fmax(pass.blocks, 1) * layout_threads(&pricer->group->layout);
   pass.lone_sectors = map->bins.count ? 0 : pass.lone_sectors + count_lone_stores(pricer, threads);
+  for (int i = 0; !map->has_loop && !map->shares_ranges && i < pricer->group->tasks.count; i++)
+    pass.instructions += map_price_loads(pricer, pricer->group->tasks.items[i]);
   if (map->has_loop) pass.bytes_ahead = INFINITY; // its waiting is counted as a chain
   Demand demand = pricer_plain_demand(pricer, pass);
   bool is_f64 = pricer->gauge->plan->program->float_type == TYPE_F64;

@@ -17,4 +17,7 @@ typedef struct {
 
 MapPrice map_price_tiling(const Pricer *pricer, const Pattern *pattern, const Tiling *tiling);
 
+// The instructions that a serial task's loads cost, beyond those in its tally.
+double map_price_loads(const Pricer *pricer, const Task *task);
+
 #endif

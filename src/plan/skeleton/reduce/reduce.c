@@ -470,7 +470,8 @@ static const char *plan_fusion(const Offer *offer, Group *group, const Fusion *f
   Ranking ranking;
   const char *refusal = offer_take(offer, fusion->tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
-  if (!refusal) refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, fusion));
+  if (!refusal && !offer->is_bid)
+    refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, fusion));
   if (refusal) return refusal;
   for (int i = 0; i < fusion->locals.count; i++)
     group_keep_local(plan, group, fusion->locals.items[i]);

@@ -1,0 +1,102 @@
+// Choosing a region's skeleton by price. The first skeleton to accept a seed is its default. Each
+// other that can hold the same tasks then bids for them, even where its own rules of thumb would
+// leave them, and a bid wins if it is cheaper by more than the model's error.
+#include <math.h>
+
+#include "plan/choose/price.h"
+#include "plan/choose/regions.h"
+
+// The rest save an order of work or of memory, which no price for these sizes should give up.
+static const Skeleton BIDDERS[] = {SKELETON_CONTRACT, SKELETON_REDUCE, SKELETON_MAP};
+
+static bool is_open_to_bids(const Grouping *grouping, const Proposal *proposal) {
+  const Group *group = proposal->group;
+  if (!group || grouping->is_helper || grouping->is_bidding || group->is_standby ||
+      grouping->plan->class.is_general || !plan_may(grouping->plan, LIBERTY_REGROUPING))
+    return false;
+  for (int knob = 0; knob < KNOB_COUNT; knob++)
+    if (knobs_has(&group->pinned, knob)) return false;
+  bool is_bidder = false, has_reduction = false;
+  for (int i = 0; i < COUNT_OF(BIDDERS); i++) is_bidder |= group->skeleton == BIDDERS[i];
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Task *task = group->tasks.items[i];
+    if (task->loops.count || task->is_fallback || task->effect->has_sort) return false;
+    has_reduction |= task->effect->has_reduction;
+  }
+  return is_bidder && has_reduction;
+}
+
+// No launch of the skeleton could be faster: it moves each byte once, and keeps its units busy.
+static double least_seconds(const Pricer *pricer, Skeleton skeleton) {
+  double computing =
+      skeleton == SKELETON_CONTRACT ? 0 : pricer->tally.flops / pricer->target->f32_flops;
+  return MEASURED.launch_seconds +
+         fmax(pricer_memory_seconds(pricer, pricer->read + pricer->written), computing);
+}
+
+// The time of the skeleton's region, less that of any further tasks that it holds. It is infinite
+// unless it holds all of the default's.
+static double price_bid(Grouping *grouping, const Pool *pool, const NodeList *members,
+                        Skeleton skeleton) {
+  Plan *plan = grouping->plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  unsigned taken = plan->taken;
+  Proposal bid = propose_bid(grouping, pool, skeleton);
+  bool holds_all = bid.group && !nodes_select(plan->arena, members, &bid.members, false).count;
+  Gauge gauge = {plan, .class = &plan->class};
+  double seconds = holds_all ? price_group(&gauge, bid.group) : INFINITY;
+  plan_roll_back(plan, checkpoint);
+  if (holds_all) {
+    Grouping unpinned = *grouping;
+    unpinned.heeds_pins = false;
+    unpinned.is_bidding = true;
+    seconds -= price_nodes(&unpinned, pool->agenda,
+                           nodes_select(plan->arena, &bid.members, members, false));
+  }
+  plan->taken = taken;
+  return seconds;
+}
+
+// Where sizes are open, each change of skeleton among them costs a compilation. A loop repays that.
+static double least_saving(const Grouping *grouping, const Group *group) {
+  for (int i = 0; i < group->tiling.count && !grouping->loop_depth; i++)
+    if (!poly_is_known(group->tiling.items[i].extent, NULL)) return MEASURED.open_bid_seconds;
+  return MEASURED.bid_seconds;
+}
+
+// The default's own, unless a bid is enough cheaper. A price that rests on a guess at ranges from
+// data decides nothing.
+static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Proposal *usual) {
+  Gauge gauge = {grouping->plan, .class = &grouping->plan->class};
+  Pricer pricer = pricer_create(&gauge, usual->group);
+  Skeleton best = usual->group->skeleton;
+  double least = (1 - MEASURED.bid_margin) * price_group(&gauge, usual->group) -
+                 least_saving(grouping, usual->group);
+  for (int i = 0; i < COUNT_OF(BIDDERS) && !gauge.guessed_ranges; i++) {
+    if (BIDDERS[i] == usual->group->skeleton || least_seconds(&pricer, BIDDERS[i]) >= least)
+      continue;
+    double seconds = price_bid(grouping, pool, &usual->members, BIDDERS[i]);
+    if (seconds >= least) continue;
+    least = seconds;
+    best = BIDDERS[i];
+  }
+  return best;
+}
+
+// A bid is priced on top of the default's requirements, so the winner is planned afresh.
+Proposal propose_region(Grouping *grouping, const Pool *pool) {
+  Plan *plan = grouping->plan;
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Proposal usual = propose_default(grouping, pool);
+  if (!is_open_to_bids(grouping, &usual)) return usual;
+  Skeleton winner = find_cheapest(grouping, pool, &usual), loser = usual.group->skeleton;
+  if (winner == loser) return usual;
+  plan_roll_back(plan, checkpoint);
+  Proposal won = propose_bid(grouping, pool, winner);
+  if (!won.group) return propose_default(grouping, pool);
+  plan->taken |= LIBERTY_REGROUPING;
+  for (Skeleton other = 0; other < loser; other++)
+    if (other != winner) won.group->refusals[other] = usual.group->refusals[other];
+  won.group->refusals[loser] = "its predicted time is longer";
+  return won;
+}
