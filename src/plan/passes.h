@@ -75,6 +75,8 @@ void expand_short_sorts(Plan *plan, const Pins *pins, const TaskList *tasks);
 // could raise a fault that the program does not. On the same terms, leaves each sort in a task that
 // the sort skeleton takes.
 void hoist_reductions(Plan *plan, TaskList *tasks);
+// Outside loops, names each computed factor that hundreds of a reduction's results share.
+void name_shared_factors(Plan *plan, TaskList *tasks);
 // Whether the task has a reduction that would run much faster as a task of its own.
 bool task_misplaces_reduction(Plan *plan, const Task *task);
 enum { MOST_SPARE_RESULTS = 1 << 29 }; // in a whole plan

@@ -53,6 +53,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   expand_short_sorts(plan, pins, &tasks);
   hoist_reductions(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
+  if (plan_may(plan, LIBERTY_NORMALISING)) name_shared_factors(plan, &tasks);
   inline_definitions(plan, pins, &tasks);
   solve_equalities(plan, &tasks);
   if (plan_may(plan, LIBERTY_REWORKING) && order_chains(plan, &tasks))
