@@ -103,7 +103,8 @@ def named(statements, source, random):
 
 def is_whole_subscript(index, value, source):
     return index not in re.findall(r"(?:for|const) (\w+)", source) and re.search(
-        rf"[\[,] *{index} *[\],]", value
+        rf"((?<!\))\[|,) *{index} *[\],]",
+        value,  # A sort's rank is no subscript.
     )
 
 

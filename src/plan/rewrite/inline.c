@@ -5,6 +5,7 @@
 // A definition is inlined everywhere or nowhere. It goes forward to its readers, so by the time a
 // task is weighed it already holds whatever was inlined into it.
 #include "base/integer.h"
+#include "plan/analysis/sorts.h"
 #include "plan/choose/estimate.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
@@ -362,21 +363,50 @@ static bool is_folded_each_way(Inliner *inliner, const Task *definition, const U
   return true;
 }
 
+// Whether the reader waits for another sort, or for a task after one. It could not share its
+// launch.
+static bool follows_other_sort(const Inliner *inliner, const Task *definition, const Task *reader) {
+  bool has_sorted = false;
+  for (Task *const *at = inliner->tasks->items; *at != reader; at++) {
+    if (*at == definition) continue;
+    has_sorted |= task_sorts(*at);
+    if (has_sorted && task_writes_input(*at, reader->effect)) return true;
+  }
+  return false;
+}
+
+// A sort moves to its one reader if the skeleton can still take it there, and sorts no row twice.
+static bool sort_can_move(const Inliner *inliner, const Task *definition, const Uses *uses,
+                          const Reuse *reuse) {
+  if (uses->readers.count != 1 || reuse->raw > reuse->reads) return false;
+  Task inlined = *uses->readers.items[0];
+  inlined.effect = with_value(&inlined, definition, value_of(definition));
+  TermList sorts = term_outer_sorts(inlined.effect);
+  for (int i = 0; i < sorts.count; i++)
+    if (sort_key(sorts.items[i])->has_sort || sort_length(sorts.items[i])->has_sort) return false;
+  return inlined.effect->size <= 4 * LARGEST_INLINED && !task_sort_obstacle(&inlined) &&
+         !follows_other_sort(inliner, definition, uses->readers.items[0]);
+}
+
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
   if (task_target(definition)->ends_loop) return "a loop tests it";
   if (task_target(definition)->gives_tickets) return "its readers count in it";
   if (task_target(definition)->is_table) return "its readers look it up";
-  if (value_of(definition)->has_sort) return "it holds a sort";
   if (term_has_long_index(value_of(definition))) return "its subscripts are very long";
   Reuse reuse = measure_reuse(inliner, definition, uses);
+  if (value_of(definition)->has_sort && !sort_can_move(inliner, definition, uses, &reuse))
+    return "its sort would be slow where it is read";
   // Every element that the definition checks must still be checked.
   if (value_of(definition)->has_check && !(reuse.is_certain && reuse.reads))
     return "its subscripts are checked, and its readers might not reach them all";
   if (pin && knobs_has(&pin->knobs, KNOB_INLINE))
     return value_of(definition)->size > 64 * LARGEST_INLINED ? "it is a very long expression"
                                                              : NULL;
+  if (value_of(definition)->has_sort && !pin &&
+      !(inliner->plan->switched_off & SWITCH_OFF_INLINING))
+    return NULL;
   const char *obstacle =
       pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &reuse);
   if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
