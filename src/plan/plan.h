@@ -79,7 +79,9 @@ typedef enum {
   LIBERTY_PARTING = 1 << 1,     // of a reduction over several indices, to uncover a contraction
   LIBERTY_REWORKING = 1 << 2,   // of a statement, into a form with less work or less scratch
   LIBERTY_NORMALISING = 1 << 3, // of one spelling into another, such as a loop into an index
-  LAST_LIBERTY = LIBERTY_NORMALISING,
+  LIBERTY_REPEATING =
+      1 << 4, // of a temporary's work, by inlining it where it is read several times
+  LAST_LIBERTY = LIBERTY_REPEATING,
 } Liberty;
 
 // A name that plan_unique_name() gave, and the count of numbered forms before it did.

@@ -271,7 +271,13 @@ static const char *cost_obstacle(Inliner *inliner, const Task *definition, const
   if (plan->switched_off & SWITCH_OFF_INLINING) return "inlining is switched off";
   if (value->size > LARGEST_INLINED) return "it is a very long expression";
   if (term_has_large_reduction(value)) return reduction_obstacle(value, reuse);
-  if (is_plain_copy(value) || recomputing_pays(plan, value, reuse->shared - 1)) return NULL;
+  if (is_plain_copy(value) || reuse->shared <= 1) return NULL;
+  if (recomputing_pays(plan, value, reuse->shared - 1)) {
+    // A printed schedule says `inline` of all that its compiler inlined, at that one's prices.
+    if (plan->withheld & LIBERTY_REPEATING) return "the schedule fits only if it is not";
+    plan->taken |= LIBERTY_REPEATING;
+    return NULL;
+  }
   return text_format(plan->arena, "each element takes about %d instructions and is read %.0f times",
                      (int)term_cost(value), reuse->raw);
 }
