@@ -297,9 +297,16 @@ class Classes(HiercTest):
         self.assertEqual(len(self.launches("N=64 H=112 W=112")), 1)
         self.check(f"N={BATCH} H=48 W=48", f"N={BATCH} H=47 W=48", f"N={BATCH} H=48 W=47")
 
-    def test_only_the_border_of_a_large_result_is_cleared(self):
+    def test_a_border_is_stored_with_what_it_surrounds(self):
         self.source("""kernel k(X: f32[H, W]) -> (Y: f32[H, W]) {
             Y[y in 2..H-2, x in 2..W-2] = X[y - 2, x + 2] }""")
+        line = "k.hd --arch sm_90 --explain --assume H=4096 --assume W=4096"
+        self.assertEqual([each["statements"] for each in self.json(line)["launches"]], [["Y"]])
+
+    def test_only_the_border_of_a_large_result_is_cleared(self):
+        # With no long reduction, the border would be stored by the statement's own launch.
+        self.source("""kernel k(X: f32[H, W, 100]) -> (Y: f32[H, W]) {
+            Y[y in 2..H-2, x in 2..W-2] = sum[k](X[y - 2, x + 2, k]) }""")
         self.assertIn("Y_zero", self.forms("H=4096 W=4096"))
         self.assertNotIn("Y_zero", self.forms("H=64 W=64"))
         # An array this thin is all border.
