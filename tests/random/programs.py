@@ -65,6 +65,7 @@ STEPS = (
     *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
     *(ragged.grouped_product, ragged.experts, ragged.product_over_ranges, ragged.masked_product),
     *(ragged.interleaved_product, *[ragged.spread_convolution] * 2, ragged.cached_attention),
+    *(ragged.product_by_key, ragged.block_sparse_product),
 )
 
 

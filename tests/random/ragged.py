@@ -105,6 +105,36 @@ def product_over_ranges(kernel):
     kernel.say(f"{at(target, [group, *free])} = {value} where {group.name} in 0..{group.dim.text}")
 
 
+def product_by_key(kernel):
+    """Each term goes to the matrix of its key."""
+    group, summed, type_name = sized(kernel, 4), sized(kernel, 130, 16), narrow_type(kernel)
+    free, key = [sized(kernel, 70, 32), sized(kernel, 40, 32)], picks(kernel, [summed], group.dim)
+    body = " * ".join(read(kernel, type_name, whole(summed), whole(index)) for index in free)
+    target = result(kernel, [index.dim for index in (group, *free)])
+    if kernel.chance(0.5):
+        value = f"sum[{summed.name}]({key} == {group.name} ? {body} : 0)"
+        kernel.say(f"{at(target, [group, *free])} = {value}")
+        return
+    key = kernel.pick(f"{key}, {{}}]", f"{key} - 1, {{}}]?").format(", ".join(i.name for i in free))
+    kernel.say(f"{target.name}[{key} += {body}")
+
+
+def block_sparse_product(kernel):
+    row, block, column = sized(kernel, 4), sized(kernel, 9), sized(kernel, 40, 4)
+    height, within = kernel.pick(16, 32), constant(kernel, kernel.pick(8, 16, 24))
+    width, count, type_name = within.dim.value, kernel.pick(1, 3), narrow_type(kernel)
+    line = Index(kernel.name("i_"), Dim(f"({height} * {row.dim.text})", height * row.dim.value))
+    row.name = f"({line.name} // {height})"
+    start, end = bounds(kernel, row, block.dim)
+    place = (Dim(str(height), height), f"{line.name} % {height}")
+    entry = read(kernel, type_name, whole(block), place, whole(within))
+    source = f"{picks(kernel, [block], Dim('', count))} * {width} + {within.name}"
+    right = read(kernel, type_name, (Dim(str(count * width), count * width), source), whole(column))
+    target = kernel.array("output", "f32", [line.dim, column.dim])
+    value = f"sum[{block.name} in {start}..{end}, {within.name}]({entry} * {right})"
+    kernel.say(f"{at(target, [line, column])} = {value}")
+
+
 def masked_product(kernel):
     """Only some results are wanted."""
     row, column, summed = sized(kernel, 260, 4), sized(kernel, 130, 4), sized(kernel, 40, 9)

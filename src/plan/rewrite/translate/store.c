@@ -251,6 +251,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
     value = scatter.value;
     domain.walks.count = 0;
   }
+  scatter.value = value;
+  const Task *checks =
+      is_sum && !domain.walks.count && !domain.within ? key_as_axis(plan, scatter) : NULL;
   const Term *place = location.place;
   const Term *effect = NULL;
   if (store->combines) {
@@ -286,4 +289,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   translate_limit_points(translator, task);
   LIST_PUSH(plan->arena, tasks, task);
   if (after) LIST_PUSH(plan->arena, tasks, after);
+  if (!checks) return;
+  after = plan_add_task(plan, store->target->name, statement->span);
+  after->axes = checks->axes;
+  after->effect = checks->effect;
+  LIST_PUSH(plan->arena, tasks, after);
 }

@@ -123,6 +123,8 @@ const Term *scatter_as_gather(Plan *plan, Scatter scatter);
 // Makes the one range that is read from an array an axis with a mask, if the value is a product.
 // Returns the value at that axis, or else null.
 const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk);
+// The same for a key. Returns the axes and the effect that must then check the keys, or null.
+Task *key_as_axis(Plan *plan, Scatter scatter);
 
 // ---- collisions.c, slots.c and buckets.c ----
 

@@ -5,6 +5,11 @@
 //   Y[t, n] += sum[g](Start[g] <= t && t < Start[g + 1] ? sum[k](X[t, k] * W[g, n, k]) : 0)
 //
 // No points collide then. The mask checks that the range lies inside the target.
+//
+// Likewise a few keys that products are scattered by become an axis:
+//
+//   W[Key[t], n, k] += D[t, n] * X[t, k]
+//   W[g, n, k]      += sum[t](Key[t] == g ? D[t, n] * X[t, k] : 0)
 #include "plan/analysis/intervals.h"
 #include "plan/analysis/tma.h"
 #include "plan/passes.h"
@@ -60,4 +65,89 @@ const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk) {
   plan_note_rewrite(plan, LIBERTY_REWORKING, "The range of %s in %s is a mask over all its rows.",
                     walk.symbol->name, location->place->read.tensor->name);
   return value;
+}
+
+// ---- Keys ----
+
+// Trying every key at every term takes as many times the work as there are keys. A product does
+// each at over a hundred times the rate of a scatter.
+static bool is_cheaper_dense(Plan *plan, const Scatter *scatter, Axis term, const Poly *keys) {
+  enum { MOST_KEYS = 64, LEAST_RESULTS = 1 << 10, LEAST_TERMS_OF_KEY = 4 };
+  AxisList kept = {0};
+  for (int i = 0; i < scatter->axes->count; i++)
+    if (scatter->axes->items[i].symbol != term.symbol)
+      LIST_PUSH(plan->arena, &kept, scatter->axes->items[i]);
+  Range range = range_create(term.symbol->name, term_int(plan->terms, TYPE_I64, 0),
+                             term_index(plan->terms, term.extent));
+  const Term *sum =
+      term_reduce(MONOID_SUM, (RangeList){&range, 1, 0},
+                  term_replace_symbol(scatter->value, term.symbol, range.symbol->poly));
+  SizeClass *class = &plan->class;
+  return kept.count > 1 && reduction_is_contraction(plan, sum, &kept) &&
+         class_require_within(class, keys, 1, MOST_KEYS) &&
+         class_require_within(class, axes_points(plan->algebra, &kept), LEAST_RESULTS, INT64_MAX) &&
+         class_require_within(class, poly_sub(term.extent, poly_mul_int(keys, LEAST_TERMS_OF_KEY)),
+                              0, INT64_MAX);
+}
+
+// The only axis that the key uses, if the place has all the others and not that one.
+static const Axis *find_keyed_axis(const Scatter *scatter, const Term *key) {
+  const Axis *found = NULL;
+  for (int i = 0; i < scatter->axes->count; i++) {
+    const Axis *axis = &scatter->axes->items[i];
+    bool is_keyed = term_uses(key, axis->symbol);
+    if (is_keyed == term_uses(scatter->location->place, axis->symbol) || (is_keyed && found))
+      return NULL;
+    if (is_keyed) found = axis;
+  }
+  return found;
+}
+
+// It stores only where the check has failed, which is nowhere.
+static Task *key_checks(Plan *plan, const Scatter *scatter, Axis term) {
+  const Location *location = scatter->location;
+  const Term *effect = term_store(location->place, term_int(plan->terms, location->place->type, 0));
+  effect = term_when(term_unary(OP_NOT, location_is_inside(location)),
+                     location_guard(location, false, effect));
+  Task *task = NEW(plan->arena, Task);
+  LIST_PUSH(plan->arena, &task->axes, term);
+  for (int i = 0; i < scatter->axes->count; i++)
+    if (scatter->axes->items[i].symbol != term.symbol)
+      effect =
+          term_replace_symbol(effect, scatter->axes->items[i].symbol, poly_int(plan->algebra, 0));
+  task->effect = location_bind(location, effect);
+  return task;
+}
+
+Task *key_as_axis(Plan *plan, Scatter scatter) {
+  Location *location = scatter.location;
+  if (location->bindings.count != 1 || scatter.masks->count || scatter.value->has_reduction ||
+      !type_is_float(scatter.value->type) || !term_is_safe(scatter.value) ||
+      !plan_may(plan, LIBERTY_REWORKING))
+    return NULL;
+  Range key = location->bindings.items[0];
+  const Tensor *target = location->place->read.tensor;
+  int keyed = access_dimension(location->place, key.symbol);
+  for (int d = 0; d < target->rank; d++)
+    if (!poly_as_symbol(location->place->read.subscripts[d]) ||
+        (d != keyed && location->tests[d].condition))
+      return NULL;
+  const Axis *term = find_keyed_axis(&scatter, key.start);
+  if (keyed < 0 || !term || !term_is_safe(key.start) || term_reads(key.start, target) ||
+      !is_cheaper_dense(plan, &scatter, *term, target->dims[keyed]))
+    return NULL;
+
+  Task *checks = scatter.skips_outside || !location->tests[keyed].condition
+                     ? NULL
+                     : key_checks(plan, &scatter, *term);
+  Axis keys = axis_create("key", target->dims[keyed]);
+  LIST_PUSH(plan->arena, scatter.axes, keys);
+  LIST_PUSH(plan->arena, scatter.masks,
+            term_binary(OP_EQUAL, key.start, term_index(plan->terms, keys.symbol->poly)));
+  location->place = term_replace_symbol(location->place, key.symbol, keys.symbol->poly);
+  location->bindings.count = 0;
+  location->tests[keyed].condition = NULL;
+  plan_note_rewrite(plan, LIBERTY_REWORKING,
+                    "The scatter into %s is a product for each key, under a mask.", target->name);
+  return checks;
 }

@@ -6,10 +6,11 @@
 
 #include <math.h>
 
-static bool uses_only(const Term *condition, const Term *factor) {
+static bool uses_only(const Term *condition, const Term *factor, const AxisList *batch) {
   for (int i = 0; i < condition->symbols.count; i++) {
     const Symbol *symbol = condition->symbols.items[i];
-    if (!symbol_is_host(symbol) && !term_uses(factor, symbol)) return false;
+    if (!symbol_is_host(symbol) && !term_uses(factor, symbol) && !axes_find(batch, symbol))
+      return false;
   }
   return true;
 }
@@ -34,15 +35,19 @@ static const Term *masked(const Term *factor, const TermList *conditions, unsign
 
 // Gives each condition to a factor that varies wherever it does, and to both only if both need it
 // to stay within their arrays.
-static bool share_mask(const Term *mask, const Term *const *factors, const Term **results) {
+static bool share_mask(const Contraction *c, const Term *mask, const Term *const *factors,
+                       const Term **results) {
   enum { MOST_CONDITIONS = 31 };
   TermList conditions = {0};
   add_conditions(mask, &conditions);
   if (conditions.count > MOST_CONDITIONS) return false;
   unsigned chosen[2] = {0, 0};
   for (int n = 0; n < conditions.count; n++)
-    for (int i = 0; i < 2; i++)
-      chosen[i] |= (unsigned)uses_only(conditions.items[n], factors[i]) << n;
+    for (int turn = 0; turn < 2 && !((chosen[0] | chosen[1]) >> n & 1); turn++)
+      for (int i = 0; i < 2; i++) // Failing both, a factor comes to vary with the batch.
+        chosen[i] |= (unsigned)uses_only(conditions.items[n], factors[i],
+                                         turn ? &c->axes[ROLE_BATCH] : &(AxisList){0})
+                     << n;
   for (int i = 1; i >= 0; i--) {
     for (unsigned bit = 1; bit < 1U << conditions.count; bit *= 2)
       if (chosen[0] & chosen[1] & bit &&
@@ -72,7 +77,7 @@ void contraction_mask_factors(Contraction *c) {
   }
   const Term *factors[2];
   if (!mask || c->reduction->monoid != MONOID_SUM || product->type != TYPE_F32 ||
-      !term_applies(product, OP_MUL) || !share_mask(mask, product->operands.items, factors))
+      !term_applies(product, OP_MUL) || !share_mask(c, mask, product->operands.items, factors))
     return;
   const Term *zero = term_int(c->plan->terms, product->type, 0);
   c->zeroed_product = term_binary(OP_MUL, factors[0], factors[1]);

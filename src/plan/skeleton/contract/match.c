@@ -117,7 +117,8 @@ static bool find_roles(Contraction *c) {
       const Term *x = leaves.items[i], *y = leaves.items[j];
       if (!uses_role(c, x, ROLE_REDUCED) && !uses_role(c, y, ROLE_REDUCED)) continue;
       assign_roles(c, x, y);
-      int score = reused_indices(c, &reads);
+      int score = 2 * reused_indices(c, &reads);
+      score += score && x->kind != TERM_INDEX && y->kind != TERM_INDEX;
       if (score <= best) continue;
       best = score;
       left = x;

@@ -53,9 +53,23 @@ static bool take_mask(const Term *reduction, Range box, const Term **body, Range
   return true;
 }
 
+// A range of blocks and an index within them become one index, as a block-sparse row's entries do.
+static const Term *flatten_blocks(const Term *whole, Range *range, const Poly **size,
+                                  const Term *body) {
+  int64_t width;
+  const Poly *extent = range_extent(term_range(whole, 1));
+  if (!extent || !poly_is_int(extent, &width) || width < 1) return NULL;
+  const Term *times = term_int(body->terms, TYPE_I64, width);
+  Axis flat = axis_create(whole->bound.items[1]->name, *size = poly_mul(*size, extent));
+  body = term_replace_symbol(body, range->symbol, poly_div_int(flat.symbol->poly, width));
+  *range = (Range){flat.symbol, term_binary(OP_MUL, range->start, times),
+                   term_binary(OP_MUL, range->end, times)};
+  return term_replace_symbol(body, whole->bound.items[1], poly_mod_int(flat.symbol->poly, width));
+}
+
 void contraction_look_range_up(Contraction *c, const Term **reduction) {
   const Term *whole = *reduction, *body = whole->operands.items[0];
-  if (whole->bound.count != 1 || monoid_finds_index(whole->monoid) ||
+  if (whole->bound.count > 2 || monoid_finds_index(whole->monoid) ||
       !plan_may(c->plan, LIBERTY_REWORKING))
     return;
   Range written = term_range(whole, 0), range = written;
@@ -69,15 +83,19 @@ void contraction_look_range_up(Contraction *c, const Term **reduction) {
   if (!term_is_safe(ends) || ends->has_check || !term_uses_only(ends, &c->task->axes)) return;
   Axis axis = axis_create(written.symbol->name, size);
   body = term_replace_symbol(body, written.symbol, axis.symbol->poly);
-  if (!term_is_safe(body)) return;
+  const Term *is_inside = range_is_inside(range, size);
+  range = range_cut(range, size);
+  range.symbol = axis.symbol;
+  if (whole->bound.count > 1) body = flatten_blocks(whole, &range, &size, body);
+  // What a lookup checks, it checks under the mask.
+  if (!body || (!term_is_safe(body) && !body->has_check)) return;
 
-  c->visited = range_cut(range, size);
-  Range box = {axis.symbol, term_int(c->plan->terms, TYPE_I64, 0),
+  c->visited = range;
+  Range box = {range.symbol, term_int(c->plan->terms, TYPE_I64, 0),
                term_index(c->plan->terms, size)};
   *reduction = term_reduce(whole->monoid, (RangeList){&box, 1, 0},
-                           mask_terms(whole, c->visited, axis.symbol->poly, body));
-  const Term *checked =
-      site < 0 ? *reduction : term_check(site, range_is_inside(range, size), *reduction);
+                           mask_terms(whole, range, range.symbol->poly, body));
+  const Term *checked = site < 0 ? *reduction : term_check(site, is_inside, *reduction);
   c->task = task_with(c->plan->arena, c->task, c->task->axes,
                       term_replace(c->task->effect, whole, checked));
 }
