@@ -300,7 +300,7 @@ static int64_t find_stride(const Term *effect, const Symbol *index, const Symbol
   return 0;
 }
 
-// Whether some read sees only the index's quotient by the stride, and `other` only its remainder.
+// Whether `other` sees only the index's remainder by the stride, and a like read only its quotient.
 static bool has_quotient(const TermList *reads, const Symbol *index, int64_t stride,
                          const Term *other) {
   Algebra *algebra = index->poly->algebra;
@@ -309,7 +309,8 @@ static bool has_quotient(const TermList *reads, const Symbol *index, int64_t str
   const Poly *value = poly_add(poly_mul_int(position.symbol->poly, stride), phase.symbol->poly);
   for (int i = 0; i < reads->count; i++) {
     const Term *read = term_replace_symbol(reads->items[i], index, value);
-    if (term_uses(read, position.symbol) && !term_uses(read, phase.symbol))
+    if (read->type == other->type && term_uses(read, position.symbol) &&
+        !term_uses(read, phase.symbol))
       return !term_uses(term_replace_symbol(other, index, value), position.symbol);
   }
   return false;
@@ -355,8 +356,7 @@ static SplitList split_axes(Plan *plan, Task *task) {
   for (int i = 0; i < axes.count; i++) {
     const Symbol *tap;
     int64_t stride = find_stride(task->effect, axes.items[i].symbol, &tap);
-    if (!stride && (stride = find_bare_stride(task->effect, axes.items[i].symbol)))
-      tap = axis_create("phase", axes.items[i].extent).symbol;
+    if (!stride) stride = find_bare_stride(task->effect, tap = axes.items[i].symbol);
     if (stride)
       LIST_PUSH(plan->arena, &splits, task_split_axis(plan, task, axes.items[i], stride, tap));
   }

@@ -290,7 +290,9 @@ void translate_store(Translator *translator, const Statement *statement, TaskLis
   LIST_PUSH(plan->arena, tasks, task);
   if (after) LIST_PUSH(plan->arena, tasks, after);
   if (!checks) return;
-  after = plan_add_task(plan, store->target->name, statement->span);
+  const char *name = text_format(plan->arena, "%s_keys", store->target->name);
+  after = plan_add_task(plan, plan_unique_name(plan, name), statement->span);
+  after->is_generated = true;
   after->axes = checks->axes;
   after->effect = checks->effect;
   LIST_PUSH(plan->arena, tasks, after);

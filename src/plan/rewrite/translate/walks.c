@@ -140,7 +140,8 @@ Task *key_as_axis(Plan *plan, Scatter scatter) {
   Task *checks = scatter.skips_outside || !location->tests[keyed].condition
                      ? NULL
                      : key_checks(plan, &scatter, *term);
-  Axis keys = axis_create("key", target->dims[keyed]);
+  const char *name = term->symbol->name;
+  Axis keys = axis_create(text_format(plan->arena, "%s_%s", name, name), target->dims[keyed]);
   LIST_PUSH(plan->arena, scatter.axes, keys);
   LIST_PUSH(plan->arena, scatter.masks,
             term_binary(OP_EQUAL, key.start, term_index(plan->terms, keys.symbol->poly)));
