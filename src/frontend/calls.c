@@ -37,7 +37,7 @@ static Typed check_cast(Checker *checker, const Node *call) {
 // ---- Built-in functions ----
 
 // The operations after OP_SELECT are the ones that are written as calls.
-static bool find_builtin(const char *name, Op *op) {
+bool find_builtin(const char *name, Op *op) {
   for (*op = OP_SELECT + 1; (int)*op < OP_COUNT; ++*op)
     if (text_equal(name, op_info(*op)->name)) return true;
   return false;
@@ -46,6 +46,7 @@ static bool find_builtin(const char *name, Op *op) {
 void builtin_names(Arena *arena, NameList *names) {
   for (int op = OP_SELECT + 1; op < OP_COUNT; op++) LIST_PUSH(arena, names, op_info((Op)op)->name);
   LIST_PUSH(arena, names, "clamp");
+  LIST_PUSH(arena, names, "stop");
   LIST_PUSH(arena, names, "random");
   LIST_PUSH(arena, names, "normal");
   activation_names(arena, names);
@@ -227,6 +228,7 @@ Typed check_call(Checker *checker, const Node *node) {
   if (callable && callable->declaration->kind == DECLARATION_FUNCTION)
     return call_function(checker, node, callable);
   if (callable || type_from_name(name, &type)) return check_cast(checker, node);
+  if (text_equal(name, "stop")) return check_stop(checker, node);
   if (text_equal(name, "bitcast")) return check_bitcast(checker, node);
   if (text_equal(name, "random") || text_equal(name, "normal") || text_equal(name, "philox"))
     return check_random(checker, node);

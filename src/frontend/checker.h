@@ -167,14 +167,17 @@ typedef struct {
 typedef struct Dimensions Dimensions;
 typedef struct Holder Holder;
 typedef struct Call Call;
+typedef struct Gradient Gradient;
 
-// A kernel's calls of others.
+// A kernel's calls of others, and of `grad`.
 typedef struct {
   LIST(Call *) list; // in the order of the source
   int depth;
-  Table counts;     // by Callee
-  Table conditions; // by text: those of the Program's preconditions
-  Table tables;     // by their elements: the callees' that it has taken over
+  Table counts;                     // by Callee
+  Table conditions;                 // by text: those of the Program's preconditions
+  Table tables;                     // by their elements: the callees' that it has taken over
+  LIST(const Gradient *) gradients; // the valid ones
+  int gradient_count;
 } Calls;
 
 // A `type` name, by its Callable's order, and the type that a call gives it.
@@ -378,6 +381,7 @@ Typed apply_select(Checker *checker, Span span, Typed condition, Typed yes, Type
 // `type` is as for check_expression_for().
 Typed check_locals(Checker *checker, const Node *node, Type type);
 
+bool find_builtin(const char *name, Op *op);
 Typed check_call(Checker *checker, const Node *node);
 void check_function(Checker *checker, const Declaration *function, Callable *callable);
 // Reports a call that does not have `count` arguments, or at least so many.
@@ -428,6 +432,19 @@ Typed check_bitcast(Checker *checker, const Node *call);
 const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed);
 // A new variable like `var`, which `renamed` then maps it to. Its range is copied.
 const Var *copy_var(Checker *checker, const Var *var, Table *renamed);
+// The reduction over a prefix that a scan is at each point.
+const Expr *copy_as_prefix(Checker *checker, const Expr *scan);
+
+// What a copy has in place of the original's parts. Any may be null.
+typedef struct {
+  Table *renamed; // by Var, and by Array
+  const Var *var;
+  const Expr *value; // for `var`. It is not copied.
+} Replacements;
+const Expr *copy_replacing(Checker *checker, const Expr *expr, Replacements replacements);
+const Var *copy_binder(Checker *checker, const Var *var, Replacements replacements);
+Store copy_store(Checker *checker, const Store *store, Replacements replacements);
+
 // Finishes a kernel's scans, softmaxes and logsumexps, once every type and range is known.
 void expand_rows(Checker *checker);
 
@@ -489,6 +506,14 @@ void expand_calls(Checker *checker);
 // What a `type` name stands for, within the calls being checked.
 Type alias_type(Checker *checker, const Callable *alias);
 
+// ---- grad/: gradients ----
+
+Typed check_stop(Checker *checker, const Node *call);
+bool clause_is_gradient(const Checker *checker, const Clause *clause);
+void check_gradient(Checker *checker, const Clause *clause, StatementList *block);
+// Replaces each `grad` by the statements that compute it. The rest of the kernel must be finished.
+void expand_gradients(Checker *checker);
+
 // ---- stores.c, loops.c, statements.c, signature.c, definitions.c ----
 
 // Fills Checker.stored_again for a kernel's body.
@@ -516,6 +541,11 @@ Binding *declare_array(Checker *checker, ArrayRole role, Name name, Type type, i
 void set_dimension(Binding *array, int axis, Typed dimension);
 void check_dimensions(Checker *checker, Binding *array, const Node *type);
 Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);
+// Gives each of the kernel's stores its ordinal, after some were added.
+void number_stores(Checker *checker);
+// The names of the kernel's arrays, and then a name like `wish` that is not among them yet.
+Table array_names(Checker *checker);
+const char *unused_array_name(Checker *checker, Table *names, const char *wish);
 
 // Returns null after an error.
 const Program *check_kernel(Checker *checker, Callee *callee);

@@ -7,6 +7,8 @@ typedef struct {
   Table *renamed;
   VarList reduced; // the indices of the reductions so far
   int size, depth;
+  const Var *replaced; // or null
+  const Expr *value;
 } Copier;
 
 static const Expr *copy(const Expr *expr, void *context);
@@ -23,6 +25,7 @@ static const Var *bind_anew(Copier *copier, const Var *var) {
     own->end = copy(var->end, copier);
   }
   table_put_pointer(copier->renamed, var, own);
+  if (var->condition) own->condition = copy(var->condition, copier);
   return own;
 }
 
@@ -76,17 +79,29 @@ static const Expr *copy_scan(Copier *copier, Expr scan) {
   return prefix;
 }
 
+static const Array *renamed_array(const Copier *copier, const Array *array) {
+  const Array *renamed = table_get_pointer(copier->renamed, array);
+  return renamed ? renamed : array;
+}
+
+static const Expr *copy_read(Copier *copier, const Expr *expr) {
+  Expr read = *expr_with_operands(copier->checker->arena, expr, copy, copier);
+  read.read.array = renamed_array(copier, read.read.array);
+  return kept(copier, read);
+}
+
 static const Expr *copy_by_kind(Copier *copier, const Expr *expr) {
   switch (expr->kind) {
   case EXPR_VAR:
+    if (renamed_var(copier, expr->var) == copier->replaced) return copier->value;
     return kept(copier,
                 (Expr){EXPR_VAR, expr->type, expr->span, .var = renamed_var(copier, expr->var)});
   case EXPR_LET: return copy_let(copier, *expr);
   case EXPR_SORT:
   case EXPR_REDUCE: return copy_reduction(copier, *expr);
   case EXPR_SCAN: return copy_scan(copier, *expr);
+  case EXPR_READ: return copy_read(copier, expr);
   case EXPR_CONSTANT:
-  case EXPR_READ:
   case EXPR_APPLY:
   case EXPR_CAST: break;
   }
@@ -104,11 +119,49 @@ static const Expr *copy(const Expr *expr, void *context) {
   return expr;
 }
 
+// ---- The entrances ----
+
+static Copier copier_for(Checker *checker, Replacements replacements, Table *none) {
+  *none = (Table){.arena = checker->arena};
+  return (Copier){checker, replacements.renamed ? replacements.renamed : none,
+                  .replaced = replacements.var, .value = replacements.value};
+}
+
+const Expr *copy_replacing(Checker *checker, const Expr *expr, Replacements replacements) {
+  Copier copier = copier_for(checker, replacements, &(Table){0});
+  return copy(expr, &copier);
+}
+
 const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed) {
-  Table none = {.arena = checker->arena};
-  return copy(expr, &(Copier){checker, .renamed = renamed ? renamed : &none});
+  return copy_replacing(checker, expr, (Replacements){.renamed = renamed});
+}
+
+const Var *copy_binder(Checker *checker, const Var *var, Replacements replacements) {
+  Copier copier = copier_for(checker, replacements, &(Table){0});
+  return bind_anew(&copier, var);
 }
 
 const Var *copy_var(Checker *checker, const Var *var, Table *renamed) {
-  return bind_anew(&(Copier){checker, .renamed = renamed}, var);
+  return copy_binder(checker, var, (Replacements){.renamed = renamed});
+}
+
+const Expr *copy_as_prefix(Checker *checker, const Expr *scan) {
+  Copier copier = copier_for(checker, (Replacements){0}, &(Table){0});
+  LIST_PUSH(checker->arena, &copier.reduced, scan->reduce.indices.items[0]);
+  return copy(scan, &copier);
+}
+
+Store copy_store(Checker *checker, const Store *store, Replacements replacements) {
+  Copier copier = copier_for(checker, replacements, &(Table){0});
+  Store own = *store;
+  own.target = renamed_array(&copier, store->target);
+  own.indices = (VarList){0};
+  for (int i = 0; i < store->indices.count; i++)
+    LIST_PUSH(checker->arena, &own.indices, bind_anew(&copier, store->indices.items[i]));
+  own.subscripts = NEW_ARRAY(checker->arena, const Expr *, own.target->rank);
+  for (int axis = 0; axis < own.target->rank; axis++)
+    own.subscripts[axis] = copy(store->subscripts[axis], &copier);
+  if (store->condition) own.condition = copy(store->condition, &copier);
+  own.value = copy(store->value, &copier);
+  return own;
 }

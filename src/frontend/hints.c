@@ -284,6 +284,11 @@ void report_undefined_function(Checker *checker, const Node *call) {
                          ? "name its output first, as in 'T = %s(...)', and read that"
                          : "a function works on elements, and cannot call '%s'",
                      name);
+  } else if (text_equal(name, "grad") && !value) {
+    diagnostics_error(diagnostics, call->name.span,
+                      "'grad' must be a statement's whole right side");
+    diagnostics_help(diagnostics,
+                     "name its result first, as in 'dW = grad(loss, W)', and read that");
   } else if (name_is_reduction(name)) {
     diagnostics_error(diagnostics, call->name.span, "'%s' needs the index that it runs over", name);
     diagnostics_help(diagnostics, "name it in square brackets: '%s[k](A[i, k])'", name);

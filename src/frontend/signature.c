@@ -186,6 +186,7 @@ const Program *check_kernel(Checker *checker, Callee *callee) {
   loose_settle_holders(checker);
   expand_calls(checker);
   expand_rows(checker);
+  expand_gradients(checker);
   warn_of_misspelt_outputs(checker);
   scope_leave_frame(checker, outer);
   bool has_failed = checker_kernel_has_failed(checker);

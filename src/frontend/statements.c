@@ -9,7 +9,39 @@ Statement *add_statement(Checker *checker, StatementList *block, StatementKind k
   return statement;
 }
 
+static void number_within(const StatementList *block, int *counts) {
+  for (int i = 0; i < block->count; i++) {
+    Statement *statement = (Statement *)block->items[i];
+    if (statement->kind == STATEMENT_FOR) number_within(&statement->loop.body, counts);
+    if (statement->kind == STATEMENT_STORE)
+      statement->store.ordinal = ++counts[statement->store.target->id];
+  }
+}
+
+void number_stores(Checker *checker) {
+  const Program *program = checker->program;
+  number_within(&program->body, NEW_ARRAY(checker->arena, int, program->arrays.count));
+}
+
 // ---- Arrays ----
+
+// With each name goes how many later ones were numbered after it.
+Table array_names(Checker *checker) {
+  Table names = {.arena = checker->arena};
+  const Program *program = checker->program;
+  for (int i = 0; i < program->arrays.count; i++)
+    table_put_name(&names, program->arrays.items[i]->name, NEW(checker->arena, int));
+  return names;
+}
+
+const char *unused_array_name(Checker *checker, Table *names, const char *wish) {
+  int *numbered = table_get_name(names, wish);
+  const char *name = wish;
+  while (numbered && table_get_name(names, name))
+    name = text_format(checker->arena, "%s%d", wish, ++*numbered + 1);
+  table_put_name(names, name, NEW(checker->arena, int));
+  return name;
+}
 
 Binding *define_array(Checker *checker, ArrayRole role, Name name, Type type, int rank) {
   static const char *const ROLES[] = {[ARRAY_INPUT] = "an input",
@@ -107,6 +139,10 @@ void skip_store(Checker *checker, Name name) {
 
 void check_statement(Checker *checker, const Clause *clause, StatementList *block) {
   if (checker_has_stopped(checker)) return;
+  if (clause_is_gradient(checker, clause)) {
+    check_gradient(checker, clause, block);
+    return;
+  }
   switch (clause->kind) {
   case CLAUSE_STORE:
     (clause_is_call(checker, clause) ? check_kernel_call : check_store)(checker, clause, block);

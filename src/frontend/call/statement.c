@@ -232,20 +232,11 @@ static void expand_within(Checker *checker, StatementList *block, VarList loops,
   }
 }
 
-static void number_stores(const StatementList *block, int *counts) {
-  for (int i = 0; i < block->count; i++) {
-    Statement *statement = (Statement *)block->items[i];
-    if (statement->kind == STATEMENT_FOR) number_stores(&statement->loop.body, counts);
-    if (statement->kind == STATEMENT_STORE)
-      statement->store.ordinal = ++counts[statement->store.target->id];
-  }
-}
-
 void expand_calls(Checker *checker) {
   Program *program = checker->program;
   if (checker->calls->list.count == 0 || checker_kernel_has_failed(checker)) return;
   int errors = checker->errors_before_kernel;
   expand_within(checker, &program->body, (VarList){0}, &(int){0});
   checker->errors_before_kernel = errors;
-  number_stores(&program->body, NEW_ARRAY(checker->arena, int, program->arrays.count));
+  number_stores(checker);
 }

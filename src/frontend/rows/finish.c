@@ -208,9 +208,6 @@ static void finish_block(Rows *rows, StatementList *block) {
 
 void expand_rows(Checker *checker) {
   if (checker->diagnostics->error_count > checker->earlier_errors) return;
-  Program *program = checker->program;
-  Rows rows = {checker, .names.arena = checker->arena};
-  for (int i = 0; i < program->arrays.count; i++)
-    table_put_name(&rows.names, program->arrays.items[i]->name, NEW(checker->arena, int));
-  finish_block(&rows, &program->body);
+  Rows rows = {checker, .names = array_names(checker)};
+  finish_block(&rows, &checker->program->body);
 }

@@ -42,21 +42,12 @@ bool can_store_parts(const Rows *rows, const Expr *row) {
   return rows->is_certain && count <= MAX_RANK;
 }
 
-static const char *unused_name(Rows *rows, const char *wish) {
-  Arena *arena = rows->checker->arena;
-  int *numbered = table_get_name(&rows->names, wish);
-  const char *name = wish;
-  while (numbered && table_get_name(&rows->names, name))
-    name = text_format(arena, "%s%d", wish, ++*numbered + 1);
-  table_put_name(&rows->names, name, NEW(arena, int));
-  return name;
-}
-
 static Array *declare_part(Rows *rows, const char *part, const VarList *indices,
                            const Expr *value) {
   Checker *checker = rows->checker;
   const char *target = rows->statement->store.target->name;
-  const char *name = unused_name(rows, text_format(checker->arena, "%s_%s", target, part));
+  const char *name =
+      unused_array_name(checker, &rows->names, text_format(checker->arena, "%s_%s", target, part));
   Array *array = NEW(checker->arena, Array);
   *array = (Array){ARRAY_TEMPORARY,
                    checker->program->arrays.count,

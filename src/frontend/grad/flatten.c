@@ -1,0 +1,189 @@
+// Gives a reduction a statement of its own where its derivative would otherwise repeat it. The
+// backward pass then reads its value, and sums its seed once:
+//
+//   v[r] = sum[c]((X[r, c] - sum[k](X[r, k])) ** 2)    v_part[r] = sum[k](X[r, k])
+//                                                      v[r] = sum[c]((X[r, c] - v_part[r]) ** 2)
+//
+// Every scan gets one too. What cannot be stored, since its indices are no box, stays in place.
+#include "frontend/grad/grad.h"
+
+typedef struct {
+  Grad *g;
+  const Path *path;
+  const Expr *condition; // the store's, as it is in the path
+  bool is_needed;        // a derivative uses the value of this expression
+} Place;
+
+static const Expr *flatten_expr(const Expr *expr, void *context);
+
+static const Expr *flatten_needed(Place place, const Expr *expr) {
+  place.is_needed = true;
+  return expr ? flatten_expr(expr, &place) : NULL;
+}
+
+static const char *part_name(const Grad *g) { return text_format(g->arena, "%s_part", g->target); }
+
+static const Expr *as_part(Grad *g, const Expr *read, const Expr *expr) {
+  Cell *cell = array_cell(g, read->read.array);
+  cell->is_varied = is_varied(g, expr);
+  cell->is_useful = true;
+  return read;
+}
+
+// ---- Reductions and scans ----
+
+static bool lacks_index(const Place *place, const Expr *expr) {
+  VarList indices = path_index_list(place->g, place->path);
+  expr = path_close(place->g, place->path, NULL, LOCALS, expr);
+  for (int i = 0; i < indices.count; i++)
+    if (!expr_uses(expr, indices.items[i])) return true;
+  return false;
+}
+
+static void flatten_ranges(Place *place, VarList indices) {
+  for (int i = 0; i < indices.count; i++) {
+    Var *index = (Var *)indices.items[i]; // The store is a copy.
+    index->start = flatten_needed(*place, index->start);
+    index->end = flatten_needed(*place, index->end);
+    place->path = path_step(place->g, place->path, STEP_INDEX, index, NULL);
+  }
+}
+
+static const Expr *flatten_reduction(Place place, const Expr *expr) {
+  Grad *g = place.g;
+  Place inside = place;
+  inside.is_needed = expr->kind == EXPR_SORT || expr->reduce.monoid != MONOID_SUM;
+  flatten_ranges(&inside, expr->reduce.indices);
+  Expr flat = *expr;
+  flat.reduce.body = flatten_expr(expr->reduce.body, &inside);
+  flat.reduce.rank = flatten_needed(place, expr->reduce.rank);
+  expr = new_expr(g, flat);
+  if (!place.is_needed && !lacks_index(&place, expr)) return expr;
+  const Expr *read = path_store(g, place.path, part_name(g), expr);
+  return read ? as_part(g, read, expr) : expr;
+}
+
+// A scan evaluates its body at other points than the one that passed a guard. It holds the store's
+// condition itself, so only another guard can have kept it from a fault.
+static const Path *path_of_row(const Place *place, const Path *path, const Var *index,
+                               bool *is_guarded) {
+  if (!path) return NULL;
+  const Grad *g = place->g;
+  const Path *outer = path_of_row(place, path->outer, index, is_guarded);
+  if (path->kind != STEP_GUARD || !expr_uses(path_close(g, path, NULL, LOCALS, path->expr), index))
+    return path_step(g, outer, path->kind, path->var, path->expr);
+  *is_guarded |= path->expr != place->condition;
+  return outer;
+}
+
+static const Expr *flatten_scan(Place place, const Expr *scan) {
+  Grad *g = place.g;
+  const Var *index = scan->reduce.indices.items[0];
+  bool is_guarded = false;
+  Place row = place;
+  row.path = path_of_row(&place, place.path, index, &is_guarded);
+  if (!is_guarded || cannot_fault(g, scan)) {
+    const Expr *body = flatten_needed(row, scan->reduce.body);
+    const Expr *read = path_store_scan(g, row.path, part_name(g), scan->reduce.monoid, index, body);
+    if (read) return as_part(g, read, body);
+  }
+  return flatten_reduction(place, copy_as_prefix(g->checker, scan));
+}
+
+// ---- Other expressions ----
+
+static bool operand_is_needed(Grad *g, const Expr *operation, int operand) {
+  Op op = operation->apply.op;
+  if (op == OP_ADD || op == OP_SUB || op == OP_NEGATE) return false;
+  if (op == OP_SELECT) return operand == 0;
+  if (op == OP_MUL || (op == OP_DIV && operand == 0))
+    return is_varied(g, operation->apply.operands[1 - operand]);
+  return true;
+}
+
+// Null if the operand is always evaluated.
+static const Expr *guard_of(const Grad *g, const Expr *operation, int operand) {
+  Op op = operation->apply.op;
+  const Expr *first = operation->apply.operands[0];
+  if (operand == 0 || (op != OP_SELECT && op != OP_AND && op != OP_OR)) return NULL;
+  return op == OP_OR || operand == 2 ? new_apply(g, OP_NOT, first, NULL) : first;
+}
+
+static const Expr *flatten_operation(const Place *place, const Expr *expr) {
+  Expr *flat = arena_copy(place->g->arena, expr, 1, sizeof *expr);
+  for (int i = 0; i < op_info(expr->apply.op)->arity; i++) {
+    Place inner = *place;
+    inner.path = path_guard(place->g, place->path, guard_of(place->g, flat, i));
+    inner.is_needed = inner.is_needed || operand_is_needed(place->g, expr, i);
+    flat->apply.operands[i] = flatten_expr(expr->apply.operands[i], &inner);
+  }
+  return flat;
+}
+
+static const Expr **flatten_subscripts(Place place, const Expr **subscripts, int rank) {
+  const Expr **flat = NEW_ARRAY(place.g->arena, const Expr *, rank);
+  for (int axis = 0; axis < rank; axis++) flat[axis] = flatten_needed(place, subscripts[axis]);
+  return flat;
+}
+
+static const Expr *flatten_read(Place place, const Expr *read) {
+  Grad *g = place.g;
+  Expr *flat = arena_copy(g->arena, read, 1, sizeof *read);
+  flat->read.subscripts = flatten_subscripts(place, read->read.subscripts, read->read.array->rank);
+  const Expr *inside =
+      read->read.fallback ? new_inside(g, read->read.array, flat->read.subscripts) : NULL;
+  if (!inside) return flat;
+  place.path = path_guard(g, place.path, new_apply(g, OP_NOT, inside, NULL));
+  flat->read.fallback = flatten_expr(read->read.fallback, &place);
+  return flat;
+}
+
+static const Expr *flatten_let(Place place, const Expr *let) {
+  Expr flat = *let;
+  flat.let.value = flatten_needed(place, let->let.value);
+  cell_of(place.g, let->let.var)->is_varied = is_varied(place.g, flat.let.value);
+  place.path = path_step(place.g, place.path, STEP_LOCAL, let->let.var, flat.let.value);
+  flat.let.body = flatten_expr(let->let.body, &place);
+  return new_expr(place.g, flat);
+}
+
+static const Expr *flatten_expr(const Expr *expr, void *context) {
+  const Place *place = context;
+  if (grad_has_failed(place->g)) return expr;
+  switch (expr->kind) {
+  case EXPR_CONSTANT:
+  case EXPR_VAR: break;
+  case EXPR_READ: return flatten_read(*place, expr);
+  case EXPR_APPLY: return flatten_operation(place, expr);
+  case EXPR_CAST: return expr_with_operands(place->g->arena, expr, flatten_expr, context);
+  case EXPR_LET: return flatten_let(*place, expr);
+  case EXPR_REDUCE:
+  case EXPR_SORT: return flatten_reduction(*place, expr);
+  case EXPR_SCAN: return flatten_scan(*place, expr);
+  }
+  return expr;
+}
+
+// ---- Statements ----
+
+static bool is_fold(const Expr *expr, void *unused) {
+  (void)unused;
+  return expr->kind == EXPR_SCAN || expr_binds_indices(expr);
+}
+
+void flatten_statement(Grad *g, const Statement *statement) {
+  if (statement->kind != STATEMENT_STORE || !is_active(g, statement->store.target) ||
+      !statement_find(statement, is_fold, NULL)) {
+    LIST_PUSH(g->arena, g->out, statement);
+    return;
+  }
+  Store store = copy_store(g->checker, &statement->store, (Replacements){0});
+  Place place = {g, .is_needed = store.combines && store.monoid != MONOID_SUM};
+  flatten_ranges(&place, store.indices);
+  place.condition = store.condition = flatten_needed(place, store.condition);
+  place.path = path_guard(g, place.path, store.condition);
+  store.subscripts = flatten_subscripts(place, store.subscripts, store.target->rank);
+  place.path = path_of_store(g, &store);
+  store.value = flatten_expr(store.value, &place);
+  emit_store(g, store);
+}

@@ -1,0 +1,255 @@
+// Reverse-mode differentiation. A `grad` becomes ordinary statements, so no later stage meets one:
+//
+//   Y[i] = tanh(sum[k](W[i, k] * X[k]))        Y_part[i] = sum[k](W[i, k] * X[k])
+//   loss = sum[i](Y[i] ** 2)                   Y[i] = tanh(Y_part[i])
+//   dX = grad(loss, X)                   ->    loss = sum[i](Y[i] ** 2)
+//                                              grad.Y[i] = 2 * Y[i]
+//                                              grad.Y_part[i] = grad.Y[i] * (1 - Y[i] * Y[i])
+//                                              dX[k] = sum[i](grad.Y_part[i] * W[i, k])
+//
+// An array's adjoint is the derivative of the value with respect to it. A seed is the adjoint of
+// one expression. The steps, for each `grad`:
+//
+//   activity.c   finds the arrays that lie between the arguments and the value
+//   flatten.c    stores the reductions that a derivative would compute again
+//   reverse.c    goes back through the statements and loops, and recovers overwritten values
+//   stores.c     gives each store's value its seed
+//   walk.c       carries that down to the reads, by the table in rules.c
+//   adjoints.c   adds what arrives to their adjoints, as a gather wherever solve.c finds one
+//   prune.c      drops whatever was made and is not needed
+#ifndef FRONTEND_GRAD_H
+#define FRONTEND_GRAD_H
+
+#include "frontend/checker.h"
+#include "ir/expr.h"
+
+typedef LIST(const Expr *) ExprList;
+typedef LIST(const Array *) ArrayList;
+
+// What is known of an array, a scalar or a local name. Copies of an array's contents share its one.
+typedef struct {
+  const Array *shape;   // or null, for a local name
+  bool is_varied;       // it depends on an argument of the `grad`
+  bool is_useful;       // the value depends on it
+  const Array *adjoint; // at the statement that the reversal has reached; null for zeros
+  const Array *carried; // the adjoint that a reversed loop keeps between iterations
+  bool is_dense;        // every element counts towards the value, as far as is known
+  const Store *formula; // or null: all of the adjoint, in a form so cheap that it is never read
+} Cell;
+
+typedef struct {
+  const Array *array; // or null
+  const Var *scalar;  // or null
+  const Array *result;
+} Argument;
+
+// A `grad` as it was written.
+struct Gradient {
+  Span span;
+  const Array *value;
+  LIST(Argument) arguments;
+  StatementList *block;
+  const Statement *last; // of those that declare its results
+};
+
+typedef struct {
+  Checker *checker;
+  Arena *arena;
+  const Gradient *gradient;
+  Span span;          // of the statement at hand
+  const char *target; // its target's name
+  StatementList *out; // where new statements go
+  Table cells;        // by Array, and by Var
+  Table views;        // by Array: the one that holds its contents as they were at this statement
+  Table shadows;      // by Array: those that are restored in place instead
+  Table made;         // by Array: the new ones, which join the Program if they are needed
+  Table rules;        // by text: those that have been parsed
+} Grad;
+
+static inline bool grad_has_failed(const Grad *g) { return checker_kernel_has_failed(g->checker); }
+
+// ---- build.c ----
+
+const Expr *new_expr(const Grad *g, Expr expr);
+const Expr *new_number(const Grad *g, Type type, double number);
+const Expr *new_int(const Grad *g, int64_t number);
+const Expr *new_var(const Grad *g, const Var *var);
+const Expr *new_cast(const Grad *g, const Expr *value, Type type);
+// These fold constants, and what adds 0 or multiplies by 1. `y` is null for one operand.
+const Expr *new_apply(const Grad *g, Op op, const Expr *x, const Expr *y);
+const Expr *new_select(const Grad *g, const Expr *test, const Expr *yes, const Expr *no);
+// Either may be null, for no condition.
+const Expr *new_and(const Grad *g, const Expr *first, const Expr *second);
+const Expr *new_within(const Grad *g, const Expr *at, const Expr *start, const Expr *end);
+// Null if there are no subscripts.
+const Expr *new_inside(const Grad *g, const Array *array, const Expr *const *subscripts);
+// Null if there are no terms.
+const Expr *new_total(const Grad *g, const Expr *const *terms, int count);
+const Expr *new_let(const Grad *g, const Var *var, const Expr *value, const Expr *body);
+const Expr *new_reduce(const Grad *g, Monoid monoid, VarList indices, const Expr *body);
+const Expr *new_read(const Grad *g, const Array *array, const Expr **subscripts);
+// The read with `?? otherwise`.
+const Expr *new_fallback(const Grad *g, const Expr *read, const Expr *otherwise);
+const Expr *new_replaced(const Grad *g, const Expr *expr, const Var *var, const Expr *value);
+// The index's value when its range is run through backwards.
+const Expr *new_flipped(const Grad *g, const Var *index);
+const Expr *index_extent(const Grad *g, const Var *index);
+Var *new_index(const Grad *g, const char *name, const Expr *start, const Expr *end);
+VarList only_index(const Grad *g, const Var *index);
+// An index for each of the array's dimensions.
+VarList indices_over(const Grad *g, const Array *array);
+const Expr **subscripts_from(const Grad *g, VarList indices);
+
+// Declares a new array, with the rank and dimensions of `shape`.
+const Array *emit_array(Grad *g, const char *name, Type type, const Array *shape);
+// Adds a copy of the store, so that its parts may be shared with others.
+const Store *emit_store(Grad *g, Store store);
+// Stores all of `from`, or zeros if that is null.
+void emit_copy(Grad *g, const Array *to, const Array *from);
+const Array *emit_snapshot(Grad *g, const char *name, const Array *array);
+// Adds a loop, and moves the output into it. Returns the value of `range`, which counts down.
+const Expr *emit_reversed_loop(Grad *g, const Var *range);
+// Reports that the statement at hand has no derivative.
+void refuse_derivative(const Grad *g, const char *reason, const char *help);
+
+// ---- queries.c ----
+
+bool is_size_expr(const Expr *expr);  // it is a size expression
+bool is_index_expr(const Expr *expr); // it is arithmetic on sizes and indices
+bool is_number(const Expr *expr, double number);
+bool is_stop(const Expr *expr);
+bool exprs_match(const Expr *a, const Expr *b);
+bool sizes_match(const Grad *g, const Expr *a, const Expr *b);
+bool index_is_uniform(const Var *index);
+// Whether the subscript is an index that runs over just that dimension.
+bool covers_dimension(const Grad *g, const Expr *subscript, const Expr *dimension);
+// Whether each element of its target is one of its points.
+bool store_covers_target(const Grad *g, const Store *store);
+// Whether evaluating it anywhere in its indices' ranges provably does not fault.
+bool cannot_fault(const Grad *g, const Expr *expr);
+bool statement_reads(const Statement *statement, const Array *array);
+// The stores of a statement, with those within a loop.
+void collect_stores(const Grad *g, const Statement *statement, StatementList *stores);
+
+// ---- activity.c ----
+
+// `owner` is an Array or a Var.
+Cell *cell_of(Grad *g, const void *owner);
+Cell *array_cell(Grad *g, const Array *array);
+Cell *argument_cell(Grad *g, Argument argument);
+bool is_active(Grad *g, const Array *array);
+bool is_varied(Grad *g, const Expr *expr);
+bool statement_is_active(Grad *g, const Statement *statement);
+// Spreads `is_varied` forwards and `is_useful` backwards.
+void find_activity(Grad *g, const StatementList *block);
+// Calls `visit` on each read and each variable whose derivative reaches the expression's.
+bool find_source(const Expr *expr, ExprTest *visit, void *context);
+
+// ---- path.c ----
+
+typedef enum {
+  STEP_INDEX,
+  STEP_LOCAL,
+  STEP_GUARD, // what lies within counts only where `expr` holds
+  STEP_SEED,  // and only where `expr` is not 0, even if it is NaN
+} StepKind;
+
+// The way from a statement down to one of its expressions, innermost step first.
+typedef struct Path Path;
+struct Path {
+  const Path *outer;
+  StepKind kind;
+  const Var *var;
+  const Expr *expr;
+};
+
+const Path *path_step(const Grad *g, const Path *path, StepKind kind, const Var *var,
+                      const Expr *expr);
+// The condition may be null.
+const Path *path_guard(const Grad *g, const Path *path, const Expr *condition);
+const Path *path_indices(const Grad *g, const Path *path, VarList indices);
+const Path *path_of_store(const Grad *g, const Store *store);
+VarList path_index_list(const Grad *g, const Path *path);
+bool path_has(const Path *path, StepKind kind);
+
+typedef unsigned StepSet;
+enum {
+  LOCALS = 1 << STEP_LOCAL,
+  GUARDS = 1 << STEP_GUARD,
+  SEEDS = 1 << STEP_SEED,
+  EVERY_STEP = LOCALS | GUARDS | SEEDS | 1 << STEP_INDEX,
+};
+// The value as seen from `base`, through these kinds of step: summed over indices, 0 where a guard
+// fails, and within the local names that it uses.
+const Expr *path_close(const Grad *g, const Path *path, const Path *base, StepSet kinds,
+                       const Expr *value);
+// Stores the value for each point of the indices that it uses, and returns the read. Null if those
+// are no box.
+const Expr *path_store(Grad *g, const Path *path, const char *name, const Expr *value);
+// The same, or else a local name, which joins the path.
+const Expr *path_hold(Grad *g, const Path **path, const char *name, const Expr *value);
+// The same as path_store() for a scan along one of the path's indices.
+const Expr *path_store_scan(Grad *g, const Path *path, const char *name, Monoid monoid,
+                            const Var *index, const Expr *body);
+
+// ---- flatten.c ----
+
+// Adds the statement to the output, after the parts that it is split into.
+void flatten_statement(Grad *g, const Statement *statement);
+
+// ---- rules.c ----
+
+typedef struct {
+  const Expr *seed;  // null if the derivative is 0
+  const Expr *guard; // or null: the derivative is 0 where it fails
+} Partial;
+// The seed of an operation's operand. `result` is the operation, or a read that holds its value.
+Partial rule_apply(Grad *g, const Expr *operation, int operand, const Expr *result,
+                   const Expr *seed);
+
+// ---- walk.c, folds.c ----
+
+// What one read, scalar or local name adds to its adjoint, at each point of the path.
+typedef struct {
+  const Expr *source;
+  const Path *path;
+  const Expr *value;
+} Contribution;
+typedef LIST(Contribution) Contributions;
+
+typedef struct {
+  Grad *g;
+  Contributions found;
+  const Expr *root, *result; // the store's value, and null or a read that holds it
+} Walk;
+
+void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed);
+// Whether its derivative multiplies the seed by something that may be NaN or infinite.
+bool is_nonlinear(Grad *g, const Expr *expr);
+// A reduction, a scan or a sort.
+void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
+
+// ---- solve.c ----
+
+// Whether no two of the store's points provably land on one element.
+bool store_is_injective(const Grad *g, const Store *store);
+// Fills in all but the target of a `+=` that adds a contribution at each element of the array that
+// it reaches. Returns false if it must be scattered. `is_dense` says that it skips no element.
+bool solve_gather(Grad *g, const Contribution *contribution, Store *store, bool *is_dense);
+
+// ---- adjoints.c ----
+
+const Expr *adjoint_at(Grad *g, const Cell *cell, const Expr **subscripts);
+// The adjoint as an array that may be stored to.
+const Array *adjoint_to_change(Grad *g, Cell *cell);
+void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense);
+
+// ---- stores.c, reverse.c, prune.c ----
+
+// `before` and `after` hold the target's contents. The store's reads are of views.
+void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after);
+// Rewrites the block that stands before the `grad`, and appends what computes its results.
+void reverse_gradient(Grad *g, StatementList *block);
+void prune_block(Grad *g, StatementList *block);
+
+#endif
