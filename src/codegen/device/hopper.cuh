@@ -59,11 +59,13 @@ __device__ inline void hd_mbarrier_expect(unsigned long long *barrier, int bytes
                    hd_shared_address(barrier)), "r"(bytes) : "memory");
 }
 
+__device__ inline void hd_mbarrier_arrive_alone(unsigned long long *barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(hd_shared_address(barrier)) : "memory");
+}
+
 // Arrives once for the whole warp.
 __device__ inline void hd_mbarrier_arrive(unsigned long long *barrier) {
-  if (threadIdx.x % 32 == 0)
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(hd_shared_address(barrier))
-                 : "memory");
+  if (threadIdx.x % 32 == 0) hd_mbarrier_arrive_alone(barrier);
 }
 
 template <int SLOTS> __device__ inline void hd_ring_advance(int &slot, int &lap) {

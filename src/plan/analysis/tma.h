@@ -10,6 +10,9 @@ enum {
   WARPGROUP_THREADS = 128, // issue one wgmma together
   GROUP_ROWS = 64,         // of that instruction
   PANEL_BYTES = 128,       // the longest line of a swizzled tile
+  // Each warp stores results by two boxes of this many lines.
+  RESULT_BOX_ROWS = 16,
+  RESULT_BOXES = 2,
 };
 
 // How the tensor memory accelerator copies tiles of an array. The dimensions are in its order.

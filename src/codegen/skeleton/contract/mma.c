@@ -9,6 +9,7 @@
 #include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/pipeline.h"
 #include "codegen/skeleton/contract/promotion.h"
+#include "codegen/tile/matrices.h"
 
 enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
 
@@ -54,12 +55,8 @@ static const Value *tile_element(const Tile *tile, const Fragments *fragments, c
                                : stage_element(tile, fragments->stage, buffer, depth, side);
 }
 
-// Which half of a fragment's lines, and which half of the slice, a register holds.
-typedef struct {
-  const Poly *side, *depth;
-} Corner;
-
-// The registers of a tall fragment step down 8 lines first; the other's go along the slice first.
+// Which half of a fragment's lines, and which half of the slice, a register holds. Those of a tall
+// fragment step down 8 lines first; the other's go along the slice first.
 static Corner corner_of(const Fragments *fragments, const Poly *slot) {
   const Poly *fast = poly_mod_int(slot, 2), *slow = poly_div_int(slot, 2);
   return fragments->is_tall ? (Corner){fast, slow} : (Corner){slow, fast};
@@ -113,10 +110,8 @@ static void load(const Engine *engine, const Tile *step, const Poly *buffer, con
     if (fragments->quarters.memory)
       take_from_quarters(fragments, b, slice, set, number);
     else if (is_packed(step->plan))
-      build_call(b, fragments->is_k_major ? "hd_load_matrices" : "hd_load_matrices_transposed",
-                 NO_POLYS,
-                 VALUES(value_element(b, fragments->registers, POLYS(set, number)),
-                        value_address(b, tile_element(step, fragments, buffer, side, depth))));
+      matrices_load(b, value_element(b, fragments->registers, POLYS(set, number)),
+                    tile_element(step, fragments, buffer, side, depth), fragments->is_k_major);
     else
       load_elements(step, fragments, buffer, side, depth, set, number);
     build_end(b);
@@ -153,19 +148,18 @@ static const Value *fragment_at(Builder *b, const Fragments *fragments, const Po
 static void multiply_row(const Mma *mma, const Poly *set, const Poly *row, Memory *sums) {
   const Tile *tile = mma->pipeline.tile;
   Builder *b = tile->b;
-  const char *name = text_format(builder_arena(b), "hd_mma_%s", type_name(tile->plan->format));
   const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
   const Poly *number = poly_div_int(column, 2), *first = poly_mul_int(poly_mod_int(column, 2), 2);
   PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
   for (int i = 0; i < pairs.count; i++) {
     const int *pieces = pairs.pieces[i];
     build_for_slot(b, column);
-    build_call(
-        b, name, NO_POLYS,
-        VALUES(value_element(b, sums, sums == mma->totals ? POLYS(row, column) : POLYS(column)),
-               fragment_at(b, &mma->sides[0], set, pieces[0], row, NULL),
-               fragment_at(b, &mma->sides[1], set, pieces[1], number, first),
-               fragment_at(b, &mma->sides[1], set, pieces[1], number, poly_add_int(first, 1))));
+    matrices_multiply(
+        b, tile->plan->format,
+        value_element(b, sums, sums == mma->totals ? POLYS(row, column) : POLYS(column)),
+        fragment_at(b, &mma->sides[0], set, pieces[0], row, NULL),
+        fragment_at(b, &mma->sides[1], set, pieces[1], number, first),
+        fragment_at(b, &mma->sides[1], set, pieces[1], number, poly_add_int(first, 1)));
     build_end(b);
   }
 }
@@ -199,23 +193,12 @@ static void multiply_and_promote(const Engine *engine, const Tile *step, const P
 
 // ---- The kernel ----
 
-// For ldmatrix a lane names a line of one of four matrices, which must land in the registers in the
-// order that mma.sync takes them. Otherwise it reads its own elements.
-static void place_lane(const Tile *tile, Fragments *fragments) {
+// Without ldmatrix a lane reads its own elements.
+static Corner place_lane(const Tile *tile, const Fragments *fragments) {
   const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
-  if (!is_packed(tile->plan) || takes_quarters(tile->plan)) {
-    fragments->side = poly_div_int(lane, QUAD);
-    fragments->depth = poly_mod_int(lane, QUAD);
-    return;
-  }
-  const Poly *first = poly_mod_int(poly_div_int(lane, 8), 2), *second = poly_div_int(lane, 16);
-  const Poly *line = poly_mod_int(lane, 8);
-  fragments->side = poly_mul_int(fragments->is_tall ? first : second, HALF_FRAGMENT);
-  fragments->depth = poly_mul_int(fragments->is_tall ? second : first, tile->plan->slice / 2);
-  if (fragments->is_k_major)
-    fragments->side = poly_add(fragments->side, line);
-  else
-    fragments->depth = poly_add(fragments->depth, line);
+  if (!is_packed(tile->plan) || takes_quarters(tile->plan))
+    return (Corner){poly_div_int(lane, QUAD), poly_mod_int(lane, QUAD)};
+  return matrices_lane(lane, fragments->is_tall, fragments->is_k_major, tile->plan->slice);
 }
 
 static Fragments declare_fragments(const Pipeline *pipeline, int number) {
@@ -232,10 +215,10 @@ static Fragments declare_fragments(const Pipeline *pipeline, int number) {
   int across = tile_role_points(tile, ROLE_COLUMN) / plan->warp_columns;
   const Poly *warp = poly_div_int(tile->thread, WARP_SIZE);
   warp = is_rows ? poly_div_int(warp, across) : poly_mod_int(warp, across);
-  place_lane(tile, &fragments);
+  Corner lane = place_lane(tile, &fragments);
   fragments.side = build_index(b, is_rows ? "lane_row" : "lane_column",
-                               poly_add(poly_mul_int(warp, points), fragments.side));
-  fragments.depth = build_index(b, operand_name(arena, operand, "depth"), fragments.depth);
+                               poly_add(poly_mul_int(warp, points), lane.side));
+  fragments.depth = build_index(b, operand_name(arena, operand, "depth"), lane.depth);
   fragments.count = build_int(b, points / FRAGMENT);
   PolyList dims = POLYS(build_int(b, pipeline->sets), fragments.count,
                         build_int(b, (int64_t)FRAGMENT_REGISTERS * elements_per_register(plan)));

@@ -8,8 +8,9 @@
 #include "codegen/skeleton/contract/promotion.h"
 #include "codegen/skeleton/contract/staging.h"
 #include "codegen/tile/collective.h"
-#include "codegen/tile/hopper/calls.h"
+#include "codegen/tile/hopper/feed.h"
 #include "codegen/tile/hopper/ring.h"
+#include "codegen/tile/hopper/roles.h"
 
 #include "base/integer.h"
 
@@ -17,26 +18,20 @@ enum {
   BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
 };
 
-// An operand's shared tiles: [slot][line][column]. Lines run along the reduction, or else across
-// it, in panels that are at most 128 bytes wide. The lines of each piece follow those of the one
-// before.
+// An operand and its tiles. The panels of each piece follow those of the one before.
 typedef struct {
   const Operand *operand;
-  bool is_k_major;
-  int points, lines, width, line_bytes;
-  Memory *memory;
-  const Value *map;
-} Feed;
+  bool crosses; // its lines cross the reduction
+  int panels;   // in one piece
+  Feed feed;
+} Side;
 
 typedef struct {
-  const Lowering *lowering;
   Group blocks; // the group, tiled as its blocks take it
   Tile block;   // with no place
-  Feed feeds[2];
+  Side sides[2];
   Ring ring;
-  const Poly *warp;
-  int consumer_warps;
-  Memory *boxes; // [warp][box][row][column], for results
+  Roles roles;
 } Wgmma;
 
 // ---- Tiles in turn ----
@@ -94,6 +89,11 @@ static Tile open_tiles(const Wgmma *wgmma) {
   return tile;
 }
 
+static void close_tiles(const Tile *tile) {
+  build_end(tile->b);
+  build_end(tile->b);
+}
+
 // ---- Windows ----
 
 // Binds a role's indices to point `number` of the tile.
@@ -107,124 +107,90 @@ static void bind_point(const Tile *tile, Scope *scope, Role role, const Poly *nu
 
 // ---- The producer ----
 
-static Feed declare_feed(const Wgmma *wgmma, const Operand *operand) {
-  const Tile *tile = &wgmma->block;
+static Side declare_side(const Plan *plan, const Tile *tile, const Operand *operand) {
   Builder *b = tile->b;
-  int depth = tile_role_points(tile, ROLE_REDUCED);
-  Feed feed = {.operand = operand,
-               .is_k_major = operand_is_k_major(tile->plan, operand),
-               .points = tile_role_points(tile, operand->side),
-               .map = window_map(wgmma->lowering->plan, wgmma->block.b, operand->window)};
-  feed.width = operand->window->map.box[0];
-  feed.lines = feed.points * depth / feed.width;
-  feed.line_bytes = feed.width * type_bytes(operand->type);
-  PolyList dims =
-      POLYS(build_constant(b, "STAGES", tile->plan->stages),
-            build_int(b, (int64_t)operand_tiles(operand) * feed.lines), build_int(b, feed.width));
-  feed.memory = build_shared(b, operand_name(builder_arena(b), operand, "tile"), operand->type,
-                             dims, SWIZZLE_PERIOD);
-  return feed;
+  int depth = tile_role_points(tile, ROLE_REDUCED), points = tile_role_points(tile, operand->side);
+  int columns = operand->window->map.box[0];
+  bool crosses = !operand_is_k_major(tile->plan, operand);
+  int panels = (crosses ? points : depth) / columns;
+  FeedShape shape = {operand_tiles(operand) * panels, crosses ? depth : points, columns};
+  return (Side){operand, crosses, panels,
+                feed_declare(plan, b, operand->name ? operand->name : "operand", operand->type,
+                             operand->window, build_constant(b, "STAGES", tile->plan->stages),
+                             shape)};
 }
 
-// The line at which a piece's points start, from a multiple of 64.
-static const Poly *line_of(const Feed *feed, const Poly *piece, const Poly *point) {
-  const Poly *line = poly_div_int(poly_mul_int(point, feed->lines), feed->points);
-  return poly_add(poly_mul_int(piece, feed->lines), line);
-}
-
-static int count_panels(const Feed *feed) {
-  return feed->is_k_major ? feed->lines / feed->points : feed->points / feed->width;
-}
-
-static void load_feed(const Wgmma *wgmma, const Tile *step, const Feed *feed, const Poly *slot) {
+static void load_side(const Wgmma *wgmma, const Tile *step, const Side *side, const Poly *slot) {
   Builder *b = step->b;
-  const Operand *operand = feed->operand;
+  const Operand *operand = side->operand;
   const Poly *piece = build_slot(b, "piece", build_int(b, operand_tiles(operand)));
-  const Poly *panel = build_slot(b, "panel", build_int(b, count_panels(feed)));
-  const Poly *along = poly_mul_int(panel, feed->width), *zero = build_int(b, 0);
-  const Poly *line =
-      poly_add(line_of(feed, piece, zero), poly_mul_int(panel, feed->lines / count_panels(feed)));
+  const Poly *panel = build_slot(b, "panel", build_int(b, side->panels));
+  const Poly *along = poly_mul_int(panel, side->feed.shape.columns), *zero = build_int(b, 0);
   Scope *scope = scope_child(step->scope);
   if (operand->piece) scope_bind_index(scope, operand->piece, piece);
-  bind_point(step, scope, operand->side, feed->is_k_major ? zero : along);
-  bind_point(step, scope, ROLE_REDUCED, feed->is_k_major ? along : zero);
+  bind_point(step, scope, operand->side, side->crosses ? along : zero);
+  bind_point(step, scope, ROLE_REDUCED, side->crosses ? zero : along);
   if (operand->lookups.count) operand_look_up_box(scope, operand);
-  build_for_slot(b, piece);
-  build_for_slot(b, panel);
-  window_call(scope, "hd_load_box",
-              VALUES(tile_line_address(b, feed->memory, slot, line),
-                     ring_barrier(&wgmma->ring, slot), feed->map),
-              operand->window);
-  build_end(b);
-  build_end(b);
+  slots_open(b, POLYS(piece, panel));
+  feed_load(&side->feed, scope, slot, poly_add(poly_mul_int(piece, side->panels), panel),
+            ring_barrier(&wgmma->ring, slot));
+  slots_close(b, POLYS(piece, panel));
 }
 
 // The producer has nothing else to do while the barriers are set up.
 static void prefetch_maps(const Wgmma *wgmma) {
   Builder *b = wgmma->block.b;
-  const Poly *producer = build_int(b, (int64_t)wgmma->consumer_warps * WARP_SIZE);
+  const Poly *producer = build_int(b, (int64_t)wgmma->roles.consumer_warps * WARP_SIZE);
   build_if(
       b, value_binary(b, OP_EQUAL, value_index(b, wgmma->block.thread), value_index(b, producer)));
   for (int i = 0; i < 2; i++)
-    build_call(b, "hd_prefetch_map", NO_POLYS, VALUES(wgmma->feeds[i].map));
+    build_call(b, "hd_prefetch_map", NO_POLYS, VALUES(wgmma->sides[i].feed.map));
   build_end(b);
 }
 
-static void produce(const Wgmma *wgmma) {
+static void produce(void *context) {
+  const Wgmma *wgmma = context;
   Builder *b = wgmma->block.b;
-  const ContractPlan *plan = wgmma->block.plan;
-  build_comment(
-      b,
-      "The producer is one thread. It comes with a warpgroup, as registers change hands by those.");
-  if (plan->consumer_registers)
-    build_call(b, "hd_give_up_registers", POLYS(build_int(b, PRODUCER_REGISTERS)), NO_VALUES);
-  build_if(b,
-           value_less(b, wgmma->block.thread, build_int(b, wgmma->consumer_warps * WARP_SIZE + 1)));
   Tile tile = open_tiles(wgmma);
   Steps steps = tile_steps(&tile, true);
   const Poly *number = build_for(b, "step", steps.first, steps.end, build_int(b, 1), UNROLL_NEVER);
   Tile step = tile_at_step(&tile, &steps, number, "");
-  int bytes = 0;
-  for (int i = 0; i < 2; i++)
-    bytes += operand_tiles(wgmma->feeds[i].operand) * count_panels(&wgmma->feeds[i]) *
-             window_box_bytes(wgmma->feeds[i].operand->window);
-  const Poly *slot = ring_acquire(&wgmma->ring, bytes);
-  for (int i = 0; i < 2; i++) load_feed(wgmma, &step, &wgmma->feeds[i], slot);
+  const Poly *slot = ring_acquire(&wgmma->ring, feed_bytes(&wgmma->sides[0].feed) +
+                                                    feed_bytes(&wgmma->sides[1].feed));
+  for (int i = 0; i < 2; i++) load_side(wgmma, &step, &wgmma->sides[i], slot);
   ring_advance(&wgmma->ring);
   build_end(b);
   span_close(&tile);
-  for (int blocks = 0; blocks < 3; blocks++) build_end(b);
+  close_tiles(&tile);
 }
 
 // ---- Multiplying ----
 
 static const Poly *group_row(const Wgmma *wgmma) {
   const ContractPlan *plan = wgmma->block.plan;
-  return poly_mul_int(poly_div_int(wgmma->warp, GROUP_WARPS),
+  return poly_mul_int(poly_div_int(wgmma->roles.warp, GROUP_WARPS),
                       (int64_t)GROUP_WARPS * contract_warp_points(plan, contract_tall_side(plan)));
 }
 
-static const Value *describe_feed(const Wgmma *wgmma, const Feed *feed, const Poly *slot) {
-  Builder *b = wgmma->block.b;
-  const Poly *zero = build_int(b, 0);
-  bool is_tall = feed->operand->side == contract_tall_side(wgmma->block.plan);
-  const Poly *line = line_of(feed, zero, is_tall ? group_row(wgmma) : zero);
-  int panel_bytes =
-      feed->is_k_major ? 0 : tile_role_points(&wgmma->block, ROLE_REDUCED) * feed->line_bytes;
-  return wgmma_describe(b, operand_name(builder_arena(b), feed->operand, "now"),
-                        tile_line_address(b, feed->memory, slot, line), feed->line_bytes,
-                        panel_bytes);
+// Where a piece's points start, from a multiple of 64: in which panel, and at which line.
+static GridPlace place_in_tile(const Side *side, int piece, const Poly *point) {
+  const Poly *zero = poly_int(point->algebra, 0);
+  const Poly *panel = side->crosses ? poly_div_int(point, side->feed.shape.columns) : zero;
+  return (GridPlace){.column = poly_add_int(panel, (int64_t)piece * side->panels),
+                     .row = side->crosses ? zero : point};
 }
 
-static const Value *slice_of(const Tile *tile, const Feed *feed, const Value *descriptor, int piece,
-                             const Poly *point, const Poly *slice) {
-  Builder *b = tile->b;
-  int stride =
-      tile->plan->slice * (feed->is_k_major ? type_bytes(feed->operand->type) : feed->line_bytes);
-  const Poly *bytes =
-      poly_add(poly_mul_int(line_of(feed, build_int(b, piece), point), feed->line_bytes),
-               poly_mul_int(slice, stride));
-  return wgmma_move(b, descriptor, bytes);
+static FeedReader read_side(const Wgmma *wgmma, const Side *side, const Poly *slot) {
+  bool is_tall = side->operand->side == contract_tall_side(wgmma->block.plan);
+  GridPlace place =
+      place_in_tile(side, 0, is_tall ? group_row(wgmma) : build_int(wgmma->block.b, 0));
+  return feed_read(&side->feed, side->crosses, slot, place.column, place.row);
+}
+
+static FeedSlice slice_of(const Side *side, const FeedReader *reader, int piece, const Poly *point,
+                          const Poly *slice) {
+  GridPlace place = place_in_tile(side, piece, point);
+  return feed_slice(reader, place.column, place.row, slice);
 }
 
 static const Poly *slice_slot(const Tile *tile) {
@@ -233,31 +199,22 @@ static const Poly *slice_slot(const Tile *tile) {
 }
 
 // Issues one slice of one band, from shared memory alone.
-static void multiply_slice(const Wgmma *wgmma, const Value *sums, const Value *const *descriptors,
+static void multiply_slice(const Wgmma *wgmma, const Value *sums, const FeedReader *readers,
                            const Poly *band, const Poly *slice, const Value *adds) {
-  const Tile *tile = &wgmma->block;
-  const Feed *rows = &wgmma->feeds[0], *columns = &wgmma->feeds[1];
-  Builder *b = tile->b;
-  const char *format = type_name(rows->operand->type);
-  if (columns->operand->type != rows->operand->type)
-    format = text_format(builder_arena(b), "%s_%s", format, type_name(columns->operand->type));
-  const char *name = text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>",
-                                 columns->points, format, !rows->is_k_major, !columns->is_k_major);
-  build_call(b, name, NO_POLYS,
-             VALUES(sums,
-                    slice_of(tile, rows, descriptors[0], 0, poly_mul_int(band, GROUP_ROWS), slice),
-                    slice_of(tile, columns, descriptors[1], 0, build_int(b, 0), slice), adds));
+  const Side *sides = wgmma->sides;
+  feed_multiply(sums, slice_of(&sides[0], &readers[0], 0, poly_mul_int(band, GROUP_ROWS), slice),
+                slice_of(&sides[1], &readers[1], 0, build_int(wgmma->block.b, 0), slice), adds);
 }
 
 static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
   Builder *b = wgmma->block.b;
-  const Value *descriptors[2];
-  for (int i = 0; i < 2; i++) descriptors[i] = describe_feed(wgmma, &wgmma->feeds[i], slot);
+  FeedReader readers[2];
+  for (int i = 0; i < 2; i++) readers[i] = read_side(wgmma, &wgmma->sides[i], slot);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
   const Poly *slice = slice_slot(&wgmma->block), *band = build_slot(b, "band", totals->dims[0]);
   build_for_slot(b, slice);
   build_for_slot(b, band);
-  multiply_slice(wgmma, value_element(b, totals, POLYS(band)), descriptors, band, slice,
+  multiply_slice(wgmma, value_element(b, totals, POLYS(band)), readers, band, slice,
                  value_int(b, TYPE_BOOL, true));
   build_end(b);
   build_end(b);
@@ -272,8 +229,8 @@ static void call_if_leading(const Wgmma *wgmma, const Steps *steps, const char *
   const ContractPlan *plan = wgmma->block.plan;
   if (!plan->lead) return;
   const Value *is_long = value_less(b, poly_add_int(steps->first, plan->stages), steps->end);
-  const Value *is_group = value_within(b, poly_add_int(wgmma->warp, (int64_t)-group * GROUP_WARPS),
-                                       build_int(b, GROUP_WARPS));
+  const Value *is_group = value_within(
+      b, poly_add_int(wgmma->roles.warp, (int64_t)-group * GROUP_WARPS), build_int(b, GROUP_WARPS));
   build_if(b, value_and(b, value_and(b, is_long, is_group), is_time));
   build_comment(b, group ? "Let the other warpgroup finish, so that its epilogue meets these steps."
                          : "The other warpgroup now has the tensor cores to itself.");
@@ -307,30 +264,18 @@ static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
 
 // ---- A step at a time ----
 
-static const Value *feed_element(Builder *b, const Feed *feed, const Poly *slot, const Poly *point,
-                                 const Poly *depth) {
-  int run = WIDEST_ACCESS / type_bytes(feed->operand->type);
-  Swizzle swizzle = {run, PANEL_BYTES / feed->line_bytes, feed->width / run};
-  const Poly *along = feed->is_k_major ? depth : point, *line = feed->is_k_major ? point : depth;
-  const Poly *panel =
-      poly_mul_int(poly_div_int(along, feed->width), feed->lines / count_panels(feed));
-  return value_element(b, feed->memory,
-                       POLYS(slot, poly_add(panel, line),
-                             swizzle_column(swizzle, line, poly_mod_int(along, feed->width))));
-}
-
 // Takes a band of the held operand into registers, and splits it: [slice][piece][register]. In each
 // half of a slice a thread has a square of two lines by two points, which it reads in pairs.
-static Memory *hold_band(const Wgmma *wgmma, const Feed *feed, const Poly *slot, const Poly *band) {
+static Memory *hold_band(const Wgmma *wgmma, const Side *side, const Poly *slot, const Poly *band) {
   const Tile *tile = &wgmma->block;
   Builder *b = tile->b;
   const Poly *zero = build_int(b, 0), *one = build_int(b, 1), *two = build_int(b, 2);
   const Poly *slice = slice_slot(tile), *half = build_slot(b, "half", two),
              *pair = build_slot(b, "pair", two);
   Memory *pieces =
-      build_registers(b, operand_name(builder_arena(b), feed->operand, "pieces"), TYPE_U32,
+      build_registers(b, operand_name(builder_arena(b), side->operand, "pieces"), TYPE_U32,
                       POLYS(build_int(b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice),
-                            build_int(b, feed->operand->pieces), build_int(b, QUAD)),
+                            build_int(b, side->operand->pieces), build_int(b, QUAD)),
                       NULL);
   const Poly *point =
       poly_add(poly_add(group_row(wgmma), poly_mul_int(band, GROUP_ROWS)),
@@ -341,17 +286,16 @@ static Memory *hold_band(const Wgmma *wgmma, const Feed *feed, const Poly *slot,
   Memory *square = build_registers(b, "square", TYPE_F32, POLYS(two, two), NULL);
   build_for_slot(b, pair);
   build_copy(b, value_element(b, square, POLYS(pair, zero)),
-             feed->is_k_major ? feed_element(b, feed, slot, poly_add(point, pair), depth)
-                              : feed_element(b, feed, slot, point, poly_add(depth, pair)),
+             side->crosses ? feed_element(&side->feed, slot, poly_add(depth, pair), point)
+                           : feed_element(&side->feed, slot, poly_add(point, pair), depth),
              2);
   build_end(b);
   build_for_slot(b, pair);
-  build_call(
-      b, "hd_split", NO_POLYS,
-      VALUES(value_element(b, pieces, POLYS(slice)),
-             value_index(b, poly_add(poly_mul_int(half, 2), pair)),
-             value_element(b, square, feed->is_k_major ? POLYS(pair, zero) : POLYS(zero, pair)),
-             value_element(b, square, feed->is_k_major ? POLYS(pair, one) : POLYS(one, pair))));
+  build_call(b, "hd_split", NO_POLYS,
+             VALUES(value_element(b, pieces, POLYS(slice)),
+                    value_index(b, poly_add(poly_mul_int(half, 2), pair)),
+                    value_element(b, square, side->crosses ? POLYS(zero, pair) : POLYS(pair, zero)),
+                    value_element(b, square, side->crosses ? POLYS(one, pair) : POLYS(pair, one))));
   build_end(b);
   slots_close(b, POLYS(slice, half));
   return pieces;
@@ -361,34 +305,31 @@ static void issue_emulated(const Wgmma *wgmma, Memory *latest, const Poly *slot,
   const Tile *tile = &wgmma->block;
   Builder *b = tile->b;
   int held = contract_tall_side(tile->plan) == ROLE_COLUMN;
-  const Feed *other = &wgmma->feeds[1 - held];
-  Memory *pieces = hold_band(wgmma, &wgmma->feeds[held], slot, band);
-  const Value *descriptor = describe_feed(wgmma, other, slot);
-  const char *name =
-      text_format(builder_arena(b), "hd_wgmma_chained<hd_format::bf16, %d>", !other->is_k_major);
+  const Side *other = &wgmma->sides[1 - held];
+  Memory *pieces = hold_band(wgmma, &wgmma->sides[held], slot, band);
+  FeedReader reader = read_side(wgmma, other, slot);
   const Poly *slice = slice_slot(tile), *zero = build_int(b, 0);
   wgmma_pin(b, pieces);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
   PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
   for (int i = 0; i < pairs.count; i++) {
     build_for_slot(b, slice);
-    build_call(b, name, NO_POLYS,
-               VALUES(value_element(b, latest, NO_POLYS),
-                      value_element(b, pieces, POLYS(slice, build_int(b, pairs.pieces[i][held]))),
-                      slice_of(tile, other, descriptor, pairs.pieces[i][1 - held], zero, slice),
-                      i ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice)));
+    feed_multiply_held(value_element(b, latest, NO_POLYS),
+                       value_element(b, pieces, POLYS(slice, build_int(b, pairs.pieces[i][held]))),
+                       slice_of(other, &reader, pairs.pieces[i][1 - held], zero, slice),
+                       i ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice));
     build_end(b);
   }
 }
 
 static void issue_band(const Wgmma *wgmma, Memory *latest, const Poly *slot, const Poly *band) {
   Builder *b = wgmma->block.b;
-  const Value *descriptors[2];
-  for (int i = 0; i < 2; i++) descriptors[i] = describe_feed(wgmma, &wgmma->feeds[i], slot);
+  FeedReader readers[2];
+  for (int i = 0; i < 2; i++) readers[i] = read_side(wgmma, &wgmma->sides[i], slot);
   const Poly *slice = slice_slot(&wgmma->block);
   build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
   build_for_slot(b, slice);
-  multiply_slice(wgmma, value_element(b, latest, NO_POLYS), descriptors, band, slice,
+  multiply_slice(wgmma, value_element(b, latest, NO_POLYS), readers, band, slice,
                  value_less(b, build_int(b, 0), slice));
   build_end(b);
 }
@@ -427,13 +368,13 @@ static void send_box(const Wgmma *wgmma, const Tile *tile, const Window *window,
   Builder *b = tile->b;
   const Poly *zero = build_int(b, 0);
   const Poly *which = build_index_from(b, "box", turn, zero, build_int(b, RESULT_BOXES - 1));
-  const Value *box =
-      value_address(b, value_element(b, wgmma->boxes, POLYS(wgmma->warp, which, zero, zero)));
+  const Value *box = roles_box(&wgmma->roles, which);
   build_store(b, turn, value_binary(b, OP_BIT_XOR, turn, value_int(b, TYPE_I32, 1)));
 
   int across = tile->plan->warp_columns / GROUP_ROWS;
-  const Poly *row = poly_add(poly_mul_int(poly_div_int(number, across), GROUP_ROWS),
-                             poly_mul_int(poly_mod_int(wgmma->warp, GROUP_WARPS), RESULT_BOX_ROWS));
+  const Poly *row =
+      poly_add(poly_mul_int(poly_div_int(number, across), GROUP_ROWS),
+               poly_mul_int(poly_mod_int(wgmma->roles.warp, GROUP_WARPS), RESULT_BOX_ROWS));
   Scope *scope = scope_child(tile->scope);
   bind_point(tile, scope, ROLE_ROW, poly_add(group_row(wgmma), row));
   bind_point(tile, scope, ROLE_COLUMN, poly_mul_int(poly_mod_int(number, across), GROUP_ROWS));
@@ -468,11 +409,10 @@ static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, co
   results_close(tile, &results);
 }
 
-static void consume(Wgmma *wgmma) {
+static void consume(void *context) {
+  Wgmma *wgmma = context;
   Builder *b = wgmma->block.b;
   const ContractPlan *plan = wgmma->block.plan;
-  if (plan->consumer_registers)
-    build_call(b, "hd_claim_registers", POLYS(build_int(b, plan->consumer_registers)), NO_VALUES);
   tile_name_thread_offsets(&wgmma->block);
   const Value *turn = build_variable(b, "turn", TYPE_I32, value_int(b, TYPE_I32, 0));
   Tile tile = open_tiles(wgmma);
@@ -498,11 +438,7 @@ static void consume(Wgmma *wgmma) {
     Results results = results_open(&tile, BOX_RESULTS, false);
     results_store(&tile, &results, registers_at(b, totals, results_number(&tile, &results, -1)));
   }
-  build_end(b);
-  build_end(b);
-  if (!plan->result_windows.count) return;
-  build_comment(b, "Shared memory must outlive the last store.");
-  build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
+  close_tiles(&tile);
 }
 
 // ---- The kernel ----
@@ -527,28 +463,17 @@ void wgmma_lower(const Lowering *lowering) {
   blocks.tiling = tiling_of_blocks(lowering->plan->arena, lowering->group);
   KernelShape shape = {.comment = describe(lowering),
                        .grid = {poly_min(count_all_tiles(&blocks), resident)}};
-  Wgmma wgmma = {.lowering = lowering,
-                 .blocks = blocks,
-                 .block = tile_begin(lowering, shape),
-                 .consumer_warps = (plan->threads - WARPGROUP_THREADS) / WARP_SIZE};
+  Wgmma wgmma = {.blocks = blocks, .block = tile_begin(lowering, shape)};
   Builder *b = wgmma.block.b;
+  int warps = (plan->threads - WARPGROUP_THREADS) / WARP_SIZE;
+  wgmma.roles = (Roles){b, warps, plan->consumer_registers ? PRODUCER_REGISTERS : 0,
+                        .consumer_registers = plan->consumer_registers};
   lowering->module->needs_arch_features = true;
-  for (int i = 0; i < 2; i++) wgmma.feeds[i] = declare_feed(&wgmma, &plan->operands.items[i]);
-  if (plan->result_windows.count) {
-    PolyList dims = POLYS(build_int(b, wgmma.consumer_warps), build_int(b, RESULT_BOXES),
-                          build_int(b, RESULT_BOX_ROWS), build_int(b, GROUP_ROWS));
-    wgmma.boxes = build_shared(b, "boxes", TYPE_U16, dims, SWIZZLE_PERIOD);
-  }
+  for (int i = 0; i < 2; i++)
+    wgmma.sides[i] = declare_side(lowering->plan, &wgmma.block, &plan->operands.items[i]);
+  if (plan->result_windows.count) roles_declare_boxes(&wgmma.roles);
   prefetch_maps(&wgmma);
-  wgmma.ring = ring_create(b, "", build_constant(b, "STAGES", plan->stages), wgmma.consumer_warps);
-  build_barrier(b);
-
-  build_blank_line(b);
-  wgmma.warp = hopper_warp(b, plan->threads / WARP_SIZE);
-  build_if(b, value_less(b, build_int(b, wgmma.consumer_warps - 1), wgmma.warp));
-  produce(&wgmma);
-  build_else(b);
-  consume(&wgmma);
-  build_end(b);
+  wgmma.ring = ring_create(b, "", build_constant(b, "STAGES", plan->stages), warps);
+  roles_run(&wgmma.roles, (RoleWork){produce, .consume = consume}, &wgmma);
   lowering_end_kernel(lowering, wgmma.block.scope);
 }

@@ -7,6 +7,7 @@
 #define CODEGEN_STREAM_PARTS_H
 
 #include "codegen/skeleton/contract/pipeline.h"
+#include "codegen/tile/hopper/roles.h"
 #include "plan/skeleton/stream/stream.h"
 
 // ---- Where a block stands (tile.c) ----
@@ -118,8 +119,8 @@ void softmax_bind(const RowTile *tile, const RunningSoftmax *softmax, Scope *sco
 
 // ---- Results (results.c) ----
 
-// Runs the effects. `boxes`, [warp][box][row][column], serves the results that have a window.
-void results_finish(const RowTile *tile, const Registers *registers, Memory *boxes);
+// Runs the effects. `roles` serves the results that have a window.
+void results_finish(const RowTile *tile, const Registers *registers, const Roles *roles);
 
 // ---- The units ----
 

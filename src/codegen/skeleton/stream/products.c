@@ -2,6 +2,7 @@
 // their results in the same places.
 #include "codegen/skeleton/stream/products.h"
 #include "codegen/tile/collective.h"
+#include "codegen/tile/matrices.h"
 
 enum { GROUP = FRAGMENT_GROUP, CHUNK_BYTES = 16 };
 
@@ -32,22 +33,9 @@ static const Poly *first_column(const RowTile *tile, const Product *product) {
 
 // ---- Tensor cores ----
 
-// For a 16 x 16 piece of a tile, each lane names a line of one of four 8 x 8 matrices. They come
-// down the lines first, or else across them first.
-static GridPlace lane_place(const RowTile *tile, const Poly *line, const Poly *column,
-                            bool is_down_first) {
-  const Poly *first = poly_mul_int(poly_mod_int(poly_div_int(tile->lane, GROUP), 2), GROUP);
-  const Poly *second = poly_mul_int(poly_div_int(tile->lane, FRAGMENT), GROUP);
-  line = poly_add(line, poly_mod_int(tile->lane, GROUP));
-  return (GridPlace){poly_add(line, is_down_first ? first : second),
-                     poly_add(column, is_down_first ? second : first)};
-}
-
-static Memory *load_fragment(Builder *b, const char *name, const Value *element,
-                             bool is_transposed) {
+static Memory *load_fragment(Builder *b, const char *name, const Value *element, bool is_k_major) {
   Memory *registers = build_registers(b, name, TYPE_U32, POLYS(build_int(b, QUAD)), NULL);
-  build_call(b, is_transposed ? "hd_load_matrices_transposed" : "hd_load_matrices", NO_POLYS,
-             VALUES(value_element(b, registers, NO_POLYS), value_address(b, element)));
+  matrices_load(b, value_element(b, registers, NO_POLYS), element, is_k_major);
   return registers;
 }
 
@@ -55,21 +43,22 @@ static Memory *load_fragment(Builder *b, const char *name, const Value *element,
 static void multiply_fragments(const RowTile *tile, Memory *results, const Poly *pair,
                                const Value *rows, Memory *columns) {
   Builder *b = tile->b;
-  const char *name = text_format(builder_arena(b), "hd_mma_%s",
-                                 type_name(tile->plan->operands.items[0].term->type));
   for (int64_t half = 0; half < 2; half++)
-    build_call(b, name, NO_POLYS,
-               VALUES(value_element(b, results, POLYS(poly_add_int(poly_mul_int(pair, 2), half))),
+    matrices_multiply(b, tile->plan->operands.items[0].term->type,
+                      value_element(b, results, POLYS(poly_add_int(poly_mul_int(pair, 2), half))),
                       rows, value_element(b, columns, POLYS(build_int(b, 2 * half))),
-                      value_element(b, columns, POLYS(build_int(b, 2 * half + 1)))));
+                      value_element(b, columns, POLYS(build_int(b, 2 * half + 1))));
 }
 
 // The right operand's fragment at a point of the reduction and a column of the results.
 static Memory *load_right(const RowTile *tile, const Product *product, const Poly *depth,
                           const Poly *column, bool crosses) {
-  GridPlace place = lane_place(tile, crosses ? depth : column, crosses ? column : depth, crosses);
-  return load_fragment(tile->b, "columns", right_element(product, place.row, place.column),
-                       crosses);
+  Corner lane = matrices_lane(tile->lane, false, !crosses, FRAGMENT);
+  column = poly_add(column, lane.side);
+  depth = poly_add(depth, lane.depth);
+  return load_fragment(tile->b, "columns",
+                       right_element(product, crosses ? depth : column, crosses ? column : depth),
+                       !crosses);
 }
 
 // Of two shared tiles.
@@ -81,9 +70,9 @@ static void mma_tiles(const RowTile *tile, const Product *product, int width, in
   const Poly *depth = scaled_slot(b, "slice", width, FRAGMENT, &slice);
   const Poly *key = scaled_slot(b, "pair", columns, FRAGMENT, &pair);
   build_for_slot(b, slice);
-  GridPlace place = lane_place(tile, warp_row(tile), depth, true);
-  Memory *rows = load_fragment(
-      b, "rows", value_element(b, product->left, POLYS(place.row, place.column)), false);
+  Corner lane = matrices_lane(tile->lane, true, true, FRAGMENT);
+  PolyList place = POLYS(poly_add(warp_row(tile), lane.side), poly_add(depth, lane.depth));
+  Memory *rows = load_fragment(b, "rows", value_element(b, product->left, place), true);
   build_for_slot(b, pair);
   Memory *right = load_right(tile, product, depth, key, crosses);
   multiply_fragments(tile, product->results, pair, value_element(b, rows, NO_POLYS), right);

@@ -1,7 +1,6 @@
 // Runs a stream's effects on its sums, once the last step is done.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
-#include "codegen/tile/hopper/calls.h"
 
 // The columns of a result that one team holds.
 static int team_columns(const StreamPlan *plan, const StreamResult *result) {
@@ -76,14 +75,13 @@ static int count_boxes(const StreamPlan *plan, const StreamResult *result) {
 static int boxes_pending(const StreamPlan *plan) {
   int count = 0;
   for (int i = 0; i < plan->results.count; i++) count += count_boxes(plan, &plan->results.items[i]);
-  return count % STREAM_RESULT_BOXES ? 0 : STREAM_RESULT_BOXES - 1;
+  return count % RESULT_BOXES ? 0 : RESULT_BOXES - 1;
 }
 
 static void store_boxes(const RowTile *tile, const Registers *registers, const StreamResult *result,
-                        Memory *boxes, int sent) {
+                        const Roles *roles, int sent) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
-  const Poly *zero = build_int(b, 0);
   const Poly *panel = build_slot(b, "panel", build_int(b, count_boxes(plan, result)));
   const Poly *first_column = poly_add(poly_mul_int(tile->team, team_columns(plan, result)),
                                       poly_mul_int(panel, STREAM_PANEL));
@@ -98,9 +96,8 @@ static void store_boxes(const RowTile *tile, const Registers *registers, const S
   build_store(b, value, lower_term(scope, result->effect->operands.items[0]->operands.items[0]));
   slots_close(b, points.slots);
 
-  const Poly *warp = poly_add(poly_mul_int(tile->team, plan->rows / STREAM_WARP_ROWS), tile->warp);
-  const Poly *which = poly_mod_int(poly_add_int(panel, sent), STREAM_RESULT_BOXES);
-  const Value *box = value_address(b, value_element(b, boxes, POLYS(warp, which, zero, zero)));
+  const Poly *which = poly_mod_int(poly_add_int(panel, sent), RESULT_BOXES);
+  const Value *box = roles_box(roles, which);
   Scope *corner = scope_child(tile->scope);
   scope_bind_index(corner, plan->row.symbol,
                    poly_add(tile->first_row, poly_mul_int(tile->warp, STREAM_WARP_ROWS)));
@@ -109,7 +106,7 @@ static void store_boxes(const RowTile *tile, const Registers *registers, const S
   build_end(b);
 }
 
-void results_finish(const RowTile *tile, const Registers *registers, Memory *boxes) {
+void results_finish(const RowTile *tile, const Registers *registers, const Roles *roles) {
   const StreamPlan *plan = tile->plan;
   build_blank_line(tile->b);
   if (plan->softmax) softmax_settle(tile, &registers->softmax);
@@ -121,7 +118,7 @@ void results_finish(const RowTile *tile, const Registers *registers, Memory *box
   for (int i = 0, sent = 0; i < plan->results.count; i++) {
     const StreamResult *result = &plan->results.items[i];
     if (result->window)
-      store_boxes(tile, registers, result, boxes, sent);
+      store_boxes(tile, registers, result, roles, sent);
     else if (result->column.symbol)
       store_points(tile, registers, result);
     sent += count_boxes(plan, result);

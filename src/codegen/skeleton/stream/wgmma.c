@@ -1,9 +1,9 @@
 // A stream on wgmma. One producer thread keeps a ring full for each operand, as they are freed at
 // different times, and each warpgroup of consumers owns 64 rows.
 //
-// In a plan that `overlaps`, the second products lag a step behind the first, so that a step's
-// weights are computed while the tensor cores work on the last one's. Where that would take too
-// many registers, the warpgroups hide their weights behind one another's products instead.
+// In a plan that `lags`, each step's first products are issued with the last step's second ones, so
+// that a warpgroup's weights have all of another's products to hide behind. If it also `overlaps`,
+// they are computed while its own second products still run.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/hopper/feed.h"
 #include "codegen/tile/hopper/ring.h"
@@ -16,12 +16,10 @@ typedef struct {
 
 typedef struct {
   RowTile block;
-  const Poly *warp;   // in the block
+  Roles roles;
   Supply *supplies;   // by operand
   Memory **key_terms; // [slot][key]
   Ring key_ring;      // of those
-  Memory *boxes;
-  int groups;
 } Streaming;
 
 static Supply declare_supply(const Lowering *lowering, Builder *b, const StreamOperand *operand) {
@@ -80,7 +78,8 @@ static void close_steps(const RowTile *tile) {
   build_end(tile->b);
 }
 
-static void produce_tiles(const Streaming *streaming) {
+static void produce_tiles(void *context) {
+  const Streaming *streaming = context;
   RowTile tile = row_tile_open(&streaming->block);
   load_tiles(streaming, &tile, false, tile.first_row);
   load_tiles(streaming, &tile, true, poly_mul(open_steps(&tile, 0), tile.keys));
@@ -89,7 +88,8 @@ static void produce_tiles(const Streaming *streaming) {
 }
 
 // Each lane of a warp takes some of a step's keys.
-static void produce_key_terms(const Streaming *streaming) {
+static void produce_key_terms(void *context) {
+  const Streaming *streaming = context;
   RowTile tile = row_tile_open(&streaming->block);
   Builder *b = tile.b;
   const StreamPlan *plan = tile.plan;
@@ -114,26 +114,6 @@ static void produce_key_terms(const Streaming *streaming) {
   row_tile_close(&tile);
 }
 
-static int producer_registers(const Streaming *streaming) {
-  return streaming->groups == 2 ? 40 : 32;
-}
-
-static void produce(const Streaming *streaming) {
-  Builder *b = streaming->block.b;
-  if (streaming->groups > 1)
-    build_call(b, "hd_give_up_registers", POLYS(build_int(b, producer_registers(streaming))),
-               NO_VALUES);
-  build_if(b, value_less(b, build_thread_index(b, 0),
-                         build_int(b, streaming->groups * WARPGROUP_THREADS + 1)));
-  produce_tiles(streaming);
-  build_end(b);
-  if (!streaming->block.plan->key_terms.count) return;
-  build_if(b,
-           value_less(b, build_int(b, (streaming->groups + 1) * GROUP_WARPS - 2), streaming->warp));
-  produce_key_terms(streaming);
-  build_end(b);
-}
-
 // ---- The products ----
 
 static const Poly *count_slices(Builder *b, const Poly *extent) {
@@ -141,8 +121,8 @@ static const Poly *count_slices(Builder *b, const Poly *extent) {
 }
 
 // Whether second products read the operand's tile a step after the first ones have moved on.
-static bool lags(const StreamPlan *plan, int number) {
-  return plan->overlaps && plan->operands.items[number].in_first &&
+static bool is_held_over(const StreamPlan *plan, int number) {
+  return plan->lags && plan->operands.items[number].in_first &&
          plan->operands.items[number].in_second;
 }
 
@@ -153,7 +133,7 @@ static void wait_for(const Streaming *streaming, int number) {
 static void release(const Streaming *streaming, int number) {
   const Supply *supply = &streaming->supplies[number];
   ring_release(&supply->ring, supply->slot);
-  if (!lags(streaming->block.plan, number)) ring_advance(&supply->ring);
+  if (!is_held_over(streaming->block.plan, number)) ring_advance(&supply->ring);
 }
 
 static bool is_first_user(const StreamPlan *plan, int product) {
@@ -214,7 +194,8 @@ static void start_seconds(const Streaming *streaming, const RowTile *tile,
   for (int i = 0; i < plan->operands.count; i++) {
     if (plan->operands.items[i].in_second && !plan->operands.items[i].in_first)
       wait_for(streaming, i);
-    if (lags(plan, i)) streaming->supplies[i].slot = ring_previous(&streaming->supplies[i].ring);
+    if (is_held_over(plan, i))
+      streaming->supplies[i].slot = ring_previous(&streaming->supplies[i].ring);
   }
   for (int i = 0; i < plan->sums.count; i++) {
     if (!registers->packed[i]) continue;
@@ -234,7 +215,7 @@ static void finish_firsts(const Streaming *streaming, const Registers *registers
   for (int i = 0; i < plan->firsts.count; i++)
     wgmma_pin(streaming->block.b, registers->products[i]);
   for (int i = 0; i < plan->operands.count; i++)
-    if (lags(plan, i))
+    if (is_held_over(plan, i))
       ring_advance(&streaming->supplies[i].ring);
     else if (plan->operands.items[i].is_walked && !plan->operands.items[i].in_second)
       release(streaming, i);
@@ -267,9 +248,9 @@ static void multiply_rows(const Streaming *streaming, const RowTile *tile, Regis
 // Two warpgroups issue their products in turn, so that one's weights meet the other's products.
 static void call_with_group(const Streaming *streaming, const char *helper) {
   Builder *b = streaming->block.b;
-  if (streaming->groups == 2)
+  if (streaming->roles.consumer_warps == 2 * GROUP_WARPS)
     build_call(b, helper, NO_POLYS,
-               VALUES(value_index(b, poly_div_int(streaming->warp, GROUP_WARPS))));
+               VALUES(value_index(b, poly_div_int(streaming->roles.warp, GROUP_WARPS))));
 }
 
 static void update_weights(const Streaming *streaming, const RowTile *tile,
@@ -278,7 +259,6 @@ static void update_weights(const Streaming *streaming, const RowTile *tile,
   KeyStep keys = {poly_mul(step, tile->keys), streaming->key_terms, ring ? ring_wait(ring) : NULL};
   weights_update(tile, registers, &keys);
   if (!ring) return;
-  build_call(tile->b, "__syncwarp", NO_POLYS, NO_VALUES);
   ring_release(ring, keys.slot);
   ring_advance(ring);
 }
@@ -299,24 +279,29 @@ static void plain_step(const Streaming *streaming, const RowTile *tile, Register
   finish_seconds(streaming, registers);
 }
 
-static void overlapped_step(const Streaming *streaming, const RowTile *tile,
-                            const Registers *registers, const Poly *step) {
-  Builder *b = tile->b;
+static void finish_after_weights(const Streaming *streaming, const Registers *registers) {
+  Builder *b = streaming->block.b;
+  const StreamPlan *plan = streaming->block.plan;
+  build_comment(
+      b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
+  for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
+  int last = plan->operands.count - 1;
+  bool is_open = plan->operands.items[last].in_second && !is_held_over(plan, last);
+  ring_wait(&streaming->supplies[is_open ? last : 0].ring);
+  finish_seconds(streaming, registers);
+}
+
+static void lagging_step(const Streaming *streaming, const RowTile *tile,
+                         const Registers *registers, const Poly *step) {
   const StreamPlan *plan = tile->plan;
   call_with_group(streaming, "hd_take_turn");
   start_firsts(streaming, tile, registers);
   start_seconds(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_firsts(streaming, registers, 1);
+  finish_firsts(streaming, registers, plan->overlaps);
+  if (!plan->overlaps) finish_seconds(streaming, registers);
   update_weights(streaming, tile, registers, step);
-  build_comment(
-      b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
-  for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
-  int last = plan->operands.count - 1;
-  ring_wait(
-      &streaming->supplies[lags(plan, last) || !plan->operands.items[last].in_second ? 0 : last]
-           .ring);
-  finish_seconds(streaming, registers);
+  if (plan->overlaps) finish_after_weights(streaming, registers);
   weights_prepare(tile, registers);
 }
 
@@ -326,13 +311,13 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) wait_for(streaming, i);
   build_blank_line(tile->b);
-  if (plan->overlaps) {
+  if (plan->lags) {
     registers_declare_step(tile, &registers);
     start_firsts(streaming, tile, &registers);
     finish_firsts(streaming, &registers, 0);
     update_weights(streaming, tile, &registers, tile->first_step);
     weights_prepare(tile, &registers);
-    overlapped_step(streaming, tile, &registers, open_steps(tile, 1));
+    lagging_step(streaming, tile, &registers, open_steps(tile, 1));
   } else {
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
@@ -340,26 +325,20 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   multiply_rows(streaming, tile, &registers);
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) release(streaming, i);
-  if (plan->overlaps) {
+  if (plan->lags) {
     start_seconds(streaming, tile, &registers);
     finish_seconds(streaming, &registers);
   }
-  results_finish(tile, &registers, streaming->boxes);
+  results_finish(tile, &registers, &streaming->roles);
 }
 
-static void consume(Streaming *streaming) {
-  Builder *b = streaming->block.b;
-  row_tile_set_warp(&streaming->block, streaming->warp);
-  if (streaming->groups > 1)
-    build_call(b, "hd_claim_registers", POLYS(build_int(b, streaming->groups == 2 ? 232 : 160)),
-               NO_VALUES);
+static void consume(void *context) {
+  Streaming *streaming = context;
+  row_tile_set_warp(&streaming->block, streaming->roles.warp);
   call_with_group(streaming, "hd_first_turn");
   RowTile tile = row_tile_open(&streaming->block);
   consume_tile(streaming, &tile);
   row_tile_close(&tile);
-  if (!streaming->boxes) return;
-  build_comment(b, "Shared memory must outlive the last store.");
-  build_call(b, "hd_wait_boxes", POLYS(build_int(b, 0)), NO_VALUES);
 }
 
 // ---- The kernel ----
@@ -372,13 +351,8 @@ static void declare_shared(const Lowering *lowering, Streaming *streaming) {
   streaming->supplies = NEW_ARRAY(arena, Supply, plan->operands.count);
   for (int i = 0; i < plan->operands.count; i++)
     streaming->supplies[i] = declare_supply(lowering, b, &plan->operands.items[i]);
-  for (int i = 0; i < plan->results.count && !streaming->boxes; i++)
-    if (plan->results.items[i].window)
-      streaming->boxes =
-          build_shared(b, "boxes", TYPE_U16,
-                       POLYS(build_int(b, warps), build_int(b, STREAM_RESULT_BOXES),
-                             build_int(b, STREAM_WARP_ROWS), build_int(b, STREAM_PANEL)),
-                       SWIZZLE_PERIOD);
+  for (int i = 0; i < plan->results.count && !streaming->roles.boxes; i++)
+    if (plan->results.items[i].window) roles_declare_boxes(&streaming->roles);
   const Poly *stages = build_constant(b, "STAGES", plan->stages);
   streaming->key_terms = NEW_ARRAY(arena, Memory *, plan->key_terms.count);
   for (int i = 0; i < plan->key_terms.count; i++)
@@ -389,24 +363,20 @@ static void declare_shared(const Lowering *lowering, Streaming *streaming) {
     supply->ring = ring_create(b, text_format(arena, "%s_", supply->feed.name),
                                supply->feed.memory->dims[0], warps);
   }
-  if (plan->key_terms.count) streaming->key_ring = ring_create(b, "of_key_", stages, warps);
+  if (plan->key_terms.count)
+    streaming->key_ring = ring_create_for_threads(b, "of_key_", stages, warps);
 }
 
 void stream_lower_wgmma(const Lowering *lowering) {
-  int warps = stream_warps(lowering->group->stream);
-  Streaming streaming = {row_tile_begin(lowering, (warps + GROUP_WARPS) * WARP_SIZE, 1),
-                         .groups = warps / GROUP_WARPS};
+  const StreamPlan *plan = lowering->group->stream;
+  int warps = stream_warps(plan);
+  Streaming streaming = {.block = row_tile_begin(lowering, (warps + GROUP_WARPS) * WARP_SIZE, 1)};
+  streaming.roles = (Roles){streaming.block.b, warps, plan->producer_registers,
+                            .consumer_registers = plan->consumer_registers};
   lowering->module->needs_arch_features = true;
-  Builder *b = streaming.block.b;
   declare_shared(lowering, &streaming);
-  build_barrier(b);
-
-  build_blank_line(b);
-  streaming.warp = hopper_warp(b, warps + GROUP_WARPS);
-  build_if(b, value_less(b, build_int(b, warps - 1), streaming.warp));
-  produce(&streaming);
-  build_else(b);
-  consume(&streaming);
-  build_end(b);
+  roles_run(&streaming.roles,
+            (RoleWork){produce_tiles, plan->key_terms.count ? produce_key_terms : NULL, consume},
+            &streaming);
   lowering_end_kernel(lowering, streaming.block.scope);
 }

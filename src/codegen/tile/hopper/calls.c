@@ -1,11 +1,6 @@
 // Spells the calls of the helpers in device/hopper.cuh.
 #include "codegen/tile/hopper/calls.h"
 
-const Poly *hopper_warp(Builder *b, int warps) {
-  return build_index_from(b, "warp", value_call(b, TYPE_I32, "hd_warp_index", NO_POLYS, NO_VALUES),
-                          build_int(b, 0), build_int(b, warps - 1));
-}
-
 const Value *window_map(const Plan *plan, Builder *b, const Window *window) {
   Arena *arena = builder_arena(b);
   TensorMap *map = arena_copy(arena, &window->map, 1, sizeof *map);
@@ -31,20 +26,6 @@ void window_send_box(Scope *scope, const Window *window, const Value *box, Memor
   build_call(b, "hd_wait_boxes", POLYS(build_int(b, pending)), NO_VALUES);
   build_call(b, fill, NO_POLYS, VALUES(box, value_element(b, results, NO_POLYS)));
   window_call(scope, "hd_store_box", VALUES(window_map(scope_plan(scope), b, window), box), window);
-}
-
-const Value *tile_line_address(Builder *b, Memory *tiles, const Poly *slot, const Poly *line) {
-  return value_address(b, value_element(b, tiles, POLYS(slot, line, build_int(b, 0))));
-}
-
-const Value *wgmma_describe(Builder *b, const char *name, const Value *address, int line_bytes,
-                            int panel_bytes) {
-  PolyList sizes = POLYS(build_int(b, line_bytes), build_int(b, panel_bytes));
-  return build_let(b, name, value_call(b, TYPE_U64, "hd_describe_tile", sizes, VALUES(address)));
-}
-
-const Value *wgmma_move(Builder *b, const Value *descriptor, const Poly *bytes) {
-  return value_call(b, TYPE_U64, "hd_tile_at", NO_POLYS, VALUES(descriptor, value_index(b, bytes)));
 }
 
 void wgmma_pin(Builder *b, Memory *registers) {

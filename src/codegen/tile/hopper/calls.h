@@ -10,9 +10,6 @@ enum {
   SWIZZLE_PERIOD = 1024, // bytes; the swizzle is a function of the address
 };
 
-// The thread's warp, among this many, in a form that ptxas knows to be uniform.
-const Poly *hopper_warp(Builder *b, int warps);
-
 const Value *window_map(const Plan *plan, Builder *b, const Window *window);
 // Calls a helper with the window's coordinates after the other arguments.
 void window_call(Scope *scope, const char *name, ValueList first, const Window *window);
@@ -22,13 +19,6 @@ void window_call(Scope *scope, const char *name, ValueList first, const Window *
 void window_send_box(Scope *scope, const Window *window, const Value *box, Memory *results,
                      int pending);
 
-// Where a line starts in shared tiles that are indexed [slot][line][column].
-const Value *tile_line_address(Builder *b, Memory *tiles, const Poly *slot, const Poly *line);
-// Names wgmma's descriptor of the lines from there on. `panel_bytes` is the distance between the
-// panels of a tile whose lines cross the reduction, and otherwise 0.
-const Value *wgmma_describe(Builder *b, const char *name, const Value *address, int line_bytes,
-                            int panel_bytes);
-const Value *wgmma_move(Builder *b, const Value *descriptor, const Poly *bytes);
 // Keeps the CUDA compiler from moving uses of the registers across a fence or a wait.
 void wgmma_pin(Builder *b, Memory *registers);
 // Waits until at most `pending` groups of products are still running.

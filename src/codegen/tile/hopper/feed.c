@@ -37,6 +37,15 @@ void feed_load(const Feed *feed, Scope *scope, const Poly *slot, const Poly *pan
               feed->window);
 }
 
+const Value *feed_element(const Feed *feed, const Poly *slot, const Poly *line, const Poly *along) {
+  enum { CHUNK_BYTES = 16 };
+  int chunk = CHUNK_BYTES / type_bytes(feed->memory->type), columns = feed->shape.columns;
+  Swizzle swizzle = {chunk, PANEL_BYTES / line_bytes(feed), columns / chunk};
+  return value_element(feed->b, feed->memory,
+                       POLYS(slot, line_in_tile(feed, poly_div_int(along, columns), line),
+                             swizzle_column(swizzle, line, poly_mod_int(along, columns))));
+}
+
 FeedReader feed_read(const Feed *feed, bool crosses, const Poly *slot, const Poly *panel,
                      const Poly *line) {
   Builder *b = feed->b;
@@ -71,6 +80,8 @@ void feed_multiply(const Value *sums, FeedSlice rows, FeedSlice columns, const V
   Builder *b = rows.feed->b;
   const Memory *memory = sums->element.memory;
   const char *format = type_name(rows.feed->memory->type);
+  if (columns.feed->memory->type != rows.feed->memory->type)
+    format = text_format(builder_arena(b), "%s_%s", format, type_name(columns.feed->memory->type));
   const char *name = text_format(builder_arena(b), "hd_wgmma_%d<hd_format::%s, %d, %d>",
                                  2 * (int)poly_interval(memory->dims[memory->rank - 1]).high,
                                  format, rows.crosses, columns.crosses);
@@ -82,6 +93,5 @@ void feed_multiply_held(const Value *sums, const Value *rows, FeedSlice columns,
   Builder *b = columns.feed->b;
   const char *name = text_format(builder_arena(b), "hd_wgmma_chained<hd_format::%s, %d>",
                                  type_name(columns.feed->memory->type), columns.crosses);
-  (void)adds;
-  build_call(b, name, NO_POLYS, VALUES(sums, rows, columns.descriptor));
+  build_call(b, name, NO_POLYS, VALUES(sums, rows, columns.descriptor, adds));
 }

@@ -31,6 +31,9 @@ int feed_bytes(const Feed *feed);
 void feed_load(const Feed *feed, Scope *scope, const Poly *slot, const Poly *panel,
                const Value *barrier);
 
+// For a thread to read. `along` runs on from one panel into the next.
+const Value *feed_element(const Feed *feed, const Poly *slot, const Poly *line, const Poly *along);
+
 // How a product reads a tile, from some panel and line on.
 typedef struct {
   const Feed *feed;

@@ -6,7 +6,7 @@ static const Value *barrier_at(const Ring *ring, Memory *barriers, const Poly *s
   return value_address(ring->b, value_element(ring->b, barriers, POLYS(slot)));
 }
 
-Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer_warps) {
+static Ring create(Builder *b, const char *prefix, const Poly *slots, int fillers, int emptiers) {
   Arena *arena = builder_arena(b);
   const Value *zero = value_int(b, TYPE_I32, 0);
   Ring ring = {.b = b, .slots = slots};
@@ -15,15 +15,31 @@ Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer
   build_if(b, value_less(b, build_thread_index(b, 0), build_int(b, 1)));
   const Poly *slot = build_for(b, "slot", build_int(b, 0), slots, build_int(b, 1), UNROLL_FULLY);
   build_call(b, "hd_mbarrier_init", NO_POLYS,
-             VALUES(barrier_at(&ring, ring.full, slot), value_int(b, TYPE_I32, 1)));
+             VALUES(barrier_at(&ring, ring.full, slot), value_int(b, TYPE_I32, fillers)));
   build_call(b, "hd_mbarrier_init", NO_POLYS,
-             VALUES(barrier_at(&ring, ring.empty, slot), value_int(b, TYPE_I32, consumer_warps)));
+             VALUES(barrier_at(&ring, ring.empty, slot), value_int(b, TYPE_I32, emptiers)));
   build_end(b);
   build_call(b, "hd_mbarrier_publish", NO_POLYS, NO_VALUES);
   build_end(b);
   ring.slot = build_variable(b, text_format(arena, "%scursor", prefix), TYPE_I32, zero);
   ring.lap = build_variable(b, text_format(arena, "%slap", prefix), TYPE_I32, zero);
   return ring;
+}
+
+Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer_warps) {
+  return create(b, prefix, slots, 1, consumer_warps);
+}
+
+Ring ring_create_for_threads(Builder *b, const char *prefix, const Poly *slots,
+                             int consumer_warps) {
+  Ring ring = create(b, prefix, slots, WARP_SIZE, consumer_warps * WARP_SIZE);
+  ring.is_by_threads = true;
+  return ring;
+}
+
+static void arrive(const Ring *ring, Memory *barriers, const Poly *slot) {
+  build_call(ring->b, ring->is_by_threads ? "hd_mbarrier_arrive_alone" : "hd_mbarrier_arrive",
+             NO_POLYS, VALUES(barrier_at(ring, barriers, slot)));
 }
 
 static const Poly *name_cursor(const Ring *ring) {
@@ -44,10 +60,7 @@ const Poly *ring_wait_empty(const Ring *ring) {
   return slot;
 }
 
-void ring_publish(const Ring *ring, const Poly *slot) {
-  build_call(ring->b, "__syncwarp", NO_POLYS, NO_VALUES);
-  build_call(ring->b, "hd_mbarrier_arrive", NO_POLYS, VALUES(ring_barrier(ring, slot)));
-}
+void ring_publish(const Ring *ring, const Poly *slot) { arrive(ring, ring->full, slot); }
 
 const Poly *ring_acquire(const Ring *ring, int bytes) {
   Builder *b = ring->b;
@@ -63,9 +76,7 @@ const Poly *ring_wait(const Ring *ring) {
   return slot;
 }
 
-void ring_release(const Ring *ring, const Poly *slot) {
-  build_call(ring->b, "hd_mbarrier_arrive", NO_POLYS, VALUES(barrier_at(ring, ring->empty, slot)));
-}
+void ring_release(const Ring *ring, const Poly *slot) { arrive(ring, ring->empty, slot); }
 
 const Poly *ring_previous(const Ring *ring) {
   Builder *b = ring->b;

@@ -11,10 +11,14 @@ typedef struct {
   const Poly *slots;
   Memory *full, *empty;
   const Value *slot, *lap; // the thread's cursor
+  bool is_by_threads;
 } Ring;
 
 // Thread 0 prepares the barriers. The block must synchronise before it uses them.
 Ring ring_create(Builder *b, const char *prefix, const Poly *slots, int consumer_warps);
+
+// One that a warp fills with ordinary stores, and that the consumers read so. Each thread arrives.
+Ring ring_create_for_threads(Builder *b, const char *prefix, const Poly *slots, int consumer_warps);
 
 // The producer waits for its next slot to be empty, and promises to fill it with this many bytes.
 // Returns the slot.

@@ -166,9 +166,6 @@ enum {
   // Blocks that run together cover a near-square of this many rows, to share operands in L2.
   BAND_POINTS = 2048,
   PRODUCER_REGISTERS = 40,
-  // Each warp stores results by two boxes of this many lines.
-  RESULT_BOX_ROWS = 16,
-  RESULT_BOXES = 2,
 };
 
 static inline const Term *contract_effect(const ContractPlan *plan, int number) {

@@ -116,17 +116,19 @@ struct StreamPlan {
 
   Stager row_stager, key_stager; // unless on UNIT_WGMMA
   int rows, keys_per_step, stages;
-  int row_stages;      // tiles of the rows' operands in flight
-  int teams;           // of warps that have the same rows, and each a share of the columns
-  bool overlaps;       // a step's weights are computed during the last step's second products
-  int split;           // blocks that share a tile of rows
-  const Symbol *part;  // says in the effects which of them this is
+  int row_stages; // tiles of the rows' operands in flight
+  int teams;      // of warps that have the same rows, and each a share of the columns
+  bool lags;      // a step's second products are issued with the next one's first products
+  bool overlaps;  // and still run while its weights are computed
+  int producer_registers, consumer_registers; // on wgmma; 0 to leave them alone
+  int split;                                  // blocks that share a tile of rows
+  const Symbol *part;                         // says in the effects which of them this is
   int resident_blocks; // each of which takes tile after tile; 0 for a block to each tile
   bool is_paired;      // a block takes tile n from the start together with tile n from the end
   bool ascends;        // the first rows have the most keys, and so start first
 };
 
-enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64, STREAM_RESULT_BOXES = 2 };
+enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64 };
 // Places in the group's tiling.
 enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 
