@@ -40,6 +40,9 @@ class Chain:
         )
         if self.kernel.chance(0.1):
             condition = operand(self.kernel, "bool", [self.row, self.key])
+        elif self.kernel.chance(0.15):
+            shift = operand(self.kernel, "int", self.heads or [self.row], "i32")
+            condition = f"{j} {self.kernel.pick('<', '>=')} {i} + {shift}"
         return f"({condition} ? {value} : 0)" if condition else value
 
     def named(self, value):

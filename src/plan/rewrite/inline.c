@@ -265,6 +265,22 @@ static const char *reduction_obstacle(const Term *value, const Reuse *reuse) {
   return NULL;
 }
 
+// A mask such as `Document[i] == Document[j]` is far larger than what it is made from, and
+// skeletons test it for whole tiles.
+static bool is_outer_mask(const Plan *plan, const Task *definition) {
+  const Term *value = value_of(definition);
+  if (value->type != TYPE_BOOL || value->has_reduction || !recomputing_pays(plan, value, 1))
+    return false;
+  TermList reads = term_find(value, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    bool uses_all = true;
+    for (int n = 0; n < definition->axes.count; n++)
+      uses_all &= term_uses(reads.items[i], definition->axes.items[n].symbol);
+    if (uses_all) return false;
+  }
+  return true;
+}
+
 static const char *cost_obstacle(Inliner *inliner, const Task *definition, const Reuse *reuse) {
   Plan *plan = inliner->plan;
   const Term *value = value_of(definition);
@@ -272,7 +288,7 @@ static const char *cost_obstacle(Inliner *inliner, const Task *definition, const
   if (value->size > LARGEST_INLINED) return "it is a very long expression";
   if (term_has_large_reduction(value)) return reduction_obstacle(value, reuse);
   if (is_plain_copy(value) || reuse->shared <= 1) return NULL;
-  if (recomputing_pays(plan, value, reuse->shared - 1)) {
+  if (recomputing_pays(plan, value, reuse->shared - 1) || is_outer_mask(plan, definition)) {
     // A printed schedule says `inline` of all that its compiler inlined, at that one's prices.
     if (plan->withheld & LIBERTY_REPEATING) return "the schedule fits only if it is not";
     plan->taken |= LIBERTY_REPEATING;

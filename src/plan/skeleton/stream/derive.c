@@ -73,7 +73,7 @@ static const char *derive_values(Deriver *deriver, StreamSum *sum, const Term *v
 
 static const char *derive_products(Deriver *deriver) {
   StreamPlan *stream = deriver->stream;
-  if (!stream->softmax) deriver->conditions = stream_unmask_weights(stream);
+  if (!stream->softmax) stream_unmask_weights(stream, mask_take_index_order, &deriver->conditions);
   const char *refusal = derive_page_tests(deriver);
   if (!refusal && stream->softmax) refusal = derive_mapped(deriver, &deriver->score);
   for (int i = 0; i < stream->sums.count && !refusal; i++)

@@ -135,18 +135,22 @@ static bool masks_weights(const StreamPlan *stream, const Term *comparison, bool
   return true;
 }
 
-TermList stream_unmask_weights(StreamPlan *stream) {
-  TermList parts = term_subterms(stream->sums.items[0].weight), conditions = {0};
+void stream_unmask_weights(StreamPlan *stream, ConditionTaker take, void *context) {
+  TermList parts = term_subterms(stream->sums.items[0].weight);
   for (int i = 0; i < parts.count; i++) {
-    const Term *comparison = parts.items[i];
-    if (!term_applies(comparison, OP_LESS) || !is_index_order(comparison)) continue;
-    bool holds = masks_weights(stream, comparison, true);
-    if (!holds && !masks_weights(stream, comparison, false)) continue;
-    mask_add_conditions(comparison, holds, &conditions);
+    const Term *test = parts.items[i];
+    if (test->type != TYPE_BOOL || test->kind == TERM_CONSTANT) continue;
+    bool holds = masks_weights(stream, test, true);
+    if ((!holds && !masks_weights(stream, test, false)) || !take(context, test, holds)) continue;
     for (int n = 0; n < stream->sums.count; n++)
-      stream->sums.items[n].weight = assuming(stream->sums.items[n].weight, comparison, holds);
+      stream->sums.items[n].weight = assuming(stream->sums.items[n].weight, test, holds);
   }
-  return conditions;
+}
+
+bool mask_take_index_order(void *conditions, const Term *test, bool holds) {
+  if (!term_applies(test, OP_LESS) || !is_index_order(test)) return false;
+  mask_add_conditions(test, holds, conditions);
+  return true;
 }
 
 // ---- The stream's mask ----

@@ -67,8 +67,12 @@ void mask_add_conditions(const Term *condition, bool holds, TermList *conditions
 // Multiplies `gain` by the factors that are provably positive and the same everywhere, and returns
 // the product of the others.
 const Term *score_without_gain(const Term *score, const Term **gain);
-// Takes out of the weights the comparisons of indices without which all are zero, and lists them.
-TermList stream_unmask_weights(StreamPlan *stream);
+// Offers each test such that all weights are zero unless it is `holds`. Those taken leave the
+// weights.
+typedef bool (*ConditionTaker)(void *context, const Term *test, bool holds);
+void stream_unmask_weights(StreamPlan *stream, ConditionTaker take, void *context);
+// Takes comparisons of indices, into a TermList.
+bool mask_take_index_order(void *conditions, const Term *test, bool holds);
 // Turns the conditions into the stream's mask and limits, and keeps the others.
 void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 
@@ -90,6 +94,7 @@ const char *stream_choose_shape(Streamer *streamer);
 // ---- Masks from arrays (visits.c) ----
 
 // Needs the row's axis. Gives each condition that is left to the visits, or back to the score.
+// Without a softmax, it takes from the weights those that the visits can use.
 void stream_sort_conditions(Streamer *streamer);
 // Needs the tiles. Adds the launches that the visits rely on.
 void stream_add_visits(Streamer *streamer);

@@ -65,15 +65,30 @@ static bool take_pattern(Streamer *streamer, const Term *condition) {
   return true;
 }
 
+static bool take_condition(Streamer *streamer, const Term *condition) {
+  if (condition->has_check || !term_is_safe(condition) ||
+      !(take_range(streamer, condition) || take_pattern(streamer, condition)))
+    return false;
+  streamer->stream->visits.mask = combine(OP_AND, streamer->stream->visits.mask, condition);
+  return true;
+}
+
+static bool take_test(void *context, const Term *test, bool holds) {
+  Streamer *streamer = context;
+  const StreamPlan *stream = streamer->stream;
+  Arena *arena = streamer->plan->arena;
+  AxisList rows = axes_with_column(arena, &stream->batch, stream->row);
+  AxisList all = axes_with_column(arena, &rows, stream->key);
+  return !stream_reads_products(stream, test) && term_uses_only(test, &all) &&
+         take_condition(streamer, holds ? test : term_unary(OP_NOT, test));
+}
+
 void stream_sort_conditions(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
+  if (!stream->softmax) stream_unmask_weights(stream, take_test, streamer);
   for (int i = 0; i < stream->conditions.count; i++) {
     const Term *condition = stream->conditions.items[i];
-    if (!condition->has_check && term_is_safe(condition) &&
-        (take_range(streamer, condition) || take_pattern(streamer, condition))) {
-      stream->visits.mask = combine(OP_AND, stream->visits.mask, condition);
-      continue;
-    }
+    if (take_condition(streamer, condition)) continue;
     const Term **score = &stream->softmax->score;
     *score = term_select(condition, *score,
                          term_constant(condition->terms, type_lowest((*score)->type)));
