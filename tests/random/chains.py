@@ -109,11 +109,16 @@ def attention_backward(kernel):
 
 
 def folded_product(kernel):
-    """A log-sum-exp, perhaps less one element of each row, or taken from all of them."""
+    """A log-sum-exp, perhaps less one element of each row, or taken from all of them; or a loss."""
     chain = Chain(kernel)
     key, rows = chain.key, [*chain.heads, chain.row]
     logits = temporary(kernel, "float", chain.points, chain.product(chain.width()))
     logit = use(logits, chain.points)
+    if kernel.chance(0.25):
+        value = f"{logit} - {operand(kernel, 'float', [chain.row, key])}"
+        fold = f"{kernel.pick('sum', 'max')}[{chain.row.name}, {key.name}](abs({value}))"
+        store(kernel, "float", chain.heads, fold)
+        return
     top = use(temporary(kernel, "float", rows, f"max[{key.name}]({logit})"), rows)
     value = f"{top} + log(sum[{key.name}](exp({logit} - {top})))"
     if kernel.chance(0.5):

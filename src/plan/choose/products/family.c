@@ -1,6 +1,9 @@
 // Finds a product's family, and moves its values.
 #include "plan/choose/products/family.h"
 
+#include "plan/choose/price.h"
+#include "plan/passes.h"
+
 static bool defines_temporary(const Family *family, const Task *task) {
   return task->effect && task_defines_target(task) && !task_target(task)->array &&
          task_target(task)->loop == family->loop && !task->effect->has_check;
@@ -119,4 +122,92 @@ void family_note_removal(const Family *family, const Task *definition, const cha
   plan->placements.count = kept;
   plan_note_rewrite(plan, LIBERTY_REWORKING, "%s is not stored whole: %s.", definition->name,
                     instead);
+}
+
+// ---- Folds of its rows ----
+
+bool family_pair_indices(const Task *product, const Term *read, int skipped, Table *own) {
+  for (int d = 0; d < read->read.tensor->rank; d++) {
+    const Symbol *index = poly_as_symbol(read->read.subscripts[d]);
+    if (d == skipped) continue;
+    if (!index || symbol_is_host(index) || table_get_pointer(own, index)) return false;
+    table_put_pointer(own, index, task_store(product)->store.place->read.subscripts[d]);
+  }
+  return true;
+}
+
+bool term_uses_paired(const Term *term, const Table *own) {
+  for (int i = 0; i < term->symbols.count; i++)
+    if (!symbol_is_host(term->symbols.items[i]) && !table_get_pointer(own, term->symbols.items[i]))
+      return false;
+  return true;
+}
+
+const Term *family_add_fold(const Family *family, RowFold fold, const Term *read, bool commits,
+                            TaskList *tasks) {
+  Plan *plan = family->plan;
+  const Task *product = family->definitions.items[0]->task;
+  const Term *place = task_store(product)->store.place;
+  const Poly *dims[MAX_RANK], *own[MAX_RANK], *theirs[MAX_RANK];
+  AxisList rows = {0};
+  for (int d = 0; d < place->read.tensor->rank; d++) {
+    if (d == fold.dimension) continue;
+    dims[rows.count] = place->read.tensor->dims[d];
+    own[rows.count] = place->read.subscripts[d];
+    theirs[rows.count] = read->read.subscripts[d];
+    LIST_PUSH(plan->arena, &rows,
+              *axes_find(&product->axes, poly_as_symbol(place->read.subscripts[d])));
+  }
+  const Axis *along =
+      axes_find(&product->axes, poly_as_symbol(place->read.subscripts[fold.dimension]));
+  Range range = {along->symbol, term_int(plan->terms, TYPE_I64, 0),
+                 term_index(plan->terms, along->extent)};
+  const Term *value = term_reduce(fold.monoid, LIST_OF(RangeList, Range, range), fold.term);
+  Tensor *target =
+      plan_add_tensor(plan, text_format(plan->arena, "%s_%s", product->name, fold.suffix),
+                      value->type, dims, rows.count);
+  target->loop = family->loop;
+  Task *task = commits ? plan_add_task(plan, target->name, product->span) : NEW(plan->arena, Task);
+  *task = (Task){target->name, commits ? task->ordinal : 1, product->span, .axes = rows,
+                 .effect = term_store(term_read(plan->terms, target, own), value)};
+  LIST_PUSH(plan->arena, tasks, task);
+  return term_read(plan->terms, target, theirs);
+}
+
+// ---- Weighing ----
+
+bool family_fits(const Family *family) {
+  Plan *plan = family->plan;
+  const Tensor *product = task_target(family->definitions.items[0]->task);
+  return class_at_most(&plan->class, tensor_elements(plan->algebra, product), MOST_SPARE_RESULTS);
+}
+
+double family_price_stored(const Family *family) {
+  NodeList members = {0};
+  int last = family->readers.items[family->readers.count - 1]->number;
+  for (int at = family->definitions.items[0]->number; at <= last; at++)
+    if (LIST_HAS(&family->definitions, family->nodes.items[at]) ||
+        LIST_HAS(&family->readers, family->nodes.items[at]))
+      LIST_PUSH(family->plan->arena, &members, family->nodes.items[at]);
+  return price_nodes(family->grouping, &family->agenda, members);
+}
+
+bool family_would_fold(const Family *family, const TaskList *draft) {
+  Plan *plan = family->plan;
+  const Node *product = family->definitions.items[0];
+  NodeList nodes = graph_create(plan->arena, draft);
+  Agenda agenda = agenda_create(plan->arena, &nodes);
+  Grouping grouping = grouping_create(plan, family->pins, draft);
+  Pool pool = pool_create(&agenda, product->number);
+  return LIST_HAS(&propose_region(&grouping, &pool).group->locals, task_target(product->task));
+}
+
+double family_price_draft(const Family *family, const TaskList *draft, const TaskList *priced) {
+  Plan *plan = family->plan;
+  NodeList nodes = graph_create(plan->arena, draft), members = {0};
+  for (int at = 0; at < nodes.count; at++)
+    if (LIST_HAS(priced, nodes.items[at]->task)) LIST_PUSH(plan->arena, &members, nodes.items[at]);
+  Agenda agenda = agenda_create(plan->arena, &nodes);
+  Grouping grouping = grouping_create(plan, family->pins, draft);
+  return price_nodes(&grouping, &agenda, members);
 }

@@ -30,6 +30,31 @@ const Term *family_expand(const Family *family, const Term *term);
 // Says that a definition is no longer a task.
 void family_note_removal(const Family *family, const Task *definition, const char *instead);
 
+// Whether a read of the product has distinct indices for subscripts, but for one dimension or -1.
+// `own` learns the product's index for each.
+bool family_pair_indices(const Task *product, const Term *read, int skipped, Table *own);
+// Whether it uses no other indices than those.
+bool term_uses_paired(const Term *term, const Table *own);
+
+typedef struct {
+  const char *suffix; // of the product's name
+  Monoid monoid;
+  const Term *term; // over the product's axes
+  int dimension;    // of its target
+} RowFold;
+// Appends the fold's task, which is only a draft unless `commits`. Returns its element for the row
+// that `read` is in.
+const Term *family_add_fold(const Family *family, RowFold fold, const Term *read, bool commits,
+                            TaskList *tasks);
+
+// Whether there is sure to be room to store the first product.
+bool family_fits(const Family *family);
+double family_price_stored(const Family *family);
+// Of a draft of the block, which keeps the first product in its place. These leave things in the
+// plan, to be rolled back.
+bool family_would_fold(const Family *family, const TaskList *draft);
+double family_price_draft(const Family *family, const TaskList *draft, const TaskList *priced);
+
 // ---- streams.c: each reader computes the family again, within a `stream` ----
 
 // Whether its statements are one stream as they stand, as attention's are.
@@ -42,6 +67,11 @@ bool family_stream(Family *family);
 // Appends the task to `tasks`, after a fold for each such read of the product. Unless `commits`,
 // all of them are only drafts. Returns whether there was one.
 bool add_with_picks(const Family *family, Task *task, bool commits, TaskList *tasks);
+
+// ---- peels.c: a reduction over several indices folds along one of them first ----
+
+// Returns whether it rewrote the block.
+bool family_peel(Family *family);
 
 // ---- strips.c: the family is computed a strip at a time, for readers that no stream holds ----
 

@@ -19,29 +19,14 @@ static const Term *subscript_value(const Task *reader, const Poly *subscript) {
   return term_index(reader->effect->terms, subscript);
 }
 
-// Whether the read's other subscripts are distinct indices. `rows` learns the product's for each.
-static bool goes_by_rows(const Task *product, const Term *read, int dimension, Table *rows) {
-  for (int d = 0; d < read->read.tensor->rank; d++) {
-    const Symbol *index = poly_as_symbol(read->read.subscripts[d]);
-    if (d == dimension) continue;
-    if (!index || symbol_is_host(index) || table_get_pointer(rows, index)) return false;
-    table_put_pointer(rows, index, task_store(product)->store.place->read.subscripts[d]);
-  }
-  return true;
-}
-
 // The column that the read takes of each row, over the product's axes; or null.
 static const Term *find_column(const Task *product, const Task *reader, const Term *read,
                                int dimension) {
   Table rows = {.arena = term_arena(read)};
   const Term *column = subscript_value(reader, read->read.subscripts[dimension]);
-  if (!goes_by_rows(product, read, dimension, &rows) || column->has_reduction ||
-      term_reads(column, task_target(reader)))
+  if (!family_pair_indices(product, read, dimension, &rows) || !term_uses_paired(column, &rows) ||
+      column->has_reduction || term_reads(column, task_target(reader)))
     return NULL;
-  for (int i = 0; i < column->symbols.count; i++)
-    if (!symbol_is_host(column->symbols.items[i]) &&
-        !table_get_pointer(&rows, column->symbols.items[i]))
-      return NULL;
   column = term_substitute(column, &rows);
   return term_is_safe(column) ? column : NULL;
 }
@@ -52,35 +37,16 @@ static const Term *add_pick(const Family *family, const Term *read, int dimensio
   Plan *plan = family->plan;
   const Task *product = family->definitions.items[0]->task;
   const Term *place = task_store(product)->store.place;
-  const Poly *dims[MAX_RANK], *own[MAX_RANK], *theirs[MAX_RANK];
-  AxisList rows = {0};
-  for (int d = 0; d < place->read.tensor->rank; d++) {
-    if (d == dimension) continue;
-    dims[rows.count] = place->read.tensor->dims[d];
-    own[rows.count] = place->read.subscripts[d];
-    theirs[rows.count] = read->read.subscripts[d];
-    LIST_PUSH(plan->arena, &rows,
-              *axes_find(&product->axes, poly_as_symbol(place->read.subscripts[d])));
-  }
-  const Axis *along = axes_find(&product->axes, poly_as_symbol(place->read.subscripts[dimension]));
-  Range range = {along->symbol, term_int(plan->terms, TYPE_I64, 0),
-                 term_index(plan->terms, along->extent)};
   const Term *is_picked =
-      term_binary(OP_EQUAL, term_index(plan->terms, along->symbol->poly), column);
-  const Term *value = term_reduce(MONOID_MAX, LIST_OF(RangeList, Range, range),
-                                  term_select(is_picked, place, term_identity(MONOID_MAX, place)));
-  Tensor *picked = plan_add_tensor(plan, text_format(plan->arena, "%s_picked", product->name),
-                                   place->type, dims, rows.count);
-  picked->loop = family->loop;
-  Task *task = commits ? plan_add_task(plan, picked->name, product->span) : NEW(plan->arena, Task);
-  *task = (Task){picked->name, task->ordinal, product->span, .axes = rows,
-                 .effect = term_store(term_read(plan->terms, picked, own), value)};
-  LIST_PUSH(plan->arena, tasks, task);
+      term_binary(OP_EQUAL, term_index(plan->terms, place->read.subscripts[dimension]), column);
+  RowFold fold = {"picked", MONOID_MAX,
+                  term_select(is_picked, place, term_identity(MONOID_MAX, place)), dimension};
+  const Term *picked = family_add_fold(family, fold, read, commits, tasks);
   if (commits)
     plan_note_rewrite(plan, LIBERTY_REWORKING,
                       "The elements of %s that are picked from each row are folded, as %s.",
-                      product->name, picked->name);
-  return term_read(plan->terms, picked, theirs);
+                      product->name, picked->read.tensor->name);
+  return picked;
 }
 
 bool add_with_picks(const Family *family, Task *task, bool commits, TaskList *tasks) {

@@ -30,17 +30,10 @@ static TaskList rewrite_block(const Family *family, const Strips *strips, bool c
 // Whether the readers that the strips leave would then fold the product's tiles.
 static bool would_fold(const Family *family, const Strips *strips) {
   Plan *plan = family->plan;
-  const Node *product = family->definitions.items[0];
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  bool has_picks = false, folds = false;
+  bool has_picks = false;
   TaskList tasks = rewrite_block(family, strips, false, &has_picks);
-  if (has_picks || strips->count) {
-    NodeList nodes = graph_create(plan->arena, &tasks);
-    Agenda agenda = agenda_create(plan->arena, &nodes);
-    Grouping grouping = grouping_create(plan, family->pins, &tasks);
-    Pool pool = pool_create(&agenda, product->number);
-    folds = LIST_HAS(&propose_region(&grouping, &pool).group->locals, task_target(product->task));
-  }
+  bool folds = (has_picks || strips->count) && family_would_fold(family, &tasks);
   plan_roll_back(plan, checkpoint);
   return folds;
 }
@@ -129,7 +122,7 @@ static void weigh_families(Family family) {
       *family.grouping = grouping_create(family.plan, family.pins, family.program);
     }
     if (family_is_one_stream(&family)) continue;
-    if (!family_stream(&family) && !fold_family(&family)) {
+    if (!family_stream(&family) && !fold_family(&family) && !family_peel(&family)) {
       weigh_whole_rows(&family);
       continue;
     }

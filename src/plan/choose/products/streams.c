@@ -113,17 +113,6 @@ static const char *price_streams(const Family *family, double *seconds) {
   return NULL;
 }
 
-static double price_stored(const Family *family) {
-  Plan *plan = family->plan;
-  NodeList members = {0};
-  int last = family->readers.items[family->readers.count - 1]->number;
-  for (int at = family->definitions.items[0]->number; at <= last; at++)
-    if (LIST_HAS(&family->definitions, family->nodes.items[at]) ||
-        LIST_HAS(&family->readers, family->nodes.items[at]))
-      LIST_PUSH(plan->arena, &members, family->nodes.items[at]);
-  return price_nodes(family->grouping, &family->agenda, members);
-}
-
 // Returns why the family is stored, or null. One that there may be no room for never is by price.
 static const char *choose(const Family *family) {
   Plan *plan = family->plan;
@@ -137,9 +126,8 @@ static const char *choose(const Family *family) {
   if (!reason) reason = price_streams(family, &streamed);
   if (reason || has_pinned_reader(family, true)) return reason;
   const Tensor *product = task_target(family->definitions.items[0]->task);
-  if (!class_at_most(&plan->class, tensor_elements(plan->algebra, product), MOST_SPARE_RESULTS))
-    return NULL;
-  double stored = price_stored(family);
+  if (!family_fits(family)) return NULL;
+  double stored = family_price_stored(family);
   if (streamed < (1 - LEAST_STREAM_SAVING) * stored) return NULL;
   return text_format(plan->arena, "a chain would take %.2f times as long as storing %s",
                      streamed / stored, product->name);
