@@ -71,7 +71,7 @@ void registers_declare_step(const RowTile *tile, Registers *registers) {
   const StreamPlan *plan = tile->plan;
   // wgmma names its results as inputs even where it overwrites them. Those that are declared within
   // a step have no value, so that they take no registers before it.
-  const Value *first = plan->lags ? value_int(tile->b, stream_type(plan), 0) : NULL;
+  const Value *first = plan->overlaps ? value_int(tile->b, stream_type(plan), 0) : NULL;
   Memory **products = registers->products = memory_array(tile, plan->firsts.count);
   for (int i = 0; i < plan->firsts.count; i++)
     products[i] = fragment_declare(tile, "products", stream_scored_keys(plan), first);

@@ -1,9 +1,9 @@
 // A stream on wgmma. One producer thread keeps a ring full for each operand, as they are freed at
 // different times, and each warpgroup of consumers owns 64 rows.
 //
-// In a plan that `lags`, each step's first products are issued with the last step's second ones, so
-// that a warpgroup's weights have all of another's products to hide behind. If it also `overlaps`,
-// they are computed while its own second products still run.
+// In a plan that `overlaps`, the second products lag a step behind the first, so that a step's
+// weights are computed while the tensor cores work on the last one's. Where that would take too
+// many registers, the warpgroups hide their weights behind one another's products instead.
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/hopper/feed.h"
 #include "codegen/tile/hopper/ring.h"
@@ -122,7 +122,7 @@ static const Poly *count_slices(Builder *b, const Poly *extent) {
 
 // Whether second products read the operand's tile a step after the first ones have moved on.
 static bool is_held_over(const StreamPlan *plan, int number) {
-  return plan->lags && plan->operands.items[number].in_first &&
+  return plan->overlaps && plan->operands.items[number].in_first &&
          plan->operands.items[number].in_second;
 }
 
@@ -291,17 +291,15 @@ static void finish_after_weights(const Streaming *streaming, const Registers *re
   finish_seconds(streaming, registers);
 }
 
-static void lagging_step(const Streaming *streaming, const RowTile *tile,
-                         const Registers *registers, const Poly *step) {
-  const StreamPlan *plan = tile->plan;
+static void overlapping_step(const Streaming *streaming, const RowTile *tile,
+                             const Registers *registers, const Poly *step) {
   call_with_group(streaming, "hd_take_turn");
   start_firsts(streaming, tile, registers);
   start_seconds(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_firsts(streaming, registers, plan->overlaps);
-  if (!plan->overlaps) finish_seconds(streaming, registers);
+  finish_firsts(streaming, registers, 1);
   update_weights(streaming, tile, registers, step);
-  if (plan->overlaps) finish_after_weights(streaming, registers);
+  finish_after_weights(streaming, registers);
   weights_prepare(tile, registers);
 }
 
@@ -311,13 +309,13 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) wait_for(streaming, i);
   build_blank_line(tile->b);
-  if (plan->lags) {
+  if (plan->overlaps) {
     registers_declare_step(tile, &registers);
     start_firsts(streaming, tile, &registers);
     finish_firsts(streaming, &registers, 0);
     update_weights(streaming, tile, &registers, tile->first_step);
     weights_prepare(tile, &registers);
-    lagging_step(streaming, tile, &registers, open_steps(tile, 1));
+    overlapping_step(streaming, tile, &registers, open_steps(tile, 1));
   } else {
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
@@ -325,7 +323,7 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   multiply_rows(streaming, tile, &registers);
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked) release(streaming, i);
-  if (plan->lags) {
+  if (plan->overlaps) {
     start_seconds(streaming, tile, &registers);
     finish_seconds(streaming, &registers);
   }

@@ -5,8 +5,7 @@
 #include "plan/skeleton/stream/steps.h"
 
 enum {
-  MOST_REGISTER_BYTES = 4 * 208,      // for a thread's scores, weights and sums together
-  MOST_IDLE_REGISTER_BYTES = 4 * 224, // the same, while it only waits for products
+  MOST_REGISTER_BYTES = 4 * 208, // for a thread's scores, weights and sums together
   LEAST_STEPS_IN_PART = 8,
   MOST_PARTS = 64,
   TALL_ROWS = 2048,  // enough that a ragged tile of 192 wastes little
@@ -73,11 +72,11 @@ static int64_t shared_bytes(const StreamPlan *stream) {
 
 // For a thread's products, weights and sums. Weights that are packed as they are made take the
 // place of the products.
-static int64_t register_bytes(const StreamPlan *stream, bool lags) {
+static int64_t register_bytes(const StreamPlan *stream, bool overlaps) {
   int keys = stream->keys_per_step, seconds = stream_count_second_products(stream);
   int64_t count = int_max(stream->firsts.count, seconds) * keys / 2;
   int64_t sums = 0;
-  if (lags || stream->softmax) count += seconds * keys / 4;
+  if (overlaps || stream->softmax) count += seconds * keys / 4;
   for (int i = 0; i < stream->sums.count; i++)
     if (stream->sums.items[i].values >= 0)
       sums += stream_team_columns(stream, &stream->sums.items[i]) / 2;
@@ -283,45 +282,41 @@ static bool shares_operand(const StreamPlan *stream) {
 }
 
 // A tile that both products read is held for two steps, so it takes a third slot to fill.
-static bool can_lag(const StreamPlan *stream, int64_t most_register_bytes) {
+static bool can_overlap(const StreamPlan *stream) {
   return stream_count_second_products(stream) && stream->stages > 1 + shares_operand(stream) &&
          stream_warps(stream) * WARP_SIZE < 3 * WARPGROUP_THREADS &&
-         register_bytes(stream, true) <= most_register_bytes;
+         register_bytes(stream, true) <= MOST_REGISTER_BYTES;
 }
 
-// Takes the longest step, and then the most stages, with which the products can overlap, or else
-// lag. That gains attention's backward pass a tenth.
-static void fit_lagging(Streamer *streamer) {
+// Takes the longest step, and then the most stages, with which the products can overlap. That gains
+// attention's backward pass a tenth.
+static void fit_overlap(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   const Knobs *pinned = &streamer->group->pinned;
   int64_t room = streamer->plan->target.shared_per_block - box_bytes(stream);
-  if (stream->unit != UNIT_WGMMA || can_lag(stream, MOST_REGISTER_BYTES)) return;
+  if (stream->unit != UNIT_WGMMA || can_overlap(stream)) return;
   StreamPlan trial = *stream;
-  for (int most = MOST_REGISTER_BYTES; most <= MOST_IDLE_REGISTER_BYTES;
-       most += MOST_IDLE_REGISTER_BYTES - MOST_REGISTER_BYTES)
-    for (int keys = stream->keys_per_step; keys >= STREAM_PANEL; keys /= 2)
-      for (int stages = shares_operand(stream) ? 4 : 2; stages >= 2; stages--) {
-        trial.keys_per_step = knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, keys);
-        trial.stages = knobs_get(pinned, KNOB_STAGES, NULL, stages);
-        if (!can_lag(&trial, most) || shared_bytes(&trial) > room) continue;
-        *stream = trial;
-        return;
-      }
+  for (int keys = stream->keys_per_step; keys >= STREAM_PANEL; keys /= 2)
+    for (int stages = shares_operand(stream) ? 4 : 2; stages >= 2; stages--) {
+      trial.keys_per_step = knobs_get(pinned, KNOB_BLOCK, stream->key.symbol->name, keys);
+      trial.stages = knobs_get(pinned, KNOB_STAGES, NULL, stages);
+      if (!can_overlap(&trial) || shared_bytes(&trial) > room) continue;
+      *stream = trial;
+      return;
+    }
 }
 
 static void share_registers(StreamPlan *stream) {
   int groups = stream_warps(stream) * WARP_SIZE / WARPGROUP_THREADS;
-  bool is_tight = stream->lags && !stream->overlaps;
   if (groups == 1) return;
-  stream->producer_registers = groups > 2 ? 32 : is_tight ? 24 : 40;
-  stream->consumer_registers = groups > 2 ? 160 : is_tight ? 240 : 232;
+  stream->producer_registers = groups > 2 ? 32 : 40;
+  stream->consumer_registers = groups > 2 ? 160 : 232;
 }
 
 // A block that takes tile after tile fetches the next one's rows early, if there is room.
 static void shape_pipeline(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
-  stream->lags = can_lag(stream, MOST_IDLE_REGISTER_BYTES);
-  stream->overlaps = can_lag(stream, MOST_REGISTER_BYTES);
+  stream->overlaps = can_overlap(stream);
   share_registers(stream);
   bool has_boxes = false;
   for (int i = 0; i < stream->results.count && stream->split == 1; i++)
@@ -450,7 +445,7 @@ const char *stream_choose_shape(Streamer *streamer) {
   if (stream->unit == UNIT_WGMMA) stream->key_terms = terms_along(streamer, stream->key);
   wish_tiles(streamer);
   fit_tiles(streamer);
-  fit_lagging(streamer);
+  fit_overlap(streamer);
   fit_few_keys(streamer);
   const char *refusal = check_tiles(streamer);
   if (refusal) return refusal;

@@ -118,8 +118,7 @@ struct StreamPlan {
   int rows, keys_per_step, stages;
   int row_stages; // tiles of the rows' operands in flight
   int teams;      // of warps that have the same rows, and each a share of the columns
-  bool lags;      // a step's second products are issued with the next one's first products
-  bool overlaps;  // and still run while its weights are computed
+  bool overlaps;  // a step's weights are computed during the last step's second products
   int producer_registers, consumer_registers; // on wgmma; 0 to leave them alone
   int split;                                  // blocks that share a tile of rows
   const Symbol *part;                         // says in the effects which of them this is
