@@ -4,9 +4,10 @@
 #include "codegen/tile/lower.h"
 
 static void (*const LOWERINGS[SKELETON_COUNT])(const Lowering *) = {
-    [SKELETON_STREAM] = stream_lower, [SKELETON_CONTRACT] = contract_lower,
-    [SKELETON_SCAN] = scan_lower,     [SKELETON_REDUCE] = reduce_lower,
-    [SKELETON_MAP] = map_lower,       [SKELETON_SORT] = sort_lower,
+    [SKELETON_STREAM] = stream_lower,   [SKELETON_CONTRACT] = contract_lower,
+    [SKELETON_SCAN] = scan_lower,       [SKELETON_REDUCE] = reduce_lower,
+    [SKELETON_MAP] = map_lower,         [SKELETON_SORT] = sort_lower,
+    [SKELETON_STENCIL] = stencil_lower,
 };
 
 static void add_step(const Lowering *lowering, Step step) {

@@ -27,6 +27,7 @@ typedef struct ScanPlan ScanPlan;
 typedef struct ContractPlan ContractPlan;
 typedef struct StreamPlan StreamPlan;
 typedef struct SortPlan SortPlan;
+typedef struct StencilPlan StencilPlan;
 
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
@@ -58,6 +59,7 @@ struct Group {
     const ContractPlan *contract;
     const StreamPlan *stream;
     const SortPlan *sort;
+    const StencilPlan *stencil;
   };
 };
 

@@ -33,7 +33,7 @@ static void print_groups(const GroupList *groups, int indent, Text *out) {
     if (group->loop)
       text_printf(out, "for %s in %s..%s", group->loop->name, poly_text(group->loop->start),
                   poly_text(group->loop->end));
-    for (int knob = 0; knob < KNOB_COUNT; knob++)
+    for (int knob = 0; !group->loop && knob < KNOB_COUNT; knob++)
       if (knobs_has(&group->chosen, knob))
         text_printf(out, "%s%s", knob ? " " : "", knob_text(out->arena, &group->chosen, knob));
     text_add(out, "\n");

@@ -10,6 +10,12 @@ __device__ __forceinline__ T hd_lane_below(T value, int bit, T none) {
   return threadIdx.x % WIDTH >= 1u << bit ? below : none;
 }
 
+// The value DISTANCE lanes further along, or the lane's own if that is outside the warp.
+template <int DISTANCE, typename T> __device__ __forceinline__ T hd_lane_beside(T value) {
+  return (T)(DISTANCE < 0 ? __shfl_up_sync(~0u, value, DISTANCE < 0 ? -DISTANCE : 0)
+                          : __shfl_down_sync(~0u, value, DISTANCE < 0 ? 0 : DISTANCE));
+}
+
 // The value in the lane that has this one's number with all of BITS set.
 template <int BITS, typename T> __device__ __forceinline__ T hd_lane_last(T value) {
   return (T)__shfl_sync(~0u, value, threadIdx.x % 32 | BITS);

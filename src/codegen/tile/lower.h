@@ -26,6 +26,7 @@ void scan_lower(const Lowering *lowering);
 void contract_lower(const Lowering *lowering);
 void stream_lower(const Lowering *lowering);
 void sort_lower(const Lowering *lowering);
+void stencil_lower(const Lowering *lowering);
 
 typedef struct Scope Scope;
 

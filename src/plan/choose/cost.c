@@ -205,6 +205,20 @@ const Measured MEASURED = {
     .sort.fetch_weight = 0.8,
     .sort.store_weight = 1.4,
     .sort.run_bytes = 96,
+    .stencil.thread = 60,
+    .stencil.plane = 10,
+    .stencil.arithmetic = 1,
+    .stencil.global = 6,
+    .stencil.shared = 5,
+    .stencil.shuffle = 2,
+    .stencil.barrier = 20,
+    .stencil.base_registers = 28,
+    .stencil.lasting_share = 1.2,
+    .stencil.instruction_seconds = 0.9e-9,
+    .stencil.dependence_seconds = 2.4e-9,
+    .stencil.round_seconds = 0.67e-6,
+    .stencil.halo_weight = 0.4,
+    .stencil.margin = 0.1,
 };
 
 // Where there is a newer instruction, it alone has the whole rate.

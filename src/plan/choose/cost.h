@@ -69,6 +69,20 @@ typedef struct {
   double run_bytes; // that could be streamed instead of starting a run of one digit's keys
 } MeasuredSort;
 
+typedef struct {
+  // Instructions: for a thread to start, for each plane that it walks, and for each that
+  // term_cost() counts.
+  double thread, plane, arithmetic;
+  double global, shared, shuffle, barrier; // for an access, with its address
+  // What ptxas gives a thread: always, and for each word that lasts from one plane to the next.
+  double base_registers, lasting_share;
+  // That a warp waits: for each instruction, more if a thread has only one point, and for a round
+  // of loads.
+  double instruction_seconds, dependence_seconds, round_seconds;
+  double halo_weight; // the time for a byte that is read again, over cost_of_bytes()
+  double margin;      // the share of the other skeletons' time that it must save
+} MeasuredStencil;
+
 // What decides a rewrite or a fusion before a skeleton has planned it; see estimate.h.
 typedef struct {
   double estimate_margin;     // how many times less a rewritten sum's estimate must be
@@ -237,6 +251,7 @@ typedef struct {
   MeasuredRows rows;
   MeasuredSimt simt;
   MeasuredLimits limits;
+  MeasuredStencil stencil;
 } Measured;
 extern const Measured MEASURED;
 

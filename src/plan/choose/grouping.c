@@ -51,6 +51,7 @@ static Proposal choose_region(Block *block, int seed) {
 }
 
 static void accept(Pins *pins, const Group *group) {
+  if (group->skeleton == SKELETON_STENCIL && group->loop) group = group->body.items[0];
   for (int i = 0; i < group->locals.count; i++) group->locals.items[i]->is_local = true;
   for (int i = 0; i < group->tasks.count; i++) {
     Pin *pin = pins_find(pins, group->tasks.items[i]);
@@ -71,8 +72,9 @@ static Group *group_refused(Grouping *grouping, const Task *seed, Refusal refusa
   Group *group = NEW(plan->arena, Group);
   group->loop = seed;
   group_remark(plan, group, "The loop over %s runs on the host: %s.", seed->name, refusal.reason);
+  swap_buffers(grouping, group);
   grouping->loop_depth++;
-  bool is_grouped = group_block(grouping, &seed->body, &group->body);
+  bool is_grouped = group_block(grouping, &group->loop->body, &group->body);
   grouping->loop_depth--;
   if (!is_grouped) return NULL;
   if (seed->goes_on) add_loop_progress(grouping, group);

@@ -41,6 +41,7 @@ void stream_price(Pricer *pricer);
 void contract_price(Pricer *pricer);
 void scan_price(Pricer *pricer);
 void reduce_price(Pricer *pricer);
+void stencil_price(Pricer *pricer);
 void map_price(Pricer *pricer);
 
 void pricer_add(Pricer *pricer, Demand demand);

@@ -5,9 +5,10 @@
 #include "plan/choose/regions.h"
 
 static const char *(*const PLANNERS[SKELETON_COUNT])(Offer *, Group *) = {
-    [SKELETON_STREAM] = stream_plan, [SKELETON_CONTRACT] = contract_plan,
-    [SKELETON_SCAN] = scan_plan,     [SKELETON_REDUCE] = reduce_plan,
-    [SKELETON_MAP] = map_plan,       [SKELETON_SORT] = sort_plan,
+    [SKELETON_STREAM] = stream_plan,   [SKELETON_CONTRACT] = contract_plan,
+    [SKELETON_SCAN] = scan_plan,       [SKELETON_REDUCE] = reduce_plan,
+    [SKELETON_MAP] = map_plan,         [SKELETON_SORT] = sort_plan,
+    [SKELETON_STENCIL] = stencil_plan,
 };
 
 // A stream, or a reduction that follows its seed, needs every task up to a certain one. It gets a
@@ -21,7 +22,8 @@ static const Turn TURNS[] = {
     {SKELETON_SORT, REACH_ANY},          {SKELETON_STREAM, REACH_ANY},
     {SKELETON_STREAM, REACH_DEPENDENTS}, {SKELETON_CONTRACT, REACH_DEPENDENTS},
     {SKELETON_SCAN, REACH_DEPENDENTS},   {SKELETON_REDUCE, REACH_ANY},
-    {SKELETON_REDUCE, REACH_RELATED},    {SKELETON_MAP, REACH_ANY},
+    {SKELETON_REDUCE, REACH_RELATED},    {SKELETON_STENCIL, REACH_RELATED},
+    {SKELETON_MAP, REACH_ANY},
 };
 
 typedef struct {
@@ -52,9 +54,10 @@ static const char *ask(Asking *asking, const Pool *pool) {
 
 // The last of the group's tasks that has a line of its own, other than the seed; or null.
 static const Node *find_last_pinned(const Asking *asking) {
-  // A skeleton that declined its tasks still lists them. A map lists a loop by its body.
-  int count =
-      asking->turn.skeleton == SKELETON_MAP ? asking->grouping->taken : asking->group->tasks.count;
+  // A skeleton that declined its tasks still lists them. Two list a loop by its body.
+  bool takes_loops =
+      asking->turn.skeleton == SKELETON_MAP || asking->turn.skeleton == SKELETON_STENCIL;
+  int count = takes_loops ? asking->grouping->taken : asking->group->tasks.count;
   const Node *const *nodes = asking->shortlist.nodes;
   for (int i = count - 1; i > 0; i--)
     if (grouping_launch_pin(asking->grouping, nodes[i]->task)) return nodes[i];
@@ -95,11 +98,14 @@ static const char *ask_around_pins(Asking *asking, Pool pool) {
 // ---- Refusals ----
 
 // Attention that `stream` refuses comes apart, and its last statement is then offered alone. If
-// that one names the skeleton, this is the reason to report.
-static void note_stream_refusal(Grouping *grouping, const Group *group, const char *reason) {
+// that one names the skeleton, this is the reason to report. So it is for a stencil's statements.
+static void note_fused_refusal(Grouping *grouping, const Group *group, const char *reason) {
   for (int i = 0; grouping->taken && i < group->tasks.count; i++) {
     Pin *pin = grouping_launch_pin(grouping, group->tasks.items[i]);
-    if (pin && knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_STREAM)
+    if (!pin) continue;
+    if (group->skeleton == SKELETON_STENCIL
+            ? !pin->fused_refusal
+            : knobs_get(&pin->knobs, KNOB_SKELETON, NULL, -1) == SKELETON_STREAM)
       pin->fused_refusal = reason;
   }
 }
@@ -122,8 +128,10 @@ static Proposal accepted(const Asking *asking) {
   return (Proposal){asking->group, .members = {nodes, count, count}};
 }
 
-// Beside `sort`, only a map's thread can find a rank.
-static bool is_candidate(Skeleton skeleton, const Task *seed) {
+// Beside `sort`, only a map's thread can find a rank. A stencil prices the other skeletons' groups,
+// so it has no part in those.
+static bool is_candidate(const Grouping *grouping, Skeleton skeleton, const Task *seed) {
+  if (skeleton == SKELETON_STENCIL && grouping->is_helper) return false;
   bool has_sort = seed->effect && seed->effect->has_sort;
   return skeleton == SKELETON_MAP || (skeleton == SKELETON_SORT) == has_sort;
 }
@@ -140,15 +148,16 @@ Proposal propose_default(Grouping *grouping, const Pool *pool) {
   Asking asking = {grouping, .group = NEW(arena, Group)};
   for (int i = 0; i < COUNT_OF(TURNS); i++) {
     Skeleton skeleton = (asking.turn = TURNS[i]).skeleton;
-    if (!is_candidate(skeleton, seed->items[0]->task)) continue;
+    if (!is_candidate(grouping, skeleton, seed->items[0]->task)) continue;
     const char *reason = ask_around_pins(&asking, *pool);
     if (!reason) {
       for (Skeleton n = 0; n < skeleton; n++) asking.group->refusals[n] = refusals[n];
       asking.group->is_standby = seed->items[0]->task->is_fallback && grouping->taken == 1;
       return accepted(&asking);
     }
-    refusals[skeleton] = reason;
-    if (skeleton == SKELETON_STREAM) note_stream_refusal(grouping, asking.group, reason);
+    refusals[skeleton] = *reason ? reason : NULL;
+    if (skeleton == SKELETON_STREAM || skeleton == SKELETON_STENCIL)
+      note_fused_refusal(grouping, asking.group, reason);
     if (!refusal.reason && (grouping->taken || (int)skeleton == named || skeleton == SKELETON_MAP))
       refusal = (Refusal){reason, first_pinned_span(grouping, asking.group, seed->items[0]->task)};
     // The later skeletons would sum every prefix, or search for every rank, afresh. Only naming one

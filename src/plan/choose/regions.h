@@ -66,6 +66,12 @@ static inline int agenda_place(const Agenda *agenda, const Node *node) {
 // it.
 void add_loop_progress(Grouping *grouping, Group *group);
 
+// ---- swap.c ----
+
+// For a loop on the host whose body is not yet grouped: replaces `loop` by one that copies no
+// temporary back to an array, where that pays, and adds the helpers around it.
+void swap_buffers(Grouping *grouping, Group *group);
+
 // ---- offer.c ----
 
 typedef enum {

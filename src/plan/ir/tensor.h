@@ -4,7 +4,7 @@
 
 #include "ir/poly.h"
 
-typedef struct {
+typedef struct Tensor {
   int id; // its place in Plan.tensors; -1 for a handle (rows.h)
   const char *name;
   Type type;
@@ -21,6 +21,10 @@ typedef struct {
   bool ends_loop;                // it is a Task.goes_on, so it is always live and never inlined
   bool is_table;                 // a rewrite made it to be looked up, so it is never inlined
   const Poly *scratch_offset;    // in bytes, for one that is in scratch
+  // Of one that is half of a pair of buffers, which a loop swaps: the pair, and its bytes into
+  // that.
+  const struct Tensor *pair;
+  const Poly *half_offset;
 } Tensor;
 typedef LIST(Tensor *) TensorList;
 

@@ -6,8 +6,8 @@
 // only keep their arithmetic within an int.
 enum { LARGEST_TILE = 1 << 20 };
 
-static const char *const SKELETONS[] = {"sort",   "stream", "contract", "scan",
-                                        "reduce", "map",    NULL};
+static const char *const SKELETONS[] = {"sort",   "stream",  "contract", "scan",
+                                        "reduce", "stencil", "map",      NULL};
 static const char *const CARRIES[] = {"loop", "chain", NULL};
 static const char *const METHODS[] = {"merge", "filter", "histogram", "radix", NULL};
 static const char *const UNITS[] = {"simt", "mma", "wgmma", NULL};
@@ -29,6 +29,7 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_CONSTANT] = {"constant", KNOB_FORM_ARRAY_LIST},
     [KNOB_PRIVATE] = {"private", KNOB_FORM_PER_ARRAY, 0, 32},
     [KNOB_STAGES] = {"stages", KNOB_FORM_NUMBER, 1, 64},
+    [KNOB_STEPS] = {"steps", KNOB_FORM_NUMBER, 1, 64},
     [KNOB_PREFETCH] = {"prefetch", KNOB_FORM_NUMBER, 0, 1 << 16},
     [KNOB_VECTOR] = {"vector", KNOB_FORM_NUMBER, 1, 16},
     [KNOB_INLINE] = {"inline", KNOB_FORM_FLAG},

@@ -52,9 +52,7 @@ static void add_strips_line(Arena *arena, Schedule *schedule, Placement placemen
   LIST_PUSH(arena, &line->directives, knob_directive(arena, &knobs, KNOB_STRIPS));
 }
 
-static void add_launch_line(Arena *arena, Schedule *schedule, const Group *group,
-                            const Knobs *knobs) {
-  const Task *task = leader(group);
+static void add_line(Arena *arena, Schedule *schedule, const Task *task, const Knobs *knobs) {
   ScheduleLine *line = line_for(arena, schedule, task->name, task->ordinal);
   Knobs named = knobs_copy(arena, knobs);
   for (int knob = 0; knob < KNOB_COUNT; knob++) {
@@ -65,6 +63,27 @@ static void add_launch_line(Arena *arena, Schedule *schedule, const Group *group
       if (form == KNOB_FORM_PER_INDEX || form == KNOB_FORM_INDEX_LIST)
         setting->entries.items[i].name = alias_of(task, setting->entries.items[i].name);
     LIST_PUSH(arena, &line->directives, knob_directive(arena, &named, knob));
+  }
+}
+
+static bool names_every_index(const Task *task, const Tiling *tiling) {
+  int named = 0;
+  for (int i = 0; i < tiling->count; i++)
+    for (int n = 0; n < task->aliases.count; n++)
+      named += task->aliases.items[n].symbol == tiling->items[i].symbol;
+  return named == tiling->count;
+}
+
+// A stencil pipeline is as long as its lines say, so each of its statements has one.
+static void add_launch_line(Arena *arena, Schedule *schedule, const Group *group,
+                            const Knobs *knobs) {
+  bool is_pipeline = group->skeleton == SKELETON_STENCIL && !knobs_has(&group->chosen, KNOB_STEPS);
+  const Task *chosen = leader(group);
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Task *task = group->tasks.items[i];
+    if (task == chosen ||
+        (is_pipeline && !task->is_generated && names_every_index(task, &group->tiling)))
+      add_line(arena, schedule, task, knobs);
   }
 }
 

@@ -33,6 +33,8 @@ double contract_estimate(Plan *plan, const Task *task);
 double cost_of_copy(Plan *plan, const Tensor *tensor);
 const char *scan_plan(Offer *offer, Group *group);
 const char *reduce_plan(Offer *offer, Group *group);
+// Its reason is empty if the tasks are nothing like a chain of stencils.
+const char *stencil_plan(Offer *offer, Group *group);
 const char *map_plan(Offer *offer, Group *group);
 // Whether it would run all the iterations of a loop in one launch.
 bool map_takes_loop(Plan *plan, const Task *loop);
