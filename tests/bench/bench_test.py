@@ -69,7 +69,7 @@ class BenchTest(unittest.TestCase):
         def names(*words):
             return {case.name for case in cases.select(list(words))}
 
-        self.assertEqual(names("core") | names("field"), names("all"))
+        self.assertEqual(names("core") | names("field") | names("composed"), names("all"))
         self.assertEqual(names("planner", "products", "loops", "language"), names("field"))
         self.assertEqual(names("llm/*"), names("llm"))
         self.assertEqual(names("science/cg_*", "dot"), {"cg_csr", "cg_stencil", "dot"})
