@@ -125,7 +125,7 @@ void map_lower(const Lowering *lowering) {
       lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
                                                     .grid = {blocks},
                                                     .min_blocks = map->min_blocks,
-                                                    .states_signs = map->is_stencil,
+                                                    .states_signs = map_tests_subscripts(group),
                                                     .block = {layout_threads(&group->layout)}});
   bind_constants(lowering, scope);
   if (map->bins.count)

@@ -73,4 +73,11 @@ bool map_streams_input(const MapPlan *map, const Term *effect, const Symbol *cou
 // while none of the reduction's own indices slides.
 bool map_correlates(const Term *reduction, const AxisList *axes, const Symbol *axis);
 
+// Whether its points test their subscripts, as a stencil's and a checked gather's do.
+static inline bool map_tests_subscripts(const Group *group) {
+  bool tests = group->map->is_stencil;
+  for (int i = 0; i < group->tasks.count; i++) tests |= group->tasks.items[i]->effect->has_check;
+  return tests;
+}
+
 #endif

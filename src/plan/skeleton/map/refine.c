@@ -87,7 +87,8 @@ void map_refine(const Mapper *mapper, TensorList staged) {
     const TiledAxis *axis = &tiling->items[i];
     const Poly *extent = poly_add_int(axis->extent, axis->shift);
     if (i < tiling->count - 1) class_require_one_tile(class, extent, axis->block);
-    if (mapper->map->is_stencil) class_require_whole_tiles(class, extent, axis->thread);
+    // A guard between a thread's points keeps them from sharing loads and tests.
+    if (map_tests_subscripts(mapper->group)) class_require_whole_tiles(class, extent, axis->thread);
     if (mapper->map->bins.count || (mapper->map->shares_ranges && !i))
       class_require_whole_tiles(class, extent, axis->block);
   }
