@@ -267,6 +267,7 @@ int operand_packing(const Operand *operand, const Symbol *index);
 double operand_share(const Contraction *contraction, const Operand *operand);
 // What each point of an operand takes in global memory.
 double operand_stored_bytes(const Operand *operand);
+double operand_staged_bytes(const Operand *operand); // the same in its tiles
 // Requires what lets the reads and stores of `term` take up to `run` points of an axis at once.
 // Returns how many points then lie all inside the axis or all outside.
 int dimension_align(const Contraction *contraction, const Dimension *dimension, const Term *term,

@@ -35,11 +35,8 @@ static double bytes_ahead(const Contraction *c, const ContractPlan *contract, Ro
   bool is_mma = contract->unit == UNIT_MMA;
   const Operand *operand =
       &contract->operands.items[contract->unit != UNIT_SIMT && side == ROLE_COLUMN];
-  if (operand->is_raw)
-    return operand_stored_bytes(operand) * (double)int_max(contract->stages - 1, 1);
   if (is_mma && operand->staging != STAGING_ASYNC) return operand_stored_bytes(operand) / 2;
-  double bytes =
-      operand_tiles(operand) * type_bytes(operand->type) * (double)int_max(contract->stages - 1, 1);
+  double bytes = operand_staged_bytes(operand) * (double)int_max(contract->stages - 1, 1);
   return contract->unit == UNIT_SIMT && contraction_is_thin(c) ? bytes / 2 : bytes;
 }
 
@@ -51,6 +48,16 @@ static double starvation(const Contraction *c, const Candidate *candidate, doubl
              (double)int_min(candidate_block(candidate, side), contraction_points(c, side));
   double in_flight = blocks * bytes * candidate_block(candidate, ROLE_REDUCED);
   return cost_of_starving(in_flight);
+}
+
+// The bytes whose time a point of the operand takes. A raw tile's lines may be shorter than the
+// cache's, and on an H100 each halving costs about an eighth.
+static double streamed_bytes(const Candidate *candidate, const Operand *operand) {
+  if (candidate->contract.unit == UNIT_SIMT) return type_bytes(operand->type);
+  double bytes = operand_stored_bytes(operand);
+  if (!operand->is_raw) return bytes;
+  double line = bytes * candidate_block(candidate, ROLE_REDUCED);
+  return bytes * (1 + fmax(log2(CACHE_LINE_BYTES / line), 0) / 8);
 }
 
 // The time that device memory needs for every array to cross it once. A thread's results leave in a
@@ -72,8 +79,7 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
   for (int i = 0; i < c->operands.count; i++) {
     const Operand *operand = &candidate->contract.operands.items[i];
     double side = operand->side == ROLE_ROW ? rows : operand->side == ROLE_COLUMN ? columns : 1;
-    double each = candidate->contract.unit != UNIT_SIMT ? operand_stored_bytes(operand)
-                                                        : type_bytes(operand->type);
+    double each = streamed_bytes(candidate, operand);
     bytes += starving * side * (operand->is_fixed ? 1 : depth) * each * operand_share(c, operand);
   }
   return cost_of_bytes(&c->plan->target, bytes * (double)contraction_points(c, ROLE_BATCH));

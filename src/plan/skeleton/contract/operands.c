@@ -75,6 +75,11 @@ double operand_stored_bytes(const Operand *operand) {
          (double)int_max(operand->packing, 1);
 }
 
+double operand_staged_bytes(const Operand *operand) {
+  return operand->is_raw ? operand_stored_bytes(operand)
+                         : operand_tiles(operand) * type_bytes(operand->type);
+}
+
 // A run of packed values is as long as fills the widest load, or as a thread's share of the tile.
 static void plan_packed_run(const Contraction *c, const Candidate *candidate, Operand *operand,
                             int packing) {

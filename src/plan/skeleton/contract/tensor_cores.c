@@ -211,9 +211,9 @@ Pace tensor_cores_pace(const Contraction *c, const Candidate *candidate, double 
   double fetched = 0;
   for (int i = 0; i < 2; i++) {
     const Operand *operand = &contract->operands.items[i];
-    fetched += operand_tiles(operand) * type_bytes(operand->type) *
-               (double)int_min(candidate_block(candidate, operand->side),
-                               contraction_points(c, operand->side));
+    fetched +=
+        operand_staged_bytes(operand) * (double)int_min(candidate_block(candidate, operand->side),
+                                                        contraction_points(c, operand->side));
   }
   double copying = fetched / (3 * target->bytes_per_second);
   // The warps that multiply also issue mma's copies, which therefore never hide completely.
