@@ -223,6 +223,13 @@ static bool has_packed_operand(const Contraction *c) {
          operand_packing(&c->operands.items[1], step) > 1;
 }
 
+// With 9 rows, a tile of 32 has warps that multiply only zeros, and that make the others share
+// their weights through a tile. A shape with fewer rows serves instead.
+static bool has_idle_warps(const Contraction *c, WarpShape shape) {
+  return !knobs_has(c->pinned, KNOB_BLOCK) && !knobs_has(c->pinned, KNOB_WARP) &&
+         shape.rows - shape.warp_rows >= contraction_points(c, ROLE_ROW);
+}
+
 // A thin tile may take longer steps, as its short ones would each wait for memory. Packed weights
 // need longer ones still to fill a cache line.
 static void add_shape(const Contraction *c, const Candidate *base, WarpShape shape,
@@ -251,7 +258,8 @@ const char *mma_candidates(Contraction *c, CandidateList *list) {
       c->scaled_step ? c->scaled_step->symbol : contraction_step_index(c, depth / 2);
   Candidate base = candidate_create(c, UNIT_MMA, step);
   base.contract.slice = (int)int_max(SLICE_BYTES / type_bytes(c->format), LEAST_SLICE);
-  for (int i = 0; i < COUNT_OF(SHAPES); i++) add_shape(c, &base, SHAPES[i], list, &reason);
+  for (int i = 0; i < COUNT_OF(SHAPES); i++)
+    if (!has_idle_warps(c, SHAPES[i])) add_shape(c, &base, SHAPES[i], list, &reason);
   if (!list->count) return reason;
   candidate_align_epilogue(c, &list->items[0], candidate_axes(c, &base, ROLE_COLUMN).items[0], 2);
   return NULL;
