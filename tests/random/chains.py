@@ -54,8 +54,8 @@ class Chain:
         if self.kernel.chance(0.3):
             value = decorate(self.kernel, value, free)
         result = store(self.kernel, "float", free, value)
-        # At these sizes a stream is seldom the faster way.
-        if self.kernel.chance(0.5):
+        # At these sizes a stream is seldom the faster way. A temporary may go unused.
+        if self.kernel.chance(0.5) and result.role != "temporary":
             self.kernel.schedule = f"{result.name}: skeleton(stream)"
 
 

@@ -296,7 +296,9 @@ const char *stream_expand(Streamer *streamer) {
   const Task *seed = offer->tasks[0];
   if (!seed->effect || !seed->effect->has_reduction || !holds_product(seed->effect))
     return "it does not start with a product";
-  const char *if_none = seed->why_stored ? seed->why_stored : "no second product follows it";
+  const char *if_none =
+      seed->why_stored ? seed->why_stored
+                       : "no second product follows it, or one of the two is too small to tile";
   if (!seed->recomputes_products && !takes_maximum(offer)) return if_none;
   Expander expander = {fuser_create(&HOLDER, offer), .lead = -1};
   const char *refusal = take_through_lead(&expander, if_none);
