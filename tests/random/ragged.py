@@ -162,7 +162,11 @@ def interleaved_product(kernel):
 def spread_convolution(kernel):
     """Strided, dilated or transposed, and written as a scatter or as a gather."""
     rank, type_name = kernel.pick(1, 2, 2), narrow_type(kernel)
-    stride, dilation, pad = kernel.pick(1, 2, 2, 3), kernel.pick(1, 1, 2, 3), kernel.pick(0, 1, 2)
+    stride, dilation, pad = (
+        kernel.pick(1, 1, 2, 3),
+        kernel.pick(1, 1, 1, 2, 3),
+        kernel.pick(0, 1, 2),
+    )
     channel, out = sized(kernel, kernel.pick(3, 17)), sized(kernel, 33 // rank)
     places = [sized(kernel, (130, 13)[rank - 1], 2) for _ in range(rank)]
     taps = [constant(kernel, kernel.pick(1, 2, 3, 3, 4)) for _ in places]
@@ -178,7 +182,10 @@ def spread_convolution(kernel):
     summed = ", ".join(index.name for index in (channel, *taps))
 
     def pixel(dims, subscripts):
-        return read(kernel, type_name, *[whole(channel), *zip(dims, subscripts)][::order])
+        element = read(kernel, type_name, *[whole(channel), *zip(dims, subscripts)][::order])
+        if dilation == 1 and (form == "plain" or stride == 1) and kernel.chance(0.7):
+            kernel.schedule += f"{kernel.arrays[-1].name}_blocks: materialize  "
+        return element
 
     if form == "scatter":
         term = f"{pixel([p.dim for p in places], [p.name for p in places])} * {weight}"

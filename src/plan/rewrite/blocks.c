@@ -110,6 +110,42 @@ static bool find_convolution(Plan *plan, const Task *task, Convolution *found) {
   return false;
 }
 
+// The sum with its taps that step backwards through the image counted the other way.
+static const Term *flip_taps(const Term *sum, const Term *image) {
+  const Term *body = sum->operands.items[0];
+  for (int i = 0; i < sum->bound.count; i++) {
+    const Symbol *tap = sum->bound.items[i];
+    const Poly *taps = range_extent(term_range(sum, i));
+    int d = access_dimension(image, tap);
+    const Poly *step = d < 0 ? NULL : poly_coefficient(image->read.subscripts[d], tap);
+    if (taps && step && poly_equals_int(step, -1))
+      body = term_replace_symbol(body, tap, poly_sub(poly_add_int(taps, -1), tap->poly));
+  }
+  return term_named(term_reduce(MONOID_SUM, term_ranges(sum), body), sum->name);
+}
+
+// A transposed convolution leaves out the terms beyond its image's edges. Returns its effect with
+// zeros for those pixels instead, which is the same if the filter is finite; or null.
+static const Term *as_padded(const Term *effect) {
+  TermList sums = term_find(effect, TERM_REDUCE);
+  if (sums.count != 1 || sums.items[0]->monoid != MONOID_SUM) return NULL;
+  const Term *sum = sums.items[0], *body = sum->operands.items[0];
+  const Term *const *parts = body->operands.items;
+  if (!term_applies(body, OP_SELECT) || !term_is_constant(parts[2], 0) ||
+      !term_applies(parts[1], OP_MUL))
+    return NULL;
+  for (int i = 0; i < 2; i++) {
+    const Term *pixel = parts[1]->operands.items[i], *filter = parts[1]->operands.items[1 - i];
+    const Term *read = pixel->kind == TERM_CAST ? pixel->operands.items[0] : pixel;
+    if (read->kind != TERM_READ || !window_matches_guard(read, parts[0]) || !term_is_safe(filter))
+      continue;
+    body = term_binary(OP_MUL, term_select(parts[0], pixel, parts[2]), filter);
+    const Term *padded = term_named(term_reduce(MONOID_SUM, term_ranges(sum), body), sum->name);
+    return term_replace(effect, sum, flip_taps(padded, read));
+  }
+  return NULL;
+}
+
 // ---- Choosing the blocks ----
 
 // The elements of the image in a block, and the blocks that its positions reach.
@@ -271,32 +307,53 @@ static Task *rewrite(const Convolution *c, Task *task, const Symbol *loop) {
 
 // ---- The whole ----
 
-// Its channels must be too few to fill a line, and its terms many.
+// Its channels must be too few to fill a line, or the filter's to fill a tile, and its terms many.
 static bool may_gain(const Convolution *c) {
-  enum { LEAST_TERMS = 1 << 26 };
+  enum { LEAST_TERMS = 1 << 26, FEW_OUTPUTS = 32 };
   Plan *plan = c->plan;
   const Poly *channels = axes_points(plan->algebra, &c->channels);
   const Poly *terms = poly_mul(channels, axes_points(plan->algebra, &c->task->axes));
   for (int i = 0; i < c->count; i++) terms = poly_mul_int(terms, c->slides[i].taps);
   return c->outputs > 1 && !poly_overflowed(terms) &&
-         class_at_most(&plan->class, channels, PANEL_BYTES / 2 / type_bytes(c->element->type)) &&
+         (c->outputs <= FEW_OUTPUTS ||
+          class_at_most(&plan->class, channels, PANEL_BYTES / 2 / type_bytes(c->element->type))) &&
          !class_at_most(&plan->class, terms, LEAST_TERMS);
 }
 
+static const Term *raise_unless_finite(const Term *flag, const Term *value) {
+  Terms *terms = flag->terms;
+  const Term *size = term_unary(OP_ABS, term_cast(value, TYPE_F32));
+  const Term *is_finite = term_binary(OP_LESS, size, term_constant(terms, type_highest(TYPE_F32)));
+  return term_when(term_unary(OP_NOT, is_finite),
+                   term_store(flag, term_int(terms, TYPE_BOOL, true)));
+}
+
+static void test_filter(Insertion *at, const Convolution *c, const Term *flag) {
+  AxisList axes = {0};
+  const Term *filter = c->filter;
+  for (int i = 0; i < c->task->axes.count; i++)
+    if (term_uses(filter, c->task->axes.items[i].symbol))
+      LIST_PUSH(at->plan->arena, &axes, c->task->axes.items[i]);
+  for (int i = 0; i < c->sum->bound.count; i++) {
+    Range range = term_range(c->sum, i);
+    Axis axis = axis_create(range.symbol->name, range_extent(range));
+    LIST_PUSH(at->plan->arena, &axes, axis);
+    filter = term_replace_symbol(filter, range.symbol, axis.symbol->poly);
+  }
+  insert_task(at, flag->read.tensor->name, c->task->span, axes, raise_unless_finite(flag, filter));
+}
+
 // A zero of the filter must not meet an infinity or a NaN. The copy looks for one, and if it finds
-// any, a last task stores the statement's results again as it was written.
-static void add_copy(Insertion *at, const Task *written, const Task *copy) {
+// any, a last task stores the statement's results again as it was written. Returns that flag.
+static const Term *add_copy(Insertion *at, const Task *written, const Task *copy) {
   Plan *plan = at->plan;
   Terms *terms = plan->terms;
   Tensor *unfit = plan_add_tensor(plan, text_format(plan->arena, "%s_unfit", written->name),
                                   TYPE_BOOL, NULL, 0);
   unfit->loop = at->loop;
   const Term *flag = term_read(terms, unfit, NULL);
-  const Term *size = term_unary(OP_ABS, term_cast(copy->effect->operands.items[0], TYPE_F32));
-  const Term *is_finite = term_binary(OP_LESS, size, term_constant(terms, type_highest(TYPE_F32)));
   const Term *lowering = term_store(flag, term_int(terms, TYPE_BOOL, false));
-  const Term *raising =
-      term_when(term_unary(OP_NOT, is_finite), term_store(flag, term_int(terms, TYPE_BOOL, true)));
+  const Term *raising = raise_unless_finite(flag, copy->effect->operands.items[0]);
   Span span = written->span;
   insert_task(at, unfit->name, span, (AxisList){0}, lowering);
   insert_task(at, task_target(copy)->name, span, copy->axes, copy->effect);
@@ -306,14 +363,17 @@ static void add_copy(Insertion *at, const Task *written, const Task *copy) {
   at->after->axes = written->axes;
   at->after->effect = term_when(flag, written->effect);
   at->after->is_fallback = at->after->is_literal = true;
+  return flag;
 }
 
 static void convolve_task(Insertion *at, Task *task) {
   Plan *plan = at->plan;
   Convolution written, best;
-  if (!task->effect->has_reduction || !find_convolution(plan, task, &written) ||
-      term_reads(task->effect, task_target(task)))
-    return;
+  if (!task->effect->has_reduction || term_reads(task->effect, task_target(task))) return;
+  const Term *padded = as_padded(task->effect);
+  Task plain = *task;
+  if (padded) plain.effect = padded;
+  if (!find_convolution(plan, &plain, &written)) return;
   const Pin *pin = pins_find(at->context, task);
   bool is_wanted = pins_find(at->context, &(Task){.name = name_of_copy(&written), .ordinal = 1});
   if ((pin && knobs_get(&pin->knobs, KNOB_UNIT, NULL, -1) == UNIT_SIMT && !is_wanted) ||
@@ -324,7 +384,7 @@ static void convolve_task(Insertion *at, Task *task) {
   choose_blocks(written, 0, channels, &best, &(double){INFINITY});
   double as_written = contract_estimate(plan, task);
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
-  Task blocked = *task;
+  Task blocked = plain;
   Task *copy = rewrite(&best, &blocked, at->loop);
   double seconds = contract_estimate(plan, &blocked) + cost_of_copy(plan, task_target(copy)) +
                    2 * MEASURED.launch_seconds;
@@ -332,11 +392,12 @@ static void convolve_task(Insertion *at, Task *task) {
     plan_roll_back(plan, checkpoint);
     return;
   }
-  add_copy(at, task, copy);
+  const Term *flag = add_copy(at, task, copy);
+  if (padded) test_filter(at, &written, flag);
   *task = blocked;
   plan_note_rewrite(plan, LIBERTY_REWORKING,
-                    "%s has few channels, so %s is taken over its blocks, in %s.",
-                    written.read->read.tensor->name, task->name, task_target(copy)->name);
+                    "%s has few channels, so it is taken over blocks of %s, in %s.", task->name,
+                    written.read->read.tensor->name, task_target(copy)->name);
 }
 
 void convolve_blocks(Plan *plan, const Pins *pins, TaskList *tasks) {
