@@ -281,7 +281,7 @@ static double pad_least(const int64_t *extents, int count, int points, int least
 // A box's shape costs the accelerator nothing, but results are stored a sector at a time at best.
 static void share_box(const Contraction *c, Candidate *candidate, Role role,
                       const AxisNumbers *axes, int points) {
-  enum { LEAST_COLUMNS = 8, MISALIGNED_COLUMNS = 64, FEW_TERMS = 768 };
+  enum { LEAST_COLUMNS = 8, MISALIGNED_COLUMNS = 64, FEW_PRODUCTS = 768 };
   int64_t extents[MAX_TENSOR_MAP_RANK];
   int blocks[MAX_TENSOR_MAP_RANK];
   bool is_open = false;
@@ -299,7 +299,8 @@ static void share_box(const Contraction *c, Candidate *candidate, Role role,
   int64_t least = int_min(is_stored_along ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
   double padded = pad_least(extents, axes->count, points, (int)least, margin, blocks);
   // Rows that begin within a sector are worth some padding to be cut less often, in a short sum.
-  if (is_stored_along && !c->folds.count && contraction_points(c, ROLE_REDUCED) <= FEW_TERMS &&
+  int64_t few_terms = FEW_PRODUCTS / operands_piece_pairs(&c->operands).count;
+  if (is_stored_along && !c->folds.count && contraction_points(c, ROLE_REDUCED) <= few_terms &&
       contraction_has_misaligned_rows(c))
     for (int longer = 2 * blocks[0]; longer <= int_min(points, MISALIGNED_COLUMNS); longer *= 2)
       if (pad_least(extents, axes->count, points, longer, margin, NULL) <= 1.2 * padded)
