@@ -18,7 +18,7 @@ class Grid:
         self.type = kernel.pick(*TYPES)
         self.rules = kernel.pick(("0", "1"), ("0", "edge"), ("edge",), ("wrap",), ("0", "wrap"))
         self.reach = kernel.pick(1, 1, 1, 2, 3)
-        self.arrays = []
+        self.arrays, self.weight = [], ""
 
     def array(self, role):
         channels = [Dim("3", 3)] if len(self.dims) == 2 and self.kernel.chance(0.15) else []
@@ -41,12 +41,20 @@ class Grid:
         subscripts = ["1"] * (len(array.dims) - len(self.dims))
         subscripts += [f"{each} + d - 1" if each == name else each for each in self.names]
         read = f"{array.name}[{', '.join(subscripts)}] ?? {self.kernel.pick(*self.rules)}"
-        return f"sum[d in 0..3]({read})"
+        return f"sum[d in 0..3]({self.weight}{read})"
+
+    def add_weights(self):
+        given = self.kernel.array("input", self.type, [Dim("3", 3)]).name
+        name = self.kernel.name("T")
+        self.kernel.say(
+            f"{name}[d] = min({given}[d], {given}[2 - d]) / sum[e](1 + abs({given}[e]))"
+        )
+        self.weight = f"{name}[d] * "
 
     def value(self, margins, extras):
         kernel = self.kernel
         terms = [self.read(margins) for _ in range(kernel.pick(1, 2, 3, 5))]
-        if kernel.chance(0.2):
+        if kernel.chance(0.6 if self.weight else 0.2):
             terms.append(self.window())
         if kernel.chance(0.3):
             terms.append(kernel.pick(f"{kernel.pick(*self.names)} % 3", *extras))
@@ -105,6 +113,8 @@ class Grid:
 
 def stencil_pipeline(kernel):
     grid = Grid(kernel)
+    if grid.type[0] == "f" and kernel.chance(0.5):
+        grid.add_weights()
     for _ in range(kernel.pick(1, 1, 2)):
         grid.array("input")
     for _ in range(kernel.pick(1, 2, 3)):

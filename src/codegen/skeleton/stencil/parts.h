@@ -20,6 +20,8 @@ typedef struct {
   const Poly *corners[MOST_GRID_AXES]; // the thread's first
   const Poly *lane, *warp;
   const Poly *turn, *slot; // of the walk, and its place in the unrolled round
+  Table tables;            // by tensor: its registers
+  Table masks;             // by update: which cells its box has
 } Tile;
 
 // A place in a stage's window, counted from the thread's first point.
@@ -42,6 +44,13 @@ const Poly *tile_for(const Tile *tile, const char *name, int first, int count, i
 Cell tile_open_cells(const Tile *tile, int age, int run);
 void tile_close_cells(const Tile *tile);
 const Value *value_between(Builder *b, const Poly *x, const Poly *start, const Poly *end);
+
+// ---- update.c ----
+
+// These two come before any stage.
+void tile_fill_tables(Tile *tile);
+void tile_find_boxes(Tile *tile);
+void tile_compute(const Tile *tile, const Stage *stage);
 
 // ---- transfer.c ----
 

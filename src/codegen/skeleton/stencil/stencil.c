@@ -2,91 +2,9 @@
 #include "base/integer.h"
 #include "codegen/skeleton/stencil/parts.h"
 #include "codegen/tile/patch.h"
-#include "plan/analysis/edge.h"
 
 static bool walks(const StencilPlan *stencil) {
   return stencil->shape.axes[ROLE_PLANES] != NO_AXIS;
-}
-
-// ---- Updates ----
-
-static const Poly *step_counter(const Tile *tile, const Stage *stage) {
-  return poly_add_int(scope_poly(tile->scope, tile->stencil->first_step), stage->step);
-}
-
-static void bind_tap(const Tile *tile, Scope *scope, const Stage *stage, int number, Cell cell) {
-  const Tap *tap = &stage->update->taps.items[number];
-  const Stage *source = &tile->stencil->stages.items[stage->sources[number]];
-  cell.at[ROLE_PLANES] = build_int(tile->b, stage->lag - source->lag);
-  for (Role role = 0; role < ROLE_COUNT; role++) {
-    int axis = tile->stencil->shape.axes[role];
-    if (axis != NO_AXIS)
-      cell.at[role] =
-          (role == ROLE_PLANES ? poly_sub : poly_add)(cell.at[role], tap->offsets[axis]);
-  }
-  const Value *element = tile_element(tile, source, cell);
-  scope_bind_copy(scope, tap->read, element->element.memory, element->element.indices);
-}
-
-// Points outside the update's box make the read too, so it is kept inside its array.
-static void bind_lookup(Scope *scope, const Term *read) {
-  const Tensor *tensor = read->read.tensor;
-  const Poly *subscripts[MAX_RANK];
-  for (int d = 0; d < tensor->rank; d++)
-    subscripts[d] =
-        edge_apply(EDGE_CLAMP, scope_poly(scope, read->read.subscripts[d]), tensor->dims[d]);
-  scope_bind_copy(scope, read, scope_memory(scope, tensor),
-                  POLYS(tensor_offset(scope_plan(scope)->algebra, tensor, subscripts)));
-}
-
-static Scope *scope_at(const Tile *tile, const Stage *stage, Cell cell) {
-  const Chain *chain = tile->stencil->chain;
-  const Update *update = stage->update;
-  Scope *scope = scope_child(tile->scope);
-  if (chain->loop) scope_bind_index(scope, chain->loop->counter, step_counter(tile, stage));
-  for (int a = 0; a < chain->rank; a++)
-    if (update->indices[a])
-      scope_bind_index(scope, update->indices[a],
-                       poly_sub(tile_wrapped(tile, stage, cell, a), update->box[a].start));
-  for (int i = 0; i < update->taps.count; i++) bind_tap(tile, scope, stage, i, cell);
-  for (int i = 0; i < update->lookups.count; i++) bind_lookup(scope, update->lookups.items[i]);
-  return scope;
-}
-
-// The tests that change as the block walks come last, so that the others are made once.
-static const Value *update_applies(const Tile *tile, const Stage *stage, Cell cell) {
-  Builder *b = tile->b;
-  const Chain *chain = tile->stencil->chain;
-  const Field *field = tile_field(tile, stage);
-  const Value *applies = value_int(b, TYPE_BOOL, true);
-  if (field_is_carried(field))
-    applies = value_less(b, poly_add_int(chain->loop->start, -1), step_counter(tile, stage));
-  for (int a = chain->rank - 1; stage->update->keeps_rest && a >= 0; a--) {
-    Side side = stage->update->box[a];
-    const Poly *position = tile_wrapped(tile, stage, cell, a);
-    if (!poly_equals_int(side.start, field->shift[a]))
-      applies = value_and(b, applies, value_less(b, poly_add_int(side.start, -1), position));
-    if (side.end != poly_add_int(field_extent(chain, field, a), field->shift[a]))
-      applies = value_and(b, applies, value_less(b, position, side.end));
-  }
-  return applies;
-}
-
-static void compute(const Tile *tile, const Stage *stage) {
-  Builder *b = tile->b;
-  Cell cell = tile_open_cells(tile, 0, 1);
-  const Value *element = tile_element(tile, stage, cell);
-  const Value *value =
-      value_cast(b, lower_term(scope_at(tile, stage, cell), stage->update->value), element->type);
-  if (stage->earlier != NO_STAGE) {
-    const Stage *earlier = &tile->stencil->stages.items[stage->earlier];
-    Cell same = cell;
-    same.at[ROLE_PLANES] = build_int(b, stage->lag - earlier->lag);
-    value = value_select(b, update_applies(tile, stage, cell), build_let(b, "updated", value),
-                         tile_element(tile, earlier, same));
-  }
-  build_store(b, element, value);
-  tile_close_cells(tile);
 }
 
 // ---- A turn ----
@@ -107,7 +25,7 @@ static void age_planes(const Tile *tile, const Stage *stage) {
 static void run_stage(const Tile *tile, const Stage *stage) {
   build_blank_line(tile->b);
   if (stage->update) {
-    compute(tile, stage);
+    tile_compute(tile, stage);
   } else {
     tile_receive(tile, stage);
     if (walks(tile->stencil)) tile_fetch(tile, stage, tile->stencil->shape.prefetch);
@@ -254,6 +172,8 @@ void stencil_lower(const Lowering *lowering) {
                .slot = build_int(b, 0)};
   locate(&tile, &cores);
   for (int i = 0; i < stencil->stages.count; i++) declare_stage(&tile, &stencil->stages.items[i]);
+  tile_fill_tables(&tile);
+  tile_find_boxes(&tile);
   if (walks(stencil)) {
     walk(tile);
   } else {

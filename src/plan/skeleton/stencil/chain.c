@@ -7,7 +7,7 @@
 #include "plan/analysis/edge.h"
 #include "plan/analysis/work.h"
 
-enum { MOST_CHANNELS = 4, FURTHEST_TAP = 8, MOST_UPDATES = 32 };
+enum { MOST_CHANNELS = 4, FURTHEST_TAP = 8, MOST_UPDATES = 32, LARGEST_TABLE = 32 };
 
 typedef struct {
   const Offer *offer;
@@ -60,8 +60,47 @@ bool chain_suits(const Task *first, const Task *task) {
          is_harmless(task->effect);
 }
 
+static bool fills_table(const Task *task) {
+  int64_t count;
+  return task_defines_target(task) && !task_target(task)->array && is_harmless(task->effect) &&
+         poly_is_known(tensor_elements(terms_algebra(task->effect->terms), task_target(task)),
+                       &count) &&
+         count >= 1 && count <= LARGEST_TABLE;
+}
+
+// The first of the tables that a later task reads at a place that varies, or else their count.
+static int first_indexed_table(Task *const *tasks, int tables, int count) {
+  int first = tables;
+  for (int i = tables; i < count; i++) {
+    if (!tasks[i]->effect) continue;
+    SymbolList axes = axes_symbols(term_arena(tasks[i]->effect), &tasks[i]->axes);
+    TermList reads = term_find(tasks[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      for (int k = 0; k < first; k++)
+        if (reads.items[n]->read.tensor == task_target(tasks[k]) &&
+            term_uses_any(reads.items[n], &axes))
+          first = k;
+  }
+  return first;
+}
+
+int chain_count_tables(Task *const *tasks, int count) {
+  int tables = 0;
+  while (tables < count && fills_table(tasks[tables])) tables++;
+  if (tables == count) return 0;
+  for (int first; tables && (first = first_indexed_table(tasks, tables, count)) < tables;)
+    tables = first;
+  return tables;
+}
+
+static bool is_table(const Chain *chain, const Tensor *tensor) {
+  for (int i = 0; i < chain->tables; i++)
+    if (task_target(chain->tasks.items[i]) == tensor) return true;
+  return false;
+}
+
 static bool writes(const Chain *chain, const Tensor *tensor) {
-  for (int i = 0; i < chain->tasks.count; i++)
+  for (int i = chain->tables; i < chain->tasks.count; i++)
     if (task_target(chain->tasks.items[i]) == tensor) return true;
   return false;
 }
@@ -75,7 +114,7 @@ static bool is_local(const Describer *d, const Tensor *tensor) {
 // A temporary that is copied, as by `U[y + 1] = U_next[y]`, lies where it is copied to.
 static void align_with_copy(const Describer *d, Field *field) {
   const Chain *chain = d->chain;
-  for (int i = 0; i < chain->tasks.count; i++) {
+  for (int i = chain->tables; i < chain->tasks.count; i++) {
     const Term *store = chain->tasks.items[i]->effect, *read = store->operands.items[0];
     const Term *place = store->store.place;
     if (read->kind != TERM_READ || read->read.tensor != field->tensor) continue;
@@ -125,7 +164,7 @@ static bool find_offsets(const Describer *d, const Task *task, const Update *upd
                          Edge *edges) {
   const Tensor *tensor = tap->read->read.tensor;
   int channels = tensor->rank - d->chain->rank;
-  if (channels < 0) return false;
+  if (channels < 0 || is_table(d->chain, tensor)) return false;
   for (int c = 0; c < tensor->rank; c++)
     if (!poly_is_steady(tensor->dims[c]) ||
         (c < channels && tap->read->read.subscripts[c]->symbols.count))
@@ -317,6 +356,17 @@ static const char *check_fields(const Describer *d) {
   return NULL;
 }
 
+// A table is filled once, before anything else, and lives only in registers.
+static const char *check_table(const Describer *d, int number) {
+  const TaskList *tasks = &d->chain->tasks;
+  const Tensor *table = task_target(tasks->items[number]);
+  bool is_settled = !offer_needs_stored(d->offer, d->count, table);
+  for (int i = number; i < tasks->count; i++)
+    is_settled &= !task_writes_input(tasks->items[i], tasks->items[number]->effect) &&
+                  (i == number || task_target(tasks->items[i]) != table);
+  return is_settled ? NULL : text_format(d->plan->arena, "%s must be stored", table->name);
+}
+
 static const char *list_tasks(Describer *d) {
   Chain *chain = d->chain;
   const Task *seed = d->offer->tasks[0];
@@ -325,11 +375,13 @@ static const char *list_tasks(Describer *d) {
     LIST_PUSH(d->plan->arena, &chain->tasks, (chain->loop ? seed->body.items : d->offer->tasks)[i]);
   if (chain->loop && (seed->goes_on || !seed->body.count || !poly_is_steady(seed->trips)))
     return "the loop's length is not known beforehand";
-  for (int i = 0; i < chain->tasks.count; i++)
-    if (!chain_suits(chain->tasks.items[0], chain->tasks.items[i]))
+  chain->tables = chain->loop ? 0 : chain_count_tables(d->offer->tasks, d->count);
+  const Task *first = chain->tasks.items[chain->tables];
+  for (int i = chain->tables; i < chain->tasks.count; i++)
+    if (!chain_suits(first, chain->tasks.items[i]))
       return text_format(d->plan->arena, "%s is no plain statement over the grid",
                          task_label(d->plan->arena, chain->tasks.items[i]));
-  chain->rank = grid_rank(chain->tasks.items[0]);
+  chain->rank = grid_rank(first);
   return NULL;
 }
 
@@ -338,7 +390,7 @@ const char *chain_describe(const Offer *offer, int count, Chain *chain) {
   Describer d = {offer, offer->plan, count, .chain = chain};
   const char *reason = list_tasks(&d);
   for (int i = 0; !reason && i < chain->tasks.count; i++)
-    reason = add_task(&d, chain->tasks.items[i]);
+    reason = i < chain->tables ? check_table(&d, i) : add_task(&d, chain->tasks.items[i]);
   for (int a = 0; !reason && a < chain->rank; a++) reason = add_axis(&d, a);
   return reason ? reason : check_fields(&d);
 }

@@ -54,6 +54,7 @@ typedef struct {
 typedef struct {
   const Task *loop; // that repeats it, or null
   TaskList tasks;
+  int tables; // the first tasks may fill short tables, which each thread then computes for itself
   int rank;
   Axis axes[MOST_GRID_AXES];
   bool wraps[MOST_GRID_AXES]; // positions are taken modulo the extent
@@ -70,6 +71,9 @@ static inline bool field_is_carried(const Field *field) {
   return field->is_loaded && field->is_written;
 }
 
+// The first tasks that each fill a temporary of a few elements, which the later ones read alike at
+// every point, as they do a filter's weights.
+int chain_count_tables(Task *const *tasks, int count);
 // Whether the task could be in a chain that starts with `first`, whatever else is.
 bool chain_suits(const Task *first, const Task *task);
 // Describes the first `count` tasks offered, or the body of the first if that is a loop. Returns

@@ -158,6 +158,16 @@ static double memory_seconds(const Target *target, const StencilPlan *stencil, C
   return cost_of_bytes(target, once + MEASURED.stencil.halo_weight * again);
 }
 
+static double table_instructions(Gauge *gauge, const Chain *chain) {
+  double count = 0;
+  for (int i = 0; i < chain->tables; i++) {
+    const Task *task = chain->tasks.items[i];
+    count += (double)term_cost(task->effect) *
+             gauge_extent(gauge, axes_points(gauge->plan->algebra, &task->axes));
+  }
+  return count;
+}
+
 // A warp stays with one scheduler, so smaller blocks count in bundles that have a warp for each.
 static Demand find_demand(Gauge *gauge, const StencilPlan *stencil) {
   const Target *target = &gauge->plan->target;
@@ -168,7 +178,8 @@ static Demand find_demand(Gauge *gauge, const StencilPlan *stencil) {
   Occupancy occupancy =
       target_occupancy(target, threads, stencil->registers, (int)stencil_shared_bytes(stencil));
   Coverage coverage = cover_grid(gauge, stencil);
-  double instructions = measured->thread + coverage.turns * stencil_turn_instructions(stencil);
+  double instructions = measured->thread + table_instructions(gauge, stencil->chain) +
+                        coverage.turns * stencil_turn_instructions(stencil);
   double computing = instructions * (measured->instruction_seconds +
                                      measured->dependence_seconds / own_points(shape));
   double waiting = coverage.turns / fmax(shape->prefetch, 1) * measured->round_seconds;

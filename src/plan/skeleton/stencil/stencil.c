@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
 enum { MOST_MEMBERS = 16 };
 
 // ---- Members ----
@@ -30,7 +32,8 @@ static const char *take_tasks(const Offer *offer, int count, const Chain *chain,
   for (int i = 0; i < tasks->count; i++)
     if (tasks->items[i]->effect)
       LIST_PUSH(offer->plan->arena, &group->tasks,
-                chain ? task_over_grid(offer->plan, chain, tasks->items[i]) : tasks->items[i]);
+                chain && i >= chain->tables ? task_over_grid(offer->plan, chain, tasks->items[i])
+                                            : tasks->items[i]);
   return offer_take(offer, count, group);
 }
 
@@ -52,12 +55,22 @@ static bool pins_anything(const Knobs *pinned) {
   return false;
 }
 
-// The seed, and the tasks after it that suit it.
+static bool shares_tensor(const Offer *offer, int number) {
+  TensorList tensors = task_tensors(offer->plan->arena, offer->tasks[number]);
+  for (int i = 0; i < number; i++)
+    for (int n = 0; n < tensors.count; n++)
+      if (task_touches(offer->tasks[i], tensors.items[n])) return true;
+  return false;
+}
+
+// Any tables, the first task over the grid, and those after it that suit it and are related.
 static int count_members(Offer *offer) {
-  if (!chain_suits(offer->tasks[0], offer->tasks[0])) return 1;
-  int count = 1;
+  int tables = chain_count_tables(offer->tasks, (int)int_min(offer->count, MOST_MEMBERS));
+  const Task *first = offer->tasks[tables];
+  if (!chain_suits(first, first)) return 1;
+  int count = tables + 1;
   while (count < offer->count && count < MOST_MEMBERS) {
-    if (chain_suits(offer->tasks[0], offer->tasks[count]))
+    if (chain_suits(first, offer->tasks[count]) && shares_tensor(offer, count))
       count++;
     else
       offer_pass_over(offer, count);
@@ -157,6 +170,8 @@ static void fill_group(Plan *plan, Group *group, const Attempt *attempt,
     LIST_PUSH(plan->arena, &group->neighbours, knobs);
   }
   stencil_shape_knobs(plan->arena, chain, &stencil->shape, &group->chosen);
+  for (int i = 0; i < chain->tables; i++)
+    group_keep_local(plan, group, task_target(chain->tasks.items[i]));
   for (int i = 0; i < chain->fields.count; i++)
     if (chain->fields.items[i].is_written && !chain->fields.items[i].is_stored)
       group_keep_local(plan, group, chain->fields.items[i].tensor);
