@@ -4,7 +4,7 @@
 // Their bodies are evaluated at other points of the row, so each takes in the store's condition
 // and the local names that change along it:
 //
-//   (a = X[i]; cumsum[i](a)) where c[i]   ->   cumsum[i]((a = X[i]; c[i] ? a : 0)) where c[i]
+//   (a = X[i]; cumsum[i](a)) where c[i]   ->   cumsum[i](c[i] ? (a = X[i]; a) : 0) where c[i]
 #include "frontend/rows/rows.h"
 
 // ---- What a body uses ----
@@ -52,16 +52,10 @@ static VarSet vars_along(const Rows *rows, const Expr *row) {
   return along;
 }
 
-// The row's body under the store's condition, within the local names that it uses. If `along` is
-// given, only what changes along the row is taken in. Adds what the result uses to `used`.
+// The row's body within the local names that it uses, all under the store's condition. If `along`
+// is given, only what changes along the row is taken in. Adds what the result uses to `used`.
 static const Expr *whole_body(Rows *rows, const Expr *row, VarSet *along, VarSet *used) {
   const Expr *body = row->reduce.body;
-  if (rows->condition && (!along || expr_find(rows->condition, is_in_set, along))) {
-    Scalar identity = monoid_identity(row->reduce.monoid, body->type);
-    body =
-        make_select(rows, rows->condition, body,
-                    make(rows, (Expr){EXPR_CONSTANT, body->type, row->span, .constant = identity}));
-  }
   expr_find(body, add_to_set, used);
   for (int i = rows->scope.count - 1; i >= 0; i--) {
     Local *local = &rows->scope.items[i];
@@ -72,7 +66,12 @@ static const Expr *whole_body(Rows *rows, const Expr *row, VarSet *along, VarSet
     expr_find(local->value, add_to_set, used);
     body = make_let(rows, *local, body);
   }
-  return body;
+  if (!rows->condition || (along && !expr_find(rows->condition, is_in_set, along))) return body;
+  expr_find(rows->condition, add_to_set, used);
+  Scalar identity = monoid_identity(row->reduce.monoid, body->type);
+  return make_select(
+      rows, rows->condition, body,
+      make(rows, (Expr){EXPR_CONSTANT, body->type, row->span, .constant = identity}));
 }
 
 const Expr *row_body_alone(Rows *rows, const Expr *row, VarList *indices) {
