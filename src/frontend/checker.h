@@ -360,8 +360,10 @@ bool require_storable(Checker *checker, Typed value, const Node *node, Type type
 Binding *find_array(Checker *checker, const Node *node);
 void report_rank(Checker *checker, const Node *node, const Array *array);
 Typed check_subscript(Checker *checker, const Node *node, IndexUse use);
-// Checks the subscripts of a read or a target, as i64. `array` may be null.
-Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind);
+typedef enum { EDGE_RULE_NONE, EDGE_RULE_EDGE, EDGE_RULE_WRAP, EDGE_RULE_MIRROR } EdgeRule;
+// Checks the subscripts of a read or a target, as i64, and applies the rule. `array` may be null.
+Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind,
+                        EdgeRule rule);
 const Expr **typed_exprs(Checker *checker, const Typed *values, int count);
 // Gives a constant its value in each FloatMode.
 void check_constant(Checker *checker, const Node *node, Typed values[FLOAT_MODE_COUNT]);
@@ -409,7 +411,6 @@ Binding *table_array(Checker *checker, const Binding *named);
 // The element of a read whose subscripts are constants within a table, and otherwise the read.
 Typed table_folded(Checker *checker, Typed read, const Typed *subscripts);
 
-typedef enum { EDGE_RULE_NONE, EDGE_RULE_EDGE, EDGE_RULE_WRAP, EDGE_RULE_MIRROR } EdgeRule;
 EdgeRule edge_rule_named(const char *name);
 // The subscript within `dimension` that the rule reads in place of this one.
 Typed edge_rule_apply(Checker *checker, EdgeRule rule, Typed subscript, Typed dimension);

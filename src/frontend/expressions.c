@@ -34,16 +34,17 @@ static Typed subscript_value(Checker *checker, const Node *node, IndexUse use) {
   if (binding && binding->use) binding->use->is_subscript = true;
   // A target's binder that names no index is reported along with its range.
   if (node->kind == NODE_BINDER) return (Typed){0};
-  return typed_cast(checker, check_integer(checker, node, "a subscript"), TYPE_I64);
+  return check_integer(checker, node, "a subscript");
 }
 
 Typed check_subscript(Checker *checker, const Node *node, IndexUse use) {
-  Typed value = subscript_value(checker, node, use);
+  Typed value = typed_cast(checker, subscript_value(checker, node, use), TYPE_I64);
   if (use.array && use.kind == USE_READ) shrinking_note(checker, value, use.array->dims[use.axis]);
   return value;
 }
 
-Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind) {
+Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array, UseKind kind,
+                        EdgeRule rule) {
   bool has_wrong_rank = array && array->array->rank != node->count;
   if (has_wrong_rank) report_rank(checker, node, array->array);
   // The room for one more is for a fallback.
@@ -51,7 +52,10 @@ Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array
   for (int axis = 0; axis < node->count; axis++) {
     const Node *subscript = node->children[axis];
     IndexUse use = {kind, has_wrong_rank ? NULL : array, axis, subscript->span};
-    values[axis] = check_subscript(checker, subscript, use);
+    values[axis] = rule && use.array
+                       ? edge_rule_apply(checker, rule, subscript_value(checker, subscript, use),
+                                         array->dims[axis])
+                       : check_subscript(checker, subscript, use);
   }
   return has_wrong_rank ? NULL : values;
 }
@@ -107,18 +111,16 @@ static Typed make_read(Checker *checker, Span span, const Binding *binding, Type
 static Typed check_read(Checker *checker, const Node *node, const Node *fallback) {
   Binding *array = find_array(checker, node);
   UseKind kind = checker->is_conditional ? USE_CONDITIONAL_READ : USE_READ;
-  Typed *parts = check_subscripts(checker, node, array, fallback ? USE_GUARDED_READ : kind);
   EdgeRule rule =
       fallback && fallback->kind == NODE_NAME && !scope_find(checker, fallback->name.text)
           ? edge_rule_named(fallback->name.text)
           : EDGE_RULE_NONE;
+  Typed *parts = check_subscripts(checker, node, array, fallback ? USE_GUARDED_READ : kind, rule);
   if (rule) fallback = NULL;
   Typed otherwise = fallback ? check_branch(checker, fallback, (Typed){0}, true) : (Typed){0};
   if (!array || !parts) return (Typed){0};
   array->is_read = true;
   parts[node->count] = otherwise;
-  for (int axis = 0; rule && axis < node->count; axis++)
-    parts[axis] = edge_rule_apply(checker, rule, parts[axis], array->dims[axis]);
   return make_read(checker, node->span, array, parts, node->count + (fallback != NULL));
 }
 

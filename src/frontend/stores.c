@@ -274,7 +274,8 @@ static bool check_parts(Draft *draft) {
   const Clause *clause = draft->clause;
   if (!free_indices_open(checker, clause, &draft->group)) return false;
   bool has_ranges = free_indices_limit(checker, clause, &draft->condition);
-  draft->subscripts = check_subscripts(checker, clause->target, draft->target, USE_TARGET);
+  draft->subscripts =
+      check_subscripts(checker, clause->target, draft->target, USE_TARGET, EDGE_RULE_NONE);
   draft->value = draft->target
                      ? check_expression_for(checker, clause->value, draft->target->array->type)
                      : check_expression(checker, clause->value);
