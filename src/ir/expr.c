@@ -67,6 +67,7 @@ const Expr *statement_find(const Statement *statement, ExprTest *test, void *con
 }
 
 static bool is_var(const Expr *expr, void *var) {
+  if (expr->kind == EXPR_SCAN) return expr->reduce.indices.items[0] == var;
   return expr->kind == EXPR_VAR && expr->var == var;
 }
 

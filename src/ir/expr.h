@@ -12,6 +12,7 @@ const Expr *expr_find(const Expr *expr, ExprTest *test, void *context);
 // The same over a statement, with its ranges and the body of a loop.
 const Expr *statement_find(const Statement *statement, ExprTest *test, void *context);
 
+// A scan uses the index that it runs along, whatever its body does.
 bool expr_uses(const Expr *expr, const Var *var);
 
 // Whether it is a bitcast of a narrow float, which a launcher keeps in an f32. No size holds one.
