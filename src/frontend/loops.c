@@ -52,7 +52,7 @@ static Typed count_steps(Checker *checker, Span span, Typed start, Typed end, Ty
     reach = typed_apply(checker, span, OP_NEGATE, &reach);
     step = typed_apply(checker, span, OP_NEGATE, &step);
   }
-  return apply(checker, span, OP_FLOOR_DIV, apply(checker, span, OP_ADD, reach, step), step);
+  return apply(checker, span, OP_ADD, apply(checker, span, OP_FLOOR_DIV, reach, step), one);
 }
 
 // Sets the variable's range, and returns what its name stands for.
