@@ -187,13 +187,29 @@ static Typed copy_let(Copier copier, Expr *let) {
   return typed_make(copier.call->checker, let, parts, 2);
 }
 
+// Whether the call's sizes leave the index one value, which it then stands for. A convolution that
+// is called with a 1 x 1 filter is thus the plain product that one would write.
+static bool takes_one_value(Copier copier, const Var *index, const Typed ends[2]) {
+  if (!copier.is_callees || index->end->kind == EXPR_CONSTANT || !is_int(ends[0], 0) ||
+      !is_int(ends[1], 1))
+    return false;
+  Typed value = ends[0];
+  value.holds |= HOLDS_VARIABLE; // The user wrote no constant, so it may wrap.
+  copy_bind(copier.call, index, (Meaning){.value = value});
+  return true;
+}
+
 static Typed copy_reduction(Copier copier, Expr *expr) {
   Checker *checker = copier.call->checker;
   VarList indices = expr->reduce.indices;
   Typed *parts = NEW_ARRAY(checker->arena, Typed, 2 * indices.count + 2), *next = parts;
   expr->reduce.indices = (VarList){0};
-  for (int i = 0; i < indices.count; i++, next += 2)
-    LIST_PUSH(checker->arena, &expr->reduce.indices, copy_range(copier, indices.items[i], next));
+  for (int i = 0; i < indices.count; i++, next += 2) {
+    const Var *index = copy_range(copier, indices.items[i], next);
+    bool is_only = i == indices.count - 1 && expr->reduce.indices.count == 0;
+    if (is_only || !takes_one_value(copier, indices.items[i], next))
+      LIST_PUSH(checker->arena, &expr->reduce.indices, index);
+  }
   *next = copy(copier, expr->reduce.body);
   expr->reduce.body = next++->expr;
   checker->index_count -= indices.count;
