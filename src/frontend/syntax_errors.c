@@ -27,6 +27,8 @@ static const struct {
     {TOKEN_COLON, TOKEN_NAME, TOKEN_CLOSE_BRACKET, SLICES},
     {TOKEN_COLON, TOKEN_MINUS, ANY, SLICES},
     {TOKEN_COLON, TOKEN_COLON, ANY, SLICES},
+    {TOKEN_CLOSE_PAREN, TOKEN_OPEN_BRACKET, ANY,
+     "only a name and a sort take subscripts; store this to a temporary, and read that"},
     {ANY, TOKEN_SLASH, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_BAR, TOKEN_ASSIGN, STORES},
     {ANY, TOKEN_AMPERSAND, TOKEN_ASSIGN, STORES},
@@ -57,6 +59,9 @@ static const struct {
     {"not", "write '!' for 'not'"},
     {"mod", "write '%' for 'mod'"},
     {"while", WHILE},
+    {"break", WHILE},
+    {"continue", "skip a statement's points with 'where condition'"},
+    {"by", "only a 'for' loop has a step; multiply an index instead, as in 'X[2 * i]'"},
     {"range", "a range is written 'a..b'"},
     {"return", "a kernel gives its results by storing to the outputs named after '->'"},
     {"let",
@@ -168,13 +173,19 @@ static bool is_in_local(const Mistake *mistake) {
          token_kind(mistake->parser, open_bracket(mistake)) == TOKEN_OPEN_PAREN;
 }
 
+// After a target, the grammar may have settled on a list of them, and so ask only for a comma.
+static bool lacks_store(const Mistake *mistake) {
+  return expects(mistake, TOKEN_PLUS_ASSIGN) ||
+         (mistake->count == 1 && expects(mistake, TOKEN_COMMA));
+}
+
 static const char *describe_expected(const Mistake *mistake) {
   if (is_in_local(mistake)) return "';'";
   if (expects(mistake, TOKEN_FLOAT)) return "an expression";
   if (expects(mistake, TOKEN_FOR)) return "a statement or '}'";
   if (expects(mistake, TOKEN_KERNEL))
     return "'kernel', 'fn', 'const', 'type', 'import' or 'schedule'";
-  if (expects(mistake, TOKEN_PLUS_ASSIGN)) return "'=' or another store operator";
+  if (lacks_store(mistake)) return "'=' or another store operator";
   const char *list = list_expected(mistake);
   if (!follows_separator(mistake) || expects(mistake, TOKEN_NAME)) return list;
   return text_format(mistake->parser->arena, "an item or %s", list);
@@ -263,10 +274,12 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
   bool is_keyword = found >= TOKEN_KERNEL && found <= TOKEN_NAN;
   TokenKind after = token_kind(parser, mistake->at + 1);
   bool wants_name = expects(mistake, TOKEN_NAME) || follows_separator(mistake);
+  if (found == TOKEN_WHERE && bracket != TOKEN_OPEN_BRACE && !wants_name)
+    return "'where' ends a statement; within one, choose, as in 'sum[k](X[k] > 0 ? X[k] : 0)'";
   if (is_keyword && wants_name && after != TOKEN_NAME)
     return text_format(parser->arena, "'%s' is a keyword; choose another name",
                        token_text(parser, mistake->at));
-  if (found == TOKEN_COLON && bracket == TOKEN_OPEN_BRACKET &&
+  if ((found == TOKEN_COLON || found == TOKEN_DOTS) && bracket == TOKEN_OPEN_BRACKET &&
       expects(mistake, TOKEN_CLOSE_BRACKET))
     return SLICES;
   if (is_in_local(mistake) && found == TOKEN_CLOSE_PAREN)
@@ -282,8 +295,10 @@ static const char *help_from_context(const Mistake *mistake, TokenKind bracket) 
     return "write a name and then its type, as in 'X: f32[N]'";
   if (found == TOKEN_COMMA && expects(mistake, TOKEN_SEMICOLON))
     return "statements and directives have no commas between them";
-  if (found == TOKEN_EQUAL && expects(mistake, TOKEN_PLUS_ASSIGN)) return "to store, write '='";
+  if (found == TOKEN_EQUAL && lacks_store(mistake)) return "to store, write '='";
   if (found == TOKEN_IMPORT) return "an import stands outside any kernel";
+  if (found == TOKEN_OPEN_PAREN && expects(mistake, TOKEN_FOR))
+    return "several targets have no parentheses: 'Low, High = halves(X)'";
   if (follows_call_statement(mistake)) return "subscripts go in square brackets, as in 'Y[i]'";
   if (found == TOKEN_ASSIGN && !expects(mistake, TOKEN_FLOAT)) return "to compare, write '=='";
   if (found == TOKEN_NAME && expects(mistake, TOKEN_KERNEL) && !expects(mistake, TOKEN_FOR))

@@ -80,7 +80,8 @@ static bool match_argument(Call *call, int place, int input_count) {
     diagnostics_error(diagnostics, argument->span, "'%s' takes %d argument%s, but is given %d",
                       call_name(call), input_count, plural(input_count), call->node->count);
     note_callee(call);
-    if (found >= 0)
+    if (found >= 0 &&
+        (is_named || argument->kind == NODE_NAME || argument->kind == NODE_SUBSCRIPTED))
       diagnostics_help(diagnostics, "an output goes before the '=', as in '%s = %s(...)'",
                        call->operands[found].parameter->name.text, call_name(call));
     return false;
