@@ -138,7 +138,7 @@ static Typed make_reduction(Checker *checker, const IndexGroup *group, Monoid mo
     LIST_PUSH(checker->arena, &parts, group->indices.items[i]->end);
   }
   Expr reduce = {EXPR_REDUCE, monoid_finds_index(monoid) ? TYPE_I64 : typed_type(body),
-                 group->reduction->span, .reduce = {monoid, ordered, body.expr}};
+                 group->reduction->span, .reduce = {monoid, ordered, .body = body.expr}};
   reduce.reduce.is_soft = find_reduction(group->reduction->name.text)->form == FORM_LOGSUMEXP;
   return typed_as_loose_as(typed_make(checker, &reduce, parts.items, parts.count), &body, 1);
 }

@@ -191,7 +191,8 @@ Let let_open_subscript(Checker *checker, Name name, Typed value) {
 
 Typed let_close(Checker *checker, const Let *let, Span span, Typed body) {
   if (!let->var || !typed_is_valid(body)) return body;
-  Expr expr = {EXPR_LET, typed_type(body), span, .let = {let->var, let->value.expr, body.expr}};
+  Expr expr = {EXPR_LET, typed_type(body), span,
+               .let = {let->var, let->value.expr, .body = body.expr}};
   return typed_as_loose_as(typed_make(checker, &expr, (Typed[]){let->value, body}, 2), &body, 1);
 }
 

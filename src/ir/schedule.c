@@ -49,7 +49,7 @@ const Schedule *schedule_combination(Arena *arena, const Schedule *schedule, int
 const Schedule *schedule_candidate(Arena *arena, const Schedule *schedule, int64_t number) {
   const Schedule *chosen = schedule_combination(arena, schedule, number);
   for (int l = 0; l < chosen->lines.count; l++) {
-    Schedule alone = {.lines = {&schedule->lines.items[l], 1}};
+    Schedule alone = {.lines = {&schedule->lines.items[l], .count = 1}};
     chosen->lines.items[l].is_strict |= schedule_combination_count(&alone) > 1;
   }
   return chosen;
