@@ -64,7 +64,7 @@ static bool source_is_varied(const Expr *source, void *context) {
   const Grad *g = context;
   const void *owner = source->kind == EXPR_VAR ? (const void *)source->var : source->read.array;
   const Cell *cell = table_get_pointer(&g->cells, owner);
-  return cell && cell->is_varied;
+  return cell && cell->is_varied && !cell->is_bypassed;
 }
 
 bool is_varied(Grad *g, const Expr *expr) { return find_source(expr, source_is_varied, g); }
@@ -89,6 +89,8 @@ static bool make_useful(const Expr *source, void *context) {
 }
 
 static void spread_forwards(Spread *spread, const Store *store) {
+  array_cell(spread->g, store->target)->holds_bf16 =
+      !store->combines && is_cast_to_bf16(store->value);
   if (is_varied(spread->g, store->value))
     raise_flag(spread, &array_cell(spread->g, store->target)->is_varied);
 }

@@ -96,55 +96,77 @@ static void emit_sum(Grad *g, const Sum *sum) {
     cell->adjoint = declare_adjoint(g, cell);
   }
   store.target = cell->adjoint;
-  store.skips_outside = false;
   const Store *emitted = emit_store(g, store);
   bool is_free = !store.combines && !expr_find(emitted->value, may_change_or_cost, NULL);
   cell->formula = is_free ? emitted : NULL;
 }
 
-// Whether it reaches each element once. Its indices are then put in the array's order.
-static bool order_if_whole(const Grad *g, Store *store) {
-  VarList ordered = {0};
-  for (int axis = 0; axis < store->target->rank; axis++) {
-    const Expr *subscript = store->subscripts[axis];
-    if (!covers_dimension(g, subscript, store->target->dims[axis]) ||
-        LIST_HAS(&ordered, subscript->var))
-      return false;
-    LIST_PUSH(g->arena, &ordered, subscript->var);
-  }
-  if (store->indices.count != ordered.count) return false;
-  store->indices = ordered;
-  return true;
-}
-
 // ---- Any of them ----
 
-void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense) {
-  LIST(Sum *) sums = {0};
-  Table sum_of = {.arena = g->arena};
-  for (int i = 0; i < contributions->count && !grad_has_failed(g); i++) {
-    const Contribution *each = &contributions->items[i];
-    const Expr *source = each->source;
-    Cell *cell =
-        source->kind == EXPR_READ ? array_cell(g, source->read.array) : cell_of(g, source->var);
-    Store store = {cell->shape, .combines = true, .monoid = MONOID_SUM};
-    bool is_dense = false;
-    bool is_gather = solve_gather(g, each, &store, &is_dense);
-    if (is_gather && order_if_whole(g, &store)) {
-      Sum *sum = table_get_pointer(&sum_of, cell);
-      if (!sum) {
-        table_put_pointer(&sum_of, cell, sum = NEW(g->arena, Sum));
-        LIST_PUSH(g->arena, &sums, sum);
-      }
-      sum->cell = cell;
-      sum->is_dense |= is_dense && (is_seed_dense || store.value->kind == EXPR_REDUCE);
-      add_term(g, sum, &store);
-      continue;
-    }
-    if (!is_gather) fill_scatter(g, each, cell->shape->rank, &store);
-    store.skips_outside = cell->shape->rank > 0 && (is_gather || source->read.fallback);
+typedef struct {
+  LIST(Sum *) list;
+  Table by_cell;
+  bool is_seed_dense;
+} Sums;
+
+static Sum *sum_for(Grad *g, Sums *sums, Cell *cell) {
+  Sum *sum = table_get_pointer(&sums->by_cell, cell);
+  if (sum) return sum;
+  table_put_pointer(&sums->by_cell, cell, sum = NEW(g->arena, Sum));
+  LIST_PUSH(g->arena, &sums->list, sum);
+  sum->cell = cell;
+  return sum;
+}
+
+static void add_one(Grad *g, Sums *sums, const Contribution *each) {
+  const Expr *source = each->source;
+  Cell *cell =
+      source->kind == EXPR_READ ? array_cell(g, source->read.array) : cell_of(g, source->var);
+  Store store = {.combines = true, .monoid = MONOID_SUM};
+  Gather gather = {0};
+  // Searching takes no longer than clearing the adjoint would, which a loop does not do each time.
+  if (solve_gather(g, each, !cell->carried, &gather)) {
+    const Expr *term =
+        new_select(g, gather.guard, gather.value, new_number(g, gather.value->type, 0));
+    store.subscripts = gather.subscripts;
+    store.indices = gather.free;
+    store.value = new_reduce(g, MONOID_SUM, gather.summed, term);
+    store.skips_outside = !gather.is_whole;
+  } else {
+    fill_scatter(g, each, cell->shape->rank, &store);
+    store.skips_outside = cell->shape->rank > 0 && source->read.fallback;
+  }
+  if (!gather.is_whole) {
     store.target = adjoint_to_change(g, cell);
     emit_store(g, store);
+    return;
   }
-  for (int i = 0; i < sums.count; i++) emit_sum(g, sums.items[i]);
+  Sum *sum = sum_for(g, sums, cell);
+  bool is_guarded = gather.guard || path_has(each->path, STEP_GUARD) ||
+                    gather.free.count > path_index_list(g, each->path).count;
+  sum->is_dense |= !is_guarded && (sums->is_seed_dense || gather.summed.count > 0);
+  add_term(g, sum, &store);
+}
+
+void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense) {
+  Sums sums = {.by_cell.arena = g->arena, .is_seed_dense = is_seed_dense};
+  for (int i = 0; i < contributions->count && !grad_has_failed(g); i++)
+    add_one(g, &sums, &contributions->items[i]);
+  for (int i = 0; i < sums.list.count; i++) emit_sum(g, sums.list.items[i]);
+}
+
+bool adjoint_mask(Grad *g, Cell *cell, const Store *store) {
+  Contribution points = {new_read(g, store->target, store->subscripts), path_of_store(g, store),
+                         new_int(g, 0)};
+  Gather gather = {0};
+  if (cell->carried || store->condition || !solve_gather(g, &points, false, &gather) ||
+      !gather.is_whole || gather.summed.count > 0)
+    return false;
+  const Expr *old = adjoint_at(g, cell, gather.subscripts);
+  const Expr *value = new_select(g, gather.guard, new_number(g, old->type, 0), old);
+  cell->adjoint = declare_adjoint(g, cell);
+  cell->formula = NULL;
+  cell->is_dense = false;
+  emit_store(g, (Store){cell->adjoint, gather.subscripts, .indices = gather.free, .value = value});
+  return true;
 }

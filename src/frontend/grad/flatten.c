@@ -12,6 +12,7 @@ typedef struct {
   const Path *path;
   const Expr *condition; // the store's, as it is in the path
   bool is_needed;        // a derivative uses the value of this expression
+  bool is_rounded;       // as Walk.is_rounded
 } Place;
 
 static const Expr *flatten_expr(const Expr *expr, void *context);
@@ -23,9 +24,10 @@ static const Expr *flatten_needed(Place place, const Expr *expr) {
 
 static const char *part_name(const Grad *g) { return text_format(g->arena, "%s_part", g->target); }
 
-static const Expr *as_part(Grad *g, const Expr *read, const Expr *expr) {
-  Cell *cell = array_cell(g, read->read.array);
-  cell->is_varied = is_varied(g, expr);
+static const Expr *as_part(const Place *place, const Expr *read, const Expr *expr) {
+  Cell *cell = array_cell(place->g, read->read.array);
+  cell->is_varied = is_varied(place->g, expr);
+  cell->is_rounded = place->is_rounded;
   cell->is_useful = true;
   return read;
 }
@@ -60,7 +62,7 @@ static const Expr *flatten_reduction(Place place, const Expr *expr) {
   expr = new_expr(g, flat);
   if (!place.is_needed && !lacks_index(&place, expr)) return expr;
   const Expr *read = path_store(g, place.path, part_name(g), expr);
-  return read ? as_part(g, read, expr) : expr;
+  return read ? as_part(&place, read, expr) : expr;
 }
 
 // A scan evaluates its body at other points than the one that passed a guard. It holds the store's
@@ -85,7 +87,7 @@ static const Expr *flatten_scan(Place place, const Expr *scan) {
   if (!is_guarded || cannot_fault(g, scan)) {
     const Expr *body = flatten_needed(row, scan->reduce.body);
     const Expr *read = path_store_scan(g, row.path, part_name(g), scan->reduce.monoid, index, body);
-    if (read) return as_part(g, read, body);
+    if (read) return as_part(&place, read, body);
   }
   return flatten_reduction(place, copy_as_prefix(g->checker, scan));
 }
@@ -138,6 +140,11 @@ static const Expr *flatten_read(Place place, const Expr *read) {
   return flat;
 }
 
+static const Expr *flatten_cast(Place place, const Expr *cast) {
+  place.is_rounded |= cast->type == TYPE_BF16;
+  return expr_with_operands(place.g->arena, cast, flatten_expr, &place);
+}
+
 static const Expr *flatten_let(Place place, const Expr *let) {
   Expr flat = *let;
   flat.let.value = flatten_needed(place, let->let.value);
@@ -155,7 +162,7 @@ static const Expr *flatten_expr(const Expr *expr, void *context) {
   case EXPR_VAR: break;
   case EXPR_READ: return flatten_read(*place, expr);
   case EXPR_APPLY: return flatten_operation(place, expr);
-  case EXPR_CAST: return expr_with_operands(place->g->arena, expr, flatten_expr, context);
+  case EXPR_CAST: return flatten_cast(*place, expr);
   case EXPR_LET: return flatten_let(*place, expr);
   case EXPR_REDUCE:
   case EXPR_SORT: return flatten_reduction(*place, expr);

@@ -96,10 +96,9 @@ static const Expr *running(Grad *g, const Path *path, Monoid monoid, const Var *
 
 // ---- Reductions and sorts ----
 
-// A seed that takes work is stored, so that a product's derivatives are plain products.
 static void walk_sum(Walk *w, const Path *path, const Expr *sum, const Expr *seed) {
   Grad *g = w->g;
-  if (seed->kind == EXPR_APPLY && !is_size_expr(seed)) seed = path_hold(g, &path, "seed", seed);
+  seed = seed_of_sum(w, &path, sum, seed);
   for (int i = 0; i < sum->reduce.indices.count; i++)
     path = enter(g, path, sum->reduce.indices.items[i]);
   walk_expr(w, path, sum->reduce.body, seed);

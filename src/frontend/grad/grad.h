@@ -12,6 +12,7 @@
 //
 //   activity.c   finds the arrays that lie between the arguments and the value
 //   flatten.c    stores the reductions that a derivative would compute again
+//   symmetry.c   finds the statistics, such as a softmax's, whose adjoints take a short cut
 //   reverse.c    goes back through the statements and loops, and recovers overwritten values
 //   stores.c     gives each store's value its seed
 //   walk.c       carries that down to the reads, by the table in rules.c
@@ -31,6 +32,9 @@ typedef struct {
   const Array *shape;   // or null, for a local name
   bool is_varied;       // it depends on an argument of the `grad`
   bool is_useful;       // the value depends on it
+  bool is_bypassed;     // its reads add nothing to its adjoint: see symmetry.c
+  bool holds_bf16;      // the program has rounded its elements
+  bool is_rounded;      // of a part that flatten.c made: as Walk.is_rounded
   const Array *adjoint; // at the statement that the reversal has reached; null for zeros
   const Array *carried; // the adjoint that a reversed loop keeps between iterations
   bool is_dense;        // every element counts towards the value, as far as is known
@@ -63,6 +67,8 @@ typedef struct {
   Table views;        // by Array: the one that holds its contents as they were at this statement
   Table shadows;      // by Array: those that are restored in place instead
   Table made;         // by Array: the new ones, which join the Program if they are needed
+  Table quotients;    // by Statement
+  int depth;          // of the reversed loops around the statement
   Table rules;        // by text: those that have been parsed
 } Grad;
 
@@ -197,6 +203,19 @@ const Expr *path_store_scan(Grad *g, const Path *path, const char *name, Monoid 
 // Adds the statement to the output, after the parts that it is split into.
 void flatten_statement(Grad *g, const Statement *statement);
 
+// ---- symmetry.c ----
+
+// A store whose value is proportional to a power of an element of `divisor`.
+typedef struct {
+  const Statement *statement;
+  const Array *divisor;
+  double power;
+  const int *subscripts; // of that element, as places among the store's indices
+} Quotient;
+
+// Sets `is_bypassed` and Grad.quotients, for a block that has been flattened.
+void find_symmetries(Grad *g, const StatementList *block);
+
 // ---- rules.c ----
 
 typedef struct {
@@ -207,7 +226,7 @@ typedef struct {
 Partial rule_apply(Grad *g, const Expr *operation, int operand, const Expr *result,
                    const Expr *seed);
 
-// ---- walk.c, folds.c ----
+// ---- walk.c, folds.c, contractions.c ----
 
 // What one read, scalar or local name adds to its adjoint, at each point of the path.
 typedef struct {
@@ -221,6 +240,7 @@ typedef struct {
   Grad *g;
   Contributions found;
   const Expr *root, *result; // the store's value, and null or a read that holds it
+  bool is_rounded;           // the program goes on to round the expression at hand to bf16
 } Walk;
 
 void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed);
@@ -229,25 +249,41 @@ bool is_nonlinear(Grad *g, const Expr *expr);
 // A reduction, a scan or a sort.
 void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
 
+// Stores a seed that takes work, and changes the path to suit.
+const Expr *seed_of_sum(Walk *w, const Path **path, const Expr *sum, const Expr *seed);
+bool is_cast_to_bf16(const Expr *expr);
+
 // ---- solve.c ----
 
 // Whether no two of the store's points provably land on one element.
 bool store_is_injective(const Grad *g, const Store *store);
-// Fills in all but the target of a `+=` that adds a contribution at each element of the array that
-// it reaches. Returns false if it must be scattered. `is_dense` says that it skips no element.
-bool solve_gather(Grad *g, const Contribution *contribution, Store *store, bool *is_dense);
+// A contribution as its array sees it: A[subscripts] += sum[summed](guard ? value : 0) where free
+typedef struct {
+  const Expr **subscripts;
+  VarList free, summed;
+  const Expr *guard; // or null
+  const Expr *value;
+  bool is_whole; // `free` runs over the array, in its order
+} Gather;
+// Returns false if it must be scattered. `may_search` lets each element compare itself with a
+// subscript that is read from data.
+bool solve_gather(Grad *g, const Contribution *contribution, bool may_search, Gather *gather);
 
 // ---- adjoints.c ----
 
 const Expr *adjoint_at(Grad *g, const Cell *cell, const Expr **subscripts);
 // The adjoint as an array that may be stored to.
 const Array *adjoint_to_change(Grad *g, Cell *cell);
+// Replaces the adjoint by one that is 0 at the store's points, if a test on its indices finds them.
+bool adjoint_mask(Grad *g, Cell *cell, const Store *store);
 void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense);
 
 // ---- stores.c, reverse.c, prune.c ----
 
-// `before` and `after` hold the target's contents. The store's reads are of views.
-void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after);
+// `before` and `after` hold the target's contents. The store's reads are of views. `quotient` may
+// be null.
+void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after,
+                   const Quotient *quotient);
 // Rewrites the block that stands before the `grad`, and appends what computes its results.
 void reverse_gradient(Grad *g, StatementList *block);
 void prune_block(Grad *g, StatementList *block);

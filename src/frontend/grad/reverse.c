@@ -206,6 +206,7 @@ static Records run_forwards(Grad *g, const StatementList *block) {
     flatten_statement(g, block->items[i]);
   }
   g->out = out;
+  find_symmetries(g, &flat);
   Records records = {0};
   for (int i = 0; i < flat.count && !grad_has_failed(g); i++) {
     Record record = {.statement = flat.items[i]};
@@ -228,7 +229,8 @@ static const Array *redeclare(Grad *g, const Array *array, Replacements replacem
     shape.dims[axis] = copy_replacing(g->checker, array->dims[axis], replacements);
   const Array *copy = emit_array(g, named_after(g, array, "again"), array->type, &shape);
   const Cell *cell = array_cell(g, array);
-  *array_cell(g, copy) = (Cell){copy, cell->is_varied, .is_useful = cell->is_useful};
+  *array_cell(g, copy) =
+      (Cell){copy, cell->is_varied, .is_useful = cell->is_useful, .holds_bf16 = cell->holds_bf16};
   return copy;
 }
 
@@ -354,8 +356,10 @@ static void reverse_loop(Grad *g, const Record *record) {
   g->out = &body;
   replay(g, &loop->loop.body, replacements);
   g->out = inside;
+  g->depth++;
   Records records = run_forwards(g, &body);
   for (int i = records.count - 1; i >= 0; i--) run_backwards(g, &records.items[i]);
+  g->depth--;
   g->span = loop->span;
   close_state(&state);
   g->out = outside;
@@ -392,7 +396,7 @@ static void run_backwards(Grad *g, const Record *record) {
   if (is_shadow(g, target)) after = emit_snapshot(g, named_after(g, target, "new"), target);
   undo(g, record);
   Store store = copy_store(g->checker, &statement->store, (Replacements){.renamed = &g->views});
-  reverse_store(g, &store, view_of(g, target), after);
+  reverse_store(g, &store, view_of(g, target), after, table_get_pointer(&g->quotients, statement));
 }
 
 // ---- The whole ----

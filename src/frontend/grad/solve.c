@@ -282,38 +282,71 @@ static void free_remaining(Solver *s) {
   }
 }
 
-static bool is_solvable(const Solver *s) {
-  for (int axis = 0; axis < s->rank; axis++)
-    if (!is_index_expr(s->subscripts[axis])) return false;
+static bool has_data_ranges(const Solver *s) {
   for (int i = 0; i < s->open.count; i++)
     if (!is_index_expr(s->open.items[i]->start) || !is_index_expr(s->open.items[i]->end))
+      return true;
+  return false;
+}
+
+static void keep_whole_axes(Solver *s, const Array *array) {
+  for (int axis = 0; axis < s->rank; axis++) {
+    const Expr *subscript = s->subscripts[axis];
+    if (!covers_dimension(s->g, subscript, array->dims[axis]) ||
+        !LIST_HAS(&s->open, subscript->var))
+      continue;
+    LIST_PUSH(s->g->arena, &s->free, subscript->var);
+    s->open = without(s->g, s->open, subscript->var);
+  }
+}
+
+// With one point for each row, as in `Z[n, Label[n]]`, the row's elements test `c == Label[n]`.
+static const Path *search_rows(Solver *s, const Array *array, const Path *path) {
+  for (int axis = 0; axis < s->rank; axis++) {
+    if (is_index_expr(s->subscripts[axis])) continue;
+    const Var *own = new_index(s->g, text_format(s->g->arena, "dim%d", axis), new_int(s->g, 0),
+                               array->dims[axis]);
+    path =
+        path_guard(s->g, path, new_apply(s->g, OP_EQUAL, new_var(s->g, own), s->subscripts[axis]));
+    s->subscripts[axis] = new_var(s->g, own);
+    LIST_PUSH(s->g->arena, &s->free, own);
+  }
+  return path;
+}
+
+// Whether it reaches each element once. Its indices are then put in the array's order.
+static bool order_if_whole(Solver *s, const Array *array) {
+  VarList ordered = {0};
+  for (int axis = 0; axis < s->rank; axis++) {
+    const Expr *subscript = s->subscripts[axis];
+    if (!covers_dimension(s->g, subscript, array->dims[axis]) || LIST_HAS(&ordered, subscript->var))
       return false;
+    LIST_PUSH(s->g->arena, &ordered, subscript->var);
+  }
+  if (s->free.count != ordered.count) return false;
+  s->free = ordered;
   return true;
 }
 
-bool solve_gather(Grad *g, const Contribution *contribution, Store *store, bool *is_dense) {
+bool solve_gather(Grad *g, const Contribution *contribution, bool may_search, Gather *gather) {
   const Expr *source = contribution->source;
+  const Array *array = source->kind == EXPR_READ ? source->read.array : &(Array){0};
   const Path *path = contribution->path;
-  Solver s = {g, path_index_list(g, path),
-              .rank = source->kind == EXPR_READ ? source->read.array->rank : 0};
+  Solver s = {g, path_index_list(g, path), .rank = array->rank};
   s.subscripts = NEW_ARRAY(g->arena, const Expr *, s.rank);
-  for (int axis = 0; axis < s.rank; axis++) s.subscripts[axis] = source->read.subscripts[axis];
-  if (!is_solvable(&s)) return false;
-  s.value = path_close(g, path, NULL, LOCALS | GUARDS | SEEDS, contribution->value);
+  bool uses_data = false;
   for (int axis = 0; axis < s.rank; axis++) {
-    const Expr *subscript = s.subscripts[axis];
-    if (!covers_dimension(g, subscript, source->read.array->dims[axis]) ||
-        !LIST_HAS(&s.open, subscript->var))
-      continue;
-    LIST_PUSH(g->arena, &s.free, subscript->var);
-    s.open = without(g, s.open, subscript->var);
+    s.subscripts[axis] = source->read.subscripts[axis];
+    uses_data |= !is_index_expr(s.subscripts[axis]);
   }
-  for (int axis = 0; axis < s.rank; axis++) solve_axis(&s, axis, source->read.array->dims[axis]);
+  if (has_data_ranges(&s)) return false;
+  keep_whole_axes(&s, array);
+  if (uses_data && (!may_search || s.open.count > 0)) return false;
+  path = search_rows(&s, array, path);
+  s.value = path_close(g, path, NULL, LOCALS | GUARDS | SEEDS, contribution->value);
+  for (int axis = 0; axis < s.rank; axis++) solve_axis(&s, axis, array->dims[axis]);
   free_remaining(&s);
-  *is_dense = !s.guard && !path_has(path, STEP_GUARD);
-  s.value = new_select(g, s.guard, s.value, new_number(g, s.value->type, 0));
-  store->subscripts = s.subscripts;
-  store->indices = s.free;
-  store->value = new_reduce(g, MONOID_SUM, s.open, s.value);
+  bool is_whole = order_if_whole(&s, array);
+  *gather = (Gather){s.subscripts, s.free, s.open, s.guard, s.value, is_whole};
   return true;
 }

@@ -216,8 +216,8 @@ void check_gradient(Checker *checker, const Clause *clause, StatementList *block
 
 static void expand(Checker *checker, const Gradient *gradient) {
   Table empty = {.arena = checker->arena};
-  Grad g = {checker,        checker->arena,   gradient,      gradient->span, .cells = empty,
-            .views = empty, .shadows = empty, .made = empty, .rules = empty};
+  Grad g = {checker,        checker->arena,   gradient,      gradient->span,     .cells = empty,
+            .views = empty, .shadows = empty, .made = empty, .quotients = empty, .rules = empty};
   StatementList *block = gradient->block, all = *block;
   while (block->items[block->count - 1] != gradient->last) block->count--;
   int later = block->count;

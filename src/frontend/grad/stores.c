@@ -56,6 +56,7 @@ static void reverse_assignment(Reversal *r) {
   if (is_varied(r->g, r->store->value) && !store_is_injective(r->g, r->store))
     refuse_derivative(r->g, "two of its points may store to one element, and either may win",
                       "if they never do, clear the target and store with '+='");
+  if (adjoint_mask(r->g, r->cell, r->store)) return;
   set_seed_aside(r);
   clear_points(r, NULL);
 }
@@ -147,12 +148,30 @@ static bool reads_own_target(const Expr *source, void *context) {
   return source->kind == EXPR_READ && array_cell(r->g, source->read.array) == r->cell;
 }
 
-void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after) {
+// If y is proportional to x ** p, then dy / dx is p * y / x.
+static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
+  Grad *g = r->g;
+  const Array *divisor = quotient->divisor;
+  VarList row = {0};
+  for (int axis = 0; axis < divisor->rank; axis++)
+    LIST_PUSH(g->arena, &row, r->store->indices.items[quotient->subscripts[axis]]);
+  const Expr *x = new_read(g, divisor, subscripts_from(g, row));
+  Type type = type_widened(divisor->type);
+  const Expr *product =
+      new_apply(g, OP_MUL, new_cast(g, r->seed, type), new_cast(g, element(r, r->after), type));
+  const Expr *factor =
+      new_apply(g, OP_DIV, new_number(g, type, quotient->power), new_cast(g, x, type));
+  Contribution each = {x, r->path, new_apply(g, OP_MUL, product, factor)};
+  adjoint_add(g, &(Contributions){&each, 1, 0}, true);
+}
+
+void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after,
+                   const Quotient *quotient) {
   Reversal r = {g,      store, array_cell(g, store->target),
                 before, after, .path = path_of_store(g, store)};
   r.seed = adjoint_at(g, r.cell, store->subscripts);
   bool is_dense = r.cell->is_dense;
-  Walk w = {g, .root = store->value};
+  Walk w = {g, .root = store->value, .is_rounded = r.cell->is_rounded};
   if (!store->combines) {
     w.result = element(&r, after);
     reverse_assignment(&r);
@@ -163,6 +182,7 @@ void reverse_store(Grad *g, const Store *store, const Array *before, const Array
   } else if (find_source(store->value, reads_own_target, &r)) {
     set_seed_aside(&r);
   }
+  if (quotient) add_to_divisor(&r, quotient);
   if (w.result && table_get_pointer(&g->shadows, store->target)) w.result = NULL;
   if (!is_dense && is_nonlinear(g, store->value))
     r.path = path_step(g, r.path, STEP_SEED, NULL, r.seed);

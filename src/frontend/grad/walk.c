@@ -17,7 +17,7 @@ static void contribute(Walk *w, const Path *path, const Expr *source, const Expr
 static void walk_read(Walk *w, const Path *path, const Expr *read, const Expr *seed) {
   Grad *g = w->g;
   const Array *array = read->read.array;
-  if (array_cell(g, array)->is_varied)
+  if (is_varied(g, new_read(g, array, read->read.subscripts)))
     contribute(w, path, read, new_cast(g, seed, type_widened(array->type)));
   if (!read->read.fallback || array->rank == 0) return;
   const Expr *inside = new_inside(g, array, read->read.subscripts);
@@ -33,6 +33,13 @@ static void walk_operation(Walk *w, const Path *path, const Expr *operation, con
       walk_expr(w, path_guard(w->g, path, partial.guard), operation->apply.operands[i],
                 partial.seed);
   }
+}
+
+static void walk_cast(Walk *w, const Path *path, const Expr *cast, const Expr *seed) {
+  bool was_rounded = w->is_rounded;
+  w->is_rounded |= cast->type == TYPE_BF16;
+  walk_expr(w, path, cast->cast, seed);
+  w->is_rounded = was_rounded;
 }
 
 // ---- Local names ----
@@ -120,7 +127,7 @@ void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed) {
   case EXPR_VAR: contribute(w, path, expr, seed); break;
   case EXPR_READ: walk_read(w, path, expr, seed); break;
   case EXPR_APPLY: walk_operation(w, path, expr, seed); break;
-  case EXPR_CAST: walk_expr(w, path, expr->cast, seed); break;
+  case EXPR_CAST: walk_cast(w, path, expr, seed); break;
   case EXPR_LET: walk_let(w, path, expr, seed); break;
   case EXPR_REDUCE:
   case EXPR_SCAN:
