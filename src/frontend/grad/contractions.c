@@ -50,11 +50,6 @@ bool is_cast_to_bf16(const Expr *expr) {
   return expr->kind == EXPR_CAST;
 }
 
-static const Expr *uncast(const Expr *expr) {
-  while (expr->kind == EXPR_CAST) expr = expr->cast;
-  return expr;
-}
-
 static bool is_rounded(Grad *g, const Expr *factor) {
   const Expr *read = uncast(factor);
   return is_cast_to_bf16(factor) ||

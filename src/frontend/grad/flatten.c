@@ -13,12 +13,14 @@ typedef struct {
   const Expr *condition; // the store's, as it is in the path
   bool is_needed;        // a derivative uses the value of this expression
   bool is_rounded;       // as Walk.is_rounded
+  bool is_factor;        // it is the body of a sum, or a factor of that
 } Place;
 
 static const Expr *flatten_expr(const Expr *expr, void *context);
 
 static const Expr *flatten_needed(Place place, const Expr *expr) {
   place.is_needed = true;
+  place.is_factor = false;
   return expr ? flatten_expr(expr, &place) : NULL;
 }
 
@@ -28,6 +30,7 @@ static const Expr *as_part(const Place *place, const Expr *read, const Expr *exp
   Cell *cell = array_cell(place->g, read->read.array);
   cell->is_varied = is_varied(place->g, expr);
   cell->is_rounded = place->is_rounded;
+  cell->holds_bf16 = is_cast_to_bf16(expr);
   cell->is_useful = true;
   return read;
 }
@@ -55,6 +58,7 @@ static const Expr *flatten_reduction(Place place, const Expr *expr) {
   Grad *g = place.g;
   Place inside = place;
   inside.is_needed = expr->kind == EXPR_SORT || expr->reduce.monoid != MONOID_SUM;
+  inside.is_factor = !inside.is_needed;
   flatten_ranges(&inside, expr->reduce.indices);
   Expr flat = *expr;
   flat.reduce.body = flatten_expr(expr->reduce.body, &inside);
@@ -117,6 +121,7 @@ static const Expr *flatten_operation(const Place *place, const Expr *expr) {
     Place inner = *place;
     inner.path = path_guard(place->g, place->path, guard_of(place->g, flat, i));
     inner.is_needed = inner.is_needed || operand_is_needed(place->g, expr, i);
+    inner.is_factor = inner.is_factor && expr->apply.op == OP_MUL;
     flat->apply.operands[i] = flatten_expr(expr->apply.operands[i], &inner);
   }
   return flat;
@@ -154,9 +159,25 @@ static const Expr *flatten_let(Place place, const Expr *let) {
   return new_expr(place.g, flat);
 }
 
+// Such as `gelu(H[i, k])` in a product with `W[k, j]`. Its seed is then a product too.
+static bool is_shared_factor(const Place *place, const Expr *expr) {
+  const Expr *inner = uncast(expr);
+  return place->is_factor && (inner->kind == EXPR_APPLY || inner->kind == EXPR_LET) &&
+         is_varied(place->g, expr) && lacks_index(place, expr);
+}
+
+static const Expr *flatten_factor(Place place, const Expr *factor) {
+  place.is_factor = place.is_rounded = false;
+  factor = flatten_expr(factor, &place);
+  const Expr *read = path_store(place.g, place.path, part_name(place.g), factor);
+  return read ? as_part(&place, read, factor) : factor;
+}
+
 static const Expr *flatten_expr(const Expr *expr, void *context) {
   const Place *place = context;
   if (grad_has_failed(place->g)) return expr;
+  if (is_shared_factor(place, expr)) return flatten_factor(*place, expr);
+
   switch (expr->kind) {
   case EXPR_CONSTANT:
   case EXPR_VAR: break;

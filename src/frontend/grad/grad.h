@@ -124,6 +124,7 @@ bool is_size_expr(const Expr *expr);  // it is a size expression
 bool is_index_expr(const Expr *expr); // it is arithmetic on sizes and indices
 bool is_number(const Expr *expr, double number);
 bool is_stop(const Expr *expr);
+const Expr *uncast(const Expr *expr);
 bool exprs_match(const Expr *a, const Expr *b);
 bool sizes_match(const Grad *g, const Expr *a, const Expr *b);
 bool index_is_uniform(const Var *index);

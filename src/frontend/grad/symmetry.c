@@ -239,6 +239,15 @@ static bool reads_changed(const Expr *expr, void *changes) {
   return expr->kind == EXPR_READ && table_get_pointer(changes, expr->read.array);
 }
 
+// A backward kernel's `sum(Y * dY)` is never computed, so nothing else would make it compute Y.
+static bool is_only_weighed(Survey *survey, const Array *array) {
+  const Statement *reader = survey->block->items[usage_of(survey, array)->last_read];
+  if (array->role != ARRAY_TEMPORARY || reader->kind != STATEMENT_STORE) return false;
+  const Array *total = reader->store.target;
+  return total->rank == 0 && total->role == ARRAY_TEMPORARY &&
+         !is_nonlinear(survey->g, reader->store.value);
+}
+
 typedef LIST(Quotient) Quotients;
 
 // Returns false if the change becomes something that cannot be followed.
@@ -252,6 +261,7 @@ static bool follow_store(Survey *survey, Trace *t, const Statement *statement, c
         find_places(t, change, subscripts_from(t->g, store->indices), store->indices.count);
     LIST_PUSH(t->g->arena, quotients, (Quotient){statement, divisor, change.rate, row});
     return change.kind == CHANGE_SCALE && change.rate < 0 && !change.unit && !store->combines &&
+           !is_only_weighed(survey, store->target) &&
            !table_get_pointer(&t->g->shadows, store->target) &&
            !table_get_pointer(&t->g->quotients, statement);
   }
