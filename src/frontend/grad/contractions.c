@@ -116,8 +116,11 @@ const Expr *seed_of_sum(Walk *w, const Path **path, const Expr *sum, const Expr 
   if (is_size_expr(seed)) return seed;
   if (!find_contraction(g, *path, sum, &c))
     return seed->kind == EXPR_APPLY ? path_hold(g, path, "seed", seed) : seed;
-  Type type = seed->type;
-  if (is_mixed_precision(w, &c)) seed = new_cast(g, new_cast(g, seed, TYPE_BF16), type);
+
+  if (is_mixed_precision(w, &c)) {
+    seed = new_bf16(g, seed);
+    w->has_rounded_seed = true;
+  }
   const Expr *masked = path_close(g, *path, NULL, LOCALS | GUARDS, seed);
   const Expr *read = path_store(g, path_indices(g, NULL, c.indices),
                                 text_format(g->arena, "%s_seed", g->target), masked);

@@ -81,6 +81,8 @@ const Expr *new_number(const Grad *g, Type type, double number);
 const Expr *new_int(const Grad *g, int64_t number);
 const Expr *new_var(const Grad *g, const Var *var);
 const Expr *new_cast(const Grad *g, const Expr *value, Type type);
+// The value rounded to bf16, in its own type.
+const Expr *new_bf16(const Grad *g, const Expr *value);
 // These fold constants, and what adds 0 or multiplies by 1. `y` is null for one operand.
 const Expr *new_apply(const Grad *g, Op op, const Expr *x, const Expr *y);
 const Expr *new_select(const Grad *g, const Expr *test, const Expr *yes, const Expr *no);
@@ -242,6 +244,7 @@ typedef struct {
   Contributions found;
   const Expr *root, *result; // the store's value, and null or a read that holds it
   bool is_rounded;           // the program goes on to round the expression at hand to bf16
+  bool has_rounded_seed;
 } Walk;
 
 void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed);

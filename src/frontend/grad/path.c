@@ -39,12 +39,12 @@ bool path_has(const Path *path, StepKind kind) {
 // ---- Closing ----
 
 // A seed of 0 may mean that the element was never used, and its derivative may then be NaN. Only a
-// NaN is replaced, so that a second derivative still sees the product.
+// NaN is replaced, so that a second derivative still sees the product. `&` makes no branch.
 static const Expr *without_false_nan(const Grad *g, const Expr *seed, const Expr *value) {
   const Var *var = checker_add_var(g->checker, VAR_LET, (Name){"slope", g->span}, value->type);
   const Expr *slope = new_var(g, var);
   const Expr *is_unused = new_apply(g, OP_EQUAL, seed, new_number(g, seed->type, 0));
-  const Expr *is_false = new_and(g, is_unused, new_apply(g, OP_IS_NAN, slope, NULL));
+  const Expr *is_false = new_apply(g, OP_BIT_AND, is_unused, new_apply(g, OP_IS_NAN, slope, NULL));
   return new_let(g, var, value, new_select(g, is_false, new_number(g, value->type, 0), slope));
 }
 

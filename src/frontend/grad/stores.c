@@ -9,6 +9,7 @@ typedef struct {
   const Array *before, *after;
   const Path *path;
   const Expr *seed;
+  bool is_dense; // the target, before this store is reversed
 } Reversal;
 
 static const Expr *element(const Reversal *r, const Array *array) {
@@ -161,7 +162,8 @@ static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
       new_apply(g, OP_MUL, new_cast(g, r->seed, type), new_cast(g, element(r, r->after), type));
   const Expr *factor =
       new_apply(g, OP_DIV, new_number(g, type, quotient->power), new_cast(g, x, type));
-  Contribution each = {x, r->path, new_apply(g, OP_MUL, product, factor)};
+  const Path *path = r->is_dense ? r->path : path_step(g, r->path, STEP_SEED, NULL, r->seed);
+  Contribution each = {x, path, new_apply(g, OP_MUL, product, factor)};
   adjoint_add(g, &(Contributions){&each, 1, 0}, true);
 }
 
@@ -170,7 +172,7 @@ void reverse_store(Grad *g, const Store *store, const Array *before, const Array
   Reversal r = {g,      store, array_cell(g, store->target),
                 before, after, .path = path_of_store(g, store)};
   r.seed = adjoint_at(g, r.cell, store->subscripts);
-  bool is_dense = r.cell->is_dense;
+  r.is_dense = r.cell->is_dense;
   Walk w = {g, .root = store->value, .is_rounded = r.cell->is_rounded};
   if (!store->combines) {
     w.result = element(&r, after);
@@ -182,10 +184,12 @@ void reverse_store(Grad *g, const Store *store, const Array *before, const Array
   } else if (find_source(store->value, reads_own_target, &r)) {
     set_seed_aside(&r);
   }
-  if (quotient) add_to_divisor(&r, quotient);
+
   if (w.result && table_get_pointer(&g->shadows, store->target)) w.result = NULL;
-  if (!is_dense && is_nonlinear(g, store->value))
-    r.path = path_step(g, r.path, STEP_SEED, NULL, r.seed);
-  walk_expr(&w, r.path, store->value, r.seed);
-  adjoint_add(g, &w.found, is_dense);
+  bool is_tested = !r.is_dense && is_nonlinear(g, store->value);
+  walk_expr(&w, is_tested ? path_step(g, r.path, STEP_SEED, NULL, r.seed) : r.path, store->value,
+            r.seed);
+  if (w.has_rounded_seed) r.seed = new_bf16(g, r.seed);
+  if (quotient) add_to_divisor(&r, quotient);
+  adjoint_add(g, &w.found, r.is_dense);
 }
