@@ -190,6 +190,7 @@ def tests_of_manual(machine, page):
 
 
 def tests(machine):
-    yield from tests_of_manual(machine, Path("docs/language.md"))
+    for page in ("language", "gradients"):
+        yield from tests_of_manual(machine, Path(f"docs/{page}.md"))
     for path in sorted(Path("tests/language").rglob("*.hd")):
         yield from tests_of_file(machine, path)

@@ -19,7 +19,8 @@ kernel check(step: f64 = 1e-6) -> (Exact: f64[2], Ahead: f64[2], Behind: f64[2],
   Here[0] = f(A, B, s)
   Here[1] = slope(A, B, s)
   Exact[0] = Here[1]
-{second}
+  ddA, ddB, dds = grad(Here[1], A, B, s)
+  Exact[1] = sum[i](ddA[i] * normal(1, i)) + sum[i, j](ddB[i, j] * normal(2, i, j)) + dds
   for side in 0..2 {{
     h = side == 0 ? step : -step
     A2[i] = A[i] + h * normal(1, i)
@@ -32,25 +33,17 @@ kernel check(step: f64 = 1e-6) -> (Exact: f64[2], Ahead: f64[2], Behind: f64[2],
   }}
 }}
 """
-SECOND = """  ddA, ddB, dds = grad(Here[1], A, B, s)
-  Exact[1] = sum[i](ddA[i] * normal(1, i)) + sum[i, j](ddB[i, j] * normal(2, i, j)) + dds"""
 PARAMETERS = "A: f64[N], B: f64[N, M], s: f64"
 
 # Each keeps its operands where it is smooth and of modest size.
+TOTAL = ["sin", "cos", "atan", "tanh", "erf", "erfc", "sigmoid", "abs", "-"]
+ACTIVATIONS = ["relu", "gelu", "gelu_tanh", "silu", "softplus", "mish"]
+OF_POSITIVE = ["sqrt", "rsqrt", "cbrt", "log", "log2", "log10", "log1p"]
+OF_SMALL = ["exp", "exp2", "expm1", "tan", "asin", "acos", "sinh", "cosh"]
 UNARY = [
-    *(
-        f"{name}({{0}})"
-        for name in ["sin", "cos", "atan", "tanh", "erf", "erfc", "sigmoid", "abs", "-"]
-    ),
-    *(f"{name}({{0}})" for name in ["relu", "gelu", "gelu_tanh", "silu", "softplus", "mish"]),
-    *(
-        f"{name}(1 + {{0}} ** 2)"
-        for name in ["sqrt", "rsqrt", "cbrt", "log", "log2", "log10", "log1p"]
-    ),
-    *(
-        f"{name}(sin({{0}}) / 2)"
-        for name in ["exp", "exp2", "expm1", "tan", "asin", "acos", "sinh", "cosh"]
-    ),
+    *(f"{name}({{0}})" for name in TOTAL + ACTIVATIONS),
+    *(f"{name}(1 + {{0}} ** 2)" for name in OF_POSITIVE),
+    *(f"{name}(sin({{0}}) / 2)" for name in OF_SMALL),
     "(sin({0}) ** 3)",
     "((2 + sin({0})) ** -2)",
     "clamp({0}, -0.51, 0.52)",
@@ -192,6 +185,29 @@ class Writer:
         operator = self.rng.choice(["+=", "+=", "-=", "*=", "max=", "min="])
         return self.store(target + "?" * may_leave, operator, scope, (0, 0, 1))
 
+    def statistics(self):
+        """A softmax or something near one, which may or may not cancel its row's statistics."""
+        top, total, weights, array = (self.name("T") for _ in range(4))
+        choose = self.rng.choice
+        score = f"atan({self.expression({'i': 'N', 'j': 'M'}, [], [], 1)})"
+        gap = f"({score} - {choose([f'{top}[i]'] * 4 + [f'{top}[0]', f'2 * {top}[i]'])})"
+        power = choose(["exp({})", "exp({})", "exp2({})", "exp({} * s)", "exp({} / 2)", "exp(-{})"])
+        share = f"{weights}[i, j] / " + choose([f"{total}[i]"] * 4 + [f"({total}[i] + 1)", "2"])
+        result = choose(
+            [
+                f"sum[j]({share} * B[k, j])",
+                f"sum[j]({share} * B[k, j]) + A[i]",
+                f"sum[j](j <= k ? {share} * {share} : 0)",
+                f"A[k] * (log({total}[i]) + {top}[i]{choose(['', ' * s', ' / 2'])})",
+            ]
+        )
+        self.arrays[array] = ["N", "N"]
+        self.temporaries.append(array)
+        return f"""{top}[i in 0..N] = {choose(["max", "min"])}[j in 0..M]({score})
+{weights}[i in 0..N, j in 0..M] = {power.format(gap)}
+{total}[i] = sum[j]({weights}[i, j])
+{array}[i in 0..N, k in 0..N] = {result}"""
+
     def loop(self):
         name, size = self.name("t"), self.rng.choice("NM")
         ends = self.rng.choice([f"0..{size}", f"1..{size}", f"{size} - 1..-1 by -1", "0..3 by 2"])
@@ -203,8 +219,8 @@ class Writer:
         return f"for {name} in {ends} {{\n{body}\n}}"
 
     def block(self, length):
-        kinds = [self.definition, self.overwrite, self.combination]
-        kinds += [self.loop] * (len(self.loops) < 2)
+        kinds = [self.definition, self.overwrite, self.combination] * 2 + [self.statistics]
+        kinds += [self.loop] * 2 * (len(self.loops) < 2)
         return "\n".join(self.rng.choice(kinds)() for _ in range(length))
 
     def kernel(self):
@@ -216,9 +232,8 @@ class Writer:
         return f"kernel f({PARAMETERS}) -> (loss: f64) {{\n" + "\n".join(body) + "\n}"
 
 
-def generate(seed, has_second=True):
+def generate(seed):
     rng = random.Random(seed)
     sizes = {"n": rng.randint(3, 5), "m": rng.randint(3, 4)}
-    second = SECOND if has_second else ""
-    harness = HARNESS.format(parameters=PARAMETERS, seed=seed, second=second, **sizes)
+    harness = HARNESS.format(parameters=PARAMETERS, seed=seed, **sizes)
     return Writer(seed).kernel() + harness

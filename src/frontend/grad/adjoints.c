@@ -118,10 +118,39 @@ static Sum *sum_for(Grad *g, Sums *sums, Cell *cell) {
   return sum;
 }
 
-static void add_one(Grad *g, Sums *sums, const Contribution *each) {
-  const Expr *source = each->source;
+// Where a read is a slice of its array, as `QKV[t, E + h * D + d]` is, the sum is taken over the
+// slice's own indices first, and so stays a plain product.
+static Contribution summed_first(Grad *g, const Cell *cell, Contribution each) {
+  const Expr *read = each.source;
+  if (read->kind != EXPR_READ || cell->carried) return each;
+  bool is_slice = false;
+  for (int axis = 0; axis < cell->shape->rank; axis++) {
+    if (!is_index_expr(read->read.subscripts[axis])) return each;
+    is_slice |= !covers_dimension(g, read->read.subscripts[axis], cell->shape->dims[axis]);
+  }
+  Store slice = {read->read.array, read->read.subscripts, .indices = {0}};
+  VarList all = path_index_list(g, each.path), summed = {0};
+  for (int i = 0; i < all.count; i++) {
+    bool is_own = expr_uses(new_read(g, slice.target, slice.subscripts), all.items[i]);
+    if (is_own && !index_is_uniform(all.items[i])) return each;
+    VarList *list = is_own ? &slice.indices : &summed;
+    LIST_PUSH(g->arena, list, all.items[i]);
+  }
+  if (!is_slice || read->read.fallback || summed.count == 0 || !store_is_injective(g, &slice))
+    return each;
+  const Path *path = path_indices(g, NULL, slice.indices);
+  const Expr *term = path_close(g, each.path, NULL, LOCALS | GUARDS | SEEDS, each.value);
+  const Expr *sum = path_store(g, path, text_format(g->arena, "grad.%s_slice", cell->shape->name),
+                               new_reduce(g, MONOID_SUM, summed, term));
+  return sum ? (Contribution){read, path, sum} : each;
+}
+
+static void add_one(Grad *g, Sums *sums, Contribution contribution) {
+  const Expr *source = contribution.source;
+  const Contribution *each = &contribution;
   Cell *cell =
       source->kind == EXPR_READ ? array_cell(g, source->read.array) : cell_of(g, source->var);
+  contribution = summed_first(g, cell, contribution);
   Store store = {.combines = true, .monoid = MONOID_SUM};
   Gather gather = {0};
   // Searching takes no longer than clearing the adjoint would, which a loop does not do each time.
@@ -151,7 +180,7 @@ static void add_one(Grad *g, Sums *sums, const Contribution *each) {
 void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense) {
   Sums sums = {.by_cell.arena = g->arena, .is_seed_dense = is_seed_dense};
   for (int i = 0; i < contributions->count && !grad_has_failed(g); i++)
-    add_one(g, &sums, &contributions->items[i]);
+    add_one(g, &sums, contributions->items[i]);
   for (int i = 0; i < sums.list.count; i++) emit_sum(g, sums.list.items[i]);
 }
 

@@ -32,10 +32,6 @@ const Expr *new_cast(const Grad *g, const Expr *value, Type type) {
   return new_expr(g, (Expr){EXPR_CAST, type, .cast = value});
 }
 
-const Expr *new_bf16(const Grad *g, const Expr *value) {
-  return new_cast(g, new_cast(g, value, TYPE_BF16), value->type);
-}
-
 static bool is_negation(const Expr *expr) {
   return expr->kind == EXPR_APPLY && expr->apply.op == OP_NEGATE;
 }

@@ -67,6 +67,19 @@ static bool is_mixed_precision(const Walk *w, const Contraction *c) {
          (w->is_rounded && (is_stored_as_bf16(c->left) || is_stored_as_bf16(c->right)));
 }
 
+static const Expr *rounded(const Grad *g, const Expr *value) {
+  return new_cast(g, new_cast(g, value, TYPE_BF16), value->type);
+}
+
+// A softmax's weights are the usual factor that is not rounded yet.
+static const Expr *round_factors(Grad *g, const Contraction *c, const Expr *body) {
+  if (body == c->left || body == c->right)
+    return is_rounded(g, body) || is_stored_as_bf16(body) ? body : rounded(g, body);
+  if (body->kind != EXPR_APPLY || body->apply.op != OP_MUL) return body;
+  const Expr *first = round_factors(g, c, body->apply.operands[0]);
+  return new_apply(g, OP_MUL, first, round_factors(g, c, body->apply.operands[1]));
+}
+
 // ---- Masks ----
 
 typedef struct {
@@ -110,21 +123,23 @@ static const Path *without_pairings(const Grad *g, const Path *path, const Contr
 
 // ---- The seed ----
 
-const Expr *seed_of_sum(Walk *w, const Path **path, const Expr *sum, const Expr *seed) {
+const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed) {
   Grad *g = w->g;
   Contraction c = {0};
   if (is_size_expr(seed)) return seed;
   if (!find_contraction(g, *path, sum, &c))
     return seed->kind == EXPR_APPLY ? path_hold(g, path, "seed", seed) : seed;
 
+  bool is_roots = *path == w->path && uncast(w->root)->kind == EXPR_REDUCE;
   if (is_mixed_precision(w, &c)) {
-    seed = new_bf16(g, seed);
-    w->has_rounded_seed = true;
+    seed = rounded(g, seed);
+    sum->reduce.body = round_factors(g, &c, sum->reduce.body);
   }
   const Expr *masked = path_close(g, *path, NULL, LOCALS | GUARDS, seed);
   const Expr *read = path_store(g, path_indices(g, NULL, c.indices),
                                 text_format(g->arena, "%s_seed", g->target), masked);
   if (!read) return seed;
+  if (is_roots) w->seed = read;
   if (cannot_fault(g, path_close(g, *path, NULL, LOCALS | GUARDS, new_int(g, 0))))
     *path = without_pairings(g, *path, &c, sum);
   return read;

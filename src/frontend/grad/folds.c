@@ -96,7 +96,8 @@ static const Expr *running(Grad *g, const Path *path, Monoid monoid, const Var *
 
 // ---- Reductions and sorts ----
 
-static void walk_sum(Walk *w, const Path *path, const Expr *sum, const Expr *seed) {
+static void walk_sum(Walk *w, const Path *path, const Expr *original, const Expr *seed) {
+  Expr *sum = arena_copy(w->g->arena, original, 1, sizeof *original);
   Grad *g = w->g;
   seed = seed_of_sum(w, &path, sum, seed);
   for (int i = 0; i < sum->reduce.indices.count; i++)

@@ -81,8 +81,7 @@ const Expr *new_number(const Grad *g, Type type, double number);
 const Expr *new_int(const Grad *g, int64_t number);
 const Expr *new_var(const Grad *g, const Var *var);
 const Expr *new_cast(const Grad *g, const Expr *value, Type type);
-// The value rounded to bf16, in its own type.
-const Expr *new_bf16(const Grad *g, const Expr *value);
+
 // These fold constants, and what adds 0 or multiplies by 1. `y` is null for one operand.
 const Expr *new_apply(const Grad *g, Op op, const Expr *x, const Expr *y);
 const Expr *new_select(const Grad *g, const Expr *test, const Expr *yes, const Expr *no);
@@ -244,7 +243,9 @@ typedef struct {
   Contributions found;
   const Expr *root, *result; // the store's value, and null or a read that holds it
   bool is_rounded;           // the program goes on to round the expression at hand to bf16
-  bool has_rounded_seed;
+  const Path *path;          // the root's
+  const Expr
+      *seed; // the root's; a product that is the whole value may replace it by a rounded copy
 } Walk;
 
 void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed);
@@ -253,8 +254,8 @@ bool is_nonlinear(Grad *g, const Expr *expr);
 // A reduction, a scan or a sort.
 void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
 
-// Stores a seed that takes work, and changes the path to suit.
-const Expr *seed_of_sum(Walk *w, const Path **path, const Expr *sum, const Expr *seed);
+// Stores a seed that takes work, and changes the path and the sum to suit.
+const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed);
 bool is_cast_to_bf16(const Expr *expr);
 
 // ---- solve.c ----

@@ -234,12 +234,19 @@ static bool solve_quotient(Solver *s, const Expr *subscript, const Expr *at,
                            const Expr *dimension) {
   const Grad *g = s->g;
   const Expr *divisor = subscript->apply.operands[1];
-  if (!is_size_expr(divisor) ||
-      !dimensions_exceed(g->checker->dimensions, divisor, new_int(g, 0), 1))
-    return false;
-  const Var *part = new_index(g, "part", new_int(g, 0), divisor);
+  const Expr *zero = new_int(g, 0), *whole = subscript->apply.operands[0];
+  Dimensions *dimensions = g->checker->dimensions;
+  if (!is_size_expr(divisor) || !dimensions_exceed(dimensions, divisor, zero, 0)) return false;
+  if (!dimensions_exceed(dimensions, divisor, zero, 1)) {
+    // `i // 0` is 0, as if the divisor were past every i.
+    if (whole->kind != EXPR_VAR || !is_number(whole->var->start, 0) ||
+        !index_is_uniform(whole->var))
+      return false;
+    divisor = new_select(g, new_apply(g, OP_GREATER, divisor, zero), divisor, whole->var->end);
+  }
+  const Var *part = new_index(g, "part", zero, divisor);
   at = new_apply(g, OP_ADD, new_apply(g, OP_MUL, at, divisor), new_var(g, part));
-  if (!solve_line(s, subscript->apply.operands[0], at, dimension)) return false;
+  if (!solve_line(s, whole, at, dimension)) return false;
   LIST_PUSH(g->arena, &s->open, part);
   return true;
 }
@@ -300,10 +307,19 @@ static void keep_whole_axes(Solver *s, const Array *array) {
   }
 }
 
+// Such as the query in `QKV[t, 0, d]`.
+static bool picks_among_few(const Expr *subscript, const Expr *dimension) {
+  enum { FEW = 4 };
+  return subscript->kind == EXPR_CONSTANT && dimension->kind == EXPR_CONSTANT &&
+         dimension->constant.i <= FEW;
+}
+
 // With one point for each row, as in `Z[n, Label[n]]`, the row's elements test `c == Label[n]`.
 static const Path *search_rows(Solver *s, const Array *array, const Path *path) {
   for (int axis = 0; axis < s->rank; axis++) {
-    if (is_index_expr(s->subscripts[axis])) continue;
+    if (is_index_expr(s->subscripts[axis]) &&
+        !picks_among_few(s->subscripts[axis], array->dims[axis]))
+      continue;
     const Var *own = new_index(s->g, text_format(s->g->arena, "dim%d", axis), new_int(s->g, 0),
                                array->dims[axis]);
     path =
@@ -341,8 +357,10 @@ bool solve_gather(Grad *g, const Contribution *contribution, bool may_search, Ga
   }
   if (has_data_ranges(&s)) return false;
   keep_whole_axes(&s, array);
-  if (uses_data && (!may_search || s.open.count > 0)) return false;
-  path = search_rows(&s, array, path);
+  if (may_search && s.open.count == 0)
+    path = search_rows(&s, array, path);
+  else if (uses_data)
+    return false;
   s.value = path_close(g, path, NULL, LOCALS | GUARDS | SEEDS, contribution->value);
   for (int axis = 0; axis < s.rank; axis++) solve_axis(&s, axis, array->dims[axis]);
   free_remaining(&s);

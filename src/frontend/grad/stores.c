@@ -187,9 +187,10 @@ void reverse_store(Grad *g, const Store *store, const Array *before, const Array
 
   if (w.result && table_get_pointer(&g->shadows, store->target)) w.result = NULL;
   bool is_tested = !r.is_dense && is_nonlinear(g, store->value);
-  walk_expr(&w, is_tested ? path_step(g, r.path, STEP_SEED, NULL, r.seed) : r.path, store->value,
-            r.seed);
-  if (w.has_rounded_seed) r.seed = new_bf16(g, r.seed);
+  w.path = is_tested ? path_step(g, r.path, STEP_SEED, NULL, r.seed) : r.path;
+  w.seed = r.seed;
+  walk_expr(&w, w.path, store->value, r.seed);
+  r.seed = w.seed;
   if (quotient) add_to_divisor(&r, quotient);
   adjoint_add(g, &w.found, r.is_dense);
 }
