@@ -33,6 +33,12 @@ struct ArenaBlock {
   alignas(max_align_t) char bytes[];
 };
 
+struct ArenaSpare {
+  ArenaSpare *next;
+  size_t bytes;
+  void *first; // each starts with a pointer to the next
+};
+
 bool arena_try(Arena *arena, void (*work)(void *context), void *context) {
   jmp_buf here;
   jmp_buf *outer = arena->out_of_memory;
@@ -82,6 +88,29 @@ void *arena_copy(Arena *arena, const void *from, size_t count, size_t size) {
   void *copy = arena_alloc(arena, count, size);
   if (count && size) memcpy(copy, from, count * size);
   return copy;
+}
+
+static ArenaSpare *find_spares(Arena *arena, size_t bytes) {
+  ArenaSpare **link = &arena->spares;
+  while (*link && (*link)->bytes != bytes) link = &(*link)->next;
+  if (!*link) *link = arena_copy(arena, &(ArenaSpare){.bytes = bytes}, 1, sizeof(ArenaSpare));
+  return *link;
+}
+
+void *arena_borrow(Arena *arena, size_t bytes) {
+  ArenaSpare *spares = find_spares(arena, bytes);
+  void **spare = (void **)spares->first;
+  if (!spare) return arena_alloc(arena, 1, bytes);
+  ASAN_UNPOISON_MEMORY_REGION((void *)spare, bytes);
+  spares->first = *spare;
+  return memset((void *)spare, 0, bytes);
+}
+
+void arena_give_back(Arena *arena, void *borrowed, size_t bytes) {
+  ArenaSpare *spares = find_spares(arena, bytes);
+  *(void **)borrowed = spares->first;
+  spares->first = borrowed;
+  ASAN_POISON_MEMORY_REGION(borrowed, bytes);
 }
 
 void arena_free(Arena *arena) {

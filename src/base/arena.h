@@ -9,13 +9,15 @@
 #include <stddef.h>
 
 typedef struct ArenaBlock ArenaBlock;
+typedef struct ArenaSpare ArenaSpare;
 
 // All zeros is an empty arena.
 typedef struct {
   ArenaBlock *blocks;
   char *next;
-  size_t room;  // bytes left at `next`
-  size_t total; // bytes in all blocks
+  size_t room;        // bytes left at `next`
+  size_t total;       // bytes in all blocks
+  ArenaSpare *spares; // what was given back, by size
   jmp_buf *out_of_memory;
 } Arena;
 
@@ -25,6 +27,11 @@ bool arena_try(Arena *arena, void (*work)(void *context), void *context);
 // Returns `count` zeroed elements, aligned for any type.
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *from, size_t count, size_t size);
+
+// Like arena_alloc(), but it reuses what was given back with the same size. Each different size
+// slows it, so they should be few. A size is at least that of a pointer.
+void *arena_borrow(Arena *arena, size_t bytes);
+void arena_give_back(Arena *arena, void *borrowed, size_t bytes);
 
 // Frees everything and leaves the arena empty.
 void arena_free(Arena *arena);

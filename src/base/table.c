@@ -41,14 +41,22 @@ static inline TableEntry *find(const Table *table, const void *key, size_t lengt
   }
 }
 
+void table_release(Table *scratch) {
+  assert(scratch->is_scratch);
+  if (scratch->capacity)
+    arena_give_back(scratch->arena, scratch->entries, scratch->capacity * sizeof(TableEntry));
+  *scratch = table_scratch(scratch->arena);
+}
+
 static void grow(Table *table) {
   Table grown = *table;
   grown.capacity = table->capacity ? 2 * table->capacity : 8;
-  grown.entries = NEW_ARRAY(table->arena, TableEntry, grown.capacity);
+  grown.entries = arena_borrow(table->arena, grown.capacity * sizeof(TableEntry));
   for (size_t i = 0; i < table->capacity; i++) {
     TableEntry entry = table->entries[i];
     if (entry.hash) *find(&grown, key_of(&entry), entry.length, entry.hash) = entry;
   }
+  if (table->is_scratch) table_release(table);
   *table = grown;
 }
 

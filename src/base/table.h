@@ -12,7 +12,13 @@ typedef struct {
   Arena *arena;
   TableEntry *entries;
   size_t count, capacity;
+  bool is_scratch;
 } Table;
+
+// A table for one short job, whose memory serves the next once it is released. It must not be
+// copied while it has entries.
+static inline Table table_scratch(Arena *arena) { return (Table){arena, .is_scratch = true}; }
+void table_release(Table *scratch);
 
 // Null for a key that is absent. A key that is a struct must have no padding.
 void *table_get(const Table *table, const void *key, size_t length);

@@ -117,7 +117,8 @@ static Stride describe_dimension(Describer *d, const FootprintDimension *dimensi
 // ---- Accesses ----
 
 static void describe_dimensions(Describer *d, const Term *term, PatternAccess *access) {
-  FootprintList footprints = {0};
+  Footprint only;
+  FootprintList footprints = {&only, 0, 1};
   footprints_add(&footprints, term, &(Table){.arena = d->arena}, &(SymbolList){0});
   const Footprint *footprint = &footprints.items[0];
   access->rank = footprint->rank;
@@ -208,7 +209,7 @@ static void add_term(Describer *d, const Term *term) {
   d->unrolled = unrolled_indices(term);
   for (int i = 0; i < parts.count; i++)
     if (padded_read(parts.items[i])) LIST_PUSH(d->arena, &d->padded, padded_read(parts.items[i]));
-  parts = term_subterms(term_without_fallbacks(term));
+  if (d->padded.count) parts = term_subterms(term_without_fallbacks(term));
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
     if (table_get_pointer(&d->seen, part)) continue;
@@ -264,7 +265,7 @@ static double count_inherited(Describer *d, const Term *term, const Symbol *axis
 Pattern pattern_create(Gauge *gauge, const PatternSource *source) {
   Arena *arena = gauge->plan->arena;
   int axes = source->axes.count;
-  Describer d = {gauge, arena, source, .seen = {.arena = arena}};
+  Describer d = {gauge, arena, source, .seen = table_scratch(arena)};
   d.pattern = (Pattern){axes,
                         NEW_ARRAY(arena, double, axes + 1),
                         .has_halo = NEW_ARRAY(arena, bool, axes + 1),
@@ -277,6 +278,7 @@ Pattern pattern_create(Gauge *gauge, const PatternSource *source) {
     d.pattern.open_axes += !poly_is_known(source->axes.items[i].extent, NULL);
   }
   for (int i = 0; i < source->terms.count; i++) add_term(&d, source->terms.items[i]);
+  table_release(&d.seen);
   for (int i = 0; i < d.pattern.accesses.count; i++) {
     d.pattern.window_steps = fmax(d.pattern.window_steps, d.pattern.accesses.items[i].steps);
     for (int n = 0; n < axes; n++) note_reuse(&d.pattern, &d.pattern.accesses.items[i], n);

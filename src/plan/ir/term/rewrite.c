@@ -25,10 +25,16 @@ static const Term *rewrite_once(Rewriter *rewriter, const Term *term) {
   return result;
 }
 
+static const Term *rewrite_all(Rewriter *rewriter, const Term *term) {
+  const Term *result = rewrite_once(rewriter, term);
+  table_release(&rewriter->done);
+  return result;
+}
+
 const Term *term_rewrite(const Term *term, const Term *(*rewrite)(const Term *, void *context),
                          void *context) {
-  Rewriter rewriter = {rewrite, context, {.arena = term_arena(term)}};
-  return rewrite_once(&rewriter, term);
+  Rewriter rewriter = {rewrite, context, table_scratch(term_arena(term))};
+  return rewrite_all(&rewriter, term);
 }
 
 static const Term *keep(const Term *term, void *context) {
@@ -37,9 +43,9 @@ static const Term *keep(const Term *term, void *context) {
 }
 
 const Term *term_replace(const Term *term, const Term *old, const Term *new) {
-  Rewriter rewriter = {keep, NULL, {.arena = term_arena(term)}};
+  Rewriter rewriter = {keep, NULL, table_scratch(term_arena(term))};
   table_put_pointer(&rewriter.done, old, new);
-  return rewrite_once(&rewriter, term);
+  return rewrite_all(&rewriter, term);
 }
 
 // ---- Substituting symbols ----
@@ -49,6 +55,15 @@ typedef struct {
   Table used; // the given replacements met so far, and the symbols renewed for them
   Table done;
 } Substitution;
+
+static Substitution substitution_create(Arena *arena, const Table *given) {
+  return (Substitution){given, table_scratch(arena), table_scratch(arena)};
+}
+
+static void substitution_release(Substitution *substitution) {
+  table_release(&substitution->used);
+  table_release(&substitution->done);
+}
 
 static const Poly *substitute_poly(Substitution *substitution, const Poly *poly) {
   for (int i = 0; i < poly->symbols.count; i++) {
@@ -65,8 +80,7 @@ static const Term *substitute(Substitution *substitution, const Term *term);
 // A symbol knows its ends, so one whose ends change is replaced by a new one. A bound symbol that
 // the caller replaces by another symbol is renamed.
 static const Term *substitute_ranges(Substitution *substitution, const Term *term) {
-  Substitution inner = {
-      substitution->given, {.arena = term_arena(term)}, {.arena = term_arena(term)}};
+  Substitution inner = substitution_create(term_arena(term), substitution->given);
   for (int i = 0; i < term->symbols.count; i++) {
     const Symbol *symbol = term->symbols.items[i];
     table_put_pointer(&inner.used, symbol, substitute_poly(substitution, symbol->poly));
@@ -84,6 +98,7 @@ static const Term *substitute_ranges(Substitution *substitution, const Term *ter
     ranges.items[i] = new;
   }
   const Term *body = substitute(&inner, term->operands.items[0]);
+  substitution_release(&inner);
   if (term->kind == TERM_EACH) return term_each(ranges, body);
   if (term->kind == TERM_SORT)
     return term_sort(term->monoid, ranges.items[0], body,
@@ -140,9 +155,10 @@ static const Term *substitute(Substitution *substitution, const Term *term) {
 }
 
 const Term *term_substitute(const Term *term, const Table *replacements) {
-  Arena *arena = term_arena(term);
-  Substitution substitution = {replacements, {.arena = arena}, {.arena = arena}};
-  return substitute(&substitution, term);
+  Substitution substitution = substitution_create(term_arena(term), replacements);
+  const Term *result = substitute(&substitution, term);
+  substitution_release(&substitution);
+  return result;
 }
 
 const Term *term_replace_symbol(const Term *term, const Symbol *symbol, const Poly *value) {
