@@ -88,10 +88,29 @@ typedef struct {
   const char *refusal;
 } Attempt;
 
-static double seconds_apart(Plan *plan, const Chain *chain) {
+static double count_repeats(Gauge *gauge, const Chain *chain) {
+  return chain->loop ? gauge_extent(gauge, chain->loop->trips) : 1;
+}
+
+// A launch for each task. It needs no plans, and so can rank every prefix.
+static double estimate_apart(Plan *plan, const Chain *chain) {
   Gauge gauge = {plan, .class = &plan->class, .is_fine = true};
-  return price_tasks(plan, &chain->tasks, NULL) *
-         (chain->loop ? gauge_extent(&gauge, chain->loop->trips) : 1);
+  const Target *target = &plan->target;
+  double seconds = 0;
+  for (int i = 0; i < chain->tasks.count; i++) {
+    Tally tally = tally_create(&gauge);
+    tally_task(&tally, chain->tasks.items[i], 1);
+    seconds += MEASURED.launch_seconds +
+               cost_overlapped(
+                   cost_of_bytes(target, tally_bytes_read(&tally) + tally_bytes_written(&tally)),
+                   cost_of_instructions(target, tally.instructions / target->multiprocessors));
+  }
+  return seconds * count_repeats(&gauge, chain);
+}
+
+static double price_apart(Plan *plan, const Chain *chain) {
+  Gauge gauge = {plan, .class = &plan->class, .is_fine = true};
+  return price_tasks(plan, &chain->tasks, NULL) * count_repeats(&gauge, chain);
 }
 
 static double saving(const Attempt *attempt) {
@@ -116,7 +135,7 @@ static Attempt attempt_chain(const Offer *offer, int count, Group *group) {
   attempt.refusal = flaw       ? flaw
                     : conflict ? conflict
                                : stencil_choose(plan, chain, &group->pinned, &attempt.choice);
-  if (!attempt.refusal) attempt.apart = seconds_apart(plan, chain);
+  if (!attempt.refusal) attempt.apart = estimate_apart(plan, chain);
   return attempt;
 }
 
@@ -231,11 +250,12 @@ const char *stencil_plan(Offer *offer, Group *group) {
   Plan *plan = offer->plan;
   Attempt best = find_best(offer, group);
   if (!best.requests && best.refusal) return offer_decline(offer, best.refusal);
+  best = attempt_chain(offer, best.count, group);
+  if (best.refusal) return best.refusal;
+  best.apart = price_apart(plan, best.choice.best.chain);
   if (!best.requests && saving(&best) <= 0)
     return offer_decline(offer,
                          "its halos would cost about as much as the trips to memory that it saves");
-  best = attempt_chain(offer, best.count, group);
-  if (best.refusal) return best.refusal;
   StencilPlan *stencil = arena_copy(plan->arena, &best.choice.best, 1, sizeof *stencil);
   for (int a = 0; a < stencil->chain->rank; a++)
     class_require_within(&plan->class, stencil->chain->axes[a].extent, INT64_MIN, SHORT_LOOP);
