@@ -3,6 +3,8 @@
 from kernel import Dim
 
 TYPES = ("f32", "f32", "f32", "f64", "f16", "i32", "i32", "u8")
+# No stencil takes a mirror, so such a loop swaps its buffers instead.
+RULES = (("0", "1"), ("0", "edge"), ("edge",), ("wrap",), ("0", "wrap"), ("mirror",))
 
 
 class Grid:
@@ -16,7 +18,7 @@ class Grid:
             self.dims.insert(0, kernel.dim(max(room ** min(1, 1.3 / left), 5), 5))
             room /= self.dims[0].value
         self.type = kernel.pick(*TYPES)
-        self.rules = kernel.pick(("0", "1"), ("0", "edge"), ("edge",), ("wrap",), ("0", "wrap"))
+        self.rules = kernel.pick(*RULES)
         self.reach = kernel.pick(1, 1, 1, 2, 3)
         self.arrays, self.weight = [], ""
 
@@ -90,7 +92,7 @@ class Grid:
     def ask(self, target, directives):
         """Small sizes favour few shapes, so a schedule asks for the others."""
         kernel = self.kernel
-        if kernel.schedule or kernel.loops or kernel.chance(0.25):
+        if kernel.schedule or kernel.loops or "mirror" in self.rules or kernel.chance(0.25):
             return
         block, thread = [], [f"x={kernel.pick(1, 2, 2, 4, 4)}"]
         others = self.names[-3:-1]
