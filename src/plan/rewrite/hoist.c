@@ -258,6 +258,18 @@ static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const 
   return false;
 }
 
+// The axis of a long scan that may fault, and that only some points evaluate; or null. Where it
+// stands, each of those would walk its whole prefix.
+static const Axis *guarded_scan_axis(const Term *reduction, const Context *context) {
+  const Symbol *index = term_scan_index(reduction);
+  const Axis *axis = index ? axes_find(&context->indices, index) : NULL;
+  bool is_long = axis && axis->extent && poly_interval(axis->extent).high > SMALL_REDUCTION;
+  return is_long && !context->is_certain && context->path &&
+                 term_is_constant(term_range(reduction, 0).start, 0) && !term_is_safe(reduction)
+             ? axis
+             : NULL;
+}
+
 static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const Context *context) {
   if (reduction->kind == TERM_SORT)
     return !hoister->misplaced && !LIST_HAS(&hoister->sorts, reduction);
@@ -281,6 +293,7 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     return true;
   if (plan_may(plan, LIBERTY_REWORKING) &&
       (is_hidden_scan(hoister, reduction, context) || is_serial ||
+       guarded_scan_axis(reduction, context) ||
        (is_repeated(reduction, context) && is_deep_nest(reduction, 1)))) {
     plan->taken |= LIBERTY_REWORKING;
     return true;
@@ -387,6 +400,19 @@ static const Term *where_needed(const Term *reduction, const Context *context) {
   return is_needed;
 }
 
+// Whether a term of a scan lies in a prefix that is needed. It does not use the scan's axis, so a
+// scan that tests it stays one.
+static const Term *is_in_needed_prefix(const Term *scan, const Axis *axis, const Term *is_needed) {
+  Terms *terms = scan->terms;
+  Range all = range_create(axis->symbol->name, term_int(terms, TYPE_I64, 0),
+                           term_index(terms, axis->extent));
+  const Term *candidate =
+      term_select(term_replace_symbol(is_needed, axis->symbol, all.symbol->poly),
+                  term_index(terms, all.symbol->poly), term_int(terms, TYPE_I64, -1));
+  return term_binary(OP_LESS_EQUAL, term_index(terms, scan->bound.items[0]->poly),
+                     term_reduce(MONOID_MAX, (RangeList){&all, 1, 0}, candidate));
+}
+
 // The reduction with its body skipped where it is not needed, or null.
 static const Term *only_where_needed(const Term *reduction, const Context *context) {
   const Term *is_needed = where_needed(reduction, context);
@@ -401,6 +427,8 @@ static const Term *only_where_needed(const Term *reduction, const Context *conte
     if (i == 0 && is_needed == range_has_points(*range)) return reduction;
     if (range_is_unbounded(*range)) range->end = term_select(is_needed, range->end, range->start);
   }
+  const Axis *scanned = guarded_scan_axis(reduction, context);
+  if (scanned) is_needed = is_in_needed_prefix(reduction, scanned, is_needed);
   const Term *body = reduction->operands.items[0];
   const Term *identity = term_identity(reduction->monoid, body);
   return term_reduce(reduction->monoid, ranges, term_select(is_needed, body, identity));
@@ -450,7 +478,8 @@ static const Term *hoist(Hoister *hoister, const Term *reduction, const Context 
                     hoister->task->name, tensor->name);
 
   const Term *read = term_read(plan->terms, tensor, subscripts);
-  if (is_safe) table_put_pointer(&hoister->hoisted, reduction, read);
+  bool is_everywhere = context->is_certain && context->indices.count == hoister->task->axes.count;
+  if (is_safe || is_everywhere) table_put_pointer(&hoister->hoisted, reduction, read);
   return read;
 }
 
