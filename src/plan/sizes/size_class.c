@@ -91,8 +91,7 @@ void class_roll_back(SizeClass *class, ClassCheckpoint checkpoint) {
 
 static const Poly *greatest(const SizeClass *class, const Poly *value) {
   value = poly_steady_bounds(value).high;
-  if (!value || !class->blurred) return value;
-  return poly_replace(value, class->blurred, poly_int(class->algebra, class->rounded));
+  return value && class->rounded ? poly_substitute(value, class->rounded) : value;
 }
 
 static int64_t round_up(SizeClass *class, const Poly *value, int steps_in_doubling) {
@@ -197,7 +196,7 @@ bool class_require_constant(SizeClass *class, const Poly *value, int64_t limit, 
 static bool require_symbol_multiple(SizeClass *class, const Symbol *symbol, int64_t divisor) {
   if (symbol->multiple_of >= divisor) return true;
   if (class->is_general || !symbol_is_steady(symbol) || symbol->kind == SYMBOL_CONSTANT ||
-      symbol == class->blurred)
+      (class->rounded && table_get_pointer(class->rounded, symbol)))
     return false;
   bool holds = poly_evaluate(symbol->poly, class->arguments) % divisor == 0;
   record(class, (Condition){CONDITION_MULTIPLE, symbol->poly, .divisor = divisor, .holds = holds,

@@ -16,10 +16,9 @@ typedef struct {
   bool is_broad;   // so are the refinements
   ConditionList conditions;
   PolyList facts; // what has been required, as Polys that are not negative
-  // While this size is set, questions take it to be `rounded`, and it is never required to be a
+  // Sizes, and the Polys that questions take them to be; or null. None of them is required to be a
   // multiple. Launches that serve another then split its classes no further.
-  const Symbol *blurred;
-  int64_t rounded;
+  const Table *rounded;
   // For class_roll_back(): symbols as they were before each was narrowed, and the places of the
   // conditions in the order that they became requirements.
   LIST(Symbol) unnarrowed;

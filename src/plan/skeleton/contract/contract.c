@@ -250,26 +250,43 @@ static const char *choose_unit(Contraction *c, CandidateList *list) {
   return refusal;
 }
 
-// Emulation's copies are a small part of its time, so they tell rows apart only by factors of 8.
-static int64_t rows_for_helper(const Contraction *c, const Task *task) {
-  int64_t rows = contraction_points(c, ROLE_ROW), coarse = THIN_ROWS;
-  if (!operands_are_emulated(&c->operands) || !LIST_HAS(&c->preparations, (Task *)task))
-    return rows;
-  while (coarse < rows) coarse *= 8;
-  return coarse;
+static void round_sizes_in(const Contraction *c, const AxisList *axes, Table *rounded) {
+  const SymbolList *sizes = &axes_points(c->plan->algebra, axes)->symbols;
+  for (int i = 0; i < sizes->count; i++) {
+    const Poly *size = sizes->items[i]->poly;
+    if (poly_is_steady(size) && !poly_is_known(size, NULL))
+      table_put_pointer(rounded, sizes->items[i],
+                        poly_int(c->plan->algebra, class_magnitude(&c->plan->class, size)));
+  }
 }
 
-// A helper sees the number of rows only as coarsely as the tiles were chosen by it.
-static Group *plan_helpers(const Offer *offer, const Contraction *c, TaskList tasks) {
-  SizeClass *class = &c->plan->class, outer = *class;
+// A helper sees the number of rows only as coarsely as the tiles were chosen by it. Emulation's
+// copies are a small part of its time, so they tell rows apart only by factors of 8, and the sides
+// of an image, whose copy serves every tap of a window, by factors of 2.
+static Table round_sizes_for_helper(const Contraction *c, const Task *task) {
+  Table rounded = {.arena = c->plan->arena};
   const AxisList *rows = &c->axes[ROLE_ROW];
-  const Symbol *size = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
-  if (size && !class->blurred && poly_is_steady(size->poly)) {
-    class->rounded = rows_for_helper(c, tasks.items[0]);
-    class->blurred = size;
+  bool is_minor = operands_are_emulated(&c->operands) && LIST_HAS(&c->preparations, (Task *)task);
+  const Symbol *lone = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
+  if (lone && poly_is_steady(lone->poly)) {
+    int64_t count = contraction_points(c, ROLE_ROW), coarse = THIN_ROWS;
+    while (coarse < count) coarse *= 8;
+    table_put_pointer(&rounded, lone, poly_int(c->plan->algebra, is_minor ? coarse : count));
   }
+  for (int i = 0; is_minor && i < c->operands.count; i++) {
+    const Operand *operand = &c->operands.items[i];
+    if (term_has_window(operand->term)) round_sizes_in(c, &c->axes[operand->side], &rounded);
+  }
+  return rounded;
+}
+
+static Group *plan_helpers(const Offer *offer, const Contraction *c, TaskList tasks) {
+  SizeClass *class = &c->plan->class;
+  if (class->rounded) return offer_plan_helper(offer, tasks);
+  Table rounded = round_sizes_for_helper(c, tasks.items[0]);
+  if (rounded.count) class->rounded = &rounded;
   Group *group = offer_plan_helper(offer, tasks);
-  class->blurred = outer.blurred;
+  class->rounded = NULL;
   return group;
 }
 
