@@ -351,6 +351,8 @@ Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidat
 
 // Decides whether the results of tensor cores change hands. It needs the layout and the windows.
 void candidate_plan_exchange(const Contraction *contraction, Candidate *candidate);
+// Drops it if the schedule pins the stages, which may need its room. Returns whether it did.
+bool candidate_drop_exchange(const Contraction *contraction, Candidate *candidate);
 int64_t candidate_exchange_bytes(const Candidate *candidate);
 bool contraction_has_misaligned_rows(const Contraction *contraction); // in its target
 // The traffic, for each result, that cutting such rows into tiles adds.

@@ -82,6 +82,12 @@ void candidate_plan_exchange(const Contraction *c, Candidate *candidate) {
   contract->exchange = (Exchange){columns, lead, count_aligned(c, candidate, widest)};
 }
 
+bool candidate_drop_exchange(const Contraction *c, Candidate *candidate) {
+  if (!candidate->contract.exchange.columns || !knobs_has(c->pinned, KNOB_STAGES)) return false;
+  candidate->contract.exchange = (Exchange){0};
+  return true;
+}
+
 bool contraction_has_misaligned_rows(const Contraction *c) {
   return class_align_rows(&c->plan->class, task_target(c->task), WIDEST_ACCESS) < WIDEST_ACCESS;
 }

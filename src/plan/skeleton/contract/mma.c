@@ -155,7 +155,9 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
   lay_out(c, candidate);
   candidate_plan_exchange(c, candidate);
   for (int i = 0; i < 2 && !refusal; i++) refusal = mma_stage_operand(c, candidate, i);
-  return refusal ? refusal : choose_stages(c, candidate);
+  if (refusal) return refusal;
+  refusal = choose_stages(c, candidate);
+  return refusal && candidate_drop_exchange(c, candidate) ? choose_stages(c, candidate) : refusal;
 }
 
 // What a block moves through shared memory for each point of the reduction. Copies into it count

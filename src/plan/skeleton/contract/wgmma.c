@@ -351,6 +351,7 @@ static const char *fit_shape(const Contraction *c, Candidate *candidate, WarpSha
   contract->result_windows = result_windows(c, candidate);
   candidate_plan_exchange(c, candidate);
   refusal = choose_stages(c, candidate);
+  if (refusal && candidate_drop_exchange(c, candidate)) refusal = choose_stages(c, candidate);
   contract->lead = choose_lead(candidate);
   return refusal;
 }
