@@ -4,7 +4,8 @@
 //   v[r] = sum[c]((X[r, c] - sum[k](X[r, k])) ** 2)    v_part[r] = sum[k](X[r, k])
 //                                                      v[r] = sum[c]((X[r, c] - v_part[r]) ** 2)
 //
-// Every scan gets one too. What cannot be stored, since its indices are no box, stays in place.
+// So do every scan, and each long operand that a derivative would copy.
+// What cannot be stored, since its indices are no box, stays in place.
 #include "frontend/grad/grad.h"
 
 typedef struct {
@@ -33,6 +34,11 @@ static const Expr *as_part(const Place *place, const Expr *read, const Expr *exp
   cell->holds_bf16 = is_cast_to_bf16(expr);
   cell->is_useful = true;
   return read;
+}
+
+static const Expr *as_part_if_box(const Place *place, const Expr *expr) {
+  const Expr *read = path_store(place->g, place->path, part_name(place->g), expr);
+  return read ? as_part(place, read, expr) : expr;
 }
 
 // ---- Reductions and scans ----
@@ -64,9 +70,7 @@ static const Expr *flatten_reduction(Place place, const Expr *expr) {
   flat.reduce.body = flatten_expr(expr->reduce.body, &inside);
   flat.reduce.rank = flatten_needed(place, expr->reduce.rank);
   expr = new_expr(g, flat);
-  if (!place.is_needed && !lacks_index(&place, expr)) return expr;
-  const Expr *read = path_store(g, place.path, part_name(g), expr);
-  return read ? as_part(&place, read, expr) : expr;
+  return place.is_needed || lacks_index(&place, expr) ? as_part_if_box(&place, expr) : expr;
 }
 
 // A scan evaluates its body at other points than the one that passed a guard. It holds the store's
@@ -122,7 +126,10 @@ static const Expr *flatten_operation(const Place *place, const Expr *expr) {
     inner.path = path_guard(place->g, place->path, guard_of(place->g, flat, i));
     inner.is_needed = inner.is_needed || operand_is_needed(place->g, expr, i);
     inner.is_factor = inner.is_factor && expr->apply.op == OP_MUL;
-    flat->apply.operands[i] = flatten_expr(expr->apply.operands[i], &inner);
+    const Expr *operand = flatten_expr(expr->apply.operands[i], &inner);
+    bool is_repeated = operand_is_needed(place->g, expr, i) && type_is_float(operand->type);
+    flat->apply.operands[i] =
+        is_repeated && !is_short(operand) ? as_part_if_box(&inner, operand) : operand;
   }
   return flat;
 }
@@ -168,9 +175,7 @@ static bool is_shared_factor(const Place *place, const Expr *expr) {
 
 static const Expr *flatten_factor(Place place, const Expr *factor) {
   place.is_factor = place.is_rounded = false;
-  factor = flatten_expr(factor, &place);
-  const Expr *read = path_store(place.g, place.path, part_name(place.g), factor);
-  return read ? as_part(&place, read, factor) : factor;
+  return as_part_if_box(&place, flatten_expr(factor, &place));
 }
 
 static const Expr *flatten_expr(const Expr *expr, void *context) {
@@ -201,7 +206,7 @@ static bool is_fold(const Expr *expr, void *unused) {
 
 void flatten_statement(Grad *g, const Statement *statement) {
   if (statement->kind != STATEMENT_STORE || !is_active(g, statement->store.target) ||
-      !statement_find(statement, is_fold, NULL)) {
+      (is_short(statement->store.value) && !statement_find(statement, is_fold, NULL))) {
     LIST_PUSH(g->arena, g->out, statement);
     return;
   }

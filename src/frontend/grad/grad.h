@@ -32,6 +32,7 @@ typedef struct {
   const Array *shape;   // or null, for a local name
   bool is_varied;       // it depends on an argument of the `grad`
   bool is_useful;       // the value depends on it
+  bool is_consulted;    // an active statement reads it
   bool is_bypassed;     // its reads add nothing to its adjoint: see symmetry.c
   bool holds_bf16;      // the program has rounded its elements
   bool is_rounded;      // of a part that flatten.c made: as Walk.is_rounded
@@ -123,6 +124,7 @@ void refuse_derivative(const Grad *g, const char *reason, const char *help);
 
 bool is_size_expr(const Expr *expr);  // it is a size expression
 bool is_index_expr(const Expr *expr); // it is arithmetic on sizes and indices
+bool is_short(const Expr *expr);      // enough to be repeated
 bool is_number(const Expr *expr, double number);
 bool is_stop(const Expr *expr);
 const Expr *uncast(const Expr *expr);
@@ -135,7 +137,7 @@ bool covers_dimension(const Grad *g, const Expr *subscript, const Expr *dimensio
 bool store_covers_target(const Grad *g, const Store *store);
 // Whether evaluating it anywhere in its indices' ranges provably does not fault.
 bool cannot_fault(const Grad *g, const Expr *expr);
-bool statement_reads(const Statement *statement, const Array *array);
+
 // The stores of a statement, with those within a loop.
 void collect_stores(const Grad *g, const Statement *statement, StatementList *stores);
 
@@ -262,6 +264,9 @@ bool is_cast_to_bf16(const Expr *expr);
 
 // Whether no two of the store's points provably land on one element.
 bool store_is_injective(const Grad *g, const Store *store);
+// Whether two stores to one array provably share no element.
+bool stores_are_apart(const Grad *g, const Store *a, const Store *b);
+
 // A contribution as its array sees it: A[subscripts] += sum[summed](guard ? value : 0) where free
 typedef struct {
   const Expr **subscripts;
@@ -285,10 +290,14 @@ void adjoint_add(Grad *g, const Contributions *contributions, bool is_seed_dense
 
 // ---- stores.c, reverse.c, prune.c ----
 
-// `before` and `after` hold the target's contents. The store's reads are of views. `quotient` may
-// be null.
-void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after,
-                   const Quotient *quotient);
+// What the reversal of a store knows of its place in the block.
+typedef struct {
+  const Array *before, *after; // they hold the target's contents
+  const Quotient *quotient;    // or null
+  bool is_first;               // nothing before it needs the adjoint of the elements that it stores
+} Setting;
+// The store's reads are of views.
+void reverse_store(Grad *g, const Store *store, Setting setting);
 // Rewrites the block that stands before the `grad`, and appends what computes its results.
 void reverse_gradient(Grad *g, StatementList *block);
 void prune_block(Grad *g, StatementList *block);

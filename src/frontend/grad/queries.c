@@ -18,6 +18,16 @@ bool is_index_expr(const Expr *expr) { return !expr_find(expr, needs_data, NULL)
 
 bool is_size_expr(const Expr *expr) { return !expr_find(expr, needs_point, NULL); }
 
+static bool uses_up(const Expr *expr, void *room) {
+  (void)expr;
+  return --*(int *)room < 0;
+}
+
+bool is_short(const Expr *expr) {
+  enum { SHORT = 64 };
+  return !expr_find(expr, uses_up, &(int){SHORT});
+}
+
 bool is_number(const Expr *expr, double number) {
   return expr->kind == EXPR_CONSTANT && scalar_to_double(expr->constant) == number;
 }
@@ -94,14 +104,6 @@ bool cannot_fault(const Grad *g, const Expr *expr) {
 }
 
 // ---- Statements ----
-
-static bool is_read_of(const Expr *expr, void *array) {
-  return expr->kind == EXPR_READ && expr->read.array == array;
-}
-
-bool statement_reads(const Statement *statement, const Array *array) {
-  return statement_find(statement, is_read_of, (void *)array);
-}
 
 void collect_stores(const Grad *g, const Statement *statement, StatementList *stores) {
   checker_charge(g->checker, g->gradient->span, 1);

@@ -27,7 +27,8 @@ typedef LIST(Slab) Slabs;
 typedef struct {
   const Statement *statement;
   Slabs overwritten;
-  Slabs tapes; // of a loop
+  Slabs tapes;   // of a loop
+  bool is_first; // as in a Setting
 } Record;
 typedef LIST(Record) Records;
 
@@ -166,7 +167,8 @@ static void save_overwritten(Grad *g, Record *record) {
   Table copied = {.arena = g->arena};
   for (int i = 0; i < slabs.count; i++) {
     Slab slab = slabs.items[i];
-    if (table_get_pointer(&copied, slab.array)) continue;
+    bool matters = is_active(g, slab.array) || array_cell(g, slab.array)->is_consulted;
+    if (!matters || table_get_pointer(&copied, slab.array)) continue;
     if (!is_shadow(g, slab.array)) {
       slab = (Slab){.array = slab.array};
       table_put_pointer(&copied, slab.array, slab.array);
@@ -192,6 +194,37 @@ static void add_taped_loop(Grad *g, Record *record) {
   g->out = outside;
 }
 
+static bool is_argument(const Grad *g, const Array *array) {
+  for (int i = 0; i < g->gradient->arguments.count; i++)
+    if (g->gradient->arguments.items[i].array == array) return true;
+  return false;
+}
+
+// Whether a store fills a part of a new temporary that no other has, as in a concatenation. `parts`
+// has the stores so far to each temporary, until they are too many or one is within a loop.
+static bool fills_new_part(Grad *g, Table *parts, const Statement *statement) {
+  enum { MOST_PARTS = 16 };
+  if (statement->kind == STATEMENT_DECLARE && !is_argument(g, statement->declare))
+    table_put_pointer(parts, statement->declare, NEW(g->arena, StatementList));
+  StatementList stores = {0};
+  collect_stores(g, statement, &stores);
+  for (int i = 0; statement->kind == STATEMENT_FOR && i < stores.count; i++)
+    table_put_pointer(parts, stores.items[i]->store.target, NULL);
+  StatementList *earlier =
+      statement->kind == STATEMENT_STORE ? table_get_pointer(parts, statement->store.target) : NULL;
+  if (!earlier || earlier->count == MOST_PARTS) return false;
+  bool is_new = true;
+  for (int i = 0; i < earlier->count; i++)
+    is_new &= stores_are_apart(g, &earlier->items[i]->store, &statement->store);
+  LIST_PUSH(g->arena, earlier, statement);
+  return is_new;
+}
+
+static bool consult(const Expr *expr, void *g) {
+  if (expr->kind == EXPR_READ) array_cell(g, expr->read.array)->is_consulted = true;
+  return false;
+}
+
 static void turn_to(Grad *g, const Statement *statement) {
   g->span = statement->span;
   if (statement->kind == STATEMENT_STORE) g->target = statement->store.target->name;
@@ -207,9 +240,12 @@ static Records run_forwards(Grad *g, const StatementList *block) {
   }
   g->out = out;
   find_symmetries(g, &flat);
+  for (int i = 0; i < flat.count; i++)
+    if (statement_is_active(g, flat.items[i])) statement_find(flat.items[i], consult, g);
   Records records = {0};
+  Table parts = {.arena = g->arena};
   for (int i = 0; i < flat.count && !grad_has_failed(g); i++) {
-    Record record = {.statement = flat.items[i]};
+    Record record = {flat.items[i], .is_first = fills_new_part(g, &parts, flat.items[i])};
     turn_to(g, record.statement);
     save_overwritten(g, &record);
     if (record.statement->kind == STATEMENT_FOR && statement_is_active(g, record.statement))
@@ -396,7 +432,9 @@ static void run_backwards(Grad *g, const Record *record) {
   if (is_shadow(g, target)) after = emit_snapshot(g, named_after(g, target, "new"), target);
   undo(g, record);
   Store store = copy_store(g->checker, &statement->store, (Replacements){.renamed = &g->views});
-  reverse_store(g, &store, view_of(g, target), after, table_get_pointer(&g->quotients, statement));
+  reverse_store(g, &store,
+                (Setting){view_of(g, target), after, table_get_pointer(&g->quotients, statement),
+                          record->is_first});
 }
 
 // ---- The whole ----

@@ -60,7 +60,8 @@ static VarList without(const Grad *g, VarList indices, const Var *index) {
 // Whether the indices are the digits of the subscript, as in `(b * H + h) * D + d`: each steps past
 // all that the lesser ones reach together, which is `reach`.
 static bool are_digits(const Grad *g, const Expr *subscript, VarList indices, const Expr *reach) {
-  for (int i = 0; i < indices.count; i++) {
+  enum { MOST_DIGITS = 6 }; // as every order of them may be tried
+  for (int i = 0; i < indices.count && indices.count <= MOST_DIGITS; i++) {
     const Var *index = indices.items[i];
     Line line = line_in(g, subscript, index);
     if (!line.slope || !is_size_expr(line.slope)) return false;
@@ -106,6 +107,28 @@ bool store_is_injective(const Grad *g, const Store *store) {
     }
   }
   return open.count == 0;
+}
+
+// The least value of a subscript, or the greatest. Null unless it is one index plus a size.
+static const Expr *end_of(const Grad *g, const Store *store, int axis, bool is_greatest) {
+  const Expr *subscript = store->subscripts[axis];
+  if (is_size_expr(subscript)) return subscript;
+  VarList used = used_among(g, subscript, store->indices);
+  if (used.count != 1 || !index_is_uniform(used.items[0])) return NULL;
+  const Var *index = used.items[0];
+  Line line = line_in(g, subscript, index);
+  if (fixed_slope(g, line) != 1 || !is_size_expr(line.rest)) return NULL;
+  return new_apply(g, OP_ADD, line.rest,
+                   is_greatest ? new_apply(g, OP_SUB, index->end, new_int(g, 1)) : index->start);
+}
+
+bool stores_are_apart(const Grad *g, const Store *a, const Store *b) {
+  for (int i = 0; i < 2 * a->target->rank; i++) {
+    const Expr *high = end_of(g, i % 2 ? a : b, i / 2, true),
+               *low = end_of(g, i % 2 ? b : a, i / 2, false);
+    if (high && low && dimensions_exceed(g->checker->dimensions, low, high, 1)) return true;
+  }
+  return false;
 }
 
 // ---- Gathers ----

@@ -46,9 +46,14 @@ static void clear_points(const Reversal *r, const Expr *test) {
   r->cell->is_dense = false;
 }
 
+static bool reads_own_target(const Expr *source, void *context) {
+  const Reversal *r = context;
+  return source->kind == EXPR_READ && array_cell(r->g, source->read.array) == r->cell;
+}
+
 // ---- `=` ----
 
-static void reverse_assignment(Reversal *r) {
+static void reverse_assignment(Reversal *r, bool is_first) {
   if (store_covers_target(r->g, r->store)) {
     r->cell->adjoint = NULL;
     r->cell->formula = NULL;
@@ -57,6 +62,7 @@ static void reverse_assignment(Reversal *r) {
   if (is_varied(r->g, r->store->value) && !store_is_injective(r->g, r->store))
     refuse_derivative(r->g, "two of its points may store to one element, and either may win",
                       "if they never do, clear the target and store with '+='");
+  if (is_first && !find_source(r->store->value, reads_own_target, r)) return;
   if (adjoint_mask(r->g, r->cell, r->store)) return;
   set_seed_aside(r);
   clear_points(r, NULL);
@@ -144,11 +150,6 @@ static void reverse_product(Reversal *r) {
 
 // ---- Any store ----
 
-static bool reads_own_target(const Expr *source, void *context) {
-  const Reversal *r = context;
-  return source->kind == EXPR_READ && array_cell(r->g, source->read.array) == r->cell;
-}
-
 // If y is proportional to x ** p, then dy / dx is p * y / x.
 static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
   Grad *g = r->g;
@@ -167,16 +168,19 @@ static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
   adjoint_add(g, &(Contributions){&each, 1, 0}, true);
 }
 
-void reverse_store(Grad *g, const Store *store, const Array *before, const Array *after,
-                   const Quotient *quotient) {
-  Reversal r = {g,      store, array_cell(g, store->target),
-                before, after, .path = path_of_store(g, store)};
+void reverse_store(Grad *g, const Store *store, Setting setting) {
+  Reversal r = {g,
+                store,
+                array_cell(g, store->target),
+                setting.before,
+                setting.after,
+                .path = path_of_store(g, store)};
   r.seed = adjoint_at(g, r.cell, store->subscripts);
   r.is_dense = r.cell->is_dense;
   Walk w = {g, .root = store->value, .is_rounded = r.cell->is_rounded};
   if (!store->combines) {
-    w.result = element(&r, after);
-    reverse_assignment(&r);
+    w.result = element(&r, r.after);
+    reverse_assignment(&r, setting.is_first);
   } else if (store->monoid == MONOID_PROD) {
     reverse_product(&r);
   } else if (store->monoid != MONOID_SUM) {
@@ -191,6 +195,6 @@ void reverse_store(Grad *g, const Store *store, const Array *before, const Array
   w.seed = r.seed;
   walk_expr(&w, w.path, store->value, r.seed);
   r.seed = w.seed;
-  if (quotient) add_to_divisor(&r, quotient);
+  if (setting.quotient) add_to_divisor(&r, setting.quotient);
   adjoint_add(g, &w.found, r.is_dense);
 }

@@ -106,7 +106,7 @@ static void walk_let(Walk *w, const Path *outside, const Expr *expr, const Expr 
     const Expr *value = expr->let.value;
     expr = expr->let.body;
     cell_of(g, var)->is_varied = is_varied(g, value);
-    if (var->type == TYPE_I64 && is_index_expr(value))
+    if (var->type == TYPE_I64 && is_short(value) && is_index_expr(value))
       expr = new_replaced(g, expr, var, value);
     else
       path = path_step(g, path, STEP_LOCAL, var, value);
