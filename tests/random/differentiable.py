@@ -185,6 +185,22 @@ class Writer:
         operator = self.rng.choice(["+=", "+=", "-=", "*=", "max=", "min="])
         return self.store(target + "?" * may_leave, operator, scope, (0, 0, 1))
 
+        def recurrence(self):
+        """Each iteration stores a row, and may read only rows that are finished."""
+        array, name, choose = self.name("T"), self.name("t"), self.rng.choice
+        ends = choose(["0..N", "1..N", "N - 1..-1 by -1"])
+        rows = [f"{array}[{name} + {choose([-1, -1, -1, 0, 1])}, j] ?? 0.5" for _ in range(2)]
+        value = self.expression({"j": "M"}, [], ["j"], 1)
+        total = self.name("T")
+        self.arrays |= {array: ["N", "M"], total: []}
+        self.temporaries += [total, array]
+        return f"""{array}: f64[N, M]
+{total}: f64
+for {name} in {ends} {{
+{array}[{name}, j] {choose(["=", "=", "+="])} sin({rows[0]} * {value} + s)
+{total} += cos({rows[1]}) where j in 0..M
+}}"""
+
     def statistics(self):
         """A softmax or something near one, which may or may not cancel its row's statistics."""
         top, total, weights, array = (self.name("T") for _ in range(4))
@@ -219,7 +235,7 @@ class Writer:
         return f"for {name} in {ends} {{\n{body}\n}}"
 
     def block(self, length):
-        kinds = [self.definition, self.overwrite, self.combination] * 2 + [self.statistics]
+        kinds = [self.definition, self.overwrite, self.combination] * 2 + [self.statistics, self.recurrence]
         kinds += [self.loop] * 2 * (len(self.loops) < 2)
         return "\n".join(self.rng.choice(kinds)() for _ in range(length))
 

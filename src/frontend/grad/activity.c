@@ -89,10 +89,10 @@ static bool make_useful(const Expr *source, void *context) {
 }
 
 static void spread_forwards(Spread *spread, const Store *store) {
-  array_cell(spread->g, store->target)->holds_bf16 =
-      !store->combines && is_cast_to_bf16(store->value);
-  if (is_varied(spread->g, store->value))
-    raise_flag(spread, &array_cell(spread->g, store->target)->is_varied);
+  Cell *cell = array_cell(spread->g, store->target);
+  cell->is_stored = true;
+  cell->holds_bf16 = !store->combines && is_cast_to_bf16(store->value);
+  if (is_varied(spread->g, store->value)) raise_flag(spread, &cell->is_varied);
 }
 
 static void spread_backwards(Spread *spread, const Store *store) {

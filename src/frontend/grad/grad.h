@@ -13,7 +13,7 @@
 //   activity.c   finds the arrays that lie between the arguments and the value
 //   flatten.c    stores the reductions that a derivative would compute again
 //   symmetry.c   finds the statistics, such as a softmax's, whose adjoints take a short cut
-//   reverse.c    goes back through the statements and loops, and recovers overwritten values
+//   reverse.c    goes back through the statements, with loops.c; slabs.c keeps what they overwrite
 //   stores.c     gives each store's value its seed
 //   walk.c       carries that down to the reads, by the table in rules.c
 //   adjoints.c   adds what arrives to their adjoints, as a gather wherever solve.c finds one
@@ -33,6 +33,7 @@ typedef struct {
   bool is_varied;       // it depends on an argument of the `grad`
   bool is_useful;       // the value depends on it
   bool is_consulted;    // an active statement reads it
+  bool is_stored;       // the block stores to it
   bool is_bypassed;     // its reads add nothing to its adjoint: see symmetry.c
   bool holds_bf16;      // the program has rounded its elements
   bool is_rounded;      // of a part that flatten.c made: as Walk.is_rounded
@@ -46,6 +47,7 @@ typedef struct {
   const Array *array; // or null
   const Var *scalar;  // or null
   const Array *result;
+  const Statement *handover; // the store of the result to its target
 } Argument;
 
 // A `grad` as it was written.
@@ -67,6 +69,7 @@ typedef struct {
   Table cells;        // by Array, and by Var
   Table views;        // by Array: the one that holds its contents as they were at this statement
   Table shadows;      // by Array: those that are restored in place instead
+  Table finished;     // by Array: those whose store a reversed loop need not run again
   Table made;         // by Array: the new ones, which join the Program if they are needed
   Table quotients;    // by Statement
   int depth;          // of the reversed loops around the statement
@@ -260,7 +263,20 @@ void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
 const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed);
 bool is_cast_to_bf16(const Expr *expr);
 
-// ---- solve.c ----
+// ---- subscripts.c, solve.c ----
+
+// slope * index + rest. Both are null if the expression has no such form.
+typedef struct {
+  const Expr *slope, *rest;
+} Line;
+
+Line line_in(const Grad *g, const Expr *expr, const Var *index);
+// 0 unless the slope is a number.
+int64_t fixed_slope(const Grad *g, Line line);
+bool is_operation(const Expr *expr, Op op);
+bool has_extent(const Grad *g, const Var *index, const Expr *extent);
+VarList used_among(const Grad *g, const Expr *expr, VarList indices);
+VarList without(const Grad *g, VarList indices, const Var *index);
 
 // Whether no two of the store's points provably land on one element.
 bool store_is_injective(const Grad *g, const Store *store);
@@ -298,8 +314,9 @@ typedef struct {
 } Setting;
 // The store's reads are of views.
 void reverse_store(Grad *g, const Store *store, Setting setting);
-// Rewrites the block that stands before the `grad`, and appends what computes its results.
-void reverse_gradient(Grad *g, StatementList *block);
+// Rewrites the block that stands before the `grad`, and appends what computes its results. Returns
+// the handover that this has made needless, or null.
+const Statement *reverse_gradient(Grad *g, StatementList *block);
 void prune_block(Grad *g, StatementList *block);
 
 #endif

@@ -195,9 +195,11 @@ static bool check_parts(Checker *checker, const Clause *clause, Gradient *gradie
     LIST_PUSH(checker->arena, &gradient->arguments, argument);
     gradient->last = gradient->block->items[gradient->block->count - 1];
   }
-  for (int i = 0; i < gradient->arguments.count; i++)
-    if (!store_result(checker, clause, i, gradient->arguments.items[i].result, gradient->block))
-      return false;
+  for (int i = 0; i < gradient->arguments.count; i++) {
+    Argument *argument = &gradient->arguments.items[i];
+    if (!store_result(checker, clause, i, argument->result, gradient->block)) return false;
+    argument->handover = gradient->block->items[gradient->block->count - 1];
+  }
   return gradient->value;
 }
 
@@ -216,14 +218,17 @@ void check_gradient(Checker *checker, const Clause *clause, StatementList *block
 
 static void expand(Checker *checker, const Gradient *gradient) {
   Table empty = {.arena = checker->arena};
-  Grad g = {checker,        checker->arena,   gradient,      gradient->span,     .cells = empty,
-            .views = empty, .shadows = empty, .made = empty, .quotients = empty, .rules = empty};
+  Grad g = {checker,        checker->arena,     gradient,         gradient->span,
+            .cells = empty, .views = empty,     .shadows = empty, .finished = empty,
+            .made = empty,  .quotients = empty, .rules = empty};
+  checker_charge(checker, gradient->span, 4 * checker->program->arrays.count);
   StatementList *block = gradient->block, all = *block;
   while (block->items[block->count - 1] != gradient->last) block->count--;
   int later = block->count;
-  reverse_gradient(&g, block);
+  const Statement *done = reverse_gradient(&g, block);
   if (!grad_has_failed(&g)) prune_block(&g, block);
-  for (; later < all.count; later++) LIST_PUSH(checker->arena, block, all.items[later]);
+  for (; later < all.count; later++)
+    if (all.items[later] != done) LIST_PUSH(checker->arena, block, all.items[later]);
 }
 
 void expand_gradients(Checker *checker) {
