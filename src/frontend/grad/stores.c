@@ -150,7 +150,7 @@ static void reverse_product(Reversal *r) {
 
 // ---- Any store ----
 
-// If y is proportional to x ** p, then dy / dx is p * y / x.
+// If y is proportional to x ** p, then dy / dx is p * y / x. An x of 0 was tested for, or y is NaN.
 static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
   Grad *g = r->g;
   const Array *divisor = quotient->divisor;
@@ -163,7 +163,9 @@ static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
       new_apply(g, OP_MUL, new_cast(g, r->seed, type), new_cast(g, element(r, r->after), type));
   const Expr *factor =
       new_apply(g, OP_DIV, new_number(g, type, quotient->power), new_cast(g, x, type));
-  const Path *path = r->is_dense ? r->path : path_step(g, r->path, STEP_SEED, NULL, r->seed);
+  const Expr *divides = new_apply(g, OP_NOT_EQUAL, new_cast(g, x, type), new_number(g, type, 0));
+  const Path *path = path_guard(g, r->path, divides);
+  if (!r->is_dense) path = path_step(g, path, STEP_SEED, NULL, r->seed);
   Contribution each = {x, path, new_apply(g, OP_MUL, product, factor)};
   adjoint_add(g, &(Contributions){&each, 1, 0}, true);
 }

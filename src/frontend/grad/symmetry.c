@@ -148,6 +148,12 @@ static Change of_fold(Trace *t, const Expr *fold) {
                                                                                         : change;
 }
 
+// An 8-bit result is too coarse to stand for what was rounded to it.
+static Change of_cast(Trace *t, const Expr *cast) {
+  Change change = change_of(t, cast->cast);
+  return change.kind != CHANGE_NONE && type_bytes(cast->type) == 1 ? OTHER : change;
+}
+
 static void note_change(Trace *t, const void *owner, Change change) {
   table_put_pointer(&t->changes, owner, arena_copy(t->g->arena, &change, 1, sizeof change));
 }
@@ -161,7 +167,7 @@ static Change change_of(Trace *t, const Expr *expr) {
   case EXPR_VAR: local = table_get_pointer(&t->changes, expr->var); break;
   case EXPR_READ: return of_read(t, expr);
   case EXPR_APPLY: return of_operation(t, expr);
-  case EXPR_CAST: return change_of(t, expr->cast);
+  case EXPR_CAST: return of_cast(t, expr);
   case EXPR_LET:
     note_change(t, expr->let.var, change_of(t, expr->let.value));
     return change_of(t, expr->let.body);
