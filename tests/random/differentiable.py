@@ -185,7 +185,7 @@ class Writer:
         operator = self.rng.choice(["+=", "+=", "-=", "*=", "max=", "min="])
         return self.store(target + "?" * may_leave, operator, scope, (0, 0, 1))
 
-        def recurrence(self):
+    def recurrence(self):
         """Each iteration stores a row, and may read only rows that are finished."""
         array, name, choose = self.name("T"), self.name("t"), self.rng.choice
         ends = choose(["0..N", "1..N", "N - 1..-1 by -1"])
@@ -235,7 +235,10 @@ for {name} in {ends} {{
         return f"for {name} in {ends} {{\n{body}\n}}"
 
     def block(self, length):
-        kinds = [self.definition, self.overwrite, self.combination] * 2 + [self.statistics, self.recurrence]
+        kinds = [self.definition, self.overwrite, self.combination] * 2 + [
+            self.statistics,
+            self.recurrence,
+        ]
         kinds += [self.loop] * 2 * (len(self.loops) < 2)
         return "\n".join(self.rng.choice(kinds)() for _ in range(length))
 
