@@ -1,5 +1,6 @@
 // A range of rows that is read from an array would be walked by one thread. If each row is a
-// product, the rows become an axis over the whole target instead, and the range a mask:
+// product, or holds a long reduction, the rows become an axis over the whole target instead, and
+// the range a mask:
 //
 //   Y[t, n] += sum[k](X[t, k] * W[g, n, k]) where g in 0..G, t in Start[g]..Start[g + 1]
 //   Y[t, n] += sum[g](Start[g] <= t && t < Start[g + 1] ? sum[k](X[t, k] * W[g, n, k]) : 0)
@@ -38,6 +39,24 @@ static bool holds_product(Plan *plan, const Scatter *scatter, const Term *value,
   return false;
 }
 
+// Whether a few threads would take all the rows' long reductions. The range may be a small part of
+// an inout array, so there the mask must add no more than a test for each row.
+static bool has_long_rows(const Scatter *scatter, const Symbol *row) {
+  const Term *place = scatter->location->place;
+  const Array *target = place->read.tensor->array;
+  if (scatter->axes->count && target && target->role == ARRAY_INOUT) return false;
+  for (int i = 0; i < scatter->axes->count; i++)
+    if (!term_uses(place, scatter->axes->items[i].symbol)) return false;
+  TermList parts = term_subterms(scatter->value);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    if ((part->kind == TERM_SORT || term_is_large_reduction(part)) &&
+        term_uses(part->operands.items[0], row))
+      return true;
+  }
+  return false;
+}
+
 const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk) {
   Location *location = scatter.location;
   int d = access_dimension(location->place, walk.symbol);
@@ -51,7 +70,7 @@ const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk) {
   LIST_DETACH(&axes);
   LIST_PUSH(plan->arena, &axes, rows);
   // With no rows there would be no point to make the check.
-  if (!holds_product(plan, &scatter, value, &axes) ||
+  if (!(has_long_rows(&scatter, walk.symbol) || holds_product(plan, &scatter, value, &axes)) ||
       !class_require_within(&plan->class, rows.extent, 1, INT64_MAX))
     return NULL;
 
