@@ -584,6 +584,7 @@ void warn_of_operator(Checker *checker, const Node *node, Typed result);
 // `literal` is a constant, about to become a `type`.
 void warn_of_literal(Checker *checker, const Expr *literal, Type type);
 void warn_of_range(Checker *checker, const Node *binder, bool is_loop);
+void warn_of_first_store(Checker *checker, const Clause *clause, const Binding *target);
 void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
                    const IndexGroup *group, IndexSet summed);
 void warn_of_misspelt_outputs(Checker *checker);

@@ -291,7 +291,8 @@ void report_undefined_function(Checker *checker, const Node *call) {
                      "name its result first, as in 'dW = grad(loss, W)', and read that");
   } else if (name_is_reduction(name)) {
     diagnostics_error(diagnostics, call->name.span, "'%s' needs the index that it runs over", name);
-    diagnostics_help(diagnostics, "name it in square brackets: '%s[k](A[i, k])'", name);
+    diagnostics_help(diagnostics, "name it in square brackets: '%s[k](A[i, k])%s'", name,
+                     name_is_sort(name) ? "[rank]" : "");
   } else if (value && value->kind != BINDING_BROKEN) {
     diagnostics_error(diagnostics, call->name.span, "'%s' is %s, not a function", name,
                       value->role);

@@ -34,6 +34,11 @@ bool name_is_scan(const char *name) {
   return reduction && (reduction->form == FORM_SCAN || reduction->form == FORM_SOFTMAX);
 }
 
+bool name_is_sort(const char *name) {
+  const Reduction *reduction = find_reduction(name);
+  return reduction && reduction->form == FORM_SORT;
+}
+
 void reduction_names(Arena *arena, NameList *names) {
   for (int i = 0; i < COUNT_OF(REDUCTIONS); i++) LIST_PUSH(arena, names, REDUCTIONS[i].name);
 }
@@ -238,11 +243,6 @@ static Typed check_form(Checker *checker, const Node *node, bool is_for_f64) {
   scope_release(checker, mark);
   checker->index_count = index_count;
   return result;
-}
-
-static bool name_is_sort(const char *name) {
-  const Reduction *reduction = find_reduction(name);
-  return reduction && reduction->form == FORM_SORT;
 }
 
 Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64) {

@@ -130,6 +130,7 @@ void warn_of_lost_number(Diagnostics *diagnostics, Span span, bool is_large, Typ
 
 bool name_is_reduction(const char *name); // or a scan
 bool name_is_scan(const char *name);
+bool name_is_sort(const char *name);
 
 Span span_join(Span first, Span last);
 // The text of a span for quoting in a message, or "..." if it is long.

@@ -140,6 +140,12 @@ static void warn_of_zero_product(Checker *checker, const Clause *clause, const B
   diagnostics_help(checker->diagnostics, "store 1 to it first, or write '= prod[k](...)'");
 }
 
+void warn_of_first_store(Checker *checker, const Clause *clause, const Binding *target) {
+  if (clause->store == STORE_MAX || clause->store == STORE_MIN)
+    warn_of_zeros(checker, clause, target);
+  if (clause->store == STORE_MULTIPLY) warn_of_zero_product(checker, clause, target);
+}
+
 static bool is_addition(const Node *node) {
   return node->kind == NODE_BINARY && (node->op == OP_ADD || node->op == OP_SUB);
 }
@@ -200,9 +206,7 @@ static void warn_of_captures(Checker *checker, const Clause *clause, const Node 
 void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
                    const IndexGroup *group, IndexSet summed) {
   bool adds = clause->store == STORE_ADD || clause->store == STORE_SUBTRACT;
-  if (clause->store == STORE_MAX || clause->store == STORE_MIN)
-    warn_of_zeros(checker, clause, target);
-  if (clause->store == STORE_MULTIPLY) warn_of_zero_product(checker, clause, target);
+  warn_of_first_store(checker, clause, target);
   if (adds && summed && is_addition(clause->value))
     warn_of_term(checker, clause->value, group, summed);
   warn_of_captures(checker, clause, clause->target);

@@ -151,6 +151,7 @@ static bool make_targets(Call *call, const Typed *const *dims, StatementList *bl
     Operand *operand = &call->operands[i];
     if (operand->is_new && !make_target(call, operand, dims[i], block)) return false;
     if (operand->parameter->role != ARRAY_OUTPUT) continue;
+    warn_of_first_store(call->checker, call->clause, operand->binding);
     operand->is_zero =
         operand->is_new || (operand->binding->array->role != ARRAY_INOUT &&
                             operand->binding->store_count == 0 && call->checker->loops.count == 0);
