@@ -24,12 +24,7 @@ static void age_planes(const Tile *tile, const Stage *stage) {
 
 static void run_stage(const Tile *tile, const Stage *stage) {
   build_blank_line(tile->b);
-  if (stage->update) {
-    tile_compute(tile, stage);
-  } else {
-    tile_receive(tile, stage);
-    if (walks(tile->stencil)) tile_fetch(tile, stage, tile->stencil->shape.prefetch);
-  }
+  if (stage->update) tile_compute(tile, stage);
   if (stencil_stores(tile->stencil, stage)) tile_store(tile, stage);
   if (stage->rows_age == 0) {
     tile_publish(tile, stage);
@@ -38,13 +33,16 @@ static void run_stage(const Tile *tile, const Stage *stage) {
   tile_exchange(tile, stage);
 }
 
-// The rows of older planes are all ready when the turn starts, and share one barrier.
+// The rows of older planes are all ready when the turn starts, and share one barrier. Loads start
+// before that.
 static void run_turn(const Tile *tile) {
   const StencilPlan *stencil = tile->stencil;
   bool has_published = false;
   for (int i = 0; i < stencil->stages.count; i++) {
     const Stage *stage = &stencil->stages.items[i];
     age_planes(tile, stage);
+    if (!stage->update) tile_receive(tile, stage);
+    if (!stage->update && walks(stencil)) tile_fetch(tile, stage, stencil->shape.prefetch);
     if (stage->rows_age == 0 || stage->rows_age == NEVER) continue;
     tile_publish(tile, stage);
     has_published = true;

@@ -21,7 +21,10 @@ static const Value *global_element(const Tile *tile, const Stage *stage, const P
   int channels = field->tensor->rank - tile->stencil->chain->rank;
   for (int d = 0; d < field->tensor->rank; d++)
     subscripts[d] = d < channels ? field->channel[d] : positions[d - channels];
-  return scope_element(tile->scope, uses_twin ? twin : field->tensor, subscripts);
+  const Value *element = scope_element(tile->scope, uses_twin ? twin : field->tensor, subscripts);
+  // Otherwise the CUDA compiler moves a round's loads past its stores, to where they are awaited.
+  element->element.memory->may_alias = tile->stencil->shape.prefetch > 0;
+  return element;
 }
 
 // No right result depends on a cell outside the array, so it takes the nearest one inside.
