@@ -28,7 +28,7 @@ Tensor = Any
 HOARD_BYTES = 24 << 30
 
 # These are timed at the clocks of a long job.
-STEADY_SUITES = ("contractions", "engines", "attentions")
+STEADY_SUITES = ("contractions", "engines", "attentions", "backward")
 
 # Calls under these times are also replayed from a graph. A call in the field may be thousands of
 # small launches, so it can be long and still be Python's time.

@@ -190,6 +190,8 @@ def reference(name: str) -> Function:
 def eager(name: str, inputs: list[Any]) -> Callable[[], Any]:
     if name == "matmul_int4" and inputs[0].is_cuda:
         return packed_int4_call(*inputs)
+    if name in peers_attention.PREPARED_CALLS:
+        return peers_attention.PREPARED_CALLS[name](*inputs)
     return partial(LIBRARY_CALLS.get(name) or formula(name), *inputs)
 
 
