@@ -272,6 +272,9 @@ static inline Type typed_type(Typed value) { return value.expr->type; }
 static inline bool typed_is_constant(Typed value) {
   return value.expr && value.expr->kind == EXPR_CONSTANT;
 }
+static inline bool typed_is_int(Typed value, int64_t number) {
+  return typed_is_constant(value) && value.expr->constant.i == number;
+}
 static inline bool typed_is_uniform(Typed value) {
   return !(value.holds & (HOLDS_READ | HOLDS_INDEX));
 }

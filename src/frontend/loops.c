@@ -8,10 +8,6 @@ static Typed apply(Checker *checker, Span span, Op op, Typed x, Typed y) {
   return typed_apply(checker, span, op, (Typed[]){x, y});
 }
 
-static bool is_int(Typed value, int64_t number) {
-  return typed_is_constant(value) && value.expr->constant.i == number;
-}
-
 void precondition_set_loops(Arena *arena, Precondition *precondition, const VarList *all) {
   VarList used = {0};
   for (int i = all->count - 1; i >= 0; i--) {
@@ -29,7 +25,7 @@ static Typed check_step(Checker *checker, const Node *node) {
   static const char COMPLAINT[] = "a loop's step cannot be 0";
   Typed step =
       signs_saturated(checker, check_size_expression(checker, node, "a loop's step"), TYPE_I64);
-  if (is_int(step, 0)) {
+  if (typed_is_int(step, 0)) {
     diagnostics_error(checker->diagnostics, node->span, "%s", COMPLAINT);
     return (Typed){0};
   }
@@ -43,7 +39,7 @@ static Typed check_step(Checker *checker, const Node *node) {
 
 // ceil((end - start) / step), of either sign. Nothing is lost if that is negative.
 static Typed count_steps(Checker *checker, Span span, Typed start, Typed end, Typed step) {
-  if (is_int(step, -1)) return apply(checker, span, OP_SUB, start, end);
+  if (typed_is_int(step, -1)) return apply(checker, span, OP_SUB, start, end);
   Typed one = typed_int(checker, span, 1);
   Typed sign = apply(checker, span, OP_MAX, apply(checker, span, OP_MIN, step, one),
                      typed_int(checker, span, -1));
@@ -64,11 +60,11 @@ static Typed check_range(Checker *checker, const Clause *clause, Var *var) {
   Typed value = typed_of_var(checker, var->span, var);
   Typed step = clause->step ? check_step(checker, clause->step) : typed_int(checker, var->span, 1);
   if (typed_is_constant(step) && step.expr->constant.i > 0) warn_of_range(checker, binder, true);
-  if (!is_int(step, 1)) {
+  if (!typed_is_int(step, 1)) {
     end = count_steps(checker, binder->span, start, end, step);
-    value = is_int(step, -1) ? apply(checker, var->span, OP_SUB, start, value)
-                             : apply(checker, var->span, OP_ADD, start,
-                                     apply(checker, var->span, OP_MUL, value, step));
+    value = typed_is_int(step, -1) ? apply(checker, var->span, OP_SUB, start, value)
+                                   : apply(checker, var->span, OP_ADD, start,
+                                           apply(checker, var->span, OP_MUL, value, step));
     start = typed_int(checker, binder->span, 0);
   }
   var->start = start.expr;

@@ -62,19 +62,15 @@ static Var *renew_var(Copier copier, const Var *var) {
 
 static Typed copy(Copier copier, const Expr *expr);
 
-static bool is_int(Typed value, int64_t number) {
-  return typed_is_constant(value) && value.expr->constant.i == number;
-}
-
 Typed size_apply(Checker *checker, Span span, Op op, Typed x, Typed y) {
   Typed both[] = {x, y};
   if (!typed_are_valid(both, 2)) return (Typed){0};
   bool adds = op == OP_ADD || op == OP_OR;
-  if (is_int(y, 0) && (adds || op == OP_SUB)) return x;
-  if (is_int(y, 1) && (op == OP_MUL || op == OP_FLOOR_DIV)) return x;
-  if ((is_int(x, 0) && adds) || (is_int(x, 1) && op == OP_MUL)) return y;
-  if (op == OP_MUL && is_int(x, 0) && typed_is_uniform(y)) return x;
-  if (op == OP_MUL && is_int(y, 0) && typed_is_uniform(x)) return y;
+  if (typed_is_int(y, 0) && (adds || op == OP_SUB)) return x;
+  if (typed_is_int(y, 1) && (op == OP_MUL || op == OP_FLOOR_DIV)) return x;
+  if ((typed_is_int(x, 0) && adds) || (typed_is_int(x, 1) && op == OP_MUL)) return y;
+  if (op == OP_MUL && typed_is_int(x, 0) && typed_is_uniform(y)) return x;
+  if (op == OP_MUL && typed_is_int(y, 0) && typed_is_uniform(x)) return y;
   both[0].holds |= HOLDS_VARIABLE; // The user wrote no constant, so it may wrap.
   return typed_apply(checker, span, op, both);
 }
@@ -190,8 +186,8 @@ static Typed copy_let(Copier copier, Expr *let) {
 // Whether the call's sizes leave the index one value, which it then stands for. A convolution that
 // is called with a 1 x 1 filter is thus the plain product that one would write.
 static bool takes_one_value(Copier copier, const Var *index, const Typed ends[2]) {
-  if (!copier.is_callees || index->end->kind == EXPR_CONSTANT || !is_int(ends[0], 0) ||
-      !is_int(ends[1], 1))
+  if (!copier.is_callees || index->end->kind == EXPR_CONSTANT || !typed_is_int(ends[0], 0) ||
+      !typed_is_int(ends[1], 1))
     return false;
   Typed value = ends[0];
   value.holds |= HOLDS_VARIABLE; // The user wrote no constant, so it may wrap.
