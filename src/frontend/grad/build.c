@@ -68,6 +68,12 @@ const Expr *new_and(const Grad *g, const Expr *first, const Expr *second) {
   return new_apply(g, OP_AND, first, second);
 }
 
+const Expr *new_beats(const Grad *g, Monoid monoid, const Expr *value, const Expr *old) {
+  const Expr *stays =
+      new_apply(g, monoid == MONOID_MAX ? OP_LESS_EQUAL : OP_GREATER_EQUAL, value, old);
+  return new_apply(g, OP_NOT, new_apply(g, OP_OR, stays, new_apply(g, OP_IS_NAN, old, NULL)), NULL);
+}
+
 const Expr *new_within(const Grad *g, const Expr *at, const Expr *start, const Expr *end) {
   return new_and(g, new_apply(g, OP_GREATER_EQUAL, at, start), new_apply(g, OP_LESS, at, end));
 }

@@ -155,8 +155,7 @@ static void walk_running_extreme(Walk *w, const Path *path, const Expr *scan, co
   Grad *g = w->g;
   const Var *index = scan->reduce.indices.items[0];
   const Expr *before = result_before(w, index, w->result);
-  const Expr *changes = new_and(g, new_apply(g, OP_NOT_EQUAL, w->result, before),
-                                new_apply(g, OP_EQUAL, before, before));
+  const Expr *changes = new_beats(g, scan->reduce.monoid, scan->reduce.body, before);
   const Expr *place = new_select(g, changes, new_var(g, index), index->start);
   const Expr *at = running(g, path, MONOID_MAX, index, place, false, false);
   walk_expr(w, path, new_replaced(g, scan->reduce.body, index, at), seed);

@@ -91,6 +91,8 @@ const Expr *new_apply(const Grad *g, Op op, const Expr *x, const Expr *y);
 const Expr *new_select(const Grad *g, const Expr *test, const Expr *yes, const Expr *no);
 // Either may be null, for no condition.
 const Expr *new_and(const Grad *g, const Expr *first, const Expr *second);
+// Whether a maximum or a minimum that was `old` now comes from the value. The first NaN wins.
+const Expr *new_beats(const Grad *g, Monoid monoid, const Expr *value, const Expr *old);
 const Expr *new_within(const Grad *g, const Expr *at, const Expr *start, const Expr *end);
 // Null if there are no subscripts.
 const Expr *new_inside(const Grad *g, const Array *array, const Expr *const *subscripts);

@@ -86,9 +86,9 @@ static void reverse_extreme(Reversal *r) {
   const Expr *result = new_cast(g, element(r, r->after), type);
   const Expr *stored = new_cast(g, new_cast(g, r->store->value, r->after->type), type);
   const Expr *wins =
-      new_and(g, new_apply(g, OP_NOT_EQUAL, result, new_cast(g, element(r, r->before), type)),
-              new_apply(g, OP_EQUAL, stored, result));
+      new_beats(g, r->store->monoid, stored, new_cast(g, element(r, r->before), type));
   bool may_collide = !store_is_injective(g, r->store);
+  if (may_collide) wins = new_and(g, wins, new_apply(g, OP_EQUAL, stored, result));
   for (int i = 0; may_collide && i < r->store->indices.count; i++) {
     const Expr *index = new_var(g, r->store->indices.items[i]);
     const Array *first = emit_filled(r, "first", new_int(g, INT64_MAX));
