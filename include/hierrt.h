@@ -406,7 +406,8 @@ typedef enum hier_format {
   HIER_EMIT_IR = 6,       /* the intermediate forms; their layout may change */
   HIER_EXPLAIN_TEXT = 7,  /* the mapping to the GPU and its costs */
   HIER_EXPLAIN_JSON = 8,
-  HIER_EXPLAIN_HTML = 9
+  HIER_EXPLAIN_HTML = 9,
+  HIER_EMIT_HD = 10 /* the source, with its calls and gradients expanded */
 } hier_format;
 
 /* Writes out the chosen kernel, or all of the source's if none was chosen. It needs no GPU.

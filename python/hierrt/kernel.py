@@ -149,7 +149,7 @@ class Kernel:
         return shape_of(self._handle, args, name)
 
     def emit(self, format: str = "cuda", /, **sizes: float | str) -> str:
-        """Returns "cuda", "header", "ptx", "schedule" or "ir". It needs no GPU."""
+        """Returns "cuda", "header", "ptx", "schedule", "ir" or "hd". It needs no GPU."""
         format = _format_among(sizes, format)
         if format == "ptx":
             library.look_for_nvrtc()

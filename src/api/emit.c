@@ -3,6 +3,7 @@
 
 #include "api/binding.h"
 #include "api/explain.h"
+#include "ir/program_source.h"
 
 typedef struct {
   Arena arena;
@@ -191,6 +192,14 @@ static hier_status emit_each(Emission *emission,
   return HIER_OK;
 }
 
+static hier_status emit_sources(Emission *emission) {
+  for (int i = 0; i < emission->kernel->units.count; i++) {
+    if (i) text_add(&emission->out, "\n");
+    program_print_source(emission->kernel->units.items[i].program, &emission->out);
+  }
+  return HIER_OK;
+}
+
 // ---- Explaining ----
 
 static hier_status explain_unit(Emission *emission, const Unit *unit, Report *report) {
@@ -227,6 +236,7 @@ static hier_status emit(void *context) {
   case HIER_EMIT_CUBIN: return emit_launchers(emission);
   case HIER_EMIT_SCHEDULE: return emit_each(emission, print_schedule);
   case HIER_EMIT_IR: return emit_each(emission, print_forms);
+  case HIER_EMIT_HD: return emit_sources(emission);
   case HIER_EXPLAIN_TEXT: return explain(emission, report_print_text);
   case HIER_EXPLAIN_JSON: return explain(emission, report_print_json);
   case HIER_EXPLAIN_HTML: return explain(emission, report_print_page);
