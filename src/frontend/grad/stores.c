@@ -78,6 +78,18 @@ static const Array *emit_filled(const Reversal *r, const char *part, const Expr 
   return array;
 }
 
+// `first` has an index at each element that some point has won.
+static void clear_won(const Reversal *r, const Array *first) {
+  Grad *g = r->g;
+  const Array *adjoint = adjoint_to_change(g, r->cell);
+  VarList indices = indices_over(g, adjoint);
+  const Expr **subscripts = subscripts_from(g, indices);
+  const Expr *is_won = new_apply(g, OP_LESS, new_read(g, first, subscripts), new_int(g, INT64_MAX));
+  emit_store(g, (Store){adjoint, subscripts, .indices = indices, .condition = is_won,
+                        .value = new_number(g, adjoint->type, 0)});
+  r->cell->is_dense = false;
+}
+
 // An element that changed comes from the first point that has its value, which is found an index at
 // a time.
 static void reverse_extreme(Reversal *r) {
@@ -89,14 +101,18 @@ static void reverse_extreme(Reversal *r) {
       new_beats(g, r->store->monoid, stored, new_cast(g, element(r, r->before), type));
   bool may_collide = !store_is_injective(g, r->store);
   if (may_collide) wins = new_and(g, wins, new_apply(g, OP_EQUAL, stored, result));
+  const Array *first = NULL;
   for (int i = 0; may_collide && i < r->store->indices.count; i++) {
     const Expr *index = new_var(g, r->store->indices.items[i]);
-    const Array *first = emit_filled(r, "first", new_int(g, INT64_MAX));
+    first = emit_filled(r, "first", new_int(g, INT64_MAX));
     emit_at_points(r, first, (Store){.combines = true, .monoid = MONOID_MIN, .value = index}, wins);
     wins = new_and(g, wins, new_apply(g, OP_EQUAL, index, element(r, first)));
   }
   set_seed_aside(r);
-  clear_points(r, wins);
+  if (first)
+    clear_won(r, first);
+  else
+    clear_points(r, wins);
   r->path = path_guard(g, r->path, wins);
 }
 
