@@ -12,7 +12,10 @@ bool task_has_countable_points(const Task *task);
 
 // Leaves a loop only around statements whose iterations depend on one another, and says why in it.
 void vectorise_loops(Plan *plan, TaskList *tasks);
-// Needs that done. Warns of the loops that are left, if they are long and have little parallel
+// Needs that done. Leaves a long linear recurrence as chunks that run side by side, where that
+// pays.
+void chunk_linear_recurrences(Plan *plan, const Pins *pins, TaskList *tasks);
+// Needs both done. Warns of the loops that are left, if they are long and have little parallel
 // work.
 void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
                           Diagnostics *diagnostics);

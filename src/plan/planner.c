@@ -39,6 +39,7 @@ typedef struct {
 
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   vectorise_loops(plan, &tasks);
+  chunk_linear_recurrences(plan, pins, &tasks);
   widen_crowded_sums(plan, &tasks);
   merge_padding(plan, &tasks);
   solve_equalities(plan, &tasks);
@@ -213,6 +214,7 @@ void planner_warn(Arena *arena, const PlanRequest *request, Diagnostics *diagnos
   TaskList tasks = translate_program(plan, &ignored);
   if (ignored.error_count) return;
   vectorise_loops(plan, &tasks);
+  chunk_linear_recurrences(plan, &pins, &tasks);
   remove_dead_tasks(plan, &tasks);
   warn_of_serial_loops(plan, &pins, &tasks, diagnostics);
 }

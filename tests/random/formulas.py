@@ -281,6 +281,34 @@ def recurrence(kernel):
     kernel.say("}")
 
 
+def linear_recurrence(kernel):
+    """A few series that are long enough to run in chunks, with a gate that may grow."""
+    length = kernel.random.randint(4100, 9000)
+    size = Dim(kernel.name("N"), length)
+    kernel.sizes.append(size)
+    dims = kernel.shuffled([size, *[kernel.dim(5) for _ in range(kernel.pick(0, 1))]])
+    type_name = kernel.pick("f32", "f32", "f64")
+    x, g, y = (kernel.array(role, type_name, dims).name for role in ("input", "input", "output"))
+    n, t, d, state = size.text, *(kernel.name(stem) for stem in "tdS")
+    span, back = kernel.pick((f"0..{n}", "- 1"), (f"3..{n}", "- 1"), (f"{n} - 1..-1 by -1", "+ 1"))
+    here, before = (", ".join(i if dim is size else d for dim in dims) for i in (t, f"{t} {back}"))
+    old = f"({y}[{before}] ?? 1)"
+    is_carried = kernel.chance(0.5)
+    if is_carried:
+        widths = [dim.text for dim in dims if dim is not size]
+        old = f"{state}[{d}]" if widths else state
+        kernel.say(f"{state}: {type_name}[{widths[0]}]" if widths else f"{state} = {type_name}(1)")
+    gate, value = f"sigmoid({g}[{here}])", f"{x}[{here}]"
+    new = kernel.pick(
+        f"{gate} * {old} + {value}",
+        f"{old} + {gate} * ({value} - {old})",
+        f"{g}[{here}] < 0 ? {value} : {value} - {old} / 1.5",
+        f"{g}[{here}] / 2 * {old} + {value}",
+    )
+    body = f"{old} = {new}; {y}[{here}] = 2 * {old}" if is_carried else f"{y}[{here}] = {new}"
+    kernel.say(f"for {t} in {span} {{ {body} }}")
+
+
 def pooling(kernel):
     """A window whose index starts below zero, over a strided or dilated subscript."""
     kind, indices = kernel.pick("float", "float", "int"), some_indices(kernel, 1, 3, 0.8)

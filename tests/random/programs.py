@@ -56,6 +56,7 @@ STEPS = (
     *(formulas.transpose, formulas.convolution, formulas.pooling, *[formulas.attention] * 3),
     *(formulas.sliding_scatter, formulas.chain, formulas.weighted_product, formulas.all_pairs),
     *(formulas.ragged, formulas.recurrence, formulas.elimination, loop, loop, loop),
+    formulas.linear_recurrence,
     *(formulas.long_filter, *[delicate.scaled_softmax] * 2, delicate.compared_quotient),
     *(delicate.factor_in_a_sum, delicate.running_product, delicate.mixed_signs),
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),

@@ -1,5 +1,14 @@
 #include "plan/analysis/overlap.h"
 
+// Whether each point and iteration has its own element, as in `Y[64 * i + t]` for t in 0..64.
+static bool is_new_each_time(LoopedAccess access, SymbolList symbols) {
+  LIST_DETACH(&symbols);
+  for (int i = 0; i < access.loops.count; i++)
+    if (term_uses(access.place, access.loops.items[i]))
+      LIST_PUSH(term_arena(access.place), &symbols, access.loops.items[i]);
+  return place_is_injective(access.place, &symbols);
+}
+
 // Accesses meet only within a point if the subscripts that they have in common, in every iteration,
 // say which point it is.
 Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points) {
@@ -14,6 +23,9 @@ Overlap accesses_overlap(LoopedAccess a, LoopedAccess b, const AxisList *points)
       LIST_PUSH(arena, &common, subscript);
   }
   SymbolList symbols = axes_symbols(arena, points);
-  if (!subscripts_are_injective(&common, &symbols)) return OVERLAP_ACROSS_POINTS;
+  if (!subscripts_are_injective(&common, &symbols) &&
+      !(moves && a.place == b.place && a.loops.count == b.loops.count &&
+        is_new_each_time(a, symbols)))
+    return OVERLAP_ACROSS_POINTS;
   return a.place == b.place && !moves ? OVERLAP_SAME_ELEMENT : OVERLAP_WITHIN_POINT;
 }

@@ -112,3 +112,24 @@ Estimate estimate_scatter(Gauge *gauge, const Term *body, const AxisList *points
                         cost_of_bytes(&plan->target, operand_bytes(gauge, &each)),
                     .launches = 3, .terms = terms};
 }
+
+// ---- Recurrences ----
+
+// A thread waits for each instruction. Chunks are walked twice, once in f64, and so read twice; a
+// thread then walks from one to the next, and through a tail.
+Estimate estimate_recurrence(const Plan *plan, const TermList *stores, double series, double steps,
+                             double chunk) {
+  double instructions = 0, bytes = 0;
+  for (int i = 0; i < stores->count; i++) {
+    const Term *value = stores->items[i]->operands.items[0];
+    Body body = describe_body(value);
+    instructions += body.instructions;
+    bytes += type_bytes(value->type) * body.operands.count;
+  }
+  double step = instructions * MEASURED.dependent_instruction_seconds;
+  double pass = fmax(cost_of_bytes(&plan->target, series * steps * bytes),
+                     seconds_of_instructions(plan, series * steps * instructions));
+  if (chunk == 0) return (Estimate){fmax(steps * step, pass), .launches = 1};
+  double waits = 2 * chunk + MEASURED.f64_latency * (chunk + steps / chunk);
+  return (Estimate){waits * step + 2 * pass, .launches = 5};
+}

@@ -20,6 +20,9 @@ typedef struct {
 Estimate estimate_reductions(Gauge *gauge, const Term *term);
 // Of a reduction's terms, if each of `points` adds its own to a result by an atomic.
 Estimate estimate_scatter(Gauge *gauge, const Term *body, const AxisList *points);
+// Of a loop of these stores with a thread for each series, or for each `chunk` of steps if not 0.
+Estimate estimate_recurrence(const Plan *plan, const TermList *stores, double series, double steps,
+                             double chunk);
 
 double estimate_with_launches(Estimate estimate);
 

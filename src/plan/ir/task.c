@@ -230,7 +230,7 @@ static const Symbol *leading_digit(const Poly *subscript, const SymbolList *unkn
   for (int i = 0; i < unknown->count; i++) {
     const Symbol *symbol = unknown->items[i];
     const Poly *step = poly_uses(subscript, symbol) ? poly_coefficient(subscript, symbol) : NULL;
-    if (!step || !poly_is_host(step)) continue;
+    if (!step || !poly_is_host(step) || poly_uses_any(step, unknown)) continue;
     PolyBounds rest = poly_bounds(poly_replace(subscript, symbol, zero), unknown);
     if (!rest.low || !rest.high) continue;
     const Poly *spread = poly_sub(rest.high, rest.low);
