@@ -66,7 +66,11 @@ bool part_nests(Plan *plan, const TaskList *tasks);
 // Lists those indices around the reduction that it uses, and returns whether they are a box. An
 // extent in `around` is null where the range is not one.
 bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisList *axes);
-// Whether a task of its own over those would be tiled as a contraction.
+// Whether it is large, or is short enough to unroll but still fills a step of the tensor cores.
+bool reduction_fills_step(const Term *term);
+// Its separable large reductions; if it has none at all, the short ones that fill a step.
+TermList possible_products(const Term *term);
+// Whether a task of its own over its result axes would be tiled as a contraction.
 bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around);
 // Whether its points alone are far too few to keep a GPU busy.
 bool task_has_few_points(Plan *plan, const Task *task);

@@ -20,6 +20,24 @@ bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisLi
   return true;
 }
 
+bool reduction_fills_step(const Term *term) {
+  enum { SHORTEST_STEP = 16 };
+  return term_is_large_reduction(term) ||
+         (term->kind == TERM_REDUCE && term_constant_points(term) >= SHORTEST_STEP);
+}
+
+TermList possible_products(const Term *term) {
+  TermList products = {0};
+  if (term_has_large_reduction(term)) {
+    term_outer_reductions(term, &products);
+    return products;
+  }
+  TermList all = term_find(term, TERM_REDUCE);
+  for (int i = 0; i < all.count; i++)
+    if (reduction_fills_step(all.items[i])) LIST_PUSH(term_arena(term), &products, all.items[i]);
+  return products;
+}
+
 bool reduction_is_contraction(Plan *plan, const Term *reduction, const AxisList *around) {
   Task task = {.name = "trial"};
   if (!reduction_result_axes(reduction, around, &task.axes) || task.axes.count > MAX_RANK ||

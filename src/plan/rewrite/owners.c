@@ -42,8 +42,7 @@ static bool holds_product(const Owners *owners, const Term *sum) {
   AxisList around = owners->task->axes;
   LIST_DETACH(&around);
   LIST_PUSH(plan->arena, &around, (Axis){owners->groups.symbol, range_extent(owners->groups)});
-  TermList products = {0};
-  term_outer_reductions(sum->operands.items[0]->operands.items[1], &products);
+  TermList products = possible_products(sum->operands.items[0]->operands.items[1]);
   if (!products.count || !reduction_is_contraction(plan, products.items[0], &around)) return false;
   // The mask's check must not be made for a statement that has no points.
   for (int i = 0; i < around.count; i++)

@@ -24,6 +24,10 @@ typedef struct {
   bool is_wanted;     // by a schedule, or since one thread would walk the range that the key starts
 } Sorter;
 
+static bool has_product(const Term *term) {
+  return term_has_large_reduction(term) || possible_products(term).count;
+}
+
 // ---- Finding the key ----
 
 // A read that has the bound symbol as a subscript, and the size of that dimension. A range's symbol
@@ -67,10 +71,10 @@ static bool find_rows(Sorter *s) {
   return has_columns && s->keyed.rows.count && poly_is_steady(s->groups);
 }
 
-// A subscript that is looked up, or a range that may have just one point, around a long reduction.
+// A subscript that is looked up, or a range that may have just one point, around a product.
 static bool take_key(Sorter *s, const Term *binder) {
   bool is_walk = binder->kind == TERM_REDUCE && binder->monoid == MONOID_SUM &&
-                 binder->bound.count == 1 && term_has_large_reduction(binder->operands.items[0]);
+                 binder->bound.count == 1 && has_product(binder->operands.items[0]);
   if (!is_walk && (binder->kind != TERM_BIND || !binder->bound.count)) return false;
   s->keyed.key = binder->operands.items[1];
   s->is_wanted |= is_walk;
@@ -175,7 +179,7 @@ static const Term *look_up_within(Lookups *l, const Term *term) {
 }
 
 static const Term *look_up_in_sum(const Term *term, void *lookups) {
-  if (!term_is_large_reduction(term)) return term;
+  if (!reduction_fills_step(term)) return term;
   const Term *body = look_up_within(lookups, term->operands.items[0]);
   return term_named(term_reduce(term->monoid, term_ranges(term), body), term->name);
 }
@@ -213,7 +217,7 @@ static const Term *assume_outside(const Term *term, void *sorter) {
 // With `W[Key[t], n, k] ?? 0`, a row that picks no matrix has no terms to walk.
 static const Term *skip_empty_sum(const Term *term, void *sorter) {
   const Sorter *s = sorter;
-  if (!term_is_large_reduction(term) || term->monoid != MONOID_SUM || term->has_check ||
+  if (!reduction_fills_step(term) || term->monoid != MONOID_SUM || term->has_check ||
       !term_is_zero_product(term_rewrite(term->operands.items[0], assume_outside, sorter)))
     return term;
   return term_select(is_within(s->keyed.key, s->groups), term, term_identity(MONOID_SUM, term));
@@ -293,7 +297,7 @@ static bool asks_for_tiles(const Pin *pin) {
 
 static void sort_task(Insertion *at, Task *task) {
   Plan *plan = at->plan;
-  if (!term_has_large_reduction(task->effect)) return;
+  if (!has_product(task->effect)) return;
   TermList parts = term_subterms(task->effect);
   Sorter best = {0};
   for (int i = 0; i < parts.count; i++) {

@@ -31,8 +31,7 @@ static bool has_few_groups(Plan *plan, const Scatter *scatter, const Term *produ
 
 static bool holds_product(Plan *plan, const Scatter *scatter, const Term *value,
                           const AxisList *axes) {
-  TermList sums = {0};
-  term_outer_reductions(value, &sums);
+  TermList sums = possible_products(value);
   for (int i = 0; i < sums.count; i++)
     if (reduction_is_contraction(plan, sums.items[i], axes))
       return has_few_groups(plan, scatter, sums.items[i]);
