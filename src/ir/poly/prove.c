@@ -243,7 +243,9 @@ bool poly_proves_beside(const Poly *goal, const Poly *witness, const PolyList *f
     if (facts->items[i] == goal) return true;
   if (algebra->proof_depth == MAX_PROOF_DEPTH) return false;
   algebra->proof_depth++;
-  bool is_proved = search(goal, witness, facts);
+  // Facts that do not matter may use up the steps, or the room for those that do.
+  bool is_proved =
+      search(goal, witness, facts) || (facts && facts->count && search(goal, witness, NULL));
   algebra->proof_depth--;
   return is_proved;
 }
