@@ -208,7 +208,9 @@ static void add_slide(const Convolution *c, Slide slide, Task *task, Blocks *blo
   Axis block =
       axis_create(slide.position.symbol->name, poly_add_int(split.position.extent, reach - 1));
   Axis place = axis_create(slide.tap->name, poly_int(algebra, width));
-  Axis tap = axis_create(slide.tap->name, poly_int(algebra, reach));
+  // A schedule must tell it from the place, if no channel joins that.
+  Axis tap =
+      axis_create(text_format(plan->arena, "%s2", slide.tap->name), poly_int(algebra, reach));
   LIST_PUSH(plan->arena, &blocks->copy->axes, block);
   LIST_PUSH(plan->arena, &blocks->lines, place);
   LIST_PUSH(plan->arena, &blocks->at, poly_add(split.position.symbol->poly, tap.symbol->poly));
