@@ -100,6 +100,13 @@ static bool gains_hazard(const Task *reader, const Task *definition) {
   return task_has_hazard(&inlined);
 }
 
+// A loop that replaces its state by a product of it, as a recurrent layer does, swaps two buffers.
+// That costs no launch, where storing the product's operand first costs one in every step.
+static bool swaps_buffers(const Inliner *inliner, const Task *reader) {
+  return inliner->loop && task_defines_target(reader) && !task_target(reader)->array &&
+         term_has_large_reduction(reader->effect);
+}
+
 static Uses find_uses(Inliner *inliner, Task **at) {
   Arena *arena = inliner->plan->arena;
   const Task *definition = *at;
@@ -116,7 +123,8 @@ static Uses find_uses(Inliner *inliner, Task **at) {
       if (task_touches(task, tensor)) return (Uses){uses.readers, "a loop uses it", false};
     } else if (term_reads(task->effect, tensor)) {
       LIST_PUSH(arena, &uses.readers, task);
-      if (!uses.obstacle && (is_stale || gains_hazard(task, definition)))
+      if (!uses.obstacle &&
+          (is_stale || (gains_hazard(task, definition) && !swaps_buffers(inliner, task))))
         uses.obstacle = "an array that it reads changes before it is used";
     }
     if (task->effect && task_target(task) == tensor) {
