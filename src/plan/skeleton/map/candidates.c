@@ -32,12 +32,20 @@ typedef struct {
 
 // ---- Pricing ----
 
+// The points that fill the widest access of every tensor.
+static int fullest_vector(const Search *search) {
+  int points = 1;
+  for (int i = 0; i < search->pattern.accesses.count; i++)
+    points = (int)int_max(points, WIDEST_ACCESS / search->pattern.accesses.items[i].bytes);
+  return (int)int_min(points, search->tiler->mapper->map->vector);
+}
+
 // Prices are a few percent out, and the plainest tiling is the one that is least often far slower
 // than its price. So each step away from one vector a thread, in whole rows, must earn a margin.
 static double margin(const Search *search) {
   const MeasuredMargins *margins = &MEASURED.map.margins;
   const TiledAxis *row = &search->trial.items[0];
-  double narrowings = log2(fmax((double)search->tiler->mapper->map->vector / row->thread, 1));
+  double narrowings = log2(fmax((double)fullest_vector(search) / row->thread, 1));
   double sum = margins->repeat * log2((double)row->thread / row->run) +
                narrowings * (search->pattern.has_halo[0] ? margins->narrow_halo : margins->narrow);
   int threads = 1;
