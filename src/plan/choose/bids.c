@@ -5,6 +5,7 @@
 
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
+#include "plan/skeleton/map/map.h"
 
 // The rest save an order of work or of memory, which no price for these sizes should give up.
 static const Skeleton BIDDERS[] = {SKELETON_CONTRACT, SKELETON_REDUCE, SKELETON_MAP};
@@ -14,6 +15,8 @@ static bool is_open_to_bids(const Grouping *grouping, const Proposal *proposal) 
   if (!group || grouping->is_helper || grouping->is_bidding || group->is_standby ||
       grouping->plan->class.is_general || !plan_may(grouping->plan, LIBERTY_REGROUPING))
     return false;
+  // No other skeleton's price was fitted on sliding windows.
+  if (group->skeleton == SKELETON_MAP && group->map->sliding) return false;
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knobs_has(&group->pinned, knob)) return false;
   bool is_bidder = false, has_reduction = false;
