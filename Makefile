@@ -10,7 +10,8 @@
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 BUILD ?= build$(if $(VARIANT),/$(VARIANT))
-CFLAGS ?= $(if $(VARIANT),-O1,-O2) -g
+OPTIMISE = -O2
+CFLAGS ?= $(if $(VARIANT),-O1,$(OPTIMISE)) -g
 OBJCOPY ?= objcopy
 SONAME := libhierrt.so.0
 
@@ -83,6 +84,9 @@ $(BUILD)/$(SONAME): $(BUILD)/hierrt.o
 
 $(BUILD)/libhierrt.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
+
+# These take little of a compilation's time, and much of the library's size.
+$(BUILD)/src/frontend/%.o $(BUILD)/src/codegen/%.o $(BUILD)/src/report/%.o: OPTIMISE = -Os
 
 $(BUILD)/%.o: %.c $(BUILD)/cuda.stamp | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
