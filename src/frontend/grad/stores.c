@@ -1,5 +1,7 @@
 // Reverses one store. It parts the target's adjoint between the value that was stored and the
 // element that was there before.
+#include <float.h>
+
 #include "frontend/grad/grad.h"
 
 typedef struct {
@@ -166,6 +168,13 @@ static void reverse_product(Reversal *r) {
 
 // ---- Any store ----
 
+// It has no comparison or copysign, which would deny 16-bit results their fast divisions.
+static const Expr *away_from_zero(const Grad *g, const Expr *x) {
+  const Expr *least = new_number(g, x->type, x->type == TYPE_F64 ? DBL_MIN : FLT_MIN);
+  const Expr *below = new_apply(g, OP_MIN, x, new_number(g, x->type, 0));
+  return new_apply(g, OP_ADD, new_apply(g, OP_MAX, x, least), below);
+}
+
 // If y is proportional to x ** p, then dy / dx is p * y / x. An x of 0 was tested for, or y is NaN.
 static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
   Grad *g = r->g;
@@ -177,12 +186,10 @@ static void add_to_divisor(const Reversal *r, const Quotient *quotient) {
   Type type = type_widened(divisor->type);
   const Expr *product =
       new_apply(g, OP_MUL, new_cast(g, r->seed, type), new_cast(g, element(r, r->after), type));
-  const Expr *factor =
-      new_apply(g, OP_DIV, new_number(g, type, quotient->power), new_cast(g, x, type));
-  const Expr *divides = new_apply(g, OP_NOT_EQUAL, new_cast(g, x, type), new_number(g, type, 0));
-  const Path *path = path_guard(g, r->path, divides);
-  if (!r->is_dense) path = path_step(g, path, STEP_SEED, NULL, r->seed);
-  Contribution each = {x, path, new_apply(g, OP_MUL, product, factor)};
+  product = new_apply(g, OP_MUL, new_number(g, type, quotient->power), product);
+  const Path *path = r->is_dense ? r->path : path_step(g, r->path, STEP_SEED, NULL, r->seed);
+  Contribution each = {x, path,
+                       new_apply(g, OP_DIV, product, away_from_zero(g, new_cast(g, x, type)))};
   adjoint_add(g, &(Contributions){&each, 1, 0}, true);
 }
 
