@@ -21,7 +21,6 @@ typedef struct {
   const Poly *lane, *warp;
   const Poly *turn, *slot; // of the walk, and its place in the unrolled round
   Table tables;            // by tensor: its registers
-  Table masks;             // by update: which cells its box has
 } Tile;
 
 // A place in a stage's window, counted from the thread's first point.
@@ -47,9 +46,8 @@ const Value *value_between(Builder *b, const Poly *x, const Poly *start, const P
 
 // ---- update.c ----
 
-// These two come before any stage.
+// It comes before any stage.
 void tile_fill_tables(Tile *tile);
-void tile_find_boxes(Tile *tile);
 void tile_compute(const Tile *tile, const Stage *stage);
 
 // ---- transfer.c ----

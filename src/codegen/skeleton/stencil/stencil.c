@@ -171,7 +171,6 @@ void stencil_lower(const Lowering *lowering) {
   locate(&tile, &cores);
   for (int i = 0; i < stencil->stages.count; i++) declare_stage(&tile, &stencil->stages.items[i]);
   tile_fill_tables(&tile);
-  tile_find_boxes(&tile);
   if (walks(stencil)) {
     walk(tile);
   } else {

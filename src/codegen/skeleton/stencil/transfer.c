@@ -22,8 +22,9 @@ static const Value *global_element(const Tile *tile, const Stage *stage, const P
   for (int d = 0; d < field->tensor->rank; d++)
     subscripts[d] = d < channels ? field->channel[d] : positions[d - channels];
   const Value *element = scope_element(tile->scope, uses_twin ? twin : field->tensor, subscripts);
-  // Otherwise the CUDA compiler moves a round's loads past its stores, to where they are awaited.
-  element->element.memory->may_alias = tile->stencil->shape.prefetch > 0;
+  // Otherwise the CUDA compiler moves a round's loads past its barriers, to where they are awaited.
+  const StencilShape *shape = &tile->stencil->shape;
+  element->element.memory->may_alias = shape->prefetch && shape->axes[ROLE_ROWS] != NO_AXIS;
   return element;
 }
 

@@ -1,9 +1,6 @@
 // Computing a stage's newest plane.
-#include "base/integer.h"
 #include "codegen/skeleton/stencil/parts.h"
 #include "plan/analysis/edge.h"
-
-enum { MASK_BITS = 32 };
 
 // ---- Tables ----
 
@@ -100,65 +97,16 @@ static const Value *is_within_box(const Tile *tile, const Stage *stage, Cell cel
   return is_within;
 }
 
-static const Poly *cell_number(const Tile *tile, Cell cell) {
-  return poly_add(poly_mul_int(cell.at[ROLE_ROWS], tile->stencil->shape.points[ROLE_LANES]),
-                  cell.at[ROLE_LANES]);
-}
-
-static const Value *mask_word(const Tile *tile, Memory *mask, Cell cell) {
-  return value_element(tile->b, mask, POLYS(poly_div_int(cell_number(tile, cell), MASK_BITS)));
-}
-
-static const Value *mask_bit(const Tile *tile, Cell cell) {
-  return value_binary(tile->b, OP_SHIFT_LEFT, value_int(tile->b, TYPE_U32, 1),
-                      value_index(tile->b, poly_mod_int(cell_number(tile, cell), MASK_BITS)));
-}
-
-// A bit for each of the thread's cells that is in the box, in any plane that is. It spares each
-// stage of each turn the comparisons.
-static Memory *build_mask(const Tile *tile, const Stage *stage) {
-  Builder *b = tile->b;
-  const StencilShape *shape = &tile->stencil->shape;
-  const Value *none = value_int(b, TYPE_U32, 0), *is_within = NULL;
-  int64_t words =
-      int_ceil_div((int64_t)shape->points[ROLE_ROWS] * shape->points[ROLE_LANES], MASK_BITS);
-  Memory *mask = build_registers(b, "in_box", TYPE_U32, POLYS(build_int(b, words)), none);
-  Cell cell = tile_open_cells(tile, 0, 1);
-  for (int a = 0; a < tile->stencil->chain->rank; a++)
-    if (a != shape->axes[ROLE_PLANES])
-      is_within = value_and(b, is_within, is_within_box(tile, stage, cell, a));
-  const Value *word = mask_word(tile, mask, cell);
-  build_store(
-      b, word,
-      value_binary(b, OP_BIT_OR, word, value_select(b, is_within, mask_bit(tile, cell), none)));
-  tile_close_cells(tile);
-  return mask;
-}
-
-void tile_find_boxes(Tile *tile) {
-  tile->masks = (Table){.arena = builder_arena(tile->b)};
-  for (int i = 0; i < tile->stencil->stages.count; i++) {
-    const Stage *stage = &tile->stencil->stages.items[i];
-    if (stage->update && stage->update->keeps_rest && !stage->step)
-      table_put_pointer(&tile->masks, stage->update, build_mask(tile, stage));
-  }
-}
-
+// The tests that change as the block walks come last, so that the others can be made once.
 static const Value *update_applies(const Tile *tile, const Stage *stage, Cell cell) {
   Builder *b = tile->b;
   const Chain *chain = tile->stencil->chain;
-  int planes = tile->stencil->shape.axes[ROLE_PLANES];
-  const Value *runs =
-      planes == NO_AXIS ? value_int(b, TYPE_BOOL, true) : is_within_box(tile, stage, cell, planes);
+  const Value *applies = value_int(b, TYPE_BOOL, true);
   if (field_is_carried(tile_field(tile, stage)))
-    runs = value_and(
-        b, runs, value_less(b, poly_add_int(chain->loop->start, -1), step_counter(tile, stage)));
-  Memory *mask = table_get_pointer(&tile->masks, stage->update);
-  if (!mask) return runs;
-  const Value *none = value_int(b, TYPE_U32, 0);
-  const Value *word = value_select(b, runs, mask_word(tile, mask, cell), none);
-  return value_binary(b, OP_NOT_EQUAL, value_binary(b, OP_BIT_AND, word, mask_bit(tile, cell)),
-                      none);
+    applies = value_less(b, poly_add_int(chain->loop->start, -1), step_counter(tile, stage));
+  for (int a = chain->rank - 1; a >= 0; a--)
+    applies = value_and(b, applies, is_within_box(tile, stage, cell, a));
+  return applies;
 }
 
 // ---- Stages ----
