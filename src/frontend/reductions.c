@@ -267,7 +267,7 @@ Typed check_ranked(Checker *checker, const Node *node) {
     return (Typed){0};
   }
   Typed parts[] = {least, signs_saturated(checker, rank, TYPE_I64)};
-  if (!typed_are_valid(parts, COUNT_OF(parts))) return (Typed){0};
+  if (!typed_is_valid(least) || !typed_are_valid(parts, COUNT_OF(parts))) return (Typed){0};
   Expr sort = {EXPR_SORT, typed_type(least), node->span, .reduce = least.expr->reduce};
   sort.reduce.rank = parts[1].expr;
   return typed_as_loose_as(typed_make(checker, &sort, parts, COUNT_OF(parts)), &least, 1);

@@ -27,7 +27,8 @@ static const char *admit(Fuser *fuser, const Task *task) {
 
 // One with a line of its own may have been given it for a launch of its own.
 static const char *admit_unless_pinned(Fuser *fuser, const Task *task) {
-  return fuser->count && offer_is_pinned(fuser->offer, task) ? "has a schedule" : admit(fuser, task);
+  return fuser->count && offer_is_pinned(fuser->offer, task) ? "has a schedule"
+                                                             : admit(fuser, task);
 }
 
 static bool has_all_readers(const Fuser *fuser) {
@@ -73,7 +74,8 @@ Epilogue offer_find_epilogue(Offer *offer, int most_readers) {
 }
 
 Epilogue offer_find_further_stores(Offer *offer, int most_readers) {
-  if (offer->count == 1 || !plan_may(offer->plan, LIBERTY_REGROUPING)) return offer_seed_alone(offer);
+  if (offer->count == 1 || !plan_may(offer->plan, LIBERTY_REGROUPING))
+    return offer_seed_alone(offer);
   return gather_readers(offer,
                         &(Holder){sizeof(Fuser), 1 + most_readers, .admit = admit_unless_pinned});
 }
