@@ -83,12 +83,16 @@ static void print_origins(const Binding *binding, const Expr *expr, Text *out) {
 }
 
 // Fails with "'A' is declared f32[M, K] and has shape [3, 4], but <problem> (K = 5 from ...)".
+static bool was_passed(const Binding *binding, const Array *array) {
+  return array->id < binding->program->signature_array_count && binding->kinds[array->id];
+}
+
 static hier_status fail_dimension(const Binding *binding, const Array *array, int axis,
                                   const char *problem) {
   Text text = {.arena = binding->arena};
   text_printf(&text, "'%s' is declared ", array->name);
   parameters_print_type(array, &text);
-  if (array->role != ARRAY_TEMPORARY && binding->kinds[array->id]) {
+  if (was_passed(binding, array)) {
     text_add(&text, " and has shape ");
     print_shape(binding, array, &text);
   }
@@ -191,7 +195,7 @@ static hier_status check_dimension(const Binding *binding, const Array *array, i
   if (first_unknown(binding, dim)) return HIER_OK;
   int64_t value = expr_evaluate(dim, vars).i;
   bool overflows = dim->kind == EXPR_APPLY && fabs(estimate(dim, vars)) > (double)INT64_MAX;
-  bool is_passed = array->role != ARRAY_TEMPORARY && binding->kinds[array->id];
+  bool is_passed = was_passed(binding, array);
   bool is_right = is_passed ? value == binding->arguments.views[array->id].shape[axis]
                             : value >= 0 || array->is_implicit;
   if (is_right && !overflows) return HIER_OK;
