@@ -89,24 +89,24 @@ class Emitted(HiercTest):
 
     @unittest.skipUnless(DEVICE == "emulated", "it makes a part of the emulated device")
     def test_a_launcher_does_without_clusters_on_a_small_part_of_a_gpu(self):
-        self.source("""kernel centre(X: i32[2, 131072]) -> (Y: i32[2, 131072]) {
+        self.source("""kernel centre(X: i32[2, 65536]) -> (Y: i32[2, 65536]) {
             top[r] = max[c](X[r, c])
             Y[r, c] = X[r, c] - top[r] }""")
         cuda = self.hierc("k.hd --emit cuda --arch sm_90").stdout
         self.assertIn("__cluster_dims__(8", cuda)
         self.run_main(
             cuda + 'extern "C" { void *emulator_partition(int); int cuCtxSetCurrent(void *); }',
-            """static int values[2 << 17];
+            """static int values[2 << 16];
             int *X, *Y;
             void *scratch;
             for (int **array : {&X, &Y}) CHECK(!cudaMalloc((void **)array, sizeof values));
             CHECK(!cudaMalloc(&scratch, hd_centre_scratch_bytes()));
-            for (int i = 0; i < 2 << 17; i++) values[i] = i;
+            for (int i = 0; i < 2 << 16; i++) values[i] = i;
             CHECK(!cudaMemcpy(X, values, sizeof values, cudaMemcpyHostToDevice));
             CHECK(!cuCtxSetCurrent(emulator_partition(2)));
             CHECK(!hd_centre(X, Y, scratch, nullptr, nullptr) && !cudaGetLastError());
             CHECK(!cudaMemcpy(values, Y, sizeof values, cudaMemcpyDeviceToHost));
-            for (int i = 0; i < 2 << 17; i++) CHECK(values[i] == i % 131072 - 131071);""",
+            for (int i = 0; i < 2 << 16; i++) CHECK(values[i] == i % 65536 - 65535);""",
             "-arch=sm_90",
         )
 

@@ -1,7 +1,7 @@
 // Streams that have only a part of a GPU, which cannot hold the clusters planned for the whole.
 #include "support.h"
 
-enum { ROWS = 2, COLUMNS = 131072, ELEMENTS = ROWS * COLUMNS };
+enum { ROWS = 2, COLUMNS = 65536, ELEMENTS = ROWS * COLUMNS };
 
 // So few and so long rows are each held by a cluster of 8.
 static const char *const CENTRE = "kernel centre(X: i32[R, C]) -> (Y: i32[R, C]) {\n"
