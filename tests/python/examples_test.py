@@ -116,6 +116,7 @@ CASES = {
     "heat": ([random(9, 14)], heat),
     "recurrence": ([random(6, 40), random(40, 6).T], recurrence),
     "conjugate_gradients": ([4 * np.eye(30) + np.ones((30, 30)), random(30)], np.linalg.solve),
+    "fit_diffusivity": ([], lambda: 0.2),
     "mandelbrot": ([], mandelbrot),
     "linear_relu": (
         [random(20, 32), random(24, 32), random(24)],
@@ -147,6 +148,7 @@ CASES = {
 SIZES = {
     "3_index_3d": {"D": 3, "H": 5, "W": 7},
     "mandelbrot": {"H": 4, "W": 8, "limit": 20},
+    "fit_diffusivity": {"N": 64},
     "nearest_neighbours": {"K": 5},
 }
 
