@@ -17,7 +17,7 @@ BUILD = "build/wheel"
 class BuildWithLibrary(build_py):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
-        flags = os.environ.get("CFLAGS", "-O2")
+        flags = os.environ.get("CFLAGS", "$(OPTIMISE)")
         make = ["make", f"-j{os.cpu_count()}", f"BUILD={BUILD}", f"CFLAGS={flags}"]
         if self.editable_mode:
             subprocess.run([*make[:2], f"build/{LIBRARY}"], check=True)

@@ -101,7 +101,9 @@ class InstallTest(unittest.TestCase):
 
     def test_the_library_is_small_and_exports_only_its_own_names(self):
         library = self.prefixes[0] / "lib"
-        run("strip", "-o", "stripped.so", library / "libhierrt.so", cwd=self.work)
+        # These installations are built without optimising, to save time. Users' are not.
+        optimised = ROOT / os.environ.get("HIER_BUILD", "build") / "libhierrt.so"
+        run("strip", "-o", "stripped.so", optimised, cwd=self.work)
         self.assertLess((self.work / "stripped.so").stat().st_size, 2_000_000)
         for which, name in (("-D", "libhierrt.so"), ("-g", "libhierrt.a")):
             listed = run("nm", which, "--defined-only", "-A", library / name, cwd=self.work)
