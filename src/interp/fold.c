@@ -43,9 +43,18 @@ static void add_to_sum(Fold *fold, Value term) {
   fold->count++;
 }
 
+static Value times_power_of_two(Value value, int64_t exponent) {
+  value.scalar.f = scalbln(value.scalar.f, exponent);
+  value.error = scalbln(value.error, exponent);
+  return value;
+}
+
 static void add_to_product(Fold *fold, Value term) {
   fold->total.scalar.type = term.scalar.type = TYPE_F64;
-  fold->total = combined(OP_MUL, fold->total, term);
+  Value total = combined(OP_MUL, fold->total, term);
+  int exponent = isnormal(total.scalar.f) ? ilogb(total.scalar.f) + 1 : 0;
+  fold->total = times_power_of_two(total, -exponent);
+  fold->product.exponent += exponent;
   factors_add(&fold->product.factors, term.scalar.f);
   fold->product.is_zero |= term.scalar.f == 0 && term.error == 0 &&
                            fold->product.factors.large <= float_largest(fold->type);
@@ -120,11 +129,11 @@ static double sum_error(const Fold *fold, double term_rounding) {
 }
 
 // Another order may overflow, or underflow and lose what a large factor would have restored.
-static double product_error(const Fold *fold) {
+static double product_error(const Fold *fold, double total) {
   const Factors *factors = &fold->product.factors;
-  if (fold->product.is_zero && fold->total.scalar.f == 0) return 0;
+  if (fold->product.is_zero && total == 0) return 0;
   if (factors->large > float_largest(fold->type)) return INFINITY;
-  return (double)fold->count * (fabs(fold->total.scalar.f) * float_epsilon(fold->type) +
+  return (double)fold->count * (fabs(total) * float_epsilon(fold->type) +
                                 factors_underflow(factors, fold->type, float_smallest(fold->type)));
 }
 
@@ -142,10 +151,10 @@ Value fold_result(const Fold *fold, double term_rounding) {
   if (monoid_finds_index(fold->monoid)) return search_result(fold);
   bool is_sum = fold->monoid == MONOID_SUM;
   if (!type_is_float(fold->type) || (!is_sum && fold->monoid != MONOID_PROD)) return fold->total;
-  double own = is_sum ? sum_error(fold, term_rounding) : product_error(fold);
   Value total = is_sum
                     ? deviation_value(&fold->sum.deviation, fold->total.scalar, fold->total.error)
-                    : fold->total;
+                    : times_power_of_two(fold->total, fold->product.exponent);
+  double own = is_sum ? sum_error(fold, term_rounding) : product_error(fold, total.scalar.f);
   total.scalar = scalar_from_double(fold->type, total.scalar.f);
   Value result = drift_widened(total, own);
   return isfinite(result.scalar.f) || isinf(result.error) ? result : value_exact(result.scalar);

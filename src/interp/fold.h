@@ -39,7 +39,8 @@ typedef struct {
     } sum;
     struct {
       Factors factors;
-      bool is_zero; // it met an exact zero before it could have overflowed
+      int64_t exponent; // the total stands for `total * 2^exponent`
+      bool is_zero;     // it met an exact zero before it could have overflowed
     } product;
     struct {
       int64_t index;

@@ -61,7 +61,11 @@ static const char *find_contraction(Contraction *found) {
   const char *first_refusal = NULL;
   for (int i = 0; i < reductions.count; i++) {
     Contraction c = *found;
-    const char *refusal = contraction_match(&c, reductions.items[i]);
+    const Term *reduction = reductions.items[i];
+    const char *refusal =
+        monoid_needs_exponent(reduction->monoid, reduction->type) && !knobs_shape_launch(c.pinned)
+            ? "tiles would multiply its factors in order, which could overflow"
+            : contraction_match(&c, reduction);
     if (!refusal) *found = c;
     if (!refusal || (!found->folds.count && find_folded(found, reductions.items[i]))) return NULL;
     if (!first_refusal) first_refusal = refusal;
