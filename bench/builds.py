@@ -46,8 +46,8 @@ def differ(case: Case, is_open: bool, checkout: Path) -> bool:
                 define={} if is_open else case.sizes,
                 schedule=case.schedule,
                 device="cpu",
-                fp32=case.fp32,
                 arch="sm_90",
+                **case.fp32_option,
             )
             codes.append(without_comments(kernel.emit("cuda", **(case.sizes if is_open else {}))))
         except build.Error:

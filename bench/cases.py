@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import hierrt
 
@@ -72,6 +73,11 @@ class Case:
     @property
     def is_in_field(self) -> bool:
         return self.group is not None
+
+    @property
+    def fp32_option(self) -> dict[str, Any]:
+        """The default goes unnamed, since an older build has another."""
+        return {} if self.fp32 == "auto" else {"fp32": self.fp32}
 
     def is_among(self, pattern: str) -> bool:
         sets = ["all", self.suite]

@@ -204,7 +204,7 @@ class Contestants:
             define={} if entry.open_sizes else entry.case.sizes,
             schedule=entry.schedule or entry.case.schedule,
             device="gpu" if self.on_gpu else "cpu",
-            fp32=entry.case.fp32,
+            **entry.case.fp32_option,
         )
 
     def _inductor(self, entry: Entry) -> Any:
