@@ -139,6 +139,15 @@ static void launch_bare(Setting *setting) {
 
 static void run_prepared(Setting *setting) { check(hier_call_run(setting->call, setting->stream)); }
 
+// A and C trade places each time.
+static void run_updated(Setting *setting) {
+  void *a = setting->args[0].data;
+  setting->args[0].data = setting->args[2].data;
+  setting->args[2].data = a;
+  check(hier_call_update(setting->call, setting->args, 3));
+  run_prepared(setting);
+}
+
 static void run_by_name(Setting *setting) {
   check(hier_run(setting->kernel, setting->args, 3, setting->stream));
 }
@@ -159,13 +168,14 @@ static void report_queueing(void) {
   check(hier_prepare(setting.kernel, setting.args, 3, &setting.call));
   load_bare_kernel(&setting);
 
-  // The three take turns, so that a drifting clock speed favours none.
-  const char *names[] = {"cuLaunchKernel", "hier_call_run", "hier_run"};
-  void (*ways[])(Setting *) = {launch_bare, run_prepared, run_by_name};
-  double times[3][BATCHES];
+  // They take turns, so that a drifting clock speed favours none.
+  enum { WAYS = 4 };
+  const char *names[] = {"cuLaunchKernel", "hier_call_run", "hier_call_update and run", "hier_run"};
+  void (*ways[])(Setting *) = {launch_bare, run_prepared, run_updated, run_by_name};
+  double times[WAYS][BATCHES];
   for (int batch = 0; batch < BATCHES; batch++)
-    for (int way = 0; way < 3; way++) times[way][batch] = time_batch(&setting, ways[way]);
-  for (int way = 0; way < 3; way++)
+    for (int way = 0; way < WAYS; way++) times[way][batch] = time_batch(&setting, ways[way]);
+  for (int way = 0; way < WAYS; way++)
     printf("%-26s %7.2f us, %.2f times the bare launch\n", names[way],
            1e6 * median(times[way], BATCHES),
            median(times[way], BATCHES) / median(times[0], BATCHES));

@@ -382,6 +382,14 @@ HIER_API hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, siz
 HIER_API hier_status hier_call_run(hier_call *call, void *stream);
 HIER_API hier_status hier_call_wait(hier_call *call, void *stream);
 
+/* Gives a call new values for any few of its arguments, and leaves it as if it had been prepared
+ * with them. Defaults and sizes are worked out again. Runs that are queued or captured already keep
+ * the old values. An array stays on the host, or on the call's GPU. On failure nothing changes.
+ *
+ * It costs a small part of a launch, and neither allocates nor waits, unless the new values are of
+ * a class that must be compiled or need more scratch memory than the call has had. */
+HIER_API hier_status hier_call_update(hier_call *call, const hier_arg *args, size_t count);
+
 /* Frees a call, after waiting for the GPU to finish its runs. A fault that no wait has returned
  * passes to the kernel. A graph that captured the call can still be replayed. Null is allowed. */
 HIER_API void hier_call_free(hier_call *call);

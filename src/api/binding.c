@@ -126,11 +126,19 @@ static hier_status take_number(Binding *binding, const Var *var, const hier_arg 
 
 // ---- Taking the arguments ----
 
+// Most callers keep the signature's order, which spares a search for each array.
+static const Array *find_array_near(const Program *program, const char *name, size_t index) {
+  if (index < (size_t)program->signature_array_count &&
+      text_equal(program->arrays.items[index]->name, name))
+    return program->arrays.items[index];
+  return binding_find_array(program, name);
+}
+
 static hier_status take(Binding *binding, const hier_arg *arg, size_t index) {
   if (!arg->name) return FAIL(HIER_ERROR_USAGE, "argument %zu has no name", index);
   if (arg->kind < HIER_HOST_ARRAY || arg->kind > HIER_FLOAT)
     return FAIL(HIER_ERROR_USAGE, "the kind of argument '%s' is not a hier_arg_kind", arg->name);
-  const Array *array = binding_find_array(binding->program, arg->name);
+  const Array *array = find_array_near(binding->program, arg->name, index);
   if (array) return take_array(binding, array, arg);
   const Var *var = binding_find_var(binding->program, arg->name);
   return var ? take_number(binding, var, arg) : binding_fail_unknown(binding, arg->name);
@@ -145,8 +153,8 @@ static void take_fixed_sizes(Binding *binding) {
   }
 }
 
-hier_status binding_create(Arena *arena, const Program *program, const hier_arg *args, size_t count,
-                           Binding *binding) {
+static hier_status take_all(Arena *arena, const Program *program, const hier_arg *args,
+                            size_t count, Binding *binding) {
   if (count && !args) return FAIL(HIER_ERROR_USAGE, "the arguments are null");
   *binding = (Binding){
       .arena = arena,
@@ -164,7 +172,72 @@ hier_status binding_create(Arena *arena, const Program *program, const hier_arg 
                            "hier_arg"));
     TRY(take(binding, &arg, i));
   }
+  return HIER_OK;
+}
+
+hier_status binding_create(Arena *arena, const Program *program, const hier_arg *args, size_t count,
+                           Binding *binding) {
+  TRY(take_all(arena, program, args, count, binding));
   return sizes_solve(binding);
+}
+
+// ---- Amending ----
+
+typedef struct {
+  bool in_sizes;  // a shape or a number, from which other sizes and defaults may follow
+  bool in_memory; // an address or a stride
+} Changes;
+
+static hier_status inherit_array(Binding *binding, const Binding *earlier, const Array *array,
+                                 Changes *changes) {
+  View *view = &binding->arguments.views[array->id];
+  const View *old = &earlier->arguments.views[array->id];
+  hier_arg_kind *kind = &binding->kinds[array->id], old_kind = earlier->kinds[array->id];
+  if (*kind && *kind != old_kind)
+    return FAIL(HIER_ERROR_USAGE,
+                "the call was prepared with '%s' as a %s array, so it must stay one", array->name,
+                old_kind == HIER_HOST_ARRAY ? "host" : "device");
+  if (!*kind) *view = *old;
+  *kind = old_kind;
+  changes->in_memory |= view->data != old->data;
+  for (int axis = 0; axis < array->rank; axis++) {
+    changes->in_sizes |= view->shape[axis] != old->shape[axis];
+    changes->in_memory |= view->strides[axis] != old->strides[axis];
+  }
+  return HIER_OK;
+}
+
+static void inherit_numbers(Binding *binding, const Binding *earlier, const VarList *vars,
+                            Changes *changes) {
+  for (int i = 0; i < vars->count; i++) {
+    int id = vars->items[i]->id;
+    Scalar *value = &binding->arguments.vars[id], old = earlier->arguments.vars[id];
+    bool was_passed = earlier->origins[id].kind == ORIGIN_PASSED;
+    if (binding->origins[id].kind == ORIGIN_PASSED) {
+      // Floats are compared by their bits.
+      changes->in_sizes |= !was_passed || value->i != old.i;
+    } else if (was_passed) {
+      *value = old;
+      binding->origins[id].kind = ORIGIN_PASSED;
+    }
+  }
+}
+
+hier_status binding_amend(Arena *arena, const Binding *earlier, const hier_arg *args, size_t count,
+                          Binding *binding, bool *is_same) {
+  const Program *program = earlier->program;
+  Changes changes = {0};
+  TRY(take_all(arena, program, args, count, binding));
+  for (int i = 0; i < program->signature_array_count; i++)
+    TRY(inherit_array(binding, earlier, program->arrays.items[i], &changes));
+  inherit_numbers(binding, earlier, &program->scalars, &changes);
+  inherit_numbers(binding, earlier, &program->sizes, &changes);
+  *is_same = !changes.in_sizes && !changes.in_memory;
+  if (changes.in_sizes) return sizes_solve(binding);
+  size_t var_count = (size_t)program->vars.count;
+  memcpy(binding->arguments.vars, earlier->arguments.vars, var_count * sizeof(Scalar));
+  memcpy(binding->origins, earlier->origins, var_count * sizeof(Origin));
+  return HIER_OK;
 }
 
 // ---- Checking a whole call ----

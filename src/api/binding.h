@@ -22,6 +22,11 @@ typedef struct {
 hier_status binding_create(Arena *arena, const Program *program, const hier_arg *args, size_t count,
                            Binding *binding);
 
+// The same, with whatever else `earlier` was given. That is a whole call, and is left as it is.
+// `*is_same` says that the arguments bring nothing new.
+hier_status binding_amend(Arena *arena, const Binding *earlier, const hier_arg *args, size_t count,
+                          Binding *binding, bool *is_same);
+
 // Checks that they make a whole call, and that its memory is fit to run on.
 hier_status binding_check_call(const Binding *binding);
 

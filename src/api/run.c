@@ -1,14 +1,44 @@
 // Running a kernel. A call is resolved first: its arguments are bound, its GPU and variant chosen,
 // and its subscripts tested. hier_run() then hands it to the executor or the interpreter at once,
-// and hier_prepare() keeps it.
+// and hier_prepare() keeps it. An update resolves a second call beside the first, which replaces it
+// only once nothing more can fail.
 #include <stdalign.h>
 #include <stdlib.h>
 
-#include "api/call.h"
+#include "api/binding.h"
+#include "api/variants.h"
 #include "ir/view.h"
 
-// Enough for a call with a dozen arrays and a few launches, so that hier_run() needs no malloc().
-enum { STACK_ARENA_BYTES = 6 << 10 };
+// Enough for a call with a dozen arrays and a few launches, so that it needs no malloc().
+enum { FIRST_BLOCK_BYTES = 6 << 10 };
+
+typedef struct {
+  Arena arena;
+  hier_kernel *kernel;
+  Binding binding;
+  Arguments on_gpu;       // the binding's, but the views of host arrays are those of their copies
+  const Variant *variant; // null if the interpreter runs it
+  Invocation invocation;
+  void *fitted_stream; // the last one that was found to hold the variant's clusters
+  alignas(max_align_t) char first_block[FIRST_BLOCK_BYTES];
+} Call;
+
+struct hier_call {
+  Call *current, *spare, room[2];
+  Prepared *prepared;              // in the arena of the current call
+  const Variant *prepared_variant; // which is replaced if a stream needs smaller clusters
+};
+
+// `call` is all zeros, or was begun before.
+static void begin_call(Call *call, hier_kernel *kernel) {
+  Arena *arena = &call->arena;
+  if (arena->next)
+    memset(call->first_block, 0, FIRST_BLOCK_BYTES - (arena->blocks ? 0 : arena->room));
+  arena_free(arena);
+  memset(call, 0, offsetof(Call, first_block));
+  *arena = (Arena){.next = call->first_block, .room = FIRST_BLOCK_BYTES};
+  call->kernel = kernel;
+}
 
 // ---- Faults ----
 
@@ -41,7 +71,7 @@ static hier_status report_after_wait(const hier_kernel *kernel, const Access *fa
   return report_fault((FaultReport){.kernel = kernel, .access = fault});
 }
 
-static hier_status report_after_run(const hier_call *call, const Access *fault) {
+static hier_status report_after_run(const Call *call, const Access *fault) {
   bool has_waited = call->invocation.staging.has_host_arrays;
   return report_fault(
       (FaultReport){.kernel = call->kernel, .access = fault, .is_of_earlier_run = !has_waited});
@@ -51,7 +81,7 @@ static hier_status report_after_run(const hier_call *call, const Access *fault) 
 
 typedef struct {
   Arena arena;
-  const hier_call *call;
+  const Call *call;
 } Interpretation;
 
 static bool pass_progress_on(void *context, double fraction) {
@@ -61,7 +91,7 @@ static bool pass_progress_on(void *context, double fraction) {
 
 static hier_status interpret_guarded(void *context) {
   Interpretation *interpretation = context;
-  const hier_call *call = interpretation->call;
+  const Call *call = interpretation->call;
   Diagnostics diagnostics = {.arena = &interpretation->arena};
   InterpProgress progress = {call->kernel->progress ? pass_progress_on : NULL, call->kernel};
   InterpStatus status =
@@ -69,7 +99,7 @@ static hier_status interpret_guarded(void *context) {
   return handle_fail_interpreting(call->kernel, status, &diagnostics);
 }
 
-static hier_status interpret(const hier_call *call) {
+static hier_status interpret(const Call *call) {
   Interpretation interpretation = {.call = call};
   hier_status status = failure_guard(&interpretation.arena, interpret_guarded, &interpretation);
   arena_free(&interpretation.arena);
@@ -84,14 +114,21 @@ static const char *name_a_device_array(const Binding *binding) {
   return NULL;
 }
 
+// ANY_GPU unless the array has elements in the memory of one.
+static hier_status find_gpu_of_array(const Binding *binding, const Array *array, int *ordinal) {
+  const View *view = &binding->arguments.views[array->id];
+  *ordinal = ANY_GPU;
+  if (binding->kinds[array->id] != HIER_DEVICE_ARRAY || view_count(view, array->rank) == 0)
+    return HIER_OK;
+  return gpu_find_owner(view->data, array->name, ordinal);
+}
+
 static hier_status find_gpu_of_arrays(const Binding *binding, int *ordinal) {
   const Array *witness = NULL;
   for (int i = 0; i < binding->program->signature_array_count; i++) {
     const Array *array = binding->program->arrays.items[i];
-    const View *view = &binding->arguments.views[i];
-    if (binding->kinds[i] != HIER_DEVICE_ARRAY || view_count(view, array->rank) == 0) continue;
     int owner = ANY_GPU;
-    TRY(gpu_find_owner(view->data, array->name, &owner));
+    TRY(find_gpu_of_array(binding, array, &owner));
     if (owner == ANY_GPU) continue;
     if (witness && owner != *ordinal)
       return FAIL(HIER_ERROR_ARGUMENTS, "'%s' is on GPU %d, but '%s' is on GPU %d", witness->name,
@@ -103,7 +140,7 @@ static hier_status find_gpu_of_arrays(const Binding *binding, int *ordinal) {
 }
 
 // On failure the call keeps the variant that it had.
-static hier_status choose_variant(hier_call *call, const Target *device) {
+static hier_status choose_variant(Call *call, const Target *device) {
   Invocation *invocation = &call->invocation;
   const Variant *variant = NULL;
   const Binary *binary = NULL;
@@ -122,7 +159,7 @@ static hier_status choose_variant(hier_call *call, const Target *device) {
 
 // A stream may have only a part of its GPU, as in a green context. Plans with ever smaller clusters
 // are tried until one fits in `gpu`, which is the stream's context.
-static hier_status fit_clusters(hier_call *call, const Gpu *gpu, void *stream) {
+static hier_status fit_clusters(Call *call, const Gpu *gpu, void *stream) {
   while (call->variant->largest_cluster > 1) {
     Invocation there = call->invocation;
     there.gpu = *gpu;
@@ -136,20 +173,29 @@ static hier_status fit_clusters(hier_call *call, const Gpu *gpu, void *stream) {
   return HIER_OK;
 }
 
-static hier_status resolve_on_gpu(hier_call *call, void *stream) {
+static void stage_host_arrays(Call *call) {
   const Binding *binding = &call->binding;
+  Staging *staging = &call->invocation.staging;
+  int count = binding->program->signature_array_count;
+  call->on_gpu = binding->arguments;
+  call->invocation.arguments = &call->on_gpu;
+  for (int i = 0; i < count; i++) {
+    if (binding->kinds[i] != HIER_HOST_ARRAY) continue;
+    if (!staging->has_host_arrays)
+      call->on_gpu.views =
+          arena_copy(&call->arena, call->on_gpu.views, (size_t)count, sizeof(View));
+    staging_add(staging, &call->arena, binding->program->arrays.items[i], &call->on_gpu.views[i]);
+  }
+}
+
+static hier_status resolve_on_gpu(Call *call, void *stream) {
   Invocation *invocation = &call->invocation;
   int ordinal = ANY_GPU;
   const Target *device = NULL;
-  TRY(find_gpu_of_arrays(binding, &ordinal));
+  TRY(find_gpu_of_arrays(&call->binding, &ordinal));
   TRY(gpu_choose(stream, ordinal, &invocation->gpu));
   TRY(gpu_target(invocation->gpu.ordinal, &device));
-  for (int i = 0; i < binding->program->signature_array_count; i++)
-    if (binding->kinds[i] == HIER_HOST_ARRAY)
-      staging_add(&invocation->staging, &call->arena, binding->program->arrays.items[i],
-                  &binding->arguments.views[i]);
-
-  invocation->arguments = &binding->arguments;
+  stage_host_arrays(call);
   TRY(choose_variant(call, device));
   return fit_clusters(call, &invocation->gpu, stream);
 }
@@ -160,14 +206,15 @@ static bool is_interpreted(const hier_kernel *kernel) {
 }
 
 typedef struct {
-  hier_call *call;
+  Call *call;
   const hier_arg *args;
   size_t count;
   void *stream;
+  hier_call *owner; // of a prepared call
 } Request;
 
 static hier_status resolve(const Request *request) {
-  hier_call *call = request->call;
+  Call *call = request->call;
   const Unit *unit = NULL;
   TRY(handle_unit(call->kernel, &unit));
   TRY(binding_create(&call->arena, unit->program, request->args, request->count, &call->binding));
@@ -184,7 +231,7 @@ static hier_status resolve(const Request *request) {
 
 static hier_status run(void *context) {
   const Request *request = context;
-  hier_call *call = request->call;
+  Call *call = request->call;
   TRY(resolve(request));
   if (!call->variant) return interpret(call);
   const Access *fault = NULL;
@@ -194,9 +241,10 @@ static hier_status run(void *context) {
 }
 
 hier_status hier_run(hier_kernel *kernel, const hier_arg *args, size_t count, void *stream) {
-  alignas(max_align_t) char first_block[STACK_ARENA_BYTES] = {0};
-  hier_call call = {.arena = {.next = first_block, .room = sizeof first_block}, .kernel = kernel};
-  hier_status status = failure_guard(&call.arena, run, &(Request){&call, args, count, stream});
+  Call call = {0};
+  begin_call(&call, kernel);
+  hier_status status =
+      failure_guard(&call.arena, run, &(Request){&call, args, count, stream, NULL});
   arena_free(&call.arena);
   return status;
 }
@@ -219,34 +267,20 @@ hier_status hier_finish(hier_kernel *kernel) {
 
 // ---- Prepared calls ----
 
-static hier_status equip(hier_call *call) {
-  if (call->prepared) prepared_free(call->prepared);
-  call->prepared = NULL;
-  call->prepared_variant = NULL;
-  TRY(executor_prepare(&call->kernel->executor, &call->arena, &call->invocation, &call->prepared));
-  call->prepared_variant = call->variant;
+static hier_status equip(hier_call *owner, Call *call) {
+  if (owner->prepared)
+    TRY(prepared_replace(&owner->prepared, &call->arena, &call->invocation));
+  else
+    TRY(executor_prepare(&call->kernel->executor, &call->arena, &call->invocation,
+                         &owner->prepared));
+  owner->prepared_variant = call->variant;
   return HIER_OK;
 }
 
 static hier_status prepare(void *context) {
   const Request *request = context;
   TRY(resolve(request));
-  return request->call->variant ? equip(request->call) : HIER_OK;
-}
-
-static bool suits_stream(const hier_call *call, void *stream) {
-  return call->variant == call->prepared_variant &&
-         (call->variant->largest_cluster == 1 || stream == call->fitted_stream ||
-          gpu_stream_is_default(stream));
-}
-
-static hier_status move_to_stream(void *context) {
-  const Request *request = context;
-  hier_call *call = request->call;
-  Gpu gpu;
-  TRY(gpu_choose(request->stream, call->invocation.gpu.ordinal, &gpu));
-  TRY(fit_clusters(call, &gpu, request->stream));
-  return call->variant == call->prepared_variant ? HIER_OK : equip(call);
+  return request->call->variant ? equip(request->owner, request->call) : HIER_OK;
 }
 
 hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count,
@@ -254,22 +288,94 @@ hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count
   REQUIRE(call);
   hier_call *made = *call = calloc(1, sizeof *made);
   if (!made) return FAIL_OUT_OF_MEMORY();
-  made->kernel = kernel;
-  hier_status status = failure_guard(&made->arena, prepare, &(Request){made, args, count, NULL});
+  made->current = &made->room[0];
+  made->spare = &made->room[1];
+  begin_call(made->current, kernel);
+  hier_status status = failure_guard(&made->current->arena, prepare,
+                                     &(Request){made->current, args, count, NULL, made});
   if (status == HIER_OK) return HIER_OK;
   hier_call_free(made);
   *call = NULL;
   return status;
 }
 
+static hier_status check_same_gpu(const Call *call, const Call *old) {
+  const Program *program = call->binding.program;
+  int ordinal = old->invocation.gpu.ordinal;
+  for (int i = 0; i < program->signature_array_count; i++) {
+    const Array *array = program->arrays.items[i];
+    const View *before = &old->binding.arguments.views[i];
+    if (call->binding.arguments.views[i].data == before->data && view_count(before, array->rank))
+      continue;
+    int owner = ANY_GPU;
+    TRY(find_gpu_of_array(&call->binding, array, &owner));
+    if (owner != ANY_GPU && owner != ordinal)
+      return FAIL(HIER_ERROR_ARGUMENTS, "the call was prepared on GPU %d, but '%s' is on GPU %d",
+                  ordinal, array->name, owner);
+  }
+  return HIER_OK;
+}
+
+static hier_status resolve_like(Call *call, const Call *old) {
+  TRY(check_same_gpu(call, old));
+  call->invocation.gpu = old->invocation.gpu;
+  call->fitted_stream = old->fitted_stream;
+  stage_host_arrays(call);
+  TRY(choose_variant(call, old->variant->device));
+  return call->variant == old->variant ? HIER_OK : fit_clusters(call, &call->invocation.gpu, NULL);
+}
+
+static hier_status update(void *context) {
+  const Request *request = context;
+  hier_call *owner = request->owner;
+  Call *call = request->call, *old = owner->current;
+  bool is_same = false;
+  TRY(binding_amend(&call->arena, &old->binding, request->args, request->count, &call->binding,
+                    &is_same));
+  if (is_same) return HIER_OK;
+  TRY(binding_check_call(&call->binding));
+  if (old->variant) {
+    TRY(resolve_like(call, old));
+    TRY(equip(owner, call));
+  }
+  owner->current = call;
+  owner->spare = old;
+  return HIER_OK;
+}
+
+hier_status hier_call_update(hier_call *call, const hier_arg *args, size_t count) {
+  REQUIRE(call);
+  begin_call(call->spare, call->current->kernel);
+  return failure_guard(&call->spare->arena, update,
+                       &(Request){call->spare, args, count, NULL, call});
+}
+
+static bool suits_stream(const hier_call *owner, void *stream) {
+  const Call *call = owner->current;
+  return call->variant == owner->prepared_variant &&
+         (call->variant->largest_cluster == 1 || stream == call->fitted_stream ||
+          gpu_stream_is_default(stream));
+}
+
+static hier_status move_to_stream(void *context) {
+  const Request *request = context;
+  Call *call = request->call;
+  Gpu gpu;
+  TRY(gpu_choose(request->stream, call->invocation.gpu.ordinal, &gpu));
+  TRY(fit_clusters(call, &gpu, request->stream));
+  return call->variant == request->owner->prepared_variant ? HIER_OK : equip(request->owner, call);
+}
+
 hier_status hier_call_run(hier_call *call, void *stream) {
   REQUIRE(call);
-  if (!call->variant) return interpret(call);
+  Call *current = call->current;
+  if (!current->variant) return interpret(current);
   if (!suits_stream(call, stream))
-    TRY(failure_guard(&call->arena, move_to_stream, &(Request){.call = call, .stream = stream}));
+    TRY(failure_guard(&current->arena, move_to_stream,
+                      &(Request){.call = current, .stream = stream, .owner = call}));
   const Access *fault = NULL;
   TRY(prepared_run(call->prepared, stream, &fault));
-  return report_after_run(call, fault);
+  return report_after_run(current, fault);
 }
 
 hier_status hier_call_wait(hier_call *call, void *stream) {
@@ -277,12 +383,13 @@ hier_status hier_call_wait(hier_call *call, void *stream) {
   if (!call->prepared) return HIER_OK;
   const Access *fault = NULL;
   TRY(prepared_wait(call->prepared, stream, &fault));
-  return report_after_wait(call->kernel, fault);
+  return report_after_wait(call->current->kernel, fault);
 }
 
 void hier_call_free(hier_call *call) {
   if (!call) return;
   if (call->prepared) prepared_free(call->prepared);
-  arena_free(&call->arena);
+  arena_free(&call->current->arena);
+  arena_free(&call->spare->arena);
   free(call);
 }

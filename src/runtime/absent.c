@@ -61,6 +61,9 @@ hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation 
                              Prepared **prepared) {
   return absent();
 }
+hier_status prepared_replace(Prepared **prepared, Arena *arena, const Invocation *invocation) {
+  return absent();
+}
 hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault) {
   return absent();
 }

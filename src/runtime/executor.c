@@ -25,6 +25,7 @@ struct Prepared {
   CommandList commands;
   CommandInputs inputs;
   bool has_run;
+  bool has_older_faults; // the words of other lists that it ran before it was replaced
 };
 
 // ---- Equipping ----
@@ -53,6 +54,12 @@ static bool needs_workspace(const Prepared *call) {
   return workspace_bytes(call) || call->invocation.list->sets_constants;
 }
 
+static void place_in_workspace(Prepared *call) {
+  call->inputs.scratch = call->workspace ? call->workspace->memory : 0;
+  staging_place(&call->invocation.staging,
+                driver_pointer(call->inputs.scratch + call->scratch_bytes));
+}
+
 static hier_status equip(Prepared *call, const void *reader) {
   const Invocation *invocation = &call->invocation;
   const LaunchList *list = invocation->list;
@@ -63,8 +70,7 @@ static hier_status equip(Prepared *call, const void *reader) {
   if (list->repeats_on_gpu)
     call->inputs.loop_tester = loop_tester_get(&call->residence->loop_tester);
   call->inputs.fault = call->fault.on_device;
-  call->inputs.scratch = call->workspace ? call->workspace->memory : 0;
-  staging_place(&invocation->staging, driver_pointer(call->inputs.scratch + call->scratch_bytes));
+  place_in_workspace(call);
   return HIER_OK;
 }
 
@@ -284,7 +290,7 @@ static hier_status equip_for_good(Prepared *call) {
   TRY(residence_get(call->executor, &call->invocation.gpu, &call->residence));
   call->workspace = calloc(1, sizeof *call->workspace);
   if (!call->workspace) return FAIL_OUT_OF_MEMORY();
-  if (workspace_bytes(call)) TRY(driver_allocate(workspace_bytes(call), &call->workspace->memory));
+  TRY(workspace_reserve(call->workspace, workspace_bytes(call)));
   return equip(call, call->workspace);
 }
 
@@ -306,6 +312,51 @@ hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation 
   return status;
 }
 
+static hier_status take_over(Prepared *call, const Prepared *old) {
+  bool is_same_list = call->invocation.list == old->invocation.list;
+  call->residence = old->residence;
+  call->workspace = old->workspace;
+  call->has_run = old->has_run;
+  call->has_older_faults = old->has_older_faults || (!is_same_list && old->fault.on_host);
+  TRY(workspace_reserve(call->workspace, workspace_bytes(call)));
+  if (is_same_list) {
+    call->fault = old->fault;
+    call->inputs = old->inputs;
+    call->inputs.arguments = call->invocation.arguments;
+    place_in_workspace(call);
+    return HIER_OK;
+  }
+  CUstreamCaptureMode mode = lock(call->executor);
+  hier_status status = equip(call, call->workspace);
+  unlock(call->executor, mode);
+  return status;
+}
+
+hier_status prepared_replace(Prepared **prepared, Arena *arena, const Invocation *invocation) {
+  Prepared *old = *prepared, *call = NEW(arena, Prepared);
+  bool was_pushed = false;
+  TRY(begin(call, old->executor, arena, invocation));
+  TRY(gpu_enter(&invocation->gpu, &was_pushed));
+  hier_status status = take_over(call, old);
+  if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
+  if (status == HIER_OK) {
+    commands_release(old->commands);
+    workspace_free_outgrown(call->workspace);
+    *prepared = call;
+  }
+  gpu_leave(was_pushed);
+  return status;
+}
+
+static const Access *peek_at_own_fault(const Prepared *call) {
+  if (!call->has_older_faults)
+    return call->fault.on_host ? faults_read(call->fault, call->invocation.list) : NULL;
+  pthread_mutex_lock(&call->executor->lock);
+  const Access *fault = faults_peek(&call->residence->faults, call->workspace);
+  pthread_mutex_unlock(&call->executor->lock);
+  return fault;
+}
+
 static hier_status run_prepared_in_context(Prepared *call, CUstream stream, const Access **fault) {
   Capture capture;
   TRY(find_capture(call, stream, &capture));
@@ -315,7 +366,7 @@ static hier_status run_prepared_in_context(Prepared *call, CUstream stream, cons
     unlock(call->executor, mode);
   } else {
     call->has_run = true;
-    if (call->fault.on_host) *fault = faults_read(call->fault, call->invocation.list);
+    *fault = peek_at_own_fault(call);
   }
   return issue(call, stream, call->workspace, fault);
 }
@@ -330,7 +381,7 @@ hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault)
 
 hier_status prepared_wait(Prepared *prepared, void *stream, const Access **fault) {
   TRY(wait_in(&prepared->invocation.gpu, stream));
-  if (prepared->fault.on_host)
+  if (prepared->fault.on_host || prepared->has_older_faults)
     *fault = take_fault(prepared->executor, prepared->residence, prepared->workspace);
   return HIER_OK;
 }

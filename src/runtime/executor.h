@@ -50,6 +50,9 @@ bool executor_can_fault(const Executor *executor);
 typedef struct Prepared Prepared;
 hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation *invocation,
                              Prepared **prepared);
+// Makes a call in the same context that takes over the resources of `*prepared`, and replaces it.
+// The old one's arena may then be freed. On failure the old one stays as it was.
+hier_status prepared_replace(Prepared **prepared, Arena *arena, const Invocation *invocation);
 hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault);
 hier_status prepared_wait(Prepared *prepared, void *stream, const Access **fault);
 void prepared_free(Prepared *prepared);

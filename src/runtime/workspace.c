@@ -23,10 +23,52 @@ static void free_memory(Workspace *workspace) {
 }
 
 void workspace_free(Workspace *workspace, bool context_lives) {
+  if (workspace->outgrown) workspace_free(workspace->outgrown, context_lives);
   modules_free(&workspace->modules, context_lives);
   if (context_lives) free_memory(workspace);
   if (context_lives && workspace->done) driver()->EventDestroy(workspace->done);
   free(workspace);
+}
+
+// It takes up to an eighth more than it is asked, so that sizes which creep up seldom reallocate.
+static hier_status allocate_generously(Workspace *workspace, size_t bytes) {
+  CUdeviceptr memory = 0;
+  int64_t granule = int_max(int_floor_power_of_two((int64_t)bytes) / 8, 4096);
+  size_t generous = (size_t)int_round_up((int64_t)bytes, granule);
+  if (driver()->MemAlloc(&memory, generous) == CUDA_SUCCESS)
+    bytes = generous;
+  else
+    TRY(driver_allocate(bytes, &memory));
+  workspace->memory = memory;
+  workspace->bytes = bytes;
+  return HIER_OK;
+}
+
+hier_status workspace_reserve(Workspace *workspace, size_t bytes) {
+  if (bytes <= workspace->bytes) return HIER_OK;
+  if (!workspace->memory) {
+    TRY(driver_allocate(bytes, &workspace->memory));
+    workspace->bytes = bytes;
+    return HIER_OK;
+  }
+  Workspace *old = calloc(1, sizeof *old);
+  if (!old) return FAIL_OUT_OF_MEMORY();
+  old->memory = workspace->memory;
+  old->outgrown = workspace->outgrown;
+  CUstreamCaptureMode mode = driver_relax_capture();
+  hier_status status = allocate_generously(workspace, bytes);
+  driver_restore_capture(mode);
+  if (status == HIER_OK)
+    workspace->outgrown = old;
+  else
+    free(old);
+  return status;
+}
+
+void workspace_free_outgrown(Workspace *workspace) {
+  if (!workspace->outgrown || workspace->graphs.alive) return;
+  workspace_free(workspace->outgrown, true);
+  workspace->outgrown = NULL;
 }
 
 void workspace_pool_free(WorkspacePool *pool, bool context_lives) {
@@ -76,18 +118,10 @@ static Workspace *find(const WorkspacePool *pool, size_t bytes, CUstream stream,
   return NULL;
 }
 
-// It takes up to an eighth more than it is asked, so that sizes which creep up seldom reallocate.
 static hier_status grow(Workspace *workspace, size_t bytes) {
   if (workspace->done) TRY(DRIVER(EventSynchronize, workspace->done));
   free_memory(workspace);
-  int64_t granule = int_max(int_floor_power_of_two((int64_t)bytes) / 8, 4096);
-  size_t generous = (size_t)int_round_up((int64_t)bytes, granule);
-  if (driver()->MemAlloc(&workspace->memory, generous) == CUDA_SUCCESS)
-    bytes = generous;
-  else
-    TRY(driver_allocate(bytes, &workspace->memory));
-  workspace->bytes = bytes;
-  return HIER_OK;
+  return allocate_generously(workspace, bytes);
 }
 
 // Equal handles need not be one stream: a destroyed stream's may be reused, and every thread has

@@ -12,6 +12,7 @@ struct Workspace {
   size_t bytes;
   Modules modules;
   GraphCount graphs;
+  Workspace *outgrown; // holds only the memory that this had before, which may still be in use
   // The rest is for those in a pool.
   Workspace *next;
   bool is_taken;    // by a thread that is queueing work
@@ -22,6 +23,10 @@ struct Workspace {
 
 // A prepared call has a workspace of its own, which starts as a calloc()'s zeros.
 void workspace_free(Workspace *workspace, bool context_lives);
+// Gives it at least `bytes`. Its old memory stays good until workspace_free_outgrown(), and after
+// that for as long as a graph may need it.
+hier_status workspace_reserve(Workspace *workspace, size_t bytes);
+void workspace_free_outgrown(Workspace *workspace);
 
 // Other runs borrow from a pool. All zeros is an empty one. Its owner provides the locking, and
 // makes the context current.

@@ -43,6 +43,7 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(hier_status, hier_prepare, hier_kernel *, ARGUMENTS, hier_call **);
   FUNCTION(hier_status, hier_call_run, hier_call *, void *);
   FUNCTION(hier_status, hier_call_wait, hier_call *, void *);
+  FUNCTION(hier_status, hier_call_update, hier_call *, ARGUMENTS);
   FUNCTION(void, hier_call_free, hier_call *);
   FUNCTION(hier_status, hier_get_statistics, hier_kernel *, hier_statistics *);
   FUNCTION(hier_status, hier_emit, hier_kernel *, hier_format, ARGUMENTS, char **, size_t *);
