@@ -154,8 +154,8 @@ typedef struct hier_options {
   const char *const *temporaries;
   /* The disk cache's folder, or "off", instead of what the environment says. */
   const char *cache_dir;
-  /* For runs in the interpreter. One that it stops fails with HIER_ERROR_STOPPED, and leaves its
-   * outputs unspecified. */
+  /* For runs in the interpreter, and for long compilations. A call that it stops fails with
+   * HIER_ERROR_STOPPED, and leaves its outputs unspecified. */
   hier_progress progress;
   void *progress_context;
   hier_device device;
@@ -397,9 +397,10 @@ HIER_API void hier_call_free(hier_call *call);
 /* What a kernel has cost so far. */
 typedef struct hier_statistics {
   size_t struct_size;
-  uint64_t plans;        /* classes of calls that were planned, not found in the disk cache */
-  uint64_t compilations; /* times NVRTC ran */
-  uint64_t cache_hits;   /* binaries read from the disk cache instead */
+  uint64_t plans;            /* classes of calls that were planned, not found in the disk cache */
+  uint64_t compilations;     /* times that NVRTC was needed, for one GPU kernel or several */
+  uint64_t cache_hits;       /* times that the disk cache had them all instead */
+  uint64_t kernels_compiled; /* the GPU kernels that NVRTC built */
 } hier_statistics;
 HIER_API hier_status hier_get_statistics(hier_kernel *kernel, hier_statistics *statistics);
 

@@ -6,7 +6,8 @@ RUNTIME_PROGRAMS := $(if $(CUDA_INCLUDE),$(RUNTIME_NAMES:%=$(BUILD)/tests/runtim
 
 # Allocations go through support.c, which counts them and makes them fail.
 $(RUNTIME_PROGRAMS): %: %.o $(BUILD)/tests/runtime/support.o $(BUILD)/libhierrt.a
-	$(CC) $(ALL_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=free $^ -lcmocka $(LIBRARIES) -o $@
+	$(CC) $(ALL_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=strdup,--wrap=free \
+	  $^ -lcmocka $(LIBRARIES) -o $@
 
 $(BUILD)/tests/unit/cache_test: LDLIBS += -Wl,--wrap=write,--wrap=mkstemp
 

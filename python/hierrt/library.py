@@ -85,6 +85,7 @@ class Statistics(ctypes.Structure):
         ("plans", c_uint64),
         ("compilations", c_uint64),
         ("cache_hits", c_uint64),
+        ("kernels_compiled", c_uint64),
     )
 
 

@@ -12,7 +12,7 @@ typedef struct {
   const hier_arg *args;
   size_t count;
   Text out;
-  Binary binary; // here, so that it is freed however the work ends
+  CubinPool cubins; // here, so that they are freed however the work ends
 } Emission;
 
 // ---- Planning ----
@@ -131,8 +131,10 @@ static hier_status emit_binary(Emission *emission, const Launcher *launchers, in
                           .sm = launchers[0].modules[TIER_FAST]->target.sm,
                           .needs_arch_features = launchers_need_arch_features(launchers, count),
                           .wants_ptx = emission->format == HIER_EMIT_PTX};
-  TRY(pipeline_build(emission->kernel, &request, 0, &emission->binary));
-  const NvrtcOutput *output = &emission->binary.output;
+  Cubin *cubin = NULL;
+  TRY(cubin_for_request(&emission->cubins, &request, &cubin));
+  TRY(pipeline_build(emission->kernel, &(Binary){.items = &cubin, .count = 1}, 0));
+  const NvrtcOutput *output = &cubin->output;
   text_add_bytes(&emission->out, output->code,
                  request.wants_ptx ? strlen(output->code) : output->code_bytes);
   return HIER_OK;
@@ -206,12 +208,13 @@ static hier_status explain_unit(Emission *emission, const Unit *unit, Report *re
   PlanRequest request;
   Lowered lowered;
   TRY(lower(emission, unit, &request, &lowered));
-  NvrtcRequest build = pipeline_print(&emission->arena, lowered.module, request.target.sm);
-  binary_free(&emission->binary);
-  hier_status status = pipeline_build(emission->kernel, &build, 0, &emission->binary);
+  Binary binary;
+  TRY(pipeline_print(&emission->arena, &emission->cubins, lowered.module, request.target.sm,
+                     &binary));
+  hier_status status = pipeline_build(emission->kernel, &binary, 0);
   if (status != HIER_OK && status != HIER_ERROR_NO_GPU) return status;
   explain_add(&emission->arena, report, &lowered, request.arguments,
-              status == HIER_OK ? &emission->binary : NULL);
+              status == HIER_OK ? &binary : NULL);
   return HIER_OK;
 }
 
@@ -261,7 +264,7 @@ hier_status hier_emit(hier_kernel *kernel, hier_format format, const hier_arg *a
   emission.out.arena = &emission.arena;
   hier_status status = failure_guard(&emission.arena, emit, &emission);
   if (status == HIER_OK) status = hand_over(&emission.out, text, length);
-  binary_free(&emission.binary);
+  cubin_pool_free(&emission.cubins);
   arena_free(&emission.arena);
   return status;
 }

@@ -1,14 +1,12 @@
 #include "api/explain.h"
 
-#include "codegen/kernel/kernel.h"
-
 void explain_add(Arena *arena, Report *report, const Lowered *lowered, const Arguments *arguments,
                  const Binary *binary) {
   const Module *module = lowered->module;
   KernelUsage *usages = NEW_ARRAY(arena, KernelUsage, module->kernels.count);
   for (int i = 0; binary && i < module->kernels.count; i++) {
-    BinaryUsage usage;
-    if (binary_find_usage(binary, module->kernels.items[i]->shape.name, &usage))
+    CubinUsage usage;
+    if (cubin_find_usage(binary->items[i], &usage))
       usages[i] = (KernelUsage){true, usage.registers, usage.spill_store_bytes};
   }
   const Explanation *explanation = explanation_create(lowered->plan, module, arguments, usages);

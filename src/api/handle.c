@@ -39,15 +39,13 @@ hier_status handle_fail(const hier_kernel *kernel, hier_status status,
   return FAIL(status, "%.*s", (int)text.length, text_string(&text));
 }
 
-hier_status handle_fail_stopped(void) { return FAIL(HIER_ERROR_STOPPED, "the work was stopped"); }
-
 hier_status handle_fail_interpreting(const hier_kernel *kernel, InterpStatus status,
                                      const Diagnostics *diagnostics) {
   switch (status) {
   case INTERP_OK: return HIER_OK;
   case INTERP_OUT_OF_BOUNDS: return handle_fail(kernel, HIER_ERROR_BOUNDS, diagnostics);
   case INTERP_OUT_OF_MEMORY: return FAIL_OUT_OF_MEMORY();
-  case INTERP_STOPPED: return handle_fail_stopped();
+  case INTERP_STOPPED: return FAIL_STOPPED();
   case INTERP_TOO_LARGE: break;
   }
   return FAIL(HIER_ERROR_ARGUMENTS, "at these sizes the interpreter cannot compute even one "

@@ -20,7 +20,7 @@ typedef struct Warnings Warnings;
 typedef struct {
   const Target *device;
   const LaunchList *list;
-  CacheKey binary;
+  const CacheKey *cubins; // by Launch.number
 } Recollection;
 
 typedef struct {
@@ -51,9 +51,10 @@ struct hier_kernel {
 
   pthread_mutex_t planning;
   Recollections recollections;
+  CubinPool cubins;
   _Atomic(Variant *) variants;        // newest first; none is ever removed
   _Atomic(Warnings *) later_warnings; // null until planning has added to `warnings`
-  _Atomic uint64_t plans, compilations, cache_hits;
+  _Atomic uint64_t plans, compilations, cache_hits, kernels_compiled;
   Executor executor;
 };
 
@@ -67,7 +68,6 @@ hier_status handle_fail(const hier_kernel *kernel, hier_status status,
 // Succeeds for INTERP_OK. `diagnostics` are the interpreter's.
 hier_status handle_fail_interpreting(const hier_kernel *kernel, InterpStatus status,
                                      const Diagnostics *diagnostics);
-hier_status handle_fail_stopped(void);
 
 // Fails as wrong usage with "<complaint> '<name>'", and then the likely fix or the choices.
 hier_status handle_fail_unknown(Arena *arena, const char *complaint, const char *name,

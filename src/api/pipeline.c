@@ -3,8 +3,9 @@
 //   text -> Program     frontend_check()       once, in hier_compile()
 //        -> Plan        planner_run()          once for each class of calls (variants.c)
 //        -> Kernel IR   codegen_lower()        with its launch list
-//        -> CUDA text   cuda_print_kernels()
-//        -> cubin       binary_build()         once for each distinct text, or from the disk cache
+//        -> CUDA text   cuda_print_each_kernel()
+//        -> cubins      binary_build()         once for each distinct kernel, or from the disk
+//        cache
 //        -> launches    executor_run()         in every hier_run() (run.c)
 //
 // The disk cache lets a later process go from the Program straight to the launches (recall.c).
@@ -39,18 +40,35 @@ hier_status pipeline_lower(hier_kernel *kernel, Arena *arena, const PlanRequest 
   return pipeline_generate(kernel, arena, lowered->plan, &lowered->module);
 }
 
-NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm) {
-  Text text = {.arena = arena};
-  cuda_print_kernels(module, &text);
-  return (NvrtcRequest){
-      .text = text_string(&text), .sm = sm, .needs_arch_features = module->needs_arch_features};
+hier_status pipeline_print(Arena *arena, CubinPool *pool, const Module *module, int sm,
+                           Binary *binary) {
+  const char **texts = cuda_print_each_kernel(arena, module);
+  *binary =
+      (Binary){NEW_ARRAY(arena, Cubin *, module->kernels.count), .count = module->kernels.count};
+  for (int i = 0; i < binary->count; i++) {
+    NvrtcRequest request = {texts[i], sm, .needs_arch_features = module->needs_arch_features};
+    TRY(cubin_for_request(pool, &request, &binary->items[i]));
+  }
+  return HIER_OK;
 }
 
-hier_status pipeline_build(hier_kernel *kernel, const NvrtcRequest *request, int driver_version,
-                           Binary *binary) {
-  TRY(binary_build(binary, request, &kernel->cache, driver_version));
-  ++*(binary->is_from_cache ? &kernel->cache_hits : &kernel->compilations);
-  return HIER_OK;
+void pipeline_count(hier_kernel *kernel, const BinaryCost *cost) {
+  kernel->kernels_compiled += (uint64_t)cost->compiled;
+  if (cost->compiled || cost->loaded)
+    ++*(cost->compiled ? &kernel->compilations : &kernel->cache_hits);
+}
+
+static bool report_compiling(void *context, double fraction) {
+  const hier_kernel *kernel = context;
+  return kernel->progress(kernel->progress_context, "compiling", fraction);
+}
+
+hier_status pipeline_build(hier_kernel *kernel, const Binary *binary, int driver_version) {
+  BinaryCost cost = {0};
+  Progress progress = {kernel->progress ? report_compiling : NULL, kernel};
+  hier_status status = binary_build(binary, &kernel->cache, driver_version, progress, &cost);
+  pipeline_count(kernel, &cost);
+  return status;
 }
 
 bool pipeline_can_assume(const Var *var) {

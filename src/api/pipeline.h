@@ -30,11 +30,13 @@ hier_status pipeline_plan(hier_kernel *kernel, Arena *arena, const PlanRequest *
 hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Plan *plan,
                               const Module **module);
 
-// What to ask NVRTC for, to get the module's kernels as a cubin for `sm`.
-NvrtcRequest pipeline_print(Arena *arena, const Module *module, int sm);
+// The cubins of the module's kernels for `sm`, which are in `pool` and may not be built yet.
+hier_status pipeline_print(Arena *arena, CubinPool *pool, const Module *module, int sm,
+                           Binary *binary);
 
 // `driver_version` is that of the driver that will run the binary, or 0.
-hier_status pipeline_build(hier_kernel *kernel, const NvrtcRequest *request, int driver_version,
-                           Binary *binary);
+hier_status pipeline_build(hier_kernel *kernel, const Binary *binary, int driver_version);
+// Adds one build to the kernel's statistics.
+void pipeline_count(hier_kernel *kernel, const BinaryCost *cost);
 
 #endif

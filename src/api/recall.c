@@ -46,7 +46,7 @@ static CacheKey add_device(CacheKey key, const Target *device) {
   return cache_key_add(add_string(key, device->model), numbers, sizeof numbers);
 }
 
-// An entry is the binary's key and then the list's image.
+// An entry is the list's image, and then the keys of its cubins.
 typedef struct {
   hier_kernel *kernel;
   const Target *device;
@@ -58,16 +58,17 @@ static void read_list(void *context) {
   const Reading *reading = context;
   Recollections *known = &reading->kernel->recollections;
   Recollection read = {.device = reading->device};
-  memcpy(&read.binary, reading->bytes, sizeof read.binary);
-  read.list =
-      launch_image_read(&known->arena, reading->kernel->units.items[0].program,
-                        reading->bytes + sizeof(CacheKey), reading->length - sizeof(CacheKey));
+  read.list = launch_image_read(&known->arena, reading->kernel->units.items[0].program,
+                                reading->bytes, reading->length);
+  size_t count = (size_t)read.list->kernel_count;
+  const char *keys = reading->bytes + reading->length - count * sizeof(CacheKey);
+  read.cubins = arena_copy(&known->arena, keys, count, sizeof(CacheKey));
   LIST_PUSH(&known->arena, known, read);
 }
 
 static bool fits(const Recollection *known, const Arguments *arguments, Recalled *recalled) {
   if (!launch_list_fits(known->list, arguments)) return false;
-  *recalled = (Recalled){.list = known->list, .binary = known->binary};
+  *recalled = (Recalled){.list = known->list, .cubins = known->cubins};
   return true;
 }
 
@@ -101,19 +102,22 @@ typedef struct {
   Arena arena;
   const hier_kernel *kernel;
   const LaunchList *list;
-  CacheKey place, binary;
+  const Binary *binary;
+  CacheKey place;
 } Writing;
 
 static void write_list(void *context) {
   Writing *writing = context;
   Text entry = {.arena = &writing->arena};
-  text_add_bytes(&entry, (const char *)&writing->binary, sizeof writing->binary);
-  if (launch_image_write(writing->list, writing->kernel->units.items[0].program, &entry))
-    cache_store(&writing->kernel->cache, writing->place, entry.bytes, entry.length);
+  if (!launch_image_write(writing->list, writing->kernel->units.items[0].program, &entry)) return;
+  for (int i = 0; i < writing->binary->count; i++)
+    text_add_bytes(&entry, (const char *)&writing->binary->items[i]->key, sizeof(CacheKey));
+  cache_store(&writing->kernel->cache, writing->place, entry.bytes, entry.length);
+  cache_trim(&writing->kernel->cache);
 }
 
 void recall_keep(const hier_kernel *kernel, const Recalled *missed, const LaunchList *list,
-                 CacheKey binary) {
+                 const Binary *binary) {
   if (!missed->has_place) return;
   Writing writing = {.kernel = kernel, .list = list, .place = missed->place, .binary = binary};
   (void)arena_try(&writing.arena, write_list, &writing);

@@ -11,7 +11,7 @@ CacheKey recall_recipe(const Source *source, const Imports *imports, const hier_
 
 typedef struct {
   const LaunchList *list; // null if none was found
-  CacheKey binary;        // from binary_key()
+  const CacheKey *cubins; // by Launch.number
   // Where it was looked for, and so where recall_keep() puts one.
   CacheKey place;
   bool has_place;
@@ -23,6 +23,6 @@ Recalled recall_find(hier_kernel *kernel, const Target *device, const Arguments 
 
 // Stores a list where recall_find() found none.
 void recall_keep(const hier_kernel *kernel, const Recalled *missed, const LaunchList *list,
-                 CacheKey binary);
+                 const Binary *binary);
 
 #endif

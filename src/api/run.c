@@ -93,7 +93,7 @@ static hier_status interpret_guarded(void *context) {
   Interpretation *interpretation = context;
   const Call *call = interpretation->call;
   Diagnostics diagnostics = {.arena = &interpretation->arena};
-  InterpProgress progress = {call->kernel->progress ? pass_progress_on : NULL, call->kernel};
+  Progress progress = {call->kernel->progress ? pass_progress_on : NULL, call->kernel};
   InterpStatus status =
       interp_run(call->binding.program, &call->binding.arguments, progress, &diagnostics);
   return handle_fail_interpreting(call->kernel, status, &diagnostics);

@@ -1,9 +1,9 @@
 // A call is planned with its real arguments, and the launch list records what the planner asked
-// about them. Any later call that would give the same answers reuses the variant. Classes that
-// differ only on the host, in a grid or a test, print the same CUDA and share one build.
+// about them. Any later call that would give the same answers reuses the variant. Classes share the
+// cubins of the kernels that they print alike, as when they differ only in a grid or a test.
 //
 // Variants are only ever added, so a warm call finds its own without a lock. Planning takes the
-// kernel's lock, and NVRTC only the build's, so different builds compile in parallel.
+// kernel's lock, and NVRTC only the variant's, so different variants compile in parallel.
 #include "api/variants.h"
 
 #include <stdlib.h>
@@ -23,32 +23,20 @@ static const Variant *find(const hier_kernel *kernel, const Target *device,
   return NULL;
 }
 
-// The build that another variant has for `key`, or else a new one.
-static Build *build_for(const hier_kernel *kernel, Arena *arena, CacheKey key, bool *is_new) {
-  *is_new = false;
-  for (const Variant *variant = kernel->variants; variant; variant = variant->next)
-    if (variant->build && memcmp(&variant->build->key, &key, sizeof key) == 0)
-      return variant->build;
-  Build *build = NEW(arena, Build);
-  *build = (Build){.key = key, .lock = PTHREAD_MUTEX_INITIALIZER};
-  *is_new = true;
-  return build;
-}
-
-// A recalled list has no text to compile, so it is of use only if its binary can be had too.
+// A recalled list has no text to compile, so it is of use only if its cubins can be had too.
 static bool adopt(hier_kernel *kernel, Variant *variant, const Recalled *recalled) {
-  bool is_new = false;
-  int driver_version = 0;
-  Build *build = build_for(kernel, &variant->arena, recalled->binary, &is_new);
-  if (is_new) {
-    if (gpu_driver_version(&driver_version, NULL) != HIER_OK ||
-        !binary_load(&build->binary, build->key, &kernel->cache, driver_version))
+  int count = recalled->list->kernel_count, driver_version = 0;
+  Binary binary = {NEW_ARRAY(&variant->arena, Cubin *, count), .count = count};
+  for (int i = 0; i < count; i++)
+    if (cubin_with_key(&kernel->cubins, recalled->cubins[i], &binary.items[i]) != HIER_OK)
       return false;
-    build->is_done = true;
-    kernel->cache_hits++;
-  }
+  BinaryCost cost = {0};
+  if (gpu_driver_version(&driver_version, NULL) != HIER_OK ||
+      !binary_recall(&binary, &kernel->cache, driver_version, &cost))
+    return false;
+  pipeline_count(kernel, &cost);
   variant->list = recalled->list;
-  variant->build = build;
+  variant->binary = binary;
   return true;
 }
 
@@ -62,13 +50,8 @@ static hier_status plan(hier_kernel *kernel, Variant *variant, const Arguments *
     return FAIL(HIER_ERROR_USAGE, "code planned for sm_%d uses instructions that sm_%d lacks",
                 request.target.sm, variant->device->sm);
   variant->list = &lowered.module->launches;
-  if (!variant->list->kernel_count) return HIER_OK;
-
-  bool is_new = false;
-  NvrtcRequest wanted = pipeline_print(&variant->arena, lowered.module, variant->device->sm);
-  variant->build = build_for(kernel, &variant->arena, binary_key(&wanted), &is_new);
-  if (is_new) variant->build->request = wanted;
-  return HIER_OK;
+  return pipeline_print(&variant->arena, &kernel->cubins, lowered.module, variant->device->sm,
+                        &variant->binary);
 }
 
 static hier_status recall_or_plan(void *context) {
@@ -80,8 +63,8 @@ static hier_status recall_or_plan(void *context) {
   TRY(plan(kernel, variant, planning->arguments));
   kernel->plans++;
   // A process that recalled the plan would miss its warnings.
-  if (variant->build && !kernel->later_warnings)
-    recall_keep(kernel, &recalled, variant->list, variant->build->key);
+  if (variant->binary.count && !kernel->later_warnings)
+    recall_keep(kernel, &recalled, variant->list, &variant->binary);
   return HIER_OK;
 }
 
@@ -92,9 +75,9 @@ static void free_variant(Variant *variant) {
 
 static hier_status add(hier_kernel *kernel, const Target *device, const Arguments *arguments,
                        const Variant **added) {
-  Variant *variant = calloc(1, sizeof *variant);
+  Variant *variant = malloc(sizeof *variant);
   if (!variant) return FAIL_OUT_OF_MEMORY();
-  variant->device = device;
+  *variant = (Variant){.device = device, .building = PTHREAD_MUTEX_INITIALIZER};
   hier_status status =
       failure_guard(&variant->arena, recall_or_plan, &(Planning){kernel, arguments, variant});
   if (status != HIER_OK) {
@@ -119,33 +102,32 @@ hier_status variants_get(hier_kernel *kernel, const Target *device, const Argume
   return status;
 }
 
-static hier_status finish(hier_kernel *kernel, Build *build) {
+static hier_status build(hier_kernel *kernel, Variant *variant) {
   int driver_version = 0;
   TRY(gpu_driver_version(&driver_version, NULL));
-  TRY(pipeline_build(kernel, &build->request, driver_version, &build->binary));
-  build->is_done = true;
+  TRY(pipeline_build(kernel, &variant->binary, driver_version));
+  variant->is_built = true;
   return HIER_OK;
 }
 
 hier_status variants_get_binary(hier_kernel *kernel, const Variant *variant,
                                 const Binary **binary) {
-  Build *build = variant->build;
-  *binary = build ? &build->binary : NULL;
-  if (!build || build->is_done) return HIER_OK;
-  pthread_mutex_lock(&build->lock);
-  hier_status status = build->is_done ? HIER_OK : finish(kernel, build);
-  pthread_mutex_unlock(&build->lock);
+  *binary = variant->binary.count ? &variant->binary : NULL;
+  if (!*binary || variant->is_built) return HIER_OK;
+  Variant *unbuilt = (Variant *)variant;
+  pthread_mutex_lock(&unbuilt->building);
+  hier_status status = build(kernel, unbuilt);
+  pthread_mutex_unlock(&unbuilt->building);
   return status;
 }
 
-// A build lives in the arena of the oldest variant that has it, which is freed last.
 void variants_free(hier_kernel *kernel) {
   while (kernel->variants) {
     Variant *variant = kernel->variants;
     kernel->variants = variant->next;
-    if (variant->build) binary_free(&variant->build->binary);
     free_variant(variant);
   }
+  cubin_pool_free(&kernel->cubins);
   arena_free(&kernel->recollections.arena);
 }
 
@@ -154,6 +136,7 @@ hier_status hier_get_statistics(hier_kernel *kernel, hier_statistics *statistics
   REQUIRE(statistics);
   hier_statistics counts = {.plans = kernel->plans,
                             .compilations = kernel->compilations,
-                            .cache_hits = kernel->cache_hits};
+                            .cache_hits = kernel->cache_hits,
+                            .kernels_compiled = kernel->kernels_compiled};
   return handle_write_struct(statistics, &counts, sizeof counts, "hier_statistics");
 }

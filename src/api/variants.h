@@ -4,15 +4,6 @@
 
 #include "api/pipeline.h"
 
-// One CUDA text, and in time its machine code.
-typedef struct {
-  CacheKey key;
-  NvrtcRequest request; // all zeros if the binary was recalled from the disk cache
-  pthread_mutex_t lock;
-  _Atomic bool is_done;
-  Binary binary;
-} Build;
-
 // The plan for one class of calls on one GPU. It lasts as long as its kernel.
 struct Variant {
   Variant *next;
@@ -20,7 +11,9 @@ struct Variant {
   const Target *device;
   const LaunchList *list;
   int largest_cluster;
-  Build *build; // shared with every variant that has the same text; null if there are no kernels
+  Binary binary; // its cubins are the kernel's
+  pthread_mutex_t building;
+  _Atomic bool is_built;
 };
 
 // The variant whose class the call is in. `device` is from gpu_target().

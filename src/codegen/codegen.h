@@ -27,9 +27,12 @@ bool module_check_limits(const Module *module, Diagnostics *diagnostics);
 enum { MOST_CONSTANT_BYTES = 64 << 10 };
 int64_t module_constant_bytes(const Module *module);
 
-// Appends the kernels and the helpers they use, for NVRTC: no includes and no host code. Modules
-// that differ only in their launch lists give the same text, so they can share one binary.
+// Appends the kernels and the helpers they use: no includes and no host code.
 void cuda_print_kernels(const Module *module, Text *out);
+
+// The same for each kernel by itself, by Launch.number. A kernel that differs from an earlier one
+// only in its names and comments gets the earlier one's text.
+const char **cuda_print_each_kernel(Arena *arena, const Module *module);
 
 // A launcher's modules, from the one that serves the fewest calls.
 typedef enum {

@@ -121,7 +121,8 @@ Memory *lowering_constant_copy(const Lowering *lowering, Scope *scope, const Ten
   const char *name = unique_name(lowering, stem, "constant");
   int bytes = (int)poly_interval(tensor_bytes(plan, tensor)).high;
   add_step(lowering,
-           (Step){STEP_SET_CONSTANT, .constant = {name, tensor_address(plan, tensor), bytes}});
+           (Step){STEP_SET_CONSTANT, .constant = {name, tensor_address(plan, tensor), bytes,
+                                                  lowering->module->launches.kernel_count}});
   lowering->module->launches.sets_constants = true;
   return build_constant_array(scope_builder(scope), name, tensor->type,
                               bytes / type_bytes(tensor->type));

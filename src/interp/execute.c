@@ -299,7 +299,7 @@ static void run_in_place(Machine *machine, void *arguments) {
   execute_program(machine);
 }
 
-InterpStatus interp_run(const Program *program, const Arguments *arguments, InterpProgress progress,
+InterpStatus interp_run(const Program *program, const Arguments *arguments, Progress progress,
                         Diagnostics *diagnostics) {
   Machine machine = {.program = program, .diagnostics = diagnostics, .progress = progress};
   Arguments given = *arguments;

@@ -5,6 +5,7 @@
 #ifndef INTERP_INTERP_H
 #define INTERP_INTERP_H
 
+#include "base/progress.h"
 #include "ir/arguments.h"
 
 typedef enum {
@@ -15,14 +16,8 @@ typedef enum {
   INTERP_TOO_LARGE, // not even one element of a sample could be computed in reasonable time
 } InterpStatus;
 
-// Called many times a second during long work, with an estimate in 0..1. Returns whether to go on.
-typedef struct {
-  bool (*report)(void *context, double fraction); // or null
-  void *context;
-} InterpProgress;
-
 // Zeroes the outputs and runs the program. `arguments->vars` is only read.
-InterpStatus interp_run(const Program *program, const Arguments *arguments, InterpProgress progress,
+InterpStatus interp_run(const Program *program, const Arguments *arguments, Progress progress,
                         Diagnostics *diagnostics);
 
 // What a call should give: for each output and inout array, the value of every element or of a
@@ -36,7 +31,7 @@ typedef struct {
   int64_t budget;
   // The most to spend before giving up on a sample, or 0 for about a minute's worth.
   int64_t limit;
-  InterpProgress progress;
+  Progress progress;
 } ReferenceOptions;
 
 // Writes to none of the arrays, and ignores the outputs' data. The program, the inputs and the

@@ -80,7 +80,7 @@ typedef struct {
   Arena cache_arena;
   Table cache;
 
-  InterpProgress progress;
+  Progress progress;
   int64_t steps; // nodes evaluated so far
   int64_t next_report, step_limit;
   double expected_steps;

@@ -83,11 +83,12 @@ struct Step {
       Address at;
       const Poly *bytes; // skipped if 0 or less
     } zero;
-    // Copies device memory into one of the module's __constant__ arrays.
+    // Copies device memory into a kernel's __constant__ array.
     struct {
       const char *name;
       Address from;
       int bytes;
+      int reader; // the Launch.number of that kernel
     } constant;
     // Runs `body` with Arguments.vars[var->id] at each of start..end.
     struct {

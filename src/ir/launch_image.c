@@ -190,6 +190,7 @@ static void walk_steps(Walk *walk, const StepList *steps) {
       walk_name(walk, &step->constant.name);
       walk_address(walk, &step->constant.from);
       CARRY(step->constant.bytes);
+      CARRY(step->constant.reader);
       break;
     case STEP_LOOP:
       walk_var(walk, &step->loop.var);

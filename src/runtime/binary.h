@@ -1,33 +1,27 @@
-// Machine code for one CUDA text and architecture, from the disk cache or else from NVRTC.
+// The machine code of a launch list. Each kernel is a cubin of its own, so that kernels are built
+// side by side, identical layers share one, and an edit rebuilds only those that it changes.
 #ifndef RUNTIME_BINARY_H
 #define RUNTIME_BINARY_H
 
-#include "runtime/cache.h"
-#include "runtime/nvrtc.h"
+#include "base/list.h"
+#include "base/progress.h"
+#include "runtime/cubin.h"
 
+typedef LIST(Cubin *) Binary; // by Launch.number
+
+// How many cubins came from where.
 typedef struct {
-  NvrtcOutput output; // all zeros until it is built
-  bool is_from_cache;
-} Binary;
+  _Atomic int compiled, loaded;
+} BinaryCost;
 
-// `driver_version` is that of the driver that will run it, or 0.
-hier_status binary_build(Binary *binary, const NvrtcRequest *request, const Cache *cache,
-                         int driver_version);
+// Builds the cubins that are not yet built, on every core. Any number of threads may ask for the
+// same ones. `driver_version` is that of the driver that will run them, or 0.
+hier_status binary_build(const Binary *binary, const Cache *cache, int driver_version,
+                         Progress progress, BinaryCost *cost);
 
-// Stands for a request, whichever NVRTC answers it.
-CacheKey binary_key(const NvrtcRequest *request);
-// Takes the binary from the disk cache alone, and returns whether it was there.
-bool binary_load(Binary *binary, CacheKey key, const Cache *cache, int driver_version);
+// Takes the cubins that have no text from the disk cache, and returns whether they were all there.
+bool binary_recall(const Binary *binary, const Cache *cache, int driver_version, BinaryCost *cost);
 
-void binary_free(Binary *binary);
-
-// What ptxas reported about one kernel.
-typedef struct {
-  int registers;
-  int spill_store_bytes;
-} BinaryUsage;
-
-// False if the log says nothing about `kernel`.
-bool binary_find_usage(const Binary *binary, const char *kernel, BinaryUsage *usage);
+bool binary_is_built(const Binary *binary);
 
 #endif

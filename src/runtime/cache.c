@@ -1,7 +1,7 @@
 // An entry is one file, named by its key: a header with a checksum, then the bytes. It is written
 // under a temporary name and published by rename(), so readers never see part of one, racing
 // writers need no lock, and a killed writer leaves only a stray file. There is no fsync(); the
-// checksum catches what a power cut leaves. Reading an entry refreshes its time, and storing one
+// checksum catches what a power cut leaves. Reading an entry refreshes its time, and trimming
 // removes the least recently used if the folder has grown too large.
 #include "runtime/cache.h"
 
@@ -175,7 +175,8 @@ static void remove_oldest(void *context) {
   }
 }
 
-static void trim(const Cache *cache) {
+void cache_trim(const Cache *cache) {
+  if (!cache->folder) return;
   Trimming trimming = {.folder = opendir(cache->folder), .most_bytes = cache->most_bytes};
   if (!trimming.folder) return;
   (void)arena_try(&trimming.arena, remove_oldest, &trimming);
@@ -219,5 +220,4 @@ void cache_store(const Cache *cache, CacheKey key, const void *bytes, size_t len
   Header header = header_for(key, bytes, length);
   bool is_whole = write_all(file, &header, sizeof header) && write_all(file, bytes, length);
   if (close(file) != 0 || !is_whole || rename(temporary, path) != 0) unlink(temporary);
-  trim(cache);
 }

@@ -26,5 +26,7 @@ CacheKey cache_key_add(CacheKey key, const void *bytes, size_t length);
 // Returns the entry's bytes, which the caller frees, or null.
 char *cache_load(const Cache *cache, CacheKey key, size_t *length);
 void cache_store(const Cache *cache, CacheKey key, const void *bytes, size_t length);
+// Brings the folder back under its size, after some entries have been stored.
+void cache_trim(const Cache *cache);
 
 #endif

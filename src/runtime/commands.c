@@ -154,7 +154,7 @@ static hier_status fill_launch(Command *command, const CommandInputs *inputs) {
     command->launch.block[axis] = (unsigned)launch->block[axis];
   }
   command->launch.shared_bytes = (unsigned)launch->shared_bytes;
-  command->launch.function = inputs->module->functions[launch->number].handle;
+  command->launch.function = inputs->module->functions[launch->number]->handle;
   for (int i = 0; i < launch->arguments.count; i++)
     TRY(fill_parameter(&launch->arguments.items[i], inputs, command->launch.parameters[i]));
   return HIER_OK;
@@ -175,8 +175,8 @@ static hier_status fill(Command *command, const CommandInputs *inputs) {
     command->is_skipped = step->constant.bytes <= 0;
     command->memory.from = locate(step->constant.from, inputs);
     command->memory.bytes = (size_t)step->constant.bytes;
-    return DRIVER(ModuleGetGlobal, &command->memory.to, NULL, inputs->module->handle,
-                  step->constant.name);
+    return DRIVER(ModuleGetGlobal, &command->memory.to, NULL,
+                  inputs->module->functions[step->constant.reader]->module, step->constant.name);
   case STEP_LOOP: commands_release((CommandList){command, 1}); break;
   }
   return HIER_OK;

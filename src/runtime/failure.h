@@ -9,6 +9,7 @@
 // Records the message and gives `status`. The arguments may include the previous message.
 #define FAIL(status, ...) (failure_record(__VA_ARGS__), (status))
 #define FAIL_OUT_OF_MEMORY() (failure_record_out_of_memory(), HIER_ERROR_MEMORY)
+#define FAIL_STOPPED() FAIL(HIER_ERROR_STOPPED, "the work was stopped")
 
 // Returns from the calling function if `call` fails.
 #define TRY(call)                                                                                  \

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,10 +69,4 @@ const void *library_own_build_id(size_t *length) {
 const char *library_setting(const char *name) {
   const char *value = secure_getenv(name);
   return value && *value ? value : NULL;
-}
-
-int library_count_cores(void) {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }

@@ -25,7 +25,4 @@ const void *library_own_build_id(size_t *length);
 // that its user lacks, since these variables name code to run.
 const char *library_setting(const char *name);
 
-// The cores that this process may use, which in a container or a batch job are not all the host's.
-int library_count_cores(void);
-
 #endif

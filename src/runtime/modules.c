@@ -1,5 +1,5 @@
-// Launch lists that share a binary share its module too. They may differ in how much dynamic
-// shared memory they ask for, so a function's allowance only ever rises.
+// Launches that share a cubin share its function too. They may differ in how much dynamic shared
+// memory they ask for, so a function's allowance only ever rises.
 #include "runtime/gpu.h"
 
 #ifdef HIER_HAVE_CUDA
@@ -7,55 +7,53 @@
 
 #include <stdlib.h>
 
-static hier_status ready_function(const LoadedModule *module, const Launch *launch,
-                                  Function *function) {
-  // Other threads read the handle without the lock, so it is written only once.
-  CUfunction handle = function->handle;
-  if (!handle) {
-    TRY(DRIVER(ModuleGetFunction, &handle, module->handle, launch->name));
-    function->handle = handle;
+// The first launch to use a cubin is the one whose name its kernel has.
+static hier_status load_function(Modules *modules, const Cubin *cubin, const char *name,
+                                 Function **function) {
+  *function = modules->functions;
+  while (*function && (*function)->cubin != cubin) *function = (*function)->next;
+  if (!*function) {
+    if (!(*function = malloc(sizeof **function))) return FAIL_OUT_OF_MEMORY();
+    **function = (Function){.next = modules->functions, .cubin = cubin};
+    modules->functions = *function;
   }
-  if (launch->shared_bytes <= function->shared_bytes) return HIER_OK;
-  TRY(DRIVER(FuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+  Function *found = *function;
+  if (!found->module) TRY(DRIVER(ModuleLoadData, &found->module, cubin->output.code));
+  return found->handle ? HIER_OK : DRIVER(ModuleGetFunction, &found->handle, found->module, name);
+}
+
+static hier_status load_launch(Modules *modules, LoadedModule *module, const Launch *launch) {
+  Function **place = &module->functions[launch->number];
+  TRY(load_function(modules, module->binary->items[launch->number], launch->name, place));
+  if (launch->shared_bytes <= (*place)->shared_bytes) return HIER_OK;
+  TRY(DRIVER(FuncSetAttribute, (*place)->handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
              launch->shared_bytes));
-  function->shared_bytes = launch->shared_bytes;
+  (*place)->shared_bytes = launch->shared_bytes;
   return HIER_OK;
 }
 
-static hier_status ready_functions(LoadedModule *module, const StepList *steps) {
+static hier_status load_steps(Modules *modules, LoadedModule *module, const StepList *steps) {
   for (int i = 0; i < steps->count; i++) {
     const Step *step = steps->items[i];
-    if (step->kind == STEP_LOOP) TRY(ready_functions(module, &step->loop.body));
-    if (step->kind == STEP_LAUNCH)
-      TRY(ready_function(module, &step->launch, &module->functions[step->launch.number]));
+    if (step->kind == STEP_LOOP) TRY(load_steps(modules, module, &step->loop.body));
+    if (step->kind == STEP_LAUNCH) TRY(load_launch(modules, module, &step->launch));
   }
-  return HIER_OK;
-}
-
-static hier_status load(Modules *modules, const Binary *binary, int function_count) {
-  LoadedModule *module = calloc(1, sizeof *module + (size_t)function_count * sizeof(Function));
-  if (!module) return FAIL_OUT_OF_MEMORY();
-  hier_status status = DRIVER(ModuleLoadData, &module->handle, binary->output.code);
-  if (status != HIER_OK) {
-    free(module);
-    return status;
-  }
-  module->binary = binary;
-  module->next = modules->first;
-  modules->first = module;
   return HIER_OK;
 }
 
 static hier_status find_or_load(Modules *modules, const Binary *binary, const LaunchList *list,
                                 LoadedModule **module) {
-  LoadedModule *found = modules->first;
-  while (found && found->binary != binary) found = found->next;
-  if (!found) {
-    TRY(load(modules, binary, list->kernel_count));
-    found = modules->first;
-  }
-  *module = found;
-  return ready_functions(found, &list->steps);
+  for (*module = modules->first; *module; *module = (*module)->next)
+    if ((*module)->binary == binary) return HIER_OK;
+  LoadedModule *made = calloc(1, sizeof *made + (size_t)binary->count * sizeof(Function *));
+  if (!made) return FAIL_OUT_OF_MEMORY();
+  *made = (LoadedModule){modules->first, binary};
+  hier_status status = load_steps(modules, made, &list->steps);
+  if (status == HIER_OK)
+    *module = modules->first = made;
+  else
+    free(made);
+  return status;
 }
 
 hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
@@ -94,7 +92,7 @@ static hier_status fit_steps(LoadedModule *module, const StepList *steps, CUstre
     const Step *step = steps->items[i];
     if (step->kind == STEP_LOOP) TRY(fit_steps(module, &step->loop.body, stream, fits));
     if (step->kind != STEP_LAUNCH || step->launch.cluster <= 1) continue;
-    Function *function = &module->functions[step->launch.number];
+    Function *function = module->functions[step->launch.number];
     TRY(ask_about_clusters(function, &step->launch, stream));
     *fits = function->clusters.fits;
   }
@@ -113,8 +111,13 @@ void modules_free(Modules *modules, bool context_lives) {
   while (modules->first) {
     LoadedModule *module = modules->first;
     modules->first = module->next;
-    if (context_lives) driver()->ModuleUnload(module->handle);
     free(module);
+  }
+  while (modules->functions) {
+    Function *function = modules->functions;
+    modules->functions = function->next;
+    if (context_lives && function->module) driver()->ModuleUnload(function->module);
+    free(function);
   }
 }
 

@@ -6,7 +6,12 @@
 #include "runtime/binary.h"
 #include "runtime/driver.h"
 
-typedef struct {
+// One cubin's module, and its kernel.
+typedef struct Function Function;
+struct Function {
+  Function *next;
+  const Cubin *cubin;
+  CUmodule module;
   CUfunction handle;
   int shared_bytes; // the most dynamic shared memory that it has been allowed
   // The last answer about its clusters, which depends on the shared memory too.
@@ -14,22 +19,22 @@ typedef struct {
     bool is_known, fits;
     int shared_bytes;
   } clusters;
-} Function;
+};
 
 typedef struct LoadedModule LoadedModule;
 struct LoadedModule {
   LoadedModule *next;
   const Binary *binary;
-  CUmodule handle;
-  Function functions[]; // by Launch.number
+  Function *functions[]; // by Launch.number
 };
 
 // All zeros is an empty set. Its owner provides the locking, and makes the context current.
 typedef struct {
   LoadedModule *first;
+  Function *functions;
 } Modules;
 
-// Finds or loads the binary, and readies its functions for the launches of `list`.
+// Finds or loads the binary, which is that of `list` and no other.
 hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList *list,
                         const LoadedModule **module);
 // Whether the context, which may be only a part of a GPU, can hold a cluster of each launch.

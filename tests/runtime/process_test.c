@@ -147,6 +147,44 @@ static void later_processes_use_the_disk_cache(void **state) {
   remove_folder(folder);
 }
 
+// Three shuffles that only their names tell apart, and then one that has `step` in it.
+static uint64_t kernels_compiled_for(const char *folder, int step) {
+  char source[256];
+  (void)snprintf(source, sizeof source,
+                 "kernel k(A: i32[5]) -> (B: i32[5], C: i32[5], D: i32[5], E: i32[5]) {\n"
+                 "B[i] = A[2 * i %% 5]\n C[j] = B[2 * j %% 5]\n D[k] = C[2 * k %% 5]\n"
+                 "E[i] = D[%d * i %% 5] }",
+                 step);
+  int32_t arrays[5][5] = {{0, 1, 2, 3, 4}};
+  const char *const *names = STRINGS("A", "B", "C", "D", "E");
+  hier_arg args[5];
+  const int64_t shape[] = {5};
+  for (int i = 0; i < 5; i++) args[i] = hier_host_array(names[i], arrays[i], HIER_I32, 1, shape);
+  hier_kernel *kernel = NULL;
+  hier_options options = {sizeof options, .cache_dir = folder};
+  hier_statistics statistics = {.struct_size = sizeof statistics};
+  EXPECT_OK(hier_compile(source, &options, &kernel));
+  EXPECT_OK(hier_run(kernel, args, 5, NULL));
+  EXPECT_OK(hier_get_statistics(kernel, &statistics));
+  hier_free(kernel);
+  for (int i = 0; i < 5; i++) assert_int_equal(arrays[4][i], 8 * step * i % 5);
+  return statistics.kernels_compiled;
+}
+
+static int build_then_edit(void *folder) {
+  assert_int_equal(kernels_compiled_for(folder, 3), 2);
+  assert_int_equal(kernels_compiled_for(folder, 4), 1);
+  assert_int_equal(kernels_compiled_for(folder, 3), 0);
+  return 0;
+}
+
+static void each_distinct_kernel_is_compiled_once(void **state) {
+  (void)state;
+  char folder[] = "/tmp/hierc-process-test-XXXXXX";
+  assert_int_equal(in_child(build_then_edit, mkdtemp(folder)), 0);
+  remove_folder(folder);
+}
+
 // ---- Injected failures ----
 
 typedef struct {
@@ -254,6 +292,7 @@ int main(void) {
       cmocka_unit_test(without_a_gpu_only_those_who_allow_it_are_interpreted),
       cmocka_unit_test(a_kernel_survives_a_reset_and_runs_in_the_callers_own_context),
       cmocka_unit_test(later_processes_use_the_disk_cache),
+      cmocka_unit_test(each_distinct_kernel_is_compiled_once),
       cmocka_unit_test(every_allocation_may_fail),
       cmocka_unit_test(every_driver_call_may_fail),
   };

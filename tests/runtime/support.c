@@ -104,6 +104,7 @@ void *__real_calloc(size_t count, size_t size);
 void __real_free(void *block);
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
+char *__wrap_strdup(const char *string);
 void __wrap_free(void *block);
 
 // Relaxed, so that counting hides no race from ThreadSanitizer.
@@ -122,6 +123,11 @@ void *__wrap_malloc(size_t size) { return may_allocate() ? counted(__real_malloc
 
 void *__wrap_calloc(size_t count, size_t size) {
   return may_allocate() ? counted(__real_calloc(count, size)) : NULL;
+}
+
+char *__wrap_strdup(const char *string) {
+  char *copy = __wrap_malloc(strlen(string) + 1);
+  return copy ? memcpy(copy, string, strlen(string) + 1) : NULL;
 }
 
 void __wrap_free(void *block) {

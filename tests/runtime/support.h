@@ -45,7 +45,7 @@ int in_child(int (*work)(void *context), void *context);
 // The linker sends the library's allocations through here.
 long heap_live_blocks(void);
 long heap_allocations(void);
-// Like emulator_fail_call(), for malloc() and calloc().
+// Like emulator_fail_call(), for malloc(), calloc() and strdup().
 long heap_fail_allocation(long nth);
 
 #endif

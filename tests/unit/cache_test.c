@@ -64,6 +64,7 @@ static void store(const Cache *cache, int number) {
   char bytes[ENTRY_BYTES];
   fill(bytes, number);
   cache_store(cache, key_of(number), bytes, sizeof bytes);
+  cache_trim(cache);
 }
 
 typedef enum { MISS, HIT, WRONG } Outcome;

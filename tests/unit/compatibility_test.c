@@ -130,7 +130,8 @@ static void members_keep_their_places(void **state) {
   MEMBER(hier_statistics, plans, 8);
   MEMBER(hier_statistics, compilations, 16);
   MEMBER(hier_statistics, cache_hits, 24);
-  ENDS_WITH(hier_statistics, cache_hits);
+  MEMBER(hier_statistics, kernels_compiled, 32);
+  ENDS_WITH(hier_statistics, kernels_compiled);
   MEMBER(hier_trial_options, format, 8);
   MEMBER(hier_trial_options, seconds, 16);
   MEMBER(hier_trial_options, progress, 24);

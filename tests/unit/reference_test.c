@@ -101,9 +101,8 @@ static Comparison compare(Call *call) {
 }
 
 static void interpret(Call *call) {
-  assert_int_equal(
-      interp_run(call->program, &call->arguments, (InterpProgress){0}, &call->diagnostics),
-      INTERP_OK);
+  assert_int_equal(interp_run(call->program, &call->arguments, (Progress){0}, &call->diagnostics),
+                   INTERP_OK);
 }
 
 static void assert_passes(Call *call) {

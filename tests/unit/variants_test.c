@@ -8,7 +8,7 @@
 typedef struct {
   hier_kernel *kernel;
   Target target;
-  const Build *builds[256];
+  CacheKey builds[256];
   int count;
 } Census;
 
@@ -21,6 +21,13 @@ static void begin(Census *census, const char *source, const char *definition) {
   EXPECT_OK(hier_compile(source, &options, &census->kernel));
 }
 
+static CacheKey key_of(const Variant *variant) {
+  CacheKey key = {0};
+  for (int i = 0; i < variant->binary.count; i++)
+    key = cache_key_add(key, &variant->binary.items[i]->key, sizeof key);
+  return key;
+}
+
 static const Variant *visit(Census *census, const hier_arg *args, size_t count) {
   Arena arena = {0};
   Binding binding;
@@ -28,10 +35,11 @@ static const Variant *visit(Census *census, const hier_arg *args, size_t count) 
   EXPECT_OK(binding_create(&arena, census->kernel->units.items[0].program, args, count, &binding));
   EXPECT_OK(variants_get(census->kernel, &census->target, &binding.arguments, &variant));
   arena_free(&arena);
+  CacheKey key = key_of(variant);
   for (int i = 0; i < census->count; i++)
-    if (census->builds[i] == variant->build) return variant;
+    if (!memcmp(&census->builds[i], &key, sizeof key)) return variant;
   assert_in_range(census->count, 0, COUNT_OF(census->builds) - 1);
-  census->builds[census->count++] = variant->build;
+  census->builds[census->count++] = key;
   return variant;
 }
 
@@ -196,10 +204,11 @@ static void the_code_for_a_call_does_not_depend_on_earlier_calls(void **state) {
   begin(&rising, MATMUL, "T=f32");
   begin(&falling, MATMUL, "T=f32");
   for (int i = 0; i < COUNT_OF(keys); i++)
-    keys[i] = visit_matmul(&rising, HIER_F32, i * i / 3 + 1, 7 * i + 1)->build->key;
-  for (int i = COUNT_OF(keys) - 1; i >= 0; i--)
-    assert_memory_equal(&visit_matmul(&falling, HIER_F32, i * i / 3 + 1, 7 * i + 1)->build->key,
-                        &keys[i], sizeof *keys);
+    keys[i] = key_of(visit_matmul(&rising, HIER_F32, i * i / 3 + 1, 7 * i + 1));
+  for (int i = COUNT_OF(keys) - 1; i >= 0; i--) {
+    CacheKey key = key_of(visit_matmul(&falling, HIER_F32, i * i / 3 + 1, 7 * i + 1));
+    assert_memory_equal(&key, &keys[i], sizeof key);
+  }
   hier_free(rising.kernel);
   hier_free(falling.kernel);
 }

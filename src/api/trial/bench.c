@@ -93,8 +93,7 @@ static void write_json(const Trial *trial, const CandidateList *candidates, Text
 static void write_page(Trial *trial, const CandidateList *candidates, Text *out) {
   Report page = {0};
   const Candidate *fastest = candidates->items[0];
-  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device,
-              fastest->request.text ? &fastest->binary : NULL);
+  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device, &fastest->binary);
   for (int i = 0; i < count_timed(candidates); i++) {
     const Candidate *candidate = candidates->items[i];
     SweepEntry entry = {candidate->label ? candidate->label : trial->unit->program->name,
@@ -131,8 +130,7 @@ static hier_status bench(Trial *trial) {
   if (!trial->is_stopped) TRY(trial_interpret(trial, SAMPLE_STEPS, MOST_SAMPLE_STEPS));
   for (int i = 0; i < candidates.count; i++) {
     Candidate *candidate = candidates.items[i];
-    if (!trial_progress(trial, "timing", (double)i / candidates.count))
-      return handle_fail_stopped();
+    if (!trial_progress(trial, "timing", (double)i / candidates.count)) return FAIL_STOPPED();
     if (candidate->refusal) continue;
     TRY(candidate_check(trial, candidate));
     TRY(candidate_time(trial, candidate, candidates.count > 1 ? SECONDS_IN_SWEEP : SECONDS_ALONE,

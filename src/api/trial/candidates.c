@@ -2,16 +2,13 @@
 // thread is left working while anything is timed.
 #include <math.h>
 #include <stdalign.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/trial/trial.h"
 #include "base/integer.h"
-#include "runtime/library.h"
 
 enum {
-  MOST_THREADS = 64,
   BATCHES = 7,
   FEWEST_BATCHES = 3,
   MOST_RUNS_PER_BATCH = 2000,
@@ -48,9 +45,6 @@ static void lower(const Trial *trial, Candidate *candidate) {
     diagnostics_error(&candidate->diagnostics, (Span){0},
                       "code planned for sm_%d uses instructions that sm_%d lacks", trial->target.sm,
                       trial->device->sm);
-  candidate->is_built = module->launches.kernel_count == 0;
-  if (!candidate->is_built)
-    candidate->request = pipeline_print(&candidate->arena, module, trial->device->sm);
 }
 
 static hier_status plan_once(Trial *trial, const Schedule *schedule, Candidate **candidate) {
@@ -68,6 +62,8 @@ static hier_status plan_once(Trial *trial, const Schedule *schedule, Candidate *
   made->refusal = find_refusal(&made->diagnostics);
   if (made->refusal) return HIER_OK;
   TRY(warnings_add(trial->kernel, &made->diagnostics));
+  TRY(pipeline_print(&made->arena, &trial->cubins, made->lowered.module, trial->device->sm,
+                     &made->binary));
   Overrun overrun;
   const BoundsTest *test =
       launch_list_find_overrun(&made->lowered.module->launches, &trial->on_device, &overrun);
@@ -79,8 +75,7 @@ static hier_status plan_once(Trial *trial, const Schedule *schedule, Candidate *
 static hier_status ask_about_clusters(Trial *trial, Candidate *candidate, bool *fits) {
   int driver_version = 0;
   TRY(gpu_driver_version(&driver_version, NULL));
-  TRY(pipeline_build(trial->kernel, &candidate->request, driver_version, &candidate->binary));
-  candidate->is_built = true;
+  TRY(pipeline_build(trial->kernel, &candidate->binary, driver_version));
   Invocation invocation = {trial->gpu, &candidate->lowered.module->launches,
                            .binary = &candidate->binary};
   return executor_fits_clusters(&trial->executor, &invocation, NULL, fits);
@@ -110,67 +105,31 @@ hier_status candidate_fail(const Trial *trial, const Candidate *candidate) {
 
 typedef struct {
   Trial *trial;
-  const CandidateList *candidates;
   double deadline;
-  int driver_version;
-  atomic_int next, done;
-  atomic_bool is_stopped;
-} Builders;
+  bool shows_progress;
+} Watch;
 
-static bool is_wanted(const Candidate *candidate) {
-  return !candidate->refusal && !candidate->is_built;
+static bool goes_on_building(void *context, double fraction) {
+  const Watch *watch = context;
+  return trial_now() <= watch->deadline &&
+         (!watch->shows_progress || trial_progress(watch->trial, "compiling", fraction));
 }
-
-// Returns false when there is nothing left to start.
-static bool build_next(Builders *builders) {
-  int number = builders->next++;
-  if (number >= builders->candidates->count || builders->is_stopped ||
-      trial_now() > builders->deadline)
-    return false;
-  Candidate *candidate = builders->candidates->items[number];
-  if (is_wanted(candidate)) {
-    hier_status status = pipeline_build(builders->trial->kernel, &candidate->request,
-                                        builders->driver_version, &candidate->binary);
-    candidate->is_built = status == HIER_OK;
-    if (!candidate->is_built) builders->is_stopped = true;
-  }
-  builders->done++;
-  return true;
-}
-
-static void *build_in_thread(void *builders) {
-  while (build_next(builders)) {}
-  return NULL;
-}
-
-int candidates_parallelism(void) { return (int)int_clamp(library_count_cores(), 1, MOST_THREADS); }
 
 hier_status candidates_build(Trial *trial, const CandidateList *candidates, double deadline,
                              bool shows_progress) {
-  Builders builders = {trial, candidates, .deadline = deadline};
-  TRY(gpu_driver_version(&builders.driver_version, NULL));
-  pthread_t helpers[MOST_THREADS];
-  int helper_count = 0;
-  while (helper_count + 1 < int_min(candidates_parallelism(), candidates->count) &&
-         pthread_create(&helpers[helper_count], NULL, build_in_thread, &builders) == 0)
-    helper_count++;
-  do {
-    if (shows_progress &&
-        !trial_progress(trial, "compiling", (double)builders.done / candidates->count))
-      builders.is_stopped = true;
-  } while (build_next(&builders));
-  while (helper_count > 0) pthread_join(helpers[--helper_count], NULL);
-  if ((shows_progress && trial->is_stopped) || !builders.is_stopped) return HIER_OK;
-  // A failure's message belongs to its thread, so the build that failed is repeated in this one.
-  for (int i = 0; i < candidates->count; i++) {
-    Candidate *candidate = candidates->items[i];
-    if (!is_wanted(candidate)) continue;
-    binary_free(&candidate->binary);
-    TRY(pipeline_build(trial->kernel, &candidate->request, builders.driver_version,
-                       &candidate->binary));
-    candidate->is_built = true;
-  }
-  return HIER_OK;
+  Watch watch = {trial, deadline, shows_progress};
+  if (!goes_on_building(&watch, 0)) return HIER_OK;
+  Binary all = {0};
+  for (int i = 0; i < candidates->count; i++)
+    for (int j = 0; j < candidates->items[i]->binary.count; j++)
+      LIST_PUSH(&trial->arena, &all, candidates->items[i]->binary.items[j]);
+  int driver_version = 0;
+  BinaryCost cost = {0};
+  TRY(gpu_driver_version(&driver_version, NULL));
+  hier_status status = binary_build(&all, &trial->kernel->cache, driver_version,
+                                    (Progress){goes_on_building, &watch}, &cost);
+  pipeline_count(trial->kernel, &cost);
+  return status == HIER_ERROR_STOPPED ? HIER_OK : status;
 }
 
 // ---- Running ----

@@ -58,7 +58,7 @@ static hier_status run_on_gpu(Trial *trial) {
   TRY(candidate_plan(trial, trial->unit->schedule, &candidate));
   if (candidate->refusal) return candidate_fail(trial, candidate);
   TRY(candidates_build(trial, &trial->candidates, INFINITY, true));
-  return trial->is_stopped ? handle_fail_stopped() : candidate_run(trial, candidate);
+  return trial->is_stopped ? FAIL_STOPPED() : candidate_run(trial, candidate);
 }
 
 static bool report_running(void *trial, double fraction) {
@@ -75,9 +75,9 @@ static hier_status run_in_interpreter(Trial *trial) {
         buffer->result ? buffers_result(trial, buffer->array) : trial->binding.arguments.views[i];
     if (buffer->result && buffer->given) memcpy(buffer->result, buffer->given, buffer->bytes);
   }
-  return trial_fail_interpreting(trial, interp_run(program, &arguments,
-                                                   (InterpProgress){report_running, trial},
-                                                   &trial->diagnostics));
+  return trial_fail_interpreting(
+      trial,
+      interp_run(program, &arguments, (Progress){report_running, trial}, &trial->diagnostics));
 }
 
 static hier_status run(Trial *trial) {

@@ -124,8 +124,8 @@ static void survey_launches(const Trial *trial, const Candidate *candidate, cons
     if (step->kind == STEP_LOOP) survey_launches(trial, candidate, &step->loop.body, figures);
     if (step->kind != STEP_LAUNCH) continue;
     const Launch *launch = &step->launch;
-    BinaryUsage usage = {0};
-    binary_find_usage(&candidate->binary, launch->name, &usage);
+    CubinUsage usage = {0};
+    cubin_find_usage(candidate->binary.items[launch->number], &usage);
     int threads = launch->block[0] * launch->block[1] * launch->block[2];
     int shared_bytes = candidate->lowered.module->kernels.items[launch->number]->shared_bytes;
     Occupancy occupancy = target_occupancy(trial->device, threads, usage.registers, shared_bytes);

@@ -30,10 +30,8 @@ static void release(Trial *trial) {
   stopwatch_free(&trial->stopwatch);
   if (trial->memory) gpu_free(trial->memory);
   if (trial->has_entered) gpu_leave(trial->was_pushed);
-  for (int i = 0; i < trial->candidates.count; i++) {
-    binary_free(&trial->candidates.items[i]->binary);
-    arena_free(&trial->candidates.items[i]->arena);
-  }
+  for (int i = 0; i < trial->candidates.count; i++) arena_free(&trial->candidates.items[i]->arena);
+  cubin_pool_free(&trial->cubins);
   arena_free(&trial->arena);
 }
 

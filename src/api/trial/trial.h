@@ -49,9 +49,7 @@ typedef struct {
   Diagnostics diagnostics;
   Lowered lowered;
   const char *schedule; // complete, as a `schedule` block
-  NvrtcRequest request;
   Binary binary;
-  bool is_built;
   Timing timing; // all zeros until it is timed
   Verdict verdict;
   Comparison *comparisons; // by Array.id, with its verdict
@@ -85,6 +83,7 @@ typedef struct {
   Executor executor;
   Stopwatch stopwatch;
   CandidateList candidates;
+  CubinPool cubins; // so a kernel that two candidates have is built once
 } Trial;
 
 // ---- trial.c ----
@@ -133,7 +132,6 @@ hier_status candidate_fail(const Trial *trial, const Candidate *candidate);
 // `shows_progress` is false when this is part of longer work.
 hier_status candidates_build(Trial *trial, const CandidateList *candidates, double deadline,
                              bool shows_progress);
-int candidates_parallelism(void);
 
 // Runs it once on fresh arrays, and leaves its results in the buffers.
 hier_status candidate_run(Trial *trial, const Candidate *candidate);

@@ -10,6 +10,7 @@
 
 #include "api/trial/sweep.h"
 #include "base/integer.h"
+#include "base/parallel.h"
 #include "base/table.h"
 
 enum { DEFAULT_SECONDS = 10, FINALISTS = 3, FINAL_ROUNDS = 3 };
@@ -74,7 +75,8 @@ static hier_status time_candidate(Search *search, Candidate *candidate) {
 
 static hier_status time_round(Search *search, const CandidateList *round) {
   for (int i = 0; i < round->count && goes_on(search, search->timing_seconds); i++)
-    if (round->items[i]->is_built && round->items[i] != search->automatic)
+    if (!round->items[i]->refusal && binary_is_built(&round->items[i]->binary) &&
+        round->items[i] != search->automatic)
       TRY(time_candidate(search, round->items[i]));
   return HIER_OK;
 }
@@ -91,7 +93,7 @@ static Frontier *frontier_of(Search *search, const Candidate *candidate) {
 // Leaves the round empty when there is nowhere left to climb.
 static hier_status gather_round(Search *search, CandidateList *round) {
   Trial *trial = search->trial;
-  int wanted = (int)int_max(candidates_parallelism(), 2);
+  int wanted = (int)int_max(parallel_width(), 2);
   for (; search->swept < search->sweep.count && round->count < wanted; search->swept++)
     if (is_new(search, search->sweep.items[search->swept]))
       LIST_PUSH(&trial->arena, round, search->sweep.items[search->swept]);

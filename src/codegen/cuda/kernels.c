@@ -239,3 +239,26 @@ void cuda_print_kernels(const Module *module, Text *out) {
   cuda_print_helpers(text_string(&kernels), out);
   text_add(out, text_string(&kernels));
 }
+
+static const char *anonymous_text(Arena *arena, const Kernel *kernel) {
+  Text text = {.arena = arena};
+  Printer printer = printer_create(&text);
+  printer.is_anonymous = true;
+  print_constant_arrays(&printer, &(Listing){.constant_names = {.arena = arena}}, kernel);
+  print_kernel(&printer, kernel, "", "kernel");
+  return text_string(&text);
+}
+
+const char **cuda_print_each_kernel(Arena *arena, const Module *module) {
+  const char **texts = NEW_ARRAY(arena, const char *, module->kernels.count);
+  Table printed = {.arena = arena};
+  for (int i = 0; i < module->kernels.count; i++) {
+    const char *key =
+        module->kernels.count > 1 ? anonymous_text(arena, module->kernels.items[i]) : "";
+    if ((texts[i] = table_get_name(&printed, key))) continue;
+    Text text = {.arena = arena};
+    cuda_print_kernels(&(Module){.kernels = {&module->kernels.items[i], .count = 1}}, &text);
+    table_put_name(&printed, key, texts[i] = text_string(&text));
+  }
+  return texts;
+}

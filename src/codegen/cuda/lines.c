@@ -115,7 +115,7 @@ static void print_comment_line(Printer *printer, const char *line) {
 }
 
 void print_comment(Printer *printer, const char *text) {
-  while (*text) {
+  while (*text && !printer->is_anonymous) {
     size_t length = strcspn(text, "\n");
     print_comment_line(printer, harmless(printer->arena, text, length));
     text += length + (text[length] == '\n');

@@ -92,7 +92,7 @@ static const char *numbered(Arena *arena, const char *name, int number) {
 
 const char *names_claim(Printer *printer, const char *wish) {
   const Table *taken = &printer->names.taken;
-  const char *base = legal_name(printer->arena, wish), *name = base;
+  const char *base = legal_name(printer->arena, printer->is_anonymous ? NULL : wish), *name = base;
   int *last = table_get_name(taken, base);
   while (last && *last && !table_get_name(taken, numbered(printer->arena, base, *last))) --*last;
   while (last && (table_get_name(taken, name) || is_reserved(name) || has_reserved_prefix(name))) {

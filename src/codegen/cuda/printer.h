@@ -24,6 +24,7 @@ typedef struct {
   const PolyList *facts;  // where the instruction being printed stands
   const int *fault_codes; // by fault site; null to count from 1
   SymbolList unrolled;    // the counters of the fully unrolled loops that are open
+  bool is_anonymous;      // names are only numbered, and comments are left out
 } Printer;
 
 Printer printer_create(Text *out);
