@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "plan/choose/cost.h"
+
 // ---- Sizes ----
 
 enum { LONGEST_SHORT = 64, VERY_LONG = 1 << 24 };
@@ -229,7 +231,6 @@ static TensorWork *find_tensor(Tally *tally, const Tensor *tensor) {
 
 // A short row stays in the L1 cache.
 static bool is_scattered(const Counter *counter, const Term *access) {
-  enum { SHORT_ROW_BYTES = 1 << 16 };
   int rank = access->read.tensor->rank;
   const SymbolList *last = rank ? &access->read.subscripts[rank - 1]->symbols : &(SymbolList){0};
   bool is_looked_up = false;
@@ -242,7 +243,7 @@ static bool is_scattered(const Counter *counter, const Term *access) {
   }
   return is_looked_up && type_bytes(access->type) *
                                  gauge_extent(counter->gauge, access->read.tensor->dims[rank - 1]) >
-                             SHORT_ROW_BYTES;
+                             MEASURED.access.cached_row_bytes;
 }
 
 static void tally_store(Tally *tally, const Counter *counter, const Term *store, double trips) {

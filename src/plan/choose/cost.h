@@ -33,6 +33,8 @@ typedef struct {
   // Bytes that could be streamed instead of starting a run, and of storing parts of its end
   // sectors.
   double run_bytes, split_bytes;
+  int bin_conflicts;    // among the lanes of a warp, if they are spread at random
+  int cached_row_bytes; // of a row whose scattered elements stay in the L1 cache
 } MeasuredAccess;
 
 typedef struct {
@@ -67,6 +69,7 @@ typedef struct {
   // The time for a sector that holds few wanted elements, over that of cost_of_bytes().
   double fetch_weight, store_weight;
   double run_bytes; // that could be streamed instead of starting a run of one digit's keys
+  int cheap_key;    // instructions that cost less to repeat than to store
 } MeasuredSort;
 
 typedef struct {
@@ -99,6 +102,8 @@ typedef struct {
   int large_copy;           // elements, below which copying an array costs little beside its launch
   int unsplit_results;      // of a product, that fill the GPU with no need to split its reduction
   int close_columns;        // in rows so short that neighbours meet in the L2 cache
+  int copied_elements;      // of a whole array, that take as long as one point through a buffer
+  int searched_keys;        // whose pairs are compared in the time of a launch or two
 } MeasuredRewrites;
 
 // The share of its price that a candidate for `reduce` or `scan` must save, for each step away from
@@ -179,6 +184,8 @@ typedef struct {
   // For each doubling of a cluster whose blocks have a multiprocessor each: how much longer they
   // wait, and memory does.
   double cluster_loss, cluster_drag;
+  int cached_power;       // how sharply a launch's bytes cease to fit the L2 cache
+  int long_stretch_bytes; // that memory streams at its full rate
   MeasuredRowMargins margins;
 } MeasuredRows;
 
@@ -190,7 +197,74 @@ typedef struct {
   double issue_share;                // of the peak
   double tile_cycles, result_cycles; // to start and end a tile, and for each of a thread's results
   double long_step_margin;           // of its price, that a step longer than the usual must save
+  int many_slots;      // results that leave a thread short of registers, and hide its loads
+  int wide_division;   // instructions to divide 64-bit indices
+  int spare_registers; // beside a thread's results and operands
+  int carry_registers; // to spare, for a thread to carry its addresses
+  int short_reduction; // terms, after which dividing to place each result shows
+  int busy_warps;      // resident, if their threads have many slots
 } MeasuredSimt;
+
+// For a contraction on any unit.
+typedef struct {
+  int stalling_results;  // of a thread, whose stores take twice their bytes' time
+  int staggered_results; // that stall at most, if one consumer leads the other
+  int cut_bytes;         // that could be streamed instead of cutting a misaligned row
+  int short_reduction;   // terms, up to which guards at a tile's edges show
+  int many_tiles;        // on a multiprocessor, likewise
+  int fold_waves;        // that spans are cut for, so that the last is a small part
+  int shortest_span;     // tiles
+  int bytes_ahead;       // that hide the latency of cp.async
+  int packed_products;   // that repay a launch which packs an operand
+  int packed_reuse;      // of an element, likewise
+  int leading_results;   // of a thread, from which one consumer should lead the other
+  int thin_columns;      // on a multiprocessor, for a thin product's empty boxes to pay
+} MeasuredContract;
+
+// For a map's sliding window, in points. It is a line if it has one index, and lies across channels
+// if it does not slide along the fastest axis.
+typedef struct {
+  int step;             // in all of one step
+  int outer_step;       // at most, along an index other than the last
+  int correlation_step; // where two axes slide past each other
+  int unrolled_line, unrolled_line_across,
+      unrolled_box_across; // the most that are unrolled with the rest of the statement
+  int whole_line, whole_row, whole_line_across; // the longest last index that one step takes whole
+  int line_step, short_step, row_step;          // along a longer one
+  int long_row, many_channels;   // from which a box across channels goes a row at a time
+  int shortest_run, longest_run; // of a thread
+} MeasuredSliding;
+
+// For a scatter's private bins.
+typedef struct {
+  int bytes;         // in each block
+  int points;        // for each bin, that repay merging every block's
+  int sliced_points; // that repay clearing it, where few blocks share a slice
+  int slice_points;  // and in the whole slice
+} MeasuredBins;
+
+// What ptxas makes of a thread, in registers.
+typedef struct {
+  int held_in_large_block;   // past which only one such block may fit
+  int streamed_window;       // of which it can hold a part at a time
+  int large_budget;          // the most that leaves room for three small blocks
+  int budgeted_instructions; // for each byte stored, up to which a budget gains
+  int beside_columns;        // for addresses, the row's values and what is being computed
+  int beside_totals;         // of a scan, likewise
+  int kept_instructions;     // that are worth one for each element of a row
+  int loop_budget;           // for a loop with many reads
+  int stencil_budget;        // for a thread's window, and to work in
+} MeasuredRegisters;
+
+// For a loop within a map's thread, which fetches a stretch of its iterations together.
+typedef struct {
+  int usual_steps, most_steps; // in a stretch
+  int held_bytes;              // of registers for a stretch of the thread's own rows
+  int held_registers;          // for one that looks ahead
+  int few_reads, many_reads;   // in an iteration, past which stretches are shorter
+  int cheap_iteration;         // instructions
+  int few_threads;             // on a multiprocessor, that leave the memory idle
+} MeasuredLoops;
 
 // Where one way of doing something overtakes another, for choices that come before any price.
 typedef struct {
@@ -204,6 +278,13 @@ typedef struct {
   int prefetch_kib;          // ahead: this gains 3% on a softmax, and four times it loses 10%
   int streamed_words;        // loaded for each point, past which ptxas holds only part of a window
   double addresses_per_byte; // stored, past which a thread gains a tenth from constant distances
+  int fewest_shared;         // elements of a row that a thread's run should share
+  int longest_sharing_run;   // points that can
+  int staged_row_bytes;      // past which a shared tile gains nothing
+  int sent_to_cluster;       // results of a fold, past which a block first combines its own
+  int link_blocks;           // that a link of a chained scan spans
+  int column_threads;        // on a multiprocessor, that column folds gain from
+  int short_axis;            // below which the cache transposes well enough
 } MeasuredLimits;
 
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
@@ -217,6 +298,8 @@ typedef struct {
   double cached_share;    // of the L2 cache, that one launch can leave for the next
   double overlap_loss;    // of the lesser of computing and moving, that shows
   double lone_warp_pace;  // that one warp for each scheduler reaches
+  int busy_warps;         // resident, that keep a multiprocessor's ordinary units busy
+  int usual_registers;    // that ptxas gives a thread that loops or reduces alone
   double bytes_in_flight; // for a multiprocessor to draw its share of memory
   double thread_bytes_in_flight;        // that a thread usually has
   double cache_trip_seconds;            // to the L2 cache and back
@@ -250,6 +333,11 @@ typedef struct {
   MeasuredSort sort;
   MeasuredRows rows;
   MeasuredSimt simt;
+  MeasuredContract contract;
+  MeasuredSliding sliding;
+  MeasuredBins bins;
+  MeasuredRegisters registers;
+  MeasuredLoops loops;
   MeasuredLimits limits;
   MeasuredStencil stencil;
 } Measured;
@@ -296,8 +384,6 @@ double cost_of_starving(double bytes_in_flight);
 // The time to fetch sectors from the L2 cache for one element each.
 double cost_of_lone_sectors(const Target *target, double sectors);
 bool cost_fits_cache(const Target *target, double bytes); // the L2
-// The share of the tensor cores' peak that mma.sync can reach, for types narrower than f64.
-double cost_mma_share(const Target *target);
 // The time for one busy multiprocessor to issue an instruction for so many threads.
 double cost_of_instructions(const Target *target, double instructions);
 // The same for a block, whose threads each issue `instructions` and whose warps each take

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-enum { USUAL_REGISTERS = 64, BUSY_WARPS = 16 };
-
 void pricer_add(Pricer *pricer, Demand demand) {
   if (pricer->group->is_standby)
     demand = (Demand){demand.blocks, demand.warps, demand.resident,
@@ -30,9 +28,9 @@ double pricer_blocks(const Pricer *pricer) {
 Demand pricer_plain_demand(const Pricer *pricer, Pass pass) {
   const Target *target = pricer->target;
   int threads = layout_threads(&pricer->group->layout);
-  int resident = target_occupancy(target, threads, USUAL_REGISTERS, 0).blocks;
+  int resident = target_occupancy(target, threads, MEASURED.usual_registers, 0).blocks;
   Demand demand = {pass.blocks, ceil((double)threads / WARP_SIZE), resident ? resident : 1,
-                   .busy_warps = BUSY_WARPS};
+                   .busy_warps = MEASURED.busy_warps};
   double blocks = fmax(pass.blocks, 1);
   double with_idle_lanes = pass.instructions * demand.warps * WARP_SIZE / threads;
   demand.block_seconds = cost_of_instructions(target, with_idle_lanes / blocks);

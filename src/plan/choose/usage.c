@@ -178,13 +178,12 @@ static void add_stores(const Shape *shape, const PatternAccess *access, Moves mo
 
 static void add_atomics(const Shape *shape, const PatternAccess *access, Moves moves,
                         Usage *usage) {
-  enum { MOST_CONFLICTS = 6 }; // among the lanes of a warp, if they are spread at random
   const MeasuredAccess *measured = &MEASURED.access;
   double count = moves.count * access->steps;
   Runs runs = warp_runs(shape, access, moves.width, SECTOR_BYTES);
   if (access->route == ROUTE_BINNED) {
     usage->instructions += measured->shared * count;
-    usage->cache_cycles += measured->bin_cycles * count * fmin(runs.count, MOST_CONFLICTS);
+    usage->cache_cycles += measured->bin_cycles * count * fmin(runs.count, measured->bin_conflicts);
     return;
   }
   usage->instructions += measured->load * count;

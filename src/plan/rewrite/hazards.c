@@ -8,14 +8,14 @@
 #include "plan/passes.h"
 
 bool points_touch_little(Plan *plan, const AxisList *axes, const Tensor *target) {
-  enum { ELEMENTS_FOR_EACH_POINT = 4 };
   const Poly *points = axes_points(plan->algebra, axes);
   const Poly *elements = tensor_elements(plan->algebra, target);
   return plan_may(plan, LIBERTY_REWORKING) && axes->count && poly_is_steady(points) &&
          poly_is_steady(elements) &&
          !class_at_most(&plan->class, elements, MEASURED.rewrites.large_copy - 1) &&
          class_at_most(&plan->class,
-                       poly_sub(poly_mul_int(points, ELEMENTS_FOR_EACH_POINT), elements), 0);
+                       poly_sub(poly_mul_int(points, MEASURED.rewrites.copied_elements), elements),
+                       0);
 }
 
 static Tensor *add_buffer(Plan *plan, const Task *task, const char *suffix, Type type,

@@ -4,7 +4,7 @@
 #include "codegen/tile/collective.h"
 #include "codegen/tile/matrices.h"
 
-enum { GROUP = FRAGMENT_GROUP, CHUNK_BYTES = 16 };
+enum { GROUP = FRAGMENT_GROUP };
 
 const Poly *warp_row(const RowTile *tile) { return poly_mul_int(tile->warp, STREAM_WARP_ROWS); }
 
@@ -119,7 +119,7 @@ static void multiply_add(Builder *b, const Value *result, const Value *x, const 
 static Memory *open_chunks(const RowTile *tile, Memory *shared, int width, const Poly **first) {
   Builder *b = tile->b;
   const Poly *zero = build_int(b, 0);
-  int chunk = CHUNK_BYTES / type_bytes(shared->type);
+  int chunk = WIDEST_ACCESS / type_bytes(shared->type);
   *first = build_for(b, "first", zero, build_int(b, width), build_int(b, chunk), 2);
   Memory *rows =
       build_registers(b, "rows", shared->type, POLYS(build_int(b, 2), build_int(b, chunk)), NULL);
@@ -143,7 +143,7 @@ void simt_first(const RowTile *tile, const Product *product, int width) {
   Memory *column = build_registers(b, "column", rows->type, POLYS(rows->dims[1]), NULL);
   build_copy(b, value_element(b, column, POLYS(build_int(b, 0))),
              right_element(product, poly_add(own_column(tile, group), pair), first),
-             CHUNK_BYTES / type_bytes(rows->type));
+             WIDEST_ACCESS / type_bytes(rows->type));
   slots_open(b, POLYS(within, half));
   multiply_add(b, result_at(b, product->results, group, half, pair),
                value_element(b, rows, POLYS(half, within)),

@@ -38,8 +38,7 @@ void feed_load(const Feed *feed, Scope *scope, const Poly *slot, const Poly *pan
 }
 
 const Value *feed_element(const Feed *feed, const Poly *slot, const Poly *line, const Poly *along) {
-  enum { CHUNK_BYTES = 16 };
-  int chunk = CHUNK_BYTES / type_bytes(feed->memory->type), columns = feed->shape.columns;
+  int chunk = WIDEST_ACCESS / type_bytes(feed->memory->type), columns = feed->shape.columns;
   Swizzle swizzle = {chunk, PANEL_BYTES / line_bytes(feed), columns / chunk};
   return value_element(feed->b, feed->memory,
                        POLYS(slot, line_in_tile(feed, poly_div_int(along, columns), line),

@@ -13,6 +13,7 @@
 // The statement keeps its checks and raises its faults. The other tasks skip what it would skip or
 // report, and only the last writes the array, so every read still comes before every write.
 #include "ir/scalar.h"
+#include "plan/choose/cost.h"
 #include "plan/passes.h"
 #include "plan/rewrite/translate/keys.h"
 
@@ -69,10 +70,6 @@ static const Term *look_up_owner(const Keys *keys, const Term *key, Type type, T
   return term_bind(at, key, term_select(is_inside, entry, own));
 }
 
-// A search compares every pair of keys, which up to this many costs about as much as a launch or
-// two.
-enum { MOST_SEARCHED = 8192 };
-
 static const Term *define_owners(const Keys *keys, TaskList *tasks) {
   Plan *plan = keys->plan;
   Type key_type = plan_type_to_count(plan, keys->offsets);
@@ -81,7 +78,7 @@ static const Term *define_owners(const Keys *keys, TaskList *tasks) {
   const Term *key =
       define(keys, "key", where_stored(keys, offset, term_int(plan->terms, key_type, -1)), tasks);
   return define(keys, "owner",
-                class_at_most(&plan->class, keys->key.extent, MOST_SEARCHED)
+                class_at_most(&plan->class, keys->key.extent, MEASURED.rewrites.searched_keys)
                     ? search_for_owner(keys, key, type)
                     : look_up_owner(keys, key, type, tasks),
                 tasks);

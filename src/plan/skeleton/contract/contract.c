@@ -8,6 +8,7 @@
 
 #include "base/integer.h"
 #include "plan/analysis/footprint.h"
+#include "plan/choose/cost.h"
 #include "plan/schedule/pins.h"
 
 // ---- Finding ----
@@ -326,10 +327,10 @@ static bool has_crowded_loop(const ContractPlan *contract) {
 
 // The work at a tile's edges shows in many tiles of a short reduction, and in a crowded loop.
 static bool has_costly_edges(const Contraction *c, const Candidate *best) {
-  enum { SHORT_REDUCTION = 256, MANY_TILES = 4 }; // it gains 7% at 24 terms on an H100
   if (has_crowded_loop(&best->contract)) return true;
-  return contraction_points(c, ROLE_REDUCED) <= SHORT_REDUCTION &&
-         candidate_tiles(c, best) >= (int64_t)MANY_TILES * c->plan->target.multiprocessors;
+  return contraction_points(c, ROLE_REDUCED) <= MEASURED.contract.short_reduction &&
+         candidate_tiles(c, best) >=
+             (int64_t)MEASURED.contract.many_tiles * c->plan->target.multiprocessors;
 }
 
 // TMA clips at the edges for nothing. A lone count of rows is what varies most between calls, so it

@@ -64,15 +64,14 @@ static double streamed_bytes(const Candidate *candidate, const Operand *operand)
 // burst, and the more of them there are, the longer its block's loads stand still. A lead
 // halves the burst.
 static double memory_seconds(const Contraction *c, const Candidate *candidate, double blocks) {
-  enum { STALLING_RESULTS = 256, STAGGERED_RESULTS = 64 };
   double rows = (double)contraction_points(c, ROLE_ROW),
          columns = (double)contraction_points(c, ROLE_COLUMN);
   double depth = (double)contraction_extent(
       c, candidate->tiling.items[candidate->contract.step_axis].extent, ROLE_REDUCED);
   double stalling = layout_slots(&candidate->layout);
   if (candidate->contract.lead && count_steps(c, candidate) > candidate->contract.stages)
-    stalling = fmin(stalling, STAGGERED_RESULTS);
-  double burst = c->folds.count ? 0 : 1 + stalling / STALLING_RESULTS;
+    stalling = fmin(stalling, MEASURED.contract.staggered_results);
+  double burst = c->folds.count ? 0 : 1 + stalling / MEASURED.contract.stalling_results;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
   bytes += rows * columns * candidate_cutting_bytes(c, candidate);
   double starving = starvation(c, candidate, blocks);

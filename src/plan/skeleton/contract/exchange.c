@@ -6,6 +6,7 @@
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 static const Axis *first_column(const Contraction *c, const Candidate *candidate) {
   int axis = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
@@ -94,7 +95,6 @@ bool contraction_has_misaligned_rows(const Contraction *c) {
 
 // Two blocks each write a part of the sector between them, and L2 fetches it to merge the parts.
 double candidate_cutting_bytes(const Contraction *c, const Candidate *candidate) {
-  enum { BYTES_AT_ENDS = 150 }; // what that costs on an H100
   const Exchange *exchange = &candidate->contract.exchange;
   if (!exchange->columns || exchange->lead < exchange->columns ||
       !contraction_has_misaligned_rows(c))
@@ -103,7 +103,7 @@ double candidate_cutting_bytes(const Contraction *c, const Candidate *candidate)
   // Whole rows leave an eighth faster there from four warps than from eight.
   bool is_gentle = block >= contraction_points(c, ROLE_COLUMN) &&
                    layout_threads(&candidate->layout) <= WARPGROUP_THREADS;
-  return (is_gentle ? 0.5 : 1) * BYTES_AT_ENDS / block;
+  return (is_gentle ? 0.5 : 1) * MEASURED.contract.cut_bytes / block;
 }
 
 int64_t candidate_exchange_bytes(const Candidate *candidate) {

@@ -5,6 +5,7 @@
 #include "plan/skeleton/contract/contraction.h"
 
 #include "plan/analysis/running.h"
+#include "plan/choose/cost.h"
 
 const Task *task_unfold(const Contraction *c, const Term *outer) {
   const Term *value = outer->operands.items[0];
@@ -132,14 +133,13 @@ static Task *finish(const Contraction *c, const Fold *fold, Axis tile, const Tas
 // The fewest spans that leave the last wave of blocks a small share of the time, or 0 if they would
 // be too short to divide the tiles evenly.
 static int choose_spans(const Contraction *c, const Candidate *candidate) {
-  enum { WAVES = 24, SHORTEST_SPAN = 8 };
   double tiles =
       (double)contraction_points(c, ROLE_COLUMN) / candidate_block(candidate, ROLE_COLUMN);
   double strips = (double)candidate_tiles(c, candidate) / tiles;
   double wave = (double)candidate->contract.demand.resident * c->plan->target.multiprocessors;
   int spans = 1;
-  while (strips * spans < WAVES * wave && spans < tiles) spans *= 2;
-  return spans * SHORTEST_SPAN <= tiles ? spans : 0;
+  while (strips * spans < MEASURED.contract.fold_waves * wave && spans < tiles) spans *= 2;
+  return spans * MEASURED.contract.shortest_span <= tiles ? spans : 0;
 }
 
 TaskList contraction_fold(const Contraction *c, Candidate *candidate) {

@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "plan/analysis/fields.h"
+#include "plan/choose/cost.h"
 
 static const WarpShape SHAPES[] = {
     {128, 128, 64, 64}, {128, 256, 64, 64}, {256, 128, 64, 64}, {128, 128, 32, 64},
@@ -112,12 +113,11 @@ static int64_t step_bytes(const Candidate *candidate) {
 
 // Only cp.async runs more than a step ahead, and a stage beyond what hides its latency takes L1.
 static int useful_stages(const Candidate *candidate) {
-  enum { ENOUGH_AHEAD = 96 << 10 };
   const Operand *operands = candidate->contract.operands.items;
   int64_t bytes = step_bytes(candidate);
   if (!bytes || contract_gathers(&candidate->contract)) return 1;
   if (operands[0].staging != STAGING_ASYNC || operands[1].staging != STAGING_ASYNC) return 2;
-  return (int)int_clamp(1 + ENOUGH_AHEAD / bytes, MOST_STAGES - 1, MOST_STAGES);
+  return (int)int_clamp(1 + MEASURED.contract.bytes_ahead / bytes, MOST_STAGES - 1, MOST_STAGES);
 }
 
 // As many stages as leave room for the blocks that the registers allow, or at least two of them.

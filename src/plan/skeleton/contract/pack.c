@@ -8,6 +8,7 @@
 #include <assert.h>
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 // ---- Plain reads ----
 
@@ -114,11 +115,10 @@ bool term_has_window(const Term *term) {
 }
 
 static bool has_many_products(const Contraction *c) {
-  enum { LEAST_PRODUCTS = 1 << 28 };
   double products = 1;
   for (int role = 0; role < ROLE_COUNT; role++)
     products *= (double)contraction_points(c, (Role)role);
-  return products >= LEAST_PRODUCTS;
+  return products >= MEASURED.contract.packed_products;
 }
 
 bool contraction_is_large(const Contraction *c) {
@@ -147,7 +147,6 @@ static bool has_overlapping_windows(const Contraction *c, const Operand *operand
 }
 
 bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
-  enum { LEAST_REUSE = 256 };
   double uses = (double)contraction_points(c, other_side(operand->side));
   for (int i = 0; i < c->axes[ROLE_BATCH].count; i++) {
     const Axis *axis = &c->axes[ROLE_BATCH].items[i];
@@ -156,7 +155,7 @@ bool operand_is_worth_packing(const Contraction *c, const Operand *operand) {
   }
   bool is_interleaved = operand_contiguous_index(c, operand, ROLE_BATCH) != NULL;
   return (has_overlapping_windows(c, operand) || picks_matrix(c, operand) || is_interleaved ||
-          uses > LEAST_REUSE) &&
+          uses > MEASURED.contract.packed_reuse) &&
          has_many_products(c);
 }
 

@@ -9,6 +9,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 typedef struct {
   int rows, columns, thread_rows, thread_columns;
@@ -245,13 +246,13 @@ static const char *stage_operands(const Contraction *c, Candidate *candidate) {
 // A run that keeps within the fastest of some merged indices needs one division, and not one for
 // each point. That shows only after a short reduction.
 static void align_accesses(const Contraction *c, const Candidate *candidate) {
-  enum { SHORT_REDUCTION = 128 };
   const ContractPlan *contract = &candidate->contract;
   for (int i = 0; i < candidate->tiling.count; i++) {
     const Dimension *dimension = &contract->dimensions.items[i];
     int run = candidate->tiling.items[i].run;
     candidate_align_epilogue(c, candidate, i, run);
-    if (dimension->parts.count > 1 && contraction_points(c, ROLE_REDUCED) <= SHORT_REDUCTION)
+    if (dimension->parts.count > 1 &&
+        contraction_points(c, ROLE_REDUCED) <= MEASURED.simt.short_reduction)
       class_require_multiple(&c->plan->class, dimension_fastest(dimension)->extent, run);
     for (int j = 0; j < contract->operands.count; j++)
       if (contract->operands.items[j].staging == STAGING_NONE)

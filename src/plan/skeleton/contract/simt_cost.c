@@ -5,9 +5,7 @@
 #include <math.h>
 
 #include "base/integer.h"
-
-// This many results in a thread leave it short of registers, and hide its loads by themselves.
-enum { MANY_SLOTS = 64 };
+#include "plan/choose/cost.h"
 
 int64_t simt_thread_points(const Candidate *candidate, const Term *term) {
   int64_t points = 1;
@@ -30,13 +28,12 @@ static bool is_operand(const Contraction *c, const Term *term) {
 
 // A division of 64-bit indices takes about a hundred instructions, and is as slow to compile.
 static int64_t division_cost(const Poly *index) {
-  enum { DIVISION_COST = 100 };
   int64_t cost = 0;
   for (int i = 0; i < index->count; i++)
     for (int n = 0; n < index->monomials[i].degree; n++) {
       const Atom *atom = index->monomials[i].atoms[n];
       if ((atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) && !poly_is_host(atom->left))
-        cost += DIVISION_COST;
+        cost += MEASURED.simt.wide_division;
     }
   return cost;
 }
@@ -92,10 +89,10 @@ static int64_t staged_words(const Candidate *candidate) {
 }
 
 static int64_t registers_needed(const Contraction *c, const Candidate *candidate) {
-  enum { SPARE_REGISTERS = 16 };
   int state = type_words(c->body->type) + 2 * monoid_finds_index(c->reduction->monoid);
   return simt_thread_points(candidate, NULL) * state + 2 * fragment_words(candidate) +
-         staged_words(candidate) + SPARE_REGISTERS * type_words(c->body->type);
+         staged_words(candidate) +
+         (int64_t)MEASURED.simt.spare_registers * type_words(c->body->type);
 }
 
 static int resident_blocks(const Contraction *c, const Candidate *candidate, int64_t needed) {
@@ -129,13 +126,13 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
       (work * step->thread + measured->staged * (double)staged + measured->step) / step->block;
   if (!resident || needed > target->registers_per_thread) instructions *= 4; // it spills
   // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
-  return (Pace){.waves = c->axes[ROLE_ROW].count ? 0 : 2,
-                .seconds_per_point =
-                    instructions * contract->threads / rate / measured->issue_share,
-                .seconds_per_tile =
-                    (measured->tile_cycles + measured->result_cycles * (double)slots) * 128 / rate,
-                .resident = contract->min_blocks,
-                .busy_warps = slots >= MANY_SLOTS ? 12 : 16};
+  return (Pace){
+      .waves = c->axes[ROLE_ROW].count ? 0 : 2,
+      .seconds_per_point = instructions * contract->threads / rate / measured->issue_share,
+      .seconds_per_tile =
+          (measured->tile_cycles + measured->result_cycles * (double)slots) * 128 / rate,
+      .resident = contract->min_blocks,
+      .busy_warps = slots >= measured->many_slots ? measured->busy_warps : MEASURED.busy_warps};
 }
 
 // ---- Spending the registers ----
@@ -144,10 +141,9 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
 // that are carried into the next step cannot sink, which gains up to an eighth on an H100. With no
 // registers to spare, it loses as much.
 void simt_spend_registers(const Contraction *c, Candidate *candidate) {
-  enum { ROOM_TO_CARRY = 8 };
   ContractPlan *contract = &candidate->contract;
-  contract->forgets_thread = simt_thread_points(candidate, NULL) >= MANY_SLOTS;
-  int64_t wanted = registers_needed(c, candidate) + ROOM_TO_CARRY;
+  contract->forgets_thread = simt_thread_points(candidate, NULL) >= MEASURED.simt.many_slots;
+  int64_t wanted = registers_needed(c, candidate) + MEASURED.simt.carry_registers;
   if (contract->stages == 1 || wanted > c->plan->target.registers_per_thread ||
       resident_blocks(c, candidate, wanted) < contract->min_blocks)
     return;

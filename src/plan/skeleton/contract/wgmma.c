@@ -5,6 +5,7 @@
 #include "plan/skeleton/contract/contraction.h"
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 // With what each reached of an H100's peak on large products. The rows are the tall side.
 typedef struct {
@@ -327,10 +328,10 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
 // ring has room for one to get this far ahead. On an H100 that gains up to 4%, but loses as much
 // where threads store their own results.
 static int choose_lead(const Candidate *candidate) {
-  enum { LEAST_ACCUMULATORS = 96 };
   const ContractPlan *contract = &candidate->contract;
   bool staggers = consumers_of(candidate) == 2 && !contract->step_scale &&
-                  contract->result_windows.count && accumulators_of(contract) >= LEAST_ACCUMULATORS;
+                  contract->result_windows.count &&
+                  accumulators_of(contract) >= MEASURED.contract.leading_results;
   return staggers ? contract->stages - 1 : 0;
 }
 
@@ -364,9 +365,9 @@ static const char *check_product(const Contraction *c, const Axis *step) {
     return "its matrices are smaller than one wgmma";
   // Boxes that are mostly empty hold narrow tiles back, so a thin product needs many wide ones, or
   // else a box that can be shortened.
-  enum { WIDE_TILE = 192 };
   int64_t columns = contraction_points(c, ROLE_COLUMN);
-  if (contraction_is_thin(c) && columns < (int64_t)WIDE_TILE * c->plan->target.multiprocessors &&
+  if (contraction_is_thin(c) &&
+      columns < (int64_t)MEASURED.contract.thin_columns * c->plan->target.multiprocessors &&
       !operands_are_emulated(&c->operands) &&
       !has_short_box(c, &c->operands.items[0], step->symbol))
     return "it has too few rows to fill one wgmma";

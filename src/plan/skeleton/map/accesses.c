@@ -1,5 +1,6 @@
 // What a map's accesses look like: along which axes they run, and which of them overlap.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/steps.h"
 
 const Axis *map_transposed_axis(const Mapper *mapper, const Term *read) {
@@ -16,7 +17,7 @@ bool map_wants_shared_tile(Mapper *mapper, const Term *read) {
   const Axis *across = map_transposed_axis(mapper, read);
   return across && !mapper->map->has_loop && !mapper->map->bins.count &&
          !LIST_HAS(&mapper->map->written, read->read.tensor) &&
-         !class_at_most(&mapper->plan->class, across->extent, SHORT_AXIS - 1);
+         !class_at_most(&mapper->plan->class, across->extent, MEASURED.limits.short_axis - 1);
 }
 
 static bool is_window_index(const Mapper *mapper, const Symbol *symbol) {
@@ -75,16 +76,16 @@ static int64_t elements_read(const Mapper *mapper, const Term *term) {
   return elements;
 }
 
-// The limits were measured on an H100, where a row of f64 took too many registers to share.
+// A row of f64 takes too many registers to share.
 bool map_shares_row(const Mapper *mapper, Axis outer, Axis inner) {
-  enum { FEWEST_SHARED = 10, LONGEST_RUN = 32 };
   int64_t extent;
-  if (!poly_is_int(inner.extent, &extent) || extent < FEWEST_SHARED || extent > LONGEST_RUN)
+  if (!poly_is_int(inner.extent, &extent) || extent < MEASURED.limits.fewest_shared ||
+      extent > MEASURED.limits.longest_sharing_run)
     return false;
   for (int i = 0; i < mapper->reads.count; i++) {
     const Term *read = mapper->reads.items[i];
     if (term_uses(read, outer.symbol) && !term_uses(read, inner.symbol) &&
-        type_bytes(read->type) < 8 && elements_read(mapper, read) >= FEWEST_SHARED)
+        type_bytes(read->type) < 8 && elements_read(mapper, read) >= MEASURED.limits.fewest_shared)
       return true;
   }
   return false;

@@ -1,16 +1,8 @@
 // Private bins: a scatter whose points far outnumber its target's elements gathers them in shared
 // memory first.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/steps.h"
-
-// Measured on an H100.
-enum {
-  BIN_BYTES = 32 << 10,      // in each block
-  POINTS_FOR_EACH_BIN = 512, // below this, merging every block's bins costs more than it saves
-  // Few blocks share a slice, but each must have enough points to pay for clearing its bins.
-  POINTS_FOR_EACH_SLICED_BIN = 2,
-  POINTS_IN_SLICE = 2048,
-};
 
 // How many of the target's first subscripts are the map's slowest axes, in their order. The
 // schedule must leave a block one value of each.
@@ -66,13 +58,15 @@ static const char *choose_bins(Mapper *mapper, const Term *store, const char *na
       int_ceil_power_of_two(int_max(class_estimate(&plan->class, elements), WARP_SIZE));
   bool is_wanted =
       copies > 0 ||
-      (copies < 0 && capacity * int_min(type_bytes(tensor->type), 4) <= BIN_BYTES &&
-       !class_at_most(&plan->class, axes_points(plan->algebra, &within),
-                      sliced ? int_max(capacity * POINTS_FOR_EACH_SLICED_BIN, POINTS_IN_SLICE)
-                             : capacity * POINTS_FOR_EACH_BIN));
+      (copies < 0 && capacity * int_min(type_bytes(tensor->type), 4) <= MEASURED.bins.bytes &&
+       !class_at_most(
+           &plan->class, axes_points(plan->algebra, &within),
+           sliced ? int_max(capacity * MEASURED.bins.sliced_points, MEASURED.bins.slice_points)
+                  : capacity * MEASURED.bins.points));
   Type type = is_wanted ? bin_type(mapper, store) : tensor->type;
   // Sums of f32 are gathered in f64, and may take twice the room for it.
-  int bytes = type_bytes(type), room = type == TYPE_F64 ? 2 * BIN_BYTES : BIN_BYTES;
+  int bytes = type_bytes(type),
+      room = type == TYPE_F64 ? 2 * MEASURED.bins.bytes : MEASURED.bins.bytes;
   int most = (int)int_min(room, plan->target.shared_per_block) / bytes;
   bool is_possible = is_wanted && tensor->is_dense && capacity <= most && !mapper->map->has_loop &&
                      class_require_within(&plan->class, elements, INT64_MIN, capacity);

@@ -14,9 +14,6 @@
 enum { USUAL_THREADS = 256, FEW_THREADS = 128 };
 enum { MOST_POINTS = 64, MOST_STAGED_POINTS = 16, MOST_ALONG_AXIS = 32, MOST_VARIED_AXES = 4 };
 enum { MOST_UNROLLED_COST = 10000 }; // which compiles in a second or two
-enum { LONGEST_STAGED_ROW = 256 };   // bytes; a longer one gains nothing, and takes more builds
-// ptxas may give a thread that holds more so many registers that only one such block fits.
-enum { MOST_HELD_IN_LARGE_BLOCK = 112 };
 static const int ROW_THREADS[] = {32, 16, 8, 64, 128};
 
 typedef struct {
@@ -72,9 +69,9 @@ static bool has_room(const Search *search, MapPrice price) {
   if (search->tiler->is_pinned) return price.shared_bytes < mapper->plan->target.shared_per_block;
   int row_bytes = search->trial.items[0].block * type_bytes(mapper->places.items[0]->type);
   bool is_large = price.demand.warps * WARP_SIZE > FEW_THREADS && !mapper->map->bins.count;
-  return price.held <= (is_large ? MOST_HELD_IN_LARGE_BLOCK : LARGEST_WINDOW) &&
+  return price.held <= (is_large ? MEASURED.registers.held_in_large_block : LARGEST_WINDOW) &&
          price.shared_bytes < MOST_STAGED_BYTES &&
-         (!search->tiler->staged.count || row_bytes <= LONGEST_STAGED_ROW);
+         (!search->tiler->staged.count || row_bytes <= MEASURED.limits.staged_row_bytes);
 }
 
 static double price_candidate(Search *search, const TileCandidate *candidate) {

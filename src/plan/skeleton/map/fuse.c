@@ -41,7 +41,7 @@ static const Axis *stored_along(const Fuser *fuser, const Task *task) {
   for (int i = 0; place->read.tensor->array && i < fuser->axes.count; i++) {
     const Axis *axis = &fuser->axes.items[i];
     if (access_is_contiguous(place, axis->symbol) &&
-        !class_at_most(&fuser->plan->class, axis->extent, SHORT_AXIS - 1))
+        !class_at_most(&fuser->plan->class, axis->extent, MEASURED.limits.short_axis - 1))
       return axis;
   }
   return NULL;

@@ -1,9 +1,8 @@
 // A loop inside a kernel: how many iterations fetch their inputs together, and into how many
 // registers.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/steps.h"
-
-enum { MANY_READS = 6 };
 
 // Asks for the alignment of arrays whose rows an innermost loop runs along, or takes whole. Returns
 // the bytes of registers that one iteration needs for those that differ from thread to thread.
@@ -34,11 +33,10 @@ static int align_along_loops(Mapper *mapper) {
 }
 
 static bool has_cheap_iterations(const Mapper *mapper) {
-  enum { CHEAP_ITERATION = 64 };
   int64_t cost = 0;
   for (int i = 0; i < mapper->group->tasks.count; i++)
     cost += term_cost(mapper->group->tasks.items[i]->effect);
-  return cost <= CHEAP_ITERATION;
+  return cost <= MEASURED.loops.cheap_iteration;
 }
 
 // Coefficients and earlier results take no more registers in a longer stretch. They count only as a
@@ -58,32 +56,30 @@ static int count_reads(const Mapper *mapper) {
 
 // Whether the threads are too few to keep the memory busy.
 static bool has_few_threads(const Mapper *mapper) {
-  enum { FEW_THREADS_ON_EACH = 128 };
   Plan *plan = mapper->plan;
   return class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes),
-                       (int64_t)FEW_THREADS_ON_EACH * plan->target.multiprocessors);
+                       (int64_t)MEASURED.loops.few_threads * plan->target.multiprocessors);
 }
 
 // A thread that runs along rows of its own takes longer stretches, to read whole lines. So do few
 // threads, to wait less often. They also look ahead, or the memory would be idle while they
 // compute.
 static int choose_steps(Mapper *mapper) {
-  enum { USUAL_STEPS = 16, MOST_STEPS = 64, HELD_BYTES = 512, HELD_REGISTERS = 192, FEW_READS = 3 };
   int bytes = align_along_loops(mapper), reads = count_reads(mapper);
-  if (reads > MANY_READS) return USUAL_STEPS / 4;
+  if (reads > MEASURED.loops.many_reads) return MEASURED.loops.usual_steps / 4;
   mapper->map->looks_ahead = !bytes && has_few_threads(mapper);
-  if (reads > FEW_READS) return USUAL_STEPS;
+  if (reads > MEASURED.loops.few_reads) return MEASURED.loops.usual_steps;
   if (bytes)
-    return (int)int_floor_power_of_two(int_clamp(HELD_BYTES / bytes, USUAL_STEPS, MOST_STEPS));
-  bool has_room =
-      has_cheap_iterations(mapper) && map_window_registers(mapper) <= HELD_REGISTERS / WARP_SIZE;
-  return mapper->map->looks_ahead && has_room ? WARP_SIZE : USUAL_STEPS;
+    return (int)int_floor_power_of_two(int_clamp(
+        MEASURED.loops.held_bytes / bytes, MEASURED.loops.usual_steps, MEASURED.loops.most_steps));
+  bool has_room = has_cheap_iterations(mapper) &&
+                  map_window_registers(mapper) <= MEASURED.loops.held_registers / WARP_SIZE;
+  return mapper->map->looks_ahead && has_room ? WARP_SIZE : MEASURED.loops.usual_steps;
 }
 
 // Unless it is given a budget, ptxas saves registers by issuing the loads one after another. On an
 // H100, a state-space model then takes up to three times as long.
 static int choose_min_blocks(const Mapper *mapper) {
-  enum { BUDGET = 128 };
   Plan *plan = mapper->plan;
   const Target *target = &plan->target;
   int threads = layout_threads(&mapper->group->layout);
@@ -91,7 +87,9 @@ static int choose_min_blocks(const Mapper *mapper) {
                    target_occupancy(target, threads, target->registers_per_thread, 0).blocks;
   if (class_at_most(&plan->class, axes_points(plan->algebra, &mapper->axes), blocks * threads))
     return 1;
-  return mapper->reads.count > MANY_READS ? target_occupancy(target, threads, BUDGET, 0).blocks : 0;
+  return mapper->reads.count > MEASURED.loops.many_reads
+             ? target_occupancy(target, threads, MEASURED.registers.loop_budget, 0).blocks
+             : 0;
 }
 
 bool map_streams_input(const MapPlan *map, const Term *effect, const Symbol *counter) {

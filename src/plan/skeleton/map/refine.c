@@ -1,5 +1,5 @@
 // What a tiled map needs for open sizes to be as fast as fixed ones: refinements of its class, and
-// a budget of registers. The numbers were measured on an H100.
+// a budget of registers.
 #include "base/integer.h"
 #include "plan/skeleton/map/price.h"
 #include "plan/skeleton/map/steps.h"
@@ -126,29 +126,23 @@ static bool has_little_reuse(const Mapper *mapper) {
 
 // Only a part of such a window is held at once. Edges take too many registers beside that.
 static bool is_streamed(const Mapper *mapper) {
-  enum { LARGEST_STREAMED = 600 };
   return has_little_reuse(mapper) && mapper->group->tiling.items[0].run > 1 &&
-         map_window_registers(mapper) <= LARGEST_STREAMED && !has_edges(mapper);
+         map_window_registers(mapper) <= MEASURED.registers.streamed_window && !has_edges(mapper);
 }
 
 static bool is_cheap(const Mapper *mapper) {
-  enum { MOST_COST_PER_BYTE = 40 };
   int64_t stored =
       (int64_t)layout_slots(&mapper->group->layout) * type_bytes(mapper->places.items[0]->type);
-  return map_unrolled_cost(mapper) <= MOST_COST_PER_BYTE * stored;
+  return map_unrolled_cost(mapper) <= MEASURED.registers.budgeted_instructions * stored;
 }
 
-// The registers that suit the stencil, or 0 if ptxas had better choose. The larger number is the
-// most that leaves room for three small blocks, which open sizes would otherwise just exceed.
+// The registers that suit the stencil, or 0 if ptxas had better choose.
 static int wanted_registers(const Mapper *mapper) {
-  enum { MORE_REGISTERS = 168 };
   int64_t window = map_window_registers(mapper);
-  if (window <= STENCIL_REGISTERS) return STENCIL_REGISTERS;
-  if (is_streamed(mapper))
-    return type_bytes(mapper->places.items[0]->type) < 8 ? STENCIL_REGISTERS : MORE_REGISTERS;
-  return wraps(mapper) && !has_little_reuse(mapper) && window <= 2 * (int64_t)STENCIL_REGISTERS
-             ? MORE_REGISTERS
-             : 0;
+  int usual = MEASURED.registers.stencil_budget, large = MEASURED.registers.large_budget;
+  if (window <= usual) return usual;
+  if (is_streamed(mapper)) return type_bytes(mapper->places.items[0]->type) < 8 ? usual : large;
+  return wraps(mapper) && !has_little_reuse(mapper) && window <= 2 * (int64_t)usual ? large : 0;
 }
 
 // Unless it is given a budget, ptxas saves registers by issuing a stencil's loads one after

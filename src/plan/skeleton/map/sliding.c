@@ -3,18 +3,9 @@
 // of several neighbouring points, and takes the window a box at a time, as a small stencil.
 // A correlation is taken alike: there two axes slide past each other, and the reduced indices stay.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/steps.h"
 
-// Measured on an H100. A window is a line if it has one index, and lies across channels if it does
-// not slide along the fastest axis.
-enum { POINTS_IN_STEP = 64, LONGEST_OUTER_STEP = 4, CORRELATION_STEP = 4 };
-// The most points that are unrolled with the rest of the statement.
-enum { UNROLLED_LINE = 24, UNROLLED_LINE_ACROSS = 12, UNROLLED_BOX_ACROSS = 27 };
-// The longest last index that one step takes whole, and the steps along a longer one.
-enum { WHOLE_LINE = 48, WHOLE_ROW = 32, WHOLE_LINE_ACROSS = 24 };
-enum { LINE_STEP = 16, SHORT_STEP = 12, ROW_STEP = 8 };
-// A box with rows this long, across this many channels, may go one row at a time.
-enum { LONG_ROW_ACROSS = 9, MANY_CHANNELS = 16 };
 // Every point of a step is unrolled.
 enum { MOST_POINTS_IN_STEP = 256 };
 
@@ -107,8 +98,9 @@ bool map_slides_in_line(const Mapper *mapper, const Term *reduction) {
 // A thread's run of channels multiplies a window, and a long line needs a longer run.
 static int64_t most_unrolled(const Mapper *mapper, const Term *reduction) {
   bool is_line = reduction->bound.count == 1;
-  if (lies_across_channels(mapper)) return is_line ? UNROLLED_LINE_ACROSS : UNROLLED_BOX_ACROSS;
-  return is_line ? UNROLLED_LINE : INT64_MAX;
+  if (lies_across_channels(mapper))
+    return is_line ? MEASURED.sliding.unrolled_line_across : MEASURED.sliding.unrolled_box_across;
+  return is_line ? MEASURED.sliding.unrolled_line : INT64_MAX;
 }
 
 // A window that could be unrolled whole is taken in steps too if a schedule gives it some, or if it
@@ -145,13 +137,17 @@ static int last_step(const Mapper *mapper, const Term *reduction) {
   SizeClass *class = &mapper->plan->class;
   const Poly *extent = range_extent(term_range(reduction, reduction->bound.count - 1));
   bool is_across = lies_across_channels(mapper), is_line = reduction->bound.count == 1;
-  int64_t known, whole = !is_line ? WHOLE_ROW : is_across ? WHOLE_LINE_ACROSS : WHOLE_LINE;
+  int64_t known, whole = !is_line    ? MEASURED.sliding.whole_row
+                         : is_across ? MEASURED.sliding.whole_line_across
+                                     : MEASURED.sliding.whole_line;
   if (poly_is_int(extent, &known) && known <= whole) return (int)int_max(known, 1);
-  if (!is_line) return is_across ? LINE_STEP : ROW_STEP;
-  if (!class_at_most(class, extent, POINTS_IN_STEP)) return 2 * LINE_STEP;
+  if (!is_line) return is_across ? MEASURED.sliding.line_step : MEASURED.sliding.row_step;
+  if (!class_at_most(class, extent, MEASURED.sliding.step)) return 2 * MEASURED.sliding.line_step;
   // A ragged step loads as much as a whole one, and is a large part of a short window.
-  bool is_short = class_at_most(class, extent, 4 * (int64_t)SHORT_STEP);
-  return is_short && !class_require_whole_tiles(class, extent, LINE_STEP) ? SHORT_STEP : LINE_STEP;
+  bool is_short = class_at_most(class, extent, 4 * (int64_t)MEASURED.sliding.short_step);
+  return is_short && !class_require_whole_tiles(class, extent, MEASURED.sliding.line_step)
+             ? MEASURED.sliding.short_step
+             : MEASURED.sliding.line_step;
 }
 
 // Whether each channel has taps of its own along the index. A long run then loads those only once.
@@ -174,10 +170,11 @@ static bool slides_long_rows(const Mapper *mapper) {
   if (!reduction || reduction->bound.count < 2 || mapper->axes.count < 2) return false;
   int last = reduction->bound.count - 1;
   const Symbol *index = reduction->bound.items[last];
-  return mapper->map->steps[last] >= LONG_ROW_ACROSS && lies_across_channels(mapper) &&
+  return mapper->map->steps[last] >= MEASURED.sliding.long_row && lies_across_channels(mapper) &&
          slides(reduction, index, &(AxisList){mapper->axes.items + 1, 1, 0}) &&
          has_own_taps(mapper, reduction, index) &&
-         !class_at_most(&mapper->plan->class, mapper->axes.items[0].extent, MANY_CHANNELS - 1);
+         !class_at_most(&mapper->plan->class, mapper->axes.items[0].extent,
+                        MEASURED.sliding.many_channels - 1);
 }
 
 const char *map_choose_steps(Mapper *mapper) {
@@ -190,10 +187,11 @@ const char *map_choose_steps(Mapper *mapper) {
     Range range = term_range(reduction, i);
     int wish = 1;
     if (i == reduction->bound.count - 1)
-      wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction) : CORRELATION_STEP;
+      wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction)
+                                                  : MEASURED.sliding.correlation_step;
     else if (slides(reduction, range.symbol, &mapper->axes) && !slides_long_rows(mapper))
       wish = even_step(&plan->class, range_extent(range),
-                       int_clamp(POINTS_IN_STEP / points, 1, LONGEST_OUTER_STEP));
+                       int_clamp(MEASURED.sliding.step / points, 1, MEASURED.sliding.outer_step));
     steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);
     class_require_whole_tiles(&plan->class, range_extent(range), steps[i]);
     points = int_min(points * steps[i], INT32_MAX);

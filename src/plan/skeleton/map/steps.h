@@ -2,11 +2,10 @@
 #ifndef PLAN_MAP_STEPS_H
 #define PLAN_MAP_STEPS_H
 
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/skeleton.h"
 
-enum { SHORT_AXIS = 8 };               // below this, the cache transposes well enough
-enum { STENCIL_REGISTERS = 128 };      // that a thread is given for its window, and to work in
 enum { MOST_STAGED_BYTES = 48 << 10 }; // in a block, unless a schedule asks for more
 
 typedef struct {

@@ -109,7 +109,7 @@ static int lanes_for(const Tiler *tiler, const Tiling *tiling, int place, int64_
     return lanes;
   int64_t estimate = class_estimate(tiler->class, units);
   // A block that spans whole rows needs no division to find its place, and splits no sector.
-  if (!place && estimate > SHORT_AXIS && estimate <= lanes && tiler->fills_gpu)
+  if (!place && estimate > MEASURED.limits.short_axis && estimate <= lanes && tiler->fills_gpu)
     return estimate <= lanes / 4 * 3 ? lanes / 4 * 3 : lanes;
   while (!tiler->staged.count && lanes > 8 && 4 * int_round_up(estimate, lanes) > 5 * estimate)
     lanes /= 2;

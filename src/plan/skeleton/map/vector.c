@@ -1,10 +1,8 @@
 // A map's vector: how many neighbouring points a thread takes along the fastest axis, and the
 // alignment that lets it access them at once.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/steps.h"
-
-// Measured on an H100.
-enum { SHORTEST_SLIDING_RUN = 8, LONGEST_SLIDING_RUN = 16 };
 
 // Asks for the alignment that lets an access take `most` elements at once along an axis, and
 // returns how many it can.
@@ -67,8 +65,8 @@ int map_choose_vector(Mapper *mapper) {
   int vector = pinned ? pinned : mapper->map->is_serial ? 1 : natural_vector(mapper);
   // Stores are a small part of a long window's work. With no rows to share, it takes a longer run.
   if (sliding && !pinned && map_slides_in_line(mapper, sliding))
-    vector = (int)int_clamp(2 * (int64_t)natural_vector(mapper), SHORTEST_SLIDING_RUN,
-                            LONGEST_SLIDING_RUN);
+    vector = (int)int_clamp(2 * (int64_t)natural_vector(mapper), MEASURED.sliding.shortest_run,
+                            MEASURED.sliding.longest_run);
   for (int i = 0; i < mapper->places.count && vector > 1; i++) {
     const Term *place = mapper->places.items[i];
     if (!map_streams(mapper, place) || !access_is_contiguous(place, fastest)) continue;

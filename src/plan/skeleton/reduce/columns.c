@@ -12,12 +12,6 @@
 #include "plan/choose/price.h"
 #include "plan/skeleton/reduce/reduce.h"
 
-// Measured on an H100.
-enum {
-  SPARE_REGISTERS = 32, // for addresses, the row's values and what is being computed
-  MOST_RESIDENT_THREADS = 1024,
-};
-
 // ---- The blocks ----
 
 bool column_fold_rounds(const ColumnFold *fold) {
@@ -34,7 +28,7 @@ int columns_registers(Arena *arena, const RowProgram *program, RowShape shape) {
   for (int i = 0; i < reads.count; i++)
     for_column += registers_for(reads.items[i]->type) *
                   (row_space_streams(&program->space, reads.items[i]) ? shape.row.each : 1);
-  return SPARE_REGISTERS + for_column * shape.column.each;
+  return MEASURED.registers.beside_columns + for_column * shape.column.each;
 }
 
 static int pinned_row_split(const Group *group) {
@@ -49,7 +43,7 @@ int columns_resident(const Plan *plan, const RowProgram *program, RowShape shape
     registers += column_fold_rounds(&program->column_folds.items[i]) * shape.column.each;
   if (registers > plan->target.registers_per_thread) return 0;
   return (int)int_min(target_occupancy(&plan->target, threads, registers, 0).blocks,
-                      MOST_RESIDENT_THREADS / threads);
+                      MEASURED.limits.column_threads / threads);
 }
 
 static bool may_drift(Plan *plan, const ReducePlan *reduce, RowShape shape) {

@@ -3,10 +3,8 @@
 // in registers.
 #include <ctype.h>
 
+#include "plan/choose/cost.h"
 #include "plan/skeleton/reduce/reduce.h"
-
-// A subterm is worth a register for each element if it costs this many instructions.
-enum { WORTH_KEEPING = 8 };
 
 static bool uses_handle(const Term *term, const Term *handle) {
   return term_reads(term, handle->read.tensor);
@@ -116,7 +114,8 @@ static void find_values(const RowProgram *program, const Term *term, TermList *f
   if (table_get_pointer(seen, term)) return;
   table_put_pointer(seen, term, term);
   if (is_row_value(&program->space, term) &&
-      (is_read_early(program, term) || (term->operands.count && term_cost(term) >= WORTH_KEEPING)))
+      (is_read_early(program, term) ||
+       (term->operands.count && term_cost(term) >= MEASURED.registers.kept_instructions)))
     LIST_PUSH(seen->arena, found, term);
   else
     for (int i = 0; i < term->operands.count; i++)
@@ -262,7 +261,7 @@ static void keep_shared(Plan *plan, ReducePlan *reduce, const Term *term, int le
   if (table_get_pointer(seen, term)) return;
   table_put_pointer(seen, term, term);
   if (table_get_pointer(later, term) && row_space_can_compute(&reduce->program.space, term)) {
-    if (term_cost(term) >= WORTH_KEEPING)
+    if (term_cost(term) >= MEASURED.registers.kept_instructions)
       LIST_PUSH(plan->arena, &reduce->kept, (Kept){term, level});
     return;
   }

@@ -9,9 +9,9 @@
 #include "base/integer.h"
 #include "plan/analysis/accuracy.h"
 #include "plan/analysis/ragged.h"
+#include "plan/choose/cost.h"
 
 enum {
-  MOST_SENT_TO_CLUSTER = 64, // results from each block, for each fold
   MERGING_BLOCK = 512,
   MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
   MERGED_PARTS = 4, // that one thread takes in turn
@@ -282,7 +282,7 @@ static int count_parts(const Group *group, RowShape shape) {
 static bool combines_blocks_first(RowCandidate candidate, int parts) {
   Share rows = candidate.shape.row;
   return candidate.is_cluster && parts > 1 &&
-         parts * rows.threads * rows.each > MOST_SENT_TO_CLUSTER;
+         parts * rows.threads * rows.each > MEASURED.limits.sent_to_cluster;
 }
 
 // Each fold has a slot for each row and each of the parts.

@@ -175,9 +175,9 @@ void walk_wait(Walk *walk, const Pattern *pattern, const Usage *step, double rou
 
 // What is small enough is taken to be in the L2 cache already.
 static double share_uncached(const RowPricer *pricer) {
-  enum { STEEPNESS = 8 };
   double room = MEASURED.rows.cached_share * (double)pricer->pricer->target->l2_bytes;
-  return 1 - 1 / (1 + pow((row_bytes_read(pricer) + row_bytes_written(pricer)) / room, STEEPNESS));
+  return 1 - 1 / (1 + pow((row_bytes_read(pricer) + row_bytes_written(pricer)) / room,
+                          MEASURED.rows.cached_power));
 }
 
 double walk_round_seconds(const Walk *walk, bool prefetches) {
@@ -220,14 +220,14 @@ int walk_resident(const Walk *walk) {
 // Device memory is fastest when what is being read at one time lies together: in long stretches,
 // few of them, and by blocks that are too short-lived to drift apart.
 static double scattering_loss(const Walk *walk, int resident) {
-  enum { LONG_STRETCH = 32 << 10 };
   const MeasuredRows *measured = &MEASURED.rows;
   const RowSpace *space = walk->pricer->space;
   RowShape shape = walk->shape;
   double rows = shape.row.threads * shape.row.each, columns = step_length(shape, 1);
   double stretch = space->is_lengthwise ? columns * (columns >= walk->pricer->length ? rows : 1)
                                         : rows * (rows >= walk->pricer->rows ? columns : 1);
-  double shortness = log2(fmax(LONG_STRETCH / (stretch * space->element_bytes), 1));
+  double shortness =
+      log2(fmax(MEASURED.rows.long_stretch_bytes / (stretch * space->element_bytes), 1));
   if (!space->is_lengthwise)
     return measured->across_loss * shortness + measured->drift_loss * log2(walk->steps);
   return measured->along_loss * shortness + measured->drift_loss * log2(walk->steps) +

@@ -12,10 +12,6 @@
 enum {
   MOST_EACH = 64,         // elements of a row in a thread
   MOST_VECTOR_BYTES = 64, // of totals, for the elements of one vector
-  SPARE_REGISTERS = 32,   // that a thread needs beside its totals
-  // Links finish one after another, a trip to memory each, so each must span many blocks. But every
-  // tile reads a word for each earlier one in its link.
-  LINK_BLOCKS = 128,
 };
 
 // ---- Finding the scans ----
@@ -173,10 +169,13 @@ static void set_runs(Group *group, ScanPlan *scan) {
 
 // ---- The skeleton ----
 
+// Links finish one after another, a trip to memory each, so each must span many blocks. But every
+// tile reads a word for each earlier one in its link.
 int scan_link(const RowSpace *space, RowShape shape) {
+  int64_t blocks = MEASURED.limits.link_blocks;
   int64_t abreast =
       int_ceil_power_of_two(int_ceil_div(space->rows, shape.row.threads * shape.row.each));
-  return (int)int_max(int_clamp(shape.column.threads, LINK_BLOCKS / abreast, LINK_BLOCKS), 2);
+  return (int)int_max(int_clamp(shape.column.threads, blocks / abreast, blocks), 2);
 }
 
 static void add_chain(Plan *plan, Group *group, ScanPlan *scan) {
@@ -265,7 +264,8 @@ static const char *choose_launch(Plan *plan, Group *group, ScanPlan *scan, RowSh
   scan->is_compensated =
       scan->carry == CARRY_LOOP && !scan->is_one_step &&
       sum_may_drift(plan, poly_ceil_div_int(column->extent, column->block), TYPE_F32);
-  int registers = shape->row.each * shape->column.each * scan->words + SPARE_REGISTERS;
+  int registers =
+      shape->row.each * shape->column.each * scan->words + MEASURED.registers.beside_totals;
   if (scan->carry == CARRY_CHAIN && scan->space.is_lengthwise)
     scan->min_blocks =
         target_occupancy(&plan->target, layout_threads(&group->layout), registers, 0).blocks;

@@ -265,7 +265,7 @@ static bool is_repeatable(const Term *key) {
     if (type_is_float(parts.items[i]->type) && parts.items[i]->kind == TERM_APPLY &&
         !term_applies_any(parts.items[i], (Op[]){OP_NEGATE, OP_ABS, OP_SELECT}, 3))
       return false;
-  return !key->has_reduction && term_cost(key) <= CHEAP_KEY;
+  return !key->has_reduction && term_cost(key) <= MEASURED.sort.cheap_key;
 }
 
 // Rows whose keys are computed, or whose lengths come from data, may need far more scratch than

@@ -6,8 +6,6 @@
 #include "base/integer.h"
 #include "plan/skeleton/sort/sort.h"
 
-enum { BUSY_WARPS = 16 };
-
 // A group's work in numbers.
 typedef struct {
   Pricer *pricer;
@@ -98,7 +96,7 @@ static void add(const Job *job, Stage stage) {
   Demand demand = {stage.blocks,
                    (double)threads / WARP_SIZE,
                    (int)int_max(sort_resident_blocks(target, job->sort), 1),
-                   BUSY_WARPS,
+                   MEASURED.busy_warps,
                    cost_of_instructions(target, instructions * threads),
                    stage.waiting + instructions * MEASURED.sort.instruction_seconds,
                    pricer_memory_seconds(job->pricer, stage.bytes),

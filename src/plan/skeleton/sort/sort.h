@@ -9,7 +9,6 @@
 
 enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
 enum { ROWS_SEARCHED = 32 }; // by a block of rounds, for those that a merge has left
-enum { CHEAP_KEY = 16 };     // instructions that cost less to repeat than to store
 
 // In the order of the words of the knob `method`.
 typedef enum {

@@ -9,7 +9,7 @@ bool sort_can_stage(const SortRows *rows, const AxisList *axes) {
   bool sorts_all = rows->length->kind == TERM_INDEX && rows->length->index == rows->longest &&
                    rows->rows == rows->row.extent && rows->rows == rows->most_rows;
   return sorts_all && axes->count < MAX_RANK && !rows->key->has_sort &&
-         (rows->is_crosswise || term_cost(rows->key) > CHEAP_KEY);
+         (rows->is_crosswise || term_cost(rows->key) > MEASURED.sort.cheap_key);
 }
 
 static Type storage_type(const Term *key) {

@@ -2,9 +2,8 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/stencil/stencil.h"
-
-enum { BUSY_WARPS = 16 };
 
 static int own_points(const StencilShape *shape) {
   return shape->points[ROLE_ROWS] * shape->points[ROLE_LANES];
@@ -186,7 +185,7 @@ static Demand find_demand(Gauge *gauge, const StencilPlan *stencil) {
   return (Demand){ceil(coverage.blocks / bundle),
                   shape->threads[ROLE_ROWS] * bundle,
                   (int)int_max(occupancy.blocks / bundle, 1),
-                  .busy_warps = BUSY_WARPS,
+                  .busy_warps = MEASURED.busy_warps,
                   .block_seconds = cost_of_instructions(target, instructions * threads * bundle),
                   .chain_seconds = cost_overlapped(computing, waiting),
                   .memory_seconds = memory_seconds(target, stencil, coverage)};

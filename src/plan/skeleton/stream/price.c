@@ -30,7 +30,7 @@ static double step_seconds(const Pricer *pricer, double blocks) {
   const StreamPlan *stream = pricer->group->stream;
   const Target *target = pricer->target;
   double peak = stream->unit == UNIT_SIMT ? target->f32_flops : target->tensor_16_flops;
-  if (stream->unit == UNIT_MMA) peak *= cost_mma_share(target);
+  if (stream->unit == UNIT_MMA) peak *= cost_of_mma_share(target, false);
   double rate = MEASURED.attention_share[stream->unit] * peak / target->multiprocessors;
   if (stream->is_emulated) rate = stream_emulated_flops(target) / target->multiprocessors;
   double points = (double)stream->rows * stream->keys_per_step, cost = 0, bytes = 0;

@@ -33,7 +33,6 @@ static int add_own_axis(Arena *arena, Stager *stager, Axis axis, int block, int 
 }
 
 static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int number) {
-  enum { CHUNK_BYTES = 16 };
   StreamOperand *own = &stream->operands.items[number];
   int across = add_own_axis(arena, stager, own->across, own->width, number);
   int down = LINE_AXIS, bytes = type_bytes(own->term->type);
@@ -44,7 +43,7 @@ static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int nu
                      .type = own->term->type,
                      .staging = own->is_async ? STAGING_ASYNC : STAGING_REGISTERS,
                      .pad = STREAM_PAD_BYTES / bytes,
-                     .run = own->is_async ? CHUNK_BYTES / bytes : 1,
+                     .run = own->is_async ? WIDEST_ACCESS / bytes : 1,
                      .packing = 1,
                      .read = own->is_async ? own->term : NULL,
                      .is_zero_filled = true};

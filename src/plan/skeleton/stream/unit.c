@@ -98,11 +98,10 @@ static void narrow_operands(StreamPlan *stream) {
 }
 
 bool has_aligned_lines(Plan *plan, const Term *access, Axis along) {
-  enum { CHUNK_BYTES = 16 };
   if (access->kind != TERM_READ) return false;
   const Tensor *tensor = access->read.tensor;
-  int chunk = CHUNK_BYTES / type_bytes(tensor->type);
-  if (class_align_rows(&plan->class, tensor, CHUNK_BYTES) < CHUNK_BYTES) return false;
+  int chunk = WIDEST_ACCESS / type_bytes(tensor->type);
+  if (class_align_rows(&plan->class, tensor, WIDEST_ACCESS) < WIDEST_ACCESS) return false;
   const Poly *start =
       poly_sub(tensor_offset(plan->algebra, tensor, access->read.subscripts), along.symbol->poly);
   return !poly_uses(start, along.symbol) && poly_alignment(start, chunk) == chunk &&
