@@ -246,6 +246,9 @@ typedef struct hier_parameter {
   hier_type type;
   int rank;
   int has_value; /* a scalar with a default, or a fixed size: it need not be passed */
+  /* These two are for the kernels that hier_differentiate() makes. */
+  const char *gradient_of; /* the original's parameter whose gradient this holds, or null */
+  int64_t is_saved;        /* the forward kernel writes it for the backward one */
 } hier_parameter;
 
 /* Parameters are counted from 0: the arrays in the signature's order, then the scalars, then the
@@ -403,6 +406,51 @@ typedef struct hier_statistics {
   uint64_t kernels_compiled; /* the GPU kernels that NVRTC built */
 } hier_statistics;
 HIER_API hier_status hier_get_statistics(hier_kernel *kernel, hier_statistics *statistics);
+
+/* ---- Gradients ---- */
+
+/* Start from hier_default_gradient_options(). Each list of names ends with a null. */
+typedef struct hier_gradient_options {
+  size_t struct_size;
+  /* The inputs, inout arrays and scalars to give the gradients of. By default, every float input
+   * and inout array. */
+  const char *const *inputs;
+  /* The outputs and inout arrays whose gradients will be given. By default, every float one. */
+  const char *const *outputs;
+  /* Any few of a typical call's arguments, as for hier_emit(). They only decide what is worth
+   * saving, and both kernels serve any sizes. While a size is open, only small arrays are saved. */
+  const hier_arg *args;
+  size_t count;
+  /* As hier_options.schedule. Without one, the planner decides; but a forward kernel that saves
+   * nothing keeps the original's schedule. */
+  const char *forward_schedule;
+  const char *backward_schedule;
+} hier_gradient_options;
+
+static inline hier_gradient_options hier_default_gradient_options(void) {
+  hier_gradient_options options;
+  memset(&options, 0, sizeof options);
+  options.struct_size = sizeof options;
+  return options;
+}
+
+/* Makes the two kernels that a framework's automatic differentiation needs. Both have the
+ * original's options, scalars and sizes. hier_get_parameter() lists their arrays, in this order:
+ *
+ *     forward    the original's
+ *                outputs with `is_saved`, such as a softmax's row totals
+ *     backward   inputs with `gradient_of`: the gradient of each chosen output
+ *                inputs named like arrays of `forward`: those that it needs, as that left them
+ *                outputs with `gradient_of`: the gradient of each chosen input
+ *
+ * A gradient has the type and shape of what it is the gradient of, and rank 0 for a scalar. Pass
+ * `backward` any size that only an array which it lacks would determine.
+ *
+ * `options` may be null, and so may a place for a kernel that is not wanted. Free each kernel with
+ * hier_free(), in any order. A program that has no derivative gives HIER_ERROR_PROGRAM. On failure
+ * both kernels are null. */
+HIER_API hier_status hier_differentiate(hier_kernel *kernel, const hier_gradient_options *options,
+                                        hier_kernel **forward, hier_kernel **backward);
 
 /* ---- Emitting and explaining ---- */
 

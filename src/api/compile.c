@@ -188,22 +188,20 @@ static hier_status read_assumptions(hier_kernel *kernel, const char *const *stri
 
 // ---- Schedules, and the planner's warnings ----
 
-static bool check_unit(Compilation *compilation, Unit *unit) {
-  const hier_options *options = &compilation->options;
-  const hier_kernel *kernel = compilation->kernel;
-  Arena *arena = compilation->diagnostics.arena;
-  if (options->schedule) {
-    const char *name = options->schedule_name ? options->schedule_name : "<schedule>";
-    unit->schedule = frontend_parse_schedule(arena, copy_source(arena, name, options->schedule, 0),
-                                             unit->program->name, &compilation->diagnostics);
+bool handle_schedule(const hier_kernel *kernel, Unit *unit, const char *text, const char *name,
+                     Diagnostics *diagnostics) {
+  Arena *arena = diagnostics->arena;
+  if (text) {
+    const Source *source = copy_source(arena, name ? name : "<schedule>", text, 0);
+    unit->schedule = frontend_parse_schedule(arena, source, unit->program->name, diagnostics);
     if (!unit->schedule) return false;
   }
   PlanRequest request = pipeline_request(kernel, unit);
   request.target = kernel->arch == ARCH_NAMED ? kernel->named_target : target_portable();
   request.arguments = planner_typical_arguments(arena, unit->program, unit->assumptions.items,
                                                 unit->assumptions.count);
-  if (!planner_check_schedule(arena, &request, &compilation->diagnostics)) return false;
-  planner_warn(arena, &request, &compilation->diagnostics);
+  if (!planner_check_schedule(arena, &request, diagnostics)) return false;
+  planner_warn(arena, &request, diagnostics);
   return true;
 }
 
@@ -220,12 +218,22 @@ static hier_status compile(void *context) {
   TRY(expose_temporaries(kernel, options->temporaries));
   TRY(read_assumptions(kernel, options->assumptions));
   for (int i = 0; i < kernel->units.count; i++)
-    if (!check_unit(compilation, &kernel->units.items[i]))
+    if (!handle_schedule(kernel, &kernel->units.items[i], options->schedule, options->schedule_name,
+                         &compilation->diagnostics))
       return handle_fail(kernel, HIER_ERROR_PROGRAM, &compilation->diagnostics);
   parameters_describe(kernel);
 
   kernel->warnings = warnings_render(kernel, &compilation->diagnostics);
   return HIER_OK;
+}
+
+hier_kernel *handle_create(void) {
+  hier_kernel *kernel = malloc(sizeof *kernel);
+  if (!kernel) return NULL;
+  *kernel = (hier_kernel){.planning = PTHREAD_MUTEX_INITIALIZER,
+                          .owners = 1,
+                          .executor = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+  return kernel;
 }
 
 hier_status hier_compile(const char *source, const hier_options *options, hier_kernel **kernel) {
@@ -240,10 +248,8 @@ hier_status hier_compile(const char *source, const hier_options *options, hier_k
       !compilation.options.fp32)
     compilation.options.fp32 = HIER_FP32_IEEE;
 
-  hier_kernel *made = compilation.kernel = malloc(sizeof *made);
+  hier_kernel *made = compilation.kernel = handle_create();
   if (!made) return FAIL_OUT_OF_MEMORY();
-  *made = (hier_kernel){.planning = PTHREAD_MUTEX_INITIALIZER,
-                        .executor = {.lock = PTHREAD_MUTEX_INITIALIZER}};
   compilation.diagnostics.arena = &made->arena;
   hier_status status = failure_guard(&made->arena, compile, &compilation);
   if (status == HIER_OK)
@@ -265,6 +271,10 @@ void hier_free(hier_kernel *kernel) {
   executor_free(&kernel->executor);
   variants_free(kernel);
   warnings_free(kernel);
-  arena_free(&kernel->arena);
-  free(kernel);
+  while (kernel && --kernel->owners == 0) {
+    hier_kernel *original = kernel->original;
+    arena_free(&kernel->arena);
+    free(kernel);
+    kernel = original;
+  }
 }

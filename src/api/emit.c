@@ -1,7 +1,6 @@
 // hier_emit(): runs the pipeline on a made-up call of each kernel, and prints one of its stages.
 #include <stdlib.h>
 
-#include "api/binding.h"
 #include "api/explain.h"
 #include "ir/program_source.h"
 
@@ -17,31 +16,11 @@ typedef struct {
 
 // ---- Planning ----
 
-static hier_status make_up_arguments(Emission *emission, const Unit *unit,
-                                     const Arguments **arguments) {
-  Arena *arena = &emission->arena;
-  const Program *program = unit->program;
-  Binding binding;
-  TRY(binding_create(arena, program, emission->args, emission->count, &binding));
-  LIST(Assumption) assumptions = {0};
-  for (int i = 0; i < program->vars.count; i++) {
-    const Var *var = program->vars.items[i];
-    bool is_passed =
-        binding.origins[i].kind == ORIGIN_PASSED || binding.origins[i].kind == ORIGIN_ARRAY;
-    if (is_passed && pipeline_can_assume(var))
-      LIST_PUSH(arena, &assumptions, (Assumption){var, binding.arguments.vars[i].i});
-    for (int j = 0; j < unit->assumptions.count && !is_passed; j++)
-      if (unit->assumptions.items[j].var == var)
-        LIST_PUSH(arena, &assumptions, unit->assumptions.items[j]);
-  }
-  *arguments = planner_typical_arguments(arena, program, assumptions.items, assumptions.count);
-  return HIER_OK;
-}
-
 static hier_status make_request(Emission *emission, const Unit *unit, PlanRequest *request) {
   *request = pipeline_request(emission->kernel, unit);
   TRY(pipeline_target(emission->kernel, NULL, &request->target));
-  return make_up_arguments(emission, unit, &request->arguments);
+  return pipeline_make_up_call(&emission->arena, unit, emission->args, emission->count,
+                               &request->arguments);
 }
 
 static hier_status lower(Emission *emission, const Unit *unit, PlanRequest *request,

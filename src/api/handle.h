@@ -32,6 +32,7 @@ typedef struct {
 // Only the members from `planning` on change after hier_compile().
 struct hier_kernel {
   Arena arena;
+  hier_kernel *original;    // or null: the one that this was derived from, and points into
   LIST(const char *) names; // of all the source's kernels
   LIST(Unit) units;         // the chosen or default one, or all
   SourceList imports;
@@ -50,6 +51,7 @@ struct hier_kernel {
   void *progress_context;
 
   pthread_mutex_t planning;
+  _Atomic int owners; // of `arena`: the caller, and each kernel that was derived from this
   Recollections recollections;
   CubinPool cubins;
   _Atomic(Variant *) variants;        // newest first; none is ever removed
@@ -57,6 +59,12 @@ struct hier_kernel {
   _Atomic uint64_t plans, compilations, cache_hits, kernels_compiled;
   Executor executor;
 };
+
+// An empty kernel, or null if there is no memory.
+hier_kernel *handle_create(void);
+// Gives the unit the schedule in `text`, unless that is null, and checks the one that it then has.
+bool handle_schedule(const hier_kernel *kernel, Unit *unit, const char *text, const char *name,
+                     Diagnostics *diagnostics);
 
 // The kernel to run. It is wrong usage if `kernel` is null or none was chosen.
 hier_status handle_unit(const hier_kernel *kernel, const Unit **unit);

@@ -27,7 +27,9 @@ static hier_parameter describe_array(Arena *arena, const Array *array) {
                           .declaration = text_string(&declaration),
                           .role = roles[array->role],
                           .type = handle_public_type(array->type),
-                          .rank = array->rank};
+                          .rank = array->rank,
+                          .gradient_of = array->gradient_of,
+                          .is_saved = array->is_saved};
 }
 
 static hier_parameter describe_var(Arena *arena, const Var *var) {

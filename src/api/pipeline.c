@@ -12,6 +12,8 @@
 // The interpreter takes the Program instead, and hier_emit() stops at any stage and prints it.
 #include "api/pipeline.h"
 
+#include "api/binding.h"
+
 PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit) {
   return (PlanRequest){.program = unit->program,
                        .schedule = unit->schedule,
@@ -73,6 +75,26 @@ hier_status pipeline_build(hier_kernel *kernel, const Binary *binary, int driver
 
 bool pipeline_can_assume(const Var *var) {
   return var->kind == VAR_SIZE || (var->kind == VAR_SCALAR && type_is_integer(var->type));
+}
+
+hier_status pipeline_make_up_call(Arena *arena, const Unit *unit, const hier_arg *args,
+                                  size_t count, const Arguments **arguments) {
+  const Program *program = unit->program;
+  Binding binding;
+  TRY(binding_create(arena, program, args, count, &binding));
+  LIST(Assumption) assumptions = {0};
+  for (int i = 0; i < program->vars.count; i++) {
+    const Var *var = program->vars.items[i];
+    bool is_passed =
+        binding.origins[i].kind == ORIGIN_PASSED || binding.origins[i].kind == ORIGIN_ARRAY;
+    if (is_passed && pipeline_can_assume(var))
+      LIST_PUSH(arena, &assumptions, (Assumption){var, binding.arguments.vars[i].i});
+    for (int j = 0; j < unit->assumptions.count && !is_passed; j++)
+      if (unit->assumptions.items[j].var == var)
+        LIST_PUSH(arena, &assumptions, unit->assumptions.items[j]);
+  }
+  *arguments = planner_typical_arguments(arena, program, assumptions.items, assumptions.count);
+  return HIER_OK;
 }
 
 static hier_status find_current_device(const Target **device) {

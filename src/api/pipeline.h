@@ -10,6 +10,9 @@ PlanRequest pipeline_request(const hier_kernel *kernel, const Unit *unit);
 
 // Whether plans can depend on the variable's value, so that it is worth assuming.
 bool pipeline_can_assume(const Var *var);
+// A call whose sizes come from any few arguments, then from the assumptions, and are else large.
+hier_status pipeline_make_up_call(Arena *arena, const Unit *unit, const hier_arg *args,
+                                  size_t count, const Arguments **arguments);
 
 // What runs on `device` plan for, or with no device, what hier_emit() does.
 hier_status pipeline_target(const hier_kernel *kernel, const Target *device, Target *target);

@@ -39,6 +39,15 @@ CacheKey recall_recipe(const Source *source, const Imports *imports, const hier_
   return cache_key_add(key, &options->fp32, sizeof options->fp32);
 }
 
+// What was chosen and what was saved show in the names of the arrays.
+CacheKey recall_derived_recipe(CacheKey original, const Program *program, const char *schedule) {
+  CacheKey key = add_string(add_string(original, program->name), schedule);
+  for (int i = 0; i < program->arrays.count; i++)
+    key = add_string(add_string(key, program->arrays.items[i]->name),
+                     program->arrays.items[i]->gradient_of);
+  return cache_key_add(key, &program->signature_array_count, sizeof(int));
+}
+
 // The name fixes the rest, except on a GPU that is divided or has its clocks changed.
 static CacheKey add_device(CacheKey key, const Target *device) {
   const double numbers[] = {device->sm,        device->multiprocessors,  (double)device->l2_bytes,

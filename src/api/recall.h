@@ -9,6 +9,9 @@
 // Stands for everything given to hier_compile() that a plan depends on.
 CacheKey recall_recipe(const Source *source, const Imports *imports, const hier_options *options);
 
+// The same for a kernel that hier_differentiate() made of the one with the recipe `original`.
+CacheKey recall_derived_recipe(CacheKey original, const Program *program, const char *schedule);
+
 typedef struct {
   const LaunchList *list; // null if none was found
   const CacheKey *cubins; // by Launch.number

@@ -79,7 +79,9 @@ static void require_one_kernel(const Session *session) {
   const Options *options = &session->options;
   bool takes_all = options->action == ACTION_NONE || options->action == ACTION_EMIT ||
                    options->action == ACTION_EXPLAIN;
-  if (hier_name(session->kernel) || (takes_all && !options->inputs.count)) return;
+  if (hier_name(session->kernel) ||
+      (takes_all && !options->inputs.count && options->pass == PASS_AS_WRITTEN))
+    return;
   Text names = {.arena = session->arena};
   for (size_t i = 0; hier_source_kernel(session->kernel, i); i++)
     text_printf(&names, "%s%s", i ? ", " : "", hier_source_kernel(session->kernel, i));
@@ -87,13 +89,35 @@ static void require_one_kernel(const Session *session) {
                text_string(&names), hier_source_kernel(session->kernel, 0));
 }
 
+// Replaces the kernel by its forward or backward one. Input files have no say in what is saved, so
+// that the two agree.
+static void take_pass(Session *session, const char *schedule) {
+  hier_gradient_options options = hier_default_gradient_options();
+  options.inputs = session->options.differentiated;
+  hier_kernel *original = session->kernel, **derived = &session->kernel;
+  bool is_forward = session->options.pass == PASS_FORWARD;
+  *(is_forward ? &options.forward_schedule : &options.backward_schedule) = schedule;
+  console_require(hier_differentiate(original, &options, is_forward ? derived : NULL,
+                                     is_forward ? NULL : derived),
+                  NULL);
+  hier_free(original);
+  console_show(hier_warnings(session->kernel));
+}
+
 static void compile(Session *session) {
   Bytes source = file_read(session->arena, session->options.file, LONGEST_SOURCE, "");
   hier_options settings = compile_options(session->arena, &session->options);
   settings.source_length = source.length;
+  const char *schedule = settings.schedule;
+  bool is_derived = session->options.pass != PASS_AS_WRITTEN;
+  if (is_derived) settings.schedule = NULL;
   console_require(hier_compile(source.bytes, &settings, &session->kernel), NULL);
   console_show(hier_warnings(session->kernel));
   require_one_kernel(session);
+  if (is_derived) {
+    take_pass(session, schedule);
+    return;
+  }
   settings.temporaries = wanted_temporaries(session);
   if (!settings.temporaries) return;
   hier_free(session->kernel);

@@ -32,6 +32,8 @@ static const char HELP[] =
     "\n"
     "The program:\n"
     "  --kernel NAME         which of the file's kernels\n"
+    "  --backward X,W        take its backward kernel, for the gradients of these inputs\n"
+    "  --forward X,W         take the forward kernel that saves what that one needs\n"
     "  --import-dir DIR      what FILE's imports are relative to; by default, its own folder\n"
     "  -D NAME=VALUE         set a size, a scalar parameter, a const or a type\n"
     "  --assume NAME=VALUE   plan for a size without fixing it\n"
@@ -67,6 +69,8 @@ typedef enum {
   OPTION_EMIT,
   OPTION_OUTPUT,
   OPTION_KERNEL,
+  OPTION_FORWARD,
+  OPTION_BACKWARD,
   OPTION_IMPORT_DIR,
   OPTION_DEFINE,
   OPTION_ASSUME,
@@ -111,6 +115,8 @@ static const Option OPTIONS[] = {
     {"-o", OPTION_OUTPUT, "FILE", .only_with = REPORTS | 1 << ACTION_EMIT,
      "an action, such as --emit cuda"},
     {"--kernel", OPTION_KERNEL, .example = "NAME"},
+    {"--forward", OPTION_FORWARD, .example = "X,W"},
+    {"--backward", OPTION_BACKWARD, .example = "X,W"},
     {"--import-dir", OPTION_IMPORT_DIR, .example = "DIR"},
     {"-D", OPTION_DEFINE, .example = "N=1024"},
     {"--assume", OPTION_ASSUME, .example = "N=4096"},
@@ -192,6 +198,20 @@ static void set_device(Parser *parser, const Option *option, const char *value) 
                   : DEVICES[choose(parser->arena, option, value, NAMES, COUNT_OF(NAMES))];
 }
 
+static void set_pass(Parser *parser, Pass pass, const char *names) {
+  Options *options = &parser->options;
+  if (options->pass != PASS_AS_WRITTEN)
+    console_fail(EXIT_USAGE, "give one --forward or one --backward\nit takes a list, such as X,W");
+  options->pass = pass;
+  const char **list = NEW_ARRAY(parser->arena, const char *, strlen(names) + 2);
+  options->differentiated = list;
+  do {
+    size_t length = strcspn(names, ",");
+    *list++ = text_copy(parser->arena, names, length);
+    names += length;
+  } while (*names++);
+}
+
 static void set_action(Parser *parser, const Option *option) {
   Action *action = &parser->options.action;
   if (*action == ACTION_HELP || *action == ACTION_VERSION) return;
@@ -219,6 +239,8 @@ static void apply(Parser *parser, const Option *option, const char *value) {
     break;
   case OPTION_OUTPUT: options->output = text_equal(value, "-") ? NULL : value; break;
   case OPTION_KERNEL: options->kernel = value; break;
+  case OPTION_FORWARD: set_pass(parser, PASS_FORWARD, value); break;
+  case OPTION_BACKWARD: set_pass(parser, PASS_BACKWARD, value); break;
   case OPTION_DEFINE: add_pair(arena, &options->definitions, option, value); break;
   case OPTION_ASSUME: add_pair(arena, &options->assumptions, option, value); break;
   case OPTION_IN: add_pair(arena, &options->inputs, option, value); break;

@@ -18,6 +18,8 @@ typedef enum {
   ACTION_VERSION,
 } Action;
 
+typedef enum { PASS_AS_WRITTEN, PASS_FORWARD, PASS_BACKWARD } Pass;
+
 // NAME=VALUE.
 typedef struct {
   const char *name, *value;
@@ -30,6 +32,8 @@ typedef struct {
   const char *file;   // "-" for standard input
   const char *output; // or null for standard output
   const char *kernel, *import_dir, *arch, *schedule;
+  Pass pass;
+  const char *const *differentiated; // the pass's inputs, and then a null
   PairList definitions, assumptions, inputs, outputs, expectations;
   hier_device device;
   int gpu; // -1 unless --device names one

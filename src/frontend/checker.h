@@ -441,7 +441,7 @@ const Expr *copy_as_prefix(Checker *checker, const Expr *scan);
 
 // What a copy has in place of the original's parts. Any may be null.
 typedef struct {
-  Table *renamed; // by Var, and by Array
+  Table *renamed; // by Var, and by Array; the new one may be of a narrower type that loses nothing
   const Var *var;
   const Expr *value; // for `var`. It is not copied.
 } Replacements;

@@ -84,10 +84,17 @@ static const Array *renamed_array(const Copier *copier, const Array *array) {
   return renamed ? renamed : array;
 }
 
+static const Expr *converted(const Copier *copier, const Expr *value, Type type) {
+  if (value->type == type) return value;
+  if (value->kind == EXPR_CAST && value->cast->type == type) return value->cast;
+  return kept(copier, (Expr){EXPR_CAST, type, value->span, .cast = value});
+}
+
 static const Expr *copy_read(Copier *copier, const Expr *expr) {
   Expr read = *expr_with_operands(copier->checker->arena, expr, copy, copier);
   read.read.array = renamed_array(copier, read.read.array);
-  return kept(copier, read);
+  if (!read.read.fallback) read.type = read.read.array->type;
+  return converted(copier, kept(copier, read), expr->type);
 }
 
 static const Expr *copy_by_kind(Copier *copier, const Expr *expr) {
@@ -163,5 +170,7 @@ Store copy_store(Checker *checker, const Store *store, Replacements replacements
     own.subscripts[axis] = copy(store->subscripts[axis], &copier);
   if (store->condition) own.condition = copy(store->condition, &copier);
   own.value = copy(store->value, &copier);
+  if (own.target->type != store->target->type)
+    own.value = converted(&copier, own.value, own.target->type);
   return own;
 }

@@ -2,8 +2,9 @@
 #ifndef FRONTEND_FRONTEND_H
 #define FRONTEND_FRONTEND_H
 
-#include "ir/program.h"
+#include "ir/arguments.h"
 #include "ir/schedule.h"
+#include "ir/target.h"
 
 // `-D name=value`: overrides a file's const or type, fixes a size, or gives a scalar its default.
 typedef struct {
@@ -48,5 +49,25 @@ FrontendStatus frontend_check(Arena *arena, const Source *source, const Definiti
 // which the one for `kernel_name` is taken. Returns null after an error.
 const Schedule *frontend_parse_schedule(Arena *arena, const Source *source, const char *kernel_name,
                                         Diagnostics *diagnostics);
+
+// What to make a kernel's forward and backward kernels for.
+typedef struct {
+  const Program *program;
+  ArrayList inputs, outputs; // of its signature, and floats; an inout array may be in both
+  VarList scalars;           // further inputs
+  // These decide what is saved.
+  const Schedule *schedule; // or null
+  const Arguments *typical;
+  Target target;
+} Differentiation;
+
+typedef struct {
+  const Program *forward; // the original itself, if nothing is saved
+  const Program *backward;
+} Passes;
+
+// The results point into the original, which is only read. Both are null after an error.
+Passes frontend_differentiate(Arena *arena, const Differentiation *request,
+                              Diagnostics *diagnostics);
 
 #endif

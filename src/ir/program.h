@@ -52,7 +52,10 @@ typedef struct {
   const Expr *dims[MAX_RANK]; // size expressions, as i64; a temporary is empty if one is negative
   bool is_implicit;           // a temporary made by storing to it, so its dims may be negative
   const Scalar *elements;     // of a table, in row-major order; its dims are constants
+  const char *gradient_of;    // in a backward kernel: the parameter whose gradient it is, or null
+  bool is_saved;              // a forward kernel hands it to a backward one
 } Array;
+typedef LIST(const Array *) ArrayList;
 
 typedef enum {
   EXPR_CONSTANT,
@@ -162,7 +165,7 @@ typedef struct {
   Span span;
   Type float_type;
   // The signature's arrays in order, outputs last, and then the temporaries and tables.
-  LIST(const Array *) arrays;
+  ArrayList arrays;
   int signature_array_count;
   VarList vars;    // every variable, by id
   VarList scalars; // in the signature's order

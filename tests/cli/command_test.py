@@ -24,6 +24,16 @@ def copy(declared, rank=1):
 
 
 class Usage(HiercTest):
+    def test_a_backward_kernel_runs_on_what_the_forward_one_saves(self):
+        self.source("kernel k(X: f32[N]) -> (y: f32) { t = sum[i](X[i] ** 2); y = log(t) }")
+        self.save(x=np.array([3, 4], np.float32), dy=np.float32(25))
+        self.hierc("k.hd --forward X --run --device cpu --in X=x.npy --out t=t.npy")
+        given = "--in X=x.npy --in t=t.npy --in dy=dy.npy"
+        self.hierc(f"k.hd --backward X --run --device cpu {given} --out dX=dx.npy")
+        self.assertEqual(self.load("dx").tolist(), [6, 8])
+        self.hierc("k.hd --backward X,Z", status=2, says="no input 'Z'")
+        self.hierc("k.hd --backward X --forward X", status=2, says="give one")
+
     def test_no_action_checks_silently(self):
         done = self.hierc("k.hd")
         self.assertEqual(done.stdout + done.stderr, "")

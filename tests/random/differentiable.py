@@ -250,6 +250,21 @@ for {name} in {ends} {{
             body.append(f"loss += atan({array}[{', '.join(scope)}]) * {weight}")
         return f"kernel f({PARAMETERS}) -> (loss: f64) {{\n" + "\n".join(body) + "\n}"
 
+    def layer(self):
+        """A kernel whose temporaries have all become outputs, inout arrays or worth saving."""
+        body = self.kernel().split("\n", 1)[1]
+        inputs, outputs, saved = [PARAMETERS], ["loss: f64"], []
+        for array in self.temporaries:
+            declaration = f"{array}: f64[{', '.join(self.arrays[array])}]"
+            place = self.rng.choice([inputs, outputs, saved])
+            if place is not saved and f"{declaration}\n" in body:
+                body = body.replace(f"{declaration}\n", "")
+                place.append("inout " * (place is inputs) + declaration)
+            elif place is saved:
+                saved.append(f"{array}: materialize\n")
+        schedule = f"schedule f {{\n{''.join(saved)}}}"
+        return f"kernel f({', '.join(inputs)}) -> ({', '.join(outputs)}) {{\n{body}\n{schedule}"
+
 
 def generate(seed):
     rng = random.Random(seed)

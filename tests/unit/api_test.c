@@ -161,12 +161,12 @@ static void parameters_are_listed(void **state) {
   (void)state;
   EXPECT_OK(compile_with(SCALE, (hier_options){.definitions = STRINGS("N=8")}));
   const hier_parameter expected[] = {
-      {0, "X", "f32[M, N]", HIER_INPUT, HIER_F32, 2, 0},
-      {0, "W", "f32[N]", HIER_INPUT, HIER_F32, 1, 0},
-      {0, "Y", "f32[M, N]", HIER_OUTPUT, HIER_F32, 2, 0},
-      {0, "alpha", "f32 = 2.0", HIER_SCALAR, HIER_F32, 0, 1},
-      {0, "M", "i64", HIER_SIZE, HIER_I64, 0, 0},
-      {0, "N", "i64 = 8", HIER_SIZE, HIER_I64, 0, 1},
+      {0, "X", "f32[M, N]", HIER_INPUT, HIER_F32, 2, .has_value = 0},
+      {0, "W", "f32[N]", HIER_INPUT, HIER_F32, 1, .has_value = 0},
+      {0, "Y", "f32[M, N]", HIER_OUTPUT, HIER_F32, 2, .has_value = 0},
+      {0, "alpha", "f32 = 2.0", HIER_SCALAR, HIER_F32, 0, .has_value = 1},
+      {0, "M", "i64", HIER_SIZE, HIER_I64, 0, .has_value = 0},
+      {0, "N", "i64 = 8", HIER_SIZE, HIER_I64, 0, .has_value = 1},
   };
   assert_int_equal(hier_parameter_count(kernel), COUNT_OF(expected));
   hier_parameter got = {.struct_size = sizeof got};

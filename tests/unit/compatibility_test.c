@@ -46,6 +46,8 @@ static void functions_keep_their_types(void **state) {
   FUNCTION(hier_status, hier_call_update, hier_call *, ARGUMENTS);
   FUNCTION(void, hier_call_free, hier_call *);
   FUNCTION(hier_status, hier_get_statistics, hier_kernel *, hier_statistics *);
+  FUNCTION(hier_status, hier_differentiate, hier_kernel *, const hier_gradient_options *,
+           hier_kernel **, hier_kernel **);
   FUNCTION(hier_status, hier_emit, hier_kernel *, hier_format, ARGUMENTS, char **, size_t *);
   FUNCTION(void, hier_text_free, char *);
   FUNCTION(hier_status, hier_check, hier_kernel *, ARGUMENTS, const hier_trial_options *,
@@ -117,7 +119,16 @@ static void members_keep_their_places(void **state) {
   MEMBER(hier_parameter, type, 28);
   MEMBER(hier_parameter, rank, 32);
   MEMBER(hier_parameter, has_value, 36);
-  ENDS_WITH(hier_parameter, has_value);
+  MEMBER(hier_parameter, gradient_of, 40);
+  MEMBER(hier_parameter, is_saved, 48);
+  ENDS_WITH(hier_parameter, is_saved);
+  MEMBER(hier_gradient_options, inputs, 8);
+  MEMBER(hier_gradient_options, outputs, 16);
+  MEMBER(hier_gradient_options, args, 24);
+  MEMBER(hier_gradient_options, count, 32);
+  MEMBER(hier_gradient_options, forward_schedule, 40);
+  MEMBER(hier_gradient_options, backward_schedule, 48);
+  ENDS_WITH(hier_gradient_options, backward_schedule);
   MEMBER(hier_arg, name, 8);
   MEMBER(hier_arg, kind, 16);
   MEMBER(hier_arg, type, 20);

@@ -2,6 +2,13 @@
 #include "frontend/grad/grad.h"
 #include "ir/scalar.h"
 
+Grad grad_create(Checker *checker, const Gradient *gradient) {
+  Table empty = {.arena = checker->arena};
+  return (Grad){checker,        checker->arena,     gradient,         gradient->span,
+                .cells = empty, .views = empty,     .shadows = empty, .finished = empty,
+                .made = empty,  .quotients = empty, .rules = empty};
+}
+
 // ---- Values ----
 
 const Expr *new_expr(const Grad *g, Expr expr) {
@@ -187,10 +194,37 @@ const Array *emit_snapshot(Grad *g, const char *name, const Array *array) {
   return copy;
 }
 
+void emit_again(Grad *g, const Statement *statement, Replacements replacements,
+                Redeclare *declare) {
+  if (grad_has_failed(g)) return;
+  g->span = statement->span;
+  if (statement->kind == STATEMENT_DECLARE) {
+    Array shape = *statement->declare;
+    for (int axis = 0; axis < shape.rank; axis++)
+      shape.dims[axis] = copy_replacing(g->checker, shape.dims[axis], replacements);
+    table_put_pointer(replacements.renamed, statement->declare,
+                      declare(g, &shape, statement->declare));
+    return;
+  }
+  StatementList *out = g->out;
+  Statement *copy = add_statement(g->checker, out, statement->kind, statement->span);
+  if (statement->kind == STATEMENT_STORE) {
+    copy->store = copy_store(g->checker, &statement->store, replacements);
+    return;
+  }
+  copy->loop.var = copy_binder(g->checker, statement->loop.var, replacements);
+  g->out = &copy->loop.body;
+  for (int i = 0; i < statement->loop.body.count; i++)
+    emit_again(g, statement->loop.body.items[i], replacements, declare);
+  g->out = out;
+}
+
 void refuse_derivative(const Grad *g, const char *reason, const char *help) {
   if (grad_has_failed(g)) return;
   diagnostics_error(g->checker->diagnostics, g->span, "this has no derivative: %s", reason);
-  diagnostics_note(g->checker->diagnostics, g->gradient->span, "this 'grad' needs one");
+  diagnostics_note(g->checker->diagnostics, g->gradient->span,
+                   g->gradient->last ? "this 'grad' needs one"
+                                     : "this kernel's backward kernel needs one");
   diagnostics_help(g->checker->diagnostics, "%s", help);
 }
 

@@ -43,6 +43,10 @@ static bool find_contraction(const Grad *g, const Path *path, const Expr *sum, C
   return false;
 }
 
+bool is_contraction(const Grad *g, VarList around, const Expr *sum) {
+  return find_contraction(g, path_indices(g, NULL, around), sum, &(Contraction){0});
+}
+
 // ---- Rounding ----
 
 bool is_cast_to_bf16(const Expr *expr) {

@@ -18,6 +18,8 @@
 //   walk.c       carries that down to the reads, by the table in rules.c
 //   adjoints.c   adds what arrives to their adjoints, as a gather wherever solve.c finds one
 //   prune.c      drops whatever was made and is not needed
+//
+// passes.c does the same to a whole kernel, and divides the result into two kernels.
 #ifndef FRONTEND_GRAD_H
 #define FRONTEND_GRAD_H
 
@@ -25,7 +27,6 @@
 #include "ir/expr.h"
 
 typedef LIST(const Expr *) ExprList;
-typedef LIST(const Array *) ArrayList;
 
 // What is known of an array, a scalar or a local name. Copies of an array's contents share its one.
 typedef struct {
@@ -47,7 +48,7 @@ typedef struct {
   const Array *array; // or null
   const Var *scalar;  // or null
   const Array *result;
-  const Statement *handover; // the store of the result to its target
+  const Statement *handover; // or null: the store of the result to its target
 } Argument;
 
 // A `grad` as it was written.
@@ -56,7 +57,7 @@ struct Gradient {
   const Array *value;
   LIST(Argument) arguments;
   StatementList *block;
-  const Statement *last; // of those that declare its results
+  const Statement *last; // of those that declare its results; null for a whole kernel's
 };
 
 typedef struct {
@@ -73,12 +74,15 @@ typedef struct {
   Table made;         // by Array: the new ones, which join the Program if they are needed
   Table quotients;    // by Statement
   int depth;          // of the reversed loops around the statement
+  int forward_count;  // of the rewritten block's statements, those that stand before the `grad`
   Table rules;        // by text: those that have been parsed
 } Grad;
 
 static inline bool grad_has_failed(const Grad *g) { return checker_kernel_has_failed(g->checker); }
 
 // ---- build.c ----
+
+Grad grad_create(Checker *checker, const Gradient *gradient);
 
 const Expr *new_expr(const Grad *g, Expr expr);
 const Expr *new_number(const Grad *g, Type type, double number);
@@ -120,6 +124,10 @@ const Store *emit_store(Grad *g, Store store);
 // Stores all of `from`, or zeros if that is null.
 void emit_copy(Grad *g, const Array *to, const Array *from);
 const Array *emit_snapshot(Grad *g, const char *name, const Array *array);
+// Adds a copy of the statement. `declare` makes the array that stands for each one that it
+// declares.
+typedef const Array *Redeclare(Grad *g, const Array *shape, const Array *original);
+void emit_again(Grad *g, const Statement *statement, Replacements replacements, Redeclare *declare);
 // Adds a loop, and moves the output into it. Returns the value of `range`, which counts down.
 const Expr *emit_reversed_loop(Grad *g, const Var *range);
 // Reports that the statement at hand has no derivative.
@@ -264,6 +272,8 @@ void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
 // Stores a seed that takes work, and changes the path and the sum to suit.
 const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed);
 bool is_cast_to_bf16(const Expr *expr);
+// Whether the sum, within these indices, is a matrix product.
+bool is_contraction(const Grad *g, VarList around, const Expr *sum);
 
 // ---- subscripts.c, solve.c ----
 
@@ -320,5 +330,13 @@ void reverse_store(Grad *g, const Store *store, Setting setting);
 // the handover that this has made needless, or null.
 const Statement *reverse_gradient(Grad *g, StatementList *block);
 void prune_block(Grad *g, StatementList *block);
+
+// ---- saving.c ----
+
+// The arrays among `candidates` that cost less to keep than to compute again, or that the schedule
+// says to keep, each with the narrowest Type that holds it. `joint` has the forward pass and then
+// the backward pass.
+Table choose_saved(Grad *g, const Differentiation *request, const Program *joint,
+                   const Table *candidates);
 
 #endif

@@ -77,37 +77,12 @@ void add_taped_loop(Grad *g, Record *record) {
 
 // ---- Running a loop's body again ----
 
-static const Array *redeclare(Grad *g, const Array *array, Replacements replacements) {
-  Array shape = *array;
-  for (int axis = 0; axis < shape.rank; axis++)
-    shape.dims[axis] = copy_replacing(g->checker, array->dims[axis], replacements);
-  const Array *copy = emit_array(g, named_after(g, array, "again"), array->type, &shape);
+static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
+  const Array *copy = emit_array(g, named_after(g, array, "again"), array->type, shape);
   const Cell *cell = array_cell(g, array);
   *array_cell(g, copy) =
       (Cell){copy, cell->is_varied, .is_useful = cell->is_useful, .holds_bf16 = cell->holds_bf16};
   return copy;
-}
-
-static void replay(Grad *g, const StatementList *block, Replacements replacements) {
-  StatementList *out = g->out;
-  for (int i = 0; i < block->count && !grad_has_failed(g); i++) {
-    const Statement *statement = block->items[i];
-    g->span = statement->span;
-    if (statement->kind == STATEMENT_DECLARE) {
-      table_put_pointer(replacements.renamed, statement->declare,
-                        redeclare(g, statement->declare, replacements));
-      continue;
-    }
-    Statement *copy = add_statement(g->checker, out, statement->kind, statement->span);
-    if (statement->kind == STATEMENT_STORE) {
-      copy->store = copy_store(g->checker, &statement->store, replacements);
-      continue;
-    }
-    copy->loop.var = copy_binder(g->checker, statement->loop.var, replacements);
-    g->out = &copy->loop.body;
-    replay(g, &statement->loop.body, replacements);
-    g->out = out;
-  }
 }
 
 // ---- Backwards ----
@@ -213,7 +188,8 @@ void reverse_loop(Grad *g, const Record *record) {
   load_state(g, record, replacements);
   StatementList *inside = g->out;
   g->out = &body;
-  replay(g, &loop->loop.body, replacements);
+  for (int i = 0; i < loop->loop.body.count; i++)
+    emit_again(g, loop->loop.body.items[i], replacements, redeclare);
   g->out = inside;
   g->depth++;
   Records records = run_forwards(g, &body);

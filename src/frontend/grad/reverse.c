@@ -131,6 +131,7 @@ static int find_origin(const Grad *g, const Records *records, const Array *array
 // `dW += grad(loss, W)` makes dW the adjoint itself, so an embedding's touches only the rows that
 // were read. Nothing else may then clear that adjoint, or need what dW held.
 static const Statement *accumulate_in_place(Grad *g, Argument argument) {
+  if (!argument.handover) return NULL;
   const Store *store = &argument.handover->store;
   Cell *cell = argument_cell(g, argument);
   if (!store->combines || store->monoid != MONOID_SUM || store->value->kind != EXPR_READ ||
@@ -153,6 +154,7 @@ const Statement *reverse_gradient(Grad *g, StatementList *block) {
   value->is_useful = true;
   find_activity(g, &written);
   Records records = run_forwards(g, &written);
+  g->forward_count = block->count;
   int *origins = NEW_ARRAY(g->arena, int, count), earliest = records.count;
   for (int i = 0; i < count; i++) {
     origins[i] = find_origin(g, &records, gradient->arguments.items[i].array);

@@ -217,10 +217,7 @@ void check_gradient(Checker *checker, const Clause *clause, StatementList *block
 }
 
 static void expand(Checker *checker, const Gradient *gradient) {
-  Table empty = {.arena = checker->arena};
-  Grad g = {checker,        checker->arena,     gradient,         gradient->span,
-            .cells = empty, .views = empty,     .shadows = empty, .finished = empty,
-            .made = empty,  .quotients = empty, .rules = empty};
+  Grad g = grad_create(checker, gradient);
   checker_charge(checker, gradient->span, 4 * checker->program->arrays.count);
   StatementList *block = gradient->block, all = *block;
   while (block->items[block->count - 1] != gradient->last) block->count--;
