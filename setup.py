@@ -1,15 +1,16 @@
-"""Builds libhierrt with make, and puts it inside the Python package."""
+"""Builds the library, its extension and the command with make, and puts them in the package."""
 
 import os
 import re
 import subprocess
+import sysconfig
 from pathlib import Path
 
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
-LIBRARY = "libhierrt.so.0"
+PRODUCTS = ("libhierrt.so.0", "_native.abi3.so", "hierc")
 # A folder of its own, so that the flags of a developer's build do not end up in a wheel.
 BUILD = "build/wheel"
 
@@ -17,13 +18,14 @@ BUILD = "build/wheel"
 class BuildWithLibrary(build_py):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
-        flags = os.environ.get("CFLAGS", "$(OPTIMISE)")
-        make = ["make", f"-j{os.cpu_count()}", f"BUILD={BUILD}", f"CFLAGS={flags}"]
+        make = ["make", f"-j{os.cpu_count()}", f"PYTHON_INCLUDE={sysconfig.get_path('include')}"]
         if self.editable_mode:
-            subprocess.run([*make[:2], f"build/{LIBRARY}"], check=True)
+            subprocess.run([*make, *(f"build/{name}" for name in PRODUCTS)], check=True)
             return
-        subprocess.run([*make, f"{BUILD}/{LIBRARY}"], check=True)
-        self.copy_file(f"{BUILD}/{LIBRARY}", os.path.join(self.build_lib, "hierrt", LIBRARY))
+        make += [f"BUILD={BUILD}", f"CFLAGS={os.environ.get('CFLAGS', '$(OPTIMISE)')}"]
+        subprocess.run([*make, *(f"{BUILD}/{name}" for name in PRODUCTS)], check=True)
+        for name in PRODUCTS:
+            self.copy_file(f"{BUILD}/{name}", os.path.join(self.build_lib, "hierrt", name))
 
 
 class PlatformDistribution(Distribution):  # type: ignore[misc]
@@ -32,10 +34,10 @@ class PlatformDistribution(Distribution):  # type: ignore[misc]
 
 
 class WheelForAnyPython(bdist_wheel):  # type: ignore[misc]
-    """The library is loaded with ctypes, so the wheel depends on the platform alone."""
+    """The extension keeps to Python's stable ABI."""
 
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
+        return "cp39", "abi3", super().get_tag()[2]
 
 
 setup(

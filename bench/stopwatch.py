@@ -6,14 +6,16 @@ PyTorch takes longer to load than a thousand schedules take to time. Results are
 from __future__ import annotations
 
 import ctypes
+import math
 import os
-from ctypes import byref, c_float, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import cases
 import hierrt
 import numpy as np
-from hierrt import binding, dtypes, library
+from hierrt import dtypes, library
+from hierrt.library import native
 
 BATCHES, BATCH_US, MOST_CALLS = 3, 150, 20
 # An input repeats after so many elements.
@@ -41,41 +43,44 @@ class Stopwatch:
     """Holds the arrays of one row at a time."""
 
     def __init__(self) -> None:
-        library.check(library.lib.hier_select_gpu(0))
+        if ctypes.CDLL(library.PATH).hier_select_gpu(0):
+            raise hierrt.NoGpuError(native.why_no_gpu())
         self._driver = ctypes.CDLL(os.environ.get("HIER_CUDA_DRIVER", "libcuda.so.1"))
         self._stream = self._create("cuStreamCreate", NON_BLOCKING)
         self._events = [self._create("cuEventCreate", 0) for _ in range(BATCHES + 1)]
-        self._args: list[library.Arg] = []
+        self._addresses: list[c_void_p] = []
+        self._arguments: dict[str, Any] = {}
 
     def load(self, case: cases.Case) -> None:
-        for arg in self._args:
-            library.lib.hier_device_free(c_void_p(arg.data))
-        self._args = [self._allocate(array) for array in case.arrays("output")]
+        while self._addresses:
+            self._call("cuMemFree_v2", self._addresses.pop())
+        self._arguments = dict(case.scalars)
+        for array in case.arrays("output"):
+            self._allocate(array)
         for array in case.arrays("input", "inout"):
-            self._args.append(self._allocate(array))
-            self._fill(self._args[-1].data, array.bytes, draw(array, case.fills.get(array.name)))
-        self._args += [binding.scalar_arg(*each) for each in case.scalars.items()]
+            self._fill(self._allocate(array), array.bytes, draw(array, case.fills.get(array.name)))
 
-    def prepare(self, kernel: hierrt.Kernel) -> c_void_p:
-        """For any thread. The call must be timed, which frees it, before the kernel goes."""
-        call = c_void_p()
-        library.check(library.lib.hier_prepare(kernel._handle, *binding.pack(self._args), call))
+    def prepare(self, kernel: hierrt.Kernel) -> Any:
+        """For any thread."""
+        call = native.Call(kernel._native, kernel)
+        call._bind(self._arguments, [], (0, 0))
         return call
 
-    def microseconds(self, call: c_void_p) -> float:
+    def microseconds(self, call: Any) -> float:
         count = min(MOST_CALLS, round(BATCH_US / (us := self._replay(call, 1))))
         if count > 1:
             us = self._replay(call, count)
-        library.lib.hier_call_free(call)
         return us
 
-    def _replay(self, call: c_void_p, count: int) -> float:
+    def _replay(self, call: Any, count: int) -> float:
         """The calls are a graph, so that Python's time does not count."""
         graph, runnable, elapsed = c_void_p(), c_void_p(), [c_float() for _ in range(BATCHES)]
         self._call("cuStreamBeginCapture_v2", self._stream, THREAD_LOCAL_CAPTURE)
-        statuses = [library.lib.hier_call_run(call, self._stream) for _ in range(count)]
-        self._call("cuStreamEndCapture", self._stream, byref(graph))
-        library.check(max(statuses))
+        try:
+            for _ in range(count):
+                call._launch(self._stream.value, True)
+        finally:
+            self._call("cuStreamEndCapture", self._stream, byref(graph))
         self._call("cuGraphInstantiateWithFlags", byref(runnable), graph, c_uint64(0))
         for event in self._events:
             self._call("cuGraphLaunch", runnable, self._stream)
@@ -87,12 +92,17 @@ class Stopwatch:
         self._call("cuGraphDestroy", graph)
         return min(each.value for each in elapsed) * 1e3 / count
 
-    def _allocate(self, array: cases.Array) -> library.Arg:
-        data, code = c_void_p(), dtypes.BY_NAME[array.type].code
-        library.check(library.lib.hier_device_alloc(c_size_t(array.bytes), byref(data)))
-        shape = (c_int64 * len(array.shape))(*array.shape)
-        size, name = ctypes.sizeof(library.Arg), array.name.encode()
-        return library.Arg(size, name, library.DEVICE_ARRAY, code, len(shape), data, shape)
+    def _allocate(self, array: cases.Array) -> int:
+        self._addresses.append(address := c_void_p())
+        self._call("cuMemAlloc_v2", byref(address), c_size_t(array.bytes))
+        assert address.value
+        memory = memoryview((ctypes.c_char * array.bytes).from_address(address.value))
+        elements = np.frombuffer(memory, f"V{array.bytes // math.prod(array.shape)}").reshape(
+            array.shape
+        )
+        code = dtypes.BY_NAME[array.type].code
+        self._arguments[array.name] = native.view_of_numpy(elements.__array_struct__, code, True)
+        return address.value
 
     def _fill(self, address: int, size: int, values: Any) -> None:
         start, done = c_uint64(address), values.nbytes

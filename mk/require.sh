@@ -45,6 +45,7 @@ for job; do
     module_from numpy numpy
     module_from ml_dtypes ml_dtypes
     module_from pip pip
+    command_from python3-config python3-dev
     ;;
   lint)
     header_from cmocka.h libcmocka-dev
@@ -54,6 +55,7 @@ for job; do
     llvm_tool clang-tidy
     command_from python3 python3
     module_from numpy numpy
+    command_from python3-config python3-dev
     module_from ruff ruff==0.17.8
     module_from mypy mypy==2.5.0
     ;;

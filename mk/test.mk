@@ -45,7 +45,7 @@ language: all emulator ## Run the language tests; ONLY=text picks some
 COVERED := $(BUILD)/coverage
 coverage: ## Report the lines of src/ that the tests run, and fail below 90%
 	@$(REQUIRE) test coverage
-	@$(BUILD_IN_PARALLEL) emulator
+	@$(BUILD_IN_PARALLEL) all emulator
 	@$(BUILD_IN_PARALLEL) VARIANT=coverage BUILD=$(COVERED) all examples test-programs
 	@find $(COVERED) -name '*.gcda' -delete
 	@$(PYTHON) tests/run.py --build $(COVERED) --suites scripts,runtime,unit,examples,language \

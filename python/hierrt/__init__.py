@@ -6,6 +6,8 @@
 array([2., 4., 6.], dtype=float32)
 """
 
+from .binding import Parameter
+from .call import Call
 from .errors import (
     ArgumentError,
     BoundsError,
@@ -17,11 +19,11 @@ from .errors import (
     ProgramError,
     UsageError,
 )
-from .kernel import Call, Kernel, Parameter, Statistics, compile
-from .library import gpu_ready, version
+from .kernel import Kernel, Statistics, compile
+from .library import VERSION, gpu_ready
 from .trials import Report, bench, check, tune
 
-__version__ = version()
+__version__ = VERSION
 
 __all__ = [
     "ArgumentError",

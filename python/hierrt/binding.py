@@ -7,23 +7,24 @@ first, since only a tensor can refuse a backward pass.
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import math
 import numbers
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from . import autograd, dlpack, dtypes, library
+from . import autograd, dlpack, dtypes
 from .errors import ArgumentError, OutOfMemoryError, UsageError
 from .frameworks import Framework, NumPy, framework_of, numpy_dtype
-from .library import Arg, check, lib
+from .library import native
 
-Packed = tuple["ctypes.Array[Arg]", int]
+if TYPE_CHECKING:
+    from ._native import Arguments, Kernel, View
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,9 @@ class Binding:
     """The arguments of one call. It keeps alive all the memory that they point to."""
 
     def __init__(
-        self, handle: ctypes.c_void_p, parameters: Mapping[str, Parameter], values: dict[str, Any]
+        self, kernel: Kernel, parameters: Mapping[str, Parameter], values: dict[str, Any]
     ) -> None:
-        self._args: list[Arg] = []
-        self._owners: list[object] = []
+        self.arguments: Arguments = {}
         self._watchers: list[Callable[[], None]] = []
         # The device arrays whose libraries do not follow the run's stream.
         self._foreign: list[tuple[Framework, Any]] = []
@@ -63,10 +63,12 @@ class Binding:
         outputs = [p for p in parameters.values() if p.role == "output"]
         self.allocated = [output for output in outputs if output.name not in arrays]
         for output in self.allocated:
-            arrays[output.name] = self._allocate(handle, output)
+            arrays[output.name] = self._allocate(kernel, output)
         # Whether some array's library cannot be told that the run is still using it.
         self.must_wait = bool(self._foreign)
-        self._guard_gradients(parameters, {**values, **arrays})
+        self.values = values | arrays
+        self._arrays = list(arrays.values())
+        self._guard_gradients(parameters, self.values)
         results = tuple(arrays[output.name] for output in outputs)
         self.result = results[0] if len(results) == 1 else results or None
 
@@ -74,8 +76,16 @@ class Binding:
     def all_mutable(self) -> bool:
         return all(framework_of(array).mutable for array in self._given)
 
-    def packed(self) -> Packed:
-        return pack(self._args)
+    @property
+    def device_of_tensors(self) -> tuple[int, int]:
+        """DLPack's numbers for it if all the arrays are PyTorch's on one device, and else zeros."""
+        values = [value for value in self.values.values() if autograd.is_tensor(value)]
+        if len(values) != len(self._arrays) or not all(map(autograd.is_tensor, self._arrays)):
+            return 0, 0
+        devices = {tensor.device for tensor in values}
+        if len(devices) != 1:
+            return 0, 0
+        return (dlpack.CUDA, devices.pop().index) if self.on_gpu else (dlpack.CPU, 0)
 
     def before_run(self) -> None:
         for watcher in self._watchers:
@@ -106,14 +116,14 @@ class Binding:
                 raise UsageError(f"the kernel has no parameter '{name}'; it has {known}")
             _require_untraced(name, value)
             if parameters[name].role in ("scalar", "size"):
-                self._args.append(scalar_arg(name, value))
-                _warn_of_overflow(parameters[name], self._args[-1])
+                self.arguments[name] = number = as_number(name, value)
+                _warn_of_overflow(parameters[name], number)
             elif value is not None or parameters[name].role != "output":
                 arrays[name] = _as_array(parameters[name], value)
         return arrays
 
-    def _allocate(self, handle: ctypes.c_void_p, output: Parameter) -> Any:
-        shape = shape_of(handle, self.packed(), output.name)
+    def _allocate(self, kernel: Kernel, output: Parameter) -> Any:
+        shape = kernel.shape(self.arguments, output.name)
         try:
             array = self.framework.empty(output.name, shape, dtypes.BY_NAME[output.type])
         except MemoryError as error:
@@ -126,10 +136,15 @@ class Binding:
             if not (array.flags.aligned and array.dtype.isnative):
                 array = _addressable_copy(parameter, array)
                 self.copied.append(parameter.name)
-            self._owners.append(array)
-            self._args.append(_numpy_arg(parameter.name, array))
+            self._add_view(parameter.name, _view_of_numpy(parameter.name, array))
         else:
             self._add_exported(parameter, array)
+
+    def _add_view(self, name: str, view: View) -> None:
+        if not view.type:
+            known = " ".join(dtypes.BY_NAME)
+            raise ArgumentError(f"the elements of '{name}' are of none of the types {known}")
+        self.arguments[name] = view
 
     def _add_exported(self, parameter: Parameter, array: Any) -> None:
         name, is_written = parameter.name, parameter.role != "input"
@@ -137,16 +152,15 @@ class Binding:
         stream = self._stream_for_export(name, framework, array)
         try:
             capsule, may_be_copy = _export(framework, array, stream, is_written)
-            tensor, flags = dlpack.read(capsule)
+            view = native.view_of_capsule(capsule)
         except BufferError as error:
             raise ArgumentError(f"'{name}' cannot be used where it lies: {error}") from None
         # The immutable arrays that get here to be written are outputs that nobody has seen yet.
-        if is_written and framework.mutable and flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
+        if is_written and framework.mutable and view.flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
             _refuse_to_write(name)
-        if may_be_copy or flags & dlpack.IS_COPIED:
+        if may_be_copy or view.flags & dlpack.IS_COPIED:
             self.copied.append(name)
-        self._owners.append(capsule)
-        self._args.append(_dlpack_arg(name, tensor))
+        self._add_view(name, view)
         if watcher := framework.watch(name, is_written):
             self._watchers.append(watcher)
 
@@ -175,36 +189,18 @@ def _export(
         return framework.export(array, stream, copy=None), True
 
 
-def pack(args: Sequence[Arg]) -> Packed:
-    return (Arg * len(args))(*args), len(args)
-
-
-def shape_of(handle: ctypes.c_void_p, args: Packed, name: str) -> tuple[int, ...]:
-    rank, shape = ctypes.c_int(), (ctypes.c_int64 * library.MAX_RANK)()
-    check(lib.hier_shape(handle, *args, name.encode(), rank, shape))
-    return tuple(shape[: rank.value])
-
-
-def scalar_arg(name: str, value: Any) -> Arg:
-    arg = Arg(ctypes.sizeof(Arg), name.encode())
+def as_number(name: str, value: Any) -> float:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
-    if isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**63:
-        arg.kind, arg.value.i = library.INT, int(value)
-    elif isinstance(value, numbers.Integral) and 0 <= int(value) < 2**64:
-        arg.kind, arg.value.u = library.UINT, int(value)
-    elif isinstance(value, numbers.Real):
-        arg.kind, arg.value.f = library.FLOAT, float(value)
-    else:
-        raise UsageError(f"'{name}' takes a number, not a {type(value).__name__}")
-    return arg
+    if isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**64:
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise UsageError(f"'{name}' takes a number, not a {type(value).__name__}")
 
 
-def _warn_of_overflow(parameter: Parameter, arg: Arg) -> None:
-    if parameter.type not in dtypes.OVERFLOWS:
-        return
-    value = {library.FLOAT: arg.value.f, library.INT: arg.value.i}.get(arg.kind, arg.value.u)
-    if dtypes.OVERFLOWS[parameter.type] <= abs(value) < math.inf:
+def _warn_of_overflow(parameter: Parameter, value: float) -> None:
+    if dtypes.OVERFLOWS.get(parameter.type, math.inf) <= abs(value) < math.inf:
         note = f"'{parameter.name}' is {value}, which overflows {parameter.type} to infinity"
         warnings.warn(note, RuntimeWarning, stacklevel=6)
 
@@ -267,25 +263,13 @@ def _addressable_copy(parameter: Parameter, array: Any) -> Any:
     return array.astype(array.dtype.newbyteorder("="))
 
 
-def _array_arg(name: str, kind: int, dtype: dtypes.Dtype | None, rank: int, data: int) -> Arg:
-    if dtype is None:
-        known = " ".join(dtypes.BY_NAME)
-        raise ArgumentError(f"the elements of '{name}' are of none of the types {known}")
-    return Arg(ctypes.sizeof(Arg), name.encode(), kind, dtype.code, rank, data)
+def _view_of_numpy(name: str, array: Any) -> View:
+    try:
+        return native.view_of_numpy(array.__array_struct__, _code_of(array.dtype))
+    except BufferError as error:
+        raise ArgumentError(f"'{name}' cannot be used where it lies: {error}") from None
 
 
-def _numpy_arg(name: str, array: Any) -> Arg:
-    dtype = dtypes.BY_LIBRARY_NAME.get(array.dtype.name)
-    arg = _array_arg(name, library.HOST_ARRAY, dtype, array.ndim, array.ctypes.data)
-    integers = ctypes.c_int64 * array.ndim
-    arg.shape = integers(*array.shape)
-    arg.strides = integers(*(stride // array.itemsize for stride in array.strides))
-    return arg
-
-
-def _dlpack_arg(name: str, tensor: dlpack.Tensor) -> Arg:
-    kind = library.DEVICE_ARRAY if tensor.device_type in dlpack.GPU_DEVICES else library.HOST_ARRAY
-    dtype = dtypes.BY_DLPACK.get((tensor.kind, tensor.bits)) if tensor.lanes == 1 else None
-    arg = _array_arg(name, kind, dtype, tensor.ndim, (tensor.data or 0) + tensor.byte_offset)
-    arg.shape, arg.strides = tensor.shape, dlpack.strides_of(tensor)
-    return arg
+@functools.cache  # NumPy takes microseconds to spell a name.
+def _code_of(dtype: Any) -> int:
+    return dtypes.BY_LIBRARY_NAME[dtype.name].code if dtype.name in dtypes.BY_LIBRARY_NAME else 0

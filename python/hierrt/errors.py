@@ -37,14 +37,17 @@ class OutOfMemoryError(Error, MemoryError):
     """Host or device memory ran out."""
 
 
-BY_STATUS: dict[int, type[Error]] = {
-    1: ProgramError,
-    2: UsageError,
-    3: ArgumentError,
-    4: ArgumentError,
-    5: BoundsError,
-    6: NoGpuError,
-    7: DeviceError,
-    8: OutOfMemoryError,
-    9: DeviceError,
-}
+# The exception of each hier_status. Work stops only for a signal handler's, which comes instead.
+BY_STATUS = (
+    Error,
+    ProgramError,
+    UsageError,
+    ArgumentError,
+    ArgumentError,
+    BoundsError,
+    NoGpuError,
+    DeviceError,
+    OutOfMemoryError,
+    DeviceError,
+    Error,
+)

@@ -5,6 +5,7 @@ No library is imported here before one of its arrays has been passed, except Num
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from . import dlpack
-from .dtypes import NOT_IN_NUMPY, Dtype
+from .dtypes import ALL, NOT_IN_NUMPY, Dtype
 from .errors import ArgumentError, UsageError
+from .library import native
 
 
 class Framework:
@@ -59,11 +61,10 @@ class Torch(Framework):
     def __init__(self, example: Any) -> None:
         super().__init__(example)
         self.torch, self.device = sys.modules["torch"], example.device
+        _enable_tensors(self.torch)
 
     def stream(self) -> int:
-        if self.device.type != "cuda":
-            return 0
-        return int(self.torch.cuda.current_stream(self.device).cuda_stream)
+        return torch_stream(self.device.index) if self.device.type == "cuda" else 0
 
     def export(self, array: Any, stream: int | None, copy: bool | None = False) -> object:
         if stream == dlpack.NO_ORDERING:
@@ -90,6 +91,31 @@ class Torch(Framework):
     def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
         element = getattr(self.torch, dtype.library_name)
         return self.torch.empty(shape, dtype=element, device=self.device)
+
+
+def torch_stream(gpu: int) -> int:
+    return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+
+@functools.cache
+def _enable_tensors(torch: Any) -> None:
+    """Gives python/native/tensors.c what it needs, which PyTorch has from 2.10 on."""
+    exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if type(exchange).__name__ != "PyCapsule":
+        return
+    native.enable_tensors(
+        exchange,
+        torch.Tensor,
+        torch.nn.Parameter,
+        torch.Tensor.new_empty,
+        torch.Tensor.is_neg,
+        torch._C._increment_version,
+        torch.is_grad_enabled,
+        (None, *({"dtype": getattr(torch, each.library_name)} for each in ALL)),
+        (torch._C._len_torch_dispatch_stack, torch._C._is_tracing),
+        torch.autograd.forward_ad,
+        *map(sys.intern, ("requires_grad", "_current_level", "device")),
+    )
 
 
 class CuPy(Framework):

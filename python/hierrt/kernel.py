@@ -1,27 +1,28 @@
-"""Kernels and prepared calls: the Python faces of hier_kernel and hier_call."""
+"""Compiling, and the Python face of hier_kernel."""
 
 from __future__ import annotations
 
 import atexit
-import contextlib
-import ctypes
 import os
 import re
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from . import dtypes, errors, interrupts, library
-from .binding import Binding, Parameter, pack, scalar_arg, shape_of
-from .errors import ArgumentError, BoundsError, UsageError
-from .library import check, lib
+from . import dtypes, library
+from .binding import Binding, Parameter, as_number
+from .call import Call
+from .errors import UsageError
+from .frameworks import Framework, torch_stream
+from .library import native
 
-__all__ = ["Call", "Kernel", "Parameter", "Statistics", "compile"]
+if TYPE_CHECKING:
+    from . import _native
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Statistics:
     plans: int
     compilations: int
     cache_hits: int
+    kernels_compiled: int = 0
 
 
 def compile(
@@ -56,41 +58,36 @@ def compile(
     folder = name and os.path.dirname(name) if import_dir is None else os.fsencode(import_dir)
     schedule_name, schedule_text = (None, None) if schedule is None else _read(schedule)
     definitions = [_c_string(f"{key}={_spell(value)}") for key, value in (define or {}).items()]
-    options = library.Options(
-        struct_size=ctypes.sizeof(library.Options),
+    compiled = native.compile(
+        text,
         source_name=name,
-        source_length=len(text),
         kernel=_c_string(kernel),
-        definitions=(ctypes.c_char_p * (len(definitions) + 1))(*definitions),
+        definitions=tuple(definitions),
         schedule=_c_string(schedule_text),
         schedule_name=schedule_name,
-        progress=interrupts.progress,
         arch=_c_string(arch),
         device=_choose("device", device, library.DEVICES),
         fp32=_choose("fp32", fp32, library.FP32_MODES),
         flags=0 if disk_cache else library.NO_DISK_CACHE,
         import_dir=_c_string(folder),
     )
-    handle = ctypes.c_void_p()
-    check(lib.hier_compile(text, options, handle))
-    compiled = Kernel(handle, device)
-    compiled._warn()
-    return compiled
+    made = Kernel(compiled, device)
+    compiled.warn(2)
+    return made
 
 
 class Kernel:
     """A checked program. Call it to run it; any number of threads may."""
 
-    def __init__(self, handle: ctypes.c_void_p, device: str) -> None:
-        self._handle = handle
-        _free_with(self, _finish_and_free, handle)
+    def __init__(self, compiled: _native.Kernel, device: str) -> None:
+        self._native, self._device = compiled, device
+        # At exit another thread may still be running the kernel, and the system frees everything.
+        weakref.finalize(self, _finish_and_free, compiled).atexit = False
         _alive.add(self)
-        self._device, self._has_run, self._is_interpreted = device, False, device == "cpu"
-        self._latest = threading.local()
-        self._warned_bytes = 0
-        name = lib.hier_name(handle)
-        self.name: str | None = name.decode() if name else None
-        found = (_parameter(handle, index) for index in range(lib.hier_parameter_count(handle)))
+        self._ready: list[_native.Kernel] = []  # Those that have looked for a GPU.
+        self._latest = threading.local()  # Its `device`: a Framework, or a GPU of PyTorch's.
+        self.name = compiled.name()
+        found = (_parameter(*fields) for fields in compiled.parameters())
         self.parameters: Mapping[str, Parameter] = {each.name: each for each in found}
 
     def __repr__(self) -> str:
@@ -112,41 +109,34 @@ class Kernel:
         Outputs that are not passed are allocated. On PyTorch and CuPy arrays this only queues work
         on the current stream.
         """
+        result = native.call_on_tensors(self._ready, self._latest, inputs, named)
+        if result is not NotImplemented:
+            return result
         binding = self._bind(inputs, named)
         binding.before_run()
-        with self._interruptible():
-            status = lib.hier_run(self._handle, *binding.packed(), binding.stream)
         if binding.on_gpu and not binding.must_wait:
-            self._latest.framework = binding.framework
-        _conclude(status, binding, lib.hier_wait, self._handle, binding.stream)
-        self._warn()
+            self._latest.device = binding.framework
+        self._native.run(binding.arguments, binding.stream)
+        if binding.must_wait:
+            self._native.wait(binding.stream)
+        self._native.warn(2)
         return binding.result
 
     def wait(self) -> None:
         """Waits for the current stream, and raises BoundsError if a run on it had one."""
-        if framework := getattr(self._latest, "framework", None):
-            check(lib.hier_wait(self._handle, framework.stream()))
+        device = getattr(self._latest, "device", None)
+        if device is not None:
+            self._native.wait(
+                device.stream() if isinstance(device, Framework) else torch_stream(device)
+            )
 
     def prepare(self, /, *inputs: Any, **named: Any) -> Call:
         """Does all of a call but the launch, for a loop that reuses the same arrays."""
-        binding = self._bind(inputs, named)
-        if not binding.all_mutable:
-            raise ArgumentError(
-                "a prepared call rewrites its outputs, and JAX's arrays never change"
-            )
-        if binding.copied:
-            name = binding.copied[0]
-            raise ArgumentError(
-                f"to be prepared, '{name}' must need no copy: aligned, and in native byte order"
-            )
-        call = Call(self, binding)
-        self._warn()
-        return call
+        return Call(self, self._bind(inputs, named))
 
     def shape(self, name: str, /, **sizes: float) -> tuple[int, ...]:
         """Returns the shape that the array `name` has at these sizes."""
-        args = pack([scalar_arg(key, value) for key, value in sizes.items()])
-        return shape_of(self._handle, args, name)
+        return self._native.shape(_numbers(sizes), name)
 
     def emit(self, format: str = "cuda", /, **sizes: float | str) -> str:
         """Returns "cuda", "header", "ptx", "schedule", "ir" or "hd". It needs no GPU."""
@@ -163,9 +153,7 @@ class Kernel:
 
     @property
     def statistics(self) -> Statistics:
-        found = library.Statistics(ctypes.sizeof(library.Statistics))
-        check(lib.hier_get_statistics(self._handle, found))
-        return Statistics(found.plans, found.compilations, found.cache_hits)
+        return Statistics(*self._native.statistics())
 
     def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Binding:
         if self.name is None:
@@ -179,105 +167,34 @@ class Kernel:
         values.update(named)
         if missing := [name for name in names if name not in values]:
             raise UsageError(f"{self.name} needs the array '{missing[0]}'")
-        binding = Binding(self._handle, self.parameters, values)
-        if not self._has_run:
+        binding = Binding(self._native, self.parameters, values)
+        if not self._ready:
             self._look_for_gpu()
-            self._has_run = True
+            self._ready.append(self._native)
         return binding
 
     def _look_for_gpu(self) -> None:
         if self._device != "cpu" and not library.gpu_ready() and self._device == "auto":
-            self._is_interpreted = True
-            note = f"running in the interpreter, which is slow: {library.error_message()}"
+            note = f"running in the interpreter, which is slow: {native.why_no_gpu()}"
             warnings.warn(note, RuntimeWarning, stacklevel=4)
 
-    def _warn(self, stacklevel: int = 3) -> None:
-        """Issues the warnings that are new. Planning for further sizes can add some."""
-        text = lib.hier_warnings(self._handle)
-        if news := text[self._warned_bytes :]:
-            self._warned_bytes = len(text)
-            warnings.warn(news.decode(errors="replace").lstrip(), SyntaxWarning, stacklevel)
-
-    def _interruptible(self) -> contextlib.AbstractContextManager[None]:
-        return interrupts.deferred() if self._is_interpreted else contextlib.nullcontext()
-
     def _text(self, format: int, sizes: Mapping[str, float | str]) -> str:
-        args = pack([scalar_arg(name, value) for name, value in sizes.items()])
-        text, length = ctypes.c_void_p(), ctypes.c_size_t()
-        check(lib.hier_emit(self._handle, format, *args, text, length))
-        try:
-            self._warn(stacklevel=4)
-            return ctypes.string_at(text, length.value).decode(errors="replace")
-        finally:
-            lib.hier_text_free(text)
+        text = self._native.emit(_numbers(sizes), format)
+        self._native.warn(3)
+        return text
 
 
-class Call:
-    """A call that only has to launch. It holds its arrays, and each run sees their contents at
-    that time. It serves one thread and one stream at a time."""
-
-    def __init__(self, kernel: Kernel, binding: Binding) -> None:
-        self._handle = ctypes.c_void_p()
-        check(lib.hier_prepare(kernel._handle, *binding.packed(), self._handle))
-        _free_with(self, lib.hier_call_free, self._handle, kernel, binding)
-        self._binding, self._is_interpreted = binding, kernel._is_interpreted
-        self._stream = binding.stream
-        if binding.on_gpu and binding.allocated:
-            # The current stream may still be using a new output's memory for its last owner, and
-            # a run on another would not wait. Within a capture this fails, and is not needed.
-            lib.hier_call_wait(self._handle, self._stream)
-
-    def __reduce__(self) -> NoReturn:
-        raise UsageError("a Call cannot be copied or pickled; prepare another")
-
-    def __call__(self, stream: int | None = None) -> Any:
-        """Runs on the current stream, or on the one with this handle. Returns the outputs, which
-        are the same arrays each time."""
-        if not isinstance(stream, (int, type(None))):
-            kind = type(stream).__name__
-            raise UsageError(f"a prepared call takes only a stream's handle, not a {kind}")
-        self._binding.before_run()
-        self._stream = self._binding.framework.stream() if stream is None else stream
-        self._binding.follow_other_libraries(self._stream)
-        if self._is_interpreted:
-            with interrupts.deferred():
-                status = lib.hier_call_run(self._handle, self._stream)
-        else:
-            status = lib.hier_call_run(self._handle, self._stream)
-        _conclude(status, self._binding, lib.hier_call_wait, self._handle, self._stream)
-        return self._binding.result
-
-    def wait(self) -> None:
-        """Waits for the latest run, and raises BoundsError if any run had one."""
-        check(lib.hier_call_wait(self._handle, self._stream))
-
-
-def _conclude(
-    status: int, binding: Binding, wait: Callable[..., int], handle: ctypes.c_void_p, stream: int
-) -> None:
-    """Raises what a run's status stands for, and waits for the run if its arrays need that."""
-    try:
-        check(status)
-    except BoundsError:
-        # Runs repeat an earlier one's fault until a wait takes it, and raising it once is enough.
-        if binding.on_gpu:
-            wait(handle, stream)
-        raise
-    if binding.must_wait:
-        check(wait(handle, stream))
-
-
-def _warn_of_unseen_fault(handle: ctypes.c_void_p) -> None:
-    if errors.BY_STATUS.get(lib.hier_finish(handle)) is BoundsError:
-        note = f"a call that was never waited for gave wrong results: {library.error_message()}"
+def _warn_of_unseen_fault(compiled: _native.Kernel) -> None:
+    if fault := compiled.finish():
+        note = f"a call that was never waited for gave wrong results: {fault}"
         warnings.warn(note, RuntimeWarning, stacklevel=1)
 
 
-def _finish_and_free(handle: ctypes.c_void_p) -> None:
+def _finish_and_free(compiled: _native.Kernel) -> None:
     try:
-        _warn_of_unseen_fault(handle)
+        _warn_of_unseen_fault(compiled)
     finally:
-        lib.hier_free(handle)
+        compiled.free()
 
 
 _alive: weakref.WeakSet[Kernel] = weakref.WeakSet()
@@ -286,16 +203,11 @@ _alive: weakref.WeakSet[Kernel] = weakref.WeakSet()
 @atexit.register
 def _finish_all() -> None:
     for kernel in list(_alive):
-        _warn_of_unseen_fault(kernel._handle)
+        _warn_of_unseen_fault(kernel._native)
 
 
-def _free_with(
-    owner: object, free: Callable[[ctypes.c_void_p], None], handle: ctypes.c_void_p, *needs: object
-) -> None:
-    """Frees `handle` when `owner` goes, and keeps `needs` alive until then."""
-    finalizer = weakref.finalize(owner, lambda _: free(handle), needs)
-    # At exit another thread may still be running the kernel, and the system frees everything.
-    finalizer.atexit = False
+def _numbers(sizes: Mapping[str, float | str]) -> _native.Arguments:
+    return {name: as_number(name, value) for name, value in sizes.items()}
 
 
 def _read(source: str | bytes | os.PathLike[str]) -> tuple[bytes | None, bytes]:
@@ -333,14 +245,8 @@ def _choose(what: str, name: str, choices: Mapping[str, int]) -> int:
     return choices[name]
 
 
-def _parameter(handle: ctypes.c_void_p, index: int) -> Parameter:
-    found = library.Parameter(ctypes.sizeof(library.Parameter))
-    check(lib.hier_get_parameter(handle, index, found))
-    return Parameter(
-        name=found.name.decode(),
-        role=library.ROLES[found.role],
-        type=dtypes.BY_CODE[found.type].name,
-        rank=found.rank,
-        declaration=found.declaration.decode(),
-        has_value=bool(found.has_value),
-    )
+def _parameter(
+    name: str, role: int, code: int, rank: int, declaration: str, has_value: int
+) -> Parameter:
+    type_name = dtypes.BY_CODE[code].name
+    return Parameter(name, library.ROLES[role], type_name, rank, declaration, bool(has_value))

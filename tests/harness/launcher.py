@@ -2,7 +2,6 @@
 launcher_main.c and a few generated lines of C that call it through its emitted header."""
 
 import argparse
-import ctypes
 import math
 import re
 import warnings
@@ -48,31 +47,24 @@ def compile_kernel(case, source):
 
 
 def describe_inputs(kernel, inputs):
-    from hierrt import binding, dtypes, library
+    from hierrt import dtypes
+    from hierrt.library import native
 
-    args = []
-    for name, array in inputs.items():
-        code = dtypes.BY_NAME[kernel.parameters[name].type].code
-        arg = library.Arg(ctypes.sizeof(library.Arg), name.encode(), library.HOST_ARRAY, code)
-        arg.rank, arg.shape = array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)
-        args.append(arg)
-    return binding.pack(args)
+    codes = {name: dtypes.BY_NAME[kernel.parameters[name].type].code for name in inputs}
+    shaped = {name: np.empty(array.shape, np.uint8) for name, array in inputs.items()}
+    return {
+        name: native.view_of_numpy(shaped[name].__array_struct__, codes[name]) for name in inputs
+    }
 
 
 def solve(kernel, inputs):
     """Returns the shape of each array, and the value of each scalar and size."""
-    from hierrt import binding, library
-
     args, shapes, values = describe_inputs(kernel, inputs), {}, {}
     for name, parameter in kernel.parameters.items():
         if parameter.role == "size":
-            size = ctypes.c_int64()
-            library.check(
-                library.lib.hier_size(kernel._handle, *args, name.encode(), ctypes.byref(size))
-            )
-            values[name] = size.value
+            values[name] = kernel._native.size(args, name)
         elif parameter.role != "scalar":
-            shapes[name] = binding.shape_of(kernel._handle, args, name)
+            shapes[name] = kernel._native.shape(args, name)
     names = {**vars(math), "true": 1, "false": 0, "rsqrt": lambda x: x**-0.5}
     names.update(f32=float, f64=float, i32=int, i64=int)
     scalars = [each for each in kernel.parameters.values() if each.role == "scalar"]

@@ -19,7 +19,7 @@ MATMUL = """
 import hierrt, sys
 source = "kernel f(A: f32[N, N]) -> (C: f32[N, N]) { C[i, j] = sum[k](A[i, k] * A[k, j]) }"
 print(*hierrt.compile(source, device="cpu")(A=[[1, 2], [3, 4]]).astype(int).flat)
-assert hierrt.library.lib._name.startswith(sys.argv[1])
+assert hierrt.library.PATH.startswith(sys.argv[1])
 """
 
 # Nothing of the build that is running these tests may reach the builds that they make.
@@ -131,12 +131,17 @@ class InstallTest(unittest.TestCase):
             self.skipTest("pip cannot fetch setuptools")
         tools = {"BISON": "false", "RE2C": "false"}
         run(*pip, "wheel", "--no-deps", self.release, cwd=self.work, **tools)
-        (wheel,) = self.work.glob("hierrt-*-py3-none-linux_*.whl")
+        (wheel,) = self.work.glob("hierrt-*-cp39-abi3-linux_*.whl")
         for number, source in enumerate([wheel, f"git+{self.clone.as_uri()}"]):
             site = self.work / f"site{number}"
             run(*pip, "install", "--no-deps", "--target", site, source, cwd=self.work)
             printed = run(sys.executable, "-c", MATMUL, site, cwd=self.work, PYTHONPATH=site)
             self.assertEqual(printed, SQUARE)
+            example = ROOT / "examples/matmul.hd"
+            cuda = run(
+                site / "bin/hierc", example, "--emit", "cuda", cwd=self.work, PYTHONPATH=site
+            )
+            self.assertIn("hd_matmul(", cuda)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 from device_array import DeviceArray
 from hierrt import dlpack
 from numpy.testing import assert_array_equal
+from raw import major_version_in, tensor_in
 from support import DEVICES, GATHER, SCALE, X
 
 PER_THREAD_STREAM = 2
@@ -16,7 +17,7 @@ class UnsignedStrides(DeviceArray):
     """It gets negative strides wrong as CuPy does."""
 
     def on_device(self, capsule):
-        tensor = dlpack.read(capsule)[0]
+        tensor = tensor_in(capsule)
         for axis, stride in enumerate(self.view.strides):
             tensor.strides[axis] = stride % 2**64 // self.view.itemsize
         return super().on_device(capsule)
@@ -63,8 +64,7 @@ class VersionedTest(unittest.TestCase):
         class Later(HostArray):
             def __dlpack__(self, **request):
                 capsule = super().__dlpack__(**request)
-                address = dlpack._get_pointer(capsule, b"dltensor_versioned")
-                dlpack.Versioned.from_address(address).major = 2
+                major_version_in(capsule).value = 2
                 return capsule
 
         with self.assertRaisesRegex(hierrt.ArgumentError, "DLPack 2"):

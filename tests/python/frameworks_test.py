@@ -4,6 +4,7 @@ import gc
 import os
 import unittest
 from functools import partial
+from unittest import mock
 
 import hierrt
 from numpy.testing import assert_array_equal
@@ -25,6 +26,33 @@ class FrameworksTest(unittest.TestCase):
         x = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
         y = hierrt.compile(SCALE, define={"T": "bf16"}, device="cpu")(x.t())
         self.assertTrue(y.dtype == torch.bfloat16 and torch.equal(y, 2 * x.t()))
+
+    def test_later_calls_on_tensors_agree_with_the_first(self):
+        """The extension binds those by itself."""
+        torch = require("torch")
+        source = """kernel k(X: f32[N], inout S: f32[N], a: f16 = 1) -> (Y: f32[N], At: i64[N]) {
+          Y[i] = a * X[i]; At[i] = i; S[i] += 1 }"""
+        kernel, x, s = hierrt.compile(source, device="cpu"), torch.arange(6.0)[::2], torch.zeros(3)
+        kernel(x, s)
+        with mock.patch.object(hierrt.kernel, "Binding", None):
+            y, at = kernel(x, S=s, a=2, Y=None)
+            self.assertIs(kernel(x, s, At=at)[1], at)
+        self.assertEqual([y.tolist(), at.tolist(), s.tolist()], [[0, 4, 8], [0, 1, 2], [3] * 3])
+        self.assertEqual(s._version, 3)
+        self.assertRaisesRegex(hierrt.ArgumentError, "N", kernel, x, torch.zeros(4))
+        self.assertRaisesRegex(hierrt.UsageError, "twice", kernel, x, s, X=x)
+        self.assertWarnsRegex(RuntimeWarning, "overflows", kernel, x, s, a=1e5)
+
+    def test_a_prepared_call_takes_new_tensors(self):
+        torch = require("torch")
+        x, y = torch.ones(2, 3), torch.empty(2, 3)
+        call = hierrt.compile(SCALE, device="cpu").prepare(torch.zeros(2, 3))
+        with mock.patch.object(hierrt.Call, "_run", None):
+            self.assertIs(call(X=x, by=3, Y=y), y)
+            x += 1
+            self.assertEqual(call().tolist(), [[6] * 3] * 2)
+        x += 1
+        self.assertEqual(call(0).tolist(), [[9] * 3] * 2)
 
     def test_autograd_notices_a_write(self):
         torch = require("torch")

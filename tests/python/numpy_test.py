@@ -173,7 +173,16 @@ class NumPyTest(unittest.TestCase):
         with self.assertRaisesRegex(hierrt.ArgumentError, "masked"):
             gather(np.ma.array(X[0], mask=X[0] > 2), [1])
 
-    def test_a_prepared_call_takes_no_arrays(self):
+    def test_a_prepared_call_takes_new_values_by_name(self):
+        for device in DEVICES:
+            call, y = hierrt.compile(SCALE, device=device).prepare(X), np.empty_like(X)
+            assert_array_equal(call(by=3), 3 * X)
+            self.assertIs(call(X=X + 1, Y=y), y)
+            with self.assertRaises(hierrt.ArgumentError):
+                call(X=X.T, by=5)
+            assert_array_equal(call(), 3 * (X + 1))
+
+    def test_a_prepared_call_takes_no_arrays_by_position(self):
         call = hierrt.compile(SCALE, device="cpu").prepare(X)
         with self.assertRaisesRegex(hierrt.UsageError, "stream"):
             call(X)

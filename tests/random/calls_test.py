@@ -15,7 +15,6 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
 
 import calls
 import trial
-from hierrt.binding import pack, scalar_arg
 from programs import generate_kernel
 
 
@@ -23,9 +22,7 @@ class Calls(unittest.TestCase):
     def results(self, case, arrays):
         kernel = trial.compile_case(case, device="cpu")
         copies = {name: data.copy() for name, data in arrays.items()}
-        args = [trial.view_arg(array, copies[array.name]) for array in case.arrays]
-        args += [scalar_arg(name, value) for name, value in case.passed.items()]
-        self.assertTrue(*trial.run(case, kernel, pack(args)))
+        self.assertTrue(*trial.run(case, kernel, trial.arguments(case, {}, copies)))
         return copies
 
     def test_a_mapped_call_is_its_callee_at_each_point(self):

@@ -14,7 +14,6 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
 
 import numpy as np
 import trial
-from hierrt.binding import pack, scalar_arg
 from programs import generate_kernel
 
 HAS_DEVICE = os.environ.get("HIER_TEST_DEVICE", "none") != "none"
@@ -24,9 +23,7 @@ class Stencils(unittest.TestCase):
     def results(self, case):
         kernel = trial.compile_case(case, device="gpu")
         copies = {array.name: array.data.copy() for array in case.arrays}
-        args = [trial.view_arg(array, copies[array.name]) for array in case.arrays]
-        args += [scalar_arg(name, value) for name, value in case.passed.items()]
-        self.assertTrue(*trial.run(case, kernel, pack(args)))
+        self.assertTrue(*trial.run(case, kernel, trial.arguments(case, {}, copies)))
         return copies
 
     def fused_cases(self):

@@ -1,68 +1,44 @@
 """Checks one case against the interpreter, through libhierrt in this process."""
 
-import ctypes
 import os
 import random
+import sys
 import tempfile
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import hierrt
 import numpy as np
-from hierrt import dtypes, library
-from hierrt.binding import pack, scalar_arg
-from hierrt.library import check, lib
+from hierrt import dtypes
+from hierrt.binding import as_number
+from hierrt.library import native
 from layouts import Buffer
 from schedules import random_schedule
 
-lib.hier_report_text.restype = ctypes.c_char_p
+sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
+from raw import DeviceMemory
+
 warnings.simplefilter("ignore", SyntaxWarning)
-
-
-def upload(memory, cleanup):
-    device, size = ctypes.c_void_p(), ctypes.c_size_t(memory.nbytes)
-    check(lib.hier_device_alloc(size, ctypes.byref(device)))
-    cleanup.callback(lib.hier_device_free, device)
-    check(lib.hier_copy_to_device(device, ctypes.c_void_p(memory.ctypes.data), size, None))
-    return device
 
 
 class Guarded(Buffer):
     """An array with a layout. It is put on the device, since a host array would be repacked."""
 
-    def __init__(self, array, layout, cleanup):
+    def __init__(self, array, layout):
         super().__init__(array.data, layout)
-        self.array, self.device = array, upload(self.memory, cleanup)
-        self.address = self.device.value + self.view.ctypes.data - self.memory.ctypes.data
+        self.array, self.device, view = array, DeviceMemory(self.memory), self.view
+        offset = view.ctypes.data - self.memory.ctypes.data if view.size else 0
+        self.on_device = np.ndarray(
+            view.shape, view.dtype, self.device.buffer, offset, view.strides
+        )
 
     def complaint(self):
-        after = np.empty_like(self.memory)
-        host, size = ctypes.c_void_p(after.ctypes.data), ctypes.c_size_t(after.nbytes)
-        check(lib.hier_copy_to_host(host, self.device, size, None))
-        damage = self.damage(after, self.array.role != "input")
+        damage = self.damage(
+            self.device.fetch(np.empty_like(self.memory)), self.array.role != "input"
+        )
         return damage and f"{self.array.name}, {self.layout}: {damage}\n"
-
-
-def view_arg(array, view, guarded=None):
-    address = guarded.address if guarded else view.ctypes.data
-    longs = ctypes.c_int64 * view.ndim
-    return library.Arg(
-        struct_size=ctypes.sizeof(library.Arg),
-        name=array.name.encode(),
-        kind=library.DEVICE_ARRAY if guarded else library.HOST_ARRAY,
-        type=dtypes.BY_NAME[array.type].code,
-        rank=view.ndim,
-        data=address if view.size else None,
-        shape=longs(*view.shape),
-        strides=longs(*(stride // view.itemsize for stride in view.strides)),
-    )
-
-
-def array_arg(array, guarded, cleanup):
-    view = guarded.view if guarded else array.data.copy()
-    cleanup.callback(id, view)  # This keeps it alive for as long as its address is in use.
-    return view_arg(array, view, guarded)
 
 
 def compile_case(case, disk_cache=False, **options):
@@ -91,14 +67,20 @@ def add_schedule(case, seed, arch):
     case.schedule = random_schedule(random.Random(seed), complete_schedule(case, arch), case.source)
 
 
-def guarded_arrays(case, cleanup):
+def guarded_arrays(case):
     laid_out = (array for array in case.arrays if array.name in case.layouts)
-    return {array.name: Guarded(array, case.layouts[array.name], cleanup) for array in laid_out}
+    return {array.name: Guarded(array, case.layouts[array.name]) for array in laid_out}
 
 
-def arguments(case, guarded, cleanup):
-    args = [array_arg(array, guarded.get(array.name), cleanup) for array in case.arrays]
-    return pack(args + [scalar_arg(name, value) for name, value in case.passed.items()])
+def arguments(case, guarded, on_host=None):
+    """An array that neither mapping has is a copy of the case's data."""
+    made = {name: as_number(name, value) for name, value in case.passed.items()}
+    for array in case.arrays:
+        name, code = array.name, dtypes.BY_NAME[array.type].code
+        data = guarded[name].on_device if name in guarded else (on_host or {}).get(name)
+        data = array.data.copy() if data is None else data
+        made[name] = native.view_of_numpy(data.__array_struct__, code, name in guarded)
+    return made
 
 
 # Each action returns whether it passed (None if it cannot tell), and what it has to say.
@@ -106,19 +88,19 @@ def arguments(case, guarded, cleanup):
 
 def run(case, kernel, args):
     try:
-        check(lib.hier_run(kernel._handle, *args, None))
-        check(lib.hier_wait(kernel._handle, None))
+        kernel._native.run(args, 0)
+        kernel._native.wait(0)
     except hierrt.BoundsError as error:
         return case.must_fault, str(error)
     return not case.must_fault, "no access outside an array was reported"
 
 
-def run_guarded(case, kernel, cleanup):
+def run_guarded(case, kernel):
     """A check works on copies of the arrays, so it takes a run to test their guards."""
     if not case.layouts and not case.must_fault:
         return True, ""
-    guarded = guarded_arrays(case, cleanup)
-    has_passed, said = run(case, kernel, arguments(case, guarded, cleanup))
+    guarded = guarded_arrays(case)
+    has_passed, said = run(case, kernel, arguments(case, guarded))
     complaints = "".join(each.complaint() for each in guarded.values())
     return has_passed and not complaints, complaints or said
 
@@ -126,19 +108,17 @@ def run_guarded(case, kernel, cleanup):
 def compare(case, arch, cleanup):
     # A cache of its own lets the check and the run share one compilation.
     os.environ["HIER_CACHE_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
-    kernel, report = compile_case(case, disk_cache=True, device="gpu", arch=arch), ctypes.c_void_p()
-    has_kept_within, said = run_guarded(case, kernel, cleanup)
+    kernel = compile_case(case, disk_cache=True, device="gpu", arch=arch)
+    has_kept_within, said = run_guarded(case, kernel)
     if case.must_fault or not has_kept_within:
         return has_kept_within, said
-    args, count = arguments(case, guarded_arrays(case, cleanup), cleanup)
-    check(lib.hier_check(kernel._handle, args, ctypes.c_size_t(count), None, ctypes.byref(report)))
-    cleanup.callback(lib.hier_report_free, report)
-    has_passed = None if lib.hier_report_inconclusive(report) else lib.hier_report_passed(report)
-    return has_passed, lib.hier_report_text(report).decode()
+    guarded = guarded_arrays(case)
+    report = hierrt.Report(*native.trial(0, kernel._native, arguments(case, guarded), 0))
+    return None if report.inconclusive else report.passed, report.text
 
 
 def interpret(case, arch, cleanup):
-    return run(case, compile_case(case, device="cpu"), arguments(case, {}, cleanup))
+    return run(case, compile_case(case, device="cpu"), arguments(case, {}))
 
 
 def emit(case, arch, cleanup):
