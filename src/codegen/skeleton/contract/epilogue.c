@@ -89,16 +89,6 @@ Results results_open(const Tile *tile, int most_points, bool is_clamped) {
   return results;
 }
 
-const Value *registers_at(Builder *b, Memory *registers, const Poly *number) {
-  PolyList indices = {NEW_ARRAY(builder_arena(b), const Poly *, registers->rank), registers->rank,
-                      0};
-  for (int d = registers->rank - 1; d >= 0; d--) {
-    indices.items[d] = poly_mod(number, registers->dims[d]);
-    number = poly_div(number, registers->dims[d]);
-  }
-  return value_element(b, registers, indices);
-}
-
 const Poly *results_number(const Tile *tile, const Results *results, int axis) {
   const Poly *number = build_int(tile->b, 0);
   for (int i = tile->layout->slot.count - 1; i >= 0; i--) {

@@ -9,7 +9,7 @@
 #include "codegen/skeleton/contract/exchange.h"
 #include "codegen/skeleton/contract/pipeline.h"
 #include "codegen/skeleton/contract/promotion.h"
-#include "codegen/tile/matrices.h"
+#include "codegen/tile/product/fragments.h"
 
 enum { HALF_FRAGMENT = FRAGMENT / 2, FRAGMENT_REGISTERS = 4 };
 
@@ -49,10 +49,13 @@ static bool takes_quarters(const ContractPlan *plan) {
 
 // ---- Loading ----
 
-static const Value *tile_element(const Tile *tile, const Fragments *fragments, const Poly *buffer,
-                                 const Poly *side, const Poly *depth) {
-  return fragments->is_k_major ? stage_element(tile, fragments->stage, buffer, side, depth)
-                               : stage_element(tile, fragments->stage, buffer, depth, side);
+static Matrix matrix_of(const Tile *tile, const Fragments *fragments, const Poly *buffer) {
+  return (Matrix){stage_tile(tile, fragments->stage, buffer), !fragments->is_k_major,
+                  .first = build_int(tile->b, 0)};
+}
+
+static FragmentShape shape_of(const Tile *tile, const Fragments *fragments) {
+  return (FragmentShape){fragments->is_tall, tile->plan->slice, .run = 1};
 }
 
 // Which half of a fragment's lines, and which half of the slice, a register holds. Those of a tall
@@ -60,22 +63,6 @@ static const Value *tile_element(const Tile *tile, const Fragments *fragments, c
 static Corner corner_of(const Fragments *fragments, const Poly *slot) {
   const Poly *fast = poly_mod_int(slot, 2), *slow = poly_div_int(slot, 2);
   return fragments->is_tall ? (Corner){fast, slow} : (Corner){slow, fast};
-}
-
-static void load_elements(const Tile *tile, const Fragments *fragments, const Poly *buffer,
-                          const Poly *side, const Poly *depth, const Poly *set,
-                          const Poly *number) {
-  Builder *b = tile->b;
-  int each = elements_per_register(tile->plan);
-  const Poly *slot = build_slot(b, "element", fragments->registers->dims[2]);
-  Corner corner = corner_of(fragments, poly_div_int(slot, each));
-  corner.depth = poly_add(poly_mul_int(corner.depth, each), poly_mod_int(slot, each));
-  build_for_slot(b, slot);
-  build_store(b, value_element(b, fragments->registers, POLYS(set, number, slot)),
-              tile_element(tile, fragments, buffer,
-                           poly_add(side, poly_mul_int(corner.side, HALF_FRAGMENT)),
-                           poly_add(depth, poly_mul_int(corner.depth, QUAD))));
-  build_end(b);
 }
 
 static void load_quarters(const Engine *engine, const Tile *step, const Poly *buffer) {
@@ -107,61 +94,40 @@ static void load(const Engine *engine, const Tile *step, const Poly *buffer, con
     const Poly *side = poly_add(fragments->side, poly_mul_int(number, FRAGMENT));
     const Poly *depth = poly_add(fragments->depth, poly_mul_int(slice, step->plan->slice));
     build_for_slot(b, number);
-    if (fragments->quarters.memory)
+    if (fragments->quarters.memory) {
       take_from_quarters(fragments, b, slice, set, number);
-    else if (is_packed(step->plan))
-      matrices_load(b, value_element(b, fragments->registers, POLYS(set, number)),
-                    tile_element(step, fragments, buffer, side, depth), fragments->is_k_major);
-    else
-      load_elements(step, fragments, buffer, side, depth, set, number);
+    } else {
+      Matrix matrix = matrix_of(step, fragments, buffer);
+      fragment_load(b, value_element(b, fragments->registers, POLYS(set, number)), &matrix,
+                    shape_of(step, fragments), (Corner){side, depth});
+    }
     build_end(b);
   }
 }
 
 // ---- Multiplying ----
 
-static void split_fragment(Builder *b, const Fragments *fragments, const Poly *set,
+static void split_fragment(const Tile *tile, const Fragments *fragments, const Poly *set,
                            const Poly *number) {
-  if (!fragments->pieces) return;
-  const Poly *slot = build_slot(b, "pair", build_int(b, FRAGMENT_REGISTERS));
-  const Value *pair[2];
-  for (int i = 0; i < 2; i++)
-    pair[i] = value_element(b, fragments->registers,
-                            POLYS(set, number, poly_add_int(poly_mul_int(slot, 2), i)));
-  build_for_slot(b, slot);
-  build_call(b, "hd_split", NO_POLYS,
-             VALUES(value_element(b, fragments->pieces, POLYS(number)), value_index(b, slot),
-                    pair[0], pair[1]));
-  build_end(b);
-}
-
-// A fragment's registers, or with a `place` one of them.
-static const Value *fragment_at(Builder *b, const Fragments *fragments, const Poly *set, int piece,
-                                const Poly *number, const Poly *place) {
-  const Poly *indices[] = {fragments->pieces ? number : set,
-                           fragments->pieces ? build_int(b, piece) : number, place};
-  return value_element(b, fragments->pieces ? fragments->pieces : fragments->registers,
-                       (PolyList){indices, place ? 3 : 2, 0});
+  Builder *b = tile->b;
+  if (fragments->pieces)
+    fragment_split(b, value_element(b, fragments->pieces, POLYS(number)),
+                   value_element(b, fragments->registers, POLYS(set, number)),
+                   !fragments->is_k_major, fragments->is_tall);
 }
 
 // Adds the products of one fragment of rows to `sums`, which may hold those of all the rows.
 static void multiply_row(const Mma *mma, const Poly *set, const Poly *row, Memory *sums) {
   const Tile *tile = mma->pipeline.tile;
   Builder *b = tile->b;
-  const Poly *column = build_slot(b, "column", mma->totals->dims[1]);
-  const Poly *number = poly_div_int(column, 2), *first = poly_mul_int(poly_mod_int(column, 2), 2);
-  PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
-  for (int i = 0; i < pairs.count; i++) {
-    const int *pieces = pairs.pieces[i];
-    build_for_slot(b, column);
-    matrices_multiply(
-        b, tile->plan->format,
-        value_element(b, sums, sums == mma->totals ? POLYS(row, column) : POLYS(column)),
-        fragment_at(b, &mma->sides[0], set, pieces[0], row, NULL),
-        fragment_at(b, &mma->sides[1], set, pieces[1], number, first),
-        fragment_at(b, &mma->sides[1], set, pieces[1], number, poly_add_int(first, 1)));
-    build_end(b);
-  }
+  const Fragments *tall = &mma->sides[0], *wide = &mma->sides[1];
+  fragments_multiply(b, tile->plan->format,
+                     value_element(b, sums, sums == mma->totals ? POLYS(row) : NO_POLYS),
+                     build_int(b, 0),
+                     tall->pieces ? value_element(b, tall->pieces, POLYS(row))
+                                  : value_element(b, tall->registers, POLYS(set, row)),
+                     wide->pieces ? value_element(b, wide->pieces, NO_POLYS)
+                                  : value_element(b, wide->registers, POLYS(set)));
 }
 
 static void multiply(const Engine *engine, const Tile *step, const Poly *slice, const Poly *set) {
@@ -183,22 +149,22 @@ static void multiply_and_promote(const Engine *engine, const Tile *step, const P
   build_end(b);
   const Poly *number = build_slot(b, "fragment", mma->sides[1].count);
   build_for_slot(b, number);
-  split_fragment(b, &mma->sides[1], set, number);
+  split_fragment(step, &mma->sides[1], set, number);
   build_end(b);
   Memory *latest = promotion_open(promotion, value_int(b, TYPE_F32, 0));
-  split_fragment(b, &mma->sides[0], set, promotion->band);
+  split_fragment(step, &mma->sides[0], set, promotion->band);
   multiply_row(mma, set, promotion->band, latest);
   promotion_close(promotion, step, latest);
 }
 
 // ---- The kernel ----
 
-// Without ldmatrix a lane reads its own elements.
 static Corner place_lane(const Tile *tile, const Fragments *fragments) {
   const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
-  if (!is_packed(tile->plan) || takes_quarters(tile->plan))
+  if (takes_quarters(tile->plan))
     return (Corner){poly_div_int(lane, QUAD), poly_mod_int(lane, QUAD)};
-  return matrices_lane(lane, fragments->is_tall, fragments->is_k_major, tile->plan->slice);
+  Matrix matrix = matrix_of(tile, fragments, NULL);
+  return fragment_lane(&matrix, shape_of(tile, fragments), lane);
 }
 
 static Fragments declare_fragments(const Pipeline *pipeline, int number) {

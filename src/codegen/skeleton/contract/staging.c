@@ -75,18 +75,18 @@ Stage stage_create(const Tile *tile, const Operand *operand) {
   return stage;
 }
 
+SharedTile stage_tile(const Tile *tile, const Stage *stage, const Poly *buffer) {
+  const Operand *operand = stage->operand;
+  return (SharedTile){operand->name ? operand->name : "operand", stage->memory,
+                      tile->plan->stages > 1 ? buffer : NULL, .swizzle = operand->swizzle,
+                      .swizzled_parts = operand->swizzled_parts};
+}
+
 const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buffer,
                            const Poly *line, const Poly *column) {
-  const Operand *operand = stage->operand;
-  const Poly *part = line;
-  column = poly_div_int(column, operand_tile_packing(operand));
-  if (operand->swizzled_parts)
-    part =
-        poly_add(poly_mul_int(line, operand->swizzled_parts),
-                 poly_div_int(column, (int64_t)operand->swizzle.chunk * operand->swizzle.period));
-  column = swizzle_column(operand->swizzle, part, column);
-  return value_element(tile->b, stage->memory,
-                       tile->plan->stages > 1 ? POLYS(buffer, line, column) : POLYS(line, column));
+  SharedTile shared = stage_tile(tile, stage, buffer);
+  return shared_tile_element(tile->b, &shared, line,
+                             poly_div_int(column, operand_tile_packing(stage->operand)));
 }
 
 int stage_access_width(const Tile *tile, const Stage *stage, int run) {

@@ -18,6 +18,7 @@ typedef struct {
 
 // Declares the shared tile, and names where this thread copies.
 Stage stage_create(const Tile *tile, const Operand *operand);
+SharedTile stage_tile(const Tile *tile, const Stage *stage, const Poly *buffer);
 const Value *stage_element(const Tile *tile, const Stage *stage, const Poly *buffer,
                            const Poly *line, const Poly *column);
 // How many neighbours in a line, at most `run`, one access can take.

@@ -4,6 +4,7 @@
 #define CODEGEN_CONTRACT_TILE_H
 
 #include "codegen/tile/patch.h"
+#include "codegen/tile/product/product.h"
 #include "plan/skeleton/contract/contract.h"
 
 typedef struct {
@@ -130,9 +131,6 @@ Spot results_spot(const Tile *tile, const Results *results, int axis);
 // Binds every index in the results' own patch, or those of one axis in another.
 void results_bind(const Tile *tile, Results *results, bool is_clamped);
 void results_bind_exact(const Tile *tile, const Results *results, Patch *patch, int axis);
-
-// Counts through an array of registers in order, and then starts again.
-const Value *registers_at(Builder *b, Memory *registers, const Poly *number);
 
 // ---- Folds (fold.c) ----
 

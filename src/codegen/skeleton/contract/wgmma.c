@@ -11,6 +11,7 @@
 #include "codegen/tile/hopper/feed.h"
 #include "codegen/tile/hopper/ring.h"
 #include "codegen/tile/hopper/roles.h"
+#include "codegen/tile/product/fragments.h"
 
 #include "base/integer.h"
 
@@ -18,11 +19,10 @@ enum {
   BOX_RESULTS = RESULT_BOX_ROWS * GROUP_ROWS / WARP_SIZE,
 };
 
-// An operand and its tiles. The panels of each piece follow those of the one before.
+// An operand and its tiles.
 typedef struct {
   const Operand *operand;
   bool crosses; // its lines cross the reduction
-  int panels;   // in one piece
   Feed feed;
 } Side;
 
@@ -110,31 +110,23 @@ static void bind_point(const Tile *tile, Scope *scope, Role role, const Poly *nu
 static Side declare_side(const Plan *plan, const Tile *tile, const Operand *operand) {
   Builder *b = tile->b;
   int depth = tile_role_points(tile, ROLE_REDUCED), points = tile_role_points(tile, operand->side);
-  int columns = operand->window->map.box[0];
   bool crosses = !operand_is_k_major(tile->plan, operand);
-  int panels = (crosses ? points : depth) / columns;
-  FeedShape shape = {operand_tiles(operand) * panels, crosses ? depth : points, columns};
-  return (Side){operand, crosses, panels,
+  FeedShape shape = {crosses ? depth : points, crosses ? points : depth, operand_tiles(operand)};
+  return (Side){operand, crosses,
                 feed_declare(plan, b, operand->name ? operand->name : "operand", operand->type,
                              operand->window, build_constant(b, "STAGES", tile->plan->stages),
                              shape)};
 }
 
 static void load_side(const Wgmma *wgmma, const Tile *step, const Side *side, const Poly *slot) {
-  Builder *b = step->b;
   const Operand *operand = side->operand;
-  const Poly *piece = build_slot(b, "piece", build_int(b, operand_tiles(operand)));
-  const Poly *panel = build_slot(b, "panel", build_int(b, side->panels));
-  const Poly *along = poly_mul_int(panel, side->feed.shape.columns), *zero = build_int(b, 0);
+  const Poly *along = side->feed.column, *zero = build_int(step->b, 0);
   Scope *scope = scope_child(step->scope);
-  if (operand->piece) scope_bind_index(scope, operand->piece, piece);
+  if (operand->piece) scope_bind_index(scope, operand->piece, side->feed.piece);
   bind_point(step, scope, operand->side, side->crosses ? along : zero);
   bind_point(step, scope, ROLE_REDUCED, side->crosses ? zero : along);
   if (operand->lookups.count) operand_look_up_box(scope, operand);
-  slots_open(b, POLYS(piece, panel));
-  feed_load(&side->feed, scope, slot, poly_add(poly_mul_int(piece, side->panels), panel),
-            ring_barrier(&wgmma->ring, slot));
-  slots_close(b, POLYS(piece, panel));
+  feed_load(&side->feed, scope, slot, ring_barrier(&wgmma->ring, slot));
 }
 
 // The producer has nothing else to do while the barriers are set up.
@@ -172,53 +164,25 @@ static const Poly *group_row(const Wgmma *wgmma) {
                       (int64_t)GROUP_WARPS * contract_warp_points(plan, contract_tall_side(plan)));
 }
 
-// Where a piece's points start, from a multiple of 64: in which panel, and at which line.
-static GridPlace place_in_tile(const Side *side, int piece, const Poly *point) {
-  const Poly *zero = poly_int(point->algebra, 0);
-  const Poly *panel = side->crosses ? poly_div_int(point, side->feed.shape.columns) : zero;
-  return (GridPlace){.column = poly_add_int(panel, (int64_t)piece * side->panels),
-                     .row = side->crosses ? zero : point};
+static Matrix matrix_of(const Side *side, const Poly *slot, const Poly *first) {
+  return (Matrix){feed_tile(&side->feed, slot), side->crosses, first,
+                  .pieces = side->operand->pieces, .piece_panels = side->feed.panels};
 }
 
-static FeedReader read_side(const Wgmma *wgmma, const Side *side, const Poly *slot) {
-  bool is_tall = side->operand->side == contract_tall_side(wgmma->block.plan);
-  GridPlace place =
-      place_in_tile(side, 0, is_tall ? group_row(wgmma) : build_int(wgmma->block.b, 0));
-  return feed_read(&side->feed, side->crosses, slot, place.column, place.row);
-}
-
-static FeedSlice slice_of(const Side *side, const FeedReader *reader, int piece, const Poly *point,
-                          const Poly *slice) {
-  GridPlace place = place_in_tile(side, piece, point);
-  return feed_slice(reader, place.column, place.row, slice);
-}
-
-static const Poly *slice_slot(const Tile *tile) {
-  return build_slot(tile->b, "slice",
-                    build_int(tile->b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice));
-}
-
-// Issues one slice of one band, from shared memory alone.
-static void multiply_slice(const Wgmma *wgmma, const Value *sums, const FeedReader *readers,
-                           const Poly *band, const Poly *slice, const Value *adds) {
-  const Side *sides = wgmma->sides;
-  feed_multiply(sums, slice_of(&sides[0], &readers[0], 0, poly_mul_int(band, GROUP_ROWS), slice),
-                slice_of(&sides[1], &readers[1], 0, build_int(wgmma->block.b, 0), slice), adds);
-}
-
-static void issue_step(const Wgmma *wgmma, Memory *totals, const Poly *slot) {
-  Builder *b = wgmma->block.b;
-  FeedReader readers[2];
-  for (int i = 0; i < 2; i++) readers[i] = read_side(wgmma, &wgmma->sides[i], slot);
-  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  const Poly *slice = slice_slot(&wgmma->block), *band = build_slot(b, "band", totals->dims[0]);
-  build_for_slot(b, slice);
-  build_for_slot(b, band);
-  multiply_slice(wgmma, value_element(b, totals, POLYS(band)), readers, band, slice,
-                 value_int(b, TYPE_BOOL, true));
-  build_end(b);
-  build_end(b);
-  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+// A step's product for the warpgroup's rows, from band number `band` of 64 on. An f32 operand is
+// split by the threads, which have their rows in pairs.
+static Product product_of(const Wgmma *wgmma, Memory *sums, const Poly *slot, const Poly *band) {
+  const Tile *tile = &wgmma->block;
+  int tall = contract_tall_side(tile->plan) == ROLE_COLUMN;
+  const Poly *row = poly_add(group_row(wgmma), poly_mul_int(band, GROUP_ROWS));
+  Product product = {PRODUCT_WGMMA, .sums = sums, .rows = matrix_of(&wgmma->sides[tall], slot, row),
+                     .columns = matrix_of(&wgmma->sides[!tall], slot, build_int(tile->b, 0)),
+                     .depth = tile_role_points(tile, ROLE_REDUCED)};
+  if (operands_are_emulated(&tile->plan->operands))
+    product.rows.held =
+        fragments_hold(tile->b, &product.rows, (FragmentShape){true, FRAGMENT, 2, true},
+                       product.depth, poly_mod_int(tile->thread, WARPGROUP_THREADS));
+  return product;
 }
 
 // Calls a helper for turns in one of two consumers, if the first is to lead. In a tile longer than
@@ -247,7 +211,9 @@ static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   const Poly *pause = poly_add_int(steps->end, -wgmma->block.plan->lead);
   call_if_leading(wgmma, steps, "hd_take_turn", 1,
                   value_binary(b, OP_EQUAL, value_index(b, step), value_index(b, pause)));
-  issue_step(wgmma, totals, ring_wait(ring));
+  Product product = product_of(wgmma, totals, ring_wait(ring), build_int(b, 0));
+  product.adds = true;
+  products_start(b, (ProductList){&product, 1, 0});
   wgmma_wait(b, 1);
   build_if(b, value_less(b, steps->first, step));
   ring_release(ring, ring_previous(ring));
@@ -262,78 +228,6 @@ static void accumulate(const Wgmma *wgmma, const Steps *steps, Memory *totals) {
   build_end(b);
 }
 
-// ---- A step at a time ----
-
-// Takes a band of the held operand into registers, and splits it: [slice][piece][register]. In each
-// half of a slice a thread has a square of two lines by two points, which it reads in pairs.
-static Memory *hold_band(const Wgmma *wgmma, const Side *side, const Poly *slot, const Poly *band) {
-  const Tile *tile = &wgmma->block;
-  Builder *b = tile->b;
-  const Poly *zero = build_int(b, 0), *one = build_int(b, 1), *two = build_int(b, 2);
-  const Poly *slice = slice_slot(tile), *half = build_slot(b, "half", two),
-             *pair = build_slot(b, "pair", two);
-  Memory *pieces =
-      build_registers(b, operand_name(builder_arena(b), side->operand, "pieces"), TYPE_U32,
-                      POLYS(build_int(b, tile_role_points(tile, ROLE_REDUCED) / tile->plan->slice),
-                            build_int(b, side->operand->pieces), build_int(b, QUAD)),
-                      NULL);
-  const Poly *point =
-      poly_add(poly_add(group_row(wgmma), poly_mul_int(band, GROUP_ROWS)),
-               poly_mul_int(poly_div_int(poly_mod_int(tile->thread, WARPGROUP_THREADS), QUAD), 2));
-  const Poly *depth = poly_add(poly_mul_int(poly_add(poly_mul_int(slice, 2), half), FRAGMENT / 2),
-                               poly_mul_int(poly_mod_int(tile->thread, QUAD), 2));
-  slots_open(b, POLYS(slice, half));
-  Memory *square = build_registers(b, "square", TYPE_F32, POLYS(two, two), NULL);
-  build_for_slot(b, pair);
-  build_copy(b, value_element(b, square, POLYS(pair, zero)),
-             side->crosses ? feed_element(&side->feed, slot, poly_add(depth, pair), point)
-                           : feed_element(&side->feed, slot, poly_add(point, pair), depth),
-             2);
-  build_end(b);
-  build_for_slot(b, pair);
-  build_call(b, "hd_split", NO_POLYS,
-             VALUES(value_element(b, pieces, POLYS(slice)),
-                    value_index(b, poly_add(poly_mul_int(half, 2), pair)),
-                    value_element(b, square, side->crosses ? POLYS(zero, pair) : POLYS(pair, zero)),
-                    value_element(b, square, side->crosses ? POLYS(one, pair) : POLYS(pair, one))));
-  build_end(b);
-  slots_close(b, POLYS(slice, half));
-  return pieces;
-}
-
-static void issue_emulated(const Wgmma *wgmma, Memory *latest, const Poly *slot, const Poly *band) {
-  const Tile *tile = &wgmma->block;
-  Builder *b = tile->b;
-  int held = contract_tall_side(tile->plan) == ROLE_COLUMN;
-  const Side *other = &wgmma->sides[1 - held];
-  Memory *pieces = hold_band(wgmma, &wgmma->sides[held], slot, band);
-  FeedReader reader = read_side(wgmma, other, slot);
-  const Poly *slice = slice_slot(tile), *zero = build_int(b, 0);
-  wgmma_pin(b, pieces);
-  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  PiecePairs pairs = operands_piece_pairs(&tile->plan->operands);
-  for (int i = 0; i < pairs.count; i++) {
-    build_for_slot(b, slice);
-    feed_multiply_held(value_element(b, latest, NO_POLYS),
-                       value_element(b, pieces, POLYS(slice, build_int(b, pairs.pieces[i][held]))),
-                       slice_of(other, &reader, pairs.pieces[i][1 - held], zero, slice),
-                       i ? value_int(b, TYPE_BOOL, true) : value_less(b, zero, slice));
-    build_end(b);
-  }
-}
-
-static void issue_band(const Wgmma *wgmma, Memory *latest, const Poly *slot, const Poly *band) {
-  Builder *b = wgmma->block.b;
-  FeedReader readers[2];
-  for (int i = 0; i < 2; i++) readers[i] = read_side(wgmma, &wgmma->sides[i], slot);
-  const Poly *slice = slice_slot(&wgmma->block);
-  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  build_for_slot(b, slice);
-  multiply_slice(wgmma, value_element(b, latest, NO_POLYS), readers, band, slice,
-                 value_less(b, build_int(b, 0), slice));
-  build_end(b);
-}
-
 // While one warpgroup waits and promotes, the other has the tensor cores.
 static void accumulate_by_steps(const Wgmma *wgmma, const Tile *tile, const Steps *steps,
                                 Memory *totals) {
@@ -345,13 +239,9 @@ static void accumulate_by_steps(const Wgmma *wgmma, const Tile *tile, const Step
   promotion_begin_step(&promotion, number);
   const Poly *slot = ring_wait(&wgmma->ring);
   Memory *latest = promotion_open(&promotion, NULL);
-  if (operands_are_emulated(&tile->plan->operands))
-    issue_emulated(wgmma, latest, slot, promotion.band);
-  else
-    issue_band(wgmma, latest, slot, promotion.band);
-  build_call(b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
-  wgmma_wait(b, 0);
-  wgmma_pin(b, latest);
+  Product product = product_of(wgmma, latest, slot, promotion.band);
+  products_start(b, (ProductList){&product, 1, 0});
+  products_finish(b, (ProductList){&product, 1, 0}, 0);
   build_if(b, value_less(b, poly_add_int(totals->dims[0], -2), promotion.band));
   ring_release(&wgmma->ring, slot);
   build_end(b);

@@ -11,11 +11,6 @@ Memory *fragment_declare(const RowTile *tile, const char *name, int width, const
                          POLYS(build_int(b, width / FRAGMENT_GROUP), build_int(b, QUAD)), first);
 }
 
-const Value *fragment_at(Builder *b, Memory *registers, const Poly *number) {
-  if (registers->rank == 1) return value_element(b, registers, POLYS(number));
-  return value_element(b, registers, POLYS(poly_div_int(number, QUAD), poly_mod_int(number, QUAD)));
-}
-
 Memory *rows_declare(const RowTile *tile, const char *name, const Value *first) {
   return build_registers(tile->b, name, stream_type(tile->plan),
                          POLYS(build_int(tile->b, THREAD_ROWS)), first);

@@ -1,13 +1,13 @@
 // The parts that a stream's kernel is put together from.
 //
-// Every unit keeps products and sums as tensor cores lay them out: a warp has 16 rows, and a thread
-// has two of them, 8 apart, and two neighbouring columns in each 8. So the maps and folds between
-// the products are the same for all.
+// Every unit keeps products and sums as fragments (product.h), so the maps and folds between the
+// products are the same for all.
 #ifndef CODEGEN_STREAM_PARTS_H
 #define CODEGEN_STREAM_PARTS_H
 
 #include "codegen/skeleton/contract/pipeline.h"
 #include "codegen/tile/hopper/roles.h"
+#include "codegen/tile/product/fragments.h"
 #include "plan/skeleton/stream/stream.h"
 
 // ---- Where a block stands (tile.c) ----
@@ -43,7 +43,6 @@ enum { THREAD_ROWS = 2, THREAD_COLUMNS = 2, FRAGMENT_GROUP = 8 };
 
 // A thread's share of a tile `width` wide: [register], or [8 columns][4]. `first` may be null.
 Memory *fragment_declare(const RowTile *tile, const char *name, int width, const Value *first);
-const Value *fragment_at(Builder *b, Memory *registers, const Poly *number);
 // An element for each of the thread's rows.
 Memory *rows_declare(const RowTile *tile, const char *name, const Value *first);
 const Value *of_row(Builder *b, Memory *registers, const Poly *half);
@@ -91,8 +90,6 @@ typedef struct {
 // Declares what lasts for a tile, and what lasts for one step.
 Registers registers_declare(const RowTile *tile);
 void registers_declare_step(const RowTile *tile, Registers *registers);
-// The same for the row products, which come after the last step.
-void registers_declare_end(const RowTile *tile, Registers *registers);
 // Turns a step's products into weights.
 void weights_update(const RowTile *tile, const Registers *registers, const KeyStep *step);
 // Readies the sums for them, adds them to the folds and, on tensor cores, packs them.
@@ -103,6 +100,23 @@ void weights_map(const RowTile *tile, const Registers *registers, const KeyStep 
 // Gives the points that the mask leaves out, or that lie past the last key, this value.
 void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragments, int count,
                   const Value *value);
+
+// ---- The products (products.c) ----
+
+// Where they find their factors.
+typedef struct {
+  SharedTile *operands;
+  Memory **held;       // by operand, if its fragments stay in registers
+  SharedTile *weights; // by sum, on simt: where a row's weights reach all of its threads
+} Tiles;
+
+Tiles tiles_create(const RowTile *tile);
+// Takes an operand by row into registers, for the rest of the tile.
+void tiles_hold(const RowTile *tile, const Tiles *tiles, int number);
+ProductList first_products(const RowTile *tile, const Tiles *tiles, const Registers *registers);
+ProductList second_products(const RowTile *tile, const Tiles *tiles, const Registers *registers);
+// Declares and computes the row products, after the last step.
+void multiply_rows(const RowTile *tile, const Tiles *tiles, Registers *registers);
 
 // ---- The running softmax (softmax.c) ----
 
@@ -126,17 +140,5 @@ void results_finish(const RowTile *tile, const Registers *registers, const Roles
 
 void stream_lower_staged(const Lowering *lowering); // staged.c: simt and mma
 void stream_lower_wgmma(const Lowering *lowering);
-
-// products.c: a warp's products, from the shared tiles.
-typedef struct {
-  Pipeline rows, keys;
-  Memory **weights; // by sum, on simt: where a row's weights reach all of its threads
-} StagedTiles;
-void staged_multiply_firsts(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
-                            const Registers *registers);
-void staged_multiply_rows(const RowTile *tile, const StagedTiles *tiles,
-                          const Registers *registers);
-void staged_multiply_seconds(const RowTile *tile, const StagedTiles *tiles, const Poly *buffer,
-                             const Registers *registers);
 
 #endif

@@ -23,14 +23,14 @@ static Patch row_patch(const RowTile *tile, const Registers *registers, const Po
   for (int i = 0; i < plan->sums.count; i++) {
     const Value *sum = plan->sums.items[i].values < 0
                            ? of_row(b, registers->sums[i], points->half)
-                           : fragment_at(b, registers->sums[i], points->number);
+                           : registers_at(b, registers->sums[i], points->number);
     if (plan->softmax)
       sum = value_binary(b, OP_MUL, sum, of_row(b, registers->softmax.correction, points->half));
     scope_bind_value(patch.scope, plan->sums.items[i].handle, sum);
   }
   for (int i = 0; i < plan->row_products.count; i++)
     scope_bind_value(patch.scope, plan->row_products.items[i].handle,
-                     fragment_at(b, registers->row_products[i], points->number));
+                     registers_at(b, registers->row_products[i], points->number));
   return patch;
 }
 
@@ -88,7 +88,7 @@ static void store_boxes(const RowTile *tile, const Registers *registers, const S
   build_for_slot(b, panel);
   Memory *values = fragment_declare(tile, "results", STREAM_PANEL, NULL);
   Points points = points_of(tile, STREAM_PANEL);
-  const Value *value = fragment_at(b, values, points.number);
+  const Value *value = registers_at(b, values, points.number);
   points.number = poly_add(points.number, poly_mul_int(panel, STREAM_PANEL / THREAD_ROWS));
   Scope *scope = row_patch(tile, registers, &points).scope;
   scope_bind_index(scope, result->column.symbol, poly_add(first_column, points.column));

@@ -80,7 +80,7 @@ static void take_exponentials(const RowTile *tile, const RunningSoftmax *softmax
                               const Points *points) {
   Builder *b = tile->b;
   bool fuses_gain = tile->plan->softmax->fuses_gain;
-  const Value *score = fragment_at(b, softmax->scores, points->number);
+  const Value *score = registers_at(b, softmax->scores, points->number);
   const Value *top = of_row(b, softmax->top, points->half);
   const Value *about = of_row(b, softmax->about, points->half);
   const Value *correction = of_row(b, softmax->correction, points->half);
@@ -109,7 +109,8 @@ void softmax_update(const RowTile *tile, const Registers *registers, const KeySt
   Points points = points_of(tile, tile->plan->keys_per_step);
   const Value *top = of_row(b, softmax->top, points.half);
   slots_open(b, points.slots);
-  build_store(b, top, value_binary(b, OP_MAX, top, fragment_at(b, softmax->scores, points.number)));
+  build_store(b, top,
+              value_binary(b, OP_MAX, top, registers_at(b, softmax->scores, points.number)));
   slots_close(b, points.slots);
   rows_combine(tile, softmax->top, MONOID_MAX);
   take_exponentials(tile, softmax, &points);

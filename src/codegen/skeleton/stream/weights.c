@@ -93,15 +93,6 @@ void registers_declare_step(const RowTile *tile, Registers *registers) {
   }
 }
 
-void registers_declare_end(const RowTile *tile, Registers *registers) {
-  const StreamPlan *plan = tile->plan;
-  registers->row_products = memory_array(tile, plan->row_products.count);
-  for (int i = 0; i < plan->row_products.count; i++)
-    registers->row_products[i] = fragment_declare(
-        tile, "of_rows", plan->operands.items[plan->row_products.items[i].matrix].width,
-        value_int(tile->b, stream_type(plan), 0));
-}
-
 // ---- Maps ----
 
 static Scope *scope_at(const RowTile *tile, const Points *points, const KeyStep *step,
@@ -134,10 +125,10 @@ static void bind_registers(const RowTile *tile, const Registers *registers, cons
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->firsts.count; i++)
     scope_bind_value(scope, plan->firsts.items[i].handle,
-                     fragment_at(b, registers->products[i], points->number));
+                     registers_at(b, registers->products[i], points->number));
   if (plan->softmax)
     scope_bind_value(scope, plan->softmax->exponential,
-                     fragment_at(b, registers->softmax.scores, points->number));
+                     registers_at(b, registers->softmax.scores, points->number));
   for (int i = 0; i < plan->row_terms.count; i++)
     scope_bind_value(scope, plan->row_terms.items[i],
                      of_row(b, registers->row_terms[i], points->half));
@@ -168,7 +159,7 @@ void weights_map(const RowTile *tile, const Registers *registers, const KeyStep 
     if (terms.count > 1) values[i] = build_variable(b, "weight", values[i]->type, values[i]);
   }
   for (int i = 0; i < terms.count; i++)
-    build_store(b, fragment_at(b, to[i], points.number), values[i]);
+    build_store(b, registers_at(b, to[i], points.number), values[i]);
   slots_close(b, points.slots);
 }
 
@@ -188,7 +179,7 @@ void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragm
     counts =
         value_and(b, counts, lower_term(scope_at(tile, &points, step, true), plan->visits.mask));
   for (int i = 0; i < count; i++) {
-    const Value *point = fragment_at(b, fragments[i], points.number);
+    const Value *point = registers_at(b, fragments[i], points.number);
     build_store(b, point, value_select(b, counts, point, value));
   }
   slots_close(b, points.slots);
@@ -217,28 +208,14 @@ void weights_update(const RowTile *tile, const Registers *registers, const KeySt
 
 // ---- Before the second products ----
 
-// Results packed in pairs already have the layout of the next product's first operand.
-static void pack(const RowTile *tile, Memory *packed, Memory *weights) {
-  Builder *b = tile->b;
-  const Poly *pair = build_slot(b, "pair", build_int(b, tile->plan->keys_per_step / QUAD));
-  const Poly *low = poly_mul_int(pair, THREAD_COLUMNS);
-  const char *name = text_format(builder_arena(b), "hd_pack_%s",
-                                 type_name(tile->plan->operands.items[0].term->type));
-  build_for_slot(b, pair);
-  build_store(b, fragment_at(b, packed, pair),
-              value_call(b, TYPE_U32, name, NO_POLYS,
-                         VALUES(fragment_at(b, weights, low),
-                                fragment_at(b, weights, poly_add_int(low, 1)))));
-  build_end(b);
-}
-
 static void rescale(const RowTile *tile, const StreamSum *sum, Memory *sums, Memory *correction) {
   Builder *b = tile->b;
   bool is_fold = sum->values < 0;
   Points points = points_of(tile, is_fold ? FRAGMENT_GROUP : stream_team_columns(tile->plan, sum));
   PolyList slots = is_fold ? POLYS(points.half) : points.slots;
   slots_open(b, slots);
-  multiply_in_place(b, is_fold ? of_row(b, sums, points.half) : fragment_at(b, sums, points.number),
+  multiply_in_place(b,
+                    is_fold ? of_row(b, sums, points.half) : registers_at(b, sums, points.number),
                     of_row(b, correction, points.half));
   slots_close(b, slots);
 }
@@ -248,7 +225,7 @@ static void fold(const RowTile *tile, Memory *sums, Memory *weights) {
   Points points = points_of(tile, tile->plan->keys_per_step);
   const Value *total = of_row(b, sums, points.half);
   slots_open(b, points.slots);
-  build_store(b, total, value_binary(b, OP_ADD, total, fragment_at(b, weights, points.number)));
+  build_store(b, total, value_binary(b, OP_ADD, total, registers_at(b, weights, points.number)));
   slots_close(b, points.slots);
 }
 
@@ -257,7 +234,8 @@ void weights_prepare(const RowTile *tile, const Registers *registers) {
   for (int i = 0; i < plan->sums.count; i++) {
     const StreamSum *sum = &plan->sums.items[i];
     if (registers->packed[i] && first_alike(plan, i, true) == i)
-      pack(tile, registers->packed[i], registers->weights[i]);
+      fragments_round_sums(tile->b, registers->packed[i], registers->weights[i],
+                           plan->operands.items[0].term->type);
     if (plan->softmax) rescale(tile, sum, registers->sums[i], registers->softmax.correction);
     if (sum->values < 0) fold(tile, registers->sums[i], registers->weights[i]);
   }

@@ -11,13 +11,13 @@
 typedef struct {
   Feed feed;
   Ring ring;
-  const Poly *slot; // that the consumers last waited for
 } Supply;
 
 typedef struct {
   RowTile block;
   Roles roles;
   Supply *supplies;   // by operand
+  Tiles tiles;        // in the slots that the consumers last waited for
   Memory **key_terms; // [slot][key]
   Ring key_ring;      // of those
 } Streaming;
@@ -25,9 +25,8 @@ typedef struct {
 static Supply declare_supply(const Lowering *lowering, Builder *b, const StreamOperand *operand) {
   const StreamPlan *plan = lowering->group->stream;
   int points = stream_tile_points(plan, operand);
-  FeedShape shape = operand->is_transposed
-                        ? (FeedShape){points / STREAM_PANEL, operand->width, STREAM_PANEL}
-                        : (FeedShape){operand->width / STREAM_PANEL, points, STREAM_PANEL};
+  FeedShape shape = operand->is_transposed ? (FeedShape){operand->width, points, 1}
+                                           : (FeedShape){points, operand->width, 1};
   const Poly *slots = operand->is_walked ? build_constant(b, "STAGES", plan->stages)
                                          : build_int(b, plan->row_stages);
   return (Supply){.feed = feed_declare(lowering->plan, b, operand->name, operand->term->type,
@@ -42,17 +41,14 @@ static void load_tile(const Streaming *streaming, const RowTile *tile, int numbe
   const StreamOperand *operand = &tile->plan->operands.items[number];
   const Supply *supply = &streaming->supplies[number];
   const Poly *slot = ring_acquire(&supply->ring, feed_bytes(&supply->feed));
-  const Poly *panel = build_slot(b, "panel", build_int(b, supply->feed.shape.panels));
-  const Poly *column = poly_mul_int(panel, STREAM_PANEL);
+  const Poly *column = supply->feed.column;
   Scope *scope = scope_child(tile->scope);
   if (operand->depth.symbol) first = build_int(b, 0);
   scope_bind_index(scope, stream_line_axis(tile->plan, operand).symbol,
                    operand->is_transposed ? poly_add(first, column) : first);
   scope_bind_index(scope, operand->across.symbol,
                    operand->is_transposed ? build_int(b, 0) : column);
-  build_for_slot(b, panel);
-  feed_load(&supply->feed, scope, slot, panel, ring_barrier(&supply->ring, slot));
-  build_end(b);
+  feed_load(&supply->feed, scope, slot, ring_barrier(&supply->ring, slot));
   ring_advance(&supply->ring);
 }
 
@@ -116,104 +112,53 @@ static void produce_key_terms(void *context) {
 
 // ---- The products ----
 
-static const Poly *count_slices(Builder *b, const Poly *extent) {
-  return build_slot(b, "slice", poly_ceil_div_int(extent, FRAGMENT));
-}
-
 // Whether second products read the operand's tile a step after the first ones have moved on.
 static bool is_held_over(const StreamPlan *plan, int number) {
   return plan->overlaps && plan->operands.items[number].in_first &&
          plan->operands.items[number].in_second;
 }
 
+static void use_slot(const Streaming *streaming, int number, const Poly *slot) {
+  streaming->tiles.operands[number] = feed_tile(&streaming->supplies[number].feed, slot);
+}
+
 static void wait_for(const Streaming *streaming, int number) {
-  streaming->supplies[number].slot = ring_wait(&streaming->supplies[number].ring);
+  use_slot(streaming, number, ring_wait(&streaming->supplies[number].ring));
 }
 
 static void release(const Streaming *streaming, int number) {
-  const Supply *supply = &streaming->supplies[number];
-  ring_release(&supply->ring, supply->slot);
-  if (!is_held_over(streaming->block.plan, number)) ring_advance(&supply->ring);
+  const Ring *ring = &streaming->supplies[number].ring;
+  ring_release(ring, streaming->tiles.operands[number].slot);
+  if (!is_held_over(streaming->block.plan, number)) ring_advance(ring);
 }
 
-static bool is_first_user(const StreamPlan *plan, int product) {
-  for (int i = 0; i < product; i++)
-    if (plan->firsts.items[i].keys == plan->firsts.items[product].keys) return false;
-  return true;
-}
-
-// Starts the product of an operand by row and another, by their numbers.
-static void issue_from_tiles(const Streaming *streaming, const RowTile *tile, int rows, int other,
-                             bool crosses, Memory *results) {
-  Builder *b = tile->b;
-  const Supply *supplies = streaming->supplies;
-  const Poly *zero = build_int(b, 0);
-  FeedReader left = feed_read(&supplies[rows].feed, false, supplies[rows].slot, zero,
-                              poly_mul_int(poly_div_int(tile->warp, GROUP_WARPS), GROUP_ROWS));
-  FeedReader right = feed_read(&supplies[other].feed, crosses, supplies[other].slot, zero, zero);
-  const Poly *slice = count_slices(b, tile->plan->operands.items[rows].across.extent);
-  build_call(b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  build_for_slot(b, slice);
-  feed_multiply(value_element(b, results, NO_POLYS), feed_slice(&left, zero, zero, slice),
-                feed_slice(&right, zero, zero, slice), value_less(b, zero, slice));
-  build_end(b);
-}
-
-static void issue_second(const Streaming *streaming, const RowTile *tile,
-                         const Registers *registers, int number) {
-  Builder *b = tile->b;
-  const StreamSum *sum = &tile->plan->sums.items[number];
-  const StreamOperand *operand = &tile->plan->operands.items[sum->values];
-  const Supply *values = &streaming->supplies[sum->values];
-  const Poly *zero = build_int(b, 0);
-  const Poly *panel = poly_mul_int(tile->team, stream_team_columns(tile->plan, sum) / STREAM_PANEL);
-  FeedReader right = feed_read(&values->feed, !operand->is_transposed, values->slot, panel, zero);
-  const Poly *slice = count_slices(b, build_int(b, tile->plan->keys_per_step));
-  build_for_slot(b, slice);
-  feed_multiply_held(value_element(b, registers->sums[number], NO_POLYS),
-                     value_element(b, registers->packed[number], POLYS(slice)),
-                     feed_slice(&right, zero, zero, slice), value_int(b, TYPE_BOOL, true));
-  build_end(b);
-}
-
-static void start_firsts(const Streaming *streaming, const RowTile *tile,
-                         const Registers *registers) {
+static ProductList start_firsts(const Streaming *streaming, const RowTile *tile,
+                                const Registers *registers) {
   const StreamPlan *plan = tile->plan;
-  for (int i = 0; i < plan->firsts.count; i++) {
-    FirstProduct product = plan->firsts.items[i];
-    if (is_first_user(plan, i)) wait_for(streaming, product.keys);
-    issue_from_tiles(streaming, tile, product.rows, product.keys,
-                     plan->operands.items[product.keys].is_transposed, registers->products[i]);
-  }
-  build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+  for (int i = 0; i < plan->operands.count; i++)
+    if (plan->operands.items[i].is_walked && plan->operands.items[i].in_first)
+      wait_for(streaming, i);
+  ProductList products = first_products(tile, &streaming->tiles, registers);
+  products_start(tile->b, products);
+  return products;
 }
 
-static void start_seconds(const Streaming *streaming, const RowTile *tile,
-                          const Registers *registers) {
+static ProductList start_seconds(const Streaming *streaming, const RowTile *tile,
+                                 const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->operands.count; i++) {
     if (plan->operands.items[i].in_second && !plan->operands.items[i].in_first)
       wait_for(streaming, i);
-    if (is_held_over(plan, i))
-      streaming->supplies[i].slot = ring_previous(&streaming->supplies[i].ring);
+    if (is_held_over(plan, i)) use_slot(streaming, i, ring_previous(&streaming->supplies[i].ring));
   }
-  for (int i = 0; i < plan->sums.count; i++) {
-    if (!registers->packed[i]) continue;
-    wgmma_pin(tile->b, registers->sums[i]);
-    wgmma_pin(tile->b, registers->packed[i]);
-  }
-  build_call(tile->b, "hd_wgmma_fence", NO_POLYS, NO_VALUES);
-  for (int i = 0; i < plan->sums.count; i++)
-    if (registers->packed[i]) issue_second(streaming, tile, registers, i);
-  build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
+  ProductList products = second_products(tile, &streaming->tiles, registers);
+  products_start(tile->b, products);
+  return products;
 }
 
-// Waits until at most `pending` later groups of products are running.
-static void finish_firsts(const Streaming *streaming, const Registers *registers, int pending) {
+static void finish_firsts(const Streaming *streaming, ProductList products, int pending) {
   const StreamPlan *plan = streaming->block.plan;
-  wgmma_wait(streaming->block.b, pending);
-  for (int i = 0; i < plan->firsts.count; i++)
-    wgmma_pin(streaming->block.b, registers->products[i]);
+  products_finish(streaming->block.b, products, pending);
   for (int i = 0; i < plan->operands.count; i++)
     if (is_held_over(plan, i))
       ring_advance(&streaming->supplies[i].ring);
@@ -221,25 +166,21 @@ static void finish_firsts(const Streaming *streaming, const Registers *registers
       release(streaming, i);
 }
 
-static void finish_seconds(const Streaming *streaming, const Registers *registers) {
+static void finish_seconds(const Streaming *streaming, ProductList products) {
   const StreamPlan *plan = streaming->block.plan;
-  wgmma_wait(streaming->block.b, 0);
-  for (int i = 0; i < plan->sums.count; i++)
-    if (registers->packed[i]) wgmma_pin(streaming->block.b, registers->sums[i]);
+  products_finish(streaming->block.b, products, 0);
   for (int i = 0; i < plan->operands.count; i++)
     if (plan->operands.items[i].in_second) release(streaming, i);
 }
 
-static void multiply_rows(const Streaming *streaming, const RowTile *tile, Registers *registers) {
-  registers_declare_end(tile, registers);
-  for (int i = 0; i < tile->plan->row_products.count; i++) {
-    RowProduct product = tile->plan->row_products.items[i];
-    wgmma_pin(tile->b, registers->row_products[i]);
-    issue_from_tiles(streaming, tile, product.rows, product.matrix, true,
-                     registers->row_products[i]);
-    build_call(tile->b, "hd_wgmma_commit", NO_POLYS, NO_VALUES);
-    wgmma_wait(tile->b, 0);
-    wgmma_pin(tile->b, registers->row_products[i]);
+// The producer may fetch the next tile's rows as soon as this one's are in registers.
+static void take_rows(const Streaming *streaming, const RowTile *tile) {
+  for (int i = 0; i < tile->plan->operands.count; i++) {
+    if (!tile->plan->operands.items[i].is_walked) wait_for(streaming, i);
+    if (!tile->plan->operands.items[i].is_held) continue;
+    tiles_hold(tile, &streaming->tiles, i);
+    build_call(tile->b, "__syncwarp", NO_POLYS, NO_VALUES);
+    release(streaming, i);
   }
 }
 
@@ -267,52 +208,51 @@ static void plain_step(const Streaming *streaming, const RowTile *tile, Register
                        const Poly *step) {
   registers_declare_step(tile, registers);
   call_with_group(streaming, "hd_take_turn");
-  start_firsts(streaming, tile, registers);
+  ProductList firsts = start_firsts(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_firsts(streaming, registers, 0);
+  finish_firsts(streaming, firsts, 0);
   update_weights(streaming, tile, registers, step);
   weights_prepare(tile, registers);
   if (!stream_count_second_products(tile->plan)) return;
   call_with_group(streaming, "hd_take_turn");
-  start_seconds(streaming, tile, registers);
+  ProductList seconds = start_seconds(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_seconds(streaming, registers);
+  finish_seconds(streaming, seconds);
 }
 
-static void finish_after_weights(const Streaming *streaming, const Registers *registers) {
+static void end_weights(const Streaming *streaming, const Registers *registers) {
   Builder *b = streaming->block.b;
   const StreamPlan *plan = streaming->block.plan;
   build_comment(
       b, "ptxas would hoist the wait above the weights. Passing an open barrier again stops it.");
   for (int i = 0; i < plan->sums.count; i++) wgmma_pin(b, registers->weights[i]);
-  int last = plan->operands.count - 1;
-  bool is_open = plan->operands.items[last].in_second && !is_held_over(plan, last);
-  ring_wait(&streaming->supplies[is_open ? last : 0].ring);
-  finish_seconds(streaming, registers);
+  int open = 0;
+  while (!plan->operands.items[open].in_second) open++;
+  const Ring *ring = &streaming->supplies[open].ring;
+  ring_wait_again(ring, streaming->tiles.operands[open].slot);
 }
 
 static void overlapping_step(const Streaming *streaming, const RowTile *tile,
                              const Registers *registers, const Poly *step) {
   call_with_group(streaming, "hd_take_turn");
-  start_firsts(streaming, tile, registers);
-  start_seconds(streaming, tile, registers);
+  ProductList firsts = start_firsts(streaming, tile, registers);
+  ProductList seconds = start_seconds(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
-  finish_firsts(streaming, registers, 1);
+  finish_firsts(streaming, firsts, 1);
   update_weights(streaming, tile, registers, step);
-  finish_after_weights(streaming, registers);
+  end_weights(streaming, registers);
+  finish_seconds(streaming, seconds);
   weights_prepare(tile, registers);
 }
 
 static void consume_tile(const Streaming *streaming, const RowTile *tile) {
   const StreamPlan *plan = tile->plan;
   Registers registers = registers_declare(tile);
-  for (int i = 0; i < plan->operands.count; i++)
-    if (!plan->operands.items[i].is_walked) wait_for(streaming, i);
+  take_rows(streaming, tile);
   build_blank_line(tile->b);
   if (plan->overlaps) {
     registers_declare_step(tile, &registers);
-    start_firsts(streaming, tile, &registers);
-    finish_firsts(streaming, &registers, 0);
+    finish_firsts(streaming, start_firsts(streaming, tile, &registers), 0);
     update_weights(streaming, tile, &registers, tile->first_step);
     weights_prepare(tile, &registers);
     overlapping_step(streaming, tile, &registers, open_steps(tile, 1));
@@ -320,13 +260,11 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
   close_steps(tile);
-  multiply_rows(streaming, tile, &registers);
+  multiply_rows(tile, &streaming->tiles, &registers);
   for (int i = 0; i < plan->operands.count; i++)
-    if (!plan->operands.items[i].is_walked) release(streaming, i);
-  if (plan->overlaps) {
-    start_seconds(streaming, tile, &registers);
-    finish_seconds(streaming, &registers);
-  }
+    if (!plan->operands.items[i].is_walked && !plan->operands.items[i].is_held)
+      release(streaming, i);
+  if (plan->overlaps) finish_seconds(streaming, start_seconds(streaming, tile, &registers));
   results_finish(tile, &registers, &streaming->roles);
 }
 
@@ -346,6 +284,7 @@ static void declare_shared(const Lowering *lowering, Streaming *streaming) {
   Arena *arena = builder_arena(b);
   const StreamPlan *plan = streaming->block.plan;
   int warps = stream_warps(plan);
+  streaming->tiles = tiles_create(&streaming->block);
   streaming->supplies = NEW_ARRAY(arena, Supply, plan->operands.count);
   for (int i = 0; i < plan->operands.count; i++)
     streaming->supplies[i] = declare_supply(lowering, b, &plan->operands.items[i]);
@@ -358,8 +297,8 @@ static void declare_shared(const Lowering *lowering, Streaming *streaming) {
                                            POLYS(stages, streaming->block.keys), 16);
   for (int i = 0; i < plan->operands.count; i++) {
     Supply *supply = &streaming->supplies[i];
-    supply->ring = ring_create(b, text_format(arena, "%s_", supply->feed.name),
-                               supply->feed.memory->dims[0], warps);
+    supply->ring = ring_create(b, text_format(arena, "%s_", supply->feed.tile.name),
+                               supply->feed.tile.memory->dims[0], warps);
   }
   if (plan->key_terms.count)
     streaming->key_ring = ring_create_for_threads(b, "of_key_", stages, warps);

@@ -76,6 +76,16 @@ const Poly *ring_wait(const Ring *ring) {
   return slot;
 }
 
+// A slot beyond the cursor was filled in the lap before.
+void ring_wait_again(const Ring *ring, const Poly *slot) {
+  Builder *b = ring->b;
+  const Value *is_beyond = value_binary(b, OP_LESS, value_cast(b, ring->slot, TYPE_I64),
+                                        value_cast(b, value_index(b, slot), TYPE_I64));
+  build_call(b, "hd_mbarrier_wait", NO_POLYS,
+             VALUES(ring_barrier(ring, slot),
+                    value_binary(b, OP_BIT_XOR, ring->lap, value_cast(b, is_beyond, TYPE_I32))));
+}
+
 void ring_release(const Ring *ring, const Poly *slot) { arrive(ring, ring->empty, slot); }
 
 const Poly *ring_previous(const Ring *ring) {

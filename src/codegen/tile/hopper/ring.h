@@ -31,6 +31,8 @@ const Value *ring_barrier(const Ring *ring, const Poly *slot);
 
 // A consumer waits for its next slot to be full. Returns the slot.
 const Poly *ring_wait(const Ring *ring);
+// Passes once more the barrier of a slot that it has waited for, and not yet released.
+void ring_wait_again(const Ring *ring, const Poly *slot);
 void ring_release(const Ring *ring, const Poly *slot);
 // The slot before the one at the cursor.
 const Poly *ring_previous(const Ring *ring);

@@ -26,6 +26,11 @@ int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand) {
                                                      : stream->keys_per_step;
 }
 
+int stream_depth(const StreamPlan *stream, int operand) {
+  return (int)int_round_up(poly_interval(stream->operands.items[operand].across.extent).high,
+                           FRAGMENT);
+}
+
 int stream_warps(const StreamPlan *stream) {
   return stream->rows / STREAM_WARP_ROWS * stream->teams;
 }

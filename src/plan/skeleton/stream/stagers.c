@@ -52,7 +52,6 @@ static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int nu
   LIST_PUSH(arena, &operand.down, own->is_transposed ? across : down);
   LIST_PUSH(arena, &operand.copy_order, operand.across.items[0]);
   LIST_PUSH(arena, &operand.copy_order, operand.down.items[0]);
-  own->staged = stager->contract.operands.count;
   LIST_PUSH(arena, &stager->contract.operands, operand);
 }
 

@@ -28,7 +28,7 @@ typedef struct {
   const Operand *paged;     // its read, guard and lookups, if it has those
   bool in_first, in_second; // the products that use it
   const Window *window;     // for UNIT_WGMMA
-  int staged;               // on the other units, its number among its stager's operands
+  bool is_held;             // by row: its fragments stay in registers through all the steps
 } StreamOperand;
 
 typedef struct {
@@ -136,6 +136,8 @@ enum { STREAM_KEY_AXIS, STREAM_ROW_AXIS };
 int stream_scored_keys(const StreamPlan *stream);
 // The rows, keys or depth in an operand's tile.
 int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand);
+// The points that a product sums over, for one of the operands by row.
+int stream_depth(const StreamPlan *stream, int operand);
 int stream_count_second_products(const StreamPlan *stream);
 int stream_warps(const StreamPlan *stream); // that compute
 // The columns of a second product that one team holds.
