@@ -37,6 +37,10 @@ test-gpu: ## Run the tests on a real GPU, and a sample under compute-sanitizer
 	  --suites scripts,runtime,unit,emulator,language --ways jit,launcher $(ONLY)
 	@$(PYTHON) tests/run.py --build $(BUILD) --device gpu \
 	  --suites language --ways memcheck,racecheck --every 7 $(ONLY)
+	@for tool in memcheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 99 \
+	    $(PYTHON) tests/random/run.py --paths --count 1 || exit; \
+	done
 
 language: all emulator ## Run the language tests; ONLY=text picks some
 	@$(PYTHON) tests/run.py --build $(BUILD) --suites language $(EMULATED) $(ONLY)

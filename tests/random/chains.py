@@ -1,8 +1,8 @@
 """Steps in which a product feeds further products or folds, so that it need not be stored."""
 
-from expressions import gather, operand
+from expressions import at, gather, operand
 from formulas import attention_input
-from kernel import Dim
+from kernel import LARGE, Dim
 from statements import decorate, store, temporary, use
 
 
@@ -111,8 +111,14 @@ def attention_backward(kernel):
 def folded_product(kernel):
     """A log-sum-exp, perhaps less one element of each row, or taken from all of them; or a loss."""
     chain = Chain(kernel)
-    key, rows = chain.key, [*chain.heads, chain.row]
-    logits = temporary(kernel, "float", chain.points, chain.product(chain.width()))
+    key, rows, depth = chain.key, [*chain.heads, chain.row], chain.width()
+    if kernel.budget >= LARGE:
+        chain.row.dim, key.dim, depth.dim = (
+            kernel.dim(1031, 1024),
+            kernel.dim(1031, 1024),
+            Dim("32", 32),
+        )
+    logits = temporary(kernel, "float", chain.points, chain.product(depth))
     logit = use(logits, chain.points)
     if kernel.chance(0.25):
         value = f"{logit} - {operand(kernel, 'float', [chain.row, key])}"
@@ -129,3 +135,35 @@ def folded_product(kernel):
         names = ", ".join(index.name for index in rows)
         value += f" - {logits.name}[{names}, {gather(kernel, rows, key.dim)}]"
     store(kernel, "float", rows, value)
+
+
+def product_within_a_fold(kernel):
+    """One statement folds a product, in tiles or in spans of them."""
+    chain = Chain(kernel)
+    key, rows = chain.key, [*chain.heads, chain.row]
+    key.name = kernel.name("v")  # It keeps such a name, which a schedule can therefore use.
+    fold = kernel.pick("max", "min", "sum", "argmax")
+    value = decorate(kernel, chain.product(chain.width()), chain.points)
+    dims = [index.dim for index in rows]
+    result = kernel.array("output", "i64" if fold == "argmax" else "f32", dims)
+    kernel.say(f"{at(result, rows)} = {fold}[{key.name}]({value})")
+    spans = f"split({key.name}={kernel.pick(1, 2, 3)})" * kernel.chance(0.5)
+    kernel.pin_unit(result, further=f"skeleton(contract) {spans}")
+
+
+def gradients_of_logits(kernel):
+    """Products that read a map of a product, and take strips of it."""
+    chain = Chain(kernel)
+    count, depth = kernel.pick(2, 2, 3), kernel.indices_of([kernel.dim(40, 16)])[0]
+    long, short = kernel.shuffled([chain.row, chain.key])
+    length = 256 * count + kernel.pick(0, 8, 77)
+    long.dim, short.dim = Dim(str(length), length), kernel.dim(70, 16)
+    rows, keys = chain.input(chain.row, depth), chain.input(chain.key, depth)
+    logit = chain.named(f"sum[{depth.name}]({rows} * {keys})")
+    weight = chain.named(f"{chain.type}(sigmoid({logit} * 0.0625))")
+    seconds = [(keys, chain.key, chain.row), (rows, chain.row, chain.key)]
+    for values, summed, kept in kernel.some(seconds):
+        free = [*chain.heads, kept, depth]
+        result = kernel.array("output", "f32", [index.dim for index in free])
+        kernel.say(f"{at(result, free)} = sum[{summed.name}]({weight} * {values})")
+    kernel.schedule += f"{weight.partition('[')[0]}: strips({count})  "

@@ -38,7 +38,7 @@ def eight_bits(kernel, side, summed):
     return f"{value} * {scale(kernel, 'f32', side, summed)}" if kernel.chance(0.6) else value
 
 
-def packed(kernel, type_name, side, summed):
+def packed_weights(kernel, type_name, side, summed):
     word, bits, count = kernel.pick(("u8", 4, 2), ("u8", 2, 4), ("i8", 4, 2), ("i32", 4, 8))
     place = kernel.pick(f"{summed.name} % {count}", f"{count - 1} - {summed.name} % {count}")
     element = read(kernel, word, whole(side), blocks_of(kernel, summed, count))
@@ -52,14 +52,17 @@ def packed(kernel, type_name, side, summed):
 def formatted_product(kernel):
     row, column = kernel.indices(2, 0.7)
     summed = Index(kernel.name("k_"), kernel.dim(300, 16))
-    family, half = kernel.pick(wide, wide, eight_bits, packed), kernel.pick("bf16", "f16")
-    if family is packed:
-        sides = read(kernel, half, whole(row), whole(summed)), packed(kernel, half, column, summed)
+    family, half = kernel.pick(wide, wide, eight_bits, packed_weights), kernel.pick("bf16", "f16")
+    kernel.note(family.__name__)
+    if family is packed_weights:
+        sides = (
+            read(kernel, half, whole(row), whole(summed)),
+            packed_weights(kernel, half, column, summed),
+        )
     else:
         sides = family(kernel, row, summed), family(kernel, column, summed)
     free = kernel.shuffled([row, column])
     target = kernel.array("output", kernel.pick("f32", "bf16"), [index.dim for index in free])
     value = f"sum[{summed.binder()}]({sides[0]} * {sides[1]})"
     kernel.say(f"{at(target, free)} = {decorate(kernel, value, free)}")
-    if kernel.chance(0.8):
-        kernel.schedule += f"{target.name}: unit({kernel.pick('mma', 'wgmma')})  "
+    kernel.pin_unit(target)

@@ -42,6 +42,9 @@ AWKWARD = (
 )
 ALIGNED = (1, 4, 8, 8, 16, 16, 24, 32, 32, 64, 64, 96, 128, 128, 192, 256, 512, 1024, 4096, 32768)
 
+# From this budget, steps take the sizes that some plans need, such as a million results.
+LARGE = 2**20
+
 
 SWITCHES = ("inlining", "fusion", "rewrites", "vectors", "narrowing", *["requirements"] * 3)
 
@@ -156,6 +159,15 @@ class Kernel:
 
     def say(self, line):
         self.lines.append("  " * (1 + len(self.loops)) + line)
+
+    def note(self, trait, applies=True):
+        """Records something about a step that its plan would not show."""
+        self.steps += [trait] * bool(applies)
+
+    def pin_unit(self, array, further=""):
+        """A small product would stay on the ordinary units."""
+        if self.chance(0.8):
+            self.schedule += f"{array.name}: unit({self.pick('mma', 'wgmma')}) {further}  "
 
     def dim(self, most, least=0):
         known = [dim for dim in self.sizes if least <= dim.value <= most]

@@ -5,7 +5,7 @@ import numpy as np
 from expressions import at
 from formats import read, whole
 from formulas import softmax_parts
-from kernel import Dim, Index
+from kernel import LARGE, Dim, Index
 from statements import decorate, store, temporary, use
 
 
@@ -25,10 +25,9 @@ def matrix(kernel, type_name, first, *others):
     return read(kernel, type_name, first, *kernel.shuffled(others))
 
 
-def result(kernel, dims):
+def result(kernel, dims, further=""):
     target = kernel.array(kernel.pick("output", "output", "inout"), kernel.pick("f32", "f16"), dims)
-    if kernel.chance(0.8):
-        kernel.schedule += f"{target.name}: unit({kernel.pick('mma', 'wgmma', 'wgmma')})  "
+    kernel.pin_unit(target, further)
     return target
 
 
@@ -53,7 +52,9 @@ def bounds(kernel, owner, dim):
 
 def grouped_product(kernel):
     """Each row meets the matrix of its group."""
-    group, row, summed, column = (sized(kernel, *span) for span in ((5,), (130,), (72, 9), (70, 4)))
+    group, row, summed, column = (
+        sized(kernel, *span) for span in ((5,), (130, 9), (72, 16), (70, 8))
+    )
     type_name, form = narrow_type(kernel), kernel.pick("range", "range", "key", "mask")
     owner = (group.dim, picks(kernel, [row], group.dim)) if form == "key" else whole(group)
     source = whole(row) if kernel.chance(0.7) else (row.dim, picks(kernel, [row], row.dim))
@@ -74,10 +75,11 @@ def grouped_product(kernel):
 
 def experts(kernel):
     """Each token goes to a few experts, and their results are added up by a sum or a scatter."""
-    token, summed, column = sized(kernel, 70), sized(kernel, 72, 9), sized(kernel, 40, 4)
+    token, summed, column = sized(kernel, 70, 3), sized(kernel, 72, 16), sized(kernel, 40, 8)
     slot, count, type_name = sized(kernel, 3), kernel.dim(5, 1), narrow_type(kernel)
     scatters = kernel.chance(0.4)
-    pairs = [sized(kernel, 100)] if scatters else [token, slot]
+    kernel.note("scatters", scatters)
+    pairs = [sized(kernel, 100, 9)] if scatters else [token, slot]
     row = picks(kernel, pairs, token.dim) if scatters else token.name
     left = read(kernel, type_name, (token.dim, row), whole(summed))
     right = matrix(
@@ -89,6 +91,20 @@ def experts(kernel):
         kernel.say(f"{target}[{row}, {column.name}] += {value}")
     else:
         kernel.say(f"{target}[{row}, {column.name}] = sum[{slot.name}]({value})")
+
+
+def gathered_product(kernel):
+    """Each row sums over its neighbours, of which some are missing."""
+    row, tap, summed, column = (sized(kernel, *span) for span in ((130, 9), (3,), (40, 8), (70, 8)))
+    type_name, table = narrow_type(kernel), kernel.dim(40, 1)
+    values = kernel.numbers.integers(-1, table.value, (row.dim.value, tap.dim.value))
+    near = at(kernel.subscript_array([row.dim, tap.dim], values), [row, tap])
+    left = read(kernel, type_name, (table, near), whole(summed))
+    right = matrix(kernel, type_name, whole(tap), whole(summed), whole(column))
+    form = kernel.pick("({1} ?? 0) * {2}", "({0} >= 0 ? {1} : 0) * {2}", "{0} >= 0 ? {1} * {2} : 0")
+    value = f"sum[{tap.name}, {summed.name}]({form.format(near, left, right)})"
+    place = at(result(kernel, [row.dim, column.dim]), [row, column])
+    kernel.say(f"{place} = {decorate(kernel, value, [row, column])}")
 
 
 def product_over_ranges(kernel):
@@ -138,6 +154,10 @@ def block_sparse_product(kernel):
 def masked_product(kernel):
     """Only some results are wanted."""
     row, column, summed = sized(kernel, 260, 4), sized(kernel, 130, 4), sized(kernel, 40, 9)
+    further = ""
+    if kernel.budget >= LARGE:  # A table of the tiles that are needed pays only for a long sum.
+        column, summed = sized(kernel, 9, 4), Index(kernel.name("e"), Dim("16384", 16384))
+        further = f"split({summed.name}=1)"
     type_name, free = narrow_type(kernel), [row, column]
     sides = [read(kernel, type_name, *map(whole, kernel.shuffled([summed, i]))) for i in free]
     size = kernel.pick(16, 64)
@@ -147,7 +167,7 @@ def masked_product(kernel):
         lambda: f"{row.name} < {bounds(kernel, column, row.dim)[1]}",
     )()
     value = f"{mask} ? sum[{summed.name}]({' * '.join(sides)}) : {kernel.pick(0, 3)}"
-    kernel.say(f"{at(result(kernel, [row.dim, column.dim]), free)} = {value}")
+    kernel.say(f"{at(result(kernel, [row.dim, column.dim], further), free)} = {value}")
 
 
 def interleaved_product(kernel):
@@ -174,6 +194,9 @@ def spread_convolution(kernel):
         kernel.pick(1, 1, -1),
         kernel.pick("scatter", "scatter", "gather", "plain", "full"),
     )
+    kernel.note("transposed", form != "plain")
+    kernel.note("strided", stride > 1)
+    kernel.note("dilated", dilation > 1 and form != "full" and taps[0].dim.value > 1)
     larger = [Dim(f"({stride} * {p.dim.text} + 1)", stride * p.dim.value + 1) for p in places]
     shifts = [f"({dilation} * {tap.name} - {pad})" for tap in taps]
     axes = [*kernel.shuffled([channel, out]), *taps]
@@ -215,11 +238,12 @@ def spread_convolution(kernel):
 
 def cached_attention(kernel):
     """Sequences of different lengths, whose keys and values may lie in pages."""
-    batch, query, key = sized(kernel, 3), sized(kernel, 40), sized(kernel, 200, 2)
-    width, type_name = kernel.pick(16, 32, 20), narrow_type(kernel)
+    batch, query, key = sized(kernel, 3), sized(kernel, kernel.pick(40, 130)), sized(kernel, 200, 2)
+    width, type_name = kernel.pick(16, 32, 20, 64, 64), narrow_type(kernel)
     depth, out = constant(kernel, width), constant(kernel, width)
     line = [whole(batch), whole(key)]
     if kernel.chance(0.6):
+        kernel.note("paged")
         size, pages = kernel.pick(8, 12, 16), kernel.dim(9, 1)
         slots = Dim(f"(({key.dim.text} + {size - 1}) // {size})", -(-key.dim.value // size))
         table = kernel.numbers.integers(0, pages.value, (batch.dim.value, slots.value))
@@ -244,3 +268,26 @@ def cached_attention(kernel):
         form = kernel.pick("{1} * {2}", "{0} ? {1} * {2} : 0", "{1} * ({0} ? {2} : 0)")
         value = f"sum[{j}]({form.format(seen, f'{use(weights, indices)} / {use(total, rows)}', v)})"
     store(kernel, "float", [*rows, out], value)
+
+
+def document_attention(kernel):
+    """Heads share a mask from arrays. With enough keys, a table says which tiles it empties."""
+    head, query, key = constant(kernel, 4), sized(kernel, 70, 33), sized(kernel, 100, 2)
+    if kernel.budget >= LARGE:
+        key = constant(kernel, kernel.pick(520, 640))
+    width, type_name = kernel.pick(16, 64), kernel.pick("f16", "bf16")
+    depth, out = constant(kernel, width), constant(kernel, width)
+    q, k, v = (
+        read(kernel, type_name, *map(whole, (head, *pair)))
+        for pair in ((query, depth), (key, depth), (key, out))
+    )
+    documents = [
+        at(kernel.subscript_array([i.dim], np.sort(np.arange(i.dim.value) % count)), [i])
+        for i, count in ((query, kernel.pick(1, 2)), (key, 2))
+    ]
+    score = f"{' == '.join(documents)} ? sum[{depth.name}]({q} * {k}) * 0.125 : -inf"
+    indices = [head, query, key]
+    scores = temporary(kernel, "float", indices, score)
+    _, weights, total = softmax_parts(kernel, scores, indices, key)
+    value = f"sum[{key.name}]({use(weights, indices)} * {v}) / {use(total, [head, query])}"
+    store(kernel, "float", [head, query, out], value)

@@ -32,6 +32,9 @@ class RandomPrograms(unittest.TestCase):
                 "--action", "emit", "--arch", arch, "--seed", str(100 * seed), "--count", "100"
             )
 
+    def test_every_path_of_a_product_is_taken(self):
+        self.check("--action", "emit", "--arch", "sm_90", "--paths", "--count", "1")
+
     @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
     def test_generated_code_matches_the_interpreter(self):
         self.check("--count", "24")

@@ -19,6 +19,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
 # NumPy's own threads would only compete with the workers.
@@ -30,6 +31,15 @@ SUMMARY_WIDTH = 220
 TELLING = (r".*(ERROR|runtime error): .*", r"^[\w.]+Error: .*", r".* wrong among .*\n.*", r"\S.*")
 
 
+class Job(NamedTuple):
+    seed: int
+    path: str = ""  # of paths.py; the search for a seed that takes it then starts at `seed`
+
+    @property
+    def name(self):
+        return f"{self.seed}-{self.path}" if self.path else str(self.seed)
+
+
 def parse_options(words):
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -37,6 +47,13 @@ def parse_options(words):
     add("--count", type=int, default=100)
     add("--budget", type=int, default=20000, help="points in a statement, roughly")
     add("--step", help="use one step of programs.py alone, such as attention")
+    add(
+        "--paths",
+        nargs="?",
+        const=".",
+        metavar="PATTERN",
+        help="run COUNT programs on each path of paths.py, or on those that match",
+    )
     add("--schedules", action="store_true", help="give each program a random schedule")
     add(
         "--action",
@@ -55,24 +72,40 @@ def parse_options(words):
     return parser.parse_args(words)
 
 
-def case_for(seed, options):
+def case_for(job, options):
+    from paths import case_on
     from programs import generate
     from saved import load
 
     if options.replay:
-        return load(options.replay / str(seed))
-    return generate(seed, options.budget, options.step)
+        return load(options.replay / job.name)
+    if job.path:
+        return case_on(job.path, job.seed)
+    return generate(job.seed, options.budget, options.step)
+
+
+def prepare(job, options):
+    """The seed to run, and its case with the schedule."""
+    from paths import search
+    from trial import add_schedule, drop_refused_schedule
+
+    if job.path and not options.replay:
+        return search(job.path, job.seed, options.arch, options.schedules)
+    case = case_for(job, options)
+    if options.schedules:
+        add_schedule(case, job.seed, options.arch)
+    elif options.action != "interpret" and not options.replay:
+        drop_refused_schedule(case, options.arch)
+    return job.seed, case
 
 
 def work(options):
-    """Answers each seed with two lines: the schedule, and then the outcome."""
-    from trial import add_schedule, attempt
+    """Answers each job with two lines: the seed with its schedule, and then the outcome."""
+    from trial import attempt
 
     for line in sys.stdin:
-        case = case_for(int(line), options)
-        if options.schedules:
-            add_schedule(case, int(line), options.arch)
-        print(json.dumps(case.schedule), flush=True)
+        seed, case = prepare(Job(*json.loads(line)), options)
+        print(json.dumps([seed, case.schedule]), flush=True)
         print(json.dumps(attempt(case, options.action, options.arch)), flush=True)
 
 
@@ -104,13 +137,14 @@ class Worker(threading.local):
                 f"{self.log.read().decode(errors='replace')}\nthe worker ended with status {status}"
             )
 
-    def try_seed(self, seed, options, words):
+    def try_job(self, job, options, words):
         if not self.process:
             self.start(words)
-        self.process.stdin.write(f"{seed}\n".encode())
-        schedule = self.answer(options.timeout)
-        outcome = None if schedule is None else self.answer(options.timeout)
-        return schedule or "", *(outcome or ("failed", self.stop()))
+        self.process.stdin.write(f"{json.dumps(job)}\n".encode())
+        prepared = self.answer(options.timeout)
+        outcome = prepared and self.answer(options.timeout)
+        seed, schedule = prepared or (job.seed, "")
+        return Job(seed, job.path), schedule, *(outcome or ("failed", self.stop()))
 
 
 def reason(said):
@@ -127,6 +161,7 @@ def repeating(seed, options):
     again += (
         f" --action {options.action} --arch {options.arch}" + " --schedules" * options.schedules
     )
+    again += " --paths PATH" * bool(options.paths)
     return again + f" --step {options.step}" * bool(options.step)
 
 
@@ -144,15 +179,15 @@ def details(case, said):
     return lines + (said[-3:] if said and said[0].startswith("Traceback") else said[:LINES_SHOWN])
 
 
-def report(seed, schedule, outcome, said, options):
+def report(job, schedule, outcome, said, options):
     from saved import save
 
-    case = case_for(seed, options)
+    case = case_for(job, options)
     case.schedule = schedule
-    print(f"{outcome.upper()} {seed} ({' '.join(case.traits)}): {reason(said)}"[:SUMMARY_WIDTH])
+    print(f"{outcome.upper()} {job.name} ({' '.join(case.traits)}): {reason(said)}"[:SUMMARY_WIDTH])
     lines = details(case, said)
     if options.save and outcome == "failed":
-        folder = options.save / str(seed)
+        folder = options.save / job.name
         lines.append("hierc " + shlex.join(save(case, folder)))
         (folder / "report.txt").write_text("\n".join([*lines, ""]))
     if options.verbose or options.count == 1:
@@ -160,11 +195,19 @@ def report(seed, schedule, outcome, said, options):
     sys.stdout.flush()
 
 
-def seeds_of(options):
-    if not options.replay:
-        return range(options.seed, options.seed + options.count)
-    seeds = sorted(int(path.parent.name) for path in options.replay.glob("*/case.json"))
-    return seeds or sys.exit(f"{options.replay} holds no saved case")
+def jobs_of(options):
+    if options.replay:
+        saved = (path.parent.name.partition("-") for path in options.replay.glob("*/case.json"))
+        jobs = sorted(Job(int(seed), path) for seed, _, path in saved)
+        return jobs or sys.exit(f"{options.replay} holds no saved case")
+    if not options.paths:
+        return [Job(options.seed + n) for n in range(options.count)]
+    from paths import PATHS, SEEDS_SEARCHED
+
+    names = [name for name in PATHS if re.search(options.paths, name)]
+    seeds = [options.seed + n * SEEDS_SEARCHED for n in range(options.count)]
+    jobs = [Job(seed, name) for seed in seeds for name in names]
+    return jobs or sys.exit(f"no path matches {options.paths}")
 
 
 def main(words):
@@ -173,17 +216,16 @@ def main(words):
         return work(options)
     worker, tally, start = Worker(), Counter(), time.monotonic()
 
-    def try_seed(seed):
+    def try_job(job):
         if time.monotonic() - start > options.deadline:
-            return "", "skipped", ""
-        return worker.try_seed(seed, options, words)
+            return job, "", "skipped", ""
+        return worker.try_job(job, options, words)
 
-    seeds = seeds_of(options)
     with ThreadPoolExecutor(options.jobs) as pool:
-        for seed, (schedule, outcome, said) in zip(seeds, pool.map(try_seed, seeds)):
+        for job, schedule, outcome, said in pool.map(try_job, jobs_of(options)):
             tally[outcome] += 1
             if outcome == "failed" or options.verbose:
-                report(seed, schedule, outcome, said, options)
+                report(job, schedule, outcome, said, options)
     if tally["failed"] and options.count > 1:
         print(f"To see one in full: {repeating('SEED', options)}")
     if options.schedules:

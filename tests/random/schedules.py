@@ -48,9 +48,26 @@ def changed(random, settings):
     return settings and re.sub(r"\b\d+\b", change, settings)
 
 
+def for_tensor_cores(random, chosen):
+    """Keeps the unit, and changes the tiles only by factors of two, so that it may still apply."""
+    kept = {name: chosen[name] for name in ("skeleton", "unit")}
+    for name in random.sample(("block", "warp", "stages", "split", "swizzle", "pad"), 3):
+        if name in chosen and random.random() < 0.7:
+            kept[name] = changed(random, chosen[name])
+    return kept
+
+
+def spelt(directives):
+    return " ".join(
+        name if value is None else f"{name}({value})" for name, value in directives.items()
+    )
+
+
 def random_line(random, target, text, arrays):
     chosen = {match[1]: match[2] for match in DIRECTIVE.finditer(text)}
     indices = re.findall(r"(\w+)=", chosen.get("block") or "")
+    if chosen.get("unit", "simt") != "simt" and random.random() < 0.7:
+        return spelt(for_tensor_cores(random, chosen))
     if target.startswith("T") and (not indices or random.random() < 0.3):
         return random.choice(("inline", "materialize", ""))
     share = random.choice((0, 0.3, 0.7))
@@ -64,17 +81,17 @@ def random_line(random, target, text, arrays):
         directives.update(tiles(random, indices))
     if indices and arrays and random.random() < 0.6:
         directives.update(invented(random, indices, arrays))
-    return " ".join(
-        name if value is None else f"{name}({value})" for name, value in directives.items()
-    )
+    return spelt(directives)
 
 
-def random_schedule(random, complete, source):
-    """`complete` is what --emit schedule printed for `source`."""
+def random_schedule(random, complete, source, pinned):
+    """`complete` is what --emit schedule printed for `source` under the schedule `pinned`. Some of
+    the lines of that stay, since the names of the others may depend on them."""
     lines = LINE.findall(complete)
-    result = []
+    result = dict(re.findall(r"(\w+): (.*?)(?=\w+: |$)", pinned)) if random.random() < 0.7 else {}
     for target, text in random.sample(lines, min(len(lines), random.choice((1, 1, 2)))):
         stores = re.findall(rf"^\s*{target.partition('@')[0]}\[.*", source, re.MULTILINE)
         arrays = sorted(set(re.findall(r"\b[XU]\d+", " ".join(stores))))
-        result.append(f"{target}: {random_line(random, target, text, arrays)}")
-    return "  ".join(result)
+        result.pop(target.partition("@")[0], None)
+        result[target] = random_line(random, target, text, arrays)
+    return "  ".join(f"{target}: {line}" for target, line in result.items())

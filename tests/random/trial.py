@@ -53,18 +53,19 @@ def compile_case(case, disk_cache=False, **options):
     )
 
 
-def complete_schedule(case, arch):
+def drop_refused_schedule(case, arch):
     """A step may pin a line that these sizes refuse. The automatic schedule must then do."""
     try:
-        return compile_case(case, arch=arch).emit("schedule", **case.passed)
+        if case.schedule:
+            compile_case(case, arch=arch).emit("schedule", **case.passed)
     except hierrt.ProgramError:
-        if not case.schedule:
-            raise
-    return complete_schedule(replace(case, schedule=""), arch)
+        case.schedule = ""
 
 
 def add_schedule(case, seed, arch):
-    case.schedule = random_schedule(random.Random(seed), complete_schedule(case, arch), case.source)
+    drop_refused_schedule(case, arch)
+    complete = compile_case(case, arch=arch).emit("schedule", **case.passed)
+    case.schedule = random_schedule(random.Random(seed), complete, case.source, case.schedule)
 
 
 def guarded_arrays(case):
