@@ -187,6 +187,7 @@ const Vocabulary *vocabulary_create(Arena *arena, const Program *program) {
     if (var->kind == VAR_INDEX || var->kind == VAR_LOOP) add_name(arena, &stems, var->name);
   }
   for (int d = 0; d < MAX_RANK; d++) LIST_PUSH(arena, &vocabulary->parts, box_side_name(arena, d));
+  LIST_PUSH(arena, &vocabulary->parts, "tile"); // of rows that share a matrix
   for (int i = 0; i < stems.count; i++) {
     LIST_PUSH(arena, &vocabulary->parts, stems.items[i]);
     for (int number = 2; number <= HIGHEST_NUMBER; number++)

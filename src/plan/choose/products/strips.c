@@ -170,9 +170,11 @@ static void add_task(const Strip *strip, const Task *model, const char *name, Ax
   LIST_PUSH(strip->family->plan->arena, strip->tasks, task);
 }
 
-// Adds the task with one of its axes cut to the strip.
-static void add_cut_task(const Strip *strip, const Task *task, const char *name,
-                         const Symbol *index, const Term *effect) {
+// Adds the task with one of its axes cut to the strip. Its name is the compiler's, so that a
+// schedule's line for it is only stale at sizes that cut another axis.
+static void add_cut_task(const Strip *strip, const Task *task, const Symbol *index,
+                         const Term *effect) {
+  const char *name = text_format(term_arena(effect), "%s_strip", task->name);
   Axis cut = axis_create(index->name, strip->length);
   AxisList axes = {0};
   for (int i = 0; i < task->axes.count; i++)
@@ -209,7 +211,7 @@ static Tensor *add_buffer(const Family *family, const Strips *strips, const Poly
 
 static void add_map(const Strip *strip, const Task *map) {
   const Term *place = map->effect->store.place;
-  add_cut_task(strip, map, strip->tensor->name,
+  add_cut_task(strip, map,
                poly_as_symbol(place->read.subscripts[strip->dimension]),
                term_store(within_strip(strip, place),
                           family_expand(strip->family, map->effect->operands.items[0])));
@@ -242,7 +244,7 @@ static void add_reader(const Strip *strip, const Task *reader, const Term *read,
                        const Term **total) {
   const Symbol *index = poly_as_symbol(read->read.subscripts[strip->dimension]);
   if (axes_find(&reader->axes, index))
-    add_cut_task(strip, reader, reader->name, index,
+    add_cut_task(strip, reader, index,
                  term_replace(reader->effect, read, within_strip(strip, read)));
   else
     add_sum(strip, reader, read, total);
