@@ -27,6 +27,21 @@ kernel decode(Q: f16[256, 64], K: f16[256, 2048, 64], V: f16[256, 2048, 64]) -> 
 }
 """
 
+STRIPS = """
+kernel gradients(X: bf16[T, E], W: bf16[V, E]) -> (dX: f32[T, E], dW: f32[V, E]) {
+  Z[t, v] = sum[e](X[t, e] * W[v, e])
+  dZ[t, v] = bf16(sigmoid(Z[t, v]))
+  dX[t, e] = sum[v](dZ[t, v] * W[v, e])
+  dW[v, e] = sum[t](dZ[t, v] * X[t, e])
+}
+"""
+
+GROUPS = """
+kernel groups(X: bf16[T, K], Key: i32[T], W: bf16[G, N, K]) -> (Y: f32[T, N]) {
+  Y[t, n] = sum[k](X[t, k] * W[Key[t], n, k])
+}
+"""
+
 needs_device = unittest.skipIf(DEVICE == "none", "there is no device")
 
 
@@ -60,6 +75,21 @@ class OtherSizes(HiercTest):
         self.assertEqual(self.hierc(f"{EMIT} -D M=1 -D K=4096 -D N=4096 {schedule}").stderr, "")
         done = self.hierc(f"{EMIT} {schedule}", says=(IGNORED, "makes no index 'i_j'"))
         self.assertEqual(done.stdout, self.hierc(EMIT).stdout)
+
+    def test_strips_and_groups_open_at_sizes_that_cut_them_otherwise(self):
+        for source, line, printed_at, opened_at in (
+            (STRIPS, "dZ: strips(2)", "-D T=64 -D V=600 -D E=32", "-D T=600 -D V=64 -D E=32"),
+            (
+                GROUPS,
+                "Y: unit(mma)",
+                "-D T=99 -D N=64 -D K=64 -D G=4",
+                "-D T=99 -D N=64 -D K=4 -D G=4",
+            ),
+        ):
+            self.source(source)
+            printed = self.hierc(f"{EMIT} {printed_at} --schedule '{line}'").stdout
+            lines = " ".join(printed.splitlines()[1:-1])
+            self.hierc(f"{EMIT} {opened_at} --schedule '{lines}'", says=IGNORED)
 
     def test_a_warning_is_given_once_and_needs_no_action(self):
         for action in ("k.hd", EMIT, "k.hd --emit cuda"):
