@@ -2,6 +2,8 @@
 // since a refusal may blame the wrong one. The plan that results shows whether any was stale.
 #include "plan/schedule/stale.h"
 
+#include "plan/analysis/factors.h"
+#include "plan/analysis/pieces.h"
 #include "plan/schedule/names.h"
 
 // Each round plans afresh. A schedule that needs more is refused.
@@ -139,12 +141,27 @@ static bool names_knob(const ScheduleLine *line, Knob knob) {
   return false;
 }
 
+// Whether it has a factor that its indices do not change, and the others have at most 16 bits.
+static bool scales_narrow_factors(const Term *sum) {
+  FactorList factors = term_factors(sum->operands.items[0], (Factoring){.opens_quotients = true});
+  bool has_scale = false;
+  for (int i = 0; i < factors.count; i++) {
+    const Term *factor = factors.items[i].term;
+    bool is_scale = !term_uses_any(factor, &sum->bound);
+    if (!is_scale && term_pieces(factor) == MOST_PIECES) return false;
+    has_scale |= is_scale;
+  }
+  return has_scale;
+}
+
 // Whether keeping its promised accuracy leaves a reduction fewer units and splits than its
-// operands' types would: a sum widened to f64, or a product of floats.
-static bool is_restricted(const Term *reduction) {
+// operands' types would: a sum widened to f64, a product of floats, or a sum whose scale may have
+// to stay within it.
+static bool is_restricted(const Plan *plan, const Term *reduction) {
   const Term *body = reduction->operands.items[0];
   return monoid_needs_exponent(reduction->monoid, reduction->type) ||
-         (reduction->type == TYPE_F64 && body->kind == TERM_CAST);
+         (reduction->type == TYPE_F64 && body->kind == TERM_CAST) ||
+         (plan->fp32 == FP32_IEEE && scales_narrow_factors(reduction));
 }
 
 static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
@@ -154,7 +171,7 @@ static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
     return false;
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++)
-    if (is_restricted(reductions.items[i])) return true;
+    if (is_restricted(plan, reductions.items[i])) return true;
   return false;
 }
 
