@@ -41,7 +41,7 @@ static bool share_mask(const Contraction *c, const Term *mask, const Term *const
   TermList conditions = {0};
   add_conditions(mask, &conditions);
   if (conditions.count > MOST_CONDITIONS) return false;
-  unsigned chosen[2] = {0, 0};
+  unsigned chosen[2] = {0, 0}, all = (1U << conditions.count) - 1;
   for (int n = 0; n < conditions.count; n++)
     for (int turn = 0; turn < 2 && !((chosen[0] | chosen[1]) >> n & 1); turn++)
       for (int i = 0; i < 2; i++) // Failing both, a factor comes to vary with the batch.
@@ -54,9 +54,10 @@ static bool share_mask(const Contraction *c, const Term *mask, const Term *const
           term_is_safe(masked(factors[i], &conditions, chosen[i] & ~bit)))
         chosen[i] &= ~bit;
     results[i] = masked(factors[i], &conditions, chosen[i]);
+    // Under the whole mask, a factor reads and checks just what the product would.
+    if (chosen[i] != all && !term_is_safe(results[i])) return false;
   }
-  return (chosen[0] | chosen[1]) + 1 == 1U << conditions.count && term_is_safe(results[0]) &&
-         term_is_safe(results[1]);
+  return (chosen[0] | chosen[1]) == all;
 }
 
 static const Term *range_mask(const Contraction *c) {
