@@ -151,6 +151,21 @@ def product_within_a_fold(kernel):
     kernel.pin_unit(result, further=f"skeleton(contract) {spans}")
 
 
+def mean_of_convolution(kernel):
+    """Long lines of an image may be folded, where a short one is stored."""
+    is_large, type_name = kernel.budget >= LARGE, kernel.pick("f16", "bf16", "f32")
+    sizes = (kernel.pick(33, 64), 64, kernel.pick(256, 500, 512), 16) if is_large else (3, 9, 20, 8)
+    y, out, x, channel, tap = kernel.indices_of([Dim(str(size), size) for size in (*sizes, 2)])
+    image = kernel.array("input", type_name, [y.dim, x.dim, channel.dim]).name
+    weights = kernel.array("input", type_name, [out.dim, tap.dim, channel.dim])
+    pixel = f"({image}[{y.name}, {x.name} + {tap.name} - 1, {channel.name}] ?? 0)"
+    value = f"sum[{tap.name}, {channel.name}]({pixel} * {at(weights, [out, tap, channel])})"
+    points, x.span = kernel.pick([y, x, out], [out, y, x]), f"0..{x.dim.text}"
+    results = temporary(kernel, "float", points, f"max({value}, 0)")
+    fold = f"{kernel.pick('mean', 'max')}[{y.name}, {x.name}]({use(results, points)})"
+    kernel.say(f"{at(kernel.array('output', 'f32', [out.dim]), [out])} = {fold}")
+
+
 def gradients_of_logits(kernel):
     """Products that read a map of a product, and take strips of it."""
     chain = Chain(kernel)

@@ -112,7 +112,9 @@ static double price_peeled(const Family *family, int dimension) {
 
 bool family_peel(Family *family) {
   if (family->definitions.count > 1 || family_find_obstacle(family)) return false;
-  const Tensor *product = task_target(family->definitions.items[0]->task);
+  Task *task = family->definitions.items[0]->task;
+  const Tensor *product = task_target(task);
+  task->folds_lines = true;
   int best = -1;
   double least = 0;
   for (int d = product->rank - 1; d >= 0; d--) {
@@ -121,9 +123,11 @@ bool family_peel(Family *family) {
     best = d;
     least = seconds;
   }
+  task->folds_lines = false;
   if (best < 0 || (!has_pins(family) && family_fits(family) &&
                    least >= (1 - LEAST_SAVING) * family_price_stored(family)))
     return false;
+  task->folds_lines = true;
   *family->block = rewrite_block(family, best, true).block;
   plan_note_rewrite(
       family->plan, LIBERTY_REWORKING,

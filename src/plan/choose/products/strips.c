@@ -211,8 +211,7 @@ static Tensor *add_buffer(const Family *family, const Strips *strips, const Poly
 
 static void add_map(const Strip *strip, const Task *map) {
   const Term *place = map->effect->store.place;
-  add_cut_task(strip, map,
-               poly_as_symbol(place->read.subscripts[strip->dimension]),
+  add_cut_task(strip, map, poly_as_symbol(place->read.subscripts[strip->dimension]),
                term_store(within_strip(strip, place),
                           family_expand(strip->family, map->effect->operands.items[0])));
 }

@@ -32,6 +32,20 @@ static TermList find_reductions(const Task *task, Arena *arena) {
 
 static const char *find_contraction(Contraction *found);
 
+// A tile is folded along its only index of columns. Any others, such as an image's lines and its
+// number, become a batch. That may leave tiles nearly empty, so it must have been priced.
+static bool keep_one_column(Contraction *c, const Symbol *index, bool is_priced) {
+  Arena *arena = c->plan->arena;
+  const Axis *kept = axes_find(&c->axes[ROLE_COLUMN], index);
+  if (!kept || (c->axes[ROLE_COLUMN].count > 1 && !is_priced)) return false;
+  AxisList column = {(Axis *)kept, 1, 0};
+  AxisList others = axes_without(arena, &c->axes[ROLE_COLUMN], &column);
+  LIST_DETACH(&c->axes[ROLE_BATCH]);
+  for (int i = 0; i < others.count; i++) LIST_PUSH(arena, &c->axes[ROLE_BATCH], others.items[i]);
+  c->axes[ROLE_COLUMN] = column;
+  return true;
+}
+
 static bool find_folded(Contraction *found, const Term *outer) {
   Contraction c = *found;
   LIST_PUSH(c.plan->arena, &c.wholes, (Task *)found->task);
@@ -39,9 +53,9 @@ static bool find_folded(Contraction *found, const Term *outer) {
   c.task = task_unfold(found, outer);
   if (!c.task || find_reductions(c.task, c.plan->arena).count != 1 || find_contraction(&c))
     return false;
-  const AxisList *columns = &c.axes[ROLE_COLUMN];
-  if (columns->count != 1 || columns->items[0].symbol != outer->bound.items[0]) return false;
-  if (contraction_needs_provisos(&c)) return false;
+  if (!keep_one_column(&c, outer->bound.items[0], found->task->folds_lines) ||
+      contraction_needs_provisos(&c))
+    return false;
   *found = c;
   return true;
 }
