@@ -169,16 +169,17 @@ def mean_of_convolution(kernel):
 def gradients_of_logits(kernel):
     """Products that read a map of a product, and take strips of it."""
     chain = Chain(kernel)
+    chain.heads, chain.points = [], [chain.row, chain.key]
     count, depth = kernel.pick(2, 2, 3), kernel.indices_of([kernel.dim(40, 16)])[0]
     long, short = kernel.shuffled([chain.row, chain.key])
     length = 256 * count + kernel.pick(0, 8, 77)
-    long.dim, short.dim = Dim(str(length), length), kernel.dim(70, 16)
+    long.dim, short.dim = Dim(str(length), length), kernel.dim(37, 16)
     rows, keys = chain.input(chain.row, depth), chain.input(chain.key, depth)
     logit = chain.named(f"sum[{depth.name}]({rows} * {keys})")
     weight = chain.named(f"{chain.type}(sigmoid({logit} * 0.0625))")
     seconds = [(keys, chain.key, chain.row), (rows, chain.row, chain.key)]
     for values, summed, kept in kernel.some(seconds):
-        free = [*chain.heads, kept, depth]
+        free = [kept, depth]
         result = kernel.array("output", "f32", [index.dim for index in free])
         kernel.say(f"{at(result, free)} = sum[{summed.name}]({weight} * {values})")
     kernel.schedule += f"{weight.partition('[')[0]}: strips({count})  "
