@@ -420,13 +420,18 @@ static const Term *only_where_needed(const Term *reduction, const Context *conte
   if (reduction->kind == TERM_SORT)
     return term_select(is_needed, reduction, term_int(reduction->terms, reduction->type, 0));
   RangeList ranges = term_ranges(reduction);
+  bool is_emptied = false;
   for (int i = 0; i < ranges.count; i++) {
     Range *range = &ranges.items[i];
     if (range_extent(*range)) continue;
     if (!term_is_safe(range->start) || !term_is_safe(range->end)) return NULL;
     if (i == 0 && is_needed == range_has_points(*range)) return reduction;
-    if (range_is_unbounded(*range)) range->end = term_select(is_needed, range->end, range->start);
+    if (!range_is_unbounded(*range)) continue;
+    range->end = term_select(is_needed, range->end, range->start);
+    is_emptied = true;
   }
+  // A reduction in a second test would be hoisted under a path that holds it, without end.
+  if (is_emptied) return term_reduce(reduction->monoid, ranges, reduction->operands.items[0]);
   const Axis *scanned = guarded_scan_axis(reduction, context);
   if (scanned) is_needed = is_in_needed_prefix(reduction, scanned, is_needed);
   const Term *body = reduction->operands.items[0];
