@@ -149,13 +149,61 @@ Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, cons
   return window;
 }
 
-bool window_can_store(Plan *plan, const Window *window) {
-  return class_require_multiple(&plan->class, window->row_end,
-                                ALIGNMENT / type_bytes(window->map.type));
+// Whether points past the end of an axis fall outside the window.
+static bool stops_in_time(const Term *place, const TiledAxis *axis) {
+  const Tensor *tensor = place->read.tensor;
+  for (int d = 0; d < tensor->rank; d++) {
+    const Poly *past = poly_replace(place->read.subscripts[d], axis->symbol, axis->extent);
+    if (past != place->read.subscripts[d] && poly_proves_at_most(tensor->dims[d], past, NULL))
+      return true;
+  }
+  return window_can_clip(place, axis->symbol);
+}
+
+static bool is_rounding_store(const Term *effect) {
+  if (effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check) return false;
+  const Term *value = effect->operands.items[0];
+  return (value->type == TYPE_F16 || value->type == TYPE_BF16) && value->kind == TERM_CAST &&
+         value->operands.items[0]->type == TYPE_F32;
+}
+
+// Stores write whole pieces of 16 bytes, so a row of 100 bf16 would lose the four elements after
+// it.
+const Window *window_for_results(Plan *plan, const Tiling *tiling, const Term *effect,
+                                 const AxisNumbers *axes, const int *box) {
+  if (!is_rounding_store(effect)) return NULL;
+  const Term *place = effect->store.place;
+  AxisList tiled = {0};
+  for (int i = 0; i < axes->count; i++) {
+    const TiledAxis *axis = &tiling->items[axes->items[i]];
+    if (!stops_in_time(place, axis)) return NULL;
+    LIST_PUSH(plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
+  }
+  int first = dimension_along(place, tiled.items[0].symbol);
+  if (first < 0 || !poly_equals_int(place->read.tensor->strides[first], 1) ||
+      window_check(plan, place, &tiled))
+    return NULL;
+  const Window *window = window_create(plan, tiling, place, axes, box, true);
+  int run = ALIGNMENT / type_bytes(place->type);
+  return window && class_require_multiple(&plan->class, window->row_end, run) ? window : NULL;
 }
 
 int window_box_bytes(const Window *window) {
   int bytes = type_bytes(window->map.type);
   for (int d = 0; d < window->map.rank; d++) bytes *= window->map.box[d] / window->map.steps[d];
   return bytes;
+}
+
+int result_boxes_bytes(int warps) { return warps * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES; }
+
+const char *wgmma_target_obstacle(const Target *target) {
+  return target->sm != 90 || target->is_portable ? "only sm_90 has wgmma" : NULL;
+}
+
+int wgmma_consumer_registers(const Target *target, int blocks, int consumers, int kept) {
+  enum { GRAIN = 8, MOST_CLAIMED = 232 };
+  int at_entry = target->registers_per_sm / blocks / (consumers + 1) / WARPGROUP_THREADS;
+  at_entry = at_entry / GRAIN * GRAIN;
+  int spare = (at_entry - kept) / consumers / GRAIN * GRAIN;
+  return at_entry < MOST_CLAIMED ? (int)int_min(at_entry + spare, MOST_CLAIMED) : 0;
 }

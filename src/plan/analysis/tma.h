@@ -36,10 +36,19 @@ bool window_matches_guard(const Term *read, const Term *guard);
 // where each of them does; otherwise only where a reduced one does. Null if the box is too large.
 Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, const AxisNumbers *axes,
                       const int *box, bool clips_all);
-// Whether stores through the window stay inside it. They write whole pieces of 16 bytes, so a row
-// of 100 bf16 would lose the four elements after it.
-bool window_can_store(Plan *plan, const Window *window);
+// One through which the effect's results leave in boxes, if it just rounds f32 to 16 bits; or null.
+// The first of `axes` must be contiguous.
+const Window *window_for_results(Plan *plan, const Tiling *tiling, const Term *effect,
+                                 const AxisNumbers *axes, const int *box);
 // The bytes that one copy delivers.
 int window_box_bytes(const Window *window);
+// Of shared memory, for the boxes of so many warps.
+int result_boxes_bytes(int warps);
+
+// Why the target has no wgmma, or null.
+const char *wgmma_target_obstacle(const Target *target);
+// What each thread of so many warpgroups may claim, once the producer's keep just `kept` registers.
+// It is 0 if they start with enough.
+int wgmma_consumer_registers(const Target *target, int blocks, int consumers, int kept);
 
 #endif

@@ -30,7 +30,7 @@ static Supply declare_supply(const Lowering *lowering, Builder *b, const StreamO
   const Poly *slots = operand->is_walked ? build_constant(b, "STAGES", plan->stages)
                                          : build_int(b, plan->row_stages);
   return (Supply){.feed = feed_declare(lowering->plan, b, operand->name, operand->term->type,
-                                       operand->window, slots, shape)};
+                                       operand->copy.window, slots, shape)};
 }
 
 // ---- The producers ----

@@ -275,6 +275,11 @@ int dimension_align(const Contraction *contraction, const Dimension *dimension, 
 // The same for what the epilogue reads and stores.
 void candidate_align_epilogue(const Contraction *contraction, const Candidate *candidate, int axis,
                               int run);
+// The elements along `axis` that cp.async can take at once, or 0.
+enum { LEAST_ASYNC_BYTES = 4 };
+int operand_async_run(Plan *plan, const Operand *operand, const Axis *axis);
+// Why the tensor memory accelerator cannot copy its tiles along `tiled`, or null.
+const char *operand_window_obstacle(Plan *plan, const Operand *operand, const AxisList *tiled);
 int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand);
 
 // ---- Costs (cost.c) ----

@@ -7,24 +7,7 @@
 
 #include "base/integer.h"
 
-enum { LEAST_ASYNC_BYTES = 4 };
-
 // ---- By cp.async ----
-
-// The elements along `axis` that cp.async can take at once, or 0.
-static int async_run(const Contraction *c, const Operand *operand, const Axis *axis) {
-  const Term *read = operand->read;
-  if (!read || read_distance(read, axis->symbol) != 0) return 0;
-  if (operand_looks_up_along(operand, &(AxisList){(Axis *)axis, 1, 0})) return 0;
-  if (operand->guard && term_uses(operand->guard, axis->symbol)) return 0;
-  SizeClass *class = &c->plan->class;
-  const Tensor *tensor = read->read.tensor;
-  int bytes = type_bytes(operand->type), run = class_align_rows(class, tensor, 16) / bytes;
-  if (!operand->has_zero_padding) run = (int)class_require_alignment(class, axis->extent, run);
-  const Poly *offset = tensor_offset(c->plan->algebra, tensor, read->read.subscripts);
-  run = (int)int_min(run, poly_alignment(poly_sub(offset, axis->symbol->poly), run));
-  return run * bytes >= LEAST_ASYNC_BYTES ? run : 0;
-}
 
 void mma_pack_awkward_operands(Contraction *c) {
   const Axis *step = contraction_best_step(c);
@@ -37,8 +20,8 @@ void mma_pack_awkward_operands(Contraction *c) {
                       indices_share_subscript(operand->term, along, &c->axes[ROLE_REDUCED]);
     const Axis *axis = may_turn && !is_shifted ? side->items : step;
     bool is_long = !class_at_most(&c->plan->class, axis->extent, 15);
-    if (!async_run(c, operand, axis) && is_long && operand_is_worth_packing(c, operand) &&
-        operand_can_pack(c, operand, axis->symbol))
+    if (!operand_async_run(c->plan, operand, axis) && is_long &&
+        operand_is_worth_packing(c, operand) && operand_can_pack(c, operand, axis->symbol))
       operand_pack(c, operand, axis->symbol, false);
   }
 }
@@ -204,9 +187,9 @@ const char *mma_stage_operand(const Contraction *c, Candidate *candidate, int nu
   const Dimension *dimension = &contract->dimensions.items[across];
   Operand plain = *operand;
   plain.has_zero_padding &= dimension->parts.count == 1;
-  int run = (int)int_gcd(async_run(c, &plain, dimension_fastest(dimension)),
+  int run = (int)int_gcd(operand_async_run(c->plan, &plain, dimension_fastest(dimension)),
                          candidate->tiling.items[across].block);
-  bool is_async = async_run(c, &plain, dimension_fastest(dimension)) &&
+  bool is_async = operand_async_run(c->plan, &plain, dimension_fastest(dimension)) &&
                   run * type_bytes(operand->type) >= LEAST_ASYNC_BYTES &&
                   operand->copy_order.items[0] == across && c->plan->target.sm >= 80;
   operand->staging = is_async ? STAGING_ASYNC : STAGING_REGISTERS;

@@ -147,3 +147,29 @@ int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand) {
                   operand->pad;
   return int_round_up(lines * width * type_bytes(operand_tile_type(operand)), WIDEST_ACCESS);
 }
+
+// ---- Copies that no thread sees ----
+
+int operand_async_run(Plan *plan, const Operand *operand, const Axis *axis) {
+  const Term *read = operand->read;
+  if (!read || read_distance(read, axis->symbol) != 0) return 0;
+  if (operand_looks_up_along(operand, &(AxisList){(Axis *)axis, 1, 0})) return 0;
+  if (operand->guard && term_uses(operand->guard, axis->symbol)) return 0;
+  SizeClass *class = &plan->class;
+  const Tensor *tensor = read->read.tensor;
+  int bytes = type_bytes(operand->type), run = class_align_rows(class, tensor, 16) / bytes;
+  if (!operand->has_zero_padding) run = (int)class_require_alignment(class, axis->extent, run);
+  const Poly *offset = tensor_offset(plan->algebra, tensor, read->read.subscripts);
+  run = (int)int_min(run, poly_alignment(poly_sub(offset, axis->symbol->poly), run));
+  return run * bytes >= LEAST_ASYNC_BYTES ? run : 0;
+}
+
+const char *operand_window_obstacle(Plan *plan, const Operand *operand, const AxisList *tiled) {
+  const char *name = operand->name ? operand->name : "an operand";
+  if (!operand->read) return text_format(plan->arena, "%s has a prologue", name);
+  if (operand_looks_up_along(operand, tiled))
+    return text_format(plan->arena, "%s is gathered", name);
+  if (!operand->has_zero_padding && !window_matches_guard(operand->read, operand->guard))
+    return text_format(plan->arena, "%s is masked", name);
+  return window_check(plan, operand->read, tiled);
+}

@@ -33,7 +33,6 @@ enum {
   MOST_ACCUMULATORS = 128,
   MOST_PROMOTED_ACCUMULATORS = 204, // with the band that is being multiplied, and the scales
   MOST_CONSUMERS = 3,
-  MOST_CONSUMER_REGISTERS = 232,
 };
 
 // ---- Operands ----
@@ -53,20 +52,14 @@ static const Symbol *transposed_index(const Contraction *c, const Operand *opera
 }
 
 static const char *check_operand(const Contraction *c, const Operand *operand, const Axis *step) {
-  Arena *arena = c->plan->arena;
-  const char *name = operand->name ? operand->name : "an operand";
-  if (!operand->read) return text_format(arena, "%s has a prologue", name);
-  if (!operand->has_zero_padding && !window_matches_guard(operand->read, operand->guard))
-    return text_format(arena, "%s is masked", name);
-  if (read_distance(operand->read, step->symbol) != 0 &&
+  AxisList tiled = c->axes[operand->side];
+  LIST_DETACH(&tiled);
+  LIST_PUSH(c->plan->arena, &tiled, *step);
+  if (operand->read && read_distance(operand->read, step->symbol) != 0 &&
       !transposed_index(c, operand, operand->type))
-    return text_format(arena, "%s is not contiguous along %s", name, step->symbol->name);
-  AxisList tiled = {0};
-  for (int i = 0; i < c->axes[operand->side].count; i++)
-    LIST_PUSH(arena, &tiled, c->axes[operand->side].items[i]);
-  LIST_PUSH(arena, &tiled, *step);
-  if (operand_looks_up_along(operand, &tiled)) return text_format(arena, "%s is gathered", name);
-  return window_check(c->plan, operand->read, &tiled);
+    return text_format(c->plan->arena, "%s is not contiguous along %s",
+                       operand->name ? operand->name : "an operand", step->symbol->name);
+  return operand_window_obstacle(c->plan, operand, &tiled);
 }
 
 // Emulation is chosen by a price that counts its copies.
@@ -163,47 +156,27 @@ static void shorten_box(const Contraction *c, const Candidate *candidate, Operan
 
 // ---- Results ----
 
-// Whether points past the end of an axis fall outside the window.
-static bool stops_in_time(const Term *place, const TiledAxis *axis) {
-  const Tensor *tensor = place->read.tensor;
-  for (int d = 0; d < tensor->rank; d++) {
-    const Poly *past = poly_replace(place->read.subscripts[d], axis->symbol, axis->extent);
-    if (past != place->read.subscripts[d] && poly_proves_at_most(tensor->dims[d], past, NULL))
-      return true;
-  }
-  return window_can_clip(place, axis->symbol);
-}
-
 // Sixteen-bit results leave in boxes of one warp's rows, which is worth a tenth on an H100.
 static const Window *result_window(const Contraction *c, const Candidate *candidate,
                                    const Term *effect) {
   if (c->folds.count > c->fold_handles.count || operands_are_emulated(&c->operands) ||
-      effect->kind != TERM_STORE || effect->store.is_atomic || effect->has_check ||
       effect_waits_for_provisos(c, effect))
     return NULL;
-  const Term *place = effect->store.place, *value = effect->operands.items[0];
-  if (place->type != TYPE_F16 && place->type != TYPE_BF16) return NULL;
-  if (value->kind != TERM_CAST || value->operands.items[0]->type != TYPE_F32) return NULL;
-
   AxisNumbers axes = {0};
-  AxisList tiled = {0};
   int box[MAX_TENSOR_MAP_RANK] = {0};
   for (Role role = ROLE_COLUMN; role <= ROLE_ROW; role++) {
     AxisNumbers side = candidate_axes(c, candidate, role);
     int left = role == ROLE_COLUMN ? GROUP_ROWS : RESULT_BOX_ROWS;
     for (int i = 0; i < side.count; i++) {
       const TiledAxis *axis = &candidate->tiling.items[side.items[i]];
-      if (axes.count == MAX_TENSOR_MAP_RANK || !stops_in_time(place, axis)) return NULL;
+      if (axes.count == MAX_TENSOR_MAP_RANK) return NULL;
       box[axes.count] = (int)int_min(left, axis->block);
       left /= box[axes.count];
       LIST_PUSH(c->plan->arena, &axes, side.items[i]);
-      LIST_PUSH(c->plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
     }
   }
-  if (box[0] != GROUP_ROWS || read_distance(place, tiled.items[0].symbol) != 0) return NULL;
-  if (window_check(c->plan, place, &tiled)) return NULL;
-  const Window *window = window_create(c->plan, &candidate->tiling, place, &axes, box, true);
-  return window && window_can_store(c->plan, window) ? window : NULL;
+  if (box[0] != GROUP_ROWS) return NULL;
+  return window_for_results(c->plan, &candidate->tiling, effect, &axes, box);
 }
 
 static WindowList result_windows(const Contraction *c, const Candidate *candidate) {
@@ -301,7 +274,7 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   for (int i = 0; i < 2; i++)
     stage += operand_tiles(&contract->operands.items[i]) *
              operand_tile_bytes(candidate, &contract->operands.items[i]);
-  int64_t boxes = 4 * consumers * RESULT_BOXES * RESULT_BOX_ROWS * PANEL_BYTES;
+  int64_t boxes = result_boxes_bytes(4 * consumers);
   int64_t fixed = (contract->result_windows.count ? boxes : 0) + 16 * MOST_STAGES;
   fixed += candidate_exchange_bytes(candidate);
   if (contract_tall_side(contract) == ROLE_COLUMN) fixed += candidate_fold_bytes(c, candidate);
@@ -317,9 +290,9 @@ static const char *choose_stages(const Contraction *c, Candidate *candidate) {
   contract->resident_blocks = contract->min_blocks * target->multiprocessors;
 
   int at_entry = target->registers_per_sm / contract->min_blocks / contract->threads / 8 * 8;
-  int spare = (at_entry - PRODUCER_REGISTERS) / consumers / 8 * 8;
-  if (at_entry < MOST_CONSUMER_REGISTERS && accumulators_of(contract) > at_entry / 2)
-    contract->consumer_registers = (int)int_min(at_entry + spare, MOST_CONSUMER_REGISTERS);
+  if (accumulators_of(contract) > at_entry / 2)
+    contract->consumer_registers =
+        wgmma_consumer_registers(target, contract->min_blocks, consumers, PRODUCER_REGISTERS);
   if (contract->stages < 2) return "unit(wgmma) needs at least 2 stages";
   return plan_check_block(c->plan, contract->threads, candidate->shared_bytes);
 }
@@ -389,10 +362,9 @@ static const char *hold_operand(Contraction *c) {
 }
 
 static const char *prepare(Contraction *c, const Axis **step) {
-  const Target *target = &c->plan->target;
   const char *refusal = tensor_cores_accept(c, UNIT_WGMMA);
+  if (!refusal) refusal = wgmma_target_obstacle(&c->plan->target);
   if (refusal) return refusal;
-  if (target->sm != 90 || target->is_portable) return "only sm_90 has wgmma";
   *step = c->scaled_step ? c->scaled_step : contraction_best_step(c);
   refusal = check_product(c, *step);
   if (!refusal && operands_are_emulated(&c->operands)) refusal = hold_operand(c);

@@ -112,7 +112,9 @@ static bool suits_matrix(const Streamer *streamer, const Term *term, Axis depth,
          narrow_type(term) == narrow_type(streamer->stream->operands.items[0].term) &&
          class_at_most(&plan->class, depth.extent, LONGEST_SIDE) &&
          class_at_most(&plan->class, column.extent, LONGEST_SIDE) &&
-         has_aligned_lines(plan, term->operands.items[0], column);
+         stream_plan_copy(plan, term->operands.items[0], NULL, column).run *
+                 type_bytes(narrow_type(term)) ==
+             WIDEST_ACCESS;
 }
 
 const Term *stream_take_row_product(Streamer *streamer, const Term *sum, Axis column) {

@@ -203,52 +203,6 @@ static const char *check_tiles(const Streamer *streamer) {
   return plan_check_block(plan, threads_of(stream), shared_bytes(stream));
 }
 
-static const Window *window_over(Plan *plan, const Term *access, Axis across, Axis line,
-                                 int lines) {
-  TiledAxis axes[] = {{.symbol = across.symbol, .extent = across.extent},
-                      {.symbol = line.symbol, .extent = line.extent}};
-  return window_create(plan, &(Tiling){axes, 2, 0}, access, &LIST_OF(AxisNumbers, int, 0, 1),
-                       (int[]){STREAM_PANEL, lines}, true);
-}
-
-static void create_windows(Streamer *streamer) {
-  StreamPlan *stream = streamer->stream;
-  for (int i = 0; i < stream->operands.count; i++) {
-    StreamOperand *operand = &stream->operands.items[i];
-    Axis line = stream_line_axis(stream, operand);
-    operand->window =
-        operand->is_transposed
-            ? window_over(streamer->plan, operand->term, line, operand->across, operand->width)
-            : window_over(streamer->plan, operand->term, operand->across, line,
-                          stream_tile_points(stream, operand));
-  }
-}
-
-static int64_t box_bytes(const StreamPlan *stream) {
-  return (int64_t)stream_warps(stream) * RESULT_BOXES * STREAM_WARP_ROWS * PANEL_BYTES;
-}
-
-// A result that is just rounded to 16 bits leaves through the tensor memory accelerator, in whole
-// lines, if there is room for its boxes.
-static const Window *result_window(Streamer *streamer, const StreamResult *result) {
-  Plan *plan = streamer->plan;
-  const StreamPlan *stream = streamer->stream;
-  const Term *place = result->effect->store.place, *value = result->effect->operands.items[0];
-  if (!result->column.symbol || !is_16_bit_float(place->type) || value->kind != TERM_CAST ||
-      value->operands.items[0]->type != TYPE_F32 ||
-      shared_bytes(stream) + box_bytes(stream) > plan->target.shared_per_block)
-    return NULL;
-  // Its points past an edge are computed too, so it must read nothing from memory.
-  if (term_reads_memory(value)) return NULL;
-  Axis tiled[] = {result->column, stream->row};
-  if (!window_can_clip(place, tiled[0].symbol) || !window_can_clip(place, tiled[1].symbol) ||
-      !has_aligned_lines(plan, place, tiled[0]) ||
-      window_check(plan, place, &(AxisList){tiled, 2, 0}))
-    return NULL;
-  const Window *window = window_over(plan, place, tiled[0], tiled[1], STREAM_WARP_ROWS);
-  return window && window_can_store(plan, window) ? window : NULL;
-}
-
 // ---- What the weights read ----
 
 // Lists the largest parts of the term that read memory, and go by `axis` and the batch alone.
@@ -298,7 +252,7 @@ static bool can_overlap(const StreamPlan *stream) {
 static void fit_overlap(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   const Knobs *pinned = &streamer->group->pinned;
-  int64_t room = streamer->plan->target.shared_per_block - box_bytes(stream);
+  int64_t room = streamer->plan->target.shared_per_block - result_boxes_bytes(stream_warps(stream));
   if (stream->unit != UNIT_WGMMA || can_overlap(stream)) return;
   StreamPlan trial = *stream;
   for (int keys = stream->keys_per_step; keys >= STREAM_PANEL; keys /= 2)
@@ -323,13 +277,12 @@ static void shape_pipeline(Streamer *streamer) {
   StreamPlan *stream = streamer->stream;
   stream->overlaps = can_overlap(stream);
   share_registers(stream);
-  bool has_boxes = false;
-  for (int i = 0; i < stream->results.count && stream->split == 1; i++)
-    if ((stream->results.items[i].window = result_window(streamer, &stream->results.items[i])))
-      has_boxes = true;
+  bool has_boxes = stream->has_boxes =
+      stream->split == 1 && shared_bytes(stream) + result_boxes_bytes(stream_warps(stream)) <=
+                                streamer->plan->target.shared_per_block;
   if (!stream->resident_blocks || stream->softmax) return;
   stream->row_stages = 2;
-  if (shared_bytes(stream) + has_boxes * box_bytes(stream) >
+  if (shared_bytes(stream) + has_boxes * result_boxes_bytes(stream_warps(stream)) >
       streamer->plan->target.shared_per_block)
     stream->row_stages = 1;
 }
@@ -454,7 +407,6 @@ const char *stream_choose_shape(Streamer *streamer) {
   fit_few_keys(streamer);
   const char *refusal = check_tiles(streamer);
   if (refusal) return refusal;
-  if (stream->unit == UNIT_WGMMA) create_windows(streamer);
   choose_split(streamer);
   if (stream->unit == UNIT_WGMMA) shape_pipeline(streamer);
   for (int i = 0; i < stream->results.count; i++) {

@@ -1,9 +1,32 @@
-// Describes a stream's operands as a contraction's, so that on `mma` and `simt` it shares that
-// skeleton's staging and pipeline. The rows' operands make one contraction of a single step, and
+// Describes a stream's operands as a contraction's, so that both are staged by the same code. On
+// wgmma each has a window. Otherwise the rows' operands make one contraction of a single step, and
 // the keys' another, which walks the keys.
+#include "plan/analysis/rows.h"
+#include "plan/skeleton/contract/contraction.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum { LINE_AXIS };
+
+Operand stream_plan_copy(Plan *plan, const Term *term, const Term *guard, Axis along) {
+  Operand copy = {term,
+                  .type = term->type,
+                  .staging = STAGING_REGISTERS,
+                  .run = 1,
+                  .packing = 1,
+                  .pad = STREAM_PAD_BYTES / type_bytes(term->type),
+                  .is_zero_filled = true};
+  Operand async = copy;
+  operand_find_read(&async);
+  if (guard) {
+    copy.term = term_select(guard, term, term_int(term->terms, term->type, 0));
+    async.guard = async.guard ? term_binary(OP_AND, async.guard, guard) : guard;
+  }
+  async.staging = STAGING_ASYNC;
+  async.run = async.guard && async.guard->has_check ? 0 : operand_async_run(plan, &async, &along);
+  return async.run ? async : copy;
+}
+
+// ---- By threads ----
 
 static int add_axis(Arena *arena, Stager *stager, const Symbol *name, Axis axis, int block,
                     Role role) {
@@ -15,17 +38,6 @@ static int add_axis(Arena *arena, Stager *stager, const Symbol *name, Axis axis,
   return stager->tiling.count - 1;
 }
 
-static void add_conditions(Operand *operand, const StreamOperand *own) {
-  if (own->paged) {
-    operand->read = own->paged->read;
-    operand->guard = own->paged->guard;
-    operand->lookups = own->paged->lookups;
-  }
-  if (!own->guard) return;
-  operand->guard = operand->guard ? term_binary(OP_AND, operand->guard, own->guard) : own->guard;
-  operand->term = term_select(own->guard, own->term, term_int(own->term->terms, operand->type, 0));
-}
-
 // Each operand has axes of its own, since two may pad one index to different widths.
 static int add_own_axis(Arena *arena, Stager *stager, Axis axis, int block, int operand) {
   const char *name = text_format(arena, "%s_%d", axis.symbol->name, operand);
@@ -35,19 +47,10 @@ static int add_own_axis(Arena *arena, Stager *stager, Axis axis, int block, int 
 static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int number) {
   StreamOperand *own = &stream->operands.items[number];
   int across = add_own_axis(arena, stager, own->across, own->width, number);
-  int down = LINE_AXIS, bytes = type_bytes(own->term->type);
+  int down = LINE_AXIS;
   if (own->depth.symbol)
     down = add_own_axis(arena, stager, own->depth, stream_tile_points(stream, own), number);
-  Operand operand = {own->term,
-                     own->name,
-                     .type = own->term->type,
-                     .staging = own->is_async ? STAGING_ASYNC : STAGING_REGISTERS,
-                     .pad = STREAM_PAD_BYTES / bytes,
-                     .run = own->is_async ? WIDEST_ACCESS / bytes : 1,
-                     .packing = 1,
-                     .read = own->is_async ? own->term : NULL,
-                     .is_zero_filled = true};
-  add_conditions(&operand, own);
+  Operand operand = own->copy;
   LIST_PUSH(arena, &operand.across, own->is_transposed ? down : across);
   LIST_PUSH(arena, &operand.down, own->is_transposed ? across : down);
   LIST_PUSH(arena, &operand.copy_order, operand.across.items[0]);
@@ -55,7 +58,7 @@ static void add_operand(Arena *arena, StreamPlan *stream, Stager *stager, int nu
   LIST_PUSH(arena, &stager->contract.operands, operand);
 }
 
-void stream_add_stagers(Streamer *streamer) {
+static void add_stagers(Streamer *streamer) {
   Arena *arena = streamer->plan->arena;
   StreamPlan *stream = streamer->stream;
   Stager *rows = &stream->row_stager, *keys = &stream->key_stager;
@@ -69,4 +72,43 @@ void stream_add_stagers(Streamer *streamer) {
     StreamOperand *operand = &stream->operands.items[i];
     add_operand(arena, stream, operand->is_walked ? keys : rows, i);
   }
+}
+
+// ---- By the tensor memory accelerator ----
+
+static Tiling tiling_over(Arena *arena, Axis across, Axis line) {
+  Tiling tiling = {0};
+  LIST_PUSH(arena, &tiling, (TiledAxis){.symbol = across.symbol, .extent = across.extent});
+  LIST_PUSH(arena, &tiling, (TiledAxis){.symbol = line.symbol, .extent = line.extent});
+  return tiling;
+}
+
+static void add_window(Plan *plan, const StreamPlan *stream, StreamOperand *operand) {
+  Tiling tiling = tiling_over(plan->arena, operand->across, stream_line_axis(stream, operand));
+  bool turns = operand->is_transposed;
+  int box[] = {STREAM_PANEL, turns ? operand->width : stream_tile_points(stream, operand)};
+  operand->copy.staging = STAGING_TMA;
+  operand->copy.window = window_create(plan, &tiling, operand->copy.read,
+                                       &LIST_OF(AxisNumbers, int, turns, !turns), box, true);
+}
+
+// Its points past an edge are computed too, so it must read nothing from memory.
+static void add_result_window(Plan *plan, const StreamPlan *stream, StreamResult *result) {
+  if (!result->column.symbol || term_reads_memory(result->effect->operands.items[0])) return;
+  Tiling tiling = tiling_over(plan->arena, result->column, stream->row);
+  result->window =
+      window_for_results(plan, &tiling, result->effect, &LIST_OF(AxisNumbers, int, 0, 1),
+                         (int[]){STREAM_PANEL, RESULT_BOX_ROWS});
+}
+
+void stream_add_stagers(Streamer *streamer) {
+  StreamPlan *stream = streamer->stream;
+  if (stream->unit != UNIT_WGMMA) {
+    add_stagers(streamer);
+    return;
+  }
+  for (int i = 0; i < stream->operands.count; i++)
+    add_window(streamer->plan, stream, &stream->operands.items[i]);
+  for (int i = 0; i < stream->results.count && stream->has_boxes; i++)
+    add_result_window(streamer->plan, stream, &stream->results.items[i]);
 }

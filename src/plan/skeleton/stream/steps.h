@@ -83,8 +83,6 @@ void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 double stream_emulated_flops(const Target *target);
 const char *stream_choose_unit(Streamer *streamer);
 bool stream_wgmma_takes_tile(int rows, int keys);
-// Whether a read or a place has lines along the axis that are aligned to 16 bytes.
-bool has_aligned_lines(Plan *plan, const Term *access, Axis along);
 
 // ---- The tiles (shape.c) ----
 
@@ -99,7 +97,11 @@ void stream_sort_conditions(Streamer *streamer);
 // Needs the tiles. Adds the launches that the visits rely on.
 void stream_add_visits(Streamer *streamer);
 
-// stagers.c: needs the tiles.
+// ---- Staging (stagers.c) ----
+
+// The way that a term would be copied along an axis, where `guard` holds if that is not null.
+Operand stream_plan_copy(Plan *plan, const Term *term, const Term *guard, Axis along);
+// Needs the tiles. Gives each operand a window, or else a place in a stager.
 void stream_add_stagers(Streamer *streamer);
 
 // ---- Merging (merge.c) ----

@@ -92,7 +92,7 @@ const char *stream_plan(Offer *offer, Group *group) {
   if (refusal) return refusal;
   if (stream->softmax) stream->softmax->fuses_gain = can_fuse_gain(stream);
   stream_add_visits(&streamer);
-  if (stream->unit != UNIT_WGMMA) stream_add_stagers(&streamer);
+  stream_add_stagers(&streamer);
   if (stream->split > 1) stream_add_merge(&streamer);
   stream_take_sum_factor(stream);
   for (int i = 0; i < streamer.totals.count; i++)

@@ -24,11 +24,9 @@ typedef struct {
   int width;  // that index's extent, padded with zeros
   bool is_walked;           // it goes by key, and not by row
   bool is_transposed;       // its tile's lines run along the keys, and not along `across`
-  bool is_async;            // it is a read of aligned lines: a plain one, or `paged`
-  const Operand *paged;     // its read, guard and lookups, if it has those
   bool in_first, in_second; // the products that use it
-  const Window *window;     // for UNIT_WGMMA
   bool is_held;             // by row: its fragments stay in registers through all the steps
+  Operand copy;             // how it reaches its tile, which is as in a contraction
 } StreamOperand;
 
 typedef struct {
@@ -119,6 +117,7 @@ struct StreamPlan {
   int row_stages; // tiles of the rows' operands in flight
   int teams;      // of warps that have the same rows, and each a share of the columns
   bool overlaps;  // a step's weights are computed during the last step's second products
+  bool has_boxes; // there is room for results to leave through the tensor memory accelerator
   int producer_registers, consumer_registers; // on wgmma; 0 to leave them alone
   int split;                                  // blocks that share a tile of rows
   const Symbol *part;                         // says in the effects which of them this is

@@ -97,44 +97,19 @@ static void narrow_operands(StreamPlan *stream) {
   }
 }
 
-bool has_aligned_lines(Plan *plan, const Term *access, Axis along) {
-  if (access->kind != TERM_READ) return false;
-  const Tensor *tensor = access->read.tensor;
-  int chunk = WIDEST_ACCESS / type_bytes(tensor->type);
-  if (class_align_rows(&plan->class, tensor, WIDEST_ACCESS) < WIDEST_ACCESS) return false;
-  const Poly *start =
-      poly_sub(tensor_offset(plan->algebra, tensor, access->read.subscripts), along.symbol->poly);
-  return !poly_uses(start, along.symbol) && poly_alignment(start, chunk) == chunk &&
-         class_require_multiple(&plan->class, along.extent, chunk);
-}
-
 static int extent_of(Axis axis) { return (int)poly_interval(axis.extent).high; }
 
-// The operand as a read of aligned lines, each of which is looked up; or null.
-static const Operand *as_paged(Plan *plan, const StreamOperand *operand) {
-  Operand *paged = NEW(plan->arena, Operand);
-  *paged = (Operand){.term = operand->term, .type = operand->term->type};
-  operand_find_read(paged);
-  if (!paged->lookups.count || (paged->guard && paged->guard->has_check) ||
-      (paged->guard && term_uses(paged->guard, operand->across.symbol)) ||
-      operand_looks_up_along(paged, &(AxisList){(Axis *)&operand->across, 1, 0}))
-    return NULL;
-  return has_aligned_lines(plan, paged->read, operand->across) ? paged : NULL;
-}
-
 // Tensor cores read a walked tile either way round, so it lies as its array does.
-static void orient_operands(Streamer *streamer) {
-  StreamPlan *stream = streamer->stream;
-  for (int i = 0; i < stream->operands.count; i++) {
-    StreamOperand *operand = &stream->operands.items[i];
-    operand->is_async = has_aligned_lines(streamer->plan, operand->term, operand->across);
-    operand->is_transposed = !operand->is_async && operand->is_walked && !operand->guard &&
-                             stream->unit != UNIT_SIMT &&
-                             extent_of(operand->across) <= WIDEST_SUMS &&
-                             has_aligned_lines(streamer->plan, operand->term, stream->key);
-    operand->paged = as_paged(streamer->plan, operand);
-    operand->is_async |= operand->is_transposed || operand->paged;
+static void orient_operand(const Streamer *streamer, StreamOperand *operand) {
+  const StreamPlan *stream = streamer->stream;
+  operand->copy = stream_plan_copy(streamer->plan, operand->term, operand->guard, operand->across);
+  if (operand->copy.staging != STAGING_ASYNC && operand->is_walked && stream->unit != UNIT_SIMT &&
+      extent_of(operand->across) <= WIDEST_SUMS) {
+    Operand turned = stream_plan_copy(streamer->plan, operand->term, operand->guard, stream->key);
+    operand->is_transposed = turned.staging == STAGING_ASYNC;
+    if (operand->is_transposed) operand->copy = turned;
   }
+  operand->copy.name = operand->name;
 }
 
 // Each team of wgmma has 64, 128 or 256 columns of a second product.
@@ -200,20 +175,20 @@ static bool wgmma_takes_pinned_tile(const Streamer *streamer) {
 static const char *wgmma_obstacle(Streamer *streamer) {
   Plan *plan = streamer->plan;
   const StreamPlan *stream = streamer->stream;
-  if (plan->target.sm != 90 || plan->target.is_portable) return "wgmma needs sm_90";
-  for (int i = 0; i < stream->operands.count; i++) {
+  const char *obstacle = wgmma_target_obstacle(&plan->target);
+  for (int i = 0; i < stream->operands.count && !obstacle; i++) {
     const StreamOperand *operand = &stream->operands.items[i];
+    const Operand *copy = &operand->copy;
     Axis tiled[] = {operand->across, stream_line_axis(stream, operand)};
-    if (operand->paged) return text_format(plan->arena, "%s is looked up", operand->name);
+    if (copy->lookups.count) return text_format(plan->arena, "%s is looked up", operand->name);
     if (operand->guard) return text_format(plan->arena, "%s is masked", operand->name);
-    if (!operand->is_async || !window_can_clip(operand->term, tiled[0].symbol) ||
-        !window_can_clip(operand->term, tiled[1].symbol))
+    if (copy->staging != STAGING_ASYNC || !window_can_clip(copy->read, tiled[0].symbol) ||
+        !window_can_clip(copy->read, tiled[1].symbol))
       return text_format(plan->arena, "%s is not a plain read of lines aligned to 16 bytes",
                          operand->name);
-    const char *obstacle = window_check(plan, operand->term, &(AxisList){tiled, 2, 0});
-    if (obstacle) return obstacle;
+    obstacle = operand_window_obstacle(plan, copy, &(AxisList){tiled, 2, 0});
   }
-  return NULL;
+  return obstacle;
 }
 
 static bool wants_wgmma(Streamer *streamer, int pinned) {
@@ -251,7 +226,8 @@ const char *stream_choose_unit(Streamer *streamer) {
   if (refusal) return refusal;
   choose_row_axis(streamer);
   if (stream->unit != UNIT_SIMT) narrow_operands(stream);
-  orient_operands(streamer);
+  for (int i = 0; i < stream->operands.count; i++)
+    orient_operand(streamer, &stream->operands.items[i]);
   if (!obstacle && wants_wgmma(streamer, pinned) && !(obstacle = wgmma_obstacle(streamer)))
     stream->unit = UNIT_WGMMA;
   stream->is_emulated = stream->unit == UNIT_SIMT && emulates(streamer, pinned);
