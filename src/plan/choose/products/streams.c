@@ -82,8 +82,9 @@ bool family_is_one_stream(const Family *family) {
   return streams;
 }
 
-// Adds the time of the readers' streams to `seconds`, or returns why there can be none.
-static const char *price_streams(const Family *family, double *seconds) {
+// Adds the time of the readers' streams to `seconds`, or returns why there can be none. Sets
+// `obstacle` if one keeps them off tensor cores.
+static const char *price_streams(const Family *family, double *seconds, const char **obstacle) {
   Plan *plan = family->plan;
   int first = family->definitions.items[0]->number;
   int end = family->readers.items[family->readers.count - 1]->number + 1;
@@ -106,6 +107,7 @@ static const char *price_streams(const Family *family, double *seconds) {
     plan_roll_back(plan, checkpoint);
     if (refusal) return text_format(plan->arena, "in %s, %s", left.items[0]->task->name, refusal);
     simt_streams += proposal.group->stream->unit == UNIT_SIMT;
+    if (proposal.group->stream->unit == UNIT_SIMT) *obstacle = proposal.group->stream->obstacle;
     if (simt_streams % streams)
       return "tensor cores take only some of its readers, and would round the product otherwise";
     left = nodes_select(plan->arena, &left, &proposal.members, false);
@@ -117,20 +119,22 @@ static const char *price_streams(const Family *family, double *seconds) {
 static const char *choose(const Family *family) {
   Plan *plan = family->plan;
   double streamed = 0;
+  const char *obstacle = NULL;
   const Task *pinned = family_find_pinned(family, 0, family->definitions.count);
   const char *reason =
       pinned ? text_format(plan->arena, "the schedule has a line for %s", pinned->name)
              : family_find_obstacle(family);
   if (!reason && has_pinned_reader(family, false) && !has_pinned_reader(family, true))
     reason = "a reader's schedule does not say skeleton(stream)";
-  if (!reason) reason = price_streams(family, &streamed);
+  if (!reason) reason = price_streams(family, &streamed, &obstacle);
   if (reason || has_pinned_reader(family, true)) return reason;
   const Tensor *product = task_target(family->definitions.items[0]->task);
   if (!family_fits(family)) return NULL;
   double stored = family_price_stored(family);
   if (streamed < (1 - LEAST_STREAM_SAVING) * stored) return NULL;
-  return text_format(plan->arena, "a chain would take %.2f times as long as storing %s",
-                     streamed / stored, product->name);
+  return text_format(plan->arena, "a chain would take %.2f times as long as storing %s%s%s",
+                     streamed / stored, product->name, obstacle ? ", as " : "",
+                     obstacle ? obstacle : "");
 }
 
 bool family_stream(Family *family) {

@@ -168,9 +168,63 @@ static const StreamPlan *try_results(const Expander *expander, StreamResultList 
   return fits ? trial.stream : NULL;
 }
 
-// ---- The walk ----
+// ---- Why there is no chain ----
 
 static bool is_plain(const Task *task) { return task->effect && task_defines_target(task); }
+
+// Whether it sums a product of two factors that both move along the sum.
+static bool holds_product(const Term *effect) {
+  TermList parts = term_subterms(effect);
+  SymbolList summed = {0};
+  for (int i = parts.count - 1; i >= 0; i--) {
+    const Term *part = parts.items[i], *factors[2];
+    for (int n = 0; part->kind == TERM_REDUCE && n < part->bound.count; n++)
+      LIST_PUSH(term_arena(effect), &summed, part->bound.items[n]);
+    if (term_as_product(part, factors) && term_uses_any(factors[0], &summed) &&
+        term_uses_any(factors[1], &summed))
+      return true;
+  }
+  return false;
+}
+
+static bool reads_any(const Task *task, const TaskList *producers) {
+  for (int i = 0; i < producers->count; i++)
+    if (term_reads(task->effect, task_target(producers->items[i]))) return true;
+  return false;
+}
+
+static const char *why_all_stored(Arena *arena, const TaskList *between) {
+  for (int i = 0; i < between->count; i++) {
+    const Task *task = between->items[i];
+    if (task_target(task)->array)
+      return text_format(arena, "%s is an output, so it is stored in any case", task->name);
+    if (!is_plain(task))
+      return text_format(arena, "%s is not computed whole by one statement", task->name);
+  }
+  return "one of its two products is too small to tile";
+}
+
+static const char *why_no_chain(const Offer *offer) {
+  Arena *arena = offer->plan->arena;
+  if (offer->tasks[0]->why_stored) return offer->tasks[0]->why_stored;
+  TaskList between = {0};
+  for (int i = 0; i < offer->count && between.count < MOST_TASKS; i++) {
+    Task *task = offer->tasks[i];
+    if (i && !(task->effect && reads_any(task, &between))) continue;
+    if (i && holds_product(task->effect)) return why_all_stored(arena, &between);
+    LIST_PUSH(arena, &between, task);
+  }
+  return "no second product follows it";
+}
+
+// What keeps a member's results in memory, although there are several for each row.
+static const char *why_kept(const Fuser *fuser, const Tensor *target) {
+  const char *cause = target->array ? "it is an output"
+                                    : "the schedule says so or a task outside the stream reads it";
+  return text_format(fuser->plan->arena, "%s must be stored, as %s", target->name, cause);
+}
+
+// ---- The walk ----
 
 // Reading a second product would compute it again, and overwriting a result would lose it.
 static bool meets_results(const Expander *expander, const Task *task) {
@@ -217,7 +271,7 @@ static bool can_lead(const Member *member) {
   return has_maximum(&reductions) && select_axes(whole_share(member), true).count;
 }
 
-static const char *take_through_lead(Expander *expander, const char *if_none) {
+static const char *take_through_lead(Expander *expander) {
   Fuser *fuser = &expander->fuser;
   while (fuser->count < fuser->offer->count && !fuser_take_next(fuser)) {
     const Member *member = &fuser->members.items[fuser->count - 1];
@@ -231,7 +285,7 @@ static const char *take_through_lead(Expander *expander, const char *if_none) {
               (StreamResult){share.effect, .column = columns.count ? columns.items[0] : (Axis){0}});
     return NULL;
   }
-  return if_none;
+  return why_no_chain(fuser->offer);
 }
 
 static const char *place_results(Streamer *streamer, const Expander *expander) {
@@ -252,9 +306,7 @@ static const char *place_results(Streamer *streamer, const Expander *expander) {
              (as_result(expander, member, whole_share(member), &result) && !result.column.symbol))
       LIST_PUSH(plan->arena, &results, result);
     else
-      return text_format(plan->arena,
-                         "%s must be stored, and has more than one element for each row",
-                         target->name);
+      return why_kept(fuser, target);
   }
   for (int i = 0; i < results.count; i++)
     if (final_target(expander, &results.items[i]) !=
@@ -263,21 +315,6 @@ static const char *place_results(Streamer *streamer, const Expander *expander) {
                 results.items[i].effect->store.place->read.tensor);
   set_results(streamer, expander, results);
   return results.count ? NULL : "it stores nothing";
-}
-
-// Whether it sums a product of two factors that both move along the sum.
-static bool holds_product(const Term *effect) {
-  TermList parts = term_subterms(effect);
-  SymbolList summed = {0};
-  for (int i = parts.count - 1; i >= 0; i--) {
-    const Term *part = parts.items[i], *factors[2];
-    for (int n = 0; part->kind == TERM_REDUCE && n < part->bound.count; n++)
-      LIST_PUSH(term_arena(effect), &summed, part->bound.items[n]);
-    if (term_as_product(part, factors) && term_uses_any(factors[0], &summed) &&
-        term_uses_any(factors[1], &summed))
-      return true;
-  }
-  return false;
 }
 
 // Most programs are told apart by this, before anything is expanded.
@@ -295,13 +332,10 @@ const char *stream_expand(Streamer *streamer) {
   Offer *offer = streamer->offer;
   const Task *seed = offer->tasks[0];
   if (!seed->effect || !seed->effect->has_reduction || !holds_product(seed->effect))
-    return "it does not start with a product";
-  const char *if_none =
-      seed->why_stored ? seed->why_stored
-                       : "no second product follows it, or one of the two is too small to tile";
-  if (!seed->recomputes_products && !takes_maximum(offer)) return if_none;
+    return "it does not start with a sum of products";
+  if (!seed->recomputes_products && !takes_maximum(offer)) return why_no_chain(offer);
   Expander expander = {fuser_create(&HOLDER, offer), .lead = -1};
-  const char *refusal = take_through_lead(&expander, if_none);
+  const char *refusal = take_through_lead(&expander);
   if (refusal) return refusal;
   fuser_take_all(&expander.fuser);
   streamer->count = expander.fuser.count;

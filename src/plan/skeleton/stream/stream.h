@@ -93,7 +93,8 @@ typedef struct {
 
 struct StreamPlan {
   Unit unit;
-  bool is_emulated; // it is laid out for UNIT_SIMT, but mma.sync multiplies its f32 in pieces
+  const char *obstacle; // that keeps it off a faster one, or null
+  bool is_emulated;     // it is laid out for UNIT_SIMT, but mma.sync multiplies its f32 in pieces
   AxisList batch;
   Axis row, key;
   LIST(StreamOperand) operands;

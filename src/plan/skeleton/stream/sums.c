@@ -10,6 +10,7 @@
 #include "plan/skeleton/stream/deriver.h"
 
 static const char NOT_WEIGHTED[] = "a sum over the keys is not a multiple of exp(score - maximum)";
+static const char NOT_MASKED[] = "a sum over the keys has a condition that the maximum lacks";
 
 static const Term *refuse(Deriver *deriver, const Term *term, const char *reason) {
   if (!deriver->refusal) deriver->refusal = reason;
@@ -84,9 +85,10 @@ static const Term *share_key(Deriver *deriver, const Term *reduction, TermList *
   Range range = term_range(reduction, 0);
   if (reduction->bound.count == 1 && is_from_arrays(range))
     return share_key_of_range(deriver, reduction, conditions);
-  if (reduction->bound.count > 1 || range.start->kind != TERM_INDEX ||
-      range.end->kind != TERM_INDEX)
-    return refuse(deriver, NULL, "the keys are not one index with a range that sizes give");
+  if (reduction->bound.count > 1)
+    return refuse(deriver, NULL, "a reduction of its scores runs over several indices");
+  if (range.start->kind != TERM_INDEX || range.end->kind != TERM_INDEX)
+    return refuse(deriver, NULL, "the range of its keys is not one that sizes give");
   const Poly *start = range.start->index;
   const Poly *end = range.end->index;
   const Poly *extent = poly_host_bounds(end).high;
@@ -282,7 +284,8 @@ static const Term *derive_running_sum(Deriver *deriver, const Term *sum, const T
   Softmax *softmax = deriver->stream->softmax;
   Sorted sorted = {0};
   sort_about_maximum(deriver, body, conditions, &sorted);
-  if (!sorted.shift) return refuse(deriver, sum, NOT_WEIGHTED);
+  if (!sorted.shift)
+    return refuse(deriver, sum, term_applies(body, OP_SELECT) ? NOT_MASKED : NOT_WEIGHTED);
   if (sorted.rounded &&
       (!deriver->streamer->has_16_bit_results ||
        (sorted.value && narrow_type(sorted.value) != narrow_type(sorted.rounded))))
@@ -318,7 +321,10 @@ static const Term *derive_plain_sum(Deriver *deriver, const Term *sum, const Ter
   for (int i = 0; i < factors.count; i++)
     multiply_by(is_value(deriver, factors.items[i].term) ? &sorted.value : &sorted.weight,
                 factors.items[i]);
-  if (!sorted.weight) return refuse(deriver, sum, "a key's value depends on a further reduction");
+  if (!sorted.weight)
+    return refuse(deriver, sum,
+                  "its terms are not a weight times a value, as a condition or a function stands "
+                  "around both");
   deriver->has_plain_sum = true;
   return add_sum(deriver, sum, sorted.value ? sorted.weight : body, sorted.value);
 }

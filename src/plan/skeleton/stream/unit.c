@@ -15,9 +15,11 @@ enum {
 static const char *fix_width(Plan *plan, Axis *across, int most) {
   int64_t width;
   if (!class_require_constant(&plan->class, across->extent, most, &width) || width < 1)
-    return text_format(plan->arena,
-                       "%s is not known to have 1 to %d points, so a tile cannot hold it",
-                       across->symbol->name, most);
+    return text_format(
+        plan->arena, "%s %s %d points, so a tile cannot hold it", across->symbol->name,
+        class_at_most(&plan->class, across->extent, most) ? "is not known to have 1 to"
+                                                          : "has more than",
+        most);
   across->extent = poly_int(plan->algebra, width);
   return NULL;
 }
@@ -73,7 +75,8 @@ static const char *tensor_cores_obstacle(const Streamer *streamer) {
     if (operand->term->type != TYPE_F32 || narrow_type(operand->term) != type ||
         !is_16_bit_float(type))
       return text_format(
-          arena, "tensor cores need all the operands cast to f16, or all to bf16, and %s is %s",
+          arena, "tensor cores need all the operands cast to f16, or all to bf16, and %s%s is %s",
+          term_find(operand->term, TERM_READ).count > 1 ? "the one that is computed from " : "",
           operand->name, type_name(narrow_type(operand->term)));
   }
   for (int i = 0; i < stream->sums.count; i++) {
@@ -149,6 +152,9 @@ static void choose_row_axis(Streamer *streamer) {
       if (i != longest) LIST_PUSH(plan->arena, &stream->batch, rows->items[i]);
     return;
   }
+  if (!rows->count)
+    group_remark(plan, streamer->group,
+                 "Each row has keys or values of its own, so a tile has just one.");
   Table parts = {.arena = plan->arena};
   stream->row = rows->count
                     ? axes_merge(rows, &parts)
@@ -230,6 +236,7 @@ const char *stream_choose_unit(Streamer *streamer) {
     orient_operand(streamer, &stream->operands.items[i]);
   if (!obstacle && wants_wgmma(streamer, pinned) && !(obstacle = wgmma_obstacle(streamer)))
     stream->unit = UNIT_WGMMA;
+  stream->obstacle = obstacle;
   stream->is_emulated = stream->unit == UNIT_SIMT && emulates(streamer, pinned);
   if (stream->is_emulated) {
     group_remark(streamer->plan, streamer->group, "It emulates f32 by products of bf16 pieces.");
