@@ -65,10 +65,17 @@ static bool is_stored_as_bf16(const Expr *factor) {
   return read->kind == EXPR_READ && read->read.array->type == TYPE_BF16;
 }
 
-// Only a program that rounds the product or a factor of it has chosen that precision.
+static bool needs_no_wide_gradient(Grad *g, const Expr *factor) {
+  return is_stored_as_bf16(factor) &&
+         (!is_varied(g, factor) || array_cell(g, uncast(factor)->read.array)->is_narrowed);
+}
+
+// Only a program that rounds the product, a factor or the factors' gradients has chosen that
+// precision.
 static bool is_mixed_precision(const Walk *w, const Contraction *c) {
   return is_rounded(w->g, c->left) || is_rounded(w->g, c->right) ||
-         (w->is_rounded && (is_stored_as_bf16(c->left) || is_stored_as_bf16(c->right)));
+         (w->is_rounded && (is_stored_as_bf16(c->left) || is_stored_as_bf16(c->right))) ||
+         (needs_no_wide_gradient(w->g, c->left) && needs_no_wide_gradient(w->g, c->right));
 }
 
 static const Expr *rounded(const Grad *g, const Expr *value) {

@@ -152,9 +152,16 @@ static const Expr *flatten_read(Place place, const Expr *read) {
   return flat;
 }
 
+// A sum that the program rounds is stored rounded, which halves what is saved of it.
 static const Expr *flatten_cast(Place place, const Expr *cast) {
-  place.is_rounded |= cast->type == TYPE_BF16;
-  return expr_with_operands(place.g->arena, cast, flatten_expr, &place);
+  const Expr *sum = uncast(cast);
+  bool is_part = place.is_needed && is_cast_to_bf16(cast) && sum->kind == EXPR_REDUCE &&
+                 sum->reduce.monoid == MONOID_SUM && !lacks_index(&place, sum);
+  Place inside = place;
+  inside.is_needed &= !is_part;
+  inside.is_rounded |= cast->type == TYPE_BF16;
+  cast = expr_with_operands(place.g->arena, cast, flatten_expr, &inside);
+  return is_part ? as_part_if_box(&place, cast) : cast;
 }
 
 static const Expr *flatten_let(Place place, const Expr *let) {

@@ -37,6 +37,7 @@ typedef struct {
   bool is_stored;       // the block stores to it
   bool is_bypassed;     // its reads add nothing to its adjoint: see symmetry.c
   bool holds_bf16;      // the program has rounded its elements
+  bool is_narrowed;     // it is an argument, and its gradient is rounded to bf16
   bool is_rounded;      // of a part that flatten.c made: as Walk.is_rounded
   const Array *adjoint; // at the statement that the reversal has reached; null for zeros
   const Array *carried; // the adjoint that a reversed loop keeps between iterations

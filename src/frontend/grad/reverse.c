@@ -9,6 +9,19 @@ static bool is_argument(const Grad *g, const Array *array) {
   return false;
 }
 
+// A kernel's outputs are as new at its start as a temporary is where it is declared.
+static Table no_parts(const Grad *g) {
+  const Program *program = g->checker->program;
+  Table parts = {.arena = g->arena};
+  if (g->depth > 0 || g->gradient->block != &program->body) return parts;
+  for (int i = 0; i < program->signature_array_count; i++) {
+    const Array *array = program->arrays.items[i];
+    if (array->role == ARRAY_OUTPUT && !is_argument(g, array))
+      table_put_pointer(&parts, array, NEW(g->arena, StatementList));
+  }
+  return parts;
+}
+
 // Whether a store fills a part of a new temporary that no other has, as in a concatenation. `parts`
 // has the stores so far to each temporary, until they are too many or one is within a loop.
 static bool fills_new_part(Grad *g, Table *parts, const Statement *statement) {
@@ -51,7 +64,7 @@ Records run_forwards(Grad *g, const StatementList *block) {
   for (int i = 0; i < flat.count; i++)
     if (statement_is_active(g, flat.items[i])) statement_find(flat.items[i], consult, g);
   Records records = {0};
-  Table parts = {.arena = g->arena};
+  Table parts = no_parts(g);
   for (int i = 0; i < flat.count && !grad_has_failed(g); i++) {
     Record record = {flat.items[i], .is_first = fills_new_part(g, &parts, flat.items[i])};
     turn_to(g, record.statement);
@@ -143,13 +156,20 @@ static const Statement *accumulate_in_place(Grad *g, Argument argument) {
   return argument.handover;
 }
 
+static void open_argument(Grad *g, Argument argument) {
+  Cell *cell = argument_cell(g, argument);
+  const Array *target = argument.handover ? argument.handover->store.target : argument.result;
+  cell->is_varied = true;
+  cell->is_narrowed = target->type == TYPE_BF16;
+}
+
 const Statement *reverse_gradient(Grad *g, StatementList *block) {
   const Gradient *gradient = g->gradient;
   int count = gradient->arguments.count;
   StatementList written = *block;
   *block = (StatementList){0};
   g->out = block;
-  for (int i = 0; i < count; i++) argument_cell(g, gradient->arguments.items[i])->is_varied = true;
+  for (int i = 0; i < count; i++) open_argument(g, gradient->arguments.items[i]);
   Cell *value = array_cell(g, gradient->value);
   value->is_useful = true;
   find_activity(g, &written);
