@@ -39,14 +39,15 @@ static const Term *add_pick(const Family *family, const Term *read, int dimensio
   const Term *place = task_store(product)->store.place;
   const Term *is_picked =
       term_binary(OP_EQUAL, term_index(plan->terms, place->read.subscripts[dimension]), column);
+  const Term *value = term_cast(place, type_widened(place->type));
   RowFold fold = {"picked", MONOID_MAX,
-                  term_select(is_picked, place, term_identity(MONOID_MAX, place)), dimension};
+                  term_select(is_picked, value, term_identity(MONOID_MAX, value)), dimension};
   const Term *picked = family_add_fold(family, fold, read, commits, tasks);
   if (commits)
     plan_note_rewrite(plan, LIBERTY_REWORKING,
                       "The elements of %s that are picked from each row are folded, as %s.",
                       product->name, picked->read.tensor->name);
-  return picked;
+  return term_cast(picked, read->type);
 }
 
 bool add_with_picks(const Family *family, Task *task, bool commits, TaskList *tasks) {
