@@ -201,11 +201,12 @@ static Tensor *add_tensor(const Family *family, const char *name, const char *su
   return tensor;
 }
 
-// All the strips share one buffer, which the last and longest fills.
+// All the strips share one buffer, with room for the last and longest in whole tiles.
 static Tensor *add_buffer(const Family *family, const Strips *strips, const Poly *longest) {
   const Tensor *whole = task_target(strips->map);
   const Poly *dims[MAX_RANK];
-  for (int d = 0; d < whole->rank; d++) dims[d] = d == strips->dimension ? longest : whole->dims[d];
+  for (int d = 0; d < whole->rank; d++) dims[d] = whole->dims[d];
+  dims[strips->dimension] = poly_mul_int(poly_ceil_div_int(longest, ALIGNMENT), ALIGNMENT);
   return add_tensor(family, strips->map->name, "strip", whole->type, dims, whole->rank);
 }
 
