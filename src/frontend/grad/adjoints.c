@@ -93,6 +93,7 @@ static void emit_sum(Grad *g, const Sum *sum) {
   if (!store.combines) {
     if (cell->adjoint)
       store.value = new_apply(g, OP_ADD, adjoint_at(g, cell, store.subscripts), store.value);
+    if (cell->is_bf16_factor) store.value = new_rounded(g, store.value);
     cell->adjoint = declare_adjoint(g, cell);
   }
   store.target = cell->adjoint;

@@ -78,14 +78,20 @@ static bool is_mixed_precision(const Walk *w, const Contraction *c) {
          (needs_no_wide_gradient(w->g, c->left) && needs_no_wide_gradient(w->g, c->right));
 }
 
-static const Expr *rounded(const Grad *g, const Expr *value) {
+const Expr *new_rounded(const Grad *g, const Expr *value) {
   return new_cast(g, new_cast(g, value, TYPE_BF16), value->type);
+}
+
+static void note_factor(Grad *g, const Expr *factor) {
+  if (!is_stored_as_bf16(factor)) return;
+  const Array *array = uncast(factor)->read.array;
+  array_cell(g, array)->is_bf16_factor |= array->role == ARRAY_TEMPORARY;
 }
 
 // A softmax's weights are the usual factor that is not rounded yet.
 static const Expr *round_factors(Grad *g, const Contraction *c, const Expr *body) {
   if (body == c->left || body == c->right)
-    return is_rounded(g, body) || is_stored_as_bf16(body) ? body : rounded(g, body);
+    return is_rounded(g, body) || is_stored_as_bf16(body) ? body : new_rounded(g, body);
   if (body->kind != EXPR_APPLY || body->apply.op != OP_MUL) return body;
   const Expr *first = round_factors(g, c, body->apply.operands[0]);
   return new_apply(g, OP_MUL, first, round_factors(g, c, body->apply.operands[1]));
@@ -142,8 +148,11 @@ const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed)
     return seed->kind == EXPR_APPLY ? path_hold(g, path, "seed", seed) : seed;
 
   bool is_roots = *path == w->path && uncast(w->root)->kind == EXPR_REDUCE;
-  if (is_mixed_precision(w, &c)) {
-    seed = rounded(g, seed);
+  const Expr *exact = is_mixed_precision(w, &c) ? seed : NULL;
+  if (exact) {
+    note_factor(g, c.left);
+    note_factor(g, c.right);
+    seed = new_rounded(g, seed);
     sum->reduce.body = round_factors(g, &c, sum->reduce.body);
   }
   const Expr *masked = path_close(g, *path, NULL, LOCALS | GUARDS, seed);
@@ -151,7 +160,18 @@ const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed)
                                 text_format(g->arena, "%s_seed", g->target), masked);
   if (!read) return seed;
   if (is_roots) w->seed = read;
+  if (exact) w->product_seed = (ProductSeed){*path, exact, read};
   if (cannot_fault(g, path_close(g, *path, NULL, LOCALS | GUARDS, new_int(g, 0))))
     *path = without_pairings(g, *path, &c, sum);
   return read;
+}
+
+void share_product_seed(Walk *w) {
+  ProductSeed seed = w->product_seed;
+  for (int i = 0; seed.exact && i < w->found.count; i++) {
+    Contribution *each = &w->found.items[i];
+    if (each->path == seed.path && exprs_match(each->value, seed.exact) &&
+        has_own_index(path_index_list(w->g, seed.path), seed.stored, each->source))
+      each->value = seed.stored;
+  }
 }

@@ -39,6 +39,7 @@ typedef struct {
   bool holds_bf16;      // the program has rounded its elements
   bool is_narrowed;     // it is an argument, and its gradient is rounded to bf16
   bool is_rounded;      // of a part that flatten.c made: as Walk.is_rounded
+  bool is_bf16_factor;  // it is a bf16 temporary in a mixed-precision product
   const Array *adjoint; // at the statement that the reversal has reached; null for zeros
   const Array *carried; // the adjoint that a reversed loop keeps between iterations
   bool is_dense;        // every element counts towards the value, as far as is known
@@ -254,6 +255,12 @@ typedef struct {
 } Contribution;
 typedef LIST(Contribution) Contributions;
 
+// The seed of a mixed-precision product, and the read of its rounded copy.
+typedef struct {
+  const Path *path;
+  const Expr *exact, *stored;
+} ProductSeed;
+
 typedef struct {
   Grad *g;
   Contributions found;
@@ -262,6 +269,7 @@ typedef struct {
   const Path *path;          // the root's
   const Expr
       *seed; // the root's; a product that is the whole value may replace it by a rounded copy
+  ProductSeed product_seed; // the latest
 } Walk;
 
 void walk_expr(Walk *w, const Path *path, const Expr *expr, const Expr *seed);
@@ -272,9 +280,12 @@ void walk_fold(Walk *w, const Path *path, const Expr *fold, const Expr *seed);
 
 // Stores a seed that takes work, and changes the path and the sum to suit.
 const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed);
+// After a walk: lets a bias sum the rounded seed of its product, so that no other is stored.
+void share_product_seed(Walk *w);
 bool is_cast_to_bf16(const Expr *expr);
 // Whether the sum, within these indices, is a matrix product.
 bool is_contraction(const Grad *g, VarList around, const Expr *sum);
+const Expr *new_rounded(const Grad *g, const Expr *value); // to bf16, in its own type
 
 // ---- subscripts.c, solve.c ----
 

@@ -80,8 +80,8 @@ void add_taped_loop(Grad *g, Record *record) {
 static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
   const Array *copy = emit_array(g, named_after(g, array, "again"), array->type, shape);
   const Cell *cell = array_cell(g, array);
-  *array_cell(g, copy) =
-      (Cell){copy, cell->is_varied, .is_useful = cell->is_useful, .holds_bf16 = cell->holds_bf16};
+  *array_cell(g, copy) = (Cell){copy, cell->is_varied, .is_useful = cell->is_useful,
+                                .holds_bf16 = cell->holds_bf16, .is_rounded = cell->is_rounded};
   return copy;
 }
 

@@ -52,14 +52,27 @@ static void turn_to(Grad *g, const Statement *statement) {
   if (statement->kind == STATEMENT_STORE) g->target = statement->store.target->name;
 }
 
-Records run_forwards(Grad *g, const StatementList *block) {
+// A loop's body is flattened before it is replayed, so the planner can keep any part of it instead.
+static StatementList flatten_block(Grad *g, const StatementList *block) {
   StatementList *out = g->out, flat = {0};
   g->out = &flat;
   for (int i = 0; i < block->count; i++) {
-    turn_to(g, block->items[i]);
-    flatten_statement(g, block->items[i]);
+    const Statement *statement = block->items[i];
+    turn_to(g, statement);
+    if (statement->kind != STATEMENT_FOR || !statement_is_active(g, statement)) {
+      flatten_statement(g, statement);
+      continue;
+    }
+    Statement *loop = add_statement(g->checker, &flat, STATEMENT_FOR, statement->span);
+    loop->loop.var = statement->loop.var;
+    loop->loop.body = flatten_block(g, &statement->loop.body);
   }
   g->out = out;
+  return flat;
+}
+
+Records run_forwards(Grad *g, const StatementList *block) {
+  StatementList *out = g->out, flat = flatten_block(g, block);
   find_symmetries(g, &flat);
   for (int i = 0; i < flat.count; i++)
     if (statement_is_active(g, flat.items[i])) statement_find(flat.items[i], consult, g);

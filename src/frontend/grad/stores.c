@@ -219,6 +219,7 @@ void reverse_store(Grad *g, const Store *store, Setting setting) {
   w.path = is_tested ? path_step(g, r.path, STEP_SEED, NULL, r.seed) : r.path;
   w.seed = r.seed;
   walk_expr(&w, w.path, store->value, r.seed);
+  share_product_seed(&w);
   r.seed = w.seed;
   if (setting.quotient) add_to_divisor(&r, setting.quotient);
   adjoint_add(g, &w.found, r.is_dense);
