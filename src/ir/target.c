@@ -14,22 +14,22 @@ typedef struct {
   int sm, threads, blocks, shared_kib;
   const char *model;
   int multiprocessors, l2_mib;
-  double gigabytes, f32_teraflops, f64_teraflops, tensor_teraflops;
+  double memory_gib, gigabytes, f32_teraflops, f64_teraflops, tensor_teraflops;
   bool is_embedded; // so it is unlike the architectures that follow it
 } Architecture;
 
 static const Architecture ARCHITECTURES[] = {
-    {75, 1024, 16, 64, "T4", 40, 4, 320, 8.1, 0.25, 65, false},
-    {80, 2048, 32, 164, "A100 SXM 80GB", 108, 40, 2039, 19.5, 9.7, 312, false},
-    {86, 1536, 16, 100, "GeForce RTX 3090", 82, 6, 936, 35.6, 0.56, 71, false},
-    {87, 1536, 16, 164, "Jetson AGX Orin", 16, 4, 204.8, 5.3, 0.083, 43, true},
-    {89, 1536, 24, 100, "GeForce RTX 4090", 128, 72, 1008, 82.6, 1.29, 165, false},
-    {90, 2048, 32, 228, "H100 SXM", 132, 50, 3352, 66.9, 33.5, 989, false},
-    {100, 2048, 32, 228, "B200", 148, 126, 7700, 75, 37, 2250, false},
+    {75, 1024, 16, 64, "T4", 40, 4, 16, 320, 8.1, 0.25, 65, false},
+    {80, 2048, 32, 164, "A100 SXM 80GB", 108, 40, 80, 2039, 19.5, 9.7, 312, false},
+    {86, 1536, 16, 100, "GeForce RTX 3090", 82, 6, 24, 936, 35.6, 0.56, 71, false},
+    {87, 1536, 16, 164, "Jetson AGX Orin", 16, 4, 64, 204.8, 5.3, 0.083, 43, true},
+    {89, 1536, 24, 100, "GeForce RTX 4090", 128, 72, 24, 1008, 82.6, 1.29, 165, false},
+    {90, 2048, 32, 228, "H100 SXM", 132, 50, 80, 3352, 66.9, 33.5, 989, false},
+    {100, 2048, 32, 228, "B200", 148, 126, 180, 7700, 75, 37, 2250, false},
     // CUDA 13 renamed sm_101 to sm_110.
-    {101, 1536, 24, 228, "Jetson AGX Thor", 20, 32, 273, 8.06, 0.126, 258, true},
-    {110, 1536, 24, 228, "Jetson AGX Thor", 20, 32, 273, 8.06, 0.126, 258, true},
-    {120, 1536, 24, 100, "GeForce RTX 5090", 170, 96, 1792, 104.8, 1.64, 209.5, false},
+    {101, 1536, 24, 228, "Jetson AGX Thor", 20, 32, 128, 273, 8.06, 0.126, 258, true},
+    {110, 1536, 24, 228, "Jetson AGX Thor", 20, 32, 128, 273, 8.06, 0.126, 258, true},
+    {120, 1536, 24, 100, "GeForce RTX 5090", 170, 96, 32, 1792, 104.8, 1.64, 209.5, false},
 };
 
 bool target_for_sm(int sm, Target *target) {
@@ -55,6 +55,7 @@ bool target_for_sm(int sm, Target *target) {
       .shared_granule = sm >= 80 ? 128 : 256,
       .cluster_limit = sm >= 90 ? PORTABLE_CLUSTER : 1,
       .l2_bytes = (int64_t)nearest->l2_mib * KIB * KIB,
+      .memory_bytes = (int64_t)nearest->memory_gib * KIB * KIB * KIB,
       .bytes_per_second = nearest->gigabytes * 1e9,
       .f32_flops = nearest->f32_teraflops * 1e12,
       .f64_flops = nearest->f64_teraflops * 1e12,
@@ -89,6 +90,7 @@ Target target_within(Target older, const Target *device) {
   lower_to(&older.shared_per_sm, device->shared_per_sm);
   lower_to(&older.shared_per_block, device->shared_per_block);
   lower_to(&older.cluster_limit, device->cluster_limit);
+  older.memory_bytes = int_min(older.memory_bytes, device->memory_bytes);
   return older;
 }
 

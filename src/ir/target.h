@@ -24,7 +24,7 @@ typedef struct {
   int register_granule, register_partitions; // registers are given to warps in granules
   int shared_per_sm, shared_per_block, shared_reserved, shared_granule; // bytes
   int cluster_limit; // most blocks in a cluster; 1 without clusters
-  int64_t l2_bytes;
+  int64_t l2_bytes, memory_bytes;
   double bytes_per_second;                      // peak, of device memory
   double f32_flops, f64_flops, tensor_16_flops; // peak, per second
 } Target;

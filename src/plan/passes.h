@@ -20,6 +20,11 @@ void chunk_linear_recurrences(Plan *plan, const Pins *pins, TaskList *tasks);
 void warn_of_serial_loops(Plan *plan, const Pins *pins, const TaskList *tasks,
                           Diagnostics *diagnostics);
 
+// Needs the loops that are left to stay loops. Where a loop goes back through an earlier one's
+// iterations and computes their values again, leaves the dear ones kept from the first time, as far
+// as there is room.
+void keep_for_reversed_loops(Plan *plan, const Pins *pins, TaskList *tasks);
+
 // Needs the loops made indices, so that a scatter has all its points. Leaves none that adds so many
 // into one f32 that it could drift.
 void widen_crowded_sums(Plan *plan, TaskList *tasks);
@@ -103,6 +108,13 @@ bool term_has_long_index(const Term *term);
 // Needs dead tasks gone. Outside loops, leaves a reduction's results stored in the narrow type that
 // their one reader converts them to.
 void store_converted(Plan *plan, const TaskList *tasks);
+
+// Needs inlining done. Leaves reductions whose results are only stacked stored in their places.
+void store_stacked(Plan *plan, const Pins *pins, TaskList *tasks);
+
+// Needs inlining done. Leaves an array that products round stored rounded too, beside each store
+// to it. Returns whether there was one, and then some of the stores may be dead.
+bool copy_rounded_operands(Plan *plan, TaskList *tasks);
 
 // Needs inlining done. Leaves a sum whose taps depend on a free index modulo a stride with an axis
 // for that phase, and only the taps that it has.

@@ -57,6 +57,18 @@ Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type) {
   return tensor;
 }
 
+const Poly *plan_slice_elements(Plan *plan, const Tensor *tensor) {
+  const Poly *units = poly_ceil_div_int(tensor_elements(plan->algebra, tensor), SCRATCH_ALIGNMENT);
+  return poly_mul_int(units, SCRATCH_ALIGNMENT);
+}
+
+Tensor *plan_add_slice(Plan *plan, const Tensor *like, Tensor *whole, const Poly *number) {
+  Tensor *slice = plan_add_retyped_tensor(plan, like, whole->type);
+  slice->whole = whole;
+  slice->slice_offset = poly_mul(number, poly_mul_int(whole->dims[1], type_bytes(whole->type)));
+  return slice;
+}
+
 Type plan_type_to_count(Plan *plan, const Poly *count) {
   return class_require_within(&plan->class, count, INT64_MIN, INT32_MAX) ? TYPE_I32 : TYPE_I64;
 }

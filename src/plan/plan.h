@@ -138,6 +138,10 @@ void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint);
 Tensor *plan_add_tensor(Plan *plan, const char *name, Type type, const Poly *const *dims, int rank);
 // One that takes the place and the name of a temporary, in another type.
 Tensor *plan_add_retyped_tensor(Plan *plan, const Tensor *old, Type type);
+// The room that a tensor takes as a slice of a buffer of two dimensions, so that each is aligned.
+const Poly *plan_slice_elements(Plan *plan, const Tensor *tensor);
+// A tensor with the shape and name of `like`, which is that slice of such a buffer.
+Tensor *plan_add_slice(Plan *plan, const Tensor *like, Tensor *whole, const Poly *number);
 // The narrower of i32 and i64 that holds the count.
 Type plan_type_to_count(Plan *plan, const Poly *count);
 // `wish`, or a numbered form of it, that no array or tensor has taken.

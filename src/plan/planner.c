@@ -40,6 +40,7 @@ typedef struct {
 static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   vectorise_loops(plan, &tasks);
   chunk_linear_recurrences(plan, pins, &tasks);
+  keep_for_reversed_loops(plan, pins, &tasks);
   widen_crowded_sums(plan, &tasks);
   merge_padding(plan, &tasks);
   solve_equalities(plan, &tasks);
@@ -62,6 +63,8 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   extract_signs(plan, &tasks);
   remove_dead_tasks(plan, &tasks);
   store_converted(plan, &tasks);
+  store_stacked(plan, pins, &tasks);
+  if (copy_rounded_operands(plan, &tasks)) remove_dead_tasks(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) trim_clearing(plan, &tasks);
   resolve_hazards(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) split_phases(plan, &tasks);

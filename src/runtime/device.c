@@ -65,6 +65,9 @@ static hier_status ask_limits(CUdevice device, Target *target) {
   for (int i = 0; i < COUNT_OF(limits); i++)
     TRY(DRIVER(DeviceGetAttribute, limits[i].value, limits[i].attribute, device));
   target->l2_bytes = l2_bytes;
+  size_t memory_bytes = 0;
+  TRY(DRIVER(DeviceTotalMem, &memory_bytes, device));
+  target->memory_bytes = (int64_t)memory_bytes;
   return HIER_OK;
 }
 
@@ -130,10 +133,8 @@ const Target *gpu_target_below_cluster(int ordinal, int cluster) {
 hier_status gpu_describe(int ordinal, hier_gpu_info *info) {
   CUdevice handle = 0;
   const Target *target = NULL;
-  size_t memory_bytes = 0;
   TRY(find_device(ordinal, &handle));
   TRY(gpu_target(ordinal, &target));
-  TRY(DRIVER(DeviceTotalMem, &memory_bytes, handle));
   *info = (hier_gpu_info){
       .arch = target->sm,
       .multiprocessors = target->multiprocessors,
@@ -143,7 +144,7 @@ hier_status gpu_describe(int ordinal, hier_gpu_info *info) {
       .threads_per_block = target->threads_per_block,
       .shared_bytes_per_multiprocessor = target->shared_per_sm,
       .shared_bytes_per_block = target->shared_per_block,
-      .memory_bytes = (int64_t)memory_bytes,
+      .memory_bytes = target->memory_bytes,
       .l2_bytes = target->l2_bytes,
       .bytes_per_second = target->bytes_per_second,
       .f32_flops = target->f32_flops,

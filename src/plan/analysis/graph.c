@@ -2,8 +2,9 @@
 
 // The nodes that a later touch of one tensor may have to follow.
 typedef struct {
-  Node *writer;
-  NodeList readers; // since then
+  LIST(Node *) writers; // the latest, or several that store reductions to different parts
+  NodeList before;      // what they had to follow
+  NodeList readers;     // since then
 } History;
 
 typedef struct {
@@ -32,6 +33,12 @@ static bool add_accesses(Arena *arena, Node *node, const Task *task) {
   return task->effect->has_check;
 }
 
+// Two loops may reach one buffer by different slices.
+static void add_wholes(Arena *arena, TensorList *tensors) {
+  for (int i = 0; i < tensors->count; i++)
+    if (tensors->items[i]->whole) add_tensor(arena, tensors, tensors->items[i]->whole);
+}
+
 static History *history_of(Builder *builder, const Tensor *tensor) {
   History *history = table_get_pointer(&builder->histories, tensor);
   if (!history)
@@ -49,22 +56,50 @@ static bool add_edge(Builder *builder, const Node *from, Node *to) {
 
 static void add_read(Builder *builder, Node *node, History *history) {
   LIST_PUSH(builder->arena, &history->readers, node);
-  if (!add_edge(builder, history->writer, node)) return;
-  LIST_PUSH(builder->arena, &node->producers, history->writer);
-  LIST_PUSH(builder->arena, &history->writer->consumers, node);
+  for (int i = 0; i < history->writers.count; i++) {
+    Node *writer = history->writers.items[i];
+    if (!add_edge(builder, writer, node)) continue;
+    LIST_PUSH(builder->arena, &node->producers, writer);
+    LIST_PUSH(builder->arena, &writer->consumers, node);
+  }
+}
+
+static bool stores_reduction(const Task *task) {
+  return task->effect && task->effect->kind == TERM_STORE && term_has_large_reduction(task->effect);
+}
+
+// Such stores keep no order, so each may share a launch with any other.
+static bool joins_writers(const Node *node, const History *history) {
+  enum { MOST_WRITERS = 8 };
+  bool joins = history->writers.count > 0 && history->writers.count < MOST_WRITERS &&
+               !history->readers.count && stores_reduction(node->task);
+  for (int i = 0; joins && i < history->writers.count; i++) {
+    const Task *other = history->writers.items[i]->task;
+    joins = stores_reduction(other) &&
+            places_are_disjoint(other->effect->store.place, node->task->effect->store.place);
+  }
+  return joins;
 }
 
 static void add_write(Builder *builder, Node *node, History *history) {
-  add_edge(builder, history->writer, node);
-  for (int i = 0; i < history->readers.count; i++)
-    add_edge(builder, history->readers.items[i], node);
-  *history = (History){.writer = node};
+  if (!joins_writers(node, history)) {
+    NodeList before = {0};
+    for (int i = 0; i < history->writers.count; i++)
+      LIST_PUSH(builder->arena, &before, history->writers.items[i]);
+    for (int i = 0; i < history->readers.count; i++)
+      LIST_PUSH(builder->arena, &before, history->readers.items[i]);
+    *history = (History){.before = before};
+  }
+  for (int i = 0; i < history->before.count; i++) add_edge(builder, history->before.items[i], node);
+  LIST_PUSH(builder->arena, &history->writers, node);
 }
 
 static const Node *add_node(Builder *builder, Task *task, int number) {
   Node *node = NEW(builder->arena, Node);
   *node = (Node){task, .number = number};
   bool has_check = add_accesses(builder->arena, node, task);
+  if (!task->effect) add_wholes(builder->arena, &node->reads);
+  if (!task->effect) add_wholes(builder->arena, &node->writes);
   for (int i = 0; i < node->reads.count; i++)
     add_read(builder, node, history_of(builder, node->reads.items[i]));
   for (int i = 0; i < node->writes.count; i++)

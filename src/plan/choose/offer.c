@@ -161,6 +161,7 @@ static int count_touches(Grouping *grouping, Task *const *tasks, int count, cons
 
 bool offer_needs_stored(const Offer *offer, int count, const Tensor *tensor) {
   Grouping *grouping = offer->grouping;
+  if (tensor->whole) return true;
   if (tensor == grouping->temporary && !tensor->array)
     return count_touches(grouping, offer->tasks, count, tensor) < grouping->temporary_touches;
   return tensor->array || grouping->is_helper || tensor->id >= grouping->counted ||

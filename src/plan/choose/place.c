@@ -207,7 +207,7 @@ void place_tensors(Plan *plan) {
     const Poly *elements = most_elements(&timeline, tensor);
     decide_small(plan, tensor, tensor->is_dense ? elements : strided_span(plan, tensor));
     Lifetime *lifetime = &timeline.lifetimes[tensor->id];
-    if (tensor->array || tensor->pair) continue;
+    if (tensor->array || tensor->whole) continue;
     const Poly *bytes = poly_mul_int(cap_spare(plan, elements), type_bytes(tensor->type));
     lifetime->slot = take_slot(plan, &slots, bytes, lifetime);
   }
@@ -221,7 +221,8 @@ void place_tensors(Plan *plan) {
   for (int i = 0; i < timeline.by_birth.count; i++) {
     Tensor *tensor = timeline.by_birth.items[i];
     if (tensor->array || tensor->is_local) continue;
-    const Poly *slot = offsets[timeline.lifetimes[(tensor->pair ? tensor->pair : tensor)->id].slot];
-    tensor->scratch_offset = tensor->pair ? poly_add(slot, tensor->half_offset) : slot;
+    const Poly *slot =
+        offsets[timeline.lifetimes[(tensor->whole ? tensor->whole : tensor)->id].slot];
+    tensor->scratch_offset = tensor->whole ? poly_add(slot, tensor->slice_offset) : slot;
   }
 }

@@ -68,11 +68,8 @@ static bool swap_pays(Plan *plan, const Task *loop, const Task *copy) {
 // ---- Rewriting ----
 
 static Tensor *add_half(const Swap *swap, const Tensor *namesake, const Poly *turn) {
-  Tensor *half = plan_add_retyped_tensor(swap->plan, swap->array, swap->array->type);
+  Tensor *half = plan_add_slice(swap->plan, swap->array, swap->pair, poly_mod_int(turn, 2));
   half->name = namesake->name;
-  half->pair = swap->pair;
-  half->half_offset =
-      poly_mul(poly_mod_int(turn, 2), poly_mul_int(swap->pair->dims[1], type_bytes(half->type)));
   return half;
 }
 
@@ -127,9 +124,7 @@ static void swap_at(Grouping *grouping, Group *group, const Task *copy) {
   Swap swap = {plan, copy, task_target(copy),
                .temporary = copy->effect->operands.items[0]->read.tensor};
   const Poly *zero = poly_int(plan->algebra, 0), *turn = poly_sub(loop->counter->poly, loop->start);
-  const Poly *units =
-      poly_ceil_div_int(tensor_elements(plan->algebra, swap.array), SCRATCH_ALIGNMENT);
-  const Poly *dims[] = {poly_int(plan->algebra, 2), poly_mul_int(units, SCRATCH_ALIGNMENT)};
+  const Poly *dims[] = {poly_int(plan->algebra, 2), plan_slice_elements(plan, swap.array)};
   swap.pair = group_add_scratch(plan, group, text_format(plan->arena, "%s_pair", swap.array->name),
                                 swap.array->type, dims, 2);
   swap.current = add_half(&swap, swap.array, turn);
@@ -152,7 +147,7 @@ void swap_buffers(Grouping *grouping, Group *group) {
   if (group->loop->goes_on || !plan_may(plan, LIBERTY_REWORKING)) return;
   for (int at = group->loop->body.count - 1; at >= 0; at--) {
     const Task *loop = group->loop, *task = loop->body.items[at];
-    if (copies_temporary(task, loop) && !task_target(task)->pair &&
+    if (copies_temporary(task, loop) && !task_target(task)->whole &&
         !pins_find(grouping->pins, task) && can_swap(loop, at) && swap_pays(plan, loop, task))
       swap_at(grouping, group, task);
   }

@@ -102,6 +102,11 @@ TensorList task_tensors(Arena *arena, const Task *task) {
   Table seen = {.arena = arena};
   TensorList tensors = {0};
   add_tensors(task, &seen, &tensors);
+  for (int i = 0; !task->effect && i < tensors.count; i++)
+    if (tensors.items[i]->whole && !LIST_HAS(&tensors, tensors.items[i]->whole)) {
+      Tensor *whole = tensors.items[i]->whole;
+      LIST_PUSH(arena, &tensors, whole);
+    }
   return tensors;
 }
 

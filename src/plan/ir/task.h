@@ -50,6 +50,7 @@ struct Task {
   bool folds_lines; // a product whose tiles may each keep to one line of an image, to be folded
   const char *why_stored; // why its readers do not compute it again; or null
   bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that
+  bool moves_slices; // of a loop: a Tensor.slice_offset follows it, so only the host can run it
 
   const Term *source; // the effect before a skeleton merged its axes, for people to read; or null
   SymbolList loops;   // the counters of the loops around it that run inside its kernel
@@ -84,7 +85,7 @@ Axis axes_merge(const AxisList *parts, Table *replacements);
 const Term *effect_store(const Term *effect);
 const Term *task_store(const Task *task);
 Tensor *task_target(const Task *task);
-// The tensors that it reads or writes, for a loop too.
+// The tensors that it reads or writes. A loop also has the buffers of its slices.
 TensorList task_tensors(Arena *arena, const Task *task);
 bool task_touches(const Task *task, const Tensor *tensor);
 // Whether it stores to a tensor that the term reads, for a loop too.

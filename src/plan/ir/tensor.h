@@ -21,10 +21,10 @@ typedef struct Tensor {
   bool ends_loop;                // it is a Task.goes_on, so it is always live and never inlined
   bool is_table;                 // a rewrite made it to be looked up, so it is never inlined
   const Poly *scratch_offset;    // in bytes, for one that is in scratch
-  // Of one that is half of a pair of buffers, which a loop swaps: the pair, and its bytes into
-  // that.
-  const struct Tensor *pair;
-  const Poly *half_offset;
+  // Of one that is a slice of a buffer, and another in each iteration of a loop on the host: that
+  // buffer, and its bytes into it. It is always stored.
+  struct Tensor *whole;
+  const Poly *slice_offset;
 } Tensor;
 typedef LIST(Tensor *) TensorList;
 

@@ -206,6 +206,8 @@ TermList term_certain_subterms(const Term *term);
 // Whether a condition, or a range, decides if an operand is evaluated.
 bool term_operand_is_lazy(const Term *term, int operand);
 bool term_reads(const Term *term, const Tensor *tensor);
+// Of an effect: whether each of its reads of the tensor is converted to the type at once.
+bool term_only_reads_as(const Term *term, const Tensor *tensor, Type type);
 
 // Of a read or a store's place: its offset in elements, and how far that moves for a step of the
 // index, or null if not by a fixed amount.

@@ -93,6 +93,7 @@ static void sweep(Plan *plan, TaskList *tasks, bool *is_live) {
 
 void remove_dead_tasks(Plan *plan, TaskList *tasks) {
   bool *is_live = NEW_ARRAY(plan->arena, bool, plan->tensors.count);
-  for (int i = 0; i < plan->tensors.count; i++) is_live[i] = plan->tensors.items[i]->array != NULL;
+  for (int i = 0; i < plan->tensors.count; i++)
+    is_live[i] = plan->tensors.items[i]->array || plan->tensors.items[i]->whole;
   sweep(plan, tasks, is_live);
 }

@@ -357,3 +357,16 @@ int64_t term_cost(const Term *term) {
   }
   return total;
 }
+
+bool term_only_reads_as(const Term *term, const Tensor *tensor, Type type) {
+  TermList parts = term_subterms(term);
+  for (int i = 0; i < parts.count; i++) {
+    const Term *part = parts.items[i];
+    for (int n = 0; n < part->operands.count && !(part->kind == TERM_CAST && part->type == type);
+         n++)
+      if (part->operands.items[n]->kind == TERM_READ &&
+          part->operands.items[n]->read.tensor == tensor)
+        return false;
+  }
+  return true;
+}

@@ -100,6 +100,7 @@ static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Ta
 static const char *add_task(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
   if (task->effect) return add_leaf(fuser, task, loops, added);
   Arena *arena = fuser->plan->arena;
+  if (task->moves_slices) return "keeps values for another loop";
   if (follows_counters(poly_add(task->start, task->end), &loops, true))
     return text_format(arena, "needs the host to compute the range of %s", task->name);
   Task *loop = *added = arena_copy(arena, task, 1, sizeof *task);

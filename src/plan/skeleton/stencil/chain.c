@@ -375,6 +375,7 @@ static const char *list_tasks(Describer *d) {
     LIST_PUSH(d->plan->arena, &chain->tasks, (chain->loop ? seed->body.items : d->offer->tasks)[i]);
   if (chain->loop && (seed->goes_on || !seed->body.count || !poly_is_steady(seed->trips)))
     return "the loop's length is not known beforehand";
+  if (seed->moves_slices) return "the loop keeps values for another";
   chain->tables = chain->loop ? 0 : chain_count_tables(d->offer->tasks, d->count);
   const Task *first = chain->tasks.items[chain->tables];
   for (int i = chain->tables; i < chain->tasks.count; i++)

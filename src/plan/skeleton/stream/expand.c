@@ -231,7 +231,11 @@ static bool meets_results(const Expander *expander, const Task *task) {
   for (int i = 0; i < expander->results.count; i++) {
     const StreamResult *result = &expander->results.items[i];
     const Tensor *target = final_target(expander, result);
-    if (task_target(task) == target || (result->column.symbol && term_reads(task->effect, target)))
+    const Term *place = result->effect->store.place;
+    bool is_apart = place->read.tensor == target && task_target(task) == target &&
+                    places_are_disjoint(place, task->effect->store.place);
+    if ((task_target(task) == target && !is_apart) ||
+        (result->column.symbol && term_reads(task->effect, target)))
       return true;
   }
   return false;
@@ -255,12 +259,15 @@ static const char *follow(Expander *expander, const Member *member) {
              : NULL;
 }
 
+// A result may be a part of an array. No later member can then read it.
 static const char *admit(Fuser *fuser, const Task *task) {
   Expander *expander = (Expander *)fuser;
-  if (!is_plain(task)) return "does not define its whole target at once";
+  bool is_whole = is_plain(task);
+  if (!is_whole && !(task->recomputes_products && task_stores_plainly(task)))
+    return "does not define its whole target at once";
   const Term *effect = fuser_forward(fuser, task->effect);
-  Member member = {(Task *)task, effect, effect->operands.items[0], TIMING_REPEATED,
-                   .is_recomputed = true};
+  Member member = {(Task *)task, effect, is_whole ? effect->operands.items[0] : NULL,
+                   TIMING_REPEATED, .is_recomputed = is_whole};
   if (effect->size > LARGEST_EXPANSION) return "would be a very long expression";
   const char *reason = expander->lead < 0 ? NULL : follow(expander, &member);
   return reason ? reason : fuser_add(fuser, member);
