@@ -6,16 +6,30 @@
 #include "../buffers.h"
 
 #include <errno.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 // Products of two sizes then fit 64 bits with room to spare.
 enum { LARGEST_SIZE = 1 << 20 };
 
-static FILE *open_in(const char *folder, const char *name, int64_t *bytes) {
-  char path[4096];
-  if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+typedef struct Path {
+  char text[4096];
+} Path;
+
+static Path path_in(const char *folder, const char *name) {
+  Path path;
+  if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= (int)sizeof path.text)
     FAIL("the folder's name is too long");
-  FILE *file = fopen(path, "rb");
-  if (!file || fseeko(file, 0, SEEK_END)) FAIL("%s: %s", path, strerror(errno));
+  return path;
+}
+
+// ---- Reading ----
+
+static FILE *open_in(const char *folder, const char *name, int64_t *bytes) {
+  Path path = path_in(folder, name);
+  FILE *file = fopen(path.text, "rb");
+  if (!file || fseeko(file, 0, SEEK_END)) FAIL("%s: %s", path.text, strerror(errno));
   *bytes = ftello(file);
   return file;
 }
@@ -95,4 +109,72 @@ float *checkpoint_read(const Checkpoint *checkpoint, const char *name, int64_t c
   if (start < 0 || end > (double)checkpoint->data_bytes)
     FAIL("model.safetensors is cut short: it lacks '%s'", name);
   return read_at(checkpoint->file, checkpoint->data_start + (int64_t)start, bytes, name);
+}
+
+// ---- Writing ----
+
+void checkpoint_prepare_folder(const char *folder) {
+  if ((mkdir(folder, 0777) && errno != EEXIST) || access(path_in(folder, ".").text, W_OK))
+    FAIL("%s: %s", folder, strerror(errno));
+}
+
+static void write_header(FILE *file, const Tensor *tensors, int64_t count) {
+  int64_t length = 0;
+  (void)fwrite(&length, sizeof length, 1, file);
+  length += fprintf(file, "{\"__metadata__\":{\"format\":\"pt\"}");
+  for (long long i = 0, start = 0; i < count; i++) {
+    long long end = start + tensor_elements(&tensors[i]) * (long long)sizeof(float);
+    length += fprintf(file, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", tensors[i].name);
+    if (tensors[i].rows) length += fprintf(file, "%lld,", (long long)tensors[i].rows);
+    length += fprintf(file, "%lld],\"data_offsets\":[%lld,%lld]}", (long long)tensors[i].columns,
+                      start, end);
+    start = end;
+  }
+  // Spaces align the tensors.
+  length += fprintf(file, "%-*s", (int)(8 - length % 8), "}");
+  (void)fseeko(file, 0, SEEK_SET);
+  (void)fwrite(&length, sizeof length, 1, file);
+  (void)fseeko(file, 0, SEEK_END);
+}
+
+// Closes the file, and returns whether all of it has reached the disk.
+static bool finish_file(FILE *file) {
+  bool is_whole = !fflush(file) && !ferror(file) && !fsync(fileno(file));
+  return !fclose(file) && is_whole;
+}
+
+static bool write_tensors(const char *path, const Tensor *tensors, int64_t count) {
+  FILE *file = fopen(path, "wb");
+  if (!file) return false;
+  write_header(file, tensors, count);
+  for (int64_t i = 0; i < count; i++)
+    (void)fwrite(tensors[i].data, sizeof(float), (size_t)tensor_elements(&tensors[i]), file);
+  return finish_file(file);
+}
+
+static bool write_json(const char *path, const cJSON *json) {
+  char *text = cJSON_Print(json);
+  FILE *file = text ? fopen(path, "w") : NULL;
+  if (file) (void)fprintf(file, "%s\n", text);
+  free(text);
+  return file && finish_file(file);
+}
+
+static Path draft_in(const char *folder, const char *name) {
+  char draft[64];
+  (void)snprintf(draft, sizeof draft, ".%s.%ld", name, (long)getpid());
+  return path_in(folder, draft);
+}
+
+void checkpoint_save(const char *folder, const cJSON *config, const Tensor *tensors,
+                     int64_t count) {
+  Path weights = draft_in(folder, "model"), settings = draft_in(folder, "config");
+  if (write_tensors(weights.text, tensors, count) && write_json(settings.text, config) &&
+      !rename(weights.text, path_in(folder, "model.safetensors").text) &&
+      !rename(settings.text, path_in(folder, "config.json").text))
+    return;
+  const char *reason = strerror(errno);
+  (void)remove(weights.text);
+  (void)remove(settings.text);
+  FAIL("the model could not be saved in %s: %s", folder, reason);
 }
