@@ -249,6 +249,8 @@ typedef struct hier_parameter {
   /* These two are for the kernels that hier_differentiate() makes. */
   const char *gradient_of; /* the original's parameter whose gradient this holds, or null */
   int64_t is_saved;        /* the forward kernel writes it for the backward one */
+  /* The `type` name that gives an array its type, or null. A definition of it changes that. */
+  const char *type_name;
 } hier_parameter;
 
 /* Parameters are counted from 0: the arrays in the signature's order, then the scalars, then the

@@ -6,8 +6,8 @@
 array([2., 4., 6.], dtype=float32)
 """
 
-from .binding import Parameter
 from .call import Call
+from .compiler import compile
 from .errors import (
     ArgumentError,
     BoundsError,
@@ -19,8 +19,9 @@ from .errors import (
     ProgramError,
     UsageError,
 )
-from .kernel import Kernel, Statistics, compile
+from .kernel import Kernel, Statistics
 from .library import VERSION, gpu_ready
+from .signature import Parameter
 from .trials import Report, bench, check, tune
 
 __version__ = VERSION

@@ -16,8 +16,10 @@ Arguments: TypeAlias = dict[str, View | float]
 
 class Kernel:
     def name(self) -> str | None: ...
-    def parameters(self) -> tuple[tuple[str, int, int, int, str, int], ...]:
+    def parameters(self) -> tuple[tuple[str, int, int, int, str, int, str | None, str | None], ...]:
         """Each has the members of hier_parameter, in the order of hierrt.Parameter."""
+    def imports(self) -> list[bytes]: ...
+    def differentiate(self, inputs: tuple[bytes, ...], typical: Arguments, /) -> tuple[Kernel, Kernel]: ...
     def statistics(self) -> tuple[int, int, int, int]: ...
     def warn(self, stacklevel: int, /) -> None:
         """Issues the warnings that are new. Planning for further sizes can add some."""
@@ -58,6 +60,12 @@ def view_of_numpy(array_struct: object, type: int, is_on_gpu: bool = False, /) -
 def view_of_capsule(capsule: object, /) -> View: ...
 def enable_tensors(*parts_of_torch: object) -> None: ...
 def call_on_tensors(
-    kernels: list[Kernel], latest: object, inputs: tuple[Any, ...], named: dict[str, Any], /
+    kernels: list[Kernel], latest: object, inputs: tuple[Any, ...], named: dict[str, Any], is_seen: bool = ..., /
 ) -> Any:
-    """Runs the kernel that suits the tensors and sets `latest.device`, or gives NotImplemented."""
+    """Runs the kernel that suits the tensors and sets `latest.device`, or gives NotImplemented.
+
+    It does that within a tracer or autocast too, unless `is_seen` says that they have had their say.
+    """
+
+def register_with_xla(number: int, kernel: Kernel, numbers: Arguments, /) -> None: ...
+def xla_handler(is_for_gpu: bool, /) -> object: ...

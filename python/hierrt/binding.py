@@ -13,7 +13,6 @@ import numbers
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -22,55 +21,41 @@ from . import autograd, dlpack, dtypes
 from .errors import ArgumentError, OutOfMemoryError, UsageError
 from .frameworks import Framework, NumPy, framework_of, numpy_dtype
 from .library import native
+from .signature import WRITTEN, Parameter, is_float
 
 if TYPE_CHECKING:
-    from ._native import Arguments, Kernel, View
+    from ._native import Arguments, View
+    from .kernel import Kernel
 
-
-@dataclass(frozen=True)
-class Parameter:
-    """An array, scalar or size of a kernel's signature."""
-
-    name: str
-    role: str  # "input", "inout", "output", "scalar" or "size"
-    type: str  # "f32"
-    rank: int
-    declaration: str  # "f32[M, K]"
-    has_value: bool  # A scalar with a default, or a fixed size.
+_UNTYPED = (list, tuple, range, numbers.Number, np.generic)
 
 
 class Binding:
     """The arguments of one call. It keeps alive all the memory that they point to."""
 
-    def __init__(
-        self, kernel: Kernel, parameters: Mapping[str, Parameter], values: dict[str, Any]
-    ) -> None:
+    def __init__(self, kernel: Kernel, values: dict[str, Any]) -> None:
         self.arguments: Arguments = {}
+        self._views: dict[str, View] = {}
         self._watchers: list[Callable[[], None]] = []
         # The device arrays whose libraries do not follow the run's stream.
         self._foreign: list[tuple[Framework, Any]] = []
-        arrays = self._add_scalars(parameters, values)
-        # A list has become an array by now, but has no library to speak for.
-        self._given = [arrays[n] for n in parameters if n in arrays and arrays[n] is values[n]]
+        given = self._add_scalars(kernel.parameters, values)
+        # A list has no library to speak for.
+        self._given = [given[name] for name in kernel.parameters if _is_array(given.get(name))]
         self.framework = _leader(self._given)
         self.stream = self.framework.stream()
         self.on_gpu = False
         self.copied: list[str] = []
-        for name, array in arrays.items():
-            if parameters[name].role != "input":
-                _require_writable(name, array)
-            self._add_array(parameters[name], array)
-        outputs = [p for p in parameters.values() if p.role == "output"]
-        self.allocated = [output for output in outputs if output.name not in arrays]
-        for output in self.allocated:
-            arrays[output.name] = self._allocate(kernel, output)
+        self._arrays: dict[str, Any] = {}
+        self.kernel = self._add_arrays(kernel, given)
+        self.allocated = [name for name in kernel._outputs if name not in given]
+        for name in self.allocated:
+            self._allocate(self.kernel.parameters[name])
         # Whether some array's library cannot be told that the run is still using it.
         self.must_wait = bool(self._foreign)
-        self.values = values | arrays
-        self._arrays = list(arrays.values())
-        self._guard_gradients(parameters, self.values)
-        results = tuple(arrays[output.name] for output in outputs)
-        self.result = results[0] if len(results) == 1 else results or None
+        self.values = values | self._arrays
+        self._guard_gradients(self.kernel.parameters, self.values)
+        self.result = kernel._results(self._arrays)
 
     @property
     def all_mutable(self) -> bool:
@@ -80,7 +65,9 @@ class Binding:
     def device_of_tensors(self) -> tuple[int, int]:
         """DLPack's numbers for it if all the arrays are PyTorch's on one device, and else zeros."""
         values = [value for value in self.values.values() if autograd.is_tensor(value)]
-        if len(values) != len(self._arrays) or not all(map(autograd.is_tensor, self._arrays)):
+        if len(values) != len(self._arrays) or not all(
+            map(autograd.is_tensor, self._arrays.values())
+        ):
             return 0, 0
         devices = {tensor.device for tensor in values}
         if len(devices) != 1:
@@ -101,37 +88,54 @@ class Binding:
             written = {
                 name: values[name]
                 for name, parameter in parameters.items()
-                if parameter.role in ("inout", "output") and "f" in parameter.type
+                if parameter.role in WRITTEN and is_float(parameter)
             }
             self._watchers.insert(0, autograd.Guard(tensors, written).before_run)
 
     def _add_scalars(
         self, parameters: Mapping[str, Parameter], values: dict[str, Any]
     ) -> dict[str, Any]:
-        """Adds the scalars and sizes, and returns the other values as arrays."""
+        """Adds the scalars and sizes, and returns the other values."""
         arrays = {}
         for name, value in values.items():
-            if name not in parameters:
-                known = ", ".join(parameters)
-                raise UsageError(f"the kernel has no parameter '{name}'; it has {known}")
-            _require_untraced(name, value)
+            if is_jax_tracer(value):
+                raise UsageError(f"'{name}' is being traced, which only a plain call allows")
             if parameters[name].role in ("scalar", "size"):
                 self.arguments[name] = number = as_number(name, value)
                 _warn_of_overflow(parameters[name], number)
             elif value is not None or parameters[name].role != "output":
-                arrays[name] = _as_array(parameters[name], value)
+                arrays[name] = value
         return arrays
 
-    def _allocate(self, kernel: Kernel, output: Parameter) -> Any:
-        shape = kernel.shape(self.arguments, output.name)
+    def _add_arrays(self, kernel: Kernel, given: dict[str, Any]) -> Kernel:
+        """Returns the kernel that suits them. Lists come last, to take the types of others."""
+        lists = [name for name, value in given.items() if isinstance(value, _UNTYPED)]
+        for name in given:
+            if name not in lists:
+                self._add_given(kernel.parameters[name], given[name])
+        kernel = kernel._typed(
+            {name: dtypes.BY_CODE[view.type].name for name, view in self._views.items()}
+        )
+        for name in lists:
+            self._add_given(kernel.parameters[name], given[name])
+        return kernel._mapped({name: view.rank for name, view in self._views.items()})
+
+    def _add_given(self, parameter: Parameter, value: Any) -> None:
+        array = as_array(parameter, value)
+        if parameter.role != "input":
+            _require_writable(parameter.name, array)
+        self._add_array(parameter, array)
+
+    def _allocate(self, output: Parameter) -> None:
+        shape = self.kernel._native.shape(self.arguments, output.name)
         try:
             array = self.framework.empty(output.name, shape, dtypes.BY_NAME[output.type])
         except MemoryError as error:
             raise OutOfMemoryError(f"there is no memory for '{output.name}': {error}") from None
         self._add_array(output, array)
-        return array
 
     def _add_array(self, parameter: Parameter, array: Any) -> None:
+        self._arrays[parameter.name] = array
         if isinstance(array, np.ndarray):
             if not (array.flags.aligned and array.dtype.isnative):
                 array = _addressable_copy(parameter, array)
@@ -142,9 +146,8 @@ class Binding:
 
     def _add_view(self, name: str, view: View) -> None:
         if not view.type:
-            known = " ".join(dtypes.BY_NAME)
-            raise ArgumentError(f"the elements of '{name}' are of none of the types {known}")
-        self.arguments[name] = view
+            raise dtypes.unknown_elements(name)
+        self.arguments[name] = self._views[name] = view
 
     def _add_exported(self, parameter: Parameter, array: Any) -> None:
         name, is_written = parameter.name, parameter.role != "input"
@@ -213,20 +216,23 @@ def _leader(arrays: Sequence[Any]) -> Framework:
     return framework_of(candidates[0]) if candidates else NumPy(None)
 
 
-def _require_untraced(name: str, value: Any) -> None:
-    if isinstance(value, getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", ())):
-        raise UsageError(f"'{name}' is being traced; call the kernel outside jax.jit and its kin")
+def is_jax_tracer(value: Any) -> bool:
+    return isinstance(value, getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", ()))
 
 
-def _as_array(parameter: Parameter, value: Any) -> Any:
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.generic)
+
+
+def as_array(parameter: Parameter, value: Any) -> Any:
     name = parameter.name
     if "numpy.ma" in sys.modules and np.ma.is_masked(value):
         raise ArgumentError(f"'{name}' has masked elements; pass its filled()")
-    if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+    if _is_array(value):
         return value
     if parameter.role != "input":
         raise UsageError(f"'{name}' is written, so it takes an array, not a {type(value).__name__}")
-    if isinstance(value, (list, tuple, range, numbers.Number, np.generic)):
+    if isinstance(value, _UNTYPED):
         return _with_declared_type(parameter, value)
     return np.asarray(value)
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from .binding import Binding
 from .errors import ArgumentError, Error, UsageError
 from .library import native
-
-if TYPE_CHECKING:
-    from .kernel import Kernel
 
 
 class Call(native.Call):
@@ -21,9 +18,9 @@ class Call(native.Call):
     replaces those arguments, for later runs too. Each returns the outputs.
     """
 
-    def __init__(self, kernel: Kernel, binding: Binding) -> None:
-        super().__init__(kernel._native, kernel)
-        self._kernel = kernel
+    def __init__(self, binding: Binding) -> None:
+        self._kernel = binding.kernel
+        super().__init__(self._kernel._native, self._kernel)
         self._adopt(binding)
         if binding.on_gpu and binding.allocated:
             # The current stream may still be using a new output's memory for its last owner, and
@@ -63,7 +60,7 @@ class Call(native.Call):
                 self.wait()  # The old arrays could otherwise be reused while they are read.
             kept = zip(self._kernel.parameters, self._values)
             values = {name: value for name, value in kept if value is not None}
-            self._adopt(Binding(self._kernel._native, self._kernel.parameters, values | changes))
+            self._adopt(Binding(self._kernel, self._kernel._name_values((), values | changes)))
         binding = self._binding
         binding.before_run()
         chosen = binding.framework.stream() if stream is None else stream

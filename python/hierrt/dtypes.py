@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .errors import ArgumentError, UsageError
 
 
 class Dtype(NamedTuple):
@@ -34,3 +38,20 @@ OVERFLOWS = {"f16": 2.0**16 - 2.0**4, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**1
 BY_CODE = {dtype.code: dtype for dtype in ALL}
 BY_NAME = {dtype.name: dtype for dtype in ALL}
 BY_LIBRARY_NAME = {dtype.library_name: dtype for dtype in ALL}
+
+
+def unknown_elements(array: str) -> ArgumentError:
+    return ArgumentError(f"the elements of '{array}' are of none of the types {' '.join(BY_NAME)}")
+
+
+def name_of(value: Any) -> str | None:
+    """The language's name for a dtype of NumPy's, JAX's or PyTorch's, or None for another value."""
+    if isinstance(value, (type, np.dtype)):
+        name = np.dtype(value).name
+    elif type(value).__name__ == "dtype":
+        name = str(value).removeprefix("torch.")
+    else:
+        return None
+    if name not in BY_LIBRARY_NAME:
+        raise UsageError(f"{value!r} is none of the types {' '.join(BY_NAME)}")
+    return BY_LIBRARY_NAME[name].name

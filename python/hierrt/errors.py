@@ -22,7 +22,7 @@ class BoundsError(Error, IndexError):
 
 
 class GradientError(Error, RuntimeError):
-    """PyTorch needs a kernel's derivative, and a kernel has none."""
+    """A framework needs a derivative that the kernel, or this kind of call, does not have."""
 
 
 class DeviceError(Error, RuntimeError):

@@ -107,14 +107,17 @@ def _enable_tensors(torch: Any) -> None:
         exchange,
         torch.Tensor,
         torch.nn.Parameter,
-        torch.Tensor.new_empty,
         torch.Tensor.is_neg,
         torch._C._increment_version,
         torch.is_grad_enabled,
         (None, *({"dtype": getattr(torch, each.library_name)} for each in ALL)),
-        (torch._C._len_torch_dispatch_stack, torch._C._is_tracing),
+        (
+            torch._C._len_torch_dispatch_stack,
+            torch._C._is_tracing,
+            torch._C._is_any_autocast_enabled,
+        ),
         torch.autograd.forward_ad,
-        *map(sys.intern, ("requires_grad", "_current_level", "device")),
+        *map(sys.intern, ("requires_grad", "_current_level", "device", "new_empty")),
     )
 
 
@@ -136,9 +139,7 @@ class Jax(Framework):
     mutable = False
 
     def empty(self, name: str, shape: tuple[int, ...], dtype: Dtype) -> Any:
-        jax, element = sys.modules["jax"], numpy_dtype(name, dtype)
-        if jax.dtypes.canonicalize_dtype(element) != element:
-            raise ArgumentError(f"'{name}' is {dtype.name}, which needs JAX's jax_enable_x64")
+        jax, element = sys.modules["jax"], jax_dtype(name, dtype)
         # Nobody else has seen this array yet, so writing to it breaks no promise of JAX's.
         return jax.numpy.empty(shape, element, device=self.example.device).block_until_ready()
 
@@ -153,6 +154,13 @@ def framework_of(array: Any) -> Framework:
         if isinstance(array, getattr(sys.modules.get(module), class_name, ())):
             return framework(array)
     return Framework(array)
+
+
+def jax_dtype(name: str, dtype: Dtype) -> Any:
+    element = numpy_dtype(name, dtype)
+    if sys.modules["jax"].dtypes.canonicalize_dtype(element) != element:
+        raise ArgumentError(f"'{name}' is {dtype.name}, which needs JAX's jax_enable_x64")
+    return element
 
 
 def numpy_dtype(name: str, dtype: Dtype) -> Any:

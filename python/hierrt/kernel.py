@@ -1,28 +1,30 @@
-"""Compiling, and the Python face of hier_kernel."""
+"""The Python face of hier_kernel."""
 
 from __future__ import annotations
 
 import atexit
-import os
-import re
+import hashlib
+import html
+import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from . import dtypes, library
-from .binding import Binding, Parameter, as_number
+from . import library, signature
+from .binding import Binding, as_number, is_jax_tracer
 from .call import Call
 from .errors import UsageError
 from .frameworks import Framework, torch_stream
 from .library import native
+from .recipe import Recipe
+from .signature import READ, Parameter, names_of
 
 if TYPE_CHECKING:
     from . import _native
+    from .derivative import Derivative
 
 
 @dataclass(frozen=True)
@@ -35,60 +37,42 @@ class Statistics:
     kernels_compiled: int = 0
 
 
-def compile(
-    source: str | bytes | os.PathLike[str],
-    *,
-    kernel: str | None = None,
-    define: Mapping[str, object] | None = None,
-    schedule: str | os.PathLike[str] | None = None,
-    device: str = "auto",
-    fp32: str = "auto",
-    arch: str | None = None,
-    disk_cache: bool = True,
-    import_dir: str | os.PathLike[str] | None = None,
-) -> Kernel:
-    """Checks a program, given as text or as a Path. Machine code is made by the first run.
-
-    `kernel` picks one of several. `define` overrides constants and types, and fixes sizes.
-    `device` is "gpu", "cpu" for the interpreter, or "auto", which warns if it finds no GPU.
-    `fp32` is "auto", "ieee", "tf32" or "emulated". `schedule` is text or a Path too.
-    `import_dir` is the folder that imports are relative to. A Path has its own; text has none.
-    """
-    name, text = _read(source)
-    folder = name and os.path.dirname(name) if import_dir is None else os.fsencode(import_dir)
-    schedule_name, schedule_text = (None, None) if schedule is None else _read(schedule)
-    definitions = [_c_string(f"{key}={_spell(value)}") for key, value in (define or {}).items()]
-    compiled = native.compile(
-        text,
-        source_name=name,
-        kernel=_c_string(kernel),
-        definitions=tuple(definitions),
-        schedule=_c_string(schedule_text),
-        schedule_name=schedule_name,
-        arch=_c_string(arch),
-        device=_choose("device", device, library.DEVICES),
-        fp32=_choose("fp32", fp32, library.FP32_MODES),
-        flags=0 if disk_cache else library.NO_DISK_CACHE,
-        import_dir=_c_string(folder),
-    )
-    made = Kernel(compiled, device)
-    compiled.warn(2)
-    return made
-
-
 class Kernel:
-    """A checked program. Call it to run it; any number of threads may."""
+    """A checked program. Call it to run it; any number of threads may.
 
-    def __init__(self, compiled: _native.Kernel, device: str) -> None:
-        self._native, self._device = compiled, device
+    It owns its relatives: the kernels made from it for other types, ranks or gradients.
+    """
+
+    _digest: str
+    _outputs: list[str]
+
+    def __init__(
+        self,
+        compiled: _native.Kernel,
+        recipe: Recipe,
+        backward: Kernel | None = None,
+        derivation: str = "",
+    ) -> None:
+        """With a `derivation`, it is a forward or backward kernel of what `recipe` makes."""
+        self._native, self._recipe, self._backward = compiled, recipe, backward
         # At exit another thread may still be running the kernel, and the system frees everything.
         weakref.finalize(self, _finish_and_free, compiled).atexit = False
         _alive.add(self)
-        self._ready: list[_native.Kernel] = []  # Those that have looked for a GPU.
+        identity = repr((recipe, backward and backward._digest, derivation)).encode()
+        self._digest, self._derivation = (
+            hashlib.blake2b(identity, digest_size=8).hexdigest(),
+            derivation,
+        )
+        self._relatives: dict[Hashable, Kernel] = {}
+        self._derivatives: dict[Hashable, Derivative] = {}
+        self._ready: list[_native.Kernel] = []  # It and its relatives, once a call has chosen each.
         self._latest = threading.local()  # Its `device`: a Framework, or a GPU of PyTorch's.
         self.name = compiled.name()
-        found = (_parameter(*fields) for fields in compiled.parameters())
-        self.parameters: Mapping[str, Parameter] = {each.name: each for each in found}
+        self.parameters: Mapping[str, Parameter] = signature.read(compiled, recipe.definitions)
+        self._inputs, self._outputs = (
+            names_of(self.parameters, *READ),
+            names_of(self.parameters, "output"),
+        )
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{p.name}: {p.declaration}" for p in self.parameters.values())
@@ -100,8 +84,12 @@ class Kernel:
 
     __copy__ = __deepcopy__
 
-    def __reduce__(self) -> NoReturn:
-        raise UsageError("a Kernel cannot be pickled; compile its source in each process")
+    def __getstate__(self) -> dict[str, Any]:
+        return {"recipe": vars(self._recipe), "backward": self._backward}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        recipe = Recipe(**state["recipe"])
+        Kernel.__init__(self, recipe.compile(), recipe, state["backward"])
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Runs the kernel, and returns its output, a tuple of several, or None.
@@ -109,30 +97,45 @@ class Kernel:
         Outputs that are not passed are allocated. On PyTorch and CuPy arrays this only queues work
         on the current stream.
         """
+        torch: Any = sys.modules.get("torch")
+        has_operators = torch and hasattr(torch.library, "register_fake")  # From 2.4 on.
+        if has_operators and torch.compiler.is_dynamo_compiling():
+            from . import pytorch
+
+            return pytorch.trace(self._digest, inputs, named)
         result = native.call_on_tensors(self._ready, self._latest, inputs, named)
         if result is not NotImplemented:
             return result
-        binding = self._bind(inputs, named)
-        binding.before_run()
-        if binding.on_gpu and not binding.must_wait:
-            self._latest.device = binding.framework
-        self._native.run(binding.arguments, binding.stream)
-        if binding.must_wait:
-            self._native.wait(binding.stream)
-        self._native.warn(2)
-        return binding.result
+        values = self._name_values(inputs, named)
+        if has_operators and any(isinstance(value, torch.Tensor) for value in values.values()):
+            from . import pytorch
+
+            if pytorch.takes(self, values):
+                return pytorch.call(self, values)
+        if "jax" in sys.modules and any(map(is_jax_tracer, values.values())):
+            from . import xla
+
+            return xla.call(self, values)
+        return self._run(self._bind(values))
+
+    @property
+    def operator(self) -> Any:
+        """The kernel among `torch.ops`. It takes the arrays that it reads, then any numbers."""
+        from . import pytorch
+
+        return pytorch.operator(self)
 
     def wait(self) -> None:
         """Waits for the current stream, and raises BoundsError if a run on it had one."""
         device = getattr(self._latest, "device", None)
         if device is not None:
-            self._native.wait(
-                device.stream() if isinstance(device, Framework) else torch_stream(device)
-            )
+            stream = device.stream() if isinstance(device, Framework) else torch_stream(device)
+            for kernel in self._family():
+                kernel._native.wait(stream)
 
     def prepare(self, /, *inputs: Any, **named: Any) -> Call:
         """Does all of a call but the launch, for a loop that reuses the same arrays."""
-        return Call(self, self._bind(inputs, named))
+        return Call(self._bind(self._name_values(inputs, named)))
 
     def shape(self, name: str, /, **sizes: float) -> tuple[int, ...]:
         """Returns the shape that the array `name` has at these sizes."""
@@ -143,45 +146,166 @@ class Kernel:
         format = _format_among(sizes, format)
         if format == "ptx":
             library.look_for_nvrtc()
-        return self._text(_choose("the format", format, library.EMIT_FORMATS), sizes)
+        return self._text(library.choose("the format", format, library.EMIT_FORMATS), sizes)
 
     def explain(self, format: str = "text", /, **sizes: float | str) -> str:
-        """Returns the mapping to the GPU and its costs, as "text", "json" or "html"."""
+        """Returns the mapping to the GPU and its costs, as "text", "json" or "html".
+
+        A notebook shows the text or the HTML as a page.
+        """
         format = _format_among(sizes, format)
         library.look_for_nvrtc()
-        return self._text(_choose("the format", format, library.EXPLAIN_FORMATS), sizes)
+        text = self._text(library.choose("the format", format, library.EXPLAIN_FORMATS), sizes)
+        if format == "json":
+            return text
+        explanation = _Explanation(text)
+        explanation.page = lambda: self._text(library.EXPLAIN_FORMATS["html"], sizes)
+        return explanation
 
     @property
     def statistics(self) -> Statistics:
-        return Statistics(*self._native.statistics())
-
-    def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Binding:
-        if self.name is None:
-            raise UsageError("the source has several kernels; choose one with compile(kernel=...)")
-        names = [p.name for p in self.parameters.values() if p.role in ("input", "inout")]
-        if len(inputs) > len(names):
-            raise UsageError(f"{self.name} reads {len(names)} arrays; pass other values by name")
-        values = dict(zip(names, inputs))
-        if twice := values.keys() & named.keys():
-            raise UsageError(f"'{min(twice)}' is passed twice")
-        values.update(named)
-        if missing := [name for name in names if name not in values]:
-            raise UsageError(f"{self.name} needs the array '{missing[0]}'")
-        binding = Binding(self._native, self.parameters, values)
-        if not self._ready:
-            self._look_for_gpu()
-            self._ready.append(self._native)
-        return binding
-
-    def _look_for_gpu(self) -> None:
-        if self._device != "cpu" and not library.gpu_ready() and self._device == "auto":
-            note = f"running in the interpreter, which is slow: {native.why_no_gpu()}"
-            warnings.warn(note, RuntimeWarning, stacklevel=4)
+        return Statistics(*map(sum, zip(*(each._native.statistics() for each in self._family()))))
 
     def _text(self, format: int, sizes: Mapping[str, float | str]) -> str:
         text = self._native.emit(_numbers(sizes), format)
         self._native.warn(3)
         return text
+
+    # ---- Calling ----
+
+    def _name_values(self, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
+        if self.name is None:
+            raise UsageError("the source has several kernels; choose one with compile(kernel=...)")
+        if len(inputs) > len(self._inputs):
+            raise UsageError(
+                f"{self.name} reads {len(self._inputs)} arrays; pass other values by name"
+            )
+        values = dict(zip(self._inputs, inputs))
+        for name, value in named.items():
+            if name in values:
+                raise UsageError(f"'{name}' is passed twice")
+            if name not in self.parameters:
+                raise UsageError(
+                    f"the kernel has no parameter '{name}'; it has {', '.join(self.parameters)}"
+                )
+            values[name] = value
+        if missing := [name for name in self._inputs if name not in values]:
+            raise UsageError(f"{self.name} needs the array '{missing[0]}'")
+        return values
+
+    def _bind(self, values: dict[str, Any]) -> Binding:
+        binding = Binding(self, values)
+        if not self._ready:
+            self._look_for_gpu()
+        if binding.kernel._native not in self._ready:
+            self._ready.append(binding.kernel._native)
+        return binding
+
+    def _look_for_gpu(self) -> None:
+        device = self._recipe.device
+        if (
+            device != "cpu"
+            and not library.gpu_ready()
+            and device == "auto"
+            and not self._derivation
+        ):
+            note = f"running in the interpreter, which is slow: {native.why_no_gpu()}"
+            warnings.warn(note, RuntimeWarning, stacklevel=4)
+
+    def _run(self, binding: Binding) -> Any:
+        compiled = binding.kernel._native
+        binding.before_run()
+        if binding.on_gpu and not binding.must_wait:
+            self._latest.device = binding.framework
+        compiled.run(binding.arguments, binding.stream)
+        if binding.must_wait:
+            compiled.wait(binding.stream)
+        compiled.warn(3)
+        return binding.result
+
+    def _launch(self, values: dict[str, Any]) -> Any:
+        """Runs on tensors, for an operator that PyTorch has seen already."""
+        result = native.call_on_tensors(self._ready, self._latest, (), values, True)
+        return self._run(self._bind(values)) if result is NotImplemented else result
+
+    def _results(self, arrays: Mapping[str, Any]) -> Any:
+        results = tuple(arrays[name] for name in self._outputs)
+        return results[0] if len(results) == 1 else results or None
+
+    # ---- Relatives ----
+
+    def _family(self) -> list[Kernel]:
+        return [
+            self,
+            *(kernel for each in list(self._relatives.values()) for kernel in each._family()),
+        ]
+
+    def _relative(self, key: Hashable, make: Callable[[], Kernel]) -> Kernel:
+        if key not in self._relatives:
+            made = make()
+            made._latest = self._latest
+            self._relatives.setdefault(key, made)
+        return self._relatives[key]
+
+    def _recompiled(self, key: Hashable, change: Callable[[], Recipe]) -> Kernel:
+        if not key or self._derivation:
+            return self
+        return self._relative(
+            key, lambda: Kernel((recipe := change()).compile(), recipe, self._backward)
+        )
+
+    def _typed(self, types: Mapping[str, str]) -> Kernel:
+        """The kernel whose `type` names follow arrays of these types."""
+        changed = signature.changed_types(self.parameters, types)
+        return self._recompiled(changed, lambda: signature.with_types(self._recipe, changed))
+
+    def _mapped(self, ranks: Mapping[str, int]) -> Kernel:
+        """The kernel that runs this one at each point of the arrays' extra dimensions."""
+        extra = signature.extra_ranks(self.parameters, ranks)
+        return self._recompiled(
+            extra, lambda: signature.mapped(self._recipe, str(self.name), self.parameters, extra)
+        )
+
+    def _adopt(self, compiled: _native.Kernel, derivation: str) -> Kernel:
+        made = Kernel(compiled, self._recipe, None, self._derivation + derivation)
+        return self._relative(derivation, lambda: made)
+
+
+class _Explanation(str):
+    page: Callable[[], str]
+
+    def _repr_html_(self) -> str:
+        """A frame keeps the page's style out of the notebook's."""
+        style = "width: 100%; height: 40em; border: 0"
+        return f'<iframe srcdoc="{html.escape(self.page())}" style="{style}"></iframe>'
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def _numbers(sizes: Mapping[str, float | str]) -> _native.Arguments:
+    return {name: as_number(name, value) for name, value in sizes.items()}
+
+
+def _format_among(sizes: dict[str, float | str], otherwise: str) -> str:
+    """A kernel may have a size called `format`, so the keyword is the format only if it is text."""
+    return str(sizes.pop("format")) if isinstance(sizes.get("format"), str) else otherwise
+
+
+# ---- Lifetimes ----
+
+_alive: weakref.WeakSet[Kernel] = weakref.WeakSet()
+_traced: dict[str, Kernel] = {}
+
+
+def find_kernel(digest: str) -> Kernel:
+    """A traced graph names its kernels by their digests, so each one found is kept for good."""
+    if digest not in _traced:
+        found = [kernel for kernel in list(_alive) if kernel._digest == digest]
+        if not found:
+            raise UsageError("the graph has a kernel that this process has not compiled and called")
+        _traced[digest] = found[0]
+    return _traced[digest]
 
 
 def _warn_of_unseen_fault(compiled: _native.Kernel) -> None:
@@ -197,56 +321,7 @@ def _finish_and_free(compiled: _native.Kernel) -> None:
         compiled.free()
 
 
-_alive: weakref.WeakSet[Kernel] = weakref.WeakSet()
-
-
 @atexit.register
 def _finish_all() -> None:
     for kernel in list(_alive):
         _warn_of_unseen_fault(kernel._native)
-
-
-def _numbers(sizes: Mapping[str, float | str]) -> _native.Arguments:
-    return {name: as_number(name, value) for name, value in sizes.items()}
-
-
-def _read(source: str | bytes | os.PathLike[str]) -> tuple[bytes | None, bytes]:
-    if isinstance(source, bytes):
-        return None, source
-    if isinstance(source, str) and re.fullmatch(r"[^\n#:{]+\.hd", source):
-        raise UsageError(f"a str is a program's text; to read a file, pass Path({source!r})")
-    if isinstance(source, str):
-        return None, source.encode(errors="surrogatepass")
-    with open(os.fspath(source), "rb") as file:
-        return os.fsencode(source), file.read()
-
-
-def _c_string(text: str | bytes | None) -> bytes | None:
-    encoded = text.encode() if isinstance(text, str) else text
-    if not isinstance(encoded, (bytes, type(None))):
-        raise UsageError(f"{text!r} is not a string")
-    if encoded is not None and b"\0" in encoded:
-        raise UsageError(f"{text!r} holds a zero byte")
-    return encoded
-
-
-def _spell(value: object) -> str:
-    return str(value).lower() if isinstance(value, (bool, np.bool_)) else str(value)
-
-
-def _format_among(sizes: dict[str, float | str], otherwise: str) -> str:
-    """A kernel may have a size called `format`, so the keyword is the format only if it is text."""
-    return str(sizes.pop("format")) if isinstance(sizes.get("format"), str) else otherwise
-
-
-def _choose(what: str, name: str, choices: Mapping[str, int]) -> int:
-    if name not in choices:
-        raise UsageError(f"{what} must be one of {', '.join(choices)}, not {name!r}")
-    return choices[name]
-
-
-def _parameter(
-    name: str, role: int, code: int, rank: int, declaration: str, has_value: int
-) -> Parameter:
-    type_name = dtypes.BY_CODE[code].name
-    return Parameter(name, library.ROLES[role], type_name, rank, declaration, bool(has_value))

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,12 @@ except OSError as error:
     raise ImportError(
         f"cannot load libhierrt: {error}. Build it with `make`, or set HIER_LIBRARY to its path."
     ) from None
+
+
+def choose(what: str, name: str, choices: Mapping[str, int]) -> int:
+    if name not in choices:
+        raise errors.UsageError(f"{what} must be one of {', '.join(choices)}, not {name!r}")
+    return choices[name]
 
 
 def gpu_ready() -> bool:

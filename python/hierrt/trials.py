@@ -43,7 +43,8 @@ def tune(kernel: Kernel, arguments: Mapping[str, Any], *, seconds: float = 10) -
 
 
 def _trial(kind: int, kernel: Kernel, arguments: Mapping[str, Any], seconds: float = 0) -> Report:
-    binding = kernel._bind((), dict(arguments))
+    binding = kernel._bind(kernel._name_values((), dict(arguments)))
+    kernel = binding.kernel
     if binding.on_gpu:
         # A trial runs on the default stream, so the arrays' own must finish writing them first.
         kernel._native.wait(binding.stream)

@@ -119,11 +119,40 @@ static PyObject *parameters(PyObject *self, PyObject *unused) {
   PyObject *list = PyTuple_New(kernel->parameter_count);
   for (int i = 0; list && i < kernel->parameter_count; i++) {
     const hier_parameter *each = &kernel->parameters[i];
-    PyObject *fields = Py_BuildValue("siiisi", each->name, each->role, each->type, each->rank,
-                                     each->declaration, each->has_value);
+    PyObject *fields =
+        Py_BuildValue("siiisizz", each->name, each->role, each->type, each->rank, each->declaration,
+                      each->has_value, each->type_name, each->gradient_of);
     if (!fields || PyTuple_SetItem(list, i, fields)) Py_CLEAR(list);
   }
   return list;
+}
+
+static PyObject *imports(PyObject *self, PyObject *unused) {
+  (void)unused;
+  PyObject *list = PyList_New(0);
+  const char *name = NULL;
+  for (size_t i = 0; list && (name = hier.source_import(((Kernel *)self)->handle, i)); i++) {
+    PyObject *path = PyBytes_FromString(name);
+    if (!path || PyList_Append(list, path)) Py_CLEAR(list);
+    Py_XDECREF(path);
+  }
+  return list;
+}
+
+static PyObject *differentiate(PyObject *self, PyObject *args) {
+  PyObject *names = NULL;
+  Arguments typical = {0};
+  if (!PyArg_ParseTuple(args, "OO&", &names, as_arguments, &typical)) return NULL;
+  const char **inputs = list_strings(names);
+  hier_gradient_options options = {sizeof options, inputs, .args = typical.items,
+                                   .count = typical.count};
+  hier_kernel *forward = NULL, *backward = NULL;
+  bool is_made = !PyErr_Occurred() &&
+                 succeeded(WITHOUT_GIL(
+                     hier.differentiate(((Kernel *)self)->handle, &options, &forward, &backward)));
+  PyMem_Free((void *)inputs);
+  arguments_free(&typical);
+  return is_made ? Py_BuildValue("NN", kernel_create(forward), kernel_create(backward)) : NULL;
 }
 
 static PyObject *statistics(PyObject *self, PyObject *unused) {
@@ -204,6 +233,8 @@ static PyObject *free_handle(PyObject *self, PyObject *unused) {
 
 static PyMethodDef methods[] = {{"name", name, METH_NOARGS, NULL},
                                 {"parameters", parameters, METH_NOARGS, NULL},
+                                {"imports", imports, METH_NOARGS, NULL},
+                                {"differentiate", differentiate, METH_VARARGS, NULL},
                                 {"statistics", statistics, METH_NOARGS, NULL},
                                 {"warn", warn, METH_VARARGS, NULL},
                                 {"shape", shape, METH_VARARGS, NULL},

@@ -19,6 +19,7 @@ void leave_python(void) { paused = PyEval_SaveThread(); }
 
 hier_status return_to_python(hier_status status) {
   PyEval_RestoreThread(paused);
+  paused = NULL;
   if (!has_shown_progress) return status;
   has_shown_progress = false;
   PyObject *kind, *value, *trace;
@@ -31,7 +32,9 @@ hier_status return_to_python(hier_status status) {
 // Signal handlers run because `show_progress` is Python code.
 int report_progress(void *context, const char *activity, double fraction) {
   (void)context;
+  if (!paused) return true; // in a thread of XLA's
   PyEval_RestoreThread(paused);
+  paused = NULL;
   has_shown_progress = true;
   if (!PyErr_Occurred()) Py_XDECREF(PyObject_CallFunction(show_progress, "sd", activity, fraction));
   bool goes_on = !PyErr_Occurred();
@@ -129,6 +132,8 @@ static PyMethodDef functions[] = {
     {"view_of_capsule", view_of_capsule, METH_O, NULL},
     {"enable_tensors", tensors_enable, METH_VARARGS, NULL},
     {"call_on_tensors", tensors_call, METH_VARARGS, NULL},
+    {"register_with_xla", xla_register, METH_VARARGS, NULL},
+    {"xla_handler", xla_handler, METH_O, NULL},
     {0}};
 
 static PyObject *add_type(PyObject *module, PyType_Spec *spec) {

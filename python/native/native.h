@@ -17,11 +17,15 @@
 #define LIBRARY_FUNCTIONS(X)                                                                       \
   X(version)                                                                                       \
   X(error_message)                                                                                 \
-  X(compile) X(free) X(warnings) X(name) X(parameter_count) X(get_parameter) X(shape) X(size)      \
-      X(run) X(wait) X(finish) X(prepare) X(call_run) X(call_wait) X(call_update) X(call_free)     \
-          X(get_statistics) X(emit) X(text_free) X(check) X(bench) X(tune) X(report_passed)        \
-              X(report_inconclusive) X(report_text) X(report_schedule) X(report_seconds)           \
-                  X(report_free) X(gpu_ready) X(gpu_count)
+  X(compile)                                                                                       \
+  X(free)                                                                                          \
+  X(warnings)                                                                                      \
+  X(name)                                                                                          \
+  X(parameter_count) X(get_parameter) X(shape) X(size) X(run) X(wait) X(finish) X(prepare)         \
+      X(call_run) X(call_wait) X(call_update) X(call_free) X(get_statistics) X(emit) X(text_free)  \
+          X(check) X(bench) X(tune) X(report_passed) X(report_inconclusive) X(report_text)         \
+              X(report_schedule) X(report_seconds) X(report_free) X(gpu_ready) X(gpu_count)        \
+                  X(source_import) X(differentiate)
 
 // The library is opened by its path, which HIER_LIBRARY may give, and not linked.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is declared here.
@@ -111,12 +115,17 @@ PyObject *kernel_shape(const Kernel *kernel, const hier_arg *args, size_t count,
 PyObject *conduct_trial(PyObject *module, PyObject *args);
 extern PyType_Spec call_spec;
 
+// ---- xla.c ----
+
+PyObject *xla_register(PyObject *module, PyObject *args);
+PyObject *xla_handler(PyObject *module, PyObject *is_for_gpu);
+
 // ---- tensors.c ----
 
 PyObject *tensors_enable(PyObject *module, PyObject *args);
 PyObject *tensors_call(PyObject *module, PyObject *args);
 
-// Whether PyTorch is only computing now, and not tracing or differentiating forward.
+// Whether PyTorch is only computing now, and not tracing, casting or differentiating forward.
 bool tensors_are_plain(void);
 // Reads a tensor that autograd need not hear of. Returns false, raising nothing, for anything else.
 bool tensor_read(PyObject *value, DLTensor *tensor);

@@ -12,21 +12,21 @@ enum { MOST_PARAMETERS = 64 };
 static struct {
   const DLExchange *exchange;
   PyObject *tensor_type, *parameter_type;
-  PyObject *new_empty, *is_neg, *increment_version, *is_grad_enabled;
-  PyObject *dtypes;                         // {"dtype": ...} for each hier_type
-  PyObject *is_traced;                      // functions
-  PyObject *forward_mode;                   // torch.autograd.forward_ad
-  PyObject *requires_grad, *level, *device; // the names of attributes
+  PyObject *is_neg, *increment_version, *is_grad_enabled;
+  PyObject *dtypes;                                     // {"dtype": ...} for each hier_type
+  PyObject *is_traced;                                  // functions
+  PyObject *forward_mode;                               // torch.autograd.forward_ad
+  PyObject *requires_grad, *level, *device, *new_empty; // the names of attributes
 } torch;
 
 PyObject *tensors_enable(PyObject *module, PyObject *args) {
   (void)module;
   PyObject *capsule = NULL;
-  if (!PyArg_ParseTuple(args, "OOOOOOOO!O!OUUU", &capsule, &torch.tensor_type,
-                        &torch.parameter_type, &torch.new_empty, &torch.is_neg,
-                        &torch.increment_version, &torch.is_grad_enabled, &PyTuple_Type,
-                        &torch.dtypes, &PyTuple_Type, &torch.is_traced, &torch.forward_mode,
-                        &torch.requires_grad, &torch.level, &torch.device))
+  if (!PyArg_ParseTuple(args, "OOOOOOO!O!OUUUU", &capsule, &torch.tensor_type,
+                        &torch.parameter_type, &torch.is_neg, &torch.increment_version,
+                        &torch.is_grad_enabled, &PyTuple_Type, &torch.dtypes, &PyTuple_Type,
+                        &torch.is_traced, &torch.forward_mode, &torch.requires_grad, &torch.level,
+                        &torch.device, &torch.new_empty))
     return NULL;
   Py_INCREF(args);
   const DLExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
@@ -164,14 +164,18 @@ static bool choose_kernel(Binding *binding, PyObject *kernels) {
 
 // ---- Running ----
 
+// PyTorch reads dimensions quicker as arguments than as a tuple, which only an empty shape needs.
 static PyObject *allocate(const Binding *binding, const hier_parameter *output) {
+  PyObject *example = binding->values[binding->parameters[0]];
   PyObject *shape =
       kernel_shape(binding->kernel, binding->args, (size_t)binding->count, output->name);
-  PyObject *args = shape ? PyTuple_Pack(2, binding->values[binding->parameters[0]], shape) : NULL;
+  PyObject *method = shape ? PyObject_GetAttr(example, torch.new_empty) : NULL;
   PyObject *keywords =
       output->type == binding->args[0].type ? NULL : PyTuple_GetItem(torch.dtypes, output->type);
-  PyObject *tensor = args ? PyObject_Call(torch.new_empty, args, keywords) : NULL;
+  PyObject *args = method && !output->rank ? PyTuple_Pack(1, shape) : retained(shape);
+  PyObject *tensor = method && args ? PyObject_Call(method, args, keywords) : NULL;
   Py_XDECREF(args);
+  Py_XDECREF(method);
   Py_XDECREF(shape);
   return tensor;
 }
@@ -210,9 +214,8 @@ static bool note_device(PyObject *latest, DLDevice device) {
 // The first `given` arguments are the caller's.
 static bool run_bound(const Binding *binding, int given, PyObject *latest) {
   Kernel *kernel = binding->kernel;
-  for (int i = 0; i < given; i++) {
-    hier_role role = kernel->parameters[binding->parameters[i]].role;
-    bool is_written = role == HIER_INOUT || role == HIER_OUTPUT;
+  for (int i = 0; i < given && binding->parameters[i] < kernel->array_count; i++) {
+    bool is_written = kernel->parameters[binding->parameters[i]].role != HIER_INPUT;
     if (is_written && !tensor_mark_written(binding->values[binding->parameters[i]])) return false;
   }
   void *stream = NULL;
@@ -223,16 +226,17 @@ static bool run_bound(const Binding *binding, int given, PyObject *latest) {
 
 PyObject *tensors_call(PyObject *module, PyObject *args) {
   (void)module;
-  PyObject *kernels = NULL, *latest = NULL, *inputs = NULL, *named = NULL;
-  if (!PyArg_UnpackTuple(args, "call_on_tensors", 4, 4, &kernels, &latest, &inputs, &named))
+  PyObject *kernels = NULL, *latest = NULL, *inputs = NULL, *named = NULL, *is_seen = NULL;
+  if (!PyArg_UnpackTuple(args, "call_on_tensors", 4, 5, &kernels, &latest, &inputs, &named,
+                         &is_seen))
     return NULL;
   Binding binding;
   binding.kernel = PyList_Size(kernels) ? (Kernel *)PyList_GetItem(kernels, 0) : NULL;
   binding.count = 0;
   binding.device = (DLDevice){0};
   if (!binding.kernel || binding.kernel->parameter_count > MOST_PARAMETERS || !torch.exchange ||
-      !place_values(&binding, inputs, named) || !bind_given(&binding) || !tensors_are_plain() ||
-      !choose_kernel(&binding, kernels))
+      !place_values(&binding, inputs, named) || !bind_given(&binding) ||
+      !(is_seen || tensors_are_plain()) || !choose_kernel(&binding, kernels))
     return retained(Py_NotImplemented);
   int given = binding.count;
   PyObject *arrays = PyList_New(binding.kernel->array_count), *result = NULL;

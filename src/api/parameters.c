@@ -28,6 +28,7 @@ static hier_parameter describe_array(Arena *arena, const Array *array) {
                           .role = roles[array->role],
                           .type = handle_public_type(array->type),
                           .rank = array->rank,
+                          .type_name = array->type_name,
                           .gradient_of = array->gradient_of,
                           .is_saved = array->is_saved};
 }

@@ -31,6 +31,10 @@ static void define_parameter(Signature *signature, Entry *entry) {
   if (parameter->role != ARRAY_INPUT || parameter->type->kind == NODE_SUBSCRIPTED) {
     entry->binding =
         declare_array(checker, parameter->role, parameter->name, type, parameter->type->count);
+    const Callable *alias = scope_find_alias(checker, parameter->type->name.text);
+    while (alias && alias->aliased) alias = alias->aliased;
+    if (alias && entry->binding->kind == BINDING_ARRAY)
+      entry->binding->array->type_name = alias->declaration->name.text;
     return;
   }
   entry->scalar = checker_add_var(checker, VAR_SCALAR, parameter->name, type);

@@ -52,6 +52,7 @@ typedef struct {
   const Expr *dims[MAX_RANK]; // size expressions, as i64; a temporary is empty if one is negative
   bool is_implicit;           // a temporary made by storing to it, so its dims may be negative
   const Scalar *elements;     // of a table, in row-major order; its dims are constants
+  const char *type_name;      // of a parameter: the file's `type` that its type comes from, or null
   const char *gradient_of;    // in a backward kernel: the parameter whose gradient it is, or null
   bool is_saved;              // a forward kernel hands it to a backward one
 } Array;

@@ -82,10 +82,14 @@ class FrameworksTest(unittest.TestCase):
         self.assertIsInstance(gather([1, 2], at), torch.Tensor)
         self.assertIsInstance(gather(At=at, X=X[0]), type(X))
 
-    def test_a_traced_array_is_named(self):
+    def test_a_fault_within_jit_is_raised(self):
         jax = require("jax")
-        with self.assertRaisesRegex(hierrt.UsageError, "traced"):
-            jax.jit(hierrt.compile(SCALE, device="cpu"))(X)
+        gather = jax.jit(hierrt.compile(GATHER, device="cpu"))
+        with (
+            jax.default_device(jax.devices("cpu")[0]),
+            self.assertRaisesRegex(Exception, "outside 'X'"),
+        ):
+            gather(X[0], X[1].astype("i4")).block_until_ready()
 
     @needs_real_gpu
     def test_torch_views(self):

@@ -276,7 +276,35 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
             gc.collect()
             assert_array_equal(scale(X, Y=None), 2 * X)
             self.assertRaisesRegex(hierrt.UsageError, "prepare", duplicate, scale.prepare(X))
-        self.assertRaisesRegex(hierrt.UsageError, "each process", pickle.dumps, scale)
+
+    def test_a_pickle_carries_its_imports(self):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "scale.hd").write_text(SCALE)
+            source = """import "../scale.hd"
+            type T = f32 kernel k(X: T[R, C]) -> (Y: T[R, C]) { Y = scale(X) }"""
+            os.mkdir(f"{folder}/main")
+            stored = pickle.dumps(hierrt.compile(source, import_dir=f"{folder}/main", device="cpu"))
+        assert_array_equal(pickle.loads(stored)(X.astype("f8")), 2 * X)
+
+    def test_type_names_follow_the_arrays_unless_they_are_defined(self):
+        source = (
+            "type T = f32 type U = T kernel k(A: T[N], B: U[N]) -> (C: T[N]) { C[i] = A[i] + B[i] }"
+        )
+        add, x = hierrt.compile(source, device="cpu"), np.arange(3, dtype=np.int16)
+        assert_array_equal(add([1, 1, 1], x), x + 1, strict=True)
+        assert_array_equal(add(X[0], X[0]), 2 * X[0], strict=True)
+        self.assertRaisesRegex(hierrt.ArgumentError, "'B'.*f32", add, x, X[0, :3])
+        fixed = hierrt.compile(source, define={"T": np.float32}, device="cpu")
+        self.assertRaisesRegex(hierrt.ArgumentError, "'A'.*i16", fixed, x, x)
+
+    def test_extra_leading_dimensions_map_the_kernel(self):
+        source = """kernel k_mapped(X: f32[lead0], W: f32[lead0], inout n: i32[], by: f64 = 1 / 3)
+          -> (y: f64) { y = by * sum[i](X[i] * W[i]); n += 1 }"""
+        dot, x, n = hierrt.compile(source, device="cpu"), X.reshape(2, 2, 6), np.zeros((2, 2), "i4")
+        assert_array_equal(dot(x, X[:2], n), 1 / 3 * (x * X[:2]).sum(-1, float))
+        assert_array_equal(dot.prepare(x, X[0], n, by=2)(), 2 * x @ X[0])
+        assert_array_equal(n, np.full((2, 2), 2))
+        self.assertRaises(hierrt.ArgumentError, dot, x, X, n)
 
     def test_ctrl_c_stops_the_interpreter(self):
         source = "kernel f(n: i64) -> (y: i64) { y = sum[i in 0..n](i % 7) }"
@@ -297,6 +325,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
         self.assertEqual(matmul.shape("B", M=1, K=2, N=3), (2, 3))
         self.assertEqual(matmul.statistics.compilations, 0)
         self.assertIn("hd_matmul(", matmul.emit("cuda"))
+        self.assertIn('srcdoc="&lt;!', hierrt.compile(INCREMENT).explain()._repr_html_())
         self.assertTrue(json.loads(matmul.explain("json", M=64))["launches"])
 
     @unittest.skipUnless("gpu" in DEVICES, "there is no GPU, real or emulated")

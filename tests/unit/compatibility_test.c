@@ -121,7 +121,8 @@ static void members_keep_their_places(void **state) {
   MEMBER(hier_parameter, has_value, 36);
   MEMBER(hier_parameter, gradient_of, 40);
   MEMBER(hier_parameter, is_saved, 48);
-  ENDS_WITH(hier_parameter, is_saved);
+  MEMBER(hier_parameter, type_name, 56);
+  ENDS_WITH(hier_parameter, type_name);
   MEMBER(hier_gradient_options, inputs, 8);
   MEMBER(hier_gradient_options, outputs, 16);
   MEMBER(hier_gradient_options, args, 24);
