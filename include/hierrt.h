@@ -522,8 +522,8 @@ static inline hier_trial_options hier_default_trial_options(void) {
 typedef struct hier_report hier_report;
 
 /* Runs the kernel on a GPU and in the interpreter, and compares every element, or a sample if the
- * call is large. Each element's tolerance is what the language lets rounding change. `options` may
- * be null, here and below. */
+ * call is large. Each element's tolerance is what the language lets rounding change. Gradients are
+ * also compared with finite differences. `options` may be null, here and below. */
 HIER_API hier_status hier_check(hier_kernel *kernel, const hier_arg *args, size_t count,
                                 const hier_trial_options *options, hier_report **report);
 

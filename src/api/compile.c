@@ -227,13 +227,31 @@ static hier_status compile(void *context) {
   return HIER_OK;
 }
 
-hier_kernel *handle_create(void) {
+static hier_kernel *create_kernel(void) {
   hier_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel) return NULL;
   *kernel = (hier_kernel){.planning = PTHREAD_MUTEX_INITIALIZER,
                           .owners = 1,
                           .executor = {.lock = PTHREAD_MUTEX_INITIALIZER}};
   return kernel;
+}
+
+hier_status handle_create_from(hier_kernel *original, hier_kernel **made) {
+  hier_kernel *kernel = *made = create_kernel();
+  if (!kernel) return FAIL_OUT_OF_MEMORY();
+  original->owners++;
+  kernel->original = original;
+  kernel->imports = original->imports;
+  kernel->device = original->device;
+  kernel->fp32 = original->fp32;
+  kernel->switched_off = original->switched_off;
+  kernel->arch = original->arch;
+  kernel->named_target = original->named_target;
+  kernel->cache = original->cache;
+  kernel->in_colour = original->in_colour;
+  kernel->progress = original->progress;
+  kernel->progress_context = original->progress_context;
+  return HIER_OK;
 }
 
 hier_status hier_compile(const char *source, const hier_options *options, hier_kernel **kernel) {
@@ -248,7 +266,7 @@ hier_status hier_compile(const char *source, const hier_options *options, hier_k
       !compilation.options.fp32)
     compilation.options.fp32 = HIER_FP32_IEEE;
 
-  hier_kernel *made = compilation.kernel = handle_create();
+  hier_kernel *made = compilation.kernel = create_kernel();
   if (!made) return FAIL_OUT_OF_MEMORY();
   compilation.diagnostics.arena = &made->arena;
   hier_status status = failure_guard(&made->arena, compile, &compilation);

@@ -85,25 +85,6 @@ static hier_status derive(void *context) {
 
 // ---- The kernels ----
 
-// An empty kernel with the options of `original`, which it keeps alive.
-static hier_status create_from(hier_kernel *original, hier_kernel **made) {
-  hier_kernel *kernel = *made = handle_create();
-  if (!kernel) return FAIL_OUT_OF_MEMORY();
-  original->owners++;
-  kernel->original = original;
-  kernel->imports = original->imports;
-  kernel->device = original->device;
-  kernel->fp32 = original->fp32;
-  kernel->switched_off = original->switched_off;
-  kernel->arch = original->arch;
-  kernel->named_target = original->named_target;
-  kernel->cache = original->cache;
-  kernel->in_colour = original->in_colour;
-  kernel->progress = original->progress;
-  kernel->progress_context = original->progress_context;
-  return HIER_OK;
-}
-
 typedef struct {
   const Derivation *derivation;
   const Program *program;
@@ -131,13 +112,13 @@ static hier_status fill_in(void *context) {
 
 static hier_status make_kernel(Pass pass, hier_kernel **kernel) {
   if (!kernel) return HIER_OK;
-  TRY(create_from(pass.derivation->shared, kernel));
+  TRY(handle_create_from(pass.derivation->shared, kernel));
   pass.kernel = *kernel;
   return failure_guard(&pass.kernel->arena, fill_in, &pass);
 }
 
 static hier_status make_both(Derivation *d, hier_kernel **forward, hier_kernel **backward) {
-  TRY(create_from(d->original, &d->shared));
+  TRY(handle_create_from(d->original, &d->shared));
   TRY(failure_guard(&d->shared->arena, derive, d));
   TRY(make_kernel((Pass){d, d->passes.forward, .schedule = d->options.forward_schedule}, forward));
   return make_kernel((Pass){d, d->passes.backward, .schedule = d->options.backward_schedule},

@@ -60,8 +60,8 @@ struct hier_kernel {
   Executor executor;
 };
 
-// An empty kernel, or null if there is no memory.
-hier_kernel *handle_create(void);
+// Makes a kernel with no Program yet and the options of `original`, which it keeps alive.
+hier_status handle_create_from(hier_kernel *original, hier_kernel **made);
 // Gives the unit the schedule in `text`, unless that is null, and checks the one that it then has.
 bool handle_schedule(const hier_kernel *kernel, Unit *unit, const char *text, const char *name,
                      Diagnostics *diagnostics);

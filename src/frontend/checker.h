@@ -167,16 +167,15 @@ typedef struct {
 typedef struct Dimensions Dimensions;
 typedef struct Holder Holder;
 typedef struct Call Call;
-typedef struct Gradient Gradient;
 
 // A kernel's calls of others, and of `grad`.
 typedef struct {
   LIST(Call *) list; // in the order of the source
   int depth;
-  Table counts;                     // by Callee
-  Table conditions;                 // by text: those of the Program's preconditions
-  Table tables;                     // by their elements: the callees' that it has taken over
-  LIST(const Gradient *) gradients; // the valid ones
+  Table counts;               // by Callee
+  Table conditions;           // by text: those of the Program's preconditions
+  Table tables;               // by their elements: the callees' that it has taken over
+  LIST(Gradient *) gradients; // the valid ones
   int gradient_count;
 } Calls;
 

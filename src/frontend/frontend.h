@@ -70,4 +70,35 @@ typedef struct {
 Passes frontend_differentiate(Arena *arena, const Differentiation *request,
                               Diagnostics *diagnostics);
 
+// Two Programs in f64 that compare one of a kernel's gradients with finite differences. They take
+// those of its inputs that they need, its scalars and sizes, and then a scalar for each
+// ProbeScalar. Each has one output, whose elements are the ProbeResults.
+typedef struct {
+  const Program
+      *moved; // runs what the gradient sees through, as it is and with the arguments moved
+  const Program *derived; // runs the derived statements too, and moves nothing
+  Span span;
+  LIST(const char *) arguments;
+} Probe;
+
+typedef enum {
+  PROBE_SEED,  // of the direction
+  PROBE_STEP,  // along it
+  PROBE_FIRST, // the arguments from this one up to PROBE_END move
+  PROBE_END,
+  PROBE_SCALAR_COUNT,
+} ProbeScalar;
+
+typedef enum {
+  PROBE_IS_REACHED, // 1, unless a loop around the gradient has no iteration
+  PROBE_HERE,       // the value
+  PROBE_THERE,      // the same after the step
+  // And for each argument, its gradient along the direction; in `moved`, what that is added to.
+  PROBE_SLOPES,
+} ProbeResult;
+
+// The Programs point into `kernel`, and are null after an error.
+Probe frontend_probe(Arena *arena, const Program *kernel, const Gradient *gradient,
+                     Diagnostics *diagnostics);
+
 #endif

@@ -40,6 +40,7 @@ InterpStatus reference_create(const Program *program, const Arguments *arguments
                               const ReferenceOptions *options, Diagnostics *diagnostics,
                               Reference **reference);
 void reference_free(Reference *reference);
+bool reference_is_sample(const Reference *reference);
 
 typedef struct {
   int64_t elements;

@@ -184,6 +184,8 @@ InterpStatus reference_create(const Program *program, const Arguments *arguments
   return status;
 }
 
+bool reference_is_sample(const Reference *reference) { return reference->samples; }
+
 void reference_free(Reference *reference) {
   if (reference) machine_free(&reference->machine);
   free(reference);

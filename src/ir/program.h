@@ -161,6 +161,9 @@ typedef struct {
   Phrase complaint[2];
 } Precondition;
 
+typedef struct Gradient Gradient; // the frontend's own
+typedef LIST(const Gradient *) GradientList;
+
 typedef struct {
   const char *name;
   Span span;
@@ -173,6 +176,7 @@ typedef struct {
   VarList sizes;   // in order of first appearance in the signature
   StatementList body;
   LIST(Precondition) preconditions;
+  GradientList gradients;    // that some of its statements were derived for
   const SourceList *sources; // that its spans may lie in, by Source.number
 } Program;
 

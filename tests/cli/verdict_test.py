@@ -93,6 +93,13 @@ class Verdicts(HiercTest):
         self.hierc(f"{line} --out Y=y.npy")
         return self.hierc(f"{line} --expect Y=y.npy", status).stdout
 
+    def test_a_gradient_is_compared_with_finite_differences(self):
+        self.source("kernel k(X: f32[9]) -> (G: f32[9]) { G = grad(sum[i](log(X[i])), X) }")
+        (check,) = self.json("k.hd --check --in X=random:1..2")["checks"]
+        self.assertEqual([(g["name"], g["result"]) for g in check["gradients"]], [("X", "right")])
+        done = self.hierc("k.hd --check", status=1)
+        self.assertIn("the gradient of X, at line 1: inconclusive", done.stdout)
+
     def test_layers_of_a_transformer(self):
         self.source(LAYERS)
         x, (wq, wk, w) = uniform(8, 24), uniform(3, 3, 24, 24)

@@ -1,5 +1,6 @@
 // hier_check(): one run, compared with the interpreter's values or with the caller's own. The
-// tolerances come from the interpreter either way.
+// tolerances come from the interpreter either way. The interpreter would share a wrong derivative,
+// so gradients are also compared with finite differences.
 #include <math.h>
 #include <string.h>
 
@@ -103,7 +104,7 @@ static void deliver(const Trial *trial, const NamedView *to) {
 }
 
 static void write_report(const Trial *trial, const NamedViewList *compared,
-                         const Comparison *comparisons) {
+                         const Comparison *comparisons, const SlopeList *slopes) {
   Text *out = &trial->report->text;
   if (trial->options.format == HIER_REPORT_TEXT) {
     findings_print_call(trial, out);
@@ -114,6 +115,7 @@ static void write_report(const Trial *trial, const NamedViewList *compared,
     const char *whose = trial->options.expected_count ? "the expected array" : "the interpreter";
     for (int i = 0; i < compared->count; i++)
       findings_print_comparison(trial, compared->items[i].array, &comparisons[i], whose, out);
+    for (int i = 0; i < slopes->count; i++) findings_print_slope(&slopes->items[i], out);
     return;
   }
   Json json = {.out = out};
@@ -124,7 +126,21 @@ static void write_report(const Trial *trial, const NamedViewList *compared,
   for (int i = 0; i < compared->count; i++)
     findings_write_comparison(trial, compared->items[i].array, &comparisons[i], &json);
   json_close(&json);
+  json_open_array(&json, "gradients");
+  for (int i = 0; i < slopes->count; i++) findings_write_slope(&slopes->items[i], &json);
   json_close(&json);
+  json_close(&json);
+}
+
+static hier_status check_gradients(Trial *trial, SlopeList *slopes) {
+  if (trial->options.expected_count) return HIER_OK;
+  TRY(differences_compare(
+      trial, reference_is_sample(trial->reference) ? HIER_DEVICE_GPU : HIER_DEVICE_CPU, slopes));
+  for (int i = 0; i < slopes->count; i++) {
+    trial->report->has_failed |= slopes->items[i].verdict == VERDICT_WRONG;
+    trial->report->is_inconclusive |= slopes->items[i].verdict == VERDICT_INCONCLUSIVE;
+  }
+  return HIER_OK;
 }
 
 static hier_status check(Trial *trial) {
@@ -153,8 +169,10 @@ static hier_status check(Trial *trial) {
     trial->report->has_failed |= comparisons[i].wrong > 0;
     trial->report->is_inconclusive |= comparisons[i].is_inconclusive;
   }
+  SlopeList slopes = {0};
+  TRY(check_gradients(trial, &slopes));
   if (trial->report->has_failed) trial->report->is_inconclusive = false;
-  write_report(trial, &compared, comparisons);
+  write_report(trial, &compared, comparisons, &slopes);
   for (int i = 0; i < results.count; i++) deliver(trial, &results.items[i]);
   return HIER_OK;
 }

@@ -5,6 +5,12 @@
 #include "codegen/kernel/kernel.h"
 #include "ir/scalar.h"
 
+static const char *const VERDICTS[] = {[VERDICT_NONE] = "unchecked",
+                                       [VERDICT_RIGHT] = "right",
+                                       [VERDICT_RIGHT_IN_SAMPLE] = "sampled",
+                                       [VERDICT_INCONCLUSIVE] = "unchecked",
+                                       [VERDICT_WRONG] = "wrong"};
+
 void findings_print_call(const Trial *trial, Text *out) {
   const Program *program = trial->unit->program;
   text_add(out, program->name);
@@ -117,6 +123,35 @@ void findings_write_comparison(const Trial *trial, const Array *array, const Com
   json_close(json);
 }
 
+void findings_print_slope(const Slope *slope, Text *out) {
+  text_printf(out, "  the gradient of %s, at %s: ", slope->argument,
+              span_place(out->arena, slope->span));
+  switch (slope->verdict) {
+  case VERDICT_NONE: text_add(out, "never taken\n"); break;
+  case VERDICT_RIGHT:
+  case VERDICT_RIGHT_IN_SAMPLE: text_add(out, "agrees with finite differences\n"); break;
+  case VERDICT_INCONCLUSIVE: text_printf(out, "inconclusive\n    %s\n", slope->reason); break;
+  case VERDICT_WRONG:
+    text_printf(out,
+                "wrong\n    along one direction it is %.7g; a finite difference is %.7g, give or "
+                "take %.2g\n",
+                slope->derived, slope->difference, slope->tolerance);
+    break;
+  }
+}
+
+void findings_write_slope(const Slope *slope, Json *json) {
+  json_open_object(json, NULL);
+  json_string(json, "name", slope->argument);
+  json_integer(json, "line", span_line(slope->span));
+  json_string(json, "result", VERDICTS[slope->verdict]);
+  if (slope->reason) json_string(json, "advice", slope->reason);
+  json_number(json, "derived", slope->derived);
+  json_number(json, "difference", slope->difference);
+  json_number(json, "tolerance", slope->tolerance);
+  json_close(json);
+}
+
 static void survey_launches(const Trial *trial, const Candidate *candidate, const StepList *steps,
                             Figures *figures) {
   for (int i = 0; i < steps->count; i++) {
@@ -149,11 +184,6 @@ Figures findings_figures(const Trial *trial, const Candidate *candidate) {
 
 void findings_write_candidate(const Trial *trial, const Candidate *candidate, const char *key,
                               Json *json) {
-  static const char *const VERDICTS[] = {[VERDICT_NONE] = "unchecked",
-                                         [VERDICT_RIGHT] = "right",
-                                         [VERDICT_RIGHT_IN_SAMPLE] = "sampled",
-                                         [VERDICT_INCONCLUSIVE] = "unchecked",
-                                         [VERDICT_WRONG] = "wrong"};
   Figures figures = findings_figures(trial, candidate);
   json_open_object(json, key);
   if (candidate->label) json_string(json, "label", candidate->label);

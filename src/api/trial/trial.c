@@ -26,6 +26,7 @@ static hier_status bind_and_work(void *context) {
 
 static void release(Trial *trial) {
   reference_free(trial->reference);
+  for (int i = 0; i < COUNT_OF(trial->probes); i++) hier_free(trial->probes[i]);
   executor_free(&trial->executor);
   stopwatch_free(&trial->stopwatch);
   if (trial->memory) gpu_free(trial->memory);

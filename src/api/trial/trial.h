@@ -83,7 +83,8 @@ typedef struct {
   Executor executor;
   Stopwatch stopwatch;
   CandidateList candidates;
-  CubinPool cubins; // so a kernel that two candidates have is built once
+  hier_kernel *probes[2]; // see differences.c
+  CubinPool cubins;       // so a kernel that two candidates have is built once
 } Trial;
 
 // ---- trial.c ----
@@ -144,6 +145,21 @@ hier_status candidate_time(Trial *trial, const Candidate *candidate, double seco
 // Fastest first; then those with wrong results, and last those that were not timed.
 void candidates_rank(CandidateList *candidates);
 
+// ---- differences.c ----
+
+// How one argument's gradient compares with a finite difference, along a random direction.
+typedef struct {
+  const char *argument;
+  Span span;
+  Verdict verdict;    // none if its `grad` never runs
+  const char *reason; // why it is inconclusive
+  double derived, difference, tolerance;
+} Slope;
+typedef LIST(Slope) SlopeList;
+
+// Compares each of the kernel's gradients, in f64: in the interpreter, or else on the GPU.
+hier_status differences_compare(Trial *trial, hier_device device, SlopeList *slopes);
+
 // ---- findings.c ----
 
 // Append "matmul with M=64, N=64", or the members "kernel", "sizes" and "device".
@@ -155,6 +171,8 @@ void findings_print_comparison(const Trial *trial, const Array *array, const Com
                                const char *whose, Text *out);
 void findings_write_comparison(const Trial *trial, const Array *array, const Comparison *comparison,
                                Json *json);
+void findings_print_slope(const Slope *slope, Text *out);
+void findings_write_slope(const Slope *slope, Json *json);
 // Each array of a candidate that is wrong or inconclusive.
 void findings_print_mistakes(const Trial *trial, const Candidate *candidate, Text *out);
 

@@ -236,3 +236,44 @@ const Expr *emit_reversed_loop(Grad *g, const Var *range) {
   g->out = &loop->loop.body;
   return new_flipped(g, var);
 }
+
+// ---- Programs ----
+
+Program *begin_program(Grad *g, const Program *original, const char *name) {
+  Program *program = g->checker->program = arena_copy(g->arena, original, 1, sizeof *original);
+  program->name = name;
+  program->arrays = (ArrayList){0};
+  program->body = (StatementList){0};
+  program->gradients = (GradientList){0};
+  program->vars = program->scalars = (VarList){0};
+  for (int i = 0; i < original->vars.count; i++)
+    LIST_PUSH(g->arena, &program->vars, original->vars.items[i]);
+  for (int i = 0; i < original->scalars.count; i++)
+    LIST_PUSH(g->arena, &program->scalars, original->scalars.items[i]);
+  *g = grad_create(g->checker, g->gradient);
+  g->out = &program->body;
+  return program;
+}
+
+Array *add_array(const Grad *g, const Array *like, ArrayRole role) {
+  ArrayList *arrays = &g->checker->program->arrays;
+  Array *array = arena_copy(g->arena, like, 1, sizeof *like);
+  array->role = role;
+  array->id = arrays->count;
+  LIST_PUSH(g->arena, arrays, array);
+  return array;
+}
+
+void end_signature(const Grad *g, const Program *from, Table *renamed) {
+  g->checker->program->signature_array_count = g->checker->program->arrays.count;
+  for (int i = 0; i < from->arrays.count; i++) {
+    const Array *array = from->arrays.items[i];
+    if (array->role == ARRAY_TABLE)
+      table_put_pointer(renamed, array, add_array(g, array, ARRAY_TABLE));
+  }
+}
+
+void end_program(Grad *g) {
+  if (!grad_has_failed(g)) prune_block(g, &g->checker->program->body);
+  if (!grad_has_failed(g)) number_stores(g->checker);
+}

@@ -19,7 +19,8 @@
 //   adjoints.c   adds what arrives to their adjoints, as a gather wherever solve.c finds one
 //   prune.c      drops whatever was made and is not needed
 //
-// passes.c does the same to a whole kernel, and divides the result into two kernels.
+// passes.c does the same to a whole kernel, and divides the result into two kernels. probes.c makes
+// the programs that compare a gradient with finite differences.
 #ifndef FRONTEND_GRAD_H
 #define FRONTEND_GRAD_H
 
@@ -53,6 +54,12 @@ typedef struct {
   const Statement *handover; // or null: the store of the result to its target
 } Argument;
 
+// A loop around a `grad`, and what runs before it.
+typedef struct {
+  StatementList before;
+  const Var *var;
+} Enclosure;
+
 // A `grad` as it was written.
 struct Gradient {
   Span span;
@@ -60,6 +67,10 @@ struct Gradient {
   LIST(Argument) arguments;
   StatementList *block;
   const Statement *last; // of those that declare its results; null for a whole kernel's
+  // For probes.c: the block up to the `grad`, before and after it was expanded.
+  const Program *program;
+  LIST(Enclosure) enclosures; // innermost first
+  StatementList written, expanded;
 };
 
 typedef struct {
@@ -135,6 +146,14 @@ const Expr *emit_reversed_loop(Grad *g, const Var *range);
 // Reports that the statement at hand has no derivative.
 void refuse_derivative(const Grad *g, const char *reason, const char *help);
 
+// Starts `g` on a new Program, with the original's variables and no arrays.
+Program *begin_program(Grad *g, const Program *original, const char *name);
+// Adds a copy of the array, as a parameter or a table.
+Array *add_array(const Grad *g, const Array *like, ArrayRole role);
+// Adds the tables of `from`, and notes them in `renamed`.
+void end_signature(const Grad *g, const Program *from, Table *renamed);
+void end_program(Grad *g);
+
 // ---- queries.c ----
 
 bool is_size_expr(const Expr *expr);  // it is a size expression
@@ -153,6 +172,9 @@ bool store_covers_target(const Grad *g, const Store *store);
 // Whether evaluating it anywhere in its indices' ranges provably does not fault.
 bool cannot_fault(const Grad *g, const Expr *expr);
 
+StatementList copy_of_block(const Grad *g, const StatementList *block);
+// The number of the block's statements that have run when an argument has the contents that count.
+int find_origin(const Grad *g, const StatementList *block, const Array *argument);
 // The stores of a statement, with those within a loop.
 void collect_stores(const Grad *g, const Statement *statement, StatementList *stores);
 
@@ -338,6 +360,7 @@ typedef struct {
 } Setting;
 // The store's reads are of views.
 void reverse_store(Grad *g, const Store *store, Setting setting);
+bool is_argument(const Grad *g, const Array *array);
 // Rewrites the block that stands before the `grad`, and appends what computes its results. Returns
 // the handover that this has made needless, or null.
 const Statement *reverse_gradient(Grad *g, StatementList *block);

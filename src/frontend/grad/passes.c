@@ -15,7 +15,7 @@
 typedef struct {
   const Differentiation *request;
   Checker *checker;
-  Gradient gradient;
+  Gradient *gradient;
   Grad g;        // for the Program that is being made
   Table renamed; // by Array of the Program that that is made from
   Table names;   // of both kernels' parameters
@@ -28,40 +28,14 @@ typedef struct {
 
 // ---- Making a Program ----
 
-static Program *begin_program(Splitter *s, const char *ending) {
-  Arena *arena = s->checker->arena;
+static Program *begin_pass(Splitter *s, const char *ending) {
   const Program *original = s->request->program;
-  Program *program = s->checker->program = arena_copy(arena, original, 1, sizeof *original);
-  program->name = text_format(arena, "%s%s", original->name, ending);
-  program->arrays = (ArrayList){0};
-  program->vars = (VarList){0};
-  program->body = (StatementList){0};
-  for (int i = 0; i < original->vars.count; i++)
-    LIST_PUSH(arena, &program->vars, original->vars.items[i]);
-  s->g = grad_create(s->checker, &s->gradient);
-  s->g.out = &program->body;
-  s->renamed = (Table){.arena = arena};
-  return program;
-}
-
-static Array *add_array(Splitter *s, const Array *like, ArrayRole role) {
-  ArrayList *arrays = &s->checker->program->arrays;
-  Array *array = arena_copy(s->g.arena, like, 1, sizeof *like);
-  array->role = role;
-  array->id = arrays->count;
-  LIST_PUSH(s->g.arena, arrays, array);
-  return array;
+  s->renamed = (Table){.arena = s->g.arena};
+  return begin_program(&s->g, original, text_format(s->g.arena, "%s%s", original->name, ending));
 }
 
 static void keep_array(Splitter *s, const Array *array, ArrayRole role) {
-  table_put_pointer(&s->renamed, array, add_array(s, array, role));
-}
-
-static void end_signature(Splitter *s, const Program *from) {
-  s->checker->program->signature_array_count = s->checker->program->arrays.count;
-  for (int i = 0; i < from->arrays.count; i++)
-    if (from->arrays.items[i]->role == ARRAY_TABLE)
-      keep_array(s, from->arrays.items[i], ARRAY_TABLE);
+  table_put_pointer(&s->renamed, array, add_array(&s->g, array, role));
 }
 
 static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
@@ -73,11 +47,6 @@ static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
 
 static void keep_statement(Splitter *s, const Statement *statement) {
   emit_again(&s->g, statement, (Replacements){.renamed = &s->renamed}, redeclare);
-}
-
-static void end_program(Splitter *s) {
-  if (!grad_has_failed(&s->g)) prune_block(&s->g, &s->checker->program->body);
-  if (!grad_has_failed(&s->g)) number_stores(s->checker);
 }
 
 // ---- Names ----
@@ -106,7 +75,7 @@ static const char *parameter_name(Splitter *s, const char *wish) {
 
 static const Array *add_gradient(Splitter *s, const Array *of, ArrayRole role) {
   bool is_of_result = role == ARRAY_INPUT && of->role == ARRAY_INOUT;
-  Array *gradient = add_array(s, of, role);
+  Array *gradient = add_array(&s->g, of, role);
   gradient->name =
       parameter_name(s, text_format(s->g.arena, "d%s%s", of->name, is_of_result ? "_new" : ""));
   gradient->gradient_of = of->name;
@@ -131,13 +100,13 @@ static void add_arguments(Splitter *s) {
   for (int i = 0; i < request->inputs.count; i++) {
     const Array *input = table_get_pointer(&s->renamed, request->inputs.items[i]);
     Argument argument = {input, .result = add_gradient(s, input, ARRAY_OUTPUT)};
-    LIST_PUSH(s->g.arena, &s->gradient.arguments, argument);
+    LIST_PUSH(s->g.arena, &s->gradient->arguments, argument);
   }
   for (int i = 0; i < request->scalars.count; i++) {
     const Var *scalar = request->scalars.items[i];
     Array shape = {.name = scalar->name, .type = scalar->type, .span = scalar->span};
     Argument argument = {.scalar = scalar, .result = add_gradient(s, &shape, ARRAY_OUTPUT)};
-    LIST_PUSH(s->g.arena, &s->gradient.arguments, argument);
+    LIST_PUSH(s->g.arena, &s->gradient->arguments, argument);
   }
 }
 
@@ -146,13 +115,13 @@ static void choose_from_forward_pass(Splitter *s, Program *joint) {
   for (int i = 0; i < s->g.forward_count; i++)
     if (joint->body.items[i]->kind == STATEMENT_DECLARE)
       table_put_pointer(&candidates, joint->body.items[i]->declare, joint->body.items[i]);
-  end_program(s);
+  end_program(&s->g);
   if (!grad_has_failed(&s->g)) s->saved = choose_saved(&s->g, s->request, joint, &candidates);
 }
 
 static void make_joint(Splitter *s) {
   const Program *original = s->request->program;
-  Program *joint = begin_program(s, "");
+  Program *joint = begin_pass(s, "");
   Grad *g = &s->g;
   for (int i = 0; i < original->signature_array_count; i++)
     keep_array(s, original->arrays.items[i], original->arrays.items[i]->role);
@@ -161,15 +130,17 @@ static void make_joint(Splitter *s) {
     LIST_PUSH(g->arena, &terms,
               weigh(s, table_get_pointer(&s->renamed, s->request->outputs.items[i])));
   add_arguments(s);
-  end_signature(s, original);
+  end_signature(&s->g, original, &s->renamed);
   for (int i = 0; i < original->body.count; i++) keep_statement(s, original->body.items[i]);
   g->span = original->span;
-  s->gradient.value = emit_array(g, "grad.value", original->float_type, &(Array){0});
-  emit_store(g, (Store){s->gradient.value, .value = new_total(g, terms.items, terms.count)});
-  s->gradient.block = &joint->body;
+  s->gradient->value = emit_array(g, "grad.value", original->float_type, &(Array){0});
+  emit_store(g, (Store){s->gradient->value, .value = new_total(g, terms.items, terms.count)});
+  s->gradient->block = &joint->body;
+  s->gradient->written = copy_of_block(g, &joint->body);
   if (!grad_has_failed(g)) reverse_gradient(g, &joint->body);
   if (!grad_has_failed(g)) choose_from_forward_pass(s, joint);
-  s->joint = joint;
+  s->gradient->expanded = joint->body;
+  s->joint = s->gradient->program = joint;
 }
 
 // ---- The backward kernel ----
@@ -177,7 +148,7 @@ static void make_joint(Splitter *s) {
 // `of` is a temporary, or an inout array as it was at first.
 static const Array *add_saved(Splitter *s, const Array *of) {
   const Grad *g = &s->g;
-  Array *array = add_array(s, of, ARRAY_INPUT);
+  Array *array = add_array(&s->g, of, ARRAY_INPUT);
   array->name = parameter_name(
       s, of->role == ARRAY_INOUT ? text_format(g->arena, "%s_old", of->name) : of->name);
   const Type *type = table_get_pointer(&s->saved, of);
@@ -197,7 +168,7 @@ static void add_backward_signature(Splitter *s, Table *given) {
   int own = s->request->program->signature_array_count, weighed = own + s->request->outputs.count;
   for (int i = own; i < weighed; i++) keep_array(s, arrays[i], ARRAY_INPUT);
   for (int i = 0; i < own; i++) {
-    Array *array = add_array(s, arrays[i], ARRAY_INPUT);
+    Array *array = add_array(&s->g, arrays[i], ARRAY_INPUT);
     array->gradient_of = NULL;
     array->is_saved = false;
     table_put_pointer(arrays[i]->role == ARRAY_INPUT ? &s->renamed : given, arrays[i], array);
@@ -209,7 +180,7 @@ static void add_backward_signature(Splitter *s, Table *given) {
   }
   for (int i = weighed; i < s->joint->signature_array_count; i++)
     keep_array(s, arrays[i], ARRAY_OUTPUT);
-  end_signature(s, s->joint);
+  end_signature(&s->g, s->joint, &s->renamed);
 }
 
 // What the original writes is a temporary here, for any earlier contents that are needed.
@@ -269,11 +240,12 @@ static void drop_unread_inputs(Arena *arena, Program *program) {
 }
 
 static const Program *make_backward(Splitter *s) {
-  Program *program = begin_program(s, "_backward");
+  Program *program = begin_pass(s, "_backward");
   Table given = {.arena = s->g.arena};
+  LIST_PUSH(s->g.arena, &program->gradients, s->gradient);
   add_backward_signature(s, &given);
   add_backward_body(s, &given);
-  end_program(s);
+  end_program(&s->g);
   if (!grad_has_failed(&s->g)) drop_unread_inputs(s->g.arena, program);
   return program;
 }
@@ -289,18 +261,18 @@ static bool add_forward_signature(Splitter *s) {
   for (int i = 0; i < arrays->count; i++) {
     const Array *array = arrays->items[i], *taken = table_get_pointer(&s->parameter, array);
     if (!taken || taken->id < 0) continue;
-    const Array *saved = add_array(s, taken, ARRAY_OUTPUT);
+    const Array *saved = add_array(&s->g, taken, ARRAY_OUTPUT);
     if (array->role == ARRAY_INOUT)
       emit_copy(&s->g, saved, table_get_pointer(&s->renamed, array));
     else
       table_put_pointer(&s->renamed, array, saved);
   }
-  end_signature(s, s->joint);
+  end_signature(&s->g, s->joint, &s->renamed);
   return s->checker->program->signature_array_count > original->signature_array_count;
 }
 
 static const Program *make_forward(Splitter *s) {
-  const Program *program = begin_program(s, "_forward"), *joint = s->joint;
+  const Program *program = begin_pass(s, "_forward"), *joint = s->joint;
   if (!add_forward_signature(s)) return s->request->program;
   // As temporaries, the gradients are dropped with all that only they need.
   for (int i = s->request->program->signature_array_count; i < joint->signature_array_count; i++)
@@ -311,7 +283,7 @@ static const Program *make_forward(Splitter *s) {
     if (statement->kind != STATEMENT_DECLARE || !table_get_pointer(&s->renamed, statement->declare))
       keep_statement(s, statement);
   }
-  end_program(s);
+  end_program(&s->g);
   return program;
 }
 
@@ -319,8 +291,10 @@ Passes frontend_differentiate(Arena *arena, const Differentiation *request,
                               Diagnostics *diagnostics) {
   Checker checker = checker_create(arena, diagnostics, (Files){0});
   Table empty = {.arena = arena};
-  Splitter s = {
-      request, &checker, {.span = request->program->span}, .names = empty, .parameter = empty};
+  Gradient *gradient = NEW(arena, Gradient);
+  gradient->span = request->program->span;
+  Splitter s = {request,        &checker,          gradient, grad_create(&checker, gradient),
+                .names = empty, .parameter = empty};
   take_parameter_names(&s);
   make_joint(&s);
   Passes passes = {0};

@@ -111,3 +111,43 @@ void collect_stores(const Grad *g, const Statement *statement, StatementList *st
   for (int i = 0; statement->kind == STATEMENT_FOR && i < statement->loop.body.count; i++)
     collect_stores(g, statement->loop.body.items[i], stores);
 }
+
+StatementList copy_of_block(const Grad *g, const StatementList *block) {
+  checker_charge(g->checker, g->gradient->span, block->count);
+  StatementList copy = {0};
+  for (int i = 0; i < block->count; i++) LIST_PUSH(g->arena, &copy, block->items[i]);
+  return copy;
+}
+
+// The statement of the kernel's own text that a callee's came from.
+static Span written_at(Span span) {
+  while (span.source->callee) span = span.source->call;
+  return span;
+}
+
+static bool stores_to(const Statement *statement, const Array *array) {
+  for (int i = 0; statement->kind == STATEMENT_FOR && i < statement->loop.body.count; i++)
+    if (stores_to(statement->loop.body.items[i], array)) return true;
+  return statement->kind == STATEMENT_STORE && statement->store.target == array;
+}
+
+// None, or if the block makes the argument, all that its first store became.
+int find_origin(const Grad *g, const StatementList *block, const Array *argument) {
+  if (!argument) return 0;
+  bool is_made = argument->role == ARRAY_OUTPUT && g->gradient->enclosures.count == 0;
+  int origin = 0;
+  Span first = {0};
+  for (int i = 0; i < block->count; i++) {
+    const Statement *statement = block->items[i];
+    if (statement->kind == STATEMENT_DECLARE && statement->declare == argument) {
+      is_made = true;
+      origin = i + 1;
+    }
+    if (!is_made || !stores_to(statement, argument)) continue;
+    Span span = written_at(statement->span);
+    if (first.source && span.start != first.start) break;
+    first = span;
+    origin = i + 1;
+  }
+  return origin;
+}

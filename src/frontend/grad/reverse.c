@@ -3,7 +3,7 @@
 
 // ---- Forwards ----
 
-static bool is_argument(const Grad *g, const Array *array) {
+bool is_argument(const Grad *g, const Array *array) {
   for (int i = 0; i < g->gradient->arguments.count; i++)
     if (g->gradient->arguments.items[i].array == array) return true;
   return false;
@@ -13,7 +13,7 @@ static bool is_argument(const Grad *g, const Array *array) {
 static Table no_parts(const Grad *g) {
   const Program *program = g->checker->program;
   Table parts = {.arena = g->arena};
-  if (g->depth > 0 || g->gradient->block != &program->body) return parts;
+  if (g->depth > 0 || g->gradient->enclosures.count > 0) return parts;
   for (int i = 0; i < program->signature_array_count; i++) {
     const Array *array = program->arrays.items[i];
     if (array->role == ARRAY_OUTPUT && !is_argument(g, array))
@@ -120,40 +120,6 @@ void run_backwards(Grad *g, const Record *record) {
 
 // ---- The whole ----
 
-// The statement of the kernel's own text that a callee's came from.
-static Span written_at(Span span) {
-  while (span.source->callee) span = span.source->call;
-  return span;
-}
-
-static bool overwrites(const Record *record, const Array *array) {
-  for (int i = 0; i < record->overwritten.count; i++)
-    if (record->overwritten.items[i].array == array) return true;
-  return false;
-}
-
-// The number of statements that have run when an argument has the contents that count: none, or if
-// the block makes it, all that its first store became.
-static int find_origin(const Grad *g, const Records *records, const Array *array) {
-  if (!array) return 0;
-  bool is_made = array->role == ARRAY_OUTPUT && g->gradient->block == &g->checker->program->body;
-  int origin = 0;
-  Span first = {0};
-  for (int i = 0; i < records->count; i++) {
-    const Statement *statement = records->items[i].statement;
-    if (statement->kind == STATEMENT_DECLARE && statement->declare == array) {
-      is_made = true;
-      origin = i + 1;
-    }
-    if (!is_made || !overwrites(&records->items[i], array)) continue;
-    Span span = written_at(statement->span);
-    if (first.source && span.start != first.start) break;
-    first = span;
-    origin = i + 1;
-  }
-  return origin;
-}
-
 // `dW += grad(loss, W)` makes dW the adjoint itself, so an embedding's touches only the rows that
 // were read. Nothing else may then clear that adjoint, or need what dW held.
 static const Statement *accumulate_in_place(Grad *g, Argument argument) {
@@ -188,9 +154,11 @@ const Statement *reverse_gradient(Grad *g, StatementList *block) {
   find_activity(g, &written);
   Records records = run_forwards(g, &written);
   g->forward_count = block->count;
+  StatementList flat = {0};
+  for (int i = 0; i < records.count; i++) LIST_PUSH(g->arena, &flat, records.items[i].statement);
   int *origins = NEW_ARRAY(g->arena, int, count), earliest = records.count;
   for (int i = 0; i < count; i++) {
-    origins[i] = find_origin(g, &records, gradient->arguments.items[i].array);
+    origins[i] = find_origin(g, &flat, gradient->arguments.items[i].array);
     if (origins[i] < earliest) earliest = origins[i];
   }
   const Statement *needless = accumulate_in_place(g, gradient->arguments.items[0]);

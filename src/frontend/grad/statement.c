@@ -216,14 +216,34 @@ void check_gradient(Checker *checker, const Clause *clause, StatementList *block
     skip_store(checker, clause->targets.items[i]->name);
 }
 
-static void expand(Checker *checker, const Gradient *gradient) {
+// Returns whether the gradient's block is this one, or lies within it.
+static bool find_enclosures(const Grad *g, Gradient *gradient, const StatementList *block) {
+  checker_charge(g->checker, gradient->span, 1);
+  if (block == gradient->block) return true;
+  for (int i = 0; i < block->count; i++) {
+    const Statement *loop = block->items[i];
+    if (loop->kind != STATEMENT_FOR || !find_enclosures(g, gradient, &loop->loop.body)) continue;
+    Enclosure enclosure = {copy_of_block(g, &(StatementList){block->items, i, 0}), loop->loop.var};
+    LIST_PUSH(g->arena, &gradient->enclosures, enclosure);
+    return true;
+  }
+  return false;
+}
+
+static void expand(Checker *checker, Gradient *gradient) {
   Grad g = grad_create(checker, gradient);
+  gradient->program = checker->program;
+  LIST_PUSH(checker->arena, &checker->program->gradients, gradient);
+  find_enclosures(&g, gradient, &checker->program->body);
   checker_charge(checker, gradient->span, 4 * checker->program->arrays.count);
   StatementList *block = gradient->block, all = *block;
   while (block->items[block->count - 1] != gradient->last) block->count--;
   int later = block->count;
+  gradient->written = copy_of_block(&g, block);
   const Statement *done = reverse_gradient(&g, block);
   if (!grad_has_failed(&g)) prune_block(&g, block);
+  gradient->expanded = copy_of_block(&g, block);
+  if (done) gradient->arguments.items[0].result = done->store.target;
   for (; later < all.count; later++)
     if (all.items[later] != done) LIST_PUSH(checker->arena, block, all.items[later]);
 }
