@@ -255,6 +255,10 @@ const char *candidate_set_depth(const Contraction *contraction, Candidate *candi
 
 // ---- Memory (operands.c) ----
 
+// Whether a term is safe, once the plan requires the bounds that the host tests anyway. With an open
+// K, that shows `W[n, k // 2]` to lie within `W[N, K // 2]`.
+bool term_require_safe(Plan *plan, const Term *term);
+
 // Sets the order in which threads copy an operand, and its runs of up to `vector` elements.
 void operand_plan_copy(const Contraction *contraction, const Candidate *candidate, Operand *operand,
                        int vector);

@@ -173,3 +173,12 @@ const char *operand_window_obstacle(Plan *plan, const Operand *operand, const Ax
     return text_format(plan->arena, "%s is masked", name);
   return window_check(plan, operand->read, tiled);
 }
+
+bool term_require_safe(Plan *plan, const Term *term) {
+  for (int i = 0; i < plan->bounds_tests.count && !term_is_safe(term); i++) {
+    const BoundsTest *test = &plan->bounds_tests.items[i];
+    if (!test->extents.count)
+      class_require_within(&plan->class, poly_sub(test->dimension, test->high), 1, INT64_MAX);
+  }
+  return term_is_safe(term);
+}

@@ -45,7 +45,7 @@ const Task *task_add_row(Plan *plan, const Task *task) {
   term_outer_reductions(task->effect, &sums);
   if (sums.count != 1 || !task->axes.count || task->effect->kind != TERM_STORE) return NULL;
   const Term *vector = find_vector(plan, sums.items[0], &task->axes);
-  if (!vector) return NULL;
+  if (!vector || !term_require_safe(plan, sums.items[0])) return NULL;
   AxisList axes = task->axes;
   LIST_DETACH(&axes);
   const char *name = text_format(plan->arena, "%s_row", axes.items[0].symbol->name);
