@@ -16,7 +16,10 @@
 // The reductions that could be computed apart from the rest of the effect, long ones first.
 static TermList find_reductions(const Task *task, Arena *arena) {
   TermList found = {0}, all = term_find(task->effect, TERM_REDUCE);
-  term_outer_reductions(task->effect, &found);
+  // A fallback's blocks end at once unless its flag is raised, so its sum may check subscripts.
+  bool is_flagged = task->is_fallback && term_applies(task->effect, OP_SELECT) &&
+                    term_uses_only(task->effect->operands.items[0], &(AxisList){0});
+  term_outer_reductions(is_flagged ? task->effect->operands.items[1] : task->effect, &found);
   for (int i = all.count - 1; i >= 0 && !task->effect->has_check; i--) {
     const Term *reduction = all.items[i];
     bool is_outer = !term_has_large_reduction(task->effect) &&
