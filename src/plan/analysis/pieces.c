@@ -45,8 +45,16 @@ bool format_holds(Type format, const Term *term) {
 
 // ---- Pieces ----
 
+// It has at most 16 significant bits.
+static bool is_product_of_two_bf16(const Term *term) {
+  return term->type == TYPE_F32 && term_applies(term, OP_MUL) &&
+         format_holds(TYPE_BF16, term->operands.items[0]) &&
+         format_holds(TYPE_BF16, term->operands.items[1]);
+}
+
 int term_pieces(const Term *term) {
-  return format_holds(TYPE_BF16, term) ? 1 : format_holds(TYPE_F16, term) ? 2 : MOST_PIECES;
+  if (format_holds(TYPE_BF16, term)) return 1;
+  return format_holds(TYPE_F16, term) || is_product_of_two_bf16(term) ? 2 : MOST_PIECES;
 }
 
 // The small products come first, since tensor cores truncate to the size of what they have summed.

@@ -344,6 +344,25 @@ static bool makes_gathers(Inliner *inliner, const Task *definition, const Uses *
   return true;
 }
 
+// A row's scale makes an f32 of `X[t, e] * scale[t]`. Within its reader, it can leave the sum.
+static bool sheds_scale(Inliner *inliner, const Task *definition, const Uses *uses) {
+  Plan *plan = inliner->plan;
+  const Term *value = value_of(definition);
+  if (!plan_may(plan, LIBERTY_REPEATING) || plan->switched_off & SWITCH_OFF_INLINING ||
+      value->type != TYPE_F32 || value->has_reduction || value->size > LARGEST_INLINED ||
+      !(term_applies(value, OP_MUL) || term_applies(value, OP_DIV)))
+    return false;
+  for (int i = 0; i < uses->readers.count; i++) {
+    const Task *reader = uses->readers.items[i];
+    if (!reader->effect->has_reduction || pins_find(inliner->pins, reader)) return false;
+    Task inlined = *reader;
+    inlined.effect = with_value(reader, definition, value);
+    if (!contract_sheds_scale(plan, reader, &inlined)) return false;
+  }
+  plan->taken |= LIBERTY_REPEATING;
+  return true;
+}
+
 bool term_has_long_index(const Term *term) {
   TermList parts = term_subterms(term);
   for (int i = 0; i < parts.count; i++) {
@@ -440,6 +459,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   const char *obstacle =
       pin ? "the schedule asks for it" : cost_obstacle(inliner, definition, &reuse);
   if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
+  if (obstacle && !pin && sheds_scale(inliner, definition, uses)) return NULL;
   if (obstacle && !pin && is_folded_each_way(inliner, definition, uses, &reuse)) return NULL;
   if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
   return "its reduction would be slow where it is read";

@@ -29,6 +29,9 @@ const char *contract_plan(Offer *offer, Group *group);
 bool contract_wants(Plan *plan, const Task *task);
 // The seconds that it would take over such a task, with the copies of its operands; or infinity.
 double contract_estimate(Plan *plan, const Task *task);
+// Whether it would be faster with an operand inlined, since a scale then leaves the sum, and what
+// is left has so few bits that tensor cores take fewer products.
+bool contract_sheds_scale(Plan *plan, const Task *task, const Task *inlined);
 // Those of a launch that fills a tensor from one as large.
 double cost_of_copy(Plan *plan, const Tensor *tensor);
 const char *scan_plan(Offer *offer, Group *group);

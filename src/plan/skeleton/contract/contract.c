@@ -4,6 +4,7 @@
 #include "plan/analysis/rows.h"
 #include "plan/skeleton/contract/contraction.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "base/integer.h"
@@ -430,19 +431,59 @@ bool contract_wants(Plan *plan, const Task *task) {
   return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
 }
 
+// The time on its best unit, with the copies of its operands; or infinity. It leaves nothing
+// behind.
+static double price_with_copies(Contraction c) {
+  PlanCheckpoint checkpoint = plan_checkpoint(c.plan);
+  Group group = *c.group;
+  c.group = &group;
+  CandidateList list = {0};
+  double seconds = INFINITY;
+  if (!choose_unit(&c, &list)) {
+    seconds = candidate_whole_seconds(&c, &list.items[0]);
+    for (int i = 0; i < c.preparations.count; i++)
+      seconds += cost_of_copy(c.plan, task_target(c.preparations.items[i]));
+  }
+  plan_roll_back(c.plan, checkpoint);
+  return seconds;
+}
+
+static double price_with_provisos(const Contraction *c) {
+  return price_with_copies(*c) + contraction_proviso_seconds(c);
+}
+
 double contract_estimate(Plan *plan, const Task *task) {
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Group group = {0};
   Contraction c = {.plan = plan, .group = &group, .task = task, .pinned = &group.pinned};
-  CandidateList list = {0};
-  double seconds = INFINITY;
-  if (!find_contraction(&c) && !check_worth(&c) && !choose_unit(&c, &list)) {
-    seconds = candidate_whole_seconds(&c, &list.items[0]);
-    for (int i = 0; i < c.preparations.count; i++)
-      seconds += cost_of_copy(plan, task_target(c.preparations.items[i]));
-  }
+  double seconds = find_contraction(&c) || check_worth(&c) ? INFINITY : price_with_copies(c);
   plan_roll_back(plan, checkpoint);
   return seconds;
+}
+
+bool contract_sheds_scale(Plan *plan, const Task *task, const Task *inlined) {
+  PlanCheckpoint checkpoint = plan_checkpoint(plan);
+  Group group = {0};
+  Contraction before = {.plan = plan, .group = &group, .task = task, .pinned = &group.pinned};
+  Contraction after = before;
+  after.task = inlined;
+  bool gains = !find_contraction(&after) && after.moved && !find_contraction(&before) &&
+               tensor_cores_products(&after) < tensor_cores_products(&before) &&
+               contraction_is_large(&after) &&
+               price_with_provisos(&after) < price_with_provisos(&before);
+  plan_roll_back(plan, checkpoint);
+  return gains;
+}
+
+// Scales stay in the sum if moving them would save less than testing their provisos takes.
+static void weigh_moved_factors(Contraction *c) {
+  if (!c->as_written) return;
+  bool is_small = !contraction_is_large(c);
+  if (!is_small && (tensor_cores_products(c->as_written) == INT_MAX ||
+                    price_with_provisos(c) < price_with_provisos(c->as_written)))
+    return;
+  *c = *c->as_written;
+  c->keeps_factors = is_small;
 }
 
 static const char *choose_and_adopt(const Offer *offer, Contraction *c) {
@@ -527,10 +568,7 @@ const char *contract_plan(Offer *offer, Group *group) {
   if (!refusal && (!offer->is_bid || adds_row)) refusal = check_worth(&c);
   if (refusal) return refusal;
 
-  if (c.as_written && !contraction_is_large(&c)) {
-    c = *c.as_written;
-    c.keeps_factors = true;
-  }
+  weigh_moved_factors(&c);
   compute_others_first(&c);
   contraction_adopt_epilogue(&c, &epilogue);
   Task *carrier = store_by_matrix(&c);

@@ -194,6 +194,8 @@ void contraction_add_proviso(Contraction *contraction, Proviso proviso);
 // Has those on `value` tested by the launch that copies it, as `copied`, and so saves a pass.
 void contraction_test_in_copy(Contraction *contraction, const Term *value, const Term *copied,
                               const Task *copy);
+// The time that it takes to test them, if no copy does.
+double contraction_proviso_seconds(const Contraction *contraction);
 // Whether an effect must not run where one is broken.
 bool effect_waits_for_provisos(const Contraction *contraction, const Term *effect);
 // Adds the preparations that test them, and returns the tasks that run if one is broken.
@@ -255,8 +257,8 @@ const char *candidate_set_depth(const Contraction *contraction, Candidate *candi
 
 // ---- Memory (operands.c) ----
 
-// Whether a term is safe, once the plan requires the bounds that the host tests anyway. With an open
-// K, that shows `W[n, k // 2]` to lie within `W[N, K // 2]`.
+// Whether a term is safe, once the plan requires the bounds that the host tests anyway. With an
+// open K, that shows `W[n, k // 2]` to lie within `W[N, K // 2]`.
 bool term_require_safe(Plan *plan, const Term *term);
 
 // Sets the order in which threads copy an operand, and its runs of up to `vector` elements.
@@ -324,6 +326,8 @@ void candidate_list_scales(const Contraction *contraction, Candidate *candidate)
 int contract_scale_registers(const ContractPlan *contract);
 // Whether tensor cores could multiply its operands as they are.
 bool tensor_cores_could_take(const Contraction *contraction);
+// The products that they would take for each of its terms, or INT_MAX if they cannot take it.
+int tensor_cores_products(const Contraction *contraction);
 
 // ---- Emulating f32 (emulation.c) ----
 

@@ -91,23 +91,29 @@ static Contraction with_cast(const Contraction *c, int number, Type type) {
   return cast;
 }
 
+static Type narrowest_type(const Term *term) {
+  if (format_holds(TYPE_BF16, term)) return TYPE_BF16;
+  return format_holds(TYPE_F16, term) ? TYPE_F16 : TYPE_F32;
+}
+
 void contraction_advise_cast(const Contraction *c) {
   static const double NOTICEABLE_SECONDS = 50e-6;
   if (c->reduction->type != TYPE_F32 || !contraction_is_plain_product(c) ||
       tensor_cores_could_take(c) || knobs_shape_launch(c->pinned) || c->task->is_fallback)
     return;
-  int pieces[2] = {term_pieces(c->operands.items[0].term), term_pieces(c->operands.items[1].term)};
-  if ((pieces[0] == MOST_PIECES) == (pieces[1] == MOST_PIECES) || !needs_emulation(c)) return;
-  double now = price_on(c, c->emulation.unit);
+  Type types[2] = {narrowest_type(c->operands.items[0].term),
+                   narrowest_type(c->operands.items[1].term)};
+  if ((types[0] == TYPE_F32) == (types[1] == TYPE_F32) || !needs_emulation(c)) return;
+  double now = price_on(c, c->emulation.unit) + contraction_proviso_seconds(c);
   if (now < NOTICEABLE_SECONDS) return;
-  int wide = pieces[1] == MOST_PIECES;
-  Type type = pieces[1 - wide] == 1 ? TYPE_BF16 : TYPE_F16;
+  int wide = types[1] == TYPE_F32;
+  Type type = types[1 - wide];
   Contraction cast = with_cast(c, wide, type);
   if (2 * fmin(price_on(&cast, UNIT_WGMMA), price_on(&cast, UNIT_MMA)) > now) return;
   const char *name = c->operands.items[wide].name;
   c->group->advice = (Advice){
       c->task->span,
-      "one factor of this product has all of f32's bits, which at least doubles its time",
+      "one factor of this product fits no 16-bit type, which at least doubles its time",
       text_format(c->plan->arena, "if it may be rounded, write %s(...) around the factor%s%s",
                   type_name(type), name ? " that reads " : "", name ? name : "")};
 }

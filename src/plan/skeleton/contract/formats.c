@@ -9,6 +9,8 @@
 //   emulated      each operand is a sum of bf16 pieces; see pieces.h
 #include "plan/skeleton/contract/contraction.h"
 
+#include <limits.h>
+
 #include "plan/analysis/factors.h"
 
 static bool holds_both(Type format, const Contraction *c) {
@@ -28,6 +30,15 @@ bool tensor_cores_could_take(const Contraction *c) {
   return contraction_is_plain_product(c) &&
          (common_format(c) != TYPE_F32 ||
           (c->reduction->type == TYPE_F32 && c->plan->fp32 == FP32_TF32));
+}
+
+int tensor_cores_products(const Contraction *c) {
+  if (tensor_cores_could_take(c)) return 1;
+  if (!contraction_is_plain_product(c) || c->reduction->type != TYPE_F32 ||
+      c->plan->fp32 == FP32_IEEE)
+    return INT_MAX;
+  const Operand *operands = c->operands.items;
+  return piece_pairs(term_pieces(operands[0].term), term_pieces(operands[1].term)).count;
 }
 
 // ---- Scales ----

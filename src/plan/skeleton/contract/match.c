@@ -299,7 +299,7 @@ static bool pays_for_provisos(const Contraction *moved, const Contraction *writt
   }
   return contraction_takes_provisos(moved) &&
          (!contraction_is_plain_product(written) ||
-          (tensor_cores_could_take(moved) && !tensor_cores_could_take(written)));
+          tensor_cores_products(moved) < tensor_cores_products(written));
 }
 
 static const char *match_with_factors(Contraction *c, const Term *reduction) {

@@ -100,8 +100,9 @@ static bool can_copy_raw(const Contraction *c, const Candidate *candidate, const
   int packing = operand_packing(operand, step->symbol),
       depth = candidate_block(candidate, ROLE_REDUCED);
   int elements = WIDEST_ACCESS / type_bytes(read->type), run = elements * packing;
-  if (c->plan->target.sm < 80 || depth % run || depth < QUAD * packing || !term_require_safe(c->plan, read) ||
-      operand->term->has_check || term_find(operand->term, TERM_BIND).count)
+  if (c->plan->target.sm < 80 || depth % run || depth < QUAD * packing ||
+      !term_require_safe(c->plan, read) || operand->term->has_check ||
+      term_find(operand->term, TERM_BIND).count)
     return false;
   const Poly *rest = poly_sub(access_offset(read), poly_div_int(step->symbol->poly, packing));
   return !poly_uses(rest, step->symbol) &&

@@ -67,6 +67,21 @@ static const Term *each_value(const Contraction *c, const Term *value, AxisList 
   return term_cast(term_read(c->plan->terms, tensor, subscripts), value->type);
 }
 
+double contraction_proviso_seconds(const Contraction *c) {
+  enum { OTHER_LAUNCHES = 2 }; // one lowers the flag, and one is the fallback
+  double launches = c->provisos.count ? OTHER_LAUNCHES : 0, bytes = 0;
+  for (int i = 0; i < c->provisos.count; i++) {
+    const Term *read = term_main_read(c->provisos.items[i].value);
+    if (!read) continue;
+    AxisList axes;
+    each_value(c, c->provisos.items[i].value, &axes);
+    launches++;
+    bytes += (double)class_magnitude(&c->plan->class, axes_points(c->plan->algebra, &axes)) *
+             type_bytes(read->type);
+  }
+  return launches * MEASURED.dependent_launch_seconds + cost_of_bytes(&c->plan->target, bytes);
+}
+
 static Task *flag_task(const Contraction *c, const Term *flag, AxisList axes, const Term *effect) {
   Task *task = task_with(c->plan->arena, c->task, axes, effect);
   task->name = flag->read.tensor->name;
