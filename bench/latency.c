@@ -1,23 +1,19 @@
-// What libhierrt costs the host: the time to queue a run, beside a bare cuLaunchKernel(), and the
-// time from source text to first result, with and without the disk cache.
+// The C rows of interfaces.py: what a run of `Y = X + 1` costs through each of the library's calls
+// and through an emitted launcher, beside a bare cuLaunchKernel() of the same code.
+//
+//   latency LAUNCHER.so SIZE...
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "hierrt.h"
 
 // A batch is shorter than the driver's queue, so no launch waits for the GPU.
-enum { BATCH = 500, BATCHES = 101, PROCESSES = 3, ELEMENTS = 1024 };
+enum { MOST_CALLS = 500, ELEMENTS_IN_BATCH = 1 << 28, BATCHES = 21, MOST_SIZES = 4, THREADS = 256 };
 
-static const char *const ADD =
-    "kernel add(A: f32[N], B: f32[N]) -> (C: f32[N]) { C[i] = A[i] + B[i] }";
-static const char *const MATMUL = "kernel matmul(A: f32[N, N], B: f32[N, N]) -> (C: f32[N, N]) {"
-                                  "  C[i, j] = sum[k](A[i, k] * B[k, j])"
-                                  "}";
+#define SOURCE "kernel add(X: f32[N]) -> (Y: f32[N]) { Y[i] = X[i] + 1 }"
 
 static void check(hier_status status) {
   if (status == HIER_OK) return;
@@ -41,150 +37,142 @@ static double median(double *values, int count) {
   return values[count / 2];
 }
 
-// The kernels' three arrays, with every dimension ELEMENTS. Their contents do not matter.
-static void allocate_arrays(int rank, hier_arg args[3]) {
-  static const int64_t shape[] = {ELEMENTS, ELEMENTS};
-  const char *names[] = {"A", "B", "C"};
-  for (int i = 0; i < 3; i++) {
-    args[i] = hier_device_array(names[i], NULL, HIER_F32, rank, shape);
-    check(hier_device_alloc(sizeof(float) * ELEMENTS * ELEMENTS, &args[i].data));
-  }
-}
+// ---- The ways ----
 
-// ---- Source text to first result ----
-
-// The context is up and the arrays are on the device. Loading NVRTC is part of the time.
-static double time_first_result(const char *source, const char *cache) {
-  hier_options options = hier_default_options();
-  options.cache_dir = cache;
-  hier_kernel *kernel = NULL;
-  hier_arg args[3];
-  check(hier_select_gpu(0));
-  allocate_arrays(source == MATMUL ? 2 : 1, args);
-
-  double start = seconds_now();
-  check(hier_compile(source, &options, &kernel));
-  check(hier_run(kernel, args, 3, NULL));
-  check(hier_wait(kernel, NULL));
-  return seconds_now() - start;
-}
-
-static double time_in_new_process(const char *source, const char *cache) {
-  int ends[2];
-  double seconds = 0;
-  fflush(stdout);
-  if (pipe(ends) != 0) exit(1);
-  if (fork() == 0) {
-    seconds = time_first_result(source, cache);
-    _exit(write(ends[1], &seconds, sizeof seconds) != sizeof seconds);
-  }
-  close(ends[1]);
-  if (read(ends[0], &seconds, sizeof seconds) != sizeof seconds) exit(1);
-  close(ends[0]);
-  wait(NULL);
-  return seconds;
-}
-
-static void report_first_result(const char *name, const char *source) {
-  double compiled[PROCESSES], cached[PROCESSES];
-  for (int i = 0; i < PROCESSES; i++) {
-    char cache[] = "/tmp/hierc-latency-XXXXXX";
-    if (!mkdtemp(cache)) exit(1);
-    compiled[i] = time_in_new_process(source, cache);
-    cached[i] = time_in_new_process(source, cache);
-    if (fork() == 0) _exit(execlp("rm", "rm", "-r", cache, NULL));
-    wait(NULL);
-  }
-  printf("first result, %-12s %7.1f ms, or %.2f ms from the disk cache\n", name,
-         1e3 * median(compiled, PROCESSES), 1e3 * median(cached, PROCESSES));
-}
-
-// ---- Queueing a run ----
-
-// An empty kernel with the parameters that ADD's has.
-static const char *const BARE_PTX = ".version 7.0\n.target sm_75\n.address_size 64\n"
-                                    ".visible .entry bare(.param .u64 a, .param .u64 b,\n"
-                                    "                     .param .u64 c, .param .u32 n) { ret; }\n";
+// Each thread adds 1 to four elements.
+static const char *const BARE_PTX =
+    ".version 7.0\n.target sm_75\n.address_size 64\n"
+    ".visible .entry bare(.param .u64 x, .param .u64 y) {\n"
+    "  .reg .b32 t, b; .reg .b64 at, from, to; .reg .f32 v<4>;\n"
+    "  mov.u32 t, %tid.x; mov.u32 b, %ctaid.x; mad.lo.u32 t, b, 256, t; mul.wide.u32 at, t, 16;\n"
+    "  ld.param.u64 from, [x]; ld.param.u64 to, [y]; add.u64 from, from, at; add.u64 to, to, at;\n"
+    "  ld.global.v4.f32 {v0, v1, v2, v3}, [from];\n"
+    "  add.f32 v0, v0, 1.0; add.f32 v1, v1, 1.0; add.f32 v2, v2, 1.0; add.f32 v3, v3, 1.0;\n"
+    "  st.global.v4.f32 [to], {v0, v1, v2, v3}; ret;\n"
+    "}\n";
 
 typedef struct {
+  int64_t size;
   hier_kernel *kernel;
   hier_call *call;
-  hier_arg args[3];
-  CUstream stream;
+  hier_arg on_device[2], on_host[2];
   __typeof__(cuLaunchKernel) *launch;
   CUfunction bare;
+  int (*launcher)(const void *x, void *y, int64_t size, void *scratch, int *fault, void *stream);
 } Setting;
 
-static void load_bare_kernel(Setting *setting) {
+static void require(int is_good, const char *complaint) {
+  if (is_good) return;
+  fprintf(stderr, "%s\n", complaint);
+  exit(1);
+}
+
+static void load_peers(Setting *setting, const char *launcher) {
   const char *path = NULL;
   check(hier_driver_version(NULL, &path));
-  void *driver = dlopen(path, RTLD_NOW);
+  void *driver = dlopen(path, RTLD_NOW), *emitted = dlopen(launcher, RTLD_NOW);
 #define FIND(name) ((__typeof__(&(name)))dlsym(driver, #name))
   CUmodule module = NULL;
   setting->launch = FIND(cuLaunchKernel);
-  if (FIND(cuModuleLoadData)(&module, BARE_PTX) ||
-      FIND(cuModuleGetFunction)(&setting->bare, module, "bare") ||
-      FIND(cuStreamCreate)(&setting->stream, CU_STREAM_NON_BLOCKING)) {
-    fprintf(stderr, "the driver could not load the bare kernel\n");
-    exit(1);
-  }
+  require(!FIND(cuModuleLoadData)(&module, BARE_PTX) &&
+              !FIND(cuModuleGetFunction)(&setting->bare, module, "bare"),
+          "the driver could not load the bare kernel");
+  setting->launcher = emitted ? dlsym(emitted, "hd_add") : NULL;
+  require(setting->launcher != NULL, "the launcher could not be loaded");
 }
 
 static void launch_bare(Setting *setting) {
-  hier_arg *args = setting->args;
-  void *parameters[] = {&args[0].data, &args[1].data, &args[2].data, &(int){ELEMENTS}};
-  if (setting->launch(setting->bare, 1, 1, 1, 256, 1, 1, 0, setting->stream, parameters, NULL))
-    exit(1);
+  void *parameters[] = {&setting->on_device[0].data, &setting->on_device[1].data};
+  unsigned blocks = (unsigned)(setting->size / 4 / THREADS);
+  require(!setting->launch(setting->bare, blocks, 1, 1, THREADS, 1, 1, 0, NULL, parameters, NULL),
+          "the bare launch failed");
 }
 
-static void run_prepared(Setting *setting) { check(hier_call_run(setting->call, setting->stream)); }
+static void run_launcher(Setting *setting) {
+  require(!setting->launcher(setting->on_device[0].data, setting->on_device[1].data, setting->size,
+                             NULL, NULL, NULL),
+          "the launcher failed");
+}
 
-// A and C trade places each time.
+static void run_prepared(Setting *setting) { check(hier_call_run(setting->call, NULL)); }
+
+// X and Y trade places each time.
 static void run_updated(Setting *setting) {
-  void *a = setting->args[0].data;
-  setting->args[0].data = setting->args[2].data;
-  setting->args[2].data = a;
-  check(hier_call_update(setting->call, setting->args, 3));
+  void *x = setting->on_device[0].data;
+  setting->on_device[0].data = setting->on_device[1].data;
+  setting->on_device[1].data = x;
+  check(hier_call_update(setting->call, setting->on_device, 2));
   run_prepared(setting);
 }
 
-static void run_by_name(Setting *setting) {
-  check(hier_run(setting->kernel, setting->args, 3, setting->stream));
+static void run_on_device(Setting *setting) {
+  check(hier_run(setting->kernel, setting->on_device, 2, NULL));
 }
 
-static double time_batch(Setting *setting, void (*run)(Setting *)) {
+static void run_on_host(Setting *setting) {
+  check(hier_run(setting->kernel, setting->on_host, 2, NULL));
+}
+
+static const struct {
+  const char *name;
+  void (*run)(Setting *);
+} WAYS[] = {{"a bare `cuLaunchKernel`", launch_bare},
+            {"An emitted launcher", run_launcher},
+            {"`hier_call_run`", run_prepared},
+            {"The same after `hier_call_update`", run_updated},
+            {"`hier_run` on device arrays", run_on_device},
+            {"`hier_run` on host arrays", run_on_host}};
+enum { WAY_COUNT = sizeof WAYS / sizeof *WAYS };
+
+// ---- Timing ----
+
+static double time_batch(Setting *setting, int way) {
+  int64_t count = ELEMENTS_IN_BATCH / setting->size / (WAYS[way].run == run_on_host ? 4 : 1);
+  count = count < 1 ? 1 : count > MOST_CALLS ? MOST_CALLS : count;
   double start = seconds_now();
-  for (int i = 0; i < BATCH; i++) run(setting);
-  double seconds = (seconds_now() - start) / BATCH;
-  check(hier_wait(setting->kernel, setting->stream));
-  return seconds;
+  for (int i = 0; i < count; i++) WAYS[way].run(setting);
+  check(hier_wait(setting->kernel, NULL));
+  return (seconds_now() - start) / (double)count;
 }
 
-static void report_queueing(void) {
+// The ways take turns, so that a drifting clock speed favours none.
+static void time_ways(Setting *setting, double microseconds[WAY_COUNT]) {
+  size_t bytes = (size_t)setting->size * sizeof(float);
+  for (int i = 0; i < 2; i++) {
+    setting->on_host[i] =
+        hier_host_array(i ? "Y" : "X", calloc(1, bytes), HIER_F32, 1, &setting->size);
+    setting->on_device[i] = hier_device_array(i ? "Y" : "X", NULL, HIER_F32, 1, &setting->size);
+    check(hier_device_alloc(bytes, &setting->on_device[i].data));
+  }
+  check(hier_prepare(setting->kernel, setting->on_device, 2, &setting->call));
+  double times[WAY_COUNT][BATCHES];
+  for (int batch = 0; batch < BATCHES; batch++)
+    for (int way = 0; way < WAY_COUNT; way++) times[way][batch] = time_batch(setting, way);
+  for (int way = 0; way < WAY_COUNT; way++) microseconds[way] = 1e6 * median(times[way], BATCHES);
+  hier_call_free(setting->call);
+  for (int i = 0; i < 2; i++) {
+    free(setting->on_host[i].data);
+    hier_device_free(setting->on_device[i].data);
+  }
+}
+
+int main(int count, char **words) {
+  int sizes = count - 2;
+  require(sizes > 0 && sizes <= MOST_SIZES, "usage: latency LAUNCHER.so SIZE...");
   Setting setting = {0};
   check(hier_select_gpu(0));
-  check(hier_compile(ADD, NULL, &setting.kernel));
-  allocate_arrays(1, setting.args);
-  check(hier_prepare(setting.kernel, setting.args, 3, &setting.call));
-  load_bare_kernel(&setting);
-
-  // They take turns, so that a drifting clock speed favours none.
-  enum { WAYS = 4 };
-  const char *names[] = {"cuLaunchKernel", "hier_call_run", "hier_call_update and run", "hier_run"};
-  void (*ways[])(Setting *) = {launch_bare, run_prepared, run_updated, run_by_name};
-  double times[WAYS][BATCHES];
-  for (int batch = 0; batch < BATCHES; batch++)
-    for (int way = 0; way < WAYS; way++) times[way][batch] = time_batch(&setting, ways[way]);
-  for (int way = 0; way < WAYS; way++)
-    printf("%-26s %7.2f us, %.2f times the bare launch\n", names[way],
-           1e6 * median(times[way], BATCHES),
-           median(times[way], BATCHES) / median(times[0], BATCHES));
-}
-
-// The processes are forked first, while this one has not yet started the driver.
-int main(void) {
-  report_first_result("elementwise", ADD);
-  report_first_result("matmul", MATMUL);
-  report_queueing();
+  check(hier_compile(SOURCE, NULL, &setting.kernel));
+  load_peers(&setting, words[1]);
+  double microseconds[MOST_SIZES][WAY_COUNT];
+  for (int i = 0; i < sizes; i++) {
+    setting.size = strtoll(words[2 + i], NULL, 10);
+    require(setting.size > 0 && setting.size / 4 % THREADS == 0, "a size must fill whole blocks");
+    time_ways(&setting, microseconds[i]);
+  }
+  for (int way = 0; way < WAY_COUNT; way++) {
+    printf("%s", WAYS[way].name);
+    for (int i = 0; i < sizes; i++) printf("\t%.3f", microseconds[i][way]);
+    printf("\n");
+  }
   return 0;
 }

@@ -26,7 +26,8 @@ $(LIBRARY_CLIENTS): %: %.o $(BUILD)/libhierrt.a
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBRARIES) -o $@
 
 .PHONY: bench-latency
-bench-latency: $(BUILD)/bench/latency ## Time launches and first results on the GPU
-	$<
+bench-latency: all $(BUILD)/bench/latency ## Time each interface, and first results, on the GPU
+	python3 bench/interfaces.py
+	python3 bench/first_results.py layers field
 
 -include $(LIBRARY_CLIENTS:=.d)
