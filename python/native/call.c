@@ -10,10 +10,11 @@ typedef struct {
   PyObject ob_base;
   hier_call *handle;
   Kernel *kernel;
-  PyObject *owner;  // of the kernel, which must not be freed before the call is
-  PyObject *values; // a list, by parameter, with None for a scalar or size that is not passed
-  PyObject *bound;  // the subclass's record of those, which a quick update clears
-  void **addresses; // that each array had when it was bound
+  PyObject *owner;   // of the kernel, which must not be freed before the call is
+  PyObject *values;  // a list, by parameter, with None for a scalar or size that is not passed
+  PyObject *bound;   // the subclass's record of those, which a quick update clears
+  PyObject *written; // those that the kernel writes, or null until a quick run lists them
+  void **addresses;  // that each array had when it was bound
   bool is_on_gpu;
   DLDevice device; // all zeros unless every array is a tensor there
   void *stream;    // of the latest run
@@ -52,6 +53,7 @@ static PyObject *bind(PyObject *self, PyObject *args) {
   arguments_free(&all);
   if (!is_bound) return NULL;
   call->device = device;
+  Py_CLEAR(call->written);
   return none_if(!PyList_SetSlice(call->values, 0, PY_SSIZE_T_MAX, values));
 }
 
@@ -112,6 +114,7 @@ static bool apply_update(Call *call, const Update *update) {
     call->addresses[update->numbers[i]] = update->args[i].data;
   }
   Py_CLEAR(call->bound);
+  Py_CLEAR(call->written);
   return kernel_warn(call->kernel, 1);
 }
 
@@ -125,9 +128,8 @@ static bool is_as_bound(const Call *call) {
 
 static PyObject *run_on_tensors(Call *call) {
   const Kernel *kernel = call->kernel;
-  for (int i = 0; i < kernel->array_count; i++)
-    if (kernel->parameters[i].role != HIER_INPUT && !tensor_mark_written(array_of(call, i)))
-      return NULL;
+  if (!call->written) call->written = written_among(kernel, call->values);
+  if (!call->written || !tensors_mark_written(call->written)) return NULL;
   void *stream = NULL;
   if (!tensors_find_stream(call->device, &stream) || !run_on(call, stream, false)) return NULL;
   return results_of(kernel, call->values);
@@ -137,7 +139,7 @@ static PyObject *call_it(PyObject *self, PyObject *args, PyObject *named) {
   Call *call = (Call *)self;
   Update update;
   update.count = 0;
-  if (call->device.type && !PyTuple_Size(args) && tensors_are_plain() && is_as_bound(call) &&
+  if (call->device.type && !PyTuple_Size(args) && tensors_are_usable() && is_as_bound(call) &&
       (!named || read_update(call, named, &update)))
     return apply_update(call, &update) ? run_on_tensors(call) : NULL;
   PyObject *method = PyObject_GetAttrString(self, "_run");
@@ -166,6 +168,7 @@ static void free_call(PyObject *self) {
   (void)WITHOUT_GIL((hier.call_free(call->handle), HIER_OK));
   PyMem_Free((void *)call->addresses);
   Py_XDECREF(call->bound);
+  Py_XDECREF(call->written);
   Py_XDECREF(call->values);
   Py_XDECREF((PyObject *)call->kernel);
   Py_XDECREF(call->owner);

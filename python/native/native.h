@@ -21,11 +21,12 @@
   X(free)                                                                                          \
   X(warnings)                                                                                      \
   X(name)                                                                                          \
-  X(parameter_count) X(get_parameter) X(shape) X(size) X(run) X(wait) X(finish) X(prepare)         \
-      X(call_run) X(call_wait) X(call_update) X(call_free) X(get_statistics) X(emit) X(text_free)  \
-          X(check) X(bench) X(tune) X(report_passed) X(report_inconclusive) X(report_text)         \
-              X(report_schedule) X(report_seconds) X(report_free) X(gpu_ready) X(gpu_count)        \
-                  X(source_import) X(differentiate)
+  X(parameter_count)                                                                               \
+  X(get_parameter) X(shape) X(size) X(run) X(wait) X(finish) X(prepare) X(call_run) X(call_wait)   \
+      X(call_update) X(call_free) X(get_statistics) X(emit) X(text_free) X(check) X(bench) X(tune) \
+          X(report_passed) X(report_inconclusive) X(report_text) X(report_schedule)                \
+              X(report_seconds) X(report_free) X(gpu_ready) X(gpu_count) X(source_import)          \
+                  X(differentiate)
 
 // The library is opened by its path, which HIER_LIBRARY may give, and not linked.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is declared here.
@@ -125,8 +126,8 @@ PyObject *xla_handler(PyObject *module, PyObject *is_for_gpu);
 PyObject *tensors_enable(PyObject *module, PyObject *args);
 PyObject *tensors_call(PyObject *module, PyObject *args);
 
-// Whether PyTorch is only computing now, and not tracing, casting or differentiating forward.
-bool tensors_are_plain(void);
+// False without PyTorch, and while it differentiates in forward mode.
+bool tensors_are_usable(void);
 // Reads a tensor that autograd need not hear of. Returns false, raising nothing, for anything else.
 bool tensor_read(PyObject *value, DLTensor *tensor);
 // The same for the value of any parameter. An array must be on `device`, which the first one sets.
@@ -134,8 +135,10 @@ bool tensors_bind(const hier_parameter *parameter, PyObject *value, DLDevice *de
                   hier_arg *arg);
 // Each returns false if it raised.
 bool tensors_find_stream(DLDevice device, void **stream);
-bool tensor_mark_written(PyObject *value);
+bool tensors_mark_written(PyObject *list);
 
+// Those that the kernel writes, of a list that begins with its arrays.
+PyObject *written_among(const Kernel *kernel, PyObject *values);
 // What a call returns, from a list that begins with the kernel's arrays: an output, a tuple, or
 // None.
 PyObject *results_of(const Kernel *kernel, PyObject *values);

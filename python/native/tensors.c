@@ -44,15 +44,18 @@ static bool is_false(PyObject *answer) {
   return is_no;
 }
 
-bool tensors_are_plain(void) {
-  if (!torch.exchange) return false;
+static bool is_traced(void) {
   for (Py_ssize_t i = PyTuple_Size(torch.is_traced) - 1; i >= 0; i--)
-    if (!is_false(PyObject_CallObject(PyTuple_GetItem(torch.is_traced, i), NULL))) return false;
-  PyObject *level = PyObject_GetAttr(torch.forward_mode, torch.level);
-  bool is_forward = !level || PyLong_AsLong(level) >= 0;
+    if (!is_false(PyObject_CallObject(PyTuple_GetItem(torch.is_traced, i), NULL))) return true;
+  return false;
+}
+
+bool tensors_are_usable(void) {
+  PyObject *level = torch.exchange ? PyObject_GetAttr(torch.forward_mode, torch.level) : NULL;
+  if (!level) PyErr_Clear();
+  bool is_usable = level && PyLong_AsLong(level) < 0;
   Py_XDECREF(level);
-  PyErr_Clear();
-  return !is_forward;
+  return is_usable;
 }
 
 bool tensor_read(PyObject *value, DLTensor *tensor) {
@@ -61,7 +64,6 @@ bool tensor_read(PyObject *value, DLTensor *tensor) {
   if (!is_false(PyObject_GetAttr(value, torch.requires_grad)) &&
       !is_false(PyObject_CallObject(torch.is_grad_enabled, NULL)))
     return false;
-  if (!is_false(PyObject_CallFunctionObjArgs(torch.is_neg, value, NULL))) return false;
   if (!torch.exchange->read(value, tensor))
     return tensor->device.type == DL_CPU || tensor->device.type == DL_CUDA;
   PyErr_Clear();
@@ -74,10 +76,18 @@ bool tensors_find_stream(DLDevice device, void **stream) {
 }
 
 // By its version, autograd notices that a tensor saved for the backward pass has changed.
-bool tensor_mark_written(PyObject *value) {
-  PyObject *none = PyObject_CallFunction(torch.increment_version, "((O))", value);
+bool tensors_mark_written(PyObject *list) {
+  PyObject *none = PyObject_CallFunctionObjArgs(torch.increment_version, list, NULL);
   Py_XDECREF(none);
   return none;
+}
+
+PyObject *written_among(const Kernel *kernel, PyObject *values) {
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i < kernel->array_count; i++)
+    if (kernel->parameters[i].role != HIER_INPUT && PyList_Append(list, PyList_GetItem(values, i)))
+      Py_CLEAR(list);
+  return list;
 }
 
 // ---- Binding ----
@@ -97,7 +107,9 @@ bool tensors_bind(const hier_parameter *parameter, PyObject *value, DLDevice *de
   if (parameter->role > HIER_OUTPUT) {
     if (!read_number(value, arg) || may_overflow(parameter->type, value)) return false;
   } else {
-    if (!tensor_read(value, &tensor)) return false;
+    if (!tensor_read(value, &tensor) ||
+        !is_false(PyObject_CallFunctionObjArgs(torch.is_neg, value, NULL)))
+      return false;
     if (!device->type) *device = tensor.device;
     if (tensor.device.type != device->type || tensor.device.id != device->id) return false;
     *arg = array_arg(&tensor);
@@ -211,13 +223,19 @@ static bool note_device(PyObject *latest, DLDevice device) {
   return is_noted;
 }
 
-// The first `given` arguments are the caller's.
-static bool run_bound(const Binding *binding, int given, PyObject *latest) {
+// A new output's version does not matter, and marking it would take time.
+static bool mark_given(const Binding *binding, int given, PyObject *arrays) {
+  bool has_written = false;
+  for (int i = 0; i < given && binding->parameters[i] < binding->kernel->array_count; i++)
+    has_written |= binding->kernel->parameters[binding->parameters[i]].role != HIER_INPUT;
+  PyObject *written = has_written ? written_among(binding->kernel, arrays) : NULL;
+  bool is_marked = written ? tensors_mark_written(written) : !has_written;
+  Py_XDECREF(written);
+  return is_marked;
+}
+
+static bool run_bound(const Binding *binding, PyObject *latest) {
   Kernel *kernel = binding->kernel;
-  for (int i = 0; i < given && binding->parameters[i] < kernel->array_count; i++) {
-    bool is_written = kernel->parameters[binding->parameters[i]].role != HIER_INPUT;
-    if (is_written && !tensor_mark_written(binding->values[binding->parameters[i]])) return false;
-  }
   void *stream = NULL;
   return tensors_find_stream(binding->device, &stream) && note_device(latest, binding->device) &&
          kernel_run(kernel, binding->args, (size_t)binding->count, stream) &&
@@ -234,13 +252,14 @@ PyObject *tensors_call(PyObject *module, PyObject *args) {
   binding.kernel = PyList_Size(kernels) ? (Kernel *)PyList_GetItem(kernels, 0) : NULL;
   binding.count = 0;
   binding.device = (DLDevice){0};
-  if (!binding.kernel || binding.kernel->parameter_count > MOST_PARAMETERS || !torch.exchange ||
-      !place_values(&binding, inputs, named) || !bind_given(&binding) ||
-      !(is_seen || tensors_are_plain()) || !choose_kernel(&binding, kernels))
+  if (!binding.kernel || binding.kernel->parameter_count > MOST_PARAMETERS ||
+      !tensors_are_usable() || !place_values(&binding, inputs, named) || !bind_given(&binding) ||
+      (!is_seen && is_traced()) || !choose_kernel(&binding, kernels))
     return retained(Py_NotImplemented);
   int given = binding.count;
   PyObject *arrays = PyList_New(binding.kernel->array_count), *result = NULL;
-  if (arrays && allocate_outputs(&binding, arrays) && run_bound(&binding, given, latest))
+  if (arrays && allocate_outputs(&binding, arrays) && mark_given(&binding, given, arrays) &&
+      run_bound(&binding, latest))
     result = results_of(binding.kernel, arrays);
   Py_XDECREF(arrays);
   return result || PyErr_Occurred() ? result : retained(Py_NotImplemented);
