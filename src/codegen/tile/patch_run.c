@@ -13,14 +13,20 @@ typedef struct {
 
 // ---- Which stores are held ----
 
+static bool is_same_or_apart(const Term *access, const Term *place) {
+  return access == place || access->read.tensor != place->read.tensor ||
+         places_are_disjoint(access, place);
+}
+
 // Whether the effects touch the place's tensor in a way that registers can stand in for. One effect
-// alone may do as it likes. Several must store plainly, and either keep to this place, or store to
-// places apart from it and read nothing back.
+// alone may do as it likes. Several must store plainly, to this place or apart from it, and
+// read only such places or else nothing back.
 static bool is_settled(const Term *place, TermList effects) {
   const Tensor *tensor = place->read.tensor;
   int touching = 0;
-  bool is_uniform = true;
-  bool is_apart = true;
+  bool reads_apart = true;
+  bool stores_apart = true;
+  bool reads_back = false;
   bool is_written = false;
   for (int i = 0; i < effects.count; i++) {
     const Term *effect = effects.items[i];
@@ -29,17 +35,14 @@ static bool is_settled(const Term *place, TermList effects) {
     bool reads = term_reads(effect, tensor);
     touching += stores || reads;
     TermList parts = reads ? term_find(effect, TERM_READ) : (TermList){0};
-    for (int n = 0; n < parts.count; n++)
-      is_uniform &= parts.items[n]->read.tensor != tensor || parts.items[n] == place;
-    is_apart &= !(reads && is_written);
+    for (int n = 0; n < parts.count; n++) reads_apart &= is_same_or_apart(parts.items[n], place);
+    reads_back |= reads && is_written;
     if (!stores) continue;
     bool is_plain = effect == store && !store->store.is_atomic;
-    is_uniform &= is_plain && store->store.place == place;
-    is_apart &=
-        is_plain && (store->store.place == place || places_are_disjoint(store->store.place, place));
+    stores_apart &= is_plain && is_same_or_apart(store->store.place, place);
     is_written = true;
   }
-  return touching == 1 || is_uniform || is_apart;
+  return touching == 1 || (stores_apart && (reads_apart || !reads_back));
 }
 
 static const Poly *offset_of(const Patch *patch, const Term *place) {

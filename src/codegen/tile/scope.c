@@ -12,9 +12,10 @@ typedef struct {
 } Binding;
 
 // The last store to a tensor. `value` is null if it may not have happened.
-typedef struct {
+typedef struct LastStore {
   const Term *place;
   const Value *value;
+  const struct LastStore *earlier; // to the same tensor, in this scope
 } LastStore;
 
 struct Scope {
@@ -94,9 +95,16 @@ void scope_bind_sorted(Scope *scope, SortedRow row) { scope->sorted = row; }
 SortedRow scope_sorted(const Scope *scope) { return scope->sorted; }
 
 void scope_note_store(Scope *scope, const Term *place, const Value *value) {
-  LastStore store = {place, value};
+  LastStore store = {place, value, table_get_pointer(&scope->last_stores, place->read.tensor)};
   table_put_pointer(&scope->last_stores, place->read.tensor,
                     arena_copy(scope->plan->arena, &store, 1, sizeof store));
+}
+
+// What was last stored there, if the later stores were to other places; or null.
+static const Value *stored_value(const LastStore *store, const Term *place) {
+  while (store && store->value && store->place != place && places_are_disjoint(store->place, place))
+    store = store->earlier;
+  return store && store->place == place ? store->value : NULL;
 }
 
 // The innermost scope that says anything of the term decides, and a store outranks a binding.
@@ -105,7 +113,8 @@ static Binding find_binding(const Scope *scope, const Term *term, bool heeds_sto
   for (; scope; scope = scope->parent) {
     const LastStore *store =
         heeds_stores ? table_get_pointer(&scope->last_stores, term->read.tensor) : NULL;
-    if (store && store->place == term && store->value) return (Binding){.value = store->value};
+    const Value *stored = stored_value(store, term);
+    if (stored) return (Binding){.value = stored};
     heeds_stores &= !store;
     const Binding *binding = table_get_pointer(&scope->bindings, term);
     if (binding) return *binding;
