@@ -1,7 +1,7 @@
 """Trains GPT-2 with examples/gpt2 and with PyTorch, from the same random weights and tokens.
 
 Prints each one's rate and peak memory, and the largest gap between their losses. It needs
-`make examples`. The defaults are GPT-2 124M, with the vocabulary padded as PyTorch needs to be fast.
+`make examples`. The defaults are GPT-2 124M, with the padded vocabulary that suits PyTorch.
 """
 
 from __future__ import annotations

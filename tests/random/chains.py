@@ -182,4 +182,4 @@ def gradients_of_logits(kernel):
         free = [kept, depth]
         result = kernel.array("output", "f32", [index.dim for index in free])
         kernel.say(f"{at(result, free)} = sum[{summed.name}]({weight} * {values})")
-    kernel.schedule += f"{weight.partition('[')[0]}: strips({count})  "
+    kernel.schedule += f"{kernel.pick(weight, logit).partition('[')[0]}: strips({count})  "

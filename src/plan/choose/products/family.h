@@ -86,4 +86,9 @@ Strips family_find_strips(const Family *family);
 // Appends the tasks that take the place of the map and its readers.
 void add_strips(const Family *family, const Strips *strips, TaskList *tasks);
 
+// ---- row_strips.c: so is all that lies between it and its readers, if that goes by rows ----
+
+// Returns whether it rewrote the block.
+bool family_cut_rows(Family *family);
+
 #endif

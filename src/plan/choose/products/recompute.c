@@ -122,7 +122,8 @@ static void weigh_families(Family family) {
       *family.grouping = grouping_create(family.plan, family.pins, family.program);
     }
     if (family_is_one_stream(&family)) continue;
-    if (!family_stream(&family) && !fold_family(&family) && !family_peel(&family)) {
+    if (!family_stream(&family) && !family_cut_rows(&family) && !fold_family(&family) &&
+        !family_peel(&family)) {
       weigh_whole_rows(&family);
       continue;
     }
@@ -146,8 +147,9 @@ static void choose_in_block(Family family) {
 void recompute_products(Plan *plan, Pins *pins, TaskList *tasks) {
   for (int i = 0; i < pins->list.count; i++)
     if (knobs_has(&pins->list.items[i]->knobs, KNOB_STRIPS))
-      pins->list.items[i]->refusal = "it must be the last map of a product, be read only by other "
-                                     "products, and have at least 256 columns for each strip";
+      pins->list.items[i]->refusal =
+          "it must be a product whose readers all go row by row, or the last map of one "
+          "that only other products read, and have at least 256 rows or columns for each strip";
   if (plan_may(plan, LIBERTY_REWORKING) &&
       !(plan->switched_off & (SWITCH_OFF_FUSION | SWITCH_OFF_INLINING)))
     choose_in_block((Family){plan, pins, tasks, .block = tasks});
