@@ -23,11 +23,14 @@ static Scalar accumulate(const Expr *expr, int level, Scalar total, Scalar *vars
     return scalar_apply(monoid_op(expr->reduce.monoid), operands);
   }
   const Var *index = expr->reduce.indices.items[level];
+  // The peak of a size runs over the counters of loops, which may be running.
+  Scalar outside = vars[index->id];
   int64_t end = expr_evaluate(index->end, vars).i;
   for (int64_t i = expr_evaluate(index->start, vars).i; i < end; i++) {
     vars[index->id] = (Scalar){TYPE_I64, .i = i};
     total = accumulate(expr, level + 1, total, vars);
   }
+  vars[index->id] = outside;
   return total;
 }
 

@@ -31,8 +31,12 @@ static Code reduction_code(Printer *printer, const Expr *expr) {
   Text text = {.arena = arena};
   text_printf(&text, "[&] { %s %s = %s; ", cuda_type(type), total.text,
               code_constant(arena, monoid_identity(expr->reduce.monoid, type)).text);
-  for (int i = 0; i < expr->reduce.indices.count; i++) {
-    const Var *index = expr->reduce.indices.items[i];
+  // The peak of a size runs over the counters of loops, which may have names outside it.
+  VarList indices = expr->reduce.indices;
+  const Code **outside = NEW_ARRAY(arena, const Code *, indices.count);
+  for (int i = 0; i < indices.count; i++) {
+    const Var *index = indices.items[i];
+    outside[i] = table_get_pointer(&printer->codes, index);
     Code start = cuda_host_expr(printer, index->start), end = cuda_host_expr(printer, index->end);
     const char *name = printer_name(printer, index, index->name, TYPE_I64);
     text_printf(&text, "for (long long %s = %s; %s < %s; %s++) ", name, start.text, name,
@@ -42,6 +46,8 @@ static Code reduction_code(Printer *printer, const Expr *expr) {
   text_printf(&text, "%s = %s; return %s; }()", total.text,
               code_apply(arena, monoid_op(expr->reduce.monoid), type, operands, true).text,
               total.text);
+  for (int i = 0; i < indices.count; i++)
+    table_put_pointer(&printer->codes, indices.items[i], outside[i]);
   names_release(printer, mark);
   return code_primary(text_string(&text), type);
 }
