@@ -397,10 +397,6 @@ bool check_type_name(Checker *checker, Name name, Type *type);
 Typed check_reduction(Checker *checker, const Node *node, bool is_for_f64);
 Typed check_ranked(Checker *checker, const Node *node);
 
-typedef LIST(const char *) NameList;
-void builtin_names(Arena *arena, NameList *names);
-void reduction_names(Arena *arena, NameList *names);
-
 // ---- tables.c, edges.c, activations.c, random.c, bitcast.c, copies.c, rows/ ----
 
 // Checks the NODE_TABLE of a constant. Returns null after an error.

@@ -20,6 +20,7 @@ static const Var *renamed_var(const Copier *copier, const Var *var) {
 
 static const Var *bind_anew(Copier *copier, const Var *var) {
   Var *own = checker_add_var(copier->checker, var->kind, (Name){var->name, var->span}, var->type);
+  own->counts_segments = var->counts_segments;
   if (var->start) {
     own->start = copy(var->start, copier);
     own->end = copy(var->end, copier);

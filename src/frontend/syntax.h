@@ -132,6 +132,10 @@ bool name_is_reduction(const char *name); // or a scan
 bool name_is_scan(const char *name);
 bool name_is_sort(const char *name);
 
+typedef LIST(const char *) NameList;
+void builtin_names(Arena *arena, NameList *names);
+void reduction_names(Arena *arena, NameList *names);
+
 Span span_join(Span first, Span last);
 // The text of a span for quoting in a message, or "..." if it is long.
 const char *span_quote(Arena *arena, Span span);

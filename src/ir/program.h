@@ -34,6 +34,7 @@ typedef struct {
   Span span;
   const Expr *start, *end; // index, loop: the range, as i64
   const Expr *condition;   // loop: a bool that is tested before each iteration, or null
+  bool counts_segments;    // loop: `grad` cut it from another, and a short call leaves it empty
   bool is_fixed;           // size: the caller made it the constant `fixed`
   int64_t fixed;
   const Expr *default_value; // scalar: of its type, or null; a caller's definition replaces it

@@ -3,7 +3,7 @@
 import unittest
 
 import numpy as np
-from support import HiercTest
+from support import DEVICE, HiercTest
 
 RUN = "k.hd --run --device cpu"
 
@@ -93,6 +93,7 @@ class Verdicts(HiercTest):
         self.hierc(f"{line} --out Y=y.npy")
         return self.hierc(f"{line} --expect Y=y.npy", status).stdout
 
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
     def test_a_gradient_is_compared_with_finite_differences(self):
         self.source("kernel k(X: f32[9]) -> (G: f32[9]) { G = grad(sum[i](log(X[i])), X) }")
         (check,) = self.json("k.hd --check --in X=random:1..2")["checks"]

@@ -201,6 +201,19 @@ for {name} in {ends} {{
 {total} += cos({rows[1]}) where j in 0..M
 }}"""
 
+    def simulation(self):
+        """Enough steps to need checkpoints, or nearly. The state forgets, so it is not chaotic."""
+        array, name = self.name("T"), self.name("t")
+        ends = self.rng.choice(["0..130", "3..32 * M + 35", "60 * M..0 by -1", "0..N * 26"])
+        force = self.expression({"j": "M"}, [], [], 0)
+        self.arrays[array] = ["M"]
+        self.temporaries.append(array)
+        return f"""{array}: f64[M]
+for {name} in {ends} {{
+{array}_pull[j in 0..M] = sin({array}[j + 1] ?? wrap + {name} + {force})
+{array}[j] += ({array}_pull[j] - {array}[j]) / 100
+}}"""
+
     def statistics(self):
         """A softmax or something near one, which may or may not cancel its row's statistics."""
         top, total, weights, array = (self.name("T") for _ in range(4))
@@ -239,6 +252,7 @@ for {name} in {ends} {{
             self.statistics,
             self.recurrence,
         ]
+        kinds += [self.simulation] * (not self.loops and self.rng.random() < 0.3)
         kinds += [self.loop] * 2 * (len(self.loops) < 2)
         return "\n".join(self.rng.choice(kinds)() for _ in range(length))
 

@@ -1,6 +1,7 @@
 // The comparison of gradients with finite differences: it must pass right ones and fail wrong ones.
 #include "api/trial/trial.h"
 #include "expect.h"
+#include "frontend/syntax.h"
 #include "ir/expr.h"
 
 enum { N = 6 };
@@ -24,12 +25,15 @@ static bool spoil(const Expr *expr, void *unused) {
   return false;
 }
 
-static void expect_verdicts(const char *body, bool is_spoilt, const char *expected) {
+// Returns false if the body does not compile.
+static bool find_verdicts(const char *body, bool is_spoilt) {
   Arena arena = {0};
   const char *source = text_format(
       &arena, "kernel k(X: f32[N], inout W: f32[N], s: f32 = 2) -> (G: f32[N]) {\n%s\n}", body);
   hier_kernel *kernel = NULL;
-  EXPECT_OK(hier_compile(source, NULL, &kernel));
+  hier_status status = hier_compile(source, NULL, &kernel);
+  arena_free(&arena);
+  if (status != HIER_OK) return false;
   const StatementList *statements = &kernel->units.items[0].program->body;
   for (int i = 0; is_spoilt && i < statements->count; i++)
     statement_find(statements->items[i], spoil, NULL);
@@ -40,9 +44,55 @@ static void expect_verdicts(const char *body, bool is_spoilt, const char *expect
                                hier_host_array("W", w, HIER_F32, SHAPE(N)),
                                hier_host_array("G", g, HIER_F32, SHAPE(N))),
                           NULL, compare, &report));
-  assert_string_equal(verdicts, expected);
   hier_report_free(report);
   hier_free(kernel);
+  return true;
+}
+
+static void expect_verdicts(const char *body, bool is_spoilt, const char *expected) {
+  assert_true(find_verdicts(body, is_spoilt));
+  assert_string_equal(verdicts, expected);
+}
+
+// Of the ways to use the name, at least one must be valid, and each valid one have the right
+// slopes.
+static void expect_derivative(Arena *arena, const char *name, const char *const *uses) {
+  int valid = 0;
+  for (; *uses; uses++) {
+    const char *at = strchr(*uses, '@');
+    const char *body = text_format(arena,
+                                   "A[i] = W[i] / 7; B[i] = X[i] + 2.3; C[i] = W[i] / 3\n"
+                                   "Y[i] = f32(%.*s%s%s) + 0 * A[i]\n"
+                                   "G, dB, dC = grad(sum[i](Y[i] * W[i]), A, B, C)",
+                                   (int)(at - *uses), *uses, name, at + 1);
+    if (!find_verdicts(body, false)) {
+      assert_null(strstr(hier_error_message(), "derivative"));
+      continue;
+    }
+    valid++;
+    if (!text_equal(verdicts, "RRR")) fail_msg("%s gives %s", body, verdicts);
+  }
+  if (!valid) fail_msg("there is no use of '%s' here", name);
+}
+
+static void every_operation_has_its_derivative(void **state) {
+  (void)state;
+  Arena arena = {0};
+  NameList functions = {0}, reductions = {0};
+  builtin_names(&arena, &functions);
+  reduction_names(&arena, &reductions);
+  for (int op = 0; op < OP_SELECT; op++)
+    if (op != OP_FMIN) // Only the planner makes it.
+      expect_derivative(&arena, op_info((Op)op)->name,
+                        STRINGS("B[i] @ A[i]", "A[i] @ 3", "@(A[i] > 0)", "@i32(B[i])", "@A[i]",
+                                "i32(B[i]) @ 1", "(A[i] > 0.5) @ (B[i] > 0)"));
+  for (int i = 0; i < functions.count; i++)
+    expect_derivative(&arena, functions.items[i],
+                      STRINGS("@(A[i])", "@(B[i], A[i])", "@(A[i], C[i])", "@(B[i], A[i], C[i])",
+                              "@(i32(A[i] + 1))", "@(1, i + 1)", "@(i32, A[i])", "@(1, i, 0, 0)"));
+  for (int i = 0; i < reductions.count; i++)
+    expect_derivative(&arena, reductions.items[i],
+                      STRINGS("@[k](A[k] * B[k])", "@[i](A[i] * B[i])", "@[k](A[k] * B[k])[i]"));
   arena_free(&arena);
 }
 
@@ -81,6 +131,7 @@ static void a_gradient_that_cannot_be_compared_does_not_pass(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_wrong_derivative_fails_for_its_own_argument),
+      cmocka_unit_test(every_operation_has_its_derivative),
       cmocka_unit_test(what_has_no_slope_does_not_fail),
       cmocka_unit_test(arguments_count_from_where_grad_takes_them),
       cmocka_unit_test(a_gradient_that_cannot_be_compared_does_not_pass),

@@ -108,6 +108,7 @@ static Var *copy_range(Copier copier, const Var *var, Typed ends[2]) {
       ends[1] = sizes_require_uniform(copier.call, var->end, ends[1], "a loop's bound");
   }
   Var *counter = renew_var(copier, var);
+  counter->counts_segments = var->counts_segments;
   counter->start = ends[0].expr;
   counter->end = ends[1].expr;
   return counter;

@@ -171,6 +171,7 @@ static void add_one(Grad *g, Sums *sums, Contribution contribution) {
     emit_store(g, store);
     return;
   }
+  note_pieces(g, cell, each);
   Sum *sum = sum_for(g, sums, cell);
   bool is_guarded = gather.guard || path_has(each->path, STEP_GUARD) ||
                     gather.free.count > path_index_list(g, each->path).count;

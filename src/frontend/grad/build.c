@@ -181,12 +181,14 @@ const Store *emit_store(Grad *g, Store store) {
   return &statement->store;
 }
 
-void emit_copy(Grad *g, const Array *to, const Array *from) {
+Store copying(const Grad *g, const Array *to, const Array *from) {
   VarList indices = indices_over(g, to);
   const Expr **subscripts = subscripts_from(g, indices);
   const Expr *value = from ? new_read(g, from, subscripts) : new_int(g, 0);
-  emit_store(g, (Store){to, subscripts, .indices = indices, .value = new_cast(g, value, to->type)});
+  return (Store){to, subscripts, .indices = indices, .value = new_cast(g, value, to->type)};
 }
+
+void emit_copy(Grad *g, const Array *to, const Array *from) { emit_store(g, copying(g, to, from)); }
 
 const Array *emit_snapshot(Grad *g, const char *name, const Array *array) {
   const Array *copy = emit_array(g, name, array->type, array);
@@ -228,12 +230,18 @@ void refuse_derivative(const Grad *g, const char *reason, const char *help) {
   diagnostics_help(g->checker->diagnostics, "%s", help);
 }
 
-const Expr *emit_reversed_loop(Grad *g, const Var *range) {
-  Var *var = new_index(g, range->name, range->start, range->end);
+Var *emit_loop(Grad *g, const char *name, const Expr *start, const Expr *end) {
+  Var *var = new_index(g, name, start, end);
   var->kind = VAR_LOOP;
   Statement *loop = add_statement(g->checker, g->out, STATEMENT_FOR, g->span);
   loop->loop.var = var;
   g->out = &loop->loop.body;
+  return var;
+}
+
+const Expr *emit_reversed_loop(Grad *g, const Var *range) {
+  Var *var = emit_loop(g, range->name, range->start, range->end);
+  var->counts_segments = range->counts_segments;
   return new_flipped(g, var);
 }
 

@@ -13,7 +13,8 @@
 //   activity.c   finds the arrays that lie between the arguments and the value
 //   flatten.c    stores the reductions that a derivative would compute again
 //   symmetry.c   finds the statistics, such as a softmax's, whose adjoints take a short cut
-//   reverse.c    goes back through the statements, with loops.c; slabs.c keeps what they overwrite
+//   reverse.c    goes back through the statements, with loops.c; slabs.c keeps what they overwrite,
+//                and checkpoints.c less of that for a long loop
 //   stores.c     gives each store's value its seed
 //   walk.c       carries that down to the reads, by the table in rules.c
 //   adjoints.c   adds what arrives to their adjoints, as a gather wherever solve.c finds one
@@ -28,6 +29,12 @@
 #include "ir/expr.h"
 
 typedef LIST(const Expr *) ExprList;
+
+// The part start..end of one axis of an array.
+typedef struct {
+  int axis;
+  const Expr *start, *end;
+} Piece;
 
 // What is known of an array, a scalar or a local name. Copies of an array's contents share its one.
 typedef struct {
@@ -45,6 +52,7 @@ typedef struct {
   const Array *carried; // the adjoint that a reversed loop keeps between iterations
   bool is_dense;        // every element counts towards the value, as far as is known
   const Store *formula; // or null: all of the adjoint, in a form so cheap that it is never read
+  LIST(Piece) pieces;   // that its adjoint has been gathered from
 } Cell;
 
 typedef struct {
@@ -134,6 +142,7 @@ const Expr **subscripts_from(const Grad *g, VarList indices);
 const Array *emit_array(Grad *g, const char *name, Type type, const Array *shape);
 // Adds a copy of the store, so that its parts may be shared with others.
 const Store *emit_store(Grad *g, Store store);
+Store copying(const Grad *g, const Array *to, const Array *from);
 // Stores all of `from`, or zeros if that is null.
 void emit_copy(Grad *g, const Array *to, const Array *from);
 const Array *emit_snapshot(Grad *g, const char *name, const Array *array);
@@ -141,7 +150,9 @@ const Array *emit_snapshot(Grad *g, const char *name, const Array *array);
 // declares.
 typedef const Array *Redeclare(Grad *g, const Array *shape, const Array *original);
 void emit_again(Grad *g, const Statement *statement, Replacements replacements, Redeclare *declare);
-// Adds a loop, and moves the output into it. Returns the value of `range`, which counts down.
+// Adds a loop, and moves the output into it.
+Var *emit_loop(Grad *g, const char *name, const Expr *start, const Expr *end);
+// The same, but returns the value of `range`, which counts down.
 const Expr *emit_reversed_loop(Grad *g, const Var *range);
 // Reports that the statement at hand has no derivative.
 void refuse_derivative(const Grad *g, const char *reason, const char *help);
@@ -158,7 +169,8 @@ void end_program(Grad *g);
 
 bool is_size_expr(const Expr *expr);  // it is a size expression
 bool is_index_expr(const Expr *expr); // it is arithmetic on sizes and indices
-bool is_short(const Expr *expr);      // enough to be repeated
+bool uses_loop(const Expr *expr);
+bool is_short(const Expr *expr); // enough to be repeated
 bool is_number(const Expr *expr, double number);
 bool is_stop(const Expr *expr);
 const Expr *uncast(const Expr *expr);
@@ -326,6 +338,9 @@ VarList without(const Grad *g, VarList indices, const Var *index);
 
 // Whether no two of the store's points provably land on one element.
 bool store_is_injective(const Grad *g, const Store *store);
+// The least value of a subscript, or the greatest. Null unless it is one of the indices plus a
+// size.
+const Expr *end_of(const Grad *g, const Expr *subscript, VarList indices, bool is_greatest);
 // Whether two stores to one array provably share no element.
 bool stores_are_apart(const Grad *g, const Store *a, const Store *b);
 
@@ -340,6 +355,12 @@ typedef struct {
 // Returns false if it must be scattered. `may_search` lets each element compare itself with a
 // subscript that is read from data.
 bool solve_gather(Grad *g, const Contribution *contribution, bool may_search, Gather *gather);
+
+// ---- pieces.c ----
+
+void note_pieces(Grad *g, Cell *cell, const Contribution *contribution);
+// Adds the store, which copies the cell's adjoint, one piece at a time; or returns false.
+bool emit_in_pieces(Grad *g, const Cell *cell, const Store *store);
 
 // ---- adjoints.c ----
 

@@ -77,12 +77,16 @@ void add_taped_loop(Grad *g, Record *record) {
 
 // ---- Running a loop's body again ----
 
-static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
-  const Array *copy = emit_array(g, named_after(g, array, "again"), array->type, shape);
+const Array *emit_twin(Grad *g, const Array *shape, const Array *array, const char *part) {
+  const Array *copy = emit_array(g, named_after(g, array, part), array->type, shape);
   const Cell *cell = array_cell(g, array);
   *array_cell(g, copy) = (Cell){copy, cell->is_varied, .is_useful = cell->is_useful,
                                 .holds_bf16 = cell->holds_bf16, .is_rounded = cell->is_rounded};
   return copy;
+}
+
+static const Array *redeclare(Grad *g, const Array *shape, const Array *array) {
+  return emit_twin(g, shape, array, "again");
 }
 
 // ---- Backwards ----

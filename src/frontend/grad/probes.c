@@ -46,10 +46,9 @@ static const Expr *widen_on(Prober *p, Side side, const Expr *expr) {
   return expr;
 }
 
-static Var *widen_range(Prober *p, const Var *var) {
+static const Var *widen_range(Prober *p, const Var *var) {
   const Expr *start = widen_on(p, SIDE_STILL, var->start);
   Var *own = new_index(&p->g, var->name, start, widen_on(p, SIDE_STILL, var->end));
-  own->kind = var->kind;
   table_put_pointer(&p->renamed[SIDE_STILL], var, own);
   return own;
 }
@@ -165,12 +164,11 @@ static void widen_store(Prober *p, const Store *store, Side side) {
 
 // Adds a loop like this one, and moves the output into it.
 static Var *enter_loop(Prober *p, const Var *var) {
-  Var *own = widen_range(p, var);
+  const Expr *start = widen(var->start, p);
+  Var *own = emit_loop(&p->g, var->name, start, widen(var->end, p));
+  table_put_pointer(&p->renamed[SIDE_STILL], var, own);
   table_put_pointer(&p->loops, var, own);
   own->condition = widen_on(p, SIDE_STILL, var->condition);
-  Statement *loop = add_statement(p->g.checker, p->g.out, STATEMENT_FOR, var->span);
-  loop->loop.var = own;
-  p->g.out = &loop->loop.body;
   return own;
 }
 

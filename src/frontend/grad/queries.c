@@ -18,6 +18,13 @@ bool is_index_expr(const Expr *expr) { return !expr_find(expr, needs_data, NULL)
 
 bool is_size_expr(const Expr *expr) { return !expr_find(expr, needs_point, NULL); }
 
+static bool is_loop_var(const Expr *expr, void *unused) {
+  (void)unused;
+  return expr->kind == EXPR_VAR && expr->var->kind == VAR_LOOP;
+}
+
+bool uses_loop(const Expr *expr) { return expr_find(expr, is_loop_var, NULL); }
+
 static bool uses_up(const Expr *expr, void *room) {
   (void)expr;
   return --*(int *)room < 0;

@@ -72,7 +72,7 @@ static StatementList flatten_block(Grad *g, const StatementList *block) {
 }
 
 Records run_forwards(Grad *g, const StatementList *block) {
-  StatementList *out = g->out, flat = flatten_block(g, block);
+  StatementList *out = g->out, uncut = flatten_block(g, block), flat = with_checkpoints(g, &uncut);
   find_symmetries(g, &flat);
   for (int i = 0; i < flat.count; i++)
     if (statement_is_active(g, flat.items[i])) statement_find(flat.items[i], consult, g);
@@ -142,6 +142,12 @@ static void open_argument(Grad *g, Argument argument) {
   cell->is_narrowed = target->type == TYPE_BF16;
 }
 
+static void close_argument(Grad *g, Argument argument) {
+  const Cell *cell = argument_cell(g, argument);
+  Store store = copying(g, argument.result, cell->adjoint);
+  if (!emit_in_pieces(g, cell, &store)) emit_store(g, store);
+}
+
 const Statement *reverse_gradient(Grad *g, StatementList *block) {
   const Gradient *gradient = g->gradient;
   int count = gradient->arguments.count;
@@ -167,10 +173,8 @@ const Statement *reverse_gradient(Grad *g, StatementList *block) {
   adjoint_add(g, &(Contributions){&one, 1, 0}, true);
   for (int done = records.count; done >= earliest; done--) {
     g->span = gradient->span;
-    for (int i = 0; i < count; i++) {
-      Argument argument = gradient->arguments.items[i];
-      if (origins[i] == done) emit_copy(g, argument.result, argument_cell(g, argument)->adjoint);
-    }
+    for (int i = 0; i < count; i++)
+      if (origins[i] == done) close_argument(g, gradient->arguments.items[i]);
     if (done > earliest) run_backwards(g, &records.items[done - 1]);
   }
   return needless;

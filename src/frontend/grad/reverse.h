@@ -41,8 +41,15 @@ void save_overwritten(Grad *g, Record *record);
 // Makes the views what they were before the statement.
 void undo_overwritten(Grad *g, const Record *record);
 
+// ---- checkpoints.c ----
+
+// The block, with a nest of two for each loop whose saved states would be many.
+StatementList with_checkpoints(Grad *g, const StatementList *block);
+
 // ---- loops.c ----
 
+// Declares an array for another run of the statements that make `array`.
+const Array *emit_twin(Grad *g, const Array *shape, const Array *array, const char *part);
 // Adds the loop to the output, with the stores that save its state.
 void add_taped_loop(Grad *g, Record *record);
 void reverse_loop(Grad *g, const Record *record);

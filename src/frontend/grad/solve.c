@@ -146,17 +146,12 @@ static bool solve_quotient(Solver *s, const Expr *subscript, const Expr *at,
   return true;
 }
 
-static bool is_loop_var(const Expr *expr, void *unused) {
-  (void)unused;
-  return expr->kind == EXPR_VAR && expr->var->kind == VAR_LOOP;
-}
-
 // A subscript that moves with a loop stays, so that an iteration touches only what it read.
 static void solve_axis(Solver *s, int axis, const Expr *dimension) {
   const Grad *g = s->g;
   const Expr *subscript = s->subscripts[axis];
   VarList used = used_among(g, subscript, s->open);
-  if (used.count == 0 || expr_find(subscript, is_loop_var, NULL)) return;
+  if (used.count == 0 || uses_loop(subscript)) return;
   const Var *own = new_index(g, used.items[0]->name, new_int(g, 0), dimension);
   const Expr *at = new_var(g, own);
   bool is_solved = is_operation(subscript, OP_MOD) ? solve_wrap(s, subscript, at, dimension)

@@ -230,6 +230,16 @@ static bool find_enclosures(const Grad *g, Gradient *gradient, const StatementLi
   return false;
 }
 
+static void keep_later(Grad *g, const Statement *statement) {
+  for (int i = 0; i < g->gradient->arguments.count && !grad_has_failed(g); i++) {
+    Argument argument = g->gradient->arguments.items[i];
+    if (argument.handover == statement &&
+        emit_in_pieces(g, argument_cell(g, argument), &statement->store))
+      return;
+  }
+  LIST_PUSH(g->arena, g->gradient->block, statement);
+}
+
 static void expand(Checker *checker, Gradient *gradient) {
   Grad g = grad_create(checker, gradient);
   gradient->program = checker->program;
@@ -245,7 +255,7 @@ static void expand(Checker *checker, Gradient *gradient) {
   gradient->expanded = copy_of_block(&g, block);
   if (done) gradient->arguments.items[0].result = done->store.target;
   for (; later < all.count; later++)
-    if (all.items[later] != done) LIST_PUSH(checker->arena, block, all.items[later]);
+    if (all.items[later] != done) keep_later(&g, all.items[later]);
 }
 
 void expand_gradients(Checker *checker) {

@@ -99,11 +99,9 @@ bool store_is_injective(const Grad *g, const Store *store) {
   return open.count == 0;
 }
 
-// The least value of a subscript, or the greatest. Null unless it is one index plus a size.
-static const Expr *end_of(const Grad *g, const Store *store, int axis, bool is_greatest) {
-  const Expr *subscript = store->subscripts[axis];
+const Expr *end_of(const Grad *g, const Expr *subscript, VarList indices, bool is_greatest) {
   if (is_size_expr(subscript)) return subscript;
-  VarList used = used_among(g, subscript, store->indices);
+  VarList used = used_among(g, subscript, indices);
   if (used.count != 1 || !index_is_uniform(used.items[0])) return NULL;
   const Var *index = used.items[0];
   Line line = line_in(g, subscript, index);
@@ -114,8 +112,9 @@ static const Expr *end_of(const Grad *g, const Store *store, int axis, bool is_g
 
 bool stores_are_apart(const Grad *g, const Store *a, const Store *b) {
   for (int i = 0; i < 2 * a->target->rank; i++) {
-    const Expr *high = end_of(g, i % 2 ? a : b, i / 2, true),
-               *low = end_of(g, i % 2 ? b : a, i / 2, false);
+    const Store *lower = i % 2 ? a : b, *upper = i % 2 ? b : a;
+    const Expr *high = end_of(g, lower->subscripts[i / 2], lower->indices, true);
+    const Expr *low = end_of(g, upper->subscripts[i / 2], upper->indices, false);
     if (high && low && dimensions_exceed(g->checker->dimensions, low, high, 1)) return true;
   }
   return false;

@@ -28,6 +28,12 @@ static void add_test(Translator *translator, const Task *loop, const Poly *turn,
   LIST_PUSH(plan->arena, tasks, test);
 }
 
+// Its kernels then need no compiling, and its temporaries no memory.
+static bool never_runs(Plan *plan, const Task *loop) {
+  const Poly *trips = poly_sub(loop->end, loop->start);
+  return poly_is_steady(trips) && class_require_within(&plan->class, trips, INT64_MIN, 0);
+}
+
 void translate_loop(Translator *translator, const Statement *statement, TaskList *tasks) {
   Plan *plan = translator->plan;
   const Var *var = statement->loop.var;
@@ -35,6 +41,7 @@ void translate_loop(Translator *translator, const Statement *statement, TaskList
   *loop = (Task){.name = var->name, .span = statement->span};
   loop->start = translate_size(translator, var->start);
   loop->end = translate_size(translator, var->end);
+  if (var->counts_segments && never_runs(plan, loop)) return;
   Symbol counter = {SYMBOL_VAR, var->name, loop->start, poly_add_int(loop->end, -1), .var = var};
   loop->counter = symbol_create(plan->algebra, counter);
   if (var->condition) {
