@@ -10,8 +10,10 @@ from __future__ import annotations
 import argparse
 import csv
 import math
+import os
 import re
 import shlex
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -19,8 +21,10 @@ from pathlib import Path
 from typing import Any
 
 import hierrt
+from report import REPEATS
 
 HERE = Path(__file__).resolve().parent
+HIERC = Path(os.environ.get("HIER_BUILD", HERE.parent / "build"), "hierc")
 # "inductor" is torch.compile in its default mode, and "autotune" the same with max-autotune.
 PEERS = ("eager", "inductor", "autotune", "xla")
 
@@ -69,6 +73,12 @@ class Case:
     group: str | None = None  # In the field, the part of the compiler that decides its speed.
     small: dict[str, int] = field(default_factory=dict)  # The sizes that a smoke run changes.
     scalars: dict[str, float] = field(default_factory=dict)
+    forward: str | None = None  # If `source` is a derived backward kernel, the one to run first.
+
+    @property
+    def original(self) -> str:
+        """The row that it repeats."""
+        return self.name.removesuffix(f"_{self.suite}")
 
     @property
     def is_in_field(self) -> bool:
@@ -81,7 +91,7 @@ class Case:
 
     def is_among(self, pattern: str) -> bool:
         sets = ["all", self.suite]
-        if self.suite != "composed":  # Its rows repeat others, so they count in no mean.
+        if self.suite not in REPEATS:
             sets += ["field" if self.is_in_field else "core", self.group or "core"]
         names = (self.name, f"{self.suite}/{self.name}")
         return pattern in sets or any(fnmatchcase(name, pattern) for name in names)
@@ -204,15 +214,30 @@ def _programs() -> Iterator[Case]:
         )
 
 
+def _derived(case: Case) -> Case:
+    """A line such as `# backward: X,W` makes the row its program's backward kernel."""
+    line = re.search(r"^# backward: (.*)", case.source, re.MULTILINE)
+    if not line:
+        return case
+    forward, backward = (
+        subprocess.check_output(
+            [HIERC, "-", option, line[1], "--emit", "hd"], input=case.source, text=True
+        )
+        for option in ("--forward", "--backward")
+    )
+    return replace(case, source=backward, forward=forward, formula=case.name)
+
+
 def _field() -> Iterator[Case]:
     for row in _table("field.tsv"):
         case = _program(row, HERE / "field" / row["suite"])
-        yield replace(
+        case = replace(
             case,
-            formula=case.name.removesuffix("_composed"),  # It shares its original's peer.
+            formula=case.original,
             group=row["group"],
             scalars={name: float(value) for name, value in _definitions("scalars", case.source)},
         )
+        yield _derived(case)
 
 
 def _einsum_source(einsum: str, element: str) -> str:

@@ -8,12 +8,14 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
 import data
 import field
+import hierrt
 import peers_torch
 import torch
 from cases import Array, Case
@@ -173,7 +175,43 @@ class FieldProblem(Problem):
         ]
 
 
+class DerivedProblem(FieldProblem):
+    """The peer's function is the forward formula, which autograd differentiates."""
+
+    def __init__(self, case: Case, forward: str) -> None:
+        super().__init__(case)
+        self.forward = replace(case, source=forward)
+
+    def inputs(self, device: str) -> Inputs:
+        """What the forward kernel writes must go with the inputs that it had."""
+        given = FieldProblem(self.forward).inputs(device)
+        written = {each.name: data.empty(each, device) for each in self.forward.arrays("output")}
+        hierrt.compile(self.forward.source, device="cpu" if device == "cpu" else "gpu")(
+            **given, **written
+        )
+        known = given | written
+        return {
+            each.name: known[each.name] if each.name in known else self._drawn(each, device)
+            for each in self.case.arrays("input")
+        }
+
+    def bind(self, function: Function, inputs: Inputs) -> Call:
+        """An input that the backward kernel does not take has no effect on the gradients."""
+        device = next(iter(inputs.values())).device
+        given = {
+            each.name: inputs.get(each.name, data.empty(each, device).zero_()).detach()
+            for each in self.forward.arrays("input")
+        }
+        leaves = [given[each.name[1:]].requires_grad_() for each in self.case.arrays("output")]
+        with torch.enable_grad():
+            results = self.outputs(function(**given))
+        weights = list(inputs.values())[: len(results)]
+        return partial(torch.autograd.grad, results, leaves, weights, retain_graph=True)
+
+
 def of(case: Case) -> Problem:
+    if case.forward:
+        return DerivedProblem(case, case.forward)
     return FieldProblem(case) if case.is_in_field else CoreProblem(case)
 
 

@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 
 import chart
 
+# These suites' rows repeat others, and are named after those. They count in no mean.
+REPEATS = ("composed", "derived")
+
 # A row as the JSON holds it: name, suite, group, sizes, target, floor_us, and under "results" each
 # entry's label with its us, error, failure and noise. A peer's time taken from an earlier run is
 # "recorded". A row that was skipped, because the baseline gives it the same CUDA, is "unchanged".
@@ -66,7 +69,7 @@ def _split(rows: list[Row], key: str) -> dict[str, list[Row]]:
 
 def _sets(rows: list[Row]) -> dict[str, list[Row]]:
     """The suites, the field's groups, and the core and the field as wholes."""
-    counted = [row for row in rows if row["suite"] != "composed"]
+    counted = [row for row in rows if row["suite"] not in REPEATS]
     core, field = ([r for r in counted if bool(r.get("group")) == each] for each in (False, True))
     sets = {**_split(rows, "suite"), **_split(counted, "group"), "core": core, "field": field}
     return {name: members for name, members in sets.items() if members}

@@ -427,3 +427,20 @@ PEERS = {
         {"From": below("N"), "To": below("N"), "Weight": uniform(0, 1)},
     ),
 }
+
+# The forward formulas of the rows in derived/.
+PEERS |= {
+    "layer_norm_backward_derived": Peer(
+        lambda X, W, B: F.layer_norm(X, W.shape, W, B), {"W": GAIN}
+    ),
+    "rms_norm_backward_derived": Peer(lambda X, W: F.rms_norm(X, W.shape, W, EPS), {"W": GAIN}),
+    "softmax_backward_derived": Peer(lambda S: S.softmax(-1)),
+    "swiglu_backward_derived": Peer(lambda Gate, Up: F.silu(Gate) * Up),
+    "rope_backward_derived": Peer(
+        lambda Qin, Kin, Cos, Sin: [rotate(x.transpose(1, 2), Cos, Sin) for x in (Qin, Kin)], ROPE
+    ),
+    "linear_backward_derived": Peer(lambda X, W, B: F.linear(X, W, B), {"W": fan_in("K")}),
+    "attention_backward_derived": Peer(
+        lambda Q, K, V: F.scaled_dot_product_attention(Q, K, V, is_causal=True)
+    ),
+}

@@ -69,7 +69,7 @@ class BenchTest(unittest.TestCase):
         def names(*words):
             return {case.name for case in cases.select(list(words))}
 
-        self.assertEqual(names("core") | names("field") | names("composed"), names("all"))
+        self.assertEqual(names("core") | names("field") | names(*cases.REPEATS), names("all"))
         self.assertEqual(names("planner", "products", "loops", "language"), names("field"))
         self.assertEqual(names("llm/*"), names("llm"))
         self.assertEqual(names("science/cg_*", "dot"), {"cg_csr", "cg_stencil", "dot"})
@@ -167,7 +167,7 @@ class BenchTest(unittest.TestCase):
             return worker.measure(Entry(case.shrunk(), "hierc")).failure
 
         with mock.patch("timing.measure"):
-            for case in cases.select(["field"]):
+            for case in cases.select(["field", "derived"]):
                 with self.subTest(case.name):
                     self.assertIsNone(failure(case))
             for name, right, wrong in [("gemver", "+=", "-="), ("l1_052_argmin", "min[", "max[")]:

@@ -23,10 +23,10 @@ snapshot, cases = map(importlib.import_module, ("snapshot", "cases"))
 HIERC = Path(os.environ.get("HIER_BUILD", "build"), "hierc")
 SEEDS = int(os.environ.get("SEEDS", "1"))
 TOLERANCE = 0.05
-# The rows that are made from tables differ only in their sizes and layouts, and the composed ones
+# The rows that are made from tables differ only in their sizes and layouts, and the repeats
 # are spellings of others already.
 ROWS = {case.name: case for case in cases.load() if "->" not in case.formula}
-PROGRAMS = [case for case in ROWS.values() if case.suite != "composed"]
+PROGRAMS = [case for case in ROWS.values() if case.suite not in cases.REPEATS]
 
 
 @cache
@@ -86,6 +86,19 @@ class Composition(unittest.TestCase):
                 seconds = [each["kernels"][0]["predicted_seconds"] for each in (called, spelt)]
                 # A built-in may save work: `x - logsumexp` has one subtraction for two.
                 self.assertLessEqual(seconds[0] / seconds[1], 1.03)
+
+    def test_derived_gradients_cost_little_more(self):
+        derived = [case for case in ROWS.values() if case.suite == "derived"]
+        self.assertGreaterEqual(len(derived), 10)
+        for case in derived:
+            with self.subTest(case.name):
+                ours, by_hand = (
+                    json.loads(snapshot.ask(HIERC, each, False, "--explain", "--json"))
+                    for each in (case, ROWS[case.original])
+                )
+                self.assertLessEqual(ours["scratch_bytes"], by_hand["scratch_bytes"] + 2**16)
+                seconds = [each["kernels"][0]["predicted_seconds"] for each in (ours, by_hand)]
+                self.assertLessEqual(seconds[0] / seconds[1], 1.1)
 
     def skeletons(self, report):
         return [launch.get("skeleton") for launch in report["launches"]]
