@@ -42,11 +42,6 @@ static int elements_per_register(const ContractPlan *plan) {
   return operands_are_emulated(&plan->operands) ? 2 : 1;
 }
 
-static bool takes_quarters(const ContractPlan *plan) {
-  return operand_skips_tile(&plan->operands.items[0]) ||
-         operand_skips_tile(&plan->operands.items[1]);
-}
-
 // ---- Loading ----
 
 static Matrix matrix_of(const Tile *tile, const Fragments *fragments, const Poly *buffer) {
@@ -157,11 +152,29 @@ static void multiply_and_promote(const Engine *engine, const Tile *step, const P
   promotion_close(promotion, step, latest);
 }
 
+// With the whole step in registers, a band takes all its slices before it is promoted.
+static void multiply_quarters_and_promote(const Engine *engine, const Tile *step,
+                                          const Poly *buffer) {
+  const Mma *mma = (const Mma *)engine;
+  Builder *b = step->b;
+  const Promotion *promotion = &mma->promotion;
+  int slices = tile_role_points(step, ROLE_REDUCED) / step->plan->slice;
+  const Poly *slice = build_slot(b, "slice", build_int(b, slices)), *set = build_int(b, 0);
+  promotion_begin_step(promotion, step->step);
+  load_quarters(engine, step, buffer);
+  Memory *latest = promotion_open(promotion, value_int(b, TYPE_F32, 0));
+  build_for_slot(b, slice);
+  load(engine, step, buffer, slice, set);
+  multiply_row(mma, set, promotion->band, latest);
+  build_end(b);
+  promotion_close(promotion, step, latest);
+}
+
 // ---- The kernel ----
 
 static Corner place_lane(const Tile *tile, const Fragments *fragments) {
   const Poly *lane = poly_mod_int(tile->thread, WARP_SIZE);
-  if (takes_quarters(tile->plan))
+  if (contract_takes_quarters(tile->plan))
     return (Corner){poly_div_int(lane, QUAD), poly_mod_int(lane, QUAD)};
   Matrix matrix = matrix_of(tile, fragments, NULL);
   return fragment_lane(&matrix, shape_of(tile, fragments), lane);
@@ -195,7 +208,7 @@ static Fragments declare_fragments(const Pipeline *pipeline, int number) {
         b, operand_name(arena, operand, "pieces"), TYPE_U32,
         POLYS(fragments.count, build_int(b, operand->pieces), build_int(b, FRAGMENT_REGISTERS)),
         NULL);
-  if (takes_quarters(plan))
+  if (contract_takes_quarters(plan))
     fragments.quarters = stage_in_registers(tile, operand, points / HALF_FRAGMENT, fragments.side,
                                             HALF_FRAGMENT, fragments.depth, QUAD);
   return fragments;
@@ -231,10 +244,12 @@ void mma_lower(const Lowering *lowering) {
   Mma mma = {.engine = {"slice", build_int(b, slices), load,
                         plan->step_scale ? multiply_and_promote : multiply, NULL},
              .pipeline = pipeline_create(&tile, slices, true)};
-  if (takes_quarters(plan)) {
+  if (contract_takes_quarters(plan)) {
     mma.engine.begin_step = load_quarters;
     mma.pipeline.sets = 1;
   }
+  if (contract_takes_quarters(plan) && plan->step_scale)
+    mma.engine = (Engine){.begin_step = multiply_quarters_and_promote};
   int tall = contract_tall_side(plan) == ROLE_COLUMN;
   for (int i = 0; i < 2; i++) mma.sides[i ^ tall] = declare_fragments(&mma.pipeline, i);
   Type type = tensor_cores_total_type(plan);

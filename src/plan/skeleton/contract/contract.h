@@ -203,6 +203,12 @@ static inline bool operand_skips_tile(const Operand *operand) {
   return operand->staging == STAGING_NONE || operand->is_raw;
 }
 
+// Whether each thread of mma.sync then holds a quarter of a step, of both operands.
+static inline bool contract_takes_quarters(const ContractPlan *plan) {
+  return operand_skips_tile(&plan->operands.items[0]) ||
+         operand_skips_tile(&plan->operands.items[1]);
+}
+
 // What its shared tile holds, and the points that share each element of that.
 static inline Type operand_tile_type(const Operand *operand) {
   return operand->is_raw ? operand->packed_read->type : operand->type;

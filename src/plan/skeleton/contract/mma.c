@@ -183,9 +183,9 @@ static double prologue_instructions(const Operand *operand) {
 // What a block's threads spend for each point of the reduction, on splitting and on promoting.
 static double side_instructions(const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
-  double count = contract->step_scale
-                     ? contract->warp_rows * contract->warp_columns / (double)contract->slice
-                     : 0;
+  double period = contract_takes_quarters(contract) ? candidate_block(candidate, ROLE_REDUCED)
+                                                    : contract->slice;
+  double count = contract->step_scale ? contract->warp_rows * contract->warp_columns / period : 0;
   for (int i = 0; i < 2 && operands_are_emulated(&contract->operands); i++) {
     const Operand *operand = &contract->operands.items[i];
     count += 2.5 * operand->pieces * contract_warp_points(contract, operand->side);
@@ -213,9 +213,7 @@ static Pace find_pace(const Contraction *c, const Candidate *candidate) {
                               handled_points(candidate, &contract->operands.items[i]) *
                               contract->threads / depth * lane_seconds;
   // Widening in registers is a long chain, which starts with loads.
-  bool widens = operand_skips_tile(&contract->operands.items[0]) ||
-                operand_skips_tile(&contract->operands.items[1]);
-  pace.busy_warps = widens ? 16 : 8;
+  pace.busy_warps = contract_takes_quarters(contract) ? 16 : 8;
   return pace;
 }
 
