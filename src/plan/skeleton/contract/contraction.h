@@ -175,7 +175,8 @@ void contraction_narrow_sum(Contraction *contraction, const Term **reduction);
 const char *contraction_match(Contraction *contraction, const Term *reduction);
 // Sets the operands from the body.
 void contraction_find_operands(Contraction *contraction);
-// The read of the array with the most dimensions, and of those the least shared; or null.
+// The read of the array with the most dimensions, and of those the least shared that gives no
+// subscript; or null.
 const Term *term_main_read(const Term *term);
 // Its reads, and the terms that look a subscript up, which vary with whatever that subscript does.
 TermList term_accesses(const Term *term);

@@ -21,16 +21,28 @@ static double read_sharing(const Term *read) {
   return points;
 }
 
-const Term *term_main_read(const Term *term) {
+static bool gives_subscript(const Term *term, const Term *read) {
+  TermList binds = term_find(term, TERM_BIND);
+  for (int i = 0; i < binds.count; i++)
+    if (binds.items[i]->bound.count && term_contains(binds.items[i]->operands.items[1], read))
+      return true;
+  return false;
+}
+
+static const Term *largest_read(const Term *term, bool avoids_subscripts) {
   TermList reads = term_find(term, TERM_READ);
   const Term *main = NULL;
   for (int i = 0; i < reads.count; i++) {
     const Term *read = reads.items[i];
     int more = main ? read->read.tensor->rank - main->read.tensor->rank : 1;
+    if (!more && avoids_subscripts)
+      more = gives_subscript(term, main) - gives_subscript(term, read);
     if (more > 0 || (more == 0 && read_sharing(read) < read_sharing(main))) main = read;
   }
   return main;
 }
+
+const Term *term_main_read(const Term *term) { return largest_read(term, true); }
 
 TermList term_accesses(const Term *term) {
   TermList accesses = term_find(term, TERM_READ), binds = term_find(term, TERM_BIND);
@@ -190,7 +202,7 @@ static bool stands_alone(const Contraction *c, const Term *term) {
 static void add_operand(Contraction *c, const Term *term) {
   for (int i = 0; i < c->operands.count; i++)
     if (c->operands.items[i].term == term) return;
-  const Term *read = term_main_read(term);
+  const Term *read = largest_read(term, false); // whose name schedules use
   Operand operand = {.term = term,
                      .name = read ? read->read.tensor->name : NULL,
                      .side = side_of(c, term),

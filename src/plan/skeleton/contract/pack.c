@@ -21,10 +21,19 @@ static const Term *before_widening(const Term *term) {
   return term;
 }
 
+// Whether its condition reads just the subscript that it looks up: `At[i] >= 0 ? X[At[i], k] : 0`.
+static bool tests_own_lookup(const Term *term) {
+  if (!term_applies(term, OP_SELECT) || !term_is_safe(term->operands.items[0])) return false;
+  const Term *bind = before_widening(term->operands.items[1]);
+  TermList reads = term_find(term->operands.items[0], TERM_READ);
+  return bind->kind == TERM_BIND && reads.count == 1 &&
+         term_contains(bind->operands.items[1], reads.items[0]);
+}
+
 // A check that fails gives zero, as a guard does.
 static const Term *guard_of(const Term *term) {
   const Term *condition = term->operands.count ? term->operands.items[0] : NULL;
-  if (!condition || condition->has_read) return NULL;
+  if (!condition || (condition->has_read && !tests_own_lookup(term))) return NULL;
   if (term->kind == TERM_CHECK)
     return term_check(term->site, condition, term_int(term->terms, TYPE_BOOL, true));
   bool is_guarded = term_applies(term, OP_SELECT) && term_is_constant(term->operands.items[2], 0);
