@@ -2,7 +2,7 @@
 
 from expressions import at, gather, operand
 from formulas import attention_input
-from kernel import LARGE, Dim
+from kernel import LARGE, Dim, Index
 from statements import decorate, store, temporary, use
 
 
@@ -164,6 +164,37 @@ def mean_of_convolution(kernel):
     results = temporary(kernel, "float", points, f"max({value}, 0)")
     fold = f"{kernel.pick('mean', 'max')}[{y.name}, {x.name}]({use(results, points)})"
     kernel.say(f"{at(kernel.array('output', 'f32', [out.dim]), [out])} = {fold}")
+
+
+def pooled_convolution(kernel):
+    """Windows of its results are pooled, and perhaps then reduced further."""
+    type_name, rank = kernel.pick("f16", "bf16", "bf16", "f32"), kernel.pick(1, 2, 2, 2, 3)
+    windows = [kernel.pick(2, 2, 2, 4, 1, 3) for _ in range(rank)]
+    places = kernel.indices_of([kernel.dim((130, 33, 9)[rank - 1], 4) for _ in windows])
+    number, out, channel, tap = kernel.indices_of(
+        [kernel.dim(3, 1), kernel.dim(70, 8), kernel.dim(40, 16), Dim("2", 2)]
+    )
+    image = kernel.array("input", type_name, [i.dim for i in (number, *places, channel)]).name
+    weights = kernel.array("input", type_name, [out.dim, tap.dim, channel.dim])
+    line = ", ".join(index.name for index in (number, *places))
+    pixel = f"({image}[{line} + {tap.name} - 1, {channel.name}] ?? 0)"
+    value = f"sum[{tap.name}, {channel.name}]({pixel} * {at(weights, [out, tap, channel])})"
+    points = kernel.pick([number, *places, out], [number, out, *places])
+    places[-1].span = f"0..{places[-1].dim.text}"
+    results = temporary(kernel, "float", points, decorate(kernel, value, [out]))
+    results.is_read, subscripts, binders, pooled = True, {}, [], {}
+    for place, size in zip(places, windows):
+        within, dim = (
+            kernel.name("w"),
+            Dim(f"({place.dim.text} // {size})", place.dim.value // size),
+        )
+        pooled[place] = Index(place.name, dim)
+        subscripts[place] = f"{size} * {place.name} + {within}"
+        binders.append(f"{within} in 0..{size}")
+    element = f"{results.name}[{', '.join(subscripts.get(i, i.name) for i in points)}]"
+    value = f"{kernel.pick('max', 'mean', 'min')}[{', '.join(binders)}]({element})"
+    free = [pooled.get(index, index) for index in points]
+    store(kernel, "float", free, decorate(kernel, value, free))
 
 
 def gradients_of_logits(kernel):

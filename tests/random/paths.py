@@ -35,6 +35,7 @@ KINDS = {
     "fold_of_several": Path("folded_product", ("(?s)of its own.*of its own",), budget=LARGE),
     "fold_of_a_loss": Path("folded_product", ("_over_", "of its own"), budget=LARGE),
     "fold_of_an_image": Path("mean_of_convolution", ("_over_", "of its own"), budget=LARGE),
+    "pool": Path("pooled_convolution", ("holds whole windows",)),
     "whole_rows": Path("folded_product", ("holds whole rows",)),
     "rows_by_key": Path("grouped_product", (r"_order\b",)),
     "rows_by_range": Path("grouped_product", (r"_through\b",)),

@@ -62,7 +62,7 @@ STEPS = (
     *(delicate.whole_numbers, delicate.ragged_layer, corners.tangle),
     *(chains.mlp, chains.weighted, chains.attention_backward, chains.folded_product),
     *(chains.gradients_of_logits, ragged.gathered_product, ragged.document_attention),
-    *(chains.product_within_a_fold, chains.mean_of_convolution),
+    *(chains.product_within_a_fold, chains.mean_of_convolution, chains.pooled_convolution),
     *(*[spellings.c_loops] * 3, spellings.under_equality, spellings.padded_copy),
     *(*[forms.conditional] * 3, forms.product, forms.shrinking, *[forms.table_filter] * 2),
     *(forms.array_function, forms.softmax_attention),

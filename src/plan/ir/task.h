@@ -46,7 +46,7 @@ struct Task {
   bool is_literal; // a skeleton made it, and it must be run as it stands, by one launch
   Precision precision;
   bool recomputes_products; // its reductions hold products that only `stream` computes quickly
-  bool holds_rows;  // it is a product whose readers are cheaper within its tiles, as whole rows
+  bool holds_rows; // it is a product whose readers are cheaper within its tiles, as rows or windows
   bool folds_lines; // a product whose tiles may each keep to one line of an image, to be folded
   const char *why_stored; // why its readers do not compute it again; or null
   bool is_fallback; // it serves the data that a faster launch cannot, so it assumes nothing of that

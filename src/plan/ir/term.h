@@ -206,6 +206,7 @@ TermList term_certain_subterms(const Term *term);
 // Whether a condition, or a range, decides if an operand is evaluated.
 bool term_operand_is_lazy(const Term *term, int operand);
 bool term_reads(const Term *term, const Tensor *tensor);
+const Term *term_lone_read(const Term *term, const Tensor *tensor); // null unless it has just one
 // Of an effect: whether each of its reads of the tensor is converted to the type at once.
 bool term_only_reads_as(const Term *term, const Tensor *tensor, Type type);
 

@@ -22,18 +22,31 @@ static int column_axis(const Tile *tile) {
   return axis;
 }
 
+static bool is_folded(const Tile *tile, Digit digit) {
+  return contract_pools(tile->plan) ? digit.stride < tile->plan->dimensions.items[digit.axis].window
+                                    : digit.axis == column_axis(tile);
+}
+
 static Folding *sort_slots(const Tile *tile, const Poly **slots) {
   Folding *folding = NEW(builder_arena(tile->b), Folding);
   *folding = (Folding){*tile, .slots = slots};
   for (int i = tile->layout->slot.count - 1; i >= 0; i--) {
-    bool is_folded = tile->layout->slot.items[i].axis == column_axis(tile);
-    LIST_PUSH(builder_arena(tile->b), is_folded ? &folding->folded : &folding->kept, slots[i]);
+    PolyList *side =
+        is_folded(tile, tile->layout->slot.items[i]) ? &folding->folded : &folding->kept;
+    LIST_PUSH(builder_arena(tile->b), side, slots[i]);
   }
   return folding;
 }
 
 static Team team_of_row(const Tile *tile, const Folding *folding) {
-  Team team = team_create(tile->b, tile->layout, column_axis(tile), tile->thread, folding->kept);
+  enum { KEPT, FOLDED };
+  Layout layout = {0};
+  for (int i = 0; i < tile->layout->thread.count; i++) {
+    Digit digit = tile->layout->thread.items[i];
+    digit.axis = is_folded(tile, digit) ? FOLDED : KEPT;
+    LIST_PUSH(builder_arena(tile->b), &layout.thread, digit);
+  }
+  Team team = team_create(tile->b, &layout, FOLDED, tile->thread, folding->kept);
   if (tile->plan->unit == UNIT_WGMMA && team.parts > 1) {
     team.consumers = tile->plan->threads - WARPGROUP_THREADS;
     team_barrier(&team); // some may still be reading the last tile's states
@@ -255,18 +268,20 @@ void fold_close(const Tile *tile, const Results *results) {
   store_states(&results->folding->span, results);
 }
 
-// ---- Whole rows ----
+// ---- Whole rows, and windows ----
 
 static const Value *fold_whole_row(const Tile *tile, const Results *results, const Folding *slots,
                                    const Term *fold) {
   Builder *b = tile->b;
-  int axis = column_axis(tile);
   Accumulator total = accumulator_declare(b, "folded", fold->monoid, fold->type, slots->kept);
   slots_open(b, slots->kept);
   slots_open(b, slots->folded);
   Scope *scope = scope_child(results->patch.scope);
   const Value *value = lower_term(scope, fold->operands.items[0]);
-  accumulator_add(b, total, (Partial){within_edge(tile, results, axis, fold->monoid, value), NULL});
+  // A window that reaches past the edge is not stored.
+  if (!contract_pools(tile->plan))
+    value = within_edge(tile, results, column_axis(tile), fold->monoid, value);
+  accumulator_add(b, total, (Partial){value, NULL});
   slots_close(b, slots->folded);
   slots_close(b, slots->kept);
   Team team = team_of_row(tile, slots);

@@ -143,17 +143,34 @@ bool term_uses_paired(const Term *term, const Table *own) {
   return true;
 }
 
+Tensor *family_add_task(const Family *family, const char *suffix, AxisList axes, const Term *value,
+                        bool commits, TaskList *tasks) {
+  Plan *plan = family->plan;
+  const Task *product = family->definitions.items[0]->task;
+  const Poly *dims[MAX_RANK], *own[MAX_RANK];
+  for (int d = 0; d < axes.count; d++) {
+    dims[d] = axes.items[d].extent;
+    own[d] = axes.items[d].symbol->poly;
+  }
+  Tensor *target = plan_add_tensor(plan, text_format(plan->arena, "%s_%s", product->name, suffix),
+                                   value->type, dims, axes.count);
+  target->loop = family->loop;
+  Task *task = commits ? plan_add_task(plan, target->name, product->span) : NEW(plan->arena, Task);
+  *task = (Task){target->name, commits ? task->ordinal : 1, product->span, .axes = axes,
+                 .effect = term_store(term_read(plan->terms, target, own), value)};
+  LIST_PUSH(plan->arena, tasks, task);
+  return target;
+}
+
 const Term *family_add_fold(const Family *family, RowFold fold, const Term *read, bool commits,
                             TaskList *tasks) {
   Plan *plan = family->plan;
   const Task *product = family->definitions.items[0]->task;
   const Term *place = task_store(product)->store.place;
-  const Poly *dims[MAX_RANK], *own[MAX_RANK], *theirs[MAX_RANK];
+  const Poly *theirs[MAX_RANK];
   AxisList rows = {0};
   for (int d = 0; d < place->read.tensor->rank; d++) {
     if (d == fold.dimension) continue;
-    dims[rows.count] = place->read.tensor->dims[d];
-    own[rows.count] = place->read.subscripts[d];
     theirs[rows.count] = read->read.subscripts[d];
     LIST_PUSH(plan->arena, &rows,
               *axes_find(&product->axes, poly_as_symbol(place->read.subscripts[d])));
@@ -163,15 +180,8 @@ const Term *family_add_fold(const Family *family, RowFold fold, const Term *read
   Range range = {along->symbol, term_int(plan->terms, TYPE_I64, 0),
                  term_index(plan->terms, along->extent)};
   const Term *value = term_reduce(fold.monoid, LIST_OF(RangeList, Range, range), fold.term);
-  Tensor *target =
-      plan_add_tensor(plan, text_format(plan->arena, "%s_%s", product->name, fold.suffix),
-                      value->type, dims, rows.count);
-  target->loop = family->loop;
-  Task *task = commits ? plan_add_task(plan, target->name, product->span) : NEW(plan->arena, Task);
-  *task = (Task){target->name, commits ? task->ordinal : 1, product->span, .axes = rows,
-                 .effect = term_store(term_read(plan->terms, target, own), value)};
-  LIST_PUSH(plan->arena, tasks, task);
-  return term_read(plan->terms, target, theirs);
+  return term_read(plan->terms, family_add_task(family, fold.suffix, rows, value, commits, tasks),
+                   theirs);
 }
 
 // ---- Weighing ----

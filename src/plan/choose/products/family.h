@@ -36,14 +36,18 @@ bool family_pair_indices(const Task *product, const Term *read, int skipped, Tab
 // Whether it uses no other indices than those.
 bool term_uses_paired(const Term *term, const Table *own);
 
+// Appends a task that stores the value at each point of `axes`, and returns its target. That is
+// named after the product. The task is only a draft unless `commits`.
+Tensor *family_add_task(const Family *family, const char *suffix, AxisList axes, const Term *value,
+                        bool commits, TaskList *tasks);
+
 typedef struct {
   const char *suffix; // of the product's name
   Monoid monoid;
   const Term *term; // over the product's axes
   int dimension;    // of its target
 } RowFold;
-// Appends the fold's task, which is only a draft unless `commits`. Returns its element for the row
-// that `read` is in.
+// Appends the fold's task likewise. Returns its element for the row that `read` is in.
 const Term *family_add_fold(const Family *family, RowFold fold, const Term *read, bool commits,
                             TaskList *tasks);
 

@@ -6,11 +6,16 @@
 //
 //   Z_over_j[i] = sum[j]((Z[i, j] - T[i, j]) ** 2)
 //   loss = sum[i](Z_over_j[i])
+//
+// A pool that stands within a longer statement likewise gets one of its own, as `Z_pooled`.
 #include "plan/choose/price.h"
 #include "plan/choose/products/family.h"
+#include "plan/skeleton/contract/contract.h"
 
 // The model does not see that a fold's other arrays are read best along the last dimension.
 static const double LEAST_INNER_SAVING = 0.2;
+
+enum { POOLED = -1, NOTHING = -2 }; // in place of a dimension
 
 typedef struct {
   const Family *family;
@@ -25,17 +30,44 @@ typedef struct {
 // The one read of the product in the reduction's terms, if it goes by distinct indices and those
 // are all that the terms use; or null. `own` learns the product's index for each.
 static const Term *find_read(const Peeler *peeler, const Term *reduction, Table *own) {
-  const Term *place = task_store(peeler->product)->store.place, *read = NULL;
   const Term *body = reduction->operands.items[0];
-  TermList reads = term_find(body, TERM_READ);
-  for (int i = 0; i < reads.count; i++) {
-    if (reads.items[i]->read.tensor != place->read.tensor) continue;
-    if (read) return NULL;
-    read = reads.items[i];
-  }
+  const Term *read = term_lone_read(body, task_target(peeler->product));
   return read && family_pair_indices(peeler->product, read, -1, own) && term_uses_paired(body, own)
              ? read
              : NULL;
+}
+
+static void note_fold(Peeler *peeler) {
+  Task *task = peeler->block.items[peeler->block.count - 1];
+  LIST_PUSH(peeler->family->plan->arena, &peeler->changed, task);
+  peeler->has_folds = true;
+  peeler->has_lines |= pins_find(peeler->family->pins, task) != NULL;
+}
+
+// Appends a task for the pool, if the reduction is one, and returns what stands for it.
+static const Term *name_pool(Peeler *peeler, const Task *reader, const Term *reduction) {
+  Plan *plan = peeler->family->plan;
+  const Tensor *product = task_target(peeler->product);
+  Pooling pooling;
+  if (task_find_pooling(reader, product, &pooling) ||
+      !reduction_as_pooling(reduction, product, &pooling))
+    return reduction;
+  const Poly *theirs[MAX_RANK];
+  AxisList axes = {0};
+  Table own = {.arena = plan->arena};
+  for (int d = 0; d < product->rank; d++) {
+    PoolSide side = pooling.sides[d];
+    LIST_PUSH(plan->arena, &axes,
+              axis_create(side.outer->name, poly_div_int(product->dims[d], side.points)));
+    table_put_pointer(&own, side.outer, axes.items[d].symbol->poly);
+    theirs[d] = side.outer->poly;
+  }
+  const Term *value = term_substitute(reduction, &own);
+  if (!term_is_safe(value) || term_reads(value, task_target(reader))) return reduction;
+  Tensor *target =
+      family_add_task(peeler->family, "pooled", axes, value, peeler->commits, &peeler->block);
+  note_fold(peeler);
+  return term_read(plan->terms, target, theirs);
 }
 
 // Appends the fold, and returns what is left of the reduction. That is all of it if there is none.
@@ -43,6 +75,7 @@ static const Term *peel(Peeler *peeler, const Task *reader, const Term *reductio
   Plan *plan = peeler->family->plan;
   const Term *body = reduction->operands.items[0];
   Table own = {.arena = plan->arena};
+  if (peeler->dimension == POOLED) return name_pool(peeler, reader, reduction);
   if (reduction->bound.count < 2 || monoid_finds_index(reduction->monoid) ||
       monoid_needs_exponent(reduction->monoid, reduction->type) || body->has_reduction ||
       term_reads(body, task_target(reader)))
@@ -65,10 +98,7 @@ static const Term *peel(Peeler *peeler, const Task *reader, const Term *reductio
   RowFold fold = {text_format(plan->arena, "over_%s", poly_as_symbol(index)->name),
                   reduction->monoid, body, peeler->dimension};
   const Term *rows = family_add_fold(peeler->family, fold, read, peeler->commits, &peeler->block);
-  Task *task = peeler->block.items[peeler->block.count - 1];
-  LIST_PUSH(plan->arena, &peeler->changed, task);
-  peeler->has_folds = true;
-  peeler->has_lines |= pins_find(peeler->family->pins, task) != NULL;
+  note_fold(peeler);
   return term_reduce(reduction->monoid, others, rows);
 }
 
@@ -110,28 +140,36 @@ static double price_peeled(const Family *family, int dimension) {
   return seconds;
 }
 
+// Tells the skeleton what has been priced.
+static void mark_product(Task *product, int dimension) {
+  product->folds_lines = dimension >= 0;
+  product->holds_rows = dimension == POOLED;
+}
+
 bool family_peel(Family *family) {
   if (family->definitions.count > 1 || family_find_obstacle(family)) return false;
   Task *task = family->definitions.items[0]->task;
   const Tensor *product = task_target(task);
-  task->folds_lines = true;
-  int best = -1;
+  int best = NOTHING;
   double least = 0;
-  for (int d = product->rank - 1; d >= 0; d--) {
+  for (int d = product->rank - 1; d >= POOLED; d--) {
+    mark_product(task, d);
     double seconds = price_peeled(family, d);
-    if (!seconds || (best >= 0 && seconds >= (1 - LEAST_INNER_SAVING) * least)) continue;
+    if (!seconds || (best != NOTHING && seconds >= (1 - LEAST_INNER_SAVING) * least)) continue;
     best = d;
     least = seconds;
   }
-  task->folds_lines = false;
-  if (best < 0 || (!has_pins(family) && family_fits(family) &&
-                   least >= (1 - LEAST_SAVING) * family_price_stored(family)))
+  mark_product(task, NOTHING);
+  if (best == NOTHING || (!has_pins(family) && family_fits(family) &&
+                          least >= (1 - LEAST_SAVING) * family_price_stored(family)))
     return false;
-  task->folds_lines = true;
+  mark_product(task, best);
   *family->block = rewrite_block(family, best, true).block;
   plan_note_rewrite(
       family->plan, LIBERTY_REWORKING,
-      "A reduction over several indices of %s folds its tiles along one of them first.",
+      best == POOLED
+          ? "The pool of %s is computed first, within its tiles."
+          : "A reduction over several indices of %s folds its tiles along one of them first.",
       product->name);
   return true;
 }

@@ -102,6 +102,17 @@ static bool finds_read(const Term *term, const Tensor *tensor, uint64_t visit) {
   return term->kind == TERM_READ && term->read.tensor == tensor;
 }
 
+const Term *term_lone_read(const Term *term, const Tensor *tensor) {
+  const Term *found = NULL;
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    if (reads.items[i]->read.tensor != tensor) continue;
+    if (found) return NULL;
+    found = reads.items[i];
+  }
+  return found;
+}
+
 bool term_reads(const Term *term, const Tensor *tensor) {
   return finds_read(term, tensor, terms_next_visit(term->terms));
 }

@@ -101,7 +101,7 @@ static void add_axis(const Contraction *c, Candidate *candidate, Role role, Axis
                      .thread = 1,
                      .run = 1};
   LIST_PUSH(arena, &candidate->tiling, tiled);
-  LIST_PUSH(arena, &candidate->contract.dimensions, (Dimension){role, parts});
+  LIST_PUSH(arena, &candidate->contract.dimensions, (Dimension){role, .parts = parts});
 }
 
 static void add_lone_axis(const Contraction *c, Candidate *candidate, Role role, Axis axis) {
@@ -121,7 +121,8 @@ static void add_role(const Contraction *c, Candidate *candidate, Role role, cons
     bool is_bound = c->end && (poly_uses(c->start, symbol) || poly_uses(c->end, symbol));
     is_bound |=
         !c->axes[ROLE_ROW].count && role == ROLE_BATCH && axis_is_component(&sorted.items[i]);
-    if (symbol != apart && merges && !is_bound && !knobs_name_index(c->pinned, symbol->name))
+    if (symbol != apart && merges && !is_bound && !knobs_name_index(c->pinned, symbol->name) &&
+        !contraction_given_block(c, symbol))
       LIST_PUSH(arena, &rest, sorted.items[i]);
   }
   for (int i = sorted.count - 1; i >= 0; i--) {
@@ -312,7 +313,7 @@ void candidate_share_block(const Contraction *c, Candidate *candidate, Role role
   AxisNumbers axes = candidate_axes(c, candidate, role), open = {0};
   for (int i = 0; i < axes.count; i++) {
     TiledAxis *axis = &candidate->tiling.items[axes.items[i]];
-    axis->block = knobs_get(c->pinned, KNOB_BLOCK, axis->symbol->name, 0);
+    axis->block = contraction_given_block(c, axis->symbol);
     if (axis->block)
       points = (int)int_ceil_div(points, axis->block);
     else

@@ -10,6 +10,7 @@
 #include "base/integer.h"
 #include "plan/analysis/footprint.h"
 #include "plan/choose/cost.h"
+#include "plan/choose/price.h"
 #include "plan/schedule/pins.h"
 
 // ---- Finding ----
@@ -239,13 +240,18 @@ static Task *split_reduction(const Contraction *c, Candidate *candidate) {
 
 // ---- Choosing ----
 
-const char *contraction_list_candidates(Contraction *c, Unit unit, CandidateList *list) {
+static const char *ask_engine(Contraction *c, Unit unit, CandidateList *list) {
   switch (unit) {
   case UNIT_SIMT: return simt_candidates(c, list);
   case UNIT_MMA: return mma_candidates(c, list);
   case UNIT_WGMMA: break;
   }
   return wgmma_candidates(c, list);
+}
+
+const char *contraction_list_candidates(Contraction *c, Unit unit, CandidateList *list) {
+  const char *refusal = ask_engine(c, unit, list);
+  return refusal || !c->pooled.count ? refusal : candidates_keep_pooling(c, list);
 }
 
 // Tries the units from the fastest down. One that refuses leaves no copies behind. A fallback
@@ -380,7 +386,8 @@ static void add_fold(const Offer *offer, const Contraction *c, Candidate *best) 
 static void add_row_folds(const Contraction *c, ContractPlan *contract) {
   contract->row_folds = c->folds;
   contract->row_handles = c->fold_handles;
-  group_remark(c->plan, c->group, "A tile holds whole rows, and reduces them before its epilogue.");
+  group_remark(c->plan, c->group, "A tile holds whole %s, and reduces them before its epilogue.",
+               c->pooled.count ? "windows" : "rows");
 }
 
 static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
@@ -529,9 +536,41 @@ static bool take_folded_readers(Offer *offer, Contraction *c) {
 
 static bool take_whole_rows(Offer *offer, Contraction *c) {
   WholeRows rows;
-  return contraction_find_whole_rows(offer, &rows) &&
-         find_along(c, rows.tasks.items[0], rows.folds.items[0]) &&
-         take_readers(offer, c, rows.tasks) && contraction_hold_rows(c, &rows);
+  if (!contraction_find_whole_rows(offer, &rows) ||
+      !find_along(c, rows.tasks.items[0], rows.folds.items[0]) ||
+      !take_readers(offer, c, rows.tasks))
+    return false;
+  contraction_adopt_rows(c, &rows);
+  return contraction_cover_columns(c, rows.column);
+}
+
+// Longer lines store whole sectors, but a warp may have too few points for their windows.
+static void choose_pool_shape(Contraction *c) {
+  enum { LONGEST_LINE = 128 };
+  Contraction trial = *c;
+  double least = INFINITY;
+  for (int line = LONGEST_LINE; line >= 2; line /= 2) {
+    contraction_shape_pool(&trial, line);
+    double seconds = price_with_copies(trial);
+    if (seconds >= (1 - LEAST_SAVING) * least) continue;
+    least = seconds;
+    c->pooled = trial.pooled;
+  }
+}
+
+static bool take_pool(Offer *offer, Contraction *c) {
+  WholeRows pool;
+  if (!contraction_find_pool(offer, &pool)) return false;
+  Task *product = pool.tasks.items[0];
+  c->task = product = task_with(c->plan->arena, product, product->axes, product->effect);
+  product->is_literal = true;
+  c->folds = pool.folds;
+  if (find_reductions(product, c->plan->arena).count != 1 || find_contraction(c) ||
+      contraction_needs_provisos(c) || !take_readers(offer, c, pool.tasks))
+    return false;
+  contraction_adopt_rows(c, &pool);
+  choose_pool_shape(c);
+  return true;
 }
 
 // Takes the seed with the reductions that read it, or else leaves all as it was.
@@ -552,6 +591,7 @@ const char *contract_plan(Offer *offer, Group *group) {
   Contraction c = {.plan = plan, .group = group, .task = task, .pinned = &group->pinned};
   if (!task->effect->has_reduction) return "it has no reduction";
   if (plan_with_readers(offer, group, take_whole_rows) ||
+      plan_with_readers(offer, group, take_pool) ||
       plan_with_readers(offer, group, take_folded_readers))
     return NULL;
   const char *refusal = find_contraction(&c);

@@ -16,6 +16,7 @@ enum { ROLE_COUNT = ROLE_REDUCED + 1 };
 typedef struct {
   Role role;
   AxisList parts; // the task's indices that it counts through, the last fastest
+  int window;     // its points that are pooled together, or 0
 } Dimension;
 
 typedef enum {
@@ -133,8 +134,8 @@ struct ContractPlan {
   OperandList operands;
   ExcerptList excerpts;
   const Fold *fold; // if there is one, it takes the values that the effects would store
-  // Or else reductions of whole rows, which come before the effects. Those read them by the
-  // handles.
+  // Or else reductions of whole rows, or of the dimensions' windows, which come before the effects.
+  // Those read them by the handles.
   TermList row_folds, row_handles;
   LIST(Dimension) dimensions; // one for each axis of the tiling
   int step_axis;              // the one reduced axis that a step may cover several points of
@@ -248,6 +249,26 @@ static inline PiecePairs operands_piece_pairs(const OperandList *operands) {
 static inline Type tensor_cores_total_type(const ContractPlan *plan) {
   return type_is_float(plan->reduction->type) ? plan->reduction->type : TYPE_I32;
 }
+
+static inline bool contract_pools(const ContractPlan *plan) {
+  for (int i = 0; i < plan->dimensions.count; i++)
+    if (plan->dimensions.items[i].window) return true;
+  return false;
+}
+
+// How a pool reads one dimension of a product: at `points * outer + inner`. `inner` may be null.
+typedef struct {
+  const Symbol *outer, *inner;
+  int64_t points;
+} PoolSide;
+typedef struct {
+  PoolSide sides[MAX_RANK];
+} Pooling;
+
+// Whether the reduction folds windows of the product that do not overlap, in powers of two.
+bool reduction_as_pooling(const Term *reduction, const Tensor *product, Pooling *pooling);
+// The task's one reduction, if it is such and the task has a point for each window; or null.
+const Term *task_find_pooling(const Task *task, const Tensor *product, Pooling *pooling);
 
 bool dimension_is_used(const Dimension *dimension, const Term *term);
 

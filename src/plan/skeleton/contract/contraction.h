@@ -3,6 +3,7 @@
 #ifndef PLAN_CONTRACT_CONTRACTION_H
 #define PLAN_CONTRACT_CONTRACTION_H
 
+#include "plan/choose/fuser.h"
 #include "plan/skeleton/contract/contract.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -20,6 +21,14 @@ typedef struct {
   const char *refusal; // for any other unit
 } Emulation;
 
+// An index along which results are pooled.
+typedef struct {
+  const Symbol *index;
+  int window;
+  int block; // that its tiles must have, or 0
+} PooledAxis;
+typedef LIST(PooledAxis) PooledAxisList;
+
 typedef struct Contraction {
   Plan *plan;
   Group *group;
@@ -29,6 +38,7 @@ typedef struct Contraction {
   TaskList wholes;
   TermList folds;
   TermList fold_handles; // if the effects instead read the folds of whole rows, by these
+  PooledAxisList pooled; // if those folds are of windows
   TermList further_effects;
   const Knobs *pinned;
   const Term *reduction, *body;
@@ -73,6 +83,11 @@ static inline bool reduction_can_be_shared(const Term *reduction) {
          !monoid_needs_exponent(reduction->monoid, reduction->type);
 }
 
+// What is computed from each result.
+static inline const Term *contraction_epilogue(const Contraction *c) {
+  return c->pooled.count ? c->folds.items[0]->operands.items[0] : c->task->effect;
+}
+
 // ---- Units and buffers (contract.c) ----
 
 const char *contraction_list_candidates(Contraction *contraction, Unit unit, CandidateList *list);
@@ -109,6 +124,8 @@ typedef struct {
   TermList folds; // the reductions of it whose states give all that they need
 } FoldedReaders;
 
+// The product is never stored, so its place can stand for its value.
+const char *fuser_admit_unstored_product(Fuser *fuser, const Task *product);
 // Whether all the readers of the seed are offered, and only reduce it along one index.
 bool contraction_find_folded_readers(Offer *offer, FoldedReaders *found);
 // Gives a contraction that folds the temporary's value their reductions instead.
@@ -119,15 +136,32 @@ void contraction_fold_readers(Contraction *contraction, const FoldedReaders *rea
 typedef struct {
   TaskList tasks; // the product and its readers
   Axis column;
+  PooledAxisList pooled;   // or else these, if it is a pool
   TermList folds, handles; // each fold may read the handles of those before it
   TermList effects;
   TensorList locals;
 } WholeRows;
 
+// Takes all that its holder admits into `rows`. Returns whether that folds the product, and leaves
+// no need to store it.
+bool fuser_take_folds(Fuser *fuser, WholeRows *rows);
 // Whether all the readers of the seed are offered, and are maps or reductions of its rows.
 bool contraction_find_whole_rows(Offer *offer, WholeRows *found);
-// Gives them to a contraction that folds the seed's value. Returns whether a tile can hold a row.
-bool contraction_hold_rows(Contraction *contraction, const WholeRows *rows);
+// Gives them to a contraction that folds the seed's value.
+void contraction_adopt_rows(Contraction *contraction, const WholeRows *rows);
+// Pins the block to the whole of the columns. Returns whether a tile can hold them.
+bool contraction_cover_columns(Contraction *contraction, Axis column);
+
+// ---- Folds of windows, likewise (pools.c) ----
+
+// Whether the seed's one reader is offered, and pools it.
+bool contraction_find_pool(Offer *offer, WholeRows *found);
+// Gives the tiles `line` points of the last pooled index, and one window of any other.
+void contraction_shape_pool(Contraction *contraction, int line);
+// The block that the schedule or a pool gives an index, or 0.
+int contraction_given_block(const Contraction *contraction, const Symbol *index);
+// Drops the candidates that cannot fold the windows, and says why if none is left.
+const char *candidates_keep_pooling(const Contraction *contraction, CandidateList *list);
 
 // ---- Fusing (fuse.c) ----
 
@@ -363,6 +397,8 @@ Pace tensor_cores_pace(const Contraction *contraction, const Candidate *candidat
 
 // ---- Results (exchange.c) ----
 
+// Whether the epilogue, unrolled, would outgrow the instruction cache and run several times slower.
+bool candidate_outgrows_cache(const Contraction *contraction, const Candidate *candidate);
 // Decides whether the results of tensor cores change hands. It needs the layout and the windows.
 void candidate_plan_exchange(const Contraction *contraction, Candidate *candidate);
 // Drops it if the schedule pins the stages, which may need its room. Returns whether it did.

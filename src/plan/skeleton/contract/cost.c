@@ -72,6 +72,8 @@ static double memory_seconds(const Contraction *c, const Candidate *candidate, d
   if (candidate->contract.lead && count_steps(c, candidate) > candidate->contract.stages)
     stalling = fmin(stalling, MEASURED.contract.staggered_results);
   double burst = c->folds.count ? 0 : 1 + stalling / MEASURED.contract.stalling_results;
+  if (c->pooled.count) burst = 1;
+  for (int i = 0; i < c->pooled.count; i++) burst /= c->pooled.items[i].window;
   double bytes = rows * columns * burst * type_bytes(task_target(c->task)->type);
   bytes += rows * columns * candidate_cutting_bytes(c, candidate);
   double starving = starvation(c, candidate, blocks);

@@ -47,14 +47,13 @@ static int count_aligned(const Contraction *c, const Candidate *candidate, int m
 
 static int64_t epilogue_cost(const Contraction *c) {
   const Term *result = term_int(c->plan->terms, c->reduction->type, 0);
-  int64_t cost = term_cost(c->task->effect) - term_cost(c->reduction);
+  int64_t cost = term_cost(contraction_epilogue(c)) - term_cost(c->reduction);
   for (int i = 0; i < c->further_effects.count; i++)
     cost += term_cost(term_replace(c->further_effects.items[i], c->reduction, result));
   return cost;
 }
 
-// Unrolled code that outgrows the instruction cache runs several times slower.
-static bool outgrows_cache(const Contraction *c, const Candidate *candidate) {
+bool candidate_outgrows_cache(const Contraction *c, const Candidate *candidate) {
   enum { CACHED_INSTRUCTIONS = 4096 };
   return epilogue_cost(c) * layout_slots(&candidate->layout) > CACHED_INSTRUCTIONS;
 }
@@ -76,7 +75,7 @@ void candidate_plan_exchange(const Contraction *c, Candidate *candidate) {
     return;
   int columns = (int)int_gcd(contract->warp_columns, MOST_COLUMNS);
   int lead = count_leading_columns(c, candidate, columns);
-  if (stores_whole_sectors(c, candidate, lead) && !outgrows_cache(c, candidate)) return;
+  if (stores_whole_sectors(c, candidate, lead) && !candidate_outgrows_cache(c, candidate)) return;
   int widest = (int)int_min(lead, WIDEST_ACCESS / type_bytes(place->type));
   int first = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
   widest = (int)int_gcd(widest, candidate->tiling.items[first].block);

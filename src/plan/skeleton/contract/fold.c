@@ -26,7 +26,7 @@ const Task *task_unfold(const Contraction *c, const Term *outer) {
 
 int64_t candidate_fold_bytes(const Contraction *c, const Candidate *candidate) {
   enum { STATE_BYTES = 16 };
-  if (!c->folds.count) return 0;
+  if (!c->folds.count || c->pooled.count) return 0;
   int axis = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
   int64_t sharing = 1;
   for (int i = 0; i < candidate->layout.thread.count; i++)

@@ -94,8 +94,7 @@ static bool add_exponentials(Folder *folder, const Term *sum) {
   return true;
 }
 
-// The product is never stored, so its place can stand for its value.
-static const char *admit_product(Fuser *fuser, const Task *product) {
+const char *fuser_admit_unstored_product(Fuser *fuser, const Task *product) {
   fuser->axes = product->axes;
   fuser_learn(fuser, LIST_OF(TermList, const Term *, product_place(fuser)));
   return fuser_add(fuser, (Member){(Task *)product, product->effect, product_place(fuser),
@@ -103,7 +102,7 @@ static const char *admit_product(Fuser *fuser, const Task *product) {
 }
 
 static const char *admit(Fuser *fuser, const Task *task) {
-  if (!fuser->count) return admit_product(fuser, task);
+  if (!fuser->count) return fuser_admit_unstored_product(fuser, task);
   Folder *folder = (Folder *)fuser;
   const Tensor *product = product_place(fuser)->read.tensor;
   if (!task->effect || !term_reads(task->effect, product) || task_target(task) == product)

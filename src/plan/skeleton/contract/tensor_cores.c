@@ -218,7 +218,7 @@ Pace tensor_cores_pace(const Contraction *c, const Candidate *candidate, double 
   double copying = fetched / (3 * target->bytes_per_second);
   // The warps that multiply also issue mma's copies, which therefore never hide completely.
   if (contract->unit == UNIT_MMA) computing += 0.1 * copying;
-  double epilogue = (double)(term_cost(contract->effect) - term_cost(c->reduction)) + 4;
+  double epilogue = (double)(term_cost(contraction_epilogue(c)) - term_cost(c->reduction)) + 4;
   double storing = rows * columns * epilogue * 2 / target->f32_flops * target->multiprocessors;
   double per_tile = storing + 0.4e-6;
   return (Pace){.seconds_per_point = fmax(computing, copying) * target->multiprocessors,

@@ -17,10 +17,6 @@ typedef struct {
   bool has_misfit; // a reduction that a tile cannot take
 } RowFolder;
 
-static const Term *product_place(const Fuser *fuser) {
-  return fuser->offer->tasks[0]->effect->store.place;
-}
-
 // The product's axis that the reduction runs along, or null.
 static const Axis *find_column(const Fuser *fuser, const Term *reduction) {
   TermList reads = term_find(reduction, TERM_READ);
@@ -67,13 +63,7 @@ static const Term *take_fold(const Term *term, void *context) {
 
 static const char *admit(Fuser *fuser, const Task *task) {
   RowFolder *folder = (RowFolder *)fuser;
-  if (!fuser->count) {
-    // The product is never stored, so its place can stand for its value.
-    fuser->axes = task->axes;
-    fuser_learn(fuser, LIST_OF(TermList, const Term *, product_place(fuser)));
-    return fuser_add(
-        fuser, (Member){(Task *)task, task->effect, product_place(fuser), .timing = TIMING_AFTER});
-  }
+  if (!fuser->count) return fuser_admit_unstored_product(fuser, task);
   Task *own =
       task->effect && task_stores_plainly(task) ? fuser_fit(fuser, task, &fuser->axes) : NULL;
   if (!own) return "runs over other points";
@@ -103,24 +93,26 @@ static void list_effects(const Fuser *fuser, WholeRows *rows) {
   }
 }
 
+bool fuser_take_folds(Fuser *fuser, WholeRows *rows) {
+  if (fuser_take_next(fuser)) return false;
+  fuser_take_all(fuser);
+  rows->tasks = fuser_tasks(fuser);
+  return rows->folds.count && fuser_is_local(fuser, &fuser->members.items[0]);
+}
+
 bool contraction_find_whole_rows(Offer *offer, WholeRows *found) {
   static const Holder HOLDER = {sizeof(RowFolder), 1 + MOST_READERS, .admit = admit};
   if (!offer->tasks[0]->holds_rows) return false;
   Offer trial = offer_copy(offer);
   RowFolder folder = {.fuser = fuser_create(&HOLDER, &trial)};
-  if (fuser_take_next(&folder.fuser)) return false;
-  fuser_take_all(&folder.fuser);
-  if (!folder.rows.folds.count || !fuser_is_local(&folder.fuser, &folder.fuser.members.items[0]))
-    return false;
+  if (!fuser_take_folds(&folder.fuser, &folder.rows)) return false;
   list_effects(&folder.fuser, &folder.rows);
-  folder.rows.tasks = fuser_tasks(&folder.fuser);
   offer_assign(offer, &trial);
   *found = folder.rows;
   return found->effects.count > 0;
 }
 
-// Pins the block to the whole of the columns.
-static bool cover_columns(Contraction *c, Axis column) {
+bool contraction_cover_columns(Contraction *c, Axis column) {
   enum { LEAST_BLOCK = 16, MOST_BLOCK = 256 };
   SizeClass *class = &c->plan->class;
   int64_t covering = class_covering_power(class, column.extent, MOST_BLOCK);
@@ -133,7 +125,7 @@ static bool cover_columns(Contraction *c, Axis column) {
   return class_require_within(class, column.extent, 1, block);
 }
 
-bool contraction_hold_rows(Contraction *c, const WholeRows *rows) {
+void contraction_adopt_rows(Contraction *c, const WholeRows *rows) {
   Arena *arena = c->plan->arena;
   const Term *place = rows->tasks.items[0]->effect->store.place;
   const Term *value = c->task->effect->operands.items[0];
@@ -141,11 +133,11 @@ bool contraction_hold_rows(Contraction *c, const WholeRows *rows) {
   for (int i = 0; i < rows->folds.count; i++)
     LIST_PUSH(arena, &c->folds, term_replace(rows->folds.items[i], place, value));
   c->fold_handles = rows->handles;
+  c->pooled = rows->pooled;
   c->task =
       task_with(arena, c->task, c->task->axes, term_replace(rows->effects.items[0], place, value));
   for (int i = 1; i < rows->effects.count; i++)
     LIST_PUSH(arena, &c->further_effects, term_replace(rows->effects.items[i], place, value));
   for (int i = 0; i < rows->locals.count; i++)
     group_keep_local(c->plan, c->group, rows->locals.items[i]);
-  return cover_columns(c, rows->column);
 }
