@@ -2,10 +2,13 @@
 // landings until its last point is done, unless they provably cannot disturb it or each other.
 #include <string.h>
 
+#include "base/integer.h"
 #include "interp/machine.h"
 
 // A point that may land on more elements than this leaves its whole target in doubt.
 enum { MOST_DOUBTFUL_LANDINGS = 1 << 14 };
+// Starting a crew takes about a fiftieth as long as this many steps.
+enum { STEPS_WORTH_A_CREW = 1 << 20 };
 
 typedef struct {
   int64_t place;
@@ -29,6 +32,9 @@ typedef struct {
   // indices only add terms, it is direct: each element is finished before the next is begun.
   bool is_direct, reads_target;
   int outer;
+  // The ranges of its first indices, as far as they depend on no other. Their points are numbered.
+  Range box[MAX_RANK];
+  int box_rank;
   bool is_in_doubt; // about where its points are
   // Of the current point:
   const Site *site;
@@ -240,10 +246,10 @@ static void commit(Machine *machine, const StoreRun *run) {
     stores->slots[landing->place] = 0;
   }
   stores->writes.count = stores->landings.count = 0;
-  run->target->is_unknown |= run->is_in_doubt;
+  if (run->is_in_doubt) run->target->is_unknown = true;
 }
 
-void execute_store(Machine *machine, const Store *store, Contents *target) {
+static StoreRun begin(Machine *machine, const Store *store, Contents *target) {
   StoreRun *known = table_get_pointer(&machine->facts, store);
   if (!known) {
     StoreRun analysed = analyse(machine, store);
@@ -259,7 +265,68 @@ void execute_store(Machine *machine, const Store *store, Contents *target) {
     stores->slot_count = count > 2 * stores->slot_count ? count : 2 * stores->slot_count;
     stores->slots = NEW_ARRAY(&machine->arena, int, stores->slot_count);
   }
-  run_points(&run, 0);
+  return run;
+}
+
+// Returns how many points it has.
+static int64_t find_box(StoreRun *run) {
+  int64_t points = 1;
+  while (points && run->box_rank < int_min(run->outer, MAX_RANK)) {
+    const Var *index = run->store->indices.items[run->box_rank];
+    if (facts_uses(run->machine, index->start)->count ||
+        facts_uses(run->machine, index->end)->count)
+      break;
+    Range range = evaluate_range(run->machine, index);
+    int64_t extent = 0, product = 0;
+    if (__builtin_sub_overflow(range.end, range.start, &extent) ||
+        __builtin_mul_overflow(points, int_max(extent, 0), &product))
+      break;
+    run->is_in_doubt |= range.is_in_doubt;
+    run->box[run->box_rank++] = range;
+    points = product;
+  }
+  return points;
+}
+
+// Runs the box's points from `from` on, until `to` or the machine's step `last_step`. Returns the
+// next.
+static int64_t run_box(StoreRun *run, int64_t from, int64_t to, int64_t last_step) {
+  Machine *machine = run->machine;
+  int64_t at[MAX_RANK] = {0}, rest = from;
+  for (int level = run->box_rank - 1; level >= 0 && from < to; level--) {
+    int64_t extent = run->box[level].end - run->box[level].start;
+    at[level] = run->box[level].start + rest % extent;
+    rest /= extent;
+  }
+  machine->scope.index_count += run->box_rank;
+  for (; from < to && machine->steps <= last_step; from++) {
+    for (int level = 0; level < run->box_rank; level++)
+      machine->scope.vars[run->store->indices.items[level]->id] = value_index(at[level]);
+    run_points(run, run->box_rank);
+    for (int level = run->box_rank - 1; level >= 0 && ++at[level] == run->box[level].end; level--)
+      at[level] = run->box[level].start;
+  }
+  machine->scope.index_count -= run->box_rank;
+  return from;
+}
+
+static void compute_stretch(Machine *machine, int64_t from, int64_t to, const void *context) {
+  const StoreRun *whole = context;
+  StoreRun run = begin(machine, whole->store, whole->target);
+  find_box(&run);
+  run_box(&run, from, to, INT64_MAX);
+}
+
+static void commit_stretch(Machine *machine, const void *whole) { commit(machine, whole); }
+
+void execute_store(Machine *machine, const Store *store, Contents *target) {
+  StoreRun run = begin(machine, store, target);
+  bool can_share = run.is_direct && !machine->tracks_errors;
+  int64_t points = find_box(&run);
+  int64_t done =
+      run_box(&run, 0, points, can_share ? machine->steps + STEPS_WORTH_A_CREW : INT64_MAX);
+  if (done < points)
+    crew_run(machine, &(SharedWork){compute_stretch, commit_stretch, &run}, done, points);
   commit(machine, &run);
 }
 
@@ -284,16 +351,24 @@ void execute_statements(Machine *machine, const StatementList *statements) {
 
 void execute_program(Machine *machine) { execute_statements(machine, &machine->program->body); }
 
+// Zeroes the part of an array that starts at `first` and has the axes from `axis` on.
+static void clear(const Contents *contents, char *first, int axis) {
+  int rank = contents->array->rank, bytes = type_bytes(contents->array->type);
+  const View *view = &contents->view;
+  if (axis == rank || (axis == rank - 1 && view->strides[axis] == 1)) {
+    memset(first, 0, (size_t)(bytes * (axis == rank ? 1 : view->shape[axis])));
+    return;
+  }
+  for (int64_t i = 0; i < view->shape[axis]; i++)
+    clear(contents, first + i * view->strides[axis] * bytes, axis + 1);
+}
+
 static void run_in_place(Machine *machine, void *arguments) {
   machine_bind(machine, arguments);
   for (int i = 0; i < machine->program->signature_array_count; i++) {
     Contents *contents = machine->scope.arrays[i];
     if (contents->array->role != ARRAY_OUTPUT) continue;
-    for (int64_t place = contents_count(contents) - 1; place >= 0; place--) {
-      int64_t at[MAX_RANK];
-      contents_locate(contents, place, at);
-      contents_set(machine, contents, at, value_exact((Scalar){contents->array->type, .u = 0}));
-    }
+    if (contents_count(contents)) clear(contents, contents->view.data, 0);
   }
   if (machine->progress.report) machine->expected_steps = cost_of_program(machine);
   execute_program(machine);

@@ -49,12 +49,25 @@ void machine_free(Machine *machine) {
   arena_free(&machine->arena);
 }
 
+static void start(Machine *machine) {
+  machine->facts = (Table){.arena = &machine->arena};
+  machine->cache = (Table){.arena = &machine->cache_arena};
+  machine->step_limit = INT64_MAX;
+  facts_survey(machine);
+}
+
+void machine_follow(Machine *machine, const Machine *leader) {
+  start(machine);
+  machine->leader = leader;
+  machine->scope = leader->scope;
+  machine->scope.vars = arena_copy(&machine->arena, leader->scope.vars,
+                                   (size_t)machine->program->vars.count, sizeof(Value));
+}
+
 void machine_bind(Machine *machine, const Arguments *arguments) {
   const Program *program = machine->program;
   Arena *arena = &machine->arena;
-  machine->facts = (Table){.arena = arena};
-  machine->cache = (Table){.arena = &machine->cache_arena};
-  machine->step_limit = INT64_MAX;
+  start(machine);
   machine->scope.vars = NEW_ARRAY(arena, Value, program->vars.count);
   for (int i = 0; i < program->vars.count; i++) {
     VarKind kind = program->vars.items[i]->kind;
@@ -68,7 +81,6 @@ void machine_bind(Machine *machine, const Arguments *arguments) {
     if (i < program->signature_array_count) contents->view = arguments->views[i];
     if (contents->array->role == ARRAY_TABLE) contents_shape(machine, contents);
   }
-  facts_survey(machine);
 }
 
 void machine_tick(Machine *machine) {
@@ -82,7 +94,9 @@ void machine_tick(Machine *machine) {
 }
 
 const void *machine_peek(Machine *machine, const int64_t *key, int words) {
-  return table_get(&machine->cache, key, (size_t)words * sizeof *key);
+  size_t length = (size_t)words * sizeof *key;
+  const void *kept = table_get(&machine->cache, key, length);
+  return kept || !machine->leader ? kept : table_get(&machine->leader->cache, key, length);
 }
 
 bool machine_recall(Machine *machine, const int64_t *key, int words, void *entry, size_t size) {

@@ -53,9 +53,11 @@ typedef enum {
   LOSS_OF_DOMAIN,     // NaN, from finite operands
 } Loss;
 
-typedef struct {
+typedef struct Machine Machine;
+struct Machine {
   const Program *program;
   Diagnostics *diagnostics;
+  const Machine *leader; // of its crew, or null
   Arena arena;
   jmp_buf *escape; // where machine_stop() goes
   InterpStatus status;
@@ -89,7 +91,7 @@ typedef struct {
   struct Stores *stores;   // execute.c's working memory
   struct Sorts *sorts;     // sort.c's
   struct Demands *demands; // demand.c's
-} Machine;
+};
 
 // ---- machine.c ----
 
@@ -100,6 +102,9 @@ void machine_free(Machine *machine);
 
 // Binds the sizes, the scalars and the signature's arrays, whose data stays the caller's.
 void machine_bind(Machine *machine, const Arguments *arguments);
+
+// Binds them as the leader has them now.
+void machine_follow(Machine *machine, const Machine *leader);
 
 // Reports progress and enforces the step limit, if enough steps have passed.
 void machine_tick(Machine *machine);
@@ -233,6 +238,18 @@ Landing landing_start(Machine *machine, const Store *store, Value before);
 // A point in doubt may or may not land here, whatever `is_here` says of the reference's.
 void landing_add(Landing *landing, const Store *store, Value value, bool is_here, bool is_in_doubt);
 Value landing_result(Machine *machine, const Landing *landing, const Store *store);
+
+// ---- crew.c ----
+
+// Points that are independent of each other. No stretch is finished until all are computed.
+typedef struct {
+  void (*compute)(Machine *machine, int64_t from, int64_t to, const void *context);
+  void (*finish)(Machine *machine, const void *context);
+  const void *context;
+} SharedWork;
+
+// Only for a machine that tracks no errors, as those depend on the order of the points.
+void crew_run(Machine *leader, const SharedWork *work, int64_t from, int64_t to);
 
 // ---- loop.c ----
 

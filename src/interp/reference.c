@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/parallel.h"
 #include "base/random.h"
 #include "interp/machine.h"
 
@@ -290,27 +291,39 @@ static double suspicion(const Judgement *judgement, const int64_t *at) {
                          scalar_load(array->type, view_element(judgement->expected, array, at)));
 }
 
-// Looks at every element, and samples the most suspect one of each stretch of the array.
-static void sample_suspects(Machine *machine, const Judgement *judgement, Samples *samples) {
-  const Contents *contents = judgement->contents;
-  int64_t count = contents_count(contents);
-  int64_t stretch = int_ceil_div(count, MOST_SUSPECTS);
-  int64_t at[MAX_RANK] = {0};
-  for (int64_t start = 0; start < count; start += stretch) {
-    int64_t suspect = -1;
-    double strongest = 0;
-    for (int64_t place = start; place < int_min(start + stretch, count); place++) {
-      double strength = suspicion(judgement, at);
-      if (strength > strongest) {
-        strongest = strength;
-        suspect = place;
-      }
-      for (int axis = contents->array->rank - 1;
-           axis >= 0 && ++at[axis] == contents->view.shape[axis]; axis--)
-        at[axis] = 0;
+typedef struct {
+  const Judgement *judgement;
+  int64_t places[MOST_SUSPECTS]; // the most suspect of each stretch of the array, or -1
+} Suspects;
+
+static bool find_suspect(void *context, int number) {
+  Suspects *suspects = context;
+  const Contents *contents = suspects->judgement->contents;
+  int64_t count = contents_count(contents), stretch = int_ceil_div(count, MOST_SUSPECTS);
+  int64_t at[MAX_RANK] = {0}, suspect = -1, start = number * stretch;
+  double strongest = 0;
+  if (start < count) contents_locate(contents, start, at);
+  for (int64_t place = start; place < int_min(start + stretch, count); place++) {
+    double strength = suspicion(suspects->judgement, at);
+    if (strength > strongest) {
+      strongest = strength;
+      suspect = place;
     }
-    if (suspect >= 0) add_sample(machine, contents, samples, suspect);
+    for (int axis = contents->array->rank - 1;
+         axis >= 0 && ++at[axis] == contents->view.shape[axis]; axis--)
+      at[axis] = 0;
   }
+  suspects->places[number] = suspect;
+  return true;
+}
+
+// Looks at every element, on every core.
+static void sample_suspects(Machine *machine, const Judgement *judgement, Samples *samples) {
+  Suspects suspects = {.judgement = judgement};
+  parallel_for(MOST_SUSPECTS, find_suspect, &suspects, (Progress){0});
+  for (int i = 0; i < MOST_SUSPECTS; i++)
+    if (suspects.places[i] >= 0)
+      add_sample(machine, judgement->contents, samples, suspects.places[i]);
 }
 
 // One of the elements to compare, which are all of them if there are no samples.

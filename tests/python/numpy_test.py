@@ -128,6 +128,18 @@ class NumPyTest(unittest.TestCase):
         with self.assertRaisesRegex(hierrt.ArgumentError, "native byte order"):
             hierrt.compile(SCALE, device="cpu").prepare(X.astype(">f4"))
 
+    def test_the_interpreter_shares_long_statements_among_cores(self):
+        source = """kernel k(inout X: i64[R, C], At: i32[R, C]) -> (Y: i64[R, C]) {
+          Y[r, c] = cumsum[c](X[r, c]) + sum[i, j](X[i, j] % 2)
+          X[r, c] = X[R - 1 - r, At[r, c]] }"""
+        kernel, x = hierrt.compile(source, device="cpu"), np.arange(900_000).reshape(3, -1)
+        at = np.indices(x.shape, np.int32)[1, :, ::-1].copy()
+        changed = x.copy()
+        assert_array_equal(kernel(changed, at), x.cumsum(1) + x.size // 2)
+        assert_array_equal(changed, x[::-1, ::-1])
+        at[2, [5, -5]] = -7, -9
+        self.assertRaisesRegex(hierrt.BoundsError, "-7", kernel, x, at)
+
     def test_threads_share_a_kernel(self):
         for device in DEVICES:
             scale = hierrt.compile(SCALE, device=device)
