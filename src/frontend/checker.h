@@ -292,6 +292,7 @@ Typed typed_moved(Checker *checker, Typed value, Span span);
 Typed typed_float(Checker *checker, Span span, double number);
 // The operands must have the types that ops.h asks for. Constants are folded.
 Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands);
+Typed typed_apply_two(Checker *checker, Span span, Op op, Typed x, Typed y);
 Typed typed_cast(Checker *checker, Typed value, Type type);
 // Gives a loose value the kernel's float type, and anything else but a bool its arithmetic type.
 Typed typed_settled(Checker *checker, Typed value);
@@ -436,7 +437,8 @@ const Expr *copy_as_prefix(Checker *checker, const Expr *scan);
 
 // What a copy has in place of the original's parts. Any may be null.
 typedef struct {
-  Table *renamed; // by Var, and by Array; the new one may be of a narrower type that loses nothing
+  Table *
+      renamed; // by Var, and by Array; a new one may have the type that its values are widened from
   const Var *var;
   const Expr *value; // for `var`. It is not copied.
 } Replacements;

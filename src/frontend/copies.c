@@ -1,143 +1,61 @@
-// Copies of checked expressions. A variable is bound in one place, so a copy binds its own.
-#include "frontend/checker.h"
-#include "ir/expr.h"
+// Copies of checked expressions, with other variables and arrays in place of some.
+#include "frontend/copier.h"
 
-typedef struct {
-  Checker *checker;
-  Table *renamed;
-  VarList reduced; // the indices of the reductions so far
-  int size, depth;
-  const Var *replaced; // or null
-  const Expr *value;
-} Copier;
+// ---- The rules ----
 
-static const Expr *copy(const Expr *expr, void *context);
-
-static const Var *renamed_var(const Copier *copier, const Var *var) {
-  const Var *renamed = table_get_pointer(copier->renamed, var);
-  return renamed ? renamed : var;
+static const void *renamed(const Copier *copier, const void *old) {
+  const void *own = table_get_pointer(copier->meanings, old);
+  return own ? own : old;
 }
 
-static const Var *bind_anew(Copier *copier, const Var *var) {
+static const Expr *copy(Copier *copier, const Expr *expr) {
+  Typed own = copier_copy(copier, expr);
+  return typed_is_valid(own) ? own.expr : expr;
+}
+
+static Span same_place(const Copier *copier, Span span) {
+  (void)copier;
+  return span;
+}
+
+static Typed use_renamed(Copier *copier, const Var *var, Span span) {
+  const Replacements *replacements = copier->context;
+  var = renamed(copier, var);
+  if (var == replacements->var) return (Typed){replacements->value, .size = 1};
+  return typed_of_var(copier->checker, span, var);
+}
+
+static const Var *bind_anew(Copier *copier, const Var *var, Typed ends[2]) {
   Var *own = checker_add_var(copier->checker, var->kind, (Name){var->name, var->span}, var->type);
   own->counts_segments = var->counts_segments;
   if (var->start) {
-    own->start = copy(var->start, copier);
-    own->end = copy(var->end, copier);
+    ends[0] = copier_copy(copier, var->start);
+    ends[1] = copier_copy(copier, var->end);
+    own->start = typed_is_valid(ends[0]) ? ends[0].expr : var->start;
+    own->end = typed_is_valid(ends[1]) ? ends[1].expr : var->end;
   }
-  table_put_pointer(copier->renamed, var, own);
-  if (var->condition) own->condition = copy(var->condition, copier);
+  table_put_pointer(copier->meanings, var, own);
+  if (var->condition) own->condition = copy(copier, var->condition);
   return own;
 }
 
-static const Expr *kept(const Copier *copier, Expr expr) {
-  return arena_copy(copier->checker->arena, &expr, 1, sizeof expr);
+static Typed *locate_renamed(Copier *copier, Expr *read, Typed *subscripts) {
+  read->read.array = renamed(copier, read->read.array);
+  return subscripts;
 }
 
-static const Expr *copy_let(Copier *copier, Expr let) {
-  const Var *old = let.let.var, *outside = renamed_var(copier, old);
-  let.let.value = copy(let.let.value, copier);
-  let.let.var = bind_anew(copier, old);
-  let.let.body = copy(let.let.body, copier);
-  let.let.written = NULL;
-  table_put_pointer(copier->renamed, old, outside);
-  return kept(copier, let);
-}
-
-static const Expr *copy_reduction(Copier *copier, Expr reduction) {
-  Arena *arena = copier->checker->arena;
-  VarList old = reduction.reduce.indices, outside = {0};
-  reduction.reduce.indices = (VarList){0};
-  for (int i = 0; i < old.count; i++) {
-    LIST_PUSH(arena, &outside, renamed_var(copier, old.items[i]));
-    const Var *own = bind_anew(copier, old.items[i]);
-    LIST_PUSH(arena, &reduction.reduce.indices, own);
-    LIST_PUSH(arena, &copier->reduced, own);
-  }
-  reduction.reduce.body = copy(reduction.reduce.body, copier);
-  for (int i = 0; i < old.count; i++)
-    table_put_pointer(copier->renamed, old.items[i], outside.items[i]);
-  if (reduction.reduce.rank) reduction.reduce.rank = copy(reduction.reduce.rank, copier);
-  return kept(copier, reduction);
-}
-
-// A scan runs along a free index. Along a reduction's, it is a reduction over a prefix.
-static const Expr *copy_scan(Copier *copier, Expr scan) {
-  const Var *along = renamed_var(copier, scan.reduce.indices.items[0]);
-  if (!LIST_HAS(&copier->reduced, along)) {
-    scan.reduce.indices = (VarList){0};
-    LIST_PUSH(copier->checker->arena, &scan.reduce.indices, along);
-    scan.reduce.body = copy(scan.reduce.body, copier);
-    return kept(copier, scan);
-  }
-  scan.kind = EXPR_REDUCE;
-  const Expr *prefix = copy_reduction(copier, scan);
-  const Expr *here = kept(copier, (Expr){EXPR_VAR, TYPE_I64, scan.span, .var = along});
-  const Expr *one =
-      kept(copier, (Expr){EXPR_CONSTANT, TYPE_I64, scan.span, .constant = {TYPE_I64, .i = 1}});
-  ((Var *)prefix->reduce.indices.items[0])->end =
-      kept(copier, (Expr){EXPR_APPLY, TYPE_I64, scan.span, .apply = {OP_ADD, {here, one}}});
-  return prefix;
-}
-
-static const Array *renamed_array(const Copier *copier, const Array *array) {
-  const Array *renamed = table_get_pointer(copier->renamed, array);
-  return renamed ? renamed : array;
-}
-
-static const Expr *converted(const Copier *copier, const Expr *value, Type type) {
-  if (value->type == type) return value;
-  if (value->kind == EXPR_CAST && value->cast->type == type) return value->cast;
-  return kept(copier, (Expr){EXPR_CAST, type, value->span, .cast = value});
-}
-
-static const Expr *copy_read(Copier *copier, const Expr *expr) {
-  Expr read = *expr_with_operands(copier->checker->arena, expr, copy, copier);
-  read.read.array = renamed_array(copier, read.read.array);
-  if (!read.read.fallback) read.type = read.read.array->type;
-  return converted(copier, kept(copier, read), expr->type);
-}
-
-static const Expr *copy_by_kind(Copier *copier, const Expr *expr) {
-  switch (expr->kind) {
-  case EXPR_VAR:
-    if (renamed_var(copier, expr->var) == copier->replaced) return copier->value;
-    return kept(copier,
-                (Expr){EXPR_VAR, expr->type, expr->span, .var = renamed_var(copier, expr->var)});
-  case EXPR_LET: return copy_let(copier, *expr);
-  case EXPR_SORT:
-  case EXPR_REDUCE: return copy_reduction(copier, *expr);
-  case EXPR_SCAN: return copy_scan(copier, *expr);
-  case EXPR_READ: return copy_read(copier, expr);
-  case EXPR_CONSTANT:
-  case EXPR_APPLY:
-  case EXPR_CAST: break;
-  }
-  return expr_with_operands(copier->checker->arena, expr, copy, copier);
-}
-
-static const Expr *copy(const Expr *expr, void *context) {
-  Copier *copier = context;
-  checker_charge(copier->checker, expr->span, 1);
-  if (!require_within_limits(copier->checker, expr->span, ++copier->size, copier->depth))
-    return expr;
-  copier->depth++;
-  expr = copy_by_kind(copier, expr);
-  copier->depth--;
-  return expr;
+static Copier copier_for(Checker *checker, Replacements *replacements, Table *none) {
+  static const CopyRules RENAMING = {same_place, use_renamed, bind_anew, .locate = locate_renamed};
+  *none = (Table){.arena = checker->arena};
+  return (Copier){checker, &RENAMING, replacements,
+                  .meanings = replacements->renamed ? replacements->renamed : none};
 }
 
 // ---- The entrances ----
 
-static Copier copier_for(Checker *checker, Replacements replacements, Table *none) {
-  *none = (Table){.arena = checker->arena};
-  return (Copier){checker, replacements.renamed ? replacements.renamed : none,
-                  .replaced = replacements.var, .value = replacements.value};
-}
-
 const Expr *copy_replacing(Checker *checker, const Expr *expr, Replacements replacements) {
-  Copier copier = copier_for(checker, replacements, &(Table){0});
-  return copy(expr, &copier);
+  Copier copier = copier_for(checker, &replacements, &(Table){0});
+  return copy(&copier, expr);
 }
 
 const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed) {
@@ -145,8 +63,8 @@ const Expr *copy_expression(Checker *checker, const Expr *expr, Table *renamed) 
 }
 
 const Var *copy_binder(Checker *checker, const Var *var, Replacements replacements) {
-  Copier copier = copier_for(checker, replacements, &(Table){0});
-  return bind_anew(&copier, var);
+  Copier copier = copier_for(checker, &replacements, &(Table){0});
+  return bind_anew(&copier, var, (Typed[2]){0});
 }
 
 const Var *copy_var(Checker *checker, const Var *var, Table *renamed) {
@@ -154,24 +72,26 @@ const Var *copy_var(Checker *checker, const Var *var, Table *renamed) {
 }
 
 const Expr *copy_as_prefix(Checker *checker, const Expr *scan) {
-  Copier copier = copier_for(checker, (Replacements){0}, &(Table){0});
+  Copier copier = copier_for(checker, &(Replacements){0}, &(Table){0});
   LIST_PUSH(checker->arena, &copier.reduced, scan->reduce.indices.items[0]);
-  return copy(scan, &copier);
+  return copy(&copier, scan);
 }
 
 Store copy_store(Checker *checker, const Store *store, Replacements replacements) {
-  Copier copier = copier_for(checker, replacements, &(Table){0});
+  Copier copier = copier_for(checker, &replacements, &(Table){0});
   Store own = *store;
-  own.target = renamed_array(&copier, store->target);
+  own.target = renamed(&copier, store->target);
   own.indices = (VarList){0};
-  for (int i = 0; i < store->indices.count; i++)
-    LIST_PUSH(checker->arena, &own.indices, bind_anew(&copier, store->indices.items[i]));
+  for (int i = 0; i < store->indices.count; i++) {
+    const Var *index = bind_anew(&copier, store->indices.items[i], (Typed[2]){0});
+    LIST_PUSH(checker->arena, &own.indices, index);
+  }
   own.subscripts = NEW_ARRAY(checker->arena, const Expr *, own.target->rank);
   for (int axis = 0; axis < own.target->rank; axis++)
-    own.subscripts[axis] = copy(store->subscripts[axis], &copier);
-  if (store->condition) own.condition = copy(store->condition, &copier);
-  own.value = copy(store->value, &copier);
-  if (own.target->type != store->target->type)
-    own.value = converted(&copier, own.value, own.target->type);
+    own.subscripts[axis] = copy(&copier, store->subscripts[axis]);
+  if (store->condition) own.condition = copy(&copier, store->condition);
+  // A narrower target takes the value as it was before it was widened.
+  own.value =
+      copy(&copier, own.target->type == store->target->type ? store->value : store->value->cast);
   return own;
 }

@@ -4,10 +4,6 @@
 #include "frontend/checker.h"
 #include "ir/expr.h"
 
-static Typed apply(Checker *checker, Span span, Op op, Typed x, Typed y) {
-  return typed_apply(checker, span, op, (Typed[]){x, y});
-}
-
 void precondition_set_loops(Arena *arena, Precondition *precondition, const VarList *all) {
   VarList used = {0};
   for (int i = all->count - 1; i >= 0; i--) {
@@ -30,7 +26,8 @@ static Typed check_step(Checker *checker, const Node *node) {
     return (Typed){0};
   }
   if (!typed_is_valid(step) || typed_is_constant(step) || checker_has_stopped(checker)) return step;
-  Typed moves = apply(checker, node->span, OP_NOT_EQUAL, step, typed_int(checker, node->span, 0));
+  Typed moves =
+      typed_apply_two(checker, node->span, OP_NOT_EQUAL, step, typed_int(checker, node->span, 0));
   Precondition precondition = {node->span, moves.expr, .complaint[0].text = COMPLAINT};
   precondition_set_loops(checker->arena, &precondition, &checker->loops);
   LIST_PUSH(checker->arena, &checker->program->preconditions, precondition);
@@ -39,16 +36,19 @@ static Typed check_step(Checker *checker, const Node *node) {
 
 // ceil((end - start) / step), of either sign. Nothing is lost if that is negative.
 static Typed count_steps(Checker *checker, Span span, Typed start, Typed end, Typed step) {
-  if (typed_is_int(step, -1)) return apply(checker, span, OP_SUB, start, end);
+  if (typed_is_int(step, -1)) return typed_apply_two(checker, span, OP_SUB, start, end);
   Typed one = typed_int(checker, span, 1);
-  Typed sign = apply(checker, span, OP_MAX, apply(checker, span, OP_MIN, step, one),
-                     typed_int(checker, span, -1));
-  Typed reach = apply(checker, span, OP_SUB, apply(checker, span, OP_SUB, end, start), sign);
+  Typed sign =
+      typed_apply_two(checker, span, OP_MAX, typed_apply_two(checker, span, OP_MIN, step, one),
+                      typed_int(checker, span, -1));
+  Typed reach = typed_apply_two(checker, span, OP_SUB,
+                                typed_apply_two(checker, span, OP_SUB, end, start), sign);
   if (typed_is_constant(step) && step.expr->constant.i < 0) {
     reach = typed_apply(checker, span, OP_NEGATE, &reach);
     step = typed_apply(checker, span, OP_NEGATE, &step);
   }
-  return apply(checker, span, OP_ADD, apply(checker, span, OP_FLOOR_DIV, reach, step), one);
+  return typed_apply_two(checker, span, OP_ADD,
+                         typed_apply_two(checker, span, OP_FLOOR_DIV, reach, step), one);
 }
 
 // Sets the variable's range, and returns what its name stands for.
@@ -62,9 +62,10 @@ static Typed check_range(Checker *checker, const Clause *clause, Var *var) {
   if (typed_is_constant(step) && step.expr->constant.i > 0) warn_of_range(checker, binder, true);
   if (!typed_is_int(step, 1)) {
     end = count_steps(checker, binder->span, start, end, step);
-    value = typed_is_int(step, -1) ? apply(checker, var->span, OP_SUB, start, value)
-                                   : apply(checker, var->span, OP_ADD, start,
-                                           apply(checker, var->span, OP_MUL, value, step));
+    value = typed_is_int(step, -1)
+                ? typed_apply_two(checker, var->span, OP_SUB, start, value)
+                : typed_apply_two(checker, var->span, OP_ADD, start,
+                                  typed_apply_two(checker, var->span, OP_MUL, value, step));
     start = typed_int(checker, binder->span, 0);
   }
   var->start = start.expr;

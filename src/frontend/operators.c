@@ -69,7 +69,7 @@ static Typed check_logic(Checker *checker, const Node *node, Typed left) {
   left = require_bool(checker, left, node->children[0], what);
   Typed right = check_branch(checker, node->children[1], left, node->op == OP_AND);
   right = require_bool(checker, right, node->children[1], what);
-  return typed_apply(checker, node->span, node->op, (Typed[]){left, right});
+  return typed_apply_two(checker, node->span, node->op, left, right);
 }
 
 // ---- Comparisons ----

@@ -156,8 +156,8 @@ static Typed extent_of(Checker *checker, const Index *index) {
   const Expr *end = index->end.expr;
   bool is_from_zero = typed_is_constant(index->start) && index->start.expr->constant.i == 0;
   if (is_from_zero && end->kind == EXPR_VAR && end->var->kind == VAR_SIZE) return index->end;
-  Typed last = typed_apply(checker, span, OP_MAX, (Typed[]){index->end, index->start});
-  return is_from_zero ? last : typed_apply(checker, span, OP_SUB, (Typed[]){last, index->start});
+  Typed last = typed_apply_two(checker, span, OP_MAX, index->end, index->start);
+  return is_from_zero ? last : typed_apply_two(checker, span, OP_SUB, last, index->start);
 }
 
 static Typed multiply_extents(Checker *checker, const IndexGroup *group) {

@@ -170,6 +170,10 @@ Typed typed_apply(Checker *checker, Span span, Op op, const Typed *operands) {
   return typed_as_loose_as(result, operands, arity);
 }
 
+Typed typed_apply_two(Checker *checker, Span span, Op op, Typed x, Typed y) {
+  return typed_apply(checker, span, op, (Typed[]){x, y});
+}
+
 // ---- Naming ----
 
 Let let_open(Checker *checker, Name name, Typed value) {

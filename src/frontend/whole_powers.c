@@ -73,19 +73,18 @@ static const Expr *in_integers(Twin *twin, const Expr *expr) {
   return NULL;
 }
 
-static Typed apply(Checker *checker, Op op, Typed a, Typed b) {
-  return typed_is_valid(a) ? typed_apply(checker, a.expr->span, op, (Typed[]){a, b}) : a;
-}
-
 // abs(rough) >= 2^53 && abs(f64(whole) - rough) < abs(rough) * 2^-40
 static Typed is_better(Checker *checker, Span span, Typed whole, Typed rough) {
   Typed first_inexact = typed_constant(checker, span, (Scalar){TYPE_F64, .f = FIRST_INEXACT});
   Typed agreement = typed_constant(checker, span, (Scalar){TYPE_F64, .f = AGREEMENT});
   Typed size = typed_apply(checker, span, OP_ABS, &rough);
-  Typed difference = apply(checker, OP_SUB, typed_cast(checker, whole, TYPE_F64), rough);
+  Typed difference =
+      typed_apply_two(checker, span, OP_SUB, typed_cast(checker, whole, TYPE_F64), rough);
   Typed distance = typed_apply(checker, span, OP_ABS, &difference);
-  return apply(checker, OP_AND, apply(checker, OP_GREATER_EQUAL, size, first_inexact),
-               apply(checker, OP_LESS, distance, apply(checker, OP_MUL, size, agreement)));
+  return typed_apply_two(checker, span, OP_AND,
+                         typed_apply_two(checker, span, OP_GREATER_EQUAL, size, first_inexact),
+                         typed_apply_two(checker, span, OP_LESS, distance,
+                                         typed_apply_two(checker, span, OP_MUL, size, agreement)));
 }
 
 Typed remember_power(Checker *checker, Typed folded, const Expr *operation) {
