@@ -26,6 +26,7 @@ typedef struct {
   TaskList readers;
   const char *obstacle; // why the definition must be stored whatever it costs, or null
   bool is_complete;     // nothing else sees the stored elements
+  bool adds_buffer;     // a reader would then read what it writes
 } Uses;
 
 static const Term *value_of(const Task *definition) {
@@ -107,6 +108,24 @@ static bool swaps_buffers(const Inliner *inliner, const Task *reader) {
          term_has_large_reduction(reader->effect);
 }
 
+// A reader with a hazard goes through a buffer and a copy. That costs as much as storing one
+// temporary, so it pays if it spares two, as with `Up` and `Down` in `U[i] += Up[i] * Down[i]`.
+static bool buffer_pays(const Inliner *inliner, Task *const *at, const Task *reader) {
+  if (!plan_may(inliner->plan, LIBERTY_REPEATING) || !task_defines_target(reader) ||
+      term_has_large_reduction(reader->effect))
+    return false;
+  int spared = task_has_hazard(reader);
+  for (; *at != reader; at++) {
+    const Task *other = *at;
+    spared += other->effect && task_defines_target(other) && !task_target(other)->array &&
+              task_target(other)->loop == inliner->loop &&
+              other->axes.count == reader->axes.count &&
+              term_reads(reader->effect, task_target(other)) &&
+              !term_has_large_reduction(other->effect) && gains_hazard(reader, other);
+  }
+  return spared > 1;
+}
+
 static Uses find_uses(Inliner *inliner, Task **at) {
   Arena *arena = inliner->plan->arena;
   const Task *definition = *at;
@@ -118,17 +137,19 @@ static Uses find_uses(Inliner *inliner, Task **at) {
   for (Task **next = at + 1; next <= last; next++) {
     Task *task = *next;
     if (next - at > FURTHEST_READER)
-      return (Uses){uses.readers, "its readers are far apart", false};
+      return (Uses){uses.readers, .obstacle = "its readers are far apart"};
     if (!task->effect) {
-      if (task_touches(task, tensor)) return (Uses){uses.readers, "a loop uses it", false};
+      if (task_touches(task, tensor)) return (Uses){uses.readers, .obstacle = "a loop uses it"};
     } else if (term_reads(task->effect, tensor)) {
       LIST_PUSH(arena, &uses.readers, task);
-      if (!uses.obstacle &&
-          (is_stale || (gains_hazard(task, definition) && !swaps_buffers(inliner, task))))
+      bool needs_buffer = gains_hazard(task, definition) && !swaps_buffers(inliner, task);
+      uses.adds_buffer |= needs_buffer;
+      if (!uses.obstacle && (is_stale || (needs_buffer && !buffer_pays(inliner, at, task))))
         uses.obstacle = "an array that it reads changes before it is used";
     }
     if (task->effect && task_target(task) == tensor) {
-      if (!task_defines_target(task)) return (Uses){uses.readers, "it is updated in part", false};
+      if (!task_defines_target(task))
+        return (Uses){uses.readers, .obstacle = "it is updated in part"};
       uses.is_complete = true;
       return uses;
     }
@@ -478,6 +499,7 @@ static bool inline_task(Inliner *inliner, Task **at) {
       substitute_everywhere(inliner, &uses, task, value_of(task));
     if (task_only_clears(task) && !is_pinned) return uses.is_complete;
     reason = choose(inliner, task, &uses);
+    if (!reason && uses.adds_buffer) plan->taken |= LIBERTY_REPEATING;
     if (reason)
       store_narrow(inliner, task, &uses);
     else
