@@ -74,6 +74,24 @@ static void return_if_ended(Scope *scope, const Group *loop) {
                                     scope_poly(scope, counter->high)));
 }
 
+static void run_riders(Scope *outer, const TaskList *riders) {
+  Scope *scope = scope_child(outer);
+  Builder *b = scope_builder(scope);
+  const Value *is_first = NULL;
+  for (int d = 0; d < 3; d++) {
+    is_first = value_and(b, is_first, value_less(b, build_block_index(b, d), build_int(b, 1)));
+    is_first = value_and(b, is_first, value_less(b, build_thread_index(b, d), build_int(b, 1)));
+  }
+  build_if(b, is_first);
+  for (int i = 0; i < riders->count; i++) lower_effect(scope, riders->items[i]->effect);
+  build_end(b);
+}
+
+static bool is_first_kernel(const Lowering *lowering) {
+  const Module *module = lowering->module;
+  return !module->groups.count || module->groups.items[module->groups.count - 1] != lowering->group;
+}
+
 Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
   const Plan *plan = lowering->plan;
   shape.name = kernel_name(lowering, shape.name);
@@ -82,6 +100,8 @@ Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
   Scope *scope = scope_create(plan, builder_create(plan->algebra, &plan->target, shape));
   for (int i = 0; i < lowering->whiles.count; i++)
     return_if_ended(scope, lowering->whiles.items[i]);
+  if (lowering->group->riders.count && is_first_kernel(lowering))
+    run_riders(scope, &lowering->group->riders);
   return scope;
 }
 
@@ -152,6 +172,8 @@ static void lower_groups(Lowering lowering, const GroupList *groups) {
   for (int i = 0; i < groups->count; i++) {
     const Group *group = lowering.group = groups->items[i];
     lower_groups(lowering, &group->before);
+    for (int n = 0; n < group->cleared.count; n++)
+      lowering_zero(&lowering, group->cleared.items[n]);
     if (group->loop)
       lower_loop(&lowering);
     else

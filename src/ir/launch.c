@@ -72,6 +72,9 @@ const BoundsTest *launch_list_find_overrun(const LaunchList *list, const Argumen
 static bool follows(const Poly *poly, const Var *var) {
   for (int i = 0; poly && i < poly->symbols.count; i++) {
     const Symbol *symbol = poly->symbols.items[i];
+    if (symbol->kind == SYMBOL_VAR && symbol->var == var &&
+        poly_replace(poly, symbol, poly_add_int(symbol->poly, LOOP_PERIOD)) == poly)
+      continue;
     // A derived size names only the innermost loop that it follows.
     if (symbol->var == var ||
         (symbol->kind == SYMBOL_DERIVED && symbol->var && symbol->var->id > var->id))

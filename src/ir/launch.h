@@ -95,7 +95,7 @@ struct Step {
       const Var *var;
       const Poly *start, *end;
       StepList body;
-      // Of a `while` whose steps are the same in every iteration, so that the GPU can repeat them
+      // Of a `while` whose steps are the same in every LOOP_PERIOD, so that the GPU can repeat them
       // by itself: an i64 that they set to LOOP_ENDED after the last. Otherwise its offset is null.
       Address progress;
     } loop;
@@ -104,6 +104,8 @@ struct Step {
 
 // No iteration has this number, as a range leaves out its end.
 #define LOOP_ENDED INT64_MAX
+// The iterations after which buffers that a loop swaps are back in their places.
+enum { LOOP_PERIOD = 2 };
 
 // Whether any number that the host works out for these steps may depend on a loop's variable.
 bool steps_follow_loop(const StepList *steps, const Var *var);

@@ -91,7 +91,8 @@ void hoist_reductions(Plan *plan, TaskList *tasks);
 void name_shared_factors(Plan *plan, TaskList *tasks);
 // Whether the task has a reduction that would run much faster as a task of its own.
 bool task_misplaces_reduction(Plan *plan, const Task *task);
-enum { MOST_SPARE_RESULTS = 1 << 29 }; // in a whole plan
+enum { MOST_SPARE_RESULTS = 1 << 29 };  // in a whole plan
+enum { MOST_RAGGED_RESULTS = 1 << 24 }; // of one reduction whose ranges vary
 // Whether there is room for its results, over those indices around it that it uses. Hoisting for
 // speed alone must not turn a slow program into one that runs out of memory.
 bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *around);

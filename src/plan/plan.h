@@ -33,7 +33,8 @@ typedef struct StencilPlan StencilPlan;
 struct Group {
   const Task *loop; // if it is one, and then it has no tasks
   GroupList body;
-  const Term *progress; // of a `while`: the i64 in which the GPU keeps its counter, or LOOP_ENDED
+  const Term *progress;  // of a `while`: the i64 in which the GPU keeps its counter, or LOOP_ENDED
+  const Term *trips_run; // and the i64 that counts its iterations, if it swaps buffers
 
   // Launches that only serve this group, such as one that packs an operand. No schedule names them.
   GroupList before, after;
@@ -41,7 +42,9 @@ struct Group {
   bool is_standby; // its blocks end at once, unless the data is unusual
 
   Skeleton skeleton;
-  TaskList tasks; // in order, over shared symbols
+  TaskList tasks;     // in order, over shared symbols
+  TaskList riders;    // on scalars, which the first thread of its first launch runs first
+  TensorList cleared; // counters in its scratch that must start at 0
   Knobs pinned, chosen;
   LIST(Knobs) neighbours; // other choices worth timing, best first; each may be partial
   Tiling tiling;

@@ -204,30 +204,33 @@ static hier_status issue_all(CommandList commands, const CommandInputs *inputs, 
 typedef struct {
   CommandList body;
   const CommandInputs *inputs;
-} Iteration;
+  const Var *var;
+  int64_t start, end;
+} Iterations;
 
-static hier_status issue_iteration(Queue *queue, const void *context) {
-  const Iteration *iteration = context;
-  TRY(commands_fill(iteration->body, iteration->inputs));
-  return issue_all(iteration->body, iteration->inputs, queue);
+static hier_status issue_iterations(Queue *queue, const void *context) {
+  const Iterations *loop = context;
+  for (int64_t at = loop->start; at < loop->end; at++) {
+    loop->inputs->arguments->vars[loop->var->id] = (Scalar){.type = TYPE_I64, .i = at};
+    TRY(commands_fill(loop->body, loop->inputs));
+    TRY(issue_all(loop->body, loop->inputs, queue));
+  }
+  return HIER_OK;
 }
 
 static hier_status issue_loop(Command *command, const CommandInputs *inputs, Queue *queue) {
   const Step *step = command->step;
-  const Iteration iteration = {command->loop.body, inputs};
   int64_t start = poly_evaluate(step->loop.start, inputs->arguments);
   int64_t end = poly_evaluate(step->loop.end, inputs->arguments);
+  Iterations iterations = {command->loop.body, inputs, step->loop.var, start, end};
   bool is_long = end > start && (uint64_t)end - (uint64_t)start > TRIPS_WORTH_A_GRAPH;
   if (step->loop.progress.offset && inputs->loop_tester && is_long) {
+    iterations.end = start + LOOP_PERIOD;
     const Repetition repetition = {inputs->loop_tester, locate(step->loop.progress, inputs),
-                                   issue_iteration, &iteration};
+                                   issue_iterations, &iterations};
     return repeat_on(queue, &repetition, &command->loop.graph);
   }
-  for (int64_t at = start; at < end; at++) {
-    inputs->arguments->vars[step->loop.var->id] = (Scalar){.type = TYPE_I64, .i = at};
-    TRY(issue_iteration(queue, &iteration));
-  }
-  return HIER_OK;
+  return issue_iterations(queue, &iterations);
 }
 
 static hier_status issue(Command *command, const CommandInputs *inputs, Queue *queue) {

@@ -11,6 +11,7 @@ import forms
 import formulas
 import numpy as np
 import ragged
+import skewed
 import sorts
 import spellings
 import stencils
@@ -71,6 +72,7 @@ STEPS = (
     *(ragged.grouped_product, ragged.experts, ragged.product_over_ranges, ragged.masked_product),
     *(ragged.interleaved_product, *[ragged.spread_convolution] * 2, ragged.cached_attention),
     *(ragged.product_by_key, ragged.block_sparse_product),
+    *(skewed.skewed_rows, skewed.solver),
 )
 
 

@@ -80,3 +80,28 @@ __device__ __forceinline__ T hd_await(unsigned long long *words, long long strid
   }
   return pieces.value;
 }
+
+// Takes `count` places of a list, and returns the first.
+__device__ __forceinline__ long long hd_reserve(long long *listed, long long count) {
+  return (long long)atomicAdd((unsigned long long *)listed, (unsigned long long)count);
+}
+
+// Whether this is the last of so many warps to arrive. It then sees all that the others stored.
+__device__ __forceinline__ bool hd_warp_arrives_last(int *arrivals, long long warps) {
+  __threadfence();
+  __syncwarp();
+  int earlier = 0;
+  if (threadIdx.x % 32 == 0) earlier = atomicAdd(arrivals, 1);
+  if (__shfl_sync(~0u, earlier, 0) != warps - 1) return false;
+  __threadfence();
+  return true;
+}
+
+// The same for one thread of each block. It leaves the count at 0 for the next launch.
+__device__ __forceinline__ int hd_arrives_last(int *arrivals, long long blocks) {
+  __threadfence();
+  if (atomicAdd(arrivals, 1) != blocks - 1) return 0;
+  *arrivals = 0;
+  __threadfence();
+  return 1;
+}

@@ -79,6 +79,14 @@ RowTile row_tile_at(const RowTile *tile, const Poly *number) {
   return moved;
 }
 
+RowTile row_tile_at_row(const RowTile *tile, const Poly *row) {
+  RowTile moved = *tile;
+  moved.scope = scope_child(tile->scope);
+  moved.row = row;
+  scope_bind_index(moved.scope, tile->space->row.symbol, row);
+  return moved;
+}
+
 Patch row_tile_columns(const RowTile *tile, const Poly *column) {
   Patch patch = patch_create(tile->scope, tile->vector);
   patch.slots = tile->column_slots;

@@ -47,6 +47,9 @@ RowTile row_tile_create(Scope *parent, const Group *group, const RowSpace *space
 // The same threads and slots, at another tile.
 RowTile row_tile_at(const RowTile *tile, const Poly *number);
 
+// The same, at a row that the caller has found for this thread.
+RowTile row_tile_at_row(const RowTile *tile, const Poly *row);
+
 // A patch with one point for each of the thread's columns in a step. `column` is in the slots.
 Patch row_tile_columns(const RowTile *tile, const Poly *column);
 // A patch with one point for each of the thread's rows.

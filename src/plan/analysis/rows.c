@@ -156,6 +156,30 @@ static void find_stretch(RowSpace *space, const AxisList *axes) {
   space->stretch_offset = offset;
 }
 
+// In `X[Column[p], d]` the main read is `Column[p]`, yet the rows along d are neighbours.
+static bool has_neighbouring_rows(const RowSpace *space, TermList bodies) {
+  if (!space->is_lengthwise || !space->row_parts.count) return !space->is_lengthwise;
+  const Symbol *last = space->row_parts.items[space->row_parts.count - 1].symbol;
+  if (space->main_read && term_uses(space->main_read, last)) return false;
+  for (int i = 0; i < bodies.count; i++) {
+    TermList reads = term_find(bodies.items[i], TERM_READ);
+    for (int n = 0; n < reads.count; n++)
+      if (access_is_contiguous(reads.items[n], last)) return true;
+  }
+  return false;
+}
+
+static const Poly *count_sharers(Plan *plan, const RowSpace *space, TermList bodies) {
+  const Poly *sharers = poly_int(plan->algebra, 1);
+  if (range_extent(space->column) || !has_neighbouring_rows(space, bodies)) return sharers;
+  for (int i = space->row_parts.count - 1; i >= 0; i--) {
+    Axis part = space->row_parts.items[i];
+    if (range_uses(space->column, part.symbol)) break;
+    sharers = poly_mul(sharers, part.extent);
+  }
+  return sharers;
+}
+
 // A divisor such as `KV * 4`, for a few groups of heads, is then a number.
 static void require_short_factors(Plan *plan, const Poly *divisor) {
   if (poly_as_symbol(divisor) || divisor->count != 1 || divisor->constant) return;
@@ -214,6 +238,7 @@ RowSpace row_space_create(Plan *plan, AxisList rows, RangeList ranges, TermList 
   space.row = (Axis){NULL, poly_int(plan->algebra, 1)};
   if (rows.count) space.row = axes_merge(&space.row_parts, &space.merged);
   space.column = ranges.count > 1 ? merge_columns(plan, &columns, &space.merged) : ranges.items[0];
+  space.sharers = count_sharers(plan, &space, bodies);
   estimate_sizes(plan, &space, class_magnitude);
   if (space.length > ROUGHLY_SIZED / space.rows) estimate_sizes(plan, &space, class_estimate);
   space.column.start = term_substitute(space.column.start, &space.merged);

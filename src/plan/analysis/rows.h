@@ -20,6 +20,7 @@ typedef struct {
   // How many of them are consecutive, or null if that varies; and the offset where they start.
   const Poly *stretch, *stretch_offset;
   int64_t rows, length; // estimates
+  const Poly *sharers;  // rows that are neighbours in memory, and share a range that varies
 
   // What a thread gains from having neighbouring rows, if they are lengthwise. In
   // `sum[l](X[b, i, l] * X[b, j, l])`, rows that differ only in a short i and j share their reads:

@@ -359,9 +359,14 @@ void tally_forget(Tally *tally, const Tensor *tensor) {
 static void tally_groups(Tally *tally, const GroupList *groups, double trips, Work *work) {
   for (int i = 0; i < groups->count; i++) {
     const Group *group = groups->items[i];
-    if (group->loop)
+    // The copies around a loop that swaps buffers are all that touch the array itself.
+    if (group->loop) {
+      tally_groups(tally, &group->before, trips, work);
       tally_groups(tally, &group->body, trips * gauge_trips(tally->gauge, group->loop->counter),
                    work);
+      tally_groups(tally, &group->after, trips, work);
+    }
+    for (int n = 0; n < group->riders.count; n++) tally_task(tally, group->riders.items[n], trips);
     for (int n = 0; n < group->tasks.count; n++) tally_task(tally, group->tasks.items[n], trips);
     work->peak_flops = fmax(work->peak_flops, group->peak_flops);
   }

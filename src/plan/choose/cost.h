@@ -187,6 +187,9 @@ typedef struct {
   int cached_power;       // how sharply a launch's bytes cease to fit the L2 cache
   int long_stretch_bytes; // that memory streams at its full rate
   MeasuredRowMargins margins;
+  // A thread that stores more words in a step of a sweep that folds has so many registers that it
+  // takes this many times as long.
+  double stored_words, storing_drag;
 } MeasuredRows;
 
 // For a contraction on the ordinary units, fitted to matrix products.
@@ -266,11 +269,25 @@ typedef struct {
   int few_threads;             // on a multiprocessor, that leave the memory idle
 } MeasuredLoops;
 
+// For the rows that are far longer than the mean; see plan/skeleton/reduce/long_rows.h.
+typedef struct {
+  // A row is long past so many steps of the first launch, and so many points.
+  int first_steps, shortest_long;
+  double least_gain; // times that length that a row could have, for a further launch to pay
+  // What a lane takes at once there: points, and their instructions.
+  int points_at_once, step_instructions;
+  int part_steps, shortest_part; // that repay publishing a part's results
+  int most_parts;                // of one row, which keep the memory busy
+  int most_gathered;             // parts that a lane should combine
+  int resident;                  // blocks on a multiprocessor
+} MeasuredLongRows;
+
 // Where one way of doing something overtakes another, for choices that come before any price.
 typedef struct {
   int threads_to_fill;       // on a multiprocessor, to keep the memory busy
   int longest_left_to_map;   // a window or strided sum that one thread does best, given threads
                              // enough
+  int last_block_parts;      // that a thread combines in less time than a launch would take
   int shortest_peeled;       // a misaligned row that a scan should read by vectors
   int shortest_shared_row;   // whose threads should load vectors of it in a range that they share
   int shortest_crossed;      // side of a read across the rows that the caches no longer serve
@@ -338,6 +355,7 @@ typedef struct {
   MeasuredBins bins;
   MeasuredRegisters registers;
   MeasuredLoops loops;
+  MeasuredLongRows long_rows;
   MeasuredLimits limits;
   MeasuredStencil stencil;
 } Measured;

@@ -77,6 +77,7 @@ static Group *group_refused(Grouping *grouping, const Task *seed, Refusal refusa
   bool is_grouped = group_block(grouping, &group->loop->body, &group->body);
   grouping->loop_depth--;
   if (!is_grouped) return NULL;
+  spare_launches(plan, group);
   if (seed->goes_on) add_loop_progress(grouping, group);
   return group;
 }

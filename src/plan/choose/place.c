@@ -38,13 +38,18 @@ static void touch(Timeline *timeline, const TensorList *tensors, int first) {
   }
 }
 
+static void touch_tasks(Timeline *timeline, const TaskList *tasks) {
+  for (int i = 0; i < tasks->count; i++) {
+    TensorList tensors = task_tensors(timeline->plan->arena, tasks->items[i]);
+    touch(timeline, &tensors, timeline->now);
+  }
+}
+
 // A group and its helpers count as one launch.
 static void touch_group(Timeline *timeline, const Group *group) {
   touch(timeline, &group->scratch, timeline->now);
-  for (int i = 0; i < group->tasks.count; i++) {
-    TensorList tensors = task_tensors(timeline->plan->arena, group->tasks.items[i]);
-    touch(timeline, &tensors, timeline->now);
-  }
+  touch_tasks(timeline, &group->tasks);
+  touch_tasks(timeline, &group->riders);
   for (int i = 0; i < group->before.count; i++) touch_group(timeline, group->before.items[i]);
   for (int i = 0; i < group->after.count; i++) touch_group(timeline, group->after.items[i]);
 }

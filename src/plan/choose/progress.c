@@ -24,10 +24,13 @@ static Group *plan_turn(Grouping *grouping, const Group *group, const Poly *turn
                                  any_goes_on(plan, loop->goes_on));
   const Term *next =
       term_select(runs, term_index(plan->terms, turn), term_int(plan->terms, TYPE_I64, LOOP_ENDED));
-  Task *task = NEW(plan->arena, Task);
-  *task = (Task){group->progress->read.tensor->name, 1, loop->span, .is_generated = true,
-                 .effect = term_store(group->progress, next)};
-  return offer_plan_helper(&(Offer){plan, .grouping = grouping}, (TaskList){&task, 1, 0});
+  TaskList tasks = {0};
+  LIST_PUSH(plan->arena, &tasks, bookkeeping_task(loop, group->progress, next));
+  if (group->trips_run)
+    LIST_PUSH(plan->arena, &tasks,
+              bookkeeping_task(loop, group->trips_run,
+                               term_index(plan->terms, poly_sub(turn, loop->start))));
+  return offer_plan_helper(&(Offer){plan, .grouping = grouping}, tasks);
 }
 
 void add_loop_progress(Grouping *grouping, Group *group) {
@@ -36,7 +39,7 @@ void add_loop_progress(Grouping *grouping, Group *group) {
   const char *name = text_format(plan->arena, "%s_now", loop->name);
   group->progress = term_read(plan->terms, plan_add_tensor(plan, name, TYPE_I64, NULL, 0), NULL);
   LIST_PUSH(plan->arena, &group->before, plan_turn(grouping, group, loop->start));
-  Group *last = group->body.items[group->body.count - 1];
-  LIST_PUSH(plan->arena, &last->after,
-            plan_turn(grouping, group, poly_add_int(loop->counter->poly, 1)));
+  Group *turn = plan_turn(grouping, group, poly_add_int(loop->counter->poly, 1));
+  ride_before(plan, &group->body, turn);
+  LIST_PUSH(plan->arena, &group->body.items[group->body.count - 1]->after, turn);
 }

@@ -72,6 +72,17 @@ void add_loop_progress(Grouping *grouping, Group *group);
 // temporary back to an array, where that pays, and adds the helpers around it.
 void swap_buffers(Grouping *grouping, Group *group);
 
+// ---- bookkeeping.c ----
+
+// A store to a scalar that serves the loop, and that no schedule names.
+Task *bookkeeping_task(const Task *loop, const Term *place, const Term *value);
+// Whether one thread can run it in passing.
+bool task_is_bookkeeping(const Task *task);
+// For a loop on the host whose body is grouped: moves what it can of that into other launches.
+void spare_launches(Plan *plan, Group *loop);
+// If the last of several groups and the `next` both have one thread, moves the first into that.
+void ride_before(Plan *plan, GroupList *groups, Group *next);
+
 // ---- offer.c ----
 
 typedef enum {

@@ -166,6 +166,9 @@ static inline const Term *sort_rank(const Term *sort) { return sort->operands.it
 const Term *sort_at_rank(const Term *sort, const Term *rank);
 // Whether the symbol tells its rows apart, which one that only its rank uses does not.
 bool sort_row_uses(const Term *sort, const Symbol *symbol);
+static inline bool range_uses(Range range, const Symbol *symbol) {
+  return term_uses(range.start, symbol) || term_uses(range.end, symbol);
+}
 // The end of a range that starts at 0 and that the host can evaluate; otherwise null.
 const Poly *range_extent(Range range);
 // Whether only data limits its length. Where a condition masks it, that may be a sentinel, and the

@@ -11,6 +11,7 @@
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "base/integer.h"
 #include "plan/analysis/coarsen.h"
+#include "plan/analysis/ragged.h"
 #include "plan/analysis/sorts.h"
 #include "plan/choose/cost.h"
 #include "plan/passes.h"
@@ -160,11 +161,26 @@ bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *
 
 // Whether its ranges vary, which leaves it to one thread, and its results take little room.
 static bool is_lonely(const Hoister *hoister, const Term *reduction, const Context *context) {
-  enum { MOST_RESULTS = 1 << 24 };
   if (!context->is_within_reduction || count_points(reduction)) return false;
   const Poly *results = count_results(reduction, &context->indices);
   return results && task_has_few_points(hoister->plan, hoister->task) &&
-         class_at_most(&hoister->plan->class, results, MOST_RESULTS);
+         class_at_most(&hoister->plan->class, results, MOST_RAGGED_RESULTS);
+}
+
+// A launch balances only the range of its first outer reduction. A bounded one needs no balancing.
+static bool is_unbalanced(const Hoister *hoister, const Term *reduction, const Context *context) {
+  const AxisList *axes = &hoister->task->axes;
+  Range range = term_range(reduction, 0);
+  if (!range_is_ragged(range, axes) || !plan_may(hoister->plan, LIBERTY_REWORKING)) return false;
+  Range first = hoister->first ? term_range(hoister->first, 0) : range;
+  bool is_second = (first.start != range.start || first.end != range.end) &&
+                   (range_extent(first) || range_is_ragged(first, axes));
+  const Poly *results = count_results(reduction, &context->indices);
+  if ((!is_second && term_uses_only(reduction, axes)) || !results ||
+      !class_at_most(&hoister->plan->class, results, MOST_RAGGED_RESULTS))
+    return false;
+  hoister->plan->taken |= LIBERTY_REWORKING;
+  return true;
 }
 
 // One that could be unrolled is still better stored than repeated many times, as a row's norm would
@@ -220,7 +236,8 @@ static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
   bool is_large = term_is_large_reduction(reduction);
   if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored)
     return false;
-  bool gains = is_large ? is_lonely(hoister, reduction, context)
+  bool gains = is_large ? is_lonely(hoister, reduction, context) ||
+                              is_unbalanced(hoister, reduction, context)
                         : is_often_repeated(hoister, reduction, context) ||
                               bloats_code(hoister, reduction, context);
   return (gains || is_buried(hoister, reduction, context)) &&

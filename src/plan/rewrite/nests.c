@@ -6,6 +6,7 @@
 // varies, as a triangle's does, would otherwise be left to a single thread. And one that reads
 // `A[i, j]` beside `B[j, i]` needs both indices apart, to tile them.
 #include "plan/analysis/factors.h"
+#include "plan/analysis/ragged.h"
 #include "plan/analysis/rows.h"
 #include "plan/choose/cost.h"
 #include "plan/passes.h"
@@ -167,8 +168,34 @@ static int find_crossed_range(Plan *plan, const Term *reduction) {
   return -1;
 }
 
+// The one range that is no box, if it is ragged and so can be balanced as a task of its own, with
+// the others as its rows; or -1. That suits `sum[p in Start[r]..Start[r + 1], d](X[p, d])`.
+static int find_ragged_range(Plan *plan, const Task *task, const Term *reduction) {
+  AxisList results = task->axes;
+  LIST_DETACH(&results);
+  int found = -1;
+  for (int i = 0; i < reduction->bound.count; i++) {
+    Range range = term_range(reduction, i);
+    if (range_extent(range))
+      LIST_PUSH(plan->arena, &results, (Axis){range.symbol, range_extent(range)});
+    else if (found < 0 && range_is_ragged(range, &task->axes))
+      found = i;
+    else
+      return -1;
+  }
+  for (int i = 0; found >= 0 && i < task->axes.count; i++)
+    if (!range_uses(term_range(reduction, found), task->axes.items[i].symbol)) return -1;
+  return found >= 0 && !monoid_finds_index(reduction->monoid) &&
+                 class_at_most(&plan->class, axes_points(plan->algebra, &results),
+                               MOST_RAGGED_RESULTS)
+             ? found
+             : -1;
+}
+
 static const Term *part_reduction(Plan *plan, const Task *task, const Term *reduction) {
   if (monoid_needs_exponent(reduction->monoid, reduction->type)) return reduction;
+  int ragged = find_ragged_range(plan, task, reduction);
+  if (ragged >= 0) return nest(reduction, ragged).whole;
   int last = reduction->bound.count - 1;
   AxisList around = task->axes;
   LIST_DETACH(&around);

@@ -22,6 +22,7 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_ORDER] = {"order", KNOB_FORM_INDEX_LIST},
     [KNOB_SPLIT] = {"split", KNOB_FORM_PER_INDEX, 1, 65535},
     [KNOB_CLUSTER] = {"cluster", KNOB_FORM_NUMBER, 1, 16},
+    [KNOB_BALANCE] = {"balance", KNOB_FORM_NUMBER, 0, 1 << 30},
     [KNOB_CARRY] = {"carry", KNOB_FORM_WORD, .words = CARRIES},
     [KNOB_SHARED] = {"shared", KNOB_FORM_ARRAY_LIST},
     [KNOB_PAD] = {"pad", KNOB_FORM_PER_ARRAY, 0, 1024},

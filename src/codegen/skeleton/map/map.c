@@ -62,11 +62,13 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
     map_run_loops(patch.scope, map);
   } else {
     if (map->sliding) map_slide(&patch, map);
+    if (map->long_rows) build_if(b, map_leave_long_rows(&patch, map->long_rows));
     if (map->shares_ranges) map_share_ranges(&patch, &group->tasks);
     TermList effects = {0};
     for (int i = 0; i < group->tasks.count; i++)
       LIST_PUSH(builder_arena(b), &effects, group->tasks.items[i]->effect);
     patch_run(&patch, effects);
+    if (map->long_rows) build_end(b);
   }
   if (map->bins.count) build_end(b);
 }
@@ -74,20 +76,21 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
 // How blocks with bins share the tiles. A map with no slices has one that holds them all.
 typedef struct {
   const Poly *slices, *tiles, *blocks; // the last two for each slice
-} Walk;
+} TileShares;
 
-static Walk share_tiles(Algebra *algebra, const Group *group) {
+static TileShares share_tiles(Algebra *algebra, const Group *group) {
   const Tiling *tiling = &group->tiling;
   int within = tiling->count - group->map->slice_axes;
-  Walk walk = {tiling_blocks(algebra, &(Tiling){tiling->items + within, tiling->count - within, 0}),
-               tiling_blocks(algebra, &(Tiling){tiling->items, within, 0}), NULL};
+  TileShares walk = {
+      tiling_blocks(algebra, &(Tiling){tiling->items + within, tiling->count - within, 0}),
+      tiling_blocks(algebra, &(Tiling){tiling->items, within, 0}), NULL};
   const Poly *one = poly_int(algebra, 1),
              *resident = poly_int(algebra, group->map->resident_blocks);
   walk.blocks = poly_min(walk.tiles, poly_max(poly_div(resident, poly_max(walk.slices, one)), one));
   return walk;
 }
 
-static void run_tiles_into_bins(Scope *scope, const Group *group, Walk walk) {
+static void run_tiles_into_bins(Scope *scope, const Group *group, TileShares walk) {
   Builder *b = scope_builder(scope);
   const MapPlan *map = group->map;
   const Poly *slice = build_int(b, 0), *first = build_block_index(b, 0);
@@ -119,7 +122,7 @@ void map_lower(const Lowering *lowering) {
     lowering_zero(lowering, task_target(group->tasks.items[0]));
     return;
   }
-  Walk walk = share_tiles(plan->algebra, group);
+  TileShares walk = share_tiles(plan->algebra, group);
   const Poly *blocks = map->bins.count ? poly_mul(walk.slices, walk.blocks) : walk.tiles;
   Scope *scope =
       lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
@@ -133,4 +136,5 @@ void map_lower(const Lowering *lowering) {
   else
     run_tile(scope, group, build_block_index(scope_builder(scope), 0));
   lowering_end_kernel(lowering, scope);
+  if (map->long_rows) reduce_lower_long_rows(lowering, map->long_rows);
 }

@@ -2,6 +2,7 @@
 #ifndef CODEGEN_MAP_PARTS_H
 #define CODEGEN_MAP_PARTS_H
 
+#include "codegen/skeleton/reduce/long_rows.h"
 #include "codegen/tile/patch.h"
 #include "plan/skeleton/map/map.h"
 
@@ -18,6 +19,9 @@ void map_slide(Patch *points, const MapPlan *map);
 
 // ragged.c: runs the first task's ragged sums once for all the points, and binds their results.
 void map_share_ranges(Patch *points, const TaskList *tasks);
+
+// Before that: lists the points' rows if they are long. Returns whether they are not.
+const Value *map_leave_long_rows(Patch *points, const LongRows *rows);
 
 // carries.c: the elements that an innermost loop's store wrote in the last few iterations.
 typedef struct {

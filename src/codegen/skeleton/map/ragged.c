@@ -14,7 +14,7 @@ static void sum_together(Patch step, const Term *sum, const Value *total) {
   patch_bind_shared(&step, body);
   patch_load(&step, TERMS(body));
   const Value *term = lower_term(patch_open(&step), body);
-  partial_combine(b, MONOID_SUM, (Partial){adder.pending, NULL}, (Partial){term, NULL}, true);
+  partial_combine(b, sum->monoid, (Partial){adder.pending, NULL}, (Partial){term, NULL}, true);
   long_sum_carry(b, adder, NO_POLYS);
   patch_close(&step);
   build_end(b);
@@ -47,6 +47,21 @@ static void run_shared(Patch points, const Term *effect, const Table *totals, Sc
   }
 }
 
+const Value *map_leave_long_rows(Patch *points, const LongRows *rows) {
+  Builder *b = scope_builder(points->scope);
+  RowLength length =
+      long_rows_measure(points->scope, rows, lower_index(points->scope, rows->range.start, "start"),
+                        lower_index(points->scope, rows->range.end, "end"));
+  build_rarely(b, length.is_long);
+  Scope *scope = patch_open(points);
+  const AxisList *parts = &rows->reduce.program.space.row_parts;
+  long_rows_list(scope, rows, scope_poly(scope, axes_number(builder_algebra(b), parts)),
+                 length.points);
+  patch_close(points);
+  build_end(b);
+  return value_unary(b, OP_NOT, length.is_long);
+}
+
 void map_share_ranges(Patch *points, const TaskList *tasks) {
   Builder *b = scope_builder(points->scope);
   const Term *effect = tasks->items[0]->effect;
@@ -55,9 +70,10 @@ void map_share_ranges(Patch *points, const TaskList *tasks) {
   Table totals = {.arena = builder_arena(b)};
   TermList sums = term_find(effect, TERM_REDUCE);
   for (int i = 0; i < sums.count; i++)
-    table_put_pointer(&totals, sums.items[i],
-                      slots_declare(b, "sum", sums.items[i]->type, points->slots,
-                                    value_int(b, sums.items[i]->type, 0)));
+    table_put_pointer(
+        &totals, sums.items[i],
+        slots_declare(b, "sum", sums.items[i]->type, points->slots,
+                      partial_identity(b, sums.items[i]->monoid, sums.items[i]->type).value));
   run_shared(*points, effect, &totals, points->scope);
   build_blank_line(b);
 }

@@ -6,6 +6,7 @@
 // the block's partial results. Later launches gather those in place of that sweep. If they are
 // many, a launch with a shape of its own first merges them into one.
 #include "codegen/skeleton/reduce/columns.h"
+#include "codegen/skeleton/reduce/long_rows.h"
 #include "codegen/tile/running.h"
 
 typedef struct {
@@ -25,6 +26,10 @@ typedef struct {
   Sweep sweep;
   FoldState *states; // one for each fold
   int level;
+  const Poly *first_part, *seat; // where the row's partial results start, in their two dimensions
+  const Value *owns_row;         // false where another launch or lane finishes the row
+  const Poly
+      *dimension; // or null; a row that lies within it takes a copy of each sweep with no checks
 } Reduction;
 
 // ---- Choosing folds ----
@@ -164,6 +169,10 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
     Accumulator total = states.items[i]->total;
     total.partial.value = states.items[i]->sum.pending;
     Partial point = {lower_body(scope, states.items[i]->fold), NULL};
+    if (stretch->beyond && (total.monoid == MONOID_SUM || total.monoid == MONOID_PROD))
+      point.value = value_select(r->b, value_less(r->b, stretch->beyond, build_int(r->b, 1)),
+                                 build_let(r->b, "term", point.value),
+                                 partial_identity(r->b, total.monoid, point.value->type).value);
     if (monoid_finds_index(total.monoid))
       point.where = value_index(r->b, poly_sub(stretch->column, r->sweep.start));
     else if (total.partial.where)
@@ -175,6 +184,10 @@ static void fold_points(Reduction *r, Stretch *stretch, States states) {
     long_sum_carry(r->b, states.items[i]->sum, r->tile.row_slots);
 }
 
+static bool stores_early(const Reduction *r) {
+  return r->program->early_effects.count && r->level == row_program_last_sweep(r->program);
+}
+
 static void fold_stretch(Stretch *stretch, void *context) {
   Reduction *r = context;
   States followers = states_of(r, r->level, FOLLOWERS);
@@ -182,7 +195,7 @@ static void fold_stretch(Stretch *stretch, void *context) {
   fold_points(r, stretch, states_of(r, r->level, LEADERS));
   follow_leaders(r, followers);
   fold_points(r, stretch, followers);
-  if (r->program->early_effects.count) patch_run(&stretch->patch, r->program->early_effects);
+  if (stores_early(r)) patch_run(&stretch->patch, r->program->early_effects);
 }
 
 static States both_roles(const Reduction *r) {
@@ -207,7 +220,17 @@ static void sweep_level(Reduction *r) {
     state->sum = long_sum_begin(r->b, state->sum.total, r->tile.row_slots,
                                 r->plan->is_compensated && state->fold->monoid == MONOID_SUM);
   }
+  TermList early = stores_early(r) && r->program->space.is_lengthwise ? r->program->early_effects
+                                                                      : (TermList){0};
+  for (int i = 0; i < early.count; i++) LIST_PUSH(builder_arena(r->b), &bodies, early.items[i]);
+  if (r->dimension) {
+    build_if(r->b, range_lies_within(r->b, r->sweep.start, r->sweep.end, r->dimension));
+    Sweep within = sweep_within(&r->sweep, r->dimension);
+    sweep_run(&within, bodies, fold_stretch, r);
+    build_else(r->b);
+  }
   sweep_run(&r->sweep, bodies, fold_stretch, r);
+  if (r->dimension) build_end(r->b);
 }
 
 // ---- Between launches ----
@@ -216,7 +239,8 @@ static Partial published(const Reduction *r, const Fold *fold, const Poly *part)
   const Value *elements[2] = {0};
   for (int i = 0; i < 2 && fold && fold->partials[i]; i++) {
     const Tensor *tensor = fold->partials[i];
-    const Poly *offset = tensor_offset(part->algebra, tensor, (const Poly *[]){part, r->tile.row});
+    const Poly *offset = tensor_offset(part->algebra, tensor,
+                                       (const Poly *[]){poly_add(r->first_part, part), r->seat});
     elements[i] = value_element(r->b, scope_memory(r->tile.scope, tensor), POLYS(offset));
   }
   return (Partial){elements[0], elements[1]};
@@ -259,11 +283,11 @@ static void gather_states(Reduction *r, States states, const Poly *part) {
 }
 
 // Leaves each thread with a share of some parts' results, as a sweep would.
-static void gather_level(Reduction *r, int first, int end) {
+static void gather_level(Reduction *r, int first, const Poly *end) {
   Builder *b = r->b;
   const Team *team = &r->tile.team;
   States followers = states_of(r, r->level, FOLLOWERS);
-  const Poly *part = build_for(b, "part", poly_add_int(team_member(team), first), build_int(b, end),
+  const Poly *part = build_for(b, "part", poly_add_int(team_member(team), first), end,
                                build_int(b, team_size(team)), UNROLL_AUTO);
   gather_states(r, states_of(r, r->level, LEADERS), part);
   follow_leaders(r, followers);
@@ -281,8 +305,10 @@ static const Value *compute_value(Reduction *r, const RowValue *value) {
   const Value *element =
       slots_declare(b, value->name, type, r->tile.row_slots, value_int(b, type, 0));
   Patch rows = row_tile_rows(&r->tile);
+  build_if(b, r->owns_row);
   build_store(b, element, lower_term(patch_open(&rows), value->value));
   patch_close(&rows);
+  build_end(b);
   return element;
 }
 
@@ -306,11 +332,15 @@ static void store_stretch(Stretch *stretch, void *context) {
   patch_run(&stretch->patch, r->program->point_effects);
 }
 
+static const Value *leads_row(const Reduction *r) {
+  return value_and(r->b, is_first(r, r->sweep.part), is_first(r, team_member(&r->tile.team)));
+}
+
 static void store_results(Reduction *r) {
   Builder *b = r->b;
   if (r->program->row_effects.count) {
     build_blank_line(b);
-    build_if(b, value_and(b, is_first(r, r->sweep.part), is_first(r, team_member(&r->tile.team))));
+    build_if(b, value_and(b, leads_row(r), r->owns_row));
     Patch rows = row_tile_rows(&r->tile);
     patch_run(&rows, r->program->row_effects);
     build_end(b);
@@ -371,6 +401,11 @@ static void leave_missing_row(const RowTile *tile) {
     build_return_unless(tile->b, row_tile_exists(tile));
 }
 
+static void create_states(Reduction *r) {
+  r->states = NEW_ARRAY(builder_arena(r->b), FoldState, r->program->folds.count);
+  for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
+}
+
 // Returns which of the blocks that share a row this is.
 static const Poly *begin_launch(Reduction *r, const Group *group, Scope *scope) {
   const ReducePlan *plan = r->plan;
@@ -384,8 +419,10 @@ static const Poly *begin_launch(Reduction *r, const Group *group, Scope *scope) 
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
   r->tile.team.combines_blocks_first = plan->combines_blocks_first;
   if (!plan->row_split) leave_missing_row(&r->tile);
-  r->states = NEW_ARRAY(builder_arena(b), FoldState, r->program->folds.count);
-  for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
+  create_states(r);
+  r->first_part = build_int(b, 0);
+  r->seat = r->tile.row;
+  r->owns_row = value_int(b, TYPE_BOOL, true);
   return part;
 }
 
@@ -395,9 +432,39 @@ static void obtain_level(Reduction *r) {
   if (!reduce_passes_partials(r->plan))
     sweep_level(r);
   else if (reduce_merges_after(r->plan, r->level))
-    gather_level(r, split, split + 1);
+    gather_level(r, split, build_int(r->b, split + 1));
   else
-    gather_level(r, 0, split);
+    gather_level(r, 0, r->sweep.parts);
+}
+
+// For the team that ends a row's last sweep, which `gathers` the other teams' results if any.
+static void finish_row(Reduction r, const Value *owns_row, bool gathers) {
+  r.tile.scope = scope_child(r.tile.scope);
+  if (gathers) {
+    declare_level(&r);
+    gather_level(&r, 0, r.sweep.parts);
+  }
+  for (; r.level < r.program->levels; r.level++) settle_level(&r);
+  r.sweep.part = build_int(r.b, 0);
+  r.owns_row = owns_row;
+  store_results(&r);
+}
+
+static void let_see_other_blocks(const Reduction *r, Scope *scope) {
+  for (int i = 0; i < r->program->folds.count; i++)
+    for (int n = 0; n < 2 && r->states[i].fold->partials[n]; n++)
+      scope_memory(scope, r->states[i].fold->partials[n])->may_alias = true;
+}
+
+static void finish_in_last_block(Reduction *r) {
+  Builder *b = r->b;
+  let_see_other_blocks(r, r->tile.scope);
+  const Value *arrivals = value_address(b, scope_element(r->tile.scope, r->plan->arrivals, NULL));
+  const Value *call = value_call(b, TYPE_I32, "hd_arrives_last", NO_POLYS,
+                                 VALUES(arrivals, value_index(b, r->sweep.parts)));
+  build_if(b, value_less(b, build_int(b, 0), block_take_ticket(b, call, build_int(b, 2))));
+  finish_row(*r, r->owns_row, true);
+  build_end(b);
 }
 
 static void finish_job(Reduction *r, JobKind kind) {
@@ -406,10 +473,12 @@ static void finish_job(Reduction *r, JobKind kind) {
     declare_level(r);
     sweep_level(r);
     publish_level(r, r->sweep.part);
+    if (r->plan->arrivals && r->level == row_program_last_sweep(r->program))
+      finish_in_last_block(r);
     break;
   case JOB_MERGE:
     declare_level(r);
-    gather_level(r, 0, r->plan->split);
+    gather_level(r, 0, r->sweep.parts);
     publish_level(r, build_int(r->b, r->plan->split));
     break;
   case JOB_STORE: store_results(r); break;
@@ -441,6 +510,15 @@ static void walk_rows(Reduction *r, const Poly *tiles) {
   columns_end(&columns);
 }
 
+static void leave_long_row(Reduction *r, JobKind kind) {
+  Builder *b = r->b;
+  r->owns_row = value_unary(b, OP_NOT, r->sweep.length.is_long);
+  if (kind != JOB_STORE) return;
+  build_rarely(b, value_and(b, r->sweep.length.is_long, leads_row(r)));
+  long_rows_list(r->tile.scope, r->plan->long_rows, r->tile.row, r->sweep.length.points);
+  build_end(b);
+}
+
 static void lower_launch(const Lowering *lowering, Job job) {
   const ReducePlan *plan = lowering->group->reduce;
   Reduction r = {.plan = plan, .program = &plan->program};
@@ -450,11 +528,97 @@ static void lower_launch(const Lowering *lowering, Job job) {
     walk_rows(&r, row_tile_count(lowering->plan, job.group));
   } else {
     r.sweep = sweep_create(&r.tile, plan, part);
+    if (plan->long_rows) leave_long_row(&r, job.kind);
     compute_values(&r, -1);
     settle_levels(&r, job.kind == JOB_MERGE ? job.level : 0, job.level);
     finish_job(&r, job.kind);
   }
   lowering_end_kernel(lowering, scope);
+}
+
+// ---- Long rows ----
+
+// A row of one part passes nothing between launches: the last does all its sweeps.
+static void settle_earlier_levels(Reduction *r, int end, const Value *is_whole) {
+  for (r->level = 0; r->level < end; r->level++) {
+    if (row_program_sweeps(r->program, r->level)) {
+      declare_level(r);
+      build_if(r->b, value_unary(r->b, OP_NOT, is_whole));
+      gather_level(r, 0, r->sweep.parts);
+      build_else(r->b);
+      sweep_level(r);
+      build_end(r->b);
+    }
+    settle_level(r);
+  }
+}
+
+static void run_long_part(Reduction *r, const LongPart *part, int level, bool is_last) {
+  Builder *b = r->b;
+  const Value *is_whole = value_less(b, r->sweep.parts, build_int(b, 2));
+  build_if(b, is_last ? value_int(b, TYPE_BOOL, true) : value_unary(b, OP_NOT, is_whole));
+  compute_values(r, -1);
+  settle_earlier_levels(r, level, is_last ? is_whole : value_int(b, TYPE_BOOL, false));
+  declare_level(r);
+  sweep_level(r);
+  if (is_last) {
+    build_if(b, is_whole);
+    finish_row(*r, part->owns_row, false);
+    build_else(b);
+  }
+  publish_level(r, r->sweep.part);
+  if (is_last) {
+    build_if(b, long_part_is_last(part, r->sweep.parts));
+    finish_row(*r, part->owns_row, true);
+    build_end(b);
+    build_end(b);
+  }
+  build_end(b);
+}
+
+static void store_long_part(Reduction *r, const LongPart *part) {
+  build_if(r->b, part->owns_row);
+  store_results(r);
+  build_end(r->b);
+}
+
+static void lower_long_launch(const Lowering *lowering, const LongRows *rows, int level,
+                              bool is_last) {
+  Scope *scope = lowering_begin_kernel(lowering, long_rows_kernel_shape(lowering->plan, rows));
+  Builder *b = scope_builder(scope);
+  Reduction r = {&rows->reduce, &rows->reduce.program, b,
+                 .owns_row = value_int(b, TYPE_BOOL, true)};
+  create_states(&r);
+  let_see_other_blocks(&r, scope);
+  Group warp = {.tiling = rows->tiling, .layout = rows->layout};
+  r.tile = row_tile_create(scope, &warp, &r.program->space, 1, build_int(b, 0));
+  LongPart part = long_part_open(scope, rows);
+  r.tile = row_tile_at_row(&r.tile, part.row);
+  r.first_part = part.first;
+  r.seat = part.lane;
+  r.sweep = sweep_create(&r.tile, r.plan, part.part);
+  RowLength length = long_rows_measure(scope, rows, r.sweep.start, r.sweep.end);
+  build_if(b, length.is_long);
+  if (rows->dimension) r.dimension = scope_poly(scope, rows->dimension);
+  r.sweep.parts = long_part_count(&part, length.points);
+  if (r.program->folds.count)
+    run_long_part(&r, &part, level, is_last);
+  else
+    store_long_part(&r, &part);
+  build_end(b);
+  build_end(b);
+  lowering_end_kernel(lowering, scope);
+}
+
+void reduce_lower_long_rows(const Lowering *lowering, const LongRows *rows) {
+  const RowProgram *program = &rows->reduce.program;
+  if (!program->folds.count) {
+    lower_long_launch(lowering, rows, 0, true);
+    return;
+  }
+  int last = row_program_last_sweep(program);
+  for (int level = 0; level <= last; level++)
+    if (row_program_sweeps(program, level)) lower_long_launch(lowering, rows, level, level == last);
 }
 
 void reduce_lower(const Lowering *lowering) {
@@ -466,6 +630,8 @@ void reduce_lower(const Lowering *lowering) {
     lower_launch(lowering, (Job){JOB_SWEEP, level, group});
     if (reduce_merges_after(plan, level)) lower_launch(lowering, (Job){JOB_MERGE, level, &merging});
   }
+  if (plan->arrivals) return;
   bool only_gathers = reduce_passes_partials(plan) && !plan->program.point_effects.count;
   lower_launch(lowering, (Job){JOB_STORE, plan->program.levels, only_gathers ? &merging : group});
+  if (plan->long_rows) reduce_lower_long_rows(lowering, plan->long_rows);
 }

@@ -36,6 +36,28 @@ static void bound_length(Sweep *sweep) {
   sweep->end = poly_add(sweep->start, build_index_from(b, "points", length, build_int(b, 0), NULL));
 }
 
+// What is left is short and within its dimension, which the algebra is told.
+static void empty_long_row(Sweep *sweep) {
+  Builder *b = sweep->tile->b;
+  const LongRows *rows = sweep->plan->long_rows;
+  sweep->length = long_rows_measure(sweep->tile->scope, rows, sweep->start, sweep->end);
+  const Value *is_taken = build_let(
+      b, "is_taken",
+      value_and(b, sweep_has_points(sweep), value_unary(b, OP_NOT, sweep->length.is_long)));
+  const Poly *zero = build_int(b, 0);
+  const Poly *dimension = rows->dimension ? scope_poly(sweep->tile->scope, rows->dimension) : NULL;
+  const Value *none = value_index(b, zero);
+  if (!poly_equals_int(sweep->start, 0))
+    sweep->start =
+        build_index_from(b, "first", value_select(b, is_taken, value_index(b, sweep->start), none),
+                         dimension ? zero : NULL, dimension);
+  const Value *points =
+      value_select(b, is_taken, value_cast(b, sweep->length.points, TYPE_I64), none);
+  sweep->end = poly_add(sweep->start,
+                        build_index_from(b, "points", points, zero, build_int(b, rows->longest)));
+  if (dimension) build_assume(b, poly_sub(dimension, sweep->end));
+}
+
 const Value *sweep_has_points(const Sweep *sweep) {
   return value_less(sweep->tile->b, sweep->start, sweep->end);
 }
@@ -46,7 +68,10 @@ const Value *sweep_has_points(const Sweep *sweep) {
 static Stretch step_at(const Sweep *sweep, const Poly *at) {
   const RowTile *tile = sweep->tile;
   const Poly *column = poly_add(poly_add(sweep->middle.first, at), tile->slot_column);
-  return (Stretch){row_tile_points(tile, column, sweep->middle), column, true};
+  if (!sweep->plan->repeats_last_point)
+    return (Stretch){row_tile_points(tile, column, sweep->middle), column, .is_rising = true};
+  const Poly *last = poly_add_int(sweep->end, -1), *clamped = poly_min(column, last);
+  return (Stretch){row_tile_columns(tile, clamped), clamped, true, poly_sub(column, last)};
 }
 
 // Counting from the middle's start keeps what the algebra knows of each step's alignment.
@@ -80,6 +105,7 @@ static Stretch fringe(const Sweep *sweep) {
 static void load_stretch(const Sweep *sweep, Stretch *stretch, TermList terms) {
   const RowTile *tile = sweep->tile;
   RowStep step = {build_int(tile->b, 0), stretch->column, sweep->middle};
+  if (stretch->beyond) return;
   if (sweep->plan->peel || !range_extent(tile->space->column))
     row_load_points(tile, terms, step, stretch->patch.scope);
   patch_load(&stretch->patch, terms);
@@ -104,7 +130,7 @@ static void load_fringe(Sweep *sweep, TermList terms) {
 // ---- Shared memory ----
 
 static const Poly *stride_of(const Sweep *sweep) {
-  return poly_mul_int(sweep->tile->step, sweep->plan->split);
+  return poly_mul(sweep->tile->step, sweep->parts);
 }
 
 // Opens the loop over the steps, and names the thread's first point in each.
@@ -161,12 +187,15 @@ static void prefetch_row(const Sweep *sweep) {
 }
 
 Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
-  Sweep sweep = {.tile = tile, .plan = plan, .part = part};
+  Sweep sweep = {
+      .tile = tile, .plan = plan, .part = part, .parts = build_int(tile->b, plan->split)};
   Range column = tile->space->column;
   sweep.start = find_end(tile, "start", column.start);
   sweep.end = find_end(tile, "end", column.end);
   bool subtracts_start = plan->peel || !term_is_constant(column.start, 0);
-  if (subtracts_start && (term_may_be_huge(column.start) || term_may_be_huge(column.end)))
+  if (plan->long_rows)
+    empty_long_row(&sweep);
+  else if (subtracts_start && (term_may_be_huge(column.start) || term_may_be_huge(column.end)))
     bound_length(&sweep);
   sweep.middle = (Middle){sweep.start, sweep.end};
   if (plan->peel) sweep.middle = row_tile_middle(tile, sweep.start, sweep.end, plan->peel);
@@ -176,6 +205,19 @@ Sweep sweep_create(RowTile *tile, const ReducePlan *plan, const Poly *part) {
   if (plan->prefetch.ahead) prefetch_row(&sweep);
   if (plan->residence == RESIDENCE_SHARED) row_stage_wait(tile->b);
   return sweep;
+}
+
+Sweep sweep_within(const Sweep *sweep, const Poly *dimension) {
+  Builder *b = sweep->tile->b;
+  const Poly *zero = build_int(b, 0);
+  Sweep within = *sweep;
+  within.start = build_index_from(b, "first", value_index(b, sweep->start), zero, dimension);
+  within.end =
+      poly_add(within.start,
+               build_index_from(b, "points", value_index(b, length_of(sweep)), zero, dimension));
+  build_assume(b, poly_sub(dimension, within.end));
+  within.middle = (Middle){within.start, within.end};
+  return within;
 }
 
 static Stretch open_step(const Sweep *sweep) {

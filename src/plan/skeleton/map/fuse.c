@@ -1,5 +1,6 @@
 // Fusion for a map. Tasks over the same box share a kernel when no thread needs what another has
 // written, and so do the iterations of a loop.
+#include "plan/analysis/ragged.h"
 #include "plan/choose/fuser.h"
 #include "plan/skeleton/map/steps.h"
 
@@ -84,11 +85,18 @@ static Task *fit_leaf(Fuser *fuser, const Task *task) {
   return fuser_fit(fuser, task, &fuser->axes);
 }
 
+// Its long rows can be left to another launch only if it has this one to itself.
+static bool walks_alone(const Plan *plan, const Task *task) {
+  return task_is_ragged_walk(task) && plan_may(plan, LIBERTY_REGROUPING);
+}
+
 static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Task **added) {
   bool has_company = fuser->members.count || loops.count;
   if (has_company && term_has_large_reduction(task->effect)) return "holds a long reduction";
   if (has_company && task->effect->has_sort) return "sorts";
   if (has_company && contract_wants(fuser->plan, task)) return "is a contraction";
+  if (has_company && !loops.count && walks_alone(fuser->plan, task))
+    return "walks a range from data";
   Task *own = *added = fit_leaf(fuser, task);
   if (!own) return "runs over other points";
   if (!loops.count && stores_across(fuser, own)) return "is stored along another axis";
@@ -164,7 +172,7 @@ const char *map_fuse(Mapper *mapper) {
   if (reason) return text_format(mapper->plan->arena, "it %s", reason);
   if (seed->effect && term_has_large_reduction(seed->effect))
     group_remark(mapper->plan, mapper->group, "Each thread runs its reductions alone.");
-  else
+  else if (!walks_alone(mapper->plan, seed))
     fuser_take_all(fuser);
   if (fuser->remark) group_remark(mapper->plan, mapper->group, "%s", fuser->remark);
   mapper->map->program = fused.program;

@@ -2,6 +2,7 @@
 #include "plan/analysis/accuracy.h"
 #include "plan/analysis/ragged.h"
 #include "plan/skeleton/map/steps.h"
+#include "plan/skeleton/reduce/long_rows.h"
 
 static bool only_clears(const Mapper *mapper) {
   const Task *task = mapper->offer->tasks[0];
@@ -53,6 +54,20 @@ static void add_neighbours(Mapper *mapper) {
   }
 }
 
+static void leave_long_rows(Mapper *mapper) {
+  Group *group = mapper->group;
+  const Task *task = group->tasks.items[0];
+  if (group->tasks.count > 1 || mapper->map->has_loop ||
+      !(mapper->map->shares_ranges || task_is_ragged_walk(mapper->offer->tasks[0])))
+    return;
+  Arena *arena = mapper->plan->arena;
+  AxisList slowest_first = {0};
+  for (int i = mapper->axes.count - 1; i >= 0; i--)
+    LIST_PUSH(arena, &slowest_first, mapper->axes.items[i]);
+  mapper->map->long_rows = long_rows_plan_task(mapper->offer, group,
+                                               task_with(arena, task, slowest_first, task->effect));
+}
+
 // Choices that other skeletons have, which a schedule may state of a map too.
 static void choose_trivially(Mapper *mapper, Knob knob, int value) {
   if (knobs_has(&mapper->group->pinned, knob))
@@ -81,6 +96,7 @@ const char *map_plan(Offer *offer, Group *group) {
   if (!refusal) refusal = map_choose_staging(&mapper);
   if (refusal) return refusal;
   if (mapper.map->has_loop) map_plan_loops(&mapper);
+  leave_long_rows(&mapper);
   choose_trivially(&mapper, KNOB_UNIT, UNIT_SIMT);
   choose_trivially(&mapper, KNOB_STAGES, 1);
   add_neighbours(&mapper);

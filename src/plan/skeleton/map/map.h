@@ -47,6 +47,7 @@ struct MapPlan {
 
   // The first task's ragged sums are the same loops for all of a thread's points.
   bool shares_ranges;
+  const struct LongRows *long_rows; // of those, or of a walk, that it leaves to further launches
 
   // The shared tiles' footprints speak of each axis of the tiling as `corner + offset`.
   LIST(SharedTile) tiles;

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "plan/skeleton/map/map.h"
+#include "plan/skeleton/reduce/long_rows.h"
 
 Pattern map_pattern(Gauge *gauge, const Group *group, TensorList staged) {
   Arena *arena = gauge->plan->arena;
@@ -136,4 +137,5 @@ void map_price(Pricer *pricer) {
   else
     pricer_add(pricer,
                map->is_serial || map->shares_ranges ? serial_demand(pricer) : tiled_demand(pricer));
+  long_rows_price(pricer, map->long_rows);
 }

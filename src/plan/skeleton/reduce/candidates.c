@@ -20,6 +20,10 @@ int reduce_staging_limit(const Plan *plan) {
 
 static double price(const RowSearch *search, RowCandidate candidate) {
   ReducePricer *pricer = search->context;
+  if (pricer->passing && candidate.split > 1 && !candidate.is_cluster) {
+    pricer->passing->rows = pricer->rows;
+    pricer = pricer->passing;
+  }
   reduce_pricer_set_shape(pricer, candidate.shape);
   bool overflows = candidate.is_staged && reduce_pricer_share_unstaged(pricer, candidate.split) > 0;
   return reduce_pricer_seconds(pricer, candidate) *
@@ -133,6 +137,12 @@ Ranking reduce_search(Plan *plan, const Group *group, const RowProgram *program,
   Gauge gauge = row_search_gauge(plan, &program->space, vector);
   Pricer pricer = pricer_create(&gauge, group);
   ReducePricer own = reduce_pricer_create(&pricer, program, running, is_peeled);
+  RowProgram early = *running;
+  ReducePricer passing;
+  if (row_program_store_in_last_sweep(plan, &early)) {
+    passing = reduce_pricer_create(&pricer, &early, &early, is_peeled);
+    own.passing = &passing;
+  }
   RowSearch search = {plan,
                       &group->pinned,
                       &own.rows,

@@ -7,6 +7,7 @@
 //
 // A task over the columns can join too, if its reductions run across the rows. Those become column
 // folds, and the rest of it runs after the launch.
+#include "plan/analysis/ragged.h"
 #include "plan/analysis/separate.h"
 #include "plan/choose/cost.h"
 #include "plan/skeleton/reduce/row_fuser.h"
@@ -225,6 +226,8 @@ static const char *admit(Fuser *fuser, const Task *task) {
   if (fuser->count <= rows->anchor)
     return add_member(rows, rows->leading[fuser->count], fit_of(rows, rows->leading[fuser->count]));
   if (!task->effect) return "cannot run within a row";
+  if (task_is_ragged_walk(task) && plan_may(fuser->plan, LIBERTY_REGROUPING))
+    return "walks a range from data";
   Task *own = fit_frame(fuser, &rows->frame, task, true);
   if (!own && rows->folds_columns) own = fit_across(rows, task);
   if (!own) return "runs over neither these rows nor their points";

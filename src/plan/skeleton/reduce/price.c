@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "plan/skeleton/reduce/long_rows.h"
 
 // ---- Describing the program ----
 
@@ -16,7 +17,10 @@ static double state_words(const Fold *fold) {
 static SweepPrice describe_sweep(const RowPricer *rows, const RowProgram *program, int level) {
   Arena *arena = rows->pricer->gauge->plan->arena;
   SweepPrice sweep = {.level = level};
-  TermList terms = level == program->levels ? program->point_effects : program->early_effects;
+  TermList terms = level == program->levels ? program->point_effects : (TermList){0};
+  if (level == row_program_last_sweep(program)) terms = program->early_effects;
+  for (int i = 0; level < program->levels && program->space.is_lengthwise && i < terms.count; i++)
+    sweep.stored += type_words(effect_store(terms.items[i])->store.place->type);
   LIST_DETACH(&terms);
   for (int i = 0; i < program->folds.count; i++) {
     const Fold *fold = program->folds.items[i];
@@ -309,9 +313,13 @@ static Demand sweep_demand(const ReducePricer *pricer, int number, int split) {
     walk.instructions += MEASURED.rows.row * pricer->row_instructions * walk.shape.row.each;
   bool is_last = number == pricer->sweeps.count - 1;
   double partials = rows->rows * split * sweep->words * WORD_BYTES;
-  return walk_demand(&walk, row_tiles(rows, pricer->shape) * split,
-                     is_last ? row_bytes_read(rows) : stream_bytes(pricer),
-                     is_last * row_bytes_written(rows) + MEASURED.rows.partial_weight * partials);
+  Demand demand =
+      walk_demand(&walk, row_tiles(rows, pricer->shape) * split,
+                  is_last ? row_bytes_read(rows) : stream_bytes(pricer),
+                  is_last * row_bytes_written(rows) + MEASURED.rows.partial_weight * partials);
+  if (sweep->stored * sweep->usage.points > MEASURED.rows.stored_words)
+    demand.memory_seconds *= MEASURED.rows.storing_drag;
+  return demand;
 }
 
 typedef void Launched(void *context, Demand demand);
@@ -369,4 +377,9 @@ void reduce_price(Pricer *pricer) {
                             .row_split = reduce->row_split};
   reduce_pricer_set_shape(&own, candidate.shape);
   list_launches(&own, candidate, add_to_pricer, pricer);
+  if (reduce->arrivals) {
+    double merging = pricer->prices.items[--pricer->prices.count].seconds;
+    pricer->prices.items[pricer->prices.count - 1].seconds += merging - MEASURED.launch_seconds;
+  }
+  long_rows_price(pricer, reduce->long_rows);
 }

@@ -9,10 +9,11 @@ typedef struct {
   int level;        // of its folds, or the program's `levels` for the stores
   double words;     // of their states
   double followers; // of those words
+  double stored;    // words at each point, which wait in registers beside what the folds read
   Usage usage;      // in the shape being priced
 } SweepPrice;
 
-typedef struct {
+typedef struct ReducePricer {
   RowPricer rows;
   const RowProgram *program, *running;
   SweepPrice whole;          // of `program`, if its row is held
@@ -21,6 +22,7 @@ typedef struct {
   double row_instructions;   // for its values and stores
   bool divides;              // to find each element
   bool can_prefetch;
+  struct ReducePricer *passing; // for launches that pass partial results, if those store earlier
   // The shape and length that were last set, and what follows from them.
   RowShape shape;
   double shaped_length;

@@ -39,7 +39,7 @@ bool reduce_passes_partials(const ReducePlan *reduce) {
   return reduce->split > 1 && !reduce->is_cluster;
 }
 
-static int last_swept(const RowProgram *program) {
+int row_program_last_sweep(const RowProgram *program) {
   int level = program->levels - 1;
   while (!row_program_sweeps(program, level)) level--;
   return level;
@@ -48,7 +48,7 @@ static int last_swept(const RowProgram *program) {
 // A last launch that only gathers has the merging shape itself.
 bool reduce_merges_after(const ReducePlan *reduce, int level) {
   return reduce->merges &&
-         (reduce->program.point_effects.count || level < last_swept(&reduce->program));
+         (reduce->program.point_effects.count || level < row_program_last_sweep(&reduce->program));
 }
 
 TermList row_program_point_terms(Arena *arena, const RowProgram *program) {
@@ -93,6 +93,43 @@ void row_program_store_early(RowProgram *program) {
     if (row_program_level(program, program->point_effects.items[i]) >= 0) return;
   program->early_effects = program->point_effects;
   program->point_effects = (TermList){0};
+}
+
+// Whether the term reads an element that is stored at the points, other than a point's own.
+static bool reads_stored(const RowProgram *program, const Term *term, bool may_read_own) {
+  TermList reads = term_find(term, TERM_READ);
+  for (int i = 0; i < program->point_effects.count; i++) {
+    const Term *effect = program->point_effects.items[i],
+               *place = effect_store(effect)->store.place;
+    bool is_own = may_read_own && effect->kind == TERM_STORE && !effect->store.is_atomic;
+    for (int n = 0; n < reads.count; n++)
+      if (reads.items[n]->read.tensor == place->read.tensor && !(is_own && reads.items[n] == place))
+        return true;
+  }
+  return false;
+}
+
+// Later launches compute the row's values again, and so must find what those read unchanged.
+bool row_program_store_in_last_sweep(const Plan *plan, RowProgram *program) {
+  int last = row_program_last_sweep(program);
+  bool can = program->point_effects.count && !program->column_folds.count;
+  for (int i = 0; i < program->point_effects.count; i++) {
+    const Term *effect = program->point_effects.items[i];
+    can &= row_program_level(program, effect) < last && !effect->has_check;
+  }
+  for (int i = 0; i < program->folds.count; i++) {
+    const Fold *fold = program->folds.items[i];
+    can &= fold->level < last || !reads_stored(program, fold->body, true);
+    can &= !fold->leader || !reads_stored(program, fold->final_centre, false);
+  }
+  for (int i = 0; i < program->values.count; i++)
+    can &= !reads_stored(program, program->values.items[i].value, false);
+  for (int i = 0; i < program->row_effects.count; i++)
+    can &= !reads_stored(program, program->row_effects.items[i], false);
+  if (!can || plan->switched_off & SWITCH_OFF_REWRITES) return false;
+  program->early_effects = program->point_effects;
+  program->point_effects = (TermList){0};
+  return true;
 }
 
 // ---- Values ----
@@ -227,11 +264,11 @@ static bool follow(Plan *plan, RowProgram *program, Fold *fold, const Fold *lead
 
 RowProgram row_program_with_followers(Plan *plan, const RowProgram *program) {
   RowProgram copy = *program;
-  if (plan->switched_off & SWITCH_OFF_REWRITES) return copy;
   copy.folds.count = copy.folds.capacity = 0;
   for (int i = 0; i < program->folds.count; i++)
     LIST_PUSH(plan->arena, &copy.folds,
               arena_copy(plan->arena, program->folds.items[i], 1, sizeof(Fold)));
+  if (plan->switched_off & SWITCH_OFF_REWRITES) return copy;
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = copy.folds.items[i];
     for (int j = 0; j < i && fold->monoid == MONOID_SUM; j++)

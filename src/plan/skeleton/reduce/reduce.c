@@ -10,7 +10,7 @@
 #include "plan/analysis/accuracy.h"
 #include "plan/analysis/ragged.h"
 #include "plan/choose/cost.h"
-
+#include "plan/skeleton/reduce/long_rows.h"
 enum {
   MERGING_BLOCK = 512,
   MERGED_ROWS = 8,  // that neighbouring threads take, for whole sectors
@@ -132,11 +132,8 @@ bool fold_has_second_part(const Fold *fold) {
   return monoid_finds_index(fold->monoid) || monoid_needs_exponent(fold->monoid, fold->body->type);
 }
 
-static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
-  plan_merging(plan, group, reduce);
-  const RowProgram *program = &reduce->program;
-  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges),
-                        program->space.row.extent};
+void reduce_add_partials(Plan *plan, Group *group, const RowProgram *program,
+                         const Poly *const *dims) {
   for (int i = 0; i < program->folds.count; i++) {
     Fold *fold = program->folds.items[i];
     const char *name = text_format(plan->arena, "%s_parts", fold->name);
@@ -145,6 +142,29 @@ static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
     name = text_format(plan->arena, "%s_places", fold->name);
     fold->partials[1] = group_add_scratch(plan, group, name, TYPE_I64, dims, 2);
   }
+}
+
+static void add_partials(Plan *plan, Group *group, ReducePlan *reduce) {
+  row_program_store_in_last_sweep(plan, &reduce->program);
+  plan_merging(plan, group, reduce);
+  const Poly *dims[] = {poly_int(plan->algebra, reduce->split + reduce->merges),
+                        reduce->program.space.row.extent};
+  reduce_add_partials(plan, group, &reduce->program, dims);
+}
+
+Tensor *reduce_finish_in_last_block(Plan *plan, Group *group) {
+  const RowProgram *program = &group->reduce->program;
+  if (!reduce_passes_partials(group->reduce) || program->point_effects.count ||
+      program->space.row.symbol ||
+      group->reduce->split > MEASURED.limits.last_block_parts * layout_threads(&group->layout))
+    return NULL;
+  const char *name = text_format(plan->arena, "%s_arrivals", program->folds.items[0]->name);
+  Tensor *arrivals = plan_add_tensor(plan, name, TYPE_I32, NULL, 0);
+  ReducePlan *reduce = arena_copy(plan->arena, group->reduce, 1, sizeof *reduce);
+  reduce->arrivals = arrivals;
+  group->reduce = reduce;
+  group_remark(plan, group, "The last block to finish takes the place of the last launch.");
+  return arrivals;
 }
 
 // ---- Where the row stays ----
@@ -484,8 +504,10 @@ static const char *plan_fusion(const Offer *offer, Group *group, const Fusion *f
   reduce->parts_whole_steps =
       shape.vector == 1 && row_program_divides_to_read(plan->arena, &reduce->program);
   record_choices(plan, group, reduce);
-  add_neighbours(plan, group, reduce, shape, &ranking);
   remark(plan, group, reduce, shape);
+  reduce->long_rows = long_rows_plan(plan, group, &fusion->program,
+                                     (int64_t)tiling_column(&group->tiling)->block * reduce->split);
+  add_neighbours(plan, group, reduce, shape, &ranking);
   if (reduce->row_split) columns_finish(offer, group, reduce, fusion);
   if (fusion->why_not_more) group_remark(plan, group, "%s", fusion->why_not_more);
   return NULL;

@@ -12,6 +12,7 @@
 #include "plan/skeleton/skeleton.h"
 
 typedef struct Fold Fold;
+typedef struct LongRows LongRows;
 
 // A reduction along the row. It needs only the folds and values of lower levels.
 struct Fold {
@@ -53,7 +54,7 @@ typedef struct {
   LIST(RowValue) values;
   LIST(ColumnFold) column_folds;
   TermList row_effects, point_effects; // each in the order to run them
-  TermList early_effects;              // at the points too, but in the folds' one sweep
+  TermList early_effects;              // at the points too, but in the folds' last sweep
   int levels;
   bool has_own_rows; // no element is read by two rows, as it is by windows and products
   bool slides;       // rows are windows that overlap
@@ -84,11 +85,16 @@ struct ReducePlan {
   Tiling merge_tiling;
   Layout merge_layout;
   bool merges;
+  // Counts the blocks that have ended the last sweep, if the last of them is that launch; or null.
+  const Tensor *arrivals;
   // If rows are not aligned, the steps start at a multiple of this many elements, and the fringe at
   // each row's two ends is read by single elements. Otherwise it is 0.
   int peel;
   Prefetch prefetch;
-  bool is_compensated;    // a thread may take so many terms that a plain f32 sum would drift
+  bool is_compensated; // a thread may take so many terms that a plain f32 sum would drift
+  // A step's points past the row's end repeat its last, and count for nothing. With a guard for
+  // each, their loads would wait for one another.
+  bool repeats_last_point;
   bool parts_whole_steps; // from the last, so that they need no guards
 
   Residence residence;
@@ -96,6 +102,8 @@ struct ReducePlan {
   LIST(Kept) kept; // RESIDENCE_REGISTERS
   int steps;       // that the place has room for
   bool is_bounded; // the row is known to fit; otherwise its further steps are read from memory
+
+  const LongRows *long_rows; // that are left to further launches; or null
 
   // With column folds, a fixed number of blocks take the tiles of rows in turn. Otherwise it is 0.
   int row_split;
@@ -165,6 +173,10 @@ bool row_program_divides_to_read(Arena *arena, const RowProgram *program);
 // Moves the stores at the points into the folds' sweep, if they need no fold and the row would
 // otherwise be hard to hold.
 void row_program_store_early(RowProgram *program);
+// The same into the last of several sweeps, for a plan whose launches pass partial results. It
+// saves the launch that stores from reading the row again. Returns whether it could.
+bool row_program_store_in_last_sweep(const Plan *plan, RowProgram *program);
+int row_program_last_sweep(const RowProgram *program); // its level
 // Makes row values of the costly parts of the stores that are the same all along the row.
 void row_program_hoist_values(Plan *plan, RowProgram *program);
 // A copy in which each fold that can be a follower is one.
@@ -178,6 +190,12 @@ enum { MOST_HELD = 128 }; // elements in each thread
 
 // Whether its state has a position or an exponent beside its value.
 bool fold_has_second_part(const Fold *fold);
+// Gives each fold its partial results, with these two dimensions.
+void reduce_add_partials(Plan *plan, Group *group, const RowProgram *program,
+                         const Poly *const *dims);
+// If a group's last launch only combines the results for one row, leaves that to the last block of
+// the launch before. Returns the counter that must then start at 0, or null.
+Tensor *reduce_finish_in_last_block(Plan *plan, Group *group);
 // An upper bound on the shared memory through which a row's `parts` of a block meet.
 int64_t reduce_exchange_bytes(const RowProgram *program, RowCandidate candidate, int parts);
 // Of a launch that only combines partial results, and whether they are so many as to need one
