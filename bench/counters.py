@@ -123,7 +123,8 @@ def main() -> None:
     steps = [
         step
         for step in sorted((ROOT / "examples/tiling").glob("*.hd"))
-        if any(name in step.stem for name in options.names or [""])
+        if step.stem.split("_")[0] in TIMED
+        and any(name in step.stem for name in options.names or [""])
     ]
     if options.times:
         print_times(options.hierc, steps)

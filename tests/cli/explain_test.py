@@ -9,6 +9,7 @@ from support import DEVICE, HiercTest
 
 TILING = Path("examples/tiling").resolve()
 SQUARE = "--arch sm_90 -D M=1024 -D N=1024"
+SQUARE_GRID = "--arch sm_90 -D H=8192 -D W=8192"
 NO_NVRTC = {"HIER_NVRTC": "/nonexistent/libnvrtc.so"}
 
 
@@ -29,6 +30,24 @@ class Explain(HiercTest):
         accesses = [("global", "load", "A"), ("global", "load", "B"), ("global", "store", "C")]
         for step, sectors in {"1_naive": [16, 1, 16], "2_coalesced": [2, 2, 4]}.items():
             self.assertEqual(self.costs(f"matmul_{step}", "-D K=64"), dict(zip(accesses, sectors)))
+
+    def test_the_stencil_ladder_trades_launches_for_repeated_work(self):
+        ladder = {"1_copy": (200, None), "2_swap": (103, None)}
+        ladder |= {"3_two_steps": (50, "1.22"), "4_eight_steps": (14, "1.52")}
+        ladder |= {"5_automatic": (10, "1.33")}
+        for step, (count, repeated) in ladder.items():
+            explained = self.explain(f"{TILING}/heat_{step}.hd {SQUARE_GRID}")
+            self.assertEqual(len(explained["launches"]), count)
+            said = re.search(r"computed (\S+) times", " ".join(explained["launches"][0]["remarks"]))
+            self.assertEqual(said and said[1], repeated)
+            self.assertAlmostEqual(
+                explained["kernels"][0]["roofline"]["bytes"] / 8192**2, 8, places=1
+            )
+
+    @unittest.skipIf(DEVICE == "none", "there is no GPU, real or emulated")
+    def test_the_stencil_ladder_is_right(self):
+        for step in sorted(TILING.glob("heat_*.hd")):
+            self.hierc(f"{step} --check -D H=70 -D W=132")
 
     def test_padding_removes_bank_conflicts(self):
         self.assertEqual(self.costs("transpose_2_shared")["shared", "load", "A"], 32)
