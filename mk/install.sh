@@ -38,6 +38,7 @@ escaped() { printf '%s\n' "$1" | sed 's/[\\ "#'\'']/\\&/g'; }
 copy 755 "$build/hierc" "$bindir"
 copy 644 include/hierrt.h "$includedir"
 copy 644 docs/hierc.1 "$mandir/man1"
+copy 644 editors/shell/hierc "$prefix/share/bash-completion/completions"
 copy 644 "$build/libhierrt.a" "$libdir"
 copy 755 "$build/$soname" "$libdir"
 

@@ -1,0 +1,1 @@
+autocmd BufRead,BufNewFile *.hd setlocal filetype=hd commentstring=#\ %s
