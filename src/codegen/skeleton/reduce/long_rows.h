@@ -38,7 +38,7 @@ const Poly *long_part_count(const LongPart *part, const Value *length); // of it
 // After the warp has published its results: whether all of the row's `parts` now have.
 const Value *long_part_is_last(const LongPart *part, const Poly *parts);
 
-// reduce.c: appends the further launches.
+// long_launch.c: appends the further launches.
 void reduce_lower_long_rows(const Lowering *lowering, const LongRows *rows);
 
 #endif

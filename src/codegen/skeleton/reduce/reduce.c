@@ -6,31 +6,8 @@
 // the block's partial results. Later launches gather those in place of that sweep. If they are
 // many, a launch with a shape of its own first merges them into one.
 #include "codegen/skeleton/reduce/columns.h"
-#include "codegen/skeleton/reduce/long_rows.h"
+#include "codegen/skeleton/reduce/reduction.h"
 #include "codegen/tile/running.h"
-
-typedef struct {
-  const Fold *fold;
-  Accumulator total;
-  LongSum sum; // of the total's value, during a sweep
-  // For a follower: the leader's state that `total` is about, and the centre that it gives.
-  Basis basis;
-  const Value *centre;
-} FoldState;
-
-typedef struct {
-  const ReducePlan *plan;
-  const RowProgram *program;
-  Builder *b;
-  RowTile tile;
-  Sweep sweep;
-  FoldState *states; // one for each fold
-  int level;
-  const Poly *first_part, *seat; // where the row's partial results start, in their two dimensions
-  const Value *owns_row;         // false where another launch or lane finishes the row
-  const Poly
-      *dimension; // or null; a row that lies within it takes a copy of each sweep with no checks
-} Reduction;
 
 // ---- Choosing folds ----
 
@@ -205,13 +182,13 @@ static States both_roles(const Reduction *r) {
   return states;
 }
 
-static void declare_level(Reduction *r) {
+void reduction_declare_level(Reduction *r) {
   States states = both_roles(r);
   build_blank_line(r->b);
   for (int i = 0; i < states.count; i++) declare_fold(r, states.items[i]);
 }
 
-static void sweep_level(Reduction *r) {
+void reduction_sweep_level(Reduction *r) {
   States states = both_roles(r);
   TermList bodies = {0};
   for (int i = 0; i < states.count; i++) {
@@ -250,7 +227,7 @@ static const Value *is_first(const Reduction *r, const Poly *number) {
   return value_less(r->b, number, build_int(r->b, 1));
 }
 
-static void publish_level(Reduction *r, const Poly *part) {
+void reduction_publish_level(Reduction *r, const Poly *part) {
   States followers = states_of(r, r->level, FOLLOWERS), states = both_roles(r);
   combine(r, states_of(r, r->level, LEADERS), (States){0});
   follow_leaders(r, followers);
@@ -282,8 +259,7 @@ static void gather_states(Reduction *r, States states, const Poly *part) {
   patch_close(&rows);
 }
 
-// Leaves each thread with a share of some parts' results, as a sweep would.
-static void gather_level(Reduction *r, int first, const Poly *end) {
+void reduction_gather_level(Reduction *r, int first, const Poly *end) {
   Builder *b = r->b;
   const Team *team = &r->tile.team;
   States followers = states_of(r, r->level, FOLLOWERS);
@@ -312,7 +288,7 @@ static const Value *compute_value(Reduction *r, const RowValue *value) {
   return element;
 }
 
-static void compute_values(Reduction *r, int level) {
+void reduction_compute_values(Reduction *r, int level) {
   for (int i = 0; i < r->program->values.count; i++) {
     const RowValue *value = &r->program->values.items[i];
     if (value->level == level)
@@ -320,11 +296,11 @@ static void compute_values(Reduction *r, int level) {
   }
 }
 
-static void settle_level(Reduction *r) {
+void reduction_settle_level(Reduction *r) {
   States followers = states_of(r, r->level - 1, FOLLOWERS);
   finish_followers(r, followers);
   combine(r, states_of(r, r->level, LEADERS), followers);
-  compute_values(r, r->level);
+  reduction_compute_values(r, r->level);
 }
 
 static void store_stretch(Stretch *stretch, void *context) {
@@ -336,7 +312,7 @@ static const Value *leads_row(const Reduction *r) {
   return value_and(r->b, is_first(r, r->sweep.part), is_first(r, team_member(&r->tile.team)));
 }
 
-static void store_results(Reduction *r) {
+void reduction_store_results(Reduction *r) {
   Builder *b = r->b;
   if (r->program->row_effects.count) {
     build_blank_line(b);
@@ -401,7 +377,7 @@ static void leave_missing_row(const RowTile *tile) {
     build_return_unless(tile->b, row_tile_exists(tile));
 }
 
-static void create_states(Reduction *r) {
+void reduction_create_states(Reduction *r) {
   r->states = NEW_ARRAY(builder_arena(r->b), FoldState, r->program->folds.count);
   for (int i = 0; i < r->program->folds.count; i++) r->states[i].fold = r->program->folds.items[i];
 }
@@ -419,7 +395,7 @@ static const Poly *begin_launch(Reduction *r, const Group *group, Scope *scope) 
   if (plan->is_cluster) team_span_cluster(&r->tile.team, plan->split, part);
   r->tile.team.combines_blocks_first = plan->combines_blocks_first;
   if (!plan->row_split) leave_missing_row(&r->tile);
-  create_states(r);
+  reduction_create_states(r);
   r->first_part = build_int(b, 0);
   r->seat = r->tile.row;
   r->owns_row = value_int(b, TYPE_BOOL, true);
@@ -428,29 +404,28 @@ static const Poly *begin_launch(Reduction *r, const Group *group, Scope *scope) 
 
 static void obtain_level(Reduction *r) {
   int split = r->plan->split;
-  declare_level(r);
+  reduction_declare_level(r);
   if (!reduce_passes_partials(r->plan))
-    sweep_level(r);
+    reduction_sweep_level(r);
   else if (reduce_merges_after(r->plan, r->level))
-    gather_level(r, split, build_int(r->b, split + 1));
+    reduction_gather_level(r, split, build_int(r->b, split + 1));
   else
-    gather_level(r, 0, r->sweep.parts);
+    reduction_gather_level(r, 0, r->sweep.parts);
 }
 
-// For the team that ends a row's last sweep, which `gathers` the other teams' results if any.
-static void finish_row(Reduction r, const Value *owns_row, bool gathers) {
+void reduction_finish_row(Reduction r, const Value *owns_row, bool gathers) {
   r.tile.scope = scope_child(r.tile.scope);
   if (gathers) {
-    declare_level(&r);
-    gather_level(&r, 0, r.sweep.parts);
+    reduction_declare_level(&r);
+    reduction_gather_level(&r, 0, r.sweep.parts);
   }
-  for (; r.level < r.program->levels; r.level++) settle_level(&r);
+  for (; r.level < r.program->levels; r.level++) reduction_settle_level(&r);
   r.sweep.part = build_int(r.b, 0);
   r.owns_row = owns_row;
-  store_results(&r);
+  reduction_store_results(&r);
 }
 
-static void let_see_other_blocks(const Reduction *r, Scope *scope) {
+void reduction_let_see_other_blocks(const Reduction *r, Scope *scope) {
   for (int i = 0; i < r->program->folds.count; i++)
     for (int n = 0; n < 2 && r->states[i].fold->partials[n]; n++)
       scope_memory(scope, r->states[i].fold->partials[n])->may_alias = true;
@@ -458,37 +433,37 @@ static void let_see_other_blocks(const Reduction *r, Scope *scope) {
 
 static void finish_in_last_block(Reduction *r) {
   Builder *b = r->b;
-  let_see_other_blocks(r, r->tile.scope);
+  reduction_let_see_other_blocks(r, r->tile.scope);
   const Value *arrivals = value_address(b, scope_element(r->tile.scope, r->plan->arrivals, NULL));
   const Value *call = value_call(b, TYPE_I32, "hd_arrives_last", NO_POLYS,
                                  VALUES(arrivals, value_index(b, r->sweep.parts)));
   build_if(b, value_less(b, build_int(b, 0), block_take_ticket(b, call, build_int(b, 2))));
-  finish_row(*r, r->owns_row, true);
+  reduction_finish_row(*r, r->owns_row, true);
   build_end(b);
 }
 
 static void finish_job(Reduction *r, JobKind kind) {
   switch (kind) {
   case JOB_SWEEP:
-    declare_level(r);
-    sweep_level(r);
-    publish_level(r, r->sweep.part);
+    reduction_declare_level(r);
+    reduction_sweep_level(r);
+    reduction_publish_level(r, r->sweep.part);
     if (r->plan->arrivals && r->level == row_program_last_sweep(r->program))
       finish_in_last_block(r);
     break;
   case JOB_MERGE:
-    declare_level(r);
-    gather_level(r, 0, r->sweep.parts);
-    publish_level(r, build_int(r->b, r->plan->split));
+    reduction_declare_level(r);
+    reduction_gather_level(r, 0, r->sweep.parts);
+    reduction_publish_level(r, build_int(r->b, r->plan->split));
     break;
-  case JOB_STORE: store_results(r); break;
+  case JOB_STORE: reduction_store_results(r); break;
   }
 }
 
 static void settle_levels(Reduction *r, int first, int end) {
   for (r->level = first; r->level < end; r->level++) {
     if (row_program_sweeps(r->program, r->level)) obtain_level(r);
-    settle_level(r);
+    reduction_settle_level(r);
   }
 }
 
@@ -500,12 +475,12 @@ static void walk_rows(Reduction *r, const Poly *tiles) {
                                  build_int(b, r->plan->row_split), UNROLL_NEVER);
   r->tile = row_tile_at(&r->tile, number);
   r->sweep = sweep_create(&r->tile, r->plan, build_int(b, 0));
-  compute_values(r, -1);
+  reduction_compute_values(r, -1);
   // The last tile's results may still be being read from shared memory.
   if (r->tile.team.parts > 1) build_barrier(b);
   settle_levels(r, 0, r->program->levels);
   columns_fold(&columns, &r->sweep);
-  store_results(r);
+  reduction_store_results(r);
   build_end(b);
   columns_end(&columns);
 }
@@ -529,96 +504,11 @@ static void lower_launch(const Lowering *lowering, Job job) {
   } else {
     r.sweep = sweep_create(&r.tile, plan, part);
     if (plan->long_rows) leave_long_row(&r, job.kind);
-    compute_values(&r, -1);
+    reduction_compute_values(&r, -1);
     settle_levels(&r, job.kind == JOB_MERGE ? job.level : 0, job.level);
     finish_job(&r, job.kind);
   }
   lowering_end_kernel(lowering, scope);
-}
-
-// ---- Long rows ----
-
-// A row of one part passes nothing between launches: the last does all its sweeps.
-static void settle_earlier_levels(Reduction *r, int end, const Value *is_whole) {
-  for (r->level = 0; r->level < end; r->level++) {
-    if (row_program_sweeps(r->program, r->level)) {
-      declare_level(r);
-      build_if(r->b, value_unary(r->b, OP_NOT, is_whole));
-      gather_level(r, 0, r->sweep.parts);
-      build_else(r->b);
-      sweep_level(r);
-      build_end(r->b);
-    }
-    settle_level(r);
-  }
-}
-
-static void run_long_part(Reduction *r, const LongPart *part, int level, bool is_last) {
-  Builder *b = r->b;
-  const Value *is_whole = value_less(b, r->sweep.parts, build_int(b, 2));
-  build_if(b, is_last ? value_int(b, TYPE_BOOL, true) : value_unary(b, OP_NOT, is_whole));
-  compute_values(r, -1);
-  settle_earlier_levels(r, level, is_last ? is_whole : value_int(b, TYPE_BOOL, false));
-  declare_level(r);
-  sweep_level(r);
-  if (is_last) {
-    build_if(b, is_whole);
-    finish_row(*r, part->owns_row, false);
-    build_else(b);
-  }
-  publish_level(r, r->sweep.part);
-  if (is_last) {
-    build_if(b, long_part_is_last(part, r->sweep.parts));
-    finish_row(*r, part->owns_row, true);
-    build_end(b);
-    build_end(b);
-  }
-  build_end(b);
-}
-
-static void store_long_part(Reduction *r, const LongPart *part) {
-  build_if(r->b, part->owns_row);
-  store_results(r);
-  build_end(r->b);
-}
-
-static void lower_long_launch(const Lowering *lowering, const LongRows *rows, int level,
-                              bool is_last) {
-  Scope *scope = lowering_begin_kernel(lowering, long_rows_kernel_shape(lowering->plan, rows));
-  Builder *b = scope_builder(scope);
-  Reduction r = {&rows->reduce, &rows->reduce.program, b,
-                 .owns_row = value_int(b, TYPE_BOOL, true)};
-  create_states(&r);
-  let_see_other_blocks(&r, scope);
-  Group warp = {.tiling = rows->tiling, .layout = rows->layout};
-  r.tile = row_tile_create(scope, &warp, &r.program->space, 1, build_int(b, 0));
-  LongPart part = long_part_open(scope, rows);
-  r.tile = row_tile_at_row(&r.tile, part.row);
-  r.first_part = part.first;
-  r.seat = part.lane;
-  r.sweep = sweep_create(&r.tile, r.plan, part.part);
-  RowLength length = long_rows_measure(scope, rows, r.sweep.start, r.sweep.end);
-  build_if(b, length.is_long);
-  if (rows->dimension) r.dimension = scope_poly(scope, rows->dimension);
-  r.sweep.parts = long_part_count(&part, length.points);
-  if (r.program->folds.count)
-    run_long_part(&r, &part, level, is_last);
-  else
-    store_long_part(&r, &part);
-  build_end(b);
-  build_end(b);
-  lowering_end_kernel(lowering, scope);
-}
-
-void reduce_lower_long_rows(const Lowering *lowering, const LongRows *rows) {
-  const RowProgram *program = &rows->reduce.program;
-  if (!program->folds.count) {
-    lower_long_launch(lowering, rows, 0, true);
-    return;
-  }
-  int last = row_program_last_sweep(program);
-  for (int level = 0; level <= last; level++)
-    if (row_program_sweeps(program, level)) lower_long_launch(lowering, rows, level, level == last);
 }
 
 void reduce_lower(const Lowering *lowering) {
