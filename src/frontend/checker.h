@@ -588,5 +588,16 @@ void warn_of_first_store(Checker *checker, const Clause *clause, const Binding *
 void warn_of_store(Checker *checker, const Clause *clause, const Binding *target,
                    const IndexGroup *group, IndexSet summed);
 void warn_of_misspelt_outputs(Checker *checker);
+// A function's body is checked at every call, and a callee's for each type, but is warned of once.
+bool warning_is_news(Checker *checker, const void *subject);
+
+// ---- subscript_warnings.c ----
+
+void warn_of_negative_subscript(Checker *checker, const Node *subscript, Typed value,
+                                const IndexUse *use);
+void warn_of_negative_start(Checker *checker, const Index *index);
+// `target` is null if the store makes it.
+void warn_of_target(Checker *checker, const Clause *clause, const Binding *target,
+                    bool has_condition);
 
 #endif

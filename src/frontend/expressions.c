@@ -56,6 +56,7 @@ Typed *check_subscripts(Checker *checker, const Node *node, const Binding *array
                        ? edge_rule_apply(checker, rule, subscript_value(checker, subscript, use),
                                          array->dims[axis])
                        : check_subscript(checker, subscript, use);
+    warn_of_negative_subscript(checker, subscript, values[axis], &use);
   }
   return has_wrong_rank ? NULL : values;
 }

@@ -86,14 +86,34 @@ static void report_number(Diagnostics *diagnostics, Span span) {
   }
 }
 
+// As in `threadIdx.x`, `A.shape` or `np.exp`.
+static void report_member(Diagnostics *diagnostics, Span span) {
+  static const char THREADS[] = "threads are chosen for you; name an index, as in 'C[i] = A[i]'";
+  static const char SIZES[] = "sizes are named in the signature, as in 'A: f32[M, N]'";
+  static const struct {
+    const char *part, *help;
+  } MEMBERS[] = {{"Idx.", THREADS},   {"Dim.", THREADS},
+                 {".shape ", SIZES},  {".size ", SIZES},
+                 {".length ", SIZES}, {".T ", "to transpose, swap the subscripts"}};
+  const char *text = text_format(diagnostics->arena, "%s ", span_quote(diagnostics->arena, span));
+  int at = span.start + (int)strcspn(span.source->text + span.start, ".");
+  Span dot = {span.source, at, at + 1};
+  for (int i = 0; i < COUNT_OF(MEMBERS); i++) {
+    if (!strstr(text, MEMBERS[i].part)) continue;
+    diagnostics_error(diagnostics, dot, "unexpected '.'");
+    diagnostics_help(diagnostics, "%s", MEMBERS[i].help);
+    return;
+  }
+  report_character(diagnostics, dot);
+}
+
 bool lexical_error_report(Parser *parser, int at) {
   TokenKind kind = token_kind(parser, at);
   Span span = token_span(parser, at);
   if (kind == TOKEN_BAD_CHARACTER) {
     report_character(parser->diagnostics, span);
   } else if (kind == TOKEN_QUALIFIED) {
-    int dot = span.start + (int)strcspn(span.source->text + span.start, ".");
-    report_character(parser->diagnostics, (Span){span.source, dot, dot + 1});
+    report_member(parser->diagnostics, span);
   } else if (kind == TOKEN_BAD_NUMBER) {
     report_number(parser->diagnostics, span);
   } else if (kind == TOKEN_BLOCK_COMMENT) {

@@ -90,6 +90,40 @@ static void report_no_range(Checker *checker, const Index *index) {
   if (!is_explained) suggest_range(checker, index, "N");
 }
 
+static bool has_dimension(Checker *checker, const IndexUse *use, Typed wanted) {
+  return typed_is_valid(dimension_of(use)) &&
+         dimensions_are_equal(checker->dimensions, dimension_of(use).expr, wanted.expr);
+}
+
+// Whether `partner` stands in the array of `use` where `other` would fit, and itself fits `use`.
+static bool could_swap(Checker *checker, const Index *partner, const IndexUse *use,
+                       const IndexUse *other) {
+  bool is_in_the_way = false, fits = false;
+  for (int i = 0; i < partner->uses.count; i++) {
+    const IndexUse *own = &partner->uses.items[i];
+    if (own->array == use->array)
+      is_in_the_way |= has_dimension(checker, own, dimension_of(other));
+    else
+      fits |= has_dimension(checker, own, dimension_of(use));
+  }
+  return is_in_the_way && fits;
+}
+
+static bool suggest_swap(Checker *checker, const Index *index, const IndexUse *use,
+                         const IndexUse *other) {
+  for (int i = checker->scope.mark; i < checker->locals.count; i++) {
+    const Binding *partner = checker->locals.items[i];
+    if (partner->kind != BINDING_INDEX || partner->index == index ||
+        !could_swap(checker, partner->index, use, other))
+      continue;
+    diagnostics_help(checker->diagnostics,
+                     "the subscripts of '%s' look swapped: exchange '%s' and '%s'",
+                     use->array->name.text, partner->name.text, index->var->name);
+    return true;
+  }
+  return false;
+}
+
 static void report_conflict(Checker *checker, const Index *index, const IndexUse *first,
                             const IndexUse *second) {
   const char *name = index->var->name;
@@ -99,7 +133,8 @@ static void report_conflict(Checker *checker, const Index *index, const IndexUse
                     expr_quote(checker, dimension_of(second).expr), second->array->name.text, end,
                     first->array->name.text);
   diagnostics_note(checker->diagnostics, first->span, "here '%s' runs over %s", name, end);
-  suggest_range(checker, index, end);
+  if (!suggest_swap(checker, index, second, first) && !suggest_swap(checker, index, first, second))
+    suggest_range(checker, index, end);
 }
 
 static bool agrees(Checker *checker, const IndexUse *deciding, const IndexUse *use) {
@@ -183,6 +218,7 @@ bool indices_resolve(Checker *checker, const IndexGroup *group, VarList *ordered
     Index *index = group->indices.items[i];
     if (is_valid && !index->binder && shrinking_is_needed(checker, index))
       shrinking_apply(checker, index);
+    warn_of_negative_start(checker, index);
     index->var->start = index->start.expr;
     index->var->end = index->end.expr;
     is_valid &= typed_is_valid(index->end);

@@ -68,6 +68,19 @@ static void add_reduction_indices(Arena *arena, const Node *node, NameList *name
   }
 }
 
+// A new temporary may be meant as C means a local variable, with a value for each point.
+static void suggest_subscripts(const Draft *draft, const char *missing) {
+  const Node *target = draft->clause->target;
+  Text whole = {.arena = draft->checker->arena};
+  text_printf(&whole, "%s[", target->name.text);
+  for (int i = 0; i < target->count; i++)
+    text_printf(&whole, "%s, ", node_quote(draft->checker, target->children[i]));
+  text_printf(&whole, "%s]", missing);
+  diagnostics_help(draft->checker->diagnostics,
+                   "to keep a value for each, write '%s = ...', and read it as '%s'",
+                   text_string(&whole), text_string(&whole));
+}
+
 // Under `=`, an index that is not in the target would store several values to each element.
 static bool require_indices_in_target(Draft *draft) {
   Checker *checker = draft->checker;
@@ -94,6 +107,7 @@ static bool require_indices_in_target(Draft *draft) {
   add_reduction_indices(checker->arena, value, &bound);
   if (suggest_among(checker->diagnostics, first->name, &bound)) return false;
   suggest_value(checker, first->name);
+  if (draft->is_new) suggest_subscripts(draft, text_string(&missing));
   diagnostics_help(checker->diagnostics, "to add up over it, write 'sum[%s](%s)'",
                    text_string(&missing), node_quote(checker, value));
   return false;
@@ -286,6 +300,7 @@ static bool check_parts(Draft *draft) {
   if (draft->is_new && !require_distinct_indices(checker, clause->target)) return false;
   if (clause->store == STORE_ASSIGN && !require_indices_in_target(draft)) return false;
   if (!indices_resolve(checker, &draft->group, &draft->ordered)) return false;
+  warn_of_target(checker, clause, draft->target, draft->condition.expr);
   warn_of_store(checker, clause, draft->target, &draft->group,
                 all_indices(draft) & ~draft->in_target);
   return true;

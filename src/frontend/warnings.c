@@ -6,8 +6,7 @@
 #include "frontend/checker.h"
 #include "ir/scalar.h"
 
-// A function's body is checked at every call, and a callee's for each type, but is warned of once.
-static bool is_news(Checker *checker, const void *subject) {
+bool warning_is_news(Checker *checker, const void *subject) {
   if (checker_has_stopped(checker) || table_get_pointer(&checker->warned, subject)) return false;
   table_put_pointer(&checker->warned, subject, subject);
   return true;
@@ -32,7 +31,7 @@ void warn_of_literal(Checker *checker, const Expr *literal, Type type) {
   double taken = scalar_cast(literal->constant, type).f;
   bool is_lost = taken != written && (isinf(taken) || taken == 0);
   Span span = literal->span;
-  if (is_lost && !checker->is_dead && is_news(checker, span.source->text + span.start))
+  if (is_lost && !checker->is_dead && warning_is_news(checker, span.source->text + span.start))
     warn_of_lost_number(checker->diagnostics, span, isinf(taken), type);
 }
 
@@ -47,7 +46,8 @@ static void warn_of_xor(Checker *checker, const Node *node) {
   const Node *right = node->children[1];
   bool is_power_of_base =
       (is_written(checker, left, "2") || is_written(checker, left, "10")) && is_whole_number(right);
-  if (!(is_power_of_base || is_written(checker, right, "2")) || !is_news(checker, node)) return;
+  if (!(is_power_of_base || is_written(checker, right, "2")) || !warning_is_news(checker, node))
+    return;
   diagnostics_warning(checker->diagnostics, node->name.span, "'^' is exclusive or, not a power");
   diagnostics_help(
       checker->diagnostics,
@@ -67,7 +67,7 @@ static void warn_of_slashes(Checker *checker, const Node *node, Typed result) {
   bool is_last_word = right->kind == NODE_NAME && ends_line(right->name.span);
   bool is_suspect =
       span_is_set_apart(node->name.span) || (is_last_word && type_is_float(typed_type(result)));
-  if (!is_suspect || node->is_parenthesized || !is_news(checker, node)) return;
+  if (!is_suspect || node->is_parenthesized || !warning_is_news(checker, node)) return;
   diagnostics_warning(checker->diagnostics, node->name.span,
                       "this '//' looks like a comment, but divides");
   diagnostics_help(
@@ -105,7 +105,7 @@ void warn_of_range(Checker *checker, const Node *binder, bool is_loop) {
   bool ends_low = is_negative || end->literal.u == 0;
   bool falls = is_whole_number(start) ? is_negative || start->literal.u > end->literal.u
                                       : ends_low && starts_high(checker, start);
-  if (!falls || !is_news(checker, binder)) return;
+  if (!falls || !warning_is_news(checker, binder)) return;
   diagnostics_warning(checker->diagnostics, span_join(start->span, end->span),
                       "this range is empty: ranges only count up");
   if (is_loop)
@@ -123,7 +123,7 @@ static void warn_of_zeros(Checker *checker, const Clause *clause, const Binding 
   bool is_max = clause->store == STORE_MAX;
   bool zero_is_lowest = is_max && !type_is_signed(array->type);
   if (array->role == ARRAY_INOUT || target->store_count > 0 || zero_is_lowest ||
-      !is_news(checker, clause))
+      !warning_is_news(checker, clause))
     return;
   diagnostics_warning(checker->diagnostics, clause->target->span,
                       "'%s' is still all zeros, so this never stores anything %s 0", array->name,
@@ -156,7 +156,7 @@ static bool warn_of_term(Checker *checker, const Node *term, const IndexGroup *g
     return warn_of_term(checker, term->children[0], group, summed) ||
            warn_of_term(checker, term->children[1], group, summed);
   IndexSet lacking = summed & ~indices_used_by(checker, group, term);
-  if (!lacking || !is_news(checker, term)) return lacking;
+  if (!lacking || !warning_is_news(checker, term)) return lacking;
   const char *name = group->indices.items[__builtin_ctzll(lacking)]->var->name;
   diagnostics_warning(checker->diagnostics, term->span,
                       "this term does not use '%s', so it is added once for every '%s'", name,
@@ -186,7 +186,7 @@ static void warn_of_capture(Checker *checker, const Clause *clause, const Node *
       strpbrk(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
     return;
   bool is_on_both_sides = parent == clause->target && is_subscript_of_read(clause->value, name);
-  if ((strlen(name) > 2 && !is_on_both_sides) || !is_news(checker, constant)) return;
+  if ((strlen(name) > 2 && !is_on_both_sides) || !warning_is_news(checker, constant)) return;
   diagnostics_warning(checker->diagnostics, node->span,
                       "'%s' reads like an index, but is a constant", name);
   diagnostics_note(checker->diagnostics, constant->name.span, "'%s' is defined here", name);
@@ -226,7 +226,7 @@ void warn_of_misspelt_outputs(Checker *checker) {
     if (role != ARRAY_TEMPORARY || binding->is_read || checker->diagnostics->error_count > 0)
       continue;
     const char *meant = spelling_closest(binding->name.text, unwritten.items, unwritten.count);
-    if (!meant || !is_news(checker, binding->name.text)) continue;
+    if (!meant || !warning_is_news(checker, binding->name.text)) continue;
     diagnostics_warning(checker->diagnostics, binding->name.span,
                         "nothing reads the temporary '%s', and nothing stores to the output '%s'",
                         binding->name.text, meant);

@@ -2,6 +2,8 @@
 // defaults), and words the error for an access outside an array.
 #include "ir/arguments.h"
 
+#include <string.h>
+
 #include <assert.h>
 
 #include "ir/scalar.h"
@@ -102,7 +104,14 @@ void access_report(const Access *access, const Overrun *overrun, Diagnostics *di
   else
     diagnostics_error(diagnostics, access->span, "%s outside '%s': %s is out of range", action,
                       name, subscript);
-  if (access->is_store)
+  const char *written = access->span.source ? access->span.source->text + access->span.start : "";
+  if (written[0] == '-' &&
+      strspn(written + 1, "0123456789") == (size_t)(access->span.end - access->span.start - 1))
+    diagnostics_help(diagnostics, "arrays do not count from their ends; subtract from the size");
+  else if (access->is_store && access->array->is_implicit)
+    diagnostics_help(diagnostics, "arrays start at 0; declare '%s', and add to its subscript",
+                     name);
+  else if (access->is_store)
     diagnostics_help(diagnostics, "to skip the points that fall outside, write '%s[...]?'", name);
   else
     diagnostics_help(diagnostics, "to give such reads a value, write '%s[...] ?? 0'", name);
