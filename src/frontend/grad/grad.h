@@ -43,6 +43,7 @@ typedef struct {
   bool is_useful;       // the value depends on it
   bool is_consulted;    // an active statement reads it
   bool is_stored;       // the block stores to it
+  bool is_defined_once; // by one store, and only for this block
   bool is_bypassed;     // its reads add nothing to its adjoint: see symmetry.c
   bool holds_bf16;      // the program has rounded its elements
   bool is_narrowed;     // it is an argument, and its gradient is rounded to bf16
@@ -268,6 +269,13 @@ typedef struct {
 
 // Sets `is_bypassed` and Grad.quotients, for a block that has been flattened.
 void find_symmetries(Grad *g, const StatementList *block);
+
+// ---- reciprocals.c ----
+
+// At least the least normal number in size.
+const Expr *away_from_zero(const Grad *g, const Expr *x);
+// The statement as it is to be reversed. What that needs is added to the output.
+const Statement *with_reciprocal(Grad *g, const Statement *statement);
 
 // ---- rules.c ----
 

@@ -87,6 +87,7 @@ Records run_forwards(Grad *g, const StatementList *block) {
     else if (record.statement->kind != STATEMENT_STORE ||
              !table_get_pointer(&g->finished, record.statement->store.target))
       LIST_PUSH(g->arena, out, record.statement);
+    record.statement = with_reciprocal(g, record.statement);
     LIST_PUSH(g->arena, &records, record);
   }
   return records;

@@ -1,7 +1,5 @@
 // Reverses one store. It parts the target's adjoint between the value that was stored and the
 // element that was there before.
-#include <float.h>
-
 #include "frontend/grad/grad.h"
 
 typedef struct {
@@ -167,13 +165,6 @@ static void reverse_product(Reversal *r) {
 }
 
 // ---- Any store ----
-
-// It has no comparison or copysign, which would deny 16-bit results their fast divisions.
-static const Expr *away_from_zero(const Grad *g, const Expr *x) {
-  const Expr *least = new_number(g, x->type, x->type == TYPE_F64 ? DBL_MIN : FLT_MIN);
-  const Expr *below = new_apply(g, OP_MIN, x, new_number(g, x->type, 0));
-  return new_apply(g, OP_ADD, new_apply(g, OP_MAX, x, least), below);
-}
 
 // If y is proportional to x ** p, then dy / dx is p * y / x. An x of 0 was tested for, or y is NaN.
 static void add_to_divisor(const Reversal *r, const Quotient *quotient) {

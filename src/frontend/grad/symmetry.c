@@ -312,8 +312,10 @@ void find_symmetries(Grad *g, const StatementList *block) {
   for (int i = 0; i < block->count; i++) {
     const Store *store = &block->items[i]->store;
     if (block->items[i]->kind != STATEMENT_STORE || !is_active(g, store->target) ||
-        !expr_find(store->value, is_reduction, NULL) || !defines(&survey, store))
+        !defines(&survey, store))
       continue;
+    array_cell(g, store->target)->is_defined_once = true;
+    if (!expr_find(store->value, is_reduction, NULL)) continue;
     Quotients quotients = {0};
     bool is_shift = expr_find(store->value, is_extreme, NULL);
     if (!follow(&survey, i, is_shift ? CHANGE_SHIFT : CHANGE_SCALE, &quotients)) continue;
