@@ -70,6 +70,16 @@ template <class T> __host__ __device__ inline T hd_shift_right(T x, unsigned lon
   return count < 8 * sizeof(T) ? x >> count : x >> (8 * sizeof(T) - 1) >> 1;
 }
 
+// x // (1 << n). That divisor is negative for an n of 63, and 0 beyond.
+__device__ inline long long hd_div_power(long long x, unsigned long long n) {
+  return n < 63 ? x >> n : hd_floor_div(x, hd_shift_left(1LL, n));
+}
+
+// x % (1 << n).
+__device__ inline long long hd_mod_power(long long x, unsigned long long n) {
+  return n < 63 ? x & ((1LL << n) - 1) : hd_floor_mod(x, hd_shift_left(1LL, n));
+}
+
 template <class T> __host__ __device__ inline T hd_popcount(T x) {
 #ifdef __CUDA_ARCH__
   return sizeof(T) == 4 ? __popc((unsigned)x) : __popcll((unsigned long long)x);

@@ -22,6 +22,19 @@ static Idiom division(const Term *term) {
   return (Idiom){helper, .arguments = term->operands};
 }
 
+// `x // (1 << n)` and `x % (1 << n)`.
+static Idiom division_by_power(const Term *term) {
+  bool divides = term_applies(term, OP_FLOOR_DIV) || term_applies(term, OP_MOD);
+  if (!divides || term->type != TYPE_I64) return (Idiom){0};
+  const Term *power = term->operands.items[1];
+  if (!term_applies(power, OP_SHIFT_LEFT) || !term_is_constant(power->operands.items[0], 1))
+    return (Idiom){0};
+  Idiom idiom =
+      call_of(term->op == OP_MOD ? "hd_mod_power" : "hd_div_power", term->operands.items[0]);
+  LIST_PUSH(term_arena(term), &idiom.arguments, power->operands.items[1]);
+  return idiom;
+}
+
 static Idiom rough_function(const Term *term) {
   if (term->method != METHOD_ROUGH) return (Idiom){0};
   const char *helper = term_applies(term, OP_EXP)       ? "hd_rough_exp"
@@ -106,6 +119,7 @@ static Idiom converted_field(const Plan *plan, const Term *cast) {
 
 Idiom idiom_find(const Plan *plan, const Term *term) {
   Idiom idiom = division(term);
+  if (!idiom.helper) idiom = division_by_power(term);
   if (!idiom.helper) idiom = cubed_rsqrt(term);
   if (!idiom.helper) idiom = tanh_of_softplus(term);
   if (!idiom.helper) idiom = raised_function(plan, term);
