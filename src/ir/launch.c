@@ -32,12 +32,17 @@ bool launch_list_fits(const LaunchList *list, const Arguments *arguments) {
   return true;
 }
 
+int launch_blocks_together(const Launch *launch) {
+  return launch->is_cooperative ? (int)poly_interval(launch->grid[0]).high : launch->cluster;
+}
+
 static int64_t largest_cluster(const StepList *steps) {
   int64_t largest = 1;
   for (int i = 0; i < steps->count; i++) {
     const Step *step = steps->items[i];
     if (step->kind == STEP_LOOP) largest = int_max(largest, largest_cluster(&step->loop.body));
-    if (step->kind == STEP_LAUNCH) largest = int_max(largest, step->launch.cluster);
+    if (step->kind == STEP_LAUNCH)
+      largest = int_max(largest, launch_blocks_together(&step->launch));
   }
   return largest;
 }

@@ -65,10 +65,14 @@ typedef struct {
   int number;       // counts the list's kernels from 0, in order
   const Poly *grid[3];
   int block[3];
-  int shared_bytes; // dynamic
-  int cluster;      // blocks along x, as the kernel itself declares; 1 for none
+  int shared_bytes;    // dynamic
+  int cluster;         // blocks along x, as the kernel itself declares; 1 for none
+  bool is_cooperative; // all its blocks, a constant number, must run at once
   LIST(LaunchArgument) arguments;
 } Launch;
+
+// The blocks that wait for each other: those of a cluster, or of a cooperative grid.
+int launch_blocks_together(const Launch *launch);
 
 typedef struct Step Step;
 typedef LIST(const Step *) StepList;
@@ -147,7 +151,7 @@ typedef struct {
 // Whether the call belongs to the list's class.
 bool launch_list_fits(const LaunchList *list, const Arguments *arguments);
 
-// The most blocks that any launch has in a cluster; 1 without clusters.
+// The most blocks that any launch has together, so a cooperative grid counts as one large cluster.
 int launch_list_largest_cluster(const LaunchList *list);
 
 // The first bounds test that the call fails, or null.

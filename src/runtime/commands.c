@@ -154,6 +154,7 @@ static hier_status fill_launch(Command *command, const CommandInputs *inputs) {
     command->launch.block[axis] = (unsigned)launch->block[axis];
   }
   command->launch.shared_bytes = (unsigned)launch->shared_bytes;
+  command->launch.is_cooperative = launch->is_cooperative;
   command->launch.function = inputs->module->functions[launch->number]->handle;
   for (int i = 0; i < launch->arguments.count; i++)
     TRY(fill_parameter(&launch->arguments.items[i], inputs, command->launch.parameters[i]));

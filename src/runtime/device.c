@@ -127,7 +127,8 @@ hier_status gpu_target(int ordinal, const Target **target) {
 }
 
 const Target *gpu_target_below_cluster(int ordinal, int cluster) {
-  return &devices[ordinal].parts[int_floor_power_of_two(cluster - 1) - 1];
+  return &devices[ordinal]
+              .parts[int_floor_power_of_two(int_min(cluster, PORTABLE_CLUSTER) - 1) - 1];
 }
 
 hier_status gpu_describe(int ordinal, hier_gpu_info *info) {

@@ -63,6 +63,8 @@
   X(OccupancyMaxActiveClusters, cuOccupancyMaxActiveClusters, 11070)                               \
   X(LaunchKernel, cuLaunchKernel, 4000)                                                            \
   X(TensorMapEncodeTiled, cuTensorMapEncodeTiled, 12000)                                           \
+  X(LaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000)                                      \
+  X(GraphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute, 11000)                             \
   X(EventCreate, cuEventCreate, 2000)                                                              \
   X(EventRecord, cuEventRecord, 2000)                                                              \
   X(EventQuery, cuEventQuery, 2000)                                                                \

@@ -64,10 +64,12 @@ hier_status modules_get(Modules *modules, const Binary *binary, const LaunchList
   return HIER_OK;
 }
 
-// A driver that has no room for the cluster may count none, or refuse the question.
+// A driver that has no room for the cluster may count none, or refuse the question. Asked about
+// clusters of one, it counts the blocks that the stream's part of the GPU holds.
 static hier_status ask_about_clusters(Function *function, const Launch *launch, CUstream stream) {
   if (function->clusters.is_known && function->clusters.shared_bytes == launch->shared_bytes)
     return HIER_OK;
+  CUlaunchAttribute alone = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {1, 1, 1}};
   const CUlaunchConfig one_cluster = {.gridDimX = (unsigned)launch->cluster,
                                       .gridDimY = 1,
                                       .gridDimZ = 1,
@@ -75,13 +77,16 @@ static hier_status ask_about_clusters(Function *function, const Launch *launch, 
                                       .blockDimY = (unsigned)launch->block[1],
                                       .blockDimZ = (unsigned)launch->block[2],
                                       .sharedMemBytes = (unsigned)launch->shared_bytes,
-                                      .hStream = stream};
+                                      .hStream = stream,
+                                      .attrs = &alone,
+                                      .numAttrs = launch->is_cooperative};
   int count = 0;
   CUresult result = driver()->OccupancyMaxActiveClusters(&count, function->handle, &one_cluster);
   if (result != CUDA_ERROR_INVALID_CLUSTER_SIZE)
     TRY(driver_check(result, "cuOccupancyMaxActiveClusters"));
   function->clusters.is_known = true;
-  function->clusters.fits = result == CUDA_SUCCESS && count > 0;
+  function->clusters.fits =
+      result == CUDA_SUCCESS && count >= launch_blocks_together(launch) / launch->cluster;
   function->clusters.shared_bytes = launch->shared_bytes;
   return HIER_OK;
 }
@@ -91,7 +96,7 @@ static hier_status fit_steps(LoadedModule *module, const StepList *steps, CUstre
   for (int i = 0; i < steps->count && *fits; i++) {
     const Step *step = steps->items[i];
     if (step->kind == STEP_LOOP) TRY(fit_steps(module, &step->loop.body, stream, fits));
-    if (step->kind != STEP_LAUNCH || step->launch.cluster <= 1) continue;
+    if (step->kind != STEP_LAUNCH || launch_blocks_together(&step->launch) <= 1) continue;
     Function *function = module->functions[step->launch.number];
     TRY(ask_about_clusters(function, &step->launch, stream));
     *fits = function->clusters.fits;

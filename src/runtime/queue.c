@@ -11,6 +11,9 @@ void queue_follow(Queue *queue, CUgraphNode node) {
 
 hier_status queue_launch(Queue *queue, const KernelCall *call) {
   const unsigned *grid = call->grid, *block = call->block;
+  if (!queue->graph && call->is_cooperative)
+    return DRIVER(LaunchCooperativeKernel, call->function, grid[0], grid[1], grid[2], block[0],
+                  block[1], block[2], call->shared_bytes, queue->stream, call->parameters);
   if (!queue->graph)
     return DRIVER(LaunchKernel, call->function, grid[0], grid[1], grid[2], block[0], block[1],
                   block[2], call->shared_bytes, queue->stream, call->parameters, NULL);
@@ -25,6 +28,9 @@ hier_status queue_launch(Queue *queue, const KernelCall *call) {
                                              .kernelParams = call->parameters};
   CUgraphNode node = NULL;
   TRY(DRIVER(GraphAddKernelNode, &node, queue->graph, queue->tails, queue->tail_count, &kernel));
+  if (call->is_cooperative)
+    TRY(DRIVER(GraphKernelNodeSetAttribute, node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+               &(CUlaunchAttributeValue){.cooperative = 1}));
   queue_follow(queue, node);
   return HIER_OK;
 }

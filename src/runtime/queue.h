@@ -17,6 +17,7 @@ typedef struct {
   CUfunction function;
   unsigned grid[3], block[3], shared_bytes;
   void **parameters;
+  bool is_cooperative; // as in a Launch
 } KernelCall;
 
 hier_status queue_launch(Queue *queue, const KernelCall *call);

@@ -87,7 +87,7 @@ static hier_status add_loop(Queue *queue, const Repetition *repetition) {
   TRY(driver_check(newer.create_handle(&handle, queue->graph, queue->context, 0, 0),
                    "cuGraphConditionalHandleCreate"));
   void *parameters[] = {&handle, (void *)&repetition->progress};
-  const KernelCall test = {repetition->tester, {1, 1, 1}, {1, 1, 1}, 0, parameters};
+  const KernelCall test = {repetition->tester, {1, 1, 1}, {1, 1, 1}, 0, .parameters = parameters};
   TRY(queue_launch(queue, &test));
 
   CUgraphNode node = NULL;

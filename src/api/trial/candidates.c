@@ -89,7 +89,8 @@ hier_status candidate_plan(Trial *trial, const Schedule *schedule, Candidate **c
   bool fits = cluster <= int_max(trial->fitting_cluster, 1);
   if (!fits) TRY(ask_about_clusters(trial, *candidate, &fits));
   if (fits) {
-    trial->fitting_cluster = (int)int_max(trial->fitting_cluster, cluster);
+    if (cluster <= PORTABLE_CLUSTER)
+      trial->fitting_cluster = (int)int_max(trial->fitting_cluster, cluster);
     return HIER_OK;
   }
   trial->device = gpu_target_below_cluster(trial->gpu.ordinal, cluster);

@@ -151,10 +151,11 @@ static void add_cluster_tests(Printer *printer, Chain *chain, const Listing *lis
   for (int i = 0; i < steps->count; i++) {
     const Step *step = steps->items[i];
     if (step->kind == STEP_LOOP) add_cluster_tests(printer, chain, listing, &step->loop.body);
-    if (step->kind != STEP_LAUNCH || step->launch.cluster <= 1) continue;
-    const char *test = text_format(printer->arena, "hd_holds_cluster(%s, %d, %s)",
-                                   listing->kernel_names[step->launch.number], step->launch.cluster,
-                                   block_text(printer, &step->launch));
+    if (step->kind != STEP_LAUNCH || launch_blocks_together(&step->launch) <= 1) continue;
+    const char *test = text_format(
+        printer->arena, "hd_holds_%s(%s, %d, %s)", step->launch.is_cooperative ? "grid" : "cluster",
+        listing->kernel_names[step->launch.number], launch_blocks_together(&step->launch),
+        block_text(printer, &step->launch));
     chain_add(printer, chain, code_primary(test, TYPE_BOOL));
   }
 }
@@ -226,8 +227,9 @@ static const char *launch_text(Printer *printer, const Listing *listing, const L
   int grid_rank = 3;
   while (grid_rank > 1 && poly_equals_int(launch->grid[grid_rank - 1], 1)) grid_rank--;
   Text text = {.arena = printer->arena};
-  text_printf(&text, "hd_launch(%s, %s, %s", listing->kernel_names[launch->number],
-              braced(printer, launch->grid, grid_rank), block_text(printer, launch));
+  text_printf(&text, "hd_launch%s(%s, %s, %s", launch->is_cooperative ? "_together" : "",
+              listing->kernel_names[launch->number], braced(printer, launch->grid, grid_rank),
+              block_text(printer, launch));
   for (int i = 0; i < kernel->parameters.count; i++)
     text_printf(&text, ", %s", argument_text(printer, &kernel->parameters.items[i]));
   text_add(&text, ")");

@@ -31,16 +31,40 @@ inline int hd_allow_shared(const void *kernel, int bytes) {
   return bytes > 48 << 10 ? cudaFuncSetAttribute(kernel, limit, bytes) : cudaSuccess;
 }
 
-// Whether one of a kernel's clusters fits in the stream's share of the GPU, which may be small.
+// How many of a kernel's clusters fit in the stream's share of the GPU, which may be small.
+inline int hd_count_clusters(const void *kernel, const cudaLaunchConfig_t &config) {
+  int count = 0;
+  if (hd_allow_shared(kernel, (int)config.dynamicSmemBytes) ||
+      cudaOccupancyMaxActiveClusters(&count, kernel, &config))
+    (void)cudaGetLastError(); // A refusal means none, and is not the caller's error.
+  return count;
+}
+
 template <class Kernel>
 bool hd_holds_cluster(Kernel *kernel, int cluster, dim3 block, int shared_bytes, void *stream) {
-  const cudaLaunchConfig_t config = {dim3(cluster), block, (size_t)shared_bytes,
-                                     (cudaStream_t)stream, nullptr, 0};
-  int count = 0;
-  if (hd_allow_shared((const void *)kernel, shared_bytes) ||
-      cudaOccupancyMaxActiveClusters(&count, (const void *)kernel, &config))
-    (void)cudaGetLastError(); // A refusal means no, and is not the caller's error.
-  return count > 0;
+  return hd_count_clusters((const void *)kernel, {dim3(cluster), block, (size_t)shared_bytes,
+                                                  (cudaStream_t)stream, nullptr, 0}) > 0;
+}
+
+// Whether so many blocks can all run at once. Each counts as a cluster of one.
+template <class Kernel>
+bool hd_holds_grid(Kernel *kernel, int blocks, dim3 block, int shared_bytes, void *stream) {
+  cudaLaunchAttribute alone = {};
+  alone.id = cudaLaunchAttributeClusterDimension;
+  alone.val.clusterDim = {1, 1, 1};
+  return hd_count_clusters((const void *)kernel, {dim3(1), block, (size_t)shared_bytes,
+                                                  (cudaStream_t)stream, &alone, 1}) >= blocks;
+}
+
+// Launches a kernel whose blocks wait for each other, once hd_holds_grid() has said that they fit.
+template <class... Parameters, class... Arguments>
+int hd_launch_together(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
+                       void *stream, const Arguments &...arguments) {
+  return [&](const Parameters &...values) {
+    void *addresses[] = {(void *)&values..., nullptr};
+    return cudaLaunchCooperativeKernel((const void *)kernel, dim3(grid.x), block, addresses,
+                                       shared_bytes, (cudaStream_t)stream);
+  }((Parameters)arguments...);
 }
 
 // Launches a kernel, unless its grid is empty. Each argument is cast to its parameter's type.
@@ -61,7 +85,8 @@ int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int sha
 inline hd_tensor_map hd_blank_tensor_map() { return {}; }
 
 // Calls cuTensorMapEncodeTiled, found through the runtime so that nothing else need be linked.
-// Elements are described only by their size, since the accelerator merely moves them unless it rounds.
+// Elements are described only by their size, since the accelerator merely moves them unless it
+// rounds.
 inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int element_bytes, int rank,
                                 const long long (&dims)[5], const long long (&strides)[4],
                                 const int (&box)[5], const int (&steps)[5], int swizzle_bytes,
@@ -81,8 +106,8 @@ inline int hd_encode_tensor_map(hd_tensor_map *map, const void *base, int elemen
   const int promote_128_bytes = 2, tf32 = 11;
   const int type = rounds_to_tf32 ? tf32 : element_bytes == 8 ? 4 : element_bytes / 2;
   const int swizzle = swizzle_bytes == 128 ? 3 : swizzle_bytes / 32;
-  const int failed = ((Encode *)encode)(map, type, rank, base, dims, strides, box, steps, 0, swizzle,
-                                        promote_128_bytes, 0);
+  const int failed = ((Encode *)encode)(map, type, rank, base, dims, strides, box, steps, 0,
+                                        swizzle, promote_128_bytes, 0);
   return failed ? cudaErrorInvalidValue : cudaSuccess;
 }
 

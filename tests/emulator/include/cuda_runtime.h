@@ -61,15 +61,27 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
 );
 
 #ifdef __cplusplus
+enum cudaLaunchAttributeID { cudaLaunchAttributeClusterDimension = 4 };
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  union alignas(8) {
+    char pad[64];
+    struct {
+      unsigned x, y, z;
+    } clusterDim;
+  } val;
+};
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
   size_t dynamicSmemBytes;
   cudaStream_t stream;
-  struct cudaLaunchAttribute *attrs;
+  cudaLaunchAttribute *attrs;
   unsigned numAttrs;
 };
 cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *kernel,
                                            const cudaLaunchConfig_t *config);
+cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
+                                        size_t shared, cudaStream_t stream);
 // As in CUDA 12.0, no overload takes the kernel without a cast.
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream);

@@ -81,12 +81,18 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
   return cudaSuccess;
 }
 
+static CUlaunchConfig for_driver(const cudaLaunchConfig_t *config) {
+  static_assert(sizeof(cudaLaunchAttribute) == sizeof(CUlaunchAttribute));
+  const auto [grid, block, shared, stream, attributes, attribute_count] = *config;
+  return {grid.x,           grid.y,  grid.z,
+          block.x,          block.y, block.z,
+          unsigned(shared), stream,  reinterpret_cast<CUlaunchAttribute *>(attributes),
+          attribute_count};
+}
+
 cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *kernel,
                                            const cudaLaunchConfig_t *config) {
-  const auto [grid, block, shared, stream, attributes, attribute_count] = *config;
-  if (attribute_count) fault("launch attributes are not emulated");
-  const CUlaunchConfig same = {grid.x,  grid.y,           grid.z, block.x, block.y,
-                               block.z, unsigned(shared), stream, nullptr, 0};
+  const CUlaunchConfig same = for_driver(config);
   return FORWARD(cuOccupancyMaxActiveClusters(count, find_linked_kernel(kernel), &same));
 }
 
@@ -94,4 +100,10 @@ cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **a
                              size_t shared, cudaStream_t stream) {
   return FORWARD(cuLaunchKernel(find_linked_kernel(kernel), grid.x, grid.y, grid.z, block.x,
                                 block.y, block.z, shared, stream, arguments, nullptr));
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
+                                        size_t shared, cudaStream_t stream) {
+  return FORWARD(cuLaunchCooperativeKernel(find_linked_kernel(kernel), grid.x, grid.y, grid.z,
+                                           block.x, block.y, block.z, shared, stream, arguments));
 }

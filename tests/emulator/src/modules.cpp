@@ -107,6 +107,14 @@ unsigned resident_blocks(dim3 block, unsigned shared) {
                                           card.shared_per_sm / std::max(shared, 1U)});
 }
 
+// A part of the device has as many multiprocessors as its largest cluster has blocks.
+unsigned blocks_at_once(CUstream stream, dim3 block, unsigned shared) {
+  const CUctx_st *context = context_of(stream);
+  const unsigned all = resident_blocks(block, shared);
+  return context && context->cluster_limit ? all / model().multiprocessors * context->cluster_limit
+                                           : all;
+}
+
 // PTX modules are not emulated, but for the runtime's one, which tells a conditional node to go on.
 bool load_loop_tester(CUmod_st &module, const char *text) {
   static const EmuParameter PARAMETERS[] = {{8, false}, {8, true}, {0, false}};
@@ -203,7 +211,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return CUDA_SUCCESS;
 }
 
-// It answers only whether there is room for one.
+// Of a kernel with clusters of its own, it answers only whether there is room for one.
 CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function,
                                       const CUlaunchConfig *config) {
   ENTER(CONTEXT);
@@ -211,7 +219,24 @@ CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function,
                   {config->blockDimX, config->blockDimY, config->blockDimZ},
                   config->sharedMemBytes));
   *count = holds_cluster(config->hStream, *function);
+  if (!config->numAttrs) return CUDA_SUCCESS;
+  if (config->attrs->id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ||
+      config->attrs->value.clusterDim.x != 1)
+    fault("only clusters of one are counted by an attribute");
+  *count = int(blocks_at_once(config->hStream, config->blockDimX, config->sharedMemBytes));
   return CUDA_SUCCESS;
+}
+
+// The scheduler lets further blocks in when those that it has only wait.
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared, CUstream stream,
+                                   void **given) {
+  ENTER(CONTEXT);
+  if (grid_x * grid_y * grid_z > blocks_at_once(stream, {block_x, block_y, block_z}, shared))
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  return cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream,
+                        given, nullptr);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

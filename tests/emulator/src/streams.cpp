@@ -384,6 +384,13 @@ CUresult cuGraphAddKernelNode(CUgraphNode *, CUgraph graph, const CUgraphNode *,
   });
 }
 
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode, CUkernelNodeAttrID id,
+                                       const CUkernelNodeAttrValue *) {
+  ENTER(DRIVER);
+  if (id != CU_LAUNCH_ATTRIBUTE_COOPERATIVE) fault("node attribute %d is not emulated", id);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphAddMemsetNode(CUgraphNode *, CUgraph graph, const CUgraphNode *, size_t,
                               const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext) {
   ENTER(CONTEXT);
