@@ -7,7 +7,7 @@ static void (*const LOWERINGS[SKELETON_COUNT])(const Lowering *) = {
     [SKELETON_STREAM] = stream_lower,   [SKELETON_CONTRACT] = contract_lower,
     [SKELETON_SCAN] = scan_lower,       [SKELETON_REDUCE] = reduce_lower,
     [SKELETON_MAP] = map_lower,         [SKELETON_SORT] = sort_lower,
-    [SKELETON_STENCIL] = stencil_lower,
+    [SKELETON_STENCIL] = stencil_lower, [SKELETON_RESIDENT] = resident_lower,
 };
 
 static void add_step(const Lowering *lowering, Step step) {
@@ -111,7 +111,8 @@ void lowering_end_kernel(const Lowering *lowering, Scope *scope) {
   const Kernel *kernel = builder_finish(scope_builder(scope));
   Launch launch = {kernel->shape.name, module->launches.kernel_count++,
                    .shared_bytes = kernel->has_dynamic_shared ? kernel->shared_bytes : 0,
-                   .cluster = kernel->shape.cluster};
+                   .cluster = kernel->shape.cluster,
+                   .is_cooperative = kernel->shape.is_cooperative};
   for (int d = 0; d < 3; d++) {
     launch.grid[d] = kernel->shape.grid[d];
     launch.block[d] = kernel->shape.block[d];

@@ -28,6 +28,7 @@ typedef struct ContractPlan ContractPlan;
 typedef struct StreamPlan StreamPlan;
 typedef struct SortPlan SortPlan;
 typedef struct StencilPlan StencilPlan;
+typedef struct ResidentPlan ResidentPlan;
 
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
@@ -39,6 +40,7 @@ struct Group {
   // Launches that only serve this group, such as one that packs an operand. No schedule names them.
   GroupList before, after;
   bool may_part;   // the tasks after the first save only their reads, so a launch apart is weighed
+  int replaced;    // groups just before it, whose work it does too
   bool is_standby; // its blocks end at once, unless the data is unusual
 
   Skeleton skeleton;
@@ -63,6 +65,7 @@ struct Group {
     const StreamPlan *stream;
     const SortPlan *sort;
     const StencilPlan *stencil;
+    const ResidentPlan *resident;
   };
 };
 

@@ -62,7 +62,7 @@ class Emitted(HiercTest):
             for t in 0..3 { X[i] = cumsum[i](X[At[i]]) }
             H[At[i]] += X[i]
             S = sum[i](X[i]) }""")
-        forms = re.split(r"# ---- .* ----\n", self.hierc("k.hd --emit ir -D N=64").stdout)
+        forms = re.split(r"# ---- .* ----\n", self.hierc("k.hd --emit ir -D N=6400000").stdout)
         _, program, plan, kernels = forms
         self.assertIn("S = sum[i in 0..N](X[i])", program.replace("[]", ""))
         self.assertIn("for t in 0..3", plan)
@@ -107,6 +107,26 @@ class Emitted(HiercTest):
             CHECK(!hd_centre(X, Y, scratch, nullptr, nullptr) && !cudaGetLastError());
             CHECK(!cudaMemcpy(values, Y, sizeof values, cudaMemcpyDeviceToHost));
             for (int i = 0; i < 2 << 16; i++) CHECK(values[i] == i % 65536 - 65535);""",
+            "-arch=sm_90",
+        )
+
+    @unittest.skipUnless(DEVICE == "emulated", "it makes a part of the emulated device")
+    def test_a_launcher_does_without_a_grid_barrier_on_a_small_part_of_a_gpu(self):
+        self.source("""kernel turn(inout X: i32[40]) { for t in 0..3 { X[i] = X[39 - i] + i } }
+            schedule turn { X: spread(40) warps(1) }""")
+        cuda = self.hierc("k.hd --emit cuda --arch sm_90").stdout
+        self.assertIn("hd_grid_sync", cuda)
+        self.run_main(
+            cuda + 'extern "C" { void *emulator_partition(int); int cuCtxSetCurrent(void *); }',
+            """int values[40];
+            void *scratch;
+            CHECK(!cudaMalloc(&scratch, hd_turn_scratch_bytes()));
+            for (void *context : {emulator_partition(16), emulator_partition(1)}) {
+              CHECK(!cuCtxSetCurrent(context) && !cudaMemsetAsync(memory, 0, sizeof values, 0));
+              CHECK(!hd_turn((int *)memory, scratch, nullptr, nullptr) && !cudaGetLastError());
+              CHECK(!cudaMemcpy(values, memory, sizeof values, cudaMemcpyDeviceToHost));
+              for (int i = 0; i < 40; i++) CHECK(values[i] == 39 + i);
+            }""",
             "-arch=sm_90",
         )
 

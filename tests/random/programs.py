@@ -11,6 +11,7 @@ import forms
 import formulas
 import numpy as np
 import ragged
+import resident
 import skewed
 import sorts
 import spellings
@@ -68,7 +69,7 @@ STEPS = (
     *(*[forms.conditional] * 3, forms.product, forms.shrinking, *[forms.table_filter] * 2),
     *(forms.array_function, forms.softmax_attention),
     *(*[sorts.sorted_rows] * 3, sorts.rank_filter, sorts.sorted_segments),
-    *(stencils.stencil_pipeline, stencils.stencil_loop),
+    *(stencils.stencil_pipeline, stencils.stencil_loop, resident.resident_loop),
     *(ragged.grouped_product, ragged.experts, ragged.product_over_ranges, ragged.masked_product),
     *(ragged.interleaved_product, *[ragged.spread_convolution] * 2, ragged.cached_attention),
     *(ragged.product_by_key, ragged.block_sparse_product),

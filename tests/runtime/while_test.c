@@ -23,7 +23,9 @@ static const int64_t shape[] = {LENGTH};
 static Doubling doubling_create(int limit) {
   Doubling d = {0};
   EXPECT_OK(hier_select_gpu(0));
-  EXPECT_OK(hier_compile(DOUBLING, NULL, &d.kernel));
+  hier_options on_host = hier_default_options();
+  on_host.schedule = "Y@2: skeleton(map)";
+  EXPECT_OK(hier_compile(DOUBLING, &on_host, &d.kernel));
   EXPECT_CU(cuStreamCreate, &d.stream, CU_STREAM_NON_BLOCKING);
   EXPECT_OK(hier_device_alloc(LENGTH * sizeof(int32_t), &d.x));
   EXPECT_OK(hier_device_alloc(LENGTH * sizeof(int32_t), &d.y));

@@ -37,6 +37,20 @@ __device__ __forceinline__ void hd_cluster_sync() {
   hd_cluster_wait();
 }
 
+// A barrier for the whole of a cooperative grid. `arrivals` starts as 0, and so does each thread's
+// own `awaited`.
+__device__ __forceinline__ void hd_grid_sync(unsigned *arrivals, unsigned &awaited) {
+  awaited += gridDim.x;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(arrivals) : "memory");
+    unsigned seen = awaited - 1;
+    while ((int)(seen - awaited) < 0)
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
+  }
+  __syncthreads();
+}
+
 // Stores to the same element of shared memory in another block of the cluster.
 template <typename T>
 __device__ __forceinline__ void hd_cluster_store(T *element, int block, T value) {

@@ -194,6 +194,7 @@ typedef struct {
   int block[3];        // 0 means 1
   int min_blocks;      // per multiprocessor, for __launch_bounds__; 0 to say nothing
   int cluster;         // blocks along x; 0 or 1 for none
+  bool is_cooperative; // as in a Launch
   bool wants_divisors; // even for a lone division of the block's number
   // Tells the CUDA compiler which sizes are not negative, so that it tests both ends of a range at
   // once. That gains a wide stencil a tenth on an H100, and upsets other kernels' loops as much.

@@ -153,7 +153,7 @@ static const Poly *for_bits(Builder *b, int first, int end) {
   return build_for(b, "bit", build_int(b, first), build_int(b, end), build_int(b, 1), UNROLL_FULLY);
 }
 
-static void combine_lanes(const Team *team, AccumulatorList accumulators) {
+void team_combine_lanes(const Team *team, AccumulatorList accumulators) {
   Builder *b = team->b;
   const int *bits = team->lane_bits.items;
   for (int first = 0, end = 1; first < team->lane_bits.count; first = end++) {
@@ -313,7 +313,7 @@ void team_combine(Team *team, AccumulatorList accumulators) {
     combine_blocks(team, accumulators);
     return;
   }
-  combine_lanes(team, accumulators);
+  team_combine_lanes(team, accumulators);
   if (team->parts * team->blocks == 1) return;
   Exchange *exchanges = exchanges_declare(team, accumulators);
   if (team->blocks > 1)
@@ -330,7 +330,7 @@ void team_combine(Team *team, AccumulatorList accumulators) {
     accumulator_add(b, accumulators.items[i], exchange_element(team, exchanges[i], part));
   slots_close(b, team->slots);
   build_end(b);
-  if (!is_alone) combine_lanes(team, accumulators);
+  if (!is_alone) team_combine_lanes(team, accumulators);
 }
 
 void team_scan_parts(const Team *team, AccumulatorList accumulators, const Partial *before) {

@@ -45,6 +45,8 @@ void team_barrier(const Team *team);
 // Leaves the combination of all the members' states in each. It takes at most one barrier, and
 // shared memory of its own, so within a loop it needs another barrier before it comes round again.
 void team_combine(Team *team, AccumulatorList accumulators);
+// The same among the lanes of each part, with no barrier.
+void team_combine_lanes(const Team *team, AccumulatorList accumulators);
 
 // Scans one state across the lanes, whose bits must be adjacent. Returns the combination of the
 // lanes before this one, and puts that of them all in `total`. It overwrites the state.

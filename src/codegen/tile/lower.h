@@ -27,6 +27,7 @@ void contract_lower(const Lowering *lowering);
 void stream_lower(const Lowering *lowering);
 void sort_lower(const Lowering *lowering);
 void stencil_lower(const Lowering *lowering);
+void resident_lower(const Lowering *lowering);
 
 typedef struct Scope Scope;
 
@@ -56,6 +57,8 @@ void scope_bind_value(Scope *scope, const Term *term, const Value *value);
 void scope_bind_place(Scope *scope, const Term *place, Memory *memory, PolyList indices);
 // The same for a copy of the element, which serves reads but is not stored to.
 void scope_bind_copy(Scope *scope, const Term *read, Memory *memory, PolyList indices);
+// The whole tensor lives here, in rank 1, throughout the kernel.
+void scope_bind_memory(Scope *scope, const Tensor *tensor, Memory *memory);
 // Every sort that is lowered here is of one row, which `read` looks an i64 rank up in.
 typedef struct {
   const Value *(*read)(const void *context, const Term *sort, const Value *rank);

@@ -148,6 +148,10 @@ const Value *scope_place(const Scope *scope, const Term *place) {
 
 // ---- Global memory ----
 
+void scope_bind_memory(Scope *scope, const Tensor *tensor, Memory *memory) {
+  table_put_pointer(scope->memories, tensor, memory);
+}
+
 Memory *scope_memory(Scope *scope, const Tensor *tensor) {
   assert(!tensor->is_local);
   Memory *memory = table_get_pointer(scope->memories, tensor);

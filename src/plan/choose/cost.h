@@ -86,6 +86,22 @@ typedef struct {
   double margin;      // the share of the other skeletons' time that it must save
 } MeasuredStencil;
 
+typedef struct {
+  // Instructions: to start a step and each trip of it, for a point's guard, and for an access.
+  double step, trip, point, shared, global;
+  int dear_value;  // that are worth registers to share between points
+  double position; // to combine two states of an argmax
+  // That a block waits: for each instruction of a thread, for a round of loads from shared memory
+  // and from the L2 cache, for a round of shuffles, and for each part of a fold.
+  double instruction_seconds, shared_seconds, cached_seconds, shuffle_seconds, part_seconds;
+  double looped_loads;                                 // in such a round, from a loop in one thread
+  double block_seconds, cluster_seconds, grid_seconds; // for a barrier across each
+  double queueing_share;   // of the time that each other block is busy, for which a block waits
+  double bytes_per_second; // between one block and the L2 cache
+  int base_registers, fold_registers; // that ptxas gives a thread: always, and for a fold's loads
+  double margin;                      // the share of the launches' time that it must save
+} MeasuredResident;
+
 // What decides a rewrite or a fusion before a skeleton has planned it; see estimate.h.
 typedef struct {
   double estimate_margin;     // how many times less a rewritten sum's estimate must be
@@ -358,6 +374,7 @@ typedef struct {
   MeasuredLongRows long_rows;
   MeasuredLimits limits;
   MeasuredStencil stencil;
+  MeasuredResident resident;
 } Measured;
 extern const Measured MEASURED;
 

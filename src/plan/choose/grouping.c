@@ -1,5 +1,6 @@
 // Grouping: the first task of a block that has no group seeds a region, which keeps the members
 // that it wins by predicted time. A loop that no skeleton takes runs on the host.
+#include "plan/choose/price.h"
 #include "plan/choose/regions.h"
 #include "plan/passes.h"
 
@@ -11,6 +12,7 @@ typedef struct {
   Grouping *grouping;
   NodeList nodes;
   Agenda agenda;
+  RegionList done;     // in the order that they run
   double most_scratch; // 0 until it is needed
 } Block;
 
@@ -61,25 +63,71 @@ static void accept(Pins *pins, const Group *group) {
 
 static bool group_block(Grouping *grouping, const TaskList *tasks, GroupList *groups);
 
-// Returns null after reporting why the schedule cannot be honoured.
-static Group *group_refused(Grouping *grouping, const Task *seed, Refusal refusal) {
+// Each way to group a loop returns null after reporting why the schedule cannot be honoured.
+static Group *group_on_host(Grouping *grouping, const Task *loop, const char *reason) {
   Plan *plan = grouping->plan;
-  if (seed->effect) {
-    diagnostics_error(grouping->pins->diagnostics, refusal.span,
-                      "this schedule cannot be honoured: %s", refusal.reason);
-    return NULL;
-  }
   Group *group = NEW(plan->arena, Group);
-  group->loop = seed;
-  group_remark(plan, group, "The loop over %s runs on the host: %s.", seed->name, refusal.reason);
+  group->loop = loop;
+  group_remark(plan, group, "The loop over %s runs on the host: %s.", loop->name, reason);
   swap_buffers(grouping, group);
   grouping->loop_depth++;
   bool is_grouped = group_block(grouping, &group->loop->body, &group->body);
   grouping->loop_depth--;
   if (!is_grouped) return NULL;
   spare_launches(plan, group);
-  if (seed->goes_on) add_loop_progress(grouping, group);
+  if (loop->goes_on) add_loop_progress(grouping, group);
   return group;
+}
+
+static void take_back_locals(const Group *group) {
+  for (int i = 0; i < group->locals.count; i++) group->locals.items[i]->is_local = false;
+  for (int i = 0; i < group->body.count; i++) take_back_locals(group->body.items[i]);
+}
+
+static TaskLists list_earlier_maps(Arena *arena, const RegionList *done) {
+  TaskLists maps = {0};
+  for (int at = done->count - 1; at >= 0 && maps.count < NEIGHBOURHOOD; at--) {
+    const Region *region = done->items[at];
+    const Group *group = region->group;
+    if (group->loop || group->skeleton != SKELETON_MAP || knobs_shape_launch(&group->pinned)) break;
+    TaskList tasks = {0};
+    for (int i = 0; i < region->nodes.count; i++)
+      LIST_PUSH(arena, &tasks, region->nodes.items[i]->task);
+    LIST_PUSH(arena, &maps, tasks);
+  }
+  return maps;
+}
+
+// A resident kernel is tried on top of the launches that it must beat, and then planned afresh.
+static Group *group_loop(Block *block, int seed, const Task *loop, const char *reason) {
+  Grouping *grouping = block->grouping;
+  Plan *plan = grouping->plan;
+  Pool pool = {&block->agenda, seed, .end = seed + 1};
+  LoopOffer offer = {0, list_earlier_maps(plan->arena, &block->done), grouping->loop_depth > 0};
+  Proposal asked_for = propose_resident(grouping, &pool, offer);
+  if (asked_for.group) return asked_for.group;
+  PlanCheckpoint before = plan_checkpoint(plan);
+  Group *host = group_on_host(grouping, loop, reason);
+  if (!host || *asked_for.refusal.reason) return host;
+  offer.host_seconds = price_group(&(Gauge){plan, .class = &plan->class, .is_fine = true}, host);
+  Proposal trial = propose_resident(grouping, &pool, offer);
+  if (!trial.group) {
+    if (*trial.refusal.reason)
+      group_remark(plan, host, "It is not resident: %s.", trial.refusal.reason);
+    return host;
+  }
+  plan_roll_back(plan, before);
+  take_back_locals(host);
+  Group *resident = propose_resident(grouping, &pool, offer).group;
+  return resident ? resident : group_on_host(grouping, loop, reason);
+}
+
+static Group *group_refused(Block *block, int seed, Refusal refusal) {
+  const Task *task = block->agenda.order.items[seed]->nodes.items[0]->task;
+  if (!task->effect) return group_loop(block, seed, task, refusal.reason);
+  diagnostics_error(block->grouping->pins->diagnostics, refusal.span,
+                    "this schedule cannot be honoured: %s", refusal.reason);
+  return NULL;
 }
 
 static bool group_block(Grouping *grouping, const TaskList *tasks, GroupList *groups) {
@@ -88,18 +136,20 @@ static bool group_block(Grouping *grouping, const TaskList *tasks, GroupList *gr
   block.agenda = agenda_create(arena, &block.nodes);
   for (int at = 0; at < tasks->count;) {
     if (block.agenda.order.items[at]->group) {
-      LIST_PUSH(arena, groups, block.agenda.order.items[at++]->group);
+      Region *next = block.agenda.order.items[at++];
+      block.done.count -= next->group->replaced;
+      LIST_PUSH(arena, &block.done, next);
       continue;
     }
     Proposal proposal = choose_region(&block, at);
     Region *region = NEW(arena, Region);
     *region = (Region){proposal.members, proposal.group, at};
-    if (!region->group)
-      region->group = group_refused(grouping, region->nodes.items[0]->task, proposal.refusal);
+    if (!region->group) region->group = group_refused(&block, at, proposal.refusal);
     if (!region->group) return false;
     accept(grouping->pins, region->group);
     at = agenda_join(arena, &block.agenda, region);
   }
+  for (int i = 0; i < block.done.count; i++) LIST_PUSH(arena, groups, block.done.items[i]->group);
   return true;
 }
 

@@ -70,6 +70,7 @@ PriceList price_launches(Gauge *gauge, const Group *group) {
   case SKELETON_REDUCE: reduce_price(&pricer); break;
   case SKELETON_STENCIL: stencil_price(&pricer); break;
   case SKELETON_MAP: map_price(&pricer); break;
+  case SKELETON_RESIDENT: resident_price(&pricer); break;
   }
   return pricer.prices;
 }

@@ -43,6 +43,7 @@ void scan_price(Pricer *pricer);
 void reduce_price(Pricer *pricer);
 void stencil_price(Pricer *pricer);
 void map_price(Pricer *pricer);
+void resident_price(Pricer *pricer);
 
 void pricer_add(Pricer *pricer, Demand demand);
 double pricer_blocks(const Pricer *pricer); // that cover the group's tiling

@@ -8,7 +8,7 @@ static const char *(*const PLANNERS[SKELETON_COUNT])(Offer *, Group *) = {
     [SKELETON_STREAM] = stream_plan,   [SKELETON_CONTRACT] = contract_plan,
     [SKELETON_SCAN] = scan_plan,       [SKELETON_REDUCE] = reduce_plan,
     [SKELETON_MAP] = map_plan,         [SKELETON_SORT] = sort_plan,
-    [SKELETON_STENCIL] = stencil_plan,
+    [SKELETON_STENCIL] = stencil_plan, [SKELETON_RESIDENT] = resident_plan,
 };
 
 // A stream, or a reduction that follows its seed, needs every task up to a certain one. It gets a
@@ -32,6 +32,7 @@ typedef struct {
   Shortlist shortlist; // as the skeleton left it
   Group *group;
   bool is_bid;
+  LoopOffer loop;
 } Asking;
 
 static const char *ask(Asking *asking, const Pool *pool) {
@@ -40,6 +41,7 @@ static const char *ask(Asking *asking, const Pool *pool) {
   Group *group = asking->group;
   Offer offer = offer_create(grouping, pool, asking->turn.reach, &asking->shortlist);
   offer.is_bid = asking->is_bid;
+  offer.loop = asking->loop;
   *group = (Group){.skeleton = asking->turn.skeleton};
   knobs_set(plan->arena, &group->chosen, KNOB_SKELETON, NULL, group->skeleton);
   grouping->taken = 0;
@@ -174,6 +176,21 @@ Proposal propose_bid(Grouping *grouping, const Pool *pool, Skeleton skeleton) {
     if ((asking.turn = TURNS[i]).skeleton == skeleton && !ask(&asking, pool))
       return accepted(&asking);
   return (Proposal){0};
+}
+
+Proposal propose_resident(Grouping *grouping, const Pool *pool, LoopOffer loop) {
+  grouping->heeds_pins = true;
+  Asking asking = {grouping,
+                   {SKELETON_RESIDENT, REACH_ANY},
+                   .group = NEW(grouping->plan->arena, Group),
+                   .loop = loop};
+  const char *reason = ask(&asking, pool);
+  if (!reason) return accepted(&asking);
+  for (int i = 0; grouping->taken && i < asking.group->tasks.count; i++) {
+    Pin *pin = grouping_launch_pin(grouping, asking.group->tasks.items[i]);
+    if (pin) pin->fused_refusal = reason;
+  }
+  return (Proposal){.refusal.reason = reason};
 }
 
 Group *offer_plan_helper(const Offer *offer, TaskList tasks) {

@@ -130,6 +130,8 @@ typedef struct {
 Proposal propose_default(Grouping *grouping, const Pool *pool);
 // The same for one skeleton, whatever its rules of thumb say. A refusal has no members.
 Proposal propose_bid(Grouping *grouping, const Pool *pool, Skeleton skeleton);
+// For a loop that every other skeleton refuses, alone.
+Proposal propose_resident(Grouping *grouping, const Pool *pool, LoopOffer loop);
 
 // ---- bids.c ----
 

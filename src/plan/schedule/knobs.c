@@ -6,8 +6,8 @@
 // only keep their arithmetic within an int.
 enum { LARGEST_TILE = 1 << 20 };
 
-static const char *const SKELETONS[] = {"sort",   "stream",  "contract", "scan",
-                                        "reduce", "stencil", "map",      NULL};
+static const char *const SKELETONS[] = {"sort",    "stream", "contract", "scan", "reduce",
+                                        "stencil", "map",    "resident", NULL};
 static const char *const CARRIES[] = {"loop", "chain", NULL};
 static const char *const METHODS[] = {"merge", "filter", "histogram", "radix", NULL};
 static const char *const UNITS[] = {"simt", "mma", "wgmma", NULL};
@@ -23,6 +23,9 @@ static const KnobInfo KNOBS[KNOB_COUNT] = {
     [KNOB_SPLIT] = {"split", KNOB_FORM_PER_INDEX, 1, 65535},
     [KNOB_CLUSTER] = {"cluster", KNOB_FORM_NUMBER, 1, 16},
     [KNOB_BALANCE] = {"balance", KNOB_FORM_NUMBER, 0, 1 << 30},
+    [KNOB_SPREAD] = {"spread", KNOB_FORM_NUMBER, 1, 1024},
+    [KNOB_BATCH] = {"batch", KNOB_FORM_NUMBER, 1, 1024},
+    [KNOB_WARPS] = {"warps", KNOB_FORM_NUMBER, 1, 32},
     [KNOB_CARRY] = {"carry", KNOB_FORM_WORD, .words = CARRIES},
     [KNOB_SHARED] = {"shared", KNOB_FORM_ARRAY_LIST},
     [KNOB_PAD] = {"pad", KNOB_FORM_PER_ARRAY, 0, 1024},

@@ -21,6 +21,7 @@ static const Task *leader(const Group *group) {
   const Task *best = group->tasks.items[0];
   for (int i = 1; i < group->tasks.count; i++) {
     const Task *task = group->tasks.items[i];
+    if (group->replaced && !task->loops.count) continue;
     if (task->aliases.count >= best->aliases.count && (best->is_generated || !task->is_generated) &&
         !confuses_indices(task, &group->tiling))
       best = task;
@@ -100,7 +101,7 @@ static void add_groups(Arena *arena, Schedule *schedule, const GroupList *groups
       if (!target->array && !target->is_local && !task->is_generated)
         add_flag(arena, schedule, task->name, task->ordinal, KNOB_MATERIALIZE);
     }
-    if (group->tiling.count)
+    if (group->tiling.count || group->skeleton == SKELETON_RESIDENT)
       add_launch_line(arena, schedule, group, group == varied ? instead : &group->chosen);
   }
 }

@@ -12,6 +12,14 @@
 
 typedef struct Grouping Grouping;
 typedef struct Shortlist Shortlist;
+typedef LIST(TaskList) TaskLists;
+
+// What `resident` is told of a loop.
+typedef struct {
+  double host_seconds; // that its launches would take, or 0 if only a schedule may ask for it
+  TaskLists earlier;   // of the unpinned maps that run just before it, the nearest first
+  bool is_nested;      // in a loop on the host
+} LoopOffer;
 
 typedef struct {
   Plan *plan;
@@ -20,6 +28,7 @@ typedef struct {
   Grouping *grouping;
   Shortlist *shortlist;
   bool is_bid; // its price will decide, so the skeleton refuses only what it cannot run
+  LoopOffer loop;
 } Offer;
 
 const char *sort_plan(Offer *offer, Group *group);
@@ -39,7 +48,9 @@ const char *reduce_plan(Offer *offer, Group *group);
 // Its reason is empty if the tasks are nothing like a chain of stencils.
 const char *stencil_plan(Offer *offer, Group *group);
 const char *map_plan(Offer *offer, Group *group);
-// Whether it would run all the iterations of a loop in one launch.
+// Is offered a loop that the others have refused. Its reason is empty if it was not to try.
+const char *resident_plan(Offer *offer, Group *group);
+// Whether `map` would run all the iterations of a loop in one launch.
 bool map_takes_loop(Plan *plan, const Task *loop);
 
 // Withdraws a task other than the seed, and every later one that must then run after the group.
