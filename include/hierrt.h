@@ -38,6 +38,7 @@
  *     HIER_CACHE_DIR     the disk cache's folder, instead of $XDG_CACHE_HOME/hierc or
  *                        ~/.cache/hierc; "off" turns the cache off
  *     HIER_CACHE_MAX_MB  the size it is kept under; 256 by default
+ *     HIER_LINE_INFO     1 ties the code that runs to its lines of source, for profilers
  */
 #ifndef HIER_HIERRT_H
 #define HIER_HIERRT_H

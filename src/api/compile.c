@@ -89,6 +89,8 @@ static hier_status read_options(hier_kernel *kernel, const hier_options *options
   kernel->progress = options->progress;
   kernel->progress_context = options->progress_context;
   kernel->switched_off = read_switches();
+  const char *lines = library_setting("HIER_LINE_INFO");
+  kernel->has_lines = lines && !text_equal(lines, "0");
   if (!(options->flags & HIER_NO_DISK_CACHE) && !kernel->switched_off)
     kernel->cache = cache_open(&kernel->arena, options->cache_dir);
   return read_arch(kernel, options->arch);
@@ -249,6 +251,7 @@ hier_status handle_create_from(hier_kernel *original, hier_kernel **made) {
   kernel->named_target = original->named_target;
   kernel->cache = original->cache;
   kernel->in_colour = original->in_colour;
+  kernel->has_lines = original->has_lines;
   kernel->progress = original->progress;
   kernel->progress_context = original->progress_context;
   return HIER_OK;

@@ -188,8 +188,8 @@ static hier_status explain_unit(Emission *emission, const Unit *unit, Report *re
   Lowered lowered;
   TRY(lower(emission, unit, &request, &lowered));
   Binary binary;
-  TRY(pipeline_print(&emission->arena, &emission->cubins, lowered.module, request.target.sm,
-                     &binary));
+  TRY(pipeline_print(emission->kernel, &emission->arena, &emission->cubins, lowered.module,
+                     request.target.sm, &binary));
   hier_status status = pipeline_build(emission->kernel, &binary, 0);
   if (status != HIER_OK && status != HIER_ERROR_NO_GPU) return status;
   explain_add(&emission->arena, report, &lowered, request.arguments,

@@ -47,6 +47,7 @@ struct hier_kernel {
   Cache cache;
   CacheKey recipe; // see recall.h
   bool in_colour;
+  bool has_lines; // its code is tied to the source, for profilers
   hier_progress progress;
   void *progress_context;
 

@@ -42,13 +42,14 @@ hier_status pipeline_lower(hier_kernel *kernel, Arena *arena, const PlanRequest 
   return pipeline_generate(kernel, arena, lowered->plan, &lowered->module);
 }
 
-hier_status pipeline_print(Arena *arena, CubinPool *pool, const Module *module, int sm,
-                           Binary *binary) {
-  const char **texts = cuda_print_each_kernel(arena, module);
+hier_status pipeline_print(const hier_kernel *kernel, Arena *arena, CubinPool *pool,
+                           const Module *module, int sm, Binary *binary) {
+  const char **texts = cuda_print_each_kernel(arena, module, kernel->has_lines);
   *binary =
       (Binary){NEW_ARRAY(arena, Cubin *, module->kernels.count), .count = module->kernels.count};
   for (int i = 0; i < binary->count; i++) {
-    NvrtcRequest request = {texts[i], sm, .needs_arch_features = module->needs_arch_features};
+    NvrtcRequest request = {texts[i], sm, .needs_arch_features = module->needs_arch_features,
+                            .has_lines = kernel->has_lines};
     TRY(cubin_for_request(pool, &request, &binary->items[i]));
   }
   return HIER_OK;

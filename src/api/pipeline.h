@@ -34,8 +34,8 @@ hier_status pipeline_generate(const hier_kernel *kernel, Arena *arena, const Pla
                               const Module **module);
 
 // The cubins of the module's kernels for `sm`, which are in `pool` and may not be built yet.
-hier_status pipeline_print(Arena *arena, CubinPool *pool, const Module *module, int sm,
-                           Binary *binary);
+hier_status pipeline_print(const hier_kernel *kernel, Arena *arena, CubinPool *pool,
+                           const Module *module, int sm, Binary *binary);
 
 // `driver_version` is that of the driver that will run the binary, or 0.
 hier_status pipeline_build(hier_kernel *kernel, const Binary *binary, int driver_version);

@@ -91,8 +91,10 @@ Recalled recall_find(hier_kernel *kernel, const Target *device, const Arguments 
     number++;
   }
 
+  // The recipe does not hold the files' names, which line information does.
   size_t id_length = 0;
-  const void *build_id = kernel->cache.folder ? library_own_build_id(&id_length) : NULL;
+  const void *build_id =
+      kernel->cache.folder && !kernel->has_lines ? library_own_build_id(&id_length) : NULL;
   if (!build_id) return recalled;
   CacheKey first = add_device(cache_key_add(kernel->recipe, build_id, id_length), device);
   for (; number < MOST_PLACES; number++) {

@@ -50,8 +50,8 @@ static hier_status plan(hier_kernel *kernel, Variant *variant, const Arguments *
     return FAIL(HIER_ERROR_USAGE, "code planned for sm_%d uses instructions that sm_%d lacks",
                 request.target.sm, variant->device->sm);
   variant->list = &lowered.module->launches;
-  return pipeline_print(&variant->arena, &kernel->cubins, lowered.module, variant->device->sm,
-                        &variant->binary);
+  return pipeline_print(kernel, &variant->arena, &kernel->cubins, lowered.module,
+                        variant->device->sm, &variant->binary);
 }
 
 static hier_status recall_or_plan(void *context) {

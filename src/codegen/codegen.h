@@ -31,8 +31,9 @@ int64_t module_constant_bytes(const Module *module);
 void cuda_print_kernels(const Module *module, Text *out);
 
 // The same for each kernel by itself, by Launch.number. A kernel that differs from an earlier one
-// only in its names and comments gets the earlier one's text.
-const char **cuda_print_each_kernel(Arena *arena, const Module *module);
+// only in its names and comments gets the earlier one's text, unless each `has_lines`: directives
+// that tie it to the source.
+const char **cuda_print_each_kernel(Arena *arena, const Module *module, bool has_lines);
 
 // A launcher's modules, from the one that serves the fewest calls.
 typedef enum {

@@ -18,7 +18,8 @@ hier_status cubin_with_key(CubinPool *pool, CacheKey key, Cubin **cubin) {
 }
 
 hier_status cubin_for_request(CubinPool *pool, const NvrtcRequest *request, Cubin **cubin) {
-  int settings[] = {request->sm, request->needs_arch_features, request->wants_ptx};
+  int settings[] = {request->sm, request->needs_arch_features, request->wants_ptx,
+                    request->has_lines};
   CacheKey key = cache_key_add((CacheKey){0}, settings, sizeof settings);
   TRY(cubin_with_key(pool, cache_key_add(key, request->text, strlen(request->text)), cubin));
   if ((*cubin)->is_built || (*cubin)->request.text) return HIER_OK;

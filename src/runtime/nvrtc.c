@@ -194,8 +194,8 @@ static void *compile(void *context) {
   char arch[32];
   (void)snprintf(arch, sizeof arch, "-arch=sm_%d%s", request->sm,
                  request->needs_arch_features ? "a" : "");
-  const char *given[COUNT_OF(options) + 1] = {arch};
-  int count = 1;
+  const char *given[COUNT_OF(options) + 2] = {arch, "--generate-line-info"};
+  int count = 1 + request->has_lines;
   for (int i = 0; i < COUNT_OF(options); i++)
     if (compilation->nvrtc->version >= options[i].since) given[count++] = options[i].text;
   compilation->result = compilation->nvrtc->CompileProgram(compilation->program, count, given);

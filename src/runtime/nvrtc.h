@@ -20,6 +20,7 @@ typedef struct {
   int sm;
   bool needs_arch_features; // as in sm_90a
   bool wants_ptx;           // instead of a cubin
+  bool has_lines;           // for profilers
 } NvrtcRequest;
 
 // One allocation: the code, then the terminated log, which holds ptxas's report. Free `code`.

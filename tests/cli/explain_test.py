@@ -1,11 +1,13 @@
 """--explain, on schedules whose costs can be worked out by hand."""
 
+import os
 import re
+import subprocess
 import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from support import DEVICE, HiercTest
+from support import DEVICE, MATMUL, HiercTest
 
 TILING = Path("examples/tiling").resolve()
 SQUARE = "--arch sm_90 -D M=1024 -D N=1024"
@@ -182,6 +184,35 @@ class Explain(HiercTest):
         sweep = "--schedule 'B: block(i=16|32, j=32)'"
         page = self.page(f"{TILING}/transpose_1_direct.hd --bench -D M=32 -D N=32 {sweep}")
         self.assertEqual(len(next(page.iter("svg")).findall("rect")), 2)
+
+
+class LineInformationTest(HiercTest):
+    def test_the_binary_names_the_source_only_on_request(self):
+        name = 'a"é\\b??(.hd'
+        (self.folder / name).write_text(MATMUL)
+        for setting, is_named in (("0", False), ("1", True)):
+            cache = self.folder / f"cache{setting}"
+            variables = {"HIER_LINE_INFO": setting, "HIER_CACHE_DIR": str(cache)}
+            command = [
+                Path(os.environ.get("HIER_BUILD", "build"), "hierc").resolve(),
+                name,
+                "--explain",
+                "-D",
+                "K=2",
+            ]
+            environment = {key: value for key, value in os.environ.items() if "HIER_" not in key}
+            subprocess.run(
+                command,
+                cwd=self.folder,
+                env=environment | variables,
+                check=True,
+                capture_output=True,
+            )
+            if not cache.exists():
+                self.skipTest("NVRTC is not installed")
+            self.assertEqual(
+                any(b"a____b??(.hd" in each.read_bytes() for each in cache.iterdir()), is_named
+            )
 
 
 if __name__ == "__main__":

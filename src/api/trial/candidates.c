@@ -62,8 +62,8 @@ static hier_status plan_once(Trial *trial, const Schedule *schedule, Candidate *
   made->refusal = find_refusal(&made->diagnostics);
   if (made->refusal) return HIER_OK;
   TRY(warnings_add(trial->kernel, &made->diagnostics));
-  TRY(pipeline_print(&made->arena, &trial->cubins, made->lowered.module, trial->device->sm,
-                     &made->binary));
+  TRY(pipeline_print(trial->kernel, &made->arena, &trial->cubins, made->lowered.module,
+                     trial->device->sm, &made->binary));
   Overrun overrun;
   const BoundsTest *test =
       launch_list_find_overrun(&made->lowered.module->launches, &trial->on_device, &overrun);

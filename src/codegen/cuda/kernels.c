@@ -232,13 +232,17 @@ void cuda_print_module(Printer *printer, Listing *listing) {
   }
 }
 
-void cuda_print_kernels(const Module *module, Text *out) {
+// `traced` is the group of a module's only kernel, to give that line information; or null.
+static void print_for_nvrtc(const Module *module, const struct Group *traced, Text *out) {
   Text kernels = {.arena = out->arena};
   Printer printer = printer_create(&kernels);
+  if (traced) origins_begin(&printer, traced);
   cuda_print_module(&printer, &(Listing){.module = module, .is_exported = true});
   cuda_print_helpers(text_string(&kernels), out);
   text_add(out, text_string(&kernels));
 }
+
+void cuda_print_kernels(const Module *module, Text *out) { print_for_nvrtc(module, NULL, out); }
 
 static const char *anonymous_text(Arena *arena, const Kernel *kernel) {
   Text text = {.arena = arena};
@@ -249,15 +253,17 @@ static const char *anonymous_text(Arena *arena, const Kernel *kernel) {
   return text_string(&text);
 }
 
-const char **cuda_print_each_kernel(Arena *arena, const Module *module) {
+const char **cuda_print_each_kernel(Arena *arena, const Module *module, bool has_lines) {
   const char **texts = NEW_ARRAY(arena, const char *, module->kernels.count);
   Table printed = {.arena = arena};
   for (int i = 0; i < module->kernels.count; i++) {
-    const char *key =
-        module->kernels.count > 1 ? anonymous_text(arena, module->kernels.items[i]) : "";
+    const Kernel *kernel = module->kernels.items[i];
+    bool may_share = module->kernels.count > 1 && !has_lines;
+    const char *key = may_share ? anonymous_text(arena, kernel) : kernel->shape.name;
     if ((texts[i] = table_get_name(&printed, key))) continue;
     Text text = {.arena = arena};
-    cuda_print_kernels(&(Module){.kernels = {&module->kernels.items[i], .count = 1}}, &text);
+    print_for_nvrtc(&(Module){.kernels = {&kernel, .count = 1}},
+                    has_lines ? module->groups.items[i] : NULL, &text);
     table_put_name(&printed, key, texts[i] = text_string(&text));
   }
   return texts;

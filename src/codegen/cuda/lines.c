@@ -19,6 +19,11 @@ static void write_line(Text *out, int indent, const char *prefix, const char *te
   text_add(out, "\n");
 }
 
+static void write_code(Printer *printer, int indent, const char *text, size_t length) {
+  if (printer->origin) text_add(printer->out, printer->origin);
+  write_line(printer->out, indent, "", text, length);
+}
+
 static int nesting_of(char c) {
   return (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
 }
@@ -73,11 +78,11 @@ void print_line(Printer *printer, const char *format, ...) {
   while (end - line > LINE_WIDTH - indent) {
     size_t length = find_break(line, (size_t)(LINE_WIDTH - indent));
     if (!length) break;
-    write_line(printer->out, indent, "", line, length);
+    write_code(printer, indent, line, length);
     if (line == text.bytes) indent += continuation(line, length);
     line += length + 1;
   }
-  write_line(printer->out, indent, "", line, (size_t)(end - line));
+  write_code(printer, indent, line, (size_t)(end - line));
 }
 
 // A backslash, or the trigraph for one, would join the next line to the comment.

@@ -25,6 +25,8 @@ typedef struct {
   const int *fault_codes; // by fault site; null to count from 1
   SymbolList unrolled;    // the counters of the fully unrolled loops that are open
   bool is_anonymous;      // names are only numbered, and comments are left out
+  Table origins;          // the `#line` for each global array; empty without line information
+  const char *origin;     // the one that comes before each line, or null
 } Printer;
 
 Printer printer_create(Text *out);
@@ -82,6 +84,12 @@ typedef struct {
 } Listing;
 
 void cuda_print_module(Printer *printer, Listing *listing);
+
+// ---- origins.c ----
+
+void origins_begin(Printer *printer, const struct Group *group);
+// The line being made uses the global array at this address.
+void origins_mention(Printer *printer, Address address);
 
 // ---- helpers.c ----
 

@@ -5,6 +5,7 @@
 
 static Code element_code(Printer *printer, const Value *value) {
   const Memory *memory = value->element.memory;
+  if (memory->space == SPACE_GLOBAL) origins_mention(printer, memory->address);
   Code code = printer_code(printer, memory);
   IndexUse use = memory->space != SPACE_GLOBAL ? INDEX_NATURAL
                  : memory->is_small            ? INDEX_SMALL
@@ -139,6 +140,7 @@ Code cuda_value(Printer *printer, const Value *value) {
   case VALUE_CALL: return call_code(printer, value);
   case VALUE_ADDRESS: return cuda_address(printer, value);
   case VALUE_TENSOR_MAP:
+    origins_mention(printer, value->tensor_map.map->base);
     return code_unary(printer->arena, "&", printer_code(printer, value->tensor_map.map));
   case VALUE_CAST: break;
   }
