@@ -90,7 +90,8 @@ static Typed copy_scan(Copier *copier, Expr *scan) {
     Typed prefix = copy_reduction(copier, scan);
     Typed end =
         typed_apply_two(checker, scan->span, OP_ADD, here, typed_int(checker, scan->span, 1));
-    ((Var *)scan->reduce.indices.items[0])->end = end.expr; // It was just made.
+    for (int i = 0; i < scan->reduce.indices.count; i++)
+      ((Var *)scan->reduce.indices.items[i])->end = end.expr; // It was just made.
     return typed_is_valid(end) ? prefix : end;
   }
   Typed body = copier_copy(copier, scan->reduce.body);

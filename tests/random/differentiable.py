@@ -1,36 +1,22 @@
-"""Seeded random programs in f64, which compare their own gradients with central differences.
+"""Seeded random programs in f64, to compare their gradients with central differences.
 
 The kernel `f` gives one number. `slope` takes its gradient and multiplies that by a direction.
-`check` compares this with a difference of `f`, and does the same for the gradient of `slope`.
+`curvature` does the same to `slope`, and `point` gives the inputs at a step along that direction.
 """
 
 import random
 
-HARNESS = """
-kernel slope({parameters}) -> (value: f64) {{
-  loss = f(A, B, s)
-  dA, dB, ds = grad(loss, A, B, s)
+DERIVATIVE = """
+kernel {name}({parameters}) -> (value: f64) {{
+  before = {of}(A, B, s)
+  dA, dB, ds = grad(before, A, B, s)
   value = sum[i](dA[i] * normal(1, i)) + sum[i, j](dB[i, j] * normal(2, i, j)) + ds
 }}
-kernel check(step: f64 = 1e-6) -> (Exact: f64[2], Ahead: f64[2], Behind: f64[2], Here: f64[2]) {{
-  A[i in 0..{n}] = normal({seed}, 1, i)
-  B[i in 0..{n}, j in 0..{m}] = normal({seed}, 2 + i, j)
-  s = f64(0.7)
-  Here[0] = f(A, B, s)
-  Here[1] = slope(A, B, s)
-  Exact[0] = Here[1]
-  ddA, ddB, dds = grad(Here[1], A, B, s)
-  Exact[1] = sum[i](ddA[i] * normal(1, i)) + sum[i, j](ddB[i, j] * normal(2, i, j)) + dds
-  for side in 0..2 {{
-    h = side == 0 ? step : -step
-    A2[i] = A[i] + h * normal(1, i)
-    B2[i, j] = B[i, j] + h * normal(2, i, j)
-    There: f64[2]
-    There[0] = f(A2, B2, s + h)
-    There[1] = slope(A2, B2, s + h)
-    Ahead[k] = There[k] where side == 0
-    Behind[k] = There[k] where side == 1
-  }}
+"""
+POINT = """
+kernel point(step: f64) -> (A: f64[{n}], B: f64[{n}, {m}]) {{
+  A[i] = normal({seed}, 1, i) + step * normal(1, i)
+  B[i, j] = normal({seed}, 2 + i, j) + step * normal(2, i, j)
 }}
 """
 PARAMETERS = "A: f64[N], B: f64[N, M], s: f64"
@@ -281,7 +267,10 @@ for {name} in {ends} {{
 
 
 def generate(seed):
+    """The source of each kernel, by its name."""
     rng = random.Random(seed)
-    sizes = {"n": rng.randint(3, 5), "m": rng.randint(3, 4)}
-    harness = HARNESS.format(parameters=PARAMETERS, seed=seed, **sizes)
-    return Writer(seed).kernel() + harness
+    point = POINT.format(seed=seed, n=rng.randint(3, 5), m=rng.randint(3, 4))
+    sources = {"point": point, "f": Writer(seed).kernel()}
+    for name, of in (("slope", "f"), ("curvature", "slope")):
+        sources[name] = sources[of] + DERIVATIVE.format(name=name, of=of, parameters=PARAMETERS)
+    return sources

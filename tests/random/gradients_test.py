@@ -37,9 +37,17 @@ def judge(source, exact, ahead, behind, here):
 
 
 def try_statement(seed):
-    source = differentiable.generate(seed)
-    kernel = hierrt.compile(source, device=DEVICE)
-    return judge(source, *map(np.asarray, kernel(step=STEP)))
+    """A GPU takes every first derivative, and one second in eight, as those compile slowly."""
+    sources = differentiable.generate(seed)
+
+    def at(name, device, *steps):
+        kernel = hierrt.compile(sources[name], device=device)
+        return [float(kernel(*point(step=step), s=0.7 + step)) for step in steps]
+
+    point, steps = hierrt.compile(sources["point"], device="cpu"), (STEP, -STEP, 0)
+    exact = at("slope", DEVICE, 0) + at("curvature", "cpu" if seed % 8 else DEVICE, 0)
+    around = zip(at("f", "cpu", *steps), at("slope", "cpu", *steps), strict=True)
+    return judge(sources["curvature"], np.array(exact), *map(np.array, around))
 
 
 def run(kernel, values):
