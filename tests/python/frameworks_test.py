@@ -196,11 +196,11 @@ class FrameworksTest(unittest.TestCase):
         self.assertTrue((y == 2).all())
 
     @needs_real_gpu
-    def test_torch_backward_is_refused_on_the_gpu(self):
+    def test_torch_backward_on_the_gpu(self):
         torch = require("torch")
         x = torch.ones(3, 5, device="cuda", requires_grad=True)
-        with self.assertRaises(hierrt.GradientError):
-            (x + hierrt.compile(SCALE)(x)).sum().backward()
+        (x + hierrt.compile(SCALE)(x)).sum().backward()
+        self.assertTrue((x.grad == 3).all())
 
     @needs_real_gpu
     def test_torch_bounds_error_comes_from_wait(self):
