@@ -95,6 +95,17 @@ static void a_product_is_saved_if_it_is_deep_and_known_to_fit(void **state) {
   expect_saved(4096, 64, "H: materialize", true);
 }
 
+static void a_map_between_two_products_is_saved(void **state) {
+  (void)state;
+  hier_arg sizes[] = {hier_int("N", 4096)};
+  EXPECT_OK(derive("kernel k(X: bf16[N, N], W: bf16[N, N]) -> (Y: bf16[N, N]) {\n"
+                   "  H[t, f] = bf16(gelu(bf16(sum[e](X[t, e] * W[f, e]))))\n"
+                   "  Y[t, e] = sum[f](H[t, f] * W[f, e])\n"
+                   "}",
+                   NULL, (hier_gradient_options){.args = sizes, .count = 1}));
+  expect_arrays(forward, "X W -> Y saved:H:bf16 saved:H_part:bf16");
+}
+
 static void attention_saves_no_scores(void **state) {
   (void)state;
   hier_arg sizes[] = {hier_int("L", 2048), hier_int("D", 256)};
@@ -131,6 +142,7 @@ int main(void) {
       cmocka_unit_test(the_backward_kernel_takes_what_the_forward_one_leaves),
       cmocka_unit_test(an_inout_array_is_an_input_and_an_output),
       cmocka_unit_test(a_product_is_saved_if_it_is_deep_and_known_to_fit),
+      cmocka_unit_test(a_map_between_two_products_is_saved),
       cmocka_unit_test(attention_saves_no_scores),
       cmocka_unit_test(wrong_requests_are_refused),
   };

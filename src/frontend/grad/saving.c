@@ -1,6 +1,6 @@
 // Chooses what a forward kernel saves for its backward kernel: each array whose arithmetic takes
 // longer than writing it does. A row's total or a deep product is thus saved, and attention's
-// scores or an activation are not. The backward kernel drops those that it does not read.
+// scores or most maps are not. The backward kernel drops those that it does not read.
 #include <math.h>
 
 #include "frontend/grad/grad.h"
@@ -12,11 +12,12 @@ static const double MOST_SAVED_BYTES = 4.0 * (1 << 30);
 typedef struct {
   Grad *g;
   const Target *target;
-  Scalar *vars;   // by Var.id: a typical call's, with each index and loop at its middle
-  VarList around; // the indices
-  double runs;    // of the expression at hand
-  double seconds; // so far, at the GPU's peak rates
-  double unknown; // the extent of a range that depends on data: the largest size
+  Scalar *vars;     // by Var.id: a typical call's, with each index and loop at its middle
+  VarList around;   // the indices
+  double runs;      // of the expression at hand
+  double seconds;   // so far, at the GPU's peak rates
+  double unknown;   // the extent of a range that depends on data: the largest size
+  bool *is_operand; // by Array.id: a product reads it
 } Estimate;
 
 // ---- Arithmetic ----
@@ -36,6 +37,11 @@ static void enter_indices(Estimate *e, VarList indices) {
   }
 }
 
+static bool note_operand(const Expr *expr, void *is_operand) {
+  if (expr->kind == EXPR_READ) ((bool *)is_operand)[expr->read.array->id] = true;
+  return false;
+}
+
 // A product's operands are not counted, since each of their elements serves many results.
 static const Expr *count(const Expr *expr, void *context) {
   Estimate *e = context;
@@ -48,7 +54,10 @@ static const Expr *count(const Expr *expr, void *context) {
                  : is_product           ? e->target->tensor_16_flops
                                         : e->target->f32_flops;
   if (expr->kind != EXPR_CONSTANT && expr->kind != EXPR_VAR) e->seconds += 2 * e->runs / flops;
-  if (!is_product) expr_with_operands(e->g->arena, expr, count, e);
+  if (is_product)
+    expr_find(expr, note_operand, e->is_operand);
+  else
+    expr_with_operands(e->g->arena, expr, count, e);
   e->runs = runs;
   e->around.count = depth;
   return expr;
@@ -74,6 +83,7 @@ typedef struct {
   double seconds; // of their statements; a loop runs whole or not at all
   int counted;    // how many of the block's statements that covers
   Type type;      // that every value has been rounded to
+  const Store *last;
 } Cost;
 
 static Type rounded_type(const Store *store) {
@@ -99,6 +109,7 @@ static const Cost *count_costs(Estimate *e, const Program *program) {
       cost->type = agrees ? rounded_type(store) : store->target->type;
       if (cost->counted <= i) cost->seconds += e->seconds;
       cost->counted = i + 1;
+      cost->last = store;
     }
   }
   return costs;
@@ -127,6 +138,28 @@ static bool fits(const Estimate *e, const Differentiation *request, const Array 
 
 // ---- The choice ----
 
+typedef struct {
+  const Estimate *estimate;
+  const Table *saved;
+  double elements; // of the largest saved array that is read
+} Sources;
+
+static bool is_unsaved(const Expr *expr, void *context) {
+  Sources *sources = context;
+  if (expr->kind != EXPR_READ || expr->read.array->role != ARRAY_TEMPORARY) return false;
+  if (!table_get_pointer(sources->saved, expr->read.array)) return true;
+  sources->elements = fmax(sources->elements, count_elements(sources->estimate, expr->read.array));
+  return false;
+}
+
+// A map between two products, as an MLP's activation is, goes through memory in either pass. So
+// saving it takes no time, and spares a launch.
+static bool joins_products(const Estimate *e, const Table *saved, const Store *store) {
+  Sources sources = {e, saved, 0};
+  return e->is_operand[store->target->id] && !expr_find(store->value, is_unsaved, &sources) &&
+         sources.elements >= count_elements(e, store->target);
+}
+
 static bool is_directed(const Schedule *schedule, const Array *array, const char *directive) {
   for (int i = 0; schedule && i < schedule->lines.count; i++) {
     const ScheduleLine *line = &schedule->lines.items[i];
@@ -136,6 +169,16 @@ static bool is_directed(const Schedule *schedule, const Array *array, const char
   return false;
 }
 
+static bool is_worth_saving(const Estimate *e, const Differentiation *request, const Table *saved,
+                            const Cost *cost) {
+  const Array *array = cost->last->target;
+  if (is_directed(request->schedule, array, "inline")) return false;
+  if (is_directed(request->schedule, array, "materialize")) return true;
+  double writing = count_elements(e, array) * type_bytes(cost->type) / e->target->bytes_per_second;
+  return (cost->seconds > writing || joins_products(e, saved, cost->last)) &&
+         fits(e, request, array, cost->type);
+}
+
 Table choose_saved(Grad *g, const Differentiation *request, const Program *joint,
                    const Table *candidates) {
   const Program *original = request->program;
@@ -143,18 +186,17 @@ Table choose_saved(Grad *g, const Differentiation *request, const Program *joint
   for (int i = 0; i < original->vars.count; i++) e.vars[i] = request->typical->vars[i];
   for (int i = 0; i < original->sizes.count; i++)
     e.unknown = fmax(e.unknown, (double)e.vars[original->sizes.items[i]->id].i);
+  e.is_operand = NEW_ARRAY(g->arena, bool, joint->arrays.count);
   const Cost *costs = count_costs(&e, joint);
   Table saved = {.arena = g->arena};
-  for (int i = 0; i < joint->arrays.count; i++) {
-    const Array *array = joint->arrays.items[i];
-    if (!table_get_pointer(candidates, array) || !costs[i].counted ||
-        is_directed(request->schedule, array, "inline"))
-      continue;
-    double bytes = count_elements(&e, array) * type_bytes(costs[i].type);
-    if (is_directed(request->schedule, array, "materialize") ||
-        (costs[i].seconds > bytes / e.target->bytes_per_second &&
-         fits(&e, request, array, costs[i].type)))
-      table_put_pointer(&saved, array, &costs[i].type);
+  StatementList stores = {0};
+  for (int i = 0; i < joint->body.count; i++) collect_stores(g, joint->body.items[i], &stores);
+  for (int i = 0; i < stores.count; i++) {
+    const Array *array = stores.items[i]->store.target;
+    const Cost *cost = &costs[array->id];
+    if (cost->last == &stores.items[i]->store && table_get_pointer(candidates, array) &&
+        is_worth_saving(&e, request, &saved, cost))
+      table_put_pointer(&saved, array, &cost->type);
   }
   return saved;
 }
