@@ -86,9 +86,12 @@ def random_line(random, target, text, arrays):
 
 def random_schedule(random, complete, source, pinned):
     """`complete` is what --emit schedule printed for `source` under the schedule `pinned`. Some of
-    the lines of that stay, since the names of the others may depend on them."""
+    the lines of that stay, since the names of the others may depend on them. So do those of folds,
+    without which a product that has a line is stored."""
     lines = LINE.findall(complete)
-    result = dict(re.findall(r"(\w+): (.*?)(?=\w+: |$)", pinned)) if random.random() < 0.7 else {}
+    kept = re.findall(r"(\w+): (.*?)(?=\w+: |$)", pinned)
+    kept += [(target, "") for target, _ in lines if "_over_" in target]
+    result = dict(kept) if random.random() < 0.7 else {}
     for target, text in random.sample(lines, min(len(lines), random.choice((1, 1, 2)))):
         stores = re.findall(rf"^\s*{target.partition('@')[0]}\[.*", source, re.MULTILINE)
         arrays = sorted(set(re.findall(r"\b[XU]\d+", " ".join(stores))))
