@@ -38,6 +38,7 @@ static Idiom division_by_power(const Term *term) {
 static Idiom rough_function(const Term *term) {
   if (term->method != METHOD_ROUGH) return (Idiom){0};
   const char *helper = term_applies(term, OP_EXP)       ? "hd_rough_exp"
+                       : term_applies(term, OP_EXP2)    ? "hd_fast_exp2"
                        : term_applies(term, OP_ERF)     ? "hd_rough_erf"
                        : term_applies(term, OP_ERFC)    ? "hd_rough_erfc"
                        : term_applies(term, OP_TANH)    ? "hd_rough_tanh"

@@ -179,7 +179,7 @@ const Window *window_for_results(Plan *plan, const Tiling *tiling, const Term *e
     if (!stops_in_time(place, axis)) return NULL;
     LIST_PUSH(plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
   }
-  int first = dimension_along(place, tiled.items[0].symbol);
+  int first = dimension_along(place, tiling->items[axes->items[0]].symbol);
   if (first < 0 || !poly_equals_int(place->read.tensor->strides[first], 1) ||
       window_check(plan, place, &tiled))
     return NULL;

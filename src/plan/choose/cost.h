@@ -224,6 +224,38 @@ typedef struct {
   int busy_warps;      // resident, if their threads have many slots
 } MeasuredSimt;
 
+// For a `stream` on one unit.
+typedef struct {
+  double share;           // of the unit's peak, that its products reach
+  double step, copy;      // instructions: for a thread's step, and to stage 16 bytes
+  double lone;            // of the time that a warp's instructions take, how much it is held up for
+  double latency_seconds; // that it waits in each step besides
+  double registers;       // that ptxas gives a thread beside its fragments
+} MeasuredStreamUnit;
+
+// Fitted to timed tilings of attention, its backward pass and an MLP.
+typedef struct {
+  MeasuredStreamUnit units[3], emulated; // by Unit, and for f32 in pieces
+  // Instructions at each point: under a softmax or not, and for each that term_cost() counts. A
+  // rough function takes a share of those.
+  double softmax, point, map, rough;
+  double rescale, spill;  // in each step: for a sum under a softmax, and for a spilled register
+  double key_step;        // and for what the producer stages by key
+  double result, unboxed; // for each, and for one of wgmma that has no room for a box
+  double left_share;      // of the keys, that a mask from arrays leaves
+  double edge_weight;     // of the keys on the edge of a mask
+  double fetch_speedup;   // of a multiprocessor's tiles, over its share of device memory
+  double bytes_in_flight; // for a multiprocessor to draw that share
+  double overlap_power;   // how sharply the greater of two times wins
+  // Waiting: for a step's tiles, in each tile of rows, for its rows, for a new block, and for each
+  // part in a merge.
+  double trip_seconds, tile_seconds, rows_seconds, block_seconds, part_seconds;
+  double last_wave_loss; // of a wave of uneven tiles
+  double room_margin;    // of its price, that a ring as large as shared memory must save
+  double split_seconds;  // that a split must save, for its scratch and its further kernels
+  int least_sharing;     // scores with one test of a pattern, for a survey of it to pay
+} MeasuredStream;
+
 // For a contraction on any unit.
 typedef struct {
   int stalling_results;  // of a thread, whose stores take twice their bytes' time
@@ -342,14 +374,12 @@ typedef struct {
   double issue_share;                   // of the peak, for instructions as term_cost() counts them
   double dependent_instruction_seconds; // in a thread that has its scheduler to itself
   double lone_sector_weight;            // the time for its bytes, over that of cost_of_bytes()
-  double misaligned_sectors;     // such sectors that a fragment's result costs, in a misaligned row
-  double f64_mma_pace;           // over that of the 16-bit types, whose loads show more
-  double gather_instructions;    // to find, test and stage a single element for the tensor cores
-  double atomic_seconds;         // for one to global memory, on a multiprocessor's own path
-  double sustained_share[3];     // of a contraction's pace in a short burst, by Unit
-  double attention_share[3];     // of what the unit can reach, that `stream` reaches, by Unit
-  double mma_share[2];           // where mma.sync is the fastest instruction, and where it is not
-  double attention_tile_seconds; // to load its queries and store its results
+  double misaligned_sectors;  // such sectors that a fragment's result costs, in a misaligned row
+  double f64_mma_pace;        // over that of the 16-bit types, whose loads show more
+  double gather_instructions; // to find, test and stage a single element for the tensor cores
+  double atomic_seconds;      // for one to global memory, on a multiprocessor's own path
+  double sustained_share[3];  // of a contraction's pace in a short burst, by Unit
+  double mma_share[2];        // where mma.sync is the fastest instruction, and where it is not
   // For staggered blocks: how sharply the greatest time wins, the share of a wave that the end of a
   // launch wastes, and the share of a block's time that its place stands empty.
   double overlap_power, last_wave_loss, vacancy_loss;
@@ -366,6 +396,7 @@ typedef struct {
   MeasuredSort sort;
   MeasuredRows rows;
   MeasuredSimt simt;
+  MeasuredStream stream;
   MeasuredContract contract;
   MeasuredSliding sliding;
   MeasuredBins bins;

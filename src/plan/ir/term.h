@@ -52,7 +52,7 @@ typedef enum {
   METHOD_ROUGH_RECIPROCAL,
   METHOD_SCALED,      // of that operand, `1 / y`: a power of two keeps it in range
   METHOD_COMPENSATED, // of a sum that is too long for one thread to add plainly
-  METHOD_ROUGH,       // of an f32 function: it is accurate only to 16 bits
+  METHOD_ROUGH,       // of an f32 function: it is accurate only to 16 bits. exp2 has no subnormals.
 } Method;
 
 struct Term {

@@ -175,9 +175,12 @@ void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragm
   for (int i = 0; i < plan->mask.count; i++)
     counts = value_and(b, counts,
                        value_less(b, build_int(b, -1), scope_poly(scope, plan->mask.items[i])));
+  // Loads under no condition can be shared between points.
   if (plan->visits.mask)
-    counts =
-        value_and(b, counts, lower_term(scope_at(tile, &points, step, true), plan->visits.mask));
+    counts = value_and(
+        b, counts,
+        build_variable(b, "is_kept", TYPE_BOOL,
+                       lower_term(scope_at(tile, &points, step, true), plan->visits.mask)));
   for (int i = 0; i < count; i++) {
     const Value *point = registers_at(b, fragments[i], points.number);
     build_store(b, point, value_select(b, counts, point, value));

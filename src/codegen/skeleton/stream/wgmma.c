@@ -177,7 +177,7 @@ static void finish_seconds(const Streaming *streaming, ProductList products) {
 static void take_rows(const Streaming *streaming, const RowTile *tile) {
   for (int i = 0; i < tile->plan->operands.count; i++) {
     if (!tile->plan->operands.items[i].is_walked) wait_for(streaming, i);
-    if (!tile->plan->operands.items[i].is_held) continue;
+    if (!stream_holds(tile->plan, i)) continue;
     tiles_hold(tile, &streaming->tiles, i);
     build_call(tile->b, "__syncwarp", NO_POLYS, NO_VALUES);
     release(streaming, i);
@@ -187,9 +187,10 @@ static void take_rows(const Streaming *streaming, const RowTile *tile) {
 // ---- The consumers ----
 
 // Two warpgroups issue their products in turn, so that one's weights meet the other's products.
+// With a single slot, the one whose turn it is could be waiting for the other to free it.
 static void call_with_group(const Streaming *streaming, const char *helper) {
   Builder *b = streaming->block.b;
-  if (streaming->roles.consumer_warps == 2 * GROUP_WARPS)
+  if (streaming->roles.consumer_warps == 2 * GROUP_WARPS && streaming->block.plan->stages > 1)
     build_call(b, helper, NO_POLYS,
                VALUES(value_index(b, poly_div_int(streaming->roles.warp, GROUP_WARPS))));
 }
@@ -204,20 +205,17 @@ static void update_weights(const Streaming *streaming, const RowTile *tile,
   ring_advance(ring);
 }
 
+// A turn lasts from one step's second products to the next one's first.
 static void plain_step(const Streaming *streaming, const RowTile *tile, Registers *registers,
                        const Poly *step) {
   registers_declare_step(tile, registers);
-  call_with_group(streaming, "hd_take_turn");
   ProductList firsts = start_firsts(streaming, tile, registers);
   call_with_group(streaming, "hd_pass_turn");
   finish_firsts(streaming, firsts, 0);
   update_weights(streaming, tile, registers, step);
   weights_prepare(tile, registers);
-  if (!stream_count_second_products(tile->plan)) return;
   call_with_group(streaming, "hd_take_turn");
-  ProductList seconds = start_seconds(streaming, tile, registers);
-  call_with_group(streaming, "hd_pass_turn");
-  finish_seconds(streaming, seconds);
+  finish_seconds(streaming, start_seconds(streaming, tile, registers));
 }
 
 static void end_weights(const Streaming *streaming, const Registers *registers) {
@@ -257,13 +255,14 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
     weights_prepare(tile, &registers);
     overlapping_step(streaming, tile, &registers, open_steps(tile, 1));
   } else {
+    call_with_group(streaming, "hd_take_turn");
     plain_step(streaming, tile, &registers, open_steps(tile, 0));
   }
   close_steps(tile);
+  if (!plan->overlaps) call_with_group(streaming, "hd_pass_turn");
   multiply_rows(tile, &streaming->tiles, &registers);
   for (int i = 0; i < plan->operands.count; i++)
-    if (!plan->operands.items[i].is_walked && !plan->operands.items[i].is_held)
-      release(streaming, i);
+    if (!plan->operands.items[i].is_walked && !stream_holds(plan, i)) release(streaming, i);
   if (plan->overlaps) finish_seconds(streaming, start_seconds(streaming, tile, &registers));
   results_finish(tile, &registers, &streaming->roles);
 }

@@ -79,15 +79,58 @@ void stream_set_mask(StreamPlan *stream, const TermList *conditions);
 // ---- The unit and its operands (unit.c) ----
 
 // Chooses the row's axis and the unit, and lays out the operands' tiles.
-// The rate at which a stream multiplies f32 in pieces.
-double stream_emulated_flops(const Target *target);
 const char *stream_choose_unit(Streamer *streamer);
 bool stream_wgmma_takes_tile(int rows, int keys);
+
+// ---- The weights (exponentials.c, reads.c) ----
+
+// Needs the unit. Folds constants into the exponents of rough exponentials.
+void stream_fold_exponentials(Streamer *streamer);
+// The largest parts of the mapped terms that read memory, and go by the axis and the batch alone.
+TermList stream_terms_along(const Streamer *streamer, Axis axis);
+
+// ---- What the tiles take (room.c) ----
+
+int stream_threads(const StreamPlan *stream);
+int64_t stream_shared_bytes(const StreamPlan *stream);
+// For a thread's fragments, and those of them that it has no room for.
+int stream_registers(const StreamPlan *stream);
+int stream_spilled_registers(const StreamPlan *stream);
+// Why the tiles cannot run, or null.
+const char *stream_check_tiles(const Plan *plan, const StreamPlan *stream);
+bool stream_shares_operand(const StreamPlan *stream); // between first and second products
+// On wgmma: gives what the tiles leave to the pipeline.
+void stream_fill_room(const Target *target, StreamPlan *stream);
+
+// ---- Prices (price.c) ----
+
+// A stream in numbers, apart from its tiles.
+typedef struct {
+  double batch, rows, keys;
+  double band;    // the most keys that the mask leaves to a row
+  bool is_masked; // so that tiles skip steps
+  double map;     // the cost of the score and the weights at one point
+  double bytes;   // of the operands and results
+} StreamWork;
+
+// Whether it has so few rows that its keys are likely to grow from one call to the next.
+bool stream_decodes(const Streamer *streamer);
+// Whether the mask gives each row a first key, or else a last one.
+bool stream_limits_keys(const StreamPlan *stream, bool from_below);
+StreamWork stream_typical_work(const Streamer *streamer);
+// Whether its tiles of rows alone take every place on the GPU.
+bool stream_fills_gpu(const Target *target, const StreamPlan *stream, const StreamWork *work);
+// The seconds for a candidate, with its merge and its margins.
+double stream_weigh(const Target *target, const StreamPlan *stream, const StreamWork *work);
+// The rate of its products of f32, in pieces or by multiply-adds.
+double stream_f32_flops(const Target *target, bool is_emulated);
 
 // ---- The tiles (shape.c) ----
 
 // Chooses the tiles and the split.
 const char *stream_choose_shape(Streamer *streamer);
+// The seconds that the best of them would take over this work.
+double stream_least_seconds(const Streamer *streamer, const StreamWork *work);
 
 // ---- Masks from arrays (visits.c) ----
 

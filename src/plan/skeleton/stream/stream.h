@@ -25,7 +25,6 @@ typedef struct {
   bool is_walked;           // it goes by key, and not by row
   bool is_transposed;       // its tile's lines run along the keys, and not along `across`
   bool in_first, in_second; // the products that use it
-  bool is_held;             // by row: its fragments stay in registers through all the steps
   Operand copy;             // how it reaches its tile, which is as in a contraction
 } StreamOperand;
 
@@ -115,10 +114,11 @@ struct StreamPlan {
 
   Stager row_stager, key_stager; // unless on UNIT_WGMMA
   int rows, keys_per_step, stages;
-  int row_stages; // tiles of the rows' operands in flight
-  int teams;      // of warps that have the same rows, and each a share of the columns
-  bool overlaps;  // a step's weights are computed during the last step's second products
-  bool has_boxes; // there is room for results to leave through the tensor memory accelerator
+  int row_stages;  // tiles of the rows' operands in flight
+  int teams;       // of warps that have the same rows, and each a share of the columns
+  bool overlaps;   // a step's weights are computed during the last step's second products
+  bool holds_rows; // the fragments of the operands by row stay in registers through all the steps
+  bool has_boxes;  // there is room for results to leave through the tensor memory accelerator
   int producer_registers, consumer_registers; // on wgmma; 0 to leave them alone
   int split;                                  // blocks that share a tile of rows
   const Symbol *part;                         // says in the effects which of them this is
@@ -152,6 +152,11 @@ static inline bool stream_is_masked(const StreamPlan *stream) {
 static inline Axis stream_line_axis(const StreamPlan *stream, const StreamOperand *operand) {
   if (operand->depth.symbol) return operand->depth;
   return operand->is_walked ? stream->key : stream->row;
+}
+
+static inline bool stream_holds(const StreamPlan *stream, int operand) {
+  const StreamOperand *own = &stream->operands.items[operand];
+  return stream->holds_rows && !own->is_walked && !own->depth.symbol;
 }
 
 // That of the products' results.

@@ -199,8 +199,7 @@ static const char *wgmma_obstacle(Streamer *streamer) {
 
 static bool wants_wgmma(Streamer *streamer, int pinned) {
   if (streamer->stream->unit == UNIT_SIMT || pinned >= 0) return pinned == UNIT_WGMMA;
-  return !class_at_most(&streamer->plan->class, streamer->stream->row.extent, GROUP_ROWS / 2) &&
-         wgmma_takes_pinned_tile(streamer);
+  return !stream_decodes(streamer) && wgmma_takes_pinned_tile(streamer);
 }
 
 static bool emulates(const Streamer *streamer, int pinned) {
@@ -214,11 +213,11 @@ static bool emulates(const Streamer *streamer, int pinned) {
   for (int i = 0; i < stream->operands.count; i++)
     width = (int)int_max(width, extent_of(stream->operands.items[i].across));
   if (width > WIDEST_EMULATED || pinned >= 0) return width <= WIDEST_EMULATED;
-  if (class_at_most(&plan->class, stream->row.extent, GROUP_ROWS / 2)) return false;
+  if (stream_decodes(streamer)) return false;
   const Poly *points = poly_mul(axes_points(plan->algebra, &stream->batch),
                                 poly_mul(stream->row.extent, stream->key.extent));
-  return emulation_pays(1 / stream_emulated_flops(&plan->target),
-                        1 / (MEASURED.attention_share[UNIT_SIMT] * plan->target.f32_flops)) &&
+  return emulation_pays(1 / stream_f32_flops(&plan->target, true),
+                        1 / stream_f32_flops(&plan->target, false)) &&
          emulation_may_pay(&plan->target,
                            2.0 * width * (double)class_magnitude(&plan->class, points));
 }

@@ -14,21 +14,24 @@ static const Term *combine(Op op, const Term *total, const Term *next) {
 
 // ---- Sorting the conditions ----
 
-// Further launches pay only if a tile has several steps to skip, each of some work.
-static bool may_tabulate(const Streamer *streamer) {
-  enum { FEW_KEYS = 512, FEW_ROWS = 32 };
+// Whether so many further launches cost less than they could save, as a mask may leave next to
+// nothing.
+static bool pays_to_tabulate(const Streamer *streamer, const Term *condition, int launches) {
   const StreamPlan *stream = streamer->stream;
-  SizeClass *class = &streamer->plan->class;
   const Poly *rows =
       poly_mul(axes_points(streamer->plan->algebra, &stream->batch), stream->row.extent);
-  return poly_is_steady(rows) && poly_is_steady(stream->key.extent) &&
-         !class_at_most(class, stream->key.extent, FEW_KEYS) &&
-         !class_at_most(class, stream->row.extent, FEW_ROWS);
+  if (!poly_is_steady(rows) || !poly_is_steady(stream->key.extent) || stream_decodes(streamer))
+    return false;
+  StreamWork tested = stream_typical_work(streamer), skipping = tested;
+  tested.map += (double)term_cost(condition);
+  skipping.is_masked = true;
+  skipping.band = 1;
+  return stream_least_seconds(streamer, &skipping) + launches * MEASURED.launch_seconds <
+         stream_least_seconds(streamer, &tested);
 }
 
 // A pattern is tested once for all the scores that share it, and those must be several.
 static bool is_shared(const Streamer *streamer, const Term *condition) {
-  enum { LEAST_SHARING = 4 };
   const StreamPlan *stream = streamer->stream;
   AxisList all = axes_with_column(streamer->plan->arena, &stream->batch, stream->row), others = {0};
   for (int i = 0; i < all.count; i++)
@@ -37,7 +40,7 @@ static bool is_shared(const Streamer *streamer, const Term *condition) {
   Survey survey = {condition, .places = {0}};
   return !survey_add_axis(&survey, stream->key, FRAGMENT, stream->key.symbol) ||
          !class_at_most(&streamer->plan->class, axes_points(streamer->plan->algebra, &others),
-                        LEAST_SHARING - 1);
+                        MEASURED.stream.least_sharing - 1);
 }
 
 static bool is_bounded_by_tile(const StreamPlan *stream, const Term *end) {
@@ -50,7 +53,7 @@ static bool take_range(Streamer *streamer, const Term *condition) {
   Range range;
   if (!mask_as_range(condition, stream->key.symbol, &range) ||
       !((is_bounded_by_tile(stream, range.start) && is_bounded_by_tile(stream, range.end)) ||
-        may_tabulate(streamer)))
+        pays_to_tabulate(streamer, condition, 1)))
     return false;
   streamer->range.start = combine(OP_MAX, streamer->range.start, range.start);
   streamer->range.end = combine(OP_MIN, streamer->range.end, range.end);
@@ -58,8 +61,8 @@ static bool take_range(Streamer *streamer, const Term *condition) {
 }
 
 static bool take_pattern(Streamer *streamer, const Term *condition) {
-  if (!term_uses(condition, streamer->stream->key.symbol) || !may_tabulate(streamer) ||
-      !is_shared(streamer, condition))
+  if (!term_uses(condition, streamer->stream->key.symbol) || !is_shared(streamer, condition) ||
+      !pays_to_tabulate(streamer, condition, streamer->pattern ? 0 : 2))
     return false;
   streamer->pattern = combine(OP_AND, streamer->pattern, condition);
   return true;
