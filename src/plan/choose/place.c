@@ -2,20 +2,24 @@
 //
 // Launches are numbered in order, and a tensor lives from the first that touches it to the last, or
 // through the whole of a loop that it is declared outside. Scratch is a row of slots: a tensor
-// takes a free one, preferably of its own size, and the slot grows to fit.
+// takes a free one, preferably of its own size, and the slot grows to fit. Where sizes are known,
+// the largest tensors choose first, so that a small one does not keep a large one from its slot.
+#include <stdlib.h>
+
 #include "plan/passes.h"
 
 // Offsets into a tensor this small fit 32 bits, with room for a tile to hang over its end.
 enum { SMALL_TENSOR = 1 << 30 };
 
 typedef struct {
-  int first, last; // launches; `last` is 0 for a tensor that none touches
-  int slot;
+  int first, last;   // launches; `last` is 0 for a tensor that none touches
+  const Poly *bytes; // if it needs a slot
+  int birth, slot;
 } Lifetime;
 
 typedef struct {
   const Poly *bytes;
-  int busy_until;
+  LIST(const Lifetime *) tenants;
 } Slot;
 
 typedef struct {
@@ -143,6 +147,7 @@ static bool find_loops(Plan *plan, const GroupList *groups, int *now, int launch
   return false;
 }
 
+// With the padding of a temporary's rows.
 static const Poly *most_elements(Timeline *timeline, const Tensor *tensor) {
   Plan *plan = timeline->plan;
   const Poly *elements = poly_int(plan->algebra, 1);
@@ -154,6 +159,7 @@ static const Poly *most_elements(Timeline *timeline, const Tensor *tensor) {
       find_loops(plan, &plan->groups, &now, timeline->lifetimes[tensor->id].first, &loops);
       most = peak(plan, poly_plain(tensor->dims[d]), &loops);
     }
+    if (d == tensor->rank - 1 && !tensor->is_dense && !tensor->array) most = tensor->strides[d - 1];
     elements = poly_mul(elements, poly_max(most, poly_int(plan->algebra, 0)));
   }
   return elements;
@@ -186,36 +192,69 @@ static const Poly *cap_spare(Plan *plan, const Poly *elements) {
 // ---- Slots ----
 
 typedef LIST(Slot) Slots;
+typedef LIST(Lifetime *) Lifetimes;
 
-static int take_slot(Plan *plan, Slots *slots, const Poly *bytes, const Lifetime *lifetime) {
+// The latest tenant is the likeliest to be in the way.
+static bool is_free(const Slot *slot, const Lifetime *lifetime) {
+  for (int i = slot->tenants.count - 1; i >= 0; i--)
+    if (slot->tenants.items[i]->first <= lifetime->last &&
+        lifetime->first <= slot->tenants.items[i]->last)
+      return false;
+  return true;
+}
+
+static void take_slot(Plan *plan, Slots *slots, Lifetime *lifetime) {
   int best = -1;
   for (int i = 0; i < slots->count; i++)
-    if (slots->items[i].busy_until < lifetime->first &&
-        (best < 0 || slots->items[i].bytes == bytes))
+    if ((best < 0 || slots->items[i].bytes == lifetime->bytes) &&
+        is_free(&slots->items[i], lifetime))
       best = i;
   if (best < 0) {
     best = slots->count;
-    LIST_PUSH(plan->arena, slots, (Slot){bytes, 0});
+    LIST_PUSH(plan->arena, slots, (Slot){.bytes = lifetime->bytes});
   }
-  slots->items[best] = (Slot){poly_max(slots->items[best].bytes, bytes), lifetime->last};
-  return best;
+  Slot *slot = &slots->items[lifetime->slot = best];
+  slot->bytes = poly_max(slot->bytes, lifetime->bytes);
+  LIST_PUSH(plan->arena, &slot->tenants, lifetime);
+}
+
+// Open sizes count as the largest. Equals go in the order of their births.
+static int compare_sizes(const void *x, const void *y) {
+  const Lifetime *a = *(Lifetime *const *)x, *b = *(Lifetime *const *)y;
+  int64_t own = INT64_MAX, other = INT64_MAX;
+  poly_is_int(a->bytes, &own);
+  poly_is_int(b->bytes, &other);
+  return own != other ? (own < other) - (own > other) : a->birth - b->birth;
+}
+
+// Decides which tensors are small, and returns the lifetimes of those in scratch.
+static Lifetimes measure_tensors(Timeline *timeline) {
+  Plan *plan = timeline->plan;
+  Lifetimes in_scratch = {0};
+  for (int i = 0; i < timeline->by_birth.count; i++) {
+    Tensor *tensor = timeline->by_birth.items[i];
+    if (tensor->is_local) continue;
+    const Poly *elements = most_elements(timeline, tensor);
+    decide_small(plan, tensor,
+                 tensor->is_dense || !tensor->array ? elements : strided_span(plan, tensor));
+    if (tensor->array || tensor->whole) continue;
+    Lifetime *lifetime = &timeline->lifetimes[tensor->id];
+    lifetime->bytes = poly_mul_int(cap_spare(plan, elements), type_bytes(tensor->type));
+    lifetime->birth = i;
+    LIST_PUSH(plan->arena, &in_scratch, lifetime);
+  }
+  return in_scratch;
 }
 
 void place_tensors(Plan *plan) {
   Timeline timeline = {.plan = plan,
                        .lifetimes = NEW_ARRAY(plan->arena, Lifetime, plan->tensors.count)};
   follow(&timeline, &plan->groups);
+  Lifetimes lifetimes = measure_tensors(&timeline);
+  if (lifetimes.count)
+    qsort(lifetimes.items, (size_t)lifetimes.count, sizeof(Lifetime *), compare_sizes);
   Slots slots = {0};
-  for (int i = 0; i < timeline.by_birth.count; i++) {
-    Tensor *tensor = timeline.by_birth.items[i];
-    if (tensor->is_local) continue;
-    const Poly *elements = most_elements(&timeline, tensor);
-    decide_small(plan, tensor, tensor->is_dense ? elements : strided_span(plan, tensor));
-    Lifetime *lifetime = &timeline.lifetimes[tensor->id];
-    if (tensor->array || tensor->whole) continue;
-    const Poly *bytes = poly_mul_int(cap_spare(plan, elements), type_bytes(tensor->type));
-    lifetime->slot = take_slot(plan, &slots, bytes, lifetime);
-  }
+  for (int i = 0; i < lifetimes.count; i++) take_slot(plan, &slots, lifetimes.items[i]);
   const Poly **offsets = NEW_ARRAY(plan->arena, const Poly *, slots.count);
   plan->scratch_bytes = poly_int(plan->algebra, 0);
   for (int i = 0; i < slots.count; i++) {
