@@ -150,6 +150,9 @@ void cheapen_floats(Plan *plan, TaskList *tasks);
 // each of them, where `stream` then runs them faster.
 void recompute_products(Plan *plan, Pins *pins, TaskList *tasks);
 
+// Needs every temporary made. Leaves those that products touch with their long rows aligned.
+void align_rows(Plan *plan, const TaskList *tasks);
+
 // Needs every copy of a value made. Leaves a Method on each addition whose fusing with a
 // multiplication could give a value two roundings.
 void fix_roundings(Plan *plan, const TaskList *tasks);

@@ -74,6 +74,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   reduce_by_rows(plan, &tasks);
   cheapen_floats(plan, &tasks);
   recompute_products(plan, pins, &tasks);
+  align_rows(plan, &tasks);
   fix_roundings(plan, &tasks);
   mark_long_sums(plan, &tasks);
   if (!(plan->switched_off & SWITCH_OFF_REWRITES)) narrow_sums(&tasks);

@@ -7,8 +7,16 @@ typedef struct {
   const Task *source; // that computed it in the forward loop, or null
 } Value;
 
+// An array that the forward loop fills a slice at a time, and that nothing else stores to.
+typedef struct {
+  const Value *value;   // when it is full
+  int dimension;        // of the slices
+  const Poly *unfilled; // the first slice that is still to be stored, or null
+} Tape;
+
 typedef struct {
   Plan *plan;
+  Table tapes;    // by Tensor
   Table contents; // by Tensor: its present Value, or null if it never changes
   Table values;   // by standard term and shape
   Table indices;  // by place and ends
@@ -62,10 +70,16 @@ static void rename_reduced(Numbering *numbering, const Term *term) {
     }
 }
 
-static const Term *read_stand_in(const Term *term, void *context) {
-  const Numbering *numbering = context;
-  const Value *value =
-      term->kind == TERM_READ ? table_get_pointer(&numbering->contents, term->read.tensor) : NULL;
+static const Value *value_read(const Numbering *numbering, const Term *read) {
+  const Tape *tape = table_get_pointer(&numbering->tapes, read->read.tensor);
+  if (tape && (!tape->unfilled ||
+               poly_proves_less(read->read.subscripts[tape->dimension], tape->unfilled, NULL)))
+    return tape->value;
+  return table_get_pointer(&numbering->contents, read->read.tensor);
+}
+
+static const Term *read_stand_in(const Term *term, void *numbering) {
+  const Value *value = term->kind == TERM_READ ? value_read(numbering, term) : NULL;
   if (!value) return term;
   const Poly *subscripts[MAX_RANK];
   for (int d = 0, rank = 0; d < term->read.tensor->rank; d++)
@@ -111,15 +125,18 @@ static Value *new_value(Numbering *numbering, const Tensor *like, const PolyList
   return value;
 }
 
+static const Value *unknown_contents(Numbering *numbering, const Tensor *tensor) {
+  PolyList extents = {0};
+  for (int d = 0; d < tensor->rank; d++)
+    if (!poly_equals_int(tensor->dims[d], 1))
+      LIST_PUSH(numbering->plan->arena, &extents, tensor->dims[d]);
+  return new_value(numbering, tensor, &extents);
+}
+
 static void forget(Numbering *numbering, const TensorList *tensors) {
-  for (int i = 0; i < tensors->count; i++) {
-    const Tensor *tensor = tensors->items[i];
-    PolyList extents = {0};
-    for (int d = 0; d < tensor->rank; d++)
-      if (!poly_equals_int(tensor->dims[d], 1))
-        LIST_PUSH(numbering->plan->arena, &extents, tensor->dims[d]);
-    table_put_pointer(&numbering->contents, tensor, new_value(numbering, tensor, &extents));
-  }
+  for (int i = 0; i < tensors->count; i++)
+    table_put_pointer(&numbering->contents, tensors->items[i],
+                      unknown_contents(numbering, tensors->items[i]));
 }
 
 // `source` is what to record of a value that is new.
@@ -142,23 +159,37 @@ static int count_stores(const Task *task, const Tensor *tensor) {
   return count;
 }
 
-// Whether each iteration stores a slice of its own, which is still there for the reversed loop.
-static bool fills_tape(const NodeList *span, const Task *task) {
-  if (!task->effect || !task_stores_plainly(task)) return false;
+// The dimension along which each iteration stores the next slice, if the task does so; or -1.
+static int find_filled_dimension(const Task *loop, const Task *task) {
+  if (!task->effect || !task_stores_plainly(task)) return -1;
   const Term *place = task->effect->store.place;
-  SymbolList symbols = axes_symbols(term_arena(place), &task->axes);
-  int axes = 0, stores = 0;
-  for (int d = 0; d < place->read.tensor->rank; d++)
-    axes += LIST_HAS(&symbols, poly_as_symbol(place->read.subscripts[d]));
-  for (int i = 0; i < span->count; i++)
-    stores += count_stores(span->items[i]->task, place->read.tensor);
-  LIST_PUSH(term_arena(place), &symbols, span->items[0]->task->counter);
-  return axes == task->axes.count && stores == 1 && place_is_injective(place, &symbols);
+  int found = -1, axes = 0;
+  for (int d = 0; d < place->read.tensor->rank; d++) {
+    const Poly *subscript = place->read.subscripts[d];
+    axes += axes_find(&task->axes, poly_as_symbol(subscript)) != NULL;
+    if (poly_is_host(subscript) &&
+        !poly_uses(poly_sub(subscript, loop->counter->poly), loop->counter))
+      found = d;
+  }
+  return axes == task->axes.count ? found : -1;
 }
 
-static void number_tape(Numbering *numbering, const Node *node) {
+static void note_tape(Numbering *numbering, const NodeList *span, const Task *task) {
+  int dimension = find_filled_dimension(span->items[0]->task, task), stores = 0;
+  for (int i = 0; dimension >= 0 && i < span->count; i++)
+    stores += count_stores(span->items[i]->task, task_target(task));
+  if (stores != 1) return;
+  Tape *tape = NEW(numbering->plan->arena, Tape);
+  *tape = (Tape){unknown_contents(numbering, task_target(task)), dimension,
+                 task->effect->store.place->read.subscripts[dimension]};
+  table_put_pointer(&numbering->tapes, task_target(task), tape);
+}
+
+// Reading the slice back gives the value that was stored.
+static void fill_slice(Numbering *numbering, const Node *node, Tape *tape) {
   const Value *value = number_store(numbering, node->task, NULL);
   forget(numbering, &node->writes);
+  tape->unfilled = poly_add_int(tape->unfilled, 1);
   PolyList extents = rename_axes(numbering, node->task);
   define(numbering, key_of(standard_term(numbering, node->task->effect->store.place), &extents),
          value);
@@ -175,31 +206,29 @@ static const Value *number_node(Numbering *numbering, const Node *node, const Ta
   return value;
 }
 
-// Returns the tapes.
-static TensorList number_forward(Numbering *numbering, const NodeList *span) {
-  Arena *arena = numbering->plan->arena;
-  NodeList body = graph_create(arena, &span->items[0]->task->body);
-  TensorList tapes = {0};
-  for (int i = 0; i < body.count; i++) {
-    const Node *node = body.items[i];
-    if (fills_tape(span, node->task)) {
-      number_tape(numbering, node);
-      LIST_PUSH(arena, &tapes, task_target(node->task));
-    } else {
-      number_node(numbering, node, node->task);
-    }
-  }
-  return tapes;
+// At the start of an iteration, nothing is known of what the span stores to.
+static NodeList begin_iteration(Numbering *numbering, const NodeList *span, const Task *loop) {
+  for (int i = 0; i < span->count; i++) forget(numbering, &span->items[i]->writes);
+  return graph_create(numbering->plan->arena, &loop->body);
 }
 
-// At the start of an iteration, nothing is known of what the span stores to.
-static void begin_iteration(Numbering *numbering, const NodeList *span, const TensorList *tapes) {
-  TensorList changed = {0};
-  for (int i = 0; i < span->count; i++)
-    for (int n = 0; n < span->items[i]->writes.count; n++)
-      if (!LIST_HAS(tapes, span->items[i]->writes.items[n]))
-        LIST_PUSH(numbering->plan->arena, &changed, span->items[i]->writes.items[n]);
-  forget(numbering, &changed);
+static Tape *tape_of(const Numbering *numbering, const Task *task) {
+  return task->effect ? table_get_pointer(&numbering->tapes, task_target(task)) : NULL;
+}
+
+static void number_forward(Numbering *numbering, const NodeList *span) {
+  NodeList body = begin_iteration(numbering, span, span->items[0]->task);
+  for (int i = 0; i < body.count; i++) note_tape(numbering, span, body.items[i]->task);
+  for (int i = 0; i < body.count; i++) {
+    Tape *tape = tape_of(numbering, body.items[i]->task);
+    if (tape)
+      fill_slice(numbering, body.items[i], tape);
+    else
+      number_node(numbering, body.items[i], body.items[i]->task);
+  }
+  for (int i = 0; i < body.count; i++)
+    if (tape_of(numbering, body.items[i]->task))
+      tape_of(numbering, body.items[i]->task)->unfilled = NULL;
 }
 
 static bool is_replay(const Task *task, const Task *source) {
@@ -217,12 +246,10 @@ const Poly *replayed_counter(const Task *forward, const Task *reversed) {
 Table find_replays(Plan *plan, const NodeList *span) {
   Task *forward = span->items[0]->task, *reversed = span->items[span->count - 1]->task;
   Table empty = {.arena = plan->arena}, replays = empty;
-  Numbering numbering = {plan, empty, empty, empty, empty};
+  Numbering numbering = {plan, empty, empty, empty, empty, empty};
   table_put_pointer(&numbering.renaming, forward->counter, replayed_counter(forward, reversed));
-  begin_iteration(&numbering, span, &(TensorList){0});
-  TensorList tapes = number_forward(&numbering, span);
-  begin_iteration(&numbering, span, &tapes);
-  NodeList body = graph_create(plan->arena, &reversed->body);
+  number_forward(&numbering, span);
+  NodeList body = begin_iteration(&numbering, span, reversed);
   for (int i = 0; i < body.count; i++) {
     const Task *task = body.items[i]->task;
     const Value *value = number_node(&numbering, body.items[i], NULL);

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
   TaskList readers;
   const char *obstacle; // why the definition must be stored whatever it costs, or null
+  bool passes_loop;     // one lies before a reader
   bool is_complete;     // nothing else sees the stored elements
   bool adds_buffer;     // a reader would then read what it writes
 } Uses;
@@ -133,6 +134,7 @@ static Uses find_uses(Inliner *inliner, Task **at) {
   Task **last = table_get_pointer(&inliner->last_touch, tensor);
   Uses uses = {0};
   bool is_stale = term_reads(value_of(definition), tensor);
+  bool has_met_loop = false;
   if (is_stale) uses.obstacle = "it reads its own earlier value";
   for (Task **next = at + 1; next <= last; next++) {
     Task *task = *next;
@@ -140,8 +142,10 @@ static Uses find_uses(Inliner *inliner, Task **at) {
       return (Uses){uses.readers, .obstacle = "its readers are far apart"};
     if (!task->effect) {
       if (task_touches(task, tensor)) return (Uses){uses.readers, .obstacle = "a loop uses it"};
+      has_met_loop = true;
     } else if (term_reads(task->effect, tensor)) {
       LIST_PUSH(arena, &uses.readers, task);
+      uses.passes_loop = has_met_loop;
       bool needs_buffer = gains_hazard(task, definition) && !swaps_buffers(inliner, task);
       uses.adds_buffer |= needs_buffer;
       if (!uses.obstacle && (is_stale || (needs_buffer && !buffer_pays(inliner, at, task))))
@@ -458,6 +462,18 @@ static bool sort_can_move(const Inliner *inliner, const Task *definition, const 
          !follows_other_sort(inliner, definition, uses->readers.items[0]);
 }
 
+// A reduction's operands are larger than its results, and would take up scratch all through a loop.
+static bool outlives_loop(const Task *definition, const Uses *uses) {
+  const Term *value = value_of(definition);
+  TermList reads = uses->passes_loop && term_has_large_reduction(value)
+                       ? term_find(value, TERM_READ)
+                       : (TermList){0};
+  for (int i = 0; i < reads.count; i++)
+    if (!reads.items[i]->read.tensor->array && !term_uses_only(reads.items[i], &definition->axes))
+      return true;
+  return false;
+}
+
 static const char *choose(Inliner *inliner, const Task *definition, const Uses *uses) {
   const Pin *pin = pins_find(inliner->pins, definition);
   if (uses->obstacle) return uses->obstacle;
@@ -482,6 +498,7 @@ static const char *choose(Inliner *inliner, const Task *definition, const Uses *
   if (obstacle && !pin && makes_gathers(inliner, definition, uses)) return NULL;
   if (obstacle && !pin && sheds_scale(inliner, definition, uses)) return NULL;
   if (obstacle && !pin && is_folded_each_way(inliner, definition, uses, &reuse)) return NULL;
+  if (!obstacle && outlives_loop(definition, uses)) return "a loop lies between it and its reader";
   if (obstacle || !gains_misplaced(inliner, definition, uses)) return obstacle;
   return "its reduction would be slow where it is read";
 }

@@ -14,7 +14,7 @@ typedef struct {
   Type type;
   TaskList products; // that round it
   SymbolList loops;  // the counters of those around them
-  int packings;      // products that use all of it, so often that they would copy it
+  int packings;      // copies that they would make, of an argument
   bool is_refused, is_read_exactly;
   Tensor *copy;
 } Rounding;
@@ -62,12 +62,15 @@ static bool spans_array(const Term *read) {
   return term_is_safe(read);
 }
 
-static bool would_pack(Plan *plan, const Task *product, const Term *read) {
+// How often the product would copy it: never, once, or 2 for in each iteration of a loop.
+static int count_packings(const Survey *survey, const Task *product, const Term *read) {
+  Plan *plan = survey->plan;
   const Poly *uses = poly_int(plan->algebra, 1);
   for (int i = 0; i < product->axes.count; i++)
     if (!term_uses(read, product->axes.items[i].symbol))
       uses = poly_mul(uses, product->axes.items[i].extent);
-  return spans_array(read) && !class_at_most(&plan->class, uses, MEASURED.rewrites.tile_reuse);
+  if (class_at_most(&plan->class, uses, MEASURED.rewrites.tile_reuse)) return 0;
+  return survey->loops.count && !term_uses_any(read, &survey->loops) ? 2 : 1;
 }
 
 static Rounding *add_rounding(Survey *survey, Tensor *tensor) {
@@ -83,11 +86,13 @@ static void note_operands(Survey *survey, Task *task) {
   TermList casts = task->effect->has_reduction ? term_find(task->effect, TERM_CAST) : (TermList){0};
   for (int i = 0; i < casts.count; i++) {
     const Term *read = rounded_read(casts.items[i]);
-    if (!read || term_uses_only(read, &task->axes) || !contract_wants(plan, task)) continue;
+    if (!read || term_uses_only(read, &task->axes) || !spans_array(read) ||
+        !contract_wants(plan, task))
+      continue;
     Rounding *rounding = table_get_pointer(&survey->roundings, read->read.tensor);
     if (!rounding) rounding = add_rounding(survey, read->read.tensor);
     rounding->type = casts.items[i]->type;
-    rounding->packings += read->read.tensor->array && would_pack(plan, task, read);
+    if (read->read.tensor->array) rounding->packings += count_packings(survey, task, read);
     LIST_PUSH(plan->arena, &rounding->products, task);
     for (int n = 0; n < survey->loops.count; n++)
       LIST_PUSH(plan->arena, &rounding->loops, survey->loops.items[n]);

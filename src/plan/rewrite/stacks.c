@@ -39,7 +39,7 @@ static Task *store_layer(const Task *stack, const Term *layer, const Task *defin
 static bool only_feeds(const Block *block, const Node *producer, const Node *stack) {
   const Task *task = producer->task;
   if (!task_defines_target(task) || !term_has_large_reduction(task->effect) ||
-      task_target(task)->array || task_target(task)->whole ||
+      task->effect->has_check || task_target(task)->array || task_target(task)->whole ||
       task_target(task)->loop != block->loop || producer->consumers.count != 1 ||
       pins_find(block->pins, task))
     return false;
@@ -74,7 +74,13 @@ static bool unstack(const Block *block, const Node *stack, Axis axis) {
     stores[at] = store_layer(stack->task, layer, stack->producers.items[at]->task);
     if (!stores[at]) return false;
   }
-  for (int i = 0; i < count; i++) *stack->producers.items[i]->task = *stores[i];
+  for (int i = 0; i < count; i++) {
+    const char *name = text_format(plan->arena, "%s_layer", stack->task->name);
+    Task *layer = plan_add_task(plan, name, stores[i]->span);
+    layer->axes = stores[i]->axes;
+    layer->effect = stores[i]->effect;
+    ((Node *)stack->producers.items[i])->task = layer;
+  }
   plan_note_rewrite(plan, LIBERTY_REWORKING,
                     "The reductions that %s stacks store to it themselves.",
                     task_label(plan->arena, stack->task));
@@ -95,14 +101,15 @@ static bool is_unstacked(const Block *block, const Node *node) {
 
 static void store_in_block(Plan *plan, const Pins *pins, TaskList *tasks, const Symbol *loop) {
   Block block = {plan, pins, loop, graph_create(plan->arena, tasks)};
-  TaskList kept = {0};
+  bool *is_gone = NEW_ARRAY(plan->arena, bool, block.nodes.count);
   for (int i = 0; i < block.nodes.count; i++) {
     Task *task = block.nodes.items[i]->task;
     if (!task->effect) store_in_block(plan, pins, &task->body, task->counter);
-    if (!task->effect || !is_unstacked(&block, block.nodes.items[i]))
-      LIST_PUSH(plan->arena, &kept, task);
+    is_gone[i] = task->effect && is_unstacked(&block, block.nodes.items[i]);
   }
-  *tasks = kept;
+  *tasks = (TaskList){0};
+  for (int i = 0; i < block.nodes.count; i++)
+    if (!is_gone[i]) LIST_PUSH(plan->arena, tasks, block.nodes.items[i]->task);
 }
 
 void store_stacked(Plan *plan, const Pins *pins, TaskList *tasks) {

@@ -118,13 +118,14 @@ static bool beats_recomputing(const Family *family, const Cuts *cuts) {
 // A matrix is cut at whole tiles, and a batch of them anywhere.
 static bool choose_rows(const Between *between, int count, Cuts *cuts) {
   const Family *family = between->family;
-  const AxisList *axes = &family->definitions.items[0]->task->axes;
+  const Task *product = family->definitions.items[0]->task;
+  const AxisList *axes = &product->axes;
   for (int i = 0; i < axes->count; i++) {
     if (!find_cuts(between, &axes->items[i], cuts)) continue;
     cuts->count = count;
     cuts->granule = i < axes->count - 2 ? 1 : STRIP_ALIGNMENT;
     if (!class_at_most(&family->plan->class, cuts->extent, (int64_t)cuts->granule * count - 1) &&
-        (pins_find(family->pins, cuts->list.items[0].task) || beats_recomputing(family, cuts)))
+        (pins_find(family->pins, product) || beats_recomputing(family, cuts)))
       return true;
   }
   return false;

@@ -32,30 +32,34 @@ static const Term *value_of(const Task *task) { return task->effect->operands.it
 
 // ---- What is worth keeping ----
 
-// A product over few terms, as attention's scores are, is computed faster than it is written.
-static bool is_quick_product(Plan *plan, const Task *task) {
-  if (!contract_wants(plan, task)) return false;
-  Gauge gauge = {plan, .class = &plan->class};
-  TermList sums = term_find(task->effect, TERM_REDUCE);
-  double terms = 1;
-  for (int i = 0; i < sums.items[0]->bound.count; i++)
-    terms *= gauge_trips(&gauge, sums.items[0]->bound.items[i]);
-  return 2 * terms / fmax(plan->target.tensor_16_flops, plan->target.f32_flops) <
-         cost_of_bytes(&plan->target, type_bytes(task_target(task)->type));
-}
-
-// Whether it has more elements than anything that it reads, as a table of differences has.
-static bool is_outer_map(const Task *task) {
-  SymbolList axes = axes_symbols(term_arena(task->effect), &task->axes);
-  TermList reads = term_find(task->effect, TERM_READ);
+// Whether the term has more values than anything that it reads, as a product or a table of
+// differences has.
+static bool outgrows_reads(const Term *term, const AxisList *axes) {
+  TermList reads = term_find(term, TERM_READ);
   for (int i = 0; i < reads.count; i++) {
     int used = 0;
-    for (int n = 0; n < axes.count; n++)
-      used += term_uses(reads.items[i], axes.items[n]) ||
-              poly_equals_int(task->axes.items[n].extent, 1);
-    if (used == axes.count) return false;
+    for (int n = 0; n < axes->count; n++)
+      used += term_uses(reads.items[i], axes->items[n].symbol) ||
+              poly_equals_int(axes->items[n].extent, 1);
+    if (used == axes->count) return false;
   }
   return reads.count > 0;
+}
+
+// Products over few terms, as attention's scores are, are computed faster than they are written.
+static bool has_quick_products(Plan *plan, const Task *task) {
+  Gauge gauge = {plan, .class = &plan->class};
+  TermList sums = term_find(task->effect, TERM_REDUCE);
+  double terms = 0;
+  for (int i = 0; i < sums.count; i++) {
+    if (!outgrows_reads(sums.items[i], &task->axes)) return false;
+    double own = 1;
+    for (int n = 0; n < sums.items[i]->bound.count; n++)
+      own *= gauge_trips(&gauge, sums.items[i]->bound.items[n]);
+    terms += own;
+  }
+  return sums.count && 2 * terms / fmax(plan->target.tensor_16_flops, plan->target.f32_flops) <
+                           cost_of_bytes(&plan->target, type_bytes(task_target(task)->type));
 }
 
 static bool is_fleeting(const Keeping *keeping, const Node *node) {
@@ -63,9 +67,11 @@ static bool is_fleeting(const Keeping *keeping, const Node *node) {
   bool reads_fleeting = false;
   for (int i = 0; i < node->producers.count; i++)
     reads_fleeting |= table_get_pointer(&keeping->fleeting, node->producers.items[i]) != NULL;
-  if (term_has_large_reduction(node->task->effect))
-    return !reads_fleeting && is_quick_product(keeping->plan, node->task);
-  return reads_fleeting || is_outer_map(node->task);
+  const Task *task = node->task;
+  if (term_has_large_reduction(task->effect) && reads_fleeting) return false;
+  return has_quick_products(keeping->plan, task) ||
+         (!term_has_large_reduction(task->effect) &&
+          (reads_fleeting || outgrows_reads(task->effect, &task->axes)));
 }
 
 // A product's operand goes through memory anyway, so keeping it takes no time.
@@ -145,11 +151,17 @@ static Task *create_keeper(const Keeping *keeping, const Task *original, Tensor 
   return keeper;
 }
 
+// Whether its line is about computing it. A printed schedule says `inline` of the copies.
+static bool is_pinned(const Keeping *keeping, const Task *task) {
+  const Pin *pin = pins_find(keeping->pins, task);
+  return pin && !knobs_has(&pin->knobs, KNOB_INLINE);
+}
+
 // Returns whether the replay is now a copy.
 static bool keep(Keeping *keeping, const Node *replay, const Task *source) {
   Plan *plan = keeping->plan;
   const Node *original = table_get_pointer(&keeping->originals, source);
-  if (pins_find(keeping->pins, replay->task) || pins_find(keeping->pins, source) ||
+  if (is_pinned(keeping, replay->task) || is_pinned(keeping, source) ||
       table_get_pointer(&keeping->keepers, source) || !is_worth_keeping(keeping, original))
     return false;
   Tensor *buffer =
