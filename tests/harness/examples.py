@@ -9,12 +9,18 @@ from pathlib import Path
 from .core import Failure, Skip, Test, run, unexpected
 
 ARCHS = ("sm_75", "sm_80", "sm_90", "sm_120")
+# Its kernels would take NVRTC minutes. It is tested as the field is, and by its own program.
+TRAINING = Path("examples/gpt2/train.hd")
+
+
+def sizes_of(path):
+    sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
+    return shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
 
 
 def programs(*folders):
     for path in sorted(path for folder in folders for path in Path(folder).rglob("*.hd")):
-        sizes = re.search(r"^# sizes:(.*)", path.read_text(), re.MULTILINE)
-        yield path, shlex.split(re.sub(r"--in \S+", "", sizes[1])) if sizes else []
+        yield path, sizes_of(path)
 
 
 def lacks_hardware(machine, path, options, arch):
@@ -70,7 +76,7 @@ def check_round_trip(machine, path, options, arch, hierc=None):
 
 def for_each(check, what, machine):
     for path, options in programs("examples", "bench/programs"):
-        for arch in ARCHS:
+        for arch in ARCHS if path != TRAINING else ():
             yield Test(f"{path} ({what}, {arch})", partial(check, machine, path, options, arch))
 
 
@@ -80,6 +86,6 @@ builds = partial(for_each, check_build, "NVRTC")
 def round_trips(machine):
     yield from for_each(check_round_trip, "schedule", machine)
     # The field is large, so it gets one GPU, and the build without sanitizers.
-    for path, options in programs("bench/field"):
+    for path, options in [*programs("bench/field"), (TRAINING, sizes_of(TRAINING))]:
         check = partial(check_round_trip, machine, path, options, "sm_90", machine.build / "hierc")
         yield Test(f"{path} (schedule, sm_90)", check)
