@@ -106,6 +106,7 @@ static Stride describe_dimension(Describer *d, const FootprintDimension *dimensi
     d->pattern.has_lookups |= is_looked_up;
     access->is_looked_up |= is_looked_up;
     access->divides |= !poly_coefficient(dimension->origin, index);
+    if (axis >= 0 && !is_affine && !is_read) access->computes[axis] = true;
     if (axis >= 0)
       stride.motions[axis] = motion;
     else if (is_affine)
@@ -153,18 +154,32 @@ static void join_accesses(PatternAccess *into, const PatternAccess *next) {
   }
 }
 
+// Whether the index moves the access only through a subscript from an array, as j does `X[At[i,
+// j]]`.
+static bool is_looked_up_by(const Describer *d, const Term *access, const Symbol *index) {
+  bool is_read = false;
+  for (int i = 0; i < access->symbols.count; i++)
+    is_read |= counter_reads_value(d->counter, access->symbols.items[i]);
+  return is_read && !term_uses(access, index);
+}
+
 static void add_access(Describer *d, const Term *term, Route route, const Term *made_by) {
   SymbolList indices = counter_indices(d->counter, &made_by->symbols);
-  PatternAccess access = {term->read.tensor,      route,
-                          type_bytes(term->type), .uses = axes_among(d, &indices),
-                          .elements = 1,          .steps = 1};
+  PatternAccess access = {term->read.tensor,
+                          route,
+                          type_bytes(term->type),
+                          .uses = axes_among(d, &indices),
+                          .elements = 1,
+                          .places = 1,
+                          .steps = 1};
   if (access.tensor->is_local) return;
+  access.computes = axes_among(d, &(SymbolList){0});
   access.is_padded = LIST_HAS(&d->padded, term);
   describe_dimensions(d, term, &access);
   for (int i = 0; i < indices.count; i++) {
     if (find_axis(d, indices.items[i]) >= 0) continue;
     double unrolled = unrolled_values(d, indices.items[i]);
-    access.elements *= unrolled;
+    *(is_looked_up_by(d, term, indices.items[i]) ? &access.places : &access.elements) *= unrolled;
     access.steps *= fmax(ceil(counter_trips(d->counter, indices.items[i]) / unrolled), 1);
   }
   for (int i = 0; i < d->pattern.accesses.count; i++) {
@@ -207,6 +222,7 @@ static void add_term(Describer *d, const Term *term) {
   TermList parts = term_subterms(term);
   d->counter = counter_create(d->gauge, &parts);
   d->unrolled = unrolled_indices(term);
+  d->pattern.has_checks |= term->has_check;
   for (int i = 0; i < parts.count; i++)
     if (padded_read(parts.items[i])) LIST_PUSH(d->arena, &d->padded, padded_read(parts.items[i]));
   if (d->padded.count) parts = term_subterms(term_without_fallbacks(term));

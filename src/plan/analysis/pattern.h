@@ -32,14 +32,16 @@ typedef enum { HOME_MEMORY, HOME_L2, HOME_L1 } Home;
 typedef struct {
   const Tensor *tensor;
   Route route;
-  int bytes;         // of an element
-  int rank;          // with one more Stride after these, for the alignment of the tensor itself
-  Stride *strides;   // the contiguous one first
-  bool *uses;        // by axis
+  int bytes;       // of an element
+  int rank;        // with one more Stride after these, for the alignment of the tensor itself
+  Stride *strides; // the contiguous one first
+  bool *uses;      // by axis
+  bool *computes;  // by axis: whether it moves a subscript that is computed, as `i32(x * scale)` is
   bool is_looked_up; // some subscript is read from an array
   bool is_padded;    // with `??` or an edge rule, so each load tests its subscripts
   bool divides;      // some subscript takes a division
   double elements;   // that one point touches in one step
+  double places;     // apart from each other, that unrolled indices look up
   double steps;      // of a sliding window, in each of which it is made again
   Home home;
 } PatternAccess;
@@ -63,6 +65,7 @@ typedef struct {
   double *inherited;
   int open_axes;       // whose extents the code does not know
   bool has_lookups;    // some subscript is read from an array, so loads wait for loads
+  bool has_checks;     // some subscript is tested in the kernel
   double window_steps; // that a sliding window takes; or 1
   double *room;        // four numbers for each axis, for whoever prices a tiling
 } Pattern;

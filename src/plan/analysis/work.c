@@ -56,6 +56,13 @@ double gauge_trips(Gauge *gauge, const Symbol *symbol) {
   return symbol->var && symbol->var->condition ? fmin(trips, ASSUMED_WHILE_TRIPS) : trips;
 }
 
+double gauge_iterations(Gauge *gauge, const Task *task) {
+  double iterations = !(task->is_fallback && task->loops.count);
+  for (int i = 0; i < task->loops.count; i++)
+    iterations *= gauge_trips(gauge, task->loops.items[i]);
+  return iterations;
+}
+
 static double gauge_elements(Gauge *gauge, const Tensor *tensor) {
   double elements = 1;
   for (int d = 0; d < tensor->rank; d++) elements *= gauge_extent(gauge, tensor->dims[d]);
@@ -236,7 +243,7 @@ static bool is_scattered(const Counter *counter, const Term *access) {
   bool is_looked_up = false;
   for (int i = 0; i < last->count; i++) {
     const Lookup *lookup = find_lookup(counter, last->items[i]);
-    if (lookup && lookup->start == lookup->end)
+    if (lookup && lookup->start == lookup->end && counter_reads_value(counter, last->items[i]))
       is_looked_up = true;
     else if (!symbol_is_host(last->items[i]))
       return false;
@@ -254,7 +261,9 @@ static void tally_store(Tally *tally, const Counter *counter, const Term *store,
   work->written += count;
   tally->instructions += count;
   if (store->store.is_atomic) tally->atomics += count;
-  if (is_scattered(counter, place)) tally->scattered += count;
+  if (!is_scattered(counter, place)) return;
+  tally->scattered += count;
+  work->scattered += 2 * count; // its sector is fetched, and later written back
 }
 
 // Returns the steps that it takes for one point.
@@ -274,9 +283,25 @@ static bool is_fused_addition(const Term *term) {
   return false;
 }
 
+// Other conversions fold into their neighbours, or are counted with the loads and stores.
+static double cast_instructions(const Term *cast) {
+  Type to = cast->type, from = cast->operands.items[0]->type;
+  if (type_is_float(to) == type_is_float(from)) return 0;
+  return MEASURED.access.cast[to == TYPE_F64 || from == TYPE_F64];
+}
+
 double counter_instructions(const Counter *counter, const Term *part) {
   if (is_fused_addition(part)) return 0;
-  return part->kind == TERM_REDUCE ? count_steps(counter, part) : (double)term_own_cost(part);
+  if (part->kind == TERM_REDUCE) return count_steps(counter, part);
+  if (part->kind == TERM_CAST) return cast_instructions(part);
+  return (double)term_own_cost(part);
+}
+
+// The CUDA compiler simplifies plain arithmetic, but runs all of a library's function.
+static double function_surplus(const Term *part) {
+  if (part->kind != TERM_APPLY || part->method || op_info(part->op)->class != OP_CLASS_FLOAT)
+    return 0;
+  return MEASURED.access.function_surplus[part->type == TYPE_F64] * (double)term_own_cost(part);
 }
 
 static bool is_looked_up(const Counter *counter, const Term *read) {
@@ -287,9 +312,27 @@ static bool is_looked_up(const Counter *counter, const Term *read) {
   return false;
 }
 
+// Device memory is read two sectors at a time, so `X[i, 3]` and `X[4 * i]` bring their neighbours.
+static double count_skipped(const Counter *counter, const Term *read) {
+  const Tensor *tensor = read->read.tensor;
+  if (!tensor->rank) return 0;
+  const Poly *last = read->read.subscripts[tensor->rank - 1];
+  double spacing = fmin(gauge_extent(counter->gauge, tensor->dims[tensor->rank - 1]),
+                        2.0 * SECTOR_BYTES / type_bytes(read->type));
+  for (int i = 0; i < last->symbols.count; i++) {
+    const Poly *step = poly_coefficient(last, last->symbols.items[i]);
+    int64_t known = 1;
+    if (step) poly_is_int(step, &known);
+    if (!symbol_is_host(last->symbols.items[i]) || last->symbols.items[i]->kind == SYMBOL_VAR)
+      spacing = fmin(spacing, fabs((double)known));
+  }
+  return fmax(spacing - 1, 0);
+}
+
 static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
   double count = trips * count_points(counter, part);
   tally->instructions += count * counter_instructions(counter, part);
+  tally->function_surplus += count * function_surplus(part);
   if (part->kind == TERM_REDUCE && type_is_float(part->operands.items[0]->type))
     tally->flops += count * count_steps(counter, part);
   if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)
@@ -299,18 +342,36 @@ static void tally_part(Tally *tally, const Counter *counter, const Term *part, d
   TensorWork *work = find_tensor(tally, part->read.tensor);
   work->read += count;
   if (is_looked_up(counter, part)) work->looked_up += count;
-  if (is_scattered(counter, part)) tally->scattered += count;
+  work->skipped += count * count_skipped(counter, part);
+  if (!is_scattered(counter, part)) return;
+  tally->scattered += count;
+  work->scattered += count;
+}
+
+bool access_stays_in_register(const Task *task, const Term *access) {
+  for (int i = 0; i < access->symbols.count; i++) {
+    const Symbol *symbol = access->symbols.items[i];
+    if (LIST_HAS(&task->loops, symbol) ||
+        !(symbol_is_host(symbol) || axes_find(&task->axes, symbol)))
+      return false;
+  }
+  return true;
+}
+
+static bool is_made_once(const Task *task, const Term *part) {
+  if (part->kind == TERM_STORE)
+    return !part->store.is_atomic && access_stays_in_register(task, part->store.place);
+  return part->kind == TERM_READ && access_stays_in_register(task, part);
 }
 
 void tally_task(Tally *tally, const Task *task, double trips) {
   TermList parts = term_subterms(task->effect);
   const Counter *counter = counter_create(tally->gauge, &parts);
-  double iterations = 1, longest = 1;
-  for (int i = 0; i < task->loops.count; i++)
-    iterations *= gauge_trips(tally->gauge, task->loops.items[i]);
+  double iterations = gauge_iterations(tally->gauge, task), longest = 1;
   for (int i = 0; i < parts.count; i++) {
     const Term *part = parts.items[i];
-    tally_part(tally, counter, part, trips * iterations);
+    tally_part(tally, counter, part,
+               trips * (is_made_once(task, part) ? fmin(iterations, 1) : iterations));
     if (part->kind == TERM_EACH || (part->kind == TERM_REDUCE && term_is_large_reduction(part)))
       longest = fmax(longest, count_steps(counter, part));
   }
@@ -342,6 +403,19 @@ double tally_bytes_read_again(const Tally *tally, double cached_bytes) {
   return bytes;
 }
 
+double tally_bytes_wasted(const Tally *tally, double cached_bytes) {
+  double bytes = 0;
+  for (int i = 0; i < tally->tensors.count; i++) {
+    const TensorWork *work = tally->tensors.items[i];
+    double size = gauge_bytes(tally->gauge, work->tensor);
+    if (size <= cached_bytes || work->is_written_first) continue;
+    bytes += bytes_once(tally, work->tensor, work->read + work->skipped) -
+             bytes_once(tally, work->tensor, work->read) +
+             work->scattered * MEASURED.access.missed_bytes * (1 - cached_bytes / size);
+  }
+  return bytes;
+}
+
 double tally_bytes_written(const Tally *tally) {
   double bytes = 0;
   for (int i = 0; i < tally->tensors.count; i++)
@@ -351,7 +425,7 @@ double tally_bytes_written(const Tally *tally) {
 
 void tally_forget(Tally *tally, const Tensor *tensor) {
   TensorWork *work = find_tensor(tally, tensor);
-  work->read = work->written = work->looked_up = 0;
+  work->read = work->written = work->looked_up = work->scattered = work->skipped = 0;
 }
 
 // ---- The least work of a call ----

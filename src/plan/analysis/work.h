@@ -19,6 +19,9 @@ double gauge_extent(Gauge *gauge, const Poly *extent);
 double gauge_tiles(Gauge *gauge, const Poly *extent, int tile);
 // The number of values that an index or a loop's counter takes.
 double gauge_trips(Gauge *gauge, const Symbol *symbol);
+// How often the loops within its kernel run a task. Data that needs a fallback is taken to be
+// absent.
+double gauge_iterations(Gauge *gauge, const Task *task);
 double gauge_bytes(Gauge *gauge, const Tensor *tensor);
 
 // Follows what a task's terms depend on, through subscripts and ranges that are read from arrays.
@@ -32,11 +35,16 @@ double counter_trips(const Counter *counter, const Symbol *symbol);
 // For one evaluation of a part, without its operands.
 double counter_instructions(const Counter *counter, const Term *part);
 
+// Whether it is the same element in every iteration of the loops within the task's kernel.
+bool access_stays_in_register(const Task *task, const Term *access);
+
 // Elements of one tensor, each counted as often as a distinct access reaches it.
 typedef struct {
   const Tensor *tensor;
   double read, written;
   double looked_up;      // of those read, in rows that data picks
+  double scattered;      // of those read or written, whose place in a long row data picks
+  double skipped;        // that lie between those read, and come from memory with them
   bool is_written_first; // so what is read of it was never in memory before
 } TensorWork;
 
@@ -46,8 +54,9 @@ typedef struct {
   LIST(TensorWork *) tensors;
   Table by_tensor;
   double flops;
-  double instructions; // as term_cost() counts them, with the loads and stores
-  double scattered;    // accesses whose place in a long row is read from an array
+  double instructions;     // as term_cost() counts them, with the loads and stores
+  double function_surplus; // that a library's functions issue beyond plain arithmetic of their cost
+  double scattered;        // accesses whose place in a long row is read from an array
   double atomics;
   double longest_walk; // the steps that one point takes through its loops and large reductions
 } Tally;
@@ -60,6 +69,8 @@ void tally_forget(Tally *tally, const Tensor *tensor);
 // The bytes of memory that are read, or written, if each is moved only once.
 double tally_bytes_read(const Tally *tally);
 double tally_bytes_written(const Tally *tally);
+// Those that come from device memory only because they lie beside scattered or strided elements.
+double tally_bytes_wasted(const Tally *tally, double cached_bytes);
 // Rows that data picks come in no order, so those that a cache has no room for are read again.
 double tally_bytes_read_again(const Tally *tally, double cached_bytes);
 

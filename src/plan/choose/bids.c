@@ -1,11 +1,10 @@
-// Choosing a region's skeleton by price. The first skeleton to accept a seed is its default. Each
-// other that can hold the same tasks then bids for them, even where its own rules of thumb would
-// leave them, and a bid wins if it is cheaper by more than the model's error.
+// Choosing a region's skeleton by price. Estimates give it a default. Each other skeleton that can
+// hold the same tasks then plans them too, whatever its estimate says, and such a bid wins if its
+// price is lower by more than the model's error.
 #include <math.h>
 
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
-#include "plan/skeleton/map/map.h"
 
 // The rest save an order of work or of memory, which no price for these sizes should give up.
 static const Skeleton BIDDERS[] = {SKELETON_CONTRACT, SKELETON_REDUCE, SKELETON_MAP};
@@ -15,8 +14,6 @@ static bool is_open_to_bids(const Grouping *grouping, const Proposal *proposal) 
   if (!group || grouping->is_helper || grouping->is_bidding || group->is_standby ||
       grouping->plan->class.is_general || !plan_may(grouping->plan, LIBERTY_REGROUPING))
     return false;
-  // No other skeleton's price was fitted on sliding windows.
-  if (group->skeleton == SKELETON_MAP && group->map->sliding) return false;
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knobs_has(&group->pinned, knob)) return false;
   bool is_bidder = false, has_reduction = false;
@@ -39,14 +36,17 @@ static double least_seconds(const Pricer *pricer, Skeleton skeleton) {
 
 // The time of the skeleton's region, less that of any further tasks that it holds. It is infinite
 // unless it holds all of the default's.
-static double price_bid(Grouping *grouping, const Pool *pool, const NodeList *members,
+static double price_bid(Grouping *grouping, const Pool *pool, const Proposal *usual,
                         Skeleton skeleton) {
+  const NodeList *members = &usual->members;
   Plan *plan = grouping->plan;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   unsigned taken = plan->taken;
   Proposal bid = propose_bid(grouping, pool, skeleton);
   bool holds_all = bid.group && !nodes_select(plan->arena, members, &bid.members, false).count;
-  Gauge gauge = {plan, .class = &plan->class};
+  // A contraction knows its sizes finely, so its rival's must not be rounded further up.
+  Gauge gauge = {plan, .class = &plan->class,
+                 .is_fine = usual->group->skeleton == SKELETON_CONTRACT};
   double seconds = holds_all ? price_group(&gauge, bid.group) : INFINITY;
   plan_roll_back(plan, checkpoint);
   if (holds_all) {
@@ -78,7 +78,7 @@ static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Propos
   for (int i = 0; i < COUNT_OF(BIDDERS) && !gauge.guessed_ranges; i++) {
     if (BIDDERS[i] == usual->group->skeleton || least_seconds(&pricer, BIDDERS[i]) >= least)
       continue;
-    double seconds = price_bid(grouping, pool, &usual->members, BIDDERS[i]);
+    double seconds = price_bid(grouping, pool, usual, BIDDERS[i]);
     if (seconds >= least) continue;
     least = seconds;
     best = BIDDERS[i];

@@ -35,13 +35,18 @@ typedef struct {
   double run_bytes, split_bytes;
   int bin_conflicts;    // among the lanes of a warp, if they are spread at random
   int cached_row_bytes; // of a row whose scattered elements stay in the L1 cache
+  double cast[2];     // instructions as term_cost() counts them, between an integer and f32 or f64
+  double tested_load; // more instructions for a load that waits for a test of its own subscripts
+  double function_surplus[2]; // of the cost of a library's function in f32 and in f64; see Tally
+  double missed_bytes; // that could be streamed instead of fetching one element from device memory
 } MeasuredAccess;
 
 typedef struct {
   // Instructions: for a thread to start and for each open axis, and for each that term_cost()
   // counts.
   double thread, arithmetic;
-  double stream_weight; // the time for a byte of device memory, over that of cost_of_bytes()
+  double serial_arithmetic; // the same, in a thread that loops
+  double stream_weight;     // the time for a byte of device memory, over that of cost_of_bytes()
   // That a thread waits: for a round of loads, for a subscript first, and for each instruction.
   double round_seconds, lookup_seconds, instruction_seconds;
   // What ptxas gives a thread: always, for each register that loads fill, and for each point.
@@ -84,6 +89,8 @@ typedef struct {
   double instruction_seconds, dependence_seconds, round_seconds;
   double halo_weight; // the time for a byte that is read again, over cost_of_bytes()
   double margin;      // the share of the other skeletons' time that it must save
+  double clamp;       // instructions for each word of a plane that may be extended past an edge
+  double integer;     // the time for an operation on integers, over that in f32
 } MeasuredStencil;
 
 typedef struct {
@@ -110,7 +117,6 @@ typedef struct {
   int address_instructions;   // that a copy may spend on its subscripts, and be as good as a read
   // A reduction is cheaper repeated than stored: within another, or if it could be unrolled.
   int nested_repeats, unrolled_repeats;
-  int shortest_stored;      // terms; fewer cost less than a trip to memory
   int shortest_shared;      // terms; one thread takes fewer without wasting much of what it loads
   int few_points;           // far too few to keep a GPU busy
   int statements_in_launch; // that one thread runs, each needing the last, in a launch's time
@@ -120,7 +126,22 @@ typedef struct {
   int close_columns;        // in rows so short that neighbours meet in the L2 cache
   int copied_elements;      // of a whole array, that take as long as one point through a buffer
   int searched_keys;        // whose pairs are compared in the time of a launch or two
+  double wide_atomic_weight; // the time for a byte of atomics on f64, over that of cost_of_bytes()
 } MeasuredRewrites;
+
+// What decides a reduction's default skeleton, in instructions; see estimate.h.
+typedef struct {
+  double term, meeting; // to load and combine a term, and for a team to combine its threads' totals
+  double team_share;    // the terms that a team's thread takes, however many threads there could be
+  // A term's time in a thread alone, over that in a team: if its row is one stretch that it alone
+  // reads, or several; if other rows read it too; and if the thread's own points share their loads.
+  double own_row, own_window, shared_row, sliding_window;
+  double least_tile;     // results that a block of `contract` computes, however few there are
+  double held_operands;  // that a thread of `map` keeps for a patch of a short product's results
+  double range_test;     // for a result's share of testing whether its row lies in a group's range
+  double masked_element; // to stage an element of an operand under a mask
+  double scattered_term; // to add a product to the row that a key picks
+} MeasuredDefaults;
 
 // The share of its price that a candidate for `reduce` or `scan` must save, for each step away from
 // the plainest.
@@ -270,6 +291,7 @@ typedef struct {
   int packed_reuse;      // of an element, likewise
   int leading_results;   // of a thread, from which one consumer should lead the other
   int thin_columns;      // on a multiprocessor, for a thin product's empty boxes to pay
+  double cut_margin;     // how many times faster a box that pads more to cut less must be
 } MeasuredContract;
 
 // For a map's sliding window, in points. It is a line if it has one index, and lies across channels
@@ -333,8 +355,6 @@ typedef struct {
 // Where one way of doing something overtakes another, for choices that come before any price.
 typedef struct {
   int threads_to_fill;       // on a multiprocessor, to keep the memory busy
-  int longest_left_to_map;   // a window or strided sum that one thread does best, given threads
-                             // enough
   int last_block_parts;      // that a thread combines in less time than a launch would take
   int shortest_peeled;       // a misaligned row that a scan should read by vectors
   int shortest_shared_row;   // whose threads should load vectors of it in a range that they share
@@ -390,6 +410,7 @@ typedef struct {
   double repeated_load_instructions, own_line_instructions;
   // What a skeleton must save to take a region from its default: a share, and seconds beside.
   double bid_margin, bid_seconds, open_bid_seconds;
+  MeasuredDefaults defaults;
   MeasuredRewrites rewrites;
   MeasuredAccess access;
   MeasuredMap map;

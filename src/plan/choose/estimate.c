@@ -2,14 +2,19 @@
 
 #include <math.h>
 
-static double seconds_of_instructions(const Plan *plan, double instructions) {
+double estimate_instructions(const Plan *plan, double instructions) {
   return cost_of_instructions(&plan->target, instructions / plan->target.multiprocessors);
+}
+
+double estimate_threads(const Plan *plan, double threads, double instructions) {
+  return fmax(estimate_instructions(plan, threads * instructions),
+              instructions * MEASURED.dependent_instruction_seconds);
 }
 
 // A stored value takes a load for each use.
 bool recomputing_pays(const Plan *plan, const Term *value, double repeats) {
   double instructions = repeats * fmax((double)(term_cost(value) - LOAD_COST), 0);
-  return seconds_of_instructions(plan, instructions) <=
+  return estimate_instructions(plan, instructions) <=
          cost_of_bytes(&plan->target, 2 * type_bytes(value->type));
 }
 
@@ -93,12 +98,24 @@ Estimate estimate_reductions(Gauge *gauge, const Term *term) {
         count_points(gauge, &reduction->symbols) * count_points(gauge, &reduction->bound);
     double flops = tiled_flops(plan, reduction, &body);
     if (flops > 0) body.instructions = plan->target.f32_flops / flops;
-    estimate.seconds += seconds_of_instructions(plan, terms * body.instructions) +
+    estimate.seconds += estimate_instructions(plan, terms * body.instructions) +
                         cost_of_bytes(&plan->target, operand_bytes(gauge, &body));
     estimate.launches += term_is_large_reduction(reduction);
     estimate.terms += terms;
   }
   return estimate;
+}
+
+double estimate_tiled_term(const Plan *plan, const Term *reduction) {
+  Body body = describe_body(reduction->operands.items[0]);
+  double flops = tiled_flops(plan, reduction, &body);
+  return estimate_instructions(plan,
+                               flops > 0 ? plan->target.f32_flops / flops : body.instructions);
+}
+
+double estimate_lone_term(const Plan *plan, const Term *body) {
+  Body each = describe_body(body);
+  return estimate_instructions(plan, each.instructions);
 }
 
 // The results are filled first, and read afterwards.
@@ -108,7 +125,7 @@ Estimate estimate_scatter(Gauge *gauge, const Term *body, const AxisList *points
   SymbolList symbols = axes_symbols(plan->arena, points);
   double terms = count_points(gauge, &symbols);
   double instructions = terms * (each.instructions + MEASURED.rewrites.atomic_instructions);
-  return (Estimate){seconds_of_instructions(plan, instructions) +
+  return (Estimate){estimate_instructions(plan, instructions) +
                         cost_of_bytes(&plan->target, operand_bytes(gauge, &each)),
                     .launches = 3, .terms = terms};
 }
@@ -128,7 +145,7 @@ Estimate estimate_recurrence(const Plan *plan, const TermList *stores, double se
   }
   double step = instructions * MEASURED.dependent_instruction_seconds;
   double pass = fmax(cost_of_bytes(&plan->target, series * steps * bytes),
-                     seconds_of_instructions(plan, series * steps * instructions));
+                     estimate_instructions(plan, series * steps * instructions));
   if (chunk == 0) return (Estimate){fmax(steps * step, pass), .launches = 1};
   double waits = 2 * chunk + MEASURED.f64_latency * (chunk + steps / chunk);
   return (Estimate){waits * step + 2 * pass, .launches = 5};

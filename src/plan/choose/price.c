@@ -9,6 +9,12 @@ void pricer_add(Pricer *pricer, Demand demand) {
   LIST_PUSH(pricer->gauge->plan->arena, &pricer->prices, cost_of_launch(pricer->target, &demand));
 }
 
+Demand pricer_with_functions(const Pricer *pricer, Demand demand) {
+  demand.block_seconds +=
+      cost_of_instructions(pricer->target, pricer->tally.function_surplus / fmax(demand.blocks, 1));
+  return demand;
+}
+
 // What is small enough is taken to be in the L2 cache already.
 double pricer_memory_seconds(const Pricer *pricer, double bytes) {
   bool is_cached = cost_fits_cache(pricer->target, pricer->read + pricer->written);
@@ -56,6 +62,10 @@ Pricer pricer_create(Gauge *gauge, const Group *group) {
   for (int i = 0; i < group->tasks.count; i++) tally_task(&pricer.tally, group->tasks.items[i], 1);
   for (int i = 0; i < group->locals.count; i++) tally_forget(&pricer.tally, group->locals.items[i]);
   pricer.read = tally_bytes_read(&pricer.tally);
+  // An array that only counts as very long may well be cached.
+  if (!gauge->is_coarse)
+    pricer.read +=
+        tally_bytes_wasted(&pricer.tally, MEASURED.cached_share * (double)pricer.target->l2_bytes);
   pricer.written = tally_bytes_written(&pricer.tally);
   return pricer;
 }
@@ -77,6 +87,7 @@ PriceList price_launches(Gauge *gauge, const Group *group) {
 
 double price_group(Gauge *gauge, const Group *group) {
   double seconds = price_groups(gauge, &group->before) + price_groups(gauge, &group->after);
+  if (group->loop && group->loop->is_fallback) return seconds;
   if (group->loop)
     return seconds + gauge_trips(gauge, group->loop->counter) * price_groups(gauge, &group->body);
   PriceList prices = price_launches(gauge, group);

@@ -46,6 +46,9 @@ void map_price(Pricer *pricer);
 void resident_price(Pricer *pricer);
 
 void pricer_add(Pricer *pricer, Demand demand);
+// Adds what a library's functions cost beyond their count. That is the same for every tiling, so
+// candidates leave it out.
+Demand pricer_with_functions(const Pricer *pricer, Demand demand);
 double pricer_blocks(const Pricer *pricer); // that cover the group's tiling
 double pricer_memory_seconds(const Pricer *pricer, double bytes);
 

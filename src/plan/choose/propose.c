@@ -1,5 +1,6 @@
-// Proposing a region: the skeletons are asked in turn, and the first to accept the seed takes as
-// many tasks with it as it can run together.
+// Proposing a region: the skeletons are asked in turn, and one that accepts the seed takes as many
+// tasks with it as it can run together. Those that save an order of work or memory come first. The
+// rest accept only if their estimate is lower than that of the plainer ones after them.
 #include <assert.h>
 
 #include "plan/choose/regions.h"
@@ -165,6 +166,12 @@ Proposal propose_default(Grouping *grouping, const Pool *pool) {
     // The later skeletons would sum every prefix, or search for every rank, afresh. Only naming one
     // may ask for that.
     if ((skeleton == SKELETON_SCAN || skeleton == SKELETON_SORT) && grouping->taken && pin) break;
+  }
+  // A schedule that `map` refuses may suit a skeleton that its estimate spoke against.
+  if (pin && named < 0 && refusals[SKELETON_MAP]) {
+    Proposal bid = propose_bid(grouping, pool, SKELETON_CONTRACT);
+    if (!bid.group) bid = propose_bid(grouping, pool, SKELETON_REDUCE);
+    if (bid.group) return bid;
   }
   if (pin && pin->fused_refusal) refusal.reason = pin->fused_refusal;
   return (Proposal){NULL, *seed, refusal};

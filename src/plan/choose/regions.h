@@ -128,7 +128,7 @@ typedef struct {
 // Plans the largest region that the first skeleton to accept the seed will grow from it. Its
 // requirements stay in the plan until they are rolled back.
 Proposal propose_default(Grouping *grouping, const Pool *pool);
-// The same for one skeleton, whatever its rules of thumb say. A refusal has no members.
+// The same for one skeleton, whatever its estimate says. A refusal has no members.
 Proposal propose_bid(Grouping *grouping, const Pool *pool, Skeleton skeleton);
 // For a loop that every other skeleton refuses, alone.
 Proposal propose_resident(Grouping *grouping, const Pool *pool, LoopOffer loop);

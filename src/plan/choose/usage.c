@@ -100,8 +100,10 @@ static double warp_granules(const Shape *shape, const PatternAccess *access, int
 }
 
 static Runs block_runs(const Shape *shape, const PatternAccess *access) {
-  return access_runs(shape->pattern, access, (Points){shape->block, NULL}, COVER_WALK,
-                     SECTOR_BYTES);
+  Runs runs =
+      access_runs(shape->pattern, access, (Points){shape->block, NULL}, COVER_WALK, SECTOR_BYTES);
+  runs.count *= access->places;
+  return runs;
 }
 
 // A block fetches each sector once, if the L1 cache can hold them all.
@@ -139,12 +141,21 @@ static void add_staged(const Shape *shape, const PatternAccess *access, Usage *u
   add_fetches(access, runs, 0, usage);
 }
 
+// A thread fetches its loads ahead, unless its points compute different subscripts. Each load is
+// then made where it is needed, within its checks.
+static bool waits_for_checks(const Shape *shape, const PatternAccess *access) {
+  for (int i = 0; i < shape->pattern->axes && shape->pattern->has_checks; i++)
+    if (access->computes[i] && shape->thread[i] > 1) return true;
+  return false;
+}
+
 static void add_loads(const Shape *shape, const PatternAccess *access, Moves moves, Usage *usage) {
   const MeasuredAccess *measured = &MEASURED.access;
   double loads = moves.count * access->steps, elements = (double)moves.width / access->bytes;
   double held = moves.count * elements * fmax((double)access->bytes / WORD_BYTES, 1);
   usage->instructions += loads * (measured->load + access->is_padded * measured->padding +
                                   (access->is_looked_up ? measured->lookup : 0) +
+                                  (waits_for_checks(shape, access) ? measured->tested_load : 0) +
                                   (access->bytes < WORD_BYTES ? measured->widen * elements : 0));
   // Elements that only fill a vector out are never widened.
   usage->held += fmax(fmin(held, moves.count * elements * moves.used_share),
@@ -198,6 +209,7 @@ static Moves thread_moves(const Shape *shape, const PatternAccess *access) {
     moves.count = points * access->elements * access->bytes / moves.width;
   else
     moves.count *= points / product_over(shape, access->uses, shape->run);
+  moves.count *= access->places;
   return moves;
 }
 

@@ -19,6 +19,7 @@
 #include "plan/skeleton/skeleton.h"
 
 enum { MOST_SLIDES = 3, WIDEST_BLOCK = 8, MOST_TAPS = 32 };
+enum { ADDED_LAUNCHES = 3 }; // to lower a flag, to copy, and to stand by
 
 // A subscript `stride * position + tap + shift` of the image, and the positions in a block.
 typedef struct {
@@ -309,17 +310,21 @@ static Task *rewrite(const Convolution *c, Task *task, const Symbol *loop) {
 
 // ---- The whole ----
 
-// Its channels must be too few to fill a line, or the filter's to fill a tile, and its terms many.
-static bool may_gain(const Convolution *c) {
-  enum { LEAST_TERMS = 1 << 26, FEW_OUTPUTS = 32 };
-  Plan *plan = c->plan;
-  const Poly *channels = axes_points(plan->algebra, &c->channels);
-  const Poly *terms = poly_mul(channels, axes_points(plan->algebra, &c->task->axes));
-  for (int i = 0; i < c->count; i++) terms = poly_mul_int(terms, c->slides[i].taps);
-  return c->outputs > 1 && !poly_overflowed(terms) &&
-         (c->outputs <= FEW_OUTPUTS ||
-          class_at_most(&plan->class, channels, PANEL_BYTES / 2 / type_bytes(c->element->type))) &&
-         !class_at_most(&plan->class, terms, LEAST_TERMS);
+// For each position, with each tap's channels on a line of their own.
+static double guess_as_written(Convolution c, int64_t channels) {
+  for (int i = 0; i < c.count; i++) c.slides[i].stride = 1;
+  return guess_seconds(&c, channels);
+}
+
+// Whether the guessed saving could repay the copy's launch, and those that look for infinities.
+static bool may_gain(const Convolution *written, const Convolution *blocked, int64_t channels) {
+  Plan *plan = written->plan;
+  const Poly *results = axes_points(plan->algebra, &written->task->axes);
+  double saved =
+      (guess_as_written(*written, channels) - guess_seconds(blocked, channels)) / written->outputs;
+  if (written->outputs <= 1 || saved <= 0 || poly_overflowed(results)) return false;
+  double fewest = fmin(ADDED_LAUNCHES * MEASURED.launch_seconds / saved, 0x1p60);
+  return !class_at_most(&plan->class, results, int_ceil_power_of_two((int64_t)fewest));
 }
 
 static const Term *raise_unless_finite(const Term *flag, const Term *value) {
@@ -378,18 +383,17 @@ static void convolve_task(Insertion *at, Task *task) {
   if (!find_convolution(plan, &plain, &written)) return;
   const Pin *pin = pins_find(at->context, task);
   bool is_wanted = pins_find(at->context, &(Task){.name = name_of_copy(&written), .ordinal = 1});
-  if ((pin && knobs_get(&pin->knobs, KNOB_UNIT, NULL, -1) == UNIT_SIMT && !is_wanted) ||
-      (!may_gain(&written) && !is_wanted))
-    return;
+  if (pin && knobs_get(&pin->knobs, KNOB_UNIT, NULL, -1) == UNIT_SIMT && !is_wanted) return;
   int64_t channels = class_estimate(&plan->class, axes_points(plan->algebra, &written.channels));
   best = written;
   choose_blocks(written, 0, channels, &best, &(double){INFINITY});
+  if (!is_wanted && !may_gain(&written, &best, channels)) return;
   double as_written = contract_estimate(plan, task);
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Task blocked = plain;
   Task *copy = rewrite(&best, &blocked, at->loop);
   double seconds = contract_estimate(plan, &blocked) + cost_of_copy(plan, task_target(copy)) +
-                   2 * MEASURED.launch_seconds;
+                   (ADDED_LAUNCHES - 1) * MEASURED.launch_seconds;
   if (isinf(seconds) || (!is_wanted && (isinf(as_written) || seconds > 0.9 * as_written))) {
     plan_roll_back(plan, checkpoint);
     return;

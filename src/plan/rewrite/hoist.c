@@ -13,7 +13,7 @@
 #include "plan/analysis/coarsen.h"
 #include "plan/analysis/ragged.h"
 #include "plan/analysis/sorts.h"
-#include "plan/choose/cost.h"
+#include "plan/choose/estimate.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
@@ -234,8 +234,7 @@ static bool bloats_code(const Hoister *hoister, const Term *reduction, const Con
 static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
                              const Context *context) {
   bool is_large = term_is_large_reduction(reduction);
-  if (!is_large && term_constant_points(reduction) < MEASURED.rewrites.shortest_stored)
-    return false;
+  if (!is_large && recomputing_pays(hoister->plan, reduction, 1)) return false;
   bool gains = is_large ? is_lonely(hoister, reduction, context) ||
                               is_unbalanced(hoister, reduction, context)
                         : is_often_repeated(hoister, reduction, context) ||
@@ -514,9 +513,7 @@ static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
   if (reduction->kind != TERM_REDUCE || hoister->misplaced || !plan_may(plan, LIBERTY_REWORKING))
     return NULL;
   bool is_large = term_is_large_reduction(reduction);
-  if (!is_large &&
-      (term_constant_points(reduction) < MEASURED.rewrites.shortest_stored || hoister->loop))
-    return NULL;
+  if (!is_large && (hoister->loop || recomputing_pays(plan, reduction, 1))) return NULL;
   Coarsening coarse = term_coarsen(&plan->class, reduction, &context->indices);
   int tolerated = !is_large                      ? MEASURED.rewrites.unrolled_repeats
                   : context->is_within_reduction ? MEASURED.rewrites.nested_repeats

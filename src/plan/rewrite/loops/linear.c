@@ -177,6 +177,11 @@ static const Term *combine_chunks(const Chunker *chunker) {
       term_binary(OP_OR, term_unary(OP_IS_NAN, carry), term_unary(OP_IS_INF, carry)));
 }
 
+static void mark_as_fallback(Task *task, void *context) {
+  (void)context;
+  task->is_fallback = true;
+}
+
 // A `while` of one iteration at most, which costs nothing where it is not needed.
 static void walk_chunks(const Chunker *chunker, const Term *is_needed) {
   const Recurrence *recurrence = chunker->recurrence;
@@ -198,6 +203,8 @@ static void walk_chunks(const Chunker *chunker, const Term *is_needed) {
             at_step(chunker, term_replace(recurrence->next, recurrence->previous, state),
                     poly_add(chunk_start(chunker, chunk), steps->counter->poly)));
   add_store(chunker, &once->body, NULL, series, walks, term_int(plan->terms, TYPE_BOOL, false));
+  once->is_fallback = true;
+  tasks_visit(&once->body, mark_as_fallback, NULL);
 }
 
 // Each statement's value goes to a temporary of the chunk. Returns the state that a chunk ends in.

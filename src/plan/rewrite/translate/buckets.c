@@ -13,8 +13,11 @@
 //
 // Counting keeps the statement's checks on its subscripts. Only the last task writes the array, so
 // every read still comes before every write.
+#include <math.h>
+
 #include "base/integer.h"
 #include "plan/analysis/accuracy.h"
+#include "plan/choose/cost.h"
 #include "plan/rewrite/translate/keys.h"
 
 typedef struct {
@@ -25,14 +28,22 @@ typedef struct {
 
 // ---- Whether it pays ----
 
+// Each point's atomic is on f64, in a copy of the target that is then narrowed.
+static double estimate_atomics(const Plan *plan, double points, double elements) {
+  double updates = MEASURED.rewrites.wide_atomic_weight * points;
+  return cost_of_bytes(&plan->target, type_bytes(TYPE_F64) * (updates + 2 * elements));
+}
+
+// Each key takes a sector to be counted, to draw its place, to be stored there, and to be gathered.
+// The points of a row that is too short for vectors take one each.
+static double estimate_sorting(const Plan *plan, double keys, double buckets, double lone_points) {
+  enum { SECTORS = 4, MORE_LAUNCHES = 2, BUCKET_PASSES = 4 };
+  return MORE_LAUNCHES * MEASURED.dependent_launch_seconds +
+         cost_of_lone_sectors(&plan->target, SECTORS * keys + lone_points) +
+         cost_of_bytes(&plan->target, BUCKET_PASSES * buckets * type_bytes(TYPE_I32));
+}
+
 static bool is_worth_sorting(const Keys *keys) {
-  // Measured on an H100, against atomics on f64.
-  enum {
-    SHORTEST_ROW = 16,
-    FEWEST_POINTS = 1 << 20,
-    POINTS_FOR_EACH_BUCKET = 4,
-    MOST_PRIVATE_BINS = 8192, // so small a target is gathered in shared memory
-  };
   Plan *plan = keys->plan;
   SizeClass *class = &plan->class;
   const Poly *points = axes_points(plan->algebra, keys->store->axes);
@@ -40,12 +51,18 @@ static bool is_worth_sorting(const Keys *keys) {
   if (!keys->axes.count || !poly_is_steady(points) || !poly_is_steady(elements)) return false;
   for (int i = 0; i < keys->axes.count; i++)
     if (!poly_proves_not_negative(keys->axes.items[i].extent, &class->facts)) return false;
-  return poly_proves_not_negative(keys->offsets, &class->facts) &&
-         !class_at_most(class, axes_points(plan->algebra, &keys->rest), SHORTEST_ROW - 1) &&
-         !class_at_most(class, points, FEWEST_POINTS - 1) &&
-         !class_at_most(class, elements, MOST_PRIVATE_BINS) &&
-         class_at_most(class, poly_sub(poly_mul_int(keys->offsets, POINTS_FOR_EACH_BUCKET), points),
-                       0);
+  // Atomics on a target that fits private bins stay in shared memory.
+  if (!poly_proves_not_negative(keys->offsets, &class->facts) ||
+      class_at_most(class, elements, MEASURED.bins.bytes / type_bytes(TYPE_F32)))
+    return false;
+  double count = (double)class_magnitude(class, keys->key.extent);
+  double buckets = (double)class_magnitude(class, keys->offsets);
+  const Poly *length = axes_points(plan->algebra, &keys->rest);
+  double row = (double)class_magnitude(class, length);
+  bool is_short = class_at_most(class, length, MEASURED.limits.shortest_shared_row - 1);
+  // Where few rows are touched, the atomics' copy has only those.
+  return estimate_sorting(plan, count, buckets, is_short ? count * row : 0) <
+         estimate_atomics(plan, count * row, fmin(buckets, count) * row);
 }
 
 // One thread runs through a chunk's points, and another through a bucket's chunks, so a chunk grows

@@ -11,22 +11,28 @@
 //
 //   W[Key[t], n, k] += D[t, n] * X[t, k]
 //   W[g, n, k]      += sum[t](Key[t] == g ? D[t, n] * X[t, k] : 0)
+#include <math.h>
+
 #include "plan/analysis/intervals.h"
 #include "plan/analysis/tma.h"
+#include "plan/choose/estimate.h"
 #include "plan/passes.h"
 #include "plan/rewrite/translate/translator.h"
 
-// Every row now tests every group's range, which must cost no more than its product does.
+// Every row now tests every group's range, which must cost no more than tiles save on its product.
 static bool has_few_groups(Plan *plan, const Scatter *scatter, const Term *product) {
-  enum { FEW_GROUPS = 256 };
   AxisList groups = {0};
   for (int i = 0; i < scatter->axes->count; i++)
     if (!term_uses(scatter->location->place, scatter->axes->items[i].symbol))
       LIST_PUSH(plan->arena, &groups, scatter->axes->items[i]);
   if (groups.count != 1) return !groups.count;
   const Poly *count = groups.items[0].extent, *terms = range_extent(term_range(product, 0));
-  return class_at_most(&plan->class, count, FEW_GROUPS) ||
-         (terms && class_at_most(&plan->class, poly_sub(count, terms), 0));
+  double saved =
+      estimate_lone_term(plan, product->operands.items[0]) - estimate_tiled_term(plan, product);
+  double tests = saved / estimate_instructions(plan, MEASURED.defaults.range_test);
+  const Poly *most = poly_mul_int(terms ? terms : poly_int(plan->algebra, SMALL_REDUCTION),
+                                  (int64_t)fmax(tests, 1));
+  return class_at_most(&plan->class, poly_sub(count, most), 0);
 }
 
 static bool holds_product(Plan *plan, const Scatter *scatter, const Term *value,
@@ -87,10 +93,20 @@ const Term *walk_as_axis(Plan *plan, Scatter scatter, Range walk) {
 
 // ---- Keys ----
 
-// Trying every key at every term takes as many times the work as there are keys. A product does
-// each at over a hundred times the rate of a scatter.
+// Trying every key at every term takes as many times the work as there are keys, but at the rate of
+// a product whose threads mask an operand. Returns the most keys for which that beats a scatter.
+static int64_t count_dense_keys(Plan *plan, const Term *sum, const Poly *terms,
+                                const Poly *results) {
+  const MeasuredDefaults *measured = &MEASURED.defaults;
+  double length = (double)class_magnitude(&plan->class, terms);
+  double area = fmax((double)class_magnitude(&plan->class, results), 1);
+  double term = fmax(measured->least_tile / area, 1) * estimate_tiled_term(plan, sum) +
+                estimate_instructions(plan, measured->masked_element / sqrt(area));
+  double each_key = length * term + cost_of_bytes(&plan->target, 2 * type_bytes(sum->type));
+  return (int64_t)(length * estimate_instructions(plan, measured->scattered_term) / each_key);
+}
+
 static bool is_cheaper_dense(Plan *plan, const Scatter *scatter, Axis term, const Poly *keys) {
-  enum { MOST_KEYS = 64, LEAST_RESULTS = 1 << 10, LEAST_TERMS_OF_KEY = 4 };
   AxisList kept = {0};
   for (int i = 0; i < scatter->axes->count; i++)
     if (scatter->axes->items[i].symbol != term.symbol)
@@ -100,12 +116,10 @@ static bool is_cheaper_dense(Plan *plan, const Scatter *scatter, Axis term, cons
   const Term *sum =
       term_reduce(MONOID_SUM, (RangeList){&range, 1, 0},
                   term_replace_symbol(scatter->value, term.symbol, range.symbol->poly));
-  SizeClass *class = &plan->class;
   return kept.count > 1 && reduction_is_contraction(plan, sum, &kept) &&
-         class_require_within(class, keys, 1, MOST_KEYS) &&
-         class_require_within(class, axes_points(plan->algebra, &kept), LEAST_RESULTS, INT64_MAX) &&
-         class_require_within(class, poly_sub(term.extent, poly_mul_int(keys, LEAST_TERMS_OF_KEY)),
-                              0, INT64_MAX);
+         class_require_within(
+             &plan->class, keys, 1,
+             count_dense_keys(plan, sum, term.extent, axes_points(plan->algebra, &kept)));
 }
 
 // The only axis that the key uses, if the place has all the others and not that one.

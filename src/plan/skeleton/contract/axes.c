@@ -10,6 +10,7 @@
 
 #include "base/integer.h"
 #include "plan/analysis/rows.h"
+#include "plan/choose/cost.h"
 
 bool dimension_is_used(const Dimension *dimension, const Term *term) {
   for (int i = 0; i < dimension->parts.count; i++)
@@ -279,10 +280,37 @@ static double pad_least(const int64_t *extents, int count, int points, int least
   return fewest;
 }
 
+// Rows that begin within a sector may be worth some padding, to be cut less often. Returns the
+// least block along them, from `least` up, for which multiplying and storing take least time.
+static int cheapest_cut(const Contraction *c, const Symbol *first, const int64_t *extents,
+                        int count, int points, int least, double margin) {
+  const Target *target = &c->plan->target;
+  double multiplying =
+      2 * (double)contraction_points(c, ROLE_REDUCED) /
+      tensor_cores_flops(target, &(ContractPlan){.format = c->format, .operands = c->operands});
+  int64_t phases = 1; // that lie between neighbours along the rows, and are stored with them
+  const Poly *step = access_step(task_store(c->task)->store.place, first);
+  if (step) poly_is_int(step, &phases);
+  double results = 1, fastest = INFINITY;
+  for (int i = 0; i < count; i++) results *= (double)extents[i];
+  int best = least;
+  for (int block = least; block <= points; block *= 2) {
+    double padded = pad_least(extents, count, points, block, margin, NULL);
+    double cuts = (double)int_ceil_div(extents[0], block) /
+                  (double)(extents[0] * int_clamp(phases, 1, WARP_SIZE));
+    double bytes = type_bytes(task_target(c->task)->type) + MEASURED.contract.cut_bytes * cuts;
+    double seconds = cost_overlapped(padded * multiplying, cost_of_bytes(target, results * bytes));
+    if (seconds * MEASURED.contract.cut_margin >= fastest) continue;
+    fastest = seconds;
+    best = block;
+  }
+  return best;
+}
+
 // A box's shape costs the accelerator nothing, but results are stored a sector at a time at best.
 static void share_box(const Contraction *c, Candidate *candidate, Role role,
                       const AxisNumbers *axes, int points) {
-  enum { LEAST_COLUMNS = 8, MISALIGNED_COLUMNS = 64, FEW_PRODUCTS = 768 };
+  enum { LEAST_COLUMNS = SECTOR_BYTES / sizeof(float) };
   int64_t extents[MAX_TENSOR_MAP_RANK];
   int blocks[MAX_TENSOR_MAP_RANK];
   bool is_open = false;
@@ -298,14 +326,11 @@ static void share_box(const Contraction *c, Candidate *candidate, Role role,
   bool is_stored_along =
       role == ROLE_COLUMN || read_distance(task_store(c->task)->store.place, first) <= 1;
   int64_t least = int_min(is_stored_along ? LEAST_COLUMNS : 1, int_ceil_power_of_two(extents[0]));
-  double padded = pad_least(extents, axes->count, points, (int)least, margin, blocks);
-  // Rows that begin within a sector are worth some padding to be cut less often, in a short sum.
-  int64_t few_terms = FEW_PRODUCTS / operands_piece_pairs(&c->operands).count;
-  if (is_stored_along && !c->folds.count && contraction_points(c, ROLE_REDUCED) <= few_terms &&
-      contraction_has_misaligned_rows(c))
-    for (int longer = 2 * blocks[0]; longer <= int_min(points, MISALIGNED_COLUMNS); longer *= 2)
-      if (pad_least(extents, axes->count, points, longer, margin, NULL) <= 1.2 * padded)
-        pad_least(extents, axes->count, points, longer, margin, blocks);
+  pad_least(extents, axes->count, points, (int)least, margin, blocks);
+  if (is_stored_along && !c->folds.count && contraction_has_misaligned_rows(c)) {
+    int longest = cheapest_cut(c, first, extents, axes->count, points, blocks[0], margin);
+    pad_least(extents, axes->count, points, longest, margin, blocks);
+  }
   for (int i = 0; i < axes->count; i++) candidate->tiling.items[axes->items[i]].block = blocks[i];
 }
 

@@ -1,7 +1,6 @@
 // The contraction planner's entrance. It finds a contraction in a task, lets the fastest unit that
 // can take it choose the tiles, and plans the launches around it: copies of operands before it, and
 // the combining of a split reduction after it.
-#include "plan/analysis/rows.h"
 #include "plan/skeleton/contract/contraction.h"
 
 #include <limits.h>
@@ -92,54 +91,6 @@ static const char *find_contraction(Contraction *found) {
   }
   if (!found->folds.count && find_short_fold(found)) return NULL;
   return first_refusal ? first_refusal : "it has no reduction to tile";
-}
-
-static bool tiles_reduction(const Contraction *c) {
-  bool is_tiled = knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_UNIT) ||
-                  knobs_has(c->pinned, KNOB_STAGES) || knobs_has(c->pinned, KNOB_SPLIT);
-  for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
-    const char *name = c->axes[ROLE_REDUCED].items[i].symbol->name;
-    is_tiled |=
-        knobs_get(c->pinned, KNOB_BLOCK, name, 0) || knobs_get(c->pinned, KNOB_THREAD, name, 0);
-  }
-  return is_tiled;
-}
-
-// A schedule for a sum over all pairs may be meant for `reduce`, unless it says otherwise.
-static const char *check_pairs_worth(const Contraction *c) {
-  enum { LEAST_COLUMNS = 256 };
-  if (knobs_has(c->pinned, KNOB_SKELETON) || knobs_has(c->pinned, KNOB_STAGES)) return NULL;
-  if (!term_is_large_reduction(c->reduction)) return "its reduction is short enough to unroll";
-  if (knobs_shape_launch(c->pinned))
-    return "a sum over all pairs is tiled only with skeleton(contract)";
-  return contraction_points(c, ROLE_COLUMN) < LEAST_COLUMNS
-             ? "it has too few results to fill a tile"
-             : NULL;
-}
-
-// Whether a thread of `reduce` could hold all the results of one matrix.
-static bool fits_one_thread(const Contraction *c) {
-  const Poly *results = poly_mul(axes_points(c->plan->algebra, &c->axes[ROLE_ROW]),
-                                 axes_points(c->plan->algebra, &c->axes[ROLE_COLUMN]));
-  int64_t count;
-  return poly_is_int(results, &count) && count <= MOST_REUSED_ROWS;
-}
-
-// Why a contraction is better left to another skeleton, or null.
-static const char *check_worth(const Contraction *c) {
-  enum { LEAST_TERMS = 12, LEAST_SIDE = 16, LEAST_RESULTS = 128 };
-  int64_t rows = contraction_points(c, ROLE_ROW), columns = contraction_points(c, ROLE_COLUMN);
-  if (!c->axes[ROLE_ROW].count) return check_pairs_worth(c);
-  if (!term_is_large_reduction(c->reduction) && !tiles_reduction(c) &&
-      (term_constant_points(c->reduction) < LEAST_TERMS || int_min(rows, columns) < LEAST_SIDE))
-    return "its reduction is short enough to unroll";
-  if (knobs_shape_launch(c->pinned)) return NULL;
-  if ((rows == 1 && !contraction_unpacks_weights(c)) || columns == 1)
-    return "with one row or column, no operand is reused";
-  if ((rows < LEAST_RESULTS && columns < LEAST_RESULTS && rows * columns < LEAST_RESULTS) ||
-      fits_one_thread(c))
-    return "its matrices are too small to fill a tile";
-  return NULL;
 }
 
 // ---- Launches around it ----
@@ -435,7 +386,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
 bool contract_wants(Plan *plan, const Task *task) {
   static const Knobs NO_PINS;
   Contraction c = {.plan = plan, .task = task, .pinned = &NO_PINS};
-  return task->effect->has_reduction && !find_contraction(&c) && !check_worth(&c);
+  return task->effect->has_reduction && !find_contraction(&c) && !contraction_check_worth(&c);
 }
 
 // The time on its best unit, with the copies of its operands; or infinity. It leaves nothing
@@ -463,7 +414,8 @@ double contract_estimate(Plan *plan, const Task *task) {
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Group group = {0};
   Contraction c = {.plan = plan, .group = &group, .task = task, .pinned = &group.pinned};
-  double seconds = find_contraction(&c) || check_worth(&c) ? INFINITY : price_with_copies(c);
+  double seconds =
+      find_contraction(&c) || contraction_check_worth(&c) ? INFINITY : price_with_copies(c);
   plan_roll_back(plan, checkpoint);
   return seconds;
 }
@@ -522,7 +474,7 @@ static bool take_readers(const Offer *offer, const Contraction *c, TaskList task
     return false;
   group->tasks = tasks;
   c->plan->taken |= LIBERTY_REWORKING;
-  return !offer_take(offer, tasks.count, group) && !check_worth(c);
+  return !offer_take(offer, tasks.count, group) && !contraction_check_worth(c);
 }
 
 static bool take_folded_readers(Offer *offer, Contraction *c) {
@@ -605,7 +557,8 @@ const char *contract_plan(Offer *offer, Group *group) {
   refusal = offer_take(offer, group->tasks.count, group);
   if (!refusal && adds_row && knobs_shape_launch(c.pinned) && !knobs_has(c.pinned, KNOB_SKELETON))
     return offer_decline(offer, "a product with one vector is tiled only with skeleton(contract)");
-  if (!refusal && (!offer->is_bid || adds_row)) refusal = check_worth(&c);
+  if (!refusal)
+    refusal = offer->is_bid && !adds_row ? contraction_check_pins(&c) : contraction_check_worth(&c);
   if (refusal) return refusal;
 
   weigh_moved_factors(&c);

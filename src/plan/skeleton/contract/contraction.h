@@ -99,6 +99,13 @@ const Term *contraction_add_parts(const Contraction *contraction, const char *su
                                   Axis part, const AxisList *axes);
 const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part);
 
+// ---- Whether to tile it (worth.c) ----
+
+// Why its schedule is meant for another skeleton, or null.
+const char *contraction_check_pins(const Contraction *contraction);
+// The same, or why another skeleton is estimated to be faster.
+const char *contraction_check_worth(const Contraction *contraction);
+
 // ---- Folding (fold.c) ----
 
 // A task that would store each term of `outer`, or null if there can be none.

@@ -116,6 +116,15 @@ static void add_misaligned_stores(const Pricer *pricer, Demand *demand) {
     demand->block_seconds += seconds * multiprocessors / fmax(demand->blocks, multiprocessors);
 }
 
+// A tile skips the steps outside its range, such as half of those of a triangular product.
+static double share_of_steps(const Pricer *pricer) {
+  const ContractPlan *contract = pricer->group->contract;
+  if (!contract->end) return 1;
+  const Poly *length = contract->start ? poly_sub(contract->end, contract->start) : contract->end;
+  const Poly *whole = pricer->group->tiling.items[contract->step_axis].extent;
+  return fmin(gauge_extent(pricer->gauge, length) / fmax(gauge_extent(pricer->gauge, whole), 1), 1);
+}
+
 // Its tiles were chosen by this demand, which leaves out what only the epilogue reads.
 void contract_price(Pricer *pricer) {
   const ContractPlan *contract = pricer->group->contract;
@@ -129,6 +138,7 @@ void contract_price(Pricer *pricer) {
   demand.memory_seconds =
       fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
   add_staging_by_threads(pricer, &demand);
+  demand.block_seconds *= share_of_steps(pricer);
   if (stores_apart(pricer->group)) {
     const Tensor *target = effect_store(contract->effect)->store.place->read.tensor;
     demand.memory_seconds +=

@@ -38,6 +38,22 @@ static int64_t division_cost(const Poly *index) {
   return cost;
 }
 
+static bool is_square(const Term *term) {
+  return term_applies(term, OP_POW_INT) && term_is_constant(term->operands.items[1], 2);
+}
+
+// Whether adding the term takes no instruction of its own.
+static bool adds_for_nothing(const Term *term) {
+  return term_applies(term, OP_MUL) || is_square(term);
+}
+
+static int64_t issue_cost(const Term *apply) {
+  bool adds = apply->op == OP_ADD || apply->op == OP_SUB;
+  for (int i = 0; adds && i < apply->operands.count; i++)
+    if (adds_for_nothing(apply->operands.items[i])) return 0;
+  return is_square(apply) ? 1 : op_info(apply->op)->cost;
+}
+
 static int64_t body_cost(const Contraction *c, const Candidate *candidate, const Term *term,
                          Table *seen) {
   if (is_operand(c, term) || table_get_pointer(seen, term)) return 0;
@@ -46,7 +62,7 @@ static int64_t body_cost(const Contraction *c, const Candidate *candidate, const
   if (term->kind == TERM_INDEX)
     return division_cost(term->index) * simt_thread_points(candidate, term);
   int64_t cost =
-      term->kind == TERM_APPLY ? op_info(term->op)->cost * simt_thread_points(candidate, term) : 0;
+      term->kind == TERM_APPLY ? issue_cost(term) * simt_thread_points(candidate, term) : 0;
   for (int i = 0; i < term->operands.count; i++)
     cost += body_cost(c, candidate, term->operands.items[i], seen);
   return cost;
@@ -54,9 +70,8 @@ static int64_t body_cost(const Contraction *c, const Candidate *candidate, const
 
 int64_t simt_slice_cost(const Contraction *c, const Candidate *candidate) {
   Monoid monoid = c->reduction->monoid;
-  bool is_square = term_applies(c->body, OP_POW_INT);
-  bool is_fused = monoid == MONOID_SUM && (term_applies(c->body, OP_MUL) || is_square);
-  int64_t combining = monoid_finds_index(monoid) ? 3 : !is_fused - is_square;
+  int64_t combining =
+      monoid_finds_index(monoid) ? 3 : !(monoid == MONOID_SUM && adds_for_nothing(c->body));
   Table seen = {.arena = c->plan->arena};
   return int_max(1, body_cost(c, candidate, c->body, &seen) +
                         combining * simt_thread_points(candidate, NULL));
@@ -64,13 +79,14 @@ int64_t simt_slice_cost(const Contraction *c, const Candidate *candidate) {
 
 // ---- Registers ----
 
-// The words that a thread loads for each slice.
-static int64_t fragment_words(const Candidate *candidate) {
+// The words that a thread holds for each slice. It loads those of fixed operands only once.
+static int64_t fragment_words(const Candidate *candidate, bool with_fixed) {
   const OperandList *operands = &candidate->contract.operands;
   int64_t count = 0;
   for (int i = 0; i < operands->count; i++)
-    count += simt_thread_points(candidate, operands->items[i].term) *
-             type_words(operands->items[i].type);
+    if (with_fixed || !operands->items[i].is_fixed)
+      count += simt_thread_points(candidate, operands->items[i].term) *
+               type_words(operands->items[i].type);
   return count;
 }
 
@@ -90,7 +106,7 @@ static int64_t staged_words(const Candidate *candidate) {
 
 static int64_t registers_needed(const Contraction *c, const Candidate *candidate) {
   int state = type_words(c->body->type) + 2 * monoid_finds_index(c->reduction->monoid);
-  return simt_thread_points(candidate, NULL) * state + 2 * fragment_words(candidate) +
+  return simt_thread_points(candidate, NULL) * state + 2 * fragment_words(candidate, true) +
          staged_words(candidate) +
          (int64_t)MEASURED.simt.spare_registers * type_words(c->body->type);
 }
@@ -113,7 +129,7 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
   ContractPlan *contract = &candidate->contract;
   const TiledAxis *step = &candidate->tiling.items[contract->step_axis];
   int64_t slots = simt_thread_points(candidate, NULL), needed = registers_needed(c, candidate);
-  int64_t loaded = fragment_words(candidate), staged = staged_words(candidate);
+  int64_t loaded = fragment_words(candidate, false), staged = staged_words(candidate);
   int resident = resident_blocks(c, candidate, needed);
   contract->min_blocks = (int)int_max(1, resident);
 

@@ -5,17 +5,25 @@
 //   Y[n] = sum[k]((n_row < 1 ? X[k] : 0) * W(n, k))    where n_row in 0..2, n_row < 1
 #include "plan/skeleton/contract/contraction.h"
 
+#include "base/integer.h"
 #include "plan/analysis/factors.h"
 #include "plan/analysis/fields.h"
+#include "plan/choose/estimate.h"
 
 static bool is_field(const Term *factor) {
   return term_as_narrow_field(factor, TYPE_BF16).read ||
          term_as_narrow_field(factor, TYPE_F16).read;
 }
 
+// Tiles of one row are few, so they split the sum, and a further launch combines its parts.
+static bool unpacking_shows(Plan *plan, const Term *sum, const Poly *weights) {
+  double each = estimate_lone_term(plan, sum->operands.items[0]);
+  double fewest = MEASURED.dependent_launch_seconds / each;
+  return !class_at_most(&plan->class, weights, int_ceil_power_of_two((int64_t)fewest) - 1);
+}
+
 // The 16-bit factor that uses none of `columns`, if another is a field and the rest are scales.
 static const Term *find_vector(Plan *plan, const Term *sum, const AxisList *columns) {
-  enum { LEAST_WEIGHTS = 1 << 24 }; // fewer take about as long as a launch
   if (sum->monoid != MONOID_SUM || sum->bound.count != 1 || plan->target.sm < 80 ||
       plan->target.is_portable)
     return NULL;
@@ -32,8 +40,8 @@ static const Term *find_vector(Plan *plan, const Term *sum, const AxisList *colu
   }
   const Poly *length = range_extent(term_range(sum, 0));
   if (!has_field || !vector || !length) return NULL;
-  const Poly *weights = poly_mul(length, axes_points(plan->algebra, columns));
-  return class_at_most(&plan->class, weights, LEAST_WEIGHTS - 1) ? NULL : vector;
+  return unpacking_shows(plan, sum, poly_mul(length, axes_points(plan->algebra, columns))) ? vector
+                                                                                           : NULL;
 }
 
 bool contraction_unpacks_weights(const Contraction *c) {

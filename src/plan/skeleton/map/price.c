@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "plan/analysis/footprint.h"
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/reduce/long_rows.h"
 
@@ -28,13 +29,15 @@ static Demand demand_of(const Pricer *pricer, const Pattern *pattern, const Usag
                         measured->arithmetic * usage->arithmetic;
   double registers = measured->base_registers + measured->held_share * usage->held +
                      measured->point_registers * usage->points;
+  if (usage->held > LARGEST_WINDOW) registers = MEASURED.registers.stencil_budget; // it is not held
   Demand demand = {usage->tiles, warps,
                    cost_resident(target, usage->threads, registers, usage->shared_bytes),
                    .arrival = ARRIVAL_STAGGERED};
   demand.block_seconds = cost_of_block(target, warps, instructions, usage->cache_cycles);
+  double bytes = pricer->read + pricer->written;
+  if (cost_fits_cache(target, bytes)) bytes /= MEASURED.tile_speedup;
   demand.memory_seconds = cost_overlapped(
-      pricer_memory_seconds(pricer, measured->stream_weight * (pricer->read + pricer->written)) +
-          cost_of_bytes(target, usage->tiles * usage->waste_bytes),
+      cost_of_bytes(target, measured->stream_weight * bytes + usage->tiles * usage->waste_bytes),
       cost_of_bytes(target, usage->tiles * (usage->fetch_bytes + warps * usage->write_bytes)));
   demand.chain_seconds = usage->rounds * measured->round_seconds +
                          pattern->has_lookups * measured->lookup_seconds +
@@ -47,13 +50,6 @@ MapPrice map_price_tiling(const Pricer *pricer, const Pattern *pattern, const Ti
   return (MapPrice){demand_of(pricer, pattern, &usage), usage.held, usage.shared_bytes};
 }
 
-static double count_iterations(const Pricer *pricer, const Task *task) {
-  double trips = 1;
-  for (int n = 0; n < task->loops.count; n++)
-    trips *= gauge_trips(pricer->gauge, task->loops.items[n]);
-  return trips;
-}
-
 static const Symbol *innermost_counter(const Task *task) {
   return task->loops.count ? task->loops.items[task->loops.count - 1] : NULL;
 }
@@ -61,6 +57,18 @@ static const Symbol *innermost_counter(const Task *task) {
 static bool loop_streams_input(const Group *group, const Symbol *counter) {
   for (int i = 0; i < group->tasks.count; i++)
     if (map_streams_input(group->map, group->tasks.items[i]->effect, counter)) return true;
+  return false;
+}
+
+// Whether some read moves with the loop, or has a subscript that is computed within it.
+static bool loop_loads(const Group *group, const Symbol *counter) {
+  for (int i = 0; i < group->tasks.count; i++) {
+    const Task *task = group->tasks.items[i];
+    TermList reads =
+        LIST_HAS(&task->loops, counter) ? term_find(task->effect, TERM_READ) : (TermList){0};
+    for (int n = 0; n < reads.count; n++)
+      if (!access_stays_in_register(task, reads.items[n])) return true;
+  }
   return false;
 }
 
@@ -73,10 +81,11 @@ static double loop_seconds(const Pricer *pricer) {
     const Task *task = group->tasks.items[i];
     if (!task->loops.count || innermost_counter(task) == last) continue;
     last = innermost_counter(task);
+    if (!loop_loads(group, last)) continue;
     bool is_prefetched =
         group->map->looks_ahead && loop_streams_input(group, last) &&
         !term_contains(task->effect->operands.items[0], task_store(task)->store.place);
-    seconds += count_iterations(pricer, task) *
+    seconds += gauge_iterations(pricer->gauge, task) *
                (is_prefetched ? MEASURED.prefetched_trip_seconds : MEASURED.cache_trip_seconds);
   }
   return seconds / fmax(group->map->prefetched_steps, 1);
@@ -93,7 +102,7 @@ static double count_lone_stores(const Pricer *pricer, double threads) {
     const Symbol *counter = innermost_counter(task);
     if (counter && !LIST_HAS(&group->locals, place->read.tensor) &&
         access_is_contiguous(place, counter) && !loop_streams_input(group, counter))
-      sectors += 2 * threads * count_iterations(pricer, task);
+      sectors += 2 * threads * gauge_iterations(pricer->gauge, task);
   }
   return sectors;
 }
@@ -106,6 +115,8 @@ static Demand serial_demand(const Pricer *pricer) {
   pass.lone_sectors = map->bins.count ? 0 : pass.lone_sectors + count_lone_stores(pricer, threads);
   for (int i = 0; !map->has_loop && !map->shares_ranges && i < pricer->group->tasks.count; i++)
     pass.instructions += map_price_loads(pricer, pricer->group->tasks.items[i]);
+  if (map->has_loop) pass.instructions *= MEASURED.map.serial_arithmetic;
+  pass.instructions += pricer->tally.function_surplus;
   if (map->has_loop) pass.bytes_ahead = INFINITY; // its waiting is counted as a chain
   Demand demand = pricer_plain_demand(pricer, pass);
   bool is_f64 = pricer->gauge->plan->program->float_type == TYPE_F64;
@@ -123,7 +134,7 @@ static Demand tiled_demand(const Pricer *pricer) {
   for (int i = 0; i < group->map->tiles.count; i++)
     LIST_PUSH(pricer->gauge->plan->arena, &staged, group->map->tiles.items[i].footprint.tensor);
   Pattern pattern = map_pattern(pricer->gauge, group, staged);
-  return map_price_tiling(pricer, &pattern, &group->tiling).demand;
+  return pricer_with_functions(pricer, map_price_tiling(pricer, &pattern, &group->tiling).demand);
 }
 
 void map_price(Pricer *pricer) {

@@ -3,9 +3,6 @@
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/reduce/row_fuser.h"
 
-// A row known to be shorter than this is better unrolled in one thread, unless others fuse to it.
-enum { SHORTEST_ALONE = 8 };
-
 static void collect_effects(const RowFuser *rows, Fusion *fusion) {
   const Fuser *fuser = &rows->fuser;
   Arena *arena = fuser->plan->arena;
@@ -76,17 +73,6 @@ static void merge_indices(const RowFuser *rows, RowProgram *program) {
   merge_all(&program->point_effects, merged);
 }
 
-static bool is_short_and_alone(const RowFuser *rows) {
-  int64_t points = 1;
-  for (int i = 0; i < rows->frame.columns.count; i++) {
-    const Poly *extent = range_extent(rows->frame.columns.items[i]);
-    int64_t length;
-    if (!extent || !poly_is_int(extent, &length) || length >= SHORTEST_ALONE) return false;
-    points = int_min(points * length, SHORTEST_ALONE);
-  }
-  return points < SHORTEST_ALONE && rows->fuser.members.count == 1;
-}
-
 // A column task has no names for a schedule: a line for it asks for a launch of its own.
 static void collect_tasks(const RowFuser *rows, Fusion *fusion) {
   Arena *arena = rows->fuser.plan->arena;
@@ -102,7 +88,7 @@ static void collect_tasks(const RowFuser *rows, Fusion *fusion) {
 }
 
 void row_fuser_collect(RowFuser *rows, Fusion *fusion) {
-  *fusion = (Fusion){.why_not_more = rows->fuser.remark, .is_short = is_short_and_alone(rows)};
+  *fusion = (Fusion){.why_not_more = rows->fuser.remark};
   fusion->program = rows->program;
   fusion->program.has_own_rows = frame_has_own_rows(&rows->frame);
   const Task *first = rows->fuser.members.items[0].task;

@@ -367,7 +367,11 @@ int reduce_pricer_resident(const ReducePricer *pricer) {
   return walk_resident(&walk);
 }
 
-static void add_to_pricer(void *pricer, Demand demand) { pricer_add(pricer, demand); }
+// The first launch is charged with all of the group's functions.
+static void add_to_pricer(void *context, Demand demand) {
+  Pricer *pricer = context;
+  pricer_add(pricer, pricer->prices.count ? demand : pricer_with_functions(pricer, demand));
+}
 
 void reduce_price(Pricer *pricer) {
   const ReducePlan *reduce = pricer->group->reduce;

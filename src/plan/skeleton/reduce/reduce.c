@@ -8,7 +8,6 @@
 
 #include "base/integer.h"
 #include "plan/analysis/accuracy.h"
-#include "plan/analysis/ragged.h"
 #include "plan/choose/cost.h"
 #include "plan/skeleton/reduce/long_rows.h"
 enum {
@@ -403,35 +402,6 @@ static void record_choices(Plan *plan, Group *group, const ReducePlan *reduce) {
 
 // ---- The skeleton ----
 
-static int64_t threads_to_fill(const Plan *plan) {
-  return (int64_t)plan->target.multiprocessors * MEASURED.limits.threads_to_fill;
-}
-
-static const char *leave_to_map(Plan *plan, const Task *task, const Group *group,
-                                const Fusion *fusion) {
-  const RowProgram *program = &fusion->program;
-  const RowSpace *space = &program->space;
-  const char *column = space->column.symbol->name;
-  if (knobs_has(&group->pinned, KNOB_SKELETON) ||
-      knobs_get(&group->pinned, KNOB_THREAD, column, 0) ||
-      knobs_get(&group->pinned, KNOB_SPLIT, column, 1) > 1)
-    return NULL;
-  if (fusion->is_short && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0))
-    return "leaves so short a reduction to one thread";
-  if (program->slides && space->rows >= threads_to_fill(plan) / 4)
-    return "leaves windows that overlap to threads that can share their reads";
-  if (space->rows >= threads_to_fill(plan) && !knobs_get(&group->pinned, KNOB_BLOCK, column, 0) &&
-      ragged_row_axis(plan, task))
-    return "leaves a range that a whole row shares to threads that can load vectors of it";
-  const Poly *extent = range_extent(space->column);
-  bool is_window = !program->has_own_rows || (space->is_lengthwise && space->stretch != extent);
-  if (!extent || !is_window || row_program_sweep_count(program) > 1 ||
-      space->length > MEASURED.limits.longest_left_to_map || space->rows < threads_to_fill(plan))
-    return NULL;
-  return text_format(plan->arena, "leaves about %lld windows of %lld elements to a thread each",
-                     (long long)space->rows, (long long)space->length);
-}
-
 static const char *apply_choice(Plan *plan, Group *group, ReducePlan *reduce,
                                 const RowProgram *running, RowCandidate choice, RowShape *shape) {
   const RowProgram *program = &reduce->program;
@@ -491,7 +461,7 @@ static const char *plan_fusion(const Offer *offer, Group *group, const Fusion *f
   const char *refusal = offer_take(offer, fusion->tasks.count, group);
   if (reduce->program.has_own_rows) row_space_adopt_pins(plan, &reduce->program.space, group);
   if (!refusal && !offer->is_bid)
-    refusal = offer_decline(offer, leave_to_map(plan, offer->tasks[0], group, fusion));
+    refusal = offer_decline(offer, reduce_check_worth(plan, offer->tasks[0], group, fusion));
   if (refusal) return refusal;
   for (int i = 0; i < fusion->locals.count; i++)
     group_keep_local(plan, group, fusion->locals.items[i]);

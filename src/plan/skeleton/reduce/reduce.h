@@ -119,7 +119,6 @@ typedef struct {
   TaskList tasks;           // a prefix of those offered
   TensorList locals;        // that nothing stores
   const char *why_not_more; // a whole sentence, or null
-  bool is_short;            // so that one thread had better unroll it
   // Those of `tasks` that run over the columns, and the same with handles for their column folds.
   TaskList column_tasks, finishing;
 } Fusion;
@@ -183,6 +182,12 @@ void row_program_hoist_values(Plan *plan, RowProgram *program);
 RowProgram row_program_with_followers(Plan *plan, const RowProgram *program);
 // Chooses what a held row reads at once, and which subterms it keeps.
 void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
+
+// ---- reduce/worth.c ----
+
+// Why the rows are better left to a thread each, or null. `seed` is over its own indices.
+const char *reduce_check_worth(Plan *plan, const Task *seed, const Group *group,
+                               const Fusion *fusion);
 
 // ---- reduce/reduce.c ----
 

@@ -6,6 +6,7 @@
 #include "plan/analysis/box.h"
 #include "plan/analysis/edge.h"
 #include "plan/analysis/work.h"
+#include "plan/choose/cost.h"
 
 enum { MOST_CHANNELS = 4, FURTHEST_TAP = 8, MOST_UPDATES = 32, LARGEST_TABLE = 32 };
 
@@ -253,6 +254,7 @@ static void count_instructions(Describer *d, const Task *task, Update *update) {
     if (!varies || !part->has_read || (part->kind == TERM_READ && !is_lookup)) continue;
     double each = is_lookup ? 4 * LOAD_COST : counter_instructions(counter, part);
     if (part->type == TYPE_F64) each *= target->f32_flops / target->f64_flops;
+    if (!type_is_float(part->type)) each *= MEASURED.stencil.integer;
     update->instructions += copies * each;
   }
 }

@@ -91,6 +91,9 @@ static double stage_instructions(const StencilPlan *stencil, const Stage *stage)
   if (stage->earlier != NO_STAGE) count += points * (words + 0.5);
   count += words * (each->shuffle * halo_columns(shape, stage, NEVER - 1) +
                     each->shared * halo_rows(shape, stage, NEVER - 1) / 2);
+  // A walk tests for edges at every turn. Any other block does so once.
+  for (Role role = 0; role < ROLE_COUNT && shape->axes[ROLE_PLANES] != NO_AXIS; role++)
+    if (stage->clamps[role]) count += each->clamp * plane_words(stencil, stage, NEVER - 1);
   if (stage->rows_age == 0) count += each->barrier;
   if (stage->oldest >= shape->prefetch && stage->oldest)
     count +=
