@@ -189,6 +189,14 @@ static const Tensor *find_offsets(const TermList *sources) {
   return NULL;
 }
 
+// The most points that a range such as `0..min(Length[i], 32)` has.
+static double count_most(Range range) {
+  double most = INFINITY;
+  for (int i = 0; i < 2 && term_is_constant(range.start, 0) && term_applies(range.end, OP_MIN); i++)
+    most = fmin(most, (double)term_interval(range.end->operands.items[i]).high);
+  return most;
+}
+
 // Ranges with both ends from data share out the dimension that they run along, as the rows of a
 // sparse matrix do. With one such end, a range reaches half way.
 static void add_range(Counter *counter, const Term *walk, Range range) {
@@ -199,7 +207,8 @@ static void add_range(Counter *counter, const Term *walk, Range range) {
   double shares = starts.count && ends.count ? count_points(counter, range.start)
                   : offsets                  ? gauge_elements(counter->gauge, offsets)
                                              : 2;
-  double trips = fmax(count_reachable(counter, walk, range.symbol) / fmax(shares, 1), 1);
+  double share = count_reachable(counter, walk, range.symbol) / fmax(shares, 1);
+  double trips = fmax(fmin(share, count_most(range)), 1);
   LIST_PUSH(counter->arena, &counter->lookups,
             (Lookup){range.symbol, range.start, range.end, trips});
 }
