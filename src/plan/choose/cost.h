@@ -127,6 +127,11 @@ typedef struct {
   int copied_elements;      // of a whole array, that take as long as one point through a buffer
   int searched_keys;        // whose pairs are compared in the time of a launch or two
   double wide_atomic_weight; // the time for a byte of atomics on f64, over that of cost_of_bytes()
+  int shortest_parted;       // terms of an inner sum that may be worth a product's tiles
+  int fullest_bucket;        // a scatter's most popular row may take 1 / this of its points
+  // The share of its time that must be saved by a stream, which the model knows less well than a
+  // product; and by a fold of an inner dimension, whose other arrays are then read across rows.
+  double stream_margin, inner_fold_margin;
 } MeasuredRewrites;
 
 // What decides a reduction's default skeleton, in instructions; see estimate.h.
@@ -292,6 +297,9 @@ typedef struct {
   int leading_results;   // of a thread, from which one consumer should lead the other
   int thin_columns;      // on a multiprocessor, for a thin product's empty boxes to pay
   double cut_margin;     // how many times faster a box that pads more to cut less must be
+  int batched_channels;  // that fill a tile well enough for a filter's taps to be a batch
+  int thin_side;         // of a tile of mma.sync that mostly waits for memory
+  int unrolled_growth;   // results for each term, from which a window is unrolled into a copy
 } MeasuredContract;
 
 // For a map's sliding window, in points. It is a line if it has one index, and lies across channels
@@ -306,6 +314,9 @@ typedef struct {
   int line_step, short_step, row_step;          // along a longer one
   int long_row, many_channels;   // from which a box across channels goes a row at a time
   int shortest_run, longest_run; // of a thread
+  int short_window;              // that a thread's points gain nothing by sharing
+  int evened_run;                // from which an open extent's runs are evened
+  int few_runs;                  // that cover an extent, up to which they are evened
 } MeasuredSliding;
 
 // For a scatter's private bins.
@@ -314,6 +325,7 @@ typedef struct {
   int points;        // for each bin, that repay merging every block's
   int sliced_points; // that repay clearing it, where few blocks share a slice
   int slice_points;  // and in the whole slice
+  int threads;       // in a block: few blocks, so few copies of the bins to merge
 } MeasuredBins;
 
 // What ptxas makes of a thread, in registers.
@@ -337,6 +349,7 @@ typedef struct {
   int few_reads, many_reads;   // in an iteration, past which stretches are shorter
   int cheap_iteration;         // instructions
   int few_threads;             // on a multiprocessor, that leave the memory idle
+  int threads; // in a block, so that few points still spread over every multiprocessor
 } MeasuredLoops;
 
 // For the rows that are far longer than the mean; see plan/skeleton/reduce/long_rows.h.

@@ -22,9 +22,9 @@ bool reduction_result_axes(const Term *reduction, const AxisList *around, AxisLi
 }
 
 bool reduction_fills_step(const Term *term) {
-  enum { SHORTEST_STEP = 16 };
   return term_is_large_reduction(term) ||
-         (term->kind == TERM_REDUCE && term_constant_points(term) >= SHORTEST_STEP);
+         (term->kind == TERM_REDUCE &&
+          term_constant_points(term) >= MEASURED.rewrites.shortest_parted);
 }
 
 TermList possible_products(const Term *term) {

@@ -12,9 +12,6 @@
 #include "plan/choose/products/family.h"
 #include "plan/skeleton/contract/contract.h"
 
-// The model does not see that a fold's other arrays are read best along the last dimension.
-static const double LEAST_INNER_SAVING = 0.2;
-
 enum { POOLED = -1, NOTHING = -2 }; // in place of a dimension
 
 typedef struct {
@@ -155,7 +152,9 @@ bool family_peel(Family *family) {
   for (int d = product->rank - 1; d >= POOLED; d--) {
     mark_product(task, d);
     double seconds = price_peeled(family, d);
-    if (!seconds || (best != NOTHING && seconds >= (1 - LEAST_INNER_SAVING) * least)) continue;
+    if (!seconds ||
+        (best != NOTHING && seconds >= (1 - MEASURED.rewrites.inner_fold_margin) * least))
+      continue;
     best = d;
     least = seconds;
   }

@@ -10,9 +10,6 @@
 #include "plan/passes.h"
 #include "plan/skeleton/stream/stream.h"
 
-// The model knows a stream less well than a product, so a near tie stays stored.
-static const double LEAST_STREAM_SAVING = 0.1;
-
 // Whether a reader's line names `stream`, or else is meant for another skeleton.
 static bool has_pinned_reader(const Family *family, bool names_stream) {
   for (int i = 0; i < family->readers.count; i++) {
@@ -131,7 +128,7 @@ static const char *choose(const Family *family) {
   const Tensor *product = task_target(family->definitions.items[0]->task);
   if (!family_fits(family)) return NULL;
   double stored = family_price_stored(family);
-  if (streamed < (1 - LEAST_STREAM_SAVING) * stored) return NULL;
+  if (streamed < (1 - MEASURED.rewrites.stream_margin) * stored) return NULL;
   return text_format(plan->arena, "a chain would take %.2f times as long as storing %s%s%s",
                      streamed / stored, product->name, obstacle ? ", as " : "",
                      obstacle ? obstacle : "");

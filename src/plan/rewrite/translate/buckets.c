@@ -68,8 +68,9 @@ static bool is_worth_sorting(const Keys *keys) {
 // One thread runs through a chunk's points, and another through a bucket's chunks, so a chunk grows
 // as the square root of the fullest bucket that there could be.
 static int choose_chunk_points(const Keys *keys) {
-  enum { FEWEST = 32, MOST = 512, LIKELY_SHARE = 16 };
-  int64_t fullest = class_magnitude(&keys->plan->class, keys->key.extent) / LIKELY_SHARE;
+  enum { FEWEST = 32, MOST = 512 };
+  int64_t fullest =
+      class_magnitude(&keys->plan->class, keys->key.extent) / MEASURED.rewrites.fullest_bucket;
   int points = FEWEST;
   while (points < MOST && 4 * (int64_t)points * points <= fullest) points *= 2;
   return points;

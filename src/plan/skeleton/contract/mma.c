@@ -234,9 +234,8 @@ static bool has_idle_warps(const Contraction *c, WarpShape shape) {
 // need longer ones still to fill a cache line.
 static void add_shape(const Contraction *c, const Candidate *base, WarpShape shape,
                       CandidateList *list, const char **reason) {
-  enum { THIN = 64 };
   int depth = STEP_BYTES / type_bytes(c->operands.items[0].type);
-  bool is_thin = int_min(shape.rows, shape.columns) <= THIN;
+  bool is_thin = int_min(shape.rows, shape.columns) <= MEASURED.contract.thin_side;
   int depths[] = {depth, depth / 2, depth * 2, depth * 4};
   for (int i = 0; i < (is_thin ? 3 + has_packed_operand(c) : 2); i++) {
     Candidate candidate = candidate_copy(c, base);

@@ -178,7 +178,6 @@ static bool is_affine(const Term *read) {
 // A window is not unrolled, unless a copy of its array would not serve and the unrolled one is
 // small beside the results, as a filter with phases is.
 static bool packs_as_array(const Contraction *c, const Operand *operand) {
-  enum { LEAST_GROWTH = 4 };
   if (operand->lookups.count) return picks_matrix(c, operand);
   if (!term_has_window(operand->term)) return false;
   const Term *read = operand->read;
@@ -191,7 +190,8 @@ static bool packs_as_array(const Contraction *c, const Operand *operand) {
   }
   if (!has_taps && read && is_affine(read)) return false;
   return (read && is_affine(read) && window_matches_guard(read, operand->guard)) ||
-         LEAST_GROWTH * contraction_points(c, ROLE_REDUCED) > contraction_points(c, other);
+         MEASURED.contract.unrolled_growth * contraction_points(c, ROLE_REDUCED) >
+             contraction_points(c, other);
 }
 
 bool operand_would_swell(const Contraction *c, const Operand *operand) {

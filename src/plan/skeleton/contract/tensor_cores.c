@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 
 // ---- Accepting ----
 
@@ -62,7 +63,6 @@ static bool is_tap(const Contraction *c, Axis axis) {
 // In a filter's gradient the taps are free and the positions are summed. Each tap is then a product
 // of plain tiles, if the channels beside it can fill one.
 static void make_taps_a_batch(Contraction *c, Role side) {
-  enum { LEAST_CHANNELS = 32 }; // half of wgmma's narrowest tile
   if (c->axes[side].count == 1) return;
   SizeClass *class = &c->plan->class;
   AxisList batch = c->axes[ROLE_BATCH], channels = {0};
@@ -72,7 +72,8 @@ static void make_taps_a_batch(Contraction *c, Role side) {
     AxisList *role = is_tap(c, axis) ? &batch : &channels;
     LIST_PUSH(c->plan->arena, role, axis);
   }
-  if (channels.count != 1 || class_at_most(class, channels.items[0].extent, LEAST_CHANNELS - 1))
+  if (channels.count != 1 ||
+      class_at_most(class, channels.items[0].extent, MEASURED.contract.batched_channels - 1))
     return;
   c->axes[side] = channels;
   c->axes[ROLE_BATCH] = batch;

@@ -74,13 +74,12 @@ const Term *map_find_sliding(const Term *effect, const AxisList *axes) {
 }
 
 bool map_has_long_window(const Mapper *mapper, Axis axis) {
-  enum { SHORT_WINDOW = 4 };
   for (int i = 0; i < mapper->group->tasks.count; i++) {
     TermList reductions = term_find(mapper->group->tasks.items[i]->effect, TERM_REDUCE);
     for (int n = 0; n < reductions.count; n++) {
       const Term *reduction = reductions.items[n];
-      bool is_long =
-          term_is_large_reduction(reduction) || term_constant_points(reduction) > SHORT_WINDOW;
+      bool is_long = term_is_large_reduction(reduction) ||
+                     term_constant_points(reduction) > MEASURED.sliding.short_window;
       if (is_long && has_window(reduction, &(AxisList){&axis, 1, 0})) return true;
     }
   }

@@ -1,12 +1,9 @@
 // A map's tiling: the cheapest candidate (candidates.c), fitted to the extents and to the schedule.
 #include "base/integer.h"
+#include "plan/choose/cost.h"
 #include "plan/skeleton/map/tiler.h"
 
-enum {
-  BIN_THREADS = 1024, // few blocks, so few copies of the bins to merge
-  LOOP_THREADS = 64,  // loops have few points, which must still spread over every multiprocessor
-  MOST_SLOTS = 512,   // more would only be spilled
-};
+enum { MOST_SLOTS = 512 }; // more would only be spilled
 
 bool tiler_fills_gpu(const Tiler *tiler, int points_per_thread) {
   const Plan *plan = tiler->mapper->plan;
@@ -26,11 +23,10 @@ int tiler_cover(const Tiler *tiler, const Poly *extent, int64_t most) {
 // The shortest of the fewest runs of at most `most` that cover the axis, such as 14 and not 16 of
 // 56. For an open extent that takes more builds, so only the longest runs are evened.
 static int even_run(const Tiler *tiler, const Poly *extent, int most) {
-  enum { LONG_RUN = 16, FEW_RUNS = 4 };
   int64_t length;
   bool is_known = poly_is_known(extent, &length);
-  if ((!is_known && (most < LONG_RUN || !tiler->mapper->map->sliding)) ||
-      !class_at_most(tiler->class, extent, (int64_t)FEW_RUNS * most))
+  if ((!is_known && (most < MEASURED.sliding.evened_run || !tiler->mapper->map->sliding)) ||
+      !class_at_most(tiler->class, extent, (int64_t)MEASURED.sliding.few_runs * most))
     return tiler_cover(tiler, extent, most);
   length = int_max(is_known ? length : class_estimate(tiler->class, extent), 1);
   return (int)int_ceil_div(length, int_ceil_div(length, most));
@@ -134,8 +130,8 @@ static void trim_to_extent(const Tiler *tiler, TiledAxis *axis) {
 
 static void fill_block(const Tiler *tiler, const TileCandidate *candidate, Tiling *tiling) {
   const MapPlan *map = tiler->mapper->map;
-  int64_t threads = map->bins.count                      ? BIN_THREADS
-                    : map->has_loop && !tiler->fills_gpu ? LOOP_THREADS
+  int64_t threads = map->bins.count                      ? MEASURED.bins.threads
+                    : map->has_loop && !tiler->fills_gpu ? MEASURED.loops.threads
                                                          : candidate->threads;
   for (int i = 0; i < tiling->count; i++) {
     TiledAxis *axis = &tiling->items[i];
