@@ -183,11 +183,6 @@ hier_status binding_create(Arena *arena, const Program *program, const hier_arg 
 
 // ---- Amending ----
 
-typedef struct {
-  bool in_sizes;  // a shape or a number, from which other sizes and defaults may follow
-  bool in_memory; // an address or a stride
-} Changes;
-
 static hier_status inherit_array(Binding *binding, const Binding *earlier, const Array *array,
                                  Changes *changes) {
   View *view = &binding->arguments.views[array->id];
@@ -199,10 +194,11 @@ static hier_status inherit_array(Binding *binding, const Binding *earlier, const
                 old_kind == HIER_HOST_ARRAY ? "host" : "device");
   if (!*kind) *view = *old;
   *kind = old_kind;
-  changes->in_memory |= view->data != old->data;
+  changes->in_addresses |= view->data != old->data;
+  changes->in_layout |= ((uintptr_t)view->data - (uintptr_t)old->data) % SCRATCH_ALIGNMENT != 0;
   for (int axis = 0; axis < array->rank; axis++) {
     changes->in_sizes |= view->shape[axis] != old->shape[axis];
-    changes->in_memory |= view->strides[axis] != old->strides[axis];
+    changes->in_layout |= view->strides[axis] != old->strides[axis];
   }
   return HIER_OK;
 }
@@ -224,16 +220,15 @@ static void inherit_numbers(Binding *binding, const Binding *earlier, const VarL
 }
 
 hier_status binding_amend(Arena *arena, const Binding *earlier, const hier_arg *args, size_t count,
-                          Binding *binding, bool *is_same) {
+                          Binding *binding, Changes *changes) {
   const Program *program = earlier->program;
-  Changes changes = {0};
+  *changes = (Changes){0};
   TRY(take_all(arena, program, args, count, binding));
   for (int i = 0; i < program->signature_array_count; i++)
-    TRY(inherit_array(binding, earlier, program->arrays.items[i], &changes));
-  inherit_numbers(binding, earlier, &program->scalars, &changes);
-  inherit_numbers(binding, earlier, &program->sizes, &changes);
-  *is_same = !changes.in_sizes && !changes.in_memory;
-  if (changes.in_sizes) return sizes_solve(binding);
+    TRY(inherit_array(binding, earlier, program->arrays.items[i], changes));
+  inherit_numbers(binding, earlier, &program->scalars, changes);
+  inherit_numbers(binding, earlier, &program->sizes, changes);
+  if (changes->in_sizes) return sizes_solve(binding);
   size_t var_count = (size_t)program->vars.count;
   memcpy(binding->arguments.vars, earlier->arguments.vars, var_count * sizeof(Scalar));
   memcpy(binding->origins, earlier->origins, var_count * sizeof(Origin));

@@ -22,10 +22,16 @@ typedef struct {
 hier_status binding_create(Arena *arena, const Program *program, const hier_arg *args, size_t count,
                            Binding *binding);
 
+// What is new in an amended binding.
+typedef struct {
+  bool in_sizes;  // a shape or a number, from which other sizes and defaults may follow
+  bool in_layout; // a stride, or an address's alignment
+  bool in_addresses;
+} Changes;
+
 // The same, with whatever else `earlier` was given. That is a whole call, and is left as it is.
-// `*is_same` says that the arguments bring nothing new.
 hier_status binding_amend(Arena *arena, const Binding *earlier, const hier_arg *args, size_t count,
-                          Binding *binding, bool *is_same);
+                          Binding *binding, Changes *changes);
 
 // Checks that they make a whole call, and that its memory is fit to run on.
 hier_status binding_check_call(const Binding *binding);

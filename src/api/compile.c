@@ -64,7 +64,8 @@ static unsigned read_switches(void) {
   } SWITCHES[] = {
       {"inlining", SWITCH_OFF_INLINING},        {"fusion", SWITCH_OFF_FUSION},
       {"rewrites", SWITCH_OFF_REWRITES},        {"vectors", SWITCH_OFF_VECTORS},
-      {"narrowing", SWITCH_OFF_NARROW_INDICES}, {"requirements", SWITCH_OFF_REQUIREMENTS}};
+      {"narrowing", SWITCH_OFF_NARROW_INDICES}, {"requirements", SWITCH_OFF_REQUIREMENTS},
+      {"overlap", SWITCH_OFF_OVERLAP}};
   const char *words = library_setting("HIER_SWITCH_OFF");
   unsigned switches = 0;
   for (int i = 0; words && i < COUNT_OF(SWITCHES); i++)

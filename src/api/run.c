@@ -299,14 +299,23 @@ hier_status hier_prepare(hier_kernel *kernel, const hier_arg *args, size_t count
   return status;
 }
 
+// Arrays often only trade places.
+static bool has_array_at(const Binding *binding, const void *data) {
+  for (int i = 0; i < binding->program->signature_array_count; i++) {
+    const View *view = &binding->arguments.views[i];
+    if (view->data == data && binding->kinds[i] == HIER_DEVICE_ARRAY &&
+        view_count(view, binding->program->arrays.items[i]->rank))
+      return true;
+  }
+  return false;
+}
+
 static hier_status check_same_gpu(const Call *call, const Call *old) {
   const Program *program = call->binding.program;
   int ordinal = old->invocation.gpu.ordinal;
   for (int i = 0; i < program->signature_array_count; i++) {
     const Array *array = program->arrays.items[i];
-    const View *before = &old->binding.arguments.views[i];
-    if (call->binding.arguments.views[i].data == before->data && view_count(before, array->rank))
-      continue;
+    if (has_array_at(&old->binding, call->binding.arguments.views[i].data)) continue;
     int owner = ANY_GPU;
     TRY(find_gpu_of_array(&call->binding, array, &owner));
     if (owner != ANY_GPU && owner != ordinal)
@@ -316,11 +325,15 @@ static hier_status check_same_gpu(const Call *call, const Call *old) {
   return HIER_OK;
 }
 
-static hier_status resolve_like(Call *call, const Call *old) {
+static hier_status resolve_like(Call *call, const Call *old, Changes changes) {
   TRY(check_same_gpu(call, old));
   call->invocation.gpu = old->invocation.gpu;
   call->fitted_stream = old->fitted_stream;
+  call->variant = old->variant;
+  call->invocation.list = old->invocation.list;
+  call->invocation.binary = old->invocation.binary;
   stage_host_arrays(call);
+  if (!changes.in_sizes && !changes.in_layout) return HIER_OK;
   TRY(choose_variant(call, old->variant->device));
   return call->variant == old->variant ? HIER_OK : fit_clusters(call, &call->invocation.gpu, NULL);
 }
@@ -329,13 +342,13 @@ static hier_status update(void *context) {
   const Request *request = context;
   hier_call *owner = request->owner;
   Call *call = request->call, *old = owner->current;
-  bool is_same = false;
+  Changes changes;
   TRY(binding_amend(&call->arena, &old->binding, request->args, request->count, &call->binding,
-                    &is_same));
-  if (is_same) return HIER_OK;
+                    &changes));
+  if (!changes.in_sizes && !changes.in_layout && !changes.in_addresses) return HIER_OK;
   TRY(binding_check_call(&call->binding));
   if (old->variant) {
-    TRY(resolve_like(call, old));
+    TRY(resolve_like(call, old, changes));
     TRY(equip(owner, call));
   }
   owner->current = call;

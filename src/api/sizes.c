@@ -37,7 +37,9 @@ static const Var *first_unknown_but(const Binding *binding, const Expr *expr, Va
   return found ? found->var : NULL;
 }
 
+// Most dimensions are a size alone, and every run asks about each of them.
 static const Var *first_unknown(const Binding *binding, const Expr *expr) {
+  if (expr->kind == EXPR_VAR && is_known(binding, expr->var)) return NULL;
   return first_unknown_but(binding, expr, (VarList){0});
 }
 

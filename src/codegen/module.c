@@ -87,9 +87,14 @@ static void run_riders(Scope *outer, const TaskList *riders) {
   build_end(b);
 }
 
-static bool is_first_kernel(const Lowering *lowering) {
+// How many kernels the group has had so far.
+static int count_own_kernels(const Lowering *lowering) {
   const Module *module = lowering->module;
-  return !module->groups.count || module->groups.items[module->groups.count - 1] != lowering->group;
+  int count = 0;
+  while (count < module->groups.count &&
+         module->groups.items[module->groups.count - 1 - count] == lowering->group)
+    count++;
+  return count;
 }
 
 Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
@@ -98,10 +103,12 @@ Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
   shape.comment = kernel_comment(lowering, shape.comment);
   shape.facts = plan->class.facts;
   Scope *scope = scope_create(plan, builder_create(plan->algebra, &plan->target, shape));
+  int number = count_own_kernels(lowering);
+  if (group_launch_is_dependent(lowering->group, number))
+    lower_dependent_start(scope, number ? (SlabList){0} : lowering->group->prefetched);
   for (int i = 0; i < lowering->whiles.count; i++)
     return_if_ended(scope, lowering->whiles.items[i]);
-  if (lowering->group->riders.count && is_first_kernel(lowering))
-    run_riders(scope, &lowering->group->riders);
+  if (lowering->group->riders.count && number == 0) run_riders(scope, &lowering->group->riders);
   return scope;
 }
 
@@ -109,10 +116,13 @@ void lowering_end_kernel(const Lowering *lowering, Scope *scope) {
   Arena *arena = lowering->plan->arena;
   Module *module = lowering->module;
   const Kernel *kernel = builder_finish(scope_builder(scope));
-  Launch launch = {kernel->shape.name, module->launches.kernel_count++,
+  Launch launch = {kernel->shape.name,
+                   module->launches.kernel_count++,
                    .shared_bytes = kernel->has_dynamic_shared ? kernel->shared_bytes : 0,
                    .cluster = kernel->shape.cluster,
-                   .is_cooperative = kernel->shape.is_cooperative};
+                   .is_cooperative = kernel->shape.is_cooperative,
+                   .is_dependent =
+                       group_launch_is_dependent(lowering->group, count_own_kernels(lowering))};
   for (int d = 0; d < 3; d++) {
     launch.grid[d] = kernel->shape.grid[d];
     launch.block[d] = kernel->shape.block[d];

@@ -68,6 +68,9 @@ typedef struct {
   int shared_bytes;    // dynamic
   int cluster;         // blocks along x, as the kernel itself declares; 1 for none
   bool is_cooperative; // all its blocks, a constant number, must run at once
+  // It waits for the kernel before it by itself, and so may start while that runs. It may read the
+  // inputs before it waits, so the kernel before must be one of the same call.
+  bool is_dependent;
   LIST(LaunchArgument) arguments;
 } Launch;
 

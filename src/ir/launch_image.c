@@ -169,6 +169,7 @@ static void walk_launch(Walk *walk, const Launch *launch) {
   CARRY(launch->shared_bytes);
   CARRY(launch->cluster);
   CARRY(launch->is_cooperative);
+  CARRY(launch->is_dependent);
   for (int axis = 0; axis < 3; axis++) walk_poly(walk, &launch->grid[axis]);
   MAKE_LIST(launch->arguments);
   for (int i = 0; i < launch->arguments.count; i++)

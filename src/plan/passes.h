@@ -142,6 +142,10 @@ void merge_parts(Plan *plan, TaskList *tasks);
 // then shares a pass over the rows that is cheaper.
 void reduce_by_rows(Plan *plan, TaskList *tasks);
 
+// Needs hazards resolved. Leaves a row's statistics, such as a norm's, computed within the one
+// reduction along that row that reads them, where that is cheaper.
+void repeat_statistics(Plan *plan, const Pins *pins, TaskList *tasks);
+
 // Leaves each task's precision set, rough functions where that allows, and repeated divisions by
 // one value using its reciprocal.
 void cheapen_floats(Plan *plan, TaskList *tasks);
@@ -168,5 +172,8 @@ bool group_tasks(Plan *plan, Pins *pins, const TaskList *tasks);
 
 // Needs the groups. Leaves every tensor that needs one with a place in scratch, and `is_small` set.
 void place_tensors(Plan *plan);
+
+// Needs the groups. Leaves the short launches dependent, with what they prefetch while they wait.
+void overlap_launches(Plan *plan);
 
 #endif

@@ -14,6 +14,18 @@ void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) {
   plan->taken |= liberty;
 }
 
+void plan_note_removal(Plan *plan, const Task *definition, const char *instead) {
+  int kept = 0;
+  for (int i = 0; i < plan->placements.count; i++) {
+    Placement placement = plan->placements.items[i];
+    if (placement.ordinal != definition->ordinal || !text_equal(placement.name, definition->name))
+      plan->placements.items[kept++] = placement;
+  }
+  plan->placements.count = kept;
+  plan_note_rewrite(plan, LIBERTY_REWORKING, "%s is not stored whole: %s.", definition->name,
+                    instead);
+}
+
 PlanCheckpoint plan_checkpoint(const Plan *plan) {
   return (PlanCheckpoint){class_checkpoint(&plan->class), plan->tensors.count, plan->rewrites.count,
                           plan->given_names.count};

@@ -30,6 +30,13 @@ typedef struct SortPlan SortPlan;
 typedef struct StencilPlan StencilPlan;
 typedef struct ResidentPlan ResidentPlan;
 
+// The part of an array that has the first `fixed` subscripts of a read.
+typedef struct {
+  const Term *read;
+  int fixed;
+} Slab;
+typedef LIST(Slab) SlabList;
+
 // Tasks that one skeleton runs together, usually in one launch. Or a loop on the host.
 struct Group {
   const Task *loop; // if it is one, and then it has no tasks
@@ -50,10 +57,12 @@ struct Group {
   Knobs pinned, chosen;
   LIST(Knobs) neighbours; // other choices worth timing, best first; each may be partial
   Tiling tiling;
-  Layout layout;                        // of the main launch's results over `tiling`
-  TensorList scratch;                   // buffers that only this group's launches use
-  TensorList locals;                    // tensors that it never puts in memory
-  Remarks remarks;                      // why these choices, and why fusion stopped
+  Layout layout;           // of the main launch's results over `tiling`
+  TensorList scratch;      // buffers that only this group's launches use
+  TensorList locals;       // tensors that it never puts in memory
+  LIST(bool) is_dependent; // for each of its launches, or for none: it starts before the last ends
+  SlabList prefetched;     // by the first, meanwhile
+  Remarks remarks;         // why these choices, and why fusion stopped
   const char *refusals[SKELETON_COUNT]; // why each skeleton tried earlier would not take it
   Advice advice;                        // if it has a warning
   double peak_flops;                    // of the units it computes on; 0 for the ordinary ones
@@ -68,6 +77,10 @@ struct Group {
     const ResidentPlan *resident;
   };
 };
+
+static inline bool group_launch_is_dependent(const Group *group, int number) {
+  return number < group->is_dependent.count && group->is_dependent.items[number];
+}
 
 // What became of a statement that stores to a temporary.
 typedef struct {
@@ -130,6 +143,8 @@ struct Plan {
 bool plan_may(const Plan *plan, Liberty liberty);
 // Records that one was made, with a sentence for --explain.
 void plan_note_rewrite(Plan *plan, Liberty liberty, const char *format, ...) PRINTF_LIKE(3);
+// The same for one that did away with a temporary's definition.
+void plan_note_removal(Plan *plan, const Task *definition, const char *instead);
 
 typedef struct {
   ClassCheckpoint class;

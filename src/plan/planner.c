@@ -72,6 +72,7 @@ static TaskList rewrite_tasks(Plan *plan, Pins *pins, TaskList tasks) {
   sort_rows(plan, pins, &tasks);
   merge_parts(plan, &tasks);
   reduce_by_rows(plan, &tasks);
+  repeat_statistics(plan, pins, &tasks);
   cheapen_floats(plan, &tasks);
   recompute_products(plan, pins, &tasks);
   align_rows(plan, &tasks);
@@ -112,6 +113,7 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   attempt->taken |= plan->taken;
   if (!is_grouped) return NULL;
   place_tensors(plan);
+  overlap_launches(plan);
   give_advice(&plan->groups, diagnostics);
   plan->class.arguments = NULL;
   return plan;

@@ -18,6 +18,7 @@ typedef enum {
   SWITCH_OFF_VECTORS = 1 << 3,
   SWITCH_OFF_NARROW_INDICES = 1 << 4,
   SWITCH_OFF_REQUIREMENTS = 1 << 5, // plans as for a launcher's general kernel, but for any strides
+  SWITCH_OFF_OVERLAP = 1 << 6,
 } Switch;
 
 typedef struct {

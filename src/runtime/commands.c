@@ -13,8 +13,14 @@
 #include "ir/scalar.h"
 #include "runtime/repeat.h"
 
-// Building a graph takes about as long as issuing this many iterations of a loop.
-enum { TRIPS_WORTH_A_GRAPH = 16 };
+// On an H100 a launch takes the host 2.7 us, and a graph 1.5 us whatever it holds. Building one
+// takes 20 us and 3 us for each node, or 37 us with a conditional node.
+enum {
+  FEWEST_IN_GRAPH = 2,
+  MOST_IN_GRAPH = 1 << 14,  // as each node keeps memory, and costs more to add in a large graph
+  ISSUES_BEFORE_GRAPH = 2,  // so a call that is updated for each run builds none
+  STEPS_WORTH_A_WHILE = 32, // up to its limit, if a loop runs half of them
+};
 
 struct Command {
   const Step *step;
@@ -153,6 +159,7 @@ static hier_status fill_launch(Command *command, const CommandInputs *inputs) {
     command->launch.grid[axis] = (unsigned)grid[axis];
     command->launch.block[axis] = (unsigned)launch->block[axis];
   }
+  command->launch.is_dependent = launch->is_dependent;
   command->launch.shared_bytes = (unsigned)launch->shared_bytes;
   command->launch.is_cooperative = launch->is_cooperative;
   command->launch.function = inputs->module->functions[launch->number]->handle;
@@ -224,7 +231,7 @@ static hier_status issue_loop(Command *command, const CommandInputs *inputs, Que
   int64_t start = poly_evaluate(step->loop.start, inputs->arguments);
   int64_t end = poly_evaluate(step->loop.end, inputs->arguments);
   Iterations iterations = {command->loop.body, inputs, step->loop.var, start, end};
-  bool is_long = end > start && (uint64_t)end - (uint64_t)start > TRIPS_WORTH_A_GRAPH;
+  bool is_long = ((double)end - (double)start) * command->loop.body.count > STEPS_WORTH_A_WHILE;
   if (step->loop.progress.offset && inputs->loop_tester && is_long) {
     iterations.end = start + LOOP_PERIOD;
     const Repetition repetition = {inputs->loop_tester, locate(step->loop.progress, inputs),
@@ -254,6 +261,45 @@ static hier_status issue_all(CommandList commands, const CommandInputs *inputs, 
 
 hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CUstream stream) {
   return issue_all(commands, inputs, &(Queue){.stream = stream});
+}
+
+// ---- Replaying ----
+
+static hier_status issue_filled(Queue *queue, const void *context) {
+  const Iterations *whole = context;
+  return issue_all(whole->body, whole->inputs, queue);
+}
+
+// A graph runs in the context that it was made in, whatever part of the GPU the stream has.
+static bool is_of_current_context(CUstream stream) {
+  CUcontext own = NULL, current = NULL;
+  return gpu_stream_is_default(stream) ||
+         (driver()->StreamGetCtx(stream, &own) == CUDA_SUCCESS &&
+          driver()->CtxGetCurrent(&current) == CUDA_SUCCESS && own == current);
+}
+
+hier_status commands_replay(CommandList commands, const CommandInputs *inputs, Replay *replay,
+                            CUstream stream) {
+  Queue queue = {.stream = stream};
+  if (replay->count >= FEWEST_IN_GRAPH && replay->count <= MOST_IN_GRAPH &&
+      replay->issues >= ISSUES_BEFORE_GRAPH && is_of_current_context(stream)) {
+    // If there is no room for the graph, the commands do as well.
+    if (!replay->was_tried)
+      (void)queue_instantiate(issue_filled, &(Iterations){commands, .inputs = inputs},
+                              &replay->graph);
+    replay->was_tried = true;
+    if (replay->graph) return queue_replay(&queue, replay->graph);
+  }
+  TRY(issue_all(commands, inputs, &queue));
+  replay->issues++;
+  // Beside a `while` that the GPU repeats, there is little left to gain.
+  replay->count = queue.has_replayed ? 0 : queue.count;
+  return HIER_OK;
+}
+
+void replay_release(Replay *replay) {
+  if (replay->graph) driver()->GraphExecDestroy(replay->graph);
+  *replay = (Replay){0};
 }
 
 #endif

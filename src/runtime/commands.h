@@ -25,4 +25,17 @@ hier_status commands_issue(CommandList commands, const CommandInputs *inputs, CU
 // Destroys the graphs that issuing made for loops. Their work may still be running.
 void commands_release(CommandList commands);
 
+// For commands that are issued again and again, unchanged. All zeros is a new one.
+typedef struct {
+  int64_t issues;    // so far
+  int64_t count;     // of the driver's calls in one
+  CUgraphExec graph; // that has taken their place, or null
+  bool was_tried;    // making that
+} Replay;
+
+// Like commands_issue(), on a stream that is not being captured, but by a graph once that pays.
+hier_status commands_replay(CommandList commands, const CommandInputs *inputs, Replay *replay,
+                            CUstream stream);
+void replay_release(Replay *replay);
+
 #endif

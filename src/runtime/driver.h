@@ -30,6 +30,7 @@
   X(CtxGetId, cuCtxGetId, 12000)                                                                   \
   X(CtxSynchronize, cuCtxSynchronize, 2000)                                                        \
   X(StreamGetCtx, cuStreamGetCtx, 9020)                                                            \
+  X(StreamGetId, cuStreamGetId, 12000)                                                             \
   X(StreamSynchronize, cuStreamSynchronize, 2000)                                                  \
   X(StreamWaitEvent, cuStreamWaitEvent, 3020)                                                      \
   X(StreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, 11030)                                        \
@@ -61,7 +62,7 @@
   X(ModuleGetGlobal, cuModuleGetGlobal_v2, 3020)                                                   \
   X(FuncSetAttribute, cuFuncSetAttribute, 9000)                                                    \
   X(OccupancyMaxActiveClusters, cuOccupancyMaxActiveClusters, 11070)                               \
-  X(LaunchKernel, cuLaunchKernel, 4000)                                                            \
+  X(LaunchKernelEx, cuLaunchKernelEx, 11060)                                                       \
   X(TensorMapEncodeTiled, cuTensorMapEncodeTiled, 12000)                                           \
   X(LaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000)                                      \
   X(GraphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute, 11000)                             \

@@ -24,6 +24,7 @@ struct Prepared {
   FaultWord fault;
   CommandList commands;
   CommandInputs inputs;
+  Replay replay;
   bool has_run;
   bool has_older_faults; // the words of other lists that it ran before it was replaced
 };
@@ -312,6 +313,11 @@ hier_status executor_prepare(Executor *executor, Arena *arena, const Invocation 
   return status;
 }
 
+static void release_graphs(Prepared *call) {
+  commands_release(call->commands);
+  replay_release(&call->replay);
+}
+
 static hier_status take_over(Prepared *call, const Prepared *old) {
   bool is_same_list = call->invocation.list == old->invocation.list;
   call->residence = old->residence;
@@ -340,7 +346,7 @@ hier_status prepared_replace(Prepared **prepared, Arena *arena, const Invocation
   hier_status status = take_over(call, old);
   if (status == HIER_OK) status = commands_fill(call->commands, &call->inputs);
   if (status == HIER_OK) {
-    commands_release(old->commands);
+    release_graphs(old);
     workspace_free_outgrown(call->workspace);
     *prepared = call;
   }
@@ -368,7 +374,9 @@ static hier_status run_prepared_in_context(Prepared *call, CUstream stream, cons
     call->has_run = true;
     *fault = peek_at_own_fault(call);
   }
-  return issue(call, stream, call->workspace, fault);
+  if (capture.id || call->invocation.staging.has_host_arrays)
+    return issue(call, stream, call->workspace, fault);
+  return commands_replay(call->commands, &call->inputs, &call->replay, stream);
 }
 
 hier_status prepared_run(Prepared *prepared, void *stream, const Access **fault) {
@@ -396,7 +404,7 @@ void prepared_free(Prepared *prepared) {
   }
   if (prepared->has_run) gpu_drain(gpu);
   Cleaning cleaning = gpu_begin_cleaning(gpu);
-  if (cleaning.context_lives) commands_release(prepared->commands);
+  if (cleaning.context_lives) release_graphs(prepared);
   pthread_mutex_lock(&prepared->executor->lock);
   workspace_pool_adopt(&prepared->residence->workspaces, prepared->workspace);
   residence_sweep(prepared->residence, cleaning.context_lives);

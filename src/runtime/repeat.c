@@ -82,7 +82,8 @@ CUfunction loop_tester_get(LoopTester *tester) {
   return tester->function;
 }
 
-static hier_status add_loop(Queue *queue, const Repetition *repetition) {
+static hier_status add_loop(Queue *queue, const void *context) {
+  const Repetition *repetition = context;
   CUgraphConditionalHandle handle = 0;
   TRY(driver_check(newer.create_handle(&handle, queue->graph, queue->context, 0, 0),
                    "cuGraphConditionalHandleCreate"));
@@ -101,21 +102,11 @@ static hier_status add_loop(Queue *queue, const Repetition *repetition) {
   TRY(driver_check(newer.add_node(&node, queue->graph, queue->tails, queue->tail_count, &loop),
                    "cuGraphAddNode"));
   queue_follow(queue, node);
+  queue->ends_with_launch = false;
 
   Queue body = {.graph = loop.conditional.phGraph_out[0], .context = queue->context};
   TRY(repetition->add_body(&body, repetition->context));
   return queue_launch(&body, &test);
-}
-
-static hier_status instantiate(CUcontext context, const Repetition *repetition, CUgraphExec *made) {
-  Queue own = {.context = context};
-  TRY(DRIVER(GraphCreate, &own.graph, 0));
-  CUstreamCaptureMode mode = driver_relax_capture();
-  hier_status status = add_loop(&own, repetition);
-  if (status == HIER_OK) status = DRIVER(GraphInstantiateWithFlags, made, own.graph, 0);
-  driver()->GraphDestroy(own.graph);
-  driver_restore_capture(mode);
-  return status;
 }
 
 hier_status repeat_on(Queue *queue, const Repetition *repetition, CUgraphExec *kept) {
@@ -126,12 +117,13 @@ hier_status repeat_on(Queue *queue, const Repetition *repetition, CUgraphExec *k
   TRY(DRIVER(StreamGetCaptureInfo, queue->stream, &state, NULL, &captured.graph, &captured.tails,
              &captured.tail_count));
   if (state == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    queue->ends_with_launch = false;
     TRY(add_loop(&captured, repetition));
     return DRIVER(StreamUpdateCaptureDependencies, queue->stream, &captured.last, 1,
                   CU_STREAM_SET_CAPTURE_DEPENDENCIES);
   }
-  if (!*kept) TRY(instantiate(captured.context, repetition, kept));
-  return DRIVER(GraphLaunch, *kept, queue->stream);
+  if (!*kept) TRY(queue_instantiate(add_loop, repetition, kept));
+  return queue_replay(queue, *kept);
 }
 
 #else

@@ -125,13 +125,16 @@ static hier_status grow(Workspace *workspace, size_t bytes) {
 }
 
 // Equal handles need not be one stream: a destroyed stream's may be reused, and every thread has
-// its own CU_STREAM_PER_THREAD. Waiting for the event costs the same stream nothing, and makes the
-// others safe.
+// its own CU_STREAM_PER_THREAD. Equal ids are, and spare the host the call that waits.
 static hier_status follow_last_use(Workspace *workspace, CUstream stream) {
   CUevent event = workspace->done;
-  if (event) return DRIVER(StreamWaitEvent, stream, event, 0);
-  TRY(DRIVER(EventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  unsigned long long id = 0;
+  TRY(DRIVER(StreamGetId, stream, &id));
+  bool is_same = id == workspace->stream_id && stream != CU_STREAM_PER_THREAD;
+  if (event && !is_same) TRY(DRIVER(StreamWaitEvent, stream, event, 0));
+  if (!event) TRY(DRIVER(EventCreate, &event, CU_EVENT_DISABLE_TIMING));
   workspace->done = event;
+  workspace->stream_id = id;
   return HIER_OK;
 }
 

@@ -15,8 +15,9 @@ struct Workspace {
   Workspace *outgrown; // holds only the memory that this had before, which may still be in use
   // The rest is for those in a pool.
   Workspace *next;
-  bool is_taken;    // by a thread that is queueing work
-  CUstream stream;  // the last to use it
+  bool is_taken;   // by a thread that is queueing work
+  CUstream stream; // the last to use it
+  unsigned long long stream_id;
   CUevent done;     // follows that use
   uint64_t capture; // the graph capture that it belongs to, or 0
 };

@@ -146,7 +146,8 @@ class Emitted(HiercTest):
             cudaMemsetAsync(memory, 0, 4, 0);
             for (int bit = 0; bit < 40; bit++)
               for (long long d = hd_max((1LL << bit) - 3, 1LL); d < (1LL << bit) + 4; d++)
-                CHECK(!hd_launch(count_mistakes, {1}, 1, 0, 0, memory, d, hd_make_divisor(d)));
+                auto queue = hd_make_queue(nullptr);
+                CHECK(!hd_launch(count_mistakes, {1}, 1, 0, queue, memory, d, hd_make_divisor(d)));
             CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
             CHECK(mistakes == 0);""",
         )

@@ -148,10 +148,11 @@ static void later_processes_use_the_disk_cache(void **state) {
 }
 
 // Three shuffles that only their names tell apart, and then one that has `step` in it.
+// A is inout, as the first would load an input before its wait, and so differ.
 static uint64_t kernels_compiled_for(const char *folder, int step) {
   char source[256];
   (void)snprintf(source, sizeof source,
-                 "kernel k(A: i32[5]) -> (B: i32[5], C: i32[5], D: i32[5], E: i32[5]) {\n"
+                 "kernel k(inout A: i32[5]) -> (B: i32[5], C: i32[5], D: i32[5], E: i32[5]) {\n"
                  "B[i] = A[2 * i %% 5]\n C[j] = B[2 * j %% 5]\n D[k] = C[2 * k %% 5]\n"
                  "E[i] = D[%d * i %% 5] }",
                  step);

@@ -1,4 +1,4 @@
-// A prepared call that is given new arguments.
+// A prepared call that is given new arguments, and that replays a graph while it is not.
 #include "support.h"
 
 static const char *const AXPY = "kernel axpy(X: f32[N], a: f32, b: f32 = 2 * a, at: i64 = 0)\n"
@@ -125,6 +125,37 @@ static void a_graph_and_a_fault_outlast_new_shapes(void **state) {
   EXPECT_CU(cuStreamDestroy, stream);
 }
 
+static long count_graphs(void) {
+  return is_emulated() ? EMULATOR(call_count)("cuGraphInstantiateWithFlags") : 0;
+}
+
+static void a_graph_of_its_own_serves_until_an_update(void **state) {
+  (void)state;
+  static Problem problems[2];
+  hier_kernel *kernel = compile_gather();
+  hier_call *call = NULL;
+  EXPECT_OK(hier_select_gpu(0));
+  for (int i = 0; i < 2; i++) EXPECT_OK(problem_create(&problems[i], 100));
+  EXPECT_OK(hier_prepare(kernel, problems[0].args, 3, &call));
+  long graphs = count_graphs();
+  // The arrays change at each of the first four runs, and then at every fourth.
+  for (int run = 0; run < 12; run++) {
+    Problem *problem = &problems[run < 4 ? run % 2 : run / 4 % 2 == 0];
+    EXPECT_OK(problem_fill(problem, run, NULL));
+    EXPECT_OK(hier_call_update(call, problem->args, 3));
+    EXPECT_OK(hier_call_run(call, NULL));
+    assert_true(problem_is_solved(problem, NULL));
+    if (is_emulated()) assert_int_equal(count_graphs() - graphs, (run >= 6) + (run >= 10));
+  }
+  EXPECT_OK(problem_fill(&problems[1], -1, NULL));
+  EXPECT_OK(hier_call_run(call, NULL));
+  assert_int_equal(hier_call_wait(call, NULL), HIER_ERROR_BOUNDS);
+  hier_call_free(call);
+  hier_free(kernel);
+  for (int i = 0; i < 2; i++) problem_free(&problems[i]);
+  if (is_emulated()) assert_int_equal(EMULATOR(live_objects)(), 0);
+}
+
 static void host_arrays_swap_on_either_device(void **state) {
   (void)state;
   for (hier_device device = HIER_DEVICE_GPU; device <= HIER_DEVICE_CPU; device++) {
@@ -152,6 +183,7 @@ int main(void) {
       cmocka_unit_test(queued_runs_keep_their_values_and_defaults_follow),
       cmocka_unit_test(a_refused_update_changes_nothing),
       cmocka_unit_test(a_graph_and_a_fault_outlast_new_shapes),
+      cmocka_unit_test(a_graph_of_its_own_serves_until_an_update),
       cmocka_unit_test(host_arrays_swap_on_either_device),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

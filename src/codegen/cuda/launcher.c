@@ -138,11 +138,11 @@ static const char *braced_numbers(Printer *printer, const int *numbers, int coun
   return text_format(printer->arena, "{%s}", text_string(&text));
 }
 
-// The last arguments that describe a launch: its block, its shared memory and its stream.
+// A launch's block and its shared memory, as arguments.
 static const char *block_text(Printer *printer, const Launch *launch) {
   int rank = 3;
   while (rank > 1 && launch->block[rank - 1] == 1) rank--;
-  return text_format(printer->arena, "%s, %d, stream", braced_numbers(printer, launch->block, rank),
+  return text_format(printer->arena, "%s, %d", braced_numbers(printer, launch->block, rank),
                      launch->shared_bytes);
 }
 
@@ -152,10 +152,11 @@ static void add_cluster_tests(Printer *printer, Chain *chain, const Listing *lis
     const Step *step = steps->items[i];
     if (step->kind == STEP_LOOP) add_cluster_tests(printer, chain, listing, &step->loop.body);
     if (step->kind != STEP_LAUNCH || launch_blocks_together(&step->launch) <= 1) continue;
-    const char *test = text_format(
-        printer->arena, "hd_holds_%s(%s, %d, %s)", step->launch.is_cooperative ? "grid" : "cluster",
-        listing->kernel_names[step->launch.number], launch_blocks_together(&step->launch),
-        block_text(printer, &step->launch));
+    const char *test =
+        text_format(printer->arena, "hd_holds_%s(%s, %d, %s, stream)",
+                    step->launch.is_cooperative ? "grid" : "cluster",
+                    listing->kernel_names[step->launch.number],
+                    launch_blocks_together(&step->launch), block_text(printer, &step->launch));
     chain_add(printer, chain, code_primary(test, TYPE_BOOL));
   }
 }
@@ -227,7 +228,10 @@ static const char *launch_text(Printer *printer, const Listing *listing, const L
   int grid_rank = 3;
   while (grid_rank > 1 && poly_equals_int(launch->grid[grid_rank - 1], 1)) grid_rank--;
   Text text = {.arena = printer->arena};
-  text_printf(&text, "hd_launch%s(%s, %s, %s", launch->is_cooperative ? "_together" : "",
+  text_printf(&text, "hd_launch%s(%s, %s, %s, queue",
+              launch->is_cooperative ? "_together"
+              : launch->is_dependent ? "<true>"
+                                     : "",
               listing->kernel_names[launch->number], braced(printer, launch->grid, grid_rank),
               block_text(printer, launch));
   for (int i = 0; i < kernel->parameters.count; i++)
@@ -289,6 +293,7 @@ static void print_launch_list(Printer *printer, const Listing *listing) {
   if (!poly_equals_int(list->scratch_bytes, 0))
     print_line(printer, "if (!hd_is_scratch(scratch, %s)) %s",
                host_index(printer, list->scratch_bytes).text, REFUSAL);
+  if (list->kernel_count) print_line(printer, "auto queue = hd_make_queue(stream);");
   print_steps(printer, listing, &list->steps, true);
   names_release(printer, mark);
 }

@@ -61,7 +61,7 @@ static void add_sizes(Printer *printer, Text *list, const Program *program) {
 
 // <complex.h> takes `I`, and a header cannot know what was included before it.
 static void reserve_names(Printer *printer) {
-  static const char *const names[] = {"scratch", "fault", "stream", "error", "I"};
+  static const char *const names[] = {"scratch", "fault", "stream", "queue", "error", "I"};
   for (int i = 0; i < COUNT_OF(names); i++) names_reserve(printer, names[i]);
 }
 

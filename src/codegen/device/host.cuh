@@ -56,28 +56,44 @@ bool hd_holds_grid(Kernel *kernel, int blocks, dim3 block, int shared_bytes, voi
                                                   (cudaStream_t)stream, &alone, 1}) >= blocks;
 }
 
+// A dependent kernel waits for the one before it by itself, and so may start while that still runs.
+// It reads the inputs before it waits, so the one before must be of the same call.
+struct hd_queue {
+  void *stream;
+  bool has_launched = false;
+};
+
+inline hd_queue hd_make_queue(void *stream) { return {stream}; }
+
 // Launches a kernel whose blocks wait for each other, once hd_holds_grid() has said that they fit.
 template <class... Parameters, class... Arguments>
 int hd_launch_together(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
-                       void *stream, const Arguments &...arguments) {
+                       hd_queue &queue, const Arguments &...arguments) {
+  queue.has_launched = true;
   return [&](const Parameters &...values) {
     void *addresses[] = {(void *)&values..., nullptr};
     return cudaLaunchCooperativeKernel((const void *)kernel, dim3(grid.x), block, addresses,
-                                       shared_bytes, (cudaStream_t)stream);
+                                       shared_bytes, (cudaStream_t)queue.stream);
   }((Parameters)arguments...);
 }
 
 // Launches a kernel, unless its grid is empty. Each argument is cast to its parameter's type.
-template <class... Parameters, class... Arguments>
+template <bool IS_DEPENDENT = false, class... Parameters, class... Arguments>
 int hd_launch(void (*kernel)(Parameters...), hd_extent grid, dim3 block, int shared_bytes,
-              void *stream, const Arguments &...arguments) {
+              hd_queue &queue, const Arguments &...arguments) {
   if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return cudaSuccess;
   if ((grid.x | grid.y | grid.z) > INT32_MAX) return cudaErrorInvalidConfiguration;
   if (int error = hd_allow_shared((const void *)kernel, shared_bytes)) return error;
+  cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  // Older releases' graphs cannot hold such a launch.
+  const bool overlaps = IS_DEPENDENT && queue.has_launched && CUDART_VERSION >= 12030;
+  queue.has_launched = true;
+  const cudaLaunchConfig_t config = {dim3(grid.x, grid.y, grid.z), block, (size_t)shared_bytes,
+                                     (cudaStream_t)queue.stream, &overlap, overlaps};
   return [&](const Parameters &...values) {
     void *addresses[] = {(void *)&values..., nullptr};
-    return cudaLaunchKernel((const void *)kernel, dim3(grid.x, grid.y, grid.z), block, addresses,
-                            shared_bytes, (cudaStream_t)stream);
+    return cudaLaunchKernelExC(&config, (const void *)kernel, addresses);
   }((Parameters)arguments...);
 }
 

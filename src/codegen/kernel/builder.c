@@ -55,6 +55,7 @@ const Kernel *builder_finish(Builder *b) {
   assert(b->frames.count == 1 && "a block was left open");
   Kernel *kernel = b->kernel;
   kernel_prune(b->arena, kernel);
+  if (b->wait) kernel_hoist_input_loads(b->arena, kernel, b->wait);
   kernel->has_dynamic_shared = kernel->shared_bytes > STATIC_SHARED_LIMIT;
   kernel_find_parameters(b->arena, kernel);
   walk_block(&kernel->body, &(Visitor){NULL, NULL, note_overflow, kernel});
@@ -179,6 +180,12 @@ void build_return_unless(Builder *b, const Value *condition) {
   builder_append(b, (Instruction){.kind = INSTRUCTION_RETURN});
   build_end(b);
   builder_learn(b, condition, true);
+}
+
+void build_wait_for_previous(Builder *b) {
+  build_return_unless(b, value_call(b, TYPE_BOOL, "hd_wait_for_previous", NO_POLYS, NO_VALUES));
+  b->wait = b->kernel->body.items[b->kernel->body.count - 1];
+  build_blank_line(b);
 }
 
 // ---- Blocks ----

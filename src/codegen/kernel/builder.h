@@ -26,7 +26,8 @@ struct Builder {
   const Target *target;
   Kernel *kernel;
   LIST(Frame) frames;
-  Table constants; // by name
+  Table constants;         // by name
+  const Instruction *wait; // of build_wait_for_previous(), or null
 };
 
 // Appends an instruction to the innermost open block.
@@ -41,6 +42,7 @@ const Poly *value_as_index(Builder *b, const Value *value);
 
 // Each pass needs the one before it.
 void kernel_prune(Arena *arena, Kernel *kernel);
+void kernel_hoist_input_loads(Arena *arena, Kernel *kernel, const Instruction *wait);
 void kernel_find_parameters(Arena *arena, Kernel *kernel);
 // Returns what is wrong with the kernel, or null.
 const char *kernel_verify(Arena *arena, const Kernel *kernel);

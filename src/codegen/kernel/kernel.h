@@ -272,6 +272,9 @@ void build_atomic(Builder *b, Monoid monoid, const Value *element, const Value *
 void build_call(Builder *b, const char *name, PolyList template_arguments, ValueList arguments);
 const Value *build_call_result(Builder *b, const char *result_name, const Value *call);
 void build_barrier(Builder *b);
+// Waits for the launch before, outside any block. Later loads of the program's inputs move above
+// it.
+void build_wait_for_previous(Builder *b);
 void build_fault(Builder *b, int site);
 void build_comment(Builder *b, const char *format, ...) PRINTF_LIKE(2);
 void build_blank_line(Builder *b);

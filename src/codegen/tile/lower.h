@@ -42,6 +42,9 @@ void lowering_zero(const Lowering *lowering, const Tensor *tensor);
 Memory *lowering_constant_copy(const Lowering *lowering, Scope *scope, const Tensor *tensor);
 Address tensor_address(const Plan *plan, const Tensor *tensor);
 
+// Prefetches, and waits for the launch before (overlap.c).
+void lower_dependent_start(Scope *scope, SlabList prefetched);
+
 // ---- Scopes (scope.c) ----
 
 Scope *scope_create(const Plan *plan, Builder *builder);

@@ -87,5 +87,5 @@ bool emulation_pays(double seconds, double ordinary_seconds) {
 }
 
 bool emulation_may_pay(const Target *target, double terms) {
-  return 2 * terms / target->f32_flops >= 2 * MEASURED.dependent_launch_seconds;
+  return 2 * terms / target->f32_flops >= 2 * MEASURED.stream_launch_seconds;
 }

@@ -5,17 +5,23 @@
 
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
+#include "plan/skeleton/stream/stream.h"
 
 // The rest save an order of work or of memory, which no price for these sizes should give up.
 static const Skeleton BIDDERS[] = {SKELETON_CONTRACT, SKELETON_REDUCE, SKELETON_MAP};
 
-static bool is_open_to_bids(const Grouping *grouping, const Proposal *proposal) {
-  const Group *group = proposal->group;
-  if (!group || grouping->is_helper || grouping->is_bidding || group->is_standby ||
-      grouping->plan->class.is_general || !plan_may(grouping->plan, LIBERTY_REGROUPING))
+static bool may_be_replaced(const Grouping *grouping, const Group *group) {
+  if (!group || grouping->is_bidding || group->is_standby || grouping->plan->class.is_general ||
+      !plan_may(grouping->plan, LIBERTY_REGROUPING))
     return false;
   for (int knob = 0; knob < KNOB_COUNT; knob++)
     if (knobs_has(&group->pinned, knob)) return false;
+  return true;
+}
+
+static bool is_open_to_bids(const Grouping *grouping, const Proposal *proposal) {
+  const Group *group = proposal->group;
+  if (grouping->is_helper || !may_be_replaced(grouping, group)) return false;
   bool is_bidder = false, has_reduction = false;
   for (int i = 0; i < COUNT_OF(BIDDERS); i++) is_bidder |= group->skeleton == BIDDERS[i];
   for (int i = 0; i < group->tasks.count; i++) {
@@ -86,11 +92,43 @@ static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Propos
   return best;
 }
 
+// Few rows leave a stream's tiles mostly empty. Its scores may then be stored, as long as they take
+// no more room than its operands.
+static bool is_cheaper_apart(Grouping *grouping, const Pool *pool, const Proposal *usual) {
+  const Group *group = usual->group;
+  if (!may_be_replaced(grouping, group) || group->skeleton != SKELETON_STREAM ||
+      group->stream->rows > STREAM_WARP_ROWS || group->tasks.items[0]->recomputes_products)
+    return false;
+  Gauge gauge = {grouping->plan, .class = &grouping->plan->class};
+  if (gauge_bytes(&gauge, task_target(group->tasks.items[0])) > pricer_create(&gauge, group).read)
+    return false;
+  double least =
+      (1 - MEASURED.bid_margin) * price_group(&gauge, group) - least_saving(grouping, group);
+  if (gauge.guessed_ranges) return false;
+  Grouping apart = *grouping;
+  apart.heeds_pins = false;
+  apart.skips_stream = true;
+  return price_nodes(&apart, pool->agenda, usual->members) < least;
+}
+
+static Proposal propose_without_stream(Grouping *grouping, const Pool *pool) {
+  grouping->plan->taken |= LIBERTY_REGROUPING;
+  grouping->skips_stream = true;
+  Proposal proposal = propose_region(grouping, pool);
+  grouping->skips_stream = false;
+  if (proposal.group) proposal.group->refusals[SKELETON_STREAM] = "its predicted time is longer";
+  return proposal;
+}
+
 // A bid is priced on top of the default's requirements, so the winner is planned afresh.
 Proposal propose_region(Grouping *grouping, const Pool *pool) {
   Plan *plan = grouping->plan;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Proposal usual = propose_default(grouping, pool);
+  if (is_cheaper_apart(grouping, pool, &usual)) {
+    plan_roll_back(plan, checkpoint);
+    return propose_without_stream(grouping, pool);
+  }
   if (!is_open_to_bids(grouping, &usual)) return usual;
   Skeleton winner = find_cheapest(grouping, pool, &usual), loser = usual.group->skeleton;
   if (winner == loser) return usual;

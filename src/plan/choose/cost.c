@@ -6,7 +6,9 @@
 
 const Measured MEASURED = {
     .launch_seconds = 1.4e-6,
-    .dependent_launch_seconds = 3e-6,
+    .overlapped_seconds = 0.45e-6,
+    .longest_dependent_seconds = 8e-6,
+    .stream_launch_seconds = 3e-6,
     .memory_share = 0.9,
     .cache_speedup = 1.6,
     .tile_speedup = 2.6,

@@ -388,10 +388,12 @@ typedef struct {
 // Every measured constant of the model. They are an H100's. Rates are shares of a target's own
 // peaks, so another architecture is priced from its own limits.
 typedef struct {
-  double launch_seconds;           // for a launch within a graph, however little it does
-  double dependent_launch_seconds; // for a launch from a stream that waits for the one before
-  double memory_share;             // of device memory's peak, that streaming reaches
-  double cache_speedup;            // of the L2 cache over device memory
+  double launch_seconds;            // for a launch within a graph, however little it does
+  double overlapped_seconds;        // of that, which a dependent launch saves
+  double longest_dependent_seconds; // for a launch to gain by being one
+  double stream_launch_seconds;     // for a launch from a stream that waits for the one before
+  double memory_share;              // of device memory's peak, that streaming reaches
+  double cache_speedup;             // of the L2 cache over device memory
   double tile_speedup;    // the same, for whole tiles that many blocks read at about one time
   double cached_share;    // of the L2 cache, that one launch can leave for the next
   double overlap_loss;    // of the lesser of computing and moving, that shows

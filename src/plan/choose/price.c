@@ -82,6 +82,9 @@ PriceList price_launches(Gauge *gauge, const Group *group) {
   case SKELETON_MAP: map_price(&pricer); break;
   case SKELETON_RESIDENT: resident_price(&pricer); break;
   }
+  for (int i = 0; i < pricer.prices.count; i++)
+    if (group_launch_is_dependent(group, i))
+      pricer.prices.items[i].seconds -= MEASURED.overlapped_seconds;
   return pricer.prices;
 }
 

@@ -135,6 +135,7 @@ static Proposal accepted(const Asking *asking) {
 // so it has no part in those.
 static bool is_candidate(const Grouping *grouping, Skeleton skeleton, const Task *seed) {
   if (skeleton == SKELETON_STENCIL && grouping->is_helper) return false;
+  if (skeleton == SKELETON_STREAM && grouping->skips_stream) return false;
   bool has_sort = seed->effect && seed->effect->has_sort;
   return skeleton == SKELETON_MAP || (skeleton == SKELETON_SORT) == has_sort;
 }

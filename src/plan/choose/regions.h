@@ -41,6 +41,7 @@ struct Grouping {
   int trials;         // regions that were planned only to be weighed
   bool heeds_pins;    // a proposal that is only priced does not, nor does a helper
   bool is_bidding;    // it prices what a bid leaves, for which there are no more bids
+  bool skips_stream;  // it plans a stream's tasks apart
   bool is_fine;       // as in a Gauge, for its trials
   bool is_helper;     // the tasks are made up, so all that they store is needed
   // Apart from this tensor, if a region has all the tasks that touch it.

@@ -144,7 +144,7 @@ static bool is_worth_sorting(const Sorter *s) {
   double plain = cost_of_bytes(target, rows * all / groups) /
                  (cost_fits_cache(target, all) ? MEASURED.cache_speedup : 1);
   double sorted = cost_of_bytes(target, all * -expm1(-rows / groups)) +
-                  LAUNCHES * MEASURED.dependent_launch_seconds;
+                  LAUNCHES * MEASURED.stream_launch_seconds;
   return s->is_wanted || MEASURED.rewrites.estimate_margin * sorted < plain;
 }
 

@@ -96,6 +96,12 @@ cudaError_t cudaOccupancyMaxActiveClusters(int *count, const void *kernel,
   return FORWARD(cuOccupancyMaxActiveClusters(count, find_linked_kernel(kernel), &same));
 }
 
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *kernel,
+                                void **arguments) {
+  const CUlaunchConfig same = for_driver(config);
+  return FORWARD(cuLaunchKernelEx(&same, find_linked_kernel(kernel), arguments, nullptr));
+}
+
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared, cudaStream_t stream) {
   return FORWARD(cuLaunchKernel(find_linked_kernel(kernel), grid.x, grid.y, grid.z, block.x,

@@ -87,7 +87,10 @@ void admit_cluster() {
 }
 
 void run_kernel() {
+  running->has_waited = false;
   grid->launch.kernel->invoke(grid->launch.arguments);
+  if (grid->launch.is_dependent && !running->has_waited)
+    fault("a thread of a dependent launch exits without waiting for the launch before it");
   if (!running->bulk_copies.is_idle())
     fault("a thread exits without waiting for its bulk copy, which still reads shared memory");
 }

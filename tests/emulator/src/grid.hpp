@@ -45,6 +45,7 @@ struct Thread {
   WarpAction action;
   void *request;
   unsigned cluster_phase; // at its last arrival on the cluster's barrier
+  bool has_waited;        // for the launch before
   AsyncGroups copies, bulk_copies;
 };
 
@@ -96,6 +97,7 @@ struct GridLaunch {
   unsigned shared_limit;    // static and dynamic together
   unsigned resident_blocks; // the most that the device holds at once
   void **arguments;
+  bool is_dependent; // it may start before the launch before it has ended
 };
 
 // ---- grid.cpp: the scheduler ----

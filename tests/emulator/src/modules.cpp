@@ -239,10 +239,11 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigne
                         given, nullptr);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
-                        CUstream stream, void **given, void **) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **given,
+                          void **) {
   ENTER(CONTEXT);
+  const auto [grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, attributes,
+              attribute_count] = *config;
   CUcontext context = current_context();
   if (function->context && function->context != context) return CUDA_ERROR_INVALID_HANDLE;
   const dim3 grid(grid_x, grid_y, grid_z), block(block_x, block_y, block_z);
@@ -250,11 +251,24 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   if (!holds_cluster(stream, *function)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
   const auto arguments = copy_arguments(function->kernel, given);
   const unsigned limit = function->has_opted_in ? model().shared_per_block : DEFAULT_SHARED_LIMIT;
-  const GridLaunch launch = {
-      &function->kernel,          grid, block, shared, limit, resident_blocks(block, shared),
-      arguments->addresses.data()};
+  GridLaunch launch = {
+      &function->kernel,           grid, block, shared, limit, resident_blocks(block, shared),
+      arguments->addresses.data(), false};
+  for (unsigned i = 0; i < attribute_count; i++) {
+    if (attributes[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      fault("launch attribute %d is not emulated", attributes[i].id);
+    launch.is_dependent = attributes[i].value.programmaticStreamSerializationAllowed;
+  }
   return submit(stream, [launch, arguments, context] {
     check_pointers(*launch.kernel, launch.arguments, context);
     run_grid(launch, uint64_t(setting("HIER_EMULATOR_SEED", 1)) << 32 | launches++);
   });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                        CUstream stream, void **given, void **extra) {
+  const CUlaunchConfig config = {grid_x,  grid_y, grid_z, block_x, block_y,
+                                 block_z, shared, stream, nullptr, 0};
+  return cuLaunchKernelEx(&config, function, given, extra);
 }

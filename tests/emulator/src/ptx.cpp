@@ -18,6 +18,7 @@ unsigned cluster_size() { return running->block->cluster->blocks.size(); }
 constexpr Special SPECIALS[] = {
     {"laneid", emu_lane},
     {"lanemask_lt", [] { return (1U << emu_lane()) - 1; }},
+    {"clock64", [] { return 0U; }},
     {"tid.x", [] { return threadIdx.x; }},
     {"ctaid.x", [] { return blockIdx.x; }},
     {"cluster_ctarank", [] { return running->block->rank; }},

@@ -117,17 +117,8 @@ char *resolve_address(const Frame &frame, const Argument &address, Space space) 
 }
 
 const Opcode MEMORY_OPCODES[] = {
-    {"ld", load},
-    {"st", store},
-    {"atom", atomic},
-    {"red", atomic},
-    {"fence", fence},
-    {"cvta", convert_address},
-    {"mapa", map_address},
-    {"membar", fence},
-    {"prefetch", hint},
-    {"createpolicy", hint},
-    {"griddepcontrol", hint},
-    {"setmaxnreg", hint},
-    {nullptr, nullptr},
+    {"ld", load},           {"st", store},        {"atom", atomic},
+    {"red", atomic},        {"fence", fence},     {"cvta", convert_address},
+    {"mapa", map_address},  {"membar", fence},    {"prefetch", hint},
+    {"createpolicy", hint}, {"setmaxnreg", hint}, {nullptr, nullptr},
 };

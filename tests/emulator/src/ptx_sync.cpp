@@ -37,6 +37,11 @@ Action sleep(const Instruction &) {
   return [](Frame &) { emu_poll(); };
 }
 
+// Launches never overlap here, so there is nothing to wait for.
+Action control_dependents(const Instruction &in) {
+  return [waits = in.has("wait")](Frame &) { running->has_waited |= waits; };
+}
+
 Action trap(const Instruction &) {
   return [](Frame &) { fault("trap"); };
 }
@@ -139,6 +144,7 @@ const Opcode SYNC_OPCODES[] = {
     {"barrier.cluster", cluster_barrier},
     {"elect", elect},
     {"nanosleep", sleep},
+    {"griddepcontrol", control_dependents},
     {"trap", trap},
     {"mbarrier.init", initialize},
     {"mbarrier.inval", invalidate},

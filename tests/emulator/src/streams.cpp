@@ -66,6 +66,8 @@ struct CUstream_st {
   bool is_blocking; // it is ordered with the legacy stream
   std::shared_ptr<Queue> queue = std::make_shared<Queue>();
   std::unique_ptr<Capture> capture = nullptr;
+  static inline unsigned long long created;
+  unsigned long long id = ++created;
 
   Mark end() const { return {queue, queue->done + queue->pending.size()}; }
 };
@@ -211,6 +213,13 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
   ENTER(DRIVER);
   TRY(resolve(stream));
   *context = stream->context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+  ENTER(DRIVER);
+  TRY(resolve(stream));
+  *id = stream->id;
   return CUDA_SUCCESS;
 }
 
@@ -415,6 +424,15 @@ cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *, size_t, unsign
   TRY(resolve(stream));
   return stream->capture ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
 }
+
+#if CUDA_VERSION >= 12030
+extern "C" __attribute__((visibility("default"))) CUresult
+cuGraphAddDependencies_v2(CUgraph, const CUgraphNode *, const CUgraphNode *,
+                          const CUgraphEdgeData *, size_t) {
+  ENTER(DRIVER);
+  return CUDA_SUCCESS;
+}
+#endif
 
 #if CUDA_VERSION >= 12040
 #undef cuGraphAddNode

@@ -31,13 +31,56 @@ static const Value *total_of(const Reduction *r, const Fold *fold) {
   return NULL;
 }
 
+// ---- Combining ----
+
+// Its rows lie side by side, or else anywhere among the block's.
+static bool is_common_to_thread(const Reduction *r, const Fold *fold) {
+  const RowTile *tile = &r->tile;
+  if (!tile->row_slots.count) return false;
+  int64_t each = 1, span = poly_interval(tile->slot_row).high + 1;
+  for (int i = 0; i < tile->row_slots.count; i++)
+    each *= poly_interval(tile->row_slots.items[i]).high + 1;
+  return fold_is_common(fold, (int)(span == each ? each : poly_interval(tile->rows).high));
+}
+
+static const Value *of_first_row(const Reduction *r, const Value *element) {
+  PolyList zeros = {0};
+  for (int i = 0; i < element->element.indices.count; i++)
+    LIST_PUSH(builder_arena(r->b), &zeros, build_int(r->b, 0));
+  return value_element(r->b, element->element.memory, zeros);
+}
+
+// Only the first row's totals meet. The CUDA compiler then drops the others' arithmetic too.
+static void combine_once(Reduction *r, AccumulatorList totals) {
+  Team *team = &r->tile.team;
+  PolyList slots = team->slots;
+  AccumulatorList firsts = {0};
+  if (!totals.count) return;
+  for (int i = 0; i < totals.count; i++) {
+    LIST_PUSH(builder_arena(r->b), &firsts, totals.items[i]);
+    firsts.items[i].partial.value = of_first_row(r, totals.items[i].partial.value);
+  }
+  team->slots = NO_POLYS;
+  team_combine(team, firsts);
+  team->slots = slots;
+  slots_open(r->b, slots);
+  for (int i = 0; i < totals.count; i++)
+    partial_store(r->b, totals.items[i].partial, firsts.items[i].partial);
+  slots_close(r->b, slots);
+}
+
 static void combine(Reduction *r, States first, States second) {
   AccumulatorList totals = {0};
-  for (int i = 0; i < first.count; i++)
-    LIST_PUSH(builder_arena(r->b), &totals, first.items[i]->total);
-  for (int i = 0; i < second.count; i++)
-    LIST_PUSH(builder_arena(r->b), &totals, second.items[i]->total);
-  team_combine(&r->tile.team, totals);
+  bool are_common = true;
+  for (int i = 0; i < first.count + second.count; i++) {
+    const FoldState *state = i < first.count ? first.items[i] : second.items[i - first.count];
+    LIST_PUSH(builder_arena(r->b), &totals, state->total);
+    are_common &= is_common_to_thread(r, state->fold);
+  }
+  if (are_common)
+    combine_once(r, totals);
+  else
+    team_combine(&r->tile.team, totals);
 }
 
 // ---- Declaring ----

@@ -111,19 +111,6 @@ const Term *family_expand(const Family *family, const Term *term) {
   return term;
 }
 
-void family_note_removal(const Family *family, const Task *definition, const char *instead) {
-  Plan *plan = family->plan;
-  int kept = 0;
-  for (int i = 0; i < plan->placements.count; i++) {
-    Placement placement = plan->placements.items[i];
-    if (placement.ordinal != definition->ordinal || !text_equal(placement.name, definition->name))
-      plan->placements.items[kept++] = placement;
-  }
-  plan->placements.count = kept;
-  plan_note_rewrite(plan, LIBERTY_REWORKING, "%s is not stored whole: %s.", definition->name,
-                    instead);
-}
-
 // ---- Folds of its rows ----
 
 bool family_pair_indices(const Task *product, const Term *read, int skipped, Table *own) {

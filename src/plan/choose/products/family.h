@@ -27,8 +27,6 @@ const char *family_find_obstacle(const Family *family);
 const Task *family_find_pinned(const Family *family, int first, int end);
 // The term, with the definitions' values in place of their reads.
 const Term *family_expand(const Family *family, const Term *term);
-// Says that a definition is no longer a task.
-void family_note_removal(const Family *family, const Task *definition, const char *instead);
 
 // Whether a read of the product has distinct indices for subscripts, but for one dimension or -1.
 // `own` learns the product's index for each.

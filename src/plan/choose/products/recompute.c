@@ -52,8 +52,8 @@ static bool fold_family(Family *family) {
       (!replace_all(family, &strips) && !would_fold(family, &strips)))
     return false;
   for (int i = !replace_all(family, &strips); i < family->definitions.count; i++)
-    family_note_removal(family, family->definitions.items[i]->task,
-                        "it is computed a strip at a time");
+    plan_note_removal(family->plan, family->definitions.items[i]->task,
+                      "it is computed a strip at a time");
   *family->block = rewrite_block(family, &strips, true, &(bool){false});
   return true;
 }

@@ -152,7 +152,8 @@ bool family_cut_rows(Family *family) {
   TaskList tasks = {0};
   add_others(&between, false, &tasks);
   for (int i = 0; i < definitions->count; i++)
-    family_note_removal(family, definitions->items[i]->task, "it is computed a strip at a time");
+    plan_note_removal(family->plan, definitions->items[i]->task,
+                      "it is computed a strip at a time");
   add_cuts(family, &cuts, product, &tasks);
   add_others(&between, true, &tasks);
   *family->block = tasks;

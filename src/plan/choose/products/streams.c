@@ -143,7 +143,7 @@ bool family_stream(Family *family) {
     Task *definition = family->definitions.items[i]->task;
     definition->why_stored = reason;
     if (!reason)
-      family_note_removal(family, definition, "each sum of it computes it again, tile by tile");
+      plan_note_removal(family->plan, definition, "each sum of it computes it again, tile by tile");
   }
   if (!reason) *family->block = rewrite_block(family, 0, family->nodes.count, true);
   return !reason;

@@ -38,7 +38,7 @@ static double estimate_atomics(const Plan *plan, double points, double elements)
 // The points of a row that is too short for vectors take one each.
 static double estimate_sorting(const Plan *plan, double keys, double buckets, double lone_points) {
   enum { SECTORS = 4, MORE_LAUNCHES = 2, BUCKET_PASSES = 4 };
-  return MORE_LAUNCHES * MEASURED.dependent_launch_seconds +
+  return MORE_LAUNCHES * MEASURED.stream_launch_seconds +
          cost_of_lone_sectors(&plan->target, SECTORS * keys + lone_points) +
          cost_of_bytes(&plan->target, BUCKET_PASSES * buckets * type_bytes(TYPE_I32));
 }

@@ -109,7 +109,7 @@ static double predict(const Contraction *c, const Candidate *candidate, Pace pac
   double results = (double)candidate_tiles(c, candidate) * candidate_block(candidate, ROLE_ROW) *
                    candidate_block(candidate, ROLE_COLUMN);
   double bytes = 2 * results * split * type_bytes(c->reduction->type);
-  return seconds + MEASURED.dependent_launch_seconds + bytes / target->bytes_per_second;
+  return seconds + MEASURED.stream_launch_seconds + bytes / target->bytes_per_second;
 }
 
 // Scratch memory for partial results stays within a few waves of tiles.

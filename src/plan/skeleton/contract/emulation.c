@@ -21,7 +21,7 @@ static double preparing_seconds(const Contraction *c, const Contraction *before)
     int64_t points = class_estimate(&c->plan->class, axes_points(c->plan->algebra, &copy->axes));
     bytes += 2 * (double)points * type_bytes(task_target(copy)->type);
   }
-  return launches * MEASURED.dependent_launch_seconds + cost_of_bytes(&c->plan->target, bytes);
+  return launches * MEASURED.stream_launch_seconds + cost_of_bytes(&c->plan->target, bytes);
 }
 
 // The time on a unit with all that it needs first, or infinity. It leaves nothing behind.

@@ -79,7 +79,7 @@ double contraction_proviso_seconds(const Contraction *c) {
     bytes += (double)class_magnitude(&c->plan->class, axes_points(c->plan->algebra, &axes)) *
              type_bytes(read->type);
   }
-  return launches * MEASURED.dependent_launch_seconds + cost_of_bytes(&c->plan->target, bytes);
+  return launches * MEASURED.stream_launch_seconds + cost_of_bytes(&c->plan->target, bytes);
 }
 
 static Task *flag_task(const Contraction *c, const Term *flag, AxisList axes, const Term *effect) {

@@ -18,7 +18,7 @@ static bool is_field(const Term *factor) {
 // Tiles of one row are few, so they split the sum, and a further launch combines its parts.
 static bool unpacking_shows(Plan *plan, const Term *sum, const Poly *weights) {
   double each = estimate_lone_term(plan, sum->operands.items[0]);
-  double fewest = MEASURED.dependent_launch_seconds / each;
+  double fewest = MEASURED.stream_launch_seconds / each;
   return !class_at_most(&plan->class, weights, int_ceil_power_of_two((int64_t)fewest) - 1);
 }
 

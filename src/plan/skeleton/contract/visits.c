@@ -180,7 +180,7 @@ static const Term *tabulate(Contraction *c, const Candidate *candidate, const Te
   if (!survey.places.count && term_uses_only(condition, &c->axes[ROLE_BATCH]) &&
       candidate_block(candidate, ROLE_BATCH) == 1)
     return condition;
-  double seconds = MEASURED.dependent_launch_seconds +
+  double seconds = MEASURED.stream_launch_seconds +
                    cost_of_instructions(&plan->target, points * (double)term_cost(condition)) /
                        plan->target.multiprocessors;
   if (10 * seconds > candidate->seconds || !contraction_can_buffer(c)) return NULL;

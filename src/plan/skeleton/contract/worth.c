@@ -55,7 +55,7 @@ static bool pairs_gain_from_tiles(const Contraction *c, double columns) {
   double tiled = fmax(WARP_SIZE / columns, 1) * fmax(body - loads, 1);
   double pairs = columns * (double)contraction_points(c, ROLE_REDUCED) *
                  (double)contraction_points(c, ROLE_BATCH);
-  return estimate_instructions(c->plan, pairs * tiled) + MEASURED.dependent_launch_seconds <
+  return estimate_instructions(c->plan, pairs * tiled) + MEASURED.stream_launch_seconds <
          estimate_instructions(c->plan, pairs * body);
 }
 

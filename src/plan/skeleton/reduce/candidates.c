@@ -40,13 +40,19 @@ static void consider(RowSearch *search, RowCandidate candidate) {
 
 // ---- Blocks that share a row ----
 
+static bool reads_streams_again(const ReducePricer *pricer) {
+  int count = 0;
+  for (int i = 0; i < pricer->sweeps.count; i++) count += pricer->sweeps.items[i].reads_stream;
+  return count > 1;
+}
+
 // A schedule that gives the tile gets only the staging that it asks for.
 static void consider_residences(RowSearch *search, RowCandidate candidate) {
   const ReducePricer *pricer = search->context;
   const Knobs *pins = search->pinned;
   bool is_asked = pins->settings[KNOB_SHARED].entries.count > 0;
   bool may_stage = !knobs_has(pins, KNOB_SHARED) && !knobs_has(pins, KNOB_BLOCK) &&
-                   !knobs_has(pins, KNOB_THREAD) && pricer->sweeps.count > 1 &&
+                   !knobs_has(pins, KNOB_THREAD) && reads_streams_again(pricer) &&
                    pricer->stream_bytes && range_extent(pricer->rows.space->column) &&
                    row_steps(&pricer->rows, candidate.shape, candidate.split) > 1;
   if (!is_asked) consider(search, candidate);

@@ -100,6 +100,7 @@ void row_fuser_collect(RowFuser *rows, Fusion *fusion) {
   collect_values(rows, &fusion->program);
   skip_unused_rows(rows, &fusion->program);
   merge_indices(rows, &fusion->program);
+  row_program_find_common_folds(&fusion->program);
   row_program_store_early(&fusion->program);
   row_program_hoist_values(rows->fuser.plan, &fusion->program);
 }

@@ -126,7 +126,10 @@ bool frame_gathers_rows(const Frame *frame) {
 bool frame_has_own_rows(const Frame *frame) {
   for (int i = 0; i < frame->accesses->count; i++) {
     const Term *read = frame->accesses->items[i];
-    SymbolList symbols = axes_symbols(frame->arena, &frame->rows);
+    SymbolList symbols = {0};
+    for (int j = 0; j < frame->rows.count; j++)
+      if (!poly_equals_int(frame->rows.items[j].extent, 1))
+        LIST_PUSH(frame->arena, &symbols, frame->rows.items[j].symbol);
     for (int j = 0; j < frame->columns.count; j++)
       LIST_PUSH(frame->arena, &symbols, frame->columns.items[j].symbol);
     if (place_is_injective(read, &symbols)) return true;

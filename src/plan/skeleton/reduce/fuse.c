@@ -70,7 +70,14 @@ static const Term *take_folds(RowFuser *rows, Task *task, const Term *term) {
     task->aliases = task_rename(task, &pairs)->aliases;
     const char *name = name_fold(task, reduction);
     body = take_folds(rows, task, body);
-    term = term_replace(term, reduction, add_fold(rows, name, reduction, body));
+    const Term *handle = add_fold(rows, name, reduction, body);
+    term = term_replace(term, reduction, handle);
+    // A variance holds the mean that stands beside it.
+    for (int k = i + 1; k < reductions.count; k++) {
+      const Term *later = reductions.items[k];
+      reductions.items[k] = term_replace(later, reduction, handle);
+      table_put_pointer(&uses, reductions.items[k], table_get_pointer(&uses, later));
+    }
   }
   return fuser_forward(&rows->fuser, term);
 }

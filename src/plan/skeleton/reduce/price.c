@@ -30,6 +30,9 @@ static SweepPrice describe_sweep(const RowPricer *rows, const RowProgram *progra
     if (fold->leader) sweep.followers += state_words(fold);
   }
   sweep.pattern = row_pattern(rows, terms);
+  TermList reads = row_space_reads(&program->space, terms);
+  for (int i = 0; i < reads.count; i++)
+    sweep.reads_stream |= row_space_streams(&program->space, reads.items[i]);
   return sweep;
 }
 
@@ -132,8 +135,13 @@ static void add_meetings(const ReducePricer *pricer, Walk *walk, const RowProgra
   const MeasuredRows *measured = &MEASURED.rows;
   for (int level = 0; level < program->levels; level++) {
     double words = 0;
-    for (int i = 0; i < program->folds.count; i++)
-      if (program->folds.items[i]->level == level) words += state_words(program->folds.items[i]);
+    bool are_common = true;
+    for (int i = 0; i < program->folds.count; i++) {
+      if (program->folds.items[i]->level != level) continue;
+      words += state_words(program->folds.items[i]);
+      are_common &= fold_is_common(program->folds.items[i], walk->shape.row.each);
+    }
+    if (are_common) words /= walk->shape.row.each;
     walk_meet(walk, words, 1);
     if (!is_cluster) continue;
     walk->wait_seconds += measured->cluster_seconds;

@@ -11,6 +11,7 @@ typedef struct {
   double followers; // of those words
   double stored;    // words at each point, which wait in registers beside what the folds read
   Usage usage;      // in the shape being priced
+  bool reads_stream;
 } SweepPrice;
 
 typedef struct ReducePricer {

@@ -20,6 +20,7 @@ struct Fold {
   Monoid monoid;
   const Term *body, *handle;
   int level;
+  int common_rows;    // each aligned run of so many rows has the same terms; 0 if that is not known
   bool is_normalised; // it sums the f32 exp(x - top), where `top` is the greatest x
 
   // A follower needs no sweep of its own: it is accumulated beside its leader, about a running
@@ -188,6 +189,13 @@ void reduce_plan_holding(Plan *plan, ReducePlan *reduce);
 // Why the rows are better left to a thread each, or null. `seed` is over its own indices.
 const char *reduce_check_worth(Plan *plan, const Task *seed, const Group *group,
                                const Fusion *fusion);
+
+// ---- reduce/common.c ----
+
+enum { ALL_ROWS = INT32_MAX };
+void row_program_find_common_folds(RowProgram *program);
+// Whether it has one value throughout each aligned run of so many rows.
+bool fold_is_common(const Fold *fold, int rows);
 
 // ---- reduce/reduce.c ----
 

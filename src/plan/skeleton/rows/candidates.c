@@ -240,7 +240,7 @@ static void list_all(RowSearch *search) {
   if (has_few_rows(space, search->vector) && poly_is_known(space->row.extent, NULL))
     list(search, list_snug_rows);
   if (is_rounded) weigh_shorter_rows(search);
-  if (!extent || !space->is_lengthwise || !search->wants_one_step) return;
+  if (!extent || !search->wants_one_step || (is_open && !space->is_lengthwise)) return;
   if (is_open) pricer->length = (double)space->length;
   if (is_rounded)
     contest_with_snug(search);
