@@ -1,161 +1,178 @@
 // GPT-2 inference on libhierrt: token ids in, token ids out, by greedy decoding. The mathematics is
-// in gpt2.hd. This file loads the weights and calls the kernels. Each step leaves its token on the
+// in gpt2.hd. This file loads the weights and runs its kernel. Each step leaves its token on the
 // GPU for the next, so the host waits only after the first and the last.
 
 #include "../buffers.h"
 #include "checkpoint.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <time.h>
 
-// The kernels' text is built into the program.
+// The kernel's text is built into the program.
 __asm__(".pushsection .rodata\ngpt2_source: .incbin \"gpt2.hd\"\n.byte 0\n.popsection");
 extern const char gpt2_source[];
 
-typedef enum Kernel { EMBED, LAYER, PREDICT, KERNEL_COUNT } Kernel;
-static const char *const kernel_names[] = {"embed", "layer", "predict"};
-
-typedef struct Affine {
-  float *weight, *bias;
-} Affine;
-
-typedef struct Layer {
-  Affine attention_norm, attention_in, attention_out, forward_norm, forward_in, forward_out;
-  float *cache;
-} Layer;
+enum { MOST_ARGUMENTS = 24, MOST_DIMENSIONS = 5 };
 
 typedef struct Model {
   hier_device device;
-  hier_kernel *kernels[KERNEL_COUNT];
-  int64_t vocabulary, positions, width, heads, layer_count;
+  int64_t vocabulary, positions, width, heads, layers;
   double eps;
-  float *words, *places;
-  Layer *layers;
-  Affine final_norm;
-  // The running state: the tokens, the residual stream, and the latest logits.
-  int32_t *tokens;
-  float *x, *logits;
+  // The arguments of a step. Token is the first, and the shapes are those of the arrays.
+  hier_arg args[MOST_ARGUMENTS];
+  int64_t shapes[MOST_ARGUMENTS][MOST_DIMENSIONS];
+  size_t count;
+  int32_t *made;
+  float *logits;
 } Model;
 
 // ---- Loading ----
-
-static float *new_floats(const Model *m, int64_t count) {
-  return buffer_new(m->device, (size_t)count * sizeof(float));
-}
-
-static float *load(const Model *m, const Checkpoint *checkpoint, const char *name, int64_t count) {
-  float *host = checkpoint_read(checkpoint, name, count), *buffer = new_floats(m, count);
-  buffer_write(m->device, buffer, host, (size_t)count * sizeof(float));
-  free(host);
-  return buffer;
-}
-
-static Affine load_affine(const Model *m, const Checkpoint *checkpoint, int layer, const char *part,
-                          int64_t rows, int64_t columns) {
-  char weight[64], bias[64];
-  (void)snprintf(weight, sizeof weight, "h.%d.%s.weight", layer, part);
-  (void)snprintf(bias, sizeof bias, "h.%d.%s.bias", layer, part);
-  return (Affine){load(m, checkpoint, weight, rows * columns), load(m, checkpoint, bias, columns)};
-}
-
-static Layer load_layer(const Model *m, const Checkpoint *checkpoint, int layer) {
-  int64_t e = m->width;
-  return (Layer){.attention_norm = load_affine(m, checkpoint, layer, "ln_1", 1, e),
-                 .attention_in = load_affine(m, checkpoint, layer, "attn.c_attn", e, 3 * e),
-                 .attention_out = load_affine(m, checkpoint, layer, "attn.c_proj", e, e),
-                 .forward_norm = load_affine(m, checkpoint, layer, "ln_2", 1, e),
-                 .forward_in = load_affine(m, checkpoint, layer, "mlp.c_fc", e, 4 * e),
-                 .forward_out = load_affine(m, checkpoint, layer, "mlp.c_proj", 4 * e, e),
-                 .cache = new_floats(m, m->positions * 3 * e)};
-}
 
 static void read_config(Model *m, const Checkpoint *checkpoint) {
   m->vocabulary = checkpoint_size(checkpoint, "vocab_size");
   m->positions = checkpoint_size(checkpoint, "n_positions");
   m->width = checkpoint_size(checkpoint, "n_embd");
   m->heads = checkpoint_size(checkpoint, "n_head");
-  m->layer_count = checkpoint_size(checkpoint, "n_layer");
+  m->layers = checkpoint_size(checkpoint, "n_layer");
   m->eps = checkpoint_number(checkpoint, "layer_norm_epsilon");
   if (m->width % m->heads) FAIL("n_head in config.json does not divide n_embd");
 }
 
-static void load_model(Model *m, const Checkpoint *checkpoint) {
-  m->words = load(m, checkpoint, "wte.weight", m->vocabulary * m->width);
-  m->places = load(m, checkpoint, "wpe.weight", m->positions * m->width);
-  m->final_norm = (Affine){load(m, checkpoint, "ln_f.weight", m->width),
-                           load(m, checkpoint, "ln_f.bias", m->width)};
-  m->layers = buffer_new(HIER_DEVICE_CPU, (size_t)m->layer_count * sizeof(Layer));
-  for (int i = 0; i < m->layer_count; i++) m->layers[i] = load_layer(m, checkpoint, i);
-  m->tokens = buffer_new(m->device, (size_t)m->positions * sizeof(int32_t));
-  m->x = new_floats(m, m->positions * m->width);
-  m->logits = new_floats(m, m->vocabulary);
+static size_t count_bytes(const hier_arg *array) {
+  size_t bytes = hier_type_bytes(array->type);
+  for (int axis = 0; axis < array->rank; axis++)
+    if (__builtin_mul_overflow(bytes, (size_t)array->shape[axis], &bytes))
+      FAIL("the model is too large");
+  return bytes;
+}
 
-  hier_options options = hier_default_options();
-  options.source_name = "gpt2.hd";
-  options.device = m->device;
-  for (int i = 0; i < KERNEL_COUNT; i++) {
-    options.kernel = kernel_names[i];
-    check(hier_compile(gpt2_source, &options, &m->kernels[i]));
+static hier_arg *add_array(Model *m, const char *name, hier_type type, int rank,
+                           const int64_t *shape) {
+  for (int axis = 0; axis < rank; axis++) m->shapes[m->count][axis] = shape[axis];
+  hier_arg *array = &m->args[m->count];
+  *array = buffer_arg(m->device, name, NULL, type, rank, m->shapes[m->count++]);
+  array->data = buffer_new(m->device, count_bytes(array));
+  return array;
+}
+
+static void clear(const Model *m, const hier_arg *array) {
+  void *zeros = calloc(count_bytes(array), 1);
+  if (!zeros) FAIL("out of memory");
+  buffer_write(m->device, array->data, zeros, count_bytes(array));
+  free(zeros);
+}
+
+static void load(const Model *m, const Checkpoint *checkpoint, const char *tensor, void *buffer,
+                 size_t bytes) {
+  float *host = checkpoint_read(checkpoint, tensor, (int64_t)(bytes / sizeof(float)));
+  buffer_write(m->device, buffer, host, bytes);
+  free(host);
+}
+
+static void load_whole(const Model *m, const Checkpoint *checkpoint, const char *tensor,
+                       const hier_arg *array) {
+  load(m, checkpoint, tensor, array->data, count_bytes(array));
+}
+
+// The layers' tensors lie one after another in the array.
+static void load_layers(const Model *m, const Checkpoint *checkpoint, const char *part,
+                        const hier_arg *array) {
+  size_t bytes = count_bytes(array) / (size_t)m->layers;
+  for (int layer = 0; layer < m->layers; layer++) {
+    char tensor[64];
+    (void)snprintf(tensor, sizeof tensor, "h.%d.%s", layer, part);
+    load(m, checkpoint, tensor, (char *)array->data + (size_t)layer * bytes, bytes);
   }
 }
 
-// ---- One step ----
+#define F32(name, ...) add_array(m, name, SHAPE(HIER_F32, __VA_ARGS__))
 
-#define F32(name, buffer, ...) buffer_arg(m->device, name, buffer, SHAPE(HIER_F32, __VA_ARGS__))
-#define I32(name, buffer, ...) buffer_arg(m->device, name, buffer, SHAPE(HIER_I32, __VA_ARGS__))
-
-static void run_layer(const Model *m, const Layer *layer, int64_t t, int64_t length) {
-  int64_t e = m->width, h = m->heads, d = e / h, f = 4 * e;
-  hier_arg args[] = {F32("X", m->x, t, e),
-                     F32("Cache", layer->cache, length, 3, h, d),
-                     hier_float("eps", m->eps),
-                     F32("Gain1", layer->attention_norm.weight, e),
-                     F32("Bias1", layer->attention_norm.bias, e),
-                     F32("In", layer->attention_in.weight, e, 3, h, d),
-                     F32("InBias", layer->attention_in.bias, 3, h, d),
-                     F32("Out", layer->attention_out.weight, h, d, e),
-                     F32("OutBias", layer->attention_out.bias, e),
-                     F32("Gain2", layer->forward_norm.weight, e),
-                     F32("Bias2", layer->forward_norm.bias, e),
-                     F32("Up", layer->forward_in.weight, e, f),
-                     F32("UpBias", layer->forward_in.bias, f),
-                     F32("Down", layer->forward_out.weight, f, e),
-                     F32("DownBias", layer->forward_out.bias, e)};
-  check(hier_run(m->kernels[LAYER], args, COUNT(args), NULL));
+static void load_weights(Model *m, const Checkpoint *from, int64_t room) {
+  int64_t n = m->layers, e = m->width, h = m->heads, d = e / h, f = 4 * e;
+  load_whole(m, from, "wte.weight", F32("Words", m->vocabulary, e));
+  load_whole(m, from, "wpe.weight", F32("Places", m->positions, e));
+  m->shapes[m->count - 1][0] = room;
+  load_layers(m, from, "ln_1.weight", F32("Gain1", n, e));
+  load_layers(m, from, "ln_1.bias", F32("Bias1", n, e));
+  load_layers(m, from, "attn.c_attn.weight", F32("In", n, e, 3, h, d));
+  load_layers(m, from, "attn.c_attn.bias", F32("InBias", n, 3, h, d));
+  load_layers(m, from, "attn.c_proj.weight", F32("Out", n, h, d, e));
+  load_layers(m, from, "attn.c_proj.bias", F32("OutBias", n, e));
+  load_layers(m, from, "ln_2.weight", F32("Gain2", n, e));
+  load_layers(m, from, "ln_2.bias", F32("Bias2", n, e));
+  load_layers(m, from, "mlp.c_fc.weight", F32("Up", n, e, f));
+  load_layers(m, from, "mlp.c_fc.bias", F32("UpBias", n, f));
+  load_layers(m, from, "mlp.c_proj.weight", F32("Down", n, f, e));
+  load_layers(m, from, "mlp.c_proj.bias", F32("DownBias", n, e));
+  load_whole(m, from, "ln_f.weight", F32("Gain", e));
+  load_whole(m, from, "ln_f.bias", F32("Bias", e));
 }
 
-// Takes in the tokens from `start` up to `length`, and writes the next at `length`.
-static void step(const Model *m, int64_t start, int64_t length) {
-  int64_t t = length - start, e = m->width, v = m->vocabulary;
-  hier_arg embed[] = {I32("Token", m->tokens + start, t), F32("Words", m->words, v, e),
-                      F32("Places", m->places + start * e, t, e), F32("X", m->x, t, e)};
-  check(hier_run(m->kernels[EMBED], embed, COUNT(embed), NULL));
-  for (int i = 0; i < m->layer_count; i++) run_layer(m, &m->layers[i], t, length);
-  hier_arg predict[] = {F32("X", m->x + (t - 1) * e, e),    F32("Gain", m->final_norm.weight, e),
-                        F32("Bias", m->final_norm.bias, e), hier_float("eps", m->eps),
-                        F32("Words", m->words, v, e),       F32("Logit", m->logits, v),
-                        I32("Next", m->tokens + length, 1)};
-  check(hier_run(m->kernels[PREDICT], predict, COUNT(predict), NULL));
+// `room` counts the tokens that will be taken in.
+static void load_model(Model *m, const Checkpoint *checkpoint, const int32_t *tokens,
+                       int64_t prompt, int64_t room) {
+  const hier_arg *token = add_array(m, "Token", SHAPE(HIER_I32, prompt));
+  buffer_write(m->device, token->data, tokens, count_bytes(token));
+  m->made = add_array(m, "Made", SHAPE(HIER_I32, room))->data;
+  m->logits = F32("Logit", m->vocabulary)->data;
+  clear(m, add_array(m, "seen", HIER_I64, 0, NULL));
+  clear(m, F32("Cache", m->layers, 3, m->heads, room, m->width / m->heads));
+  load_weights(m, checkpoint, room);
+  m->args[m->count++] = hier_float("eps", m->eps);
 }
 
-// ---- The command ----
+// ---- Generating ----
 
-static double seconds_after_waiting(const Model *m) {
-  for (int i = 0; i < KERNEL_COUNT; i++) check(hier_wait(m->kernels[i], NULL));
+// The sizes that do not vary are fixed, which makes faster code.
+static hier_kernel *compile(const Model *m, const char *more) {
+  const int64_t sizes[] = {m->width, m->heads, m->width / m->heads, 4 * m->width, m->vocabulary};
+  char texts[COUNT(sizes)][32];
+  const char *definitions[COUNT(sizes) + 2] = {[COUNT(sizes)] = more};
+  for (size_t i = 0; i < COUNT(sizes); i++) {
+    (void)snprintf(texts[i], sizeof texts[i], "%c=%" PRId64, "EHDFV"[i], sizes[i]);
+    definitions[i] = texts[i];
+  }
+  hier_options options = hier_default_options();
+  options.source_name = "gpt2.hd";
+  options.device = m->device;
+  options.definitions = definitions;
+  hier_kernel *kernel = NULL;
+  check(hier_compile(gpt2_source, &options, &kernel));
+  return kernel;
+}
+
+static double seconds_now(void) {
   struct timespec now;
   (void)clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static void generate(const Model *m, int32_t *tokens, int64_t prompt, int64_t total) {
-  buffer_write(m->device, m->tokens, tokens, (size_t)prompt * sizeof *tokens);
-  step(m, 0, prompt);
-  double start = seconds_after_waiting(m);
-  for (int64_t length = prompt + 1; length < total; length++) step(m, length - 1, length);
-  double rate = (double)(total - prompt - 1) / (seconds_after_waiting(m) - start);
-  if (rate > 0) (void)fprintf(stderr, "%.1f tokens a second after the first\n", rate);
-  buffer_read(m->device, tokens, m->tokens, (size_t)total * sizeof *tokens);
+static void read_prompt(const Model *m) {
+  hier_kernel *kernel = compile(m, NULL);
+  check(hier_run(kernel, m->args, m->count, NULL));
+  check(hier_wait(kernel, NULL));
+  hier_free(kernel);
 }
+
+// Every step is the same call, since its token and its position are on the GPU.
+static void decode(Model *m, int64_t steps) {
+  hier_arg *token = &m->args[0];
+  token->data = (int32_t *)token->data + token->shape[0] - 1;
+  m->shapes[0][0] = 1;
+  hier_kernel *kernel = compile(m, "T=1");
+  hier_call *call = NULL;
+  check(hier_prepare(kernel, m->args, m->count, &call));
+  double start = seconds_now();
+  for (int64_t i = 0; i < steps; i++) check(hier_call_run(call, NULL));
+  check(hier_call_wait(call, NULL));
+  (void)fprintf(stderr, "%.1f tokens a second after the first\n",
+                (double)steps / (seconds_now() - start));
+  hier_call_free(call);
+  hier_free(kernel);
+}
+
+// ---- The command ----
 
 static void save_logits(const Model *m, const char *path) {
   size_t bytes = (size_t)m->vocabulary * sizeof(float);
@@ -185,10 +202,13 @@ int main(int argc, char **argv) {
   for (int64_t i = 0; i < prompt; i++)
     tokens[i] = (int32_t)parse_count("a token", words[2 + i], 0, model.vocabulary - 1);
   model.device = choose_device();
-  load_model(&model, &checkpoint);
+  load_model(&model, &checkpoint, tokens, prompt, total - 1);
   checkpoint_close(&checkpoint);
 
-  generate(&model, tokens, prompt, total);
+  read_prompt(&model);
+  if (total > prompt + 1) decode(&model, total - prompt - 1);
+  buffer_read(model.device, tokens + prompt, model.made + prompt - 1,
+              (size_t)(total - prompt) * sizeof *tokens);
   if (logits_path) save_logits(&model, logits_path);
   for (int64_t i = prompt; i < total; i++) printf("%d%c", tokens[i], i + 1 < total ? ' ' : '\n');
   free(tokens);

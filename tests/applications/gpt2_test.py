@@ -3,52 +3,20 @@
 With GPT2_FOLDER naming a copy of openai-community/gpt2, the published weights are tested too.
 """
 
-import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, "bench")
+from gpt2_weights import FULL, read_model, write_random_model
+
 PROGRAM = Path(os.environ.get("HIER_BUILD", "build"), "examples/gpt2")
 SMALL = {"vocab_size": 101, "n_positions": 16, "n_embd": 32, "n_head": 2, "n_layer": 2}
-FULL = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_head": 12, "n_layer": 12}
-
-
-def write_random_model(folder, config, spread=0.3, prefix=""):
-    e, random = config["n_embd"], np.random.default_rng(1)
-    shapes = {"wte.weight": (config["vocab_size"], e), "wpe.weight": (config["n_positions"], e)}
-    parts = {"ln_1": (e,), "attn.c_attn": (e, 3 * e), "attn.c_proj": (e, e)}
-    parts |= {"ln_2": (e,), "mlp.c_fc": (e, 4 * e), "mlp.c_proj": (4 * e, e)}
-    layers = {f"h.{i}.{part}": parts[part] for i in range(config["n_layer"]) for part in parts}
-    for name, shape in {**layers, "ln_f": (e,)}.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-    header, chunks, size = {}, [], 0
-    for name, shape in shapes.items():
-        is_gain = "ln_" in name and name.endswith("weight")
-        chunks.append((is_gain + spread * random.standard_normal(shape, "f4")).tobytes())
-        ends = [size, size := size + len(chunks[-1])]
-        header[prefix + name] = {"dtype": "F32", "shape": shape, "data_offsets": ends}
-    text = json.dumps(header).encode()
-    with open(folder / "model.safetensors", "wb") as file:
-        file.writelines([len(text).to_bytes(8, "little"), text, *chunks])
-    (folder / "config.json").write_text(json.dumps({**config, "layer_norm_epsilon": 1e-5}))
-
-
-def read_model(folder):
-    data = np.memmap(folder / "model.safetensors", mode="r")
-    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-    header = json.loads(data[8:start].tobytes())
-    header.pop("__metadata__", None)
-    weights = {
-        name.removeprefix("transformer."): np.ndarray(
-            entry["shape"], "<f4", data, start + entry["data_offsets"][0]
-        )
-        for name, entry in header.items()
-    }
-    return json.loads((folder / "config.json").read_text()), weights
 
 
 def all_logits(config, weights, tokens):
