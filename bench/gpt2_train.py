@@ -7,7 +7,6 @@ Prints each one's rate and peak memory, and the largest gap between their losses
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from gpt2_weights import read_model, write_random_model
 
 Tensor = Any
 BUILD = Path(os.environ.get("HIER_BUILD", Path(__file__).resolve().parent.parent / "build"))
@@ -47,19 +47,11 @@ def parse_options(words: list[str]) -> argparse.Namespace:
     return options
 
 
-def make_weights(options: argparse.Namespace) -> dict[str, Tensor]:
-    e, random = options.width, torch.Generator().manual_seed(0)
-    parts = {"ln_1": (e,), "attn.c_attn": (e, 3 * e), "attn.c_proj": (e, e)}
-    parts |= {"ln_2": (e,), "mlp.c_fc": (e, 4 * e), "mlp.c_proj": (4 * e, e)}
-    layers = {f"h.{n}.{part}": parts[part] for n in range(options.layers) for part in parts}
-    shapes: dict[str, tuple[int, ...]] = {"wte.weight": (options.words, e)}
-    shapes["wpe.weight"] = (options.length, e)
-    for name, shape in {**layers, "ln_f": (e,)}.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-    return {
-        name: 0.02 * torch.randn(shape, generator=random) + ("ln_" in name and "weight" in name)
-        for name, shape in shapes.items()
-    }
+def make_weights(folder: Path, options: argparse.Namespace) -> dict[str, Tensor]:
+    config = {"vocab_size": options.words, "n_positions": options.length, "n_embd": options.width}
+    config |= {"n_head": options.heads, "n_layer": options.layers}
+    write_random_model(folder, config, spread=0.02)
+    return {name: torch.tensor(weight) for name, weight in read_model(folder)[1].items()}
 
 
 def make_tokens(options: argparse.Namespace) -> Any:
@@ -69,20 +61,6 @@ def make_tokens(options: argparse.Namespace) -> Any:
     return random.choice(options.words, count, p=random.permutation(odds / odds.sum())).astype(
         "<u2"
     )
-
-
-def write_model(folder: Path, options: argparse.Namespace, weights: dict[str, Tensor]) -> None:
-    header, size = {}, 0
-    for name, weight in weights.items():
-        ends = [size, size := size + weight.nbytes]
-        header[name] = {"dtype": "F32", "shape": weight.shape, "data_offsets": ends}
-    text = json.dumps(header).encode()
-    with open(folder / "model.safetensors", "wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        file.writelines(weight.numpy().data for weight in weights.values())
-    config = {"vocab_size": options.words, "n_positions": options.length, "n_embd": options.width}
-    config |= {"n_head": options.heads, "n_layer": options.layers, "layer_norm_epsilon": EPS}
-    (folder / "config.json").write_text(json.dumps(config))
 
 
 class Example:
@@ -186,8 +164,7 @@ class Peer:
 
 def prepare(folder: Path, options: argparse.Namespace) -> tuple[Example, Peer, Any]:
     """The two compile side by side. The example will save its model in the folder."""
-    weights, tokens = make_weights(options), make_tokens(options)
-    write_model(folder, options, weights)
+    weights, tokens = make_weights(folder, options), make_tokens(options)
     example, peer = Example(folder, options), Peer(options, weights)
     peer.warm_up(tokens)
     example.wait_until_ready()

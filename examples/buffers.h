@@ -6,6 +6,7 @@
 #include <hierrt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define FAIL(...) ((void)fprintf(stderr, __VA_ARGS__), (void)fputc('\n', stderr), exit(1))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -41,6 +42,14 @@ static inline void buffer_write(hier_device device, void *buffer, const void *ho
     memcpy(buffer, host, bytes);
 }
 
+static inline void *buffer_of_zeros(hier_device device, size_t bytes) {
+  void *buffer = buffer_new(device, bytes), *zeros = calloc(bytes ? bytes : 1, 1);
+  if (!zeros) FAIL("out of memory");
+  buffer_write(device, buffer, zeros, bytes);
+  free(zeros);
+  return buffer;
+}
+
 static inline void buffer_read(hier_device device, void *host, const void *buffer, size_t bytes) {
   if (device == HIER_DEVICE_GPU)
     check(hier_copy_to_host(host, buffer, bytes, NULL));
@@ -52,6 +61,12 @@ static inline hier_arg buffer_arg(hier_device device, const char *name, const vo
                                   hier_type type, int rank, const int64_t *shape) {
   return device == HIER_DEVICE_GPU ? hier_device_array(name, buffer, type, rank, shape)
                                    : hier_host_array(name, buffer, type, rank, shape);
+}
+
+static inline double seconds_now(void) {
+  struct timespec now;
+  (void)clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static inline int64_t parse_count(const char *what, const char *text, int64_t low, int64_t high) {

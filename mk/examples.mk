@@ -10,8 +10,9 @@ APPLICATIONS := $(if $(CJSON_LIBS),$(GPT2_PROGRAMS)) $(if $(MPI_LIBS),$(BUILD)/e
 examples: $(APPLICATIONS) ## Build the GPT-2 example (needs cJSON) and the MPI one
 
 $(BUILD)/examples/gpt2: examples/gpt2/gpt2.c
-$(BUILD)/examples/gpt2_train: examples/gpt2/train.c examples/gpt2/weights.c
-$(GPT2_PROGRAMS): examples/gpt2/checkpoint.c $(wildcard examples/gpt2/*.h examples/gpt2/*.hd)
+$(BUILD)/examples/gpt2_train: examples/gpt2/train.c
+$(GPT2_PROGRAMS): examples/gpt2/checkpoint.c examples/gpt2/weights.c
+$(GPT2_PROGRAMS): $(wildcard examples/gpt2/*.h examples/gpt2/*.hd)
 $(GPT2_PROGRAMS): private APPLICATION_FLAGS = -Wa,-Iexamples/gpt2 $(CJSON_LIBS)
 $(BUILD)/examples/heat: examples/mpi/heat.c
 $(BUILD)/examples/heat: private APPLICATION_FLAGS = $(MPI_CFLAGS) $(MPI_LIBS)

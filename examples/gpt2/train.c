@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <math.h>
 #include <stdbool.h>
-#include <time.h>
 
 // The kernel's text is built into the program.
 __asm__(".pushsection .rodata\ntrain_source: .incbin \"train.hd\"\n.byte 0\n.popsection");
@@ -29,17 +28,13 @@ static size_t token_bytes(const Trainer *t) {
 
 // AdamW's two running means for a weight, which start as zeros. `name` and `shape` get their own.
 static hier_arg moments_arg(const Model *m, const Weight *weight, char name[32], int64_t *shape) {
-  size_t bytes = 2 * (size_t)weight->count * sizeof(float);
-  void *moments = buffer_new(m->device, bytes), *zeros = buffer_new(HIER_DEVICE_CPU, bytes);
-  buffer_write(m->device, moments, memset(zeros, 0, bytes), bytes);
-  free(zeros);
+  void *moments = buffer_of_zeros(m->device, 2 * (size_t)weight->count * sizeof(float));
   (void)snprintf(name, 32, "%sM", weight->name);
   shape[0] = 2;
   memcpy(shape + 1, weight->shape, sizeof weight->shape);
   return buffer_arg(m->device, name, moments, HIER_F32, weight->rank + 1, shape);
 }
 
-// With the sizes built in, the compiler knows how much memory each of its choices takes.
 static void prepare(Trainer *t, double rate) {
   const Model *m = &t->model;
   t->host_tokens = buffer_new(HIER_DEVICE_CPU, token_bytes(t));
@@ -59,20 +54,9 @@ static void prepare(Trainer *t, double rate) {
   for (int i = 0; i < WEIGHT_COUNT; i++)
     args[WEIGHT_COUNT + i] = moments_arg(m, &m->weights[i], names[i], shapes[i]);
 
-  char sizes[8][32];
-  const char *definitions[COUNT(sizes) + 1] = {0};
-  int64_t values[] = {t->batch, t->length, m->vocabulary,       m->layers,
-                      m->width, m->heads,  m->width / m->heads, 4 * m->width};
-  for (size_t i = 0; i < COUNT(sizes); i++) {
-    (void)snprintf(sizes[i], sizeof sizes[i], "%c=%lld", "BTVNEHDF"[i], (long long)values[i]);
-    definitions[i] = sizes[i];
-  }
-  hier_options options = hier_default_options();
-  options.source_name = "train.hd";
-  options.device = m->device;
-  options.definitions = definitions;
-  hier_kernel *kernel = NULL;
-  check(hier_compile(train_source, &options, &kernel));
+  // With the sizes built in, the compiler knows how much memory each of its choices takes.
+  Size sizes[] = {{'B', t->batch}, {'T', t->length}, {'N', m->layers}, {'L', m->positions}, {0, 0}};
+  hier_kernel *kernel = model_compile(m, train_source, "train.hd", sizes);
   check(hier_prepare(kernel, args, COUNT(args), &t->call));
 }
 
@@ -108,12 +92,6 @@ static void finish_step(Trainer *t, int step) {
   if (!isfinite(loss)) FAIL("the loss is %f at step %d, so nothing is saved", loss, step);
   printf("%d\t%.6f\n", step, loss);
   (void)fflush(stdout);
-}
-
-static double seconds_now(void) {
-  struct timespec now;
-  (void)clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 // Each batch is read while the GPU works on the one before.

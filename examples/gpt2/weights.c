@@ -7,7 +7,7 @@
 static const struct {
   const char *name, *stored, *shape;
 } KINDS[WEIGHT_COUNT] = {
-    {"Words", "wte.weight", "V E"},         {"Places", "wpe.weight", "L E"},
+    {"Words", "wte.weight", "V E"},         [PLACES] = {"Places", "wpe.weight", "L E"},
     {"Gain1", "ln_1.weight", "NE"},         {"Bias1", "ln_1.bias", "NE"},
     {"In", "attn.c_attn.weight", "NE 3HD"}, {"InBias", "attn.c_attn.bias", "N3HD"},
     {"Out", "attn.c_proj.weight", "NHD E"}, {"OutBias", "attn.c_proj.bias", "NE"},
@@ -42,7 +42,7 @@ static Tensor describe_tensor(const Model *m, int kind, int64_t layer) {
   return tensor;
 }
 
-// ---- Loading ----
+// ---- Loading and running ----
 
 static void read_config(Model *m, const Checkpoint *checkpoint) {
   m->config = cJSON_Duplicate(checkpoint->config, 1);
@@ -87,6 +87,27 @@ void model_args(const Model *model, hier_arg *args) {
     const Weight *w = &model->weights[kind];
     args[kind] = buffer_arg(model->device, w->name, w->data, HIER_F32, w->rank, w->shape);
   }
+}
+
+hier_kernel *model_compile(const Model *model, const char *source, const char *name,
+                           const Size *more) {
+  static const char WIDTHS[] = "EHDFV";
+  enum { MOST_SIZES = sizeof WIDTHS - 1 + 4 };
+  char texts[MOST_SIZES][32];
+  const char *definitions[MOST_SIZES + 1] = {0};
+  for (size_t i = 0; i < MOST_SIZES; i++) {
+    Size size = i < strlen(WIDTHS) ? (Size){WIDTHS[i], size_of(model, WIDTHS[i])} : *more++;
+    if (!size.letter) break;
+    (void)snprintf(texts[i], sizeof texts[i], "%c=%lld", size.letter, (long long)size.value);
+    definitions[i] = texts[i];
+  }
+  hier_options options = hier_default_options();
+  options.source_name = name;
+  options.device = model->device;
+  options.definitions = definitions;
+  hier_kernel *kernel = NULL;
+  check(hier_compile(source, &options, &kernel));
+  return kernel;
 }
 
 // ---- Saving ----

@@ -6,7 +6,7 @@
 
 #include "checkpoint.h"
 
-enum { WEIGHT_COUNT = 16, WEIGHT_RANK = 5 };
+enum { PLACES = 1, WEIGHT_COUNT = 16, WEIGHT_RANK = 5 };
 
 typedef struct Weight {
   const char *name; // in the kernels
@@ -30,5 +30,15 @@ void model_save(const Model *model, const char *folder);
 
 // Fills in an argument for each weight.
 void model_args(const Model *model, hier_arg *args);
+
+typedef struct Size {
+  char letter;
+  int64_t value;
+} Size;
+
+// Fixing sizes makes faster code. This fixes the model's widths, and up to 4 `more`, which end
+// with a letter of 0.
+hier_kernel *model_compile(const Model *model, const char *source, const char *name,
+                           const Size *more);
 
 #endif

@@ -40,7 +40,7 @@ class TrainingTest(unittest.TestCase):
         sizes = "--steps 6 --batch 2 --length 6 --width 8 --heads 2 --layers 2 --words 11"
         options = gpt2_train.parse_options(f"{sizes} --rate 0.02 --eager".split())
         example, peer, tokens = gpt2_train.prepare(self.folder, options)
-        before = gpt2_train.make_weights(options)
+        _, before = read_model(self.folder)
         ours, theirs = example.train(tokens), peer.train(tokens)
         self.assertLess(ours.losses[-1], 0.95 * ours.losses[0])
         self.assertLess(gpt2_train.largest_gap(ours, theirs), 0.01)
@@ -49,7 +49,7 @@ class TrainingTest(unittest.TestCase):
         self.assertEqual(saved.keys(), before.keys())
         for name, weight in peer.weights.items():
             expected = (weight.t() if name.startswith("h.") else weight).detach().cpu().numpy()
-            gap, change = saved[name] - expected, expected - before[name].numpy()
+            gap, change = saved[name] - expected, expected - before[name]
             if name.endswith(
                 "c_attn.bias"
             ):  # The keys' has no slope, so it follows rounding errors.
