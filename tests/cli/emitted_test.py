@@ -143,10 +143,10 @@ class Emitted(HiercTest):
         self.run_main(
             "#include <stdint.h>\n" + helpers + kernel,
             """int mistakes = -1;
+            auto queue = hd_make_queue(nullptr);
             cudaMemsetAsync(memory, 0, 4, 0);
             for (int bit = 0; bit < 40; bit++)
               for (long long d = hd_max((1LL << bit) - 3, 1LL); d < (1LL << bit) + 4; d++)
-                auto queue = hd_make_queue(nullptr);
                 CHECK(!hd_launch(count_mistakes, {1}, 1, 0, queue, memory, d, hd_make_divisor(d)));
             CHECK(!cudaMemcpy(&mistakes, memory, 4, cudaMemcpyDeviceToHost));
             CHECK(mistakes == 0);""",

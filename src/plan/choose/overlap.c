@@ -112,15 +112,21 @@ static void overlap_group(Overlap *overlap, Group *group) {
   note_cached(overlap, group);
 }
 
+static void overlap_groups(Overlap *overlap, const GroupList *groups);
+
+static void overlap_loop(Overlap *overlap, const Group *group) {
+  overlap->follows_launch = true;
+  if (group->progress)
+    LIST_PUSH(overlap->plan->arena, &overlap->while_counters, group->loop->counter);
+  overlap_groups(overlap, &group->body);
+}
+
 static void overlap_groups(Overlap *overlap, const GroupList *groups) {
   for (int i = 0; i < groups->count; i++) {
     Group *group = groups->items[i];
     overlap_groups(overlap, &group->before);
-    overlap->follows_launch |= group->loop != NULL;
-    if (group->progress)
-      LIST_PUSH(overlap->plan->arena, &overlap->while_counters, group->loop->counter);
     if (group->loop)
-      overlap_groups(overlap, &group->body);
+      overlap_loop(overlap, group);
     else
       overlap_group(overlap, group);
     overlap_groups(overlap, &group->after);
