@@ -96,7 +96,9 @@ class Composition(unittest.TestCase):
                     json.loads(snapshot.ask(HIERC, each, False, "--explain", "--json"))
                     for each in (case, ROWS[case.original])
                 )
-                self.assertLessEqual(ours["scratch_bytes"], by_hand["scratch_bytes"] + 2**16)
+                # There is room for another number for each row, and none for scores.
+                room = sum(each.bytes for each in case.arrays("input")) / 100
+                self.assertLessEqual(ours["scratch_bytes"], by_hand["scratch_bytes"] + room)
                 seconds = [each["kernels"][0]["predicted_seconds"] for each in (ours, by_hand)]
                 self.assertLessEqual(seconds[0] / seconds[1], 1.1)
 
