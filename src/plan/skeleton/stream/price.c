@@ -9,15 +9,6 @@
 
 // ---- The work, whatever the tiles ----
 
-bool stream_limits_keys(const StreamPlan *stream, bool from_below) {
-  for (int i = 0; i < stream->limits.count; i++) {
-    const Poly *slope = poly_coefficient(stream->limits.items[i], stream->key.symbol);
-    if (slope && (from_below ? poly_interval(slope).low > 0 : poly_interval(slope).high < 0))
-      return true;
-  }
-  return false;
-}
-
 // Two limits that face each other, as `j <= i` and `i - j < 1024` do, leave a row only their band.
 static double find_band(Gauge *gauge, const StreamPlan *stream) {
   const PolyList *limits = &stream->limits;

@@ -154,6 +154,16 @@ static void record_choices(Streamer *streamer) {
     group->peak_flops = plan->target.tensor_16_flops / piece_pairs(MOST_PIECES, MOST_PIECES).count;
 }
 
+// Whether the mask gives each row a first key, or else a last one.
+static bool limits_keys(const StreamPlan *stream, bool from_below) {
+  for (int i = 0; i < stream->limits.count; i++) {
+    const Poly *slope = poly_coefficient(stream->limits.items[i], stream->key.symbol);
+    if (slope && (from_below ? poly_interval(slope).low > 0 : poly_interval(slope).high < 0))
+      return true;
+  }
+  return false;
+}
+
 static void require_few_keys(Streamer *streamer) {
   SizeClass *class = &streamer->plan->class;
   const StreamPlan *stream = streamer->stream;
@@ -170,7 +180,7 @@ const char *stream_choose_shape(Streamer *streamer) {
   stream_fold_exponentials(streamer);
   stream->row_terms = stream_terms_along(streamer, stream->row);
   if (stream->unit == UNIT_WGMMA) stream->key_terms = stream_terms_along(streamer, stream->key);
-  stream->ascends = stream_limits_keys(stream, true) && !stream_limits_keys(stream, false);
+  stream->ascends = limits_keys(stream, true) && !limits_keys(stream, false);
   Search search = {streamer, .work = stream_typical_work(streamer)};
   search_shapes(&search);
   if (!search.count) return search.refusal;

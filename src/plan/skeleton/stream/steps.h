@@ -115,8 +115,6 @@ typedef struct {
 
 // Whether it has so few rows that its keys are likely to grow from one call to the next.
 bool stream_decodes(const Streamer *streamer);
-// Whether the mask gives each row a first key, or else a last one.
-bool stream_limits_keys(const StreamPlan *stream, bool from_below);
 StreamWork stream_typical_work(const Streamer *streamer);
 // Whether its tiles of rows alone take every place on the GPU.
 bool stream_fills_gpu(const Target *target, const StreamPlan *stream, const StreamWork *work);
