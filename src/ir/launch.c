@@ -32,8 +32,9 @@ bool launch_list_fits(const LaunchList *list, const Arguments *arguments) {
   return true;
 }
 
+// A recalled list's Polys can only be read and evaluated.
 int launch_blocks_together(const Launch *launch) {
-  return launch->is_cooperative ? (int)poly_interval(launch->grid[0]).high : launch->cluster;
+  return launch->is_cooperative ? (int)launch->grid[0]->constant : launch->cluster;
 }
 
 static int64_t largest_cluster(const StepList *steps) {

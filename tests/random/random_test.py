@@ -44,6 +44,10 @@ class RandomPrograms(unittest.TestCase):
         self.check("--count", "16", "--seed", "1000", "--schedules")
 
     @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
+    def test_a_loop_runs_in_one_kernel(self):
+        self.check("--count", "6", "--step", "resident_loop", "--budget", "2000")
+
+    @unittest.skipUnless(HAS_DEVICE, "there is no GPU, real or emulated")
     def test_a_product_keeps_within_its_rows(self):
         self.check("--count", "3", "--step", "ragged_layer")
 

@@ -1,5 +1,7 @@
 """Loops of maps and reductions over a small state, which a schedule keeps in one kernel."""
 
+import re
+
 import numpy as np
 from kernel import Dim
 
@@ -130,4 +132,8 @@ def resident_loop(kernel):
     ]
     if state.b and kernel.chance(0.3):
         directives.append(f"batch({kernel.pick(1, 2)})")
-    kernel.schedule = f"{state.V}: skeleton(resident) {' '.join(directives)}"
+    if kernel.chance(0.3):
+        directives.append("shared()")
+    targets = re.findall(r"^\s*(U\d+)\b", "\n".join(kernel.lines), re.MULTILINE)
+    last = f"{targets[-1]}@{targets.count(targets[-1])}"
+    kernel.schedule = f"{last}: skeleton(resident) {' '.join(directives)}"

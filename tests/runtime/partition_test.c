@@ -8,6 +8,11 @@ static const char *const CENTRE = "kernel centre(X: i32[R, C]) -> (Y: i32[R, C])
                                   "  top[r] = max[c](X[r, c])\n"
                                   "  Y[r, c] = X[r, c] - top[r]\n"
                                   "}";
+// The same, by blocks that read each other's last column.
+static const char *const CENTRE_TWICE = "kernel centre(X: i32[R, C]) -> (Y: i32[R, C]) {\n"
+                                        "  Y[r, c] = X[r, c]\n"
+                                        "  for t in 0..2 { Y[r, c] = Y[r, c] - Y[r, C - 1] }\n"
+                                        "}";
 static const int64_t DIMENSIONS[] = {ROWS, COLUMNS};
 static int32_t values[ELEMENTS];
 static hier_arg args[2];
@@ -49,12 +54,12 @@ static int set_up(void **state) {
   return 0;
 }
 
-static hier_kernel *compile_centre(const char *schedule) {
+static hier_kernel *compile(const char *source, const char *schedule) {
   if (!small_stream) SKIP_BECAUSE("there is no real GPU with clusters and green contexts");
   hier_kernel *kernel = NULL;
   hier_options options = hier_default_options();
   options.schedule = schedule;
-  EXPECT_OK(hier_compile(CENTRE, &options, &kernel));
+  EXPECT_OK(hier_compile(source, &options, &kernel));
   for (int i = 0; i < ELEMENTS; i++) values[i] = i;
   for (int i = 0; i < COUNT_OF(args); i++)
     EXPECT_OK(hier_copy_to_device(args[i].data, values, sizeof values, NULL));
@@ -74,7 +79,7 @@ static uint64_t binaries_of(hier_kernel *kernel) {
 
 static void a_run_falls_back_to_smaller_clusters(void **state) {
   (void)state;
-  hier_kernel *kernel = compile_centre(NULL);
+  hier_kernel *kernel = compile(CENTRE, NULL);
   EXPECT_OK(hier_run(kernel, args, 2, small_stream));
   expect_centred(small_stream);
   assert_true(binaries_of(kernel) > 1);
@@ -83,7 +88,7 @@ static void a_run_falls_back_to_smaller_clusters(void **state) {
 
 static void a_prepared_call_falls_back_only_when_it_moves(void **state) {
   (void)state;
-  hier_kernel *kernel = compile_centre(NULL);
+  hier_kernel *kernel = compile(CENTRE, NULL);
   hier_call *call = NULL;
   EXPECT_OK(hier_prepare(kernel, args, 2, &call));
   assert_int_equal(binaries_of(kernel), 1);
@@ -98,7 +103,7 @@ static void a_prepared_call_falls_back_only_when_it_moves(void **state) {
 
 static void a_check_falls_back_too(void **state) {
   (void)state;
-  hier_kernel *kernel = compile_centre(NULL);
+  hier_kernel *kernel = compile(CENTRE, NULL);
   hier_report *report = NULL;
   CUcontext part = NULL;
   EXPECT_CU(cuStreamGetCtx, small_stream, &part);
@@ -112,7 +117,7 @@ static void a_check_falls_back_too(void **state) {
 
 static void a_schedule_that_asks_for_more_is_refused(void **state) {
   (void)state;
-  hier_kernel *kernel = compile_centre("Y: cluster(8)");
+  hier_kernel *kernel = compile(CENTRE, "Y: cluster(8)");
   hier_call *call = NULL;
   EXPECT_OK(hier_prepare(kernel, args, 2, &call));
   EXPECT_ERROR(hier_run(kernel, args, 2, small_stream), HIER_ERROR_PROGRAM, "part of the GPU");
@@ -123,12 +128,22 @@ static void a_schedule_that_asks_for_more_is_refused(void **state) {
   hier_free(kernel);
 }
 
+static void a_grid_barrier_needs_room_for_every_block(void **state) {
+  (void)state;
+  hier_kernel *kernel = compile(CENTRE_TWICE, "Y@2: spread(10) warps(16)");
+  EXPECT_ERROR(hier_run(kernel, args, 2, small_stream), HIER_ERROR_PROGRAM, "part of the GPU");
+  EXPECT_OK(hier_run(kernel, args, 2, NULL));
+  expect_centred(NULL);
+  hier_free(kernel);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_run_falls_back_to_smaller_clusters),
       cmocka_unit_test(a_prepared_call_falls_back_only_when_it_moves),
       cmocka_unit_test(a_check_falls_back_too),
       cmocka_unit_test(a_schedule_that_asks_for_more_is_refused),
+      cmocka_unit_test(a_grid_barrier_needs_room_for_every_block),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
 }

@@ -90,11 +90,13 @@ static void round_trip(const char *source, const char *schedule, const char *par
   const LaunchList *list = &lowered.module->launches;
   assert_int_equal(launch_image_write(list, request.program, &image), part != NULL);
   const char *expected = answers(&arena, list, request.arguments);
+  int together = launch_list_largest_cluster(list);
   arena_free(&planning);
   if (part) {
     assert_non_null(strstr(expected, part));
     list = launch_image_read(&arena, request.program, image.bytes, image.length);
     assert_true(launch_list_fits(list, request.arguments));
+    assert_int_equal(launch_list_largest_cluster(list), together);
     assert_string_equal(answers(&arena, list, request.arguments), expected);
   }
   arena_free(&arena);
@@ -112,6 +114,8 @@ static void every_kind_of_step_and_argument_comes_back(void **state) {
              "Y: constant(W)", "constant");
   round_trip("kernel k(inout A: f32[N]) { for t in 0..N { A[i] = A[(i + t) % N] + 1 } }", NULL,
              "loop t");
+  round_trip("kernel k(inout A: f32[99]) { for t in 0..9 { A[i] = A[98 - i] + t } }",
+             "A: spread(33)", "zero");
   round_trip("kernel k(A: bf16[M, K], B: bf16[K, N]) -> (C: bf16[M, N]) {\n"
              "  C[i, j] = sum[k](A[i, k] * B[k, j])\n"
              "}",

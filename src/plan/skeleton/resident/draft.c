@@ -16,6 +16,7 @@ static void note_accesses(const Draft *draft, const Task *task) {
     Home *home = draft_home(draft, accesses.items[i]->read.tensor);
     bool is_store = i == accesses.count - 1;
     home->is_written |= is_store;
+    home->is_streamed |= term_uses_any(accesses.items[i], &task->loops);
     home->is_read |= !is_store || home->tensor->ends_loop;
   }
 }

@@ -27,10 +27,12 @@ typedef struct {
 typedef struct {
   Tensor *tensor;
   bool is_read, is_written;
+  bool is_streamed;          // a counter moves through it
   bool is_loaded, is_stored; // it has values before the loop, and they are needed after it
   Share shares[MOST_CUTS];
   bool is_remote;         // some block reads another's share
   const Task *definition; // that gives it its first values, if the kernel does that too
+  bool is_implied; // it has a copy whatever a schedule says
   Tensor *copy;           // of this block's share, on the chip; or null
 } Home;
 typedef LIST(Home) Homes;

@@ -66,11 +66,23 @@ static bool must_keep(const Draft *draft, const Home *home) {
   return must;
 }
 
+// An input such as `X[t, i]` can be fetched ahead instead, and then the kernel serves any length.
+static bool would_limit_length(const Home *home) {
+  for (int d = 0; d < home->tensor->rank && home->is_streamed && !home->is_written; d++) {
+    const Poly *dim = home->tensor->dims[d];
+    bool is_cut = false;
+    for (int cut = 0; cut < MOST_CUTS; cut++) is_cut |= home->shares[cut].dim == d;
+    if (!is_cut && poly_interval(dim).high >= SHORT_LOOP) return true;
+  }
+  return false;
+}
+
 static Home *find_smallest(Draft *draft, bool is_written) {
   Home *smallest = NULL;
   for (int i = 0; i < draft->homes.count; i++) {
     Home *home = &draft->homes.items[i];
-    if (home->copy || !home->is_read || home->is_written != is_written) continue;
+    if (home->copy || !home->is_read || home->is_written != is_written || would_limit_length(home))
+      continue;
     if (!smallest || share_bytes(draft, home) < share_bytes(draft, smallest)) smallest = home;
   }
   return smallest;
@@ -90,7 +102,8 @@ void place_on_chip(Draft *draft) {
   for (int i = 0; i < draft->homes.count; i++) {
     Home *home = &draft->homes.items[i];
     bool is_pinned = home->is_read && knobs_get(pinned, KNOB_SHARED, home->tensor->name, 0);
-    if (is_pinned || must_keep(draft, home)) keep(draft, home);
+    home->is_implied = !is_pinned && must_keep(draft, home);
+    if (is_pinned || home->is_implied) keep(draft, home);
   }
   if (knobs_has(pinned, KNOB_SHARED)) return;
   keep_what_fits(draft, true);

@@ -53,7 +53,8 @@ static const char *find_flaw(const Task *task) {
   for (int i = 0; i < tensors.count; i++)
     if (tensors.items[i]->rank > MOST_STEP_AXES) return "has too many dimensions";
   if (task->effect->has_sort || term_find(task->effect, TERM_TICKET).count) return "sorts";
-  if (store->store.is_atomic && type_is_float(store->store.place->type))
+  if (store->store.is_atomic && type_is_float(store->store.place->type) &&
+      store->store.monoid != MONOID_MAX && store->store.monoid != MONOID_MIN)
     return "adds floats in no fixed order";
   if (task->loops.count > DEEPEST_LOOP) return "lies within too many loops";
   return has_host_size(task) ? "needs the host to compute a size" : NULL;
@@ -207,9 +208,10 @@ static const char *check_spread(const Offer *offer, int spread) {
   int most = target->cluster_limit < PORTABLE_CLUSTER || offer->loop.is_nested
                  ? target->cluster_limit
                  : target->multiprocessors;
-  return spread <= most
-             ? NULL
-             : text_format(plan->arena, "at most %d blocks can wait for each other here", most);
+  if (spread <= most) return NULL;
+  return text_format(plan->arena, "at most %d blocks can wait for each other %s", most,
+                     offer->loop.is_nested ? "within a loop on the host"
+                                           : "on this GPU, or part of the GPU");
 }
 
 // A grid's barrier is quicker without the blocks that would own nothing.
@@ -236,7 +238,7 @@ static void list_candidates(Search *search) {
   int all = search->blank.plan->target.multiprocessors;
   const int spreads[] = {1, 2, 4, PORTABLE_CLUSTER, all / 4, all};
   if (knobs_has(pinned, KNOB_SPREAD)) try_spread(search, knobs_get(pinned, KNOB_SPREAD, NULL, 1));
-  for (int i = 0; i < COUNT_OF(spreads) - 2 && !knobs_has(pinned, KNOB_SPREAD); i++)
+  for (int i = 0; i < COUNT_OF(spreads) && !knobs_has(pinned, KNOB_SPREAD); i++)
     if (i == 0 || spreads[i] > spreads[i - 1]) try_spread(search, spreads[i]);
   if (!search->priced.count) return;
   Choice padded = search->priced.items[0].choice;
@@ -265,7 +267,8 @@ static void fill_group(const Search *search, Draft *draft) {
   for (int i = 0; i < draft->homes.count; i++) {
     const Home *home = &draft->homes.items[i];
     if (!home->copy) continue;
-    knobs_set(plan->arena, &group->chosen, KNOB_SHARED, home->tensor->name, 1);
+    if (!home->is_implied)
+      knobs_set(plan->arena, &group->chosen, KNOB_SHARED, home->tensor->name, 1);
     if (!home->is_loaded) group_keep_local(plan, group, home->tensor);
   }
   group->replaced = draft->replaced;
