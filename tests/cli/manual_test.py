@@ -66,6 +66,18 @@ class Manual(HiercTest):
             subprocess.run(["cc", "-Werror", "app.c", *flags], cwd=self.folder, check=True)
             self.assertEqual(subprocess.check_output(self.folder / "a.out", text=True), last)
 
+    def test_the_first_program_has_the_figures_in_its_table(self):
+        page = ROOT / "docs/first-program.md"
+        (self.folder / "examples").symlink_to(ROOT / "examples")
+        rows = []
+        for command in (command for command in commands(page) if "--explain" in command):
+            (launch,) = self.json(command)["launches"]
+            load = next(access for access in launch["accesses"] if access["array"] == "X")
+            blocks, threads = np.prod(launch["grid"]), np.prod(launch["block"])
+            sectors, occupancy = load["sectors_per_request"], launch["occupancy"]
+            rows.append(f"{blocks:,} | {threads} | {sectors:g} | {occupancy:.0%}")
+        self.assertEqual(re.findall(r"\| (\d.*%) \|", page.read_text()), rows)
+
     def test_every_link_leads_somewhere(self):
         for page in PAGES:
             prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)

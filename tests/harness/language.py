@@ -190,7 +190,7 @@ def tests_of_manual(machine, page):
 
 
 def tests(machine):
-    for page in ("language", "gradients"):
-        yield from tests_of_manual(machine, Path(f"docs/{page}.md"))
+    for page in sorted(Path("docs").glob("*.md")):
+        yield from tests_of_manual(machine, page)
     for path in sorted(Path("tests/language").rglob("*.hd")):
         yield from tests_of_file(machine, path)
