@@ -1,5 +1,6 @@
 // Grouping: the first task of a block that has no group seeds a region, which keeps the members
 // that it wins by predicted time. A loop that no skeleton takes runs on the host.
+#include "base/integer.h"
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
 #include "plan/passes.h"
@@ -84,18 +85,54 @@ static void take_back_locals(const Group *group) {
   for (int i = 0; i < group->body.count; i++) take_back_locals(group->body.items[i]);
 }
 
-static TaskLists list_earlier_maps(Arena *arena, const RegionList *done) {
-  TaskLists maps = {0};
-  for (int at = done->count - 1; at >= 0 && maps.count < NEIGHBOURHOOD; at--) {
-    const Region *region = done->items[at];
+static bool concerns(const Region *region, const Node *loop) {
+  for (int i = 0; i < region->nodes.count; i++)
+    if (nodes_share_tensor(region->nodes.items[i], loop)) return true;
+  return false;
+}
+
+// The maps that could run just before the loop, the nearest first. They may pass the regions that
+// have nothing to do with it, unless those need them.
+static RegionList list_earlier_maps(const Block *block, const Node *loop) {
+  Arena *arena = block->grouping->plan->arena;
+  RegionList maps = {0};
+  NodeList needed = {0};
+  int first = (int)int_max(block->done.count - FURTHEST_MEMBER, 0);
+  for (int at = block->done.count - 1; at >= first && maps.count < NEIGHBOURHOOD; at--) {
+    Region *region = block->done.items[at];
     const Group *group = region->group;
-    if (group->loop || group->skeleton != SKELETON_MAP || knobs_shape_launch(&group->pinned)) break;
-    TaskList tasks = {0};
-    for (int i = 0; i < region->nodes.count; i++)
-      LIST_PUSH(arena, &tasks, region->nodes.items[i]->task);
-    LIST_PUSH(arena, &maps, tasks);
+    if (!concerns(region, loop)) {
+      for (int i = 0; i < region->nodes.count; i++)
+        for (int n = 0; n < region->nodes.items[i]->predecessors.count; n++)
+          LIST_PUSH(arena, &needed, region->nodes.items[i]->predecessors.items[n]);
+      continue;
+    }
+    if (group->loop || group->skeleton != SKELETON_MAP || knobs_shape_launch(&group->pinned) ||
+        nodes_select(arena, &region->nodes, &needed, true).count)
+      break;
+    LIST_PUSH(arena, &maps, region);
   }
   return maps;
+}
+
+static TaskLists tasks_of_regions(Arena *arena, RegionList regions) {
+  TaskLists lists = {0};
+  for (int at = 0; at < regions.count; at++) {
+    TaskList tasks = {0};
+    for (int i = 0; i < regions.items[at]->nodes.count; i++)
+      LIST_PUSH(arena, &tasks, regions.items[at]->nodes.items[i]->task);
+    LIST_PUSH(arena, &lists, tasks);
+  }
+  return lists;
+}
+
+static void drop_replaced_maps(Block *block, const Region *loop) {
+  RegionList maps = list_earlier_maps(block, loop->nodes.items[0]);
+  maps.count = loop->group->replaced;
+  int kept = 0;
+  for (int at = 0; at < block->done.count; at++)
+    if (!LIST_HAS(&maps, block->done.items[at])) block->done.items[kept++] = block->done.items[at];
+  block->done.count = kept;
 }
 
 // A resident kernel is tried on top of the launches that it must beat, and then planned afresh.
@@ -103,7 +140,8 @@ static Group *group_loop(Block *block, int seed, const Task *loop, const char *r
   Grouping *grouping = block->grouping;
   Plan *plan = grouping->plan;
   Pool pool = {&block->agenda, seed, .end = seed + 1};
-  LoopOffer offer = {0, list_earlier_maps(plan->arena, &block->done), grouping->loop_depth > 0};
+  RegionList maps = list_earlier_maps(block, block->agenda.order.items[seed]->nodes.items[0]);
+  LoopOffer offer = {0, tasks_of_regions(plan->arena, maps), grouping->loop_depth > 0};
   Proposal asked_for = propose_resident(grouping, &pool, offer);
   if (asked_for.group) return asked_for.group;
   PlanCheckpoint before = plan_checkpoint(plan);
@@ -137,7 +175,7 @@ static bool group_block(Grouping *grouping, const TaskList *tasks, GroupList *gr
   for (int at = 0; at < tasks->count;) {
     if (block.agenda.order.items[at]->group) {
       Region *next = block.agenda.order.items[at++];
-      block.done.count -= next->group->replaced;
+      if (next->group->replaced) drop_replaced_maps(&block, next);
       LIST_PUSH(arena, &block.done, next);
       continue;
     }
