@@ -5,6 +5,7 @@
 // A definition is inlined everywhere or nowhere. It goes forward to its readers, so by the time a
 // task is weighed it already holds whatever was inlined into it.
 #include "base/integer.h"
+#include "plan/analysis/edge.h"
 #include "plan/analysis/sorts.h"
 #include "plan/choose/estimate.h"
 #include "plan/passes.h"
@@ -109,11 +110,36 @@ static bool swaps_buffers(const Inliner *inliner, const Task *reader) {
          term_has_large_reduction(reader->effect);
 }
 
+// Whether all its reads of the tensor lie at fixed offsets from the place that it stores to.
+static bool only_taps(const Task *task, const Term *effect, const Tensor *tensor) {
+  const Term *place = task_store(task)->store.place;
+  SymbolList axes = axes_symbols(term_arena(effect), &task->axes);
+  TermList reads = term_find(effect, TERM_READ);
+  for (int i = 0; i < reads.count; i++) {
+    if (reads.items[i]->read.tensor != tensor) continue;
+    const Term *read = read_without_edges(reads.items[i]);
+    for (int d = 0; d < tensor->rank; d++)
+      if (place->read.tensor->rank != tensor->rank ||
+          poly_uses_any(poly_sub(read->read.subscripts[d], place->read.subscripts[d]), &axes))
+        return false;
+  }
+  return true;
+}
+
+// A stencil keeps a temporary in registers, unless inlining it clamps a subscript twice: if
+// G[i] reads `U[i + 1] ?? edge`, then `G[i - 1] ?? edge` reads U[max(i - 1, 0) + 1].
+static bool spoils_stencil(const Task *reader, const Task *definition) {
+  const Tensor *target = task_target(reader);
+  return only_taps(definition, definition->effect, target) &&
+         only_taps(reader, reader->effect, target) &&
+         !only_taps(reader, with_value(reader, definition, value_of(definition)), target);
+}
+
 // A reader with a hazard goes through a buffer and a copy. That costs as much as storing one
 // temporary, so it pays if it spares two, as with `Up` and `Down` in `U[i] += Up[i] * Down[i]`.
 static bool buffer_pays(const Inliner *inliner, Task *const *at, const Task *reader) {
   if (!plan_may(inliner->plan, LIBERTY_REPEATING) || !task_defines_target(reader) ||
-      term_has_large_reduction(reader->effect))
+      term_has_large_reduction(reader->effect) || spoils_stencil(reader, *at))
     return false;
   int spared = task_has_hazard(reader);
   for (; *at != reader; at++) {
