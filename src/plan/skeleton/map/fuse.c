@@ -94,7 +94,8 @@ static const char *add_leaf(Fuser *fuser, const Task *task, SymbolList loops, Ta
   bool has_company = fuser->members.count || loops.count;
   if (has_company && term_has_large_reduction(task->effect)) return "holds a long reduction";
   if (has_company && task->effect->has_sort) return "sorts";
-  if (has_company && contract_wants(fuser->plan, task)) return "is a contraction";
+  if (has_company && (task->recomputes_products || contract_wants(fuser->plan, task)))
+    return "is a contraction";
   if (has_company && !loops.count && walks_alone(fuser->plan, task))
     return "walks a range from data";
   Task *own = *added = fit_leaf(fuser, task);
