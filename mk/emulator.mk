@@ -8,9 +8,11 @@ EMULATOR_HEADERS := $(patsubst tests/emulator/%,$(EMULATOR)/%,$(wildcard tests/e
 EMULATOR_TRANSLATOR := tokens expressions fusing translate
 # The compiler of kernels, whose sanitizer must be the one that is preloaded.
 KERNEL_CXX ?= g++
+# The tests link thousands of small programs, which gold does in half the time.
+KERNEL_LINKER ?= $(if $(shell command -v ld.gold),gold,bfd)
 EMULATOR_FLAGS := -std=c++17 -O2 -g1 -fPIC -fno-exceptions -fvisibility=hidden \
   -fno-semantic-interposition -Wall -Wextra $(if $(WERROR),-Werror) -Itests/emulator/include \
-  $(CUDA_FLAGS) -DEMULATOR_CXX='"$(KERNEL_CXX)"' \
+  $(CUDA_FLAGS) -DEMULATOR_CXX='"$(KERNEL_CXX)"' -DEMULATOR_LINKER='"$(KERNEL_LINKER)"' \
   -DEMULATOR_CUDA_INCLUDE='"$(CUDA_INCLUDE)"'
 
 # Why the emulated device cannot be built here, if it cannot.

@@ -41,6 +41,7 @@ for job; do
     command_from g++ g++
     command_from pkg-config pkg-config
     command_from cmake cmake
+    command_from ccache ccache
     command_from python3 python3
     module_from numpy numpy
     module_from ml_dtypes ml_dtypes

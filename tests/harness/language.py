@@ -133,15 +133,20 @@ def targets(case):
     return [["--arch", arch] for arch in case.archs or [DEFAULT_ARCH]]
 
 
+def names_for(directive, words):
+    """What the conditions of a `cuda` or an `explain` line may mention."""
+    if directive == "cuda":
+        return {"text": run(*words, "--emit", "cuda").stdout}
+    report = json.loads(run(*words, "--explain", "--json").stdout)
+    return {**report, "schedule": report["kernels"][0]["schedule"]}
+
+
 def check_conditions(words, case):
     for target in targets(case):
+        asked = {directive for directive, _ in case.conditions}
+        names = {directive: names_for(directive, [*words, *target]) for directive in asked}
         for directive, condition in case.conditions:
-            if directive == "cuda":
-                names = {"text": run(*words, *target, "--emit", "cuda").stdout}
-            else:
-                names = json.loads(run(*words, *target, "--explain", "--json").stdout)
-                names["schedule"] = names["kernels"][0]["schedule"]
-            if not eval(condition, {"re": re, **names}):
+            if not eval(condition, {"re": re, **names[directive]}):
                 raise Failure(f"{' '.join(target)}: this is false: {condition}")
 
 

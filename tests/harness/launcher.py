@@ -5,6 +5,7 @@ import argparse
 import math
 import re
 import warnings
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -125,11 +126,25 @@ def write_call(folder, kernel, shapes, values):
     (folder / "call.c").write_text(text)
 
 
+@cache
+def main_object(machine):
+    path = machine.new_folder() / "main.o"
+    run(machine.nvcc(), "-c", MAIN, "-o", path)
+    return path
+
+
+@lru_cache(maxsize=64)
+def emitted(*words):
+    """The header and the CUDA. Cases that differ only in their data share them."""
+    return [run(*words, "--emit", form).stdout for form in ("header", "cuda")]
+
+
 def build_object(machine, case, source, arch):
     """Compiles as the file's first comment says to. The object is kept for the next case."""
-    words = [machine.hierc, source, *case.options, *(["--arch", arch] if arch else [])]
-    run(*words, "--emit", "header", "-o", source.with_name("kernels.h"))
-    text = run(*words, "--emit", "cuda").stdout
+    header, text = emitted(
+        machine.hierc, source, *case.options, *(["--arch", arch] if arch else [])
+    )
+    source.with_name("kernels.h").write_text(header)
     advice = re.search(r"\bnvcc -.*", text)[0]
     flags = " ".join(re.findall(r"-(?:arch|gencode|std)[ =]\S+", advice)).split()
     cuda = source.with_name("kernels.cu")
@@ -151,7 +166,8 @@ def run_case(machine, case, source, inputs, names):
         target = arch or OLDEST_ARCH
         write_call(folder, kernel, shapes, values)
         program = folder / "program"
-        run(machine.nvcc(), MAIN, folder / "call.c", folder / "kernels.o", "-o", program)
+        parts = [main_object(machine), folder / "call.c", folder / "kernels.o"]
+        run(machine.nvcc(), *parts, "-o", program)
         words = [*machine.on_device("--arch", target), program]
         for number, (name, shape) in enumerate(shapes.items()):
             parameter, path = kernel.parameters[name], folder / f"array{number}"

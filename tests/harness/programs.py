@@ -1,7 +1,9 @@
 """Tests that are programs of their own: cmocka's, and scripts named tests/*/*_test.py or .sh."""
 
+import os
 import re
 import shlex
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -81,8 +83,17 @@ def runtime_tests(machine):
             yield Test(f"{source} (ThreadSanitizer)", checked)
 
 
+def sharing_objects(machine):
+    """The tests of installing build the project four times, and need compile each file only once."""
+    compiler = os.environ.get("CC", "cc")
+    if "ccache" in compiler or not shutil.which("ccache"):
+        return {}
+    return {"CC": f"ccache {compiler}", "CCACHE_DIR": str(machine.new_folder())}
+
+
 def scripts(machine):
-    run_script = partial(run_program, environment=environment_for(machine))
+    environment = {**environment_for(machine), **sharing_objects(machine)}
+    run_script = partial(run_program, environment=environment)
     for suffix, interpreter in (("py", sys.executable), ("sh", "bash")):
         for script in sorted(Path("tests").glob(f"*/*_test.{suffix}")):
             words = [*machine.on_device("--plain"), interpreter, script]

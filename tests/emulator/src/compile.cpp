@@ -116,6 +116,8 @@ Words compiler_flags(const CompileJob &job) {
               : Words{"-O1"});
 }
 
+Words link_flags() { return {"-fuse-ld=" EMULATOR_LINKER, "-xnone", home() + "/libemulator.so"}; }
+
 std::string cache_key(const CompileJob &job) {
   std::string all = read_file(home() + "/version") + job.source;
   for (const std::string &flag : preprocessor_flags(job) + compiler_flags(job)) all += '\0' + flag;
@@ -138,9 +140,8 @@ bool compile_file(const CompileJob &job, const std::string &source, const std::s
   if (!run_compiler(reading + Words{source}, log)) return false;
   write_file(translated, translate_cuda(fuse_multiply_adds(log)));
   const Words files = {"-include", include + "/prelude.hpp", translated, "-o", output};
-  const Words library = {"-xnone", home() + "/libemulator.so"};
   const bool succeeded =
-      run_compiler(compiler_flags(job) + files + (job.has_host_code ? Words{} : library), log);
+      run_compiler(compiler_flags(job) + files + (job.has_host_code ? Words{} : link_flags()), log);
   unlink(translated.c_str());
   return succeeded;
 }
@@ -166,8 +167,10 @@ std::string compile_cuda(const CompileJob &job, std::string &log) {
   return result;
 }
 
+bool compile_host_code(const Words &arguments, std::string &log) {
+  return run_compiler(arguments + Words{SANITIZERS, "-pipe", "-I", home() + "/include"}, log);
+}
+
 bool link_program(const Words &arguments, std::string &log) {
-  return run_compiler(arguments + Words{SANITIZERS, "-I", home() + "/include", "-xnone",
-                                        home() + "/libemulator.so", "-Wl,-rpath," + home()},
-                      log);
+  return compile_host_code(arguments + link_flags() + Words{"-Wl,-rpath," + home()}, log);
 }

@@ -16,6 +16,8 @@ struct CompileJob {
 
 // Returns the path of the result, in the cache. On failure it returns "" and the compiler's `log`.
 std::string compile_cuda(const CompileJob &job, std::string &log);
+// Runs the compiler on code that has no CUDA in it, with the sanitizers.
+bool compile_host_code(const Words &arguments, std::string &log);
 // Links object files and libraries, as nvcc would, into a sanitized program.
 bool link_program(const Words &arguments, std::string &log);
 

@@ -1,5 +1,5 @@
 // A stand-in for nvcc: `nvcc [-arch=sm_90] [-c] FILE... -o OUTPUT`. It builds .cu and .c files into
-// a sanitized program that runs on the emulated device, or with -c one .cu file into an object.
+// a sanitized program that runs on the emulated device, or with -c one file into an object.
 #include "compile.hpp"
 
 #include <cstdio>
@@ -20,6 +20,8 @@ static bool build(const Words &words, std::string &log) {
     else
       (words[i][0] == '-' ? options : files).push_back(words[i]);
   }
+  if (!links && files.size() == 1 && std::filesystem::path(files[0]).extension() == ".c")
+    return compile_host_code({"-c", "-xc", files[0], "-o", output}, log);
   Words link = {"-o", output};
   for (const std::string &file : files) {
     const std::filesystem::path extension = std::filesystem::path(file).extension();
