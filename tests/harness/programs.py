@@ -84,7 +84,7 @@ def runtime_tests(machine):
 
 
 def sharing_objects(machine):
-    """The tests of installing build the project four times, and need compile each file only once."""
+    """The tests of installing build the project four times, from the same files."""
     compiler = os.environ.get("CC", "cc")
     if "ccache" in compiler or not shutil.which("ccache"):
         return {}

@@ -1,6 +1,5 @@
 // Grouping: the first task of a block that has no group seeds a region, which keeps the members
 // that it wins by predicted time. A loop that no skeleton takes runs on the host.
-#include "base/integer.h"
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
 #include "plan/passes.h"
@@ -97,8 +96,8 @@ static RegionList list_earlier_maps(const Block *block, const Node *loop) {
   Arena *arena = block->grouping->plan->arena;
   RegionList maps = {0};
   NodeList needed = {0};
-  int first = (int)int_max(block->done.count - FURTHEST_MEMBER, 0);
-  for (int at = block->done.count - 1; at >= first && maps.count < NEIGHBOURHOOD; at--) {
+  for (int at = block->done.count - 1; at >= 0 && maps.count < NEIGHBOURHOOD; at--) {
+    if (block->done.count - at > FURTHEST_MEMBER) break;
     Region *region = block->done.items[at];
     const Group *group = region->group;
     if (!concerns(region, loop)) {
@@ -128,7 +127,7 @@ static TaskLists tasks_of_regions(Arena *arena, RegionList regions) {
 
 static void drop_replaced_maps(Block *block, const Region *loop) {
   RegionList maps = list_earlier_maps(block, loop->nodes.items[0]);
-  maps.count = loop->group->replaced;
+  if (maps.count > loop->group->replaced) maps.count = loop->group->replaced;
   int kept = 0;
   for (int at = 0; at < block->done.count; at++)
     if (!LIST_HAS(&maps, block->done.items[at])) block->done.items[kept++] = block->done.items[at];
