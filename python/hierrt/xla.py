@@ -19,7 +19,7 @@ from .frameworks import jax_dtype
 from .kernel import Kernel
 from .library import native
 from .shapes import Shapes
-from .signature import ARRAYS, names_of
+from .signature import ARRAYS, is_float, names_of
 
 Values = dict[str, Any]
 
@@ -32,6 +32,10 @@ _registered: dict[int, Kernel] = {}
 
 
 def call(kernel: Kernel, values: Values) -> Any:
+    typed = {
+        name: _type_of(name, each) for name, each in values.items() if isinstance(each, jax.Array)
+    }
+    kernel = kernel._typed(typed)  # First, so that a list takes the type of the arrays.
     arrays, numbers = {}, {}
     for name, value in values.items():
         parameter = kernel.parameters[name]
@@ -63,6 +67,13 @@ def _call(kernel: Kernel, arrays: Values, numbers: Values) -> Values:
     solved = Shapes(kernel, shapes, numbers)
     numbers = numbers | {name: solved.size(name) for name in names_of(kernel.parameters, "size")}
 
+    def run(*inputs: Any) -> tuple[Any, ...]:
+        return _run(kernel, dict(zip(names, inputs)), numbers, solved)
+
+    inputs = [arrays[name] for name in names]
+    if not any(is_float(kernel.parameters[name]) for name in outputs):
+        return dict(zip(outputs, run(*map(jax.lax.stop_gradient, inputs))))
+
     def forward(*inputs: Any) -> tuple[Any, Any]:
         wanted = tuple(name for name, each in zip(names, inputs) if each.perturbed)
         found = derivative.find(kernel, wanted, shapes)
@@ -85,11 +96,9 @@ def _call(kernel: Kernel, arrays: Values, numbers: Values) -> Values:
             _summed_to(results[name], shapes[name]) if name in results else None for name in names
         )
 
-    function = jax.custom_vjp(
-        lambda *inputs: _run(kernel, dict(zip(names, inputs)), numbers, solved)
-    )
+    function = jax.custom_vjp(run)
     function.defvjp(forward, backward, symbolic_zeros=True)
-    return dict(zip(outputs, function(*(arrays[name] for name in names))))
+    return dict(zip(outputs, function(*inputs)))
 
 
 def _made_real(gradient: Any) -> Any:
