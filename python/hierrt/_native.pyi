@@ -19,7 +19,9 @@ class Kernel:
     def parameters(self) -> tuple[tuple[str, int, int, int, str, int, str | None, str | None], ...]:
         """Each has the members of hier_parameter, in the order of hierrt.Parameter."""
     def imports(self) -> list[bytes]: ...
-    def differentiate(self, inputs: tuple[bytes, ...], typical: Arguments, /) -> tuple[Kernel, Kernel]: ...
+    def differentiate(
+        self, inputs: tuple[bytes, ...], typical: Arguments, /
+    ) -> tuple[Kernel, Kernel]: ...
     def statistics(self) -> tuple[int, int, int, int]: ...
     def warn(self, stacklevel: int, /) -> None:
         """Issues the warnings that are new. Planning for further sizes can add some."""
@@ -60,11 +62,16 @@ def view_of_numpy(array_struct: object, type: int, is_on_gpu: bool = False, /) -
 def view_of_capsule(capsule: object, /) -> View: ...
 def enable_tensors(*parts_of_torch: object) -> None: ...
 def call_on_tensors(
-    kernels: list[Kernel], latest: object, inputs: tuple[Any, ...], named: dict[str, Any], is_seen: bool = ..., /
+    kernels: list[Kernel],
+    latest: object,
+    inputs: tuple[Any, ...],
+    named: dict[str, Any],
+    is_seen: bool = ...,
+    /,
 ) -> Any:
     """Runs the kernel that suits the tensors and sets `latest.device`, or gives NotImplemented.
 
-    It does that within a tracer or autocast too, unless `is_seen` says that they have had their say.
+    It gives that within a tracer or autocast too, unless `is_seen` says that they saw the call.
     """
 
 def register_with_xla(number: int, kernel: Kernel, numbers: Arguments, /) -> None: ...

@@ -7,7 +7,7 @@ a digest of the source. This module is imported only once PyTorch has been.
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -61,10 +61,12 @@ def call(kernel: Kernel, values: Values) -> Any:
             raise dtypes.unknown_elements(name)
     kernel = kernel._typed({name: _TYPES[array.dtype] for name, array in arrays.items()})
     kernel = kernel._mapped({name: array.ndim for name, array in arrays.items()})
-    is_tracked = any(map(autograd.is_tracked, values.values()))
     autograd.refuse_tangents(_tensors(values))
-    written = _run_for_autograd(kernel, values) if is_tracked else _run(kernel, values)
-    return kernel._results(written)
+    if _is_exported():
+        return kernel._results(_run_and_copy(_export, kernel, values))
+    if any(map(autograd.is_tracked, values.values())):
+        return kernel._results(_run_and_copy(_run_for_autograd, kernel, values))
+    return kernel._results(_run(kernel, values))
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -90,6 +92,12 @@ def _plain(kernel: Kernel, name: str, value: Any) -> Any:
 
 
 def _autocast(kernel: Kernel, values: Values) -> Values:
+    """An array that is written cannot be converted, so it decides its `type` name."""
+    decided = {
+        kernel.parameters[name]._type_name: values[name].dtype
+        for name in names_of(kernel.parameters, *WRITTEN)
+        if name in values
+    }
     converted = {}
     for name in names_of(kernel.parameters, "input"):
         tensor, parameter = values[name], kernel.parameters[name]
@@ -99,9 +107,10 @@ def _autocast(kernel: Kernel, values: Values) -> Values:
             and is_float(parameter)
             and torch.is_autocast_enabled(device)
         ):
-            is_free = parameter._type_name
             converted[name] = tensor.to(
-                torch.get_autocast_dtype(device) if is_free else _DTYPES[parameter.type]
+                decided.get(parameter._type_name, torch.get_autocast_dtype(device))
+                if parameter._type_name
+                else _DTYPES[parameter.type]
             )
     return converted
 
@@ -150,21 +159,39 @@ def _record(kernel: Kernel, values: Values, tensors: Values) -> Values:
         for name in names_of(kernel.parameters, *WRITTEN)
     }
     read = {name: tensor for name, tensor in tensors.items() if name not in written}
-    reals = {name: value for name, value in values.items() if isinstance(value, float)}
-    integers = {
-        name: value for name, value in values.items() if name not in tensors and name not in reals
-    }
-    groups = (read, written, integers, reals)
-    names = " ".join(name for group in groups for name in group)
-    find_kernel(kernel._digest)  # The graph may outlive the caller's hold on it.
     with torch.no_grad():
-        torch.ops.hierrt.run(kernel._digest, names, *(list(group.values()) for group in groups))
+        torch.ops.hierrt.run(*_pack(kernel, values, read, written))
     return values | written
 
 
+def _pack(kernel: Kernel, values: Values, *tensors: Values) -> list[Any]:
+    """An operator's arguments: the digest, all the names, and each group's values."""
+    numbers = {name: value for name, value in values.items() if not autograd.is_tensor(value)}
+    reals = {name: value for name, value in numbers.items() if isinstance(value, float)}
+    integers = {name: value for name, value in numbers.items() if name not in reals}
+    # PyTorch's integers are signed, so the upper half of a u64 goes as "name=digits".
+    spelt = [f"{name}={integers.pop(name)}" for name in numbers if _is_huge(numbers[name])]
+    groups = (*tensors, integers, reals)
+    names = " ".join([*(name for group in groups for name in group), *spelt])
+    find_kernel(kernel._digest)  # The graph may outlive the caller's hold on it.
+    return [kernel._digest, names, *(list(group.values()) for group in groups)]
+
+
+def _is_huge(number: Any) -> bool:
+    return isinstance(number, int) and number >= 2**63
+
+
+def _unpack(names: str, groups: Sequence[Sequence[Any]]) -> Values:
+    words, listed = names.split(), [value for group in groups for value in group]
+    values = dict(zip(words, listed))
+    for word in words[len(listed) :]:
+        name, digits = word.split("=")
+        values[name] = int(digits)
+    return values
+
+
 def _run_recorded(digest: str, names: str, *groups: Sequence[Any]) -> None:
-    values = (value for group in groups for value in group)
-    find_kernel(digest)._launch(dict(zip(names.split(), values)))
+    find_kernel(digest)._launch(_unpack(names, groups))
 
 
 _library = torch.library.Library("hierrt", "FRAGMENT")
@@ -179,7 +206,9 @@ torch.library.register_fake("hierrt::run", lambda *_: None, lib=_library)
 # ---- Autograd ----
 
 
-def _run_for_autograd(kernel: Kernel, values: Values) -> Values:
+def _run_and_copy(
+    run: Callable[[Kernel, Values], Sequence[Any]], kernel: Kernel, values: Values
+) -> Values:
     """A tensor that the caller passes to be written gets a copy, which autograd can follow."""
     targets = {
         name: values[name] for name in names_of(kernel.parameters, *WRITTEN) if name in values
@@ -191,13 +220,18 @@ def _run_for_autograd(kernel: Kernel, values: Values) -> Values:
     if targets:  # Their shapes may be what gives a size.
         shapes = _solve(kernel, values)
         read |= {name: shapes.size(name) for name in names_of(kernel.parameters, "size")}
-    tensors = _tensors(read)
-    numbers = {name: value for name, value in read.items() if name not in tensors}
-    results = _Step.apply(_Call(kernel, tensors, numbers), *tensors.values())
-    written = dict(zip(names_of(kernel.parameters, *WRITTEN), results))
+    written = dict(zip(names_of(kernel.parameters, *WRITTEN), run(kernel, read)))
     return written | {
         name: autograd.copy(name, target, written[name]) for name, target in targets.items()
     }
+
+
+def _run_for_autograd(kernel: Kernel, values: Values) -> Sequence[Any]:
+    """Returns new tensors for the inout arrays and the outputs."""
+    tensors = _tensors(values)
+    numbers = {name: value for name, value in values.items() if name not in tensors}
+    results = _Step.apply(_Call(kernel, tensors, numbers), *tensors.values())
+    return list(results[: len(names_of(kernel.parameters, *WRITTEN))])
 
 
 class _Call:
@@ -206,14 +240,14 @@ class _Call:
     def __init__(self, kernel: Kernel, tensors: Values, numbers: Values) -> None:
         self.names, self.numbers = list(tensors), numbers
         self.shapes = {name: tensor.shape for name, tensor in tensors.items()}
-        wanted = tuple(name for name, tensor in tensors.items() if tensor.requires_grad)
+        wanted = tuple(name for name, tensor in tensors.items() if autograd.is_tracked(tensor))
         typical = {
             name: list(map(present, self.shapes[name]))
             for name in names_of(kernel.parameters, *READ)
         }
         self.derivative, self.refusal = None, ""
         try:
-            self.derivative = derivative.find(kernel, wanted, typical)
+            self.derivative = derivative.find(kernel, wanted, typical) if wanted else None
         except GradientError as error:
             self.refusal = str(error)
         self.forward = self.derivative.forward if self.derivative else kernel
@@ -249,14 +283,16 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
             raise GradientError(step.refusal)
         values = dict(zip(context.kept, context.saved_tensors)) | step.numbers
         for name, output in found.incoming.items():
-            shape, dtype, device = context.written[output]
-            values[name] = (
-                torch.zeros(shape, dtype=dtype, device=device)
-                if given[output] is None
-                else given[output]
-            )
+            values[name] = _in_memory(given[output], *context.written[output])
         results = _run_backward(found, derivative.numbers_for(found.backward, values), step.shapes)
         return None, *(results.get(name) for name in step.names)
+
+
+def _in_memory(gradient: Any, shape: Sequence[Any], dtype: Any, device: Any) -> Any:
+    """Other operators may hand back no gradient, zeros with no storage, or a sparse or lazy one."""
+    if gradient is None or gradient._is_zerotensor():
+        return torch.zeros(shape, dtype=dtype, device=device)
+    return gradient.resolve_neg() if gradient.layout is torch.strided else gradient.to_dense()
 
 
 def _run_backward(
@@ -275,6 +311,29 @@ def _run_backward(
         why = "a derived gradient has no gradient; write it with `grad`, in a kernel of its own"
         results = {name: autograd.opaque(each, why, sources) for name, each in results.items()}
     return results
+
+
+# ---- Exporting ----
+
+
+def _is_exported() -> bool:
+    """These tracers keep no backward pass, and TorchScript's drops a write to a list of tensors.
+    So they see `hierrt::call`, which writes nothing, and meets autograd each time that it runs."""
+    return bool(torch._C._is_tracing() or getattr(torch.compiler, "is_exporting", bool)())
+
+
+def _export(kernel: Kernel, values: Values) -> Sequence[Any]:
+    return list(torch.ops.hierrt.call(*_pack(kernel, values, _tensors(values))))
+
+
+def _run_exported(digest: str, names: str, *groups: Sequence[Any]) -> Sequence[Any]:
+    return _run_for_autograd(find_kernel(digest), _unpack(names, groups))
+
+
+_library.define(
+    "call(str kernel, str names, Tensor[] read, SymInt[] integers, float[] reals) -> Tensor[]"
+)
+_library.impl("call", _run_exported, "CompositeImplicitAutograd")
 
 
 # ---- An operator of the kernel's own ----

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._native import Arguments
     from .kernel import Kernel
 
+_LIKELY_EXTENT = 1024
 _NAME = re.compile(r"\b[A-Za-z_]\w*")
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -117,5 +118,9 @@ def split(array: Parameter) -> list[str]:
 
 
 def present(number: Any) -> Any:
-    """A symbol's value in the call that is being traced, which sets no condition on the graph."""
-    return number.node.hint if hasattr(number, "node") else number
+    """A symbol's value in the call that is being traced, which sets no condition on the graph.
+    One that depends on data, as a length of `x[x > 0]` does, takes a likely value."""
+    if not hasattr(number, "node"):
+        return number
+    node = number.node
+    return node.require_hint(_LIKELY_EXTENT) if node.hint is None else node.hint

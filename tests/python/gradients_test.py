@@ -10,6 +10,7 @@ from support import REAL_GPU, require
 TRIPLE = "kernel triple(inout X: f32[N]) { X[i] = 3 * X[i] }"
 TIMES = "kernel times(X: f32[N], by: f32 = 5) -> (Y: f32[N]) { Y[i] = by * X[i] }"
 ADD = "kernel add(A: f32[N], B: f32[N]) -> (Y: f32[N]) { Y[i] = A[i] + B[i] }"
+TOP = "kernel top(X: f32[N]) -> (at: i32) { at = argmax[i](X[i]) }"
 SEVERAL = """
 kernel several(X: f32[N]) -> (Y: f32[N], total: f32, At: i64[N]) {
   Y[i] = X[i]
@@ -52,6 +53,12 @@ class TorchTest(unittest.TestCase):
         self.assertEqual(self.gradient(times(self.ones, by=self.w[0])), [3, 0, 0])
         for result in several(self.w)[:2]:
             self.assertEqual(self.gradient(result), [1] * 3)
+
+    def test_an_incoming_gradient_need_not_lie_in_memory(self):
+        self.assertEqual(self.gradient(times(self.w).sgn()), [0] * 3)
+        rows = self.torch.tensor([1, 1])
+        picked = self.torch.gather(times(self.w), 0, rows, sparse_grad=True)
+        self.assertEqual(self.gradient(picked), [0, 10, 0])
 
     def test_other_types_and_further_dimensions_agree_with_differences(self):
         options = {"dtype": self.torch.float64, "requires_grad": True}
@@ -205,6 +212,16 @@ class JaxTest(unittest.TestCase):
         assert_allclose(
             self.jax.grad(lambda b: own(self.x, b).sum())(self.gain), 21 + self.x.sum(0), 1e-6
         )
+
+    def test_integer_results_are_constants(self):
+        top = hierrt.compile(TOP, device=self.device)
+        slope = self.jax.grad(lambda x: x[top(x)])(self.gain)
+        assert_allclose(slope, self.gain == self.gain.max())
+
+    def test_a_list_takes_the_type_of_a_traced_array(self):
+        kernel = hierrt.compile(NORM, device=self.device)
+        scaled = self.jax.jit(lambda x: kernel(x, [1, 2]))(np.ones(2, np.float16))
+        self.assertEqual((scaled.dtype, scaled.tolist()), (np.float16, [1, 2]))
 
     def test_what_cannot_be_traced_is_refused(self):
         with self.assertRaisesRegex(hierrt.UsageError, r"'by' is being traced.*f32\[\]"):

@@ -2,6 +2,7 @@
 
 import io
 import unittest
+import warnings
 
 import hierrt
 from support import REAL_GPU, require
@@ -16,6 +17,7 @@ kernel halves(X: f32[B, 2 * H], inout Count: i32[B], lambda: i32 = 1) -> (Y: f32
   Y[b, h] = X[b, h] * X[b, H + h] where b in 0..B
   Count[b] += 1
 }"""
+SEEDED = "kernel seeded(X: f32[N], seed: u64) -> (Y: f32[N]) { Y[i] = f32(seed % 10) * X[i] }"
 
 
 class OperatorTest(unittest.TestCase):
@@ -66,6 +68,27 @@ class OperatorTest(unittest.TestCase):
             found, wanted = (self.torch.autograd.grad(f(*inputs), inputs) for f in (graphed, loss))
             self.torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
 
+    def test_an_exported_model_is_saved_and_still_trains(self):
+        torch, file = self.torch, io.BytesIO()
+        module = type("Model", (torch.nn.Module,), {"forward": lambda _, *x: self.model(*x)})()
+        example = (self.random(3, 8).detach(), self.random(4).detach(), self.counts(3))
+        torch.export.save(torch.export.export(module, example), file)
+        self.assert_trains_like_torch(torch.export.load(io.BytesIO(file.getvalue())).module(), 3)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # TorchScript is deprecated, and warns of each shape.
+            traced = torch.jit.trace(module, example, check_trace=False)
+        self.assert_trains_like_torch(traced, 3)
+
+    def test_a_graph_takes_any_u64_and_a_size_that_depends_on_data(self):
+        kernel = hierrt.compile(SEEDED, device="gpu" if REAL_GPU else "cpu")
+
+        def model(x):
+            return kernel(x[x > 0], seed=2**64 - 3).sum()
+
+        x = self.random(9)
+        self.torch.compile(model, fullgraph=True, backend="aot_eager")(x).backward()
+        self.torch.testing.assert_close(x.grad, 3.0 * (x > 0))
+
     def test_opcheck(self):
         self.torch.library.opcheck(self.norm.operator, (self.random(3, 4), self.random(4), 0.5))
         self.torch.library.opcheck(self.halves.operator, (self.random(3, 4), self.counts(3)))
@@ -78,6 +101,12 @@ class OperatorTest(unittest.TestCase):
         self.assertEqual((y.dtype, z.dtype), (self.torch.bfloat16, self.torch.float32))
         self.assertTrue(self.torch.equal(y, self.norm(x.bfloat16(), gain.bfloat16())))
         self.assertEqual(self.torch.autograd.grad(z.sum(), gain)[0].dtype, self.torch.float32)
+
+    def test_under_autocast_a_written_array_decides_its_type(self):
+        x, gain, y = self.random(4), self.random(4), self.random(4).detach()
+        with self.torch.autocast(self.device, self.torch.bfloat16):
+            self.norm(x.bfloat16(), gain, Y=y)
+        self.assertTrue(self.torch.equal(y, self.norm(x.bfloat16().float(), gain)))
 
     def test_a_model_is_saved_and_loaded(self):
         model, file = self.torch.nn.Module(), io.BytesIO()
