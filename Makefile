@@ -11,12 +11,13 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 BUILD ?= build$(if $(VARIANT),/$(VARIANT))
 OPTIMISE = -O2
-CFLAGS ?= $(if $(VARIANT),-O1,$(OPTIMISE)) -g
+# A sanitizer's reports need only the tables of lines, which are quicker to make.
+CFLAGS ?= $(if $(VARIANT),-O1 -g1,$(OPTIMISE) -g)
 OBJCOPY ?= objcopy
 SONAME := libhierrt.so.0
 
 FLAGS_asan := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-FLAGS_tsan := -fsanitize=thread
+FLAGS_tsan := -fsanitize=thread -O0
 FLAGS_coverage := --coverage -O0
 ifneq ($(VARIANT),)
   ifndef FLAGS_$(VARIANT)
