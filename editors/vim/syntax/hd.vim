@@ -11,7 +11,7 @@ syntax match hdReduction "\v<(argmax|argmin|argsort|cummax|cummin|cumprod|cumsum
 syntax match hdNumber "\v<0x\x+>|(<\d+(\.\.@!\d*)?|\.@1<!\.\d+)([eE][-+]?\d+)?"
 syntax match hdString '"[^"]*"'
 syntax match hdComment "#.*" contains=@Spell
-syntax match hdDirective "\v<(balance|block|carry|cluster|constant|inline|materialize|method|order|pad|prefetch|private|shared|skeleton|split|stages|steps|strips|swizzle|thread|unit|vector|warp)>" contained
+syntax match hdDirective "\v<(balance|batch|block|carry|cluster|constant|inline|materialize|method|order|pad|prefetch|private|shared|skeleton|split|spread|stages|steps|strips|swizzle|thread|unit|vector|warp|warps)>" contained
 syntax region hdSchedule matchgroup=hdKeyword start="\<schedule\>" matchgroup=NONE end="}" contains=hdDirective,hdNumber,hdComment
 
 highlight default link hdKeyword Keyword
