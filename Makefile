@@ -10,7 +10,8 @@
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 BUILD ?= build$(if $(VARIANT),/$(VARIANT))
-OPTIMISE = -O2
+LEVEL = -O2
+OPTIMISE = $(LEVEL) $(UNWINDING)
 # A sanitizer's reports need only the tables of lines, which are quicker to make.
 CFLAGS ?= $(if $(VARIANT),-O1 -g1,$(OPTIMISE) -g)
 OBJCOPY ?= objcopy
@@ -87,7 +88,10 @@ $(BUILD)/libhierrt.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
 
 # These take little of a compilation's time, and much of the library's size.
-$(BUILD)/src/frontend/%.o $(BUILD)/src/codegen/%.o $(BUILD)/src/report/%.o: OPTIMISE = -Os
+$(BUILD)/src/frontend/%.o $(BUILD)/src/codegen/%.o $(BUILD)/src/report/%.o: LEVEL = -Os
+# These only compute, so nothing unwinds through them. Debuggers get their tables from -g.
+$(BUILD)/src/plan/%.o $(BUILD)/src/codegen/%.o $(BUILD)/src/report/%.o: \
+  UNWINDING = -fno-asynchronous-unwind-tables -fno-unwind-tables
 
 $(BUILD)/%.o: %.c $(BUILD)/cuda.stamp | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
