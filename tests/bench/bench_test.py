@@ -46,7 +46,8 @@ class BenchTest(unittest.TestCase):
     def copy_of_checkout(self):
         shutil.copytree(ROOT / "python" / "hierrt", self.folder / "python" / "hierrt")
         (self.folder / "build").mkdir()
-        shutil.copy(BUILD / "libhierrt.so.0", self.folder / "build")
+        for built in ("libhierrt.so.0", "_native.abi3.so"):
+            shutil.copy(BUILD / built, self.folder / "build")
         return self.folder
 
     def test_every_program_is_listed_and_its_sizes_give_its_shapes(self):
