@@ -151,8 +151,7 @@ static Value apply(Machine *machine, const Expr *expr, const Value *values, bool
   if (!machine->tracks_errors || (is_decisive && values[0].error == 0 && values[1].error == 0 &&
                                   scalar_to_double(values[1].scalar) != 0))
     return value_exact(scalar_apply(op, (Scalar[]){values[0].scalar, values[1].scalar}));
-  Value result = value_applied(op, values[0], values[1],
-                               machine->rounds_to_bf16 ? TYPE_BF16 : machine->coarsest);
+  Value result = value_applied(op, values[0], values[1], machine->coarsest);
   if (!type_is_float(expr->type) || isfinite(result.scalar.f + result.error)) return result;
   note_loss(machine, expr, values, result.scalar);
   // A sum may drop a term whose weight is zero, even if the other factor is NaN.

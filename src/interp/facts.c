@@ -187,7 +187,6 @@ static void survey_store(Machine *machine, const Store *store, bool is_in_loop) 
     if (type_is_narrow_float(narrow) &&
         (type == narrow || any_within(store->value, rounds_to, &narrow)))
       machine->grain = fmax(machine->grain, float_epsilon(narrow));
-  machine->rounds_to_bf16 |= any_within(store->value, rounds_to, &(Type){TYPE_BF16});
   if (!type_is_float(type)) return;
   if (float_epsilon(type) > float_epsilon(machine->coarsest)) machine->coarsest = type;
   const Expr *read = is_in_loop ? added_read(store->value, store->target) : NULL;

@@ -70,7 +70,6 @@ struct Machine {
   Factors products;    // the range of the terms of every sum of products so far
   bool *holds_weights; // by Array.id: whether its elements may be a softmax's weights
   Type coarsest;       // the least precise float type that the program stores
-  bool rounds_to_bf16; // somewhere, which may hide the last bits of a function
   double grain;        // the largest relative error that one rounding, or one sum, may have
   uint64_t random;     // for drift_settled()
   Loss loss;           // the most telling so far

@@ -6,34 +6,20 @@
 // on the same terms, unless a last bit could decide something.
 //
 // Tasks that pass values to one another are judged together, so that a value is never rough in one
-// and exact in another. Those whose results are all rounded to bf16 for a product are then judged
-// again, apart from the rest, unless they share a value with those.
-#include "base/integer.h"
+// and exact in another.
 #include "base/sets.h"
 #include "plan/analysis/shapes.h"
-#include "plan/analysis/shelter.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
 
-// The tensors that tasks write, in disjoint sets. Both arrays go by tensor_storage_id().
-typedef struct {
-  int *parents;         // -1 for a tensor that no task writes
-  Precision *precision; // of a set's root
-} Sets;
-
+// The tensors that tasks write, in disjoint sets. Both arrays go by Tensor.id.
 typedef struct {
   Plan *plan;
-  Sets all, sheltered;
-  const Shelter *shelters;
+  int *parents;         // -1 for a tensor that no task writes
+  Precision *precision; // of a set's root
   Shapes *shapes;
   Table divisions; // by shape: one that uses no reciprocal
-  Table exposed;   // by shape: an operation of a task that is not sheltered
 } Survey;
-
-static bool can_be_cheapened(const Term *term) {
-  static const Op HAVE_ROUGH_FORMS[] = {OP_DIV, OP_EXP, OP_ERF, OP_ERFC, OP_TANH, OP_SIGMOID};
-  return term_applies_any(term, HAVE_ROUGH_FORMS, COUNT_OF(HAVE_ROUGH_FORMS));
-}
 
 // It rounds a float, casts one to an integer, or tests two for equality.
 static bool is_exact_decision(const Term *term) {
@@ -94,71 +80,34 @@ static Precision precision_needed(const Survey *survey, const Task *task) {
   return precision;
 }
 
-// ---- Sets ----
-
-static Sets sets_create(const Plan *plan) {
-  Sets sets = {NEW_ARRAY(plan->arena, int, plan->tensors.count),
-               NEW_ARRAY(plan->arena, Precision, plan->tensors.count)};
-  for (int i = 0; i < plan->tensors.count; i++) sets.parents[i] = -1;
-  return sets;
-}
-
-static int target_id(const Task *task) { return tensor_storage_id(task_target(task)); }
-
-static void raise_precision(const Sets *sets, int root, Precision precision) {
-  if (precision < sets->precision[root]) sets->precision[root] = precision;
-}
-
-static void add_to_sets(const Sets *sets, int id, Precision precision) {
-  if (sets->parents[id] < 0) sets->precision[id] = PRECISION_ROUGH;
-  sets->parents[id] = id;
-  raise_precision(sets, id, precision);
-}
-
-static void join_sets(const Sets *sets, int id, int input) {
-  if (sets->parents[id] < 0 || sets->parents[input] < 0) return;
-  int root = set_root(sets->parents, id), other = set_root(sets->parents, input);
-  raise_precision(sets, root, sets->precision[other]);
-  sets->parents[other] = root;
-}
-
-static Precision precision_in(const Sets *sets, int id) {
-  return sets->parents[id] < 0 ? PRECISION_FULL : sets->precision[set_root(sets->parents, id)];
+static void raise_precision(const Survey *survey, int root, Precision precision) {
+  if (precision < survey->precision[root]) survey->precision[root] = precision;
 }
 
 static void note_target(Task *task, void *context) {
-  Survey *survey = context;
-  Precision precision = precision_needed(survey, task);
-  add_to_sets(&survey->all, target_id(task), precision);
-  if (survey->shelters[target_id(task)] != SHELTER_NONE) {
-    add_to_sets(&survey->sheltered, target_id(task), precision);
-    return;
-  }
-  TermList parts = term_find(task->effect, TERM_APPLY);
-  for (int i = 0; i < parts.count; i++) {
-    if (!can_be_cheapened(parts.items[i])) continue;
-    int shape = shape_number(survey->shapes, parts.items[i]);
-    table_put(&survey->exposed, &shape, sizeof shape, parts.items[i]);
-  }
+  const Survey *survey = context;
+  int id = task_target(task)->id;
+  if (survey->parents[id] < 0) survey->precision[id] = PRECISION_ROUGH;
+  survey->parents[id] = id;
+  raise_precision(survey, id, precision_needed(survey, task));
 }
 
 // Errors grow from one iteration to the next.
-static void note_loop_state(Task *task, void *context) {
-  raise_precision(&((Survey *)context)->all, target_id(task), PRECISION_FULL);
+static void note_loop_state(Task *task, void *survey) {
+  raise_precision(survey, task_target(task)->id, PRECISION_FULL);
 }
 
 static void join_inputs(Task *task, void *context) {
   const Survey *survey = context;
+  int root = set_root(survey->parents, task_target(task)->id);
   TensorList tensors = task_tensors(survey->plan->arena, task);
   for (int i = 0; i < tensors.count; i++) {
-    int input = tensor_storage_id(tensors.items[i]);
-    join_sets(&survey->all, target_id(task), input);
-    if (survey->shelters[input] == SHELTER_BEHIND)
-      join_sets(&survey->sheltered, target_id(task), input);
+    if (survey->parents[tensors.items[i]->id] < 0) continue;
+    int other = set_root(survey->parents, tensors.items[i]->id);
+    raise_precision(survey, root, survey->precision[other]);
+    survey->parents[other] = root;
   }
 }
-
-// ---- Cheapening ----
 
 static const Term *times_reciprocal(const Term *x, const Term *y) {
   return term_binary(OP_MUL, x, term_binary(OP_DIV, term_int(y->terms, y->type, 1), y));
@@ -174,10 +123,12 @@ static const Term *cheapen_division(const Term *term, bool is_rough) {
 }
 
 static const Term *cheapen(const Term *term, void *context) {
+  static const Op HAVE_ROUGH_FORMS[] = {OP_EXP, OP_ERF, OP_ERFC, OP_TANH, OP_SIGMOID};
   Precision precision = *(Precision *)context;
   if (term->method) return term;
   if (term_applies(term, OP_DIV)) return cheapen_division(term, precision == PRECISION_ROUGH);
-  bool is_rough = precision != PRECISION_FULL && term->type == TYPE_F32 && can_be_cheapened(term);
+  bool is_rough = precision != PRECISION_FULL && term->type == TYPE_F32 &&
+                  term_applies_any(term, HAVE_ROUGH_FORMS, COUNT_OF(HAVE_ROUGH_FORMS));
   return is_rough ? term_with_method(term, METHOD_ROUGH) : term;
 }
 
@@ -185,43 +136,22 @@ const Term *term_cheapen(const Term *term, Precision precision) {
   return term_rewrite(term, cheapen, &precision);
 }
 
-static bool shares_operation(const Survey *survey, const Task *task) {
-  TermList parts = term_find(task->effect, TERM_APPLY);
-  for (int i = 0; i < parts.count; i++) {
-    int shape =
-        can_be_cheapened(parts.items[i]) ? shape_number(survey->shapes, parts.items[i]) : -1;
-    if (table_get(&survey->exposed, &shape, sizeof shape)) return true;
-  }
-  return false;
-}
-
-static void note_sharing(Task *task, void *context) {
-  const Survey *survey = context;
-  int id = target_id(task);
-  if (survey->shelters[id] != SHELTER_NONE && shares_operation(survey, task))
-    raise_precision(&survey->sheltered, id, PRECISION_FULL);
-}
-
 static void cheapen_task(Task *task, void *context) {
   const Survey *survey = context;
-  task->precision = (Precision)int_max(precision_in(&survey->all, target_id(task)),
-                                       precision_in(&survey->sheltered, target_id(task)));
+  task->precision = survey->precision[set_root(survey->parents, task_target(task)->id)];
   task->effect = term_cheapen(task->effect, task->precision);
 }
 
 void cheapen_floats(Plan *plan, TaskList *tasks) {
   if (plan->switched_off & SWITCH_OFF_REWRITES) return;
-  Table empty = {.arena = plan->arena};
   Survey survey = {plan,
-                   sets_create(plan),
-                   sets_create(plan),
-                   find_shelters(plan, tasks),
+                   NEW_ARRAY(plan->arena, int, plan->tensors.count),
+                   NEW_ARRAY(plan->arena, Precision, plan->tensors.count),
                    shapes_by_value(plan->arena, tasks),
-                   empty,
-                   empty};
+                   {.arena = plan->arena}};
+  for (int i = 0; i < plan->tensors.count; i++) survey.parents[i] = -1;
   tasks_visit(tasks, note_divisions, &survey);
   tasks_visit(tasks, note_target, &survey);
-  tasks_visit(tasks, note_sharing, &survey);
   for (int i = 0; i < tasks->count; i++)
     tasks_visit(&tasks->items[i]->body, note_loop_state, &survey);
   tasks_visit(tasks, join_inputs, &survey);
