@@ -307,10 +307,13 @@ double counter_instructions(const Counter *counter, const Term *part) {
 }
 
 // The CUDA compiler simplifies plain arithmetic, but runs all of a library's function.
-static double function_surplus(const Term *part) {
+static void tally_function(Tally *tally, const Term *part, double count) {
   if (part->kind != TERM_APPLY || part->method || op_info(part->op)->class != OP_CLASS_FLOAT)
-    return 0;
-  return MEASURED.access.function_surplus[part->type == TYPE_F64] * (double)term_own_cost(part);
+    return;
+  double instructions = count * (double)term_own_cost(part);
+  tally->functions += instructions;
+  tally->function_surplus +=
+      MEASURED.access.function_surplus[part->type == TYPE_F64] * instructions;
 }
 
 static bool is_looked_up(const Counter *counter, const Term *read) {
@@ -341,7 +344,7 @@ static double count_skipped(const Counter *counter, const Term *read) {
 static void tally_part(Tally *tally, const Counter *counter, const Term *part, double trips) {
   double count = trips * count_points(counter, part);
   tally->instructions += count * counter_instructions(counter, part);
-  tally->function_surplus += count * function_surplus(part);
+  tally_function(tally, part, count);
   if (part->kind == TERM_REDUCE && type_is_float(part->operands.items[0]->type))
     tally->flops += count * count_steps(counter, part);
   if (part->kind == TERM_APPLY && type_is_float(part->type) && op_info(part->op)->cost)

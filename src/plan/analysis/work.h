@@ -55,6 +55,7 @@ typedef struct {
   Table by_tensor;
   double flops;
   double instructions;     // as term_cost() counts them, with the loads and stores
+  double functions;        // those of them that are in a library's functions
   double function_surplus; // that a library's functions issue beyond plain arithmetic of their cost
   double scattered;        // accesses whose place in a long row is read from an array
   double atomics;

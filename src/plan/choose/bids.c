@@ -3,6 +3,7 @@
 // price is lower by more than the model's error.
 #include <math.h>
 
+#include "plan/choose/estimate.h"
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
 #include "plan/skeleton/stream/stream.h"
@@ -73,14 +74,23 @@ static double least_saving(const Grouping *grouping, const Group *group) {
   return MEASURED.bid_seconds;
 }
 
+// Every skeleton spends the same time in a library's functions, so the model's error in that time
+// favours none of them, and it takes no margin.
+static double error_allowed(const Pricer *pricer, double seconds) {
+  const Tally *tally = &pricer->tally;
+  double common = estimate_instructions(
+      pricer->gauge->plan, MEASURED.rows.arithmetic * tally->functions + tally->function_surplus);
+  return MEASURED.bid_margin * fmax(seconds - common, 0);
+}
+
 // The default's own, unless a bid is enough cheaper. A price that rests on a guess at ranges from
 // data decides nothing.
 static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Proposal *usual) {
   Gauge gauge = {grouping->plan, .class = &grouping->plan->class};
   Pricer pricer = pricer_create(&gauge, usual->group);
   Skeleton best = usual->group->skeleton;
-  double least = (1 - MEASURED.bid_margin) * price_group(&gauge, usual->group) -
-                 least_saving(grouping, usual->group);
+  double price = price_group(&gauge, usual->group);
+  double least = price - error_allowed(&pricer, price) - least_saving(grouping, usual->group);
   for (int i = 0; i < COUNT_OF(BIDDERS) && !gauge.guessed_ranges; i++) {
     if (BIDDERS[i] == usual->group->skeleton || least_seconds(&pricer, BIDDERS[i]) >= least)
       continue;
