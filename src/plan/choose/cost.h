@@ -103,6 +103,7 @@ typedef struct {
   double instruction_seconds, shared_seconds, cached_seconds, shuffle_seconds, part_seconds;
   double looped_loads;                                 // in such a round, from a loop in one thread
   double block_seconds, cluster_seconds, grid_seconds; // for a barrier across each
+  double cluster_reach;    // the share of the multiprocessors that large clusters can fill
   double queueing_share;   // of the time that each other block is busy, for which a block waits
   double bytes_per_second; // between one block and the L2 cache
   int base_registers, fold_registers; // that ptxas gives a thread: always, and for a fold's loads

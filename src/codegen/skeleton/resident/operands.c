@@ -41,8 +41,10 @@ static void fill(Scope *scope, const StepTile *tile, int number) {
   const StepOperand *operand = &tile->step->operands.items[number];
   PolyList slots = tile_slots(b, tile, operand->axes);
   slots_open(b, slots);
-  const Value *element = open_element(scope, tile, operand);
-  build_store(b, value_element(b, tile->registers[number], slots), element);
+  const Value *held = value_element(b, tile->registers[number], slots);
+  if (operand->fetch == FETCH_AHEAD && tile->step->adds_zeros)
+    build_store(b, held, value_int(b, held->type, 0));
+  build_store(b, held, open_element(scope, tile, operand));
   close_element(b);
   slots_close(b, slots);
 }
@@ -86,19 +88,13 @@ static void fetch_early(Scope *outer, const StepTile *tile, Fetch fetch) {
   }
 }
 
-// Opens an `if` for whether the loop has that iteration.
-static Scope *open_iteration(Scope *outer, const Task *loop, const Poly *iteration) {
-  Builder *b = scope_builder(outer);
-  iteration = scope_poly(outer, iteration);
-  build_if(b, value_less(b, iteration, scope_poly(outer, loop->end)));
+// Past the end it fetches the last iteration's again. A branch would keep the loads from mixing
+// with the instructions around them, which costs a triangular solve a sixth on an H100.
+static void fetch_ahead(Scope *outer, const StepTile *tile, const Poly *iteration) {
   Scope *scope = scope_child(outer);
-  scope_bind_index(scope, loop->counter, iteration);
-  return scope;
-}
-
-static void fetch_ahead(Scope *scope, const StepTile *tile, const Poly *iteration) {
-  fetch_early(open_iteration(scope, tile->loop, iteration), tile, FETCH_AHEAD);
-  build_end(scope_builder(scope));
+  const Poly *last = poly_add_int(scope_poly(outer, tile->loop->end), -1);
+  scope_bind_index(scope, tile->loop->counter, poly_min(scope_poly(outer, iteration), last));
+  fetch_early(scope, tile, FETCH_AHEAD);
 }
 
 void operands_start(Scope *scope, const StepTile *tile) {
@@ -170,10 +166,13 @@ static void prefetch(Scope *scope, const StepTile *tile, const StepOperand *oper
 }
 
 void operands_prefetch(Scope *outer, const StepTile *tile, int threads) {
-  Scope *scope =
-      open_iteration(outer, tile->loop, poly_add_int(tile->loop->counter->poly, PREFETCH_DISTANCE));
+  Builder *b = scope_builder(outer);
+  const Poly *later = poly_add_int(scope_poly(outer, tile->loop->counter->poly), PREFETCH_DISTANCE);
+  Scope *scope = scope_child(outer);
+  scope_bind_index(scope, tile->loop->counter, later);
+  build_if(b, value_less(b, later, scope_poly(outer, tile->loop->end)));
   for (int i = 0; i < tile->step->operands.count; i++)
     if (tile->step->operands.items[i].fetch == FETCH_AHEAD)
       prefetch(scope_child(scope), tile, &tile->step->operands.items[i], threads);
-  build_end(scope_builder(scope));
+  build_end(b);
 }

@@ -55,7 +55,8 @@ static void add_points(Scope *scope, const StepTile *tile, Partial total) {
   operands_fetch(scope, tile);
   slots_open(b, slots);
   slots_open(b, row_slots);
-  build_if(b, tile_has_point(scope, tile, tile->step->is_pure ? reduced : reduced | rows));
+  AxisSet guarded = (tile->step->adds_zeros ? 0 : reduced) | (tile->step->is_pure ? 0 : rows);
+  build_if(b, tile_has_point(scope, tile, guarded));
   partial_combine(b, reduction->monoid, total, lower_point(scope, reduction), true);
   build_end(b);
   slots_close(b, row_slots);

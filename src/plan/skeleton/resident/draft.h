@@ -1,5 +1,5 @@
-// What the files that plan a `resident` kernel share. A draft is one candidate, and goes through
-// them in this order.
+// What the files that plan a `resident` kernel share. A draft is one candidate, which
+// complete_draft() takes through them.
 #ifndef PLAN_RESIDENT_DRAFT_H
 #define PLAN_RESIDENT_DRAFT_H
 
@@ -32,7 +32,7 @@ typedef struct {
   Share shares[MOST_CUTS];
   bool is_remote;         // some block reads another's share
   const Task *definition; // that gives it its first values, if the kernel does that too
-  bool is_implied; // it has a copy whatever a schedule says
+  bool is_implied;        // it has a copy whatever a schedule says
   Tensor *copy;           // of this block's share, on the chip; or null
 } Home;
 typedef LIST(Home) Homes;
@@ -57,6 +57,13 @@ typedef struct {
   LIST(Parts) parts;
   const char *refusal; // the first
 } Draft;
+
+// ---- obstacles.c ----
+
+// Why no draft could run the loop, which has these statements; or null.
+const char *find_obstacle(Plan *plan, const Task *loop, const TaskList *tasks);
+// Needs the cuts. Refuses a draft whose blocks might compute different copies of one tensor.
+void check_replicas(Draft *draft);
 
 // ---- draft.c ----
 

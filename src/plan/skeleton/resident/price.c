@@ -160,7 +160,9 @@ StepPrice price_step(const Draft *draft, const StepWork *work, const StepShape *
       fmax(cost_of_instructions(target, WARP_SIZE * sharing.warps *
                                             fmax(effort.instructions, 4 * effort.cycles)),
            price.bytes / measured->bytes_per_second);
-  price.waiting_seconds = trips * (effort.round_seconds + work->load_seconds) +
+  // A map's points store in turn, so each waits for its own lookups.
+  int lookups = work->step->reduction ? 1 : count_slots(&sharing, sharing.all);
+  price.waiting_seconds = trips * (effort.round_seconds + lookups * work->load_seconds) +
                           effort.fold_seconds + effort.instructions * measured->instruction_seconds;
   return price;
 }
@@ -208,6 +210,8 @@ Demand resident_demand(const Pricer *pricer, const ResidentPlan *resident) {
       cost_resident(target, resident->threads, resident->registers, resident->shared_bytes),
       .busy_warps = 1};
   add_steps(pricer->gauge, resident, &resident->steps, 1, &demand);
+  if (resident->is_cluster && resident->spread > PORTABLE_CLUSTER / 2)
+    demand.blocks /= MEASURED.resident.cluster_reach;
   // Blocks that take turns do not always find the multiprocessor free.
   double others = fmin(ceil(demand.blocks / target->multiprocessors), demand.resident) - 1;
   demand.chain_seconds += MEASURED.resident.queueing_share * others * demand.block_seconds;

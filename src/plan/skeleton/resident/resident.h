@@ -72,7 +72,9 @@ struct ResidentStep {
   // Of a fold, whose effect stores this reduction over one warp's points, as the part `part`.
   const Term *reduction;
   const Symbol *part;
-  bool is_pure;       // its terms come from operands alone, so rows that do not exist need no guard
+  bool is_pure; // its terms come from operands alone, so rows that do not exist need no guard
+  bool
+      adds_zeros; // nor do its points: it sums products of two operands, which are 0 past its range
   const Symbol *turn; // of the outbox that it posts to, which first changes halves; or null
   double waiting_seconds, busy_seconds, bytes; // for one block to run it once
 

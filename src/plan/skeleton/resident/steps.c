@@ -248,26 +248,31 @@ static int count_parts(Arena *arena, const ResidentStep *fold) {
   return threads / layout_lanes(&layout, 0);
 }
 
+// As a tree, so that few of the operations wait for each other.
+static const Term *combine_parts(const ResidentStep *fold, int first, int count) {
+  const Term *part = fold->effect->store.place;
+  if (count == 1)
+    return term_replace_symbol(part, fold->part, poly_int(terms_algebra(part->terms), first));
+  return term_binary(monoid_op(fold->reduction->monoid), combine_parts(fold, first, count / 2),
+                     combine_parts(fold, first + count / 2, count - count / 2));
+}
+
 static void join(Plan *plan, const Parts *parts) {
-  const Poly *count = poly_int(plan->algebra, count_parts(plan->arena, parts->fold));
-  if (poly_equals_int(count, 1)) return;
+  ResidentStep *fold = parts->fold;
+  int count = count_parts(plan->arena, fold);
+  if (count == 1) return;
   Tensor *buffer = parts->read->read.tensor;
-  Range range =
-      range_create("part", term_int(plan->terms, TYPE_I64, 0), term_index(plan->terms, count));
-  const Poly *dims[MAX_RANK] = {count}, *subscripts[MAX_RANK] = {range.symbol->poly};
+  Axis part = axis_create("part", poly_int(plan->algebra, count));
+  const Poly *dims[MAX_RANK] = {part.extent}, *subscripts[MAX_RANK] = {part.symbol->poly};
   for (int d = 1; d < buffer->rank; d++) {
     dims[d] = buffer->dims[d];
     subscripts[d] = parts->read->read.subscripts[d];
   }
   tensor_set_shape(plan->algebra, buffer, dims);
-  const Term *part = term_read(plan->terms, buffer, subscripts),
-             *reduction = parts->fold->reduction;
-  parts->fold->part = range.symbol;
-  parts->fold->effect = term_store(part, reduction);
-  RangeList ranges = {0};
-  LIST_PUSH(plan->arena, &ranges, range);
-  parts->reader->effect = term_replace(parts->reader->effect, parts->read,
-                                       term_reduce(reduction->monoid, ranges, part));
+  fold->part = part.symbol;
+  fold->effect = term_store(term_read(plan->terms, buffer, subscripts), fold->reduction);
+  parts->reader->effect =
+      term_replace(parts->reader->effect, parts->read, combine_parts(fold, 0, count));
 }
 
 void join_parts(Draft *draft) {

@@ -180,6 +180,19 @@ static void order_axes(const Draft *draft, ResidentStep *step) {
   }
 }
 
+// A sum of products of two reads, each along all of its ranges.
+static bool adds_zeros(const Term *reduction) {
+  const Term *factors[2];
+  if (reduction->monoid != MONOID_SUM || !term_as_product(reduction->operands.items[0], factors))
+    return false;
+  for (int i = 0; i < 2; i++) {
+    const Term *read = factors[i]->kind == TERM_CAST ? factors[i]->operands.items[0] : factors[i];
+    for (int n = 0; n < reduction->bound.count; n++)
+      if (read->kind != TERM_READ || !term_uses(read, reduction->bound.items[n])) return false;
+  }
+  return true;
+}
+
 static StepWork describe(Draft *draft, ResidentStep *step, const Task *loop, double runs) {
   order_axes(draft, step);
   TermList parts = term_subterms(step->effect);
@@ -199,6 +212,7 @@ static StepWork describe(Draft *draft, ResidentStep *step, const Task *loop, dou
       add_operations(&describer, part);
   }
   step->is_pure = step->reduction && is_pure(&describer, step->reduction->operands.items[0]);
+  step->adds_zeros = step->is_pure && adds_zeros(step->reduction);
   return describer.work;
 }
 
