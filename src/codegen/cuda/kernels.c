@@ -169,6 +169,7 @@ static void print_kernel(Printer *printer, const Kernel *kernel, const char *lin
                          const char *name) {
   int mark = printer->names.order.count;
   printer->kernel = kernel;
+  printer->is_outlining = outlining_is_needed(kernel);
   printer->facts = &kernel->shape.facts;
   for (int d = 0; d < 3; d++) {
     const Symbol *both[] = {kernel->thread_index[d], kernel->block_index[d]};

@@ -25,6 +25,7 @@ typedef struct {
   const int *fault_codes; // by fault site; null to count from 1
   SymbolList unrolled;    // the counters of the fully unrolled loops that are open
   bool is_anonymous;      // names are only numbered, and comments are left out
+  bool is_outlining;      // the kernel calls its long functions, and does not inline them
   Table origins;          // the `#line` for each global array; empty without line information
   const char *origin;     // the one that comes before each line, or null
 } Printer;
@@ -90,6 +91,12 @@ void cuda_print_module(Printer *printer, Listing *listing);
 void origins_begin(Printer *printer, const struct Group *group);
 // The line being made uses the global array at this address.
 void origins_mention(Printer *printer, Address address);
+
+// ---- outlining.c ----
+
+bool outlining_is_needed(const Kernel *kernel);
+// Given the code of an application, returns what the kernel being printed uses for it.
+Code outlining_apply(const Printer *printer, const Value *value, Code call);
 
 // ---- helpers.c ----
 

@@ -127,7 +127,8 @@ static Code apply_code(Printer *printer, const Value *value) {
     return code_binary(printer->arena, codes[1], ">", codes[0]);
   Op op = value->op == OP_AND && is_better_unskipped(operands[1]) ? OP_BIT_AND : value->op;
   Code code = code_apply(printer->arena, op, operands[0]->type, codes, false);
-  return op == OP_LESS ? with_sure_trips(printer, value, code) : code;
+  return op == OP_LESS ? with_sure_trips(printer, value, code)
+                       : outlining_apply(printer, value, code);
 }
 
 Code cuda_value(Printer *printer, const Value *value) {

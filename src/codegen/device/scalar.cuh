@@ -316,3 +316,19 @@ template <class T> __device__ inline T hd_truncate_narrow(float x) {
   constexpr int highest = (1 << (8 * sizeof(T) - (T(-1) < T(0)))) - 1, lowest = (T)~highest;
   return (T)min(max(__float2int_rz(x), lowest), highest);
 }
+
+// One copy of a long function, for a kernel that would otherwise hold hundreds.
+template <float (*f)(float)> static __device__ __noinline__ float hd_outlined(float x) {
+  return f(x);
+}
+template <double (*f)(double)> static __device__ __noinline__ double hd_outlined(double x) {
+  return f(x);
+}
+template <float (*f)(float, float)>
+static __device__ __noinline__ float hd_outlined(float x, float y) {
+  return f(x, y);
+}
+template <double (*f)(double, double)>
+static __device__ __noinline__ double hd_outlined(double x, double y) {
+  return f(x, y);
+}
