@@ -58,6 +58,30 @@ static void load_tiles(const Streaming *streaming, const RowTile *tile, bool are
     if (tile->plan->operands.items[i].is_walked == are_walked) load_tile(streaming, tile, i, first);
 }
 
+// Opens the loop over the laps, if there are any, and returns the tile within it.
+static RowTile open_laps(const RowTile *tile) {
+  Builder *b = tile->b;
+  Axis axis = tile->plan->lap;
+  RowTile lap = *tile;
+  if (!axis.symbol) return lap;
+  lap.scope = scope_child(tile->scope);
+  scope_bind_index(
+      lap.scope, axis.symbol,
+      build_for(b, axis.symbol->name, build_int(b, 0), axis.extent, build_int(b, 1), UNROLL_NEVER));
+  return lap;
+}
+
+static const Value *is_last_lap(const RowTile *lap) {
+  Axis axis = lap->plan->lap;
+  if (!axis.symbol) return value_int(lap->b, TYPE_BOOL, true);
+  return value_less(lap->b, poly_add_int(axis.extent, -2),
+                    scope_poly(lap->scope, axis.symbol->poly));
+}
+
+static void close_laps(const RowTile *lap) {
+  if (lap->plan->lap.symbol) build_end(lap->b);
+}
+
 // A step that the pattern leaves nothing of is passed over, unless it is the first.
 static const Poly *open_steps(const RowTile *tile, int skipped) {
   Builder *b = tile->b;
@@ -78,8 +102,10 @@ static void produce_tiles(void *context) {
   const Streaming *streaming = context;
   RowTile tile = row_tile_open(&streaming->block);
   load_tiles(streaming, &tile, false, tile.first_row);
-  load_tiles(streaming, &tile, true, poly_mul(open_steps(&tile, 0), tile.keys));
-  close_steps(&tile);
+  RowTile lap = open_laps(&tile);
+  load_tiles(streaming, &lap, true, poly_mul(open_steps(&lap, 0), lap.keys));
+  close_steps(&lap);
+  close_laps(&lap);
   row_tile_close(&tile);
 }
 
@@ -89,11 +115,12 @@ static void produce_key_terms(void *context) {
   RowTile tile = row_tile_open(&streaming->block);
   Builder *b = tile.b;
   const StreamPlan *plan = tile.plan;
-  const Poly *step = open_steps(&tile, 0), *slot = ring_wait_empty(&streaming->key_ring);
+  RowTile lap = open_laps(&tile);
+  const Poly *step = open_steps(&lap, 0), *slot = ring_wait_empty(&streaming->key_ring);
   const Poly *turn =
       build_slot(b, "turn", poly_ceil_div_int(build_int(b, plan->keys_per_step), WARP_SIZE));
   const Poly *place = poly_add(poly_mul_int(turn, WARP_SIZE), tile.lane);
-  Scope *scope = scope_child(tile.scope);
+  Scope *scope = scope_child(lap.scope);
   scope_bind_index(
       scope, plan->key.symbol,
       poly_min(poly_add(poly_mul(step, tile.keys), place), poly_add_int(plan->key.extent, -1)));
@@ -106,7 +133,8 @@ static void produce_key_terms(void *context) {
   build_end(b);
   ring_publish(&streaming->key_ring, slot);
   ring_advance(&streaming->key_ring);
-  close_steps(&tile);
+  close_steps(&lap);
+  close_laps(&lap);
   row_tile_close(&tile);
 }
 
@@ -243,27 +271,35 @@ static void overlapping_step(const Streaming *streaming, const RowTile *tile,
   weights_prepare(tile, registers);
 }
 
-static void consume_tile(const Streaming *streaming, const RowTile *tile) {
+static void consume_lap(const Streaming *streaming, const RowTile *tile, Registers *registers) {
   const StreamPlan *plan = tile->plan;
-  Registers registers = registers_declare(tile);
-  take_rows(streaming, tile);
-  build_blank_line(tile->b);
   if (plan->overlaps) {
-    registers_declare_step(tile, &registers);
-    finish_firsts(streaming, start_firsts(streaming, tile, &registers), 0);
-    update_weights(streaming, tile, &registers, tile->first_step);
-    weights_prepare(tile, &registers);
-    overlapping_step(streaming, tile, &registers, open_steps(tile, 1));
+    registers_declare_step(tile, registers);
+    finish_firsts(streaming, start_firsts(streaming, tile, registers), 0);
+    update_weights(streaming, tile, registers, tile->first_step);
+    weights_prepare(tile, registers);
+    overlapping_step(streaming, tile, registers, open_steps(tile, 1));
   } else {
     call_with_group(streaming, "hd_take_turn");
-    plain_step(streaming, tile, &registers, open_steps(tile, 0));
+    plain_step(streaming, tile, registers, open_steps(tile, 0));
   }
   close_steps(tile);
   if (!plan->overlaps) call_with_group(streaming, "hd_pass_turn");
-  multiply_rows(tile, &streaming->tiles, &registers);
+  multiply_rows(tile, &streaming->tiles, registers);
+  build_if(tile->b, is_last_lap(tile));
   for (int i = 0; i < plan->operands.count; i++)
     if (!plan->operands.items[i].is_walked && !stream_holds(plan, i)) release(streaming, i);
-  if (plan->overlaps) finish_seconds(streaming, start_seconds(streaming, tile, &registers));
+  build_end(tile->b);
+  if (plan->overlaps) finish_seconds(streaming, start_seconds(streaming, tile, registers));
+}
+
+static void consume_tile(const Streaming *streaming, const RowTile *tile) {
+  Registers registers = registers_declare(tile);
+  take_rows(streaming, tile);
+  build_blank_line(tile->b);
+  RowTile lap = open_laps(tile);
+  consume_lap(streaming, &lap, &registers);
+  close_laps(&lap);
   results_finish(tile, &registers, &streaming->roles);
 }
 

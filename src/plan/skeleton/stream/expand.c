@@ -5,6 +5,7 @@
 // again (rewrite/recompute.c). Otherwise it is the first task with a second product after a
 // maximum. Later tasks over the same rows follow it, such as a log-sum-exp or a second gradient.
 #include "plan/choose/fuser.h"
+#include "plan/choose/price.h"
 #include "plan/skeleton/stream/steps.h"
 
 enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
@@ -13,6 +14,7 @@ enum { MOST_TASKS = 16, LARGEST_EXPANSION = 1 << 11 };
 typedef struct {
   AxisList axes;
   const Term *effect;
+  const Symbol *lap; // the one of `axes` that its sum also runs over, or null
 } Share;
 
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
   StreamResultList results; // of the lead and its followers
   Share lead_share;
   TaskList totals; // that add up the shares of those with several keys
+  bool takes_laps; // instead
 } Expander;
 
 // ---- Rows and columns ----
@@ -71,11 +74,11 @@ static AxisList select_axes(Share share, bool are_columns) {
 }
 
 static Share whole_share(const Member *member) {
-  return (Share){member->task->axes, member->effect};
+  return (Share){member->task->axes, .effect = member->effect};
 }
 
-// A stream walks one index. Of `dK[g, j, d] = sum[r, i](...)` it takes the longest, and leaves a
-// result for each r to a further launch.
+// A stream walks one index. Of `dK[g, j, d] = sum[r, i](...)` it takes the longest. It takes a lap
+// for each r (laps.c), or else leaves a result for each to a further launch.
 static Share take_share(Expander *expander, const Member *member) {
   Plan *plan = expander->fuser.plan;
   TermList sums = find_key_reductions(member->effect);
@@ -92,11 +95,13 @@ static Share take_share(Expander *expander, const Member *member) {
   LIST_PUSH(plan->arena, &share.axes, (Axis){sum->bound.items[!key], extents[!key]});
   for (int i = 0; i < member->task->axes.count; i++)
     LIST_PUSH(plan->arena, &share.axes, member->task->axes.items[i]);
+  const Term *inner = term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, term_range(sum, key)),
+                                  sum->operands.items[0]);
+  if (expander->takes_laps)
+    return (Share){share.axes, term_replace(member->effect, sum, inner), sum->bound.items[!key]};
   const char *name = text_format(plan->arena, "%s_shares", member->task->name);
   const Term *place = group_add_buffer(plan, NEW(plan->arena, Group), name, sum->type, &share.axes);
-  share.effect =
-      term_store(place, term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, term_range(sum, key)),
-                                    sum->operands.items[0]));
+  share.effect = term_store(place, inner);
   const Term *total =
       term_reduce(MONOID_SUM, LIST_OF(RangeList, Range, term_range(sum, !key)), place);
   LIST_PUSH(plan->arena, &expander->totals,
@@ -153,10 +158,11 @@ static void set_results(Streamer *streamer, const Expander *expander, StreamResu
       streamer->has_16_bit_results &= is_16_bit_float(final_target(expander, result)->type);
   }
   streamer->totals = expander->totals;
+  streamer->lap = expander->lead_share.lap;
   stream_substitute(streamer->stream, &groups);
 }
 
-// The stream that would run the results with no schedule, or null. Only its counts may be used.
+// The stream that would run the results with no schedule, or null. Only its numbers may be used.
 static const StreamPlan *try_results(const Expander *expander, StreamResultList results) {
   Plan *plan = expander->fuser.plan;
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
@@ -334,17 +340,52 @@ static bool takes_maximum(const Offer *offer) {
   return false;
 }
 
-const char *stream_expand(Streamer *streamer) {
+static Expander create_expander(Offer *offer, bool takes_laps) {
   static const Holder HOLDER = {sizeof(Expander), MOST_TASKS, .admit = admit};
+  return (Expander){fuser_create(&HOLDER, offer), .lead = -1, .takes_laps = takes_laps};
+}
+
+// Each share is written and read again.
+static double totals_seconds(const Expander *expander) {
+  Plan *plan = expander->fuser.plan;
+  Gauge gauge = {plan, .class = &plan->class};
+  double seconds = 0;
+  for (int i = 0; i < expander->results.count; i++) {
+    const Tensor *shares = expander->results.items[i].effect->store.place->read.tensor;
+    double bytes = type_bytes(shares->type);
+    for (int d = 0; d < shares->rank; d++) bytes *= gauge_extent(&gauge, shares->dims[d]);
+    seconds += MEASURED.launch_seconds + 2 * cost_of_bytes(&plan->target, bytes);
+  }
+  return seconds;
+}
+
+// Laps spare the totals, and leave fewer tiles to fill the GPU with.
+static void prefer_laps(Expander *expander, Offer *offer) {
+  if (expander->lead || expander->totals.count < expander->results.count) return;
+  PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
+  Expander lapping = create_expander(offer, true);
+  const StreamPlan *shared = try_results(expander, expander->results);
+  bool fits = shared && !take_through_lead(&lapping);
+  while (fits && lapping.fuser.count < expander->fuser.count)
+    fits = !fuser_take_next(&lapping.fuser);
+  const StreamPlan *lapped = fits ? try_results(&lapping, lapping.results) : NULL;
+  if (lapped && lapped->seconds < shared->seconds + totals_seconds(expander))
+    *expander = lapping;
+  else
+    plan_roll_back(offer->plan, checkpoint);
+}
+
+const char *stream_expand(Streamer *streamer) {
   Offer *offer = streamer->offer;
   const Task *seed = offer->tasks[0];
   if (!seed->effect || !seed->effect->has_reduction || !holds_product(seed->effect))
     return "it does not start with a sum of products";
   if (!seed->recomputes_products && !takes_maximum(offer)) return why_no_chain(offer);
-  Expander expander = {fuser_create(&HOLDER, offer), .lead = -1};
+  Expander expander = create_expander(offer, false);
   const char *refusal = take_through_lead(&expander);
   if (refusal) return refusal;
   fuser_take_all(&expander.fuser);
+  if (streamer->may_lap) prefer_laps(&expander, offer);
   streamer->count = expander.fuser.count;
   return place_results(streamer, &expander);
 }

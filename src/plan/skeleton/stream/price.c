@@ -46,6 +46,7 @@ static double count_bytes(Gauge *gauge, const StreamPlan *stream, const Term *te
   Arena *arena = gauge->plan->arena;
   AxisList rows = axes_with_column(arena, &stream->batch, stream->row);
   AxisList axes = axes_with_column(arena, &rows, stream->key);
+  axes = axes_with_column(arena, &axes, stream->lap);
   double bytes = type_bytes(narrow_type(term));
   for (int i = 0; i < axes.count; i++)
     if (term_uses(term, axes.items[i].symbol)) bytes *= gauge_extent(gauge, axes.items[i].extent);
@@ -56,6 +57,7 @@ static StreamWork find_work(Gauge *gauge, const StreamPlan *stream) {
   StreamWork work = {1,
                      gauge_extent(gauge, stream->row.extent),
                      gauge_extent(gauge, stream->key.extent),
+                     stream->lap.symbol ? gauge_extent(gauge, stream->lap.extent) : 1,
                      find_band(gauge, stream),
                      stream_is_masked(stream),
                      .map = count_map(stream, gauge->plan->arena)};
@@ -216,7 +218,8 @@ bool stream_fills_gpu(const Target *target, const StreamPlan *stream, const Stre
 
 static double wave_seconds(const Target *target, const StreamPlan *stream, const StreamWork *work,
                            double blocks, bool is_longest) {
-  return count_steps(stream, work, is_longest) * step_seconds(target, stream, work, blocks) +
+  return work->laps * count_steps(stream, work, is_longest) *
+             step_seconds(target, stream, work, blocks) +
          tile_seconds(target, stream, blocks);
 }
 

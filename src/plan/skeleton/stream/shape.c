@@ -181,10 +181,13 @@ const char *stream_choose_shape(Streamer *streamer) {
   stream->row_terms = stream_terms_along(streamer, stream->row);
   if (stream->unit == UNIT_WGMMA) stream->key_terms = stream_terms_along(streamer, stream->key);
   stream->ascends = limits_keys(stream, true) && !limits_keys(stream, false);
+  const char *refusal = streamer->lap ? stream_take_lap(streamer) : NULL;
+  if (refusal) return refusal;
   Search search = {streamer, .work = stream_typical_work(streamer)};
   search_shapes(&search);
   if (!search.count) return search.refusal;
   *stream = search.best[0].stream;
+  stream->seconds = search.best[0].seconds;
   require_few_keys(streamer);
   for (int i = 0; i < stream->results.count; i++) {
     const Tensor *target = stream->results.items[i].effect->store.place->read.tensor;

@@ -11,6 +11,7 @@ typedef struct {
   Plan *plan;
   Group *group;
   StreamPlan *stream;
+  bool may_lap;
   int count;               // of the offered tasks that it takes
   AxisList axes;           // that all the results have, beside their columns
   AxisList rows;           // those among them that no walked operand uses
@@ -18,6 +19,7 @@ typedef struct {
   Range range;             // of a row's keys, from arrays; its ends may be null
   const Term *pattern;     // the rest of the visits' mask, or null
   TaskList totals;         // that finish results, in launches of their own
+  const Symbol *lap;       // the one of `axes` that the sums also run over, or null
   Remarks rewrites;
 } Streamer;
 
@@ -106,7 +108,7 @@ void stream_fill_room(const Target *target, StreamPlan *stream);
 
 // A stream in numbers, apart from its tiles.
 typedef struct {
-  double batch, rows, keys;
+  double batch, rows, keys, laps;
   double band;    // the most keys that the mask leaves to a row
   bool is_masked; // so that tiles skip steps
   double map;     // the cost of the score and the weights at one point
@@ -122,6 +124,11 @@ bool stream_fills_gpu(const Target *target, const StreamPlan *stream, const Stre
 double stream_weigh(const Target *target, const StreamPlan *stream, const StreamWork *work);
 // The rate of its products of f32, in pieces or by multiply-adds.
 double stream_f32_flops(const Target *target, bool is_emulated);
+
+// ---- Laps (laps.c) ----
+
+// Needs the terms along the rows and the keys. Takes the streamer's lap out of the batch.
+const char *stream_take_lap(Streamer *streamer);
 
 // ---- The tiles (shape.c) ----
 

@@ -76,10 +76,10 @@ static bool can_fuse_gain(const StreamPlan *stream) {
          (!magnifies || stream->operands.items[0].term->type == TYPE_F16);
 }
 
-const char *stream_plan(Offer *offer, Group *group) {
+static const char *plan_stream(Offer *offer, Group *group, bool may_lap) {
   Plan *plan = offer->plan;
   StreamPlan *stream = NEW(plan->arena, StreamPlan);
-  Streamer streamer = {offer, plan, group, .stream = stream};
+  Streamer streamer = {offer, plan, group, stream, .may_lap = may_lap};
   group->stream = stream;
   const char *refusal = stream_expand(&streamer);
   if (!refusal && plan->switched_off & SWITCH_OFF_REWRITES) refusal = "rewrites are switched off";
@@ -101,4 +101,15 @@ const char *stream_plan(Offer *offer, Group *group) {
   for (int i = 0; i < streamer.rewrites.count; i++)
     group_remark(plan, group, "%s", streamer.rewrites.items[i]);
   return NULL;
+}
+
+// Laps are chosen without the schedule, which may pin a unit that has none.
+const char *stream_plan(Offer *offer, Group *group) {
+  PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
+  Group empty = *group;
+  const char *refusal = plan_stream(offer, group, true);
+  if (!refusal || !group->stream->lap.symbol) return refusal;
+  plan_roll_back(offer->plan, checkpoint);
+  *group = empty;
+  return plan_stream(offer, group, false);
 }

@@ -96,6 +96,8 @@ struct StreamPlan {
   bool is_emulated;     // it is laid out for UNIT_SIMT, but mma.sync multiplies its f32 in pieces
   AxisList batch;
   Axis row, key;
+  Axis
+      lap; // a further index of the sums, for each point of which the keys are walked; or no symbol
   LIST(StreamOperand) operands;
   LIST(FirstProduct) firsts;
   Softmax *softmax; // or null
@@ -125,6 +127,7 @@ struct StreamPlan {
   int resident_blocks; // each of which takes tile after tile; 0 for a block to each tile
   bool is_paired;      // a block takes tile n from the start together with tile n from the end
   bool ascends;        // the first rows have the most keys, and so start first
+  double seconds;      // that its shape was weighed at
 };
 
 enum { STREAM_WARP_ROWS = 16, STREAM_PAD_BYTES = 16, STREAM_PANEL = 64 };
