@@ -97,6 +97,29 @@ __device__ inline void hd_load_box(void *to, unsigned long long *barrier, const 
 #undef HD_LOAD_BOX
 }
 
+// Reads a warp's 16 lines of a swizzled panel, laid out as wgmma's results are.
+template <class T> __device__ inline void hd_read_box(T *to, const void *panel, int warp) {
+  const int lane = threadIdx.x % 32;
+  const char *lines = (const char *)panel + warp * 16 * 128;
+  if constexpr (sizeof(T) == 4) {
+#pragma unroll
+    for (int pair = 0; pair < 8; pair++) {
+      const int line = pair % 2 * 8 + lane / 4, chunk = pair / 2 * 2 + lane % 4 / 2;
+      const float2 both = *(const float2 *)(lines + line * 128 + (chunk ^ lane / 4) * 16 + lane % 2 * 8);
+      to[2 * pair] = both.x, to[2 * pair + 1] = both.y;
+    }
+  } else {
+#pragma unroll
+    for (int part = 0; part < 4; part++) {
+      unsigned pairs[4];
+      hd_load_matrices(pairs, lines + lane % 16 * 128 + ((2 * part + lane / 16) ^ lane % 8) * 16);
+#pragma unroll
+      for (int i = 0; i < 8; i++) to[8 * part + i] = {(unsigned short)(pairs[i / 2] >> i % 2 * 16)};
+    }
+  }
+  __syncwarp();
+}
+
 // Waits until at most PENDING of this warp's boxes are still being read from shared memory.
 template <int PENDING> __device__ inline void hd_wait_boxes() {
   if (threadIdx.x % 32 == 0)

@@ -167,23 +167,30 @@ static bool is_rounding_store(const Term *effect) {
          value->operands.items[0]->type == TYPE_F32;
 }
 
+const Window *window_for_boxes(Plan *plan, const Tiling *tiling, const Term *access,
+                               const AxisNumbers *axes, const int *box) {
+  AxisList tiled = {0};
+  for (int i = 0; i < axes->count; i++) {
+    const TiledAxis *axis = &tiling->items[axes->items[i]];
+    LIST_PUSH(plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
+  }
+  const Symbol *index = tiling->items[axes->items[0]].symbol;
+  int first = dimension_along(access, index);
+  if (first < 0 || !poly_equals_int(access->read.tensor->strides[first], 1) ||
+      step_along(access->read.subscripts[first], index) != 1 || window_check(plan, access, &tiled))
+    return NULL;
+  return window_create(plan, tiling, access, axes, box, true);
+}
+
 // Stores write whole pieces of 16 bytes, so a row of 100 bf16 would lose the four elements after
 // it.
 const Window *window_for_results(Plan *plan, const Tiling *tiling, const Term *effect,
                                  const AxisNumbers *axes, const int *box) {
   if (!is_rounding_store(effect)) return NULL;
   const Term *place = effect->store.place;
-  AxisList tiled = {0};
-  for (int i = 0; i < axes->count; i++) {
-    const TiledAxis *axis = &tiling->items[axes->items[i]];
-    if (!stops_in_time(place, axis)) return NULL;
-    LIST_PUSH(plan->arena, &tiled, (Axis){axis->symbol, axis->extent});
-  }
-  int first = dimension_along(place, tiling->items[axes->items[0]].symbol);
-  if (first < 0 || !poly_equals_int(place->read.tensor->strides[first], 1) ||
-      window_check(plan, place, &tiled))
-    return NULL;
-  const Window *window = window_create(plan, tiling, place, axes, box, true);
+  for (int i = 0; i < axes->count; i++)
+    if (!stops_in_time(place, &tiling->items[axes->items[i]])) return NULL;
+  const Window *window = window_for_boxes(plan, tiling, place, axes, box);
   int run = ALIGNMENT / type_bytes(place->type);
   return window && class_require_multiple(&plan->class, window->row_end, run) ? window : NULL;
 }

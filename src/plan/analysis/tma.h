@@ -36,8 +36,11 @@ bool window_matches_guard(const Term *read, const Term *guard);
 // where each of them does; otherwise only where a reduced one does. Null if the box is too large.
 Window *window_create(Plan *plan, const Tiling *tiling, const Term *access, const AxisNumbers *axes,
                       const int *box, bool clips_all);
-// One through which the effect's results leave in boxes, if it just rounds f32 to 16 bits; or null.
-// The first of `axes` must be contiguous.
+// One that ends where each of `axes` does, if the access allows it and is contiguous along the
+// first; or null.
+const Window *window_for_boxes(Plan *plan, const Tiling *tiling, const Term *access,
+                               const AxisNumbers *axes, const int *box);
+// Such a one through which the effect's results leave, if it just rounds f32 to 16 bits; or null.
 const Window *window_for_results(Plan *plan, const Tiling *tiling, const Term *effect,
                                  const AxisNumbers *axes, const int *box);
 // The bytes that one copy delivers.

@@ -129,6 +129,40 @@ static void load_side(const Wgmma *wgmma, const Tile *step, const Side *side, co
   feed_load(&side->feed, scope, slot, ring_barrier(&wgmma->ring, slot));
 }
 
+static const Value *trailer_place(const Wgmma *wgmma, const Trailer *trailer, const Poly *slot) {
+  Builder *b = wgmma->block.b;
+  SharedTile tile = feed_tile(&wgmma->sides[trailer->operand].feed, slot);
+  return shared_tile_address(b, &tile, build_int(b, 0), build_int(b, 0));
+}
+
+static void load_trailer(const Wgmma *wgmma, const Tile *tile, const Trailer *trailer,
+                         const Poly *column, const Poly *slot) {
+  Scope *scope = scope_child(tile->scope);
+  bind_point(tile, scope, ROLE_ROW, build_int(tile->b, 0));
+  bind_point(tile, scope, ROLE_COLUMN, poly_add_int(column, trailer->first_column));
+  window_call(scope, "hd_load_box",
+              VALUES(trailer_place(wgmma, trailer, slot), ring_barrier(&wgmma->ring, slot),
+                     window_map(scope_plan(scope), tile->b, trailer->window)),
+              trailer->window);
+}
+
+static void load_trailers(const Wgmma *wgmma, const Tile *tile) {
+  Builder *b = tile->b;
+  const TrailerList *trailers = &tile->plan->trailers;
+  if (!trailers->count) return;
+  int bytes = 0;
+  for (int i = 0; i < trailers->count; i++) bytes += window_box_bytes(trailers->items[i].window);
+  build_comment(b, "What the epilogue reads follows the last step through the ring.");
+  const Poly *panel =
+      build_for(b, "panel", build_int(b, 0), build_int(b, tile->plan->warp_columns / GROUP_ROWS),
+                build_int(b, 1), UNROLL_NEVER);
+  const Poly *slot = ring_acquire(&wgmma->ring, bytes);
+  for (int i = 0; i < trailers->count; i++)
+    load_trailer(wgmma, tile, &trailers->items[i], poly_mul_int(panel, GROUP_ROWS), slot);
+  ring_advance(&wgmma->ring);
+  build_end(b);
+}
+
 // The producer has nothing else to do while the barriers are set up.
 static void prefetch_maps(const Wgmma *wgmma) {
   Builder *b = wgmma->block.b;
@@ -152,6 +186,7 @@ static void produce(void *context) {
   for (int i = 0; i < 2; i++) load_side(wgmma, &step, &wgmma->sides[i], slot);
   ring_advance(&wgmma->ring);
   build_end(b);
+  load_trailers(wgmma, &tile);
   span_close(&tile);
   close_tiles(&tile);
 }
@@ -285,11 +320,36 @@ static Memory *compute_box(const Patch *results, const Term *effect, const Poly 
   return values;
 }
 
+// Moves the warp's share of the next panel into registers, which then stand for those reads.
+static void take_trailers(const Wgmma *wgmma, Scope *scope, const Poly *place) {
+  Builder *b = wgmma->block.b;
+  const ContractPlan *plan = wgmma->block.plan;
+  if (!plan->trailers.count) return;
+  const Poly *slot = ring_wait(&wgmma->ring);
+  Memory *values = NULL;
+  for (int i = 0; i < plan->trailers.count; i++) {
+    const Trailer *trailer = &plan->trailers.items[i];
+    const Term *read = trailer->read;
+    if (!trailer->first_column) {
+      const char *name = text_format(builder_arena(b), "%s_box", read->read.tensor->name);
+      values = build_registers(b, name, read->type, POLYS(build_int(b, BOX_RESULTS)), NULL);
+      scope_bind_value(scope, read, value_element(b, values, POLYS(place)));
+    }
+    const Poly *first = build_int(b, (int64_t)trailer->first_column * BOX_RESULTS / GROUP_ROWS);
+    build_call(b, "hd_read_box", NO_POLYS,
+               VALUES(value_address(b, value_element(b, values, POLYS(first))),
+                      trailer_place(wgmma, trailer, slot), value_index(b, wgmma->roles.warp)));
+  }
+  ring_release(&wgmma->ring, slot);
+  ring_advance(&wgmma->ring);
+}
+
 static void store_boxes(const Wgmma *wgmma, const Tile *tile, Memory *totals, const Value *turn) {
   const ContractPlan *plan = tile->plan;
   Results results = results_open(tile, BOX_RESULTS, true);
   const Poly *number = results_number(tile, &results, -1);
   results_take(tile, &results, registers_at(tile->b, totals, number));
+  take_trailers(wgmma, results.patch.scope, poly_mod_int(number, BOX_RESULTS));
   for (int i = 0; i < plan->result_windows.count; i++) {
     Memory *values =
         compute_box(&results.patch, contract_effect(plan, i), poly_mod_int(number, BOX_RESULTS));

@@ -183,6 +183,7 @@ static Task *split_reduction(const Contraction *c, Candidate *candidate) {
   contract->part = part.symbol;
   contract->effect = term_store(place, c->reduction);
   contract->result_windows = (WindowList){0};
+  contract->trailers = (TrailerList){0};
   contract->exchange = (Exchange){0};
   const Term *total = contraction_combine_parts(c->reduction->monoid, place, part);
   return task_like(c, c->task->name, c->task->axes,

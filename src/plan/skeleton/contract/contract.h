@@ -91,6 +91,17 @@ typedef LIST(Excerpt) ExcerptList;
 
 typedef LIST(const Window *) WindowList;
 
+// A read of the epilogue's that has an element for each result, as a residual does. It follows a
+// tile's last step through the ring, 64 columns to a slot. Each operand's place there takes one box
+// with lines of 128 bytes, so a slot holds two reads of 16 bits, or one of 32.
+typedef struct {
+  const Term *read;
+  const Window *window;
+  int operand;      // whose place it takes
+  int first_column; // of its box, among the 64
+} Trailer;
+typedef LIST(Trailer) TrailerList;
+
 // What arrays say of the work that a block may leave out. The terms have one value for a tile, and
 // in them each of the tiling's symbols stands for the tile's origin.
 typedef struct {
@@ -160,6 +171,7 @@ struct ContractPlan {
   int resident_blocks;    // on the whole device, each of which takes tile after tile
   bool is_one_band;       // the rows are expected to fit one, so the kernel need not look for it
   WindowList result_windows; // one for each effect, if results leave through the accelerator
+  TrailerList trailers;      // only beside those
   Exchange exchange;
 };
 
