@@ -31,7 +31,8 @@ class Formulas:
             source = Path(__file__).with_name("llama.hd")
             return hierrt.compile(source, kernel=name, define={"D": shape.head}, **options)
 
-        self.rms_norm, self.rotate, self.attend = load("rms_norm"), load("rotate"), load("attend")
+        self.rms_norm, self.add_norm = load("rms_norm"), load("add_norm")
+        self.rotate, self.attend = load("rotate"), load("attend")
         self.gated_mlp, self.cross_entropy = load("gated_mlp"), load("cross_entropy")
 
 
@@ -40,6 +41,10 @@ class Plain:
 
     def rms_norm(self, x: Tensor, gain: Tensor) -> Tensor:
         return F.rms_norm(x, gain.shape, gain, 1e-5)
+
+    def add_norm(self, x: Tensor, change: Tensor, gain: Tensor) -> tuple[Tensor, Tensor]:
+        x = x + change
+        return x, self.rms_norm(x, gain)
 
     def rotate(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         (low, high), cos, sin = x.unbind(-2), cos[:, None], sin[:, None]
@@ -72,18 +77,18 @@ class Layer(nn.Module):
         self.gate, self.up = (weights(shape.hidden, width) for _ in range(2))
         self.down = weights(width, shape.hidden)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def forward(self, x: Tensor, normal: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+        """Takes and gives the residual stream, and its norm."""
         parts, head, rows = self.parts, self.shape.head, x.shape[:2]
-        normal = parts.rms_norm(x, self.gains[0])
         q, k = (
             parts.rotate(F.linear(normal, each).view(*rows, -1, 2, head // 2), cos, sin)
             for each in (self.query, self.key)
         )
         v = F.linear(normal, self.value).view(*rows, -1, head)
         mixed = parts.attend(q.reshape(*rows, -1, self.shape.group, head), k.reshape(v.shape), v)
-        x = x + F.linear(mixed.reshape(x.shape), self.out)
-        normal = parts.rms_norm(x, self.gains[1]).flatten(0, 1)
-        return x + parts.gated_mlp(normal, self.gate, self.up, self.down).view(x.shape)
+        x, normal = parts.add_norm(x, F.linear(mixed.reshape(x.shape), self.out), self.gains[0])
+        change = parts.gated_mlp(normal.flatten(0, 1), self.gate, self.up, self.down)
+        return parts.add_norm(x, change.view(x.shape), self.gains[1])
 
 
 class Llama(nn.Module):
@@ -100,7 +105,7 @@ class Llama(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """The loss of predicting each token from those before it."""
         x = F.embedding(tokens[:, :-1], self.embedding)
+        normal = self.parts.rms_norm(x, self.gain)
         for layer in self.layers:
-            x = layer(x, self.cos, self.sin)
-        normal = self.parts.rms_norm(x, self.gain).flatten(0, 1)
-        return self.parts.cross_entropy(normal, self.words, tokens[:, 1:].flatten())
+            x, normal = layer(x, normal, self.cos, self.sin)
+        return self.parts.cross_entropy(normal.flatten(0, 1), self.words, tokens[:, 1:].flatten())
