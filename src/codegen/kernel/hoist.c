@@ -15,11 +15,16 @@ typedef struct {
       *late; // what the instructions that stay have defined, or may change or need unchanged
   LIST(const void *) claims; // what it would add to that
   LIST(Memory *) inputs;
+  int shared_elements, shared_targets; // that it names, and those of them that it only stores to
   bool is_held_back, ends_search;
 } Survey;
 
 static bool is_input(const Memory *memory) {
   return memory->address.array && memory->address.array->role == ARRAY_INPUT;
+}
+
+static bool is_shared_element(const Value *value) {
+  return value->kind == VALUE_ELEMENT && value->element.memory->space == SPACE_SHARED;
 }
 
 static void survey_memory(Survey *survey, Memory *memory) {
@@ -35,6 +40,7 @@ static void survey_memory(Survey *survey, Memory *memory) {
 static void survey_value(const Value *value, void *context) {
   Survey *survey = context;
   survey->is_held_back |= value->kind == VALUE_TENSOR_MAP;
+  survey->shared_elements += is_shared_element(value);
   if (value->kind == VALUE_ELEMENT || value->kind == VALUE_ADDRESS)
     survey_memory(survey, value->element.memory);
 }
@@ -69,7 +75,7 @@ static void survey_instruction(const Instruction *instruction, void *context) {
   case INSTRUCTION_RETURN:
   case INSTRUCTION_BARRIER: survey->ends_search = true; break;
   case INSTRUCTION_STORE:
-  case INSTRUCTION_COPY:
+  case INSTRUCTION_COPY: survey->shared_targets += is_shared_element(instruction->move.to); break;
   case INSTRUCTION_ATOMIC:
   case INSTRUCTION_FOR:
   case INSTRUCTION_IF:
@@ -82,6 +88,8 @@ static Survey survey_of(Arena *arena, Instruction *instruction, const Table *lat
   Survey survey = {arena, .late = late};
   walk_block(&(Block){&instruction, 1, 0},
              &(Visitor){survey_instruction, survey_value, survey_poly, &survey});
+  // A load from shared memory may rely on a call that names none, such as a wait for copies.
+  survey.is_held_back |= survey.shared_elements > survey.shared_targets;
   return survey;
 }
 
