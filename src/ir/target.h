@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 // What every supported GPU has in common.
-enum { WARP_SIZE = 32, MAX_GRID_YZ = 65535 };
+enum { WARP_SIZE = 32, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
 enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128, BANK_COUNT = 32, BANK_BYTES = 4 };
 enum { NARROWEST_ACCESS = 4, WIDEST_ACCESS = 16 }; // bytes that a thread moves as one vector
 enum { PORTABLE_CLUSTER = 8 };                     // blocks, on any whole GPU that has clusters

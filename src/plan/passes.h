@@ -176,4 +176,7 @@ void place_tensors(Plan *plan);
 // Needs the groups. Leaves the short launches dependent, with what they prefetch while they wait.
 void overlap_launches(Plan *plan);
 
+// Needs what they prefetch. Leaves Group.has_axis_grid.
+void shape_grids(Plan *plan);
+
 #endif

@@ -58,6 +58,7 @@ struct Group {
   LIST(Knobs) neighbours; // other choices worth timing, best first; each may be partial
   Tiling tiling;
   Layout layout;           // of the main launch's results over `tiling`
+  bool has_axis_grid;      // its grid and block have a dimension for each axis, and are not flat
   TensorList scratch;      // buffers that only this group's launches use
   TensorList locals;       // tensors that it never puts in memory
   LIST(bool) is_dependent; // for each of its launches, or for none: it starts before the last ends

@@ -114,6 +114,7 @@ static const Plan *attempt_plan(Arena *arena, const PlanRequest *request, const 
   if (!is_grouped) return NULL;
   place_tensors(plan);
   overlap_launches(plan);
+  shape_grids(plan);
   give_advice(&plan->groups, diagnostics);
   plan->class.arguments = NULL;
   return plan;

@@ -229,6 +229,9 @@ const PolyList *builder_facts(const Builder *b);
 const Poly *build_int(Builder *b, int64_t value);
 const Poly *build_constant(Builder *b, const char *name, int64_t value); // once for each name
 const Poly *build_thread_index(Builder *b, int dimension);
+// The thread's number in its block. If that has several dimensions and `names_parts`, they become
+// the ints tx, ty and tz, which need no casts where they are used.
+const Poly *build_thread_number(Builder *b, bool names_parts);
 const Poly *build_block_index(Builder *b, int dimension);
 
 // Names an index, unless it is a number or one symbol already.

@@ -38,6 +38,22 @@ static const Poly *name_index(Builder *b, Symbol description, const Value *value
   return symbol->poly;
 }
 
+const Poly *build_thread_number(Builder *b, bool names_parts) {
+  static const char *const names[] = {"tx", "ty", "tz"};
+  const int *block = b->kernel->shape.block;
+  const Poly *number = build_int(b, 0);
+  for (int d = 0, weight = 1; d < 3; weight *= block[d++]) {
+    const Poly *part = build_thread_index(b, d);
+    if (names_parts && block[1] > 1 && block[d] > 1)
+      part = name_index(b,
+                        (Symbol){SYMBOL_LOCAL, names[d], build_int(b, 0),
+                                 build_int(b, block[d] - 1), .definition = part},
+                        value_index(b, part));
+    number = poly_add(number, poly_mul_int(part, weight));
+  }
+  return number;
+}
+
 const Poly *build_index(Builder *b, const char *name, const Poly *value) {
   return build_ranged_index(b, name, value, NULL, NULL);
 }

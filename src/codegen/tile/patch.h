@@ -80,6 +80,9 @@ void tiling_assume_tiles(Builder *b, const Tiling *tiling);
 // Unless `band_rows` is 0, the first two are the columns and rows of tiling_follow_bands(). A
 // reduced axis gets null. Names BLOCK_I and the like as it goes.
 PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int band_rows);
+// For a group that has_axis_grid: reshapes a flat launch, and finds the block's origins in that.
+void tiling_shape_by_axes(Arena *arena, const Group *group, KernelShape *shape);
+PolyList tiling_origins_by_axes(Builder *b, const Tiling *tiling, bool are_named);
 // The constant `PREFIX_I` for an index i.
 const Poly *tiling_constant(Builder *b, const char *prefix, const Symbol *index, int value);
 // The patch that `thread` holds of the tile at `origins`, over the axes whose origin is not null.

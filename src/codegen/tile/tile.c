@@ -75,10 +75,9 @@ static const Poly **find_tiles(Builder *b, const Tiling *tiling, const Poly *blo
   return found;
 }
 
-PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int band_rows) {
+static PolyList find_origins(Builder *b, const Tiling *tiling, const Poly *const *tiles,
+                             bool are_named) {
   Arena *arena = builder_arena(b);
-  tiling_assume_tiles(b, tiling);
-  const Poly **tiles = find_tiles(b, tiling, block, band_rows);
   PolyList origins = {0};
   for (int i = 0; i < tiling->count; i++) {
     const TiledAxis *axis = &tiling->items[i];
@@ -88,14 +87,38 @@ PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int
                                          : build_int(b, 1);
       const char *name =
           text_format(arena, axis->block > 1 ? "block_%s" : "%s", axis->symbol->name);
+      origin = poly_mul(tiles[i], size);
       // The last tile starts inside the extent.
-      origin = build_ranged_index(b, name, poly_mul(tiles[i], size), build_int(b, 0),
-                                  poly_mul_int(poly_add_int(tiles_along(axis), -1), axis->block));
+      if (are_named)
+        origin = build_ranged_index(b, name, origin, build_int(b, 0),
+                                    poly_mul_int(poly_add_int(tiles_along(axis), -1), axis->block));
       build_assume(b, poly_add_int(poly_sub(axis->extent, origin), axis->shift - 1));
     }
     LIST_PUSH(arena, &origins, origin);
   }
   return origins;
+}
+
+PolyList tiling_origins(Builder *b, const Tiling *tiling, const Poly *block, int band_rows) {
+  tiling_assume_tiles(b, tiling);
+  return find_origins(b, tiling, find_tiles(b, tiling, block, band_rows), true);
+}
+
+void tiling_shape_by_axes(Arena *arena, const Group *group, KernelShape *shape) {
+  AxisNumbers axes = tiling_grid_axes(arena, &group->tiling);
+  for (int d = 0; d < axes.count; d++)
+    shape->grid[d] = tiles_along(&group->tiling.items[axes.items[d]]);
+  const DigitList *digits = &group->layout.thread;
+  if (digits->count > 3 || (digits->count == 3 && digits->items[2].extent > MAX_BLOCK_Z)) return;
+  for (int d = 0; d < digits->count; d++) shape->block[d] = digits->items[d].extent;
+}
+
+PolyList tiling_origins_by_axes(Builder *b, const Tiling *tiling, bool are_named) {
+  AxisNumbers axes = tiling_grid_axes(builder_arena(b), tiling);
+  const Poly **tiles = NEW_ARRAY(builder_arena(b), const Poly *, tiling->count);
+  for (int i = 0; i < tiling->count; i++) tiles[i] = build_int(b, 0);
+  for (int d = 0; d < axes.count; d++) tiles[axes.items[d]] = build_block_index(b, d);
+  return find_origins(b, tiling, tiles, are_named);
 }
 
 Patch patch_from_layout(Scope *parent, const Tiling *tiling, const Layout *layout,

@@ -22,6 +22,14 @@ const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling) {
   return blocks;
 }
 
+AxisNumbers tiling_grid_axes(Arena *arena, const Tiling *tiling) {
+  AxisNumbers axes = {0};
+  for (int i = 0; i < tiling->count; i++)
+    if (!tiling->items[i].is_reduced && !poly_equals_int(tiles_along(&tiling->items[i]), 1))
+      LIST_PUSH(arena, &axes, i);
+  return axes;
+}
+
 // Along one axis the digits nest as: element of a run, lane, run, warp.
 Layout layout_from_tiling(Arena *arena, const Tiling *tiling) {
   Layout layout = {0};

@@ -42,6 +42,8 @@ const Poly *tiles_covering(const Poly *extent, int block);
 const Poly *tiles_along(const TiledAxis *axis);
 // The blocks that cover a tiling's free axes.
 const Poly *tiling_blocks(Algebra *algebra, const Tiling *tiling);
+// The free axes that may have several tiles.
+AxisNumbers tiling_grid_axes(Arena *arena, const Tiling *tiling);
 
 // The layout that `block`, `warp`, `thread` and `run` describe. Digits of extent 1 are left out.
 Layout layout_from_tiling(Arena *arena, const Tiling *tiling);

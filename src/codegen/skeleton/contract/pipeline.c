@@ -119,14 +119,19 @@ static void publish(const Pipeline *pipeline, int pending) {
   build_barrier(b);
 }
 
-void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
+// With `awaits_readers`, the block may still be reading the buffer.
+static void fill_only_buffer(const Pipeline *pipeline, const Tile *step, bool awaits_readers) {
   if (!stages_anything(pipeline)) return;
   Transfer transfer = transfer_begin(pipeline, step, build_int(step->b, 0),
                                      value_int(step->b, TYPE_BOOL, true), false);
-  build_barrier(step->b);
+  if (awaits_readers) build_barrier(step->b);
   transfer_at_once(pipeline, &transfer);
   transfer_end(pipeline, &transfer);
   publish(pipeline, 0);
+}
+
+void pipeline_stage_now(const Pipeline *pipeline, const Tile *step) {
+  fill_only_buffer(pipeline, step, true);
 }
 
 void pipeline_stage_before(const Pipeline *pipeline, const Tile *step, Pipeline *next) {
@@ -171,10 +176,13 @@ static const Poly *open_steps(const Pipeline *pipeline) {
   return build_for(b, "step", pipeline->steps.first, pipeline->steps.end, build_int(b, 1), unroll);
 }
 
+// If no ragged step has used the buffer, this is the textbook's load, barrier, multiply, barrier.
 static void run_unbuffered(const Pipeline *pipeline, const Engine *engine) {
+  bool is_only_loop = pipeline->tile->plan->pads_steps;
   Tile step = tile_at_step(pipeline->tile, &pipeline->steps, open_steps(pipeline), "");
-  pipeline_stage_now(pipeline, &step);
+  fill_only_buffer(pipeline, &step, !is_only_loop);
   multiply_step(&step, engine, build_int(step.b, 0));
+  if (is_only_loop) build_barrier(step.b);
   build_end(step.b);
 }
 

@@ -1,17 +1,18 @@
 // The engine for the ordinary arithmetic units. A slice is one point of the reduction: a thread
 // loads a row of values from each operand and combines every pair of them.
 //
-// Nothing is padded, so any monoid and any body will do. Edges of the free axes are clamped, and a
-// ragged last step is taken apart from the main loop, which therefore has no branch and no bounds
-// check.
+// Nothing need be padded, so any monoid and any body will do. Edges of the free axes are clamped.
+// Unless the plan pads it, a ragged last step is taken apart from the main loop, which therefore
+// has no branch and no bounds check.
 #include "codegen/skeleton/contract/engines.h"
 #include "codegen/skeleton/contract/pipeline.h"
 
 // An operand's values in a thread's registers.
 typedef struct {
   const Operand *operand;
-  AxisNumbers axes; // the free ones that it uses and that the tile extends along
-  Memory *registers;
+  AxisNumbers axes;  // the free ones that it uses and that the tile extends along
+  Memory *registers; // or null if it is one value, which is read where it is used
+  const Value *value;
   bool has_sets;
 } Fragment;
 
@@ -59,6 +60,7 @@ static PolyList register_polys(const Tile *tile, const AxisNumbers *axes, const 
 
 static const Value *fragment_element(const Tile *tile, const Fragment *fragment, const Poly *set,
                                      const Poly *const *numbers) {
+  if (!fragment->registers) return fragment->value;
   return value_element(
       tile->b, fragment->registers,
       register_polys(tile, &fragment->axes, fragment->has_sets ? set : NULL, numbers));
@@ -92,7 +94,7 @@ static void close_points(const Tile *tile, const AxisNumbers *axes) {
 
 // ---- Loading ----
 
-static void load_shared(const Tile *tile, const Fragment *fragment, const Stage *stage,
+static void load_shared(const Tile *tile, Fragment *fragment, const Stage *stage,
                         const Poly *buffer, const Poly *slice, const Poly *set) {
   const Operand *operand = fragment->operand;
   int run = operand->across.count ? tile->tiling->items[operand->across.items[0]].run : 1;
@@ -107,7 +109,10 @@ static void load_shared(const Tile *tile, const Fragment *fragment, const Stage 
   const Value *from =
       stage_element(tile, stage, buffer, tile_flatten(tile, &operand->down, offsets),
                     tile_flatten(tile, &operand->across, offsets));
-  build_copy(tile->b, fragment_element(tile, fragment, set, numbers), from, width);
+  if (fragment->registers)
+    build_copy(tile->b, fragment_element(tile, fragment, set, numbers), from, width);
+  else
+    fragment->value = from;
   close_points(tile, &fragment->axes);
 }
 
@@ -118,7 +123,7 @@ static void bind_slice(const Tile *step, Scope *scope, const Poly *slice) {
 }
 
 // `slice` is null for an operand that is the same for every slice.
-static void load_global(const Tile *tile, const Fragment *fragment, const Poly *slice) {
+static void load_global(const Tile *tile, Fragment *fragment, const Poly *slice) {
   Builder *b = tile->b;
   Patch patch = patch_create(tile->scope, tile->plan->vector);
   const Poly **numbers = tile_zero_offsets(tile);
@@ -137,7 +142,11 @@ static void load_global(const Tile *tile, const Fragment *fragment, const Poly *
   if (slice) bind_slice(tile, patch.scope, slice);
   patch_load(&patch, TERMS(fragment->operand->term));
   const Value *value = lower_term(patch_open(&patch), fragment->operand->term);
-  build_store(b, fragment_element(tile, fragment, NULL, numbers), value);
+  if (fragment->registers)
+    build_store(b, fragment_element(tile, fragment, NULL, numbers), value);
+  else
+    fragment->value =
+        build_let(b, operand_name(builder_arena(b), fragment->operand, "value"), value);
   patch_close(&patch);
 }
 
@@ -145,7 +154,7 @@ static void load(const Engine *engine, const Tile *step, const Poly *buffer, con
                  const Poly *set) {
   const Simt *simt = (const Simt *)engine;
   for (int i = 0; i < step->plan->operands.count; i++) {
-    const Fragment *fragment = &simt->fragments[i];
+    Fragment *fragment = &simt->fragments[i];
     if (fragment->operand->staging != STAGING_NONE)
       load_shared(step, fragment, &simt->pipeline.stages[i], buffer, slice, set);
     else if (!fragment->operand->is_fixed)
@@ -244,7 +253,7 @@ static void run_ragged_steps(const Simt *simt, bool is_first) {
   Builder *b = tile.b;
   int axis = tile.plan->step_axis;
   tile.is_ragged = true;
-  if (!tile_overhangs(&tile, axis) && !tile.plan->end) return;
+  if (tile.plan->pads_steps || (!tile_overhangs(&tile, axis) && !tile.plan->end)) return;
   const Poly *zero = build_int(b, 0), *one = build_int(b, 1);
   const Poly *extent = tile.tiling->items[axis].extent;
   build_blank_line(b);
@@ -348,8 +357,10 @@ static Fragment declare_fragment(const Simt *simt, const Operand *operand) {
         LIST_PUSH(arena, &fragment.axes, simt->axes.items[i]);
     }
   const Poly *sets = fragment.has_sets ? build_int(tile->b, simt->pipeline.sets) : NULL;
-  fragment.registers = build_registers(tile->b, operand_name(arena, operand, "part"), operand->type,
-                                       register_polys(tile, &fragment.axes, sets, NULL), NULL);
+  if (sets || layout_slots(tile->layout) > 1)
+    fragment.registers =
+        build_registers(tile->b, operand_name(arena, operand, "part"), operand->type,
+                        register_polys(tile, &fragment.axes, sets, NULL), NULL);
   if (operand->is_fixed) load_global(tile, &fragment, NULL);
   return fragment;
 }
@@ -398,7 +409,7 @@ void simt_lower(const Lowering *lowering) {
   int axis = tile.plan->step_axis;
   Simt simt = {
       .engine = {tile_name(&tile, "%s", axis), thread_points(&tile, axis), load, multiply, NULL},
-      .pipeline = pipeline_create(&tile, tile.tiling->items[axis].thread, false)};
+      .pipeline = pipeline_create(&tile, tile.tiling->items[axis].thread, tile.plan->pads_steps)};
   declare_registers(&simt);
   // With the ragged steps first, nothing they need stays in registers through the main loop, which
   // is worth up to a tenth on an H100. But argmax and argmin must see their points in order.

@@ -179,7 +179,8 @@ void stage_carry(const Tile *step, const Stage *stage) {
 }
 
 static bool is_padded_along(const Tile *step, const Operand *operand, int axis) {
-  bool is_filled = axis == step->plan->step_axis && step->plan->unit != UNIT_SIMT;
+  bool is_filled =
+      axis == step->plan->step_axis && (step->plan->unit != UNIT_SIMT || step->plan->pads_steps);
   for (int i = 0; i < operand->copy_order.count && operand->is_zero_filled; i++)
     is_filled |= operand->copy_order.items[i] == axis;
   return is_filled && tile_overhangs(step, axis);

@@ -160,6 +160,7 @@ static void enter_axis(Tile *tile, int axis, const Poly *origin) {
 Tile tile_begin(const Lowering *lowering, KernelShape shape) {
   const Group *group = lowering->group;
   shape.block[0] = group->contract->threads;
+  if (group->has_axis_grid) tiling_shape_by_axes(lowering->plan->arena, group, &shape);
   shape.min_blocks = group->contract->min_blocks;
   shape.wants_divisors = group->contract->stages > 1;
   Tile tile = {.plan = group->contract,
@@ -167,7 +168,7 @@ Tile tile_begin(const Lowering *lowering, KernelShape shape) {
                .layout = &group->layout,
                .scope = lowering_begin_kernel(lowering, shape)};
   tile.b = scope_builder(tile.scope);
-  tile.thread = build_thread_index(tile.b, 0);
+  tile.thread = build_thread_number(tile.b, true);
   return tile;
 }
 
@@ -246,7 +247,9 @@ Tile tile_begin_placed(const Lowering *lowering, const char *comment) {
   // A range whose end varies is usually longest in the last tiles, which had better start first.
   if (tile.plan->end && !poly_is_host(tile.plan->end))
     block = build_share(tile.b, "tile", poly_sub(last, block), tiles, block);
-  PolyList origins = tiling_origins(tile.b, &blocks, block, band_rows(&tile));
+  PolyList origins = group->has_axis_grid
+                         ? tiling_origins_by_axes(tile.b, &blocks, true)
+                         : tiling_origins(tile.b, &blocks, block, band_rows(&tile));
   tile_place(&tile, origins.items, split > 1 ? build_block_index(tile.b, 1) : build_int(tile.b, 0));
   if (resident)
     build_if(tile.b, tile_is_needed(&tile));

@@ -40,10 +40,12 @@ static void run_tile(Scope *kernel_scope, const Group *group, const Poly *tile) 
   Scope *scope = scope_child(kernel_scope);
   Builder *b = scope_builder(scope);
   const MapPlan *map = group->map;
-  PolyList origins = tiling_origins(b, &group->tiling, tile, 0);
+  PolyList origins = group->has_axis_grid
+                         ? tiling_origins_by_axes(b, &group->tiling, map->tiles.count)
+                         : tiling_origins(b, &group->tiling, tile, 0);
   if (map->tiles.count) map_stage_tiles(scope, group, &origins);
   Patch patch = patch_from_layout(scope, &group->tiling, &group->layout, &origins,
-                                  build_thread_index(b, 0), map->vector);
+                                  build_thread_number(b, false), map->vector);
   for (int i = 0; map->tiles.count && i < group->tiling.count; i++) {
     const TiledAxis *axis = &group->tiling.items[i];
     const Poly *coordinate = poly_add_int(scope_poly(patch.scope, axis->symbol->poly), axis->shift);
@@ -124,12 +126,13 @@ void map_lower(const Lowering *lowering) {
   }
   TileShares walk = share_tiles(plan->algebra, group);
   const Poly *blocks = map->bins.count ? poly_mul(walk.slices, walk.blocks) : walk.tiles;
-  Scope *scope =
-      lowering_begin_kernel(lowering, (KernelShape){.comment = describe(plan->arena, group),
-                                                    .grid = {blocks},
-                                                    .min_blocks = map->min_blocks,
-                                                    .states_signs = map_tests_subscripts(group),
-                                                    .block = {layout_threads(&group->layout)}});
+  KernelShape shape = {.comment = describe(plan->arena, group),
+                       .grid = {blocks},
+                       .min_blocks = map->min_blocks,
+                       .states_signs = map_tests_subscripts(group),
+                       .block = {layout_threads(&group->layout)}};
+  if (group->has_axis_grid) tiling_shape_by_axes(plan->arena, group, &shape);
+  Scope *scope = lowering_begin_kernel(lowering, shape);
   bind_constants(lowering, scope);
   if (map->bins.count)
     run_tiles_into_bins(scope, group, walk);

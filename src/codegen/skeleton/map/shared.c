@@ -68,7 +68,7 @@ static void copy_tile(Scope *scope, const Stager *stager) {
                                    value_int(b, stager->shared->type, 0));
   const Poly *slot = build_slot(b, "turn", build_int(b, in_flight));
   const Poly *chunk =
-      poly_add(poly_add(round, poly_mul_int(slot, stager->threads)), build_thread_index(b, 0));
+      poly_add(poly_add(round, poly_mul_int(slot, stager->threads)), build_thread_number(b, false));
   for (int is_storing = 0; is_storing < 2; is_storing++) {
     build_for_slot(b, slot);
     build_if(b, value_less(b, chunk, build_int(b, stager->chunks)));

@@ -342,6 +342,25 @@ static void add_row_folds(const Contraction *c, ContractPlan *contract) {
                c->pooled.count ? "windows" : "rows");
 }
 
+// Zeros add nothing to a sum of products. Their guards would slow a loop that is laid out with
+// care, but one with a single buffer and a single result a thread waits for its loads anyway.
+static bool pads_steps(const ContractPlan *contract, const Layout *layout) {
+  const Term *body = contract->body;
+  if (contract->unit != UNIT_SIMT || contract->stages > 1 || layout_slots(layout) > 1 ||
+      contract->end || contract->fold || contract->row_folds.count ||
+      contract->reduction->monoid != MONOID_SUM || !term_applies(body, OP_MUL) ||
+      contract->operands.count != 2)
+    return false;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    if (operand->staging == STAGING_NONE || operand->is_fixed ||
+        !LIST_HAS(&body->operands, operand->term) ||
+        !dimension_is_used(&contract->dimensions.items[contract->step_axis], operand->term))
+      return false;
+  }
+  return true;
+}
+
 static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   Plan *plan = c->plan;
   Group *group = c->group;
@@ -379,6 +398,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   if (operands_are_emulated(&contract->operands))
     group_remark(plan, group, "It emulates f32 by %d products of bf16 pieces.",
                  operands_piece_pairs(&contract->operands).count);
+  contract->pads_steps = pads_steps(contract, &best->layout);
   group->tiling = best->tiling;
   group->layout = best->layout;
   group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);

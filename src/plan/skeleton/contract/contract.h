@@ -156,6 +156,7 @@ struct ContractPlan {
   double steps; // that a block is expected to take
   int threads, min_blocks, stages, vector;
   bool is_unrolled;    // a step's points are laid out in line
+  bool pads_steps;     // the ordinary units fill a ragged step with zeros, as tensor cores do
   bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers
 
   // On tensor cores there are two operands, the rows' and then the columns'.
