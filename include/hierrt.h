@@ -467,7 +467,8 @@ typedef enum hier_format {
   HIER_EXPLAIN_TEXT = 7,  /* the mapping to the GPU and its costs */
   HIER_EXPLAIN_JSON = 8,
   HIER_EXPLAIN_HTML = 9,
-  HIER_EMIT_HD = 10 /* the source, with its calls and gradients expanded */
+  HIER_EMIT_HD = 10,    /* the source, with its calls and gradients expanded */
+  HIER_EMIT_KERNEL = 11 /* the planned kernels alone, with what they assume and their launches */
 } hier_format;
 
 /* Writes out the chosen kernel, or all of the source's if none was chosen. It needs no GPU.

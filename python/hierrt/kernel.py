@@ -142,7 +142,7 @@ class Kernel:
         return self._native.shape(_numbers(sizes), name)
 
     def emit(self, format: str = "cuda", /, **sizes: float | str) -> str:
-        """Returns "cuda", "header", "ptx", "schedule", "ir" or "hd". It needs no GPU."""
+        """Returns "kernel", "cuda", "header", "ptx", "schedule", "ir" or "hd". It needs no GPU."""
         format = _format_among(sizes, format)
         if format == "ptx":
             library.look_for_nvrtc()

@@ -18,7 +18,7 @@ NO_DISK_CACHE = 2
 DEVICES = {"gpu": 0, "cpu": 1, "auto": 2}
 FP32_MODES = {"auto": 0, "tf32": 1, "emulated": 2, "ieee": 3}
 ROLES = {1: "input", 2: "inout", 3: "output", 4: "scalar", 5: "size"}
-EMIT_FORMATS = {"cuda": 1, "header": 2, "ptx": 3, "schedule": 5, "ir": 6, "hd": 10}
+EMIT_FORMATS = {"cuda": 1, "header": 2, "ptx": 3, "schedule": 5, "ir": 6, "hd": 10, "kernel": 11}
 EXPLAIN_FORMATS = {"text": 7, "json": 8, "html": 9}
 
 

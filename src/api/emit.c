@@ -87,7 +87,8 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   if (!fast) fast = planner_run(arena, &refined, &(Diagnostics){.arena = arena});
   if (!fast) fast = chosen;
   TRY(pipeline_generate(emission->kernel, arena, fast, &modules[TIER_FAST]));
-  if (!needs_fallback(&modules[TIER_FAST]->launches)) return HIER_OK;
+  if (emission->format == HIER_EMIT_KERNEL || !needs_fallback(&modules[TIER_FAST]->launches))
+    return HIER_OK;
 
   // A schedule may ask for more constant memory than the plans can each have.
   int plans = 2 + plan_builds_in_much(fast);
@@ -98,7 +99,10 @@ static hier_status plan_launcher(Emission *emission, const Unit *unit, Launcher 
   if (plan_builds_in_much(fast)) TRY(add_fallback(emission, complete, &modules[TIER_OPEN]));
   complete.is_general = true;
   complete.target.cluster_limit = 1;
-  return add_fallback(emission, complete, &modules[TIER_GENERAL]);
+  TRY(add_fallback(emission, complete, &modules[TIER_GENERAL]));
+  if (cuda_is_as_fast(arena, modules[TIER_GENERAL], modules[TIER_FAST]))
+    *launcher = (Launcher){{modules[TIER_GENERAL]}};
+  return HIER_OK;
 }
 
 // ---- CUDA, and what NVRTC makes of it ----
@@ -138,6 +142,8 @@ static hier_status emit_launchers(Emission *emission) {
   const char *source_name = units[0].program->span.source->name;
   if (emission->format == HIER_EMIT_CUDA)
     cuda_print_file(launchers, count, source_name, &emission->out);
+  else if (emission->format == HIER_EMIT_KERNEL)
+    cuda_print_planned_kernels(launchers, count, &emission->out);
   else if (emission->format == HIER_EMIT_HEADER)
     cuda_print_header(launchers, count, source_name, &emission->out);
   else
@@ -213,6 +219,7 @@ static hier_status emit(void *context) {
   if (emission->count) TRY(handle_unit(emission->kernel, &unit));
   switch (emission->format) {
   case HIER_EMIT_CUDA:
+  case HIER_EMIT_KERNEL:
   case HIER_EMIT_HEADER:
   case HIER_EMIT_PTX:
   case HIER_EMIT_CUBIN: return emit_launchers(emission);

@@ -20,7 +20,7 @@ static const char HELP[] =
     "FILE may be - for standard input.\n"
     "\n"
     "Actions:\n"
-    "  --emit FORMAT         print cuda, header, ptx, cubin, schedule, ir or hd; needs no GPU\n"
+    "  --emit FORMAT         print kernel, cuda, header, ptx, cubin, schedule, ir or hd; no GPU\n"
     "  --explain             show the mapping to the GPU and its costs; needs no GPU\n"
     "  --run                 run the kernel, and print the outputs that have no --out\n"
     "  --check               compare the GPU's results with the interpreter's\n"
@@ -224,10 +224,11 @@ static void set_action(Parser *parser, const Option *option) {
 }
 
 static void apply(Parser *parser, const Option *option, const char *value) {
-  static const char *const FORMATS[] = {"cuda", "header", "ptx", "cubin", "schedule", "ir", "hd"};
-  static const hier_format EMITTED[] = {HIER_EMIT_CUDA,  HIER_EMIT_HEADER,   HIER_EMIT_PTX,
-                                        HIER_EMIT_CUBIN, HIER_EMIT_SCHEDULE, HIER_EMIT_IR,
-                                        HIER_EMIT_HD};
+  static const char *const FORMATS[] = {"kernel", "cuda",     "header", "ptx",
+                                        "cubin",  "schedule", "ir",     "hd"};
+  static const hier_format EMITTED[] = {HIER_EMIT_KERNEL, HIER_EMIT_CUDA,  HIER_EMIT_HEADER,
+                                        HIER_EMIT_PTX,    HIER_EMIT_CUBIN, HIER_EMIT_SCHEDULE,
+                                        HIER_EMIT_IR,     HIER_EMIT_HD};
   static const char *const MODES[] = {"auto", "tf32", "emulated", "ieee"};
   Arena *arena = parser->arena;
   Options *options = &parser->options;

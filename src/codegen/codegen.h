@@ -35,6 +35,10 @@ void cuda_print_kernels(const Module *module, Text *out);
 // that tie it to the source.
 const char **cuda_print_each_kernel(Arena *arena, const Module *module, bool has_lines);
 
+// Whether each is one kernel with no loop, and they differ only in the width of its indices. That
+// costs a thread an instruction or two, which is not worth a second copy.
+bool cuda_is_as_fast(Arena *arena, const Module *wide, const Module *narrow);
+
 // A launcher's modules, from the one that serves the fewest calls.
 typedef enum {
   TIER_FAST,    // for the sizes that were planned for
@@ -56,7 +60,10 @@ bool launchers_need_arch_features(const Launcher *launchers, int count);
 void cuda_print_file(const Launcher *launchers, int count, const char *source_name, Text *out);
 void cuda_print_header(const Launcher *launchers, int count, const char *source_name, Text *out);
 
-// Appends that file's kernels and helpers alone, for NVRTC.
+// Appends the fast modules' kernels and helpers, with what each assumes and how to launch it.
+void cuda_print_planned_kernels(const Launcher *launchers, int count, Text *out);
+
+// Appends all the kernels and helpers alone, for NVRTC.
 void cuda_print_all_kernels(const Launcher *launchers, int count, Text *out);
 
 // Appends the launch list and the Kernel IR for people who work on the compiler.

@@ -59,7 +59,7 @@ static const char *kernel_comment(const Lowering *lowering, const char *mapping)
                 strlen(text) > LONGEST_SHOWN ? " ..." : "");
   }
   if (tasks->count > MOST_SHOWN) text_printf(&comment, "\nand %d more", tasks->count - MOST_SHOWN);
-  if (mapping) text_printf(&comment, "\n\n%s", mapping);
+  if (mapping) text_printf(&comment, "\n%s", mapping);
   return text_string(&comment);
 }
 

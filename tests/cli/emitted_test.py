@@ -11,6 +11,47 @@ from support import DEVICE, HIERC, HiercTest
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 EMULATED_NVCC = Path("build/emulator/nvcc").resolve()
 HELPERS = Path("src/codegen/device").resolve()
+LESSONS = sorted(Path("examples/learn").resolve().glob("*.hd"))
+
+# Arrays of small whole numbers, so that every sum is exact, with a copy on the host.
+ARRAYS = """
+#include <vector>
+template <class T> struct Array {
+  std::vector<T> host;
+  T *device;
+  explicit Array(int count) : host(count) {
+    for (int i = 0; i < count; i++) host[i] = (i * 7 + count) % 11 - 5;
+    cudaMalloc((void **)&device, count * sizeof(T));
+    cudaMemcpy(device, host.data(), count * sizeof(T), cudaMemcpyHostToDevice);
+  }
+  ~Array() { cudaFree(device); }
+  bool fetch() {
+    return !cudaMemcpy(host.data(), device, host.size() * sizeof(T), cudaMemcpyDeviceToHost);
+  }
+};
+"""
+PRODUCT = (
+    "M = 35, K = 41, N = 19",
+    {"A": "M * K", "B": "K * N", "C": "M * N"},
+    "for (int k = 0; k < K; k++) want += a.host[at / N * K + k] * b.host[k * N + at % N]",
+)
+# For each lesson: sizes that no tile divides, its arrays with the result last, and element `at`.
+LESSON_CALLS = [
+    ("N = 777", dict.fromkeys("ABC", "N"), "want = a.host[at] + b.host[at]"),
+    ("M = 21, N = 75", dict.fromkeys("ABC", "M * N"), "want = a.host[at] + b.host[at]"),
+    (
+        "D = 5, H = 9, W = 37",
+        {"Where": "D * H * W"},
+        "want = at / (H * W) * 100 + at / W % H * 10 + at % W",
+    ),
+    (
+        "R = 3, C = 700",
+        {"X": "R * C", "Total": "R"},
+        "for (int c = 0; c < C; c++) want += x.host[at * C + c]",
+    ),
+    PRODUCT,
+    PRODUCT,
+]
 
 MAIN = """
 #include <initializer_list>
@@ -22,6 +63,29 @@ int main() {
   BODY
 }
 """
+
+
+def launch_lines(kernels):
+    """The code in the comment that `--emit kernel` puts after the kernels."""
+    comment = re.search(r"^// Assumes.*\n(//.*\n)+", kernels, re.M)[0]
+    return "\n".join(re.findall(r"^//   (.*)", comment, re.M))
+
+
+def checked_call(kernels, sizes, arrays, element):
+    """C++ that launches the kernels as their comment says, and checks the last array."""
+    lines = [f"const long long {sizes};"]
+    for name, count in arrays.items():
+        lines += [f"Array<{'int' if name == 'Where' else 'float'}> {name.lower()}({count});"]
+        lines += [f"auto *{name} = {name.lower()}.device;"]
+    result = list(arrays)[-1].lower()
+    return f"""{{ {" ".join(lines)}
+        {launch_lines(kernels)}
+        CHECK(!cudaGetLastError() && {result}.fetch());
+        for (int at = 0; at < (int){result}.host.size(); at++) {{
+          float want = 0;
+          {element};
+          CHECK({result}.host[at] == want);
+        }} }}"""
 
 
 class Emitted(HiercTest):
@@ -56,6 +120,53 @@ class Emitted(HiercTest):
         )
         self.hierc("k.hd --emit cuda -o k.cu")
         self.assertEqual(self.call(NVCC, "-c", "k.cu"), "")
+
+    def test_each_lesson_runs_by_its_launch_line(self):
+        lessons = [self.hierc(f"{path} --emit kernel").stdout for path in LESSONS]
+        self.assertEqual(len(lessons), len(LESSON_CALLS))
+        calls = [checked_call(text, *call) for text, call in zip(lessons, LESSON_CALLS)]
+        self.run_main("".join(lessons) + ARRAYS, "\n".join(calls))
+
+    def test_launch_lines_use_scratch_and_loops(self):
+        self.source("""kernel k(inout X: f32[N]) {
+            for t in 0..2 { top = max[i](X[i]); X[i] = X[N - 1 - i] + top } }""")
+        kernels = self.hierc("k.hd --emit kernel --assume N=100000").stdout
+        self.assertRegex(launch_lines(kernels), r"(?s)scratch.*for \(.*<<<.*<<<")
+        scratch = re.search(r"`scratch` is (.*?) bytes", kernels.replace("\n//", ""))[1]
+        call = checked_call(kernels, "N = 3000", {"X": "N"}, "want = (at * 7 + N) % 11 + 10")
+        self.run_main(
+            kernels + ARRAYS,
+            f"const long long N = 3000; void *scratch; cudaMalloc(&scratch, {scratch}); {call}",
+        )
+
+    def test_the_lessons_are_as_a_course_has_them(self):
+        add, matrix, volume, _, naive, tiled = (
+            self.hierc(f"{path} --emit kernel").stdout for path in LESSONS
+        )
+        self.assertLessEqual(len(add.splitlines()), 15)
+        self.assertLessEqual(len(tiled.splitlines()), 50)
+        for text, last in [(matrix, "y"), (volume, "z"), (naive, "y"), (tiled, "y")]:
+            self.assertIn(f"blockIdx.{last}", text)
+            self.assertIn(f"threadIdx.{last}", text)
+            self.assertNotRegex(text, r"divisor|Idx\.x [/%]")
+        steps = re.findall(r"_tile\S* =|__syncthreads|total \+=", tiled)
+        self.assertEqual([step[:3] for step in steps], ["_ti", "_ti", "__s", "tot", "__s"])
+
+    def test_a_grid_is_flat_past_the_limit_of_its_y(self):
+        for rows, has_y in [(8 * 65535, True), (8 * 65535 + 1, False)]:
+            text = self.hierc(f"{LESSONS[1]} --emit kernel --assume M={rows}").stdout
+            self.assertEqual("blockIdx.y" in text, has_y)
+            self.assertEqual(f"M <= {8 * 65535}" in text.replace("\n//", ""), has_y)
+
+    def test_the_kernel_comes_first_and_once(self):
+        matmul = self.hierc("k.hd --emit cuda").stdout.splitlines()
+        self.assertIn("\nmatmul_kernel(", "\n".join(matmul[:25]))
+        self.assertEqual(self.hierc(f"{LESSONS[0]} --emit cuda").stdout.count("__global__"), 1)
+        self.source("""kernel k(X: f32[512, 512]) -> (Y: f32[512, 512]) {
+            H[i, j] = sum[k](X[i, k] * X[k, j]); G[i, j] = sum[k](H[i, k] * H[k, j])
+            Y[i, j] = sum[k](G[i, k] * G[k, j]) }""")
+        layers = self.hierc("k.hd --emit kernel").stdout
+        self.assertLess(layers.count("__global__"), layers.count("<<<"))
 
     def test_the_intermediate_forms_are_printed(self):
         self.source("""kernel k(At: i32[N], inout X: f32[N]) -> (H: f32[9], S: f32) {

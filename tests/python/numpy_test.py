@@ -337,6 +337,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
         self.assertEqual(matmul.shape("B", M=1, K=2, N=3), (2, 3))
         self.assertEqual(matmul.statistics.compilations, 0)
         self.assertIn("hd_matmul(", matmul.emit("cuda"))
+        self.assertIn("matmul_kernel<<<", matmul.emit("kernel"))
         self.assertIn('srcdoc="&lt;!', hierrt.compile(INCREMENT).explain()._repr_html_())
         self.assertTrue(json.loads(matmul.explain("json", M=64))["launches"])
 

@@ -5,14 +5,16 @@
 #include "codegen/cuda/embedded.h"
 #include "codegen/cuda/printer.h"
 
+typedef enum { REACH_NONE, REACH_DECLARED, REACH_DEFINED } Reach;
+
 typedef struct {
   const char *start, *end;
-  bool is_printed;
+  Reach reach; // of the helpers that it uses
 } Helper;
 
 typedef struct {
   LIST(Helper *) list;
-  bool is_taken;
+  Reach reach;
 } Overloads;
 
 // Finds the `hd_` names in a stretch of code, outside its comments and strings.
@@ -48,7 +50,7 @@ static bool scan(Scanner *scanner) {
 
 static void index_paragraph(Table *helpers, const char *start, const char *end) {
   Helper *helper = NEW(helpers->arena, Helper);
-  *helper = (Helper){start, end, false};
+  *helper = (Helper){start, end, REACH_NONE};
   for (Scanner scanner = {.at = start, .end = end}; scan(&scanner);) {
     char next = scanner.at[strspn(scanner.at, " \n")];
     if (scanner.depth || !next || !strchr("({=;[", next)) continue;
@@ -59,7 +61,7 @@ static void index_paragraph(Table *helpers, const char *start, const char *end) 
   }
 }
 
-static Table index_helpers(Arena *arena) {
+Table helpers_index(Arena *arena) {
   Table helpers = {.arena = arena};
   for (const EmbeddedFile *file = embedded_files; file->name; file++) {
     for (const char *at = file->text; *(at += strspn(at, "\n"));) {
@@ -71,28 +73,68 @@ static Table index_helpers(Arena *arena) {
   return helpers;
 }
 
-static void print_helper(const Table *helpers, Helper *helper, Text *out);
-
-static void print_used(const Table *helpers, const char *start, const char *end, Text *out) {
-  for (Scanner scanner = {.at = start, .end = end}; scan(&scanner);) {
-    Overloads *overloads = table_get(helpers, scanner.name, scanner.length);
-    // Overloads are printed together and in order, as a later one may call an earlier one.
-    if (!overloads || overloads->is_taken) continue;
-    overloads->is_taken = true;
-    for (int i = 0; i < overloads->list.count; i++)
-      print_helper(helpers, overloads->list.items[i], out);
-  }
+// The head of a paragraph that is one device function, if that can stand as its prototype; else
+// null. A default argument cannot be given twice, and a constant or a deduced type needs the body.
+static const char *prototype(Arena *arena, const Helper *helper) {
+  static const char *const obstacles[] = {"=", ";", "#", "auto", "constexpr", "struct"};
+  const char *start = helper->start;
+  while (!strncmp(start, "//", 2)) start = strchr(start, '\n') + 1;
+  const char *brace = strstr(start, " {");
+  if (!brace || brace > helper->end) return NULL;
+  const char *close = strstr(brace, brace[2] == '\n' ? "\n}\n" : " }\n");
+  if (!close || close + 3 != helper->end) return NULL;
+  const char *head = text_format(arena, "%.*s", (int)(brace - start), start);
+  for (int i = 0; i < COUNT_OF(obstacles); i++)
+    if (strstr(head, obstacles[i])) return NULL;
+  return strstr(head, "__device__") ? head : NULL;
 }
 
-static void print_helper(const Table *helpers, Helper *helper, Text *out) {
-  if (helper->is_printed) return;
-  helper->is_printed = true;
-  print_used(helpers, helper->start, helper->end, out);
+static void print_used(const Table *helpers, const char *start, const char *end, Reach reach,
+                       Text *out);
+
+static void print_helper(const Table *helpers, Helper *helper, Reach reach, Text *out) {
+  if (helper->reach >= reach) return;
+  bool is_printed = helper->reach != REACH_NONE;
+  helper->reach = reach;
+  print_used(helpers, helper->start, helper->end, reach, out);
+  if (is_printed) return;
+  lines_add_gap(out);
   text_add_bytes(out, helper->start, (size_t)(helper->end - helper->start));
   text_add(out, "\n");
 }
 
+// Overloads are printed whole and in order, as a later one may call an earlier one.
+static void print_overloads(const Table *helpers, const Overloads *overloads, Text *out) {
+  bool may_wait = overloads->reach == REACH_DECLARED && overloads->list.count == 1;
+  const char *head = may_wait ? prototype(out->arena, overloads->list.items[0]) : NULL;
+  if (head) {
+    helpers_declare(helpers, head, out);
+    text_printf(out, "%s;\n", head);
+    return;
+  }
+  for (int i = 0; i < overloads->list.count; i++)
+    print_helper(helpers, overloads->list.items[i], overloads->reach, out);
+}
+
+static void print_used(const Table *helpers, const char *start, const char *end, Reach reach,
+                       Text *out) {
+  for (Scanner scanner = {.at = start, .end = end}; scan(&scanner);) {
+    Overloads *overloads = table_get(helpers, scanner.name, scanner.length);
+    if (!overloads || overloads->reach >= reach) continue;
+    overloads->reach = reach;
+    print_overloads(helpers, overloads, out);
+  }
+}
+
+void helpers_declare(const Table *helpers, const char *code, Text *out) {
+  print_used(helpers, code, code + strlen(code), REACH_DECLARED, out);
+}
+
+void helpers_define(const Table *helpers, const char *code, Text *out) {
+  print_used(helpers, code, code + strlen(code), REACH_DEFINED, out);
+}
+
 void cuda_print_helpers(const char *code, Text *out) {
-  Table helpers = index_helpers(out->arena);
-  print_used(&helpers, code, code + strlen(code), out);
+  Table helpers = helpers_index(out->arena);
+  helpers_define(&helpers, code, out);
 }

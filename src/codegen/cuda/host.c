@@ -82,6 +82,10 @@ Code cuda_host_expr(Printer *printer, const Expr *expr) {
   return (Code){0};
 }
 
+Code cuda_host_index(Printer *printer, const Poly *poly) {
+  return cuda_index(printer, poly, INDEX_SIGNED);
+}
+
 // A launcher's arrays are contiguous.
 static Code stride_code(Printer *printer, const Array *array, int axis) {
   Code stride = code_integer(printer->arena, 1);

@@ -1,6 +1,7 @@
 // Whole kernels in CUDA: their comments, parameters, constants and shared arrays.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "codegen/cuda/printer.h"
@@ -219,6 +220,16 @@ static void print_constant_arrays(Printer *printer, Listing *listing, const Kern
   }
 }
 
+static const char *anonymous_text(Arena *arena, const Kernel *kernel, const int *fault_codes) {
+  Text text = {.arena = arena};
+  Printer printer = printer_create(&text);
+  printer.is_anonymous = true;
+  printer.fault_codes = fault_codes;
+  print_constant_arrays(&printer, &(Listing){.constant_names = {.arena = arena}}, kernel);
+  print_kernel(&printer, kernel, "", "kernel");
+  return text_string(&text);
+}
+
 void cuda_print_module(Printer *printer, Listing *listing) {
   const Module *module = listing->module;
   listing->kernel_names = NEW_ARRAY(printer->arena, const char *, module->kernels.count);
@@ -226,8 +237,14 @@ void cuda_print_module(Printer *printer, Listing *listing) {
   printer->fault_codes = listing->fault_codes;
   for (int i = 0; i < module->kernels.count; i++) {
     const Kernel *kernel = module->kernels.items[i];
+    // A kernel is tied to its own constant arrays.
+    bool may_share = listing->twins && !kernel->constant_arrays.count;
+    const char *key =
+        may_share ? anonymous_text(printer->arena, kernel, listing->fault_codes) : NULL;
+    if (key && (listing->kernel_names[i] = table_get_name(listing->twins, key))) continue;
     print_constant_arrays(printer, listing, kernel);
     listing->kernel_names[i] = global_name(printer, listing, kernel->shape.name);
+    if (key) table_put_name(listing->twins, key, listing->kernel_names[i]);
     print_kernel(printer, kernel, listing->is_exported ? "extern \"C\" " : "",
                  listing->kernel_names[i]);
   }
@@ -245,22 +262,13 @@ static void print_for_nvrtc(const Module *module, const struct Group *traced, Te
 
 void cuda_print_kernels(const Module *module, Text *out) { print_for_nvrtc(module, NULL, out); }
 
-static const char *anonymous_text(Arena *arena, const Kernel *kernel) {
-  Text text = {.arena = arena};
-  Printer printer = printer_create(&text);
-  printer.is_anonymous = true;
-  print_constant_arrays(&printer, &(Listing){.constant_names = {.arena = arena}}, kernel);
-  print_kernel(&printer, kernel, "", "kernel");
-  return text_string(&text);
-}
-
 const char **cuda_print_each_kernel(Arena *arena, const Module *module, bool has_lines) {
   const char **texts = NEW_ARRAY(arena, const char *, module->kernels.count);
   Table printed = {.arena = arena};
   for (int i = 0; i < module->kernels.count; i++) {
     const Kernel *kernel = module->kernels.items[i];
     bool may_share = module->kernels.count > 1 && !has_lines;
-    const char *key = may_share ? anonymous_text(arena, kernel) : kernel->shape.name;
+    const char *key = may_share ? anonymous_text(arena, kernel, NULL) : kernel->shape.name;
     if ((texts[i] = table_get_name(&printed, key))) continue;
     Text text = {.arena = arena};
     print_for_nvrtc(&(Module){.kernels = {&kernel, .count = 1}},
@@ -268,4 +276,33 @@ const char **cuda_print_each_kernel(Arena *arena, const Module *module, bool has
     table_put_name(&printed, key, texts[i] = text_string(&text));
   }
   return texts;
+}
+
+// The code with every `long long` an `int`, and no casts to either.
+static const char *narrowed_text(Arena *arena, const Kernel *kernel) {
+  static const struct {
+    const char *wide, *narrow;
+  } spellings[] = {{"(long long)", ""}, {"(int)", ""}, {"long long", "int"}};
+  Text text = {.arena = arena};
+  for (const char *at = anonymous_text(arena, kernel, NULL); *at;) {
+    int i = 0;
+    while (i < COUNT_OF(spellings) &&
+           strncmp(at, spellings[i].wide, strlen(spellings[i].wide)) != 0)
+      i++;
+    if (i < COUNT_OF(spellings)) {
+      text_add(&text, spellings[i].narrow);
+      at += strlen(spellings[i].wide);
+    } else {
+      text_add_bytes(&text, at++, 1);
+    }
+  }
+  return text_string(&text);
+}
+
+bool cuda_is_as_fast(Arena *arena, const Module *wide, const Module *narrow) {
+  if (wide->kernels.count != 1 || narrow->kernels.count != 1 ||
+      wide->launches.steps.count != narrow->launches.steps.count)
+    return false;
+  const char *code = narrowed_text(arena, wide->kernels.items[0]);
+  return !strstr(code, "for (") && text_equal(code, narrowed_text(arena, narrow->kernels.items[0]));
 }

@@ -30,6 +30,10 @@ static int nesting_of(char c) {
 
 // How much a break at the space after `token` hurts, at one level of nesting. Negative forbids it.
 static int break_cost(const char *line, size_t space) {
+  const int comparison_cost = 24;
+  if (space >= 3 && line[space - 1] == '=' && line[space - 3] == ' ' &&
+      strchr("=!<>", line[space - 2]))
+    return comparison_cost;
   static const char *const tokens[] = {";",  ",",  " ||", " &&", " :", " ?", " =", "=",
                                        " +", " -", " <",  " >",  " *", " /", ")"};
   for (int i = 0; i < COUNT_OF(tokens); i++) {
@@ -127,11 +131,12 @@ void print_comment(Printer *printer, const char *text) {
   }
 }
 
-void print_gap(Printer *printer) {
-  const Text *out = printer->out;
+void lines_add_gap(Text *out) {
   if (out->length >= 2 && out->bytes[out->length - 2] != '\n' && out->bytes[out->length - 2] != '{')
-    text_add(printer->out, "\n");
+    text_add(out, "\n");
 }
+
+void print_gap(Printer *printer) { lines_add_gap(printer->out); }
 
 void print_close(Printer *printer) {
   printer->depth--;

@@ -26,6 +26,7 @@ typedef struct {
   SymbolList unrolled;    // the counters of the fully unrolled loops that are open
   bool is_anonymous;      // names are only numbered, and comments are left out
   bool is_outlining;      // the kernel calls its long functions, and does not inline them
+  Table buffers;          // in plain steps: the names of the buffers in scratch
   Table origins;          // the `#line` for each global array; empty without line information
   const char *origin;     // the one that comes before each line, or null
 } Printer;
@@ -53,6 +54,7 @@ void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2);
 void print_comment(Printer *printer, const char *text);
 // Separates what follows with a blank line, unless it opens a block or one is there already.
 void print_gap(Printer *printer);
+void lines_add_gap(Text *out);
 // Ends the block that a line ending in `{` opened, after `depth` was raised.
 void print_close(Printer *printer);
 
@@ -80,6 +82,7 @@ typedef struct {
   const char *suffix; // for their names, or null to keep those that the launch list knows
   bool is_exported;
   const int *fault_codes;
+  Table *twins;              // the names of the file's kernels by their code, to share; or null
   const char **kernel_names; // by Launch.number; set by cuda_print_module()
   Table constant_names;      // by the name that the launch list knows; set likewise
 } Listing;
@@ -102,11 +105,17 @@ Code outlining_apply(const Printer *printer, const Value *value, Code call);
 
 // Appends the paragraphs of device/*.cuh that `code` uses, each after those that it uses.
 void cuda_print_helpers(const char *code, Text *out);
+// The same in two steps, which print nothing twice. The first appends only what must come before
+// the code: types, and prototypes of functions.
+Table helpers_index(Arena *arena);
+void helpers_declare(const Table *helpers, const char *code, Text *out);
+void helpers_define(const Table *helpers, const char *code, Text *out);
 
-// ---- host.c, signature.c and launcher.c ----
+// ---- host.c and signature.c ----
 
 // These need the program's sizes, scalars and arrays to be bound.
 Code cuda_host_expr(Printer *printer, const Expr *expr);
+Code cuda_host_index(Printer *printer, const Poly *poly);
 Code cuda_host_symbol(Printer *printer, const Symbol *symbol);
 
 // Each binds the parameters' names, and writes a function's head followed by `end`.
@@ -119,5 +128,26 @@ AccessList launcher_fault_sites(Arena *arena, const Launcher *launcher);
 const int *launcher_fault_codes(Arena *arena, const Launcher *launcher, const Module *module);
 bool launcher_needs_scratch(const Launcher *launcher);
 void cuda_print_launcher_comment(Printer *printer, const Launcher *launcher);
+
+// ---- conditions.c ----
+
+// Returns from a launcher if the call is not valid: for any module, and for one.
+void cuda_print_call_tests(Printer *printer, const Program *program);
+void cuda_print_list_tests(Printer *printer, const LaunchList *list);
+// Whether the module can serve a valid call on `stream`.
+Code cuda_module_test(Printer *printer, const Listing *listing);
+// All that a module needs of the sizes and addresses, with no text if that is nothing.
+Code cuda_module_assumptions(Printer *printer, const Module *module);
+
+// ---- steps.c and launcher.c ----
+
+// A launch's block and its shared memory, as arguments.
+const char *cuda_block_text(Printer *printer, const Launch *launch);
+// A launcher's code for the module's steps, which returns their status.
+void cuda_print_steps(Printer *printer, const Listing *listing);
+// The same steps as a person would write them: `kernel<<<grid, block>>>(...)`, and no statuses.
+void cuda_print_plain_steps(Printer *printer, const Listing *listing);
+// `listings` are by Tier.
+void cuda_print_launcher(Printer *printer, const Launcher *launcher, const Listing *listings);
 
 #endif

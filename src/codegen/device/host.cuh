@@ -11,7 +11,7 @@ inline bool hd_is_scratch(const void *scratch, long long bytes) {
 
 // Prepares a size for kernels to divide by. One of 0, or beyond 31 bits, gives quotients of 0.
 inline hd_divisor hd_make_divisor(long long value) {
-  if (value < 1 || value > INT32_MAX) return {};
+  if (value < 1 || value >= 1LL << 31) return {};
   unsigned shift = 31;
   while (value > 1LL << (shift - 31)) shift++;
   return {(unsigned)value, (unsigned)(((1LL << shift) + value - 1) / value), shift};

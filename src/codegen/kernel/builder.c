@@ -8,9 +8,6 @@
 
 #include "base/integer.h"
 
-// More than this must be asked for at launch.
-enum { STATIC_SHARED_LIMIT = 48 << 10 };
-
 static Frame *innermost(const Builder *b) { return &b->frames.items[b->frames.count - 1]; }
 
 static const Symbol *create_counter(Builder *b, const char *name, const Poly *start,

@@ -41,6 +41,9 @@ struct Memory {
   const Array *table; // whose elements it holds; see build_table()
 };
 
+// More shared memory than this must be asked for at launch.
+enum { STATIC_SHARED_LIMIT = 48 << 10 };
+
 // Of any array but a global one.
 int64_t memory_bytes(const Memory *memory);
 

@@ -104,6 +104,9 @@ void lower_effect(Scope *scope, const Term *effect);
 
 // What a register that holds an element of the tensor is called: `x` for X.
 const char *tensor_register_name(Arena *arena, const Tensor *tensor);
+// The same for a window of it, unless the scope has a prefix: `next_X` for the next step's.
+const char *scope_window_name(const Scope *scope, const Tensor *tensor);
+void scope_prefix_windows(Scope *scope, const char *prefix);
 
 // ---- Monoids (accumulate.c) ----
 

@@ -25,6 +25,7 @@ struct Scope {
   Table *memories; // the kernel's global arrays, by tensor
   Table coordinates, bindings, last_stores;
   SortedRow sorted;
+  const char *window_prefix;
 };
 
 Scope *scope_create(const Plan *plan, Builder *builder) {
@@ -38,8 +39,8 @@ Scope *scope_create(const Plan *plan, Builder *builder) {
 Scope *scope_child(Scope *parent) {
   Table empty = {.arena = parent->plan->arena};
   Scope *scope = NEW(empty.arena, Scope);
-  *scope = (Scope){parent, parent->plan, parent->builder, parent->memories,
-                   empty,  empty,        empty,           parent->sorted};
+  *scope = (Scope){parent, parent->plan, parent->builder, parent->memories,     empty,
+                   empty,  empty,        parent->sorted,  parent->window_prefix};
   return scope;
 }
 
@@ -172,4 +173,12 @@ const char *tensor_register_name(Arena *arena, const Tensor *tensor) {
   for (char *c = name; *c; c++) *c = (char)tolower((unsigned char)*c);
   bool is_taken = !tensor->is_local && text_equal(name, tensor->name);
   return is_taken ? text_format(arena, "%s_held", name) : name;
+}
+
+void scope_prefix_windows(Scope *scope, const char *prefix) { scope->window_prefix = prefix; }
+
+const char *scope_window_name(const Scope *scope, const Tensor *tensor) {
+  Arena *arena = scope->plan->arena;
+  return scope->window_prefix ? text_format(arena, "%s%s", scope->window_prefix, tensor->name)
+                              : tensor_register_name(arena, tensor);
 }

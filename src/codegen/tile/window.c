@@ -135,7 +135,7 @@ void window_load(Scope *scope, Footprint footprint, int vector, bool clears) {
                          : clears       ? value_int(b, tensor->type, 0)
                                         : NULL;
   Memory *registers =
-      build_registers(b, tensor_register_name(arena, tensor), tensor->type, dims, outside);
+      build_registers(b, scope_window_name(scope, tensor), tensor->type, dims, outside);
   const Value *is_clear = clears || footprint.dims[last].edge
                               ? is_clear_of_ends(b, &footprint, width)
                               : value_int(b, TYPE_BOOL, true);

@@ -37,6 +37,7 @@ const Measured MEASURED = {
     .vacancy_loss = 0.11,
     .part_sector_bytes = 128,
     .unrolled_steps = 8,
+    .padded_steps = 16,
     .repeated_load_instructions = 8,
     .own_line_instructions = 64,
     .bid_margin = 0.33,

@@ -78,8 +78,8 @@ static Transfer transfer_step(const Pipeline *pipeline, const Poly *number, cons
   return transfer;
 }
 
-static void carry(const Pipeline *pipeline, const Poly *number) {
-  Tile step = step_to_fetch(pipeline, number, "later_");
+static void carry(const Pipeline *pipeline, const Poly *number, const char *prefix) {
+  Tile step = step_to_fetch(pipeline, number, prefix);
   for (int i = 0; i < step.plan->operands.count; i++)
     if (step.plan->operands.items[i].is_carried) stage_carry(&step, &pipeline->stages[i]);
 }
@@ -108,7 +108,7 @@ static void transfer_end(const Pipeline *pipeline, const Transfer *transfer) {
   for (int i = 0; i < pipeline->tile->plan->operands.count; i++)
     if (transfer->loaded[i])
       stage_store(&transfer->step, &pipeline->stages[i], transfer->loaded[i], transfer->buffer);
-  if (transfer->later) carry(pipeline, transfer->later);
+  if (transfer->later) carry(pipeline, transfer->later, "later_");
 }
 
 // Makes every step but the `pending` latest visible to the whole block.
@@ -202,7 +202,7 @@ static void fill_ring(const Pipeline *pipeline, const Engine *engine) {
   transfer_at_once(pipeline, &transfer);
   transfer_end(pipeline, &transfer);
   build_end(b);
-  carry(pipeline, poly_add_int(first, tile->plan->stages - 1));
+  carry(pipeline, poly_add_int(first, tile->plan->stages - 1), "coming_");
   publish(pipeline, tile->plan->stages - 2);
   if (pipeline->sets == 2) engine->load(engine, tile, buffer_of(pipeline, first), zero, zero);
 }

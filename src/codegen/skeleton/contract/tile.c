@@ -198,13 +198,15 @@ void tile_move(Tile *tile, int axis, const Poly *origin) {
   enter_axis(tile, axis, origin);
 }
 
-void tile_name_thread_offsets(Tile *tile) {
+static void name_thread_offsets(Tile *tile, const char *format) {
   tile->thread_offsets = poly_array(tile);
   for (int axis = 0; axis < tile->tiling->count; axis++)
     tile->thread_offsets[axis] =
-        build_index(tile->b, tile_name(tile, "thread_%s", axis),
+        build_index(tile->b, tile_name(tile, format, axis),
                     layout_offset(&tile->layout->thread, axis, tile->thread));
 }
+
+void tile_name_thread_offsets(Tile *tile) { name_thread_offsets(tile, "thread_%s"); }
 
 void tile_forget_thread(Tile *tile) {
   Builder *b = tile->b;
@@ -212,7 +214,7 @@ void tile_forget_thread(Tile *tile) {
   tile->thread =
       build_index_from(b, "thread", value_call(b, TYPE_I32, "hd_thread_index", NO_POLYS, NO_VALUES),
                        build_int(b, 0), build_int(b, tile->plan->threads - 1));
-  tile_name_thread_offsets(tile);
+  name_thread_offsets(tile, "result_%s");
 }
 
 // The rows of tiles in a band, or 0. The ordinary units are slow enough to need no bands.
@@ -341,6 +343,7 @@ Tile tile_at_step(const Tile *tile, const Steps *steps, const Poly *step, const 
                          poly_add_int(tiled->extent, is_ragged ? -1 : -tiled->block));
   Tile entered = enter_step(tile, line, origin, is_ragged);
   entered.step = number;
+  if (*prefix) scope_prefix_windows(entered.scope, prefix);
   return entered;
 }
 

@@ -344,9 +344,10 @@ static void add_row_folds(const Contraction *c, ContractPlan *contract) {
 
 // Zeros add nothing to a sum of products. Their guards would slow a loop that is laid out with
 // care, but one with a single buffer and a single result a thread waits for its loads anyway.
-static bool pads_steps(const ContractPlan *contract, const Layout *layout) {
+static bool pads_steps(SizeClass *class, const Candidate *best) {
+  const ContractPlan *contract = &best->contract;
   const Term *body = contract->body;
-  if (contract->unit != UNIT_SIMT || contract->stages > 1 || layout_slots(layout) > 1 ||
+  if (contract->unit != UNIT_SIMT || contract->stages > 1 || layout_slots(&best->layout) > 1 ||
       contract->end || contract->fold || contract->row_folds.count ||
       contract->reduction->monoid != MONOID_SUM || !term_applies(body, OP_MUL) ||
       contract->operands.count != 2)
@@ -358,7 +359,9 @@ static bool pads_steps(const ContractPlan *contract, const Layout *layout) {
         !dimension_is_used(&contract->dimensions.items[contract->step_axis], operand->term))
       return false;
   }
-  return true;
+  const TiledAxis *step = &best->tiling.items[contract->step_axis];
+  return poly_equals_int(poly_mod_int(step->extent, step->block), 0) ||
+         !class_at_most(class, step->extent, (int64_t)MEASURED.padded_steps * step->block);
 }
 
 static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
@@ -398,7 +401,7 @@ static void adopt(const Offer *offer, Contraction *c, Candidate *best) {
   if (operands_are_emulated(&contract->operands))
     group_remark(plan, group, "It emulates f32 by %d products of bf16 pieces.",
                  operands_piece_pairs(&contract->operands).count);
-  contract->pads_steps = pads_steps(contract, &best->layout);
+  contract->pads_steps = pads_steps(&plan->class, best);
   group->tiling = best->tiling;
   group->layout = best->layout;
   group->contract = arena_copy(plan->arena, contract, 1, sizeof *contract);
