@@ -63,12 +63,32 @@ static const char *kernel_comment(const Lowering *lowering, const char *mapping)
   return text_string(&comment);
 }
 
-// The counter is read from memory, so that one graph node serves every iteration.
-static void return_if_ended(Scope *scope, const Group *loop) {
+// The counter of the `while` among these groups that the helper starts; or null.
+static const Term *find_started(const GroupList *groups, const Group *helper) {
+  for (int i = 0; i < groups->count; i++) {
+    const Group *group = groups->items[i];
+    if (group->progress && group->before.items[group->before.count - 1] == helper)
+      return group->progress;
+    const Term *inner = find_started(&group->body, helper);
+    if (inner) return inner;
+  }
+  return NULL;
+}
+
+// The counter is read from memory, so that one graph node serves every iteration. The GPU would
+// repeat an inner `while` for ever if its helper returned without ending it.
+static void return_if_ended(Scope *scope, const Group *loop, const Group *own) {
   Builder *b = scope_builder(scope);
   const Symbol *counter = loop->loop->counter;
   const Value *now = build_let(b, "now", lower_term(scope_child(scope), loop->progress));
-  build_return_unless(b, value_binary(b, OP_NOT_EQUAL, now, value_int(b, TYPE_I64, LOOP_ENDED)));
+  const Value *ended = value_int(b, TYPE_I64, LOOP_ENDED);
+  const Term *inner = find_started(&loop->body, own);
+  if (inner) {
+    build_if(b, value_binary(b, OP_EQUAL, now, ended));
+    build_store(b, scope_element(scope, inner->read.tensor, NULL), ended);
+    build_end(b);
+  }
+  build_return_unless(b, value_binary(b, OP_NOT_EQUAL, now, ended));
   scope_bind_index(scope, counter,
                    build_index_from(b, counter->name, now, scope_poly(scope, counter->low),
                                     scope_poly(scope, counter->high)));
@@ -107,7 +127,7 @@ Scope *lowering_begin_kernel(const Lowering *lowering, KernelShape shape) {
   if (group_launch_is_dependent(lowering->group, number))
     lower_dependent_start(scope, number ? (SlabList){0} : lowering->group->prefetched);
   for (int i = 0; i < lowering->whiles.count; i++)
-    return_if_ended(scope, lowering->whiles.items[i]);
+    return_if_ended(scope, lowering->whiles.items[i], lowering->group);
   if (lowering->group->riders.count && number == 0) run_riders(scope, &lowering->group->riders);
   return scope;
 }
