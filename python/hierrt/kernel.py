@@ -20,7 +20,7 @@ from .errors import UsageError
 from .frameworks import Framework, torch_stream
 from .library import native
 from .recipe import Recipe
-from .signature import READ, Parameter, names_of
+from .signature import ARRAYS, READ, WRITTEN, Parameter, names_of
 
 if TYPE_CHECKING:
     from . import _native
@@ -69,10 +69,10 @@ class Kernel:
         self._latest = threading.local()  # Its `device`: a Framework, or a GPU of PyTorch's.
         self.name = compiled.name()
         self.parameters: Mapping[str, Parameter] = signature.read(compiled, recipe.definitions)
-        self._inputs, self._outputs = (
-            names_of(self.parameters, *READ),
-            names_of(self.parameters, "output"),
-        )
+        self._inputs = names_of(self.parameters, *READ)
+        self._outputs = names_of(self.parameters, "output")
+        self._written = names_of(self.parameters, *WRITTEN)
+        self._arrays = names_of(self.parameters, *ARRAYS)
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{p.name}: {p.declaration}" for p in self.parameters.values())
@@ -261,7 +261,11 @@ class Kernel:
 
     def _mapped(self, ranks: Mapping[str, int]) -> Kernel:
         """The kernel that runs this one at each point of the arrays' extra dimensions."""
-        extra = signature.extra_ranks(self.parameters, ranks)
+        extra = tuple(
+            (name, count)
+            for name in self._inputs
+            if (count := ranks.get(name, 0) - self.parameters[name].rank) > 0
+        )
         return self._recompiled(
             extra, lambda: signature.mapped(self._recipe, str(self.name), self.parameters, extra)
         )

@@ -17,7 +17,7 @@ from .binding import as_number
 from .errors import ArgumentError, GradientError
 from .kernel import Kernel, find_kernel
 from .shapes import Shapes, present
-from .signature import ARRAYS, READ, WRITTEN, is_float, names_of
+from .signature import READ, is_float, names_of
 
 Values = dict[str, Any]  # Tensors and numbers, by name.
 
@@ -27,44 +27,35 @@ _TYPES = {
     if hasattr(torch, each.library_name)
 }
 _DTYPES = {name: dtype for dtype, name in _TYPES.items()}
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _CONVERTIBLE = (torch.float16, torch.bfloat16, torch.float32)
 
 
 def takes(kernel: Kernel, values: Values) -> bool:
     """Whether all its arrays are tensors, and PyTorch must hear of the call."""
-    if not all(
-        isinstance(value, torch.Tensor)
-        or value is None
-        or kernel.parameters[name].role not in ARRAYS
-        for name, value in values.items()
+    tensors = _tensors(values)
+    if len(tensors) < len(values) and any(
+        name not in tensors and values.get(name) is not None for name in kernel._arrays
     ):
         return False
-    tensors = _tensors(values)
     return bool(tensors) and (
-        any(map(autograd.is_tracked, tensors.values()))
-        or _is_traced(tensors)
-        or torch._C._is_any_autocast_enabled()
+        _is_tracked(tensors) or _is_traced(tensors) or torch._C._is_any_autocast_enabled()
     )
 
 
 def call(kernel: Kernel, values: Values) -> Any:
     values = {
-        name: _plain(kernel, name, value) for name, value in values.items() if value is not None
+        name: value if isinstance(value, torch.Tensor) else _plain(kernel, name, value)
+        for name, value in values.items()
+        if value is not None
     }
     if torch._C._is_any_autocast_enabled():
         values.update(_autocast(kernel, values))
-    arrays = {
-        name: value for name, value in values.items() if kernel.parameters[name].role in ARRAYS
-    }
-    for name, array in arrays.items():
-        if array.dtype not in _TYPES:
-            raise dtypes.unknown_elements(name)
-    kernel = kernel._typed({name: _TYPES[array.dtype] for name, array in arrays.items()})
-    kernel = kernel._mapped({name: array.ndim for name, array in arrays.items()})
-    autograd.refuse_tangents(_tensors(values))
+    kernel, tensors = _fitted(kernel, values), _tensors(values)
+    autograd.refuse_tangents(tensors)
     if _is_exported():
         return kernel._results(_run_and_copy(_export, kernel, values))
-    if any(map(autograd.is_tracked, values.values())):
+    if _is_tracked(tensors):
         return kernel._results(_run_and_copy(_run_for_autograd, kernel, values))
     return kernel._results(_run(kernel, values))
 
@@ -80,22 +71,32 @@ def _tensors(values: Values) -> Values:
     return {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
 
 
+def _is_tracked(tensors: Values) -> bool:
+    return torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values())
+
+
 def _plain(kernel: Kernel, name: str, value: Any) -> Any:
-    is_kept = (
-        isinstance(value, (torch.Tensor, torch.SymInt)) or kernel.parameters[name].role in ARRAYS
-    )
-    return (
-        value
-        if is_kept
-        else as_number(name, float(value) if isinstance(value, torch.SymFloat) else value)
-    )
+    if isinstance(value, torch.SymInt) or name in kernel._arrays:
+        return value
+    return as_number(name, float(value) if isinstance(value, torch.SymFloat) else value)
+
+
+def _fitted(kernel: Kernel, values: Values) -> Kernel:
+    """Its relative for the types and ranks of these arrays."""
+    types, ranks = {}, {}
+    for name in kernel._arrays:
+        if (array := values.get(name)) is not None:
+            if array.dtype not in _TYPES:
+                raise dtypes.unknown_elements(name)
+            types[name], ranks[name] = _TYPES[array.dtype], array.ndim
+    return kernel._typed(types)._mapped(ranks)
 
 
 def _autocast(kernel: Kernel, values: Values) -> Values:
     """An array that is written cannot be converted, so it decides its `type` name."""
     decided = {
         kernel.parameters[name]._type_name: values[name].dtype
-        for name in names_of(kernel.parameters, *WRITTEN)
+        for name in kernel._written
         if name in values
     }
     converted = {}
@@ -119,35 +120,30 @@ def _autocast(kernel: Kernel, values: Values) -> Values:
 
 
 def _is_traced(tensors: Values) -> bool:
-    plain = (torch.Tensor, torch.nn.Parameter)
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()) or any(
-        type(tensor) not in plain or tensor.is_meta for tensor in tensors.values()
+        type(tensor) not in _PLAIN or tensor.is_meta for tensor in tensors.values()
     )
 
 
 def _solve(kernel: Kernel, values: Values) -> Shapes:
     tensors = _tensors(values)
-    shapes = {
-        name: tensors[name].shape
-        for name in names_of(kernel.parameters, *ARRAYS)
-        if name in tensors
-    }
+    shapes = {name: tensors[name].shape for name in kernel._arrays if name in tensors}
     return Shapes(kernel, shapes, {name: values[name] for name in values.keys() - tensors.keys()})
 
 
 def _run(kernel: Kernel, values: Values) -> Values:
     """Returns the arrays that it writes."""
-    tensors, outputs = _tensors(values), names_of(kernel.parameters, "output")
+    tensors, outputs = _tensors(values), kernel._outputs
     if _is_traced(tensors):
         values = _record(kernel, values, tensors)
     else:
         results = kernel._launch(values)
         values = values | dict(zip(outputs, [results] if len(outputs) == 1 else results or ()))
-    return {name: values[name] for name in names_of(kernel.parameters, *WRITTEN)}
+    return {name: values[name] for name in kernel._written}
 
 
 def _record(kernel: Kernel, values: Values, tensors: Values) -> Values:
-    for name in names_of(kernel.parameters, *ARRAYS):
+    for name in kernel._arrays:
         declared = kernel.parameters[name].type
         if name in tensors and _TYPES[tensors[name].dtype] != declared:
             raise ArgumentError(f"'{name}' must be {declared}, not {_TYPES[tensors[name].dtype]}")
@@ -156,7 +152,7 @@ def _record(kernel: Kernel, values: Values, tensors: Values) -> Values:
         name: tensors[name]
         if name in tensors
         else first.new_empty(shapes.of(name), dtype=_DTYPES[kernel.parameters[name].type])
-        for name in names_of(kernel.parameters, *WRITTEN)
+        for name in kernel._written
     }
     read = {name: tensor for name, tensor in tensors.items() if name not in written}
     with torch.no_grad():
@@ -210,17 +206,14 @@ def _run_and_copy(
     run: Callable[[Kernel, Values], Sequence[Any]], kernel: Kernel, values: Values
 ) -> Values:
     """A tensor that the caller passes to be written gets a copy, which autograd can follow."""
-    targets = {
-        name: values[name] for name in names_of(kernel.parameters, *WRITTEN) if name in values
-    }
+    targets = {name: values[name] for name in kernel._written if name in values}
+    if not targets:
+        return dict(zip(kernel._written, run(kernel, values)))
     autograd.require_writable(targets)
-    read = {
-        name: value for name, value in values.items() if kernel.parameters[name].role != "output"
-    }
-    if targets:  # Their shapes may be what gives a size.
-        shapes = _solve(kernel, values)
-        read |= {name: shapes.size(name) for name in names_of(kernel.parameters, "size")}
-    written = dict(zip(names_of(kernel.parameters, *WRITTEN), run(kernel, read)))
+    shapes = _solve(kernel, values)  # A target's may be what gives a size.
+    read = {name: value for name, value in values.items() if name not in kernel._outputs}
+    read |= {name: shapes.size(name) for name in names_of(kernel.parameters, "size")}
+    written = dict(zip(kernel._written, run(kernel, read)))
     return written | {
         name: autograd.copy(name, target, written[name]) for name, target in targets.items()
     }
@@ -231,7 +224,7 @@ def _run_for_autograd(kernel: Kernel, values: Values) -> Sequence[Any]:
     tensors = _tensors(values)
     numbers = {name: value for name, value in values.items() if name not in tensors}
     results = _Step.apply(_Call(kernel, tensors, numbers), *tensors.values())
-    return list(results[: len(names_of(kernel.parameters, *WRITTEN))])
+    return list(results[: len(kernel._written)])
 
 
 class _Call:
@@ -241,10 +234,7 @@ class _Call:
         self.names, self.numbers = list(tensors), numbers
         self.shapes = {name: tensor.shape for name, tensor in tensors.items()}
         wanted = tuple(name for name, tensor in tensors.items() if autograd.is_tracked(tensor))
-        typical = {
-            name: list(map(present, self.shapes[name]))
-            for name in names_of(kernel.parameters, *READ)
-        }
+        typical = {name: list(map(present, self.shapes[name])) for name in kernel._inputs}
         self.derivative, self.refusal = None, ""
         try:
             self.derivative = derivative.find(kernel, wanted, typical) if wanted else None
@@ -260,7 +250,7 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, step: _Call, *tensors: Any) -> tuple[Any, ...]:
         kernel, values = step.forward, dict(zip(step.names, tensors))
-        values |= {name: values[name].clone() for name in names_of(kernel.parameters, "inout")}
+        values |= {name: values[name].clone() for name in kernel._written if name in values}
         written = _run(kernel, values | step.numbers)
         context.step, values = step, values | written
         context.written = {
@@ -271,7 +261,7 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
             if found.sizes:
                 shapes = _solve(kernel, values | step.numbers)
                 step.numbers = step.numbers | {name: shapes.size(name) for name in found.sizes}
-            scalars = [name for name in step.names if kernel.parameters[name].role not in ARRAYS]
+            scalars = [name for name in step.names if name not in kernel._arrays]
             context.kept = found.kept + scalars
             context.save_for_backward(*(values[name] for name in context.kept))
         return tuple(written.values())
@@ -299,18 +289,22 @@ def _run_backward(
     found: derivative.Derivative, values: Values, shapes: Mapping[str, Any]
 ) -> Values:
     """The user's own follows its arrays too, and if it is mapped gives a gradient at each point."""
-    tensors = _tensors(values)
-    with torch.no_grad():
-        kernel = found.backward._typed({name: _TYPES[each.dtype] for name, each in tensors.items()})
-        written = _run(kernel._mapped({name: each.ndim for name, each in tensors.items()}), values)
-        results = {
-            source: written[name].sum_to_size(shapes[source])
-            for name, source in found.outgoing.items()
-        }
-    if sources := [each for each in tensors.values() if autograd.is_tracked(each)]:
+    if torch.is_grad_enabled():  # Only for a second derivative.
+        with torch.no_grad():
+            results = _run_backward(found, values, shapes)
+        sources = [each for each in _tensors(values).values() if each.requires_grad]
         why = "a derived gradient has no gradient; write it with `grad`, in a kernel of its own"
-        results = {name: autograd.opaque(each, why, sources) for name, each in results.items()}
-    return results
+        return {
+            name: autograd.opaque(each, why, sources) if sources else each
+            for name, each in results.items()
+        }
+    if found.backward._derivation:  # It was derived for just these types and ranks.
+        written = _run(found.backward, values)
+        return {source: written[name] for name, source in found.outgoing.items()}
+    written = _run(_fitted(found.backward, values), values)
+    return {
+        source: written[name].sum_to_size(shapes[source]) for name, source in found.outgoing.items()
+    }
 
 
 # ---- Exporting ----

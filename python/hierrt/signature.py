@@ -71,14 +71,6 @@ def with_types(recipe: Recipe, types: tuple[tuple[str, str], ...]) -> Recipe:
     return replace(recipe, definitions={**recipe.definitions, **added})
 
 
-def extra_ranks(parameters: Parameters, ranks: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
-    """How many more dimensions than declared each array has, of those that are read."""
-    extra = (
-        (name, ranks.get(name, 0) - parameters[name].rank) for name in names_of(parameters, *READ)
-    )
-    return tuple((name, count) for name, count in extra if count > 0)
-
-
 def mapped(
     recipe: Recipe, name: str, parameters: Parameters, extra: tuple[tuple[str, int], ...]
 ) -> Recipe:
