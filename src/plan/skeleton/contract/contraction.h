@@ -330,6 +330,11 @@ int operand_async_run(Plan *plan, const Operand *operand, const Axis *axis);
 const char *operand_window_obstacle(Plan *plan, const Operand *operand, const AxisList *tiled);
 int64_t operand_tile_bytes(const Candidate *candidate, const Operand *operand);
 
+// ---- Boxes (boxes.c) ----
+
+// Needs the operands staged. Chooses the windows of the results, and the trailers.
+void candidate_plan_boxes(const Contraction *c, Candidate *candidate);
+
 // ---- Costs (cost.c) ----
 
 // How fast an engine runs one block of a candidate.
