@@ -46,15 +46,20 @@ static bool sweeps_dimension(const Plan *plan, const Poly *subscript, const Poly
          poly_proves_at_most(dim, poly_add_int(bounds.high, 1), &plan->class.facts);
 }
 
+// The counter of a loop that runs within the kernel has no value before it.
+static bool is_known_at_start(const Overlap *overlap, const Task *task, const Poly *subscript) {
+  if (task->loops.count) return poly_is_steady(subscript);
+  return poly_is_host(subscript) && !poly_uses_any(subscript, &overlap->while_counters);
+}
+
 // As in `W[layer, i, o]`: the host knows the first subscripts, and the others sweep their
 // dimensions.
-static bool reads_slab(const Overlap *overlap, const Term *read, const SymbolList *swept,
-                       Slab *slab) {
+static bool reads_slab(const Overlap *overlap, const Task *task, const Term *read,
+                       const SymbolList *swept, Slab *slab) {
   const Tensor *tensor = read->read.tensor;
   const Poly **subscripts = read->read.subscripts;
   *slab = (Slab){read, 0};
-  while (slab->fixed < tensor->rank && poly_is_host(subscripts[slab->fixed]) &&
-         !poly_uses_any(subscripts[slab->fixed], &overlap->while_counters))
+  while (slab->fixed < tensor->rank && is_known_at_start(overlap, task, subscripts[slab->fixed]))
     slab->fixed++;
   for (int axis = slab->fixed; axis < tensor->rank; axis++)
     if (!sweeps_dimension(overlap->plan, subscripts[axis], tensor->dims[axis], swept)) return false;
@@ -81,7 +86,7 @@ static void add_slabs(Overlap *overlap, Group *group, const Task *task) {
     Slab slab;
     if (tensor->array && tensor->array->role != ARRAY_OUTPUT &&
         !table_get_pointer(&overlap->is_cached, tensor) &&
-        reads_slab(overlap, reads.items[i], &swept, &slab) && !has_slab_of(group, slab))
+        reads_slab(overlap, task, reads.items[i], &swept, &slab) && !has_slab_of(group, slab))
       LIST_PUSH(arena, &group->prefetched, slab);
   }
 }
