@@ -20,6 +20,9 @@ static void a_million_runs_leak_nothing(void **state) {
   hier_call *call = NULL;
   EXPECT_OK(hier_prepare(kernel, problem->args, 3, &call));
   EXPECT_OK(hier_run(kernel, problem->args, 3, NULL));
+  // A call's third run makes the graph that it then keeps.
+  for (int i = 0; i < 3; i++) EXPECT_OK(hier_call_run(call, NULL));
+  EXPECT_OK(hier_wait(kernel, NULL));
   long before = live_things();
   for (int i = 0; i < 1000000; i++)
     EXPECT_OK(i % 2 ? hier_call_run(call, NULL) : hier_run(kernel, problem->args, 3, NULL));
