@@ -1,8 +1,7 @@
 // Within a loop on the host, work on scalars gets no launch of its own:
 //
 //   - A statement such as `steps += 1` rides on a launch that it has nothing to do with, whose
-//   first
-//     thread runs it. So does clearing a counter.
+//     first thread runs it. So does clearing a counter.
 //   - The last block of a split reduction to finish combines the blocks' results.
 #include "plan/choose/regions.h"
 #include "plan/skeleton/map/map.h"

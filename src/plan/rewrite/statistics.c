@@ -3,8 +3,10 @@
 // launch.
 //
 //   scale = rsqrt(mean[k](X[k] ** 2))
-//   Y[i] = X[i] * scale                 ->   Z[o] = sum[i](X[i] * rsqrt(mean[k](X[k] ** 2)) * W[o,
-//   i]) Z[o] = sum[i](Y[i] * W[o, i])
+//   Y[i] = X[i] * scale
+//   Z[o] = sum[i](Y[i] * W[o, i])
+//     ->
+//   Z[o] = sum[i](X[i] * rsqrt(mean[k](X[k] ** 2)) * W[o, i])
 #include "plan/choose/price.h"
 #include "plan/passes.h"
 #include "plan/skeleton/skeleton.h"
