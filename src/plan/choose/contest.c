@@ -120,7 +120,8 @@ static void divide(Contest *contest, const NodeList *rival) {
   for (int i = 0; i <= singles; i++) {
     NodeList yielded = {contested.items + i, i < singles, 0};
     double seconds = price_division(contest, rival, &contested, &yielded);
-    if (!yielded.count && rival->items[0] == contested.items[0]) seconds *= 1 - LEAST_SAVING;
+    if (!yielded.count && rival->items[0] == contested.items[0])
+      seconds *= 1 - MEASURED.least_saving;
     if (seconds >= least) continue;
     least = seconds;
     best = yielded;
@@ -171,8 +172,9 @@ static NodeList find_strangers(Arena *arena, const Agenda *agenda, const NodeLis
 }
 
 static void weigh_parting(Contest *contest, NodeList nodes) {
-  if (nodes.count && (1 - LEAST_SAVING) * price_halves(contest, &contest->members, &nodes) <
-                         price_among(contest, contest->members))
+  if (nodes.count &&
+      (1 - MEASURED.least_saving) * price_halves(contest, &contest->members, &nodes) <
+          price_among(contest, contest->members))
     give_up(contest, &nodes);
 }
 

@@ -281,6 +281,11 @@ typedef struct {
   double room_margin;    // of its price, that a ring as large as shared memory must save
   double split_seconds;  // that a split must save, for its scratch and its further kernels
   int least_sharing;     // scores with one test of a pattern, for a survey of it to pay
+  int decoding_rows;     // up to which it is planned for keys that grow from one call to the next
+  // A thread's registers: the most for its fragments, those that it needs beside them, and more to
+  // hold its rows or to test a mask from arrays.
+  int fragment_registers, other_registers, extra_registers;
+  int lean_producer_registers; // that a producer keeps beside three warpgroups of consumers
 } MeasuredStream;
 
 // For a contraction on any unit.
@@ -300,6 +305,8 @@ typedef struct {
   double cut_margin;     // how many times faster a box that pads more to cut less must be
   int batched_channels;  // that fill a tile well enough for a filter's taps to be a batch
   int thin_side;         // of a tile of mma.sync that mostly waits for memory
+  int thin_rows;         // up to which a whole product does
+  int filter_taps;       // up to which a sliding axis is a filter's; the usual have at most 7
   int unrolled_growth;   // results for each term, from which a window is unrolled into a copy
 } MeasuredContract;
 
@@ -427,6 +434,9 @@ typedef struct {
   double repeated_load_instructions, own_line_instructions;
   // What a skeleton must save to take a region from its default: a share, and seconds beside.
   double bid_margin, bid_seconds, open_bid_seconds;
+  // The share of its time that any other change must save, so that a near tie keeps what was
+  // written.
+  double least_saving;
   MeasuredDefaults defaults;
   MeasuredRewrites rewrites;
   MeasuredAccess access;

@@ -20,8 +20,6 @@ double price_tasks(Plan *plan, const TaskList *tasks, const Tensor *temporary);
 
 // A rewrite is priced with the tasks within so many places that it concerns.
 enum { NEIGHBOURHOOD = 8 };
-// The share of its time that a change must save, so that a near tie keeps what was written.
-static const double LEAST_SAVING = 0.02;
 
 // ---- For the skeletons, each of which adds its launches in order ----
 

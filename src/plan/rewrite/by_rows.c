@@ -114,8 +114,8 @@ static Task *try_by_rows(Plan *plan, const TaskList *block, int place, const Ter
                    ? take_by_rows(plan, &rest, reduction, &division, loop)
                    : NULL;
   if (!rows || price_around(plan, block, place, reduction, LIST_OF(TaskList, Task *, rows, &rest)) >
-                   (1 - LEAST_SAVING) * price_around(plan, block, place, reduction,
-                                                     LIST_OF(TaskList, Task *, task))) {
+                   (1 - MEASURED.least_saving) * price_around(plan, block, place, reduction,
+                                                              LIST_OF(TaskList, Task *, task))) {
     plan_roll_back(plan, checkpoint);
     return NULL;
   }

@@ -125,8 +125,9 @@ static void merge_run(Plan *plan, const TaskList *block, const Run *run, int end
   PlanCheckpoint checkpoint = plan_checkpoint(plan);
   Task *merged = stores_cover_target(plan, &run->parts) ? merge(plan, run) : NULL;
   bool is_needed_later = is_final || end > run->last + 1 + NEIGHBOURHOOD;
-  if (!merged || price_run(plan, block, run, merged, is_needed_later) >
-                     (1 - LEAST_SAVING) * price_run(plan, block, run, NULL, is_needed_later)) {
+  if (!merged ||
+      price_run(plan, block, run, merged, is_needed_later) >
+          (1 - MEASURED.least_saving) * price_run(plan, block, run, NULL, is_needed_later)) {
     plan_roll_back(plan, checkpoint);
     return;
   }

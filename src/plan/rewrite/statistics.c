@@ -125,7 +125,7 @@ static double price_with_sources(Plan *plan, const TaskList *block, int place, c
 
 static bool is_cheaper(Plan *plan, const TaskList *block, int place, const Move *move) {
   return price_with_sources(plan, block, place, move, true) <
-         (1 - LEAST_SAVING) * price_with_sources(plan, block, place, move, false);
+         (1 - MEASURED.least_saving) * price_with_sources(plan, block, place, move, false);
 }
 
 static void move_in_block(Mover *mover, TaskList *block) {

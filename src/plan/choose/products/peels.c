@@ -160,7 +160,7 @@ bool family_peel(Family *family) {
   }
   mark_product(task, NOTHING);
   if (best == NOTHING || (!has_pins(family) && family_fits(family) &&
-                          least >= (1 - LEAST_SAVING) * family_price_stored(family)))
+                          least >= (1 - MEASURED.least_saving) * family_price_stored(family)))
     return false;
   mark_product(task, best);
   *family->block = rewrite_block(family, best, true).block;

@@ -86,7 +86,7 @@ static void weigh_whole_rows(const Family *family) {
   double seconds = holds ? price_group(&(Gauge){plan, .class = &plan->class}, group) : 0;
   plan_roll_back(plan, checkpoint);
   product->task->holds_rows =
-      holds && seconds < (1 - LEAST_SAVING) *
+      holds && seconds < (1 - MEASURED.least_saving) *
                              price_nodes(family->grouping, &family->agenda, proposal.members);
 }
 

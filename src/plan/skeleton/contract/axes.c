@@ -40,7 +40,7 @@ int64_t contraction_points(const Contraction *c, Role role) {
 }
 
 bool contraction_is_thin(const Contraction *c) {
-  return c->axes[ROLE_ROW].count && contraction_points(c, ROLE_ROW) <= THIN_ROWS;
+  return c->axes[ROLE_ROW].count && contraction_points(c, ROLE_ROW) <= MEASURED.contract.thin_rows;
 }
 
 bool axis_is_phase(const Contraction *c, Axis axis) {

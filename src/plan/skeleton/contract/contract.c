@@ -250,7 +250,7 @@ static Table round_sizes_for_helper(const Contraction *c, const Task *task) {
   bool is_minor = operands_are_emulated(&c->operands) && LIST_HAS(&c->preparations, (Task *)task);
   const Symbol *lone = rows->count == 1 ? poly_as_symbol(rows->items[0].extent) : NULL;
   if (lone && poly_is_steady(lone->poly)) {
-    int64_t count = contraction_points(c, ROLE_ROW), coarse = THIN_ROWS;
+    int64_t count = contraction_points(c, ROLE_ROW), coarse = MEASURED.contract.thin_rows;
     while (coarse < count) coarse *= 8;
     table_put_pointer(&rounded, lone, poly_int(c->plan->algebra, is_minor ? coarse : count));
   }
@@ -528,7 +528,7 @@ static void choose_pool_shape(Contraction *c) {
   for (int line = LONGEST_LINE; line >= 2; line /= 2) {
     contraction_shape_pool(&trial, line);
     double seconds = price_with_copies(trial);
-    if (seconds >= (1 - LEAST_SAVING) * least) continue;
+    if (seconds >= (1 - MEASURED.least_saving) * least) continue;
     least = seconds;
     c->pooled = trial.pooled;
   }

@@ -268,7 +268,6 @@ int64_t contraction_points(const Contraction *contraction, Role role);
 int64_t contraction_extent(const Contraction *contraction, const Poly *extent, Role role);
 
 // Whether it has rows, but so few that it mostly waits for memory.
-enum { THIN_ROWS = 16 };
 bool contraction_is_thin(const Contraction *contraction);
 
 // Whether the target interleaves the axis with another, as `Y[2 * x + p]` does p with x.

@@ -48,12 +48,12 @@ static const char *check_pins(const Contraction *c, Unit unit) {
 
 // Whether the axis is short, and slides along a summed one that is no shorter.
 static bool is_tap(const Contraction *c, Axis axis) {
-  enum { MOST_TAPS = 8 }; // the usual filters have at most 7
   SizeClass *class = &c->plan->class;
   for (int i = 0; i < c->axes[ROLE_REDUCED].count; i++) {
     Axis summed = c->axes[ROLE_REDUCED].items[i];
     if (indices_share_subscript(c->body, axis.symbol, &(AxisList){&summed, 1, 0}) &&
-        !axis_is_phase(c, axis) && class_at_most(class, axis.extent, MOST_TAPS) &&
+        !axis_is_phase(c, axis) &&
+        class_at_most(class, axis.extent, MEASURED.contract.filter_taps) &&
         !class_at_most(class, poly_sub(summed.extent, axis.extent), -1))
       return true;
   }

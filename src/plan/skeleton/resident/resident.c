@@ -66,7 +66,7 @@ static void choose_warps(const Search *search, Draft *draft) {
        warps /= 2) {
     shape_steps(draft, &works, warps);
     double seconds = price_draft(search, draft);
-    if (seconds > (1 + LEAST_SAVING) * least) break;
+    if (seconds > (1 + MEASURED.least_saving) * least) break;
     best = warps;
     least = fmin(seconds, least);
   }
@@ -104,7 +104,7 @@ static double try_choice(Search *search, Choice choice) {
   LIST_PUSH(plan->arena, &search->priced, priced);
   Priced *items = search->priced.items;
   int n = search->priced.count - 1;
-  for (; n && priced.seconds < (1 - LEAST_SAVING) * items[n - 1].seconds; n--)
+  for (; n && priced.seconds < (1 - MEASURED.least_saving) * items[n - 1].seconds; n--)
     items[n] = items[n - 1];
   items[n] = priced;
   search->limit = fmin(search->limit, priced.seconds);

@@ -83,7 +83,7 @@ static void weigh(Search *search, StencilPlan *stencil) {
   const char *reason = check_fit(search, stencil);
   if (!search->refusal) search->refusal = reason;
   double seconds = reason ? INFINITY : stencil_seconds(&search->gauge, stencil);
-  if (seconds >= (1 - LEAST_SAVING) * choice->seconds) return;
+  if (seconds >= (1 - MEASURED.least_saving) * choice->seconds) return;
   if (choice->best.chain) LIST_PUSH(search->plan->arena, &choice->runners_up, choice->best.shape);
   choice->best = *stencil;
   choice->seconds = seconds;

@@ -77,7 +77,8 @@ static StreamWork find_work(Gauge *gauge, const StreamPlan *stream) {
 }
 
 bool stream_decodes(const Streamer *streamer) {
-  return class_at_most(&streamer->plan->class, streamer->stream->row.extent, GROUP_ROWS / 2);
+  return class_at_most(&streamer->plan->class, streamer->stream->row.extent,
+                       MEASURED.stream.decoding_rows);
 }
 
 StreamWork stream_typical_work(const Streamer *streamer) {

@@ -2,13 +2,6 @@
 #include "base/integer.h"
 #include "plan/skeleton/stream/steps.h"
 
-enum {
-  MOST_REGISTERS = 208,          // for a thread's fragments
-  OTHER_REGISTERS = 24,          // that it needs beside those
-  LOOSE_REGISTERS = 16,          // more, to hold its rows or to test a mask from arrays
-  FEWER_PRODUCER_REGISTERS = 32, // beside three warpgroups of consumers
-};
-
 // ---- Tiles ----
 
 int stream_scored_keys(const StreamPlan *stream) {
@@ -95,10 +88,12 @@ int stream_registers(const StreamPlan *stream) {
 }
 
 int stream_spilled_registers(const StreamPlan *stream) {
-  int loose = (stream->holds_rows + (stream->visits.mask != NULL)) * LOOSE_REGISTERS;
-  int most =
-      stream->consumer_registers ? stream->consumer_registers - OTHER_REGISTERS : MOST_REGISTERS;
-  return (int)int_max(stream_registers(stream) + loose - most, 0);
+  int extra =
+      (stream->holds_rows + (stream->visits.mask != NULL)) * MEASURED.stream.extra_registers;
+  int most = stream->consumer_registers
+                 ? stream->consumer_registers - MEASURED.stream.other_registers
+                 : MEASURED.stream.fragment_registers;
+  return (int)int_max(stream_registers(stream) + extra - most, 0);
 }
 
 const char *stream_check_tiles(const Plan *plan, const StreamPlan *stream) {
@@ -116,9 +111,9 @@ const char *stream_check_tiles(const Plan *plan, const StreamPlan *stream) {
                        key, stream->rows, keys);
   if (stream->stages < 2 && stream->unit != UNIT_WGMMA) return "a stream needs at least 2 stages";
   int registers = stream_registers(stream);
-  if (registers > MOST_REGISTERS)
+  if (registers > MEASURED.stream.fragment_registers)
     return text_format(plan->arena, "needs %d registers for its scores and sums; the most is %d",
-                       registers, MOST_REGISTERS);
+                       registers, MEASURED.stream.fragment_registers);
   return plan_check_block(plan, stream_threads(stream), stream_shared_bytes(stream));
 }
 
@@ -140,7 +135,7 @@ static bool fits(const Target *target, const StreamPlan *stream) {
 // fetches the next one's rows early, once they are in registers or else into a second slot.
 void stream_fill_room(const Target *target, StreamPlan *stream) {
   int groups = stream_warps(stream) * WARP_SIZE / WARPGROUP_THREADS;
-  int kept = groups > 2 ? FEWER_PRODUCER_REGISTERS : PRODUCER_REGISTERS;
+  int kept = groups > 2 ? MEASURED.stream.lean_producer_registers : PRODUCER_REGISTERS;
   stream->consumer_registers = wgmma_consumer_registers(target, 1, groups, kept);
   stream->producer_registers = stream->consumer_registers ? kept : 0;
   stream->has_boxes = stream->split == 1;
