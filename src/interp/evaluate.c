@@ -133,14 +133,13 @@ static Value evaluate_cast(Machine *machine, const Expr *expr) {
 }
 
 static bool is_finite(Scalar scalar) { return !type_is_float(scalar.type) || isfinite(scalar.f); }
-static bool is_nan(Scalar scalar) { return type_is_float(scalar.type) && isnan(scalar.f); }
 
 static void note_loss(Machine *machine, const Expr *expr, const Value *operands, Scalar result) {
   for (int i = 0; i < 2; i++)
-    if (is_nan(operands[i].scalar) || isinf(operands[i].error)) return;
+    if (scalar_is_nan(operands[i].scalar) || isinf(operands[i].error)) return;
   bool were_finite = is_finite(operands[0].scalar) && is_finite(operands[1].scalar);
   Loss loss = were_finite ? LOSS_OF_RANGE : LOSS_NONE;
-  if (is_nan(result)) loss = were_finite ? LOSS_OF_DOMAIN : LOSS_OF_INFINITIES;
+  if (scalar_is_nan(result)) loss = were_finite ? LOSS_OF_DOMAIN : LOSS_OF_INFINITIES;
   if (loss <= machine->loss) return;
   machine->loss = loss;
   machine->loser = expr;

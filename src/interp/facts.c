@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "interp/machine.h"
+#include "ir/expr.h"
 
 enum { MAX_CHILDREN = MAX_RANK + 1 };
 
@@ -131,10 +132,6 @@ static bool needs_data_or_a_loop(const Expr *expr, const void *unused) {
 
 bool facts_is_plain(const Expr *expr) { return !any_within(expr, needs_data_or_a_loop, NULL); }
 
-static bool applies(const Expr *expr, Op op) {
-  return expr->kind == EXPR_APPLY && expr->apply.op == op;
-}
-
 static bool is_function(const Expr *expr, const void *unused) {
   (void)unused;
   return expr->kind == EXPR_APPLY && expr->apply.op >= OP_SQRT && expr->apply.op <= OP_SIGMOID;
@@ -142,7 +139,7 @@ static bool is_function(const Expr *expr, const void *unused) {
 
 // Whether it is made of an exponential, without a reduction in between.
 static bool is_weight(const Machine *machine, const Expr *expr) {
-  if (applies(expr, OP_EXP) || applies(expr, OP_EXP2)) return true;
+  if (expr_applies(expr, OP_EXP) || expr_applies(expr, OP_EXP2)) return true;
   if (expr->kind == EXPR_READ) return machine->holds_weights[expr->read.array->id];
   if (has_indices(expr)) return false;
   const Expr *children[MAX_CHILDREN];
@@ -157,8 +154,8 @@ static bool rounds_to(const Expr *expr, const void *type) {
 
 // A read of the array that is one of the terms which the expression may add up, or null.
 static const Expr *added_read(const Expr *expr, const Array *array) {
-  bool is_choice = applies(expr, OP_SELECT);
-  if (!applies(expr, OP_ADD) && !applies(expr, OP_SUB) && !is_choice) return NULL;
+  bool is_choice = expr_applies(expr, OP_SELECT);
+  if (!expr_applies(expr, OP_ADD) && !expr_applies(expr, OP_SUB) && !is_choice) return NULL;
   for (int i = 0; i < 2; i++) {
     const Expr *term = expr->apply.operands[is_choice + i];
     const Expr *read = !is_choice && is_read_of(term, array) ? term : added_read(term, array);
@@ -223,8 +220,8 @@ static const Expr *float_read(const Expr *expr) {
 
 // A factor of a product that holds 16-bit floats, and its type.
 static const Expr *half_factor(const Expr *expr, Type *type) {
-  if (applies(expr, OP_MUL) || applies(expr, OP_DIV) || applies(expr, OP_SELECT)) {
-    const Expr *const *sides = expr->apply.operands + applies(expr, OP_SELECT);
+  if (expr_applies(expr, OP_MUL) || expr_applies(expr, OP_DIV) || expr_applies(expr, OP_SELECT)) {
+    const Expr *const *sides = expr->apply.operands + expr_applies(expr, OP_SELECT);
     const Expr *factor = half_factor(sides[1], type);
     return factor ? factor : half_factor(sides[0], type);
   }
@@ -235,7 +232,7 @@ static const Expr *half_factor(const Expr *expr, Type *type) {
 
 static bool is_product(const Expr *expr, const void *unused) {
   (void)unused;
-  return applies(expr, OP_MUL) && expr->type == TYPE_F32;
+  return expr_applies(expr, OP_MUL) && expr->type == TYPE_F32;
 }
 
 static bool is_eight_bit_float(const Expr *expr, const void *unused) {
@@ -267,7 +264,7 @@ static void find_rounding(Machine *machine, Terms *terms) {
 }
 
 static int count_factors(const Expr *expr) {
-  if (!applies(expr, OP_MUL) && !applies(expr, OP_DIV)) return 1;
+  if (!expr_applies(expr, OP_MUL) && !expr_applies(expr, OP_DIV)) return 1;
   return count_factors(expr->apply.operands[0]) + count_factors(expr->apply.operands[1]);
 }
 
@@ -276,9 +273,10 @@ bool facts_is_link(const Machine *machine, const Expr *expr) {
 }
 
 static bool has_link(const Machine *machine, const Expr *expr) {
-  if (!applies(expr, OP_MUL) && !applies(expr, OP_DIV)) return facts_is_link(machine, expr);
+  if (!expr_applies(expr, OP_MUL) && !expr_applies(expr, OP_DIV))
+    return facts_is_link(machine, expr);
   return has_link(machine, expr->apply.operands[0]) ||
-         (applies(expr, OP_MUL) && has_link(machine, expr->apply.operands[1]));
+         (expr_applies(expr, OP_MUL) && has_link(machine, expr->apply.operands[1]));
 }
 
 static void find_chain(const Machine *machine, Terms *terms) {
@@ -291,7 +289,7 @@ static void find_chain(const Machine *machine, Terms *terms) {
 
 static void find_lines(Machine *machine, Terms *terms) {
   const Var *index = terms->indices->items[terms->indices->count - 1];
-  bool is_pair = applies(terms->body, OP_MUL);
+  bool is_pair = expr_applies(terms->body, OP_MUL);
   for (int i = 0; i <= is_pair; i++) {
     const Expr *read = float_read(is_pair ? terms->body->apply.operands[i] : terms->body);
     if (!read) return;

@@ -68,12 +68,11 @@ static double hope(const Fold *fold, Value term) {
   return (fold->monoid == MONOID_ARGMAX ? x : -x) + term.error;
 }
 
-static bool is_nan(Scalar value) { return type_is_float(value.type) && isnan(value.f); }
-
 static void add_to_search(Fold *fold, Value term, int64_t index) {
   Scalar pair[] = {term.scalar, fold->total.scalar};
   bool is_better = scalar_apply(fold->monoid == MONOID_ARGMAX ? OP_GREATER : OP_LESS, pair).i;
-  bool wins = fold->count == 0 || is_better || (is_nan(term.scalar) && !is_nan(fold->total.scalar));
+  bool wins = fold->count == 0 || is_better ||
+              (scalar_is_nan(term.scalar) && !scalar_is_nan(fold->total.scalar));
   Value loser = wins ? fold->total : term;
   if (wins) {
     fold->total = term;
@@ -142,7 +141,7 @@ static Value search_result(const Fold *fold) {
   double worst = hope(fold, extreme) - 2 * extreme.error;
   bool is_close = isinf(extreme.error) || fold->search.rival > worst ||
                   (fold->search.rival == worst && worst > -INFINITY) ||
-                  (is_nan(extreme.scalar) && fold->search.rival == INFINITY);
+                  (scalar_is_nan(extreme.scalar) && fold->search.rival == INFINITY);
   return value_within(value_index(fold->search.index).scalar,
                       is_close ? (double)(fold->count - 1) : 0);
 }

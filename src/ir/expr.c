@@ -4,6 +4,16 @@
 
 // ---- Searching ----
 
+const Expr *expr_without_casts(const Expr *expr) {
+  while (expr->kind == EXPR_CAST) expr = expr->cast;
+  return expr;
+}
+
+bool expr_mark_read(const Expr *expr, void *is_read) {
+  if (expr->kind == EXPR_READ) ((bool *)is_read)[expr->read.array->id] = true;
+  return false;
+}
+
 static const Expr *find_among(const Expr *const *exprs, int count, ExprTest *test, void *context) {
   const Expr *found = NULL;
   for (int i = 0; i < count && !found; i++)
@@ -74,7 +84,7 @@ static bool is_var(const Expr *expr, void *var) {
 bool expr_uses(const Expr *expr, const Var *var) { return expr_find(expr, is_var, (void *)var); }
 
 bool expr_needs_device(const Expr *expr) {
-  return expr->kind == EXPR_APPLY && expr->apply.op == OP_BITCAST && type_bytes(expr->type) < 4;
+  return expr_applies(expr, OP_BITCAST) && type_bytes(expr->type) < 4;
 }
 
 // ---- Rebuilding ----

@@ -4,6 +4,11 @@
 
 #include "ir/program.h"
 
+static inline bool expr_applies(const Expr *expr, Op op) {
+  return expr->kind == EXPR_APPLY && expr->apply.op == op;
+}
+const Expr *expr_without_casts(const Expr *expr);
+
 typedef bool ExprTest(const Expr *expr, void *context);
 
 // The first expression within `expr`, itself and its reductions' ranges included, that passes the
@@ -11,6 +16,8 @@ typedef bool ExprTest(const Expr *expr, void *context);
 const Expr *expr_find(const Expr *expr, ExprTest *test, void *context);
 // The same over a statement, with its ranges and the body of a loop.
 const Expr *statement_find(const Statement *statement, ExprTest *test, void *context);
+// Such a test, which sets `is_read[id]`, an array of bool, for each array that is read.
+bool expr_mark_read(const Expr *expr, void *is_read);
 
 // A scan uses the index that it runs along, whatever its body does.
 bool expr_uses(const Expr *expr, const Var *var);

@@ -171,6 +171,7 @@ PolyBounds poly_bounds(const Poly *poly, const SymbolList *varying);
 typedef struct {
   int64_t low, high;
 } Interval;
+Interval interval_hull(Interval a, Interval b); // the least that holds both
 Interval poly_interval(const Poly *poly);
 // Whether those leave it one value, as they do a size that the class fixes. `value` may be null.
 bool poly_is_known(const Poly *poly, int64_t *value);

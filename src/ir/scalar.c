@@ -102,6 +102,8 @@ Scalar scalar_from_double(Type type, double value) {
   return type_is_float(type) ? rounded(type, value) : float_to_integer(value, type);
 }
 
+bool scalar_is_nan(Scalar value) { return type_is_float(value.type) && isnan(value.f); }
+
 double scalar_to_double(Scalar value) {
   if (type_is_float(value.type)) return value.f;
   return value.type == TYPE_U64 ? (double)value.u : (double)value.i;

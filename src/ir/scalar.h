@@ -9,6 +9,7 @@
 Scalar scalar_from_int(Type type, int64_t value);
 Scalar scalar_from_double(Type type, double value);
 double scalar_to_double(Scalar value);
+bool scalar_is_nan(Scalar value);
 
 // The language's cast: rounds to nearest even, wraps between integers, saturates from floats.
 Scalar scalar_cast(Scalar value, Type to);

@@ -8,7 +8,7 @@ static void walk_polys(const PolyList *polys, const Visitor *visitor) {
   for (int i = 0; i < polys->count; i++) walk_poly(polys->items[i], visitor);
 }
 
-void walk_value(const Value *value, const Visitor *visitor) {
+static void walk_value(const Value *value, const Visitor *visitor) {
   if (!value) return;
   if (visitor->value) visitor->value(value, visitor->context);
   for (int i = 0; i < value->operands.count; i++) walk_value(value->operands.items[i], visitor);

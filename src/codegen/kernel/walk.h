@@ -12,7 +12,6 @@ typedef struct {
   void *context;
 } Visitor;
 
-void walk_value(const Value *value, const Visitor *visitor);
 // Visits an instruction and its operands, but not the blocks inside it.
 void walk_instruction(const Instruction *instruction, const Visitor *visitor);
 // Visits every instruction, at any depth, in order.

@@ -162,7 +162,7 @@ static const Var *first_unknown(const Call *call, const Expr *expr, const Var *b
 // `H * D` over `H` is `D`, which a division would hide, since `H` may be 0.
 static Typed quotient(Call *call, Span span, Typed product, Typed factor) {
   const Expr *expr = product.expr;
-  for (int i = 0; i < 2 && expr->kind == EXPR_APPLY && expr->apply.op == OP_MUL; i++)
+  for (int i = 0; i < 2 && expr_applies(expr, OP_MUL); i++)
     if (dimensions_are_equal(call->checker->dimensions, expr->apply.operands[i], factor.expr))
       return copy_own(call, (Typed){.expr = expr->apply.operands[1 - i]});
   return size_apply(call->checker, span, OP_FLOOR_DIV, product, factor);

@@ -39,9 +39,7 @@ const Expr *new_cast(const Grad *g, const Expr *value, Type type) {
   return new_expr(g, (Expr){EXPR_CAST, type, .cast = value});
 }
 
-static bool is_negation(const Expr *expr) {
-  return expr->kind == EXPR_APPLY && expr->apply.op == OP_NEGATE;
-}
+static bool is_negation(const Expr *expr) { return expr_applies(expr, OP_NEGATE); }
 
 // Null unless the operation needs no work.
 static const Expr *shortcut(const Grad *g, Op op, const Expr *x, const Expr *y) {

@@ -8,7 +8,7 @@
 #include "frontend/grad/grad.h"
 
 static void collect_parts(const Grad *g, const Expr *expr, Op op, ExprList *parts) {
-  if (expr->kind == EXPR_APPLY && expr->apply.op == op) {
+  if (expr_applies(expr, op)) {
     collect_parts(g, expr->apply.operands[0], op, parts);
     collect_parts(g, expr->apply.operands[1], op, parts);
   } else {
@@ -55,19 +55,20 @@ bool is_cast_to_bf16(const Expr *expr) {
 }
 
 static bool is_rounded(Grad *g, const Expr *factor) {
-  const Expr *read = uncast(factor);
+  const Expr *read = expr_without_casts(factor);
   return is_cast_to_bf16(factor) ||
          (read->kind == EXPR_READ && array_cell(g, read->read.array)->holds_bf16);
 }
 
 static bool is_stored_as_bf16(const Expr *factor) {
-  const Expr *read = uncast(factor);
+  const Expr *read = expr_without_casts(factor);
   return read->kind == EXPR_READ && read->read.array->type == TYPE_BF16;
 }
 
 static bool needs_no_wide_gradient(Grad *g, const Expr *factor) {
   return is_stored_as_bf16(factor) &&
-         (!is_varied(g, factor) || array_cell(g, uncast(factor)->read.array)->is_narrowed);
+         (!is_varied(g, factor) ||
+          array_cell(g, expr_without_casts(factor)->read.array)->is_narrowed);
 }
 
 // Only a program that rounds the product, a factor or the factors' gradients has chosen that
@@ -84,7 +85,7 @@ const Expr *new_rounded(const Grad *g, const Expr *value) {
 
 static void note_factor(Grad *g, const Expr *factor) {
   if (!is_stored_as_bf16(factor)) return;
-  const Array *array = uncast(factor)->read.array;
+  const Array *array = expr_without_casts(factor)->read.array;
   array_cell(g, array)->is_bf16_factor |= array->role == ARRAY_TEMPORARY;
 }
 
@@ -147,7 +148,7 @@ const Expr *seed_of_sum(Walk *w, const Path **path, Expr *sum, const Expr *seed)
   if (!find_contraction(g, *path, sum, &c))
     return seed->kind == EXPR_APPLY ? path_hold(g, path, "seed", seed) : seed;
 
-  bool is_roots = *path == w->path && uncast(w->root)->kind == EXPR_REDUCE;
+  bool is_roots = *path == w->path && expr_without_casts(w->root)->kind == EXPR_REDUCE;
   const Expr *exact = is_mixed_precision(w, &c) ? seed : NULL;
   if (exact) {
     note_factor(g, c.left);

@@ -154,7 +154,7 @@ static const Expr *flatten_read(Place place, const Expr *read) {
 
 // A sum that the program rounds is stored rounded, which halves what is saved of it.
 static const Expr *flatten_cast(Place place, const Expr *cast) {
-  const Expr *sum = uncast(cast);
+  const Expr *sum = expr_without_casts(cast);
   bool is_part = place.is_needed && is_cast_to_bf16(cast) && sum->kind == EXPR_REDUCE &&
                  sum->reduce.monoid == MONOID_SUM && !lacks_index(&place, sum);
   Place inside = place;
@@ -175,7 +175,7 @@ static const Expr *flatten_let(Place place, const Expr *let) {
 
 // Such as `gelu(H[i, k])` in a product with `W[k, j]`. Its seed is then a product too.
 static bool is_shared_factor(const Place *place, const Expr *expr) {
-  const Expr *inner = uncast(expr);
+  const Expr *inner = expr_without_casts(expr);
   return place->is_factor && (inner->kind == EXPR_APPLY || inner->kind == EXPR_LET) &&
          is_varied(place->g, expr) && lacks_index(place, expr);
 }

@@ -174,7 +174,6 @@ bool uses_loop(const Expr *expr);
 bool is_short(const Expr *expr); // enough to be repeated
 bool is_number(const Expr *expr, double number);
 bool is_stop(const Expr *expr);
-const Expr *uncast(const Expr *expr);
 bool exprs_match(const Expr *a, const Expr *b);
 bool sizes_match(const Grad *g, const Expr *a, const Expr *b);
 bool index_is_uniform(const Var *index);
@@ -339,7 +338,6 @@ typedef struct {
 Line line_in(const Grad *g, const Expr *expr, const Var *index);
 // 0 unless the slope is a number.
 int64_t fixed_slope(const Grad *g, Line line);
-bool is_operation(const Expr *expr, Op op);
 bool has_extent(const Grad *g, const Var *index, const Expr *extent);
 VarList used_among(const Grad *g, const Expr *expr, VarList indices);
 VarList without(const Grad *g, VarList indices, const Var *index);

@@ -218,16 +218,11 @@ static void add_backward_body(Splitter *s, const Table *given) {
   }
 }
 
-static bool note_read(const Expr *expr, void *is_read) {
-  if (expr->kind == EXPR_READ) ((bool *)is_read)[expr->read.array->id] = true;
-  return false;
-}
-
 // A framework keeps alive whatever the kernel takes. An array that is dropped gets the id -1.
 static void drop_unread_inputs(Arena *arena, Program *program) {
   bool *is_read = NEW_ARRAY(arena, bool, program->arrays.count);
   for (int i = 0; i < program->body.count; i++)
-    statement_find(program->body.items[i], note_read, is_read);
+    statement_find(program->body.items[i], expr_mark_read, is_read);
   int kept = 0;
   for (int i = 0; i < program->arrays.count; i++) {
     Array *array = (Array *)program->arrays.items[i]; // add_array() made it.

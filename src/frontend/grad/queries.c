@@ -41,11 +41,6 @@ bool is_number(const Expr *expr, double number) {
 
 bool is_stop(const Expr *expr) { return expr->kind == EXPR_CAST && expr->type == expr->cast->type; }
 
-const Expr *uncast(const Expr *expr) {
-  while (expr->kind == EXPR_CAST) expr = expr->cast;
-  return expr;
-}
-
 static bool all_match(const Expr *const *a, const Expr *const *b, int count) {
   for (int i = 0; i < count; i++)
     if (!exprs_match(a[i], b[i])) return false;

@@ -31,7 +31,7 @@ static const Expr *as_product(Grad *g, const Expr *value) {
     cast.cast = as_product(g, value->cast);
     return cast.cast ? new_expr(g, cast) : NULL;
   }
-  const Expr *divisor = is_operation(value, OP_DIV) ? value->apply.operands[1] : NULL;
+  const Expr *divisor = expr_applies(value, OP_DIV) ? value->apply.operands[1] : NULL;
   if (!divisor || divisor->kind != EXPR_READ || divisor->read.fallback ||
       !array_cell(g, divisor->read.array)->is_bypassed)
     return NULL;

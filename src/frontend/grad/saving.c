@@ -37,11 +37,6 @@ static void enter_indices(Estimate *e, VarList indices) {
   }
 }
 
-static bool note_operand(const Expr *expr, void *is_operand) {
-  if (expr->kind == EXPR_READ) ((bool *)is_operand)[expr->read.array->id] = true;
-  return false;
-}
-
 // A product's operands are not counted, since each of their elements serves many results.
 static const Expr *count(const Expr *expr, void *context) {
   Estimate *e = context;
@@ -55,7 +50,7 @@ static const Expr *count(const Expr *expr, void *context) {
                                         : e->target->f32_flops;
   if (expr->kind != EXPR_CONSTANT && expr->kind != EXPR_VAR) e->seconds += 2 * e->runs / flops;
   if (is_product)
-    expr_find(expr, note_operand, e->is_operand);
+    expr_find(expr, expr_mark_read, e->is_operand);
   else
     expr_with_operands(e->g->arena, expr, count, e);
   e->runs = runs;

@@ -154,8 +154,8 @@ static void solve_axis(Solver *s, int axis, const Expr *dimension) {
   if (used.count == 0 || uses_loop(subscript)) return;
   const Var *own = new_index(g, used.items[0]->name, new_int(g, 0), dimension);
   const Expr *at = new_var(g, own);
-  bool is_solved = is_operation(subscript, OP_MOD) ? solve_wrap(s, subscript, at, dimension)
-                   : is_operation(subscript, OP_FLOOR_DIV)
+  bool is_solved = expr_applies(subscript, OP_MOD) ? solve_wrap(s, subscript, at, dimension)
+                   : expr_applies(subscript, OP_FLOOR_DIV)
                        ? solve_quotient(s, subscript, at, dimension)
                        : solve_line(s, subscript, at, dimension);
   if (!is_solved) return;

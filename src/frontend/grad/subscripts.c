@@ -23,10 +23,6 @@ int64_t fixed_slope(const Grad *g, Line line) {
                                                                                           : 0;
 }
 
-bool is_operation(const Expr *expr, Op op) {
-  return expr->kind == EXPR_APPLY && expr->apply.op == op;
-}
-
 bool has_extent(const Grad *g, const Var *index, const Expr *extent) {
   return sizes_match(g, index_extent(g, index), extent);
 }
@@ -72,11 +68,11 @@ static bool are_digits(const Grad *g, const Expr *subscript, VarList indices, co
 // does `(i + 1) % N` alone if `i` has N values.
 static const Expr *revealed_by(const Grad *g, const Store *store, const Expr *subscript,
                                VarList open) {
-  if (!is_operation(subscript, OP_MOD)) return subscript;
+  if (!expr_applies(subscript, OP_MOD)) return subscript;
   const Expr *whole = subscript->apply.operands[0], *period = subscript->apply.operands[1];
   for (int axis = 0; axis < store->target->rank; axis++) {
     const Expr *other = store->subscripts[axis];
-    if (is_operation(other, OP_FLOOR_DIV) && exprs_match(other->apply.operands[0], whole) &&
+    if (expr_applies(other, OP_FLOOR_DIV) && exprs_match(other->apply.operands[0], whole) &&
         exprs_match(other->apply.operands[1], period))
       return whole;
   }

@@ -96,7 +96,7 @@ static Change turned(Change change, ChangeKind from, ChangeKind to, double rate)
 // `isnan(x) ? a : x`, which changes as x does wherever that has a meaning.
 static bool replaces_nan(const Expr *select) {
   const Expr *test = select->apply.operands[0];
-  return test->kind == EXPR_APPLY && test->apply.op == OP_IS_NAN &&
+  return expr_applies(test, OP_IS_NAN) &&
          exprs_match(test->apply.operands[0], select->apply.operands[2]);
 }
 

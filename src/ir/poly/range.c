@@ -39,7 +39,7 @@ static Interval corners(Interval a, Interval b, int64_t (*combine)(int64_t, int6
   return between(int_min(int_min(p, q), int_min(r, s)), int_max(int_max(p, q), int_max(r, s)));
 }
 
-static Interval hull(Interval a, Interval b) {
+Interval interval_hull(Interval a, Interval b) {
   return (Interval){int_min(a.low, b.low), int_max(a.high, b.high)};
 }
 
@@ -48,8 +48,8 @@ static Interval negated(Interval a) { return corners(a, (Interval){-1, -1}, mult
 static Interval quotient_interval(Interval a, Interval d) {
   if (d.low > 0) return corners(a, d, divide_ends);
   Interval result = {0, 0};
-  if (d.high > 0) result = hull(result, a);
-  return d.low < 0 ? hull(result, negated(a)) : result;
+  if (d.high > 0) result = interval_hull(result, a);
+  return d.low < 0 ? interval_hull(result, negated(a)) : result;
 }
 
 static Interval remainder_interval(Interval a, Interval d) {

@@ -9,10 +9,6 @@ enum { DEEPEST = 8 };
 
 // ---- Integers ----
 
-static Interval hull(Interval a, Interval b) {
-  return (Interval){int_min(a.low, b.low), int_max(a.high, b.high)};
-}
-
 static bool is_modest(Interval x) {
   return x.low >= -(INT64_C(1) << 61) && x.high <= INT64_C(1) << 61;
 }
@@ -25,7 +21,7 @@ static Interval applied_interval(const Term *term, int depth) {
   const Term *const *operands = term->operands.items + (term->op == OP_SELECT);
   Interval x = interval_of(operands[0], depth);
   Interval y = op_info(term->op)->arity > 1 ? interval_of(operands[1], depth) : x;
-  if (term->op == OP_SELECT) return hull(x, y);
+  if (term->op == OP_SELECT) return interval_hull(x, y);
   if (term->op == OP_MIN) return (Interval){int_min(x.low, y.low), int_min(x.high, y.high)};
   if (term->op == OP_MAX) return (Interval){int_max(x.low, y.low), int_max(x.high, y.high)};
   if (term->op == OP_MOD && y.low >= 0) return (Interval){0, y.high};
@@ -45,7 +41,8 @@ static Interval interval_of(const Term *term, int depth) {
   if (term->kind == TERM_APPLY) found = applied_interval(term, depth - 1);
   if (term->kind == TERM_CAST || term->kind == TERM_BIND)
     found = interval_of(operands[0], depth - 1);
-  if (term->kind == TERM_CHECK) found = hull(interval_of(operands[1], depth - 1), (Interval){0, 0});
+  if (term->kind == TERM_CHECK)
+    found = interval_hull(interval_of(operands[1], depth - 1), (Interval){0, 0});
   return found.low >= own.low && found.high <= own.high && found.low <= found.high ? found : own;
 }
 

@@ -158,6 +158,10 @@ bool poly_is_tame(const Poly *poly);
 // Numbers that enclose an integer term.
 Interval term_interval(const Term *term);
 bool term_has_ranges(const Term *term); // it is a reduction, a sort or an each
+// Whether parts of a reduction can be taken apart, and just their values combined. A position does
+// not say which of two parts has the extreme, and a part of a product may overflow where the whole
+// is 0.
+bool reduction_can_be_split(const Term *reduction);
 Range term_range(const Term *term, int number);
 RangeList term_ranges(const Term *term);
 static inline const Term *sort_key(const Term *sort) { return sort->operands.items[0]; }

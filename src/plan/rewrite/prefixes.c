@@ -40,13 +40,6 @@ static Liberty liberty_needed(const Term *term, Growth growth) {
   return is_plain ? LIBERTY_NONE : LIBERTY_REWORKING;
 }
 
-// A position does not say which of two parts has the extreme, and a part of a product may overflow
-// where the whole is 0.
-static bool can_be_parted(const Term *reduction) {
-  return !monoid_finds_index(reduction->monoid) &&
-         !monoid_needs_exponent(reduction->monoid, reduction->type);
-}
-
 static bool can_scan(Plan *plan, const Term *term, const Axis *axis, const Poly *position,
                      Growth *growth) {
   if (term->kind != TERM_REDUCE || term->bound.count != 1 ||
@@ -56,7 +49,7 @@ static bool can_scan(Plan *plan, const Term *term, const Axis *axis, const Poly 
   Liberty liberty = liberty_needed(term, *growth);
   if (!plan_may(plan, liberty)) return false;
   if (liberty && poly_interval(axis->extent).high <= SMALL_REDUCTION) return false;
-  return can_be_parted(term) ||
+  return reduction_can_be_split(term) ||
          poly_proves_at_most(growth->excess, poly_int(plan->algebra, 0), &plan->class.facts);
 }
 
@@ -150,7 +143,8 @@ static const Term *nest_within(const Term *reduction, int number, const Symbol *
 static const Term *uncover_scan(const Term *term, void *context) {
   const Along *along = context;
   if (term->kind != TERM_REDUCE || monoid_finds_index(term->monoid) ||
-      (term->bound.count > 1 && !can_be_parted(term)) || !term_uses(term, along->axis->symbol) ||
+      (term->bound.count > 1 && !reduction_can_be_split(term)) ||
+      !term_uses(term, along->axis->symbol) ||
       poly_interval(along->axis->extent).high <= SMALL_REDUCTION)
     return term;
   for (int i = 0; i < term->bound.count; i++) {

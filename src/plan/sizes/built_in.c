@@ -1,5 +1,7 @@
 #include "plan/sizes/built_in.h"
 
+#include "ir/expr.h"
+
 // What a variable sets. Where it sets several things, the last of them here decides.
 typedef enum {
   SETS_NOTHING,
@@ -18,11 +20,6 @@ typedef struct {
 typedef LIST(const Expr *) ExprList;
 
 // ---- Expressions ----
-
-static const Expr *without_casts(const Expr *expr) {
-  while (expr->kind == EXPR_CAST) expr = expr->cast;
-  return expr;
-}
 
 static void add_parts(Arena *arena, const Expr *expr, ExprList *parts) {
   LIST_PUSH(arena, parts, expr);
@@ -83,7 +80,7 @@ static int count_counters(VarList vars) {
 
 // How many times the expression adds the variable: 2 for R in `i + 2 * R + 1`.
 static double coefficient(const Expr *expr, const Var *var) {
-  expr = without_casts(expr);
+  expr = expr_without_casts(expr);
   if (expr->kind != EXPR_APPLY) return expr->kind == EXPR_VAR && expr->var == var;
   const Expr *const *operands = expr->apply.operands;
   Op op = expr->apply.op;
@@ -91,7 +88,7 @@ static double coefficient(const Expr *expr, const Var *var) {
   if (op == OP_ADD) return coefficient(operands[0], var) + coefficient(operands[1], var);
   if (op == OP_SUB) return coefficient(operands[0], var) - coefficient(operands[1], var);
   for (int i = 0; op == OP_MUL && i < 2; i++) {
-    const Expr *factor = without_casts(operands[i]);
+    const Expr *factor = expr_without_casts(operands[i]);
     if (factor->kind == EXPR_CONSTANT && type_is_integer(factor->type))
       return (double)factor->constant.i * coefficient(operands[1 - i], var);
   }
@@ -109,7 +106,7 @@ static void find_strides(const Finder *finder, const Expr *part) {
   if (part->kind != EXPR_APPLY) return;
   Op op = part->apply.op;
   for (int i = 0; (op == OP_MUL || op == OP_FLOOR_DIV || op == OP_MOD) && i < 2; i++) {
-    const Expr *factor = without_casts(part->apply.operands[i]);
+    const Expr *factor = expr_without_casts(part->apply.operands[i]);
     if (factor->kind != EXPR_VAR) continue;
     VarList others = vars_of(finder->arena, part->apply.operands[1 - i]);
     for (int n = 0; n < others.count; n++)
@@ -189,8 +186,8 @@ static void examine_length(const Finder *finder, const Var *index, Role role) {
       LIST_PUSH(finder->arena, &setters, ends.items[i]);
   if (!count_counters(setters))
     for (int i = 0; i < setters.count; i++) give_role(finder, setters.items[i], role);
-  else if (without_casts(index->end)->kind == EXPR_VAR)
-    give_role(finder, without_casts(index->end)->var, SETS_WHOLE);
+  else if (expr_without_casts(index->end)->kind == EXPR_VAR)
+    give_role(finder, expr_without_casts(index->end)->var, SETS_WHOLE);
 }
 
 static void examine_reduction(const Finder *finder, VarList indices, const Expr *body) {

@@ -25,9 +25,8 @@ typedef struct {
   const Poly *shift;
 } Finder;
 
-static int code_digits(const SortPlan *plan) { return digits_in(plan->rows.format.bits); }
 static int all_digits(const SortPlan *plan) {
-  return code_digits(plan) + digits_in(plan->record.tag_bits);
+  return sort_key_digits(plan) + digits_in(plan->record.tag_bits);
 }
 
 // ---- Points ----
@@ -100,7 +99,7 @@ static void finish(const Lowering *lowering, Finder *f) {
 // ---- A pass ----
 
 static void enter_pass(Finder *f, const Poly *pass, bool is_of_tags) {
-  int last = (is_of_tags ? all_digits(f->s.plan) : code_digits(f->s.plan)) - 1;
+  int last = (is_of_tags ? all_digits(f->s.plan) : sort_key_digits(f->s.plan)) - 1;
   f->is_of_tags = is_of_tags;
   f->shift = poly_mul_int(poly_sub(build_int(f->s.b, last), pass), DIGIT_BITS);
 }
@@ -159,8 +158,8 @@ static void lower_whole(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
   Finder f = begin_finder(lowering, NULL, 1, plan->threads);
   f.counts = counts_declare(&f.s, f.count);
-  lower_passes(&f, 0, code_digits(plan), false);
-  if (plan->record.tag_bits) lower_passes(&f, code_digits(plan), all_digits(plan), true);
+  lower_passes(&f, 0, sort_key_digits(plan), false);
+  if (plan->record.tag_bits) lower_passes(&f, sort_key_digits(plan), all_digits(plan), true);
   finish(lowering, &f);
 }
 
@@ -178,7 +177,7 @@ static void replay(Finder *f, int end) {
   Builder *b = f->s.b;
   Memory *stored = scope_memory(f->s.scope, f->s.plan->counts);
   for (int pass = 0; pass <= end; pass++) {
-    enter_pass(f, build_int(b, pass), pass >= code_digits(f->s.plan));
+    enter_pass(f, build_int(b, pass), pass >= sort_key_digits(f->s.plan));
     for (int i = 0; pass < end && i < f->count; i++)
       find_digit(f, i, value_element(b, stored, POLYS(stored_counts(f, i, pass))));
   }

@@ -5,8 +5,6 @@
 #include "codegen/tile/collective.h"
 #include "codegen/tile/patch.h"
 
-static int count_passes(const SortPlan *plan) { return digits_in(plan->rows.format.bits); }
-
 static const Poly *most_tiles(const SortPlan *plan) {
   return poly_ceil_div_int(plan->rows.longest, sort_tile(plan));
 }
@@ -53,7 +51,7 @@ static int digit_shift(const SortPlan *plan, int pass) {
 
 static void count_key(const Sorting *s, Keyed key, const Poly *column, const void *counts) {
   Builder *b = s->b;
-  for (int pass = 0; pass < count_passes(s->plan); pass++)
+  for (int pass = 0; pass < sort_key_digits(s->plan); pass++)
     counts_add_one(s, (Memory *)counts, pass,
                    code_digit(b, key.code, build_int(b, pass * DIGIT_BITS)));
   if (!s->plan->stores_records) return;
@@ -68,10 +66,10 @@ static void lower_counting(const Lowering *lowering) {
   Sorting s = sorting_begin(lowering, plan,
                             (KernelShape){"count", .grid = {poly_mul(plan->rows.rows, parts)}});
   const Poly *part = sorting_enter_part(&s, build_block_index(s.b, 0), parts);
-  Memory *counts = counts_declare(&s, count_passes(plan));
+  Memory *counts = counts_declare(&s, sort_key_digits(plan));
   counts_clear(&s, counts);
   keys_visit(&s, part, count_key, counts);
-  for (int pass = 0; pass < count_passes(plan); pass++)
+  for (int pass = 0; pass < sort_key_digits(plan); pass++)
     counts_flush(&s, counts, pass, scope_memory(s.scope, plan->counts),
                  line_offset(&s, pass, totals_line(&s)));
   lowering_end_kernel(lowering, s.scope);
@@ -178,7 +176,7 @@ static void store_key(const Sweep *sweep, const Poly *held) {
       b, "place",
       value_binary(b, OP_ADD, offset, value_cast(b, value_index(b, held), offset->type)), zero,
       poly_add_int(s->length, -1));
-  if (sweep->number == count_passes(s->plan) - 1 && s->plan->reads_at_once)
+  if (sweep->number == sort_key_digits(s->plan) - 1 && s->plan->reads_at_once)
     run_readers_of(s, record_unpack(s, record, POLYS(zero)), place);
   else
     move_record(s, stored_at(s, sweep->number, place), word);
@@ -224,7 +222,7 @@ static Keyed sorted_at(const Results *results, const Term *sort, const Value *pl
   Memory *record = records_declare(s, "record", 1, value_int(b, s->plan->record.word, 0));
   build_if(b, value_less(b, zero, s->length));
   move_record(s, first_word(s, record, zero),
-              stored_at(s, count_passes(s->plan) - 1, place_within(s, place, s->length)));
+              stored_at(s, sort_key_digits(s->plan) - 1, place_within(s, place, s->length)));
   build_end(b);
   return record_unpack(s, record, POLYS(zero));
 }
@@ -248,6 +246,6 @@ void radix_lower(const Lowering *lowering) {
   const SortPlan *plan = lowering->group->sort;
   lowering_zero(lowering, plan->counts);
   lower_counting(lowering);
-  for (int pass = 0; pass < count_passes(plan); pass++) lower_pass(lowering, pass);
+  for (int pass = 0; pass < sort_key_digits(plan); pass++) lower_pass(lowering, pass);
   if (!plan->reads_at_once) lower_readers(lowering);
 }

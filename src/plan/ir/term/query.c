@@ -7,6 +7,11 @@
 
 bool term_applies(const Term *term, Op op) { return term->kind == TERM_APPLY && term->op == op; }
 
+bool reduction_can_be_split(const Term *reduction) {
+  return !monoid_finds_index(reduction->monoid) &&
+         !monoid_needs_exponent(reduction->monoid, reduction->type);
+}
+
 bool term_applies_any(const Term *term, const Op *ops, int count) {
   for (int i = 0; i < count; i++)
     if (term_applies(term, ops[i])) return true;

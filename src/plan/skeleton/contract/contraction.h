@@ -77,12 +77,6 @@ typedef struct {
 } Candidate;
 typedef LIST(Candidate) CandidateList;
 
-// Whether threads or blocks can each take a part of the reduction, and combine just their values.
-static inline bool reduction_can_be_shared(const Term *reduction) {
-  return !monoid_finds_index(reduction->monoid) &&
-         !monoid_needs_exponent(reduction->monoid, reduction->type);
-}
-
 // What is computed from each result.
 static inline const Term *contraction_epilogue(const Contraction *c) {
   return c->pooled.count ? c->folds.items[0]->operands.items[0] : c->task->effect;

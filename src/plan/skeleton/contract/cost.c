@@ -11,7 +11,7 @@ enum { MOST_SPLIT = 1024, LEAST_STEPS_PER_PART = 4 };
 
 static bool can_split(const Contraction *c, const Candidate *candidate) {
   const TiledAxis *axis = &candidate->tiling.items[candidate->contract.step_axis];
-  return !c->end && !c->task->is_literal && reduction_can_be_shared(c->reduction) &&
+  return !c->end && !c->task->is_literal && reduction_can_be_split(c->reduction) &&
          contraction_can_buffer(c) && !knobs_get(c->pinned, KNOB_THREAD, axis->symbol->name, 0);
 }
 

@@ -33,7 +33,7 @@ static bool part_subscript(const Term *reduction, const Poly *subscript, PoolSid
 bool reduction_as_pooling(const Term *reduction, const Tensor *product, Pooling *pooling) {
   const Term *body = reduction->operands.items[0], *read = term_lone_read(body, product);
   if (!read || body->has_reduction || term_is_large_reduction(reduction) ||
-      !reduction_can_be_shared(reduction) || !term_is_safe(reduction))
+      !reduction_can_be_split(reduction) || !term_is_safe(reduction))
     return false;
   SymbolList used = {0};
   for (int d = 0; d < product->rank; d++) {

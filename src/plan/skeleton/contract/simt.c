@@ -83,7 +83,7 @@ static const char *share_step(const Contraction *c, Candidate *candidate) {
   if (is_shared && c->folds.count)
     return text_format(c->plan->arena, "within another reduction, one thread keeps all of %s",
                        axis->symbol->name);
-  if (is_shared && !reduction_can_be_shared(c->reduction))
+  if (is_shared && !reduction_can_be_split(c->reduction))
     return text_format(c->plan->arena, "a tiled %s keeps all of %s in one thread",
                        monoid_name(c->reduction->monoid), axis->symbol->name);
   return NULL;

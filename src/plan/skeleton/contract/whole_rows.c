@@ -52,7 +52,7 @@ static const Term *take_fold(const Term *term, void *context) {
   if (column && !folder->rows.column.symbol) folder->rows.column = *column;
   if (!column || column->symbol != folder->rows.column.symbol ||
       range_extent(term_range(term, 0)) != column->extent || term_uses(term, column->symbol) ||
-      !term_uses_only(term, &folder->fuser.axes) || !reduction_can_be_shared(term) ||
+      !term_uses_only(term, &folder->fuser.axes) || !reduction_can_be_split(term) ||
       !term_is_safe(term)) {
     folder->has_misfit = true;
     return term;

@@ -13,7 +13,8 @@ const Poly *task_owner(const Draft *draft, const Task *task, int cut) {
   return dim == WHOLE ? NULL : place_of(task)->read.subscripts[dim];
 }
 
-const Axis *owner_axis(const Task *task, const Poly *owner) {
+// The axis that an owner's subscript steps with, or null if it is the same at every point.
+static const Axis *owner_axis(const Task *task, const Poly *owner) {
   for (int i = 0; i < task->axes.count; i++) {
     const Symbol *symbol = task->axes.items[i].symbol;
     if (poly_uses(owner, symbol) && poly_is_host(poly_sub(owner, symbol->poly)))

@@ -83,8 +83,6 @@ Home *draft_state(Draft *draft);
 void find_cuts(Draft *draft);
 // The subscript that says which block of the cut runs a point of the task, or null if all do.
 const Poly *task_owner(const Draft *draft, const Task *task, int cut);
-// The axis that such a subscript steps with, or null if it is the same at every point.
-const Axis *owner_axis(const Task *task, const Poly *owner);
 // Whether the access may be to another block's share.
 bool is_remote(const Draft *draft, const Task *task, const Term *access, int cut);
 const Poly *share_start(const Draft *draft, const Home *home, int cut);

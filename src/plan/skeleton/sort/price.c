@@ -204,7 +204,7 @@ static Stage counting_stage(const Job *job, double length, double digits) {
 
 static void price_histogram(const Job *job) {
   const SortPlan *sort = job->sort;
-  int passes = digits_in(sort->rows.format.bits) + digits_in(sort->record.tag_bits);
+  int passes = sort_key_digits(sort) + digits_in(sort->record.tag_bits);
   int ranks = sort_most_ranks(&sort->rows);
   Stage stage = counting_stage(job, job->length, ranks);
   stage.blocks = job->rows * job->points * sort->split;
@@ -231,7 +231,7 @@ static void price_histogram(const Job *job) {
 static void price_radix(const Job *job) {
   const SortPlan *sort = job->sort;
   const MeasuredSort *measured = &MEASURED.sort;
-  int passes = digits_in(sort->rows.format.bits);
+  int passes = sort_key_digits(sort);
   double tiles = fmax(job->rows, 1) * ceil(job->length / sort_tile(sort));
   double records = job->rows * job->length * record_bytes(sort->record);
   double blocks = job->rows * gauge_tiles(job->pricer->gauge, sort->rows.longest, sort_tile(sort));

@@ -38,7 +38,7 @@ static void gather_members(Offer *offer, Group *group, const AxisList *rows) {
 
 static void remark_on_method(Plan *plan, Group *group, const SortPlan *sort) {
   const char *name = sort->rows.column->name;
-  int digits = digits_in(sort->rows.format.bits);
+  int digits = sort_key_digits(sort);
   switch (sort->method) {
   case SORT_MERGE:
     group_remark(plan, group,

@@ -138,4 +138,8 @@ void sort_price_plan(Pricer *pricer, const SortPlan *sort);
 // What each thread of a merge sort issues, with records of so many 32-bit words.
 double merge_instructions(double threads, int items, int words);
 
+static inline int sort_key_digits(const SortPlan *sort) {
+  return digits_in(sort->rows.format.bits);
+}
+
 #endif

@@ -29,7 +29,7 @@ int stream_team_columns(const StreamPlan *stream, const StreamSum *sum) {
   return stream->operands.items[sum->values].width / stream->teams;
 }
 
-int stream_count_second_products(const StreamPlan *stream) {
+static int count_second_products(const StreamPlan *stream) {
   int count = 0;
   for (int i = 0; i < stream->sums.count; i++) count += stream->sums.items[i].values >= 0;
   return count;
@@ -63,7 +63,7 @@ int64_t stream_shared_bytes(const StreamPlan *stream) {
     bytes += (int64_t)stream->stages * stream->keys_per_step *
              type_bytes(stream->key_terms.items[i]->type);
   if (stream->unit == UNIT_SIMT)
-    bytes += stream_count_second_products(stream) *
+    bytes += count_second_products(stream) *
              tile_bytes(stream, stream->rows, stream->keys_per_step, stream_type(stream));
   if (stream->unit != UNIT_WGMMA) return bytes;
   if (stream->has_boxes) bytes += result_boxes_bytes(stream_warps(stream));
@@ -74,7 +74,7 @@ int64_t stream_shared_bytes(const StreamPlan *stream) {
 
 // Weights that are packed as they are made take the place of the products.
 int stream_registers(const StreamPlan *stream) {
-  int keys = stream->keys_per_step, seconds = stream_count_second_products(stream);
+  int keys = stream->keys_per_step, seconds = count_second_products(stream);
   int in_step = (int)int_max(stream->firsts.count, seconds) * keys / 2, at_end = 0, lasting = 0;
   if (stream->overlaps) in_step += seconds * keys / 4;
   for (int i = 0; i < stream->sums.count; i++)
@@ -141,7 +141,7 @@ void stream_fill_room(const Target *target, StreamPlan *stream) {
   stream->has_boxes = stream->split == 1;
   if (stream_shared_bytes(stream) > target->shared_per_block) stream->has_boxes = false;
   stream->overlaps =
-      stream_count_second_products(stream) && stream->stages > 1 + stream_shares_operand(stream);
+      count_second_products(stream) && stream->stages > 1 + stream_shares_operand(stream);
   if (!fits(target, stream)) stream->overlaps = false;
   stream->holds_rows = true;
   if (!fits(target, stream)) stream->holds_rows = false;

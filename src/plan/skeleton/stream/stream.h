@@ -141,7 +141,6 @@ int stream_scored_keys(const StreamPlan *stream);
 int stream_tile_points(const StreamPlan *stream, const StreamOperand *operand);
 // The points that a product sums over, for one of the operands by row.
 int stream_depth(const StreamPlan *stream, int operand);
-int stream_count_second_products(const StreamPlan *stream);
 int stream_warps(const StreamPlan *stream); // that compute
 // The columns of a second product that one team holds.
 int stream_team_columns(const StreamPlan *stream, const StreamSum *sum);
