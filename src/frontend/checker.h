@@ -544,9 +544,9 @@ void check_dimensions(Checker *checker, Binding *array, const Node *type);
 Statement *add_statement(Checker *checker, StatementList *block, StatementKind kind, Span span);
 // Gives each of the kernel's stores its ordinal, after some were added.
 void number_stores(Checker *checker);
-// The names of the kernel's arrays, and then a name like `wish` that is not among them yet.
+// The names of the kernel's arrays, and then a name like `preferred` that is not among them yet.
 Table array_names(Checker *checker);
-const char *unused_array_name(Checker *checker, Table *names, const char *wish);
+const char *unused_array_name(Checker *checker, Table *names, const char *preferred);
 
 // Returns null after an error.
 const Program *check_kernel(Checker *checker, Callee *callee);

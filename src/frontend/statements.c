@@ -34,11 +34,11 @@ Table array_names(Checker *checker) {
   return names;
 }
 
-const char *unused_array_name(Checker *checker, Table *names, const char *wish) {
-  int *numbered = table_get_name(names, wish);
-  const char *name = wish;
+const char *unused_array_name(Checker *checker, Table *names, const char *preferred) {
+  int *numbered = table_get_name(names, preferred);
+  const char *name = preferred;
   while (numbered && table_get_name(names, name))
-    name = text_format(checker->arena, "%s%d", wish, ++*numbered + 1);
+    name = text_format(checker->arena, "%s%d", preferred, ++*numbered + 1);
   table_put_name(names, name, NEW(checker->arena, int));
   return name;
 }

@@ -102,8 +102,8 @@ static bool reads_like_comment(const Mistake *mistake, int at) {
       token_kind(parser, at + 1) == TOKEN_NAME && token_kind(parser, at + 2) != TOKEN_END &&
       token_kind(parser, at + 2) <= TOKEN_COLON && token_kind(parser, at + 2) != TOKEN_COMMA &&
       !parser->tokens.items[at + 2].starts_line;
-  bool is_stranded = at == mistake->at && !expects(mistake, TOKEN_FLOAT);
-  return is_stranded || has_two_words || span_is_set_apart(token_span(parser, at));
+  bool is_unexpected = at == mistake->at && !expects(mistake, TOKEN_FLOAT);
+  return is_unexpected || has_two_words || span_is_set_apart(token_span(parser, at));
 }
 
 static bool report_comment(const Mistake *mistake) {

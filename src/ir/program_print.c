@@ -63,9 +63,9 @@ typedef struct {
 // ---- Names ----
 
 // Source has no name with a `.` or an `@`, and none that hides another.
-static void introduce(Printer *p, const void *owner, const char *wish) {
+static void introduce(Printer *p, const void *owner, const char *preferred) {
   if (!p->is_source) return;
-  const char *stem = text_as_identifier(p->out->arena, wish), *name = stem;
+  const char *stem = text_as_identifier(p->out->arena, preferred), *name = stem;
   for (int number = 2; table_get_name(&p->taken, name); number++)
     name = text_format(p->out->arena, "%s_%d", stem, number);
   table_put_name(&p->taken, name, owner);

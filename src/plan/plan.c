@@ -42,11 +42,11 @@ void plan_roll_back(Plan *plan, PlanCheckpoint checkpoint) {
   }
 }
 
-const char *plan_unique_name(Plan *plan, const char *wish) {
-  int *numbered = table_get_name(&plan->tensor_names, wish);
-  GivenName given = {wish, numbered, numbered ? *numbered : 0};
+const char *plan_unique_name(Plan *plan, const char *preferred) {
+  int *numbered = table_get_name(&plan->tensor_names, preferred);
+  GivenName given = {preferred, numbered, numbered ? *numbered : 0};
   while (numbered && table_get_name(&plan->tensor_names, given.name))
-    given.name = text_format(plan->arena, "%s%d", wish, ++*numbered + 1);
+    given.name = text_format(plan->arena, "%s%d", preferred, ++*numbered + 1);
   table_put_name(&plan->tensor_names, given.name, NEW(plan->arena, int));
   LIST_PUSH(plan->arena, &plan->given_names, given);
   return given.name;

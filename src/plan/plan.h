@@ -166,8 +166,8 @@ const Poly *plan_slice_elements(Plan *plan, const Tensor *tensor);
 Tensor *plan_add_slice(Plan *plan, const Tensor *like, Tensor *whole, const Poly *number);
 // The narrower of i32 and i64 that holds the count.
 Type plan_type_to_count(Plan *plan, const Poly *count);
-// `wish`, or a numbered form of it, that no array or tensor has taken.
-const char *plan_unique_name(Plan *plan, const char *wish);
+// `preferred`, or a numbered form of it, that no array or tensor has taken.
+const char *plan_unique_name(Plan *plan, const char *preferred);
 // A new task with no axes or effect yet, which takes the next ordinal of its name.
 Task *plan_add_task(Plan *plan, const char *name, Span span);
 

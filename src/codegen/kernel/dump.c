@@ -1,5 +1,5 @@
 // Writes a Module's launch list and Kernel IR as text, for people who work on the compiler. Unlike
-// the CUDA, it shows names as they were wished for, and operations as the language means them.
+// the CUDA, it shows names as lowering gave them, and operations as the language means them.
 #include <inttypes.h>
 
 #include "codegen/codegen.h"

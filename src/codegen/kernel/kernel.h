@@ -3,7 +3,7 @@
 // The builder folds as it goes, so a skeleton always asks for the general thing. A guard that the
 // algebra proves is dropped, a loop of one trip is its body, and a name that nothing uses is
 // removed at the end. Host symbols, scalars and global memories that the body mentions become the
-// kernel's parameters. Names are only wishes: the printer makes them legal and distinct.
+// kernel's parameters. Names are only hints: the printer makes them legal and distinct.
 #ifndef CODEGEN_KERNEL_H
 #define CODEGEN_KERNEL_H
 

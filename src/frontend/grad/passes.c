@@ -64,8 +64,8 @@ static void take_parameter_names(Splitter *s) {
 }
 
 // A parameter's name must suit C and Python, so `norm@2.scale` becomes `norm_2_scale`.
-static const char *parameter_name(Splitter *s, const char *wish) {
-  char *name = arena_copy(s->g.arena, wish, strlen(wish) + 1, 1);
+static const char *parameter_name(Splitter *s, const char *preferred) {
+  char *name = arena_copy(s->g.arena, preferred, strlen(preferred) + 1, 1);
   for (char *c = name; *c; c++)
     if (*c == '.' || *c == '@') *c = '_';
   return unused_array_name(s->checker, &s->names, name);

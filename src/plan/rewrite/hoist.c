@@ -130,7 +130,8 @@ static bool is_slow_in_short(const Hoister *hoister, const Term *reduction,
   return task_has_few_points(hoister->plan, hoister->task);
 }
 
-static bool is_stranded(const Hoister *hoister, const Term *reduction, const Context *context) {
+static bool is_left_to_one_thread(const Hoister *hoister, const Term *reduction,
+                                  const Context *context) {
   Plan *plan = hoister->plan;
   const Poly *points = count_points(reduction);
   if (!points || poly_overflowed(points)) return false;
@@ -160,7 +161,8 @@ bool reduction_can_be_stored(Plan *plan, const Term *reduction, const AxisList *
 }
 
 // Whether its ranges vary, which leaves it to one thread, and its results take little room.
-static bool is_lonely(const Hoister *hoister, const Term *reduction, const Context *context) {
+static bool is_nested_and_ragged(const Hoister *hoister, const Term *reduction,
+                                 const Context *context) {
   if (!context->is_within_reduction || count_points(reduction)) return false;
   const Poly *results = count_results(reduction, &context->indices);
   return results && task_has_few_points(hoister->plan, hoister->task) &&
@@ -201,7 +203,8 @@ static bool is_often_repeated(const Hoister *hoister, const Term *reduction,
 }
 
 // Whether it is a contraction within another reduction, and no contraction around it would fold it.
-static bool is_buried(const Hoister *hoister, const Term *reduction, const Context *context) {
+static bool is_nested_contraction(const Hoister *hoister, const Term *reduction,
+                                  const Context *context) {
   return context->indices.count > hoister->task->axes.count &&
          reduction_is_contraction(hoister->plan, reduction, &context->indices) &&
          !contract_wants(hoister->plan, hoister->task);
@@ -235,16 +238,16 @@ static bool is_worth_storing(const Hoister *hoister, const Term *reduction,
                              const Context *context) {
   bool is_large = term_is_large_reduction(reduction);
   if (!is_large && recomputing_pays(hoister->plan, reduction, 1)) return false;
-  bool gains = is_large ? is_lonely(hoister, reduction, context) ||
+  bool gains = is_large ? is_nested_and_ragged(hoister, reduction, context) ||
                               is_unbalanced(hoister, reduction, context)
                         : is_often_repeated(hoister, reduction, context) ||
                               bloats_code(hoister, reduction, context);
-  return (gains || is_buried(hoister, reduction, context)) &&
+  return (gains || is_nested_contraction(hoister, reduction, context)) &&
          reduction_can_be_stored(hoister->plan, reduction, &context->indices);
 }
 
 // Counts its results among those that are stored only for speed, if there is room.
-static bool spare_room(Plan *plan, const Term *reduction, const Context *context) {
+static bool reserve_room(Plan *plan, const Term *reduction, const Context *context) {
   if (!reduction_can_be_stored(plan, reduction, &context->indices)) return false;
   const Poly *results = count_results(reduction, &context->indices);
   plan->spare_results = plan->spare_results ? poly_add(plan->spare_results, results) : results;
@@ -269,7 +272,7 @@ static bool is_hidden_scan(const Hoister *hoister, const Term *reduction, const 
     if (reduction_can_scan(hoister->plan, reduction, index) &&
         poly_interval(index->extent).high > SMALL_REDUCTION)
       return is_small_beside_task(hoister, reduction, context) ||
-             spare_room(hoister->plan, reduction, context);
+             reserve_room(hoister->plan, reduction, context);
   }
   return false;
 }
@@ -294,18 +297,20 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
   bool is_large = term_is_large_reduction(reduction);
   if (is_large && hoister->sorts.count) {
     if (hoister->misplaced) ++*hoister->misplaced;
-    return !hoister->misplaced && spare_room(plan, reduction, context);
+    return !hoister->misplaced && reserve_room(plan, reduction, context);
   }
   bool is_serial = is_large && context->is_within_scan && plan_may(plan, LIBERTY_REWORKING);
   if (is_serial) plan->taken |= LIBERTY_REWORKING;
   if (hoister->misplaced) {
-    *hoister->misplaced += is_serial || (is_large && is_stranded(hoister, reduction, context)) ||
+    *hoister->misplaced += is_serial ||
+                           (is_large && is_left_to_one_thread(hoister, reduction, context)) ||
                            is_worth_storing(hoister, reduction, context);
     return false;
   }
   if (term_scan_index(reduction) && (hoister->is_shared || context->is_within_reduction))
     return true;
-  if (is_large && (is_repeated(reduction, context) || is_stranded(hoister, reduction, context)))
+  if (is_large &&
+      (is_repeated(reduction, context) || is_left_to_one_thread(hoister, reduction, context)))
     return true;
   if (plan_may(plan, LIBERTY_REWORKING) &&
       (is_hidden_scan(hoister, reduction, context) || is_serial ||
@@ -314,7 +319,7 @@ static bool wants_hoisting(const Hoister *hoister, const Term *reduction, const 
     plan->taken |= LIBERTY_REWORKING;
     return true;
   }
-  return is_worth_storing(hoister, reduction, context) && spare_room(plan, reduction, context);
+  return is_worth_storing(hoister, reduction, context) && reserve_room(plan, reduction, context);
 }
 
 static bool looks_up_by(const Term *reduction, const Symbol *index) {
@@ -524,7 +529,7 @@ static const Term *hoist_coarsened(Hoister *hoister, const Term *reduction,
   LIST_DETACH(&wider.indices);
   for (int i = 0; i < coarse.axes.count; i++)
     LIST_PUSH(plan->arena, &wider.indices, coarse.axes.items[i]);
-  if (context->is_within_reduction && !spare_room(plan, coarse.term, &wider)) return NULL;
+  if (context->is_within_reduction && !reserve_room(plan, coarse.term, &wider)) return NULL;
   const Term *read = hoist(hoister, coarse.term, &wider);
   if (!read) return NULL;
   plan_note_rewrite(plan, LIBERTY_REWORKING, "%s has one element for about %.0f points of %s.",

@@ -67,12 +67,12 @@ static const Value *within_edge(const Tile *tile, const Results *results, int ax
 static Folding *declare_states(const Tile *tile) {
   Builder *b = tile->b;
   Arena *arena = builder_arena(b);
-  const Fold *fold = tile->plan->fold;
+  const TileFold *fold = tile->plan->fold;
   const Poly **slots = NEW_ARRAY(arena, const Poly *, tile->layout->slot.count);
   for (int i = tile->layout->slot.count - 1; i >= 0; i--) slots[i] = results_slot(tile, i);
   Folding *folding = sort_slots(tile, slots);
   for (int i = 0; i < fold->states.count; i++) {
-    FoldState state = fold->states.items[i];
+    TileFoldState state = fold->states.items[i];
     Accumulator accumulator =
         accumulator_declare(b, "folded", state.monoid, state.value->type, folding->kept);
     if (state.where) accumulator_add_position(b, &accumulator, state.where->type, folding->kept);
@@ -99,7 +99,7 @@ Tiling tiling_of_blocks(Arena *arena, const Group *group) {
 void span_open(Tile *tile) {
   if (!has_spans(tile->plan)) return;
   Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
+  const TileFold *fold = tile->plan->fold;
   const TiledAxis *axis = &tile->tiling->items[fold->axis];
   const Poly *block = tile_block(tile, fold->axis);
   const Poly *number = poly_div(tile->origins[fold->axis], block);
@@ -131,8 +131,8 @@ void fold_open(const Tile *tile, Results *results) {
 // Columns past the edge come last, and so lose every tie.
 static Partial lower_point(const Tile *tile, const Results *results, Scope *scope, int number) {
   Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
-  FoldState state = fold->states.items[number];
+  const TileFold *fold = tile->plan->fold;
+  TileFoldState state = fold->states.items[number];
   Partial next = {lower_term(scope, contract_effect(tile->plan, number)->operands.items[0]), NULL};
   Limit limit = tile_bind_exact(tile, scope_child(scope), fold->axis,
                                 results_spot(tile, results, fold->axis));
@@ -151,7 +151,7 @@ static const Value *state_value(const Folding *folding, int number) {
 // What each sum of exponentials is about now, by its number; null for the other states.
 static const Value **copy_centres(const Tile *tile, const Folding *folding, PolyList slots) {
   Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
+  const TileFold *fold = tile->plan->fold;
   const Value **centres = NEW_ARRAY(builder_arena(b), const Value *, fold->states.count);
   for (int i = 0; i < fold->states.count; i++) {
     if (fold->states.items[i].about < 0) continue;
@@ -236,7 +236,7 @@ static void store_state(Scope *scope, const Term *place, const Value *value) {
 
 static void store_states(const Tile *tile, const Results *results) {
   Builder *b = tile->b;
-  const Fold *fold = tile->plan->fold;
+  const TileFold *fold = tile->plan->fold;
   const Poly *origin = tile->origins[fold->axis];
   Patch rows = patch_create(tile->scope, 1);
   rows.slots = results->folding->kept;
@@ -247,7 +247,7 @@ static void store_states(const Tile *tile, const Results *results) {
   build_if(b, value_less(b, tile->thread_offsets[fold->axis], build_int(b, 1)));
   Scope *scope = patch_open(&rows);
   for (int i = 0; i < fold->states.count; i++) {
-    FoldState state = fold->states.items[i];
+    TileFoldState state = fold->states.items[i];
     Partial partial = results->folding->accumulators.items[i].partial;
     store_state(scope, state.value, partial.value);
     if (!state.where) continue;

@@ -193,17 +193,17 @@ static const Poly **open_results(const Simt *simt, const Tile *tile) {
   return numbers;
 }
 
-static void bind_excerpts(const Simt *simt, const Tile *step, Scope *scope, const Poly *set,
-                          const Poly *const *numbers) {
-  for (int i = 0; i < step->plan->excerpts.count; i++) {
-    Excerpt excerpt = step->plan->excerpts.items[i];
+static void bind_fragment_points(const Simt *simt, const Tile *step, Scope *scope, const Poly *set,
+                                 const Poly *const *numbers) {
+  for (int i = 0; i < step->plan->fragment_points.count; i++) {
+    FragmentPoint element = step->plan->fragment_points.items[i];
     const Poly **own = tile_zero_offsets(step);
     for (int axis = 0; axis < step->tiling->count; axis++)
-      own[axis] = step->tiling->items[axis].symbol == excerpt.index
-                      ? build_int(step->b, excerpt.point)
+      own[axis] = step->tiling->items[axis].symbol == element.index
+                      ? build_int(step->b, element.point)
                       : numbers[axis];
-    scope_bind_value(scope, excerpt.term,
-                     fragment_element(step, &simt->fragments[excerpt.operand], set, own));
+    scope_bind_value(scope, element.term,
+                     fragment_element(step, &simt->fragments[element.operand], set, own));
   }
 }
 
@@ -229,7 +229,7 @@ static void multiply(const Engine *engine, const Tile *step, const Poly *slice, 
   for (int i = 0; i < plan->operands.count; i++)
     scope_bind_value(scope, plan->operands.items[i].term,
                      fragment_element(step, &simt->fragments[i], set, numbers));
-  bind_excerpts(simt, step, scope, set, numbers);
+  bind_fragment_points(simt, step, scope, set, numbers);
   build_if(step->b, is_in_range(step, scope));
   Partial next = {lower_term(scope, plan->body), NULL};
   if (simt->places)
@@ -416,7 +416,7 @@ void simt_lower(const Lowering *lowering) {
   if (!simt.places) run_ragged_steps(&simt, true);
   pipeline_run(&simt.pipeline, &simt.engine);
   if (simt.places) run_ragged_steps(&simt, false);
-  if (tile.plan->forgets_thread) tile_forget_thread(&tile);
+  if (tile.plan->rematerialises_thread) tile_rematerialise_thread(&tile);
   if (shares_step(&tile)) combine_threads(&simt);
   store_results(&simt);
   tile_end_placed(lowering, &tile);

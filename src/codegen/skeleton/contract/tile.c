@@ -208,7 +208,7 @@ static void name_thread_offsets(Tile *tile, const char *format) {
 
 void tile_name_thread_offsets(Tile *tile) { name_thread_offsets(tile, "thread_%s"); }
 
-void tile_forget_thread(Tile *tile) {
+void tile_rematerialise_thread(Tile *tile) {
   Builder *b = tile->b;
   build_blank_line(b);
   tile->thread =

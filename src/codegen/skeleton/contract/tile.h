@@ -33,7 +33,7 @@ const Poly **tile_origins_with(const Tile *tile, int axis, const Poly *origin);
 void tile_move(Tile *tile, int axis, const Poly *origin);
 void tile_name_thread_offsets(Tile *tile);
 // Finds the thread and its offsets anew, so that nothing that follows keeps a register until here.
-void tile_forget_thread(Tile *tile);
+void tile_rematerialise_thread(Tile *tile);
 
 const Poly *tile_block(const Tile *tile, int axis); // the named constant
 const Poly *tile_points(const Tile *tile, const AxisNumbers *axes);

@@ -2,7 +2,7 @@
 #include "codegen/skeleton/stream/parts.h"
 #include "codegen/tile/collective.h"
 
-Memory *fragment_declare(const RowTile *tile, const char *name, int width, const Value *first) {
+Memory *fragment_declare(const StreamTile *tile, const char *name, int width, const Value *first) {
   Builder *b = tile->b;
   Type type = stream_type(tile->plan);
   if (tile->plan->unit != UNIT_MMA)
@@ -11,7 +11,7 @@ Memory *fragment_declare(const RowTile *tile, const char *name, int width, const
                          POLYS(build_int(b, width / FRAGMENT_GROUP), build_int(b, QUAD)), first);
 }
 
-Memory *rows_declare(const RowTile *tile, const char *name, const Value *first) {
+Memory *rows_declare(const StreamTile *tile, const char *name, const Value *first) {
   return build_registers(tile->b, name, stream_type(tile->plan),
                          POLYS(build_int(tile->b, THREAD_ROWS)), first);
 }
@@ -20,7 +20,7 @@ const Value *of_row(Builder *b, Memory *registers, const Poly *half) {
   return value_element(b, registers, POLYS(half));
 }
 
-void rows_combine(const RowTile *tile, Memory *registers, Monoid monoid) {
+void rows_combine(const StreamTile *tile, Memory *registers, Monoid monoid) {
   Builder *b = tile->b;
   const Poly *half = build_slot(b, "half", build_int(b, THREAD_ROWS));
   Team team =
@@ -29,7 +29,7 @@ void rows_combine(const RowTile *tile, Memory *registers, Monoid monoid) {
   team_combine(&team, (AccumulatorList){&state, 1, 0});
 }
 
-Points points_of(const RowTile *tile, int width) {
+Points points_of(const StreamTile *tile, int width) {
   Builder *b = tile->b;
   Points points = {build_slot(b, "half", build_int(b, THREAD_ROWS)),
                    build_slot(b, "group", build_int(b, width / FRAGMENT_GROUP)),

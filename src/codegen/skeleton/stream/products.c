@@ -6,19 +6,19 @@ static ProductMethod method_of(const StreamPlan *plan) {
   return plan->unit == UNIT_MMA ? PRODUCT_MMA : PRODUCT_WGMMA;
 }
 
-static const Poly *first_row(const RowTile *tile) {
+static const Poly *first_row(const StreamTile *tile) {
   if (tile->plan->unit != UNIT_WGMMA) return poly_mul_int(tile->warp, STREAM_WARP_ROWS);
   return poly_mul_int(poly_div_int(tile->warp, GROUP_WARPS), GROUP_ROWS);
 }
 
-static Matrix matrix_of(const RowTile *tile, const Tiles *tiles, int number, bool crosses) {
+static Matrix matrix_of(const StreamTile *tile, const Tiles *tiles, int number, bool crosses) {
   const StreamOperand *operand = &tile->plan->operands.items[number];
   return (Matrix){tiles->operands[number], crosses != operand->is_transposed, build_int(tile->b, 0),
                   .pieces = tile->plan->is_emulated ? term_pieces(operand->term) : 1};
 }
 
 // The product of an operand by row and another, by their numbers.
-static Product of_tiles(const RowTile *tile, const Tiles *tiles, int rows, Matrix columns,
+static Product of_tiles(const StreamTile *tile, const Tiles *tiles, int rows, Matrix columns,
                         Memory *sums) {
   Product product = {method_of(tile->plan),
                      tile->lane,
@@ -31,21 +31,21 @@ static Product of_tiles(const RowTile *tile, const Tiles *tiles, int rows, Matri
   return product;
 }
 
-Tiles tiles_create(const RowTile *tile) {
+Tiles tiles_create(const StreamTile *tile) {
   Arena *arena = builder_arena(tile->b);
   int operands = tile->plan->operands.count;
   return (Tiles){NEW_ARRAY(arena, SharedTile, operands), NEW_ARRAY(arena, Memory *, operands),
                  NEW_ARRAY(arena, SharedTile, tile->plan->sums.count)};
 }
 
-void tiles_hold(const RowTile *tile, const Tiles *tiles, int number) {
+void tiles_hold(const StreamTile *tile, const Tiles *tiles, int number) {
   Matrix rows = matrix_of(tile, tiles, number, false);
   rows.first = poly_mul_int(tile->warp, STREAM_WARP_ROWS);
   tiles->held[number] = fragments_hold(tile->b, &rows, (FragmentShape){true, .slice = FRAGMENT},
                                        stream_depth(tile->plan, number), tile->lane);
 }
 
-ProductList first_products(const RowTile *tile, const Tiles *tiles, const Registers *registers) {
+ProductList first_products(const StreamTile *tile, const Tiles *tiles, const Registers *registers) {
   ProductList products = {0};
   for (int i = 0; i < tile->plan->firsts.count; i++) {
     FirstProduct first = tile->plan->firsts.items[i];
@@ -56,7 +56,8 @@ ProductList first_products(const RowTile *tile, const Tiles *tiles, const Regist
   return products;
 }
 
-ProductList second_products(const RowTile *tile, const Tiles *tiles, const Registers *registers) {
+ProductList second_products(const StreamTile *tile, const Tiles *tiles,
+                            const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   ProductList products = {0};
   for (int i = 0; i < plan->sums.count; i++) {
@@ -75,7 +76,7 @@ ProductList second_products(const RowTile *tile, const Tiles *tiles, const Regis
 }
 
 // They are too little work to be worth emulating.
-void multiply_rows(const RowTile *tile, const Tiles *tiles, Registers *registers) {
+void multiply_rows(const StreamTile *tile, const Tiles *tiles, Registers *registers) {
   const StreamPlan *plan = tile->plan;
   Arena *arena = builder_arena(tile->b);
   ProductList products = {0};

@@ -14,7 +14,7 @@ static int team_columns(const StreamPlan *plan, const StreamResult *result) {
   return columns;
 }
 
-static Patch row_patch(const RowTile *tile, const Registers *registers, const Points *points) {
+static Patch row_patch(const StreamTile *tile, const Registers *registers, const Points *points) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   Patch patch = patch_create(tile->scope, THREAD_COLUMNS);
@@ -34,7 +34,7 @@ static Patch row_patch(const RowTile *tile, const Registers *registers, const Po
   return patch;
 }
 
-static void store_rows(const RowTile *tile, const Registers *registers, const Term *effect) {
+static void store_rows(const StreamTile *tile, const Registers *registers, const Term *effect) {
   Builder *b = tile->b;
   Points points = points_of(tile, FRAGMENT_GROUP);
   build_for_slot(b, points.half);
@@ -46,7 +46,7 @@ static void store_rows(const RowTile *tile, const Registers *registers, const Te
   build_end(b);
 }
 
-static void store_points(const RowTile *tile, const Registers *registers,
+static void store_points(const StreamTile *tile, const Registers *registers,
                          const StreamResult *result) {
   Builder *b = tile->b;
   int columns = team_columns(tile->plan, result);
@@ -78,8 +78,8 @@ static int boxes_pending(const StreamPlan *plan) {
   return count % RESULT_BOXES ? 0 : RESULT_BOXES - 1;
 }
 
-static void store_boxes(const RowTile *tile, const Registers *registers, const StreamResult *result,
-                        const Roles *roles, int sent) {
+static void store_boxes(const StreamTile *tile, const Registers *registers,
+                        const StreamResult *result, const Roles *roles, int sent) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   const Poly *panel = build_slot(b, "panel", build_int(b, count_boxes(plan, result)));
@@ -106,7 +106,7 @@ static void store_boxes(const RowTile *tile, const Registers *registers, const S
   build_end(b);
 }
 
-void results_finish(const RowTile *tile, const Registers *registers, const Roles *roles) {
+void results_finish(const StreamTile *tile, const Registers *registers, const Roles *roles) {
   const StreamPlan *plan = tile->plan;
   build_blank_line(tile->b);
   if (plan->softmax) softmax_settle(tile, &registers->softmax);

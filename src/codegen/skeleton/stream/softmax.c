@@ -13,7 +13,7 @@
 // Tensor cores round the weights to 16 bits, so there the hardware's power of two is exact enough.
 static bool is_rough(const StreamPlan *plan) { return plan->unit != UNIT_SIMT; }
 
-RunningSoftmax softmax_declare(const RowTile *tile) {
+RunningSoftmax softmax_declare(const StreamTile *tile) {
   Builder *b = tile->b;
   Type type = stream_type(tile->plan);
   const Value *lowest = value_constant(b, type_lowest(type));
@@ -37,7 +37,7 @@ RunningSoftmax softmax_declare(const RowTile *tile) {
   return softmax;
 }
 
-static const Value *power(const RowTile *tile, const Value *exponent) {
+static const Value *power(const StreamTile *tile, const Value *exponent) {
   if (is_rough(tile->plan))
     return value_call(tile->b, TYPE_F32, "hd_fast_exp2", NO_POLYS, VALUES(exponent));
   return value_unary(tile->b, OP_EXP, exponent);
@@ -56,7 +56,8 @@ static const Value *finite_centre(Builder *b, const Value *centre) {
 }
 
 // The gain of a row with this maximum.
-static const Value *row_gain(const RowTile *tile, const RunningSoftmax *softmax, const Value *top) {
+static const Value *row_gain(const StreamTile *tile, const RunningSoftmax *softmax,
+                             const Value *top) {
   enum { LARGEST_SCALED = 1 << 27 };
   Builder *b = tile->b;
   if (!tile->plan->softmax->fuses_gain) return softmax->gain;
@@ -67,7 +68,7 @@ static const Value *row_gain(const RowTile *tile, const RunningSoftmax *softmax,
 }
 
 // A score may be a product, which the maximum saw rounded.
-static const Value *exponent_of(const RowTile *tile, const RunningSoftmax *softmax,
+static const Value *exponent_of(const StreamTile *tile, const RunningSoftmax *softmax,
                                 const Value *score, const Value *gain, const Value *centre) {
   Builder *b = tile->b;
   if (tile->plan->softmax->fuses_gain)
@@ -76,7 +77,7 @@ static const Value *exponent_of(const RowTile *tile, const RunningSoftmax *softm
   return is_rough(tile->plan) ? value_binary(b, OP_SUB, exponent, softmax->headroom) : exponent;
 }
 
-static void take_exponentials(const RowTile *tile, const RunningSoftmax *softmax,
+static void take_exponentials(const StreamTile *tile, const RunningSoftmax *softmax,
                               const Points *points) {
   Builder *b = tile->b;
   bool fuses_gain = tile->plan->softmax->fuses_gain;
@@ -100,7 +101,7 @@ static void take_exponentials(const RowTile *tile, const RunningSoftmax *softmax
   slots_close(b, points->slots);
 }
 
-void softmax_update(const RowTile *tile, const Registers *registers, const KeyStep *step) {
+void softmax_update(const StreamTile *tile, const Registers *registers, const KeyStep *step) {
   Builder *b = tile->b;
   const RunningSoftmax *softmax = &registers->softmax;
   weights_map(tile, registers, step, &softmax->scores, TERMS(tile->plan->softmax->score));
@@ -116,14 +117,14 @@ void softmax_update(const RowTile *tile, const Registers *registers, const KeySt
   take_exponentials(tile, softmax, &points);
 }
 
-void softmax_bind(const RowTile *tile, const RunningSoftmax *softmax, Scope *scope,
+void softmax_bind(const StreamTile *tile, const RunningSoftmax *softmax, Scope *scope,
                   const Poly *half) {
   const Softmax *plan = tile->plan->softmax;
   scope_bind_value(scope, plan->top, of_row(tile->b, softmax->top, half));
   if (plan->total) scope_bind_value(scope, plan->total, of_row(tile->b, softmax->total, half));
 }
 
-void softmax_settle(const RowTile *tile, const RunningSoftmax *softmax) {
+void softmax_settle(const StreamTile *tile, const RunningSoftmax *softmax) {
   Builder *b = tile->b;
   const Softmax *plan = tile->plan->softmax;
   Points points = points_of(tile, FRAGMENT_GROUP);

@@ -4,13 +4,13 @@
 
 typedef struct {
   Engine engine;
-  const RowTile *tile;
+  const StreamTile *tile;
   const Pipeline *keys;
   const Tiles *tiles;
   Registers *registers;
 } Stepper;
 
-static Tile stager_tile(const RowTile *tile, const Stager *stager) {
+static Tile stager_tile(const StreamTile *tile, const Stager *stager) {
   Tile staging = {&stager->contract, &stager->tiling, .b = tile->b, .scope = tile->scope,
                   .thread = build_thread_index(tile->b, 0)};
   staging.origins = tile_zero_offsets(&staging);
@@ -18,7 +18,7 @@ static Tile stager_tile(const RowTile *tile, const Stager *stager) {
 }
 
 // A chunk of padding puts the lines that a warp reads together in different banks.
-static void declare_weight_tiles(const RowTile *tile, const Tiles *tiles) {
+static void declare_weight_tiles(const StreamTile *tile, const Tiles *tiles) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   Type type = stream_type(plan);
@@ -30,7 +30,7 @@ static void declare_weight_tiles(const RowTile *tile, const Tiles *tiles) {
 }
 
 // Points the tiles of the pipeline's operands at one of its buffers.
-static void use_buffer(const RowTile *tile, const Tiles *tiles, const Pipeline *pipeline,
+static void use_buffer(const StreamTile *tile, const Tiles *tiles, const Pipeline *pipeline,
                        bool are_walked, const Poly *buffer) {
   for (int i = 0, staged = 0; i < tile->plan->operands.count; i++)
     if (tile->plan->operands.items[i].is_walked == are_walked)
@@ -39,7 +39,7 @@ static void use_buffer(const RowTile *tile, const Tiles *tiles, const Pipeline *
 
 static void take_step(const Engine *engine, const Tile *step, const Poly *buffer) {
   const Stepper *stepper = (const Stepper *)engine;
-  const RowTile *tile = stepper->tile;
+  const StreamTile *tile = stepper->tile;
   build_blank_line(tile->b);
   registers_declare_step(tile, stepper->registers);
   use_buffer(tile, stepper->tiles, stepper->keys, true, buffer);
@@ -52,11 +52,11 @@ static void take_step(const Engine *engine, const Tile *step, const Poly *buffer
 
 void stream_lower_staged(const Lowering *lowering) {
   const StreamPlan *plan = lowering->group->stream;
-  RowTile block = row_tile_begin(lowering, stream_warps(plan) * WARP_SIZE, 0);
+  StreamTile block = stream_tile_begin(lowering, stream_warps(plan) * WARP_SIZE, 0);
   Builder *b = block.b;
-  row_tile_set_warp(&block,
-                    build_index(b, "warp", poly_div_int(build_thread_index(b, 0), WARP_SIZE)));
-  RowTile tile = row_tile_open(&block);
+  stream_tile_set_warp(&block,
+                       build_index(b, "warp", poly_div_int(build_thread_index(b, 0), WARP_SIZE)));
+  StreamTile tile = stream_tile_open(&block);
   Tile row_stager = stager_tile(&tile, &plan->row_stager);
   Tile key_stager = stager_tile(&tile, &plan->key_stager);
   Pipeline rows = pipeline_create(&row_stager, 1, true);
@@ -78,6 +78,6 @@ void stream_lower_staged(const Lowering *lowering) {
   pipeline_run(&keys, &stepper.engine);
   multiply_rows(&tile, &tiles, &registers);
   results_finish(&tile, &registers, NULL);
-  row_tile_close(&tile);
+  stream_tile_close(&tile);
   lowering_end_kernel(lowering, block.scope);
 }

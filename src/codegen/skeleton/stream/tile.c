@@ -48,14 +48,14 @@ static const char *describe(Arena *arena, const StreamPlan *plan) {
   return text_string(&text);
 }
 
-void row_tile_set_warp(RowTile *block, const Poly *warp) {
+void stream_tile_set_warp(StreamTile *block, const Poly *warp) {
   int warps = block->plan->rows / STREAM_WARP_ROWS;
   bool has_teams = block->plan->teams > 1;
   block->warp = has_teams ? poly_mod_int(warp, warps) : warp;
   block->team = has_teams ? poly_div_int(warp, warps) : build_int(block->b, 0);
 }
 
-RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
+StreamTile stream_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
   const StreamPlan *plan = lowering->group->stream;
   const char *comment = describe(lowering->plan->arena, plan);
   const Poly *blocks = count_tiles(plan);
@@ -66,20 +66,20 @@ RowTile row_tile_begin(const Lowering *lowering, int threads, int min_blocks) {
                                                                .block = {threads},
                                                                .min_blocks = min_blocks});
   Builder *b = scope_builder(scope);
-  return (RowTile){lowering->group,
-                   plan,
-                   b,
-                   scope,
-                   .lane =
-                       build_index(b, "lane", poly_mod_int(build_thread_index(b, 0), WARP_SIZE)),
-                   .rows = tiling_constant(b, "BLOCK", plan->row.symbol, plan->rows),
-                   .keys = tiling_constant(b, "BLOCK", plan->key.symbol, plan->keys_per_step)};
+  return (StreamTile){lowering->group,
+                      plan,
+                      b,
+                      scope,
+                      .lane =
+                          build_index(b, "lane", poly_mod_int(build_thread_index(b, 0), WARP_SIZE)),
+                      .rows = tiling_constant(b, "BLOCK", plan->row.symbol, plan->rows),
+                      .keys = tiling_constant(b, "BLOCK", plan->key.symbol, plan->keys_per_step)};
 }
 
 // ---- The mask over intervals ----
 
 // Bounds on a Poly of the row and the key as each runs on from a first value.
-static PolyBounds bounds_over(const RowTile *tile, const Poly *poly, const Poly *first_row,
+static PolyBounds bounds_over(const StreamTile *tile, const Poly *poly, const Poly *first_row,
                               int rows, const Poly *first_key, int keys) {
   Builder *b = tile->b;
   const Poly *down = build_slot(b, "down", build_int(b, rows));
@@ -93,7 +93,8 @@ static PolyBounds bounds_over(const RowTile *tile, const Poly *poly, const Poly 
   return poly_bounds(scope_poly(scope, poly), &varying);
 }
 
-static const Value *lower_at_origin(const RowTile *tile, const Term *term, const Poly *first_key) {
+static const Value *lower_at_origin(const StreamTile *tile, const Term *term,
+                                    const Poly *first_key) {
   const StreamPlan *plan = tile->plan;
   Scope *scope = scope_child(tile->scope);
   scope_bind_index(scope, plan->row.symbol, tile->first_row);
@@ -103,21 +104,21 @@ static const Value *lower_at_origin(const RowTile *tile, const Term *term, const
 }
 
 // An end of one of the visits' ranges, or null.
-static const Poly *look_up_key(const RowTile *tile, const char *name, const Term *end) {
+static const Poly *look_up_key(const StreamTile *tile, const char *name, const Term *end) {
   const Poly *zero = build_int(tile->b, 0);
   if (!end) return NULL;
   return build_index_from(tile->b, name, lower_at_origin(tile, end, zero), zero,
                           poly_add_int(tile->plan->key.extent, tile->plan->keys_per_step));
 }
 
-const Value *row_tile_has_share(const RowTile *tile, const Poly *first_key, int share) {
+const Value *stream_tile_has_share(const StreamTile *tile, const Poly *first_key, int share) {
   Builder *b = tile->b;
   if (!tile->plan->visits.share) return value_int(b, TYPE_BOOL, true);
   return value_binary(b, OP_LESS_EQUAL, value_int(b, TYPE_I32, share),
                       lower_at_origin(tile, tile->plan->visits.share, first_key));
 }
 
-const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key) {
+const Value *stream_tile_sees_all(const StreamTile *tile, const Poly *first_key) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   const Poly *first_row = poly_add(tile->first_row, poly_mul_int(tile->warp, STREAM_WARP_ROWS));
@@ -135,11 +136,11 @@ const Value *row_tile_sees_all(const RowTile *tile, const Poly *first_key) {
   if (tile->all_end)
     sees = value_and(
         b, sees, value_less(b, poly_add_int(poly_add(first_key, tile->keys), -1), tile->all_end));
-  return value_and(b, sees, row_tile_has_share(tile, first_key, SHARE_ALL));
+  return value_and(b, sees, stream_tile_has_share(tile, first_key, SHARE_ALL));
 }
 
 // A limit `slope * key + rest >= 0` bounds the keys by the greatest `rest` among the tile's rows.
-static void narrow_keys(const RowTile *tile, const Poly *limit, const Poly **start,
+static void narrow_keys(const StreamTile *tile, const Poly *limit, const Poly **start,
                         const Poly **end) {
   const Poly *coefficient = poly_coefficient(limit, tile->plan->key.symbol);
   int64_t slope;
@@ -154,7 +155,7 @@ static void narrow_keys(const RowTile *tile, const Poly *limit, const Poly **sta
 }
 
 // Any step beyond the true end is wholly masked, so taking one does no harm.
-static void find_steps(RowTile *tile, const Poly *part) {
+static void find_steps(StreamTile *tile, const Poly *part) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   const Poly *zero = build_int(b, 0);
@@ -186,7 +187,7 @@ static void find_steps(RowTile *tile, const Poly *part) {
 
 // Within a band, the rows that take longest come first, and the short ones then fill the gaps.
 // Under a causal mask those are the last.
-static void open_rows(RowTile *tile, const Poly *from_last) {
+static void open_rows(StreamTile *tile, const Poly *from_last) {
   Builder *b = tile->b;
   const Poly *last = poly_add_int(count_row_tiles(tile->plan), -1);
   const Poly *place = poly_sub(last, from_last);
@@ -202,13 +203,13 @@ static void open_rows(RowTile *tile, const Poly *from_last) {
   tile->first_row = tiling_index(b, name, poly_mul(place, tile->rows), tile->plan->row.extent);
 }
 
-void row_tile_close(const RowTile *tile) {
+void stream_tile_close(const StreamTile *tile) {
   build_end(tile->b);
   build_end(tile->b);
 }
 
-RowTile row_tile_open(const RowTile *block) {
-  RowTile tile = *block;
+StreamTile stream_tile_open(const StreamTile *block) {
+  StreamTile tile = *block;
   Builder *b = tile.b;
   const StreamPlan *plan = tile.plan;
   tile.scope = scope_child(block->scope);

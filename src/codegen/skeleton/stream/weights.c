@@ -5,7 +5,7 @@
 
 // ---- Registers ----
 
-static Memory **memory_array(const RowTile *tile, int count) {
+static Memory **memory_array(const StreamTile *tile, int count) {
   return NEW_ARRAY(builder_arena(tile->b), Memory *, count);
 }
 
@@ -22,7 +22,7 @@ static const Poly *clamped(const Poly *coordinate, Axis axis) {
   return poly_min(coordinate, poly_add_int(axis.extent, -1));
 }
 
-static Memory *load_row_term(const RowTile *tile, const Term *term) {
+static Memory *load_row_term(const StreamTile *tile, const Term *term) {
   Builder *b = tile->b;
   Points points = points_of(tile, FRAGMENT_GROUP);
   Memory *registers =
@@ -36,7 +36,7 @@ static Memory *load_row_term(const RowTile *tile, const Term *term) {
   return registers;
 }
 
-Registers registers_declare(const RowTile *tile) {
+Registers registers_declare(const StreamTile *tile) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   const Value *zero = value_int(b, stream_type(plan), 0);
@@ -60,14 +60,14 @@ static bool weights_read_products(const StreamPlan *plan) {
   return false;
 }
 
-static Memory *declare_packed(const RowTile *tile) {
+static Memory *declare_packed(const StreamTile *tile) {
   Builder *b = tile->b;
   return build_registers(
       b, "packed", TYPE_U32,
       POLYS(build_int(b, tile->plan->keys_per_step / FRAGMENT), build_int(b, QUAD)), NULL);
 }
 
-void registers_declare_step(const RowTile *tile, Registers *registers) {
+void registers_declare_step(const StreamTile *tile, Registers *registers) {
   const StreamPlan *plan = tile->plan;
   // wgmma names its results as inputs even where it overwrites them. Those that are declared within
   // a step have no value, so that they take no registers before it.
@@ -95,7 +95,7 @@ void registers_declare_step(const RowTile *tile, Registers *registers) {
 
 // ---- Maps ----
 
-static Scope *scope_at(const RowTile *tile, const Points *points, const KeyStep *step,
+static Scope *scope_at(const StreamTile *tile, const Points *points, const KeyStep *step,
                        bool is_clamped) {
   const StreamPlan *plan = tile->plan;
   const Poly *row = poly_add(tile->first_row, points->row);
@@ -119,7 +119,7 @@ static bool reads_at_points(const StreamPlan *plan, TermList terms) {
   return false;
 }
 
-static void bind_registers(const RowTile *tile, const Registers *registers, const KeyStep *step,
+static void bind_registers(const StreamTile *tile, const Registers *registers, const KeyStep *step,
                            const Points *points, Scope *scope) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
@@ -144,7 +144,7 @@ static bool is_in_place(const StreamPlan *plan, const Registers *registers, cons
 }
 
 // All the terms are computed before any takes the place of a product.
-void weights_map(const RowTile *tile, const Registers *registers, const KeyStep *step,
+void weights_map(const StreamTile *tile, const Registers *registers, const KeyStep *step,
                  Memory *const *to, TermList terms) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
@@ -163,13 +163,13 @@ void weights_map(const RowTile *tile, const Registers *registers, const KeyStep 
   slots_close(b, points.slots);
 }
 
-void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragments, int count,
+void weights_mask(const StreamTile *tile, const KeyStep *step, Memory *const *fragments, int count,
                   const Value *value) {
   Builder *b = tile->b;
   const StreamPlan *plan = tile->plan;
   Points points = points_of(tile, plan->keys_per_step);
   Scope *scope = scope_at(tile, &points, step, false);
-  build_if(b, value_unary(b, OP_NOT, row_tile_sees_all(tile, step->first_key)));
+  build_if(b, value_unary(b, OP_NOT, stream_tile_sees_all(tile, step->first_key)));
   slots_open(b, points.slots);
   const Value *counts = value_less(b, poly_add(step->first_key, points.column), plan->key.extent);
   for (int i = 0; i < plan->mask.count; i++)
@@ -189,7 +189,7 @@ void weights_mask(const RowTile *tile, const KeyStep *step, Memory *const *fragm
   build_end(b);
 }
 
-void weights_update(const RowTile *tile, const Registers *registers, const KeyStep *step) {
+void weights_update(const StreamTile *tile, const Registers *registers, const KeyStep *step) {
   const StreamPlan *plan = tile->plan;
   if (plan->softmax) softmax_update(tile, registers, step);
   Memory **to = memory_array(tile, plan->sums.count);
@@ -211,7 +211,8 @@ void weights_update(const RowTile *tile, const Registers *registers, const KeySt
 
 // ---- Before the second products ----
 
-static void rescale(const RowTile *tile, const StreamSum *sum, Memory *sums, Memory *correction) {
+static void rescale(const StreamTile *tile, const StreamSum *sum, Memory *sums,
+                    Memory *correction) {
   Builder *b = tile->b;
   bool is_fold = sum->values < 0;
   Points points = points_of(tile, is_fold ? FRAGMENT_GROUP : stream_team_columns(tile->plan, sum));
@@ -223,7 +224,7 @@ static void rescale(const RowTile *tile, const StreamSum *sum, Memory *sums, Mem
   slots_close(b, slots);
 }
 
-static void fold(const RowTile *tile, Memory *sums, Memory *weights) {
+static void fold(const StreamTile *tile, Memory *sums, Memory *weights) {
   Builder *b = tile->b;
   Points points = points_of(tile, tile->plan->keys_per_step);
   const Value *total = of_row(b, sums, points.half);
@@ -232,7 +233,7 @@ static void fold(const RowTile *tile, Memory *sums, Memory *weights) {
   slots_close(b, points.slots);
 }
 
-void weights_prepare(const RowTile *tile, const Registers *registers) {
+void weights_prepare(const StreamTile *tile, const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->sums.count; i++) {
     const StreamSum *sum = &plan->sums.items[i];

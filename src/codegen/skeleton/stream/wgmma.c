@@ -14,7 +14,7 @@ typedef struct {
 } Supply;
 
 typedef struct {
-  RowTile block;
+  StreamTile block;
   Roles roles;
   Supply *supplies;   // by operand
   Tiles tiles;        // in the slots that the consumers last waited for
@@ -35,7 +35,7 @@ static Supply declare_supply(const Lowering *lowering, Builder *b, const StreamO
 
 // ---- The producers ----
 
-static void load_tile(const Streaming *streaming, const RowTile *tile, int number,
+static void load_tile(const Streaming *streaming, const StreamTile *tile, int number,
                       const Poly *first) {
   Builder *b = tile->b;
   const StreamOperand *operand = &tile->plan->operands.items[number];
@@ -52,17 +52,17 @@ static void load_tile(const Streaming *streaming, const RowTile *tile, int numbe
   ring_advance(&supply->ring);
 }
 
-static void load_tiles(const Streaming *streaming, const RowTile *tile, bool are_walked,
+static void load_tiles(const Streaming *streaming, const StreamTile *tile, bool are_walked,
                        const Poly *first) {
   for (int i = 0; i < tile->plan->operands.count; i++)
     if (tile->plan->operands.items[i].is_walked == are_walked) load_tile(streaming, tile, i, first);
 }
 
 // Opens the loop over the laps, if there are any, and returns the tile within it.
-static RowTile open_laps(const RowTile *tile) {
+static StreamTile open_laps(const StreamTile *tile) {
   Builder *b = tile->b;
   Axis axis = tile->plan->lap;
-  RowTile lap = *tile;
+  StreamTile lap = *tile;
   if (!axis.symbol) return lap;
   lap.scope = scope_child(tile->scope);
   scope_bind_index(
@@ -71,51 +71,51 @@ static RowTile open_laps(const RowTile *tile) {
   return lap;
 }
 
-static const Value *is_last_lap(const RowTile *lap) {
+static const Value *is_last_lap(const StreamTile *lap) {
   Axis axis = lap->plan->lap;
   if (!axis.symbol) return value_int(lap->b, TYPE_BOOL, true);
   return value_less(lap->b, poly_add_int(axis.extent, -2),
                     scope_poly(lap->scope, axis.symbol->poly));
 }
 
-static void close_laps(const RowTile *lap) {
+static void close_laps(const StreamTile *lap) {
   if (lap->plan->lap.symbol) build_end(lap->b);
 }
 
 // A step that the pattern leaves nothing of is passed over, unless it is the first.
-static const Poly *open_steps(const RowTile *tile, int skipped) {
+static const Poly *open_steps(const StreamTile *tile, int skipped) {
   Builder *b = tile->b;
   const Poly *step = build_for(b, "step", poly_add_int(tile->first_step, skipped), tile->end_step,
                                build_int(b, 1), UNROLL_NEVER);
-  const Value *has_keys = row_tile_has_share(tile, poly_mul(step, tile->keys), SHARE_SOME);
+  const Value *has_keys = stream_tile_has_share(tile, poly_mul(step, tile->keys), SHARE_SOME);
   const Value *is_first = value_less(b, step, poly_add_int(tile->first_step, 1));
   build_if(b, value_is_true(has_keys) ? has_keys : value_binary(b, OP_OR, is_first, has_keys));
   return step;
 }
 
-static void close_steps(const RowTile *tile) {
+static void close_steps(const StreamTile *tile) {
   build_end(tile->b);
   build_end(tile->b);
 }
 
 static void produce_tiles(void *context) {
   const Streaming *streaming = context;
-  RowTile tile = row_tile_open(&streaming->block);
+  StreamTile tile = stream_tile_open(&streaming->block);
   load_tiles(streaming, &tile, false, tile.first_row);
-  RowTile lap = open_laps(&tile);
+  StreamTile lap = open_laps(&tile);
   load_tiles(streaming, &lap, true, poly_mul(open_steps(&lap, 0), lap.keys));
   close_steps(&lap);
   close_laps(&lap);
-  row_tile_close(&tile);
+  stream_tile_close(&tile);
 }
 
 // Each lane of a warp takes some of a step's keys.
 static void produce_key_terms(void *context) {
   const Streaming *streaming = context;
-  RowTile tile = row_tile_open(&streaming->block);
+  StreamTile tile = stream_tile_open(&streaming->block);
   Builder *b = tile.b;
   const StreamPlan *plan = tile.plan;
-  RowTile lap = open_laps(&tile);
+  StreamTile lap = open_laps(&tile);
   const Poly *step = open_steps(&lap, 0), *slot = ring_wait_empty(&streaming->key_ring);
   const Poly *turn =
       build_slot(b, "turn", poly_ceil_div_int(build_int(b, plan->keys_per_step), WARP_SIZE));
@@ -135,7 +135,7 @@ static void produce_key_terms(void *context) {
   ring_advance(&streaming->key_ring);
   close_steps(&lap);
   close_laps(&lap);
-  row_tile_close(&tile);
+  stream_tile_close(&tile);
 }
 
 // ---- The products ----
@@ -160,7 +160,7 @@ static void release(const Streaming *streaming, int number) {
   if (!is_held_over(streaming->block.plan, number)) ring_advance(ring);
 }
 
-static ProductList start_firsts(const Streaming *streaming, const RowTile *tile,
+static ProductList start_firsts(const Streaming *streaming, const StreamTile *tile,
                                 const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->operands.count; i++)
@@ -171,7 +171,7 @@ static ProductList start_firsts(const Streaming *streaming, const RowTile *tile,
   return products;
 }
 
-static ProductList start_seconds(const Streaming *streaming, const RowTile *tile,
+static ProductList start_seconds(const Streaming *streaming, const StreamTile *tile,
                                  const Registers *registers) {
   const StreamPlan *plan = tile->plan;
   for (int i = 0; i < plan->operands.count; i++) {
@@ -202,7 +202,7 @@ static void finish_seconds(const Streaming *streaming, ProductList products) {
 }
 
 // The producer may fetch the next tile's rows as soon as this one's are in registers.
-static void take_rows(const Streaming *streaming, const RowTile *tile) {
+static void take_rows(const Streaming *streaming, const StreamTile *tile) {
   for (int i = 0; i < tile->plan->operands.count; i++) {
     if (!tile->plan->operands.items[i].is_walked) wait_for(streaming, i);
     if (!stream_holds(tile->plan, i)) continue;
@@ -223,7 +223,7 @@ static void call_with_group(const Streaming *streaming, const char *helper) {
                VALUES(value_index(b, poly_div_int(streaming->roles.warp, GROUP_WARPS))));
 }
 
-static void update_weights(const Streaming *streaming, const RowTile *tile,
+static void update_weights(const Streaming *streaming, const StreamTile *tile,
                            const Registers *registers, const Poly *step) {
   const Ring *ring = tile->plan->key_terms.count ? &streaming->key_ring : NULL;
   KeyStep keys = {poly_mul(step, tile->keys), streaming->key_terms, ring ? ring_wait(ring) : NULL};
@@ -234,7 +234,7 @@ static void update_weights(const Streaming *streaming, const RowTile *tile,
 }
 
 // A turn lasts from one step's second products to the next one's first.
-static void plain_step(const Streaming *streaming, const RowTile *tile, Registers *registers,
+static void plain_step(const Streaming *streaming, const StreamTile *tile, Registers *registers,
                        const Poly *step) {
   registers_declare_step(tile, registers);
   ProductList firsts = start_firsts(streaming, tile, registers);
@@ -258,7 +258,7 @@ static void end_weights(const Streaming *streaming, const Registers *registers) 
   ring_wait_again(ring, streaming->tiles.operands[open].slot);
 }
 
-static void overlapping_step(const Streaming *streaming, const RowTile *tile,
+static void overlapping_step(const Streaming *streaming, const StreamTile *tile,
                              const Registers *registers, const Poly *step) {
   call_with_group(streaming, "hd_take_turn");
   ProductList firsts = start_firsts(streaming, tile, registers);
@@ -271,7 +271,7 @@ static void overlapping_step(const Streaming *streaming, const RowTile *tile,
   weights_prepare(tile, registers);
 }
 
-static void consume_lap(const Streaming *streaming, const RowTile *tile, Registers *registers) {
+static void consume_lap(const Streaming *streaming, const StreamTile *tile, Registers *registers) {
   const StreamPlan *plan = tile->plan;
   if (plan->overlaps) {
     registers_declare_step(tile, registers);
@@ -293,11 +293,11 @@ static void consume_lap(const Streaming *streaming, const RowTile *tile, Registe
   if (plan->overlaps) finish_seconds(streaming, start_seconds(streaming, tile, registers));
 }
 
-static void consume_tile(const Streaming *streaming, const RowTile *tile) {
+static void consume_tile(const Streaming *streaming, const StreamTile *tile) {
   Registers registers = registers_declare(tile);
   take_rows(streaming, tile);
   build_blank_line(tile->b);
-  RowTile lap = open_laps(tile);
+  StreamTile lap = open_laps(tile);
   consume_lap(streaming, &lap, &registers);
   close_laps(&lap);
   results_finish(tile, &registers, &streaming->roles);
@@ -305,11 +305,11 @@ static void consume_tile(const Streaming *streaming, const RowTile *tile) {
 
 static void consume(void *context) {
   Streaming *streaming = context;
-  row_tile_set_warp(&streaming->block, streaming->roles.warp);
+  stream_tile_set_warp(&streaming->block, streaming->roles.warp);
   call_with_group(streaming, "hd_first_turn");
-  RowTile tile = row_tile_open(&streaming->block);
+  StreamTile tile = stream_tile_open(&streaming->block);
   consume_tile(streaming, &tile);
-  row_tile_close(&tile);
+  stream_tile_close(&tile);
 }
 
 // ---- The kernel ----
@@ -342,7 +342,8 @@ static void declare_shared(const Lowering *lowering, Streaming *streaming) {
 void stream_lower_wgmma(const Lowering *lowering) {
   const StreamPlan *plan = lowering->group->stream;
   int warps = stream_warps(plan);
-  Streaming streaming = {.block = row_tile_begin(lowering, (warps + GROUP_WARPS) * WARP_SIZE, 1)};
+  Streaming streaming = {.block =
+                             stream_tile_begin(lowering, (warps + GROUP_WARPS) * WARP_SIZE, 1)};
   streaming.roles = (Roles){streaming.block.b, warps, plan->producer_registers,
                             .consumer_registers = plan->consumer_registers};
   lowering->module->needs_arch_features = true;

@@ -189,7 +189,7 @@ Candidate candidate_create(const Contraction *c, Unit unit, const Symbol *step) 
                                       .start = c->start,
                                       .end = c->end,
                                       .operands = c->operands,
-                                      .excerpts = c->excerpts}};
+                                      .fragment_points = c->fragment_points}};
   bool merges = unit != UNIT_WGMMA;
   add_role(c, &candidate, ROLE_COLUMN, unit == UNIT_SIMT ? contested_column(c) : NULL, merges);
   add_role(c, &candidate, ROLE_ROW, NULL, merges);

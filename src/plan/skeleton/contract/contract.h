@@ -70,15 +70,15 @@ typedef struct {
   // For a sum of `weight * exp(x - top)`, the number of the state that holds `top`, the maximum of
   // x so far (running.h). This state's effect then gives just the weight. Otherwise -1.
   int about;
-} FoldState;
+} TileFoldState;
 
 // Outer reductions over the columns, which each block makes of its own tile or span of tiles.
 typedef struct {
   int axis;
   int spans;          // that the axis is cut into, however long it is; 0 for a block to each tile
   const Symbol *tile; // the number of the tile or span along that axis
-  LIST(FoldState) states; // one for each effect
-} Fold;
+  LIST(TileFoldState) states; // one for each effect
+} TileFold;
 
 // A term that is one point of an operand's fragment, as X[0, k] is of X[c, k].
 typedef struct {
@@ -86,8 +86,8 @@ typedef struct {
   int operand;
   const Symbol *index; // of an axis that each thread covers all of
   int point;
-} Excerpt;
-typedef LIST(Excerpt) ExcerptList;
+} FragmentPoint;
+typedef LIST(FragmentPoint) FragmentPointList;
 
 typedef LIST(const Window *) WindowList;
 
@@ -143,8 +143,8 @@ struct ContractPlan {
   const Poly *start, *end;
   Visits visits;
   OperandList operands;
-  ExcerptList excerpts;
-  const Fold *fold; // if there is one, it takes the values that the effects would store
+  FragmentPointList fragment_points;
+  const TileFold *fold; // if there is one, it takes the values that the effects would store
   // Or else reductions of whole rows, or of the dimensions' windows, which come before the effects.
   // Those read them by the handles.
   TermList row_folds, row_handles;
@@ -155,9 +155,10 @@ struct ContractPlan {
   Demand demand;
   double steps; // that a block is expected to take
   int threads, min_blocks, stages, vector;
-  bool is_unrolled;    // a step's points are laid out in line
-  bool pads_steps;     // the ordinary units fill a ragged step with zeros, as tensor cores do
-  bool forgets_thread; // the epilogue finds its places anew, to leave the main loop more registers
+  bool is_unrolled; // a step's points are laid out in line
+  bool pads_steps;  // the ordinary units fill a ragged step with zeros, as tensor cores do
+  bool rematerialises_thread; // the epilogue finds its places anew, to leave the main loop more
+                              // registers
 
   // On tensor cores there are two operands, the rows' and then the columns'.
   int warp_rows, warp_columns;

@@ -45,7 +45,7 @@ typedef struct Contraction {
   const Poly *start, *end; // as in ContractPlan
   Range visited;           // as in Visits
   OperandList operands;
-  ExcerptList excerpts;
+  FragmentPointList fragment_points;
   // With no rows it is a sum over all pairs: the columns meet only values that no column changes.
   AxisList axes[ROLE_COUNT];
   // The body as a product of factors that are zero where a term is left out, if it can be written
@@ -182,8 +182,8 @@ bool axis_is_component(const Axis *axis);
 // Takes as columns the axes that no read combines with a reduced index, if the rest are too short
 // to be rows.
 bool contraction_find_pairs(Contraction *contraction);
-// Turns operands that are points of another into excerpts.
-void contraction_find_excerpts(Contraction *contraction);
+// Moves each operand that is one point of another to `fragment_points`, so that it is not staged.
+void contraction_find_fragment_points(Contraction *contraction);
 
 // ---- Products with one vector (vectors.c) ----
 

@@ -85,7 +85,7 @@ const Term *fold_term(const TermList *folds, const Term *fold) {
 // ---- Finishing ----
 
 // The position that the tile with the first extreme found, or -1 if there are no tiles.
-static const Term *winning_position(FoldState state, Axis tile, const Term *winner) {
+static const Term *winning_position(TileFoldState state, Axis tile, const Term *winner) {
   Terms *terms = winner->terms;
   const Symbol *won = axis_create("winner", tile.extent).symbol;
   const Term *where = term_replace_symbol(state.where, tile.symbol, won->poly);
@@ -94,9 +94,10 @@ static const Term *winning_position(FoldState state, Axis tile, const Term *winn
                      term_int(terms, TYPE_I64, -1));
 }
 
-static FoldState add_state(const Contraction *c, const Term *fold, Axis tile, const Poly *extent) {
+static TileFoldState add_state(const Contraction *c, const Term *fold, Axis tile,
+                               const Poly *extent) {
   const AxisList *rows = &c->wholes.items[0]->axes;
-  FoldState state = {fold->monoid, .about = find_centre(&c->folds, fold, &(Exponentials){0})};
+  TileFoldState state = {fold->monoid, .about = find_centre(&c->folds, fold, &(Exponentials){0})};
   state.value = contraction_add_parts(c, "tiles", fold->operands.items[0]->type, tile, rows);
   if (monoid_finds_index(fold->monoid)) {
     Type position = plan_type_to_count(c->plan, extent);
@@ -106,7 +107,7 @@ static FoldState add_state(const Contraction *c, const Term *fold, Axis tile, co
 }
 
 // A tile's state, as a term of the whole reduction.
-static const Term *share_of(const Fold *fold, FoldState state, const Term *reduction) {
+static const Term *share_of(const TileFold *fold, TileFoldState state, const Term *reduction) {
   Exponentials parts;
   if (state.about < 0 || !reduction_as_exponentials(reduction, &parts)) return state.value;
   const Term *shift = term_binary(OP_SUB, fold->states.items[state.about].value, parts.centre);
@@ -114,14 +115,14 @@ static const Term *share_of(const Fold *fold, FoldState state, const Term *reduc
 }
 
 // The statement, with the tiles' states combined in place of each reduction that they give.
-static Task *finish(const Contraction *c, const Fold *fold, Axis tile, const Task *whole) {
+static Task *finish(const Contraction *c, const TileFold *fold, Axis tile, const Task *whole) {
   const Term *effect = whole->effect;
   TermList reductions = term_find(effect, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++) {
     const Term *reduction = reductions.items[i];
     int n = find_fold(&c->folds, reduction);
     if (n < 0) continue;
-    FoldState state = fold->states.items[n];
+    TileFoldState state = fold->states.items[n];
     const Term *total =
         contraction_combine_parts(reduction->monoid, share_of(fold, state, reduction), tile);
     if (monoid_finds_index(reduction->monoid)) total = winning_position(state, tile, total);
@@ -144,7 +145,7 @@ static int choose_spans(const Contraction *c, const Candidate *candidate) {
 
 TaskList contraction_fold(const Contraction *c, Candidate *candidate) {
   Plan *plan = c->plan;
-  Fold *fold = NEW(plan->arena, Fold);
+  TileFold *fold = NEW(plan->arena, TileFold);
   fold->axis = candidate_axes(c, candidate, ROLE_COLUMN).items[0];
   const TiledAxis *folded = &candidate->tiling.items[fold->axis];
   fold->spans = knobs_get(c->pinned, KNOB_SPLIT, folded->symbol->name, choose_spans(c, candidate));

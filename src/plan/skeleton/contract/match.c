@@ -291,7 +291,7 @@ static const char *match_as_it_stands(Contraction *c, const Term *reduction) {
   c->body = term_unroll_short_reductions(c->body);
   if (contraction_find_pairs(c)) {
     contraction_find_operands(c);
-    contraction_find_excerpts(c);
+    contraction_find_fragment_points(c);
     return has_streamed_operand(c) ? NULL : NO_OPERAND;
   }
   if (!find_roles(c)) return "its operands are not reused across two free indices";

@@ -89,37 +89,37 @@ bool contraction_find_pairs(Contraction *c) {
   return true;
 }
 
-static bool find_source(const Contraction *c, const OperandList *sources, Excerpt *excerpt) {
+static bool find_source(const Contraction *c, const OperandList *sources, FragmentPoint *element) {
   for (int i = 0; i < c->axes[ROLE_BATCH].count; i++) {
     const Axis *axis = &c->axes[ROLE_BATCH].items[i];
     int64_t extent = 0;
     if (axis_is_component(axis)) poly_is_int(axis->extent, &extent);
     for (int n = 0; n < sources->count * extent; n++) {
-      *excerpt = (Excerpt){excerpt->term, (int)(n / extent), axis->symbol, (int)(n % extent)};
-      const Term *source = sources->items[excerpt->operand].term;
+      *element = (FragmentPoint){element->term, (int)(n / extent), axis->symbol, (int)(n % extent)};
+      const Term *source = sources->items[element->operand].term;
       if (term_uses(source, axis->symbol) &&
-          term_replace_symbol(source, axis->symbol, poly_int(c->plan->algebra, excerpt->point)) ==
-              excerpt->term)
+          term_replace_symbol(source, axis->symbol, poly_int(c->plan->algebra, element->point)) ==
+              element->term)
         return true;
     }
   }
   return false;
 }
 
-void contraction_find_excerpts(Contraction *c) {
+void contraction_find_fragment_points(Contraction *c) {
   OperandList kept = {0};
   TermList dropped = {0};
   for (int i = 0; i < c->operands.count; i++) {
-    Excerpt excerpt = {.term = c->operands.items[i].term};
-    if (find_source(c, &c->operands, &excerpt))
-      LIST_PUSH(c->plan->arena, &dropped, excerpt.term);
+    FragmentPoint element = {.term = c->operands.items[i].term};
+    if (find_source(c, &c->operands, &element))
+      LIST_PUSH(c->plan->arena, &dropped, element.term);
     else
       LIST_PUSH(c->plan->arena, &kept, c->operands.items[i]);
   }
   c->operands = kept;
   for (int i = 0; i < dropped.count; i++) {
-    Excerpt excerpt = {.term = dropped.items[i]};
-    find_source(c, &kept, &excerpt);
-    LIST_PUSH(c->plan->arena, &c->excerpts, excerpt);
+    FragmentPoint element = {.term = dropped.items[i]};
+    find_source(c, &kept, &element);
+    LIST_PUSH(c->plan->arena, &c->fragment_points, element);
   }
 }

@@ -158,7 +158,7 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
 // registers to spare, it loses as much.
 void simt_spend_registers(const Contraction *c, Candidate *candidate) {
   ContractPlan *contract = &candidate->contract;
-  contract->forgets_thread = simt_thread_points(candidate, NULL) >= MEASURED.simt.many_slots;
+  contract->rematerialises_thread = simt_thread_points(candidate, NULL) >= MEASURED.simt.many_slots;
   int64_t wanted = registers_needed(c, candidate) + MEASURED.simt.carry_registers;
   if (contract->stages == 1 || wanted > c->plan->target.registers_per_thread ||
       resident_blocks(c, candidate, wanted) < contract->min_blocks)

@@ -184,14 +184,15 @@ const char *map_choose_steps(Mapper *mapper) {
   int64_t points = 1;
   for (int i = reduction->bound.count - 1; i >= 0; i--) {
     Range range = term_range(reduction, i);
-    int wish = 1;
+    int default_step = 1;
     if (i == reduction->bound.count - 1)
-      wish = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction)
-                                                  : MEASURED.sliding.correlation_step;
+      default_step = has_window(reduction, &mapper->axes) ? last_step(mapper, reduction)
+                                                          : MEASURED.sliding.correlation_step;
     else if (slides(reduction, range.symbol, &mapper->axes) && !slides_long_rows(mapper))
-      wish = even_step(&plan->class, range_extent(range),
-                       int_clamp(MEASURED.sliding.step / points, 1, MEASURED.sliding.outer_step));
-    steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, wish);
+      default_step =
+          even_step(&plan->class, range_extent(range),
+                    int_clamp(MEASURED.sliding.step / points, 1, MEASURED.sliding.outer_step));
+    steps[i] = knobs_get(&group->pinned, KNOB_BLOCK, range.symbol->name, default_step);
     class_require_whole_tiles(&plan->class, range_extent(range), steps[i]);
     points = int_min(points * steps[i], INT32_MAX);
   }
