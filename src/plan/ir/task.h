@@ -96,6 +96,8 @@ bool task_stores_plainly(const Task *task);
 bool task_defines_target(const Task *task);
 // The same, but a subscript may also be `stride * position + phase`.
 bool task_overwrites_target(const Task *task);
+// What such a task stores.
+static inline const Term *task_value(const Task *task) { return task->effect->operands.items[0]; }
 // For a task that defines its target: what its axes are at the element that `read` names.
 Table task_axes_at(const Task *definition, const Term *read);
 // A term over such a task's axes, at that element.

@@ -97,8 +97,9 @@ typedef struct {
 } Range;
 typedef LIST(Range) RangeList;
 
-// ---- Making (term/build.c); constants are folded, and decided comparisons and selects dropped
-// ----
+// ---- Making (term/build.c, term/range.c) ----
+//
+// Constants are folded, and decided comparisons and selects are dropped.
 
 // `facts` are host Polys known not to be negative. The list may grow later.
 Terms *terms_create(Algebra *algebra, const PolyList *facts);
@@ -144,6 +145,7 @@ const Symbol *term_create_symbol(const Term *value);
 // A new SYMBOL_INDEX that knows what it can of its ends.
 Range range_create(const char *name, const Term *start, const Term *end);
 
+bool term_as_scalar(const Term *term, Scalar *value);   // if it is a constant, or a constant index
 bool term_is_constant(const Term *term, int64_t value); // of any type; `true` is 1
 bool term_applies(const Term *term, Op op);
 bool term_applies_any(const Term *term, const Op *ops, int count);

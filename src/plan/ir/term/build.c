@@ -176,7 +176,7 @@ const Term *term_table(const Array *table, Type type, const Term *place) {
   return term_constant(place->terms, scalar_cast(element, type));
 }
 
-static bool as_scalar(const Term *term, Scalar *value) {
+bool term_as_scalar(const Term *term, Scalar *value) {
   *value = (Scalar){.type = TYPE_I64};
   if (term->kind == TERM_INDEX) return poly_is_int(term->index, &value->i);
   if (term->kind == TERM_CONSTANT) *value = term->constant;
@@ -185,7 +185,7 @@ static bool as_scalar(const Term *term, Scalar *value) {
 
 bool term_is_constant(const Term *term, int64_t value) {
   Scalar constant;
-  if (!as_scalar(term, &constant)) return false;
+  if (!term_as_scalar(term, &constant)) return false;
   return type_is_float(constant.type) ? constant.f == (double)value : constant.i == value;
 }
 
@@ -284,7 +284,7 @@ static const Term *fold_indices(Op op, const Term *left, const Term *right) {
 static const Term *fold_constants(Op op, TermList operands) {
   Scalar values[MAX_ARITY];
   for (int i = 0; i < operands.count; i++)
-    if (!as_scalar(operands.items[i], &values[i])) return NULL;
+    if (!term_as_scalar(operands.items[i], &values[i])) return NULL;
   return term_constant(operands.items[0]->terms, scalar_apply(op, values));
 }
 
@@ -363,7 +363,8 @@ static const Term *narrow_integer_sum(const Term *value, Type to) {
 const Term *term_cast(const Term *value, Type to) {
   if (value->type == to) return value;
   Scalar constant;
-  if (as_scalar(value, &constant)) return term_constant(value->terms, scalar_cast(constant, to));
+  if (term_as_scalar(value, &constant))
+    return term_constant(value->terms, scalar_cast(constant, to));
   if (value->kind == TERM_TABLE && value->type == value->table->type && to == type_widened(to))
     return term_table(value->table, to, value->operands.items[0]);
   if (value->kind == TERM_CAST) {
@@ -519,81 +520,4 @@ const Term *term_with_operands(const Term *term, const Term *const *operands) {
   bool is_folded =
       remade->operands.count != list.count || memcmp(operands, remade->operands.items, bytes) != 0;
   return is_folded ? remade : intern_like(remade, term->method, list);
-}
-
-// ---- Ranges ----
-
-static Interval table_interval(const Term *lookup) {
-  Interval interval = {INT64_MAX, INT64_MIN};
-  for (int64_t i = table_element_count(lookup->table) - 1; i >= 0; i--) {
-    int64_t element = scalar_cast(lookup->table->elements[i], lookup->type).i;
-    interval = (Interval){int_min(interval.low, element), int_max(interval.high, element)};
-  }
-  return interval;
-}
-
-Interval term_interval(const Term *term) {
-  if (term->kind == TERM_INDEX) return poly_interval(term->index);
-  if (term->type == TYPE_U64 || type_is_float(term->type)) return (Interval){INT64_MIN, INT64_MAX};
-  if (term->kind == TERM_TABLE) return table_interval(term);
-  Interval whole = {type_lowest(term->type).i, type_highest(term->type).i};
-  const Term *const *operands = term->operands.items;
-  Scalar right;
-  if (term->kind == TERM_CONSTANT) return (Interval){term->constant.i, term->constant.i};
-  if (term->kind == TERM_CAST) {
-    Interval inner = term_interval(operands[0]);
-    if (inner.low >= whole.low && inner.high <= whole.high) return inner;
-  } else if (term_applies(term, OP_MOD) && as_scalar(operands[1], &right) && right.i > 0) {
-    return (Interval){0, right.i - 1};
-  } else if (term_applies(term, OP_BIT_AND) && as_scalar(operands[1], &right) && right.i >= 0) {
-    return (Interval){0, right.i};
-  }
-  return whole;
-}
-
-const Symbol *term_create_symbol(const Term *value) {
-  Algebra *algebra = value->terms->algebra;
-  Interval interval = term_interval(value);
-  Symbol symbol = {.kind = SYMBOL_INDEX, .name = "at"};
-  if (interval.low >= INT32_MIN) symbol.low = poly_int(algebra, interval.low);
-  if (interval.high <= UINT32_MAX) symbol.high = poly_int(algebra, interval.high);
-  return symbol_create(algebra, symbol);
-}
-
-Range range_create(const char *name, const Term *start, const Term *end) {
-  Algebra *algebra = start->terms->algebra;
-  int64_t lowest = term_interval(start).low;
-  int64_t highest = term_interval(end).high;
-  Symbol symbol = {.kind = SYMBOL_INDEX, .name = name};
-  if (start->kind == TERM_INDEX)
-    symbol.low = start->index;
-  else if (lowest >= INT32_MIN)
-    symbol.low = poly_int(algebra, lowest);
-  if (end->kind == TERM_INDEX)
-    symbol.high = poly_add_int(end->index, -1);
-  else if (highest <= UINT32_MAX)
-    symbol.high = poly_int(algebra, highest - 1);
-  return (Range){symbol_create(algebra, symbol), start, end};
-}
-
-bool term_has_ranges(const Term *term) {
-  return term->kind == TERM_REDUCE || term->kind == TERM_SORT || term->kind == TERM_EACH;
-}
-
-Range term_range(const Term *term, int number) {
-  const Term *const *ends = &term->operands.items[1 + 2 * number];
-  return (Range){term->bound.items[number], ends[0], ends[1]};
-}
-
-RangeList term_ranges(const Term *term) {
-  RangeList ranges = {0};
-  for (int i = 0; i < term->bound.count; i++)
-    LIST_PUSH(term_arena(term), &ranges, term_range(term, i));
-  return ranges;
-}
-
-const Poly *range_extent(Range range) {
-  bool is_box = term_is_constant(range.start, 0) && range.end->kind == TERM_INDEX &&
-                poly_is_host(range.end->index);
-  return is_box ? range.end->index : NULL;
 }

@@ -28,8 +28,6 @@ typedef struct {
   Table keepers;   // by a Task of the forward loop: the one that keeps its value
 } Keeping;
 
-static const Term *value_of(const Task *task) { return task->effect->operands.items[0]; }
-
 // ---- What is worth keeping ----
 
 // Whether the term has more values than anything that it reads, as a product or a table of
@@ -97,7 +95,7 @@ static bool is_only_read_as(const Node *node, Type type) {
 }
 
 static Type type_to_keep(const Keeping *keeping, const Node *original, const Node *replay) {
-  const Term *value = value_of(original->task);
+  const Term *value = task_value(original->task);
   static const Type NARROW[] = {TYPE_BF16, TYPE_F16};
   bool is_private = task_target(original->task)->loop == keeping->forward->counter &&
                     task_target(replay->task)->loop == keeping->reversed->counter;
@@ -147,7 +145,7 @@ static Task *create_keeper(const Keeping *keeping, const Task *original, Tensor 
   keeper->axes = original->axes;
   keeper->effect =
       term_store(kept_place(keeping, buffer, original, keeping->forward->counter->poly),
-                 term_cast(value_of(original), buffer->type));
+                 term_cast(task_value(original), buffer->type));
   return keeper;
 }
 
