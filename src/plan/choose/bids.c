@@ -8,7 +8,8 @@
 #include "plan/choose/regions.h"
 #include "plan/skeleton/stream/stream.h"
 
-// The rest save an order of work or of memory, which no price for these sizes should give up.
+// The other skeletons, such as `scan` and `stream`, need asymptotically less work or memory. No
+// price at one class of sizes should give that up.
 static const Skeleton BIDDERS[] = {SKELETON_CONTRACT, SKELETON_REDUCE, SKELETON_MAP};
 
 static bool may_be_replaced(const Grouping *grouping, const Group *group) {

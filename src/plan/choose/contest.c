@@ -109,8 +109,8 @@ static double price_division(const Contest *contest, const NodeList *rival,
          price_among(contest, without(contest, rival, &kept));
 }
 
-// The rival gets all that is contested, none of it, or one task. It wins a tie, unless it is
-// a member itself.
+// Divides the tasks that both regions could hold. The rival gets all of them, none, or a single
+// one, whichever is cheapest. It wins a tie, unless its own seed is among them.
 static void divide(Contest *contest, const NodeList *rival) {
   NodeList contested = nodes_select(contest->arena, rival, &contest->members, true);
   if (!contested.count || contested.count == rival->count) return;

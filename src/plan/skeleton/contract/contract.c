@@ -241,9 +241,10 @@ static void round_sizes_in(const Contraction *c, const AxisList *axes, Table *ro
   }
 }
 
-// A helper sees the number of rows only as coarsely as the tiles were chosen by it. Emulation's
-// copies are a small part of its time, so they tell rows apart only by factors of 8, and the sides
-// of an image, whose copy serves every tap of a window, by factors of 2.
+// Rounds the sizes that a launch before or after the product is planned for, so that it adds no
+// size classes to the product's own. The copies that emulate f32 take little of the time, so they
+// are rounded further: rows by factors of 8, as 16, 128 or 1024, and an image's sides by factors
+// of 2.
 static Table round_sizes_for_helper(const Contraction *c, const Task *task) {
   Table rounded = {.arena = c->plan->arena};
   const AxisList *rows = &c->axes[ROLE_ROW];

@@ -1,5 +1,10 @@
-// A barrier goes before each step that touches what an earlier one has written since the last, or
-// writes what that has read. It is for the whole spread only if blocks share the tensor.
+// Places the barriers of a resident loop. A step needs one before it if, since the last barrier,
+// another has written a tensor that it touches, or read one that it writes:
+//
+//   T[j] = Z[j + 1]
+//   Z[j] = 2 * T[j]       a barrier first: the step above wrote T, and read Z
+//
+// A block's own barrier is enough unless several blocks share that tensor.
 #include "plan/skeleton/resident/draft.h"
 
 typedef struct {
@@ -55,7 +60,8 @@ static void add_pending(const Draft *draft, Touches *pending, const Touches *tou
   }
 }
 
-// Widens the barrier as the term needs, and passes both.
+// `pending` holds the touches that no barrier has yet ordered. This widens `barrier` until it
+// orders those before the term's own, drops the ones that it orders, and adds the term's.
 static void pass_term(const Draft *draft, Touches *pending, Barrier *barrier, const Term *term) {
   Touches touches = touches_of(draft, term);
   for (int i = 0; i < pending->count; i++) {

@@ -46,7 +46,9 @@ static bool is_uncut(const Home *home, int dim, int cut) {
   return true;
 }
 
-// Each store must have one axis there, which no earlier cut has taken, or none. One must have one.
+// Whether the blocks can share out this dimension. In each store to the tensor, its subscript must
+// follow one axis that no earlier cut has taken, as in `Z[b, j] = ...`, or be the same at every
+// point, as in `Z[b, 0] = ...`. At least one store must be of the first kind.
 static bool can_cut(const Draft *draft, const Home *home, int dim, int cut) {
   bool has_axis = false;
   for (int i = 0; i < draft->group->tasks.count; i++) {
@@ -112,7 +114,9 @@ static void add_cut(Draft *draft, const char *name, const Poly *blocks) {
 
 // ---- Batches ----
 
-// A batch that started late would find a whole tensor as an earlier one had left it.
+// Whether the pieces along a cut are separate problems, which need not run at the same time. No
+// piece may read another's, and an uncut tensor must not be both read and stored: a block that
+// started late would find it as an earlier block had left it.
 static bool is_independent(const Draft *draft, int cut) {
   for (int i = 0; i < draft->homes.count; i++) {
     const Home *home = &draft->homes.items[i];

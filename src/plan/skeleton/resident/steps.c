@@ -173,7 +173,8 @@ static void post_before(Lister *lister, const Task *loop) {
   }
 }
 
-// A `while` through which an index has passed has a condition for each problem.
+// A `while` within a loop that became an index has a condition for each value of that index. A
+// block must have just one of them.
 static const Term *read_condition(Draft *draft, const Task *loop) {
   const Home *home = draft_home(draft, loop->goes_on);
   const Poly *first[MAX_RANK];

@@ -77,8 +77,11 @@ static Share whole_share(const Member *member) {
   return (Share){member->task->axes, .effect = member->effect};
 }
 
-// A stream walks one index. Of `dK[g, j, d] = sum[r, i](...)` it takes the longest. It takes a lap
-// for each r (laps.c), or else leaves a result for each to a further launch.
+// A stream walks one index, so of `dK[g, j, d] = sum[r, i](...)` it takes the longer, say i. Either
+// a block walks i once for each r, in laps (laps.c), or a further launch adds up the shares:
+//
+//   dK_shares[r, g, j, d] = sum[i](...)
+//   dK[g, j, d] = sum[r](dK_shares[r, g, j, d])
 static Share take_share(Expander *expander, const Member *member) {
   Plan *plan = expander->fuser.plan;
   TermList sums = find_key_reductions(member->effect);
@@ -359,7 +362,8 @@ static double totals_seconds(const Expander *expander) {
   return seconds;
 }
 
-// Laps spare the totals, and leave fewer tiles to fill the GPU with.
+// Takes laps if they are cheaper. They need no launch to add up shares, but leave fewer tiles to
+// fill the GPU with.
 static void prefer_laps(Expander *expander, Offer *offer) {
   if (expander->lead || expander->totals.count < expander->results.count) return;
   PlanCheckpoint checkpoint = plan_checkpoint(offer->plan);
