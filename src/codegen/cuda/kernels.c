@@ -13,17 +13,17 @@ static const char *pointer_parameter(Printer *printer, const Memory *memory) {
                      printer_name(printer, memory, memory->name, memory->type));
 }
 
-static const char *value_parameter(Printer *printer, const void *thing, const char *wish,
+static const char *value_parameter(Printer *printer, const void *thing, const char *preferred,
                                    Type type) {
   return text_format(printer->arena, "%s %s", cuda_type(type),
-                     printer_name(printer, thing, wish, type));
+                     printer_name(printer, thing, preferred, type));
 }
 
 static const char *divisor_parameter(Printer *printer, const Parameter *parameter) {
   const Symbol *size = poly_as_symbol(parameter->argument.divisor);
-  const char *wish = size ? text_format(printer->arena, "by_%s", size->name) : "divisor";
+  const char *preferred = size ? text_format(printer->arena, "by_%s", size->name) : "divisor";
   return text_format(printer->arena, "hd_divisor %s",
-                     printer_name(printer, parameter, wish, TYPE_I32));
+                     printer_name(printer, parameter, preferred, TYPE_I32));
 }
 
 static const char *parameter_text(Printer *printer, const Parameter *parameter) {

@@ -71,9 +71,9 @@ static bool is_reserved(const char *name) {
          (name[length - 1] == 'f' && is_among(MATHEMATICS, name, length - 1)) || is_macro(name);
 }
 
-static const char *legal_name(Arena *arena, const char *wish) {
-  if (!wish || !*wish) return "value";
-  const char *name = text_as_identifier(arena, wish);
+static const char *legal_name(Arena *arena, const char *preferred) {
+  if (!preferred || !*preferred) return "value";
+  const char *name = text_as_identifier(arena, preferred);
   const char *legal = name;
   if (has_reserved_prefix(legal)) legal = text_format(arena, *name == '_' ? "v%s" : "v_%s", name);
   return is_reserved(legal) ? text_format(arena, "%s_", legal) : legal;
@@ -90,9 +90,10 @@ static const char *numbered(Arena *arena, const char *name, int number) {
   return text_format(arena, last >= '0' && last <= '9' ? "%s_%d" : "%s%d", name, number + 1);
 }
 
-const char *names_claim(Printer *printer, const char *wish) {
+const char *names_claim(Printer *printer, const char *preferred) {
   const Table *taken = &printer->names.taken;
-  const char *base = legal_name(printer->arena, printer->is_anonymous ? NULL : wish), *name = base;
+  const char *base = legal_name(printer->arena, printer->is_anonymous ? NULL : preferred),
+             *name = base;
   int *last = table_get_name(taken, base);
   while (last && *last && !table_get_name(taken, numbered(printer->arena, base, *last))) --*last;
   while (last && (table_get_name(taken, name) || is_reserved(name) || has_reserved_prefix(name))) {
@@ -118,8 +119,8 @@ void printer_bind(Printer *printer, const void *thing, Code code) {
   table_put_pointer(&printer->codes, thing, arena_copy(printer->arena, &code, 1, sizeof code));
 }
 
-const char *printer_name(Printer *printer, const void *thing, const char *wish, Type type) {
-  const char *name = names_claim(printer, wish);
+const char *printer_name(Printer *printer, const void *thing, const char *preferred, Type type) {
+  const char *name = names_claim(printer, preferred);
   printer_bind(printer, thing, code_primary(name, type));
   return name;
 }

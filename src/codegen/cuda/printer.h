@@ -35,14 +35,14 @@ Printer printer_create(Text *out);
 
 // ---- names.c ----
 
-// The nearest name to `wish` that is legal in C and CUDA and hides no other.
-const char *names_claim(Printer *printer, const char *wish);
+// The nearest name to `preferred` that is legal in C and CUDA and hides no other.
+const char *names_claim(Printer *printer, const char *preferred);
 void names_reserve(Printer *printer, const char *name);
 // Frees the names claimed since `names.order.count` was `mark`.
 void names_release(Printer *printer, int mark);
 
 // Claims a name for a thing, and returns it.
-const char *printer_name(Printer *printer, const void *thing, const char *wish, Type type);
+const char *printer_name(Printer *printer, const void *thing, const char *preferred, Type type);
 void printer_bind(Printer *printer, const void *thing, Code code);
 Code printer_code(const Printer *printer, const void *thing);
 

@@ -62,9 +62,9 @@ static void print_attempt(Printer *printer, const char *call, bool is_last) {
   print_line(printer, is_last ? "return %s;" : "if (int error = %s) return error;", call);
 }
 
-static const char *print_tensor_map(Printer *printer, const TensorMap *map, const char *wish,
+static const char *print_tensor_map(Printer *printer, const TensorMap *map, const char *preferred,
                                     bool is_plain) {
-  const char *name = names_claim(printer, wish);
+  const char *name = names_claim(printer, preferred);
   print_line(printer, "auto %s = hd_blank_tensor_map();", name);
   const char *call = text_format(
       printer->arena, "hd_encode_tensor_map(&%s, %s, %d, %d, %s, %s, %s, %s, %d%s)", name,
