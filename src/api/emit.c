@@ -199,7 +199,7 @@ static hier_status explain_unit(Emission *emission, const Unit *unit, Report *re
   hier_status status = pipeline_build(emission->kernel, &binary, 0);
   if (status != HIER_OK && status != HIER_ERROR_NO_GPU) return status;
   explain_add(&emission->arena, report, &lowered, request.arguments,
-              status == HIER_OK ? &binary : NULL);
+              status == HIER_OK ? &binary : NULL, &request);
   return HIER_OK;
 }
 

@@ -5,8 +5,9 @@
 #include "api/pipeline.h"
 #include "report/report.h"
 
-// `binary` is null if NVRTC is missing; registers are then estimated.
+// `binary` is null if NVRTC is missing; registers are then estimated. With no `request`, no change
+// is advised.
 void explain_add(Arena *arena, Report *report, const Lowered *lowered, const Arguments *arguments,
-                 const Binary *binary);
+                 const Binary *binary, const PlanRequest *request);
 
 #endif

@@ -120,10 +120,10 @@ struct Plan {
   Target target;
   Fp32Mode fp32;
   unsigned switched_off;
-  int64_t largest_built_in; // of the sizes and scalars that were made constants, or -1
-  bool builds_in_nothing;   // none may be
-  bool builds_in_little;    // as in the PlanRequest
-  unsigned withheld, taken; // sets of Liberty
+  int64_t largest_built_in;           // of the sizes and scalars that were made constants, or -1
+  bool builds_in_nothing;             // none may be
+  bool builds_in_little, fixes_sizes; // as in the PlanRequest
+  unsigned withheld, taken;           // sets of Liberty
 
   SizeClass class;
   TensorList tensors;

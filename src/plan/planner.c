@@ -19,6 +19,7 @@ static Plan *plan_create(Arena *arena, const PlanRequest *request) {
       .switched_off = request->switched_off,
       .largest_built_in = -1,
       .builds_in_little = request->builds_in_little,
+      .fixes_sizes = request->fixes_sizes,
       .class = {algebra, request->arguments,
                 .is_general =
                     request->is_general || request->switched_off & SWITCH_OFF_REQUIREMENTS,

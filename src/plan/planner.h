@@ -35,6 +35,7 @@ typedef struct {
   // The plan must serve as many calls as it can, as a launcher's does, for no other can be made.
   bool is_broad;
   bool builds_in_little; // no larger size than a row would be; see sizes/built_in.h
+  bool fixes_sizes;      // at those of the call, as -D would; such a plan is only to be priced
   unsigned switched_off;
 } PlanRequest;
 
@@ -84,5 +85,8 @@ Work plan_work(const Plan *plan, const Arguments *arguments);
 // differs in one launch; the planner may still refuse it.
 typedef LIST(const Schedule *) ScheduleList;
 ScheduleList plan_neighbours(const Plan *plan);
+// Just the lines that ask for one of a group's neighbours.
+struct Group;
+const Schedule *plan_neighbour_lines(const Plan *plan, const struct Group *group, int rank);
 
 #endif

@@ -3,6 +3,8 @@
 #include "report/explanation.h"
 
 #include <assert.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "base/integer.h"
 #include "codegen/kernel/walk.h"
@@ -158,21 +160,59 @@ static Roofline find_roofline(const Plan *plan, const Arguments *arguments) {
                     work.flops > 0 ? work.flops / work.peak_flops : 0};
 }
 
+double explanation_floor(const Explanation *explanation) {
+  return fmax(explanation->roofline.moving_seconds, explanation->roofline.computing_seconds);
+}
+
+// How often a run meets each group, as price_groups() counts it.
+static void count_runs(Gauge *gauge, const GroupList *groups, double runs, Table *by_group) {
+  for (int i = 0; i < groups->count; i++) {
+    const Group *group = groups->items[i];
+    table_put_pointer(by_group, group, arena_copy(by_group->arena, &runs, 1, sizeof runs));
+    count_runs(gauge, &group->before, runs, by_group);
+    count_runs(gauge, &group->after, runs, by_group);
+    if (group->loop && !group->loop->is_fallback)
+      count_runs(gauge, &group->body, runs * gauge_trips(gauge, group->loop->counter), by_group);
+  }
+}
+
 // A group's kernels come one after another, in the order of its prices.
 static void predict(Explanation *explanation) {
   Gauge gauge = {explanation->plan, .arguments = explanation->arguments};
   explanation->predicted_seconds = price_groups(&gauge, &explanation->plan->groups);
+  Table by_group = {.arena = explanation->arena};
+  count_runs(&gauge, &explanation->plan->groups, 1, &by_group);
   for (int i = 0; i < explanation->module->kernels.count;) {
+    const double *runs = table_get_pointer(&by_group, explanation->kernels[i].group);
     PriceList prices = price_launches(&gauge, explanation->kernels[i].group);
     for (int n = 0; n < prices.count; n++) {
       assert(i < explanation->module->kernels.count);
+      explanation->kernels[i].seconds = runs ? *runs * prices.items[n].seconds : 0;
       explanation->kernels[i++].price = prices.items[n];
     }
   }
 }
 
+static int compare_times(const void *a, const void *b) {
+  const KernelFigures *x = *(const KernelFigures *const *)a, *y = *(const KernelFigures *const *)b;
+  if (x->seconds != y->seconds) return x->seconds < y->seconds ? 1 : -1;
+  return (x > y) - (x < y);
+}
+
+static void judge(Explanation *explanation, const PlanRequest *request) {
+  for (int i = 0; i < explanation->module->kernels.count; i++)
+    if (explanation->kernels[i].launches)
+      LIST_PUSH(explanation->arena, &explanation->by_time, &explanation->kernels[i]);
+  if (!explanation->by_time.count) return;
+  qsort((void *)explanation->by_time.items, (size_t)explanation->by_time.count,
+        sizeof(KernelFigures *), compare_times);
+  explanation->fault = find_fault(explanation);
+  if (request) explanation->changes = find_changes(explanation, request);
+}
+
 const Explanation *explanation_create(const Plan *plan, const Module *module,
-                                      const Arguments *arguments, const KernelUsage *usages) {
+                                      const Arguments *arguments, const KernelUsage *usages,
+                                      const PlanRequest *request) {
   Arena *arena = plan->arena;
   // Following the host's loops sets their variables.
   Arguments *own = arena_copy(arena, arguments, 1, sizeof *arguments);
@@ -191,6 +231,7 @@ const Explanation *explanation_create(const Plan *plan, const Module *module,
   }
   predict(explanation);
   follow(explanation, &module->launches.steps, &(int){0});
+  judge(explanation, request);
   return explanation;
 }
 

@@ -1,5 +1,5 @@
-// The figures behind a report (explanation.c), and their wording (wording.c), which the text and
-// the page share.
+// The figures behind a report (explanation.c), what they show to be wrong (faults.c) and worth
+// trying (changes.c), and their wording (wording.c), which the text and the page share.
 #ifndef REPORT_EXPLANATION_H
 #define REPORT_EXPLANATION_H
 
@@ -27,7 +27,8 @@ typedef struct {
   int threads;
   KernelUsage usage;
   Occupancy occupancy;
-  Price price; // within a loop on the host, at the mean of the sizes that change
+  Price price;    // within a loop on the host, at the mean of the sizes that change
+  double seconds; // for all its launches
   TrafficList traffic;
   double requested_bytes; // of global memory, in whole sectors; 0 if some are unknown
   Remarks guards;         // the comparisons of indices that remain
@@ -40,6 +41,20 @@ typedef struct {
   double moving_seconds, computing_seconds;
 } Roofline;
 
+// What costs most.
+typedef struct {
+  const char *kind; // one of a few words, which docs/explain.md lists
+  const char *text;
+  const Traffic *traffic; // the access to blame, or null
+} Fault;
+
+// What the user could ask for instead.
+typedef struct {
+  const char *text;
+  double seconds; // predicted
+} Change;
+typedef LIST(Change) ChangeList;
+
 struct Explanation {
   Arena *arena;
   const Plan *plan;
@@ -51,13 +66,25 @@ struct Explanation {
   int64_t scratch_bytes;
   Roofline roofline;
   double predicted_seconds;
+  LIST(const KernelFigures *) by_time; // those that are launched, the longest first
+  Fault fault;                         // all null if nothing is launched
+  ChangeList changes;                  // each goes further than the one before, and gains more
 };
+
+// The least time that the roofline allows.
+double explanation_floor(const Explanation *explanation);
+
+Fault find_fault(const Explanation *explanation);
+// Whether its requests cost so much more than they need that a reader should look.
+bool traffic_is_wasteful(const Traffic *traffic);
+ChangeList find_changes(const Explanation *explanation, const PlanRequest *request);
 
 // ---- wording.c ----
 
 typedef struct {
   const char *label; // empty where it goes on from the line before
   const char *text;
+  bool is_bad;
 } Finding;
 typedef LIST(Finding) Findings;
 
@@ -66,18 +93,25 @@ typedef LIST(Finding) Findings;
 enum { MAX_COLUMNS = 6 };
 typedef struct {
   const char *cells[MAX_COLUMNS]; // ended early by null
+  bool is_bad;
 } SheetRow;
 typedef LIST(SheetRow) Sheet;
 
 const char *wording_title(const Explanation *explanation);
 const char *wording_launch_title(const Explanation *explanation, const KernelFigures *figures);
+Findings wording_verdict(const Explanation *explanation);
+Sheet wording_launches(const Explanation *explanation);
 Findings wording_overview(const Explanation *explanation);
 // What the launch computes and why, and what it uses.
 Findings wording_decisions(const Explanation *explanation, const KernelFigures *figures);
 Findings wording_resources(const Explanation *explanation, const KernelFigures *figures);
 Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figures);
 Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figures);
+// What it tests as it runs, and why it is no other kind of kernel.
+Findings wording_footnotes(const Explanation *explanation, const KernelFigures *figures);
 
+const char *wording_statements(Arena *arena, const Group *group);
+const char *wording_scaled(Arena *arena, double value, const char *unit);
 const char *wording_cost(Arena *arena, const Traffic *traffic);
 const char *wording_duration(Arena *arena, double seconds);
 const char *wording_schedule(const Explanation *explanation, const char *line_end);

@@ -23,14 +23,32 @@ static void write_access(Json *json, const Access *access) {
 
 // ---- A kernel of the source ----
 
-static void write_roofline(Json *json, const Roofline *roofline) {
+static void write_roofline(Json *json, const Explanation *explanation) {
+  const Roofline *roofline = &explanation->roofline;
   json_open_object(json, "roofline");
   json_number(json, "bytes", roofline->work.bytes);
   json_number(json, "flops", roofline->work.flops);
   json_number(json, "flops_per_byte", roofline->intensity);
-  json_number(json, "seconds", fmax(roofline->moving_seconds, roofline->computing_seconds));
+  json_number(json, "seconds", explanation_floor(explanation));
   json_string(json, "bound",
               roofline->moving_seconds >= roofline->computing_seconds ? "memory" : "arithmetic");
+  json_close(json);
+}
+
+static void write_verdict(Json *json, const Explanation *explanation) {
+  json_open_object(json, "verdict");
+  json_number(json, "share_of_roofline",
+              explanation_floor(explanation) / explanation->predicted_seconds);
+  json_string(json, "fault", explanation->fault.kind);
+  json_string(json, "text", explanation->fault.text);
+  json_open_array(json, "changes");
+  for (int i = 0; i < explanation->changes.count; i++) {
+    json_open_object(json, NULL);
+    json_string(json, "text", explanation->changes.items[i].text);
+    json_number(json, "predicted_seconds", explanation->changes.items[i].seconds);
+    json_close(json);
+  }
+  json_close(json);
   json_close(json);
 }
 
@@ -63,7 +81,8 @@ static void write_kernel(Json *json, const Explanation *explanation) {
   json_bool(json, "launches_omitted", explanation->has_more_launches);
   json_number(json, "predicted_seconds", explanation->predicted_seconds);
   json_bool(json, "ranges_assumed", explanation->roofline.work.guessed_ranges);
-  write_roofline(json, &explanation->roofline);
+  write_roofline(json, explanation);
+  write_verdict(json, explanation);
   write_strings(json, "rewrites", &plan->rewrites);
   write_temporaries(json, plan);
   json_open_array(json, "bounds_tests");

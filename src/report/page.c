@@ -27,6 +27,12 @@ static const char STYLE[] =
     ".middle { text-anchor: middle; } .end { text-anchor: end; } .inverse { fill: var(--page); }\n"
     ".frame { fill: var(--panel); stroke: var(--rule); } .rule { stroke: var(--rule); }\n"
     ".wire { stroke: var(--faint); opacity: .55; } .roof { stroke: var(--ink); stroke-width: 2; }\n"
+    ".flow { fill: none; stroke: var(--mark); stroke-width: 1.5; opacity: .6; }\n"
+    ".verdict { background: var(--panel); padding: 12px; border-left: 4px solid var(--mark); }\n"
+    "tr.bad, dd.bad { background: color-mix(in srgb, var(--bad) 22%, transparent); }\n"
+    "tr.bad td:first-child::before, dd.bad::before { content: '! '; font-weight: 700; }\n"
+    "@media (max-width: 520px) { dl { display: block; } dd { margin: 0 0 4px 12px; }\n"
+    "  th, td { white-space: nowrap; } }\n"
     ".mark { fill: var(--mark); } .bad { fill: var(--bad); } .cell { stroke: var(--page); }\n";
 
 static void print_head(const Report *report, Text *out) {
@@ -46,11 +52,14 @@ static void print_element(Text *out, const char *tag, const char *text) {
   text_printf(out, "<%s>%s</%s>\n", tag, html_escaped(out->arena, text), tag);
 }
 
+static const char *mark(bool is_bad) { return is_bad ? " class=\"bad\"" : ""; }
+
 static void print_findings(Text *out, Findings findings) {
   text_add(out, "<dl>\n");
   for (int i = 0; i < findings.count; i++) {
     if (*findings.items[i].label) print_element(out, "dt", findings.items[i].label);
-    print_element(out, "dd", findings.items[i].text);
+    text_printf(out, "<dd%s>%s</dd>\n", mark(findings.items[i].is_bad),
+                html_escaped(out->arena, findings.items[i].text));
   }
   text_add(out, "</dl>\n");
 }
@@ -60,7 +69,7 @@ static void print_sheet(Text *out, const char *title, Sheet sheet) {
   print_element(out, "h3", title);
   text_add(out, "<div class=\"sheet\"><table>\n");
   for (int row = 0; row < sheet.count; row++) {
-    text_add(out, "<tr>\n");
+    text_printf(out, "<tr%s>\n", mark(sheet.items[row].is_bad));
     for (int i = 0; i < MAX_COLUMNS && sheet.items[row].cells[i]; i++)
       print_element(out, row ? "td" : "th", sheet.items[row].cells[i]);
     text_add(out, "</tr>\n");
@@ -76,6 +85,7 @@ static void print_launch(const Explanation *explanation, const KernelFigures *fi
   picture_tiles(explanation, figures, out);
   print_sheet(out, "Memory", wording_traffic(explanation, figures));
   for (int i = 0; i < figures->traffic.count; i++) picture_request(figures->traffic.items[i], out);
+  print_findings(out, wording_footnotes(explanation, figures));
 }
 
 static void print_explanation(const Report *report, const Explanation *explanation, Text *out) {
@@ -83,7 +93,14 @@ static void print_explanation(const Report *report, const Explanation *explanati
   if (report->sweep.count) {
     picture_sweep(report, out);
     print_element(out, "h2", "The fastest schedule");
+  } else {
+    text_add(out, "<div class=\"verdict\">\n");
+    print_findings(out, wording_verdict(explanation));
+    text_add(out, "</div>\n");
   }
+  print_sheet(out, "Launches by time", wording_launches(explanation));
+  if (explanation->by_time.count > 1) picture_dataflow(explanation, out);
+  print_element(out, "h3", "The whole kernel");
   print_findings(out, wording_overview(explanation));
   print_element(out, "pre", wording_schedule(explanation, "\n"));
   picture_roofline(explanation, out);

@@ -13,9 +13,11 @@ typedef struct {
 
 typedef struct Explanation Explanation;
 
-// Works in the plan's arena. `usages` is by Launch.number.
+// Works in the plan's arena. `usages` is by Launch.number. Changes to the plan's `request` are
+// tried, unless that is null.
 const Explanation *explanation_create(const Plan *plan, const Module *module,
-                                      const Arguments *arguments, const KernelUsage *usages);
+                                      const Arguments *arguments, const KernelUsage *usages,
+                                      const PlanRequest *request);
 
 // One timed schedule of a sweep.
 typedef struct {

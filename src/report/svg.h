@@ -28,6 +28,8 @@ void svg_text(Text *out, const char *class, int x, int y, const char *text);
 void picture_tiles(const Explanation *explanation, const KernelFigures *figures, Text *out);
 // One warp's addresses against sectors or banks.
 void picture_request(const Traffic *traffic, Text *out);
+// The launches in order, with what each passes to later ones.
+void picture_dataflow(const Explanation *explanation, Text *out);
 void picture_roofline(const Explanation *explanation, Text *out);
 void picture_sweep(const Report *report, Text *out);
 

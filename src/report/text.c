@@ -60,6 +60,9 @@ static void print_schedule(const Explanation *explanation, Text *out) {
 
 static void print_explanation(const Explanation *explanation, Text *out) {
   text_printf(out, "%s\n", wording_title(explanation));
+  print_findings(out, wording_verdict(explanation));
+  print_sheet(out, wording_launches(explanation));
+  text_add(out, "\n");
   print_findings(out, wording_overview(explanation));
   print_schedule(explanation, out);
   for (int i = 0; i < explanation->module->kernels.count; i++) {
@@ -70,6 +73,8 @@ static void print_explanation(const Explanation *explanation, Text *out) {
     print_findings(out, wording_resources(explanation, figures));
     print_sheet(out, wording_mapping(explanation, figures));
     print_sheet(out, wording_traffic(explanation, figures));
+    text_add(out, "\n");
+    print_findings(out, wording_footnotes(explanation, figures));
   }
 }
 

@@ -346,8 +346,21 @@ static void trace_move(Tracer *tracer, const Instruction *move) {
          move->move.count * type_bytes(to->type));
 }
 
+// A choice between two indices is known if they are, and each lane's condition is.
+static Lanes evaluate_choice(Tracer *tracer, const Value *select) {
+  const Value *const *operands = select->operands.items;
+  LaneMask yes = may_be(tracer, operands[0], true);
+  Lanes chosen = {0}, other = {0};
+  chosen.is_unknown = !evaluate_value(tracer, operands[1], &chosen) ||
+                      !evaluate_value(tracer, operands[2], &other) ||
+                      yes & may_be(tracer, operands[0], false);
+  for (int lane = 0; lane < WARP_SIZE; lane++)
+    if (!lane_is_in(yes, lane)) chosen.lanes[lane] = other.lanes[lane];
+  return chosen;
+}
+
 // An index that a helper gives, or that a block shares, is a warp's or a tile's number and not
-// data. Any tile stands for the rest.
+// data. Any tile stands for the rest, as does any buffer of a ring.
 static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value) {
   trace_value(tracer, value);
   if (symbol->definition) {
@@ -355,6 +368,10 @@ static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value
     return;
   }
   while (value->kind == VALUE_CAST) value = value->operands.items[0];
+  if (value->kind == VALUE_APPLY && value->op == OP_SELECT) {
+    *lanes_of(tracer, symbol) = evaluate_choice(tracer, value);
+    return;
+  }
   const Memory *memory = value->kind == VALUE_ELEMENT ? value->element.memory : NULL;
   bool is_tile =
       memory && memory->space == SPACE_SHARED && memory_bytes(memory) == type_bytes(memory->type);
@@ -362,7 +379,8 @@ static void trace_index(Tracer *tracer, const Symbol *symbol, const Value *value
   bool is_warp = text_equal(helper, "hd_warp_index");
   bool is_thread = text_equal(helper, "hd_thread_index");
   Lanes *lanes = lanes_of(tracer, symbol);
-  *lanes = (Lanes){.is_unknown = !is_tile && !is_warp && !is_thread};
+  *lanes =
+      (Lanes){.is_unknown = !is_tile && !(memory && memory->is_cursor) && !is_warp && !is_thread};
   for (int lane = 0; (is_warp || is_thread) && lane < WARP_SIZE; lane++)
     lanes->lanes[lane] = is_warp ? tracer->warp : tracer->warp * WARP_SIZE + lane;
 }

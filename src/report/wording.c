@@ -1,10 +1,9 @@
 // Puts a report's figures into words and tables.
 #include <inttypes.h>
-#include <math.h>
 
 #include "report/explanation.h"
 
-enum { MAX_GUARDS_SHOWN = 6 };
+enum { MAX_LAUNCHES_SHOWN = 12 };
 
 const char *traffic_kind_name(TrafficKind kind) {
   static const char *const names[] = {"load", "store", "atomic"};
@@ -35,7 +34,7 @@ static const char *rounded(Arena *arena, double value) {
   return text_format(arena, value >= 999.5 ? "%.0f" : "%.3g", value);
 }
 
-static const char *scaled(Arena *arena, double value, const char *unit) {
+const char *wording_scaled(Arena *arena, double value, const char *unit) {
   static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
   int step = 0;
   for (; value >= 999.5 && step + 1 < COUNT_OF(prefixes); step++) value /= 1000;
@@ -74,7 +73,7 @@ static void find(Arena *arena, Findings *findings, const char *label, const char
   int last = findings->count - 1;
   while (last > 0 && !*findings->items[last].label) last--;
   if (last >= 0 && text_equal(findings->items[last].label, label)) label = "";
-  LIST_PUSH(arena, findings, (Finding){label, text});
+  LIST_PUSH(arena, findings, (Finding){label, text, false});
 }
 
 const char *wording_title(const Explanation *explanation) {
@@ -112,16 +111,34 @@ static void find_roofline(const Explanation *explanation, Findings *findings) {
   bool is_memory = roofline->moving_seconds >= roofline->computing_seconds;
   const char *arithmetic = roofline->work.flops > 0
                                ? text_format(arena, "%s: %s FLOP for each byte",
-                                             scaled(arena, roofline->work.flops, "FLOP"),
+                                             wording_scaled(arena, roofline->work.flops, "FLOP"),
                                              rounded(arena, roofline->intensity))
                                : "no arithmetic";
   find(arena, findings, "least work", "%s of global traffic and %s",
-       scaled(arena, roofline->work.bytes, "B"), arithmetic);
+       wording_scaled(arena, roofline->work.bytes, "B"), arithmetic);
   find(arena, findings, "roofline", "%s at best, bound by %s at %s",
-       wording_duration(arena, fmax(roofline->moving_seconds, roofline->computing_seconds)),
-       is_memory ? "memory" : "arithmetic",
-       is_memory ? scaled(arena, explanation->plan->target.bytes_per_second, "B/s")
-                 : scaled(arena, roofline->work.peak_flops, "FLOP/s"));
+       wording_duration(arena, explanation_floor(explanation)), is_memory ? "memory" : "arithmetic",
+       is_memory ? wording_scaled(arena, explanation->plan->target.bytes_per_second, "B/s")
+                 : wording_scaled(arena, roofline->work.peak_flops, "FLOP/s"));
+}
+
+Findings wording_verdict(const Explanation *explanation) {
+  Arena *arena = explanation->arena;
+  double seconds = explanation->predicted_seconds, least = explanation_floor(explanation);
+  Findings findings = {0};
+  double percent = seconds > 0 ? 100 * least / seconds : 100;
+  find(arena, &findings, "predicted", "%s. The roofline allows %s, which is %.*f%% of that.",
+       wording_duration(arena, seconds), wording_duration(arena, least), percent < 10, percent);
+  if (!explanation->fault.kind) return findings;
+  find(arena, &findings, "costs most", "%s", explanation->fault.text);
+  for (int i = 0; i < explanation->changes.count; i++) {
+    Change change = explanation->changes.items[i];
+    find(arena, &findings, "try", "%s: %s, %s times as fast", change.text,
+         wording_duration(arena, change.seconds), rounded(arena, seconds / change.seconds));
+  }
+  if (!explanation->changes.count)
+    find(arena, &findings, "try", "--tune, which times what the model cannot tell apart");
+  return findings;
 }
 
 Findings wording_overview(const Explanation *explanation) {
@@ -131,8 +148,6 @@ Findings wording_overview(const Explanation *explanation) {
   find(arena, &findings, "launches", "%s%d", explanation->has_more_launches ? "more than " : "",
        explanation->occurrences.count);
   find_roofline(explanation, &findings);
-  find(arena, &findings, "predicted", "%s",
-       wording_duration(arena, explanation->predicted_seconds));
   if (explanation->roofline.work.guessed_ranges)
     find(arena, &findings, "assumes",
          "Ranges whose ends are both read from arrays share out their axis evenly. Those with one "
@@ -142,7 +157,8 @@ Findings wording_overview(const Explanation *explanation) {
       find(arena, &findings, "assumes", "The loop over %s runs %d times, or to its limit if less.",
            plan->program->vars.items[i]->name, ASSUMED_WHILE_TRIPS);
   if (explanation->scratch_bytes > 0)
-    find(arena, &findings, "scratch", "%s", scaled(arena, (double)explanation->scratch_bytes, "B"));
+    find(arena, &findings, "scratch", "%s",
+         wording_scaled(arena, (double)explanation->scratch_bytes, "B"));
   for (int i = 0; i < plan->rewrites.count; i++)
     find(arena, &findings, "rewrites", "%s", plan->rewrites.items[i]);
   for (int i = 0; i < plan->placements.count; i++) {
@@ -158,23 +174,28 @@ Findings wording_overview(const Explanation *explanation) {
   return findings;
 }
 
+const char *wording_statements(Arena *arena, const Group *group) {
+  Text text = {.arena = arena};
+  for (int i = 0; i < group->tasks.count; i++)
+    text_printf(&text, "%s%s", i ? ", " : "", task_label(arena, group->tasks.items[i]));
+  return text_string(&text);
+}
+
+// What a group's kernels have in common is said once, of the first.
+static bool opens_group(const Explanation *explanation, const KernelFigures *figures) {
+  return figures == explanation->kernels || figures[-1].group != figures->group ||
+         !figures[-1].launches;
+}
+
 Findings wording_decisions(const Explanation *explanation, const KernelFigures *figures) {
   Arena *arena = explanation->arena;
   const Group *group = figures->group;
   const char *const *skeletons = knob_info(KNOB_SKELETON)->words;
   Findings findings = {0};
-  Text statements = {.arena = arena};
-  for (int i = 0; i < group->tasks.count; i++)
-    text_printf(&statements, "%s%s", i ? ", " : "", task_label(arena, group->tasks.items[i]));
   find(arena, &findings, group->tasks.count > 1 ? "fuses" : "computes", "%s, by the %s skeleton",
-       text_string(&statements), skeletons[group->skeleton]);
-  if (figures > explanation->kernels && figures[-1].group == group && figures[-1].launches)
-    return findings;
-  for (int i = 0; i < group->remarks.count; i++)
+       wording_statements(arena, group), skeletons[group->skeleton]);
+  for (int i = 0; i < group->remarks.count && opens_group(explanation, figures); i++)
     find(arena, &findings, "why", "%s", group->remarks.items[i]);
-  for (int i = 0; i < SKELETON_COUNT; i++)
-    if (group->refusals[i])
-      find(arena, &findings, "refused", "%s: %s", skeletons[i], group->refusals[i]);
   return findings;
 }
 
@@ -216,22 +237,15 @@ static void find_occupancy(const Explanation *explanation, const KernelFigures *
        : usage->spill_bytes
            ? text_format(arena, ", and %d bytes spilled (from ptxas)", usage->spill_bytes)
            : ", no spills (from ptxas)");
+  findings->items[findings->count - 1].is_bad = usage->spill_bytes > 0;
   find(arena, findings, "occupancy",
        "%.0f%%: %d block%s, or %d of %d warps, on a multiprocessor; limited by %s",
        100 * occupancy->fraction, occupancy->blocks, plural(occupancy->blocks), occupancy->warps,
        target->threads_per_sm / WARP_SIZE, occupancy_limit_name(occupancy->limit));
   find(arena, findings, "waves", "%s over %d multiprocessors", rounded(arena, figures->first.waves),
        target->multiprocessors);
-}
-
-static void find_checks(Arena *arena, const KernelFigures *figures, Findings *findings) {
-  for (int i = 0; i < figures->checks.count; i++)
-    find(arena, findings, "bounds checks", "%s", wording_access(arena, &figures->checks.items[i]));
-  if (!figures->checks.count) find(arena, findings, "bounds checks", "none");
-  for (int i = 0; i < figures->guards.count && i < MAX_GUARDS_SHOWN; i++)
-    find(arena, findings, "guards", "%s", figures->guards.items[i]);
-  if (figures->guards.count > MAX_GUARDS_SHOWN)
-    find(arena, findings, "guards", "and %d more", figures->guards.count - MAX_GUARDS_SHOWN);
+  findings->items[findings->count - 1].is_bad =
+      2 * figures->first.blocks < target->multiprocessors && figures->price.bound != BOUND_LAUNCH;
 }
 
 // The least work is that of the whole kernel, so only a lone launch can be set against it.
@@ -242,7 +256,7 @@ static void find_traffic(const Explanation *explanation, const KernelFigures *fi
   double bytes = figures->requested_bytes;
   if (bytes <= 0) return;
   Text text = {.arena = arena};
-  text_printf(&text, "%s asked of global memory", scaled(arena, bytes, "B"));
+  text_printf(&text, "%s asked of global memory", wording_scaled(arena, bytes, "B"));
   if (explanation->occurrences.count == 1 && work->bytes > 0) {
     const char *times = rounded(arena, bytes / work->bytes);
     if (text_equal(times, "1"))
@@ -265,11 +279,86 @@ Findings wording_resources(const Explanation *explanation, const KernelFigures *
   find_shared(arena, figures->kernel, &findings);
   find_occupancy(explanation, figures, &findings);
   find_traffic(explanation, figures, &findings);
-  find_checks(arena, figures, &findings);
+  return findings;
+}
+
+// ---- Footnotes ----
+
+static void find_guards(Arena *arena, const KernelFigures *figures, Findings *findings) {
+  Text ends = {.arena = arena};
+  for (int i = 0; figures->is_main && i < figures->group->tiling.count; i++) {
+    const TiledAxis *axis = &figures->group->tiling.items[i];
+    if (axis->extent && !poly_equals_int(poly_mod_int(axis->extent, axis->block), 0))
+      text_printf(&ends, "%s%s", ends.length ? ", " : " The last tile may overhang along ",
+                  axis->symbol->name);
+  }
+  find(arena, findings, "guards", "Threads make %d test%s of where they are.%s%s",
+       figures->guards.count, plural(figures->guards.count), text_string(&ends),
+       ends.length ? "." : "");
+}
+
+Findings wording_footnotes(const Explanation *explanation, const KernelFigures *figures) {
+  static const char *const kinds[SKELETON_COUNT] = {
+      [SKELETON_SORT] = "a sort",
+      [SKELETON_STREAM] = "two products in one, as attention is",
+      [SKELETON_CONTRACT] = "a tiled product",
+      [SKELETON_SCAN] = "a running total",
+      [SKELETON_REDUCE] = "a reduction that threads share",
+      [SKELETON_STENCIL] = "stencil steps in one tile",
+      [SKELETON_MAP] = "a thread for each few points",
+      [SKELETON_RESIDENT] = "a loop within one launch"};
+  Arena *arena = explanation->arena;
+  Findings findings = {0};
+  for (int i = 0; i < figures->checks.count; i++)
+    find(arena, &findings, "bounds checks", "%s", wording_access(arena, &figures->checks.items[i]));
+  if (!figures->checks.count) find(arena, &findings, "bounds checks", "none");
+  if (figures->guards.count) find_guards(arena, figures, &findings);
+  for (int i = 0; i < SKELETON_COUNT && opens_group(explanation, figures); i++)
+    if (figures->group->refusals[i])
+      find(arena, &findings, "not run as", "%s (%s): %s", kinds[i],
+           knob_info(KNOB_SKELETON)->words[i], figures->group->refusals[i]);
   return findings;
 }
 
 // ---- Tables ----
+
+static SheetRow time_row(const Explanation *explanation, const char *name, double seconds) {
+  Arena *arena = explanation->arena;
+  double share = seconds > 0 ? seconds / explanation->predicted_seconds : 0;
+  return (SheetRow){
+      .cells = {name, wording_duration(arena, seconds), text_format(arena, "%.0f%%", 100 * share)}};
+}
+
+Sheet wording_launches(const Explanation *explanation) {
+  Arena *arena = explanation->arena;
+  int count = explanation->by_time.count;
+  Sheet sheet = {0};
+  if (explanation->occurrences.count < 2) return sheet;
+  LIST_PUSH(arena, &sheet,
+            (SheetRow){.cells = {"kernel", "time", "share", "launches", "skeleton", "bound by"}});
+  double rest = 0;
+  for (int i = 0; i < count; i++) {
+    const KernelFigures *figures = explanation->by_time.items[i];
+    if (i >= MAX_LAUNCHES_SHOWN) {
+      rest += figures->seconds;
+      continue;
+    }
+    SheetRow row = time_row(explanation, figures->kernel->shape.name, figures->seconds);
+    row.cells[3] =
+        text_format(arena, "%d%s", figures->launches, explanation->has_more_launches ? "+" : "");
+    row.cells[4] = knob_info(KNOB_SKELETON)->words[figures->group->skeleton];
+    row.cells[5] = bound_name(figures->price.bound);
+    row.is_bad = figures->usage.spill_bytes > 0;
+    for (int n = 0; n < figures->traffic.count; n++)
+      row.is_bad |= traffic_is_wasteful(figures->traffic.items[n]);
+    LIST_PUSH(arena, &sheet, row);
+  }
+  if (count > MAX_LAUNCHES_SHOWN)
+    LIST_PUSH(
+        arena, &sheet,
+        time_row(explanation, text_format(arena, "%d more", count - MAX_LAUNCHES_SHOWN), rest));
+  return sheet;
+}
 
 static const Poly *counter(Algebra *algebra, const char *name, int count) {
   Symbol symbol = {SYMBOL_LOCAL, name, poly_int(algebra, 0), .high = poly_int(algebra, count - 1)};
@@ -298,8 +387,8 @@ Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figur
   Sheet sheet = {0};
   if (!figures->is_main) return sheet;
   LIST_PUSH(arena, &sheet,
-            (SheetRow){{"index", "extent", "block", "warp", "thread",
-                        "place in the block's tile of thread t's register r"}});
+            (SheetRow){.cells = {"index", "extent", "block", "warp", "thread",
+                                 "place in the block's tile of thread t's register r"}});
   for (int i = 0; i < group->tiling.count; i++) {
     const TiledAxis *axis = &group->tiling.items[i];
     int64_t extent = explanation_extent(explanation, axis);
@@ -309,10 +398,10 @@ Sheet wording_mapping(const Explanation *explanation, const KernelFigures *figur
           arena, "%s (reduced%s)", text_equal(place, "0") ? "every place in turn" : place,
           axis->split > 1 ? text_format(arena, ", split over %d blocks", axis->split) : "");
     LIST_PUSH(arena, &sheet,
-              (SheetRow){{axis->symbol->name, number_or_dash(arena, extent, extent >= 0),
-                          number_or_dash(arena, axis->block, true),
-                          number_or_dash(arena, axis->warp, axis->warp),
-                          number_or_dash(arena, axis->thread, axis->thread), place}});
+              (SheetRow){.cells = {axis->symbol->name, number_or_dash(arena, extent, extent >= 0),
+                                   number_or_dash(arena, axis->block, true),
+                                   number_or_dash(arena, axis->warp, axis->warp),
+                                   number_or_dash(arena, axis->thread, axis->thread), place}});
   }
   return sheet;
 }
@@ -342,15 +431,19 @@ Sheet wording_traffic(const Explanation *explanation, const KernelFigures *figur
   Sheet sheet = {0};
   if (figures->traffic.count)
     LIST_PUSH(arena, &sheet,
-              (SheetRow){{"array", "access", "bytes a thread", "warp requests", "each request"}});
+              (SheetRow){
+                  .cells = {"array", "access", "bytes a thread", "warp requests", "each request"}});
   for (int i = 0; i < figures->traffic.count; i++) {
     const Traffic *traffic = figures->traffic.items[i];
     LIST_PUSH(arena, &sheet,
-              (SheetRow){{traffic->memory->name,
-                          text_format(arena, "%s %s", space_name(traffic->memory->space),
-                                      traffic_kind_name(traffic->kind)),
-                          number_or_dash(arena, traffic->bytes, !traffic->is_bulk),
-                          scaled(arena, traffic->requests, ""), wording_cost(arena, traffic)}});
+              (SheetRow){.cells = {traffic->memory->name,
+                                   text_format(arena, "%s %s", space_name(traffic->memory->space),
+                                               traffic_kind_name(traffic->kind)),
+                                   number_or_dash(arena, traffic->bytes, !traffic->is_bulk),
+                                   wording_scaled(arena, traffic->requests, ""),
+                                   wording_cost(arena, traffic)},
+                         .is_bad = traffic_is_wasteful(traffic) ||
+                                   traffic == explanation->fault.traffic});
   }
   return sheet;
 }

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import unittest
+from itertools import permutations
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,6 +14,36 @@ TILING = Path("examples/tiling").resolve()
 SQUARE = "--arch sm_90 -D M=1024 -D N=1024"
 SQUARE_GRID = "--arch sm_90 -D H=8192 -D W=8192"
 NO_NVRTC = {"HIER_NVRTC": "/nonexistent/libnvrtc.so"}
+
+
+# Each step of the tutorial's ladders: its microseconds on an H100, and the fault that the next mends.
+LADDERS = {
+    "-D M=4096 -D K=4096 -D N=4096": {
+        "matmul_1_naive": (141820, "uncoalesced"),
+        "matmul_2_coalesced": (28045, "global loads"),
+        "matmul_3_shared": (21579, "shared loads"),
+        "matmul_4_registers": (3272, "one stage"),
+        "matmul_5_automatic": (2670, "ordinary units"),
+        "matmul_6_tensor_cores": (1063, "tensor cores"),
+    },
+    "-D M=4096 -D N=4096": {
+        "transpose_1_direct": (72.3, "uncoalesced"),
+        "transpose_2_shared": (84.5, "conflicts"),
+        "transpose_3_padded": (48.3, "narrow accesses"),
+        "transpose_4_automatic": (48.3, "memory"),
+    },
+    "-D H=8192 -D W=8192": {
+        "heat_1_copy": (36332, "copies"),
+        "heat_2_swap": (18698, "round trips"),
+        "heat_3_two_steps": (9108, "round trips"),
+        "heat_4_eight_steps": (3876, "halo"),
+        "heat_5_automatic": (3584, "instructions"),
+    },
+}
+CUBE = "--arch sm_90 -D M=4096 -D K=4096 -D N=4096"
+TWO_PRODUCTS = """kernel k(A: f32[N, N], B: f32[N, N], X: f32[N]) -> (Y: f32[N], C: f32[N, N]) {
+    Y[i] = sum[j](A[i, j] * X[j])
+    C[i, j] = sum[k](A[i, k] * B[k, j]) + Y[j] }"""
 
 
 class Explain(HiercTest):
@@ -27,6 +58,76 @@ class Explain(HiercTest):
             )
             for access in launch["accesses"]
         }
+
+    def kernel(self, line):
+        (kernel,) = self.explain(line)["kernels"]
+        return kernel
+
+    def test_each_ladder_has_its_faults_and_its_measured_order(self):
+        steps = {step for ladder in LADDERS.values() for step in ladder}
+        self.assertEqual(steps, {path.stem for path in TILING.glob("*.hd")})
+        for sizes, ladder in LADDERS.items():
+            predicted = {}
+            for step, (microseconds, fault) in ladder.items():
+                kernel = self.kernel(f"{TILING}/{step}.hd --arch sm_90 {sizes}")
+                self.assertEqual(kernel["verdict"]["fault"], fault, step)
+                self.assertTrue(kernel["verdict"]["changes"] or step == [*ladder][-1], step)
+                predicted[step] = kernel["predicted_seconds"]
+                self.assertAlmostEqual(
+                    predicted[step] * 1e6 / microseconds, 1, delta=0.25, msg=step
+                )
+            for one, other in permutations(ladder, 2):
+                if ladder[one][0] < ladder[other][0]:
+                    self.assertLess(predicted[one], predicted[other], (one, other))
+
+    def test_a_change_gains_what_it_says_when_it_is_made(self):
+        def changes(line):
+            return {
+                each["text"]: each["predicted_seconds"]
+                for each in self.kernel(line)["verdict"]["changes"]
+            }
+
+        def seconds(more):
+            return self.kernel(f"k.hd {CUBE} {more}")["predicted_seconds"]
+
+        rest = "block(i=16, j=16, k=16) shared(A, B) stages(1)"
+        self.assertEqual(
+            changes(f"k.hd {CUBE} --schedule 'C: {rest} thread(i=1, j=1)'"),
+            {
+                "without thread(...) in the line for C": seconds(f"--schedule 'C: {rest}'"),
+                "with no schedule": seconds(""),
+            },
+        )
+        for mode, better in (("ieee", "auto"), ("auto", "tf32")):
+            ((text, promised),) = changes(f"k.hd {CUBE} --fp32 {mode}").items()
+            self.assertIn(f"--fp32 {better}", text)
+            self.assertEqual(promised, seconds(f"--fp32 {better}"))
+
+    def test_conflicts_follow_the_length_of_a_row(self):
+        def seconds(length):
+            return self.kernel(
+                f"{TILING}/transpose_1_direct.hd --arch sm_90 -D M=4096 -D N={length}"
+            )["predicted_seconds"]
+
+        self.assertGreater(seconds(4096), 1.2 * seconds(4097))
+
+    def test_the_verdict_and_the_longest_launch_come_first(self):
+        self.source(TWO_PRODUCTS)
+        text = self.hierc("k.hd --explain --arch sm_90", env=NO_NVRTC).stdout
+        verdict, table, *_, last = text.split("\n\n")
+        self.assertRegex(verdict, r"(?s)\n  predicted .*% of that.*\n  costs most .*\n  try ")
+        shares = [int(share) for share in re.findall(r"(\d+)%", table)]
+        self.assertEqual(shares, sorted(shares, reverse=True))
+        self.assertAlmostEqual(sum(shares), 100, delta=2)
+        self.assertIn("k_C_kernel", table.splitlines()[1])
+        self.assertIn("not run as", last)
+
+    def test_an_older_target_hears_nothing_of_wgmma_and_has_every_figure(self):
+        for path in ("examples/matmul.hd", "examples/attention.hd"):
+            text = self.hierc(f"{Path(path).resolve()} --explain --arch sm_80", env=NO_NVRTC).stdout
+            self.assertIn("unit(mma)", text)
+            self.assertNotIn("wgmma", text)
+            self.assertNotIn("depends on the data", text)
 
     def test_order_decides_the_sectors(self):
         accesses = [("global", "load", "A"), ("global", "load", "B"), ("global", "store", "C")]
@@ -174,6 +275,21 @@ class Explain(HiercTest):
         for words in ("roofline", "coloured by warp", "sectors", "32-way bank conflicts"):
             self.assertIn(words, captions)
         self.assertIn("__syncthreads();", [*page.iter("pre")][-1].text)
+
+    def test_the_page_marks_only_the_bad_rows(self):
+        for step, marked in {"2_shared": [["A_tile", "shared load"]], "3_padded": []}.items():
+            rows = self.page(f"{TILING}/transpose_{step}.hd --explain").findall(
+                ".//tr[@class='bad']"
+            )
+            self.assertEqual([[cell.text for cell in row[:2]] for row in rows], marked)
+
+    def test_the_page_draws_what_passes_between_launches(self):
+        self.source("""kernel k(X: f32[N]) -> (Y: f32[N], Z: f32[N]) {
+            Y[i] = sum[j in 0..i + 1](X[j]); Z[i] = Y[N - 1 - i] * Y[i] }""")
+        flow = next(self.page("k.hd --explain").iter("svg"))
+        labels = [text.text for text in flow.iter("text") if text.text.startswith("reads")]
+        self.assertEqual(labels, ["reads X; writes Y", "reads Y; writes Z"])
+        self.assertEqual(len(flow.findall("path[@class='flow']")), 1)
 
     def test_a_product_is_drawn_between_its_operands(self):
         labels = [text.text for text in self.page("k.hd --explain").iter("text")]

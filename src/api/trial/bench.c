@@ -93,7 +93,7 @@ static void write_json(const Trial *trial, const CandidateList *candidates, Text
 static void write_page(Trial *trial, const CandidateList *candidates, Text *out) {
   Report page = {0};
   const Candidate *fastest = candidates->items[0];
-  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device, &fastest->binary);
+  explain_add(&trial->arena, &page, &fastest->lowered, &trial->on_device, &fastest->binary, NULL);
   for (int i = 0; i < count_timed(candidates); i++) {
     const Candidate *candidate = candidates->items[i];
     SweepEntry entry = {candidate->label ? candidate->label : trial->unit->program->name,

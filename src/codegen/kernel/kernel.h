@@ -36,6 +36,7 @@ struct Memory {
   bool is_small;     // SPACE_GLOBAL: at most 2^30 elements, so offsets into it fit 32 bits
   bool is_written;   // set by the builder
   bool may_alias;    // SPACE_GLOBAL: not __restrict__, as other blocks write what this one reads
+  bool is_cursor;    // see build_cursor()
   // Of a name made by build_let() or build_call_result(), which is never stored to.
   const Value *definition;
   const Array *table; // whose elements it holds; see build_table()
@@ -256,6 +257,8 @@ void build_assume(Builder *b, const Poly *fact);
 const Value *build_let(Builder *b, const char *name, const Value *value);
 // A variable to store to, as an element. `first` may be null.
 const Value *build_variable(Builder *b, const char *name, Type type, const Value *first);
+// One that counts round a ring of buffers that are all alike.
+const Value *build_cursor(Builder *b, const char *name, const Value *first);
 
 Memory *build_registers(Builder *b, const char *name, Type type, PolyList dims, const Value *first);
 // Lives for the whole kernel, after the shared arrays before it; 0 asks for natural alignment.

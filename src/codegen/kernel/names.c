@@ -125,6 +125,12 @@ const Value *build_variable(Builder *b, const char *name, Type type, const Value
   return value_element(b, build_registers(b, name, type, NO_POLYS, first), NO_POLYS);
 }
 
+const Value *build_cursor(Builder *b, const char *name, const Value *first) {
+  Memory *memory = build_registers(b, name, TYPE_I32, NO_POLYS, first);
+  memory->is_cursor = true;
+  return value_element(b, memory, NO_POLYS);
+}
+
 Memory *build_registers(Builder *b, const char *name, Type type, PolyList dims,
                         const Value *first) {
   Memory *memory = create_memory(b, SPACE_REGISTER, name, type, dims);

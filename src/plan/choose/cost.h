@@ -27,6 +27,8 @@ typedef struct {
   // Cycles of the L1 cache for a warp: for each word and line loaded, each sector stored, each turn
   // of the shared banks, and each that an atomic takes there.
   double word_cycles, line_cycles, sector_cycles, bank_cycles, bin_cycles;
+  // And for each turn of a load whose conflicts are known (banks.h): there, and in a shared tile.
+  double turn_cycles, shared_turn_cycles;
   // The time for a byte in the L2 cache, over that of cost_of_bytes(): fetched, stored, left out of
   // a sector that is stored, and updated atomically.
   double fetch_weight, store_weight, gap_weight, atomic_weight;
@@ -243,6 +245,7 @@ typedef struct {
   double issue_share;                // of the peak
   double tile_cycles, result_cycles; // to start and end a tile, and for each of a thread's results
   double long_step_margin;           // of its price, that a step longer than the usual must save
+  int unstaged_steps;                // whose loads wait together, where no barrier parts them
   int many_slots;      // results that leave a thread short of registers, and hide its loads
   int wide_division;   // instructions to divide 64-bit indices
   int spare_registers; // beside a thread's results and operands

@@ -143,3 +143,9 @@ ScheduleList plan_neighbours(const Plan *plan) {
   for (int rank = 0; add_neighbours(plan, &plan->groups, rank, &list); rank++) continue;
   return list;
 }
+
+const Schedule *plan_neighbour_lines(const Plan *plan, const Group *group, int rank) {
+  Schedule *schedule = NEW(plan->arena, Schedule);
+  add_launch_line(plan->arena, schedule, group, &group->neighbours.items[rank]);
+  return schedule;
+}

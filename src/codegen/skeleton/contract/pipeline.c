@@ -270,7 +270,7 @@ static void run_buffered(const Pipeline *pipeline, const Engine *engine) {
   const Value *first =
       value_cast(b, value_index(b, buffer_of(pipeline, pipeline->steps.first)), TYPE_I32);
   const Value *cursor =
-      int_is_power_of_two(tile->plan->stages) ? NULL : build_variable(b, "cursor", TYPE_I32, first);
+      int_is_power_of_two(tile->plan->stages) ? NULL : build_cursor(b, "cursor", first);
   build_comment(b, "Each step multiplies one buffer while it fills another.");
   const Poly *number = open_steps(pipeline);
   const Poly *ahead = poly_add_int(number, tile->plan->stages - 1);

@@ -21,7 +21,7 @@ static Ring create(Builder *b, const char *prefix, const Poly *slots, int filler
   build_end(b);
   build_call(b, "hd_mbarrier_publish", NO_POLYS, NO_VALUES);
   build_end(b);
-  ring.slot = build_variable(b, text_format(arena, "%scursor", prefix), TYPE_I32, zero);
+  ring.slot = build_cursor(b, text_format(arena, "%scursor", prefix), zero);
   ring.lap = build_variable(b, text_format(arena, "%slap", prefix), TYPE_I32, zero);
   return ring;
 }

@@ -34,6 +34,7 @@ static const Poly *built_in_or_symbol(Plan *plan, const Symbol *symbol, int larg
 
 static const Poly *size_value(Plan *plan, const Var *size, VarUse use) {
   if (size->is_fixed) return poly_int(plan->algebra, size->fixed);
+  if (plan->fixes_sizes) return poly_int(plan->algebra, plan->class.arguments->vars[size->id].i);
   Symbol description = {SYMBOL_VAR, size->name, poly_int(plan->algebra, 0), .var = size};
   const Symbol *symbol = symbol_create(plan->algebra, description);
   if (!require_narrow(plan, symbol->poly, NARROW_SIZE))

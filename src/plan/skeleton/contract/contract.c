@@ -223,6 +223,7 @@ static const char *choose_unit(Contraction *c, CandidateList *list) {
       return NULL;
     }
     c->group->scratch.count = buffers;
+    if (unit == UNIT_WGMMA && wgmma_target_obstacle(&c->plan->target)) continue;
     if (!remarked || !text_equal(remarked, refusal))
       group_remark(c->plan, c->group, "It does not use %s: %s.", knob_info(KNOB_UNIT)->words[unit],
                    refusal);

@@ -348,6 +348,7 @@ void candidates_insert(Arena *arena, CandidateList *list, const Candidate *candi
 
 // ---- What a thread of the ordinary units spends (simt_cost.c) ----
 
+bool contract_stages_operands(const ContractPlan *contract); // any, in shared memory
 // Its results, or with a term, those that the term varies over.
 int64_t simt_thread_points(const Candidate *candidate, const Term *term);
 // Instructions to combine one point of the reduction into all its results.

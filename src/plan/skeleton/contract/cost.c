@@ -25,6 +25,8 @@ static int64_t count_steps(const Contraction *c, const Candidate *candidate) {
 // the wait for one wgmma after another.
 static double step_seconds(const Candidate *candidate) {
   const ContractPlan *contract = &candidate->contract;
+  if (contract->unit == UNIT_SIMT && !contract_stages_operands(contract))
+    return MEASURED.cache_trip_seconds / MEASURED.simt.unstaged_steps;
   return fmax(MEASURED.cache_trip_seconds / (double)int_max(contract->stages - 1, 1),
               contract->unit == UNIT_WGMMA ? MEASURED.wgmma_step_seconds : 0);
 }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "plan/choose/banks.h"
 #include "plan/choose/usage.h"
 #include "plan/skeleton/contract/contraction.h"
 
@@ -98,6 +99,42 @@ static void add_staging_by_threads(const Pricer *pricer, Demand *demand) {
   }
 }
 
+// The turns of the L1 cache's banks that a warp takes in each step, for the operands that its
+// threads load for themselves.
+static double count_unstaged_turns(const Pricer *pricer) {
+  const ContractPlan *contract = pricer->group->contract;
+  const Tiling *tiling = &pricer->group->tiling;
+  SymbolList indices = {0};
+  for (int i = 0; i < tiling->count; i++)
+    LIST_PUSH(pricer->gauge->plan->arena, &indices,
+              dimension_fastest(&contract->dimensions.items[i])->symbol);
+  double turns = 0;
+  for (int i = 0; i < contract->operands.count; i++) {
+    const Operand *operand = &contract->operands.items[i];
+    const Term *read = term_main_read(operand->term);
+    if (operand->staging != STAGING_NONE || operand->is_fixed || !read) continue;
+    double loads = 1;
+    for (int n = 0; n < tiling->count; n++) {
+      const TiledAxis *axis = &tiling->items[n];
+      if (term_uses(read, indices.items[n])) loads *= axis->thread;
+      if (access_is_contiguous(read, indices.items[n])) loads /= fmax(axis->run, 1);
+    }
+    turns += loads * bank_turns(pricer, &indices, access_offset(read), type_bytes(read->type));
+  }
+  return turns;
+}
+
+// With no tile to hold the next step's operands, a block stands still while they come. That shows
+// when the other resident blocks do too.
+static void add_ordinary_loads(const Pricer *pricer, Demand *demand) {
+  const ContractPlan *contract = pricer->group->contract;
+  double cycles = MEASURED.access.turn_cycles * contract->steps * count_unstaged_turns(pricer);
+  demand->block_seconds = cost_overlapped(demand->block_seconds,
+                                          cost_of_block(pricer->target, demand->warps, 0, cycles));
+  if (contract->stages == 1 && contract_stages_operands(contract))
+    demand->block_seconds += demand->chain_seconds / demand->resident / demand->resident / 2;
+}
+
 // Threads that store the tensor cores' results themselves fill sectors only where rows are aligned.
 // With wgmma, another consumer multiplies meanwhile.
 static void add_misaligned_stores(const Pricer *pricer, Demand *demand) {
@@ -138,6 +175,7 @@ void contract_price(Pricer *pricer) {
   demand.memory_seconds =
       fmax(demand.memory_seconds, pricer_memory_seconds(pricer, pricer->read + pricer->written));
   add_staging_by_threads(pricer, &demand);
+  if (contract->unit == UNIT_SIMT && pricer->gauge->arguments) add_ordinary_loads(pricer, &demand);
   demand.block_seconds *= share_of_steps(pricer);
   if (stores_apart(pricer->group)) {
     const Tensor *target = effect_store(contract->effect)->store.place->read.tensor;

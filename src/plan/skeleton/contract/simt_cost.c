@@ -18,6 +18,12 @@ int64_t simt_thread_points(const Candidate *candidate, const Term *term) {
   return points;
 }
 
+bool contract_stages_operands(const ContractPlan *contract) {
+  for (int i = 0; i < contract->operands.count; i++)
+    if (contract->operands.items[i].staging != STAGING_NONE) return true;
+  return false;
+}
+
 // ---- Instructions ----
 
 static bool is_operand(const Contraction *c, const Term *term) {
@@ -138,8 +144,8 @@ Pace simt_pace(const Contraction *c, Candidate *candidate) {
   double work = (double)simt_slice_cost(c, candidate) +
                 measured->load * fmax(0, (double)loaded / type_words(c->body->type) -
                                              measured->hidden_loads * (double)slots);
-  double instructions =
-      (work * step->thread + measured->staged * (double)staged + measured->step) / step->block;
+  double staging = staged ? measured->staged * (double)staged + measured->step : 0;
+  double instructions = (work * step->thread + staging) / step->block;
   if (!resident || needed > target->registers_per_thread) instructions *= 4; // it spills
   // A sum over all pairs has few results to combine, and two waves even its blocks out by 7%.
   return (Pace){

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "plan/analysis/footprint.h"
+#include "plan/choose/banks.h"
 #include "plan/skeleton/map/map.h"
 #include "plan/skeleton/reduce/long_rows.h"
 
@@ -128,13 +129,62 @@ static Demand serial_demand(const Pricer *pricer) {
   return demand;
 }
 
+// Where a read lies in the block's shared tile, or else in its array. Null if no stride says so.
+static const Poly *offset_in_banks(const MapPlan *map, const Term *read) {
+  for (int i = 0; i < map->tiles.count; i++) {
+    const SharedTile *tile = &map->tiles.items[i];
+    const Footprint *footprint = &tile->footprint;
+    if (footprint->tensor != read->read.tensor) continue;
+    if (tile->swizzle.period || footprint->rank != footprint->tensor->rank) return NULL;
+    const Poly *offset = read->read.subscripts[0];
+    for (int d = 1; d < footprint->rank; d++) {
+      int64_t length = d == footprint->rank - 1 ? tile->pitch : footprint_extent(footprint, d);
+      offset = poly_add(poly_mul_int(offset, length), read->read.subscripts[d]);
+    }
+    return offset;
+  }
+  return access_offset(read);
+}
+
+// A warp's turns of the banks beyond the first, where its lanes read down a column.
+static double count_conflicts(const Pricer *pricer, const Term *read) {
+  const Tiling *tiling = &pricer->group->tiling;
+  const Tensor *tensor = read->read.tensor;
+  if (!tiling->count || tensor->rank < 2 ||
+      poly_uses(read->read.subscripts[tensor->rank - 1], tiling->items[0].symbol))
+    return 0;
+  SymbolList indices = {0};
+  double loads = 1;
+  for (int i = 0; i < tiling->count; i++) {
+    const TiledAxis *axis = &tiling->items[i];
+    LIST_PUSH(pricer->gauge->plan->arena, &indices, axis->symbol);
+    if (term_uses(read, axis->symbol)) loads *= axis->thread;
+    if (access_is_contiguous(read, axis->symbol))
+      loads /= fmin(axis->thread, pricer->group->map->vector);
+  }
+  const Poly *offset = offset_in_banks(pricer->group->map, read);
+  return offset ? loads * (bank_turns(pricer, &indices, offset, type_bytes(tensor->type)) - 1) : 0;
+}
+
 static Demand tiled_demand(const Pricer *pricer) {
   const Group *group = pricer->group;
   TensorList staged = {0};
   for (int i = 0; i < group->map->tiles.count; i++)
     LIST_PUSH(pricer->gauge->plan->arena, &staged, group->map->tiles.items[i].footprint.tensor);
   Pattern pattern = map_pattern(pricer->gauge, group, staged);
-  return pricer_with_functions(pricer, map_price_tiling(pricer, &pattern, &group->tiling).demand);
+  Usage usage = usage_of_tiling(&pattern, &group->tiling, group->map->vector);
+  const MeasuredAccess *measured = &MEASURED.access;
+  for (int i = 0; pricer->gauge->arguments && i < group->tasks.count; i++) {
+    TermList reads = term_find(group->tasks.items[i]->effect, TERM_READ);
+    for (int n = 0; n < reads.count; n++) {
+      // Each turn of the L1 cache is for a line of its own, which the usage has counted.
+      double cycles = LIST_HAS(&staged, reads.items[n]->read.tensor)
+                          ? measured->shared_turn_cycles
+                          : measured->turn_cycles - measured->line_cycles;
+      usage.cache_cycles += cycles * count_conflicts(pricer, reads.items[n]);
+    }
+  }
+  return pricer_with_functions(pricer, demand_of(pricer, &pattern, &usage));
 }
 
 void map_price(Pricer *pricer) {

@@ -242,7 +242,8 @@ const char *stream_choose_unit(Streamer *streamer) {
     obstacle = NULL;
   }
   if (obstacle && pinned > (int)stream->unit) return obstacle;
-  if (obstacle)
+  // A target that lacks wgmma loses nothing on mma.
+  if (obstacle && !(stream->unit == UNIT_MMA && wgmma_target_obstacle(&streamer->plan->target)))
     group_remark(streamer->plan, streamer->group, "It runs on %s: %s.",
                  knob_info(KNOB_UNIT)->words[stream->unit], obstacle);
   pad_widths(stream);
