@@ -16,7 +16,7 @@ SQUARE_GRID = "--arch sm_90 -D H=8192 -D W=8192"
 NO_NVRTC = {"HIER_NVRTC": "/nonexistent/libnvrtc.so"}
 
 
-# Each step of the tutorial's ladders: its microseconds on an H100, and the fault that the next mends.
+# The tutorial's steps: their microseconds on an H100, and the fault that the next mends.
 LADDERS = {
     "-D M=4096 -D K=4096 -D N=4096": {
         "matmul_1_naive": (141820, "uncoalesced"),

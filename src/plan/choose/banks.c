@@ -23,7 +23,7 @@ int bank_turns(const Pricer *pricer, const SymbolList *indices, const Poly *offs
   for (int lane = 0; pricer->gauge->arguments && lane < WARP_SIZE; lane++) {
     words[lane] = floor(lane_offset(pricer, indices, offset, lane) * bytes / BANK_BYTES);
     int first = 0;
-    while (words[first] != words[lane]) first++;
+    while (first < lane && words[first] != words[lane]) first++;
     if (first == lane) turns = (int)int_max(turns, ++wanted[(int)fmod(words[lane], BANK_COUNT)]);
   }
   return turns;
