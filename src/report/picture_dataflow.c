@@ -43,6 +43,7 @@ static const char *connect_group(Dataflow *flow, const Group *group, const Row *
     TermList accesses = task_accesses(group->tasks.items[i]);
     for (int n = 0; n < accesses.count; n++) {
       Tensor *tensor = accesses.items[n]->read.tensor;
+      if (tensor->whole) tensor = tensor->whole;
       TensorList *list = n == accesses.count - 1 ? &written : &read;
       if (tensor->id >= 0 && !tensor->is_local && !LIST_HAS(&written, tensor) &&
           !LIST_HAS(list, tensor))
