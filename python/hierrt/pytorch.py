@@ -201,6 +201,11 @@ torch.library.register_fake("hierrt::run", lambda *_: None, lib=_library)
 
 # ---- Autograd ----
 
+# Inductor drops an ordinary clone of a view, and with dynamic shapes then fails to write the view.
+_library.define("clone(Tensor array) -> Tensor")
+_library.impl("clone", torch.clone, "CompositeExplicitAutograd")
+torch.library.register_fake("hierrt::clone", torch.empty_like, lib=_library)
+
 
 def _run_and_copy(
     run: Callable[[Kernel, Values], Sequence[Any]], kernel: Kernel, values: Values
@@ -250,7 +255,9 @@ class _Step(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, step: _Call, *tensors: Any) -> tuple[Any, ...]:
         kernel, values = step.forward, dict(zip(step.names, tensors))
-        values |= {name: values[name].clone() for name in kernel._written if name in values}
+        values |= {
+            name: torch.ops.hierrt.clone(values[name]) for name in kernel._written if name in values
+        }
         written = _run(kernel, values | step.numbers)
         context.step, values = step, values | written
         context.written = {

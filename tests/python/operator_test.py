@@ -89,6 +89,19 @@ class OperatorTest(unittest.TestCase):
         self.torch.compile(model, fullgraph=True, backend="aot_eager")(x).backward()
         self.torch.testing.assert_close(x.grad, 3.0 * (x > 0))
 
+    @unittest.skipUnless(REAL_GPU, "on a CPU, Inductor spends a minute on C++")
+    def test_inductor_differentiates_a_write_to_a_view(self):
+        square = hierrt.compile("kernel square(inout X: f32[N]) { X[i] = X[i] ** 2 }")
+
+        def model(x):
+            y = 2 * x
+            square(y[1])
+            return y.sum()
+
+        x = self.random(3, 4)
+        self.torch.compile(model, fullgraph=True, dynamic=True)(x).backward()
+        self.torch.testing.assert_close(x.grad[1], 8 * x[1])
+
     def test_opcheck(self):
         self.torch.library.opcheck(self.norm.operator, (self.random(3, 4), self.random(4), 0.5))
         self.torch.library.opcheck(self.halves.operator, (self.random(3, 4), self.counts(3)))
