@@ -183,12 +183,12 @@ static void wraps_only_sums_that_may_overflow(void **state) {
 
 static void makes_names_legal_and_distinct(void **state) {
   Fixture *f = *state;
-  const char *const names[] = {"int",    "threadIdx", "expf", "NULL", "M_PIf", "__x",
-                                "hd_add", "Y",         "Y2",   "Y",    "a.b"};
+  const char *const preferred[] = {"int",    "threadIdx", "expf", "NULL", "M_PIf", "__x",
+                                   "hd_add", "Y",         "Y2",   "Y",    "a.b"};
   const char *const names[] = {"int_",     "threadIdx_", "expf_", "NULL_", "M_PIf_", "v__x",
                                "v_hd_add", "Y2",         "Y2_2",  "Y3",    "a_b"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    mark(f, build_index(f->b, names[i], poly_add_int(f->thread, i + 1)));
+  for (int i = 0; i < COUNT_OF(preferred); i++)
+    mark(f, build_index(f->b, preferred[i], poly_add_int(f->thread, i + 1)));
   for (int i = 0; i < COUNT_OF(names); i++)
     assert_prints(f, text_format(&f->arena, "int %s = threadIdx.x + %d;", names[i], i + 1));
 }
