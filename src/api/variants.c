@@ -9,11 +9,13 @@
 #include <stdlib.h>
 
 #include "api/recall.h"
+#include "ir/launch_image.h"
 
 typedef struct {
   hier_kernel *kernel;
   const Arguments *arguments;
   Variant *variant;
+  bool has_planned;
 } Planning;
 
 static const Variant *find(const hier_kernel *kernel, const Target *device,
@@ -55,21 +57,37 @@ static hier_status plan(hier_kernel *kernel, Variant *variant, const Arguments *
 }
 
 static hier_status recall_or_plan(void *context) {
-  const Planning *planning = context;
+  Planning *planning = context;
   hier_kernel *kernel = planning->kernel;
   Variant *variant = planning->variant;
   Recalled recalled = recall_find(kernel, variant->device, planning->arguments);
   if (recalled.list && adopt(kernel, variant, &recalled)) return HIER_OK;
   TRY(plan(kernel, variant, planning->arguments));
   kernel->plans++;
+  planning->has_planned = true;
   // A process that recalled the plan would miss its warnings.
   if (variant->binary.count && !kernel->later_warnings)
     recall_keep(kernel, &recalled, variant->list, &variant->binary);
   return HIER_OK;
 }
 
+// Planning takes megabytes, and a sweep through sizes meets hundreds of classes.
+static void keep_only_list(void *context) {
+  const Planning *planning = context;
+  Variant *variant = planning->variant;
+  const Program *program = planning->kernel->units.items[0].program;
+  Text image = {.arena = &variant->kept};
+  if (!launch_image_write(variant->list, program, &image)) return;
+  const LaunchList *list = launch_image_read(&variant->kept, program, image.bytes, image.length);
+  variant->binary.items = arena_copy(&variant->kept, (const void *)variant->binary.items,
+                                     (size_t)variant->binary.count, sizeof(Cubin *));
+  variant->list = list;
+  arena_free(&variant->arena);
+}
+
 static void free_variant(Variant *variant) {
   arena_free(&variant->arena);
+  arena_free(&variant->kept);
   free(variant);
 }
 
@@ -78,12 +96,13 @@ static hier_status add(hier_kernel *kernel, const Target *device, const Argument
   Variant *variant = malloc(sizeof *variant);
   if (!variant) return FAIL_OUT_OF_MEMORY();
   *variant = (Variant){.device = device, .building = PTHREAD_MUTEX_INITIALIZER};
-  hier_status status =
-      failure_guard(&variant->arena, recall_or_plan, &(Planning){kernel, arguments, variant});
+  Planning planning = {kernel, arguments, .variant = variant};
+  hier_status status = failure_guard(&variant->arena, recall_or_plan, &planning);
   if (status != HIER_OK) {
     free_variant(variant);
     return status;
   }
+  if (planning.has_planned) (void)arena_try(&variant->kept, keep_only_list, &planning);
   variant->largest_cluster = launch_list_largest_cluster(variant->list);
   variant->next = kernel->variants;
   kernel->variants = variant;

@@ -7,7 +7,8 @@
 // The plan for one class of calls on one GPU. It lasts as long as its kernel.
 struct Variant {
   Variant *next;
-  Arena arena;
+  Arena arena; // that it was planned in; empty once `kept` has the little that runs need
+  Arena kept;
   const Target *device;
   const LaunchList *list;
   int largest_cluster;

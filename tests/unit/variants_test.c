@@ -177,6 +177,11 @@ static void attention_at_every_context_length_to_4096(void **state) {
                         hier_device_array("K", (void *)4096, HIER_F32, 3, DIMS(length, 12, 64)),
                         hier_device_array("V", (void *)4096, HIER_F32, 3, DIMS(length, 12, 64)),
                         hier_device_array("Y", (void *)4096, HIER_F32, 3, DIMS(1, 12, 64))));
+  assert_in_range(census.kernel->plans, 1, 300);
+  size_t bytes = 0;
+  for (const Variant *variant = census.kernel->variants; variant; variant = variant->next)
+    bytes += variant->arena.total + variant->kept.total;
+  assert_in_range(bytes / census.kernel->plans, 1, 256 << 10);
   end(&census, "attention", 20);
 }
 

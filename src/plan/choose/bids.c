@@ -6,6 +6,7 @@
 #include "plan/choose/estimate.h"
 #include "plan/choose/price.h"
 #include "plan/choose/regions.h"
+#include "plan/sizes/rounded.h"
 #include "plan/skeleton/stream/stream.h"
 
 // The other skeletons, such as `scan` and `stream`, need asymptotically less work or memory. No
@@ -103,6 +104,17 @@ static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Propos
   return best;
 }
 
+static double price_apart(const Grouping *grouping, const Pool *pool, const Proposal *usual) {
+  Plan *plan = grouping->plan;
+  Unrounded before = class_round_sizes(plan->arena, &plan->class, usual->group->stream->key.extent);
+  Grouping apart = *grouping;
+  apart.heeds_pins = false;
+  apart.skips_stream = true;
+  double seconds = price_nodes(&apart, pool->agenda, usual->members);
+  class_unround(&plan->class, before);
+  return seconds;
+}
+
 // Few rows leave a stream's tiles mostly empty. Its scores may then be stored, as long as they take
 // no more room than its operands.
 static bool is_cheaper_apart(Grouping *grouping, const Pool *pool, const Proposal *usual) {
@@ -115,11 +127,7 @@ static bool is_cheaper_apart(Grouping *grouping, const Pool *pool, const Proposa
     return false;
   double least =
       (1 - MEASURED.bid_margin) * price_group(&gauge, group) - least_saving(grouping, group);
-  if (gauge.guessed_ranges) return false;
-  Grouping apart = *grouping;
-  apart.heeds_pins = false;
-  apart.skips_stream = true;
-  return price_nodes(&apart, pool->agenda, usual->members) < least;
+  return !gauge.guessed_ranges && price_apart(grouping, pool, usual) < least;
 }
 
 static Proposal propose_without_stream(Grouping *grouping, const Pool *pool) {

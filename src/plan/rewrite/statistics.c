@@ -9,6 +9,7 @@
 //   Z[o] = sum[i](X[i] * rsqrt(mean[k](X[k] ** 2)) * W[o, i])
 #include "plan/choose/price.h"
 #include "plan/passes.h"
+#include "plan/sizes/rounded.h"
 #include "plan/skeleton/skeleton.h"
 
 typedef struct {
@@ -124,8 +125,12 @@ static double price_with_sources(Plan *plan, const TaskList *block, int place, c
 }
 
 static bool is_cheaper(Plan *plan, const TaskList *block, int place, const Move *move) {
-  return price_with_sources(plan, block, place, move, true) <
-         (1 - MEASURED.least_saving) * price_with_sources(plan, block, place, move, false);
+  const Poly *length = range_extent(term_range(move->reduction, 0));
+  Unrounded before = class_round_sizes(plan->arena, &plan->class, length);
+  double moved = price_with_sources(plan, block, place, move, true);
+  double apart = price_with_sources(plan, block, place, move, false);
+  class_unround(&plan->class, before);
+  return moved < (1 - MEASURED.least_saving) * apart;
 }
 
 static void move_in_block(Mover *mover, TaskList *block) {

@@ -219,13 +219,17 @@ static int64_t quotient_allowance(const Poly *poly) {
   return allowance;
 }
 
+static bool is_rounded(const SizeClass *class, const Poly *value) {
+  return class->rounded && poly_is_int(poly_substitute(value, class->rounded), NULL);
+}
+
 static bool is_multiple(const Poly *value, int64_t divisor) {
   return poly_alignment(value, divisor) >= divisor;
 }
 
 bool class_require_multiple(SizeClass *class, const Poly *value, int64_t divisor) {
   if (is_multiple(value, divisor)) return true;
-  if (class->is_general) return false;
+  if (class->is_general || is_rounded(class, value)) return false;
   // Nothing is required of the symbols unless that can succeed.
   if (poly_is_steady(value)) {
     bool holds = poly_evaluate(value, class->arguments) % divisor == 0;
