@@ -431,7 +431,7 @@ typedef struct {
   double overlap_power, last_wave_loss, vacancy_loss;
   double part_sector_bytes; // that could be streamed instead of sharing a stored sector
   int unrolled_steps;       // of a contraction, past which nvcc spills what it hoists out of them
-  int padded_steps;         // past which a last step of zeros costs no more than a loop of its own
+  int padded_steps;         // past which filling the last with zeros costs 5% or less
   // Instructions that take as long as a lone thread's load: of what other threads load too, and of
   // a line that no other lane shares.
   double repeated_load_instructions, own_line_instructions;
