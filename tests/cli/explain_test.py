@@ -19,25 +19,25 @@ NO_NVRTC = {"HIER_NVRTC": "/nonexistent/libnvrtc.so"}
 # The tutorial's steps: their microseconds on an H100, and the fault that the next mends.
 LADDERS = {
     "-D M=4096 -D K=4096 -D N=4096": {
-        "matmul_1_naive": (141820, "uncoalesced"),
-        "matmul_2_coalesced": (28045, "global loads"),
-        "matmul_3_shared": (21579, "shared loads"),
+        "matmul_1_naive": (142589, "uncoalesced"),
+        "matmul_2_coalesced": (25778, "global loads"),
+        "matmul_3_shared": (21748, "shared loads"),
         "matmul_4_registers": (3272, "one stage"),
-        "matmul_5_automatic": (2670, "ordinary units"),
-        "matmul_6_tensor_cores": (1063, "tensor cores"),
+        "matmul_5_automatic": (2668, "ordinary units"),
+        "matmul_6_tensor_cores": (1043, "tensor cores"),
     },
     "-D M=4096 -D N=4096": {
-        "transpose_1_direct": (72.3, "uncoalesced"),
-        "transpose_2_shared": (84.5, "conflicts"),
-        "transpose_3_padded": (48.3, "narrow accesses"),
-        "transpose_4_automatic": (48.3, "memory"),
+        "transpose_1_direct": (73.4, "uncoalesced"),
+        "transpose_2_shared": (85.2, "conflicts"),
+        "transpose_3_padded": (48.8, "narrow accesses"),
+        "transpose_4_automatic": (48.8, "memory"),
     },
     "-D H=8192 -D W=8192": {
-        "heat_1_copy": (36332, "copies"),
-        "heat_2_swap": (18698, "round trips"),
-        "heat_3_two_steps": (9108, "round trips"),
-        "heat_4_eight_steps": (3876, "halo"),
-        "heat_5_automatic": (3584, "instructions"),
+        "heat_1_copy": (36222, "copies"),
+        "heat_2_swap": (18702, "round trips"),
+        "heat_3_two_steps": (9069, "round trips"),
+        "heat_4_eight_steps": (3883, "halo"),
+        "heat_5_automatic": (3589, "instructions"),
     },
 }
 CUBE = "--arch sm_90 -D M=4096 -D K=4096 -D N=4096"
