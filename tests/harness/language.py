@@ -92,6 +92,8 @@ def through_jit(machine, case, *job, tool=None):
         words = [*machine.on_device("--arch", arch or DEFAULT_ARCH), machine.hierc]
         if tool:
             checker = [find_tool("compute-sanitizer"), "--tool", tool, "--error-exitcode", "99"]
+            # racecheck itself can crash on the kernel that decides whether a graph's loop goes on.
+            checker += ["--kernel-name-exclude", "kns=hd_test_loop"]
             words = [*checker, "--log-file", "/dev/stderr", *words]
         if arch and machine.device == "gpu":
             words += ["--arch", arch]
