@@ -63,7 +63,6 @@ class Case:
     formula: str
     # Those of PEERS that can run it, and the names of further library calls.
     peers: tuple[str, ...] = ("eager",)
-    target: float | None = None
     floor: str = "-"  # Microseconds, "bytes" for every array moved once, or "-".
     fills: dict[str, Fill] = field(default_factory=dict)
     fp32: str = "auto"
@@ -208,7 +207,6 @@ def _programs() -> Iterator[Case]:
     for row in _table("programs.tsv"):
         yield replace(
             _program(row, HERE / "programs"),
-            target=float(row["target"]),
             floor=row["floor_us"],
             reference="f64" if row["reference"] == "f64" else "f32",
         )
@@ -261,7 +259,7 @@ def _matmuls() -> Iterator[Case]:
         layout, m, n, k = row["layout"], int(row["M"]), int(row["N"]), int(row["K"])
         einsum = f"{'ik' if layout[0] == 'n' else 'ki'},{'kj' if layout[1] == 'n' else 'jk'}->ij"
         name, source = f"{row['type']}_{layout}_{m}x{n}x{k}", _einsum_source(einsum, row["type"])
-        yield Case(name, "shapes", source, {"Ni": m, "Nj": n, "Nk": k}, einsum, target=0.6)
+        yield Case(name, "shapes", source, {"Ni": m, "Nj": n, "Nk": k}, einsum)
 
 
 def _tensor_contractions() -> Iterator[Case]:

@@ -18,7 +18,7 @@ import chart
 # These suites' rows repeat others, and are named after those. They count in no mean.
 REPEATS = ("composed", "derived")
 
-# A row as the JSON holds it: name, suite, group, sizes, target, floor_us, and under "results" each
+# A row as the JSON holds it: name, suite, group, sizes, floor_us, and under "results" each
 # entry's label with its us, error, failure and noise. A peer's time taken from an earlier run is
 # "recorded". A row that was skipped, because the baseline gives it the same CUDA, is "unchanged".
 Row = dict[str, Any]
@@ -84,14 +84,14 @@ def _section(title: str, lines: list[list[str]], *after: str) -> str:
 def _suite(name: str, rows: list[Row]) -> str:
     shown = [peer for peer in PEER_TITLES if any(peer in peers(row) for row in rows)]
     titles = ["program", "hierc µs", *(PEER_TITLES[peer] for peer in shown)]
-    lines = [[*titles, "speed", "target", "of floor", "over the first"]]
+    lines = [[*titles, "speed", "of floor", "over the first"]]
     for row in rows:
         lines += [_line(row, label, shown) for label in ours(row)]
     return _section(name, lines, _summary(rows), *_notes(rows))
 
 
 def _line(row: Row, label: str, shown: list[str]) -> list[str]:
-    result, target = row["results"][label], row["target"]
+    result = row["results"][label]
     speed, share = _ratio(best_peer(row), result["us"]), _ratio(row["floor_us"], result["us"])
     over, noise = _ratio(result["us"], _first_us(row)), result.get("noise")
     return [
@@ -99,7 +99,6 @@ def _line(row: Row, label: str, shown: list[str]) -> list[str]:
         _time(result),
         *(_time(peers(row).get(peer)) for peer in shown),
         f"{speed:.2f}" if speed else "",
-        f"{target:g} {'met' if speed >= target else 'MISSED'}" if speed and target else "",
         f"{share:.0%}" if share else "",
         f"{over:.3f} ± {noise:.1%}" if over and noise is not None else "",
     ]
@@ -207,9 +206,6 @@ def _summary(rows: list[Row]) -> str:
         sentences.append(f"Geometric mean: {speed:.2f} times the best peer's speed.")
     if over := _mean(_ratio(_first_us(row), row["floor_us"]) for row in rows):
         sentences.append(f"Time over the floor: {over:.2f}.")
-    judged = [(s or 0) >= r["target"] for s, r in zip(speeds, rows) if r["target"] and best_peer(r)]
-    if judged:
-        sentences.append(f"Targets met: {sum(judged)} of {len(judged)}.")
     if absent := sum(_first_us(row) is None for row in rows):
         sentences.append(f"The means leave out {absent} with no time.")
     return " ".join(sentences)

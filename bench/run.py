@@ -127,7 +127,6 @@ def empty_rows(chosen: list[cases.Case], recorded: Path | None) -> dict[str, rep
             "suite": case.suite,
             "group": case.group,
             "sizes": case.sizes,
-            "target": case.target,
             "floor_us": case.floor_us(),
             "results": peer_results.get(case.name, {}),
         }

@@ -25,7 +25,7 @@ needs_torch = unittest.skipUnless(importlib.util.find_spec("torch"), "PyTorch is
 def row(name, ours, group=None, **others):
     times = {"hierc": ours, **{who.replace("_", " "): us for who, us in others.items()}}
     results = {who: {"us": us, "failure": None if us else "broke"} for who, us in times.items()}
-    facts = {"name": name, "suite": "s", "group": group, "target": 1.0, "floor_us": 50}
+    facts = {"name": name, "suite": "s", "group": group, "floor_us": 50}
     return {**facts, "results": results}
 
 
@@ -88,20 +88,14 @@ class BenchTest(unittest.TestCase):
         wanted = [f"C: block(i={i}) unit({unit})" for i in (8, 16) for unit in ("mma", "simt")]
         self.assertEqual(found, wanted)
 
-    def test_the_summary_uses_the_best_peer_and_counts_failures_as_misses(self):
+    def test_the_summary_uses_the_best_peer_and_names_failures(self):
         rows = [
             row("a", 100, eager=900, xla=800),
             row("b", 400, eager=200),
             row("c", None, eager=1),
         ]
         text = report.markdown(rows)
-        for words in (
-            "mean: 2.00 times",
-            "floor: 4.00",
-            "met: 1 of 3",
-            "c, hierc: broke",
-            "MISSED",
-        ):
+        for words in ("mean: 2.00 times", "floor: 4.00", "leave out 1", "c, hierc: broke"):
             self.assertIn(words, text)
 
     def test_the_field_is_summed_up_by_group_with_its_library_calls(self):
