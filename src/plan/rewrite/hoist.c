@@ -9,6 +9,8 @@
 // before it finds the points at which the statement needs it, and its body is skipped elsewhere.
 #include "plan/rewrite/hoist.h"
 
+#include <assert.h>
+
 #include "base/integer.h"
 #include "plan/analysis/coarsen.h"
 #include "plan/analysis/sorts.h"
@@ -313,6 +315,7 @@ static const Term *visit(Hoister *hoister, const Term *term, const LoopNest *nes
   if (!result) result = table_get_pointer(&hoister->hoisted, term);
   if (!result) result = hoist_coarsened(hoister, term, nest);
   if (!result && wants_hoisting(hoister, term, nest)) {
+    assert(!hoister->misplaced);
     result = hoist(hoister, term, nest);
     if (!result && term->kind == TERM_SORT) result = hoist_whole_rows(hoister, term, nest);
   }
