@@ -123,10 +123,8 @@ void cuda_print_launcher_head(Printer *printer, const Launcher *launcher, const 
                               const char *end);
 void cuda_print_scratch_head(Printer *printer, const Launcher *launcher, const char *start,
                              const char *end);
-// The fault sites of both modules, each once. A fault's code is 1 + its place in this list.
-AccessList launcher_fault_sites(Arena *arena, const Launcher *launcher);
+// A fault's code is 1 + its place among the sites of both modules, each counted once.
 const int *launcher_fault_codes(Arena *arena, const Launcher *launcher, const Module *module);
-bool launcher_needs_scratch(const Launcher *launcher);
 void cuda_print_launcher_comment(Printer *printer, const Launcher *launcher);
 
 // ---- conditions.c ----

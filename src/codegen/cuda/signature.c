@@ -30,7 +30,7 @@ static bool scratch_uses(const Launcher *launcher, const Var *var) {
   return false;
 }
 
-bool launcher_needs_scratch(const Launcher *launcher) {
+static bool launcher_needs_scratch(const Launcher *launcher) {
   for (int tier = 0; tier < TIER_COUNT; tier++) {
     const Module *module = launcher->modules[tier];
     if (module && !poly_equals_int(module->launches.scratch_bytes, 0)) return true;
@@ -109,7 +109,7 @@ static int find_site(const AccessList *sites, const Access *access) {
   return -1;
 }
 
-AccessList launcher_fault_sites(Arena *arena, const Launcher *launcher) {
+static AccessList launcher_fault_sites(Arena *arena, const Launcher *launcher) {
   AccessList sites = {0};
   for (int tier = TIER_COUNT - 1; tier >= 0; tier--) {
     const Module *module = launcher->modules[tier];

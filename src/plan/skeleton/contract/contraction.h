@@ -82,9 +82,13 @@ static inline const Term *contraction_epilogue(const Contraction *c) {
   return c->pooled.count ? c->folds.items[0]->operands.items[0] : c->task->effect;
 }
 
-// ---- Units and buffers (contract.c) ----
+// ---- Reductions and units (contract.c) ----
 
+// The reductions that could be computed apart from the rest of the effect, long ones first.
+TermList contraction_find_reductions(const Task *task, Arena *arena);
 const char *contraction_list_candidates(Contraction *contraction, Unit unit, CandidateList *list);
+
+// ---- The launches before and after it (helpers.c) ----
 
 // Whether a buffer can have an element for each result.
 bool contraction_can_buffer(const Contraction *contraction);
@@ -92,6 +96,17 @@ bool contraction_can_buffer(const Contraction *contraction);
 const Term *contraction_add_parts(const Contraction *contraction, const char *suffix, Type type,
                                   Axis part, const AxisList *axes);
 const Term *contraction_combine_parts(Monoid monoid, const Term *place, Axis part);
+// Any other long reduction would be a serial loop in the epilogue, so it gets a launch of its own.
+void contraction_compute_others_first(Contraction *contraction);
+// If the target interleaves the batch's matrices, each result would take a sector. They go to a
+// buffer instead, and the task that is returned carries them over.
+Task *contraction_store_by_matrix(Contraction *contraction);
+// Each part stores its own results, and the epilogue waits for a launch that combines them in
+// order.
+Task *contraction_split_reduction(const Contraction *contraction, Candidate *candidate);
+Group *contraction_plan_helper(const Offer *offer, const Contraction *contraction, Task *task);
+// A copy shares its launch with the tests of what it copies, which have the same axes.
+void contraction_plan_preparations(const Offer *offer, const Contraction *contraction);
 
 // ---- Whether to tile it (worth.c) ----
 

@@ -226,4 +226,11 @@ int reduce_cluster_limit(const Plan *plan);
 // The most bytes of its rows that a block keeps in shared memory.
 int reduce_staging_limit(const Plan *plan);
 
+// ---- reduce/report.c ----
+
+void reduce_remark(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape);
+void reduce_add_neighbours(Plan *plan, Group *group, const ReducePlan *reduce, RowShape shape,
+                           const Ranking *ranking);
+void reduce_record_choices(Plan *plan, Group *group, const ReducePlan *reduce);
+
 #endif
