@@ -70,7 +70,7 @@ static double price_bid(Grouping *grouping, const Pool *pool, const Proposal *us
 }
 
 // Where sizes are open, each change of skeleton among them costs a compilation. A loop repays that.
-static double least_saving(const Grouping *grouping, const Group *group) {
+static double seconds_to_save(const Grouping *grouping, const Group *group) {
   for (int i = 0; i < group->tiling.count && !grouping->loop_depth; i++)
     if (!poly_is_known(group->tiling.items[i].extent, NULL)) return MEASURED.open_bid_seconds;
   return MEASURED.bid_seconds;
@@ -92,7 +92,7 @@ static Skeleton find_cheapest(Grouping *grouping, const Pool *pool, const Propos
   Pricer pricer = pricer_create(&gauge, usual->group);
   Skeleton best = usual->group->skeleton;
   double price = price_group(&gauge, usual->group);
-  double least = price - error_allowed(&pricer, price) - least_saving(grouping, usual->group);
+  double least = price - error_allowed(&pricer, price) - seconds_to_save(grouping, usual->group);
   for (int i = 0; i < COUNT_OF(BIDDERS) && !gauge.guessed_ranges; i++) {
     if (BIDDERS[i] == usual->group->skeleton || least_seconds(&pricer, BIDDERS[i]) >= least)
       continue;
@@ -126,7 +126,7 @@ static bool is_cheaper_apart(Grouping *grouping, const Pool *pool, const Proposa
   if (gauge_bytes(&gauge, task_target(group->tasks.items[0])) > pricer_create(&gauge, group).read)
     return false;
   double least =
-      (1 - MEASURED.bid_margin) * price_group(&gauge, group) - least_saving(grouping, group);
+      (1 - MEASURED.bid_margin) * price_group(&gauge, group) - seconds_to_save(grouping, group);
   return !gauge.guessed_ranges && price_apart(grouping, pool, usual) < least;
 }
 
