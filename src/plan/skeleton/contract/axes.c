@@ -285,6 +285,8 @@ static double pad_least(const int64_t *extents, int count, int points, int least
 static int cheapest_cut(const Contraction *c, const Symbol *first, const int64_t *extents,
                         int count, int points, int least, double margin) {
   const Target *target = &c->plan->target;
+  // Where a narrow box is preferred to spare compilations, a longer one must save as much as a bid.
+  double gain = margin > 1 ? 1 / (1 - MEASURED.bid_margin) : MEASURED.contract.cut_margin;
   double multiplying =
       2 * (double)contraction_points(c, ROLE_REDUCED) /
       tensor_cores_flops(target, &(ContractPlan){.format = c->format, .operands = c->operands});
@@ -300,7 +302,7 @@ static int cheapest_cut(const Contraction *c, const Symbol *first, const int64_t
                   (double)(extents[0] * int_clamp(phases, 1, WARP_SIZE));
     double bytes = type_bytes(task_target(c->task)->type) + MEASURED.contract.cut_bytes * cuts;
     double seconds = cost_overlapped(padded * multiplying, cost_of_bytes(target, results * bytes));
-    if (seconds * MEASURED.contract.cut_margin >= fastest) continue;
+    if (seconds * gain >= fastest) continue;
     fastest = seconds;
     best = block;
   }
