@@ -14,19 +14,14 @@
 
 // ---- module.c ----
 
+// clang-format off
 #define LIBRARY_FUNCTIONS(X)                                                                       \
-  X(version)                                                                                       \
-  X(error_message)                                                                                 \
-  X(compile)                                                                                       \
-  X(free)                                                                                          \
-  X(warnings)                                                                                      \
-  X(name)                                                                                          \
-  X(parameter_count)                                                                               \
+  X(version) X(error_message) X(compile) X(free) X(warnings) X(name) X(parameter_count)            \
   X(get_parameter) X(shape) X(size) X(run) X(wait) X(finish) X(prepare) X(call_run) X(call_wait)   \
-      X(call_update) X(call_free) X(get_statistics) X(emit) X(text_free) X(check) X(bench) X(tune) \
-          X(report_passed) X(report_inconclusive) X(report_text) X(report_schedule)                \
-              X(report_seconds) X(report_free) X(gpu_ready) X(gpu_count) X(source_import)          \
-                  X(differentiate)
+  X(call_update) X(call_free) X(get_statistics) X(emit) X(text_free) X(check) X(bench) X(tune)     \
+  X(report_passed) X(report_inconclusive) X(report_text) X(report_schedule) X(report_seconds)      \
+  X(report_free) X(gpu_ready) X(gpu_count) X(source_import) X(differentiate)
+// clang-format on
 
 // The library is opened by its path, which HIER_LIBRARY may give, and not linked.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is declared here.
