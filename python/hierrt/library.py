@@ -22,11 +22,11 @@ EMIT_FORMATS = {"cuda": 1, "header": 2, "ptx": 3, "schedule": 5, "ir": 6, "hd": 
 EXPLAIN_FORMATS = {"text": 7, "json": 8, "html": 9}
 
 
-def find(name: str) -> str:
-    """Prefers the file in the package, then a checkout's, then the system's."""
+def find(name: str, otherwise: str | None = None) -> str:
+    """The file in the package, or a checkout's. A bare name could mean the current folder's."""
     package = Path(__file__).resolve().parent
     nearby = (package / name, package.parent.parent / "build" / name)
-    return next((str(path) for path in nearby if path.exists()), name)
+    return next((str(path) for path in nearby if path.exists()), otherwise or str(nearby[0]))
 
 
 def _import_extension() -> Any:
@@ -46,7 +46,7 @@ else:
 
 __all__ = ["native"]
 
-PATH = os.environ.get("HIER_LIBRARY") or find(SONAME)
+PATH = os.environ.get("HIER_LIBRARY") or find(SONAME, otherwise=SONAME)
 try:
     VERSION = native.load(os.fsencode(PATH), errors.BY_STATUS, progress.show)
 except OSError as error:

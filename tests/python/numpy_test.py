@@ -38,6 +38,10 @@ def run_without_gpu(code):
 
 
 class ImportTest(unittest.TestCase):
+    def test_a_missing_file_is_not_taken_from_the_current_folder(self):
+        package = Path(hierrt.__file__).resolve().parent
+        self.assertEqual(hierrt.library.find("absent.so"), str(package / "absent.so"))
+
     def test_text_imports_only_from_a_folder_that_is_named(self):
         source = 'import "softmax.hd"\nkernel k(X: f32[R, C]) -> (Y: f32[R, C]) { Y = softmax(X) }'
         with self.assertRaisesRegex(hierrt.ProgramError, "import_dir"):
