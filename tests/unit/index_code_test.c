@@ -68,7 +68,7 @@ static Number evaluate_operand(World *world) {
   if (accept(world, "(int)")) return converted(evaluate_operand(world), TYPE_I32);
   if (accept(world, "(unsigned)")) return converted(evaluate_operand(world), TYPE_U32);
   if (accept(world, "(long long)")) return converted(evaluate_operand(world), TYPE_I64);
-  if (accept(world, "-"))
+  if (accept(world, "-") || accept(world, "hd_negate"))
     return operate(world, (Number){TYPE_I32, 0}, '-', evaluate_operand(world));
   for (int i = 0; i < COUNT_OF(calls); i++) {
     if (!accept(world, calls[i] + 1)) continue;

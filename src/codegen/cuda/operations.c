@@ -88,24 +88,45 @@ static Code shift(Arena *arena, Op op, Type type, const Code *x) {
                    2);
 }
 
+// An index such as `-i` is printed with a plain minus, which ptxas may drop here.
+static Code extreme_operand(Arena *arena, Code code, bool is_host) {
+  if (is_host || code.is_literal || code.type != TYPE_I32 || code.binding != BINDS_UNARY ||
+      *code.text != '-')
+    return code;
+  Code negated = {code.text + 1, BINDS_UNARY, TYPE_I32, .low = -code.high, .high = -code.low};
+  return code_within(call(arena, "hd_negate", TYPE_I32, &negated, 1), code.low, code.high);
+}
+
 static Code integer_extreme(Arena *arena, Op op, Type type, const Code *x, bool is_host) {
   if (type == TYPE_BOOL) return code_binary(arena, x[0], op == OP_MIN ? "&&" : "||", x[1]);
   double (*pick)(double, double) = op == OP_MIN ? fmin : fmax;
   const char *name = text_format(arena, "%s%s", is_host ? "hd_" : "", op_info(op)->name);
-  return code_within(call(arena, name, common_type(x), x, 2), pick(x[0].low, x[1].low),
+  Code operands[] = {extreme_operand(arena, x[0], is_host), extreme_operand(arena, x[1], is_host)};
+  return code_within(call(arena, name, common_type(x), operands, 2), pick(x[0].low, x[1].low),
                      pick(x[0].high, x[1].high));
 }
 
+static bool is_number(Code code, int number) { return code.is_literal && code.low == number; }
+
+// A kernel calls the helper even if the result fits, as ptxas may drop a plain minus.
+static Code negation(Arena *arena, Type type, const Code *x, bool is_host) {
+  bool fits = type_is_signed(type) && code_fits(-x->high, -x->low, type_widened(x->type));
+  if ((is_host || x->is_literal) && (fits || !type_is_signed(type)))
+    return code_unary(arena, "-", *x);
+  Code code = call(arena, "hd_negate", fits ? type_widened(x->type) : type, x, 1);
+  return fits ? code_within(code, -x->high, -x->low) : code;
+}
+
 static Code integer_operation(Arena *arena, Op op, Type type, const Code *x, bool is_host) {
+  if (op == OP_NEGATE || (!is_host && op == OP_MUL && is_number(x[1], -1)))
+    return negation(arena, type, &x[0], is_host);
+  if (!is_host && (op == OP_SUB || op == OP_MUL) && is_number(x[0], op == OP_SUB ? 0 : -1))
+    return negation(arena, type, &x[1], is_host);
   if (op == OP_ADD || op == OP_SUB || op == OP_MUL) return ring_operation(arena, op, type, x);
   if (op == OP_FLOOR_DIV || op == OP_MOD) return integer_division(arena, op, type, x);
   if (op == OP_MIN || op == OP_MAX) return integer_extreme(arena, op, type, x, is_host);
   if (op_info(op)->class == OP_CLASS_SHIFT) return shift(arena, op, type, x);
   if (op == OP_BIT_NOT) return code_unary(arena, "~", x[0]);
-  if (op == OP_NEGATE) {
-    bool is_safe = !type_is_signed(type) || code_fits(-x->high, -x->low, type_widened(x->type));
-    return is_safe ? code_unary(arena, "-", x[0]) : call(arena, "hd_negate", type, x, 1);
-  }
   if (op == OP_ABS) return x->low >= 0 ? x[0] : call(arena, "hd_abs", type, x, 1);
   if (op == OP_SIGN) return code_within(call(arena, "hd_sign", type, x, 1), -1, 1);
   if (op == OP_POPCOUNT) return code_within(call(arena, "hd_popcount", type, x, 1), 0, 64);

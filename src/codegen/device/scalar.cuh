@@ -29,11 +29,17 @@ template <class T> __host__ __device__ inline T hd_mul(T a, T b) {
   return (T)((unsigned long long)a * (unsigned long long)b);
 }
 
+// From sm_90, ptxas 13.0 joins min(min(a, -b), c) into one instruction and drops the minus. It does
+// not see one in ~(x - 1), whose halves the empty statement keeps apart.
 template <class T> __host__ __device__ inline T hd_negate(T x) {
-  return (T)(0 - (unsigned long long)x);
+  unsigned long long less = (unsigned long long)x - 1;
+#if __CUDA_ARCH__ >= 900
+  asm("" : "+l"(less));
+#endif
+  return (T)~less;
 }
 
-template <class T> __host__ __device__ inline T hd_abs(T x) { return x < 0 ? hd_negate(x) : x; }
+template <class T> __host__ __device__ inline T hd_abs(T x) { return x < 0 ? hd_sub(T(0), x) : x; }
 
 template <class T> __host__ __device__ inline T hd_sign(T x) {
   return x > 0 ? T(1) : x == 0 ? T(0) : x == x ? T(-1) : x;
