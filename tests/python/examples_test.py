@@ -102,6 +102,7 @@ CASES = {
     "4_block_reduction": ([random(3, 700)], lambda x: x.sum(1)),
     "5_matmul_naive": PRODUCT,
     "6_matmul_tiled": PRODUCT,
+    "add_bias": ([random(9, 35), random(35)], np.add),
     "matmul": PRODUCT,
     "swiglu": ([random(5, 40), random(40, 5).T], lambda g, u: g / (1 + np.exp(-g)) * u),
     "transpose": ([random(70, 37)], np.transpose),
