@@ -189,10 +189,12 @@ static bool inline_task(Inliner *inliner, Task **at) {
   Plan *plan = inliner->plan;
   Task *task = *at;
   const char *reason = "it does not define its whole target at once";
+  bool is_temporary = !task_target(task)->array;
   if (task_defines_target(task)) {
     Uses uses = find_uses(inliner, at);
     // A line in the schedule keeps the clearing, but changes nothing if that is needed anyway.
     bool is_pinned = pins_find(inliner->pins, task);
+    is_temporary |= is_pinned && uses.is_complete; // so the printed schedule keeps its line
     if (task_only_clears(task) && !(is_pinned && uses.is_complete))
       substitute_everywhere(inliner, &uses, task, task_value(task));
     if (task_only_clears(task) && !is_pinned) return uses.is_complete;
@@ -203,7 +205,7 @@ static bool inline_task(Inliner *inliner, Task **at) {
     else
       substitute_everywhere(inliner, &uses, task, task_value(task));
   }
-  if (!reason || !task_target(task)->array)
+  if (!reason || is_temporary)
     LIST_PUSH(plan->arena, &plan->placements,
               (Placement){task->name, task->ordinal, !reason,
                           reason ? reason : "it is cheaper to compute where it is read",
