@@ -42,6 +42,13 @@ kernel groups(X: bf16[T, K], Key: i32[T], W: bf16[G, N, K]) -> (Y: f32[T, N]) {
 }
 """
 
+WIDENED = """
+kernel widened(S: f32[512, 512], V: f16[512, 64]) -> (Y: f64[512, 64]) {
+  T[i, d] = sum[j](S[i, j] / sqrt(128) * V[j, d])
+  Y[i, d] = T[i, d] + 1
+}
+"""
+
 needs_device = unittest.skipIf(DEVICE == "none", "there is no device")
 
 
@@ -90,6 +97,11 @@ class OtherSizes(HiercTest):
             printed = self.hierc(f"{EMIT} {printed_at} --schedule '{line}'").stdout
             lines = " ".join(printed.splitlines()[1:-1])
             self.hierc(f"{EMIT} {opened_at} --schedule '{lines}'", says=IGNORED)
+
+    def test_a_line_for_a_sum_that_a_literal_once_widened_is_ignored(self):
+        self.source(WIDENED)
+        line = "T: inline Y: skeleton(contract) unit(mma) block(i=16, d=32, j=32) vector(2)"
+        self.hierc(f"{EMIT} --schedule '{line}'", says=IGNORED)
 
     def test_a_warning_is_given_once_and_needs_no_action(self):
         for action in ("k.hd", EMIT, "k.hd --emit cuda"):

@@ -164,21 +164,28 @@ static bool is_restricted(const Plan *plan, const Term *reduction) {
          (plan->fp32 == FP32_IEEE && scales_narrow_factors(reduction));
 }
 
-static bool asks_for_inaccuracy(const Plan *plan, const Line *line) {
+// Schedules of format 1 were tuned where a literal widened its operands in a kernel with f64.
+static bool may_have_been_wider(const Plan *plan, const Term *reduction) {
+  for (int i = 0; i < plan->tensors.count; i++)
+    if (plan->tensors.items[i]->type == TYPE_F64) return reduction->type == TYPE_F32;
+  return false;
+}
+
+static bool has_stale_unit(const Plan *plan, const Line *line) {
   const Task *task = NULL;
   if (line->fate == LINE_KEPT || !names_knob(line->written, KNOB_UNIT) ||
       !find_group(&plan->groups, line->written, &task))
     return false;
   TermList reductions = term_find(task->effect, TERM_REDUCE);
   for (int i = 0; i < reductions.count; i++)
-    if (is_restricted(plan, reductions.items[i])) return true;
+    if (is_restricted(plan, reductions.items[i]) || may_have_been_wider(plan, reductions.items[i]))
+      return true;
   return false;
 }
 
 static bool has_stale_line(const Salvage *salvage, const Plan *plan) {
   for (int i = 0; i < salvage->count; i++)
-    if (find_unmade(salvage, plan, &salvage->lines[i]) ||
-        asks_for_inaccuracy(plan, &salvage->lines[i]))
+    if (find_unmade(salvage, plan, &salvage->lines[i]) || has_stale_unit(plan, &salvage->lines[i]))
       return true;
   return false;
 }
