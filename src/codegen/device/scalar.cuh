@@ -33,7 +33,7 @@ template <class T> __host__ __device__ inline T hd_mul(T a, T b) {
 // not see one in ~(x - 1), whose halves the empty statement keeps apart.
 template <class T> __host__ __device__ inline T hd_negate(T x) {
   unsigned long long less = (unsigned long long)x - 1;
-#if __CUDA_ARCH__ >= 900
+#ifdef __CUDA_ARCH__ // The driver compiles PTX for older GPUs anew.
   asm("" : "+l"(less));
 #endif
   return (T)~less;
