@@ -89,7 +89,7 @@ class OperatorTest(unittest.TestCase):
         self.torch.compile(model, fullgraph=True, backend="aot_eager")(x).backward()
         self.torch.testing.assert_close(x.grad, 3.0 * (x > 0))
 
-    @unittest.skipUnless(REAL_GPU, "on a CPU, Inductor spends a minute on C++")
+    @unittest.skipUnless(REAL_GPU, "there is no real GPU, and Inductor is slow on a CPU")
     def test_inductor_differentiates_a_write_to_a_view(self):
         square = hierrt.compile("kernel square(inout X: f32[N]) { X[i] = X[i] ** 2 }")
 
