@@ -41,6 +41,8 @@ def parse_options(words: list[str]) -> argparse.Namespace:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
     parser.add_argument("--rate", type=float, default=1e-4, help="AdamW's learning rate")
     parser.add_argument("--eager", action="store_true", help="do without torch.compile")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--peer-device", default=device, help="where PyTorch runs")
     options = parser.parse_args(words)
     if options.steps < 2:
         parser.error("the first step is not timed, so --steps must be at least 2")
@@ -97,7 +99,7 @@ class Peer:
     """f32 weights, bf16 products by autocast, and fused AdamW."""
 
     def __init__(self, options: argparse.Namespace, weights: dict[str, Tensor]) -> None:
-        self.options, self.device = options, "cuda" if torch.cuda.is_available() else "cpu"
+        self.options, self.device = options, options.peer_device
         # A checkpoint has a layer's matrices transposed.
         self.weights = {
             name: (weight.t() if name.startswith("h.") else weight)

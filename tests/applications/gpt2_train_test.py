@@ -38,7 +38,9 @@ class TrainingTest(unittest.TestCase):
         import gpt2_train
 
         sizes = "--steps 6 --batch 2 --length 6 --width 8 --heads 2 --layers 2 --words 11"
-        options = gpt2_train.parse_options(f"{sizes} --rate 0.02 --eager".split())
+        # On a GPU, PyTorch rounds the log-probabilities to bf16, and so is a rougher reference.
+        peer_options = "--eager --peer-device cpu"
+        options = gpt2_train.parse_options(f"{sizes} --rate 0.02 {peer_options}".split())
         example, peer, tokens = gpt2_train.prepare(self.folder, options)
         _, before = read_model(self.folder)
         ours, theirs = example.train(tokens), peer.train(tokens)
