@@ -71,6 +71,10 @@ static Stretch step_at(const Sweep *sweep, const Poly *at) {
   if (!sweep->plan->repeats_last_point)
     return (Stretch){row_tile_points(tile, column, sweep->middle), column, .is_rising = true};
   const Poly *last = poly_add_int(sweep->end, -1), *clamped = poly_min(column, last);
+  // A point past the end of a row that may reach 2^63 - 1 has an offset, but no number.
+  if (!poly_proves_at_most(sweep->end, build_int(tile->b, LONGEST_RANGE), builder_facts(tile->b)))
+    clamped = poly_add(sweep->start,
+                       poly_min(poly_sub(column, sweep->start), poly_sub(last, sweep->start)));
   return (Stretch){row_tile_columns(tile, clamped), clamped, true, poly_sub(column, last)};
 }
 
